@@ -1,0 +1,138 @@
+//! The spec of `kquota.dev/v1alpha1 ClusterQuota`, with the schema that validates it at `kubectl apply`.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ScopeSelector;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::scope;
+
+const QUANTITY: &str = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
+const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
+const PREFIX: &str = "([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?";
+
+/// One budget, shared by every namespace that the selector matches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterQuotaSpec {
+    /// The namespaces that share the budget. The empty selector matches every namespace.
+    #[schemars(schema_with = "label_selector")]
+    pub namespace_selector: LabelSelector,
+    /// Counts only objects with matching labels. Authors control their labels, so use it inside a wider quota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "label_selector")]
+    pub object_selector: Option<LabelSelector>,
+    /// The limit for each resource, under the names that ResourceQuota uses.
+    #[schemars(schema_with = "hard")]
+    pub hard: BTreeMap<String, QuantityText>,
+    /// Counts only objects that match all of these scopes, as in ResourceQuota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "scopes")]
+    pub scopes: Option<Vec<String>>,
+    /// Counts only objects that match all of these scope expressions, as in ResourceQuota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "scope_selector")]
+    pub scope_selector: Option<ScopeSelector>,
+    /// What happens to a request that does not fit: Deny refuses it, Warn admits it with a warning to the client,
+    /// and Audit admits it with an audit annotation.
+    #[serde(default)]
+    pub enforcement: Enforcement,
+    /// Warns the client whose request takes usage above this percentage of a limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100), extend("format" = "int32"))]
+    pub warn_at: Option<u8>,
+}
+
+/// What happens to a request that does not fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Enforcement {
+    #[default]
+    Deny,
+    Warn,
+    Audit,
+}
+
+fn hard(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "maxProperties": 256,
+        "additionalProperties": {"x-kubernetes-int-or-string": true, "pattern": QUANTITY, "maxLength": 64, "minimum": 0},
+    })
+}
+
+fn scopes(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "maxItems": 16,
+        "items": {"type": "string", "enum": scope::NAMES},
+        "x-kubernetes-validations": [{
+            "rule": "!('Terminating' in self && 'NotTerminating' in self) && !('BestEffort' in self && 'NotBestEffort' in self)",
+            "message": "conflicting scopes",
+        }],
+    })
+}
+
+fn scope_selector(_: &mut SchemaGenerator) -> Schema {
+    let subject = json_schema!({"type": "string", "enum": scope::NAMES, "description": "The scope to test."});
+    let value = json_schema!({"type": "string", "maxLength": 253});
+    let both = |scope: &str| {
+        format!("!(self.exists(e, e.scopeName == '{scope}') && self.exists(e, e.scopeName == 'Not{scope}'))")
+    };
+    let mut terms = expressions("scopeName", subject, value);
+    let rules = json_schema!({"x-kubernetes-validations": [
+        {
+            "rule": "self.all(e, e.operator == 'Exists' || e.scopeName in ['PriorityClass', 'VolumeAttributesClass'])",
+            "message": "only PriorityClass and VolumeAttributesClass take an operator other than Exists",
+        },
+        {"rule": format!("{} && {}", both("Terminating"), both("BestEffort")), "message": "conflicting scopes"},
+    ]});
+    terms.ensure_object().extend(rules.as_object().cloned().unwrap_or_default());
+    json_schema!({"type": "object", "properties": {"matchExpressions": terms}})
+}
+
+fn label_selector(_: &mut SchemaGenerator) -> Schema {
+    let key = format!("^{PREFIX}{NAME}$");
+    let value = json_schema!({"type": "string", "maxLength": 63, "pattern": format!("^({NAME})?$")});
+    let subject =
+        json_schema!({"type": "string", "maxLength": 317, "pattern": key, "description": "The label to test."});
+    json_schema!({
+        "type": "object",
+        "x-kubernetes-map-type": "atomic",
+        "properties": {
+            "matchLabels": {
+                "description": "Labels that must all be present with these values.",
+                "type": "object",
+                "maxProperties": 64,
+                "additionalProperties": value,
+                "x-kubernetes-validations": [
+                    {"rule": format!("self.all(k, k.matches('{key}'))"), "message": "every key must be a label name"},
+                ],
+            },
+            "matchExpressions": expressions("key", subject, value),
+        },
+    })
+}
+
+fn expressions(subject_field: &str, subject: Schema, value: Schema) -> Schema {
+    json_schema!({
+        "description": "Expressions that must all hold.",
+        "type": "array",
+        "maxItems": 64,
+        "items": {
+            "type": "object",
+            "required": [subject_field, "operator"],
+            "properties": {
+                subject_field: subject,
+                "operator": {"type": "string", "enum": ["In", "NotIn", "Exists", "DoesNotExist"], "description": "The test."},
+                "values": {"type": "array", "items": value, "description": "The values for In and NotIn."},
+            },
+            "x-kubernetes-validations": [{
+                "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                "message": "In and NotIn need values; Exists and DoesNotExist take none",
+            }],
+        },
+    })
+}

@@ -1,0 +1,51 @@
+//! Stored pods: their shape, corrected by what their status says.
+
+use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::{Footprint, PodShape, Requirements, Role, Traits, labels_of};
+use crate::{FieldError, ResourceList};
+
+/// The footprint of a pod to which the API server has applied its defaults.
+pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {
+    let mut shape = pod.spec.as_ref().map(PodShape::of).transpose()?.unwrap_or_default();
+    let labels = labels_of(&pod.metadata);
+    let Some(status) = &pod.status else { return Ok(shape.footprint(labels)) };
+    apply_resize(&mut shape, status)?;
+    let mut footprint = shape.footprint(labels);
+    if let (Traits::Pod(traits), Some(class)) = (&mut footprint.cost.traits, &status.qos_class) {
+        traits.best_effort = class == "BestEffort";
+    }
+    match status.phase.as_deref() {
+        Some("Succeeded" | "Failed") => footprint.cost = footprint.cost.finished(),
+        _ => footprint.charged_until = end_of_grace(pod),
+    }
+    Ok(footprint)
+}
+
+/// Kubernetes adds the grace period to `deletionTimestamp`, although that already includes it once.
+fn end_of_grace(pod: &Pod) -> Option<Timestamp> {
+    let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds?);
+    pod.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
+}
+
+/// While a resize is under way a container is charged the larger of what it asks for and what it has. If the node
+/// called the resize infeasible, it is charged only what it has.
+fn apply_resize(shape: &mut PodShape, status: &PodStatus) -> Result<(), FieldError> {
+    let pending = status.conditions.iter().flatten().find(|condition| condition.type_ == "PodResizePending");
+    let infeasible = pending.is_some_and(|condition| condition.reason.as_deref() == Some("Infeasible"));
+    for reported in status.container_statuses.iter().chain(&status.init_container_statuses).flatten() {
+        let Some(resources) = &reported.resources else { continue };
+        let mut containers = shape.containers.iter_mut();
+        let Some(container) = containers.find(|c| c.name == reported.name && c.role != Role::Init) else { continue };
+        let mut actual = Requirements::of(Some(resources)).map_err(|error| error.under("status"))?;
+        actual.requests.raise_to(&ResourceList::parse(reported.allocated_resources.as_ref(), "status.allocated")?);
+        if infeasible {
+            container.resources = actual;
+        } else {
+            container.resources.requests.raise_to(&actual.requests);
+            container.resources.limits.raise_to(&actual.limits);
+        }
+    }
+    Ok(())
+}

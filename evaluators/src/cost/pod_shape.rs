@@ -1,0 +1,195 @@
+//! The part of a pod spec that quota reads, and the sums over its containers.
+
+use k8s_openapi::api::core::v1::{Affinity, Container, PodSpec, ResourceRequirements};
+
+use super::{Cost, Footprint, PodTraits, Traits};
+use crate::{FieldError, GroupResource, Labels, Quantity, ResourceList, ResourceName};
+
+/// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the footprint.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodShape {
+    /// The app containers, then the init containers in their order.
+    pub containers: Vec<ContainerShape>,
+    /// `spec.resources`. An empty block is not the same as none: it makes the pod BestEffort.
+    pub pod_level: Option<Requirements>,
+    pub overhead: ResourceList,
+    pub priority_class: Option<String>,
+    has_deadline: bool,
+    cross_namespace_affinity: bool,
+}
+
+/// One container of a [`PodShape`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerShape {
+    pub name: String,
+    pub role: Role,
+    pub resources: Requirements,
+}
+
+/// When a container runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    App,
+    Init,
+    /// An init container with `restartPolicy: Always`, which runs beside all that start after it.
+    Sidecar,
+}
+
+/// A `resources` block.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Requirements {
+    pub requests: ResourceList,
+    pub limits: ResourceList,
+}
+
+type Side = fn(&Requirements) -> &ResourceList;
+const REQUESTS: Side = |resources| &resources.requests;
+const LIMITS: Side = |resources| &resources.limits;
+
+impl Requirements {
+    pub(super) fn of(resources: Option<&ResourceRequirements>) -> Result<Self, FieldError> {
+        Ok(Self {
+            requests: ResourceList::parse(resources.and_then(|r| r.requests.as_ref()), "resources.requests")?,
+            limits: ResourceList::parse(resources.and_then(|r| r.limits.as_ref()), "resources.limits")?,
+        })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&ResourceName, Quantity)> {
+        self.requests.iter().chain(self.limits.iter())
+    }
+
+    fn asks_for_cpu_or_memory(&self) -> bool {
+        self.entries().any(|(name, amount)| matches!(name.as_str(), "cpu" | "memory") && amount.is_positive())
+    }
+}
+
+impl PodShape {
+    pub fn of(spec: &PodSpec) -> Result<Self, FieldError> {
+        let shape = |list: &str, index: usize, container: &Container, role| {
+            let resources = Requirements::of(container.resources.as_ref());
+            let resources = resources.map_err(|error| error.under(format!("spec.{list}[{index}]")))?;
+            Ok(ContainerShape { name: container.name.clone(), role, resources })
+        };
+        let apps = spec.containers.iter().enumerate().map(|(index, app)| shape("containers", index, app, Role::App));
+        let inits = spec.init_containers.iter().flatten().enumerate().map(|(index, init)| {
+            let role = if init.restart_policy.as_deref() == Some("Always") { Role::Sidecar } else { Role::Init };
+            shape("initContainers", index, init, role)
+        });
+        let pod_level = spec.resources.as_ref().map(|resources| Requirements::of(Some(resources)));
+        Ok(Self {
+            containers: apps.chain(inits).collect::<Result<_, FieldError>>()?,
+            pod_level: pod_level.transpose().map_err(|error| error.under("spec"))?,
+            overhead: ResourceList::parse(spec.overhead.as_ref(), "spec.overhead")?,
+            priority_class: spec.priority_class_name.clone().filter(|name| !name.is_empty()),
+            has_deadline: spec.active_deadline_seconds.is_some_and(|seconds| seconds >= 0),
+            cross_namespace_affinity: spec.affinity.as_ref().is_some_and(crosses_namespaces),
+        })
+    }
+
+    /// The most that the containers need at any one time.
+    pub fn container_peak(&self) -> Requirements {
+        Requirements { requests: self.peak(REQUESTS), limits: self.peak(LIMITS) }
+    }
+
+    /// What the pod needs without overhead: the containers' peak, with pod-level values in its place where set.
+    pub fn effective(&self) -> Requirements {
+        let effective = |side: Side| {
+            let mut total = self.peak(side);
+            let set = self.pod_level.iter().flat_map(|level| side(level).iter());
+            set.filter(|(name, _)| name.is_pod_level()).for_each(|(name, amount)| total.set(name, amount));
+            total
+        };
+        Requirements { requests: effective(REQUESTS), limits: effective(LIMITS) }
+    }
+
+    /// The footprint of a live pod of this shape.
+    pub fn footprint(&self, labels: Labels) -> Footprint {
+        let Requirements { mut requests, limits } = self.effective();
+        requests.add(&self.overhead);
+        // A limit of zero means no limit, and overhead does not turn it into one.
+        let limits = limits.map(|name, limit| if limit.is_zero() { limit } else { limit + self.overhead.amount(name) });
+        let requests =
+            requests.iter().filter(|(name, _)| name.is_compute() || name.is_huge_pages() || name.is_extended());
+        let limits = limits.iter().filter(|(name, _)| name.is_compute());
+        let amounts = (requests.map(|(name, amount)| (name.prefixed("requests."), amount)))
+            .chain(limits.map(|(name, amount)| (name.prefixed("limits."), amount)))
+            .chain([("pods".into(), Quantity::ONE)]);
+        let traits = Traits::Pod(PodTraits {
+            has_deadline: self.has_deadline,
+            best_effort: self.is_best_effort(),
+            cross_namespace_affinity: self.cross_namespace_affinity,
+            priority_class: self.priority_class.clone(),
+        });
+        let footprint = Footprint::new(Cost::new(GroupResource::PODS, amounts, traits), labels);
+        Footprint { unspecified: self.unspecified(), ..footprint }
+    }
+
+    fn peak(&self, side: Side) -> ResourceList {
+        let (mut running, mut sidecars, mut start_up) = <(ResourceList, ResourceList, ResourceList)>::default();
+        for container in &self.containers {
+            let own = side(&container.resources);
+            match container.role {
+                Role::App => running.add(own),
+                Role::Sidecar => {
+                    running.add(own);
+                    sidecars.add(own);
+                    start_up.raise_to(&sidecars);
+                }
+                Role::Init => {
+                    let mut step = own.clone();
+                    step.add(&sidecars);
+                    start_up.raise_to(&step);
+                }
+            }
+        }
+        running.raise_to(&start_up);
+        running
+    }
+
+    fn is_best_effort(&self) -> bool {
+        match &self.pod_level {
+            Some(level) => !level.asks_for_cpu_or_memory(),
+            None => !self.containers.iter().any(|container| container.resources.asks_for_cpu_or_memory()),
+        }
+    }
+
+    /// A quota on CPU or memory demands a value from every container, unless the pod sets any at pod level.
+    fn unspecified(&self) -> Vec<(ResourceName, Vec<String>)> {
+        if self.pod_level.iter().flat_map(Requirements::entries).any(|(name, _)| name.is_pod_level()) {
+            return Vec::new();
+        }
+        let mut missing = Vec::new();
+        for (prefix, side) in [("limits.", LIMITS), ("requests.", REQUESTS)] {
+            for name in ["cpu", "memory"].map(ResourceName::from) {
+                let lacking =
+                    self.containers.iter().filter(|container| side(&container.resources).get(&name).is_none());
+                let mut lacking: Vec<_> = lacking.map(|container| container.name.clone()).collect();
+                lacking.sort();
+                if !lacking.is_empty() {
+                    missing.push((name.prefixed(prefix), lacking));
+                }
+            }
+        }
+        missing
+    }
+}
+
+fn crosses_namespaces(affinity: &Affinity) -> bool {
+    let attracting = affinity.pod_affinity.iter().map(|terms| {
+        (
+            &terms.required_during_scheduling_ignored_during_execution,
+            &terms.preferred_during_scheduling_ignored_during_execution,
+        )
+    });
+    let repelling = affinity.pod_anti_affinity.iter().map(|terms| {
+        (
+            &terms.required_during_scheduling_ignored_during_execution,
+            &terms.preferred_during_scheduling_ignored_during_execution,
+        )
+    });
+    attracting.chain(repelling).any(|(required, preferred)| {
+        let preferred = preferred.iter().flatten().map(|weighted| &weighted.pod_affinity_term);
+        let mut terms = required.iter().flatten().chain(preferred);
+        terms.any(|term| term.namespace_selector.is_some() || term.namespaces.as_ref().is_some_and(|n| !n.is_empty()))
+    })
+}

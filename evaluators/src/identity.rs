@@ -1,0 +1,127 @@
+//! Names for kinds, objects and their versions.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smol_str::SmolStr;
+
+use crate::Labels;
+
+/// A kind of object as the API names it in paths: `pods`, `deployments.apps`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct GroupResource(SmolStr);
+
+impl GroupResource {
+    pub const PODS: Self = Self::from_static("pods");
+    pub const SERVICES: Self = Self::from_static("services");
+    pub const VOLUME_CLAIMS: Self = Self::from_static("persistentvolumeclaims");
+    pub const RESOURCE_CLAIMS: Self = Self::from_static("resourceclaims.resource.k8s.io");
+    pub const NAMESPACES: Self = Self::from_static("namespaces");
+    pub const RESOURCE_QUOTAS: Self = Self::from_static("resourcequotas");
+    pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
+
+    /// From the `resource.group` form.
+    pub const fn from_static(name: &'static str) -> Self {
+        Self(SmolStr::new_static(name))
+    }
+
+    pub fn new(group: &str, resource: &str) -> Self {
+        Self(if group.is_empty() { resource.into() } else { smol_str::format_smolstr!("{resource}.{group}") })
+    }
+
+    pub fn group(&self) -> &str {
+        self.0.split_once('.').map_or("", |(_, group)| group)
+    }
+
+    pub fn resource(&self) -> &str {
+        self.0.split_once('.').map_or(&self.0, |(resource, _)| resource)
+    }
+
+    /// Whether an evaluator reads more of this kind than its metadata. Those are all read at version `v1`.
+    pub fn has_evaluator(&self) -> bool {
+        [Self::PODS, Self::SERVICES, Self::VOLUME_CLAIMS, Self::RESOURCE_CLAIMS].contains(self)
+    }
+}
+
+impl fmt::Display for GroupResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// `metadata.uid`: unlike a name, it is never used twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Uid(SmolStr);
+
+impl Uid {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Uid {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+/// A resource version. Two of them compare only if they are of the same kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub u64);
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = SmolStr::deserialize(deserializer)?;
+        let number = text.parse().map_err(|_| serde::de::Error::custom("a resource version is not a decimal integer"));
+        number.map(Self)
+    }
+}
+
+/// Where an object is stored. At most one object has a given key at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub kind: GroupResource,
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+}
+
+/// The workload that an object belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+impl Owner {
+    /// The controlling owner. A Deployment's pod names the Deployment, which its ReplicaSet's name gives away.
+    pub fn of(references: &[OwnerReference], labels: &Labels) -> Option<Self> {
+        let owner = references.iter().find(|owner| owner.controller == Some(true))?;
+        let deployment = labels
+            .get("pod-template-hash")
+            .filter(|_| owner.kind == "ReplicaSet")
+            .and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+        Some(match deployment {
+            Some(name) => Self { kind: "Deployment".into(), name: name.into() },
+            None => Self { kind: owner.kind.clone(), name: owner.name.clone() },
+        })
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+/// Rises whenever a replica sees a quota's spec or its set of namespaces change. It means nothing to other replicas.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Epoch(pub u64);

@@ -1,0 +1,44 @@
+//! What a Kubernetes object costs, and whether it fits a quota.
+//!
+//! Everything here borrows its input and returns new values. There is no I/O, clock or client, so the controller,
+//! the webhook and the dry run all get the same answer from the same code.
+
+mod cluster_quota;
+pub mod cost;
+mod identity;
+mod labels;
+mod quantity;
+mod quota;
+mod resource_list;
+mod resource_name;
+mod scope;
+mod verdict;
+
+pub use cluster_quota::{ClusterQuotaSpec, Enforcement};
+pub use cost::{Cost, Footprint};
+pub use identity::{Epoch, GroupResource, ObjectKey, Owner, Uid, Version};
+pub use labels::{Labels, Selector};
+pub use quantity::{Quantity, QuantityError};
+pub use quota::{Limit, Quota, QuotaKind, QuotaName};
+pub use resource_list::ResourceList;
+pub use resource_name::ResourceName;
+pub use verdict::{Demand, Refusal, demands};
+
+/// A field whose value cannot be evaluated.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {reason}")]
+pub struct FieldError {
+    /// The path from the object's root, such as `spec.hard.memory`.
+    pub field: String,
+    pub reason: String,
+}
+
+impl FieldError {
+    fn new(field: impl Into<String>, reason: impl ToString) -> Self {
+        Self { field: field.into(), reason: reason.to_string() }
+    }
+
+    fn under(self, parent: impl std::fmt::Display) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}

@@ -1,0 +1,198 @@
+//! The one internal quota type, which ResourceQuota and ClusterQuota both become.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use k8s_openapi::api::core::v1::ResourceQuotaSpec;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
+use serde::Serialize;
+use smol_str::SmolStr;
+
+use crate::scope::Scope;
+use crate::{
+    ClusterQuotaSpec, Cost, Enforcement, FieldError, GroupResource, Labels, Quantity, ResourceList, ResourceName,
+    Selector,
+};
+
+/// Which API type a quota was written as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum QuotaKind {
+    ClusterQuota,
+    ResourceQuota,
+}
+
+impl QuotaKind {
+    pub fn resource(self) -> GroupResource {
+        match self {
+            Self::ClusterQuota => GroupResource::CLUSTER_QUOTAS,
+            Self::ResourceQuota => GroupResource::RESOURCE_QUOTAS,
+        }
+    }
+
+    pub fn api_version(self) -> &'static str {
+        match self {
+            Self::ClusterQuota => "kquota.dev/v1alpha1",
+            Self::ResourceQuota => "v1",
+        }
+    }
+}
+
+impl fmt::Display for QuotaKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// Names a quota. When several refuse, the first in this type's order is reported.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct QuotaName {
+    pub kind: QuotaKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<SmolStr>,
+    pub name: SmolStr,
+}
+
+impl fmt::Display for QuotaName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+/// One entry of `spec.hard` that an evaluator counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub name: ResourceName,
+    pub kind: GroupResource,
+    pub(crate) canonical: ResourceName,
+}
+
+/// A checked quota.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Quota {
+    name: QuotaName,
+    hard: ResourceList,
+    limits: Vec<Limit>,
+    scopes: Vec<Scope>,
+    namespaces: Option<Selector>,
+    objects: Selector,
+    enforcement: Enforcement,
+    warn_at: Option<u8>,
+}
+
+impl Quota {
+    pub fn from_resource_quota(namespace: &str, name: &str, spec: &ResourceQuotaSpec) -> Result<Self, FieldError> {
+        let name = QuotaName { kind: QuotaKind::ResourceQuota, namespace: Some(namespace.into()), name: name.into() };
+        Self::new(name, spec.hard.as_ref(), Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?)
+    }
+
+    pub fn from_cluster_quota(name: &str, spec: &ClusterQuotaSpec) -> Result<Self, FieldError> {
+        let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: name.into() };
+        let namespaces = Selector::new(&spec.namespace_selector).map_err(|e| e.under("spec.namespaceSelector"))?;
+        let objects = spec.object_selector.as_ref().map(Selector::new).transpose();
+        if spec.warn_at.is_some_and(|percent| !(1..=100).contains(&percent)) {
+            return Err(FieldError::new("spec.warnAt", "must be a percentage from 1 to 100"));
+        }
+        Ok(Self {
+            namespaces: Some(namespaces),
+            objects: objects.map_err(|error| error.under("spec.objectSelector"))?.unwrap_or_default(),
+            enforcement: spec.enforcement,
+            warn_at: spec.warn_at,
+            ..Self::new(name, Some(&spec.hard), Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?)?
+        })
+    }
+
+    fn new(
+        name: QuotaName,
+        hard: Option<&BTreeMap<String, QuantityText>>,
+        scopes: Vec<Scope>,
+    ) -> Result<Self, FieldError> {
+        let hard = ResourceList::parse(hard, "spec.hard")?;
+        if let Some((name, _)) = hard.iter().find(|(_, amount)| *amount < Quantity::ZERO) {
+            return Err(FieldError::new(format!("spec.hard.{name}"), "must be greater than or equal to 0"));
+        }
+        let limit = |name: &ResourceName| {
+            Some(Limit { name: name.clone(), kind: name.counted_from()?, canonical: name.canonical() })
+        };
+        Ok(Self {
+            name,
+            limits: hard.names().filter_map(limit).collect(),
+            hard,
+            scopes,
+            namespaces: None,
+            objects: Selector::default(),
+            enforcement: Enforcement::Deny,
+            warn_at: None,
+        })
+    }
+
+    pub fn name(&self) -> &QuotaName {
+        &self.name
+    }
+
+    pub fn hard(&self) -> &ResourceList {
+        &self.hard
+    }
+
+    pub fn enforcement(&self) -> Enforcement {
+        self.enforcement
+    }
+
+    pub(crate) fn warn_at(&self) -> Option<u8> {
+        self.warn_at
+    }
+
+    /// The entries of `hard` that something counts, in name order.
+    pub fn limits(&self) -> &[Limit] {
+        &self.limits
+    }
+
+    /// The entries of `hard` that nothing counts.
+    pub fn unknown_names(&self) -> impl Iterator<Item = &ResourceName> {
+        self.hard.names().filter(|name| name.counted_from().is_none())
+    }
+
+    pub fn kinds(&self) -> BTreeSet<GroupResource> {
+        self.limits.iter().map(|limit| limit.kind.clone()).collect()
+    }
+
+    /// The selector of a ClusterQuota.
+    pub fn namespace_selector(&self) -> Option<&Selector> {
+        self.namespaces.as_ref()
+    }
+
+    /// Whether a change of an object's labels can change its charge.
+    pub fn selects_by_label(&self) -> bool {
+        !self.objects.matches_everything()
+    }
+
+    /// Whether both quotas count the same objects, whatever they limit.
+    pub fn selects_like(&self, other: &Self) -> bool {
+        (&self.scopes, &self.namespaces, &self.objects) == (&other.scopes, &other.namespaces, &other.objects)
+    }
+
+    pub fn covers_namespace(&self, name: &str, labels: &Labels) -> bool {
+        match &self.namespaces {
+            Some(selector) => selector.matches(labels),
+            None => self.name.namespace.as_deref() == Some(name),
+        }
+    }
+
+    /// Whether this quota counts an object that lies in one of its namespaces.
+    pub fn matches(&self, cost: &Cost, labels: &Labels) -> bool {
+        self.limits.iter().any(|limit| limit.kind == *cost.kind())
+            && self.scopes.iter().all(|scope| scope.matches(&cost.traits))
+            && self.objects.matches(labels)
+    }
+
+    /// What such an object adds to `used`, under this quota's own names and without zeros.
+    pub fn share(&self, cost: &Cost, labels: &Labels) -> ResourceList {
+        if !self.matches(cost, labels) {
+            return ResourceList::default();
+        }
+        let amounts = self.limits.iter().map(|limit| (limit.name.clone(), cost.amounts().amount(&limit.canonical)));
+        amounts.filter(|(_, amount)| amount.is_positive()).collect()
+    }
+}

@@ -1,0 +1,150 @@
+//! Amounts of several resources.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{FieldError, Quantity, ResourceName};
+
+/// Quantities by resource name, in name order. An entry of zero is not the same as no entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ResourceList(Vec<(ResourceName, Quantity)>);
+
+impl ResourceList {
+    /// Reads a list of the API, rounding each value up to `1m` as the API server's defaulting does.
+    pub fn parse(list: Option<&BTreeMap<String, QuantityText>>, field: &str) -> Result<Self, FieldError> {
+        let entry = |(name, text): (&String, &QuantityText)| match text.0.parse::<Quantity>() {
+            Ok(quantity) => Ok((name.as_str().into(), quantity.ceil_to_milli())),
+            Err(error) => Err(FieldError::new(format!("{field}.{name}"), error)),
+        };
+        list.into_iter().flatten().map(entry).collect()
+    }
+
+    pub fn get(&self, name: &ResourceName) -> Option<Quantity> {
+        self.position(name).ok().map(|index| self.0[index].1)
+    }
+
+    /// The entry for `name`, or zero.
+    pub fn amount(&self, name: &ResourceName) -> Quantity {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ResourceName, Quantity)> {
+        self.0.iter().map(|(name, quantity)| (name, *quantity))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &ResourceName> {
+        self.0.iter().map(|(name, _)| name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn set(&mut self, name: &ResourceName, quantity: Quantity) {
+        self.update(name, |_| quantity);
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&ResourceName, Quantity) -> bool) {
+        self.0.retain(|(name, quantity)| keep(name, *quantity));
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.iter().for_each(|(name, more)| self.update(name, |old| old.map_or(more, |old| old + more)));
+    }
+
+    /// Takes `other` away, and drops every entry that is left with nothing.
+    pub fn subtract(&mut self, other: &Self) {
+        self.0.retain_mut(|(name, quantity)| {
+            *quantity = *quantity - other.amount(name);
+            quantity.is_positive()
+        });
+    }
+
+    /// What this has beyond `other`: `max(0, self - other)`, without the zeros.
+    pub fn beyond(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.subtract(other);
+        rest
+    }
+
+    /// Raises each entry to at least that of `other`.
+    pub fn raise_to(&mut self, other: &Self) {
+        other
+            .iter()
+            .for_each(|(name, floor)| self.update(name, |old| old.filter(|old| *old >= floor).unwrap_or(floor)));
+    }
+
+    /// Takes from `defaults` the entries that this lacks.
+    pub fn fill_from(&mut self, defaults: &Self) {
+        defaults.iter().for_each(|(name, default)| self.update(name, |old| old.unwrap_or(default)));
+    }
+
+    pub fn times(&self, count: u64) -> Self {
+        self.map(|_, quantity| quantity.times(count))
+    }
+
+    pub fn map(&self, change: impl Fn(&ResourceName, Quantity) -> Quantity) -> Self {
+        Self(self.iter().map(|(name, quantity)| (name.clone(), change(name, quantity))).collect())
+    }
+
+    /// Whether there is enough here for every entry of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.iter().all(|(name, quantity)| self.amount(name) >= quantity)
+    }
+
+    fn position(&self, name: &ResourceName) -> Result<usize, usize> {
+        self.0.binary_search_by(|(candidate, _)| candidate.cmp(name))
+    }
+
+    fn update(&mut self, name: &ResourceName, value: impl FnOnce(Option<Quantity>) -> Quantity) {
+        match self.position(name) {
+            Ok(index) => self.0[index].1 = value(Some(self.0[index].1)),
+            Err(index) => self.0.insert(index, (name.clone(), value(None))),
+        }
+    }
+}
+
+impl FromIterator<(ResourceName, Quantity)> for ResourceList {
+    fn from_iter<I: IntoIterator<Item = (ResourceName, Quantity)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        entries.shrink_to_fit();
+        Self(entries)
+    }
+}
+
+/// `a=1,b=2`, as in Kubernetes' refusals.
+impl fmt::Display for ResourceList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut entries = self.iter().enumerate();
+        entries.try_for_each(|(index, (name, value))| write!(f, "{}{name}={value}", if index == 0 { "" } else { "," }))
+    }
+}
+
+impl Serialize for ResourceList {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for ResourceList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(BTreeMap::deserialize(deserializer)?.into_iter().collect()))
+    }
+}
+
+impl JsonSchema for ResourceList {
+    fn schema_name() -> Cow<'static, str> {
+        "ResourceList".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        BTreeMap::<String, String>::json_schema(generator)
+    }
+}

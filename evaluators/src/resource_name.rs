@@ -1,0 +1,117 @@
+//! Resource names, and which kind of object each is counted from.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::GroupResource;
+
+pub(crate) const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
+pub(crate) const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
+const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+/// Kinds whose count has a name from before `count/`.
+const BARE_COUNTS: [&str; 6] =
+    ["configmaps", "persistentvolumeclaims", "replicationcontrollers", "resourcequotas", "secrets", "services"];
+/// Kubernetes' quota leaves events out, so that a full quota can still be reported.
+const NEVER_COUNTED: [&str; 2] = ["events", "events.events.k8s.io"];
+
+/// The name of a resource in a container (`cpu`) or in a quota (`requests.cpu`, `count/jobs.batch`).
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ResourceName(SmolStr);
+
+impl ResourceName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_huge_pages(&self) -> bool {
+        self.0.starts_with("hugepages-")
+    }
+
+    /// Whether this is a container resource from outside Kubernetes, such as `nvidia.com/gpu`.
+    pub fn is_extended(&self) -> bool {
+        is_extended(&self.0)
+    }
+
+    /// Whether this is `cpu`, `memory` or `ephemeral-storage`.
+    pub fn is_compute(&self) -> bool {
+        COMPUTE.contains(&self.as_str())
+    }
+
+    /// Whether `spec.resources` of a pod may set this.
+    pub fn is_pod_level(&self) -> bool {
+        matches!(self.as_str(), "cpu" | "memory") || self.is_huge_pages()
+    }
+
+    /// The kind of object that a quota on this name counts, if anything does.
+    pub fn counted_from(&self) -> Option<GroupResource> {
+        let name = self.canonical();
+        let name = name.as_str();
+        if let Some(kind) = name.strip_prefix("count/") {
+            let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
+            let plausible = is_dns_name(resource) && (!kind.contains('.') || is_dns_name(group));
+            return (plausible && !NEVER_COUNTED.contains(&kind)).then(|| GroupResource::new(group, resource));
+        }
+        let of_class = name.split_once(STORAGE_CLASS).map(|(_, rest)| rest);
+        let requested = |rest: &str| COMPUTE.contains(&rest) || rest.starts_with("hugepages-") || is_extended(rest);
+        if name == "requests.storage" || matches!(of_class, Some("requests.storage" | "persistentvolumeclaims")) {
+            Some(GroupResource::VOLUME_CLAIMS)
+        } else if name.ends_with(DEVICE_CLASS) {
+            Some(GroupResource::RESOURCE_CLAIMS)
+        } else if matches!(name, "services.nodeports" | "services.loadbalancers") {
+            Some(GroupResource::SERVICES)
+        } else {
+            let limited = name.strip_prefix("limits.").is_some_and(|rest| COMPUTE.contains(&rest));
+            let of_pods = name == "pods" || limited || name.strip_prefix("requests.").is_some_and(requested);
+            of_pods.then_some(GroupResource::PODS)
+        }
+    }
+
+    /// Several quota names mean one thing, such as `cpu` and `requests.cpu`. A cost holds only this one of them.
+    pub(crate) fn canonical(&self) -> Self {
+        if self.is_compute() || self.is_huge_pages() {
+            self.prefixed("requests.")
+        } else if BARE_COUNTS.contains(&self.as_str()) {
+            self.prefixed("count/")
+        } else {
+            self.clone()
+        }
+    }
+
+    pub(crate) fn prefixed(&self, prefix: &str) -> Self {
+        Self(format_smolstr!("{prefix}{}", self.0))
+    }
+
+    pub(crate) fn count_of(kind: &GroupResource) -> Self {
+        Self(format_smolstr!("count/{kind}"))
+    }
+}
+
+fn is_extended(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+}
+
+fn is_dns_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    name.split('.').all(|label| !label.is_empty() && label.bytes().all(allowed))
+}
+
+impl From<&str> for ResourceName {
+    fn from(name: &str) -> Self {
+        Self(name.into())
+    }
+}
+
+impl fmt::Display for ResourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for ResourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,101 @@
+//! What only a stored pod can show: status, deletion and updates. `tests/conformance` covers the specs.
+#![allow(clippy::unwrap_used)]
+
+use k8s_openapi::api::core::v1::Pod;
+use kquota_evaluators::{Demand, Footprint, Quota, ResourceList, cost, demands};
+use serde_json::{Value, json};
+
+fn pod(cpu: &str, metadata: Value, status: Value) -> Pod {
+    let spec = json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
+}
+
+fn footprint(cpu: &str, metadata: Value, status: Value) -> Footprint {
+    cost::pod(&pod(cpu, metadata, status)).unwrap()
+}
+
+#[test]
+fn promise_1_conversion_is_pure() {
+    let shared = pod("250m", json!({"labels": {"app": "web"}}), json!({"phase": "Running"}));
+    let before = shared.clone();
+    let results: Vec<Footprint> = std::thread::scope(|scope| {
+        let read = || (0..200).map(|_| cost::pod(&shared).unwrap()).collect::<Vec<_>>();
+        let workers: Vec<_> = (0..16).map(|_| scope.spawn(read)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    assert_eq!(shared, before);
+    assert_eq!(results[0].cost.amounts().to_string(), "count/pods=1,pods=1,requests.cpu=250m");
+    assert!(results.iter().all(|result| *result == results[0]));
+}
+
+#[test]
+fn a_resize_is_charged_the_larger_side_unless_it_is_infeasible() {
+    let cases = [
+        ("1", "3", "3", "Deferred", "3"),
+        ("3", "1", "1", "Deferred", "3"),
+        ("1", "1", "2", "", "2"),
+        ("9", "1", "1", "Infeasible", "1"),
+    ];
+    for (spec, actual, allocated, reason, want) in cases {
+        let status = json!({
+            "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
+            "containerStatuses": [{"name": "app", "resources": {"requests": {"cpu": actual}}, "allocatedResources": {"cpu": allocated}}],
+        });
+        let charged = footprint(spec, json!({}), status).cost.amounts().amount(&"requests.cpu".into());
+        assert_eq!(charged.to_string(), want, "spec {spec}, actual {actual}, allocated {allocated}, {reason}");
+    }
+}
+
+#[test]
+fn a_pod_is_only_counted_once_it_finishes_or_outlives_its_grace() {
+    let deleted = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
+    let cases = [
+        (json!({}), "Succeeded", "2030-01-01T00:00:00Z", false),
+        (json!({}), "Failed", "2030-01-01T00:00:00Z", false),
+        (deleted.clone(), "Running", "2030-01-01T00:00:30Z", true),
+        (deleted, "Running", "2030-01-01T00:00:31Z", false),
+    ];
+    for (metadata, phase, now, live) in cases {
+        let charged = footprint("1", metadata, json!({"phase": phase})).at(now.parse().unwrap());
+        let want = if live { "count/pods=1,pods=1,requests.cpu=1" } else { "count/pods=1" };
+        assert_eq!(charged.cost.amounts().to_string(), want, "{phase} at {now}");
+    }
+}
+
+fn batch_quota() -> Quota {
+    let spec = json!({"namespaceSelector": {}, "objectSelector": {"matchLabels": {"tier": "batch"}}, "hard": {"cpu": "4"}, "warnAt": 75});
+    Quota::from_cluster_quota("batch", &serde_json::from_value(spec).unwrap()).unwrap()
+}
+
+fn tiered(tier: &str, cpu: &str) -> Footprint {
+    footprint(cpu, json!({"labels": {"tier": tier}}), Value::Null)
+}
+
+#[test]
+fn an_update_asks_for_its_growth_and_a_side_outside_the_quota_is_zero() {
+    let quota = batch_quota();
+    let cases = [
+        ("batch", "1", "batch", "3", "cpu=2"),
+        ("batch", "3", "batch", "1", ""),
+        ("web", "3", "batch", "3", "cpu=3"),
+        ("batch", "1", "web", "3", ""),
+    ];
+    for (old_tier, old_cpu, new_tier, new_cpu, want) in cases {
+        let asked = demands([((), &quota)], &tiered(new_tier, new_cpu), Some(&tiered(old_tier, old_cpu)));
+        let asked = asked.first().map(|demand| demand.amount.to_string()).unwrap_or_default();
+        assert_eq!(asked, want, "{old_tier} {old_cpu} to {new_tier} {new_cpu}");
+    }
+}
+
+#[test]
+fn a_request_may_fill_a_quota_but_not_pass_it_and_is_warned_above_warn_at() {
+    let quota = batch_quota();
+    let used: ResourceList = serde_json::from_value(json!({"cpu": "2"})).unwrap();
+    for (cpu, refused, warned) in
+        [("1", false, false), ("1001m", false, true), ("2", false, true), ("2001m", true, true)]
+    {
+        let asked = demands([((), &quota)], &tiered("batch", cpu), None);
+        assert_eq!(Demand::first_refusal(&asked, |()| &used).is_some(), refused, "{cpu}");
+        assert_eq!(asked[0].near_limit(&used).is_some(), warned, "{cpu}");
+    }
+}
