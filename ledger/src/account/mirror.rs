@@ -1,0 +1,134 @@
+//! The latest known state of a ledger, and how long each hold in it has stood.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use kquota_evaluators::{GroupResource, Version};
+
+use crate::rules::{ABANDONED, RETRY, WANT_LIFE};
+use crate::{Failure, Hold, Policy, Stored, Want};
+
+#[derive(Default)]
+pub struct Mirror {
+    stored: Option<Stored>,
+    state: State,
+    /// When this replica, by its own clock, first saw each hold's present serial.
+    since: BTreeMap<String, Instant>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Unread,
+    /// It must be read again, but not before the time given.
+    Doubted(Option<Instant>),
+    Reading,
+    Usable,
+}
+
+impl Mirror {
+    pub fn stored(&self) -> Option<&Stored> {
+        self.stored.as_ref()
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.stored.as_ref().map(|stored| stored.version)
+    }
+
+    pub fn hold(&self, replica: &str) -> Option<&Hold> {
+        self.stored.as_ref()?.ledger.holds.get(replica)
+    }
+
+    /// Whether a write may be based on this.
+    pub fn is_usable(&self) -> bool {
+        self.state == State::Usable
+    }
+
+    pub fn is_active(&self) -> bool {
+        matches!(self.state, State::Doubted(_) | State::Reading) || !self.since.is_empty()
+    }
+
+    pub fn learn(&mut self, stored: Stored, now: Instant) {
+        if Some(stored.version) <= self.version() {
+            return;
+        }
+        let since = stored.ledger.holds.iter().map(|(replica, hold)| {
+            let unchanged = self.hold(replica).is_some_and(|known| known.serial == hold.serial);
+            (replica.clone(), self.since.get(replica).copied().filter(|_| unchanged).unwrap_or(now))
+        });
+        self.since = since.collect();
+        self.stored = Some(stored);
+        if self.state == State::Unread {
+            self.state = State::Usable;
+        }
+    }
+
+    pub fn doubt(&mut self) {
+        if self.state != State::Reading {
+            self.state = State::Doubted(None);
+        }
+    }
+
+    /// After a write on `base` failed. A later version from the watch is as good as a read.
+    pub fn write_failed(&mut self, base: Option<Version>, failure: Failure, now: Instant) {
+        match failure {
+            Failure::Conflict if self.version() > base => {}
+            Failure::Conflict => self.doubt(),
+            Failure::Unknown => self.state = State::Doubted(Some(now + RETRY)),
+        }
+    }
+
+    pub fn start_read(&mut self, needed: bool, now: Instant) -> bool {
+        let due = match self.state {
+            State::Unread => needed,
+            State::Doubted(after) => after <= Some(now),
+            State::Reading | State::Usable => false,
+        };
+        if due {
+            self.state = State::Reading;
+        }
+        due
+    }
+
+    pub fn read(&mut self, result: Result<Option<Stored>, Failure>, now: Instant) {
+        self.state = State::Usable;
+        match result {
+            Ok(Some(stored)) => self.learn(stored, now),
+            Ok(None) => (self.stored, self.since) = (None, BTreeMap::new()),
+            Err(_) => self.state = State::Doubted(Some(now + RETRY)),
+        }
+    }
+
+    /// The holds of other replicas, each with when it was first seen as it is.
+    pub fn others<'a>(&'a self, replica: &'a str) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
+        let others = self.since.iter().filter(move |(name, _)| *name != replica);
+        others.filter_map(|(name, since)| Some((name, self.hold(name)?, *since)))
+    }
+
+    /// The wants of other replicas that can still have a request behind them.
+    pub fn wants<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = &'a Want> {
+        let fresh = self.others(replica).filter(move |(.., since)| now < *since + WANT_LIFE);
+        fresh.filter_map(|(_, hold, _)| hold.wants.as_ref())
+    }
+
+    /// The holds that nobody can spend any more, each with the time from which that is sure.
+    pub fn abandoned<'a>(
+        &'a self,
+        replica: &'a str,
+        now: Instant,
+    ) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
+        let due = self.others(replica).map(|(name, hold, since)| (name, hold, since + ABANDONED));
+        due.filter(move |(.., due)| now >= *due)
+    }
+
+    /// The kinds that must be listed, no earlier than the time given, before abandoned holds can go.
+    pub fn abandoned_kinds(&self, replica: &str, policy: &Policy, now: Instant) -> Vec<(GroupResource, Instant)> {
+        let mut kinds = Vec::new();
+        for (_, hold, due) in self.abandoned(replica, now) {
+            let held = |name| hold.names.values().chain([&hold.amount]).any(|amount| amount.get(name).is_some());
+            let limits = policy.quota.limits().iter().filter(|limit| held(&limit.name));
+            kinds.extend(limits.map(|limit| (limit.kind.clone(), due)));
+        }
+        kinds
+    }
+}

@@ -1,0 +1,236 @@
+//! One replica's dealings with one quota's ledger.
+
+mod draft;
+mod fairness;
+mod mirror;
+mod pool;
+mod reservations;
+mod seeds;
+mod write;
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, ResourceList, Uid, Version};
+
+use crate::record::raise;
+use crate::rules::Rule;
+use crate::{Action, Claim, Delay, Failure, Policy, Request, Stored, Ticket, View};
+use fairness::Fairness;
+use mirror::Mirror;
+use pool::Pool;
+use reservations::Reservations;
+pub(crate) use reservations::superseded;
+use seeds::Seeds;
+use write::Writer;
+
+/// The most unsettled reservations in one account. More requests are told to try again.
+const MAX_RESERVATIONS: usize = 4096;
+
+/// A request in an account's queue.
+type Queued<'a> = (Ticket, &'a Request, &'a Claim);
+
+pub(crate) struct Context<'a, V> {
+    pub quota: &'a Uid,
+    pub replica: &'a str,
+    pub stopping: bool,
+    pub now: Instant,
+    pub view: &'a V,
+    pub policy: Option<Policy<'a>>,
+}
+
+/// How far a queued request got.
+#[derive(Clone, Copy)]
+pub(crate) enum Turn {
+    /// It has its room, and may be admitted until then.
+    Taken {
+        until: Instant,
+    },
+    Waiting(Delay),
+    TurnedAway(Delay),
+}
+
+#[derive(Default)]
+pub(crate) struct Account {
+    /// The policy under which the pool was gained.
+    epoch: Option<Epoch>,
+    mirror: Mirror,
+    reservations: Reservations,
+    pool: Pool,
+    seeds: Seeds,
+    writer: Writer,
+    /// Versions that every write must raise the ledger's `seen` to.
+    seen: BTreeMap<GroupResource, Version>,
+}
+
+impl Account {
+    pub fn note_request(&mut self, amount: &ResourceList, now: Instant) {
+        self.pool.note_request(amount, now);
+    }
+
+    /// Ends the reservations that this sight of an object settles. Their room stays in the ledger until a write.
+    pub fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
+        let settled = self.reservations.settle(object, uid, version);
+        if settled {
+            raise(&mut self.seen, &object.kind, version);
+        }
+        settled
+    }
+
+    pub fn settle_from(&mut self, view: &impl View) {
+        for object in self.reservations.objects() {
+            if let Some((uid, version)) = view.stored(&object) {
+                self.settle(&object, uid, version);
+            }
+        }
+    }
+
+    /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if not.
+    pub fn conclude(&mut self, ticket: Ticket, request: &Request, admitted: Option<Instant>) {
+        self.reservations.conclude(ticket, request, admitted);
+    }
+
+    pub fn ledger_changed(&mut self, stored: Option<Stored>, now: Instant) {
+        match stored {
+            Some(stored) => self.mirror.learn(stored, now),
+            None => self.mirror.doubt(),
+        }
+    }
+
+    pub fn read(&mut self, result: Result<Option<Stored>, Failure>, now: Instant) {
+        if self.has_ledger() && result == Ok(None) {
+            // What the lost ledger had seen must be found again.
+            self.seeds.forget();
+            self.pool.give_up();
+        }
+        self.mirror.read(result, now);
+    }
+
+    pub fn seeded(&mut self, kind: &GroupResource, result: Result<Version, Failure>, now: Instant) {
+        self.seeds.finish(kind, result.is_ok(), now);
+        raise(&mut self.seen, kind, result.unwrap_or_default());
+    }
+
+    pub fn probed(&mut self, object: &ObjectKey, result: Result<Option<(Uid, Version)>, Failure>, now: Instant) {
+        if let Ok(Some((uid, version))) = &result {
+            self.settle(object, uid, *version);
+        }
+        self.reservations.probed(object, result.is_ok(), now);
+    }
+
+    pub fn has_ledger(&self) -> bool {
+        self.mirror.stored().is_some()
+    }
+
+    pub fn holds_room(&self, replica: &str) -> bool {
+        !self.reservations.is_empty() || self.writer.is_busy() || self.mirror.hold(replica).is_some()
+    }
+
+    /// Whether the passing of time, or a reply, can give this account something to do.
+    pub fn is_active(&self) -> bool {
+        !self.reservations.is_empty() || self.writer.is_busy() || self.seeds.is_busy() || self.mirror.is_active()
+    }
+
+    /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota covers.
+    pub fn caught_up(&self, view: &impl View, policy: &Policy, kind: &GroupResource) -> bool {
+        view.progress(kind).is_some() && self.reached(view, kind) && self.knows_policy(view, policy)
+    }
+
+    fn knows_policy(&self, view: &impl View, policy: &Policy) -> bool {
+        self.reached(view, &GroupResource::NAMESPACES) && self.reached(view, &policy.quota.name().kind.resource())
+    }
+
+    fn reached(&self, view: &impl View, kind: &GroupResource) -> bool {
+        let shared = self.mirror.stored().and_then(|stored| stored.ledger.seen.get(kind));
+        view.progress(kind) >= shared.max(self.seen.get(kind)).copied() || !Rule::WaitForSeen.applies()
+    }
+
+    /// Whether room in resources of this kind may be gained on the cache's word.
+    fn trusts(&self, view: &impl View, policy: &Policy, kind: &GroupResource) -> bool {
+        self.seeds.covers(kind, policy.epoch) && self.caught_up(view, policy, kind)
+    }
+
+    /// Serves the queue from the room at hand, and asks the API server for whatever else is due.
+    pub fn advance(
+        &mut self,
+        context: &Context<impl View>,
+        queue: &[Queued],
+        serial: &mut u64,
+        actions: &mut Vec<Action>,
+    ) -> Vec<(Ticket, Turn)> {
+        self.follow_policy(context);
+        self.pool.expire(context.now);
+        let (mut turns, unserved) = self.serve(context, queue);
+
+        let quota = || context.quota.clone();
+        if let Some(policy) = &context.policy {
+            let requested = unserved.iter().map(|(_, request, _)| (request.object.kind.clone(), None));
+            let abandoned = self.mirror.abandoned_kinds(context.replica, policy, context.now);
+            for (kind, after) in requested.chain(abandoned.into_iter().map(|(kind, since)| (kind, Some(since)))) {
+                if let Some(since) = self.seeds.start(&kind, policy.epoch, after, context.now) {
+                    actions.push(Action::Seed { quota: quota(), kind, since });
+                }
+            }
+        }
+        let overdue = self.reservations.start_probes(context.now);
+        actions.extend(overdue.into_iter().map(|object| Action::Probe(quota(), object)));
+        if !self.writer.is_busy() && self.mirror.start_read(!unserved.is_empty(), context.now) {
+            actions.push(Action::Read(quota()));
+        }
+        actions.extend(self.write(context, &unserved, serial));
+
+        for (ticket, request, _) in unserved {
+            let trusted = context.policy.is_some_and(|policy| self.trusts(context.view, &policy, &request.object.kind));
+            let delay = if trusted && self.mirror.is_usable() { Delay::InFlight } else { Delay::Behind };
+            turns.push((ticket, Turn::Waiting(delay)));
+        }
+        turns
+    }
+
+    fn follow_policy(&mut self, context: &Context<impl View>) {
+        let epoch = context.policy.map(|policy| policy.epoch);
+        if std::mem::replace(&mut self.epoch, epoch) == epoch {
+            return;
+        }
+        if Rule::GiveBackOnPolicyChange.applies() {
+            self.pool.give_up();
+            self.writer.forfeit();
+        }
+        if let Some(policy) = &context.policy {
+            raise(&mut self.seen, &policy.quota.name().kind.resource(), policy.quota_version);
+            raise(&mut self.seen, &GroupResource::NAMESPACES, policy.namespaces_version);
+        }
+    }
+
+    /// Gives each request the room that a write gained for it, or room from the pool. Returns those that need a write.
+    fn serve<'q>(
+        &mut self,
+        context: &Context<impl View>,
+        queue: &[Queued<'q>],
+    ) -> (Vec<(Ticket, Turn)>, Vec<Queued<'q>>) {
+        let (mut turns, mut unserved) = (Vec::new(), Vec::new());
+        let granted = self.writer.collect(&mut self.pool, context.now);
+        let Some(policy) = context.policy.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
+        let mut fairness = Fairness::new(&policy, context.replica, &self.mirror, &self.reservations, context.now);
+        for &(ticket, request, claim) in queue {
+            let name_taken = request.replaces.is_none() && context.view.stored(&request.object).is_some();
+            if name_taken {
+                self.reservations.publish(&request.object);
+            }
+            let held_back = fairness.admit(request, &claim.amount);
+            let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
+                Some((_, until)) => Some(Turn::Taken { until: *until }),
+                None if self.reservations.len() >= MAX_RESERVATIONS => Some(Turn::TurnedAway(Delay::Overloaded)),
+                None => held_back.or_else(|| self.pool.spend(&claim.amount).map(|until| Turn::Taken { until })),
+            };
+            if let Some(Turn::Taken { .. }) = turn {
+                self.reservations.bind(ticket, request, &claim.amount, name_taken);
+            }
+            match turn {
+                Some(turn) => turns.push((ticket, turn)),
+                None => unserved.push((ticket, request, claim)),
+            }
+        }
+        (turns, unserved)
+    }
+}

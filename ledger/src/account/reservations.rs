@@ -1,0 +1,171 @@
+//! Room handed to requests whose objects have not been seen stored.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
+
+use crate::rules::{REVIEW, Rule, STORABLE};
+use crate::{Hold, Request, Ticket, View};
+
+#[derive(Default)]
+pub struct Reservations {
+    objects: BTreeMap<ObjectKey, Object>,
+    len: usize,
+}
+
+#[derive(Default)]
+struct Object {
+    /// By the version that the requests replace; `None` for creates.
+    slots: BTreeMap<Option<Version>, Slot>,
+    probe: Probe,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Probe {
+    #[default]
+    None,
+    Sent(Instant),
+    Failed(Instant),
+}
+
+/// Requests of which at most one can be stored at a time: creates of one name, or updates of one version. They are
+/// charged once, at the largest, until the last of them ends.
+#[derive(Default)]
+pub struct Slot {
+    pub amount: ResourceList,
+    /// Whether the ledger lists it by name, so that other replicas can share it.
+    pub published: bool,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    ticket: Ticket,
+    uid: Uid,
+    /// `None` while the request waits for its other quotas.
+    admitted: Option<Instant>,
+}
+
+impl Slot {
+    /// When its oldest request was admitted.
+    pub fn since(&self) -> Option<Instant> {
+        self.entries.iter().filter_map(|entry| entry.admitted).min()
+    }
+}
+
+/// How the ledger names a create.
+pub fn published_name(object: &ObjectKey) -> String {
+    format!("{}/{}", object.namespace, object.name)
+}
+
+/// Whether the cache shows that `object` has moved on from version `base`.
+pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
+    view.stored(object).map_or_else(|| view.progress(&object.kind) >= Some(base), |(_, version)| version > base)
+}
+
+impl Reservations {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
+    pub fn objects(&self) -> Vec<ObjectKey> {
+        self.objects.keys().cloned().collect()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (&ObjectKey, &Slot)> {
+        self.objects.iter().flat_map(|(key, object)| object.slots.values().map(move |slot| (key, slot)))
+    }
+
+    pub fn slot(&self, request: &Request) -> Option<&Slot> {
+        self.objects.get(&request.object)?.slots.get(&request.replaces)
+    }
+
+    /// The hold that covers exactly these reservations.
+    pub fn hold(&self) -> Hold {
+        let mut hold = Hold::default();
+        for (object, slot) in self.slots() {
+            if slot.published {
+                hold.names.entry(published_name(object)).or_default().raise_to(&slot.amount);
+            } else {
+                hold.amount.add(&slot.amount);
+            }
+        }
+        hold
+    }
+
+    pub fn bind(&mut self, ticket: Ticket, request: &Request, amount: &ResourceList, published: bool) {
+        let slot = self.objects.entry(request.object.clone()).or_default().slots.entry(request.replaces).or_default();
+        slot.amount.raise_to(amount);
+        slot.published |= published;
+        slot.entries.push(Entry { ticket, uid: request.uid.clone(), admitted: None });
+        self.len += 1;
+    }
+
+    pub fn publish(&mut self, object: &ObjectKey) {
+        if let Some(slot) = self.objects.get_mut(object).and_then(|object| object.slots.get_mut(&None)) {
+            slot.published = true;
+        }
+    }
+
+    pub fn conclude(&mut self, ticket: Ticket, request: &Request, admitted: Option<Instant>) {
+        self.end(&request.object, |_, entry| {
+            if entry.ticket == ticket {
+                entry.admitted = admitted;
+            }
+            entry.ticket == ticket && admitted.is_none()
+        });
+    }
+
+    /// A create is settled by its UID, and an update by any later version. Returns whether any was.
+    pub fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
+        self.end(object, |replaces, entry| match replaces {
+            None => entry.uid == *uid || !Rule::SettleCreatesByUid.applies(),
+            Some(base) => version > base || !Rule::SettleUpdatesByVersion.applies(),
+        })
+    }
+
+    /// The objects to read, because a request for them can no longer be stored.
+    pub fn start_probes(&mut self, now: Instant) -> Vec<ObjectKey> {
+        let mut due = Vec::new();
+        for (key, object) in &mut self.objects {
+            let free = match object.probe {
+                Probe::None => true,
+                Probe::Sent(_) => false,
+                Probe::Failed(at) => now >= at + REVIEW,
+            };
+            if free && object.slots.values().filter_map(Slot::since).any(|since| now >= since + STORABLE) {
+                object.probe = Probe::Sent(now);
+                due.push(key.clone());
+            }
+        }
+        due
+    }
+
+    /// Drops the reservations that had run out when the read was sent, and that it did not settle.
+    pub fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
+        let Some(object) = self.objects.get_mut(key) else { return };
+        let probe = std::mem::replace(&mut object.probe, if succeeded { Probe::None } else { Probe::Failed(now) });
+        self.end(key, |_, entry| match (probe, entry.admitted) {
+            (Probe::Sent(sent), Some(admitted)) => succeeded && sent >= admitted + STORABLE,
+            _ => false,
+        });
+    }
+
+    /// An object outlives its reservations while a probe is out, so that the reply cannot be taken for a later one's.
+    fn end(&mut self, key: &ObjectKey, mut ends: impl FnMut(Option<Version>, &mut Entry) -> bool) -> bool {
+        let Some(object) = self.objects.get_mut(key) else { return false };
+        let before = self.len;
+        object.slots.retain(|replaces, slot| {
+            self.len -= slot.entries.extract_if(.., |entry| ends(*replaces, entry)).count();
+            !slot.entries.is_empty()
+        });
+        if object.slots.is_empty() && !matches!(object.probe, Probe::Sent(_)) {
+            self.objects.remove(key);
+        }
+        self.len < before
+    }
+}

@@ -1,0 +1,204 @@
+//! When an account writes its ledger, what it writes, and what it gains by that.
+
+use std::time::{Duration, Instant};
+
+use kquota_evaluators::{ResourceList, ResourceName, Version};
+
+use super::draft::Draft;
+use super::pool::Pool;
+use super::{Account, Context, Queued};
+use crate::record::raise;
+use crate::rules::{REVIEW, Rule, SPENDABLE};
+use crate::{Action, Failure, Hold, Ledger, Policy, Stored, Ticket, View, Want};
+
+/// A replica that wins a write knows the new version first, and could win for ever. After this many writes in a row
+/// it leaves a gap in which another can read and write.
+const STREAK: u32 = 4;
+const MAX_GAP: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Writer {
+    flight: Option<Flight>,
+    /// What an acknowledged write gained, until the queue is next served.
+    gained: Option<Gain>,
+    /// The request that the stored want stands for.
+    wanting: Option<Ticket>,
+    review_at: Option<Instant>,
+    streak: u32,
+    /// A write sent before this continues the streak.
+    gap_ends: Option<Instant>,
+}
+
+struct Flight {
+    sent: Instant,
+    base: Option<Version>,
+    ledger: Ledger,
+    wanting: Option<Ticket>,
+    gain: Option<Gain>,
+}
+
+struct Gain {
+    tickets: Vec<Ticket>,
+    pool: ResourceList,
+    until: Instant,
+}
+
+impl Writer {
+    pub fn is_busy(&self) -> bool {
+        self.flight.is_some()
+    }
+
+    /// Forgets room that was asked for under a policy that has changed since.
+    pub fn forfeit(&mut self) {
+        self.flight.iter_mut().for_each(|flight| flight.gain = None);
+        (self.gained, self.review_at) = (None, None);
+    }
+
+    /// Puts gained room into the pool, and returns the requests that room was gained for.
+    pub fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
+        let Some(gain) = self.gained.take().filter(|gain| now < gain.until) else { return Vec::new() };
+        if !Rule::GiveUpBeforeSending.applies() {
+            pool.trim();
+        }
+        pool.gain(&gain.pool, gain.until);
+        gain.tickets.into_iter().map(|ticket| (ticket, gain.until)).collect()
+    }
+
+    fn is_resting(&self, now: Instant) -> bool {
+        self.streak >= STREAK && self.gap_ends > Some(now)
+    }
+}
+
+impl Account {
+    pub fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
+        let Some(flight) = self.writer.flight.take() else { return };
+        match result {
+            Ok(version) => {
+                self.mirror.learn(Stored { version, ledger: flight.ledger }, now);
+                (self.writer.gained, self.writer.wanting) = (flight.gain, flight.wanting);
+                let continues = self.writer.gap_ends > Some(flight.sent);
+                self.writer.streak = if continues { self.writer.streak + 1 } else { 1 };
+                self.writer.gap_ends = Some(now + ((now - flight.sent) * 3).min(MAX_GAP));
+            }
+            Err(failure) => {
+                (self.writer.streak, self.writer.review_at) = (0, None);
+                self.mirror.write_failed(flight.base, failure, now);
+            }
+        }
+    }
+
+    /// Sends a write if one is due. All the requests in `queue` that fit share it.
+    pub(super) fn write(&mut self, context: &Context<impl View>, queue: &[Queued], serial: &mut u64) -> Option<Action> {
+        let Context { replica, now, .. } = *context;
+        let urgent = context.stopping || self.mirror.wants(replica, now).next().is_some();
+        let review = urgent || self.writer.review_at <= Some(now);
+        let wanting = self.mirror.hold(replica).is_some_and(|hold| hold.wants.is_some());
+        let due = review || wanting || !queue.is_empty() || self.pool.runs_low(now);
+        let possible = self.mirror.is_usable() && (self.has_ledger() || context.policy.is_some());
+        if !due || !possible || self.writer.is_busy() || self.writer.is_resting(now) {
+            return None;
+        }
+
+        let mut others = self.mirror.stored().map(|stored| stored.ledger.clone()).unwrap_or_default();
+        let stored = others.holds.remove(replica).unwrap_or_default();
+        let swept = context.policy.is_some_and(|policy| self.sweep(context, &policy, &mut others));
+        let mut draft = Draft::new(others, replica, self.reservations.hold(), context.policy.map(|policy| policy.used));
+        let (mut tickets, mut blocked, mut ahead) = (Vec::new(), None, ResourceList::default());
+        if let Some(policy) = &context.policy {
+            (tickets, blocked) = self.grow(context, policy, queue, &stored, &mut draft);
+            if !urgent && blocked.is_none() {
+                let mut typical = self.pool.typical(now);
+                let all = typical.clone();
+                typical.retain(|name, _| self.trusts_resource(context, policy, name));
+                if typical != all && tickets.is_empty() && !self.pool.is_empty() {
+                    // A write now would have to give the pool up. The cache will be there in a moment.
+                    return None;
+                }
+                ahead = Pool::share(&typical, draft.others.holds.len() as u64 + 1, |name| draft.free(policy, name));
+            }
+        }
+        draft.own.amount.add(&ahead);
+        self.pool.aim_at(ahead);
+
+        let changed = (&draft.own.amount, &draft.own.names) != (&stored.amount, &stored.names);
+        let needed = swept || !tickets.is_empty() || draft.own.wants != stored.wants || self.pool.runs_low(now);
+        if review {
+            self.writer.review_at = Some(now + REVIEW);
+        }
+        if !(needed || (review && changed)) {
+            return None;
+        }
+
+        let Draft { others: mut ledger, own, .. } = draft;
+        *serial += 1;
+        if !own.is_empty() {
+            ledger.holds.insert(replica.to_owned(), Hold { serial: *serial, ..own });
+        }
+        self.seen.iter().for_each(|(kind, version)| raise(&mut ledger.seen, kind, *version));
+        let pool = if Rule::GiveUpBeforeSending.applies() { self.pool.trim() } else { self.pool.missing() };
+        let (base, gain) = (self.mirror.version(), Some(Gain { tickets, pool, until: now + SPENDABLE }));
+        self.writer.flight = Some(Flight { sent: now, base, ledger: ledger.clone(), wanting: blocked, gain });
+        self.writer.review_at = Some(now + REVIEW);
+        Some(Action::Write { quota: context.quota.clone(), base, ledger })
+    }
+
+    /// Grows the draft for each request that fits, oldest first. The first that does not becomes the hold's want,
+    /// and later requests, here and on other replicas, leave its room alone.
+    fn grow<'q>(
+        &self,
+        context: &Context<impl View>,
+        policy: &Policy,
+        queue: &[Queued<'q>],
+        stored: &Hold,
+        draft: &mut Draft<'q>,
+    ) -> (Vec<Ticket>, Option<Ticket>) {
+        let (mut tickets, mut blocked) = (Vec::new(), None::<(Ticket, &ResourceList)>);
+        for &(ticket, request, claim) in queue {
+            let want = stored.wants.as_ref().filter(|_| self.writer.wanting == Some(ticket));
+            let trusted = self.trusts(context.view, policy, &request.object.kind);
+            let mut kept = blocked.map(|(_, amount)| amount.clone()).unwrap_or_default();
+            let others = self.mirror.wants(context.replica, context.now);
+            others
+                .filter(|other| want.is_none_or(|own| other.turn < own.turn))
+                .for_each(|other| kept.add(&other.amount));
+            let name_taken = request.replaces.is_none() && context.view.stored(&request.object).is_some();
+            if trusted
+                && draft.grow(policy, (request, &claim.amount), self.reservations.slot(request), name_taken, &kept)
+            {
+                tickets.push(ticket);
+            } else if blocked.is_none() && (trusted || want.is_some()) {
+                blocked = Some((ticket, &claim.amount));
+                let turns =
+                    draft.others.holds.values().chain([stored]).filter_map(|hold| Some(hold.wants.as_ref()?.turn));
+                let last = Want { amount: claim.amount.clone(), turn: turns.max().unwrap_or(0).saturating_add(1) };
+                draft.own.wants = want.cloned().or((!draft.others.holds.is_empty()).then_some(last));
+            }
+        }
+        (tickets, blocked.map(|(ticket, _)| ticket))
+    }
+
+    /// Takes out of abandoned holds every resource whose kind has been listed since. Returns whether anything went.
+    fn sweep(&self, context: &Context<impl View>, policy: &Policy, ledger: &mut Ledger) -> bool {
+        let mut swept = false;
+        for (replica, hold, due) in self.mirror.abandoned(context.replica, context.now) {
+            let unlisted = |name: &ResourceName, _| {
+                let mut limits = policy.quota.limits().iter();
+                limits.any(|limit| limit.name == *name && !self.seeds.covers_since(&limit.kind, policy.epoch, due))
+            };
+            let mut rest = Hold { wants: None, ..hold.clone() };
+            rest.names.values_mut().chain([&mut rest.amount]).for_each(|amount| amount.retain(unlisted));
+            rest.names.retain(|_, amount| !amount.is_empty());
+            if self.knows_policy(context.view, policy) && (rest != *hold || rest.is_empty()) {
+                swept = true;
+                ledger.holds.remove(replica);
+                ledger.holds.extend((!rest.is_empty()).then(|| (replica.clone(), rest)));
+            }
+        }
+        swept
+    }
+
+    fn trusts_resource(&self, context: &Context<impl View>, policy: &Policy, name: &ResourceName) -> bool {
+        let mut limits = policy.quota.limits().iter();
+        limits.any(|limit| limit.name == *name && self.trusts(context.view, policy, &limit.kind))
+    }
+}

@@ -1,0 +1,18 @@
+//! The reservation protocol that keeps a quota from being overrun by any number of replicas.
+//!
+//! A [`Desk`] is one replica's side of it: [`Event`]s and the time go in, [`Action`]s come out. Replicas meet only in
+//! the [`Ledger`] of each quota, which they change by compare-and-swap. `docs/guarantee.md` has the argument.
+
+mod account;
+mod desk;
+mod message;
+mod record;
+mod rules;
+#[cfg(test)]
+mod sim;
+mod view;
+
+pub use desk::Desk;
+pub use message::{Action, Claim, Delay, Event, Failure, Outcome, Request, Ticket};
+pub use record::{Hold, Ledger, Stored, Want};
+pub use view::{Policy, View};

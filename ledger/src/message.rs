@@ -1,0 +1,115 @@
+//! What goes into a [`Desk`](crate::Desk), and what comes out.
+
+use std::time::Instant;
+
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Refusal, ResourceList, Uid, Version};
+
+use crate::{Ledger, Stored};
+
+/// Names a request. Tickets must rise in order of arrival, which is the order of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub u64);
+
+/// A create or an update that needs room.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub object: ObjectKey,
+    pub uid: Uid,
+    /// For an update, the version that it replaces.
+    pub replaces: Option<Version>,
+    /// In the order in which refusals are reported.
+    pub claims: Vec<Claim>,
+    pub deadline: Instant,
+}
+
+/// What a request needs of one quota.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub quota: Uid,
+    /// The policy under which the amount was worked out.
+    pub epoch: Epoch,
+    pub amount: ResourceList,
+}
+
+/// The answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Admitted,
+    /// Stored objects fill this quota.
+    Refused(Uid, Refusal),
+    /// It might fit: the client should try again.
+    Delayed(Uid, Delay),
+    /// A quota changed: work the claims out again.
+    Outdated,
+}
+
+/// Why a request that might fit was not admitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delay {
+    /// Requests in flight hold the room.
+    InFlight,
+    /// The cache is behind the ledger, or the ledger cannot be reached.
+    Behind,
+    /// Its namespace already holds its share for objects that have not appeared.
+    Unfair,
+    /// Too many requests are waiting or unsettled.
+    Overloaded,
+}
+
+/// How a call to the API server failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// A write lost the compare-and-swap.
+    Conflict,
+    /// Anything else. A write may have been applied, or may yet be.
+    Unknown,
+}
+
+/// Something that a replica learned. Every [`Action`] but `Answer` must be followed by exactly one result.
+#[derive(Debug)]
+pub enum Event {
+    Request(Ticket, Request),
+    /// The watch showed this object, which the view already reflects. A deletion is shown at its own version.
+    Observed {
+        object: ObjectKey,
+        uid: Uid,
+        version: Version,
+    },
+    /// The cache moved without showing each change: a relist, a bookmark, a change of state.
+    Resynced,
+    /// The spec or the namespaces of a quota changed.
+    PolicyChanged(Uid),
+    /// The watch showed a ledger, or its deletion.
+    LedgerChanged(Uid, Option<Stored>),
+    Read(Uid, Result<Option<Stored>, Failure>),
+    Written(Uid, Result<Version, Failure>),
+    Seeded(Uid, GroupResource, Result<Version, Failure>),
+    Probed(Uid, ObjectKey, Result<Option<(Uid, Version)>, Failure>),
+    /// Due at the interval that [`Desk::tick_interval`](crate::Desk::tick_interval) gives.
+    Tick,
+    /// The replica is shutting down: give back all that can be.
+    Stop,
+}
+
+/// Something that a replica must do.
+#[derive(Debug)]
+pub enum Action {
+    Answer(Ticket, Outcome),
+    /// Read the quota's ledger consistently.
+    Read(Uid),
+    /// Replace the ledger at `base`, or create it if there is none. Never retry this.
+    Write {
+        quota: Uid,
+        base: Option<Version>,
+        ledger: Ledger,
+    },
+    /// Find the highest item version in a consistent list of the quota's namespaces: all of them, or those that
+    /// joined after `since`.
+    Seed {
+        quota: Uid,
+        kind: GroupResource,
+        since: Option<Epoch>,
+    },
+    /// Read this object consistently.
+    Probe(Uid, ObjectKey),
+}

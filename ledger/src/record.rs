@@ -1,0 +1,79 @@
+//! The ledger as it is stored: the spec of a QuotaLedger.
+
+use std::collections::BTreeMap;
+
+use kquota_evaluators::{GroupResource, ResourceList, Version};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ledger {
+    /// The hold of each replica.
+    #[serde(default)]
+    pub holds: BTreeMap<String, Hold>,
+    /// For each kind, the resource version that a cache must have reached to be trusted against this ledger.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub seen: BTreeMap<GroupResource, Version>,
+}
+
+/// Room that one replica may hand out, or has handed out and not yet seen stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hold {
+    /// The room, apart from what is under names.
+    #[serde(default)]
+    pub amount: ResourceList,
+    /// Room for creates of a namespace/name that was taken. Each name counts once, however many replicas list it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub names: BTreeMap<String, ResourceList>,
+    /// Changes with every write by the replica, which shows that it is alive.
+    #[schemars(extend("format" = "int64"))]
+    pub serial: u64,
+    /// What the replica's oldest blocked request is waiting for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wants: Option<Want>,
+}
+
+/// Room that other replicas should give back, and leave alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Want {
+    /// The room that the request needs.
+    pub amount: ResourceList,
+    /// Wants are served in this order.
+    #[schemars(extend("format" = "int64"))]
+    pub turn: u64,
+}
+
+/// A ledger at a resource version.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    pub version: Version,
+    pub ledger: Ledger,
+}
+
+impl Ledger {
+    /// All the room that is held.
+    pub fn reserved(&self) -> ResourceList {
+        let mut total = ResourceList::default();
+        let mut names = BTreeMap::<&str, ResourceList>::new();
+        for hold in self.holds.values() {
+            total.add(&hold.amount);
+            hold.names.iter().for_each(|(name, amount)| names.entry(name).or_default().raise_to(amount));
+        }
+        names.values().for_each(|amount| total.add(amount));
+        total
+    }
+}
+
+impl Hold {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.amount.is_empty() && self.names.is_empty() && self.wants.is_none()
+    }
+}
+
+pub(crate) fn raise(seen: &mut BTreeMap<GroupResource, Version>, kind: &GroupResource, version: Version) {
+    if seen.get(kind).copied().unwrap_or_default() < version {
+        seen.insert(kind.clone(), version);
+    }
+}

@@ -1,0 +1,50 @@
+//! The protocol's times, and the switches with which the simulation shows that each safety rule is needed.
+
+use std::time::Duration;
+
+/// How long after a write was sent its room may be handed out.
+pub(crate) const SPENDABLE: Duration = Duration::from_secs(5);
+/// How long after admission an object may still be stored: the API server's 34 s, and a margin for etcd.
+pub(crate) const STORABLE: Duration = Duration::from_secs(40);
+/// How long another replica's hold must stand unchanged before it is removed.
+pub(crate) const ABANDONED: Duration = Duration::from_secs(50);
+const _: () = assert!(SPENDABLE.as_secs() + STORABLE.as_secs() < ABANDONED.as_secs());
+
+/// A want outlives the request behind it by this much at most, even if its replica dies.
+pub(crate) const WANT_LIFE: Duration = Duration::from_secs(4);
+/// A reservation this old is probably for an object that was never stored.
+pub(crate) const OVERDUE: Duration = Duration::from_secs(2);
+/// Room reserved ahead is given back after this long without a request.
+pub(crate) const IDLE: Duration = Duration::from_secs(2);
+/// How often a hold is brought up to date when nobody is waiting for that.
+pub(crate) const REVIEW: Duration = Duration::from_secs(1);
+/// The pause after a failed call.
+pub(crate) const RETRY: Duration = Duration::from_millis(200);
+
+/// A rule without which a quota can be overrun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    SettleCreatesByUid,
+    SettleUpdatesByVersion,
+    GiveUpBeforeSending,
+    SeedBeforeRemoving,
+    GiveBackOnPolicyChange,
+    SeedOnPolicyChange,
+    WaitForSeen,
+}
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static TAKEN_OUT: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
+}
+
+impl Rule {
+    /// Always, except in this crate's own tests.
+    pub(crate) fn applies(self) -> bool {
+        #[cfg(test)]
+        if TAKEN_OUT.get() == Some(self) {
+            return false;
+        }
+        true
+    }
+}

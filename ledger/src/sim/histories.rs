@@ -1,0 +1,231 @@
+//! Scripted histories. Those that once broke the protocol run twice: with their rule, and to an overrun without it.
+
+use kquota_evaluators::{GroupResource, ObjectKey, Version};
+
+use super::model::{Budget, Change, Object};
+use super::without;
+use super::world::{Time, World};
+use crate::rules::Rule;
+use crate::{Delay, Event, Outcome};
+
+const A: usize = 0;
+const B: usize = 1;
+const C: usize = 2;
+const SOON: Option<Time> = Some(2);
+const LATE: Option<Time> = Some(10_000);
+const NEVER: Option<Time> = None;
+
+fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
+    let members = members.iter().copied().collect();
+    let budget =
+        Budget { uid: "q".into(), quota: Budget::quota(cpu, 10_000, false), members, stamp: (Version(0), Version(0)) };
+    World::new(seed, 3, vec![budget])
+}
+
+fn key(path: &str) -> ObjectKey {
+    let (namespace, name) = path.split_once('/').unwrap_or(("a", path));
+    ObjectKey { kind: GroupResource::PODS, namespace: namespace.into(), name: name.into() }
+}
+
+impl World {
+    /// Sends a create, and lets it be decided.
+    fn pod(&mut self, replica: usize, path: &str, cpu: usize, commit_delay: Option<Time>) -> usize {
+        let id = self.create(replica, key(path), (cpu, false), commit_delay);
+        self.run(100);
+        id
+    }
+
+    fn stall_pods(&mut self, replica: usize, duration: Time) {
+        self.replicas[replica].watch_stalled_until.insert(GroupResource::PODS, self.now + duration);
+    }
+
+    fn reserved_cpu(&self) -> String {
+        self.ledgers[0].as_ref().unwrap().ledger.reserved().amount(&"cpu".into()).to_string()
+    }
+}
+
+fn needs(rule: Rule, cpu: u64, history: impl Fn(&mut World)) {
+    let violation = |checks_coverage| {
+        let mut world = world(0, cpu, &["a"]);
+        world.checks_coverage = checks_coverage;
+        history(&mut world);
+        world.run(20_000);
+        world.violation
+    };
+    assert_eq!(violation(true), None);
+    let broken = without(rule, || violation(false));
+    assert!(broken.as_ref().is_some_and(|what| what.contains("overrun")), "without {rule:?}: {broken:?}");
+}
+
+#[test]
+fn a_late_event_for_an_earlier_object_of_the_same_name_settles_nothing() {
+    needs(Rule::SettleCreatesByUid, 4, |world| {
+        world.stall_pods(A, 1_000);
+        world.pod(A, "q", 2, SOON);
+        world.delete(&key("q"));
+        world.pod(A, "q", 2, LATE);
+        world.run(3_000);
+        world.pod(B, "r", 3, SOON);
+    });
+}
+
+#[test]
+fn an_earlier_status_event_does_not_settle_a_resize() {
+    needs(Rule::SettleUpdatesByVersion, 4, |world| {
+        world.pod(A, "p", 1, SOON);
+        world.stall_pods(A, 1_000);
+        world.store(Change::Put(world.state.objects[&key("p")].clone()));
+        let old = world.state.objects[&key("p")].clone();
+        world.send(A, Object { cpu: 3, ..old.clone() }, Some(old), LATE);
+        world.run(3_000);
+        world.pod(B, "r", 3, SOON);
+    });
+}
+
+#[test]
+fn room_that_is_being_given_back_is_not_spent() {
+    needs(Rule::GiveUpBeforeSending, 16, |world| {
+        world.pod(A, "p", 1, SOON);
+        world.pod(A, "q", 1, SOON);
+        world.replicas[A].reply_delay = 1_500;
+        world.pod(B, "large", 14, LATE);
+        world.pod(A, "r", 1, SOON);
+    });
+}
+
+#[test]
+fn removing_a_dead_hold_stops_a_lagging_replica() {
+    needs(Rule::SeedBeforeRemoving, 4, |world| {
+        world.pod(C, "first", 1, SOON);
+        world.delete(&key("first"));
+        world.run(10_000);
+        world.stall_pods(C, 70_000);
+        world.pod(A, "p", 3, SOON);
+        world.replicas[A].alive = false;
+        world.run(55_000);
+        world.pod(C, "q", 3, SOON);
+    });
+}
+
+#[test]
+fn room_held_under_an_old_policy_is_not_spent() {
+    let lower_hard = |world: &mut World| world.store(Change::Quota(0, Budget::quota(4, 10_000, false)));
+    let join = |world: &mut World| world.store(Change::Membership(0, "b", true));
+    for change in [lower_hard, join] {
+        needs(Rule::GiveBackOnPolicyChange, 16, |world| {
+            world.pod(B, "b/outside", 13, SOON);
+            world.pod(B, "p", 1, SOON);
+            world.pod(B, "q", 1, SOON);
+            change(world);
+            world.run(50);
+            (0..4).for_each(|name| _ = world.pod(B, &format!("late-{name}"), 1, LATE));
+            world.pod(B, "b/late", 1, LATE);
+        });
+    }
+}
+
+#[test]
+fn promise_7_only_stored_objects_cause_a_refusal() {
+    let mut world = world(0, 4, &["a"]);
+    world.pod(A, "slow", 4, LATE);
+    let blocked = world.pod(B, "p", 1, SOON);
+    world.run(11_000);
+    assert!(matches!(world.attempts[blocked].outcome, Some((Outcome::Delayed(_, Delay::InFlight), 3_100..3_150))));
+    let refused = world.pod(B, "p", 1, SOON);
+    assert!(matches!(world.attempts[refused].outcome, Some((Outcome::Refused(..), _))));
+
+    // B's cache shows a full quota, but the ledger shows that the cache is behind.
+    world.stall_pods(B, 10_000);
+    world.delete(&key("slow"));
+    world.run(10);
+    world.pod(A, "small", 1, SOON);
+    world.run(2_000);
+    let behind = world.pod(B, "p", 1, SOON);
+    world.run(3_000);
+    assert!(matches!(world.attempts[behind].outcome, Some((Outcome::Delayed(_, Delay::Behind), _))));
+}
+
+#[test]
+fn a_burst_through_three_replicas_fills_a_quota_exactly() {
+    for seed in 0..20 {
+        let mut world = world(seed, 200, &["a", "b"]);
+        for name in 0..200 {
+            world.create(name % 3, key(&name.to_string()), (1, false), Some(10));
+            world.run(2);
+        }
+        world.run(4_000);
+        assert_eq!((0..200).filter(|id| world.was_admitted(*id)).count(), 200, "seed {seed}");
+        assert_eq!(world.violation, None);
+    }
+}
+
+#[test]
+fn a_large_request_is_not_starved_by_a_trickle_on_another_replica() {
+    for seed in 0..50 {
+        let mut world = world(seed, 20, &["a"]);
+        let mut large = None;
+        for step in 0..200 {
+            // Each small create is in flight when the next is sent, and is deleted soon after it is stored.
+            world.create(B, key(&step.to_string()), (1, false), Some(100));
+            world.delete(&key(&(step - 5).to_string()));
+            if step == 20 {
+                large = Some(world.create(A, key("large"), (16, false), SOON));
+            }
+            world.run(25);
+        }
+        assert!(world.was_admitted(large.unwrap()), "seed {seed}: {:?}", world.attempts[large.unwrap()].outcome);
+    }
+}
+
+#[test]
+fn creates_of_an_existing_name_share_one_room_across_replicas() {
+    let mut world = world(0, 10, &["a", "b"]);
+    world.pod(A, "p", 1, SOON);
+    (0..9).for_each(|attempt| _ = world.pod(attempt % 3, "p", 1, NEVER));
+    world.run(4_000);
+    assert_eq!(world.reserved_cpu(), "1");
+    let rest: Vec<_> = (0..8).map(|name| world.pod(name % 3, &name.to_string(), 1, SOON)).collect();
+    assert!(rest.into_iter().all(|id| world.was_admitted(id)));
+    world.run(40_000);
+    assert_eq!(world.reserved_cpu(), "0");
+}
+
+#[test]
+fn a_namespace_whose_creates_are_never_stored_leaves_half_to_the_others() {
+    let mut world = world(0, 10, &["a", "b"]);
+    (0..30).for_each(|name| _ = world.pod(A, &name.to_string(), 1, NEVER));
+    assert!(matches!(world.attempts[29].outcome, Some((Outcome::Delayed(_, Delay::Unfair), _))));
+    let others: Vec<_> = (0..5).map(|name| world.pod(name % 3, &format!("b/{name}"), 1, SOON)).collect();
+    assert!(others.into_iter().all(|id| world.was_admitted(id)));
+}
+
+#[test]
+fn reserving_ahead_takes_the_write_off_the_busy_path() {
+    let mut world = world(0, 5_000, &["a"]);
+    for name in 0..1_000 {
+        world.create(A, key(&name.to_string()), (1, false), SOON);
+        world.run(6);
+    }
+    world.run(5_000);
+    assert!((0..1_000).all(|id| world.was_admitted(id)));
+    assert!(world.writes < 20, "{} writes", world.writes);
+    world.check_at_rest();
+    assert_eq!(world.violation, None);
+}
+
+#[test]
+fn a_stopping_replica_gives_back_at_once_and_a_killed_one_within_a_minute() {
+    for (killed, wait) in [(false, 100), (true, 52_000)] {
+        let mut world = world(0, 100, &["a"]);
+        world.pod(A, "p", 1, SOON);
+        world.pod(A, "q", 1, SOON);
+        assert_eq!(world.reserved_cpu(), "50");
+        if killed {
+            world.replicas[A].alive = false
+        } else {
+            world.tell(A, Event::Stop)
+        }
+        world.run(wait);
+        assert_eq!(world.reserved_cpu(), "0", "killed: {killed}");
+    }
+}

@@ -1,0 +1,180 @@
+//! Seeded storms of requests and faults.
+//!
+//! `KQUOTA_SEEDS=a..b` picks the seeds. A failure prints its own, and replays exactly.
+
+use kquota_evaluators::{GroupResource, ObjectKey, Refusal, Version};
+use rayon::prelude::*;
+
+use super::model::{Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, Object};
+use super::without;
+use super::world::{DEADLINE, Time, World};
+use crate::rules::Rule;
+use crate::{Event, Outcome};
+
+fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
+    Budget {
+        uid: format!("{}-{index}", rng.u8(..)).as_str().into(),
+        quota: Budget::quota(
+            *rng.choice(&[4, 6, 12, 30]).unwrap(),
+            *rng.choice(&[3, 8, 30]).unwrap(),
+            rng.u8(0..4) == 0,
+        ),
+        members: NAMESPACES.into_iter().filter(|namespace| *namespace == "a" || rng.bool()).collect(),
+        stamp: (Version(0), Version(0)),
+    }
+}
+
+impl World {
+    fn random_replica(&mut self) -> usize {
+        let alive: Vec<_> = (0..self.replicas.len()).filter(|index| self.replicas[*index].alive).collect();
+        self.rng.choice(alive).unwrap()
+    }
+
+    fn random_object(&mut self) -> Option<Object> {
+        self.rng.choice(self.state.objects.values()).cloned()
+    }
+
+    fn commit_delay(&mut self) -> Option<Time> {
+        match self.rng.u8(0..20) {
+            0 => None,
+            1 => Some(self.rng.u64(0..40_000)),
+            2..6 => Some(self.rng.u64(0..3_000)),
+            _ => Some(self.rng.u64(1..10)),
+        }
+    }
+
+    fn client_step(&mut self, names: u8) {
+        let (replica, delay) = (self.random_replica(), self.commit_delay());
+        let size = (self.rng.choice([1, 1, 1, 1, 2, 3, 4]).unwrap(), self.rng.bool());
+        match (self.rng.u8(0..10), self.random_object()) {
+            (0..3, Some(old)) => self.delete(&old.key),
+            (3, Some(old)) => self.store(Change::Put(old)),
+            (4 | 5, Some(old)) => {
+                drop(self.send(replica, Object { cpu: size.0, batch: size.1, ..old.clone() }, Some(old), delay))
+            }
+            _ => {
+                let kind = if self.rng.u8(0..6) == 0 { CONFIG_MAPS } else { GroupResource::PODS };
+                let namespace = self.rng.choice(["a", "a", "b", "c"]).unwrap().into();
+                let name = self.rng.u8(0..names).to_string().into();
+                self.create(replica, ObjectKey { kind, namespace, name }, size, delay);
+            }
+        }
+    }
+
+    fn fault(&mut self, kinds: std::ops::Range<u8>) {
+        let (replica, quota) = (self.random_replica(), self.rng.usize(..self.state.budgets.len()));
+        let until = self.now + self.rng.choice([300, 3_000, 8_000, 70_000]).unwrap();
+        match self.rng.u8(kinds) {
+            0 => {
+                self.replicas[replica].alive = false;
+                self.start_replica();
+            }
+            1 => self.on(replica, 0, move |world| world.tell(replica, Event::Stop)),
+            2 => self.replicas[replica].paused_until = until,
+            3 => {
+                let edited = random_budget(&mut self.rng, quota).quota;
+                self.store(Change::Quota(quota, edited));
+            }
+            4 => {
+                let namespace = self.rng.choice(NAMESPACES).unwrap();
+                self.store(Change::Membership(
+                    quota,
+                    namespace,
+                    !self.state.budgets[quota].members.contains(namespace),
+                ));
+            }
+            _ => {
+                let kind = if self.rng.bool() { GroupResource::PODS } else { self.rng.choice(KINDS).unwrap() };
+                self.replicas[replica].watch_stalled_until.insert(kind, until);
+            }
+        }
+    }
+
+    /// Without faults, requests sent at once through all replicas are each admitted, or refused by a full quota.
+    fn check_nobody_starves(&mut self) {
+        let first = self.attempts.len();
+        for name in 0..6 {
+            let key =
+                ObjectKey { kind: GroupResource::PODS, namespace: "a".into(), name: format!("calm-{name}").into() };
+            let (replica, cpu) = (self.random_replica(), self.rng.usize(1..4));
+            self.create(replica, key, (cpu, true), Some(2));
+        }
+        self.run(DEADLINE + 100);
+        for id in first..self.attempts.len() {
+            let (attempt, state) = (&self.attempts[id], &self.state);
+            let full = |(budget, used): (&Budget, _)| {
+                Refusal::exceeding(&budget.quota, used, &budget.share(&attempt.object)).is_some()
+            };
+            match &attempt.outcome {
+                Some((Outcome::Admitted, _)) => {}
+                Some((Outcome::Refused(..), _)) if state.budgets.iter().zip(&state.used).any(full) => {}
+                outcome => self.fail(format!("request {id} starved: {outcome:?}")),
+            }
+        }
+    }
+}
+
+/// Runs one seed, and returns how many requests were admitted.
+fn storm(seed: u64) -> Result<usize, String> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let budgets = (0..rng.usize(1..=3)).map(|index| random_budget(&mut rng, index)).collect();
+    let mut world = World::new(seed, rng.usize(1..=5), budgets);
+    world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
+    let names = rng.choice([2, 6, 100]).unwrap();
+    // Some storms are mostly about changes of policy.
+    let (faults, one_in) = rng.choice([(0..10, 8), (0..10, 8), (3..6, 5)]).unwrap();
+    for _ in 0..100 {
+        if rng.u8(0..one_in) == 0 {
+            world.fault(faults.clone())
+        } else {
+            world.client_step(names)
+        }
+        world.run(match rng.u8(0..50) {
+            0 => rng.u64(40_000..60_000),
+            1..6 => rng.u64(0..3_000),
+            _ => rng.u64(0..30),
+        });
+    }
+    world.trouble = 0;
+    world.run(250_000);
+    world.check_at_rest();
+    world.check_nobody_starves();
+    let admitted =
+        (0..world.attempts.len()).filter(|id| world.was_admitted(*id) && !world.attempts[*id].claims.is_empty());
+    world.violation.clone().map_or(Ok(admitted.count()), |violation| Err(format!("seed {seed} {violation}")))
+}
+
+#[test]
+fn promise_6_never_over_in_any_storm() {
+    let seeds = std::env::var("KQUOTA_SEEDS").unwrap_or("0..2000".into());
+    let (from, to) = seeds.split_once("..").expect("KQUOTA_SEEDS is a range, such as 0..1000000");
+    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
+    let admitted: Result<usize, String> = seeds.clone().into_par_iter().map(storm).sum();
+    let admitted = admitted.unwrap();
+    println!("seeds {seeds:?}: {admitted} requests admitted, no violation");
+    assert!(admitted >= seeds.count(), "a protocol that admits nothing is safe too");
+}
+
+#[test]
+fn a_storm_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(storm(seed), storm(seed));
+    }
+}
+
+#[test]
+fn the_storms_notice_each_rule_being_taken_out() {
+    let rules = [
+        Rule::SettleCreatesByUid,
+        Rule::SettleUpdatesByVersion,
+        Rule::GiveUpBeforeSending,
+        Rule::SeedBeforeRemoving,
+        Rule::GiveBackOnPolicyChange,
+        Rule::SeedOnPolicyChange,
+        Rule::WaitForSeen,
+    ];
+    for rule in rules {
+        let caught = (0..20_000).into_par_iter().find_map_first(|seed| without(rule, || storm(seed)).err());
+        println!("without {rule:?}: {}", caught.unwrap_or_else(|| panic!("no storm misses {rule:?}")));
+    }
+}

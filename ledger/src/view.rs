@@ -1,0 +1,28 @@
+//! What the protocol reads from a replica's cache.
+
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version};
+
+/// A replica's cache at one instant. For each kind it must reflect every change up to [`View::progress`].
+pub trait View {
+    /// The quota, if it exists and is enforced.
+    fn policy(&self, quota: &Uid) -> Option<Policy<'_>>;
+    /// The quotas that cover a namespace.
+    fn quotas_of(&self, namespace: &str) -> &[Uid];
+    /// How far the cache of a kind has got; `None` unless it is synced.
+    fn progress(&self, kind: &GroupResource) -> Option<Version>;
+    fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)>;
+}
+
+/// An enforced quota as a cache has it.
+#[derive(Clone, Copy)]
+pub struct Policy<'a> {
+    pub quota: &'a Quota,
+    pub used: &'a ResourceList,
+    pub epoch: Epoch,
+    /// A version of the quota object that has this spec.
+    pub quota_version: Version,
+    /// A namespace version by which all its namespaces had joined.
+    pub namespaces_version: Version,
+    /// Whether several namespaces compete for it.
+    pub shared: bool,
+}
