@@ -1,1 +1,19 @@
+//! Accounting: watches feed a cache of converted objects and running totals, and workers report them in status.
 
+pub mod api;
+mod cache;
+mod controller;
+mod convert;
+mod feeds;
+mod handle;
+mod in_tree;
+mod lease;
+mod metrics;
+mod status;
+
+pub use cache::{Cache, Interest, Observation, Reason, Tracked};
+pub use controller::{Controller, Settings};
+pub use convert::{ConvertError, Meta, footprint, quota};
+pub use handle::{Handle, Listener, Notice};
+pub use metrics::{quota_gauges, quota_labels};
+pub use status::{NamespaceUsage, Observer, Report, Status, cluster_quota_crd, weight};

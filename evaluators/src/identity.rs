@@ -39,6 +39,11 @@ impl GroupResource {
         self.0.split_once('.').map_or(&self.0, |(resource, _)| resource)
     }
 
+    /// How the API server words the refusal of an object of this kind.
+    pub fn forbidden(&self, name: &str, reason: impl fmt::Display) -> String {
+        format!("{self} {name:?} is forbidden: {reason}")
+    }
+
     /// Whether an evaluator reads more of this kind than its metadata. Those are all read at version `v1`.
     pub fn has_evaluator(&self) -> bool {
         [Self::PODS, Self::SERVICES, Self::VOLUME_CLAIMS, Self::RESOURCE_CLAIMS].contains(self)

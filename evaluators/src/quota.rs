@@ -5,7 +5,7 @@ use std::fmt;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::scope::Scope;
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Which API type a quota was written as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum QuotaKind {
     ClusterQuota,
     ResourceQuota,
@@ -44,7 +44,7 @@ impl fmt::Display for QuotaKind {
 }
 
 /// Names a quota. When several refuse, the first in this type's order is reported.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QuotaName {
     pub kind: QuotaKind,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -53,6 +53,10 @@ pub struct Stored {
 }
 
 impl Ledger {
+    /// The kind that stores a ledger, in kquota's own namespace and under its quota's UID.
+    pub const KIND: GroupResource = GroupResource::from_static("quotaledgers.kquota.dev");
+    pub const VERSION: &str = "v1alpha1";
+
     /// All the room that is held.
     pub fn reserved(&self) -> ResourceList {
         let mut total = ResourceList::default();

@@ -1,1 +1,21 @@
+//! `kquota serve`: the controller, and the validating webhook that decides through the ledger.
 
+mod admission;
+mod connection;
+mod events;
+mod gate;
+mod ledgers;
+mod metrics;
+mod ops;
+mod registration;
+mod review;
+mod routes;
+mod rules;
+mod serve;
+mod singleton;
+mod tls;
+
+pub use admission::Admission;
+pub use ledgers::ledger_crd;
+pub use serve::{Error, WebhookSettings, serve};
+pub use tls::Certificate;

@@ -10,7 +10,7 @@ use crate::Stored;
 
 pub const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 pub const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
-pub const LEDGERS: GroupResource = GroupResource::from_static("quotaledgers.kquota.dev");
+pub const LEDGERS: GroupResource = crate::Ledger::KIND;
 pub const KINDS: [GroupResource; 5] =
     [GroupResource::PODS, CONFIG_MAPS, GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS, LEDGERS];
 

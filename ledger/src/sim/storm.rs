@@ -50,7 +50,7 @@ impl World {
             (0..3, Some(old)) => self.delete(&old.key),
             (3, Some(old)) => self.store(Change::Put(old)),
             (4 | 5, Some(old)) => {
-                drop(self.send(replica, Object { cpu: size.0, batch: size.1, ..old.clone() }, Some(old), delay))
+                _ = self.send(replica, Object { cpu: size.0, batch: size.1, ..old.clone() }, Some(old), delay)
             }
             _ => {
                 let kind = if self.rng.u8(0..6) == 0 { CONFIG_MAPS } else { GroupResource::PODS };

@@ -1,0 +1,199 @@
+//! Calls to the API server as JSON text, so that each caller decodes only what it keeps.
+
+mod discovery;
+mod list_watch;
+
+use std::time::Duration;
+
+use kquota_evaluators::{GroupResource, QuotaKind, Version};
+use kube::api::{DeleteParams, GetParams, ListParams, PostParams};
+use kube::core::Request;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use discovery::Served;
+pub use list_watch::Update;
+
+/// Bounds the whole objects in memory during a list.
+const PAGE_SIZE: u32 = 250;
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A call that failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Status(Box<kube::core::Status>),
+    #[error("cannot reach the API server: {}", root_cause(.0))]
+    Transport(kube::Error),
+    #[error("the API server did not answer in time")]
+    Timeout,
+    /// It gives the place only: serde's own message can quote the object.
+    #[error("unexpected JSON at column {}", .0.column())]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Request(#[from] kube::core::request::Error),
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Status(status),
+            other => Self::Transport(other),
+        }
+    }
+}
+
+impl Error {
+    /// The HTTP status, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Status(status) = self { Some(status.code) } else { None }
+    }
+}
+
+/// The objects of one kind, or a part of them.
+#[derive(Clone, Debug)]
+pub struct Collection {
+    request: Request,
+    metadata_only: bool,
+    fields: Option<String>,
+}
+
+impl Collection {
+    pub fn new(kind: &GroupResource, version: &str, namespace: Option<&str>) -> Self {
+        let root = if kind.group().is_empty() { "/api".into() } else { format!("/apis/{}", kind.group()) };
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let request = Request::new(format!("{root}/{version}{scope}/{}", kind.resource()));
+        Self { request, metadata_only: false, fields: None }
+    }
+
+    pub fn of_quotas(kind: QuotaKind, namespace: Option<&str>) -> Self {
+        Self::new(&kind.resource(), kind.api_version().rsplit('/').next().unwrap_or_default(), namespace)
+    }
+
+    /// Lists and watches return metadata alone, so that a Secret's data is never even sent.
+    pub fn metadata_only(self, metadata_only: bool) -> Self {
+        Self { metadata_only, ..self }
+    }
+
+    /// Lists and watches return only the object of this name.
+    pub fn named(self, name: &str) -> Self {
+        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self { fields: Some(format!("metadata.name={name}")), ..self }
+    }
+}
+
+/// How a patch is applied.
+#[derive(Clone, Copy)]
+pub enum Patch {
+    Json,
+    Strategic,
+}
+
+/// A client whose calls each have a time limit.
+#[derive(Clone)]
+pub struct Api(kube::Client);
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageMeta {
+    resource_version: Version,
+    r#continue: Option<String>,
+}
+
+impl Api {
+    pub fn new(client: kube::Client) -> Self {
+        Self(client)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, Error> {
+        absent_if_not_found(self.json(from.request.get(name, &GetParams::default())?).await)
+    }
+
+    pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
+        self.written(to.request.create(&post(), serde_json::to_vec(object)?)?).await
+    }
+
+    pub async fn replace(&self, to: &Collection, name: &str, object: &impl Serialize) -> Result<Version, Error> {
+        self.written(to.request.replace(name, &post(), serde_json::to_vec(object)?)?).await
+    }
+
+    /// `target` is a name, or a name and a subresource such as `team/status`.
+    pub async fn patch(
+        &self,
+        to: &Collection,
+        target: &str,
+        how: Patch,
+        patch: &impl Serialize,
+    ) -> Result<Version, Error> {
+        let media = match how {
+            Patch::Json => "application/json-patch+json",
+            Patch::Strategic => "application/strategic-merge-patch+json",
+        };
+        let request = http::Request::patch(format!("{}/{target}?fieldManager=kquota", to.request.url_path));
+        let request = request.header(http::header::CONTENT_TYPE, media).body(serde_json::to_vec(patch)?);
+        self.written(request.map_err(kube::core::request::Error::BuildRequest)?).await
+    }
+
+    pub async fn delete(&self, from: &Collection, name: &str) -> Result<(), Error> {
+        self.text(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
+    }
+
+    /// Reads a consistent list, one page at a time, and returns its version.
+    pub async fn list(&self, from: &Collection, mut each_page: impl FnMut(&[&RawValue])) -> Result<Version, Error> {
+        let mut params = ListParams { field_selector: from.fields.clone(), ..ListParams::default().limit(PAGE_SIZE) };
+        loop {
+            let request =
+                if from.metadata_only { from.request.list_metadata(&params) } else { from.request.list(&params) };
+            let text = self.text(request?, PAGE_TIMEOUT).await?;
+            let page: Page = serde_json::from_str(&text)?;
+            each_page(&page.items.unwrap_or_default());
+            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    /// Every object of a list that decodes as `T`.
+    pub async fn list_all<T: DeserializeOwned>(&self, from: &Collection) -> Result<Vec<T>, Error> {
+        let mut all = Vec::new();
+        self.list(from, |page| all.extend(page.iter().filter_map(|raw| serde_json::from_str(raw.get()).ok()))).await?;
+        Ok(all)
+    }
+
+    async fn written(&self, request: http::Request<Vec<u8>>) -> Result<Version, Error> {
+        Ok(crate::Meta::version_of(&self.json::<Box<RawValue>>(request).await?)?)
+    }
+
+    async fn json<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
+        Ok(serde_json::from_str(&self.text(request, CALL_TIMEOUT).await?)?)
+    }
+
+    async fn text(&self, request: http::Request<Vec<u8>>, limit: Duration) -> Result<String, Error> {
+        Ok(tokio::time::timeout(limit, self.0.request_text(request)).await.map_err(|_| Error::Timeout)??)
+    }
+}
+
+fn post() -> PostParams {
+    PostParams { field_manager: Some("kquota".into()), ..PostParams::default() }
+}
+
+fn absent_if_not_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}

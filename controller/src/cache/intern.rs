@@ -1,0 +1,32 @@
+//! Lets the pods of a workload share one copy of their cost and labels.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+pub struct Interner<T> {
+    values: HashSet<Arc<T>>,
+    /// The size at which unused values are next dropped. Doubling it keeps the cost of that constant per value.
+    sweep_at: usize,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { values: HashSet::new(), sweep_at: 0 }
+    }
+}
+
+impl<T: Eq + Hash> Interner<T> {
+    pub fn share(&mut self, value: T) -> Arc<T> {
+        if let Some(shared) = self.values.get(&value) {
+            return shared.clone();
+        }
+        if self.values.len() >= self.sweep_at {
+            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.sweep_at = (self.values.len() * 2).max(256);
+        }
+        let shared = Arc::new(value);
+        self.values.insert(shared.clone());
+        shared
+    }
+}

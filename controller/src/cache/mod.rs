@@ -1,0 +1,139 @@
+//! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
+
+mod intern;
+mod membership;
+mod objects;
+mod observation;
+mod quotas;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use k8s_openapi::jiff::Timestamp;
+use kquota_evaluators::{Epoch, GroupResource, QuotaKind, Uid, Version};
+use smol_str::SmolStr;
+
+pub(crate) use intern::Interner;
+use membership::{Namespace, SelectorIndex};
+pub(crate) use objects::Object;
+use objects::Objects;
+pub(crate) use observation::Watch;
+pub use observation::{Observation, Reason};
+pub(crate) use quotas::QuotaObject;
+pub use quotas::{Interest, Tracked};
+
+/// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate can change it:
+///
+/// ```
+/// fn read(handle: &kquota_controller::Handle, quota: &kquota_evaluators::Uid) {
+///     let _: Option<&kquota_evaluators::ResourceList> = handle.read().quota(quota).map(|tracked| tracked.used());
+/// }
+/// ```
+///
+/// ```compile_fail,E0596
+/// fn promise_2_the_cache_is_immutable_to_readers(handle: &kquota_controller::Handle, quota: &kquota_evaluators::Uid) {
+///     handle.read().quota(quota).map(|tracked| tracked.used().add(&Default::default()));
+/// }
+/// ```
+///
+/// ```compile_fail,E0596
+/// fn promise_2_a_reader_cannot_borrow_the_cache_mutably(handle: &kquota_controller::Handle) {
+///     let _: &mut kquota_controller::Cache = &mut handle.read();
+/// }
+/// ```
+#[derive(Default)]
+pub struct Cache {
+    /// The watches on namespaces and quotas.
+    policy_watches: BTreeMap<GroupResource, Watch>,
+    kinds: HashMap<GroupResource, Objects>,
+    namespaces: HashMap<SmolStr, Namespace>,
+    quotas: HashMap<Uid, QuotaObject>,
+    tracked: HashMap<Uid, Tracked>,
+    /// The quotas of each namespace, in the order in which refusals are reported.
+    covering: HashMap<SmolStr, Vec<Uid>>,
+    selectors: SelectorIndex,
+    /// Pods being deleted, by when they stop being charged.
+    graces: BTreeSet<(Timestamp, SmolStr, SmolStr)>,
+    /// What the webhook's rules intercept; `None` if there is no webhook.
+    registered: Option<BTreeMap<GroupResource, Interest>>,
+    epoch: Epoch,
+    changes: Changes,
+}
+
+/// What the changes made under one lock affect.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// Quotas whose status may be out of date.
+    pub status: Vec<Uid>,
+    /// Quotas whose spec or namespaces changed.
+    pub policy: Vec<Uid>,
+    /// Whether the set of limited kinds may have changed.
+    pub interests: bool,
+}
+
+impl Cache {
+    pub(crate) fn new(quota_kinds: &[QuotaKind], webhook: bool) -> Self {
+        let watched = quota_kinds.iter().map(|kind| kind.resource()).chain([GroupResource::NAMESPACES]);
+        Self {
+            policy_watches: watched.map(|kind| (kind, Watch::default())).collect(),
+            registered: webhook.then(BTreeMap::new),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Why it is not yet known which quotas apply where, if so.
+    pub fn unready(&self) -> Option<String> {
+        let mut watches = self.policy_watches.iter();
+        watches.find_map(|(kind, watch)| Some(format!("{kind}: {}", watch.observation.reason()?)))
+    }
+
+    /// A limited kind whose first list has not finished, if there is one.
+    pub fn still_listing(&self) -> Option<GroupResource> {
+        self.interests()?.into_keys().find(|kind| self.observation(kind).reason() == Some(&Reason::Listing))
+    }
+
+    /// Whether the objects of a kind are being counted.
+    pub fn observation(&self, kind: &GroupResource) -> &Observation {
+        self.kinds.get(kind).map_or(&Observation::Syncing(Reason::Listing), |objects| &objects.watch.observation)
+    }
+
+    /// The version up to which every change to a kind is reflected here; `None` unless it is synced.
+    pub fn progress(&self, kind: &GroupResource) -> Option<Version> {
+        // ResourceQuotas can be both policy and counted objects, and then two watches follow them.
+        let counted = self.kinds.get(kind).filter(|objects| objects.served.is_some()).map(|objects| &objects.watch);
+        counted.into_iter().chain(self.policy_watches.get(kind)).map(Watch::progress).min().flatten()
+    }
+
+    pub(crate) fn watches(&self) -> BTreeMap<&GroupResource, &Watch> {
+        self.kinds.iter().map(|(kind, objects)| (kind, &objects.watch)).chain(&self.policy_watches).collect()
+    }
+
+    pub(crate) fn advance_policy(&mut self, kind: &GroupResource, version: Version) {
+        self.policy_watches.get_mut(kind).into_iter().for_each(|watch| watch.advance(version));
+    }
+
+    pub(crate) fn observe_policy(&mut self, kind: &GroupResource, observation: Observation) {
+        if self.policy_watches.get_mut(kind).is_some_and(|watch| watch.observe(kind, observation)) {
+            self.changes.interests = true;
+            self.touch_all();
+        }
+    }
+
+    pub(crate) fn register(&mut self, intercepted: BTreeMap<GroupResource, Interest>) {
+        if self.registered.replace(intercepted) != self.registered {
+            self.touch_all();
+        }
+    }
+
+    /// Whether the API server sends the webhook all the requests for `kind` that `interest` needs.
+    pub(crate) fn intercepts(&self, kind: &GroupResource, interest: Interest) -> bool {
+        self.registered.as_ref().is_none_or(|registered| registered.get(kind) >= Some(&interest))
+    }
+
+    pub(crate) fn touch_all(&mut self) {
+        self.changes.status.extend(self.quotas.keys().cloned());
+    }
+}

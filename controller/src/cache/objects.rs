@@ -1,0 +1,137 @@
+//! Counted objects. A change to one moves each matching total by the difference from its previous charge.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kquota_evaluators::{Cost, GroupResource, Labels, ObjectKey, Quota, ResourceList, Uid, Version};
+use smol_str::SmolStr;
+
+use super::{Cache, Observation, Watch};
+use crate::api::Served;
+
+/// What is kept of an object.
+#[derive(Clone)]
+pub struct Object {
+    pub uid: Uid,
+    pub version: Version,
+    pub cost: Arc<Cost>,
+    pub labels: Arc<Labels>,
+    pub charged_until: Option<Timestamp>,
+}
+
+/// The objects of one kind, by namespace and name.
+#[derive(Default)]
+pub struct Objects {
+    pub(super) watch: Watch,
+    pub(super) served: Option<Served>,
+    by_namespace: HashMap<SmolStr, HashMap<SmolStr, Object>>,
+}
+
+impl Cache {
+    /// The UID and version of the object stored under a key.
+    pub fn stored(&self, key: &ObjectKey) -> Option<(&Uid, Version)> {
+        self.object(key).map(|object| (&object.uid, object.version))
+    }
+
+    fn object(&self, key: &ObjectKey) -> Option<&Object> {
+        self.kinds.get(&key.kind)?.by_namespace.get(&key.namespace)?.get(&key.name)
+    }
+
+    pub(crate) fn served(&self, kind: &GroupResource) -> Option<&Served> {
+        self.kinds.get(kind)?.served.as_ref()
+    }
+
+    pub(crate) fn namespaces_with(&self, kind: &GroupResource) -> Vec<SmolStr> {
+        self.kinds.get(kind).into_iter().flat_map(|objects| objects.by_namespace.keys().cloned()).collect()
+    }
+
+    pub(crate) fn names_in(&self, kind: &GroupResource, namespace: &str) -> impl Iterator<Item = &SmolStr> {
+        self.kinds.get(kind).and_then(|objects| objects.by_namespace.get(namespace)).into_iter().flat_map(HashMap::keys)
+    }
+
+    pub(crate) fn serve(&mut self, served: Served) {
+        let objects = self.kinds.entry(served.kind.clone()).or_default();
+        objects.served = Some(served);
+    }
+
+    pub(crate) fn advance(&mut self, kind: &GroupResource, version: Version) {
+        self.kinds.get_mut(kind).into_iter().for_each(|objects| objects.watch.advance(version));
+    }
+
+    pub(crate) fn observe(&mut self, kind: &GroupResource, observation: Observation) {
+        if self.kinds.entry(kind.clone()).or_default().watch.observe(kind, observation) {
+            self.touch_all();
+        }
+    }
+
+    /// Stores an object, or removes it.
+    pub(crate) fn put(&mut self, key: &ObjectKey, new: Option<Object>) {
+        let Some(objects) = self.kinds.get_mut(&key.kind) else { return };
+        let names = objects.by_namespace.entry(key.namespace.clone()).or_default();
+        let old = match new.clone() {
+            Some(new) => names.insert(key.name.clone(), new),
+            None => names.remove(&key.name),
+        };
+        if names.is_empty() {
+            objects.by_namespace.remove(&key.namespace);
+        }
+        let grace =
+            |object: &Option<Object>| Some((object.as_ref()?.charged_until?, key.namespace.clone(), key.name.clone()));
+        grace(&old).into_iter().for_each(|grace| _ = self.graces.remove(&grace));
+        self.graces.extend(grace(&new));
+        if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.cost == new.cost && old.labels == new.labels) {
+            return;
+        }
+        for uid in self.covering.get(&key.namespace).into_iter().flatten() {
+            let Some(tracked) = self.tracked.get_mut(uid) else { continue };
+            let share = |object: &Option<Object>| {
+                object.as_ref().map(|o| tracked.quota().share(&o.cost, &o.labels)).unwrap_or_default()
+            };
+            let (before, after) = (share(&old), share(&new));
+            if before != after {
+                tracked.adjust(&key.namespace, &before, &after);
+                self.changes.status.push(uid.clone());
+            }
+        }
+    }
+
+    /// Drops a kind that no quota limits any more.
+    pub(crate) fn forget(&mut self, kind: &GroupResource) {
+        // A quota that names the kind again may have arrived since that was decided, and counted these objects.
+        for namespace in self.namespaces_with(kind) {
+            for name in self.names_in(kind, &namespace).cloned().collect::<Vec<_>>() {
+                self.put(&ObjectKey { kind: kind.clone(), namespace: namespace.clone(), name }, None);
+            }
+        }
+        self.kinds.remove(kind);
+    }
+
+    pub(crate) fn has_overdue_pods(&self, now: Timestamp) -> bool {
+        self.graces.first().is_some_and(|(until, ..)| now > *until)
+    }
+
+    /// Stops charging the pods whose deletion grace has run out.
+    pub(crate) fn release_overdue_pods(&mut self, now: Timestamp) {
+        while self.has_overdue_pods(now) {
+            let Some((_, namespace, name)) = self.graces.pop_first() else { return };
+            let key = ObjectKey { kind: GroupResource::PODS, namespace, name };
+            if let Some(pod) = self.object(&key).cloned() {
+                self.put(&key, Some(Object { cost: Arc::new(pod.cost.finished()), charged_until: None, ..pod }));
+            }
+        }
+    }
+
+    /// Counts one namespace from scratch.
+    pub(super) fn count(&self, quota: &Quota, namespace: &str) -> ResourceList {
+        let mut used = ResourceList::default();
+        for kind in quota.kinds() {
+            let names = self.kinds.get(&kind).and_then(|objects| objects.by_namespace.get(namespace));
+            names
+                .into_iter()
+                .flat_map(HashMap::values)
+                .for_each(|object| used.add(&quota.share(&object.cost, &object.labels)));
+        }
+        used
+    }
+}

@@ -1,0 +1,115 @@
+//! Whether a kind is being seen, and if not, why.
+
+use std::fmt;
+use std::time::Instant;
+
+use kquota_evaluators::{GroupResource, Version};
+
+use crate::api;
+
+/// The state of one kind. Only `Synced` has a usage: the others are not zero, they are unknown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Observation {
+    Synced,
+    Syncing(Reason),
+    Denied(Reason),
+    Unwatched(Reason),
+}
+
+/// Why a kind is not synced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Listing,
+    Unavailable(String),
+    Forbidden(String),
+    NotServed,
+    NotCountable,
+}
+
+impl Observation {
+    pub(crate) const NAMES: [&str; 4] = ["Synced", "Syncing", "Denied", "Unwatched"];
+
+    pub(crate) fn after(error: &api::Error) -> Self {
+        match error.code() {
+            Some(403) => Self::Denied(Reason::Forbidden(error.to_string())),
+            Some(404) => Self::Unwatched(Reason::NotServed),
+            _ => Self::Syncing(Reason::Unavailable(error.to_string())),
+        }
+    }
+
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::Synced => None,
+            Self::Syncing(reason) | Self::Denied(reason) | Self::Unwatched(reason) => Some(reason),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Synced => "Synced",
+            Self::Syncing(_) => "Syncing",
+            Self::Denied(_) => "Denied",
+            Self::Unwatched(_) => "Unwatched",
+        }
+    }
+}
+
+impl Reason {
+    /// The reason of a condition.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Listing => "Syncing",
+            Self::Unavailable(_) => "Unavailable",
+            Self::Forbidden(_) => "Forbidden",
+            Self::NotServed => "NotServed",
+            Self::NotCountable => "NotCountable",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Listing => "the first list has not finished",
+            Self::Unavailable(message) | Self::Forbidden(message) => message,
+            Self::NotServed => "the cluster does not serve this kind; is its CRD installed?",
+            Self::NotCountable => "this kind is not namespaced, or cannot be watched",
+        })
+    }
+}
+
+/// How far one watch has got.
+pub(crate) struct Watch {
+    pub observation: Observation,
+    pub version: Version,
+    pub heard: Instant,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self { observation: Observation::Syncing(Reason::Listing), version: Version(0), heard: Instant::now() }
+    }
+}
+
+impl Watch {
+    pub fn progress(&self) -> Option<Version> {
+        (self.observation == Observation::Synced).then_some(self.version)
+    }
+
+    pub fn advance(&mut self, version: Version) {
+        (self.version, self.heard) = (version, Instant::now());
+    }
+
+    /// Returns whether the state changed.
+    pub fn observe(&mut self, kind: &GroupResource, observation: Observation) -> bool {
+        if self.observation == observation {
+            return false;
+        }
+        match observation.reason() {
+            None => tracing::info!(%kind, "synced"),
+            Some(reason) => tracing::warn!(%kind, state = observation.name(), %reason, "not synced"),
+        }
+        self.observation = observation;
+        true
+    }
+}

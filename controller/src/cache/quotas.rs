@@ -1,0 +1,168 @@
+//! Quotas and their running totals.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use kquota_evaluators::{Epoch, GroupResource, Quota, QuotaKind, QuotaName, ResourceList, Uid, Version};
+use smol_str::SmolStr;
+
+use super::Cache;
+use crate::Status;
+
+/// A quota as the API server has it.
+pub struct QuotaObject {
+    pub name: QuotaName,
+    pub version: Version,
+    pub generation: Option<i64>,
+    /// The quota, or what is wrong with it.
+    pub spec: Result<Arc<Quota>, String>,
+    pub status: Status,
+}
+
+/// A valid quota with its totals.
+pub struct Tracked {
+    quota: Arc<Quota>,
+    used: ResourceList,
+    pub(super) members: HashMap<SmolStr, Member>,
+    pub(super) epoch: Epoch,
+    quota_version: Version,
+    pub(super) namespaces_version: Version,
+}
+
+pub(super) struct Member {
+    pub joined: Epoch,
+    pub used: ResourceList,
+}
+
+/// Which writes to a kind can change a charge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interest {
+    Spec,
+    /// Some quota selects objects by label, so relabelling does too.
+    SpecAndLabels,
+}
+
+impl Interest {
+    pub(crate) fn of(quota: &Quota) -> Self {
+        if quota.selects_by_label() { Self::SpecAndLabels } else { Self::Spec }
+    }
+}
+
+impl Tracked {
+    pub fn quota(&self) -> &Arc<Quota> {
+        &self.quota
+    }
+
+    /// The total of the cached objects. It is the usage only of kinds that are synced.
+    pub fn used(&self) -> &ResourceList {
+        &self.used
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// A version of the quota object that has this spec.
+    pub fn quota_version(&self) -> Version {
+        self.quota_version
+    }
+
+    /// A namespace version by which all its namespaces had joined.
+    pub fn namespaces_version(&self) -> Version {
+        self.namespaces_version
+    }
+
+    pub fn namespace_count(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &ResourceList)> {
+        self.members.iter().map(|(name, member)| (name, &member.used))
+    }
+
+    pub(crate) fn joined_after(&self, epoch: Option<Epoch>) -> Vec<SmolStr> {
+        self.members.iter().filter(|(_, member)| Some(member.joined) > epoch).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub(super) fn adjust(&mut self, namespace: &str, before: &ResourceList, after: &ResourceList) {
+        for total in self.members.get_mut(namespace).map(|member| &mut member.used).into_iter().chain([&mut self.used])
+        {
+            total.add(after);
+            total.subtract(before);
+        }
+    }
+}
+
+impl Cache {
+    pub fn quota(&self, uid: &Uid) -> Option<&Tracked> {
+        self.tracked.get(uid)
+    }
+
+    /// The quotas that cover a namespace, in the order in which refusals are reported.
+    pub fn quotas_of(&self, namespace: &str) -> &[Uid] {
+        self.covering.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// Every kind that some quota limits; `None` until the quotas are known.
+    pub fn interests(&self) -> Option<BTreeMap<GroupResource, Interest>> {
+        let mut interests = BTreeMap::new();
+        for Tracked { quota, .. } in self.tracked.values() {
+            for kind in quota.kinds() {
+                let interest = interests.entry(kind).or_insert(Interest::Spec);
+                *interest = Interest::of(quota).max(*interest);
+            }
+        }
+        self.unready().is_none().then_some(interests)
+    }
+
+    pub(crate) fn quota_object(&self, uid: &Uid) -> Option<&QuotaObject> {
+        self.quotas.get(uid)
+    }
+
+    pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> impl Iterator<Item = &Uid> {
+        self.quotas.iter().filter(move |(_, object)| object.name.kind == kind).map(|(uid, _)| uid)
+    }
+
+    /// Stores a quota, or removes it. With `after_gap`, it may have changed and changed back unseen.
+    pub(crate) fn put_quota(&mut self, uid: &Uid, new: Option<QuotaObject>, after_gap: bool) {
+        let old = self.quotas.remove(uid);
+        let unchanged = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
+            let gap = after_gap && new.generation.is_none() && old.version != new.version;
+            old.spec == new.spec && old.generation == new.generation && !gap
+        });
+        if !unchanged {
+            self.untrack(uid);
+            if let Some(QuotaObject { spec: Ok(quota), version, .. }) = &new {
+                self.track(uid, quota.clone(), *version);
+            }
+            self.changes.policy.push(uid.clone());
+            self.changes.interests = true;
+        }
+        self.quotas.extend(new.map(|new| (uid.clone(), new)));
+        self.changes.status.push(uid.clone());
+    }
+
+    fn track(&mut self, uid: &Uid, quota: Arc<Quota>, quota_version: Version) {
+        self.epoch.0 += 1;
+        let (used, members, namespaces_version) = Default::default();
+        let tracked =
+            Tracked { quota: quota.clone(), used, members, epoch: self.epoch, quota_version, namespaces_version };
+        self.tracked.insert(uid.clone(), tracked);
+        let covered: Vec<_> = match quota.namespace_selector() {
+            Some(selector) => {
+                self.selectors.insert(selector, uid);
+                let matching = self.namespaces.iter().filter(|(_, namespace)| selector.matches(&namespace.labels));
+                matching.map(|(name, namespace)| (name.clone(), namespace.version)).collect()
+            }
+            None => quota.name().namespace.iter().map(|name| (name.clone(), Version(0))).collect(),
+        };
+        covered.iter().for_each(|(name, version)| self.join(uid, name, *version));
+    }
+
+    fn untrack(&mut self, uid: &Uid) {
+        let Some(tracked) = self.tracked.get(uid) else { return };
+        tracked.quota.namespace_selector().into_iter().for_each(|selector| self.selectors.remove(selector, uid));
+        tracked.joined_after(None).iter().for_each(|namespace| self.leave(uid, namespace));
+        self.tracked.remove(uid);
+    }
+}

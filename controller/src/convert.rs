@@ -1,0 +1,90 @@
+//! From an object's JSON to the small values that kquota keeps.
+
+use k8s_openapi::api::core::v1::ResourceQuotaSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kquota_evaluators::{FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use smol_str::SmolStr;
+
+/// An object that its evaluator cannot read.
+#[derive(Debug, thiserror::Error)]
+pub enum ConvertError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Field(#[from] FieldError),
+}
+
+/// The metadata that kquota reads. Annotations are not among it: one of them can hold a copy of a Secret.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: SmolStr,
+    pub namespace: SmolStr,
+    pub uid: Uid,
+    pub labels: Labels,
+    pub(crate) generation: Option<i64>,
+    resource_version: SmolStr,
+    owner_references: Option<Vec<OwnerReference>>,
+}
+
+#[derive(Deserialize)]
+struct WithMeta<T> {
+    metadata: T,
+}
+
+#[derive(Deserialize)]
+struct WithSpec<T> {
+    spec: T,
+}
+
+impl Meta {
+    pub fn of(object: &RawValue) -> serde_json::Result<Self> {
+        serde_json::from_str(object.get()).map(|object: WithMeta<Self>| object.metadata)
+    }
+
+    /// Reads the version alone, so that a watch gets past an object whatever else is wrong with it.
+    pub(crate) fn version_of(object: &RawValue) -> serde_json::Result<Version> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Versioned {
+            resource_version: Version,
+        }
+        serde_json::from_str(object.get()).map(|object: WithMeta<Versioned>| object.metadata.resource_version)
+    }
+
+    /// `None` for an object that has not been stored.
+    pub fn version(&self) -> Option<Version> {
+        self.resource_version.parse().ok().map(Version)
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        Owner::of(self.owner_references.as_deref()?, &self.labels)
+    }
+}
+
+/// Evaluates an object of any kind.
+pub fn footprint(kind: &GroupResource, meta: &Meta, object: &RawValue) -> Result<Footprint, ConvertError> {
+    let text = object.get();
+    Ok(match kind {
+        kind if *kind == GroupResource::PODS => cost::pod(&serde_json::from_str(text)?)?,
+        kind if *kind == GroupResource::SERVICES => cost::service(&serde_json::from_str(text)?),
+        kind if *kind == GroupResource::VOLUME_CLAIMS => cost::volume_claim(&serde_json::from_str(text)?)?,
+        kind if *kind == GroupResource::RESOURCE_CLAIMS => cost::resource_claim(&serde_json::from_str(text)?),
+        kind => cost::counted(kind.clone(), meta.labels.clone()),
+    })
+}
+
+/// Reads a quota of either kind.
+pub fn quota(kind: QuotaKind, meta: &Meta, object: &RawValue) -> Result<Quota, ConvertError> {
+    Ok(match kind {
+        QuotaKind::ClusterQuota => {
+            Quota::from_cluster_quota(&meta.name, &serde_json::from_str::<WithSpec<_>>(object.get())?.spec)?
+        }
+        QuotaKind::ResourceQuota => {
+            let object: WithSpec<Option<ResourceQuotaSpec>> = serde_json::from_str(object.get())?;
+            Quota::from_resource_quota(&meta.namespace, &meta.name, &object.spec.unwrap_or_default())?
+        }
+    })
+}

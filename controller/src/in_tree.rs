@@ -1,0 +1,47 @@
+//! Notices that the in-tree quota controller is still running, which would overwrite kquota's status.
+//!
+//! No API says which controllers run. So the leader creates a ResourceQuota that kquota ignores, and sees whether
+//! anything fills in its status.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use kquota_evaluators::QuotaKind;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::api::{self, Collection};
+use crate::{Handle, Meta, Settings, Status};
+
+const PROBE: &str = "kquota-in-tree-probe";
+const WAIT: Duration = Duration::from_secs(3);
+
+pub fn is_probe(settings: &Settings, quota: &Meta) -> bool {
+    quota.name == PROBE && quota.namespace == settings.namespace
+}
+
+pub async fn warn_if_running(handle: Handle) -> Infallible {
+    let _ = handle.leading().wait_for(|leading| *leading).await;
+    match is_running(&handle).await {
+        Ok(false) => {}
+        Ok(true) => tracing::warn!(
+            "the in-tree resourcequota controller is still running; turn it off in kube-controller-manager, \
+             or drop --resource-quotas and use ClusterQuota"
+        ),
+        Err(error) => tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is running"),
+    }
+    std::future::pending().await
+}
+
+async fn is_running(handle: &Handle) -> Result<bool, api::Error> {
+    let (api, quotas) =
+        (handle.api(), Collection::of_quotas(QuotaKind::ResourceQuota, Some(&handle.settings().namespace)));
+    let probe = json!({"metadata": {"name": PROBE}, "spec": {"hard": {"count/probes.kquota.dev": "1"}}});
+    // One may be left from a replica that was killed.
+    let _ = api.delete(&quotas, PROBE).await;
+    api.create(&quotas, &probe).await?;
+    tokio::time::sleep(WAIT).await;
+    let stored: Option<Box<RawValue>> = api.get(&quotas, PROBE).await?;
+    api.delete(&quotas, PROBE).await?;
+    Ok(stored.is_some_and(|quota| !Status::of(&quota).hard.is_empty()))
+}

@@ -1,0 +1,65 @@
+//! The latest report of each quota, for observers that must not hold anyone up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kquota_evaluators::Uid;
+use tokio::sync::watch;
+
+use super::Report;
+
+type Reports = BTreeMap<Uid, Arc<Report>>;
+
+#[derive(Default)]
+pub struct Board(watch::Sender<Reports>);
+
+impl Board {
+    pub fn publish(&self, quota: Uid, report: Arc<Report>) {
+        self.0.send_if_modified(|reports| reports.insert(quota, report.clone()) != Some(report));
+    }
+
+    pub fn remove(&self, quota: &Uid) {
+        self.0.send_if_modified(|reports| reports.remove(quota).is_some());
+    }
+
+    pub fn observer(&self) -> Observer {
+        Observer(self.0.subscribe())
+    }
+}
+
+/// Reads the latest reports. It hands out copies, so no observer can hold a lock, and nothing queues for a slow one.
+pub struct Observer(watch::Receiver<Reports>);
+
+impl Observer {
+    pub fn snapshot(&self) -> BTreeMap<Uid, Arc<Report>> {
+        self.0.borrow().clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kquota_evaluators::{QuotaKind, QuotaName};
+
+    use super::*;
+    use crate::Status;
+
+    fn report(count: u32) -> Arc<Report> {
+        let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: "team".into() };
+        Arc::new(Report { name, status: Status { namespace_count: Some(count), ..Status::default() } })
+    }
+
+    /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.
+    #[test]
+    fn promise_4_a_stalled_observer_delays_nobody_and_then_reads_the_latest_value() {
+        let (board, uid) = (Board::default(), Uid::from("u"));
+        board.publish(uid.clone(), report(0));
+        let (stalled, lively) = (board.observer(), board.observer());
+        let kept = stalled.snapshot();
+        for count in 1..=10_000 {
+            board.publish(uid.clone(), report(count));
+            assert_eq!(lively.snapshot()[&uid], report(count));
+        }
+        assert_eq!(kept[&uid], report(0));
+        assert_eq!(stalled.snapshot()[&uid], report(10_000));
+    }
+}

@@ -1,0 +1,63 @@
+//! Status is a report. Workers work it out from the cache and publish it; admission never reads it.
+
+mod board;
+mod queue;
+mod report;
+mod schema;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kquota_evaluators::Uid;
+use serde_json::json;
+
+pub(crate) use board::Board;
+pub use board::Observer;
+pub(crate) use queue::Queue;
+use queue::Then;
+pub use report::{Report, weight};
+pub use schema::{NamespaceUsage, Status, cluster_quota_crd};
+
+use crate::Handle;
+use crate::api::{Collection, Patch};
+
+/// Changes to a quota's usage within this time of a write share the next one.
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
+/// The same, when nothing had to be written.
+const REPORT_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) async fn run_workers(handle: Handle) -> Infallible {
+    handle.0.queue.work(handle.settings().workers, |quota| report(&handle, quota)).await
+}
+
+async fn report(handle: &Handle, uid: Uid) -> Then {
+    let (report, stale) = {
+        let cache = handle.read();
+        let Some(object) = cache.quota_object(&uid) else {
+            handle.0.board.remove(&uid);
+            return Then::Forget;
+        };
+        if cache.unready().is_some() {
+            return Then::Rest(Duration::ZERO);
+        }
+        let report = Arc::new(Report::new(&cache, &uid, object, Timestamp::now()));
+        (report.clone(), report.status != object.status)
+    };
+    handle.0.board.publish(uid.clone(), report.clone());
+    if !stale || !*handle.0.leading.borrow() {
+        return Then::Rest(REPORT_INTERVAL);
+    }
+    let Report { name, status } = &*report;
+    let patch = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
+    let (quotas, target) =
+        (Collection::of_quotas(name.kind, name.namespace.as_deref()), format!("{}/status", name.name));
+    match handle.api().patch(&quotas, &target, Patch::Json, &patch).await {
+        Ok(_) => Then::Rest(WRITE_INTERVAL),
+        Err(error) => {
+            tracing::warn!(quota = %name, %error, "cannot write status");
+            Then::Retry(WRITE_INTERVAL)
+        }
+    }
+}

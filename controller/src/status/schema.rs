@@ -1,0 +1,79 @@
+//! The stored form of status, and the ClusterQuota CRD.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kquota_evaluators::{ClusterQuotaSpec, ResourceList};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// The usage of a quota as last counted. It is a report: admission does not read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The limits that were in force.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub hard: ResourceList,
+    /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub used: ResourceList,
+    /// The resource nearest to its limit, as text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fullest: Option<String>,
+    /// How many namespaces the selector matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "int32"))]
+    pub namespace_count: Option<u32>,
+    /// The 100 namespaces that use the largest part of any limit, largest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<NamespaceUsage>,
+    /// The generation of the spec that this describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: every resource is counted and enforced. Exceeded: usage is above a limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// One namespace's part of a ClusterQuota.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespaceUsage {
+    /// The namespace.
+    pub name: String,
+    /// What its objects use.
+    pub used: ResourceList,
+}
+
+impl Status {
+    /// The status of a stored quota; empty if it has none that can be read.
+    pub fn of(quota: &RawValue) -> Self {
+        #[derive(Deserialize)]
+        struct WithStatus {
+            status: Status,
+        }
+        serde_json::from_str(quota.get()).map(|quota: WithStatus| quota.status).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "kquota.dev", version = "v1alpha1", kind = "ClusterQuota", shortname = "cquota", status = "Status")]
+#[kube(doc = "A resource budget shared by the namespaces that it selects.")]
+#[kube(printcolumn = r#"{"name": "Enforcement", "type": "string", "jsonPath": ".spec.enforcement"}"#)]
+#[kube(printcolumn = r#"{"name": "Namespaces", "type": "integer", "jsonPath": ".status.namespaceCount"}"#)]
+#[kube(printcolumn = r#"{"name": "Fullest", "type": "string", "jsonPath": ".status.fullest"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Exceeded", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Exceeded')].status"}"#
+)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[serde(transparent)]
+struct Spec(ClusterQuotaSpec);
+
+/// The ClusterQuota CRD, generated from the Rust types.
+pub fn cluster_quota_crd() -> CustomResourceDefinition {
+    ClusterQuota::crd()
+}

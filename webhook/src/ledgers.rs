@@ -1,0 +1,169 @@
+//! QuotaLedger objects: reading, writing, watching, and deleting those whose quota is gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kquota_controller::api::{self, Collection, Patch, Update};
+use kquota_controller::{Handle, Meta};
+use kquota_evaluators::{QuotaKind, QuotaName, Uid, Version};
+use kquota_ledger::{Event, Ledger, Stored};
+use kube::{CustomResource, CustomResourceExt};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::Admission;
+use crate::ops::Readiness;
+
+/// Names the ledger's quota, as JSON.
+const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
+const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "kquota.dev", version = "v1alpha1", kind = "QuotaLedger", namespaced)]
+#[kube(doc = "The room that kquota's replicas hold in one quota, named by the quota's UID. Do not edit or delete it.")]
+#[kube(printcolumn = r#"{"name": "Quota", "type": "string", "jsonPath": ".metadata.annotations.kquota\\.dev/quota"}"#)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[serde(transparent)]
+struct Spec(Ledger);
+
+/// The QuotaLedger CRD, generated from the Rust types.
+pub fn ledger_crd() -> CustomResourceDefinition {
+    QuotaLedger::crd()
+}
+
+#[derive(Deserialize)]
+struct Object {
+    metadata: Header,
+    spec: Ledger,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    name: Uid,
+    resource_version: Version,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
+}
+
+impl From<Object> for Stored {
+    fn from(object: Object) -> Self {
+        Self { version: object.metadata.resource_version, ledger: object.spec }
+    }
+}
+
+fn collection(handle: &Handle) -> Collection {
+    Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&handle.settings().namespace))
+}
+
+pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<Stored>, api::Error> {
+    Ok(handle.api().get::<Object>(&collection(handle), quota.as_str()).await?.map(Stored::from))
+}
+
+/// A compare-and-swap on `base`, or a create. `None` if there is no quota left to create it for.
+pub async fn write(
+    handle: &Handle,
+    quota: &Uid,
+    base: Option<Version>,
+    ledger: &Ledger,
+) -> Result<Option<Version>, api::Error> {
+    if let Some(base) = base {
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": base},
+            {"op": "add", "path": "/spec", "value": ledger},
+        ]);
+        return handle.api().patch(&collection(handle), quota.as_str(), Patch::Json, &patch).await.map(Some);
+    }
+    let Some(name) = handle.read().quota(quota).map(|tracked| tracked.quota().name().clone()) else { return Ok(None) };
+    let mut metadata = json!({"name": quota, "annotations": {QUOTA_ANNOTATION: serde_json::to_string(&name)?}});
+    // An owner in another namespace counts as absent, and the garbage collector would delete a live ledger.
+    if let QuotaName { kind: kind @ QuotaKind::ClusterQuota, name, .. } = name {
+        metadata["ownerReferences"] =
+            json!([{"apiVersion": kind.api_version(), "kind": kind, "name": name, "uid": quota}]);
+    }
+    let object =
+        json!({"apiVersion": "kquota.dev/v1alpha1", "kind": "QuotaLedger", "metadata": metadata, "spec": ledger});
+    handle.api().create(&collection(handle), &object).await.map(Some)
+}
+
+/// Shows every ledger to the gate, which is how a replica learns of wants and of abandoned holds.
+pub async fn follow(handle: Handle, admission: Arc<Admission>, readiness: Readiness) -> Infallible {
+    let known = Mutex::new(BTreeMap::<Uid, Option<QuotaName>>::new());
+    let mut unlisted = BTreeSet::new();
+    let changed = |quota: Uid, object: Option<Object>| {
+        match &object {
+            Some(Object { metadata, .. }) => {
+                let name = || serde_json::from_str(metadata.annotations.get(QUOTA_ANNOTATION)?).ok();
+                known.lock().entry(quota.clone()).or_insert_with(name);
+            }
+            None => _ = known.lock().remove(&quota),
+        }
+        admission.metrics.set_reserved(&quota, object.as_ref().map(|object| object.spec.reserved()));
+        admission.gate.tell(Event::LedgerChanged(quota, object.map(Stored::from)));
+    };
+    let sink = |update: Update| match update {
+        Update::Listing => unlisted = known.lock().keys().cloned().collect(),
+        Update::Item(raw) | Update::Put(raw, _) | Update::Deleted(raw, _) => match parse(raw) {
+            Some(object) => {
+                unlisted.remove(&object.metadata.name);
+                changed(object.metadata.name.clone(), (!matches!(update, Update::Deleted(..))).then_some(object));
+            }
+            None => tracing::warn!(ledger = %Meta::of(raw).unwrap_or_default().name, "a ledger is malformed"),
+        },
+        Update::Listed(_) => {
+            std::mem::take(&mut unlisted).into_iter().for_each(|quota| changed(quota, None));
+            readiness.set(None);
+        }
+        Update::Bookmark(_) => {}
+        Update::Failed(error) => readiness.set(Some(format!("{}: {error}", Ledger::KIND))),
+    };
+    let ledgers = collection(&handle);
+    tokio::select! {
+        never = handle.api().follow(&ledgers, sink) => never,
+        never = collect(&handle, &known) => never,
+    }
+}
+
+fn parse(raw: &RawValue) -> Option<Object> {
+    serde_json::from_str(raw.get()).ok()
+}
+
+async fn collect(handle: &Handle, known: &Mutex<BTreeMap<Uid, Option<QuotaName>>>) -> Infallible {
+    loop {
+        tokio::time::sleep(COLLECT_INTERVAL).await;
+        if !*handle.leading().borrow() || handle.read().unready().is_some() {
+            continue;
+        }
+        let orphans: Vec<_> = (known.lock().iter())
+            .filter_map(|(uid, name)| Some((uid, name.as_ref()?)))
+            .filter(|(uid, name)| {
+                handle.settings().quota_kinds().contains(&name.kind) && handle.read().quota(uid).is_none()
+            })
+            .map(|(uid, name)| (uid.clone(), name.clone()))
+            .collect();
+        for (uid, name) in orphans {
+            if let Err(error) = delete_if_orphaned(handle, &uid, &name).await {
+                tracing::warn!(quota = %name, %error, "cannot delete the ledger of a deleted quota");
+            }
+        }
+    }
+}
+
+/// The cache may be behind, so only a consistent read shows that the quota is gone.
+async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Result<(), api::Error> {
+    let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref()).metadata_only(true).named(&name.name);
+    let found: Vec<Box<RawValue>> = handle.api().list_all(&quotas).await?;
+    if found.iter().any(|quota| Meta::of(quota).map_or(true, |meta| meta.uid == *uid)) {
+        return Ok(());
+    }
+    match handle.api().delete(&collection(handle), uid.as_str()).await {
+        Err(error) if error.code() == Some(404) => Ok(()),
+        result => result,
+    }
+}

@@ -1,0 +1,205 @@
+//! Starts every part of a replica, and stops them in the order that fails no request.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Uri;
+use kquota_controller::api::{Api, Collection};
+use kquota_controller::{Controller, Handle, Listener, Settings};
+use kquota_evaluators::GroupResource;
+use kquota_ledger::Event;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::{JoinError, JoinHandle, JoinSet};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::connection::Server;
+use crate::ops::Ops;
+use crate::registration::Registration;
+use crate::singleton::lost_race_is_fine;
+use crate::tls::{self, Certificate, Serving, SharedCertificate};
+use crate::{Admission, ledgers, routes};
+
+/// The Service that `manifests/` puts in front of the replicas.
+const SERVICE: &str = "kquota";
+/// How long a stopping replica waits to see what it admitted. Other replicas remove what it still holds after that.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How the webhook is served.
+#[derive(Clone, Debug)]
+pub struct WebhookSettings {
+    pub listen: SocketAddr,
+    /// Where the API server reaches kquota, if not through its Service.
+    pub advertise_url: Option<Uri>,
+    pub certificate: Certificate,
+    /// If set, clients must present a certificate that one of these signed.
+    pub client_ca: Option<PathBuf>,
+    /// How long to go on serving after being told to stop, while traffic moves to other replicas.
+    pub shutdown_delay: Duration,
+}
+
+/// Why a replica could not start, or had to end.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] std::io::Error),
+    #[error("cannot use {0}")]
+    Tls(&'static str, #[source] tls::Failure),
+    #[error("a task of the server died")]
+    Task(#[from] JoinError),
+}
+
+/// Runs one replica until `stop`.
+pub async fn serve(
+    api: Api,
+    settings: Settings,
+    ops_listen: SocketAddr,
+    webhook: Option<WebhookSettings>,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let mut registry = Registry::with_prefix("kquota");
+    registry.register("build", "The version of kquota", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    let controller = Controller::new(api, settings, &mut registry);
+    let handle = controller.handle();
+    let (mut ops, mut tasks) = (Ops::new(handle.clone(), registry), JoinSet::new());
+    let running = ops.need(None);
+    let ops_listener = listen(ops_listen).await?;
+    let webhook = match webhook {
+        Some(settings) => Some(Webhook::start(&handle, settings, &mut ops, &mut tasks).await?),
+        None => None,
+    };
+    tasks.spawn(async move {
+        let _ = axum::serve(ops_listener, ops.router()).await;
+        std::future::pending().await
+    });
+    tasks.spawn(ensure_namespace(handle.clone()));
+
+    let stop_controller = CancellationToken::new();
+    let listener = webhook.as_ref().map(|webhook| webhook.admission.clone() as Arc<dyn Listener>);
+    let mut controller = tokio::spawn(controller.run(listener, stop_controller.clone()));
+    tracing::info!(replica = handle.settings().replica, version = env!("CARGO_PKG_VERSION"), "started");
+    tokio::select! {
+        () = stop => {}
+        ended = &mut controller => return Ok(ended??),
+        Some(ended) = tasks.join_next() => match ended? {},
+    }
+
+    running.set(Some("shutting down".into()));
+    if let Some(webhook) = webhook {
+        webhook.stop().await?;
+    }
+    stop_controller.cancel();
+    controller.await??;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+struct Webhook {
+    admission: Arc<Admission>,
+    server: JoinHandle<()>,
+    draining: CancellationToken,
+    closing: CancellationToken,
+    shutdown_delay: Duration,
+}
+
+impl Webhook {
+    async fn start(
+        handle: &Handle,
+        settings: WebhookSettings,
+        ops: &mut Ops,
+        tasks: &mut JoinSet<Infallible>,
+    ) -> Result<Self, Error> {
+        let serving = Arc::new(Serving::default());
+        let config = tls::server_config(serving.clone(), settings.client_ca.as_deref());
+        let config = config.map_err(|error| Error::Tls("--client-ca", error))?;
+        let listener = listen(settings.listen).await?;
+        let ((wanted, wanted_changes), (trusted, trusted_changes)) =
+            (watch::channel(None), watch::channel(String::new()));
+        match settings.certificate {
+            Certificate::Files { certificate, key } => {
+                let loaded = tls::load_files(&serving, &certificate, &key).await;
+                loaded.map_err(|error| Error::Tls("--tls-cert-file with --tls-key-file", error))?;
+                tasks.spawn(tls::reload_files(serving, certificate, key));
+            }
+            Certificate::Own { lifetime } => {
+                let host = settings
+                    .advertise_url
+                    .as_ref()
+                    .and_then(Uri::host)
+                    .map(|host| host.trim_matches(['[', ']']).into());
+                let names =
+                    host.into_iter().chain([format!("{SERVICE}.{}.svc", handle.settings().namespace)]).collect();
+                let (handle, readiness) = (handle.clone(), ops.need(Some("no certificate yet")));
+                tasks.spawn(
+                    SharedCertificate { handle, names, lifetime, serving, wanted, trusted: trusted_changes, readiness }
+                        .run(),
+                );
+            }
+        }
+        let url = settings.advertise_url.map(|url| match url.path() {
+            "/" => format!("{}{}", url.to_string().trim_end_matches('/'), routes::PATH),
+            _ => url.to_string(),
+        });
+        let readiness = ops.need(Some("the webhook is not registered yet"));
+        tasks.spawn(Registration { handle: handle.clone(), url, wanted: wanted_changes, trusted, readiness }.run());
+
+        let admission = Admission::new(handle.clone(), &mut ops.registry);
+        tasks.spawn(ledgers::follow(handle.clone(), admission.clone(), ops.need(Some("the ledgers are not read yet"))));
+        tasks.spawn(admission.gate.clone().keep_time());
+        let (draining, closing) = (CancellationToken::new(), CancellationToken::new());
+        let server = Server {
+            tls: Arc::new(config).into(),
+            router: admission.router(),
+            draining: draining.clone(),
+            closing: closing.clone(),
+        };
+        Ok(Self {
+            admission,
+            server: tokio::spawn(server.run(listener)),
+            draining,
+            closing,
+            shutdown_delay: settings.shutdown_delay,
+        })
+    }
+
+    /// Finishes what is in flight, settles, and gives back.
+    async fn stop(self) -> Result<(), JoinError> {
+        self.admission.gate.tell(Event::Stop);
+        self.draining.cancel();
+        sleep(self.shutdown_delay).await;
+        self.closing.cancel();
+        self.server.await?;
+        if timeout(SETTLE_TIMEOUT, self.admission.gate.drained()).await.is_err() {
+            tracing::warn!("some admitted objects were not seen stored; their room will be free within a minute");
+        }
+        Ok(())
+    }
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+    TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))
+}
+
+/// Outside the cluster, nothing has created the namespace that holds the Lease, the Secret and the ledgers.
+async fn ensure_namespace(handle: Handle) -> Infallible {
+    let (name, namespaces) = (&handle.settings().namespace, Collection::new(&GroupResource::NAMESPACES, "v1", None));
+    loop {
+        let result = match handle.fetch_namespace(name).await {
+            Ok(false) => handle.api().create(&namespaces, &json!({"metadata": {"name": name}})).await.map(drop),
+            found => found.map(drop),
+        };
+        match lost_race_is_fine(result) {
+            Ok(()) => return std::future::pending().await,
+            Err(error) => tracing::warn!(namespace = name, error, "cannot find or create kquota's namespace"),
+        }
+        sleep(Duration::from_secs(2)).await;
+    }
+}

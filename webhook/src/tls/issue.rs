@@ -1,0 +1,66 @@
+//! Self-signed certificates, and their form in the Secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::jiff::Timestamp;
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
+use serde::{Deserialize, Serialize};
+
+use super::Failure;
+
+/// A certificate is valid from this long before it is made, in case the API server's clock is behind.
+const BACKDATING: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Issued {
+    pub certificate: String,
+    pub key: String,
+    pub terms: Terms,
+}
+
+/// What a certificate says, kept beside it so that nothing has to parse X.509.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    pub names: BTreeSet<String>,
+    /// In seconds since 1970.
+    pub renew_after: i64,
+    pub not_after: i64,
+}
+
+impl Issued {
+    /// P-256 keeps handshakes cheap, and the API server makes many under load.
+    pub fn new(names: BTreeSet<String>, lifetime: Duration, now: Timestamp) -> Result<Self, Failure> {
+        let (renew_after, not_after) = (now.checked_add(lifetime * 2 / 3)?, now.checked_add(lifetime)?);
+        let date = |time: Timestamp| rcgen::date_time_ymd(1970, 1, 1) + time.as_duration().unsigned_abs();
+        let mut params = CertificateParams::new(Vec::from_iter(names.clone()))?;
+        (params.not_before, params.not_after) = (date(now.checked_sub(BACKDATING)?), date(not_after));
+        params.distinguished_name.push(DnType::CommonName, format!("kquota@{}", now.as_millisecond()));
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let key = KeyPair::generate()?;
+        let terms = Terms { names, renew_after: renew_after.as_second(), not_after: not_after.as_second() };
+        Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem(), terms })
+    }
+
+    /// Reads `<slot>.crt`, `<slot>.key` and `<slot>.json`.
+    pub fn read(data: &BTreeMap<String, ByteString>, slot: &str) -> Option<Self> {
+        let text = |extension: &str| String::from_utf8(data.get(&format!("{slot}.{extension}"))?.0.clone()).ok();
+        Some(Self { certificate: text("crt")?, key: text("key")?, terms: serde_json::from_str(&text("json")?).ok()? })
+    }
+
+    pub fn write(&self, data: &mut BTreeMap<String, ByteString>, slot: &str) -> Result<(), Failure> {
+        let parts = [
+            ("crt", self.certificate.clone()),
+            ("key", self.key.clone()),
+            ("json", serde_json::to_string(&self.terms)?),
+        ];
+        data.extend(parts.map(|(extension, text)| (format!("{slot}.{extension}"), ByteString(text.into_bytes()))));
+        Ok(())
+    }
+
+    pub fn is_good_for(&self, names: &BTreeSet<String>, now: Timestamp) -> bool {
+        self.terms.names.is_superset(names) && now.as_second() < self.terms.not_after
+    }
+}
