@@ -1,1 +1,29 @@
+//! `kquota check`: what a cluster's quotas would make of a set of manifests.
+//!
+//! Manifests are read ([`Input`]), given the cluster's defaults, expanded into pods, and applied to a model of the
+//! quotas. One [`Report`] comes out, and each [`Format`] renders it.
 
+mod check;
+mod cluster;
+mod findings;
+mod fingerprint;
+mod input;
+mod kinds;
+mod live;
+mod manifest;
+mod needs;
+mod plan;
+mod policy;
+mod render;
+mod report;
+mod rollout;
+mod sizing;
+mod workload;
+mod yaml;
+
+pub use check::{Baseline, Options, check};
+pub use input::Input;
+pub use live::{LiveObject, Snapshot, Wanted};
+pub use render::{Format, annotation, printable, table};
+pub use report::{FailOn, Finding, Level, Report, Severity};
+pub use yaml::to_yaml;

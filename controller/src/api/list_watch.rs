@@ -71,7 +71,10 @@ impl Api {
             };
             match result {
                 Ok(()) => failing_since = None,
-                Err(error) if error.code() == Some(410) => version = None,
+                Err(error) if error.code() == Some(410) => {
+                    tracing::info!(path = from.request.url_path, "the watch expired; listing again");
+                    version = None;
+                }
                 Err(error) if !listed || matches!(error.code(), Some(403..=405)) => return error,
                 Err(error) if failing_since.get_or_insert(began).elapsed() > PATIENCE => return error,
                 Err(error) => tracing::debug!(%error, path = from.request.url_path, "watch interrupted"),
@@ -87,7 +90,7 @@ impl Api {
         version: &mut Version,
         sink: &mut impl FnMut(Update),
     ) -> Result<(), Error> {
-        let params = WatchParams { field_selector: from.fields.clone(), ..WatchParams::default() };
+        let params = WatchParams { field_selector: from.fields(), ..WatchParams::default() };
         let (request, since) = (&from.request, version.0.to_string());
         let request =
             if from.metadata_only { request.watch_metadata(&params, &since) } else { request.watch(&params, &since) };

@@ -61,7 +61,7 @@ impl Error {
 pub struct Collection {
     request: Request,
     metadata_only: bool,
-    fields: Option<String>,
+    name: Option<String>,
 }
 
 impl Collection {
@@ -69,7 +69,7 @@ impl Collection {
         let root = if kind.group().is_empty() { "/api".into() } else { format!("/apis/{}", kind.group()) };
         let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
         let request = Request::new(format!("{root}/{version}{scope}/{}", kind.resource()));
-        Self { request, metadata_only: false, fields: None }
+        Self { request, metadata_only: false, name: None }
     }
 
     pub fn of_quotas(kind: QuotaKind, namespace: Option<&str>) -> Self {
@@ -83,8 +83,16 @@ impl Collection {
 
     /// Lists and watches return only the object of this name.
     pub fn named(self, name: &str) -> Self {
-        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        Self { fields: Some(format!("metadata.name={name}")), ..self }
+        Self { name: Some(name.into()), ..self }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn fields(&self) -> Option<String> {
+        let name = self.name()?.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Some(format!("metadata.name={name}"))
     }
 }
 
@@ -153,7 +161,7 @@ impl Api {
 
     /// Reads a consistent list, one page at a time, and returns its version.
     pub async fn list(&self, from: &Collection, mut each_page: impl FnMut(&[&RawValue])) -> Result<Version, Error> {
-        let mut params = ListParams { field_selector: from.fields.clone(), ..ListParams::default().limit(PAGE_SIZE) };
+        let mut params = ListParams { field_selector: from.fields(), ..ListParams::default().limit(PAGE_SIZE) };
         loop {
             let request =
                 if from.metadata_only { from.request.list_metadata(&params) } else { from.request.list(&params) };

@@ -1,0 +1,87 @@
+//! What `--live` reads from a cluster. This crate has no client: it says what it wants, and is handed the objects.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kquota_evaluators::{Footprint, GroupResource};
+use serde_json::Value;
+
+use crate::input::decode_live;
+use crate::manifest::{Body, Manifest};
+use crate::{Input, kinds};
+
+/// What a cluster must be asked about an input.
+#[derive(Default)]
+pub struct Wanted {
+    pub namespaces: BTreeSet<String>,
+    /// The namespaced kinds in the input, by group and kind.
+    pub object_kinds: BTreeSet<(String, String)>,
+    /// The kinds that the input's own quotas limit.
+    pub limited: BTreeSet<GroupResource>,
+}
+
+impl Wanted {
+    pub fn of(input: &Input) -> Self {
+        let mut wanted = Self::default();
+        for Manifest { id, body, .. } in &input.manifests {
+            wanted.namespaces.extend(id.namespace.clone());
+            wanted.object_kinds.extend(id.namespace.is_some().then(|| (id.group.clone(), id.kind.clone())));
+            if let Body::Quota { quota, .. } = body {
+                wanted.limited.extend(quota.kinds());
+            }
+        }
+        wanted
+    }
+
+    /// Whether more than the metadata of this kind is needed. It never is of a Secret.
+    pub fn whole(group: &str, kind: &str) -> bool {
+        kinds::builtin(group, kind).is_some_and(|builtin| builtin.is_read_whole())
+    }
+}
+
+/// An object as a cluster has it.
+pub struct LiveObject {
+    /// With its `apiVersion` and `kind`.
+    pub json: Value,
+    pub footprint: Footprint,
+}
+
+/// What was read from a cluster.
+#[derive(Default)]
+pub struct Snapshot {
+    pub(crate) stored: Vec<Stored>,
+    pub(crate) served: Vec<(String, GroupResource, bool)>,
+    pub(crate) unreadable: Vec<(GroupResource, String)>,
+    pub(crate) nodes: Option<u64>,
+}
+
+pub(crate) struct Stored {
+    pub manifest: Manifest,
+    pub footprint: Arc<Footprint>,
+    /// A pod that its controller counts: neither finished nor being deleted.
+    pub is_running_pod: bool,
+}
+
+impl Snapshot {
+    pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
+        let is_running_pod =
+            footprint.cost.amounts().get(&"pods".into()).is_some() && json["metadata"]["deletionTimestamp"].is_null();
+        self.stored.extend(decode_live(json).map(|manifest| Stored {
+            manifest,
+            footprint: footprint.into(),
+            is_running_pod,
+        }));
+    }
+
+    pub fn serves(&mut self, kind: &str, resource: GroupResource, namespaced: bool) {
+        self.served.push((kind.into(), resource, namespaced));
+    }
+
+    pub fn could_not_read(&mut self, kind: GroupResource, reason: String) {
+        self.unreadable.push((kind, reason));
+    }
+
+    pub fn count_nodes(&mut self, nodes: u64) {
+        self.nodes = Some(nodes);
+    }
+}

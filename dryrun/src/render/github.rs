@@ -1,0 +1,26 @@
+//! GitHub Actions workflow commands, which show as annotations at the file and line.
+
+use super::printable;
+use crate::report::{Finding, Report, Severity};
+
+fn data(text: &str) -> String {
+    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+}
+
+/// One finding as a workflow command.
+pub fn annotation(finding: &Finding) -> String {
+    let command = match finding.severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Note => "notice",
+    };
+    let place = finding.place.as_ref().map(|place| {
+        let file = data(place.file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+        format!("file={file},line={},", place.line)
+    });
+    format!("::{command} {}title=kquota {}::{}\n", place.unwrap_or_default(), finding.reason, data(&finding.message))
+}
+
+pub fn render(report: &Report) -> String {
+    report.findings.iter().map(annotation).chain([format!("{}: {}\n", report.verdict(), report.summary())]).collect()
+}

@@ -1,0 +1,40 @@
+//! For a CI system's test report: a case for each object, and one for each finding about no object.
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::printable;
+use crate::manifest::Place;
+use crate::report::{Finding, Report, Severity};
+
+pub fn render(report: &Report) -> String {
+    let mut by_object = vec![Vec::new(); report.objects.len()];
+    let (mut objects, mut others) = (TestSuite::new("objects"), TestSuite::new("quotas and input"));
+    for finding in &report.findings {
+        match finding.object.and_then(|index| by_object.get_mut(index)) {
+            Some(findings) => findings.push(finding),
+            None => _ = others.add_test_case(case(&finding.message, finding.place.as_ref(), &[finding])),
+        }
+    }
+    for (object, findings) in report.objects.iter().zip(&by_object) {
+        objects.add_test_case(case(&object.id.to_string(), object.place.as_ref(), findings));
+    }
+    let mut junit = quick_junit::Report::new("kquota");
+    junit.add_test_suites([objects, others]);
+    junit.to_string().unwrap_or_default()
+}
+
+fn case(name: &str, place: Option<&Place>, findings: &[&Finding]) -> TestCase {
+    let lines: Vec<_> =
+        findings.iter().map(|finding| format!("{}: {}", finding.severity, printable(&finding.message))).collect();
+    let mut status = TestCaseStatus::success();
+    if let Some(error) = findings.iter().find(|finding| finding.severity == Severity::Error) {
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_type(error.reason).set_message(printable(&error.message)).set_description(lines.join("\n"));
+    }
+    let mut case = TestCase::new(printable(name), status);
+    case.set_classname(place.map_or("kquota".into(), |place| printable(&place.to_string())));
+    if !lines.is_empty() {
+        case.set_system_out(lines.join("\n"));
+    }
+    case
+}

@@ -1,0 +1,187 @@
+//! The result of a check. Every output is a rendering of it, and `-o json` is the thing itself.
+
+use std::fmt;
+
+use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList, ResourceName};
+use serde::Serialize;
+
+use crate::cluster::{Failure, PodCount};
+use crate::manifest::{Id, Place};
+use crate::rollout::Outcome;
+
+/// What a check found.
+#[derive(Serialize)]
+pub struct Report {
+    pub(crate) passed: bool,
+    /// The objects that are not policy, in the order given.
+    pub(crate) objects: Vec<ObjectReport>,
+    pub(crate) quotas: Vec<QuotaReport>,
+    pub(crate) findings: Vec<Finding>,
+    /// Quotas sized for the input, if they were asked for.
+    #[serde(skip)]
+    pub(crate) sized: Vec<serde_json::Value>,
+}
+
+impl Report {
+    /// Whether nothing was refused, and nothing that was asked to fail the run did.
+    pub fn passed(&self) -> bool {
+        self.passed
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+}
+
+#[derive(Serialize)]
+pub struct ObjectReport {
+    #[serde(flatten)]
+    pub id: Id,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    pub allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<PodCount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Outcome>,
+}
+
+#[derive(Serialize)]
+pub struct QuotaReport {
+    #[serde(flatten)]
+    pub name: QuotaName,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    pub enforcement: Enforcement,
+    pub hard: ResourceList,
+    /// The usage before the input, with `--previous` or `--live`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<ResourceList>,
+    pub used: ResourceList,
+    pub needed: Needed,
+    pub short: Vec<Shortfall>,
+}
+
+/// The smallest `hard` that would do, at each level.
+#[derive(Serialize)]
+pub struct Needed {
+    steady: ResourceList,
+    rollout: ResourceList,
+    autoscaled: ResourceList,
+    worst: ResourceList,
+}
+
+/// How much a quota is asked to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// The whole input, at rest.
+    Steady,
+    /// That, with every workload's surge at once.
+    Rollout,
+    /// Steady, with every HorizontalPodAutoscaler at its maximum.
+    Autoscaled,
+    /// Autoscaled, with each old pod still shutting down beside its replacement, and a run of each CronJob.
+    Worst,
+}
+
+impl Level {
+    pub(crate) const ALL: [Self; 4] = [Self::Steady, Self::Rollout, Self::Autoscaled, Self::Worst];
+}
+
+impl Needed {
+    pub fn flat(steady: ResourceList) -> Self {
+        Self { rollout: steady.clone(), autoscaled: steady.clone(), worst: steady.clone(), steady }
+    }
+
+    pub fn at(&self, level: Level) -> &ResourceList {
+        [&self.steady, &self.rollout, &self.autoscaled, &self.worst][level as usize]
+    }
+
+    pub fn at_mut(&mut self, level: Level) -> &mut ResourceList {
+        match level {
+            Level::Steady => &mut self.steady,
+            Level::Rollout => &mut self.rollout,
+            Level::Autoscaled => &mut self.autoscaled,
+            Level::Worst => &mut self.worst,
+        }
+    }
+}
+
+/// A resource of which the input needs more than a quota has.
+#[derive(Serialize)]
+pub struct Shortfall {
+    pub resource: ResourceName,
+    pub hard: Quantity,
+    pub needed: Quantity,
+    /// The objects that use the most of it.
+    pub largest: Vec<Consumer>,
+}
+
+#[derive(Serialize)]
+pub struct Consumer {
+    #[serde(flatten)]
+    pub id: Id,
+    pub amount: Quantity,
+}
+
+/// What can be made to fail a run, beside a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailOn {
+    Stuck,
+    /// Slow, or stuck.
+    Slow,
+    Autoscaled,
+}
+
+/// Only an error fails a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+/// One thing to tell the user.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub(crate) severity: Severity,
+    /// A fixed CamelCase word.
+    pub(crate) reason: &'static str,
+    #[serde(flatten)]
+    pub(crate) place: Option<Place>,
+    pub(crate) message: String,
+    /// The index of the object that it is about.
+    #[serde(skip)]
+    pub(crate) object: Option<usize>,
+}
+
+impl Finding {
+    pub(crate) fn new(
+        severity: Severity,
+        reason: &'static str,
+        place: Option<Place>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { severity, reason, place, message: message.into(), object: None }
+    }
+
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    /// Whether it is about how a file is written, and not about what it would do.
+    pub fn is_about_input(&self) -> bool {
+        ["Input", "Skipped"].contains(&self.reason)
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["error", "warning", "note"][*self as usize])
+    }
+}

@@ -1,0 +1,56 @@
+//! The only module that knows the YAML library, which is archived upstream and may have to be replaced.
+
+use serde::Serialize;
+use serde::de::DeserializeSeed;
+
+use crate::input::{MAX_DEPTH, Syntax, plain_scalar};
+
+/// libyaml's time grows with the square of the depth of brackets. With fewer than this many, it cannot matter.
+const HARMLESS_BRACKETS: usize = 2_000;
+
+/// Reads each document of `text` with its own `seed`.
+pub(crate) fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> Result<Vec<S::Value>, Syntax> {
+    check_depth(text)?;
+    let syntax = |error: serde_yaml::Error| {
+        let message = error.to_string().replace("repetition limit exceeded", "aliases expand this document too far");
+        // The positions in the message count from the start of this document, not of the file.
+        let message = message.split(" at line ").next().and_then(|text| text.split(" at position ").next());
+        Syntax {
+            offset: error.location().map_or(0, |location| location.index()),
+            message: message.unwrap_or_default().into(),
+        }
+    };
+    serde_yaml::Deserializer::from_str(text).map(|document| seed().deserialize(document).map_err(syntax)).collect()
+}
+
+/// serde_yaml checks depth only once it has parsed everything, which takes it hours for a million `[`. This parser
+/// stops at its limit. Whatever else it objects to is left for serde_yaml, whose grammar is kubectl's.
+fn check_depth(text: &str) -> Result<(), Syntax> {
+    if text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() < HARMLESS_BRACKETS {
+        return Ok(());
+    }
+    match granit_parser::Parser::new_from_str(text).find_map(Result::err) {
+        Some(error) if matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded) => Err(Syntax {
+            offset: error.marker().byte_offset().unwrap_or(0),
+            message: format!("nested more than {MAX_DEPTH} levels deep"),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// One YAML document that kubectl reads back as `value`.
+pub fn to_yaml(value: &impl Serialize) -> String {
+    // serde_yaml writes YAML 1.2, and leaves bare a string such as `no` that YAML 1.1 takes for something else.
+    let quoted = |word: &str| match plain_scalar(word) {
+        Some(_) if word.parse::<serde_json::Value>().is_err() => format!("'{word}'"),
+        _ => word.to_owned(),
+    };
+    let line = |line: &str| {
+        let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
+        match rest.split_once(": ") {
+            Some((key, value)) => format!("{indent}{}: {}\n", quoted(key), quoted(value)),
+            None => format!("{indent}{}\n", quoted(rest)),
+        }
+    };
+    serde_yaml::to_string(value).unwrap_or_default().lines().map(line).collect()
+}

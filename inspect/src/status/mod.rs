@@ -1,0 +1,161 @@
+//! `kquota status`: quotas as their status and their ledgers show them.
+
+mod render;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use kquota_controller::api::{Api, Collection, Update};
+use kquota_controller::{Meta, Status};
+use kquota_evaluators::{Quota, QuotaKind, ResourceList, Uid};
+use kquota_ledger::Ledger;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use render::View;
+use render::{QuotaView, WorkloadUsage};
+
+use crate::Error;
+
+/// Which quotas to show.
+#[derive(Clone)]
+pub struct Query {
+    /// With a name, the quota's largest namespaces and workloads are shown too.
+    pub name: Option<String>,
+    /// Where to look for ResourceQuotas; `None` for everywhere.
+    pub namespace: Option<String>,
+    /// kquota's own namespace, which holds the ledgers.
+    pub ledger_namespace: String,
+}
+
+/// A collection's objects or why they cannot be read; `None` until that is known.
+type Latest<T> = Option<Result<BTreeMap<Uid, T>, String>>;
+type Stored = Arc<(Quota, Status)>;
+
+/// Follows the quotas in the background, and keeps only their latest state. A slow reader skips what it missed.
+pub struct Statuses {
+    api: Api,
+    query: Query,
+    quotas: [watch::Receiver<Latest<Stored>>; 2],
+    reserved: watch::Receiver<Latest<(Uid, ResourceList)>>,
+    /// Listing a quota's objects is costly, so it is done again only when the usage changes.
+    workloads: BTreeMap<Uid, (Stored, Vec<WorkloadUsage>)>,
+    _followers: JoinSet<Infallible>,
+}
+
+impl Statuses {
+    pub fn follow(api: Api, query: Query) -> Self {
+        let mut followers = JoinSet::new();
+        let quotas = [(QuotaKind::ClusterQuota, None), (QuotaKind::ResourceQuota, query.namespace.as_deref())].map(
+            |(kind, namespace)| {
+                let all = Collection::of_quotas(kind, namespace);
+                let read = move |meta: &Meta, raw: &RawValue| {
+                    Some(Arc::new((kquota_controller::quota(kind, meta, raw).ok()?, Status::of(raw))))
+                };
+                follow(&mut followers, &api, query.name.iter().fold(all, |all, name| all.named(name)), read)
+            },
+        );
+        let ledgers = Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&query.ledger_namespace));
+        let reserved = follow(&mut followers, &api, ledgers, |meta, raw| {
+            #[derive(Deserialize)]
+            struct Object {
+                spec: Ledger,
+            }
+            Some((meta.name.as_str().into(), serde_json::from_str::<Object>(raw.get()).ok()?.spec.reserved()))
+        });
+        Self { api, query, quotas, reserved, workloads: BTreeMap::new(), _followers: followers }
+    }
+
+    /// Waits until something has changed since the last view.
+    pub async fn changed(&mut self) {
+        let [cluster, namespaced] = &mut self.quotas;
+        tokio::select! {
+            _ = cluster.changed() => {}
+            _ = namespaced.changed() => {}
+            _ = self.reserved.changed() => {}
+        }
+    }
+
+    pub async fn view(&mut self) -> Result<View, Error> {
+        let (mut stored, mut unreadable) = (Vec::new(), Vec::new());
+        for (kind, latest) in ["ClusterQuotas", "ResourceQuotas"].into_iter().zip(&mut self.quotas) {
+            match first_known(latest).await {
+                Ok(quotas) => stored.extend(quotas),
+                Err(reason) => unreadable.push(Error::Unreadable { what: kind.into(), reason }),
+            }
+        }
+        if unreadable.len() == self.quotas.len() {
+            return Err(unreadable.remove(1));
+        }
+        if let Some(name) = self.query.name.as_ref().filter(|_| stored.is_empty()) {
+            return Err(unreadable.pop().unwrap_or(Error::NotFound(name.clone())));
+        }
+        let reserved =
+            first_known(&mut self.reserved).await.map(|ledgers| ledgers.into_values().collect::<BTreeMap<_, _>>());
+        stored.sort_by(|(_, a), (_, b)| a.0.name().cmp(b.0.name()));
+        let mut quotas = Vec::new();
+        for (uid, stored) in stored {
+            let held = reserved.as_ref().ok().map(|reserved| reserved.get(&uid).cloned().unwrap_or_default());
+            let mut view = QuotaView::new(&stored.0, &stored.1, held);
+            if self.query.name.is_some() {
+                match self.workloads(uid, &stored).await {
+                    Ok(workloads) => view.add_detail(&stored.1, workloads),
+                    Err(error) => {
+                        view.add_detail(&stored.1, Vec::new());
+                        unreadable.push(error);
+                    }
+                }
+            }
+            quotas.push(view);
+        }
+        Ok(View { quotas, warnings: unreadable.iter().map(ToString::to_string).collect() })
+    }
+
+    async fn workloads(&mut self, uid: Uid, stored: &Stored) -> Result<Vec<WorkloadUsage>, Error> {
+        if let Some((_, workloads)) = self.workloads.get(&uid).filter(|(counted_at, _)| counted_at == stored) {
+            return Ok(workloads.clone());
+        }
+        let workloads = workloads::largest(&self.api, &stored.0, &stored.1).await?;
+        self.workloads.insert(uid, (stored.clone(), workloads.clone()));
+        Ok(workloads)
+    }
+}
+
+async fn first_known<T: Clone>(latest: &mut watch::Receiver<Latest<T>>) -> Result<BTreeMap<Uid, T>, String> {
+    let known = latest.wait_for(Option::is_some).await.ok().and_then(|known| known.clone());
+    known.unwrap_or(Err("the watch ended".into()))
+}
+
+fn follow<T: Send + Sync + 'static>(
+    followers: &mut JoinSet<Infallible>,
+    api: &Api,
+    collection: Collection,
+    read: impl Fn(&Meta, &RawValue) -> Option<T> + Send + Sync + 'static,
+) -> watch::Receiver<Latest<T>> {
+    let ((sender, receiver), api) = (watch::channel(None), api.clone());
+    followers.spawn(async move {
+        let mut listed = BTreeMap::new();
+        let entry = |raw: &RawValue| Meta::of(raw).ok().map(|meta| (read(&meta, raw), meta.uid));
+        let sink = |update: Update| match update {
+            Update::Listing => listed.clear(),
+            Update::Item(raw) => listed.extend(entry(raw).and_then(|(value, uid)| Some((uid, value?)))),
+            Update::Listed(_) => _ = sender.send_replace(Some(Ok(std::mem::take(&mut listed)))),
+            Update::Put(raw, _) | Update::Deleted(raw, _) => sender.send_modify(|latest| {
+                if let (Some(Ok(objects)), Some((value, uid))) = (latest, entry(raw)) {
+                    objects.remove(&uid);
+                    objects.extend(value.filter(|_| matches!(update, Update::Put(..))).map(|value| (uid, value)));
+                }
+            }),
+            Update::Bookmark(_) => {}
+            // A cluster without kquota's CRDs has none of their objects.
+            Update::Failed(error) if error.code() == Some(404) => _ = sender.send_replace(Some(Ok(BTreeMap::new()))),
+            Update::Failed(error) => _ = sender.send_replace(Some(Err(error.to_string()))),
+        };
+        api.follow(&collection, sink).await
+    });
+    receiver
+}

@@ -1,0 +1,137 @@
+//! The status of quotas as a table or as JSON.
+
+use std::fmt::Write;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kquota_controller::{NamespaceUsage, Status};
+use kquota_dryrun::{printable, table};
+use kquota_evaluators::{Enforcement, Quantity, Quota, QuotaName, ResourceList};
+use serde::Serialize;
+
+/// How many namespaces and workloads are shown.
+pub const LARGEST: usize = 10;
+const BAR: u64 = 20;
+
+/// The quotas at one instant.
+#[derive(PartialEq, Serialize)]
+pub struct View {
+    pub(super) quotas: Vec<QuotaView>,
+    pub(super) warnings: Vec<String>,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QuotaView {
+    #[serde(flatten)]
+    name: QuotaName,
+    enforcement: Enforcement,
+    hard: ResourceList,
+    used: ResourceList,
+    /// `None` if the ledgers cannot be read.
+    reserved: Option<ResourceList>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace_count: Option<u32>,
+    conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespaces: Option<Vec<NamespaceUsage>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workloads: Option<Vec<WorkloadUsage>>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct WorkloadUsage {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+    pub used: ResourceList,
+}
+
+impl View {
+    /// What could not be read.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// On one line, so that a watch gives one document a line.
+    pub fn to_json(&self) -> String {
+        printable(&serde_json::to_string(self).unwrap_or_default()) + "\n"
+    }
+
+    pub fn to_table(&self) -> String {
+        if self.quotas.is_empty() {
+            return "No quotas found.\n".into();
+        }
+        self.quotas.iter().map(QuotaView::to_table).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl QuotaView {
+    pub fn new(quota: &Quota, status: &Status, reserved: Option<ResourceList>) -> Self {
+        Self {
+            name: quota.name().clone(),
+            enforcement: quota.enforcement(),
+            hard: quota.hard().clone(),
+            used: status.used.clone(),
+            reserved: reserved.map(|reserved| quota.hard().map(|name, _| reserved.amount(name))),
+            namespace_count: status.namespace_count,
+            conditions: status.conditions.clone(),
+            namespaces: None,
+            workloads: None,
+        }
+    }
+
+    pub fn add_detail(&mut self, status: &Status, workloads: Vec<WorkloadUsage>) {
+        self.namespaces = Some(status.namespaces.iter().take(LARGEST).cloned().collect());
+        self.workloads = Some(workloads);
+    }
+
+    fn to_table(&self) -> String {
+        let namespaces =
+            self.namespace_count.map(|count| format!(", {count} namespace{}", if count == 1 { "" } else { "s" }));
+        let mut text = format!(
+            "{} ({:?}{})\n",
+            printable(&self.name.to_string()),
+            self.enforcement,
+            namespaces.unwrap_or_default()
+        );
+        let unknown = |amount: Option<Quantity>| amount.map_or("?".into(), |amount| amount.to_string());
+        let rows = self.hard.iter().map(|(name, hard)| {
+            let (used, reserved) = (self.used.get(name), self.reserved.as_ref().map(|reserved| reserved.amount(name)));
+            let bar = used.map_or("not counted".into(), |used| bar(used, reserved.unwrap_or_default(), hard));
+            vec![name.to_string(), unknown(used), unknown(reserved), hard.to_string(), bar]
+        });
+        text += &table(&["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"], &rows.collect::<Vec<_>>());
+        let is_news = |condition: &&Condition| {
+            matches!((&*condition.type_, &*condition.status), ("Ready", "False") | ("Exceeded", "True"))
+        };
+        for Condition { type_, status, reason, message, .. } in self.conditions.iter().filter(is_news) {
+            let _ = writeln!(text, "  {}", printable(&format!("{type_}={status} ({reason}): {message}")));
+        }
+        let namespaces = self.namespaces.iter().flatten().map(|namespace| (namespace.name.clone(), &namespace.used));
+        let workloads =
+            self.workloads.iter().flatten().map(|w| (format!("{} {}/{}", w.kind, w.namespace, w.name), &w.used));
+        text + &self.ranking("NAMESPACE", namespaces) + &self.ranking("WORKLOAD", workloads)
+    }
+
+    fn ranking<'a>(&self, title: &str, users: impl Iterator<Item = (String, &'a ResourceList)>) -> String {
+        let header: Vec<_> = [title].into_iter().chain(self.used.names().map(|name| name.as_str())).collect();
+        let row = |(user, used): (String, &ResourceList)| {
+            [user].into_iter().chain(self.used.names().map(|name| used.amount(name).to_string())).collect()
+        };
+        let rows: Vec<_> = users.map(row).collect();
+        if rows.is_empty() { String::new() } else { format!("\n{}", table(&header, &rows)) }
+    }
+}
+
+fn bar(used: Quantity, reserved: Quantity, hard: Quantity) -> String {
+    let cells =
+        |amount: Quantity| if amount.is_zero() { 0 } else { amount.times(BAR).holds(hard).clamp(1, BAR) as usize };
+    let (full, held) = (cells(used), cells(used + reserved));
+    let percent = if hard.is_zero() { String::new() } else { format!(" {}%", used.times(100).holds(hard)) };
+    format!(
+        "[{}{}{}]{percent}",
+        "#".repeat(full),
+        "+".repeat(held.saturating_sub(full)),
+        ".".repeat(BAR as usize - held.max(full))
+    )
+}

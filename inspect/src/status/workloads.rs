@@ -1,0 +1,63 @@
+//! The workloads that use the most of a quota, counted from a fresh list.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
+use kquota_controller::api::{self, Api, Served};
+use kquota_controller::{Meta, Status, footprint, weight};
+use kquota_evaluators::{Owner, Quota, ResourceList};
+use serde_json::value::RawValue;
+
+use super::render::{LARGEST, WorkloadUsage};
+use crate::{CONCURRENCY, Error};
+
+/// It looks only in the namespaces that status lists, which are the largest.
+pub async fn largest(api: &Api, quota: &Quota, status: &Status) -> Result<Vec<WorkloadUsage>, Error> {
+    let unreadable =
+        |error: api::Error| Error::Unreadable { what: "the quota's objects".into(), reason: error.to_string() };
+    let in_use =
+        status.namespaces.iter().filter(|namespace| namespace.used.iter().any(|(_, amount)| amount.is_positive()));
+    let namespaces: Vec<_> =
+        in_use.map(|namespace| namespace.name.as_str()).chain(quota.name().namespace.as_deref()).collect();
+    let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
+    for kind in quota.kinds() {
+        let Some(served) = api.discover(&kind).await.map_err(unreadable)?.filter(|served| served.countable) else {
+            continue;
+        };
+        let lists = stream::iter(&namespaces)
+            .map(async |namespace| Ok((*namespace, shares(api, quota, &served, namespace).await?)));
+        let lists: Vec<_> = lists.buffered(CONCURRENCY).try_collect().await.map_err(unreadable)?;
+        for (namespace, shares) in lists {
+            shares.into_iter().for_each(|(owner, share)| totals.entry((namespace, owner)).or_default().add(&share));
+        }
+    }
+    let mut ranked: Vec<_> = totals.into_iter().filter(|(_, used)| !used.is_empty()).collect();
+    ranked.sort_by_cached_key(|(_, used)| Reverse(weight(used, quota.hard())));
+    let usage = |((namespace, Owner { kind, name }), used): ((&str, _), _)| WorkloadUsage {
+        namespace: namespace.into(),
+        kind,
+        name,
+        used,
+    };
+    Ok(ranked.into_iter().take(LARGEST).map(usage).collect())
+}
+
+async fn shares(
+    api: &Api,
+    quota: &Quota,
+    served: &Served,
+    namespace: &str,
+) -> Result<Vec<(Owner, ResourceList)>, api::Error> {
+    let share = |raw: &&RawValue| {
+        let meta = Meta::of(raw).ok()?;
+        let object = footprint(&served.kind, &meta, raw).ok()?.at(Timestamp::now());
+        let owner =
+            meta.owner().unwrap_or_else(|| Owner { kind: served.object_kind.clone(), name: meta.name.to_string() });
+        Some((owner, quota.share(&object.cost, &object.labels)))
+    };
+    let mut shares = Vec::new();
+    api.list(&served.collection(Some(namespace)), |page| shares.extend(page.iter().filter_map(share))).await?;
+    Ok(shares)
+}

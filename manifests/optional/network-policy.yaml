@@ -1,0 +1,21 @@
+# Whoever can reach the webhook can reserve room. Set the range from which your API servers connect, and the
+# namespace of your Prometheus, before you apply this.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: kquota
+  namespace: kquota-system
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: kquota}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - ipBlock: {cidr: 192.0.2.0/28}
+      ports:
+        - port: webhook
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports:
+        - port: ops

@@ -1,0 +1,27 @@
+# `kquota serve` sets rules, matchConditions and caBundle. They are left out here, so that applying this again keeps
+# them, and so that nothing is intercepted until a quota exists.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: kquota
+webhooks:
+  - name: create.kquota.dev
+    clientConfig:
+      service: {name: kquota, namespace: kquota-system, port: 8443, path: /validate}
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, kquota-system]}
+  - name: update.kquota.dev
+    clientConfig:
+      service: {name: kquota, namespace: kquota-system, port: 8443, path: /validate}
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, kquota-system]}

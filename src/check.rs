@@ -1,0 +1,183 @@
+//! `kquota check`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Once;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use kquota_dryrun::{Baseline, FailOn, Format, Input, Level, Options, Severity, annotation, check};
+
+use crate::{FAILED, cluster, complain, print};
+
+/// A run that is over by then shows no progress.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Say whether manifests fit their quotas, whether they will roll out, and what must be raised
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 if everything fits, 1 if something is refused, 2 on bad input or usage.
+
+Examples:
+  kquota check manifests/examples/
+  helm template ./chart | kquota check -n shop quota.yaml -
+  kquota check --live -n shop release/ --fail-on stuck
+  kquota check --previous v1/ v2/ quota.yaml
+  kquota check release/ -o quota --level rollout > quota.yaml")]
+pub struct Flags {
+    /// Files, directories, or - for standard input
+    #[arg(value_name = "PATH", required_unless_present = "filename")]
+    paths: Vec<PathBuf>,
+    /// As PATH, for those used to kubectl. These are applied first
+    #[arg(short, long, value_name = "PATH")]
+    filename: Vec<PathBuf>,
+    /// The namespace of objects that name none [default: default; with --live, the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+    /// What -o quota sizes the quota for
+    #[arg(long, default_value = "steady")]
+    level: LevelFlag,
+    /// What else fails the run; by default these are warnings
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    fail_on: Vec<FailOnFlag>,
+    /// The release now running; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "live")]
+    previous: Vec<PathBuf>,
+    /// Read quotas, defaults and present usage from the cluster. Nothing is written
+    #[arg(long)]
+    live: bool,
+    /// How many pods each DaemonSet has
+    #[arg(long, value_name = "N")]
+    nodes: Option<u32>,
+    /// Treat warnings about the input as errors
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    cluster: cluster::Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Table,
+    Json,
+    Markdown,
+    Junit,
+    Github,
+    Quota,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LevelFlag {
+    /// The whole input, at rest
+    Steady,
+    /// That, with every workload's surge at once
+    Rollout,
+    /// Steady, with every autoscaler at its maximum
+    Autoscaled,
+    /// Autoscaled, with old pods still shutting down and a run of each CronJob
+    Worst,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FailOnFlag {
+    /// A rollout that would never finish
+    Stuck,
+    /// A rollout in which pods would be refused, stuck ones included
+    Slow,
+    /// An autoscaler that cannot reach its maximum
+    Autoscaled,
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    let live = flags.live.then(cluster::runtime).transpose()?;
+    let live = live
+        .map(|runtime| runtime.block_on(flags.cluster.connect()).map(|connected| (runtime, connected)))
+        .transpose()?;
+    let namespace =
+        flags.namespace.as_deref().or(live.as_ref().map(|(_, (_, namespace))| namespace.as_str())).unwrap_or("default");
+    let (format, options) = (flags.format(), flags.options());
+
+    let mut input = read(&[&flags.filename[..], &flags.paths].concat(), namespace)?;
+    if flags.strict {
+        input.be_strict();
+    }
+    let previous = (!flags.previous.is_empty()).then(|| read(&flags.previous, namespace)).transpose()?;
+    // What is merely odd about the running release is no longer anyone's to mend.
+    let broken = previous.iter().flat_map(Input::findings).filter(|finding| finding.severity() == Severity::Error);
+    let findings: Vec<_> = input.findings().iter().chain(broken).collect();
+    findings.iter().for_each(complain);
+    if findings.iter().any(|finding| finding.severity() == Severity::Error) {
+        if format == Format::Github {
+            print(&findings.into_iter().map(annotation).collect::<String>())?;
+        }
+        return Ok(FAILED.into());
+    }
+
+    let baseline = match (previous, &live) {
+        (Some(previous), _) => Baseline::Previous(previous),
+        (None, Some((runtime, (api, _)))) => {
+            Baseline::Live(runtime.block_on(kquota_inspect::read_cluster(api, &input))?)
+        }
+        (None, None) => Baseline::Empty,
+    };
+    let report = check(&input, &baseline, &options);
+    if format == Format::Quota {
+        report.findings().iter().filter(|finding| !finding.is_about_input()).for_each(complain);
+    }
+    print(&report.render(format))?;
+    let code = if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    // The process is about to end, and freeing a large input piece by piece would only delay that.
+    std::mem::forget((input, baseline, report));
+    Ok(code)
+}
+
+fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Input> {
+    let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("reading {bar:30} {bytes}/{total_bytes}")?);
+    let shown = Once::new();
+    let input = Input::read(paths, namespace, &|done, total| {
+        bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
+        if bar.elapsed() > PATIENCE {
+            shown.call_once(|| bar.set_draw_target(ProgressDrawTarget::stderr()));
+        }
+    });
+    bar.finish_and_clear();
+    Ok(input)
+}
+
+impl Flags {
+    fn format(&self) -> Format {
+        match self.output {
+            Output::Table => Format::Table,
+            Output::Json => Format::Json,
+            Output::Markdown => Format::Markdown,
+            Output::Junit => Format::Junit,
+            Output::Github => Format::Github,
+            Output::Quota => Format::Quota,
+        }
+    }
+
+    fn options(&self) -> Options {
+        let level = match self.level {
+            LevelFlag::Steady => Level::Steady,
+            LevelFlag::Rollout => Level::Rollout,
+            LevelFlag::Autoscaled => Level::Autoscaled,
+            LevelFlag::Worst => Level::Worst,
+        };
+        let fail_on = self.fail_on.iter().map(|what| match what {
+            FailOnFlag::Stuck => FailOn::Stuck,
+            FailOnFlag::Slow => FailOn::Slow,
+            FailOnFlag::Autoscaled => FailOn::Autoscaled,
+        });
+        Options {
+            nodes: self.nodes.map(Into::into),
+            fail_on: fail_on.collect(),
+            size_for: (self.format() == Format::Quota).then_some(level),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The `kquota` command: flags and wiring.
+
+mod check;
+mod cluster;
+mod serve;
+mod status;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
+use kquota_dryrun::{printable, to_yaml};
+
+/// Bad input or usage, as clap has it too. `1` is kept for "it does not fit".
+const FAILED: u8 = 2;
+
+/// Resource quota for Kubernetes that is never overrun, spans namespaces, and says before a deploy whether it will fit.
+#[derive(Parser)]
+#[command(name = "kquota", version, propagate_version = true)]
+#[command(after_help = "Examples:
+  helm template ./chart | kquota check quota.yaml -    Will this release fit?
+  kquota check --live -n shop release/                 Will it fit in the cluster as it is now?
+  kquota status team-ml                                Who is using this quota?")]
+enum Command {
+    Check(check::Flags),
+    Serve(serve::Flags),
+    Status(status::Flags),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  kquota crds | kubectl apply --server-side -f -")]
+    Crds,
+    /// Print a shell completion script
+    #[command(after_help = "Example:\n  source <(kquota completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let matches = command().get_matches();
+    let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
+        Command::Check(flags) => check::run(flags),
+        Command::Serve(flags) => serve::run(flags).map(|()| ExitCode::SUCCESS),
+        Command::Status(flags) => status::run(flags).map(|()| ExitCode::SUCCESS),
+        Command::Crds => {
+            let crds = [kquota_controller::cluster_quota_crd(), kquota_webhook::ledger_crd()];
+            print(&crds.map(|crd| to_yaml(&crd)).join("---\n")).map(|_| ExitCode::SUCCESS)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "kquota", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|_| ExitCode::SUCCESS)
+        }
+    };
+    result.unwrap_or_else(|error| {
+        complain(format_args!("error: {}", printable(&format!("{error:#}"))));
+        ExitCode::from(FAILED)
+    })
+}
+
+/// Every flag also reads a variable: `--ops-listen` reads `KQUOTA_OPS_LISTEN`.
+fn command() -> clap::Command {
+    let with_variable = |arg: Arg| {
+        let Some(flag) = arg.get_long() else { return arg };
+        let variable = format!("KQUOTA_{}", flag.to_uppercase().replace('-', "_"));
+        let arg = arg.env(variable).hide_env_values(true);
+        if matches!(arg.get_action(), ArgAction::SetTrue) { arg.value_parser(BoolishValueParser::new()) } else { arg }
+    };
+    Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
+}
+
+/// Whether anyone still reads standard output.
+#[derive(PartialEq)]
+enum Reader {
+    Listening,
+    Gone,
+}
+
+/// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its verdict.
+fn print(text: &str) -> anyhow::Result<Reader> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(Reader::Listening),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(anyhow::Error::new(error).context("cannot write the output")),
+    }
+}
+
+fn complain(line: impl std::fmt::Display) {
+    let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,142 @@
+//! `kquota serve`.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use http::Uri;
+use kquota_controller::Settings;
+use kquota_webhook::{Certificate, WebhookSettings};
+use tracing_subscriber::EnvFilter;
+
+use crate::cluster;
+
+pub const NAMESPACE: &str = "kquota-system";
+
+/// Run the controller and the admission webhook
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kquota serve                 In a pod that manifests/ installed
+  kquota serve --listen 127.0.0.1:8443 --advertise-url https://127.0.0.1:8443
+                               Beside a local API server, after: kubectl apply -f manifests/crds/")]
+pub struct Flags {
+    /// kquota's own namespace, for its Lease, its certificate and the ledgers
+    #[arg(short, long, default_value = NAMESPACE)]
+    namespace: String,
+    /// Where to serve the webhook
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    ops_listen: SocketAddr,
+    /// Run outside the cluster: create the webhook configuration, at this https URL
+    #[arg(long, value_name = "URL", value_parser = https_url)]
+    advertise_url: Option<Uri>,
+    /// Also account and enforce v1/ResourceQuota. The in-tree plugin and controller must be off
+    #[arg(long)]
+    resource_quotas: bool,
+    /// How many quotas have their status written at once
+    #[arg(long, value_name = "N", default_value = "4", value_parser = workers)]
+    workers: NonZeroUsize,
+    /// Only count and report; enforce nothing
+    #[arg(long)]
+    no_webhook: bool,
+    /// Serve this PEM certificate, reloaded when it changes, in place of kquota's own
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The key of --tls-cert-file
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// How long kquota's own certificate lasts. It is renewed after two thirds of that
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = lifetime)]
+    cert_lifetime: Duration,
+    /// Accept only clients whose certificate this PEM bundle signed
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// How long to go on serving after SIGTERM, while traffic moves to other replicas
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = humantime::parse_duration)]
+    shutdown_delay: Duration,
+    /// The form of the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// The least severe messages to log
+    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
+    log_level: String,
+    #[command(flatten)]
+    cluster: cluster::Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn https_url(text: &str) -> anyhow::Result<Uri> {
+    let url: Uri = text.parse()?;
+    anyhow::ensure!(url.scheme_str() == Some("https") && url.query().is_none(), "use a form like https://host:8443");
+    Ok(url)
+}
+
+fn workers(text: &str) -> anyhow::Result<NonZeroUsize> {
+    text.parse()
+        .ok()
+        .filter(|count: &NonZeroUsize| count.get() <= 1024)
+        .ok_or(anyhow::anyhow!("use a number from 1 to 1024"))
+}
+
+fn lifetime(text: &str) -> anyhow::Result<Duration> {
+    let (lifetime, range) =
+        (humantime::parse_duration(text)?, Duration::from_secs(15)..=Duration::from_hours(10 * 366 * 24));
+    anyhow::ensure!(range.contains(&lifetime), "use a time from 15s to 10y");
+    Ok(lifetime)
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    // Only kquota's own messages: a library's can quote the objects that pass through it.
+    let log = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(format!("kquota={}", flags.log_level)));
+    let log = log.with_target(false).with_ansi(false).with_writer(std::io::stderr);
+    match flags.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+    let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
+    let settings = Settings {
+        namespace: flags.namespace,
+        replica: format!("{host}-{:016x}", fastrand::u64(..)),
+        workers: flags.workers,
+        resource_quotas: flags.resource_quotas,
+        webhook: !flags.no_webhook,
+    };
+    let certificate = match flags.tls_cert_file.zip(flags.tls_key_file) {
+        Some((certificate, key)) => Certificate::Files { certificate, key },
+        None => Certificate::Own { lifetime: flags.cert_lifetime },
+    };
+    let Flags { listen, advertise_url, client_ca, shutdown_delay, .. } = flags;
+    let webhook =
+        settings.webhook.then_some(WebhookSettings { listen, advertise_url, certificate, client_ca, shutdown_delay });
+    cluster::runtime()?.block_on(async {
+        let stop = termination()?;
+        let (api, _) = flags.cluster.connect().await?;
+        Ok(kquota_webhook::serve(api, settings, flags.ops_listen, webhook, stop).await?)
+    })
+}
+
+#[cfg(unix)]
+fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

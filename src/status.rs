@@ -1,0 +1,73 @@
+//! `kquota status`.
+
+use clap::ValueEnum;
+use kquota_dryrun::printable;
+use kquota_inspect::{Query, Statuses};
+
+use crate::{Reader, cluster, complain, print};
+
+/// Show how full each quota is, and for one quota who uses the most
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kquota status                Every ClusterQuota, and this namespace's ResourceQuotas
+  kquota status team-ml        One quota, with its largest namespaces and workloads
+  kquota status -A --watch")]
+pub struct Flags {
+    /// A ClusterQuota, or a ResourceQuota in the namespace
+    name: Option<String>,
+    /// Where to look for ResourceQuotas [default: the context's namespace]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Show the ResourceQuotas of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Print again whenever something changes
+    #[arg(short, long)]
+    watch: bool,
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+    /// The namespace that kquota runs in, whose ledgers show the room reserved
+    #[arg(long, value_name = "NAMESPACE", default_value = crate::serve::NAMESPACE)]
+    server_namespace: String,
+    #[command(flatten)]
+    cluster: cluster::Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+/// Printing blocks only this thread. The watches run on the runtime's own.
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    cluster::runtime()?.block_on(async {
+        let (api, context_namespace) = flags.cluster.connect().await?;
+        let namespace = (!flags.all_namespaces).then(|| flags.namespace.unwrap_or(context_namespace));
+        let mut statuses =
+            Statuses::follow(api, Query { name: flags.name, namespace, ledger_namespace: flags.server_namespace });
+        let mut shown = None;
+        loop {
+            match statuses.view().await {
+                Ok(view) if shown.as_ref() == Some(&view) => {}
+                Ok(view) => {
+                    view.warnings()
+                        .iter()
+                        .for_each(|warning| complain(format_args!("warning: {}", printable(warning))));
+                    let text = match flags.output {
+                        Output::Table => view.to_table() + if flags.watch { "\n" } else { "" },
+                        Output::Json => view.to_json(),
+                    };
+                    if print(&text)? == Reader::Gone || !flags.watch {
+                        return Ok(());
+                    }
+                    shown = Some(view);
+                }
+                Err(error) if shown.is_some() => complain(format_args!("warning: {}", printable(&error.to_string()))),
+                Err(error) => return Err(error.into()),
+            }
+            statuses.changed().await;
+        }
+    })
+}

@@ -1,0 +1,69 @@
+//! `kquota check` as its users run it, without a cluster.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod conformance;
+mod gate;
+mod input;
+mod outputs;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Run {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("exit {}: {}{}", self.code, self.stdout, self.stderr))
+    }
+
+    /// The messages of the findings with this reason.
+    fn findings(&self, reason: &str) -> Vec<String> {
+        let report = self.json();
+        let findings = report["findings"].as_array().unwrap().iter().filter(|finding| finding["reason"] == reason);
+        findings.map(|finding| finding["message"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+fn kquota() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kquota"));
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).env_clear();
+    command
+}
+
+fn run(command: &mut Command, stdin: impl AsRef<[u8]>) -> Run {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // The program may refuse its input before it has read it all.
+    let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// Checks `manifests` from standard input, with a JSON report.
+fn check(manifests: impl AsRef<[u8]>, flags: &[&str]) -> Run {
+    run(kquota().args(["check", "-", "-o", "json"]).args(flags), manifests)
+}
+
+fn quota(hard: &str) -> String {
+    format!("---\napiVersion: v1\nkind: ResourceQuota\nmetadata: {{name: q}}\nspec: {{hard: {{{hard}}}}}\n")
+}
+
+/// A workload of `kind` with one container. `spec` holds further fields, each followed by a comma.
+fn workload(kind: &str, name: &str, cpu: &str, spec: &str) -> String {
+    let pod = format!(
+        "{{metadata: {{labels: {{app: {name}}}}}, spec: {{containers: [{{name: app, image: app, resources: {{requests: {{cpu: {cpu}}}}}}}]}}}}"
+    );
+    let (group, template) = match kind {
+        "CronJob" => ("batch", format!("jobTemplate: {{spec: {{template: {pod}}}}}")),
+        "Job" => ("batch", format!("template: {pod}")),
+        _ => ("apps", format!("selector: {{matchLabels: {{app: {name}}}}}, template: {pod}")),
+    };
+    format!("---\napiVersion: {group}/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec} {template}}}\n")
+}
