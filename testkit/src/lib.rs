@@ -1,1 +1,61 @@
+//! A throwaway Kubernetes control plane on loopback, with kquota on it, for the tests, the demo and the benchmark.
+//!
+//! Everything here panics when it cannot do its job, and ends its own processes when it is dropped.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod client;
+mod control_plane;
+pub mod objects;
+mod process;
+mod proxy;
+mod replica;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Peak, Refused};
+pub use control_plane::{ControlPlane, InTree};
+use kquota_evaluators::{Quantity, ResourceList};
+pub use process::{Process, free_port, repository, tool};
+pub use proxy::Proxy;
+pub use replica::{Fleet, Replica};
+use serde_json::Value;
+
+/// Generous, because the tests share two cores with the control planes of other tests.
+const PATIENCE: Duration = Duration::from_secs(75);
+
+/// Polls until `observe` gives `want`.
+#[track_caller]
+pub fn eventually<T: PartialEq + std::fmt::Debug>(
+    want: T,
+    mut observe: impl AsyncFnMut() -> T,
+) -> impl Future<Output = ()> {
+    let caller = std::panic::Location::caller();
+    async move {
+        let began = Instant::now();
+        loop {
+            let got = observe().await;
+            if got == want {
+                return;
+            }
+            assert!(began.elapsed() < PATIENCE, "{caller}: still {got:?}, not {want:?}");
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+/// A JSON map of quantities, to compare by value.
+pub fn amounts(list: &Value) -> ResourceList {
+    serde_json::from_value::<Option<ResourceList>>(list.clone()).unwrap().unwrap_or_default()
+}
+
+/// Kubernetes echoes a few spellings, such as `1.500`, in its messages. This gives them their canonical form.
+pub fn without_echoes(answer: &Value) -> Value {
+    let text = answer.to_string();
+    let mut parts = text.split('=');
+    let first = parts.next().unwrap_or_default().to_owned();
+    let canonical = parts.fold(first, |text, part| {
+        let (value, rest) = part.split_at(part.find([',', '"']).unwrap_or(part.len()));
+        format!("{text}={}{rest}", value.parse::<Quantity>().map_or(value.to_owned(), |value| value.to_string()))
+    });
+    serde_json::from_str(&canonical).unwrap()
+}

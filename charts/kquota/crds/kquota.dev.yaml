@@ -1,0 +1,412 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterquotas.kquota.dev
+spec:
+  group: kquota.dev
+  names:
+    kind: ClusterQuota
+    plural: clusterquotas
+    shortNames:
+    - cquota
+    singular: clusterquota
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .status.namespaceCount
+      name: Namespaces
+      type: integer
+    - jsonPath: .status.fullest
+      name: Fullest
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Exceeded')].status
+      name: Exceeded
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A resource budget shared by the namespaces that it selects.
+        properties:
+          spec:
+            description: One budget, shared by every namespace that the selector matches.
+            properties:
+              enforcement:
+                default: Deny
+                description: |-
+                  What happens to a request that does not fit: Deny refuses it, Warn admits it with a warning to the client,
+                  and Audit admits it with an audit annotation.
+                enum:
+                - Deny
+                - Warn
+                - Audit
+                type: string
+              hard:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: The limit for each resource, under the names that ResourceQuota uses.
+                maxProperties: 256
+                type: object
+              namespaceSelector:
+                description: The namespaces that share the budget. The empty selector matches every namespace.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: The test.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present with these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: every key must be a label name
+                      rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+                x-kubernetes-map-type: atomic
+              objectSelector:
+                description: Counts only objects with matching labels. Authors control their labels, so use it inside a wider quota.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: The test.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present with these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: every key must be a label name
+                      rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+                x-kubernetes-map-type: atomic
+              scopeSelector:
+                description: Counts only objects that match all of these scope expressions, as in ResourceQuota.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold.
+                    items:
+                      properties:
+                        operator:
+                          description: The test.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        scopeName:
+                          description: The scope to test.
+                          enum:
+                          - Terminating
+                          - NotTerminating
+                          - BestEffort
+                          - NotBestEffort
+                          - PriorityClass
+                          - CrossNamespacePodAffinity
+                          - VolumeAttributesClass
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 253
+                            type: string
+                          type: array
+                      required:
+                      - operator
+                      - scopeName
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-validations:
+                    - message: only PriorityClass and VolumeAttributesClass take an operator other than Exists
+                      rule: self.all(e, e.operator == 'Exists' || e.scopeName in ['PriorityClass', 'VolumeAttributesClass'])
+                    - message: conflicting scopes
+                      rule: '!(self.exists(e, e.scopeName == ''Terminating'') && self.exists(e, e.scopeName == ''NotTerminating'')) && !(self.exists(e, e.scopeName == ''BestEffort'') && self.exists(e, e.scopeName == ''NotBestEffort''))'
+                type: object
+              scopes:
+                description: Counts only objects that match all of these scopes, as in ResourceQuota.
+                items:
+                  enum:
+                  - Terminating
+                  - NotTerminating
+                  - BestEffort
+                  - NotBestEffort
+                  - PriorityClass
+                  - CrossNamespacePodAffinity
+                  - VolumeAttributesClass
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-validations:
+                - message: conflicting scopes
+                  rule: '!(''Terminating'' in self && ''NotTerminating'' in self) && !(''BestEffort'' in self && ''NotBestEffort'' in self)'
+              warnAt:
+                description: Warns the client whose request takes usage above this percentage of a limit.
+                format: int32
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            required:
+            - hard
+            - namespaceSelector
+            type: object
+          status:
+            description: 'The usage of a quota as last counted. It is a report: admission does not read it.'
+            nullable: true
+            properties:
+              conditions:
+                description: 'Ready: every resource is counted and enforced. Exceeded: usage is above a limit.'
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fullest:
+                description: The resource nearest to its limit, as text.
+                nullable: true
+                type: string
+              hard:
+                additionalProperties:
+                  type: string
+                description: The limits that were in force.
+                type: object
+              namespaceCount:
+                description: How many namespaces the selector matches.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              namespaces:
+                description: The 100 namespaces that use the largest part of any limit, largest first.
+                items:
+                  description: One namespace's part of a ClusterQuota.
+                  properties:
+                    name:
+                      description: The namespace.
+                      type: string
+                    used:
+                      additionalProperties:
+                        type: string
+                      description: What its objects use.
+                      type: object
+                  required:
+                  - name
+                  - used
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this describes.
+                format: int64
+                nullable: true
+                type: integer
+              used:
+                additionalProperties:
+                  type: string
+                description: The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
+                type: object
+            type: object
+        required:
+        - spec
+        title: ClusterQuota
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: quotaledgers.kquota.dev
+spec:
+  group: kquota.dev
+  names:
+    kind: QuotaLedger
+    plural: quotaledgers
+    singular: quotaledger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.annotations.kquota\.dev/quota
+      name: Quota
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The room that kquota's replicas hold in one quota, named by the quota's UID. Do not edit or delete it.
+        properties:
+          spec:
+            description: The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
+            properties:
+              holds:
+                additionalProperties:
+                  description: Room that one replica may hand out, or has handed out and not yet seen stored.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      default: {}
+                      description: The room, apart from what is under names.
+                      type: object
+                    names:
+                      additionalProperties:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      description: Room for creates of a namespace/name that was taken. Each name counts once, however many replicas list it.
+                      type: object
+                    serial:
+                      description: Changes with every write by the replica, which shows that it is alive.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    wants:
+                      description: What the replica's oldest blocked request is waiting for.
+                      nullable: true
+                      properties:
+                        amount:
+                          additionalProperties:
+                            type: string
+                          description: The room that the request needs.
+                          type: object
+                        turn:
+                          description: Wants are served in this order.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - amount
+                      - turn
+                      type: object
+                  required:
+                  - serial
+                  type: object
+                default: {}
+                description: The hold of each replica.
+                type: object
+              seen:
+                additionalProperties:
+                  type: string
+                default: {}
+                description: For each kind, the resource version that a cache must have reached to be trusted against this ledger.
+                type: object
+            type: object
+        required:
+        - spec
+        title: QuotaLedger
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,104 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kquota
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [kquota.dev], resources: [clusterquotas], verbs: [list, watch]}
+  - {apiGroups: [kquota.dev], resources: [clusterquotas/status], verbs: [patch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [kquota]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kquota
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota}
+subjects:
+  - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
+---
+# The kinds that kquota may count. To add one, create a ClusterRole with this label, or set `count`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-count
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {kquota.dev/aggregate-to-count: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kquota-count
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-count}
+subjects:
+  - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-count-default
+  labels: {kquota.dev/aggregate-to-count: "true"}
+rules:
+  - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
+  {{- range .Values.count }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
+  {{- end }}
+---
+# Bind this to those who run `kquota status` or `kquota check --live`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-viewer
+rules:
+  - {apiGroups: [kquota.dev], resources: [clusterquotas, quotaledgers], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kquota
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  - {apiGroups: [kquota.dev], resources: [quotaledgers], verbs: [get, list, watch, create, patch, delete]}
+  # RBAC cannot limit a create to one name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kquota], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [kquota-tls], verbs: [list, watch, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kquota
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kquota}
+subjects:
+  - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
+---
+# The Events of a cluster-scoped object, such as a ClusterQuota, are kept in `default`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kquota-events
+  namespace: default
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kquota-events
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kquota-events}
+subjects:
+  - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}

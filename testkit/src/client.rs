@@ -1,0 +1,166 @@
+//! A client that sends JSON and never retries, so that a test sees every status code.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use kquota_controller::Meta;
+use kquota_controller::api::{Api, Collection, Update};
+use kquota_evaluators::{GroupResource, ResourceList};
+use kube::config::Kubeconfig;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use crate::objects::{collection_path, object_path};
+use crate::{amounts, eventually};
+
+#[derive(Clone)]
+pub struct Client(kube::Client);
+
+/// An error from the API server; code 0 if there was no answer.
+#[derive(Debug, PartialEq)]
+pub struct Refused {
+    pub code: u16,
+    pub message: String,
+}
+
+impl Refused {
+    /// The message of kquota's webhook, without the API server's introduction.
+    pub fn by_kquota(&self) -> (u16, &str) {
+        let (_, message) =
+            self.message.split_once(".kquota.dev\" denied the request: ").unwrap_or_else(|| panic!("{self:?}"));
+        (self.code, message)
+    }
+}
+
+impl Client {
+    pub async fn new(kubeconfig: &Path) -> Self {
+        let config =
+            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default());
+        let mut config = config.await.unwrap();
+        config.default_retry = false;
+        Self(config.try_into().unwrap())
+    }
+
+    async fn exchange(&self, method: &str, path: &str, body: &Value) -> Result<(String, Vec<String>), Refused> {
+        let media = if method == "PATCH" { "application/strategic-merge-patch+json" } else { "application/json" };
+        let media =
+            if method == "PATCH" && path.contains("kquota.dev") { "application/merge-patch+json" } else { media };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = http::Request::builder().method(method).uri(path).header("content-type", media).body(body.into());
+        let unanswered = |error: kube::Error| Refused { code: 0, message: error.to_string() };
+        let (head, body) = self.0.send(request.unwrap()).await.map_err(unanswered)?.into_parts();
+        let text = String::from_utf8_lossy(&body.collect_bytes().await.map_err(unanswered)?).into_owned();
+        if head.status.is_success() {
+            return Ok((
+                text,
+                head.headers.get_all("warning").iter().map(|value| value.to_str().unwrap().to_owned()).collect(),
+            ));
+        }
+        let message =
+            serde_json::from_str::<Value>(&text).ok().and_then(|status| Some(status["message"].as_str()?.to_owned()));
+        Err(Refused { code: head.status.as_u16(), message: message.unwrap_or(text) })
+    }
+
+    pub async fn text(&self, path: &str) -> Result<String, Refused> {
+        Ok(self.exchange("GET", path, &Value::Null).await?.0)
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refused> {
+        Ok(serde_json::from_str(&self.exchange(method, path, body).await?.0).unwrap())
+    }
+
+    /// `null` if it cannot be read.
+    pub async fn get(&self, path: &str) -> Value {
+        self.send("GET", path, &Value::Null).await.unwrap_or_default()
+    }
+
+    pub async fn items(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.send("GET", path, &Value::Null).await.unwrap()["items"].take()).unwrap()
+    }
+
+    /// The stored state of `object`.
+    pub async fn read(&self, object: &Value) -> Value {
+        self.get(&object_path(object)).await
+    }
+
+    /// Returns the warnings.
+    pub async fn try_create(&self, object: &Value) -> Result<Vec<String>, Refused> {
+        Ok(self.exchange("POST", &collection_path(object), object).await?.1)
+    }
+
+    pub async fn create(&self, objects: impl IntoIterator<Item = Value>) {
+        for object in objects {
+            self.try_create(&object).await.unwrap();
+        }
+    }
+
+    /// Patches `object`, or a subresource such as `/status`.
+    pub async fn patch(&self, object: &Value, subresource: &str, patch: Value) -> Result<(), Refused> {
+        self.send("PATCH", &(object_path(object) + subresource), &patch).await.map(drop)
+    }
+
+    pub async fn delete(&self, object: &Value) -> Result<(), Refused> {
+        self.exchange("DELETE", &object_path(object), &Value::Null).await.map(drop)
+    }
+
+    pub async fn used(&self, quota: &Value) -> ResourceList {
+        amounts(&self.read(quota).await["status"]["used"])
+    }
+
+    /// Creates a quota, and waits until all that it limits is counted and enforced.
+    pub async fn enforce(&self, quota: &Value) {
+        self.try_create(quota).await.unwrap();
+        eventually(amounts(&quota["spec"]["hard"]).names().count(), async || self.used(quota).await.names().count())
+            .await;
+    }
+
+    /// Marks a pod as running and ready, as a kubelet would.
+    pub async fn mark_ready(&self, namespace: &str, name: &str) -> Result<(), Refused> {
+        let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        self.send("PATCH", &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), &ready).await.map(drop)
+    }
+
+    /// Watches the pods of namespaces whose names start with `prefix`.
+    pub async fn watch_peak(&self, prefix: &str) -> Peak {
+        let (api, prefix, state) = (Api::new(self.0.clone()), prefix.to_owned(), Arc::new(Mutex::new(None)));
+        let mut peak = Peak { state: state.clone(), task: JoinSet::new() };
+        peak.task.spawn(async move {
+            let (mut pods, mut most) = (HashSet::new(), 0);
+            let sink = |update: Update| {
+                match update {
+                    Update::Listing => return pods.clear(),
+                    Update::Item(pod) | Update::Put(pod, _) => {
+                        pods.extend(
+                            Meta::of(pod).ok().filter(|pod| pod.namespace.starts_with(&prefix)).map(|pod| pod.uid),
+                        );
+                    }
+                    Update::Deleted(pod, _) => _ = pods.remove(&Meta::of(pod).unwrap().uid),
+                    _ => {}
+                }
+                most = pods.len().max(most);
+                *state.lock() = Some((pods.len(), most));
+            };
+            api.follow(&Collection::new(&GroupResource::PODS, "v1", None).metadata_only(true), sink).await;
+        });
+        eventually(true, async || peak.state.lock().is_some()).await;
+        peak
+    }
+}
+
+/// How many pods a watch has shown: now, and at most.
+pub struct Peak {
+    state: Arc<Mutex<Option<(usize, usize)>>>,
+    task: JoinSet<()>,
+}
+
+impl Peak {
+    pub fn now(&self) -> usize {
+        self.state.lock().unwrap().0
+    }
+
+    pub fn most(&self) -> usize {
+        self.state.lock().unwrap().1
+    }
+}

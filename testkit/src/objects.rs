@@ -1,0 +1,72 @@
+//! Small objects for tests, and their paths in the API.
+
+use serde_json::{Value, json};
+
+pub fn collection_path(object: &Value) -> String {
+    let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap().to_lowercase());
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None => format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }),
+    };
+    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
+}
+
+pub fn object_path(object: &Value) -> String {
+    format!("{}/{}", collection_path(object), object["metadata"]["name"].as_str().unwrap())
+}
+
+/// `path` is `namespace/name`, or a name.
+pub fn object(api_version: &str, kind: &str, path: &str, spec: Value) -> Value {
+    let metadata = match path.split_once('/') {
+        Some((namespace, name)) => json!({"namespace": namespace, "name": name}),
+        None => json!({"name": path}),
+    };
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    if !spec.is_null() {
+        object["spec"] = spec;
+    }
+    object
+}
+
+pub fn labelled(mut object: Value, key: &str, value: &str) -> Value {
+    object["metadata"]["labels"][key] = value.into();
+    object
+}
+
+pub fn namespace(name: &str, team: &str) -> Value {
+    labelled(object("v1", "Namespace", name, Value::Null), "team", team)
+}
+
+pub fn pod_spec(cpu: &str) -> Value {
+    json!({"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": cpu}}}]})
+}
+
+pub fn pod(path: &str, cpu: &str) -> Value {
+    object("v1", "Pod", path, pod_spec(cpu))
+}
+
+pub fn deployment(path: &str, replicas: u32, cpu: &str) -> Value {
+    let labels = json!({"app": path.rsplit('/').next()});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod_spec(cpu)});
+    object(
+        "apps/v1",
+        "Deployment",
+        path,
+        json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}),
+    )
+}
+
+pub fn resource_quota(path: &str, hard: Value) -> Value {
+    object("v1", "ResourceQuota", path, json!({"hard": hard}))
+}
+
+/// Over the namespaces whose `team` label is `name`.
+pub fn cluster_quota(name: &str, hard: Value) -> Value {
+    object(
+        "kquota.dev/v1alpha1",
+        "ClusterQuota",
+        name,
+        json!({"namespaceSelector": {"matchLabels": {"team": name}}, "hard": hard}),
+    )
+}

@@ -1,0 +1,113 @@
+//! `kquota serve` processes.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::{ControlPlane, Process, Proxy, eventually, free_port};
+
+pub struct Replica {
+    pub process: Process,
+    pub port: u16,
+    ops_port: u16,
+}
+
+impl Replica {
+    /// Does not wait for it to be ready.
+    pub fn spawn(binary: &Path, kubeconfig: &Path, port: u16, flags: &[impl AsRef<std::ffi::OsStr>]) -> Self {
+        let (mut command, ops_port) = (Command::new(binary), free_port());
+        command.env_clear().arg("serve").arg("--kubeconfig").arg(kubeconfig).args(flags);
+        command.arg(format!("--listen=127.0.0.1:{port}")).env("KQUOTA_OPS_LISTEN", format!("127.0.0.1:{ops_port}"));
+        Self {
+            process: Process::spawn(&mut command, kubeconfig.with_file_name(format!("kquota-{ops_port}.log"))),
+            port,
+            ops_port,
+        }
+    }
+
+    /// One replica outside the cluster, which the API server calls directly.
+    pub async fn start(binary: impl AsRef<Path>, plane: &ControlPlane, flags: &[&str]) -> Self {
+        install_crds(plane);
+        let port = free_port();
+        let url = format!("--advertise-url=https://127.0.0.1:{port}");
+        let replica = Self::spawn(binary.as_ref(), &plane.kubeconfig, port, &[&[url.as_str()], flags].concat());
+        replica.ready().await;
+        replica
+    }
+
+    pub async fn ready(&self) {
+        eventually("ok\n".to_owned(), async || self.ops("/readyz").await).await;
+    }
+
+    /// The body of a page on the operations port; empty if there is no answer.
+    pub async fn ops(&self, path: &str) -> String {
+        let mut reply = String::new();
+        if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.ops_port)).await {
+            let _ = stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await;
+            let _ = stream.read_to_string(&mut reply).await;
+        }
+        reply.split_once("\r\n\r\n").map(|(_, body)| body.to_owned()).unwrap_or_default()
+    }
+
+    /// The value of one series, given with its labels as they are printed.
+    pub async fn metric(&self, series: &str) -> Option<f64> {
+        self.ops("/metrics").await.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+}
+
+fn install_crds(plane: &ControlPlane) {
+    plane.kubectl("apply --server-side -f manifests/crds/");
+    plane.kubectl("wait --for=condition=Established -f manifests/crds/");
+}
+
+/// Replicas behind a proxy.
+pub struct Fleet {
+    pub replicas: Vec<Replica>,
+    pub proxy: Proxy,
+    binary: PathBuf,
+    flags: Vec<String>,
+}
+
+impl Fleet {
+    /// Outside the cluster, with the proxy's URL advertised.
+    pub async fn start(binary: impl AsRef<Path>, plane: &ControlPlane, replicas: usize) -> Self {
+        install_crds(plane);
+        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let mut fleet = Self::behind(address, binary, vec![format!("--advertise-url=https://{address}")]).await;
+        for _ in 0..replicas {
+            fleet.add(&plane.kubeconfig).await;
+        }
+        fleet
+    }
+
+    /// No replicas yet.
+    pub async fn behind(address: SocketAddr, binary: impl AsRef<Path>, flags: Vec<String>) -> Self {
+        Self { replicas: Vec::new(), proxy: Proxy::start(address).await, binary: binary.as_ref().into(), flags }
+    }
+
+    /// Starts a replica, and sends it traffic once it is ready.
+    pub async fn add(&mut self, kubeconfig: &Path) {
+        let replica = Replica::spawn(&self.binary, kubeconfig, free_port(), &self.flags);
+        replica.ready().await;
+        self.proxy.add(replica.port);
+        self.replicas.push(replica);
+    }
+
+    /// Takes the oldest replica out of the proxy. Dropping it kills it.
+    pub fn take(&mut self) -> Replica {
+        self.proxy.remove(self.replicas[0].port);
+        self.replicas.remove(0)
+    }
+
+    /// The sum of a series over the replicas.
+    pub async fn metric(&self, series: &str) -> f64 {
+        futures::future::join_all(self.replicas.iter().map(|replica| replica.metric(series)))
+            .await
+            .into_iter()
+            .flatten()
+            .sum()
+    }
+}

@@ -1,0 +1,120 @@
+//! `manifests/` and the Helm chart.
+
+use std::net::SocketAddr;
+
+use kquota_testkit::objects::{cluster_quota, namespace, pod};
+use kquota_testkit::{ControlPlane, Fleet, InTree, eventually, tool};
+use serde_json::{Value, json};
+
+use crate::load::Load;
+use crate::{KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
+
+const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kquota";
+
+/// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the Service's own address.
+pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (ControlPlane, Fleet) {
+    let plane = ControlPlane::start(InTree::On).await.with_controllers("clusterrole-aggregation,namespace");
+    let applied = plane.kubectl("apply --server-side -k manifests");
+    assert!(!applied.contains("Warning"), "{applied}");
+    // No replica is up, and no quota exists.
+    plane.client.create([pod("default/early", "1")]).await;
+    let role = async || {
+        plane.client.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/kquota-count").await["rules"].is_array()
+    };
+    eventually(true, role).await;
+
+    let service = plane.client.get("/api/v1/namespaces/kquota-system/services/kquota").await;
+    let address: SocketAddr =
+        format!("{}:{}", service["spec"]["clusterIP"].as_str().unwrap(), service["spec"]["ports"][0]["port"])
+            .parse()
+            .unwrap();
+    assert!(address.ip().is_loopback());
+    let deployment = plane.client.get("/apis/apps/v1/namespaces/kquota-system/deployments/kquota").await;
+    let arguments: Vec<String> =
+        serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
+    let arguments = arguments.into_iter().skip(1).chain(flags.iter().map(|flag| (*flag).to_owned()));
+    let (mut fleet, kubeconfig) = (
+        Fleet::behind(address, binary, arguments.collect()).await,
+        plane.kubeconfig_of("kquota-system", "kquota").await,
+    );
+    for _ in 0..replicas {
+        fleet.add(&kubeconfig).await;
+    }
+    (plane, fleet)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall() {
+    let (plane, fleet) = installed(KQUOTA, 2, &["--cert-lifetime=21s"]).await;
+    let (client, quota) = (&plane.client, cluster_quota("team", json!({"pods": "1000", "requests.cpu": "100"})));
+    client.create([namespace("a", "team")]).await;
+    client.enforce(&quota).await;
+    assert_refused(client.try_create(&pod("a/large", "101")).await, "exceeded quota: team");
+
+    let managed = async || client.get(CONFIGURATION).await["webhooks"].take();
+    let before = managed().await;
+    plane.kubectl("apply --server-side -k manifests");
+    plane.kubectl("apply -k manifests");
+    let after = managed().await;
+    assert!(
+        after[0]["clientConfig"]["caBundle"].is_string()
+            && after[0]["rules"] == before[0]["rules"]
+            && after[1]["matchConditions"].is_array()
+    );
+
+    // By the third certificate the first has expired. The API server connects anew for each CA bundle.
+    let load = Load::start(&[client.clone()], &["a"], 3, Some(20));
+    for replica in &fleet.replicas {
+        eventually(true, async || replica.process.log().matches("serving a new certificate").count() >= 3).await;
+    }
+    assert_eq!(load.stop().await.failures(), Default::default());
+    client.send("DELETE", "/api/v1/namespaces/a/pods", &Value::Null).await.unwrap();
+    wait_for_used(client, &quota, "pods=0,requests.cpu=0").await;
+    assert_eq!(client.items("/api/v1/namespaces/default/events?fieldSelector=reason=Refused").await.len(), 1);
+    client.delete(&quota).await.unwrap();
+    eventually(0, async || client.items(crate::LEDGERS).await.len()).await;
+    for replica in &fleet.replicas {
+        let log = replica.process.log();
+        assert!(
+            !log.contains("forbidden") && log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()),
+            "{log}"
+        );
+    }
+
+    client.enforce(&cluster_quota("team", json!({"pods": "0"}))).await;
+    plane.kubectl("delete -k manifests");
+    assert_eq!(client.get(CONFIGURATION).await, Value::Null);
+    drop(fleet);
+    client.create([pod("a/afterwards", "1")]).await;
+}
+
+#[test]
+fn the_chart_installs_what_the_kustomization_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let objects = |program: &str, arguments: &str| {
+        let (output, path) =
+            (tool(program).args(arguments.split(' ')).output().unwrap(), folder.path().join("out.yaml"));
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        std::fs::write(&path, output.stdout).unwrap();
+        let mut objects = read_with_kubectl(&path);
+        // Helm makes the namespace itself, with --create-namespace.
+        objects.retain(|object| object["kind"] != "Namespace");
+        objects.sort_by_key(Value::to_string);
+        objects
+    };
+    let template = "template kquota charts/kquota --namespace kquota-system --include-crds --kube-version 1.34.0";
+    let kustomized = objects("kubectl", "kustomize manifests");
+    assert!(kustomized.len() > 15);
+    assert_eq!(objects("helm", template), kustomized);
+
+    let options = "--set resourceQuotas=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments}";
+    let with_options = objects("helm", &format!("{template} {options}"));
+    let optional = read_with_kubectl("manifests/optional/resource-quotas.yaml".as_ref());
+    assert!(optional.iter().all(|object| with_options.contains(object)));
+    let text = json!(with_options).to_string();
+    assert!(
+        ["--resource-quotas", "--client-ca=/tls/client-ca.crt", r#""secret":{"name":"own"}"#, r#"["deployments"]"#]
+            .iter()
+            .all(|part| text.contains(part))
+    );
+}

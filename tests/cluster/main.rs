@@ -1,0 +1,89 @@
+//! kquota against a real kube-apiserver. Each test starts a control plane of its own.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod cluster_quota;
+mod differential;
+mod faults;
+mod install;
+mod load;
+mod observation;
+mod operation;
+mod release_gate;
+mod resource_quota;
+mod storm;
+mod webhook_input;
+
+use std::path::Path;
+use std::process::Command;
+
+use kquota_testkit::{Client, ControlPlane, InTree, Refused, Replica, tool};
+use serde_json::Value;
+
+const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
+const LEDGERS: &str = "/apis/kquota.dev/v1alpha1/namespaces/kquota-system/quotaledgers";
+
+/// One replica, beside in-tree quota.
+async fn served() -> (ControlPlane, Replica, Client) {
+    let plane = ControlPlane::start(InTree::On).await;
+    let (replica, client) = (Replica::start(KQUOTA, &plane, &[]).await, plane.client.clone());
+    (plane, replica, client)
+}
+
+/// Runs the command line against a cluster, and returns its exit code and its output.
+fn kquota(kubeconfig: &Path, arguments: &[&str]) -> (i32, String) {
+    let output = Command::new(KQUOTA).env_clear().env("KUBECONFIG", kubeconfig).args(arguments).output().unwrap();
+    let text = if output.stdout.is_empty() { output.stderr } else { output.stdout };
+    (output.status.code().unwrap(), String::from_utf8(text).unwrap())
+}
+
+fn kquota_json(kubeconfig: &Path, arguments: &[&str]) -> (i32, Value) {
+    let (code, text) = kquota(kubeconfig, &[arguments, &["-o", "json"]].concat());
+    (code, serde_json::from_str(&text).unwrap_or_else(|_| panic!("{text}")))
+}
+
+/// Writes objects to a file in the control plane's folder.
+fn file(plane: &ControlPlane, name: &str, objects: &[Value]) -> String {
+    let path = plane.folder().join(name);
+    std::fs::write(&path, objects.iter().map(|object| format!("{object}\n")).collect::<String>()).unwrap();
+    path.display().to_string()
+}
+
+/// The objects of a YAML file, as kubectl reads them.
+fn read_with_kubectl(path: &Path) -> Vec<Value> {
+    let output = tool("kubectl")
+        .args(["patch", "--local", "--type=merge", "-p", "{}", "-o", "json", "-f"])
+        .arg(path)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T, Refused>, reason: &str) {
+    let refused = result.unwrap_err();
+    let (code, message) = refused.by_kquota();
+    assert!(code == 403 && message.contains(&format!("is forbidden: {reason}")), "{refused:?}");
+}
+
+/// The status and reason of a condition, as `True/Counted`.
+async fn condition(client: &Client, quota: &Value, kind: &str) -> String {
+    let stored = client.read(quota).await;
+    let mut conditions = stored["status"]["conditions"].as_array().into_iter().flatten();
+    let found = conditions.find(|condition| {
+        condition["type"] == kind && condition["observedGeneration"] == stored["metadata"]["generation"]
+    });
+    found
+        .map(|found| format!("{}/{}", found["status"].as_str().unwrap(), found["reason"].as_str().unwrap()))
+        .unwrap_or_default()
+}
+
+/// `status.used`, as `a=1,b=2`.
+async fn wait_for_used(client: &Client, quota: &Value, want: &str) {
+    kquota_testkit::eventually(want.to_owned(), async || client.used(quota).await.to_string()).await;
+}
+
+/// How many replicas hold room, in all ledgers.
+async fn holds(client: &Client) -> usize {
+    client.items(LEDGERS).await.iter().map(|ledger| ledger["spec"]["holds"].as_object().unwrap().len()).sum()
+}

@@ -1,0 +1,113 @@
+//! Kinds that come, go, or cannot be seen.
+
+use std::time::Instant;
+
+use kquota_testkit::objects::{cluster_quota, namespace, object, pod};
+use kquota_testkit::{Client, eventually, free_port};
+use serde_json::{Value, json};
+
+use crate::{KQUOTA, assert_refused, condition, served, wait_for_used};
+
+fn definition() -> Value {
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", spec)
+}
+
+async fn wait_for_ready(client: &Client, quota: &Value, want: &str) {
+    eventually(want.to_owned(), async || condition(client, quota, "Ready").await).await;
+}
+
+async fn intercepted(client: &Client) -> Vec<Value> {
+    let configuration =
+        client.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kquota").await;
+    configuration["webhooks"][0]["rules"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|rule| rule["resources"][0].clone())
+        .collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
+    let (_plane, replica, client) = served().await;
+    let quota = cluster_quota("team", json!({"count/widgets.example.com": "1", "pods": "0"}));
+    let widget = |name: &str| object("example.com/v1", "Widget", &format!("a/{name}"), Value::Null);
+    assert_eq!(intercepted(&client).await, [""; 0]);
+    client.create([namespace("a", "team"), quota.clone()]).await;
+    for _ in 0..2 {
+        wait_for_ready(&client, &quota, "False/NotServed").await;
+        wait_for_used(&client, &quota, "pods=0").await;
+        assert_refused(client.try_create(&pod("a/p", "1")).await, "exceeded quota: team");
+
+        let began = Instant::now();
+        client.create([definition()]).await;
+        eventually(true, async || client.try_create(&widget("first")).await.is_ok()).await;
+        wait_for_used(&client, &quota, "count/widgets.example.com=1,pods=0").await;
+        println!("enforced and counted {:.1?} after the CRD was created", began.elapsed());
+        assert_refused(
+            client.try_create(&widget("second")).await,
+            "exceeded quota: team, requested: count/widgets.example.com=1",
+        );
+        wait_for_ready(&client, &quota, "True/Counted").await;
+        client.delete(&definition()).await.unwrap();
+    }
+    assert_eq!(intercepted(&client).await, ["pods", "widgets"]);
+    client.delete(&quota).await.unwrap();
+    eventually(0, async || intercepted(&client).await.len()).await;
+    eventually(false, async || replica.ops("/metrics").await.contains("widgets")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broken_aggregated_api_affects_only_its_own_resource() {
+    let (_plane, _replica, client) = served().await;
+    // No Service has this name, so the API server has nowhere to send the group's requests.
+    let service = json!({"namespace": "default", "name": "absent", "port": free_port()});
+    let spec = json!({"group": "example.com", "version": "v1", "service": service, "groupPriorityMinimum": 9, "versionPriority": 9});
+    let broken = object("apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec);
+    let quota = cluster_quota("team", json!({"count/widgets.example.com": "1", "pods": "1"}));
+    client.create([broken.clone(), namespace("a", "team"), quota.clone()]).await;
+    wait_for_ready(&client, &quota, "False/Unavailable").await;
+    wait_for_used(&client, &quota, "pods=0").await;
+    client.create([pod("a/p", "1")]).await;
+    wait_for_used(&client, &quota, "pods=1").await;
+
+    client.delete(&broken).await.unwrap();
+    client.create([definition()]).await;
+    wait_for_ready(&client, &quota, "True/Counted").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn promise_5_a_forbidden_kind_is_never_reported_as_zero() {
+    let (plane, fleet) = crate::install::installed(KQUOTA, 1, &[]).await;
+    let (client, replica) = (&plane.client, &fleet.replicas[0]);
+    let (quota, secret) = (cluster_quota("team", json!({"secrets": "2", "pods": "1"})), |name: &str| {
+        let mut secret = object("v1", "Secret", &format!("a/{name}"), Value::Null);
+        secret["stringData"] = json!({"password": "hunter2"});
+        secret
+    });
+    client.create([namespace("a", "team"), secret("one"), quota.clone()]).await;
+    wait_for_ready(client, &quota, "False/Forbidden").await;
+    wait_for_used(client, &quota, "pods=0").await;
+    assert_eq!(condition(client, &quota, "Exceeded").await, "Unknown/NotCounted");
+    let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="team",resource="secrets"}"#;
+    assert_eq!(
+        (replica.metric(used).await, replica.metric(r#"kquota_watch_state{kind="secrets",state="Denied"}"#).await),
+        (None, Some(1.0))
+    );
+    assert!(crate::kquota(&plane.kubeconfig, &["status"]).1.contains("not counted"));
+    assert_refused(
+        client.try_create(&secret("two")).await,
+        "status unknown for quota: team, resources: secrets: secrets is forbidden",
+    );
+    client.create([pod("a/p", "1")]).await;
+    assert_eq!(replica.ops("/readyz").await, "ok\n");
+
+    plane.kubectl("apply -f manifests/optional/count-secrets.yaml");
+    wait_for_used(client, &quota, "pods=1,secrets=1").await;
+    client.create([secret("two")]).await;
+    eventually(Some(2.0), async || replica.metric(used).await).await;
+    assert!(!replica.process.log().contains("hunter2"));
+}

@@ -1,0 +1,190 @@
+//! Requests that no API server would send.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use kquota_testkit::Client;
+use kquota_testkit::objects::{cluster_quota, namespace, pod};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::served;
+
+/// Calls one replica directly, in the API server's place.
+pub struct Caller {
+    tls: TlsConnector,
+    port: u16,
+}
+
+pub fn trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(pem).unwrap()).unwrap();
+    ClientConfig::builder().with_root_certificates(roots)
+}
+
+fn review_of(object: &Value) -> Value {
+    let request = json!({
+        "uid": format!("review-{}", fastrand::u64(..)), "operation": "CREATE", "namespace": object["metadata"]["namespace"],
+        "resource": {"group": "", "version": "v1", "resource": "pods"}, "object": object,
+    });
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+}
+
+fn head(media: &str, length: usize) -> String {
+    format!(
+        "POST /validate?timeout=10s HTTP/1.1\r\nhost: kquota\r\nconnection: close\r\ncontent-type: {media}\r\ncontent-length: {length}\r\n\r\n"
+    )
+}
+
+impl Caller {
+    pub async fn new(client: &Client, port: u16) -> Self {
+        let secret = client.get("/api/v1/namespaces/kquota-system/secrets/kquota-tls").await;
+        let pem: k8s_openapi::ByteString = serde_json::from_value(secret["data"]["tls.crt"].clone()).unwrap();
+        Self::with(trusting(&pem.0).with_no_client_auth(), port)
+    }
+
+    pub fn with(mut config: ClientConfig, port: u16) -> Self {
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Self { tls: Arc::new(config).into(), port }
+    }
+
+    async fn connect(&self) -> std::io::Result<TlsStream<TcpStream>> {
+        self.tls.connect("127.0.0.1".try_into().unwrap(), TcpStream::connect(("127.0.0.1", self.port)).await?).await
+    }
+
+    /// The status and the body; status 0 if the connection ended without an answer.
+    pub async fn send(&self, bytes: &[u8]) -> (u16, String) {
+        let Ok(stream) = self.connect().await else { return (0, String::new()) };
+        let ((mut reader, mut writer), mut reply) = (tokio::io::split(stream), Vec::new());
+        let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
+        let exchange = async { tokio::join!(write, reader.read_to_end(&mut reply)) };
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(60), exchange).await.unwrap();
+        let reply = String::from_utf8(reply).unwrap();
+        reply
+            .split_once("\r\n\r\n")
+            .map_or((0, String::new()), |(head, body)| (head[9..12].parse().unwrap(), body.to_owned()))
+    }
+
+    pub async fn post(&self, body: &str) -> (u16, String) {
+        self.send((head("application/json", body.len()) + body).as_bytes()).await
+    }
+
+    /// The response to the create of a pod.
+    pub async fn review(&self, pod: &Value) -> Value {
+        let (code, body) = self.post(&review_of(pod).to_string()).await;
+        assert_eq!(code, 200, "{body}");
+        serde_json::from_str::<Value>(&body).unwrap()["response"].take()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
+    let (_plane, replica, client) = served().await;
+    client.create([namespace("a", "team")]).await;
+    client.enforce(&cluster_quota("team", json!({"pods": "0"}))).await;
+    let (caller, good) = (Caller::new(&client, replica.port).await, review_of(&pod("a/p", "1")));
+    assert_eq!(caller.connect().await.unwrap().get_ref().1.alpn_protocol(), Some(&b"http/1.1"[..]));
+    let with = |pointer: &str, value: Value| {
+        let (mut review, (parent, key)) = (good.clone(), pointer.rsplit_once('/').unwrap());
+        review.pointer_mut(parent).unwrap()[key] = value;
+        review.to_string()
+    };
+    let deep = "[".repeat(200_000) + &"]".repeat(200_000);
+    for (body, want) in [
+        ("{".to_owned(), "not an AdmissionReview"),
+        (deep.clone(), "not an AdmissionReview"),
+        (with("/request", Value::Null), "not an AdmissionReview"),
+        (with("/kind", json!("Pod")), "not an AdmissionReview of admission.k8s.io/v1"),
+        (with("/request/operation", json!("MAKE")), "unknown variant"),
+    ] {
+        let (code, text) = caller.post(&body).await;
+        assert!(code == 400 && text.contains(want), "{body:.80}: {code} {text}");
+    }
+    for (body, code, want) in [
+        (with("/request/object", Value::Null), 400, "the request has no object"),
+        (with("/request/object", json!({})), 400, "missing field `metadata`"),
+        (with("/request/object/kind", json!("Widget")), 400, "cannot read object as pods"),
+        (with("/request/object/spec/containers/0/resources/requests/cpu", json!("2GB")), 400, "is not a quantity"),
+        (with("/request/object/spec", json!("@")).replace("\"@\"", &deep), 400, "cannot read object as pods"),
+        (with("/request/operation", json!("UPDATE")), 400, "the request has no oldObject"),
+        (with("/request/namespace", Value::Null), 400, "the request has no namespace"),
+        (with("/request/namespace", json!("absent/../x")), 403, "does not exist"),
+        (with("/request/object/spec/future", json!("@")).replace("\"@\"", &deep), 403, "exceeded quota: team"),
+        (with("/request/future", json!("x".repeat(7 << 20))), 403, "exceeded quota: team"),
+    ] {
+        let response = serde_json::from_str::<Value>(&caller.post(&body).await.1).unwrap()["response"].take();
+        assert_eq!(
+            (&response["allowed"], &response["status"]["code"], &response["uid"]),
+            (&json!(false), &json!(code), &good["request"]["uid"]),
+            "{want}"
+        );
+        assert!(response["status"]["message"].as_str().unwrap().contains(want), "{response}");
+    }
+    assert_eq!(caller.send((head("text/plain", 2) + "{}").as_bytes()).await.0, 415);
+    assert_eq!(
+        caller.send(head("application/json", 21 << 20).as_bytes()).await,
+        (413, "the body is larger than 20 MiB".into())
+    );
+
+    // Stalled in the body, in the headers, and before the handshake. Others are answered meanwhile.
+    let half = head("application/json", 9) + "{";
+    let silent = async { TcpStream::connect(("127.0.0.1", replica.port)).await.unwrap().read(&mut [0]).await.unwrap() };
+    let refused = pod("a/p", "1");
+    let (body, headers, silent, other) =
+        tokio::join!(caller.send(half.as_bytes()), caller.send(b"POST /vali"), silent, caller.review(&refused));
+    assert_eq!((body.0, headers.0, silent, &other["status"]["code"]), (408, 0, 0, &json!(403)));
+
+    // 300 MiB of bodies that never end.
+    let unfinished = head("application/json", 20 << 20) + &" ".repeat(15 << 20);
+    let codes = join_all((0..20).map(|_| caller.send(unfinished.as_bytes()))).await;
+    assert!(
+        codes.iter().all(|(code, _)| [0, 408, 429].contains(code)) && codes.iter().any(|(code, _)| *code != 408),
+        "{codes:?}"
+    );
+    assert!(replica.process.peak_memory() < 200 << 10, "{} KiB", replica.process.peak_memory());
+    assert_eq!(caller.review(&refused).await["status"]["code"], 403);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn promise_7_room_held_by_a_request_in_flight_gives_429_and_never_403() {
+    let (_plane, replica, client) = served().await;
+    client.create([namespace("a", "team")]).await;
+    client.enforce(&cluster_quota("team", json!({"pods": "1"}))).await;
+    let caller = Caller::new(&client, replica.port).await;
+    assert_eq!(caller.review(&pod("a/in-flight", "1")).await["allowed"], true);
+    let status = caller.review(&pod("a/next", "1")).await["status"].take();
+    assert_eq!((&status["code"], &status["details"]["retryAfterSeconds"]), (&json!(429), &json!(1)));
+    let through_the_api_server = client.try_create(&pod("a/next", "1")).await.unwrap_err();
+    let words = r#"pods "next" cannot be admitted yet: quota team: its free room is reserved for requests that are not stored yet; try again"#;
+    assert_eq!(through_the_api_server.by_kquota(), (429, words));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_malformed_stored_quota_or_ledger_stops_no_watch() {
+    let (plane, _replica, client) = served().await;
+    // As after an upgrade from a CRD that validated less.
+    let anything = r#"[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}]"#;
+    plane.kubectl(&format!("patch crd clusterquotas.kquota.dev quotaledgers.kquota.dev --type=json -p {anything}"));
+    let bad = cluster_quota("bad", json!({"pods": "many"}));
+    let ledger =
+        kquota_testkit::objects::object("kquota.dev/v1alpha1", "QuotaLedger", "kquota-system/bad", json!({"holds": 7}));
+    for object in [&bad, &ledger] {
+        kquota_testkit::eventually(true, async || client.try_create(object).await.is_ok()).await;
+    }
+    kquota_testkit::eventually("False/InvalidSpec".to_owned(), async || crate::condition(&client, &bad, "Ready").await)
+        .await;
+
+    let good = cluster_quota("good", json!({"cpu": "1"}));
+    client.create([namespace("a", "good"), pod("a/absurd", "1e60")]).await;
+    client.enforce(&good).await;
+    crate::assert_refused(client.try_create(&pod("a/p", "1")).await, "exceeded quota: good");
+    client.delete(&pod("a/absurd", "")).await.unwrap();
+    crate::wait_for_used(&client, &good, "cpu=0").await;
+    client.create([pod("a/p", "1")]).await;
+}
