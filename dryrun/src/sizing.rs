@@ -27,7 +27,12 @@ pub fn stand_ins(plans: &[Plan], has_quota: impl Fn(&str) -> bool) -> Vec<Quota>
             .extend(candidates.filter_map(|object| object.as_deref().ok()));
     }
     let quota = |(namespace, objects): (&str, Vec<&Footprint>)| {
-        let names: BTreeSet<_> = objects.iter().flat_map(|object| object.cost.amounts().names()).collect();
+        let names: BTreeSet<_> = objects
+            .iter()
+            .flat_map(|object| object.cost.amounts().iter())
+            .filter(|(_, amount)| amount.is_positive())
+            .map(|(name, _)| name)
+            .collect();
         let specified = names.into_iter().filter(|name| !objects.iter().any(|object| object.leaves_out(name)));
         let hard: BTreeMap<_, _> =
             specified.filter_map(usual_name).map(|name| (name.to_owned(), QuantityText("0".into()))).collect();

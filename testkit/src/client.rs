@@ -36,9 +36,8 @@ impl Refused {
 
 impl Client {
     pub async fn new(kubeconfig: &Path) -> Self {
-        let config =
-            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default());
-        let mut config = config.await.unwrap();
+        let file = Kubeconfig::read_from(kubeconfig).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
         config.default_retry = false;
         Self(config.try_into().unwrap())
     }

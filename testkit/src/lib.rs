@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Peak, Refused};
 pub use control_plane::{ControlPlane, InTree};
 use kquota_evaluators::{Quantity, ResourceList};
-pub use process::{Process, free_port, repository, tool};
+pub use process::{Process, free_port, peak_memory, repository, tool};
 pub use proxy::Proxy;
 pub use replica::{Fleet, Replica};
 use serde_json::Value;
@@ -58,4 +58,10 @@ pub fn without_echoes(answer: &Value) -> Value {
         format!("{text}={}{rest}", value.parse::<Quantity>().map_or(value.to_owned(), |value| value.to_string()))
     });
     serde_json::from_str(&canonical).unwrap()
+}
+
+/// The same cryptography as kquota's.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange")]
+pub fn tls_provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }

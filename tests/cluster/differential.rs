@@ -26,7 +26,7 @@ fn without_nulls(value: Value) -> Value {
 
 fn resources(rng: &mut Rng, percent: u8) -> Value {
     let requests = json!({
-        "cpu": some(rng, percent, &["0", "100m", "0.25", "1", "333u"]),
+        "cpu": some(rng, percent, &["0", "100m", "0.25", "1", "7e-3"]),
         "memory": some(rng, percent, &["0", "64Mi", "100M", "1e8", "0.1Gi"]),
         "ephemeral-storage": some(rng, 10, &["1Gi", "500M"]),
     });
@@ -168,9 +168,10 @@ async fn the_in_tree_plugin_and_the_evaluators_agree() {
     let (_, report) = kquota_json(&plane.kubeconfig, &["check", &input]);
     let objects = report["objects"].as_array().unwrap();
     assert_eq!(objects.len(), answers.len());
-    for ((object, answer), pod) in objects.iter().zip(&answers).zip(pods.concat()) {
-        assert_eq!(in_any_order(object["message"].as_str()), in_any_order(answer.as_str()), "seed {seed}: {pod}");
-    }
+    let outcomes = objects.iter().map(|object| &object["message"]).zip(&answers).zip(pods.concat());
+    let differing = outcomes.filter(|((got, want), _)| in_any_order(got.as_str()) != in_any_order(want.as_str()));
+    let differing: String = differing.map(|((got, want), pod)| format!("got {got}\nwant {want}\n{pod}\n")).collect();
+    assert!(differing.is_empty(), "seed {seed}:\n{differing}");
     for (quota, reported) in quotas.iter().zip(report["quotas"].as_array().unwrap()) {
         eventually(amounts(&reported["used"]), async || client.used(quota).await).await;
     }

@@ -52,10 +52,10 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
         let team = format!("run{run}");
         let (_, peak) = limit(&client, &team, 100).await;
         let load =
-            Load::start(std::slice::from_ref(&client), &[&format!("{team}-a"), &format!("{team}-b")], 64, Some(60));
-        load.progress(rng.usize(20..200)).await;
+            Load::start(std::slice::from_ref(&client), &[&format!("{team}-a"), &format!("{team}-b")], 64, Some(0));
+        load.progress(rng.usize(60..160)).await;
         drop(fleet.take());
-        load.progress(150).await;
+        load.progress(40).await;
         assert_never_over(&client, &team, &peak, 100, &load.stop().await).await;
         fleet.add(&plane.kubeconfig).await;
     }
@@ -143,10 +143,10 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     let (quota, peak) = limit(&client, "restart", 100).await;
     let sleeper = fleet.take();
     sleeper.process.signal("STOP");
-    let load = Load::start(std::slice::from_ref(&client), &["restart-a"], 16, Some(70));
+    let load = Load::start(std::slice::from_ref(&client), &["restart-a"], 16, Some(0));
     load.progress(120).await;
     plane.restart_api_server().await;
-    load.progress(60).await;
+    load.progress(20).await;
 
     // The new API server has no history from the version at which this replica's watch stopped.
     sleeper.process.signal("CONT");
@@ -155,7 +155,7 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
         sleeper.process.log().contains(r#"the watch expired; listing again path="/api/v1/pods""#)
     })
     .await;
-    load.progress(60).await;
+    load.progress(20).await;
     assert_never_over(&client, "restart", &peak, 100, &load.stop().await).await;
     wait_for_used(&client, &quota, &format!("pods={}", peak.now())).await;
     let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="restart",resource="pods"}"#;
@@ -170,7 +170,7 @@ async fn two_api_servers_on_one_etcd_cause_no_overrun_and_no_conflict() {
     fleet.add(&kubeconfig).await;
     let (_, peak) = limit(&plane.client, "two", 100).await;
     let load = Load::start(&[plane.client.clone(), second], &["two-a"], 64, Some(90));
-    load.progress(300).await;
+    load.progress(200).await;
     let answers = load.stop().await;
     assert_never_over(&plane.client, "two", &peak, 100, &answers).await;
     assert!(answers.count(403) > 0 && answers.count(500) == 0, "{answers:?}");

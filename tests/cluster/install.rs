@@ -46,10 +46,10 @@ pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (Contro
 #[tokio::test(flavor = "multi_thread")]
 async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall() {
     let (plane, fleet) = installed(KQUOTA, 2, &["--cert-lifetime=21s"]).await;
-    let (client, quota) = (&plane.client, cluster_quota("team", json!({"pods": "1000", "requests.cpu": "100"})));
+    let (client, quota) = (&plane.client, cluster_quota("team", json!({"pods": "50000", "requests.cpu": "1000"})));
     client.create([namespace("a", "team")]).await;
     client.enforce(&quota).await;
-    assert_refused(client.try_create(&pod("a/large", "101")).await, "exceeded quota: team");
+    assert_refused(client.try_create(&pod("a/large", "1001")).await, "exceeded quota: team");
 
     let managed = async || client.get(CONFIGURATION).await["webhooks"].take();
     let before = managed().await;
@@ -63,7 +63,7 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
     );
 
     // By the third certificate the first has expired. The API server connects anew for each CA bundle.
-    let load = Load::start(&[client.clone()], &["a"], 3, Some(20));
+    let load = Load::start(std::slice::from_ref(client), &["a"], 3, Some(20));
     for replica in &fleet.replicas {
         eventually(true, async || replica.process.log().matches("serving a new certificate").count() >= 3).await;
     }

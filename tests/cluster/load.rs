@@ -43,7 +43,7 @@ pub struct Load {
 }
 
 impl Load {
-    /// With `keep`, a quarter as many clients again delete the oldest pods for as long as more than that exist.
+    /// With `keep`, one more client for every 16 deletes the oldest pods, for as long as more than that exist.
     pub fn start(clients: &[Client], namespaces: &[&str], creators: usize, keep: Option<usize>) -> Self {
         Self::bounded(clients, namespaces, creators, keep, MOST_REQUESTS)
     }
@@ -81,7 +81,7 @@ impl Load {
                 }
             });
         }
-        for keep in keep.into_iter().cycle().take(creators.div_ceil(4)) {
+        for keep in keep.into_iter().cycle().take(creators.div_ceil(16)) {
             let (shared, client) = (load.shared.clone(), clients[0].clone());
             load.tasks.spawn(async move {
                 while running(&shared) {

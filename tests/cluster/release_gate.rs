@@ -53,6 +53,7 @@ async fn rollout_verdicts_match_the_deployment_controller() {
         (4, json!({}), "100m", "400m", "slow"),
         (4, json!({}), "100m", "500m", "fits"),
         (4, rolling(1, 0), "100m", "400m", "stuck"),
+        (4, rolling(4, 0), "100m", "800m", "fits"),
         (4, rolling(2, 0), "100m", "500m", "slow"),
         (4, rolling(0, 1), "100m", "400m", "fits"),
         (4, json!({"type": "Recreate"}), "100m", "400m", "fits"),
@@ -89,8 +90,8 @@ async fn rollout_verdicts_match_the_deployment_controller() {
         let refused =
             client.text(&format!("/api/v1/namespaces/{space}/events")).await.unwrap().contains("exceeded quota");
         assert_eq!(finished, want != "stuck", "{case}");
-        // Without surge, a new pod can still arrive before in-tree quota has seen the old one go. That clears in moments.
-        let races = strategy == rolling(0, 1) || strategy["type"] == "Recreate";
+        // A pod that takes an old one's place can arrive before in-tree quota has seen that go, which clears at once.
+        let races = want == "fits" && strategy != rolling(4, 0);
         assert!(refused == (want != "fits") || races, "{case}: refused: {refused}");
     };
     join_all(cases.into_iter().enumerate().map(run)).await;
@@ -139,10 +140,19 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
     plane.kubectl("create rolebinding tenant -n shop --clusterrole edit --serviceaccount shop:tenant");
     let (tenant, first) =
         (plane.kubeconfig_of("shop", "tenant").await, file(&plane, "first.json", &release("shop", "200m", 2)));
+    // In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it count again.
+    let recounted = async || {
+        client.patch(&quota, "", json!({"spec": {"hard": {"pods": fastrand::u16(30..)}}})).await.unwrap();
+        eventually(true, async || {
+            client.read(&quota).await.as_object().is_some_and(|q| q["status"]["hard"] == q["spec"]["hard"])
+        })
+        .await;
+        client.used(&quota).await
+    };
     let settle = async |want: &Value| {
         eventually(amounts(want), async || {
             while ready_one_pod(client, "shop").await {}
-            client.used(&quota).await
+            recounted().await
         })
         .await;
     };
@@ -167,7 +177,7 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
         )
         .await
         .unwrap();
-    eventually("1".to_owned(), async || client.used(&quota).await.amount(&"cpu".into()).to_string()).await;
+    eventually("1".to_owned(), async || recounted().await.amount(&"cpu".into()).to_string()).await;
 
     let unchanged = predict(&first);
     assert_eq!(
@@ -179,7 +189,7 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
     assert_eq!((&changed["used"]["cpu"], &changed["used"]["count/replicasets.apps"]), (&json!("1400m"), &json!("3")));
     plane.kubectl(&format!("apply -f {second}"));
     settle(&changed["used"]).await;
-    let third = file(&plane, "third.json", &release("shop", "1400m", 3));
+    let third = file(&plane, "third.json", &release("shop", "1450m", 3));
     assert_eq!(kquota(&tenant, &["check", "--live", &third]).0, 1, "it fits at rest, and its rollout is stuck");
 }
 

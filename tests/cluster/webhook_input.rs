@@ -25,7 +25,10 @@ pub struct Caller {
 pub fn trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(pem).unwrap()).unwrap();
-    ClientConfig::builder().with_root_certificates(roots)
+    ClientConfig::builder_with_provider(kquota_testkit::tls_provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
 }
 
 fn review_of(object: &Value) -> Value {

@@ -1,0 +1,54 @@
+//! kquota and its peers, side by side on a real control plane. Linux only.
+//!
+//! `cargo bench --bench peers [-- admission|accounting|check|growth]` prints a Markdown table for each part.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod accounting;
+mod admission;
+mod check;
+mod floor;
+mod growth;
+mod samples;
+mod synthetic;
+
+use kquota_testkit::objects::pod;
+use serde_json::{Value, json};
+
+const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
+
+/// How many times each arm runs. `KQUOTA_BENCH_ROUNDS` changes it.
+fn rounds() -> usize {
+    std::env::var("KQUOTA_BENCH_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap())
+}
+
+/// The arms in the order of one round. Each round starts with another.
+fn rotated<T: Clone>(arms: &[T], round: usize) -> Vec<T> {
+    let mut arms = arms.to_vec();
+    let by = round * arms.len().div_ceil(rounds()) % arms.len();
+    arms.rotate_left(by);
+    arms
+}
+
+/// A pod whose stored JSON grows by about 90 bytes for each of `variables`.
+fn padded_pod(path: &str, variables: usize) -> Value {
+    let mut pod = pod(path, "10m");
+    let variable = |index| json!({"name": format!("SETTING_{index}"), "value": format!("{path}-{index:020}")});
+    pod["spec"]["containers"][0]["env"] = (0..variables).map(variable).collect();
+    pod
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let runtime = || tokio::runtime::Runtime::new().unwrap();
+    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--floor", port, folder] => runtime().block_on(floor::serve(port.parse().unwrap(), folder.as_ref())),
+        ["--growth", pods] => growth::measure(pods.parse().unwrap()),
+        parts => {
+            let wanted = |part| parts.is_empty() || parts.contains(&part);
+            wanted("growth").then(growth::run);
+            wanted("check").then(|| runtime().block_on(check::run()));
+            wanted("admission").then(|| runtime().block_on(admission::run()));
+            wanted("accounting").then(|| runtime().block_on(accounting::run()));
+        }
+    }
+}
