@@ -20,7 +20,7 @@ fn release(deployments: usize) -> String {
         web["spec"]["template"]["spec"] = padded_pod(&format!("default/web{index}"), 21)["spec"].take();
         to_yaml(&web)
     };
-    let quota = to_yaml(&resource_quota("default/q", json!({"pods": "1M", "requests.cpu": "1M"})));
+    let quota = to_yaml(&resource_quota("default/q", json!({"pods": "1M", "requests.cpu": "1000"})));
     [quota].into_iter().chain((0..deployments).map(web)).collect::<Vec<_>>().join("---\n")
 }
 

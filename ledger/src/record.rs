@@ -81,3 +81,25 @@ pub(crate) fn raise(seen: &mut BTreeMap<GroupResource, Version>, kind: &GroupRes
         seen.insert(kind.clone(), version);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Clusters hold ledgers in this form, so every later release must read it whole.
+    #[test]
+    fn a_stored_ledger_is_read_whole() {
+        let stored = json!({
+            "holds": {
+                "a": {"amount": {"pods": "2"}, "names": {"shop/web": {"pods": "1"}}, "serial": 7},
+                "b": {"amount": {}, "names": {"shop/web": {"pods": "1"}}, "serial": 9, "wants": {"amount": {"pods": "5"}, "turn": 1}},
+            },
+            "seen": {"clusterquotas.kquota.dev": "12", "pods": "88120"},
+        });
+        let ledger: Ledger = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(ledger.reserved().to_string(), "pods=3");
+        assert_eq!(json!(ledger), stored);
+    }
+}

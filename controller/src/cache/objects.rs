@@ -25,7 +25,8 @@ pub struct Object {
 pub struct Objects {
     pub(super) watch: Watch,
     pub(super) served: Option<Served>,
-    by_namespace: HashMap<SmolStr, HashMap<SmolStr, Object>>,
+    /// Boxed, because up to half of a table is empty.
+    by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
 }
 
 impl Cache {
@@ -35,7 +36,13 @@ impl Cache {
     }
 
     fn object(&self, key: &ObjectKey) -> Option<&Object> {
-        self.kinds.get(&key.kind)?.by_namespace.get(&key.namespace)?.get(&key.name)
+        self.entry(key).map(|(_, object)| object)
+    }
+
+    /// With the cache's own copy of the name, which costs nothing to clone.
+    pub(crate) fn entry(&self, key: &ObjectKey) -> Option<(&SmolStr, &Object)> {
+        let (name, object) = self.kinds.get(&key.kind)?.by_namespace.get(&key.namespace)?.get_key_value(&key.name)?;
+        Some((name, object))
     }
 
     pub(crate) fn served(&self, kind: &GroupResource) -> Option<&Served> {
@@ -70,8 +77,8 @@ impl Cache {
         let Some(objects) = self.kinds.get_mut(&key.kind) else { return };
         let names = objects.by_namespace.entry(key.namespace.clone()).or_default();
         let old = match new.clone() {
-            Some(new) => names.insert(key.name.clone(), new),
-            None => names.remove(&key.name),
+            Some(new) => names.insert(key.name.clone(), new.into()).map(|old| *old),
+            None => names.remove(&key.name).map(|old| *old),
         };
         if names.is_empty() {
             objects.by_namespace.remove(&key.namespace);

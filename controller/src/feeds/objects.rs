@@ -18,7 +18,7 @@ pub struct ObjectFeed {
     costs: Interner<Cost>,
     labels: Interner<Labels>,
     /// The names that the list under way has shown, by namespace.
-    listed: HashMap<SmolStr, HashSet<SmolStr>>,
+    listed: HashMap<SmolStr, Vec<SmolStr>>,
     /// How that list differs from the cache.
     staged: Vec<(ObjectKey, Option<Object>)>,
 }
@@ -56,10 +56,15 @@ impl ObjectFeed {
     fn stage(&mut self, raw: &RawValue) {
         let Some(meta) = readable(raw) else { return };
         let (key, version) = (self.key(&meta), meta.version().unwrap_or_default());
-        self.listed.entry(key.namespace.clone()).or_default().insert(key.name.clone());
         let (known, in_use) = {
             let cache = self.handle.read();
-            (cache.stored(&key) == Some((&meta.uid, version)), *cache.observation(&self.kind) == Observation::Synced)
+            let cached = cache.entry(&key);
+            self.listed
+                .entry(key.namespace.clone())
+                .or_default()
+                .push(cached.map_or(&key.name, |(name, _)| name).clone());
+            let known = cached.is_some_and(|(_, object)| (&object.uid, object.version) == (&meta.uid, version));
+            (known, *cache.observation(&self.kind) == Observation::Synced)
         };
         if !known {
             let object = Some(self.convert(&meta, version, raw));
@@ -71,7 +76,8 @@ impl ObjectFeed {
         let (mut listed, mut staged) = (std::mem::take(&mut self.listed), std::mem::take(&mut self.staged));
         let namespaces = self.handle.read().namespaces_with(&self.kind);
         for namespace in namespaces {
-            let (cache, listed) = (self.handle.read(), listed.remove(&namespace).unwrap_or_default());
+            let listed: HashSet<_> = listed.remove(&namespace).into_iter().flatten().collect();
+            let cache = self.handle.read();
             let key = |name: &SmolStr| ObjectKey {
                 kind: self.kind.clone(),
                 namespace: namespace.clone(),

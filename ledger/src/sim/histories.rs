@@ -229,3 +229,13 @@ fn a_stopping_replica_gives_back_at_once_and_a_killed_one_within_a_minute() {
         assert_eq!(world.reserved_cpu(), "0", "killed: {killed}");
     }
 }
+
+#[test]
+fn waiting_requests_are_bounded() {
+    let mut world = world(0, 4, &["a"]);
+    world.pod(A, "slow", 4, LATE);
+    (0..1_030).for_each(|name| _ = world.create(A, key(&name.to_string()), (1, false), SOON));
+    world.run(1);
+    let answers: Vec<_> = world.attempts[1..].iter().filter_map(|attempt| attempt.outcome.clone()).collect();
+    assert_eq!(answers, vec![(Outcome::Delayed("q".into(), Delay::Overloaded), world.now - 1); 6]);
+}
