@@ -187,3 +187,13 @@ fn a_sized_quota_admits_the_input_with_or_without_a_quota_of_its_own() {
         assert_eq!((result.code, &result.json()["quotas"][0]["hard"]), (0, &hard), "{sized}");
     }
 }
+
+#[test]
+fn a_sized_quota_comes_with_a_default_for_a_container_that_requests_nothing() {
+    let release = deployment("250m", "").replace("{containers:", "{initContainers: [{name: wait}], containers:");
+    for own in [String::new(), quota("requests.cpu: 1m")] {
+        let sized = run(kquota().args(["check", "-", "-o", "quota"]), own + &release).stdout;
+        let result = check(format!("{sized}{release}"), &[]);
+        assert_eq!((result.code, &result.json()["quotas"][0]["hard"]["requests.cpu"]), (0, &json!("250m")), "{sized}");
+    }
+}

@@ -160,6 +160,7 @@ fn every_bad_file_is_reported_in_one_run_with_its_line_and_cure() {
         (WEB.replace("web", "web-{{ .Values.colour }}"), ":4: metadata.name: an unrendered {{ }} template"),
         (format!("{{{{- if .Values.web }}}}\n{WEB}{{{{- end }}}}\n"), ":1: an unrendered {{ }} template"),
         (WEB.replace("  replicas", "\treplicas"), ":6: a tab in the indentation"),
+        (WEB.replace("kind: ", "kind:\u{a0}"), ":2: a no-break space"),
         (format!("```yaml\n{WEB}```\n"), ":1: a Markdown code fence"),
         (format!("{QUOTA}{WEB}"), ":11: kind: given twice; put a line of ---"),
         (WEB.replace("8", "\"8\""), ":6: spec.replicas: invalid type: string \"8\", expected a whole number"),
@@ -196,6 +197,12 @@ fn input_without_objects_is_an_error() {
             result.stderr
         );
     }
+}
+
+#[test]
+fn an_empty_pipe_does_not_pass_because_a_quota_is_named_beside_it() {
+    let result = check("", &["manifests/examples/quota.yaml"]);
+    assert!(result.code == 2 && result.stderr.contains("<stdin>, which is empty"), "{}", result.stderr);
 }
 
 #[test]

@@ -198,8 +198,9 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
     let client = &plane.client;
     std::fs::write(plane.folder().join("sized.yaml"), kquota(&plane.kubeconfig, &["check", path, "-o", "quota"]).1)
         .unwrap();
-    let hard = amounts(&read_with_kubectl(&plane.folder().join("sized.yaml"))[0]["spec"]["hard"]);
-    assert!(hard.names().count() >= 3, "{hard}");
+    let mut sized = read_with_kubectl(&plane.folder().join("sized.yaml"));
+    let hard = amounts(&sized.remove(0)["spec"]["hard"]);
+    assert!(hard.get(&"requests.cpu".into()).is_some(), "{hard}");
     let mut objects = read_with_kubectl(path.as_ref());
     objects.retain(|object| ["Deployment", "Service"].iter().any(|kind| object["kind"] == *kind));
     let install = async |(index, smaller): (usize, Option<&kquota_evaluators::ResourceName>)| {
@@ -209,7 +210,7 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
         let quota = resource_quota(&format!("{space}/q"), json!(limits));
         client.create([namespace(&space, "")]).await;
         client.enforce(&quota).await;
-        for mut object in objects.clone() {
+        for mut object in sized.iter().chain(&objects).cloned() {
             object["metadata"]["namespace"] = json!(space);
             refused |=
                 client.try_create(&object).await.is_err_and(|refused| refused.message.contains("exceeded quota"));

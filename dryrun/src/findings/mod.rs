@@ -54,7 +54,8 @@ pub fn report(run: &Run, applied: Vec<Applied>) -> Report {
             .zip(&levels)
             .map(move |((book, spec), needed)| sizing::resized(book.quota, spec, needed.at(level)))
     });
-    let sized = sized.collect();
+    let defaults = run.options.size_for.map(|_| sizing::zero_defaults(run.plans, &run.cluster.books));
+    let sized = sized.chain(defaults.into_iter().flatten()).collect();
 
     let quotas = quotas::reports(run, levels, refused, &mut findings);
     objects::rollouts(run, &mut objects, refused, &mut findings);

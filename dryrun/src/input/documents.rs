@@ -92,6 +92,8 @@ impl<'a> Document<'a> {
             (*start, UNRENDERED)
         } else if let Some((start, _)) = near().find(|(_, line)| tabbed(line) && !syntax.message.contains("JSON")) {
             (*start, "a tab in the indentation; YAML is indented with spaces")
+        } else if let Some((start, _)) = near().find(|(_, line)| line.contains('\u{a0}')) {
+            (*start, "a no-break space, as copied from a web page; type an ordinary one")
         } else if let Some(offset) = self.text.find('\0') {
             (offset, "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark")
         } else {

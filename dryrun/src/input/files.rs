@@ -12,6 +12,7 @@ use crate::report::{Finding, Severity};
 const MAX_INPUT_MIB: u64 = 256;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const STDIN: &str = "<stdin>";
 pub const KUSTOMIZE_HINT: &str =
     "a kustomization is not applied here; to apply it, check the output of kustomize build";
 
@@ -23,7 +24,7 @@ pub struct File {
 }
 
 pub fn display_name(path: &Path) -> String {
-    if path == Path::new("-") { "<stdin>".into() } else { path.display().to_string() }
+    if path == Path::new("-") { STDIN.into() } else { path.display().to_string() }
 }
 
 pub fn skipped(file: &str, why: &str) -> Finding {
