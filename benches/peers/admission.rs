@@ -1,6 +1,5 @@
 //! Pod creates a second. Each arm's processes run only during its own turn, so no arm pays for another's watch.
 
-use std::any::Any;
 use std::net::SocketAddr;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -23,6 +22,7 @@ enum Arm {
     InTree(usize),
     Kquota(usize),
     Floor,
+    WatchingFloor,
     /// Three processes behind a proxy.
     ThreeReplicas,
     ThreeFloors,
@@ -32,33 +32,10 @@ pub async fn run() {
     use Arm::*;
     let mut samples = Samples::default();
     for (round, clients) in (0..rounds()).flat_map(|round| [1, 16, 64].map(|clients| (round, clients))) {
-        let plane = ControlPlane::start(kquota_testkit::InTree::On).await;
-        plane.client.create([namespace("warm", "")]).await;
-        create(&plane.client, "warm", 0..3 * WARM_UP, 16).await;
+        let plane = warm_plane().await;
         let arms = [InTree(1), Floor, Kquota(1), ThreeFloors, ThreeReplicas, InTree(3), Kquota(3)];
         for (index, arm) in rotated(&arms[..if clients == 1 { 7 } else { 5 }], round).into_iter().enumerate() {
-            let (space, client) = (format!("arm{index}"), &plane.client);
-            client.create([namespace(&space, &space)]).await;
-            let (processes, quotas) = set_up(arm, &plane, &space).await;
-            create(client, &space, 0..WARM_UP, clients).await;
-            let (writes, began) = (quota_writes(client).await, Instant::now());
-            create(client, &space, WARM_UP..WARM_UP + PODS, clients).await;
-            samples.add(format!("{arm:?} {clients}"), PODS as f64 / began.elapsed().as_secs_f64());
-            for quota in &quotas {
-                eventually((WARM_UP + PODS).to_string(), async || {
-                    client.used(quota).await.amount(&"pods".into()).to_string()
-                })
-                .await;
-            }
-            if clients == 1 && matches!(arm, InTree(1) | Kquota(1)) {
-                // Long enough for what was reserved ahead to be given back.
-                tokio::time::sleep(Duration::from_secs(4)).await;
-                samples.add(format!("writes {arm:?}"), quota_writes(client).await - writes);
-            }
-            drop(processes);
-            for object in quotas.iter().chain(&leftovers()) {
-                let _ = client.delete(object).await;
-            }
+            turn(arm, &plane, index, clients, &mut samples).await;
         }
     }
     samples.header("kquota", "Peer");
@@ -88,6 +65,70 @@ pub async fn run() {
     );
 }
 
+/// Where the time goes that kquota takes beyond the floor.
+pub async fn profile() {
+    let mut samples = Samples::default();
+    for round in 0..rounds() {
+        let plane = warm_plane().await;
+        for (index, arm) in rotated(&[Arm::Floor, Arm::WatchingFloor, Arm::Kquota(1)], round).into_iter().enumerate() {
+            turn(arm, &plane, index, 1, &mut samples).await;
+        }
+    }
+    println!(
+        "\n| 1 client | Creates/s | API server's CPU, µs a create | The arm's own CPU, µs a create |\n|---|--:|--:|--:|"
+    );
+    for (name, arm) in [
+        ("Floor", Arm::Floor),
+        ("Floor, and a pod watch that kubectl copies to a file", Arm::WatchingFloor),
+        ("kquota", Arm::Kquota(1)),
+    ] {
+        println!(
+            "| {name} | {} |",
+            ["", "api ", "own "].map(|who| samples.cell(&format!("{who}{arm:?} 1"))).join(" | ")
+        );
+    }
+}
+
+async fn warm_plane() -> ControlPlane {
+    let plane = ControlPlane::start(kquota_testkit::InTree::On).await;
+    plane.client.create([namespace("warm", "")]).await;
+    create(&plane.client, "warm", 0..3 * WARM_UP, 16).await;
+    plane
+}
+
+async fn turn(arm: Arm, plane: &ControlPlane, index: usize, clients: usize, samples: &mut Samples) {
+    let (space, client) = (format!("arm{index}"), &plane.client);
+    client.create([namespace(&space, &space)]).await;
+    let (running, quotas) = set_up(arm, plane, &space).await;
+    create(client, &space, 0..WARM_UP, clients).await;
+    let cpu = || [plane.api_server().cpu_time(), running.processes.iter().map(Process::cpu_time).sum()];
+    let (writes, cpu_before, began) = (quota_writes(client).await, cpu(), Instant::now());
+    create(client, &space, WARM_UP..WARM_UP + PODS, clients).await;
+    samples.add(format!("{arm:?} {clients}"), PODS as f64 / began.elapsed().as_secs_f64());
+    for ((who, after), before) in ["api", "own"].into_iter().zip(cpu()).zip(cpu_before) {
+        samples.add(format!("{who} {arm:?} {clients}"), after.saturating_sub(before).as_secs_f64() * 1e6 / PODS as f64);
+    }
+    for quota in &quotas {
+        eventually((WARM_UP + PODS).to_string(), async || client.used(quota).await.amount(&"pods".into()).to_string())
+            .await;
+    }
+    if clients == 1 && matches!(arm, Arm::InTree(1) | Arm::Kquota(1)) {
+        // Long enough for what was reserved ahead to be given back.
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        samples.add(format!("writes {arm:?}"), quota_writes(client).await - writes);
+    }
+    drop(running);
+    for object in quotas.iter().chain(&leftovers()) {
+        let _ = client.delete(object).await;
+    }
+}
+
+/// What an arm runs, until this is dropped.
+struct Running {
+    processes: Vec<Process>,
+    _proxy: Option<Proxy>,
+}
+
 /// What a killed webhook leaves behind that would get in the next arm's way.
 pub fn leftovers() -> [Value; 2] {
     [
@@ -96,7 +137,7 @@ pub fn leftovers() -> [Value; 2] {
     ]
 }
 
-async fn set_up(arm: Arm, plane: &ControlPlane, space: &str) -> (Box<dyn Any>, Vec<Value>) {
+async fn set_up(arm: Arm, plane: &ControlPlane, space: &str) -> (Running, Vec<Value>) {
     let hard = || json!({"pods": "100000", "requests.cpu": "10000"});
     let shared = |count| {
         let quota = |index| {
@@ -106,13 +147,31 @@ async fn set_up(arm: Arm, plane: &ControlPlane, space: &str) -> (Box<dyn Any>, V
         };
         (0..count).map(quota).collect()
     };
-    let (processes, quotas): (Box<dyn Any>, Vec<Value>) = match arm {
+    let alone = |process| Running { processes: vec![process], _proxy: None };
+    let (processes, quotas): (Running, Vec<Value>) = match arm {
         Arm::InTree(count) => {
             let quotas = (0..count).map(|index| resource_quota(&format!("{space}/q{index}"), hard()));
-            (Box::new(plane.controller_manager("resourcequota")), quotas.collect())
+            (alone(plane.controller_manager("resourcequota")), quotas.collect())
         }
-        Arm::Kquota(count) => (Box::new(Replica::start(KQUOTA, plane, &[]).await), shared(count)),
-        Arm::ThreeReplicas => (Box::new(Fleet::start(KQUOTA, plane, 3).await), shared(1)),
+        Arm::Kquota(count) => (alone(Replica::start(KQUOTA, plane, &[]).await.process), shared(count)),
+        Arm::ThreeReplicas => {
+            let Fleet { replicas, proxy, .. } = Fleet::start(KQUOTA, plane, 3).await;
+            (
+                Running {
+                    processes: replicas.into_iter().map(|replica| replica.process).collect(),
+                    _proxy: Some(proxy),
+                },
+                shared(1),
+            )
+        }
+        Arm::WatchingFloor => {
+            let (mut running, mut watch) = (floors(plane, 1).await, plane.kubectl_command());
+            running.processes.push(Process::spawn(
+                watch.args(["get", "--raw", "/api/v1/pods?watch=true"]),
+                plane.folder().join("watch.log"),
+            ));
+            (running, Vec::new())
+        }
         Arm::Floor => (floors(plane, 1).await, Vec::new()),
         Arm::ThreeFloors => (floors(plane, 3).await, Vec::new()),
     };
@@ -122,7 +181,7 @@ async fn set_up(arm: Arm, plane: &ControlPlane, space: &str) -> (Box<dyn Any>, V
     (processes, quotas)
 }
 
-async fn floors(plane: &ControlPlane, count: usize) -> Box<dyn Any> {
+async fn floors(plane: &ControlPlane, count: usize) -> Running {
     let (proxy, mut processes) = (Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await, Vec::new());
     let mut port = 0;
     for _ in 0..count {
@@ -143,7 +202,7 @@ async fn floors(plane: &ControlPlane, count: usize) -> Box<dyn Any> {
     }]);
     plane.client.create([configuration]).await;
     tokio::time::sleep(Duration::from_millis(500)).await;
-    Box::new((proxy, processes))
+    Running { processes, _proxy: Some(proxy) }
 }
 
 async fn create(client: &Client, space: &str, names: std::ops::Range<usize>, clients: usize) {

@@ -1,6 +1,6 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
-//! `cargo bench --bench peers [-- admission|accounting|check|growth]` prints a Markdown table for each part.
+//! `cargo bench --bench peers [-- admission|profile|accounting|check|growth]` prints a Markdown table for each part.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod accounting;
@@ -48,6 +48,7 @@ fn main() {
             wanted("growth").then(growth::run);
             wanted("check").then(|| runtime().block_on(check::run()));
             wanted("admission").then(|| runtime().block_on(admission::run()));
+            wanted("profile").then(|| runtime().block_on(admission::profile()));
             wanted("accounting").then(|| runtime().block_on(accounting::run()));
         }
     }

@@ -63,10 +63,13 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
     snapshot.into_iter().for_each(|snapshot| cluster.restore(&snapshot.stored));
     if !previous.is_empty() {
         // Its pods got the defaults of its own time, where it brought any.
-        let then = Policy::new(input.manifests.iter().filter(|manifest| manifest.body.is_policy()).chain(previous));
+        let mut then = Policy::new(input.manifests.iter().filter(|manifest| manifest.body.is_policy()).chain(previous));
+        then.waives_bounds = true;
         let (policy_plans, plans, _) = plan(previous, &then);
         cluster.apply_all(&policy_plans);
         cluster.apply_all(&plans);
+        let kept: HashSet<_> = input.manifests.iter().map(|manifest| &manifest.id).collect();
+        plans.iter().filter(|plan| !kept.contains(&plan.manifest.id)).for_each(|plan| cluster.finish_if_job(plan));
     }
     let before: Vec<ResourceList> = cluster.books.books.iter().map(|book| book.used.clone()).collect();
     cluster.apply_all(&policy_plans);

@@ -46,6 +46,8 @@ pub enum Controller {
         claims: Vec<PersistentVolumeClaim>,
         parallel: bool,
         first_ordinal: u64,
+        /// So many pods, from the first, keep their template.
+        partition: u64,
     },
     /// With the number of nodes it runs on, if it was read from a cluster.
     DaemonSet {
@@ -156,7 +158,12 @@ fn deployment(deployment: Deployment) -> Result<Parts, FieldError> {
 
 fn stateful_set(set: StatefulSet) -> Result<Parts, FieldError> {
     let spec = set.spec;
-    let strategy = match spec.update_strategy.and_then(|strategy| strategy.type_).as_deref() {
+    let update = spec.update_strategy.unwrap_or_default();
+    let partition = count(
+        update.rolling_update.and_then(|rolling| rolling.partition),
+        "spec.updateStrategy.rollingUpdate.partition",
+    )?;
+    let strategy = match update.type_.as_deref() {
         Some("OnDelete") => Strategy::Never,
         _ => Strategy::Rolling { surge: Portion::Pods(0), unavailable: Portion::Pods(1) },
     };
@@ -169,6 +176,7 @@ fn stateful_set(set: StatefulSet) -> Result<Parts, FieldError> {
         claims,
         parallel: spec.pod_management_policy.as_deref() == Some("Parallel"),
         first_ordinal,
+        partition: partition.unwrap_or(0),
     };
     Ok((controller, count(spec.replicas, "spec.replicas")?, strategy, Some(spec.template)))
 }

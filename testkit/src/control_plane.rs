@@ -98,6 +98,10 @@ impl ControlPlane {
         self.api_servers.push(self.settings.api_server(self.settings.port).await.0);
     }
 
+    pub fn api_server(&self) -> &Process {
+        &self.api_servers[0]
+    }
+
     pub fn folder(&self) -> &Path {
         self.settings.folder.path()
     }

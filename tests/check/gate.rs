@@ -103,9 +103,9 @@ fn an_upgrade_is_charged_its_difference_whatever_the_order() {
             + &workload("StatefulSet", "b", "1", &format!("replicas: {b},"))
     };
     let result =
-        upgrade(&(release(1, 4) + &workload("Job", "gone", "1", "")), &(quota("pods: 6") + &release(4, 1)), &[]);
+        upgrade(&(release(1, 4) + &workload("ReplicaSet", "gone", "1", "")), &(quota("pods: 6") + &release(4, 1)), &[]);
     assert_eq!((result.code, &result.json()["quotas"][0]["used"]["pods"]), (0, &json!("6")));
-    assert!(result.findings("NotCounted")[0].starts_with("Job default/gone is not in the new release"));
+    assert!(result.findings("NotCounted")[0].starts_with("ReplicaSet default/gone is not in the new release"));
 }
 
 #[test]
@@ -196,4 +196,66 @@ fn a_sized_quota_comes_with_a_default_for_a_container_that_requests_nothing() {
         let result = check(format!("{sized}{release}"), &[]);
         assert_eq!((result.code, &result.json()["quotas"][0]["hard"]["requests.cpu"]), (0, &json!("250m")), "{sized}");
     }
+}
+
+#[test]
+fn upgrades_that_look_alike_on_paper_are_told_apart() {
+    let pair = |cpu| workload("Deployment", "a", cpu, "") + &workload("Deployment", "b", cpu, "");
+    let limits = |item: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: LimitRange, metadata: {{name: l}}, spec: {{limits: [{{type: Container, {item}}}]}}}}\n"
+        )
+    };
+    let limited = |cpu| deployment(cpu, "").replace("requests:", "limits:");
+    let bare = deployment("1", "replicas: 4,").replace("requests: {cpu: 1}", "");
+    let set = |cpu, partition| {
+        workload(
+            "StatefulSet",
+            "db",
+            cpu,
+            &format!("replicas: 4, updateStrategy: {{rollingUpdate: {{partition: {partition}}}}},"),
+        )
+    };
+    let cases = [
+        ("each waits for the other to shrink", pair("500m"), pair("250m"), "1", 1),
+        ("one shrinks, and then the other can", pair("500m"), pair("250m"), "1250m", 0),
+        ("old pods outlive a new maximum", limited("1"), limits("max: {cpu: 500m}") + &limited("500m"), "1", 1),
+        (
+            "the next pods get a new default",
+            limits("defaultRequest: {cpu: 100m}") + &bare,
+            limits("defaultRequest: {cpu: 500m}") + &bare,
+            "1",
+            1,
+        ),
+        ("a partition keeps old pods", set("100m", 0), set("200m", 3), "500m", 0),
+        ("a partition keeps old pods", set("100m", 0), set("200m", 2), "500m", 1),
+        ("the last migration has finished", workload("Job", "m1", "1", ""), workload("Job", "m2", "1", ""), "1", 0),
+    ];
+    for (case, previous, next, hard, code) in cases {
+        let flags = if case.contains("default") { &["--fail-on", "stuck"][..] } else { &[] };
+        let result = upgrade(&previous, &(quota(&format!("cpu: {hard}")) + &next), flags);
+        assert_eq!(result.code, code, "{case}: {}", result.stdout);
+    }
+}
+
+#[test]
+fn pods_that_come_later_fail_the_run_if_no_quota_could_admit_them() {
+    let bare = |kind, spec| workload(kind, "web", "1", spec).replace("requests: {cpu: 1}", "");
+    let hook = |hook: &str| {
+        bare("Job", "").replace("{name: web}", &format!("{{name: web, annotations: {{helm.sh/hook: '{hook}'}}}}"))
+    };
+    let cases = [
+        (bare("DaemonSet", ""), 1),
+        (bare("CronJob", "schedule: '@daily',"), 1),
+        (bare("CronJob", "schedule: '@daily', suspend: true,"), 0),
+        (hook("test"), 0),
+        (hook("pre-delete, pre-upgrade"), 1),
+    ];
+    for (release, code) in cases {
+        assert_eq!(check(quota("cpu: 9") + &release, &[]).code, code, "{release}");
+    }
+    assert!(
+        check(quota("cpu: 9") + &autoscaler("Deployment", 1, 9), &[]).findings("NotCounted")[0]
+            .ends_with("add Deployment default/web to the input")
+    );
 }

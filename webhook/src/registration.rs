@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook, ValidatingWebhookConfiguration};
-use kquota_controller::Handle;
 use kquota_controller::api::{Collection, Patch};
+use kquota_controller::{Handle, Interest};
 use kquota_evaluators::GroupResource;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::ops::Readiness;
-use crate::rules::{self, CAN_RAISE_A_CHARGE, CREATE, Interests, UPDATE};
+use crate::rules::{self, CAN_RAISE_A_CHARGE, CREATE, History, Interests, UPDATE};
 use crate::singleton::{Known, follow_one, lost_race_is_fine};
 use crate::tls::Trust;
 
@@ -41,10 +41,11 @@ impl Registration {
         let (sender, mut stored) = watch::channel(Known::Unread("not read yet".into()));
         let (mut interests, mut leading) = (self.handle.interest_changes(), self.handle.leading());
         let reconcile = async {
+            let mut history = History::default();
             loop {
                 let known = stored.borrow_and_update().clone();
-                let missing = self.reconcile(&collection, known).await.err();
-                let retry = if missing.is_some() { RETRY } else { Duration::MAX };
+                let missing = self.reconcile(&collection, known, &mut history).await.err();
+                let retry = if missing.is_some() || history.has_unwanted_rules() { RETRY } else { Duration::MAX };
                 self.readiness.set(missing.map(|reason| format!("ValidatingWebhookConfiguration {NAME}: {reason}")));
                 tokio::select! {
                     Ok(()) = stored.changed() => {}
@@ -65,11 +66,13 @@ impl Registration {
         &self,
         collection: &Collection,
         known: Known<ValidatingWebhookConfiguration>,
+        history: &mut History,
     ) -> Result<(), String> {
         let configuration = match (known, &self.url) {
             (Known::Unread(reason), _) => return Err(reason),
             (Known::Present(configuration), _) => configuration,
             (Known::Absent, url) => {
+                *history = History::default();
                 self.publish(Interests::new(), String::new());
                 let url = url.as_ref().ok_or("it does not exist; install manifests/, or pass --advertise-url")?;
                 lost_race_is_fine(self.handle.api().create(collection, &self.standalone(url)).await)?;
@@ -85,11 +88,14 @@ impl Registration {
         let (create, update) = (webhook(CREATE)?, webhook(UPDATE)?);
         let intercepted = rules::intercepted(create, update);
         let interests = self.handle.read().interests();
-        if let Some(mut interests) = interests {
-            // Any replica adds a rule, and only the leader takes one away, so replicas that disagree do not fight.
-            for (kind, interest) in intercepted.iter().filter(|_| !*self.handle.leading().borrow()) {
-                interests.entry(kind.clone()).and_modify(|own| *own = (*own).max(*interest)).or_insert(*interest);
-            }
+        let interests = interests.map(|wanted| history.rules(wanted, &intercepted, *self.handle.leading().borrow()));
+        // What goes is withdrawn from status at once. Only what comes must wait for the API server.
+        let stays = |kind: &GroupResource, interest: &Interest| {
+            interests.iter().chain([&intercepted]).all(|rules| rules.get(kind) >= Some(interest))
+        };
+        history.published.retain(|kind, interest| stays(kind, interest));
+        self.handle.register(history.published.clone());
+        if let Some(interests) = interests {
             let changes: Vec<_> =
                 [create, update].into_iter().filter_map(|webhook| self.changes(webhook, &interests)).collect();
             if !changes.is_empty() {
@@ -97,6 +103,7 @@ impl Registration {
             }
         }
         sleep(PROPAGATION).await;
+        history.published = intercepted.clone();
         self.publish(intercepted, if bundle(create) == bundle(update) { bundle(create) } else { String::new() });
         Ok(())
     }

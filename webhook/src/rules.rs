@@ -4,6 +4,7 @@
 //! the rules select, and creates need none.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
 use kquota_controller::{Interest, Settings};
@@ -66,4 +67,36 @@ pub fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> In
         Some((kind, interest))
     };
     create.rules.iter().flatten().filter_map(covered).collect()
+}
+
+/// How long a rule stays after its last quota has gone.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// What a replica remembers of the rules.
+#[derive(Default)]
+pub struct History {
+    /// What the controller was last told is intercepted.
+    pub published: Interests,
+    unwanted_since: BTreeMap<GroupResource, Instant>,
+}
+
+impl History {
+    /// The rules to have now. Any replica adds one. Only the leader takes one away, and not at once, so that a quota
+    /// being replaced has no gap, and replicas whose caches differ for a moment do not undo each other's work.
+    pub fn rules(&mut self, mut wanted: Interests, stored: &Interests, leading: bool) -> Interests {
+        let unwanted: Vec<_> = stored.iter().filter(|(kind, interest)| wanted.get(*kind) < Some(*interest)).collect();
+        let mut earlier = std::mem::take(&mut self.unwanted_since);
+        for (kind, interest) in unwanted {
+            let since = earlier.remove(kind).unwrap_or_else(Instant::now);
+            if !leading || since.elapsed() < LINGER {
+                wanted.insert(kind.clone(), *interest);
+                self.unwanted_since.extend(leading.then(|| (kind.clone(), since)));
+            }
+        }
+        wanted
+    }
+
+    pub fn has_unwanted_rules(&self) -> bool {
+        !self.unwanted_since.is_empty()
+    }
 }

@@ -54,7 +54,7 @@ impl Api {
     pub(crate) async fn follow_until_failure(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Error {
         let (mut version, mut failing_since, mut listed) = (None, None, false);
         loop {
-            let began = Instant::now();
+            let (began, at_start) = (Instant::now(), version);
             let result = match &mut version {
                 Some(version) => self.watch(from, version, &mut sink).await,
                 None => {
@@ -64,11 +64,15 @@ impl Api {
                     version.into_iter().for_each(|version| sink(Update::Listed(version)));
                     listed |= version.is_some();
                     if version.is_some() {
+                        failing_since = None;
                         continue;
                     }
                     list.map(drop)
                 }
             };
+            if version > at_start {
+                failing_since = None;
+            }
             match result {
                 Ok(()) => failing_since = None,
                 Err(error) if error.code() == Some(410) => {
@@ -76,7 +80,7 @@ impl Api {
                     version = None;
                 }
                 Err(error) if !listed || matches!(error.code(), Some(403..=405)) => return error,
-                Err(error) if failing_since.get_or_insert(began).elapsed() > PATIENCE => return error,
+                Err(error) if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE => return error,
                 Err(error) => tracing::debug!(%error, path = from.request.url_path, "watch interrupted"),
             }
             sleep(jittered(Duration::from_millis(200)).saturating_sub(began.elapsed())).await;

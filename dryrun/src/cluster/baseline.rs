@@ -8,7 +8,7 @@ use super::Cluster;
 use super::record::{Record, add};
 use crate::live::Stored;
 use crate::manifest::{Body, Id, Manifest};
-use crate::plan::counted;
+use crate::plan::{Plan, counted};
 use crate::workload::Controller;
 
 impl Cluster<'_> {
@@ -22,6 +22,18 @@ impl Cluster<'_> {
             let own = counted(resource, &Labels::default());
             self.books.charge(namespace, &own, 1);
             self.insert(&id, Record { own: Some(own), ..Record::default() });
+        }
+    }
+
+    /// A Job that only the previous release has is taken to be done: its pods are stored, and use nothing.
+    pub fn finish_if_job(&mut self, plan: &Plan) {
+        let is_job = plan.pods.as_ref().is_some_and(|pods| matches!(pods.workload.controller, Controller::Job));
+        let Some(index) = self.by_id.get(&plan.manifest.id).filter(|_| is_job) else { return };
+        for (pod, count) in std::mem::take(&mut self.records[*index].pods) {
+            let (namespace, mut finished) = (plan.manifest.id.namespace(), (*pod).clone());
+            finished.cost = pod.cost.finished();
+            self.books.release(namespace, &pod, count);
+            self.books.charge(namespace, &finished, count);
         }
     }
 

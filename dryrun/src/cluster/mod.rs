@@ -138,10 +138,15 @@ impl<'a> Cluster<'a> {
         let paused = matches!(pods.workload.controller, Controller::Deployment { paused: true });
         let changed = record.template != Some(pods.workload.fingerprint);
         let replaces = changed && !paused && !matches!(pods.workload.strategy, Strategy::Never);
-        if replaces && record.existed && record.replaced.is_none() {
+        let kept = if let Controller::StatefulSet { partition, .. } = pods.workload.controller { partition } else { 0 };
+        if replaces && kept == 0 && record.existed && record.replaced.is_none() {
             record.replaced = record.pods.first().map(|(pod, _)| (pod.clone(), record.running()));
         }
-        record.scale_down(if replaces { 0 } else { wanted }, plan.manifest.id.namespace(), &mut self.books);
+        record.scale_down(
+            if replaces { kept.min(wanted) } else { wanted },
+            plan.manifest.id.namespace(),
+            &mut self.books,
+        );
     }
 
     fn run_workload(&mut self, plan: &Plan, pods: &Pods, record: &mut Record, applied: &mut Applied) {

@@ -69,6 +69,8 @@ pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
 
 fn of_objects(run: &Run, objects: &[ObjectReport], note: &mut impl FnMut(Option<&Manifest>, String)) {
     let mut custom_kinds = BTreeSet::new();
+    let workloads: HashSet<_> =
+        run.plans.iter().filter(|plan| plan.pods.is_some()).map(|plan| &plan.manifest.id).collect();
     for (plan, object) in run.plans.iter().zip(objects).filter(|(_, object)| object.allowed) {
         let Manifest { id, body, .. } = plan.manifest;
         let mut note = |message: String| note(Some(plan.manifest), format!("{id}: {message}"));
@@ -80,6 +82,9 @@ fn of_objects(run: &Run, objects: &[ObjectReport], note: &mut impl FnMut(Option<
             }
             Body::Workload(workload) if matches!(workload.controller, Controller::Deployment { paused: true }) => {
                 note("it is paused, so its new pods are not counted".into());
+            }
+            Body::Autoscaler { target, .. } if !workloads.contains(target) => {
+                note(format!("the pods that it adds are not counted; add {target} to the input"));
             }
             Body::Other
                 if kinds::builtin(&id.group, &id.kind).is_none() && custom_kinds.insert((&id.group, &id.kind)) =>

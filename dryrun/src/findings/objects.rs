@@ -1,7 +1,6 @@
 //! What became of each object, and how each workload would roll out.
 
-use kquota_evaluators::demands;
-use rayon::prelude::*;
+use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
 
 use super::Run;
 use crate::cluster::{Applied, PodCount};
@@ -9,7 +8,6 @@ use crate::needs::Trouble;
 use crate::plan::{Plan, Pods};
 use crate::report::{FailOn, Finding, ObjectReport, Severity};
 use crate::rollout::Outcome;
-use crate::workload::Controller;
 
 fn about(run: &Run, index: usize, severity: Severity, reason: &'static str, message: String) -> Finding {
     let manifest = run.plans[index].manifest;
@@ -36,15 +34,14 @@ pub fn outcomes(run: &Run, applied: Vec<Applied>, findings: &mut Vec<Finding>) -
             };
             refused(format!("{progress}{} refused: {}", failure.resource, with_hint(&failure.message)));
         }
-        if let Some(reason) =
-            plan.pods.as_ref().filter(|_| applied.refusal.is_none()).and_then(|pods| refusal_of_runs(run, plan, pods))
-        {
+        let later = plan.pods.as_ref().filter(|_| applied.refusal.is_none() && applied.pods.is_none());
+        if let Some((severity, reason)) = later.and_then(|pods| refusal_of_later_pods(run, plan, pods)) {
             findings.push(about(
                 run,
                 index,
-                Severity::Warning,
-                "RunRefused",
-                format!("every run will be refused: {}", with_hint(&reason)),
+                severity,
+                "PodsRefused",
+                format!("every pod will be refused: {}", with_hint(&reason)),
             ));
         }
         let mut id = plan.manifest.id.clone();
@@ -63,33 +60,32 @@ pub fn outcomes(run: &Run, applied: Vec<Applied>, findings: &mut Vec<Finding>) -
     run.plans.iter().zip(applied).enumerate().map(report).collect()
 }
 
-/// Why a CronJob's pods could not be admitted even to an empty quota.
-fn refusal_of_runs(run: &Run, plan: &Plan, pods: &Pods) -> Option<String> {
-    let Controller::CronJob = pods.workload.controller else { return None };
+/// Why even an empty quota would refuse pods that the model does not make: a CronJob's, or a DaemonSet's on unknown
+/// nodes. A pod that is merely too large is a warning, since the steady state does not need it.
+fn refusal_of_later_pods(run: &Run, plan: &Plan, pods: &Pods) -> Option<(Severity, String)> {
     let pod = match &pods.pod {
+        _ if pods.workload.replicas == Some(0) => return None,
         Ok(pod) => pod,
-        Err(rejection) => return Some(rejection.to_string()),
+        Err(rejection) => return Some((Severity::Error, rejection.to_string())),
     };
     let written =
         run.cluster.books.covering(plan.manifest.id.namespace()).filter(|(index, _)| *index < run.policy.quotas.len());
-    let asked = demands(written.map(|(index, book)| (index, book.quota)), pod, None);
-    asked
-        .iter()
-        .filter(|demand| demand.is_enforced())
-        .find_map(|demand| demand.refusal(&Default::default()))
-        .map(|refusal| refusal.to_string())
+    let (asked, empty) =
+        (demands(written.map(|(index, book)| (index, book.quota)), pod, None), ResourceList::default());
+    let (_, refusal) = Demand::first_refusal(&asked, |_| &empty)?;
+    Some((
+        if matches!(refusal, Refusal::Exceeded { .. }) { Severity::Warning } else { Severity::Error },
+        refusal.to_string(),
+    ))
 }
 
 pub fn rollouts(run: &Run, objects: &mut [ObjectReport], refused: bool, findings: &mut Vec<Finding>) {
-    let workloads = run.needs.objects().filter(|(index, ..)| objects[*index].pods.is_some());
-    let workloads: Vec<_> =
-        workloads.filter_map(|(index, plan, record)| Some((index, plan, plan.pods.as_ref()?, record))).collect();
-    let troubles: Vec<_> = workloads
-        .par_iter()
-        .map(|(_, plan, pods, record)| run.needs.trouble(plan, pods, record, run.policy.quotas.len()))
-        .collect();
-    for ((index, _, _, record), trouble) in workloads.into_iter().zip(troubles) {
-        let object = &mut objects[index];
+    let mut troubles = run.needs.troubles(run.policy.quotas.len());
+    for (index, _, record) in run.needs.objects() {
+        let (object, trouble) = (&mut objects[index], troubles.remove(&index));
+        if object.pods.is_none() {
+            continue;
+        }
         let outcome = trouble.as_ref().map_or(Outcome::Fits, |trouble| trouble.outcome);
         object.rollout = Some(if object.refusals.is_empty() { outcome } else { Outcome::Stuck });
         let is_actual = record.replaced.is_some();

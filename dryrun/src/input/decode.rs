@@ -68,6 +68,13 @@ impl Source<'_> {
             Ok(Header::List) => return self.list(&mut object, marks),
             Ok(Header::Object { group, kind }) => (group, kind),
         };
+        if let Some(hooks) = object["metadata"]["annotations"]["helm.sh/hook"].as_str()
+            && !hooks.split(',').any(|hook| hook.trim().ends_with("install") || hook.trim().ends_with("upgrade"))
+        {
+            let message =
+                format!("a Helm hook for {hooks} is not part of an install or an upgrade, and is not counted");
+            return vec![self.finding(Severity::Note, marks.offset, message)];
+        }
         let mut repeats = Vec::new();
         marks.repeats(0, &mut repeats);
         if let Some((.., offset)) = repeats.iter().find(|(key, depth, _)| key == "kind" && *depth == 0) {

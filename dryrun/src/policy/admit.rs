@@ -59,10 +59,7 @@ impl Policy<'_> {
         self.resolve_priority(&mut pod, template.priority)?;
         let class_has_overhead = self.resolve_overhead(&mut pod, template.runtime_class.as_deref())?;
         refuse(validation::pod(&pod, "spec"), Rejection::Invalid)?;
-        refuse(
-            self.limit_ranges(namespace).find_map(|range| limit_range::check_pod(range, &pod)),
-            Rejection::Forbidden,
-        )?;
+        refuse(self.bounds(namespace).find_map(|range| limit_range::check_pod(range, &pod)), Rejection::Forbidden)?;
         if !class_has_overhead && !pod.overhead.is_empty() {
             let reason = "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead";
             return Err(Rejection::Forbidden(reason.into()));
@@ -80,7 +77,7 @@ impl Policy<'_> {
         let requests = ResourceList::parse(requests, "spec.resources.requests").map_err(invalid)?;
         refuse(validation::claim(&requests), Rejection::Invalid)?;
         refuse(
-            self.limit_ranges(namespace).find_map(|range| limit_range::check_claim(range, &requests)),
+            self.bounds(namespace).find_map(|range| limit_range::check_claim(range, &requests)),
             Rejection::Forbidden,
         )?;
         cost::volume_claim(&claim).map_err(invalid)

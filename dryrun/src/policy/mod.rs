@@ -28,6 +28,8 @@ pub struct Policy<'a> {
     pub autoscalers: HashMap<&'a Id, (u64, u64)>,
     /// Kinds of class that a live cluster would not show. Any name of such a kind is taken to exist.
     pub unreadable: BTreeSet<GroupResource>,
+    /// For objects that were admitted already, perhaps before a LimitRange had its present bounds.
+    pub waives_bounds: bool,
     limit_ranges: HashMap<&'a str, IndexMap<&'a str, &'a [Bounds]>>,
     priority_classes: BTreeMap<&'a str, (i32, bool)>,
     runtime_classes: HashMap<&'a str, &'a ResourceList>,
@@ -118,6 +120,10 @@ impl<'a> Policy<'a> {
 
     fn limit_ranges(&self, namespace: &str) -> impl Iterator<Item = &'a [Bounds]> {
         self.limit_ranges.get(namespace).into_iter().flat_map(|ranges| ranges.values().copied())
+    }
+
+    fn bounds(&self, namespace: &str) -> impl Iterator<Item = &'a [Bounds]> {
+        self.limit_ranges(namespace).filter(|_| !self.waives_bounds)
     }
 
     /// Of several, the newest. One that is not created yet is newer than any.

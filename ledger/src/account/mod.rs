@@ -24,9 +24,6 @@ pub(crate) use reservations::superseded;
 use seeds::Seeds;
 use write::Writer;
 
-/// The most unsettled reservations in one account. More requests are told to try again.
-const MAX_RESERVATIONS: usize = 4096;
-
 /// A request in an account's queue.
 type Queued<'a> = (Ticket, &'a Request, &'a Claim);
 
@@ -220,7 +217,7 @@ impl Account {
             let held_back = fairness.admit(request, &claim.amount);
             let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
                 Some((_, until)) => Some(Turn::Taken { until: *until }),
-                None if self.reservations.len() >= MAX_RESERVATIONS => Some(Turn::TurnedAway(Delay::Overloaded)),
+                None if self.reservations.is_full(request) => Some(Turn::TurnedAway(Delay::Overloaded)),
                 None => held_back.or_else(|| self.pool.spend(&claim.amount).map(|until| Turn::Taken { until })),
             };
             if let Some(Turn::Taken { .. }) = turn {

@@ -8,6 +8,10 @@ use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
 use crate::rules::{REVIEW, Rule, STORABLE};
 use crate::{Hold, Request, Ticket, View};
 
+/// The most unsettled reservations in one account, and in one slot, so that one repeated create cannot take them all.
+const MAX_RESERVATIONS: usize = 4096;
+const MAX_REPEATS: usize = 128;
+
 #[derive(Default)]
 pub struct Reservations {
     objects: BTreeMap<ObjectKey, Object>,
@@ -64,8 +68,8 @@ pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
 }
 
 impl Reservations {
-    pub fn len(&self) -> usize {
-        self.len
+    pub fn is_full(&self, request: &Request) -> bool {
+        self.len >= MAX_RESERVATIONS || self.slot(request).is_some_and(|slot| slot.entries.len() >= MAX_REPEATS)
     }
 
     pub fn is_empty(&self) -> bool {

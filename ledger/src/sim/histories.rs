@@ -239,3 +239,16 @@ fn waiting_requests_are_bounded() {
     let answers: Vec<_> = world.attempts[1..].iter().filter_map(|attempt| attempt.outcome.clone()).collect();
     assert_eq!(answers, vec![(Outcome::Delayed("q".into(), Delay::Overloaded), world.now - 1); 6]);
 }
+
+#[test]
+fn one_create_repeated_without_end_does_not_crowd_out_others() {
+    let mut world = world(0, 100, &["a", "b"]);
+    world.checks_coverage = false;
+    world.pod(A, "p", 1, SOON);
+    for _ in 0..5_000 {
+        world.create(A, key("p"), (1, false), NEVER);
+        world.run(5);
+    }
+    let other = world.pod(A, "b/p", 1, SOON);
+    assert!(world.was_admitted(other));
+}
