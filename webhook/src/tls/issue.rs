@@ -64,3 +64,19 @@ impl Issued {
         self.terms.names.is_superset(names) && now.as_second() < self.terms.not_after
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Clusters hold the Secret in this form, so every later release must read it whole.
+    #[test]
+    fn a_stored_certificate_is_read_whole() {
+        let terms = r#"{"names":["kquota.kquota-system.svc"],"renewAfter":200,"notAfter":300}"#;
+        let stored = [("tls.crt", "certificate"), ("tls.key", "key"), ("tls.json", terms)];
+        let stored = BTreeMap::from(stored.map(|(name, text)| (name.to_owned(), ByteString(text.into()))));
+        let (issued, mut written) = (Issued::read(&stored, "tls").unwrap(), BTreeMap::new());
+        issued.write(&mut written, "tls").unwrap();
+        assert_eq!((written, issued.terms.renew_after), (stored, 200));
+    }
+}
