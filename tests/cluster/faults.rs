@@ -27,8 +27,14 @@ async fn limit(client: &Client, team: &str, pods: usize) -> (Value, Peak) {
 /// Once the watch has caught up: the quota was never over, and nobody saw a conflict.
 async fn assert_never_over(client: &Client, team: &str, peak: &Peak, hard: usize, answers: &Answers) {
     let stored = async || {
-        let pods =
-            |suffix| async move { client.items(&format!("/api/v1/namespaces/{team}-{suffix}/pods")).await.len() };
+        let pods = |suffix| async move {
+            client
+                .items(&format!("/api/v1/namespaces/{team}-{suffix}/pods"))
+                .await
+                .iter()
+                .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+                .count()
+        };
         pods("a").await + pods("b").await
     };
     eventually(true, async || stored().await == peak.now()).await;
