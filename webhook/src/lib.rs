@@ -1,6 +1,7 @@
 //! `kquota serve`: the controller, and the validating webhook that decides through the ledger.
 
 mod admission;
+mod body;
 mod connection;
 mod events;
 mod gate;
