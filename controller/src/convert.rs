@@ -2,10 +2,15 @@
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::SignedDuration;
 use kquota_evaluators::{FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
+
+/// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and then the removal, and
+/// a pod admitted on the mark could be stored while the old one still is.
+const REMOVAL: SignedDuration = SignedDuration::from_secs(3);
 
 /// An object that its evaluator cannot read.
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +73,11 @@ impl Meta {
 pub fn footprint(kind: &GroupResource, meta: &Meta, object: &RawValue) -> Result<Footprint, ConvertError> {
     let text = object.get();
     Ok(match kind {
-        kind if *kind == GroupResource::PODS => cost::pod(&serde_json::from_str(text)?)?,
+        kind if *kind == GroupResource::PODS => {
+            let mut pod = cost::pod(&serde_json::from_str(text)?)?;
+            pod.charged_until = pod.charged_until.and_then(|until| until.checked_add(REMOVAL).ok());
+            pod
+        }
         kind if *kind == GroupResource::SERVICES => cost::service(&serde_json::from_str(text)?),
         kind if *kind == GroupResource::VOLUME_CLAIMS => cost::volume_claim(&serde_json::from_str(text)?)?,
         kind if *kind == GroupResource::RESOURCE_CLAIMS => cost::resource_claim(&serde_json::from_str(text)?),
@@ -87,4 +96,21 @@ pub fn quota(kind: QuotaKind, meta: &Meta, object: &RawValue) -> Result<Quota, C
             Quota::from_resource_quota(&meta.namespace, &meta.name, &object.spec.unwrap_or_default())?
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_marked_as_deleted_is_charged_until_it_has_had_time_to_go() {
+        let metadata = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0});
+        let pod = serde_json::value::to_raw_value(&json!({"metadata": metadata, "status": {}})).unwrap();
+        let pod = footprint(&GroupResource::PODS, &Meta::default(), &pod).unwrap();
+        for (now, want) in [("2030-01-01T00:00:02Z", "count/pods=1,pods=1"), ("2030-01-01T00:00:04Z", "count/pods=1")] {
+            assert_eq!(pod.clone().at(now.parse().unwrap()).cost.amounts().to_string(), want, "{now}");
+        }
+    }
 }

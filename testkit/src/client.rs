@@ -130,13 +130,6 @@ impl Client {
             let sink = |update: Update| {
                 match update {
                     Update::Listing => return pods.clear(),
-                    // A pod without a node is first marked as deleted, with no grace, and then removed. Quota stops
-                    // charging it at the first step, and a killed API server can leave it there.
-                    Update::Item(pod) | Update::Put(pod, _)
-                        if pod.get().contains(r#""deletionGracePeriodSeconds":0"#) =>
-                    {
-                        pods.remove(&Meta::of(pod).unwrap().uid);
-                    }
                     Update::Item(pod) | Update::Put(pod, _) => {
                         pods.extend(
                             Meta::of(pod).ok().filter(|pod| pod.namespace.starts_with(&prefix)).map(|pod| pod.uid),
@@ -155,7 +148,7 @@ impl Client {
     }
 }
 
-/// How many charged pods a watch has shown: now, and at most.
+/// How many stored pods a watch has shown: now, and at most.
 pub struct Peak {
     state: Arc<Mutex<Option<(usize, usize)>>>,
     task: JoinSet<()>,

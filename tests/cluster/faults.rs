@@ -17,8 +17,8 @@ async fn three_replicas() -> (ControlPlane, Fleet, Client) {
 }
 
 /// A quota over the namespaces `<team>-a` and `<team>-b`.
-async fn limit(client: &Client, team: &str, pods: usize) -> (Value, Peak) {
-    let quota = cluster_quota(team, json!({"pods": pods}));
+async fn limit(client: &Client, team: &str, hard: Value) -> (Value, Peak) {
+    let quota = cluster_quota(team, hard);
     client.create(["a", "b"].map(|suffix| namespace(&format!("{team}-{suffix}"), team))).await;
     client.enforce(&quota).await;
     (quota, client.watch_peak(&format!("{team}-")).await)
@@ -27,14 +27,7 @@ async fn limit(client: &Client, team: &str, pods: usize) -> (Value, Peak) {
 /// Once the watch has caught up: the quota was never over, and nobody saw a conflict.
 async fn assert_never_over(client: &Client, team: &str, peak: &Peak, hard: usize, answers: &Answers) {
     let stored = async || {
-        let pods = |suffix| async move {
-            client
-                .items(&format!("/api/v1/namespaces/{team}-{suffix}/pods"))
-                .await
-                .iter()
-                .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
-                .count()
-        };
+        let pods = async |suffix| client.items(&format!("/api/v1/namespaces/{team}-{suffix}/pods")).await.len();
         pods("a").await + pods("b").await
     };
     eventually(true, async || stored().await == peak.now()).await;
@@ -56,7 +49,7 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
     let mut rng = fastrand::Rng::with_seed(6);
     for run in 0..std::env::var("KQUOTA_KILL_RUNS").map_or(2, |runs| runs.parse().unwrap()) {
         let team = format!("run{run}");
-        let (_, peak) = limit(&client, &team, 100).await;
+        let (_, peak) = limit(&client, &team, json!({"pods": 100})).await;
         let load =
             Load::start(std::slice::from_ref(&client), &[&format!("{team}-a"), &format!("{team}-b")], 64, Some(0));
         load.progress(rng.usize(60..160)).await;
@@ -70,7 +63,7 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
 #[tokio::test(flavor = "multi_thread")]
 async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_starved() {
     let (_plane, fleet, client) = three_replicas().await;
-    let (quota, peak) = limit(&client, "burst", 500).await;
+    let (quota, peak) = limit(&client, "burst", json!({"pods": 500})).await;
     let answers = Load::bounded(std::slice::from_ref(&client), &["burst-a", "burst-b"], 32, None, 500).finish().await;
     assert_never_over(&client, "burst", &peak, 500, &answers).await;
     assert_eq!((answers.count(201), answers.failures()), (500, Answers::default()));
@@ -97,7 +90,7 @@ async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_star
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rolling_restart_fails_no_request() {
     let (plane, mut fleet, client) = three_replicas().await;
-    let (_, peak) = limit(&client, "roll", 5_000).await;
+    let (_, peak) = limit(&client, "roll", json!({"pods": 5_000})).await;
     let load = Load::start(std::slice::from_ref(&client), &["roll-a", "roll-b"], 8, Some(20));
     for _ in 0..3 {
         fleet.add(&plane.kubeconfig).await;
@@ -117,7 +110,7 @@ async fn a_rolling_restart_fails_no_request() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_twice() {
     let (_plane, mut fleet, client) = three_replicas().await;
-    let (quota, peak) = limit(&client, "pause", 100).await;
+    let (quota, peak) = limit(&client, "pause", json!({"pods": 100})).await;
     let clients = [client.clone()];
     let warm_up = Load::start(&clients, &["pause-a"], 12, Some(5));
     eventually(3, async || holds(&client).await).await;
@@ -146,9 +139,12 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
 #[tokio::test(flavor = "multi_thread")]
 async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     let (mut plane, mut fleet, client) = three_replicas().await;
-    let (quota, peak) = limit(&client, "restart", 100).await;
+    // A killed API server can leave a pod marked as deleted and still stored, which only `count/pods` goes on charging.
+    let (quota, peak) = limit(&client, "restart", json!({"count/pods": 100})).await;
     let sleeper = fleet.take();
     sleeper.process.signal("STOP");
+    // This cuts the stopped replica's watch. Its socket would otherwise collect every event for it.
+    plane.restart_api_server().await;
     let load = Load::start(std::slice::from_ref(&client), &["restart-a"], 16, Some(0));
     load.progress(120).await;
     plane.restart_api_server().await;
@@ -163,8 +159,8 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     .await;
     load.progress(20).await;
     assert_never_over(&client, "restart", &peak, 100, &load.stop().await).await;
-    wait_for_used(&client, &quota, &format!("pods={}", peak.now())).await;
-    let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="restart",resource="pods"}"#;
+    wait_for_used(&client, &quota, &format!("count/pods={}", peak.now())).await;
+    let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="restart",resource="count/pods"}"#;
     eventually(Some(peak.now() as f64), async || sleeper.metric(used).await).await;
 }
 
@@ -174,7 +170,7 @@ async fn two_api_servers_on_one_etcd_cause_no_overrun_and_no_conflict() {
     let mut fleet = Fleet::start(KQUOTA, &plane, 2).await;
     let (kubeconfig, second) = plane.add_api_server().await;
     fleet.add(&kubeconfig).await;
-    let (_, peak) = limit(&plane.client, "two", 100).await;
+    let (_, peak) = limit(&plane.client, "two", json!({"pods": 100})).await;
     let load = Load::start(&[plane.client.clone(), second], &["two-a"], 64, Some(90));
     load.progress(200).await;
     let answers = load.stop().await;
