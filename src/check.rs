@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::sync::Once;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_dryrun::{Baseline, FailOn, Format, Input, Level, Options, Severity, annotation, check};
 
@@ -36,13 +35,13 @@ pub struct Flags {
     namespace: Option<String>,
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Output,
+    output: Format,
     /// What -o quota sizes the quota for
     #[arg(long, default_value = "steady")]
-    level: LevelFlag,
+    level: Level,
     /// What else fails the run; by default these are warnings
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    fail_on: Vec<FailOnFlag>,
+    fail_on: Vec<FailOn>,
     /// The release now running; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = "live")]
     previous: Vec<PathBuf>,
@@ -59,38 +58,6 @@ pub struct Flags {
     cluster: cluster::Flags,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Table,
-    Json,
-    Markdown,
-    Junit,
-    Github,
-    Quota,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LevelFlag {
-    /// The whole input, at rest
-    Steady,
-    /// That, with every workload's surge at once
-    Rollout,
-    /// Steady, with every autoscaler at its maximum
-    Autoscaled,
-    /// Autoscaled, with old pods still shutting down and a run of each CronJob
-    Worst,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum FailOnFlag {
-    /// A rollout that would never finish
-    Stuck,
-    /// A rollout in which pods would be refused, stuck ones included
-    Slow,
-    /// An autoscaler that cannot reach its maximum
-    Autoscaled,
-}
-
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let live = flags.live.then(cluster::runtime).transpose()?;
     let live = live
@@ -98,7 +65,9 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         .transpose()?;
     let namespace =
         flags.namespace.as_deref().or(live.as_ref().map(|(_, (_, namespace))| namespace.as_str())).unwrap_or("default");
-    let (format, options) = (flags.format(), flags.options());
+    let format = flags.output;
+    let size_for = (format == Format::Quota).then_some(flags.level);
+    let options = Options { nodes: flags.nodes.map(Into::into), fail_on: flags.fail_on, size_for };
 
     let mut input = read(&[&flags.filename[..], &flags.paths].concat(), namespace)?;
     if flags.strict {
@@ -148,36 +117,4 @@ fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Input> {
     });
     bar.finish_and_clear();
     Ok(input)
-}
-
-impl Flags {
-    fn format(&self) -> Format {
-        match self.output {
-            Output::Table => Format::Table,
-            Output::Json => Format::Json,
-            Output::Markdown => Format::Markdown,
-            Output::Junit => Format::Junit,
-            Output::Github => Format::Github,
-            Output::Quota => Format::Quota,
-        }
-    }
-
-    fn options(&self) -> Options {
-        let level = match self.level {
-            LevelFlag::Steady => Level::Steady,
-            LevelFlag::Rollout => Level::Rollout,
-            LevelFlag::Autoscaled => Level::Autoscaled,
-            LevelFlag::Worst => Level::Worst,
-        };
-        let fail_on = self.fail_on.iter().map(|what| match what {
-            FailOnFlag::Stuck => FailOn::Stuck,
-            FailOnFlag::Slow => FailOn::Slow,
-            FailOnFlag::Autoscaled => FailOn::Autoscaled,
-        });
-        Options {
-            nodes: self.nodes.map(Into::into),
-            fail_on: fail_on.collect(),
-            size_for: (self.format() == Format::Quota).then_some(level),
-        }
-    }
 }

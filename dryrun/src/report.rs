@@ -76,7 +76,7 @@ pub struct Needed {
 }
 
 /// How much a quota is asked to hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Level {
     /// The whole input, at rest.
     Steady,
@@ -129,11 +129,13 @@ pub struct Consumer {
 }
 
 /// What can be made to fail a run, beside a refusal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FailOn {
+    /// A rollout that would never finish.
     Stuck,
-    /// Slow, or stuck.
+    /// A rollout in which pods would be refused, stuck ones included.
     Slow,
+    /// An autoscaler that cannot reach its maximum.
     Autoscaled,
 }
 

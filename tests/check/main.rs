@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod conformance;
+mod forms;
 mod gate;
-mod input;
+mod limits;
+mod mistakes;
 mod outputs;
 
 use std::io::Write;

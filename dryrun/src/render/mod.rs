@@ -13,16 +13,20 @@ pub use terminal::table;
 use crate::report::{Level, QuotaReport, Report, Severity};
 use crate::yaml::to_yaml;
 
-/// A way to print a [`Report`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A way to print a [`Report`]. A table has colour codes, which the caller strips where they are not wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// With colour codes, which the caller strips where they are not wanted.
+    /// For a terminal.
     Table,
+    /// The whole report, for a program.
     Json,
+    /// For a pull request or a job summary.
     Markdown,
+    /// For a CI system's test results.
     Junit,
+    /// GitHub Actions annotations, at file and line.
     Github,
-    /// The quotas that [`Options::size_for`](crate::Options::size_for) asked for.
+    /// Quotas sized for the input.
     Quota,
 }
 
