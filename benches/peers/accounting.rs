@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use kquota_testkit::objects::{cluster_quota, namespace, resource_quota};
-use kquota_testkit::{Client, ControlPlane, InTree, Process, Replica, eventually};
+use kquota_testkit::objects::{cluster_quota, namespace, object, resource_quota};
+use kquota_testkit::{Client, ControlPlane, InTree, Process, Replica};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::samples::{Samples, Target};
-use crate::{KQUOTA, padded_pod, rotated, rounds};
+use crate::{KQUOTA, padded_pod, rotated, rounds, wait_for_count};
 
 /// About 4 KB as the API server returns it.
 fn pod(index: usize) -> Value {
@@ -43,7 +43,7 @@ pub async fn run() {
                 samples.add(format!("cpu {arm}"), deletes(client, &quota, &process).await.as_secs_f64());
             }
             drop(process);
-            for object in crate::admission::leftovers().iter().chain([&quota]) {
+            for object in leftovers().iter().chain([&quota]) {
                 let _ = client.delete(object).await;
             }
             sleep(Duration::from_millis(500)).await;
@@ -73,11 +73,12 @@ pub async fn run() {
     );
 }
 
-async fn wait_for_count(client: &Client, quota: &Value, pods: usize) {
-    eventually(kquota_evaluators::Quantity::from(pods as u64), async || {
-        client.used(quota).await.amount(&"pods".into())
-    })
-    .await;
+/// What a killed kquota leaves behind that would get in the next arm's way.
+fn leftovers() -> [Value; 2] {
+    [
+        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "kquota", Value::Null),
+        object("coordination.k8s.io/v1", "Lease", "kquota-system/kquota", Value::Null),
+    ]
 }
 
 /// With the quota full: from the answer to a delete until a create, tried again every 5 ms, has been answered.

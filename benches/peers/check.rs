@@ -51,7 +51,9 @@ pub async fn run() {
     for round in 0..rounds() {
         let began = Instant::now();
         plane.kubectl(&format!("create --dry-run=server -f {}", path(1_000).display()));
-        samples.add("kubectl", began.elapsed().as_secs_f64() * 1e3);
+        let kubectl = began.elapsed().as_secs_f64() * 1e3;
+        // One run of kubectl is the peer of three of `check`.
+        (0..3).for_each(|_| samples.add("kubectl", kubectl));
         for (deployments, threads) in rotated(&[(1_000, "2"), (10_000, "2"), (10_000, "1")], round).repeat(3) {
             let (time, memory) = check(&path(deployments), threads);
             samples.add(format!("time {deployments} {threads}"), time);

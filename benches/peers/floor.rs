@@ -1,6 +1,6 @@
 //! A webhook that allows everything: the least that any webhook can cost.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::routing::post;
@@ -12,8 +12,17 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+/// It ends if its watch does, so that the creates fail and are not measured without one.
+pub async fn serve(port: u16, kubeconfig: &Path, watch: Option<&str>) {
+    let webhook = tokio::spawn(allow_all(port, kubeconfig.parent().unwrap().into()));
+    match watch {
+        Some(media) => discard_pods(kubeconfig, media).await,
+        None => webhook.await.unwrap(),
+    }
+}
+
 /// It has kquota's TLS settings, and the API server's own certificate.
-pub async fn serve(port: u16, folder: &Path) {
+async fn allow_all(port: u16, folder: PathBuf) {
     let chain = vec![CertificateDer::from_pem_file(folder.join("serving.crt")).unwrap()];
     let builder = rustls::ServerConfig::builder_with_provider(kquota_testkit::tls_provider())
         .with_safe_default_protocol_versions()
@@ -38,4 +47,13 @@ pub async fn serve(port: u16, folder: &Path) {
             hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
         });
     }
+}
+
+/// The least that knowing of each stored pod can cost.
+async fn discard_pods(kubeconfig: &Path, media: &str) {
+    let client = kube::Client::try_from(kube::config::Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
+    let request =
+        http::Request::get("/api/v1/pods?watch=true&resourceVersion=0").header("accept", media).body(Vec::new());
+    let events = client.request_stream(request.unwrap()).await.unwrap();
+    futures::io::copy_buf(events, &mut futures::io::sink()).await.unwrap();
 }

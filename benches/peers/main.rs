@@ -5,13 +5,16 @@
 
 mod accounting;
 mod admission;
+mod arm;
 mod check;
 mod floor;
 mod growth;
 mod samples;
 mod synthetic;
 
+use kquota_evaluators::Quantity;
 use kquota_testkit::objects::pod;
+use kquota_testkit::{Client, eventually};
 use serde_json::{Value, json};
 
 const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
@@ -37,11 +40,17 @@ fn padded_pod(path: &str, variables: usize) -> Value {
     pod
 }
 
+async fn wait_for_count(client: &Client, quota: &Value, pods: usize) {
+    eventually(Quantity::from(pods as u64), async || client.used(quota).await.amount(&"pods".into())).await;
+}
+
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let runtime = || tokio::runtime::Runtime::new().unwrap();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["--floor", port, folder] => runtime().block_on(floor::serve(port.parse().unwrap(), folder.as_ref())),
+        ["--floor", port, kubeconfig, watch @ ..] => {
+            runtime().block_on(floor::serve(port.parse().unwrap(), kubeconfig.as_ref(), watch.first().copied()))
+        }
         ["--growth", pods] => growth::measure(pods.parse().unwrap()),
         parts => {
             let wanted = |part| parts.is_empty() || parts.contains(&part);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+/// Each series in the order in which it was measured.
 #[derive(Default)]
 pub struct Samples(BTreeMap<String, Vec<f64>>);
 
@@ -12,41 +13,70 @@ pub enum Target {
     None,
 }
 
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut values: Vec<_> = values.collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Self { least: values[0], median: values[last / 2].midpoint(values[last.div_ceil(2)]), most: values[last] }
+    }
+
+    fn cell(&self, show: impl Fn(f64) -> String) -> String {
+        format!("{} ({} to {})", show(self.median), show(self.least), show(self.most))
+    }
+}
+
+fn amount(value: f64) -> String {
+    format!("{value:.*}", usize::from(value < 100.0) + usize::from(value < 1.0) * 2)
+}
+
+fn ratio(ratio: f64) -> String {
+    if ratio < 0.25 { format!("1/{:.1}", 1.0 / ratio) } else { format!("{ratio:.2}x") }
+}
+
 impl Samples {
     pub fn add(&mut self, series: impl Into<String>, value: f64) {
         let series = series.into();
         eprintln!("  {series}: {value:.2}");
-        let values = self.0.entry(series).or_default();
-        values.push(value);
-        values.sort_by(f64::total_cmp);
+        self.0.entry(series).or_default().push(value);
     }
 
-    fn median(&self, series: &str) -> f64 {
-        let values = &self.0[series];
-        (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+    fn spread(&self, series: &str) -> Spread {
+        Spread::of(self.0[series].iter().copied())
     }
 
-    /// The median, with the least and the most.
-    pub fn cell(&self, series: &str) -> String {
-        let (values, median) = (&self.0[series], self.median(series));
-        let digits = usize::from(median < 100.0) + usize::from(median < 1.0) * 2;
-        format!("{median:.digits$} ({:.digits$} to {:.digits$})", values[0], values[values.len() - 1])
+    /// Each measurement against the peer's of the same round.
+    fn ratios(&self, own: &str, peer: &str) -> Spread {
+        assert_eq!(self.0[own].len(), self.0[peer].len(), "{own} against {peer}");
+        Spread::of(self.0[own].iter().zip(&self.0[peer]).map(|(own, peer)| own / peer))
+    }
+
+    pub fn median(&self, series: &str) -> f64 {
+        self.spread(series).median
+    }
+
+    pub fn ratio_cell(&self, own: &str, peer: &str) -> String {
+        self.ratios(own, peer).cell(ratio)
     }
 
     pub fn header(&self, first: &str, second: &str) {
         println!("\n| Work | {first} | {second} | Ratio | Target |\n|---|--:|--:|--:|---|");
     }
 
-    /// A row for two series, with the ratio of their medians.
     pub fn row(&self, work: &str, own: &str, peer: &str, target: Target) {
-        let ratio = self.median(own) / self.median(peer);
-        let show = |ratio: f64| if ratio < 0.25 { format!("1/{:.1}", 1.0 / ratio) } else { format!("{ratio:.2}x") };
-        let verdict = |met| if met { "met" } else { "**missed**" };
+        let (median, verdict) = (self.ratios(own, peer).median, |met| if met { "met" } else { "**missed**" });
         let target = match target {
-            Target::AtLeast(goal) => format!("at least {}: {}", show(goal), verdict(ratio >= goal)),
-            Target::AtMost(goal) => format!("at most {}: {}", show(goal), verdict(ratio <= goal)),
+            Target::AtLeast(goal) => format!("at least {}: {}", ratio(goal), verdict(median >= goal)),
+            Target::AtMost(goal) => format!("at most {}: {}", ratio(goal), verdict(median <= goal)),
             Target::None => String::new(),
         };
-        println!("| {work} | {} | {} | {} | {target} |", self.cell(own), self.cell(peer), show(ratio));
+        let [own_cell, peer_cell] = [own, peer].map(|series| self.spread(series).cell(amount));
+        println!("| {work} | {own_cell} | {peer_cell} | {} | {target} |", self.ratio_cell(own, peer));
     }
 }

@@ -1,0 +1,132 @@
+//! One way of admitting pods, on a control plane of its own.
+
+use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use kquota_testkit::objects::{cluster_quota, namespace, object, pod, resource_quota};
+use kquota_testkit::{ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port};
+use serde_json::{Value, json};
+
+use crate::KQUOTA;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Arm {
+    InTree {
+        quotas: usize,
+    },
+    Kquota {
+        quotas: usize,
+        replicas: usize,
+    },
+    /// With `watch`, each replica also asks for all pods in that media type, and throws them away.
+    Floor {
+        replicas: usize,
+        watch: Option<&'static str>,
+    },
+}
+
+/// An arm's processes, until this is dropped. Several replicas stand behind a proxy.
+pub struct Running {
+    pub arm: Arm,
+    processes: Vec<Process>,
+    _proxy: Option<Proxy>,
+    plane: ControlPlane,
+    quotas: Vec<Value>,
+    created: AtomicUsize,
+}
+
+impl Arm {
+    pub async fn start(self) -> Running {
+        let plane = ControlPlane::start(InTree::On).await;
+        plane.client.create([namespace("load", "load")]).await;
+        let (hard, mut quotas) = (json!({"pods": "100000", "requests.cpu": "10000"}), Vec::new());
+        let (processes, proxy) = match self {
+            Self::InTree { quotas: count } => {
+                quotas.extend((0..count).map(|index| resource_quota(&format!("load/q{index}"), hard.clone())));
+                (vec![plane.controller_manager("resourcequota")], None)
+            }
+            Self::Kquota { quotas: count, replicas } => {
+                for index in 0..count {
+                    let mut quota = cluster_quota("load", hard.clone());
+                    quota["metadata"]["name"] = json!(format!("q{index}"));
+                    quotas.push(quota);
+                }
+                kquotas(&plane, replicas).await
+            }
+            Self::Floor { replicas, watch } => floors(&plane, replicas, watch).await,
+        };
+        for quota in &quotas {
+            plane.client.enforce(quota).await;
+        }
+        Running { arm: self, processes, _proxy: proxy, plane, quotas, created: AtomicUsize::new(0) }
+    }
+}
+
+async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Proxy>) {
+    if count == 1 {
+        return (vec![Replica::start(KQUOTA, plane, &[]).await.process], None);
+    }
+    let Fleet { replicas, proxy, .. } = Fleet::start(KQUOTA, plane, count).await;
+    (replicas.into_iter().map(|replica| replica.process).collect(), Some(proxy))
+}
+
+async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec<Process>, Option<Proxy>) {
+    let (proxy, mut processes) = (Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await, Vec::new());
+    let ports: Vec<_> = (0..count).map(|_| free_port()).collect();
+    for port in &ports {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--floor", &port.to_string()]).arg(&plane.kubeconfig).args(watch);
+        processes.push(Process::spawn(&mut command, plane.folder().join(format!("floor-{port}.log"))));
+        proxy.add(*port);
+    }
+    let url = format!("https://127.0.0.1:{}/", if count > 1 { proxy.address.port() } else { ports[0] });
+    let bundle = k8s_openapi::ByteString(std::fs::read(plane.folder().join("serving.crt")).unwrap());
+    let mut configuration =
+        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "floor", Value::Null);
+    configuration["webhooks"] = json!([{
+        "name": "floor.kquota.dev", "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun",
+        "clientConfig": {"url": url, "caBundle": bundle},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+    }]);
+    plane.client.create([configuration]).await;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    (processes, Some(proxy))
+}
+
+impl Running {
+    /// Returns how long the creates took. None may fail.
+    pub async fn create(&self, pods: usize, clients: usize) -> Duration {
+        let (goal, began) = (self.created.load(Relaxed) + pods, Instant::now());
+        let one_client = async |_| {
+            while let Ok(name) = self.created.fetch_update(Relaxed, Relaxed, |next| (next < goal).then_some(next + 1)) {
+                self.plane.client.create([pod(&format!("load/p{name}"), "10m")]).await;
+            }
+        };
+        join_all((0..clients).map(one_client)).await;
+        began.elapsed()
+    }
+
+    /// Waits until each quota's status shows every pod.
+    pub async fn counted(&self) {
+        for quota in &self.quotas {
+            crate::wait_for_count(&self.plane.client, quota, self.created.load(Relaxed)).await;
+        }
+    }
+
+    /// The API server's, and the arm's own.
+    pub fn cpu_time(&self) -> [Duration; 2] {
+        [self.plane.api_server().cpu_time(), self.processes.iter().map(Process::cpu_time).sum()]
+    }
+
+    /// By the API server's own count: writes to quotas of both kinds, and to ledgers.
+    pub async fn quota_writes(&self) -> f64 {
+        let metrics = self.plane.client.text("/metrics").await.unwrap();
+        let counts =
+            metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("quota"));
+        let writes = counts.filter(|line| ["POST", "PUT", "PATCH"].iter().any(|verb| line.contains(verb)));
+        writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+}
