@@ -1,8 +1,8 @@
 //! From an object's JSON to the small values that kquota keeps.
 
-use k8s_openapi::api::core::v1::ResourceQuotaSpec;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus, ResourceQuotaSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -32,6 +32,8 @@ pub struct Meta {
     pub(crate) generation: Option<i64>,
     resource_version: SmolStr,
     owner_references: Option<Vec<OwnerReference>>,
+    deletion_timestamp: Option<Time>,
+    deletion_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -69,20 +71,46 @@ impl Meta {
     }
 }
 
-/// Evaluates an object of any kind.
-pub fn footprint(kind: &GroupResource, meta: &Meta, object: &RawValue) -> Result<Footprint, ConvertError> {
+/// Evaluates an object of any kind, as it stands at `now`.
+pub fn evaluate(kind: &GroupResource, object: &RawValue, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
     let text = object.get();
-    Ok(match kind {
-        kind if *kind == GroupResource::PODS => {
-            let mut pod = cost::pod(&serde_json::from_str(text)?)?;
-            pod.charged_until = pod.charged_until.and_then(|until| until.checked_add(REMOVAL).ok());
-            pod
-        }
+    if *kind == GroupResource::PODS {
+        return pod(text, now);
+    }
+    let meta = Meta::of(object)?;
+    let footprint = match kind {
         kind if *kind == GroupResource::SERVICES => cost::service(&serde_json::from_str(text)?),
         kind if *kind == GroupResource::VOLUME_CLAIMS => cost::volume_claim(&serde_json::from_str(text)?)?,
         kind if *kind == GroupResource::RESOURCE_CLAIMS => cost::resource_claim(&serde_json::from_str(text)?),
         kind => cost::counted(kind.clone(), meta.labels.clone()),
-    })
+    };
+    Ok((meta, footprint))
+}
+
+/// Pods are the busy path. One pass reads them, and skips `managedFields`, which can be half of the text.
+fn pod(text: &str, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
+    #[derive(Deserialize)]
+    enum Kind {
+        Pod,
+    }
+    #[derive(Deserialize)]
+    struct Parts {
+        #[serde(rename = "kind")]
+        _kind: Option<Kind>,
+        metadata: Meta,
+        spec: Option<PodSpec>,
+        status: Option<PodStatus>,
+    }
+    let Parts { metadata: meta, spec, status, .. } = serde_json::from_str(text)?;
+    let metadata = ObjectMeta {
+        deletion_timestamp: meta.deletion_timestamp.clone(),
+        deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
+        ..ObjectMeta::default()
+    };
+    let mut footprint = cost::pod(&Pod { metadata, spec, status })?;
+    footprint.labels = meta.labels.clone();
+    footprint.charged_until = footprint.charged_until.and_then(|until| until.checked_add(REMOVAL).ok());
+    Ok((meta, footprint.at(now)))
 }
 
 /// Reads a quota of either kind.
@@ -108,9 +136,9 @@ mod tests {
     fn a_pod_marked_as_deleted_is_charged_until_it_has_had_time_to_go() {
         let metadata = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0});
         let pod = serde_json::value::to_raw_value(&json!({"metadata": metadata, "status": {}})).unwrap();
-        let pod = footprint(&GroupResource::PODS, &Meta::default(), &pod).unwrap();
         for (now, want) in [("2030-01-01T00:00:02Z", "count/pods=1,pods=1"), ("2030-01-01T00:00:04Z", "count/pods=1")] {
-            assert_eq!(pod.clone().at(now.parse().unwrap()).cost.amounts().to_string(), want, "{now}");
+            let (_, footprint) = evaluate(&GroupResource::PODS, &pod, now.parse().unwrap()).unwrap();
+            assert_eq!(footprint.cost.amounts().to_string(), want, "{now}");
         }
     }
 }

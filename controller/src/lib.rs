@@ -13,7 +13,7 @@ mod status;
 
 pub use cache::{Cache, Interest, Observation, Reason, Tracked};
 pub use controller::{Controller, Settings};
-pub use convert::{ConvertError, Meta, footprint, quota};
+pub use convert::{ConvertError, Meta, evaluate, quota};
 pub use handle::{Handle, Listener, Notice};
 pub use metrics::{quota_gauges, quota_labels};
 pub use status::{NamespaceUsage, Observer, Report, Status, cluster_quota_crd, weight};

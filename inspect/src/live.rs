@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::api::{self, Api, Collection, Served};
-use kquota_controller::{Meta, footprint};
+use kquota_controller::evaluate;
 use kquota_dryrun::{Input, LiveObject, Snapshot, Wanted};
 use kquota_evaluators::GroupResource;
 use serde_json::value::RawValue;
@@ -88,7 +88,7 @@ async fn objects(api: &Api, served: &Served, collection: &Collection) -> Result<
     };
     let api_version = [served.kind.group(), &served.version].join("/");
     let convert = |raw: &RawValue| {
-        let footprint = footprint(&served.kind, &Meta::of(raw).ok()?, raw).ok()?.at(Timestamp::now());
+        let (_, footprint) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
         let mut json: Value = serde_json::from_str(raw.get()).ok()?;
         json.as_object_mut()?.extend([
             ("apiVersion".into(), json!(api_version.trim_start_matches('/'))),

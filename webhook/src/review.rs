@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_controller::{ConvertError, Meta, footprint};
+use kquota_controller::evaluate;
 use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Owner, Uid, Version};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -86,15 +86,13 @@ impl<'a> Review<'a> {
         let namespace = self.namespace.clone().filter(|name| !name.is_empty()).ok_or("the request has no namespace")?;
         let kind = GroupResource::new(&self.resource.group, &self.resource.resource);
         let read = |field: &str, object: Option<&RawValue>| {
-            let object = object.ok_or(format!("the request has no {field}"))?;
-            let meta = Meta::of(object).map_err(ConvertError::from);
-            let both = meta.and_then(|meta| Ok((footprint(&kind, &meta, object)?.at(now), meta)));
-            both.map_err(|error| format!("cannot read {field} as {kind}: {error}"))
+            let object = object.ok_or_else(|| format!("the request has no {field}"))?;
+            evaluate(&kind, object, now).map_err(|error| format!("cannot read {field} as {kind}: {error}"))
         };
-        let (new, meta) = read("object", self.object)?;
+        let (meta, new) = read("object", self.object)?;
         let mut old = None;
         if self.operation == Operation::Update {
-            let (mut footprint, meta) = read("oldObject", self.old_object)?;
+            let (meta, mut footprint) = read("oldObject", self.old_object)?;
             if subresource == "status" {
                 // Status reports what has already happened, so only its relabelling can be refused.
                 footprint.cost = new.cost.clone();

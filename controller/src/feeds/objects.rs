@@ -42,8 +42,13 @@ impl ObjectFeed {
     }
 
     fn change(&mut self, raw: &RawValue, version: Version, exists: bool) {
-        let Some(meta) = readable(raw) else { return self.apply(Update::Bookmark(version)) };
-        let (key, object) = (self.key(&meta), exists.then(|| self.convert(&meta, version, raw)));
+        let read = if exists {
+            self.convert(raw, version).map(|(meta, object)| (meta, Some(object)))
+        } else {
+            readable(raw).map(|meta| (meta, None))
+        };
+        let Some((meta, object)) = read else { return self.apply(Update::Bookmark(version)) };
+        let key = self.key(&meta);
         self.handle.write(|cache| {
             cache.put(&key, object);
             cache.advance(&self.kind, version);
@@ -67,7 +72,7 @@ impl ObjectFeed {
             (known, *cache.observation(&self.kind) == Observation::Synced)
         };
         if !known {
-            let object = Some(self.convert(&meta, version, raw));
+            let object = self.convert(raw, version).map(|(_, object)| object);
             if in_use { self.staged.push((key, object)) } else { self.handle.write(|cache| cache.put(&key, object)) }
         }
     }
@@ -98,18 +103,20 @@ impl ObjectFeed {
         ObjectKey { kind: self.kind.clone(), namespace: meta.namespace.clone(), name: meta.name.clone() }
     }
 
-    fn convert(&mut self, meta: &Meta, version: Version, raw: &RawValue) -> Object {
-        let footprint = convert::footprint(&self.kind, meta, raw).unwrap_or_else(|_| {
+    fn convert(&mut self, raw: &RawValue, version: Version) -> Option<(Meta, Object)> {
+        let (meta, footprint) = convert::evaluate(&self.kind, raw, Timestamp::now()).ok().or_else(|| {
+            let meta = readable(raw)?;
             tracing::warn!(kind = %self.kind, namespace = %meta.namespace, name = %meta.name, "a malformed object is only counted");
-            cost::counted(self.kind.clone(), meta.labels.clone())
-        });
-        let footprint = footprint.at(Timestamp::now());
-        Object {
+            let footprint = cost::counted(self.kind.clone(), meta.labels.clone());
+            Some((meta, footprint))
+        })?;
+        let object = Object {
             uid: meta.uid.clone(),
             version,
             cost: self.costs.share(footprint.cost),
             labels: self.labels.share(footprint.labels),
             charged_until: footprint.charged_until,
-        }
+        };
+        Some((meta, object))
     }
 }

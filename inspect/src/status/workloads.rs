@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::api::{self, Api, Served};
-use kquota_controller::{Meta, Status, footprint, weight};
+use kquota_controller::{Status, evaluate, weight};
 use kquota_evaluators::{Owner, Quota, ResourceList};
 use serde_json::value::RawValue;
 
@@ -51,8 +51,7 @@ async fn shares(
     namespace: &str,
 ) -> Result<Vec<(Owner, ResourceList)>, api::Error> {
     let share = |raw: &&RawValue| {
-        let meta = Meta::of(raw).ok()?;
-        let object = footprint(&served.kind, &meta, raw).ok()?.at(Timestamp::now());
+        let (meta, object) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
         let owner =
             meta.owner().unwrap_or_else(|| Owner { kind: served.object_kind.clone(), name: meta.name.to_string() });
         Some((owner, quota.share(&object.cost, &object.labels)))

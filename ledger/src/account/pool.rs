@@ -7,7 +7,7 @@ use kquota_evaluators::{Quantity, ResourceList, ResourceName};
 use crate::rules::{IDLE, SPENDABLE};
 
 /// The most requests that room is reserved ahead for.
-const MAX_AHEAD: u64 = 256;
+const MAX_AHEAD: u64 = 1024;
 
 #[derive(Default)]
 pub struct Pool {

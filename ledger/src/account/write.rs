@@ -118,6 +118,8 @@ impl Account {
             }
         }
         draft.own.amount.add(&ahead);
+        // While room is reserved ahead, its renewals bring the hold up to date.
+        let exact = ahead.is_empty();
         self.pool.aim_at(ahead);
 
         let changed = (&draft.own.amount, &draft.own.names) != (&stored.amount, &stored.names);
@@ -125,7 +127,7 @@ impl Account {
         if review {
             self.writer.review_at = Some(now + REVIEW);
         }
-        if !(needed || (review && changed)) {
+        if !(needed || (review && changed && exact)) {
             return None;
         }
 
