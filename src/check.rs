@@ -66,8 +66,10 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let namespace =
         flags.namespace.as_deref().or(live.as_ref().map(|(_, (_, namespace))| namespace.as_str())).unwrap_or("default");
     let format = flags.output;
-    let size_for = (format == Format::Quota).then_some(flags.level);
-    let options = Options { nodes: flags.nodes.map(Into::into), fail_on: flags.fail_on, size_for };
+    let mut options = Options::default();
+    options.nodes = flags.nodes.map(Into::into);
+    options.fail_on = flags.fail_on;
+    options.size_for = (format == Format::Quota).then_some(flags.level);
 
     let mut input = read(&[&flags.filename[..], &flags.paths].concat(), namespace)?;
     if flags.strict {

@@ -27,7 +27,7 @@ enum Command {
     Serve(serve::Flags),
     Status(status::Flags),
     /// Print the CustomResourceDefinitions
-    #[command(after_help = "Example:\n  kquota crds | kubectl apply --server-side -f -")]
+    #[command(after_help = "Example:\n  kquota crds | kubectl apply --server-side --force-conflicts -f -")]
     Crds,
     /// Print a shell completion script
     #[command(after_help = "Example:\n  source <(kquota completions bash)")]

@@ -103,20 +103,19 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
-    let settings = Settings {
-        namespace: flags.namespace,
-        replica: format!("{host}-{:016x}", fastrand::u64(..)),
-        workers: flags.workers,
-        resource_quotas: flags.resource_quotas,
-        webhook: !flags.no_webhook,
-    };
+    let mut settings = Settings::new(flags.namespace, format!("{host}-{:016x}", fastrand::u64(..)));
+    settings.workers = flags.workers;
+    settings.resource_quotas = flags.resource_quotas;
+    settings.webhook = !flags.no_webhook;
     let certificate = match flags.tls_cert_file.zip(flags.tls_key_file) {
         Some((certificate, key)) => Certificate::Files { certificate, key },
         None => Certificate::Own { lifetime: flags.cert_lifetime },
     };
-    let Flags { listen, advertise_url, client_ca, shutdown_delay, .. } = flags;
-    let webhook =
-        settings.webhook.then_some(WebhookSettings { listen, advertise_url, certificate, client_ca, shutdown_delay });
+    let mut webhook = WebhookSettings::new(flags.listen, certificate);
+    webhook.advertise_url = flags.advertise_url;
+    webhook.client_ca = flags.client_ca;
+    webhook.shutdown_delay = flags.shutdown_delay;
+    let webhook = settings.webhook.then_some(webhook);
     cluster::runtime()?.block_on(async {
         let stop = termination()?;
         let (api, _) = flags.cluster.connect().await?;

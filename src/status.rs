@@ -45,8 +45,9 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     cluster::runtime()?.block_on(async {
         let (api, context_namespace) = flags.cluster.connect().await?;
         let namespace = (!flags.all_namespaces).then(|| flags.namespace.unwrap_or(context_namespace));
-        let mut statuses =
-            Statuses::follow(api, Query { name: flags.name, namespace, ledger_namespace: flags.server_namespace });
+        let mut query = Query::new(flags.server_namespace);
+        (query.name, query.namespace) = (flags.name, namespace);
+        let mut statuses = Statuses::follow(api, query);
         let mut shown = None;
         loop {
             match statuses.view().await {

@@ -48,7 +48,8 @@ struct Rig {
 pub fn measure(pods: usize) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let (api, mut registry) = (Synthetic::new(pods), prometheus_client::registry::Registry::default());
-        let settings = Settings { namespace: "kquota-system".into(), replica: "bench".into(), workers: 4.try_into().unwrap(), resource_quotas: false, webhook: false };
+        let mut settings = Settings::new("kquota-system".into(), "bench".into());
+        settings.workers = 4.try_into().unwrap();
         let controller = Controller::new(Api::new(api.client()), settings, &mut registry);
         let (handle, admission) = (controller.handle(), Admission::new(controller.handle(), &mut registry));
         let rig = Rig { api, handle, webhook: kube::Client::new(admission.router(), "") };

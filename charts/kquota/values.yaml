@@ -2,7 +2,11 @@ image:
   repository: kquota
   # Defaults to the chart's appVersion.
   tag: ""
+# Such as: [{name: registry}]
+imagePullSecrets: []
 replicas: 2
+nodeSelector: {}
+tolerations: []
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}

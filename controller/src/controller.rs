@@ -15,6 +15,7 @@ use crate::{Handle, Listener, feeds, in_tree, status};
 
 /// How a controller runs.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Settings {
     /// kquota's own namespace.
     pub namespace: String,
@@ -28,6 +29,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// One worker that accounts ClusterQuotas, without a webhook.
+    pub fn new(namespace: String, replica: String) -> Self {
+        Self { namespace, replica, workers: NonZeroUsize::MIN, resource_quotas: false, webhook: false }
+    }
+
     pub fn quota_kinds(&self) -> &'static [QuotaKind] {
         if self.resource_quotas {
             &[QuotaKind::ClusterQuota, QuotaKind::ResourceQuota]

@@ -14,6 +14,7 @@ const REMOVAL: SignedDuration = SignedDuration::from_secs(3);
 
 /// An object that its evaluator cannot read.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ConvertError {
     #[error(transparent)]
     Json(#[from] serde_json::Error),
@@ -29,7 +30,7 @@ pub struct Meta {
     pub namespace: SmolStr,
     pub uid: Uid,
     pub labels: Labels,
-    pub(crate) generation: Option<i64>,
+    pub generation: Option<i64>,
     resource_version: SmolStr,
     owner_references: Option<Vec<OwnerReference>>,
     deletion_timestamp: Option<Time>,

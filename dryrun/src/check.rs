@@ -15,6 +15,7 @@ use crate::report::{FailOn, Level, Report};
 use crate::{Input, Snapshot, sizing};
 
 /// What the cluster holds before the input is applied.
+#[non_exhaustive]
 pub enum Baseline {
     /// New namespaces.
     Empty,
@@ -25,6 +26,7 @@ pub enum Baseline {
 
 /// The choices that change a check's result.
 #[derive(Default)]
+#[non_exhaustive]
 pub struct Options {
     /// The pods of each DaemonSet.
     pub nodes: Option<u64>,

@@ -8,7 +8,7 @@ use serde_json::Value;
 /// What the cluster adds to a template, whatever the value.
 const ADDED: [&str; 7] = [
     "creationTimestamp",
-    "serviceAccount",
+    "pod-template-hash",
     "kubectl.kubernetes.io/restartedAt",
     "controller-uid",
     "job-name",
@@ -32,6 +32,9 @@ const ZERO_MATTERS: [&str; 8] = [
 pub struct Fingerprint(Option<u64>);
 
 impl Fingerprint {
+    /// Of a template that is gone, although pods still have it.
+    pub const UNKNOWN: Self = Self(None);
+
     pub fn of(template: &Value) -> Self {
         Self(digest("", template))
     }
@@ -50,7 +53,8 @@ fn digest(key: &str, value: &Value) -> Option<u64> {
             if ["requests", "limits", "sizeLimit", "divisor"].contains(&key) =>
         {
             let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-            text.parse::<Quantity>().ok().filter(|amount| key != "divisor" || amount.is_positive())?.hash(&mut hasher);
+            let amount = text.parse::<Quantity>().ok().filter(|amount| key != "divisor" || amount.is_positive())?;
+            amount.ceil_to_milli().hash(&mut hasher);
         }
         Value::Bool(_) | Value::Number(_) | Value::String(_) => value.hash(&mut hasher),
         Value::Array(items) if items.is_empty() => return None,
@@ -60,7 +64,9 @@ fn digest(key: &str, value: &Value) -> Option<u64> {
                 .iter()
                 .filter(|(name, field)| !ADDED.contains(&name.as_str()) && !is_default(key, name, field, value));
             let as_key = |name| if matches!(key, "requests" | "limits") { key } else { name };
-            let mut digests = written.filter_map(|(name, field)| Some((name, digest(as_key(name), field)?))).peekable();
+            let current = |name| if name == "serviceAccount" { "serviceAccountName" } else { name };
+            let mut digests =
+                written.filter_map(|(name, field)| Some((current(name), digest(as_key(name), field)?))).peekable();
             digests.peek()?;
             digests.for_each(|entry| entry.hash(&mut hasher));
         }
@@ -71,9 +77,13 @@ fn digest(key: &str, value: &Value) -> Option<u64> {
 fn is_default(parent_key: &str, key: &str, value: &Value, parent: &Value) -> bool {
     match (parent_key, key) {
         ("labels" | "annotations", _) => false,
+        // The old name of the field counts only without the new, and is hashed under the new.
+        ("spec", "serviceAccount") => parent["serviceAccountName"].as_str().is_some_and(|name| !name.is_empty()),
         (_, "imagePullPolicy") => {
             let image = parent["image"].as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default();
-            value == if !image.contains(':') || image.contains(":latest") { "Always" } else { "IfNotPresent" }
+            let is_latest =
+                !image.contains(':') || image.split('@').next().is_some_and(|name| name.ends_with(":latest"));
+            value == if is_latest { "Always" } else { "IfNotPresent" }
         }
         (_, "terminationMessagePath") => value == "/dev/termination-log",
         (_, "terminationMessagePolicy") => value == "File",

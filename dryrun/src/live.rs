@@ -12,9 +12,10 @@ use crate::{Input, kinds};
 
 /// What a cluster must be asked about an input.
 #[derive(Default)]
+#[non_exhaustive]
 pub struct Wanted {
     pub namespaces: BTreeSet<String>,
-    /// The namespaced kinds in the input, by group and kind.
+    /// The namespaced kinds that the input would change, by group and kind.
     pub object_kinds: BTreeSet<(String, String)>,
     /// The kinds that the input's own quotas limit.
     pub limited: BTreeSet<GroupResource>,
@@ -26,6 +27,8 @@ impl Wanted {
         for Manifest { id, body, .. } in &input.manifests {
             wanted.namespaces.extend(id.namespace.clone());
             wanted.object_kinds.extend(id.namespace.is_some().then(|| (id.group.clone(), id.kind.clone())));
+            // They tell which of a Deployment's pods have which template.
+            wanted.object_kinds.extend((id.kind == "Deployment").then(|| (id.group.clone(), "ReplicaSet".into())));
             if let Body::Quota { quota, .. } = body {
                 wanted.limited.extend(quota.kinds());
             }
@@ -60,16 +63,26 @@ pub(crate) struct Stored {
     pub footprint: Arc<Footprint>,
     /// A pod that its controller counts: neither finished nor being deleted.
     pub is_running_pod: bool,
+    /// For a StatefulSet or a DaemonSet, the label that its up-to-date pods have.
+    pub revision_label: Option<(&'static str, String)>,
 }
 
 impl Snapshot {
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
         let is_running_pod =
             footprint.cost.amounts().get(&"pods".into()).is_some() && json["metadata"]["deletionTimestamp"].is_null();
+        let label = |key, value: &Value| Some((key, value.as_str()?.to_owned()));
+        let revision_label = label("controller-revision-hash", &json["status"]["updateRevision"]).or_else(|| {
+            label(
+                "pod-template-generation",
+                &json["metadata"]["annotations"]["deprecated.daemonset.template.generation"],
+            )
+        });
         self.stored.extend(decode_live(json).map(|manifest| Stored {
             manifest,
             footprint: footprint.into(),
             is_running_pod,
+            revision_label,
         }));
     }
 

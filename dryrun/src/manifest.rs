@@ -94,7 +94,7 @@ pub enum Body {
         min: u64,
         max: u64,
     },
-    /// With its spec as written, and the usage in its status if it was read from a cluster.
+    /// With its spec as written, and the usage in its status.
     Quota {
         quota: Box<Quota>,
         spec: Value,

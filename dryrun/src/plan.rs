@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
 
+use crate::fingerprint::Fingerprint;
 use crate::manifest::{Body, Manifest};
 use crate::policy::{Policy, Rejection, invalid_template};
 use crate::workload::{Controller, Template, Workload};
@@ -24,6 +25,7 @@ pub struct Plan<'a> {
 
 pub struct Pods<'a> {
     pub workload: &'a Workload,
+    pub template: Fingerprint,
     pub pod: Candidate,
     /// A StatefulSet's claims, each with its name up to the ordinal.
     pub claims: Vec<(String, Candidate)>,
@@ -75,12 +77,18 @@ impl<'a> Plan<'a> {
                 }
                 Some("controllerrevisions.apps")
             }
-            Controller::ReplicaSet | Controller::Job | Controller::CronJob => None,
+            Controller::ReplicaSet | Controller::Job { .. } | Controller::CronJob => None,
         };
         self.companions.extend(revision.map(|kind| counted(kind, &template.labels)));
         self.followers = followers(template, id.namespace(), policy);
         let pod = policy.admit_pod(id.namespace(), template).map(Arc::new);
-        self.pods = Some(Pods { workload, pod, claims, autoscaled: policy.autoscalers.get(id).copied() });
+        self.pods = Some(Pods {
+            workload,
+            template: workload.fingerprint,
+            pod,
+            claims,
+            autoscaled: policy.autoscalers.get(id).copied(),
+        });
     }
 
     pub fn template(&self) -> Option<&'a Template> {

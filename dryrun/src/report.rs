@@ -77,6 +77,7 @@ pub struct Needed {
 
 /// How much a quota is asked to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum Level {
     /// The whole input, at rest.
     Steady,
@@ -130,6 +131,7 @@ pub struct Consumer {
 
 /// What can be made to fail a run, beside a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum FailOn {
     /// A rollout that would never finish.
     Stuck,

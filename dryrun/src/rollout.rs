@@ -70,6 +70,8 @@ pub struct Rollout {
     pub replicas: u64,
     /// The old pods that run before it starts.
     pub running: u64,
+    /// The new pods that run by then.
+    pub updated: u64,
     pub surge: u64,
     pub unavailable: u64,
     /// The quota's share of an old pod, and of a new one.
@@ -85,7 +87,8 @@ impl Rollout {
 
     /// The least room in which no pod is refused.
     pub fn peak(&self) -> ResourceList {
-        let (replicas, first) = (self.replicas, if self.surge > 0 { self.surge } else { self.unavailable });
+        let (replicas, step) = (self.replicas, if self.surge > 0 { self.surge } else { self.unavailable });
+        let first = replicas.min(self.updated + step);
         let mut peak = self.usage(self.surge, replicas);
         peak.raise_to(&self.usage(replicas + self.surge - first, first));
         peak
@@ -99,7 +102,10 @@ impl Rollout {
         let at_start = fitting.unwrap_or(u64::MAX).max(self.running).min(self.replicas);
         let must_stay = self.replicas - self.unavailable;
         let blocked = |ready: u64| !room.covers(&self.usage(must_stay.saturating_sub(ready).min(at_start), ready + 1));
-        if [0, must_stay.saturating_sub(at_start).min(last), last].into_iter().any(blocked) {
+        if [0, must_stay.saturating_sub(at_start).min(last), last]
+            .into_iter()
+            .any(|ready| blocked(ready.max(self.updated).min(last)))
+        {
             Outcome::Stuck
         } else if room.covers(&self.peak()) {
             Outcome::Fits

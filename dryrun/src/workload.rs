@@ -1,7 +1,7 @@
 //! The kinds that make pods, in one form.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
+use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec, JobStatus};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec, PodTemplateSpec, ReplicationController};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -53,7 +53,10 @@ pub enum Controller {
     DaemonSet {
         scheduled: Option<u64>,
     },
-    Job,
+    /// With the most pods that it may still run at once, if it was read from a cluster and that is bounded.
+    Job {
+        work_left: Option<u64>,
+    },
     CronJob,
 }
 
@@ -113,7 +116,11 @@ impl Workload {
                 let spec = from.typed::<ReplicationController>()?.spec.unwrap_or_default();
                 (Controller::ReplicaSet, count(spec.replicas, "spec.replicas")?, Strategy::Never, spec.template)
             }
-            "Job" => job(Controller::Job, from.typed::<Job>()?.spec.unwrap_or_default(), "spec")?,
+            "Job" => {
+                let Job { spec, status, .. } = from.typed()?;
+                let spec = spec.unwrap_or_default();
+                job(Controller::Job { work_left: status.and_then(|status| work_left(&spec, &status)) }, spec, "spec")?
+            }
             "CronJob" => {
                 let spec = from.typed::<CronJob>()?.spec;
                 let run = spec.job_template.spec.unwrap_or_default();
@@ -202,6 +209,20 @@ fn job(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, Fiel
     let pods = if spec.suspend == Some(true) { 0 } else { parallelism.min(completions) };
     // A Job's template cannot be changed, so a tool that upgrades one deletes it first.
     Ok((controller, Some(pods), Strategy::Recreate, Some(spec.template)))
+}
+
+fn work_left(spec: &JobSpec, status: &JobStatus) -> Option<u64> {
+    let ends = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+    let ended =
+        status.conditions.iter().flatten().any(|met| met.status == "True" && ends.contains(&met.type_.as_str()));
+    let left = match (spec.completions, status.succeeded.unwrap_or(0)) {
+        _ if ended => 0,
+        (Some(completions), succeeded) => completions.saturating_sub(succeeded),
+        // Without `completions`, the first success stops it from starting pods.
+        (None, 1..) => status.active.unwrap_or(0),
+        (None, _) => return None,
+    };
+    Some(left.try_into().unwrap_or(0))
 }
 
 fn count(value: Option<i32>, field: &str) -> Result<Option<u64>, FieldError> {

@@ -17,6 +17,8 @@ const PREFIX: &str = "([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?";
 /// One budget, shared by every namespace that the selector matches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = scope_rules()))]
+#[non_exhaustive]
 pub struct ClusterQuotaSpec {
     /// The namespaces that share the budget. The empty selector matches every namespace.
     #[schemars(schema_with = "label_selector")]
@@ -53,6 +55,34 @@ pub enum Enforcement {
     Deny,
     Warn,
     Audit,
+}
+
+/// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition names any other.
+fn scope_rules() -> Vec<Schema> {
+    let of_pods: Vec<_> = scope::NAMES.into_iter().filter(|name| *name != "VolumeAttributesClass").collect();
+    let unscoped = [
+        "services",
+        "services.loadbalancers",
+        "services.nodeports",
+        "configmaps",
+        "secrets",
+        "replicationcontrollers",
+        "resourcequotas",
+    ];
+    let rule = |scopes: &[&str], names: &[&[&str]]| {
+        let rule = format!(
+            "!(has(self.scopes) && self.scopes.exists(s, s in {scopes:?}) || has(self.scopeSelector) \
+            && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(e, e.scopeName in {scopes:?})) \
+            || !{:?}.exists(name, name in self.hard)",
+            names.concat()
+        );
+        json_schema!({"rule": rule, "message": "unsupported scope applied to resource", "fieldPath": ".hard"})
+    };
+    vec![
+        rule(&of_pods, &[&unscoped, &["persistentvolumeclaims", "requests.storage"]]),
+        rule(&["BestEffort"], &[&scope::CPU_AND_MEMORY]),
+        rule(&["VolumeAttributesClass"], &[&unscoped, &["pods"], &scope::CPU_AND_MEMORY]),
+    ]
 }
 
 fn hard(_: &mut SchemaGenerator) -> Schema {

@@ -154,6 +154,12 @@ impl Quota {
         self.hard.names().filter(|name| name.counted_from().is_none())
     }
 
+    /// The entries of `hard` that no object within the scopes can use.
+    pub fn names_out_of_scope(&self) -> impl Iterator<Item = &ResourceName> {
+        let unreached = |limit: &&Limit| !self.scopes.iter().all(|scope| scope.reaches(limit));
+        self.limits.iter().filter(unreached).map(|limit| &limit.name)
+    }
+
     pub fn kinds(&self) -> BTreeSet<GroupResource> {
         self.limits.iter().map(|limit| limit.kind.clone()).collect()
     }

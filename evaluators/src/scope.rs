@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::core::v1::ScopeSelector;
 
-use crate::FieldError;
 use crate::cost::Traits;
 use crate::labels::Test;
+use crate::{FieldError, GroupResource, Limit};
 
 pub(crate) const NAMES: [&str; 7] = [
     "Terminating",
@@ -15,6 +15,9 @@ pub(crate) const NAMES: [&str; 7] = [
     "CrossNamespacePodAffinity",
     "VolumeAttributesClass",
 ];
+
+pub(crate) const CPU_AND_MEMORY: [&str; 6] =
+    ["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -71,6 +74,15 @@ impl Scope {
         match test {
             Test::Exists => Ok(scope),
             _ => Err(FieldError::new("operator", format!("must be Exists for the scope {name}"))),
+        }
+    }
+
+    /// Whether any object that this selects can be charged for a limit.
+    pub(crate) fn reaches(&self, limit: &Limit) -> bool {
+        match self {
+            Self::VolumeAttributesClass(_) => limit.kind == GroupResource::VOLUME_CLAIMS,
+            Self::BestEffort if CPU_AND_MEMORY.contains(&limit.name.as_str()) => false,
+            _ => limit.kind == GroupResource::PODS,
         }
     }
 

@@ -12,6 +12,11 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations: {summary: "No replica is up, so nothing that a quota limits can be created."}
+        - alert: KquotaNotReady
+          expr: max(kquota_ready) == 0
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "No replica is ready, so quotas are not enforced or their kinds cannot be created."}
         - alert: KquotaNoLeader
           expr: max(kquota_leader) == 0
           for: 5m

@@ -259,3 +259,53 @@ fn pods_that_come_later_fail_the_run_if_no_quota_could_admit_them() {
             .ends_with("add Deployment default/web to the input")
     );
 }
+
+#[test]
+fn an_upgrade_that_does_not_fit_is_told_at_once_what_its_rollout_needs() {
+    let (old, new) = (deployment("100m", &rolling(4, "1", "0")), deployment("200m", &rolling(4, "1", "0")));
+    let result = upgrade(&old, &(quota("cpu: 500m") + &new), &[]);
+    assert!(result.findings("Short")[0].contains("raise it from 500m to 800m"));
+    assert!(result.findings("RolloutStuck")[0].ends_with("raise ResourceQuota default/q to cpu=900m"));
+    let recreated = |cpu| deployment(cpu, "replicas: 4, strategy: {type: Recreate},");
+    assert_eq!(
+        upgrade(&recreated("100m"), &(quota("cpu: 500m") + &recreated("200m")), &[]).findings("RolloutStuck"),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_workload_whose_next_pods_a_new_quota_would_refuse_is_stuck() {
+    let bare = deployment("1", "").replace("requests: {cpu: 1}", "");
+    for (flags, code) in [(&[][..], 0), (&["--fail-on", "stuck"], 1)] {
+        let result = upgrade(&bare, &(quota("requests.cpu: 9") + &bare), flags);
+        assert_eq!((result.code, &result.json()["objects"][0]["rollout"]), (code, &json!("stuck")));
+        assert!(result.findings("RolloutStuck")[0].ends_with("must specify requests.cpu for: app"));
+    }
+}
+
+#[test]
+fn a_pass_says_what_it_did_not_take_into_account() {
+    let web = deployment("1", "");
+    let set = |size: &str| {
+        let claim = format!("{{metadata: {{name: data}}, spec: {{resources: {{requests: {{storage: {size}}}}}}}}}");
+        workload("StatefulSet", "db", "1", &format!("volumeClaimTemplates: [{claim}],"))
+    };
+    let elsewhere = web.replace("{name: web}", "{name: web, namespace: shop}");
+    for (result, want) in [
+        (check(quota("cpu: 9") + "status: {used: {cpu: 600m}}\n" + &web, &[]), "its status.used is ignored"),
+        (check(quota("cpu: 9") + &web + &elsewhere, &[]), "namespace shop: no quota covers it"),
+        (
+            upgrade(&set("5Gi"), &(quota("requests.storage: 9Gi") + &set("50Gi")), &[]),
+            "its volumeClaimTemplates change",
+        ),
+    ] {
+        let notes = result.findings("NotCounted");
+        assert!(result.code == 0 && notes.len() == 1 && notes[0].contains(want), "{want}: {notes:?}");
+        assert_eq!(result.findings("NoQuota"), [""; 0], "{want}");
+    }
+    let sized =
+        run(kquota().args(["check", "-", "-o", "quota"]), workload("CronJob", "web", "1", "schedule: '@daily',"));
+    assert!(sized.stderr.contains("use --level worst"), "{}", sized.stderr);
+    let scoped = quota("count/jobs.batch: 1").replace("spec: {", "spec: {scopes: [Terminating], ");
+    assert!(check(scoped + &web, &[]).findings("UnknownResource")[0].contains("its scopes select nothing that uses"));
+}

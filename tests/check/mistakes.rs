@@ -67,8 +67,10 @@ fn input_without_objects_is_an_error() {
 
 #[test]
 fn an_empty_pipe_does_not_pass_because_a_quota_is_named_beside_it() {
-    let result = check("", &["manifests/examples/quota.yaml"]);
-    assert!(result.code == 2 && result.stderr.contains("<stdin>, which is empty"), "{}", result.stderr);
+    for input in ["", "---\n# Source: shop/off.yaml\n", "{apiVersion: v1, kind: List, items: []}"] {
+        let result = check(input, &["manifests/examples/quota.yaml"]);
+        assert!(result.code == 2 && result.stderr.contains("<stdin>, which is empty"), "{input}: {}", result.stderr);
+    }
 }
 
 #[test]

@@ -49,6 +49,16 @@ async fn deployments_scaled_in_three_namespaces_at_once_stop_exactly_at_the_limi
         "{status}"
     );
     assert_eq!(kquota(&plane.kubeconfig, &["status", "absent"]).0, 2);
+
+    client.create([object("v1", "ServiceAccount", "ml-a/tenant", Value::Null)]).await;
+    let own = status["namespaces"][0]["name"].as_str().unwrap();
+    plane.kubectl("create clusterrole quotas --verb=list,watch --resource=clusterquotas.kquota.dev,resourcequotas");
+    plane.kubectl("create clusterrolebinding quotas --clusterrole=quotas --serviceaccount=ml-a:tenant");
+    plane.kubectl(&format!("create role pods -n {own} --verb=list --resource=pods"));
+    plane.kubectl(&format!("create rolebinding pods -n {own} --role=pods --serviceaccount=ml-a:tenant"));
+    let tenant = plane.kubeconfig_of("ml-a", "tenant").await;
+    eventually(true, async || kquota(&tenant, &["status", "ml"]).1.contains(&format!("Deployment {own}/web"))).await;
+    assert_eq!(kquota(&tenant, &["status", "ml"]).1.matches("Deployment ").count(), 1, "only what it may list");
     assert_eq!(events().await.len(), 3, "each workload is reported once");
 }
 
@@ -143,10 +153,12 @@ async fn a_bad_spec_is_refused_at_apply_and_an_unknown_name_is_reported() {
         ("scopes", json!(["Terminal"]), "Unsupported value"),
         ("scopes", json!(["BestEffort", "NotBestEffort"]), "conflicting scopes"),
         ("scopeSelector", term("BestEffort", "DoesNotExist"), "take an operator other than Exists"),
+        ("scopes", json!(["BestEffort"]), "unsupported scope applied to resource"),
+        ("scopeSelector", term("VolumeAttributesClass", "Exists"), "unsupported scope applied to resource"),
         ("enforcement", json!("deny"), "Unsupported value"),
         ("warnAt", json!(101), "spec.warnAt"),
     ] {
-        let mut quota = cluster_quota("bad", json!({"pods": "1"}));
+        let mut quota = cluster_quota("bad", json!({"pods": "1", "cpu": "1"}));
         quota["spec"][field] = value;
         let refused = client.try_create(&quota).await.unwrap_err();
         assert!(refused.code == 422 && refused.message.contains(want), "{field}: {refused:?}");
@@ -160,6 +172,13 @@ async fn a_bad_spec_is_refused_at_apply_and_an_unknown_name_is_reported() {
         "limits.nvidia.com/gpu: nothing counts this name"
     );
     assert_refused(client.try_create(&pod("a/p", "1")).await, "exceeded quota: typo");
+
+    let mut scoped = cluster_quota("scoped", json!({"services": "0"}));
+    scoped["spec"]["scopes"] = json!(["NotTerminating"]);
+    assert!(client.try_create(&scoped).await.unwrap_err().message.contains("unsupported scope applied to resource"));
+    scoped["spec"]["hard"] = json!({"count/services": "0"});
+    client.create([scoped.clone()]).await;
+    eventually("False/OutOfScope".to_owned(), async || condition(&client, &scoped, "Ready").await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

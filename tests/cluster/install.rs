@@ -107,14 +107,20 @@ fn the_chart_installs_what_the_kustomization_does() {
     assert!(kustomized.len() > 15);
     assert_eq!(objects("helm", template), kustomized);
 
-    let options = "--set resourceQuotas=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments}";
+    let options = "--set resourceQuotas=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments},imagePullSecrets[0].name=registry";
     let with_options = objects("helm", &format!("{template} {options}"));
     let optional = read_with_kubectl("manifests/optional/resource-quotas.yaml".as_ref());
     assert!(optional.iter().all(|object| with_options.contains(object)));
     let text = json!(with_options).to_string();
     assert!(
-        ["--resource-quotas", "--client-ca=/tls/client-ca.crt", r#""secret":{"name":"own"}"#, r#"["deployments"]"#]
-            .iter()
-            .all(|part| text.contains(part))
+        [
+            "--resource-quotas",
+            "--client-ca=/tls/client-ca.crt",
+            r#""secret":{"name":"own"}"#,
+            r#"["deployments"]"#,
+            r#""imagePullSecrets":[{"name":"registry"}]"#
+        ]
+        .iter()
+        .all(|part| text.contains(part))
     );
 }

@@ -5,6 +5,7 @@ mod cluster_quota;
 mod differential;
 mod faults;
 mod install;
+mod live;
 mod load;
 mod observation;
 mod operation;

@@ -102,6 +102,10 @@ async fn promise_5_a_forbidden_kind_is_never_reported_as_zero() {
         client.try_create(&secret("two")).await,
         "status unknown for quota: team, resources: secrets: secrets is forbidden",
     );
+    eventually(true, async || {
+        plane.kubectl("describe cquota team").contains("Refused secrets/two in namespace a: status unknown")
+    })
+    .await;
     client.create([pod("a/p", "1")]).await;
     assert_eq!(replica.ops("/readyz").await, "ok\n");
 

@@ -22,8 +22,10 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
     let missing = "not ready: clusterquotas.kquota.dev: the cluster does not serve this kind; is its CRD installed?\n";
     eventually(missing.to_owned(), async || replica.ops("/readyz").await).await;
     assert_eq!((replica.ops("/healthz").await.as_str(), replica.metric("kquota_workers").await), ("ok\n", Some(3.0)));
+    assert_eq!(replica.metric("kquota_ready").await, Some(0.0));
     plane.kubectl("apply -f manifests/crds/");
     replica.ready().await;
+    assert_eq!(replica.metric("kquota_ready").await, Some(1.0));
 
     let (quota, untouched) =
         (cluster_quota("team", json!({"pods": "0"})), resource_quota("default/q", json!({"pods": "1"})));
@@ -32,6 +34,8 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
     assert_eq!(client.read(&untouched).await["status"], json!({}));
     replica.process.signal("TERM");
     assert!(replica.process.exit_status().await.success());
+    client.patch(&quota, "", json!({"spec": {"hard": {"pods": "5"}}})).await.unwrap();
+    assert!(crate::kquota(&plane.kubeconfig, &["status"]).1.contains("its status is of an earlier spec"));
     assert_eq!(
         client.get("/apis/coordination.k8s.io/v1/namespaces/kquota-system/leases/kquota").await["spec"]["holderIdentity"],
         Value::Null

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use crate::{file, kquota, kquota_json, read_with_kubectl};
 
-const CONTROLLERS: &str =
+pub const CONTROLLERS: &str =
     "deployment,replicaset,statefulset,job,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation";
 
 /// Plays the kubelet: marks the oldest pod that is not yet ready. Pods without a node stop at once.
-async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
+pub async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
     let pending =
         client.items(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")).await;
     let Some(pod) = pending.first() else { return false };
@@ -23,7 +23,7 @@ async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
 }
 
 /// Whether the Deployment's rollout finishes before it has made no progress for `patience`.
-async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
+pub async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
     let mut progressed = Instant::now();
     while progressed.elapsed() < patience {
         if ready_one_pod(client, web["metadata"]["namespace"].as_str().unwrap()).await {
@@ -178,6 +178,8 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
         .await
         .unwrap();
     eventually("1".to_owned(), async || recounted().await.amount(&"cpu".into()).to_string()).await;
+
+    plane.kubectl("wait -n shop job/migrate --for=condition=Complete --timeout=75s");
 
     let unchanged = predict(&first);
     assert_eq!(

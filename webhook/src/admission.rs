@@ -108,6 +108,9 @@ impl Admission {
                 let names: Vec<_> = demand.amount.names().map(ToString::to_string).collect();
                 let (quota, names) = (&demand.quota.name().name, names.join(","));
                 let reason = format!("status unknown for quota: {quota}, resources: {names}: {reason}");
+                if !write.dry_run {
+                    self.recorder.refused(demand.key.0, demand.quota.name(), write, &reason);
+                }
                 return Step::Answer(Answer::Refused(kind.forbidden(&write.object.name, reason)));
             }
             (Observation::Syncing(reason) | Observation::Unwatched(reason), Some(_)) => {

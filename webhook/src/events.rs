@@ -1,13 +1,14 @@
 //! Makes refusals visible on the quota, as Events.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::Handle;
 use kquota_controller::api::Collection;
-use kquota_evaluators::{GroupResource, QuotaName, Refusal, Uid};
+use kquota_evaluators::{GroupResource, QuotaName, Uid};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -33,7 +34,7 @@ impl Recorder {
         Self { handle, window: Mutex::new(Window { began: Instant::now(), reported: HashMap::new() }) }
     }
 
-    pub fn refused(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &Refusal) {
+    pub fn refused(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
         let (object, namespace) = (&write.object, &write.object.namespace);
         let subject = match &write.owner {
             Some(owner) => format!("{} of {owner} in namespace {namespace}", object.kind),

@@ -16,6 +16,8 @@ mod serve;
 mod singleton;
 mod tls;
 
+/// Only for the benchmark, which decides in process.
+#[doc(hidden)]
 pub use admission::Admission;
 pub use ledgers::ledger_crd;
 pub use serve::{Error, WebhookSettings, serve};

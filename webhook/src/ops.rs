@@ -11,6 +11,7 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use kquota_controller::Handle;
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 /// One thing that a replica needs before it can decide.
@@ -34,11 +35,14 @@ pub struct Ops {
     needs: Vec<Readiness>,
     /// Only the lists at start-up count. A quota on a new kind must not make every replica unready at once.
     listed: AtomicBool,
+    ready: Gauge,
 }
 
 impl Ops {
-    pub fn new(handle: Handle, registry: Registry) -> Self {
-        Self { handle, registry, needs: Vec::new(), listed: AtomicBool::new(false) }
+    pub fn new(handle: Handle, mut registry: Registry) -> Self {
+        let ready = Gauge::default();
+        registry.register("ready", "Whether this replica can decide; /readyz says why not", ready.clone());
+        Self { handle, registry, needs: Vec::new(), listed: AtomicBool::new(false), ready }
     }
 
     pub fn need(&mut self, missing: Option<&str>) -> Readiness {
@@ -55,6 +59,10 @@ impl Ops {
             .with_state(Arc::new(self))
     }
 
+    fn missing(&self) -> impl Iterator<Item = String> {
+        self.cache_missing().into_iter().chain(self.needs.iter().filter_map(|need| need.0.lock().clone()))
+    }
+
     fn cache_missing(&self) -> Option<String> {
         let cache = self.handle.read();
         cache.unready().or_else(|| {
@@ -66,14 +74,14 @@ impl Ops {
 }
 
 async fn ready(State(ops): State<Arc<Ops>>) -> (StatusCode, String) {
-    let missing = ops.cache_missing().into_iter().chain(ops.needs.iter().filter_map(|need| need.0.lock().clone()));
-    match missing.map(|reason| format!("not ready: {reason}\n")).collect::<String>() {
+    match ops.missing().map(|reason| format!("not ready: {reason}\n")).collect::<String>() {
         reasons if reasons.is_empty() => (StatusCode::OK, "ok\n".into()),
         reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
     }
 }
 
 async fn metrics(State(ops): State<Arc<Ops>>) -> Response {
+    ops.ready.set(ops.missing().next().is_none().into());
     let mut text = String::new();
     match prometheus_client::encoding::text::encode(&mut text, &ops.registry) {
         Ok(()) => {

@@ -34,6 +34,7 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How the webhook is served.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct WebhookSettings {
     pub listen: SocketAddr,
     /// Where the API server reaches kquota, if not through its Service.
@@ -43,6 +44,13 @@ pub struct WebhookSettings {
     pub client_ca: Option<PathBuf>,
     /// How long to go on serving after being told to stop, while traffic moves to other replicas.
     pub shutdown_delay: Duration,
+}
+
+impl WebhookSettings {
+    /// Behind the Service, open to any client, and stopping at once.
+    pub fn new(listen: SocketAddr, certificate: Certificate) -> Self {
+        Self { listen, advertise_url: None, certificate, client_ca: None, shutdown_delay: Duration::ZERO }
+    }
 }
 
 /// Why a replica could not start, or had to end.

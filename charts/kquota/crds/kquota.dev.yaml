@@ -231,6 +231,16 @@ spec:
             - hard
             - namespaceSelector
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .hard
+              message: unsupported scope applied to resource
+              rule: '!(has(self.scopes) && self.scopes.exists(s, s in ["Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "PriorityClass", "CrossNamespacePodAffinity"]) || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(e, e.scopeName in ["Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "PriorityClass", "CrossNamespacePodAffinity"])) || !["services", "services.loadbalancers", "services.nodeports", "configmaps", "secrets", "replicationcontrollers", "resourcequotas", "persistentvolumeclaims", "requests.storage"].exists(name, name in self.hard)'
+            - fieldPath: .hard
+              message: unsupported scope applied to resource
+              rule: '!(has(self.scopes) && self.scopes.exists(s, s in ["BestEffort"]) || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(e, e.scopeName in ["BestEffort"])) || !["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"].exists(name, name in self.hard)'
+            - fieldPath: .hard
+              message: unsupported scope applied to resource
+              rule: '!(has(self.scopes) && self.scopes.exists(s, s in ["VolumeAttributesClass"]) || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(e, e.scopeName in ["VolumeAttributesClass"])) || !["services", "services.loadbalancers", "services.nodeports", "configmaps", "secrets", "replicationcontrollers", "resourcequotas", "pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"].exists(name, name in self.hard)'
           status:
             description: 'The usage of a quota as last counted. It is a report: admission does not read it.'
             nullable: true

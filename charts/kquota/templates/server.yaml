@@ -23,6 +23,11 @@ spec:
       serviceAccountName: kquota
       priorityClassName: kquota
       enableServiceLinks: false
+      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- with $value }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

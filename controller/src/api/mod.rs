@@ -22,6 +22,7 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A call that failed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     #[error("{}", .0.message)]
     Status(Box<kube::core::Status>),

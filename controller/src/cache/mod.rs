@@ -128,6 +128,10 @@ impl Cache {
         }
     }
 
+    pub(crate) fn has_webhook(&self) -> bool {
+        self.registered.is_some()
+    }
+
     /// Whether the API server sends the webhook all the requests for `kind` that `interest` needs.
     pub(crate) fn intercepts(&self, kind: &GroupResource, interest: Interest) -> bool {
         self.registered.as_ref().is_none_or(|registered| registered.get(kind) >= Some(&interest))

@@ -18,6 +18,7 @@ pub enum Observation {
 
 /// Why a kind is not synced.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reason {
     Listing,
     Unavailable(String),
@@ -37,7 +38,7 @@ impl Observation {
         }
     }
 
-    pub fn reason(&self) -> Option<&Reason> {
+    pub(crate) fn reason(&self) -> Option<&Reason> {
         match self {
             Self::Synced => None,
             Self::Syncing(reason) | Self::Denied(reason) | Self::Unwatched(reason) => Some(reason),

@@ -46,10 +46,14 @@ impl Report {
             }
             let unknown = tracked.quota().unknown_names();
             problems.extend(unknown.map(|name| ("UnknownResource", format!("{name}: nothing counts this name"))));
+            let unreached = tracked.quota().names_out_of_scope();
+            problems.extend(
+                unreached.map(|name| ("OutOfScope", format!("{name}: the scopes select nothing that uses it"))),
+            );
         }
         if object.name.kind == QuotaKind::ClusterQuota {
             status.observed_generation = object.generation;
-            status.conditions = conditions(&status, &problems, object, now);
+            status.conditions = conditions(cache, &status, &problems, object, now);
             let fullest = status.used.iter().min_by_key(|(name, used)| Reverse(part(*used, status.hard.amount(name))));
             status.fullest = fullest.map(|(name, used)| format!("{name}: {used}/{}", status.hard.amount(name)));
             if let Some(tracked) = cache.quota(uid) {
@@ -86,7 +90,13 @@ fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<Namespac
         .collect()
 }
 
-fn conditions(status: &Status, problems: &[Problem], object: &QuotaObject, now: Timestamp) -> Vec<Condition> {
+fn conditions(
+    cache: &Cache,
+    status: &Status,
+    problems: &[Problem],
+    object: &QuotaObject,
+    now: Timestamp,
+) -> Vec<Condition> {
     let condition = |kind: &str, value: &str, reason: &str, message: String| {
         let same = object.status.conditions.iter().find(|old| old.type_ == kind && old.status == value);
         Condition {
@@ -99,6 +109,12 @@ fn conditions(status: &Status, problems: &[Problem], object: &QuotaObject, now: 
         }
     };
     let ready = match problems {
+        [] if !cache.has_webhook() => condition(
+            "Ready",
+            "True",
+            "Counted",
+            "every resource is counted; with --no-webhook none is enforced".into(),
+        ),
         [] => condition("Ready", "True", "Counted", "every resource is counted".into()),
         [(reason, _), ..] => {
             let messages: Vec<_> = problems.iter().map(|(_, message)| message.as_str()).collect();
@@ -110,7 +126,7 @@ fn conditions(status: &Status, problems: &[Problem], object: &QuotaObject, now: 
     let exceeded = if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
         condition("Exceeded", "True", "UsedAboveHard", format!("used: {over}, limited: {limited}"))
-    } else if problems.iter().all(|(reason, _)| *reason == "UnknownResource") {
+    } else if problems.iter().all(|(reason, _)| ["UnknownResource", "OutOfScope"].contains(reason)) {
         condition("Exceeded", "False", "WithinHard", "usage is within every limit".into())
     } else {
         condition("Exceeded", "Unknown", "NotCounted", "some resources are not counted; see Ready".into())

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 /// The usage of a quota as last counted. It is a report: admission does not read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Status {
     /// The limits that were in force.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]

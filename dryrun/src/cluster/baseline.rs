@@ -6,6 +6,7 @@ use kquota_evaluators::{GroupResource, Labels};
 
 use super::Cluster;
 use super::record::{Record, add};
+use crate::fingerprint::Fingerprint;
 use crate::live::Stored;
 use crate::manifest::{Body, Id, Manifest};
 use crate::plan::{Plan, counted};
@@ -21,20 +22,21 @@ impl Cluster<'_> {
                 Id { group: String::new(), kind: kind.into(), namespace: Some(namespace.into()), name: name.into() };
             let own = counted(resource, &Labels::default());
             self.books.charge(namespace, &own, 1);
-            self.insert(&id, Record { own: Some(own), ..Record::default() });
+            self.insert(&id, Record::new(own));
         }
     }
 
     /// A Job that only the previous release has is taken to be done: its pods are stored, and use nothing.
     pub fn finish_if_job(&mut self, plan: &Plan) {
-        let is_job = plan.pods.as_ref().is_some_and(|pods| matches!(pods.workload.controller, Controller::Job));
+        let is_job = plan.pods.as_ref().is_some_and(|pods| matches!(pods.workload.controller, Controller::Job { .. }));
         let Some(index) = self.by_id.get(&plan.manifest.id).filter(|_| is_job) else { return };
-        for (pod, count) in std::mem::take(&mut self.records[*index].pods) {
-            let (namespace, mut finished) = (plan.manifest.id.namespace(), (*pod).clone());
+        let (record, namespace) = (&mut self.records[*index], plan.manifest.id.namespace());
+        for (pod, count) in record.pods() {
+            let mut finished = (**pod).clone();
             finished.cost = pod.cost.finished();
-            self.books.release(namespace, &pod, count);
-            self.books.charge(namespace, &finished, count);
+            self.books.charge(namespace, &finished, *count);
         }
+        record.stop(u64::MAX, None, namespace, &mut self.books);
     }
 
     /// Marks all that has been applied as the release now running.
@@ -48,14 +50,15 @@ impl Cluster<'_> {
     pub fn restore(&mut self, stored: &[Stored]) {
         for Stored { manifest, footprint, .. } in stored.iter().filter(|stored| stored.manifest.id.namespace.is_some())
         {
-            let mut record = Record { own: Some(footprint.clone()), live: true, ..Record::default() };
+            let mut record = Record::new(footprint.clone());
+            record.live = true;
             if let Body::Workload(workload) = &manifest.body {
-                record.template = Some(workload.fingerprint);
-                record.replicas = if let Controller::DaemonSet { scheduled } = workload.controller {
-                    scheduled
-                } else {
-                    workload.replicas
-                };
+                record.replicas = workload.replicas;
+                match workload.controller {
+                    Controller::DaemonSet { scheduled } => record.replicas = scheduled,
+                    Controller::Job { work_left } => record.work_left = work_left,
+                    _ => {}
+                }
             }
             self.books.charge(manifest.id.namespace(), footprint, 1);
             self.insert(&manifest.id, record);
@@ -75,12 +78,35 @@ impl Cluster<'_> {
     fn attach_to_workloads(&mut self, stored: &[Stored]) {
         let owner =
             |manifest: &Manifest| manifest.owner.as_ref().map(|owner| manifest.id.sibling(&owner.kind, &owner.name));
+        let mut workloads = HashMap::new();
+        for stored in stored {
+            let Body::Workload(workload) = &stored.manifest.body else { continue };
+            workloads.insert(&stored.manifest.id, (stored, workload.fingerprint));
+            // A Deployment that is rolled back uses its old ReplicaSet again.
+            let deployment = owner(&stored.manifest).filter(|owner| owner.kind == "Deployment");
+            deployment.and_then(|id| self.by_id.get(&id)).into_iter().for_each(|index| {
+                self.records[*index].revision(workload.fingerprint);
+            });
+        }
         let mut workload_of = HashMap::new();
         for Stored { manifest, footprint, .. } in stored.iter().filter(|stored| stored.is_running_pod) {
-            if let Some(index) = owner(manifest).and_then(|owner| self.by_id.get(&owner).copied()) {
-                add(&mut self.records[index].pods, footprint, 1);
-                workload_of.insert(&manifest.id, index);
-            }
+            let Some(id) = owner(manifest) else { continue };
+            let (Some(index), Some((workload, template))) = (self.by_id.get(&id), workloads.get(&id)) else { continue };
+            let replica_set = manifest.labels.get("pod-template-hash").filter(|_| id.kind == "Deployment");
+            let replica_set =
+                replica_set.and_then(|hash| workloads.get(&id.sibling("ReplicaSet", &format!("{}-{hash}", id.name))));
+            let template = match (replica_set, &workload.revision_label) {
+                (Some((_, template)), _) => *template,
+                (_, Some((key, value))) if manifest.labels.get(key).is_some_and(|own| own != value) => {
+                    Fingerprint::UNKNOWN
+                }
+                _ => *template,
+            };
+            add(self.records[*index].revision(template), footprint, 1);
+            workload_of.insert(&manifest.id, *index);
+        }
+        for (id, (_, template)) in &workloads {
+            self.by_id.get(*id).into_iter().for_each(|index| _ = self.records[*index].revision(*template));
         }
         let claims = [GroupResource::VOLUME_CLAIMS, GroupResource::RESOURCE_CLAIMS];
         for Stored { manifest, footprint, .. } in

@@ -5,6 +5,7 @@ mod books;
 mod claims;
 mod record;
 mod replicas;
+mod workloads;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,13 +15,11 @@ use serde::Serialize;
 
 pub use books::Books;
 use claims::Claims;
-pub use record::Record;
+pub use record::{Record, Replaced};
 
 use crate::manifest::{Body, Id};
-use crate::plan::{Candidate, Plan, Pods};
+use crate::plan::{Candidate, Plan};
 use crate::policy::Rejection;
-use crate::rollout::Strategy;
-use crate::workload::Controller;
 
 #[derive(Clone)]
 pub struct Cluster<'a> {
@@ -105,8 +104,9 @@ impl<'a> Cluster<'a> {
             Ok(own) => own,
             Err(rejection) => return Applied { refusal: Some(rejection.message(id, resource)), ..Applied::default() },
         };
-        let index = found.unwrap_or_else(|| self.insert(id, Record { own: Some(own.clone()), ..Record::default() }));
-        let mut record = Record { own: Some(own), ..std::mem::take(&mut self.records[index]) };
+        let index = found.unwrap_or_else(|| self.insert(id, Record::new(own.clone())));
+        let mut record = std::mem::take(&mut self.records[index]);
+        record.own = Some(own);
         let mut applied = Applied { record: Some(index), ..Applied::default() };
         match &plan.pods {
             Some(pods) => self.run_workload(plan, pods, &mut record, &mut applied),
@@ -118,59 +118,6 @@ impl<'a> Cluster<'a> {
         }
         self.records[index] = record;
         applied
-    }
-
-    /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are unknown.
-    fn wanted(&self, pods: &Pods, record: &Record) -> Option<u64> {
-        if let Controller::DaemonSet { .. } = pods.workload.controller {
-            return record.replicas.filter(|_| record.live).or(self.nodes);
-        }
-        let left_as_it_is = record.replicas.filter(|_| record.live || pods.autoscaled.is_some());
-        Some(match (pods.workload.replicas.or(left_as_it_is).unwrap_or(1), pods.autoscaled) {
-            (replicas @ 1.., Some((min, _))) => replicas.max(min),
-            (replicas, _) => replicas,
-        })
-    }
-
-    /// Stops the pods that the workload has too many of, or all of them if it replaces them.
-    fn stop_pods(&mut self, plan: &Plan, pods: &Pods, record: &mut Record) {
-        let Some(wanted) = self.wanted(pods, record) else { return };
-        let paused = matches!(pods.workload.controller, Controller::Deployment { paused: true });
-        let changed = record.template != Some(pods.workload.fingerprint);
-        let replaces = changed && !paused && !matches!(pods.workload.strategy, Strategy::Never);
-        let kept = if let Controller::StatefulSet { partition, .. } = pods.workload.controller { partition } else { 0 };
-        if replaces && kept == 0 && record.existed && record.replaced.is_none() {
-            record.replaced = record.pods.first().map(|(pod, _)| (pod.clone(), record.running()));
-        }
-        record.scale_down(
-            if replaces { kept.min(wanted) } else { wanted },
-            plan.manifest.id.namespace(),
-            &mut self.books,
-        );
-    }
-
-    fn run_workload(&mut self, plan: &Plan, pods: &Pods, record: &mut Record, applied: &mut Applied) {
-        self.stop_pods(plan, pods, record);
-        pods.pod.iter().for_each(|pod| self.books.note_applied(plan.manifest.id.namespace(), pod));
-        let (wanted, unchanged) = (self.wanted(pods, record), record.template == Some(pods.workload.fingerprint));
-        record.replicas = wanted;
-        let runs = match pods.workload.controller {
-            Controller::CronJob => return,
-            // It has made its pods, and they may have finished.
-            Controller::Job if unchanged && record.live => {
-                record.replicas = Some(record.running());
-                false
-            }
-            Controller::Deployment { paused: true } => false,
-            _ => unchanged || self.create_companions(plan, record, applied),
-        };
-        if runs {
-            record.template = Some(pods.workload.fingerprint);
-            let before = record.running();
-            self.create_replicas(plan, pods, before..wanted.unwrap_or(0), record, applied);
-            self.create_followers(plan, record.running() - before, record, applied);
-        }
-        applied.pods = record.replicas.map(|wanted| PodCount { wanted, admitted: record.running() });
     }
 
     /// Returns whether all were admitted.

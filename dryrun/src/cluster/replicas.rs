@@ -48,7 +48,7 @@ impl Cluster<'_> {
             if let Some(pod) = &pod {
                 let objects: Vec<_> = made.iter().map(|(_, claim)| claim).chain([pod]).collect();
                 count += self.repeat(namespace, &objects, alike_until - ordinal - 1);
-                add(&mut record.pods, pod, count);
+                add(record.revision(pods.template), pod, count);
                 indices.start = index + count;
             } else {
                 indices.end = indices.end.min(if parallel { end_of_batch(index) } else { index });

@@ -1,18 +1,21 @@
 //! What the check could not count, so that a pass is not taken for more than it is.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use kquota_evaluators::QuotaKind;
+use kquota_evaluators::{Quantity, QuotaKind, cost};
 
 use super::Run;
 use crate::manifest::{Body, Manifest};
-use crate::report::{Finding, ObjectReport, Severity};
+use crate::report::{Finding, Level, ObjectReport, Severity};
 use crate::workload::{Controller, injection};
 use crate::{Baseline, kinds};
 
 pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
     let books = &run.cluster.books.books[..run.policy.quotas.len()];
-    if !books.iter().any(|book| book.applied) && run.options.size_for.is_none() {
+    let applied = books.iter().any(|book| book.applied);
+    // What is rejected on the way never reaches a quota.
+    let rejected = !books.is_empty() && findings.iter().any(|finding| finding.severity == Severity::Error);
+    if !applied && !rejected && run.options.size_for.is_none() {
         let cure = match books {
             [] => "add a ResourceQuota or a ClusterQuota to the input, use --live, or size one with -o quota",
             _ => "check that the quotas and the objects are in the same namespace (-n)",
@@ -34,6 +37,14 @@ pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
     };
     of_objects(run, objects, &mut note);
     of_namespaces(run, &mut note);
+    if applied {
+        let namespaces =
+            run.plans.iter().filter(|plan| plan.template().is_some()).map(|plan| plan.manifest.id.namespace());
+        for name in namespaces.filter(|name| run.cluster.books.covering(name).next().is_none()).collect::<BTreeSet<_>>()
+        {
+            note(None, format!("namespace {name}: no quota covers it, so its pods were not checked against any"));
+        }
+    }
     if run.generated > 0 {
         note(
             None,
@@ -43,28 +54,51 @@ pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
             ),
         );
     }
-    match run.baseline {
-        Baseline::Empty => {}
+    of_baseline(run, &mut note);
+}
+
+fn of_baseline(run: &Run, note: &mut impl FnMut(Option<&Manifest>, String)) {
+    let running: Vec<&Manifest> = match run.baseline {
+        Baseline::Empty => {
+            for manifest in &run.input.manifests {
+                if matches!(&manifest.body, Body::Quota { used, .. } if used.iter().any(|(_, amount)| amount.is_positive()))
+                {
+                    let cure = "only the input is counted; use --live to add what the cluster holds";
+                    note(Some(manifest), format!("{}: its status.used is ignored, and {cure}", manifest.id));
+                }
+            }
+            return;
+        }
         Baseline::Live(snapshot) => {
             let reasons: BTreeMap<_, _> = snapshot.unreadable.iter().map(|(kind, reason)| (kind, reason)).collect();
             reasons.iter().for_each(|(kind, reason)| {
                 note(None, format!("the cluster's {kind} are not taken into account: {reason}"))
             });
+            snapshot.stored.iter().map(|stored| &stored.manifest).collect()
         }
-        Baseline::Previous(previous) => {
-            let kept: HashSet<_> = run.input.manifests.iter().map(|manifest| &manifest.id).collect();
-            for manifest in previous
-                .manifests
-                .iter()
-                .filter(|old| !old.body.is_policy() && old.owner.is_none() && !kept.contains(&old.id))
-            {
-                note(
-                    Some(manifest),
-                    format!("{} is not in the new release; it stays charged until it is deleted", manifest.id),
-                );
+        Baseline::Previous(previous) => previous.manifests.iter().collect(),
+    };
+    let next: HashMap<_, _> = run.input.manifests.iter().map(|manifest| (&manifest.id, manifest)).collect();
+    for old in running {
+        match next.get(&old.id) {
+            Some(new) if claim_sizes(new) != claim_sizes(old) => {
+                let why = "which the API server refuses in an update; the claims that exist keep their size";
+                note(Some(new), format!("{}: its volumeClaimTemplates change, {why}", new.id));
             }
+            None if old.place.is_some() && !old.body.is_policy() && old.owner.is_none() => {
+                note(Some(old), format!("{} is not in the new release; it stays charged until it is deleted", old.id));
+            }
+            _ => {}
         }
     }
+}
+
+/// The name and the size of each of a StatefulSet's claim templates.
+fn claim_sizes(manifest: &Manifest) -> Vec<(Option<&str>, Option<Quantity>)> {
+    let Body::Workload(workload) = &manifest.body else { return Vec::new() };
+    let Controller::StatefulSet { claims, .. } = &workload.controller else { return Vec::new() };
+    let size = |claim| Some(cost::volume_claim(claim).ok()?.cost.amounts().amount(&"requests.storage".into()));
+    claims.iter().map(|claim| (claim.metadata.name.as_deref(), size(claim))).collect()
 }
 
 fn of_objects(run: &Run, objects: &[ObjectReport], note: &mut impl FnMut(Option<&Manifest>, String)) {
@@ -81,7 +115,13 @@ fn of_objects(run: &Run, objects: &[ObjectReport], note: &mut impl FnMut(Option<
                 note("its pods are not counted; give the number of nodes with --nodes".into());
             }
             Body::Workload(workload) if matches!(workload.controller, Controller::Deployment { paused: true }) => {
-                note("it is paused, so its new pods are not counted".into());
+                note("it is paused, so a rollout of its template is not counted".into());
+            }
+            Body::Workload(workload)
+                if matches!(workload.controller, Controller::CronJob)
+                    && run.options.size_for.is_some_and(|level| level != Level::Worst) =>
+            {
+                note("its runs are not in this quota; use --level worst".into());
             }
             Body::Autoscaler { target, .. } if !workloads.contains(target) => {
                 note(format!("the pods that it adds are not counted; add {target} to the input"));

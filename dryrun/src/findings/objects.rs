@@ -60,8 +60,9 @@ pub fn outcomes(run: &Run, applied: Vec<Applied>, findings: &mut Vec<Finding>) -
     run.plans.iter().zip(applied).enumerate().map(report).collect()
 }
 
-/// Why even an empty quota would refuse pods that the model does not make: a CronJob's, or a DaemonSet's on unknown
-/// nodes. A pod that is merely too large is a warning, since the steady state does not need it.
+/// Why even an empty quota would refuse pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes,
+/// or the next ones of a running workload. A pod that is merely too large is a warning, since the steady state does
+/// not need it.
 fn refusal_of_later_pods(run: &Run, plan: &Plan, pods: &Pods) -> Option<(Severity, String)> {
     let pod = match &pods.pod {
         _ if pods.workload.replicas == Some(0) => return None,
@@ -81,23 +82,36 @@ fn refusal_of_later_pods(run: &Run, plan: &Plan, pods: &Pods) -> Option<(Severit
 
 pub fn rollouts(run: &Run, objects: &mut [ObjectReport], refused: bool, findings: &mut Vec<Finding>) {
     let mut troubles = run.needs.troubles(run.policy.quotas.len());
-    for (index, _, record) in run.needs.objects() {
+    for (index, plan, record) in run.needs.objects() {
         let (object, trouble) = (&mut objects[index], troubles.remove(&index));
-        if object.pods.is_none() {
-            continue;
-        }
+        let (Some(count), Some(pods)) = (object.pods, &plan.pods) else { continue };
+        let (admitted, is_actual) = (object.refusals.is_empty(), record.replaced.is_some());
+        // Its pods may be older than the quota or the LimitRange that would now refuse them.
+        let barred = (admitted && count.admitted > 0).then(|| refusal_of_later_pods(run, plan, pods)).flatten();
         let outcome = trouble.as_ref().map_or(Outcome::Fits, |trouble| trouble.outcome);
-        object.rollout = Some(if object.refusals.is_empty() { outcome } else { Outcome::Stuck });
-        let is_actual = record.replaced.is_some();
-        // While the release does not even fit, how its next version would roll out is noise.
-        let Some(trouble) = trouble.filter(|_| object.refusals.is_empty() && (is_actual || !refused)) else { continue };
+        let outcome = if admitted && barred.is_none() { outcome } else { Outcome::Stuck };
+        object.rollout = Some(outcome);
+        let message = match (barred, trouble) {
+            (Some((_, reason)), _) => {
+                format!("its next rollout would be stuck: every new pod is refused: {}", with_hint(&reason))
+            }
+            // While the release does not even fit, how its next version would roll out is noise.
+            (_, Some(_)) if refused && !is_actual => continue,
+            (_, Some(trouble)) if admitted || outgrows_steady_state(run, &trouble) => explain(run, &trouble, is_actual),
+            _ => continue,
+        };
         let (severity, reason) = match outcome {
             Outcome::Stuck if is_actual => (Severity::Error, "RolloutStuck"),
             Outcome::Stuck => (run.severity(&[FailOn::Stuck, FailOn::Slow]), "RolloutStuck"),
             _ => (run.severity(&[FailOn::Slow]), "RolloutSlow"),
         };
-        findings.push(about(run, index, severity, reason, explain(run, &trouble, is_actual)));
+        findings.push(about(run, index, severity, reason, message));
     }
+}
+
+/// Whether raising the quotas to what the release needs at rest would still leave this rollout short.
+fn outgrows_steady_state(run: &Run, trouble: &Trouble) -> bool {
+    trouble.raise.iter().any(|(index, values)| !run.needs.cluster.books.books[*index].used.covers(values))
 }
 
 fn explain(run: &Run, trouble: &Trouble, is_actual: bool) -> String {

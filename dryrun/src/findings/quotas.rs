@@ -53,6 +53,13 @@ pub fn reports(run: &Run, levels: Vec<Needed>, refused: bool, findings: &mut Vec
         for name in hard.names().filter(|name| steady.get(name).is_none()) {
             say(Severity::Warning, "UnknownResource", format!("nothing here counts {name}, so it limits nothing"));
         }
+        for name in source.quota.names_out_of_scope() {
+            say(
+                Severity::Warning,
+                "UnknownResource",
+                format!("its scopes select nothing that uses {name}, so it limits nothing"),
+            );
+        }
         let counted = |usage: &ResourceList| steady.map(|name, _| usage.amount(name));
         let (used, before) = (counted(&book.used), run.before.map(|before| counted(&before[index])));
         let (place, enforcement) = (source.manifest.place.clone(), source.quota.enforcement());

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_evaluators::{FieldError, Labels, Owner};
+use kquota_evaluators::{FieldError, Labels, Owner, ResourceList};
 use rayon::prelude::*;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -88,7 +89,11 @@ impl Source<'_> {
             self.finding(Severity::Warning, offset, format!("{key}: given twice; the last one counts"))
         };
         let mut decoded: Vec<_> = repeats.into_iter().map(repeated).collect();
-        object.as_object_mut().map(|fields| fields.remove("status"));
+        // Applying an object ignores its status. A quota's usage is kept only so that the report can say so.
+        let status = object.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
+        if kind.ends_with("Quota") && ResourceList::deserialize(&status["used"]).is_ok() {
+            object["status"] = json!({"used": status["used"]});
+        }
         let mut decoder = Decoder { object, found: Vec::new() };
         let manifest = decoder.manifest(group, kind, self.namespace, Some(self.place(marks.offset)));
         decoded.extend(decoder.found.into_iter().map(at_field));

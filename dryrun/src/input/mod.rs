@@ -77,9 +77,10 @@ fn read_file(file: &File, namespace: &str, advance: &(dyn Fn(usize) + Sync)) -> 
         input.findings.push(files::skipped(&file.name, "it holds no Kubernetes object"));
         return input;
     }
-    if !file.found_in_directory && file.text.trim().is_empty() {
-        // An empty pipe must not pass the gate because a quota was named beside it.
-        let severity = if *file.name == *files::STDIN { Severity::Error } else { Severity::Warning };
+    // An empty pipe must not pass the gate because a quota was named beside it.
+    let is_pipe = *file.name == *files::STDIN;
+    if (is_pipe && decoded.is_empty()) || (!file.found_in_directory && file.text.trim().is_empty()) {
+        let severity = if is_pipe { Severity::Error } else { Severity::Warning };
         let message =
             format!("no Kubernetes objects in {}, which is empty; did the command that writes it fail?", file.name);
         input.findings.push(Finding::new(severity, "Input", None, message));

@@ -2,7 +2,7 @@
 
 use kquota_evaluators::{Footprint, Quantity, Quota, ResourceList};
 
-use crate::cluster::Record;
+use crate::cluster::{Record, Replaced};
 use crate::plan::{Candidate, Plan, Pods, counted};
 use crate::report::Level;
 use crate::rollout::{Rollout, Strategy};
@@ -35,20 +35,22 @@ impl<'a> Share<'a> {
             |pod: &Footprint| total(&mut plan.followers.iter().flatten().filter_map(admissible).chain([pod]));
         // A running pod may hold more than its template says, such as a sidecar, or less, such as an older default.
         let mut new = admissible(&pods.pod).map(with_followers).unwrap_or_default();
-        let current = record.pods.first().map_or(new.clone(), |(pod, _)| with_followers(pod));
+        let current = record.latest().map_or(new.clone(), |(_, pod)| with_followers(pod));
         new.raise_to(&current);
         let mut at_rest = ResourceList::default();
-        record.pods.iter().for_each(|(pod, count)| at_rest.add(&with_followers(pod).times(*count)));
+        record.pods().for_each(|(pod, count)| at_rest.add(&with_followers(pod).times(*count)));
         let is_cron = matches!(pods.workload.controller, Controller::CronJob);
         let replicas = if is_cron { record.replicas.unwrap_or(0) } else { record.running() };
-        let (old, running) =
-            record.replaced.as_ref().map_or((current, replicas), |(pod, count)| (with_followers(pod), *count));
+        let (old, running, updated) = match &record.replaced {
+            Some(Replaced { old: (pod, count), updated }) => (with_followers(pod), *count, *updated),
+            None => (current, replicas, 0),
+        };
         let (surge, unavailable) = pods.workload.strategy.pace(replicas);
         let job = (is_cron && replicas > 0).then(|| counted("jobs.batch", &plan.manifest.labels));
         Self {
             pods,
             at_rest,
-            rollout: Rollout { replicas, running, surge, unavailable, old, new },
+            rollout: Rollout { replicas, running, updated, surge, unavailable, old, new },
             claims: total(&mut pods.claims.iter().filter_map(|(_, claim)| admissible(claim))),
             // If the input changes the template, the steady state has the new revision already.
             revision: total(
@@ -60,7 +62,10 @@ impl<'a> Share<'a> {
 
     /// The room that its rollout frees once it has finished.
     pub fn freed(&self) -> ResourceList {
-        self.rollout.old.times(self.rollout.running.min(self.rollout.replicas)).beyond(&self.at_rest)
+        let Rollout { replicas, running, updated, old, new, .. } = &self.rollout;
+        let mut before = old.times(replicas.saturating_sub(*updated).min(*running));
+        before.add(&new.times(*updated));
+        before.beyond(&self.at_rest)
     }
 
     /// What each level adds to the steady state.

@@ -15,6 +15,7 @@ use crate::yaml::to_yaml;
 
 /// A way to print a [`Report`]. A table has colour codes, which the caller strips where they are not wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum Format {
     /// For a terminal.
     Table,

@@ -79,7 +79,7 @@ impl Quantity {
         self.nanos.as_f64() / 1e9
     }
 
-    pub(crate) fn ceil_to_milli(self) -> Self {
+    pub fn ceil_to_milli(self) -> Self {
         self.away_from_zero(MILLI)
     }
 

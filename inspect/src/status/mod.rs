@@ -16,13 +16,15 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use render::QuotaView;
 pub use render::View;
-use render::{QuotaView, WorkloadUsage};
+use workloads::Largest;
 
 use crate::Error;
 
 /// Which quotas to show.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Query {
     /// With a name, the quota's largest namespaces and workloads are shown too.
     pub name: Option<String>,
@@ -32,18 +34,32 @@ pub struct Query {
     pub ledger_namespace: String,
 }
 
+impl Query {
+    /// Every quota in the cluster.
+    pub fn new(ledger_namespace: String) -> Self {
+        Self { name: None, namespace: None, ledger_namespace }
+    }
+}
+
 /// A collection's objects or why they cannot be read; `None` until that is known.
 type Latest<T> = Option<Result<BTreeMap<Uid, T>, String>>;
-type Stored = Arc<(Quota, Status)>;
+
+#[derive(PartialEq)]
+struct Stored {
+    quota: Quota,
+    status: Status,
+    /// Whether the status is of an earlier spec.
+    outdated: bool,
+}
 
 /// Follows the quotas in the background, and keeps only their latest state. A slow reader skips what it missed.
 pub struct Statuses {
     api: Api,
     query: Query,
-    quotas: [watch::Receiver<Latest<Stored>>; 2],
+    quotas: [watch::Receiver<Latest<Arc<Stored>>>; 2],
     reserved: watch::Receiver<Latest<(Uid, ResourceList)>>,
     /// Listing a quota's objects is costly, so it is done again only when the usage changes.
-    workloads: BTreeMap<Uid, (Stored, Vec<WorkloadUsage>)>,
+    workloads: BTreeMap<Uid, (Arc<Stored>, Largest)>,
     _followers: JoinSet<Infallible>,
 }
 
@@ -54,7 +70,9 @@ impl Statuses {
             |(kind, namespace)| {
                 let all = Collection::of_quotas(kind, namespace);
                 let read = move |meta: &Meta, raw: &RawValue| {
-                    Some(Arc::new((kquota_controller::quota(kind, meta, raw).ok()?, Status::of(raw))))
+                    let (quota, status) = (kquota_controller::quota(kind, meta, raw).ok()?, Status::of(raw));
+                    let outdated = status.observed_generation.is_some_and(|observed| Some(observed) < meta.generation);
+                    Some(Arc::new(Stored { quota, status, outdated }))
                 };
                 follow(&mut followers, &api, query.name.iter().fold(all, |all, name| all.named(name)), read)
             },
@@ -96,32 +114,30 @@ impl Statuses {
         }
         let reserved =
             first_known(&mut self.reserved).await.map(|ledgers| ledgers.into_values().collect::<BTreeMap<_, _>>());
-        stored.sort_by(|(_, a), (_, b)| a.0.name().cmp(b.0.name()));
+        stored.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
         let mut quotas = Vec::new();
         for (uid, stored) in stored {
             let held = reserved.as_ref().ok().map(|reserved| reserved.get(&uid).cloned().unwrap_or_default());
-            let mut view = QuotaView::new(&stored.0, &stored.1, held);
+            let mut view = QuotaView::new(&stored, held);
             if self.query.name.is_some() {
-                match self.workloads(uid, &stored).await {
-                    Ok(workloads) => view.add_detail(&stored.1, workloads),
-                    Err(error) => {
-                        view.add_detail(&stored.1, Vec::new());
-                        unreadable.push(error);
-                    }
-                }
+                let Largest { workloads, unread } = self.workloads(uid, &stored).await;
+                view.add_detail(&stored.status, workloads);
+                unreadable.extend(
+                    unread.map(|reason| Error::Unreadable { what: "all of the quota's objects".into(), reason }),
+                );
             }
             quotas.push(view);
         }
         Ok(View { quotas, warnings: unreadable.iter().map(ToString::to_string).collect() })
     }
 
-    async fn workloads(&mut self, uid: Uid, stored: &Stored) -> Result<Vec<WorkloadUsage>, Error> {
-        if let Some((_, workloads)) = self.workloads.get(&uid).filter(|(counted_at, _)| counted_at == stored) {
-            return Ok(workloads.clone());
+    async fn workloads(&mut self, uid: Uid, stored: &Arc<Stored>) -> Largest {
+        if let Some((_, largest)) = self.workloads.get(&uid).filter(|(counted_at, _)| counted_at == stored) {
+            return largest.clone();
         }
-        let workloads = workloads::largest(&self.api, &stored.0, &stored.1).await?;
-        self.workloads.insert(uid, (stored.clone(), workloads.clone()));
-        Ok(workloads)
+        let largest = workloads::largest(&self.api, &stored.quota, &stored.status).await;
+        self.workloads.insert(uid, (stored.clone(), largest.clone()));
+        largest
     }
 }
 

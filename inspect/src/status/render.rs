@@ -5,8 +5,10 @@ use std::fmt::Write;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kquota_controller::{NamespaceUsage, Status};
 use kquota_dryrun::{printable, table};
-use kquota_evaluators::{Enforcement, Quantity, Quota, QuotaName, ResourceList};
+use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
 use serde::Serialize;
+
+use super::Stored;
 
 /// How many namespaces and workloads are shown.
 pub const LARGEST: usize = 10;
@@ -32,6 +34,8 @@ pub struct QuotaView {
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace_count: Option<u32>,
     conditions: Vec<Condition>,
+    /// Whether the status is of an earlier spec.
+    outdated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespaces: Option<Vec<NamespaceUsage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,14 +63,17 @@ impl View {
 
     pub fn to_table(&self) -> String {
         if self.quotas.is_empty() {
-            return "No quotas found.\n".into();
+            return format!(
+                "No quotas found{}.\n",
+                if self.warnings.is_empty() { "" } else { " among those that you may read" }
+            );
         }
         self.quotas.iter().map(QuotaView::to_table).collect::<Vec<_>>().join("\n")
     }
 }
 
 impl QuotaView {
-    pub fn new(quota: &Quota, status: &Status, reserved: Option<ResourceList>) -> Self {
+    pub(super) fn new(Stored { quota, status, outdated }: &Stored, reserved: Option<ResourceList>) -> Self {
         Self {
             name: quota.name().clone(),
             enforcement: quota.enforcement(),
@@ -75,6 +82,7 @@ impl QuotaView {
             reserved: reserved.map(|reserved| quota.hard().map(|name, _| reserved.amount(name))),
             namespace_count: status.namespace_count,
             conditions: status.conditions.clone(),
+            outdated: *outdated,
             namespaces: None,
             workloads: None,
         }
@@ -101,6 +109,9 @@ impl QuotaView {
             vec![name.to_string(), unknown(used), unknown(reserved), hard.to_string(), bar]
         });
         text += &table(&["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"], &rows.collect::<Vec<_>>());
+        if self.outdated {
+            text += "  its status is of an earlier spec; if this lasts, kquota is not running\n";
+        }
         let is_news = |condition: &&Condition| {
             matches!((&*condition.type_, &*condition.status), ("Ready", "False") | ("Exceeded", "True"))
         };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::api::{self, Api, Served};
 use kquota_controller::{Status, evaluate, weight};
@@ -11,25 +11,35 @@ use kquota_evaluators::{Owner, Quota, ResourceList};
 use serde_json::value::RawValue;
 
 use super::render::{LARGEST, WorkloadUsage};
-use crate::{CONCURRENCY, Error};
+use crate::CONCURRENCY;
+
+#[derive(Clone)]
+pub struct Largest {
+    pub workloads: Vec<WorkloadUsage>,
+    /// Why some objects are left out. A tenant may list only its own namespaces of a shared quota.
+    pub unread: Option<String>,
+}
 
 /// It looks only in the namespaces that status lists, which are the largest.
-pub async fn largest(api: &Api, quota: &Quota, status: &Status) -> Result<Vec<WorkloadUsage>, Error> {
-    let unreadable =
-        |error: api::Error| Error::Unreadable { what: "the quota's objects".into(), reason: error.to_string() };
+pub async fn largest(api: &Api, quota: &Quota, status: &Status) -> Largest {
+    let mut unread = None;
+    let mut note = |error: api::Error| _ = unread.get_or_insert(error.to_string());
     let in_use =
         status.namespaces.iter().filter(|namespace| namespace.used.iter().any(|(_, amount)| amount.is_positive()));
     let namespaces: Vec<_> =
         in_use.map(|namespace| namespace.name.as_str()).chain(quota.name().namespace.as_deref()).collect();
     let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
     for kind in quota.kinds() {
-        let Some(served) = api.discover(&kind).await.map_err(unreadable)?.filter(|served| served.countable) else {
+        let Some(served) =
+            api.discover(&kind).await.map_err(&mut note).unwrap_or_default().filter(|served| served.countable)
+        else {
             continue;
         };
-        let lists = stream::iter(&namespaces)
-            .map(async |namespace| Ok((*namespace, shares(api, quota, &served, namespace).await?)));
-        let lists: Vec<_> = lists.buffered(CONCURRENCY).try_collect().await.map_err(unreadable)?;
+        let lists =
+            stream::iter(&namespaces).map(async |namespace| (*namespace, shares(api, quota, &served, namespace).await));
+        let lists: Vec<_> = lists.buffered(CONCURRENCY).collect().await;
         for (namespace, shares) in lists {
+            let shares = shares.map_err(&mut note).unwrap_or_default();
             shares.into_iter().for_each(|(owner, share)| totals.entry((namespace, owner)).or_default().add(&share));
         }
     }
@@ -41,7 +51,7 @@ pub async fn largest(api: &Api, quota: &Quota, status: &Status) -> Result<Vec<Wo
         name,
         used,
     };
-    Ok(ranked.into_iter().take(LARGEST).map(usage).collect())
+    Largest { workloads: ranked.into_iter().take(LARGEST).map(usage).collect(), unread }
 }
 
 async fn shares(
