@@ -3,15 +3,18 @@
 
 mod conformance;
 mod forms;
+mod gaps;
 mod gate;
 mod limits;
 mod mistakes;
 mod outputs;
+mod sizing;
+mod upgrades;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 struct Run {
     code: i32,
@@ -68,4 +71,30 @@ fn workload(kind: &str, name: &str, cpu: &str, spec: &str) -> String {
         _ => ("apps", format!("selector: {{matchLabels: {{app: {name}}}}}, template: {pod}")),
     };
     format!("---\napiVersion: {group}/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec} {template}}}\n")
+}
+
+fn deployment(cpu: &str, spec: &str) -> String {
+    workload("Deployment", "web", cpu, spec)
+}
+
+fn rolling(replicas: u32, surge: &str, unavailable: &str) -> String {
+    format!("replicas: {replicas}, strategy: {{rollingUpdate: {{maxSurge: {surge}, maxUnavailable: {unavailable}}}}},")
+}
+
+fn autoscaler(kind: &str, min: u32, max: u32) -> String {
+    let spec = format!("{{scaleTargetRef: {{kind: {kind}, name: web}}, minReplicas: {min}, maxReplicas: {max}}}");
+    format!("---\napiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {{name: web}}\nspec: {spec}\n")
+}
+
+fn upgrade(previous: &str, next: &str, flags: &[&str]) -> Run {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, previous).unwrap();
+    check(next, &[&["--previous", file.path().to_str().unwrap()], flags].concat())
+}
+
+fn needed(run: &Run, resource: &str) -> Value {
+    json!(
+        ["steady", "rollout", "autoscaled", "worst"]
+            .map(|level| run.json()["quotas"][0]["needed"][level][resource].clone())
+    )
 }

@@ -1,13 +1,13 @@
-//! `check --live` on workloads that are not simply at rest.
+//! What `check --live` predicts, against what the cluster then does.
 
 use std::time::Duration;
 
 use kquota_testkit::objects::{deployment, namespace, object, pod_spec, resource_quota};
-use kquota_testkit::{ControlPlane, InTree, eventually};
+use kquota_testkit::{ControlPlane, InTree, amounts, eventually};
 use serde_json::{Value, json};
 
 use crate::release_gate::{CONTROLLERS, ready_one_pod, rolls_out};
-use crate::{file, kquota_json};
+use crate::{file, kquota, kquota_json};
 
 /// A namespace with a quota on CPU.
 struct Tenant<'a> {
@@ -103,4 +103,102 @@ async fn a_change_outside_the_template_is_charged_and_the_cluster_s_own_spelling
     (pod["serviceAccount"], pod["containers"][0]["image"]) = (json!("default"), json!("app:latest-dev"));
     tenant.apply(&web, &[101]).await;
     assert_eq!(tenant.check(&web), json!([0, "stuck", "101m"]), "only its next rollout would be stuck");
+}
+
+fn release(namespace: &str, cpu: &str, databases: u32) -> Vec<Value> {
+    let (mut web, mut scaled) =
+        (deployment(&format!("{namespace}/web"), 3, cpu), deployment(&format!("{namespace}/scaled"), 0, "50m"));
+    let container = &mut web["spec"]["template"]["spec"]["containers"][0];
+    (container["ports"], container["readinessProbe"]) =
+        (json!([{"containerPort": 80}]), json!({"httpGet": {"port": 80}}));
+    scaled["spec"].as_object_mut().unwrap().remove("replicas");
+    let mut database = deployment(&format!("{namespace}/db"), databases, "0.1");
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    (database["kind"], database["spec"]["volumeClaimTemplates"]) = (json!("StatefulSet"), json!([claim]));
+    let mut migrate = object(
+        "batch/v1",
+        "Job",
+        &format!("{namespace}/migrate"),
+        json!({"template": {"spec": web["spec"]["template"]["spec"]}}),
+    );
+    migrate["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "70m"}});
+    migrate["spec"]["template"]["spec"]["restartPolicy"] = json!("Never");
+    let service =
+        object("v1", "Service", &format!("{namespace}/web"), json!({"type": "NodePort", "ports": [{"port": 80}]}));
+    vec![web, scaled, database, migrate, service, object("v1", "Secret", &format!("{namespace}/key"), Value::Null)]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_one() {
+    let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
+    let client = &plane.client;
+    let hard = json!({"pods": "30", "cpu": "5", "memory": "9Gi", "requests.storage": "9Gi", "services.nodeports": "5", "secrets": "5", "configmaps": "5", "count/replicasets.apps": "9"});
+    let (quota, defaults) = (
+        resource_quota("shop/q", hard),
+        json!({"limits": [{"type": "Container", "defaultRequest": {"memory": "64Mi"}}]}),
+    );
+    client
+        .create([
+            namespace("shop", ""),
+            object("v1", "LimitRange", "shop/defaults", defaults),
+            object("v1", "ServiceAccount", "shop/tenant", Value::Null),
+        ])
+        .await;
+    client.enforce(&quota).await;
+    plane.kubectl("create rolebinding tenant -n shop --clusterrole edit --serviceaccount shop:tenant");
+    let (tenant, first) =
+        (plane.kubeconfig_of("shop", "tenant").await, file(&plane, "first.json", &release("shop", "200m", 2)));
+    // In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it count again.
+    let recounted = async || {
+        client.patch(&quota, "", json!({"spec": {"hard": {"pods": fastrand::u16(30..)}}})).await.unwrap();
+        eventually(true, async || {
+            client.read(&quota).await.as_object().is_some_and(|q| q["status"]["hard"] == q["spec"]["hard"])
+        })
+        .await;
+        client.used(&quota).await
+    };
+    let settle = async |want: &Value| {
+        eventually(amounts(want), async || {
+            while ready_one_pod(client, "shop").await {}
+            recounted().await
+        })
+        .await;
+    };
+    let predict = |path: &str| {
+        let (code, report) = kquota_json(&tenant, &["check", "--live", path]);
+        assert_eq!(code, 0, "{report}");
+        report["quotas"][0].clone()
+    };
+
+    eventually(0, async || kquota(&tenant, &["check", "--live", &first]).0).await;
+    eventually(1, async || client.items("/api/v1/namespaces/shop/configmaps").await.len()).await;
+    let installed = predict(&first)["used"].take();
+    plane.kubectl(&format!("apply -f {first}"));
+    settle(&installed).await;
+    plane.kubectl("scale -n shop deployment/scaled --replicas 4");
+    let job = client.items("/api/v1/namespaces/shop/pods?labelSelector=job-name").await.remove(0);
+    client
+        .send(
+            "PATCH",
+            &format!("/api/v1/namespaces/shop/pods/{}/status", job["metadata"]["name"].as_str().unwrap()),
+            &json!({"status": {"phase": "Succeeded"}}),
+        )
+        .await
+        .unwrap();
+    eventually("1".to_owned(), async || recounted().await.amount(&"cpu".into()).to_string()).await;
+
+    plane.kubectl("wait -n shop job/migrate --for=condition=Complete --timeout=75s");
+
+    let unchanged = predict(&first);
+    assert_eq!(
+        (amounts(&unchanged["used"]), amounts(&unchanged["before"])),
+        (client.used(&quota).await, client.used(&quota).await)
+    );
+    let second = file(&plane, "second.json", &release("shop", "300m", 3));
+    let changed = predict(&second);
+    assert_eq!((&changed["used"]["cpu"], &changed["used"]["count/replicasets.apps"]), (&json!("1400m"), &json!("3")));
+    plane.kubectl(&format!("apply -f {second}"));
+    settle(&changed["used"]).await;
+    let third = file(&plane, "third.json", &release("shop", "1450m", 3));
+    assert_eq!(kquota(&tenant, &["check", "--live", &third]).0, 1, "it fits at rest, and its rollout is stuck");
 }
