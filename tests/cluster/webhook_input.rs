@@ -61,17 +61,20 @@ impl Caller {
         self.tls.connect("127.0.0.1".try_into().unwrap(), TcpStream::connect(("127.0.0.1", self.port)).await?).await
     }
 
-    /// The status and the body; status 0 if the connection ended without an answer.
+    /// The status and the body; status 0 and the reason if the connection ended without an answer.
     pub async fn send(&self, bytes: &[u8]) -> (u16, String) {
-        let Ok(stream) = self.connect().await else { return (0, String::new()) };
+        let stream = match self.connect().await {
+            Ok(stream) => stream,
+            Err(error) => return (0, format!("cannot connect: {error}")),
+        };
         let ((mut reader, mut writer), mut reply) = (tokio::io::split(stream), Vec::new());
         let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
         let exchange = async { tokio::join!(write, reader.read_to_end(&mut reply)) };
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(60), exchange).await.unwrap();
+        let ended = tokio::time::timeout(std::time::Duration::from_secs(60), exchange).await.unwrap();
         let reply = String::from_utf8(reply).unwrap();
         reply
             .split_once("\r\n\r\n")
-            .map_or((0, String::new()), |(head, body)| (head[9..12].parse().unwrap(), body.to_owned()))
+            .map_or((0, format!("{ended:?}")), |(head, body)| (head[9..12].parse().unwrap(), body.to_owned()))
     }
 
     pub async fn post(&self, body: &str) -> (u16, String) {
