@@ -38,6 +38,7 @@ pub async fn run() {
             samples.add(format!("memory {arm} {pods}"), process.peak_memory() as f64 / 1024.0);
             if pods == 10_000 {
                 for _ in 0..5 {
+                    assert_eq!(client.try_create(&pod(usize::MAX)).await.unwrap_err().code, 403);
                     samples.add(format!("latency {arm}"), refill(client).await.as_secs_f64() * 1e3);
                 }
                 samples.add(format!("cpu {arm}"), deletes(client, &quota, &process).await.as_secs_f64());
@@ -48,6 +49,9 @@ pub async fn run() {
             }
             sleep(Duration::from_millis(500)).await;
             create(client, 0..if pods == 10_000 { 100 } else { 0 }).await;
+            for _ in 0..if pods == 10_000 && arm == "kquota" { 5 } else { 0 } {
+                samples.add("latency none", refill(client).await.as_secs_f64() * 1e3);
+            }
         }
     }
     println!("\nEach pod is {} bytes of JSON.", client.read(&pod(0)).await.to_string().len());
@@ -71,6 +75,7 @@ pub async fn run() {
         "latency in-tree",
         Target::AtMost(0.1),
     );
+    println!("\nWith no quota and no webhook, that create takes {:.1} ms.", samples.median("latency none"));
 }
 
 /// What a killed kquota leaves behind that would get in the next arm's way.
@@ -81,10 +86,9 @@ fn leftovers() -> [Value; 2] {
     ]
 }
 
-/// With the quota full: from the answer to a delete until a create, tried again every 5 ms, has been answered.
+/// From the answer to a delete until a create, tried again every 5 ms, has been answered.
 async fn refill(client: &Client) -> Duration {
     sleep(Duration::from_millis(600)).await;
-    assert_eq!(client.try_create(&pod(usize::MAX)).await.unwrap_err().code, 403);
     client.delete(&pod(100)).await.unwrap();
     let began = Instant::now();
     while client.try_create(&pod(100)).await.is_err() {
