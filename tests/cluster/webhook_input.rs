@@ -146,13 +146,11 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
         tokio::join!(caller.send(half.as_bytes()), caller.send(b"POST /vali"), silent, caller.review(&refused));
     assert_eq!((body.0, headers.0, silent, &other["status"]["code"]), (408, 0, 0, &json!(403)));
 
-    // 300 MiB of bodies that never end. Each of the server's threads may have filled the budget of 64 MiB in its turn.
-    let (unfinished, before) =
-        (head("application/json", 20 << 20) + &" ".repeat(15 << 20), replica.process.peak_memory());
+    // 300 MiB of bodies that never end.
+    let unfinished = head("application/json", 20 << 20) + &" ".repeat(15 << 20);
     let codes = join_all((0..20).map(|_| caller.send(unfinished.as_bytes()))).await;
     assert!(codes.iter().all(|(code, _)| [0, 408, 429].contains(code)), "{codes:?}");
-    let grown = (replica.process.peak_memory() - before) >> 10;
-    assert!(grown < 192, "{grown} MiB");
+    assert!(replica.process.peak_memory() < 200 << 10, "{} KiB", replica.process.peak_memory());
     assert_eq!(caller.review(&refused).await["status"]["code"], 403);
 }
 
