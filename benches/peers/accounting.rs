@@ -48,9 +48,13 @@ pub async fn run() {
                 let _ = client.delete(object).await;
             }
             sleep(Duration::from_millis(500)).await;
-            create(client, 0..if pods == 10_000 { 100 } else { 0 }).await;
-            for _ in 0..if pods == 10_000 && arm == "kquota" { 5 } else { 0 } {
-                samples.add("latency none", refill(client).await.as_secs_f64() * 1e3);
+            if pods == 10_000 {
+                create(client, 0..100).await;
+                if arm == "kquota" {
+                    for _ in 0..5 {
+                        samples.add("latency none", refill(client).await.as_secs_f64() * 1e3);
+                    }
+                }
             }
         }
     }

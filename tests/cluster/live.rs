@@ -2,12 +2,23 @@
 
 use std::time::Duration;
 
+use kquota_evaluators::ResourceList;
 use kquota_testkit::objects::{deployment, namespace, object, pod_spec, resource_quota};
-use kquota_testkit::{ControlPlane, InTree, amounts, eventually};
+use kquota_testkit::{Client, ControlPlane, InTree, amounts, eventually};
 use serde_json::{Value, json};
 
 use crate::release_gate::{CONTROLLERS, ready_one_pod, rolls_out};
 use crate::{file, kquota, kquota_json};
+
+/// In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it count again.
+async fn recounted(client: &Client, quota: &Value) -> ResourceList {
+    client.patch(quota, "", json!({"spec": {"hard": {"pods": fastrand::u16(30..)}}})).await.unwrap();
+    eventually(true, async || {
+        client.read(quota).await.as_object().is_some_and(|q| q["status"]["hard"] == q["spec"]["hard"])
+    })
+    .await;
+    client.used(quota).await
+}
 
 /// A namespace with a quota on CPU.
 struct Tenant<'a> {
@@ -32,9 +43,7 @@ impl<'a> Tenant<'a> {
             let size = |pod: &Value| pod["spec"]["containers"][0]["resources"]["requests"]["cpu"].to_string();
             let mut sizes: Vec<_> = pods.iter().map(size).collect();
             sizes.sort();
-            // A change of `hard` makes in-tree quota count again.
-            client.patch(&quota, "", json!({"spec": {"hard": {"pods": fastrand::u16(30..)}}})).await.unwrap();
-            (sizes, client.used(&quota).await.amount(&"cpu".into()))
+            (sizes, recounted(client, &quota).await.amount(&"cpu".into()))
         };
         let total = format!("{}m", want.iter().sum::<u32>()).parse().unwrap();
         eventually((want.iter().map(|size| format!("\"{size}m\"")).collect(), total), state).await;
@@ -148,19 +157,10 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
     plane.kubectl("create rolebinding tenant -n shop --clusterrole edit --serviceaccount shop:tenant");
     let (tenant, first) =
         (plane.kubeconfig_of("shop", "tenant").await, file(&plane, "first.json", &release("shop", "200m", 2)));
-    // In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it count again.
-    let recounted = async || {
-        client.patch(&quota, "", json!({"spec": {"hard": {"pods": fastrand::u16(30..)}}})).await.unwrap();
-        eventually(true, async || {
-            client.read(&quota).await.as_object().is_some_and(|q| q["status"]["hard"] == q["spec"]["hard"])
-        })
-        .await;
-        client.used(&quota).await
-    };
     let settle = async |want: &Value| {
         eventually(amounts(want), async || {
             while ready_one_pod(client, "shop").await {}
-            recounted().await
+            recounted(client, &quota).await
         })
         .await;
     };
@@ -185,7 +185,7 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
         )
         .await
         .unwrap();
-    eventually("1".to_owned(), async || recounted().await.amount(&"cpu".into()).to_string()).await;
+    eventually("1".to_owned(), async || recounted(client, &quota).await.amount(&"cpu".into()).to_string()).await;
 
     plane.kubectl("wait -n shop job/migrate --for=condition=Complete --timeout=75s");
 

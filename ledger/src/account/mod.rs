@@ -19,8 +19,8 @@ use crate::{Action, Claim, Delay, Failure, Policy, Request, Stored, Ticket, View
 use fairness::Fairness;
 use mirror::Mirror;
 use pool::Pool;
-use reservations::Reservations;
 pub(crate) use reservations::superseded;
+use reservations::{Reservations, creates_a_taken_name};
 use seeds::Seeds;
 use write::Writer;
 
@@ -210,7 +210,7 @@ impl Account {
         let Some(policy) = context.policy.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
         let mut fairness = Fairness::new(&policy, context.replica, &self.mirror, &self.reservations, context.now);
         for &(ticket, request, claim) in queue {
-            let name_taken = request.replaces.is_none() && context.view.stored(&request.object).is_some();
+            let name_taken = creates_a_taken_name(context.view, request);
             if name_taken {
                 self.reservations.publish(&request.object);
             }

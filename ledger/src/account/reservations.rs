@@ -62,6 +62,11 @@ pub fn published_name(object: &ObjectKey) -> String {
     format!("{}/{}", object.namespace, object.name)
 }
 
+/// Whether the request creates an object under a name that the cache shows stored.
+pub fn creates_a_taken_name(view: &impl View, request: &Request) -> bool {
+    request.replaces.is_none() && view.stored(&request.object).is_some()
+}
+
 /// Whether the cache shows that `object` has moved on from version `base`.
 pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
     view.stored(object).map_or_else(|| view.progress(&object.kind) >= Some(base), |(_, version)| version > base)

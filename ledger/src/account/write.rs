@@ -6,6 +6,7 @@ use kquota_evaluators::{ResourceList, ResourceName, Version};
 
 use super::draft::Draft;
 use super::pool::Pool;
+use super::reservations::creates_a_taken_name;
 use super::{Account, Context, Queued};
 use crate::record::raise;
 use crate::rules::{REVIEW, Rule, SPENDABLE};
@@ -163,7 +164,7 @@ impl Account {
             others
                 .filter(|other| want.is_none_or(|own| other.turn < own.turn))
                 .for_each(|other| kept.add(&other.amount));
-            let name_taken = request.replaces.is_none() && context.view.stored(&request.object).is_some();
+            let name_taken = creates_a_taken_name(context.view, request);
             if trusted
                 && draft.grow(policy, (request, &claim.amount), self.reservations.slot(request), name_taken, &kept)
             {
