@@ -104,6 +104,7 @@ fn pod(text: &str, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
     }
     let Parts { metadata: meta, spec, status, .. } = serde_json::from_str(text)?;
     let metadata = ObjectMeta {
+        generation: meta.generation,
         deletion_timestamp: meta.deletion_timestamp.clone(),
         deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
         ..ObjectMeta::default()

@@ -47,6 +47,50 @@ fn a_resize_is_charged_the_larger_side_unless_it_is_infeasible() {
 }
 
 #[test]
+fn infeasible_hides_only_the_size_that_the_node_judged() {
+    let deleted = Some("2030-01-01T00:00:00Z");
+    let cases = [
+        (2, Some(2), None, "1"),
+        (3, Some(2), None, "7"),
+        (3, Some(3), None, "1"),
+        (2, None, None, "1"),
+        (3, None, None, "7"),
+        (3, Some(2), deleted, "1"),
+        (4, Some(2), deleted, "7"),
+    ];
+    for (generation, observed, deletion, want) in cases {
+        let metadata = json!({"generation": generation, "deletionTimestamp": deletion});
+        let condition =
+            json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": observed});
+        let container = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}});
+        let status = json!({"conditions": [condition], "containerStatuses": [container]});
+        let charged = footprint("7", metadata, status).cost.amounts().amount(&"requests.cpu".into());
+        assert_eq!(charged.to_string(), want, "generation {generation}, observed {observed:?}, deleted {deletion:?}");
+    }
+}
+
+#[test]
+fn no_status_from_before_a_write_lowers_the_charge_of_its_spec() {
+    let container = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}, "allocatedResources": {"cpu": "1"}});
+    for kind in ["PodResizePending", "PodResizeInProgress"] {
+        for reason in ["Infeasible", "Deferred", "Error", ""] {
+            let condition = json!({"type": kind, "status": "True", "reason": reason, "observedGeneration": 4});
+            // The node may report the pod's new generation before it has judged the new size.
+            let status = json!({"observedGeneration": 5, "conditions": [condition], "containerStatuses": [container]});
+            let charged = footprint("7", json!({"generation": 5}), status).cost;
+            assert_eq!(charged.amounts().amount(&"requests.cpu".into()).to_string(), "7", "{kind}: {reason}");
+        }
+    }
+
+    let claim = json!({
+        "spec": {"resources": {"requests": {"storage": "7Gi"}}},
+        "status": {"allocatedResources": {"storage": "1Gi"}, "allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"}},
+    });
+    let charged = cost::volume_claim(&serde_json::from_value(claim).unwrap()).unwrap().cost;
+    assert_eq!(charged.amounts().amount(&"requests.storage".into()).to_string(), "7Gi");
+}
+
+#[test]
 fn a_pod_is_only_counted_once_it_finishes_or_outlives_its_grace() {
     let deleted = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
     let cases = [

@@ -1,17 +1,21 @@
 //! Stored pods: their shape, corrected by what their status says.
 
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{Footprint, PodShape, Requirements, Role, Traits, labels_of};
 use crate::{FieldError, ResourceList};
+
+/// The generation of a pod whose spec has changed once.
+const FIRST_RESIZE: i64 = 2;
 
 /// The footprint of a pod to which the API server has applied its defaults.
 pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {
     let mut shape = pod.spec.as_ref().map(PodShape::of).transpose()?.unwrap_or_default();
     let labels = labels_of(&pod.metadata);
     let Some(status) = &pod.status else { return Ok(shape.footprint(labels)) };
-    apply_resize(&mut shape, status)?;
+    apply_resize(&mut shape, status, is_infeasible(&pod.metadata, status))?;
     let mut footprint = shape.footprint(labels);
     if let (Traits::Pod(traits), Some(class)) = (&mut footprint.cost.traits, &status.qos_class) {
         traits.best_effort = class == "BestEffort";
@@ -29,11 +33,28 @@ fn end_of_grace(pod: &Pod) -> Option<Timestamp> {
     pod.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
 }
 
+/// Whether the node called the pod's present spec infeasible.
+///
+/// The condition stays on the pod when it is resized again, until the node has looked at the new size. Believing it
+/// then would let that size in uncharged.
+fn is_infeasible(metadata: &ObjectMeta, status: &PodStatus) -> bool {
+    let mut conditions = status.conditions.iter().flatten();
+    let Some(pending) = conditions.find(|condition| condition.type_ == "PodResizePending") else {
+        return false;
+    };
+    if pending.reason.as_deref() != Some("Infeasible") {
+        return false;
+    }
+    // A condition that does not say which spec it is about can be as old as the first resize.
+    let judged = pending.observed_generation.unwrap_or(FIRST_RESIZE);
+    // Marking a pod as deleted raises its generation too, and leaves its size alone.
+    let deletion = i64::from(metadata.deletion_timestamp.is_some());
+    metadata.generation.unwrap_or_default() <= judged.saturating_add(deletion)
+}
+
 /// While a resize is under way a container is charged the larger of what it asks for and what it has. If the node
 /// called the resize infeasible, it is charged only what it has.
-fn apply_resize(shape: &mut PodShape, status: &PodStatus) -> Result<(), FieldError> {
-    let pending = status.conditions.iter().flatten().find(|condition| condition.type_ == "PodResizePending");
-    let infeasible = pending.is_some_and(|condition| condition.reason.as_deref() == Some("Infeasible"));
+fn apply_resize(shape: &mut PodShape, status: &PodStatus, infeasible: bool) -> Result<(), FieldError> {
     for reported in status.container_statuses.iter().chain(&status.init_container_statuses).flatten() {
         let Some(resources) = &reported.resources else { continue };
         let mut containers = shape.containers.iter_mut();
