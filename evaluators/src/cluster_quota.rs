@@ -42,6 +42,10 @@ pub struct ClusterQuotaSpec {
     /// and Audit admits it with an audit annotation.
     #[serde(default)]
     pub enforcement: Enforcement,
+    /// What happens to requests under a Deny quota while kquota is down: Fail refuses them, and Ignore admits them,
+    /// which can take the quota past its limits. Warn and Audit always admit them.
+    #[serde(default)]
+    pub failure_policy: FailurePolicy,
     /// Warns the client whose request takes usage above this percentage of a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100), extend("format" = "int32"))]
@@ -55,6 +59,15 @@ pub enum Enforcement {
     Deny,
     Warn,
     Audit,
+}
+
+/// What happens to a request that kquota cannot decide.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
 }
 
 /// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition names any other.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde::{Deserialize, Deserializer};
 use smol_str::SmolStr;
 
@@ -94,6 +94,19 @@ impl Selector {
 
     pub fn matches_everything(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The selector as `matchExpressions`.
+    pub fn requirements(&self) -> impl Iterator<Item = LabelSelectorRequirement> {
+        self.0.iter().map(|(key, test)| {
+            let (operator, values) = match test {
+                Test::In(values) => ("In", Some(values.clone())),
+                Test::NotIn(values) => ("NotIn", Some(values.clone())),
+                Test::Exists => ("Exists", None),
+                Test::DoesNotExist => ("DoesNotExist", None),
+            };
+            LabelSelectorRequirement { key: key.clone(), operator: operator.into(), values }
+        })
     }
 
     /// A key, and the values of which every match has one: what to index this selector by.

@@ -14,13 +14,13 @@ mod resource_name;
 mod scope;
 mod verdict;
 
-pub use cluster_quota::{ClusterQuotaSpec, Enforcement};
+pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
 pub use cost::{Cost, Footprint};
 pub use identity::{Epoch, GroupResource, ObjectKey, Owner, Uid, Version};
 pub use labels::{Labels, Selector};
 pub use quantity::{Quantity, QuantityError};
 pub use quota::{Limit, Quota, QuotaKind, QuotaName};
-pub use resource_list::ResourceList;
+pub use resource_list::{ResourceList, weight};
 pub use resource_name::ResourceName;
 pub use verdict::{Demand, Refusal, demands};
 

@@ -10,8 +10,8 @@ use smol_str::SmolStr;
 
 use crate::scope::Scope;
 use crate::{
-    ClusterQuotaSpec, Cost, Enforcement, FieldError, GroupResource, Labels, Quantity, ResourceList, ResourceName,
-    Selector,
+    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels, Quantity, ResourceList,
+    ResourceName, Selector,
 };
 
 /// Which API type a quota was written as.
@@ -79,6 +79,7 @@ pub struct Quota {
     namespaces: Option<Selector>,
     objects: Selector,
     enforcement: Enforcement,
+    failure_policy: FailurePolicy,
     warn_at: Option<u8>,
 }
 
@@ -99,6 +100,7 @@ impl Quota {
             namespaces: Some(namespaces),
             objects: objects.map_err(|error| error.under("spec.objectSelector"))?.unwrap_or_default(),
             enforcement: spec.enforcement,
+            failure_policy: spec.failure_policy,
             warn_at: spec.warn_at,
             ..Self::new(name, Some(&spec.hard), Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?)?
         })
@@ -124,6 +126,7 @@ impl Quota {
             namespaces: None,
             objects: Selector::default(),
             enforcement: Enforcement::Deny,
+            failure_policy: FailurePolicy::Fail,
             warn_at: None,
         })
     }
@@ -138,6 +141,11 @@ impl Quota {
 
     pub fn enforcement(&self) -> Enforcement {
         self.enforcement
+    }
+
+    /// Whether a request that kquota cannot decide must be refused for this quota's sake.
+    pub fn fails_closed(&self) -> bool {
+        self.enforcement == Enforcement::Deny && self.failure_policy == FailurePolicy::Fail
     }
 
     pub(crate) fn warn_at(&self) -> Option<u8> {

@@ -109,6 +109,12 @@ impl ResourceList {
     }
 }
 
+/// The largest part of any limit that `used` takes, in millionths. It ranks the users of a quota.
+pub fn weight(used: &ResourceList, hard: &ResourceList) -> u64 {
+    let in_use = used.iter().filter(|(_, amount)| !amount.is_zero());
+    in_use.map(|(name, amount)| amount.times(1_000_000).holds(hard.amount(name))).max().unwrap_or(0)
+}
+
 impl FromIterator<(ResourceName, Quantity)> for ResourceList {
     fn from_iter<I: IntoIterator<Item = (ResourceName, Quantity)>>(entries: I) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();

@@ -60,8 +60,7 @@ fn infeasible_hides_only_the_size_that_the_node_judged() {
     ];
     for (generation, observed, deletion, want) in cases {
         let metadata = json!({"generation": generation, "deletionTimestamp": deletion});
-        let condition =
-            json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": observed});
+        let condition = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": observed});
         let container = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}});
         let status = json!({"conditions": [condition], "containerStatuses": [container]});
         let charged = footprint("7", metadata, status).cost.amounts().amount(&"requests.cpu".into());

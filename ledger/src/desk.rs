@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Refusal, Uid};
+use kquota_evaluators::{Uid, Version};
+use smol_str::SmolStr;
 
-use crate::account::{Account, Context, Turn};
-use crate::{Action, Claim, Delay, Event, Outcome, Request, Ticket, View};
+use crate::account::{Account, Context, Queued, Turn};
+use crate::waiter::{Judgement, Waiter};
+use crate::{Action, Delay, Event, Holdup, LedgerSpec, Outcome, Request, Ticket, View, Workload};
 
 /// The most requests that wait at once. More are told to try again.
 const MAX_WAITING: usize = 1024;
@@ -20,21 +22,10 @@ pub struct Desk {
     waiting: BTreeMap<Ticket, Waiter>,
     /// Accounts that have something to do when time passes.
     active: BTreeSet<Uid>,
-}
-
-struct Waiter {
-    request: Request,
-    /// Indices of the claims in UID order. Every replica takes quotas in that order, so none waits in a circle.
-    order: Vec<usize>,
-    /// For each claim taken so far, until when it may be admitted.
-    taken: Vec<Instant>,
-    delay: Delay,
-}
-
-impl Waiter {
-    fn next_claim(&self) -> Option<&Claim> {
-        self.request.claims.get(*self.order.get(self.taken.len())?)
-    }
+    /// The accounts that may have reservations in each namespace. It may have left their quotas since.
+    reserved_in: HashMap<SmolStr, BTreeSet<Uid>>,
+    /// For the latest answers.
+    holdups: BTreeMap<Ticket, Holdup>,
 }
 
 impl Desk {
@@ -47,6 +38,8 @@ impl Desk {
             accounts: HashMap::new(),
             waiting: BTreeMap::new(),
             active: BTreeSet::new(),
+            reserved_in: HashMap::new(),
+            holdups: BTreeMap::new(),
         }
     }
 
@@ -66,7 +59,42 @@ impl Desk {
 
     pub fn handle(&mut self, event: Event, now: Instant, view: &impl View) -> Vec<Action> {
         let mut actions = Vec::new();
-        let mut due = self.record(event, now, view, &mut actions);
+        let due = self.record(event, now, view, &mut actions);
+        self.run(due, now, view, actions)
+    }
+
+    /// As [`Event::Request`], which takes each object for a workload of its own.
+    pub fn request(
+        &mut self,
+        ticket: Ticket,
+        request: Request,
+        workload: Workload,
+        now: Instant,
+        view: &impl View,
+    ) -> Vec<Action> {
+        let mut actions = Vec::new();
+        self.enqueue(ticket, request, workload, now, &mut actions);
+        self.run(BTreeSet::new(), now, view, actions)
+    }
+
+    /// For an [`Outcome::Delayed`] among the latest actions: why the delay will last, if it will.
+    pub fn take_holdup(&mut self, ticket: Ticket) -> Option<Holdup> {
+        self.holdups.remove(&ticket)
+    }
+
+    /// For an [`Action::Write`] among the latest actions: its ledger, with what is stored beside that.
+    pub fn spec_to_write(&self, quota: &Uid) -> Option<&LedgerSpec> {
+        self.accounts.get(quota)?.spec_in_flight()
+    }
+
+    /// Takes in what is stored beside a ledger. Call it before the event that shows the ledger itself.
+    pub fn learn_spec(&mut self, quota: &Uid, version: Version, spec: &LedgerSpec) {
+        self.accounts.entry(quota.clone()).or_default().learn_overdue(version, spec);
+    }
+
+    /// Advances the accounts that are `due`, and those that requests wait for, until nothing moves.
+    fn run(&mut self, mut due: BTreeSet<Uid>, now: Instant, view: &impl View, mut actions: Vec<Action>) -> Vec<Action> {
+        self.holdups.clear();
         loop {
             let mut queues = self.review_waiters(now, view, &mut due, &mut actions);
             due.extend(queues.keys().cloned());
@@ -84,19 +112,15 @@ impl Desk {
     fn record(&mut self, event: Event, now: Instant, view: &impl View, actions: &mut Vec<Action>) -> BTreeSet<Uid> {
         match event {
             Event::Request(ticket, request) => {
-                match request.claims.first() {
-                    Some(claim) if self.waiting.len() >= MAX_WAITING => {
-                        actions.push(Action::Answer(ticket, Outcome::Delayed(claim.quota.clone(), Delay::Overloaded)));
-                    }
-                    _ => self.enqueue(ticket, request, now),
-                }
+                let workload = Workload::object(request.object.kind.resource(), &request.object.name);
+                self.enqueue(ticket, request, workload, now, actions);
                 BTreeSet::new()
             }
             Event::Observed { object, uid, version } => {
                 let settles = |quota: &&Uid| {
                     self.accounts.get_mut(quota).is_some_and(|account| account.settle(&object, &uid, version))
                 };
-                view.quotas_of(&object.namespace).iter().filter(settles).cloned().collect()
+                self.reserved_in.get(&object.namespace).into_iter().flatten().filter(settles).cloned().collect()
             }
             Event::Resynced => {
                 for quota in &self.active {
@@ -104,7 +128,10 @@ impl Desk {
                 }
                 self.active.clone()
             }
-            Event::Tick => self.active.clone(),
+            Event::Tick => {
+                self.forget_settled_namespaces();
+                self.active.clone()
+            }
             Event::Stop => {
                 self.stopping = true;
                 self.active.clone()
@@ -123,14 +150,33 @@ impl Desk {
         BTreeSet::from([quota])
     }
 
-    fn enqueue(&mut self, ticket: Ticket, request: Request, now: Instant) {
+    fn forget_settled_namespaces(&mut self) {
+        self.reserved_in.retain(|namespace, quotas| {
+            quotas
+                .retain(|quota| self.accounts.get(quota).is_some_and(|account| account.has_reservations_in(namespace)));
+            !quotas.is_empty()
+        });
+    }
+
+    fn enqueue(
+        &mut self,
+        ticket: Ticket,
+        request: Request,
+        workload: Workload,
+        now: Instant,
+        actions: &mut Vec<Action>,
+    ) {
+        if let Some(claim) = request.claims.first()
+            && self.waiting.len() >= MAX_WAITING
+        {
+            actions.push(Action::Answer(ticket, Outcome::Delayed(claim.quota.clone(), Delay::Overloaded)));
+            return;
+        }
         for claim in &request.claims {
-            self.accounts.entry(claim.quota.clone()).or_default().note_request(&claim.amount, now);
+            self.accounts.entry(claim.quota.clone()).or_default().note_request(now);
             self.active.insert(claim.quota.clone());
         }
-        let mut order: Vec<_> = (0..request.claims.len()).collect();
-        order.sort_by_key(|index| &request.claims[*index].quota);
-        self.waiting.insert(ticket, Waiter { request, order, taken: Vec::new(), delay: Delay::Behind });
+        self.waiting.insert(ticket, Waiter::new(request, workload, now));
     }
 
     /// Answers every request that can be answered, and sorts the rest by the quota they wait for.
@@ -147,7 +193,7 @@ impl Desk {
             let mut release = |waiter: &Waiter, admitted: Option<Instant>, accounts: &mut HashMap<Uid, Account>| {
                 for claim in &waiter.request.claims {
                     if let Some(account) = accounts.get_mut(&claim.quota) {
-                        account.conclude(*ticket, &waiter.request, admitted);
+                        account.conclude(*ticket, &waiter.request, claim, admitted);
                         due.insert(claim.quota.clone());
                     }
                 }
@@ -156,9 +202,16 @@ impl Desk {
                 release(waiter, None, accounts);
                 waiter.taken.clear();
             }
-            match judge(waiter, accounts, now, view) {
+            waiter.stop_waiting_if_still_behind(accounts, now);
+            match waiter.judge(accounts, now, view) {
                 Judgement::Answer(outcome) => {
                     release(waiter, (outcome == Outcome::Admitted).then_some(now), accounts);
+                    if let Outcome::Delayed(quota, delay) = &outcome {
+                        self.holdups.extend(waiter.holdup.take().map(|holdup| (*ticket, holdup)));
+                        if let (Delay::Behind, Some(account)) = (delay, accounts.get_mut(quota)) {
+                            account.note_gave_up(&waiter.request.object.kind, now);
+                        }
+                    }
                     actions.push(Action::Answer(*ticket, outcome));
                     return false;
                 }
@@ -183,11 +236,13 @@ impl Desk {
         let queue: Vec<_> = (queue.iter())
             .filter_map(|ticket| {
                 let waiter = self.waiting.get(ticket)?;
-                Some((*ticket, &waiter.request, waiter.next_claim()?))
+                let claim = waiter.next_claim()?;
+                Some(Queued { ticket: *ticket, request: &waiter.request, claim, workload: &waiter.workload })
             })
             .collect();
         let policy = view.policy(quota);
-        let context = Context { quota, replica: &self.replica, stopping: self.stopping, now, view, policy };
+        let counted = view.counted(quota);
+        let context = Context { quota, replica: &self.replica, stopping: self.stopping, now, view, policy, counted };
         let turns = account.advance(&context, &queue, &mut self.serial, actions);
         if account.is_active() {
             self.active.insert(quota.clone());
@@ -200,47 +255,16 @@ impl Desk {
         let mut moved = false;
         for (ticket, turn) in turns {
             let Some(waiter) = self.waiting.get_mut(&ticket) else { continue };
-            match turn {
-                Turn::Taken { until } => waiter.taken.push(until),
-                Turn::Waiting(delay) => waiter.delay = delay,
-                Turn::TurnedAway(delay) => (waiter.delay, waiter.request.deadline) = (delay, now),
-            }
             moved |= !matches!(turn, Turn::Waiting(_));
+            match turn {
+                Turn::Taken { until } => {
+                    waiter.taken.push(until);
+                    self.reserved_in.entry(waiter.request.object.namespace.clone()).or_default().insert(quota.clone());
+                }
+                Turn::Waiting(delay) => waiter.delay = delay,
+                Turn::TurnedAway(delay, holdup) => waiter.turn_away(delay, holdup, now),
+            }
         }
         moved
     }
-}
-
-enum Judgement {
-    Answer(Outcome),
-    Take(Uid),
-    /// It does not fit, by a cache that is known to be behind.
-    Wait,
-}
-
-fn judge(waiter: &Waiter, accounts: &HashMap<Uid, Account>, now: Instant, view: &impl View) -> Judgement {
-    let request = &waiter.request;
-    let mut exceeded = None;
-    for claim in &request.claims {
-        let Some(policy) = view.policy(&claim.quota).filter(|policy| policy.epoch == claim.epoch) else {
-            return Judgement::Answer(Outcome::Outdated);
-        };
-        let refusal = || Some((claim, policy, Refusal::exceeding(policy.quota, policy.used, &claim.amount)?));
-        exceeded = exceeded.or_else(refusal);
-    }
-    // The write behind such an update must fail, and the API server will ask again with the current object.
-    if request.replaces.is_some_and(|base| crate::account::superseded(view, &request.object, base)) {
-        return Judgement::Answer(Outcome::Admitted);
-    }
-    let Some(next) = waiter.next_claim() else { return Judgement::Answer(Outcome::Admitted) };
-    let fits = exceeded.is_none();
-    if let Some((claim, policy, refusal)) = exceeded
-        && accounts.get(&claim.quota).is_none_or(|account| account.caught_up(view, &policy, &request.object.kind))
-    {
-        return Judgement::Answer(Outcome::Refused(claim.quota.clone(), refusal));
-    }
-    if now >= request.deadline {
-        return Judgement::Answer(Outcome::Delayed(next.quota.clone(), waiter.delay));
-    }
-    if fits { Judgement::Take(next.quota.clone()) } else { Judgement::Wait }
 }

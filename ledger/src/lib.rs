@@ -6,13 +6,16 @@
 mod account;
 mod desk;
 mod message;
+mod overdue;
 mod record;
 mod rules;
 #[cfg(test)]
 mod sim;
 mod view;
+mod waiter;
 
 pub use desk::Desk;
-pub use message::{Action, Claim, Delay, Event, Failure, Outcome, Request, Ticket};
+pub use message::{Action, Claim, Delay, Event, Failure, Holdup, Outcome, Request, Ticket};
+pub use overdue::{Holder, LedgerSpec, Workload};
 pub use record::{Hold, Ledger, Stored, Want};
 pub use view::{Policy, View};

@@ -1,10 +1,10 @@
 //! What goes into a [`Desk`](crate::Desk), and what comes out.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Refusal, ResourceList, Uid, Version};
 
-use crate::{Ledger, Stored};
+use crate::{Holder, Ledger, Stored};
 
 /// Names a request. Tickets must rise in order of arrival, which is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,6 +54,27 @@ pub enum Delay {
     Unfair,
     /// Too many requests are waiting or unsettled.
     Overloaded,
+}
+
+/// Why a [`Delay`] will not end within a second or so. Its client should not be asked to repeat the request at once.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Holdup {
+    /// The room is held for objects that have not appeared.
+    #[non_exhaustive]
+    Held {
+        /// Largest first.
+        holders: Vec<Holder>,
+        /// For how long a replica that holds some of the room has not written.
+        silent_replica: Option<Duration>,
+    },
+    /// Earlier creates of its workload or namespace held scarce room, and were never stored.
+    #[non_exhaustive]
+    Paused { remaining: Duration },
+    /// There are too many unsettled reservations.
+    Crowded,
+    /// A request has just waited in vain for the cache to catch up.
+    StillBehind,
 }
 
 /// How a call to the API server failed.

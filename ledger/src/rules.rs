@@ -12,14 +12,24 @@ const _: () = assert!(SPENDABLE.as_secs() + STORABLE.as_secs() < ABANDONED.as_se
 
 /// A want outlives the request behind it by this much at most, even if its replica dies.
 pub(crate) const WANT_LIFE: Duration = Duration::from_secs(4);
+/// Nobody waits for a reservation this old.
+pub(crate) const LATE: Duration = Duration::from_secs(1);
+/// A live replica renews or gives back its room sooner than this, so a hold that has stood so long will stay.
+pub(crate) const STALLED: Duration = Duration::from_secs(4);
 /// A reservation this old is probably for an object that was never stored.
 pub(crate) const OVERDUE: Duration = Duration::from_secs(2);
 /// Room reserved ahead is given back after this long without a request.
 pub(crate) const IDLE: Duration = Duration::from_secs(2);
 /// How often a hold is brought up to date when nobody is waiting for that.
 pub(crate) const REVIEW: Duration = Duration::from_secs(1);
-/// The pause after a failed call.
-pub(crate) const RETRY: Duration = Duration::from_millis(200);
+/// The pause after a failed call. It doubles with each failure in a row.
+const RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+
+/// How long to pause after a failed call that followed so many `earlier_failures`.
+pub(crate) fn retry_pause(earlier_failures: u32) -> Duration {
+    RETRY.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(LONGEST_RETRY)
+}
 
 /// A rule without which a quota can be overrun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

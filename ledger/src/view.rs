@@ -6,6 +6,10 @@ use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Quota, ResourceList, Ui
 pub trait View {
     /// The quota, if it exists and is enforced.
     fn policy(&self, quota: &Uid) -> Option<Policy<'_>>;
+    /// The quota, if it exists, whether or not it is enforced. Holds can outlast its enforcement.
+    fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {
+        self.policy(quota)
+    }
     /// The quotas that cover a namespace.
     fn quotas_of(&self, namespace: &str) -> &[Uid];
     /// How far the cache of a kind has got; `None` unless it is synced.
@@ -13,7 +17,7 @@ pub trait View {
     fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)>;
 }
 
-/// An enforced quota as a cache has it.
+/// A quota as a cache has it.
 #[derive(Clone, Copy)]
 pub struct Policy<'a> {
     pub quota: &'a Quota,

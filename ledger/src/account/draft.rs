@@ -30,6 +30,18 @@ impl<'a> Draft<'a> {
         policy.quota.hard().amount(name) - self.taken.amount(name)
     }
 
+    /// Whether [`Draft::grow`] would take the request, with no room kept for others.
+    pub fn has_room(
+        &self,
+        policy: &Policy,
+        (request, amount): (&Request, &ResourceList),
+        slot: Option<&Slot>,
+        name_taken: bool,
+    ) -> bool {
+        let need = amount.beyond(&self.covered(request, slot, name_taken));
+        amount.names().all(|name| need.amount(name) <= self.free(policy, name))
+    }
+
     /// Grows the hold to cover a request, if `counted + all holds + kept_for_others <= hard` then holds for each
     /// resource that it asks for. `slot` is the reservation that it shares room with.
     pub fn grow(
@@ -40,31 +52,41 @@ impl<'a> Draft<'a> {
         name_taken: bool,
         kept_for_others: &ResourceList,
     ) -> bool {
-        let key = (&request.object, request.replaces);
-        let name = (name_taken || slot.is_some_and(|slot| slot.published)).then(|| published_name(&request.object));
-        let mut covered = ResourceList::default();
-        match &name {
-            Some(name) => {
-                let holds = self.others.holds.values().chain([&self.own]);
-                holds.filter_map(|hold| hold.names.get(name)).for_each(|amount| covered.raise_to(amount));
-            }
-            None => {
-                self.grown.get(&key).or(slot.map(|slot| &slot.amount)).into_iter().for_each(|size| covered.add(size))
-            }
-        }
+        let mut covered = self.covered(request, slot, name_taken);
         let need = amount.beyond(&covered);
         if amount.names().any(|name| need.amount(name) + kept_for_others.amount(name) > self.free(policy, name)) {
             return false;
         }
         self.taken.add(&need);
-        match name {
+        match listed_name(request, slot, name_taken) {
             Some(name) => self.own.names.entry(name).or_default().raise_to(amount),
             None => {
                 self.own.amount.add(&need);
                 covered.add(&need);
-                self.grown.insert(key, covered);
+                self.grown.insert((&request.object, request.replaces), covered);
             }
         }
         true
     }
+
+    /// The room that is already held for requests which cannot be stored together with this one.
+    fn covered(&self, request: &Request, slot: Option<&Slot>, name_taken: bool) -> ResourceList {
+        let Some(name) = listed_name(request, slot, name_taken) else {
+            let grown = self.grown.get(&(&request.object, request.replaces));
+            return grown.or(slot.map(|slot| &slot.amount)).cloned().unwrap_or_default();
+        };
+        let mut covered = ResourceList::default();
+        for hold in self.others.holds.values().chain([&self.own]) {
+            if let Some(amount) = hold.names.get(&name) {
+                covered.raise_to(amount);
+            }
+        }
+        covered
+    }
+}
+
+/// The name under which the ledger lists the request's room, if it does.
+fn listed_name(request: &Request, slot: Option<&Slot>, name_taken: bool) -> Option<String> {
+    let listed = name_taken || slot.is_some_and(|slot| slot.published);
+    listed.then(|| published_name(&request.object))
 }

@@ -1,8 +1,8 @@
 //! Keeps one namespace's failing creates from holding all of a shared quota.
 //!
-//! In-tree quota and the name check run after webhooks, so admitted requests that are never stored are routine, and
-//! each holds its room for 40 s. A controller makes ten such requests in its first two seconds, so the share has to
-//! bind from the first one, before anything is known to be wrong.
+//! Another webhook can deny what kquota admits, and the name check runs after both, so admitted requests that are
+//! never stored are routine. Each holds its room for 40 s. A controller makes ten such requests in its first two
+//! seconds, so the share has to bind from the first one, before anything is known to be wrong.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -10,11 +10,10 @@ use std::time::Instant;
 use kquota_evaluators::ResourceList;
 use smol_str::SmolStr;
 
-use super::Turn;
 use super::mirror::Mirror;
 use super::reservations::Reservations;
 use crate::rules::OVERDUE;
-use crate::{Delay, Policy, Request};
+use crate::{Policy, Request};
 
 /// `None` for a quota of one namespace, which has nobody to be unfair to.
 pub struct Fairness<'a>(Option<Shares<'a>>);
@@ -27,9 +26,18 @@ struct Shares<'a> {
     tenants: BTreeMap<SmolStr, Tenant>,
 }
 
+/// Why a namespace has no share left.
+#[derive(Clone, Copy)]
+pub enum Spent {
+    /// Its reservations are young, and will probably settle in a moment.
+    InFlight,
+    Overdue,
+}
+
 #[derive(Default)]
 struct Tenant {
     unsettled: ResourceList,
+    overdue_elsewhere: ResourceList,
     overdue: bool,
     repeated_a_name: bool,
 }
@@ -45,6 +53,10 @@ impl<'a> Fairness<'a> {
             shares.taken.add(&hold.amount);
             shares.replicas += 1;
         }
+        // Lone objects are left out, since one create of a taken name shows on every replica that it reached.
+        for holder in mirror.holders(replica, now).filter(|holder| holder.workload.is_controller()) {
+            shares.tenants.entry(holder.namespace).or_default().overdue_elsewhere.add(&holder.amount);
+        }
         for (object, slot) in reservations.slots() {
             shares.taken.add(&slot.amount);
             let tenant = shares.tenants.entry(object.namespace.clone()).or_default();
@@ -53,23 +65,27 @@ impl<'a> Fairness<'a> {
                 continue;
             }
             tenant.unsettled.add(&slot.amount);
-            tenant.overdue |= slot.since().is_some_and(|since| now >= since + OVERDUE);
+            tenant.overdue |= slot.is_as_old_as(OVERDUE, now);
         }
         Self(Some(shares))
     }
 
     /// Counts the request towards its namespace, unless that would give the namespace more than half of the free
-    /// room, divided among the replicas that hold any. A namespace's first request always passes.
-    pub fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Turn> {
+    /// room. What is in flight on other replicas is not known, so each takes its part of that half. A namespace's
+    /// first request always passes.
+    pub fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Spent> {
         let shares = self.0.as_mut()?;
         let tenant = shares.tenants.entry(request.object.namespace.clone()).or_default();
-        let too_much = amount.iter().any(|(name, asked)| {
-            let held = tenant.unsettled.amount(name);
-            let free = shares.hard.amount(name) - shares.taken.amount(name) + held;
-            held.is_positive() && (held + asked).times(2 * shares.replicas) > free
-        });
-        if too_much {
-            return Some(if tenant.overdue { Turn::TurnedAway(Delay::Unfair) } else { Turn::Waiting(Delay::InFlight) });
+        for (name, asked) in amount.iter() {
+            let here = tenant.unsettled.amount(name);
+            let elsewhere = tenant.overdue_elsewhere.amount(name);
+            let free = shares.hard.amount(name) - shares.taken.amount(name) + here;
+            if elsewhere.is_positive() && (elsewhere + here + asked).times(2) > free + elsewhere {
+                return Some(Spent::Overdue);
+            }
+            if here.is_positive() && (here + asked).times(2 * shares.replicas) > free {
+                return Some(if tenant.overdue { Spent::Overdue } else { Spent::InFlight });
+            }
         }
         tenant.unsettled.add(amount);
         shares.taken.add(amount);

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use kquota_evaluators::{GroupResource, Version};
 
-use crate::rules::{ABANDONED, RETRY, WANT_LIFE};
-use crate::{Failure, Hold, Policy, Stored, Want};
+use crate::overdue::Overdue;
+use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
+use crate::{Failure, Hold, Holder, Policy, Stored, Want};
 
 #[derive(Default)]
 pub struct Mirror {
@@ -14,6 +15,11 @@ pub struct Mirror {
     state: State,
     /// When this replica, by its own clock, first saw each hold's present serial.
     since: BTreeMap<String, Instant>,
+    /// What each replica reports as overdue, and the version of the ledger that said so.
+    overdue: BTreeMap<String, Overdue>,
+    overdue_version: Version,
+    /// Calls that have failed in a row.
+    failures: u32,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -58,9 +64,30 @@ impl Mirror {
         });
         self.since = since.collect();
         self.stored = Some(stored);
+        self.failures = 0;
         if self.state == State::Unread {
             self.state = State::Usable;
         }
+    }
+
+    pub fn learn_overdue(&mut self, version: Version, overdue: BTreeMap<String, Overdue>) {
+        if version > self.overdue_version {
+            self.overdue = overdue;
+            self.overdue_version = version;
+        }
+    }
+
+    pub fn overdue(&self, replica: &str) -> Option<&Overdue> {
+        self.overdue.get(replica)
+    }
+
+    /// The workloads that hold overdue room on other replicas, with their ages as of `now`.
+    pub fn holders<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = Holder> {
+        self.others(replica).flat_map(move |(name, _, since)| {
+            let elapsed = now.saturating_duration_since(since).as_secs();
+            let holders = self.overdue(name).into_iter().flat_map(|overdue| &overdue.holders);
+            holders.map(move |holder| Holder { seconds: holder.seconds.saturating_add(elapsed), ..holder.clone() })
+        })
     }
 
     pub fn doubt(&mut self) {
@@ -74,8 +101,13 @@ impl Mirror {
         match failure {
             Failure::Conflict if self.version() > base => {}
             Failure::Conflict => self.doubt(),
-            Failure::Unknown => self.state = State::Doubted(Some(now + RETRY)),
+            Failure::Unknown => self.back_off(now),
         }
+    }
+
+    fn back_off(&mut self, now: Instant) {
+        self.state = State::Doubted(Some(now + retry_pause(self.failures)));
+        self.failures = self.failures.saturating_add(1);
     }
 
     pub fn start_read(&mut self, needed: bool, now: Instant) -> bool {
@@ -95,7 +127,7 @@ impl Mirror {
         match result {
             Ok(Some(stored)) => self.learn(stored, now),
             Ok(None) => (self.stored, self.since) = (None, BTreeMap::new()),
-            Err(_) => self.state = State::Doubted(Some(now + RETRY)),
+            Err(_) => self.back_off(now),
         }
     }
 

@@ -1,31 +1,45 @@
 //! One replica's dealings with one quota's ledger.
 
+mod demand;
 mod draft;
 mod fairness;
+mod holdups;
 mod mirror;
 mod pool;
 mod reservations;
 mod seeds;
+mod suspects;
 mod write;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, ResourceList, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 
 use crate::record::raise;
 use crate::rules::Rule;
-use crate::{Action, Claim, Delay, Failure, Policy, Request, Stored, Ticket, View};
-use fairness::Fairness;
+use crate::{Action, Claim, Delay, Failure, Holdup, LedgerSpec, Policy, Request, Stored, Ticket, View, Workload};
+use demand::Demand;
+use fairness::{Fairness, Spent};
 use mirror::Mirror;
 use pool::Pool;
 pub(crate) use reservations::superseded;
 use reservations::{Reservations, creates_a_taken_name};
 use seeds::Seeds;
+use suspects::Suspects;
 use write::Writer;
 
+/// How long a wait in vain for the cache keeps later requests from waiting for it too.
+const STILL_BEHIND: Duration = Duration::from_secs(5);
+
 /// A request in an account's queue.
-type Queued<'a> = (Ticket, &'a Request, &'a Claim);
+#[derive(Clone, Copy)]
+pub(crate) struct Queued<'a> {
+    pub ticket: Ticket,
+    pub request: &'a Request,
+    pub claim: &'a Claim,
+    pub workload: &'a Workload,
+}
 
 pub(crate) struct Context<'a, V> {
     pub quota: &'a Uid,
@@ -33,18 +47,20 @@ pub(crate) struct Context<'a, V> {
     pub stopping: bool,
     pub now: Instant,
     pub view: &'a V,
+    /// The quota, if it is enforced. Only then is room gained.
     pub policy: Option<Policy<'a>>,
+    /// The quota, enforced or not. Abandoned holds are removed either way.
+    pub counted: Option<Policy<'a>>,
 }
 
 /// How far a queued request got.
-#[derive(Clone, Copy)]
 pub(crate) enum Turn {
     /// It has its room, and may be admitted until then.
     Taken {
         until: Instant,
     },
     Waiting(Delay),
-    TurnedAway(Delay),
+    TurnedAway(Delay, Option<Holdup>),
 }
 
 #[derive(Default)]
@@ -54,15 +70,19 @@ pub(crate) struct Account {
     mirror: Mirror,
     reservations: Reservations,
     pool: Pool,
+    demand: Demand,
     seeds: Seeds,
+    suspects: Suspects,
     writer: Writer,
+    /// For each kind, when a request last gave up on the cache, unless one has been served since.
+    gave_up: BTreeMap<GroupResource, Instant>,
     /// Versions that every write must raise the ledger's `seen` to.
     seen: BTreeMap<GroupResource, Version>,
 }
 
 impl Account {
-    pub fn note_request(&mut self, amount: &ResourceList, now: Instant) {
-        self.pool.note_request(amount, now);
+    pub fn note_request(&mut self, now: Instant) {
+        self.demand.note_request(now);
     }
 
     /// Ends the reservations that this sight of an object settles. Their room stays in the ledger until a write.
@@ -70,6 +90,7 @@ impl Account {
         let settled = self.reservations.settle(object, uid, version);
         if settled {
             raise(&mut self.seen, &object.kind, version);
+            self.writer.reservation_ended();
         }
         settled
     }
@@ -83,8 +104,33 @@ impl Account {
     }
 
     /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if not.
-    pub fn conclude(&mut self, ticket: Ticket, request: &Request, admitted: Option<Instant>) {
+    pub fn conclude(&mut self, ticket: Ticket, request: &Request, claim: &Claim, admitted: Option<Instant>) {
         self.reservations.conclude(ticket, request, admitted);
+        if let Some(now) = admitted {
+            self.demand.note_admitted(&claim.amount, now);
+            self.gave_up.remove(&request.object.kind);
+        }
+    }
+
+    pub fn note_gave_up(&mut self, kind: &GroupResource, now: Instant) {
+        self.gave_up.insert(kind.clone(), now);
+    }
+
+    /// Whether a request has just waited in vain for the cache of this kind.
+    pub fn is_still_behind(&self, kind: &GroupResource, now: Instant) -> bool {
+        self.gave_up.get(kind).is_some_and(|at| now < *at + STILL_BEHIND)
+    }
+
+    pub fn has_reservations_in(&self, namespace: &str) -> bool {
+        self.reservations.len_in(namespace) > 0
+    }
+
+    pub fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
+        self.mirror.learn_overdue(version, spec.overdue.clone());
+    }
+
+    pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
+        self.writer.spec_in_flight()
     }
 
     pub fn ledger_changed(&mut self, stored: Option<Stored>, now: Instant) {
@@ -113,6 +159,7 @@ impl Account {
             self.settle(object, uid, *version);
         }
         self.reservations.probed(object, result.is_ok(), now);
+        self.writer.reservation_ended();
     }
 
     pub fn has_ledger(&self) -> bool {
@@ -157,11 +204,16 @@ impl Account {
     ) -> Vec<(Ticket, Turn)> {
         self.follow_policy(context);
         self.pool.expire(context.now);
+        if let Some(policy) = &context.policy
+            && self.suspects.is_review_due(context.now)
+        {
+            self.suspects.review(self.holders(context), policy, context.now);
+        }
         let (mut turns, unserved) = self.serve(context, queue);
 
         let quota = || context.quota.clone();
-        if let Some(policy) = &context.policy {
-            let requested = unserved.iter().map(|(_, request, _)| (request.object.kind.clone(), None));
+        if let Some(policy) = &context.counted {
+            let requested = unserved.iter().map(|queued| (queued.request.object.kind.clone(), None));
             let abandoned = self.mirror.abandoned_kinds(context.replica, policy, context.now);
             for (kind, after) in requested.chain(abandoned.into_iter().map(|(kind, since)| (kind, Some(since)))) {
                 if let Some(since) = self.seeds.start(&kind, policy.epoch, after, context.now) {
@@ -176,7 +228,7 @@ impl Account {
         }
         actions.extend(self.write(context, &unserved, serial));
 
-        for (ticket, request, _) in unserved {
+        for Queued { ticket, request, .. } in unserved {
             let trusted = context.policy.is_some_and(|policy| self.trusts(context.view, &policy, &request.object.kind));
             let delay = if trusted && self.mirror.is_usable() { Delay::InFlight } else { Delay::Behind };
             turns.push((ticket, Turn::Waiting(delay)));
@@ -185,7 +237,7 @@ impl Account {
     }
 
     fn follow_policy(&mut self, context: &Context<impl View>) {
-        let epoch = context.policy.map(|policy| policy.epoch);
+        let epoch = context.counted.map(|policy| policy.epoch);
         if std::mem::replace(&mut self.epoch, epoch) == epoch {
             return;
         }
@@ -193,7 +245,7 @@ impl Account {
             self.pool.give_up();
             self.writer.forfeit();
         }
-        if let Some(policy) = &context.policy {
+        if let Some(policy) = &context.counted {
             raise(&mut self.seen, &policy.quota.name().kind.resource(), policy.quota_version);
             raise(&mut self.seen, &GroupResource::NAMESPACES, policy.namespaces_version);
         }
@@ -209,25 +261,48 @@ impl Account {
         let granted = self.writer.collect(&mut self.pool, context.now);
         let Some(policy) = context.policy.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
         let mut fairness = Fairness::new(&policy, context.replica, &self.mirror, &self.reservations, context.now);
-        for &(ticket, request, claim) in queue {
+        for &queued in queue {
+            let Queued { ticket, request, claim, .. } = queued;
             let name_taken = creates_a_taken_name(context.view, request);
             if name_taken {
                 self.reservations.publish(&request.object);
             }
-            let held_back = fairness.admit(request, &claim.amount);
+            let held_back = self.hold_back(context, &policy, &mut fairness, queued);
             let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
                 Some((_, until)) => Some(Turn::Taken { until: *until }),
-                None if self.reservations.is_full(request) => Some(Turn::TurnedAway(Delay::Overloaded)),
                 None => held_back.or_else(|| self.pool.spend(&claim.amount).map(|until| Turn::Taken { until })),
             };
             if let Some(Turn::Taken { .. }) = turn {
-                self.reservations.bind(ticket, request, &claim.amount, name_taken);
+                self.reservations.bind(queued, name_taken);
             }
             match turn {
                 Some(turn) => turns.push((ticket, turn)),
-                None => unserved.push((ticket, request, claim)),
+                None => unserved.push(queued),
             }
         }
+        if !unserved.is_empty() {
+            turns.extend(self.turn_away_blocked(context, &policy, &mut unserved));
+        }
         (turns, unserved)
+    }
+
+    /// What keeps a request from taking room that is there, for the sake of others.
+    fn hold_back(
+        &self,
+        context: &Context<impl View>,
+        policy: &Policy,
+        fairness: &mut Fairness,
+        queued: Queued,
+    ) -> Option<Turn> {
+        if self.reservations.is_full(queued.request, policy.shared) {
+            return Some(Turn::TurnedAway(Delay::Overloaded, Some(Holdup::Crowded)));
+        }
+        if let Some(paused) = self.paused(context, policy, queued) {
+            return Some(paused);
+        }
+        Some(match fairness.admit(queued.request, &queued.claim.amount)? {
+            Spent::InFlight => Turn::Waiting(Delay::InFlight),
+            Spent::Overdue => Turn::TurnedAway(Delay::Unfair, Some(self.held(context, policy, &queued.claim.amount))),
+        })
     }
 }

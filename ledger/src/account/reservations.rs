@@ -1,12 +1,14 @@
 //! Room handed to requests whose objects have not been seen stored.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
+use smol_str::SmolStr;
 
-use crate::rules::{REVIEW, Rule, STORABLE};
-use crate::{Hold, Request, Ticket, View};
+use super::Queued;
+use crate::rules::{OVERDUE, REVIEW, Rule, STORABLE};
+use crate::{Hold, Holder, Request, Ticket, View, Workload};
 
 /// The most unsettled reservations in one account, and in one slot, so that one repeated create cannot take them all.
 const MAX_RESERVATIONS: usize = 4096;
@@ -16,6 +18,7 @@ const MAX_REPEATS: usize = 128;
 pub struct Reservations {
     objects: BTreeMap<ObjectKey, Object>,
     len: usize,
+    len_by_namespace: BTreeMap<SmolStr, usize>,
 }
 
 #[derive(Default)]
@@ -35,11 +38,11 @@ enum Probe {
 
 /// Requests of which at most one can be stored at a time: creates of one name, or updates of one version. They are
 /// charged once, at the largest, until the last of them ends.
-#[derive(Default)]
 pub struct Slot {
     pub amount: ResourceList,
     /// Whether the ledger lists it by name, so that other replicas can share it.
     pub published: bool,
+    workload: Workload,
     entries: Vec<Entry>,
 }
 
@@ -54,6 +57,10 @@ impl Slot {
     /// When its oldest request was admitted.
     pub fn since(&self) -> Option<Instant> {
         self.entries.iter().filter_map(|entry| entry.admitted).min()
+    }
+
+    pub fn is_as_old_as(&self, age: Duration, now: Instant) -> bool {
+        self.since().is_some_and(|since| now >= since + age)
     }
 }
 
@@ -73,8 +80,16 @@ pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
 }
 
 impl Reservations {
-    pub fn is_full(&self, request: &Request) -> bool {
-        self.len >= MAX_RESERVATIONS || self.slot(request).is_some_and(|slot| slot.entries.len() >= MAX_REPEATS)
+    /// In a `shared` quota a namespace may have only as many reservations as are left for the others.
+    pub fn is_full(&self, request: &Request, shared: bool) -> bool {
+        let left = MAX_RESERVATIONS.saturating_sub(self.len);
+        let has_its_share = shared && self.len_in(&request.object.namespace) >= left;
+        let repeats = self.slot(request).map_or(0, |slot| slot.entries.len());
+        left == 0 || has_its_share || repeats >= MAX_REPEATS
+    }
+
+    pub fn len_in(&self, namespace: &str) -> usize {
+        self.len_by_namespace.get(namespace).copied().unwrap_or(0)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,23 +110,40 @@ impl Reservations {
 
     /// The hold that covers exactly these reservations.
     pub fn hold(&self) -> Hold {
-        let mut hold = Hold::default();
-        for (object, slot) in self.slots() {
-            if slot.published {
-                hold.names.entry(published_name(object)).or_default().raise_to(&slot.amount);
-            } else {
-                hold.amount.add(&slot.amount);
-            }
-        }
-        hold
+        hold_of(self.slots())
     }
 
-    pub fn bind(&mut self, ticket: Ticket, request: &Request, amount: &ResourceList, published: bool) {
-        let slot = self.objects.entry(request.object.clone()).or_default().slots.entry(request.replaces).or_default();
-        slot.amount.raise_to(amount);
+    /// The hold that covers those which were admitted at least `age` ago.
+    pub fn hold_since(&self, age: Duration, now: Instant) -> Hold {
+        hold_of(self.slots().filter(|(_, slot)| slot.is_as_old_as(age, now)))
+    }
+
+    /// A holder for each overdue slot.
+    pub fn holders(&self, now: Instant) -> impl Iterator<Item = Holder> {
+        self.slots().filter_map(move |(object, slot)| {
+            let age = now.saturating_duration_since(slot.since()?);
+            (age >= OVERDUE).then(|| Holder {
+                namespace: object.namespace.clone(),
+                workload: slot.workload.clone(),
+                amount: slot.amount.clone(),
+                seconds: age.as_secs(),
+            })
+        })
+    }
+
+    pub fn bind(&mut self, Queued { ticket, request, claim, workload }: Queued, published: bool) {
+        let object = self.objects.entry(request.object.clone()).or_default();
+        let slot = object.slots.entry(request.replaces).or_insert_with(|| Slot {
+            amount: ResourceList::default(),
+            published,
+            workload: workload.clone(),
+            entries: Vec::new(),
+        });
+        slot.amount.raise_to(&claim.amount);
         slot.published |= published;
         slot.entries.push(Entry { ticket, uid: request.uid.clone(), admitted: None });
         self.len += 1;
+        *self.len_by_namespace.entry(request.object.namespace.clone()).or_default() += 1;
     }
 
     pub fn publish(&mut self, object: &ObjectKey) {
@@ -146,7 +178,7 @@ impl Reservations {
                 Probe::Sent(_) => false,
                 Probe::Failed(at) => now >= at + REVIEW,
             };
-            if free && object.slots.values().filter_map(Slot::since).any(|since| now >= since + STORABLE) {
+            if free && object.slots.values().any(|slot| slot.is_as_old_as(STORABLE, now)) {
                 object.probe = Probe::Sent(now);
                 due.push(key.clone());
             }
@@ -175,6 +207,25 @@ impl Reservations {
         if object.slots.is_empty() && !matches!(object.probe, Probe::Sent(_)) {
             self.objects.remove(key);
         }
-        self.len < before
+        let ended = before - self.len;
+        if let Some(len) = self.len_by_namespace.get_mut(&key.namespace) {
+            *len -= ended;
+            if *len == 0 {
+                self.len_by_namespace.remove(&key.namespace);
+            }
+        }
+        ended > 0
     }
+}
+
+fn hold_of<'a>(slots: impl Iterator<Item = (&'a ObjectKey, &'a Slot)>) -> Hold {
+    let mut hold = Hold::default();
+    for (object, slot) in slots {
+        if slot.published {
+            hold.names.entry(published_name(object)).or_default().raise_to(&slot.amount);
+        } else {
+            hold.amount.add(&slot.amount);
+        }
+    }
+    hold
 }

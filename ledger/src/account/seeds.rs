@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use kquota_evaluators::{Epoch, GroupResource};
 
-use crate::rules::{RETRY, REVIEW, Rule};
+use crate::rules::{REVIEW, Rule, retry_pause};
 
 #[derive(Default)]
 pub struct Seeds(BTreeMap<GroupResource, Seed>);
@@ -17,6 +17,7 @@ struct Seed {
     done: Option<Listing>,
     running: Option<Listing>,
     retry_at: Option<Instant>,
+    failures: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -65,11 +66,15 @@ impl Seeds {
 
     pub fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
         let Some(seed) = self.0.get_mut(kind) else { return };
-        match seed.running.take() {
-            Some(listing) if succeeded => seed.done = Some(listing),
-            Some(listing) => seed.retry_at = Some(now + if listing.for_request { RETRY } else { REVIEW }),
-            None => {}
+        let Some(listing) = seed.running.take() else { return };
+        if succeeded {
+            seed.done = Some(listing);
+            seed.failures = 0;
+            return;
         }
+        let pause = retry_pause(seed.failures);
+        seed.retry_at = Some(now + if listing.for_request { pause } else { pause.max(REVIEW) });
+        seed.failures = seed.failures.saturating_add(1);
     }
 
     pub fn forget(&mut self) {

@@ -8,9 +8,10 @@ use super::draft::Draft;
 use super::pool::Pool;
 use super::reservations::creates_a_taken_name;
 use super::{Account, Context, Queued};
+use crate::overdue::Overdue;
 use crate::record::raise;
 use crate::rules::{REVIEW, Rule, SPENDABLE};
-use crate::{Action, Failure, Hold, Ledger, Policy, Stored, Ticket, View, Want};
+use crate::{Action, Failure, Hold, Ledger, LedgerSpec, Policy, Stored, Ticket, View, Want};
 
 /// A replica that wins a write knows the new version first, and could win for ever. After this many writes in a row
 /// it leaves a gap in which another can read and write.
@@ -25,6 +26,8 @@ pub struct Writer {
     /// The request that the stored want stands for.
     wanting: Option<Ticket>,
     review_at: Option<Instant>,
+    /// Whether the last write reported overdue room.
+    reported_overdue: bool,
     streak: u32,
     /// A write sent before this continues the streak.
     gap_ends: Option<Instant>,
@@ -33,7 +36,7 @@ pub struct Writer {
 struct Flight {
     sent: Instant,
     base: Option<Version>,
-    ledger: Ledger,
+    spec: LedgerSpec,
     wanting: Option<Ticket>,
     gain: Option<Gain>,
 }
@@ -47,6 +50,17 @@ struct Gain {
 impl Writer {
     pub fn is_busy(&self) -> bool {
         self.flight.is_some()
+    }
+
+    pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
+        self.flight.as_ref().map(|flight| &flight.spec)
+    }
+
+    /// Other replicas turn requests away for room that is reported as overdue, so its end is told at once.
+    pub fn reservation_ended(&mut self) {
+        if self.reported_overdue {
+            self.review_at = None;
+        }
     }
 
     /// Forgets room that was asked for under a policy that has changed since.
@@ -75,7 +89,8 @@ impl Account {
         let Some(flight) = self.writer.flight.take() else { return };
         match result {
             Ok(version) => {
-                self.mirror.learn(Stored { version, ledger: flight.ledger }, now);
+                self.mirror.learn(Stored { version, ledger: flight.spec.ledger }, now);
+                self.mirror.learn_overdue(version, flight.spec.overdue);
                 (self.writer.gained, self.writer.wanting) = (flight.gain, flight.wanting);
                 let continues = self.writer.gap_ends > Some(flight.sent);
                 self.writer.streak = if continues { self.writer.streak + 1 } else { 1 };
@@ -102,20 +117,21 @@ impl Account {
 
         let mut others = self.mirror.stored().map(|stored| stored.ledger.clone()).unwrap_or_default();
         let stored = others.holds.remove(replica).unwrap_or_default();
-        let swept = context.policy.is_some_and(|policy| self.sweep(context, &policy, &mut others));
+        let swept = context.counted.is_some_and(|policy| self.sweep(context, &policy, &mut others));
         let mut draft = Draft::new(others, replica, self.reservations.hold(), context.policy.map(|policy| policy.used));
         let (mut tickets, mut blocked, mut ahead) = (Vec::new(), None, ResourceList::default());
         if let Some(policy) = &context.policy {
             (tickets, blocked) = self.grow(context, policy, queue, &stored, &mut draft);
             if !urgent && blocked.is_none() {
-                let mut typical = self.pool.typical(now);
+                let mut typical = self.demand.typical(now);
                 let all = typical.clone();
                 typical.retain(|name, _| self.trusts_resource(context, policy, name));
                 if typical != all && tickets.is_empty() && !self.pool.is_empty() {
                     // A write now would have to give the pool up. The cache will be there in a moment.
                     return None;
                 }
-                ahead = Pool::share(&typical, draft.others.holds.len() as u64 + 1, |name| draft.free(policy, name));
+                let replicas = draft.others.holds.len() as u64 + 1;
+                ahead = self.demand.ahead(&typical, replicas, |name| draft.free(policy, name), now);
             }
         }
         draft.own.amount.add(&ahead);
@@ -128,7 +144,13 @@ impl Account {
         if review {
             self.writer.review_at = Some(now + REVIEW);
         }
-        if !(needed || (review && changed && exact)) {
+        let overdue = self.own_overdue(context.policy.as_ref(), now);
+        let overdue_changed = match (&overdue, self.mirror.overdue(replica)) {
+            (Some(overdue), Some(reported)) => !overdue.is_like(reported),
+            (None, None) => false,
+            _ => true,
+        };
+        if !(needed || (review && ((changed && exact) || overdue_changed))) {
             return None;
         }
 
@@ -140,9 +162,19 @@ impl Account {
         self.seen.iter().for_each(|(kind, version)| raise(&mut ledger.seen, kind, *version));
         let pool = if Rule::GiveUpBeforeSending.applies() { self.pool.trim() } else { self.pool.missing() };
         let (base, gain) = (self.mirror.version(), Some(Gain { tickets, pool, until: now + SPENDABLE }));
-        self.writer.flight = Some(Flight { sent: now, base, ledger: ledger.clone(), wanting: blocked, gain });
+        self.writer.reported_overdue = overdue.is_some();
+        let spec = self.with_overdue(ledger.clone(), replica, overdue);
+        self.writer.flight = Some(Flight { sent: now, base, spec, wanting: blocked, gain });
         self.writer.review_at = Some(now + REVIEW);
         Some(Action::Write { quota: context.quota.clone(), base, ledger })
+    }
+
+    /// A replica's report of its overdue room stays in the ledger for as long as its hold does.
+    fn with_overdue(&self, ledger: Ledger, replica: &str, own: Option<Overdue>) -> LedgerSpec {
+        let others = ledger.holds.keys().filter(|name| *name != replica);
+        let reports = others.filter_map(|name| Some((name.clone(), self.mirror.overdue(name)?.clone())));
+        let overdue = reports.chain(own.map(|own| (replica.to_owned(), own))).collect();
+        LedgerSpec { ledger, overdue }
     }
 
     /// Grows the draft for each request that fits, oldest first. The first that does not becomes the hold's want,
@@ -156,7 +188,7 @@ impl Account {
         draft: &mut Draft<'q>,
     ) -> (Vec<Ticket>, Option<Ticket>) {
         let (mut tickets, mut blocked) = (Vec::new(), None::<(Ticket, &ResourceList)>);
-        for &(ticket, request, claim) in queue {
+        for &Queued { ticket, request, claim, .. } in queue {
             let want = stored.wants.as_ref().filter(|_| self.writer.wanting == Some(ticket));
             let trusted = self.trusts(context.view, policy, &request.object.kind);
             let mut kept = blocked.map(|(_, amount)| amount.clone()).unwrap_or_default();

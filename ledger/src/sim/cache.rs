@@ -14,6 +14,7 @@ pub struct Cache {
     /// For each quota, the epoch in which each namespace last joined it.
     pub joined: Vec<BTreeMap<&'static str, Epoch>>,
     quotas: Vec<Uid>,
+    covering: BTreeMap<&'static str, Vec<Uid>>,
 }
 
 impl Cache {
@@ -28,6 +29,7 @@ impl Cache {
                 .map(|budget| budget.members.iter().map(|ns| (*ns, Epoch(0))).collect())
                 .collect(),
             quotas: state.budgets.iter().map(|budget| budget.uid.clone()).collect(),
+            covering: state.covering(),
         }
     }
 
@@ -49,6 +51,7 @@ impl Cache {
 
     fn next_epoch(&mut self, index: usize, namespaces: Vec<&'static str>) -> Event {
         self.epochs[index].0 += 1;
+        self.covering = self.state.covering();
         self.joined[index].extend(namespaces.into_iter().map(|namespace| (namespace, self.epochs[index])));
         Event::PolicyChanged(self.quotas[index].clone())
     }
@@ -56,6 +59,10 @@ impl Cache {
 
 impl View for Cache {
     fn policy(&self, quota: &Uid) -> Option<Policy<'_>> {
+        self.counted(quota).filter(|_| self.state.budgets[self.state.index(quota)].is_enforced())
+    }
+
+    fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {
         let index = self.state.index(quota);
         let budget = &self.state.budgets[index];
         Some(Policy {
@@ -68,8 +75,8 @@ impl View for Cache {
         })
     }
 
-    fn quotas_of(&self, _: &str) -> &[Uid] {
-        &self.quotas
+    fn quotas_of(&self, namespace: &str) -> &[Uid] {
+        self.covering.get(namespace).map_or(&[], Vec::as_slice)
     }
 
     fn progress(&self, kind: &GroupResource) -> Option<Version> {

@@ -18,6 +18,9 @@ impl World {
     pub fn check_limits(&mut self, id: usize) {
         for index in 0..self.state.budgets.len() {
             let (attempt, budget) = (&self.attempts[id], &self.state.budgets[index]);
+            if !budget.is_enforced() {
+                continue;
+            }
             let old = attempt.old.as_ref().map(|old| budget.share(old)).unwrap_or_default();
             let growth = budget.share(&attempt.object).beyond(&old);
             if attempt.stamps[index] != budget.stamp {

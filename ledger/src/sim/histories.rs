@@ -8,38 +8,38 @@ use super::world::{Time, World};
 use crate::rules::Rule;
 use crate::{Delay, Event, Outcome};
 
-const A: usize = 0;
-const B: usize = 1;
-const C: usize = 2;
-const SOON: Option<Time> = Some(2);
-const LATE: Option<Time> = Some(10_000);
-const NEVER: Option<Time> = None;
+pub const A: usize = 0;
+pub const B: usize = 1;
+pub const C: usize = 2;
+pub const SOON: Option<Time> = Some(2);
+pub const LATE: Option<Time> = Some(10_000);
+pub const NEVER: Option<Time> = None;
 
-fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
+pub fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
     let members = members.iter().copied().collect();
     let budget =
         Budget { uid: "q".into(), quota: Budget::quota(cpu, 10_000, false), members, stamp: (Version(0), Version(0)) };
     World::new(seed, 3, vec![budget])
 }
 
-fn key(path: &str) -> ObjectKey {
+pub fn key(path: &str) -> ObjectKey {
     let (namespace, name) = path.split_once('/').unwrap_or(("a", path));
     ObjectKey { kind: GroupResource::PODS, namespace: namespace.into(), name: name.into() }
 }
 
 impl World {
     /// Sends a create, and lets it be decided.
-    fn pod(&mut self, replica: usize, path: &str, cpu: usize, commit_delay: Option<Time>) -> usize {
+    pub fn pod(&mut self, replica: usize, path: &str, cpu: usize, commit_delay: Option<Time>) -> usize {
         let id = self.create(replica, key(path), (cpu, false), commit_delay);
         self.run(100);
         id
     }
 
-    fn stall_pods(&mut self, replica: usize, duration: Time) {
+    pub fn stall_pods(&mut self, replica: usize, duration: Time) {
         self.replicas[replica].watch_stalled_until.insert(GroupResource::PODS, self.now + duration);
     }
 
-    fn reserved_cpu(&self) -> String {
+    pub fn reserved_cpu(&self) -> String {
         self.ledgers[0].as_ref().unwrap().ledger.reserved().amount(&"cpu".into()).to_string()
     }
 }
@@ -114,6 +114,11 @@ fn room_held_under_an_old_policy_is_not_spent() {
     for change in [lower_hard, join] {
         needs(Rule::GiveBackOnPolicyChange, 16, |world| {
             world.pod(B, "b/outside", 13, SOON);
+            for _ in 0..6 {
+                world.pod(B, "busy", 1, SOON);
+                world.delete(&key("busy"));
+                world.run(10);
+            }
             world.pod(B, "p", 1, SOON);
             world.pod(B, "q", 1, SOON);
             change(world);
@@ -130,7 +135,7 @@ fn promise_7_only_stored_objects_cause_a_refusal() {
     world.pod(A, "slow", 4, LATE);
     let blocked = world.pod(B, "p", 1, SOON);
     world.run(11_000);
-    assert!(matches!(world.attempts[blocked].outcome, Some((Outcome::Delayed(_, Delay::InFlight), 3_100..3_150))));
+    assert!(matches!(world.attempts[blocked].outcome, Some((Outcome::Delayed(_, Delay::InFlight), 2_000..2_700))));
     let refused = world.pod(B, "p", 1, SOON);
     assert!(matches!(world.attempts[refused].outcome, Some((Outcome::Refused(..), _))));
 
@@ -219,7 +224,7 @@ fn a_stopping_replica_gives_back_at_once_and_a_killed_one_within_a_minute() {
         let mut world = world(0, 100, &["a"]);
         world.pod(A, "p", 1, SOON);
         world.pod(A, "q", 1, SOON);
-        assert_eq!(world.reserved_cpu(), "50");
+        assert_eq!(world.reserved_cpu(), "3", "q, and room ahead for twice the demand before it");
         if killed {
             world.replicas[A].alive = false
         } else {

@@ -1,5 +1,6 @@
 //! A deterministic simulation of replicas that run the real [`Desk`](crate::Desk) against a model API server.
 
+mod bystanders;
 mod cache;
 mod checks;
 mod histories;

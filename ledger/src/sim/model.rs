@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost};
+use kquota_evaluators::{Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost};
 use serde_json::json;
 
 use crate::Stored;
@@ -52,10 +52,19 @@ pub struct Budget {
 
 impl Budget {
     pub fn quota(cpu: u64, count: u64, batch_only: bool) -> Arc<Quota> {
+        Self::quota_with(cpu, count, batch_only, Enforcement::Deny)
+    }
+
+    pub fn quota_with(cpu: u64, count: u64, batch_only: bool, enforcement: Enforcement) -> Arc<Quota> {
         let selector = batch_only.then(|| json!({"matchLabels": {"tier": "batch"}}));
         let hard = json!({"cpu": cpu, "pods": count, "configmaps": count});
-        let spec = json!({"namespaceSelector": {}, "objectSelector": selector, "hard": hard});
+        let spec =
+            json!({"namespaceSelector": {}, "objectSelector": selector, "hard": hard, "enforcement": enforcement});
         Arc::new(Quota::from_cluster_quota("budget", &serde_json::from_value(spec).unwrap()).unwrap())
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.quota.enforcement() == Enforcement::Deny
     }
 
     pub fn share(&self, object: &Object) -> ResourceList {
@@ -124,6 +133,17 @@ impl State {
     fn recount(&mut self, index: usize) {
         self.used[index] = ResourceList::default();
         self.objects.values().for_each(|object| self.used[index].add(&self.budgets[index].share(object)));
+    }
+
+    /// The quotas of each namespace.
+    pub fn covering(&self) -> BTreeMap<&'static str, Vec<Uid>> {
+        let mut covering = BTreeMap::<_, Vec<_>>::new();
+        for budget in &self.budgets {
+            for namespace in &budget.members {
+                covering.entry(*namespace).or_default().push(budget.uid.clone());
+            }
+        }
+        covering
     }
 
     pub fn index(&self, quota: &Uid) -> usize {

@@ -4,7 +4,7 @@ use kquota_evaluators::{GroupResource, Version};
 
 use super::model::Change;
 use super::world::{Time, World};
-use crate::{Action, Event, Failure, Stored};
+use crate::{Action, Event, Failure, LedgerSpec, Stored};
 
 impl World {
     pub fn unlucky(&mut self) -> bool {
@@ -24,16 +24,17 @@ impl World {
             Action::Answer(..) => return,
         };
         let namespaces = self.to_list(replica, &action);
+        let spec = self.to_store(replica, &action);
         let (there, back) = (self.latency(), self.latency() + self.replicas[replica].reply_delay);
         if self.unlucky() {
             // The caller sees an error. The call is lost, or takes effect, perhaps long afterwards.
             self.on(replica, there + back, move |world| world.tell(replica, failure));
             if let Some(delay) = self.rng.choice([None, Some(there), Some(there + 2_000), Some(20_000)]).flatten() {
-                self.after(delay, move |world| drop(world.serve(action, &namespaces)));
+                self.after(delay, move |world| drop(world.serve(action, &namespaces, spec)));
             }
         } else {
             self.after(there, move |world| {
-                let reply = world.serve(action, &namespaces);
+                let reply = world.serve(action, &namespaces, spec);
                 world.on(replica, back, move |world| world.tell(replica, reply));
             });
         }
@@ -46,7 +47,18 @@ impl World {
         members.filter(|namespace| Some(cache.joined[index][namespace]) > *since).collect()
     }
 
-    fn serve(&mut self, action: Action, namespaces: &[&str]) -> Event {
+    fn to_store(&mut self, replica: usize, action: &Action) -> LedgerSpec {
+        let Action::Write { quota, ledger, .. } = action else { return LedgerSpec::default() };
+        let mut spec = self.replicas[replica].desk.spec_to_write(quota).unwrap().clone();
+        assert_eq!(spec.ledger(), ledger);
+        if self.unlucky() {
+            // As an earlier release writes it.
+            spec.overdue.clear();
+        }
+        spec
+    }
+
+    fn serve(&mut self, action: Action, namespaces: &[&str], spec: LedgerSpec) -> Event {
         match action {
             Action::Read(quota) => Event::Read(quota.clone(), Ok(self.ledgers[self.state.index(&quota)].clone())),
             Action::Write { quota, base, ledger } => {
@@ -56,6 +68,7 @@ impl World {
                     return Event::Written(quota, Err(Failure::Conflict));
                 }
                 let stored = Stored { version: Version(self.version().0 + 1), ledger };
+                self.specs.insert(stored.version, spec);
                 self.ledgers[index] = Some(stored.clone());
                 self.store(Change::Ledger(index, stored));
                 self.check_coverage();

@@ -2,7 +2,7 @@
 //!
 //! `KQUOTA_SEEDS=a..b` picks the seeds. A failure prints its own, and replays exactly.
 
-use kquota_evaluators::{GroupResource, ObjectKey, Refusal, Version};
+use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Refusal, Version};
 use rayon::prelude::*;
 
 use super::model::{Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, Object};
@@ -14,10 +14,11 @@ use crate::{Event, Outcome};
 fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
     Budget {
         uid: format!("{}-{index}", rng.u8(..)).as_str().into(),
-        quota: Budget::quota(
+        quota: Budget::quota_with(
             *rng.choice(&[4, 6, 12, 30]).unwrap(),
             *rng.choice(&[3, 8, 30]).unwrap(),
             rng.u8(0..4) == 0,
+            if rng.u8(0..8) == 0 { Enforcement::Warn } else { Enforcement::Deny },
         ),
         members: NAMESPACES.into_iter().filter(|namespace| *namespace == "a" || rng.bool()).collect(),
         stamp: (Version(0), Version(0)),
@@ -56,7 +57,10 @@ impl World {
                 let kind = if self.rng.u8(0..6) == 0 { CONFIG_MAPS } else { GroupResource::PODS };
                 let namespace = self.rng.choice(["a", "a", "b", "c"]).unwrap().into();
                 let name = self.rng.u8(0..names).to_string().into();
-                self.create(replica, ObjectKey { kind, namespace, name }, size, delay);
+                let id = self.create(replica, ObjectKey { kind, namespace, name }, size, delay);
+                if let Some(deployment) = self.rng.choice([None, Some("web"), Some("api")]).flatten() {
+                    self.own(id, deployment, "1");
+                }
             }
         }
     }
@@ -136,7 +140,8 @@ fn storm(seed: u64) -> Result<usize, String> {
         });
     }
     world.trouble = 0;
-    world.run(250_000);
+    // Long enough for every hold to go, and for the longest pause of a suspect to end.
+    world.run(1_300_000);
     world.check_at_rest();
     world.check_nobody_starves();
     let admitted =

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{GroupResource, ObjectKey, ResourceList, Uid, Version, demands};
+use kquota_evaluators::{GroupResource, ObjectKey, Owner, ResourceList, Uid, Version, demands};
 
 use super::cache::Cache;
 use super::model::{Budget, Change, Object, State};
-use crate::{Action, Claim, Desk, Event, Outcome, Request, Stored, Ticket};
+use crate::{Action, Claim, Desk, Event, Holdup, LedgerSpec, Outcome, Request, Stored, Ticket, Workload};
 
 /// Milliseconds since the start.
 pub type Time = u64;
@@ -24,6 +24,8 @@ pub struct World {
     /// Change `n` has version `n + 1`.
     pub log: Vec<Change>,
     pub ledgers: Vec<Option<Stored>>,
+    /// Every version of every ledger, with what was stored beside it.
+    pub specs: BTreeMap<Version, LedgerSpec>,
     /// Killed replicas stay in the list, and a restart adds a new one.
     pub replicas: Vec<Replica>,
     pub attempts: Vec<Attempt>,
@@ -51,6 +53,7 @@ pub struct Attempt {
     pub replica: usize,
     pub object: Object,
     pub old: Option<Object>,
+    pub workload: Workload,
     /// How long after admission the API server stores it; `None` for never.
     pub commit_delay: Option<Time>,
     pub sent: Time,
@@ -58,6 +61,7 @@ pub struct Attempt {
     pub stamps: Vec<(Version, Version)>,
     pub claims: Vec<Claim>,
     pub outcome: Option<(Outcome, Time)>,
+    pub holdup: Option<Holdup>,
     pub committed: Option<Result<Version, ()>>,
 }
 
@@ -73,6 +77,7 @@ impl World {
             state: State { objects: BTreeMap::new(), budgets, used: vec![ResourceList::default(); count] },
             log: Vec::new(),
             ledgers: vec![None; count],
+            specs: BTreeMap::new(),
             replicas: Vec::new(),
             attempts: Vec::new(),
             trouble: 0,
@@ -134,9 +139,22 @@ impl World {
         self.now = end;
     }
 
+    fn instant(&self) -> Instant {
+        self.start + Duration::from_millis(self.now)
+    }
+
     pub fn tell(&mut self, index: usize, event: Event) {
+        let now = self.instant();
         let replica = &mut self.replicas[index];
-        let actions = replica.desk.handle(event, self.start + Duration::from_millis(self.now), &replica.cache);
+        if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) = &event {
+            replica.desk.learn_spec(quota, stored.version, &self.specs[&stored.version]);
+        }
+        let actions = replica.desk.handle(event, now, &replica.cache);
+        self.act(index, actions);
+    }
+
+    fn act(&mut self, index: usize, actions: Vec<Action>) {
+        let replica = &mut self.replicas[index];
         let due = replica.desk.tick_interval().map(|interval| self.now + interval.as_millis() as Time);
         if let Some(due) = due.filter(|due| replica.next_tick.is_none_or(|next| *due < next)) {
             replica.next_tick = Some(due);
@@ -148,7 +166,10 @@ impl World {
         }
         for action in actions {
             match action {
-                Action::Answer(ticket, outcome) => self.answered(ticket.0 as usize, outcome),
+                Action::Answer(ticket, outcome) => {
+                    self.attempts[ticket.0 as usize].holdup = self.replicas[index].desk.take_holdup(ticket);
+                    self.answered(ticket.0 as usize, outcome);
+                }
                 call => self.call(index, call),
             }
         }
@@ -167,16 +188,19 @@ impl World {
 
     pub fn send(&mut self, replica: usize, object: Object, old: Option<Object>, commit_delay: Option<Time>) -> usize {
         let id = self.attempts.len();
+        let workload = Workload::object("Pod", &object.key.name);
         let (stamps, claims) = Default::default();
         self.attempts.push(Attempt {
             replica,
             object,
             old,
+            workload,
             commit_delay,
             sent: self.now,
             stamps,
             claims,
             outcome: None,
+            holdup: None,
             committed: None,
         });
         self.on(replica, 0, move |world| world.evaluate(id));
@@ -189,7 +213,7 @@ impl World {
         let cache = &self.replicas[attempt.replica].cache;
         let budgets = cache.state.budgets.iter().enumerate();
         let covering = budgets.filter(|(_, budget)| budget.members.contains(attempt.object.key.namespace.as_str()));
-        let quotas = covering.map(|(index, budget)| (index, &*budget.quota));
+        let quotas = covering.filter(|(_, budget)| budget.is_enforced()).map(|(index, budget)| (index, &*budget.quota));
         attempt.claims = (demands(quotas, attempt.object.footprint(), attempt.old.as_ref().map(Object::footprint))
             .into_iter())
         .map(|demand| Claim {
@@ -206,8 +230,11 @@ impl World {
             claims: attempt.claims.clone(),
             deadline: self.start + Duration::from_millis(attempt.sent + DEADLINE),
         };
-        let replica = attempt.replica;
-        self.tell(replica, Event::Request(Ticket(id as u64), request));
+        let (index, workload) = (attempt.replica, attempt.workload.clone());
+        let now = self.instant();
+        let replica = &mut self.replicas[index];
+        let actions = replica.desk.request(Ticket(id as u64), request, workload, now, &replica.cache);
+        self.act(index, actions);
     }
 
     fn answered(&mut self, id: usize, outcome: Outcome) {
@@ -230,6 +257,12 @@ impl World {
         self.store(Change::Put(object.clone()));
         self.attempts[id].committed = Some(Ok(self.version()));
         self.check_limits(id);
+    }
+
+    /// Makes a request that has just been sent that of a Deployment.
+    pub fn own(&mut self, id: usize, deployment: &str, revision: &str) {
+        let owner = Owner { kind: "Deployment".into(), name: deployment.into() };
+        self.attempts[id].workload = Workload::controller(&owner, revision);
     }
 
     pub fn delete(&mut self, key: &ObjectKey) {

@@ -1,0 +1,85 @@
+//! What a replica has admitted to a quota lately, which is what it reserves ahead for.
+
+use std::time::{Duration, Instant};
+
+use kquota_evaluators::{Quantity, ResourceList, ResourceName};
+
+use crate::rules::{IDLE, SPENDABLE};
+
+/// Demand is that of this window and the one before. Room reserved ahead is renewed as often.
+const WINDOW: Duration = Duration::from_millis(2_500);
+/// The most requests that room is reserved ahead for.
+const MAX_AHEAD: u64 = 1024;
+
+#[derive(Default)]
+pub struct Demand {
+    current: Window,
+    previous: Window,
+    last_request: Option<Instant>,
+    /// Whether the last request followed another closely.
+    in_a_run: bool,
+}
+
+#[derive(Default)]
+struct Window {
+    began: Option<Instant>,
+    total: ResourceList,
+    largest: ResourceList,
+}
+
+impl Demand {
+    pub fn note_request(&mut self, now: Instant) {
+        self.in_a_run = self.last_request.replace(now).is_some_and(|last| now < last + SPENDABLE);
+    }
+
+    /// Only what is admitted counts, so that requests which are refused reserve nothing.
+    pub fn note_admitted(&mut self, amount: &ResourceList, now: Instant) {
+        if self.current.began.is_none_or(|began| now >= began + WINDOW) {
+            self.previous = std::mem::take(&mut self.current);
+            self.current.began = Some(now);
+        }
+        self.current.total.add(amount);
+        self.current.largest.raise_to(amount);
+    }
+
+    fn windows(&self, now: Instant) -> impl Iterator<Item = &Window> {
+        let is_recent = move |window: &&Window| window.began.is_some_and(|began| now < began + 2 * WINDOW);
+        [&self.previous, &self.current].into_iter().filter(is_recent)
+    }
+
+    /// The size of request to reserve ahead for: nothing, unless requests are coming in a run.
+    pub fn typical(&self, now: Instant) -> ResourceList {
+        let mut typical = ResourceList::default();
+        if self.in_a_run && self.last_request.is_some_and(|last| now < last + IDLE) {
+            for window in self.windows(now) {
+                typical.raise_to(&window.largest);
+            }
+        }
+        typical
+    }
+
+    /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand, within this
+    /// replica's share of the free room. Near the limit that is none. If the replica dies, it is lost for 50 s.
+    pub fn ahead(
+        &self,
+        typical: &ResourceList,
+        replicas: u64,
+        free: impl Fn(&ResourceName) -> Quantity,
+        now: Instant,
+    ) -> ResourceList {
+        let mut recent = ResourceList::default();
+        for window in self.windows(now) {
+            recent.add(&window.total);
+        }
+        let mut ahead = typical.map(|name, size| {
+            let expected = recent.amount(name).times(2).holds(size);
+            let share = free(name).holds(size) / (2 * replicas);
+            match expected.min(share).min(MAX_AHEAD) {
+                0 | 1 => Quantity::ZERO,
+                count => size.times(count),
+            }
+        });
+        ahead.retain(|_, amount| amount.is_positive());
+        ahead
+    }
+}

@@ -1,0 +1,113 @@
+//! Room that will not be free soon, and the requests that must not wait for it.
+//!
+//! A controller has a few workers for the whole cluster, and one that waits here serves nobody else.
+
+use std::cmp::Reverse;
+use std::time::{Duration, Instant};
+
+use kquota_evaluators::{ResourceList, weight};
+
+use super::draft::Draft;
+use super::reservations::creates_a_taken_name;
+use super::suspects::is_scarce;
+use super::{Account, Context, Queued, Turn};
+use crate::overdue::Overdue;
+use crate::rules::{LATE, OVERDUE, STALLED};
+use crate::{Delay, Hold, Holder, Holdup, Ledger, Policy, Ticket, View};
+
+/// The most workloads that a replica names in a ledger.
+const NAMED_HOLDERS: usize = 10;
+
+impl Account {
+    /// Takes out of `queue` the requests that overdue room leaves no place for. They get no want, which would keep
+    /// the free room from smaller requests for as long.
+    pub(super) fn turn_away_blocked(
+        &self,
+        context: &Context<impl View>,
+        policy: &Policy,
+        queue: &mut Vec<Queued>,
+    ) -> Vec<(Ticket, Turn)> {
+        let late = self.unmoving(context, policy, LATE);
+        let overdue = self.unmoving(context, policy, OVERDUE);
+        let mut turned_away = Vec::new();
+        queue.retain(|queued| {
+            let Queued { ticket, request, claim, .. } = *queued;
+            let slot = self.reservations.slot(request);
+            let name_taken = creates_a_taken_name(context.view, request);
+            let fits_beside = |held: &Draft| held.has_room(policy, (request, &claim.amount), slot, name_taken);
+            // A cache that is behind may still count what has gone.
+            if !self.trusts(context.view, policy, &request.object.kind) || fits_beside(&late) {
+                return true;
+            }
+            let holdup = (!fits_beside(&overdue)).then(|| self.held(context, policy, &claim.amount));
+            turned_away.push((ticket, Turn::TurnedAway(Delay::InFlight, holdup)));
+            false
+        });
+        turned_away
+    }
+
+    /// The ledger as it would be if all else were given back: this replica's reservations of at least `age`, what
+    /// others report as overdue, and the whole holds of replicas that have stopped writing.
+    fn unmoving(&self, context: &Context<impl View>, policy: &Policy, age: Duration) -> Draft<'static> {
+        let mut others = Ledger::default();
+        for (replica, hold, since) in self.mirror.others(context.replica) {
+            if context.now >= since + STALLED {
+                others.holds.insert(replica.clone(), hold.clone());
+            } else if let Some(overdue) = self.mirror.overdue(replica) {
+                others.holds.insert(replica.clone(), Hold { amount: overdue.amount.clone(), ..hold.clone() });
+            }
+        }
+        Draft::new(others, context.replica, self.reservations.hold_since(age, context.now), Some(policy.used))
+    }
+
+    /// Who holds the resources of `amount`, largest first.
+    pub(super) fn held(&self, context: &Context<impl View>, policy: &Policy, amount: &ResourceList) -> Holdup {
+        let competes = |held: &ResourceList| held.names().any(|name| amount.get(name).is_some());
+        let mut holders = self.holders(context);
+        holders.retain(|holder| competes(&holder.amount));
+        holders.sort_by_key(|holder| Reverse(weight(&holder.amount, policy.quota.hard())));
+
+        let mut silent_replica = None;
+        for (replica, hold, since) in self.mirror.others(context.replica) {
+            let explained = self.mirror.overdue(replica).map(|overdue| overdue.amount.clone()).unwrap_or_default();
+            if context.now >= since + STALLED && competes(&hold.amount.beyond(&explained)) {
+                silent_replica = silent_replica.max(Some(context.now - since));
+            }
+        }
+        Holdup::Held { holders, silent_replica }
+    }
+
+    /// The workloads that hold overdue room, on any replica.
+    pub(super) fn holders(&self, context: &Context<impl View>) -> Vec<Holder> {
+        let own = self.reservations.holders(context.now);
+        Holder::merge(own.chain(self.mirror.holders(context.replica, context.now)))
+    }
+
+    /// What this replica tells the others of its own overdue reservations.
+    pub(super) fn own_overdue(&self, policy: Option<&Policy>, now: Instant) -> Option<Overdue> {
+        let hard = policy?.quota.hard();
+        let mut holders = Holder::merge(self.reservations.holders(now));
+        holders.sort_by_cached_key(|holder| Reverse(weight(&holder.amount, hard)));
+        holders.truncate(NAMED_HOLDERS);
+        (!holders.is_empty()).then(|| Overdue { amount: self.reservations.hold_since(OVERDUE, now).amount, holders })
+    }
+
+    /// Turns a request away if its workload or namespace is paused, unless all that it would then hold is too little
+    /// to shut anyone out.
+    pub(super) fn paused(&self, context: &Context<impl View>, policy: &Policy, queued: Queued) -> Option<Turn> {
+        let namespace = &queued.request.object.namespace;
+        let remaining = self.suspects.pause(namespace, queued.workload, context.now)?;
+        let mut held = queued.claim.amount.clone();
+        for (object, slot) in self.reservations.slots() {
+            if object.namespace == *namespace {
+                held.add(&slot.amount);
+            }
+        }
+        for holder in self.mirror.holders(context.replica, context.now) {
+            if holder.namespace == *namespace {
+                held.add(&holder.amount);
+            }
+        }
+        is_scarce(&held, policy).then_some(Turn::TurnedAway(Delay::Unfair, Some(Holdup::Paused { remaining })))
+    }
+}

@@ -1,0 +1,100 @@
+//! Workloads and namespaces that have held scarce room for objects that were never stored.
+//!
+//! Each such create holds its room for 40 s, and a controller repeats it for ever. So each time they must wait longer
+//! for the next chance. Every replica keeps its own list, from the holders that the ledger shows to all of them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use kquota_evaluators::ResourceList;
+use smol_str::SmolStr;
+
+use crate::rules::{REVIEW, STORABLE};
+use crate::{Holder, Policy, Workload};
+
+/// A reservation this old is taken for lost. That is before it expires, so every replica knows by then.
+const LOST: Duration = Duration::from_secs(30);
+/// The pause after the first, the second and each later loss.
+const PAUSES: [Duration; 3] = [Duration::from_secs(90), Duration::from_mins(8), Duration::from_mins(16)];
+/// How long after its last loss a suspect is forgotten.
+const MEMORY: Duration = Duration::from_mins(40);
+
+/// Whether `amount` is more than a tenth of the room that stored objects leave.
+pub fn is_scarce(amount: &ResourceList, policy: &Policy) -> bool {
+    amount.iter().any(|(name, held)| held.times(10) > policy.quota.hard().amount(name) - policy.used.amount(name))
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Suspect {
+    Controller(SmolStr, Workload),
+    /// For creates that come under a new name each time, such as those of a CronJob or a script.
+    Namespace(SmolStr),
+}
+
+struct Record {
+    losses: usize,
+    last: Instant,
+    pause: Duration,
+}
+
+#[derive(Default)]
+pub struct Suspects {
+    records: BTreeMap<Suspect, Record>,
+    review_at: Option<Instant>,
+}
+
+impl Suspects {
+    /// How much longer this workload must do without scarce room.
+    pub fn pause(&self, namespace: &SmolStr, workload: &Workload, now: Instant) -> Option<Duration> {
+        if self.records.is_empty() {
+            return None;
+        }
+        let suspects =
+            [Suspect::Controller(namespace.clone(), workload.clone()), Suspect::Namespace(namespace.clone())];
+        let records = suspects.iter().filter_map(|suspect| self.records.get(suspect));
+        let until = records.map(|record| record.last + record.pause).max()?;
+        (now < until).then(|| until - now)
+    }
+
+    pub fn is_review_due(&self, now: Instant) -> bool {
+        self.review_at.is_none_or(|due| now >= due)
+    }
+
+    pub fn review(&mut self, holders: Vec<Holder>, policy: &Policy, now: Instant) {
+        self.review_at = Some(now + REVIEW);
+        self.records.retain(|_, record| now < record.last + MEMORY);
+
+        let mut by_namespace = BTreeMap::<SmolStr, ResourceList>::new();
+        for holder in holders.into_iter().filter(|holder| holder.age() >= LOST) {
+            let suspect = Suspect::Controller(holder.namespace.clone(), holder.workload.clone());
+            // One controller that keeps failing is paused alone, and costs the rest of its namespace nothing.
+            if !self.records.contains_key(&suspect) {
+                by_namespace.entry(holder.namespace).or_default().add(&holder.amount);
+            }
+            if holder.workload.is_controller() && is_scarce(&holder.amount, policy) {
+                self.count_loss(suspect, now);
+            }
+        }
+        for (namespace, amount) in by_namespace {
+            if policy.shared && is_scarce(&amount, policy) {
+                self.count_loss(Suspect::Namespace(namespace), now);
+            }
+        }
+    }
+
+    fn count_loss(&mut self, suspect: Suspect, now: Instant) {
+        let earlier = self.records.get(&suspect);
+        // The same reservation is seen at each review until it expires.
+        if earlier.is_some_and(|record| now < record.last + record.pause.max(STORABLE)) {
+            return;
+        }
+        let losses = earlier.map_or(0, |record| record.losses) + 1;
+        let held_against = match suspect {
+            Suspect::Controller(..) => losses,
+            // Someone whose pod was denied can mend it and try again, without a pause for the whole namespace.
+            Suspect::Namespace(_) => losses - 1,
+        };
+        let pause = PAUSES.into_iter().take(held_against).next_back().unwrap_or_default();
+        self.records.insert(suspect, Record { losses, last: now, pause });
+    }
+}

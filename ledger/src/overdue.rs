@@ -1,0 +1,186 @@
+//! Who holds room for objects that have not appeared, as replicas tell each other.
+//!
+//! This is stored beside the [`Ledger`], and only decides who waits and what they are told. "Never over" does not rest
+//! on it, so it does no harm that an earlier release drops it when it writes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use kquota_evaluators::{Owner, ResourceList};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Ledger;
+
+/// The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerSpec {
+    #[serde(flatten)]
+    pub(crate) ledger: Ledger,
+    /// For each replica, the part of its hold that is for objects which were admitted and have not appeared.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) overdue: BTreeMap<String, Overdue>,
+}
+
+impl From<Ledger> for LedgerSpec {
+    fn from(ledger: Ledger) -> Self {
+        Self { ledger, overdue: BTreeMap::new() }
+    }
+}
+
+impl LedgerSpec {
+    /// The holds, on which the guarantee rests.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The workloads that hold overdue room, on all replicas together.
+    pub fn holders(&self) -> Vec<Holder> {
+        Holder::merge(self.overdue.values().flat_map(|overdue| overdue.holders.iter().cloned()))
+    }
+}
+
+/// One replica's reservations for objects that should have been stored by now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Overdue {
+    /// Their room, apart from what the hold lists under names.
+    pub amount: ResourceList,
+    /// The workloads that hold the most of it.
+    pub holders: Vec<Holder>,
+}
+
+impl Overdue {
+    /// Whether only the ages differ. Readers work those out, so they are not worth a write.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let alike = |(a, b): (&Holder, &Holder)| a.is_same_workload(b) && a.amount == b.amount;
+        self.amount == other.amount
+            && self.holders.len() == other.holders.len()
+            && self.holders.iter().zip(&other.holders).all(alike)
+    }
+}
+
+/// A workload whose admitted objects have not appeared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Holder {
+    /// The workload's namespace.
+    #[schemars(with = "String")]
+    pub(crate) namespace: SmolStr,
+    #[serde(flatten)]
+    pub(crate) workload: Workload,
+    /// The room that it holds.
+    pub(crate) amount: ResourceList,
+    /// The age of its oldest reservation when this was written.
+    #[schemars(extend("format" = "int64"))]
+    pub(crate) seconds: u64,
+}
+
+impl Holder {
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn workload(&self) -> &Workload {
+        &self.workload
+    }
+
+    pub fn amount(&self) -> &ResourceList {
+        &self.amount
+    }
+
+    /// How long it has held the oldest of its room.
+    pub fn age(&self) -> Duration {
+        Duration::from_secs(self.seconds)
+    }
+
+    fn is_same_workload(&self, other: &Self) -> bool {
+        self.namespace == other.namespace && self.workload == other.workload
+    }
+
+    /// One holder for each workload, in the order of their names.
+    pub(crate) fn merge(parts: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut parts: Vec<_> = parts.collect();
+        parts.sort_by(|a, b| (&a.namespace, &a.workload).cmp(&(&b.namespace, &b.workload)));
+        parts.dedup_by(|part, total| {
+            let same = part.is_same_workload(total);
+            if same {
+                total.amount.add(&part.amount);
+                total.seconds = total.seconds.max(part.seconds);
+            }
+            same
+        });
+        parts
+    }
+}
+
+/// What a request comes from: its object's controller, or else the object itself. It prints as `Deployment/web`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Workload {
+    /// The workload's kind.
+    #[schemars(with = "String")]
+    kind: SmolStr,
+    /// The workload's name.
+    #[schemars(with = "String")]
+    name: SmolStr,
+    /// Changes with the workload's template. An object that has no controller has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    revision: Option<SmolStr>,
+}
+
+impl Workload {
+    /// A controller, which will repeat a create that fails. A mended template must have another `revision`.
+    pub fn controller(owner: &Owner, revision: &str) -> Self {
+        Self { kind: owner.kind.as_str().into(), name: owner.name.as_str().into(), revision: Some(revision.into()) }
+    }
+
+    /// An object that has no controller.
+    pub fn object(kind: &str, name: &str) -> Self {
+        Self { kind: kind.into(), name: name.into(), revision: None }
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is a controller, and not a lone object.
+    pub fn is_controller(&self) -> bool {
+        self.revision.is_some()
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_ledger_is_read_whole_with_or_without_holders_and_an_earlier_release_reads_its_holds() {
+        let hold = json!({"amount": {"pods": "2"}, "serial": 7});
+        let earlier = json!({"holds": {"a": hold, "b": hold}, "seen": {"pods": "88120"}});
+        let holder = json!({"namespace": "shop", "kind": "Job", "name": "j", "revision": "1", "amount": {"pods": "1"}, "seconds": 3});
+        let overdue = json!({"amount": {"pods": "1"}, "holders": [holder]});
+        let mut present = earlier.clone();
+        present["overdue"] = json!({"a": overdue, "b": overdue});
+
+        for (stored, want) in [(&earlier, vec![]), (&present, vec!["Job/j pods=2"])] {
+            let spec: LedgerSpec = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!(&json!(spec), stored);
+            let holders = spec.holders().into_iter().map(|holder| format!("{} {}", holder.workload, holder.amount));
+            assert_eq!(holders.collect::<Vec<_>>(), want);
+            assert_eq!(json!(serde_json::from_value::<Ledger>(stored.clone()).unwrap()), earlier);
+        }
+    }
+}
