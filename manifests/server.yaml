@@ -3,7 +3,7 @@ kind: PriorityClass
 metadata:
   name: kquota
 value: 1000000000
-description: For kquota's own pods. While none runs, nothing that a quota limits can be created.
+description: For kquota's own pods. While none runs, nothing that a Deny quota limits can be created.
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_dryrun::{Baseline, FailOn, Format, Input, Level, Options, Severity, annotation, check};
 
-use crate::{FAILED, cluster, complain, print};
+use crate::{FAILED, cluster, complain, print, serve};
 
 /// A run that is over by then shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -48,6 +48,12 @@ pub struct Flags {
     /// Read quotas, defaults and present usage from the cluster. Nothing is written
     #[arg(long)]
     live: bool,
+    /// The namespace that kquota runs in, which it exempts
+    #[arg(long, value_name = "NAMESPACE", default_value = serve::NAMESPACE)]
+    server_namespace: String,
+    /// As for serve: ClusterQuotas refuse nothing in this namespace. With --live, the server's own list is used too
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = serve::namespace_name)]
+    exempt_namespace: Vec<String>,
     /// How many pods each DaemonSet has
     #[arg(long, value_name = "N")]
     nodes: Option<u32>,
@@ -69,6 +75,8 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let mut options = Options::default();
     options.nodes = flags.nodes.map(Into::into);
     options.fail_on = flags.fail_on;
+    options.exempt_namespaces = flags.exempt_namespace;
+    options.exempt_namespaces.push(flags.server_namespace.clone());
     options.size_for = (format == Format::Quota).then_some(flags.level);
 
     let mut input = read(&[&flags.filename[..], &flags.paths].concat(), namespace)?;
@@ -90,7 +98,9 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let baseline = match (previous, &live) {
         (Some(previous), _) => Baseline::Previous(previous),
         (None, Some((runtime, (api, _)))) => {
-            Baseline::Live(runtime.block_on(kquota_inspect::read_cluster(api, &input))?)
+            let mut snapshot = runtime.block_on(kquota_inspect::read_cluster(api, &input))?;
+            runtime.block_on(kquota_inspect::note_staleness(api, &flags.server_namespace, &mut snapshot));
+            Baseline::Live(snapshot)
         }
         (None, None) => Baseline::Empty,
     };

@@ -34,7 +34,7 @@ impl Flags {
         // A ledger write must never be sent twice, and every other caller has a retry of its own.
         config.default_retry = false;
         let namespace = config.default_namespace.clone();
-        Ok((Api::new(config.try_into()?), namespace))
+        Ok((Api::connect(config)?, namespace))
     }
 }
 

@@ -31,9 +31,12 @@ pub struct Flags {
     /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
     #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
     ops_listen: SocketAddr,
-    /// Run outside the cluster: create the webhook configuration, at this https URL
+    /// Run outside the cluster: create the webhook configurations, at this https URL
     #[arg(long, value_name = "URL", value_parser = https_url)]
     advertise_url: Option<Uri>,
+    /// Never intercept this namespace, as kube-system and kquota's own are not; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = namespace_name)]
+    exempt_namespace: Vec<String>,
     /// Also account and enforce v1/ResourceQuota. The in-tree plugin and controller must be off
     #[arg(long)]
     resource_quotas: bool,
@@ -80,6 +83,14 @@ fn https_url(text: &str) -> anyhow::Result<Uri> {
     Ok(url)
 }
 
+/// The name goes into the webhook's selector, and the API server would refuse all of that for one bad value.
+pub fn namespace_name(text: &str) -> anyhow::Result<String> {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let is_label = (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text;
+    anyhow::ensure!(is_label, "use the name of one namespace, such as calico-system");
+    Ok(text.into())
+}
+
 fn workers(text: &str) -> anyhow::Result<NonZeroUsize> {
     text.parse()
         .ok()
@@ -104,6 +115,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     }
     let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
     let mut settings = Settings::new(flags.namespace, format!("{host}-{:016x}", fastrand::u64(..)));
+    settings.exempt = flags.exempt_namespace;
     settings.workers = flags.workers;
     settings.resource_quotas = flags.resource_quotas;
     settings.webhook = !flags.no_webhook;

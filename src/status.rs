@@ -27,7 +27,7 @@ pub struct Flags {
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
-    /// The namespace that kquota runs in, whose ledgers show the room reserved
+    /// The namespace that kquota runs in, with its ledgers and its Lease
     #[arg(long, value_name = "NAMESPACE", default_value = crate::serve::NAMESPACE)]
     server_namespace: String,
     #[command(flatten)]

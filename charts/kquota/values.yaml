@@ -11,6 +11,9 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
 
+# Never intercepted, beside kube-system and kquota's own. List what kquota's pods need in order to start, such as the
+# namespace of your CNI: [calico-system]
+exemptNamespaces: []
 # Also enforce v1/ResourceQuota. The in-tree plugin and controller must be off.
 resourceQuotas: false
 # Further kinds that quotas may count, such as: [{apiGroups: [""], resources: [secrets]}]

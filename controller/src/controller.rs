@@ -1,5 +1,6 @@
 //! Starts the controller's tasks, once.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -26,12 +27,27 @@ pub struct Settings {
     pub resource_quotas: bool,
     /// Whether a webhook enforces the quotas, so that status must wait for its rules.
     pub webhook: bool,
+    /// Namespaces to exempt, beside `kube-system` and kquota's own.
+    pub exempt: Vec<String>,
 }
 
 impl Settings {
     /// One worker that accounts ClusterQuotas, without a webhook.
     pub fn new(namespace: String, replica: String) -> Self {
-        Self { namespace, replica, workers: NonZeroUsize::MIN, resource_quotas: false, webhook: false }
+        Self {
+            namespace,
+            replica,
+            workers: NonZeroUsize::MIN,
+            resource_quotas: false,
+            webhook: false,
+            exempt: Vec::new(),
+        }
+    }
+
+    /// Counted but never intercepted, so that neither kquota nor the cluster depends on kquota to start.
+    pub fn exempt_namespaces(&self) -> BTreeSet<&str> {
+        let always = ["kube-system", self.namespace.as_str()];
+        self.exempt.iter().map(String::as_str).chain(always).collect()
     }
 
     pub fn quota_kinds(&self) -> &'static [QuotaKind] {

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use crate::api::{self, Api, Collection};
 use crate::status::{Board, Queue};
-use crate::{Cache, Interest, Meta, Observer, Settings};
+use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
 
 /// Above this many namespaces, one list of the whole cluster is cheaper than one of each.
 const MOST_LISTS: usize = 32;
@@ -51,7 +51,7 @@ pub(crate) struct Shared {
 
 impl Handle {
     pub(crate) fn new(api: Api, settings: Settings) -> Self {
-        let cache = RwLock::new(Cache::new(settings.quota_kinds(), settings.webhook));
+        let cache = RwLock::new(Cache::new(&settings));
         let (interests, listener, leading, queue, board) = Default::default();
         Self(Arc::new(Shared { api, settings, cache, interests, listener, leading, queue, board }))
     }
@@ -84,9 +84,14 @@ impl Handle {
         self.0.interests.subscribe()
     }
 
-    /// Says what the webhook's rules intercept. A resource shows in `status.used` only once they cover it.
+    /// As [`Handle::intercept`], for rules that apply in every namespace.
     pub fn register(&self, intercepted: BTreeMap<GroupResource, Interest>) {
-        self.write(|cache| cache.register(intercepted));
+        self.intercept(Box::new(intercepted));
+    }
+
+    /// Says what the webhook's rules intercept. A resource shows in `status.used` only once they cover it.
+    pub fn intercept(&self, interception: Box<dyn Interception>) {
+        self.write(|cache| cache.intercept(interception));
     }
 
     /// Reads a namespace that the watch has not shown yet into the cache. Returns whether it exists.

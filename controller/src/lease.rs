@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::GroupResource;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{self, Collection};
+use crate::api::{self, Api, Collection};
 use crate::{Cache, Handle};
 
 const LEASES: GroupResource = GroupResource::from_static("leases.coordination.k8s.io");
@@ -18,6 +18,13 @@ const TERM_SECONDS: u8 = 15;
 const TERM: Duration = Duration::from_secs(TERM_SECONDS as u64);
 const RENEW: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(1);
+
+/// When a running replica last renewed the Lease in kquota's `namespace`, by its own clock. `None` if none holds it.
+pub async fn last_renewal(api: &Api, namespace: &str) -> Result<Option<Timestamp>, api::Error> {
+    let lease: Option<Lease> = api.get(&Collection::new(&LEASES, "v1", Some(namespace)), NAME).await?;
+    let held = lease.and_then(|lease| lease.spec).filter(|spec| spec.holder_identity.is_some());
+    Ok(held.and_then(|spec| spec.renew_time).map(|renewed| renewed.0))
+}
 
 pub struct Election {
     handle: Handle,
@@ -36,17 +43,21 @@ impl Election {
     pub async fn run(&mut self) -> Infallible {
         loop {
             let began = Instant::now();
+            let mut retry_after = Duration::ZERO;
             match self.claim().await {
                 Ok(won) => self.renewed = won.then_some(began),
                 Err(error) if error.code() == Some(409) => self.renewed = None,
-                Err(error) => tracing::warn!(%error, "cannot renew or read the Lease"),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot renew or read the Lease");
+                    retry_after = error.retry_after().unwrap_or_default().min(RENEW);
+                }
             }
             let leading = self.renewed.is_some_and(|renewed| renewed.elapsed() < TERM - RENEW);
             if self.handle.0.leading.send_if_modified(|known| std::mem::replace(known, leading) != leading) {
                 tracing::info!(leading, "leadership changed");
                 self.handle.write(Cache::touch_all);
             }
-            sleep(if self.renewed == Some(began) { RENEW } else { POLL }).await;
+            sleep(if self.renewed == Some(began) { RENEW } else { POLL.max(retry_after) }).await;
         }
     }
 

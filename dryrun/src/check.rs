@@ -33,6 +33,8 @@ pub struct Options {
     pub fail_on: Vec<FailOn>,
     /// Also size quotas for the input, at this level.
     pub size_for: Option<Level>,
+    /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server reports.
+    pub exempt_namespaces: Vec<String>,
 }
 
 /// Applies the input to a model of the cluster, policy objects first and the rest in order.
@@ -48,6 +50,8 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
         snapshot.served.iter().for_each(|(kind, resource, namespaced)| policy.define(kind, resource, *namespaced));
         policy.unreadable.extend(snapshot.unreadable.iter().map(|(kind, _)| kind.clone()));
     }
+    let reported = snapshot.into_iter().flat_map(|snapshot| &snapshot.exempt);
+    policy.exempt = reported.chain(&options.exempt_namespaces).map(String::as_str).chain(["kube-system"]).collect();
     let (policy_plans, plans, generated) = plan(&input.manifests, &policy);
 
     let written = || policy.quotas.values().map(|source| source.quota);

@@ -56,6 +56,9 @@ pub struct Snapshot {
     pub(crate) served: Vec<(String, GroupResource, bool)>,
     pub(crate) unreadable: Vec<(GroupResource, String)>,
     pub(crate) nodes: Option<u64>,
+    /// The namespaces that the server exempts, as the status of its quotas gives them.
+    pub(crate) exempt: BTreeSet<String>,
+    pub(crate) staleness: Option<String>,
 }
 
 pub(crate) struct Stored {
@@ -78,6 +81,10 @@ impl Snapshot {
                 &json["metadata"]["annotations"]["deprecated.daemonset.template.generation"],
             )
         });
+        if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
+            let exempt = json["status"]["exemptNamespaces"].as_array().into_iter().flatten();
+            self.exempt.extend(exempt.filter_map(Value::as_str).map(Into::into));
+        }
         self.stored.extend(decode_live(json).map(|manifest| Stored {
             manifest,
             footprint: footprint.into(),
@@ -92,6 +99,15 @@ impl Snapshot {
 
     pub fn could_not_read(&mut self, kind: GroupResource, reason: String) {
         self.unreadable.push((kind, reason));
+    }
+
+    pub fn has_cluster_quotas(&self) -> bool {
+        self.stored.iter().any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
+    }
+
+    /// Has the report warn that the usage in a ClusterQuota's status may be old.
+    pub fn may_be_stale(&mut self, reason: String) {
+        self.staleness = Some(reason);
     }
 
     pub fn count_nodes(&mut self, nodes: u64) {

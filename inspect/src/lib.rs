@@ -1,9 +1,10 @@
 //! Read-only views of a cluster, for `kquota status` and `kquota check --live`.
 
 mod live;
+mod server;
 mod status;
 
-pub use live::read_cluster;
+pub use live::{note_staleness, read_cluster};
 pub use status::{Query, Statuses, View};
 
 /// Why a cluster could not be read.

@@ -11,7 +11,7 @@ use kquota_evaluators::GroupResource;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{CONCURRENCY, Error};
+use crate::{CONCURRENCY, Error, server};
 
 /// By group and kind: what is always read, in each of the input's namespaces or from the whole cluster.
 const ALWAYS: [(&str, &str); 11] = [
@@ -67,6 +67,15 @@ pub async fn read_cluster(api: &Api, input: &Input) -> Result<Snapshot, Error> {
         or_note(listed, &NODES, &mut snapshot)?.into_iter().for_each(|_| snapshot.count_nodes(count));
     }
     Ok(snapshot)
+}
+
+/// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in `server_namespace` to count them.
+pub async fn note_staleness(api: &Api, server_namespace: &str, snapshot: &mut Snapshot) {
+    if snapshot.has_cluster_quotas()
+        && let Some(reason) = server::staleness(api, server_namespace).await
+    {
+        snapshot.may_be_stale(reason);
+    }
 }
 
 fn collections(served: &Served, wanted: &Wanted) -> Vec<Collection> {

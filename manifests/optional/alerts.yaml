@@ -11,7 +11,7 @@ spec:
           expr: absent(kquota_build_info)
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No replica is up, so nothing that a quota limits can be created."}
+          annotations: {summary: "No replica is up, so nothing that a Deny quota limits can be created."}
         - alert: KquotaNotReady
           expr: max(kquota_ready) == 0
           for: 2m
@@ -36,6 +36,11 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "Requests keep getting 429."}
+        - alert: KquotaWebhookWidened
+          expr: max(kquota_webhook_widened) == 1
+          for: 15m
+          labels: {severity: info}
+          annotations: {summary: "Namespaces that no quota covers depend on kquota; its log says why."}
         - alert: KquotaNearlyFull
           expr: max by (kind, quota_namespace, quota, resource) (kquota_quota_used / (kquota_quota_hard > 0)) > 0.9
           for: 15m

@@ -1,4 +1,6 @@
-//! Accepts TLS connections, and ends those that stall.
+//! Accepts TLS connections, and ends those that stall or that another replica would serve better.
+//!
+//! A Service moves only new connections away from an unready replica, and the API server keeps its own for ever.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,10 +16,13 @@ use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
+
+use crate::health::Health;
 
 const MAX_CONNECTIONS: u32 = 2048;
 const MAX_HEADERS: usize = 64 << 10;
@@ -30,10 +35,18 @@ const IDLE: Duration = Duration::from_secs(120);
 pub struct Server {
     pub tls: TlsAcceptor,
     pub router: Router,
-    /// From then on each response asks the client to take its next request elsewhere.
-    pub draining: CancellationToken,
+    /// While it is not ready, each response asks the client to take its next request elsewhere.
+    pub health: Arc<Health>,
     /// From then on nothing is accepted, and connections end after their present request.
     pub closing: CancellationToken,
+}
+
+/// What the connections of a server share.
+struct Shared {
+    server: Server,
+    slots: Arc<Semaphore>,
+    /// When an answer last said that this replica is behind.
+    behind_at: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,16 +57,21 @@ enum Phase {
 }
 
 impl Server {
-    /// Returns once it has closed and every connection has ended.
-    pub async fn run(self, listener: TcpListener) {
-        let (server, slots) = (Arc::new(self), Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)));
-        let accept = async {
-            while let Ok(slot) = slots.clone().acquire_owned().await {
-                match listener.accept().await {
+    /// Returns once it has closed and every connection has ended, or when the task of one has died.
+    pub async fn run(self, listener: TcpListener) -> Result<(), JoinError> {
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+        let shared = Arc::new(Shared { server: self, slots, behind_at: Mutex::default() });
+        let mut connections = JoinSet::new();
+        loop {
+            let accept = async { (shared.slots.clone().acquire_owned().await, listener.accept().await) };
+            tokio::select! {
+                () = shared.server.closing.cancelled() => break,
+                Some(ended) = connections.join_next() => ended?,
+                (slot, accepted) = accept => match accepted {
                     Ok((stream, _)) => {
-                        let (server, slots) = (server.clone(), slots.clone());
-                        tokio::spawn(async move {
-                            server.converse(stream, &slots).await;
+                        let shared = shared.clone();
+                        connections.spawn(async move {
+                            shared.converse(stream).await;
                             drop(slot);
                         });
                     }
@@ -61,17 +79,21 @@ impl Server {
                         tracing::warn!(%error, "cannot accept a connection");
                         sleep(Duration::from_millis(100)).await;
                     }
-                }
+                },
             }
-        };
-        server.closing.run_until_cancelled(accept).await;
+        }
         drop(listener);
-        let _ = slots.acquire_many(MAX_CONNECTIONS).await;
+        while let Some(ended) = connections.join_next().await {
+            ended?;
+        }
+        Ok(())
     }
+}
 
-    async fn converse(&self, stream: TcpStream, slots: &Semaphore) {
+impl Shared {
+    async fn converse(&self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
-        let stream = match timeout(STALL, self.tls.accept(stream)).await {
+        let stream = match timeout(STALL, self.server.tls.accept(stream)).await {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) => return tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => return,
@@ -83,12 +105,15 @@ impl Server {
                 *phase = Phase::Headers(Instant::now());
             }
         });
-        let routes = &TowerToHyperService::new(self.router.clone());
+        let routes = &TowerToHyperService::new(self.server.router.clone());
         let service = service_fn(|request| async move {
             *phase.lock() = Phase::Answering;
             let Ok(mut response) = routes.call(request).await;
             *phase.lock() = Phase::Idle(Instant::now());
-            if self.draining.is_cancelled() {
+            if response.headers().contains_key(CONNECTION) {
+                *self.behind_at.lock() = Some(Instant::now());
+            }
+            if !self.server.health.missing().is_empty() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
@@ -98,22 +123,30 @@ impl Server {
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
-            () = stalled(phase, slots) => return,
-            () = self.closing.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = self.should_end(phase) => return,
+            () = self.server.closing.cancelled() => connection.as_mut().graceful_shutdown(),
         }
         let _ = timeout(STALL, connection).await;
     }
-}
 
-/// Hyper's own timeout cannot tell an idle connection from one that stopped in the middle of its headers.
-async fn stalled(phase: &Mutex<Phase>, slots: &Semaphore) {
-    loop {
-        sleep(Duration::from_secs(1)).await;
-        let patience = if slots.available_permits() == 0 { STALL } else { IDLE };
-        match *phase.lock() {
-            Phase::Idle(since) if since.elapsed() > patience => return,
-            Phase::Headers(since) if since.elapsed() > STALL => return,
-            _ => {}
+    /// Hyper's own timeout cannot tell an idle connection from one that stopped in the middle of its headers.
+    async fn should_end(&self, phase: &Mutex<Phase>) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let phase = *phase.lock();
+            match phase {
+                Phase::Idle(since) if self.should_end_idle(since) => return,
+                Phase::Headers(since) if since.elapsed() > STALL => return,
+                _ => {}
+            }
         }
+    }
+
+    /// A request can be sent into a closing connection, and then fails. So a replica that can decide never takes that
+    /// risk to move a client, not even while it stops.
+    fn should_end_idle(&self, since: Instant) -> bool {
+        let patience = if self.slots.available_permits() == 0 { STALL } else { IDLE };
+        let fell_behind_since = self.behind_at.lock().is_some_and(|at| at > since);
+        since.elapsed() > patience || fell_behind_since || self.server.health.is_blind()
     }
 }

@@ -1,4 +1,4 @@
-//! Makes refusals visible on the quota, as Events.
+//! Makes refusals, violations and held room visible on the quota, as Events.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
@@ -9,15 +9,25 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_controller::Handle;
 use kquota_controller::api::Collection;
 use kquota_evaluators::{GroupResource, QuotaName, Uid};
+use kquota_ledger::Holder;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::explain;
 use crate::review::Write;
 
 const EVENTS: GroupResource = GroupResource::from_static("events");
-/// In each window, a replica reports each workload once, and only so many workloads for each quota.
+/// In each window, a replica reports each workload once, and only so many workloads for each quota and reason.
 const WINDOW: Duration = Duration::from_secs(60);
 const PER_QUOTA: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Reason {
+    Refused,
+    /// A `Warn` or `Audit` quota admitted what does not fit.
+    WouldRefuse,
+    RoomHeld,
+}
 
 pub struct Recorder {
     handle: Handle,
@@ -26,7 +36,7 @@ pub struct Recorder {
 
 struct Window {
     began: Instant,
-    reported: HashMap<Uid, HashSet<String>>,
+    reported: HashMap<(Uid, Reason), HashSet<String>>,
 }
 
 impl Recorder {
@@ -35,12 +45,28 @@ impl Recorder {
     }
 
     pub fn refused(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
-        let (object, namespace) = (&write.object, &write.object.namespace);
-        let subject = match &write.owner {
-            Some(owner) => format!("{} of {owner} in namespace {namespace}", object.kind),
-            None => format!("{}/{} in namespace {namespace}", object.kind, object.name),
-        };
-        if !self.is_news(uid, &subject) {
+        let subject = subject(write);
+        self.record(uid, quota, Reason::Refused, &subject, format_args!("Refused {subject}: {refusal}"));
+    }
+
+    pub fn would_refuse(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
+        let subject = subject(write);
+        self.record(uid, quota, Reason::WouldRefuse, &subject, format_args!("Would refuse {subject}: {refusal}"));
+    }
+
+    /// Says whose room has kept a request out.
+    pub fn room_held(&self, uid: &Uid, quota: &QuotaName, holder: &Holder) {
+        let subject = format!("{} in namespace {}", holder.workload(), holder.namespace());
+        let (amount, age) = (holder.amount(), explain::age(holder));
+        let message = format_args!(
+            "{subject} has held {amount} {age}, for objects that were admitted and not stored; requests that need \
+             the room get 429"
+        );
+        self.record(uid, quota, Reason::RoomHeld, &subject, message);
+    }
+
+    fn record(&self, uid: &Uid, quota: &QuotaName, reason: Reason, subject: &str, message: impl Display) {
+        if !self.is_news(uid, reason, subject) {
             return;
         }
         let now = Time(Timestamp::now());
@@ -50,8 +76,8 @@ impl Recorder {
                 "apiVersion": quota.kind.api_version(), "kind": quota.kind, "namespace": quota.namespace, "name": quota.name, "uid": uid,
             },
             "type": "Warning",
-            "reason": "Refused",
-            "message": format!("Refused {subject}: {refusal}"),
+            "reason": format!("{reason:?}"),
+            "message": message.to_string(),
             "source": {"component": "kquota"},
             "firstTimestamp": now,
             "lastTimestamp": now,
@@ -62,17 +88,25 @@ impl Recorder {
         let api = self.handle.api().clone();
         tokio::spawn(async move {
             if let Err(error) = api.create(&events, &event).await {
-                tracing::warn!(%error, "cannot record a refusal as an Event");
+                tracing::warn!(%error, "cannot record an Event");
             }
         });
     }
 
-    fn is_news(&self, quota: &Uid, subject: &str) -> bool {
+    fn is_news(&self, quota: &Uid, reason: Reason, subject: &str) -> bool {
         let mut window = self.window.lock();
         if window.began.elapsed() >= WINDOW {
             *window = Window { began: Instant::now(), reported: HashMap::new() };
         }
-        let reported = window.reported.entry(quota.clone()).or_default();
+        let reported = window.reported.entry((quota.clone(), reason)).or_default();
         reported.len() < PER_QUOTA && reported.insert(subject.to_owned())
+    }
+}
+
+fn subject(Write { object, workload, .. }: &Write) -> String {
+    if workload.is_controller() {
+        format!("{} of {workload} in namespace {}", object.kind, object.namespace)
+    } else {
+        format!("{}/{} in namespace {}", object.kind, object.name, object.namespace)
     }
 }

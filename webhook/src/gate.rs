@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Handle, api};
-use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Uid, Version};
-use kquota_ledger::{Action, Desk, Event, Failure, Outcome, Policy, Request, Ticket, View};
+use kquota_evaluators::{Enforcement, Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_ledger::{
+    Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Policy, Request, Stored, Ticket, View, Workload,
+};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::ledgers;
 use crate::metrics::Metrics;
@@ -25,12 +28,14 @@ pub struct Gate {
     state: Mutex<State>,
     tick_sooner: Notify,
     probes: Semaphore,
+    /// The state machine waits for the result of every call, so it cannot go on after one that panicked.
+    pub call_died: CancellationToken,
 }
 
 struct State {
     desk: Desk,
     next_ticket: u64,
-    answers: HashMap<Ticket, oneshot::Sender<Outcome>>,
+    answers: HashMap<Ticket, oneshot::Sender<(Outcome, Option<Holdup>)>>,
     /// The pause that the ticker is in.
     ticking: Option<Duration>,
 }
@@ -39,23 +44,37 @@ impl Gate {
     pub fn new(handle: Handle, metrics: Arc<Metrics>) -> Arc<Self> {
         let desk = Desk::new(handle.settings().replica.clone());
         let state = Mutex::new(State { desk, next_ticket: 0, answers: HashMap::new(), ticking: None });
-        Arc::new(Self { handle, metrics, state, tick_sooner: Notify::new(), probes: Semaphore::new(PROBES_AT_ONCE) })
+        let probes = Semaphore::new(PROBES_AT_ONCE);
+        Arc::new(Self {
+            handle,
+            metrics,
+            state,
+            tick_sooner: Notify::new(),
+            probes,
+            call_died: CancellationToken::new(),
+        })
     }
 
-    pub async fn ask(self: &Arc<Self>, request: Request) -> Outcome {
+    pub async fn ask(self: &Arc<Self>, request: Request, workload: Workload) -> (Outcome, Option<Holdup>) {
         let (sender, answer) = oneshot::channel();
         {
             let mut state = self.state.lock();
             state.next_ticket += 1;
             let ticket = Ticket(state.next_ticket);
             state.answers.insert(ticket, sender);
-            self.step(&mut state, Event::Request(ticket, request));
+            self.step(&mut state, |desk, now, view| desk.request(ticket, request, workload, now, view));
         }
-        answer.await.unwrap_or(Outcome::Outdated)
+        answer.await.unwrap_or((Outcome::Outdated, None))
     }
 
     pub fn tell(self: &Arc<Self>, event: Event) {
-        self.step(&mut self.state.lock(), event);
+        self.step(&mut self.state.lock(), |desk, now, view| desk.handle(event, now, view));
+    }
+
+    /// Takes in what is stored beside a ledger, and returns the ledger for the event that shows it.
+    pub fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> Stored {
+        self.state.lock().desk.learn_spec(quota, version, spec);
+        Stored { version, ledger: spec.ledger().clone() }
     }
 
     pub async fn keep_time(self: Arc<Self>) -> Infallible {
@@ -78,15 +97,26 @@ impl Gate {
         }
     }
 
-    fn step(self: &Arc<Self>, state: &mut State, event: Event) {
+    fn step(self: &Arc<Self>, state: &mut State, input: impl FnOnce(&mut Desk, Instant, &CacheView) -> Vec<Action>) {
         let actions = {
             let cache = self.handle.read();
-            state.desk.handle(event, Instant::now(), &CacheView(&cache))
+            input(&mut state.desk, Instant::now(), &CacheView(&cache))
         };
         for action in actions {
             match action {
-                Action::Answer(ticket, outcome) => _ = state.answers.remove(&ticket).map(|sender| sender.send(outcome)),
-                call => _ = tokio::spawn(self.clone().call(call)),
+                Action::Answer(ticket, outcome) => {
+                    if let Some(sender) = state.answers.remove(&ticket) {
+                        // The request's connection may have gone.
+                        let _ = sender.send((outcome, state.desk.take_holdup(ticket)));
+                    }
+                }
+                Action::Write { quota, base, ledger } => {
+                    let spec = state.desk.spec_to_write(&quota).cloned().unwrap_or_else(|| ledger.into());
+                    self.call(self.clone().write(quota, base, spec));
+                }
+                Action::Read(quota) => self.call(self.clone().read(quota)),
+                Action::Seed { quota, kind, since } => self.call(self.clone().seed(quota, kind, since)),
+                Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
             }
         }
         let interval = state.desk.tick_interval();
@@ -96,49 +126,61 @@ impl Gate {
         }
     }
 
-    async fn call(self: Arc<Self>, action: Action) {
-        let handle = &self.handle;
-        self.tell(match action {
-            Action::Answer(..) => return,
-            Action::Read(quota) => {
-                let result = ledgers::read(handle, &quota).await.map_err(failure("read a ledger"));
-                Event::Read(quota, result)
-            }
-            Action::Write { quota, base, ledger } => {
-                let result = ledgers::write(handle, &quota, base, &ledger).await.map_err(failure("write a ledger"));
-                let result = result.and_then(|version| version.ok_or(Failure::Unknown));
-                self.metrics.count_write(result.err());
-                Event::Written(quota, result)
-            }
-            Action::Seed { quota, kind, since } => {
-                let result =
-                    handle.highest_version(&quota, &kind, since).await.map_err(failure("list a quota's objects"));
-                Event::Seeded(quota, kind, result)
-            }
-            Action::Probe(quota, object) => {
-                let _permit = self.probes.acquire().await;
-                let result = handle.probe(&object).await.map_err(failure("look for an admitted object"));
-                Event::Probed(quota, object, result)
-            }
+    fn call(self: &Arc<Self>, call: impl Future<Output = Event> + Send + 'static) {
+        let gate = self.clone();
+        tokio::spawn(async move {
+            let unless_it_returns = gate.call_died.clone().drop_guard();
+            gate.tell(call.await);
+            unless_it_returns.disarm();
         });
+    }
+
+    async fn read(self: Arc<Self>, quota: Uid) -> Event {
+        let result = outcome("read a ledger", ledgers::read(&self.handle, &quota).await).await;
+        let result = result.map(|found| found.map(|(version, spec)| self.learn(&quota, version, &spec)));
+        Event::Read(quota, result)
+    }
+
+    async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
+        let result = outcome("write a ledger", ledgers::write(&self.handle, &quota, base, &spec).await).await;
+        let result = result.and_then(|version| version.ok_or(Failure::Unknown));
+        self.metrics.count_write(result.err());
+        Event::Written(quota, result)
+    }
+
+    async fn seed(self: Arc<Self>, quota: Uid, kind: GroupResource, since: Option<Epoch>) -> Event {
+        let result = outcome("list a quota's objects", self.handle.highest_version(&quota, &kind, since).await).await;
+        Event::Seeded(quota, kind, result)
+    }
+
+    async fn probe(self: Arc<Self>, quota: Uid, object: ObjectKey) -> Event {
+        let _permit = self.probes.acquire().await;
+        let result = outcome("look for an admitted object", self.handle.probe(&object).await).await;
+        Event::Probed(quota, object, result)
     }
 }
 
-fn failure(what: &'static str) -> impl Fn(api::Error) -> Failure {
-    move |error| {
-        if error.code() == Some(409) {
-            return Failure::Conflict;
-        }
-        tracing::warn!(%error, "cannot {what}");
-        Failure::Unknown
-    }
+/// The state machine tries again once it hears of a failure, so it hears only after the API server's Retry-After.
+async fn outcome<T>(what: &str, result: Result<T, api::Error>) -> Result<T, Failure> {
+    let error = match result {
+        Ok(value) => return Ok(value),
+        Err(error) if error.code() == Some(409) => return Err(Failure::Conflict),
+        Err(error) => error,
+    };
+    tracing::warn!(%error, "cannot {what}");
+    sleep(error.retry_after().unwrap_or_default()).await;
+    Err(Failure::Unknown)
 }
 
 struct CacheView<'a>(&'a Cache);
 
 impl View for CacheView<'_> {
     fn policy(&self, quota: &Uid) -> Option<Policy<'_>> {
-        let tracked = self.0.quota(quota).filter(|tracked| tracked.quota().enforcement() == Enforcement::Deny)?;
+        self.counted(quota).filter(|policy| policy.quota.enforcement() == Enforcement::Deny)
+    }
+
+    fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {
+        let tracked = self.0.quota(quota)?;
         Some(Policy {
             quota: tracked.quota(),
             used: tracked.used(),

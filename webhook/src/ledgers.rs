@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kquota_controller::api::{self, Collection, Patch, Update};
 use kquota_controller::{Handle, Meta};
 use kquota_evaluators::{QuotaKind, QuotaName, Uid, Version};
-use kquota_ledger::{Event, Ledger, Stored};
+use kquota_ledger::{Event, Ledger, LedgerSpec};
 use kube::{CustomResource, CustomResourceExt};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -18,7 +18,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::Admission;
-use crate::ops::Readiness;
+use crate::health::Readiness;
 
 /// Names the ledger's quota, as JSON.
 const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
@@ -30,7 +30,7 @@ const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 #[kube(printcolumn = r#"{"name": "Quota", "type": "string", "jsonPath": ".metadata.annotations.kquota\\.dev/quota"}"#)]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(transparent)]
-struct Spec(Ledger);
+struct Spec(LedgerSpec);
 
 /// The QuotaLedger CRD, generated from the Rust types.
 pub fn ledger_crd() -> CustomResourceDefinition {
@@ -40,7 +40,7 @@ pub fn ledger_crd() -> CustomResourceDefinition {
 #[derive(Deserialize)]
 struct Object {
     metadata: Header,
-    spec: Ledger,
+    spec: LedgerSpec,
 }
 
 #[derive(Deserialize)]
@@ -52,18 +52,13 @@ struct Header {
     annotations: BTreeMap<String, String>,
 }
 
-impl From<Object> for Stored {
-    fn from(object: Object) -> Self {
-        Self { version: object.metadata.resource_version, ledger: object.spec }
-    }
-}
-
-fn collection(handle: &Handle) -> Collection {
+pub fn collection(handle: &Handle) -> Collection {
     Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&handle.settings().namespace))
 }
 
-pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<Stored>, api::Error> {
-    Ok(handle.api().get::<Object>(&collection(handle), quota.as_str()).await?.map(Stored::from))
+pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, LedgerSpec)>, api::Error> {
+    let object: Option<Object> = handle.api().get(&collection(handle), quota.as_str()).await?;
+    Ok(object.map(|object| (object.metadata.resource_version, object.spec)))
 }
 
 /// A compare-and-swap on `base`, or a create. `None` if there is no quota left to create it for.
@@ -71,7 +66,7 @@ pub async fn write(
     handle: &Handle,
     quota: &Uid,
     base: Option<Version>,
-    ledger: &Ledger,
+    ledger: &LedgerSpec,
 ) -> Result<Option<Version>, api::Error> {
     if let Some(base) = base {
         let patch = json!([
@@ -104,8 +99,9 @@ pub async fn follow(handle: Handle, admission: Arc<Admission>, readiness: Readin
             }
             None => _ = known.lock().remove(&quota),
         }
-        admission.metrics.set_reserved(&quota, object.as_ref().map(|object| object.spec.reserved()));
-        admission.gate.tell(Event::LedgerChanged(quota, object.map(Stored::from)));
+        admission.metrics.set_reserved(&quota, object.as_ref().map(|object| object.spec.ledger().reserved()));
+        let stored = object.map(|object| admission.gate.learn(&quota, object.metadata.resource_version, &object.spec));
+        admission.gate.tell(Event::LedgerChanged(quota, stored));
     };
     let sink = |update: Update| match update {
         Update::Listing => unlisted = known.lock().keys().cloned().collect(),

@@ -3,15 +3,21 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_controller::evaluate;
-use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Owner, Uid, Version};
+use kquota_controller::{Meta, evaluate};
+use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Uid, Version};
+use kquota_ledger::{Ledger, Workload};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
+use crate::registration::probe;
+
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
+/// The labels by which controllers tell one template of a workload from the next.
+const REVISION_LABELS: [&str; 3] =
+    ["pod-template-hash", "controller-revision-hash", "batch.kubernetes.io/controller-uid"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +33,7 @@ struct Envelope<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Review<'a> {
     pub uid: Uid,
+    kind: Option<ObjectKind>,
     resource: Resource,
     sub_resource: Option<SmolStr>,
     namespace: Option<SmolStr>,
@@ -36,6 +43,11 @@ pub struct Review<'a> {
     object: Option<&'a RawValue>,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct ObjectKind {
+    kind: SmolStr,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +70,7 @@ enum Operation {
 pub struct Write {
     pub object: ObjectKey,
     pub uid: Uid,
-    pub owner: Option<Owner>,
+    pub workload: Workload,
     pub new: Footprint,
     /// What an update replaces.
     pub old: Option<(Footprint, Version)>,
@@ -72,6 +84,22 @@ impl<'a> Review<'a> {
             return Err(format!("not an {KIND} of {API_VERSION}"));
         }
         Ok(envelope.request)
+    }
+
+    /// Whether this is a replica's test of the way from the API server to the webhook.
+    pub fn is_probe(&self, own_namespace: &str) -> bool {
+        self.dry_run == Some(true)
+            && self.namespace.as_deref() == Some(own_namespace)
+            && GroupResource::new(&self.resource.group, &self.resource.resource) == Ledger::KIND
+    }
+
+    fn workload(&self, object: &Meta) -> Workload {
+        let Some(owner) = object.owner() else {
+            let kind = self.kind.as_ref().map_or(&self.resource.resource, |kind| &kind.kind);
+            return Workload::object(kind, &object.name);
+        };
+        let revision = REVISION_LABELS.into_iter().find_map(|label| object.labels.get(label));
+        Workload::controller(&owner, revision.unwrap_or_default())
     }
 
     /// `None` for a request that cannot raise any charge.
@@ -101,7 +129,7 @@ impl<'a> Review<'a> {
             old = meta.version().map(|version| (footprint, version));
         }
         Ok(Some(Write {
-            owner: meta.owner(),
+            workload: self.workload(&meta),
             object: ObjectKey { kind, namespace, name: meta.name },
             uid: if meta.uid.as_str().is_empty() { self.uid.clone() } else { meta.uid },
             new,
@@ -123,20 +151,33 @@ pub struct Remarks {
 pub enum Answer {
     Allowed(Remarks),
     Refused(String),
-    TryAgain(String),
+    Delayed(Delayed),
     Invalid(String),
+    ProbeArrived,
+}
+
+/// A 429.
+pub struct Delayed {
+    pub message: String,
+    /// Only then is Retry-After sent. client-go follows that ten times within one call, which keeps one of a
+    /// controller's few workers from every other namespace.
+    pub clears_soon: bool,
+    /// Whether the cause lies in this replica, so that another may do better.
+    pub replica_is_behind: bool,
 }
 
 impl Answer {
     pub const RESULTS: [&str; 4] = ["allowed", "refused", "delayed", "invalid"];
 
-    pub fn result(&self) -> &'static str {
-        match self {
+    /// `None` for a probe, which is no decision.
+    pub fn result(&self) -> Option<&'static str> {
+        Some(match self {
             Self::Allowed(_) => "allowed",
             Self::Refused(_) => "refused",
-            Self::TryAgain(_) => "delayed",
+            Self::Delayed(_) => "delayed",
             Self::Invalid(_) => "invalid",
-        }
+            Self::ProbeArrived => return None,
+        })
     }
 
     pub fn into_review(self, uid: &Uid) -> Value {
@@ -151,7 +192,11 @@ impl Answer {
                 json!({"uid": uid, "allowed": true, "warnings": warnings, "auditAnnotations": audit})
             }
             Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
-            Self::TryAgain(message) => denial(429, "TooManyRequests", message, json!({"retryAfterSeconds": 1})),
+            Self::Delayed(Delayed { message, clears_soon, .. }) => {
+                let details = if clears_soon { json!({"retryAfterSeconds": 1}) } else { Value::Null };
+                denial(429, "TooManyRequests", message, details)
+            }
+            Self::ProbeArrived => denial(403, probe::ARRIVED, "the probe has arrived".into(), Value::Null),
             Self::Invalid(message) => denial(400, "BadRequest", message, Value::Null),
         };
         json!({"apiVersion": API_VERSION, "kind": KIND, "response": response})

@@ -1,23 +1,27 @@
-//! `POST /validate`: bounds what a request may cost before any of it is believed.
+//! `POST /validate` and `/validate/fail-open`: bounds what a request may cost before any of it is believed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::extract::{Query, State};
+use axum::extract::{Extension, Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, StatusCode};
+use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kquota_evaluators::{FailurePolicy, Uid};
 use serde::Deserialize;
 
 use crate::Admission;
+use crate::admission::Call;
 use crate::body::{Bodies, Rejection};
 use crate::review::{Answer, Remarks, Review};
 
 pub const PATH: &str = "/validate";
+/// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to admit those calls.
+pub const FAIL_OPEN: &str = "/fail-open";
 /// The longest that a request waits for room. The answer follows within 3 s.
 const LONGEST_WAIT: Duration = Duration::from_millis(2_900);
 
@@ -33,28 +37,35 @@ struct Parameters {
 }
 
 impl Admission {
-    /// The webhook's one route.
+    /// The webhook's routes.
     pub fn router(self: &Arc<Self>) -> Router {
         let service = Service { admission: self.clone(), bodies: Bodies::new() };
-        Router::new().route(PATH, post(validate)).with_state(Arc::new(service))
+        Router::new()
+            .route(PATH, post(validate).layer(Extension(FailurePolicy::Fail)))
+            .route(&format!("{PATH}{FAIL_OPEN}"), post(validate).layer(Extension(FailurePolicy::Ignore)))
+            .with_state(Arc::new(service))
     }
 }
 
 async fn validate(
     State(service): State<Arc<Service>>,
+    Extension(on_failure): Extension<FailurePolicy>,
     Query(parameters): Query<Parameters>,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
     let began = Instant::now();
-    let (result, response) = match answer(&service, &headers, body, began + patience(&parameters)).await {
+    let call = Call { deadline: began + patience(&parameters), fails_open: on_failure == FailurePolicy::Ignore };
+    let (result, response) = match answer(&service, &headers, body, call).await {
         Ok(answered) => answered,
         Err((code @ StatusCode::TOO_MANY_REQUESTS, message)) => {
-            ("delayed", (code, [(RETRY_AFTER, "1")], message).into_response())
+            (Some("delayed"), (code, [(RETRY_AFTER, "1")], message).into_response())
         }
-        Err(rejection) => ("invalid", rejection.into_response()),
+        Err(rejection) => (Some("invalid"), rejection.into_response()),
     };
-    service.admission.metrics.count_decision(result, began.elapsed());
+    if let Some(result) = result {
+        service.admission.metrics.count_decision(result, began.elapsed());
+    }
     response
 }
 
@@ -69,8 +80,8 @@ async fn answer(
     service: &Service,
     headers: &HeaderMap,
     body: Body,
-    deadline: Instant,
-) -> Result<(&'static str, Response), Rejection> {
+    call: Call,
+) -> Result<(Option<&'static str>, Response), Rejection> {
     let media = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the content type must be application/json".into()));
@@ -78,12 +89,25 @@ async fn answer(
     let (uid, write) = {
         let bytes = service.bodies.read(body).await?;
         let review = Review::parse(&bytes).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
+        if review.is_probe(&service.admission.handle.settings().namespace) {
+            return Ok(respond(Answer::ProbeArrived, &review.uid));
+        }
         (review.uid.clone(), review.write(Timestamp::now()))
     };
     let answer = match write {
-        Ok(Some(write)) => service.admission.decide(write, deadline).await,
-        Ok(None) => Answer::Allowed(Remarks::default()),
-        Err(message) => Answer::Invalid(message),
+        Ok(Some(write)) => service.admission.decide(write, call).await,
+        Err(message) if !call.fails_open => Answer::Invalid(message),
+        Ok(None) | Err(_) => Answer::Allowed(Remarks::default()),
     };
-    Ok((answer.result(), Json(answer.into_review(&uid)).into_response()))
+    Ok(respond(answer, &uid))
+}
+
+fn respond(answer: Answer, uid: &Uid) -> (Option<&'static str>, Response) {
+    let result = answer.result();
+    let is_behind = matches!(&answer, Answer::Delayed(delayed) if delayed.replica_is_behind);
+    let mut response = Json(answer.into_review(uid)).into_response();
+    if is_behind {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    (result, response)
 }

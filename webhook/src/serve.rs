@@ -11,16 +11,19 @@ use kquota_controller::api::{Api, Collection};
 use kquota_controller::{Controller, Handle, Listener, Settings};
 use kquota_evaluators::GroupResource;
 use kquota_ledger::Event;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::{JoinError, JoinHandle, JoinSet};
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Server;
+use crate::health::Health;
 use crate::ops::Ops;
 use crate::registration::Registration;
 use crate::singleton::lost_race_is_fine;
@@ -63,6 +66,8 @@ pub enum Error {
     Tls(&'static str, #[source] tls::Failure),
     #[error("a task of the server died")]
     Task(#[from] JoinError),
+    #[error("a call for a ledger died")]
+    LedgerCall,
 }
 
 /// Runs one replica until `stop`.
@@ -77,10 +82,10 @@ pub async fn serve(
     registry.register("build", "The version of kquota", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     let controller = Controller::new(api, settings, &mut registry);
     let handle = controller.handle();
-    let (mut ops, mut tasks) = (Ops::new(handle.clone(), registry), JoinSet::new());
-    let running = ops.need(None);
+    let (mut ops, mut tasks) = (Ops::new(Health::new(handle.clone()), registry), JoinSet::new());
+    let running = ops.health.need(None);
     let ops_listener = listen(ops_listen).await?;
-    let webhook = match webhook {
+    let mut webhook = match webhook {
         Some(settings) => Some(Webhook::start(&handle, settings, &mut ops, &mut tasks).await?),
         None => None,
     };
@@ -98,6 +103,7 @@ pub async fn serve(
         () = stop => {}
         ended = &mut controller => return Ok(ended??),
         Some(ended) = tasks.join_next() => match ended? {},
+        Some(error) = async { Some(webhook.as_mut()?.died().await) } => return Err(error),
     }
 
     running.set(Some("shutting down".into()));
@@ -112,8 +118,7 @@ pub async fn serve(
 
 struct Webhook {
     admission: Arc<Admission>,
-    server: JoinHandle<()>,
-    draining: CancellationToken,
+    server: AbortOnDropHandle<Result<(), JoinError>>,
     closing: CancellationToken,
     shutdown_delay: Duration,
 }
@@ -145,7 +150,7 @@ impl Webhook {
                     .map(|host| host.trim_matches(['[', ']']).into());
                 let names =
                     host.into_iter().chain([format!("{SERVICE}.{}.svc", handle.settings().namespace)]).collect();
-                let (handle, readiness) = (handle.clone(), ops.need(Some("no certificate yet")));
+                let (handle, readiness) = (handle.clone(), ops.health.need(Some("no certificate yet")));
                 tasks.spawn(
                     SharedCertificate { handle, names, lifetime, serving, wanted, trusted: trusted_changes, readiness }
                         .run(),
@@ -156,35 +161,55 @@ impl Webhook {
             "/" => format!("{}{}", url.to_string().trim_end_matches('/'), routes::PATH),
             _ => url.to_string(),
         });
-        let readiness = ops.need(Some("the webhook is not registered yet"));
-        tasks.spawn(Registration { handle: handle.clone(), url, wanted: wanted_changes, trusted, readiness }.run());
+        let readiness = ops.health.need(Some("the webhook is not registered yet"));
+        let widened = Gauge::default();
+        let help = "Whether the webhook also intercepts namespaces that no quota covers";
+        ops.registry.register("webhook_widened", help, widened.clone());
+        tasks.spawn(
+            Registration { handle: handle.clone(), url, wanted: wanted_changes, trusted, readiness, widened }.run(),
+        );
 
         let admission = Admission::new(handle.clone(), &mut ops.registry);
-        tasks.spawn(ledgers::follow(handle.clone(), admission.clone(), ops.need(Some("the ledgers are not read yet"))));
+        tasks.spawn(ledgers::follow(
+            handle.clone(),
+            admission.clone(),
+            ops.health.need(Some("the ledgers are not read yet")),
+        ));
         tasks.spawn(admission.gate.clone().keep_time());
-        let (draining, closing) = (CancellationToken::new(), CancellationToken::new());
+        // With --resource-quotas, Kubernetes no longer enforces them.
+        if !handle.settings().resource_quotas {
+            let admission = admission.clone();
+            tasks.spawn(async move { admission.resource_quotas.follow(admission.handle.api()).await });
+        }
+        let closing = CancellationToken::new();
         let server = Server {
             tls: Arc::new(config).into(),
             router: admission.router(),
-            draining: draining.clone(),
+            health: ops.health.clone(),
             closing: closing.clone(),
         };
         Ok(Self {
             admission,
-            server: tokio::spawn(server.run(listener)),
-            draining,
+            server: AbortOnDropHandle::new(tokio::spawn(server.run(listener))),
             closing,
             shutdown_delay: settings.shutdown_delay,
         })
     }
 
+    /// Waits for the death of a task, after which the replica would look ready and decide nothing.
+    async fn died(&mut self) -> Error {
+        tokio::select! {
+            Err(error) | Ok(Err(error)) = &mut self.server => error.into(),
+            () = self.admission.gate.call_died.cancelled() => Error::LedgerCall,
+        }
+    }
+
     /// Finishes what is in flight, settles, and gives back.
     async fn stop(self) -> Result<(), JoinError> {
         self.admission.gate.tell(Event::Stop);
-        self.draining.cancel();
         sleep(self.shutdown_delay).await;
         self.closing.cancel();
-        self.server.await?;
+        self.server.await??;
         if timeout(SETTLE_TIMEOUT, self.admission.gate.drained()).await.is_err() {
             tracing::warn!("some admitted objects were not seen stored; their room will be free within a minute");
         }

@@ -49,6 +49,15 @@ spec:
                 - Warn
                 - Audit
                 type: string
+              failurePolicy:
+                default: Fail
+                description: |-
+                  What happens to requests under a Deny quota while kquota is down: Fail refuses them, and Ignore admits them,
+                  which can take the quota past its limits. Warn and Audit always admit them.
+                enum:
+                - Fail
+                - Ignore
+                type: string
               hard:
                 additionalProperties:
                   maxLength: 64
@@ -281,6 +290,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              exemptNamespaces:
+                description: The cluster's namespaces in which kquota refuses nothing. Those that the selector matches are still counted.
+                items:
+                  type: string
+                type: array
               fullest:
                 description: The resource nearest to its limit, as text.
                 nullable: true
@@ -406,6 +420,57 @@ spec:
                   type: object
                 default: {}
                 description: The hold of each replica.
+                type: object
+              overdue:
+                additionalProperties:
+                  description: One replica's reservations for objects that should have been stored by now.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      description: Their room, apart from what the hold lists under names.
+                      type: object
+                    holders:
+                      description: The workloads that hold the most of it.
+                      items:
+                        description: A workload whose admitted objects have not appeared.
+                        properties:
+                          amount:
+                            additionalProperties:
+                              type: string
+                            description: The room that it holds.
+                            type: object
+                          kind:
+                            description: The workload's kind.
+                            type: string
+                          name:
+                            description: The workload's name.
+                            type: string
+                          namespace:
+                            description: The workload's namespace.
+                            type: string
+                          revision:
+                            description: Changes with the workload's template. An object that has no controller has none.
+                            nullable: true
+                            type: string
+                          seconds:
+                            description: The age of its oldest reservation when this was written.
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                        required:
+                        - amount
+                        - kind
+                        - name
+                        - namespace
+                        - seconds
+                        type: object
+                      type: array
+                  required:
+                  - amount
+                  - holders
+                  type: object
+                description: For each replica, the part of its hold that is for objects which were admitted and have not appeared.
                 type: object
               seen:
                 additionalProperties:

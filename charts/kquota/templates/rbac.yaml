@@ -9,13 +9,13 @@ kind: ClusterRole
 metadata:
   name: kquota
 rules:
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas/status], verbs: [patch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
-    resourceNames: [kquota]
+    resourceNames: [kquota, kquota-fail-open]
     verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -62,6 +62,8 @@ metadata:
   name: kquota-viewer
 rules:
   - {apiGroups: [kquota.dev], resources: [clusterquotas, quotaledgers], verbs: [get, list, watch]}
+  # Shows whether kquota is running.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kquota], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

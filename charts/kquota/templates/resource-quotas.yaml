@@ -5,7 +5,6 @@ kind: ClusterRole
 metadata:
   name: kquota-resource-quotas
 rules:
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [resourcequotas/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

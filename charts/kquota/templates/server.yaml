@@ -3,7 +3,7 @@ kind: PriorityClass
 metadata:
   name: kquota
 value: 1000000000
-description: For kquota's own pods. While none runs, nothing that a quota limits can be created.
+description: For kquota's own pods. While none runs, nothing that a Deny quota limits can be created.
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -54,6 +54,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --log-format=json
             - --shutdown-delay=10s
+            {{- range .Values.exemptNamespaces }}
+            - {{ printf "--exempt-namespace=%s" (toString .) | quote }}
+            {{- end }}
             {{- if .Values.resourceQuotas }}
             - --resource-quotas
             {{- end }}

@@ -4,20 +4,28 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
 use kquota_evaluators::Version;
 use kube::api::WatchParams;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Api, CALL_TIMEOUT, Collection, Error};
+use super::{Api, Backoff, Collection, Error, transport};
 use crate::Meta;
 
-/// The API server sends a bookmark each minute, so a longer silence is a dead connection.
-const SILENCE: Duration = Duration::from_secs(80);
-/// How long a watch may keep failing before what it delivered stops being trusted.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is alive: over
+/// HTTP/1.1 there are no pings, and a proxy answers TCP's own.
+const WATCH_SECONDS: u32 = 6;
+/// A longer silence is a dead connection.
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
+/// How long the API server may take to open a watch.
+const OPENING: Duration = Duration::from_secs(6);
+/// How long after the API server was last heard a watch is still trusted. It covers a silence and one more try.
+const PATIENCE: Duration = Duration::from_secs(14);
+/// A watch that ends sooner than this, and shows nothing, is not tried again at once.
+const HEALTHY: Duration = Duration::from_secs(1);
 
 /// One step of a list-watch.
 pub enum Update<'a> {
@@ -40,83 +48,113 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
+/// How far a watch has got, and when it last heard from the API server.
+struct Position {
+    version: Version,
+    heard: Instant,
+}
+
 impl Api {
     /// Follows a collection for ever, listing again after each failure.
     pub async fn follow(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Infallible {
+        let mut backoff = Backoff::default();
         loop {
-            let error = self.follow_until_failure(from, &mut sink).await;
+            let error = self.follow_until_failure(from, &mut backoff, &mut sink).await;
             sink(Update::Failed(&error));
-            sleep(jittered(Duration::from_secs(1))).await;
+            sleep(backoff.pause(Some(&error))).await;
         }
     }
 
     /// Follows a collection through dropped connections and expired versions, until it is refused or stays away.
-    pub(crate) async fn follow_until_failure(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Error {
-        let (mut version, mut failing_since, mut listed) = (None, None, false);
+    /// `backoff` starts anew whenever a watch works, and not when only a list does.
+    pub(crate) async fn follow_until_failure(
+        &self,
+        from: &Collection,
+        backoff: &mut Backoff,
+        mut sink: impl FnMut(Update),
+    ) -> Error {
+        let mut position = match self.list_into(from, &mut sink).await {
+            Ok(position) => position,
+            Err(error) => return error,
+        };
+        let mut expired = false;
         loop {
-            let (began, at_start) = (Instant::now(), version);
-            let result = match &mut version {
-                Some(version) => self.watch(from, version, &mut sink).await,
-                None => {
-                    sink(Update::Listing);
-                    let list = self.list(from, |page| page.iter().for_each(|item| sink(Update::Item(item)))).await;
-                    version = list.as_ref().ok().copied();
-                    version.into_iter().for_each(|version| sink(Update::Listed(version)));
-                    listed |= version.is_some();
-                    if version.is_some() {
-                        failing_since = None;
-                        continue;
-                    }
-                    list.map(drop)
-                }
+            let began = Instant::now();
+            let earlier = position.version;
+            let result = if expired {
+                self.list_into(from, &mut sink).await.map(|listed| position = listed)
+            } else {
+                self.watch(from, &mut position, &mut sink).await
             };
-            if version > at_start {
-                failing_since = None;
-            }
-            match result {
-                Ok(()) => failing_since = None,
+            let error = match result {
+                Ok(()) if expired => {
+                    expired = false;
+                    continue;
+                }
+                Ok(()) if position.version > earlier || began.elapsed() >= HEALTHY => {
+                    *backoff = Backoff::default();
+                    continue;
+                }
+                Ok(()) => None,
                 Err(error) if error.code() == Some(410) => {
                     tracing::info!(path = from.request.url_path, "the watch expired; listing again");
-                    version = None;
+                    expired = true;
+                    None
                 }
-                Err(error) if !listed || matches!(error.code(), Some(403..=405)) => return error,
-                Err(error) if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE => return error,
-                Err(error) => tracing::debug!(%error, path = from.request.url_path, "watch interrupted"),
+                Err(error) if matches!(error.code(), Some(403..=405)) => return error,
+                Err(error) => Some(error),
+            };
+            let retry_at = Instant::now() + backoff.pause(error.as_ref());
+            if let Some(error) = error {
+                tracing::debug!(%error, path = from.request.url_path, "watch interrupted");
+                if retry_at > position.heard + PATIENCE {
+                    sleep_until(position.heard + PATIENCE).await;
+                    return error;
+                }
             }
-            sleep(jittered(Duration::from_millis(200)).saturating_sub(began.elapsed())).await;
+            sleep_until(retry_at).await;
         }
     }
 
-    /// Runs one watch to its end. A connection that opened and then broke is no error: the next resumes from it.
+    async fn list_into(&self, from: &Collection, sink: &mut impl FnMut(Update)) -> Result<Position, Error> {
+        sink(Update::Listing);
+        let version = self.list(from, |page| page.iter().for_each(|item| sink(Update::Item(item)))).await?;
+        sink(Update::Listed(version));
+        Ok(Position { version, heard: Instant::now() })
+    }
+
+    /// Runs one watch to its end. A connection that opened and then broke or fell silent is no error: the next
+    /// resumes from it.
     async fn watch(
         &self,
         from: &Collection,
-        version: &mut Version,
+        position: &mut Position,
         sink: &mut impl FnMut(Update),
     ) -> Result<(), Error> {
-        let params = WatchParams { field_selector: from.fields(), ..WatchParams::default() };
-        let (request, since) = (&from.request, version.0.to_string());
+        let params =
+            WatchParams { field_selector: from.fields(), timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let (request, since) = (&from.request, position.version.0.to_string());
         let request =
             if from.metadata_only { request.watch_metadata(&params, &since) } else { request.watch(&params, &since) };
-        let stream = timeout(CALL_TIMEOUT, self.0.request_stream(request?)).await.map_err(|_| Error::Timeout)??;
-        let mut lines = pin!(stream.lines());
-        while let Ok(Some(Ok(text))) = timeout(SILENCE, lines.next()).await {
+        let client = self.0.client();
+        let body = self.0.within(OPENING, &client, transport::send(&client, request?)).await??;
+        position.heard = Instant::now();
+        let mut lines = pin!(body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines());
+        while let Ok(next) = self.0.within(SILENCE, &client, lines.next()).await {
+            position.heard = Instant::now();
+            let Some(Ok(text)) = next else { break };
             let line: Line = serde_json::from_str(&text)?;
             if line.r#type == "ERROR" {
                 return Err(Error::Status(serde_json::from_str(line.object.get())?));
             }
-            *version = Meta::version_of(line.object)?;
+            let version = Meta::version_of(line.object)?;
+            position.version = version;
             sink(match line.r#type {
-                "BOOKMARK" => Update::Bookmark(*version),
-                "DELETED" => Update::Deleted(line.object, *version),
-                _ => Update::Put(line.object, *version),
+                "BOOKMARK" => Update::Bookmark(version),
+                "DELETED" => Update::Deleted(line.object, version),
+                _ => Update::Put(line.object, version),
             });
         }
         Ok(())
     }
-}
-
-/// Up to half as long again, so that replicas do not all retry together.
-fn jittered(pause: Duration) -> Duration {
-    pause + pause * fastrand::u32(0..50) / 100
 }

@@ -1,8 +1,11 @@
 //! Calls to the API server as JSON text, so that each caller decodes only what it keeps.
 
+mod backoff;
 mod discovery;
 mod list_watch;
+mod transport;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kquota_evaluators::{GroupResource, QuotaKind, Version};
@@ -12,13 +15,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use backoff::Backoff;
 pub use discovery::Served;
 pub use list_watch::Update;
+use transport::Transport;
 
 /// Bounds the whole objects in memory during a list.
 const PAGE_SIZE: u32 = 250;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The API server asks for 32 s at most. A proxy's larger figure must not stop a replica for hours.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// A call that failed.
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +61,13 @@ impl Error {
     /// The HTTP status, if the API server answered.
     pub fn code(&self) -> Option<u16> {
         if let Self::Status(status) = self { Some(status.code) } else { None }
+    }
+
+    /// How long the API server asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let Self::Status(status) = self else { return None };
+        let seconds = status.details.as_ref()?.retry_after_seconds;
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER))
     }
 }
 
@@ -106,7 +120,7 @@ pub enum Patch {
 
 /// A client whose calls each have a time limit.
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api(Arc<Transport>);
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -124,7 +138,13 @@ struct PageMeta {
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self(client)
+        Self(Arc::new(Transport::new(client, None)))
+    }
+
+    /// Unlike [`Api::new`], this leaves all its connections for new ones when one goes silent.
+    pub fn connect(config: kube::Config) -> Result<Self, kube::Error> {
+        let client = config.clone().try_into()?;
+        Ok(Self(Arc::new(Transport::new(client, Some(config)))))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, Error> {
@@ -133,6 +153,12 @@ impl Api {
 
     pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
         self.written(to.request.create(&post(), serde_json::to_vec(object)?)?).await
+    }
+
+    /// Takes an object through admission, and stores nothing.
+    pub async fn create_dry_run(&self, to: &Collection, object: &impl Serialize) -> Result<(), Error> {
+        let request = to.request.create(&PostParams { dry_run: true, ..post() }, serde_json::to_vec(object)?)?;
+        self.bytes(request, CALL_TIMEOUT).await.map(drop)
     }
 
     pub async fn replace(&self, to: &Collection, name: &str, object: &impl Serialize) -> Result<Version, Error> {
@@ -157,7 +183,7 @@ impl Api {
     }
 
     pub async fn delete(&self, from: &Collection, name: &str) -> Result<(), Error> {
-        self.text(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
+        self.bytes(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
     }
 
     /// Reads a consistent list, one page at a time, and returns its version.
@@ -166,8 +192,8 @@ impl Api {
         loop {
             let request =
                 if from.metadata_only { from.request.list_metadata(&params) } else { from.request.list(&params) };
-            let text = self.text(request?, PAGE_TIMEOUT).await?;
-            let page: Page = serde_json::from_str(&text)?;
+            let bytes = self.bytes(request?, PAGE_TIMEOUT).await?;
+            let page: Page = serde_json::from_slice(&bytes)?;
             each_page(&page.items.unwrap_or_default());
             params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -188,11 +214,13 @@ impl Api {
     }
 
     async fn json<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
-        Ok(serde_json::from_str(&self.text(request, CALL_TIMEOUT).await?)?)
+        Ok(serde_json::from_slice(&self.bytes(request, CALL_TIMEOUT).await?)?)
     }
 
-    async fn text(&self, request: http::Request<Vec<u8>>, limit: Duration) -> Result<String, Error> {
-        Ok(tokio::time::timeout(limit, self.0.request_text(request)).await.map_err(|_| Error::Timeout)??)
+    async fn bytes(&self, request: http::Request<Vec<u8>>, limit: Duration) -> Result<Vec<u8>, Error> {
+        let client = self.0.client();
+        let call = async { Ok(transport::send(&client, request).await?.collect_bytes().await?.into()) };
+        self.0.within(limit, &client, call).await?
     }
 }
 

@@ -47,6 +47,10 @@ impl Cache {
         self.namespaces.contains_key(name)
     }
 
+    pub(crate) fn labels_of(&self, namespace: &str) -> Option<&Labels> {
+        self.namespaces.get(namespace).map(|namespace| &namespace.labels)
+    }
+
     pub(crate) fn namespace_names(&self) -> impl Iterator<Item = &SmolStr> {
         self.namespaces.keys()
     }
@@ -63,6 +67,10 @@ impl Cache {
     pub(crate) fn put_namespace(&mut self, name: &SmolStr, labels: Option<Labels>, version: Version, after_gap: bool) {
         if self.namespaces.get(name).is_some_and(|known| known.version >= version) {
             return;
+        }
+        if self.labels_of(name) != labels.as_ref() {
+            // Its labels also decide whether the webhook's selector leaves it out.
+            self.changes.status.extend(self.covering.get(name).into_iter().flatten().cloned());
         }
         let mut candidates = labels.as_ref().map(|labels| self.selectors.candidates(labels)).unwrap_or_default();
         candidates.extend(self.quotas_of(name).iter().cloned());

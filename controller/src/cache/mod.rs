@@ -7,9 +7,10 @@ mod observation;
 mod quotas;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Epoch, GroupResource, QuotaKind, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
 pub(crate) use intern::Interner;
@@ -20,6 +21,8 @@ pub(crate) use observation::Watch;
 pub use observation::{Observation, Reason};
 pub(crate) use quotas::QuotaObject;
 pub use quotas::{Interest, Tracked};
+
+use crate::{Interception, Settings};
 
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate can change it:
 ///
@@ -54,7 +57,10 @@ pub struct Cache {
     /// Pods being deleted, by when they stop being charged.
     graces: BTreeSet<(Timestamp, SmolStr, SmolStr)>,
     /// What the webhook's rules intercept; `None` if there is no webhook.
-    registered: Option<BTreeMap<GroupResource, Interest>>,
+    interception: Option<Box<dyn Interception>>,
+    exempt: Vec<String>,
+    /// Whether the cluster is known to have no ClusterQuota CRD, and so no ClusterQuotas.
+    lacks_definition: bool,
     epoch: Epoch,
     changes: Changes,
 }
@@ -71,11 +77,13 @@ pub(crate) struct Changes {
 }
 
 impl Cache {
-    pub(crate) fn new(quota_kinds: &[QuotaKind], webhook: bool) -> Self {
-        let watched = quota_kinds.iter().map(|kind| kind.resource()).chain([GroupResource::NAMESPACES]);
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let watched = settings.quota_kinds().iter().map(|kind| kind.resource()).chain([GroupResource::NAMESPACES]);
+        let nothing: Box<dyn Interception> = Box::new(BTreeMap::new());
         Self {
             policy_watches: watched.map(|kind| (kind, Watch::default())).collect(),
-            registered: webhook.then(BTreeMap::new),
+            interception: settings.webhook.then_some(nothing),
+            exempt: settings.exempt_namespaces().into_iter().map(Into::into).collect(),
             ..Self::default()
         }
     }
@@ -86,8 +94,33 @@ impl Cache {
 
     /// Why it is not yet known which quotas apply where, if so.
     pub fn unready(&self) -> Option<String> {
-        let mut watches = self.policy_watches.iter();
+        let is_needed = |kind: &GroupResource| !(self.lacks_definition && *kind == GroupResource::CLUSTER_QUOTAS);
+        let mut watches = self.policy_watches.iter().filter(|(kind, _)| is_needed(kind));
         watches.find_map(|(kind, watch)| Some(format!("{kind}: {}", watch.observation.reason()?)))
+    }
+
+    /// Whether the cluster has no ClusterQuota CRD. It then has no such quotas, and [`Cache::unready`] is content.
+    pub fn lacks_definition(&self) -> bool {
+        self.lacks_definition
+    }
+
+    /// How long the watch of a counted kind has been in its present state; without a kind, any watch of namespaces
+    /// or quotas.
+    pub fn unchanged_for(&self, kind: Option<&GroupResource>) -> Duration {
+        let unchanged = match kind {
+            Some(kind) => self.kinds.get(kind).map(|objects| objects.watch.since.elapsed()),
+            None => self.policy_watches.values().map(|watch| watch.since.elapsed()).min(),
+        };
+        unchanged.unwrap_or_default()
+    }
+
+    /// Whether a namespace is counted but never intercepted.
+    pub fn is_exempt(&self, namespace: &str) -> bool {
+        self.exempt.iter().any(|exempt| exempt == namespace)
+    }
+
+    pub(crate) fn exempt(&self) -> &[String] {
+        &self.exempt
     }
 
     /// A limited kind whose first list has not finished, if there is one.
@@ -116,25 +149,29 @@ impl Cache {
     }
 
     pub(crate) fn observe_policy(&mut self, kind: &GroupResource, observation: Observation) {
+        if *kind == GroupResource::CLUSTER_QUOTAS && observation == Observation::Synced {
+            self.lacks_definition = false;
+        }
         if self.policy_watches.get_mut(kind).is_some_and(|watch| watch.observe(kind, observation)) {
             self.changes.interests = true;
             self.touch_all();
         }
     }
 
-    pub(crate) fn register(&mut self, intercepted: BTreeMap<GroupResource, Interest>) {
-        if self.registered.replace(intercepted) != self.registered {
+    pub(crate) fn set_lacks_definition(&mut self, lacks: bool) {
+        if std::mem::replace(&mut self.lacks_definition, lacks) != lacks {
+            self.changes.interests = true;
             self.touch_all();
         }
     }
 
-    pub(crate) fn has_webhook(&self) -> bool {
-        self.registered.is_some()
+    pub(crate) fn intercept(&mut self, interception: Box<dyn Interception>) {
+        self.interception = Some(interception);
+        self.touch_all();
     }
 
-    /// Whether the API server sends the webhook all the requests for `kind` that `interest` needs.
-    pub(crate) fn intercepts(&self, kind: &GroupResource, interest: Interest) -> bool {
-        self.registered.as_ref().is_none_or(|registered| registered.get(kind) >= Some(&interest))
+    pub(crate) fn interception(&self) -> Option<&dyn Interception> {
+        self.interception.as_deref()
     }
 
     pub(crate) fn touch_all(&mut self) {

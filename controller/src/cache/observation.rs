@@ -84,11 +84,14 @@ pub(crate) struct Watch {
     pub observation: Observation,
     pub version: Version,
     pub heard: Instant,
+    /// When it got into its present state, whatever the reason for that has been since.
+    pub since: Instant,
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { observation: Observation::Syncing(Reason::Listing), version: Version(0), heard: Instant::now() }
+        let now = Instant::now();
+        Self { observation: Observation::Syncing(Reason::Listing), version: Version(0), heard: now, since: now }
     }
 }
 
@@ -109,6 +112,9 @@ impl Watch {
         match observation.reason() {
             None => tracing::info!(%kind, "synced"),
             Some(reason) => tracing::warn!(%kind, state = observation.name(), %reason, "not synced"),
+        }
+        if observation.name() != self.observation.name() {
+            self.since = Instant::now();
         }
         self.observation = observation;
         true

@@ -43,7 +43,8 @@ pub enum Interest {
 }
 
 impl Interest {
-    pub(crate) fn of(quota: &Quota) -> Self {
+    /// What this quota needs to see.
+    pub fn of(quota: &Quota) -> Self {
         if quota.selects_by_label() { Self::SpecAndLabels } else { Self::Spec }
     }
 }
@@ -96,6 +97,11 @@ impl Tracked {
 impl Cache {
     pub fn quota(&self, uid: &Uid) -> Option<&Tracked> {
         self.tracked.get(uid)
+    }
+
+    /// Every valid quota, in no order.
+    pub fn quotas(&self) -> impl Iterator<Item = &Arc<Quota>> {
+        self.tracked.values().map(Tracked::quota)
     }
 
     /// The quotas that cover a namespace, in the order in which refusals are reported.

@@ -2,31 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures::future::select_all;
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::GroupResource;
 use tokio::sync::Notify;
+use tokio::task::JoinError;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::definition_of;
 use super::objects::ObjectFeed;
-use crate::api::{Collection, Update};
+use crate::api::{self, Backoff, Update};
 use crate::{Handle, Observation, Reason};
 
-const DEFINITIONS: GroupResource = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(5);
+/// Discovery shows a CRD a moment after its event. Requests for its kind wait for that long.
+const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 
+type Feeds = BTreeMap<GroupResource, AbortOnDropHandle<Infallible>>;
+
+/// Panics if a feed does: its kind would stay `Synced`, and never change again.
 pub async fn follow_limited_kinds(handle: Handle) -> Infallible {
-    let mut feeds = BTreeMap::<GroupResource, AbortOnDropHandle<Infallible>>::new();
+    let mut feeds = Feeds::new();
     let mut changes = handle.interest_changes();
     loop {
         let interests = handle.read().interests();
         if let Some(interests) = interests {
             for (kind, feed) in feeds.extract_if(.., |kind, _| !interests.contains_key(kind)).collect::<Vec<_>>() {
                 feed.abort();
-                let _ = feed.await;
+                pass_on_panic(feed.await);
                 handle.write(|cache| cache.forget(&kind));
                 tracing::info!(%kind, "no longer watched");
             }
@@ -35,8 +40,23 @@ pub async fn follow_limited_kinds(handle: Handle) -> Infallible {
                 feeds.entry(kind.clone()).or_insert_with(feed);
             }
         }
-        // The sender lives in the handle.
-        let _ = changes.changed().await;
+        let any_feeds = !feeds.is_empty();
+        tokio::select! {
+            // The sender lives in the handle.
+            _ = changes.changed() => {}
+            (ended, ..) = async { select_all(feeds.values_mut()).await }, if any_feeds => {
+                pass_on_panic(ended);
+                // It was cancelled, which only the end of the runtime does.
+                return std::future::pending().await;
+            }
+        }
+    }
+}
+
+fn pass_on_panic(ended: Result<Infallible, JoinError>) {
+    let Err(error) = ended;
+    if let Ok(panic) = error.try_into_panic() {
+        std::panic::resume_unwind(panic);
     }
 }
 
@@ -45,33 +65,29 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
     let defined = Notify::new();
     let follow = async {
         let mut feed = ObjectFeed::new(handle.clone(), kind.clone());
-        let mut retry = FIRST_RETRY;
+        let mut backoff = Backoff::default();
+        let mut defined_at = None::<Instant>;
         loop {
-            let observation = match handle.api().discover(&kind).await {
-                Ok(Some(served)) if served.countable => {
-                    let collection = served.collection(None);
-                    handle.write(|cache| cache.serve(served));
-                    Observation::after(
-                        &handle.api().follow_until_failure(&collection, |update| feed.apply(update)).await,
-                    )
+            let (observation, error) = follow_until_failure(&handle, &kind, &mut feed, &mut backoff).await;
+            let is_new = defined_at.is_some_and(|at| at.elapsed() < DISCOVERY_LAG);
+            if !(is_new && observation == Observation::Unwatched(Reason::NotServed)) {
+                handle.write(|cache| cache.observe(&kind, observation));
+            }
+            tokio::select! {
+                () = sleep(backoff.pause(error.as_ref())) => {}
+                () = defined.notified() => {
+                    backoff = Backoff::default();
+                    defined_at = Some(Instant::now());
+                    handle.write(|cache| cache.observe(&kind, Observation::Syncing(Reason::Listing)));
                 }
-                Ok(Some(_)) => Observation::Unwatched(Reason::NotCountable),
-                Ok(None) => Observation::Unwatched(Reason::NotServed),
-                Err(error) => Observation::after(&error),
-            };
-            handle.write(|cache| cache.observe(&kind, observation));
-            // Discovery shows a CRD a moment after its event, so the retries start again from the quickest.
-            retry = tokio::select! {
-                () = sleep(retry) => (retry * 2).min(LAST_RETRY),
-                () = defined.notified() => FIRST_RETRY,
-            };
+            }
         }
     };
     // The group of a custom resource always has a dot.
     if kind.has_evaluator() || !kind.group().contains('.') {
         return follow.await;
     }
-    let definition = Collection::new(&DEFINITIONS, "v1", None).metadata_only(true).named(&kind.to_string());
+    let definition = definition_of(&kind);
     let on_change = |update: Update| {
         if matches!(update, Update::Item(_) | Update::Put(..)) {
             defined.notify_one();
@@ -81,6 +97,26 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
         never = follow => never,
         never = handle.api().follow(&definition, on_change) => never,
     }
+}
+
+/// Returns the state that the kind is left in, and the failed call if there was one.
+async fn follow_until_failure(
+    handle: &Handle,
+    kind: &GroupResource,
+    feed: &mut ObjectFeed,
+    backoff: &mut Backoff,
+) -> (Observation, Option<api::Error>) {
+    let error = match handle.api().discover(kind).await {
+        Ok(Some(served)) if served.countable => {
+            let collection = served.collection(None);
+            handle.write(|cache| cache.serve(served));
+            handle.api().follow_until_failure(&collection, backoff, |update| feed.apply(update)).await
+        }
+        Ok(Some(_)) => return (Observation::Unwatched(Reason::NotCountable), None),
+        Ok(None) => return (Observation::Unwatched(Reason::NotServed), None),
+        Err(error) => error,
+    };
+    (Observation::after(&error), Some(error))
 }
 
 /// No event marks the end of a pod's deletion grace, so a timer does.

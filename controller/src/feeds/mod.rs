@@ -7,9 +7,17 @@ mod policy;
 pub use kinds::{follow_limited_kinds, release_overdue_pods};
 pub use policy::{follow_namespaces, follow_quotas};
 
+use kquota_evaluators::GroupResource;
 use serde_json::value::RawValue;
 
 use crate::Meta;
+use crate::api::Collection;
+
+/// The CRD of a kind.
+fn definition_of(kind: &GroupResource) -> Collection {
+    let definitions = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
+    Collection::new(&definitions, "v1", None).metadata_only(true).named(&kind.to_string())
+}
 
 /// An object whose metadata cannot be read is passed over, and the watch goes on.
 fn readable(object: &RawValue) -> Option<Meta> {

@@ -5,10 +5,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use kquota_evaluators::{GroupResource, QuotaKind, QuotaName, Uid};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::readable;
-use crate::api::{Collection, Update};
+use super::{definition_of, readable};
+use crate::api::{Backoff, Collection, Update};
 use crate::cache::QuotaObject;
 use crate::{Handle, Observation, Status, convert, in_tree};
 
@@ -48,7 +49,7 @@ pub async fn follow_quotas(handle: Handle, quota_kind: QuotaKind) -> Infallible 
     let mut listed = HashSet::new();
     // Each listed quota is applied as it comes, under a lock of its own: counting them all at once could take long.
     // The cache is then ahead of its version, which makes it no less safe to trust.
-    let sink = |update: Update| match update {
+    let mut sink = |update: Update| match update {
         Update::Listing => listed.clear(),
         Update::Item(object) => {
             if let Some((uid, quota)) = read(object) {
@@ -72,7 +73,35 @@ pub async fn follow_quotas(handle: Handle, quota_kind: QuotaKind) -> Infallible 
         Update::Bookmark(version) => handle.write(|cache| cache.advance_policy(&kind, version)),
         Update::Failed(error) => handle.write(|cache| cache.observe_policy(&kind, Observation::after(error))),
     };
-    handle.api().follow(&Collection::of_quotas(quota_kind, None), sink).await
+    let quotas = Collection::of_quotas(quota_kind, None);
+    let mut backoff = Backoff::default();
+    loop {
+        let error = handle.api().follow_until_failure(&quotas, &mut backoff, &mut sink).await;
+        if quota_kind == QuotaKind::ClusterQuota && error.code() == Some(404) {
+            forget_if_undefined(&handle).await;
+        } else if quota_kind == QuotaKind::ClusterQuota {
+            handle.write(|cache| cache.set_lacks_definition(false));
+        }
+        sink(Update::Failed(&error));
+        tokio::time::sleep(backoff.pause(Some(&error))).await;
+    }
+}
+
+/// Without the CRD there are no ClusterQuotas, and nothing may wait for them. A 404 alone does not show that: it can
+/// come from a proxy, or for a version that is not served, and then the quotas still stand.
+async fn forget_if_undefined(handle: &Handle) {
+    let definition = definition_of(&GroupResource::CLUSTER_QUOTAS);
+    let is_absent = handle.api().list_all::<IgnoredAny>(&definition).await.is_ok_and(|found| found.is_empty());
+    if !is_absent {
+        return;
+    }
+    handle.write(|cache| {
+        let gone: Vec<_> = cache.quotas_of_kind(QuotaKind::ClusterQuota).cloned().collect();
+        for uid in &gone {
+            cache.put_quota(uid, None, true);
+        }
+        cache.set_lacks_definition(true);
+    });
 }
 
 fn read_quota(handle: &Handle, kind: QuotaKind, object: &RawValue) -> Option<(Uid, QuotaObject)> {

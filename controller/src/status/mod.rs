@@ -17,7 +17,7 @@ pub(crate) use board::Board;
 pub use board::Observer;
 pub(crate) use queue::Queue;
 use queue::Then;
-pub use report::{Report, weight};
+pub use report::Report;
 pub use schema::{NamespaceUsage, Status, cluster_quota_crd};
 
 use crate::Handle;
@@ -57,7 +57,7 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         Ok(_) => Then::Rest(WRITE_INTERVAL),
         Err(error) => {
             tracing::warn!(quota = %name, %error, "cannot write status");
-            Then::Retry(WRITE_INTERVAL)
+            Then::Retry(error.retry_after().unwrap_or(WRITE_INTERVAL))
         }
     }
 }

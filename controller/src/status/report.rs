@@ -4,14 +4,16 @@ use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, Uid};
+use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, ResourceName, Uid, weight};
 
 use super::{NamespaceUsage, Status};
 use crate::cache::QuotaObject;
-use crate::{Cache, Interest, Tracked};
+use crate::{Cache, Missing, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
+/// How many namespaces a condition's message names.
+const NAMED_NAMESPACES: usize = 5;
 
 /// A quota's status at one instant.
 #[derive(Debug, PartialEq)]
@@ -22,15 +24,6 @@ pub struct Report {
 
 /// Why a quota is not ready: a reason and a message.
 type Problem = (&'static str, String);
-
-/// The largest part of any limit that `used` takes, in millionths. It ranks the users of a quota.
-pub fn weight(used: &ResourceList, hard: &ResourceList) -> u64 {
-    used.iter().map(|(name, amount)| part(amount, hard.amount(name))).max().unwrap_or(0)
-}
-
-fn part(used: Quantity, hard: Quantity) -> u64 {
-    if used.is_zero() { 0 } else { used.times(1_000_000).holds(hard) }
-}
 
 impl Report {
     pub(crate) fn new(cache: &Cache, uid: &Uid, object: &QuotaObject, now: Timestamp) -> Self {
@@ -44,6 +37,7 @@ impl Report {
                     Err(problem) => problems.push(problem),
                 }
             }
+            problems.extend(left_out(cache, tracked));
             let unknown = tracked.quota().unknown_names();
             problems.extend(unknown.map(|name| ("UnknownResource", format!("{name}: nothing counts this name"))));
             let unreached = tracked.quota().names_out_of_scope();
@@ -53,9 +47,9 @@ impl Report {
         }
         if object.name.kind == QuotaKind::ClusterQuota {
             status.observed_generation = object.generation;
+            status.exempt_namespaces = cache.exempt().to_vec();
             status.conditions = conditions(cache, &status, &problems, object, now);
-            let fullest = status.used.iter().min_by_key(|(name, used)| Reverse(part(*used, status.hard.amount(name))));
-            status.fullest = fullest.map(|(name, used)| format!("{name}: {used}/{}", status.hard.amount(name)));
+            status.fullest = fullest(&status);
             if let Some(tracked) = cache.quota(uid) {
                 status.namespace_count = tracked.namespace_count().try_into().ok();
                 status.namespaces = largest_namespaces(tracked, &status.used);
@@ -70,10 +64,43 @@ fn usage(cache: &Cache, tracked: &Tracked, Limit { name, kind, .. }: &Limit) -> 
     if let Some(reason) = cache.observation(kind).reason() {
         return Err((reason.name(), format!("{name}: {reason}")));
     }
-    if !cache.intercepts(kind, Interest::of(tracked.quota())) {
-        return Err(("WebhookPending", format!("{name}: the webhook's rule for {kind} is not registered yet")));
+    let rule = format!("{name}: the webhook's rule for {kind}");
+    match cache.interception().and_then(|interception| interception.missing(tracked.quota(), kind)) {
+        None => Ok(tracked.used().amount(name)),
+        Some(Missing::Pending) => Err(("WebhookPending", format!("{rule} is not registered yet"))),
+        Some(Missing::Failed(reason)) => Err(("WebhookPending", format!("{rule} cannot be registered: {reason}"))),
+        Some(Missing::Unreachable(reason)) => Err(("WebhookUnreachable", format!("{rule} is withheld: {reason}"))),
     }
-    Ok(tracked.used().amount(name))
+}
+
+/// The quota's namespaces that are counted, but whose requests a stored selector keeps from the webhook.
+fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
+    let interception = cache.interception()?;
+    let kinds = tracked.quota().kinds();
+    let is_left_out = |name: &&str| {
+        let labels = cache.labels_of(name);
+        labels.is_some_and(|labels| kinds.iter().any(|kind| interception.leaves_out(kind, labels)))
+    };
+    let members = tracked.namespaces().map(|(name, _)| name.as_str());
+    let mut names: Vec<_> = members.filter(|name| !cache.is_exempt(name)).filter(is_left_out).collect();
+    if names.is_empty() {
+        return None;
+    }
+    let count = names.len();
+    names.sort_unstable();
+    names.truncate(NAMED_NAMESPACES);
+    let message = format!(
+        "something has added to the webhook's namespaceSelector, so nothing is enforced in {count} of the quota's \
+         namespaces: {}",
+        names.join(", ")
+    );
+    Some(("NamespacesNotIntercepted", message))
+}
+
+fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
+    let part = |name: &ResourceName, amount| weight(&ResourceList::from_iter([(name.clone(), amount)]), hard);
+    let (name, amount) = used.iter().min_by_key(|(name, amount)| Reverse(part(name, *amount)))?;
+    Some(format!("{name}: {amount}/{}", hard.amount(name)))
 }
 
 fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<NamespaceUsage> {
@@ -109,7 +136,7 @@ fn conditions(
         }
     };
     let ready = match problems {
-        [] if !cache.has_webhook() => condition(
+        [] if cache.interception().is_none() => condition(
             "Ready",
             "True",
             "Counted",
@@ -126,7 +153,10 @@ fn conditions(
     let exceeded = if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
         condition("Exceeded", "True", "UsedAboveHard", format!("used: {over}, limited: {limited}"))
-    } else if problems.iter().all(|(reason, _)| ["UnknownResource", "OutOfScope"].contains(reason)) {
+    } else if problems
+        .iter()
+        .all(|(reason, _)| ["UnknownResource", "OutOfScope", "NamespacesNotIntercepted"].contains(reason))
+    {
         condition("Exceeded", "False", "WithinHard", "usage is within every limit".into())
     } else {
         condition("Exceeded", "Unknown", "NotCounted", "some resources are not counted; see Ready".into())

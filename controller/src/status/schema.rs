@@ -29,6 +29,9 @@ pub struct Status {
     /// The 100 namespaces that use the largest part of any limit, largest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<NamespaceUsage>,
+    /// The cluster's namespaces in which kquota refuses nothing. Those that the selector matches are still counted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exempt_namespaces: Vec<String>,
     /// The generation of the spec that this describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{Demand, Enforcement, Footprint, Quota, Refusal, ResourceList, ResourceName, demands};
+use kquota_evaluators::{
+    Demand, Enforcement, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands,
+};
 
 use crate::policy::Policy;
 
@@ -23,6 +25,7 @@ pub struct Books<'a> {
     by_namespace: HashMap<&'a str, Vec<usize>>,
     /// So many of the books, from the first, may refuse. The rest only count.
     enforced: usize,
+    exempt: BTreeSet<&'a str>,
 }
 
 impl<'a> Books<'a> {
@@ -44,7 +47,7 @@ impl<'a> Books<'a> {
             covered.into_iter().for_each(|namespace| by_namespace.entry(namespace).or_default().push(index));
         }
         by_namespace.values_mut().for_each(|indices| indices.sort_by_key(|index| books[*index].quota.name()));
-        Self { books, by_namespace, enforced: 0 }
+        Self { books, by_namespace, enforced: 0, exempt: policy.exempt.clone() }
     }
 
     pub fn enforce_first(&mut self, count: usize) {
@@ -55,9 +58,21 @@ impl<'a> Books<'a> {
         self.by_namespace.get(namespace).into_iter().flatten().map(|index| (*index, &self.books[*index]))
     }
 
+    /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no exemptions.
+    pub fn asked(&self, namespace: &str) -> impl Iterator<Item = (usize, &Book<'a>)> {
+        let is_exempt = self.exempt.contains(namespace);
+        self.covering(namespace)
+            .filter(move |(_, book)| !is_exempt || book.quota.name().kind != QuotaKind::ClusterQuota)
+    }
+
+    /// Whether a quota counts the namespace, and is never asked about it.
+    pub fn only_counts(&self, namespace: &str) -> bool {
+        self.asked(namespace).count() < self.covering(namespace).count()
+    }
+
     /// Creates an object, or replaces `old` with it.
     pub fn admit(&mut self, namespace: &str, new: &Footprint, old: Option<&Footprint>) -> Result<(), Refusal> {
-        let mut asked = demands(self.covering(namespace).map(|(index, book)| (index, book.quota)), new, old);
+        let mut asked = demands(self.asked(namespace).map(|(index, book)| (index, book.quota)), new, old);
         for demand in &asked {
             if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
                 self.books[demand.key].unspecified.extend(missing.iter().map(|(name, _)| name.clone()));
@@ -80,7 +95,7 @@ impl<'a> Books<'a> {
     /// How many more times all of `objects` fit together.
     pub fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
         let refusing = self
-            .covering(namespace)
+            .asked(namespace)
             .filter(|(index, book)| *index < self.enforced && book.quota.enforcement() == Enforcement::Deny);
         let room = refusing.filter_map(|(_, Book { quota, used, .. })| {
             let mut each = ResourceList::default();

@@ -8,7 +8,7 @@ use super::Run;
 use crate::manifest::{Body, Manifest};
 use crate::report::{Finding, Level, ObjectReport, Severity};
 use crate::workload::{Controller, injection};
-use crate::{Baseline, kinds};
+use crate::{Baseline, Snapshot, kinds};
 
 pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
     let books = &run.cluster.books.books[..run.policy.quotas.len()];
@@ -27,6 +27,9 @@ pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
             format!("no quota applied to any object; {cure}"),
         ));
     }
+    if let Baseline::Live(Snapshot { staleness: Some(reason), .. }) = run.baseline {
+        findings.push(Finding::new(Severity::Warning, "StaleUsage", None, reason.clone()));
+    }
     let mut note = |about: Option<&Manifest>, message: String| {
         findings.push(Finding::new(
             Severity::Note,
@@ -44,6 +47,10 @@ pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
         {
             note(None, format!("namespace {name}: no quota covers it, so its pods were not checked against any"));
         }
+    }
+    let namespaces: BTreeSet<_> = run.plans.iter().map(|plan| plan.manifest.id.namespace()).collect();
+    for name in namespaces.into_iter().filter(|name| run.cluster.books.only_counts(name)) {
+        note(None, format!("namespace {name}: kquota exempts it, so ClusterQuotas count its objects and refuse none"));
     }
     if run.generated > 0 {
         note(

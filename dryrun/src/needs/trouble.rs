@@ -27,7 +27,7 @@ impl Needs<'_> {
     /// rollout can finish, so two cannot each count on the other going first.
     pub fn troubles(&self, quotas: usize) -> BTreeMap<usize, Trouble> {
         let workloads = self.objects.par_iter().filter_map(|(_, (position, plan, record))| {
-            let (pods, covering) = (plan.pods.as_ref()?, self.cluster.books.covering(plan.manifest.id.namespace()));
+            let (pods, covering) = (plan.pods.as_ref()?, self.cluster.books.asked(plan.manifest.id.namespace()));
             let enforced =
                 covering.filter(|(index, book)| *index < quotas && book.quota.enforcement() == Enforcement::Deny);
             Some((

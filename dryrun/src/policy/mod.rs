@@ -28,6 +28,8 @@ pub struct Policy<'a> {
     pub autoscalers: HashMap<&'a Id, (u64, u64)>,
     /// Kinds of class that a live cluster would not show. Any name of such a kind is taken to exist.
     pub unreadable: BTreeSet<GroupResource>,
+    /// The namespaces in which kquota refuses nothing.
+    pub exempt: BTreeSet<&'a str>,
     /// For objects that were admitted already, perhaps before a LimitRange had its present bounds.
     pub waives_bounds: bool,
     limit_ranges: HashMap<&'a str, IndexMap<&'a str, &'a [Bounds]>>,

@@ -6,11 +6,12 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kquota_controller::api::{Api, Collection, Update};
 use kquota_controller::{Meta, Status};
-use kquota_evaluators::{Quota, QuotaKind, ResourceList, Uid};
-use kquota_ledger::Ledger;
+use kquota_evaluators::{Quota, QuotaKind, Uid};
+use kquota_ledger::{Ledger, LedgerSpec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -20,7 +21,10 @@ use render::QuotaView;
 pub use render::View;
 use workloads::Largest;
 
-use crate::Error;
+use crate::{Error, server};
+
+/// No event shows that kquota has stopped, so a watch looks this often.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// Which quotas to show.
 #[derive(Clone)]
@@ -57,7 +61,7 @@ pub struct Statuses {
     api: Api,
     query: Query,
     quotas: [watch::Receiver<Latest<Arc<Stored>>>; 2],
-    reserved: watch::Receiver<Latest<(Uid, ResourceList)>>,
+    ledgers: watch::Receiver<Latest<(Uid, LedgerSpec)>>,
     /// Listing a quota's objects is costly, so it is done again only when the usage changes.
     workloads: BTreeMap<Uid, (Arc<Stored>, Largest)>,
     _followers: JoinSet<Infallible>,
@@ -78,23 +82,24 @@ impl Statuses {
             },
         );
         let ledgers = Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&query.ledger_namespace));
-        let reserved = follow(&mut followers, &api, ledgers, |meta, raw| {
+        let ledgers = follow(&mut followers, &api, ledgers, |meta, raw| {
             #[derive(Deserialize)]
             struct Object {
-                spec: Ledger,
+                spec: LedgerSpec,
             }
-            Some((meta.name.as_str().into(), serde_json::from_str::<Object>(raw.get()).ok()?.spec.reserved()))
+            Some((meta.name.as_str().into(), serde_json::from_str::<Object>(raw.get()).ok()?.spec))
         });
-        Self { api, query, quotas, reserved, workloads: BTreeMap::new(), _followers: followers }
+        Self { api, query, quotas, ledgers, workloads: BTreeMap::new(), _followers: followers }
     }
 
-    /// Waits until something has changed since the last view.
+    /// Waits until something may have changed since the last view.
     pub async fn changed(&mut self) {
         let [cluster, namespaced] = &mut self.quotas;
         tokio::select! {
             _ = cluster.changed() => {}
             _ = namespaced.changed() => {}
-            _ = self.reserved.changed() => {}
+            _ = self.ledgers.changed() => {}
+            () = tokio::time::sleep(LOOK_AGAIN) => {}
         }
     }
 
@@ -112,13 +117,17 @@ impl Statuses {
         if let Some(name) = self.query.name.as_ref().filter(|_| stored.is_empty()) {
             return Err(unreadable.pop().unwrap_or(Error::NotFound(name.clone())));
         }
-        let reserved =
-            first_known(&mut self.reserved).await.map(|ledgers| ledgers.into_values().collect::<BTreeMap<_, _>>());
+        let ledgers =
+            first_known(&mut self.ledgers).await.map(|ledgers| ledgers.into_values().collect::<BTreeMap<_, _>>());
         stored.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
+        let mut staleness = None;
+        if stored.iter().any(|(_, stored)| stored.quota.name().kind == QuotaKind::ClusterQuota) {
+            staleness = server::staleness(&self.api, &self.query.ledger_namespace).await;
+        }
         let mut quotas = Vec::new();
         for (uid, stored) in stored {
-            let held = reserved.as_ref().ok().map(|reserved| reserved.get(&uid).cloned().unwrap_or_default());
-            let mut view = QuotaView::new(&stored, held);
+            let ledger = ledgers.as_ref().ok().map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
+            let mut view = QuotaView::new(&stored, ledger.as_ref());
             if self.query.name.is_some() {
                 let Largest { workloads, unread } = self.workloads(uid, &stored).await;
                 view.add_detail(&stored.status, workloads);
@@ -128,7 +137,7 @@ impl Statuses {
             }
             quotas.push(view);
         }
-        Ok(View { quotas, warnings: unreadable.iter().map(ToString::to_string).collect() })
+        Ok(View { quotas, warnings: unreadable.iter().map(ToString::to_string).chain(staleness).collect() })
     }
 
     async fn workloads(&mut self, uid: Uid, stored: &Arc<Stored>) -> Largest {

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kquota_controller::{NamespaceUsage, Status};
 use kquota_dryrun::{printable, table};
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
+use kquota_ledger::{Holder, LedgerSpec};
 use serde::Serialize;
 
 use super::Stored;
@@ -31,6 +32,8 @@ pub struct QuotaView {
     used: ResourceList,
     /// `None` if the ledgers cannot be read.
     reserved: Option<ResourceList>,
+    /// The workloads that hold reserved room for objects that have not appeared.
+    overdue: Vec<HeldRoom>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace_count: Option<u32>,
     conditions: Vec<Condition>,
@@ -50,8 +53,27 @@ pub struct WorkloadUsage {
     pub used: ResourceList,
 }
 
+#[derive(PartialEq, Serialize)]
+struct HeldRoom {
+    namespace: String,
+    kind: String,
+    name: String,
+    reserved: ResourceList,
+}
+
+impl HeldRoom {
+    fn of(holder: &Holder) -> Self {
+        Self {
+            namespace: holder.namespace().into(),
+            kind: holder.workload().kind().into(),
+            name: holder.workload().name().into(),
+            reserved: holder.amount().clone(),
+        }
+    }
+}
+
 impl View {
-    /// What could not be read.
+    /// What could not be read, or may be out of date.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -73,13 +95,16 @@ impl View {
 }
 
 impl QuotaView {
-    pub(super) fn new(Stored { quota, status, outdated }: &Stored, reserved: Option<ResourceList>) -> Self {
+    pub(super) fn new(Stored { quota, status, outdated }: &Stored, ledger: Option<&LedgerSpec>) -> Self {
+        let reserved = ledger.map(|spec| spec.ledger().reserved());
+        let holders = ledger.map(LedgerSpec::holders).unwrap_or_default();
         Self {
             name: quota.name().clone(),
             enforcement: quota.enforcement(),
             hard: quota.hard().clone(),
             used: status.used.clone(),
             reserved: reserved.map(|reserved| quota.hard().map(|name, _| reserved.amount(name))),
+            overdue: holders.iter().map(HeldRoom::of).collect(),
             namespace_count: status.namespace_count,
             conditions: status.conditions.clone(),
             outdated: *outdated,
@@ -117,6 +142,11 @@ impl QuotaView {
         };
         for Condition { type_, status, reason, message, .. } in self.conditions.iter().filter(is_news) {
             let _ = writeln!(text, "  {}", printable(&format!("{type_}={status} ({reason}): {message}")));
+        }
+        for HeldRoom { namespace, kind, name, reserved } in &self.overdue {
+            let line =
+                format!("{kind} {namespace}/{name} holds {reserved} for objects that were admitted and not stored");
+            let _ = writeln!(text, "  {}", printable(&line));
         }
         let namespaces = self.namespaces.iter().flatten().map(|namespace| (namespace.name.clone(), &namespace.used));
         let workloads =

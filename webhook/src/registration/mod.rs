@@ -1,171 +1,259 @@
-//! Keeps the rules and the CA bundle of kquota's one ValidatingWebhookConfiguration up to date.
+//! Keeps kquota's two ValidatingWebhookConfigurations in step with the quotas and the certificate.
+//!
+//! `kquota` holds the webhooks that fail closed, so deleting it unblocks a cluster. `kquota-fail-open` holds the rest,
+//! under the same names.
+
+mod configuration;
+mod coverage;
+mod history;
+mod plan;
+pub mod probe;
+mod region;
+mod render;
+mod rules;
+mod stored;
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook, ValidatingWebhookConfiguration};
-use kquota_controller::api::{Collection, Patch};
-use kquota_controller::{Handle, Interest};
-use kquota_evaluators::GroupResource;
-use serde_json::{Value, json};
+use kquota_controller::Handle;
+use kquota_evaluators::QuotaKind;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::ops::Readiness;
-use crate::rules::{self, CAN_RAISE_A_CHARGE, CREATE, History, Interests, UPDATE};
-use crate::singleton::{Known, follow_one, lost_race_is_fine};
+use crate::health::Readiness;
+use crate::singleton::{Known, follow_one};
 use crate::tls::Trust;
+use configuration::{Configuration, Webhooks, Written};
+use coverage::{Coverage, Settling};
+use history::{Change, History};
+use plan::{Exempt, Failing, MOST_ENTRIES, Need, Needs, Plan};
+use probe::Probe;
+use render::Renderer;
+use rules::Operation;
+use stored::Stored;
 
-const CONFIGURATIONS: GroupResource =
-    GroupResource::from_static("validatingwebhookconfigurations.admissionregistration.k8s.io");
-const NAME: &str = "kquota";
-/// The API server learns of a changed configuration through a watch too. This lets it finish.
-const PROPAGATION: Duration = Duration::from_millis(250);
+const CLOSED: &str = "kquota";
+const OPEN: &str = "kquota-fail-open";
 const RETRY: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Registration {
     pub handle: Handle,
-    /// Set when kquota runs outside the cluster, and owns the whole configuration.
+    /// Set when kquota runs outside the cluster, and owns the whole of both configurations.
     pub url: Option<String>,
     /// The certificates that the API server should trust; `None` if someone else sees to that.
     pub wanted: watch::Receiver<Option<Trust>>,
-    /// The CA bundle that every webhook has had for long enough to be in force.
+    /// The CA bundle that every webhook that fails closed has had for long enough to be in force.
     pub trusted: watch::Sender<String>,
     pub readiness: Readiness,
+    pub widened: Gauge,
 }
 
 impl Registration {
-    pub async fn run(mut self) -> Infallible {
-        let (api, collection) = (self.handle.api().clone(), Collection::new(&CONFIGURATIONS, "v1", None));
-        let (sender, mut stored) = watch::channel(Known::Unread("not read yet".into()));
-        let (mut interests, mut leading) = (self.handle.interest_changes(), self.handle.leading());
-        let reconcile = async {
-            let mut history = History::default();
-            loop {
-                let known = stored.borrow_and_update().clone();
-                let missing = self.reconcile(&collection, known, &mut history).await.err();
-                let retry = if missing.is_some() || history.has_unwanted_rules() { RETRY } else { Duration::MAX };
-                self.readiness.set(missing.map(|reason| format!("ValidatingWebhookConfiguration {NAME}: {reason}")));
-                tokio::select! {
-                    Ok(()) = stored.changed() => {}
-                    Ok(()) = interests.changed() => {}
-                    Ok(()) = leading.changed() => {}
-                    Ok(()) = self.wanted.changed() => {}
-                    () = sleep(retry) => {}
-                }
-            }
+    pub async fn run(self) -> Infallible {
+        let api = self.handle.api().clone();
+        let collection = configuration::collection();
+        let (closed_sender, closed) = watch::channel(Known::Unread("not read yet".into()));
+        let (open_sender, open) = watch::channel(Known::Unread("not read yet".into()));
+        let registrar = Registrar {
+            exempt: Exempt(self.handle.settings().exempt_namespaces().into_iter().map(Into::into).collect()),
+            closed: Configuration::new(CLOSED, closed),
+            open: Configuration::new(OPEN, open),
+            open_failure: None,
+            history: History::default(),
+            probe: Probe::default(),
+            settling: Settling::default(),
+            published: None,
+            registration: self,
         };
         tokio::select! {
-            never = follow_one(&api, &collection, NAME, sender) => never,
-            never = reconcile => never,
+            never = follow_one(&api, &collection, CLOSED, closed_sender) => never,
+            never = follow_one(&api, &collection, OPEN, open_sender) => never,
+            never = registrar.run() => never,
         }
-    }
-
-    async fn reconcile(
-        &self,
-        collection: &Collection,
-        known: Known<ValidatingWebhookConfiguration>,
-        history: &mut History,
-    ) -> Result<(), String> {
-        let configuration = match (known, &self.url) {
-            (Known::Unread(reason), _) => return Err(reason),
-            (Known::Present(configuration), _) => configuration,
-            (Known::Absent, url) => {
-                *history = History::default();
-                self.publish(Interests::new(), String::new());
-                let url = url.as_ref().ok_or("it does not exist; install manifests/, or pass --advertise-url")?;
-                lost_race_is_fine(self.handle.api().create(collection, &self.standalone(url)).await)?;
-                return Err("it is being created".into());
-            }
-        };
-        let webhook = |name: &str| {
-            let mut webhooks = configuration.webhooks.iter().flatten();
-            webhooks
-                .find(|webhook| webhook.name == name)
-                .ok_or(format!("it has no webhook {name}; install manifests/ again"))
-        };
-        let (create, update) = (webhook(CREATE)?, webhook(UPDATE)?);
-        let intercepted = rules::intercepted(create, update);
-        let interests = self.handle.read().interests();
-        let interests = interests.map(|wanted| history.rules(wanted, &intercepted, *self.handle.leading().borrow()));
-        // What goes is withdrawn from status at once. Only what comes must wait for the API server.
-        let stays = |kind: &GroupResource, interest: &Interest| {
-            interests.iter().chain([&intercepted]).all(|rules| rules.get(kind) >= Some(interest))
-        };
-        history.published.retain(|kind, interest| stays(kind, interest));
-        self.handle.register(history.published.clone());
-        if let Some(interests) = interests {
-            let changes: Vec<_> =
-                [create, update].into_iter().filter_map(|webhook| self.changes(webhook, &interests)).collect();
-            if !changes.is_empty() {
-                return self.patch(collection, &configuration, changes).await;
-            }
-        }
-        sleep(PROPAGATION).await;
-        history.published = intercepted.clone();
-        self.publish(intercepted, if bundle(create) == bundle(update) { bundle(create) } else { String::new() });
-        Ok(())
-    }
-
-    async fn patch(
-        &self,
-        collection: &Collection,
-        base: &ValidatingWebhookConfiguration,
-        webhooks: Vec<Value>,
-    ) -> Result<(), String> {
-        let patch = json!({"metadata": {"resourceVersion": base.metadata.resource_version}, "webhooks": webhooks});
-        lost_race_is_fine(self.handle.api().patch(collection, NAME, Patch::Strategic, &patch).await)
-    }
-
-    fn publish(&self, intercepted: Interests, bundle: String) {
-        self.handle.register(intercepted);
-        self.trusted.send_if_modified(|known| std::mem::replace(known, bundle.clone()) != bundle);
-    }
-
-    /// A patch for the fields that `serve` manages, if any is out of date. The manifests leave these fields out.
-    fn changes(&self, stored: &ValidatingWebhook, interests: &Interests) -> Option<Value> {
-        let mut patch = json!({"name": stored.name});
-        let unchanged = patch.clone();
-        let rules = rules::for_webhook(&stored.name, interests);
-        if stored.rules.as_deref().unwrap_or_default() != rules {
-            patch["rules"] = json!(rules);
-        }
-        let condition = MatchCondition { name: "can-raise-a-charge".into(), expression: CAN_RAISE_A_CHARGE.into() };
-        let mut conditions = stored.match_conditions.iter().flatten();
-        let leading = *self.handle.leading().borrow();
-        if stored.name == UPDATE
-            && conditions.find(|c| c.name == condition.name).is_none_or(|c| leading && *c != condition)
-        {
-            patch["matchConditions"] = json!([condition]);
-        }
-        if let Some(trust) = self.wanted.borrow().as_ref().filter(|trust| !bundle(stored).contains(&trust.newest)) {
-            patch["clientConfig"]["caBundle"] = json!(ByteString(trust.bundle.clone().into_bytes()));
-        }
-        if leading && self.url.is_some() && stored.client_config.url != self.url {
-            (patch["clientConfig"]["url"], patch["clientConfig"]["service"]) = (json!(self.url), Value::Null);
-        }
-        (patch != unchanged).then_some(patch)
-    }
-
-    /// What `manifests/` installs, with a URL in place of the Service.
-    fn standalone(&self, url: &str) -> Value {
-        let exempt = rules::exempt_namespaces(self.handle.settings());
-        let webhooks = [CREATE, UPDATE].map(|name| {
-            json!({
-                "name": name,
-                "clientConfig": {"url": url},
-                "admissionReviewVersions": ["v1"],
-                "failurePolicy": "Fail",
-                "sideEffects": "NoneOnDryRun",
-                "timeoutSeconds": 10,
-                "namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt}]},
-            })
-        });
-        json!({"metadata": {"name": NAME}, "webhooks": webhooks})
     }
 }
 
-fn bundle(webhook: &ValidatingWebhook) -> String {
-    webhook.client_config.ca_bundle.as_ref().map(|pem| String::from_utf8_lossy(&pem.0).into()).unwrap_or_default()
+struct Registrar {
+    registration: Registration,
+    exempt: Exempt,
+    closed: Configuration,
+    open: Configuration,
+    /// It makes no replica unready, which would close the namespaces of `Deny` quotas. Its own quotas report it.
+    open_failure: Option<String>,
+    history: History,
+    probe: Probe,
+    settling: Settling,
+    published: Option<Coverage>,
+}
+
+impl Registrar {
+    async fn run(mut self) -> Infallible {
+        let mut interests = self.registration.handle.interest_changes();
+        let mut leading = self.registration.handle.leading();
+        loop {
+            let result = self.reconcile().await;
+            let pause = result.as_ref().map_or(RETRY, |written| self.pause(written));
+            self.registration.readiness.set(result.err());
+            tokio::select! {
+                Ok(()) = self.closed.latest.changed() => {}
+                Ok(()) = self.open.latest.changed() => {}
+                Ok(()) = interests.changed() => {}
+                Ok(()) = leading.changed() => {}
+                Ok(()) = self.registration.wanted.changed() => {}
+                () = sleep(pause) => {}
+            }
+        }
+    }
+
+    /// How long to wait if nothing changes.
+    fn pause(&self, written: &Written) -> Duration {
+        let now = Instant::now();
+        let is_unfinished = *written == Written::Later || self.history.is_waiting() || self.open_failure.is_some();
+        let retry = is_unfinished.then(|| now + RETRY);
+        let times = [retry, self.settling.due(), self.probe.retry_at()].into_iter().flatten();
+        // A time can have passed while a call was out.
+        times.min().map_or(Duration::MAX, |at| at.saturating_duration_since(now).max(SHORTEST_PAUSE))
+    }
+
+    async fn reconcile(&mut self) -> Result<Written, String> {
+        let api = self.registration.handle.api().clone();
+        let url = self.registration.url.as_deref();
+        let closed = self.closed.read(&api, url.map(render::standalone)).await;
+        let open = self.open.read(&api, url.map(|_| Vec::new())).await;
+        let closed = closed.inspect_err(|_| self.withdraw())?;
+        let open = open.inspect_err(|failure| self.open_failure = Some(failure.clone())).ok();
+        let no_webhooks = Webhooks::default();
+        let stored = Stored::read(&closed.list, &open.as_ref().unwrap_or(&no_webhooks).list);
+        self.settling.observe(&stored, Instant::now());
+
+        // One configuration from before this replica's own change and one from after would look like a fault.
+        if self.closed.is_behind(&closed) || open.as_ref().is_some_and(|open| self.open.is_behind(open)) {
+            return Ok(Written::Later);
+        }
+        let Some(mut needs) = self.needs(open.is_some()) else {
+            self.publish(&stored.plan);
+            return Ok(Written::Done);
+        };
+        let is_withheld = self.withhold_if_unreachable(&mut needs, &stored.plan).await;
+
+        let leading = *self.registration.handle.leading().borrow();
+        let change = self.history.change(&needs, &stored, &self.exempt, leading, Instant::now());
+        let drops_earlier_condition = self.history.drops_earlier_condition(&stored, leading, Instant::now());
+        self.publish(&change.plan);
+        let written = self.write(change, &closed, open.as_ref(), leading, drops_earlier_condition).await?;
+        Ok(if is_withheld { Written::Later } else { written })
+    }
+
+    /// What the quotas need; `None` until they are known.
+    fn needs(&self, can_fail_open: bool) -> Option<Needs> {
+        let quotas: Vec<_> = {
+            let cache = self.registration.handle.read();
+            cache.unready().is_none().then(|| cache.quotas().cloned().collect())?
+        };
+        let mut needs: Needs = quotas.iter().flat_map(|quota| Need::of(quota, &self.exempt)).collect();
+        needs.retain(|need| can_fail_open || need.failing == Failing::Closed);
+
+        let widening = if quotas.iter().any(|quota| quota.name().kind == QuotaKind::ResourceQuota) {
+            Some("any namespace may get a ResourceQuota".to_owned())
+        } else {
+            let (_, widened) = Plan::of(&needs, &self.exempt);
+            widened.then(|| format!("the quotas' selectors would take more than {MOST_ENTRIES} entries"))
+        };
+        let was_widened = self.registration.widened.set(widening.is_some().into()) != 0;
+        if let (Some(reason), false) = (widening, was_widened) {
+            tracing::warn!(reason, "the webhook also intercepts namespaces that no quota covers");
+        }
+        Some(needs)
+    }
+
+    /// Takes out the needs that are not met yet, unless a call from the API server arrives. Returns whether it did.
+    async fn withhold_if_unreachable(&mut self, needs: &mut Needs, stored: &Plan) -> bool {
+        if needs.iter().all(|need| stored.meets(need)) {
+            self.probe = Probe::default();
+            return false;
+        }
+        if self.probe.arrives(&self.registration.handle).await {
+            return false;
+        }
+        needs.retain(|need| stored.meets(need));
+        true
+    }
+
+    async fn write(
+        &mut self,
+        change: Change,
+        closed: &Webhooks,
+        open: Option<&Webhooks>,
+        leading: bool,
+        drops_earlier_condition: bool,
+    ) -> Result<Written, String> {
+        let Registration { handle, url, wanted, .. } = &self.registration;
+        let shipped = |operation: Operation| {
+            let name = operation.webhook_name(0);
+            let missing = || self.closed.problem(format!("it has no webhook {name}; install manifests/ again"));
+            stored::find(&closed.list, &name).ok_or_else(missing)
+        };
+        let create = shipped(Operation::Update).and(shipped(Operation::Create))?;
+        // Replicas may advertise different URLs, and only the leader's counts.
+        let url = if leading { url.as_deref() } else { None };
+        let renderer = Renderer {
+            exempt: &self.exempt,
+            namespace: &handle.settings().namespace,
+            template: render::template(create, url, wanted.borrow().as_ref()),
+            leading,
+            drops_earlier_condition,
+        };
+
+        let order = match change.first {
+            Failing::Closed => [Failing::Closed, Failing::Open],
+            Failing::Open => [Failing::Open, Failing::Closed],
+        };
+        for failing in order {
+            let written = match (failing, open) {
+                (Failing::Closed, _) => {
+                    self.closed.write(handle.api(), closed, renderer.closed(&change.plan.closed, &closed.list)).await?
+                }
+                (Failing::Open, Some(open)) => {
+                    let result =
+                        self.open.write(handle.api(), open, renderer.open(&change.plan.open, &open.list)).await;
+                    self.open_failure = result.as_ref().err().cloned();
+                    // A deleted quota's namespaces must be let go even so.
+                    result.unwrap_or(Written::Done)
+                }
+                (Failing::Open, None) => Written::Done,
+            };
+            if written == Written::Later {
+                return Ok(Written::Later);
+            }
+        }
+        Ok(Written::Done)
+    }
+
+    /// Without the configuration nothing is known to be intercepted.
+    fn withdraw(&mut self) {
+        if matches!(*self.closed.latest.borrow(), Known::Absent) {
+            self.settling = Settling::default();
+            self.publish(&Plan::default());
+        }
+    }
+
+    fn publish(&mut self, latest: &Plan) {
+        let coverage = Coverage {
+            exempt: self.exempt.clone(),
+            settled: self.settling.settled.clone(),
+            latest: latest.clone(),
+            unreachable: self.probe.failure().map(Into::into),
+            open_failure: self.open_failure.clone(),
+        };
+        if self.published.as_ref() == Some(&coverage) {
+            return;
+        }
+        let bundle = &coverage.settled.bundle;
+        self.registration.trusted.send_if_modified(|known| std::mem::replace(known, bundle.clone()) != *bundle);
+        self.registration.handle.intercept(Box::new(coverage.clone()));
+        self.published = Some(coverage);
+    }
 }

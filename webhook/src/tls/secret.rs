@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use super::issue::Issued;
 use super::{Failure, Serving, Trust};
-use crate::ops::Readiness;
+use crate::health::Readiness;
 use crate::singleton::{Known, follow_one, lost_race_is_fine};
 
 const SECRETS: GroupResource = GroupResource::from_static("secrets");

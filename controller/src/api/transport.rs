@@ -1,0 +1,79 @@
+//! Sends requests, and gives up on connections that have gone silent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::RETRY_AFTER;
+use http::{Request, Response};
+use kube::client::Body;
+use kube::core::Status;
+use kube::core::response::StatusDetails;
+use parking_lot::RwLock;
+
+use super::Error;
+
+pub struct Transport {
+    client: RwLock<Arc<kube::Client>>,
+    /// How to make another client, if that is known.
+    config: Option<kube::Config>,
+}
+
+impl Transport {
+    pub fn new(client: kube::Client, config: Option<kube::Config>) -> Self {
+        Self { client: RwLock::new(Arc::new(client)), config }
+    }
+
+    /// The client for the next call.
+    pub fn client(&self) -> Arc<kube::Client> {
+        self.client.read().clone()
+    }
+
+    /// Runs one step of a call on `client`, within `limit`.
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        client: &Arc<kube::Client>,
+        step: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        let result = tokio::time::timeout(limit, step).await;
+        if result.is_err() {
+            self.replace(client);
+        }
+        result.map_err(|_| Error::Timeout)
+    }
+
+    /// What silenced one connection has probably silenced the idle ones too, and each would cost a call its whole
+    /// time limit. A new client has none.
+    fn replace(&self, silent: &Arc<kube::Client>) {
+        let Some(config) = &self.config else { return };
+        if !Arc::ptr_eq(&self.client.read(), silent) {
+            return;
+        }
+        match kube::Client::try_from(config.clone()) {
+            Ok(client) => *self.client.write() = Arc::new(client),
+            Err(error) => tracing::warn!(%error, "cannot make new connections to the API server"),
+        }
+    }
+}
+
+/// A response that is no error. kube's own calls drop Retry-After, which a throttled request gets only as a header.
+pub async fn send(client: &kube::Client, request: Request<Vec<u8>>) -> Result<Body, Error> {
+    let response = client.send(request.map(Body::from)).await?;
+    if response.status().is_client_error() || response.status().is_server_error() {
+        return Err(Error::Status(Box::new(status_of(response).await?)));
+    }
+    Ok(response.into_body())
+}
+
+async fn status_of(response: Response<Body>) -> Result<Status, Error> {
+    let (head, body) = response.into_parts();
+    let bytes = body.collect_bytes().await?;
+    let mut status = serde_json::from_slice::<Status>(&bytes)
+        .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&bytes).trim(), ""))
+        .with_code(head.status.as_u16());
+    if let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
+        let details: StatusDetails = serde_json::from_value(serde_json::json!({}))?;
+        status.details.get_or_insert(details).retry_after_seconds = seconds;
+    }
+    Ok(status)
+}

@@ -1,0 +1,39 @@
+//! What the API server sends to the webhook. Status calls a resource enforced only where it does.
+
+use std::collections::BTreeMap;
+
+use kquota_evaluators::{GroupResource, Labels, Quota};
+
+use crate::Interest;
+
+/// The webhook's stored configuration, as far as status needs it. It is asked with the cache locked.
+pub trait Interception: Send + Sync {
+    /// Why requests for `kind` are not sent to the webhook as `quota` needs them to be, if they are not.
+    fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing>;
+    /// Whether a namespace of the quota is left out all the same, because someone has added to a stored selector.
+    fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool;
+}
+
+/// Why a quota's requests are not intercepted.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Missing {
+    /// Its rule is being registered.
+    Pending,
+    /// Its rule cannot be registered, for this reason.
+    Failed(String),
+    /// Its rule is withheld, because no call from the API server has arrived.
+    Unreachable(String),
+}
+
+/// Rules that apply in every namespace.
+impl Interception for BTreeMap<GroupResource, Interest> {
+    fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
+        let is_registered = self.get(kind).is_some_and(|registered| *registered >= Interest::of(quota));
+        (!is_registered).then_some(Missing::Pending)
+    }
+
+    fn leaves_out(&self, _: &GroupResource, _: &Labels) -> bool {
+        false
+    }
+}

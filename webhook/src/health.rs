@@ -1,0 +1,76 @@
+//! Whether a replica can decide, and if not, why.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kquota_controller::{Cache, Handle, Reason};
+use kquota_evaluators::GroupResource;
+use parking_lot::Mutex;
+
+/// One thing that a replica needs before it can decide.
+#[derive(Clone)]
+pub struct Readiness(Arc<Mutex<Option<String>>>);
+
+impl Readiness {
+    /// Gives the reason why it is missing, or `None` once it is there.
+    pub fn set(&self, missing: Option<String>) {
+        let mut known = self.0.lock();
+        if let Some(reason) = missing.as_ref().filter(|_| *known != missing) {
+            tracing::warn!(reason, "not ready");
+        }
+        *known = missing;
+    }
+}
+
+pub struct Health {
+    handle: Handle,
+    needs: Mutex<Vec<Readiness>>,
+    started: AtomicBool,
+}
+
+impl Health {
+    pub fn new(handle: Handle) -> Arc<Self> {
+        Arc::new(Self { handle, needs: Mutex::default(), started: AtomicBool::new(false) })
+    }
+
+    pub fn need(&self, missing: Option<&str>) -> Readiness {
+        let readiness = Readiness(Arc::new(Mutex::new(missing.map(Into::into))));
+        self.needs.lock().push(readiness.clone());
+        readiness
+    }
+
+    /// Why the replica is not ready; empty if it is.
+    pub fn missing(&self) -> Vec<String> {
+        let mut missing = Vec::from_iter(self.cache_missing());
+        missing.extend(self.needs.lock().iter().filter_map(|need| need.0.lock().clone()));
+        missing
+    }
+
+    /// Whether the replica does not even know which quotas apply, and so can decide nothing.
+    pub fn is_blind(&self) -> bool {
+        self.handle.read().unready().is_some()
+    }
+
+    fn cache_missing(&self) -> Option<String> {
+        let cache = self.handle.read();
+        if let Some(reason) = cache.unready() {
+            return Some(reason);
+        }
+        if self.started.load(Ordering::Relaxed) {
+            return None;
+        }
+        let missing = missing_at_start(&cache);
+        if missing.is_none() {
+            self.started.store(true, Ordering::Relaxed);
+        }
+        missing
+    }
+}
+
+/// These count only at start-up. A quota on a new kind, or a deleted CRD, must not make every replica unready at once.
+fn missing_at_start(cache: &Cache) -> Option<String> {
+    if cache.lacks_definition() {
+        return Some(format!("{}: {}", GroupResource::CLUSTER_QUOTAS, Reason::NotServed));
+    }
+    cache.still_listing().map(|kind| format!("{kind}: {}", Reason::Listing))
+}

@@ -1,0 +1,65 @@
+//! What the API server can be relied on to send, which is what status may call enforced.
+
+use std::time::{Duration, Instant};
+
+use kquota_controller::{Interception, Missing};
+use kquota_evaluators::{GroupResource, Labels, Quota};
+
+use super::plan::{Exempt, Failing, Need, Plan};
+use super::stored::Stored;
+
+/// The API server learns of a changed configuration through a watch too. This lets it finish.
+pub const PROPAGATION: Duration = Duration::from_millis(250);
+
+#[derive(Clone, PartialEq)]
+pub struct Coverage {
+    pub exempt: Exempt,
+    /// The configurations as they have been for long enough to be in force.
+    pub settled: Stored,
+    /// The entries that are stored now, or about to be. What they lack is withdrawn from status at once.
+    pub latest: Plan,
+    pub unreachable: Option<String>,
+    /// Why the configuration that fails open cannot be kept up to date.
+    pub open_failure: Option<String>,
+}
+
+impl Interception for Coverage {
+    fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
+        let need = Need::of(quota, &self.exempt).into_iter().find(|need| need.kind == *kind)?;
+        if self.settled.plan.meets(&need) && self.latest.meets(&need) {
+            return None;
+        }
+        Some(match (need.failing, &self.open_failure, &self.unreachable) {
+            (Failing::Open, Some(failure), _) => Missing::Failed(failure.clone()),
+            (_, _, Some(reason)) => Missing::Unreachable(reason.clone()),
+            _ => Missing::Pending,
+        })
+    }
+
+    fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
+        self.settled.leaves_out(kind, namespace)
+    }
+}
+
+/// Follows the stored configurations, [`PROPAGATION`] behind.
+#[derive(Default)]
+pub struct Settling {
+    pub settled: Stored,
+    /// A later state does not replace this one while it waits, or a run of changes would let none settle.
+    next: Option<(Stored, Instant)>,
+}
+
+impl Settling {
+    pub fn observe(&mut self, stored: &Stored, now: Instant) {
+        if let Some((next, _)) = self.next.take_if(|(_, due)| now >= *due) {
+            self.settled = next;
+        }
+        if self.next.is_none() && self.settled != *stored {
+            self.next = Some((stored.clone(), now + PROPAGATION));
+        }
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.next.as_ref().map(|(_, due)| *due)
+    }
+}

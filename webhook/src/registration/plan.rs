@@ -1,0 +1,195 @@
+//! Which namespaces each webhook is called for, worked out from the quotas' own selectors.
+//!
+//! Names, or labels that kquota would add, would leave a new namespace unbound until kquota had seen it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use kquota_controller::Interest;
+use kquota_evaluators::{GroupResource, Quota};
+
+use super::region::{NAME_LABEL, Term, disjoint};
+use super::rules::Interests;
+
+/// The most entries in one configuration. The API server tries each on every write in the cluster.
+pub const MOST_ENTRIES: usize = 16;
+
+/// What the API server does with a request when it gets no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failing {
+    Closed,
+    Open,
+}
+
+/// The namespaces that are never intercepted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exempt(pub Vec<String>);
+
+impl Exempt {
+    pub fn requirement(&self) -> LabelSelectorRequirement {
+        LabelSelectorRequirement { key: NAME_LABEL.into(), operator: "NotIn".into(), values: Some(self.0.clone()) }
+    }
+
+    /// `None` if all of the term's namespaces are exempt.
+    pub fn take_from(&self, term: Term) -> Option<Term> {
+        term.and([self.requirement()])
+    }
+}
+
+/// Requests that must be sent to kquota.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Need {
+    pub failing: Failing,
+    pub kind: GroupResource,
+    pub interest: Interest,
+    pub namespaces: Term,
+}
+
+pub type Needs = BTreeSet<Need>;
+
+impl Need {
+    /// One for each kind that the quota limits.
+    pub fn of(quota: &Quota, exempt: &Exempt) -> Vec<Self> {
+        // A ResourceQuota can appear in any namespace, and must bind from then on.
+        let selected = quota.namespace_selector().into_iter().flat_map(|selector| selector.requirements());
+        let Some(namespaces) = Term::of(selected).and_then(|term| exempt.take_from(term)) else {
+            return Vec::new();
+        };
+        let failing = if quota.fails_closed() { Failing::Closed } else { Failing::Open };
+        let need = |kind| Self { failing, kind, interest: Interest::of(quota), namespaces: namespaces.clone() };
+        quota.kinds().into_iter().map(need).collect()
+    }
+}
+
+/// A webhook for creates and one for updates, with the same selector.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub namespaces: Term,
+    pub interests: Interests,
+}
+
+/// The entries of both configurations. No request matches two.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub closed: Vec<Entry>,
+    pub open: Vec<Entry>,
+}
+
+/// How closely entries follow the quotas.
+#[derive(Clone, Copy, PartialEq)]
+enum Width {
+    Exact,
+    /// Each selector is cut down to one label, and every kind is intercepted wherever any is.
+    Coarse,
+    Everywhere,
+}
+
+impl Plan {
+    /// The narrowest plan that has few enough entries, and whether it had to be widened for that.
+    pub fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
+        let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
+        // Failing closed does more harm, so those entries are widened last.
+        for closed in widths {
+            for open in widths {
+                if let Some(plan) = Self::at(needs, exempt, closed, open) {
+                    return (plan, (closed, open) != (Width::Exact, Width::Exact));
+                }
+            }
+        }
+        (Self::everywhere(needs, exempt), true)
+    }
+
+    /// One entry that fails closed for every kind in every namespace, as earlier releases keep it.
+    pub fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
+        let interests = interests(needs);
+        let namespaces = exempt.take_from(Term::default()).filter(|_| !interests.is_empty());
+        Self { closed: Vec::from_iter(namespaces.map(|namespaces| Entry { namespaces, interests })), open: Vec::new() }
+    }
+
+    fn at(needs: &Needs, exempt: &Exempt, closed_width: Width, open_width: Width) -> Option<Self> {
+        let terms = |failing: Failing, width: Width, kind: Option<&GroupResource>| -> Vec<Term> {
+            let chosen =
+                needs.iter().filter(|need| need.failing == failing && kind.is_none_or(|kind| need.kind == *kind));
+            let widened = chosen.map(|need| match width {
+                Width::Exact => need.namespaces.clone(),
+                Width::Coarse => need.namespaces.on_one_label(),
+                Width::Everywhere => Term::default(),
+            });
+            widened.filter_map(|term| exempt.take_from(term)).collect()
+        };
+        let mut closed = BTreeMap::<Term, Interests>::new();
+        let mut open = BTreeMap::<Term, Interests>::new();
+        for (kind, interest) in interests(needs) {
+            let is_needed = |failing| needs.iter().any(|need| need.failing == failing && need.kind == kind);
+            let mut closed_region = Vec::new();
+            if is_needed(Failing::Closed) {
+                let only_this_kind = (closed_width == Width::Exact).then_some(&kind);
+                closed_region = disjoint(terms(Failing::Closed, closed_width, only_this_kind), &[])?;
+            }
+            if is_needed(Failing::Open) {
+                // Every kind gets the same namespaces, so that they share an entry and with it their audit key.
+                for term in disjoint(terms(Failing::Open, open_width, None), &closed_region)? {
+                    open.entry(term).or_default().insert(kind.clone(), interest);
+                }
+            }
+            for term in closed_region {
+                closed.entry(term).or_default().insert(kind.clone(), interest);
+            }
+            if closed.len().max(open.len()) > MOST_ENTRIES {
+                return None;
+            }
+        }
+        Some(Self { closed: entries(closed), open: entries(open) })
+    }
+
+    /// Whether these entries send all of the need's requests. Failing closed serves a need to fail open too.
+    pub fn meets(&self, need: &Need) -> bool {
+        let open = if need.failing == Failing::Open { &self.open[..] } else { &[] };
+        let sends_kind = |entry: &&Entry| entry.interests.get(&need.kind).is_some_and(|sent| *sent >= need.interest);
+        let entries = self.closed.iter().chain(open).filter(sends_kind);
+        need.namespaces.is_within(entries.map(|entry| &entry.namespaces))
+    }
+
+    /// The needs from which the same requests would be sent.
+    pub fn needs(&self) -> Needs {
+        let mut needs = Needs::new();
+        for (failing, entries) in [(Failing::Closed, &self.closed), (Failing::Open, &self.open)] {
+            for Entry { namespaces, interests } in entries {
+                for (kind, &interest) in interests {
+                    needs.insert(Need { failing, kind: kind.clone(), interest, namespaces: namespaces.clone() });
+                }
+            }
+        }
+        needs
+    }
+
+    /// Whether some request would be sent twice. Stored entries can be so after an edit, or a write that failed.
+    pub fn overlaps(&self) -> bool {
+        let entries: Vec<_> = self.closed.iter().chain(&self.open).collect();
+        let overlap = |a: &Entry, b: &Entry| {
+            a.interests.keys().any(|kind| b.interests.contains_key(kind)) && a.namespaces.overlaps(&b.namespaces)
+        };
+        entries.iter().enumerate().any(|(index, a)| entries.iter().take(index).any(|b| overlap(a, b)))
+    }
+}
+
+/// For each kind, the most that any need asks for.
+fn interests(needs: &Needs) -> Interests {
+    let mut interests = Interests::new();
+    for need in needs {
+        let interest = interests.entry(need.kind.clone()).or_insert(need.interest);
+        *interest = need.interest.max(*interest);
+    }
+    interests
+}
+
+/// The first entry has the names that messages and audit keys are known by, so it goes to pods.
+fn entries(by_namespaces: BTreeMap<Term, Interests>) -> Vec<Entry> {
+    let entry = |(namespaces, interests)| Entry { namespaces, interests };
+    let mut entries: Vec<_> = by_namespaces.into_iter().map(entry).collect();
+    entries.sort_by_key(|entry| !entry.interests.contains_key(&GroupResource::PODS));
+    entries
+}
+
+#[cfg(test)]
+mod tests;

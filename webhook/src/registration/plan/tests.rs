@@ -1,0 +1,114 @@
+use kquota_evaluators::Labels;
+use serde_json::{Value, json};
+
+use super::*;
+
+const KINDS: [GroupResource; 2] = [GroupResource::PODS, GroupResource::SERVICES];
+
+fn exempt() -> Exempt {
+    Exempt(vec!["kquota-system".into(), "kube-system".into()])
+}
+
+fn quota(selector: Value, resource: &str, enforcement: &str) -> Quota {
+    let spec = json!({"namespaceSelector": selector, "hard": {resource: "1"}, "enforcement": enforcement});
+    Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
+}
+
+fn plan_of(quotas: &[Quota]) -> (Plan, bool) {
+    Plan::of(&quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).collect(), &exempt())
+}
+
+/// How many of the entries are called, by the selectors as they would be stored.
+fn calls(entries: &[Entry], kind: &GroupResource, labels: &Labels) -> usize {
+    let is_called = |entry: &&Entry| {
+        let stored =
+            quota(json!({"matchExpressions": Vec::from_iter(entry.namespaces.requirements())}), "pods", "Deny");
+        entry.interests.contains_key(kind) && stored.covers_namespace("", labels)
+    };
+    entries.iter().filter(is_called).count()
+}
+
+fn random_quota(rng: &mut fastrand::Rng) -> Quota {
+    let mut requirements = Vec::new();
+    for _ in 0..rng.usize(0..4) {
+        let key = rng.choice(["team", "env", "tier", NAME_LABEL]).unwrap();
+        let count = rng.usize(1..3);
+        let values = rng.choose_multiple(["a", "b", "kube-system"], count);
+        requirements.push(match rng.choice(["In", "In", "NotIn", "Exists", "DoesNotExist"]).unwrap() {
+            operator @ ("In" | "NotIn") => json!({"key": key, "operator": operator, "values": values}),
+            operator => json!({"key": key, "operator": operator}),
+        });
+    }
+    let resource = rng.choice(["pods", "services"]).unwrap();
+    quota(json!({"matchExpressions": requirements}), resource, rng.choice(["Deny", "Audit"]).unwrap())
+}
+
+fn random_namespace(rng: &mut fastrand::Rng) -> Labels {
+    let mut labels = vec![(NAME_LABEL, rng.choice(["a", "b", "c", "kube-system"]).unwrap())];
+    for key in ["team", "env", "tier"] {
+        labels.extend(rng.choice([None, Some("a"), Some("b"), Some("c")]).unwrap().map(|value| (key, value)));
+    }
+    labels.into_iter().collect()
+}
+
+#[test]
+fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_closed() {
+    let mut exact = 0;
+    for seed in 0..300 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let quotas: Vec<_> = (0..rng.usize(1..8)).map(|_| random_quota(&mut rng)).collect();
+        let (plan, widened) = plan_of(&quotas);
+        exact += usize::from(!widened);
+        assert!(!plan.overlaps(), "seed {seed}");
+        assert!(
+            quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).all(|need| plan.meets(&need)),
+            "seed {seed}"
+        );
+
+        for kind in KINDS.iter().cycle().take(40) {
+            let labels = random_namespace(&mut rng);
+            let is_exempt = labels.get(NAME_LABEL) == Some("kube-system");
+            let covering = || quotas.iter().filter(|quota| !is_exempt && quota.covers_namespace("", &labels));
+            let limiting = || covering().filter(|quota| quota.kinds().contains(kind));
+            let denied = limiting().any(Quota::fails_closed);
+            let closed = calls(&plan.closed, kind, &labels);
+            let all = closed + calls(&plan.open, kind, &labels);
+
+            let case = format!("seed {seed}, {kind} in {labels:?}");
+            assert!(all <= usize::from(!is_exempt), "{case}");
+            assert!(all == 1 || limiting().count() == 0, "{case}");
+            assert!(closed == 1 || !denied, "{case}");
+            if !widened {
+                assert_eq!(closed == 1, denied, "{case}");
+                assert!(all == 0 || covering().count() > 0, "{case}");
+            }
+        }
+    }
+    assert!(exact > 280, "only {exact} plans were exact");
+}
+
+#[test]
+fn selectors_on_one_label_merge_and_each_further_label_takes_an_entry() {
+    let on = |key: &str, value: usize| quota(json!({"matchLabels": {key: value.to_string()}}), "pods", "Deny");
+    let mut quotas: Vec<_> = (0..1_000).map(|team| on("team", team)).collect();
+    assert_eq!(plan_of(&quotas).0.closed.len(), 1);
+    for label in 1..MOST_ENTRIES {
+        quotas.push(on(&format!("label-{label}"), 0));
+    }
+    let (plan, widened) = plan_of(&quotas);
+    assert_eq!((plan.closed.len(), widened), (MOST_ENTRIES, false));
+
+    quotas.push(on("one-too-many", 0));
+    let (plan, widened) = plan_of(&quotas);
+    assert_eq!((plan.closed.len(), widened), (1, true));
+    assert_eq!(calls(&plan.closed, &GroupResource::PODS, &Labels::default()), 1);
+}
+
+#[test]
+fn too_many_pairs_of_labels_widen_to_one_label_and_not_to_every_namespace() {
+    let pair = |index: usize| json!({"matchLabels": {"project": index.to_string(), "team": index.to_string()}});
+    let quotas: Vec<_> = (0..500).map(|index| quota(pair(index), "pods", "Deny")).collect();
+    let (plan, widened) = plan_of(&quotas);
+    assert_eq!((plan.closed.len(), widened), (1, true));
+    assert_eq!(calls(&plan.closed, &GroupResource::PODS, &Labels::default()), 0);
+}

@@ -1,0 +1,93 @@
+//! Shows that the API server can reach the webhook, before any more requests are made to depend on that.
+//!
+//! A replica sends the dry run of a ledger. A webhook that fails open matches that alone, and whichever replica gets
+//! the call refuses it, with a reason that nothing else gives.
+
+use std::time::Instant;
+
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kquota_controller::Handle;
+use kquota_controller::api::{self, Backoff};
+use kquota_ledger::Ledger;
+use serde_json::json;
+
+use super::region::NAME_LABEL;
+use crate::ledgers;
+
+pub const WEBHOOK: &str = "probe.kquota.dev";
+/// The reason of the refusal.
+pub const ARRIVED: &str = "KquotaProbeArrived";
+const LABEL: &str = "kquota.dev/probe";
+/// The first tries can fail only because a Service or the API server has not caught up with a new replica.
+const FAILURES_TO_REPORT: u32 = 4;
+
+pub fn rule() -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![Ledger::KIND.group().into()]),
+        api_versions: Some(vec![Ledger::VERSION.into()]),
+        operations: Some(vec!["CREATE".into()]),
+        resources: Some(vec![Ledger::KIND.resource().into()]),
+        scope: Some("Namespaced".into()),
+    }
+}
+
+pub fn object_selector() -> LabelSelector {
+    with_label(LABEL, "true")
+}
+
+pub fn namespace_selector(namespace: &str) -> LabelSelector {
+    with_label(NAME_LABEL, namespace)
+}
+
+fn with_label(key: &str, value: &str) -> LabelSelector {
+    LabelSelector { match_labels: Some([(key.into(), value.into())].into()), match_expressions: None }
+}
+
+#[derive(Default)]
+pub struct Probe {
+    backoff: Backoff,
+    retry_at: Option<Instant>,
+    failures: u32,
+    reason: String,
+}
+
+impl Probe {
+    /// Whether a call arrives now. After a failure it is false, without a try, until [`Probe::retry_at`].
+    pub async fn arrives(&mut self, handle: &Handle) -> bool {
+        if self.retry_at.is_some_and(|at| Instant::now() < at) {
+            return false;
+        }
+        let metadata = json!({"name": "probe", "labels": {LABEL: "true"}});
+        let ledger =
+            json!({"apiVersion": "kquota.dev/v1alpha1", "kind": "QuotaLedger", "metadata": metadata, "spec": {}});
+        let error = match handle.api().create_dry_run(&ledgers::collection(handle), &ledger).await {
+            Err(api::Error::Status(status)) if status.reason == ARRIVED => {
+                *self = Self::default();
+                return true;
+            }
+            result => result.err(),
+        };
+        self.retry_at = Some(Instant::now() + self.backoff.pause(error.as_ref()));
+        self.failures = self.failures.saturating_add(1);
+        self.reason = match error {
+            Some(error) => format!("kquota cannot test whether the API server reaches it: {error}"),
+            None => "no call from the API server reaches kquota; check firewalls and network policies for the \
+                     webhook's port, and its CA bundle"
+                .into(),
+        };
+        if self.failures == FAILURES_TO_REPORT {
+            tracing::warn!(reason = self.reason, "new webhook rules are withheld");
+        }
+        false
+    }
+
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.retry_at
+    }
+
+    /// Why the webhook counts as unreachable, if it does.
+    pub fn failure(&self) -> Option<&str> {
+        (self.failures >= FAILURES_TO_REPORT).then_some(&self.reason)
+    }
+}

@@ -1,0 +1,243 @@
+//! Sets of namespaces, described by their labels.
+//!
+//! A webhook has one label selector, which can only say "and". The namespaces of several quotas therefore take several
+//! selectors, and those must not overlap: a request that is sent twice is given room twice.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use kquota_evaluators::Labels;
+use smol_str::SmolStr;
+
+/// The label that the API server gives every namespace.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// Taking one term from another can multiply them. Past this many the work is given up.
+const MOST_TERMS: usize = 256;
+
+/// The value of one label; `None` for a namespace that lacks it.
+type Value = Option<SmolStr>;
+
+/// The values that one label may have.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Values {
+    Only(BTreeSet<Value>),
+    AllBut(BTreeSet<Value>),
+}
+
+static ANY: Values = Values::AllBut(BTreeSet::new());
+
+impl Values {
+    fn of(requirement: &LabelSelectorRequirement) -> Self {
+        let listed = requirement.values.iter().flatten().map(|value| Some(value.into())).collect();
+        match requirement.operator.as_str() {
+            "In" => Self::Only(listed),
+            "NotIn" => Self::AllBut(listed),
+            "Exists" => Self::AllBut([None].into()),
+            _ => Self::Only([None].into()),
+        }
+    }
+
+    fn contains(&self, value: &Value) -> bool {
+        match self {
+            Self::Only(values) => values.contains(value),
+            Self::AllBut(values) => !values.contains(value),
+        }
+    }
+
+    fn and(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Only(a), Self::Only(b)) => Self::Only(a & b),
+            (Self::Only(a), Self::AllBut(b)) | (Self::AllBut(b), Self::Only(a)) => Self::Only(a - b),
+            (Self::AllBut(a), Self::AllBut(b)) => Self::AllBut(a | b),
+        }
+    }
+
+    fn without(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Only(a), Self::Only(b)) | (Self::AllBut(b), Self::AllBut(a)) => Self::Only(a - b),
+            (Self::Only(a), Self::AllBut(b)) => Self::Only(a & b),
+            (Self::AllBut(a), Self::Only(b)) => Self::AllBut(a | b),
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        match (&mut *self, other) {
+            (Self::Only(a), Self::Only(b)) => a.extend(b),
+            (Self::Only(a), Self::AllBut(b)) => *self = Self::AllBut(&b - a),
+            (Self::AllBut(a), Self::Only(b)) => a.retain(|value| !b.contains(value)),
+            (Self::AllBut(a), Self::AllBut(b)) => a.retain(|value| b.contains(value)),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        matches!(self, Self::Only(values) if values.is_empty())
+    }
+
+    /// A selector cannot say "absent, or one of these", so that is two parts.
+    fn expressible_parts(self) -> Vec<Self> {
+        match self {
+            Self::Only(mut values) if values.len() > 1 && values.contains(&None) => {
+                values.remove(&None);
+                vec![Self::Only([None].into()), Self::Only(values)]
+            }
+            values if values.is_empty() => Vec::new(),
+            values => vec![values],
+        }
+    }
+
+    fn requirements(&self, key: &str) -> Vec<LabelSelectorRequirement> {
+        let (values, if_absent, if_listed) = match self {
+            Self::Only(values) => (values, "DoesNotExist", "In"),
+            Self::AllBut(values) => (values, "Exists", "NotIn"),
+        };
+        let mut requirements = Vec::new();
+        if values.contains(&None) {
+            requirements.push(LabelSelectorRequirement { key: key.into(), operator: if_absent.into(), values: None });
+        }
+        let listed: Vec<_> = values.iter().flatten().map(ToString::to_string).collect();
+        if !listed.is_empty() {
+            requirements.push(LabelSelectorRequirement {
+                key: key.into(),
+                operator: if_listed.into(),
+                values: Some(listed),
+            });
+        }
+        requirements
+    }
+}
+
+/// The namespaces that one selector matches. The default is all of them, and none is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term(BTreeMap<SmolStr, Values>);
+
+impl Term {
+    /// `None` if the requirements contradict each other.
+    pub fn of(requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
+        Self::default().and(requirements)
+    }
+
+    /// Those of its namespaces that meet the requirements too, if there can be any.
+    pub fn and(mut self, requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
+        for requirement in requirements {
+            let values = self.values(&requirement.key).and(&Values::of(&requirement));
+            if values.is_empty() {
+                return None;
+            }
+            self = self.with(&requirement.key, values);
+        }
+        Some(self)
+    }
+
+    pub fn requirements(&self) -> impl Iterator<Item = LabelSelectorRequirement> {
+        self.0.iter().flat_map(|(key, values)| values.requirements(key))
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|(key, values)| values.contains(&labels.get(key).map(Into::into)))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        other.0.iter().all(|(key, values)| !self.values(key).and(values).is_empty())
+    }
+
+    /// A term that matches all that this does, and tests one label at most.
+    pub fn on_one_label(&self) -> Self {
+        let narrowest = self.0.iter().find(|(_, values)| matches!(values, Values::Only(_)));
+        let other_than_name = self.0.iter().find(|(key, _)| *key != NAME_LABEL);
+        let kept = narrowest.or(other_than_name).map(|(key, values)| (key.clone(), values.clone()));
+        Self(kept.into_iter().collect())
+    }
+
+    /// Whether `others` together match all that this does. It is false if that takes too much work to tell.
+    pub fn is_within<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> bool {
+        self.without_all(others).is_some_and(|rest| rest.is_empty())
+    }
+
+    fn values(&self, key: &str) -> &Values {
+        self.0.get(key).unwrap_or(&ANY)
+    }
+
+    fn with(mut self, key: &str, values: Values) -> Self {
+        if values == ANY {
+            self.0.remove(key);
+        } else {
+            self.0.insert(key.into(), values);
+        }
+        self
+    }
+
+    /// What is left, as terms that do not overlap. Each passes `other`'s tests up to one label, and fails that one.
+    fn without(&self, other: &Self) -> Vec<Self> {
+        if !self.overlaps(other) {
+            return vec![self.clone()];
+        }
+        let mut rest = Vec::new();
+        let mut passing = self.clone();
+        for (key, values) in &other.0 {
+            for failing in passing.values(key).without(values).expressible_parts() {
+                rest.push(passing.clone().with(key, failing));
+            }
+            let both = passing.values(key).and(values);
+            passing = passing.with(key, both);
+        }
+        rest
+    }
+
+    fn without_all<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Option<Vec<Self>> {
+        let mut rest = vec![self.clone()];
+        for other in others {
+            rest = rest.iter().flat_map(|term| term.without(other)).collect();
+            if rest.len() > MOST_TERMS {
+                return None;
+            }
+        }
+        Some(rest)
+    }
+}
+
+/// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None` if that takes too
+/// many.
+pub fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Term>> {
+    let mut included = merged(included);
+    // Leaving out a term of one label adds no term, and leaving out one of several can.
+    included.sort_by_key(|term| term.0.len());
+    let mut region = Vec::new();
+    for term in included {
+        let new = term.without_all(excluded.iter().chain(&region))?;
+        region.extend(new);
+        if region.len() > MOST_TERMS {
+            return None;
+        }
+    }
+    Some(merged(region))
+}
+
+/// Joins terms that differ in one label: `team=a` and `team=b` become `team In (a, b)`.
+fn merged(mut terms: Vec<Term>) -> Vec<Term> {
+    loop {
+        let before = terms.len();
+        let keys: BTreeSet<_> = terms.iter().flat_map(|term| term.0.keys().cloned()).collect();
+        if keys.len() > MOST_TERMS {
+            return terms;
+        }
+        for key in keys {
+            terms = merged_on(&key, terms);
+        }
+        if terms.len() >= before {
+            return terms;
+        }
+    }
+}
+
+fn merged_on(key: &str, terms: Vec<Term>) -> Vec<Term> {
+    let mut by_other_labels = BTreeMap::<Term, Values>::new();
+    for mut term in terms {
+        let values = term.0.remove(key).unwrap_or(ANY.clone());
+        by_other_labels.entry(term).or_insert(Values::Only(BTreeSet::new())).add(values);
+    }
+    let mut merged = Vec::new();
+    for (others, values) in by_other_labels {
+        merged.extend(values.expressible_parts().into_iter().map(|part| others.clone().with(key, part)));
+    }
+    merged
+}

@@ -1,0 +1,158 @@
+//! Turns a plan into the webhooks of a configuration.
+//!
+//! The manifests hold only the first entry that fails closed, and leave out every field that is set here. So applying
+//! them again conflicts with nothing. Every other webhook takes its address and its CA bundle from that entry.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook, WebhookClientConfig};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::plan::{Entry, Exempt};
+use super::probe;
+use super::region::Term;
+use super::rules::{self, CAN_RAISE_A_CHARGE, Interests, Operation};
+use super::stored::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
+use crate::routes::FAIL_OPEN;
+use crate::tls::Trust;
+
+const CONDITION: &str = "may-raise-a-charge";
+/// How long a request is held up by a kquota that does not answer, before it is admitted.
+const FAIL_OPEN_SECONDS: i32 = 2;
+
+pub struct Renderer<'a> {
+    pub exempt: &'a Exempt,
+    /// kquota's own namespace.
+    pub namespace: &'a str,
+    /// The stored webhook for creates that fails closed, with its address and bundle brought up to date.
+    pub template: ValidatingWebhook,
+    /// Only the leader changes a condition, so that replicas of two releases do not undo each other's work.
+    pub leading: bool,
+    pub drops_earlier_condition: bool,
+}
+
+/// What `manifests/` installs, with a URL in place of the Service. It needs no guard for `kube-system`, since nothing
+/// but kquota writes its selector.
+pub fn standalone(url: &str) -> Vec<ValidatingWebhook> {
+    let webhook = |operation: Operation| ValidatingWebhook {
+        name: operation.webhook_name(0),
+        client_config: WebhookClientConfig { url: Some(url.into()), ..WebhookClientConfig::default() },
+        admission_review_versions: vec!["v1".into()],
+        failure_policy: Some("Fail".into()),
+        side_effects: "NoneOnDryRun".into(),
+        timeout_seconds: Some(10),
+        ..ValidatingWebhook::default()
+    };
+    vec![webhook(Operation::Create), webhook(Operation::Update)]
+}
+
+/// Points a stored webhook at `url`, and makes it trust the newest certificate.
+pub fn template(stored: &ValidatingWebhook, url: Option<&str>, trust: Option<&Trust>) -> ValidatingWebhook {
+    let mut template = stored.clone();
+    if let Some(trust) = trust.filter(|trust| !bundle(stored).contains(&trust.newest)) {
+        template.client_config.ca_bundle = Some(ByteString(trust.bundle.clone().into_bytes()));
+    }
+    if let Some(url) = url {
+        template.client_config.url = Some(url.into());
+        template.client_config.service = None;
+    }
+    template
+}
+
+impl Renderer<'_> {
+    pub fn closed(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+        // The manifests' entry stays when it has nothing to intercept.
+        let idle = [Entry { namespaces: Term::default(), interests: Interests::new() }];
+        let entries = if entries.is_empty() { &idle } else { entries };
+        let mut webhooks = self.entries(entries, stored);
+        for further in webhooks.iter_mut().skip(2) {
+            further.failure_policy.clone_from(&self.template.failure_policy);
+            further.timeout_seconds = self.template.timeout_seconds;
+        }
+        webhooks.push(self.probe(stored));
+        with_foreign(webhooks, stored)
+    }
+
+    pub fn open(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+        let mut webhooks = self.entries(entries, stored);
+        for webhook in &mut webhooks {
+            fail_open(webhook);
+            let WebhookClientConfig { url, service, .. } = &mut webhook.client_config;
+            if let Some(address) = url.as_mut().or(service.as_mut().and_then(|service| service.path.as_mut())) {
+                address.push_str(FAIL_OPEN);
+            }
+        }
+        with_foreign(webhooks, stored)
+    }
+
+    fn entries(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+        let mut webhooks = Vec::new();
+        for (index, entry) in entries.iter().enumerate() {
+            for operation in [Operation::Create, Operation::Update] {
+                let mut webhook = self.named(operation.webhook_name(index), stored);
+                let rules = rules::for_webhook(operation, &entry.interests);
+                webhook.rules = (!rules.is_empty()).then_some(rules);
+                webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));
+                if operation == Operation::Update {
+                    self.set_condition(&mut webhook);
+                }
+                webhooks.push(webhook);
+            }
+        }
+        webhooks
+    }
+
+    fn probe(&self, stored: &[ValidatingWebhook]) -> ValidatingWebhook {
+        let mut webhook = self.named(probe::WEBHOOK.into(), stored);
+        fail_open(&mut webhook);
+        webhook.rules = Some(vec![probe::rule()]);
+        webhook.object_selector = Some(probe::object_selector());
+        // It is set once: whatever adds to every selector will add to this one too.
+        if find(stored, probe::WEBHOOK).is_none() {
+            webhook.namespace_selector = Some(probe::namespace_selector(self.namespace));
+        }
+        webhook
+    }
+
+    /// It starts from the stored webhook, which has the API server's defaults and the manifests' own fields.
+    fn named(&self, name: String, stored: &[ValidatingWebhook]) -> ValidatingWebhook {
+        let mut webhook = find(stored, &name).cloned().unwrap_or_else(|| ValidatingWebhook {
+            name,
+            admission_review_versions: self.template.admission_review_versions.clone(),
+            side_effects: self.template.side_effects.clone(),
+            ..ValidatingWebhook::default()
+        });
+        webhook.client_config = self.template.client_config.clone();
+        webhook
+    }
+
+    fn selector(&self, namespaces: &Term, stored: &ValidatingWebhook) -> LabelSelector {
+        let namespaces = self.exempt.take_from(namespaces.clone()).unwrap_or_else(|| namespaces.clone());
+        let (mut exemption, mut own): (Vec<_>, Vec<_>) = namespaces.requirements().partition(is_exemption);
+        own.push(exemption.pop().unwrap_or_else(|| self.exempt.requirement()));
+        let (_, additions) = split_selector(stored);
+        own.extend(additions.match_expressions.into_iter().flatten());
+        LabelSelector { match_expressions: Some(own), match_labels: additions.match_labels }
+    }
+
+    fn set_condition(&self, webhook: &mut ValidatingWebhook) {
+        let conditions = webhook.match_conditions.get_or_insert_default();
+        if self.drops_earlier_condition {
+            conditions.retain(|condition| condition.name != EARLIER_CONDITION);
+        }
+        match conditions.iter_mut().find(|condition| condition.name == CONDITION) {
+            Some(condition) if self.leading => condition.expression = CAN_RAISE_A_CHARGE.into(),
+            Some(_) => {}
+            None => conditions.push(MatchCondition { name: CONDITION.into(), expression: CAN_RAISE_A_CHARGE.into() }),
+        }
+    }
+}
+
+fn fail_open(webhook: &mut ValidatingWebhook) {
+    webhook.failure_policy = Some("Ignore".into());
+    webhook.timeout_seconds = Some(FAIL_OPEN_SECONDS);
+}
+
+fn with_foreign(mut webhooks: Vec<ValidatingWebhook>, stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+    webhooks.extend(stored.iter().filter(|webhook| !is_own(webhook)).cloned());
+    webhooks
+}

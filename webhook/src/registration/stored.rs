@@ -1,0 +1,115 @@
+//! Reads what the stored webhook configurations intercept.
+
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use kquota_evaluators::{GroupResource, Labels};
+
+use super::plan::{Entry, MOST_ENTRIES, Plan};
+use super::region::{NAME_LABEL, Term};
+use super::rules::{self, Operation};
+
+/// Earlier releases keep a match condition of this name, and restore it at once if it is removed.
+pub const EARLIER_CONDITION: &str = "can-raise-a-charge";
+
+/// Both configurations, as the API server has them.
+#[derive(Clone, Default, PartialEq)]
+pub struct Stored {
+    /// The entries as kquota wrote them.
+    pub plan: Plan,
+    narrowed: Vec<Narrowed>,
+    /// The CA bundle, if every webhook that fails closed has the same.
+    pub bundle: String,
+    pub has_earlier_condition: bool,
+}
+
+/// An entry whose selector something else has added to.
+#[derive(Clone, PartialEq)]
+struct Narrowed {
+    entry: Entry,
+    /// `None` if the additions match no namespace.
+    additions: Option<Term>,
+}
+
+impl Stored {
+    pub fn read(closed: &[ValidatingWebhook], open: &[ValidatingWebhook]) -> Self {
+        let mut stored = Self::default();
+        stored.plan.closed = stored.read_entries(closed);
+        stored.plan.open = stored.read_entries(open);
+
+        let mut bundles = closed.iter().filter(|webhook| is_own(webhook)).map(bundle);
+        let first = bundles.next().unwrap_or_default();
+        if bundles.all(|other| other == first) {
+            stored.bundle = first;
+        }
+        let mut conditions = closed.iter().flat_map(|webhook| &webhook.match_conditions).flatten();
+        stored.has_earlier_condition = conditions.any(|condition| condition.name == EARLIER_CONDITION);
+        stored
+    }
+
+    fn read_entries(&mut self, webhooks: &[ValidatingWebhook]) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for index in 0..MOST_ENTRIES {
+            let Some(create) = find(webhooks, &Operation::Create.webhook_name(index)) else { continue };
+            let Some(update) = find(webhooks, &Operation::Update.webhook_name(index)) else { continue };
+            let (own, additions) = split_selector(create);
+            let Some(namespaces) = Term::of(own) else { continue };
+            let entry = Entry { namespaces, interests: rules::intercepted(create, update) };
+            if entry.interests.is_empty() {
+                continue;
+            }
+            let mut additions = requirements(additions);
+            additions.extend(requirements(split_selector(update).1));
+            if !additions.is_empty() {
+                self.narrowed.push(Narrowed { entry: entry.clone(), additions: Term::of(additions) });
+            }
+            entries.push(entry);
+        }
+        entries
+    }
+
+    /// Whether an addition to a selector keeps this namespace's requests from kquota.
+    pub fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
+        self.narrowed.iter().any(|Narrowed { entry, additions }| {
+            let is_meant = entry.interests.contains_key(kind) && entry.namespaces.matches(namespace);
+            is_meant && !additions.as_ref().is_some_and(|additions| additions.matches(namespace))
+        })
+    }
+}
+
+pub fn find<'a>(webhooks: &'a [ValidatingWebhook], name: &str) -> Option<&'a ValidatingWebhook> {
+    webhooks.iter().find(|webhook| webhook.name == name)
+}
+
+pub fn is_own(webhook: &ValidatingWebhook) -> bool {
+    webhook.name.ends_with(".kquota.dev")
+}
+
+pub fn bundle(webhook: &ValidatingWebhook) -> String {
+    webhook.client_config.ca_bundle.as_ref().map(|pem| String::from_utf8_lossy(&pem.0).into()).unwrap_or_default()
+}
+
+/// Whether this is the requirement that exempts namespaces, which kquota writes last.
+pub fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
+    let mut values = requirement.values.iter().flatten();
+    requirement.key == NAME_LABEL && requirement.operator == "NotIn" && values.any(|name| name == "kube-system")
+}
+
+/// kquota's own requirements in a webhook's selector, and what others have added after them.
+///
+/// AKS adds some to every webhook, and again whenever they are removed, so they are kept and reported. A selector
+/// without the exemption was replaced whole, and is kquota's to mend.
+pub fn split_selector(webhook: &ValidatingWebhook) -> (Vec<LabelSelectorRequirement>, LabelSelector) {
+    let selector = webhook.namespace_selector.clone().unwrap_or_default();
+    let mut own = selector.match_expressions.clone().unwrap_or_default();
+    let Some(last) = own.iter().position(is_exemption) else {
+        return (requirements(selector), LabelSelector::default());
+    };
+    let added = own.split_off(last + 1);
+    (own, LabelSelector { match_expressions: Some(added), match_labels: selector.match_labels })
+}
+
+fn requirements(selector: LabelSelector) -> Vec<LabelSelectorRequirement> {
+    let equals = |(key, value)| LabelSelectorRequirement { key, operator: "In".into(), values: Some(vec![value]) };
+    let labels = selector.match_labels.into_iter().flatten().map(equals);
+    labels.chain(selector.match_expressions.into_iter().flatten()).collect()
+}
