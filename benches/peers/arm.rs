@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use kquota_testkit::objects::{cluster_quota, namespace, object, pod, resource_quota};
-use kquota_testkit::{ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port};
+use kquota_testkit::objects::{cluster_quota, namespace, pod, resource_quota};
+use kquota_testkit::{ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port, webhook};
 use serde_json::{Value, json};
 
 use crate::KQUOTA;
@@ -82,16 +82,8 @@ async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec
         processes.push(Process::spawn(&mut command, plane.folder().join(format!("floor-{port}.log"))));
         proxy.add(*port);
     }
-    let url = format!("https://127.0.0.1:{}/", if count > 1 { proxy.address.port() } else { ports[0] });
-    let bundle = k8s_openapi::ByteString(std::fs::read(plane.folder().join("serving.crt")).unwrap());
-    let mut configuration =
-        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "floor", Value::Null);
-    configuration["webhooks"] = json!([{
-        "name": "floor.kquota.dev", "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun",
-        "clientConfig": {"url": url, "caBundle": bundle},
-        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
-    }]);
-    plane.client.create([configuration]).await;
+    let port = if count > 1 { proxy.address.port() } else { ports[0] };
+    plane.client.create([webhook::configuration("floor", port, plane.folder())]).await;
     tokio::time::sleep(Duration::from_millis(500)).await;
     (processes, Some(proxy))
 }

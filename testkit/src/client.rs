@@ -23,6 +23,8 @@ pub struct Client(kube::Client);
 pub struct Refused {
     pub code: u16,
     pub message: String,
+    /// Whether it came with Retry-After, on which client-go repeats the request by itself.
+    pub retry_after: bool,
 }
 
 impl Refused {
@@ -48,7 +50,7 @@ impl Client {
             if method == "PATCH" && path.contains("kquota.dev") { "application/merge-patch+json" } else { media };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header("content-type", media).body(body.into());
-        let unanswered = |error: kube::Error| Refused { code: 0, message: error.to_string() };
+        let unanswered = |error: kube::Error| Refused { code: 0, message: error.to_string(), retry_after: false };
         let (head, body) = self.0.send(request.unwrap()).await.map_err(unanswered)?.into_parts();
         let text = String::from_utf8_lossy(&body.collect_bytes().await.map_err(unanswered)?).into_owned();
         if head.status.is_success() {
@@ -59,7 +61,8 @@ impl Client {
         }
         let message =
             serde_json::from_str::<Value>(&text).ok().and_then(|status| Some(status["message"].as_str()?.to_owned()));
-        Err(Refused { code: head.status.as_u16(), message: message.unwrap_or(text) })
+        let retry_after = head.headers.contains_key("retry-after");
+        Err(Refused { code: head.status.as_u16(), message: message.unwrap_or(text), retry_after })
     }
 
     pub async fn text(&self, path: &str) -> Result<String, Refused> {

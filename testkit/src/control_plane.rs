@@ -113,6 +113,15 @@ impl ControlPlane {
         self.settings.kubeconfig(account, self.settings.port, granted["status"]["token"].as_str().unwrap(), namespace)
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.settings.port
+    }
+
+    /// The administrator's kubeconfig for something on `port` that passes connections on to the API server.
+    pub(crate) fn kubeconfig_through(&self, port: u16) -> PathBuf {
+        self.settings.kubeconfig(&format!("through-{port}"), port, &self.settings.token, "default")
+    }
+
     pub fn kubectl_command(&self) -> Command {
         let mut command = tool("kubectl");
         command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder().join("cache"));

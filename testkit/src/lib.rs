@@ -5,19 +5,22 @@
 
 mod client;
 mod control_plane;
+mod link;
 pub mod objects;
 mod process;
 mod proxy;
 mod replica;
+pub mod webhook;
 
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Peak, Refused};
 pub use control_plane::{ControlPlane, InTree};
 use kquota_evaluators::{Quantity, ResourceList};
-pub use process::{Process, free_port, peak_memory, repository, tool};
+pub use link::Link;
+pub use process::{Process, free_port, peak_memory, released, repository, tool};
 pub use proxy::Proxy;
-pub use replica::{Fleet, Replica};
+pub use replica::{Fleet, Replica, install_crds};
 use serde_json::Value;
 
 /// Generous, because the tests share two cores with the control planes of other tests.

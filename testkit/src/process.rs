@@ -16,14 +16,21 @@ pub fn repository() -> &'static Path {
 
 /// One of the programs that `scripts/test-tools` finds or installs.
 pub fn tool(name: &str) -> Command {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let output = Command::new(repository().join("scripts/test-tools")).stderr(Stdio::inherit()).output().unwrap();
-        assert!(output.status.success(), "these tests need a real API server, and scripts/test-tools found none");
-        String::from_utf8(output.stdout).unwrap().trim().into()
-    });
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| folder_from("scripts/test-tools"));
     let mut command = Command::new(FOLDER.join(name));
     command.current_dir(repository()).env("KUBECONFIG", "/dev/null");
     command
+}
+
+/// The folder with the last release's `bin/kquota`, `manifests` and `charts`.
+pub fn released() -> PathBuf {
+    folder_from("scripts/released-binary")
+}
+
+fn folder_from(script: &str) -> PathBuf {
+    let output = Command::new(repository().join(script)).stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "these tests need what {script} provides, and it failed");
+    String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
 /// A port below the range that the kernel gives to outgoing connections, so that it stays free until it is used.

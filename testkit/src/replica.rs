@@ -58,7 +58,7 @@ impl Replica {
     }
 }
 
-fn install_crds(plane: &ControlPlane) {
+pub fn install_crds(plane: &ControlPlane) {
     plane.kubectl("apply --server-side -f manifests/crds/");
     plane.kubectl("wait --for=condition=Established -f manifests/crds/");
 }
@@ -67,7 +67,8 @@ fn install_crds(plane: &ControlPlane) {
 pub struct Fleet {
     pub replicas: Vec<Replica>,
     pub proxy: Proxy,
-    binary: PathBuf,
+    /// What further replicas run.
+    pub binary: PathBuf,
     flags: Vec<String>,
 }
 

@@ -127,3 +127,27 @@ fn pods_that_come_later_fail_the_run_if_no_quota_could_admit_them() {
             .ends_with("add Deployment default/web to the input")
     );
 }
+
+#[test]
+fn a_cluster_quota_counts_an_exempt_namespace_and_refuses_nothing_in_it() {
+    let cluster_quota = "---\n{apiVersion: kquota.dev/v1alpha1, kind: ClusterQuota, metadata: {name: all}, \
+                         spec: {namespaceSelector: {}, hard: {pods: 1}}}\n";
+    let release = deployment("1", "replicas: 3,");
+    let cases: [(&[&str], i32); 6] = [
+        (&["-n", "kube-system"], 0),
+        (&["-n", "kquota-system"], 0),
+        (&["-n", "calico-system"], 1),
+        (&["-n", "calico-system", "--exempt-namespace", "calico-system"], 0),
+        (&["-n", "quota", "--server-namespace", "quota"], 0),
+        (&["-n", "kquota-system", "--server-namespace", "quota"], 1),
+    ];
+    for (flags, want) in cases {
+        let result = check(cluster_quota.to_owned() + &release, &[flags, &["--fail-on", "slow"]].concat());
+        assert_eq!(result.code, want, "{flags:?}");
+        if want == 0 {
+            assert_eq!(result.json()["quotas"][0]["used"]["pods"], "3", "{flags:?}");
+            assert!(result.findings("NotCounted")[0].contains("kquota exempts it"), "{flags:?}");
+        }
+    }
+    assert_eq!(check(quota("pods: 1") + &release, &["-n", "kube-system"]).code, 1, "in-tree quota exempts nothing");
+}

@@ -1,11 +1,11 @@
 //! ClusterQuota, beside in-tree quota.
 
 use futures::future::join_all;
-use kquota_testkit::objects::{cluster_quota, deployment, labelled, namespace, object, pod, resource_quota};
+use kquota_testkit::objects::{cluster_quota, deployment, labelled, namespace, object, pod, pod_spec, resource_quota};
 use kquota_testkit::{ControlPlane, Fleet, InTree, eventually};
 use serde_json::{Value, json};
 
-use crate::{KQUOTA, assert_refused, condition, kquota, kquota_json, served, wait_for_used};
+use crate::{KQUOTA, assert_refused, condition, events, kquota, kquota_json, served, wait_for_used};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn deployments_scaled_in_three_namespaces_at_once_stop_exactly_at_the_limit() {
@@ -125,6 +125,9 @@ async fn warn_and_audit_admit_and_say_so() {
             r#"kquota_quota_violations_total{{kind="ClusterQuota",quota_namespace="",quota="{name}",enforcement="{enforcement}"}}"#
         );
         assert_eq!(replica.metric(&series).await, Some(1.0));
+        let event = format!("Would refuse pods/p2 in namespace {name}: exceeded quota: {name}, requested: pods=1");
+        eventually(true, async || events(&client, "WouldRefuse").await.iter().any(|text| text.starts_with(&event)))
+            .await;
     }
     let answer = crate::webhook_input::Caller::new(&client, replica.port).await.review(&pod("audit/more", "1")).await;
     assert_eq!(
@@ -132,6 +135,36 @@ async fn warn_and_audit_admit_and_say_so() {
         "exceeded quota: audit, requested: pods=1, used: pods=3, limited: pods=2"
     );
     assert_eq!(client.items(crate::LEDGERS).await, [Value::Null; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_resize_is_charged_although_the_node_called_an_earlier_one_infeasible() {
+    let (_plane, _replica, client) = served().await;
+    // Kubelets say which generation they judged only from 1.34.
+    for (name, observed) in [("dated", Some(2)), ("undated", None)] {
+        let quota = cluster_quota(name, json!({"cpu": "10"}));
+        let (app, others) = (pod(&format!("{name}/app"), "1"), pod(&format!("{name}/others"), "9"));
+        client.create([namespace(name, name)]).await;
+        client.enforce(&quota).await;
+        client.create([app.clone()]).await;
+        let resize = async |cpu| client.patch(&app, "/resize", json!({"spec": pod_spec(cpu)})).await;
+        resize("9").await.unwrap();
+        wait_for_used(&client, &quota, "cpu=9").await;
+
+        let pending = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": observed});
+        let running = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}, "state": {"running": {}}});
+        let status = json!({"status": {"conditions": [pending], "containerStatuses": [running]}});
+        client.patch(&app, "/status", status).await.unwrap();
+        wait_for_used(&client, &quota, "cpu=1").await;
+        client.create([others.clone()]).await;
+        wait_for_used(&client, &quota, "cpu=10").await;
+        assert_refused(resize("7").await, &format!("exceeded quota: {name}, requested: cpu=6"));
+
+        client.delete(&others).await.unwrap();
+        wait_for_used(&client, &quota, "cpu=1").await;
+        resize("7").await.unwrap();
+        wait_for_used(&client, &quota, "cpu=7").await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -156,6 +189,7 @@ async fn a_bad_spec_is_refused_at_apply_and_an_unknown_name_is_reported() {
         ("scopes", json!(["BestEffort"]), "unsupported scope applied to resource"),
         ("scopeSelector", term("VolumeAttributesClass", "Exists"), "unsupported scope applied to resource"),
         ("enforcement", json!("deny"), "Unsupported value"),
+        ("failurePolicy", json!("Open"), "Unsupported value"),
         ("warnAt", json!(101), "spec.warnAt"),
     ] {
         let mut quota = cluster_quota("bad", json!({"pods": "1", "cpu": "1"}));

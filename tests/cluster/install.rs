@@ -1,15 +1,14 @@
 //! `manifests/` and the Helm chart.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
 use kquota_testkit::{ControlPlane, Fleet, InTree, eventually, tool};
 use serde_json::{Value, json};
 
 use crate::load::Load;
-use crate::{KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
-
-const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kquota";
+use crate::{CONFIGURATIONS, KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
 
 /// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the Service's own address.
 pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (ControlPlane, Fleet) {
@@ -18,6 +17,12 @@ pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (Contro
     assert!(!applied.contains("Warning"), "{applied}");
     // No replica is up, and no quota exists.
     plane.client.create([pod("default/early", "1")]).await;
+    let fleet = deployed(&plane, binary.as_ref(), replicas, flags).await;
+    (plane, fleet)
+}
+
+/// Runs replicas as the installed Deployment would.
+pub async fn deployed(plane: &ControlPlane, binary: &Path, replicas: usize, flags: &[&str]) -> Fleet {
     let role = async || {
         plane.client.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/kquota-count").await["rules"].is_array()
     };
@@ -40,7 +45,7 @@ pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (Contro
     for _ in 0..replicas {
         fleet.add(&kubeconfig).await;
     }
-    (plane, fleet)
+    fleet
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -50,17 +55,6 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
     client.create([namespace("a", "team")]).await;
     client.enforce(&quota).await;
     assert_refused(client.try_create(&pod("a/large", "1001")).await, "exceeded quota: team");
-
-    let managed = async || client.get(CONFIGURATION).await["webhooks"].take();
-    let before = managed().await;
-    plane.kubectl("apply --server-side -k manifests");
-    plane.kubectl("apply -k manifests");
-    let after = managed().await;
-    assert!(
-        after[0]["clientConfig"]["caBundle"].is_string()
-            && after[0]["rules"] == before[0]["rules"]
-            && after[1]["matchConditions"].is_array()
-    );
 
     // By the third certificate the first has expired. The API server connects anew for each CA bundle.
     let load = Load::start(std::slice::from_ref(client), &["a"], 3, Some(20));
@@ -83,7 +77,7 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
 
     client.enforce(&cluster_quota("team", json!({"pods": "0"}))).await;
     plane.kubectl("delete -k manifests");
-    assert_eq!(client.get(CONFIGURATION).await, Value::Null);
+    assert_eq!(client.items(CONFIGURATIONS).await, [Value::Null; 0]);
     drop(fleet);
     client.create([pod("a/afterwards", "1")]).await;
 }
@@ -107,7 +101,7 @@ fn the_chart_installs_what_the_kustomization_does() {
     assert!(kustomized.len() > 15);
     assert_eq!(objects("helm", template), kustomized);
 
-    let options = "--set resourceQuotas=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments},imagePullSecrets[0].name=registry";
+    let options = "--set resourceQuotas=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments},imagePullSecrets[0].name=registry,exemptNamespaces={calico-system}";
     let with_options = objects("helm", &format!("{template} {options}"));
     let optional = read_with_kubectl("manifests/optional/resource-quotas.yaml".as_ref());
     assert!(optional.iter().all(|object| with_options.contains(object)));
@@ -115,6 +109,7 @@ fn the_chart_installs_what_the_kustomization_does() {
     assert!(
         [
             "--resource-quotas",
+            "--exempt-namespace=calico-system",
             "--client-ca=/tls/client-ca.crt",
             r#""secret":{"name":"own"}"#,
             r#"["deployments"]"#,

@@ -23,6 +23,11 @@ impl Answers {
         self.0.get(&code).map_or(0, |(count, _)| *count)
     }
 
+    pub fn without(mut self, code: u16) -> Self {
+        self.0.remove(&code);
+        self
+    }
+
     pub fn failures(mut self) -> Self {
         assert!(self.0.remove(&201).is_some(), "{self:?}");
         self

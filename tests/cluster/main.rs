@@ -5,13 +5,18 @@ mod cluster_quota;
 mod differential;
 mod faults;
 mod install;
+mod interception;
 mod live;
 mod load;
 mod observation;
 mod operation;
 mod release_gate;
 mod resource_quota;
+mod sickness;
 mod storm;
+mod tasks;
+mod upgrade;
+mod waiting;
 mod webhook_input;
 
 use std::path::Path;
@@ -22,6 +27,7 @@ use serde_json::Value;
 
 const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
 const LEDGERS: &str = "/apis/kquota.dev/v1alpha1/namespaces/kquota-system/quotaledgers";
+const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
 /// One replica, beside in-tree quota.
 async fn served() -> (ControlPlane, Replica, Client) {
@@ -77,6 +83,31 @@ async fn condition(client: &Client, quota: &Value, kind: &str) -> String {
     found
         .map(|found| format!("{}/{}", found["status"].as_str().unwrap(), found["reason"].as_str().unwrap()))
         .unwrap_or_default()
+}
+
+async fn wait_for_ready(client: &Client, quota: &Value, want: &str) {
+    kquota_testkit::eventually(want.to_owned(), async || condition(client, quota, "Ready").await).await;
+}
+
+/// The messages of the ClusterQuotas' Events with this reason.
+async fn events(client: &Client, reason: &str) -> Vec<String> {
+    let events = client.items(&format!("/api/v1/namespaces/default/events?fieldSelector=reason={reason}")).await;
+    events.iter().map(|event| event["message"].as_str().unwrap().to_owned()).collect()
+}
+
+/// The webhooks of a configuration that intercept anything but kquota's own probe.
+async fn active_webhooks(client: &Client, configuration: &str) -> Vec<Value> {
+    let stored = client.get(&format!("{CONFIGURATIONS}/{configuration}")).await;
+    let webhooks = stored["webhooks"].as_array().into_iter().flatten();
+    webhooks.filter(|webhook| webhook["rules"].is_array() && webhook["name"] != "probe.kquota.dev").cloned().collect()
+}
+
+/// How often the API server has called kquota's webhooks for creates and updates, by its own count.
+async fn webhook_calls(client: &Client) -> u64 {
+    let metrics = client.text("/metrics").await.unwrap();
+    let series = metrics.lines().filter(|line| line.starts_with("apiserver_admission_webhook_request_total"));
+    let own = series.filter(|line| line.contains("create.kquota.dev") || line.contains("update.kquota.dev"));
+    own.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }
 
 /// `status.used`, as `a=1,b=2`.

@@ -6,17 +6,13 @@ use kquota_testkit::objects::{cluster_quota, namespace, object, pod};
 use kquota_testkit::{Client, eventually, free_port};
 use serde_json::{Value, json};
 
-use crate::{KQUOTA, assert_refused, condition, served, wait_for_used};
+use crate::{KQUOTA, assert_refused, condition, served, wait_for_ready, wait_for_used};
 
 fn definition() -> Value {
     let version =
         json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
     object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", spec)
-}
-
-async fn wait_for_ready(client: &Client, quota: &Value, want: &str) {
-    eventually(want.to_owned(), async || condition(client, quota, "Ready").await).await;
 }
 
 async fn intercepted(client: &Client) -> Vec<Value> {
