@@ -46,7 +46,10 @@ async fn promise_8_with_every_replica_killed_only_the_namespaces_of_deny_quotas_
         .create(["strict", "network", "audit", "warn", "lenient", "uncovered"].map(|name| namespace(name, name)))
         .await;
     client.create([namespace("calico-system", "strict")]).await;
-    client.patch(&namespace("kube-system", ""), "", json!({"metadata": {"labels": {"team": "strict"}}})).await.unwrap();
+    for name in ["kube-system", "kquota-system"] {
+        let labels = json!({"team": "strict", "pod-security.kubernetes.io/enforce": null});
+        client.patch(&namespace(name, ""), "", json!({"metadata": {"labels": labels}})).await.unwrap();
+    }
     for quota in &quotas {
         client.enforce(quota).await;
     }

@@ -104,7 +104,7 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
         assert!(fleet.take().process.exit_status().await.success());
         load.progress(20).await;
     }
-    eventually(6, async || active_webhooks(client, "kquota").await.len()).await;
+    eventually(4, async || active_webhooks(client, "kquota").await.len()).await;
     load.progress(20).await;
     answers.push(load.stop().await);
 
@@ -122,6 +122,16 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
     }
     let service = object("v1", "Service", "roll-b/web", json!({"ports": [{"port": 80}]}));
     assert_refused(client.try_create(&service).await, "exceeded quota: dev");
+
+    // The way back, as the manual gives it.
+    plane.kubectl(&format!("apply --server-side --force-conflicts -k {}", release.join("manifests").display()));
+    fleet.binary = release.join("bin/kquota");
+    fleet.add(&account).await;
+    eventually(2, async || active_webhooks(client, "kquota").await.len()).await;
+    drop([fleet.take(), fleet.take()]);
+    plane.kubectl("delete validatingwebhookconfiguration kquota-fail-open");
+    assert_refused(client.try_create(&service).await, "exceeded quota: dev");
+    assert_not_intercepted(client, "kube-system").await;
 }
 
 /// The webhooks of both configurations, and how often each has changed.
@@ -144,7 +154,7 @@ async fn applying_the_manifests_or_the_chart_again_undoes_nothing_and_uninstalli
     helm("install kquota charts/kquota --create-namespace");
     let _fleet = deployed(&plane, KQUOTA.as_ref(), 1, &[]).await;
     enforce_quotas(client).await;
-    assert_eq!(active_webhooks(client, "kquota").await.len(), 6);
+    assert_eq!(active_webhooks(client, "kquota").await.len(), 4);
     assert_eq!(active_webhooks(client, "kquota-fail-open").await.len(), 2);
 
     // With the replica running, a change that it mends at once would still show in the generation.

@@ -71,9 +71,9 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
     let train = deployment("research/train", 1, "8");
     client.create([train.clone()]).await;
 
-    let overdue = async || kquota_json(&plane.kubeconfig, &["status", "gpu"]).1["quotas"][0]["overdue"][0].take();
+    let overdue = async || kquota_json(&plane.kubeconfig, &["status", "gpu"]).1["quotas"][0]["overdue"].take();
     eventually(
-        json!({"namespace": "research", "kind": "Deployment", "name": "train", "reserved": {"cpu": "8"}}),
+        json!([{"namespace": "research", "kind": "Deployment", "name": "train", "reserved": {"cpu": "8"}}]),
         overdue,
     )
     .await;
