@@ -22,11 +22,15 @@ pub struct LedgerSpec {
     /// For each replica, the part of its hold that is for objects which were admitted and have not appeared.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) overdue: BTreeMap<String, Overdue>,
+    /// Rises when overdue room keeps out a workload that holds none of it.
+    #[serde(default, rename = "keptOut", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "int64"))]
+    pub(crate) kept_out: Option<u64>,
 }
 
 impl From<Ledger> for LedgerSpec {
     fn from(ledger: Ledger) -> Self {
-        Self { ledger, overdue: BTreeMap::new() }
+        Self { ledger, overdue: BTreeMap::new(), kept_out: None }
     }
 }
 
@@ -152,6 +156,11 @@ impl Workload {
     pub fn is_controller(&self) -> bool {
         self.revision.is_some()
     }
+
+    /// Whether the two differ at most in their templates.
+    pub(crate) fn is_revision_of(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.name == other.name
+    }
 }
 
 impl fmt::Display for Workload {
@@ -174,6 +183,7 @@ mod tests {
         let overdue = json!({"amount": {"pods": "1"}, "holders": [holder]});
         let mut present = earlier.clone();
         present["overdue"] = json!({"a": overdue, "b": overdue});
+        present["keptOut"] = json!(4);
 
         for (stored, want) in [(&earlier, vec![]), (&present, vec!["Job/j pods=2"])] {
             let spec: LedgerSpec = serde_json::from_value(stored.clone()).unwrap();

@@ -421,6 +421,12 @@ spec:
                 default: {}
                 description: The hold of each replica.
                 type: object
+              keptOut:
+                description: Rises when overdue room keeps out a workload that holds none of it.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
               overdue:
                 additionalProperties:
                   description: One replica's reservations for objects that should have been stored by now.

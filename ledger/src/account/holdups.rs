@@ -92,6 +92,33 @@ impl Account {
         (!holders.is_empty()).then(|| Overdue { amount: self.reservations.hold_since(OVERDUE, now).amount, holders })
     }
 
+    /// Notes whether overdue room has just kept out a workload that holds none of it.
+    pub(super) fn note_victims(&mut self, queue: &[Queued], turns: &[(Ticket, Turn)], now: Instant) {
+        for (ticket, turn) in turns {
+            let Turn::TurnedAway(_, Some(Holdup::Held { holders, .. })) = turn else { continue };
+            let Some(queued) = queue.iter().find(|queued| queued.ticket == *ticket) else { continue };
+            let is_own = |holder: &Holder| {
+                holder.namespace == queued.request.object.namespace && holder.workload.is_revision_of(queued.workload)
+            };
+            if !holders.is_empty() && !holders.iter().any(is_own) {
+                return self.harm.note(now);
+            }
+        }
+    }
+
+    pub(super) fn review_suspects(&mut self, context: &Context<impl View>) {
+        if let Some(count) = self.mirror.kept_out() {
+            self.harm.observe(count, context.now);
+        }
+        if let Some(policy) = &context.policy
+            && self.suspects.is_review_due(context.now)
+        {
+            let mut holders = self.holders(context);
+            holders.retain(|holder| self.harm.happened_within(holder.age(), context.now));
+            self.suspects.review(holders, policy, context.now);
+        }
+    }
+
     /// Turns a request away if its workload or namespace is paused, unless all that it would then hold is too little
     /// to shut anyone out.
     pub(super) fn paused(&self, context: &Context<impl View>, policy: &Policy, queued: Queued) -> Option<Turn> {

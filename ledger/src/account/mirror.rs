@@ -7,7 +7,7 @@ use kquota_evaluators::{GroupResource, Version};
 
 use crate::overdue::Overdue;
 use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
-use crate::{Failure, Hold, Holder, Policy, Stored, Want};
+use crate::{Failure, Hold, Holder, LedgerSpec, Policy, Stored, Want};
 
 #[derive(Default)]
 pub struct Mirror {
@@ -18,6 +18,7 @@ pub struct Mirror {
     /// What each replica reports as overdue, and the version of the ledger that said so.
     overdue: BTreeMap<String, Overdue>,
     overdue_version: Version,
+    kept_out: u64,
     /// Calls that have failed in a row.
     failures: u32,
 }
@@ -70,11 +71,17 @@ impl Mirror {
         }
     }
 
-    pub fn learn_overdue(&mut self, version: Version, overdue: BTreeMap<String, Overdue>) {
+    pub fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
         if version > self.overdue_version {
-            self.overdue = overdue;
+            self.overdue.clone_from(&spec.overdue);
+            self.kept_out = spec.kept_out.unwrap_or_default();
             self.overdue_version = version;
         }
+    }
+
+    /// The ledger's count of requests that were kept out; `None` without a ledger.
+    pub fn kept_out(&self) -> Option<u64> {
+        self.stored.is_some().then_some(self.kept_out)
     }
 
     pub fn overdue(&self, replica: &str) -> Option<&Overdue> {

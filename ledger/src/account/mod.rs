@@ -3,6 +3,7 @@
 mod demand;
 mod draft;
 mod fairness;
+mod harm;
 mod holdups;
 mod mirror;
 mod pool;
@@ -21,6 +22,7 @@ use crate::rules::Rule;
 use crate::{Action, Claim, Delay, Failure, Holdup, LedgerSpec, Policy, Request, Stored, Ticket, View, Workload};
 use demand::Demand;
 use fairness::{Fairness, Spent};
+use harm::Harm;
 use mirror::Mirror;
 use pool::Pool;
 pub(crate) use reservations::superseded;
@@ -72,6 +74,7 @@ pub(crate) struct Account {
     pool: Pool,
     demand: Demand,
     seeds: Seeds,
+    harm: Harm,
     suspects: Suspects,
     writer: Writer,
     /// For each kind, when a request last gave up on the cache, unless one has been served since.
@@ -126,7 +129,7 @@ impl Account {
     }
 
     pub fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
-        self.mirror.learn_overdue(version, spec.overdue.clone());
+        self.mirror.learn_overdue(version, spec);
     }
 
     pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
@@ -204,12 +207,9 @@ impl Account {
     ) -> Vec<(Ticket, Turn)> {
         self.follow_policy(context);
         self.pool.expire(context.now);
-        if let Some(policy) = &context.policy
-            && self.suspects.is_review_due(context.now)
-        {
-            self.suspects.review(self.holders(context), policy, context.now);
-        }
+        self.review_suspects(context);
         let (mut turns, unserved) = self.serve(context, queue);
+        self.note_victims(queue, &turns, context.now);
 
         let quota = || context.quota.clone();
         if let Some(policy) = &context.counted {

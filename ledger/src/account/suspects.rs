@@ -1,4 +1,4 @@
-//! Workloads and namespaces that have held scarce room for objects that were never stored.
+//! Workloads and namespaces that have kept others out, by holding scarce room for objects that were never stored.
 //!
 //! Each such create holds its room for 40 s, and a controller repeats it for ever. So each time they must wait longer
 //! for the next chance. Every replica keeps its own list, from the holders that the ledger shows to all of them.
@@ -68,7 +68,7 @@ impl Suspects {
         for holder in holders.into_iter().filter(|holder| holder.age() >= LOST) {
             let suspect = Suspect::Controller(holder.namespace.clone(), holder.workload.clone());
             // One controller that keeps failing is paused alone, and costs the rest of its namespace nothing.
-            if !self.records.contains_key(&suspect) {
+            if !self.suspects_a_revision_of(&holder) {
                 by_namespace.entry(holder.namespace).or_default().add(&holder.amount);
             }
             if holder.workload.is_controller() && is_scarce(&holder.amount, policy) {
@@ -80,6 +80,15 @@ impl Suspects {
                 self.count_loss(Suspect::Namespace(namespace), now);
             }
         }
+    }
+
+    fn suspects_a_revision_of(&self, holder: &Holder) -> bool {
+        self.records.keys().any(|suspect| match suspect {
+            Suspect::Controller(namespace, workload) => {
+                *namespace == holder.namespace && workload.is_revision_of(&holder.workload)
+            }
+            Suspect::Namespace(_) => false,
+        })
     }
 
     fn count_loss(&mut self, suspect: Suspect, now: Instant) {

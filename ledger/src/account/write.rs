@@ -89,8 +89,8 @@ impl Account {
         let Some(flight) = self.writer.flight.take() else { return };
         match result {
             Ok(version) => {
+                self.mirror.learn_overdue(version, &flight.spec);
                 self.mirror.learn(Stored { version, ledger: flight.spec.ledger }, now);
-                self.mirror.learn_overdue(version, flight.spec.overdue);
                 (self.writer.gained, self.writer.wanting) = (flight.gain, flight.wanting);
                 let continues = self.writer.gap_ends > Some(flight.sent);
                 self.writer.streak = if continues { self.writer.streak + 1 } else { 1 };
@@ -150,7 +150,7 @@ impl Account {
             (None, None) => false,
             _ => true,
         };
-        if !(needed || (review && ((changed && exact) || overdue_changed))) {
+        if !(needed || (review && ((changed && exact) || overdue_changed || self.harm.is_unreported()))) {
             return None;
         }
 
@@ -174,7 +174,7 @@ impl Account {
         let others = ledger.holds.keys().filter(|name| *name != replica);
         let reports = others.filter_map(|name| Some((name.clone(), self.mirror.overdue(name)?.clone())));
         let overdue = reports.chain(own.map(|own| (replica.to_owned(), own))).collect();
-        LedgerSpec { ledger, overdue }
+        LedgerSpec { ledger, overdue, kept_out: self.harm.count_to_write() }
     }
 
     /// Grows the draft for each request that fits, oldest first. The first that does not becomes the hold's want,

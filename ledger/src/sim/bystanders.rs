@@ -18,6 +18,13 @@ impl World {
         id
     }
 
+    /// Lets a reservation run its course, during which a replica that holds nothing turns away another team's pod.
+    fn keep_out(&mut self, cpu: usize) {
+        self.run(5_000);
+        assert!(!self.takes(C, "b/victim", cpu));
+        self.run(39_000);
+    }
+
     /// How long a request waited for its answer.
     fn waited(&self, id: usize) -> Time {
         self.attempts[id].outcome.as_ref().unwrap().1 - self.attempts[id].sent
@@ -106,7 +113,7 @@ fn a_pause_spares_a_mended_template_and_plentiful_room_and_it_ends() {
     let paused_world = || {
         let mut world = world(0, 40, &["a", "b"]);
         world.pod_of(A, "a/train", "1", 8, NEVER);
-        world.run(45_000);
+        world.keep_out(40);
         world
     };
     for (revision, cpu, wait, admitted) in
@@ -121,10 +128,34 @@ fn a_pause_spares_a_mended_template_and_plentiful_room_and_it_ends() {
 }
 
 #[test]
+fn room_that_nobody_else_wanted_is_not_held_against_its_workload() {
+    let mut world = world(0, 10, &["a", "b"]);
+    for round in 0..4 {
+        let id = world.pod_of(A, "a/train", "1", 8, NEVER);
+        assert!(world.was_admitted(id), "round {round}");
+        world.run(5_000);
+        // Its next template is kept out, and a neighbour fits beside it.
+        let id = world.pod_of(B, "a/train", "2", 8, SOON);
+        assert!(!world.was_admitted(id) && world.takes(C, "b/small", 2), "round {round}");
+        world.run(40_000);
+    }
+}
+
+#[test]
+fn the_failing_templates_of_one_workload_do_not_pause_its_namespace() {
+    let mut world = world(0, 8, &["a", "b"]);
+    for revision in ["1", "2", "3"] {
+        world.pod_of(A, "a/train", revision, 8, NEVER);
+        world.keep_out(8);
+    }
+    assert!(world.takes(B, "a/other", 8));
+}
+
+#[test]
 fn a_create_that_is_only_slow_is_not_held_against_its_workload() {
     let mut world = world(0, 16, &["a", "b"]);
     world.pod_of(A, "a/train", "1", 8, Some(20_000));
-    world.run(45_000);
+    world.keep_out(16);
     let id = world.pod_of(B, "a/train", "1", 8, SOON);
     assert!(world.was_admitted(id));
 }
@@ -135,7 +166,9 @@ fn a_namespace_that_fails_under_ever_new_names_is_paused_after_its_second_loss()
     for (name, admitted) in [("first", true), ("second", true), ("third", false)] {
         let id = world.pod(A, name, 8, NEVER);
         assert_eq!(world.was_admitted(id), admitted, "{name}");
-        world.run(45_000);
+        if admitted {
+            world.keep_out(8);
+        }
     }
     assert!(world.takes(B, "b/p", 8));
 }

@@ -24,7 +24,7 @@ impl World {
             Action::Answer(..) => return,
         };
         let namespaces = self.to_list(replica, &action);
-        let spec = self.to_store(replica, &action);
+        let spec = self.spec_as_stored(replica, &action);
         let (there, back) = (self.latency(), self.latency() + self.replicas[replica].reply_delay);
         if self.unlucky() {
             // The caller sees an error. The call is lost, or takes effect, perhaps long afterwards.
@@ -47,13 +47,13 @@ impl World {
         members.filter(|namespace| Some(cache.joined[index][namespace]) > *since).collect()
     }
 
-    fn to_store(&mut self, replica: usize, action: &Action) -> LedgerSpec {
+    fn spec_as_stored(&mut self, replica: usize, action: &Action) -> LedgerSpec {
         let Action::Write { quota, ledger, .. } = action else { return LedgerSpec::default() };
         let mut spec = self.replicas[replica].desk.spec_to_write(quota).unwrap().clone();
         assert_eq!(spec.ledger(), ledger);
         if self.unlucky() {
             // As an earlier release writes it.
-            spec.overdue.clear();
+            spec = ledger.clone().into();
         }
         spec
     }
