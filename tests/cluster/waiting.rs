@@ -63,6 +63,26 @@ async fn what_a_resource_quota_will_refuse_is_refused_with_its_words_and_reserve
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_batch_that_races_for_a_resource_quotas_last_room_strands_none() {
+    let (_plane, _fleet, client) = with_real_controllers(1).await;
+    // The rest of a batch waits only briefly, so a busy machine gets further tries.
+    for team in ["first", "second", "third"] {
+        client.create([namespace(team, team), namespace(&format!("{team}-sibling"), team)]).await;
+        client.enforce(&cluster_quota(team, json!({"cpu": "40"}))).await;
+        client.enforce(&resource_quota(&format!("{team}/own"), json!({"cpu": "8"}))).await;
+        // The controller sends batches of 1, 2, 4 and 8, and one of the last fits.
+        client.create([deployment(&format!("{team}/web"), 15, "1")]).await;
+        wait_for_event(&client, team, "exceeded quota: own").await;
+        sleep(Duration::from_secs(3)).await;
+        assert_eq!(client.items(&format!("/api/v1/namespaces/{team}/pods")).await.len(), 8);
+        if client.try_create(&pod(&format!("{team}-sibling/rest"), "32")).await.is_ok() {
+            return;
+        }
+    }
+    panic!("room was stranded in every try");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not_taken_again_at_once() {
     let (plane, _fleet, client) = with_real_controllers(2).await;
     let _policy = webhook::deny(&plane, "train").await;

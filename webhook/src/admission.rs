@@ -14,7 +14,7 @@ use crate::events::Recorder;
 use crate::explain;
 use crate::gate::Gate;
 use crate::metrics::Metrics;
-use crate::resource_quotas::{self, ResourceQuotas};
+use crate::resource_quotas::ResourceQuotas;
 use crate::review::{Answer, Delayed, Remarks, Write};
 
 /// The most requests being decided at once.
@@ -90,6 +90,9 @@ impl Admission {
             let (reason, is_catching_up) = match step {
                 Step::Answer(answer) => return answer,
                 Step::Behind { .. } if call.fails_open => return Answer::Allowed(Remarks::default()),
+                Step::FetchNamespace if call.fails_open && permit.is_err() => {
+                    return Answer::Allowed(Remarks::default());
+                }
                 _ if permit.is_err() => {
                     return delayed(&write, Delay::Overloaded, "too many requests are waiting", true);
                 }
@@ -179,11 +182,10 @@ impl Admission {
     /// `None` if the quotas changed in the meantime.
     async fn reserve(&self, write: &Write, mut plan: Plan, call: Call) -> Option<Answer> {
         // If kquota's own quota refuses too, that is the answer, as it comes first in admission.
-        if plan.fits && self.resource_quotas.may_refuse(write) {
-            let confirming = resource_quotas::confirmed_refusal(self.handle.api(), write);
-            if let Ok(Some(refusal)) = timeout_at(call.deadline.into(), confirming).await {
-                return Some(Answer::Refused(write.object.kind.forbidden(&write.object.name, refusal)));
-            }
+        if plan.fits
+            && let Some(refusal) = self.resource_quotas.refusal(self.handle.api(), write, call.deadline).await
+        {
+            return Some(Answer::Refused(write.object.kind.forbidden(&write.object.name, refusal)));
         }
         let request = Request {
             object: write.object.clone(),
@@ -193,6 +195,9 @@ impl Admission {
             deadline: call.deadline,
         };
         let (outcome, holdup) = self.gate.ask(request, write.workload.clone()).await;
+        if plan.fits && outcome != Outcome::Admitted {
+            self.resource_quotas.withdraw(write);
+        }
         let cache = self.handle.read();
         match outcome {
             Outcome::Admitted if cache.quotas_of(&write.object.namespace) == plan.quotas => {

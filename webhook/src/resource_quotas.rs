@@ -5,33 +5,84 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
 use kquota_controller::api::{Api, Collection, Update};
-use kquota_evaluators::{Quota, QuotaKind, ResourceList, demands};
-use parking_lot::RwLock;
+use kquota_evaluators::{Demand, Quota, QuotaKind, Refusal, ResourceList, demands};
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
+use tokio::time::{sleep, timeout_at};
 
 use crate::review::Write;
+
+/// How long after kquota's answer a write should show in the status of its ResourceQuotas.
+const SHOWN_WITHIN: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(10);
 
 /// A ResourceQuota as the in-tree plugin sees it, which goes by status for both the limits and the usage.
 struct InTreeQuota {
     quota: Quota,
     used: ResourceList,
+    expected: Option<Expected>,
+}
+
+/// The usage once the writes that this replica has just let through are shown.
+struct Expected {
+    used: ResourceList,
+    until: Instant,
+}
+
+/// What the watched quotas, which may be behind, will say of a write.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Forecast {
+    Passes,
+    /// Writes in flight are about to take the room. A controller's batch meets this at the limit.
+    Racing,
+    Refused,
 }
 
 type ByNamespace = HashMap<SmolStr, BTreeMap<SmolStr, InTreeQuota>>;
 
 #[derive(Default)]
-pub struct ResourceQuotas(RwLock<ByNamespace>);
+pub struct ResourceQuotas(Mutex<ByNamespace>);
 
 impl ResourceQuotas {
-    /// Whether the watched quotas refuse the write. They may be behind.
-    pub fn may_refuse(&self, write: &Write) -> bool {
-        let all = self.0.read();
-        let mut quotas = all.get(&write.object.namespace).into_iter().flat_map(BTreeMap::values);
-        quotas.any(|quota| quota.refusal(write).is_some())
+    /// The words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
+    /// stored, until it is [withdrawn](Self::withdraw).
+    pub async fn refusal(&self, api: &Api, write: &Write, deadline: Instant) -> Option<String> {
+        let give_up = Instant::now() + SHOWN_WITHIN;
+        loop {
+            match self.forecast(write, Instant::now()) {
+                Forecast::Racing if Instant::now() < give_up => sleep(POLL).await,
+                Forecast::Passes | Forecast::Racing => return None,
+                Forecast::Refused => return timeout_at(deadline.into(), confirmed_refusal(api, write)).await.ok()?,
+            }
+        }
+    }
+
+    /// For a write that kquota did not admit after all, so that nobody waits to see it.
+    pub fn withdraw(&self, write: &Write) {
+        let mut all = self.0.lock();
+        let Some(quotas) = all.get_mut(&write.object.namespace) else { return };
+        for quota in quotas.values_mut() {
+            if let (Some(demand), Some(expected)) = (demand(&quota.quota, write), &mut quota.expected) {
+                expected.used.subtract(&demand.amount);
+            }
+        }
+    }
+
+    fn forecast(&self, write: &Write, now: Instant) -> Forecast {
+        let mut all = self.0.lock();
+        let Some(quotas) = all.get_mut(&write.object.namespace) else { return Forecast::Passes };
+        let forecast = quotas.values().map(|quota| quota.forecast(write, now)).max().unwrap_or(Forecast::Passes);
+        if forecast == Forecast::Passes {
+            for quota in quotas.values_mut() {
+                quota.expect(write, now);
+            }
+        }
+        forecast
     }
 
     /// Without the right to list them, kquota only foresees less.
@@ -42,14 +93,14 @@ impl ResourceQuotas {
             Update::Listing => listed.clear(),
             Update::Item(raw) => store(&mut listed, raw, true),
             Update::Listed(_) => {
-                *self.0.write() = std::mem::take(&mut listed);
+                *self.0.lock() = std::mem::take(&mut listed);
                 is_failing = false;
             }
-            Update::Put(raw, _) => store(&mut self.0.write(), raw, true),
-            Update::Deleted(raw, _) => store(&mut self.0.write(), raw, false),
+            Update::Put(raw, _) => store(&mut self.0.lock(), raw, true),
+            Update::Deleted(raw, _) => store(&mut self.0.lock(), raw, false),
             Update::Bookmark(_) => {}
             Update::Failed(error) => {
-                self.0.write().clear();
+                self.0.lock().clear();
                 if !std::mem::replace(&mut is_failing, true) {
                     tracing::warn!(%error, "cannot watch ResourceQuotas, so creates that they refuse will hold room");
                 }
@@ -60,10 +111,11 @@ impl ResourceQuotas {
 }
 
 /// The words with which the namespace's quotas refuse the write, by a fresh read. `None` also if that fails.
-pub async fn confirmed_refusal(api: &Api, write: &Write) -> Option<String> {
+async fn confirmed_refusal(api: &Api, write: &Write) -> Option<String> {
     let quotas = Collection::of_quotas(QuotaKind::ResourceQuota, Some(&write.object.namespace));
     let stored: Vec<ResourceQuota> = api.list_all(&quotas).await.ok()?;
-    stored.into_iter().filter_map(InTreeQuota::of).find_map(|quota| quota.refusal(write))
+    let refusal = stored.into_iter().filter_map(InTreeQuota::of).find_map(|quota| quota.refusal(write, &quota.used))?;
+    Some(refusal.to_string())
 }
 
 fn store(all: &mut ByNamespace, raw: &RawValue, exists: bool) {
@@ -71,10 +123,11 @@ fn store(all: &mut ByNamespace, raw: &RawValue, exists: bool) {
     let namespace = SmolStr::from(stored.metadata.namespace.as_deref().unwrap_or_default());
     let name = SmolStr::from(stored.metadata.name.as_deref().unwrap_or_default());
     let quotas = all.entry(namespace.clone()).or_default();
-    match InTreeQuota::of(stored) {
-        Some(quota) if exists => quotas.insert(name, quota),
-        _ => quotas.remove(&name),
-    };
+    let expected = quotas.remove(&name).and_then(|earlier| earlier.expected);
+    if exists && let Some(mut quota) = InTreeQuota::of(stored) {
+        quota.expected = expected.filter(|expected| !quota.used.covers(&expected.used));
+        quotas.insert(name, quota);
+    }
     if quotas.is_empty() {
         all.remove(&namespace);
     }
@@ -85,12 +138,41 @@ impl InTreeQuota {
         let status = stored.status?;
         let spec = ResourceQuotaSpec { hard: status.hard, ..stored.spec? };
         let quota = Quota::from_resource_quota(&stored.metadata.namespace?, &stored.metadata.name?, &spec).ok()?;
-        Some(Self { quota, used: ResourceList::parse(status.used.as_ref(), "status.used").ok()? })
+        let used = ResourceList::parse(status.used.as_ref(), "status.used").ok()?;
+        Some(Self { quota, used, expected: None })
     }
 
-    fn refusal(&self, write: &Write) -> Option<String> {
-        let old = write.old.as_ref().map(|(old, _)| old);
-        let demand = demands([((), &self.quota)], &write.new, old).pop()?;
-        demand.refusal(&self.used).map(|refusal| refusal.to_string())
+    fn refusal(&self, write: &Write, used: &ResourceList) -> Option<Refusal> {
+        demand(&self.quota, write)?.refusal(used)
     }
+
+    fn forecast(&self, write: &Write, now: Instant) -> Forecast {
+        if self.refusal(write, &self.used).is_some() {
+            Forecast::Refused
+        } else if self.refusal(write, &self.expected_usage(now)).is_some() {
+            Forecast::Racing
+        } else {
+            Forecast::Passes
+        }
+    }
+
+    fn expected_usage(&self, now: Instant) -> ResourceList {
+        let mut used = self.used.clone();
+        if let Some(expected) = self.expected.as_ref().filter(|expected| now < expected.until) {
+            used.raise_to(&expected.used);
+        }
+        used
+    }
+
+    fn expect(&mut self, write: &Write, now: Instant) {
+        let Some(demand) = demand(&self.quota, write) else { return };
+        let mut used = self.expected_usage(now);
+        used.add(&demand.amount);
+        self.expected = Some(Expected { used, until: now + SHOWN_WITHIN });
+    }
+}
+
+fn demand<'q>(quota: &'q Quota, write: &Write) -> Option<Demand<'q, ()>> {
+    let old = write.old.as_ref().map(|(old, _)| old);
+    demands([((), quota)], &write.new, old).pop()
 }
