@@ -159,6 +159,14 @@ async fn a_resize_is_charged_although_the_node_called_an_earlier_one_infeasible(
         client.create([others.clone()]).await;
         wait_for_used(&client, &quota, "cpu=10").await;
         assert_refused(resize("7").await, &format!("exceeded quota: {name}, requested: cpu=6"));
+        // Any other change to the spec outdates the condition too, and must not bring the 9 back unchecked.
+        let debug = json!({"ephemeralContainers": [{"name": "debug", "image": "debug:1"}]});
+        let image = json!({"containers": [{"name": "app", "image": "app:2"}]});
+        for (subresource, spec) in [("", &image), ("/ephemeralcontainers", &debug)] {
+            let changed = client.patch(&app, subresource, json!({"spec": spec})).await;
+            assert_refused(changed, &format!("exceeded quota: {name}, requested: cpu=8"));
+            client.patch(&others, subresource, json!({"spec": spec})).await.unwrap();
+        }
 
         client.delete(&others).await.unwrap();
         wait_for_used(&client, &quota, "cpu=1").await;

@@ -160,6 +160,30 @@ async fn an_addition_to_the_selector_is_kept_and_the_namespaces_that_it_leaves_o
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_rule_that_cannot_be_registered_costs_no_other_quota_anything() {
+    let (plane, fleet) = installed(KQUOTA, 1, &[]).await;
+    let client = &plane.client;
+    let hard = json!({"pods": "1"});
+    client.create([namespace("a", "team")]).await;
+    client.enforce(&quota_on("mistyped", ("example..com/team", "a"), hard.clone(), json!({}))).await;
+    client.enforce(&cluster_quota("team", hard.clone())).await;
+
+    let verbs = json!([{"op": "replace", "path": "/rules/4/verbs", "value": ["list", "watch"]}]);
+    plane.kubectl(&format!("patch clusterrole kquota --type=json -p {verbs}"));
+    let may_patch =
+        "auth can-i patch validatingwebhookconfigurations/kquota --as=system:serviceaccount:kquota-system:kquota";
+    eventually(true, async || plane.try_kubectl(may_patch, "").is_err()).await;
+    let late = cluster_quota("late", hard);
+    client.create([late.clone()]).await;
+    let message = async || client.read(&late).await["status"]["conditions"][0]["message"].to_string();
+    eventually(true, async || message().await.contains("cannot be registered")).await;
+
+    assert_eq!(fleet.replicas[0].ops("/readyz").await, "ok\n");
+    client.create([pod("a/first", "1")]).await;
+    wait_for_used(client, &cluster_quota("team", json!({})), "pods=1").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn deleting_the_crd_lets_every_namespace_go() {
     let (plane, replica, client) = served().await;
     let quota = cluster_quota("team", json!({"pods": "0"}));

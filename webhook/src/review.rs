@@ -107,7 +107,7 @@ impl<'a> Review<'a> {
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
         if !matches!(
             (&self.operation, subresource),
-            (Operation::Create, "") | (Operation::Update, "" | "resize" | "status")
+            (Operation::Create, "") | (Operation::Update, "" | "resize" | "ephemeralcontainers" | "status")
         ) {
             return Ok(None);
         }

@@ -47,7 +47,7 @@ fn is_infeasible(metadata: &ObjectMeta, status: &PodStatus) -> bool {
     }
     // A condition that does not say which spec it is about can be as old as the first resize.
     let judged = pending.observed_generation.unwrap_or(FIRST_RESIZE);
-    // Marking a pod as deleted raises its generation too, and leaves its size alone.
+    // Marking a pod as deleted raises its generation too, and from then on no node resizes it.
     let deletion = i64::from(metadata.deletion_timestamp.is_some());
     metadata.generation.unwrap_or_default() <= judged.saturating_add(deletion)
 }

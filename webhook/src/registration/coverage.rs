@@ -19,7 +19,8 @@ pub struct Coverage {
     /// The entries that are stored now, or about to be. What they lack is withdrawn from status at once.
     pub latest: Plan,
     pub unreachable: Option<String>,
-    /// Why the configuration that fails open cannot be kept up to date.
+    /// Why each configuration cannot be kept up to date.
+    pub closed_failure: Option<String>,
     pub open_failure: Option<String>,
 }
 
@@ -29,9 +30,13 @@ impl Interception for Coverage {
         if self.settled.plan.meets(&need) && self.latest.meets(&need) {
             return None;
         }
-        Some(match (need.failing, &self.open_failure, &self.unreachable) {
-            (Failing::Open, Some(failure), _) => Missing::Failed(failure.clone()),
-            (_, _, Some(reason)) => Missing::Unreachable(reason.clone()),
+        let failure = match need.failing {
+            Failing::Closed => self.closed_failure.as_ref(),
+            Failing::Open => self.open_failure.as_ref().or(self.closed_failure.as_ref()),
+        };
+        Some(match (failure, &self.unreachable) {
+            (Some(failure), _) => Missing::Failed(failure.clone()),
+            (_, Some(reason)) => Missing::Unreachable(reason.clone()),
             _ => Missing::Pending,
         })
     }

@@ -34,7 +34,7 @@ impl History {
         self.earlier_release_seen.take_if(|seen| now >= *seen + LINGER);
         // An earlier release adds every kind to the first entry, and would overlap any other. So while one may be
         // running, there is no other.
-        let beside_earlier_release = self.earlier_release_seen.is_some();
+        let beside_earlier_release = self.is_beside_earlier_release();
         let plan_for = |needs: &Needs| match beside_earlier_release {
             true => Plan::everywhere(needs, exempt),
             false => Plan::of(needs, exempt).0,
@@ -69,6 +69,10 @@ impl History {
             self.earlier_condition_dropped = Some(now);
         }
         drops
+    }
+
+    pub fn is_beside_earlier_release(&self) -> bool {
+        self.earlier_release_seen.is_some()
     }
 
     /// Whether time alone can change what is chosen.

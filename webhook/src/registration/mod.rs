@@ -61,6 +61,7 @@ impl Registration {
             exempt: Exempt(self.handle.settings().exempt_namespaces().into_iter().map(Into::into).collect()),
             closed: Configuration::new(CLOSED, closed),
             open: Configuration::new(OPEN, open),
+            closed_failure: None,
             open_failure: None,
             history: History::default(),
             probe: Probe::default(),
@@ -81,7 +82,9 @@ struct Registrar {
     exempt: Exempt,
     closed: Configuration,
     open: Configuration,
-    /// It makes no replica unready, which would close the namespaces of `Deny` quotas. Its own quotas report it.
+    /// These make no replica unready, which would close the namespaces of every `Deny` quota. The quotas whose rules
+    /// are missing report them.
+    closed_failure: Option<String>,
     open_failure: Option<String>,
     history: History,
     probe: Probe,
@@ -204,6 +207,7 @@ impl Registrar {
             namespace: &handle.settings().namespace,
             template: render::template(create, url, wanted.borrow().as_ref()),
             leading,
+            beside_earlier_release: self.history.is_beside_earlier_release(),
             drops_earlier_condition,
         };
 
@@ -214,12 +218,15 @@ impl Registrar {
         for failing in order {
             let written = match (failing, open) {
                 (Failing::Closed, _) => {
-                    self.closed.write(handle.api(), closed, renderer.closed(&change.plan.closed, &closed.list)).await?
+                    let webhooks = renderer.closed(&change.plan.closed, &closed.list);
+                    let result = self.closed.write(handle.api(), closed, webhooks).await;
+                    note_failure(&mut self.closed_failure, &result);
+                    result.unwrap_or(Written::Later)
                 }
                 (Failing::Open, Some(open)) => {
                     let result =
                         self.open.write(handle.api(), open, renderer.open(&change.plan.open, &open.list)).await;
-                    self.open_failure = result.as_ref().err().cloned();
+                    note_failure(&mut self.open_failure, &result);
                     // A deleted quota's namespaces must be let go even so.
                     result.unwrap_or(Written::Done)
                 }
@@ -246,6 +253,7 @@ impl Registrar {
             settled: self.settling.settled.clone(),
             latest: latest.clone(),
             unreachable: self.probe.failure().map(Into::into),
+            closed_failure: self.closed_failure.clone(),
             open_failure: self.open_failure.clone(),
         };
         if self.published.as_ref() == Some(&coverage) {
@@ -256,4 +264,14 @@ impl Registrar {
         self.registration.handle.intercept(Box::new(coverage.clone()));
         self.published = Some(coverage);
     }
+}
+
+fn note_failure(known: &mut Option<String>, result: &Result<Written, String>) {
+    let failure = result.as_ref().err();
+    if let Some(reason) = failure
+        && known.as_ref() != failure
+    {
+        tracing::warn!(reason, "cannot update the webhooks");
+    }
+    *known = failure.cloned();
 }

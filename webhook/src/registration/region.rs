@@ -119,7 +119,15 @@ impl Term {
     /// Those of its namespaces that meet the requirements too, if there can be any.
     pub fn and(mut self, requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
         for requirement in requirements {
-            let values = self.values(&requirement.key).and(&Values::of(&requirement));
+            let values = Values::of(&requirement);
+            // No namespace has such a label, and the API server would refuse the whole configuration for its key.
+            if !is_label_key(&requirement.key) {
+                if values.contains(&None) {
+                    continue;
+                }
+                return None;
+            }
+            let values = self.values(&requirement.key).and(&values);
             if values.is_empty() {
                 return None;
             }
@@ -193,6 +201,12 @@ impl Term {
         }
         Some(rest)
     }
+}
+
+/// The CRD checks all of a key but the parts of its prefix, as in `example..com/team`.
+fn is_label_key(key: &str) -> bool {
+    let Some((prefix, _)) = key.split_once('/') else { return true };
+    prefix.split('.').all(|part| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-'))
 }
 
 /// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None` if that takes too

@@ -27,6 +27,7 @@ pub struct Renderer<'a> {
     pub template: ValidatingWebhook,
     /// Only the leader changes a condition, so that replicas of two releases do not undo each other's work.
     pub leading: bool,
+    pub beside_earlier_release: bool,
     pub drops_earlier_condition: bool,
 }
 
@@ -89,7 +90,10 @@ impl Renderer<'_> {
         for (index, entry) in entries.iter().enumerate() {
             for operation in [Operation::Create, Operation::Update] {
                 let mut webhook = self.named(operation.webhook_name(index), stored);
-                let rules = rules::for_webhook(operation, &entry.interests);
+                let mut rules = rules::for_webhook(operation, &entry.interests);
+                if operation == Operation::Update && !self.beside_earlier_release {
+                    rules.extend(rules::for_ephemeral_containers(&entry.interests));
+                }
                 webhook.rules = (!rules.is_empty()).then_some(rules);
                 webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));
                 if operation == Operation::Update {

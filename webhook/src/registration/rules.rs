@@ -1,7 +1,6 @@
 //! Which kinds of request the API server sends to kquota.
 //!
-//! Creates and updates are two webhooks, because a match condition costs the API server time on every request that
-//! the rules select, and creates need none.
+//! Creates and updates are two webhooks, because only updates need the costly match condition below.
 
 use std::collections::BTreeMap;
 
@@ -27,18 +26,26 @@ impl Operation {
 }
 
 /// The updates that can raise a charge. No other depends on kquota being up: not a kubelet's status, nor the removal
-/// of a finalizer.
+/// of a finalizer. Any change to a pod's spec outdates its `Infeasible` condition, which kept a resize uncharged.
 pub const CAN_RAISE_A_CHARGE: &str = "\
     (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) \
     || (request.resource.group == '' && (request.resource.resource == 'pods' \
         ? (has(request.subResource) && request.subResource == 'resize') \
             || has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds) \
+            || (has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible') \
+                && object.spec != oldObject.spec) \
         : request.resource.resource in ['services', 'persistentvolumeclaims'] && object.spec != oldObject.spec))";
 
 pub type Interests = BTreeMap<GroupResource, Interest>;
 
 pub fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
     interests.iter().filter_map(|(kind, interest)| rule(webhook, kind, *interest)).collect()
+}
+
+/// Adding a debug container changes a pod's spec too. It has a rule of its own, which earlier releases would remove.
+pub fn for_ephemeral_containers(interests: &Interests) -> Option<RuleWithOperations> {
+    let pods = rule(Operation::Update, &GroupResource::PODS, *interests.get(&GroupResource::PODS)?)?;
+    Some(RuleWithOperations { resources: Some(vec!["pods/ephemeralcontainers".into()]), ..pods })
 }
 
 fn rule(webhook: Operation, kind: &GroupResource, interest: Interest) -> Option<RuleWithOperations> {
