@@ -54,7 +54,9 @@ impl Arm {
                     quota["metadata"]["name"] = json!(format!("q{index}"));
                     quotas.push(quota);
                 }
-                kquotas(&plane, replicas).await
+                let started = kquotas(&plane, replicas).await;
+                add_shipped_condition(&plane);
+                started
             }
             Self::Floor { replicas, watch } => floors(&plane, replicas, watch).await,
         };
@@ -71,6 +73,16 @@ async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pr
     }
     let Fleet { replicas, proxy, .. } = Fleet::start(KQUOTA, plane, count).await;
     (replicas.into_iter().map(|replica| replica.process).collect(), Some(proxy))
+}
+
+/// The manifests give the webhook for creates a match condition, which costs the API server time.
+fn add_shipped_condition(plane: &ControlPlane) {
+    let shipped = plane.kubectl("create --dry-run=client -o json -f manifests/webhook.yaml");
+    let shipped: Value = serde_json::Deserializer::from_str(&shipped).into_iter().next().unwrap().unwrap();
+    let conditions = &shipped["webhooks"][0]["matchConditions"];
+    let patch = json!([{"op": "add", "path": "/webhooks/0/matchConditions", "value": conditions}]);
+    let command = "patch validatingwebhookconfiguration kquota --type=json --patch-file=/dev/stdin";
+    plane.try_kubectl(command, &patch.to_string()).unwrap();
 }
 
 async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec<Process>, Option<Proxy>) {

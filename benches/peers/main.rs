@@ -1,11 +1,13 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
-//! `cargo bench --bench peers [-- admission|profile|accounting|check|growth]` prints a Markdown table for each part.
+//! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`, `admission`, `profile`,
+//! `accounting`, `bystanders` or `gpu`.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod accounting;
 mod admission;
 mod arm;
+mod bystanders;
 mod check;
 mod floor;
 mod growth;
@@ -59,6 +61,8 @@ fn main() {
             wanted("admission").then(|| runtime().block_on(admission::run()));
             wanted("profile").then(|| runtime().block_on(admission::profile()));
             wanted("accounting").then(|| runtime().block_on(accounting::run()));
+            wanted("bystanders").then(|| runtime().block_on(bystanders::run()));
+            wanted("gpu").then(|| runtime().block_on(bystanders::gpu()));
         }
     }
 }
