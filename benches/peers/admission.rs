@@ -60,6 +60,7 @@ pub async fn profile() {
         let watching = |media| Arm::Floor { replicas, watch: Some(media) };
         [
             ("floor", floor(replicas)),
+            ("floor with the match condition", Arm::FloorWithCondition { replicas }),
             ("floor with a protobuf watch", watching("application/vnd.kubernetes.protobuf")),
             ("floor with a JSON watch", watching("application/json")),
             ("kquota", kquota(1, replicas)),

@@ -26,6 +26,9 @@ pub enum Arm {
         replicas: usize,
         watch: Option<&'static str>,
     },
+    FloorWithCondition {
+        replicas: usize,
+    },
 }
 
 /// An arm's processes, until this is dropped. Several replicas stand behind a proxy.
@@ -55,10 +58,15 @@ impl Arm {
                     quotas.push(quota);
                 }
                 let started = kquotas(&plane, replicas).await;
-                add_shipped_condition(&plane);
+                add_shipped_condition(&plane, "kquota");
                 started
             }
             Self::Floor { replicas, watch } => floors(&plane, replicas, watch).await,
+            Self::FloorWithCondition { replicas } => {
+                let started = floors(&plane, replicas, None).await;
+                add_shipped_condition(&plane, "floor");
+                started
+            }
         };
         for quota in &quotas {
             plane.client.enforce(quota).await;
@@ -76,13 +84,13 @@ async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pr
 }
 
 /// The manifests give the webhook for creates a match condition, which costs the API server time.
-fn add_shipped_condition(plane: &ControlPlane) {
+fn add_shipped_condition(plane: &ControlPlane, configuration: &str) {
     let shipped = plane.kubectl("create --dry-run=client -o json -f manifests/webhook.yaml");
     let shipped: Value = serde_json::Deserializer::from_str(&shipped).into_iter().next().unwrap().unwrap();
     let conditions = &shipped["webhooks"][0]["matchConditions"];
     let patch = json!([{"op": "add", "path": "/webhooks/0/matchConditions", "value": conditions}]);
-    let command = "patch validatingwebhookconfiguration kquota --type=json --patch-file=/dev/stdin";
-    plane.try_kubectl(command, &patch.to_string()).unwrap();
+    let command = format!("patch validatingwebhookconfiguration {configuration} --type=json --patch-file=/dev/stdin");
+    plane.try_kubectl(&command, &patch.to_string()).unwrap();
 }
 
 async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec<Process>, Option<Proxy>) {
