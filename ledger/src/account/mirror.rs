@@ -29,7 +29,8 @@ enum State {
     Unread,
     /// It must be read again, but not before the time given.
     Doubted(Option<Instant>),
-    Reading,
+    /// With the version that was known when the read was sent.
+    Reading(Option<Version>),
     Usable,
 }
 
@@ -52,7 +53,7 @@ impl Mirror {
     }
 
     pub fn is_active(&self) -> bool {
-        matches!(self.state, State::Doubted(_) | State::Reading) || !self.since.is_empty()
+        matches!(self.state, State::Doubted(_) | State::Reading(_)) || !self.since.is_empty()
     }
 
     pub fn learn(&mut self, stored: Stored, now: Instant) {
@@ -98,7 +99,7 @@ impl Mirror {
     }
 
     pub fn doubt(&mut self) {
-        if self.state != State::Reading {
+        if !matches!(self.state, State::Reading(_)) {
             self.state = State::Doubted(None);
         }
     }
@@ -121,18 +122,21 @@ impl Mirror {
         let due = match self.state {
             State::Unread => needed,
             State::Doubted(after) => after <= Some(now),
-            State::Reading | State::Usable => false,
+            State::Reading(_) | State::Usable => false,
         };
         if due {
-            self.state = State::Reading;
+            self.state = State::Reading(self.version());
         }
         due
     }
 
     pub fn read(&mut self, result: Result<Option<Stored>, Failure>, now: Instant) {
+        let is_overtaken = matches!(self.state, State::Reading(known) if known != self.version());
         self.state = State::Usable;
         match result {
             Ok(Some(stored)) => self.learn(stored, now),
+            // The watch has shown a ledger since, and would not show it again if it were forgotten.
+            Ok(None) if is_overtaken => self.doubt(),
             Ok(None) => (self.stored, self.since) = (None, BTreeMap::new()),
             Err(_) => self.back_off(now),
         }

@@ -215,3 +215,15 @@ fn a_reservation_is_settled_although_its_namespace_has_left() {
     world.run(2_000);
     assert_eq!(world.reserved_cpu(), "0");
 }
+
+#[test]
+fn a_dead_hold_is_removed_although_a_slow_read_found_no_ledger_before_it() {
+    let mut world = world(0, 8, &["a"]);
+    world.replicas[C].alive = false;
+    world.replicas[B].reply_delay = 5_000;
+    world.pod(B, "slow", 1, SOON);
+    world.pod(A, "p", 4, NEVER);
+    world.replicas[A].alive = false;
+    world.run(65_000);
+    assert_eq!(world.reserved_cpu(), "0");
+}
