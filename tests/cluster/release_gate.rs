@@ -26,6 +26,12 @@ pub async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
 pub async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
     let mut progressed = Instant::now();
     while progressed.elapsed() < patience {
+        // After many refusals the ReplicaSet controller backs off for minutes. A change has it try again.
+        if progressed.elapsed() > Duration::from_secs(20) {
+            let nudge =
+                json!({"metadata": {"annotations": {"nudge": (progressed.elapsed().as_secs() / 5).to_string()}}});
+            client.patch(web, "", nudge).await.unwrap();
+        }
         if ready_one_pod(client, web["metadata"]["namespace"].as_str().unwrap()).await {
             progressed = Instant::now();
         }

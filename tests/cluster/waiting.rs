@@ -116,6 +116,9 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
     }
 
     eventually(Quantity::ZERO, async || reserved_cpu(&client).await).await;
+    // Of two webhooks' denials, the API server passes on whichever comes first.
+    plane.kubectl("delete validatingwebhookconfiguration policy");
+    sleep(Duration::from_secs(1)).await;
     // This has the ReplicaSet controller try again now, whatever its own back-off.
     client.patch(&train, "/scale", json!({"spec": {"replicas": 2}})).await.unwrap();
     wait_for_event(&client, "research", "it gets its next chance in").await;
