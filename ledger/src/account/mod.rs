@@ -7,6 +7,7 @@ mod harm;
 mod holdups;
 mod mirror;
 mod pool;
+mod queue;
 mod reservations;
 mod seeds;
 mod suspects;
@@ -21,12 +22,11 @@ use crate::record::raise;
 use crate::rules::Rule;
 use crate::{Action, Claim, Delay, Failure, Holdup, LedgerSpec, Policy, Request, Stored, Ticket, View, Workload};
 use demand::Demand;
-use fairness::{Fairness, Spent};
 use harm::Harm;
 use mirror::Mirror;
 use pool::Pool;
+use reservations::Reservations;
 pub(crate) use reservations::superseded;
-use reservations::{Reservations, creates_a_taken_name};
 use seeds::Seeds;
 use suspects::Suspects;
 use write::Writer;
@@ -249,60 +249,5 @@ impl Account {
             raise(&mut self.seen, &policy.quota.name().kind.resource(), policy.quota_version);
             raise(&mut self.seen, &GroupResource::NAMESPACES, policy.namespaces_version);
         }
-    }
-
-    /// Gives each request the room that a write gained for it, or room from the pool. Returns those that need a write.
-    fn serve<'q>(
-        &mut self,
-        context: &Context<impl View>,
-        queue: &[Queued<'q>],
-    ) -> (Vec<(Ticket, Turn)>, Vec<Queued<'q>>) {
-        let (mut turns, mut unserved) = (Vec::new(), Vec::new());
-        let granted = self.writer.collect(&mut self.pool, context.now);
-        let Some(policy) = context.policy.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
-        let mut fairness = Fairness::new(&policy, context.replica, &self.mirror, &self.reservations, context.now);
-        for &queued in queue {
-            let Queued { ticket, request, claim, .. } = queued;
-            let name_taken = creates_a_taken_name(context.view, request);
-            if name_taken {
-                self.reservations.publish(&request.object);
-            }
-            let held_back = self.hold_back(context, &policy, &mut fairness, queued);
-            let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
-                Some((_, until)) => Some(Turn::Taken { until: *until }),
-                None => held_back.or_else(|| self.pool.spend(&claim.amount).map(|until| Turn::Taken { until })),
-            };
-            if let Some(Turn::Taken { .. }) = turn {
-                self.reservations.bind(queued, name_taken);
-            }
-            match turn {
-                Some(turn) => turns.push((ticket, turn)),
-                None => unserved.push(queued),
-            }
-        }
-        if !unserved.is_empty() {
-            turns.extend(self.turn_away_blocked(context, &policy, &mut unserved));
-        }
-        (turns, unserved)
-    }
-
-    /// What keeps a request from taking room that is there, for the sake of others.
-    fn hold_back(
-        &self,
-        context: &Context<impl View>,
-        policy: &Policy,
-        fairness: &mut Fairness,
-        queued: Queued,
-    ) -> Option<Turn> {
-        if self.reservations.is_full(queued.request, policy.shared) {
-            return Some(Turn::TurnedAway(Delay::Overloaded, Some(Holdup::Crowded)));
-        }
-        if let Some(paused) = self.paused(context, policy, queued) {
-            return Some(paused);
-        }
-        Some(match fairness.admit(queued.request, &queued.claim.amount)? {
-            Spent::InFlight => Turn::Waiting(Delay::InFlight),
-            Spent::Overdue => Turn::TurnedAway(Delay::Unfair, Some(self.held(context, policy, &queued.claim.amount))),
-        })
     }
 }
