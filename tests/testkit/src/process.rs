@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
 }
 
 /// One of the programs that `scripts/test-tools` finds or installs.
