@@ -5,6 +5,8 @@
 
 mod cluster_quota;
 pub mod cost;
+mod error;
+mod footprint;
 mod identity;
 mod labels;
 mod quantity;
@@ -15,7 +17,8 @@ mod scope;
 mod verdict;
 
 pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
-pub use cost::{Cost, Footprint};
+pub use error::FieldError;
+pub use footprint::{Cost, Footprint};
 pub use identity::{Epoch, GroupResource, ObjectKey, Owner, Uid, Version};
 pub use labels::{Labels, Selector};
 pub use quantity::{Quantity, QuantityError};
@@ -23,22 +26,3 @@ pub use quota::{Limit, Quota, QuotaKind, QuotaName};
 pub use resource_list::{ResourceList, weight};
 pub use resource_name::ResourceName;
 pub use verdict::{Demand, Refusal, demands};
-
-/// A field whose value cannot be evaluated.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {reason}")]
-pub struct FieldError {
-    /// The path from the object's root, such as `spec.hard.memory`.
-    pub field: String,
-    pub reason: String,
-}
-
-impl FieldError {
-    fn new(field: impl Into<String>, reason: impl ToString) -> Self {
-        Self { field: field.into(), reason: reason.to_string() }
-    }
-
-    fn under(self, parent: impl std::fmt::Display) -> Self {
-        Self { field: format!("{parent}.{}", self.field), ..self }
-    }
-}

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ScopeSelector;
 
-use crate::cost::Traits;
+use crate::footprint::Traits;
 use crate::labels::Test;
 use crate::{FieldError, GroupResource, Limit};
 

@@ -4,7 +4,8 @@ use k8s_openapi::api::core::v1::{Pod, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::{Footprint, PodShape, Requirements, Role, Traits, labels_of};
+use super::{PodShape, Requirements, Role};
+use crate::footprint::{Footprint, Traits, labels_of};
 use crate::{FieldError, ResourceList};
 
 /// The generation of a pod whose spec has changed once.

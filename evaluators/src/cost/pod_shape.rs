@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Affinity, Container, PodSpec, ResourceRequirements};
 
-use super::{Cost, Footprint, PodTraits, Traits};
+use crate::footprint::{Cost, Footprint, PodTraits, Traits};
 use crate::{FieldError, GroupResource, Labels, Quantity, ResourceList, ResourceName};
 
 /// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the footprint.

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::resource::v1::ResourceClaim;
 
-use super::{Cost, Footprint, Traits, labels_of};
+use crate::footprint::{Cost, Footprint, Traits, labels_of};
 use crate::resource_name::DEVICE_CLASS;
 use crate::{GroupResource, ResourceList};
 

@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1::Service;
 
-use super::{Cost, Footprint, Traits, labels_of};
 use crate::GroupResource;
+use crate::footprint::{Cost, Footprint, Traits, labels_of};
 
 /// The footprint of a Service.
 pub fn service(service: &Service) -> Footprint {

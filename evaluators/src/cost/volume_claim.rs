@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
-use super::{Cost, Footprint, Traits, labels_of};
+use crate::footprint::{Cost, Footprint, Traits, labels_of};
 use crate::resource_name::STORAGE_CLASS;
 use crate::{FieldError, GroupResource, Quantity, ResourceList};
 

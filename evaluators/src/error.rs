@@ -1,0 +1,20 @@
+//! What is wrong with an object, and where.
+
+/// A field whose value cannot be evaluated.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {reason}")]
+pub struct FieldError {
+    /// The path from the object's root, such as `spec.hard.memory`.
+    pub field: String,
+    pub reason: String,
+}
+
+impl FieldError {
+    pub(crate) fn new(field: impl Into<String>, reason: impl ToString) -> Self {
+        Self { field: field.into(), reason: reason.to_string() }
+    }
+
+    pub(crate) fn under(self, parent: impl std::fmt::Display) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}

@@ -1,0 +1,94 @@
+//! What an evaluator makes of an object.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
+
+use crate::{GroupResource, Labels, Quantity, ResourceList, ResourceName};
+
+/// What one object is charged, and the facts that scopes select it by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cost {
+    kind: GroupResource,
+    amounts: ResourceList,
+    pub(crate) traits: Traits,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Traits {
+    Pod(PodTraits),
+    Claim { attributes_classes: Vec<String> },
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PodTraits {
+    pub(crate) has_deadline: bool,
+    pub(crate) best_effort: bool,
+    pub(crate) cross_namespace_affinity: bool,
+    pub(crate) priority_class: Option<String>,
+}
+
+impl Cost {
+    /// Every object counts once under `count/<resource>.<group>`, beside its other `amounts`.
+    pub(crate) fn new(
+        kind: GroupResource,
+        amounts: impl IntoIterator<Item = (ResourceName, Quantity)>,
+        traits: Traits,
+    ) -> Self {
+        let amounts = amounts.into_iter().chain([(ResourceName::count_of(&kind), Quantity::ONE)]).collect();
+        Self { kind, amounts, traits }
+    }
+
+    pub fn kind(&self) -> &GroupResource {
+        &self.kind
+    }
+
+    /// The charge, under one name for each thing: `requests.cpu` and never `cpu`.
+    pub fn amounts(&self) -> &ResourceList {
+        &self.amounts
+    }
+
+    /// The cost of the same object once it has finished: it is still stored, and uses nothing else.
+    pub fn finished(&self) -> Self {
+        Self::new(self.kind.clone(), [], self.traits.clone())
+    }
+}
+
+/// All that quota needs to know about one object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Footprint {
+    pub cost: Cost,
+    pub labels: Labels,
+    /// When the deletion grace of a pod runs out. After it, the cost is [`Cost::finished`].
+    pub charged_until: Option<Timestamp>,
+    /// For `requests.cpu` and its like, the containers that leave it out.
+    pub(crate) unspecified: Vec<(ResourceName, Vec<String>)>,
+}
+
+impl Footprint {
+    pub(crate) fn new(cost: Cost, labels: Labels) -> Self {
+        Self { cost, labels, charged_until: None, unspecified: Vec::new() }
+    }
+
+    /// The footprint as it stands at `now`.
+    pub fn at(self, now: Timestamp) -> Self {
+        match self.charged_until {
+            Some(until) if now > until => Self { cost: self.cost.finished(), charged_until: None, ..self },
+            _ => self,
+        }
+    }
+
+    /// Whether a quota on `name` would refuse this object for leaving it out.
+    pub fn leaves_out(&self, name: &ResourceName) -> bool {
+        self.unspecified.iter().any(|(missing, _)| missing == name)
+    }
+}
+
+/// An object of any kind that is only counted.
+pub fn counted(kind: GroupResource, labels: Labels) -> Footprint {
+    Footprint::new(Cost::new(kind, [], Traits::None), labels)
+}
+
+pub(crate) fn labels_of(metadata: &ObjectMeta) -> Labels {
+    metadata.labels.iter().flatten().collect()
+}
