@@ -79,13 +79,19 @@ pub fn evaluate(kind: &GroupResource, object: &RawValue, now: Timestamp) -> Resu
         return pod(text, now);
     }
     let meta = Meta::of(object)?;
-    let footprint = match kind {
-        kind if *kind == GroupResource::SERVICES => cost::service(&serde_json::from_str(text)?),
-        kind if *kind == GroupResource::VOLUME_CLAIMS => cost::volume_claim(&serde_json::from_str(text)?)?,
-        kind if *kind == GroupResource::RESOURCE_CLAIMS => cost::resource_claim(&serde_json::from_str(text)?),
-        kind => cost::counted(kind.clone(), meta.labels.clone()),
-    };
+    let evaluated = cost::evaluate(kind, &mut Text(text))?;
+    let footprint = evaluated.unwrap_or_else(|| cost::counted(kind.clone(), meta.labels.clone()));
     Ok((meta, footprint))
+}
+
+struct Text<'a>(&'a str);
+
+impl cost::Decode for Text<'_> {
+    type Error = ConvertError;
+
+    fn object<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, ConvertError> {
+        Ok(serde_json::from_str(self.0)?)
+    }
 }
 
 /// Pods are the busy path. One pass reads them, and skips `managedFields`, which can be half of the text.

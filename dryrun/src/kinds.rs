@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use kquota_evaluators::GroupResource;
+use kquota_evaluators::cost::{EVALUATORS, Evaluator};
+use kquota_evaluators::{GroupKind, GroupResource};
 
 /// By group: the namespaced kinds, and the cluster-scoped ones.
 const GROUPS: [(&str, &str, &str); 19] = [
@@ -37,39 +38,54 @@ const GROUPS: [(&str, &str, &str); 19] = [
     ("kquota.dev", "QuotaLedger", "ClusterQuota"),
 ];
 
-/// The kinds of which more than the metadata is read.
+/// The kinds that have no evaluator, and of which more than the metadata is read all the same.
 const READ_WHOLE: &str = "ClusterQuota CronJob DaemonSet Deployment HorizontalPodAutoscaler Job LimitRange \
-    PersistentVolumeClaim Pod PriorityClass ReplicaSet ReplicationController ResourceClaim ResourceClaimTemplate \
-    ResourceQuota RuntimeClass Service StatefulSet";
+    PriorityClass ReplicaSet ReplicationController ResourceClaimTemplate ResourceQuota RuntimeClass StatefulSet";
 
 pub struct Builtin {
-    pub group: &'static str,
-    pub kind: &'static str,
+    pub kind: GroupKind,
     pub resource: GroupResource,
     pub namespaced: bool,
+    version: &'static str,
     whole: bool,
 }
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
-    let mut builtins = Vec::new();
-    for (group, namespaced, cluster_scoped) in GROUPS {
-        for (kinds, namespaced) in [(namespaced, true), (cluster_scoped, false)] {
-            builtins.extend(kinds.split_whitespace().map(|kind| {
-                let whole = READ_WHOLE.split_whitespace().any(|read| read == kind);
-                Builtin { group, kind, resource: guess_resource(group, kind), namespaced, whole }
-            }));
+    let mut builtins: Vec<_> = EVALUATORS.iter().map(Builtin::evaluated).collect();
+    for (group, namespaced_kinds, cluster_kinds) in GROUPS {
+        for (kinds, namespaced) in [(namespaced_kinds, true), (cluster_kinds, false)] {
+            let listed = kinds.split_whitespace().map(|kind| Builtin::listed(group, kind, namespaced));
+            builtins.extend(listed.filter(|builtin| !builtin.resource.has_evaluator()));
         }
     }
     builtins
 });
 
 impl Builtin {
+    fn evaluated(evaluator: &Evaluator) -> Self {
+        Self {
+            kind: evaluator.kind(),
+            resource: evaluator.resource(),
+            namespaced: true,
+            version: evaluator.version(),
+            whole: true,
+        }
+    }
+
+    fn listed(group: &str, kind: &str, namespaced: bool) -> Self {
+        let version = match group {
+            "kquota.dev" => "v1alpha1",
+            "autoscaling" => "v2",
+            _ => "v1",
+        };
+        let whole = READ_WHOLE.split_whitespace().any(|read| read == kind);
+        Self { kind: GroupKind::new(group, kind), resource: guess_resource(group, kind), namespaced, version, whole }
+    }
+
     pub fn api_version(&self) -> String {
-        match self.group {
-            "" => "v1".into(),
-            "kquota.dev" => "kquota.dev/v1alpha1".into(),
-            "autoscaling" => "autoscaling/v2".into(),
-            group => format!("{group}/v1"),
+        match self.kind.group() {
+            "" => self.version.into(),
+            group => format!("{group}/{}", self.version),
         }
     }
 
@@ -83,12 +99,12 @@ pub fn builtins() -> &'static [Builtin] {
 }
 
 pub fn builtin(group: &str, kind: &str) -> Option<&'static Builtin> {
-    BUILTINS.iter().find(|builtin| builtin.kind == kind && builtin.group == group)
+    BUILTINS.iter().find(|builtin| builtin.kind.kind() == kind && builtin.kind.group() == group)
 }
 
 /// In any group, and in any case.
 pub fn builtin_by_kind(kind: &str) -> Option<&'static Builtin> {
-    BUILTINS.iter().find(|builtin| builtin.kind.eq_ignore_ascii_case(kind))
+    BUILTINS.iter().find(|builtin| builtin.kind.kind().eq_ignore_ascii_case(kind))
 }
 
 /// The usual plural. It is right for every built-in kind, but only a CRD can say for a custom one.

@@ -54,7 +54,7 @@ impl Id {
 
     /// An object of a built-in kind in the same namespace.
     pub fn sibling(&self, kind: &str, name: &str) -> Self {
-        let group = kinds::builtin_by_kind(kind).map_or("", |builtin| builtin.group).into();
+        let group = kinds::builtin_by_kind(kind).map_or("", |builtin| builtin.kind.group()).into();
         Self { group, kind: kind.into(), namespace: self.namespace.clone(), name: name.into() }
     }
 }
@@ -87,7 +87,8 @@ pub enum Body {
         has_endpoints: bool,
     },
     VolumeClaim(Box<PersistentVolumeClaim>),
-    ResourceClaim(Footprint),
+    /// Of a kind with an evaluator, to which the cluster applies no defaults and adds nothing.
+    Evaluated(Footprint),
     ResourceClaimTemplate(Footprint),
     Autoscaler {
         target: Id,
@@ -127,6 +128,18 @@ pub trait Decode {
     fn typed<T: DeserializeOwned>(&mut self) -> Result<T, FieldError>;
 }
 
+struct WithMetadata<'a, D>(&'a ObjectMeta, &'a mut D);
+
+impl<D: Decode> cost::Decode for WithMetadata<'_, D> {
+    type Error = FieldError;
+
+    fn object<T: DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>>(&mut self) -> Result<T, FieldError> {
+        let mut object: T = self.1.typed()?;
+        object.metadata_mut().clone_from(self.0);
+        Ok(object)
+    }
+}
+
 #[derive(Deserialize)]
 struct ClusterQuota {
     spec: ClusterQuotaSpec,
@@ -141,7 +154,7 @@ impl Body {
             let used = ResourceList::deserialize(&json["status"]["used"]).unwrap_or_default();
             Self::Quota { quota: quota.into(), spec: json["spec"].clone(), used }
         };
-        Ok(match builtin.kind {
+        Ok(match builtin.kind.kind() {
             "Pod" => Self::Pod(Template::new(Some(metadata), from.typed::<Pod>()?.spec.as_ref(), "")?),
             "Service" => {
                 let service = Service { metadata: metadata.clone(), ..from.typed()? };
@@ -153,10 +166,6 @@ impl Body {
             "PersistentVolumeClaim" => {
                 Self::VolumeClaim(PersistentVolumeClaim { metadata: metadata.clone(), ..from.typed()? }.into())
             }
-            "ResourceClaim" => Self::ResourceClaim(cost::resource_claim(&ResourceClaim {
-                metadata: metadata.clone(),
-                ..from.typed()?
-            })),
             "ResourceClaimTemplate" => {
                 let template = from.typed::<ResourceClaimTemplate>()?.spec.unwrap_or_default();
                 let claim = ResourceClaim {
@@ -206,7 +215,11 @@ impl Body {
                     namespaced: text("/spec/scope") != "Cluster",
                 }
             }
-            kind => Workload::decode(kind, from)?.map_or(Self::Other, |workload| Self::Workload(workload.into())),
+            kind => match Workload::decode(kind, from)? {
+                Some(workload) => Self::Workload(workload.into()),
+                None => cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?
+                    .map_or(Self::Other, Self::Evaluated),
+            },
         })
     }
 

@@ -58,7 +58,7 @@ impl<'a> Plan<'a> {
                 Ok(footprint.clone())
             }
             Body::VolumeClaim(claim) => policy.admit_claim(namespace, claim),
-            Body::ResourceClaim(footprint) => Ok(footprint.clone()),
+            Body::Evaluated(footprint) => Ok(footprint.clone()),
             _ => only_counted(),
         };
         Self { own: Some((resource, own.map(Arc::new))), ..plan }

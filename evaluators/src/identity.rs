@@ -43,16 +43,45 @@ impl GroupResource {
     pub fn forbidden(&self, name: &str, reason: impl fmt::Display) -> String {
         format!("{self} {name:?} is forbidden: {reason}")
     }
-
-    /// Whether an evaluator reads more of this kind than its metadata. Those are all read at version `v1`.
-    pub fn has_evaluator(&self) -> bool {
-        [Self::PODS, Self::SERVICES, Self::VOLUME_CLAIMS, Self::RESOURCE_CLAIMS].contains(self)
-    }
 }
 
 impl fmt::Display for GroupResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// A kind of object as a manifest names it: `Pod`, `Deployment.apps`. Quota, RBAC and paths go by [`GroupResource`],
+/// and only discovery or a CRD can say which of those a kind is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupKind {
+    group: SmolStr,
+    kind: SmolStr,
+}
+
+impl GroupKind {
+    /// The core group is `""`.
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self { group: group.into(), kind: kind.into() }
+    }
+
+    /// The API group.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The value of `kind` in a manifest.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+}
+
+impl fmt::Display for GroupKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group() {
+            "" => f.write_str(&self.kind),
+            group => write!(f, "{}.{group}", self.kind),
+        }
     }
 }
 

@@ -19,7 +19,7 @@ mod verdict;
 pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
 pub use error::FieldError;
 pub use footprint::{Cost, Footprint};
-pub use identity::{Epoch, GroupResource, ObjectKey, Owner, Uid, Version};
+pub use identity::{Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version};
 pub use labels::{Labels, Selector};
 pub use quantity::{Quantity, QuantityError};
 pub use quota::{Limit, Quota, QuotaKind, QuotaName};

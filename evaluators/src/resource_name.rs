@@ -1,4 +1,4 @@
-//! Resource names, and which kind of object each is counted from.
+//! Resource names.
 
 use std::fmt;
 
@@ -7,8 +7,6 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::GroupResource;
 
-pub(crate) const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
-pub(crate) const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// Kinds whose count has a name from before `count/`.
 const BARE_COUNTS: [&str; 6] =
@@ -32,7 +30,8 @@ impl ResourceName {
 
     /// Whether this is a container resource from outside Kubernetes, such as `nvidia.com/gpu`.
     pub fn is_extended(&self) -> bool {
-        is_extended(&self.0)
+        let name = self.as_str();
+        name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
     }
 
     /// Whether this is `cpu`, `memory` or `ephemeral-storage`.
@@ -40,33 +39,14 @@ impl ResourceName {
         COMPUTE.contains(&self.as_str())
     }
 
+    /// Whether quota charges a container's request for this.
+    pub(crate) fn is_charged_as_request(&self) -> bool {
+        self.is_compute() || self.is_huge_pages() || self.is_extended()
+    }
+
     /// Whether `spec.resources` of a pod may set this.
     pub fn is_pod_level(&self) -> bool {
         matches!(self.as_str(), "cpu" | "memory") || self.is_huge_pages()
-    }
-
-    /// The kind of object that a quota on this name counts, if anything does.
-    pub fn counted_from(&self) -> Option<GroupResource> {
-        let name = self.canonical();
-        let name = name.as_str();
-        if let Some(kind) = name.strip_prefix("count/") {
-            let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
-            let plausible = is_dns_name(resource) && (!kind.contains('.') || is_dns_name(group));
-            return (plausible && !NEVER_COUNTED.contains(&kind)).then(|| GroupResource::new(group, resource));
-        }
-        let of_class = name.split_once(STORAGE_CLASS).map(|(_, rest)| rest);
-        let requested = |rest: &str| COMPUTE.contains(&rest) || rest.starts_with("hugepages-") || is_extended(rest);
-        if name == "requests.storage" || matches!(of_class, Some("requests.storage" | "persistentvolumeclaims")) {
-            Some(GroupResource::VOLUME_CLAIMS)
-        } else if name.ends_with(DEVICE_CLASS) {
-            Some(GroupResource::RESOURCE_CLAIMS)
-        } else if matches!(name, "services.nodeports" | "services.loadbalancers") {
-            Some(GroupResource::SERVICES)
-        } else {
-            let limited = name.strip_prefix("limits.").is_some_and(|rest| COMPUTE.contains(&rest));
-            let of_pods = name == "pods" || limited || name.strip_prefix("requests.").is_some_and(requested);
-            of_pods.then_some(GroupResource::PODS)
-        }
     }
 
     /// Several quota names mean one thing, such as `cpu` and `requests.cpu`. A cost holds only this one of them.
@@ -89,8 +69,13 @@ impl ResourceName {
     }
 }
 
-fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+/// The kind that `count/<kind>` names, if a cluster could have and count one of that name.
+pub(crate) fn countable_kind(kind: &str) -> Option<GroupResource> {
+    if !is_dns_name(kind) || NEVER_COUNTED.contains(&kind) {
+        return None;
+    }
+    let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
+    Some(GroupResource::new(group, resource))
 }
 
 fn is_dns_name(name: &str) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::{Meta, evaluate};
+use kquota_evaluators::cost::Evaluator;
 use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{Ledger, Workload};
 use serde::Deserialize;
@@ -105,14 +106,17 @@ impl<'a> Review<'a> {
     /// `None` for a request that cannot raise any charge.
     pub fn write(&self, now: Timestamp) -> Result<Option<Write>, String> {
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
-        if !matches!(
-            (&self.operation, subresource),
-            (Operation::Create, "") | (Operation::Update, "" | "resize" | "ephemeralcontainers" | "status")
-        ) {
+        let kind = GroupResource::new(&self.resource.group, &self.resource.resource);
+        let raising = kind.evaluator().map_or(&[][..], Evaluator::raising_subresources);
+        let can_raise_a_charge = match self.operation {
+            Operation::Create => subresource.is_empty(),
+            Operation::Update => matches!(subresource, "" | "status") || raising.contains(&subresource),
+            Operation::Delete | Operation::Connect => false,
+        };
+        if !can_raise_a_charge {
             return Ok(None);
         }
         let namespace = self.namespace.clone().filter(|name| !name.is_empty()).ok_or("the request has no namespace")?;
-        let kind = GroupResource::new(&self.resource.group, &self.resource.resource);
         let read = |field: &str, object: Option<&RawValue>| {
             let object = object.ok_or_else(|| format!("the request has no {field}"))?;
             evaluate(&kind, object, now).map_err(|error| format!("cannot read {field} as {kind}: {error}"))

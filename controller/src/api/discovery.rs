@@ -28,7 +28,9 @@ impl Api {
     /// `None` if the cluster has no such kind.
     pub async fn discover(&self, kind: &GroupResource) -> Result<Option<Served>, Error> {
         let served = self.find(kind.group(), |resource| resource.name == kind.resource()).await?;
-        Ok(served.filter(|served| served.version == "v1" || !kind.has_evaluator()))
+        let is_readable =
+            |served: &Served| kind.evaluator().is_none_or(|evaluator| evaluator.version() == served.version);
+        Ok(served.filter(is_readable))
     }
 
     /// As [`Api::discover`], by the kind that a manifest gives.

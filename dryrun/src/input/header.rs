@@ -44,12 +44,16 @@ pub fn read(object: &Value) -> Result<Header, FieldError> {
         {
             wrong("apiVersion", format!("{api_version:?} is not supported for {kind}; use {}", builtin.api_version()))
         }
-        (None, Some(builtin)) if builtin.group == group => {
-            wrong("kind", format!("{kind:?} is not a kind; kinds are case-sensitive, so use {}", builtin.kind))
+        (None, Some(builtin)) if builtin.kind.group() == group => {
+            wrong("kind", format!("{kind:?} is not a kind; kinds are case-sensitive, so use {}", builtin.kind.kind()))
         }
         (None, Some(builtin)) if !group.contains('.') => wrong(
             "apiVersion",
-            format!("{api_version:?} has no kind {kind}; use {} with kind {}", builtin.api_version(), builtin.kind),
+            format!(
+                "{api_version:?} has no kind {kind}; use {} with kind {}",
+                builtin.api_version(),
+                builtin.kind.kind()
+            ),
         ),
         (None, None) if ["", "apps", "batch", "kquota.dev"].contains(&group) && !has("metadata") => {
             Ok(Header::Stranger)

@@ -4,12 +4,38 @@ use k8s_openapi::api::core::v1::{Pod, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+use super::evaluator::{Evaluator, Updates};
 use super::{PodShape, Requirements, Role};
 use crate::footprint::{Footprint, Traits, labels_of};
-use crate::{FieldError, ResourceList};
+use crate::{FieldError, ResourceList, ResourceName};
+
+pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Pod>(counts, RAISED_BY);
+
+/// A resize; a deadline, which moves the pod to another scope; and any change to the spec of a pod whose resize is
+/// `Infeasible`, since that outdates the condition which kept the resize uncharged.
+const RAISED_BY: Updates = Updates::Matching {
+    condition: "(has(request.subResource) && request.subResource == 'resize') \
+        || has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds) \
+        || (has(object.status.conditions) \
+            && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible') \
+            && object.spec != oldObject.spec)",
+    subresources: &["resize", "ephemeralcontainers"],
+};
 
 /// The generation of a pod whose spec has changed once.
 const FIRST_RESIZE: i64 = 2;
+
+fn counts(name: &str) -> bool {
+    match name.split_once('.') {
+        Some(("requests", resource)) => ResourceName::from(resource).is_charged_as_request(),
+        Some(("limits", resource)) => ResourceName::from(resource).is_compute(),
+        _ => name == "pods",
+    }
+}
+
+pub(super) fn evaluate(object: &Pod) -> Result<Footprint, FieldError> {
+    pod(object)
+}
 
 /// The footprint of a pod to which the API server has applied its defaults.
 pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {

@@ -108,8 +108,7 @@ impl PodShape {
         requests.add(&self.overhead);
         // A limit of zero means no limit, and overhead does not turn it into one.
         let limits = limits.map(|name, limit| if limit.is_zero() { limit } else { limit + self.overhead.amount(name) });
-        let requests =
-            requests.iter().filter(|(name, _)| name.is_compute() || name.is_huge_pages() || name.is_extended());
+        let requests = requests.iter().filter(|(name, _)| name.is_charged_as_request());
         let limits = limits.iter().filter(|(name, _)| name.is_compute());
         let amounts = (requests.map(|(name, amount)| (name.prefixed("requests."), amount)))
             .chain(limits.map(|(name, amount)| (name.prefixed("limits."), amount)))

@@ -2,36 +2,66 @@
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
+use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{Cost, Footprint, Traits, labels_of};
-use crate::resource_name::STORAGE_CLASS;
-use crate::{FieldError, GroupResource, Quantity, ResourceList};
+use crate::{FieldError, Quantity, ResourceList};
 
+pub(super) const EVALUATOR: Evaluator = Evaluator::of::<PersistentVolumeClaim>(counts, Updates::OfSpec);
+
+const STORAGE: &str = "requests.storage";
+const CLAIMS: &str = "persistentvolumeclaims";
+const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+
+fn counts(name: &str) -> bool {
+    match name.split_once(STORAGE_CLASS) {
+        Some((_, of_class)) => matches!(of_class, STORAGE | CLAIMS),
+        None => name == STORAGE,
+    }
+}
+
+pub(super) fn evaluate(object: &PersistentVolumeClaim) -> Result<Footprint, FieldError> {
+    volume_claim(object)
+}
 
 /// The footprint of a claim: the larger of what it asks for and what was allocated, in whole bytes.
 pub fn volume_claim(claim: &PersistentVolumeClaim) -> Result<Footprint, FieldError> {
-    let (spec, status) = (claim.spec.as_ref(), claim.status.as_ref());
-    let asked = spec.and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
-    let mut sizes = ResourceList::parse(asked, "spec.resources.requests")?;
-    let allocated = status.and_then(|status| status.allocated_resources.as_ref());
-    sizes.raise_to(&ResourceList::parse(allocated, "status.allocatedResources")?);
-    let storage = sizes.amount(&"storage".into()).ceil_to_unit();
-
-    let annotated = claim.metadata.annotations.as_ref().and_then(|annotations| annotations.get(CLASS_ANNOTATION));
-    let class = annotated.or(spec.and_then(|spec| spec.storage_class_name.as_ref())).filter(|class| !class.is_empty());
-    let by_class = class.into_iter().flat_map(|class| {
-        [("requests.storage", storage), ("persistentvolumeclaims", Quantity::ONE)]
-            .map(|(name, amount)| (format!("{class}{STORAGE_CLASS}{name}").as_str().into(), amount))
-    });
-
-    let attributes_classes = [
-        spec.and_then(|spec| spec.volume_attributes_class_name.as_ref()),
-        status.and_then(|status| status.current_volume_attributes_class_name.as_ref()),
-        status.and_then(|status| status.modify_volume_status.as_ref()?.target_volume_attributes_class_name.as_ref()),
-    ];
-    let attributes_classes =
-        attributes_classes.into_iter().flatten().filter(|name| !name.is_empty()).cloned().collect();
-    let amounts = by_class.chain([("requests.storage".into(), storage)]);
-    let cost = Cost::new(GroupResource::VOLUME_CLAIMS, amounts, Traits::Claim { attributes_classes });
+    let storage = storage(claim)?;
+    let mut amounts = vec![(STORAGE.into(), storage)];
+    if let Some(class) = storage_class(claim) {
+        for (name, amount) in [(STORAGE, storage), (CLAIMS, Quantity::ONE)] {
+            amounts.push((format!("{class}{STORAGE_CLASS}{name}").as_str().into(), amount));
+        }
+    }
+    let traits = Traits::Claim { attributes_classes: attributes_classes(claim) };
+    let cost = Cost::new(EVALUATOR.resource(), amounts, traits);
     Ok(Footprint::new(cost, labels_of(&claim.metadata)))
+}
+
+fn storage(claim: &PersistentVolumeClaim) -> Result<Quantity, FieldError> {
+    let asked = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
+    let allocated = claim.status.as_ref().and_then(|status| status.allocated_resources.as_ref());
+    let mut sizes = ResourceList::parse(asked, "spec.resources.requests")?;
+    sizes.raise_to(&ResourceList::parse(allocated, "status.allocatedResources")?);
+    Ok(sizes.amount(&"storage".into()).ceil_to_unit())
+}
+
+/// The old annotation outranks the field.
+fn storage_class(claim: &PersistentVolumeClaim) -> Option<&String> {
+    let annotations = claim.metadata.annotations.as_ref();
+    let annotated = annotations.and_then(|annotations| annotations.get(CLASS_ANNOTATION));
+    let named = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref());
+    annotated.or(named).filter(|class| !class.is_empty())
+}
+
+/// The class that it asks for, the one that it has, and the one that it is being moved to.
+fn attributes_classes(claim: &PersistentVolumeClaim) -> Vec<String> {
+    let status = claim.status.as_ref();
+    let modification = status.and_then(|status| status.modify_volume_status.as_ref());
+    let classes = [
+        claim.spec.as_ref().and_then(|spec| spec.volume_attributes_class_name.as_ref()),
+        status.and_then(|status| status.current_volume_attributes_class_name.as_ref()),
+        modification.and_then(|change| change.target_volume_attributes_class_name.as_ref()),
+    ];
+    classes.into_iter().flatten().filter(|name| !name.is_empty()).cloned().collect()
 }

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use super::plan::{Entry, Exempt};
 use super::probe;
 use super::region::Term;
-use super::rules::{self, CAN_RAISE_A_CHARGE, Interests, Operation};
+use super::rules::{self, Interests, Operation};
 use super::stored::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
 use crate::routes::FAIL_OPEN;
 use crate::tls::Trust;
@@ -92,7 +92,7 @@ impl Renderer<'_> {
                 let mut webhook = self.named(operation.webhook_name(index), stored);
                 let mut rules = rules::for_webhook(operation, &entry.interests);
                 if operation == Operation::Update && !self.beside_earlier_release {
-                    rules.extend(rules::for_ephemeral_containers(&entry.interests));
+                    rules.extend(rules::for_subresources(&entry.interests));
                 }
                 webhook.rules = (!rules.is_empty()).then_some(rules);
                 webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));
@@ -144,9 +144,9 @@ impl Renderer<'_> {
             conditions.retain(|condition| condition.name != EARLIER_CONDITION);
         }
         match conditions.iter_mut().find(|condition| condition.name == CONDITION) {
-            Some(condition) if self.leading => condition.expression = CAN_RAISE_A_CHARGE.into(),
+            Some(condition) if self.leading => condition.expression = rules::can_raise_a_charge(),
             Some(_) => {}
-            None => conditions.push(MatchCondition { name: CONDITION.into(), expression: CAN_RAISE_A_CHARGE.into() }),
+            None => conditions.push(MatchCondition { name: CONDITION.into(), expression: rules::can_raise_a_charge() }),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
 use kquota_controller::Interest;
 use kquota_evaluators::GroupResource;
+use kquota_evaluators::cost::{EVALUATORS, Evaluator};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -25,48 +26,81 @@ impl Operation {
     }
 }
 
-/// The updates that can raise a charge. No other depends on kquota being up: not a kubelet's status, nor the removal
-/// of a finalizer. Any change to a pod's spec outdates its `Infeasible` condition, which kept a resize uncharged.
-pub const CAN_RAISE_A_CHARGE: &str = "\
-    (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) \
-    || (request.resource.group == '' && (request.resource.resource == 'pods' \
-        ? (has(request.subResource) && request.subResource == 'resize') \
-            || has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds) \
-            || (has(object.status.conditions) && object.status.conditions.exists(c, has(c.reason) && c.reason == 'Infeasible') \
-                && object.spec != oldObject.spec) \
-        : request.resource.resource in ['services', 'persistentvolumeclaims'] && object.spec != oldObject.spec))";
+const LABELS_CHANGED: &str = "(has(object.metadata.labels) ? object.metadata.labels : {}) \
+    != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})";
+
+/// The one subresource that the first release lists in its kind's rule. That release knows a kind's rule only in that
+/// exact form, so every other subresource has a rule of its own.
+const IN_ITS_KINDS_RULE: &str = "resize";
 
 pub type Interests = BTreeMap<GroupResource, Interest>;
 
+/// CEL for the updates that can raise a charge. No other depends on kquota being up: not a kubelet's status, nor the
+/// removal of a finalizer.
+pub fn can_raise_a_charge() -> String {
+    let mut alternatives = vec![LABELS_CHANGED.to_owned()];
+    for evaluator in EVALUATORS {
+        let Some(condition) = evaluator.raising_condition() else { continue };
+        let kind = evaluator.resource();
+        let is_group = format!("request.resource.group == '{}'", kind.group());
+        let is_resource = format!("request.resource.resource == '{}'", kind.resource());
+        alternatives.push(format!("({is_resource} && {is_group} && ({condition}))"));
+    }
+    alternatives.join(" || ")
+}
+
+/// One rule for each kind that the webhook must see.
 pub fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
     interests.iter().filter_map(|(kind, interest)| rule(webhook, kind, *interest)).collect()
 }
 
-/// Adding a debug container changes a pod's spec too. It has a rule of its own, which earlier releases would remove.
-pub fn for_ephemeral_containers(interests: &Interests) -> Option<RuleWithOperations> {
-    let pods = rule(Operation::Update, &GroupResource::PODS, *interests.get(&GroupResource::PODS)?)?;
-    Some(RuleWithOperations { resources: Some(vec!["pods/ephemeralcontainers".into()]), ..pods })
+/// The rules for further subresources, which the first release would remove.
+pub fn for_subresources(interests: &Interests) -> Vec<RuleWithOperations> {
+    let mut rules = Vec::new();
+    for kind in interests.keys() {
+        for subresource in raising_subresources(kind) {
+            if *subresource != IN_ITS_KINDS_RULE {
+                let resource = format!("{}/{subresource}", kind.resource());
+                rules.push(rule_on(kind, "UPDATE", vec![resource]));
+            }
+        }
+    }
+    rules
 }
 
+fn raising_subresources(kind: &GroupResource) -> &'static [&'static str] {
+    kind.evaluator().map_or(&[], Evaluator::raising_subresources)
+}
+
+/// `None` if no such request can raise a charge.
 fn rule(webhook: Operation, kind: &GroupResource, interest: Interest) -> Option<RuleWithOperations> {
     let name = kind.resource();
-    let spec_matters = [GroupResource::PODS, GroupResource::SERVICES, GroupResource::VOLUME_CLAIMS].contains(kind);
-    let (operation, mut resources) = match (webhook, interest) {
-        (Operation::Create, _) => ("CREATE", vec![name.to_owned()]),
-        (_, Interest::SpecAndLabels) => ("UPDATE", vec![name.to_owned(), format!("{name}/status")]),
-        (_, Interest::Spec) if spec_matters => ("UPDATE", vec![name.to_owned()]),
-        (_, Interest::Spec) => return None,
-    };
-    if webhook == Operation::Update && *kind == GroupResource::PODS {
-        resources.push("pods/resize".into());
+    let mut resources = vec![name.to_owned()];
+    if webhook == Operation::Create {
+        return Some(rule_on(kind, "CREATE", resources));
     }
-    Some(RuleWithOperations {
+    match interest {
+        // A write to the status can change labels too.
+        Interest::SpecAndLabels => resources.push(format!("{name}/status")),
+        Interest::Spec if kind.evaluator().and_then(Evaluator::raising_condition).is_some() => {}
+        Interest::Spec => return None,
+    }
+    if raising_subresources(kind).contains(&IN_ITS_KINDS_RULE) {
+        resources.push(format!("{name}/{IN_ITS_KINDS_RULE}"));
+    }
+    Some(rule_on(kind, "UPDATE", resources))
+}
+
+fn rule_on(kind: &GroupResource, operation: &str, resources: Vec<String>) -> RuleWithOperations {
+    // The API server converts an object to the version that its evaluator reads. Metadata is alike in all versions.
+    let version = kind.evaluator().map_or("*", Evaluator::version);
+    RuleWithOperations {
         api_groups: Some(vec![kind.group().into()]),
-        api_versions: Some(vec![if kind.has_evaluator() { "v1" } else { "*" }.into()]),
+        api_versions: Some(vec![version.into()]),
         operations: Some(vec![operation.into()]),
         resources: Some(resources),
         scope: Some("Namespaced".into()),
-    })
+    }
 }
 
 /// What stored webhooks intercept: the inverse of [`for_webhook`].

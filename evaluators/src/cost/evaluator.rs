@@ -1,0 +1,85 @@
+//! What the rest of kquota must know about a kind that is charged for more than its count.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{Metadata, NamespaceResourceScope, Resource};
+use serde::de::DeserializeOwned;
+
+use crate::{FieldError, GroupKind, GroupResource};
+
+/// The evaluator of one kind. Its names and its version are those of its Rust type, so they cannot disagree.
+#[derive(Debug)]
+pub struct Evaluator {
+    group: &'static str,
+    version: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+    /// Whether a quota's name, in its canonical form, is counted from this kind. `count/` names are not asked about.
+    pub(super) counts: fn(&str) -> bool,
+    raised_by: Updates,
+}
+
+/// The updates, other than of labels, that can raise an object's charge.
+#[derive(Debug)]
+pub(super) enum Updates {
+    /// What is charged cannot be changed.
+    None,
+    /// Any that changes `spec`.
+    OfSpec,
+    /// Those that meet a condition, in the CEL of a webhook's `matchConditions`. They may come through `subresources`.
+    Matching { condition: &'static str, subresources: &'static [&'static str] },
+}
+
+/// An object that has not been decoded yet.
+pub trait Decode {
+    /// Why it cannot be decoded or evaluated.
+    type Error: From<FieldError>;
+
+    /// The object, with its metadata, as the type that its evaluator reads.
+    fn object<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self) -> Result<T, Self::Error>;
+}
+
+impl Evaluator {
+    pub(super) const fn of<T: Resource<Scope = NamespaceResourceScope>>(
+        counts: fn(&str) -> bool,
+        raised_by: Updates,
+    ) -> Self {
+        Self { group: T::GROUP, version: T::VERSION, kind: T::KIND, plural: T::URL_PATH_SEGMENT, counts, raised_by }
+    }
+
+    /// The kind as quota and RBAC name it.
+    pub fn resource(&self) -> GroupResource {
+        GroupResource::new(self.group, self.plural)
+    }
+
+    /// The kind as a manifest names it.
+    pub fn kind(&self) -> GroupKind {
+        GroupKind::new(self.group, self.kind)
+    }
+
+    /// The one API version that it can read.
+    pub fn version(&self) -> &'static str {
+        self.version
+    }
+
+    /// CEL that holds for each update of this kind that can raise its charge, apart from a change of labels. `None` if
+    /// no such update can.
+    pub fn raising_condition(&self) -> Option<&'static str> {
+        match self.raised_by {
+            Updates::None => None,
+            Updates::OfSpec => Some("object.spec != oldObject.spec"),
+            Updates::Matching { condition, .. } => Some(condition),
+        }
+    }
+
+    /// The subresources through which such an update can come.
+    pub fn raising_subresources(&self) -> &'static [&'static str] {
+        match self.raised_by {
+            Updates::None | Updates::OfSpec => &[],
+            Updates::Matching { subresources, .. } => subresources,
+        }
+    }
+
+    pub(super) fn is_for(&self, resource: &GroupResource) -> bool {
+        resource.resource() == self.plural && resource.group() == self.group
+    }
+}
