@@ -13,6 +13,7 @@ mod quantity;
 mod quota;
 mod resource_list;
 mod resource_name;
+mod room;
 mod scope;
 mod verdict;
 
@@ -25,4 +26,5 @@ pub use quantity::{Quantity, QuantityError};
 pub use quota::{Limit, Quota, QuotaKind, QuotaName};
 pub use resource_list::{ResourceList, weight};
 pub use resource_name::ResourceName;
+pub use room::Room;
 pub use verdict::{Demand, Refusal, demands};

@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 use crate::scope::Scope;
 use crate::{
     ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels, Quantity, ResourceList,
-    ResourceName, Selector,
+    ResourceName, Room, Selector,
 };
 
 /// Which API type a quota was written as.
@@ -139,6 +139,11 @@ impl Quota {
         &self.hard
     }
 
+    /// What `taken` leaves of the limits.
+    pub fn room<'a>(&'a self, taken: &'a ResourceList) -> Room<'a> {
+        Room::new(&self.hard, taken)
+    }
+
     pub fn enforcement(&self) -> Enforcement {
         self.enforcement
     }
@@ -164,7 +169,7 @@ impl Quota {
 
     /// The entries of `hard` that no object within the scopes can use.
     pub fn names_out_of_scope(&self) -> impl Iterator<Item = &ResourceName> {
-        let unreached = |limit: &&Limit| !self.scopes.iter().all(|scope| scope.reaches(limit));
+        let unreached = |limit: &&Limit| !self.scopes.iter().all(|scope| scope.reaches(&limit.kind, &limit.name));
         self.limits.iter().filter(unreached).map(|limit| &limit.name)
     }
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ScopeSelector;
 
 use crate::footprint::Traits;
 use crate::labels::Test;
-use crate::{FieldError, GroupResource, Limit};
+use crate::{FieldError, GroupResource, ResourceName};
 
 pub(crate) const NAMES: [&str; 7] = [
     "Terminating",
@@ -77,12 +77,12 @@ impl Scope {
         }
     }
 
-    /// Whether any object that this selects can be charged for a limit.
-    pub(crate) fn reaches(&self, limit: &Limit) -> bool {
+    /// Whether any object that this selects can be charged under `name`, which counts objects of `kind`.
+    pub(crate) fn reaches(&self, kind: &GroupResource, name: &ResourceName) -> bool {
         match self {
-            Self::VolumeAttributesClass(_) => limit.kind == GroupResource::VOLUME_CLAIMS,
-            Self::BestEffort if CPU_AND_MEMORY.contains(&limit.name.as_str()) => false,
-            _ => limit.kind == GroupResource::PODS,
+            Self::VolumeAttributesClass(_) => *kind == GroupResource::VOLUME_CLAIMS,
+            Self::BestEffort if CPU_AND_MEMORY.contains(&name.as_str()) => false,
+            _ => *kind == GroupResource::PODS,
         }
     }
 

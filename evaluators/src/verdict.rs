@@ -18,12 +18,7 @@ pub enum Refusal {
 impl Refusal {
     /// What the request would take past `hard`, if anything. Resources that it does not ask for play no part.
     pub fn exceeding(quota: &Quota, used: &ResourceList, amount: &ResourceList) -> Option<Self> {
-        let over = |name: &ResourceName, asked| used.amount(name) + asked > quota.hard().amount(name);
-        let requested: ResourceList = amount
-            .iter()
-            .filter(|(name, asked)| over(name, *asked))
-            .map(|(name, asked)| (name.clone(), asked))
-            .collect();
+        let requested = quota.room(used).too_large(amount);
         (!requested.is_empty()).then(|| Self::Exceeded {
             quota: quota.name().name.clone(),
             used: requested.map(|name, _| used.amount(name)),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, ResourceName, Uid, weight};
+use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, ResourceName, Room, Uid, weight};
 
 use super::{NamespaceUsage, Status};
 use crate::cache::QuotaObject;
@@ -148,8 +148,7 @@ fn conditions(
             condition("Ready", "False", reason, messages.join("; "))
         }
     };
-    let mut over = status.used.clone();
-    over.retain(|name, used| used > status.hard.amount(name));
+    let over = Room::new(&status.hard, &status.used).overdrawn();
     let exceeded = if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
         condition("Exceeded", "True", "UsedAboveHard", format!("used: {over}, limited: {limited}"))

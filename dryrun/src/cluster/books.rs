@@ -97,10 +97,10 @@ impl<'a> Books<'a> {
         let refusing = self
             .asked(namespace)
             .filter(|(index, book)| *index < self.enforced && book.quota.enforcement() == Enforcement::Deny);
-        let room = refusing.filter_map(|(_, Book { quota, used, .. })| {
+        let room = refusing.map(|(_, Book { quota, used, .. })| {
             let mut each = ResourceList::default();
             objects.iter().for_each(|object| each.add(&quota.share(&object.cost, &object.labels)));
-            each.iter().map(|(name, amount)| (quota.hard().amount(name) - used.amount(name)).holds(amount)).min()
+            quota.room(used).times(&each)
         });
         room.min().unwrap_or(u64::MAX)
     }

@@ -20,9 +20,11 @@ pub fn reports(run: &Run, levels: Vec<Needed>, refused: bool, findings: &mut Vec
         };
         let enforced = source.quota.enforcement() == Enforcement::Deny;
         let (steady, consumers) = (needed.at(Level::Steady), consumers.get(&index).map_or(&[][..], Vec::as_slice));
-        let over = steady.iter().filter(|(name, amount)| *amount > hard.amount(name));
-        let short: Vec<_> =
-            over.filter_map(|(name, amount)| shortfall(run, name, hard.amount(name), amount, consumers)).collect();
+        let over = source.quota.room(steady).overdrawn();
+        let short: Vec<_> = over
+            .iter()
+            .filter_map(|(name, amount)| shortfall(run, name, hard.amount(name), amount, consumers))
+            .collect();
         for Shortfall { resource, hard, needed, largest } in &short {
             let largest: Vec<_> =
                 largest.iter().map(|user| format!("{}/{} {}", user.id.kind, user.id.name, user.amount)).collect();

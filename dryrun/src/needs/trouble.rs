@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{Enforcement, ResourceList};
+use kquota_evaluators::{Enforcement, ResourceList, Room};
 use rayon::prelude::*;
 
 use super::{Needs, Share};
@@ -66,14 +66,13 @@ impl Needs<'_> {
             if waiting {
                 others.subtract(&share.freed());
             }
-            let room = hard.map(|name, hard| hard - others.amount(name));
+            let room = Room::new(hard, &others).all_left();
             let has_revision = room.covers(&share.revision) || rollout.replicas == 0;
             let outcome = if has_revision { rollout.outcome(&room) } else { Outcome::Stuck };
             if outcome != Outcome::Fits {
                 let mut raise = rollout.peak();
                 raise.add(&share.revision);
-                let mut raise = raise.map(|name, peak| others.amount(name) + peak);
-                raise.retain(|name, value| value > hard.amount(name));
+                let raise = Room::new(hard, &raise.map(|name, peak| others.amount(name) + peak)).overdrawn();
                 trouble.raise.push((*index, raise));
                 trouble.outcome = trouble.outcome.max(outcome);
                 let eased = Rollout { unavailable: 1, ..rollout.clone() };

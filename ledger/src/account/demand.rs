@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Quantity, ResourceList, ResourceName};
+use kquota_evaluators::{Quantity, ResourceList, Room};
 
 use crate::rules::{IDLE, SPENDABLE};
 
@@ -60,20 +60,14 @@ impl Demand {
 
     /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand, within this
     /// replica's share of the free room. Near the limit that is none. If the replica dies, it is lost for 50 s.
-    pub fn ahead(
-        &self,
-        typical: &ResourceList,
-        replicas: u64,
-        free: impl Fn(&ResourceName) -> Quantity,
-        now: Instant,
-    ) -> ResourceList {
+    pub fn ahead(&self, typical: &ResourceList, replicas: u64, room: Room, now: Instant) -> ResourceList {
         let mut recent = ResourceList::default();
         for window in self.windows(now) {
             recent.add(&window.total);
         }
         let mut ahead = typical.map(|name, size| {
             let expected = recent.amount(name).times(2).holds(size);
-            let share = free(name).holds(size) / (2 * replicas);
+            let share = room.left(name).holds(size) / (2 * replicas);
             match expected.min(share).min(MAX_AHEAD) {
                 0 | 1 => Quantity::ZERO,
                 count => size.times(count),

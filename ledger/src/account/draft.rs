@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{ObjectKey, Quantity, ResourceList, ResourceName, Version};
+use kquota_evaluators::{ObjectKey, ResourceList, Room, Version};
 
 use super::reservations::{Slot, published_name};
 use crate::{Hold, Ledger, Policy, Request};
@@ -26,8 +26,9 @@ impl<'a> Draft<'a> {
         Self { others, own, taken, grown: BTreeMap::new() }
     }
 
-    pub fn free(&self, policy: &Policy, name: &ResourceName) -> Quantity {
-        policy.quota.hard().amount(name) - self.taken.amount(name)
+    /// What is neither counted nor held.
+    pub fn room<'r>(&'r self, policy: &Policy<'r>) -> Room<'r> {
+        policy.quota.room(&self.taken)
     }
 
     /// Whether [`Draft::grow`] would take the request, with no room kept for others.
@@ -39,7 +40,7 @@ impl<'a> Draft<'a> {
         name_taken: bool,
     ) -> bool {
         let need = amount.beyond(&self.covered(request, slot, name_taken));
-        amount.names().all(|name| need.amount(name) <= self.free(policy, name))
+        self.room(policy).fits(&amount.map(|name, _| need.amount(name)))
     }
 
     /// Grows the hold to cover a request, if `counted + all holds + kept_for_others <= hard` then holds for each
@@ -54,7 +55,7 @@ impl<'a> Draft<'a> {
     ) -> bool {
         let mut covered = self.covered(request, slot, name_taken);
         let need = amount.beyond(&covered);
-        if amount.names().any(|name| need.amount(name) + kept_for_others.amount(name) > self.free(policy, name)) {
+        if !self.room(policy).fits(&amount.map(|name, _| need.amount(name) + kept_for_others.amount(name))) {
             return false;
         }
         self.taken.add(&need);

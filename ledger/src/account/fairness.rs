@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{ResourceList, Room};
 use smol_str::SmolStr;
 
 use super::mirror::Mirror;
@@ -79,7 +79,7 @@ impl<'a> Fairness<'a> {
         for (name, asked) in amount.iter() {
             let here = tenant.unsettled.amount(name);
             let elsewhere = tenant.overdue_elsewhere.amount(name);
-            let free = shares.hard.amount(name) - shares.taken.amount(name) + here;
+            let free = Room::new(shares.hard, &shares.taken).left(name) + here;
             if elsewhere.is_positive() && (elsewhere + here + asked).times(2) > free + elsewhere {
                 return Some(Spent::Overdue);
             }

@@ -21,7 +21,7 @@ const MEMORY: Duration = Duration::from_mins(40);
 
 /// Whether `amount` is more than a tenth of the room that stored objects leave.
 pub fn is_scarce(amount: &ResourceList, policy: &Policy) -> bool {
-    amount.iter().any(|(name, held)| held.times(10) > policy.quota.hard().amount(name) - policy.used.amount(name))
+    !policy.quota.room(policy.used).fits(&amount.times(10))
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

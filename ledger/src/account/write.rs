@@ -131,7 +131,7 @@ impl Account {
                     return None;
                 }
                 let replicas = draft.others.holds.len() as u64 + 1;
-                ahead = self.demand.ahead(&typical, replicas, |name| draft.free(policy, name), now);
+                ahead = self.demand.ahead(&typical, replicas, draft.room(policy), now);
             }
         }
         draft.own.amount.add(&ahead);
