@@ -27,4 +27,4 @@ pub use quota::{Limit, Quota, QuotaKind, QuotaName};
 pub use resource_list::{ResourceList, weight};
 pub use resource_name::ResourceName;
 pub use room::Room;
-pub use verdict::{Demand, Refusal, demands};
+pub use verdict::{Demand, Refusal, Verdict, demands};

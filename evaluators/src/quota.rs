@@ -148,9 +148,14 @@ impl Quota {
         self.enforcement
     }
 
+    /// Whether it refuses what does not fit. Otherwise it only tells of that; see [`Verdict`](crate::Verdict).
+    pub fn is_enforced(&self) -> bool {
+        self.enforcement == Enforcement::Deny
+    }
+
     /// Whether a request that kquota cannot decide must be refused for this quota's sake.
     pub fn fails_closed(&self) -> bool {
-        self.enforcement == Enforcement::Deny && self.failure_policy == FailurePolicy::Fail
+        self.is_enforced() && self.failure_policy == FailurePolicy::Fail
     }
 
     pub(crate) fn warn_at(&self) -> Option<u8> {

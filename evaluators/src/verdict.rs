@@ -43,6 +43,31 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// What one quota says of a request that is admitted.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    warning: Option<String>,
+    audit_note: Option<String>,
+    waived: Option<Refusal>,
+}
+
+impl Verdict {
+    /// For the client: what a `Warn` quota would have refused, or that usage is above `warnAt`.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
+    }
+
+    /// For the audit log: what an `Audit` quota would have refused.
+    pub fn audit_note(&self) -> Option<&str> {
+        self.audit_note.as_deref()
+    }
+
+    /// The refusal that `Deny` would have given, if the quota is in another mode.
+    pub fn waived(&self) -> Option<&Refusal> {
+        self.waived.as_ref()
+    }
+}
+
 /// What one request asks of one quota.
 #[derive(Clone, Debug)]
 pub struct Demand<'q, K> {
@@ -88,8 +113,26 @@ fn unspecified(quota: &Quota, object: &Footprint) -> Option<Refusal> {
 }
 
 impl<K> Demand<'_, K> {
+    /// Whether the quota refuses what does not fit.
     pub fn is_enforced(&self) -> bool {
-        self.quota.enforcement() == Enforcement::Deny
+        self.quota.is_enforced()
+    }
+
+    /// What the quota has to say of the request, should that be admitted.
+    pub fn verdict(&self, used: &ResourceList) -> Verdict {
+        let mut verdict = Verdict::default();
+        match (self.quota.enforcement(), self.refusal(used)) {
+            (Enforcement::Warn, Some(refusal)) => {
+                verdict.warning = Some(refusal.to_string());
+                verdict.waived = Some(refusal);
+            }
+            (Enforcement::Audit, Some(refusal)) => {
+                verdict.audit_note = Some(refusal.to_string());
+                verdict.waived = Some(refusal);
+            }
+            (Enforcement::Deny, _) | (_, None) => verdict.warning = self.near_limit(used),
+        }
+        verdict
     }
 
     /// What the quota would answer if it were enforced.

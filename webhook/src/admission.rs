@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Handle, Listener, Notice, Observation, Reason};
-use kquota_evaluators::{Demand, Enforcement, Refusal, Uid, demands};
+use kquota_evaluators::{Demand, Refusal, Uid, demands};
 use kquota_ledger::{Claim, Delay, Event, Holdup, Outcome, Request};
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
@@ -164,15 +164,11 @@ impl Admission {
         let mut plan = Plan { quotas: quotas.to_vec(), fits: refusal.is_none(), ..Plan::default() };
         for demand in demands {
             let (uid, tracked) = demand.key;
-            let refusal = demand.refusal(tracked.used());
-            match (demand.quota.enforcement(), &refusal) {
-                (Enforcement::Warn, Some(refusal)) => plan.remarks.warnings.push(refusal.to_string()),
-                (Enforcement::Audit, Some(refusal)) => plan.remarks.audit.push(refusal.to_string()),
-                _ => plan.remarks.warnings.extend(demand.near_limit(tracked.used())),
-            }
-            if !demand.is_enforced() {
-                plan.violated.extend(refusal.map(|refusal| (uid.clone(), refusal)));
-            } else if !write.dry_run && !demand.amount.is_empty() {
+            let verdict = demand.verdict(tracked.used());
+            plan.remarks.warnings.extend(verdict.warning().map(Into::into));
+            plan.remarks.audit.extend(verdict.audit_note().map(Into::into));
+            plan.violated.extend(verdict.waived().map(|refusal| (uid.clone(), refusal.clone())));
+            if demand.is_enforced() && !write.dry_run && !demand.amount.is_empty() {
                 plan.claims.push(Claim { quota: uid.clone(), epoch: tracked.epoch(), amount: demand.amount });
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Handle, api};
-use kquota_evaluators::{Enforcement, Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
     Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Policy, Request, Stored, Ticket, View, Workload,
 };
@@ -176,7 +176,7 @@ struct CacheView<'a>(&'a Cache);
 
 impl View for CacheView<'_> {
     fn policy(&self, quota: &Uid) -> Option<Policy<'_>> {
-        self.counted(quota).filter(|policy| policy.quota.enforcement() == Enforcement::Deny)
+        self.counted(quota).filter(|policy| policy.quota.is_enforced())
     }
 
     fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {

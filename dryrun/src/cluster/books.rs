@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{
-    Demand, Enforcement, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands,
-};
+use kquota_evaluators::{Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands};
 
 use crate::policy::Policy;
 
@@ -94,9 +92,7 @@ impl<'a> Books<'a> {
 
     /// How many more times all of `objects` fit together.
     pub fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
-        let refusing = self
-            .asked(namespace)
-            .filter(|(index, book)| *index < self.enforced && book.quota.enforcement() == Enforcement::Deny);
+        let refusing = self.asked(namespace).filter(|(index, book)| *index < self.enforced && book.quota.is_enforced());
         let room = refusing.map(|(_, Book { quota, used, .. })| {
             let mut each = ResourceList::default();
             objects.iter().for_each(|object| each.add(&quota.share(&object.cost, &object.labels)));

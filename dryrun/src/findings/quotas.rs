@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use kquota_evaluators::{Demand, Enforcement, Quantity, ResourceList, ResourceName};
+use kquota_evaluators::{Demand, Quantity, ResourceList, ResourceName};
 
 use super::Run;
 use crate::report::{Consumer, FailOn, Finding, Level, Needed, QuotaReport, Severity, Shortfall};
@@ -18,7 +18,7 @@ pub fn reports(run: &Run, levels: Vec<Needed>, refused: bool, findings: &mut Vec
         let mut say = |severity, reason, message: String| {
             findings.push(Finding::new(severity, reason, source.manifest.place.clone(), format!("{name}: {message}")));
         };
-        let enforced = source.quota.enforcement() == Enforcement::Deny;
+        let enforced = source.quota.is_enforced();
         let (steady, consumers) = (needed.at(Level::Steady), consumers.get(&index).map_or(&[][..], Vec::as_slice));
         let over = source.quota.room(steady).overdrawn();
         let short: Vec<_> = over

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{Enforcement, ResourceList, Room};
+use kquota_evaluators::{ResourceList, Room};
 use rayon::prelude::*;
 
 use super::{Needs, Share};
@@ -28,8 +28,7 @@ impl Needs<'_> {
     pub fn troubles(&self, quotas: usize) -> BTreeMap<usize, Trouble> {
         let workloads = self.objects.par_iter().filter_map(|(_, (position, plan, record))| {
             let (pods, covering) = (plan.pods.as_ref()?, self.cluster.books.asked(plan.manifest.id.namespace()));
-            let enforced =
-                covering.filter(|(index, book)| *index < quotas && book.quota.enforcement() == Enforcement::Deny);
+            let enforced = covering.filter(|(index, book)| *index < quotas && book.quota.is_enforced());
             Some((
                 *position,
                 enforced.map(|(index, book)| (index, Share::new(book.quota, plan, pods, record))).collect(),

@@ -64,7 +64,7 @@ impl Budget {
     }
 
     pub fn is_enforced(&self) -> bool {
-        self.quota.enforcement() == Enforcement::Deny
+        self.quota.is_enforced()
     }
 
     pub fn share(&self, object: &Object) -> ResourceList {
