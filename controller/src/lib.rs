@@ -3,7 +3,6 @@
 pub mod api;
 mod cache;
 mod controller;
-mod convert;
 mod feeds;
 mod handle;
 mod in_tree;
@@ -14,9 +13,9 @@ mod status;
 
 pub use cache::{Cache, Interest, Observation, Reason, Tracked};
 pub use controller::{Controller, Settings};
-pub use convert::{ConvertError, Meta, evaluate, quota};
 pub use handle::{Handle, Listener, Notice};
 pub use interception::{Interception, Missing};
+pub use kquota_evaluators::stored::{ConvertError, Meta, evaluate, quota};
 pub use kquota_evaluators::weight;
 pub use lease::last_renewal;
 pub use metrics::{quota_gauges, quota_labels};

@@ -15,6 +15,7 @@ mod resource_list;
 mod resource_name;
 mod room;
 mod scope;
+pub mod stored;
 mod verdict;
 
 pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};

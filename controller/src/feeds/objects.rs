@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use super::readable;
 use crate::api::Update;
 use crate::cache::{Interner, Object};
-use crate::{Handle, Meta, Notice, Observation, convert};
+use crate::{Handle, Meta, Notice, Observation};
 
 pub struct ObjectFeed {
     handle: Handle,
@@ -104,7 +104,7 @@ impl ObjectFeed {
     }
 
     fn convert(&mut self, raw: &RawValue, version: Version) -> Option<(Meta, Object)> {
-        let (meta, footprint) = convert::evaluate(&self.kind, raw, Timestamp::now()).ok().or_else(|| {
+        let (meta, footprint) = crate::evaluate(&self.kind, raw, Timestamp::now()).ok().or_else(|| {
             let meta = readable(raw)?;
             tracing::warn!(kind = %self.kind, namespace = %meta.namespace, name = %meta.name, "a malformed object is only counted");
             let footprint = cost::counted(self.kind.clone(), meta.labels.clone());

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::{definition_of, readable};
 use crate::api::{Backoff, Collection, Update};
 use crate::cache::QuotaObject;
-use crate::{Handle, Observation, Status, convert, in_tree};
+use crate::{Handle, Observation, Status, in_tree};
 
 pub async fn follow_namespaces(handle: Handle) -> Infallible {
     let kind = GroupResource::NAMESPACES;
@@ -108,7 +108,7 @@ fn read_quota(handle: &Handle, kind: QuotaKind, object: &RawValue) -> Option<(Ui
     let meta = readable(object).filter(|meta| !in_tree::is_probe(handle.settings(), meta))?;
     let namespace = (kind == QuotaKind::ResourceQuota).then(|| meta.namespace.clone());
     let name = QuotaName { kind, namespace, name: meta.name.clone() };
-    let spec = convert::quota(kind, &meta, object).map(Arc::new).map_err(|error| error.to_string());
+    let spec = crate::quota(kind, &meta, object).map(Arc::new).map_err(|error| error.to_string());
     if spec.is_err() {
         tracing::warn!(quota = %name, "the quota is invalid, and is not enforced");
     }

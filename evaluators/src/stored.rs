@@ -3,10 +3,11 @@
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus, ResourceQuotaSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kquota_evaluators::{FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
+
+use crate::{FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost};
 
 /// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and then the removal, and
 /// a pod admitted on the mark could be stored while the old one still is.
@@ -53,7 +54,7 @@ impl Meta {
     }
 
     /// Reads the version alone, so that a watch gets past an object whatever else is wrong with it.
-    pub(crate) fn version_of(object: &RawValue) -> serde_json::Result<Version> {
+    pub fn version_of(object: &RawValue) -> serde_json::Result<Version> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Versioned {
