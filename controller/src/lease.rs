@@ -6,25 +6,18 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::LEASE_NAME;
 use kquota_evaluators::GroupResource;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{self, Api, Collection};
+use crate::api::{self, Collection};
 use crate::{Cache, Handle};
 
 const LEASES: GroupResource = GroupResource::from_static("leases.coordination.k8s.io");
-const NAME: &str = "kquota";
 const TERM_SECONDS: u8 = 15;
 const TERM: Duration = Duration::from_secs(TERM_SECONDS as u64);
 const RENEW: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(1);
-
-/// When a running replica last renewed the Lease in kquota's `namespace`, by its own clock. `None` if none holds it.
-pub async fn last_renewal(api: &Api, namespace: &str) -> Result<Option<Timestamp>, api::Error> {
-    let lease: Option<Lease> = api.get(&Collection::new(&LEASES, "v1", Some(namespace)), NAME).await?;
-    let held = lease.and_then(|lease| lease.spec).filter(|spec| spec.holder_identity.is_some());
-    Ok(held.and_then(|spec| spec.renew_time).map(|renewed| renewed.0))
-}
 
 pub struct Election {
     handle: Handle,
@@ -64,9 +57,9 @@ impl Election {
     /// Frees the Lease, so that the next leader need not wait for it to run out.
     pub async fn resign(&self) {
         let release = async {
-            let mut lease: Lease = self.handle.api().get(&self.leases, NAME).await.ok()??;
+            let mut lease: Lease = self.handle.api().get(&self.leases, LEASE_NAME).await.ok()??;
             lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.handle.settings().replica)?;
-            self.handle.api().replace(&self.leases, NAME, &lease).await.ok()
+            self.handle.api().replace(&self.leases, LEASE_NAME, &lease).await.ok()
         };
         self.handle.0.leading.send_replace(false);
         let _ = timeout(POLL, release).await;
@@ -74,7 +67,7 @@ impl Election {
 
     async fn claim(&mut self) -> Result<bool, api::Error> {
         let (api, me) = (self.handle.api(), &self.handle.settings().replica);
-        let mut lease: Lease = api.get(&self.leases, NAME).await?.unwrap_or_default();
+        let mut lease: Lease = api.get(&self.leases, LEASE_NAME).await?.unwrap_or_default();
         self.seen.take_if(|(version, _)| *version != lease.metadata.resource_version);
         let (_, since) = self.seen.get_or_insert_with(|| (lease.metadata.resource_version.clone(), Instant::now()));
         let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
@@ -84,9 +77,9 @@ impl Election {
             _ => (spec.holder_identity, spec.acquire_time) = (Some(me.clone()), now.clone()),
         }
         (spec.renew_time, spec.lease_duration_seconds) = (now, Some(TERM_SECONDS.into()));
-        lease.metadata.name = Some(NAME.into());
+        lease.metadata.name = Some(LEASE_NAME.into());
         match lease.metadata.resource_version {
-            Some(_) => api.replace(&self.leases, NAME, &lease).await?,
+            Some(_) => api.replace(&self.leases, LEASE_NAME, &lease).await?,
             None => api.create(&self.leases, &lease).await?,
         };
         Ok(true)

@@ -1,6 +1,5 @@
 //! Accounting: watches feed a cache of converted objects and running totals, and workers report them in status.
 
-pub mod api;
 mod cache;
 mod controller;
 mod feeds;
@@ -15,8 +14,13 @@ pub use cache::{Cache, Interest, Observation, Reason, Tracked};
 pub use controller::{Controller, Settings};
 pub use handle::{Handle, Listener, Notice};
 pub use interception::{Interception, Missing};
+pub use kquota_client::{NamespaceUsage, Status, cluster_quota_crd, last_renewal};
 pub use kquota_evaluators::stored::{ConvertError, Meta, evaluate, quota};
 pub use kquota_evaluators::weight;
-pub use lease::last_renewal;
 pub use metrics::{quota_gauges, quota_labels};
-pub use status::{NamespaceUsage, Observer, Report, Status, cluster_quota_crd};
+pub use status::{Observer, Report};
+
+/// The released names of what is now in [`kquota_client`].
+pub mod api {
+    pub use kquota_client::{Api, Backoff, Collection, Error, Patch, Served, Update};
+}

@@ -5,15 +5,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kquota_controller::api::{self, Collection, Patch, Update};
 use kquota_controller::{Handle, Meta};
 use kquota_evaluators::{QuotaKind, QuotaName, Uid, Version};
 use kquota_ledger::{Event, Ledger, LedgerSpec};
-use kube::{CustomResource, CustomResourceExt};
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -23,19 +20,6 @@ use crate::health::Readiness;
 /// Names the ledger's quota, as JSON.
 const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
 const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "kquota.dev", version = "v1alpha1", kind = "QuotaLedger", namespaced)]
-#[kube(doc = "The room that kquota's replicas hold in one quota, named by the quota's UID. Do not edit or delete it.")]
-#[kube(printcolumn = r#"{"name": "Quota", "type": "string", "jsonPath": ".metadata.annotations.kquota\\.dev/quota"}"#)]
-#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
-#[serde(transparent)]
-struct Spec(LedgerSpec);
-
-/// The QuotaLedger CRD, generated from the Rust types.
-pub fn ledger_crd() -> CustomResourceDefinition {
-    QuotaLedger::crd()
-}
 
 #[derive(Deserialize)]
 struct Object {

@@ -21,6 +21,6 @@ mod tls;
 /// Only for the benchmark, which decides in process.
 #[doc(hidden)]
 pub use admission::Admission;
-pub use ledgers::ledger_crd;
+pub use kquota_client::ledger_crd;
 pub use serve::{Error, WebhookSettings, serve};
 pub use tls::Certificate;

@@ -45,7 +45,9 @@ mod tests {
 
     fn report(count: u32) -> Arc<Report> {
         let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: "team".into() };
-        Arc::new(Report { name, status: Status { namespace_count: Some(count), ..Status::default() } })
+        let mut status = Status::default();
+        status.namespace_count = Some(count);
+        Arc::new(Report { name, status })
     }
 
     /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.

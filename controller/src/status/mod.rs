@@ -3,7 +3,6 @@
 mod board;
 mod queue;
 mod report;
-mod schema;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -18,7 +17,6 @@ pub use board::Observer;
 pub(crate) use queue::Queue;
 use queue::Then;
 pub use report::Report;
-pub use schema::{NamespaceUsage, Status, cluster_quota_crd};
 
 use crate::Handle;
 use crate::api::{Collection, Patch};

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::{NamespaceUsage, Status};
 use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, ResourceName, Room, Uid, weight};
 
-use super::{NamespaceUsage, Status};
 use crate::cache::QuotaObject;
 use crate::{Cache, Missing, Tracked};
 

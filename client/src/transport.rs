@@ -10,7 +10,7 @@ use kube::core::Status;
 use kube::core::response::StatusDetails;
 use parking_lot::RwLock;
 
-use super::Error;
+use crate::Error;
 
 pub struct Transport {
     client: RwLock<Arc<kube::Client>>,

@@ -1,115 +1,23 @@
 //! Calls to the API server as JSON text, so that each caller decodes only what it keeps.
 
-mod backoff;
-mod discovery;
-mod list_watch;
-mod transport;
-
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_evaluators::{GroupResource, QuotaKind, Version};
+use kquota_evaluators::Version;
+use kquota_evaluators::stored::Meta;
 use kube::api::{DeleteParams, GetParams, ListParams, PostParams};
-use kube::core::Request;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use backoff::Backoff;
-pub use discovery::Served;
-pub use list_watch::Update;
-use transport::Transport;
+use crate::error::absent_if_not_found;
+use crate::transport::{self, Transport};
+use crate::{Collection, Error};
 
 /// Bounds the whole objects in memory during a list.
 const PAGE_SIZE: u32 = 250;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
-/// The API server asks for 32 s at most. A proxy's larger figure must not stop a replica for hours.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
-
-/// A call that failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("{}", .0.message)]
-    Status(Box<kube::core::Status>),
-    #[error("cannot reach the API server: {}", root_cause(.0))]
-    Transport(kube::Error),
-    #[error("the API server did not answer in time")]
-    Timeout,
-    /// It gives the place only: serde's own message can quote the object.
-    #[error("unexpected JSON at column {}", .0.column())]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Request(#[from] kube::core::request::Error),
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}
-
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::Status(status),
-            other => Self::Transport(other),
-        }
-    }
-}
-
-impl Error {
-    /// The HTTP status, if the API server answered.
-    pub fn code(&self) -> Option<u16> {
-        if let Self::Status(status) = self { Some(status.code) } else { None }
-    }
-
-    /// How long the API server asked to be left alone.
-    pub fn retry_after(&self) -> Option<Duration> {
-        let Self::Status(status) = self else { return None };
-        let seconds = status.details.as_ref()?.retry_after_seconds;
-        (seconds > 0).then(|| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER))
-    }
-}
-
-/// The objects of one kind, or a part of them.
-#[derive(Clone, Debug)]
-pub struct Collection {
-    request: Request,
-    metadata_only: bool,
-    name: Option<String>,
-}
-
-impl Collection {
-    pub fn new(kind: &GroupResource, version: &str, namespace: Option<&str>) -> Self {
-        let root = if kind.group().is_empty() { "/api".into() } else { format!("/apis/{}", kind.group()) };
-        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        let request = Request::new(format!("{root}/{version}{scope}/{}", kind.resource()));
-        Self { request, metadata_only: false, name: None }
-    }
-
-    pub fn of_quotas(kind: QuotaKind, namespace: Option<&str>) -> Self {
-        Self::new(&kind.resource(), kind.api_version().rsplit('/').next().unwrap_or_default(), namespace)
-    }
-
-    /// Lists and watches return metadata alone, so that a Secret's data is never even sent.
-    pub fn metadata_only(self, metadata_only: bool) -> Self {
-        Self { metadata_only, ..self }
-    }
-
-    /// Lists and watches return only the object of this name.
-    pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
-    }
-
-    fn fields(&self) -> Option<String> {
-        let name = self.name()?.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        Some(format!("metadata.name={name}"))
-    }
-}
 
 /// How a patch is applied.
 #[derive(Clone, Copy)]
@@ -120,7 +28,7 @@ pub enum Patch {
 
 /// A client whose calls each have a time limit.
 #[derive(Clone)]
-pub struct Api(Arc<Transport>);
+pub struct Api(pub(crate) Arc<Transport>);
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -210,10 +118,10 @@ impl Api {
     }
 
     async fn written(&self, request: http::Request<Vec<u8>>) -> Result<Version, Error> {
-        Ok(crate::Meta::version_of(&self.json::<Box<RawValue>>(request).await?)?)
+        Ok(Meta::version_of(&self.json::<Box<RawValue>>(request).await?)?)
     }
 
-    async fn json<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
+    pub(crate) async fn json<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
         Ok(serde_json::from_slice(&self.bytes(request, CALL_TIMEOUT).await?)?)
     }
 
@@ -226,11 +134,4 @@ impl Api {
 
 fn post() -> PostParams {
     PostParams { field_manager: Some("kquota".into()), ..PostParams::default() }
-}
-
-fn absent_if_not_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        result => result.map(Some),
-    }
 }

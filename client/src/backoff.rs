@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::Error;
+use crate::Error;
 
 const FIRST: Duration = Duration::from_millis(100);
 /// Covered namespaces are closed until a replica is back, so it must not wait long after an outage has ended.

@@ -4,7 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIR
 use kquota_evaluators::GroupResource;
 use kube::core::Request;
 
-use super::{Api, Collection, Error, absent_if_not_found};
+use crate::error::absent_if_not_found;
+use crate::{Api, Collection, Error};
 
 /// How the cluster serves a kind.
 #[derive(Clone, Debug)]

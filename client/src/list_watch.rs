@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use kquota_evaluators::Version;
+use kquota_evaluators::stored::Meta;
 use kube::api::WatchParams;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Api, Backoff, Collection, Error, transport};
-use crate::Meta;
+use crate::{Api, Backoff, Collection, Error, transport};
 
 /// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is alive: over
 /// HTTP/1.1 there are no pings, and a proxy answers TCP's own.
@@ -67,7 +67,7 @@ impl Api {
 
     /// Follows a collection through dropped connections and expired versions, until it is refused or stays away.
     /// `backoff` starts anew whenever a watch works, and not when only a list does.
-    pub(crate) async fn follow_until_failure(
+    pub async fn follow_until_failure(
         &self,
         from: &Collection,
         backoff: &mut Backoff,

@@ -1,0 +1,22 @@
+//! kquota's access to the API server, and its own objects as Rust types.
+
+mod backoff;
+mod cluster_quota;
+mod collection;
+mod discovery;
+mod error;
+mod lease;
+mod list_watch;
+mod quota_ledger;
+mod server;
+mod transport;
+
+pub use backoff::Backoff;
+pub use cluster_quota::{NamespaceUsage, Status, cluster_quota_crd};
+pub use collection::Collection;
+pub use discovery::Served;
+pub use error::Error;
+pub use lease::{LEASE_NAME, last_renewal};
+pub use list_watch::Update;
+pub use quota_ledger::ledger_crd;
+pub use server::{Api, Patch};
