@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use kquota_controller::api::Api;
+use kquota_client::ApiServer;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::runtime::Runtime;
@@ -24,7 +24,7 @@ pub struct Flags {
 
 impl Flags {
     /// The client, and the namespace of the kubeconfig's context.
-    pub async fn connect(&self) -> anyhow::Result<(Api, String)> {
+    pub async fn connect(&self) -> anyhow::Result<(ApiServer, String)> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match &self.kubeconfig {
             Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
@@ -34,7 +34,7 @@ impl Flags {
         // A ledger write must never be sent twice, and every other caller has a retry of its own.
         config.default_retry = false;
         let namespace = config.default_namespace.clone();
-        Ok((Api::connect(config)?, namespace))
+        Ok((ApiServer::connect(config)?, namespace))
     }
 }
 

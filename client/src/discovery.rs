@@ -5,7 +5,7 @@ use kquota_evaluators::GroupResource;
 use kube::core::Request;
 
 use crate::error::absent_if_not_found;
-use crate::{Api, Collection, Error};
+use crate::{ApiServer, Collection, Error};
 
 /// How the cluster serves a kind.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ impl Served {
     }
 }
 
-impl Api {
+impl ApiServer {
     /// `None` if the cluster has no such kind.
     pub async fn discover(&self, kind: &GroupResource) -> Result<Option<Served>, Error> {
         let served = self.find(kind.group(), |resource| resource.name == kind.resource()).await?;
@@ -34,7 +34,7 @@ impl Api {
         Ok(served.filter(is_readable))
     }
 
-    /// As [`Api::discover`], by the kind that a manifest gives.
+    /// As [`ApiServer::discover`], by the kind that a manifest gives.
     pub async fn discover_object_kind(&self, group: &str, kind: &str) -> Result<Option<Served>, Error> {
         self.find(group, |resource| resource.kind == kind && !resource.name.contains('/')).await
     }

@@ -3,13 +3,13 @@
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{Api, Error};
+use crate::{ApiServer, Error};
 
 /// The Lease's name, in kquota's own namespace.
 pub const LEASE_NAME: &str = "kquota";
 
 /// When a running replica last renewed the Lease in kquota's `namespace`, by its own clock. `None` if none holds it.
-pub async fn last_renewal(api: &Api, namespace: &str) -> Result<Option<Timestamp>, Error> {
+pub async fn last_renewal(api: &ApiServer, namespace: &str) -> Result<Option<Timestamp>, Error> {
     let lease: Option<Lease> = api
         .get(
             &crate::Collection::new(

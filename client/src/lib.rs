@@ -19,4 +19,4 @@ pub use error::Error;
 pub use lease::{LEASE_NAME, last_renewal};
 pub use list_watch::Update;
 pub use quota_ledger::ledger_crd;
-pub use server::{Api, Patch};
+pub use server::{ApiServer, Patch};

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::{Api, Backoff, Collection, Error, transport};
+use crate::{ApiServer, Backoff, Collection, Error, transport};
 
 /// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is alive: over
 /// HTTP/1.1 there are no pings, and a proxy answers TCP's own.
@@ -54,7 +54,7 @@ struct Position {
     heard: Instant,
 }
 
-impl Api {
+impl ApiServer {
     /// Follows a collection for ever, listing again after each failure.
     pub async fn follow(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Infallible {
         let mut backoff = Backoff::default();

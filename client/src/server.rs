@@ -28,7 +28,7 @@ pub enum Patch {
 
 /// A client whose calls each have a time limit.
 #[derive(Clone)]
-pub struct Api(pub(crate) Arc<Transport>);
+pub struct ApiServer(pub(crate) Arc<Transport>);
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -44,12 +44,12 @@ struct PageMeta {
     r#continue: Option<String>,
 }
 
-impl Api {
+impl ApiServer {
     pub fn new(client: kube::Client) -> Self {
         Self(Arc::new(Transport::new(client, None)))
     }
 
-    /// Unlike [`Api::new`], this leaves all its connections for new ones when one goes silent.
+    /// Unlike [`ApiServer::new`], this leaves all its connections for new ones when one goes silent.
     pub fn connect(config: kube::Config) -> Result<Self, kube::Error> {
         let client = config.clone().try_into()?;
         Ok(Self(Arc::new(Transport::new(client, Some(config)))))

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use kquota_client::ApiServer;
 use kquota_evaluators::QuotaKind;
 use prometheus_client::registry::Registry;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::Api;
 use crate::lease::Election;
 use crate::metrics::Metrics;
 use crate::{Handle, Listener, feeds, in_tree, status};
@@ -78,7 +78,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(api: Api, settings: Settings, metrics: &mut Registry) -> Self {
+    pub fn new(api: ApiServer, settings: Settings, metrics: &mut Registry) -> Self {
         let handle = Handle::new(api, settings);
         metrics.register_collector(Box::new(Metrics(handle.clone())));
         Self { handle }

@@ -5,12 +5,12 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use kquota_client::{ApiServer, Collection};
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use parking_lot::RwLock;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use crate::api::{self, Api, Collection};
 use crate::status::{Board, Queue};
 use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
 
@@ -39,7 +39,7 @@ pub trait Listener: Send + Sync {
 pub struct Handle(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    api: Api,
+    api: ApiServer,
     settings: Settings,
     cache: RwLock<Cache>,
     interests: watch::Sender<()>,
@@ -50,13 +50,13 @@ pub(crate) struct Shared {
 }
 
 impl Handle {
-    pub(crate) fn new(api: Api, settings: Settings) -> Self {
+    pub(crate) fn new(api: ApiServer, settings: Settings) -> Self {
         let cache = RwLock::new(Cache::new(&settings));
         let (interests, listener, leading, queue, board) = Default::default();
         Self(Arc::new(Shared { api, settings, cache, interests, listener, leading, queue, board }))
     }
 
-    pub fn api(&self) -> &Api {
+    pub fn api(&self) -> &ApiServer {
         &self.0.api
     }
 
@@ -95,7 +95,7 @@ impl Handle {
     }
 
     /// Reads a namespace that the watch has not shown yet into the cache. Returns whether it exists.
-    pub async fn fetch_namespace(&self, name: &str) -> Result<bool, api::Error> {
+    pub async fn fetch_namespace(&self, name: &str) -> Result<bool, kquota_client::Error> {
         let Some((meta, version)) = self.find(Collection::new(&GroupResource::NAMESPACES, "v1", None), name).await?
         else {
             return Ok(false);
@@ -105,7 +105,7 @@ impl Handle {
     }
 
     /// The UID and version of an object, by a consistent read.
-    pub async fn probe(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, api::Error> {
+    pub async fn probe(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, kquota_client::Error> {
         let Some(version) = self.api_version(&key.kind).await? else { return Ok(None) };
         let found = self.find(Collection::new(&key.kind, &version, Some(&key.namespace)), &key.name).await?;
         Ok(found.map(|(meta, version)| (meta.uid, version)))
@@ -119,7 +119,7 @@ impl Handle {
         quota: &Uid,
         kind: &GroupResource,
         since: Option<Epoch>,
-    ) -> Result<Version, api::Error> {
+    ) -> Result<Version, kquota_client::Error> {
         let joined = self.read().quota(quota).map(|tracked| tracked.joined_after(since)).unwrap_or_default();
         let scopes = if joined.len() > MOST_LISTS { vec![None] } else { joined.into_iter().map(Some).collect() };
         let Some(version) = self.api_version(kind).await? else { return Ok(Version(0)) };
@@ -137,7 +137,7 @@ impl Handle {
     }
 
     /// `None` if the cluster has no objects of this kind in namespaces.
-    async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, api::Error> {
+    async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, kquota_client::Error> {
         let watched = {
             let cache = self.read();
             cache.progress(kind).and(cache.served(kind).map(|served| served.version.clone()))
@@ -149,7 +149,7 @@ impl Handle {
     }
 
     /// A list of one name needs no right beyond those of the watch.
-    async fn find(&self, collection: Collection, name: &str) -> Result<Option<(Meta, Version)>, api::Error> {
+    async fn find(&self, collection: Collection, name: &str) -> Result<Option<(Meta, Version)>, kquota_client::Error> {
         let items: Vec<Box<RawValue>> = self.api().list_all(&collection.metadata_only(true).named(name)).await?;
         items.first().map(|item| Ok((Meta::of(item)?, Meta::version_of(item)?))).transpose()
     }

@@ -6,11 +6,11 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use kquota_client::Collection;
 use kquota_evaluators::QuotaKind;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::api::{self, Collection};
 use crate::{Handle, Meta, Settings, Status};
 
 const PROBE: &str = "kquota-in-tree-probe";
@@ -33,7 +33,7 @@ pub async fn warn_if_running(handle: Handle) -> Infallible {
     std::future::pending().await
 }
 
-async fn is_running(handle: &Handle) -> Result<bool, api::Error> {
+async fn is_running(handle: &Handle) -> Result<bool, kquota_client::Error> {
     let (api, quotas) =
         (handle.api(), Collection::of_quotas(QuotaKind::ResourceQuota, Some(&handle.settings().namespace)));
     let probe = json!({"metadata": {"name": PROBE}, "spec": {"hard": {"count/probes.kquota.dev": "1"}}});

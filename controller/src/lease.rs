@@ -6,11 +6,10 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::LEASE_NAME;
+use kquota_client::{Collection, LEASE_NAME};
 use kquota_evaluators::GroupResource;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{self, Collection};
 use crate::{Cache, Handle};
 
 const LEASES: GroupResource = GroupResource::from_static("leases.coordination.k8s.io");
@@ -65,7 +64,7 @@ impl Election {
         let _ = timeout(POLL, release).await;
     }
 
-    async fn claim(&mut self) -> Result<bool, api::Error> {
+    async fn claim(&mut self) -> Result<bool, kquota_client::Error> {
         let (api, me) = (self.handle.api(), &self.handle.settings().replica);
         let mut lease: Lease = api.get(&self.leases, LEASE_NAME).await?.unwrap_or_default();
         self.seen.take_if(|(version, _)| *version != lease.metadata.resource_version);

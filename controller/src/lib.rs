@@ -20,7 +20,7 @@ pub use kquota_evaluators::weight;
 pub use metrics::{quota_gauges, quota_labels};
 pub use status::{Observer, Report};
 
-/// The released names of what is now in [`kquota_client`].
+/// The names under which [`kquota_client`] was first released.
 pub mod api {
-    pub use kquota_client::{Api, Backoff, Collection, Error, Patch, Served, Update};
+    pub use kquota_client::{ApiServer as Api, Backoff, Collection, Error, Patch, Served, Update};
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use kquota_controller::api::{self, Api, Collection, Served};
+use kquota_client::{ApiServer, Collection, Served};
 use kquota_controller::evaluate;
 use kquota_dryrun::{Input, LiveObject, Snapshot, Wanted};
 use kquota_evaluators::GroupResource;
@@ -30,7 +30,7 @@ const ALWAYS: [(&str, &str); 11] = [
 const NODES: GroupResource = GroupResource::from_static("nodes");
 
 /// Reads the quotas, defaults and objects that `input` would meet.
-pub async fn read_cluster(api: &Api, input: &Input) -> Result<Snapshot, Error> {
+pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Error> {
     let (wanted, mut snapshot) = (Wanted::of(input), Snapshot::default());
     let mut served = BTreeMap::new();
     for (group, kind) in
@@ -70,7 +70,7 @@ pub async fn read_cluster(api: &Api, input: &Input) -> Result<Snapshot, Error> {
 }
 
 /// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in `server_namespace` to count them.
-pub async fn note_staleness(api: &Api, server_namespace: &str, snapshot: &mut Snapshot) {
+pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &mut Snapshot) {
     if snapshot.has_cluster_quotas()
         && let Some(reason) = server::staleness(api, server_namespace).await
     {
@@ -90,7 +90,11 @@ fn collections(served: &Served, wanted: &Wanted) -> Vec<Collection> {
     }
 }
 
-async fn objects(api: &Api, served: &Served, collection: &Collection) -> Result<Vec<LiveObject>, api::Error> {
+async fn objects(
+    api: &ApiServer,
+    served: &Served,
+    collection: &Collection,
+) -> Result<Vec<LiveObject>, kquota_client::Error> {
     let items: Vec<Box<RawValue>> = match collection.name().filter(|_| served.kind == GroupResource::NAMESPACES) {
         Some(name) => Vec::from_iter(api.get(collection, name).await?),
         None => api.list_all(collection).await?,
@@ -110,7 +114,7 @@ async fn objects(api: &Api, served: &Served, collection: &Collection) -> Result<
 
 /// What the API server refuses or cannot serve is noted in the report. Without its quotas there is nothing to check.
 fn or_note<T>(
-    result: Result<T, api::Error>,
+    result: Result<T, kquota_client::Error>,
     kind: &GroupResource,
     snapshot: &mut Snapshot,
 ) -> Result<Option<T>, Error> {

@@ -1,14 +1,14 @@
 //! Whether kquota is running. While it is not, the usage in a ClusterQuota's status only looks current.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kquota_controller::api::Api;
+use kquota_client::ApiServer;
 use kquota_controller::last_renewal;
 
 /// The Lease's own term. A leader renews it three times in that.
 const TERM: SignedDuration = SignedDuration::from_secs(15);
 
 /// Why the usage of ClusterQuotas may be out of date, if it may.
-pub async fn staleness(api: &Api, namespace: &str) -> Option<String> {
+pub async fn staleness(api: &ApiServer, namespace: &str) -> Option<String> {
     let sign = match last_renewal(api, namespace).await {
         Ok(Some(renewed)) if Timestamp::now().duration_since(renewed) <= TERM => return None,
         Ok(Some(renewed)) => format!("no replica has renewed its Lease since {renewed:.0}"),

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::Collection;
 use kquota_controller::Handle;
-use kquota_controller::api::Collection;
 use kquota_evaluators::{GroupResource, QuotaName, Uid};
 use kquota_ledger::Holder;
 use parking_lot::Mutex;

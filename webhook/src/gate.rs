@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kquota_controller::{Cache, Handle, api};
+use kquota_controller::{Cache, Handle};
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
     Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Policy, Request, Stored, Ticket, View, Workload,
@@ -161,7 +161,7 @@ impl Gate {
 }
 
 /// The state machine tries again once it hears of a failure, so it hears only after the API server's Retry-After.
-async fn outcome<T>(what: &str, result: Result<T, api::Error>) -> Result<T, Failure> {
+async fn outcome<T>(what: &str, result: Result<T, kquota_client::Error>) -> Result<T, Failure> {
     let error = match result {
         Ok(value) => return Ok(value),
         Err(error) if error.code() == Some(409) => return Err(Failure::Conflict),

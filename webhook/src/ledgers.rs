@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_controller::api::{self, Collection, Patch, Update};
+use kquota_client::{Collection, Patch, Update};
 use kquota_controller::{Handle, Meta};
 use kquota_evaluators::{QuotaKind, QuotaName, Uid, Version};
 use kquota_ledger::{Event, Ledger, LedgerSpec};
@@ -40,7 +40,7 @@ pub fn collection(handle: &Handle) -> Collection {
     Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&handle.settings().namespace))
 }
 
-pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, LedgerSpec)>, api::Error> {
+pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, LedgerSpec)>, kquota_client::Error> {
     let object: Option<Object> = handle.api().get(&collection(handle), quota.as_str()).await?;
     Ok(object.map(|object| (object.metadata.resource_version, object.spec)))
 }
@@ -51,7 +51,7 @@ pub async fn write(
     quota: &Uid,
     base: Option<Version>,
     ledger: &LedgerSpec,
-) -> Result<Option<Version>, api::Error> {
+) -> Result<Option<Version>, kquota_client::Error> {
     if let Some(base) = base {
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": base},
@@ -136,7 +136,7 @@ async fn collect(handle: &Handle, known: &Mutex<BTreeMap<Uid, Option<QuotaName>>
 }
 
 /// The cache may be behind, so only a consistent read shows that the quota is gone.
-async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Result<(), api::Error> {
+async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Result<(), kquota_client::Error> {
     let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref()).metadata_only(true).named(&name.name);
     let found: Vec<Box<RawValue>> = handle.api().list_all(&quotas).await?;
     if found.iter().any(|quota| Meta::of(quota).map_or(true, |meta| meta.uid == *uid)) {

@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
-use kquota_controller::api::{Api, Collection, Update};
+use kquota_client::{ApiServer, Collection, Update};
 use kquota_evaluators::{Demand, Quota, QuotaKind, Refusal, ResourceList, demands};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -51,7 +51,7 @@ pub struct ResourceQuotas(Mutex<ByNamespace>);
 impl ResourceQuotas {
     /// The words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
     /// stored, until it is [withdrawn](Self::withdraw).
-    pub async fn refusal(&self, api: &Api, write: &Write, deadline: Instant) -> Option<String> {
+    pub async fn refusal(&self, api: &ApiServer, write: &Write, deadline: Instant) -> Option<String> {
         let give_up = Instant::now() + SHOWN_WITHIN;
         loop {
             match self.forecast(write, Instant::now()) {
@@ -86,7 +86,7 @@ impl ResourceQuotas {
     }
 
     /// Without the right to list them, kquota only foresees less.
-    pub async fn follow(&self, api: &Api) -> Infallible {
+    pub async fn follow(&self, api: &ApiServer) -> Infallible {
         let mut listed = ByNamespace::new();
         let mut is_failing = false;
         let sink = |update: Update| match update {
@@ -111,7 +111,7 @@ impl ResourceQuotas {
 }
 
 /// The words with which the namespace's quotas refuse the write, by a fresh read. `None` also if that fails.
-async fn confirmed_refusal(api: &Api, write: &Write) -> Option<String> {
+async fn confirmed_refusal(api: &ApiServer, write: &Write) -> Option<String> {
     let quotas = Collection::of_quotas(QuotaKind::ResourceQuota, Some(&write.object.namespace));
     let stored: Vec<ResourceQuota> = api.list_all(&quotas).await.ok()?;
     let refusal = stored.into_iter().filter_map(InTreeQuota::of).find_map(|quota| quota.refusal(write, &quota.used))?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
-use kquota_controller::api::{Api, Collection};
+use kquota_client::{ApiServer, Collection};
 use kquota_controller::{Controller, Handle, Listener, Settings};
 use kquota_evaluators::GroupResource;
 use kquota_ledger::Event;
@@ -72,7 +72,7 @@ pub enum Error {
 
 /// Runs one replica until `stop`.
 pub async fn serve(
-    api: Api,
+    api: ApiServer,
     settings: Settings,
     ops_listen: SocketAddr,
     webhook: Option<WebhookSettings>,

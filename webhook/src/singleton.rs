@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use kquota_controller::api::{self, Api, Collection, Update};
+use kquota_client::{ApiServer, Collection, Update};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -16,7 +16,7 @@ pub enum Known<T> {
 }
 
 pub async fn follow_one<T: DeserializeOwned>(
-    api: &Api,
+    api: &ApiServer,
     from: &Collection,
     name: &str,
     latest: watch::Sender<Known<T>>,
@@ -40,7 +40,7 @@ pub async fn follow_one<T: DeserializeOwned>(
 }
 
 /// The watch will show what the winner wrote.
-pub fn lost_race_is_fine<T>(result: Result<T, api::Error>) -> Result<(), String> {
+pub fn lost_race_is_fine<T>(result: Result<T, kquota_client::Error>) -> Result<(), String> {
     match result {
         Err(error) if error.code() != Some(409) => Err(error.to_string()),
         _ => Ok(()),

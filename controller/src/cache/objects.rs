@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::Served;
 use kquota_evaluators::{Cost, GroupResource, Labels, ObjectKey, Quota, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
 use super::{Cache, Observation, Watch};
-use crate::api::Served;
 
 /// What is kept of an object.
 #[derive(Clone)]

@@ -5,8 +5,6 @@ use std::time::Instant;
 
 use kquota_evaluators::{GroupResource, Version};
 
-use crate::api;
-
 /// The state of one kind. Only `Synced` has a usage: the others are not zero, they are unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observation {
@@ -30,7 +28,7 @@ pub enum Reason {
 impl Observation {
     pub(crate) const NAMES: [&str; 4] = ["Synced", "Syncing", "Denied", "Unwatched"];
 
-    pub(crate) fn after(error: &api::Error) -> Self {
+    pub(crate) fn after(error: &kquota_client::Error) -> Self {
         match error.code() {
             Some(403) => Self::Denied(Reason::Forbidden(error.to_string())),
             Some(404) => Self::Unwatched(Reason::NotServed),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::select_all;
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::{Backoff, Update};
 use kquota_evaluators::GroupResource;
 use tokio::sync::Notify;
 use tokio::task::JoinError;
@@ -14,7 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::definition_of;
 use super::objects::ObjectFeed;
-use crate::api::{self, Backoff, Update};
 use crate::{Handle, Observation, Reason};
 
 /// Discovery shows a CRD a moment after its event. Requests for its kind wait for that long.
@@ -105,7 +105,7 @@ async fn follow_until_failure(
     kind: &GroupResource,
     feed: &mut ObjectFeed,
     backoff: &mut Backoff,
-) -> (Observation, Option<api::Error>) {
+) -> (Observation, Option<kquota_client::Error>) {
     let error = match handle.api().discover(kind).await {
         Ok(Some(served)) if served.countable => {
             let collection = served.collection(None);

@@ -7,11 +7,11 @@ mod policy;
 pub use kinds::{follow_limited_kinds, release_overdue_pods};
 pub use policy::{follow_namespaces, follow_quotas};
 
+use kquota_client::Collection;
 use kquota_evaluators::GroupResource;
 use serde_json::value::RawValue;
 
 use crate::Meta;
-use crate::api::Collection;
 
 /// The CRD of a kind.
 fn definition_of(kind: &GroupResource) -> Collection {

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::Update;
 use kquota_evaluators::{Cost, GroupResource, Labels, ObjectKey, Version, cost};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::readable;
-use crate::api::Update;
 use crate::cache::{Interner, Object};
 use crate::{Handle, Meta, Notice, Observation};
 

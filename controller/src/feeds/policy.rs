@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use kquota_client::{Backoff, Collection, Update};
 use kquota_evaluators::{GroupResource, QuotaKind, QuotaName, Uid};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{definition_of, readable};
-use crate::api::{Backoff, Collection, Update};
 use crate::cache::QuotaObject;
 use crate::{Handle, Observation, Status, in_tree};
 

@@ -14,12 +14,12 @@ use serde_json::json;
 
 pub(crate) use board::Board;
 pub use board::Observer;
+use kquota_client::{Collection, Patch};
 pub(crate) use queue::Queue;
 use queue::Then;
 pub use report::Report;
 
 use crate::Handle;
-use crate::api::{Collection, Patch};
 
 /// Changes to a quota's usage within this time of a write share the next one.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);

@@ -8,7 +8,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_controller::api::{Api, Collection, Update};
 use kquota_controller::{Meta, Status};
 use kquota_evaluators::{Quota, QuotaKind, Uid};
 use kquota_ledger::{Ledger, LedgerSpec};
@@ -17,6 +16,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use kquota_client::{ApiServer, Collection, Update};
 use render::QuotaView;
 pub use render::View;
 use workloads::Largest;
@@ -58,7 +58,7 @@ struct Stored {
 
 /// Follows the quotas in the background, and keeps only their latest state. A slow reader skips what it missed.
 pub struct Statuses {
-    api: Api,
+    api: ApiServer,
     query: Query,
     quotas: [watch::Receiver<Latest<Arc<Stored>>>; 2],
     ledgers: watch::Receiver<Latest<(Uid, LedgerSpec)>>,
@@ -68,7 +68,7 @@ pub struct Statuses {
 }
 
 impl Statuses {
-    pub fn follow(api: Api, query: Query) -> Self {
+    pub fn follow(api: ApiServer, query: Query) -> Self {
         let mut followers = JoinSet::new();
         let quotas = [(QuotaKind::ClusterQuota, None), (QuotaKind::ResourceQuota, query.namespace.as_deref())].map(
             |(kind, namespace)| {
@@ -157,7 +157,7 @@ async fn first_known<T: Clone>(latest: &mut watch::Receiver<Latest<T>>) -> Resul
 
 fn follow<T: Send + Sync + 'static>(
     followers: &mut JoinSet<Infallible>,
-    api: &Api,
+    api: &ApiServer,
     collection: Collection,
     read: impl Fn(&Meta, &RawValue) -> Option<T> + Send + Sync + 'static,
 ) -> watch::Receiver<Latest<T>> {

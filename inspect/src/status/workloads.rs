@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use kquota_controller::api::{self, Api, Served};
+use kquota_client::{ApiServer, Served};
 use kquota_controller::{Status, evaluate, weight};
 use kquota_evaluators::{Owner, Quota, ResourceList};
 use serde_json::value::RawValue;
@@ -21,9 +21,9 @@ pub struct Largest {
 }
 
 /// It looks only in the namespaces that status lists, which are the largest.
-pub async fn largest(api: &Api, quota: &Quota, status: &Status) -> Largest {
+pub async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest {
     let mut unread = None;
-    let mut note = |error: api::Error| _ = unread.get_or_insert(error.to_string());
+    let mut note = |error: kquota_client::Error| _ = unread.get_or_insert(error.to_string());
     let in_use =
         status.namespaces.iter().filter(|namespace| namespace.used.iter().any(|(_, amount)| amount.is_positive()));
     let namespaces: Vec<_> =
@@ -55,11 +55,11 @@ pub async fn largest(api: &Api, quota: &Quota, status: &Status) -> Largest {
 }
 
 async fn shares(
-    api: &Api,
+    api: &ApiServer,
     quota: &Quota,
     served: &Served,
     namespace: &str,
-) -> Result<Vec<(Owner, ResourceList)>, api::Error> {
+) -> Result<Vec<(Owner, ResourceList)>, kquota_client::Error> {
     let share = |raw: &&RawValue| {
         let (meta, object) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
         let owner =

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
-use kquota_controller::api::{Api, Collection, Patch};
+use kquota_client::{ApiServer, Collection, Patch};
 use kquota_evaluators::{GroupResource, Version};
 use serde_json::json;
 use tokio::sync::watch;
@@ -52,7 +52,11 @@ impl Configuration {
     }
 
     /// Outside the cluster nothing has installed it, so it is created with the `standalone` webhooks.
-    pub async fn read(&mut self, api: &Api, standalone: Option<Vec<ValidatingWebhook>>) -> Result<Webhooks, String> {
+    pub async fn read(
+        &mut self,
+        api: &ApiServer,
+        standalone: Option<Vec<ValidatingWebhook>>,
+    ) -> Result<Webhooks, String> {
         let known = self.latest.borrow_and_update().clone();
         let reason = match (known, standalone) {
             (Known::Present(stored), _) => {
@@ -83,7 +87,7 @@ impl Configuration {
     /// Replaces the webhooks, if they differ and nothing else has changed them.
     pub async fn write(
         &mut self,
-        api: &Api,
+        api: &ApiServer,
         stored: &Webhooks,
         webhooks: Vec<ValidatingWebhook>,
     ) -> Result<Written, String> {

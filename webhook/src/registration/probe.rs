@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kquota_client::Backoff;
 use kquota_controller::Handle;
-use kquota_controller::api::{self, Backoff};
 use kquota_ledger::Ledger;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ impl Probe {
         let ledger =
             json!({"apiVersion": "kquota.dev/v1alpha1", "kind": "QuotaLedger", "metadata": metadata, "spec": {}});
         let error = match handle.api().create_dry_run(&ledgers::collection(handle), &ledger).await {
-            Err(api::Error::Status(status)) if status.reason == ARRIVED => {
+            Err(kquota_client::Error::Status(status)) if status.reason == ARRIVED => {
                 *self = Self::default();
                 return true;
             }

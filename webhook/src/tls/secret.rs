@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::Collection;
 use kquota_controller::Handle;
-use kquota_controller::api::Collection;
 use kquota_evaluators::GroupResource;
 use tokio::sync::watch;
 
