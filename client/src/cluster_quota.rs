@@ -1,4 +1,6 @@
-//! The stored form of status, and the ClusterQuota CRD.
+//! The ClusterQuota object, and the status that kquota gives to quotas of either kind.
+
+use std::ops::Deref;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -61,6 +63,7 @@ impl Status {
     }
 }
 
+/// One budget, shared by every namespace that the selector matches.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "kquota.dev", version = "v1alpha1", kind = "ClusterQuota", shortname = "cquota", status = "Status")]
 #[kube(doc = "A resource budget shared by the namespaces that it selects.")]
@@ -75,7 +78,21 @@ impl Status {
 )]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(transparent)]
-struct Spec(ClusterQuotaSpec);
+pub struct QuotaSpec(ClusterQuotaSpec);
+
+impl From<ClusterQuotaSpec> for QuotaSpec {
+    fn from(spec: ClusterQuotaSpec) -> Self {
+        Self(spec)
+    }
+}
+
+impl Deref for QuotaSpec {
+    type Target = ClusterQuotaSpec;
+
+    fn deref(&self) -> &ClusterQuotaSpec {
+        &self.0
+    }
+}
 
 /// The ClusterQuota CRD, generated from the Rust types.
 pub fn cluster_quota_crd() -> CustomResourceDefinition {

@@ -1,6 +1,7 @@
 //! Which objects a list or a watch is about.
 
 use kquota_evaluators::{GroupResource, QuotaKind};
+use kube::Resource;
 use kube::core::Request;
 
 /// The objects of one kind, or a part of them.
@@ -17,6 +18,11 @@ impl Collection {
         let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
         let request = Request::new(format!("{root}/{version}{scope}/{}", kind.resource()));
         Self { request, metadata_only: false, name: None }
+    }
+
+    /// The objects of a Rust type, in one namespace or in all.
+    pub fn of<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Self {
+        Self { request: Request::new(K::url_path(&(), namespace)), metadata_only: false, name: None }
     }
 
     pub fn of_quotas(kind: QuotaKind, namespace: Option<&str>) -> Self {

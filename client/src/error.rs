@@ -30,12 +30,30 @@ impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Status(status),
+            kube::Error::SerdeError(error) => Self::Json(error),
+            kube::Error::Service(error) => match error.downcast() {
+                Ok(own) => *own,
+                Err(other) => Self::Transport(kube::Error::Service(other)),
+            },
             other => Self::Transport(other),
         }
     }
 }
 
 impl Error {
+    /// The form in which it passes through a [`kube::Api`]. Converting that back loses nothing.
+    pub(crate) fn into_kube(self) -> kube::Error {
+        match self {
+            Self::Status(status) => kube::Error::Api(status),
+            own => kube::Error::Service(Box::new(own)),
+        }
+    }
+
+    /// Whether another write came first.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
     /// The HTTP status, if the API server answered.
     pub fn code(&self) -> Option<u16> {
         if let Self::Status(status) = self { Some(status.code) } else { None }
@@ -53,5 +71,20 @@ pub(crate) fn absent_if_not_found<T>(result: Result<T, Error>) -> Result<Option<
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_its_code_and_its_words_on_the_way_through_kube() {
+        let throttled = kube::core::Status::failure("slow down", "TooManyRequests").with_code(429);
+        for error in [Error::Timeout, Error::Status(throttled.boxed())] {
+            let sent = (error.code(), error.to_string());
+            let received = Error::from(error.into_kube());
+            assert_eq!((received.code(), received.to_string()), sent);
+        }
     }
 }

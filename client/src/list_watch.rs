@@ -118,7 +118,12 @@ impl ApiServer {
 
     async fn list_into(&self, from: &Collection, sink: &mut impl FnMut(Update)) -> Result<Position, Error> {
         sink(Update::Listing);
-        let version = self.list(from, |page| page.iter().for_each(|item| sink(Update::Item(item)))).await?;
+        let each_page = |page: &[&RawValue]| {
+            for item in page {
+                sink(Update::Item(item));
+            }
+        };
+        let version = self.list(from, each_page).await?;
         sink(Update::Listed(version));
         Ok(Position { version, heard: Instant::now() })
     }
@@ -133,14 +138,15 @@ impl ApiServer {
     ) -> Result<(), Error> {
         let params =
             WatchParams { field_selector: from.fields(), timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
-        let (request, since) = (&from.request, position.version.0.to_string());
+        let request = &from.request;
+        let since = position.version.0.to_string();
         let request =
             if from.metadata_only { request.watch_metadata(&params, &since) } else { request.watch(&params, &since) };
-        let client = self.0.client();
-        let body = self.0.within(OPENING, &client, transport::send(&client, request?)).await??;
+        let client = self.transport.client();
+        let body = self.transport.within(OPENING, &client, transport::send(&client, request?)).await??;
         position.heard = Instant::now();
         let mut lines = pin!(body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines());
-        while let Ok(next) = self.0.within(SILENCE, &client, lines.next()).await {
+        while let Ok(next) = self.transport.within(SILENCE, &client, lines.next()).await {
             position.heard = Instant::now();
             let Some(Ok(text)) = next else { break };
             let line: Line = serde_json::from_str(&text)?;

@@ -1,18 +1,21 @@
-//! Calls to the API server as JSON text, so that each caller decodes only what it keeps.
+//! Calls to the API server: typed for the objects that kquota keeps itself, and as JSON text for the kinds that it
+//! counts, of which each caller decodes only what it needs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use k8s_openapi::NamespaceResourceScope;
 use kquota_evaluators::Version;
 use kquota_evaluators::stored::Meta;
-use kube::api::{DeleteParams, GetParams, ListParams, PostParams};
+use kube::Resource;
+use kube::api::{DeleteParams, GetParams, ListParams};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::error::absent_if_not_found;
-use crate::transport::{self, Transport};
-use crate::{Collection, Error};
+use crate::transport::Transport;
+use crate::{Collection, Error, post_params};
 
 /// Bounds the whole objects in memory during a list.
 const PAGE_SIZE: u32 = 250;
@@ -28,7 +31,11 @@ pub enum Patch {
 
 /// A client whose calls each have a time limit.
 #[derive(Clone)]
-pub struct ApiServer(pub(crate) Arc<Transport>);
+pub struct ApiServer {
+    pub(crate) transport: Arc<Transport>,
+    /// Made on first use, since that needs a runtime.
+    typed: Arc<OnceLock<kube::Client>>,
+}
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -45,14 +52,36 @@ struct PageMeta {
 }
 
 impl ApiServer {
+    /// Sends every call through `client`.
     pub fn new(client: kube::Client) -> Self {
-        Self(Arc::new(Transport::new(client, None)))
+        Self::over(Transport::new(client, None))
     }
 
     /// Unlike [`ApiServer::new`], this leaves all its connections for new ones when one goes silent.
     pub fn connect(config: kube::Config) -> Result<Self, kube::Error> {
         let client = config.clone().try_into()?;
-        Ok(Self(Arc::new(Transport::new(client, Some(config)))))
+        Ok(Self::over(Transport::new(client, Some(config))))
+    }
+
+    fn over(transport: Transport) -> Self {
+        Self { transport: Arc::new(transport), typed: Arc::default() }
+    }
+
+    /// The objects of a kind in one namespace.
+    pub fn namespaced<K>(&self, namespace: &str) -> kube::Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        kube::Api::namespaced(self.typed_client(), namespace)
+    }
+
+    /// The objects of a kind in the whole cluster.
+    pub fn all<K: Resource<DynamicType = ()>>(&self) -> kube::Api<K> {
+        kube::Api::all(self.typed_client())
+    }
+
+    fn typed_client(&self) -> kube::Client {
+        self.typed.get_or_init(|| self.transport.clone().into_client(CALL_TIMEOUT)).clone()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, Error> {
@@ -60,17 +89,11 @@ impl ApiServer {
     }
 
     pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
-        self.written(to.request.create(&post(), serde_json::to_vec(object)?)?).await
-    }
-
-    /// Takes an object through admission, and stores nothing.
-    pub async fn create_dry_run(&self, to: &Collection, object: &impl Serialize) -> Result<(), Error> {
-        let request = to.request.create(&PostParams { dry_run: true, ..post() }, serde_json::to_vec(object)?)?;
-        self.bytes(request, CALL_TIMEOUT).await.map(drop)
+        self.written(to.request.create(&post_params(), serde_json::to_vec(object)?)?).await
     }
 
     pub async fn replace(&self, to: &Collection, name: &str, object: &impl Serialize) -> Result<Version, Error> {
-        self.written(to.request.replace(name, &post(), serde_json::to_vec(object)?)?).await
+        self.written(to.request.replace(name, &post_params(), serde_json::to_vec(object)?)?).await
     }
 
     /// `target` is a name, or a name and a subresource such as `team/status`.
@@ -91,7 +114,7 @@ impl ApiServer {
     }
 
     pub async fn delete(&self, from: &Collection, name: &str) -> Result<(), Error> {
-        self.bytes(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
+        self.transport.call(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
     }
 
     /// Reads a consistent list, one page at a time, and returns its version.
@@ -100,7 +123,7 @@ impl ApiServer {
         loop {
             let request =
                 if from.metadata_only { from.request.list_metadata(&params) } else { from.request.list(&params) };
-            let bytes = self.bytes(request?, PAGE_TIMEOUT).await?;
+            let bytes = self.transport.call(request?, PAGE_TIMEOUT).await?;
             let page: Page = serde_json::from_slice(&bytes)?;
             each_page(&page.items.unwrap_or_default());
             params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
@@ -122,16 +145,6 @@ impl ApiServer {
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
-        Ok(serde_json::from_slice(&self.bytes(request, CALL_TIMEOUT).await?)?)
+        Ok(serde_json::from_slice(&self.transport.call(request, CALL_TIMEOUT).await?)?)
     }
-
-    async fn bytes(&self, request: http::Request<Vec<u8>>, limit: Duration) -> Result<Vec<u8>, Error> {
-        let client = self.0.client();
-        let call = async { Ok(transport::send(&client, request).await?.collect_bytes().await?.into()) };
-        self.0.within(limit, &client, call).await?
-    }
-}
-
-fn post() -> PostParams {
-    PostParams { field_manager: Some("kquota".into()), ..PostParams::default() }
 }

@@ -28,6 +28,30 @@ impl Transport {
         self.client.read().clone()
     }
 
+    /// A client whose calls all go through [`Transport::call`].
+    pub fn into_client(self: Arc<Self>, limit: Duration) -> kube::Client {
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let transport = self.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let request = Request::from_parts(head, body.collect_bytes().await?.into());
+                let reply = transport.call(request, limit).await.map_err(Error::into_kube)?;
+                Ok::<_, kube::Error>(Response::new(Body::from(reply)))
+            }
+        });
+        kube::Client::new(service, "default")
+    }
+
+    /// Sends a request and reads all of its reply, within `limit`.
+    pub async fn call(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Vec<u8>, Error> {
+        let client = self.client();
+        let call = async {
+            let body = send(&client, request).await?;
+            Ok(body.collect_bytes().await?.into())
+        };
+        self.within(limit, &client, call).await?
+    }
+
     /// Runs one step of a call on `client`, within `limit`.
     pub async fn within<T>(
         &self,

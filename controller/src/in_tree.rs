@@ -6,12 +6,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use kquota_client::Collection;
-use kquota_evaluators::QuotaKind;
+use k8s_openapi::api::core::v1::ResourceQuota;
+use kquota_client::{Error, post_params};
+use kube::api::DeleteParams;
 use serde_json::json;
-use serde_json::value::RawValue;
 
-use crate::{Handle, Meta, Settings, Status};
+use crate::{Handle, Meta, Settings};
 
 const PROBE: &str = "kquota-in-tree-probe";
 const WAIT: Duration = Duration::from_secs(3);
@@ -33,15 +33,15 @@ pub async fn warn_if_running(handle: Handle) -> Infallible {
     std::future::pending().await
 }
 
-async fn is_running(handle: &Handle) -> Result<bool, kquota_client::Error> {
-    let (api, quotas) =
-        (handle.api(), Collection::of_quotas(QuotaKind::ResourceQuota, Some(&handle.settings().namespace)));
+async fn is_running(handle: &Handle) -> Result<bool, Error> {
+    let quotas = handle.api().namespaced::<ResourceQuota>(&handle.settings().namespace);
     let probe = json!({"metadata": {"name": PROBE}, "spec": {"hard": {"count/probes.kquota.dev": "1"}}});
     // One may be left from a replica that was killed.
-    let _ = api.delete(&quotas, PROBE).await;
-    api.create(&quotas, &probe).await?;
+    let _ = quotas.delete(PROBE, &DeleteParams::default()).await;
+    quotas.create(&post_params(), &serde_json::from_value(probe)?).await?;
     tokio::time::sleep(WAIT).await;
-    let stored: Option<Box<RawValue>> = api.get(&quotas, PROBE).await?;
-    api.delete(&quotas, PROBE).await?;
-    Ok(stored.is_some_and(|quota| !Status::of(&quota).hard.is_empty()))
+    let stored = quotas.get_opt(PROBE).await?;
+    quotas.delete(PROBE, &DeleteParams::default()).await?;
+    let hard = stored.and_then(|quota| quota.status?.hard);
+    Ok(hard.is_some_and(|hard| !hard.is_empty()))
 }

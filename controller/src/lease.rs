@@ -6,13 +6,11 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Collection, LEASE_NAME};
-use kquota_evaluators::GroupResource;
+use kquota_client::{Error, LEASE_NAME, post_params};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Cache, Handle};
 
-const LEASES: GroupResource = GroupResource::from_static("leases.coordination.k8s.io");
 const TERM_SECONDS: u8 = 15;
 const TERM: Duration = Duration::from_secs(TERM_SECONDS as u64);
 const RENEW: Duration = Duration::from_secs(5);
@@ -20,7 +18,7 @@ const POLL: Duration = Duration::from_secs(1);
 
 pub struct Election {
     handle: Handle,
-    leases: Collection,
+    leases: kube::Api<Lease>,
     /// The Lease's version, and since when this replica has seen it so. Other machines' clocks are not consulted.
     seen: Option<(Option<String>, Instant)>,
     renewed: Option<Instant>,
@@ -28,7 +26,7 @@ pub struct Election {
 
 impl Election {
     pub fn new(handle: Handle) -> Self {
-        let leases = Collection::new(&LEASES, "v1", Some(&handle.settings().namespace));
+        let leases = handle.api().namespaced(&handle.settings().namespace);
         Self { handle, leases, seen: None, renewed: None }
     }
 
@@ -36,9 +34,9 @@ impl Election {
         loop {
             let began = Instant::now();
             let mut retry_after = Duration::ZERO;
-            match self.claim().await {
+            match self.acquire().await {
                 Ok(won) => self.renewed = won.then_some(began),
-                Err(error) if error.code() == Some(409) => self.renewed = None,
+                Err(error) if error.is_conflict() => self.renewed = None,
                 Err(error) => {
                     tracing::warn!(%error, "cannot renew or read the Lease");
                     retry_after = error.retry_after().unwrap_or_default().min(RENEW);
@@ -55,32 +53,51 @@ impl Election {
 
     /// Frees the Lease, so that the next leader need not wait for it to run out.
     pub async fn resign(&self) {
-        let release = async {
-            let mut lease: Lease = self.handle.api().get(&self.leases, LEASE_NAME).await.ok()??;
-            lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.handle.settings().replica)?;
-            self.handle.api().replace(&self.leases, LEASE_NAME, &lease).await.ok()
-        };
         self.handle.0.leading.send_replace(false);
-        let _ = timeout(POLL, release).await;
+        // If this fails, the Lease only runs out later.
+        let _ = timeout(POLL, self.release()).await;
     }
 
-    async fn claim(&mut self) -> Result<bool, kquota_client::Error> {
-        let (api, me) = (self.handle.api(), &self.handle.settings().replica);
-        let mut lease: Lease = api.get(&self.leases, LEASE_NAME).await?.unwrap_or_default();
-        self.seen.take_if(|(version, _)| *version != lease.metadata.resource_version);
-        let (_, since) = self.seen.get_or_insert_with(|| (lease.metadata.resource_version.clone(), Instant::now()));
-        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
+    async fn release(&self) -> Result<(), Error> {
+        let mut lease = self.leases.get(LEASE_NAME).await?;
+        let holder = &mut lease.spec.get_or_insert_default().holder_identity;
+        if holder.as_ref() == Some(&self.handle.settings().replica) {
+            *holder = None;
+            self.leases.replace(LEASE_NAME, &post_params(), &lease).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes or renews the Lease. Returns whether this replica now holds it.
+    async fn acquire(&mut self) -> Result<bool, Error> {
+        let mut lease = self.leases.get_opt(LEASE_NAME).await?.unwrap_or_default();
+        let unchanged_for = self.unchanged_for(&lease);
+        let me = &self.handle.settings().replica;
+        let now = MicroTime(Timestamp::now());
+        let spec = lease.spec.get_or_insert_default();
         match spec.holder_identity.as_deref() {
             Some(holder) if holder == me => {}
-            Some(holder) if !holder.is_empty() && since.elapsed() < TERM => return Ok(false),
-            _ => (spec.holder_identity, spec.acquire_time) = (Some(me.clone()), now.clone()),
+            Some(holder) if !holder.is_empty() && unchanged_for < TERM => return Ok(false),
+            _ => {
+                spec.holder_identity = Some(me.clone());
+                spec.acquire_time = Some(now.clone());
+            }
         }
-        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(TERM_SECONDS.into()));
+        spec.renew_time = Some(now);
+        spec.lease_duration_seconds = Some(TERM_SECONDS.into());
         lease.metadata.name = Some(LEASE_NAME.into());
         match lease.metadata.resource_version {
-            Some(_) => api.replace(&self.leases, LEASE_NAME, &lease).await?,
-            None => api.create(&self.leases, &lease).await?,
+            Some(_) => self.leases.replace(LEASE_NAME, &post_params(), &lease).await?,
+            None => self.leases.create(&post_params(), &lease).await?,
         };
         Ok(true)
+    }
+
+    /// For how long this replica has seen the Lease at this version.
+    fn unchanged_for(&mut self, lease: &Lease) -> Duration {
+        let version = &lease.metadata.resource_version;
+        self.seen.take_if(|(seen, _)| seen != version);
+        let (_, since) = self.seen.get_or_insert_with(|| (version.clone(), Instant::now()));
+        since.elapsed()
     }
 }

@@ -4,19 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::Collection;
+use kquota_client::post_params;
 use kquota_controller::Handle;
-use kquota_evaluators::{GroupResource, QuotaName, Uid};
+use kquota_evaluators::{QuotaName, Uid};
 use kquota_ledger::Holder;
 use parking_lot::Mutex;
-use serde_json::json;
 
 use crate::explain;
 use crate::review::Write;
 
-const EVENTS: GroupResource = GroupResource::from_static("events");
 /// In each window, a replica reports each workload once, and only so many workloads for each quota and reason.
 const WINDOW: Duration = Duration::from_secs(60);
 const PER_QUOTA: usize = 5;
@@ -70,24 +69,30 @@ impl Recorder {
             return;
         }
         let now = Time(Timestamp::now());
-        let event = json!({
-            "metadata": {"generateName": "kquota-"},
-            "involvedObject": {
-                "apiVersion": quota.kind.api_version(), "kind": quota.kind, "namespace": quota.namespace, "name": quota.name, "uid": uid,
-            },
-            "type": "Warning",
-            "reason": format!("{reason:?}"),
-            "message": message.to_string(),
-            "source": {"component": "kquota"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
+        let involved_object = ObjectReference {
+            api_version: Some(quota.kind.api_version().into()),
+            kind: Some(quota.kind.to_string()),
+            namespace: quota.namespace.as_deref().map(Into::into),
+            name: Some(quota.name.to_string()),
+            uid: Some(uid.as_str().into()),
+            ..ObjectReference::default()
+        };
+        let event = Event {
+            metadata: ObjectMeta { generate_name: Some("kquota-".into()), ..ObjectMeta::default() },
+            involved_object,
+            type_: Some("Warning".into()),
+            reason: Some(format!("{reason:?}")),
+            message: Some(message.to_string()),
+            source: Some(EventSource { component: Some("kquota".into()), host: None }),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            count: Some(1),
+            ..Event::default()
+        };
         // The API server keeps the events of a cluster-scoped object in `default`.
-        let events = Collection::new(&EVENTS, "v1", Some(quota.namespace.as_deref().unwrap_or("default")));
-        let api = self.handle.api().clone();
+        let events = self.handle.api().namespaced(quota.namespace.as_deref().unwrap_or("default"));
         tokio::spawn(async move {
-            if let Err(error) = api.create(&events, &event).await {
+            if let Err(error) = events.create(&post_params(), &event).await.map_err(kquota_client::Error::from) {
                 tracing::warn!(%error, "cannot record an Event");
             }
         });

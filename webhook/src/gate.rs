@@ -137,12 +137,12 @@ impl Gate {
 
     async fn read(self: Arc<Self>, quota: Uid) -> Event {
         let result = outcome("read a ledger", ledgers::read(&self.handle, &quota).await).await;
-        let result = result.map(|found| found.map(|(version, spec)| self.learn(&quota, version, &spec)));
+        let result = result.map(|found| found.map(|(version, ledger)| self.learn(&quota, version, &ledger.spec)));
         Event::Read(quota, result)
     }
 
     async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
-        let result = outcome("write a ledger", ledgers::write(&self.handle, &quota, base, &spec).await).await;
+        let result = outcome("write a ledger", ledgers::write(&self.handle, &quota, base, spec).await).await;
         let result = result.and_then(|version| version.ok_or(Failure::Unknown));
         self.metrics.count_write(result.err());
         Event::Written(quota, result)
@@ -164,7 +164,7 @@ impl Gate {
 async fn outcome<T>(what: &str, result: Result<T, kquota_client::Error>) -> Result<T, Failure> {
     let error = match result {
         Ok(value) => return Ok(value),
-        Err(error) if error.code() == Some(409) => return Err(Failure::Conflict),
+        Err(error) if error.is_conflict() => return Err(Failure::Conflict),
         Err(error) => error,
     };
     tracing::warn!(%error, "cannot {what}");

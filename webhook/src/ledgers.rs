@@ -5,44 +5,26 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_client::{Collection, Patch, Update};
+use kquota_client::{Change, Collection, Error, QuotaLedger, compare_and_swap, post_params, version_of};
 use kquota_controller::{Handle, Meta};
-use kquota_evaluators::{QuotaKind, QuotaName, Uid, Version};
+use kquota_evaluators::{QuotaName, Uid, Version};
 use kquota_ledger::{Event, Ledger, LedgerSpec};
+use kube::api::DeleteParams;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::Admission;
 use crate::health::Readiness;
 
-/// Names the ledger's quota, as JSON.
-const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
 const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 
-#[derive(Deserialize)]
-struct Object {
-    metadata: Header,
-    spec: LedgerSpec,
+pub fn api(handle: &Handle) -> kube::Api<QuotaLedger> {
+    handle.api().namespaced(&handle.settings().namespace)
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Header {
-    name: Uid,
-    resource_version: Version,
-    #[serde(default)]
-    annotations: BTreeMap<String, String>,
-}
-
-pub fn collection(handle: &Handle) -> Collection {
-    Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&handle.settings().namespace))
-}
-
-pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, LedgerSpec)>, kquota_client::Error> {
-    let object: Option<Object> = handle.api().get(&collection(handle), quota.as_str()).await?;
-    Ok(object.map(|object| (object.metadata.resource_version, object.spec)))
+pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, QuotaLedger)>, Error> {
+    let Some(ledger) = api(handle).get_opt(quota.as_str()).await? else { return Ok(None) };
+    Ok(Some((version_of(&ledger)?, ledger)))
 }
 
 /// A compare-and-swap on `base`, or a create. `None` if there is no quota left to create it for.
@@ -50,68 +32,60 @@ pub async fn write(
     handle: &Handle,
     quota: &Uid,
     base: Option<Version>,
-    ledger: &LedgerSpec,
-) -> Result<Option<Version>, kquota_client::Error> {
+    spec: LedgerSpec,
+) -> Result<Option<Version>, Error> {
     if let Some(base) = base {
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": base},
-            {"op": "add", "path": "/spec", "value": ledger},
-        ]);
-        return handle.api().patch(&collection(handle), quota.as_str(), Patch::Json, &patch).await.map(Some);
+        return compare_and_swap(&api(handle), quota.as_str(), base, "spec", &spec).await.map(Some);
     }
-    let Some(name) = handle.read().quota(quota).map(|tracked| tracked.quota().name().clone()) else { return Ok(None) };
-    let mut metadata = json!({"name": quota, "annotations": {QUOTA_ANNOTATION: serde_json::to_string(&name)?}});
-    // An owner in another namespace counts as absent, and the garbage collector would delete a live ledger.
-    if let QuotaName { kind: kind @ QuotaKind::ClusterQuota, name, .. } = name {
-        metadata["ownerReferences"] =
-            json!([{"apiVersion": kind.api_version(), "kind": kind, "name": name, "uid": quota}]);
-    }
-    let object =
-        json!({"apiVersion": "kquota.dev/v1alpha1", "kind": "QuotaLedger", "metadata": metadata, "spec": ledger});
-    handle.api().create(&collection(handle), &object).await.map(Some)
+    let name = handle.read().quota(quota).map(|tracked| tracked.quota().name().clone());
+    let Some(name) = name else { return Ok(None) };
+    let ledger = QuotaLedger::for_quota(quota, &name, spec)?;
+    let created = api(handle).create(&post_params(), &ledger).await?;
+    version_of(&created).map(Some)
 }
 
 /// Shows every ledger to the gate, which is how a replica learns of wants and of abandoned holds.
 pub async fn follow(handle: Handle, admission: Arc<Admission>, readiness: Readiness) -> Infallible {
     let known = Mutex::new(BTreeMap::<Uid, Option<QuotaName>>::new());
-    let mut unlisted = BTreeSet::new();
-    let changed = |quota: Uid, object: Option<Object>| {
-        match &object {
-            Some(Object { metadata, .. }) => {
-                let name = || serde_json::from_str(metadata.annotations.get(QUOTA_ANNOTATION)?).ok();
-                known.lock().entry(quota.clone()).or_insert_with(name);
-            }
+    let changed = |quota: Uid, found: Option<(Version, QuotaLedger)>| {
+        match &found {
+            Some((_, ledger)) => _ = known.lock().entry(quota.clone()).or_insert_with(|| ledger.quota_name()),
             None => _ = known.lock().remove(&quota),
         }
-        admission.metrics.set_reserved(&quota, object.as_ref().map(|object| object.spec.ledger().reserved()));
-        let stored = object.map(|object| admission.gate.learn(&quota, object.metadata.resource_version, &object.spec));
+        admission.metrics.set_reserved(&quota, found.as_ref().map(|(_, ledger)| ledger.spec.ledger().reserved()));
+        let stored = found.map(|(version, ledger)| admission.gate.learn(&quota, version, &ledger.spec));
         admission.gate.tell(Event::LedgerChanged(quota, stored));
     };
-    let sink = |update: Update| match update {
-        Update::Listing => unlisted = known.lock().keys().cloned().collect(),
-        Update::Item(raw) | Update::Put(raw, _) | Update::Deleted(raw, _) => match parse(raw) {
-            Some(object) => {
-                unlisted.remove(&object.metadata.name);
-                changed(object.metadata.name.clone(), (!matches!(update, Update::Deleted(..))).then_some(object));
+    let on_change = |change: Change<(Version, QuotaLedger)>| match change {
+        Change::Replaced(listed, _) => {
+            let mut gone: BTreeSet<_> = known.lock().keys().cloned().collect();
+            for found in listed {
+                gone.remove(&found.1.quota_uid());
+                changed(found.1.quota_uid(), Some(found));
             }
-            None => tracing::warn!(ledger = %Meta::of(raw).unwrap_or_default().name, "a ledger is malformed"),
-        },
-        Update::Listed(_) => {
-            std::mem::take(&mut unlisted).into_iter().for_each(|quota| changed(quota, None));
+            for quota in gone {
+                changed(quota, None);
+            }
             readiness.set(None);
         }
-        Update::Bookmark(_) => {}
-        Update::Failed(error) => readiness.set(Some(format!("{}: {error}", Ledger::KIND))),
+        Change::Put(found, _) => changed(found.1.quota_uid(), Some(found)),
+        Change::Deleted((_, ledger), _) => changed(ledger.quota_uid(), None),
+        Change::Failed(error) => readiness.set(Some(format!("{}: {error}", Ledger::KIND))),
+        _ => {}
     };
-    let ledgers = collection(&handle);
+    let ledgers = Collection::of::<QuotaLedger>(Some(&handle.settings().namespace));
     tokio::select! {
-        never = handle.api().follow(&ledgers, sink) => never,
+        never = handle.api().follow_as(&ledgers, parse, on_change) => never,
         never = collect(&handle, &known) => never,
     }
 }
 
-fn parse(raw: &RawValue) -> Option<Object> {
-    serde_json::from_str(raw.get()).ok()
+fn parse(raw: &RawValue) -> Option<(Version, QuotaLedger)> {
+    let Ok(ledger) = serde_json::from_str(raw.get()) else {
+        tracing::warn!(ledger = %Meta::of(raw).unwrap_or_default().name, "a ledger is malformed");
+        return None;
+    };
+    Some((version_of(&ledger).ok()?, ledger))
 }
 
 async fn collect(handle: &Handle, known: &Mutex<BTreeMap<Uid, Option<QuotaName>>>) -> Infallible {
@@ -136,14 +110,14 @@ async fn collect(handle: &Handle, known: &Mutex<BTreeMap<Uid, Option<QuotaName>>
 }
 
 /// The cache may be behind, so only a consistent read shows that the quota is gone.
-async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Result<(), kquota_client::Error> {
+async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Result<(), Error> {
     let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref()).metadata_only(true).named(&name.name);
     let found: Vec<Box<RawValue>> = handle.api().list_all(&quotas).await?;
     if found.iter().any(|quota| Meta::of(quota).map_or(true, |meta| meta.uid == *uid)) {
         return Ok(());
     }
-    match handle.api().delete(&collection(handle), uid.as_str()).await {
-        Err(error) if error.code() == Some(404) => Ok(()),
-        result => result,
+    match api(handle).delete(uid.as_str(), &DeleteParams::default()).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        result => Ok(result.map(drop)?),
     }
 }

@@ -8,8 +8,8 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
-use kquota_client::{ApiServer, Collection, Update};
-use kquota_evaluators::{Demand, Quota, QuotaKind, Refusal, ResourceList, demands};
+use kquota_client::{ApiServer, Change, Collection};
+use kquota_evaluators::{Demand, Quota, QuotaName, Refusal, ResourceList, demands};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -87,50 +87,56 @@ impl ResourceQuotas {
 
     /// Without the right to list them, kquota only foresees less.
     pub async fn follow(&self, api: &ApiServer) -> Infallible {
-        let mut listed = ByNamespace::new();
         let mut is_failing = false;
-        let sink = |update: Update| match update {
-            Update::Listing => listed.clear(),
-            Update::Item(raw) => store(&mut listed, raw, true),
-            Update::Listed(_) => {
-                *self.0.lock() = std::mem::take(&mut listed);
+        let read = |raw: &RawValue| serde_json::from_str(raw.get()).ok();
+        let on_change = |change: Change<ResourceQuota>| match change {
+            Change::Replaced(listed, _) => {
+                let mut all = ByNamespace::new();
+                for quota in listed {
+                    store(&mut all, quota);
+                }
+                *self.0.lock() = all;
                 is_failing = false;
             }
-            Update::Put(raw, _) => store(&mut self.0.lock(), raw, true),
-            Update::Deleted(raw, _) => store(&mut self.0.lock(), raw, false),
-            Update::Bookmark(_) => {}
-            Update::Failed(error) => {
+            Change::Put(quota, _) => store(&mut self.0.lock(), quota),
+            Change::Deleted(quota, _) => _ = remove(&mut self.0.lock(), &quota),
+            Change::Failed(error) => {
                 self.0.lock().clear();
-                if !std::mem::replace(&mut is_failing, true) {
+                if !is_failing {
                     tracing::warn!(%error, "cannot watch ResourceQuotas, so creates that they refuse will hold room");
                 }
+                is_failing = true;
             }
+            _ => {}
         };
-        api.follow(&Collection::of_quotas(QuotaKind::ResourceQuota, None), sink).await
+        api.follow_as(&Collection::of::<ResourceQuota>(None), read, on_change).await
     }
 }
 
 /// The words with which the namespace's quotas refuse the write, by a fresh read. `None` also if that fails.
 async fn confirmed_refusal(api: &ApiServer, write: &Write) -> Option<String> {
-    let quotas = Collection::of_quotas(QuotaKind::ResourceQuota, Some(&write.object.namespace));
+    let quotas = Collection::of::<ResourceQuota>(Some(&write.object.namespace));
     let stored: Vec<ResourceQuota> = api.list_all(&quotas).await.ok()?;
     let refusal = stored.into_iter().filter_map(InTreeQuota::of).find_map(|quota| quota.refusal(write, &quota.used))?;
     Some(refusal.to_string())
 }
 
-fn store(all: &mut ByNamespace, raw: &RawValue, exists: bool) {
-    let Ok(stored) = serde_json::from_str::<ResourceQuota>(raw.get()) else { return };
-    let namespace = SmolStr::from(stored.metadata.namespace.as_deref().unwrap_or_default());
-    let name = SmolStr::from(stored.metadata.name.as_deref().unwrap_or_default());
-    let quotas = all.entry(namespace.clone()).or_default();
-    let expected = quotas.remove(&name).and_then(|earlier| earlier.expected);
-    if exists && let Some(mut quota) = InTreeQuota::of(stored) {
-        quota.expected = expected.filter(|expected| !quota.used.covers(&expected.used));
-        quotas.insert(name, quota);
-    }
+fn store(all: &mut ByNamespace, stored: ResourceQuota) {
+    let expected = remove(all, &stored).and_then(|earlier| earlier.expected);
+    let Some(mut quota) = InTreeQuota::of(stored) else { return };
+    quota.expected = expected.filter(|expected| !quota.used.covers(&expected.used));
+    let QuotaName { namespace, name, .. } = quota.quota.name().clone();
+    all.entry(namespace.unwrap_or_default()).or_default().insert(name, quota);
+}
+
+fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<InTreeQuota> {
+    let namespace = stored.metadata.namespace.as_deref()?;
+    let quotas = all.get_mut(namespace)?;
+    let removed = quotas.remove(stored.metadata.name.as_deref()?);
     if quotas.is_empty() {
-        all.remove(&namespace);
+        all.remove(namespace);
     }
+    removed
 }
 
 impl InTreeQuota {

@@ -7,14 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
-use kquota_client::{ApiServer, Collection};
+use k8s_openapi::api::core::v1::Namespace;
+use kquota_client::{ApiServer, post_params};
 use kquota_controller::{Controller, Handle, Listener, Settings};
-use kquota_evaluators::GroupResource;
 use kquota_ledger::Event;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
@@ -223,10 +222,12 @@ async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
 
 /// Outside the cluster, nothing has created the namespace that holds the Lease, the Secret and the ledgers.
 async fn ensure_namespace(handle: Handle) -> Infallible {
-    let (name, namespaces) = (&handle.settings().namespace, Collection::new(&GroupResource::NAMESPACES, "v1", None));
+    let name = &handle.settings().namespace;
+    let mut namespace = Namespace::default();
+    namespace.metadata.name = Some(name.clone());
     loop {
         let result = match handle.fetch_namespace(name).await {
-            Ok(false) => handle.api().create(&namespaces, &json!({"metadata": {"name": name}})).await.map(drop),
+            Ok(false) => handle.api().all().create(&post_params(), &namespace).await.map(drop).map_err(Into::into),
             found => found.map(drop),
         };
         match lost_race_is_fine(result) {

@@ -2,7 +2,8 @@
 
 use std::convert::Infallible;
 
-use kquota_client::{ApiServer, Collection, Update};
+use kquota_client::{ApiServer, Change, Collection, Error};
+use kube::Resource;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -15,34 +16,32 @@ pub enum Known<T> {
     Present(T),
 }
 
-pub async fn follow_one<T: DeserializeOwned>(
+pub async fn follow_one<T: Resource<DynamicType = ()> + DeserializeOwned>(
     api: &ApiServer,
-    from: &Collection,
+    namespace: Option<&str>,
     name: &str,
     latest: watch::Sender<Known<T>>,
 ) -> Infallible {
     let read = |raw: &RawValue| {
-        serde_json::from_str(raw.get()).map_or(Known::Unread("it is malformed".into()), Known::Present)
+        let object = serde_json::from_str(raw.get());
+        Some(object.map_or(Known::Unread("it is malformed".into()), Known::Present))
     };
-    let mut listed = None;
-    let sink = |update: Update| {
-        latest.send_replace(match update {
-            Update::Listing => return listed = None,
-            Update::Item(raw) => return listed = Some(read(raw)),
-            Update::Bookmark(_) => return,
-            Update::Listed(_) => listed.take().unwrap_or(Known::Absent),
-            Update::Put(raw, _) => read(raw),
-            Update::Deleted(..) => Known::Absent,
-            Update::Failed(error) => Known::Unread(error.to_string()),
+    let on_change = |change: Change<Known<T>>| {
+        latest.send_replace(match change {
+            Change::Replaced(mut listed, _) => listed.pop().unwrap_or(Known::Absent),
+            Change::Put(known, _) => known,
+            Change::Deleted(..) => Known::Absent,
+            Change::Failed(error) => Known::Unread(error.to_string()),
+            _ => return,
         });
     };
-    api.follow(&from.clone().named(name), sink).await
+    api.follow_as(&Collection::of::<T>(namespace).named(name), read, on_change).await
 }
 
 /// The watch will show what the winner wrote.
-pub fn lost_race_is_fine<T>(result: Result<T, kquota_client::Error>) -> Result<(), String> {
-    match result {
-        Err(error) if error.code() != Some(409) => Err(error.to_string()),
+pub fn lost_race_is_fine<T>(result: Result<T, impl Into<Error>>) -> Result<(), String> {
+    match result.map_err(Into::into) {
+        Err(error) if !error.is_conflict() => Err(error.to_string()),
         _ => Ok(()),
     }
 }

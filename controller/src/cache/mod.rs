@@ -14,12 +14,12 @@ use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
 pub(crate) use intern::Interner;
+use kquota_client::QuotaObject;
 use membership::{Namespace, SelectorIndex};
 pub(crate) use objects::Object;
 use objects::Objects;
 pub(crate) use observation::Watch;
 pub use observation::{Observation, Reason};
-pub(crate) use quotas::QuotaObject;
 pub use quotas::{Interest, Tracked};
 
 use crate::{Interception, Settings};

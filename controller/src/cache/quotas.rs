@@ -3,21 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use kquota_evaluators::{Epoch, GroupResource, Quota, QuotaKind, QuotaName, ResourceList, Uid, Version};
+use kquota_client::QuotaObject;
+use kquota_evaluators::{Epoch, GroupResource, Quota, QuotaKind, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
 use super::Cache;
-use crate::Status;
-
-/// A quota as the API server has it.
-pub struct QuotaObject {
-    pub name: QuotaName,
-    pub version: Version,
-    pub generation: Option<i64>,
-    /// The quota, or what is wrong with it.
-    pub spec: Result<Arc<Quota>, String>,
-    pub status: Status,
-}
 
 /// A valid quota with its totals.
 pub struct Tracked {
@@ -126,20 +116,22 @@ impl Cache {
     }
 
     pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> impl Iterator<Item = &Uid> {
-        self.quotas.iter().filter(move |(_, object)| object.name.kind == kind).map(|(uid, _)| uid)
+        self.quotas.iter().filter(move |(_, object)| object.name().kind == kind).map(|(uid, _)| uid)
     }
 
-    /// Stores a quota, or removes it. With `after_gap`, it may have changed and changed back unseen.
+    /// Stores a quota, or removes it.
     pub(crate) fn put_quota(&mut self, uid: &Uid, new: Option<QuotaObject>, after_gap: bool) {
         let old = self.quotas.remove(uid);
         let unchanged = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
-            let gap = after_gap && new.generation.is_none() && old.version != new.version;
-            old.spec == new.spec && old.generation == new.generation && !gap
+            let gap = after_gap && new.generation().is_none() && old.version() != new.version();
+            old.spec() == new.spec() && old.generation() == new.generation() && !gap
         });
         if !unchanged {
             self.untrack(uid);
-            if let Some(QuotaObject { spec: Ok(quota), version, .. }) = &new {
-                self.track(uid, quota.clone(), *version);
+            if let Some(new) = &new
+                && let Ok(quota) = new.spec()
+            {
+                self.track(uid, quota.clone(), new.version());
             }
             self.changes.policy.push(uid.clone());
             self.changes.interests = true;

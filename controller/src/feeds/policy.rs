@@ -2,16 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use kquota_client::{Backoff, Collection, Update};
-use kquota_evaluators::{GroupResource, QuotaKind, QuotaName, Uid};
+use kquota_client::{Backoff, Collection, QuotaObject, Update};
+use kquota_evaluators::{GroupResource, QuotaKind, Uid};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{definition_of, readable};
-use crate::cache::QuotaObject;
-use crate::{Handle, Observation, Status, in_tree};
+use crate::{Handle, Observation, in_tree};
 
 pub async fn follow_namespaces(handle: Handle) -> Infallible {
     let kind = GroupResource::NAMESPACES;
@@ -106,13 +104,9 @@ async fn forget_if_undefined(handle: &Handle) {
 
 fn read_quota(handle: &Handle, kind: QuotaKind, object: &RawValue) -> Option<(Uid, QuotaObject)> {
     let meta = readable(object).filter(|meta| !in_tree::is_probe(handle.settings(), meta))?;
-    let namespace = (kind == QuotaKind::ResourceQuota).then(|| meta.namespace.clone());
-    let name = QuotaName { kind, namespace, name: meta.name.clone() };
-    let spec = crate::quota(kind, &meta, object).map(Arc::new).map_err(|error| error.to_string());
-    if spec.is_err() {
-        tracing::warn!(quota = %name, "the quota is invalid, and is not enforced");
+    let quota = QuotaObject::read(kind, &meta, object)?;
+    if quota.spec().is_err() {
+        tracing::warn!(quota = %quota.name(), "the quota is invalid, and is not enforced");
     }
-    let quota =
-        QuotaObject { name, version: meta.version()?, generation: meta.generation, spec, status: Status::of(object) };
     Some((meta.uid, quota))
 }

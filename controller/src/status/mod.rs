@@ -10,11 +10,9 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::Uid;
-use serde_json::json;
 
 pub(crate) use board::Board;
 pub use board::Observer;
-use kquota_client::{Collection, Patch};
 pub(crate) use queue::Queue;
 use queue::Then;
 pub use report::Report;
@@ -41,18 +39,15 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
             return Then::Rest(Duration::ZERO);
         }
         let report = Arc::new(Report::new(&cache, &uid, object, Timestamp::now()));
-        (report.clone(), report.status != object.status)
+        (report.clone(), report.status != *object.status())
     };
     handle.0.board.publish(uid.clone(), report.clone());
     if !stale || !*handle.0.leading.borrow() {
         return Then::Rest(REPORT_INTERVAL);
     }
     let Report { name, status } = &*report;
-    let patch = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
-    let (quotas, target) =
-        (Collection::of_quotas(name.kind, name.namespace.as_deref()), format!("{}/status", name.name));
-    match handle.api().patch(&quotas, &target, Patch::Json, &patch).await {
-        Ok(_) => Then::Rest(WRITE_INTERVAL),
+    match handle.api().write_status(name, &uid, status).await {
+        Ok(()) => Then::Rest(WRITE_INTERVAL),
         Err(error) => {
             tracing::warn!(quota = %name, %error, "cannot write status");
             Then::Retry(error.retry_after().unwrap_or(WRITE_INTERVAL))

@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{NamespaceUsage, Status};
+use kquota_client::{NamespaceUsage, QuotaObject, Status};
 use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, ResourceName, Room, Uid, weight};
 
-use crate::cache::QuotaObject;
 use crate::{Cache, Missing, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
@@ -28,7 +27,7 @@ type Problem = (&'static str, String);
 impl Report {
     pub(crate) fn new(cache: &Cache, uid: &Uid, object: &QuotaObject, now: Timestamp) -> Self {
         let (mut status, mut problems) = (Status::default(), Vec::<Problem>::new());
-        problems.extend(object.spec.as_ref().err().map(|error| ("InvalidSpec", error.clone())));
+        problems.extend(object.spec().err().map(|error| ("InvalidSpec", error.into())));
         if let Some(tracked) = cache.quota(uid) {
             status.hard = tracked.quota().hard().clone();
             for limit in tracked.quota().limits() {
@@ -45,8 +44,8 @@ impl Report {
                 unreached.map(|name| ("OutOfScope", format!("{name}: the scopes select nothing that uses it"))),
             );
         }
-        if object.name.kind == QuotaKind::ClusterQuota {
-            status.observed_generation = object.generation;
+        if object.name().kind == QuotaKind::ClusterQuota {
+            status.observed_generation = object.generation();
             status.exempt_namespaces = cache.exempt().to_vec();
             status.conditions = conditions(cache, &status, &problems, object, now);
             status.fullest = fullest(&status);
@@ -55,7 +54,7 @@ impl Report {
                 status.namespaces = largest_namespaces(tracked, &status.used);
             }
         }
-        Self { name: object.name.clone(), status }
+        Self { name: object.name().clone(), status }
     }
 }
 
@@ -125,13 +124,13 @@ fn conditions(
     now: Timestamp,
 ) -> Vec<Condition> {
     let condition = |kind: &str, value: &str, reason: &str, message: String| {
-        let same = object.status.conditions.iter().find(|old| old.type_ == kind && old.status == value);
+        let same = object.status().conditions.iter().find(|old| old.type_ == kind && old.status == value);
         Condition {
             type_: kind.into(),
             status: value.into(),
             reason: reason.into(),
             message,
-            observed_generation: object.generation,
+            observed_generation: object.generation(),
             last_transition_time: same.map_or(Time(now), |old| old.last_transition_time.clone()),
         }
     };

@@ -3,20 +3,15 @@
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
-use kquota_client::{ApiServer, Collection, Patch};
-use kquota_evaluators::{GroupResource, Version};
-use serde_json::json;
+use kquota_client::{ApiServer, compare_and_swap, post_params, version_of};
+use kquota_evaluators::Version;
+use kube::api::ObjectMeta;
 use tokio::sync::watch;
 
 use crate::singleton::{Known, lost_race_is_fine};
 
 /// If the same webhooks must be written again within this time, something is undoing the write.
 const QUARREL: Duration = Duration::from_secs(5);
-
-pub fn collection() -> Collection {
-    let kind = GroupResource::from_static("validatingwebhookconfigurations.admissionregistration.k8s.io");
-    Collection::new(&kind, "v1", None)
-}
 
 pub struct Configuration {
     pub name: &'static str,
@@ -60,16 +55,16 @@ impl Configuration {
         let known = self.latest.borrow_and_update().clone();
         let reason = match (known, standalone) {
             (Known::Present(stored), _) => {
-                let version = stored.metadata.resource_version.and_then(|text| text.parse().ok()).unwrap_or_default();
-                return Ok(Webhooks { list: stored.webhooks.unwrap_or_default(), version: Version(version) });
+                let version = version_of(&stored).unwrap_or_default();
+                return Ok(Webhooks { list: stored.webhooks.unwrap_or_default(), version });
             }
             (Known::Unread(reason), _) => reason,
             (Known::Absent, None) => "it does not exist; install manifests/, or pass --advertise-url".into(),
             (Known::Absent, Some(webhooks)) => {
-                let object = json!({"metadata": {"name": self.name}, "webhooks": webhooks});
-                lost_race_is_fine(api.create(&collection(), &object).await)
-                    .err()
-                    .unwrap_or("it is being created".into())
+                let metadata = ObjectMeta { name: Some(self.name.into()), ..ObjectMeta::default() };
+                let object = ValidatingWebhookConfiguration { metadata, webhooks: Some(webhooks) };
+                let created = lost_race_is_fine(api.all().create(&post_params(), &object).await);
+                created.err().unwrap_or("it is being created".into())
             }
         };
         Err(self.problem(reason))
@@ -97,16 +92,13 @@ impl Configuration {
         if self.last_write.as_ref().is_some_and(|last| last.webhooks == webhooks && last.at.elapsed() < QUARREL) {
             return Ok(Written::Later);
         }
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": stored.version},
-            {"op": "add", "path": "/webhooks", "value": webhooks},
-        ]);
-        match api.patch(&collection(), self.name, Patch::Json, &patch).await {
+        let configurations = api.all::<ValidatingWebhookConfiguration>();
+        match compare_and_swap(&configurations, self.name, stored.version, "webhooks", &webhooks).await {
             Ok(version) => {
                 self.last_write = Some(LastWrite { webhooks, version, at: Instant::now() });
                 Ok(Written::Done)
             }
-            Err(error) if error.code() == Some(409) => Ok(Written::Later),
+            Err(error) if error.is_conflict() => Ok(Written::Later),
             Err(error) => Err(self.problem(error)),
         }
     }

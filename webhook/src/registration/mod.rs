@@ -54,7 +54,6 @@ pub struct Registration {
 impl Registration {
     pub async fn run(self) -> Infallible {
         let api = self.handle.api().clone();
-        let collection = configuration::collection();
         let (closed_sender, closed) = watch::channel(Known::Unread("not read yet".into()));
         let (open_sender, open) = watch::channel(Known::Unread("not read yet".into()));
         let registrar = Registrar {
@@ -70,8 +69,8 @@ impl Registration {
             registration: self,
         };
         tokio::select! {
-            never = follow_one(&api, &collection, CLOSED, closed_sender) => never,
-            never = follow_one(&api, &collection, OPEN, open_sender) => never,
+            never = follow_one(&api, None, CLOSED, closed_sender) => never,
+            never = follow_one(&api, None, OPEN, open_sender) => never,
             never = registrar.run() => never,
         }
     }

@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kquota_client::Backoff;
+use kquota_client::{Backoff, Error, QuotaLedger, post_params};
 use kquota_controller::Handle;
-use kquota_ledger::Ledger;
-use serde_json::json;
+use kquota_ledger::{Ledger, LedgerSpec};
+use kube::ResourceExt;
+use kube::api::PostParams;
 
 use super::region::NAME_LABEL;
-use crate::ledgers;
 
 pub const WEBHOOK: &str = "probe.kquota.dev";
 /// The reason of the refusal.
@@ -58,15 +58,16 @@ impl Probe {
         if self.retry_at.is_some_and(|at| Instant::now() < at) {
             return false;
         }
-        let metadata = json!({"name": "probe", "labels": {LABEL: "true"}});
-        let ledger =
-            json!({"apiVersion": "kquota.dev/v1alpha1", "kind": "QuotaLedger", "metadata": metadata, "spec": {}});
-        let error = match handle.api().create_dry_run(&ledgers::collection(handle), &ledger).await {
-            Err(kquota_client::Error::Status(status)) if status.reason == ARRIVED => {
+        let mut ledger = QuotaLedger::new("probe", LedgerSpec::default().into());
+        ledger.labels_mut().insert(LABEL.into(), "true".into());
+        let ledgers = handle.api().namespaced(&handle.settings().namespace);
+        let dry_run = PostParams { dry_run: true, ..post_params() };
+        let error = match ledgers.create(&dry_run, &ledger).await {
+            Err(kube::Error::Api(status)) if status.reason == ARRIVED => {
                 *self = Self::default();
                 return true;
             }
-            result => result.err(),
+            result => result.err().map(Error::from),
         };
         self.retry_at = Some(Instant::now() + self.backoff.pause(error.as_ref()));
         self.failures = self.failures.saturating_add(1);

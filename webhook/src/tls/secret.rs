@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::Collection;
+use kquota_client::post_params;
 use kquota_controller::Handle;
-use kquota_evaluators::GroupResource;
 use tokio::sync::watch;
 
 use super::issue::Issued;
@@ -20,7 +19,6 @@ use super::{Failure, Serving, Trust};
 use crate::health::Readiness;
 use crate::singleton::{Known, follow_one, lost_race_is_fine};
 
-const SECRETS: GroupResource = GroupResource::from_static("secrets");
 const NAME: &str = "kquota-tls";
 const NEWEST: &str = "tls";
 const PREVIOUS: &str = "previous";
@@ -39,8 +37,7 @@ pub struct SharedCertificate {
 
 impl SharedCertificate {
     pub async fn run(mut self) -> Infallible {
-        let (api, secrets) =
-            (self.handle.api().clone(), Collection::new(&SECRETS, "v1", Some(&self.handle.settings().namespace)));
+        let handle = self.handle.clone();
         let (sender, mut stored) = watch::channel(Known::Unread("not read yet".into()));
         let maintain = async {
             // The newest certificate, and since when it has been in the CA bundle.
@@ -49,8 +46,8 @@ impl SharedCertificate {
                 let known = stored.borrow_and_update().clone();
                 let result = match known {
                     Known::Unread(reason) => Err(reason.into()),
-                    Known::Absent => self.maintain(&secrets, Secret::default(), &mut trusted_since).await,
-                    Known::Present(secret) => self.maintain(&secrets, secret, &mut trusted_since).await,
+                    Known::Absent => self.maintain(Secret::default(), &mut trusted_since).await,
+                    Known::Present(secret) => self.maintain(secret, &mut trusted_since).await,
                 };
                 self.readiness.set(result.err().map(|reason| format!("Secret {NAME}: {reason}")));
                 tokio::select! {
@@ -61,23 +58,18 @@ impl SharedCertificate {
             }
         };
         tokio::select! {
-            never = follow_one(&api, &secrets, NAME, sender) => never,
+            never = follow_one(handle.api(), Some(&handle.settings().namespace), NAME, sender) => never,
             never = maintain => never,
         }
     }
 
-    async fn maintain(
-        &self,
-        secrets: &Collection,
-        secret: Secret,
-        trusted_since: &mut Option<(String, Instant)>,
-    ) -> Result<(), Failure> {
+    async fn maintain(&self, secret: Secret, trusted_since: &mut Option<(String, Instant)>) -> Result<(), Failure> {
         let now = Timestamp::now();
         let read = |slot| Issued::read(secret.data.as_ref()?, slot);
         let (newest, previous) = (read(NEWEST), read(PREVIOUS));
         let usable = newest.as_ref().filter(|newest| newest.is_good_for(&self.names, now));
         if usable.is_none_or(|newest| now.as_second() >= newest.terms.renew_after) {
-            match self.renew(secrets, secret, newest.as_ref(), now).await {
+            match self.renew(secret, newest.as_ref(), now).await {
                 // A failed renewal does not make a replica unready while the certificate is still good.
                 Err(error) if usable.is_some() => tracing::warn!(%error, "cannot renew the certificate"),
                 result => result?,
@@ -101,24 +93,22 @@ impl SharedCertificate {
         if is_trusted(chosen) { Ok(()) } else { Err("its certificate is not in the webhook's CA bundle yet".into()) }
     }
 
-    async fn renew(
-        &self,
-        secrets: &Collection,
-        mut secret: Secret,
-        outgoing: Option<&Issued>,
-        now: Timestamp,
-    ) -> Result<(), Failure> {
+    async fn renew(&self, mut secret: Secret, outgoing: Option<&Issued>, now: Timestamp) -> Result<(), Failure> {
         // Replicas may be reached by different names, and one certificate serves them all.
         let names = outgoing.iter().flat_map(|issued| &issued.terms.names).chain(&self.names).cloned().collect();
         let data = secret.data.get_or_insert_default();
         Issued::new(names, self.lifetime, now)?.write(data, NEWEST)?;
-        outgoing.map(|issued| issued.write(data, PREVIOUS)).transpose()?;
-        let api = self.handle.api();
-        Ok(lost_race_is_fine(if secret.metadata.resource_version.is_some() {
-            api.replace(secrets, NAME, &secret).await
+        if let Some(outgoing) = outgoing {
+            outgoing.write(data, PREVIOUS)?;
+        }
+        let secrets = self.handle.api().namespaced(&self.handle.settings().namespace);
+        let written = if secret.metadata.resource_version.is_some() {
+            secrets.replace(NAME, &post_params(), &secret).await
         } else {
-            (secret.metadata.name, secret.type_) = (Some(NAME.into()), Some("kubernetes.io/tls".into()));
-            api.create(secrets, &secret).await
-        })?)
+            secret.metadata.name = Some(NAME.into());
+            secret.type_ = Some("kubernetes.io/tls".into());
+            secrets.create(&post_params(), &secret).await
+        };
+        Ok(lost_race_is_fine(written)?)
     }
 }
