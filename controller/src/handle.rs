@@ -11,7 +11,8 @@ use parking_lot::RwLock;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use crate::status::{Board, Queue};
+use crate::latest::Board;
+use crate::queue::Queue;
 use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
 
 /// Above this many namespaces, one list of the whole cluster is cheaper than one of each.

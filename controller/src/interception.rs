@@ -4,7 +4,20 @@ use std::collections::BTreeMap;
 
 use kquota_evaluators::{GroupResource, Labels, Quota};
 
-use crate::Interest;
+/// Which writes to a kind can change a charge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interest {
+    Spec,
+    /// Some quota selects objects by label, so relabelling does too.
+    SpecAndLabels,
+}
+
+impl Interest {
+    /// What this quota needs to see.
+    pub fn of(quota: &Quota) -> Self {
+        if quota.selects_by_label() { Self::SpecAndLabels } else { Self::Spec }
+    }
+}
 
 /// The webhook's stored configuration, as far as status needs it. It is asked with the cache locked.
 pub trait Interception: Send + Sync {

@@ -2,23 +2,27 @@
 
 mod cache;
 mod controller;
-mod feeds;
 mod handle;
 mod in_tree;
 mod interception;
+mod latest;
 mod lease;
 mod metrics;
+mod queue;
+mod settings;
 mod status;
+mod watchers;
 
-pub use cache::{Cache, Interest, Observation, Reason, Tracked};
-pub use controller::{Controller, Settings};
+pub use cache::{Cache, Observation, Reason, Tracked};
+pub use controller::Controller;
 pub use handle::{Handle, Listener, Notice};
-pub use interception::{Interception, Missing};
+pub use interception::{Interception, Interest, Missing};
 pub use kquota_client::{NamespaceUsage, Status, cluster_quota_crd, last_renewal};
 pub use kquota_evaluators::stored::{ConvertError, Meta, evaluate, quota};
 pub use kquota_evaluators::weight;
+pub use latest::{Observer, Report};
 pub use metrics::{quota_gauges, quota_labels};
-pub use status::{Observer, Report};
+pub use settings::Settings;
 
 /// The names under which [`kquota_client`] was first released.
 pub mod api {

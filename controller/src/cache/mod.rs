@@ -1,10 +1,13 @@
 //! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
 
 mod intern;
+mod kind;
 mod membership;
+mod namespaces;
 mod objects;
 mod observation;
 mod quotas;
+mod tracked;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -14,13 +17,13 @@ use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
 pub(crate) use intern::Interner;
+pub(crate) use kind::Object;
+use kind::Objects;
 use kquota_client::QuotaObject;
-use membership::{Namespace, SelectorIndex};
-pub(crate) use objects::Object;
-use objects::Objects;
+use namespaces::{Namespace, SelectorIndex};
 pub(crate) use observation::Watch;
 pub use observation::{Observation, Reason};
-pub use quotas::{Interest, Tracked};
+pub use tracked::Tracked;
 
 use crate::{Interception, Settings};
 

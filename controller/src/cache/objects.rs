@@ -5,29 +5,10 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
-use kquota_evaluators::{Cost, GroupResource, Labels, ObjectKey, Quota, ResourceList, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, Quota, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
-use super::{Cache, Observation, Watch};
-
-/// What is kept of an object.
-#[derive(Clone)]
-pub struct Object {
-    pub uid: Uid,
-    pub version: Version,
-    pub cost: Arc<Cost>,
-    pub labels: Arc<Labels>,
-    pub charged_until: Option<Timestamp>,
-}
-
-/// The objects of one kind, by namespace and name.
-#[derive(Default)]
-pub struct Objects {
-    pub(super) watch: Watch,
-    pub(super) served: Option<Served>,
-    /// Boxed, because up to half of a table is empty.
-    by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
-}
+use super::{Cache, Object, Observation};
 
 impl Cache {
     /// The UID and version of the object stored under a key.

@@ -1,7 +1,5 @@
 //! Status is a report. Workers work it out from the cache and publish it; admission never reads it.
 
-mod board;
-mod queue;
 mod report;
 
 use std::convert::Infallible;
@@ -11,13 +9,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::Uid;
 
-pub(crate) use board::Board;
-pub use board::Observer;
-pub(crate) use queue::Queue;
-use queue::Then;
-pub use report::Report;
-
-use crate::Handle;
+use crate::queue::Then;
+use crate::{Handle, Report};
 
 /// Changes to a quota's usage within this time of a write share the next one.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);

@@ -5,21 +5,14 @@ use std::cmp::Reverse;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{NamespaceUsage, QuotaObject, Status};
-use kquota_evaluators::{Limit, Quantity, QuotaKind, QuotaName, ResourceList, ResourceName, Room, Uid, weight};
+use kquota_evaluators::{Limit, Quantity, QuotaKind, ResourceList, ResourceName, Room, Uid, weight};
 
-use crate::{Cache, Missing, Tracked};
+use crate::{Cache, Missing, Report, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
 /// How many namespaces a condition's message names.
 const NAMED_NAMESPACES: usize = 5;
-
-/// A quota's status at one instant.
-#[derive(Debug, PartialEq)]
-pub struct Report {
-    pub name: QuotaName,
-    pub status: Status,
-}
 
 /// Why a quota is not ready: a reason and a message.
 type Problem = (&'static str, String);

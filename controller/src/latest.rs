@@ -3,10 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kquota_evaluators::Uid;
+use kquota_client::Status;
+use kquota_evaluators::{QuotaName, Uid};
 use tokio::sync::watch;
 
-use super::Report;
+/// A quota's status at one instant.
+#[derive(Debug, PartialEq)]
+pub struct Report {
+    pub name: QuotaName,
+    pub status: Status,
+}
 
 type Reports = BTreeMap<Uid, Arc<Report>>;
 
@@ -38,10 +44,9 @@ impl Observer {
 
 #[cfg(test)]
 mod tests {
-    use kquota_evaluators::{QuotaKind, QuotaName};
+    use kquota_evaluators::QuotaKind;
 
     use super::*;
-    use crate::Status;
 
     fn report(count: u32) -> Arc<Report> {
         let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: "team".into() };

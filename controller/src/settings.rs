@@ -1,0 +1,51 @@
+//! The choices that a controller is started with.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+
+use kquota_evaluators::QuotaKind;
+
+/// How a controller runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// kquota's own namespace.
+    pub namespace: String,
+    /// Names this process in the Lease and in ledgers. No other process, past or present, may have it.
+    pub replica: String,
+    pub workers: NonZeroUsize,
+    /// Whether to account `v1/ResourceQuota` too.
+    pub resource_quotas: bool,
+    /// Whether a webhook enforces the quotas, so that status must wait for its rules.
+    pub webhook: bool,
+    /// Namespaces to exempt, beside `kube-system` and kquota's own.
+    pub exempt: Vec<String>,
+}
+
+impl Settings {
+    /// One worker that accounts ClusterQuotas, without a webhook.
+    pub fn new(namespace: String, replica: String) -> Self {
+        Self {
+            namespace,
+            replica,
+            workers: NonZeroUsize::MIN,
+            resource_quotas: false,
+            webhook: false,
+            exempt: Vec::new(),
+        }
+    }
+
+    /// Counted but never intercepted, so that neither kquota nor the cluster depends on kquota to start.
+    pub fn exempt_namespaces(&self) -> BTreeSet<&str> {
+        let always = ["kube-system", self.namespace.as_str()];
+        self.exempt.iter().map(String::as_str).chain(always).collect()
+    }
+
+    pub fn quota_kinds(&self) -> &'static [QuotaKind] {
+        if self.resource_quotas {
+            &[QuotaKind::ClusterQuota, QuotaKind::ResourceQuota]
+        } else {
+            &[QuotaKind::ClusterQuota]
+        }
+    }
+}
