@@ -43,7 +43,9 @@ impl Controller {
     /// Runs until `stop`, and then gives up the Lease. An error means that one of its tasks died.
     pub async fn run(self, listener: Option<Arc<dyn Listener>>, stop: CancellationToken) -> Result<(), JoinError> {
         let handle = self.handle;
-        listener.iter().for_each(|listener| _ = handle.0.listener.set(Arc::downgrade(listener)));
+        if let Some(listener) = &listener {
+            handle.0.cache.set_listener(listener);
+        }
         let mut tasks = JoinSet::new();
         tasks.spawn(watchers::follow_namespaces(handle.clone()));
         for kind in handle.settings().quota_kinds() {

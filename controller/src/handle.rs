@@ -2,38 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kquota_client::{ApiServer, Collection};
+use kquota_client::{ApiServer, Collection, Error};
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
-use parking_lot::RwLock;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use crate::latest::Board;
-use crate::queue::Queue;
+use crate::latest::LatestStatuses;
+use crate::shared_cache::SharedCache;
 use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
 
 /// Above this many namespaces, one list of the whole cluster is cheaper than one of each.
 const MOST_LISTS: usize = 32;
 const LISTS_AT_ONCE: usize = 8;
-
-/// A change that the cache already reflects.
-#[derive(Debug)]
-pub enum Notice {
-    /// A watch showed this object, or its deletion.
-    Object { key: ObjectKey, uid: Uid, version: Version },
-    /// A list was swapped in.
-    Resynced,
-    /// A quota's spec or namespaces changed, or it is gone.
-    Policy(Uid),
-}
-
-/// Hears of each change in order, on the watch's own task, with the cache unlocked. It must not wait.
-pub trait Listener: Send + Sync {
-    fn notice(&self, notice: Notice);
-}
 
 /// A cheap, shared handle on a controller.
 #[derive(Clone)]
@@ -42,19 +25,20 @@ pub struct Handle(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     api: ApiServer,
     settings: Settings,
-    cache: RwLock<Cache>,
-    interests: watch::Sender<()>,
-    pub listener: OnceLock<Weak<dyn Listener>>,
+    pub cache: Arc<SharedCache>,
     pub leading: watch::Sender<bool>,
-    pub queue: Queue<Uid>,
-    pub board: Board,
+    pub latest: LatestStatuses,
 }
 
 impl Handle {
     pub(crate) fn new(api: ApiServer, settings: Settings) -> Self {
-        let cache = RwLock::new(Cache::new(&settings));
-        let (interests, listener, leading, queue, board) = Default::default();
-        Self(Arc::new(Shared { api, settings, cache, interests, listener, leading, queue, board }))
+        Self(Arc::new(Shared {
+            api,
+            cache: SharedCache::new(&settings),
+            settings,
+            leading: watch::Sender::new(false),
+            latest: LatestStatuses::default(),
+        }))
     }
 
     pub fn api(&self) -> &ApiServer {
@@ -72,7 +56,7 @@ impl Handle {
 
     /// The latest report of every quota.
     pub fn observer(&self) -> Observer {
-        self.0.board.observer()
+        self.0.latest.observer()
     }
 
     /// Whether this replica holds the Lease.
@@ -82,7 +66,7 @@ impl Handle {
 
     /// Wakes when [`Cache::interests`] may have changed.
     pub fn interest_changes(&self) -> watch::Receiver<()> {
-        self.0.interests.subscribe()
+        self.0.cache.interest_changes()
     }
 
     /// As [`Handle::intercept`], for rules that apply in every namespace.
@@ -96,17 +80,15 @@ impl Handle {
     }
 
     /// Reads a namespace that the watch has not shown yet into the cache. Returns whether it exists.
-    pub async fn fetch_namespace(&self, name: &str) -> Result<bool, kquota_client::Error> {
-        let Some((meta, version)) = self.find(Collection::new(&GroupResource::NAMESPACES, "v1", None), name).await?
-        else {
-            return Ok(false);
-        };
+    pub async fn fetch_namespace(&self, name: &str) -> Result<bool, Error> {
+        let namespaces = Collection::new(&GroupResource::NAMESPACES, "v1", None);
+        let Some((meta, version)) = self.find(namespaces, name).await? else { return Ok(false) };
         self.write(|cache| cache.put_fetched_namespace(&meta.name, meta.labels, version));
         Ok(true)
     }
 
     /// The UID and version of an object, by a consistent read.
-    pub async fn probe(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, kquota_client::Error> {
+    pub async fn probe(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, Error> {
         let Some(version) = self.api_version(&key.kind).await? else { return Ok(None) };
         let found = self.find(Collection::new(&key.kind, &version, Some(&key.namespace)), &key.name).await?;
         Ok(found.map(|(meta, version)| (meta.uid, version)))
@@ -120,25 +102,33 @@ impl Handle {
         quota: &Uid,
         kind: &GroupResource,
         since: Option<Epoch>,
-    ) -> Result<Version, kquota_client::Error> {
-        let joined = self.read().quota(quota).map(|tracked| tracked.joined_after(since)).unwrap_or_default();
-        let scopes = if joined.len() > MOST_LISTS { vec![None] } else { joined.into_iter().map(Some).collect() };
+    ) -> Result<Version, Error> {
+        let joined = self.read().joined_after(quota, since);
         let Some(version) = self.api_version(kind).await? else { return Ok(Version(0)) };
-        let lists = stream::iter(scopes).map(|namespace| {
-            let collection = Collection::new(kind, &version, namespace.as_deref()).metadata_only(true);
-            async move {
-                let mut highest = Version(0);
-                let raise = |page: &[&RawValue]| {
-                    highest = page.iter().filter_map(|item| Meta::version_of(item).ok()).fold(highest, Version::max);
-                };
-                self.api().list(&collection, raise).await.map(|_| highest)
+        let within = |namespace| Collection::new(kind, &version, namespace).metadata_only(true);
+        let collections = if joined.len() > MOST_LISTS {
+            vec![within(None)]
+        } else {
+            joined.iter().map(|namespace| within(Some(namespace))).collect()
+        };
+        let lists = stream::iter(collections).map(|collection| self.highest_version_in(collection));
+        let highest: Vec<_> = lists.buffer_unordered(LISTS_AT_ONCE).try_collect().await?;
+        Ok(highest.into_iter().max().unwrap_or_default())
+    }
+
+    async fn highest_version_in(&self, collection: Collection) -> Result<Version, Error> {
+        let mut highest = Version(0);
+        let each_page = |page: &[&RawValue]| {
+            for item in page {
+                highest = highest.max(Meta::version_of(item).unwrap_or_default());
             }
-        });
-        lists.buffer_unordered(LISTS_AT_ONCE).try_fold(Version(0), |a, b| async move { Ok(a.max(b)) }).await
+        };
+        self.api().list(&collection, each_page).await?;
+        Ok(highest)
     }
 
     /// `None` if the cluster has no objects of this kind in namespaces.
-    async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, kquota_client::Error> {
+    async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, Error> {
         let watched = {
             let cache = self.read();
             cache.progress(kind).and(cache.served(kind).map(|served| served.version.clone()))
@@ -150,28 +140,13 @@ impl Handle {
     }
 
     /// A list of one name needs no right beyond those of the watch.
-    async fn find(&self, collection: Collection, name: &str) -> Result<Option<(Meta, Version)>, kquota_client::Error> {
+    async fn find(&self, collection: Collection, name: &str) -> Result<Option<(Meta, Version)>, Error> {
         let items: Vec<Box<RawValue>> = self.api().list_all(&collection.metadata_only(true).named(name)).await?;
         items.first().map(|item| Ok((Meta::of(item)?, Meta::version_of(item)?))).transpose()
     }
 
     /// Changes the cache, and then tells whom that concerns.
     pub(crate) fn write(&self, change: impl FnOnce(&mut Cache)) {
-        let changes = {
-            let mut cache = self.0.cache.write();
-            change(&mut cache);
-            cache.take_changes()
-        };
-        changes.status.into_iter().for_each(|quota| self.0.queue.add(quota));
-        changes.policy.into_iter().for_each(|quota| self.notify(Notice::Policy(quota)));
-        if changes.interests {
-            self.0.interests.send_replace(());
-        }
-    }
-
-    pub(crate) fn notify(&self, notice: Notice) {
-        if let Some(listener) = self.0.listener.get().and_then(Weak::upgrade) {
-            listener.notice(notice);
-        }
+        self.0.cache.write(change);
     }
 }

@@ -11,13 +11,13 @@ use kquota_client::{Error, post_params};
 use kube::api::DeleteParams;
 use serde_json::json;
 
-use crate::{Handle, Meta, Settings};
+use crate::{Handle, Meta};
 
 const PROBE: &str = "kquota-in-tree-probe";
 const WAIT: Duration = Duration::from_secs(3);
 
-pub fn is_probe(settings: &Settings, quota: &Meta) -> bool {
-    quota.name == PROBE && quota.namespace == settings.namespace
+pub fn is_probe(own_namespace: &str, quota: &Meta) -> bool {
+    quota.name == PROBE && quota.namespace == own_namespace
 }
 
 pub async fn warn_if_running(handle: Handle) -> Infallible {

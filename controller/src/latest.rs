@@ -9,18 +9,18 @@ use tokio::sync::watch;
 
 /// A quota's status at one instant.
 #[derive(Debug, PartialEq)]
-pub struct Report {
+pub struct QuotaStatus {
     pub name: QuotaName,
     pub status: Status,
 }
 
-type Reports = BTreeMap<Uid, Arc<Report>>;
+type Statuses = BTreeMap<Uid, Arc<QuotaStatus>>;
 
 #[derive(Default)]
-pub struct Board(watch::Sender<Reports>);
+pub struct LatestStatuses(watch::Sender<Statuses>);
 
-impl Board {
-    pub fn publish(&self, quota: Uid, report: Arc<Report>) {
+impl LatestStatuses {
+    pub fn publish(&self, quota: Uid, report: Arc<QuotaStatus>) {
         self.0.send_if_modified(|reports| reports.insert(quota, report.clone()) != Some(report));
     }
 
@@ -34,10 +34,10 @@ impl Board {
 }
 
 /// Reads the latest reports. It hands out copies, so no observer can hold a lock, and nothing queues for a slow one.
-pub struct Observer(watch::Receiver<Reports>);
+pub struct Observer(watch::Receiver<Statuses>);
 
 impl Observer {
-    pub fn snapshot(&self) -> BTreeMap<Uid, Arc<Report>> {
+    pub fn snapshot(&self) -> BTreeMap<Uid, Arc<QuotaStatus>> {
         self.0.borrow().clone()
     }
 }
@@ -48,22 +48,22 @@ mod tests {
 
     use super::*;
 
-    fn report(count: u32) -> Arc<Report> {
+    fn report(count: u32) -> Arc<QuotaStatus> {
         let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: "team".into() };
         let mut status = Status::default();
         status.namespace_count = Some(count);
-        Arc::new(Report { name, status })
+        Arc::new(QuotaStatus { name, status })
     }
 
     /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.
     #[test]
     fn promise_4_a_stalled_observer_delays_nobody_and_then_reads_the_latest_value() {
-        let (board, uid) = (Board::default(), Uid::from("u"));
-        board.publish(uid.clone(), report(0));
-        let (stalled, lively) = (board.observer(), board.observer());
+        let (latest, uid) = (LatestStatuses::default(), Uid::from("u"));
+        latest.publish(uid.clone(), report(0));
+        let (stalled, lively) = (latest.observer(), latest.observer());
         let kept = stalled.snapshot();
         for count in 1..=10_000 {
-            board.publish(uid.clone(), report(count));
+            latest.publish(uid.clone(), report(count));
             assert_eq!(lively.snapshot()[&uid], report(count));
         }
         assert_eq!(kept[&uid], report(0));

@@ -10,19 +10,24 @@ mod lease;
 mod metrics;
 mod queue;
 mod settings;
+mod shared_cache;
 mod status;
 mod watchers;
 
 pub use cache::{Cache, Observation, Reason, Tracked};
 pub use controller::Controller;
-pub use handle::{Handle, Listener, Notice};
+pub use handle::Handle;
 pub use interception::{Interception, Interest, Missing};
 pub use kquota_client::{NamespaceUsage, Status, cluster_quota_crd, last_renewal};
 pub use kquota_evaluators::stored::{ConvertError, Meta, evaluate, quota};
 pub use kquota_evaluators::weight;
-pub use latest::{Observer, Report};
+pub use latest::{Observer, QuotaStatus as Report, QuotaStatus};
 pub use metrics::{quota_gauges, quota_labels};
 pub use settings::Settings;
+pub use shared_cache::{Listener, Notice};
+#[cfg(any(test, feature = "simulation"))]
+#[doc(hidden)]
+pub use watchers::Replay;
 
 /// The names under which [`kquota_client`] was first released.
 pub mod api {

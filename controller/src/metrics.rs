@@ -66,7 +66,7 @@ impl Collector for Metrics {
             metric.encode_family(&[("kind", kind.as_str())])?.encode_gauge(&silence.as_secs_f64())?;
         }
 
-        let (depth, busy) = self.0.0.queue.load();
+        let (depth, busy) = self.0.0.cache.queue.load();
         for (name, help, value) in [
             ("queue_depth", "Quotas waiting for a status worker.", depth),
             ("workers_busy", "Status workers at work.", busy),

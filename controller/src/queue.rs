@@ -45,7 +45,10 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         let mut state = self.state.lock();
         let due = match state.phases.get_mut(&key) {
             Some(Phase::Queued) => return,
-            Some(Phase::Running { again }) => return *again = true,
+            Some(Phase::Running { again }) => {
+                *again = true;
+                return;
+            }
             Some(Phase::Resting { until }) => *until,
             None => Instant::now(),
         };
@@ -101,7 +104,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             Then::Forget if again => self.schedule(&mut state, key, Instant::now()),
             Then::Forget => {}
             Then::Rest(pause) if !again => {
-                _ = state.phases.insert(key, Phase::Resting { until: Instant::now() + pause })
+                state.phases.insert(key, Phase::Resting { until: Instant::now() + pause });
             }
             Then::Rest(pause) | Then::Retry(pause) => self.schedule(&mut state, key, Instant::now() + pause),
         }

@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 use super::observation::Watch;
 
 /// What is kept of an object.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Object {
     pub uid: Uid,
     pub version: Version,

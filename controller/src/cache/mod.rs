@@ -7,6 +7,8 @@ mod namespaces;
 mod objects;
 mod observation;
 mod quotas;
+#[cfg(test)]
+mod tests;
 mod tracked;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -66,6 +68,15 @@ pub struct Cache {
     lacks_definition: bool,
     epoch: Epoch,
     changes: Changes,
+}
+
+/// How the cache learned of an object.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Arrival {
+    /// With every change before it.
+    Watched,
+    /// After a gap, in which it may have changed and changed back.
+    Listed,
 }
 
 /// What the changes made under one lock affect.
@@ -140,7 +151,10 @@ impl Cache {
     pub fn progress(&self, kind: &GroupResource) -> Option<Version> {
         // ResourceQuotas can be both policy and counted objects, and then two watches follow them.
         let counted = self.kinds.get(kind).filter(|objects| objects.served.is_some()).map(|objects| &objects.watch);
-        counted.into_iter().chain(self.policy_watches.get(kind)).map(Watch::progress).min().flatten()
+        match (counted, self.policy_watches.get(kind)) {
+            (Some(counted), Some(policy)) => Some(counted.progress()?.min(policy.progress()?)),
+            (counted, policy) => counted.or(policy)?.progress(),
+        }
     }
 
     pub(crate) fn watches(&self) -> BTreeMap<&GroupResource, &Watch> {
@@ -148,7 +162,9 @@ impl Cache {
     }
 
     pub(crate) fn advance_policy(&mut self, kind: &GroupResource, version: Version) {
-        self.policy_watches.get_mut(kind).into_iter().for_each(|watch| watch.advance(version));
+        if let Some(watch) = self.policy_watches.get_mut(kind) {
+            watch.advance(version);
+        }
     }
 
     pub(crate) fn observe_policy(&mut self, kind: &GroupResource, observation: Observation) {

@@ -16,25 +16,30 @@ pub struct SelectorIndex(HashMap<Option<(SmolStr, SmolStr)>, BTreeSet<Uid>>);
 
 impl SelectorIndex {
     pub fn insert(&mut self, selector: &Selector, quota: &Uid) {
-        Self::keys(selector).into_iter().for_each(|key| _ = self.0.entry(key).or_default().insert(quota.clone()));
+        for key in Self::keys(selector) {
+            self.0.entry(key).or_default().insert(quota.clone());
+        }
     }
 
     pub fn remove(&mut self, selector: &Selector, quota: &Uid) {
         for key in Self::keys(selector) {
-            if self.0.get_mut(&key).is_some_and(|quotas| quotas.remove(quota) && quotas.is_empty()) {
+            let Some(quotas) = self.0.get_mut(&key) else { continue };
+            quotas.remove(quota);
+            if quotas.is_empty() {
                 self.0.remove(&key);
             }
         }
     }
 
+    /// The quotas that may select a namespace with these labels.
     pub fn candidates(&self, labels: &Labels) -> BTreeSet<Uid> {
         let keys = labels.iter().map(|(key, value)| Some((key.into(), value.into()))).chain([None]);
         keys.filter_map(|key| self.0.get(&key)).flatten().cloned().collect()
     }
 
     fn keys(selector: &Selector) -> Vec<Option<(SmolStr, SmolStr)>> {
-        let pairs =
-            |(key, values): (&str, &[String])| values.iter().map(|value| Some((key.into(), value.into()))).collect();
-        selector.anchor().map_or(vec![None], pairs)
+        // A selector that demands no value is filed under `None`, and tried against every namespace.
+        let Some((key, values)) = selector.anchor() else { return vec![None] };
+        values.iter().map(|value| Some((key.into(), value.into()))).collect()
     }
 }

@@ -44,7 +44,9 @@ impl Cache {
     }
 
     pub(crate) fn advance(&mut self, kind: &GroupResource, version: Version) {
-        self.kinds.get_mut(kind).into_iter().for_each(|objects| objects.watch.advance(version));
+        if let Some(objects) = self.kinds.get_mut(kind) {
+            objects.watch.advance(version);
+        }
     }
 
     pub(crate) fn observe(&mut self, kind: &GroupResource, observation: Observation) {
@@ -64,21 +66,31 @@ impl Cache {
         if names.is_empty() {
             objects.by_namespace.remove(&key.namespace);
         }
-        let grace =
-            |object: &Option<Object>| Some((object.as_ref()?.charged_until?, key.namespace.clone(), key.name.clone()));
-        grace(&old).into_iter().for_each(|grace| _ = self.graces.remove(&grace));
-        self.graces.extend(grace(&new));
-        if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.cost == new.cost && old.labels == new.labels) {
+
+        if let Some(until) = old.as_ref().and_then(|old| old.charged_until) {
+            self.graces.remove(&(until, key.namespace.clone(), key.name.clone()));
+        }
+        if let Some(until) = new.as_ref().and_then(|new| new.charged_until) {
+            self.graces.insert((until, key.namespace.clone(), key.name.clone()));
+        }
+        self.move_totals(&key.namespace, old.as_ref(), new.as_ref());
+    }
+
+    fn move_totals(&mut self, namespace: &str, old: Option<&Object>, new: Option<&Object>) {
+        // Most events are of this sort: a kubelet reporting a pod's status.
+        if let (Some(old), Some(new)) = (old, new)
+            && old.cost == new.cost
+            && old.labels == new.labels
+        {
             return;
         }
-        for uid in self.covering.get(&key.namespace).into_iter().flatten() {
+        for uid in self.covering.get(namespace).into_iter().flatten() {
             let Some(tracked) = self.tracked.get_mut(uid) else { continue };
-            let share = |object: &Option<Object>| {
-                object.as_ref().map(|o| tracked.quota().share(&o.cost, &o.labels)).unwrap_or_default()
-            };
-            let (before, after) = (share(&old), share(&new));
+            let share = |object: &Object| tracked.quota().share(&object.cost, &object.labels);
+            let before = old.map(share).unwrap_or_default();
+            let after = new.map(share).unwrap_or_default();
             if before != after {
-                tracked.adjust(&key.namespace, &before, &after);
+                tracked.adjust(namespace, &before, &after);
                 self.changes.status.push(uid.clone());
             }
         }
@@ -115,10 +127,9 @@ impl Cache {
         let mut used = ResourceList::default();
         for kind in quota.kinds() {
             let names = self.kinds.get(&kind).and_then(|objects| objects.by_namespace.get(namespace));
-            names
-                .into_iter()
-                .flat_map(HashMap::values)
-                .for_each(|object| used.add(&quota.share(&object.cost, &object.labels)));
+            for object in names.into_iter().flat_map(HashMap::values) {
+                used.add(&quota.share(&object.cost, &object.labels));
+            }
         }
         used
     }

@@ -99,7 +99,8 @@ impl Watch {
     }
 
     pub fn advance(&mut self, version: Version) {
-        (self.version, self.heard) = (version, Instant::now());
+        self.version = version;
+        self.heard = Instant::now();
     }
 
     /// Returns whether the state changed.

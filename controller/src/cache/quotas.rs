@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kquota_client::QuotaObject;
 use kquota_evaluators::{GroupResource, Quota, QuotaKind, Uid, Version};
 
-use super::{Cache, Tracked};
+use super::{Arrival, Cache, Tracked};
 use crate::Interest;
 
 impl Cache {
@@ -27,7 +27,7 @@ impl Cache {
     /// Every kind that some quota limits; `None` until the quotas are known.
     pub fn interests(&self) -> Option<BTreeMap<GroupResource, Interest>> {
         let mut interests = BTreeMap::new();
-        for Tracked { quota, .. } in self.tracked.values() {
+        for quota in self.quotas() {
             for kind in quota.kinds() {
                 let interest = interests.entry(kind).or_insert(Interest::Spec);
                 *interest = Interest::of(quota).max(*interest);
@@ -40,52 +40,71 @@ impl Cache {
         self.quotas.get(uid)
     }
 
-    pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> impl Iterator<Item = &Uid> {
-        self.quotas.iter().filter(move |(_, object)| object.name().kind == kind).map(|(uid, _)| uid)
+    /// In the order of their UIDs.
+    pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> Vec<Uid> {
+        let of_kind = self.quotas.values().filter(|object| object.name().kind == kind);
+        let mut uids: Vec<_> = of_kind.map(|object| object.uid().clone()).collect();
+        uids.sort();
+        uids
     }
 
-    /// Stores a quota, or removes it.
-    pub(crate) fn put_quota(&mut self, uid: &Uid, new: Option<QuotaObject>, after_gap: bool) {
-        let old = self.quotas.remove(uid);
-        let unchanged = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
-            let gap = after_gap && new.generation().is_none() && old.version() != new.version();
-            old.spec() == new.spec() && old.generation() == new.generation() && !gap
-        });
-        if !unchanged {
-            self.untrack(uid);
-            if let Some(new) = &new
-                && let Ok(quota) = new.spec()
-            {
-                self.track(uid, quota.clone(), new.version());
+    pub(crate) fn put_quota(&mut self, new: QuotaObject, arrival: Arrival) {
+        let uid = new.uid().clone();
+        let is_unchanged = self.quotas.get(&uid).is_some_and(|old| has_kept_its_spec(old, &new, arrival));
+        if !is_unchanged {
+            self.untrack(&uid);
+            if let Ok(quota) = new.spec() {
+                self.track(&uid, quota.clone(), new.version());
             }
-            self.changes.policy.push(uid.clone());
-            self.changes.interests = true;
+            self.note_new_spec(&uid);
         }
-        self.quotas.extend(new.map(|new| (uid.clone(), new)));
+        self.changes.status.push(uid.clone());
+        self.quotas.insert(uid, new);
+    }
+
+    pub(crate) fn remove_quota(&mut self, uid: &Uid) {
+        self.quotas.remove(uid);
+        self.untrack(uid);
+        self.note_new_spec(uid);
         self.changes.status.push(uid.clone());
     }
 
+    fn note_new_spec(&mut self, uid: &Uid) {
+        self.changes.policy.push(uid.clone());
+        self.changes.interests = true;
+    }
+
+    /// Counts a quota from scratch, in a new epoch.
     fn track(&mut self, uid: &Uid, quota: Arc<Quota>, quota_version: Version) {
         self.epoch.0 += 1;
-        let (used, members, namespaces_version) = Default::default();
-        let tracked =
-            Tracked { quota: quota.clone(), used, members, epoch: self.epoch, quota_version, namespaces_version };
-        self.tracked.insert(uid.clone(), tracked);
-        let covered: Vec<_> = match quota.namespace_selector() {
-            Some(selector) => {
-                self.selectors.insert(selector, uid);
-                let matching = self.namespaces.iter().filter(|(_, namespace)| selector.matches(&namespace.labels));
-                matching.map(|(name, namespace)| (name.clone(), namespace.version)).collect()
+        self.tracked.insert(uid.clone(), Tracked::new(quota.clone(), quota_version, self.epoch));
+        if let Some(namespace) = &quota.name().namespace {
+            self.join(uid, namespace, Version(0));
+        }
+        if let Some(selector) = quota.namespace_selector() {
+            self.selectors.insert(selector, uid);
+            let matching = self.namespaces.iter().filter(|(_, namespace)| selector.matches(&namespace.labels));
+            let matching: Vec<_> = matching.map(|(name, namespace)| (name.clone(), namespace.version)).collect();
+            for (name, version) in matching {
+                self.join(uid, &name, version);
             }
-            None => quota.name().namespace.iter().map(|name| (name.clone(), Version(0))).collect(),
-        };
-        covered.iter().for_each(|(name, version)| self.join(uid, name, *version));
+        }
     }
 
     fn untrack(&mut self, uid: &Uid) {
-        let Some(tracked) = self.tracked.get(uid) else { return };
-        tracked.quota.namespace_selector().into_iter().for_each(|selector| self.selectors.remove(selector, uid));
-        tracked.joined_after(None).iter().for_each(|namespace| self.leave(uid, namespace));
-        self.tracked.remove(uid);
+        for namespace in self.joined_after(uid, None) {
+            self.leave(uid, &namespace);
+        }
+        let Some(tracked) = self.tracked.remove(uid) else { return };
+        if let Some(selector) = tracked.quota().namespace_selector() {
+            self.selectors.remove(selector, uid);
+        }
     }
+}
+
+/// Seed: if a quota had another spec in between, objects were stored that no reservation accounts for.
+fn has_kept_its_spec(old: &QuotaObject, new: &QuotaObject, arrival: Arrival) -> bool {
+    // A generation shows every change, but a ResourceQuota has none. After a gap, any new version may hide one.
+    let may_hide_a_change = arrival == Arrival::Listed && new.generation().is_none() && old.version() != new.version();
+    old.spec() == new.spec() && old.generation() == new.generation() && !may_hide_a_change
 }

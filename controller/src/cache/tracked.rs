@@ -8,11 +8,11 @@ use smol_str::SmolStr;
 
 /// A valid quota with its totals.
 pub struct Tracked {
-    pub(super) quota: Arc<Quota>,
-    pub(super) used: ResourceList,
+    quota: Arc<Quota>,
+    used: ResourceList,
     pub(super) members: HashMap<SmolStr, Member>,
     pub(super) epoch: Epoch,
-    pub(super) quota_version: Version,
+    quota_version: Version,
     pub(super) namespaces_version: Version,
 }
 
@@ -22,6 +22,18 @@ pub(super) struct Member {
 }
 
 impl Tracked {
+    /// Before any namespace has joined it.
+    pub(super) fn new(quota: Arc<Quota>, quota_version: Version, epoch: Epoch) -> Self {
+        Self {
+            quota,
+            used: ResourceList::default(),
+            members: HashMap::new(),
+            epoch,
+            quota_version,
+            namespaces_version: Version(0),
+        }
+    }
+
     pub fn quota(&self) -> &Arc<Quota> {
         &self.quota
     }
@@ -53,15 +65,13 @@ impl Tracked {
         self.members.iter().map(|(name, member)| (name, &member.used))
     }
 
-    pub(crate) fn joined_after(&self, epoch: Option<Epoch>) -> Vec<SmolStr> {
-        self.members.iter().filter(|(_, member)| Some(member.joined) > epoch).map(|(name, _)| name.clone()).collect()
-    }
-
+    /// Moves the totals by the difference between two charges in one namespace.
     pub(super) fn adjust(&mut self, namespace: &str, before: &ResourceList, after: &ResourceList) {
-        for total in self.members.get_mut(namespace).map(|member| &mut member.used).into_iter().chain([&mut self.used])
-        {
-            total.add(after);
-            total.subtract(before);
+        self.used.add(after);
+        self.used.subtract(before);
+        if let Some(member) = self.members.get_mut(namespace) {
+            member.used.add(after);
+            member.used.subtract(before);
         }
     }
 }

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::Uid;
 
 use crate::queue::Then;
-use crate::{Handle, Report};
+use crate::{Handle, QuotaStatus};
 
 /// Changes to a quota's usage within this time of a write share the next one.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -18,27 +18,28 @@ const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run_workers(handle: Handle) -> Infallible {
-    handle.0.queue.work(handle.settings().workers, |quota| report(&handle, quota)).await
+    handle.0.cache.queue.work(handle.settings().workers, |quota| report(&handle, quota)).await
 }
 
 async fn report(handle: &Handle, uid: Uid) -> Then {
-    let (report, stale) = {
+    let (report, is_stored) = {
         let cache = handle.read();
         let Some(object) = cache.quota_object(&uid) else {
-            handle.0.board.remove(&uid);
+            handle.0.latest.remove(&uid);
             return Then::Forget;
         };
         if cache.unready().is_some() {
             return Then::Rest(Duration::ZERO);
         }
-        let report = Arc::new(Report::new(&cache, &uid, object, Timestamp::now()));
-        (report.clone(), report.status != *object.status())
+        let report = Arc::new(report::status_of(&cache, object, Timestamp::now()));
+        let is_stored = report.status == *object.status();
+        (report, is_stored)
     };
-    handle.0.board.publish(uid.clone(), report.clone());
-    if !stale || !*handle.0.leading.borrow() {
+    handle.0.latest.publish(uid.clone(), report.clone());
+    if is_stored || !*handle.0.leading.borrow() {
         return Then::Rest(REPORT_INTERVAL);
     }
-    let Report { name, status } = &*report;
+    let QuotaStatus { name, status } = &*report;
     match handle.api().write_status(name, &uid, status).await {
         Ok(()) => Then::Rest(WRITE_INTERVAL),
         Err(error) => {

@@ -5,63 +5,86 @@ use std::cmp::Reverse;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{NamespaceUsage, QuotaObject, Status};
-use kquota_evaluators::{Limit, Quantity, QuotaKind, ResourceList, ResourceName, Room, Uid, weight};
+use kquota_evaluators::{Limit, Quantity, QuotaKind, ResourceList, ResourceName, Room, weight};
 
-use crate::{Cache, Missing, Report, Tracked};
+use crate::{Cache, Missing, QuotaStatus, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
 /// How many namespaces a condition's message names.
 const NAMED_NAMESPACES: usize = 5;
 
-/// Why a quota is not ready: a reason and a message.
-type Problem = (&'static str, String);
+/// Why a quota is not ready.
+struct Problem {
+    /// The reason of the Ready condition.
+    reason: &'static str,
+    message: String,
+    /// Whether some of the usage is unknown because of it.
+    hides_usage: bool,
+}
 
-impl Report {
-    pub(crate) fn new(cache: &Cache, uid: &Uid, object: &QuotaObject, now: Timestamp) -> Self {
-        let (mut status, mut problems) = (Status::default(), Vec::<Problem>::new());
-        problems.extend(object.spec().err().map(|error| ("InvalidSpec", error.into())));
-        if let Some(tracked) = cache.quota(uid) {
-            status.hard = tracked.quota().hard().clone();
-            for limit in tracked.quota().limits() {
-                match usage(cache, tracked, limit) {
-                    Ok(used) => status.used.set(&limit.name, used),
-                    Err(problem) => problems.push(problem),
-                }
-            }
-            problems.extend(left_out(cache, tracked));
-            let unknown = tracked.quota().unknown_names();
-            problems.extend(unknown.map(|name| ("UnknownResource", format!("{name}: nothing counts this name"))));
-            let unreached = tracked.quota().names_out_of_scope();
-            problems.extend(
-                unreached.map(|name| ("OutOfScope", format!("{name}: the scopes select nothing that uses it"))),
-            );
-        }
-        if object.name().kind == QuotaKind::ClusterQuota {
-            status.observed_generation = object.generation();
-            status.exempt_namespaces = cache.exempt().to_vec();
-            status.conditions = conditions(cache, &status, &problems, object, now);
-            status.fullest = fullest(&status);
-            if let Some(tracked) = cache.quota(uid) {
-                status.namespace_count = tracked.namespace_count().try_into().ok();
-                status.namespaces = largest_namespaces(tracked, &status.used);
-            }
-        }
-        Self { name: object.name().clone(), status }
+impl Problem {
+    fn uncounted(reason: &'static str, message: String) -> Self {
+        Self { reason, message, hides_usage: true }
     }
+
+    fn unenforced(reason: &'static str, message: String) -> Self {
+        Self { reason, message, hides_usage: false }
+    }
+}
+
+pub fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> QuotaStatus {
+    let tracked = cache.quota(object.uid());
+    let mut status = Status::default();
+    let mut problems = Vec::new();
+    if let Err(error) = object.spec() {
+        problems.push(Problem::uncounted("InvalidSpec", error.into()));
+    }
+    if let Some(tracked) = tracked {
+        status.hard = tracked.quota().hard().clone();
+        for limit in tracked.quota().limits() {
+            match usage(cache, tracked, limit) {
+                Ok(used) => status.used.set(&limit.name, used),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        problems.extend(left_out(cache, tracked));
+        for name in tracked.quota().unknown_names() {
+            problems.push(Problem::unenforced("UnknownResource", format!("{name}: nothing counts this name")));
+        }
+        for name in tracked.quota().names_out_of_scope() {
+            problems.push(Problem::unenforced("OutOfScope", format!("{name}: the scopes select nothing that uses it")));
+        }
+    }
+    // A ResourceQuota's status has only `hard` and `used`.
+    if object.name().kind == QuotaKind::ClusterQuota {
+        status.observed_generation = object.generation();
+        status.exempt_namespaces = cache.exempt().to_vec();
+        status.conditions = conditions(cache, &status, &problems, object, now);
+        status.fullest = fullest(&status);
+        if let Some(tracked) = tracked {
+            status.namespace_count = tracked.namespace_count().try_into().ok();
+            status.namespaces = largest_namespaces(tracked, &status.used);
+        }
+    }
+    QuotaStatus { name: object.name().clone(), status }
 }
 
 /// Not `(Quantity, bool)`: there is no zero to read by mistake.
 fn usage(cache: &Cache, tracked: &Tracked, Limit { name, kind, .. }: &Limit) -> Result<Quantity, Problem> {
     if let Some(reason) = cache.observation(kind).reason() {
-        return Err((reason.name(), format!("{name}: {reason}")));
+        return Err(Problem::uncounted(reason.name(), format!("{name}: {reason}")));
     }
     let rule = format!("{name}: the webhook's rule for {kind}");
     match cache.interception().and_then(|interception| interception.missing(tracked.quota(), kind)) {
         None => Ok(tracked.used().amount(name)),
-        Some(Missing::Pending) => Err(("WebhookPending", format!("{rule} is not registered yet"))),
-        Some(Missing::Failed(reason)) => Err(("WebhookPending", format!("{rule} cannot be registered: {reason}"))),
-        Some(Missing::Unreachable(reason)) => Err(("WebhookUnreachable", format!("{rule} is withheld: {reason}"))),
+        Some(Missing::Pending) => Err(Problem::uncounted("WebhookPending", format!("{rule} is not registered yet"))),
+        Some(Missing::Failed(reason)) => {
+            Err(Problem::uncounted("WebhookPending", format!("{rule} cannot be registered: {reason}")))
+        }
+        Some(Missing::Unreachable(reason)) => {
+            Err(Problem::uncounted("WebhookUnreachable", format!("{rule} is withheld: {reason}")))
+        }
     }
 }
 
@@ -86,7 +109,7 @@ fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
          namespaces: {}",
         names.join(", ")
     );
-    Some(("NamespacesNotIntercepted", message))
+    Some(Problem::unenforced("NamespacesNotIntercepted", message))
 }
 
 fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
@@ -135,19 +158,16 @@ fn conditions(
             "every resource is counted; with --no-webhook none is enforced".into(),
         ),
         [] => condition("Ready", "True", "Counted", "every resource is counted".into()),
-        [(reason, _), ..] => {
-            let messages: Vec<_> = problems.iter().map(|(_, message)| message.as_str()).collect();
-            condition("Ready", "False", reason, messages.join("; "))
+        [first, ..] => {
+            let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
+            condition("Ready", "False", first.reason, messages.join("; "))
         }
     };
     let over = Room::new(&status.hard, &status.used).overdrawn();
     let exceeded = if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
         condition("Exceeded", "True", "UsedAboveHard", format!("used: {over}, limited: {limited}"))
-    } else if problems
-        .iter()
-        .all(|(reason, _)| ["UnknownResource", "OutOfScope", "NamespacesNotIntercepted"].contains(reason))
-    {
+    } else if !problems.iter().any(|problem| problem.hides_usage) {
         condition("Exceeded", "False", "WithinHard", "usage is within every limit".into())
     } else {
         condition("Exceeded", "Unknown", "NotCounted", "some resources are not counted; see Ready".into())

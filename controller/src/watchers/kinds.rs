@@ -13,38 +13,39 @@ use tokio::task::JoinError;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::definition_of;
-use super::objects::ObjectFeed;
+use super::metadata::definition_of;
+use super::objects::ObjectWatcher;
 use crate::{Handle, Observation, Reason};
 
 /// Discovery shows a CRD a moment after its event. Requests for its kind wait for that long.
 const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 
-type Feeds = BTreeMap<GroupResource, AbortOnDropHandle<Infallible>>;
+type Tasks = BTreeMap<GroupResource, AbortOnDropHandle<Infallible>>;
 
-/// Panics if a feed does: its kind would stay `Synced`, and never change again.
+/// Panics if the task of a kind does: its kind would stay `Synced`, and never change again.
 pub async fn follow_limited_kinds(handle: Handle) -> Infallible {
-    let mut feeds = Feeds::new();
+    let mut tasks = Tasks::new();
     let mut changes = handle.interest_changes();
     loop {
         let interests = handle.read().interests();
         if let Some(interests) = interests {
-            for (kind, feed) in feeds.extract_if(.., |kind, _| !interests.contains_key(kind)).collect::<Vec<_>>() {
-                feed.abort();
-                pass_on_panic(feed.await);
+            let unwanted: Vec<_> = tasks.extract_if(.., |kind, _| !interests.contains_key(kind)).collect();
+            for (kind, task) in unwanted {
+                task.abort();
+                pass_on_panic(task.await);
                 handle.write(|cache| cache.forget(&kind));
                 tracing::info!(%kind, "no longer watched");
             }
             for kind in interests.into_keys() {
-                let feed = || AbortOnDropHandle::new(tokio::spawn(follow_kind(handle.clone(), kind.clone())));
-                feeds.entry(kind.clone()).or_insert_with(feed);
+                let start = || AbortOnDropHandle::new(tokio::spawn(follow_kind(handle.clone(), kind.clone())));
+                tasks.entry(kind.clone()).or_insert_with(start);
             }
         }
-        let any_feeds = !feeds.is_empty();
+        let any_tasks = !tasks.is_empty();
         tokio::select! {
             // The sender lives in the handle.
             _ = changes.changed() => {}
-            (ended, ..) = async { select_all(feeds.values_mut()).await }, if any_feeds => {
+            (ended, ..) = async { select_all(tasks.values_mut()).await }, if any_tasks => {
                 pass_on_panic(ended);
                 // It was cancelled, which only the end of the runtime does.
                 return std::future::pending().await;
@@ -64,11 +65,11 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
     handle.write(|cache| cache.observe(&kind, Observation::Syncing(Reason::Listing)));
     let defined = Notify::new();
     let follow = async {
-        let mut feed = ObjectFeed::new(handle.clone(), kind.clone());
+        let mut watcher = ObjectWatcher::new(handle.0.cache.clone(), kind.clone());
         let mut backoff = Backoff::default();
         let mut defined_at = None::<Instant>;
         loop {
-            let (observation, error) = follow_until_failure(&handle, &kind, &mut feed, &mut backoff).await;
+            let (observation, error) = follow_until_failure(&handle, &kind, &mut watcher, &mut backoff).await;
             let is_new = defined_at.is_some_and(|at| at.elapsed() < DISCOVERY_LAG);
             if !(is_new && observation == Observation::Unwatched(Reason::NotServed)) {
                 handle.write(|cache| cache.observe(&kind, observation));
@@ -103,14 +104,14 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
 async fn follow_until_failure(
     handle: &Handle,
     kind: &GroupResource,
-    feed: &mut ObjectFeed,
+    watcher: &mut ObjectWatcher,
     backoff: &mut Backoff,
 ) -> (Observation, Option<kquota_client::Error>) {
     let error = match handle.api().discover(kind).await {
         Ok(Some(served)) if served.countable => {
             let collection = served.collection(None);
             handle.write(|cache| cache.serve(served));
-            handle.api().follow_until_failure(&collection, backoff, |update| feed.apply(update)).await
+            handle.api().follow_until_failure(&collection, backoff, |update| watcher.apply(update)).await
         }
         Ok(Some(_)) => return (Observation::Unwatched(Reason::NotCountable), None),
         Ok(None) => return (Observation::Unwatched(Reason::NotServed), None),

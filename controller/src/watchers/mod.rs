@@ -1,26 +1,17 @@
 //! The tasks that write to the cache, one for each watch.
+//!
+//! Each has a watcher, which turns the steps of a list-watch into changes to the cache, and makes no calls itself.
 
 mod kinds;
+mod metadata;
+mod namespaces;
 mod objects;
-mod policy;
+mod quotas;
+#[cfg(any(test, feature = "simulation"))]
+mod replay;
 
 pub use kinds::{follow_limited_kinds, release_overdue_pods};
-pub use policy::{follow_namespaces, follow_quotas};
-
-use kquota_client::Collection;
-use kquota_evaluators::GroupResource;
-use serde_json::value::RawValue;
-
-use crate::Meta;
-
-/// The CRD of a kind.
-fn definition_of(kind: &GroupResource) -> Collection {
-    let definitions = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
-    Collection::new(&definitions, "v1", None).metadata_only(true).named(&kind.to_string())
-}
-
-/// An object whose metadata cannot be read is passed over, and the watch goes on.
-fn readable(object: &RawValue) -> Option<Meta> {
-    let warn = |_: &_| tracing::warn!("passed over an object whose metadata is malformed");
-    Meta::of(object).inspect_err(warn).ok()
-}
+pub use namespaces::follow_namespaces;
+pub use quotas::follow_quotas;
+#[cfg(any(test, feature = "simulation"))]
+pub use replay::Replay;

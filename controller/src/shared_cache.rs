@@ -1,0 +1,85 @@
+//! The cache behind its lock, and who is told when it changes.
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock, Weak};
+
+use kquota_evaluators::{ObjectKey, Uid, Version};
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use crate::queue::Queue;
+use crate::{Cache, Settings};
+
+/// A change that the cache already reflects.
+#[derive(Debug)]
+pub enum Notice {
+    /// A watch showed this object, or its deletion.
+    Object { key: ObjectKey, uid: Uid, version: Version },
+    /// A list was swapped in.
+    Resynced,
+    /// A quota's spec or namespaces changed, or it is gone.
+    Policy(Uid),
+}
+
+/// Hears of each change in order, on the watch's own task, with the cache unlocked. It must not wait.
+pub trait Listener: Send + Sync {
+    fn notice(&self, notice: Notice);
+}
+
+/// All that a watcher needs. It makes no calls, so the simulation can drive it.
+pub struct SharedCache {
+    cache: RwLock<Cache>,
+    interests: watch::Sender<()>,
+    listener: OnceLock<Weak<dyn Listener>>,
+    /// The quotas whose status may be out of date.
+    pub queue: Queue<Uid>,
+}
+
+impl SharedCache {
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            cache: RwLock::new(Cache::new(settings)),
+            interests: watch::Sender::default(),
+            listener: OnceLock::new(),
+            queue: Queue::default(),
+        })
+    }
+
+    /// Only the first listener counts. It is not kept alive, since it may hold the cache in turn.
+    pub fn set_listener(&self, listener: &Arc<dyn Listener>) {
+        self.listener.get_or_init(|| Arc::downgrade(listener));
+    }
+
+    pub fn interest_changes(&self) -> watch::Receiver<()> {
+        self.interests.subscribe()
+    }
+
+    pub fn read(&self) -> impl Deref<Target = Cache> + '_ {
+        self.cache.read()
+    }
+
+    /// Changes the cache, and then tells whom that concerns.
+    pub fn write(&self, change: impl FnOnce(&mut Cache)) {
+        // The lock is let go first, because a listener reads the cache.
+        let changes = {
+            let mut cache = self.cache.write();
+            change(&mut cache);
+            cache.take_changes()
+        };
+        for quota in changes.status {
+            self.queue.add(quota);
+        }
+        for quota in changes.policy {
+            self.notify(Notice::Policy(quota));
+        }
+        if changes.interests {
+            self.interests.send_replace(());
+        }
+    }
+
+    pub fn notify(&self, notice: Notice) {
+        if let Some(listener) = self.listener.get().and_then(Weak::upgrade) {
+            listener.notice(notice);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The watch on namespaces, whose labels decide which quotas apply.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use kquota_client::{Change, Collection, Relist, Update};
+use kquota_evaluators::{GroupResource, Version};
+
+use super::metadata::readable;
+use crate::cache::Arrival;
+use crate::shared_cache::SharedCache;
+use crate::{Cache, Handle, Meta, Observation};
+
+const KIND: GroupResource = GroupResource::NAMESPACES;
+
+pub async fn follow_namespaces(handle: Handle) -> Infallible {
+    let mut watcher = NamespaceWatcher::new(handle.0.cache.clone());
+    let namespaces = Collection::new(&KIND, "v1", None).metadata_only(true);
+    handle.api().follow(&namespaces, |update| watcher.apply(update)).await
+}
+
+pub struct NamespaceWatcher {
+    cache: Arc<SharedCache>,
+    relist: Relist<Meta>,
+}
+
+impl NamespaceWatcher {
+    pub fn new(cache: Arc<SharedCache>) -> Self {
+        Self { cache, relist: Relist::default() }
+    }
+
+    pub fn apply(&mut self, update: Update) {
+        let Some(change) = self.relist.apply(update, readable) else { return };
+        self.cache.write(|cache| match change {
+            Change::Replaced(listed, version) => replace(cache, listed, version),
+            Change::Put(meta, version) => {
+                cache.put_namespace(&meta.name, Some(meta.labels), version, Arrival::Watched);
+                cache.advance_policy(&KIND, version);
+            }
+            Change::Deleted(meta, version) => {
+                cache.put_namespace(&meta.name, None, version, Arrival::Watched);
+                cache.advance_policy(&KIND, version);
+            }
+            Change::Advanced(version) => cache.advance_policy(&KIND, version),
+            Change::Failed(error) => cache.observe_policy(&KIND, Observation::after(error)),
+            _ => {}
+        });
+    }
+}
+
+fn replace(cache: &mut Cache, listed: Vec<Meta>, version: Version) {
+    let present: HashSet<_> = listed.iter().map(|meta| meta.name.clone()).collect();
+    for name in cache.namespace_names() {
+        if !present.contains(&name) {
+            cache.put_namespace(&name, None, version, Arrival::Listed);
+        }
+    }
+    for meta in listed {
+        let own_version = meta.version().unwrap_or(version);
+        cache.put_namespace(&meta.name, Some(meta.labels), own_version, Arrival::Listed);
+    }
+    cache.advance_policy(&KIND, version);
+    cache.observe_policy(&KIND, Observation::Synced);
+}

@@ -1,0 +1,111 @@
+//! The watch on one kind of quota.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use kquota_client::{Backoff, Change, Collection, QuotaObject, Relist, Update};
+use kquota_evaluators::{GroupResource, QuotaKind, Version};
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::metadata::{definition_of, readable};
+use crate::cache::Arrival;
+use crate::shared_cache::SharedCache;
+use crate::{Handle, Observation, in_tree};
+
+pub async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible {
+    let mut watcher = QuotaWatcher::new(handle.0.cache.clone(), kind, &handle.settings().namespace);
+    let quotas = Collection::of_quotas(kind, None);
+    let mut backoff = Backoff::default();
+    loop {
+        let error = handle.api().follow_until_failure(&quotas, &mut backoff, |update| watcher.apply(update)).await;
+        if kind == QuotaKind::ClusterQuota {
+            match error.code() {
+                Some(404) => forget_if_undefined(&handle).await,
+                _ => handle.write(|cache| cache.set_lacks_definition(false)),
+            }
+        }
+        watcher.apply(Update::Failed(&error));
+        tokio::time::sleep(backoff.pause(Some(&error))).await;
+    }
+}
+
+/// Without the CRD there are no ClusterQuotas, and nothing may wait for them. A 404 alone does not show that: it can
+/// come from a proxy, or for a version that is not served, and then the quotas still stand.
+async fn forget_if_undefined(handle: &Handle) {
+    let definition = definition_of(&GroupResource::CLUSTER_QUOTAS);
+    let is_absent = handle.api().list_all::<IgnoredAny>(&definition).await.is_ok_and(|found| found.is_empty());
+    if !is_absent {
+        return;
+    }
+    handle.write(|cache| {
+        for uid in cache.quotas_of_kind(QuotaKind::ClusterQuota) {
+            cache.remove_quota(&uid);
+        }
+        cache.set_lacks_definition(true);
+    });
+}
+
+pub struct QuotaWatcher {
+    cache: Arc<SharedCache>,
+    kind: QuotaKind,
+    /// kquota's own namespace, in which one ResourceQuota is only a probe.
+    own_namespace: String,
+    relist: Relist<QuotaObject>,
+}
+
+impl QuotaWatcher {
+    pub fn new(cache: Arc<SharedCache>, kind: QuotaKind, own_namespace: &str) -> Self {
+        Self { cache, kind, own_namespace: own_namespace.into(), relist: Relist::default() }
+    }
+
+    pub fn apply(&mut self, update: Update) {
+        let Some(change) = self.relist.apply(update, |raw| read(self.kind, &self.own_namespace, raw)) else { return };
+        let kind = self.kind.resource();
+        match change {
+            Change::Replaced(listed, version) => self.replace(listed, version),
+            Change::Put(quota, version) => self.cache.write(|cache| {
+                cache.put_quota(quota, Arrival::Watched);
+                cache.advance_policy(&kind, version);
+            }),
+            Change::Deleted(quota, version) => self.cache.write(|cache| {
+                cache.remove_quota(quota.uid());
+                cache.advance_policy(&kind, version);
+            }),
+            Change::Advanced(version) => self.cache.write(|cache| cache.advance_policy(&kind, version)),
+            Change::Failed(error) => self.cache.write(|cache| cache.observe_policy(&kind, Observation::after(error))),
+            _ => {}
+        }
+    }
+
+    fn replace(&self, listed: Vec<QuotaObject>, version: Version) {
+        let present: HashSet<_> = listed.iter().map(|quota| quota.uid().clone()).collect();
+        // Each is applied under a lock of its own, since counting them all at once could take long. The cache is
+        // then ahead of its version, which makes it no less safe to trust.
+        for quota in listed {
+            self.cache.write(|cache| cache.put_quota(quota, Arrival::Listed));
+        }
+        self.cache.write(|cache| {
+            for uid in cache.quotas_of_kind(self.kind) {
+                if !present.contains(&uid) {
+                    cache.remove_quota(&uid);
+                }
+            }
+            cache.advance_policy(&self.kind.resource(), version);
+            cache.observe_policy(&self.kind.resource(), Observation::Synced);
+        });
+    }
+}
+
+fn read(kind: QuotaKind, own_namespace: &str, object: &RawValue) -> Option<QuotaObject> {
+    let meta = readable(object)?;
+    if in_tree::is_probe(own_namespace, &meta) {
+        return None;
+    }
+    let quota = QuotaObject::read(kind, &meta, object)?;
+    if quota.spec().is_err() {
+        tracing::warn!(quota = %quota.name(), "the quota is invalid, and is not enforced");
+    }
+    Some(quota)
+}

@@ -1,0 +1,101 @@
+//! The real cache and its watchers, fed by hand in place of an API server.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use kquota_client::{Served, Update};
+use kquota_evaluators::{Epoch, GroupResource, Labels, QuotaKind, Uid, Version};
+use parking_lot::Mutex;
+use smol_str::SmolStr;
+
+use super::namespaces::NamespaceWatcher;
+use super::objects::ObjectWatcher;
+use super::quotas::QuotaWatcher;
+use crate::shared_cache::SharedCache;
+use crate::{Cache, Listener, Notice, Settings};
+
+/// A replica's cache, for kquota's own tests. It is no part of the stable interface.
+pub struct Replay {
+    cache: Arc<SharedCache>,
+    notices: Arc<Notices>,
+    namespaces: NamespaceWatcher,
+    quotas: QuotaWatcher,
+    objects: BTreeMap<GroupResource, ObjectWatcher>,
+}
+
+#[derive(Default)]
+struct Notices(Mutex<Vec<Notice>>);
+
+impl Listener for Notices {
+    fn notice(&self, notice: Notice) {
+        self.0.lock().push(notice);
+    }
+}
+
+impl Default for Replay {
+    fn default() -> Self {
+        let settings = Settings::new("kquota-system".into(), "replay".into());
+        let cache = SharedCache::new(&settings);
+        let notices = Arc::new(Notices::default());
+        cache.set_listener(&(notices.clone() as Arc<dyn Listener>));
+        Self {
+            namespaces: NamespaceWatcher::new(cache.clone()),
+            quotas: QuotaWatcher::new(cache.clone(), QuotaKind::ClusterQuota, &settings.namespace),
+            objects: BTreeMap::new(),
+            cache,
+            notices,
+        }
+    }
+}
+
+impl Replay {
+    /// The cache as it stands.
+    pub fn read(&self) -> impl Deref<Target = Cache> + '_ {
+        self.cache.read()
+    }
+
+    /// Gives one step of a list-watch to the watcher of its kind, and returns what a listener hears of that.
+    pub fn apply(&mut self, kind: &GroupResource, update: Update) -> Vec<Notice> {
+        if *kind == GroupResource::NAMESPACES {
+            self.namespaces.apply(update);
+        } else if *kind == GroupResource::CLUSTER_QUOTAS {
+            self.quotas.apply(update);
+        } else {
+            let start = || Self::start_watcher(&self.cache, kind);
+            self.objects.entry(kind.clone()).or_insert_with(start).apply(update);
+        }
+        self.take_notices()
+    }
+
+    /// As [`Replay::apply`], for a whole list of objects in JSON.
+    pub fn list(&mut self, kind: &GroupResource, items: &[serde_json::Value], version: Version) -> Vec<Notice> {
+        let mut notices = self.apply(kind, Update::Listing);
+        for item in items.iter().flat_map(serde_json::value::to_raw_value) {
+            notices.extend(self.apply(kind, Update::Item(&item)));
+        }
+        notices.extend(self.apply(kind, Update::Listed(version)));
+        notices
+    }
+
+    /// What [`Handle::fetch_namespace`](crate::Handle::fetch_namespace) does with the namespace that it has read.
+    pub fn put_fetched_namespace(&mut self, name: &str, labels: Labels, version: Version) -> Vec<Notice> {
+        self.cache.write(|cache| cache.put_fetched_namespace(&name.into(), labels, version));
+        self.take_notices()
+    }
+
+    /// The namespaces that [`Handle::highest_version`](crate::Handle::highest_version) lists.
+    pub fn joined_after(&self, quota: &Uid, since: Option<Epoch>) -> Vec<SmolStr> {
+        self.read().joined_after(quota, since)
+    }
+
+    fn start_watcher(cache: &Arc<SharedCache>, kind: &GroupResource) -> ObjectWatcher {
+        let served = Served { kind: kind.clone(), version: "v1".into(), object_kind: String::new(), countable: true };
+        cache.write(|cache| cache.serve(served));
+        ObjectWatcher::new(cache.clone(), kind.clone())
+    }
+
+    fn take_notices(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices.0.lock())
+    }
+}
