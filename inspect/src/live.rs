@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection, Served};
-use kquota_controller::evaluate;
 use kquota_dryrun::{Input, LiveObject, Snapshot, Wanted};
 use kquota_evaluators::GroupResource;
+use kquota_evaluators::stored::evaluate;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{CONCURRENCY, Error, server};
+use crate::lists::in_order;
+use crate::{Error, server};
 
 /// By group and kind: what is always read, in each of the input's namespaces or from the whole cluster.
 const ALWAYS: [(&str, &str); 11] = [
@@ -55,7 +56,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
         lists.extend(collections(served, &wanted).into_iter().map(|collection| (served, collection)));
     }
     let list = async |(served, collection)| (served, objects(api, served, &collection).await);
-    let mut results = stream::iter(lists).map(list).buffered(CONCURRENCY);
+    let mut results = in_order(lists.into_iter().map(list));
     while let Some((served, result)) = results.next().await {
         or_note(result, &served.kind, &mut snapshot)?.into_iter().flatten().for_each(|object| snapshot.add(object));
     }

@@ -1,8 +1,7 @@
 //! Whether kquota is running. While it is not, the usage in a ClusterQuota's status only looks current.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kquota_client::ApiServer;
-use kquota_controller::last_renewal;
+use kquota_client::{ApiServer, last_renewal};
 
 /// The Lease's own term. A leader renews it three times in that.
 const TERM: SignedDuration = SignedDuration::from_secs(15);

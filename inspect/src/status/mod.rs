@@ -1,24 +1,20 @@
 //! `kquota status`: quotas as their status and their ledgers show them.
 
 mod render;
+mod watch;
 mod workloads;
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_controller::{Meta, Status};
-use kquota_evaluators::{Quota, QuotaKind, Uid};
-use kquota_ledger::{Ledger, LedgerSpec};
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use tokio::sync::watch;
-use tokio::task::JoinSet;
+use kquota_client::ApiServer;
+use kquota_evaluators::{QuotaKind, Uid};
+use kquota_ledger::LedgerSpec;
 
-use kquota_client::{ApiServer, Collection, Update};
 use render::QuotaView;
 pub use render::View;
+use watch::{ValidQuota, Watched};
 use workloads::Largest;
 
 use crate::{Error, server};
@@ -45,142 +41,102 @@ impl Query {
     }
 }
 
-/// A collection's objects or why they cannot be read; `None` until that is known.
-type Latest<T> = Option<Result<BTreeMap<Uid, T>, String>>;
-
-#[derive(PartialEq)]
-struct Stored {
-    quota: Quota,
-    status: Status,
-    /// Whether the status is of an earlier spec.
-    outdated: bool,
-}
-
 /// Follows the quotas in the background, and keeps only their latest state. A slow reader skips what it missed.
 pub struct Statuses {
     api: ApiServer,
     query: Query,
-    quotas: [watch::Receiver<Latest<Arc<Stored>>>; 2],
-    ledgers: watch::Receiver<Latest<(Uid, LedgerSpec)>>,
+    cluster_quotas: Watched<Arc<ValidQuota>>,
+    resource_quotas: Watched<Arc<ValidQuota>>,
+    ledgers: Watched<LedgerSpec>,
     /// Listing a quota's objects is costly, so it is done again only when the usage changes.
-    workloads: BTreeMap<Uid, (Arc<Stored>, Largest)>,
-    _followers: JoinSet<Infallible>,
+    workloads: BTreeMap<Uid, (Arc<ValidQuota>, Largest)>,
 }
 
 impl Statuses {
+    /// Starts the watches. It must be called within a tokio runtime.
     pub fn follow(api: ApiServer, query: Query) -> Self {
-        let mut followers = JoinSet::new();
-        let quotas = [(QuotaKind::ClusterQuota, None), (QuotaKind::ResourceQuota, query.namespace.as_deref())].map(
-            |(kind, namespace)| {
-                let all = Collection::of_quotas(kind, namespace);
-                let read = move |meta: &Meta, raw: &RawValue| {
-                    let (quota, status) = (kquota_controller::quota(kind, meta, raw).ok()?, Status::of(raw));
-                    let outdated = status.observed_generation.is_some_and(|observed| Some(observed) < meta.generation);
-                    Some(Arc::new(Stored { quota, status, outdated }))
-                };
-                follow(&mut followers, &api, query.name.iter().fold(all, |all, name| all.named(name)), read)
-            },
-        );
-        let ledgers = Collection::new(&Ledger::KIND, Ledger::VERSION, Some(&query.ledger_namespace));
-        let ledgers = follow(&mut followers, &api, ledgers, |meta, raw| {
-            #[derive(Deserialize)]
-            struct Object {
-                spec: LedgerSpec,
-            }
-            Some((meta.name.as_str().into(), serde_json::from_str::<Object>(raw.get()).ok()?.spec))
-        });
-        Self { api, query, quotas, ledgers, workloads: BTreeMap::new(), _followers: followers }
+        let name = query.name.as_deref();
+        Self {
+            cluster_quotas: watch::quotas(&api, QuotaKind::ClusterQuota, None, name),
+            resource_quotas: watch::quotas(&api, QuotaKind::ResourceQuota, query.namespace.as_deref(), name),
+            ledgers: watch::ledgers(&api, &query.ledger_namespace),
+            workloads: BTreeMap::new(),
+            api,
+            query,
+        }
     }
 
     /// Waits until something may have changed since the last view.
     pub async fn changed(&mut self) {
-        let [cluster, namespaced] = &mut self.quotas;
         tokio::select! {
-            _ = cluster.changed() => {}
-            _ = namespaced.changed() => {}
-            _ = self.ledgers.changed() => {}
+            () = self.cluster_quotas.changed() => {}
+            () = self.resource_quotas.changed() => {}
+            () = self.ledgers.changed() => {}
             () = tokio::time::sleep(LOOK_AGAIN) => {}
         }
     }
 
+    /// The quotas as they are now.
     pub async fn view(&mut self) -> Result<View, Error> {
-        let (mut stored, mut unreadable) = (Vec::new(), Vec::new());
-        for (kind, latest) in ["ClusterQuotas", "ResourceQuotas"].into_iter().zip(&mut self.quotas) {
-            match first_known(latest).await {
-                Ok(quotas) => stored.extend(quotas),
-                Err(reason) => unreadable.push(Error::Unreadable { what: kind.into(), reason }),
-            }
-        }
-        if unreadable.len() == self.quotas.len() {
-            return Err(unreadable.remove(1));
-        }
-        if let Some(name) = self.query.name.as_ref().filter(|_| stored.is_empty()) {
-            return Err(unreadable.pop().unwrap_or(Error::NotFound(name.clone())));
-        }
-        let ledgers =
-            first_known(&mut self.ledgers).await.map(|ledgers| ledgers.into_values().collect::<BTreeMap<_, _>>());
-        stored.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
+        let mut warnings = Vec::new();
+        let found = self.quotas(&mut warnings).await?;
+        let ledgers = self.ledgers.latest().await.ok();
         let mut staleness = None;
-        if stored.iter().any(|(_, stored)| stored.quota.name().kind == QuotaKind::ClusterQuota) {
+        if found.iter().any(|(_, found)| found.quota.name().kind == QuotaKind::ClusterQuota) {
             staleness = server::staleness(&self.api, &self.query.ledger_namespace).await;
         }
+
         let mut quotas = Vec::new();
-        for (uid, stored) in stored {
-            let ledger = ledgers.as_ref().ok().map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
-            let mut view = QuotaView::new(&stored, ledger.as_ref());
+        for (uid, found) in found {
+            let ledger = ledgers.as_ref().map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
+            let mut view = QuotaView::new(&found, ledger.as_ref());
             if self.query.name.is_some() {
-                let Largest { workloads, unread } = self.workloads(uid, &stored).await;
-                view.add_detail(&stored.status, workloads);
-                unreadable.extend(
-                    unread.map(|reason| Error::Unreadable { what: "all of the quota's objects".into(), reason }),
-                );
+                let Largest { workloads, unread } = self.workloads(uid, &found).await;
+                view.add_detail(&found.status, workloads);
+                if let Some(reason) = unread {
+                    warnings.push(unreadable("all of the quota's objects", reason).to_string());
+                }
             }
             quotas.push(view);
         }
-        Ok(View { quotas, warnings: unreadable.iter().map(ToString::to_string).chain(staleness).collect() })
+        warnings.extend(staleness);
+        Ok(View { quotas, warnings })
     }
 
-    async fn workloads(&mut self, uid: Uid, stored: &Arc<Stored>) -> Largest {
-        if let Some((_, largest)) = self.workloads.get(&uid).filter(|(counted_at, _)| counted_at == stored) {
+    /// In the order of their names. A tenant may be allowed to read only one kind, and gets a warning for the other.
+    async fn quotas(&mut self, warnings: &mut Vec<String>) -> Result<Vec<(Uid, Arc<ValidQuota>)>, Error> {
+        let (quotas, unread) = match (self.cluster_quotas.latest().await, self.resource_quotas.latest().await) {
+            (Ok(mut quotas), Ok(more)) => {
+                quotas.extend(more);
+                (quotas, None)
+            }
+            (Err(reason), Ok(quotas)) => (quotas, Some(unreadable("ClusterQuotas", reason))),
+            (Ok(quotas), Err(reason)) => (quotas, Some(unreadable("ResourceQuotas", reason))),
+            (Err(_), Err(reason)) => return Err(unreadable("ResourceQuotas", reason)),
+        };
+        if let Some(name) = &self.query.name
+            && quotas.is_empty()
+        {
+            return Err(unread.unwrap_or(Error::NotFound(name.clone())));
+        }
+        warnings.extend(unread.map(|error| error.to_string()));
+        let mut quotas = Vec::from_iter(quotas);
+        quotas.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
+        Ok(quotas)
+    }
+
+    async fn workloads(&mut self, uid: Uid, found: &Arc<ValidQuota>) -> Largest {
+        if let Some((counted_at, largest)) = self.workloads.get(&uid)
+            && counted_at == found
+        {
             return largest.clone();
         }
-        let largest = workloads::largest(&self.api, &stored.quota, &stored.status).await;
-        self.workloads.insert(uid, (stored.clone(), largest.clone()));
+        let largest = workloads::largest(&self.api, &found.quota, &found.status).await;
+        self.workloads.insert(uid, (found.clone(), largest.clone()));
         largest
     }
 }
 
-async fn first_known<T: Clone>(latest: &mut watch::Receiver<Latest<T>>) -> Result<BTreeMap<Uid, T>, String> {
-    let known = latest.wait_for(Option::is_some).await.ok().and_then(|known| known.clone());
-    known.unwrap_or(Err("the watch ended".into()))
-}
-
-fn follow<T: Send + Sync + 'static>(
-    followers: &mut JoinSet<Infallible>,
-    api: &ApiServer,
-    collection: Collection,
-    read: impl Fn(&Meta, &RawValue) -> Option<T> + Send + Sync + 'static,
-) -> watch::Receiver<Latest<T>> {
-    let ((sender, receiver), api) = (watch::channel(None), api.clone());
-    followers.spawn(async move {
-        let mut listed = BTreeMap::new();
-        let entry = |raw: &RawValue| Meta::of(raw).ok().map(|meta| (read(&meta, raw), meta.uid));
-        let sink = |update: Update| match update {
-            Update::Listing => listed.clear(),
-            Update::Item(raw) => listed.extend(entry(raw).and_then(|(value, uid)| Some((uid, value?)))),
-            Update::Listed(_) => _ = sender.send_replace(Some(Ok(std::mem::take(&mut listed)))),
-            Update::Put(raw, _) | Update::Deleted(raw, _) => sender.send_modify(|latest| {
-                if let (Some(Ok(objects)), Some((value, uid))) = (latest, entry(raw)) {
-                    objects.remove(&uid);
-                    objects.extend(value.filter(|_| matches!(update, Update::Put(..))).map(|value| (uid, value)));
-                }
-            }),
-            Update::Bookmark(_) => {}
-            // A cluster without kquota's CRDs has none of their objects.
-            Update::Failed(error) if error.code() == Some(404) => _ = sender.send_replace(Some(Ok(BTreeMap::new()))),
-            Update::Failed(error) => _ = sender.send_replace(Some(Err(error.to_string()))),
-        };
-        api.follow(&collection, sink).await
-    });
-    receiver
+fn unreadable(what: &str, reason: String) -> Error {
+    Error::Unreadable { what: what.into(), reason }
 }

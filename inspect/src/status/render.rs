@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kquota_controller::{NamespaceUsage, Status};
+use kquota_client::{NamespaceUsage, Status};
 use kquota_dryrun::{printable, table};
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
 use kquota_ledger::{Holder, LedgerSpec};
 use serde::Serialize;
 
-use super::Stored;
+use super::watch::ValidQuota;
 
 /// How many namespaces and workloads are shown.
 pub const LARGEST: usize = 10;
@@ -95,7 +95,7 @@ impl View {
 }
 
 impl QuotaView {
-    pub(super) fn new(Stored { quota, status, outdated }: &Stored, ledger: Option<&LedgerSpec>) -> Self {
+    pub(super) fn new(ValidQuota { quota, status, outdated }: &ValidQuota, ledger: Option<&LedgerSpec>) -> Self {
         let reserved = ledger.map(|spec| spec.ledger().reserved());
         let holders = ledger.map(LedgerSpec::holders).unwrap_or_default();
         Self {
@@ -129,7 +129,8 @@ impl QuotaView {
         );
         let unknown = |amount: Option<Quantity>| amount.map_or("?".into(), |amount| amount.to_string());
         let rows = self.hard.iter().map(|(name, hard)| {
-            let (used, reserved) = (self.used.get(name), self.reserved.as_ref().map(|reserved| reserved.amount(name)));
+            let used = self.used.get(name);
+            let reserved = self.reserved.as_ref().map(|reserved| reserved.amount(name));
             let bar = used.map_or("not counted".into(), |used| bar(used, reserved.unwrap_or_default(), hard));
             vec![name.to_string(), unknown(used), unknown(reserved), hard.to_string(), bar]
         });
@@ -167,7 +168,8 @@ impl QuotaView {
 fn bar(used: Quantity, reserved: Quantity, hard: Quantity) -> String {
     let cells =
         |amount: Quantity| if amount.is_zero() { 0 } else { amount.times(BAR).holds(hard).clamp(1, BAR) as usize };
-    let (full, held) = (cells(used), cells(used + reserved));
+    let full = cells(used);
+    let held = cells(used + reserved);
     let percent = if hard.is_zero() { String::new() } else { format!(" {}%", used.times(100).holds(hard)) };
     format!(
         "[{}{}{}]{percent}",

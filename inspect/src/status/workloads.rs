@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, Served};
-use kquota_controller::{Status, evaluate, weight};
-use kquota_evaluators::{Owner, Quota, ResourceList};
+use kquota_client::{ApiServer, Served, Status};
+use kquota_evaluators::stored::evaluate;
+use kquota_evaluators::{Owner, Quota, ResourceList, weight};
 use serde_json::value::RawValue;
 
 use super::render::{LARGEST, WorkloadUsage};
-use crate::CONCURRENCY;
+use crate::lists::in_order;
 
 #[derive(Clone)]
 pub struct Largest {
@@ -23,24 +23,20 @@ pub struct Largest {
 /// It looks only in the namespaces that status lists, which are the largest.
 pub async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest {
     let mut unread = None;
-    let mut note = |error: kquota_client::Error| _ = unread.get_or_insert(error.to_string());
-    let in_use =
-        status.namespaces.iter().filter(|namespace| namespace.used.iter().any(|(_, amount)| amount.is_positive()));
-    let namespaces: Vec<_> =
-        in_use.map(|namespace| namespace.name.as_str()).chain(quota.name().namespace.as_deref()).collect();
+    let in_use = status.namespaces.iter().filter(|namespace| is_in_use(&namespace.used));
+    let mut namespaces: Vec<_> = in_use.map(|namespace| namespace.name.as_str()).collect();
+    namespaces.extend(quota.name().namespace.as_deref());
+
     let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
     for kind in quota.kinds() {
-        let Some(served) =
-            api.discover(&kind).await.map_err(&mut note).unwrap_or_default().filter(|served| served.countable)
-        else {
-            continue;
-        };
-        let lists =
-            stream::iter(&namespaces).map(async |namespace| (*namespace, shares(api, quota, &served, namespace).await));
-        let lists: Vec<_> = lists.buffered(CONCURRENCY).collect().await;
-        for (namespace, shares) in lists {
-            let shares = shares.map_err(&mut note).unwrap_or_default();
-            shares.into_iter().for_each(|(owner, share)| totals.entry((namespace, owner)).or_default().add(&share));
+        let served = or_note(api.discover(&kind).await, &mut unread);
+        let Some(served) = served.filter(|served| served.countable) else { continue };
+        let lists = namespaces.iter().map(|namespace| shares(api, quota, &served, namespace));
+        let lists: Vec<_> = in_order(lists).collect().await;
+        for (namespace, shares) in namespaces.iter().zip(lists) {
+            for (owner, share) in or_note(shares, &mut unread) {
+                totals.entry((namespace, owner)).or_default().add(&share);
+            }
         }
     }
     let mut ranked: Vec<_> = totals.into_iter().filter(|(_, used)| !used.is_empty()).collect();
@@ -52,6 +48,18 @@ pub async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest
         used,
     };
     Largest { workloads: ranked.into_iter().take(LARGEST).map(usage).collect(), unread }
+}
+
+fn is_in_use(used: &ResourceList) -> bool {
+    used.iter().any(|(_, amount)| amount.is_positive())
+}
+
+/// What cannot be read counts as nothing, and the first reason for that is kept.
+fn or_note<T: Default>(result: Result<T, kquota_client::Error>, unread: &mut Option<String>) -> T {
+    result.unwrap_or_else(|error| {
+        unread.get_or_insert(error.to_string());
+        T::default()
+    })
 }
 
 async fn shares(
