@@ -1,17 +1,19 @@
 //! One replica's dealings with one quota's ledger.
 
-mod demand;
+mod context;
 mod draft;
 mod fairness;
 mod harm;
 mod holdups;
+mod lists;
 mod mirror;
 mod pool;
 mod queue;
+mod recent;
 mod reservations;
-mod seeds;
 mod suspects;
 mod write;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -20,50 +22,20 @@ use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 
 use crate::record::raise;
 use crate::rules::Rule;
-use crate::{Action, Claim, Delay, Failure, Holdup, LedgerSpec, Policy, Request, Stored, Ticket, View, Workload};
-use demand::Demand;
+use crate::{Action, Claim, Delay, Failure, LedgerSpec, Policy, Request, Stored, Ticket, View};
+pub(crate) use context::{Context, Queued, Turn};
 use harm::Harm;
+use lists::Seeds;
 use mirror::Mirror;
 use pool::Pool;
+use recent::Demand;
 use reservations::Reservations;
 pub(crate) use reservations::superseded;
-use seeds::Seeds;
 use suspects::Suspects;
-use write::Writer;
+use writer::Writer;
 
 /// How long a wait in vain for the cache keeps later requests from waiting for it too.
 const STILL_BEHIND: Duration = Duration::from_secs(5);
-
-/// A request in an account's queue.
-#[derive(Clone, Copy)]
-pub(crate) struct Queued<'a> {
-    pub ticket: Ticket,
-    pub request: &'a Request,
-    pub claim: &'a Claim,
-    pub workload: &'a Workload,
-}
-
-pub(crate) struct Context<'a, V> {
-    pub quota: &'a Uid,
-    pub replica: &'a str,
-    pub stopping: bool,
-    pub now: Instant,
-    pub view: &'a V,
-    /// The quota, if it is enforced. Only then is room gained.
-    pub policy: Option<Policy<'a>>,
-    /// The quota, enforced or not. Abandoned holds are removed either way.
-    pub counted: Option<Policy<'a>>,
-}
-
-/// How far a queued request got.
-pub(crate) enum Turn {
-    /// It has its room, and may be admitted until then.
-    Taken {
-        until: Instant,
-    },
-    Waiting(Delay),
-    TurnedAway(Delay, Option<Holdup>),
-}
 
 #[derive(Default)]
 pub(crate) struct Account {

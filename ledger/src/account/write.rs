@@ -1,88 +1,17 @@
 //! When an account writes its ledger, what it writes, and what it gains by that.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kquota_evaluators::{ResourceList, ResourceName, Version};
 
 use super::draft::Draft;
-use super::pool::Pool;
 use super::reservations::creates_a_taken_name;
+use super::writer::{Flight, Gain, MAX_GAP};
 use super::{Account, Context, Queued};
 use crate::overdue::Overdue;
 use crate::record::raise;
 use crate::rules::{REVIEW, Rule, SPENDABLE};
 use crate::{Action, Failure, Hold, Ledger, LedgerSpec, Policy, Stored, Ticket, View, Want};
-
-/// A replica that wins a write knows the new version first, and could win for ever. After this many writes in a row
-/// it leaves a gap in which another can read and write.
-const STREAK: u32 = 4;
-const MAX_GAP: Duration = Duration::from_millis(100);
-
-#[derive(Default)]
-pub struct Writer {
-    flight: Option<Flight>,
-    /// What an acknowledged write gained, until the queue is next served.
-    gained: Option<Gain>,
-    /// The request that the stored want stands for.
-    wanting: Option<Ticket>,
-    review_at: Option<Instant>,
-    /// Whether the last write reported overdue room.
-    reported_overdue: bool,
-    streak: u32,
-    /// A write sent before this continues the streak.
-    gap_ends: Option<Instant>,
-}
-
-struct Flight {
-    sent: Instant,
-    base: Option<Version>,
-    spec: LedgerSpec,
-    wanting: Option<Ticket>,
-    gain: Option<Gain>,
-}
-
-struct Gain {
-    tickets: Vec<Ticket>,
-    pool: ResourceList,
-    until: Instant,
-}
-
-impl Writer {
-    pub fn is_busy(&self) -> bool {
-        self.flight.is_some()
-    }
-
-    pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
-        self.flight.as_ref().map(|flight| &flight.spec)
-    }
-
-    /// Other replicas turn requests away for room that is reported as overdue, so its end is told at once.
-    pub fn reservation_ended(&mut self) {
-        if self.reported_overdue {
-            self.review_at = None;
-        }
-    }
-
-    /// Forgets room that was asked for under a policy that has changed since.
-    pub fn forfeit(&mut self) {
-        self.flight.iter_mut().for_each(|flight| flight.gain = None);
-        (self.gained, self.review_at) = (None, None);
-    }
-
-    /// Puts gained room into the pool, and returns the requests that room was gained for.
-    pub fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
-        let Some(gain) = self.gained.take().filter(|gain| now < gain.until) else { return Vec::new() };
-        if !Rule::GiveUpBeforeSending.applies() {
-            pool.trim();
-        }
-        pool.gain(&gain.pool, gain.until);
-        gain.tickets.into_iter().map(|ticket| (ticket, gain.until)).collect()
-    }
-
-    fn is_resting(&self, now: Instant) -> bool {
-        self.streak >= STREAK && self.gap_ends > Some(now)
-    }
-}
 
 impl Account {
     pub fn written(&mut self, result: Result<Version, Failure>, now: Instant) {

@@ -1,0 +1,38 @@
+//! What an account is given each time it is advanced, and what it gives back.
+
+use std::time::Instant;
+
+use kquota_evaluators::Uid;
+
+use crate::{Claim, Delay, Holdup, Policy, Request, Ticket, Workload};
+
+/// A request in an account's queue.
+#[derive(Clone, Copy)]
+pub(crate) struct Queued<'a> {
+    pub ticket: Ticket,
+    pub request: &'a Request,
+    pub claim: &'a Claim,
+    pub workload: &'a Workload,
+}
+
+pub(crate) struct Context<'a, V> {
+    pub quota: &'a Uid,
+    pub replica: &'a str,
+    pub stopping: bool,
+    pub now: Instant,
+    pub view: &'a V,
+    /// The quota, if it is enforced. Only then is room gained.
+    pub policy: Option<Policy<'a>>,
+    /// The quota, enforced or not. Abandoned holds are removed either way.
+    pub counted: Option<Policy<'a>>,
+}
+
+/// How far a queued request got.
+pub(crate) enum Turn {
+    /// It has its room, and may be admitted until then.
+    Taken {
+        until: Instant,
+    },
+    Waiting(Delay),
+    TurnedAway(Delay, Option<Holdup>),
+}
