@@ -166,15 +166,15 @@ impl Desk {
         now: Instant,
         actions: &mut Vec<Action>,
     ) {
-        if let Some(claim) = request.claims.first()
+        if let Some(charge) = request.claims.first()
             && self.waiting.len() >= MAX_WAITING
         {
-            actions.push(Action::Answer(ticket, Outcome::Delayed(claim.quota.clone(), Delay::Overloaded)));
+            actions.push(Action::Answer(ticket, Outcome::Delayed(charge.quota.clone(), Delay::Overloaded)));
             return;
         }
-        for claim in &request.claims {
-            self.accounts.entry(claim.quota.clone()).or_default().note_request(now);
-            self.active.insert(claim.quota.clone());
+        for charge in &request.claims {
+            self.accounts.entry(charge.quota.clone()).or_default().note_request(now);
+            self.active.insert(charge.quota.clone());
         }
         self.waiting.insert(ticket, Waiter::new(request, workload, now));
     }
@@ -191,10 +191,10 @@ impl Desk {
         let accounts = &mut self.accounts;
         self.waiting.retain(|ticket, waiter| {
             let mut release = |waiter: &Waiter, admitted: Option<Instant>, accounts: &mut HashMap<Uid, Account>| {
-                for claim in &waiter.request.claims {
-                    if let Some(account) = accounts.get_mut(&claim.quota) {
-                        account.conclude(*ticket, &waiter.request, claim, admitted);
-                        due.insert(claim.quota.clone());
+                for charge in &waiter.request.claims {
+                    if let Some(account) = accounts.get_mut(&charge.quota) {
+                        account.conclude(*ticket, &waiter.request, charge, admitted);
+                        due.insert(charge.quota.clone());
                     }
                 }
             };
@@ -236,19 +236,19 @@ impl Desk {
         let queue: Vec<_> = (queue.iter())
             .filter_map(|ticket| {
                 let waiter = self.waiting.get(ticket)?;
-                let claim = waiter.next_claim()?;
-                Some(Queued { ticket: *ticket, request: &waiter.request, claim, workload: &waiter.workload })
+                let charge = waiter.next_charge()?;
+                Some(Queued { ticket: *ticket, request: &waiter.request, charge, workload: &waiter.workload })
             })
             .collect();
-        let policy = view.policy(quota);
+        let enforced = view.policy(quota);
         let counted = view.counted(quota);
-        let context = Context { quota, replica: &self.replica, stopping: self.stopping, now, view, policy, counted };
+        let context = Context { quota, replica: &self.replica, stopping: self.stopping, now, view, enforced, counted };
         let turns = account.advance(&context, &queue, &mut self.serial, actions);
         if account.is_active() {
             self.active.insert(quota.clone());
         } else {
             self.active.remove(quota);
-            if policy.is_none() && !account.has_ledger() {
+            if enforced.is_none() && !account.has_ledger() {
                 self.accounts.remove(quota);
             }
         }

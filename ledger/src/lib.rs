@@ -15,7 +15,10 @@ mod view;
 mod waiter;
 
 pub use desk::Desk;
-pub use message::{Action, Claim, Delay, Event, Failure, Holdup, Outcome, Request, Ticket};
+pub use message::{Action, Charge, Delay, Event, Failure, Holdup, Outcome, Request, Ticket};
 pub use overdue::{Holder, LedgerSpec, Workload};
-pub use record::{Hold, Ledger, Stored, Want};
-pub use view::{Policy, View};
+pub use record::{Hold, Ledger, StoredLedger, Want};
+pub use view::{CachedQuota, View};
+
+// The names under which these were first released.
+pub use {CachedQuota as Policy, Charge as Claim, StoredLedger as Stored};

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Refusal, ResourceList, Uid, Version};
 
-use crate::{Holder, Ledger, Stored};
+use crate::{Holder, Ledger, StoredLedger};
 
 /// Names a request. Tickets must rise in order of arrival, which is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,13 +18,13 @@ pub struct Request {
     /// For an update, the version that it replaces.
     pub replaces: Option<Version>,
     /// In the order in which refusals are reported.
-    pub claims: Vec<Claim>,
+    pub claims: Vec<Charge>,
     pub deadline: Instant,
 }
 
 /// What a request needs of one quota.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct Charge {
     pub quota: Uid,
     /// The policy under which the amount was worked out.
     pub epoch: Epoch,
@@ -101,8 +101,8 @@ pub enum Event {
     /// The spec or the namespaces of a quota changed.
     PolicyChanged(Uid),
     /// The watch showed a ledger, or its deletion.
-    LedgerChanged(Uid, Option<Stored>),
-    Read(Uid, Result<Option<Stored>, Failure>),
+    LedgerChanged(Uid, Option<StoredLedger>),
+    Read(Uid, Result<Option<StoredLedger>, Failure>),
     Written(Uid, Result<Version, Failure>),
     Seeded(Uid, GroupResource, Result<Version, Failure>),
     Probed(Uid, ObjectKey, Result<Option<(Uid, Version)>, Failure>),

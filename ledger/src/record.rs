@@ -47,7 +47,7 @@ pub struct Want {
 
 /// A ledger at a resource version.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stored {
+pub struct StoredLedger {
     pub version: Version,
     pub ledger: Ledger,
 }

@@ -5,9 +5,9 @@ use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Quota, ResourceList, Ui
 /// A replica's cache at one instant. For each kind it must reflect every change up to [`View::progress`].
 pub trait View {
     /// The quota, if it exists and is enforced.
-    fn policy(&self, quota: &Uid) -> Option<Policy<'_>>;
+    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>>;
     /// The quota, if it exists, whether or not it is enforced. Holds can outlast its enforcement.
-    fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {
+    fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         self.policy(quota)
     }
     /// The quotas that cover a namespace.
@@ -19,7 +19,7 @@ pub trait View {
 
 /// A quota as a cache has it.
 #[derive(Clone, Copy)]
-pub struct Policy<'a> {
+pub struct CachedQuota<'a> {
     pub quota: &'a Quota,
     pub used: &'a ResourceList,
     pub epoch: Epoch,

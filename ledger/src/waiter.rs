@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use kquota_evaluators::{Refusal, Uid};
 
 use crate::account::Account;
-use crate::{Claim, Delay, Holdup, Outcome, Request, View, Workload};
+use crate::{Charge, Delay, Holdup, Outcome, Request, View, Workload};
 
 /// How long a request waits for a cache that an earlier one has waited for in vain.
 const GLANCE: Duration = Duration::from_millis(100);
@@ -37,7 +37,7 @@ impl Waiter {
         Self { request, workload, arrived: now, order, taken: Vec::new(), delay: Delay::Behind, holdup: None }
     }
 
-    pub fn next_claim(&self) -> Option<&Claim> {
+    pub fn next_charge(&self) -> Option<&Charge> {
         self.request.claims.get(*self.order.get(self.taken.len())?)
     }
 
@@ -53,7 +53,7 @@ impl Waiter {
         if self.delay != Delay::Behind || now < self.arrived + GLANCE || now >= self.request.deadline {
             return;
         }
-        let account = self.next_claim().and_then(|claim| accounts.get(&claim.quota));
+        let account = self.next_charge().and_then(|charge| accounts.get(&charge.quota));
         if account.is_some_and(|account| account.is_still_behind(&self.request.object.kind, now)) {
             self.turn_away(Delay::Behind, Some(Holdup::StillBehind), now);
         }
@@ -62,23 +62,23 @@ impl Waiter {
     pub fn judge(&self, accounts: &HashMap<Uid, Account>, now: Instant, view: &impl View) -> Judgement {
         let request = &self.request;
         let mut exceeded = None;
-        for claim in &request.claims {
-            let Some(policy) = view.policy(&claim.quota).filter(|policy| policy.epoch == claim.epoch) else {
+        for charge in &request.claims {
+            let Some(cached) = view.policy(&charge.quota).filter(|cached| cached.epoch == charge.epoch) else {
                 return Judgement::Answer(Outcome::Outdated);
             };
-            let refusal = || Some((claim, policy, Refusal::exceeding(policy.quota, policy.used, &claim.amount)?));
+            let refusal = || Some((charge, cached, Refusal::exceeding(cached.quota, cached.used, &charge.amount)?));
             exceeded = exceeded.or_else(refusal);
         }
         // The write behind such an update must fail, and the API server will ask again with the current object.
         if request.replaces.is_some_and(|base| crate::account::superseded(view, &request.object, base)) {
             return Judgement::Answer(Outcome::Admitted);
         }
-        let Some(next) = self.next_claim() else { return Judgement::Answer(Outcome::Admitted) };
+        let Some(next) = self.next_charge() else { return Judgement::Answer(Outcome::Admitted) };
         let fits = exceeded.is_none();
-        if let Some((claim, policy, refusal)) = exceeded
-            && accounts.get(&claim.quota).is_none_or(|account| account.caught_up(view, &policy, &request.object.kind))
+        if let Some((charge, cached, refusal)) = exceeded
+            && accounts.get(&charge.quota).is_none_or(|account| account.caught_up(view, &cached, &request.object.kind))
         {
-            return Judgement::Answer(Outcome::Refused(claim.quota.clone(), refusal));
+            return Judgement::Answer(Outcome::Refused(charge.quota.clone(), refusal));
         }
         if now >= request.deadline {
             return Judgement::Answer(Outcome::Delayed(next.quota.clone(), self.delay));

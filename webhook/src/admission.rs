@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Handle, Listener, Notice, Observation, Reason};
 use kquota_evaluators::{Demand, Refusal, Uid, demands};
-use kquota_ledger::{Claim, Delay, Event, Holdup, Outcome, Request};
+use kquota_ledger::{Charge, Delay, Event, Holdup, Outcome, Request};
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout_at};
@@ -60,7 +60,7 @@ enum Step {
 struct Plan {
     /// The quotas of the namespace when this was worked out.
     quotas: Vec<Uid>,
-    claims: Vec<Claim>,
+    claims: Vec<Charge>,
     /// Whether the cache shows room for every claim.
     fits: bool,
     remarks: Remarks,
@@ -169,7 +169,7 @@ impl Admission {
             plan.remarks.audit.extend(verdict.audit_note().map(Into::into));
             plan.violated.extend(verdict.waived().map(|refusal| (uid.clone(), refusal.clone())));
             if demand.is_enforced() && !write.dry_run && !demand.amount.is_empty() {
-                plan.claims.push(Claim { quota: uid.clone(), epoch: tracked.epoch(), amount: demand.amount });
+                plan.claims.push(Charge { quota: uid.clone(), epoch: tracked.epoch(), amount: demand.amount });
             }
         }
         if plan.claims.is_empty() { Step::Answer(self.admit(cache, write, plan)) } else { Step::Reserve(plan) }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use kquota_controller::{Cache, Handle};
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
-    Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Policy, Request, Stored, Ticket, View, Workload,
+    Action, CachedQuota, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, View,
+    Workload,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, oneshot};
@@ -72,9 +73,9 @@ impl Gate {
     }
 
     /// Takes in what is stored beside a ledger, and returns the ledger for the event that shows it.
-    pub fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> Stored {
+    pub fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> StoredLedger {
         self.state.lock().desk.learn_spec(quota, version, spec);
-        Stored { version, ledger: spec.ledger().clone() }
+        StoredLedger { version, ledger: spec.ledger().clone() }
     }
 
     pub async fn keep_time(self: Arc<Self>) -> Infallible {
@@ -175,13 +176,13 @@ async fn outcome<T>(what: &str, result: Result<T, kquota_client::Error>) -> Resu
 struct CacheView<'a>(&'a Cache);
 
 impl View for CacheView<'_> {
-    fn policy(&self, quota: &Uid) -> Option<Policy<'_>> {
+    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         self.counted(quota).filter(|policy| policy.quota.is_enforced())
     }
 
-    fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {
+    fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         let tracked = self.0.quota(quota)?;
-        Some(Policy {
+        Some(CachedQuota {
             quota: tracked.quota(),
             used: tracked.used(),
             epoch: tracked.epoch(),

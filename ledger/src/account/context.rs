@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use kquota_evaluators::Uid;
 
-use crate::{Claim, Delay, Holdup, Policy, Request, Ticket, Workload};
+use crate::{CachedQuota, Charge, Delay, Holdup, Request, Ticket, Workload};
 
 /// A request in an account's queue.
 #[derive(Clone, Copy)]
 pub(crate) struct Queued<'a> {
     pub ticket: Ticket,
     pub request: &'a Request,
-    pub claim: &'a Claim,
+    pub charge: &'a Charge,
     pub workload: &'a Workload,
 }
 
@@ -22,9 +22,9 @@ pub(crate) struct Context<'a, V> {
     pub now: Instant,
     pub view: &'a V,
     /// The quota, if it is enforced. Only then is room gained.
-    pub policy: Option<Policy<'a>>,
+    pub enforced: Option<CachedQuota<'a>>,
     /// The quota, enforced or not. Abandoned holds are removed either way.
-    pub counted: Option<Policy<'a>>,
+    pub counted: Option<CachedQuota<'a>>,
 }
 
 /// How far a queued request got.

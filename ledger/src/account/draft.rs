@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kquota_evaluators::{ObjectKey, ResourceList, Room, Version};
 
 use super::reservations::{Slot, published_name};
-use crate::{Hold, Ledger, Policy, Request};
+use crate::{CachedQuota, Hold, Ledger, Request};
 
 pub struct Draft<'a> {
     /// The ledger without this replica's hold.
@@ -27,27 +27,27 @@ impl<'a> Draft<'a> {
     }
 
     /// What is neither counted nor held.
-    pub fn room<'r>(&'r self, policy: &Policy<'r>) -> Room<'r> {
-        policy.quota.room(&self.taken)
+    pub fn room<'r>(&'r self, cached: &CachedQuota<'r>) -> Room<'r> {
+        cached.quota.room(&self.taken)
     }
 
     /// Whether [`Draft::grow`] would take the request, with no room kept for others.
     pub fn has_room(
         &self,
-        policy: &Policy,
+        cached: &CachedQuota,
         (request, amount): (&Request, &ResourceList),
         slot: Option<&Slot>,
         name_taken: bool,
     ) -> bool {
         let need = amount.beyond(&self.covered(request, slot, name_taken));
-        self.room(policy).fits(&amount.map(|name, _| need.amount(name)))
+        self.room(cached).fits(&amount.map(|name, _| need.amount(name)))
     }
 
     /// Grows the hold to cover a request, if `counted + all holds + kept_for_others <= hard` then holds for each
     /// resource that it asks for. `slot` is the reservation that it shares room with.
     pub fn grow(
         &mut self,
-        policy: &Policy,
+        cached: &CachedQuota,
         (request, amount): (&'a Request, &ResourceList),
         slot: Option<&Slot>,
         name_taken: bool,
@@ -55,7 +55,7 @@ impl<'a> Draft<'a> {
     ) -> bool {
         let mut covered = self.covered(request, slot, name_taken);
         let need = amount.beyond(&covered);
-        if !self.room(policy).fits(&amount.map(|name, _| need.amount(name) + kept_for_others.amount(name))) {
+        if !self.room(cached).fits(&amount.map(|name, _| need.amount(name) + kept_for_others.amount(name))) {
             return false;
         }
         self.taken.add(&need);

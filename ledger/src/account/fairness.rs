@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use super::mirror::Mirror;
 use super::reservations::Reservations;
 use crate::rules::OVERDUE;
-use crate::{Policy, Request};
+use crate::{CachedQuota, Request};
 
 /// `None` for a quota of one namespace, which has nobody to be unfair to.
 pub struct Fairness<'a>(Option<Shares<'a>>);
@@ -43,12 +43,18 @@ struct Tenant {
 }
 
 impl<'a> Fairness<'a> {
-    pub fn new(policy: &Policy<'a>, replica: &str, mirror: &Mirror, reservations: &Reservations, now: Instant) -> Self {
-        if !policy.shared {
+    pub fn new(
+        cached: &CachedQuota<'a>,
+        replica: &str,
+        mirror: &Mirror,
+        reservations: &Reservations,
+        now: Instant,
+    ) -> Self {
+        if !cached.shared {
             return Self(None);
         }
         let mut shares =
-            Shares { hard: policy.quota.hard(), taken: policy.used.clone(), replicas: 1, tenants: BTreeMap::new() };
+            Shares { hard: cached.quota.hard(), taken: cached.used.clone(), replicas: 1, tenants: BTreeMap::new() };
         for (_, hold, _) in mirror.others(replica) {
             shares.taken.add(&hold.amount);
             shares.replicas += 1;

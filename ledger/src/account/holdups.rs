@@ -13,7 +13,7 @@ use super::suspects::is_scarce;
 use super::{Account, Context, Queued, Turn};
 use crate::overdue::Overdue;
 use crate::rules::{LATE, OVERDUE, STALLED};
-use crate::{Delay, Hold, Holder, Holdup, Ledger, Policy, Ticket, View};
+use crate::{CachedQuota, Delay, Hold, Holder, Holdup, Ledger, Ticket, View};
 
 /// The most workloads that a replica names in a ledger.
 const NAMED_HOLDERS: usize = 10;
@@ -24,22 +24,22 @@ impl Account {
     pub(super) fn turn_away_blocked(
         &self,
         context: &Context<impl View>,
-        policy: &Policy,
+        cached: &CachedQuota,
         queue: &mut Vec<Queued>,
     ) -> Vec<(Ticket, Turn)> {
-        let late = self.unmoving(context, policy, LATE);
-        let overdue = self.unmoving(context, policy, OVERDUE);
+        let late = self.unmoving(context, cached, LATE);
+        let overdue = self.unmoving(context, cached, OVERDUE);
         let mut turned_away = Vec::new();
         queue.retain(|queued| {
-            let Queued { ticket, request, claim, .. } = *queued;
+            let Queued { ticket, request, charge, .. } = *queued;
             let slot = self.reservations.slot(request);
             let name_taken = creates_a_taken_name(context.view, request);
-            let fits_beside = |held: &Draft| held.has_room(policy, (request, &claim.amount), slot, name_taken);
+            let fits_beside = |held: &Draft| held.has_room(cached, (request, &charge.amount), slot, name_taken);
             // A cache that is behind may still count what has gone.
-            if !self.trusts(context.view, policy, &request.object.kind) || fits_beside(&late) {
+            if !self.trusts(context.view, cached, &request.object.kind) || fits_beside(&late) {
                 return true;
             }
-            let holdup = (!fits_beside(&overdue)).then(|| self.held(context, policy, &claim.amount));
+            let holdup = (!fits_beside(&overdue)).then(|| self.held(context, cached, &charge.amount));
             turned_away.push((ticket, Turn::TurnedAway(Delay::InFlight, holdup)));
             false
         });
@@ -48,7 +48,7 @@ impl Account {
 
     /// The ledger as it would be if all else were given back: this replica's reservations of at least `age`, what
     /// others report as overdue, and the whole holds of replicas that have stopped writing.
-    fn unmoving(&self, context: &Context<impl View>, policy: &Policy, age: Duration) -> Draft<'static> {
+    fn unmoving(&self, context: &Context<impl View>, cached: &CachedQuota, age: Duration) -> Draft<'static> {
         let mut others = Ledger::default();
         for (replica, hold, since) in self.mirror.others(context.replica) {
             if context.now >= since + STALLED {
@@ -57,15 +57,15 @@ impl Account {
                 others.holds.insert(replica.clone(), Hold { amount: overdue.amount.clone(), ..hold.clone() });
             }
         }
-        Draft::new(others, context.replica, self.reservations.hold_since(age, context.now), Some(policy.used))
+        Draft::new(others, context.replica, self.reservations.hold_since(age, context.now), Some(cached.used))
     }
 
     /// Who holds the resources of `amount`, largest first.
-    pub(super) fn held(&self, context: &Context<impl View>, policy: &Policy, amount: &ResourceList) -> Holdup {
+    pub(super) fn held(&self, context: &Context<impl View>, cached: &CachedQuota, amount: &ResourceList) -> Holdup {
         let competes = |held: &ResourceList| held.names().any(|name| amount.get(name).is_some());
         let mut holders = self.holders(context);
         holders.retain(|holder| competes(&holder.amount));
-        holders.sort_by_key(|holder| Reverse(weight(&holder.amount, policy.quota.hard())));
+        holders.sort_by_key(|holder| Reverse(weight(&holder.amount, cached.quota.hard())));
 
         let mut silent_replica = None;
         for (replica, hold, since) in self.mirror.others(context.replica) {
@@ -84,8 +84,8 @@ impl Account {
     }
 
     /// What this replica tells the others of its own overdue reservations.
-    pub(super) fn own_overdue(&self, policy: Option<&Policy>, now: Instant) -> Option<Overdue> {
-        let hard = policy?.quota.hard();
+    pub(super) fn own_overdue(&self, cached: Option<&CachedQuota>, now: Instant) -> Option<Overdue> {
+        let hard = cached?.quota.hard();
         let mut holders = Holder::merge(self.reservations.holders(now));
         holders.sort_by_cached_key(|holder| Reverse(weight(&holder.amount, hard)));
         holders.truncate(NAMED_HOLDERS);
@@ -110,21 +110,21 @@ impl Account {
         if let Some(count) = self.mirror.kept_out() {
             self.harm.observe(count, context.now);
         }
-        if let Some(policy) = &context.policy
+        if let Some(cached) = &context.enforced
             && self.suspects.is_review_due(context.now)
         {
             let mut holders = self.holders(context);
             holders.retain(|holder| self.harm.happened_within(holder.age(), context.now));
-            self.suspects.review(holders, policy, context.now);
+            self.suspects.review(holders, cached, context.now);
         }
     }
 
     /// Turns a request away if its workload or namespace is paused, unless all that it would then hold is too little
     /// to shut anyone out.
-    pub(super) fn paused(&self, context: &Context<impl View>, policy: &Policy, queued: Queued) -> Option<Turn> {
+    pub(super) fn paused(&self, context: &Context<impl View>, cached: &CachedQuota, queued: Queued) -> Option<Turn> {
         let namespace = &queued.request.object.namespace;
         let remaining = self.suspects.pause(namespace, queued.workload, context.now)?;
-        let mut held = queued.claim.amount.clone();
+        let mut held = queued.charge.amount.clone();
         for (object, slot) in self.reservations.slots() {
             if object.namespace == *namespace {
                 held.add(&slot.amount);
@@ -135,6 +135,6 @@ impl Account {
                 held.add(&holder.amount);
             }
         }
-        is_scarce(&held, policy).then_some(Turn::TurnedAway(Delay::Unfair, Some(Holdup::Paused { remaining })))
+        is_scarce(&held, cached).then_some(Turn::TurnedAway(Delay::Unfair, Some(Holdup::Paused { remaining })))
     }
 }

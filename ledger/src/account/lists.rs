@@ -10,10 +10,10 @@ use kquota_evaluators::{Epoch, GroupResource};
 use crate::rules::{REVIEW, Rule, retry_pause};
 
 #[derive(Default)]
-pub struct Seeds(BTreeMap<GroupResource, Seed>);
+pub struct ConsistentLists(BTreeMap<GroupResource, Lists>);
 
 #[derive(Default)]
-struct Seed {
+struct Lists {
     done: Option<Listing>,
     running: Option<Listing>,
     retry_at: Option<Instant>,
@@ -28,9 +28,9 @@ struct Listing {
     for_request: bool,
 }
 
-impl Seeds {
+impl ConsistentLists {
     pub fn is_busy(&self) -> bool {
-        self.0.values().any(|seed| seed.running.is_some())
+        self.0.values().any(|lists| lists.running.is_some())
     }
 
     pub fn covers(&self, kind: &GroupResource, epoch: Epoch) -> bool {
@@ -54,31 +54,31 @@ impl Seeds {
         if after.map_or(self.covers(kind, epoch), |after| self.covers_since(kind, epoch, after)) {
             return None;
         }
-        let seed = self.0.entry(kind.clone()).or_default();
-        if seed.running.is_some() || seed.retry_at > Some(now) {
+        let lists = self.0.entry(kind.clone()).or_default();
+        if lists.running.is_some() || lists.retry_at > Some(now) {
             return None;
         }
-        let earlier = seed.done.filter(|done| Some(done.from) >= after);
-        seed.running =
+        let earlier = lists.done.filter(|done| Some(done.from) >= after);
+        lists.running =
             Some(Listing { epoch, from: earlier.map_or(now, |done| done.from), for_request: after.is_none() });
         Some(earlier.map(|done| done.epoch))
     }
 
     pub fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
-        let Some(seed) = self.0.get_mut(kind) else { return };
-        let Some(listing) = seed.running.take() else { return };
+        let Some(lists) = self.0.get_mut(kind) else { return };
+        let Some(listing) = lists.running.take() else { return };
         if succeeded {
-            seed.done = Some(listing);
-            seed.failures = 0;
+            lists.done = Some(listing);
+            lists.failures = 0;
             return;
         }
-        let pause = retry_pause(seed.failures);
-        seed.retry_at = Some(now + if listing.for_request { pause } else { pause.max(REVIEW) });
-        seed.failures = seed.failures.saturating_add(1);
+        let pause = retry_pause(lists.failures);
+        lists.retry_at = Some(now + if listing.for_request { pause } else { pause.max(REVIEW) });
+        lists.failures = lists.failures.saturating_add(1);
     }
 
     pub fn forget(&mut self) {
-        self.0.values_mut().for_each(|seed| seed.done = None);
+        self.0.values_mut().for_each(|lists| lists.done = None);
     }
 
     fn done(&self, kind: &GroupResource) -> Option<Listing> {

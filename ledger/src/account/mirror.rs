@@ -7,11 +7,11 @@ use kquota_evaluators::{GroupResource, Version};
 
 use crate::overdue::Overdue;
 use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
-use crate::{Failure, Hold, Holder, LedgerSpec, Policy, Stored, Want};
+use crate::{CachedQuota, Failure, Hold, Holder, LedgerSpec, StoredLedger, Want};
 
 #[derive(Default)]
 pub struct Mirror {
-    stored: Option<Stored>,
+    stored: Option<StoredLedger>,
     state: State,
     /// When this replica, by its own clock, first saw each hold's present serial.
     since: BTreeMap<String, Instant>,
@@ -35,7 +35,7 @@ enum State {
 }
 
 impl Mirror {
-    pub fn stored(&self) -> Option<&Stored> {
+    pub fn stored(&self) -> Option<&StoredLedger> {
         self.stored.as_ref()
     }
 
@@ -56,7 +56,7 @@ impl Mirror {
         matches!(self.state, State::Doubted(_) | State::Reading(_)) || !self.since.is_empty()
     }
 
-    pub fn learn(&mut self, stored: Stored, now: Instant) {
+    pub fn learn(&mut self, stored: StoredLedger, now: Instant) {
         if Some(stored.version) <= self.version() {
             return;
         }
@@ -130,7 +130,7 @@ impl Mirror {
         due
     }
 
-    pub fn read(&mut self, result: Result<Option<Stored>, Failure>, now: Instant) {
+    pub fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
         let is_overtaken = matches!(self.state, State::Reading(known) if known != self.version());
         self.state = State::Usable;
         match result {
@@ -165,11 +165,11 @@ impl Mirror {
     }
 
     /// The kinds that must be listed, no earlier than the time given, before abandoned holds can go.
-    pub fn abandoned_kinds(&self, replica: &str, policy: &Policy, now: Instant) -> Vec<(GroupResource, Instant)> {
+    pub fn abandoned_kinds(&self, replica: &str, cached: &CachedQuota, now: Instant) -> Vec<(GroupResource, Instant)> {
         let mut kinds = Vec::new();
         for (_, hold, due) in self.abandoned(replica, now) {
             let held = |name| hold.names.values().chain([&hold.amount]).any(|amount| amount.get(name).is_some());
-            let limits = policy.quota.limits().iter().filter(|limit| held(&limit.name));
+            let limits = cached.quota.limits().iter().filter(|limit| held(&limit.name));
             kinds.extend(limits.map(|limit| (limit.kind.clone(), due)));
         }
         kinds

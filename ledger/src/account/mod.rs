@@ -22,13 +22,13 @@ use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 
 use crate::record::raise;
 use crate::rules::Rule;
-use crate::{Action, Claim, Delay, Failure, LedgerSpec, Policy, Request, Stored, Ticket, View};
+use crate::{Action, CachedQuota, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View};
 pub(crate) use context::{Context, Queued, Turn};
 use harm::Harm;
-use lists::Seeds;
+use lists::ConsistentLists;
 use mirror::Mirror;
 use pool::Pool;
-use recent::Demand;
+use recent::RecentRequests;
 use reservations::Reservations;
 pub(crate) use reservations::superseded;
 use suspects::Suspects;
@@ -44,8 +44,8 @@ pub(crate) struct Account {
     mirror: Mirror,
     reservations: Reservations,
     pool: Pool,
-    demand: Demand,
-    seeds: Seeds,
+    recent: RecentRequests,
+    lists: ConsistentLists,
     harm: Harm,
     suspects: Suspects,
     writer: Writer,
@@ -57,7 +57,7 @@ pub(crate) struct Account {
 
 impl Account {
     pub fn note_request(&mut self, now: Instant) {
-        self.demand.note_request(now);
+        self.recent.note_request(now);
     }
 
     /// Ends the reservations that this sight of an object settles. Their room stays in the ledger until a write.
@@ -79,10 +79,10 @@ impl Account {
     }
 
     /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if not.
-    pub fn conclude(&mut self, ticket: Ticket, request: &Request, claim: &Claim, admitted: Option<Instant>) {
+    pub fn conclude(&mut self, ticket: Ticket, request: &Request, charge: &Charge, admitted: Option<Instant>) {
         self.reservations.conclude(ticket, request, admitted);
         if let Some(now) = admitted {
-            self.demand.note_admitted(&claim.amount, now);
+            self.recent.note_admitted(&charge.amount, now);
             self.gave_up.remove(&request.object.kind);
         }
     }
@@ -108,24 +108,24 @@ impl Account {
         self.writer.spec_in_flight()
     }
 
-    pub fn ledger_changed(&mut self, stored: Option<Stored>, now: Instant) {
+    pub fn ledger_changed(&mut self, stored: Option<StoredLedger>, now: Instant) {
         match stored {
             Some(stored) => self.mirror.learn(stored, now),
             None => self.mirror.doubt(),
         }
     }
 
-    pub fn read(&mut self, result: Result<Option<Stored>, Failure>, now: Instant) {
+    pub fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
         if self.has_ledger() && result == Ok(None) {
             // What the lost ledger had seen must be found again.
-            self.seeds.forget();
+            self.lists.forget();
             self.pool.give_up();
         }
         self.mirror.read(result, now);
     }
 
     pub fn seeded(&mut self, kind: &GroupResource, result: Result<Version, Failure>, now: Instant) {
-        self.seeds.finish(kind, result.is_ok(), now);
+        self.lists.finish(kind, result.is_ok(), now);
         raise(&mut self.seen, kind, result.unwrap_or_default());
     }
 
@@ -147,16 +147,16 @@ impl Account {
 
     /// Whether the passing of time, or a reply, can give this account something to do.
     pub fn is_active(&self) -> bool {
-        !self.reservations.is_empty() || self.writer.is_busy() || self.seeds.is_busy() || self.mirror.is_active()
+        !self.reservations.is_empty() || self.writer.is_busy() || self.lists.is_busy() || self.mirror.is_active()
     }
 
     /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota covers.
-    pub fn caught_up(&self, view: &impl View, policy: &Policy, kind: &GroupResource) -> bool {
-        view.progress(kind).is_some() && self.reached(view, kind) && self.knows_policy(view, policy)
+    pub fn caught_up(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
+        view.progress(kind).is_some() && self.reached(view, kind) && self.knows_policy(view, cached)
     }
 
-    fn knows_policy(&self, view: &impl View, policy: &Policy) -> bool {
-        self.reached(view, &GroupResource::NAMESPACES) && self.reached(view, &policy.quota.name().kind.resource())
+    fn knows_policy(&self, view: &impl View, cached: &CachedQuota) -> bool {
+        self.reached(view, &GroupResource::NAMESPACES) && self.reached(view, &cached.quota.name().kind.resource())
     }
 
     fn reached(&self, view: &impl View, kind: &GroupResource) -> bool {
@@ -165,8 +165,8 @@ impl Account {
     }
 
     /// Whether room in resources of this kind may be gained on the cache's word.
-    fn trusts(&self, view: &impl View, policy: &Policy, kind: &GroupResource) -> bool {
-        self.seeds.covers(kind, policy.epoch) && self.caught_up(view, policy, kind)
+    fn trusts(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
+        self.lists.covers(kind, cached.epoch) && self.caught_up(view, cached, kind)
     }
 
     /// Serves the queue from the room at hand, and asks the API server for whatever else is due.
@@ -184,11 +184,11 @@ impl Account {
         self.note_victims(queue, &turns, context.now);
 
         let quota = || context.quota.clone();
-        if let Some(policy) = &context.counted {
+        if let Some(cached) = &context.counted {
             let requested = unserved.iter().map(|queued| (queued.request.object.kind.clone(), None));
-            let abandoned = self.mirror.abandoned_kinds(context.replica, policy, context.now);
+            let abandoned = self.mirror.abandoned_kinds(context.replica, cached, context.now);
             for (kind, after) in requested.chain(abandoned.into_iter().map(|(kind, since)| (kind, Some(since)))) {
-                if let Some(since) = self.seeds.start(&kind, policy.epoch, after, context.now) {
+                if let Some(since) = self.lists.start(&kind, cached.epoch, after, context.now) {
                     actions.push(Action::Seed { quota: quota(), kind, since });
                 }
             }
@@ -201,7 +201,8 @@ impl Account {
         actions.extend(self.write(context, &unserved, serial));
 
         for Queued { ticket, request, .. } in unserved {
-            let trusted = context.policy.is_some_and(|policy| self.trusts(context.view, &policy, &request.object.kind));
+            let trusted =
+                context.enforced.is_some_and(|cached| self.trusts(context.view, &cached, &request.object.kind));
             let delay = if trusted && self.mirror.is_usable() { Delay::InFlight } else { Delay::Behind };
             turns.push((ticket, Turn::Waiting(delay)));
         }
@@ -209,7 +210,7 @@ impl Account {
     }
 
     fn follow_policy(&mut self, context: &Context<impl View>) {
-        let epoch = context.counted.map(|policy| policy.epoch);
+        let epoch = context.counted.map(|cached| cached.epoch);
         if std::mem::replace(&mut self.epoch, epoch) == epoch {
             return;
         }
@@ -217,9 +218,9 @@ impl Account {
             self.pool.give_up();
             self.writer.forfeit();
         }
-        if let Some(policy) = &context.counted {
-            raise(&mut self.seen, &policy.quota.name().kind.resource(), policy.quota_version);
-            raise(&mut self.seen, &GroupResource::NAMESPACES, policy.namespaces_version);
+        if let Some(cached) = &context.counted {
+            raise(&mut self.seen, &cached.quota.name().kind.resource(), cached.quota_version);
+            raise(&mut self.seen, &GroupResource::NAMESPACES, cached.namespaces_version);
         }
     }
 }

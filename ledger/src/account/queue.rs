@@ -3,7 +3,7 @@
 use super::fairness::{Fairness, Spent};
 use super::reservations::creates_a_taken_name;
 use super::{Account, Context, Queued, Turn};
-use crate::{Delay, Holdup, Policy, Ticket, View};
+use crate::{CachedQuota, Delay, Holdup, Ticket, View};
 
 impl Account {
     /// Gives each request the room that a write gained for it, or room from the pool. Returns those that need a write.
@@ -14,18 +14,18 @@ impl Account {
     ) -> (Vec<(Ticket, Turn)>, Vec<Queued<'q>>) {
         let (mut turns, mut unserved) = (Vec::new(), Vec::new());
         let granted = self.writer.collect(&mut self.pool, context.now);
-        let Some(policy) = context.policy.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
-        let mut fairness = Fairness::new(&policy, context.replica, &self.mirror, &self.reservations, context.now);
+        let Some(cached) = context.enforced.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
+        let mut fairness = Fairness::new(&cached, context.replica, &self.mirror, &self.reservations, context.now);
         for &queued in queue {
-            let Queued { ticket, request, claim, .. } = queued;
+            let Queued { ticket, request, charge, .. } = queued;
             let name_taken = creates_a_taken_name(context.view, request);
             if name_taken {
                 self.reservations.publish(&request.object);
             }
-            let held_back = self.hold_back(context, &policy, &mut fairness, queued);
+            let held_back = self.hold_back(context, &cached, &mut fairness, queued);
             let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
                 Some((_, until)) => Some(Turn::Taken { until: *until }),
-                None => held_back.or_else(|| self.pool.spend(&claim.amount).map(|until| Turn::Taken { until })),
+                None => held_back.or_else(|| self.pool.spend(&charge.amount).map(|until| Turn::Taken { until })),
             };
             if let Some(Turn::Taken { .. }) = turn {
                 self.reservations.bind(queued, name_taken);
@@ -36,7 +36,7 @@ impl Account {
             }
         }
         if !unserved.is_empty() {
-            turns.extend(self.turn_away_blocked(context, &policy, &mut unserved));
+            turns.extend(self.turn_away_blocked(context, &cached, &mut unserved));
         }
         (turns, unserved)
     }
@@ -45,19 +45,19 @@ impl Account {
     fn hold_back(
         &self,
         context: &Context<impl View>,
-        policy: &Policy,
+        cached: &CachedQuota,
         fairness: &mut Fairness,
         queued: Queued,
     ) -> Option<Turn> {
-        if self.reservations.is_full(queued.request, policy.shared) {
+        if self.reservations.is_full(queued.request, cached.shared) {
             return Some(Turn::TurnedAway(Delay::Overloaded, Some(Holdup::Crowded)));
         }
-        if let Some(paused) = self.paused(context, policy, queued) {
+        if let Some(paused) = self.paused(context, cached, queued) {
             return Some(paused);
         }
-        Some(match fairness.admit(queued.request, &queued.claim.amount)? {
+        Some(match fairness.admit(queued.request, &queued.charge.amount)? {
             Spent::InFlight => Turn::Waiting(Delay::InFlight),
-            Spent::Overdue => Turn::TurnedAway(Delay::Unfair, Some(self.held(context, policy, &queued.claim.amount))),
+            Spent::Overdue => Turn::TurnedAway(Delay::Unfair, Some(self.held(context, cached, &queued.charge.amount))),
         })
     }
 }

@@ -6,13 +6,13 @@ use kquota_evaluators::{Quantity, ResourceList, Room};
 
 use crate::rules::{IDLE, SPENDABLE};
 
-/// Demand is that of this window and the one before. Room reserved ahead is renewed as often.
+/// Recent requests are those of this window and the one before. Room reserved ahead is renewed as often.
 const WINDOW: Duration = Duration::from_millis(2_500);
 /// The most requests that room is reserved ahead for.
 const MAX_AHEAD: u64 = 1024;
 
 #[derive(Default)]
-pub struct Demand {
+pub struct RecentRequests {
     current: Window,
     previous: Window,
     last_request: Option<Instant>,
@@ -27,7 +27,7 @@ struct Window {
     largest: ResourceList,
 }
 
-impl Demand {
+impl RecentRequests {
     pub fn note_request(&mut self, now: Instant) {
         self.in_a_run = self.last_request.replace(now).is_some_and(|last| now < last + SPENDABLE);
     }

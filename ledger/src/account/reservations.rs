@@ -131,7 +131,7 @@ impl Reservations {
         })
     }
 
-    pub fn bind(&mut self, Queued { ticket, request, claim, workload }: Queued, published: bool) {
+    pub fn bind(&mut self, Queued { ticket, request, charge, workload }: Queued, published: bool) {
         let object = self.objects.entry(request.object.clone()).or_default();
         let slot = object.slots.entry(request.replaces).or_insert_with(|| Slot {
             amount: ResourceList::default(),
@@ -139,7 +139,7 @@ impl Reservations {
             workload: workload.clone(),
             entries: Vec::new(),
         });
-        slot.amount.raise_to(&claim.amount);
+        slot.amount.raise_to(&charge.amount);
         slot.published |= published;
         slot.entries.push(Entry { ticket, uid: request.uid.clone(), admitted: None });
         self.len += 1;

@@ -10,7 +10,7 @@ use kquota_evaluators::ResourceList;
 use smol_str::SmolStr;
 
 use crate::rules::{REVIEW, STORABLE};
-use crate::{Holder, Policy, Workload};
+use crate::{CachedQuota, Holder, Workload};
 
 /// A reservation this old is taken for lost. That is before it expires, so every replica knows by then.
 const LOST: Duration = Duration::from_secs(30);
@@ -20,8 +20,8 @@ const PAUSES: [Duration; 3] = [Duration::from_secs(90), Duration::from_mins(8), 
 const MEMORY: Duration = Duration::from_mins(40);
 
 /// Whether `amount` is more than a tenth of the room that stored objects leave.
-pub fn is_scarce(amount: &ResourceList, policy: &Policy) -> bool {
-    !policy.quota.room(policy.used).fits(&amount.times(10))
+pub fn is_scarce(amount: &ResourceList, cached: &CachedQuota) -> bool {
+    !cached.quota.room(cached.used).fits(&amount.times(10))
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,7 @@ impl Suspects {
         self.review_at.is_none_or(|due| now >= due)
     }
 
-    pub fn review(&mut self, holders: Vec<Holder>, policy: &Policy, now: Instant) {
+    pub fn review(&mut self, holders: Vec<Holder>, cached: &CachedQuota, now: Instant) {
         self.review_at = Some(now + REVIEW);
         self.records.retain(|_, record| now < record.last + MEMORY);
 
@@ -71,12 +71,12 @@ impl Suspects {
             if !self.suspects_a_revision_of(&holder) {
                 by_namespace.entry(holder.namespace).or_default().add(&holder.amount);
             }
-            if holder.workload.is_controller() && is_scarce(&holder.amount, policy) {
+            if holder.workload.is_controller() && is_scarce(&holder.amount, cached) {
                 self.count_loss(suspect, now);
             }
         }
         for (namespace, amount) in by_namespace {
-            if policy.shared && is_scarce(&amount, policy) {
+            if cached.shared && is_scarce(&amount, cached) {
                 self.count_loss(Suspect::Namespace(namespace), now);
             }
         }

@@ -11,7 +11,7 @@ use super::{Account, Context, Queued};
 use crate::overdue::Overdue;
 use crate::record::raise;
 use crate::rules::{REVIEW, Rule, SPENDABLE};
-use crate::{Action, Failure, Hold, Ledger, LedgerSpec, Policy, Stored, Ticket, View, Want};
+use crate::{Action, CachedQuota, Failure, Hold, Ledger, LedgerSpec, StoredLedger, Ticket, View, Want};
 
 impl Account {
     pub fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
@@ -19,7 +19,7 @@ impl Account {
         match result {
             Ok(version) => {
                 self.mirror.learn_overdue(version, &flight.spec);
-                self.mirror.learn(Stored { version, ledger: flight.spec.ledger }, now);
+                self.mirror.learn(StoredLedger { version, ledger: flight.spec.ledger }, now);
                 (self.writer.gained, self.writer.wanting) = (flight.gain, flight.wanting);
                 let continues = self.writer.gap_ends > Some(flight.sent);
                 self.writer.streak = if continues { self.writer.streak + 1 } else { 1 };
@@ -39,28 +39,29 @@ impl Account {
         let review = urgent || self.writer.review_at <= Some(now);
         let wanting = self.mirror.hold(replica).is_some_and(|hold| hold.wants.is_some());
         let due = review || wanting || !queue.is_empty() || self.pool.runs_low(now);
-        let possible = self.mirror.is_usable() && (self.has_ledger() || context.policy.is_some());
+        let possible = self.mirror.is_usable() && (self.has_ledger() || context.enforced.is_some());
         if !due || !possible || self.writer.is_busy() || self.writer.is_resting(now) {
             return None;
         }
 
         let mut others = self.mirror.stored().map(|stored| stored.ledger.clone()).unwrap_or_default();
         let stored = others.holds.remove(replica).unwrap_or_default();
-        let swept = context.counted.is_some_and(|policy| self.sweep(context, &policy, &mut others));
-        let mut draft = Draft::new(others, replica, self.reservations.hold(), context.policy.map(|policy| policy.used));
+        let swept = context.counted.is_some_and(|cached| self.sweep(context, &cached, &mut others));
+        let mut draft =
+            Draft::new(others, replica, self.reservations.hold(), context.enforced.map(|cached| cached.used));
         let (mut tickets, mut blocked, mut ahead) = (Vec::new(), None, ResourceList::default());
-        if let Some(policy) = &context.policy {
-            (tickets, blocked) = self.grow(context, policy, queue, &stored, &mut draft);
+        if let Some(cached) = &context.enforced {
+            (tickets, blocked) = self.grow(context, cached, queue, &stored, &mut draft);
             if !urgent && blocked.is_none() {
-                let mut typical = self.demand.typical(now);
+                let mut typical = self.recent.typical(now);
                 let all = typical.clone();
-                typical.retain(|name, _| self.trusts_resource(context, policy, name));
+                typical.retain(|name, _| self.trusts_resource(context, cached, name));
                 if typical != all && tickets.is_empty() && !self.pool.is_empty() {
                     // A write now would have to give the pool up. The cache will be there in a moment.
                     return None;
                 }
                 let replicas = draft.others.holds.len() as u64 + 1;
-                ahead = self.demand.ahead(&typical, replicas, draft.room(policy), now);
+                ahead = self.recent.ahead(&typical, replicas, draft.room(cached), now);
             }
         }
         draft.own.amount.add(&ahead);
@@ -73,7 +74,7 @@ impl Account {
         if review {
             self.writer.review_at = Some(now + REVIEW);
         }
-        let overdue = self.own_overdue(context.policy.as_ref(), now);
+        let overdue = self.own_overdue(context.enforced.as_ref(), now);
         let overdue_changed = match (&overdue, self.mirror.overdue(replica)) {
             (Some(overdue), Some(reported)) => !overdue.is_like(reported),
             (None, None) => false,
@@ -111,15 +112,15 @@ impl Account {
     fn grow<'q>(
         &self,
         context: &Context<impl View>,
-        policy: &Policy,
+        cached: &CachedQuota,
         queue: &[Queued<'q>],
         stored: &Hold,
         draft: &mut Draft<'q>,
     ) -> (Vec<Ticket>, Option<Ticket>) {
         let (mut tickets, mut blocked) = (Vec::new(), None::<(Ticket, &ResourceList)>);
-        for &Queued { ticket, request, claim, .. } in queue {
+        for &Queued { ticket, request, charge, .. } in queue {
             let want = stored.wants.as_ref().filter(|_| self.writer.wanting == Some(ticket));
-            let trusted = self.trusts(context.view, policy, &request.object.kind);
+            let trusted = self.trusts(context.view, cached, &request.object.kind);
             let mut kept = blocked.map(|(_, amount)| amount.clone()).unwrap_or_default();
             let others = self.mirror.wants(context.replica, context.now);
             others
@@ -127,14 +128,14 @@ impl Account {
                 .for_each(|other| kept.add(&other.amount));
             let name_taken = creates_a_taken_name(context.view, request);
             if trusted
-                && draft.grow(policy, (request, &claim.amount), self.reservations.slot(request), name_taken, &kept)
+                && draft.grow(cached, (request, &charge.amount), self.reservations.slot(request), name_taken, &kept)
             {
                 tickets.push(ticket);
             } else if blocked.is_none() && (trusted || want.is_some()) {
-                blocked = Some((ticket, &claim.amount));
+                blocked = Some((ticket, &charge.amount));
                 let turns =
                     draft.others.holds.values().chain([stored]).filter_map(|hold| Some(hold.wants.as_ref()?.turn));
-                let last = Want { amount: claim.amount.clone(), turn: turns.max().unwrap_or(0).saturating_add(1) };
+                let last = Want { amount: charge.amount.clone(), turn: turns.max().unwrap_or(0).saturating_add(1) };
                 draft.own.wants = want.cloned().or((!draft.others.holds.is_empty()).then_some(last));
             }
         }
@@ -142,17 +143,17 @@ impl Account {
     }
 
     /// Takes out of abandoned holds every resource whose kind has been listed since. Returns whether anything went.
-    fn sweep(&self, context: &Context<impl View>, policy: &Policy, ledger: &mut Ledger) -> bool {
+    fn sweep(&self, context: &Context<impl View>, cached: &CachedQuota, ledger: &mut Ledger) -> bool {
         let mut swept = false;
         for (replica, hold, due) in self.mirror.abandoned(context.replica, context.now) {
             let unlisted = |name: &ResourceName, _| {
-                let mut limits = policy.quota.limits().iter();
-                limits.any(|limit| limit.name == *name && !self.seeds.covers_since(&limit.kind, policy.epoch, due))
+                let mut limits = cached.quota.limits().iter();
+                limits.any(|limit| limit.name == *name && !self.lists.covers_since(&limit.kind, cached.epoch, due))
             };
             let mut rest = Hold { wants: None, ..hold.clone() };
             rest.names.values_mut().chain([&mut rest.amount]).for_each(|amount| amount.retain(unlisted));
             rest.names.retain(|_, amount| !amount.is_empty());
-            if self.knows_policy(context.view, policy) && (rest != *hold || rest.is_empty()) {
+            if self.knows_policy(context.view, cached) && (rest != *hold || rest.is_empty()) {
                 swept = true;
                 ledger.holds.remove(replica);
                 ledger.holds.extend((!rest.is_empty()).then(|| (replica.clone(), rest)));
@@ -161,8 +162,8 @@ impl Account {
         swept
     }
 
-    fn trusts_resource(&self, context: &Context<impl View>, policy: &Policy, name: &ResourceName) -> bool {
-        let mut limits = policy.quota.limits().iter();
-        limits.any(|limit| limit.name == *name && self.trusts(context.view, policy, &limit.kind))
+    fn trusts_resource(&self, context: &Context<impl View>, cached: &CachedQuota, name: &ResourceName) -> bool {
+        let mut limits = cached.quota.limits().iter();
+        limits.any(|limit| limit.name == *name && self.trusts(context.view, cached, &limit.kind))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 
 use super::model::{Change, KINDS, State};
-use crate::{Event, Policy, View};
+use crate::{CachedQuota, Event, View};
 
 pub struct Cache {
     pub state: State,
@@ -58,14 +58,14 @@ impl Cache {
 }
 
 impl View for Cache {
-    fn policy(&self, quota: &Uid) -> Option<Policy<'_>> {
+    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         self.counted(quota).filter(|_| self.state.budgets[self.state.index(quota)].is_enforced())
     }
 
-    fn counted(&self, quota: &Uid) -> Option<Policy<'_>> {
+    fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         let index = self.state.index(quota);
         let budget = &self.state.budgets[index];
-        Some(Policy {
+        Some(CachedQuota {
             quota: &budget.quota,
             used: &self.state.used[index],
             epoch: self.epochs[index],

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use kquota_evaluators::{Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost};
 use serde_json::json;
 
-use crate::Stored;
+use crate::StoredLedger;
 
 pub const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 pub const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
@@ -81,7 +81,7 @@ pub enum Change {
     Delete(Object),
     Quota(usize, Arc<Quota>),
     Membership(usize, &'static str, bool),
-    Ledger(usize, Stored),
+    Ledger(usize, StoredLedger),
 }
 
 impl Change {

@@ -4,7 +4,7 @@ use kquota_evaluators::{GroupResource, Version};
 
 use super::model::Change;
 use super::world::{Time, World};
-use crate::{Action, Event, Failure, LedgerSpec, Stored};
+use crate::{Action, Event, Failure, LedgerSpec, StoredLedger};
 
 impl World {
     pub fn unlucky(&mut self) -> bool {
@@ -67,7 +67,7 @@ impl World {
                 if self.ledgers[index].as_ref().map(|stored| stored.version) != base {
                     return Event::Written(quota, Err(Failure::Conflict));
                 }
-                let stored = Stored { version: Version(self.version().0 + 1), ledger };
+                let stored = StoredLedger { version: Version(self.version().0 + 1), ledger };
                 self.specs.insert(stored.version, spec);
                 self.ledgers[index] = Some(stored.clone());
                 self.store(Change::Ledger(index, stored));

@@ -7,7 +7,7 @@ use kquota_evaluators::{GroupResource, ObjectKey, Owner, ResourceList, Uid, Vers
 
 use super::cache::Cache;
 use super::model::{Budget, Change, Object, State};
-use crate::{Action, Claim, Desk, Event, Holdup, LedgerSpec, Outcome, Request, Stored, Ticket, Workload};
+use crate::{Action, Charge, Desk, Event, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, Workload};
 
 /// Milliseconds since the start.
 pub type Time = u64;
@@ -23,7 +23,7 @@ pub struct World {
     pub state: State,
     /// Change `n` has version `n + 1`.
     pub log: Vec<Change>,
-    pub ledgers: Vec<Option<Stored>>,
+    pub ledgers: Vec<Option<StoredLedger>>,
     /// Every version of every ledger, with what was stored beside it.
     pub specs: BTreeMap<Version, LedgerSpec>,
     /// Killed replicas stay in the list, and a restart adds a new one.
@@ -59,7 +59,7 @@ pub struct Attempt {
     pub sent: Time,
     /// Each quota's stamp in the replica's view, and what the request claimed of it.
     pub stamps: Vec<(Version, Version)>,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<Charge>,
     pub outcome: Option<(Outcome, Time)>,
     pub holdup: Option<Holdup>,
     pub committed: Option<Result<Version, ()>>,
@@ -216,7 +216,7 @@ impl World {
         let quotas = covering.filter(|(_, budget)| budget.is_enforced()).map(|(index, budget)| (index, &*budget.quota));
         attempt.claims = (demands(quotas, attempt.object.footprint(), attempt.old.as_ref().map(Object::footprint))
             .into_iter())
-        .map(|demand| Claim {
+        .map(|demand| Charge {
             quota: cache.state.budgets[demand.key].uid.clone(),
             epoch: cache.epochs[demand.key],
             amount: demand.amount,
