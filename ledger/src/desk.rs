@@ -124,7 +124,9 @@ impl Desk {
             }
             Event::Resynced => {
                 for quota in &self.active {
-                    self.accounts.get_mut(quota).into_iter().for_each(|account| account.settle_from(view));
+                    if let Some(account) = self.accounts.get_mut(quota) {
+                        account.settle_from(view);
+                    }
                 }
                 self.active.clone()
             }
@@ -188,39 +190,50 @@ impl Desk {
         actions: &mut Vec<Action>,
     ) -> BTreeMap<Uid, Vec<Ticket>> {
         let mut queues = BTreeMap::<Uid, Vec<Ticket>>::new();
-        let accounts = &mut self.accounts;
-        self.waiting.retain(|ticket, waiter| {
-            let mut release = |waiter: &Waiter, admitted: Option<Instant>, accounts: &mut HashMap<Uid, Account>| {
-                for charge in &waiter.request.claims {
-                    if let Some(account) = accounts.get_mut(&charge.quota) {
-                        account.conclude(*ticket, &waiter.request, charge, admitted);
-                        due.insert(charge.quota.clone());
-                    }
-                }
-            };
-            if waiter.taken.iter().any(|until| now >= *until) {
-                release(waiter, None, accounts);
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|&ticket, waiter| {
+            if waiter.has_expired_room(now) {
+                self.conclude(ticket, waiter, None, due);
                 waiter.taken.clear();
             }
-            waiter.stop_waiting_if_still_behind(accounts, now);
-            match waiter.judge(accounts, now, view) {
+            waiter.stop_waiting_if_still_behind(&self.accounts, now);
+            match waiter.judge(&self.accounts, now, view) {
+                Judgement::Take(quota) => queues.entry(quota).or_default().push(ticket),
+                Judgement::Wait => waiter.delay = Delay::Behind,
                 Judgement::Answer(outcome) => {
-                    release(waiter, (outcome == Outcome::Admitted).then_some(now), accounts);
-                    if let Outcome::Delayed(quota, delay) = &outcome {
-                        self.holdups.extend(waiter.holdup.take().map(|holdup| (*ticket, holdup)));
-                        if let (Delay::Behind, Some(account)) = (delay, accounts.get_mut(quota)) {
-                            account.note_gave_up(&waiter.request.object.kind, now);
-                        }
-                    }
-                    actions.push(Action::Answer(*ticket, outcome));
+                    let admitted = (outcome == Outcome::Admitted).then_some(now);
+                    self.conclude(ticket, waiter, admitted, due);
+                    self.note_delay(ticket, waiter, &outcome, now);
+                    actions.push(Action::Answer(ticket, outcome));
                     return false;
                 }
-                Judgement::Take(quota) => queues.entry(quota).or_default().push(*ticket),
-                Judgement::Wait => waiter.delay = Delay::Behind,
             }
             true
         });
+        self.waiting = waiting;
         queues
+    }
+
+    /// Keeps the room that a request has taken if it was `admitted`, and otherwise lets go of it.
+    fn conclude(&mut self, ticket: Ticket, waiter: &Waiter, admitted: Option<Instant>, due: &mut BTreeSet<Uid>) {
+        for charge in &waiter.request.claims {
+            if let Some(account) = self.accounts.get_mut(&charge.quota) {
+                account.conclude(ticket, &waiter.request, charge, admitted);
+                due.insert(charge.quota.clone());
+            }
+        }
+    }
+
+    fn note_delay(&mut self, ticket: Ticket, waiter: &mut Waiter, outcome: &Outcome, now: Instant) {
+        let Outcome::Delayed(quota, delay) = outcome else { return };
+        if let Some(holdup) = waiter.holdup.take() {
+            self.holdups.insert(ticket, holdup);
+        }
+        if *delay == Delay::Behind
+            && let Some(account) = self.accounts.get_mut(quota)
+        {
+            account.note_gave_up(&waiter.request.object.kind, now);
+        }
     }
 
     /// Lets an account serve its queue and talk to the API server. Returns whether any request moved on.

@@ -26,7 +26,7 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Charge {
     pub quota: Uid,
-    /// The policy under which the amount was worked out.
+    /// The epoch in which the amount was worked out.
     pub epoch: Epoch,
     pub amount: ResourceList,
 }
@@ -39,7 +39,7 @@ pub enum Outcome {
     Refused(Uid, Refusal),
     /// It might fit: the client should try again.
     Delayed(Uid, Delay),
-    /// A quota changed: work the claims out again.
+    /// A quota changed: work the charges out again.
     Outdated,
 }
 

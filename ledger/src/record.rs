@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{GroupResource, ResourceList, Version};
+use kquota_evaluators::{GroupResource, ResourceList, ResourceName, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -63,14 +63,30 @@ impl Ledger {
         let mut names = BTreeMap::<&str, ResourceList>::new();
         for hold in self.holds.values() {
             total.add(&hold.amount);
-            hold.names.iter().for_each(|(name, amount)| names.entry(name).or_default().raise_to(amount));
+            for (name, amount) in &hold.names {
+                names.entry(name).or_default().raise_to(amount);
+            }
         }
-        names.values().for_each(|amount| total.add(amount));
+        // Reserve: only one object can have a name, so it counts once, at the largest.
+        for amount in names.values() {
+            total.add(amount);
+        }
         total
     }
 }
 
 impl Hold {
+    /// The same hold without its want, and with only some of its resources.
+    pub(crate) fn keeping(&self, is_kept: impl Fn(&ResourceName) -> bool) -> Self {
+        let mut rest = Self { wants: None, ..self.clone() };
+        rest.amount.retain(|name, _| is_kept(name));
+        for amount in rest.names.values_mut() {
+            amount.retain(|name, _| is_kept(name));
+        }
+        rest.names.retain(|_, amount| !amount.is_empty());
+        rest
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.amount.is_empty() && self.names.is_empty() && self.wants.is_none()
     }

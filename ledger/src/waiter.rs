@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kquota_evaluators::{Refusal, Uid};
 
-use crate::account::Account;
+use crate::account::{Account, superseded};
 use crate::{Charge, Delay, Holdup, Outcome, Request, View, Workload};
 
 /// How long a request waits for a cache that an earlier one has waited for in vain.
@@ -15,9 +15,9 @@ pub struct Waiter {
     pub request: Request,
     pub workload: Workload,
     arrived: Instant,
-    /// Indices of the claims in UID order. Every replica takes quotas in that order, so none waits in a circle.
+    /// Indices of the charges in UID order. Every replica takes quotas in that order, so none waits in a circle.
     order: Vec<usize>,
-    /// For each claim taken so far, until when it may be admitted.
+    /// For each charge taken so far, until when it may be admitted.
     pub taken: Vec<Instant>,
     pub delay: Delay,
     pub holdup: Option<Holdup>,
@@ -63,26 +63,40 @@ impl Waiter {
         let request = &self.request;
         let mut exceeded = None;
         for charge in &request.claims {
+            // Give back: an amount that was worked out in another epoch may be too small.
             let Some(cached) = view.policy(&charge.quota).filter(|cached| cached.epoch == charge.epoch) else {
                 return Judgement::Answer(Outcome::Outdated);
             };
-            let refusal = || Some((charge, cached, Refusal::exceeding(cached.quota, cached.used, &charge.amount)?));
-            exceeded = exceeded.or_else(refusal);
+            if exceeded.is_none()
+                && let Some(refusal) = Refusal::exceeding(cached.quota, cached.used, &charge.amount)
+            {
+                exceeded = Some((&charge.quota, cached, refusal));
+            }
         }
         // The write behind such an update must fail, and the API server will ask again with the current object.
-        if request.replaces.is_some_and(|base| crate::account::superseded(view, &request.object, base)) {
+        if request.replaces.is_some_and(|base| superseded(view, &request.object, base)) {
             return Judgement::Answer(Outcome::Admitted);
         }
+        // Grow: all or none. It is admitted only once it has room in every quota.
         let Some(next) = self.next_charge() else { return Judgement::Answer(Outcome::Admitted) };
-        let fits = exceeded.is_none();
-        if let Some((charge, cached, refusal)) = exceeded
-            && accounts.get(&charge.quota).is_none_or(|account| account.caught_up(view, &cached, &request.object.kind))
-        {
-            return Judgement::Answer(Outcome::Refused(charge.quota.clone(), refusal));
+
+        let mut waiting = Judgement::Take(next.quota.clone());
+        if let Some((quota, cached, refusal)) = exceeded {
+            // An honest refusal: a cache that is known to be behind may still count what has gone.
+            let is_current = |account: &Account| account.caught_up(view, &cached, &request.object.kind);
+            if accounts.get(quota).is_none_or(is_current) {
+                return Judgement::Answer(Outcome::Refused(quota.clone(), refusal));
+            }
+            waiting = Judgement::Wait;
         }
         if now >= request.deadline {
             return Judgement::Answer(Outcome::Delayed(next.quota.clone(), self.delay));
         }
-        if fits { Judgement::Take(next.quota.clone()) } else { Judgement::Wait }
+        waiting
+    }
+
+    /// Admit: whether room that it took earlier has run out, while it waited for its other quotas.
+    pub fn has_expired_room(&self, now: Instant) -> bool {
+        self.taken.iter().any(|until| now >= *until)
     }
 }

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use kquota_evaluators::{ResourceList, weight};
 
-use super::draft::Draft;
-use super::reservations::creates_a_taken_name;
+use super::draft::{Draft, Need};
 use super::suspects::is_scarce;
 use super::{Account, Context, Queued, Turn};
 use crate::overdue::Overdue;
@@ -32,9 +31,8 @@ impl Account {
         let mut turned_away = Vec::new();
         queue.retain(|queued| {
             let Queued { ticket, request, charge, .. } = *queued;
-            let slot = self.reservations.slot(request);
-            let name_taken = creates_a_taken_name(context.view, request);
-            let fits_beside = |held: &Draft| held.has_room(cached, (request, &charge.amount), slot, name_taken);
+            let need = Need::of(*queued, &self.reservations, context.view);
+            let fits_beside = |held: &Draft| held.has_room(cached, &need, &ResourceList::default());
             // A cache that is behind may still count what has gone.
             if !self.trusts(context.view, cached, &request.object.kind) || fits_beside(&late) {
                 return true;

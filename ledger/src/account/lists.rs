@@ -28,40 +28,54 @@ struct Listing {
     for_request: bool,
 }
 
+pub struct NewList {
+    /// It skips the namespaces that the quota had by this epoch.
+    pub since: Option<Epoch>,
+}
+
 impl ConsistentLists {
     pub fn is_busy(&self) -> bool {
         self.0.values().any(|lists| lists.running.is_some())
     }
 
+    /// Seed: whether every namespace that the quota has in this epoch has been listed.
     pub fn covers(&self, kind: &GroupResource, epoch: Epoch) -> bool {
-        self.done(kind).is_some_and(|done| done.epoch == epoch || !Rule::SeedOnPolicyChange.applies())
+        let Some(done) = self.done(kind) else { return false };
+        done.epoch == epoch || !Rule::SeedOnPolicyChange.applies()
     }
 
+    /// Seed: whether they have all been listed at `time` or later.
     pub fn covers_since(&self, kind: &GroupResource, epoch: Epoch, time: Instant) -> bool {
+        if !Rule::SeedBeforeRemoving.applies() {
+            return true;
+        }
         self.done(kind).is_some_and(|done| done.epoch == epoch && done.from >= time)
-            || !Rule::SeedBeforeRemoving.applies()
     }
 
-    /// Starts a list if one is needed for `epoch`, or for what was stored before `after`. Returns the epoch whose
-    /// namespaces it can skip.
+    /// Starts a list if one is needed for `epoch`, or for what was stored before `after`.
     pub fn start(
         &mut self,
         kind: &GroupResource,
         epoch: Epoch,
         after: Option<Instant>,
         now: Instant,
-    ) -> Option<Option<Epoch>> {
-        if after.map_or(self.covers(kind, epoch), |after| self.covers_since(kind, epoch, after)) {
+    ) -> Option<NewList> {
+        let is_covered = match after {
+            Some(after) => self.covers_since(kind, epoch, after),
+            None => self.covers(kind, epoch),
+        };
+        if is_covered {
             return None;
         }
         let lists = self.0.entry(kind.clone()).or_default();
-        if lists.running.is_some() || lists.retry_at > Some(now) {
+        if lists.running.is_some() || lists.retry_at.is_some_and(|at| now < at) {
             return None;
         }
-        let earlier = lists.done.filter(|done| Some(done.from) >= after);
-        lists.running =
-            Some(Listing { epoch, from: earlier.map_or(now, |done| done.from), for_request: after.is_none() });
-        Some(earlier.map(|done| done.epoch))
+        // The namespaces of an earlier list can be skipped, if that was recent enough.
+        let earlier = lists.done.filter(|done| after.is_none_or(|after| done.from >= after));
+        let from = earlier.map_or(now, |done| done.from);
+        lists.running = Some(Listing { epoch, from, for_request: after.is_none() });
+        Some(NewList { since: earlier.map(|done| done.epoch) })
     }
 
     pub fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
@@ -78,7 +92,9 @@ impl ConsistentLists {
     }
 
     pub fn forget(&mut self) {
-        self.0.values_mut().for_each(|lists| lists.done = None);
+        for lists in self.0.values_mut() {
+            lists.done = None;
+        }
     }
 
     fn done(&self, kind: &GroupResource) -> Option<Listing> {

@@ -57,12 +57,18 @@ impl Mirror {
     }
 
     pub fn learn(&mut self, stored: StoredLedger, now: Instant) {
-        if Some(stored.version) <= self.version() {
+        // The watch and the replies to calls can overtake each other.
+        if self.version().is_some_and(|known| known >= stored.version) {
             return;
         }
         let since = stored.ledger.holds.iter().map(|(replica, hold)| {
-            let unchanged = self.hold(replica).is_some_and(|known| known.serial == hold.serial);
-            (replica.clone(), self.since.get(replica).copied().filter(|_| unchanged).unwrap_or(now))
+            // Expire: a new serial shows a write, whose room may be spent for 5 s more.
+            let is_unchanged = self.hold(replica).is_some_and(|known| known.serial == hold.serial);
+            let since = match self.since.get(replica) {
+                Some(since) if is_unchanged => *since,
+                _ => now,
+            };
+            (replica.clone(), since)
         });
         self.since = since.collect();
         self.stored = Some(stored);
@@ -106,8 +112,9 @@ impl Mirror {
 
     /// After a write on `base` failed. A later version from the watch is as good as a read.
     pub fn write_failed(&mut self, base: Option<Version>, failure: Failure, now: Instant) {
+        let has_moved_on = self.version().is_some_and(|known| base.is_none_or(|base| known > base));
         match failure {
-            Failure::Conflict if self.version() > base => {}
+            Failure::Conflict if has_moved_on => {}
             Failure::Conflict => self.doubt(),
             Failure::Unknown => self.back_off(now),
         }
@@ -118,11 +125,17 @@ impl Mirror {
         self.failures = self.failures.saturating_add(1);
     }
 
-    pub fn start_read(&mut self, needed: bool, now: Instant) -> bool {
+    /// A ledger is first read when a request needs it, unless the watch has shown it by then.
+    pub fn need(&mut self) {
+        if self.state == State::Unread {
+            self.doubt();
+        }
+    }
+
+    pub fn start_read(&mut self, now: Instant) -> bool {
         let due = match self.state {
-            State::Unread => needed,
-            State::Doubted(after) => after <= Some(now),
-            State::Reading(_) | State::Usable => false,
+            State::Doubted(after) => after.is_none_or(|after| now >= after),
+            State::Unread | State::Reading(_) | State::Usable => false,
         };
         if due {
             self.state = State::Reading(self.version());
@@ -137,7 +150,10 @@ impl Mirror {
             Ok(Some(stored)) => self.learn(stored, now),
             // The watch has shown a ledger since, and would not show it again if it were forgotten.
             Ok(None) if is_overtaken => self.doubt(),
-            Ok(None) => (self.stored, self.since) = (None, BTreeMap::new()),
+            Ok(None) => {
+                self.stored = None;
+                self.since.clear();
+            }
             Err(_) => self.back_off(now),
         }
     }
@@ -154,7 +170,7 @@ impl Mirror {
         fresh.filter_map(|(_, hold, _)| hold.wants.as_ref())
     }
 
-    /// The holds that nobody can spend any more, each with the time from which that is sure.
+    /// Expire: the holds that nobody can spend any more, each with the time from which that is sure.
     pub fn abandoned<'a>(
         &'a self,
         replica: &'a str,

@@ -3,6 +3,7 @@
 mod context;
 mod draft;
 mod fairness;
+mod grow;
 mod harm;
 mod holdups;
 mod lists;
@@ -25,7 +26,7 @@ use crate::rules::Rule;
 use crate::{Action, CachedQuota, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View};
 pub(crate) use context::{Context, Queued, Turn};
 use harm::Harm;
-use lists::ConsistentLists;
+use lists::{ConsistentLists, NewList};
 use mirror::Mirror;
 use pool::Pool;
 use recent::RecentRequests;
@@ -39,7 +40,7 @@ const STILL_BEHIND: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Account {
-    /// The policy under which the pool was gained.
+    /// The epoch in which the pool was gained.
     epoch: Option<Epoch>,
     mirror: Mirror,
     reservations: Reservations,
@@ -64,6 +65,7 @@ impl Account {
     pub fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
         let settled = self.reservations.settle(object, uid, version);
         if settled {
+            // Settle: from the next write on, only a cache that counts this object is trusted.
             raise(&mut self.seen, &object.kind, version);
             self.writer.reservation_ended();
         }
@@ -117,7 +119,7 @@ impl Account {
 
     pub fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
         if self.has_ledger() && result == Ok(None) {
-            // What the lost ledger had seen must be found again.
+            // Seed: what the lost ledger had seen must be found again.
             self.lists.forget();
             self.pool.give_up();
         }
@@ -152,20 +154,37 @@ impl Account {
 
     /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota covers.
     pub fn caught_up(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
-        view.progress(kind).is_some() && self.reached(view, kind) && self.knows_policy(view, cached)
+        // Grow: a kind that is not synced has no usage, even if nothing was ever settled.
+        let is_synced = view.progress(kind).is_some();
+        is_synced && self.reached(view, kind) && self.knows_policy(view, cached)
     }
 
+    /// Grow: whether the cache has the spec and the namespaces that any other replica has gained room under.
     fn knows_policy(&self, view: &impl View, cached: &CachedQuota) -> bool {
         self.reached(view, &GroupResource::NAMESPACES) && self.reached(view, &cached.quota.name().kind.resource())
     }
 
+    /// Grow: whether the cache of a kind is at or past `seen`.
     fn reached(&self, view: &impl View, kind: &GroupResource) -> bool {
+        if !Rule::WaitForSeen.applies() {
+            return true;
+        }
+        let Some(required) = self.required_version(kind) else {
+            return true; // No hold was ever settled for this kind, so no cache can have missed one.
+        };
+        view.progress(kind).is_some_and(|reached| reached >= required)
+    }
+
+    /// The ledger's `seen`, or what this replica's next write will raise that to.
+    fn required_version(&self, kind: &GroupResource) -> Option<Version> {
         let shared = self.mirror.stored().and_then(|stored| stored.ledger.seen.get(kind));
-        view.progress(kind) >= shared.max(self.seen.get(kind)).copied() || !Rule::WaitForSeen.applies()
+        let own = self.seen.get(kind);
+        shared.into_iter().chain(own).max().copied()
     }
 
     /// Whether room in resources of this kind may be gained on the cache's word.
     fn trusts(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
+        // Seed: objects from before this epoch had no reservations, so only a list puts them under `seen`.
         self.lists.covers(kind, cached.epoch) && self.caught_up(view, cached, kind)
     }
 
@@ -183,20 +202,15 @@ impl Account {
         let (mut turns, unserved) = self.serve(context, queue);
         self.note_victims(queue, &turns, context.now);
 
-        let quota = || context.quota.clone();
-        if let Some(cached) = &context.counted {
-            let requested = unserved.iter().map(|queued| (queued.request.object.kind.clone(), None));
-            let abandoned = self.mirror.abandoned_kinds(context.replica, cached, context.now);
-            for (kind, after) in requested.chain(abandoned.into_iter().map(|(kind, since)| (kind, Some(since)))) {
-                if let Some(since) = self.lists.start(&kind, cached.epoch, after, context.now) {
-                    actions.push(Action::Seed { quota: quota(), kind, since });
-                }
-            }
+        self.start_lists(context, &unserved, actions);
+        for object in self.reservations.start_probes(context.now) {
+            actions.push(Action::Probe(context.quota.clone(), object));
         }
-        let overdue = self.reservations.start_probes(context.now);
-        actions.extend(overdue.into_iter().map(|object| Action::Probe(quota(), object)));
-        if !self.writer.is_busy() && self.mirror.start_read(!unserved.is_empty(), context.now) {
-            actions.push(Action::Read(quota()));
+        if !unserved.is_empty() && !self.writer.is_busy() {
+            self.mirror.need();
+        }
+        if !self.writer.is_busy() && self.mirror.start_read(context.now) {
+            actions.push(Action::Read(context.quota.clone()));
         }
         actions.extend(self.write(context, &unserved, serial));
 
@@ -209,15 +223,33 @@ impl Account {
         turns
     }
 
+    /// Seed: lists the kinds that requests wait for, and those that abandoned holds have room in.
+    fn start_lists(&mut self, context: &Context<impl View>, unserved: &[Queued], actions: &mut Vec<Action>) {
+        let Some(cached) = &context.counted else { return };
+        let mut wanted: Vec<_> = unserved.iter().map(|queued| (queued.request.object.kind.clone(), None)).collect();
+        for (kind, abandoned_at) in self.mirror.abandoned_kinds(context.replica, cached, context.now) {
+            wanted.push((kind, Some(abandoned_at)));
+        }
+        for (kind, after) in wanted {
+            if let Some(NewList { since }) = self.lists.start(&kind, cached.epoch, after, context.now) {
+                actions.push(Action::Seed { quota: context.quota.clone(), kind, since });
+            }
+        }
+    }
+
+    /// Notices that the quota's spec or its namespaces have changed.
     fn follow_policy(&mut self, context: &Context<impl View>) {
         let epoch = context.counted.map(|cached| cached.epoch);
-        if std::mem::replace(&mut self.epoch, epoch) == epoch {
+        if self.epoch == epoch {
             return;
         }
+        self.epoch = epoch;
+        // Give back: that room was found under other limits, or beside other objects.
         if Rule::GiveBackOnPolicyChange.applies() {
             self.pool.give_up();
             self.writer.forfeit();
         }
+        // Grow: once this replica writes, no other gains room under the earlier spec or namespaces.
         if let Some(cached) = &context.counted {
             raise(&mut self.seen, &cached.quota.name().kind.resource(), cached.quota_version);
             raise(&mut self.seen, &GroupResource::NAMESPACES, cached.namespaces_version);

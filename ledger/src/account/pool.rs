@@ -15,13 +15,17 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Takes `amount` if it is all here, and returns until when it may be admitted.
+    /// Admit: takes `amount` if it is all here, and returns until when it may be admitted.
     pub fn spend(&mut self, amount: &ResourceList) -> Option<Instant> {
-        let until = self.until.filter(|_| self.unspent.covers(amount))?;
+        let until = self.until?;
+        if !self.unspent.covers(amount) {
+            return None;
+        }
         self.unspent.subtract(amount);
         Some(until)
     }
 
+    /// Admit: room that is not renewed in time can no longer be spent.
     pub fn expire(&mut self, now: Instant) {
         if self.until.is_some_and(|until| now >= until) {
             self.give_up();
@@ -29,7 +33,7 @@ impl Pool {
     }
 
     pub fn give_up(&mut self) {
-        (self.unspent, self.target, self.until) = Default::default();
+        *self = Self::default();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -39,19 +43,23 @@ impl Pool {
     /// Whether half of the room or of its time is gone.
     pub fn runs_low(&self, now: Instant) -> bool {
         let late = self.until.is_none_or(|until| now + SPENDABLE / 2 >= until);
-        !self.target.is_empty() && (late || !self.unspent.times(2).covers(&self.target))
+        self.has_target() && (late || !self.unspent.times(2).covers(&self.target))
     }
 
     pub fn aim_at(&mut self, target: ResourceList) {
         self.target = target;
     }
 
-    /// Gives up what is above the target, and returns what is missing from it.
-    pub fn trim(&mut self) -> ResourceList {
-        self.unspent.subtract(&self.unspent.beyond(&self.target));
-        self.missing()
+    pub fn has_target(&self) -> bool {
+        !self.target.is_empty()
     }
 
+    /// Gives up what is above the target.
+    pub fn trim(&mut self) {
+        self.unspent.subtract(&self.unspent.beyond(&self.target));
+    }
+
+    /// What it lacks of the target.
     pub fn missing(&self) -> ResourceList {
         self.target.beyond(&self.unspent)
     }

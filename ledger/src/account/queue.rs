@@ -12,9 +12,13 @@ impl Account {
         context: &Context<impl View>,
         queue: &[Queued<'q>],
     ) -> (Vec<(Ticket, Turn)>, Vec<Queued<'q>>) {
-        let (mut turns, mut unserved) = (Vec::new(), Vec::new());
+        let mut turns = Vec::new();
+        let mut unserved = Vec::new();
         let granted = self.writer.collect(&mut self.pool, context.now);
-        let Some(cached) = context.enforced.filter(|_| !queue.is_empty()) else { return (turns, unserved) };
+        let Some(cached) = context.enforced else { return (turns, unserved) };
+        if queue.is_empty() {
+            return (turns, unserved);
+        }
         let mut fairness = Fairness::new(&cached, context.replica, &self.mirror, &self.reservations, context.now);
         for &queued in queue {
             let Queued { ticket, request, charge, .. } = queued;
@@ -41,7 +45,7 @@ impl Account {
         (turns, unserved)
     }
 
-    /// What keeps a request from taking room that is there, for the sake of others.
+    /// Share and Pause: what keeps a request from taking room that is there, for the sake of others.
     fn hold_back(
         &self,
         context: &Context<impl View>,

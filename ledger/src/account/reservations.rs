@@ -76,7 +76,11 @@ pub fn creates_a_taken_name(view: &impl View, request: &Request) -> bool {
 
 /// Whether the cache shows that `object` has moved on from version `base`.
 pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
-    view.stored(object).map_or_else(|| view.progress(&object.kind) >= Some(base), |(_, version)| version > base)
+    match view.stored(object) {
+        Some((_, version)) => version > base,
+        // A cache that has got as far as `base` would have the object, so it was deleted since.
+        None => view.progress(&object.kind).is_some_and(|reached| reached >= base),
+    }
 }
 
 impl Reservations {
@@ -131,6 +135,7 @@ impl Reservations {
         })
     }
 
+    /// Reserve: ties room to a request, in the slot of all that cannot be stored together with it.
     pub fn bind(&mut self, Queued { ticket, request, charge, workload }: Queued, published: bool) {
         let object = self.objects.entry(request.object.clone()).or_default();
         let slot = object.slots.entry(request.replaces).or_insert_with(|| Slot {
@@ -161,15 +166,17 @@ impl Reservations {
         });
     }
 
-    /// A create is settled by its UID, and an update by any later version. Returns whether any was.
+    /// Settle: a create by its UID, and an update by any later version. Returns whether any was.
     pub fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
         self.end(object, |replaces, entry| match replaces {
+            // A name would not do: the watch may be showing an earlier object of that name.
             None => entry.uid == *uid || !Rule::SettleCreatesByUid.applies(),
+            // Once the object has any later version, an update of `base` can no longer be stored.
             Some(base) => version > base || !Rule::SettleUpdatesByVersion.applies(),
         })
     }
 
-    /// The objects to read, because a request for them can no longer be stored.
+    /// Expire: the objects to read, because a request for them can no longer be stored.
     pub fn start_probes(&mut self, now: Instant) -> Vec<ObjectKey> {
         let mut due = Vec::new();
         for (key, object) in &mut self.objects {
@@ -186,11 +193,12 @@ impl Reservations {
         due
     }
 
-    /// Drops the reservations that had run out when the read was sent, and that it did not settle.
+    /// Expire: drops the reservations that had run out when the read was sent, and that it did not settle.
     pub fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
         let Some(object) = self.objects.get_mut(key) else { return };
         let probe = std::mem::replace(&mut object.probe, if succeeded { Probe::None } else { Probe::Failed(now) });
         self.end(key, |_, entry| match (probe, entry.admitted) {
+            // A read that was sent sooner can have missed an object that was stored in time.
             (Probe::Sent(sent), Some(admitted)) => succeeded && sent >= admitted + STORABLE,
             _ => false,
         });

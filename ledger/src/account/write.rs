@@ -1,102 +1,198 @@
-//! When an account writes its ledger, what it writes, and what it gains by that.
+//! When an account writes its ledger, and what it writes.
 
 use std::time::Instant;
 
 use kquota_evaluators::{ResourceList, ResourceName, Version};
 
 use super::draft::Draft;
-use super::reservations::creates_a_taken_name;
-use super::writer::{Flight, Gain, MAX_GAP};
+use super::grow::Growth;
+use super::writer::{Flight, Gain};
 use super::{Account, Context, Queued};
 use crate::overdue::Overdue;
 use crate::record::raise;
-use crate::rules::{REVIEW, Rule, SPENDABLE};
-use crate::{Action, CachedQuota, Failure, Hold, Ledger, LedgerSpec, StoredLedger, Ticket, View, Want};
+use crate::rules::{Rule, SPENDABLE};
+use crate::{Action, CachedQuota, Failure, Hold, Ledger, LedgerSpec, StoredLedger, View};
+
+/// Why a write is being considered.
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    /// This replica is stopping, or another waits for room. Nothing is reserved ahead.
+    GiveBack,
+    /// It is time to bring the hold up to date.
+    Review,
+    /// Requests need room, or soon will.
+    Requests,
+}
+
+/// A write that may or may not be worth sending.
+struct Proposal<'q> {
+    draft: Draft<'q>,
+    /// This replica's hold as the ledger has it.
+    stored: Hold,
+    growth: Growth,
+    removes_abandoned_room: bool,
+}
 
 impl Account {
+    /// Sends a write if one is due. All the requests in `queue` that fit share it.
+    pub(super) fn write(&mut self, context: &Context<impl View>, queue: &[Queued], serial: &mut u64) -> Option<Action> {
+        let occasion = self.occasion(context, queue)?;
+        if !self.can_write(context) {
+            return None;
+        }
+
+        let mut proposal = self.propose(context, queue);
+        let ahead = self.room_to_reserve_ahead(context, occasion, &proposal)?;
+        proposal.draft.own.amount.add(&ahead);
+        self.pool.aim_at(ahead);
+
+        let overdue = self.own_overdue(context.enforced.as_ref(), context.now);
+        let mut is_worth_sending = self.moves_room(&proposal, context.now);
+        if occasion != Occasion::Requests {
+            self.writer.reviewed(context.now);
+            is_worth_sending |= self.is_out_of_date(context, &proposal, overdue.as_ref());
+        }
+        if !is_worth_sending {
+            return None;
+        }
+        *serial += 1;
+        Some(self.send(context, proposal, overdue, *serial))
+    }
+
     pub fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
-        let Some(flight) = self.writer.flight.take() else { return };
         match result {
             Ok(version) => {
+                let Some(flight) = self.writer.acknowledged(now) else { return };
                 self.mirror.learn_overdue(version, &flight.spec);
                 self.mirror.learn(StoredLedger { version, ledger: flight.spec.ledger }, now);
-                (self.writer.gained, self.writer.wanting) = (flight.gain, flight.wanting);
-                let continues = self.writer.gap_ends > Some(flight.sent);
-                self.writer.streak = if continues { self.writer.streak + 1 } else { 1 };
-                self.writer.gap_ends = Some(now + ((now - flight.sent) * 3).min(MAX_GAP));
             }
             Err(failure) => {
-                (self.writer.streak, self.writer.review_at) = (0, None);
+                let Some(flight) = self.writer.failed() else { return };
                 self.mirror.write_failed(flight.base, failure, now);
             }
         }
     }
 
-    /// Sends a write if one is due. All the requests in `queue` that fit share it.
-    pub(super) fn write(&mut self, context: &Context<impl View>, queue: &[Queued], serial: &mut u64) -> Option<Action> {
-        let Context { replica, now, .. } = *context;
-        let urgent = context.stopping || self.mirror.wants(replica, now).next().is_some();
-        let review = urgent || self.writer.review_at <= Some(now);
-        let wanting = self.mirror.hold(replica).is_some_and(|hold| hold.wants.is_some());
-        let due = review || wanting || !queue.is_empty() || self.pool.runs_low(now);
-        let possible = self.mirror.is_usable() && (self.has_ledger() || context.enforced.is_some());
-        if !due || !possible || self.writer.is_busy() || self.writer.is_resting(now) {
+    fn occasion(&self, context: &Context<impl View>, queue: &[Queued]) -> Option<Occasion> {
+        let another_waits = self.mirror.wants(context.replica, context.now).next().is_some();
+        if context.stopping || another_waits {
+            return Some(Occasion::GiveBack);
+        }
+        if self.writer.is_review_due(context.now) {
+            return Some(Occasion::Review);
+        }
+        // The request behind a stored want may have gone, and others leave that room alone until they hear so.
+        let has_stored_want = self.mirror.hold(context.replica).is_some_and(|hold| hold.wants.is_some());
+        let needs_room = !queue.is_empty() || self.pool.runs_low(context.now);
+        (has_stored_want || needs_room).then_some(Occasion::Requests)
+    }
+
+    fn can_write(&self, context: &Context<impl View>) -> bool {
+        // Write: one at a time, and after a failure only once the ledger is known again.
+        if self.writer.is_busy() || !self.mirror.is_usable() {
+            return false;
+        }
+        // A quota that is not enforced gets no ledger, but one that it has is still cleared.
+        if context.enforced.is_none() && !self.has_ledger() {
+            return false;
+        }
+        !self.writer.is_resting(context.now)
+    }
+
+    fn propose<'q>(&self, context: &Context<impl View>, queue: &[Queued<'q>]) -> Proposal<'q> {
+        let mut others = self.mirror.stored().map(|stored| stored.ledger.clone()).unwrap_or_default();
+        let stored = others.holds.remove(context.replica).unwrap_or_default();
+        let removes_abandoned_room = self.remove_abandoned(context, &mut others);
+
+        // Settle: the new hold starts from the reservations that are left, so it drops those that have ended.
+        let used = context.enforced.map(|cached| cached.used);
+        let mut draft = Draft::new(others, context.replica, self.reservations.hold(), used);
+        let growth = self.grow(context, queue, &stored, &mut draft);
+        Proposal { draft, stored, growth, removes_abandoned_room }
+    }
+
+    /// Reserve ahead. `None` if it is better not to write just now.
+    fn room_to_reserve_ahead(
+        &self,
+        context: &Context<impl View>,
+        occasion: Occasion,
+        Proposal { draft, growth, .. }: &Proposal,
+    ) -> Option<ResourceList> {
+        let Some(cached) = &context.enforced else { return Some(ResourceList::default()) };
+        // Give back: a request that is waiting, here or elsewhere, comes before those that may never come.
+        if occasion == Occasion::GiveBack || growth.blocked.is_some() {
+            return Some(ResourceList::default());
+        }
+
+        let typical = self.recent.typical(context.now);
+        // Grow: room for later requests is gained on the cache's word too.
+        let mut trusted = typical.clone();
+        trusted.retain(|name, _| self.trusts_resource(context, cached, name));
+        if trusted != typical && growth.tickets.is_empty() && !self.pool.is_empty() {
+            // A write now would only give the pool up. The cache will be there in a moment.
             return None;
         }
+        let replicas = draft.others.holds.len() as u64 + 1;
+        Some(self.recent.ahead(&trusted, replicas, draft.room(cached), context.now))
+    }
 
-        let mut others = self.mirror.stored().map(|stored| stored.ledger.clone()).unwrap_or_default();
-        let stored = others.holds.remove(replica).unwrap_or_default();
-        let swept = context.counted.is_some_and(|cached| self.sweep(context, &cached, &mut others));
-        let mut draft =
-            Draft::new(others, replica, self.reservations.hold(), context.enforced.map(|cached| cached.used));
-        let (mut tickets, mut blocked, mut ahead) = (Vec::new(), None, ResourceList::default());
-        if let Some(cached) = &context.enforced {
-            (tickets, blocked) = self.grow(context, cached, queue, &stored, &mut draft);
-            if !urgent && blocked.is_none() {
-                let mut typical = self.recent.typical(now);
-                let all = typical.clone();
-                typical.retain(|name, _| self.trusts_resource(context, cached, name));
-                if typical != all && tickets.is_empty() && !self.pool.is_empty() {
-                    // A write now would have to give the pool up. The cache will be there in a moment.
-                    return None;
-                }
-                let replicas = draft.others.holds.len() as u64 + 1;
-                ahead = self.recent.ahead(&typical, replicas, draft.room(cached), now);
-            }
-        }
-        draft.own.amount.add(&ahead);
+    /// Whether the write gains room, asks for some, or frees what was abandoned.
+    fn moves_room(&self, proposal: &Proposal, now: Instant) -> bool {
+        proposal.removes_abandoned_room
+            || !proposal.growth.tickets.is_empty()
+            || proposal.draft.own.wants != proposal.stored.wants
+            || self.pool.runs_low(now)
+    }
+
+    /// Whether the ledger says something of this replica that is no longer so.
+    fn is_out_of_date(&self, context: &Context<impl View>, proposal: &Proposal, overdue: Option<&Overdue>) -> bool {
+        let Proposal { draft, stored, .. } = proposal;
+        let hold_differs = draft.own.amount != stored.amount || draft.own.names != stored.names;
         // While room is reserved ahead, its renewals bring the hold up to date.
-        let exact = ahead.is_empty();
-        self.pool.aim_at(ahead);
-
-        let changed = (&draft.own.amount, &draft.own.names) != (&stored.amount, &stored.names);
-        let needed = swept || !tickets.is_empty() || draft.own.wants != stored.wants || self.pool.runs_low(now);
-        if review {
-            self.writer.review_at = Some(now + REVIEW);
+        if hold_differs && !self.pool.has_target() {
+            return true;
         }
-        let overdue = self.own_overdue(context.enforced.as_ref(), now);
-        let overdue_changed = match (&overdue, self.mirror.overdue(replica)) {
+        let overdue_differs = match (overdue, self.mirror.overdue(context.replica)) {
             (Some(overdue), Some(reported)) => !overdue.is_like(reported),
             (None, None) => false,
             _ => true,
         };
-        if !(needed || (review && ((changed && exact) || overdue_changed || self.harm.is_unreported()))) {
-            return None;
+        overdue_differs || self.harm.is_unreported()
+    }
+
+    fn send(
+        &mut self,
+        context: &Context<impl View>,
+        proposal: Proposal,
+        overdue: Option<Overdue>,
+        serial: u64,
+    ) -> Action {
+        let Draft { others: mut ledger, own, .. } = proposal.draft;
+        if !own.is_empty() {
+            // Expire: a new serial starts the other replicas' 50 s anew, so they outlast what this write gains.
+            ledger.holds.insert(context.replica.to_owned(), Hold { serial, ..own });
+        }
+        // Settle: room leaves the hold in the same write that makes every cache count the objects that it was for.
+        for (kind, version) in &self.seen {
+            raise(&mut ledger.seen, kind, *version);
+        }
+        // Write: from now on another replica may take what the hold no longer covers, whatever reply comes.
+        if Rule::GiveUpBeforeSending.applies() {
+            self.pool.trim();
         }
 
-        let Draft { others: mut ledger, own, .. } = draft;
-        *serial += 1;
-        if !own.is_empty() {
-            ledger.holds.insert(replica.to_owned(), Hold { serial: *serial, ..own });
-        }
-        self.seen.iter().for_each(|(kind, version)| raise(&mut ledger.seen, kind, *version));
-        let pool = if Rule::GiveUpBeforeSending.applies() { self.pool.trim() } else { self.pool.missing() };
-        let (base, gain) = (self.mirror.version(), Some(Gain { tickets, pool, until: now + SPENDABLE }));
-        self.writer.reported_overdue = overdue.is_some();
-        let spec = self.with_overdue(ledger.clone(), replica, overdue);
-        self.writer.flight = Some(Flight { sent: now, base, spec, wanting: blocked, gain });
-        self.writer.review_at = Some(now + REVIEW);
-        Some(Action::Write { quota: context.quota.clone(), base, ledger })
+        let base = self.mirror.version();
+        let Growth { tickets, blocked } = proposal.growth;
+        self.writer.sent(Flight {
+            sent: context.now,
+            base,
+            reports_overdue: overdue.is_some(),
+            spec: self.with_overdue(ledger.clone(), context.replica, overdue),
+            wanting: blocked,
+            // Admit: the time runs from the sending, which is before any other replica can see the serial.
+            gain: Some(Gain { tickets, pool: self.pool.missing(), until: context.now + SPENDABLE }),
+        });
+        Action::Write { quota: context.quota.clone(), base, ledger }
     }
 
     /// A replica's report of its overdue room stays in the ledger for as long as its hold does.
@@ -107,63 +203,32 @@ impl Account {
         LedgerSpec { ledger, overdue, kept_out: self.harm.count_to_write() }
     }
 
-    /// Grows the draft for each request that fits, oldest first. The first that does not becomes the hold's want,
-    /// and later requests, here and on other replicas, leave its room alone.
-    fn grow<'q>(
-        &self,
-        context: &Context<impl View>,
-        cached: &CachedQuota,
-        queue: &[Queued<'q>],
-        stored: &Hold,
-        draft: &mut Draft<'q>,
-    ) -> (Vec<Ticket>, Option<Ticket>) {
-        let (mut tickets, mut blocked) = (Vec::new(), None::<(Ticket, &ResourceList)>);
-        for &Queued { ticket, request, charge, .. } in queue {
-            let want = stored.wants.as_ref().filter(|_| self.writer.wanting == Some(ticket));
-            let trusted = self.trusts(context.view, cached, &request.object.kind);
-            let mut kept = blocked.map(|(_, amount)| amount.clone()).unwrap_or_default();
-            let others = self.mirror.wants(context.replica, context.now);
-            others
-                .filter(|other| want.is_none_or(|own| other.turn < own.turn))
-                .for_each(|other| kept.add(&other.amount));
-            let name_taken = creates_a_taken_name(context.view, request);
-            if trusted
-                && draft.grow(cached, (request, &charge.amount), self.reservations.slot(request), name_taken, &kept)
-            {
-                tickets.push(ticket);
-            } else if blocked.is_none() && (trusted || want.is_some()) {
-                blocked = Some((ticket, &charge.amount));
-                let turns =
-                    draft.others.holds.values().chain([stored]).filter_map(|hold| Some(hold.wants.as_ref()?.turn));
-                let last = Want { amount: charge.amount.clone(), turn: turns.max().unwrap_or(0).saturating_add(1) };
-                draft.own.wants = want.cloned().or((!draft.others.holds.is_empty()).then_some(last));
-            }
+    /// Expire: takes out of abandoned holds every resource whose kind has been listed since. Returns whether any went.
+    fn remove_abandoned(&self, context: &Context<impl View>, ledger: &mut Ledger) -> bool {
+        let Some(cached) = &context.counted else { return false };
+        // Seed: with an older spec, or fewer namespaces, the lists may have missed what the hold was spent on.
+        if !self.knows_policy(context.view, cached) {
+            return false;
         }
-        (tickets, blocked.map(|(ticket, _)| ticket))
-    }
-
-    /// Takes out of abandoned holds every resource whose kind has been listed since. Returns whether anything went.
-    fn sweep(&self, context: &Context<impl View>, cached: &CachedQuota, ledger: &mut Ledger) -> bool {
-        let mut swept = false;
-        for (replica, hold, due) in self.mirror.abandoned(context.replica, context.now) {
-            let unlisted = |name: &ResourceName, _| {
-                let mut limits = cached.quota.limits().iter();
-                limits.any(|limit| limit.name == *name && !self.lists.covers_since(&limit.kind, cached.epoch, due))
+        let mut removed = false;
+        for (replica, hold, since) in self.mirror.abandoned(context.replica, context.now) {
+            // Seed: only a list from after the hold was abandoned raises `seen` past all that it was spent on.
+            let must_stay = |name: &ResourceName| {
+                cached.kind_of(name).is_some_and(|kind| !self.lists.covers_since(kind, cached.epoch, since))
             };
-            let mut rest = Hold { wants: None, ..hold.clone() };
-            rest.names.values_mut().chain([&mut rest.amount]).for_each(|amount| amount.retain(unlisted));
-            rest.names.retain(|_, amount| !amount.is_empty());
-            if self.knows_policy(context.view, cached) && (rest != *hold || rest.is_empty()) {
-                swept = true;
+            let rest = hold.keeping(must_stay);
+            if rest.is_empty() {
                 ledger.holds.remove(replica);
-                ledger.holds.extend((!rest.is_empty()).then(|| (replica.clone(), rest)));
+                removed = true;
+            } else if rest != *hold {
+                ledger.holds.insert(replica.clone(), rest);
+                removed = true;
             }
         }
-        swept
+        removed
     }
 
     fn trusts_resource(&self, context: &Context<impl View>, cached: &CachedQuota, name: &ResourceName) -> bool {
-        let mut limits = cached.quota.limits().iter();
-        limits.any(|limit| limit.name == *name && self.trusts(context.view, cached, &limit.kind))
+        cached.kind_of(name).is_some_and(|kind| self.trusts(context.view, cached, kind))
     }
 }

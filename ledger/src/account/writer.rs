@@ -5,40 +5,49 @@ use std::time::{Duration, Instant};
 use kquota_evaluators::{ResourceList, Version};
 
 use super::pool::Pool;
-use crate::rules::Rule;
+use crate::rules::{REVIEW, Rule};
 use crate::{LedgerSpec, Ticket};
 
 /// A replica that wins a write knows the new version first, and could win for ever. After this many writes in a row
 /// it leaves a gap in which another can read and write.
 const STREAK: u32 = 4;
-pub const MAX_GAP: Duration = Duration::from_millis(100);
+const MAX_GAP: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Writer {
-    pub flight: Option<Flight>,
+    flight: Option<Flight>,
     /// What an acknowledged write gained, until the queue is next served.
-    pub gained: Option<Gain>,
+    gained: Option<Gain>,
     /// The request that the stored want stands for.
-    pub wanting: Option<Ticket>,
-    pub review_at: Option<Instant>,
+    wanting: Option<Ticket>,
+    /// When the hold is next brought up to date; `None` for at once.
+    review_at: Option<Instant>,
     /// Whether the last write reported overdue room.
-    pub reported_overdue: bool,
-    pub streak: u32,
+    reported_overdue: bool,
+    streak: u32,
     /// A write sent before this continues the streak.
-    pub gap_ends: Option<Instant>,
+    gap_ends: Option<Instant>,
 }
 
+/// A write that has been sent and not answered.
 pub struct Flight {
     pub sent: Instant,
     pub base: Option<Version>,
     pub spec: LedgerSpec,
+    /// The request that its want stands for.
     pub wanting: Option<Ticket>,
+    pub reports_overdue: bool,
+    /// `None` once it is forfeited.
     pub gain: Option<Gain>,
 }
 
+/// The room that a write asks for.
 pub struct Gain {
+    /// The requests that it has room for.
     pub tickets: Vec<Ticket>,
+    /// The room that it reserves ahead.
     pub pool: ResourceList,
+    /// Until when either may be handed out.
     pub until: Instant,
 }
 
@@ -47,8 +56,25 @@ impl Writer {
         self.flight.is_some()
     }
 
+    /// Whether it is leaving a gap for other replicas.
+    pub fn is_resting(&self, now: Instant) -> bool {
+        self.streak >= STREAK && self.gap_ends.is_some_and(|end| now < end)
+    }
+
+    pub fn is_review_due(&self, now: Instant) -> bool {
+        self.review_at.is_none_or(|due| now >= due)
+    }
+
+    pub fn has_want_for(&self, ticket: Ticket) -> bool {
+        self.wanting == Some(ticket)
+    }
+
     pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
         self.flight.as_ref().map(|flight| &flight.spec)
+    }
+
+    pub fn reviewed(&mut self, now: Instant) {
+        self.review_at = Some(now + REVIEW);
     }
 
     /// Other replicas turn requests away for room that is reported as overdue, so its end is told at once.
@@ -58,23 +84,54 @@ impl Writer {
         }
     }
 
-    /// Forgets room that was asked for under a policy that has changed since.
+    pub fn sent(&mut self, flight: Flight) {
+        self.reviewed(flight.sent);
+        self.reported_overdue = flight.reports_overdue;
+        self.flight = Some(flight);
+    }
+
+    /// Ends the write in flight, and returns it.
+    pub fn acknowledged(&mut self, now: Instant) -> Option<Flight> {
+        let mut flight = self.flight.take()?;
+        // Write: only here does room become this replica's.
+        self.gained = flight.gain.take();
+        self.wanting = flight.wanting;
+
+        let continues_streak = self.gap_ends.is_some_and(|end| flight.sent < end);
+        self.streak = if continues_streak { self.streak + 1 } else { 1 };
+        let round_trip = now - flight.sent;
+        self.gap_ends = Some(now + MAX_GAP.min(round_trip * 3));
+        Some(flight)
+    }
+
+    /// Ends the write in flight, and returns it. Write: it gains nothing, although it may have been stored.
+    pub fn failed(&mut self) -> Option<Flight> {
+        let flight = self.flight.take()?;
+        self.streak = 0;
+        self.review_at = None;
+        Some(flight)
+    }
+
+    /// Give back: forgets room that was asked for under a spec, or for namespaces, that have changed since.
     pub fn forfeit(&mut self) {
-        self.flight.iter_mut().for_each(|flight| flight.gain = None);
-        (self.gained, self.review_at) = (None, None);
+        if let Some(flight) = &mut self.flight {
+            flight.gain = None;
+        }
+        self.gained = None;
+        self.review_at = None;
     }
 
     /// Puts gained room into the pool, and returns the requests that room was gained for.
     pub fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
-        let Some(gain) = self.gained.take().filter(|gain| now < gain.until) else { return Vec::new() };
+        let Some(gain) = self.gained.take() else { return Vec::new() };
+        // Admit: after a late reply, other replicas may remove the hold before the object could be stored.
+        if now >= gain.until {
+            return Vec::new();
+        }
         if !Rule::GiveUpBeforeSending.applies() {
             pool.trim();
         }
         pool.gain(&gain.pool, gain.until);
         gain.tickets.into_iter().map(|ticket| (ticket, gain.until)).collect()
-    }
-
-    pub fn is_resting(&self, now: Instant) -> bool {
-        self.streak >= STREAK && self.gap_ends > Some(now)
     }
 }
