@@ -80,7 +80,9 @@ async fn a_panic_in_a_feed_or_in_a_ledger_call_ends_the_replica() {
 async fn a_panic_while_serving_a_connection_ends_the_replica() {
     let plane = plane_with_a_quota().await;
     let panic_on_log = || -> std::io::Sink { panic!("injected") };
-    let log = tracing_subscriber::fmt().with_env_filter("kquota_webhook::connection=debug").with_writer(panic_on_log);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter("kquota_webhook::process::connection=debug")
+        .with_writer(panic_on_log);
     let _subscriber = log.finish().set_default();
     let port = free_port();
     let fail_a_handshake = async || {

@@ -22,7 +22,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::health::Readiness;
+use crate::readiness::Readiness;
 use crate::singleton::{Known, follow_one};
 use crate::tls::Trust;
 use configuration::{Configuration, Webhooks, Written};

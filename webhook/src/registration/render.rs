@@ -12,7 +12,7 @@ use super::probe;
 use super::region::Term;
 use super::rules::{self, Interests, Operation};
 use super::stored::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
-use crate::routes::FAIL_OPEN;
+use crate::deciding::FAIL_OPEN;
 use crate::tls::Trust;
 
 const CONDITION: &str = "may-raise-a-charge";

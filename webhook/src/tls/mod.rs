@@ -3,89 +3,9 @@
 mod files;
 mod issue;
 mod secret;
-
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
-
-use parking_lot::RwLock;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier};
-use rustls::sign::CertifiedKey;
-use rustls::{RootCertStore, ServerConfig};
+mod serving;
 
 pub(crate) use files::{load_files, reload_files};
-pub(crate) use secret::SharedCertificate;
-
-pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// Where the webhook's certificate comes from.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Certificate {
-    /// kquota issues it, renews it, and shares it between replicas in a Secret.
-    Own { lifetime: Duration },
-    /// PEM files that something else renews. That also has to set the CA bundle.
-    Files { certificate: PathBuf, key: PathBuf },
-}
-
-/// What the API server must trust, as PEM.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Trust {
-    pub newest: String,
-    /// The newest certificate and the one before it.
-    pub bundle: String,
-}
-
-/// The certificate that new connections get.
-#[derive(Debug, Default)]
-pub(crate) struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
-
-impl Serving {
-    pub fn set(&self, certificate: &[u8], key: &[u8]) -> Result<(), Failure> {
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>()?;
-        if self.0.read().as_ref().is_none_or(|serving| serving.cert != chain) {
-            let certified = CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key)?, &provider())?;
-            *self.0.write() = Some(Arc::new(certified));
-            tracing::info!("serving a new certificate");
-        }
-        Ok(())
-    }
-}
-
-impl ResolvesServerCert for Serving {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.read().clone()
-    }
-}
-
-pub(crate) fn server_config(serving: Arc<Serving>, client_ca: Option<&Path>) -> Result<ServerConfig, Failure> {
-    let provider = Arc::new(provider());
-    let verifier = match client_ca {
-        Some(path) => {
-            let mut roots = RootCertStore::empty();
-            for certificate in CertificateDer::pem_file_iter(path)? {
-                roots.add(certificate?)?;
-            }
-            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
-        }
-        None => WebPkiClientVerifier::no_client_auth(),
-    };
-    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let mut config = builder.with_client_cert_verifier(verifier).with_cert_resolver(serving);
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    // The API server never resumes a session, so tickets would only add to each handshake.
-    config.send_tls13_tickets = 0;
-    config.session_storage = Arc::new(NoServerSessionStorage {});
-    Ok(config)
-}
-
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but kube uses it too, and its handshake is cheap"
-)]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
+pub(crate) use secret::{SharedCertificate, Trust};
+pub use serving::Certificate;
+pub(crate) use serving::{Failure, Serving, server_config};

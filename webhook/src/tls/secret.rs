@@ -15,14 +15,22 @@ use kquota_controller::Handle;
 use tokio::sync::watch;
 
 use super::issue::Issued;
-use super::{Failure, Serving, Trust};
-use crate::health::Readiness;
+use super::{Failure, Serving};
+use crate::readiness::Readiness;
 use crate::singleton::{Known, follow_one, lost_race_is_fine};
 
 const NAME: &str = "kquota-tls";
 const NEWEST: &str = "tls";
 const PREVIOUS: &str = "previous";
 const OVERLAP: Duration = Duration::from_secs(60);
+
+/// What the API server must trust, as PEM.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Trust {
+    pub newest: String,
+    /// The newest certificate and the one before it.
+    pub bundle: String,
+}
 
 pub struct SharedCertificate {
     pub handle: Handle,

@@ -13,8 +13,8 @@ use kquota_evaluators::{QuotaName, Uid};
 use kquota_ledger::Holder;
 use parking_lot::Mutex;
 
-use crate::explain;
-use crate::review::Write;
+use super::explain;
+use super::review::Write;
 
 /// In each window, a replica reports each workload once, and only so many workloads for each quota and reason.
 const WINDOW: Duration = Duration::from_secs(60);

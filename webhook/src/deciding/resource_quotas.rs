@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 use tokio::time::{sleep, timeout_at};
 
-use crate::review::Write;
+use super::review::Write;
 
 /// How long after kquota's answer a write should show in the status of its ResourceQuotas.
 const SHOWN_WITHIN: Duration = Duration::from_millis(250);

@@ -16,8 +16,8 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::ledgers;
-use crate::metrics::Metrics;
+use super::store;
+use crate::deciding::Metrics;
 
 /// Reads of expired reservations can come by the thousand, and none is urgent.
 const PROBES_AT_ONCE: usize = 8;
@@ -137,13 +137,13 @@ impl Gate {
     }
 
     async fn read(self: Arc<Self>, quota: Uid) -> Event {
-        let result = outcome("read a ledger", ledgers::read(&self.handle, &quota).await).await;
+        let result = outcome("read a ledger", store::read(&self.handle, &quota).await).await;
         let result = result.map(|found| found.map(|(version, ledger)| self.learn(&quota, version, &ledger.spec)));
         Event::Read(quota, result)
     }
 
     async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
-        let result = outcome("write a ledger", ledgers::write(&self.handle, &quota, base, spec).await).await;
+        let result = outcome("write a ledger", store::write(&self.handle, &quota, base, spec).await).await;
         let result = result.and_then(|version| version.ok_or(Failure::Unknown));
         self.metrics.count_write(result.err());
         Event::Written(quota, result)

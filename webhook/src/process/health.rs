@@ -7,20 +7,7 @@ use kquota_controller::{Cache, Handle, Reason};
 use kquota_evaluators::GroupResource;
 use parking_lot::Mutex;
 
-/// One thing that a replica needs before it can decide.
-#[derive(Clone)]
-pub struct Readiness(Arc<Mutex<Option<String>>>);
-
-impl Readiness {
-    /// Gives the reason why it is missing, or `None` once it is there.
-    pub fn set(&self, missing: Option<String>) {
-        let mut known = self.0.lock();
-        if let Some(reason) = missing.as_ref().filter(|_| *known != missing) {
-            tracing::warn!(reason, "not ready");
-        }
-        *known = missing;
-    }
-}
+use crate::readiness::Readiness;
 
 pub struct Health {
     handle: Handle,
@@ -34,7 +21,7 @@ impl Health {
     }
 
     pub fn need(&self, missing: Option<&str>) -> Readiness {
-        let readiness = Readiness(Arc::new(Mutex::new(missing.map(Into::into))));
+        let readiness = Readiness::new(missing);
         self.needs.lock().push(readiness.clone());
         readiness
     }
@@ -42,7 +29,7 @@ impl Health {
     /// Why the replica is not ready; empty if it is.
     pub fn missing(&self) -> Vec<String> {
         let mut missing = Vec::from_iter(self.cache_missing());
-        missing.extend(self.needs.lock().iter().filter_map(|need| need.0.lock().clone()));
+        missing.extend(self.needs.lock().iter().filter_map(Readiness::missing));
         missing
     }
 

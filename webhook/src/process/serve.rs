@@ -21,13 +21,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::connection::Server;
-use crate::health::Health;
-use crate::ops::Ops;
+use super::connection::Server;
+use super::health::Health;
+use super::ops::Ops;
 use crate::registration::Registration;
 use crate::singleton::lost_race_is_fine;
 use crate::tls::{self, Certificate, Serving, SharedCertificate};
-use crate::{Admission, ledgers, routes};
+use crate::{Admission, deciding, driver};
 
 /// The Service that `manifests/` puts in front of the replicas.
 const SERVICE: &str = "kquota";
@@ -157,7 +157,7 @@ impl Webhook {
             }
         }
         let url = settings.advertise_url.map(|url| match url.path() {
-            "/" => format!("{}{}", url.to_string().trim_end_matches('/'), routes::PATH),
+            "/" => format!("{}{}", url.to_string().trim_end_matches('/'), deciding::PATH),
             _ => url.to_string(),
         });
         let readiness = ops.health.need(Some("the webhook is not registered yet"));
@@ -169,7 +169,7 @@ impl Webhook {
         );
 
         let admission = Admission::new(handle.clone(), &mut ops.registry);
-        tasks.spawn(ledgers::follow(
+        tasks.spawn(driver::follow(
             handle.clone(),
             admission.clone(),
             ops.health.need(Some("the ledgers are not read yet")),

@@ -14,10 +14,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{FailurePolicy, Uid};
 use serde::Deserialize;
 
+use super::admission::Call;
+use super::body::{Bodies, Rejection};
+use super::review::{Answer, Remarks, Review};
 use crate::Admission;
-use crate::admission::Call;
-use crate::body::{Bodies, Rejection};
-use crate::review::{Answer, Remarks, Review};
 
 pub const PATH: &str = "/validate";
 /// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to admit those calls.

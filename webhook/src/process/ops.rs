@@ -11,7 +11,7 @@ use http::header::CONTENT_TYPE;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::health::Health;
+use super::health::Health;
 
 pub struct Ops {
     pub health: Arc<Health>,

@@ -10,12 +10,12 @@ use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout_at};
 
-use crate::events::Recorder;
-use crate::explain;
-use crate::gate::Gate;
-use crate::metrics::Metrics;
-use crate::resource_quotas::ResourceQuotas;
-use crate::review::{Answer, Delayed, Remarks, Write};
+use super::events::Recorder;
+use super::explain;
+use super::metrics::Metrics;
+use super::resource_quotas::ResourceQuotas;
+use super::review::{Answer, Delayed, Remarks, Write};
+use crate::driver::Gate;
 
 /// The most requests being decided at once.
 const MAX_DECIDING: usize = 1024;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use crate::Admission;
-use crate::health::Readiness;
+use crate::readiness::Readiness;
 
 const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 

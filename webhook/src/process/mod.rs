@@ -1,0 +1,8 @@
+//! A replica as a process: its start and stop, its sockets, and its health.
+
+mod connection;
+mod health;
+mod ops;
+mod serve;
+
+pub use serve::{Error, WebhookSettings, serve};
