@@ -1,23 +1,22 @@
-//! The webhook's metrics.
+//! Metrics of the decisions.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_controller::{Handle, quota_gauges, quota_labels};
-use kquota_evaluators::{ResourceList, Uid};
-use kquota_ledger::Failure;
+use kquota_controller::{Handle, quota_labels};
+use kquota_evaluators::Uid;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::review::Answer;
+use super::answer::Answer;
 
 const LATENCY_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.0, 3.0];
 
@@ -25,24 +24,23 @@ pub struct Metrics {
     handle: Handle,
     decisions: Family<[(&'static str, &'static str); 1], Counter>,
     latency: Histogram,
-    writes: Counter,
-    conflicts: Counter,
-    errors: Counter,
-    reserved: Mutex<BTreeMap<Uid, ResourceList>>,
     violations: Mutex<BTreeMap<Uid, u64>>,
 }
 
 impl Metrics {
     pub fn register(handle: Handle, registry: &mut Registry) -> Arc<Self> {
-        let (decisions, writes, conflicts, errors, reserved, violations) = Default::default();
-        let latency = Histogram::new(LATENCY_BUCKETS);
-        let metrics = Arc::new(Self { handle, decisions, latency, writes, conflicts, errors, reserved, violations });
-        Answer::RESULTS.into_iter().for_each(|result| _ = metrics.decisions.get_or_create(&[("result", result)]));
+        let metrics = Arc::new(Self {
+            handle,
+            decisions: Family::default(),
+            latency: Histogram::new(LATENCY_BUCKETS),
+            violations: Mutex::default(),
+        });
+        // A series that starts at zero shows its first rise.
+        for result in Answer::RESULTS {
+            drop(metrics.decisions.get_or_create(&[("result", result)]));
+        }
         registry.register("admission_decisions", "Answers to the API server", metrics.decisions.clone());
         registry.register("admission_duration_seconds", "Time to answer a review", metrics.latency.clone());
-        registry.register("ledger_writes", "Ledger writes sent", metrics.writes.clone());
-        registry.register("ledger_conflicts", "Ledger writes that lost to another replica", metrics.conflicts.clone());
-        registry.register("ledger_errors", "Ledger writes that failed otherwise", metrics.errors.clone());
         registry.register_collector(Box::new(ByQuota(metrics.clone())));
         metrics
     }
@@ -52,24 +50,8 @@ impl Metrics {
         self.latency.observe(took.as_secs_f64());
     }
 
-    pub fn count_write(&self, failure: Option<Failure>) {
-        self.writes.inc();
-        match failure {
-            Some(Failure::Conflict) => _ = self.conflicts.inc(),
-            Some(Failure::Unknown) => _ = self.errors.inc(),
-            None => {}
-        }
-    }
-
     pub fn count_violation(&self, quota: Uid) {
         *self.violations.lock().entry(quota).or_default() += 1;
-    }
-
-    pub fn set_reserved(&self, quota: &Uid, reserved: Option<ResourceList>) {
-        match reserved {
-            Some(reserved) => self.reserved.lock().insert(quota.clone(), reserved),
-            None => self.reserved.lock().remove(quota),
-        };
     }
 
     pub fn forget_if_deleted(&self, quota: &Uid) {
@@ -91,15 +73,7 @@ impl fmt::Debug for ByQuota {
 impl Collector for ByQuota {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let reports = self.0.handle.observer().snapshot();
-        let (reserved, violations) = (self.0.reserved.lock().clone(), self.0.violations.lock().clone());
-        let held = |uid, name: &_| reserved.get(uid).map(|held| held.amount(name)).unwrap_or_default();
-        let by_quota: Vec<_> = reports
-            .iter()
-            .map(|(uid, report)| (&report.name, report.status.used.map(|name, _| held(uid, name))))
-            .collect();
-        let about = ("quota_reserved", "Room that replicas hold for requests, apart from what is used.");
-        quota_gauges(&mut encoder, about, by_quota.iter().map(|(name, amounts)| (*name, amounts)))?;
-
+        let violations = self.0.violations.lock().clone();
         let help = "Requests that did not fit a quota, whether or not it is enforced.";
         let mut metric = encoder.encode_descriptor("quota_violations", help, None, MetricType::Counter)?;
         for (uid, report) in &reports {
@@ -109,9 +83,7 @@ impl Collector for ByQuota {
             let mut labels = quota_labels(&report.name);
             labels.push(("enforcement", format!("{enforcement:?}")));
             let count = violations.get(uid).copied().unwrap_or(0);
-            metric
-                .encode_family(&labels)?
-                .encode_counter::<prometheus_client::encoding::NoLabelSet, _, u64>(&count, None)?;
+            metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
         }
         Ok(())
     }

@@ -1,14 +1,16 @@
 //! From an AdmissionReview to its answer.
 
 mod admission;
+pub(crate) mod answer;
 mod body;
+pub(crate) mod decision;
 mod events;
 mod explain;
 mod metrics;
 mod resource_quotas;
-mod review;
+pub(crate) mod review;
 mod routes;
 
 pub use admission::Admission;
-pub use metrics::Metrics;
+pub(crate) use answer::PROBE_ARRIVED;
 pub use routes::{FAIL_OPEN, PATH};

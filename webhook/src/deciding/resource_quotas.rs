@@ -49,7 +49,7 @@ type ByNamespace = HashMap<SmolStr, BTreeMap<SmolStr, InTreeQuota>>;
 pub struct ResourceQuotas(Mutex<ByNamespace>);
 
 impl ResourceQuotas {
-    /// The words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
+    /// Foresee: the words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
     /// stored, until it is [withdrawn](Self::withdraw).
     pub async fn refusal(&self, api: &ApiServer, write: &Write, deadline: Instant) -> Option<String> {
         let give_up = Instant::now() + SHOWN_WITHIN;

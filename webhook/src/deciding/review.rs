@@ -1,6 +1,4 @@
-//! AdmissionReview on the wire: the request that kquota reads, and its answer.
-
-use std::collections::BTreeMap;
+//! AdmissionReview on the wire: the request that kquota reads.
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::{Meta, evaluate};
@@ -9,13 +7,10 @@ use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{Ledger, Workload};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use crate::registration::probe;
-
-const API_VERSION: &str = "admission.k8s.io/v1";
-const KIND: &str = "AdmissionReview";
+pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
+pub(super) const KIND: &str = "AdmissionReview";
 /// The labels by which controllers tell one template of a workload from the next.
 const REVISION_LABELS: [&str; 3] =
     ["pod-template-hash", "controller-revision-hash", "batch.kubernetes.io/controller-uid"];
@@ -140,69 +135,5 @@ impl<'a> Review<'a> {
             old,
             dry_run: self.dry_run.unwrap_or(false),
         }))
-    }
-}
-
-/// What is said about an admitted request.
-#[derive(Default)]
-pub struct Remarks {
-    pub warnings: Vec<String>,
-    /// For the audit log: what quotas in Audit mode would have refused.
-    pub audit: Vec<String>,
-}
-
-/// There is no default: a request is allowed only by saying so.
-pub enum Answer {
-    Allowed(Remarks),
-    Refused(String),
-    Delayed(Delayed),
-    Invalid(String),
-    ProbeArrived,
-}
-
-/// A 429.
-pub struct Delayed {
-    pub message: String,
-    /// Only then is Retry-After sent. client-go follows that ten times within one call, which keeps one of a
-    /// controller's few workers from every other namespace.
-    pub clears_soon: bool,
-    /// Whether the cause lies in this replica, so that another may do better.
-    pub replica_is_behind: bool,
-}
-
-impl Answer {
-    pub const RESULTS: [&str; 4] = ["allowed", "refused", "delayed", "invalid"];
-
-    /// `None` for a probe, which is no decision.
-    pub fn result(&self) -> Option<&'static str> {
-        Some(match self {
-            Self::Allowed(_) => "allowed",
-            Self::Refused(_) => "refused",
-            Self::Delayed(_) => "delayed",
-            Self::Invalid(_) => "invalid",
-            Self::ProbeArrived => return None,
-        })
-    }
-
-    pub fn into_review(self, uid: &Uid) -> Value {
-        let denial = |code: u16, reason: &str, message: String, details: Value| {
-            let status =
-                json!({"status": "Failure", "code": code, "reason": reason, "message": message, "details": details});
-            json!({"uid": uid, "allowed": false, "status": status})
-        };
-        let response = match self {
-            Self::Allowed(Remarks { warnings, audit }) => {
-                let audit = BTreeMap::from_iter((!audit.is_empty()).then(|| ("exceeded", audit.join("; "))));
-                json!({"uid": uid, "allowed": true, "warnings": warnings, "auditAnnotations": audit})
-            }
-            Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
-            Self::Delayed(Delayed { message, clears_soon, .. }) => {
-                let details = if clears_soon { json!({"retryAfterSeconds": 1}) } else { Value::Null };
-                denial(429, "TooManyRequests", message, details)
-            }
-            Self::ProbeArrived => denial(403, probe::ARRIVED, "the probe has arrived".into(), Value::Null),
-            Self::Invalid(message) => denial(400, "BadRequest", message, Value::Null),
-        };
-        json!({"apiVersion": API_VERSION, "kind": KIND, "response": response})
     }
 }

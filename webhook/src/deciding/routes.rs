@@ -14,10 +14,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{FailurePolicy, Uid};
 use serde::Deserialize;
 
-use super::admission::Call;
+use super::admission::{Admission, Call};
+use super::answer::Answer;
 use super::body::{Bodies, Rejection};
-use super::review::{Answer, Remarks, Review};
-use crate::Admission;
+use super::review::Review;
 
 pub const PATH: &str = "/validate";
 /// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to admit those calls.
@@ -55,7 +55,7 @@ async fn validate(
     body: Body,
 ) -> Response {
     let began = Instant::now();
-    let call = Call { deadline: began + patience(&parameters), fails_open: on_failure == FailurePolicy::Ignore };
+    let call = Call { deadline: began + patience(&parameters), on_failure };
     let (result, response) = match answer(&service, &headers, body, call).await {
         Ok(answered) => answered,
         Err((code @ StatusCode::TOO_MANY_REQUESTS, message)) => {
@@ -96,8 +96,8 @@ async fn answer(
     };
     let answer = match write {
         Ok(Some(write)) => service.admission.decide(write, call).await,
-        Err(message) if !call.fails_open => Answer::Invalid(message),
-        Ok(None) | Err(_) => Answer::Allowed(Remarks::default()),
+        Err(message) if !call.fails_open() => Answer::Invalid(message),
+        Ok(None) | Err(_) => Answer::allowed(),
     };
     Ok(respond(answer, &uid))
 }

@@ -1,7 +1,11 @@
 //! Runs the ledger's state machine against the API server.
 
-mod gate;
+mod ledger_driver;
+mod metrics;
+mod orphans;
 mod store;
+pub(crate) mod view;
+mod watch;
 
-pub use gate::Gate;
-pub use store::follow;
+pub(crate) use ledger_driver::LedgerDriver;
+pub(crate) use watch::follow_ledgers;

@@ -169,12 +169,12 @@ impl Webhook {
         );
 
         let admission = Admission::new(handle.clone(), &mut ops.registry);
-        tasks.spawn(driver::follow(
+        tasks.spawn(driver::follow_ledgers(
             handle.clone(),
-            admission.clone(),
+            admission.driver.clone(),
             ops.health.need(Some("the ledgers are not read yet")),
         ));
-        tasks.spawn(admission.gate.clone().keep_time());
+        tasks.spawn(admission.driver.clone().keep_time());
         // With --resource-quotas, Kubernetes no longer enforces them.
         if !handle.settings().resource_quotas {
             let admission = admission.clone();
@@ -199,17 +199,17 @@ impl Webhook {
     async fn died(&mut self) -> Error {
         tokio::select! {
             Err(error) | Ok(Err(error)) = &mut self.server => error.into(),
-            () = self.admission.gate.call_died.cancelled() => Error::LedgerCall,
+            () = self.admission.driver.call_died.cancelled() => Error::LedgerCall,
         }
     }
 
     /// Finishes what is in flight, settles, and gives back.
     async fn stop(self) -> Result<(), JoinError> {
-        self.admission.gate.tell(Event::Stop);
+        self.admission.driver.tell(Event::Stop);
         sleep(self.shutdown_delay).await;
         self.closing.cancel();
         self.server.await??;
-        if timeout(SETTLE_TIMEOUT, self.admission.gate.drained()).await.is_err() {
+        if timeout(SETTLE_TIMEOUT, self.admission.driver.drained()).await.is_err() {
             tracing::warn!("some admitted objects were not seen stored; their room will be free within a minute");
         }
         Ok(())

@@ -14,10 +14,9 @@ use kube::ResourceExt;
 use kube::api::PostParams;
 
 use super::region::NAME_LABEL;
+use crate::deciding::PROBE_ARRIVED;
 
 pub const WEBHOOK: &str = "probe.kquota.dev";
-/// The reason of the refusal.
-pub const ARRIVED: &str = "KquotaProbeArrived";
 const LABEL: &str = "kquota.dev/probe";
 /// The first tries can fail only because a Service or the API server has not caught up with a new replica.
 const FAILURES_TO_REPORT: u32 = 4;
@@ -63,7 +62,7 @@ impl Probe {
         let ledgers = handle.api().namespaced(&handle.settings().namespace);
         let dry_run = PostParams { dry_run: true, ..post_params() };
         let error = match ledgers.create(&dry_run, &ledger).await {
-            Err(kube::Error::Api(status)) if status.reason == ARRIVED => {
+            Err(kube::Error::Api(status)) if status.reason == PROBE_ARRIVED => {
                 *self = Self::default();
                 return true;
             }

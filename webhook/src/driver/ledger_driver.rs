@@ -5,26 +5,27 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kquota_controller::{Cache, Handle};
+use kquota_controller::Handle;
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
-    Action, CachedQuota, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, View,
-    Workload,
+    Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, Workload,
 };
 use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::metrics::Metrics;
 use super::store;
-use crate::deciding::Metrics;
+use super::view::CacheView;
 
 /// Reads of expired reservations can come by the thousand, and none is urgent.
 const PROBES_AT_ONCE: usize = 8;
 
-pub struct Gate {
+pub struct LedgerDriver {
     handle: Handle,
-    metrics: Arc<Metrics>,
+    pub(super) metrics: Metrics,
     /// Always locked before the cache.
     state: Mutex<State>,
     tick_sooner: Notify,
@@ -41,8 +42,9 @@ struct State {
     ticking: Option<Duration>,
 }
 
-impl Gate {
-    pub fn new(handle: Handle, metrics: Arc<Metrics>) -> Arc<Self> {
+impl LedgerDriver {
+    pub fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
+        let metrics = Metrics::register(handle.clone(), registry);
         let desk = Desk::new(handle.settings().replica.clone());
         let state = Mutex::new(State { desk, next_ticket: 0, answers: HashMap::new(), ticking: None });
         let probes = Semaphore::new(PROBES_AT_ONCE);
@@ -128,10 +130,10 @@ impl Gate {
     }
 
     fn call(self: &Arc<Self>, call: impl Future<Output = Event> + Send + 'static) {
-        let gate = self.clone();
+        let driver = self.clone();
         tokio::spawn(async move {
-            let unless_it_returns = gate.call_died.clone().drop_guard();
-            gate.tell(call.await);
+            let unless_it_returns = driver.call_died.clone().drop_guard();
+            driver.tell(call.await);
             unless_it_returns.disarm();
         });
     }
@@ -171,36 +173,4 @@ async fn outcome<T>(what: &str, result: Result<T, kquota_client::Error>) -> Resu
     tracing::warn!(%error, "cannot {what}");
     sleep(error.retry_after().unwrap_or_default()).await;
     Err(Failure::Unknown)
-}
-
-struct CacheView<'a>(&'a Cache);
-
-impl View for CacheView<'_> {
-    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
-        self.counted(quota).filter(|policy| policy.quota.is_enforced())
-    }
-
-    fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
-        let tracked = self.0.quota(quota)?;
-        Some(CachedQuota {
-            quota: tracked.quota(),
-            used: tracked.used(),
-            epoch: tracked.epoch(),
-            quota_version: tracked.quota_version(),
-            namespaces_version: tracked.namespaces_version(),
-            shared: tracked.namespace_count() > 1,
-        })
-    }
-
-    fn quotas_of(&self, namespace: &str) -> &[Uid] {
-        self.0.quotas_of(namespace)
-    }
-
-    fn progress(&self, kind: &GroupResource) -> Option<Version> {
-        self.0.progress(kind)
-    }
-
-    fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)> {
-        self.0.stored(object)
-    }
 }

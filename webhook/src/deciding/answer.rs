@@ -1,0 +1,97 @@
+//! kquota's answer, and the AdmissionReview that carries it.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use kquota_evaluators::{ObjectKey, Uid};
+use kquota_ledger::Delay;
+use serde_json::{Value, json};
+
+use super::review::{API_VERSION, KIND, Write};
+
+/// The reason with which a probe is refused. Nothing else gives it.
+pub(crate) const PROBE_ARRIVED: &str = "KquotaProbeArrived";
+
+/// What is said about an admitted request.
+#[derive(Debug, Default)]
+pub struct Remarks {
+    pub warnings: Vec<String>,
+    /// For the audit log: what quotas in Audit mode would have refused.
+    pub audit: Vec<String>,
+}
+
+/// There is no default: a request is allowed only by saying so.
+#[derive(Debug)]
+pub enum Answer {
+    Allowed(Remarks),
+    Refused(String),
+    Delayed(Delayed),
+    Invalid(String),
+    ProbeArrived,
+}
+
+/// A 429.
+#[derive(Debug)]
+pub struct Delayed {
+    pub message: String,
+    /// Only then is Retry-After sent. client-go follows that ten times within one call, which keeps one of a
+    /// controller's few workers from every other namespace.
+    pub clears_soon: bool,
+    /// Whether the cause lies in this replica, so that another may do better.
+    pub replica_is_behind: bool,
+}
+
+impl Delayed {
+    pub(super) fn new(write: &Write, delay: Delay, reason: &str, clears_soon: bool) -> Self {
+        let ObjectKey { kind, name, .. } = &write.object;
+        let later = if clears_soon { "" } else { " later" };
+        let message = format!("{kind} {name:?} cannot be admitted yet: {reason}; try again{later}");
+        Self { message, clears_soon, replica_is_behind: delay == Delay::Behind }
+    }
+}
+
+impl Answer {
+    pub const RESULTS: [&str; 4] = ["allowed", "refused", "delayed", "invalid"];
+
+    /// With nothing to remark.
+    pub(super) fn allowed() -> Self {
+        Self::Allowed(Remarks::default())
+    }
+
+    pub(super) fn forbidden(write: &Write, reason: impl Display) -> Self {
+        Self::Refused(write.object.kind.forbidden(&write.object.name, reason))
+    }
+
+    /// `None` for a probe, which is no decision.
+    pub fn result(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Allowed(_) => "allowed",
+            Self::Refused(_) => "refused",
+            Self::Delayed(_) => "delayed",
+            Self::Invalid(_) => "invalid",
+            Self::ProbeArrived => return None,
+        })
+    }
+
+    pub fn into_review(self, uid: &Uid) -> Value {
+        let denial = |code: u16, reason: &str, message: String, details: Value| {
+            let status =
+                json!({"status": "Failure", "code": code, "reason": reason, "message": message, "details": details});
+            json!({"uid": uid, "allowed": false, "status": status})
+        };
+        let response = match self {
+            Self::Allowed(Remarks { warnings, audit }) => {
+                let audit = BTreeMap::from_iter((!audit.is_empty()).then(|| ("exceeded", audit.join("; "))));
+                json!({"uid": uid, "allowed": true, "warnings": warnings, "auditAnnotations": audit})
+            }
+            Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
+            Self::Delayed(Delayed { message, clears_soon, .. }) => {
+                let details = if clears_soon { json!({"retryAfterSeconds": 1}) } else { Value::Null };
+                denial(429, "TooManyRequests", message, details)
+            }
+            Self::ProbeArrived => denial(403, PROBE_ARRIVED, "the probe has arrived".into(), Value::Null),
+            Self::Invalid(message) => denial(400, "BadRequest", message, Value::Null),
+        };
+        json!({"apiVersion": API_VERSION, "kind": KIND, "response": response})
+    }
+}

@@ -1,0 +1,239 @@
+//! What is decided about one write, from the cache and the ledger's outcome. Nothing here waits or makes a call.
+
+use std::time::{Duration, Instant};
+
+use kquota_controller::{Cache, Observation, Reason, Tracked};
+use kquota_evaluators::{Demand, FailurePolicy, Refusal, Uid, demands};
+use kquota_ledger::{Charge, Delay, Holder, Holdup, Outcome, Request};
+
+use super::answer::{Answer, Delayed, Remarks};
+use super::explain;
+use super::review::Write;
+
+/// A cache that has not been ready for this long is not about to be.
+const CATCHING_UP: Duration = Duration::from_secs(3);
+
+/// What the cache alone says about a write.
+#[derive(Debug)]
+pub enum Step {
+    /// It cannot say.
+    Behind(Behind),
+    /// It has not seen the write's namespace.
+    FetchNamespace,
+    /// No room is needed, or none would help.
+    Decided(Decision),
+    /// The ledger must be asked for room.
+    Reserve(Pending),
+}
+
+/// Why a replica cannot decide just now.
+#[derive(Debug)]
+pub struct Behind {
+    pub(super) reason: String,
+    /// Whether that should pass in a moment.
+    pub(super) is_catching_up: bool,
+}
+
+/// An answer, and what is to be recorded with it.
+#[derive(Debug)]
+pub struct Decision {
+    /// For the API server.
+    pub answer: Answer,
+    /// Each with the quota that it concerns.
+    pub(super) incidents: Vec<(Uid, Incident)>,
+}
+
+/// Something that a quota's owner should hear of.
+#[derive(Debug)]
+pub(super) enum Incident {
+    Refused(Refusal),
+    /// It refused, since kquota may not list what it counts.
+    Uncounted(String),
+    /// It is in `Warn` or `Audit` mode, and would have refused.
+    Waived(Refusal),
+    RoomHeld(Holder),
+}
+
+/// A write that will be admitted if the ledger has room for it.
+#[derive(Debug)]
+pub struct Pending {
+    /// The quotas of the namespace when this was worked out.
+    quotas: Vec<Uid>,
+    charges: Vec<Charge>,
+    /// Whether the cache shows room for every charge.
+    pub(super) fits: bool,
+    if_admitted: Decision,
+}
+
+type QuotaDemand<'c> = Demand<'c, (&'c Uid, &'c Tracked)>;
+
+/// Takes a write as far as the cache can.
+pub fn evaluate(cache: &Cache, write: &Write) -> Step {
+    let namespace = &write.object.namespace;
+    if cache.is_exempt(namespace) {
+        return Step::Decided(Decision::allowed());
+    }
+    // Never over: until all namespaces and quotas are known, the absence of a quota means nothing.
+    if let Some(reason) = cache.unready() {
+        let is_catching_up = cache.unchanged_for(None) < CATCHING_UP;
+        return Step::Behind(Behind { reason, is_catching_up });
+    }
+    if !cache.knows_namespace(namespace) {
+        return Step::FetchNamespace;
+    }
+
+    let quotas = cache.quotas_of(namespace).iter().filter_map(|uid| {
+        let tracked = cache.quota(uid)?;
+        Some(((uid, tracked), &**tracked.quota()))
+    });
+    let demands = demands(quotas, &write.new, write.old.as_ref().map(|(old, _)| old));
+    if let Some(step) = unless_synced(cache, write, &demands) {
+        return step;
+    }
+
+    let refusal = Demand::first_refusal(&demands, |(_, tracked)| tracked.used());
+    let fits = refusal.is_none();
+    // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A dry run has no
+    // ledger to ask.
+    if let Some((demand, refusal)) = refusal
+        && (write.dry_run || matches!(refusal, Refusal::MustSpecify { .. }))
+    {
+        return Step::Decided(Decision::refused(write, demand.key.0, refusal));
+    }
+
+    let if_admitted = Decision::admitted(&demands);
+    let charges = charges(demands);
+    // Admit: a dry run reserves nothing.
+    if write.dry_run || charges.is_empty() {
+        return Step::Decided(if_admitted);
+    }
+    Step::Reserve(Pending { quotas: cache.quotas_of(namespace).to_vec(), charges, fits, if_admitted })
+}
+
+/// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has one.
+fn unless_synced(cache: &Cache, write: &Write, demands: &[QuotaDemand]) -> Option<Step> {
+    let kind = &write.object.kind;
+    let strictest = demands.iter().find(|demand| demand.quota.fails_closed());
+    let step = match (cache.observation(kind), strictest) {
+        (Observation::Synced, _) => return None,
+        (Observation::Unwatched(Reason::NotCountable), _) | (_, None) => Step::Decided(Decision::allowed()),
+        (Observation::Denied(reason), Some(demand)) => Step::Decided(Decision::uncounted(write, demand, reason)),
+        (Observation::Syncing(reason) | Observation::Unwatched(reason), Some(_)) => Step::Behind(Behind {
+            reason: format!("{kind} are not counted yet: {reason}"),
+            is_catching_up: *reason != Reason::NotServed && cache.unchanged_for(Some(kind)) < CATCHING_UP,
+        }),
+    };
+    Some(step)
+}
+
+/// Reserve: what the write adds to each quota that can refuse it.
+fn charges(demands: Vec<QuotaDemand>) -> Vec<Charge> {
+    let mut charges = Vec::new();
+    for demand in demands {
+        let (uid, tracked) = demand.key;
+        if demand.is_enforced() && !demand.amount.is_empty() {
+            charges.push(Charge { quota: uid.clone(), epoch: tracked.epoch(), amount: demand.amount });
+        }
+    }
+    charges
+}
+
+impl Pending {
+    /// What to ask of the ledger.
+    pub fn request(&self, write: &Write, deadline: Instant) -> Request {
+        Request {
+            object: write.object.clone(),
+            uid: write.uid.clone(),
+            replaces: write.old.as_ref().map(|(_, version)| *version),
+            claims: self.charges.clone(),
+            deadline,
+        }
+    }
+
+    /// `None` if the quotas changed in the meantime, so that the write must be evaluated again.
+    pub fn conclude(
+        self,
+        cache: &Cache,
+        write: &Write,
+        (outcome, holdup): (Outcome, Option<Holdup>),
+        on_failure: FailurePolicy,
+    ) -> Option<Decision> {
+        // A ledger that stays out of reach is an outage, which such a quota has chosen not to be closed by.
+        let fails_open = on_failure == FailurePolicy::Ignore && holdup == Some(Holdup::StillBehind);
+        match outcome {
+            // Never over: a quota that has come to cover the namespace since was not asked.
+            Outcome::Admitted if cache.quotas_of(&write.object.namespace) != self.quotas => None,
+            Outcome::Admitted => Some(self.if_admitted),
+            Outcome::Outdated => None,
+            Outcome::Refused(quota, refusal) => Some(Decision::refused(write, &quota, refusal)),
+            Outcome::Delayed(..) if fails_open => Some(self.if_admitted),
+            Outcome::Delayed(quota, delay) => Decision::delayed(cache, write, &quota, delay, holdup),
+        }
+    }
+}
+
+impl Behind {
+    /// The answer once the write can wait no longer.
+    pub(super) fn answer(&self, write: &Write) -> Answer {
+        Answer::Delayed(Delayed::new(write, Delay::Behind, &self.reason, self.is_catching_up))
+    }
+}
+
+impl Decision {
+    fn allowed() -> Self {
+        Self { answer: Answer::allowed(), incidents: Vec::new() }
+    }
+
+    /// With all that the quotas have to say of it.
+    fn admitted(demands: &[QuotaDemand]) -> Self {
+        let mut remarks = Remarks::default();
+        let mut incidents = Vec::new();
+        for demand in demands {
+            let (uid, tracked) = demand.key;
+            let verdict = demand.verdict(tracked.used());
+            remarks.warnings.extend(verdict.warning().map(Into::into));
+            remarks.audit.extend(verdict.audit_note().map(Into::into));
+            if let Some(refusal) = verdict.waived() {
+                incidents.push((uid.clone(), Incident::Waived(refusal.clone())));
+            }
+        }
+        Self { answer: Answer::Allowed(remarks), incidents }
+    }
+
+    fn refused(write: &Write, quota: &Uid, refusal: Refusal) -> Self {
+        Self {
+            answer: Answer::forbidden(write, &refusal),
+            incidents: vec![(quota.clone(), Incident::Refused(refusal))],
+        }
+    }
+
+    fn uncounted(write: &Write, demand: &QuotaDemand, reason: &Reason) -> Self {
+        let quota = &demand.quota.name().name;
+        let names: Vec<_> = demand.amount.names().map(ToString::to_string).collect();
+        let reason = format!("status unknown for quota: {quota}, resources: {}: {reason}", names.join(","));
+        Self {
+            answer: Answer::forbidden(write, &reason),
+            incidents: vec![(demand.key.0.clone(), Incident::Uncounted(reason))],
+        }
+    }
+
+    /// `None` if the quota is gone.
+    fn delayed(cache: &Cache, write: &Write, quota: &Uid, delay: Delay, holdup: Option<Holdup>) -> Option<Self> {
+        let name = &cache.quota(quota)?.quota().name().name;
+        let cause = explain::delay(delay, holdup.as_ref(), &write.object.namespace);
+        // Do not wait in vain: a client is asked to come back at once only if nothing lasting is in its way.
+        let clears_soon = holdup.is_none();
+        let answer = Answer::Delayed(Delayed::new(write, delay, &format!("quota {name}: {cause}"), clears_soon));
+
+        let mut incidents = Vec::new();
+        if let Some(Holdup::Held { holders, .. }) = holdup {
+            for holder in holders {
+                incidents.push((quota.clone(), Incident::RoomHeld(holder)));
+            }
+        }
+        Some(Self { answer, incidents })
+    }
+}
+
+#[cfg(test)]
+mod tests;

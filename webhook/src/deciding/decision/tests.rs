@@ -1,0 +1,147 @@
+use kquota_client::{Error, Update};
+use kquota_controller::Replay;
+use kquota_evaluators::{GroupResource, ResourceList, Version};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::deciding::review::Review;
+
+const EXCEEDED: &str = "exceeded quota: q0, requested: cpu=3, used: cpu=2, limited: cpu=4";
+
+fn pod(namespace: &str, cpu: Option<&str>) -> Value {
+    let requests = cpu.map(|cpu| json!({"cpu": cpu}));
+    let container = json!({"name": "app", "resources": {"requests": requests}});
+    let metadata = json!({"namespace": namespace, "name": "p", "uid": "p", "resourceVersion": "1"});
+    json!({"metadata": metadata, "spec": {"containers": [container]}})
+}
+
+/// Quotas of 4 cores on every namespace, each with some further fields in its spec.
+fn list_quotas(replay: &mut Replay, specs: &[Value]) {
+    let mut quotas = Vec::new();
+    for (index, spec) in specs.iter().enumerate() {
+        let name = format!("q{index}");
+        let mut quota = json!({"metadata": {"name": name, "uid": name, "resourceVersion": "1"}, "spec": spec});
+        quota["spec"]["namespaceSelector"] = json!({});
+        quota["spec"]["hard"] = json!({"cpu": "4"});
+        quotas.push(quota);
+    }
+    replay.list(&GroupResource::CLUSTER_QUOTAS, &quotas, Version(1));
+}
+
+/// Namespace `a` uses 2 cores.
+fn cache_with(specs: &[Value]) -> Replay {
+    let mut replay = Replay::default();
+    let namespace = json!({"metadata": {"name": "a", "resourceVersion": "1"}});
+    replay.list(&GroupResource::NAMESPACES, &[namespace], Version(1));
+    replay.list(&GroupResource::PODS, &[pod("a", Some("2"))], Version(1));
+    list_quotas(&mut replay, specs);
+    replay
+}
+
+fn create(namespace: &str, cpu: Option<&str>) -> Write {
+    let request = json!({
+        "uid": "r",
+        "resource": {"resource": "pods"},
+        "namespace": namespace,
+        "operation": "CREATE",
+        "object": pod(namespace, cpu),
+    });
+    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+    Review::parse(body.as_bytes()).unwrap().write(Default::default()).unwrap().unwrap()
+}
+
+fn describe(answer: &Answer) -> String {
+    match answer {
+        Answer::Allowed(Remarks { warnings, audit }) => format!("allowed {warnings:?} {audit:?}"),
+        Answer::Refused(message) => message.replace(r#"pods "p" is forbidden"#, "refused"),
+        Answer::Delayed(delayed) => format!("delayed, soon: {}", delayed.clears_soon),
+        other => panic!("{other:?}"),
+    }
+}
+
+fn step(replay: &Replay, write: &Write) -> String {
+    match evaluate(&replay.read(), write) {
+        Step::Behind(behind) => format!("behind: {}", behind.reason),
+        Step::FetchNamespace => "fetch".into(),
+        Step::Decided(decision) => describe(&decision.answer),
+        Step::Reserve(pending) => format!("reserve {} in {}", pending.charges[0].amount, pending.charges.len()),
+    }
+}
+
+fn pending(replay: &Replay, write: &Write) -> Pending {
+    match evaluate(&replay.read(), write) {
+        Step::Reserve(pending) => pending,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn only_a_real_write_under_a_deny_quota_goes_to_the_ledger() {
+    let dry = |write| Write { dry_run: true, ..write };
+    let cases = [
+        ("Deny", create("a", Some("2")), "reserve cpu=2 in 1".into()),
+        ("Deny", create("a", Some("3")), "reserve cpu=3 in 1".into()),
+        ("Deny", dry(create("a", Some("2"))), "allowed [] []".into()),
+        ("Deny", dry(create("a", Some("3"))), format!("refused: {EXCEEDED}")),
+        ("Deny", create("a", None), "refused: failed quota: q0: must specify cpu for: app".into()),
+        ("Deny", create("kube-system", Some("9")), "allowed [] []".into()),
+        ("Deny", create("unseen", Some("1")), "fetch".into()),
+        ("Warn", create("a", Some("3")), format!("allowed [{EXCEEDED:?}] []")),
+        ("Audit", create("a", Some("3")), format!("allowed [] [{EXCEEDED:?}]")),
+    ];
+    for (row, (enforcement, write, want)) in cases.into_iter().enumerate() {
+        assert_eq!(step(&cache_with(&[json!({"enforcement": enforcement})]), &write), want, "row {row}");
+    }
+}
+
+#[test]
+fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
+    let forbidden = Error::Status(kube::core::Status::failure("no", "Forbidden").with_code(403).boxed());
+    let cases = [
+        (json!({}), &Error::Timeout, "behind: pods are not counted yet: the API server did not answer in time"),
+        (json!({}), &forbidden, "refused: status unknown for quota: q0, resources: cpu: no"),
+        (json!({"failurePolicy": "Ignore"}), &forbidden, "allowed [] []"),
+        (json!({"enforcement": "Warn"}), &Error::Timeout, "allowed [] []"),
+    ];
+    for (spec, error, want) in cases {
+        let mut replay = cache_with(std::slice::from_ref(&spec));
+        replay.apply(&GroupResource::PODS, Update::Failed(error));
+        assert_eq!(step(&replay, &create("a", Some("1"))), want, "{spec}");
+    }
+}
+
+#[test]
+fn the_ledger_has_the_last_word_unless_it_stays_out_of_reach_of_a_call_that_fails_open() {
+    let replay = cache_with(&[json!({})]);
+    let write = create("a", Some("3"));
+    let cpu = |cores: &str| serde_json::from_value::<ResourceList>(json!({"cpu": cores})).unwrap();
+    let exceeded = Refusal::Exceeded { quota: "q0".into(), requested: cpu("3"), used: cpu("2"), limited: cpu("4") };
+    let delayed = |delay| Outcome::Delayed("q0".into(), delay);
+    let refused = format!("refused: {EXCEEDED}");
+    let cases = [
+        (Outcome::Admitted, None, FailurePolicy::Fail, Some("allowed [] []")),
+        (Outcome::Outdated, None, FailurePolicy::Fail, None),
+        (Outcome::Refused("q0".into(), exceeded), None, FailurePolicy::Ignore, Some(refused.as_str())),
+        (delayed(Delay::InFlight), None, FailurePolicy::Ignore, Some("delayed, soon: true")),
+        (delayed(Delay::Behind), Some(Holdup::StillBehind), FailurePolicy::Fail, Some("delayed, soon: false")),
+        (delayed(Delay::Behind), Some(Holdup::StillBehind), FailurePolicy::Ignore, Some("allowed [] []")),
+    ];
+    for (row, (outcome, holdup, on_failure, want)) in cases.into_iter().enumerate() {
+        let decision = pending(&replay, &write).conclude(&replay.read(), &write, (outcome, holdup), on_failure);
+        assert_eq!(decision.map(|decision| describe(&decision.answer)).as_deref(), want, "row {row}");
+    }
+}
+
+#[test]
+fn a_write_is_evaluated_again_if_another_quota_came_to_bind_it_while_it_waited() {
+    let cases = [(vec![json!({})], vec![json!({}), json!({})])];
+    for (before, after) in cases {
+        let mut replay = cache_with(&before);
+        let write = create("a", Some("1"));
+        let pending = pending(&replay, &write);
+        list_quotas(&mut replay, &after);
+        let decision = pending.conclude(&replay.read(), &write, (Outcome::Admitted, None), FailurePolicy::Fail);
+        assert!(decision.is_none(), "from {before:?}: {decision:?}");
+        assert_eq!(step(&replay, &write), "reserve cpu=1 in 2");
+    }
+}

@@ -1,0 +1,47 @@
+//! The controller's cache, as the ledger's state machine sees it.
+
+use kquota_controller::{Cache, Notice};
+use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
+use kquota_ledger::{CachedQuota, Event, View};
+
+/// What the state machine is told of a change to the cache.
+pub fn event_of(notice: Notice) -> Event {
+    match notice {
+        Notice::Object { key, uid, version } => Event::Observed { object: key, uid, version },
+        Notice::Resynced => Event::Resynced,
+        Notice::Policy(quota) => Event::PolicyChanged(quota),
+    }
+}
+
+/// The cache at one instant.
+pub struct CacheView<'a>(pub &'a Cache);
+
+impl View for CacheView<'_> {
+    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
+        self.counted(quota).filter(|cached| cached.quota.is_enforced())
+    }
+
+    fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
+        let tracked = self.0.quota(quota)?;
+        Some(CachedQuota {
+            quota: tracked.quota(),
+            used: tracked.used(),
+            epoch: tracked.epoch(),
+            quota_version: tracked.quota_version(),
+            namespaces_version: tracked.namespaces_version(),
+            shared: tracked.namespace_count() > 1,
+        })
+    }
+
+    fn quotas_of(&self, namespace: &str) -> &[Uid] {
+        self.0.quotas_of(namespace)
+    }
+
+    fn progress(&self, kind: &GroupResource) -> Option<Version> {
+        self.0.progress(kind)
+    }
+
+    fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)> {
+        self.0.stored(object)
+    }
+}
