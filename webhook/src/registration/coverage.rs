@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use kquota_controller::{Interception, Missing};
 use kquota_evaluators::{GroupResource, Labels, Quota};
 
-use super::plan::{Exempt, Failing, Need, Plan};
-use super::stored::Stored;
+use super::registered::Registered;
+use super::routing::{Exempt, Failing, Need, Routing};
 
 /// The API server learns of a changed configuration through a watch too. This lets it finish.
 pub const PROPAGATION: Duration = Duration::from_millis(250);
@@ -15,9 +15,9 @@ pub const PROPAGATION: Duration = Duration::from_millis(250);
 pub struct Coverage {
     pub exempt: Exempt,
     /// The configurations as they have been for long enough to be in force.
-    pub settled: Stored,
+    pub settled: Registered,
     /// The entries that are stored now, or about to be. What they lack is withdrawn from status at once.
-    pub latest: Plan,
+    pub latest: Routing,
     pub unreachable: Option<String>,
     /// Why each configuration cannot be kept up to date.
     pub closed_failure: Option<String>,
@@ -27,7 +27,7 @@ pub struct Coverage {
 impl Interception for Coverage {
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
         let need = Need::of(quota, &self.exempt).into_iter().find(|need| need.kind == *kind)?;
-        if self.settled.plan.meets(&need) && self.latest.meets(&need) {
+        if self.settled.routing.meets(&need) && self.latest.meets(&need) {
             return None;
         }
         let failure = match need.failing {
@@ -49,13 +49,13 @@ impl Interception for Coverage {
 /// Follows the stored configurations, [`PROPAGATION`] behind.
 #[derive(Default)]
 pub struct Settling {
-    pub settled: Stored,
+    pub settled: Registered,
     /// A later state does not replace this one while it waits, or a run of changes would let none settle.
-    next: Option<(Stored, Instant)>,
+    next: Option<(Registered, Instant)>,
 }
 
 impl Settling {
-    pub fn observe(&mut self, stored: &Stored, now: Instant) {
+    pub fn observe(&mut self, stored: &Registered, now: Instant) {
         if let Some((next, _)) = self.next.take_if(|(_, due)| now >= *due) {
             self.settled = next;
         }

@@ -5,15 +5,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::plan::{Exempt, Failing, Needs, Plan};
-use super::stored::Stored;
+use super::registered::Registered;
+use super::routing::{Exempt, Failing, Needs, Routing};
 
 /// How long requests are still intercepted after their last quota has gone.
 const LINGER: Duration = Duration::from_secs(5);
 
 /// The entries to write.
-pub struct Change {
-    pub plan: Plan,
+pub struct Target {
+    pub routing: Routing,
     /// The configuration that gains what the other loses. It is written first, so that nothing goes unchecked between.
     pub first: Failing,
 }
@@ -27,7 +27,14 @@ pub struct History {
 }
 
 impl History {
-    pub fn change(&mut self, needs: &Needs, stored: &Stored, exempt: &Exempt, leading: bool, now: Instant) -> Change {
+    pub fn change(
+        &mut self,
+        needs: &Needs,
+        stored: &Registered,
+        exempt: &Exempt,
+        leading: bool,
+        now: Instant,
+    ) -> Target {
         if stored.has_earlier_condition {
             self.earlier_release_seen = Some(now);
         }
@@ -35,34 +42,34 @@ impl History {
         // An earlier release adds every kind to the first entry, and would overlap any other. So while one may be
         // running, there is no other.
         let beside_earlier_release = self.is_beside_earlier_release();
-        let plan_for = |needs: &Needs| match beside_earlier_release {
-            true => Plan::everywhere(needs, exempt),
-            false => Plan::of(needs, exempt).0,
+        let routing_for = |needs: &Needs| match beside_earlier_release {
+            true => Routing::everywhere(needs, exempt),
+            false => Routing::of(needs, exempt).0,
         };
 
-        let falls_short = !needs.iter().all(|need| stored.plan.meets(need));
-        if leading && stored.plan != plan_for(needs) {
+        let falls_short = !needs.iter().all(|need| stored.routing.meets(need));
+        if leading && stored.routing != routing_for(needs) {
             let (since, recent) = self.lingering.get_or_insert_with(|| (now, Needs::new()));
             recent.extend(needs.iter().cloned());
             // Adding comes first, because the two need their writes in opposite orders.
             if now >= *since + LINGER && !falls_short {
-                recent.retain(|need| stored.plan.meets(need));
-                let plan = plan_for(recent);
+                recent.retain(|need| stored.routing.meets(need));
+                let routing = routing_for(recent);
                 self.lingering = None;
-                return Change { plan, first: Failing::Open };
+                return Target { routing, first: Failing::Open };
             }
         } else {
             self.lingering = None;
         }
         // The leader's own two writes overlap for a moment, and no other replica must take that for a fault.
-        if falls_short || beside_earlier_release || (leading && stored.plan.overlaps()) {
-            return Change { plan: plan_for(&(needs | &stored.plan.needs())), first: Failing::Closed };
+        if falls_short || beside_earlier_release || (leading && stored.routing.overlaps()) {
+            return Target { routing: routing_for(&(needs | &stored.routing.needs())), first: Failing::Closed };
         }
-        Change { plan: stored.plan.clone(), first: Failing::Closed }
+        Target { routing: stored.routing.clone(), first: Failing::Closed }
     }
 
     /// Whether to remove an earlier release's condition now. If it stays away, no replica of that release is left.
-    pub fn drops_earlier_condition(&mut self, stored: &Stored, leading: bool, now: Instant) -> bool {
+    pub fn drops_earlier_condition(&mut self, stored: &Registered, leading: bool, now: Instant) -> bool {
         let is_due = self.earlier_condition_dropped.is_none_or(|dropped| now >= dropped + LINGER);
         let drops = leading && stored.has_earlier_condition && is_due;
         if drops {

@@ -6,12 +6,12 @@
 mod configuration;
 mod coverage;
 mod history;
-mod plan;
 pub mod probe;
 mod region;
+mod registered;
 mod render;
+mod routing;
 mod rules;
-mod stored;
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -27,12 +27,12 @@ use crate::singleton::{Known, follow_one};
 use crate::tls::Trust;
 use configuration::{Configuration, Webhooks, Written};
 use coverage::{Coverage, Settling};
-use history::{Change, History};
-use plan::{Exempt, Failing, MOST_ENTRIES, Need, Needs, Plan};
+use history::{History, Target};
 use probe::Probe;
+use registered::Registered;
 use render::Renderer;
+use routing::{Exempt, Failing, MOST_ENTRIES, Need, Needs, Routing};
 use rules::Operation;
-use stored::Stored;
 
 const CLOSED: &str = "kquota";
 const OPEN: &str = "kquota-fail-open";
@@ -128,7 +128,7 @@ impl Registrar {
         let closed = closed.inspect_err(|_| self.withdraw())?;
         let open = open.inspect_err(|failure| self.open_failure = Some(failure.clone())).ok();
         let no_webhooks = Webhooks::default();
-        let stored = Stored::read(&closed.list, &open.as_ref().unwrap_or(&no_webhooks).list);
+        let stored = Registered::read(&closed.list, &open.as_ref().unwrap_or(&no_webhooks).list);
         self.settling.observe(&stored, Instant::now());
 
         // One configuration from before this replica's own change and one from after would look like a fault.
@@ -136,15 +136,15 @@ impl Registrar {
             return Ok(Written::Later);
         }
         let Some(mut needs) = self.needs(open.is_some()) else {
-            self.publish(&stored.plan);
+            self.publish(&stored.routing);
             return Ok(Written::Done);
         };
-        let is_withheld = self.withhold_if_unreachable(&mut needs, &stored.plan).await;
+        let is_withheld = self.withhold_if_unreachable(&mut needs, &stored.routing).await;
 
         let leading = *self.registration.handle.leading().borrow();
         let change = self.history.change(&needs, &stored, &self.exempt, leading, Instant::now());
         let drops_earlier_condition = self.history.drops_earlier_condition(&stored, leading, Instant::now());
-        self.publish(&change.plan);
+        self.publish(&change.routing);
         let written = self.write(change, &closed, open.as_ref(), leading, drops_earlier_condition).await?;
         Ok(if is_withheld { Written::Later } else { written })
     }
@@ -161,7 +161,7 @@ impl Registrar {
         let widening = if quotas.iter().any(|quota| quota.name().kind == QuotaKind::ResourceQuota) {
             Some("any namespace may get a ResourceQuota".to_owned())
         } else {
-            let (_, widened) = Plan::of(&needs, &self.exempt);
+            let (_, widened) = Routing::of(&needs, &self.exempt);
             widened.then(|| format!("the quotas' selectors would take more than {MOST_ENTRIES} entries"))
         };
         let was_widened = self.registration.widened.set(widening.is_some().into()) != 0;
@@ -172,7 +172,7 @@ impl Registrar {
     }
 
     /// Takes out the needs that are not met yet, unless a call from the API server arrives. Returns whether it did.
-    async fn withhold_if_unreachable(&mut self, needs: &mut Needs, stored: &Plan) -> bool {
+    async fn withhold_if_unreachable(&mut self, needs: &mut Needs, stored: &Routing) -> bool {
         if needs.iter().all(|need| stored.meets(need)) {
             self.probe = Probe::default();
             return false;
@@ -186,7 +186,7 @@ impl Registrar {
 
     async fn write(
         &mut self,
-        change: Change,
+        change: Target,
         closed: &Webhooks,
         open: Option<&Webhooks>,
         leading: bool,
@@ -196,7 +196,7 @@ impl Registrar {
         let shipped = |operation: Operation| {
             let name = operation.webhook_name(0);
             let missing = || self.closed.problem(format!("it has no webhook {name}; install manifests/ again"));
-            stored::find(&closed.list, &name).ok_or_else(missing)
+            registered::find(&closed.list, &name).ok_or_else(missing)
         };
         let create = shipped(Operation::Update).and(shipped(Operation::Create))?;
         // Replicas may advertise different URLs, and only the leader's counts.
@@ -217,14 +217,14 @@ impl Registrar {
         for failing in order {
             let written = match (failing, open) {
                 (Failing::Closed, _) => {
-                    let webhooks = renderer.closed(&change.plan.closed, &closed.list);
+                    let webhooks = renderer.closed(&change.routing.closed, &closed.list);
                     let result = self.closed.write(handle.api(), closed, webhooks).await;
                     note_failure(&mut self.closed_failure, &result);
                     result.unwrap_or(Written::Later)
                 }
                 (Failing::Open, Some(open)) => {
                     let result =
-                        self.open.write(handle.api(), open, renderer.open(&change.plan.open, &open.list)).await;
+                        self.open.write(handle.api(), open, renderer.open(&change.routing.open, &open.list)).await;
                     note_failure(&mut self.open_failure, &result);
                     // A deleted quota's namespaces must be let go even so.
                     result.unwrap_or(Written::Done)
@@ -242,11 +242,11 @@ impl Registrar {
     fn withdraw(&mut self) {
         if matches!(*self.closed.latest.borrow(), Known::Absent) {
             self.settling = Settling::default();
-            self.publish(&Plan::default());
+            self.publish(&Routing::default());
         }
     }
 
-    fn publish(&mut self, latest: &Plan) {
+    fn publish(&mut self, latest: &Routing) {
         let coverage = Coverage {
             exempt: self.exempt.clone(),
             settled: self.settling.settled.clone(),

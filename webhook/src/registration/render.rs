@@ -1,4 +1,4 @@
-//! Turns a plan into the webhooks of a configuration.
+//! Turns a routing into the webhooks of a configuration.
 //!
 //! The manifests hold only the first entry that fails closed, and leave out every field that is set here. So applying
 //! them again conflicts with nothing. Every other webhook takes its address and its CA bundle from that entry.
@@ -7,11 +7,11 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook, WebhookClientConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::plan::{Entry, Exempt};
 use super::probe;
 use super::region::Term;
+use super::registered::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
+use super::routing::{Entry, Exempt};
 use super::rules::{self, Interests, Operation};
-use super::stored::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
 use crate::deciding::FAIL_OPEN;
 use crate::tls::Trust;
 

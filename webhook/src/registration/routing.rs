@@ -70,7 +70,7 @@ pub struct Entry {
 
 /// The entries of both configurations. No request matches two.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Plan {
+pub struct Routing {
     pub closed: Vec<Entry>,
     pub open: Vec<Entry>,
 }
@@ -84,15 +84,15 @@ enum Width {
     Everywhere,
 }
 
-impl Plan {
-    /// The narrowest plan that has few enough entries, and whether it had to be widened for that.
+impl Routing {
+    /// The narrowest routing that has few enough entries, and whether it had to be widened for that.
     pub fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
         let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
         // Failing closed does more harm, so those entries are widened last.
         for closed in widths {
             for open in widths {
-                if let Some(plan) = Self::at(needs, exempt, closed, open) {
-                    return (plan, (closed, open) != (Width::Exact, Width::Exact));
+                if let Some(routing) = Self::at(needs, exempt, closed, open) {
+                    return (routing, (closed, open) != (Width::Exact, Width::Exact));
                 }
             }
         }

@@ -4,8 +4,8 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kquota_evaluators::{GroupResource, Labels};
 
-use super::plan::{Entry, MOST_ENTRIES, Plan};
 use super::region::{NAME_LABEL, Term};
+use super::routing::{Entry, MOST_ENTRIES, Routing};
 use super::rules::{self, Operation};
 
 /// Earlier releases keep a match condition of this name, and restore it at once if it is removed.
@@ -13,9 +13,9 @@ pub const EARLIER_CONDITION: &str = "can-raise-a-charge";
 
 /// Both configurations, as the API server has them.
 #[derive(Clone, Default, PartialEq)]
-pub struct Stored {
+pub struct Registered {
     /// The entries as kquota wrote them.
-    pub plan: Plan,
+    pub routing: Routing,
     narrowed: Vec<Narrowed>,
     /// The CA bundle, if every webhook that fails closed has the same.
     pub bundle: String,
@@ -30,11 +30,11 @@ struct Narrowed {
     additions: Option<Term>,
 }
 
-impl Stored {
+impl Registered {
     pub fn read(closed: &[ValidatingWebhook], open: &[ValidatingWebhook]) -> Self {
         let mut stored = Self::default();
-        stored.plan.closed = stored.read_entries(closed);
-        stored.plan.open = stored.read_entries(open);
+        stored.routing.closed = stored.read_entries(closed);
+        stored.routing.open = stored.read_entries(open);
 
         let mut bundles = closed.iter().filter(|webhook| is_own(webhook)).map(bundle);
         let first = bundles.next().unwrap_or_default();

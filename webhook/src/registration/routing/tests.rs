@@ -14,8 +14,8 @@ fn quota(selector: Value, resource: &str, enforcement: &str) -> Quota {
     Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
 }
 
-fn plan_of(quotas: &[Quota]) -> (Plan, bool) {
-    Plan::of(&quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).collect(), &exempt())
+fn routing_of(quotas: &[Quota]) -> (Routing, bool) {
+    Routing::of(&quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).collect(), &exempt())
 }
 
 /// How many of the entries are called, by the selectors as they would be stored.
@@ -57,11 +57,11 @@ fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let quotas: Vec<_> = (0..rng.usize(1..8)).map(|_| random_quota(&mut rng)).collect();
-        let (plan, widened) = plan_of(&quotas);
+        let (routing, widened) = routing_of(&quotas);
         exact += usize::from(!widened);
-        assert!(!plan.overlaps(), "seed {seed}");
+        assert!(!routing.overlaps(), "seed {seed}");
         assert!(
-            quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).all(|need| plan.meets(&need)),
+            quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).all(|need| routing.meets(&need)),
             "seed {seed}"
         );
 
@@ -71,8 +71,8 @@ fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_
             let covering = || quotas.iter().filter(|quota| !is_exempt && quota.covers_namespace("", &labels));
             let limiting = || covering().filter(|quota| quota.kinds().contains(kind));
             let denied = limiting().any(Quota::fails_closed);
-            let closed = calls(&plan.closed, kind, &labels);
-            let all = closed + calls(&plan.open, kind, &labels);
+            let closed = calls(&routing.closed, kind, &labels);
+            let all = closed + calls(&routing.open, kind, &labels);
 
             let case = format!("seed {seed}, {kind} in {labels:?}");
             assert!(all <= usize::from(!is_exempt), "{case}");
@@ -84,31 +84,31 @@ fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_
             }
         }
     }
-    assert!(exact > 280, "only {exact} plans were exact");
+    assert!(exact > 280, "only {exact} routings were exact");
 }
 
 #[test]
 fn selectors_on_one_label_merge_and_each_further_label_takes_an_entry() {
     let on = |key: &str, value: usize| quota(json!({"matchLabels": {key: value.to_string()}}), "pods", "Deny");
     let mut quotas: Vec<_> = (0..1_000).map(|team| on("team", team)).collect();
-    assert_eq!(plan_of(&quotas).0.closed.len(), 1);
+    assert_eq!(routing_of(&quotas).0.closed.len(), 1);
     for label in 1..MOST_ENTRIES {
         quotas.push(on(&format!("label-{label}"), 0));
     }
-    let (plan, widened) = plan_of(&quotas);
-    assert_eq!((plan.closed.len(), widened), (MOST_ENTRIES, false));
+    let (routing, widened) = routing_of(&quotas);
+    assert_eq!((routing.closed.len(), widened), (MOST_ENTRIES, false));
 
     quotas.push(on("one-too-many", 0));
-    let (plan, widened) = plan_of(&quotas);
-    assert_eq!((plan.closed.len(), widened), (1, true));
-    assert_eq!(calls(&plan.closed, &GroupResource::PODS, &Labels::default()), 1);
+    let (routing, widened) = routing_of(&quotas);
+    assert_eq!((routing.closed.len(), widened), (1, true));
+    assert_eq!(calls(&routing.closed, &GroupResource::PODS, &Labels::default()), 1);
 }
 
 #[test]
 fn too_many_pairs_of_labels_widen_to_one_label_and_not_to_every_namespace() {
     let pair = |index: usize| json!({"matchLabels": {"project": index.to_string(), "team": index.to_string()}});
     let quotas: Vec<_> = (0..500).map(|index| quota(pair(index), "pods", "Deny")).collect();
-    let (plan, widened) = plan_of(&quotas);
-    assert_eq!((plan.closed.len(), widened), (1, true));
-    assert_eq!(calls(&plan.closed, &GroupResource::PODS, &Labels::default()), 0);
+    let (routing, widened) = routing_of(&quotas);
+    assert_eq!((routing.closed.len(), widened), (1, true));
+    assert_eq!(calls(&routing.closed, &GroupResource::PODS, &Labels::default()), 0);
 }
