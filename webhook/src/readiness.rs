@@ -20,7 +20,9 @@ impl Readiness {
     /// Gives the reason why it is missing, or `None` once it is there.
     pub fn set(&self, missing: Option<String>) {
         let mut known = self.0.lock();
-        if let Some(reason) = missing.as_ref().filter(|_| *known != missing) {
+        if let Some(reason) = &missing
+            && *known != missing
+        {
             tracing::warn!(reason, "not ready");
         }
         *known = missing;

@@ -41,7 +41,9 @@ impl Bodies {
         let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY / MIB));
         let promised = usize::try_from(body.size_hint().lower()).ok().filter(|length| *length <= MAX_BODY);
         let mut block = Vec::with_capacity(promised.ok_or_else(too_large)?.min(BLOCK));
-        let (mut blocks, mut permits, mut chunks) = (Vec::new(), Vec::new(), body.into_data_stream());
+        let mut blocks = Vec::new();
+        let mut permits = Vec::new();
+        let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
             let mut chunk =
                 chunk.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;

@@ -56,7 +56,8 @@ impl Recorder {
     /// Says whose room has kept a request out.
     pub fn room_held(&self, uid: &Uid, quota: &QuotaName, holder: &Holder) {
         let subject = format!("{} in namespace {}", holder.workload(), holder.namespace());
-        let (amount, age) = (holder.amount(), explain::age(holder));
+        let amount = holder.amount();
+        let age = explain::age(holder);
         let message = format_args!(
             "{subject} has held {amount} {age}, for objects that were admitted and not stored; requests that need \
              the room get 429"

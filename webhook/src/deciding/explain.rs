@@ -35,7 +35,8 @@ fn held_by(holders: &[Holder], namespace: &str) -> Vec<String> {
     let (own, others): (Vec<_>, Vec<_>) = holders.iter().partition(|holder| holder.namespace() == namespace);
     let mut parts = Vec::new();
     for holder in own.into_iter().take(NAMED) {
-        let (workload, amount) = (holder.workload(), holder.amount());
+        let workload = holder.workload();
+        let amount = holder.amount();
         parts.push(format!("by {workload} in namespace {namespace} ({amount}) {}", age(holder)));
     }
     if let Some(oldest) = others.into_iter().max_by_key(|holder| holder.age()) {

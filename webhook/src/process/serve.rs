@@ -1,5 +1,6 @@
 //! Starts every part of a replica, and stops them in the order that fails no request.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -81,7 +82,8 @@ pub async fn serve(
     registry.register("build", "The version of kquota", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     let controller = Controller::new(api, settings, &mut registry);
     let handle = controller.handle();
-    let (mut ops, mut tasks) = (Ops::new(Health::new(handle.clone()), registry), JoinSet::new());
+    let mut ops = Ops::new(Health::new(handle.clone()), registry);
+    let mut tasks = JoinSet::new();
     let running = ops.health.need(None);
     let ops_listener = listen(ops_listen).await?;
     let mut webhook = match webhook {
@@ -133,8 +135,9 @@ impl Webhook {
         let config = tls::server_config(serving.clone(), settings.client_ca.as_deref());
         let config = config.map_err(|error| Error::Tls("--client-ca", error))?;
         let listener = listen(settings.listen).await?;
-        let ((wanted, wanted_changes), (trusted, trusted_changes)) =
-            (watch::channel(None), watch::channel(String::new()));
+        // The certificate's task says what the API server should trust, and the registration what it does.
+        let (wanted, wanted_changes) = watch::channel(None);
+        let (trusted, trusted_changes) = watch::channel(String::new());
         match settings.certificate {
             Certificate::Files { certificate, key } => {
                 let loaded = tls::load_files(&serving, &certificate, &key).await;
@@ -142,24 +145,19 @@ impl Webhook {
                 tasks.spawn(tls::reload_files(serving, certificate, key));
             }
             Certificate::Own { lifetime } => {
-                let host = settings
-                    .advertise_url
-                    .as_ref()
-                    .and_then(Uri::host)
-                    .map(|host| host.trim_matches(['[', ']']).into());
-                let names =
-                    host.into_iter().chain([format!("{SERVICE}.{}.svc", handle.settings().namespace)]).collect();
-                let (handle, readiness) = (handle.clone(), ops.health.need(Some("no certificate yet")));
-                tasks.spawn(
-                    SharedCertificate { handle, names, lifetime, serving, wanted, trusted: trusted_changes, readiness }
-                        .run(),
-                );
+                let certificate = SharedCertificate {
+                    handle: handle.clone(),
+                    names: server_names(&handle.settings().namespace, settings.advertise_url.as_ref()),
+                    lifetime,
+                    serving,
+                    wanted,
+                    trusted: trusted_changes,
+                    readiness: ops.health.need(Some("no certificate yet")),
+                };
+                tasks.spawn(certificate.run());
             }
         }
-        let url = settings.advertise_url.map(|url| match url.path() {
-            "/" => format!("{}{}", url.to_string().trim_end_matches('/'), deciding::PATH),
-            _ => url.to_string(),
-        });
+        let url = settings.advertise_url.as_ref().map(webhook_url);
         let readiness = ops.health.need(Some("the webhook is not registered yet"));
         let widened = Gauge::default();
         let help = "Whether the webhook also intercepts namespaces that no quota covers";
@@ -168,18 +166,7 @@ impl Webhook {
             Registration { handle: handle.clone(), url, wanted: wanted_changes, trusted, readiness, widened }.run(),
         );
 
-        let admission = Admission::new(handle.clone(), &mut ops.registry);
-        tasks.spawn(driver::follow_ledgers(
-            handle.clone(),
-            admission.driver.clone(),
-            ops.health.need(Some("the ledgers are not read yet")),
-        ));
-        tasks.spawn(admission.driver.clone().keep_time());
-        // With --resource-quotas, Kubernetes no longer enforces them.
-        if !handle.settings().resource_quotas {
-            let admission = admission.clone();
-            tasks.spawn(async move { admission.resource_quotas.follow(admission.handle.api()).await });
-        }
+        let admission = start_admission(handle, ops, tasks);
         let closing = CancellationToken::new();
         let server = Server {
             tls: Arc::new(config).into(),
@@ -213,6 +200,38 @@ impl Webhook {
             tracing::warn!("some admitted objects were not seen stored; their room will be free within a minute");
         }
         Ok(())
+    }
+}
+
+fn start_admission(handle: &Handle, ops: &mut Ops, tasks: &mut JoinSet<Infallible>) -> Arc<Admission> {
+    let admission = Admission::new(handle.clone(), &mut ops.registry);
+    tasks.spawn(driver::follow_ledgers(
+        handle.clone(),
+        admission.driver.clone(),
+        ops.health.need(Some("the ledgers are not read yet")),
+    ));
+    tasks.spawn(admission.driver.clone().keep_time());
+    // With --resource-quotas, Kubernetes no longer enforces them.
+    if !handle.settings().resource_quotas {
+        let admission = admission.clone();
+        tasks.spawn(async move { admission.resource_quotas.follow(admission.handle.api()).await });
+    }
+    admission
+}
+
+/// The names by which the API server may reach this replica.
+fn server_names(namespace: &str, advertised: Option<&Uri>) -> BTreeSet<String> {
+    let mut names = BTreeSet::from([format!("{SERVICE}.{namespace}.svc")]);
+    if let Some(host) = advertised.and_then(Uri::host) {
+        names.insert(host.trim_matches(['[', ']']).into());
+    }
+    names
+}
+
+fn webhook_url(advertised: &Uri) -> String {
+    match advertised.path() {
+        "/" => format!("{}{}", advertised.to_string().trim_end_matches('/'), deciding::PATH),
+        _ => advertised.to_string(),
     }
 }
 

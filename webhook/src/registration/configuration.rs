@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
-use kquota_client::{ApiServer, compare_and_swap, post_params, version_of};
+use kquota_client::{ApiServer, Error, compare_and_swap, post_params, version_of};
 use kquota_evaluators::Version;
 use kube::api::ObjectMeta;
 use tokio::sync::watch;
@@ -16,6 +16,9 @@ const QUARREL: Duration = Duration::from_secs(5);
 pub struct Configuration {
     pub name: &'static str,
     pub latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>,
+    /// Why it cannot be kept up to date. That makes no replica unready, which would close the namespaces of every
+    /// `Deny` quota. The quotas whose rules are missing report it.
+    pub failure: Option<String>,
     last_write: Option<LastWrite>,
 }
 
@@ -39,11 +42,12 @@ pub enum Written {
     Done,
     /// Another write came first, or this one was held back.
     Later,
+    Failed,
 }
 
 impl Configuration {
     pub fn new(name: &'static str, latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>) -> Self {
-        Self { name, latest, last_write: None }
+        Self { name, latest, failure: None, last_write: None }
     }
 
     /// Outside the cluster nothing has installed it, so it is created with the `standalone` webhooks.
@@ -80,12 +84,24 @@ impl Configuration {
     }
 
     /// Replaces the webhooks, if they differ and nothing else has changed them.
-    pub async fn write(
+    pub async fn write(&mut self, api: &ApiServer, stored: &Webhooks, webhooks: Vec<ValidatingWebhook>) -> Written {
+        let result = self.try_write(api, stored, webhooks).await;
+        let failure = result.as_ref().err().map(|error| self.problem(error));
+        if let Some(reason) = &failure
+            && self.failure != failure
+        {
+            tracing::warn!(reason, "cannot update the webhooks");
+        }
+        self.failure = failure;
+        result.unwrap_or(Written::Failed)
+    }
+
+    async fn try_write(
         &mut self,
         api: &ApiServer,
         stored: &Webhooks,
         webhooks: Vec<ValidatingWebhook>,
-    ) -> Result<Written, String> {
+    ) -> Result<Written, Error> {
         if webhooks == stored.list {
             return Ok(Written::Done);
         }
@@ -99,7 +115,7 @@ impl Configuration {
                 Ok(Written::Done)
             }
             Err(error) if error.is_conflict() => Ok(Written::Later),
-            Err(error) => Err(self.problem(error)),
+            Err(error) => Err(error),
         }
     }
 }

@@ -11,11 +11,28 @@ use super::routing::{Exempt, Failing, Needs, Routing};
 /// How long requests are still intercepted after their last quota has gone.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// Whether a replica holds the Lease.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Leader,
+    Follower,
+}
+
+/// Whether replicas of a release that knows only one entry may be running.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EarlierRelease {
+    Gone,
+    MayBeRunning,
+    /// Its match condition is removed now. If that stays away, none of its replicas is left.
+    BeingTested,
+}
+
 /// The entries to write.
 pub struct Target {
     pub routing: Routing,
     /// The configuration that gains what the other loses. It is written first, so that nothing goes unchecked between.
     pub first: Failing,
+    pub earlier_release: EarlierRelease,
 }
 
 #[derive(Default)]
@@ -27,59 +44,52 @@ pub struct History {
 }
 
 impl History {
-    pub fn change(
-        &mut self,
-        needs: &Needs,
-        stored: &Registered,
-        exempt: &Exempt,
-        leading: bool,
-        now: Instant,
-    ) -> Target {
-        if stored.has_earlier_condition {
-            self.earlier_release_seen = Some(now);
-        }
-        self.earlier_release_seen.take_if(|seen| now >= *seen + LINGER);
+    pub fn target(&mut self, needs: &Needs, stored: &Registered, exempt: &Exempt, role: Role, now: Instant) -> Target {
+        let earlier_release = self.earlier_release(stored, role, now);
+        let target = |routing, first| Target { routing, first, earlier_release };
         // An earlier release adds every kind to the first entry, and would overlap any other. So while one may be
         // running, there is no other.
-        let beside_earlier_release = self.is_beside_earlier_release();
-        let routing_for = |needs: &Needs| match beside_earlier_release {
-            true => Routing::everywhere(needs, exempt),
-            false => Routing::of(needs, exempt).0,
+        let routing_for = |needs: &Needs| match earlier_release {
+            EarlierRelease::Gone => Routing::of(needs, exempt).0,
+            EarlierRelease::MayBeRunning | EarlierRelease::BeingTested => Routing::everywhere(needs, exempt),
         };
 
         let falls_short = !needs.iter().all(|need| stored.routing.meets(need));
-        if leading && stored.routing != routing_for(needs) {
+        if role == Role::Leader && stored.routing != routing_for(needs) {
             let (since, recent) = self.lingering.get_or_insert_with(|| (now, Needs::new()));
             recent.extend(needs.iter().cloned());
             // Adding comes first, because the two need their writes in opposite orders.
             if now >= *since + LINGER && !falls_short {
                 recent.retain(|need| stored.routing.meets(need));
-                let routing = routing_for(recent);
+                let narrowed = routing_for(recent);
                 self.lingering = None;
-                return Target { routing, first: Failing::Open };
+                return target(narrowed, Failing::Open);
             }
         } else {
             self.lingering = None;
         }
+
         // The leader's own two writes overlap for a moment, and no other replica must take that for a fault.
-        if falls_short || beside_earlier_release || (leading && stored.routing.overlaps()) {
-            return Target { routing: routing_for(&(needs | &stored.routing.needs())), first: Failing::Closed };
+        let must_untangle = role == Role::Leader && stored.routing.overlaps();
+        if falls_short || must_untangle || earlier_release != EarlierRelease::Gone {
+            let needed_or_stored = needs | &stored.routing.needs();
+            return target(routing_for(&needed_or_stored), Failing::Closed);
         }
-        Target { routing: stored.routing.clone(), first: Failing::Closed }
+        target(stored.routing.clone(), Failing::Closed)
     }
 
-    /// Whether to remove an earlier release's condition now. If it stays away, no replica of that release is left.
-    pub fn drops_earlier_condition(&mut self, stored: &Registered, leading: bool, now: Instant) -> bool {
-        let is_due = self.earlier_condition_dropped.is_none_or(|dropped| now >= dropped + LINGER);
-        let drops = leading && stored.has_earlier_condition && is_due;
-        if drops {
+    fn earlier_release(&mut self, stored: &Registered, role: Role, now: Instant) -> EarlierRelease {
+        if !stored.has_earlier_condition {
+            self.earlier_release_seen.take_if(|seen| now >= *seen + LINGER);
+            return self.earlier_release_seen.map_or(EarlierRelease::Gone, |_| EarlierRelease::MayBeRunning);
+        }
+        self.earlier_release_seen = Some(now);
+        let is_test_due = self.earlier_condition_dropped.is_none_or(|dropped| now >= dropped + LINGER);
+        if role == Role::Leader && is_test_due {
             self.earlier_condition_dropped = Some(now);
+            return EarlierRelease::BeingTested;
         }
-        drops
-    }
-
-    pub fn is_beside_earlier_release(&self) -> bool {
-        self.earlier_release_seen.is_some()
+        EarlierRelease::MayBeRunning
     }
 
     /// Whether time alone can change what is chosen.

@@ -7,6 +7,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook, WebhookClientConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use super::history::{EarlierRelease, Role};
 use super::probe;
 use super::region::Term;
 use super::registered::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
@@ -26,9 +27,8 @@ pub struct Renderer<'a> {
     /// The stored webhook for creates that fails closed, with its address and bundle brought up to date.
     pub template: ValidatingWebhook,
     /// Only the leader changes a condition, so that replicas of two releases do not undo each other's work.
-    pub leading: bool,
-    pub beside_earlier_release: bool,
-    pub drops_earlier_condition: bool,
+    pub role: Role,
+    pub earlier_release: EarlierRelease,
 }
 
 /// What `manifests/` installs, with a URL in place of the Service. It needs no guard for `kube-system`, since nothing
@@ -91,7 +91,7 @@ impl Renderer<'_> {
             for operation in [Operation::Create, Operation::Update] {
                 let mut webhook = self.named(operation.webhook_name(index), stored);
                 let mut rules = rules::for_webhook(operation, &entry.interests);
-                if operation == Operation::Update && !self.beside_earlier_release {
+                if operation == Operation::Update && self.earlier_release == EarlierRelease::Gone {
                     rules.extend(rules::for_subresources(&entry.interests));
                 }
                 webhook.rules = (!rules.is_empty()).then_some(rules);
@@ -140,11 +140,11 @@ impl Renderer<'_> {
 
     fn set_condition(&self, webhook: &mut ValidatingWebhook) {
         let conditions = webhook.match_conditions.get_or_insert_default();
-        if self.drops_earlier_condition {
+        if self.earlier_release == EarlierRelease::BeingTested {
             conditions.retain(|condition| condition.name != EARLIER_CONDITION);
         }
         match conditions.iter_mut().find(|condition| condition.name == CONDITION) {
-            Some(condition) if self.leading => condition.expression = rules::can_raise_a_charge(),
+            Some(condition) if self.role == Role::Leader => condition.expression = rules::can_raise_a_charge(),
             Some(_) => {}
             None => conditions.push(MatchCondition { name: CONDITION.into(), expression: rules::can_raise_a_charge() }),
         }

@@ -102,7 +102,10 @@ impl Routing {
     /// One entry that fails closed for every kind in every namespace, as earlier releases keep it.
     pub fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
         let interests = interests(needs);
-        let namespaces = exempt.take_from(Term::default()).filter(|_| !interests.is_empty());
+        if interests.is_empty() {
+            return Self::default();
+        }
+        let namespaces = exempt.take_from(Term::default());
         Self { closed: Vec::from_iter(namespaces.map(|namespaces| Entry { namespaces, interests })), open: Vec::new() }
     }
 

@@ -119,3 +119,54 @@ pub fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> In
     };
     create.rules.iter().flatten().filter_map(covered).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECRETS: GroupResource = GroupResource::from_static("secrets");
+
+    fn resources(rules: Vec<RuleWithOperations>) -> String {
+        let names: Vec<_> = rules.into_iter().flat_map(|rule| rule.resources.unwrap()).collect();
+        names.join(" ")
+    }
+
+    fn webhook(operation: Operation, interests: &Interests) -> ValidatingWebhook {
+        ValidatingWebhook { rules: Some(for_webhook(operation, interests)), ..ValidatingWebhook::default() }
+    }
+
+    #[test]
+    fn only_the_updates_that_can_raise_a_charge_are_sent() {
+        let cases = [
+            (GroupResource::PODS, Interest::Spec, "pods pods/resize"),
+            (GroupResource::PODS, Interest::SpecAndLabels, "pods pods/status pods/resize"),
+            (GroupResource::SERVICES, Interest::Spec, "services"),
+            (GroupResource::VOLUME_CLAIMS, Interest::Spec, "persistentvolumeclaims"),
+            (GroupResource::RESOURCE_CLAIMS, Interest::Spec, ""),
+            (SECRETS, Interest::Spec, ""),
+            (SECRETS, Interest::SpecAndLabels, "secrets secrets/status"),
+        ];
+        for (kind, interest, want) in cases {
+            let interests = Interests::from([(kind.clone(), interest)]);
+            assert_eq!(resources(for_webhook(Operation::Create, &interests)), kind.resource());
+            assert_eq!(resources(for_webhook(Operation::Update, &interests)), want, "{kind}, {interest:?}");
+        }
+    }
+
+    #[test]
+    fn stored_rules_read_back_as_what_they_were_made_for() {
+        for interest in [Interest::Spec, Interest::SpecAndLabels] {
+            let kinds = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
+            let interests: Interests = kinds.map(|kind| (kind, interest)).collect();
+            let create = webhook(Operation::Create, &interests);
+            assert_eq!(intercepted(&create, &webhook(Operation::Update, &interests)), interests);
+        }
+    }
+
+    #[test]
+    fn a_kind_that_has_lost_its_rule_for_updates_is_not_intercepted() {
+        let interests = Interests::from([(GroupResource::PODS, Interest::Spec), (SECRETS, Interest::Spec)]);
+        let found = intercepted(&webhook(Operation::Create, &interests), &ValidatingWebhook::default());
+        assert_eq!(found, Interests::from([(SECRETS, Interest::Spec)]));
+    }
+}

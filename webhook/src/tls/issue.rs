@@ -33,10 +33,12 @@ pub struct Terms {
 impl Issued {
     /// P-256 keeps handshakes cheap, and the API server makes many under load.
     pub fn new(names: BTreeSet<String>, lifetime: Duration, now: Timestamp) -> Result<Self, Failure> {
-        let (renew_after, not_after) = (now.checked_add(lifetime * 2 / 3)?, now.checked_add(lifetime)?);
+        let renew_after = now.checked_add(lifetime * 2 / 3)?;
+        let not_after = now.checked_add(lifetime)?;
         let date = |time: Timestamp| rcgen::date_time_ymd(1970, 1, 1) + time.as_duration().unsigned_abs();
         let mut params = CertificateParams::new(Vec::from_iter(names.clone()))?;
-        (params.not_before, params.not_after) = (date(now.checked_sub(BACKDATING)?), date(not_after));
+        params.not_before = date(now.checked_sub(BACKDATING)?);
+        params.not_after = date(not_after);
         params.distinguished_name.push(DnType::CommonName, format!("kquota@{}", now.as_millisecond()));
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;

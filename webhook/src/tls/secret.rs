@@ -74,7 +74,8 @@ impl SharedCertificate {
     async fn maintain(&self, secret: Secret, trusted_since: &mut Option<(String, Instant)>) -> Result<(), Failure> {
         let now = Timestamp::now();
         let read = |slot| Issued::read(secret.data.as_ref()?, slot);
-        let (newest, previous) = (read(NEWEST), read(PREVIOUS));
+        let newest = read(NEWEST);
+        let previous = read(PREVIOUS);
         let usable = newest.as_ref().filter(|newest| newest.is_good_for(&self.names, now));
         if usable.is_none_or(|newest| now.as_second() >= newest.terms.renew_after) {
             match self.renew(secret, newest.as_ref(), now).await {
@@ -86,7 +87,9 @@ impl SharedCertificate {
         let newest = usable.ok_or("a certificate is being issued")?;
         let bundle = previous.iter().chain([newest]).map(|issued| issued.certificate.as_str()).collect();
         let trust = Some(Trust { newest: newest.certificate.clone(), bundle });
-        self.wanted.send_if_modified(|known| std::mem::replace(known, trust.clone()) != trust);
+        if *self.wanted.borrow() != trust {
+            self.wanted.send_replace(trust);
+        }
 
         let is_trusted = |issued: &Issued| self.trusted.borrow().contains(&issued.certificate);
         trusted_since.take_if(|(certificate, _)| *certificate != newest.certificate || !is_trusted(newest));
