@@ -10,8 +10,6 @@ mod message;
 mod overdue;
 mod record;
 mod rules;
-#[cfg(test)]
-mod sim;
 mod view;
 mod waiter;
 
@@ -23,3 +21,10 @@ pub use view::{CachedQuota, View};
 
 // The names under which these were first released.
 pub use {CachedQuota as Policy, Charge as Claim, StoredLedger as Stored};
+
+/// For kquota's own tests. It is no part of the stable interface.
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation {
+    pub use crate::rules::{Rule, without};
+}

@@ -33,7 +33,8 @@ pub(crate) fn retry_pause(earlier_failures: u32) -> Duration {
 
 /// A rule without which a quota can be overrun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rule {
+#[cfg_attr(not(feature = "simulation"), expect(unreachable_pub))]
+pub enum Rule {
     SettleCreatesByUid,
     SettleUpdatesByVersion,
     GiveUpBeforeSending,
@@ -43,15 +44,24 @@ pub(crate) enum Rule {
     WaitForSeen,
 }
 
-#[cfg(test)]
+#[cfg(feature = "simulation")]
 thread_local! {
-    pub(crate) static TAKEN_OUT: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
+    static TAKEN_OUT: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
+}
+
+#[cfg(feature = "simulation")]
+/// Runs `body` with one rule of the protocol taken out.
+pub fn without<T>(rule: Rule, body: impl FnOnce() -> T) -> T {
+    TAKEN_OUT.set(Some(rule));
+    let result = body();
+    TAKEN_OUT.set(None);
+    result
 }
 
 impl Rule {
-    /// Always, except in this crate's own tests.
+    /// Always, except in the simulation.
     pub(crate) fn applies(self) -> bool {
-        #[cfg(test)]
+        #[cfg(feature = "simulation")]
         if TAKEN_OUT.get() == Some(self) {
             return false;
         }

@@ -3,13 +3,12 @@
 //! `KQUOTA_SEEDS=a..b` picks the seeds. A failure prints its own, and replays exactly.
 
 use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Refusal, Version};
+use kquota_ledger::simulation::{Rule, without};
+use kquota_ledger::{Event, Outcome};
 use rayon::prelude::*;
 
 use super::model::{Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, Object};
-use super::without;
 use super::world::{DEADLINE, Time, World};
-use crate::rules::Rule;
-use crate::{Event, Outcome};
 
 fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
     Budget {

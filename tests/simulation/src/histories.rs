@@ -1,12 +1,11 @@
 //! Scripted histories. Those that once broke the protocol run twice: with their rule, and to an overrun without it.
 
 use kquota_evaluators::{GroupResource, ObjectKey, Version};
+use kquota_ledger::simulation::{Rule, without};
+use kquota_ledger::{Delay, Event, Outcome};
 
 use super::model::{Budget, Change, Object};
-use super::without;
 use super::world::{Time, World};
-use crate::rules::Rule;
-use crate::{Delay, Event, Outcome};
 
 pub const A: usize = 0;
 pub const B: usize = 1;

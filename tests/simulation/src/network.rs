@@ -1,10 +1,10 @@
 //! Calls and watches between replicas and the API server, with their faults.
 
 use kquota_evaluators::{GroupResource, Version};
+use kquota_ledger::{Action, Event, Failure, LedgerSpec, StoredLedger};
 
 use super::model::Change;
 use super::world::{Time, World};
-use crate::{Action, Event, Failure, LedgerSpec, StoredLedger};
 
 impl World {
     pub fn unlucky(&mut self) -> bool {

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use kquota_evaluators::{Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost};
+use kquota_ledger::StoredLedger;
 use serde_json::json;
-
-use crate::StoredLedger;
 
 pub const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 pub const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
-pub const LEDGERS: GroupResource = crate::Ledger::KIND;
+pub const LEDGERS: GroupResource = kquota_ledger::Ledger::KIND;
 pub const KINDS: [GroupResource; 5] =
     [GroupResource::PODS, CONFIG_MAPS, GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS, LEDGERS];
 

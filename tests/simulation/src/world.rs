@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kquota_evaluators::{GroupResource, ObjectKey, Owner, ResourceList, Uid, Version, demands};
+use kquota_ledger::{
+    Action, Charge, Desk, Event, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, Workload,
+};
 
 use super::cache::Cache;
 use super::model::{Budget, Change, Object, State};
-use crate::{Action, Charge, Desk, Event, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, Workload};
 
 /// Milliseconds since the start.
 pub type Time = u64;

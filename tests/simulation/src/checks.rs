@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use kquota_evaluators::ResourceList;
+use kquota_ledger::Outcome;
 
-use super::world::{Attempt, World};
-use crate::Outcome;
-use crate::rules::STORABLE;
+use super::world::{Attempt, Time, World};
+
+/// The guarantee's limit on how long after its admission a write can be stored.
+const STORABLE: Time = 40_000;
 
 impl World {
     pub fn fail(&mut self, what: String) {
@@ -79,7 +81,7 @@ impl World {
                     && stored().is_some_and(|stored| stored.uid == attempt.object.uid)
             }
             None => {
-                self.now < admitted + STORABLE.as_millis() as u64
+                self.now < admitted + STORABLE
                     && attempt
                         .old
                         .as_ref()

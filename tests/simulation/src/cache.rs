@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_ledger::{CachedQuota, Event, View};
 
 use super::model::{Change, KINDS, State};
-use crate::{CachedQuota, Event, View};
 
 pub struct Cache {
     pub state: State,

@@ -1,11 +1,11 @@
 //! Scripted histories for promise 8: whose requests wait for room that will not be free soon, and who gets to hold it.
 
 use kquota_evaluators::Enforcement;
+use kquota_ledger::{Delay, Holdup, Outcome};
 
 use super::histories::{A, B, C, NEVER, SOON, key, world};
 use super::model::{Budget, Change};
 use super::world::{Time, World};
-use crate::{Delay, Holdup, Outcome};
 
 const MINUTE: Time = 60_000;
 
