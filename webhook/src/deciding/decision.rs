@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Observation, Reason, Tracked};
-use kquota_evaluators::{Demand, FailurePolicy, Refusal, Uid, demands};
+use kquota_evaluators::{Demand, Epoch, FailurePolicy, Refusal, Uid, demands};
 use kquota_ledger::{Charge, Delay, Holder, Holdup, Outcome, Request};
 
 use super::answer::{Answer, Delayed, Remarks};
@@ -58,7 +58,7 @@ pub(super) enum Incident {
 #[derive(Debug)]
 pub struct Pending {
     /// The quotas of the namespace when this was worked out.
-    quotas: Vec<Uid>,
+    quotas: Vec<(Uid, Option<Epoch>)>,
     charges: Vec<Charge>,
     /// Whether the cache shows room for every charge.
     pub(super) fits: bool,
@@ -107,7 +107,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
     }
-    Step::Reserve(Pending { quotas: cache.quotas_of(namespace).to_vec(), charges, fits, if_admitted })
+    Step::Reserve(Pending { quotas: quotas_now(cache, namespace), charges, fits, if_admitted })
 }
 
 /// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has one.
@@ -124,6 +124,15 @@ fn unless_synced(cache: &Cache, write: &Write, demands: &[QuotaDemand]) -> Optio
         }),
     };
     Some(step)
+}
+
+/// The quotas of a namespace, each with its epoch if it is enforced.
+fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
+    let with_epoch = |uid: &Uid| {
+        let enforced = cache.quota(uid).filter(|tracked| tracked.quota().is_enforced());
+        (uid.clone(), enforced.map(Tracked::epoch))
+    };
+    cache.quotas_of(namespace).iter().map(with_epoch).collect()
 }
 
 /// Reserve: what the write adds to each quota that can refuse it.
@@ -161,8 +170,8 @@ impl Pending {
         // A ledger that stays out of reach is an outage, which such a quota has chosen not to be closed by.
         let fails_open = on_failure == FailurePolicy::Ignore && holdup == Some(Holdup::StillBehind);
         match outcome {
-            // Never over: a quota that has come to cover the namespace since was not asked.
-            Outcome::Admitted if cache.quotas_of(&write.object.namespace) != self.quotas => None,
+            // Never over: a quota that has come to cover the write since, or to deny, was not asked for room.
+            Outcome::Admitted if quotas_now(cache, &write.object.namespace) != self.quotas => None,
             Outcome::Admitted => Some(self.if_admitted),
             Outcome::Outdated => None,
             Outcome::Refused(quota, refusal) => Some(Decision::refused(write, &quota, refusal)),

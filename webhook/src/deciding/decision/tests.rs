@@ -134,12 +134,16 @@ fn the_ledger_has_the_last_word_unless_it_stays_out_of_reach_of_a_call_that_fail
 
 #[test]
 fn a_write_is_evaluated_again_if_another_quota_came_to_bind_it_while_it_waited() {
-    let cases = [(vec![json!({})], vec![json!({}), json!({})])];
-    for (before, after) in cases {
+    let cases = [
+        vec![json!({})],
+        vec![json!({}), json!({"enforcement": "Warn"})],
+        vec![json!({}), json!({"objectSelector": {"matchLabels": {"tier": "batch"}}})],
+    ];
+    for before in cases {
         let mut replay = cache_with(&before);
         let write = create("a", Some("1"));
         let pending = pending(&replay, &write);
-        list_quotas(&mut replay, &after);
+        list_quotas(&mut replay, &[json!({}), json!({})]);
         let decision = pending.conclude(&replay.read(), &write, (Outcome::Admitted, None), FailurePolicy::Fail);
         assert!(decision.is_none(), "from {before:?}: {decision:?}");
         assert_eq!(step(&replay, &write), "reserve cpu=1 in 2");
