@@ -14,3 +14,13 @@ pub use deciding::Admission;
 pub use kquota_client::ledger_crd;
 pub use process::{Error, WebhookSettings, serve};
 pub use tls::Certificate;
+
+/// For kquota's own tests. It is no part of the stable interface.
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation {
+    pub use crate::deciding::answer::Answer;
+    pub use crate::deciding::decision::{Pending, Step, evaluate};
+    pub use crate::deciding::review::{Review, Write};
+    pub use crate::driver::view::{CacheView, event_of};
+}

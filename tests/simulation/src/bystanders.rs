@@ -3,9 +3,9 @@
 use kquota_evaluators::Enforcement;
 use kquota_ledger::{Delay, Holdup, Outcome};
 
-use super::histories::{A, B, C, NEVER, SOON, key, world};
-use super::model::{Budget, Change};
-use super::world::{Time, World};
+use super::model::{Change, Spec, Time};
+use super::script::{A, B, C, NEVER, SOON, key, world};
+use super::world::World;
 
 const MINUTE: Time = 60_000;
 
@@ -176,7 +176,6 @@ fn a_namespace_that_fails_under_ever_new_names_is_paused_after_its_second_loss()
 #[test]
 fn one_namespace_cannot_take_all_the_reservations_of_a_shared_quota() {
     let mut world = world(0, 1_000_000, &["a", "b"]);
-    world.checks_coverage = false;
     for name in 0..5_000 {
         world.create(A, key(&name.to_string()), (1, false), NEVER);
         world.run(1);
@@ -202,7 +201,7 @@ fn a_dead_hold_is_removed_from_a_quota_that_is_no_longer_enforced() {
     let mut world = world(0, 8, &["a"]);
     world.pod(A, "p", 4, NEVER);
     world.replicas[A].alive = false;
-    world.store(Change::Quota(0, Budget::quota_with(8, 10_000, false, Enforcement::Warn)));
+    world.store(Change::Quota(0, Spec { enforcement: Enforcement::Warn, ..Spec::of_cpu(8) }));
     world.run(52_000);
     assert_eq!(world.reserved_cpu(), "0");
 }

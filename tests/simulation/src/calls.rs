@@ -1,20 +1,12 @@
-//! Calls and watches between replicas and the API server, with their faults.
+//! A desk's calls to the API server, which are slow, fail, and take effect after they have failed.
 
-use kquota_evaluators::{GroupResource, Version};
+use kquota_evaluators::{ObjectKey, Version};
 use kquota_ledger::{Action, Event, Failure, LedgerSpec, StoredLedger};
 
 use super::model::Change;
-use super::world::{Time, World};
+use super::world::World;
 
 impl World {
-    pub fn unlucky(&mut self) -> bool {
-        self.rng.u32(0..100) < self.trouble
-    }
-
-    fn latency(&mut self) -> Time {
-        if self.unlucky() { self.rng.u64(0..1_500) } else { self.rng.u64(1..6) }
-    }
-
     pub fn call(&mut self, replica: usize, action: Action) {
         let failure = match &action {
             Action::Read(quota) => Event::Read(quota.clone(), Err(Failure::Unknown)),
@@ -25,7 +17,8 @@ impl World {
         };
         let namespaces = self.to_list(replica, &action);
         let spec = self.spec_as_stored(replica, &action);
-        let (there, back) = (self.latency(), self.latency() + self.replicas[replica].reply_delay);
+        let there = self.latency();
+        let back = self.latency() + self.replicas[replica].reply_delay;
         if self.unlucky() {
             // The caller sees an error. The call is lost, or takes effect, perhaps long afterwards.
             self.on(replica, there + back, move |world| world.tell(replica, failure));
@@ -40,11 +33,9 @@ impl World {
         }
     }
 
-    fn to_list(&self, replica: usize, action: &Action) -> Vec<&'static str> {
+    fn to_list(&self, replica: usize, action: &Action) -> Vec<String> {
         let Action::Seed { quota, since, .. } = action else { return Vec::new() };
-        let (cache, index) = (&self.replicas[replica].cache, self.state.index(quota));
-        let members = cache.state.budgets[index].members.iter().copied();
-        members.filter(|namespace| Some(cache.joined[index][namespace]) > *since).collect()
+        self.replicas[replica].cache.joined_after(quota, *since).into_iter().map(Into::into).collect()
     }
 
     fn spec_as_stored(&mut self, replica: usize, action: &Action) -> LedgerSpec {
@@ -58,25 +49,28 @@ impl World {
         spec
     }
 
-    fn serve(&mut self, action: Action, namespaces: &[&str], spec: LedgerSpec) -> Event {
+    fn serve(&mut self, action: Action, namespaces: &[String], spec: LedgerSpec) -> Event {
         match action {
-            Action::Read(quota) => Event::Read(quota.clone(), Ok(self.ledgers[self.state.index(&quota)].clone())),
+            Action::Read(quota) => {
+                let ledger = self.state.budgets[self.state.index(&quota)].ledger.clone();
+                Event::Read(quota, Ok(ledger))
+            }
             Action::Write { quota, base, ledger } => {
                 self.writes += 1;
                 let index = self.state.index(&quota);
-                if self.ledgers[index].as_ref().map(|stored| stored.version) != base {
+                if self.state.budgets[index].ledger.as_ref().map(|stored| stored.version) != base {
                     return Event::Written(quota, Err(Failure::Conflict));
                 }
-                let stored = StoredLedger { version: Version(self.version().0 + 1), ledger };
-                self.specs.insert(stored.version, spec);
-                self.ledgers[index] = Some(stored.clone());
-                self.store(Change::Ledger(index, stored));
-                self.check_coverage();
-                Event::Written(quota, Ok(self.version()))
+                let version = Version(self.version().0 + 1);
+                self.specs.insert(version, spec);
+                self.store(Change::Ledger(index, StoredLedger { version, ledger }));
+                self.check_invariant();
+                Event::Written(quota, Ok(version))
             }
             Action::Seed { quota, kind, .. } => {
-                let objects = self.state.objects.values();
-                let listed = objects.filter(|o| o.key.kind == kind && namespaces.contains(&o.key.namespace.as_str()));
+                let is_listed =
+                    |key: &ObjectKey| key.kind == kind && namespaces.iter().any(|name| *name == key.namespace);
+                let listed = self.state.objects.values().filter(|object| is_listed(&object.key));
                 let highest = listed.map(|object| object.version).max().unwrap_or_default();
                 Event::Seeded(quota, kind, Ok(highest))
             }
@@ -86,36 +80,5 @@ impl World {
             }
             Action::Answer(..) => Event::Tick,
         }
-    }
-
-    pub fn broadcast(&mut self, kind: GroupResource) {
-        for replica in 0..self.replicas.len() {
-            let lag = self.latency();
-            self.deliver(replica, kind.clone(), self.version(), lag);
-        }
-    }
-
-    /// Brings one watch of one replica up to `version`: event by event, or in one relist that shows none of them.
-    fn deliver(&mut self, replica: usize, kind: GroupResource, version: Version, lag: Time) {
-        self.on(replica, lag, move |world| {
-            let stalled_until = world.replicas[replica].watch_stalled_until.get(&kind).copied().unwrap_or(0);
-            if stalled_until > world.now {
-                return world.deliver(replica, kind, version, stalled_until - world.now);
-            }
-            let relists = world.unlucky();
-            let end = if relists { world.version() } else { version };
-            let mut kept = Vec::new();
-            for position in world.replicas[replica].cache.progress[&kind].0..end.0 {
-                let change = &world.log[position as usize];
-                if change.kind() == kind {
-                    match world.replicas[replica].cache.apply(Version(position + 1), change) {
-                        Event::Observed { .. } if relists => {}
-                        event if relists => kept.push(event),
-                        event => world.tell(replica, event),
-                    }
-                }
-            }
-            kept.into_iter().chain(relists.then_some(Event::Resynced)).for_each(|event| world.tell(replica, event));
-        });
     }
 }

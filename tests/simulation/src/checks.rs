@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use kquota_evaluators::ResourceList;
-use kquota_ledger::Outcome;
 
-use super::world::{Attempt, Time, World};
+use super::attempt::{Attempt, Commit};
+use super::model::{Budget, Object, Time};
+use super::world::World;
 
 /// The guarantee's limit on how long after its admission a write can be stored.
 const STORABLE: Time = 40_000;
@@ -15,23 +16,26 @@ impl World {
         self.violation.get_or_insert(format!("at {} ms: {what}", self.now));
     }
 
-    /// Promise 6: a request admitted under the present policy never takes a quota past `hard`. What replicas
-    /// admitted before they saw the policy is the stated exception.
+    /// Promise 6: a request that a replica admitted after it had seen a quota's last change never takes that quota
+    /// past `hard`. What it admitted before is the stated exception.
     pub fn check_limits(&mut self, id: usize) {
         for index in 0..self.state.budgets.len() {
-            let (attempt, budget) = (&self.attempts[id], &self.state.budgets[index]);
-            if !budget.is_enforced() {
+            let attempt = &self.attempts[id];
+            let budget = &mut self.state.budgets[index];
+            if !budget.quota.is_enforced() {
                 continue;
             }
             let old = attempt.old.as_ref().map(|old| budget.share(old)).unwrap_or_default();
             let growth = budget.share(&attempt.object).beyond(&old);
-            if attempt.stamps[index] != budget.stamp {
-                self.excused[index].entry(attempt.object.uid.clone()).or_default().add(&growth);
+            if !budget.is_known_at(attempt.watched) {
+                budget.excused.entry(attempt.object.uid.clone()).or_default().add(&growth);
                 continue;
             }
             let mut allowed = budget.quota.hard().clone();
-            self.excused[index].values().for_each(|excused| allowed.add(excused));
-            let used = &self.state.used[index];
+            for excused in budget.excused.values() {
+                allowed.add(excused);
+            }
+            let used = budget.used.clone();
             if growth.names().any(|name| used.amount(name) > allowed.amount(name)) {
                 self.fail(format!("overrun: request {id} took quota {index} to {used}, past {allowed}"));
             }
@@ -40,60 +44,66 @@ impl World {
 
     /// The invariant: each admitted request is covered by its replica's hold, or is stored at a version up to
     /// `seen`, or can no longer be stored. Only an admission or a ledger write can break it.
-    pub fn check_coverage(&mut self) {
-        for index in (0..self.state.budgets.len()).filter(|_| self.checks_coverage) {
-            let mut slots = BTreeMap::<_, ResourceList>::new();
-            for attempt in self.attempts.iter().filter(|attempt| self.needs_cover(attempt, index)) {
-                let slot = (attempt.replica, &attempt.object.key, attempt.old.as_ref().map(|old| old.version));
-                let claims = attempt.claims.iter().filter(|claim| claim.quota == self.state.budgets[index].uid);
-                claims.for_each(|claim| slots.entry(slot).or_default().raise_to(&claim.amount));
-            }
-            let mut needs = BTreeMap::<usize, ResourceList>::new();
-            slots.iter().for_each(|((replica, ..), amount)| needs.entry(*replica).or_default().add(amount));
-            for (replica, need) in needs {
-                let hold =
-                    self.ledgers[index].as_ref().and_then(|stored| stored.ledger.holds.get(&replica.to_string()));
-                let mut held = ResourceList::default();
-                hold.iter()
-                    .flat_map(|hold| hold.names.values().chain([&hold.amount]))
-                    .for_each(|amount| held.add(amount));
+    pub fn check_invariant(&mut self) {
+        if !self.checks_invariant {
+            return;
+        }
+        for index in 0..self.state.budgets.len() {
+            for (replica, need) in self.to_be_covered(&self.state.budgets[index]) {
+                let held = held_by(&self.state.budgets[index], replica);
                 if !held.covers(&need) {
-                    self.violation.get_or_insert(format!(
-                        "at {} ms: replica {replica} admitted {need} to quota {index}, and holds {held}",
-                        self.now
-                    ));
+                    self.fail(format!("replica {replica} admitted {need} to quota {index}, and holds {held}"));
                 }
             }
         }
     }
 
-    fn needs_cover(&self, attempt: &Attempt, index: usize) -> bool {
-        let Some((Outcome::Admitted, admitted)) = attempt.outcome else { return false };
+    /// By replica. Of requests that cannot be stored together, only the largest counts.
+    fn to_be_covered(&self, budget: &Budget) -> BTreeMap<usize, ResourceList> {
+        let mut slots = BTreeMap::<_, ResourceList>::new();
+        for attempt in self.reserved.iter().map(|id| &self.attempts[*id]) {
+            let Some(charge) = attempt.charges.iter().find(|charge| charge.quota == budget.uid) else { continue };
+            if self.needs_cover(attempt, budget) {
+                let slot = (attempt.replica, &attempt.object.key, attempt.old.as_ref().map(|old| old.version));
+                slots.entry(slot).or_default().raise_to(&charge.amount);
+            }
+        }
+        let mut needs = BTreeMap::<usize, ResourceList>::new();
+        for ((replica, ..), amount) in slots {
+            needs.entry(replica).or_default().add(&amount);
+        }
+        needs
+    }
+
+    fn needs_cover(&self, attempt: &Attempt, budget: &Budget) -> bool {
+        let Some((_, admitted)) = attempt.outcome else { return false };
         let stored = || self.state.objects.get(&attempt.object.key);
         match attempt.committed {
-            Some(Err(())) => false,
-            Some(Ok(version)) => {
-                let seen =
-                    self.ledgers[index].as_ref().and_then(|stored| stored.ledger.seen.get(&attempt.object.key.kind));
-                // Under a later policy, each replica lists for itself.
-                seen < Some(&version)
-                    && attempt.stamps[index] == self.state.budgets[index].stamp
+            Some(Commit::Conflict) => false,
+            Some(Commit::Stored(version)) => {
+                let seen = budget.ledger.as_ref().and_then(|stored| stored.ledger.seen.get(&attempt.object.key.kind));
+                let is_under_seen = seen.is_some_and(|seen| version <= *seen);
+                // After a change to the quota or its namespaces, each replica lists for itself.
+                !is_under_seen
+                    && budget.is_known_at(attempt.watched)
                     && stored().is_some_and(|stored| stored.uid == attempt.object.uid)
             }
             None => {
-                self.now < admitted + STORABLE
-                    && attempt
-                        .old
-                        .as_ref()
-                        .is_none_or(|old| stored().is_some_and(|stored| stored.version == old.version))
+                let is_superseded = |old: &Object| stored().is_none_or(|stored| stored.version != old.version);
+                self.now < admitted + STORABLE && !attempt.old.as_ref().is_some_and(is_superseded)
             }
         }
     }
 
-    /// After a long quiet time, nothing is held and every request to a live replica has its answer.
+    /// After a long quiet time, nothing is held, every cache is right, and every request to a live replica has its
+    /// answer.
     pub fn check_at_rest(&mut self) {
-        if let Some(stored) = self.ledgers.iter().flatten().find(|stored| !stored.ledger.holds.is_empty()) {
-            self.fail(format!("still held: {:?}", stored.ledger.holds));
+        let ledgers = self.state.budgets.iter().filter_map(|budget| budget.ledger.as_ref());
+        if let Some(hold) = ledgers.flat_map(|stored| &stored.ledger.holds).next() {
+            self.fail(format!("still held: {hold:?}"));
+        }
+        if let Some(miscount) = self.miscount() {
+            self.fail(miscount);
         }
         let mut live = self.replicas.iter().filter(|replica| replica.alive);
         if live.any(|replica| !replica.desk.is_drained() || replica.desk.tick_interval().is_some()) {
@@ -103,4 +113,27 @@ impl World {
             self.fail("a request was never answered".into());
         }
     }
+
+    fn miscount(&self) -> Option<String> {
+        for (index, replica) in self.replicas.iter().enumerate().filter(|(_, replica)| replica.alive) {
+            let cache = replica.cache.read();
+            for Budget { uid, used, .. } in &self.state.budgets {
+                let counted = cache.quota(uid).unwrap().used();
+                if !counted.covers(used) || !used.covers(counted) {
+                    return Some(format!("replica {index} counts {counted} in {uid:?}, which has {used}"));
+                }
+            }
+        }
+        None
+    }
+}
+
+fn held_by(budget: &Budget, replica: usize) -> ResourceList {
+    let hold = budget.ledger.as_ref().and_then(|stored| stored.ledger.holds.get(&replica.to_string()));
+    let Some(hold) = hold else { return ResourceList::default() };
+    let mut held = hold.amount.clone();
+    for amount in hold.names.values() {
+        held.add(amount);
+    }
+    held
 }

@@ -1,55 +1,19 @@
 //! Scripted histories. Those that once broke the protocol run twice: with their rule, and to an overrun without it.
 
-use kquota_evaluators::{GroupResource, ObjectKey, Version};
 use kquota_ledger::simulation::{Rule, without};
 use kquota_ledger::{Delay, Event, Outcome};
 
-use super::model::{Budget, Change, Object};
-use super::world::{Time, World};
-
-pub const A: usize = 0;
-pub const B: usize = 1;
-pub const C: usize = 2;
-pub const SOON: Option<Time> = Some(2);
-pub const LATE: Option<Time> = Some(10_000);
-pub const NEVER: Option<Time> = None;
-
-pub fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
-    let members = members.iter().copied().collect();
-    let budget =
-        Budget { uid: "q".into(), quota: Budget::quota(cpu, 10_000, false), members, stamp: (Version(0), Version(0)) };
-    World::new(seed, 3, vec![budget])
-}
-
-pub fn key(path: &str) -> ObjectKey {
-    let (namespace, name) = path.split_once('/').unwrap_or(("a", path));
-    ObjectKey { kind: GroupResource::PODS, namespace: namespace.into(), name: name.into() }
-}
-
-impl World {
-    /// Sends a create, and lets it be decided.
-    pub fn pod(&mut self, replica: usize, path: &str, cpu: usize, commit_delay: Option<Time>) -> usize {
-        let id = self.create(replica, key(path), (cpu, false), commit_delay);
-        self.run(100);
-        id
-    }
-
-    pub fn stall_pods(&mut self, replica: usize, duration: Time) {
-        self.replicas[replica].watch_stalled_until.insert(GroupResource::PODS, self.now + duration);
-    }
-
-    pub fn reserved_cpu(&self) -> String {
-        self.ledgers[0].as_ref().unwrap().ledger.reserved().amount(&"cpu".into()).to_string()
-    }
-}
+use super::model::{Change, Object, Spec};
+use super::script::{A, B, C, LATE, NEVER, SOON, key, world};
+use super::world::World;
 
 fn needs(rule: Rule, cpu: u64, history: impl Fn(&mut World)) {
-    let violation = |checks_coverage| {
+    let violation = |checks_invariant| {
         let mut world = world(0, cpu, &["a"]);
-        world.checks_coverage = checks_coverage;
+        world.checks_invariant = checks_invariant;
         history(&mut world);
         world.run(20_000);
-        world.violation
+        world.violation.take()
     };
     assert_eq!(violation(true), None);
     let broken = without(rule, || violation(false));
@@ -108,7 +72,7 @@ fn removing_a_dead_hold_stops_a_lagging_replica() {
 
 #[test]
 fn room_held_under_an_old_policy_is_not_spent() {
-    let lower_hard = |world: &mut World| world.store(Change::Quota(0, Budget::quota(4, 10_000, false)));
+    let lower_hard = |world: &mut World| world.store(Change::Quota(0, Spec::of_cpu(4)));
     let join = |world: &mut World| world.store(Change::Membership(0, "b", true));
     for change in [lower_hard, join] {
         needs(Rule::GiveBackOnPolicyChange, 16, |world| {
@@ -122,7 +86,9 @@ fn room_held_under_an_old_policy_is_not_spent() {
             world.pod(B, "q", 1, SOON);
             change(world);
             world.run(50);
-            (0..4).for_each(|name| _ = world.pod(B, &format!("late-{name}"), 1, LATE));
+            for name in 0..4 {
+                world.pod(B, &format!("late-{name}"), 1, LATE);
+            }
             world.pod(B, "b/late", 1, LATE);
         });
     }
@@ -185,7 +151,9 @@ fn a_large_request_is_not_starved_by_a_trickle_on_another_replica() {
 fn creates_of_an_existing_name_share_one_room_across_replicas() {
     let mut world = world(0, 10, &["a", "b"]);
     world.pod(A, "p", 1, SOON);
-    (0..9).for_each(|attempt| _ = world.pod(attempt % 3, "p", 1, NEVER));
+    for attempt in 0..9 {
+        world.pod(attempt % 3, "p", 1, NEVER);
+    }
     world.run(4_000);
     assert_eq!(world.reserved_cpu(), "1");
     let rest: Vec<_> = (0..8).map(|name| world.pod(name % 3, &name.to_string(), 1, SOON)).collect();
@@ -197,7 +165,9 @@ fn creates_of_an_existing_name_share_one_room_across_replicas() {
 #[test]
 fn a_namespace_whose_creates_are_never_stored_leaves_half_to_the_others() {
     let mut world = world(0, 10, &["a", "b"]);
-    (0..30).for_each(|name| _ = world.pod(A, &name.to_string(), 1, NEVER));
+    for name in 0..30 {
+        world.pod(A, &name.to_string(), 1, NEVER);
+    }
     assert!(matches!(world.attempts[29].outcome, Some((Outcome::Delayed(_, Delay::Unfair), _))));
     let others: Vec<_> = (0..5).map(|name| world.pod(name % 3, &format!("b/{name}"), 1, SOON)).collect();
     assert!(others.into_iter().all(|id| world.was_admitted(id)));
@@ -238,7 +208,9 @@ fn a_stopping_replica_gives_back_at_once_and_a_killed_one_within_a_minute() {
 fn waiting_requests_are_bounded() {
     let mut world = world(0, 4, &["a"]);
     world.pod(A, "slow", 4, LATE);
-    (0..1_030).for_each(|name| _ = world.create(A, key(&name.to_string()), (1, false), SOON));
+    for name in 0..1_030 {
+        world.create(A, key(&name.to_string()), (1, false), SOON);
+    }
     world.run(1);
     let answers: Vec<_> = world.attempts[1..].iter().filter_map(|attempt| attempt.outcome.clone()).collect();
     assert_eq!(answers, vec![(Outcome::Delayed("q".into(), Delay::Overloaded), world.now - 1); 6]);
@@ -247,7 +219,6 @@ fn waiting_requests_are_bounded() {
 #[test]
 fn one_create_repeated_without_end_does_not_crowd_out_others() {
     let mut world = world(0, 100, &["a", "b"]);
-    world.checks_coverage = false;
     world.pod(A, "p", 1, SOON);
     for _ in 0..5_000 {
         world.create(A, key("p"), (1, false), NEVER);

@@ -1,12 +1,20 @@
-//! A deterministic simulation of replicas that run the real [`Desk`] against a model API server.
+//! A deterministic simulation of kquota's replicas against a model API server.
+//!
+//! Each replica runs the production code, from JSON in to the answer out: the watchers and their cache, the reading of
+//! a review, the decision, and the ledger's state machine. Only what waits or makes a call is stood in for.
 
 #![cfg(test)]
 
+mod admission;
+mod attempt;
 mod bystanders;
-mod cache;
+mod calls;
 mod checks;
+mod faults;
 mod histories;
 mod model;
-mod network;
+mod replica;
+mod script;
 mod storm;
+mod watches;
 mod world;

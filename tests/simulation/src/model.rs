@@ -1,18 +1,25 @@
-//! What the model API server stores, and the log that watches replay.
+//! What the model API server stores. It counts usage by itself, so that it can tell when a cache is wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use kquota_evaluators::{Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost};
-use kquota_ledger::StoredLedger;
-use serde_json::json;
+use kquota_ledger::{Ledger, StoredLedger};
+use serde_json::{Map, Value, json};
 
+/// Milliseconds since the start.
+pub type Time = u64;
+
+/// The namespaces that exist from the start.
 pub const NAMESPACES: [&str; 3] = ["a", "b", "c"];
+/// A namespace that is created when it first joins a quota.
+pub const NEW_NAMESPACE: &str = "d";
 pub const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
-pub const LEDGERS: GroupResource = kquota_ledger::Ledger::KIND;
+pub const LEDGERS: GroupResource = Ledger::KIND;
 pub const KINDS: [GroupResource; 5] =
     [GroupResource::PODS, CONFIG_MAPS, GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS, LEDGERS];
 
+/// A pod or a ConfigMap.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub key: ObjectKey,
@@ -22,12 +29,29 @@ pub struct Object {
     pub batch: bool,
 }
 
+fn pod_spec(cpu: usize) -> Value {
+    json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu.to_string()}}}]})
+}
+
 impl Object {
-    pub fn footprint(&self) -> &'static Footprint {
-        static TABLE: LazyLock<Vec<[Footprint; 2]>> = LazyLock::new(|| {
+    pub fn to_json(&self) -> Value {
+        let mut object = json!({"metadata": {
+            "namespace": self.key.namespace,
+            "name": self.key.name,
+            "uid": self.uid,
+            "resourceVersion": self.version,
+            "labels": {"tier": if self.batch { "batch" } else { "web" }},
+        }});
+        if self.key.kind == GroupResource::PODS {
+            object["spec"] = pod_spec(self.cpu);
+        }
+        object
+    }
+
+    fn footprint(&self) -> &'static Footprint {
+        static BY_CPU: LazyLock<Vec<[Footprint; 2]>> = LazyLock::new(|| {
             let footprint = |cpu: usize, tier: &str| {
-                let container = json!({"name": "app", "resources": {"requests": {"cpu": cpu}}});
-                let pod = json!({"metadata": {"labels": {"tier": tier}}, "spec": {"containers": [container]}});
+                let pod = json!({"metadata": {"labels": {"tier": tier}}, "spec": pod_spec(cpu)});
                 match cpu {
                     0 => cost::counted(CONFIG_MAPS, [("tier", tier)].into_iter().collect()),
                     _ => cost::pod(&serde_json::from_value(pod).unwrap()).unwrap(),
@@ -35,35 +59,88 @@ impl Object {
             };
             (0..64).map(|cpu| [footprint(cpu, "web"), footprint(cpu, "batch")]).collect()
         });
-        &TABLE[if self.key.kind == CONFIG_MAPS { 0 } else { self.cpu }][usize::from(self.batch)]
+        let cpu = if self.key.kind == CONFIG_MAPS { 0 } else { self.cpu };
+        &BY_CPU[cpu][usize::from(self.batch)]
     }
 }
 
-/// A quota and its namespaces.
-#[derive(Clone)]
+/// What can be edited of a quota.
+#[derive(Clone, Copy)]
+pub struct Spec {
+    pub cpu: u64,
+    /// The limit on pods, and on ConfigMaps.
+    pub count: u64,
+    pub batch_only: bool,
+    pub enforcement: Enforcement,
+}
+
+impl Spec {
+    /// Only the limit on CPU binds.
+    pub fn of_cpu(cpu: u64) -> Self {
+        Self { cpu, count: 10_000, batch_only: false, enforcement: Enforcement::Deny }
+    }
+
+    /// It selects the namespaces that have its UID as a label.
+    fn to_json(self, uid: &Uid) -> Value {
+        json!({
+            "namespaceSelector": {"matchLabels": {uid.as_str(): "member"}},
+            "objectSelector": self.batch_only.then(|| json!({"matchLabels": {"tier": "batch"}})),
+            "hard": {"cpu": self.cpu.to_string(), "pods": self.count.to_string(), "configmaps": self.count.to_string()},
+            "enforcement": self.enforcement,
+        })
+    }
+
+    fn to_quota(self, uid: &Uid) -> Quota {
+        Quota::from_cluster_quota(uid.as_str(), &serde_json::from_value(self.to_json(uid)).unwrap()).unwrap()
+    }
+}
+
+/// How far the changes to quotas and to namespaces have got.
+#[derive(Clone, Copy, Default)]
+pub struct Versions {
+    pub quotas: Version,
+    pub namespaces: Version,
+}
+
+/// A ClusterQuota, with its namespaces, its true usage and its ledger.
 pub struct Budget {
     pub uid: Uid,
-    pub quota: Arc<Quota>,
+    pub spec: Spec,
+    pub quota: Quota,
+    generation: i64,
     pub members: BTreeSet<&'static str>,
-    /// The versions of the last change to the quota and to its namespaces. They name this policy for every replica.
-    pub stamp: (Version, Version),
+    /// The last change to its spec, and to its namespaces.
+    pub changed: Versions,
+    pub used: ResourceList,
+    pub ledger: Option<StoredLedger>,
+    /// The growth of objects that were admitted before that change was seen, and stored after it was made.
+    pub excused: BTreeMap<Uid, ResourceList>,
 }
 
 impl Budget {
-    pub fn quota(cpu: u64, count: u64, batch_only: bool) -> Arc<Quota> {
-        Self::quota_with(cpu, count, batch_only, Enforcement::Deny)
+    pub fn new(uid: Uid, spec: Spec, members: impl IntoIterator<Item = &'static str>) -> Self {
+        Self {
+            quota: spec.to_quota(&uid),
+            uid,
+            spec,
+            generation: 1,
+            members: members.into_iter().collect(),
+            changed: Versions::default(),
+            used: ResourceList::default(),
+            ledger: None,
+            excused: BTreeMap::new(),
+        }
     }
 
-    pub fn quota_with(cpu: u64, count: u64, batch_only: bool, enforcement: Enforcement) -> Arc<Quota> {
-        let selector = batch_only.then(|| json!({"matchLabels": {"tier": "batch"}}));
-        let hard = json!({"cpu": cpu, "pods": count, "configmaps": count});
-        let spec =
-            json!({"namespaceSelector": {}, "objectSelector": selector, "hard": hard, "enforcement": enforcement});
-        Arc::new(Quota::from_cluster_quota("budget", &serde_json::from_value(spec).unwrap()).unwrap())
+    pub fn to_json(&self) -> Value {
+        let Self { uid, generation, changed, .. } = self;
+        let metadata = json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": changed.quotas});
+        json!({"metadata": metadata, "spec": self.spec.to_json(uid)})
     }
 
-    pub fn is_enforced(&self) -> bool {
-        self.quota.is_enforced()
+    /// Whether a replica whose watches have got this far knows the quota as it is now.
+    pub fn is_known_at(&self, watched: Versions) -> bool {
+        watched.quotas >= self.changed.quotas && watched.namespaces >= self.changed.namespaces
     }
 
     pub fn share(&self, object: &Object) -> ResourceList {
@@ -72,13 +149,23 @@ impl Budget {
         }
         self.quota.share(&object.footprint().cost, &object.footprint().labels)
     }
+
+    fn recount(&mut self, objects: &BTreeMap<ObjectKey, Object>) {
+        self.excused.clear();
+        self.used = ResourceList::default();
+        for object in objects.values() {
+            self.used.add(&self.share(object));
+        }
+    }
 }
 
+/// One write to the API server. Quotas are given by their place in [`State::budgets`].
 #[derive(Clone)]
 pub enum Change {
     Put(Object),
     Delete(Object),
-    Quota(usize, Arc<Quota>),
+    Quota(usize, Spec),
+    /// A namespace joins a quota, or with `false` leaves it.
     Membership(usize, &'static str, bool),
     Ledger(usize, StoredLedger),
 }
@@ -94,55 +181,77 @@ impl Change {
     }
 }
 
-/// The stored objects and policies: the API server's, or a replica's copy.
-#[derive(Clone, Default)]
 pub struct State {
     pub objects: BTreeMap<ObjectKey, Object>,
+    pub namespaces: BTreeMap<&'static str, Version>,
     pub budgets: Vec<Budget>,
-    pub used: Vec<ResourceList>,
 }
 
 impl State {
-    pub fn apply(&mut self, version: Version, change: &Change) {
+    pub fn new(budgets: Vec<Budget>) -> Self {
+        Self { objects: BTreeMap::new(), namespaces: NAMESPACES.map(|name| (name, Version(0))).into(), budgets }
+    }
+
+    /// Returns the object as a watch shows it.
+    pub fn apply(&mut self, version: Version, change: &Change) -> Value {
         match change {
-            Change::Put(object) | Change::Delete(object) => {
-                let new = matches!(change, Change::Put(_)).then(|| Object { version, ..object.clone() });
-                let old = self.objects.remove(&object.key);
-                for (budget, used) in self.budgets.iter().zip(&mut self.used) {
-                    old.iter().for_each(|old| used.subtract(&budget.share(old)));
-                    new.iter().for_each(|new| used.add(&budget.share(new)));
+            Change::Put(object) => {
+                let new = Object { version, ..object.clone() };
+                let old = self.objects.insert(new.key.clone(), new.clone());
+                for budget in &mut self.budgets {
+                    budget.used.add(&budget.share(&new));
+                    budget.used.subtract(&old.as_ref().map(|old| budget.share(old)).unwrap_or_default());
                 }
-                self.objects.extend(new.map(|new| (new.key.clone(), new)));
+                new.to_json()
             }
-            Change::Quota(index, quota) => {
-                (self.budgets[*index].quota, self.budgets[*index].stamp.0) = (quota.clone(), version);
-                self.recount(*index);
+            Change::Delete(object) => {
+                self.objects.remove(&object.key);
+                for budget in &mut self.budgets {
+                    budget.used.subtract(&budget.share(object));
+                    budget.excused.remove(&object.uid);
+                }
+                Object { version, ..object.clone() }.to_json()
+            }
+            Change::Quota(index, spec) => {
+                let budget = &mut self.budgets[*index];
+                budget.spec = *spec;
+                budget.quota = spec.to_quota(&budget.uid);
+                budget.generation += 1;
+                budget.changed.quotas = version;
+                budget.recount(&self.objects);
+                budget.to_json()
             }
             Change::Membership(index, namespace, joins) => {
                 let budget = &mut self.budgets[*index];
                 budget.members.remove(namespace);
                 budget.members.extend(joins.then_some(namespace));
-                budget.stamp.1 = version;
-                self.recount(*index);
+                budget.changed.namespaces = version;
+                budget.recount(&self.objects);
+                self.namespaces.insert(namespace, version);
+                self.namespace_json(namespace)
             }
-            Change::Ledger(..) => {}
+            Change::Ledger(index, stored) => {
+                self.budgets[*index].ledger = Some(stored.clone());
+                Value::Null
+            }
         }
     }
 
-    fn recount(&mut self, index: usize) {
-        self.used[index] = ResourceList::default();
-        self.objects.values().for_each(|object| self.used[index].add(&self.budgets[index].share(object)));
+    pub fn namespace_json(&self, name: &str) -> Value {
+        let budgets = self.budgets.iter().filter(|budget| budget.members.contains(name));
+        let labels: Map<_, _> = budgets.map(|budget| (budget.uid.as_str().to_owned(), json!("member"))).collect();
+        json!({"metadata": {"name": name, "labels": labels, "resourceVersion": self.namespaces[name]}})
     }
 
-    /// The quotas of each namespace.
-    pub fn covering(&self) -> BTreeMap<&'static str, Vec<Uid>> {
-        let mut covering = BTreeMap::<_, Vec<_>>::new();
-        for budget in &self.budgets {
-            for namespace in &budget.members {
-                covering.entry(*namespace).or_default().push(budget.uid.clone());
-            }
+    /// A consistent list of any kind but ledgers.
+    pub fn list(&self, kind: &GroupResource) -> Vec<Value> {
+        if *kind == GroupResource::NAMESPACES {
+            return self.namespaces.keys().map(|name| self.namespace_json(name)).collect();
         }
-        covering
+        if *kind == GroupResource::CLUSTER_QUOTAS {
+            return self.budgets.iter().map(Budget::to_json).collect();
+        }
+        self.objects.values().filter(|object| object.key.kind == *kind).map(Object::to_json).collect()
     }
 
     pub fn index(&self, quota: &Uid) -> usize {

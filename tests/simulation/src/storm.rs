@@ -2,26 +2,56 @@
 //!
 //! `KQUOTA_SEEDS=a..b` picks the seeds. A failure prints its own, and replays exactly.
 
-use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Refusal, Version};
+use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Refusal};
 use kquota_ledger::simulation::{Rule, without};
 use kquota_ledger::{Event, Outcome};
 use rayon::prelude::*;
 
-use super::model::{Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, Object};
-use super::world::{DEADLINE, Time, World};
+use super::admission::DEADLINE;
+use super::model::{Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time};
+use super::world::World;
 
-fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
-    Budget {
-        uid: format!("{}-{index}", rng.u8(..)).as_str().into(),
-        quota: Budget::quota_with(
-            *rng.choice(&[4, 6, 12, 30]).unwrap(),
-            *rng.choice(&[3, 8, 30]).unwrap(),
-            rng.u8(0..4) == 0,
-            if rng.u8(0..8) == 0 { Enforcement::Warn } else { Enforcement::Deny },
-        ),
-        members: NAMESPACES.into_iter().filter(|namespace| *namespace == "a" || rng.bool()).collect(),
-        stamp: (Version(0), Version(0)),
+#[derive(Clone, Copy)]
+enum Fault {
+    Kill,
+    Stop,
+    Pause,
+    EditQuota,
+    /// A quota stops being enforced, or starts again.
+    SwitchEnforcement,
+    /// A namespace joins or leaves a quota.
+    Relabel,
+    StallWatch,
+    /// A watch misses changes for a time, and then lists again.
+    Gap,
+    /// A kind is not synced for a time.
+    FailWatch,
+}
+
+const ALL_FAULTS: &[Fault] = {
+    use Fault::*;
+    &[Kill, Stop, Pause, EditQuota, SwitchEnforcement, Relabel, StallWatch, StallWatch, StallWatch, Gap, FailWatch]
+};
+const CHANGES_OF_POLICY: &[Fault] = {
+    use Fault::*;
+    &[EditQuota, EditQuota, SwitchEnforcement, Relabel, Relabel, StallWatch, Gap]
+};
+
+fn random_spec(rng: &mut fastrand::Rng) -> Spec {
+    Spec {
+        cpu: rng.choice([4, 6, 12, 30]).unwrap(),
+        count: rng.choice([3, 8, 30]).unwrap(),
+        batch_only: rng.u8(0..4) == 0,
+        enforcement: if rng.u8(0..8) == 0 { Enforcement::Warn } else { Enforcement::Deny },
     }
+}
+
+/// Namespaces differ in their quotas, and some have none. Most requests go to `a`, which most quotas cover.
+fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
+    let uid = format!("{}-{index}", rng.u8(..));
+    let spec = random_spec(rng);
+    let members = NAMESPACES.into_iter().filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
+    Budget::new(uid.as_str().into(), spec, members)
 }
 
 impl World {
@@ -44,7 +74,8 @@ impl World {
     }
 
     fn client_step(&mut self, names: u8) {
-        let (replica, delay) = (self.random_replica(), self.commit_delay());
+        let replica = self.random_replica();
+        let delay = self.commit_delay();
         let size = (self.rng.choice([1, 1, 1, 1, 2, 3, 4]).unwrap(), self.rng.bool());
         match (self.rng.u8(0..10), self.random_object()) {
             (0..3, Some(old)) => self.delete(&old.key),
@@ -54,7 +85,8 @@ impl World {
             }
             _ => {
                 let kind = if self.rng.u8(0..6) == 0 { CONFIG_MAPS } else { GroupResource::PODS };
-                let namespace = self.rng.choice(["a", "a", "b", "c"]).unwrap().into();
+                let namespaces: Vec<_> = self.state.namespaces.keys().copied().chain(["a"]).collect();
+                let namespace = self.rng.choice(namespaces).unwrap().into();
                 let name = self.rng.u8(0..names).to_string().into();
                 let id = self.create(replica, ObjectKey { kind, namespace, name }, size, delay);
                 if let Some(deployment) = self.rng.choice([None, Some("web"), Some("api")]).flatten() {
@@ -64,32 +96,42 @@ impl World {
         }
     }
 
-    fn fault(&mut self, kinds: std::ops::Range<u8>) {
-        let (replica, quota) = (self.random_replica(), self.rng.usize(..self.state.budgets.len()));
-        let until = self.now + self.rng.choice([300, 3_000, 8_000, 70_000]).unwrap();
-        match self.rng.u8(kinds) {
-            0 => {
+    fn fault(&mut self, fault: Fault) {
+        let replica = self.random_replica();
+        let quota = self.rng.usize(..self.state.budgets.len());
+        let kind = if self.rng.bool() { GroupResource::PODS } else { self.rng.choice(KINDS).unwrap() };
+        let duration = self.rng.choice([300, 3_000, 8_000, 70_000]).unwrap();
+        match fault {
+            Fault::Kill => {
                 self.replicas[replica].alive = false;
                 self.start_replica();
             }
-            1 => self.on(replica, 0, move |world| world.tell(replica, Event::Stop)),
-            2 => self.replicas[replica].paused_until = until,
-            3 => {
-                let edited = random_budget(&mut self.rng, quota).quota;
-                self.store(Change::Quota(quota, edited));
+            Fault::Stop => self.on(replica, 0, move |world| world.tell(replica, Event::Stop)),
+            Fault::Pause => self.replicas[replica].paused_until = self.now + duration,
+            Fault::EditQuota => {
+                let spec = random_spec(&mut self.rng);
+                self.store(Change::Quota(quota, spec));
             }
-            4 => {
-                let namespace = self.rng.choice(NAMESPACES).unwrap();
-                self.store(Change::Membership(
-                    quota,
-                    namespace,
-                    !self.state.budgets[quota].members.contains(namespace),
-                ));
+            Fault::SwitchEnforcement => {
+                let spec = self.state.budgets[quota].spec;
+                let enforcement = match spec.enforcement {
+                    Enforcement::Deny => self.rng.choice([Enforcement::Warn, Enforcement::Audit]).unwrap(),
+                    Enforcement::Warn | Enforcement::Audit => Enforcement::Deny,
+                };
+                self.store(Change::Quota(quota, Spec { enforcement, ..spec }));
             }
-            _ => {
-                let kind = if self.rng.bool() { GroupResource::PODS } else { self.rng.choice(KINDS).unwrap() };
-                self.replicas[replica].watch_stalled_until.insert(kind, until);
+            Fault::Relabel => {
+                let namespace = self.rng.choice(["a", "b", "c", NEW_NAMESPACE]).unwrap();
+                let joins = !self.state.budgets[quota].members.contains(namespace);
+                self.store(Change::Membership(quota, namespace, joins));
             }
+            Fault::StallWatch => self.stall(replica, &kind, duration),
+            Fault::Gap => {
+                let kind = self.rng.choice(KINDS).unwrap();
+                self.stall(replica, &kind, duration + 1);
+                self.on(replica, duration, move |world| world.relist(replica, kind));
+            }
+            Fault::FailWatch => self.on(replica, 0, move |world| world.fail_watch(replica, kind, duration)),
         }
     }
 
@@ -99,18 +141,19 @@ impl World {
         for name in 0..6 {
             let key =
                 ObjectKey { kind: GroupResource::PODS, namespace: "a".into(), name: format!("calm-{name}").into() };
-            let (replica, cpu) = (self.random_replica(), self.rng.usize(1..4));
+            let replica = self.random_replica();
+            let cpu = self.rng.usize(1..4);
             self.create(replica, key, (cpu, true), Some(2));
         }
         self.run(DEADLINE + 100);
         for id in first..self.attempts.len() {
-            let (attempt, state) = (&self.attempts[id], &self.state);
-            let full = |(budget, used): (&Budget, _)| {
-                Refusal::exceeding(&budget.quota, used, &budget.share(&attempt.object)).is_some()
+            let attempt = &self.attempts[id];
+            let is_full = |budget: &Budget| {
+                Refusal::exceeding(&budget.quota, &budget.used, &budget.share(&attempt.object)).is_some()
             };
             match &attempt.outcome {
                 Some((Outcome::Admitted, _)) => {}
-                Some((Outcome::Refused(..), _)) if state.budgets.iter().zip(&state.used).any(full) => {}
+                Some((Outcome::Refused(..), _)) if self.state.budgets.iter().any(is_full) => {}
                 outcome => self.fail(format!("request {id} starved: {outcome:?}")),
             }
         }
@@ -125,10 +168,10 @@ fn storm(seed: u64) -> Result<usize, String> {
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
     let names = rng.choice([2, 6, 100]).unwrap();
     // Some storms are mostly about changes of policy.
-    let (faults, one_in) = rng.choice([(0..10, 8), (0..10, 8), (3..6, 5)]).unwrap();
+    let (faults, one_in) = rng.choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_POLICY, 5)]).unwrap();
     for _ in 0..100 {
         if rng.u8(0..one_in) == 0 {
-            world.fault(faults.clone())
+            world.fault(*rng.choice(faults).unwrap())
         } else {
             world.client_step(names)
         }
@@ -143,9 +186,10 @@ fn storm(seed: u64) -> Result<usize, String> {
     world.run(1_300_000);
     world.check_at_rest();
     world.check_nobody_starves();
-    let admitted =
-        (0..world.attempts.len()).filter(|id| world.was_admitted(*id) && !world.attempts[*id].claims.is_empty());
-    world.violation.clone().map_or(Ok(admitted.count()), |violation| Err(format!("seed {seed} {violation}")))
+    match world.violation.take() {
+        Some(violation) => Err(format!("seed {seed} {violation}")),
+        None => Ok(world.reserved.len()),
+    }
 }
 
 #[test]
@@ -178,7 +222,10 @@ fn the_storms_notice_each_rule_being_taken_out() {
         Rule::WaitForSeen,
     ];
     for rule in rules {
-        let caught = (0..20_000).into_par_iter().find_map_first(|seed| without(rule, || storm(seed)).err());
-        println!("without {rule:?}: {}", caught.unwrap_or_else(|| panic!("no storm misses {rule:?}")));
+        let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
+        let caught = (0..20_000).into_par_iter().find_map_first(failure);
+        let (seed, violation) = caught.unwrap_or_else(|| panic!("no storm misses {rule:?}"));
+        println!("without {rule:?}: {violation}");
+        assert!(storm(seed).is_ok(), "seed {seed} fails with {rule:?} too");
     }
 }

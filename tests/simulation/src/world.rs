@@ -1,19 +1,17 @@
 //! The simulated cluster: a clock, an API server, replicas, and the requests of clients.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{GroupResource, ObjectKey, Owner, ResourceList, Uid, Version, demands};
-use kquota_ledger::{
-    Action, Charge, Desk, Event, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, Workload,
-};
+use kquota_evaluators::Version;
+use kquota_ledger::{Action, Event, LedgerSpec};
+use kquota_webhook::simulation::CacheView;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::cache::Cache;
-use super::model::{Budget, Change, Object, State};
+use super::attempt::Attempt;
+use super::model::{Budget, Change, State, Time};
+use super::replica::Replica;
 
-/// Milliseconds since the start.
-pub type Time = u64;
-pub const DEADLINE: Time = 3_000;
 type Step = Box<dyn FnOnce(&mut World)>;
 
 pub struct World {
@@ -23,72 +21,54 @@ pub struct World {
     agenda: BTreeMap<(Time, u64), Step>,
     sequence: u64,
     pub state: State,
-    /// Change `n` has version `n + 1`.
-    pub log: Vec<Change>,
-    pub ledgers: Vec<Option<StoredLedger>>,
+    /// Change `n` has version `n + 1`. Each comes with its object as a watch shows it.
+    pub log: Vec<(Change, Box<RawValue>)>,
     /// Every version of every ledger, with what was stored beside it.
     pub specs: BTreeMap<Version, LedgerSpec>,
     /// Killed replicas stay in the list, and a restart adds a new one.
     pub replicas: Vec<Replica>,
     pub attempts: Vec<Attempt>,
+    /// The attempts that were admitted with room from a ledger.
+    pub reserved: BTreeSet<usize>,
     /// The chance, in percent, of each fault in a call or a watch.
     pub trouble: u32,
-    /// Per quota, the growth of objects that were admitted under another policy and stored under the present one.
-    pub excused: Vec<BTreeMap<Uid, ResourceList>>,
-    pub checks_coverage: bool,
+    /// Off only where a history is run on, past a broken invariant, to the overrun.
+    pub checks_invariant: bool,
+    /// The first thing that went wrong. Unless a test takes it, it fails the test.
     pub violation: Option<String>,
     pub writes: usize,
 }
 
-pub struct Replica {
-    pub desk: Desk,
-    pub cache: Cache,
-    pub alive: bool,
-    pub paused_until: Time,
-    pub watch_stalled_until: BTreeMap<GroupResource, Time>,
-    pub reply_delay: Time,
-    next_tick: Option<Time>,
-}
-
-/// One request from a client.
-pub struct Attempt {
-    pub replica: usize,
-    pub object: Object,
-    pub old: Option<Object>,
-    pub workload: Workload,
-    /// How long after admission the API server stores it; `None` for never.
-    pub commit_delay: Option<Time>,
-    pub sent: Time,
-    /// Each quota's stamp in the replica's view, and what the request claimed of it.
-    pub stamps: Vec<(Version, Version)>,
-    pub claims: Vec<Charge>,
-    pub outcome: Option<(Outcome, Time)>,
-    pub holdup: Option<Holdup>,
-    pub committed: Option<Result<Version, ()>>,
+impl Drop for World {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.violation, None);
+        }
+    }
 }
 
 impl World {
     pub fn new(seed: u64, replicas: usize, budgets: Vec<Budget>) -> Self {
-        let count = budgets.len();
         let mut world = Self {
             rng: fastrand::Rng::with_seed(seed),
             now: 0,
             start: Instant::now(),
             agenda: BTreeMap::new(),
             sequence: 0,
-            state: State { objects: BTreeMap::new(), budgets, used: vec![ResourceList::default(); count] },
+            state: State::new(budgets),
             log: Vec::new(),
-            ledgers: vec![None; count],
             specs: BTreeMap::new(),
             replicas: Vec::new(),
             attempts: Vec::new(),
+            reserved: BTreeSet::new(),
             trouble: 0,
-            excused: vec![BTreeMap::new(); count],
-            checks_coverage: true,
+            checks_invariant: true,
             violation: None,
             writes: 0,
         };
-        (0..replicas).for_each(|_| world.start_replica());
+        for _ in 0..replicas {
+            world.start_replica();
+        }
         world
     }
 
@@ -96,27 +76,33 @@ impl World {
         Version(self.log.len() as u64)
     }
 
+    pub fn instant_at(&self, time: Time) -> Instant {
+        self.start + Duration::from_millis(time)
+    }
+
+    /// A number that is larger than any before it.
+    pub fn next_number(&mut self) -> u64 {
+        self.sequence += 1;
+        self.sequence
+    }
+
+    pub fn unlucky(&mut self) -> bool {
+        self.rng.u32(0..100) < self.trouble
+    }
+
+    pub fn latency(&mut self) -> Time {
+        if self.unlucky() { self.rng.u64(0..1_500) } else { self.rng.u64(1..6) }
+    }
+
     pub fn start_replica(&mut self) {
         let index = self.replicas.len();
-        self.replicas.push(Replica {
-            desk: Desk::new(index.to_string()),
-            cache: Cache::listed(&self.state, self.version()),
-            alive: true,
-            paused_until: 0,
-            watch_stalled_until: BTreeMap::new(),
-            reply_delay: 0,
-            next_tick: None,
-        });
-        for quota in 0..self.ledgers.len() {
-            if let Some(stored) = self.ledgers[quota].clone() {
-                self.tell(index, Event::LedgerChanged(self.state.budgets[quota].uid.clone(), Some(stored)));
-            }
-        }
+        self.replicas.push(Replica::new(index.to_string()));
+        self.list_everything(index);
     }
 
     pub fn after(&mut self, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
-        self.sequence += 1;
-        self.agenda.insert((self.now + delay, self.sequence), Box::new(step));
+        let number = self.next_number();
+        self.agenda.insert((self.now + delay, number), Box::new(step));
     }
 
     /// Runs `step` in a replica: never if it is dead, and late if it is paused.
@@ -132,159 +118,56 @@ impl World {
 
     pub fn run(&mut self, duration: Time) {
         let end = self.now + duration;
-        while let Some(entry) =
-            self.agenda.first_entry().filter(|entry| entry.key().0 <= end && self.violation.is_none())
+        while self.violation.is_none()
+            && let Some(next) = self.agenda.first_entry()
+            && next.key().0 <= end
         {
-            self.now = entry.key().0;
-            entry.remove()(self);
+            self.now = next.key().0;
+            next.remove()(self);
         }
         self.now = end;
     }
 
-    fn instant(&self) -> Instant {
-        self.start + Duration::from_millis(self.now)
+    pub fn store(&mut self, change: Change) {
+        let kind = change.kind();
+        let shown = self.state.apply(Version(self.version().0 + 1), &change);
+        self.log.push((change, to_raw_value(&shown).unwrap()));
+        self.broadcast(&kind);
     }
 
+    /// Gives an event to a replica's desk.
     pub fn tell(&mut self, index: usize, event: Event) {
-        let now = self.instant();
-        let replica = &mut self.replicas[index];
+        let now = self.instant_at(self.now);
+        let Replica { desk, cache, .. } = &mut self.replicas[index];
         if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) = &event {
-            replica.desk.learn_spec(quota, stored.version, &self.specs[&stored.version]);
+            desk.learn_spec(quota, stored.version, &self.specs[&stored.version]);
         }
-        let actions = replica.desk.handle(event, now, &replica.cache);
+        let actions = desk.handle(event, now, &CacheView(&cache.read()));
         self.act(index, actions);
     }
 
-    fn act(&mut self, index: usize, actions: Vec<Action>) {
-        let replica = &mut self.replicas[index];
-        let due = replica.desk.tick_interval().map(|interval| self.now + interval.as_millis() as Time);
-        if let Some(due) = due.filter(|due| replica.next_tick.is_none_or(|next| *due < next)) {
-            replica.next_tick = Some(due);
-            self.on(index, due - self.now, move |world| {
-                if world.replicas[index].next_tick.take_if(|next| *next == due).is_some() {
-                    world.tell(index, Event::Tick);
-                }
-            });
-        }
+    pub fn act(&mut self, index: usize, actions: Vec<Action>) {
+        self.keep_time(index);
         for action in actions {
             match action {
-                Action::Answer(ticket, outcome) => {
-                    self.attempts[ticket.0 as usize].holdup = self.replicas[index].desk.take_holdup(ticket);
-                    self.answered(ticket.0 as usize, outcome);
-                }
+                Action::Answer(ticket, outcome) => self.conclude(index, ticket, outcome),
                 call => self.call(index, call),
             }
         }
     }
 
-    pub fn create(
-        &mut self,
-        replica: usize,
-        key: ObjectKey,
-        (cpu, batch): (usize, bool),
-        commit_delay: Option<Time>,
-    ) -> usize {
-        let uid = self.attempts.len().to_string().as_str().into();
-        self.send(replica, Object { key, uid, version: Version(0), cpu, batch }, None, commit_delay)
-    }
-
-    pub fn send(&mut self, replica: usize, object: Object, old: Option<Object>, commit_delay: Option<Time>) -> usize {
-        let id = self.attempts.len();
-        let workload = Workload::object("Pod", &object.key.name);
-        let (stamps, claims) = Default::default();
-        self.attempts.push(Attempt {
-            replica,
-            object,
-            old,
-            workload,
-            commit_delay,
-            sent: self.now,
-            stamps,
-            claims,
-            outcome: None,
-            holdup: None,
-            committed: None,
-        });
-        self.on(replica, 0, move |world| world.evaluate(id));
-        id
-    }
-
-    /// What the webhook does with a review.
-    fn evaluate(&mut self, id: usize) {
-        let attempt = &mut self.attempts[id];
-        let cache = &self.replicas[attempt.replica].cache;
-        let budgets = cache.state.budgets.iter().enumerate();
-        let covering = budgets.filter(|(_, budget)| budget.members.contains(attempt.object.key.namespace.as_str()));
-        let quotas = covering.filter(|(_, budget)| budget.is_enforced()).map(|(index, budget)| (index, &*budget.quota));
-        attempt.claims = (demands(quotas, attempt.object.footprint(), attempt.old.as_ref().map(Object::footprint))
-            .into_iter())
-        .map(|demand| Charge {
-            quota: cache.state.budgets[demand.key].uid.clone(),
-            epoch: cache.epochs[demand.key],
-            amount: demand.amount,
-        })
-        .collect();
-        attempt.stamps = cache.state.budgets.iter().map(|budget| budget.stamp).collect();
-        let request = Request {
-            object: attempt.object.key.clone(),
-            uid: attempt.object.uid.clone(),
-            replaces: attempt.old.as_ref().map(|old| old.version),
-            claims: attempt.claims.clone(),
-            deadline: self.start + Duration::from_millis(attempt.sent + DEADLINE),
-        };
-        let (index, workload) = (attempt.replica, attempt.workload.clone());
-        let now = self.instant();
+    fn keep_time(&mut self, index: usize) {
         let replica = &mut self.replicas[index];
-        let actions = replica.desk.request(Ticket(id as u64), request, workload, now, &replica.cache);
-        self.act(index, actions);
-    }
-
-    fn answered(&mut self, id: usize, outcome: Outcome) {
-        if outcome == Outcome::Outdated {
-            return self.on(self.attempts[id].replica, 0, move |world| world.evaluate(id));
-        }
-        if let Some(delay) = self.attempts[id].commit_delay.filter(|_| outcome == Outcome::Admitted) {
-            self.after(delay, move |world| world.commit(id));
-        }
-        self.attempts[id].outcome = Some((outcome, self.now));
-        self.check_coverage();
-    }
-
-    fn commit(&mut self, id: usize) {
-        let Attempt { object, old, .. } = &self.attempts[id];
-        if self.state.objects.get(&object.key).map(|stored| stored.version) != old.as_ref().map(|old| old.version) {
-            self.attempts[id].committed = Some(Err(()));
+        let Some(interval) = replica.desk.tick_interval() else { return };
+        let due = self.now + interval.as_millis() as Time;
+        if replica.next_tick.is_some_and(|next| next <= due) {
             return;
         }
-        self.store(Change::Put(object.clone()));
-        self.attempts[id].committed = Some(Ok(self.version()));
-        self.check_limits(id);
-    }
-
-    /// Makes a request that has just been sent that of a Deployment.
-    pub fn own(&mut self, id: usize, deployment: &str, revision: &str) {
-        let owner = Owner { kind: "Deployment".into(), name: deployment.into() };
-        self.attempts[id].workload = Workload::controller(&owner, revision);
-    }
-
-    pub fn delete(&mut self, key: &ObjectKey) {
-        if let Some(object) = self.state.objects.get(key).cloned() {
-            self.excused.iter_mut().for_each(|excused| drop(excused.remove(&object.uid)));
-            self.store(Change::Delete(object));
-        }
-    }
-
-    pub fn store(&mut self, change: Change) {
-        if let Change::Quota(index, _) | Change::Membership(index, ..) = &change {
-            self.excused[*index].clear();
-        }
-        let kind = change.kind();
-        self.state.apply(Version(self.version().0 + 1), &change);
-        self.log.push(change);
-        self.broadcast(kind);
-    }
-
-    pub fn was_admitted(&self, id: usize) -> bool {
-        matches!(self.attempts[id].outcome, Some((Outcome::Admitted, _)))
+        replica.next_tick = Some(due);
+        self.on(index, due - self.now, move |world| {
+            if world.replicas[index].next_tick.take_if(|next| *next == due).is_some() {
+                world.tell(index, Event::Tick);
+            }
+        });
     }
 }

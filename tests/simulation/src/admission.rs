@@ -1,0 +1,156 @@
+//! A request's way through the API server and a replica's decision, and into storage.
+
+use kquota_evaluators::stored::Meta;
+use kquota_evaluators::{FailurePolicy, ObjectKey, Uid, Version};
+use kquota_ledger::{Delay, Outcome, Ticket};
+use kquota_webhook::simulation::{Answer, CacheView, Pending, Review, Step, Write, evaluate};
+use serde_json::value::to_raw_value;
+
+use super::attempt::{Attempt, Commit};
+use super::model::{Change, Object, Time, Versions};
+use super::replica::{Asking, Replica};
+use super::world::World;
+
+/// How long a request may wait for room, and for a cache that is not ready.
+pub const DEADLINE: Time = 3_000;
+const CACHE_WAIT: Time = 1_000;
+const POLL: Time = 100;
+
+impl World {
+    pub fn create(
+        &mut self,
+        replica: usize,
+        key: ObjectKey,
+        (cpu, batch): (usize, bool),
+        commit_delay: Option<Time>,
+    ) -> usize {
+        let uid = self.attempts.len().to_string().as_str().into();
+        self.send(replica, Object { key, uid, version: Version(0), cpu, batch }, None, commit_delay)
+    }
+
+    pub fn send(&mut self, replica: usize, object: Object, old: Option<Object>, commit_delay: Option<Time>) -> usize {
+        let id = self.attempts.len();
+        self.attempts.push(Attempt {
+            replica,
+            object,
+            old,
+            owner: None,
+            commit_delay,
+            sent: self.now,
+            watched: Versions::default(),
+            charges: Vec::new(),
+            outcome: None,
+            holdup: None,
+            committed: None,
+        });
+        self.on(replica, 0, move |world| {
+            let body = world.attempts[id].review().to_string();
+            let write = Review::parse(body.as_bytes()).unwrap().write(Default::default());
+            world.decide(id, write.unwrap().unwrap());
+        });
+        id
+    }
+
+    /// Makes a request that has just been sent that of a Deployment.
+    pub fn own(&mut self, id: usize, deployment: &str, revision: &str) {
+        self.attempts[id].owner = Some((deployment.into(), revision.into()));
+    }
+
+    pub fn delete(&mut self, key: &ObjectKey) {
+        if let Some(object) = self.state.objects.get(key).cloned() {
+            self.store(Change::Delete(object));
+        }
+    }
+
+    pub fn was_admitted(&self, id: usize) -> bool {
+        matches!(self.attempts[id].outcome, Some((Outcome::Admitted, _)))
+    }
+
+    fn decide(&mut self, id: usize, write: Write) {
+        let Attempt { replica, sent, .. } = self.attempts[id];
+        self.attempts[id].charges.clear();
+        let step = evaluate(&self.replicas[replica].cache.read(), &write);
+        match step {
+            Step::Decided(decision) => {
+                assert!(matches!(decision.answer, Answer::Allowed(_)), "only a ledger refuses here: {decision:?}");
+                self.answer(id, Outcome::Admitted);
+            }
+            Step::Reserve(pending) => self.reserve(id, write, pending),
+            _ if self.now >= sent + CACHE_WAIT => self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind)),
+            Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
+            Step::FetchNamespace => self.fetch_namespace(id, write),
+        }
+    }
+
+    fn fetch_namespace(&mut self, id: usize, write: Write) {
+        let replica = self.attempts[id].replica;
+        let found = self.state.namespace_json(&write.object.namespace);
+        let meta = Meta::of(&to_raw_value(&found).unwrap()).unwrap();
+        let version = meta.version().unwrap();
+        let latency = self.latency();
+        self.on(replica, latency, move |world| {
+            let notices = world.replicas[replica].cache.put_fetched_namespace(&meta.name, meta.labels, version);
+            world.notify(replica, notices);
+            world.decide(id, write);
+        });
+    }
+
+    fn reserve(&mut self, id: usize, write: Write, pending: Pending) {
+        let Attempt { replica, sent, .. } = self.attempts[id];
+        let now = self.instant_at(self.now);
+        let request = pending.request(&write, self.instant_at(sent + DEADLINE));
+        let ticket = Ticket(self.next_number());
+        self.attempts[id].charges = request.claims.clone();
+
+        let Replica { desk, cache, asking, .. } = &mut self.replicas[replica];
+        let actions = desk.request(ticket, request, write.workload.clone(), now, &CacheView(&cache.read()));
+        asking.insert(ticket, Asking { attempt: id, write, pending });
+        self.act(replica, actions);
+    }
+
+    /// Takes a desk's outcome back to the decision.
+    pub fn conclude(&mut self, replica: usize, ticket: Ticket, outcome: Outcome) {
+        let Replica { desk, cache, asking, .. } = &mut self.replicas[replica];
+        let Asking { attempt: id, write, pending } = asking.remove(&ticket).unwrap();
+        let holdup = desk.take_holdup(ticket);
+        let decision = pending.conclude(&cache.read(), &write, (outcome.clone(), holdup.clone()), FailurePolicy::Fail);
+        let Some(decision) = decision else { return self.on(replica, 0, move |world| world.decide(id, write)) };
+
+        // The checks go by what the API server is told.
+        let outcome = match decision.answer {
+            Answer::Allowed(_) => Outcome::Admitted,
+            _ => outcome,
+        };
+        self.attempts[id].holdup = holdup;
+        self.answer(id, outcome);
+    }
+
+    fn answer(&mut self, id: usize, outcome: Outcome) {
+        let is_admitted = outcome == Outcome::Admitted;
+        let attempt = &mut self.attempts[id];
+        attempt.outcome = Some((outcome, self.now));
+        if !is_admitted {
+            return;
+        }
+        attempt.watched = self.replicas[attempt.replica].watched();
+        if !attempt.charges.is_empty() {
+            self.reserved.insert(id);
+        }
+        if let Some(delay) = attempt.commit_delay {
+            self.after(delay, move |world| world.commit(id));
+        }
+        self.check_invariant();
+    }
+
+    fn commit(&mut self, id: usize) {
+        let Attempt { object, old, .. } = &self.attempts[id];
+        let stored = self.state.objects.get(&object.key);
+        if stored.map(|stored| stored.version) != old.as_ref().map(|old| old.version) {
+            self.attempts[id].committed = Some(Commit::Conflict);
+            return;
+        }
+        self.store(Change::Put(object.clone()));
+        self.attempts[id].committed = Some(Commit::Stored(self.version()));
+        self.check_limits(id);
+    }
+}

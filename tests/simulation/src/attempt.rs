@@ -1,0 +1,55 @@
+//! One request from a client, and what became of it.
+
+use kquota_evaluators::Version;
+use kquota_ledger::{Charge, Holdup, Outcome};
+use serde_json::{Value, json};
+
+use super::model::{Object, Time, Versions};
+
+pub struct Attempt {
+    pub replica: usize,
+    pub object: Object,
+    pub old: Option<Object>,
+    /// The name and the revision of its Deployment.
+    pub owner: Option<(String, String)>,
+    /// How long after admission the API server stores it; `None` for never.
+    pub commit_delay: Option<Time>,
+    pub sent: Time,
+    /// How far the replica's watches had got when it admitted this.
+    pub watched: Versions,
+    /// What it last asked of the ledger.
+    pub charges: Vec<Charge>,
+    pub outcome: Option<(Outcome, Time)>,
+    pub holdup: Option<Holdup>,
+    pub committed: Option<Commit>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Commit {
+    Stored(Version),
+    /// Its name was taken, or the object had changed.
+    Conflict,
+}
+
+impl Attempt {
+    /// What the API server sends to the webhook.
+    pub fn review(&self) -> Value {
+        let mut object = self.object.to_json();
+        if let Some((deployment, revision)) = &self.owner {
+            let name = format!("{deployment}-{revision}");
+            let owner =
+                json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
+            object["metadata"]["ownerReferences"] = json!([owner]);
+            object["metadata"]["labels"]["pod-template-hash"] = json!(revision);
+        }
+        let request = json!({
+            "uid": "review",
+            "resource": {"resource": self.object.key.kind},
+            "namespace": self.object.key.namespace,
+            "operation": if self.old.is_some() { "UPDATE" } else { "CREATE" },
+            "object": object,
+            "oldObject": self.old.as_ref().map(Object::to_json),
+        });
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+    }
+}

@@ -1,0 +1,64 @@
+//! One simulated replica: its production parts, and the faults that it is under.
+
+use std::collections::BTreeMap;
+
+use kquota_controller::Replay;
+use kquota_evaluators::{GroupResource, Version};
+use kquota_ledger::{Desk, Ticket};
+use kquota_webhook::simulation::{Pending, Write};
+
+use super::model::{KINDS, Time, Versions};
+
+pub struct Replica {
+    pub desk: Desk,
+    pub cache: Replay,
+    pub watches: BTreeMap<GroupResource, Watch>,
+    /// The requests that its desk has yet to answer.
+    pub asking: BTreeMap<Ticket, Asking>,
+    pub alive: bool,
+    pub paused_until: Time,
+    /// How much longer than usual replies take to reach it.
+    pub reply_delay: Time,
+    pub next_tick: Option<Time>,
+}
+
+pub struct Asking {
+    pub attempt: usize,
+    pub write: Write,
+    pub pending: Pending,
+}
+
+#[derive(Default)]
+pub struct Watch {
+    /// It has shown every change up to this.
+    pub position: Version,
+    pub stalled_until: Time,
+    /// While it is down or listing, it shows no change. The number tells one such time from the next.
+    pub interruption: Option<u64>,
+}
+
+impl Replica {
+    pub fn new(name: String) -> Self {
+        Self {
+            desk: Desk::new(name),
+            cache: Replay::default(),
+            watches: KINDS.map(|kind| (kind, Watch::default())).into(),
+            asking: BTreeMap::new(),
+            alive: true,
+            paused_until: 0,
+            reply_delay: 0,
+            next_tick: None,
+        }
+    }
+
+    pub fn watch(&mut self, kind: &GroupResource) -> &mut Watch {
+        self.watches.get_mut(kind).unwrap()
+    }
+
+    pub fn watched(&self) -> Versions {
+        Versions {
+            quotas: self.watches[&GroupResource::CLUSTER_QUOTAS].position,
+            namespaces: self.watches[&GroupResource::NAMESPACES].position,
+        }
+    }
+}

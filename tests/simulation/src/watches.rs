@@ -1,0 +1,134 @@
+//! Each replica's watches, which lag, stall, fail, and list again.
+
+use kquota_client::{Error, Update};
+use kquota_controller::Notice;
+use kquota_evaluators::{GroupResource, Version};
+use kquota_ledger::Event;
+use kquota_webhook::simulation::event_of;
+use serde_json::value::to_raw_value;
+
+use super::model::{Change, KINDS, LEDGERS, Time};
+use super::world::World;
+
+impl World {
+    pub fn broadcast(&mut self, kind: &GroupResource) {
+        for replica in 0..self.replicas.len() {
+            let lag = self.latency();
+            self.deliver(replica, kind.clone(), self.version(), lag);
+        }
+    }
+
+    /// As a replica starts.
+    pub fn list_everything(&mut self, replica: usize) {
+        for kind in KINDS {
+            self.begin_list(replica, &kind);
+            self.end_list(replica, &kind, self.version());
+        }
+    }
+
+    /// The kind is not synced from now on, until it is listed again after `duration`.
+    pub fn fail_watch(&mut self, replica: usize, kind: GroupResource, duration: Time) {
+        let interruption = self.interrupt(replica, &kind);
+        self.update(replica, &kind, Update::Failed(&Error::Timeout));
+        self.on(replica, duration, move |world| {
+            if world.replicas[replica].watch(&kind).interruption == interruption {
+                world.relist(replica, kind);
+            }
+        });
+    }
+
+    /// Takes a watch to the present in one list, which shows none of the changes in the gap. The cache serves
+    /// requests while the list is being read.
+    pub fn relist(&mut self, replica: usize, kind: GroupResource) {
+        let interruption = self.interrupt(replica, &kind);
+        let version = self.version();
+        self.begin_list(replica, &kind);
+        let duration = self.latency();
+        self.on(replica, duration, move |world| {
+            if world.replicas[replica].watch(&kind).interruption == interruption {
+                world.end_list(replica, &kind, version);
+                world.deliver(replica, kind, world.version(), 0);
+            }
+        });
+    }
+
+    pub fn notify(&mut self, replica: usize, notices: Vec<Notice>) {
+        for notice in notices {
+            self.tell(replica, event_of(notice));
+        }
+    }
+
+    /// Brings one watch of one replica up to `version`.
+    fn deliver(&mut self, replica: usize, kind: GroupResource, version: Version, lag: Time) {
+        self.on(replica, lag, move |world| {
+            let watch = world.replicas[replica].watch(&kind);
+            if watch.interruption.is_some() {
+                return;
+            }
+            if watch.stalled_until > world.now {
+                let rest = watch.stalled_until - world.now;
+                return world.deliver(replica, kind, version, rest);
+            }
+            let behind = watch.position.0..version.0;
+            if world.unlucky() {
+                return world.relist(replica, kind);
+            }
+            for position in behind {
+                world.show(replica, &kind, Version(position + 1));
+            }
+        });
+    }
+
+    fn show(&mut self, replica: usize, kind: &GroupResource, version: Version) {
+        self.replicas[replica].watch(kind).position = version;
+        let (change, json) = &self.log[version.0 as usize - 1];
+        let update = match change {
+            _ if change.kind() != *kind => return,
+            Change::Ledger(index, stored) => {
+                let event = Event::LedgerChanged(self.state.budgets[*index].uid.clone(), Some(stored.clone()));
+                return self.tell(replica, event);
+            }
+            Change::Delete(_) => Update::Deleted(json, version),
+            _ => Update::Put(json, version),
+        };
+        let notices = self.replicas[replica].cache.apply(kind, update);
+        self.notify(replica, notices);
+    }
+
+    fn interrupt(&mut self, replica: usize, kind: &GroupResource) -> Option<u64> {
+        let interruption = Some(self.next_number());
+        self.replicas[replica].watch(kind).interruption = interruption;
+        interruption
+    }
+
+    fn begin_list(&mut self, replica: usize, kind: &GroupResource) {
+        if *kind == LEDGERS {
+            for index in 0..self.state.budgets.len() {
+                let budget = &self.state.budgets[index];
+                if budget.ledger.is_some() {
+                    self.tell(replica, Event::LedgerChanged(budget.uid.clone(), budget.ledger.clone()));
+                }
+            }
+            return;
+        }
+        self.update(replica, kind, Update::Listing);
+        for item in self.state.list(kind) {
+            self.update(replica, kind, Update::Item(&to_raw_value(&item).unwrap()));
+        }
+    }
+
+    fn end_list(&mut self, replica: usize, kind: &GroupResource, version: Version) {
+        let watch = self.replicas[replica].watch(kind);
+        watch.position = version;
+        watch.interruption = None;
+        self.update(replica, kind, Update::Listed(version));
+    }
+
+    fn update(&mut self, replica: usize, kind: &GroupResource, update: Update) {
+        // Ledgers go straight to the desk.
+        if *kind != LEDGERS {
+            let notices = self.replicas[replica].cache.apply(kind, update);
+            self.notify(replica, notices);
+        }
+    }
+}
