@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use kquota_evaluators::ResourceList;
 use rayon::prelude::*;
 
-use crate::cluster::{Books, Cluster};
-use crate::findings::{self, Run};
-use crate::manifest::{Body, Manifest};
-use crate::needs::Needs;
-use crate::plan::Plan;
-use crate::policy::Policy;
+use crate::analysis::findings::{self, Run};
+use crate::analysis::needs::Needs;
+use crate::analysis::sizing;
+use crate::input::manifest::{Body, Manifest};
+use crate::model::cluster::{Books, Cluster};
+use crate::model::plan::Plan;
+use crate::model::policy::Policy;
 use crate::report::{FailOn, Level, Report};
-use crate::{Input, Snapshot, sizing};
+use crate::{Input, Snapshot};
 
 /// What the cluster holds before the input is applied.
 #[non_exhaustive]

@@ -3,27 +3,16 @@
 //! Manifests are read ([`Input`]), given the cluster's defaults, expanded into pods, and applied to a model of the
 //! quotas. One [`Report`] comes out, and each [`Format`] renders it.
 
+mod analysis;
 mod check;
-mod cluster;
-mod findings;
-mod fingerprint;
 mod input;
-mod kinds;
-mod live;
-mod manifest;
-mod needs;
-mod plan;
-mod policy;
-mod render;
+mod model;
 mod report;
-mod rollout;
-mod sizing;
-mod workload;
 mod yaml;
 
 pub use check::{Baseline, Options, check};
 pub use input::Input;
-pub use live::{LiveObject, Snapshot, Wanted};
-pub use render::{Format, annotation, printable, table};
+pub use input::live::{LiveObject, Snapshot, Wanted};
+pub use report::render::{Format, annotation, printable, table};
 pub use report::{FailOn, Finding, Level, Report, Severity};
 pub use yaml::to_yaml;

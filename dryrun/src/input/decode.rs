@@ -14,8 +14,8 @@ use super::files::{self, File};
 use super::header::{self, Header};
 use super::quantities;
 use super::tree::Marks;
-use crate::kinds;
-use crate::manifest::{Body, Decode, Id, Manifest, Place};
+use crate::input::kinds;
+use crate::input::manifest::{Body, Decode, Id, Manifest, Place};
 use crate::report::{Finding, Severity};
 
 pub enum Decoded {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use crate::manifest::Place;
+use crate::input::manifest::Place;
 use crate::report::{Finding, Severity};
 
 const MAX_INPUT_MIB: u64 = 256;

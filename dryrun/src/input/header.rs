@@ -3,7 +3,7 @@
 use kquota_evaluators::FieldError;
 use serde_json::Value;
 
-use crate::kinds;
+use crate::input::kinds;
 
 pub enum Header {
     Object {

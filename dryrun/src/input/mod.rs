@@ -4,6 +4,9 @@ mod decode;
 mod documents;
 mod files;
 mod header;
+pub(crate) mod kinds;
+pub(crate) mod live;
+pub(crate) mod manifest;
 mod quantities;
 mod tree;
 
@@ -16,7 +19,7 @@ pub(crate) use decode::decode_live;
 pub(crate) use documents::Syntax;
 pub(crate) use tree::{MAX_DEPTH, plain_scalar};
 
-use crate::manifest::{Manifest, Place};
+use crate::input::manifest::{Manifest, Place};
 use crate::report::{Finding, Severity};
 use decode::Decoded;
 use files::File;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource};
 use serde_json::Value;
 
+use crate::Input;
 use crate::input::decode_live;
-use crate::manifest::{Body, Manifest};
-use crate::{Input, kinds};
+use crate::input::kinds;
+use crate::input::manifest::{Body, Manifest};
 
 /// What a cluster must be asked about an input.
 #[derive(Default)]

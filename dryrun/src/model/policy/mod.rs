@@ -16,8 +16,8 @@ pub use admit::Rejection;
 pub use limit_range::Bounds;
 pub use validation::invalid_template;
 
-use crate::kinds;
-use crate::manifest::{Body, Id, Manifest};
+use crate::input::kinds;
+use crate::input::manifest::{Body, Id, Manifest};
 
 /// The objects that others depend on. Of two with one name, the later counts.
 #[derive(Default)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
 
-use crate::fingerprint::Fingerprint;
-use crate::manifest::{Body, Manifest};
-use crate::policy::{Policy, Rejection, invalid_template};
-use crate::workload::{Controller, Template, Workload};
+use crate::input::manifest::{Body, Manifest};
+use crate::model::fingerprint::Fingerprint;
+use crate::model::policy::{Policy, Rejection, invalid_template};
+use crate::model::workload::{Controller, Template, Workload};
 
 /// An object on its way to quota, unless something rejected it before.
 pub type Candidate = Result<Arc<Footprint>, Rejection>;

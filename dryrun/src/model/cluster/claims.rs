@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::Footprint;
 
-use crate::manifest::Id;
+use crate::input::manifest::Id;
 
 /// By first ordinal: the end of the range, and each claim in it.
 type Ranges = BTreeMap<u64, (u64, Arc<Footprint>)>;

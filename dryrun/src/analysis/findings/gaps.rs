@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use kquota_evaluators::{Quantity, QuotaKind, cost};
 
 use super::Run;
-use crate::manifest::{Body, Manifest};
+use crate::input::kinds;
+use crate::input::manifest::{Body, Manifest};
+use crate::model::workload::{Controller, injection};
 use crate::report::{Finding, Level, ObjectReport, Severity};
-use crate::workload::{Controller, injection};
-use crate::{Baseline, Snapshot, kinds};
+use crate::{Baseline, Snapshot};
 
 pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
     let books = &run.cluster.books.books[..run.policy.quotas.len()];

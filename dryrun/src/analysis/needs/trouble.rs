@@ -6,7 +6,7 @@ use kquota_evaluators::{ResourceList, Room};
 use rayon::prelude::*;
 
 use super::{Needs, Share};
-use crate::rollout::{Outcome, Rollout};
+use crate::model::rollout::{Outcome, Rollout};
 
 /// A rollout that does not simply fit.
 pub struct Trouble {

@@ -15,9 +15,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kinds;
-use crate::policy::Bounds;
-use crate::workload::{Template, Workload};
+use crate::input::kinds;
+use crate::model::policy::Bounds;
+use crate::model::workload::{Template, Workload};
 
 /// Where something stands in the input.
 #[derive(Clone, Debug, PartialEq, Serialize)]

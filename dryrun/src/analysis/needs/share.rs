@@ -2,11 +2,11 @@
 
 use kquota_evaluators::{Footprint, Quantity, Quota, ResourceList};
 
-use crate::cluster::{Record, Replaced};
-use crate::plan::{Candidate, Plan, Pods, counted};
+use crate::model::cluster::{Record, Replaced};
+use crate::model::plan::{Candidate, Plan, Pods, counted};
+use crate::model::rollout::{Rollout, Strategy};
+use crate::model::workload::Controller;
 use crate::report::Level;
-use crate::rollout::{Rollout, Strategy};
-use crate::workload::Controller;
 
 pub struct Share<'a> {
     pods: &'a Pods<'a>,

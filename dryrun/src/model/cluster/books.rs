@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use kquota_evaluators::{Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands};
 
-use crate::policy::Policy;
+use crate::model::policy::Policy;
 
 #[derive(Clone)]
 pub struct Book<'a> {

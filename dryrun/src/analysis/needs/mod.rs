@@ -10,8 +10,8 @@ use kquota_evaluators::ResourceList;
 use share::Share;
 pub use trouble::Trouble;
 
-use crate::cluster::{Applied, Cluster, Record};
-use crate::plan::Plan;
+use crate::model::cluster::{Applied, Cluster, Record};
+use crate::model::plan::Plan;
 use crate::report::Needed;
 
 /// The input applied to a cluster whose quotas count and never refuse.

@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::printable;
-use crate::manifest::Place;
+use crate::input::manifest::Place;
 use crate::report::{Finding, Report, Severity};
 
 pub fn render(report: &Report) -> String {

@@ -2,9 +2,9 @@
 
 use super::record::{Record, Replaced};
 use super::{Applied, Cluster, PodCount};
-use crate::plan::{Plan, Pods};
-use crate::rollout::Strategy;
-use crate::workload::Controller;
+use crate::model::plan::{Plan, Pods};
+use crate::model::rollout::Strategy;
+use crate::model::workload::Controller;
 
 impl Cluster<'_> {
     /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are unknown.

@@ -1,13 +1,15 @@
 //! The result of a check. Every output is a rendering of it, and `-o json` is the thing itself.
 
+pub(crate) mod render;
+
 use std::fmt;
 
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList, ResourceName};
 use serde::Serialize;
 
-use crate::cluster::{Failure, PodCount};
-use crate::manifest::{Id, Place};
-use crate::rollout::Outcome;
+use crate::input::manifest::{Id, Place};
+use crate::model::cluster::{Failure, PodCount};
+use crate::model::rollout::Outcome;
 
 /// What a check found.
 #[derive(Serialize)]

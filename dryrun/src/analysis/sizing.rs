@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use kquota_evaluators::{Footprint, Quota, Refusal, ResourceList, ResourceName, demands};
 use serde_json::{Value, json};
 
-use crate::cluster::Books;
-use crate::plan::Plan;
+use crate::model::cluster::Books;
+use crate::model::plan::Plan;
 
 /// The name of a quota made up for a namespace that has none.
 const NAME: &str = "release";

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, Quota, ResourceList};
 
 use super::books::Books;
-use crate::fingerprint::Fingerprint;
+use crate::model::fingerprint::Fingerprint;
 
 /// So many objects that are alike.
 pub type Batch = (Arc<Footprint>, u64);

@@ -10,8 +10,8 @@ use kquota_evaluators::{Footprint, GroupResource};
 
 use super::record::{Record, add};
 use super::{Applied, Cluster};
-use crate::plan::{Plan, Pods};
-use crate::workload::Controller;
+use crate::model::plan::{Plan, Pods};
+use crate::model::workload::Controller;
 
 /// The largest batch in which a Parallel StatefulSet starts pods.
 const MAX_BATCH: u64 = 500;

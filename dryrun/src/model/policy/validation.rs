@@ -4,7 +4,7 @@ use kquota_evaluators::cost::{PodShape, Requirements, Role};
 use kquota_evaluators::{Quantity, ResourceList, ResourceName};
 
 use super::Rejection;
-use crate::workload::Template;
+use crate::model::workload::Template;
 
 /// A workload whose template is invalid as written is itself refused.
 pub fn invalid_template(template: &Template) -> Option<Rejection> {

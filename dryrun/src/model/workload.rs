@@ -8,9 +8,9 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kquota_evaluators::cost::PodShape;
 use kquota_evaluators::{FieldError, Labels};
 
-use crate::fingerprint::Fingerprint;
-use crate::manifest::Decode;
-use crate::rollout::{Portion, Strategy};
+use crate::input::manifest::Decode;
+use crate::model::fingerprint::Fingerprint;
+use crate::model::rollout::{Portion, Strategy};
 
 /// A pod as written, before any default.
 pub struct Template {

@@ -6,11 +6,11 @@ use kquota_evaluators::{GroupResource, Labels};
 
 use super::Cluster;
 use super::record::{Record, add};
-use crate::fingerprint::Fingerprint;
-use crate::live::Stored;
-use crate::manifest::{Body, Id, Manifest};
-use crate::plan::{Plan, counted};
-use crate::workload::Controller;
+use crate::input::live::Stored;
+use crate::input::manifest::{Body, Id, Manifest};
+use crate::model::fingerprint::Fingerprint;
+use crate::model::plan::{Plan, counted};
+use crate::model::workload::Controller;
 
 impl Cluster<'_> {
     /// Adds what controllers put in every new namespace.

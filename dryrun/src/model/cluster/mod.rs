@@ -17,9 +17,9 @@ pub use books::Books;
 use claims::Claims;
 pub use record::{Record, Replaced};
 
-use crate::manifest::{Body, Id};
-use crate::plan::{Candidate, Plan};
-use crate::policy::Rejection;
+use crate::input::manifest::{Body, Id};
+use crate::model::plan::{Candidate, Plan};
+use crate::model::policy::Rejection;
 
 #[derive(Clone)]
 pub struct Cluster<'a> {

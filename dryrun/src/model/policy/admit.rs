@@ -7,8 +7,8 @@ use kquota_evaluators::cost::{self, PodShape};
 use kquota_evaluators::{Footprint, GroupResource, ResourceList};
 
 use super::{Policy, limit_range, validation};
-use crate::manifest::Id;
-use crate::workload::Template;
+use crate::input::manifest::Id;
+use crate::model::workload::Template;
 
 const PRIORITY_CLASSES: GroupResource = GroupResource::from_static("priorityclasses.scheduling.k8s.io");
 const RUNTIME_CLASSES: GroupResource = GroupResource::from_static("runtimeclasses.node.k8s.io");

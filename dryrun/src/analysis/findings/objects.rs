@@ -3,11 +3,11 @@
 use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
 
 use super::Run;
-use crate::cluster::{Applied, PodCount};
-use crate::needs::Trouble;
-use crate::plan::{Plan, Pods};
+use crate::analysis::needs::Trouble;
+use crate::model::cluster::{Applied, PodCount};
+use crate::model::plan::{Plan, Pods};
+use crate::model::rollout::Outcome;
 use crate::report::{FailOn, Finding, ObjectReport, Severity};
-use crate::rollout::Outcome;
 
 fn about(run: &Run, index: usize, severity: Severity, reason: &'static str, message: String) -> Finding {
     let manifest = run.plans[index].manifest;

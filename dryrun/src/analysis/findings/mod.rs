@@ -6,12 +6,13 @@ mod quotas;
 
 use kquota_evaluators::{ResourceList, ResourceName};
 
-use crate::cluster::{Applied, Cluster};
-use crate::needs::Needs;
-use crate::plan::Plan;
-use crate::policy::Policy;
+use crate::analysis::needs::Needs;
+use crate::analysis::sizing;
+use crate::model::cluster::{Applied, Cluster};
+use crate::model::plan::Plan;
+use crate::model::policy::Policy;
 use crate::report::{FailOn, Level, Report, Severity};
-use crate::{Baseline, Input, Options, sizing};
+use crate::{Baseline, Input, Options};
 
 pub struct Run<'a> {
     pub input: &'a Input,
