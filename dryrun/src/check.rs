@@ -12,31 +12,8 @@ use crate::input::manifest::{Body, Manifest};
 use crate::model::cluster::{Books, Cluster};
 use crate::model::plan::Plan;
 use crate::model::policy::Policy;
-use crate::report::{FailOn, Level, Report};
-use crate::{Input, Snapshot};
-
-/// What the cluster holds before the input is applied.
-#[non_exhaustive]
-pub enum Baseline {
-    /// New namespaces.
-    Empty,
-    /// The release that these manifests installed.
-    Previous(Input),
-    Live(Snapshot),
-}
-
-/// The choices that change a check's result.
-#[derive(Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// The pods of each DaemonSet.
-    pub nodes: Option<u64>,
-    pub fail_on: Vec<FailOn>,
-    /// Also size quotas for the input, at this level.
-    pub size_for: Option<Level>,
-    /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server reports.
-    pub exempt_namespaces: Vec<String>,
-}
+use crate::report::Report;
+use crate::{Baseline, Input, Options};
 
 /// Applies the input to a model of the cluster, policy objects first and the rest in order.
 pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {

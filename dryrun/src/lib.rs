@@ -5,14 +5,17 @@
 
 mod analysis;
 mod check;
+mod finding;
 mod input;
 mod model;
+mod options;
 mod report;
 mod yaml;
 
-pub use check::{Baseline, Options, check};
-pub use input::Input;
-pub use input::live::{LiveObject, Snapshot, Wanted};
+pub use check::check;
+pub use finding::{Finding, Severity};
+pub use input::{Baseline, Input, LiveObject, Snapshot, Wanted};
+pub use options::{FailOn, Level, Options};
+pub use report::Report;
 pub use report::render::{Format, annotation, printable, table};
-pub use report::{FailOn, Finding, Level, Report, Severity};
 pub use yaml::to_yaml;

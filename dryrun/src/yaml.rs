@@ -2,11 +2,38 @@
 
 use serde::Serialize;
 use serde::de::DeserializeSeed;
+use serde_json::Value;
 
-use crate::input::{MAX_DEPTH, Syntax, plain_scalar};
-
+pub(crate) const MAX_DEPTH: usize = 100;
 /// libyaml's time grows with the square of the depth of brackets. With fewer than this many, it cannot matter.
 const HARMLESS_BRACKETS: usize = 2_000;
+
+/// Text that does not parse.
+pub struct Syntax {
+    /// In bytes from the start of the document.
+    pub offset: usize,
+    pub message: String,
+}
+
+/// What YAML 1.1, which kubectl reads, makes of a bare word that YAML 1.2 leaves a string.
+pub(crate) fn plain_scalar(word: &str) -> Option<Value> {
+    match word {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => return Some(true.into()),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => return Some(false.into()),
+        _ if !word.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => return None,
+        _ if !word.bytes().all(|byte| byte.is_ascii_digit() || b"+-._eE".contains(&byte)) => return None,
+        _ => {}
+    }
+    let digits = word.replace('_', "");
+    let radix = if digits.trim_start_matches(['+', '-']).starts_with('0') { 8 } else { 10 };
+    i64::from_str_radix(&digits, radix).ok().map(Value::from).or_else(|| number(digits.parse().ok()?))
+}
+
+/// kubectl passes a bare number through a float, and writes it without a fraction if it has none.
+pub(crate) fn number(float: f64) -> Option<Value> {
+    let whole = float.to_string().parse::<i64>().ok().map(Value::from);
+    whole.or_else(|| serde_json::Number::from_f64(float).map(Value::Number))
+}
 
 /// Reads each document of `text` with its own `seed`.
 pub(crate) fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> Result<Vec<S::Value>, Syntax> {

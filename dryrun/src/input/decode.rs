@@ -9,14 +9,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::documents::{Document, Syntax, UNRENDERED};
+use super::documents::{Document, UNRENDERED};
 use super::files::{self, File};
 use super::header::{self, Header};
 use super::quantities;
 use super::tree::Marks;
+use crate::finding::{Finding, Place, Severity};
 use crate::input::kinds;
-use crate::input::manifest::{Body, Decode, Id, Manifest, Place};
-use crate::report::{Finding, Severity};
+use crate::input::manifest::{Body, Decode, Id, Manifest};
+use crate::yaml::Syntax;
 
 pub enum Decoded {
     Manifest(Box<Manifest>),

@@ -3,20 +3,13 @@
 use serde::de::DeserializeSeed;
 
 use super::tree::{Node, Reader};
-use crate::yaml;
+use crate::yaml::{self, Syntax};
 
 const MAX_DOCUMENT_MIB: usize = 32;
 
 pub struct Document<'a> {
     pub text: &'a str,
     first_line: usize,
-}
-
-/// Text that does not parse.
-pub struct Syntax {
-    /// In bytes from the start of the document.
-    pub offset: usize,
-    pub message: String,
 }
 
 /// Cuts at each `---` that starts a line, as kubectl does.

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use crate::input::manifest::Place;
-use crate::report::{Finding, Severity};
+use crate::finding::{Finding, Place, Severity};
 
 const MAX_INPUT_MIB: u64 = 256;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource};
 use serde_json::Value;
 
+use super::decode::decode_live;
 use crate::Input;
-use crate::input::decode_live;
 use crate::input::kinds;
 use crate::input::manifest::{Body, Manifest};
 

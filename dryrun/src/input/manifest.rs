@@ -1,7 +1,6 @@
 //! An object of the input, reduced to what bears on quota.
 
 use std::fmt;
-use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, Pod, ResourceQuota, Service};
 use k8s_openapi::api::node::v1::RuntimeClass;
@@ -15,27 +14,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::finding::Place;
 use crate::input::kinds;
 use crate::model::policy::Bounds;
 use crate::model::workload::{Template, Workload};
-
-/// Where something stands in the input.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Place {
-    #[serde(serialize_with = "as_text")]
-    pub file: Arc<str>,
-    pub line: usize,
-}
-
-fn as_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(text)
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Id {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use kquota_evaluators::{FieldError, Quantity, ResourceName};
 use serde_json::Value;
 
-use crate::report::Severity;
+use crate::finding::Severity;
 
 /// The fields that hold a map of quantities, in the kinds that are decoded whole.
 const LISTS: [&str; 10] = [

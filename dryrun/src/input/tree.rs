@@ -12,7 +12,8 @@ use serde::de::{
 };
 use serde_json::{Map, Value};
 
-pub const MAX_DEPTH: usize = 100;
+use crate::yaml::{MAX_DEPTH, number, plain_scalar};
+
 /// Aliases may make a document this many times as large, and may add at most so many bytes.
 const ALIAS_FACTOR: usize = 100;
 const ALIAS_BYTES: usize = 4 << 20;
@@ -83,26 +84,6 @@ impl<'a> Reader<'a> {
     pub fn seed(&self) -> Seed<'_, 'a> {
         Seed { reader: self, depth: 0 }
     }
-}
-
-/// What YAML 1.1, which kubectl reads, makes of a bare word that YAML 1.2 leaves a string.
-pub fn plain_scalar(word: &str) -> Option<Value> {
-    match word {
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => return Some(true.into()),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => return Some(false.into()),
-        _ if !word.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => return None,
-        _ if !word.bytes().all(|byte| byte.is_ascii_digit() || b"+-._eE".contains(&byte)) => return None,
-        _ => {}
-    }
-    let digits = word.replace('_', "");
-    let radix = if digits.trim_start_matches(['+', '-']).starts_with('0') { 8 } else { 10 };
-    i64::from_str_radix(&digits, radix).ok().map(Value::from).or_else(|| number(digits.parse().ok()?))
-}
-
-/// kubectl passes a bare number through a float, and writes it without a fraction if it has none.
-fn number(float: f64) -> Option<Value> {
-    let whole = float.to_string().parse::<i64>().ok().map(Value::from);
-    whole.or_else(|| serde_json::Number::from_f64(float).map(Value::Number))
 }
 
 impl<'a> Seed<'_, 'a> {

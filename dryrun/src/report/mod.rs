@@ -2,14 +2,14 @@
 
 pub(crate) mod render;
 
-use std::fmt;
-
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList, ResourceName};
 use serde::Serialize;
 
-use crate::input::manifest::{Id, Place};
+use crate::finding::{Finding, Place};
+use crate::input::manifest::Id;
 use crate::model::cluster::{Failure, PodCount};
 use crate::model::rollout::Outcome;
+use crate::options::Level;
 
 /// What a check found.
 #[derive(Serialize)]
@@ -77,24 +77,6 @@ pub struct Needed {
     worst: ResourceList,
 }
 
-/// How much a quota is asked to hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum Level {
-    /// The whole input, at rest.
-    Steady,
-    /// That, with every workload's surge at once.
-    Rollout,
-    /// Steady, with every HorizontalPodAutoscaler at its maximum.
-    Autoscaled,
-    /// Autoscaled, with each old pod still shutting down beside its replacement, and a run of each CronJob.
-    Worst,
-}
-
-impl Level {
-    pub(crate) const ALL: [Self; 4] = [Self::Steady, Self::Rollout, Self::Autoscaled, Self::Worst];
-}
-
 impl Needed {
     pub fn flat(steady: ResourceList) -> Self {
         Self { rollout: steady.clone(), autoscaled: steady.clone(), worst: steady.clone(), steady }
@@ -129,65 +111,4 @@ pub struct Consumer {
     #[serde(flatten)]
     pub id: Id,
     pub amount: Quantity,
-}
-
-/// What can be made to fail a run, beside a refusal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum FailOn {
-    /// A rollout that would never finish.
-    Stuck,
-    /// A rollout in which pods would be refused, stuck ones included.
-    Slow,
-    /// An autoscaler that cannot reach its maximum.
-    Autoscaled,
-}
-
-/// Only an error fails a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Error,
-    Warning,
-    Note,
-}
-
-/// One thing to tell the user.
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub(crate) severity: Severity,
-    /// A fixed CamelCase word.
-    pub(crate) reason: &'static str,
-    #[serde(flatten)]
-    pub(crate) place: Option<Place>,
-    pub(crate) message: String,
-    /// The index of the object that it is about.
-    #[serde(skip)]
-    pub(crate) object: Option<usize>,
-}
-
-impl Finding {
-    pub(crate) fn new(
-        severity: Severity,
-        reason: &'static str,
-        place: Option<Place>,
-        message: impl Into<String>,
-    ) -> Self {
-        Self { severity, reason, place, message: message.into(), object: None }
-    }
-
-    pub fn severity(&self) -> Severity {
-        self.severity
-    }
-
-    /// Whether it is about how a file is written, and not about what it would do.
-    pub fn is_about_input(&self) -> bool {
-        ["Input", "Skipped"].contains(&self.reason)
-    }
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["error", "warning", "note"][*self as usize])
-    }
 }

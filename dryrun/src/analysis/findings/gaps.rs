@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use kquota_evaluators::{Quantity, QuotaKind, cost};
 
 use super::Run;
+use crate::finding::{Finding, Severity};
 use crate::input::kinds;
 use crate::input::manifest::{Body, Manifest};
 use crate::model::workload::{Controller, injection};
-use crate::report::{Finding, Level, ObjectReport, Severity};
+use crate::options::Level;
+use crate::report::ObjectReport;
 use crate::{Baseline, Snapshot};
 
 pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {

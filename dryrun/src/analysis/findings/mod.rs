@@ -8,10 +8,12 @@ use kquota_evaluators::{ResourceList, ResourceName};
 
 use crate::analysis::needs::Needs;
 use crate::analysis::sizing;
+use crate::finding::Severity;
 use crate::model::cluster::{Applied, Cluster};
 use crate::model::plan::Plan;
 use crate::model::policy::Policy;
-use crate::report::{FailOn, Level, Report, Severity};
+use crate::options::{FailOn, Level};
+use crate::report::Report;
 use crate::{Baseline, Input, Options};
 
 pub struct Run<'a> {

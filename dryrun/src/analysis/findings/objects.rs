@@ -4,10 +4,12 @@ use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
 
 use super::Run;
 use crate::analysis::needs::Trouble;
+use crate::finding::{Finding, Severity};
 use crate::model::cluster::{Applied, PodCount};
 use crate::model::plan::{Plan, Pods};
 use crate::model::rollout::Outcome;
-use crate::report::{FailOn, Finding, ObjectReport, Severity};
+use crate::options::FailOn;
+use crate::report::ObjectReport;
 
 fn about(run: &Run, index: usize, severity: Severity, reason: &'static str, message: String) -> Finding {
     let manifest = run.plans[index].manifest;

@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use kquota_evaluators::{Demand, Quantity, ResourceList, ResourceName};
 
 use super::Run;
-use crate::report::{Consumer, FailOn, Finding, Level, Needed, QuotaReport, Severity, Shortfall};
+use crate::finding::{Finding, Severity};
+use crate::options::{FailOn, Level};
+use crate::report::{Consumer, Needed, QuotaReport, Shortfall};
 
 const LARGEST: usize = 3;
 

@@ -6,7 +6,7 @@ use crate::model::cluster::{Record, Replaced};
 use crate::model::plan::{Candidate, Plan, Pods, counted};
 use crate::model::rollout::{Rollout, Strategy};
 use crate::model::workload::Controller;
-use crate::report::Level;
+use crate::options::Level;
 
 pub struct Share<'a> {
     pods: &'a Pods<'a>,

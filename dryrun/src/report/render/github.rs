@@ -1,7 +1,8 @@
 //! GitHub Actions workflow commands, which show as annotations at the file and line.
 
 use super::printable;
-use crate::report::{Finding, Report, Severity};
+use crate::finding::{Finding, Severity};
+use crate::report::Report;
 
 fn data(text: &str) -> String {
     printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))

@@ -3,8 +3,8 @@
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::printable;
-use crate::input::manifest::Place;
-use crate::report::{Finding, Report, Severity};
+use crate::finding::{Finding, Place, Severity};
+use crate::report::Report;
 
 pub fn render(report: &Report) -> String {
     let mut by_object = vec![Vec::new(); report.objects.len()];

@@ -10,7 +10,9 @@ use std::fmt::Write;
 pub use github::annotation;
 pub use terminal::table;
 
-use crate::report::{Level, QuotaReport, Report, Severity};
+use crate::finding::Severity;
+use crate::options::Level;
+use crate::report::{QuotaReport, Report};
 use crate::yaml::to_yaml;
 
 /// A way to print a [`Report`]. A table has colour codes, which the caller strips where they are not wanted.

@@ -6,7 +6,8 @@ use anstyle::{AnsiColor, Style};
 use kquota_evaluators::Enforcement;
 
 use super::printable;
-use crate::report::{Finding, Report, Severity};
+use crate::finding::{Finding, Severity};
+use crate::report::Report;
 
 const BOLD: Style = Style::new().bold();
 

@@ -1,0 +1,73 @@
+//! What any stage of a check can have to tell the user.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// Where something stands in the input.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Place {
+    #[serde(serialize_with = "as_text")]
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+fn as_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Only an error fails a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+/// One thing to tell the user.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub(crate) severity: Severity,
+    /// A fixed CamelCase word.
+    pub(crate) reason: &'static str,
+    #[serde(flatten)]
+    pub(crate) place: Option<Place>,
+    pub(crate) message: String,
+    /// The index of the object that it is about.
+    #[serde(skip)]
+    pub(crate) object: Option<usize>,
+}
+
+impl Finding {
+    pub(crate) fn new(
+        severity: Severity,
+        reason: &'static str,
+        place: Option<Place>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { severity, reason, place, message: message.into(), object: None }
+    }
+
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    /// Whether it is about how a file is written, and not about what it would do.
+    pub fn is_about_input(&self) -> bool {
+        ["Input", "Skipped"].contains(&self.reason)
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["error", "warning", "note"][*self as usize])
+    }
+}

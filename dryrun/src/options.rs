@@ -1,0 +1,44 @@
+//! The choices that change a check's result.
+
+/// The choices that change a check's result.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The pods of each DaemonSet.
+    pub nodes: Option<u64>,
+    pub fail_on: Vec<FailOn>,
+    /// Also size quotas for the input, at this level.
+    pub size_for: Option<Level>,
+    /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server reports.
+    pub exempt_namespaces: Vec<String>,
+}
+
+/// How much a quota is asked to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Level {
+    /// The whole input, at rest.
+    Steady,
+    /// That, with every workload's surge at once.
+    Rollout,
+    /// Steady, with every HorizontalPodAutoscaler at its maximum.
+    Autoscaled,
+    /// Autoscaled, with each old pod still shutting down beside its replacement, and a run of each CronJob.
+    Worst,
+}
+
+impl Level {
+    pub(crate) const ALL: [Self; 4] = [Self::Steady, Self::Rollout, Self::Autoscaled, Self::Worst];
+}
+
+/// What can be made to fail a run, beside a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum FailOn {
+    /// A rollout that would never finish.
+    Stuck,
+    /// A rollout in which pods would be refused, stuck ones included.
+    Slow,
+    /// An autoscaler that cannot reach its maximum.
+    Autoscaled,
+}
