@@ -32,12 +32,36 @@ pub enum Severity {
     Note,
 }
 
+/// What sort of finding it is. Outputs give it as a CamelCase word, which programs may rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Reason {
+    Input,
+    Skipped,
+    Refused,
+    PodsRefused,
+    RolloutStuck,
+    RolloutSlow,
+    Short,
+    MustSpecify,
+    AutoscaledShort,
+    NearLimit,
+    UnknownResource,
+    NoQuota,
+    StaleUsage,
+    NotCounted,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
 /// One thing to tell the user.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub(crate) severity: Severity,
-    /// A fixed CamelCase word.
-    pub(crate) reason: &'static str,
+    pub(crate) reason: Reason,
     #[serde(flatten)]
     pub(crate) place: Option<Place>,
     pub(crate) message: String,
@@ -47,12 +71,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(
-        severity: Severity,
-        reason: &'static str,
-        place: Option<Place>,
-        message: impl Into<String>,
-    ) -> Self {
+    pub(crate) fn new(severity: Severity, reason: Reason, place: Option<Place>, message: impl Into<String>) -> Self {
         Self { severity, reason, place, message: message.into(), object: None }
     }
 
@@ -62,12 +81,16 @@ impl Finding {
 
     /// Whether it is about how a file is written, and not about what it would do.
     pub fn is_about_input(&self) -> bool {
-        ["Input", "Skipped"].contains(&self.reason)
+        matches!(self.reason, Reason::Input | Reason::Skipped)
     }
 }
 
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["error", "warning", "note"][*self as usize])
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        })
     }
 }

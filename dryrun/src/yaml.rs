@@ -1,5 +1,11 @@
-//! The only module that knows the YAML library, which is archived upstream and may have to be replaced.
+//! The only module that knows the YAML libraries.
+//!
+//! serde_yaml gives the values, since its grammar is kubectl's. It is archived upstream, and may have to be replaced.
+//! It tells nothing of where a scalar stands, or whether it was quoted, so granit-parser is asked that when it matters.
 
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser, ScalarStyle};
 use serde::Serialize;
 use serde::de::DeserializeSeed;
 use serde_json::Value;
@@ -16,7 +22,7 @@ pub struct Syntax {
 }
 
 /// What YAML 1.1, which kubectl reads, makes of a bare word that YAML 1.2 leaves a string.
-pub(crate) fn plain_scalar(word: &str) -> Option<Value> {
+fn plain_scalar(word: &str) -> Option<Value> {
     match word {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => return Some(true.into()),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => return Some(false.into()),
@@ -27,6 +33,65 @@ pub(crate) fn plain_scalar(word: &str) -> Option<Value> {
     let digits = word.replace('_', "");
     let radix = if digits.trim_start_matches(['+', '-']).starts_with('0') { 8 } else { 10 };
     i64::from_str_radix(&digits, radix).ok().map(Value::from).or_else(|| number(digits.parse().ok()?))
+}
+
+/// Whether this word, unless it is quoted, is a string to serde_yaml and something else to kubectl.
+pub(crate) fn depends_on_version(word: &str) -> bool {
+    plain_scalar(word).is_some() && word.parse::<serde_json::Number>().is_err()
+}
+
+/// The text with each such word spelled so that both read it alike, as `true` for `yes`. `None` if it has none.
+pub(crate) fn respelled(text: &str) -> Option<String> {
+    let mut respelled = String::new();
+    let mut copied = 0;
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        let Some((word, ScalarStyle::Plain)) = event.scalar() else { continue };
+        if !depends_on_version(word) || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str")) {
+            continue;
+        }
+        let range = span.byte_range()?;
+        respelled += text.get(copied..range.start)?;
+        respelled += &plain_scalar(word)?.to_string();
+        copied = range.end;
+    }
+    if copied == 0 {
+        return None;
+    }
+    Some(respelled + text.get(copied..)?)
+}
+
+/// Where each of the first so many scalars starts, in the order in which [`read`] visits them. An alias counts as
+/// all the scalars that it stands for.
+///
+/// Call it only for text that has been read, which bounds the aliases. It ends early at anything it cannot parse.
+pub(crate) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
+    let mut offsets = Vec::new();
+    let mut anchored = HashMap::new();
+    // For each open collection: its anchor, and its first scalar.
+    let mut open = Vec::new();
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        let next = offsets.len();
+        match event {
+            Event::SequenceStart(..) | Event::MappingStart(..) => open.push((event.anchor_id(), next)),
+            Event::SequenceEnd | Event::MappingEnd => {
+                if let Some((Some(anchor), first)) = open.pop() {
+                    anchored.insert(anchor, first..next);
+                }
+            }
+            Event::Scalar(..) => {
+                offsets.push(span.start.byte_offset().unwrap_or(0));
+                if let Some(anchor) = event.anchor_id() {
+                    anchored.insert(anchor, next..next + 1);
+                }
+            }
+            Event::Alias(anchor) => offsets.extend_from_within(anchored.get(&anchor).cloned().unwrap_or_default()),
+            _ => {}
+        }
+        if offsets.len() >= most {
+            break;
+        }
+    }
+    offsets
 }
 
 /// kubectl passes a bare number through a float, and writes it without a fraction if it has none.
@@ -56,7 +121,7 @@ fn check_depth(text: &str) -> Result<(), Syntax> {
     if text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() < HARMLESS_BRACKETS {
         return Ok(());
     }
-    match granit_parser::Parser::new_from_str(text).find_map(Result::err) {
+    match Parser::new_from_str(text).find_map(Result::err) {
         Some(error) if matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded) => Err(Syntax {
             offset: error.marker().byte_offset().unwrap_or(0),
             message: format!("nested more than {MAX_DEPTH} levels deep"),
@@ -68,10 +133,7 @@ fn check_depth(text: &str) -> Result<(), Syntax> {
 /// One YAML document that kubectl reads back as `value`.
 pub fn to_yaml(value: &impl Serialize) -> String {
     // serde_yaml writes YAML 1.2, and leaves bare a string such as `no` that YAML 1.1 takes for something else.
-    let quoted = |word: &str| match plain_scalar(word) {
-        Some(_) if word.parse::<serde_json::Value>().is_err() => format!("'{word}'"),
-        _ => word.to_owned(),
-    };
+    let quoted = |word: &str| if depends_on_version(word) { format!("'{word}'") } else { word.to_owned() };
     let line = |line: &str| {
         let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
         match rest.split_once(": ") {

@@ -1,99 +1,182 @@
 //! Cuts a file into documents, so that they parse in parallel, and explains those that do not parse.
 
-use serde::de::DeserializeSeed;
+use std::sync::OnceLock;
 
-use super::tree::{Node, Reader};
+use super::json;
+use super::tree::{Node, Reader, Scalar};
 use crate::yaml::{self, Syntax};
 
 const MAX_DOCUMENT_MIB: usize = 32;
+pub const UNRENDERED: &str = "an unrendered {{ }} template; render it first, as in: helm template . | kquota check -";
 
 pub struct Document<'a> {
     pub text: &'a str,
     first_line: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Yaml,
+    Json,
+}
+
 /// Cuts at each `---` that starts a line, as kubectl does.
 pub fn split(text: &str) -> Vec<Document<'_>> {
-    let (mut documents, mut start, mut first_line, mut offset) = (Vec::new(), 0, 1, 0);
-    for (index, line) in text.split_inclusive('\n').enumerate() {
-        let marker = line.strip_prefix("---").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
-        let alone = marker.is_some_and(|rest| rest.trim_start().chars().next().is_none_or(|next| next == '#'));
-        if marker.is_some() || line.starts_with("%YAML") {
-            documents.push(Document { text: &text[start..offset], first_line });
-            (start, first_line) =
-                if alone || marker.is_none() { (offset + line.len(), index + 2) } else { (offset, index + 1) };
-        }
-        offset += line.len();
+    let mut documents = Vec::new();
+    let mut start = 0;
+    let mut first_line = 1;
+    let mut end = 0;
+    for (line, number) in text.split_inclusive('\n').zip(1..) {
+        let offset = end;
+        end += line.len();
+        let rest = match line.strip_prefix("---") {
+            Some(rest) if rest.is_empty() || rest.starts_with(char::is_whitespace) => rest.trim_start(),
+            _ if line.starts_with("%YAML") => "",
+            _ => continue,
+        };
+        documents.push(Document { text: &text[start..offset], first_line });
+        // The next document may begin on the marker's own line.
+        let stands_alone = rest.is_empty() || rest.starts_with('#');
+        start = if stands_alone { end } else { offset };
+        first_line = if stands_alone { number + 1 } else { number };
     }
     documents.push(Document { text: &text[start..], first_line });
     documents
 }
 
 impl<'a> Document<'a> {
-    /// Where each line ends, for [`Document::line`].
-    pub fn line_ends(&self) -> Vec<usize> {
-        self.text.match_indices('\n').map(|(offset, _)| offset).collect()
-    }
-
-    pub fn line(&self, line_ends: &[usize], offset: usize) -> usize {
-        self.first_line + line_ends.partition_point(|end| *end < offset)
-    }
-
-    pub fn parse(&self) -> Result<Vec<Node<'a>>, Syntax> {
+    /// Its values, with the language that they turned out to be in.
+    pub fn parse(&self) -> Result<(Vec<Node<'a>>, Language), Syntax> {
         if self.text.len() > MAX_DOCUMENT_MIB << 20 {
-            return Err(Syntax {
-                offset: 0,
-                message: format!("this document is larger than {MAX_DOCUMENT_MIB} MiB; split it with ---"),
-            });
+            let message = format!("this document is larger than {MAX_DOCUMENT_MIB} MiB; split it with ---");
+            return Err(Syntax { offset: 0, message });
+        }
+        let as_yaml = || self.parse_yaml().map(|nodes| (nodes, Language::Yaml));
+        let explained = |language, syntax: Syntax| self.probable_cause(syntax.offset, language).unwrap_or(syntax);
+
+        let body = self.text.trim_start().strip_prefix('{').unwrap_or_default();
+        if !body.trim_start().starts_with('"') {
+            return as_yaml().map_err(|syntax| explained(Language::Yaml, syntax));
         }
         let reader = Reader::new(self.text);
-        let as_yaml = || yaml::read(self.text, || reader.seed());
-        let body = self.text.trim_start().strip_prefix('{').map(str::trim_start);
-        // YAML in flow style can start like JSON.
-        let parsed = match body.is_some_and(|body| body.starts_with('"')) {
-            true => self.json(&reader).or_else(|syntax| as_yaml().map_err(|_| syntax)),
-            false => as_yaml(),
-        };
-        parsed.map_err(|syntax| self.explain(syntax))
-    }
-
-    /// Any number of values, one after another.
-    fn json(&self, reader: &Reader<'a>) -> Result<Vec<Node<'a>>, Syntax> {
-        let (mut nodes, mut json) = (Vec::new(), serde_json::Deserializer::from_str(self.text));
-        while json.end().is_err() {
-            nodes.push(reader.seed().deserialize(&mut json).map_err(|error| Syntax {
-                offset: self.text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum(),
-                message: format!("invalid JSON: {}", error.to_string().split(" at line ").next().unwrap_or_default()),
-            })?);
+        match json::read(self.text, || reader.seed()) {
+            Ok(nodes) => Ok((nodes, Language::Json)),
+            // YAML in flow style can start like JSON.
+            Err(syntax) => as_yaml().map_err(|_| explained(Language::Json, syntax)),
         }
-        Ok(nodes)
     }
 
-    /// A parser says what it expected. This says what the author probably did.
-    pub fn explain(&self, syntax: Syntax) -> Syntax {
+    fn parse_yaml(&self) -> Result<Vec<Node<'a>>, Syntax> {
+        let reader = Reader::new(self.text);
+        let nodes = yaml::read(self.text, || reader.seed())?;
+        if !reader.may_differ_from_kubectl() {
+            return Ok(nodes);
+        }
+        let Some(respelled) = yaml::respelled(self.text) else { return Ok(nodes) };
+        // It has the same scalars in the same order, so their positions hold for the text as written.
+        let reader = Reader::new(&respelled);
+        let nodes = yaml::read(&respelled, || reader.seed())?;
+        Ok(nodes.into_iter().map(Node::into_owned).collect())
+    }
+
+    /// A parser says what it expected at `offset`. This says what the author probably did.
+    pub fn probable_cause(&self, offset: usize, language: Language) -> Option<Syntax> {
         let mut lines = Vec::new();
+        let mut start = 0;
         for line in self.text.split_inclusive('\n') {
-            lines.push((lines.last().map_or(0, |(start, last): &(usize, &str)| start + last.len()), line));
+            lines.push((start, line));
+            start += line.len();
         }
-        let failed = lines.partition_point(|(start, _)| *start <= syntax.offset).saturating_sub(1);
-        let near = || lines.iter().take(failed + 1).rev().take(2);
-        let templated = |line: &str| line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#');
-        let tabbed = |line: &str| line.trim_start_matches([' ', '-']).starts_with('\t');
+        let read = &lines[..lines.partition_point(|(start, _)| *start <= offset)];
+        let near = || read.iter().rev().take(2);
+        let is_templated =
+            |line: &str| line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#');
+        let is_tabbed =
+            |line: &str| language == Language::Yaml && line.trim_start_matches([' ', '-']).starts_with('\t');
         let (offset, message) = if let Some((start, _)) = lines.iter().find(|(_, line)| line.starts_with("```")) {
             (*start, "a Markdown code fence; remove the ``` lines")
-        } else if let Some((start, _)) = near().find(|(_, line)| templated(line)) {
+        } else if let Some((start, _)) = near().find(|(_, line)| is_templated(line)) {
             (*start, UNRENDERED)
-        } else if let Some((start, _)) = near().find(|(_, line)| tabbed(line) && !syntax.message.contains("JSON")) {
+        } else if let Some((start, _)) = near().find(|(_, line)| is_tabbed(line)) {
             (*start, "a tab in the indentation; YAML is indented with spaces")
         } else if let Some((start, _)) = near().find(|(_, line)| line.contains('\u{a0}')) {
             (*start, "a no-break space, as copied from a web page; type an ordinary one")
-        } else if let Some(offset) = self.text.find('\0') {
-            (offset, "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark")
         } else {
-            return syntax;
+            (self.text.find('\0')?, "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark")
         };
-        Syntax { offset, message: message.into() }
+        Some(Syntax { offset, message: message.into() })
     }
 }
 
-pub const UNRENDERED: &str = "an unrendered {{ }} template; render it first, as in: helm template . | kquota check -";
+/// Finds the lines of a document's parts. Most documents are asked only about their first scalar, which is cheap.
+pub struct Lines<'a> {
+    document: &'a Document<'a>,
+    language: Language,
+    line_ends: Vec<usize>,
+    scalar_offsets: OnceLock<Vec<usize>>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(document: &'a Document<'a>, language: Language) -> Self {
+        let line_ends = document.text.match_indices('\n').map(|(offset, _)| offset).collect();
+        Self { document, language, line_ends, scalar_offsets: OnceLock::new() }
+    }
+
+    /// In bytes from the start of the document, which is also where a part without a scalar is taken to be.
+    pub fn offset_of(&self, scalar: Option<Scalar>) -> usize {
+        let first = |most| match self.language {
+            Language::Yaml => yaml::scalar_offsets(self.document.text, most),
+            Language::Json => json::scalar_offsets(self.document.text, most),
+        };
+        let offset = match scalar {
+            None => None,
+            Some(Scalar(0)) => first(1).first().copied(),
+            Some(Scalar(number)) => self.scalar_offsets.get_or_init(|| first(usize::MAX)).get(number).copied(),
+        };
+        offset.unwrap_or(0)
+    }
+
+    /// In the file, from 1.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.document.first_line + self.line_ends.partition_point(|end| *end < offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn document(text: &str) -> Document<'_> {
+        Document { text, first_line: 1 }
+    }
+
+    #[test]
+    fn a_field_is_found_on_its_line_whatever_comes_before_it() {
+        let cases = [
+            ("# comment\n\na: 1\n", "", 3),
+            ("a:\nb: ~\nc: []\nd: {e: }\nf: 1\n", "f", 5),
+            ("a: &x {b: [1, 2]}\nc: [*x, &y 3, *y]\nd: 1\n", "d", 3),
+            ("a: &x\n  b: 1\nc:\n  <<: *x\n  d: 1\n", "c.b", 2),
+            ("a: !own [1]\nb: |\n  c: 1\nc: 1\n", "c", 4),
+            ("a: yes\nü: \"\\u00e9\"\r\nb:\n- c: 010\n- d: 1\n", "b[1].d", 5),
+            ("{\"a\": \"\\\"\\\\\",\n\t\"b\": [null, -1.5, {}],\n\"c\": true}", "c", 3),
+            ("{\"a\": 1}\n\n{\"a\": 2}", "a", 3),
+        ];
+        for (text, field, want) in cases {
+            let document = document(text);
+            let (nodes, language) = document.parse().ok().unwrap();
+            let lines = Lines::new(&document, language);
+            assert_eq!(lines.line_at(lines.offset_of(nodes.last().unwrap().marks.find(field))), want, "{text}");
+        }
+    }
+
+    #[test]
+    fn only_a_bare_word_is_read_as_in_yaml_1_1() {
+        let text = "é: [yes, 'yes', \"no\", !!str on, &x Off, *x, 010, '010', 1_000, yes sir]\ny: |-\n  no\n";
+        let (nodes, _) = document(text).parse().ok().unwrap();
+        let words = json!([true, "yes", "no", "on", false, false, 8, "010", 1000, "yes sir"]);
+        assert_eq!(nodes[0].value, json!({"é": words, "true": "no"}));
+    }
+}

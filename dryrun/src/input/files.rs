@@ -6,20 +6,35 @@ use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use crate::finding::{Finding, Place, Severity};
+use crate::finding::{Finding, Place, Reason, Severity};
 
 const MAX_INPUT_MIB: u64 = 256;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-pub const STDIN: &str = "<stdin>";
+const STDIN: &str = "<stdin>";
 pub const KUSTOMIZE_HINT: &str =
     "a kustomization is not applied here; to apply it, check the output of kustomize build";
 
 pub struct File {
     pub name: Arc<str>,
     pub text: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Stdin,
+    Named,
     /// Nobody named this file, so it may be skipped if it is no manifest.
-    pub found_in_directory: bool,
+    Directory,
+}
+
+/// The files of an input, and what kept others from being read.
+pub struct Files {
+    pub read: Vec<File>,
+    pub findings: Vec<Finding>,
+    /// How many more bytes may be read.
+    budget: u64,
 }
 
 pub fn display_name(path: &Path) -> String {
@@ -27,40 +42,51 @@ pub fn display_name(path: &Path) -> String {
 }
 
 pub fn skipped(file: &str, why: &str) -> Finding {
-    Finding::new(Severity::Note, "Skipped", Some(Place { file: file.into(), line: 1 }), format!("skipped: {why}"))
+    Finding::new(Severity::Note, Reason::Skipped, Some(Place { file: file.into(), line: 1 }), format!("skipped: {why}"))
 }
 
-pub fn read(paths: &[PathBuf]) -> (Vec<File>, Vec<Finding>) {
-    let (mut files, mut findings, mut budget) = (Vec::new(), Vec::new(), MAX_INPUT_MIB << 20);
-    let unreadable =
-        |name: &str, error: io::Error| Finding::new(Severity::Error, "Input", None, format!("{name}: {error}"));
-    let mut take = |path: &Path, found_in_directory| {
-        let name = display_name(path);
-        match text(path, &mut budget) {
-            Ok(text) => files.push(File { name: name.into(), text, found_in_directory }),
-            Err(error) => return Some(unreadable(&name, error)),
+impl Files {
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let mut files = Self { read: Vec::new(), findings: Vec::new(), budget: MAX_INPUT_MIB << 20 };
+        for path in paths {
+            if path == Path::new("-") {
+                files.add(path, Origin::Stdin);
+            } else if path.is_dir() {
+                files.add_directory(path);
+            } else {
+                files.add(path, Origin::Named);
+            }
         }
-        None
-    };
-    for path in paths {
-        if path == Path::new("-") || !path.is_dir() {
-            findings.extend(take(path, false));
-            continue;
-        }
-        let visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
-            findings.extend(match entry {
-                Err(error) => Some(unreadable(&display_name(path), error.into())),
-                Ok(entry) if entry.file_type().is_dir() => None,
-                Ok(entry) => match reason_to_skip(&entry) {
-                    Some(why) => Some(skipped(&display_name(entry.path()), why)),
-                    None => take(entry.path(), true),
-                },
-            });
+        files
+    }
+
+    fn add(&mut self, path: &Path, origin: Origin) {
+        match text(path, &mut self.budget) {
+            Ok(text) => self.read.push(File { name: display_name(path).into(), text, origin }),
+            Err(error) => self.cannot_read(path, &error),
         }
     }
-    (files, findings)
+
+    fn add_directory(&mut self, directory: &Path) {
+        let is_visible =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let entries = WalkDir::new(directory).follow_links(true).sort_by_file_name();
+        for entry in entries.into_iter().filter_entry(is_visible) {
+            match entry {
+                Err(error) => self.cannot_read(directory, &error.into()),
+                Ok(entry) if entry.file_type().is_dir() => {}
+                Ok(entry) => match reason_to_skip(&entry) {
+                    Some(why) => self.findings.push(skipped(&display_name(entry.path()), why)),
+                    None => self.add(entry.path(), Origin::Directory),
+                },
+            }
+        }
+    }
+
+    fn cannot_read(&mut self, path: &Path, error: &io::Error) {
+        let message = format!("{}: {error}", display_name(path));
+        self.findings.push(Finding::new(Severity::Error, Reason::Input, None, message));
+    }
 }
 
 fn reason_to_skip(entry: &walkdir::DirEntry) -> Option<&'static str> {

@@ -1,15 +1,15 @@
 //! `apiVersion` and `kind`, and the usual mistakes in them.
 
-use kquota_evaluators::FieldError;
+use kquota_evaluators::{FieldError, GroupKind};
 use serde_json::Value;
 
 use crate::input::kinds;
 
+/// The groups in which a kind that is not built in can only be a mistake.
+const CLOSED_GROUPS: [&str; 4] = ["", "apps", "batch", "kquota.dev"];
+
 pub enum Header {
-    Object {
-        group: String,
-        kind: String,
-    },
+    Object(GroupKind),
     List,
     Kustomization,
     /// Not meant as a Kubernetes object: `values.yaml`, `Chart.yaml`, `package.json`.
@@ -37,31 +37,30 @@ pub fn read(object: &Value) -> Result<Header, FieldError> {
     if group == "kustomize.config.k8s.io" {
         return Ok(Header::Kustomization);
     }
-    let (exact, similar) = (kinds::builtin(group, kind), kinds::builtin_by_kind(kind));
-    match (exact, similar) {
-        (Some(builtin), _)
-            if builtin.is_read_whole() && kind != "HorizontalPodAutoscaler" && api_version != builtin.api_version() =>
-        {
-            wrong("apiVersion", format!("{api_version:?} is not supported for {kind}; use {}", builtin.api_version()))
+    let header = Header::Object(GroupKind::new(group, kind));
+    if let Some(builtin) = kinds::builtin(group, kind) {
+        // What is read of an autoscaler is the same in all its versions.
+        let needs_its_version = builtin.is_read_whole() && kind != "HorizontalPodAutoscaler";
+        let version = builtin.api_version();
+        if needs_its_version && api_version != version {
+            return wrong("apiVersion", format!("{api_version:?} is not supported for {kind}; use {version}"));
         }
-        (None, Some(builtin)) if builtin.kind.group() == group => {
-            wrong("kind", format!("{kind:?} is not a kind; kinds are case-sensitive, so use {}", builtin.kind.kind()))
+        return Ok(header);
+    }
+
+    let is_custom_group = group.contains('.');
+    match kinds::builtin_by_kind(kind) {
+        Some(similar) if similar.kind.group() == group => {
+            wrong("kind", format!("{kind:?} is not a kind; kinds are case-sensitive, so use {}", similar.kind.kind()))
         }
-        (None, Some(builtin)) if !group.contains('.') => wrong(
-            "apiVersion",
-            format!(
-                "{api_version:?} has no kind {kind}; use {} with kind {}",
-                builtin.api_version(),
-                builtin.kind.kind()
-            ),
-        ),
-        (None, None) if ["", "apps", "batch", "kquota.dev"].contains(&group) && !has("metadata") => {
-            Ok(Header::Stranger)
+        Some(similar) if !is_custom_group => {
+            let cure = format!("use {} with kind {}", similar.api_version(), similar.kind.kind());
+            wrong("apiVersion", format!("{api_version:?} has no kind {kind}; {cure}"))
         }
-        (None, None) if ["", "apps", "batch", "kquota.dev"].contains(&group) => {
+        None if CLOSED_GROUPS.contains(&group) && has("metadata") => {
             wrong("kind", format!("{api_version} has no kind {kind:?}; check its spelling and its apiVersion"))
         }
-        _ if !has("metadata") && group.contains('.') && exact.is_none() => Ok(Header::Stranger),
-        _ => Ok(Header::Object { group: group.into(), kind: kind.into() }),
+        _ if !has("metadata") && (is_custom_group || CLOSED_GROUPS.contains(&group)) => Ok(Header::Stranger),
+        _ => Ok(header),
     }
 }

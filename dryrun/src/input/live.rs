@@ -6,7 +6,8 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource};
 use serde_json::Value;
 
-use super::decode::decode_live;
+use super::header::{self, Header};
+use super::object::Decoder;
 use crate::Input;
 use crate::input::kinds;
 use crate::input::manifest::{Body, Manifest};
@@ -86,7 +87,7 @@ impl Snapshot {
             let exempt = json["status"]["exemptNamespaces"].as_array().into_iter().flatten();
             self.exempt.extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
-        self.stored.extend(decode_live(json).map(|manifest| Stored {
+        self.stored.extend(decode(json).map(|manifest| Stored {
             manifest,
             footprint: footprint.into(),
             is_running_pod,
@@ -114,4 +115,10 @@ impl Snapshot {
     pub fn count_nodes(&mut self, nodes: u64) {
         self.nodes = Some(nodes);
     }
+}
+
+/// What would be a warning in a file is the cluster's business.
+fn decode(object: Value) -> Option<Manifest> {
+    let Header::Object(kind) = header::read(&object).ok()? else { return None };
+    Decoder::new(object).manifest(&kind, "", None).ok()
 }

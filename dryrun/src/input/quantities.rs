@@ -23,39 +23,61 @@ const LISTS: [&str; 10] = [
 /// The fields that hold the author's own keys, whatever those are called.
 const TEXT_MAPS: [&str; 5] = ["labels", "annotations", "matchLabels", "nodeSelector", "parameters"];
 
-pub fn check(value: &mut Value, path: &mut String, found: &mut Vec<(Severity, FieldError)>) {
-    let length = path.len();
-    match value {
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate().filter(|(_, item)| item.is_object()) {
-                let _ = write!(path, "[{index}]");
-                check(item, path, found);
-                path.truncate(length);
-            }
-            items.retain(|item| !item.is_null());
-        }
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            for (key, field) in fields.iter_mut().filter(|(_, field)| field.is_object() || field.is_array()) {
-                path.extend([if length == 0 { "" } else { "." }, key]);
-                match field {
-                    Value::Object(map) if TEXT_MAPS.contains(&key.as_str()) => {
-                        map.values_mut().filter(|text| text.is_null()).for_each(|text| *text = "".into());
-                    }
-                    Value::Object(list) if LISTS.contains(&key.as_str()) && !list.contains_key("podFixed") => {
-                        for (name, amount) in list {
-                            let problem = quantity(name, amount, key == "maxLimitRequestRatio");
-                            found.extend(problem.map(|(severity, reason)| {
-                                (severity, FieldError { field: format!("{path}.{name}"), reason })
-                            }));
-                        }
-                    }
-                    _ => check(field, path, found),
+/// Returns what is wrong with its quantities.
+pub fn check(object: &mut Value) -> Vec<(Severity, FieldError)> {
+    let mut walk = Walk::default();
+    walk.value(object);
+    walk.problems
+}
+
+#[derive(Default)]
+struct Walk {
+    /// Of the value being visited.
+    path: String,
+    problems: Vec<(Severity, FieldError)>,
+}
+
+impl Walk {
+    fn value(&mut self, value: &mut Value) {
+        let length = self.path.len();
+        match value {
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate().filter(|(_, item)| item.is_object()) {
+                    let _ = write!(self.path, "[{index}]");
+                    self.value(item);
+                    self.path.truncate(length);
                 }
-                path.truncate(length);
+                items.retain(|item| !item.is_null());
             }
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                for (key, field) in fields.iter_mut().filter(|(_, field)| field.is_object() || field.is_array()) {
+                    self.path.extend([if length == 0 { "" } else { "." }, key]);
+                    self.field(key, field);
+                    self.path.truncate(length);
+                }
+            }
+            _ => {}
         }
-        _ => {}
+    }
+
+    fn field(&mut self, key: &str, field: &mut Value) {
+        match field {
+            Value::Object(map) if TEXT_MAPS.contains(&key) => {
+                for text in map.values_mut().filter(|text| text.is_null()) {
+                    *text = "".into();
+                }
+            }
+            // A RuntimeClass's `overhead` holds its list one level down.
+            Value::Object(list) if LISTS.contains(&key) && !list.contains_key("podFixed") => {
+                for (name, amount) in list {
+                    if let Some((severity, reason)) = quantity(name, amount, key == "maxLimitRequestRatio") {
+                        self.problems.push((severity, FieldError { field: format!("{}.{name}", self.path), reason }));
+                    }
+                }
+            }
+            _ => self.value(field),
+        }
     }
 }
 

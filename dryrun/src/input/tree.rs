@@ -1,7 +1,7 @@
 //! A parsed document: the JSON that kubectl would send, and where each part of it stands in the text.
 //!
-//! The parsers lend out a scalar as a slice of the text wherever they can. That slice's address gives its position,
-//! and the characters around it show whether it was quoted.
+//! The parsers tell no positions, so a position is the number of a scalar in the order of reading. The document turns
+//! that into a line, for the few that are asked about.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -12,7 +12,7 @@ use serde::de::{
 };
 use serde_json::{Map, Value};
 
-use crate::yaml::{MAX_DEPTH, number, plain_scalar};
+use crate::yaml::{MAX_DEPTH, depends_on_version, number};
 
 /// Aliases may make a document this many times as large, and may add at most so many bytes.
 const ALIAS_FACTOR: usize = 100;
@@ -25,82 +25,131 @@ pub struct Node<'a> {
     pub marks: Marks<'a>,
 }
 
+/// A key or a value that is no collection, by how many were read before it.
+#[derive(Clone, Copy)]
+pub struct Scalar(pub usize);
+
+/// A key that was given before in the same mapping.
+pub struct Repeat {
+    pub key: String,
+    pub is_top_level: bool,
+    pub at: Option<Scalar>,
+}
+
 /// Positions, in the shape of the value.
 #[derive(Default)]
 pub struct Marks<'a> {
     /// Of the key in a mapping; otherwise of the first scalar inside.
-    pub offset: Option<usize>,
+    pub at: Option<Scalar>,
     key: Cow<'a, str>,
     pub children: Vec<Marks<'a>>,
     /// Whether this key was given before in the same mapping.
     repeated: bool,
 }
 
+impl Node<'_> {
+    pub fn into_owned(self) -> Node<'static> {
+        Node { value: self.value, marks: self.marks.into_owned() }
+    }
+}
+
 impl Marks<'_> {
+    fn into_owned(self) -> Marks<'static> {
+        let children = self.children.into_iter().map(Marks::into_owned).collect();
+        Marks { at: self.at, key: self.key.into_owned().into(), children, repeated: self.repeated }
+    }
+
     /// The position of a field such as `spec.containers[0].name`, or of the nearest one above it.
-    pub fn find(&self, field: &str) -> Option<usize> {
-        let field = field.trim_start_matches('.');
-        let step = match field.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            Some((index, rest)) => index.parse().ok().and_then(|index: usize| Some((self.children.get(index)?, rest))),
-            None => self.children.iter().rev().filter(|child| !child.key.is_empty()).find_map(|child| {
-                let rest =
-                    field.strip_prefix(&*child.key).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
-                Some((child, rest))
-            }),
-        };
-        step.and_then(|(child, rest)| child.find(rest)).or(self.offset)
+    pub fn find(&self, field: &str) -> Option<Scalar> {
+        let below = self.step_towards(field.trim_start_matches('.'));
+        below.and_then(|(child, rest)| child.find(rest)).or(self.at)
+    }
+
+    /// The child that a field's path starts with, and the rest of the path. A key may have dots of its own.
+    fn step_towards<'f>(&self, field: &'f str) -> Option<(&Self, &'f str)> {
+        if let Some((index, rest)) = field.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            return Some((self.children.get(index.parse::<usize>().ok()?)?, rest));
+        }
+        self.children.iter().rev().find_map(|child| {
+            let rest = field.strip_prefix(&*child.key)?;
+            let is_whole_key = !child.key.is_empty() && (rest.is_empty() || rest.starts_with(['.', '[']));
+            is_whole_key.then_some((child, rest))
+        })
     }
 
     pub fn child(&self, key: &str) -> Option<&Self> {
         self.children.iter().rev().find(|child| child.key == key)
     }
 
-    /// The keys that were given twice, each with its depth below here and its position.
-    pub fn repeats(&self, depth: usize, found: &mut Vec<(String, usize, Option<usize>)>) {
+    /// The keys that were given twice, at any depth.
+    pub fn repeats(&self) -> Vec<Repeat> {
+        let mut found = Vec::new();
         for child in &self.children {
-            found.extend(child.repeated.then(|| (child.key.to_string(), depth, child.offset)));
-            child.repeats(depth + 1, found);
+            if child.repeated {
+                found.push(Repeat { key: child.key.to_string(), is_top_level: true, at: child.at });
+            }
+            for deeper in child.repeats() {
+                found.push(Repeat { is_top_level: false, ..deeper });
+            }
         }
+        found
     }
 }
 
-pub struct Reader<'a> {
-    text: &'a str,
+/// The state of one reading of a document.
+pub struct Reader {
+    /// How many more bytes the document may expand to.
     budget: Cell<usize>,
+    scalars: Cell<usize>,
+    depends_on_version: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Seed<'r, 'a> {
-    reader: &'r Reader<'a>,
+pub struct Seed<'r> {
+    reader: &'r Reader,
     depth: usize,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(text: &'a str) -> Self {
+impl Reader {
+    pub fn new(text: &str) -> Self {
         let unaliased = (text.len() + 1) * (NODE_BYTES + 1);
-        Self { text, budget: Cell::new(unaliased + (text.len() * ALIAS_FACTOR).min(ALIAS_BYTES)) }
+        let budget = unaliased + (text.len() * ALIAS_FACTOR).min(ALIAS_BYTES);
+        Self { budget: Cell::new(budget), scalars: Cell::new(0), depends_on_version: Cell::new(false) }
     }
 
-    pub fn seed(&self) -> Seed<'_, 'a> {
+    pub fn seed(&self) -> Seed<'_> {
         Seed { reader: self, depth: 0 }
+    }
+
+    /// Whether it has read a string that kubectl takes for something else, unless it is quoted.
+    pub fn may_differ_from_kubectl(&self) -> bool {
+        self.depends_on_version.get()
     }
 }
 
-impl<'a> Seed<'_, 'a> {
-    fn node<E: Error>(self, value: Value, marks: Marks<'a>) -> Result<Node<'a>, E> {
-        let left = self.reader.budget.get().checked_sub(NODE_BYTES + value.as_str().map_or(0, str::len));
-        let too_large = || {
-            E::custom(format!(
-                "aliases expand this document more than {ALIAS_FACTOR} times, or by more than {} MiB",
-                ALIAS_BYTES >> 20
-            ))
+impl Seed<'_> {
+    fn node<E: Error>(self, value: Value, marks: Marks<'_>) -> Result<Node<'_>, E> {
+        let size = NODE_BYTES + value.as_str().map_or(0, str::len);
+        let Some(left) = self.reader.budget.get().checked_sub(size) else {
+            let mib = ALIAS_BYTES >> 20;
+            let message =
+                format!("aliases expand this document more than {ALIAS_FACTOR} times, or by more than {mib} MiB");
+            return Err(E::custom(message));
         };
-        self.reader.budget.set(left.ok_or_else(too_large)?);
+        self.reader.budget.set(left);
         Ok(Node { value, marks })
     }
 
-    fn leaf<E: Error>(self, value: impl Into<Value>) -> Result<Node<'a>, E> {
-        self.node(value.into(), Marks::default())
+    fn leaf<'a, E: Error>(self, value: impl Into<Value>) -> Result<Node<'a>, E> {
+        let value = value.into();
+        let scalar = Scalar(self.reader.scalars.get());
+        self.reader.scalars.set(scalar.0 + 1);
+        if value.as_str().is_some_and(depends_on_version) {
+            self.reader.depends_on_version.set(true);
+        }
+        // A null may be nothing at all in the text.
+        let at = (!value.is_null()).then_some(scalar);
+        self.node(value, Marks { at, ..Marks::default() })
     }
 
     fn inner<E: Error>(self) -> Result<Self, E> {
@@ -110,12 +159,13 @@ impl<'a> Seed<'_, 'a> {
         Ok(Self { depth: self.depth + 1, ..self })
     }
 
-    fn parent<E: Error>(self, value: Value, children: Vec<Marks<'a>>) -> Result<Node<'a>, E> {
-        self.node(value, Marks { offset: children.iter().find_map(|child| child.offset), children, ..Marks::default() })
+    fn parent<E: Error>(self, value: Value, children: Vec<Marks<'_>>) -> Result<Node<'_>, E> {
+        let at = children.iter().find_map(|child| child.at);
+        self.node(value, Marks { at, children, ..Marks::default() })
     }
 }
 
-impl<'a> DeserializeSeed<'a> for Seed<'_, 'a> {
+impl<'a> DeserializeSeed<'a> for Seed<'_> {
     type Value = Node<'a>;
 
     fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Node<'a>, D::Error> {
@@ -123,7 +173,7 @@ impl<'a> DeserializeSeed<'a> for Seed<'_, 'a> {
     }
 }
 
-impl<'a> Visitor<'a> for Seed<'_, 'a> {
+impl<'a> Visitor<'a> for Seed<'_> {
     type Value = Node<'a>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -167,14 +217,10 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
     }
 
     fn visit_borrowed_str<E: Error>(self, word: &'a str) -> Result<Node<'a>, E> {
-        let offset = word.as_ptr().addr().wrapping_sub(self.reader.text.as_ptr().addr());
-        let before = self.reader.text.get(..offset);
-        let bare = before.is_some_and(|before| !before.ends_with(['"', '\'']) && !before.trim_end().ends_with("!!str"));
-        let (value, key) = match bare.then(|| plain_scalar(word)).flatten() {
-            Some(value) => (value, ""),
-            None => (word.into(), word),
-        };
-        self.node(value, Marks { offset: before.map(str::len), key: key.into(), ..Marks::default() })
+        let mut node = self.leaf(word)?;
+        // Should it be a key, its marks need no copy of it.
+        node.marks.key = word.into();
+        Ok(node)
     }
 
     /// A tag of the author's own, which kubectl ignores.
@@ -183,7 +229,9 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Node<'a>, A::Error> {
-        let (inner, mut values, mut children) = (self.inner()?, Vec::new(), Vec::new());
+        let inner = self.inner()?;
+        let mut values = Vec::new();
+        let mut children = Vec::new();
         while let Some(Node { value, marks }) = items.next_element_seed(inner)? {
             values.push(value);
             children.push(Marks { key: "".into(), ..marks });
@@ -192,7 +240,10 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut entries: A) -> Result<Node<'a>, A::Error> {
-        let (inner, mut map, mut children, mut merged) = (self.inner()?, Map::new(), Vec::new(), false);
+        let inner = self.inner()?;
+        let mut map = Map::new();
+        let mut children = Vec::new();
+        let mut merged = false;
         while let Some(key) = entries.next_key_seed(inner)? {
             let name = match key.value {
                 Value::String(name) => name,
@@ -201,14 +252,11 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
             };
             let Node { value, marks } = entries.next_value_seed(inner)?;
             if name != "<<" {
-                let (offset, key) =
-                    (key.marks.offset, if key.marks.key.is_empty() { name.clone().into() } else { key.marks.key });
-                children.push(Marks {
-                    offset,
-                    key,
-                    children: marks.children,
-                    repeated: map.insert(name, value).is_some() && !merged,
-                });
+                let at = key.marks.at;
+                let key = if key.marks.key.is_empty() { name.clone().into() } else { key.marks.key };
+                // After a merge, giving a key again is how one overrides it.
+                let repeated = map.insert(name, value).is_some() && !merged;
+                children.push(Marks { at, key, children: marks.children, repeated });
                 continue;
             }
             // In kubectl a merge replaces the keys above it, and of several mappings the first wins.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use kquota_evaluators::{Quantity, QuotaKind, cost};
 
 use super::Run;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Finding, Reason, Severity};
 use crate::input::kinds;
 use crate::input::manifest::{Body, Manifest};
 use crate::model::workload::{Controller, injection};
@@ -25,18 +25,18 @@ pub fn list(run: &Run, objects: &[ObjectReport], findings: &mut Vec<Finding>) {
         };
         findings.push(Finding::new(
             Severity::Warning,
-            "NoQuota",
+            Reason::NoQuota,
             None,
             format!("no quota applied to any object; {cure}"),
         ));
     }
     if let Baseline::Live(Snapshot { staleness: Some(reason), .. }) = run.baseline {
-        findings.push(Finding::new(Severity::Warning, "StaleUsage", None, reason.clone()));
+        findings.push(Finding::new(Severity::Warning, Reason::StaleUsage, None, reason.clone()));
     }
     let mut note = |about: Option<&Manifest>, message: String| {
         findings.push(Finding::new(
             Severity::Note,
-            "NotCounted",
+            Reason::NotCounted,
             about.and_then(|manifest| manifest.place.clone()),
             message,
         ));

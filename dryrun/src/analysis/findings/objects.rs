@@ -4,14 +4,14 @@ use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
 
 use super::Run;
 use crate::analysis::needs::Trouble;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Finding, Reason, Severity};
 use crate::model::cluster::{Applied, PodCount};
 use crate::model::plan::{Plan, Pods};
 use crate::model::rollout::Outcome;
 use crate::options::FailOn;
 use crate::report::ObjectReport;
 
-fn about(run: &Run, index: usize, severity: Severity, reason: &'static str, message: String) -> Finding {
+fn about(run: &Run, index: usize, severity: Severity, reason: Reason, message: String) -> Finding {
     let manifest = run.plans[index].manifest;
     let finding = Finding::new(severity, reason, manifest.place.clone(), format!("{}: {message}", manifest.id));
     Finding { object: Some(index), ..finding }
@@ -25,7 +25,7 @@ fn with_hint(message: &str) -> String {
 
 pub fn outcomes(run: &Run, applied: Vec<Applied>, findings: &mut Vec<Finding>) -> Vec<ObjectReport> {
     let report = |(index, (plan, applied)): (usize, (&Plan, Applied))| {
-        let mut refused = |message| findings.push(about(run, index, Severity::Error, "Refused", message));
+        let mut refused = |message| findings.push(about(run, index, Severity::Error, Reason::Refused, message));
         applied.refusal.iter().for_each(|message| refused(with_hint(message)));
         for failure in &applied.failures {
             let progress = match applied.pods {
@@ -42,7 +42,7 @@ pub fn outcomes(run: &Run, applied: Vec<Applied>, findings: &mut Vec<Finding>) -
                 run,
                 index,
                 severity,
-                "PodsRefused",
+                Reason::PodsRefused,
                 format!("every pod will be refused: {}", with_hint(&reason)),
             ));
         }
@@ -103,9 +103,9 @@ pub fn rollouts(run: &Run, objects: &mut [ObjectReport], refused: bool, findings
             _ => continue,
         };
         let (severity, reason) = match outcome {
-            Outcome::Stuck if is_actual => (Severity::Error, "RolloutStuck"),
-            Outcome::Stuck => (run.severity(&[FailOn::Stuck, FailOn::Slow]), "RolloutStuck"),
-            _ => (run.severity(&[FailOn::Slow]), "RolloutSlow"),
+            Outcome::Stuck if is_actual => (Severity::Error, Reason::RolloutStuck),
+            Outcome::Stuck => (run.severity(&[FailOn::Stuck, FailOn::Slow]), Reason::RolloutStuck),
+            _ => (run.severity(&[FailOn::Slow]), Reason::RolloutSlow),
         };
         findings.push(about(run, index, severity, reason, message));
     }

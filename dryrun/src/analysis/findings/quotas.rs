@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use kquota_evaluators::{Demand, Quantity, ResourceList, ResourceName};
 
 use super::Run;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Finding, Reason, Severity};
 use crate::options::{FailOn, Level};
 use crate::report::{Consumer, Needed, QuotaReport, Shortfall};
 
@@ -35,32 +35,40 @@ pub fn reports(run: &Run, levels: Vec<Needed>, refused: bool, findings: &mut Vec
                 *needed - *hard,
                 largest.join(", ")
             );
-            say(if enforced && refused { Severity::Error } else { Severity::Warning }, "Short", message);
+            say(if enforced && refused { Severity::Error } else { Severity::Warning }, Reason::Short, message);
         }
         if !book.unspecified.is_empty() {
             let names: Vec<_> = book.unspecified.iter().map(ResourceName::as_str).collect();
             let message =
                 format!("every container must set {}; set them, or give defaults in a LimitRange", names.join(", "));
-            say(if enforced && refused { Severity::Error } else { Severity::Warning }, "MustSpecify", message);
+            say(if enforced && refused { Severity::Error } else { Severity::Warning }, Reason::MustSpecify, message);
         }
         let mut scaled = needed.at(Level::Autoscaled).clone();
         scaled.retain(|name, amount| amount > hard.amount(name).max(steady.amount(name)));
         if !scaled.is_empty() {
             let severity = if enforced { run.severity(&[FailOn::Autoscaled]) } else { Severity::Warning };
-            say(severity, "AutoscaledShort", format!("autoscalers cannot reach their maximum; raise it to {scaled}"));
+            say(
+                severity,
+                Reason::AutoscaledShort,
+                format!("autoscalers cannot reach their maximum; raise it to {scaled}"),
+            );
         }
         let everything = Demand { key: (), quota: source.quota, amount: book.used.clone(), unspecified: None };
         everything
             .near_limit(&ResourceList::default())
             .into_iter()
-            .for_each(|message| say(Severity::Warning, "NearLimit", message));
+            .for_each(|message| say(Severity::Warning, Reason::NearLimit, message));
         for name in hard.names().filter(|name| steady.get(name).is_none()) {
-            say(Severity::Warning, "UnknownResource", format!("nothing here counts {name}, so it limits nothing"));
+            say(
+                Severity::Warning,
+                Reason::UnknownResource,
+                format!("nothing here counts {name}, so it limits nothing"),
+            );
         }
         for name in source.quota.names_out_of_scope() {
             say(
                 Severity::Warning,
-                "UnknownResource",
+                Reason::UnknownResource,
                 format!("its scopes select nothing that uses {name}, so it limits nothing"),
             );
         }

@@ -29,7 +29,10 @@ fn case(name: &str, place: Option<&Place>, findings: &[&Finding]) -> TestCase {
     let mut status = TestCaseStatus::success();
     if let Some(error) = findings.iter().find(|finding| finding.severity == Severity::Error) {
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status.set_type(error.reason).set_message(printable(&error.message)).set_description(lines.join("\n"));
+        status
+            .set_type(error.reason.to_string())
+            .set_message(printable(&error.message))
+            .set_description(lines.join("\n"));
     }
     let mut case = TestCase::new(printable(name), status);
     case.set_classname(place.map_or("kquota".into(), |place| printable(&place.to_string())));

@@ -10,7 +10,7 @@ use std::fmt::Write;
 pub use github::annotation;
 pub use terminal::table;
 
-use crate::finding::Severity;
+use crate::finding::{Reason, Severity};
 use crate::options::Level;
 use crate::report::{QuotaReport, Report};
 use crate::yaml::to_yaml;
@@ -59,7 +59,7 @@ impl Report {
         summary += " admitted";
         for (count, what) in [
             (count(&|f| f.severity == Severity::Warning), "warning"),
-            (count(&|f| f.reason == "Skipped"), "skipped file"),
+            (count(&|f| f.reason == Reason::Skipped), "skipped file"),
         ] {
             if count > 0 {
                 let _ = write!(summary, ", {count} {what}{}", if count == 1 { "" } else { "s" });

@@ -1,0 +1,95 @@
+//! From one object's JSON to its manifest.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kquota_evaluators::{FieldError, GroupKind, Labels, Owner};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::documents::UNRENDERED;
+use super::kinds::{self, Builtin};
+use super::manifest::{Body, Decode, Id, Manifest};
+use super::{quantities, typed};
+use crate::finding::{Place, Severity};
+
+pub struct Decoder {
+    object: Value,
+    /// What is wrong with it, short of what stops it from being decoded.
+    pub problems: Vec<(Severity, FieldError)>,
+}
+
+impl Decoder {
+    pub fn new(object: Value) -> Self {
+        Self { object, problems: Vec::new() }
+    }
+
+    /// `namespace` is for an object that names none.
+    pub fn manifest(
+        &mut self,
+        kind: &GroupKind,
+        namespace: &str,
+        place: Option<Place>,
+    ) -> Result<Manifest, FieldError> {
+        let builtin = kinds::builtin(kind.group(), kind.kind());
+        let metadata = self.take_metadata()?;
+        if builtin.is_some_and(Builtin::is_read_whole) {
+            self.problems.extend(quantities::check(&mut self.object));
+        }
+        let is_namespaced = builtin.is_none_or(|builtin| builtin.namespaced);
+        let id = identify(kind, &metadata, is_namespaced.then_some(namespace))?;
+        let labels: Labels = metadata.labels.iter().flatten().collect();
+        Ok(Manifest {
+            body: Body::decode(&id, &metadata, self)?,
+            generated_name: given(metadata.name.as_deref()).is_none(),
+            owner: Owner::of(metadata.owner_references.as_deref().unwrap_or_default(), &labels),
+            id,
+            place,
+            labels,
+        })
+    }
+
+    /// Leaves only the object's other fields.
+    fn take_metadata(&mut self) -> Result<ObjectMeta, FieldError> {
+        let mut head = json!({"metadata": self.object["metadata"].take()});
+        // Metadata has no quantities, but its nulls must be settled too.
+        quantities::check(&mut head);
+        if let Some(fields) = self.object.as_object_mut() {
+            fields.retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
+        }
+        let unknown = |field| self.problems.push((Severity::Warning, field));
+        typed::decode(head.get("metadata").unwrap_or(&json!({})), "metadata", unknown)
+    }
+}
+
+impl Decode for Decoder {
+    fn json(&self) -> &Value {
+        &self.object
+    }
+
+    fn typed<T: DeserializeOwned>(&mut self) -> Result<T, FieldError> {
+        typed::decode(&self.object, "", |field| self.problems.push((Severity::Warning, field)))
+    }
+}
+
+/// `default_namespace` is `None` for a cluster-scoped kind.
+fn identify(kind: &GroupKind, metadata: &ObjectMeta, default_namespace: Option<&str>) -> Result<Id, FieldError> {
+    let Some(name) = given(metadata.name.as_deref()).or(given(metadata.generate_name.as_deref())) else {
+        let reason = format!("missing; every {} needs a name", kind.kind());
+        return Err(FieldError { field: "metadata.name".into(), reason });
+    };
+    let namespace = default_namespace.map(|default| given(metadata.namespace.as_deref()).unwrap_or(default));
+    for (field, text) in [("metadata.name", Some(name)), ("metadata.namespace", namespace)] {
+        if text.is_some_and(|text| text.contains("{{")) {
+            return Err(FieldError { field: field.into(), reason: UNRENDERED.into() });
+        }
+    }
+    Ok(Id {
+        group: kind.group().into(),
+        kind: kind.kind().into(),
+        namespace: namespace.map(Into::into),
+        name: name.into(),
+    })
+}
+
+fn given(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.is_empty())
+}
