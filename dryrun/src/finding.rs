@@ -23,6 +23,10 @@ impl fmt::Display for Place {
     }
 }
 
+/// Which of the input's manifests. It tells apart two that give the same object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position(pub usize);
+
 /// Only an error fails a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,9 +69,9 @@ pub struct Finding {
     #[serde(flatten)]
     pub(crate) place: Option<Place>,
     pub(crate) message: String,
-    /// The index of the object that it is about.
+    /// The object that it is about.
     #[serde(skip)]
-    pub(crate) object: Option<usize>,
+    pub(crate) object: Option<Position>,
 }
 
 impl Finding {

@@ -1,7 +1,8 @@
 //! `kquota check`: what a cluster's quotas would make of a set of manifests.
 //!
-//! Manifests are read ([`Input`]), given the cluster's defaults, expanded into pods, and applied to a model of the
-//! quotas. One [`Report`] comes out, and each [`Format`] renders it.
+//! It is a pipeline, and each stage knows only those before it. `input` reads manifests, `model` expands them and
+//! applies them to a model of the cluster, `analysis` works out what to say of that, and `report` renders it.
+//! [`check`] runs them in turn.
 
 mod analysis;
 mod check;
@@ -16,6 +17,5 @@ pub use check::check;
 pub use finding::{Finding, Severity};
 pub use input::{Baseline, Input, LiveObject, Snapshot, Wanted};
 pub use options::{FailOn, Level, Options};
-pub use report::Report;
-pub use report::render::{Format, annotation, printable, table};
+pub use report::{Format, Report, annotation, printable, table};
 pub use yaml::to_yaml;

@@ -1,71 +1,88 @@
 //! Quotas sized for the input, for `-o quota`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
-use kquota_evaluators::{Footprint, Quota, Refusal, ResourceList, ResourceName, demands};
+use kquota_evaluators::{Footprint, Quota, QuotaName, Refusal, ResourceList, ResourceName, demands};
 use serde_json::{Value, json};
 
-use crate::model::cluster::Books;
-use crate::model::plan::Plan;
+use super::Run;
+use super::needs::Needs;
+use crate::Level;
+use crate::model::{Environment, QuotaUsage, Quotas, Release};
 
 /// The name of a quota made up for a namespace that has none.
 const NAME: &str = "release";
 
 /// For each namespace without a quota, one on everything that the input uses there.
-///
-/// It leaves out a limit that some container does not set, since that pod would be refused, and counts other than
-/// of pods, Services and claims, since tools such as Helm add objects of their own.
-pub fn stand_ins(plans: &[Plan], has_quota: impl Fn(&str) -> bool) -> Vec<Quota> {
+pub fn proposed_quotas(release: &Release, environment: &Environment) -> Vec<Quota> {
+    let written = Quotas::new(environment, &[]);
     let mut by_namespace = BTreeMap::<&str, Vec<&Footprint>>::new();
-    for plan in plans.iter().filter(|plan| !has_quota(plan.manifest.id.namespace())) {
-        by_namespace.entry(plan.manifest.id.namespace()).or_default().extend(objects(plan));
+    for expansion in &release.objects {
+        if !written.covers(expansion.namespace()) {
+            by_namespace.entry(expansion.namespace()).or_default().extend(expansion.objects());
+        }
     }
-    let quota = |(namespace, objects): (&str, Vec<&Footprint>)| {
-        let names: BTreeSet<_> = objects
-            .iter()
-            .flat_map(|object| object.cost.amounts().iter())
-            .filter(|(_, amount)| amount.is_positive())
-            .map(|(name, _)| name)
-            .collect();
-        let specified =
-            names.into_iter().filter(|name| !(is_limit(name) && objects.iter().any(|object| object.leaves_out(name))));
-        let hard: BTreeMap<_, _> =
-            specified.filter_map(usual_name).map(|name| (name.to_owned(), QuantityText("0".into()))).collect();
-        let spec =
-            ResourceQuotaSpec { hard: Some(hard).filter(|hard| !hard.is_empty()), ..ResourceQuotaSpec::default() };
-        Quota::from_resource_quota(namespace, NAME, spec.hard.is_some().then_some(&spec)?).ok()
-    };
-    by_namespace.into_iter().filter_map(quota).collect()
+    by_namespace.iter().filter_map(|(namespace, objects)| proposed_quota(namespace, objects)).collect()
 }
 
-/// One of each object that applying a manifest makes.
-fn objects<'a>(plan: &'a Plan) -> impl Iterator<Item = &'a Footprint> {
-    let made = plan.pods.iter().flat_map(|pods| pods.claims.iter().map(|(_, claim)| claim).chain([&pods.pod]));
-    let candidates = plan.own.iter().map(|(_, own)| own).chain(made).chain(plan.followers.iter().flatten());
-    candidates.filter_map(|object| object.as_deref().ok())
+/// It leaves out a limit that some container does not set, since that pod would be refused, and counts other than
+/// of pods, Services and claims, since tools such as Helm add objects of their own.
+fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
+    let mut used = ResourceList::default();
+    for object in objects {
+        used.raise_to(object.cost.amounts());
+    }
+    let mut hard = BTreeMap::new();
+    for (name, amount) in used.iter() {
+        let would_refuse = is_limit(name) && objects.iter().any(|object| object.leaves_out(name));
+        if amount.is_positive()
+            && !would_refuse
+            && let Some(name) = usual_name(name)
+        {
+            hard.insert(name.to_owned(), QuantityText("0".into()));
+        }
+    }
+    if hard.is_empty() {
+        return None;
+    }
+    let spec = ResourceQuotaSpec { hard: Some(hard), ..ResourceQuotaSpec::default() };
+    Quota::from_resource_quota(namespace, NAME, &spec).ok()
+}
+
+/// Every quota, written or proposed, with the values of one level, and the LimitRanges that those need.
+pub fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
+    let quotas = run.quotas().iter().map(|usage| resized(usage, needs.of(usage.id).needed.at(level)));
+    quotas.chain(zero_defaults(run)).collect()
 }
 
 /// A quota on requests refuses a pod in which any container has none, however large the quota is. For each namespace
 /// where that would happen, a LimitRange that defaults the request to zero, which changes no charge.
-pub fn zero_defaults(plans: &[Plan], books: &Books) -> Vec<Value> {
+fn zero_defaults(run: &Run) -> Vec<Value> {
     let mut missing = BTreeMap::<&str, BTreeMap<String, &str>>::new();
-    for (namespace, object) in
-        plans.iter().flat_map(|plan| objects(plan).map(|object| (plan.manifest.id.namespace(), object)))
-    {
-        for demand in demands(books.covering(namespace).map(|(index, book)| (index, book.quota)), object, None) {
-            let Some(Refusal::MustSpecify { missing: names, .. }) = demand.unspecified else { continue };
-            for (name, _) in names.iter().filter(|(name, _)| !is_limit(name)) {
-                missing.entry(namespace).or_default().insert(name.as_str().replace("requests.", ""), "0");
-            }
+    for expansion in &run.release.objects {
+        let namespace = expansion.namespace();
+        for name in expansion.objects().flat_map(|object| missing_requests(run.quotas(), namespace, object)) {
+            missing.entry(namespace).or_default().insert(name.as_str().replace("requests.", ""), "0");
         }
     }
     let limit_range = |(namespace, zeros)| {
+        let metadata = json!({"name": NAME, "namespace": namespace});
         let spec = json!({"limits": [{"type": "Container", "defaultRequest": zeros}]});
-        json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": NAME, "namespace": namespace}, "spec": spec})
+        json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec})
     };
     missing.into_iter().map(limit_range).collect()
+}
+
+fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec<ResourceName> {
+    let mut names = Vec::new();
+    for demand in demands(quotas.covering(namespace).map(|usage| ((), usage.quota)), object, None) {
+        if let Some(Refusal::MustSpecify { missing, .. }) = demand.unspecified {
+            names.extend(missing.into_iter().map(|(name, _)| name).filter(|name| !is_limit(name)));
+        }
+    }
+    names
 }
 
 fn is_limit(name: &ResourceName) -> bool {
@@ -80,12 +97,18 @@ fn usual_name(name: &ResourceName) -> Option<&str> {
 }
 
 /// The quota as a manifest, with its spec as written but for the values in `needed`.
-pub fn resized(quota: &Quota, spec: Option<&Value>, needed: &ResourceList) -> Value {
-    let mut hard = quota.hard().clone();
-    needed.iter().for_each(|(name, amount)| hard.set(name, amount));
-    let mut spec = spec.and_then(Value::as_object).cloned().unwrap_or_default();
+fn resized(usage: &QuotaUsage, needed: &ResourceList) -> Value {
+    let mut hard = usage.quota.hard().clone();
+    for (name, amount) in needed.iter() {
+        hard.set(name, amount);
+    }
+    let mut spec = usage.written.and_then(|written| written.spec.as_object()).cloned().unwrap_or_default();
     spec.insert("hard".into(), json!(hard));
-    let (name, mut metadata) = (quota.name(), json!({"name": quota.name().name}));
-    name.namespace.iter().for_each(|namespace| metadata["namespace"] = json!(namespace));
-    json!({"apiVersion": name.kind.api_version(), "kind": name.kind, "metadata": metadata, "spec": spec})
+
+    let QuotaName { kind, namespace, name } = usage.quota.name();
+    let mut metadata = json!({"name": name});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = json!(namespace);
+    }
+    json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": metadata, "spec": spec})
 }

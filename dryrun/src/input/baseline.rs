@@ -1,6 +1,6 @@
 //! What the input is applied to.
 
-use crate::{Input, Snapshot};
+use super::{Input, Manifest, Snapshot};
 
 /// What the cluster holds before the input is applied.
 #[non_exhaustive]
@@ -10,4 +10,21 @@ pub enum Baseline {
     /// The release that these manifests installed.
     Previous(Input),
     Live(Snapshot),
+}
+impl Baseline {
+    pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
+        match self {
+            Self::Live(snapshot) => Some(snapshot),
+            Self::Empty | Self::Previous(_) => None,
+        }
+    }
+
+    /// Its objects, wherever they come from.
+    pub(crate) fn manifests(&self) -> Vec<&Manifest> {
+        match self {
+            Self::Empty => Vec::new(),
+            Self::Previous(previous) => previous.manifests.iter().collect(),
+            Self::Live(snapshot) => snapshot.stored.iter().map(|stored| &stored.manifest).collect(),
+        }
+    }
 }

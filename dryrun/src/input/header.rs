@@ -3,7 +3,7 @@
 use kquota_evaluators::{FieldError, GroupKind};
 use serde_json::Value;
 
-use crate::input::kinds;
+use super::kinds;
 
 /// The groups in which a kind that is not built in can only be a mistake.
 const CLOSED_GROUPS: [&str; 4] = ["", "apps", "batch", "kquota.dev"];

@@ -1,16 +1,14 @@
 //! What `--live` reads from a cluster. This crate has no client: it says what it wants, and is handed the objects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, GroupResource};
+use kquota_evaluators::{Footprint, GroupKind, GroupResource};
 use serde_json::Value;
 
 use super::header::{self, Header};
 use super::object::Decoder;
-use crate::Input;
-use crate::input::kinds;
-use crate::input::manifest::{Body, Manifest};
+use super::{Body, Definition, Input, Manifest, kinds};
 
 /// What a cluster must be asked about an input.
 #[derive(Default)]
@@ -38,6 +36,11 @@ impl Wanted {
         wanted
     }
 
+    /// The resource that a kind is taken to be, where the cluster will not say.
+    pub fn presumed_resource(kind: &GroupKind) -> GroupResource {
+        kinds::guess_resource(kind.group(), kind.kind())
+    }
+
     /// Whether more than the metadata of this kind is needed. It never is of a Secret.
     pub fn whole(group: &str, kind: &str) -> bool {
         kinds::builtin(group, kind).is_some_and(|builtin| builtin.is_read_whole())
@@ -54,16 +57,17 @@ pub struct LiveObject {
 /// What was read from a cluster.
 #[derive(Default)]
 pub struct Snapshot {
-    pub(crate) stored: Vec<Stored>,
-    pub(crate) served: Vec<(String, GroupResource, bool)>,
-    pub(crate) unreadable: Vec<(GroupResource, String)>,
+    pub(crate) stored: Vec<StoredObject>,
+    pub(crate) served: Vec<Definition>,
+    /// With the reason for each.
+    pub(crate) unreadable: BTreeMap<GroupResource, String>,
     pub(crate) nodes: Option<u64>,
     /// The namespaces that the server exempts, as the status of its quotas gives them.
     pub(crate) exempt: BTreeSet<String>,
     pub(crate) staleness: Option<String>,
 }
 
-pub(crate) struct Stored {
+pub(crate) struct StoredObject {
     pub manifest: Manifest,
     pub footprint: Arc<Footprint>,
     /// A pod that its controller counts: neither finished nor being deleted.
@@ -76,31 +80,22 @@ impl Snapshot {
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
         let is_running_pod =
             footprint.cost.amounts().get(&"pods".into()).is_some() && json["metadata"]["deletionTimestamp"].is_null();
-        let label = |key, value: &Value| Some((key, value.as_str()?.to_owned()));
-        let revision_label = label("controller-revision-hash", &json["status"]["updateRevision"]).or_else(|| {
-            label(
-                "pod-template-generation",
-                &json["metadata"]["annotations"]["deprecated.daemonset.template.generation"],
-            )
-        });
+        let revision_label = revision_label(&json);
         if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
             let exempt = json["status"]["exemptNamespaces"].as_array().into_iter().flatten();
             self.exempt.extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
-        self.stored.extend(decode(json).map(|manifest| Stored {
-            manifest,
-            footprint: footprint.into(),
-            is_running_pod,
-            revision_label,
-        }));
+        if let Some(manifest) = decode(json) {
+            self.stored.push(StoredObject { manifest, footprint: footprint.into(), is_running_pod, revision_label });
+        }
     }
 
     pub fn serves(&mut self, kind: &str, resource: GroupResource, namespaced: bool) {
-        self.served.push((kind.into(), resource, namespaced));
+        self.served.push(Definition { kind: kind.into(), resource, namespaced });
     }
 
     pub fn could_not_read(&mut self, kind: GroupResource, reason: String) {
-        self.unreadable.push((kind, reason));
+        self.unreadable.insert(kind, reason);
     }
 
     pub fn has_cluster_quotas(&self) -> bool {
@@ -121,4 +116,12 @@ impl Snapshot {
 fn decode(object: Value) -> Option<Manifest> {
     let Header::Object(kind) = header::read(&object).ok()? else { return None };
     Decoder::new(object).manifest(&kind, "", None).ok()
+}
+
+fn revision_label(workload: &Value) -> Option<(&'static str, String)> {
+    if let Some(revision) = workload["status"]["updateRevision"].as_str() {
+        return Some(("controller-revision-hash", revision.into()));
+    }
+    let generation = workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str()?;
+    Some(("pod-template-generation", generation.into()))
 }

@@ -2,12 +2,15 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kquota_evaluators::{FieldError, GroupKind, Labels, Owner};
+use kquota_model::Fields;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::body::Body;
 use super::documents::UNRENDERED;
+use super::id::Id;
 use super::kinds::{self, Builtin};
-use super::manifest::{Body, Decode, Id, Manifest};
+use super::manifest::Manifest;
 use super::{quantities, typed};
 use crate::finding::{Place, Severity};
 
@@ -60,7 +63,7 @@ impl Decoder {
     }
 }
 
-impl Decode for Decoder {
+impl Fields for Decoder {
     fn json(&self) -> &Value {
         &self.object
     }

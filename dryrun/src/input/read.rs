@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
+use super::Manifest;
 use super::decode::{self, Decoded};
 use super::documents;
 use super::files::{self, File, Files, Origin};
 use crate::finding::{Finding, Reason, Severity};
-use crate::input::manifest::Manifest;
 
 /// Manifests in the order given, and what was wrong with them.
 #[derive(Default)]

@@ -1,0 +1,95 @@
+//! The figures of each object and each quota. Their fields are those of `-o json`.
+
+use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList, ResourceName};
+use kquota_model::RolloutOutcome;
+use serde::Serialize;
+
+use crate::Level;
+use crate::finding::{Place, Position};
+use crate::input::Id;
+use crate::model::{Failure, PodCount};
+
+#[derive(Serialize)]
+pub struct ObjectResult {
+    #[serde(skip)]
+    pub position: Position,
+    #[serde(flatten)]
+    pub id: Id,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    pub allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<PodCount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutOutcome>,
+}
+
+#[derive(Serialize)]
+pub struct QuotaResult {
+    #[serde(flatten)]
+    pub name: QuotaName,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    pub enforcement: Enforcement,
+    pub hard: ResourceList,
+    /// The usage before the input, with `--previous` or `--live`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<ResourceList>,
+    pub used: ResourceList,
+    pub needed: Needed,
+    pub short: Vec<Shortfall>,
+}
+
+/// The smallest `hard` that would do, at each level.
+#[derive(Clone, Serialize)]
+pub struct Needed {
+    steady: ResourceList,
+    rollout: ResourceList,
+    autoscaled: ResourceList,
+    worst: ResourceList,
+}
+
+impl Needed {
+    pub fn flat(steady: ResourceList) -> Self {
+        Self { rollout: steady.clone(), autoscaled: steady.clone(), worst: steady.clone(), steady }
+    }
+
+    pub fn at(&self, level: Level) -> &ResourceList {
+        match level {
+            Level::Steady => &self.steady,
+            Level::Rollout => &self.rollout,
+            Level::Autoscaled => &self.autoscaled,
+            Level::Worst => &self.worst,
+        }
+    }
+
+    pub fn at_mut(&mut self, level: Level) -> &mut ResourceList {
+        match level {
+            Level::Steady => &mut self.steady,
+            Level::Rollout => &mut self.rollout,
+            Level::Autoscaled => &mut self.autoscaled,
+            Level::Worst => &mut self.worst,
+        }
+    }
+}
+
+/// A resource of which the input needs more than a quota has.
+#[derive(Serialize)]
+pub struct Shortfall {
+    pub resource: ResourceName,
+    pub hard: Quantity,
+    pub needed: Quantity,
+    /// The objects that use the most of it.
+    pub largest: Vec<Consumer>,
+}
+
+#[derive(Serialize)]
+pub struct Consumer {
+    #[serde(flatten)]
+    pub id: Id,
+    pub amount: Quantity,
+}

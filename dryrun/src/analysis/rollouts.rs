@@ -1,0 +1,93 @@
+//! How each workload would roll out, in words.
+
+use std::collections::HashMap;
+
+use kquota_model::RolloutOutcome;
+
+use super::Run;
+use super::needs::Needs;
+use super::objects::{about, refusal_of_later_pods};
+use super::trouble::{Trouble, troubles};
+use crate::FailOn;
+use crate::finding::{Finding, Position, Reason, Severity};
+use crate::model::Applied;
+
+/// Which of a workload's rollouts is meant.
+#[derive(Clone, Copy, PartialEq)]
+enum When {
+    /// The input changes its template.
+    Now,
+    Next,
+}
+
+/// The outcome for each workload that has pods. `is_refused` is whether anything of the release is.
+pub fn outcomes(
+    run: &Run,
+    needs: &Needs,
+    is_refused: bool,
+    findings: &mut Vec<Finding>,
+) -> HashMap<Position, RolloutOutcome> {
+    let troubles = troubles(needs);
+    let with_pods = run.actual.applied.iter().filter(|applied| applied.pods.is_some());
+    let actual: HashMap<_, _> = with_pods.map(|applied| (applied.expansion.position, applied)).collect();
+
+    let mut outcomes = HashMap::new();
+    for (expansion, record) in &needs.objects {
+        let Some(applied) = actual.get(&expansion.position) else { continue };
+        let when = if record.replaced.is_some() { When::Now } else { When::Next };
+        let trouble = troubles.get(&expansion.position);
+        let barred = why_new_pods_are_barred(run, applied);
+        let has_its_pods = applied.failures.is_empty();
+
+        let outcome = match trouble {
+            _ if !has_its_pods || barred.is_some() => RolloutOutcome::Stuck,
+            Some(trouble) => trouble.outcome,
+            None => RolloutOutcome::Fits,
+        };
+        outcomes.insert(expansion.position, outcome);
+
+        let message = match (barred, trouble) {
+            (Some(reason), _) => format!("its next rollout would be stuck: every new pod is refused: {reason}"),
+            // While the release does not even fit, how its next version would roll out is noise.
+            _ if is_refused && when == When::Next => continue,
+            (None, Some(trouble)) if has_its_pods || outgrows_steady_state(trouble) => explain(trouble, when),
+            (None, _) => continue,
+        };
+        let (severity, reason) = match (outcome, when) {
+            (RolloutOutcome::Stuck, When::Now) => (Severity::Error, Reason::RolloutStuck),
+            (RolloutOutcome::Stuck, When::Next) => (run.severity(&[FailOn::Stuck, FailOn::Slow]), Reason::RolloutStuck),
+            _ => (run.severity(&[FailOn::Slow]), Reason::RolloutSlow),
+        };
+        findings.push(about(expansion, severity, reason, message));
+    }
+    outcomes
+}
+
+/// A workload's pods may be older than the quota or the LimitRange that would now refuse them.
+fn why_new_pods_are_barred(run: &Run, applied: &Applied) -> Option<String> {
+    if !applied.failures.is_empty() || applied.pods?.admitted == 0 {
+        return None;
+    }
+    let (_, reason) = refusal_of_later_pods(run, applied.expansion)?;
+    Some(reason)
+}
+
+/// Whether raising the quotas to what the release needs at rest would still leave this rollout short.
+fn outgrows_steady_state(trouble: &Trouble) -> bool {
+    trouble.raise.iter().any(|(usage, values)| !usage.used.covers(values))
+}
+
+fn explain(trouble: &Trouble, when: When) -> String {
+    let subject = match when {
+        When::Now => "this rollout will",
+        When::Next => "its next rollout would",
+    };
+    let raise: Vec<_> =
+        trouble.raise.iter().map(|(usage, values)| format!("{} to {values}", usage.quota.name())).collect();
+    let raise = raise.join(" and ");
+    if trouble.outcome != RolloutOutcome::Stuck {
+        return format!("{subject} be slow: pods are refused on the way, and the controller backs off; raise {raise}");
+    }
+    let or = if trouble.one_unavailable_would_do { ", or set maxUnavailable: 1" } else { "" };
+    format!("{subject} be stuck: no old pod may go, and no new one fits; raise {raise}{or}")
+}

@@ -1,0 +1,32 @@
+//! All that the analysis has to go on.
+
+use crate::model::{Environment, Installation, Quotas, Release};
+use crate::{Baseline, FailOn, Input, Options, Severity};
+
+pub struct Run<'a> {
+    pub input: &'a Input,
+    pub baseline: &'a Baseline,
+    pub options: &'a Options,
+    pub environment: &'a Environment<'a>,
+    pub release: &'a Release<'a>,
+    /// The release under its quotas.
+    pub actual: Installation<'a>,
+    /// The release under quotas that only count.
+    pub unlimited: Installation<'a>,
+}
+
+impl<'a> Run<'a> {
+    /// With what is actually admitted.
+    pub fn quotas(&self) -> &Quotas<'a> {
+        &self.actual.cluster.quotas
+    }
+
+    /// Of a finding that fails the run only if the user asked for one of `causes` to.
+    pub fn severity(&self, causes: &[FailOn]) -> Severity {
+        if causes.iter().any(|cause| self.options.fail_on.contains(cause)) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    }
+}

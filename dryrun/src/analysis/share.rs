@@ -1,0 +1,96 @@
+//! One workload's part in one quota, at rest and at each level.
+
+use kquota_evaluators::{Footprint, ResourceList};
+use kquota_model::{Controller, Rollout};
+
+use super::results::Needed;
+use crate::Level;
+use crate::model::{Expansion, Pods, QuotaUsage, Record, counted};
+
+pub struct Share {
+    pub replicas: u64,
+    /// As many as an autoscaler may give it.
+    most_replicas: u64,
+    /// What one new pod uses, with the claims that go with it.
+    new_pod: ResourceList,
+    /// A StatefulSet's claims for one more replica.
+    claims: ResourceList,
+    /// What its pods use in the steady state.
+    pub at_rest: ResourceList,
+    pub rollout: Rollout,
+    /// The ReplicaSet or the like that its next rollout adds.
+    pub revision: ResourceList,
+    /// For a CronJob, one run with its Job.
+    run: Option<ResourceList>,
+}
+
+impl Share {
+    pub fn new(quota: &QuotaUsage, expansion: &Expansion, pods: &Pods, record: &Record) -> Self {
+        let with_claims = |pod: &Footprint| quota.share(expansion.pod_claims.objects().chain([pod]));
+        let mut at_rest = ResourceList::default();
+        for batch in record.pods() {
+            at_rest.add(&with_claims(&batch.object).times(batch.count));
+        }
+
+        // A running pod may hold more than its template says, such as a sidecar, or less, such as an older default.
+        let mut new_pod = pods.pod.as_deref().map(with_claims).unwrap_or_default();
+        let running_pod = record.latest().map_or_else(|| new_pod.clone(), |(_, pod)| with_claims(pod));
+        new_pod.raise_to(&running_pod);
+
+        let is_cron_job = pods.workload.controller() == Controller::CronJob;
+        let replicas = if is_cron_job { record.replicas.unwrap_or(0) } else { record.running() };
+        let most_replicas = match pods.autoscaled {
+            Some(scaling) if replicas > 0 => scaling.max.max(replicas),
+            _ => replicas,
+        };
+        let run = is_cron_job.then(|| one_run(quota, expansion, &new_pod, replicas));
+
+        let rollout_from = |old_pod| Rollout::new(pods.workload, replicas, old_pod, new_pod.clone());
+        let (rollout, revision) = match &record.replaced {
+            // The input changes the template, so the steady state has the new revision already.
+            Some(replaced) => {
+                let rollout = rollout_from(with_claims(&replaced.old.object));
+                (rollout.starting_with(replaced.old.count, replaced.updated), ResourceList::default())
+            }
+            None => (rollout_from(running_pod), quota.share(expansion.companions.iter().map(AsRef::as_ref))),
+        };
+        Self { replicas, most_replicas, new_pod, claims: quota.share(pods.claims()), at_rest, rollout, revision, run }
+    }
+
+    /// The room that its rollout frees once it has finished.
+    pub fn freed(&self) -> ResourceList {
+        self.rollout.usage_at_start().beyond(&self.at_rest)
+    }
+
+    /// Adds what it needs beyond the steady state to each level.
+    pub fn add_to(&self, needed: &mut Needed) {
+        if let Some(run) = &self.run {
+            needed.at_mut(Level::Worst).add(run);
+            return;
+        }
+        let mut replica = self.new_pod.clone();
+        replica.add(&self.claims);
+        let scaled = replica.times(self.most_replicas - self.replicas);
+        needed.at_mut(Level::Autoscaled).add(&scaled);
+
+        let surge = self.rollout.peak().beyond(&self.at_rest);
+        needed.at_mut(Level::Rollout).add(&surge);
+        needed.at_mut(Level::Rollout).add(&self.revision);
+
+        // At worst all the new pods run, and all the old ones are still shutting down.
+        let mut overlap = self.rollout.shutting_down(self.most_replicas);
+        overlap.add(&self.new_pod.times(self.replicas).beyond(&self.at_rest));
+        overlap.raise_to(&surge);
+        for part in [&scaled, &overlap, &self.revision] {
+            needed.at_mut(Level::Worst).add(part);
+        }
+    }
+}
+
+fn one_run(quota: &QuotaUsage, cron_job: &Expansion, pod: &ResourceList, pods: u64) -> ResourceList {
+    let mut run = pod.times(pods);
+    if pods > 0 {
+        run.add(&quota.share_of(&counted("jobs.batch", &cron_job.manifest.labels)));
+    }
+    run
+}

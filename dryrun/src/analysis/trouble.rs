@@ -1,0 +1,114 @@
+//! Each workload's rollout, in the room that the others leave.
+//!
+//! Each is taken alone, with the others at rest. But one that the input shrinks frees its room only if its own
+//! rollout can finish, so two cannot each count on the other going first.
+
+use std::collections::{BTreeMap, HashMap};
+
+use kquota_evaluators::ResourceList;
+use kquota_model::RolloutOutcome;
+use rayon::prelude::*;
+
+use super::needs::Needs;
+use super::share::Share;
+use crate::finding::Position;
+use crate::model::{Expansion, QuotaId, QuotaUsage, Record};
+
+/// A rollout that does not simply fit.
+pub struct Trouble<'a> {
+    pub outcome: RolloutOutcome,
+    /// For each quota in the way, the values with which it would fit.
+    pub raise: Vec<(&'a QuotaUsage<'a>, ResourceList)>,
+    /// Whether a stuck one would finish with `maxUnavailable: 1`.
+    pub one_unavailable_would_do: bool,
+}
+
+struct Rolling<'a> {
+    /// Its share of each quota that can refuse it.
+    shares: Vec<(&'a QuotaUsage<'a>, Share)>,
+    /// Whether it holds room that it frees only by finishing, which it is not yet known to do.
+    is_holding_more: bool,
+}
+
+/// For each quota, what is held beyond the steady state by rollouts that are not known to finish.
+type Held = HashMap<QuotaId, ResourceList>;
+
+/// The workloads whose rollouts do not simply fit.
+pub fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> {
+    let rolling =
+        |&(expansion, record): &(&Expansion, _)| Some((expansion.position, Rolling::of(needs, expansion, record)?));
+    let mut workloads: BTreeMap<_, _> = needs.objects.par_iter().filter_map(rolling).collect();
+
+    let mut held = Held::new();
+    let mut shrinking: Vec<_> = workloads.values_mut().filter(|workload| workload.is_holding_more).collect();
+    for (usage, share) in shrinking.iter().flat_map(|workload| &workload.shares) {
+        held.entry(usage.id).or_default().add(&share.freed());
+    }
+    // Each that can finish may make room for another.
+    loop {
+        let before = shrinking.len();
+        shrinking.retain_mut(|workload| !workload.try_to_finish(&mut held));
+        if shrinking.len() == before {
+            break;
+        }
+    }
+
+    let all = workloads.par_iter().map(|(position, workload)| (*position, workload.trouble(&held)));
+    all.filter(|(_, trouble)| trouble.outcome != RolloutOutcome::Fits).collect()
+}
+
+impl<'a> Rolling<'a> {
+    fn of(needs: &Needs<'a>, expansion: &Expansion, record: &Record) -> Option<Self> {
+        let pods = expansion.pods.as_ref()?;
+        let refusing = needs.quotas.asked(expansion.namespace()).filter(|usage| usage.can_refuse());
+        let shares: Vec<_> = refusing.map(|usage| (usage, Share::new(usage, expansion, pods, record))).collect();
+        let is_holding_more = shares.iter().any(|(_, share)| !share.freed().is_empty());
+        Some(Self { shares, is_holding_more })
+    }
+
+    /// Unless it is stuck, frees its room. Returns whether it did.
+    fn try_to_finish(&mut self, held: &mut Held) -> bool {
+        if self.trouble(held).outcome == RolloutOutcome::Stuck {
+            return false;
+        }
+        for (usage, share) in &self.shares {
+            held.entry(usage.id).or_default().subtract(&share.freed());
+        }
+        self.is_holding_more = false;
+        true
+    }
+
+    fn trouble(&self, held: &Held) -> Trouble<'a> {
+        let mut trouble = Trouble { outcome: RolloutOutcome::Fits, raise: Vec::new(), one_unavailable_would_do: true };
+        for (usage, share) in &self.shares {
+            let others = self.used_by_others(usage, share, held);
+            let room = usage.quota.room(&others);
+            // Without room for its next ReplicaSet, it does not even start.
+            let can_start = share.replicas == 0 || room.fits(&share.revision);
+            let outcome = if can_start { share.rollout.outcome(room) } else { RolloutOutcome::Stuck };
+            if outcome == RolloutOutcome::Fits {
+                continue;
+            }
+            trouble.outcome = trouble.outcome.max(outcome);
+            trouble.one_unavailable_would_do &= can_start && share.rollout.would_finish_with_one_unavailable(room);
+
+            let mut peak = share.rollout.peak();
+            peak.add(&share.revision);
+            let total = peak.map(|name, own| others.amount(name) + own);
+            trouble.raise.push((usage, usage.quota.room(&total).overdrawn()));
+        }
+        trouble
+    }
+
+    fn used_by_others(&self, usage: &QuotaUsage, share: &Share, held: &Held) -> ResourceList {
+        let mut used = usage.used.clone();
+        if let Some(held) = held.get(&usage.id) {
+            used.add(held);
+        }
+        let mut others = used.beyond(&share.at_rest);
+        if self.is_holding_more {
+            others.subtract(&share.freed());
+        }
+        others
+    }
+}

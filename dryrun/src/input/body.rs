@@ -1,0 +1,209 @@
+//! What is kept of each kind of object, beside its metadata.
+
+use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, Pod, ResourceQuota, Service};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use kquota_evaluators::{FieldError, Footprint, GroupResource, Quota, ResourceList, cost};
+use kquota_model::{Fields, Limits, Template, Workload};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use super::id::Id;
+use super::kinds;
+
+const DEFAULT_CLASS_MARKS: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+
+pub enum Body {
+    Pod(Template),
+    Workload(Box<Workload>),
+    Service {
+        footprint: Footprint,
+        has_endpoints: bool,
+    },
+    VolumeClaim(Box<PersistentVolumeClaim>),
+    /// Of a kind with an evaluator, to which the cluster applies no defaults and adds nothing.
+    Evaluated(Footprint),
+    ResourceClaimTemplate(Footprint),
+    Autoscaler {
+        target: Id,
+        bounds: Scaling,
+    },
+    /// With its spec as written, and the usage in its status.
+    Quota {
+        quota: Box<Quota>,
+        spec: Value,
+        used: ResourceList,
+    },
+    LimitRange(Limits),
+    Namespace,
+    PriorityClass {
+        value: i32,
+        is_default: bool,
+    },
+    RuntimeClass {
+        overhead: ResourceList,
+    },
+    StorageClass {
+        is_default: bool,
+        created: Option<Time>,
+    },
+    Definition(Definition),
+    Other,
+}
+
+/// The bounds of a HorizontalPodAutoscaler.
+#[derive(Clone, Copy)]
+pub struct Scaling {
+    pub min: u64,
+    pub max: u64,
+}
+
+/// Which resource a kind is, as a CRD or a cluster says.
+pub struct Definition {
+    pub kind: String,
+    pub resource: GroupResource,
+    pub namespaced: bool,
+}
+
+/// Any object's spec. Its status is named only so that it is no unknown field.
+#[derive(Deserialize)]
+struct WithSpec<T> {
+    spec: T,
+    #[serde(rename = "status")]
+    _status: Option<IgnoredAny>,
+}
+
+struct WithMetadata<'a, F>(&'a ObjectMeta, &'a mut F);
+
+impl<F: Fields> cost::Decode for WithMetadata<'_, F> {
+    type Error = FieldError;
+
+    fn object<T: DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>>(&mut self) -> Result<T, FieldError> {
+        let mut object: T = self.1.typed()?;
+        object.metadata_mut().clone_from(self.0);
+        Ok(object)
+    }
+}
+
+impl Body {
+    pub fn decode(id: &Id, metadata: &ObjectMeta, from: &mut impl Fields) -> Result<Self, FieldError> {
+        let Some(builtin) = kinds::builtin(&id.group, &id.kind) else { return Ok(Self::Other) };
+        let body = match builtin.kind.kind() {
+            "Pod" => Self::Pod(Template::of_pod(metadata, &from.typed::<Pod>()?.spec.unwrap_or_default())?),
+            "Service" => service(&Service { metadata: metadata.clone(), ..from.typed()? }),
+            "PersistentVolumeClaim" => {
+                Self::VolumeClaim(PersistentVolumeClaim { metadata: metadata.clone(), ..from.typed()? }.into())
+            }
+            "ResourceClaimTemplate" => claim_template(from.typed()?),
+            "HorizontalPodAutoscaler" => autoscaler(id, &from.json()["spec"])?,
+            "ResourceQuota" => {
+                let spec = from.typed::<ResourceQuota>()?.spec.unwrap_or_default();
+                quota(Quota::from_resource_quota(id.namespace(), &id.name, &spec)?, from.json())
+            }
+            "ClusterQuota" => {
+                let WithSpec { spec, .. } = from.typed()?;
+                quota(Quota::from_cluster_quota(&id.name, &spec)?, from.json())
+            }
+            "LimitRange" => Self::LimitRange(Limits::of(&from.typed::<LimitRange>()?)?),
+            "Namespace" => Self::Namespace,
+            "PriorityClass" => {
+                let PriorityClass { value, global_default, .. } = from.typed()?;
+                Self::PriorityClass { value: value.unwrap_or(0), is_default: global_default == Some(true) }
+            }
+            "RuntimeClass" => {
+                let fixed = from.typed::<RuntimeClass>()?.overhead.and_then(|overhead| overhead.pod_fixed);
+                Self::RuntimeClass { overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")? }
+            }
+            "StorageClass" => storage_class(metadata),
+            "CustomResourceDefinition" => definition(&from.json()["spec"]),
+            kind => match Workload::decode(kind, from)? {
+                Some(workload) => Self::Workload(workload.into()),
+                None => {
+                    let footprint = cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?;
+                    footprint.map_or(Self::Other, Self::Evaluated)
+                }
+            },
+        };
+        Ok(body)
+    }
+
+    /// Whether other objects depend on this, so that it is applied before them, wherever it stands.
+    pub fn is_prerequisite(&self) -> bool {
+        matches!(
+            self,
+            Self::Quota { .. }
+                | Self::LimitRange(_)
+                | Self::Namespace
+                | Self::PriorityClass { .. }
+                | Self::RuntimeClass { .. }
+                | Self::StorageClass { .. }
+                | Self::Definition(_)
+        )
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        match self {
+            Self::Workload(workload) => Some(workload),
+            _ => None,
+        }
+    }
+
+    /// What its pods are made from, or the pod itself.
+    pub fn template(&self) -> Option<&Template> {
+        match self {
+            Self::Pod(template) => Some(template),
+            other => Some(other.workload()?.template()),
+        }
+    }
+}
+
+fn service(service: &Service) -> Body {
+    let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() != Some("ExternalName"));
+    let selector = spec.and_then(|spec| spec.selector.as_ref());
+    let has_endpoints = selector.is_some_and(|selector| !selector.is_empty());
+    Body::Service { footprint: cost::service(service), has_endpoints }
+}
+
+fn claim_template(template: ResourceClaimTemplate) -> Body {
+    let template = template.spec.unwrap_or_default();
+    let claim = ResourceClaim { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
+    Body::ResourceClaimTemplate(cost::resource_claim(&claim))
+}
+
+fn quota(quota: Quota, json: &Value) -> Body {
+    let used = ResourceList::deserialize(&json["status"]["used"]).unwrap_or_default();
+    Body::Quota { quota: quota.into(), spec: json["spec"].clone(), used }
+}
+
+fn storage_class(metadata: &ObjectMeta) -> Body {
+    let mut annotations = metadata.annotations.iter().flatten();
+    let is_default = annotations.any(|(key, value)| DEFAULT_CLASS_MARKS.contains(&key.as_str()) && value == "true");
+    Body::StorageClass { is_default, created: metadata.creation_timestamp.clone() }
+}
+
+fn definition(spec: &Value) -> Body {
+    let text = |pointer: &str| spec.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    Body::Definition(Definition {
+        kind: text("/names/kind").into(),
+        resource: GroupResource::new(text("/group"), text("/names/plural")),
+        namespaced: text("/scope") != "Cluster",
+    })
+}
+
+/// These fields are the same in every version of the kind.
+fn autoscaler(id: &Id, spec: &Value) -> Result<Body, FieldError> {
+    let wrong = |field: &str| FieldError {
+        field: format!("spec.{field}"),
+        reason: "must be a whole number of replicas".into(),
+    };
+    let count =
+        |field: &str| spec[field].as_u64().filter(|count| *count <= i32::MAX as u64).ok_or_else(|| wrong(field));
+    let target = |field: &str| spec["scaleTargetRef"][field].as_str().unwrap_or_default();
+    let min = if spec["minReplicas"].is_null() { 1 } else { count("minReplicas")? };
+    let bounds = Scaling { min, max: count("maxReplicas")? };
+    Ok(Body::Autoscaler { target: id.sibling(target("kind"), target("name")), bounds })
+}

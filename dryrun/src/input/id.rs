@@ -1,0 +1,44 @@
+//! What tells one object from another.
+
+use std::fmt;
+
+use kquota_evaluators::GroupKind;
+use serde::Serialize;
+
+use super::kinds;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Id {
+    #[serde(skip)]
+    pub group: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Id {
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind::new(&self.group, &self.kind)
+    }
+
+    /// Empty for a cluster-scoped object.
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// An object of a built-in kind in the same namespace.
+    pub fn sibling(&self, kind: &str, name: &str) -> Self {
+        let group = kinds::builtin_by_kind(kind).map_or("", |builtin| builtin.kind.group()).into();
+        Self { group, kind: kind.into(), namespace: self.namespace.clone(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The quotas of the model cluster, and their usage.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+
+use kquota_evaluators::{Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands};
+
+use super::{Environment, WrittenQuota};
+
+/// One of [`Quotas`], and the same quota in any clone of them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QuotaId(usize);
+
+#[derive(Clone)]
+pub struct QuotaUsage<'a> {
+    pub id: QuotaId,
+    pub quota: &'a Quota,
+    /// `None` for one that is only proposed. That counts, and never refuses.
+    pub written: Option<WrittenQuota<'a>>,
+    pub used: ResourceList,
+    /// What was used before the input.
+    pub before: ResourceList,
+    /// Whether it counted anything of the input.
+    pub applied: bool,
+    /// The resources that some pod of the input left out, although this quota demands them.
+    pub unspecified: BTreeSet<ResourceName>,
+}
+
+#[derive(Clone)]
+pub struct Quotas<'a> {
+    all: Vec<QuotaUsage<'a>>,
+    /// In the order in which refusals are reported.
+    by_namespace: HashMap<&'a str, Vec<QuotaId>>,
+    exempt: BTreeSet<&'a str>,
+    /// Until then they only count.
+    are_enforced: bool,
+}
+
+impl<'a> Index<QuotaId> for Quotas<'a> {
+    type Output = QuotaUsage<'a>;
+
+    fn index(&self, id: QuotaId) -> &Self::Output {
+        &self.all[id.0]
+    }
+}
+
+impl QuotaUsage<'_> {
+    /// Whether it is real, and denies what does not fit.
+    pub fn can_refuse(&self) -> bool {
+        self.written.is_some() && self.quota.is_enforced()
+    }
+
+    /// What so many objects together use of it.
+    pub fn share<'o>(&self, objects: impl IntoIterator<Item = &'o Footprint>) -> ResourceList {
+        let mut total = ResourceList::default();
+        for object in objects {
+            total.add(&self.share_of(object));
+        }
+        total
+    }
+
+    pub fn share_of(&self, object: &Footprint) -> ResourceList {
+        self.quota.share(&object.cost, &object.labels)
+    }
+}
+
+impl<'a> Quotas<'a> {
+    /// Those of the environment, and then the `proposed` ones.
+    pub fn new(environment: &Environment<'a>, proposed: &'a [Quota]) -> Self {
+        let mut quotas = Self {
+            all: Vec::new(),
+            by_namespace: HashMap::new(),
+            exempt: environment.exempt.clone(),
+            are_enforced: false,
+        };
+        let namespaces: Vec<_> =
+            environment.namespaces.keys().map(|name| (*name, environment.labels_of(name))).collect();
+        let written = environment.quotas.values().map(|written| (written.quota, Some(*written)));
+        for (quota, written) in written.chain(proposed.iter().map(|quota| (quota, None))) {
+            let covered = match &quota.name().namespace {
+                Some(namespace) => vec![namespace.as_str()],
+                None => {
+                    let selected = namespaces.iter().filter(|(name, labels)| quota.covers_namespace(name, labels));
+                    selected.map(|(name, _)| *name).collect()
+                }
+            };
+            quotas.add(quota, written, &covered);
+        }
+        for covering in quotas.by_namespace.values_mut() {
+            covering.sort_by_key(|id| quotas.all[id.0].quota.name());
+        }
+        quotas
+    }
+
+    fn add(&mut self, quota: &'a Quota, written: Option<WrittenQuota<'a>>, namespaces: &[&'a str]) {
+        let id = QuotaId(self.all.len());
+        self.all.push(QuotaUsage {
+            id,
+            quota,
+            written,
+            used: ResourceList::default(),
+            before: ResourceList::default(),
+            applied: false,
+            unspecified: BTreeSet::new(),
+        });
+        for namespace in namespaces {
+            self.by_namespace.entry(namespace).or_default().push(id);
+        }
+    }
+
+    pub fn enforce(&mut self) {
+        self.are_enforced = true;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &QuotaUsage<'a>> {
+        self.all.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut QuotaUsage<'a>> {
+        self.all.iter_mut()
+    }
+
+    pub fn covering(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
+        self.by_namespace.get(namespace).into_iter().flatten().map(|id| &self[*id])
+    }
+
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.by_namespace.contains_key(namespace)
+    }
+
+    /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no exemptions.
+    pub fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
+        let is_exempt = self.exempt.contains(namespace);
+        self.covering(namespace).filter(move |usage| !is_exempt || usage.quota.name().kind != QuotaKind::ClusterQuota)
+    }
+
+    /// Whether a quota counts the namespace, and is never asked about it.
+    pub fn only_counts(&self, namespace: &str) -> bool {
+        self.asked(namespace).count() < self.covering(namespace).count()
+    }
+
+    /// Creates an object, or replaces `old` with it.
+    pub fn admit(&mut self, namespace: &str, new: &Footprint, old: Option<&Footprint>) -> Result<(), Refusal> {
+        let mut asked = demands(self.asked(namespace).map(|usage| (usage.id, usage.quota)), new, old);
+        for demand in &asked {
+            if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
+                self.all[demand.key.0].unspecified.extend(missing.iter().map(|(name, _)| name.clone()));
+            }
+        }
+        self.note_applied(namespace, new);
+
+        asked.retain(|demand| self.refuses(&self[demand.key]));
+        if let Some((_, refusal)) = Demand::first_refusal(&asked, |id| &self[*id].used) {
+            return Err(refusal);
+        }
+        if let Some(old) = old {
+            self.release(namespace, old, 1);
+        }
+        self.charge(namespace, new, 1);
+        Ok(())
+    }
+
+    /// How many more times all of `objects` fit together.
+    pub fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
+        let refusing = self.asked(namespace).filter(|usage| self.refuses(usage));
+        let times = refusing.map(|usage| usage.quota.room(&usage.used).times(&usage.share(objects.iter().copied())));
+        times.min().unwrap_or(u64::MAX)
+    }
+
+    pub fn note_applied(&mut self, namespace: &str, object: &Footprint) {
+        self.update(namespace, |usage| usage.applied |= usage.quota.matches(&object.cost, &object.labels));
+    }
+
+    pub fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
+        self.update(namespace, |usage| {
+            usage.used.add(&usage.share_of(object).times(count));
+            // In-tree quota keeps its total in the object's status, and messages show it as it comes back from there.
+            usage.used = usage.used.map(|_, total| total.stored());
+        });
+    }
+
+    pub fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
+        self.update(namespace, |usage| usage.used.subtract(&usage.share_of(object).times(count)));
+    }
+
+    fn refuses(&self, usage: &QuotaUsage) -> bool {
+        self.are_enforced && usage.can_refuse()
+    }
+
+    fn update(&mut self, namespace: &str, mut change: impl FnMut(&mut QuotaUsage)) {
+        for id in self.by_namespace.get(namespace).into_iter().flatten() {
+            change(&mut self.all[id.0]);
+        }
+    }
+}

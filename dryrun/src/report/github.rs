@@ -1,0 +1,28 @@
+//! GitHub Actions workflow commands, which show as annotations at the file and line.
+
+use super::figures::{summary, verdict};
+use super::printable;
+use crate::analysis::Analysis;
+use crate::finding::{Finding, Severity};
+
+fn data(text: &str) -> String {
+    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+}
+
+/// One finding as a workflow command.
+pub fn annotation(finding: &Finding) -> String {
+    let command = match finding.severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Note => "notice",
+    };
+    let place = finding.place.as_ref().map(|place| {
+        let file = data(place.file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+        format!("file={file},line={},", place.line)
+    });
+    format!("::{command} {}title=kquota {}::{}\n", place.unwrap_or_default(), finding.reason, data(&finding.message))
+}
+
+pub fn render(report: &Analysis) -> String {
+    report.findings.iter().map(annotation).chain([format!("{}: {}\n", verdict(report), summary(report))]).collect()
+}

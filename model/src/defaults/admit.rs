@@ -1,0 +1,127 @@
+//! The API server's steps before quota, in its order: defaults, mutating plugins, validation, validating plugins.
+
+use std::cmp::Reverse;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kquota_evaluators::cost::{self, PodShape};
+use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
+
+use super::{Defaults, Limits, Rejection, validation};
+use crate::Template;
+
+const PRIORITY_CLASSES: GroupResource = GroupResource::from_static("priorityclasses.scheduling.k8s.io");
+const RUNTIME_CLASSES: GroupResource = GroupResource::from_static("runtimeclasses.node.k8s.io");
+
+impl Defaults<'_> {
+    /// What quota is asked about when a pod is made from this template, unless that is rejected before.
+    pub fn admit_pod(&self, namespace: &str, template: &Template) -> Result<Footprint, Rejection> {
+        let mut pod = template.shape.clone();
+        apply_api_defaults(&mut pod);
+        for limits in self.limit_ranges(namespace) {
+            limits.apply_defaults(&mut pod);
+        }
+        self.resolve_priority(&mut pod, template.priority)?;
+        let class_has_overhead = self.resolve_overhead(&mut pod, template.runtime_class.as_deref())?;
+
+        validation::pod(&pod, "spec")?;
+        for limits in self.binding_limit_ranges(namespace) {
+            limits.check_pod(&pod)?;
+        }
+        if !class_has_overhead && !pod.overhead.is_empty() {
+            let reason = "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead";
+            return Err(Rejection::Forbidden(reason.into()));
+        }
+        Ok(pod.footprint(template.labels.clone()))
+    }
+
+    /// What quota is asked about when this claim is created, unless that is rejected before.
+    pub fn admit_claim(&self, namespace: &str, claim: &PersistentVolumeClaim) -> Result<Footprint, Rejection> {
+        let mut claim = PersistentVolumeClaim { status: None, ..claim.clone() };
+        let spec = claim.spec.get_or_insert_default();
+        // The old annotation outranks the field, so this default cannot override a class named there.
+        if spec.storage_class_name.is_none() {
+            spec.storage_class_name = self.default_storage_class().map(Into::into);
+        }
+
+        let invalid = |error: FieldError| Rejection::Invalid(error.to_string());
+        let requests = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+        let requests = ResourceList::parse(requests, "spec.resources.requests").map_err(invalid)?;
+        validation::claim(&requests)?;
+        for limits in self.binding_limit_ranges(namespace) {
+            limits.check_claim(&requests)?;
+        }
+        cost::volume_claim(&claim).map_err(invalid)
+    }
+
+    fn limit_ranges(&self, namespace: &str) -> impl Iterator<Item = &Limits> {
+        self.limit_ranges.get(namespace).into_iter().flat_map(|ranges| ranges.values().copied())
+    }
+
+    fn binding_limit_ranges(&self, namespace: &str) -> Vec<&Limits> {
+        if self.waives_bounds { Vec::new() } else { self.limit_ranges(namespace).collect() }
+    }
+
+    /// Of several, the newest.
+    fn default_storage_class(&self) -> Option<&str> {
+        let classes = self.default_storage_classes.iter();
+        let (name, _) = classes.min_by_key(|(_, created)| Reverse((created.is_none(), **created)))?;
+        Some(name)
+    }
+
+    fn resolve_priority(&self, pod: &mut PodShape, written: Option<i32>) -> Result<(), Rejection> {
+        if self.unreadable.contains(&PRIORITY_CLASSES) {
+            return Ok(());
+        }
+        if pod.priority_class.is_none() {
+            let lowest_default = self.default_priorities.iter().min_by_key(|name| self.priorities.get(*name));
+            pod.priority_class = lowest_default.map(ToString::to_string);
+        }
+        let unknown = |name| Rejection::UnknownClass(format!("no PriorityClass with name {name} was found"));
+        let value = match pod.priority_class.as_deref() {
+            Some(name) => *self.priorities.get(name).ok_or_else(|| unknown(name))?,
+            None => 0,
+        };
+        match written {
+            Some(written) if written != value => Err(Rejection::Forbidden(format!(
+                "the integer value of priority ({written}) must not be provided in pod spec; priority admission \
+                 controller computed {value} from the given PriorityClass name"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns whether the pod's class accounts for an overhead.
+    fn resolve_overhead(&self, pod: &mut PodShape, class: Option<&str>) -> Result<bool, Rejection> {
+        let Some(class) = class else { return Ok(false) };
+        match self.overheads.get(class).copied() {
+            None if self.unreadable.contains(&RUNTIME_CLASSES) => Ok(true),
+            None => Err(Rejection::UnknownClass(format!("pod rejected: RuntimeClass {class:?} not found"))),
+            Some(overhead) if overhead.is_empty() => Ok(false),
+            Some(overhead) if !pod.overhead.is_empty() && pod.overhead != *overhead => {
+                let reason = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead";
+                Err(Rejection::Forbidden(reason.into()))
+            }
+            Some(overhead) => {
+                pod.overhead = overhead.clone();
+                Ok(true)
+            }
+        }
+    }
+}
+
+/// A limit stands in for a missing request. At pod level, the containers' own requests come first.
+fn apply_api_defaults(pod: &mut PodShape) {
+    for container in &mut pod.containers {
+        container.resources.requests.fill_from(&container.resources.limits);
+    }
+    let mut peak = pod.container_peak();
+    let Some(level) = pod.pod_level.as_mut().filter(|level| **level != Default::default()) else { return };
+    peak.limits.retain(|name, _| name.is_huge_pages() && level.requests.get(name).is_none());
+    level.limits.fill_from(&peak.limits);
+    if !level.limits.is_empty() {
+        peak.requests.retain(|name, _| name.is_pod_level() && !name.is_huge_pages());
+        peak.requests.fill_from(&level.limits);
+        peak.requests.retain(|name, _| name.is_pod_level());
+        level.requests.fill_from(&peak.requests);
+    }
+}

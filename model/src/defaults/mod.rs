@@ -1,0 +1,85 @@
+//! What a cluster has in force, and what that does to an object before quota sees it.
+
+mod admit;
+mod limit_range;
+mod rejection;
+mod validation;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use indexmap::IndexMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kquota_evaluators::{GroupResource, ResourceList};
+
+pub use limit_range::Limits;
+pub use rejection::Rejection;
+
+/// A cluster's LimitRanges and classes. Of two with one name, the later counts.
+pub struct Defaults<'a> {
+    /// By namespace and name.
+    limit_ranges: HashMap<&'a str, IndexMap<&'a str, &'a Limits>>,
+    priorities: BTreeMap<&'a str, i32>,
+    /// The names among `priorities` that are marked as the global default.
+    default_priorities: BTreeSet<&'a str>,
+    overheads: HashMap<&'a str, &'a ResourceList>,
+    /// Each with when it was created.
+    default_storage_classes: BTreeMap<&'a str, Option<&'a Time>>,
+    unreadable: BTreeSet<GroupResource>,
+    waives_bounds: bool,
+}
+
+impl Default for Defaults<'_> {
+    /// Those of a new cluster.
+    fn default() -> Self {
+        Self {
+            limit_ranges: HashMap::new(),
+            priorities: [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)].into(),
+            default_priorities: BTreeSet::new(),
+            overheads: HashMap::new(),
+            default_storage_classes: BTreeMap::new(),
+            unreadable: BTreeSet::new(),
+            waives_bounds: false,
+        }
+    }
+}
+
+impl<'a> Defaults<'a> {
+    /// Adds a LimitRange.
+    pub fn add_limit_range(&mut self, namespace: &'a str, name: &'a str, limits: &'a Limits) {
+        self.limit_ranges.entry(namespace).or_default().insert(name, limits);
+    }
+
+    /// Adds a PriorityClass.
+    pub fn add_priority_class(&mut self, name: &'a str, value: i32, is_default: bool) {
+        self.priorities.insert(name, value);
+        if is_default {
+            self.default_priorities.insert(name);
+        } else {
+            self.default_priorities.remove(name);
+        }
+    }
+
+    /// Adds a RuntimeClass.
+    pub fn add_runtime_class(&mut self, name: &'a str, overhead: &'a ResourceList) {
+        self.overheads.insert(name, overhead);
+    }
+
+    /// Adds a StorageClass. One that has not been `created` yet is newer than any.
+    pub fn add_storage_class(&mut self, name: &'a str, created: Option<&'a Time>, is_default: bool) {
+        if is_default {
+            self.default_storage_classes.insert(name, created);
+        } else {
+            self.default_storage_classes.remove(name);
+        }
+    }
+
+    /// Says that the classes of a kind are not known, so that any name of that kind is taken to exist.
+    pub fn could_not_read(&mut self, kind: GroupResource) {
+        self.unreadable.insert(kind);
+    }
+
+    /// For objects that were admitted already, perhaps before a LimitRange had its present bounds.
+    pub fn waive_bounds(&mut self) {
+        self.waives_bounds = true;
+    }
+}
