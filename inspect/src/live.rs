@@ -6,68 +6,87 @@ use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection, Served};
 use kquota_dryrun::{Input, LiveObject, Snapshot, Wanted};
-use kquota_evaluators::GroupResource;
 use kquota_evaluators::stored::evaluate;
+use kquota_evaluators::{GroupKind, GroupResource};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::lists::in_order;
 use crate::{Error, server};
 
-/// By group and kind: what is always read, in each of the input's namespaces or from the whole cluster.
-const ALWAYS: [(&str, &str); 11] = [
-    ("", "LimitRange"),
-    ("", "Namespace"),
-    ("", "PersistentVolumeClaim"),
-    ("", "Pod"),
-    ("", "ResourceQuota"),
-    ("autoscaling", "HorizontalPodAutoscaler"),
-    ("kquota.dev", "ClusterQuota"),
-    ("node.k8s.io", "RuntimeClass"),
-    ("resource.k8s.io", "ResourceClaimTemplate"),
-    ("scheduling.k8s.io", "PriorityClass"),
-    ("storage.k8s.io", "StorageClass"),
+/// What is always read, in each of the input's namespaces or from the whole cluster.
+const ALWAYS: [GroupResource; 11] = [
+    GroupResource::from_static("limitranges"),
+    GroupResource::NAMESPACES,
+    GroupResource::VOLUME_CLAIMS,
+    GroupResource::PODS,
+    GroupResource::RESOURCE_QUOTAS,
+    GroupResource::from_static("horizontalpodautoscalers.autoscaling"),
+    GroupResource::CLUSTER_QUOTAS,
+    GroupResource::from_static("runtimeclasses.node.k8s.io"),
+    GroupResource::from_static("resourceclaimtemplates.resource.k8s.io"),
+    GroupResource::from_static("priorityclasses.scheduling.k8s.io"),
+    GroupResource::from_static("storageclasses.storage.k8s.io"),
 ];
 const NODES: GroupResource = GroupResource::from_static("nodes");
 
 /// Reads the quotas, defaults and objects that `input` would meet.
 pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Error> {
-    let (wanted, mut snapshot) = (Wanted::of(input), Snapshot::default());
-    let mut served = BTreeMap::new();
-    for (group, kind) in
-        ALWAYS.into_iter().chain(wanted.object_kinds.iter().map(|(group, kind)| (group.as_str(), kind.as_str())))
-    {
-        let found = api.discover_object_kind(group, kind).await;
-        served.extend(
-            or_note(found, &GroupResource::new(group, kind), &mut snapshot)?
-                .flatten()
-                .map(|found| (found.kind.clone(), found)),
-        );
-    }
-    for kind in wanted.limited.iter().filter(|kind| !served.contains_key(*kind)).collect::<Vec<_>>() {
-        served.extend(
-            or_note(api.discover(kind).await, kind, &mut snapshot)?.flatten().map(|found| (kind.clone(), found)),
-        );
-    }
+    let wanted = Wanted::of(input);
+    let mut snapshot = Snapshot::default();
+    let served = discover(api, &wanted, &mut snapshot).await?;
 
     let mut lists = Vec::new();
     for served in served.values() {
         snapshot.serves(&served.object_kind, served.kind.clone(), served.countable);
-        lists.extend(collections(served, &wanted).into_iter().map(|collection| (served, collection)));
+        for collection in collections(served, &wanted) {
+            lists.push(async move { (served, objects(api, served, &collection).await) });
+        }
     }
-    let list = async |(served, collection)| (served, objects(api, served, &collection).await);
-    let mut results = in_order(lists.into_iter().map(list));
+    let mut results = in_order(lists);
     while let Some((served, result)) = results.next().await {
-        or_note(result, &served.kind, &mut snapshot)?.into_iter().flatten().for_each(|object| snapshot.add(object));
+        for object in or_note(result, &served.kind, &mut snapshot)?.unwrap_or_default() {
+            snapshot.add(object);
+        }
     }
 
-    if wanted.object_kinds.iter().any(|(_, kind)| kind == "DaemonSet") {
-        let mut count = 0;
-        let listed =
-            api.list(&Collection::new(&NODES, "v1", None).metadata_only(true), |page| count += page.len() as u64).await;
-        or_note(listed, &NODES, &mut snapshot)?.into_iter().for_each(|_| snapshot.count_nodes(count));
+    if wanted.object_kinds.iter().any(|(_, kind)| kind == "DaemonSet")
+        && let Some(nodes) = or_note(count_nodes(api).await, &NODES, &mut snapshot)?
+    {
+        snapshot.count_nodes(nodes);
     }
     Ok(snapshot)
+}
+
+/// How the cluster serves each kind that is to be read. Those that it does not have are left out.
+async fn discover(
+    api: &ApiServer,
+    wanted: &Wanted,
+    snapshot: &mut Snapshot,
+) -> Result<BTreeMap<GroupResource, Served>, Error> {
+    let mut all = BTreeMap::new();
+    for resource in ALWAYS.iter().chain(&wanted.limited) {
+        if !all.contains_key(resource)
+            && let Some(served) = or_note(api.discover(resource).await, resource, snapshot)?.flatten()
+        {
+            all.insert(served.kind.clone(), served);
+        }
+    }
+    for (group, kind) in &wanted.object_kinds {
+        let found = api.discover_object_kind(group, kind).await;
+        let resource = Wanted::presumed_resource(&GroupKind::new(group, kind));
+        if let Some(served) = or_note(found, &resource, snapshot)?.flatten() {
+            all.insert(served.kind.clone(), served);
+        }
+    }
+    Ok(all)
+}
+
+async fn count_nodes(api: &ApiServer) -> Result<u64, kquota_client::Error> {
+    let nodes = Collection::new(&NODES, "v1", None).metadata_only(true);
+    let mut count = 0;
+    api.list(&nodes, |page| count += page.len() as u64).await?;
+    Ok(count)
 }
 
 /// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in `server_namespace` to count them.
@@ -80,14 +99,17 @@ pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &
 }
 
 fn collections(served: &Served, wanted: &Wanted) -> Vec<Collection> {
-    let (kind, whole) = (&served.kind, Wanted::whole(served.kind.group(), &served.object_kind));
-    let within = |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!whole);
-    match served.object_kind.as_str() {
-        _ if served.countable => wanted.namespaces.iter().map(|namespace| within(Some(namespace.as_str()))).collect(),
-        // A tenant may read its own namespace, although it may not list them all.
-        "Namespace" => wanted.namespaces.iter().map(|namespace| within(None).named(namespace)).collect(),
-        object_kind if ALWAYS.contains(&(kind.group(), object_kind)) => vec![within(None)],
-        _ => Vec::new(),
+    let kind = &served.kind;
+    let is_read_whole = Wanted::whole(kind.group(), &served.object_kind);
+    let within = |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!is_read_whole);
+    if served.countable {
+        wanted.namespaces.iter().map(|namespace| within(Some(namespace.as_str()))).collect()
+    } else if *kind == GroupResource::NAMESPACES {
+        wanted.namespaces.iter().map(|namespace| within(None).named(namespace)).collect()
+    } else if ALWAYS.contains(kind) {
+        vec![within(None)]
+    } else {
+        Vec::new()
     }
 }
 
@@ -96,7 +118,8 @@ async fn objects(
     served: &Served,
     collection: &Collection,
 ) -> Result<Vec<LiveObject>, kquota_client::Error> {
-    let items: Vec<Box<RawValue>> = match collection.name().filter(|_| served.kind == GroupResource::NAMESPACES) {
+    let items: Vec<Box<RawValue>> = match collection.name() {
+        // A tenant may get its own namespace, although it may not list any.
         Some(name) => Vec::from_iter(api.get(collection, name).await?),
         None => api.list_all(collection).await?,
     };

@@ -202,3 +202,16 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
     let third = file(&plane, "third.json", &release("shop", "1450m", 3));
     assert_eq!(kquota(&tenant, &["check", "--live", &third]).0, 1, "it fits at rest, and its rollout is stuck");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn live_fails_if_it_may_not_even_discover_the_quotas() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let account = object("v1", "ServiceAccount", "shop/tenant", Value::Null);
+    plane.client.create([namespace("shop", ""), account, resource_quota("shop/q", json!({"pods": "1"}))]).await;
+    plane.kubectl("create rolebinding tenant -n shop --clusterrole admin --serviceaccount shop:tenant");
+    let tenant = plane.kubeconfig_of("shop", "tenant").await;
+    let release = file(&plane, "release.json", &[deployment("shop/web", 2, "1")]);
+
+    plane.kubectl("delete clusterrolebinding system:discovery");
+    eventually(2, async || kquota(&tenant, &["check", "--live", &release]).0).await;
+}
