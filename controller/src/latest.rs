@@ -57,7 +57,7 @@ mod tests {
 
     /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.
     #[test]
-    fn promise_4_a_stalled_observer_delays_nobody_and_then_reads_the_latest_value() {
+    fn a_stalled_observer_delays_nobody_and_then_reads_the_latest_value() {
         let (latest, uid) = (LatestStatuses::default(), Uid::from("u"));
         latest.publish(uid.clone(), report(0));
         let (stalled, lively) = (latest.observer(), latest.observer());

@@ -15,17 +15,21 @@ fn footprint(cpu: &str, metadata: Value, status: Value) -> Footprint {
 }
 
 #[test]
-fn promise_1_conversion_is_pure() {
-    let shared = pod("250m", json!({"labels": {"app": "web"}}), json!({"phase": "Running"}));
-    let before = shared.clone();
-    let results: Vec<Footprint> = std::thread::scope(|scope| {
-        let read = || (0..200).map(|_| cost::pod(&shared).unwrap()).collect::<Vec<_>>();
-        let workers: Vec<_> = (0..16).map(|_| scope.spawn(read)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
-    });
-    assert_eq!(shared, before);
-    assert_eq!(results[0].cost.amounts().to_string(), "count/pods=1,pods=1,requests.cpu=250m");
-    assert!(results.iter().all(|result| *result == results[0]));
+fn promise_1_conversion_keeps_only_what_is_charged_and_reads_no_clock() {
+    let plain = footprint("250m", json!({"labels": {"app": "web"}}), json!({"phase": "Running"}));
+    assert_eq!(plain.cost.amounts().to_string(), "count/pods=1,pods=1,requests.cpu=250m");
+
+    let filler = "x".repeat(100_000);
+    let metadata = json!({"name": "other", "uid": "u", "labels": {"app": "web"}, "annotations": {"note": filler}});
+    let mut large = pod("250m", metadata, json!({"phase": "Running", "message": filler, "podIP": "10.0.0.1"}));
+    large.spec.as_mut().unwrap().containers[0].args = Some(vec![filler]);
+    assert_eq!(cost::pod(&large).unwrap(), plain);
+
+    // Its grace ran out long ago, but only the caller can say what time it is.
+    let deleted = json!({"deletionTimestamp": "2001-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
+    let deleted = footprint("250m", deleted, json!({"phase": "Running"}));
+    assert_eq!(deleted.cost, plain.cost);
+    assert_eq!(deleted.at("2002-01-01T00:00:00Z".parse().unwrap()).cost, plain.cost.finished());
 }
 
 #[test]

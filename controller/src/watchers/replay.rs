@@ -36,7 +36,12 @@ impl Listener for Notices {
 impl Default for Replay {
     fn default() -> Self {
         let settings = Settings::new("kquota-system".into(), "replay".into());
-        let cache = SharedCache::new(&settings);
+        Self::over(SharedCache::new(&settings), &settings)
+    }
+}
+
+impl Replay {
+    pub(crate) fn over(cache: Arc<SharedCache>, settings: &Settings) -> Self {
         let notices = Arc::new(Notices::default());
         cache.set_listener(&(notices.clone() as Arc<dyn Listener>));
         Self {
@@ -47,9 +52,7 @@ impl Default for Replay {
             notices,
         }
     }
-}
 
-impl Replay {
     /// The cache as it stands.
     pub fn read(&self) -> impl Deref<Target = Cache> + '_ {
         self.cache.read()
