@@ -1,4 +1,4 @@
-//! Promises 6 and 7 with three replicas behind a round-robin proxy. Every peak is taken from a watch.
+//! Promises 6 and 7 with three replicas behind a round-robin proxy. Every peak is taken from a watch that is not kquota's.
 
 use std::time::{Duration, Instant};
 
@@ -47,6 +47,7 @@ async fn assert_never_over(client: &Client, team: &str, peak: &Peak, hard: usize
 async fn promise_6_never_over_under_churn_with_a_replica_killed() {
     let (plane, mut fleet, client) = three_replicas().await;
     let mut rng = fastrand::Rng::with_seed(6);
+    let mut runs = Vec::new();
     for run in 0..std::env::var("KQUOTA_KILL_RUNS").map_or(2, |runs| runs.parse().unwrap()) {
         let team = format!("run{run}");
         let (_, peak) = limit(&client, &team, json!({"pods": 100})).await;
@@ -55,8 +56,19 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
         load.progress(rng.usize(60..160)).await;
         drop(fleet.take());
         load.progress(40).await;
-        assert_never_over(&client, &team, &peak, 100, &load.stop().await).await;
+        let answers = load.stop().await;
+        assert_never_over(&client, &team, &peak, 100, &answers).await;
+        assert!(answers.count(403) + answers.count(429) > 0, "the quota held nobody back: {answers:?}");
         fleet.add(&plane.kubeconfig).await;
+        runs.push((team, peak));
+    }
+
+    // A quota that stays below its limit shows nothing. Each is pressed until its dead replica's room is free again.
+    for (team, peak) in runs {
+        let fill = Load::start(std::slice::from_ref(&client), &[&format!("{team}-a"), &format!("{team}-b")], 8, None);
+        eventually(true, async || peak.now() >= 100 && fill.answers().count(403) > 0).await;
+        assert_never_over(&client, &team, &peak, 100, &fill.stop().await).await;
+        assert_eq!(peak.most(), 100);
     }
 }
 

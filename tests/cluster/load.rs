@@ -107,6 +107,11 @@ impl Load {
         load
     }
 
+    /// So far.
+    pub fn answers(&self) -> Answers {
+        self.shared.answers.lock().unwrap().clone()
+    }
+
     pub fn created(&self) -> usize {
         self.shared.answers.lock().unwrap().count(201)
     }

@@ -1,11 +1,13 @@
 //! From the last release to this one, and applying this one again.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use kquota_controller::api::{Api, Collection, Update};
-use kquota_evaluators::GroupResource;
+use futures::StreamExt;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object, pod};
 use kquota_testkit::{Client, ControlPlane, InTree, eventually, released, tool};
+use kube_runtime::watcher::Event;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -44,18 +46,17 @@ async fn assert_not_intercepted(client: &Client, namespace: &str) {
 
 /// Every webhook of every version of a configuration, from now on.
 fn record_webhooks(plane: &ControlPlane) -> (Arc<Mutex<Vec<Value>>>, JoinSet<()>) {
-    let client = kube::Client::try_from(kube::config::Kubeconfig::read_from(&plane.kubeconfig).unwrap()).unwrap();
-    let kind = GroupResource::from_static("validatingwebhookconfigurations.admissionregistration.k8s.io");
+    let events = plane.client.watch::<ValidatingWebhookConfiguration>();
     let webhooks = Arc::new(Mutex::new(Vec::new()));
     let recorded = webhooks.clone();
-    let record = move |update: Update| {
-        if let Update::Item(raw) | Update::Put(raw, _) = update {
-            let configuration: Value = serde_json::from_str(raw.get()).unwrap();
-            recorded.lock().unwrap().extend(configuration["webhooks"].as_array().cloned().unwrap_or_default());
-        }
-    };
     let mut task = JoinSet::new();
-    task.spawn(async move { match Api::new(client).follow(&Collection::new(&kind, "v1", None), record).await {} });
+    task.spawn(async move {
+        let mut events = pin!(events);
+        while let Some(event) = events.next().await {
+            let (Event::InitApply(configuration) | Event::Apply(configuration)) = event else { continue };
+            recorded.lock().unwrap().extend(configuration.webhooks.iter().flatten().map(|webhook| json!(webhook)));
+        }
+    });
     (webhooks, task)
 }
 

@@ -1,16 +1,15 @@
 //! A client that sends JSON and never retries, so that a test sees every status code.
 
-use std::collections::HashSet;
+use std::fmt::Debug;
 use std::path::Path;
-use std::sync::Arc;
+use std::time::Duration;
 
-use kquota_controller::Meta;
-use kquota_controller::api::{Api, Collection, Update};
-use kquota_evaluators::{GroupResource, ResourceList};
+use futures::{Stream, StreamExt};
+use kquota_evaluators::ResourceList;
 use kube::config::Kubeconfig;
-use parking_lot::Mutex;
+use kube_runtime::watcher::{self, Event, watcher};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
 
 use crate::objects::{collection_path, object_path};
 use crate::{amounts, eventually};
@@ -124,45 +123,19 @@ impl Client {
         self.send("PATCH", &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), &ready).await.map(drop)
     }
 
-    /// Watches the pods of namespaces whose names start with `prefix`.
-    pub async fn watch_peak(&self, prefix: &str) -> Peak {
-        let (api, prefix, state) = (Api::new(self.0.clone()), prefix.to_owned(), Arc::new(Mutex::new(None)));
-        let mut peak = Peak { state: state.clone(), task: JoinSet::new() };
-        peak.task.spawn(async move {
-            let (mut pods, mut most) = (HashSet::new(), 0);
-            let sink = |update: Update| {
-                match update {
-                    Update::Listing => return pods.clear(),
-                    Update::Item(pod) | Update::Put(pod, _) => {
-                        pods.extend(
-                            Meta::of(pod).ok().filter(|pod| pod.namespace.starts_with(&prefix)).map(|pod| pod.uid),
-                        );
-                    }
-                    Update::Deleted(pod, _) => _ = pods.remove(&Meta::of(pod).unwrap().uid),
-                    _ => {}
-                }
-                most = pods.len().max(most);
-                *state.lock() = Some((pods.len(), most));
-            };
-            api.follow(&Collection::new(&GroupResource::PODS, "v1", None).metadata_only(true), sink).await;
-        });
-        eventually(true, async || peak.state.lock().is_some()).await;
-        peak
-    }
-}
-
-/// How many stored pods a watch has shown: now, and at most.
-pub struct Peak {
-    state: Arc<Mutex<Option<(usize, usize)>>>,
-    task: JoinSet<()>,
-}
-
-impl Peak {
-    pub fn now(&self) -> usize {
-        self.state.lock().unwrap().0
-    }
-
-    pub fn most(&self) -> usize {
-        self.state.lock().unwrap().1
+    /// Every change to the objects of a kind, from a list of them on. It is kube-runtime's watch, so that no test
+    /// rests on kquota's own.
+    pub fn watch<K>(&self) -> impl Stream<Item = Event<K>> + Send + use<K>
+    where
+        K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let events = watcher(kube::Api::all(self.0.clone()), watcher::Config::default());
+        events.filter_map(async |event| {
+            if event.is_err() {
+                // The API server may be restarting. The watcher goes on by itself.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            event.ok()
+        })
     }
 }

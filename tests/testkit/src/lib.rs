@@ -7,6 +7,7 @@ mod client;
 mod control_plane;
 mod link;
 pub mod objects;
+mod peak;
 mod process;
 mod proxy;
 mod replica;
@@ -14,10 +15,11 @@ pub mod webhook;
 
 use std::time::{Duration, Instant};
 
-pub use client::{Client, Peak, Refused};
+pub use client::{Client, Refused};
 pub use control_plane::{ControlPlane, InTree};
 use kquota_evaluators::{Quantity, ResourceList};
 pub use link::Link;
+pub use peak::Peak;
 pub use process::{Process, free_port, peak_memory, released, repository, tool};
 pub use proxy::Proxy;
 pub use replica::{Fleet, Replica, install_crds};
