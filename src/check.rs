@@ -8,7 +8,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_dryrun::{Baseline, FailOn, Format, Input, Level, Options, Severity, annotation, check};
 
-use crate::{FAILED, cluster, complain, print, serve};
+use crate::output::{FAILED, complain, print};
+use crate::{cluster, serve};
 
 /// A run that is over by then shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);

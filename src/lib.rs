@@ -2,18 +2,17 @@
 
 mod check;
 mod cluster;
+mod output;
 mod serve;
 mod status;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 use kquota_dryrun::{printable, to_yaml};
 
-/// Bad input or usage, as clap has it too. `1` is kept for "it does not fit".
-const FAILED: u8 = 2;
+use crate::output::{FAILED, complain, print};
 
 /// Resource quota for Kubernetes that is never overrun, spans namespaces, and says before a deploy whether it will fit.
 #[derive(Parser)]
@@ -68,25 +67,4 @@ fn command() -> clap::Command {
         if matches!(arg.get_action(), ArgAction::SetTrue) { arg.value_parser(BoolishValueParser::new()) } else { arg }
     };
     Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
-}
-
-/// Whether anyone still reads standard output.
-#[derive(PartialEq)]
-enum Reader {
-    Listening,
-    Gone,
-}
-
-/// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its verdict.
-fn print(text: &str) -> anyhow::Result<Reader> {
-    let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Ok(()) => Ok(Reader::Listening),
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
-        Err(error) => Err(anyhow::Error::new(error).context("cannot write the output")),
-    }
-}
-
-fn complain(line: impl std::fmt::Display) {
-    let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
 }

@@ -4,7 +4,8 @@ use clap::ValueEnum;
 use kquota_dryrun::printable;
 use kquota_inspect::{Query, Statuses};
 
-use crate::{Reader, cluster, complain, print};
+use crate::cluster;
+use crate::output::{Reader, complain, print};
 
 /// Show how full each quota is, and for one quota who uses the most
 #[derive(clap::Args)]

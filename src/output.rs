@@ -1,0 +1,27 @@
+//! Standard output, standard error and the exit status.
+
+use std::io::{ErrorKind, Write};
+
+/// Bad input or usage, as clap has it too. `1` is kept for "it does not fit".
+pub const FAILED: u8 = 2;
+
+/// Whether anyone still reads standard output.
+#[derive(PartialEq)]
+pub enum Reader {
+    Listening,
+    Gone,
+}
+
+/// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its verdict.
+pub fn print(text: &str) -> anyhow::Result<Reader> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(Reader::Listening),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(anyhow::Error::new(error).context("cannot write the output")),
+    }
+}
+
+pub fn complain(line: impl std::fmt::Display) {
+    let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
+}
