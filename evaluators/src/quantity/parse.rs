@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use ethnum::I256;
 
-use super::{Notation, Quantity, UNIT};
+use super::value::{Notation, Quantity, UNIT};
 
 /// Billionths in the largest value that text can give, 10^40, as a power of ten.
 const CAP_DIGITS: u32 = 49;
