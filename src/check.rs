@@ -6,7 +6,9 @@ use std::sync::Once;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kquota_dryrun::{Baseline, FailOn, Format, Input, Level, Options, Severity, annotation, check};
+use kquota_client::ApiServer;
+use kquota_dryrun::{Baseline, FailOn, Finding, Format, Input, Level, Options, Severity, annotation, check};
+use tokio::runtime::Runtime;
 
 use crate::output::{FAILED, complain, print};
 use crate::{cluster, serve};
@@ -65,55 +67,92 @@ pub struct Flags {
     cluster: cluster::Flags,
 }
 
-pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
-    let live = flags.live.then(cluster::runtime).transpose()?;
-    let live = live
-        .map(|runtime| runtime.block_on(flags.cluster.connect()).map(|connected| (runtime, connected)))
-        .transpose()?;
-    let namespace =
-        flags.namespace.as_deref().or(live.as_ref().map(|(_, (_, namespace))| namespace.as_str())).unwrap_or("default");
-    let format = flags.output;
-    let mut options = Options::default();
-    options.nodes = flags.nodes.map(Into::into);
-    options.fail_on = flags.fail_on;
-    options.exempt_namespaces = flags.exempt_namespace;
-    options.exempt_namespaces.push(flags.server_namespace.clone());
-    options.size_for = (format == Format::Quota).then_some(flags.level);
+/// The cluster of `--live`.
+struct Cluster {
+    runtime: Runtime,
+    api: ApiServer,
+    context_namespace: String,
+}
 
-    let mut input = read(&[&flags.filename[..], &flags.paths].concat(), namespace)?;
+impl Cluster {
+    fn connect(flags: &cluster::Flags) -> anyhow::Result<Self> {
+        let runtime = cluster::runtime()?;
+        let (api, context_namespace) = runtime.block_on(flags.connect())?;
+        Ok(Self { runtime, api, context_namespace })
+    }
+
+    /// What the cluster holds now, as far as it matters to `input`.
+    fn baseline(&self, input: &Input, server_namespace: &str) -> anyhow::Result<Baseline> {
+        self.runtime.block_on(async {
+            let mut snapshot = kquota_inspect::read_cluster(&self.api, input).await?;
+            kquota_inspect::note_staleness(&self.api, server_namespace, &mut snapshot).await;
+            Ok(Baseline::Live(snapshot))
+        })
+    }
+}
+
+impl Flags {
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.nodes = self.nodes.map(Into::into);
+        options.fail_on = self.fail_on.clone();
+        options.exempt_namespaces = self.exempt_namespace.clone();
+        options.exempt_namespaces.push(self.server_namespace.clone());
+        options.size_for = (self.output == Format::Quota).then_some(self.level);
+        options
+    }
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    let cluster = if flags.live { Some(Cluster::connect(&flags.cluster)?) } else { None };
+    let namespace = match (&flags.namespace, &cluster) {
+        (Some(namespace), _) => namespace,
+        (None, Some(cluster)) => &cluster.context_namespace,
+        (None, None) => "default",
+    };
+
+    let paths = [&flags.filename[..], &flags.paths].concat();
+    let mut input = read(&paths, namespace)?;
     if flags.strict {
         input.be_strict();
     }
-    let previous = (!flags.previous.is_empty()).then(|| read(&flags.previous, namespace)).transpose()?;
+    let previous = if flags.previous.is_empty() { None } else { Some(read(&flags.previous, namespace)?) };
+
     // What is merely odd about the running release is no longer anyone's to mend.
-    let broken = previous.iter().flat_map(Input::findings).filter(|finding| finding.severity() == Severity::Error);
-    let findings: Vec<_> = input.findings().iter().chain(broken).collect();
-    findings.iter().for_each(complain);
-    if findings.iter().any(|finding| finding.severity() == Severity::Error) {
-        if format == Format::Github {
-            print(&findings.into_iter().map(annotation).collect::<String>())?;
+    let previous_errors = previous.iter().flat_map(Input::findings).filter(|finding| is_error(finding));
+    let findings: Vec<_> = input.findings().iter().chain(previous_errors).collect();
+    for finding in &findings {
+        complain(finding);
+    }
+    if findings.iter().any(|finding| is_error(finding)) {
+        if flags.output == Format::Github {
+            let annotations: String = findings.into_iter().map(annotation).collect();
+            print(&annotations)?;
         }
         return Ok(FAILED.into());
     }
 
-    let baseline = match (previous, &live) {
+    let baseline = match (previous, &cluster) {
         (Some(previous), _) => Baseline::Previous(previous),
-        (None, Some((runtime, (api, _)))) => {
-            let mut snapshot = runtime.block_on(kquota_inspect::read_cluster(api, &input))?;
-            runtime.block_on(kquota_inspect::note_staleness(api, &flags.server_namespace, &mut snapshot));
-            Baseline::Live(snapshot)
-        }
+        (None, Some(cluster)) => cluster.baseline(&input, &flags.server_namespace)?,
         (None, None) => Baseline::Empty,
     };
-    let report = check(&input, &baseline, &options);
-    if format == Format::Quota {
-        report.findings().iter().filter(|finding| !finding.is_about_input()).for_each(complain);
+    let report = check(&input, &baseline, &flags.options());
+    if flags.output == Format::Quota {
+        // This output is a manifest, which has no place for findings.
+        for finding in report.findings().iter().filter(|finding| !finding.is_about_input()) {
+            complain(finding);
+        }
     }
-    print(&report.render(format))?;
+    print(&report.render(flags.output))?;
     let code = if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     // The process is about to end, and freeing a large input piece by piece would only delay that.
     std::mem::forget((input, baseline, report));
     Ok(code)
+}
+
+fn is_error(finding: &Finding) -> bool {
+    finding.severity() == Severity::Error
 }
 
 fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Input> {

@@ -99,35 +99,45 @@ fn workers(text: &str) -> anyhow::Result<NonZeroUsize> {
 }
 
 fn lifetime(text: &str) -> anyhow::Result<Duration> {
-    let (lifetime, range) =
-        (humantime::parse_duration(text)?, Duration::from_secs(15)..=Duration::from_hours(10 * 366 * 24));
+    let lifetime = humantime::parse_duration(text)?;
+    let range = Duration::from_secs(15)..=Duration::from_hours(10 * 366 * 24);
     anyhow::ensure!(range.contains(&lifetime), "use a time from 15s to 10y");
     Ok(lifetime)
 }
 
-pub fn run(flags: Flags) -> anyhow::Result<()> {
-    // Only kquota's own messages: a library's can quote the objects that pass through it.
-    let log = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(format!("kquota={}", flags.log_level)));
-    let log = log.with_target(false).with_ansi(false).with_writer(std::io::stderr);
-    match flags.log_format {
-        LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+impl Flags {
+    fn settings(&self) -> Settings {
+        let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
+        // A restarted container keeps its host name, and must not take its former self's holds for its own.
+        let identity = format!("{host}-{:016x}", fastrand::u64(..));
+        let mut settings = Settings::new(self.namespace.clone(), identity);
+        settings.exempt = self.exempt_namespace.clone();
+        settings.workers = self.workers;
+        settings.resource_quotas = self.resource_quotas;
+        settings.webhook = !self.no_webhook;
+        settings
     }
-    let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
-    let mut settings = Settings::new(flags.namespace, format!("{host}-{:016x}", fastrand::u64(..)));
-    settings.exempt = flags.exempt_namespace;
-    settings.workers = flags.workers;
-    settings.resource_quotas = flags.resource_quotas;
-    settings.webhook = !flags.no_webhook;
-    let certificate = match flags.tls_cert_file.zip(flags.tls_key_file) {
-        Some((certificate, key)) => Certificate::Files { certificate, key },
-        None => Certificate::Own { lifetime: flags.cert_lifetime },
-    };
-    let mut webhook = WebhookSettings::new(flags.listen, certificate);
-    webhook.advertise_url = flags.advertise_url;
-    webhook.client_ca = flags.client_ca;
-    webhook.shutdown_delay = flags.shutdown_delay;
-    let webhook = settings.webhook.then_some(webhook);
+
+    fn webhook_settings(&self) -> Option<WebhookSettings> {
+        if self.no_webhook {
+            return None;
+        }
+        let certificate = match (&self.tls_cert_file, &self.tls_key_file) {
+            (Some(certificate), Some(key)) => Certificate::Files { certificate: certificate.clone(), key: key.clone() },
+            _ => Certificate::Own { lifetime: self.cert_lifetime },
+        };
+        let mut webhook = WebhookSettings::new(self.listen, certificate);
+        webhook.advertise_url = self.advertise_url.clone();
+        webhook.client_ca = self.client_ca.clone();
+        webhook.shutdown_delay = self.shutdown_delay;
+        Some(webhook)
+    }
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    start_log(flags.log_format, &flags.log_level);
+    let settings = flags.settings();
+    let webhook = flags.webhook_settings();
     cluster::runtime()?.block_on(async {
         let stop = termination()?;
         let (api, _) = flags.cluster.connect().await?;
@@ -135,10 +145,24 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     })
 }
 
+fn start_log(format: LogFormat, level: &str) {
+    // Only kquota's own messages: a library's can quote the objects that pass through it.
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(format!("kquota={level}")))
+        .with_target(false)
+        .with_ansi(false)
+        .with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
 #[cfg(unix)]
 fn termination() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

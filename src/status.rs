@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use kquota_dryrun::printable;
-use kquota_inspect::{Query, Statuses};
+use kquota_inspect::{Query, Statuses, View};
 
 use crate::cluster;
 use crate::output::{Reader, complain, print};
@@ -43,33 +43,48 @@ enum Output {
 
 /// Printing blocks only this thread. The watches run on the runtime's own.
 pub fn run(flags: Flags) -> anyhow::Result<()> {
-    cluster::runtime()?.block_on(async {
-        let (api, context_namespace) = flags.cluster.connect().await?;
-        let namespace = (!flags.all_namespaces).then(|| flags.namespace.unwrap_or(context_namespace));
-        let mut query = Query::new(flags.server_namespace);
-        (query.name, query.namespace) = (flags.name, namespace);
-        let mut statuses = Statuses::follow(api, query);
-        let mut shown = None;
-        loop {
-            match statuses.view().await {
-                Ok(view) if shown.as_ref() == Some(&view) => {}
-                Ok(view) => {
-                    view.warnings()
-                        .iter()
-                        .for_each(|warning| complain(format_args!("warning: {}", printable(warning))));
-                    let text = match flags.output {
-                        Output::Table => view.to_table() + if flags.watch { "\n" } else { "" },
-                        Output::Json => view.to_json(),
-                    };
-                    if print(&text)? == Reader::Gone || !flags.watch {
-                        return Ok(());
-                    }
-                    shown = Some(view);
+    cluster::runtime()?.block_on(follow(flags))
+}
+
+async fn follow(flags: Flags) -> anyhow::Result<()> {
+    let (api, context_namespace) = flags.cluster.connect().await?;
+    let mut query = Query::new(flags.server_namespace.clone());
+    query.name = flags.name.clone();
+    if !flags.all_namespaces {
+        query.namespace = Some(flags.namespace.clone().unwrap_or(context_namespace));
+    }
+    let mut statuses = Statuses::follow(api, query);
+    let mut shown = None;
+    loop {
+        match statuses.view().await {
+            Ok(view) if shown.as_ref() == Some(&view) => {}
+            Ok(view) => {
+                let reader = show(&view, &flags)?;
+                if reader == Reader::Gone || !flags.watch {
+                    return Ok(());
                 }
-                Err(error) if shown.is_some() => complain(format_args!("warning: {}", printable(&error.to_string()))),
-                Err(error) => return Err(error.into()),
+                shown = Some(view);
             }
-            statuses.changed().await;
+            // A watch outlasts a fault, once it has shown that it can work.
+            Err(error) if shown.is_some() => warn(&error.to_string()),
+            Err(error) => return Err(error.into()),
         }
-    })
+        statuses.changed().await;
+    }
+}
+
+fn show(view: &View, flags: &Flags) -> anyhow::Result<Reader> {
+    for warning in view.warnings() {
+        warn(warning);
+    }
+    let text = match flags.output {
+        Output::Table if flags.watch => view.to_table() + "\n",
+        Output::Table => view.to_table(),
+        Output::Json => view.to_json(),
+    };
+    print(&text)
+}
+
+fn warn(text: &str) {
+    complain(format_args!("warning: {}", printable(text)));
 }

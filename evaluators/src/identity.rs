@@ -139,14 +139,13 @@ impl Owner {
     /// The controlling owner. A Deployment's pod names the Deployment, which its ReplicaSet's name gives away.
     pub fn of(references: &[OwnerReference], labels: &Labels) -> Option<Self> {
         let owner = references.iter().find(|owner| owner.controller == Some(true))?;
-        let deployment = labels
-            .get("pod-template-hash")
-            .filter(|_| owner.kind == "ReplicaSet")
-            .and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
-        Some(match deployment {
-            Some(name) => Self { kind: "Deployment".into(), name: name.into() },
-            None => Self { kind: owner.kind.clone(), name: owner.name.clone() },
-        })
+        if owner.kind == "ReplicaSet"
+            && let Some(hash) = labels.get("pod-template-hash")
+            && let Some(deployment) = owner.name.strip_suffix(&format!("-{hash}"))
+        {
+            return Some(Self { kind: "Deployment".into(), name: deployment.into() });
+        }
+        Some(Self { kind: owner.kind.clone(), name: owner.name.clone() })
     }
 }
 

@@ -54,7 +54,9 @@ impl ResourceList {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.iter().for_each(|(name, more)| self.update(name, |old| old.map_or(more, |old| old + more)));
+        for (name, more) in other.iter() {
+            self.update(name, |old| old.map_or(more, |old| old + more));
+        }
     }
 
     /// Takes `other` away, and drops every entry that is left with nothing.
@@ -74,14 +76,16 @@ impl ResourceList {
 
     /// Raises each entry to at least that of `other`.
     pub fn raise_to(&mut self, other: &Self) {
-        other
-            .iter()
-            .for_each(|(name, floor)| self.update(name, |old| old.filter(|old| *old >= floor).unwrap_or(floor)));
+        for (name, floor) in other.iter() {
+            self.update(name, |old| old.filter(|old| *old >= floor).unwrap_or(floor));
+        }
     }
 
     /// Takes from `defaults` the entries that this lacks.
     pub fn fill_from(&mut self, defaults: &Self) {
-        defaults.iter().for_each(|(name, default)| self.update(name, |old| old.unwrap_or(default)));
+        for (name, default) in defaults.iter() {
+            self.update(name, |old| old.unwrap_or(default));
+        }
     }
 
     pub fn times(&self, count: u64) -> Self {
@@ -128,8 +132,12 @@ impl FromIterator<(ResourceName, Quantity)> for ResourceList {
 /// `a=1,b=2`, as in Kubernetes' refusals.
 impl fmt::Display for ResourceList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut entries = self.iter().enumerate();
-        entries.try_for_each(|(index, (name, value))| write!(f, "{}{name}={value}", if index == 0 { "" } else { "," }))
+        let mut separator = "";
+        for (name, value) in self.iter() {
+            write!(f, "{separator}{name}={value}")?;
+            separator = ",";
+        }
+        Ok(())
     }
 }
 

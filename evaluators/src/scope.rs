@@ -33,28 +33,33 @@ pub(crate) enum Scope {
 impl Scope {
     /// Joins `spec.scopes` and `spec.scopeSelector`: an object must match every term of both.
     pub(crate) fn all(plain: Option<&[String]>, selector: Option<&ScopeSelector>) -> Result<Vec<Self>, FieldError> {
-        let plain = plain.into_iter().flatten().enumerate().map(|(index, name)| {
-            Self::new(name, Test::Exists)
-                .map_err(|error| FieldError::new(format!("spec.scopes[{index}]"), error.reason))
-        });
-        let terms = selector.into_iter().flat_map(|selector| selector.match_expressions.iter().flatten());
-        let selected = terms.enumerate().map(|(index, term)| {
-            Test::new(&term.operator, term.values.as_deref())
-                .and_then(|test| Self::new(&term.scope_name, test))
-                .map_err(|error| error.under(format!("spec.scopeSelector.matchExpressions[{index}]")))
-        });
-        let (plain, selected) = (plain.collect::<Result<Vec<_>, _>>()?, selected.collect::<Result<Vec<_>, _>>()?);
-        for (field, scopes) in [("spec.scopes", &plain), ("spec.scopeSelector", &selected)] {
-            for (one, other) in [(Self::Terminating, Self::NotTerminating), (Self::BestEffort, Self::NotBestEffort)] {
-                if scopes.contains(&one) && scopes.contains(&other) {
-                    return Err(FieldError::new(
-                        field,
-                        format!("{one:?} and {other:?} are conflicting scopes; keep one"),
-                    ));
-                }
+        let mut listed = Vec::new();
+        for (index, name) in plain.unwrap_or_default().iter().enumerate() {
+            let locate = |error: FieldError| FieldError::new(format!("spec.scopes[{index}]"), error.reason);
+            listed.push(Self::new(name, Test::Exists).map_err(locate)?);
+        }
+        let mut selected = Vec::new();
+        let terms = selector.and_then(|selector| selector.match_expressions.as_deref());
+        for (index, term) in terms.unwrap_or_default().iter().enumerate() {
+            let locate = |error: FieldError| error.under(format!("spec.scopeSelector.matchExpressions[{index}]"));
+            let test = Test::new(&term.operator, term.values.as_deref()).map_err(locate)?;
+            selected.push(Self::new(&term.scope_name, test).map_err(locate)?);
+        }
+        // Kubernetes looks for a conflict within each field, and not between the two.
+        Self::refuse_conflicts(&listed, "spec.scopes")?;
+        Self::refuse_conflicts(&selected, "spec.scopeSelector")?;
+        Ok([listed, selected].concat())
+    }
+
+    fn refuse_conflicts(scopes: &[Self], field: &str) -> Result<(), FieldError> {
+        let opposites = [(Self::Terminating, Self::NotTerminating), (Self::BestEffort, Self::NotBestEffort)];
+        for (one, other) in opposites {
+            if scopes.contains(&one) && scopes.contains(&other) {
+                let reason = format!("{one:?} and {other:?} are conflicting scopes; keep one");
+                return Err(FieldError::new(field, reason));
             }
         }
-        Ok([plain, selected].concat())
+        Ok(())
     }
 
     fn new(name: &str, test: Test) -> Result<Self, FieldError> {

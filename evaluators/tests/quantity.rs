@@ -47,7 +47,8 @@ fn text_beyond_the_cap_reads_as_the_cap() {
 
 fn arbitrary(rng: &mut fastrand::Rng) -> Quantity {
     let suffix = rng.choice(["", "n", "m", "k", "G", "E", "Ki", "Gi", "Ei", "e3", "e-4", "e17"]).unwrap();
-    let (whole, fraction) = (rng.i64(..) >> rng.u32(0..64), rng.u16(..) >> rng.u32(0..16));
+    let whole = rng.i64(..) >> rng.u32(0..64);
+    let fraction = rng.u16(..) >> rng.u32(0..16);
     q(&format!("{whole}.{fraction}{suffix}"))
 }
 
@@ -81,7 +82,8 @@ fn arithmetic_is_exact() {
 fn parsing_agrees_with_integer_arithmetic() {
     let mut rng = fastrand::Rng::with_seed(3);
     for _ in 0..5_000 {
-        let (thousandths, power) = (rng.u32(..), rng.u32(1..=3));
+        let thousandths = rng.u32(..);
+        let power = rng.u32(1..=3);
         let text =
             format!("{}.{:03}{}", thousandths / 1000, thousandths % 1000, ["Ki", "Mi", "Gi"][power as usize - 1]);
         assert_eq!(q(&text).times(1000), Quantity::from(u64::from(thousandths) * 1024_u64.pow(power)), "{text}");

@@ -96,7 +96,9 @@ impl PodShape {
         let effective = |side: Side| {
             let mut total = self.peak(side);
             let set = self.pod_level.iter().flat_map(|level| side(level).iter());
-            set.filter(|(name, _)| name.is_pod_level()).for_each(|(name, amount)| total.set(name, amount));
+            for (name, amount) in set.filter(|(name, _)| name.is_pod_level()) {
+                total.set(name, amount);
+            }
             total
         };
         Requirements { requests: effective(REQUESTS), limits: effective(LIMITS) }
@@ -124,7 +126,10 @@ impl PodShape {
     }
 
     fn peak(&self, side: Side) -> ResourceList {
-        let (mut running, mut sidecars, mut start_up) = <(ResourceList, ResourceList, ResourceList)>::default();
+        let mut running = ResourceList::default();
+        // The sidecars that have started so far, which run beside each later init container.
+        let mut sidecars = ResourceList::default();
+        let mut start_up = ResourceList::default();
         for container in &self.containers {
             let own = side(&container.resources);
             match container.role {

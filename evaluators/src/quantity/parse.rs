@@ -42,7 +42,9 @@ fn parse(text: &str) -> Option<Quantity> {
     let (magnitude, notation) = match suffix(rest)? {
         Suffix::Ten(power, notation) => (shifted(&digits, shift + i64::from(power)), notation),
         Suffix::Kibi(power) => {
-            (0..power).for_each(|_| multiply_by_1024(&mut digits));
+            for _ in 0..power {
+                multiply_by_1024(&mut digits);
+            }
             (shifted(&digits, shift).min(UNIT * I256::from(i64::MAX)), Notation::Binary)
         }
     };
@@ -75,15 +77,18 @@ fn multiply_by_1024(digits: &mut Vec<u8>) {
 
 /// `digits * 10^shift`, rounded up to a whole number and capped.
 fn shifted(digits: &[u8], shift: i64) -> I256 {
-    let digits = digits.split_at(digits.iter().take_while(|digit| **digit == 0).count()).1;
-    let length = (digits.len() as i64).saturating_add(shift);
+    let leading_zeros = digits.iter().take_while(|digit| **digit == 0).count();
+    let (_, digits) = digits.split_at(leading_zeros);
     if digits.is_empty() {
         return I256::ZERO;
     }
+    // How many digits the result has before the point. The cap keeps the arithmetic below within 256 bits.
+    let length = (digits.len() as i64).saturating_add(shift);
     if length > i64::from(CAP_DIGITS) {
         return I256::new(10).pow(CAP_DIGITS);
     }
     let (kept, dropped) = digits.split_at(length.clamp(0, digits.len() as i64) as usize);
     let value = kept.iter().fold(I256::ZERO, |value, digit| value * 10 + I256::from(*digit));
-    value * I256::new(10).pow(shift.max(0) as u32) + I256::from(dropped.iter().any(|digit| *digit != 0))
+    let rounds_up = dropped.iter().any(|digit| *digit != 0);
+    value * I256::new(10).pow(shift.max(0) as u32) + I256::from(rounds_up)
 }
