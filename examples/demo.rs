@@ -9,7 +9,8 @@ async fn main() -> anyhow::Result<()> {
     let kquota = std::env::current_exe()?.with_file_name("../kquota");
     println!("Starting etcd, kube-apiserver, kube-controller-manager and kquota on loopback...");
     let plane = ControlPlane::start(InTree::On).await.with_controllers("deployment,replicaset");
-    let (_replica, client) = (Replica::start(&kquota, &plane, &[]).await, &plane.client);
+    let _replica = Replica::start(&kquota, &plane, &[]).await;
+    let client = &plane.client;
 
     println!("Team ml gets 4 CPUs. Its namespaces train and serve each deploy 4 pods of 500m.");
     let quota = cluster_quota("ml", json!({"requests.cpu": "4", "pods": "20"}));

@@ -22,7 +22,9 @@ async fn create(client: &Client, indices: Range<usize>) {
 }
 
 pub async fn run() {
-    let (plane, mut samples, mut stored) = (ControlPlane::start(InTree::On).await, Samples::default(), 0);
+    let plane = ControlPlane::start(InTree::On).await;
+    let mut samples = Samples::default();
+    let mut stored = 0;
     let client = &plane.client;
     client.create([namespace("big", "big")]).await;
     for pods in [10_000, 30_000] {
@@ -103,7 +105,8 @@ async fn refill(client: &Client) -> Duration {
 }
 
 async fn deletes(client: &Client, quota: &Value, process: &Process) -> Duration {
-    let (before, mut ticks) = (process.cpu_time(), tokio::time::interval(Duration::from_millis(100)));
+    let before = process.cpu_time();
+    let mut ticks = tokio::time::interval(Duration::from_millis(100));
     for index in 0..100 {
         ticks.tick().await;
         client.delete(&pod(index)).await.unwrap();

@@ -45,7 +45,8 @@ impl Arm {
     pub async fn start(self) -> Running {
         let plane = ControlPlane::start(InTree::On).await;
         plane.client.create([namespace("load", "load")]).await;
-        let (hard, mut quotas) = (json!({"pods": "100000", "requests.cpu": "10000"}), Vec::new());
+        let hard = json!({"pods": "100000", "requests.cpu": "10000"});
+        let mut quotas = Vec::new();
         let (processes, proxy) = match self {
             Self::InTree { quotas: count } => {
                 quotas.extend((0..count).map(|index| resource_quota(&format!("load/q{index}"), hard.clone())));
@@ -94,7 +95,8 @@ fn add_shipped_condition(plane: &ControlPlane, configuration: &str) {
 }
 
 async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec<Process>, Option<Proxy>) {
-    let (proxy, mut processes) = (Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await, Vec::new());
+    let proxy = Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await;
+    let mut processes = Vec::new();
     let ports: Vec<_> = (0..count).map(|_| free_port()).collect();
     for port in &ports {
         let mut command = Command::new(std::env::current_exe().unwrap());
@@ -111,7 +113,8 @@ async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec
 impl Running {
     /// Returns how long the creates took. None may fail.
     pub async fn create(&self, pods: usize, clients: usize) -> Duration {
-        let (goal, began) = (self.created.load(Relaxed) + pods, Instant::now());
+        let goal = self.created.load(Relaxed) + pods;
+        let began = Instant::now();
         let one_client = async |_| {
             while let Ok(name) = self.created.fetch_update(Relaxed, Relaxed, |next| (next < goal).then_some(next + 1)) {
                 self.plane.client.create([pod(&format!("load/p{name}"), "10m")]).await;

@@ -42,18 +42,21 @@ fn check(path: &Path, threads: &str) -> (f64, f64) {
 }
 
 pub async fn run() {
-    let (folder, mut samples) = (tempfile::tempdir().unwrap(), Samples::default());
+    let folder = tempfile::tempdir().unwrap();
+    let mut samples = Samples::default();
     let path = |deployments: usize| folder.path().join(format!("{deployments}.yaml"));
-    [1_000, 10_000]
-        .into_iter()
-        .for_each(|deployments| std::fs::write(path(deployments), release(deployments)).unwrap());
+    for deployments in [1_000, 10_000] {
+        std::fs::write(path(deployments), release(deployments)).unwrap();
+    }
     let plane = ControlPlane::start(InTree::On).await;
     for round in 0..rounds() {
         let began = Instant::now();
         plane.kubectl(&format!("create --dry-run=server -f {}", path(1_000).display()));
         let kubectl = began.elapsed().as_secs_f64() * 1e3;
         // One run of kubectl is the peer of three of `check`.
-        (0..3).for_each(|_| samples.add("kubectl", kubectl));
+        for _ in 0..3 {
+            samples.add("kubectl", kubectl);
+        }
         for (deployments, threads) in rotated(&[(1_000, "2"), (10_000, "2"), (10_000, "1")], round).repeat(3) {
             let (time, memory) = check(&path(deployments), threads);
             samples.add(format!("time {deployments} {threads}"), time);

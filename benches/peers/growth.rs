@@ -25,7 +25,9 @@ pub fn run() {
             Command::new(std::env::current_exe().unwrap()).args(["--growth", &pods.to_string()]).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let figures: serde_json::Map<String, Value> = serde_json::from_slice(&output.stdout).unwrap();
-        figures.iter().for_each(|(name, value)| samples.add(format!("{name} {pods}"), value.as_f64().unwrap()));
+        for (name, value) in &figures {
+            samples.add(format!("{name} {pods}"), value.as_f64().unwrap());
+        }
     }
     samples.header("150,000 pods", "1,500 pods");
     for (work, name, target) in [
@@ -47,15 +49,19 @@ struct Rig {
 /// Prints the figures for one size as JSON.
 pub fn measure(pods: usize) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let (api, mut registry) = (Synthetic::new(pods), prometheus_client::registry::Registry::default());
+        let api = Synthetic::new(pods);
+let mut registry = prometheus_client::registry::Registry::default();
         let mut settings = Settings::new("kquota-system".into(), "bench".into());
         settings.workers = 4.try_into().unwrap();
         let controller = Controller::new(Api::new(api.client()), settings, &mut registry);
-        let (handle, admission) = (controller.handle(), Admission::new(controller.handle(), &mut registry));
+        let handle = controller.handle();
+let admission = Admission::new(controller.handle(), &mut registry);
         let rig = Rig { api, handle, webhook: kube::Client::new(admission.router(), "") };
         tokio::spawn(controller.run(Some(admission), Default::default()));
         eventually(true, async || rig.api.is_watched()).await;
-        let (event, decision, stall) = (rig.events().await, rig.decisions().await, rig.relist().await);
+        let event = rig.events().await;
+let decision = rig.decisions().await;
+let stall = rig.relist().await;
         println!("{}", json!({"event": event, "decision": decision, "stall": stall, "memory": peak_memory(std::process::id()) as f64 / 1024.0}));
     });
 }
@@ -81,7 +87,8 @@ impl Rig {
 
     /// Resizes of pods from all over the cluster. The time includes the status workers' share.
     async fn events(&self) -> f64 {
-        let (mut rng, mut total) = (fastrand::Rng::with_seed(1), Duration::ZERO);
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut total = Duration::ZERO;
         for _ in 0..200 {
             total += self.show((0..100).map(|_| rng.usize(..self.api.pods))).await;
         }
@@ -117,7 +124,8 @@ impl Rig {
 
     /// Expires the watch. The list then undoes all the changes above.
     async fn relist(&self) -> f64 {
-        let (version, mut longest) = (self.api.next_version(), Duration::ZERO);
+        let version = self.api.next_version();
+        let mut longest = Duration::ZERO;
         self.api.send(format!("{}\n", json!({"type": "ERROR", "object": {"code": 410}})));
         while !self.has_reached(version) {
             longest = longest.max(self.decide(0, true).await);

@@ -70,7 +70,8 @@ impl Samples {
     }
 
     pub fn row(&self, work: &str, own: &str, peer: &str, target: Target) {
-        let (median, verdict) = (self.ratios(own, peer).median, |met| if met { "met" } else { "**missed**" });
+        let median = self.ratios(own, peer).median;
+        let verdict = |met| if met { "met" } else { "**missed**" };
         let target = match target {
             Target::AtLeast(goal) => format!("at least {}: {}", ratio(goal), verdict(median >= goal)),
             Target::AtMost(goal) => format!("at most {}: {}", ratio(goal), verdict(median <= goal)),

@@ -82,7 +82,8 @@ async fn answer(
 ) -> Response {
     // A real connection lets other tasks run between two calls.
     tokio::task::yield_now().await;
-    let (namespaces, path) = (api.pods / PODS_PER_NAMESPACE, uri.path());
+    let namespaces = api.pods / PODS_PER_NAMESPACE;
+    let path = uri.path();
     let team = |index: usize| format!("team-{}", index / NAMESPACES_PER_QUOTA);
     let body = match path {
         "/api/v1/pods" if query.contains_key("watch") => {

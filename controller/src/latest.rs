@@ -58,9 +58,11 @@ mod tests {
     /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.
     #[test]
     fn a_stalled_observer_delays_nobody_and_then_reads_the_latest_value() {
-        let (latest, uid) = (LatestStatuses::default(), Uid::from("u"));
+        let latest = LatestStatuses::default();
+        let uid = Uid::from("u");
         latest.publish(uid.clone(), report(0));
-        let (stalled, lively) = (latest.observer(), latest.observer());
+        let stalled = latest.observer();
+        let lively = latest.observer();
         let kept = stalled.snapshot();
         for count in 1..=10_000 {
             latest.publish(uid.clone(), report(count));

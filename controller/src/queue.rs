@@ -129,8 +129,9 @@ mod tests {
     async fn promise_3_exactly_the_configured_workers_and_one_at_a_time_on_a_quota() {
         for workers in [1, 3, 8] {
             let queue = Queue::<u8>::default();
-            let (running, most, last_started) =
-                (RefCell::new(BTreeSet::new()), Cell::new(0), RefCell::new(HashMap::new()));
+            let running = RefCell::new(BTreeSet::new());
+            let most = Cell::new(0);
+            let last_started = RefCell::new(HashMap::new());
             let job = async |key| {
                 assert!(running.borrow_mut().insert(key), "two workers on quota {key}");
                 most.set(most.get().max(running.borrow().len()));
@@ -158,7 +159,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn changes_during_a_rest_share_one_run() {
-        let (queue, runs) = (Queue::<u8>::default(), Cell::new(0));
+        let queue = Queue::<u8>::default();
+        let runs = Cell::new(0);
         let job = async |_| {
             runs.set(runs.get() + 1);
             Then::Rest(Duration::from_secs(1))

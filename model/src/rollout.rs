@@ -150,7 +150,8 @@ mod tests {
 
     /// What a Deployment's controller does, one pod at a time.
     fn step_by_step(replicas: u64, (surge, unavailable): (u64, u64), (old, new): (u64, u64), cores: u64) -> bool {
-        let (mut old_pods, mut new_pods) = (replicas, 0);
+        let mut old_pods = replicas;
+        let mut new_pods = 0;
         while new_pods < replicas {
             let may_add = old_pods + new_pods < replicas + surge && old_pods * old + (new_pods + 1) * new <= cores;
             if may_add {
@@ -203,7 +204,8 @@ mod tests {
     fn one_unavailable_pod_is_advised_only_where_it_would_help() {
         let cases = [((1, 0), (1, 1), true), ((1, 0), (1, 2), false), ((1, 1), (1, 1), false)];
         for (pace, sizes, want) in cases {
-            let (hard, taken) = (cpu(3), ResourceList::default());
+            let hard = cpu(3);
+            let taken = ResourceList::default();
             let advised = rollout(3, pace, sizes).would_finish_with_one_unavailable(Room::new(&hard, &taken));
             assert_eq!(advised, want, "{pace:?} {sizes:?}");
         }

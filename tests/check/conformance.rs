@@ -36,7 +36,8 @@ fn every_recorded_case_gets_the_answer_of_kubernetes() {
             };
             answer["quotas"].as_array().unwrap().iter().map(fields).collect()
         };
-        let (got, want) = (objects(&report), objects(&without_echoes(&expected)));
+        let got = objects(&report);
+        let want = objects(&without_echoes(&expected));
         assert_eq!(got.len(), want.len(), "{stem}");
         let differing = got.iter().zip(&want).filter(|(got, want)| got != want);
         failures.extend(differing.map(|(got, want)| format!("{stem}\n   got {got}\n  want {want}")));
@@ -54,8 +55,8 @@ fn real_releases_use_what_a_cluster_charged_them() {
     let cases = cases(&PathBuf::from(std::env::var_os("KQUOTA_REAL_MANIFESTS").unwrap()));
     assert!(cases.len() >= 4);
     for (stem, expected) in cases {
-        let (namespace, files) =
-            (expected["namespace"].as_str().unwrap(), [format!("{stem}.quota.yaml"), format!("{stem}.yaml")]);
+        let namespace = expected["namespace"].as_str().unwrap();
+        let files = [format!("{stem}.quota.yaml"), format!("{stem}.yaml")];
         let result = run(kquota().args(["check", "--strict", "-o", "json", "-n", namespace]).args(files), "");
         assert_eq!(by_value(&result.json()["quotas"][0]["used"]), by_value(&expected["used"]), "{stem}");
         assert_eq!(result.code, 0, "{stem}");

@@ -36,7 +36,8 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn no_damage_to_a_file_causes_a_crash() {
-    let (mut rng, folder) = (fastrand::Rng::with_seed(5), tempfile::tempdir().unwrap());
+    let mut rng = fastrand::Rng::with_seed(5);
+    let folder = tempfile::tempdir().unwrap();
     let pieces = [
         "",
         "null",

@@ -39,7 +39,8 @@ fn every_bad_file_is_reported_in_one_run_with_its_line_and_cure() {
         ("{\n \"kind\": \"Pod\",\n \"spec\": [}\n".into(), ":3: invalid JSON"),
         ("replicas: 3\n".into(), ":1: this document is not a Kubernetes object"),
     ];
-    let (folder, mut command) = (tempfile::tempdir().unwrap(), kquota());
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = kquota();
     command.current_dir(&folder).args(["check", "absent.yaml"]);
     for (index, (text, _)) in cases.iter().enumerate() {
         std::fs::write(folder.path().join(format!("{index}.yaml")), text).unwrap();

@@ -6,7 +6,8 @@ use crate::{deployment, needed, quota, rolling, upgrade, workload};
 
 #[test]
 fn an_upgrade_that_would_be_stuck_fails() {
-    let (old, new) = (deployment("100m", &rolling(4, "1", "0")), deployment("200m", &rolling(4, "1", "0")));
+    let old = deployment("100m", &rolling(4, "1", "0"));
+    let new = deployment("200m", &rolling(4, "1", "0"));
     for (hard, next, code, rollout) in
         [("800m", &new, 1, "stuck"), ("900m", &new, 0, "fits"), ("400m", &old, 0, "stuck")]
     {
@@ -71,7 +72,8 @@ fn upgrades_that_look_alike_on_paper_are_told_apart() {
 
 #[test]
 fn an_upgrade_that_does_not_fit_is_told_at_once_what_its_rollout_needs() {
-    let (old, new) = (deployment("100m", &rolling(4, "1", "0")), deployment("200m", &rolling(4, "1", "0")));
+    let old = deployment("100m", &rolling(4, "1", "0"));
+    let new = deployment("200m", &rolling(4, "1", "0"));
     let result = upgrade(&old, &(quota("cpu: 500m") + &new), &[]);
     assert!(result.findings("Short")[0].contains("raise it from 500m to 800m"));
     assert!(result.findings("RolloutStuck")[0].ends_with("raise ResourceQuota default/q to cpu=900m"));

@@ -11,11 +11,12 @@ use crate::{KQUOTA, assert_refused, condition, events, kquota, kquota_json, serv
 async fn deployments_scaled_in_three_namespaces_at_once_stop_exactly_at_the_limit() {
     let (plane, _replica, client) = served().await;
     let plane = plane.with_controllers("deployment,replicaset");
-    let (quota, names) = (cluster_quota("ml", json!({"pods": "25", "requests.cpu": "10"})), ["ml-a", "ml-b", "ml-c"]);
+    let quota = cluster_quota("ml", json!({"pods": "25", "requests.cpu": "10"}));
+    let names = ["ml-a", "ml-b", "ml-c"];
     client.create(names.map(|name| namespace(name, "ml"))).await;
     client.enforce(&quota).await;
-    let (peak, deployments) =
-        (client.watch_peak("ml-").await, names.map(|name| deployment(&format!("{name}/web"), 0, "100m")));
+    let peak = client.watch_peak("ml-").await;
+    let deployments = names.map(|name| deployment(&format!("{name}/web"), 0, "100m"));
     client.create(deployments.clone()).await;
     let scaled =
         join_all(deployments.iter().map(|web| client.patch(web, "/scale", json!({"spec": {"replicas": 30}})))).await;
@@ -72,8 +73,8 @@ async fn namespaces_and_objects_join_and_leave_by_their_labels() {
         assert_refused(client.try_create(&pod(&format!("new-{index}/first"), "1")).await, "exceeded quota: closed");
     }
 
-    let (outside, relabel) =
-        (namespace("outside", "other"), |key: &str, value: &str| json!({"metadata": {"labels": {key: value}}}));
+    let outside = namespace("outside", "other");
+    let relabel = |key: &str, value: &str| json!({"metadata": {"labels": {key: value}}});
     client.create([outside.clone(), pod("outside/a", "1"), pod("outside/b", "1")]).await;
     client.patch(&outside, "", relabel("team", "closed")).await.unwrap();
     eventually("True/UsedAboveHard".to_owned(), async || condition(&client, &closed, "Exceeded").await).await;
@@ -143,7 +144,8 @@ async fn a_resize_is_charged_although_the_node_called_an_earlier_one_infeasible(
     // Kubelets say which generation they judged only from 1.34.
     for (name, observed) in [("dated", Some(2)), ("undated", None)] {
         let quota = cluster_quota(name, json!({"cpu": "10"}));
-        let (app, others) = (pod(&format!("{name}/app"), "1"), pod(&format!("{name}/others"), "9"));
+        let app = pod(&format!("{name}/app"), "1");
+        let others = pod(&format!("{name}/others"), "9");
         client.create([namespace(name, name)]).await;
         client.enforce(&quota).await;
         client.create([app.clone()]).await;
@@ -226,7 +228,8 @@ async fn a_bad_spec_is_refused_at_apply_and_an_unknown_name_is_reported() {
 #[tokio::test(flavor = "multi_thread")]
 async fn creates_that_are_never_stored_do_not_block_the_quota() {
     let plane = ControlPlane::start(InTree::On).await.with_controllers("deployment,replicaset,resourcequota");
-    let (_fleet, client) = (Fleet::start(KQUOTA, &plane, 3).await, &plane.client);
+    let _fleet = Fleet::start(KQUOTA, &plane, 3).await;
+    let client = &plane.client;
 
     let repeated = cluster_quota("repeat", json!({"pods": "10"}));
     client.create([namespace("repeat", "repeat")]).await;

@@ -50,7 +50,8 @@ fn pod(rng: &mut Rng, path: &str) -> Value {
         };
         (0..rng.usize(counts)).map(|index| container(rng, index)).collect::<Vec<_>>()
     };
-    let (apps, inits) = (containers("app", 1..3), containers("init", 0..4));
+    let apps = containers("app", 1..3);
+    let inits = containers("init", 0..4);
     let level = json!({
         "requests": {"cpu": some(rng, 40, &["3", "500m"]), "memory": some(rng, 40, &["2Gi"]), "ephemeral-storage": some(rng, 3, &["1Gi"])},
         "limits": {"cpu": some(rng, 40, &["8", "1"]), "memory": some(rng, 40, &["6Gi"]), "hugepages-2Mi": some(rng, 10, &["4Mi"])},
@@ -134,14 +135,16 @@ fn in_any_order(message: Option<&str>) -> Vec<&str> {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_in_tree_plugin_and_the_evaluators_agree() {
     let plane = ControlPlane::start(InTree::On).await.with_controllers("resourcequota");
-    let (client, seed) = (&plane.client, std::env::var("KQUOTA_SEED").map_or(2, |seed| seed.parse().unwrap()));
+    let client = &plane.client;
+    let seed = std::env::var("KQUOTA_SEED").map_or(2, |seed| seed.parse().unwrap());
     let mut rng = Rng::with_seed(seed);
     let mut policy = vec![
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}, "value": 1}),
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 2}),
         json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandbox"}, "handler": "x", "overhead": {"podFixed": {"cpu": "250m", "memory": "100Mi"}}}),
     ];
-    let (mut quotas, mut pods) = (Vec::new(), Vec::new());
+    let mut quotas = Vec::new();
+    let mut pods = Vec::new();
     for case in 0..100 {
         policy.push(namespace(&format!("n{case}"), ""));
         policy.extend(limit_range(&mut rng, &format!("n{case}/limits")));

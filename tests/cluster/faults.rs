@@ -12,7 +12,8 @@ use crate::{KQUOTA, LEDGERS, assert_refused, holds, wait_for_used};
 
 async fn three_replicas() -> (ControlPlane, Fleet, Client) {
     let plane = ControlPlane::start(InTree::On).await;
-    let (fleet, client) = (Fleet::start(KQUOTA, &plane, 3).await, plane.client.clone());
+    let fleet = Fleet::start(KQUOTA, &plane, 3).await;
+    let client = plane.client.clone();
     (plane, fleet, client)
 }
 
@@ -127,7 +128,8 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
     let warm_up = Load::start(&clients, &["pause-a"], 12, Some(5));
     eventually(3, async || holds(&client).await).await;
     warm_up.progress(20).await;
-    let (killed, paused) = (fleet.take(), fleet.take());
+    let killed = fleet.take();
+    let paused = fleet.take();
     paused.process.signal("STOP");
     drop(killed);
     let stopped = Instant::now();

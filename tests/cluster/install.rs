@@ -38,10 +38,8 @@ pub async fn deployed(plane: &ControlPlane, binary: &Path, replicas: usize, flag
     let arguments: Vec<String> =
         serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
     let arguments = arguments.into_iter().skip(1).chain(flags.iter().map(|flag| (*flag).to_owned()));
-    let (mut fleet, kubeconfig) = (
-        Fleet::behind(address, binary, arguments.collect()).await,
-        plane.kubeconfig_of("kquota-system", "kquota").await,
-    );
+    let mut fleet = Fleet::behind(address, binary, arguments.collect()).await;
+    let kubeconfig = plane.kubeconfig_of("kquota-system", "kquota").await;
     for _ in 0..replicas {
         fleet.add(&kubeconfig).await;
     }
@@ -51,7 +49,8 @@ pub async fn deployed(plane: &ControlPlane, binary: &Path, replicas: usize, flag
 #[tokio::test(flavor = "multi_thread")]
 async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall() {
     let (plane, fleet) = installed(KQUOTA, 2, &["--cert-lifetime=21s"]).await;
-    let (client, quota) = (&plane.client, cluster_quota("team", json!({"pods": "50000", "requests.cpu": "1000"})));
+    let client = &plane.client;
+    let quota = cluster_quota("team", json!({"pods": "50000", "requests.cpu": "1000"}));
     client.create([namespace("a", "team")]).await;
     client.enforce(&quota).await;
     assert_refused(client.try_create(&pod("a/large", "1001")).await, "exceeded quota: team");
@@ -86,8 +85,8 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
 fn the_chart_installs_what_the_kustomization_does() {
     let folder = tempfile::tempdir().unwrap();
     let objects = |program: &str, arguments: &str| {
-        let (output, path) =
-            (tool(program).args(arguments.split(' ')).output().unwrap(), folder.path().join("out.yaml"));
+        let output = tool(program).args(arguments.split(' ')).output().unwrap();
+        let path = folder.path().join("out.yaml");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         std::fs::write(&path, output.stdout).unwrap();
         let mut objects = read_with_kubectl(&path);

@@ -117,7 +117,8 @@ async fn a_request_is_sent_once_however_its_quotas_overlap_and_change() {
 #[tokio::test(flavor = "multi_thread")]
 async fn no_rule_is_registered_until_a_call_from_the_api_server_arrives() {
     let plane = ControlPlane::start(InTree::On).await;
-    let (fleet, client) = (Fleet::start(KQUOTA, &plane, 1).await, &plane.client);
+    let fleet = Fleet::start(KQUOTA, &plane, 1).await;
+    let client = &plane.client;
     let port = fleet.replicas[0].port;
     fleet.proxy.remove(port);
     let quota = cluster_quota("team", json!({"pods": "1"}));

@@ -36,7 +36,8 @@ impl<'a> Tenant<'a> {
     /// Applies a workload, and waits until its pods are of these sizes and the quota has counted them.
     async fn apply(&self, workload: &Value, want: &[u32]) {
         self.plane.apply(&workload.to_string());
-        let (client, quota) = (&self.plane.client, resource_quota(&format!("{}/q", self.namespace), Value::Null));
+        let client = &self.plane.client;
+        let quota = resource_quota(&format!("{}/q", self.namespace), Value::Null);
         let state = async || {
             while ready_one_pod(client, self.namespace).await {}
             let pods = client.items(&format!("/api/v1/namespaces/{}/pods", self.namespace)).await;
@@ -66,9 +67,8 @@ fn with(mut workload: Value, field: &str, value: Value) -> Value {
 async fn a_rollout_under_way_is_judged_from_where_it_stands() {
     let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
     let one_at_a_time = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
-    let (tenant, web) = (Tenant::new(&plane, "a", "800m").await, |cpu| {
-        with(deployment("a/web", 4, cpu), "strategy", one_at_a_time.clone())
-    });
+    let tenant = Tenant::new(&plane, "a", "800m").await;
+    let web = |cpu| with(deployment("a/web", 4, cpu), "strategy", one_at_a_time.clone());
     tenant.apply(&web("100m"), &[100; 4]).await;
     tenant.apply(&web("200m"), &[100, 200, 200, 200]).await;
     assert_eq!(tenant.check(&web("200m")), json!([1, "stuck", "800m"]), "the same release again");
@@ -76,12 +76,13 @@ async fn a_rollout_under_way_is_judged_from_where_it_stands() {
     plane.apply(&web("100m").to_string());
     assert!(rolls_out(&plane.client, &web("100m"), Duration::from_secs(90)).await);
 
-    let (tenant, set) = (Tenant::new(&plane, "b", "500m").await, |cpu, partition: u8| {
+    let tenant = Tenant::new(&plane, "b", "500m").await;
+    let set = |cpu, partition: u8| {
         let mut set =
             with(deployment("b/db", 3, cpu), "updateStrategy", json!({"rollingUpdate": {"partition": partition}}));
         set["kind"] = json!("StatefulSet");
         set
-    });
+    };
     tenant.apply(&set("100m", 0), &[100; 3]).await;
     tenant.apply(&set("200m", 2), &[100, 100, 200]).await;
     assert_eq!(tenant.check(&set("200m", 2))[2], "400m");
@@ -91,7 +92,8 @@ async fn a_rollout_under_way_is_judged_from_where_it_stands() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_change_outside_the_template_is_charged_and_the_cluster_s_own_spelling_is_no_change() {
     let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
-    let (tenant, mut template) = (Tenant::new(&plane, "a", "1").await, json!({"spec": pod_spec("400m")}));
+    let tenant = Tenant::new(&plane, "a", "1").await;
+    let mut template = json!({"spec": pod_spec("400m")});
     template["spec"]["restartPolicy"] = json!("Never");
     let job = |pods: u8, suspend: bool| {
         object("batch/v1", "Job", "a/work", json!({"parallelism": pods, "suspend": suspend, "template": template}))
@@ -107,7 +109,8 @@ async fn a_change_outside_the_template_is_charged_and_the_cluster_s_own_spelling
     assert_eq!((&tenant.check(&paused(6))[0], &tenant.check(&paused(4))[2]), (&json!(1), &json!("400m")));
     tenant.apply(&paused(4), &[100; 4]).await;
 
-    let (tenant, mut web) = (Tenant::new(&plane, "c", "101m").await, deployment("c/web", 1, "0.1005"));
+    let tenant = Tenant::new(&plane, "c", "101m").await;
+    let mut web = deployment("c/web", 1, "0.1005");
     let pod = &mut web["spec"]["template"]["spec"];
     (pod["serviceAccount"], pod["containers"][0]["image"]) = (json!("default"), json!("app:latest-dev"));
     tenant.apply(&web, &[101]).await;
@@ -115,8 +118,8 @@ async fn a_change_outside_the_template_is_charged_and_the_cluster_s_own_spelling
 }
 
 fn release(namespace: &str, cpu: &str, databases: u32) -> Vec<Value> {
-    let (mut web, mut scaled) =
-        (deployment(&format!("{namespace}/web"), 3, cpu), deployment(&format!("{namespace}/scaled"), 0, "50m"));
+    let mut web = deployment(&format!("{namespace}/web"), 3, cpu);
+    let mut scaled = deployment(&format!("{namespace}/scaled"), 0, "50m");
     let container = &mut web["spec"]["template"]["spec"]["containers"][0];
     (container["ports"], container["readinessProbe"]) =
         (json!([{"containerPort": 80}]), json!({"httpGet": {"port": 80}}));
@@ -142,10 +145,8 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
     let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
     let client = &plane.client;
     let hard = json!({"pods": "30", "cpu": "5", "memory": "9Gi", "requests.storage": "9Gi", "services.nodeports": "5", "secrets": "5", "configmaps": "5", "count/replicasets.apps": "9"});
-    let (quota, defaults) = (
-        resource_quota("shop/q", hard),
-        json!({"limits": [{"type": "Container", "defaultRequest": {"memory": "64Mi"}}]}),
-    );
+    let quota = resource_quota("shop/q", hard);
+    let defaults = json!({"limits": [{"type": "Container", "defaultRequest": {"memory": "64Mi"}}]});
     client
         .create([
             namespace("shop", ""),
@@ -155,8 +156,8 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
         .await;
     client.enforce(&quota).await;
     plane.kubectl("create rolebinding tenant -n shop --clusterrole edit --serviceaccount shop:tenant");
-    let (tenant, first) =
-        (plane.kubeconfig_of("shop", "tenant").await, file(&plane, "first.json", &release("shop", "200m", 2)));
+    let tenant = plane.kubeconfig_of("shop", "tenant").await;
+    let first = file(&plane, "first.json", &release("shop", "200m", 2));
     let settle = async |want: &Value| {
         eventually(amounts(want), async || {
             while ready_one_pod(client, "shop").await {}

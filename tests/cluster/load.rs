@@ -60,15 +60,14 @@ impl Load {
         keep: Option<usize>,
         requests: usize,
     ) -> Self {
-        let (mut load, began, run) =
-            (Self { shared: Arc::default(), tasks: JoinSet::new() }, Instant::now(), fastrand::u32(..));
+        let mut load = Self { shared: Arc::default(), tasks: JoinSet::new() };
+        let began = Instant::now();
+        let run = fastrand::u32(..);
         let running = move |shared: &Shared| !shared.stop.load(SeqCst) && began.elapsed() < LONGEST;
         for index in 0..creators {
-            let (shared, client, namespace) = (
-                load.shared.clone(),
-                clients[index % clients.len()].clone(),
-                namespaces[index % namespaces.len()].to_owned(),
-            );
+            let shared = load.shared.clone();
+            let client = clients[index % clients.len()].clone();
+            let namespace = namespaces[index % namespaces.len()].to_owned();
             load.tasks.spawn(async move {
                 while let Some(serial) =
                     Some(shared.sent.fetch_add(1, SeqCst)).filter(|serial| *serial < requests && running(&shared))
@@ -87,7 +86,8 @@ impl Load {
             });
         }
         for keep in keep.into_iter().cycle().take(creators.div_ceil(16)) {
-            let (shared, client) = (load.shared.clone(), clients[0].clone());
+            let shared = load.shared.clone();
+            let client = clients[0].clone();
             load.tasks.spawn(async move {
                 while running(&shared) {
                     let oldest = Some(shared.stored.lock().unwrap())

@@ -32,7 +32,8 @@ const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwe
 /// One replica, beside in-tree quota.
 async fn served() -> (ControlPlane, Replica, Client) {
     let plane = ControlPlane::start(InTree::On).await;
-    let (replica, client) = (Replica::start(KQUOTA, &plane, &[]).await, plane.client.clone());
+    let replica = Replica::start(KQUOTA, &plane, &[]).await;
+    let client = plane.client.clone();
     (plane, replica, client)
 }
 

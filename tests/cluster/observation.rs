@@ -78,12 +78,14 @@ async fn a_broken_aggregated_api_affects_only_its_own_resource() {
 #[tokio::test(flavor = "multi_thread")]
 async fn promise_5_a_forbidden_kind_is_never_reported_as_zero() {
     let (plane, fleet) = crate::install::installed(KQUOTA, 1, &[]).await;
-    let (client, replica) = (&plane.client, &fleet.replicas[0]);
-    let (quota, secret) = (cluster_quota("team", json!({"secrets": "2", "pods": "1"})), |name: &str| {
+    let client = &plane.client;
+    let replica = &fleet.replicas[0];
+    let quota = cluster_quota("team", json!({"secrets": "2", "pods": "1"}));
+    let secret = |name: &str| {
         let mut secret = object("v1", "Secret", &format!("a/{name}"), Value::Null);
         secret["stringData"] = json!({"password": "hunter2"});
         secret
-    });
+    };
     client.create([namespace("a", "team"), secret("one"), quota.clone()]).await;
     wait_for_ready(client, &quota, "False/Forbidden").await;
     wait_for_used(client, &quota, "pods=0").await;

@@ -15,10 +15,8 @@ use crate::{KQUOTA, holds, served, wait_for_used};
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() {
     let plane = ControlPlane::start(InTree::On).await;
-    let (mut replica, client) = (
-        Replica::spawn(KQUOTA.as_ref(), &plane.kubeconfig, free_port(), &["--no-webhook", "--workers=3"]),
-        &plane.client,
-    );
+    let mut replica = Replica::spawn(KQUOTA.as_ref(), &plane.kubeconfig, free_port(), &["--no-webhook", "--workers=3"]);
+    let client = &plane.client;
     let missing = "not ready: clusterquotas.kquota.dev: the cluster does not serve this kind; is its CRD installed?\n";
     eventually(missing.to_owned(), async || replica.ops("/readyz").await).await;
     assert_eq!((replica.ops("/healthz").await.as_str(), replica.metric("kquota_workers").await), ("ok\n", Some(3.0)));
@@ -27,8 +25,8 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
     replica.ready().await;
     assert_eq!(replica.metric("kquota_ready").await, Some(1.0));
 
-    let (quota, untouched) =
-        (cluster_quota("team", json!({"pods": "0"})), resource_quota("default/q", json!({"pods": "1"})));
+    let quota = cluster_quota("team", json!({"pods": "0"}));
+    let untouched = resource_quota("default/q", json!({"pods": "1"}));
     client.create([untouched.clone(), namespace("a", "team"), quota.clone(), pod("a/p", "1")]).await;
     wait_for_used(client, &quota, "pods=1").await;
     assert_eq!(client.read(&untouched).await["status"], json!({}));
@@ -89,10 +87,8 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
     ] {
         assert_eq!(replica.metric(&series).await, Some(want), "{series}");
     }
-    let (metrics, page) = (
-        replica.ops("/metrics").await,
-        std::fs::read_to_string(kquota_testkit::repository().join("docs/operations.md")).unwrap(),
-    );
+    let metrics = replica.ops("/metrics").await;
+    let page = std::fs::read_to_string(kquota_testkit::repository().join("docs/operations.md")).unwrap();
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(page.contains(&format!("`{name}")), "docs/operations.md does not list {name}");
     }
@@ -109,7 +105,9 @@ async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
         std::fs::write(plane.folder().join(format!("{name}.crt")), issued.cert.pem()).unwrap();
         issued
     };
-    let (first, known, stranger) = (issue("own"), issue("client"), issue("stranger"));
+    let first = issue("own");
+    let known = issue("client");
+    let stranger = issue("stranger");
     let flags = [("tls-cert-file", "own.crt"), ("tls-key-file", "own.key"), ("client-ca", "client.crt")];
     let flags = flags.map(|(flag, name)| format!("--{flag}={}", plane.folder().join(name).display()));
     let replica = Replica::start(KQUOTA, &plane, &flags.each_ref().map(String::as_str)).await;

@@ -50,7 +50,8 @@ pub async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool
 #[tokio::test(flavor = "multi_thread")]
 async fn rollout_verdicts_match_the_deployment_controller() {
     let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
-    let (plane, client) = (&plane, &plane.client);
+    let plane = &plane;
+    let client = &plane.client;
     let rolling =
         |surge: u8, unavailable: u8| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
     let cases = [
@@ -68,22 +69,19 @@ async fn rollout_verdicts_match_the_deployment_controller() {
         (4, rolling(1, 0), "50m", "400m", "stuck"),
     ];
     let run = async |(index, (replicas, strategy, new_cpu, hard, want)): (usize, (u32, Value, &str, &str, &str))| {
-        let (space, case) = (format!("n{index}"), format!("{replicas} x {new_cpu} in {hard} with {strategy}"));
+        let space = format!("n{index}");
+        let case = format!("{replicas} x {new_cpu} in {hard} with {strategy}");
         let version = |cpu: &str, image: &str| {
             let mut web = deployment(&format!("{space}/web"), replicas, cpu);
             (web["spec"]["strategy"], web["spec"]["template"]["spec"]["containers"][0]["image"]) =
                 (strategy.clone(), json!(image));
             web
         };
-        let (old, new, quota) = (
-            version("100m", "app:1"),
-            version(new_cpu, "app:2"),
-            resource_quota(&format!("{space}/q"), json!({"cpu": hard})),
-        );
-        let (previous, next) = (
-            file(plane, &format!("{index}-old.json"), std::slice::from_ref(&old)),
-            file(plane, &format!("{index}-new.json"), &[quota.clone(), new.clone()]),
-        );
+        let old = version("100m", "app:1");
+        let new = version(new_cpu, "app:2");
+        let quota = resource_quota(&format!("{space}/q"), json!({"cpu": hard}));
+        let previous = file(plane, &format!("{index}-old.json"), std::slice::from_ref(&old));
+        let next = file(plane, &format!("{index}-new.json"), &[quota.clone(), new.clone()]);
         let (code, report) = kquota_json(&plane.kubeconfig, &["check", "--previous", &previous, &next]);
         assert_eq!((code, &report["objects"][0]["rollout"]), (i32::from(want == "stuck"), &json!(want)), "{case}");
 
@@ -116,7 +114,8 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
     let install = async |(index, smaller): (usize, Option<&kquota_evaluators::ResourceName>)| {
         let unit = |name: &str| if name.ends_with("cpu") { "1m".parse().unwrap() } else { Quantity::ONE };
         let limits = hard.map(|name, amount| if smaller == Some(name) { amount - unit(name.as_str()) } else { amount });
-        let (space, mut refused) = (format!("sized{index}"), false);
+        let space = format!("sized{index}");
+        let mut refused = false;
         let quota = resource_quota(&format!("{space}/q"), json!(limits));
         client.create([namespace(&space, "")]).await;
         client.enforce(&quota).await;

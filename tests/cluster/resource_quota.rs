@@ -9,7 +9,8 @@ use crate::{KQUOTA, LEDGERS, assert_refused, holds, read_with_kubectl, wait_for_
 
 async fn served(controllers: &str) -> (ControlPlane, Replica, Client) {
     let plane = ControlPlane::start(InTree::Off).await.with_controllers(controllers);
-    let (replica, client) = (Replica::start(KQUOTA, &plane, &["--resource-quotas"]).await, plane.client.clone());
+    let replica = Replica::start(KQUOTA, &plane, &["--resource-quotas"]).await;
+    let client = plane.client.clone();
     (plane, replica, client)
 }
 
@@ -145,9 +146,13 @@ async fn the_recorded_cases_get_their_verdicts_through_the_webhook() {
             batch.sort_by_key(|object| object["spec"]["hard"].to_string().contains("resourcequotas"));
             for object in batch {
                 client.try_create(object).await.unwrap();
-                for stock in ["serviceaccounts", "configmaps"].into_iter().filter(|_| kind == "Namespace") {
-                    let stock = format!("/api/v1/namespaces/{}/{stock}", object["metadata"]["name"].as_str().unwrap());
-                    eventually(1, async || client.items(&stock).await.len()).await;
+                if kind == "Namespace" {
+                    // Controllers give each namespace one of each, and a quota may count them.
+                    for resource in ["serviceaccounts", "configmaps"] {
+                        let name = object["metadata"]["name"].as_str().unwrap();
+                        let path = format!("/api/v1/namespaces/{name}/{resource}");
+                        eventually(1, async || client.items(&path).await.len()).await;
+                    }
                 }
             }
         }

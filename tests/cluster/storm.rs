@@ -11,13 +11,12 @@ use crate::served;
 const TEAMS: [&str; 2] = ["red", "blue"];
 
 async fn step(client: &Client, rng: &mut fastrand::Rng) -> Option<u8> {
-    let (space, team, tier) =
-        (format!("n{}", rng.u8(0..4)), rng.choice(TEAMS).unwrap(), rng.choice(["web", "batch"]).unwrap());
+    let space = format!("n{}", rng.u8(0..4));
+    let team = rng.choice(TEAMS).unwrap();
+    let tier = rng.choice(["web", "batch"]).unwrap();
     let path = format!("{space}/o{}", rng.u8(0..8));
-    let (pod, settings) = (
-        labelled(pod(&path, &format!("{}m", rng.u32(1..900))), "tier", tier),
-        labelled(object("v1", "ConfigMap", &path, Value::Null), "tier", tier),
-    );
+    let pod = labelled(pod(&path, &format!("{}m", rng.u32(1..900))), "tier", tier);
+    let settings = labelled(object("v1", "ConfigMap", &path, Value::Null), "tier", tier);
     let kind = rng.u8(0..12);
     let result = match kind {
         0..4 => client.try_create(&pod).await.map(drop),
@@ -94,7 +93,8 @@ async fn after_a_storm_every_status_equals_a_recount() {
     let mut done = std::collections::BTreeSet::new();
     for round in 0..3 {
         let actor = async |seed: u64| {
-            let (mut rng, mut done) = (fastrand::Rng::with_seed(round * 100 + seed), Vec::new());
+            let mut rng = fastrand::Rng::with_seed(round * 100 + seed);
+            let mut done = Vec::new();
             for _ in 0..30 {
                 done.extend(step(&client, &mut rng).await);
             }

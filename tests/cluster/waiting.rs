@@ -12,7 +12,8 @@ use crate::{KQUOTA, LEDGERS, assert_refused, events, holds, kquota, kquota_json,
 
 async fn with_real_controllers(replicas: usize) -> (ControlPlane, Fleet, Client) {
     let plane = ControlPlane::start(InTree::On).await.with_controllers("deployment,replicaset,resourcequota");
-    let (fleet, client) = (Fleet::start(KQUOTA, &plane, replicas).await, plane.client.clone());
+    let fleet = Fleet::start(KQUOTA, &plane, replicas).await;
+    let client = plane.client.clone();
     (plane, fleet, client)
 }
 
@@ -110,7 +111,8 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
 
     // A request that cannot be met keeps no room from those that can.
     for index in 0..10 {
-        let (large, small) = (pod("neighbour/large", "3"), pod(&format!("neighbour/small-{index}"), "100m"));
+        let large = pod("neighbour/large", "3");
+        let small = pod(&format!("neighbour/small-{index}"), "100m");
         let (large, small) = tokio::join!(client.try_create(&large), client.try_create(&small));
         assert_eq!((large.map_err(|refused| refused.code), small), (Err(429), Ok(vec![])));
     }

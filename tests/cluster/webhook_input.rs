@@ -67,7 +67,8 @@ impl Caller {
             Ok(stream) => stream,
             Err(error) => return (0, format!("cannot connect: {error}")),
         };
-        let ((mut reader, mut writer), mut reply) = (tokio::io::split(stream), Vec::new());
+        let (mut reader, mut writer) = tokio::io::split(stream);
+        let mut reply = Vec::new();
         let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
         let exchange = async { tokio::join!(write, reader.read_to_end(&mut reply)) };
         let ended = tokio::time::timeout(std::time::Duration::from_secs(60), exchange).await.unwrap();
@@ -94,10 +95,12 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
     let (_plane, replica, client) = served().await;
     client.create([namespace("a", "team")]).await;
     client.enforce(&cluster_quota("team", json!({"pods": "0"}))).await;
-    let (caller, good) = (Caller::new(&client, replica.port).await, review_of(&pod("a/p", "1")));
+    let caller = Caller::new(&client, replica.port).await;
+    let good = review_of(&pod("a/p", "1"));
     assert_eq!(caller.connect().await.unwrap().get_ref().1.alpn_protocol(), Some(&b"http/1.1"[..]));
     let with = |pointer: &str, value: Value| {
-        let (mut review, (parent, key)) = (good.clone(), pointer.rsplit_once('/').unwrap());
+        let mut review = good.clone();
+        let (parent, key) = pointer.rsplit_once('/').unwrap();
         review.pointer_mut(parent).unwrap()[key] = value;
         review.to_string()
     };

@@ -96,7 +96,8 @@ fn a_request_that_cannot_be_met_keeps_no_room_from_small_ones() {
 fn a_workload_that_is_always_denied_leaves_its_neighbour_the_quota_most_of_the_time() {
     for neighbour in ["a/neighbour", "b/neighbour"] {
         let mut world = world(0, 8, &["a", "b"]);
-        let (mut tries, mut admitted) = (0, 0);
+        let mut tries = 0;
+        let mut admitted = 0;
         while world.now < 10 * MINUTE {
             world.pod_of(tries % 3, "a/train", "1", 8, NEVER);
             admitted += usize::from(world.takes(tries / 3 % 3, neighbour, 8));

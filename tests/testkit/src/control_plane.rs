@@ -37,7 +37,8 @@ struct Settings {
 impl ControlPlane {
     /// Starts without controllers.
     pub async fn start(in_tree: InTree) -> Self {
-        let (folder, token) = (tempfile::tempdir().unwrap(), format!("{:032x}", fastrand::u128(..)));
+        let folder = tempfile::tempdir().unwrap();
+        let token = format!("{:032x}", fastrand::u128(..));
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let accounts = rcgen::KeyPair::generate().unwrap();
         for (name, text) in [

@@ -20,7 +20,8 @@ impl Link {
     pub async fn start(plane: &ControlPlane) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", 0)).await.unwrap();
         let kubeconfig = plane.kubeconfig_through(listener.local_addr().unwrap().port());
-        let (works, server_port) = (watch::Sender::new(true), plane.port());
+        let works = watch::Sender::new(true);
+        let server_port = plane.port();
         let state = works.clone();
         let mut task = JoinSet::new();
         task.spawn(async move {

@@ -97,7 +97,9 @@ impl Drop for Process {
             let log = self.log();
             let tail: Vec<_> = log.lines().rev().take(8).collect();
             eprintln!("--- {}", self.log.file_name().unwrap_or_default().display());
-            tail.iter().rev().for_each(|line| eprintln!("{line:.300}"));
+            for line in tail.iter().rev() {
+                eprintln!("{line:.300}");
+            }
         }
     }
 }

@@ -15,8 +15,10 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(address: SocketAddr) -> Self {
-        let (listener, backends) = (TcpListener::bind(address).await.unwrap(), Arc::new(Mutex::new(Vec::<u16>::new())));
-        let (mut task, ports) = (JoinSet::new(), backends.clone());
+        let listener = TcpListener::bind(address).await.unwrap();
+        let backends = Arc::new(Mutex::new(Vec::<u16>::new()));
+        let mut task = JoinSet::new();
+        let ports = backends.clone();
         task.spawn(async move {
             let mut connections = JoinSet::new();
             for turn in 0_usize.. {

@@ -18,7 +18,8 @@ pub struct Replica {
 impl Replica {
     /// Does not wait for it to be ready.
     pub fn spawn(binary: &Path, kubeconfig: &Path, port: u16, flags: &[impl AsRef<std::ffi::OsStr>]) -> Self {
-        let (mut command, ops_port) = (Command::new(binary), free_port());
+        let mut command = Command::new(binary);
+        let ops_port = free_port();
         command.env_clear().arg("serve").arg("--kubeconfig").arg(kubeconfig).args(flags);
         command.arg(format!("--listen=127.0.0.1:{port}")).env("KQUOTA_OPS_LISTEN", format!("127.0.0.1:{ops_port}"));
         Self {

@@ -34,7 +34,8 @@ pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
     let router = Router::new().route("/", post(answer));
     let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
     while let Ok((stream, _)) = listener.accept().await {
-        let (tls, service) = (tls.clone(), TowerToHyperService::new(router.clone()));
+        let tls = tls.clone();
+        let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
             let stream = TokioIo::new(tls.accept(stream).await.ok()?);

@@ -78,7 +78,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_body_is_read_whole_up_to_the_limit_however_it_is_cut() {
-        let (bodies, bytes) = (Bodies::new(), (0..=250).collect::<Vec<u8>>().repeat(MAX_BODY / 250));
+        let bodies = Bodies::new();
+        let bytes = (0..=250).collect::<Vec<u8>>().repeat(MAX_BODY / 250);
         for (length, size) in [(0, 1), (BLOCK, 999), (BLOCK + 1, BLOCK), (5 * BLOCK, 3 * BLOCK - 1), (MAX_BODY, MIB)] {
             let read = bodies.collect(Body::from_stream(chunks(&bytes[..length], size))).await;
             assert!(read.unwrap() == bytes[..length], "{length} bytes in chunks of {size}");
@@ -89,7 +90,8 @@ mod tests {
 
     #[tokio::test]
     async fn large_bodies_share_a_budget_that_ordinary_ones_do_not_need() {
-        let (bodies, quarter) = (Bodies::new(), vec![0; BUDGET / 4 + BLOCK]);
+        let bodies = Bodies::new();
+        let quarter = vec![0; BUDGET / 4 + BLOCK];
         let unfinished = || Body::from_stream(chunks(&quarter, MIB).chain(stream::pending()));
         let mut stalled = Box::pin(futures::future::join_all([(); 4].map(|()| bodies.collect(unfinished()))));
         assert!(poll!(&mut stalled).is_pending());

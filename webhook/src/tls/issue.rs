@@ -77,7 +77,8 @@ mod tests {
         let terms = r#"{"names":["kquota.kquota-system.svc"],"renewAfter":200,"notAfter":300}"#;
         let stored = [("tls.crt", "certificate"), ("tls.key", "key"), ("tls.json", terms)];
         let stored = BTreeMap::from(stored.map(|(name, text)| (name.to_owned(), ByteString(text.into()))));
-        let (issued, mut written) = (Issued::read(&stored, "tls").unwrap(), BTreeMap::new());
+        let issued = Issued::read(&stored, "tls").unwrap();
+        let mut written = BTreeMap::new();
         issued.write(&mut written, "tls").unwrap();
         assert_eq!((written, issued.terms.renew_after), (stored, 200));
     }
