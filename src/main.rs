@@ -1,3 +1,5 @@
+//! The `kquota` command.
+
 fn main() -> std::process::ExitCode {
     kquota::main()
 }

@@ -13,6 +13,7 @@ pub struct Collection {
 }
 
 impl Collection {
+    /// The objects of a kind at an API version, in one namespace or in all.
     pub fn new(kind: &GroupResource, version: &str, namespace: Option<&str>) -> Self {
         let root = if kind.group().is_empty() { "/api".into() } else { format!("/apis/{}", kind.group()) };
         let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
@@ -25,6 +26,7 @@ impl Collection {
         Self { request: Request::new(K::url_path(&(), namespace)), metadata_only: false, name: None }
     }
 
+    /// The quotas of one API type, in one namespace or in all.
     pub fn of_quotas(kind: QuotaKind, namespace: Option<&str>) -> Self {
         Self::new(&kind.resource(), kind.api_version().rsplit('/').next().unwrap_or_default(), namespace)
     }
@@ -39,6 +41,7 @@ impl Collection {
         Self { name: Some(name.into()), ..self }
     }
 
+    /// The one name that lists and watches are limited to, if there is one.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }

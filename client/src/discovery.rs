@@ -10,7 +10,9 @@ use crate::{ApiServer, Collection, Error};
 /// How the cluster serves a kind.
 #[derive(Clone, Debug)]
 pub struct Served {
+    /// As URLs and quotas name it.
     pub kind: GroupResource,
+    /// The API version to ask for.
     pub version: String,
     /// The kind as manifests spell it, such as `Deployment`.
     pub object_kind: String,

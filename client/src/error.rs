@@ -9,15 +9,19 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The API server answered with an error.
     #[error("{}", .0.message)]
     Status(Box<kube::core::Status>),
+    /// No answer came, or it broke off.
     #[error("cannot reach the API server: {}", root_cause(.0))]
     Transport(kube::Error),
+    /// The call ran past its time limit. A write may still be applied.
     #[error("the API server did not answer in time")]
     Timeout,
     /// It gives the place only: serde's own message can quote the object.
     #[error("unexpected JSON at column {}", .0.column())]
     Json(#[from] serde_json::Error),
+    /// The request could not be built, so nothing was sent.
     #[error(transparent)]
     Request(#[from] kube::core::request::Error),
 }

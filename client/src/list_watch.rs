@@ -31,11 +31,15 @@ const HEALTHY: Duration = Duration::from_secs(1);
 pub enum Update<'a> {
     /// A list begins, and any unfinished one is void.
     Listing,
+    /// One object of the list that is under way.
     Item(&'a RawValue),
     /// The list is whole: what it did not show is gone.
     Listed(Version),
+    /// The watch showed an object being created or changed.
     Put(&'a RawValue, Version),
+    /// The watch showed a deletion, with the object's last state.
     Deleted(&'a RawValue, Version),
+    /// Every change up to this version has been shown.
     Bookmark(Version),
     /// Nothing more will be seen until the next list.
     Failed(&'a Error),

@@ -25,7 +25,9 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How a patch is applied.
 #[derive(Clone, Copy)]
 pub enum Patch {
+    /// JSON Patch: a list of operations.
     Json,
+    /// Kubernetes' strategic merge, which only built-in kinds have.
     Strategic,
 }
 
@@ -84,14 +86,17 @@ impl ApiServer {
         self.typed.get_or_init(|| self.transport.clone().into_client(CALL_TIMEOUT)).clone()
     }
 
+    /// Reads an object consistently. `None` if there is none of that name.
     pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, Error> {
         absent_if_not_found(self.json(from.request.get(name, &GetParams::default())?).await)
     }
 
+    /// Creates an object, and returns the version that it was stored at.
     pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
         self.written(to.request.create(&post_params(), serde_json::to_vec(object)?)?).await
     }
 
+    /// Replaces an object if it is still at the `resourceVersion` that `object` gives, and returns the new one.
     pub async fn replace(&self, to: &Collection, name: &str, object: &impl Serialize) -> Result<Version, Error> {
         self.written(to.request.replace(name, &post_params(), serde_json::to_vec(object)?)?).await
     }
@@ -113,6 +118,7 @@ impl ApiServer {
         self.written(request.map_err(kube::core::request::Error::BuildRequest)?).await
     }
 
+    /// Deletes an object, whatever its version.
     pub async fn delete(&self, from: &Collection, name: &str) -> Result<(), Error> {
         self.transport.call(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
     }

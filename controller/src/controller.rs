@@ -30,12 +30,14 @@ pub struct Controller {
 }
 
 impl Controller {
+    /// Registers its metrics. Nothing is watched until it is run.
     pub fn new(api: ApiServer, settings: Settings, metrics: &mut Registry) -> Self {
         let handle = Handle::new(api, settings);
         metrics.register_collector(Box::new(Metrics(handle.clone())));
         Self { handle }
     }
 
+    /// A way to read its cache and its statuses, before and after it starts.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }

@@ -41,10 +41,12 @@ impl Handle {
         }))
     }
 
+    /// The client that the controller uses.
     pub fn api(&self) -> &ApiServer {
         &self.0.api
     }
 
+    /// What the controller was made with.
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }

@@ -7,6 +7,7 @@ use kquota_evaluators::{GroupResource, Labels, Quota};
 /// Which writes to a kind can change a charge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
+    /// Creates, and the updates that the kind's evaluator names.
     Spec,
     /// Some quota selects objects by label, so relabelling does too.
     SpecAndLabels,

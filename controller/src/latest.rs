@@ -10,7 +10,9 @@ use tokio::sync::watch;
 /// A quota's status at one instant.
 #[derive(Debug, PartialEq)]
 pub struct QuotaStatus {
+    /// The quota.
     pub name: QuotaName,
+    /// What a worker last worked out for it.
     pub status: Status,
 }
 
@@ -37,6 +39,7 @@ impl LatestStatuses {
 pub struct Observer(watch::Receiver<Statuses>);
 
 impl Observer {
+    /// The latest status of every quota. Later changes do not reach the copy.
     pub fn snapshot(&self) -> BTreeMap<Uid, Arc<QuotaStatus>> {
         self.0.borrow().clone()
     }

@@ -13,6 +13,7 @@ pub struct Settings {
     pub namespace: String,
     /// Names this process in the Lease and in ledgers. No other process, past or present, may have it.
     pub replica: String,
+    /// How many quotas can have their status worked out at once.
     pub workers: NonZeroUsize,
     /// Whether to account `v1/ResourceQuota` too.
     pub resource_quotas: bool,
@@ -41,6 +42,7 @@ impl Settings {
         self.exempt.iter().map(String::as_str).chain(always).collect()
     }
 
+    /// The API types whose quotas are accounted.
     pub fn quota_kinds(&self) -> &'static [QuotaKind] {
         if self.resource_quotas {
             &[QuotaKind::ClusterQuota, QuotaKind::ResourceQuota]

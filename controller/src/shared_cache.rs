@@ -14,7 +14,14 @@ use crate::{Cache, Settings};
 #[derive(Debug)]
 pub enum Notice {
     /// A watch showed this object, or its deletion.
-    Object { key: ObjectKey, uid: Uid, version: Version },
+    Object {
+        /// Where it is stored.
+        key: ObjectKey,
+        /// Which object of that name it is.
+        uid: Uid,
+        /// The version of the change.
+        version: Version,
+    },
     /// A list was swapped in.
     Resynced,
     /// A quota's spec or namespaces changed, or it is gone.
@@ -23,6 +30,7 @@ pub enum Notice {
 
 /// Hears of each change in order, on the watch's own task, with the cache unlocked. It must not wait.
 pub trait Listener: Send + Sync {
+    /// Called once for each change.
     fn notice(&self, notice: Notice);
 }
 

@@ -31,8 +31,11 @@ pub struct Position(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// It fails the run.
     Error,
+    /// It may do harm, but does not fail the run.
     Warning,
+    /// It explains the result.
     Note,
 }
 
@@ -79,6 +82,7 @@ impl Finding {
         Self { severity, reason, place, message: message.into(), object: None }
     }
 
+    /// How much it matters.
     pub fn severity(&self) -> Severity {
         self.severity
     }

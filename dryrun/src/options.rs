@@ -6,6 +6,7 @@
 pub struct Options {
     /// The pods of each DaemonSet.
     pub nodes: Option<u64>,
+    /// What fails the run, beside a refusal.
     pub fail_on: Vec<FailOn>,
     /// Also size quotas for the input, at this level.
     pub size_for: Option<Level>,

@@ -54,6 +54,7 @@ pub struct ClusterQuotaSpec {
 
 /// What happens to a request that does not fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "a comment on a variant would change the schema of the CRD")]
 pub enum Enforcement {
     #[default]
     Deny,
@@ -64,6 +65,7 @@ pub enum Enforcement {
 /// What happens to a request that kquota cannot decide.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "a comment on a variant would change the schema of the CRD")]
 pub enum FailurePolicy {
     #[default]
     Fail,

@@ -6,6 +6,7 @@
 pub struct FieldError {
     /// The path from the object's root, such as `spec.hard.memory`.
     pub field: String,
+    /// What is wrong with the value, for a person to read.
     pub reason: String,
 }
 

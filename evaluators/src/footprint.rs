@@ -39,6 +39,7 @@ impl Cost {
         Self { kind, amounts, traits }
     }
 
+    /// The kind of the object that costs this.
     pub fn kind(&self) -> &GroupResource {
         &self.kind
     }
@@ -57,7 +58,9 @@ impl Cost {
 /// All that quota needs to know about one object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Footprint {
+    /// What it is charged, and what a scope can ask about it.
     pub cost: Cost,
+    /// What a quota's object selector can ask about it.
     pub labels: Labels,
     /// When the deletion grace of a pod runs out. After it, the cost is [`Cost::finished`].
     pub charged_until: Option<Timestamp>,

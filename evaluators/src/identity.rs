@@ -14,12 +14,19 @@ use crate::Labels;
 pub struct GroupResource(SmolStr);
 
 impl GroupResource {
+    /// The resource of Pod.
     pub const PODS: Self = Self::from_static("pods");
+    /// The resource of Service.
     pub const SERVICES: Self = Self::from_static("services");
+    /// The resource of PersistentVolumeClaim.
     pub const VOLUME_CLAIMS: Self = Self::from_static("persistentvolumeclaims");
+    /// The resource of ResourceClaim.
     pub const RESOURCE_CLAIMS: Self = Self::from_static("resourceclaims.resource.k8s.io");
+    /// The resource of Namespace.
     pub const NAMESPACES: Self = Self::from_static("namespaces");
+    /// The resource of ResourceQuota.
     pub const RESOURCE_QUOTAS: Self = Self::from_static("resourcequotas");
+    /// The resource of ClusterQuota.
     pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
 
     /// From the `resource.group` form.
@@ -27,14 +34,17 @@ impl GroupResource {
         Self(SmolStr::new_static(name))
     }
 
+    /// `group` is empty for the core group, and `resource` is a plural such as `pods`.
     pub fn new(group: &str, resource: &str) -> Self {
         Self(if group.is_empty() { resource.into() } else { smol_str::format_smolstr!("{resource}.{group}") })
     }
 
+    /// Empty for the core group.
     pub fn group(&self) -> &str {
         self.0.split_once('.').map_or("", |(_, group)| group)
     }
 
+    /// The plural, without the group.
     pub fn resource(&self) -> &str {
         self.0.split_once('.').map_or(&self.0, |(resource, _)| resource)
     }
@@ -91,6 +101,7 @@ impl fmt::Display for GroupKind {
 pub struct Uid(SmolStr);
 
 impl Uid {
+    /// As `metadata.uid` has it.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -123,15 +134,20 @@ impl<'de> Deserialize<'de> for Version {
 /// Where an object is stored. At most one object has a given key at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
+    /// The collection that it is in.
     pub kind: GroupResource,
+    /// Its `metadata.namespace`.
     pub namespace: SmolStr,
+    /// Its `metadata.name`.
     pub name: SmolStr,
 }
 
 /// The workload that an object belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner {
+    /// A Kind, such as `Deployment`.
     pub kind: String,
+    /// Its name, in the object's own namespace.
     pub name: String,
 }
 

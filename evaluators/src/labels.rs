@@ -13,11 +13,13 @@ use crate::FieldError;
 pub struct Labels(Box<[(SmolStr, SmolStr)]>);
 
 impl Labels {
+    /// The value of one label.
     pub fn get(&self, key: &str) -> Option<&str> {
         let index = self.0.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key)).ok()?;
         self.0.get(index).map(|(_, value)| value.as_str())
     }
 
+    /// Keys and values, in order of key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
@@ -88,10 +90,12 @@ impl Selector {
         Ok(Self(terms))
     }
 
+    /// Whether the labels meet every requirement.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, test)| test.passes(labels.get(key)))
     }
 
+    /// Whether it has no requirement.
     pub fn matches_everything(&self) -> bool {
         self.0.is_empty()
     }

@@ -17,11 +17,14 @@ use crate::{
 /// Which API type a quota was written as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum QuotaKind {
+    /// kquota's own, over the namespaces that it selects.
     ClusterQuota,
+    /// Kubernetes' own, over the namespace that it is in.
     ResourceQuota,
 }
 
 impl QuotaKind {
+    /// The resource that such quotas are stored as.
     pub fn resource(self) -> GroupResource {
         match self {
             Self::ClusterQuota => GroupResource::CLUSTER_QUOTAS,
@@ -29,6 +32,7 @@ impl QuotaKind {
         }
     }
 
+    /// As a manifest's `apiVersion` gives it.
     pub fn api_version(self) -> &'static str {
         match self {
             Self::ClusterQuota => "kquota.dev/v1alpha1",
@@ -46,9 +50,11 @@ impl fmt::Display for QuotaKind {
 /// Names a quota. When several refuse, the first in this type's order is reported.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QuotaName {
+    /// Its API type.
     pub kind: QuotaKind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<SmolStr>,
+    /// Its `metadata.name`.
     pub name: SmolStr,
 }
 
@@ -64,7 +70,9 @@ impl fmt::Display for QuotaName {
 /// One entry of `spec.hard` that an evaluator counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
+    /// As the spec writes it.
     pub name: ResourceName,
+    /// The kind of object that it is counted from.
     pub kind: GroupResource,
     pub(crate) canonical: ResourceName,
 }
@@ -84,11 +92,13 @@ pub struct Quota {
 }
 
 impl Quota {
+    /// Checks a ResourceQuota's spec. The error names the field at fault.
     pub fn from_resource_quota(namespace: &str, name: &str, spec: &ResourceQuotaSpec) -> Result<Self, FieldError> {
         let name = QuotaName { kind: QuotaKind::ResourceQuota, namespace: Some(namespace.into()), name: name.into() };
         Self::new(name, spec.hard.as_ref(), Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?)
     }
 
+    /// Checks a ClusterQuota's spec. The error names the field at fault.
     pub fn from_cluster_quota(name: &str, spec: &ClusterQuotaSpec) -> Result<Self, FieldError> {
         let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: name.into() };
         let namespaces = Selector::new(&spec.namespace_selector).map_err(|e| e.under("spec.namespaceSelector"))?;
@@ -131,10 +141,12 @@ impl Quota {
         })
     }
 
+    /// Which quota this is.
     pub fn name(&self) -> &QuotaName {
         &self.name
     }
 
+    /// Its `spec.hard`.
     pub fn hard(&self) -> &ResourceList {
         &self.hard
     }
@@ -144,6 +156,7 @@ impl Quota {
         Room::new(&self.hard, taken)
     }
 
+    /// What becomes of a request that does not fit.
     pub fn enforcement(&self) -> Enforcement {
         self.enforcement
     }
@@ -178,6 +191,7 @@ impl Quota {
         self.limits.iter().filter(unreached).map(|limit| &limit.name)
     }
 
+    /// The kinds that its limits are counted from.
     pub fn kinds(&self) -> BTreeSet<GroupResource> {
         self.limits.iter().map(|limit| limit.kind.clone()).collect()
     }
@@ -197,6 +211,7 @@ impl Quota {
         (&self.scopes, &self.namespaces, &self.objects) == (&other.scopes, &other.namespaces, &other.objects)
     }
 
+    /// Whether objects in a namespace of this name and these labels can count towards it.
     pub fn covers_namespace(&self, name: &str, labels: &Labels) -> bool {
         match &self.namespaces {
             Some(selector) => selector.matches(labels),

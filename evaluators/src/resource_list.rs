@@ -24,6 +24,7 @@ impl ResourceList {
         list.into_iter().flatten().map(entry).collect()
     }
 
+    /// The entry for `name`. An entry of zero is not the same as none.
     pub fn get(&self, name: &ResourceName) -> Option<Quantity> {
         self.position(name).ok().map(|index| self.0[index].1)
     }
@@ -33,26 +34,32 @@ impl ResourceList {
         self.get(name).unwrap_or_default()
     }
 
+    /// The entries, in order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&ResourceName, Quantity)> {
         self.0.iter().map(|(name, quantity)| (name, *quantity))
     }
 
+    /// The names, in order.
     pub fn names(&self) -> impl Iterator<Item = &ResourceName> {
         self.0.iter().map(|(name, _)| name)
     }
 
+    /// Whether it has no entry, not even of zero.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Adds the entry, or replaces it.
     pub fn set(&mut self, name: &ResourceName, quantity: Quantity) {
         self.update(name, |_| quantity);
     }
 
+    /// Drops the entries for which `keep` is false.
     pub fn retain(&mut self, mut keep: impl FnMut(&ResourceName, Quantity) -> bool) {
         self.0.retain(|(name, quantity)| keep(name, *quantity));
     }
 
+    /// Adds `other` name by name, taking a missing entry for zero.
     pub fn add(&mut self, other: &Self) {
         for (name, more) in other.iter() {
             self.update(name, |old| old.map_or(more, |old| old + more));
@@ -88,10 +95,12 @@ impl ResourceList {
         }
     }
 
+    /// The sum of `count` of these.
     pub fn times(&self, count: u64) -> Self {
         self.map(|_, quantity| quantity.times(count))
     }
 
+    /// The same names, each with the quantity that `change` gives it.
     pub fn map(&self, change: impl Fn(&ResourceName, Quantity) -> Quantity) -> Self {
         Self(self.iter().map(|(name, quantity)| (name.clone(), change(name, quantity))).collect())
     }

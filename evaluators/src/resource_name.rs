@@ -20,10 +20,12 @@ const NEVER_COUNTED: [&str; 2] = ["events", "events.events.k8s.io"];
 pub struct ResourceName(SmolStr);
 
 impl ResourceName {
+    /// As it was written.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// Whether it is a size of huge page, such as `hugepages-2Mi`, with no `requests.` before it.
     pub fn is_huge_pages(&self) -> bool {
         self.0.starts_with("hugepages-")
     }

@@ -17,8 +17,10 @@ const REMOVAL: SignedDuration = SignedDuration::from_secs(3);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConvertError {
+    /// It does not have the shape of its kind.
     #[error(transparent)]
     Json(#[from] serde_json::Error),
+    /// It has the shape, but a value in it is not valid.
     #[error(transparent)]
     Field(#[from] FieldError),
 }
@@ -27,10 +29,15 @@ pub enum ConvertError {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
+    /// Its name.
     pub name: SmolStr,
+    /// Empty if its kind has none.
     pub namespace: SmolStr,
+    /// Tells it from earlier and later objects of its name.
     pub uid: Uid,
+    /// Its own labels, not those of a template in it.
     pub labels: Labels,
+    /// Rises with each change of spec, in the kinds that have it.
     pub generation: Option<i64>,
     resource_version: SmolStr,
     owner_references: Option<Vec<OwnerReference>>,
@@ -49,6 +56,7 @@ struct WithSpec<T> {
 }
 
 impl Meta {
+    /// Reads an object's metadata, and skips the rest.
     pub fn of(object: &RawValue) -> serde_json::Result<Self> {
         serde_json::from_str(object.get()).map(|object: WithMeta<Self>| object.metadata)
     }
@@ -68,6 +76,7 @@ impl Meta {
         self.resource_version.parse().ok().map(Version)
     }
 
+    /// The workload that it belongs to, if any.
     pub fn owner(&self) -> Option<Owner> {
         Owner::of(self.owner_references.as_deref()?, &self.labels)
     }

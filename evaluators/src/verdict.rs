@@ -10,9 +10,23 @@ use crate::{Enforcement, Footprint, Quota, ResourceList, ResourceName};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
     /// Containers leave out a value that the quota limits.
-    MustSpecify { quota: SmolStr, missing: Vec<(ResourceName, Vec<String>)> },
+    MustSpecify {
+        /// The quota's name.
+        quota: SmolStr,
+        /// Each such value, with the containers that lack it.
+        missing: Vec<(ResourceName, Vec<String>)>,
+    },
     /// The lists hold only the resources that would go over.
-    Exceeded { quota: SmolStr, requested: ResourceList, used: ResourceList, limited: ResourceList },
+    Exceeded {
+        /// The quota's name.
+        quota: SmolStr,
+        /// What the request adds.
+        requested: ResourceList,
+        /// What is counted already.
+        used: ResourceList,
+        /// The quota's `hard`.
+        limited: ResourceList,
+    },
 }
 
 impl Refusal {
@@ -73,6 +87,7 @@ impl Verdict {
 pub struct Demand<'q, K> {
     /// The caller's handle for the quota.
     pub key: K,
+    /// The quota that is asked.
     pub quota: &'q Quota,
     /// `max(0, new - old)`, where a side that the quota does not match counts as zero.
     pub amount: ResourceList,

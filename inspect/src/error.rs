@@ -4,8 +4,15 @@
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A call failed, or was refused.
     #[error("cannot read {what}: {reason}")]
-    Unreadable { what: String, reason: String },
+    Unreadable {
+        /// What was asked for.
+        what: String,
+        /// The error.
+        reason: String,
+    },
+    /// A quota was asked for by a name that none has.
     #[error("no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace with -n")]
     NotFound(String),
 }

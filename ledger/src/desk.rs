@@ -57,6 +57,7 @@ impl Desk {
         self.waiting.is_empty() && !self.active.iter().any(holding)
     }
 
+    /// Takes in one event, and returns all that must be done because of it, or because time has passed.
     pub fn handle(&mut self, event: Event, now: Instant, view: &impl View) -> Vec<Action> {
         let mut actions = Vec::new();
         let due = self.record(event, now, view, &mut actions);

@@ -13,27 +13,33 @@ pub struct Ticket(pub u64);
 /// A create or an update that needs room.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Where the object would be stored.
     pub object: ObjectKey,
+    /// The object's UID, by which the watch settles a create.
     pub uid: Uid,
     /// For an update, the version that it replaces.
     pub replaces: Option<Version>,
     /// In the order in which refusals are reported.
     pub claims: Vec<Charge>,
+    /// When it is answered at the latest.
     pub deadline: Instant,
 }
 
 /// What a request needs of one quota.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Charge {
+    /// The quota's UID.
     pub quota: Uid,
     /// The epoch in which the amount was worked out.
     pub epoch: Epoch,
+    /// What the request adds to the quota's usage.
     pub amount: ResourceList,
 }
 
 /// The answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
+    /// No quota can be overrun by storing it.
     Admitted,
     /// Stored objects fill this quota.
     Refused(Uid, Refusal),
@@ -70,7 +76,10 @@ pub enum Holdup {
     },
     /// Earlier creates of its workload or namespace held scarce room, and were never stored.
     #[non_exhaustive]
-    Paused { remaining: Duration },
+    Paused {
+        /// Until it may take scarce room again.
+        remaining: Duration,
+    },
     /// There are too many unsettled reservations.
     Crowded,
     /// A request has just waited in vain for the cache to catch up.
@@ -89,11 +98,15 @@ pub enum Failure {
 /// Something that a replica learned. Every [`Action`] but `Answer` must be followed by exactly one result.
 #[derive(Debug)]
 pub enum Event {
+    /// A write needs room. It gets exactly one [`Action::Answer`].
     Request(Ticket, Request),
     /// The watch showed this object, which the view already reflects. A deletion is shown at its own version.
     Observed {
+        /// Where it is stored.
         object: ObjectKey,
+        /// Which object of that name it is.
         uid: Uid,
+        /// The version of the change.
         version: Version,
     },
     /// The cache moved without showing each change: a relist, a bookmark, a change of state.
@@ -102,9 +115,13 @@ pub enum Event {
     PolicyChanged(Uid),
     /// The watch showed a ledger, or its deletion.
     LedgerChanged(Uid, Option<StoredLedger>),
+    /// The result of [`Action::Read`]: `None` if the quota has no ledger.
     Read(Uid, Result<Option<StoredLedger>, Failure>),
+    /// The result of [`Action::Write`]: the ledger's new version.
     Written(Uid, Result<Version, Failure>),
+    /// The result of [`Action::Seed`]: the highest version that was listed.
     Seeded(Uid, GroupResource, Result<Version, Failure>),
+    /// The result of [`Action::Probe`]: `None` if nothing is stored there.
     Probed(Uid, ObjectKey, Result<Option<(Uid, Version)>, Failure>),
     /// Due at the interval that [`Desk::tick_interval`](crate::Desk::tick_interval) gives.
     Tick,
@@ -115,20 +132,27 @@ pub enum Event {
 /// Something that a replica must do.
 #[derive(Debug)]
 pub enum Action {
+    /// Answer a request.
     Answer(Ticket, Outcome),
     /// Read the quota's ledger consistently.
     Read(Uid),
     /// Replace the ledger at `base`, or create it if there is none. Never retry this.
     Write {
+        /// Whose ledger it is.
         quota: Uid,
+        /// The version that must still be stored.
         base: Option<Version>,
+        /// What to store.
         ledger: Ledger,
     },
     /// Find the highest item version in a consistent list of the quota's namespaces: all of them, or those that
     /// joined after `since`.
     Seed {
+        /// Whose namespaces to list.
         quota: Uid,
+        /// What to list.
         kind: GroupResource,
+        /// The epoch up to which they have been listed already.
         since: Option<Epoch>,
     },
     /// Read this object consistently.

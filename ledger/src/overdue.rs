@@ -81,14 +81,17 @@ pub struct Holder {
 }
 
 impl Holder {
+    /// The namespace of the workload.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
+    /// Whose objects have not appeared.
     pub fn workload(&self) -> &Workload {
         &self.workload
     }
 
+    /// The room that is held for them.
     pub fn amount(&self) -> &ResourceList {
         &self.amount
     }
@@ -144,10 +147,12 @@ impl Workload {
         Self { kind: kind.into(), name: name.into(), revision: None }
     }
 
+    /// A Kind, such as `Deployment`.
     pub fn kind(&self) -> &str {
         &self.kind
     }
 
+    /// Its name, within its namespace.
     pub fn name(&self) -> &str {
         &self.name
     }

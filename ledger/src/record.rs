@@ -48,13 +48,16 @@ pub struct Want {
 /// A ledger at a resource version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredLedger {
+    /// The base for a compare-and-swap.
     pub version: Version,
+    /// What is stored at that version.
     pub ledger: Ledger,
 }
 
 impl Ledger {
     /// The kind that stores a ledger, in kquota's own namespace and under its quota's UID.
     pub const KIND: GroupResource = GroupResource::from_static("quotaledgers.kquota.dev");
+    /// The API version that ledgers are stored in.
     pub const VERSION: &str = "v1alpha1";
 
     /// All the room that is held.

@@ -35,12 +35,19 @@ pub(crate) fn retry_pause(earlier_failures: u32) -> Duration {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(feature = "simulation"), expect(unreachable_pub))]
 pub enum Rule {
+    /// Settle: another object of the same name does not settle a create.
     SettleCreatesByUid,
+    /// Settle: only a later version than the one that it replaces settles an update.
     SettleUpdatesByVersion,
+    /// Write: room is given up before the write is sent.
     GiveUpBeforeSending,
+    /// Seed: a hold is removed only after a list that is later than its abandonment.
     SeedBeforeRemoving,
+    /// Give back: unspent room does not outlast its epoch.
     GiveBackOnPolicyChange,
+    /// Seed: room is gained in an epoch only after a list of that epoch's namespaces.
     SeedOnPolicyChange,
+    /// Grow: only with a cache at or past `seen`.
     WaitForSeen,
 }
 
@@ -49,8 +56,8 @@ thread_local! {
     static TAKEN_OUT: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
 }
 
-#[cfg(feature = "simulation")]
 /// Runs `body` with one rule of the protocol taken out.
+#[cfg(feature = "simulation")]
 pub fn without<T>(rule: Rule, body: impl FnOnce() -> T) -> T {
     TAKEN_OUT.set(Some(rule));
     let result = body();

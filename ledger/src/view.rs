@@ -14,14 +14,18 @@ pub trait View {
     fn quotas_of(&self, namespace: &str) -> &[Uid];
     /// How far the cache of a kind has got; `None` unless it is synced.
     fn progress(&self, kind: &GroupResource) -> Option<Version>;
+    /// The UID and the version of the object that is cached under this key.
     fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)>;
 }
 
 /// A quota as a cache has it.
 #[derive(Clone, Copy)]
 pub struct CachedQuota<'a> {
+    /// Its spec.
     pub quota: &'a Quota,
+    /// What the cached objects add up to.
     pub used: &'a ResourceList,
+    /// The state of the spec and the namespaces that `used` was counted in.
     pub epoch: Epoch,
     /// A version of the quota object that has this spec.
     pub quota_version: Version,

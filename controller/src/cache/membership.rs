@@ -8,6 +8,7 @@ use super::tracked::Member;
 use super::{Arrival, Cache};
 
 impl Cache {
+    /// Whether the namespace has been seen. Until it has, its quotas are unknown.
     pub fn knows_namespace(&self, name: &str) -> bool {
         self.namespaces.contains_key(name)
     }

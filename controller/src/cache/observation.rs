@@ -8,9 +8,13 @@ use kquota_evaluators::{GroupResource, Version};
 /// The state of one kind. Only `Synced` has a usage: the others are not zero, they are unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observation {
+    /// It has been listed whole, and is being watched.
     Synced,
+    /// It should be synced soon.
     Syncing(Reason),
+    /// kquota lacks the right to read it.
     Denied(Reason),
+    /// There is nothing to watch.
     Unwatched(Reason),
 }
 
@@ -18,10 +22,15 @@ pub enum Observation {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
+    /// A list is under way.
     Listing,
+    /// A list or a watch failed, with this error.
     Unavailable(String),
+    /// The API server answered 403, with this message.
     Forbidden(String),
+    /// The cluster has no such kind.
     NotServed,
+    /// The cluster has the kind, but a quota cannot count it.
     NotCountable,
 }
 

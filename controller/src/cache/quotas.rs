@@ -10,6 +10,7 @@ use super::{Arrival, Cache, Tracked};
 use crate::Interest;
 
 impl Cache {
+    /// The quota of this UID, with its usage.
     pub fn quota(&self, uid: &Uid) -> Option<&Tracked> {
         self.tracked.get(uid)
     }

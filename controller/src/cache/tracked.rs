@@ -34,6 +34,7 @@ impl Tracked {
         }
     }
 
+    /// Its spec, as last seen.
     pub fn quota(&self) -> &Arc<Quota> {
         &self.quota
     }
@@ -43,6 +44,7 @@ impl Tracked {
         &self.used
     }
 
+    /// The present state of its spec and its namespaces.
     pub fn epoch(&self) -> Epoch {
         self.epoch
     }
@@ -57,6 +59,7 @@ impl Tracked {
         self.namespaces_version
     }
 
+    /// How many namespaces it covers.
     pub fn namespace_count(&self) -> usize {
         self.members.len()
     }

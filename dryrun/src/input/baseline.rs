@@ -9,6 +9,7 @@ pub enum Baseline {
     Empty,
     /// The release that these manifests installed.
     Previous(Input),
+    /// What was read from a real cluster.
     Live(Snapshot),
 }
 impl Baseline {

@@ -14,6 +14,7 @@ use super::{Body, Definition, Input, Manifest, kinds};
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Wanted {
+    /// The namespaces that the input has objects in.
     pub namespaces: BTreeSet<String>,
     /// The namespaced kinds that the input would change, by group and kind.
     pub object_kinds: BTreeSet<(String, String)>,
@@ -22,6 +23,7 @@ pub struct Wanted {
 }
 
 impl Wanted {
+    /// All that a check of this input depends on.
     pub fn of(input: &Input) -> Self {
         let mut wanted = Self::default();
         for Manifest { id, body, .. } in &input.manifests {
@@ -51,6 +53,7 @@ impl Wanted {
 pub struct LiveObject {
     /// With its `apiVersion` and `kind`.
     pub json: Value,
+    /// What it is charged now.
     pub footprint: Footprint,
 }
 
@@ -77,6 +80,7 @@ pub(crate) struct StoredObject {
 }
 
 impl Snapshot {
+    /// Adds a stored object.
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
         let is_running_pod =
             footprint.cost.amounts().get(&"pods".into()).is_some() && json["metadata"]["deletionTimestamp"].is_null();
@@ -90,14 +94,17 @@ impl Snapshot {
         }
     }
 
+    /// Notes what discovery says of a Kind.
     pub fn serves(&mut self, kind: &str, resource: GroupResource, namespaced: bool) {
         self.served.push(Definition { kind: kind.into(), resource, namespaced });
     }
 
+    /// Notes that objects of this kind may be missing, so that they are not taken for zero.
     pub fn could_not_read(&mut self, kind: GroupResource, reason: String) {
         self.unreadable.insert(kind, reason);
     }
 
+    /// Whether any ClusterQuota has been added.
     pub fn has_cluster_quotas(&self) -> bool {
         self.stored.iter().any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
     }
@@ -107,6 +114,7 @@ impl Snapshot {
         self.staleness = Some(reason);
     }
 
+    /// Sets the number of nodes, which gives a DaemonSet its pods.
     pub fn count_nodes(&mut self, nodes: u64) {
         self.nodes = Some(nodes);
     }

@@ -12,7 +12,9 @@ pub struct PodShape {
     pub containers: Vec<ContainerShape>,
     /// `spec.resources`. An empty block is not the same as none: it makes the pod BestEffort.
     pub pod_level: Option<Requirements>,
+    /// What its RuntimeClass adds to the containers' own.
     pub overhead: ResourceList,
+    /// Its `priorityClassName`, which a scope can select.
     pub priority_class: Option<String>,
     has_deadline: bool,
     cross_namespace_affinity: bool,
@@ -21,15 +23,20 @@ pub struct PodShape {
 /// One container of a [`PodShape`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContainerShape {
+    /// As a refusal names it.
     pub name: String,
+    /// Decides whether it adds to the others, or only has to fit.
     pub role: Role,
+    /// Its own requests and limits.
     pub resources: Requirements,
 }
 
 /// When a container runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// For the life of the pod.
     App,
+    /// To its end, before the next one starts.
     Init,
     /// An init container with `restartPolicy: Always`, which runs beside all that start after it.
     Sidecar,
@@ -38,7 +45,9 @@ pub enum Role {
 /// A `resources` block.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Requirements {
+    /// What the scheduler sets aside.
     pub requests: ResourceList,
+    /// The most that may be used.
     pub limits: ResourceList,
 }
 
@@ -64,6 +73,7 @@ impl Requirements {
 }
 
 impl PodShape {
+    /// Fails if a quantity in the spec cannot be read.
     pub fn of(spec: &PodSpec) -> Result<Self, FieldError> {
         let shape = |list: &str, index: usize, container: &Container, role| {
             let resources = Requirements::of(container.resources.as_ref());

@@ -31,21 +31,27 @@ pub(super) enum Notation {
 }
 
 impl Quantity {
+    /// Nothing.
     pub const ZERO: Self = Self { nanos: I256::ZERO, notation: Notation::Decimal };
+    /// One unit: a core, a byte or an object.
     pub const ONE: Self = Self { nanos: UNIT, notation: Notation::Decimal };
 
+    /// Whether it is exactly nothing.
     pub fn is_zero(self) -> bool {
         self.nanos == I256::ZERO
     }
 
+    /// Whether it is above zero.
     pub fn is_positive(self) -> bool {
         self.nanos.is_positive()
     }
 
+    /// Whether it has no fraction.
     pub fn is_whole(self) -> bool {
         self.nanos % UNIT == I256::ZERO
     }
 
+    /// The sum of `count` of these.
     pub fn times(self, count: u64) -> Self {
         Self { nanos: self.nanos.saturating_mul(count.into()), ..self }
     }
@@ -74,6 +80,7 @@ impl Quantity {
         self.nanos.as_f64() / 1e9
     }
 
+    /// Rounded away from zero to a thousandth, as the API server stores a resource list.
     pub fn ceil_to_milli(self) -> Self {
         self.away_from_zero(MILLI)
     }

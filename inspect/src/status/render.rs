@@ -83,6 +83,7 @@ impl View {
         printable(&serde_json::to_string(self).unwrap_or_default()) + "\n"
     }
 
+    /// The view as a person reads it in a terminal.
     pub fn to_table(&self) -> String {
         if self.quotas.is_empty() {
             return format!(

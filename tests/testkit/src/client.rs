@@ -14,13 +14,16 @@ use serde_json::{Value, json};
 use crate::objects::{collection_path, object_path};
 use crate::{amounts, eventually};
 
+/// Talks JSON to one control plane, with the rights of its kubeconfig.
 #[derive(Clone)]
 pub struct Client(kube::Client);
 
 /// An error from the API server; code 0 if there was no answer.
 #[derive(Debug, PartialEq)]
 pub struct Refused {
+    /// The HTTP status.
     pub code: u16,
+    /// The API server's words.
     pub message: String,
     /// Whether it came with Retry-After, on which client-go repeats the request by itself.
     pub retry_after: bool,
@@ -36,6 +39,7 @@ impl Refused {
 }
 
 impl Client {
+    /// Connects as the kubeconfig says.
     pub async fn new(kubeconfig: &Path) -> Self {
         let file = Kubeconfig::read_from(kubeconfig).unwrap();
         let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
@@ -64,10 +68,12 @@ impl Client {
         Err(Refused { code: head.status.as_u16(), message: message.unwrap_or(text), retry_after })
     }
 
+    /// The body at a path, which need not be JSON.
     pub async fn text(&self, path: &str) -> Result<String, Refused> {
         Ok(self.exchange("GET", path, &Value::Null).await?.0)
     }
 
+    /// Makes any call, and returns the JSON of its answer.
     pub async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refused> {
         Ok(serde_json::from_str(&self.exchange(method, path, body).await?.0).unwrap())
     }
@@ -77,6 +83,7 @@ impl Client {
         self.send("GET", path, &Value::Null).await.unwrap_or_default()
     }
 
+    /// The items of the list at a path.
     pub async fn items(&self, path: &str) -> Vec<Value> {
         serde_json::from_value(self.send("GET", path, &Value::Null).await.unwrap()["items"].take()).unwrap()
     }
@@ -91,6 +98,7 @@ impl Client {
         Ok(self.exchange("POST", &collection_path(object), object).await?.1)
     }
 
+    /// Creates each object in turn. All must be admitted.
     pub async fn create(&self, objects: impl IntoIterator<Item = Value>) {
         for object in objects {
             self.try_create(&object).await.unwrap();
@@ -102,10 +110,12 @@ impl Client {
         self.send("PATCH", &(object_path(object) + subresource), &patch).await.map(drop)
     }
 
+    /// Deletes the stored object of this kind and name.
     pub async fn delete(&self, object: &Value) -> Result<(), Refused> {
         self.exchange("DELETE", &object_path(object), &Value::Null).await.map(drop)
     }
 
+    /// The `status.used` of a quota.
     pub async fn used(&self, quota: &Value) -> ResourceList {
         amounts(&self.read(quota).await["status"]["used"])
     }

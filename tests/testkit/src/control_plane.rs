@@ -12,13 +12,17 @@ use crate::{Client, Process, eventually, free_port, tool};
 /// Whether the API server runs its own ResourceQuota admission plugin.
 #[derive(Clone, Copy, PartialEq)]
 pub enum InTree {
+    /// As in a real cluster.
     On,
+    /// So that only kquota refuses.
     Off,
 }
 
+/// A cluster on loopback, which ends when this is dropped.
 pub struct ControlPlane {
     /// The administrator's client.
     pub client: Client,
+    /// An administrator's.
     pub kubeconfig: PathBuf,
     controllers: Vec<Process>,
     api_servers: Vec<Process>,
@@ -99,10 +103,12 @@ impl ControlPlane {
         self.api_servers.push(self.settings.api_server(self.settings.port).await.0);
     }
 
+    /// The first API server.
     pub fn api_server(&self) -> &Process {
         &self.api_servers[0]
     }
 
+    /// A temporary folder that lasts as long as the cluster.
     pub fn folder(&self) -> &Path {
         self.settings.folder.path()
     }
@@ -123,6 +129,7 @@ impl ControlPlane {
         self.settings.kubeconfig(&format!("through-{port}"), port, &self.settings.token, "default")
     }
 
+    /// kubectl, aimed at this cluster alone.
     pub fn kubectl_command(&self) -> Command {
         let mut command = tool("kubectl");
         command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder().join("cache"));
@@ -140,10 +147,12 @@ impl ControlPlane {
         if output.status.success() { Ok(text) } else { Err(text) }
     }
 
+    /// Runs kubectl, which must succeed, and returns what it printed.
     pub fn kubectl(&self, arguments: &str) -> String {
         self.try_kubectl(arguments, "").unwrap()
     }
 
+    /// Applies YAML, which must be accepted.
     pub fn apply(&self, manifests: &str) {
         self.try_kubectl("apply -f -", manifests).unwrap();
     }

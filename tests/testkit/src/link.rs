@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::ControlPlane;
 
+/// A TCP proxy to the API server.
 pub struct Link {
     /// Reaches the API server through this link.
     pub kubeconfig: PathBuf,
@@ -17,6 +18,7 @@ pub struct Link {
 }
 
 impl Link {
+    /// Starts it on a free loopback port.
     pub async fn start(plane: &ControlPlane) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", 0)).await.unwrap();
         let kubeconfig = plane.kubeconfig_through(listener.local_addr().unwrap().port());

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+/// The URL path at which the object is created.
 pub fn collection_path(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
     let kind = object["kind"].as_str().unwrap().to_lowercase();
@@ -13,6 +14,7 @@ pub fn collection_path(object: &Value) -> String {
     format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
 }
 
+/// The URL path at which the object is stored.
 pub fn object_path(object: &Value) -> String {
     format!("{}/{}", collection_path(object), object["metadata"]["name"].as_str().unwrap())
 }
@@ -30,23 +32,28 @@ pub fn object(api_version: &str, kind: &str, path: &str, spec: Value) -> Value {
     object
 }
 
+/// The object with one more label.
 pub fn labelled(mut object: Value, key: &str, value: &str) -> Value {
     object["metadata"]["labels"][key] = value.into();
     object
 }
 
+/// A Namespace with the label `team`.
 pub fn namespace(name: &str, team: &str) -> Value {
     labelled(object("v1", "Namespace", name, Value::Null), "team", team)
 }
 
+/// The spec of a pod with one container, which requests `cpu`.
 pub fn pod_spec(cpu: &str) -> Value {
     json!({"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": cpu}}}]})
 }
 
+/// A Pod at `namespace/name` that requests `cpu`.
 pub fn pod(path: &str, cpu: &str) -> Value {
     object("v1", "Pod", path, pod_spec(cpu))
 }
 
+/// A Deployment at `namespace/name` whose pods each request `cpu`.
 pub fn deployment(path: &str, replicas: u32, cpu: &str) -> Value {
     let labels = json!({"app": path.rsplit('/').next()});
     let template = json!({"metadata": {"labels": labels}, "spec": pod_spec(cpu)});
@@ -58,6 +65,7 @@ pub fn deployment(path: &str, replicas: u32, cpu: &str) -> Value {
     )
 }
 
+/// A ResourceQuota at `namespace/name`.
 pub fn resource_quota(path: &str, hard: Value) -> Value {
     object("v1", "ResourceQuota", path, json!({"hard": hard}))
 }

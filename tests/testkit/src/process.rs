@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+/// The root of the checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
 }
@@ -54,6 +55,7 @@ pub struct Process {
 }
 
 impl Process {
+    /// Starts the command, with its output going to `log`.
     pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
         let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
@@ -66,15 +68,18 @@ impl Process {
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
 
+    /// Waits for it to end.
     pub async fn exit_status(&mut self) -> ExitStatus {
         crate::eventually(true, async || self.child.try_wait().unwrap().is_some()).await;
         self.child.wait().unwrap()
     }
 
+    /// All that it has printed.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into()
     }
 
+    /// The most memory that it has had resident.
     pub fn peak_memory(&self) -> u64 {
         peak_memory(self.child.id())
     }

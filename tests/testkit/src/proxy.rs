@@ -7,13 +7,16 @@ use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
+/// Hands each connection to the next backend.
 pub struct Proxy {
+    /// Where it listens.
     pub address: SocketAddr,
     backends: Arc<Mutex<Vec<u16>>>,
     _task: JoinSet<()>,
 }
 
 impl Proxy {
+    /// Starts it with no backend.
     pub async fn start(address: SocketAddr) -> Self {
         let listener = TcpListener::bind(address).await.unwrap();
         let backends = Arc::new(Mutex::new(Vec::<u16>::new()));
@@ -36,6 +39,7 @@ impl Proxy {
         Self { address, backends, _task: task }
     }
 
+    /// Adds the backend at a loopback port.
     pub fn add(&self, port: u16) {
         self.backends.lock().push(port);
     }

@@ -9,8 +9,11 @@ use tokio::net::TcpStream;
 
 use crate::{ControlPlane, Process, Proxy, eventually, free_port};
 
+/// One running `kquota serve`.
 pub struct Replica {
+    /// To signal it, and to read its log.
     pub process: Process,
+    /// Where its webhook listens.
     pub port: u16,
     ops_port: u16,
 }
@@ -39,6 +42,7 @@ impl Replica {
         replica
     }
 
+    /// Waits until it reports that it is ready.
     pub async fn ready(&self) {
         eventually("ok\n".to_owned(), async || self.ops("/readyz").await).await;
     }
@@ -59,6 +63,7 @@ impl Replica {
     }
 }
 
+/// Applies the shipped CRDs, and waits until they are served.
 pub fn install_crds(plane: &ControlPlane) {
     plane.kubectl("apply --server-side -f manifests/crds/");
     plane.kubectl("wait --for=condition=Established -f manifests/crds/");
@@ -66,7 +71,9 @@ pub fn install_crds(plane: &ControlPlane) {
 
 /// Replicas behind a proxy.
 pub struct Fleet {
+    /// Those that are running.
     pub replicas: Vec<Replica>,
+    /// What the API server calls.
     pub proxy: Proxy,
     /// What further replicas run.
     pub binary: PathBuf,

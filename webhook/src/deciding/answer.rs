@@ -23,10 +23,15 @@ pub struct Remarks {
 /// There is no default: a request is allowed only by saying so.
 #[derive(Debug)]
 pub enum Answer {
+    /// The write may go on.
     Allowed(Remarks),
+    /// A 403, with its message.
     Refused(String),
+    /// A 429.
     Delayed(Delayed),
+    /// The review could not be read, for this reason.
     Invalid(String),
+    /// The write was kquota's own probe of its registration, which is never to be stored.
     ProbeArrived,
 }
 
@@ -51,6 +56,7 @@ impl Delayed {
 }
 
 impl Answer {
+    /// The values of the `result` label in the metrics.
     pub const RESULTS: [&str; 4] = ["allowed", "refused", "delayed", "invalid"];
 
     /// With nothing to remark.
@@ -73,6 +79,7 @@ impl Answer {
         })
     }
 
+    /// The AdmissionReview that answers the request of this UID.
     pub fn into_review(self, uid: &Uid) -> Value {
         let denial = |code: u16, reason: &str, message: String, details: Value| {
             let status =

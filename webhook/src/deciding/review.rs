@@ -28,6 +28,7 @@ struct Envelope<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review<'a> {
+    /// Names the review, not its object. The answer must repeat it.
     pub uid: Uid,
     kind: Option<ObjectKind>,
     resource: Resource,
@@ -64,16 +65,22 @@ enum Operation {
 
 /// A create or an update, reduced to what quota needs.
 pub struct Write {
+    /// Where the object would be stored.
     pub object: ObjectKey,
+    /// The object's UID.
     pub uid: Uid,
+    /// What the object belongs to.
     pub workload: Workload,
+    /// The object as it would be stored.
     pub new: Footprint,
     /// What an update replaces.
     pub old: Option<(Footprint, Version)>,
+    /// Whether nothing will be stored, whatever the answer.
     pub dry_run: bool,
 }
 
 impl<'a> Review<'a> {
+    /// Reads the body of an AdmissionReview, or says why it is none.
     pub fn parse(body: &'a [u8]) -> Result<Self, String> {
         let envelope: Envelope = serde_json::from_slice(body).map_err(|error| format!("not an {KIND}: {error}"))?;
         if (envelope.api_version.as_str(), envelope.kind.as_str()) != (API_VERSION, KIND) {

@@ -39,9 +39,11 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WebhookSettings {
+    /// Where reviews are taken, over TLS.
     pub listen: SocketAddr,
     /// Where the API server reaches kquota, if not through its Service.
     pub advertise_url: Option<Uri>,
+    /// What that is served with.
     pub certificate: Certificate,
     /// If set, clients must present a certificate that one of these signed.
     pub client_ca: Option<PathBuf>,
@@ -60,12 +62,16 @@ impl WebhookSettings {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A port could not be bound.
     #[error("cannot listen on {0}")]
     Listen(SocketAddr, #[source] std::io::Error),
+    /// The certificate, its key or the client CA could not be used.
     #[error("cannot use {0}")]
     Tls(&'static str, #[source] tls::Failure),
+    /// A task that must never end did.
     #[error("a task of the server died")]
     Task(#[from] JoinError),
+    /// The ledger cannot go on without the result of every call.
     #[error("a call for a ledger died")]
     LedgerCall,
 }

@@ -19,9 +19,17 @@ pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 #[non_exhaustive]
 pub enum Certificate {
     /// kquota issues it, renews it, and shares it between replicas in a Secret.
-    Own { lifetime: Duration },
+    Own {
+        /// How long each one is valid.
+        lifetime: Duration,
+    },
     /// PEM files that something else renews. That also has to set the CA bundle.
-    Files { certificate: PathBuf, key: PathBuf },
+    Files {
+        /// The certificate, with any chain after it.
+        certificate: PathBuf,
+        /// Its private key.
+        key: PathBuf,
+    },
 }
 
 /// The certificate that new connections get.
