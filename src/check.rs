@@ -26,7 +26,7 @@ Examples:
   kquota check --live -n shop release/ --fail-on stuck
   kquota check --previous v1/ v2/ quota.yaml
   kquota check release/ -o quota --level rollout > quota.yaml")]
-pub struct Flags {
+pub(crate) struct Flags {
     /// Files, directories, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "filename")]
     paths: Vec<PathBuf>,
@@ -103,7 +103,7 @@ impl Flags {
     }
 }
 
-pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let cluster = if flags.live { Some(Cluster::connect(&flags.cluster)?) } else { None };
     let namespace = match (&flags.namespace, &cluster) {
         (Some(namespace), _) => namespace,

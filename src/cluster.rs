@@ -13,7 +13,7 @@ const MAX_THREADS: usize = 4;
 
 #[derive(clap::Args)]
 #[group(id = "cluster")]
-pub struct Flags {
+pub(crate) struct Flags {
     /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -24,7 +24,7 @@ pub struct Flags {
 
 impl Flags {
     /// The client, and the namespace of the kubeconfig's context.
-    pub async fn connect(&self) -> anyhow::Result<(ApiServer, String)> {
+    pub(crate) async fn connect(&self) -> anyhow::Result<(ApiServer, String)> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match &self.kubeconfig {
             Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
@@ -38,7 +38,7 @@ impl Flags {
     }
 }
 
-pub fn runtime() -> std::io::Result<Runtime> {
+pub(crate) fn runtime() -> std::io::Result<Runtime> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }

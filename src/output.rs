@@ -3,17 +3,17 @@
 use std::io::{ErrorKind, Write};
 
 /// Bad input or usage, as clap has it too. `1` is kept for "it does not fit".
-pub const FAILED: u8 = 2;
+pub(crate) const FAILED: u8 = 2;
 
 /// Whether anyone still reads standard output.
 #[derive(PartialEq)]
-pub enum Reader {
+pub(crate) enum Reader {
     Listening,
     Gone,
 }
 
 /// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its verdict.
-pub fn print(text: &str) -> anyhow::Result<Reader> {
+pub(crate) fn print(text: &str) -> anyhow::Result<Reader> {
     let mut stdout = anstream::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(Reader::Listening),
@@ -22,6 +22,6 @@ pub fn print(text: &str) -> anyhow::Result<Reader> {
     }
 }
 
-pub fn complain(line: impl std::fmt::Display) {
+pub(crate) fn complain(line: impl std::fmt::Display) {
     let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
 }

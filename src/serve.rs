@@ -13,7 +13,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::cluster;
 
-pub const NAMESPACE: &str = "kquota-system";
+pub(crate) const NAMESPACE: &str = "kquota-system";
 
 /// Run the controller and the admission webhook
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub const NAMESPACE: &str = "kquota-system";
   kquota serve                 In a pod that manifests/ installed
   kquota serve --listen 127.0.0.1:8443 --advertise-url https://127.0.0.1:8443
                                Beside a local API server, after: kubectl apply -f manifests/crds/")]
-pub struct Flags {
+pub(crate) struct Flags {
     /// kquota's own namespace, for its Lease, its certificate and the ledgers
     #[arg(short, long, default_value = NAMESPACE)]
     namespace: String,
@@ -84,7 +84,7 @@ fn https_url(text: &str) -> anyhow::Result<Uri> {
 }
 
 /// The name goes into the webhook's selector, and the API server would refuse all of that for one bad value.
-pub fn namespace_name(text: &str) -> anyhow::Result<String> {
+pub(crate) fn namespace_name(text: &str) -> anyhow::Result<String> {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     let is_label = (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text;
     anyhow::ensure!(is_label, "use the name of one namespace, such as calico-system");
@@ -134,7 +134,7 @@ impl Flags {
     }
 }
 
-pub fn run(flags: Flags) -> anyhow::Result<()> {
+pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
     start_log(flags.log_format, &flags.log_level);
     let settings = flags.settings();
     let webhook = flags.webhook_settings();

@@ -13,7 +13,7 @@ use crate::output::{Reader, complain, print};
   kquota status                Every ClusterQuota, and this namespace's ResourceQuotas
   kquota status team-ml        One quota, with its largest namespaces and workloads
   kquota status -A --watch")]
-pub struct Flags {
+pub(crate) struct Flags {
     /// A ClusterQuota, or a ResourceQuota in the namespace
     name: Option<String>,
     /// Where to look for ResourceQuotas [default: the context's namespace]
@@ -42,7 +42,7 @@ enum Output {
 }
 
 /// Printing blocks only this thread. The watches run on the runtime's own.
-pub fn run(flags: Flags) -> anyhow::Result<()> {
+pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
     cluster::runtime()?.block_on(follow(flags))
 }
 

@@ -21,7 +21,7 @@ async fn create(client: &Client, indices: Range<usize>) {
     futures::stream::iter(indices).for_each_concurrent(32, async |index| client.create([pod(index)]).await).await;
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let plane = ControlPlane::start(InTree::On).await;
     let mut samples = Samples::default();
     let mut stored = 0;

@@ -25,7 +25,7 @@ fn series(what: &str, arm: Arm, clients: usize) -> String {
     format!("{what}, {arm:?}, {clients} at once")
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let mut samples = Samples::default();
     for _ in 0..rounds() {
         race(&[in_tree(1), floor(1), kquota(1, 1)], &[1, 16, 64], &mut samples).await;
@@ -54,7 +54,7 @@ pub async fn run() {
 }
 
 /// Where the time goes that kquota takes beyond the floor.
-pub async fn profile() {
+pub(crate) async fn profile() {
     const CLIENTS: [usize; 2] = [1, 16];
     let arms = |replicas| {
         let watching = |media| Arm::Floor { replicas, watch: Some(media) };

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::KQUOTA;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Arm {
+pub(crate) enum Arm {
     InTree {
         quotas: usize,
     },
@@ -32,7 +32,7 @@ pub enum Arm {
 }
 
 /// An arm's processes, until this is dropped. Several replicas stand behind a proxy.
-pub struct Running {
+pub(crate) struct Running {
     pub arm: Arm,
     processes: Vec<Process>,
     _proxy: Option<Proxy>,
@@ -42,7 +42,7 @@ pub struct Running {
 }
 
 impl Arm {
-    pub async fn start(self) -> Running {
+    pub(crate) async fn start(self) -> Running {
         let plane = ControlPlane::start(InTree::On).await;
         plane.client.create([namespace("load", "load")]).await;
         let hard = json!({"pods": "100000", "requests.cpu": "10000"});
@@ -112,7 +112,7 @@ async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec
 
 impl Running {
     /// Returns how long the creates took. None may fail.
-    pub async fn create(&self, pods: usize, clients: usize) -> Duration {
+    pub(crate) async fn create(&self, pods: usize, clients: usize) -> Duration {
         let goal = self.created.load(Relaxed) + pods;
         let began = Instant::now();
         let one_client = async |_| {
@@ -125,19 +125,19 @@ impl Running {
     }
 
     /// Waits until each quota's status shows every pod.
-    pub async fn counted(&self) {
+    pub(crate) async fn counted(&self) {
         for quota in &self.quotas {
             crate::wait_for_count(&self.plane.client, quota, self.created.load(Relaxed)).await;
         }
     }
 
     /// The API server's, and the arm's own.
-    pub fn cpu_time(&self) -> [Duration; 2] {
+    pub(crate) fn cpu_time(&self) -> [Duration; 2] {
         [self.plane.api_server().cpu_time(), self.processes.iter().map(Process::cpu_time).sum()]
     }
 
     /// By the API server's own count: writes to quotas of both kinds, and to ledgers.
-    pub async fn quota_writes(&self) -> f64 {
+    pub(crate) async fn quota_writes(&self) -> f64 {
         let metrics = self.plane.client.text("/metrics").await.unwrap();
         let counts =
             metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("quota"));

@@ -73,7 +73,7 @@ async fn control_plane() -> ControlPlane {
     ControlPlane::start(InTree::On).await.with_controllers("deployment,replicaset,resourcequota")
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let mut samples = Samples::default();
     for _ in 0..rounds() {
         for trouble in Trouble::ALL {
@@ -142,7 +142,7 @@ async fn first_pod(client: &Client, namespace: &str, trial: u32) -> Duration {
 }
 
 /// How often a neighbour gets all 8 GPUs of a quota, beside an 8-GPU Deployment that another webhook denies.
-pub async fn gpu() {
+pub(crate) async fn gpu() {
     let plane = control_plane().await;
     let client = &plane.client;
     let _fleet = Fleet::start(KQUOTA, &plane, 2).await;

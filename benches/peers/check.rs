@@ -41,7 +41,7 @@ fn check(path: &Path, threads: &str) -> (f64, f64) {
     (began.elapsed().as_secs_f64() * 1e3, memory as f64 / 1024.0)
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let folder = tempfile::tempdir().unwrap();
     let mut samples = Samples::default();
     let path = |deployments: usize| folder.path().join(format!("{deployments}.yaml"));

@@ -5,7 +5,7 @@ use std::path::Path;
 use kquota_testkit::webhook;
 
 /// It ends if its watch does, so that the creates fail and are not measured without one.
-pub async fn serve(port: u16, kubeconfig: &Path, watch: Option<&str>) {
+pub(crate) async fn serve(port: u16, kubeconfig: &Path, watch: Option<&str>) {
     let webhook = tokio::spawn(webhook::serve(port, kubeconfig.parent().unwrap().into(), true));
     match watch {
         Some(media) => discard_pods(kubeconfig, media).await,

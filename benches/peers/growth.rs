@@ -18,7 +18,7 @@ use crate::{rotated, rounds};
 const SMALL: usize = 1_500;
 const LARGE: usize = 150_000;
 
-pub fn run() {
+pub(crate) fn run() {
     let mut samples = Samples::default();
     for pods in (0..rounds()).flat_map(|round| rotated(&[SMALL, LARGE], round)) {
         let output =
@@ -47,7 +47,7 @@ struct Rig {
 }
 
 /// Prints the figures for one size as JSON.
-pub fn measure(pods: usize) {
+pub(crate) fn measure(pods: usize) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let api = Synthetic::new(pods);
 let mut registry = prometheus_client::registry::Registry::default();

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 /// Each series in the order in which it was measured.
 #[derive(Default)]
-pub struct Samples(BTreeMap<String, Vec<f64>>);
+pub(crate) struct Samples(BTreeMap<String, Vec<f64>>);
 
 #[derive(Clone, Copy)]
-pub enum Target {
+pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
     None,
@@ -41,7 +41,7 @@ fn ratio(ratio: f64) -> String {
 }
 
 impl Samples {
-    pub fn add(&mut self, series: impl Into<String>, value: f64) {
+    pub(crate) fn add(&mut self, series: impl Into<String>, value: f64) {
         let series = series.into();
         eprintln!("  {series}: {value:.2}");
         self.0.entry(series).or_default().push(value);
@@ -57,19 +57,19 @@ impl Samples {
         Spread::of(self.0[own].iter().zip(&self.0[peer]).map(|(own, peer)| own / peer))
     }
 
-    pub fn median(&self, series: &str) -> f64 {
+    pub(crate) fn median(&self, series: &str) -> f64 {
         self.spread(series).median
     }
 
-    pub fn ratio_cell(&self, own: &str, peer: &str) -> String {
+    pub(crate) fn ratio_cell(&self, own: &str, peer: &str) -> String {
         self.ratios(own, peer).cell(ratio)
     }
 
-    pub fn header(&self, first: &str, second: &str) {
+    pub(crate) fn header(&self, first: &str, second: &str) {
         println!("\n| Work | {first} | {second} | Ratio | Target |\n|---|--:|--:|--:|---|");
     }
 
-    pub fn row(&self, work: &str, own: &str, peer: &str, target: Target) {
+    pub(crate) fn row(&self, work: &str, own: &str, peer: &str, target: Target) {
         let median = self.ratios(own, peer).median;
         let verdict = |met| if met { "met" } else { "**missed**" };
         let target = match target {

@@ -18,38 +18,38 @@ use serde_json::{Value, json};
 use crate::padded_pod;
 
 /// Kubernetes' envelope has 30 pods in each namespace. Each ClusterQuota covers five namespaces.
-pub const PODS_PER_NAMESPACE: usize = 30;
+pub(crate) const PODS_PER_NAMESPACE: usize = 30;
 const NAMESPACES_PER_QUOTA: usize = 5;
 
-pub struct Synthetic {
+pub(crate) struct Synthetic {
     pub pods: usize,
     version: AtomicU64,
     pod_watch: std::sync::Mutex<Option<UnboundedSender<String>>>,
 }
 
 impl Synthetic {
-    pub fn new(pods: usize) -> Arc<Self> {
+    pub(crate) fn new(pods: usize) -> Arc<Self> {
         Arc::new(Self { pods, version: AtomicU64::new(1), pod_watch: None.into() })
     }
 
-    pub fn next_version(&self) -> u64 {
+    pub(crate) fn next_version(&self) -> u64 {
         self.version.fetch_add(1, SeqCst) + 1
     }
 
-    pub fn client(self: &Arc<Self>) -> kube::Client {
+    pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
         kube::Client::new(Router::new().fallback(answer).with_state(self.clone()), "default")
     }
 
-    pub fn is_watched(&self) -> bool {
+    pub(crate) fn is_watched(&self) -> bool {
         self.pod_watch.lock().unwrap().is_some()
     }
 
-    pub fn send(&self, line: String) {
+    pub(crate) fn send(&self, line: String) {
         self.pod_watch.lock().unwrap().as_ref().unwrap().unbounded_send(line).unwrap();
     }
 
     /// Every five pods are a workload, with a size and labels that no other has.
-    pub fn pod(&self, index: usize, version: u64) -> Value {
+    pub(crate) fn pod(&self, index: usize, version: u64) -> Value {
         let workload = index % self.pods / 5;
         let path = format!("team-{}/service-{workload}-5d4f7c9b8d-{index:05x}", index % self.pods / PODS_PER_NAMESPACE);
         let mut pod = stored(padded_pod(&path, 2), index, version);

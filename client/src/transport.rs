@@ -12,24 +12,24 @@ use parking_lot::RwLock;
 
 use crate::Error;
 
-pub struct Transport {
+pub(crate) struct Transport {
     client: RwLock<Arc<kube::Client>>,
     /// How to make another client, if that is known.
     config: Option<kube::Config>,
 }
 
 impl Transport {
-    pub fn new(client: kube::Client, config: Option<kube::Config>) -> Self {
+    pub(crate) fn new(client: kube::Client, config: Option<kube::Config>) -> Self {
         Self { client: RwLock::new(Arc::new(client)), config }
     }
 
     /// The client for the next call.
-    pub fn client(&self) -> Arc<kube::Client> {
+    pub(crate) fn client(&self) -> Arc<kube::Client> {
         self.client.read().clone()
     }
 
     /// A client whose calls all go through [`Transport::call`].
-    pub fn into_client(self: Arc<Self>, limit: Duration) -> kube::Client {
+    pub(crate) fn into_client(self: Arc<Self>, limit: Duration) -> kube::Client {
         let service = tower::service_fn(move |request: Request<Body>| {
             let transport = self.clone();
             async move {
@@ -43,7 +43,7 @@ impl Transport {
     }
 
     /// Sends a request and reads all of its reply, within `limit`.
-    pub async fn call(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Vec<u8>, Error> {
+    pub(crate) async fn call(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Vec<u8>, Error> {
         let client = self.client();
         let call = async {
             let body = send(&client, request).await?;
@@ -53,7 +53,7 @@ impl Transport {
     }
 
     /// Runs one step of a call on `client`, within `limit`.
-    pub async fn within<T>(
+    pub(crate) async fn within<T>(
         &self,
         limit: Duration,
         client: &Arc<kube::Client>,
@@ -81,7 +81,7 @@ impl Transport {
 }
 
 /// A response that is no error. kube's own calls drop Retry-After, which a throttled request gets only as a header.
-pub async fn send(client: &kube::Client, request: Request<Vec<u8>>) -> Result<Body, Error> {
+pub(crate) async fn send(client: &kube::Client, request: Request<Vec<u8>>) -> Result<Body, Error> {
     let response = client.send(request.map(Body::from)).await?;
     if response.status().is_client_error() || response.status().is_server_error() {
         return Err(Error::Status(Box::new(status_of(response).await?)));

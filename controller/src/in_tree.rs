@@ -16,11 +16,11 @@ use crate::{Handle, Meta};
 const PROBE: &str = "kquota-in-tree-probe";
 const WAIT: Duration = Duration::from_secs(3);
 
-pub fn is_probe(own_namespace: &str, quota: &Meta) -> bool {
+pub(crate) fn is_probe(own_namespace: &str, quota: &Meta) -> bool {
     quota.name == PROBE && quota.namespace == own_namespace
 }
 
-pub async fn warn_if_running(handle: Handle) -> Infallible {
+pub(crate) async fn warn_if_running(handle: Handle) -> Infallible {
     let _ = handle.leading().wait_for(|leading| *leading).await;
     match is_running(&handle).await {
         Ok(false) => {}

@@ -19,18 +19,18 @@ pub struct QuotaStatus {
 type Statuses = BTreeMap<Uid, Arc<QuotaStatus>>;
 
 #[derive(Default)]
-pub struct LatestStatuses(watch::Sender<Statuses>);
+pub(crate) struct LatestStatuses(watch::Sender<Statuses>);
 
 impl LatestStatuses {
-    pub fn publish(&self, quota: Uid, report: Arc<QuotaStatus>) {
+    pub(crate) fn publish(&self, quota: Uid, report: Arc<QuotaStatus>) {
         self.0.send_if_modified(|reports| reports.insert(quota, report.clone()) != Some(report));
     }
 
-    pub fn remove(&self, quota: &Uid) {
+    pub(crate) fn remove(&self, quota: &Uid) {
         self.0.send_if_modified(|reports| reports.remove(quota).is_some());
     }
 
-    pub fn observer(&self) -> Observer {
+    pub(crate) fn observer(&self) -> Observer {
         Observer(self.0.subscribe())
     }
 }

@@ -16,7 +16,7 @@ const TERM: Duration = Duration::from_secs(TERM_SECONDS as u64);
 const RENEW: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(1);
 
-pub struct Election {
+pub(crate) struct Election {
     handle: Handle,
     leases: kube::Api<Lease>,
     /// The Lease's version, and since when this replica has seen it so. Other machines' clocks are not consulted.
@@ -25,12 +25,12 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(handle: Handle) -> Self {
+    pub(crate) fn new(handle: Handle) -> Self {
         let leases = handle.api().namespaced(&handle.settings().namespace);
         Self { handle, leases, seen: None, renewed: None }
     }
 
-    pub async fn run(&mut self) -> Infallible {
+    pub(crate) async fn run(&mut self) -> Infallible {
         loop {
             let began = Instant::now();
             let mut retry_after = Duration::ZERO;
@@ -52,7 +52,7 @@ impl Election {
     }
 
     /// Frees the Lease, so that the next leader need not wait for it to run out.
-    pub async fn resign(&self) {
+    pub(crate) async fn resign(&self) {
         self.handle.0.leading.send_replace(false);
         // If this fails, the Lease only runs out later.
         let _ = timeout(POLL, self.release()).await;

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 /// What follows a piece of work.
-pub enum Then {
+pub(crate) enum Then {
     /// If the key is added again, it waits this long first.
     Rest(Duration),
     Retry(Duration),
@@ -22,7 +22,7 @@ pub enum Then {
 }
 
 #[derive(Default)]
-pub struct Queue<K> {
+pub(crate) struct Queue<K> {
     state: Mutex<State<K>>,
     wake: Notify,
 }
@@ -41,7 +41,7 @@ enum Phase {
 }
 
 impl<K: Clone + Ord + Hash> Queue<K> {
-    pub fn add(&self, key: K) {
+    pub(crate) fn add(&self, key: K) {
         let mut state = self.state.lock();
         let due = match state.phases.get_mut(&key) {
             Some(Phase::Queued) => return,
@@ -56,13 +56,17 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     /// How many keys wait, and how many are being worked on.
-    pub fn load(&self) -> (usize, usize) {
+    pub(crate) fn load(&self) -> (usize, usize) {
         let state = self.state.lock();
         (state.due.len(), state.busy)
     }
 
     /// Runs exactly `workers` workers.
-    pub async fn work<F: Future<Output = Then>>(&self, workers: NonZeroUsize, job: impl Fn(K) -> F) -> Infallible {
+    pub(crate) async fn work<F: Future<Output = Then>>(
+        &self,
+        workers: NonZeroUsize,
+        job: impl Fn(K) -> F,
+    ) -> Infallible {
         let worker = || async {
             loop {
                 let key = self.next().await;

@@ -35,7 +35,7 @@ pub trait Listener: Send + Sync {
 }
 
 /// All that a watcher needs. It makes no calls, so the simulation can drive it.
-pub struct SharedCache {
+pub(crate) struct SharedCache {
     cache: RwLock<Cache>,
     interests: watch::Sender<()>,
     listener: OnceLock<Weak<dyn Listener>>,
@@ -44,7 +44,7 @@ pub struct SharedCache {
 }
 
 impl SharedCache {
-    pub fn new(settings: &Settings) -> Arc<Self> {
+    pub(crate) fn new(settings: &Settings) -> Arc<Self> {
         Arc::new(Self {
             cache: RwLock::new(Cache::new(settings)),
             interests: watch::Sender::default(),
@@ -54,20 +54,20 @@ impl SharedCache {
     }
 
     /// Only the first listener counts. It is not kept alive, since it may hold the cache in turn.
-    pub fn set_listener(&self, listener: &Arc<dyn Listener>) {
+    pub(crate) fn set_listener(&self, listener: &Arc<dyn Listener>) {
         self.listener.get_or_init(|| Arc::downgrade(listener));
     }
 
-    pub fn interest_changes(&self) -> watch::Receiver<()> {
+    pub(crate) fn interest_changes(&self) -> watch::Receiver<()> {
         self.interests.subscribe()
     }
 
-    pub fn read(&self) -> impl Deref<Target = Cache> + '_ {
+    pub(crate) fn read(&self) -> impl Deref<Target = Cache> + '_ {
         self.cache.read()
     }
 
     /// Changes the cache, and then tells whom that concerns.
-    pub fn write(&self, change: impl FnOnce(&mut Cache)) {
+    pub(crate) fn write(&self, change: impl FnOnce(&mut Cache)) {
         // The lock is let go first, because a listener reads the cache.
         let changes = {
             let mut cache = self.cache.write();
@@ -85,7 +85,7 @@ impl SharedCache {
         }
     }
 
-    pub fn notify(&self, notice: Notice) {
+    pub(crate) fn notify(&self, notice: Notice) {
         if let Some(listener) = self.listener.get().and_then(Weak::upgrade) {
             listener.notice(notice);
         }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 /// Where something stands in the input.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Place {
+pub(crate) struct Place {
     #[serde(serialize_with = "as_text")]
     pub file: Arc<str>,
     pub line: usize,
@@ -25,7 +25,7 @@ impl fmt::Display for Place {
 
 /// Which of the input's manifests. It tells apart two that give the same object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Position(pub usize);
+pub(crate) struct Position(pub usize);
 
 /// Only an error fails a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,7 +41,7 @@ pub enum Severity {
 
 /// What sort of finding it is. Outputs give it as a CamelCase word, which programs may rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Reason {
+pub(crate) enum Reason {
     Input,
     Skipped,
     Refused,

@@ -15,7 +15,7 @@ pub(crate) const MAX_DEPTH: usize = 100;
 const HARMLESS_BRACKETS: usize = 2_000;
 
 /// Text that does not parse.
-pub struct Syntax {
+pub(crate) struct Syntax {
     /// In bytes from the start of the document.
     pub offset: usize,
     pub message: String,

@@ -52,6 +52,7 @@ impl fmt::Display for QuotaKind {
 pub struct QuotaName {
     /// Its API type.
     pub kind: QuotaKind,
+    /// `None` for a ClusterQuota.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<SmolStr>,
     /// Its `metadata.name`.

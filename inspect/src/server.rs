@@ -7,7 +7,7 @@ use kquota_client::{ApiServer, last_renewal};
 const TERM: SignedDuration = SignedDuration::from_secs(15);
 
 /// Why the usage of ClusterQuotas may be out of date, if it may.
-pub async fn staleness(api: &ApiServer, namespace: &str) -> Option<String> {
+pub(crate) async fn staleness(api: &ApiServer, namespace: &str) -> Option<String> {
     let sign = match last_renewal(api, namespace).await {
         Ok(Some(renewed)) if Timestamp::now().duration_since(renewed) <= TERM => return None,
         Ok(Some(renewed)) => format!("no replica has renewed its Lease since {renewed:.0}"),

@@ -57,7 +57,7 @@ pub(crate) struct Overdue {
 
 impl Overdue {
     /// Whether only the ages differ. Readers work those out, so they are not worth a write.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         let alike = |(a, b): (&Holder, &Holder)| a.is_same_workload(b) && a.amount == b.amount;
         self.amount == other.amount
             && self.holders.len() == other.holders.len()

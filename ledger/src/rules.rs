@@ -33,7 +33,7 @@ pub(crate) fn retry_pause(earlier_failures: u32) -> Duration {
 
 /// A rule without which a quota can be overrun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "simulation"), expect(unreachable_pub))]
+#[cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
 pub enum Rule {
     /// Settle: another object of the same name does not settle a create.
     SettleCreatesByUid,

@@ -11,7 +11,7 @@ use crate::{Charge, Delay, Holdup, Outcome, Request, View, Workload};
 /// How long a request waits for a cache that an earlier one has waited for in vain.
 const GLANCE: Duration = Duration::from_millis(100);
 
-pub struct Waiter {
+pub(crate) struct Waiter {
     pub request: Request,
     pub workload: Workload,
     arrived: Instant,
@@ -23,7 +23,7 @@ pub struct Waiter {
     pub holdup: Option<Holdup>,
 }
 
-pub enum Judgement {
+pub(crate) enum Judgement {
     Answer(Outcome),
     Take(Uid),
     /// It does not fit, by a cache that is known to be behind.
@@ -31,24 +31,24 @@ pub enum Judgement {
 }
 
 impl Waiter {
-    pub fn new(request: Request, workload: Workload, now: Instant) -> Self {
+    pub(crate) fn new(request: Request, workload: Workload, now: Instant) -> Self {
         let mut order: Vec<_> = (0..request.claims.len()).collect();
         order.sort_by_key(|index| &request.claims[*index].quota);
         Self { request, workload, arrived: now, order, taken: Vec::new(), delay: Delay::Behind, holdup: None }
     }
 
-    pub fn next_charge(&self) -> Option<&Charge> {
+    pub(crate) fn next_charge(&self) -> Option<&Charge> {
         self.request.claims.get(*self.order.get(self.taken.len())?)
     }
 
     /// Ends its wait. Unless stored objects now refuse it, it is delayed for this reason.
-    pub fn turn_away(&mut self, delay: Delay, holdup: Option<Holdup>, now: Instant) {
+    pub(crate) fn turn_away(&mut self, delay: Delay, holdup: Option<Holdup>, now: Instant) {
         self.delay = delay;
         self.holdup = holdup;
         self.request.deadline = now;
     }
 
-    pub fn stop_waiting_if_still_behind(&mut self, accounts: &HashMap<Uid, Account>, now: Instant) {
+    pub(crate) fn stop_waiting_if_still_behind(&mut self, accounts: &HashMap<Uid, Account>, now: Instant) {
         // A request that has had its whole wait is asked to try again, perhaps on a replica that is not behind.
         if self.delay != Delay::Behind || now < self.arrived + GLANCE || now >= self.request.deadline {
             return;
@@ -59,7 +59,7 @@ impl Waiter {
         }
     }
 
-    pub fn judge(&self, accounts: &HashMap<Uid, Account>, now: Instant, view: &impl View) -> Judgement {
+    pub(crate) fn judge(&self, accounts: &HashMap<Uid, Account>, now: Instant, view: &impl View) -> Judgement {
         let request = &self.request;
         let mut exceeded = None;
         for charge in &request.claims {
@@ -96,7 +96,7 @@ impl Waiter {
     }
 
     /// Admit: whether room that it took earlier has run out, while it waited for its other quotas.
-    pub fn has_expired_room(&self, now: Instant) -> bool {
+    pub(crate) fn has_expired_room(&self, now: Instant) -> bool {
         self.taken.iter().any(|until| now >= *until)
     }
 }

@@ -2,14 +2,14 @@
 
 /// `maxSurge` or `maxUnavailable`.
 #[derive(Clone, Copy, Debug)]
-pub enum Portion {
+pub(crate) enum Portion {
     Pods(u32),
     PercentUp(u32),
     PercentDown(u32),
 }
 
 impl Portion {
-    pub fn rounded_down(self) -> Self {
+    pub(crate) fn rounded_down(self) -> Self {
         match self {
             Self::PercentUp(percent) => Self::PercentDown(percent),
             other => other,
@@ -28,7 +28,7 @@ impl Portion {
 
 /// How a changed template reaches running pods.
 #[derive(Clone, Copy, Debug)]
-pub enum Strategy {
+pub(crate) enum Strategy {
     Rolling {
         surge: Portion,
         unavailable: Portion,
@@ -40,13 +40,13 @@ pub enum Strategy {
 
 /// How far a rollout may stray from its number of replicas, in pods. Neither is more than that number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pace {
+pub(crate) struct Pace {
     pub surge: u64,
     pub unavailable: u64,
 }
 
 impl Strategy {
-    pub fn pace(self, replicas: u64) -> Pace {
+    pub(crate) fn pace(self, replicas: u64) -> Pace {
         let Self::Rolling { surge, unavailable } = self else {
             return Pace { surge: 0, unavailable: replicas };
         };

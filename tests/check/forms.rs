@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{check, kquota, run};
 
-pub const QUOTA: &str = "apiVersion: v1
+pub(crate) const QUOTA: &str = "apiVersion: v1
 kind: ResourceQuota
 metadata:
   name: q
@@ -15,7 +15,7 @@ spec:
     requests.memory: 8Gi
 ";
 
-pub const WEB: &str = "apiVersion: apps/v1
+pub(crate) const WEB: &str = "apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: web

@@ -11,7 +11,7 @@ use crate::load::Load;
 use crate::{CONFIGURATIONS, KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
 
 /// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the Service's own address.
-pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (ControlPlane, Fleet) {
+pub(crate) async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (ControlPlane, Fleet) {
     let plane = ControlPlane::start(InTree::On).await.with_controllers("clusterrole-aggregation,namespace");
     let applied = plane.kubectl("apply --server-side -k manifests");
     assert!(!applied.contains("Warning"), "{applied}");
@@ -22,7 +22,7 @@ pub async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (Contro
 }
 
 /// Runs replicas as the installed Deployment would.
-pub async fn deployed(plane: &ControlPlane, binary: &Path, replicas: usize, flags: &[&str]) -> Fleet {
+pub(crate) async fn deployed(plane: &ControlPlane, binary: &Path, replicas: usize, flags: &[&str]) -> Fleet {
     let role = async || {
         plane.client.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/kquota-count").await["rules"].is_array()
     };

@@ -15,7 +15,7 @@ fn service(path: &str) -> Value {
 }
 
 /// A quota on the namespaces with one label, and further fields of its spec.
-pub fn quota_on(name: &str, (key, value): (&str, &str), hard: Value, fields: Value) -> Value {
+pub(crate) fn quota_on(name: &str, (key, value): (&str, &str), hard: Value, fields: Value) -> Value {
     let mut quota = cluster_quota(name, hard);
     quota["spec"]["namespaceSelector"] = json!({"matchLabels": {key: value}});
     for (field, value) in fields.as_object().into_iter().flatten() {

@@ -16,19 +16,19 @@ const LONGEST: Duration = Duration::from_secs(150);
 
 /// How many creates got each status code, with an example of its message.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Answers(BTreeMap<u16, (usize, String)>);
+pub(crate) struct Answers(BTreeMap<u16, (usize, String)>);
 
 impl Answers {
-    pub fn count(&self, code: u16) -> usize {
+    pub(crate) fn count(&self, code: u16) -> usize {
         self.0.get(&code).map_or(0, |(count, _)| *count)
     }
 
-    pub fn without(mut self, code: u16) -> Self {
+    pub(crate) fn without(mut self, code: u16) -> Self {
         self.0.remove(&code);
         self
     }
 
-    pub fn failures(mut self) -> Self {
+    pub(crate) fn failures(mut self) -> Self {
         assert!(self.0.remove(&201).is_some(), "{self:?}");
         self
     }
@@ -42,18 +42,18 @@ struct Shared {
     stored: Mutex<VecDeque<Value>>,
 }
 
-pub struct Load {
+pub(crate) struct Load {
     shared: Arc<Shared>,
     tasks: JoinSet<()>,
 }
 
 impl Load {
     /// With `keep`, one more client for every 16 deletes the oldest pods, for as long as more than that exist.
-    pub fn start(clients: &[Client], namespaces: &[&str], creators: usize, keep: Option<usize>) -> Self {
+    pub(crate) fn start(clients: &[Client], namespaces: &[&str], creators: usize, keep: Option<usize>) -> Self {
         Self::bounded(clients, namespaces, creators, keep, MOST_REQUESTS)
     }
 
-    pub fn bounded(
+    pub(crate) fn bounded(
         clients: &[Client],
         namespaces: &[&str],
         creators: usize,
@@ -108,26 +108,26 @@ impl Load {
     }
 
     /// So far.
-    pub fn answers(&self) -> Answers {
+    pub(crate) fn answers(&self) -> Answers {
         self.shared.answers.lock().unwrap().clone()
     }
 
-    pub fn created(&self) -> usize {
+    pub(crate) fn created(&self) -> usize {
         self.shared.answers.lock().unwrap().count(201)
     }
 
     /// Waits until so many more pods have been created.
-    pub async fn progress(&self, more: usize) {
+    pub(crate) async fn progress(&self, more: usize) {
         let goal = self.created() + more;
         eventually(goal, async || self.created().min(goal)).await;
     }
 
-    pub async fn stop(self) -> Answers {
+    pub(crate) async fn stop(self) -> Answers {
         self.shared.stop.store(true, SeqCst);
         self.finish().await
     }
 
-    pub async fn finish(self) -> Answers {
+    pub(crate) async fn finish(self) -> Answers {
         self.tasks.join_all().await;
         self.shared.answers.lock().unwrap().clone()
     }

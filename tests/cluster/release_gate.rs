@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use crate::{file, kquota, kquota_json, read_with_kubectl};
 
-pub const CONTROLLERS: &str =
+pub(crate) const CONTROLLERS: &str =
     "deployment,replicaset,statefulset,job,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation";
 
 /// Plays the kubelet: marks the oldest pod that is not yet ready. Pods without a node stop at once.
-pub async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
+pub(crate) async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
     let pending =
         client.items(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")).await;
     let Some(pod) = pending.first() else { return false };
@@ -23,7 +23,7 @@ pub async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
 }
 
 /// Whether the Deployment's rollout finishes before it has made no progress for `patience`.
-pub async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
+pub(crate) async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
     let mut progressed = Instant::now();
     while progressed.elapsed() < patience {
         // After many refusals the ReplicaSet controller backs off for minutes. A change has it try again.

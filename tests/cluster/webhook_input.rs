@@ -17,12 +17,12 @@ use tokio_rustls::client::TlsStream;
 use crate::served;
 
 /// Calls one replica directly, in the API server's place.
-pub struct Caller {
+pub(crate) struct Caller {
     tls: TlsConnector,
     port: u16,
 }
 
-pub fn trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
+pub(crate) fn trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(pem).unwrap()).unwrap();
     ClientConfig::builder_with_provider(kquota_testkit::tls_provider())
@@ -46,13 +46,13 @@ fn head(media: &str, length: usize) -> String {
 }
 
 impl Caller {
-    pub async fn new(client: &Client, port: u16) -> Self {
+    pub(crate) async fn new(client: &Client, port: u16) -> Self {
         let secret = client.get("/api/v1/namespaces/kquota-system/secrets/kquota-tls").await;
         let pem: k8s_openapi::ByteString = serde_json::from_value(secret["data"]["tls.crt"].clone()).unwrap();
         Self::with(trusting(&pem.0).with_no_client_auth(), port)
     }
 
-    pub fn with(mut config: ClientConfig, port: u16) -> Self {
+    pub(crate) fn with(mut config: ClientConfig, port: u16) -> Self {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Self { tls: Arc::new(config).into(), port }
     }
@@ -62,7 +62,7 @@ impl Caller {
     }
 
     /// The status and the body; status 0 and the reason if the connection ended without an answer.
-    pub async fn send(&self, bytes: &[u8]) -> (u16, String) {
+    pub(crate) async fn send(&self, bytes: &[u8]) -> (u16, String) {
         let stream = match self.connect().await {
             Ok(stream) => stream,
             Err(error) => return (0, format!("cannot connect: {error}")),
@@ -78,12 +78,12 @@ impl Caller {
             .map_or((0, format!("{ended:?}")), |(head, body)| (head[9..12].parse().unwrap(), body.to_owned()))
     }
 
-    pub async fn post(&self, body: &str) -> (u16, String) {
+    pub(crate) async fn post(&self, body: &str) -> (u16, String) {
         self.send((head("application/json", body.len()) + body).as_bytes()).await
     }
 
     /// The response to the create of a pod.
-    pub async fn review(&self, pod: &Value) -> Value {
+    pub(crate) async fn review(&self, pod: &Value) -> Value {
         let (code, body) = self.post(&review_of(pod).to_string()).await;
         assert_eq!(code, 200, "{body}");
         serde_json::from_str::<Value>(&body).unwrap()["response"].take()

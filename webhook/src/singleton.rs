@@ -9,14 +9,14 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 #[derive(Clone)]
-pub enum Known<T> {
+pub(crate) enum Known<T> {
     /// With the reason.
     Unread(String),
     Absent,
     Present(T),
 }
 
-pub async fn follow_one<T: Resource<DynamicType = ()> + DeserializeOwned>(
+pub(crate) async fn follow_one<T: Resource<DynamicType = ()> + DeserializeOwned>(
     api: &ApiServer,
     namespace: Option<&str>,
     name: &str,
@@ -39,7 +39,7 @@ pub async fn follow_one<T: Resource<DynamicType = ()> + DeserializeOwned>(
 }
 
 /// The watch will show what the winner wrote.
-pub fn lost_race_is_fine<T>(result: Result<T, impl Into<Error>>) -> Result<(), String> {
+pub(crate) fn lost_race_is_fine<T>(result: Result<T, impl Into<Error>>) -> Result<(), String> {
     match result.map_err(Into::into) {
         Err(error) if !error.is_conflict() => Err(error.to_string()),
         _ => Ok(()),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-pub struct Interner<T> {
+pub(crate) struct Interner<T> {
     values: HashSet<Arc<T>>,
     /// The size at which unused values are next dropped. Doubling it keeps the cost of that constant per value.
     sweep_at: usize,
@@ -17,7 +17,7 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Eq + Hash> Interner<T> {
-    pub fn share(&mut self, value: T) -> Arc<T> {
+    pub(crate) fn share(&mut self, value: T) -> Arc<T> {
         if let Some(shared) = self.values.get(&value) {
             return shared.clone();
         }

@@ -12,7 +12,7 @@ use super::observation::Watch;
 
 /// What is kept of an object.
 #[derive(Clone, Debug)]
-pub struct Object {
+pub(crate) struct Object {
     pub uid: Uid,
     pub version: Version,
     pub cost: Arc<Cost>,
@@ -22,7 +22,7 @@ pub struct Object {
 
 /// The objects of one kind, by namespace and name.
 #[derive(Default)]
-pub struct Objects {
+pub(super) struct Objects {
     pub(super) watch: Watch,
     pub(super) served: Option<Served>,
     /// Boxed, because up to half of a table is empty.

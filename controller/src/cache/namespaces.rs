@@ -5,23 +5,23 @@ use std::collections::{BTreeSet, HashMap};
 use kquota_evaluators::{Labels, Selector, Uid, Version};
 use smol_str::SmolStr;
 
-pub struct Namespace {
+pub(super) struct Namespace {
     pub labels: Labels,
     pub version: Version,
 }
 
 /// ClusterQuotas by a label that their namespaces must have, so that a namespace is not tried against them all.
 #[derive(Default)]
-pub struct SelectorIndex(HashMap<Option<(SmolStr, SmolStr)>, BTreeSet<Uid>>);
+pub(super) struct SelectorIndex(HashMap<Option<(SmolStr, SmolStr)>, BTreeSet<Uid>>);
 
 impl SelectorIndex {
-    pub fn insert(&mut self, selector: &Selector, quota: &Uid) {
+    pub(super) fn insert(&mut self, selector: &Selector, quota: &Uid) {
         for key in Self::keys(selector) {
             self.0.entry(key).or_default().insert(quota.clone());
         }
     }
 
-    pub fn remove(&mut self, selector: &Selector, quota: &Uid) {
+    pub(super) fn remove(&mut self, selector: &Selector, quota: &Uid) {
         for key in Self::keys(selector) {
             let Some(quotas) = self.0.get_mut(&key) else { continue };
             quotas.remove(quota);
@@ -32,7 +32,7 @@ impl SelectorIndex {
     }
 
     /// The quotas that may select a namespace with these labels.
-    pub fn candidates(&self, labels: &Labels) -> BTreeSet<Uid> {
+    pub(super) fn candidates(&self, labels: &Labels) -> BTreeSet<Uid> {
         let keys = labels.iter().map(|(key, value)| Some((key.into(), value.into()))).chain([None]);
         keys.filter_map(|key| self.0.get(&key)).flatten().cloned().collect()
     }

@@ -103,17 +103,17 @@ impl Default for Watch {
 }
 
 impl Watch {
-    pub fn progress(&self) -> Option<Version> {
+    pub(crate) fn progress(&self) -> Option<Version> {
         (self.observation == Observation::Synced).then_some(self.version)
     }
 
-    pub fn advance(&mut self, version: Version) {
+    pub(crate) fn advance(&mut self, version: Version) {
         self.version = version;
         self.heard = Instant::now();
     }
 
     /// Returns whether the state changed.
-    pub fn observe(&mut self, kind: &GroupResource, observation: Observation) -> bool {
+    pub(crate) fn observe(&mut self, kind: &GroupResource, observation: Observation) -> bool {
         if self.observation == observation {
             return false;
         }

@@ -33,7 +33,7 @@ impl Problem {
     }
 }
 
-pub fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> QuotaStatus {
+pub(super) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> QuotaStatus {
     let tracked = cache.quota(object.uid());
     let mut status = Status::default();
     let mut problems = Vec::new();

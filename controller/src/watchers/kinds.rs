@@ -23,7 +23,7 @@ const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 type Tasks = BTreeMap<GroupResource, AbortOnDropHandle<Infallible>>;
 
 /// Panics if the task of a kind does: its kind would stay `Synced`, and never change again.
-pub async fn follow_limited_kinds(handle: Handle) -> Infallible {
+pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
     let mut tasks = Tasks::new();
     let mut changes = handle.interest_changes();
     loop {
@@ -121,7 +121,7 @@ async fn follow_until_failure(
 }
 
 /// No event marks the end of a pod's deletion grace, so a timer does.
-pub async fn release_overdue_pods(handle: Handle) -> Infallible {
+pub(crate) async fn release_overdue_pods(handle: Handle) -> Infallible {
     loop {
         sleep(Duration::from_secs(1)).await;
         let now = Timestamp::now();

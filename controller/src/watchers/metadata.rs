@@ -7,13 +7,13 @@ use serde_json::value::RawValue;
 use crate::Meta;
 
 /// The CRD of a kind.
-pub fn definition_of(kind: &GroupResource) -> Collection {
+pub(super) fn definition_of(kind: &GroupResource) -> Collection {
     let definitions = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
     Collection::new(&definitions, "v1", None).metadata_only(true).named(&kind.to_string())
 }
 
 /// An object whose metadata cannot be read is passed over, and the watch goes on.
-pub fn readable(object: &RawValue) -> Option<Meta> {
+pub(super) fn readable(object: &RawValue) -> Option<Meta> {
     let warn = |_: &_| tracing::warn!("passed over an object whose metadata is malformed");
     Meta::of(object).inspect_err(warn).ok()
 }

@@ -10,8 +10,8 @@ mod quotas;
 #[cfg(any(test, feature = "simulation"))]
 mod replay;
 
-pub use kinds::{follow_limited_kinds, release_overdue_pods};
-pub use namespaces::follow_namespaces;
-pub use quotas::follow_quotas;
+pub(crate) use kinds::{follow_limited_kinds, release_overdue_pods};
+pub(crate) use namespaces::follow_namespaces;
+pub(crate) use quotas::follow_quotas;
 #[cfg(any(test, feature = "simulation"))]
 pub use replay::Replay;

@@ -14,23 +14,23 @@ use crate::{Cache, Handle, Meta, Observation};
 
 const KIND: GroupResource = GroupResource::NAMESPACES;
 
-pub async fn follow_namespaces(handle: Handle) -> Infallible {
+pub(crate) async fn follow_namespaces(handle: Handle) -> Infallible {
     let mut watcher = NamespaceWatcher::new(handle.0.cache.clone());
     let namespaces = Collection::new(&KIND, "v1", None).metadata_only(true);
     handle.api().follow(&namespaces, |update| watcher.apply(update)).await
 }
 
-pub struct NamespaceWatcher {
+pub(super) struct NamespaceWatcher {
     cache: Arc<SharedCache>,
     relist: Relist<Meta>,
 }
 
 impl NamespaceWatcher {
-    pub fn new(cache: Arc<SharedCache>) -> Self {
+    pub(super) fn new(cache: Arc<SharedCache>) -> Self {
         Self { cache, relist: Relist::default() }
     }
 
-    pub fn apply(&mut self, update: Update) {
+    pub(super) fn apply(&mut self, update: Update) {
         let Some(change) = self.relist.apply(update, readable) else { return };
         self.cache.write(|cache| match change {
             Change::Replaced(listed, version) => replace(cache, listed, version),

@@ -16,7 +16,7 @@ use crate::cache::{Interner, Object};
 use crate::shared_cache::SharedCache;
 use crate::{Meta, Notice, Observation};
 
-pub struct ObjectWatcher {
+pub(super) struct ObjectWatcher {
     cache: Arc<SharedCache>,
     kind: GroupResource,
     costs: Interner<Cost>,
@@ -33,11 +33,11 @@ struct ListSoFar {
 }
 
 impl ObjectWatcher {
-    pub fn new(cache: Arc<SharedCache>, kind: GroupResource) -> Self {
+    pub(super) fn new(cache: Arc<SharedCache>, kind: GroupResource) -> Self {
         Self { cache, kind, costs: Interner::default(), labels: Interner::default(), list: ListSoFar::default() }
     }
 
-    pub fn apply(&mut self, update: Update) {
+    pub(super) fn apply(&mut self, update: Update) {
         match update {
             Update::Listing => self.list = ListSoFar::default(),
             Update::Item(raw) => self.stage(raw),

@@ -14,7 +14,7 @@ use crate::cache::Arrival;
 use crate::shared_cache::SharedCache;
 use crate::{Handle, Observation, in_tree};
 
-pub async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible {
+pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible {
     let mut watcher = QuotaWatcher::new(handle.0.cache.clone(), kind, &handle.settings().namespace);
     let quotas = Collection::of_quotas(kind, None);
     let mut backoff = Backoff::default();
@@ -47,7 +47,7 @@ async fn forget_if_undefined(handle: &Handle) {
     });
 }
 
-pub struct QuotaWatcher {
+pub(super) struct QuotaWatcher {
     cache: Arc<SharedCache>,
     kind: QuotaKind,
     /// kquota's own namespace, in which one ResourceQuota is only a probe.
@@ -56,11 +56,11 @@ pub struct QuotaWatcher {
 }
 
 impl QuotaWatcher {
-    pub fn new(cache: Arc<SharedCache>, kind: QuotaKind, own_namespace: &str) -> Self {
+    pub(super) fn new(cache: Arc<SharedCache>, kind: QuotaKind, own_namespace: &str) -> Self {
         Self { cache, kind, own_namespace: own_namespace.into(), relist: Relist::default() }
     }
 
-    pub fn apply(&mut self, update: Update) {
+    pub(super) fn apply(&mut self, update: Update) {
         let Some(change) = self.relist.apply(update, |raw| read(self.kind, &self.own_namespace, raw)) else { return };
         let kind = self.kind.resource();
         match change {

@@ -12,7 +12,7 @@ use crate::model::{Applied, Expansion};
 use crate::{Baseline, Level};
 
 /// `has_failed` is whether the run fails already.
-pub fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
+pub(super) fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
     let mut gaps = Gaps { run, findings: Vec::new() };
     gaps.without_a_quota(has_failed);
     if let Some(reason) = run.baseline.snapshot().and_then(|snapshot| snapshot.staleness.clone()) {

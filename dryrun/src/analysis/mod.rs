@@ -12,7 +12,7 @@ mod sizing;
 mod summary;
 mod trouble;
 
-pub use results::QuotaResult;
-pub use run::Run;
-pub use sizing::proposed_quotas;
-pub use summary::Analysis;
+pub(crate) use results::QuotaResult;
+pub(crate) use run::Run;
+pub(crate) use sizing::proposed_quotas;
+pub(crate) use summary::Analysis;

@@ -11,7 +11,7 @@ use crate::Level;
 use crate::model::{Expansion, QuotaId, QuotaUsage, Quotas, Record, RecordId};
 
 /// The input applied to a cluster whose quotas count and never refuse.
-pub struct Needs<'a> {
+pub(super) struct Needs<'a> {
     /// With all that the input would use.
     pub quotas: &'a Quotas<'a>,
     /// Each object once, with its last manifest in the input.
@@ -19,7 +19,7 @@ pub struct Needs<'a> {
     by_quota: BTreeMap<QuotaId, QuotaNeeds<'a>>,
 }
 
-pub struct QuotaNeeds<'a> {
+pub(super) struct QuotaNeeds<'a> {
     /// Under every name of the quota that something counts.
     pub needed: Needed,
     /// What each object uses of it. That is worked out only if the quota is too small.
@@ -28,7 +28,7 @@ pub struct QuotaNeeds<'a> {
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(run: &'a Run<'a>) -> Self {
+    pub(super) fn new(run: &'a Run<'a>) -> Self {
         let cluster = &run.unlimited.cluster;
         let applied = run.unlimited.applied.iter();
         let last: BTreeMap<RecordId, _> =
@@ -55,7 +55,7 @@ impl<'a> Needs<'a> {
         needs
     }
 
-    pub fn of(&self, quota: QuotaId) -> &QuotaNeeds<'a> {
+    pub(super) fn of(&self, quota: QuotaId) -> &QuotaNeeds<'a> {
         &self.by_quota[&quota]
     }
 }

@@ -8,7 +8,7 @@ use super::results::ObjectResult;
 use crate::finding::{Finding, Reason, Severity};
 use crate::model::{Applied, Expansion, Failure, PodCount};
 
-pub fn result(applied: &Applied, rollout: Option<RolloutOutcome>) -> ObjectResult {
+pub(super) fn result(applied: &Applied, rollout: Option<RolloutOutcome>) -> ObjectResult {
     let Expansion { position, manifest, own, .. } = applied.expansion;
     let mut id = manifest.id.clone();
     // Only its CRD showed that it is cluster-scoped.
@@ -28,7 +28,7 @@ pub fn result(applied: &Applied, rollout: Option<RolloutOutcome>) -> ObjectResul
 }
 
 /// What is refused of an object, or of those that controllers make for it.
-pub fn refusals(run: &Run, applied: &Applied) -> Vec<Finding> {
+pub(super) fn refusals(run: &Run, applied: &Applied) -> Vec<Finding> {
     let expansion = applied.expansion;
     let refused = |message| about(expansion, Severity::Error, Reason::Refused, message);
     if let (Some(rejection), Some(message)) = (&applied.rejection, applied.refusal()) {
@@ -53,7 +53,7 @@ pub fn refusals(run: &Run, applied: &Applied) -> Vec<Finding> {
 
 /// Why even an empty quota would refuse pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes,
 /// or the next ones of a running workload.
-pub fn refusal_of_later_pods(run: &Run, expansion: &Expansion) -> Option<(Severity, String)> {
+pub(super) fn refusal_of_later_pods(run: &Run, expansion: &Expansion) -> Option<(Severity, String)> {
     let pods = expansion.pods.as_ref()?;
     if pods.workload.replicas() == Some(0) {
         return None;
@@ -74,7 +74,7 @@ pub fn refusal_of_later_pods(run: &Run, expansion: &Expansion) -> Option<(Severi
     Some((severity, refusal.to_string()))
 }
 
-pub fn about(expansion: &Expansion, severity: Severity, reason: Reason, message: String) -> Finding {
+pub(super) fn about(expansion: &Expansion, severity: Severity, reason: Reason, message: String) -> Finding {
     let manifest = expansion.manifest;
     let finding = Finding::new(severity, reason, manifest.place.clone(), format!("{}: {message}", manifest.id));
     Finding { object: Some(expansion.position), ..finding }

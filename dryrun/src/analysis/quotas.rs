@@ -15,7 +15,7 @@ use crate::{Baseline, FailOn, Level};
 const LARGEST: usize = 3;
 
 /// `is_refused` is whether anything of the release is.
-pub fn results(run: &Run, needs: &Needs, is_refused: bool, findings: &mut Vec<Finding>) -> Vec<QuotaResult> {
+pub(super) fn results(run: &Run, needs: &Needs, is_refused: bool, findings: &mut Vec<Finding>) -> Vec<QuotaResult> {
     let mut results = Vec::new();
     for usage in run.quotas().iter() {
         let Some(written) = usage.written else { continue };

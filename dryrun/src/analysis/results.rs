@@ -10,7 +10,7 @@ use crate::input::Id;
 use crate::model::{Failure, PodCount};
 
 #[derive(Serialize)]
-pub struct ObjectResult {
+pub(crate) struct ObjectResult {
     #[serde(skip)]
     pub position: Position,
     #[serde(flatten)]
@@ -29,7 +29,7 @@ pub struct ObjectResult {
 }
 
 #[derive(Serialize)]
-pub struct QuotaResult {
+pub(crate) struct QuotaResult {
     #[serde(flatten)]
     pub name: QuotaName,
     #[serde(flatten)]
@@ -46,7 +46,7 @@ pub struct QuotaResult {
 
 /// The smallest `hard` that would do, at each level.
 #[derive(Clone, Serialize)]
-pub struct Needed {
+pub(crate) struct Needed {
     steady: ResourceList,
     rollout: ResourceList,
     autoscaled: ResourceList,
@@ -54,11 +54,11 @@ pub struct Needed {
 }
 
 impl Needed {
-    pub fn flat(steady: ResourceList) -> Self {
+    pub(crate) fn flat(steady: ResourceList) -> Self {
         Self { rollout: steady.clone(), autoscaled: steady.clone(), worst: steady.clone(), steady }
     }
 
-    pub fn at(&self, level: Level) -> &ResourceList {
+    pub(crate) fn at(&self, level: Level) -> &ResourceList {
         match level {
             Level::Steady => &self.steady,
             Level::Rollout => &self.rollout,
@@ -67,7 +67,7 @@ impl Needed {
         }
     }
 
-    pub fn at_mut(&mut self, level: Level) -> &mut ResourceList {
+    pub(crate) fn at_mut(&mut self, level: Level) -> &mut ResourceList {
         match level {
             Level::Steady => &mut self.steady,
             Level::Rollout => &mut self.rollout,
@@ -79,7 +79,7 @@ impl Needed {
 
 /// A resource of which the input needs more than a quota has.
 #[derive(Serialize)]
-pub struct Shortfall {
+pub(crate) struct Shortfall {
     pub resource: ResourceName,
     pub hard: Quantity,
     pub needed: Quantity,
@@ -88,7 +88,7 @@ pub struct Shortfall {
 }
 
 #[derive(Serialize)]
-pub struct Consumer {
+pub(crate) struct Consumer {
     #[serde(flatten)]
     pub id: Id,
     pub amount: Quantity,

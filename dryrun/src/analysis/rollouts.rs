@@ -21,7 +21,7 @@ enum When {
 }
 
 /// The outcome for each workload that has pods. `is_refused` is whether anything of the release is.
-pub fn outcomes(
+pub(super) fn outcomes(
     run: &Run,
     needs: &Needs,
     is_refused: bool,

@@ -3,7 +3,7 @@
 use crate::model::{Environment, Installation, Quotas, Release};
 use crate::{Baseline, FailOn, Input, Options, Severity};
 
-pub struct Run<'a> {
+pub(crate) struct Run<'a> {
     pub input: &'a Input,
     pub baseline: &'a Baseline,
     pub options: &'a Options,
@@ -17,12 +17,12 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// With what is actually admitted.
-    pub fn quotas(&self) -> &Quotas<'a> {
+    pub(crate) fn quotas(&self) -> &Quotas<'a> {
         &self.actual.cluster.quotas
     }
 
     /// Of a finding that fails the run only if the user asked for one of `causes` to.
-    pub fn severity(&self, causes: &[FailOn]) -> Severity {
+    pub(crate) fn severity(&self, causes: &[FailOn]) -> Severity {
         if causes.iter().any(|cause| self.options.fail_on.contains(cause)) {
             Severity::Error
         } else {

@@ -7,7 +7,7 @@ use super::results::Needed;
 use crate::Level;
 use crate::model::{Expansion, Pods, QuotaUsage, Record, counted};
 
-pub struct Share {
+pub(super) struct Share {
     pub replicas: u64,
     /// As many as an autoscaler may give it.
     most_replicas: u64,
@@ -25,7 +25,7 @@ pub struct Share {
 }
 
 impl Share {
-    pub fn new(quota: &QuotaUsage, expansion: &Expansion, pods: &Pods, record: &Record) -> Self {
+    pub(super) fn new(quota: &QuotaUsage, expansion: &Expansion, pods: &Pods, record: &Record) -> Self {
         let with_claims = |pod: &Footprint| quota.share(expansion.pod_claims.objects().chain([pod]));
         let mut at_rest = ResourceList::default();
         for batch in record.pods() {
@@ -58,12 +58,12 @@ impl Share {
     }
 
     /// The room that its rollout frees once it has finished.
-    pub fn freed(&self) -> ResourceList {
+    pub(super) fn freed(&self) -> ResourceList {
         self.rollout.usage_at_start().beyond(&self.at_rest)
     }
 
     /// Adds what it needs beyond the steady state to each level.
-    pub fn add_to(&self, needed: &mut Needed) {
+    pub(super) fn add_to(&self, needed: &mut Needed) {
         if let Some(run) = &self.run {
             needed.at_mut(Level::Worst).add(run);
             return;

@@ -16,7 +16,7 @@ use crate::model::{Environment, QuotaUsage, Quotas, Release};
 const NAME: &str = "release";
 
 /// For each namespace without a quota, one on everything that the input uses there.
-pub fn proposed_quotas(release: &Release, environment: &Environment) -> Vec<Quota> {
+pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> Vec<Quota> {
     let written = Quotas::new(environment, &[]);
     let mut by_namespace = BTreeMap::<&str, Vec<&Footprint>>::new();
     for expansion in &release.objects {
@@ -52,7 +52,7 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
 }
 
 /// Every quota, written or proposed, with the values of one level, and the LimitRanges that those need.
-pub fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
+pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
     let quotas = run.quotas().iter().map(|usage| resized(usage, needs.of(usage.id).needed.at(level)));
     quotas.chain(zero_defaults(run)).collect()
 }

@@ -9,7 +9,7 @@ use super::{Run, gaps, objects, quotas, rollouts, sizing};
 use crate::{Finding, Severity};
 
 #[derive(Serialize)]
-pub struct Analysis {
+pub(crate) struct Analysis {
     pub passed: bool,
     /// The objects that are no prerequisites, in the order given.
     pub objects: Vec<ObjectResult>,
@@ -22,7 +22,7 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn of(run: &Run) -> Self {
+    pub(crate) fn of(run: &Run) -> Self {
         let needs = Needs::new(run);
         let mut findings = run.input.findings.clone();
         findings.extend(run.actual.applied.iter().flat_map(|applied| objects::refusals(run, applied)));

@@ -15,7 +15,7 @@ use crate::finding::Position;
 use crate::model::{Expansion, QuotaId, QuotaUsage, Record};
 
 /// A rollout that does not simply fit.
-pub struct Trouble<'a> {
+pub(super) struct Trouble<'a> {
     pub outcome: RolloutOutcome,
     /// For each quota in the way, the values with which it would fit.
     pub raise: Vec<(&'a QuotaUsage<'a>, ResourceList)>,
@@ -34,7 +34,7 @@ struct Rolling<'a> {
 type Held = HashMap<QuotaId, ResourceList>;
 
 /// The workloads whose rollouts do not simply fit.
-pub fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> {
+pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> {
     let rolling =
         |&(expansion, record): &(&Expansion, _)| Some((expansion.position, Rolling::of(needs, expansion, record)?));
     let mut workloads: BTreeMap<_, _> = needs.objects.par_iter().filter_map(rolling).collect();

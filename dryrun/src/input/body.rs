@@ -17,7 +17,7 @@ use super::kinds;
 const DEFAULT_CLASS_MARKS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 
-pub enum Body {
+pub(crate) enum Body {
     Pod(Template),
     Workload(Box<Workload>),
     Service {
@@ -57,13 +57,13 @@ pub enum Body {
 
 /// The bounds of a HorizontalPodAutoscaler.
 #[derive(Clone, Copy)]
-pub struct Scaling {
+pub(crate) struct Scaling {
     pub min: u64,
     pub max: u64,
 }
 
 /// Which resource a kind is, as a CRD or a cluster says.
-pub struct Definition {
+pub(crate) struct Definition {
     pub kind: String,
     pub resource: GroupResource,
     pub namespaced: bool,
@@ -90,7 +90,7 @@ impl<F: Fields> cost::Decode for WithMetadata<'_, F> {
 }
 
 impl Body {
-    pub fn decode(id: &Id, metadata: &ObjectMeta, from: &mut impl Fields) -> Result<Self, FieldError> {
+    pub(crate) fn decode(id: &Id, metadata: &ObjectMeta, from: &mut impl Fields) -> Result<Self, FieldError> {
         let Some(builtin) = kinds::builtin(&id.group, &id.kind) else { return Ok(Self::Other) };
         let body = match builtin.kind.kind() {
             "Pod" => Self::Pod(Template::of_pod(metadata, &from.typed::<Pod>()?.spec.unwrap_or_default())?),
@@ -132,7 +132,7 @@ impl Body {
     }
 
     /// Whether other objects depend on this, so that it is applied before them, wherever it stands.
-    pub fn is_prerequisite(&self) -> bool {
+    pub(crate) fn is_prerequisite(&self) -> bool {
         matches!(
             self,
             Self::Quota { .. }
@@ -145,7 +145,7 @@ impl Body {
         )
     }
 
-    pub fn workload(&self) -> Option<&Workload> {
+    pub(crate) fn workload(&self) -> Option<&Workload> {
         match self {
             Self::Workload(workload) => Some(workload),
             _ => None,
@@ -153,7 +153,7 @@ impl Body {
     }
 
     /// What its pods are made from, or the pod itself.
-    pub fn template(&self) -> Option<&Template> {
+    pub(crate) fn template(&self) -> Option<&Template> {
         match self {
             Self::Pod(template) => Some(template),
             other => Some(other.workload()?.template()),

@@ -14,7 +14,7 @@ use super::tree::{Marks, Scalar};
 use crate::finding::{Finding, Place, Reason, Severity};
 use crate::yaml::Syntax;
 
-pub enum Decoded {
+pub(super) enum Decoded {
     Manifest(Box<Manifest>),
     Finding(Finding),
     /// A document that is not meant as a Kubernetes object.
@@ -28,7 +28,7 @@ struct Source<'a> {
     namespace: &'a str,
 }
 
-pub fn document(file: &File, document: &Document, namespace: &str) -> Vec<Decoded> {
+pub(super) fn document(file: &File, document: &Document, namespace: &str) -> Vec<Decoded> {
     let source = |language| Source { file, document, lines: Lines::new(document, language), namespace };
     match document.parse() {
         Ok((nodes, language)) => {

@@ -7,21 +7,22 @@ use super::tree::{Node, Reader, Scalar};
 use crate::yaml::{self, Syntax};
 
 const MAX_DOCUMENT_MIB: usize = 32;
-pub const UNRENDERED: &str = "an unrendered {{ }} template; render it first, as in: helm template . | kquota check -";
+pub(super) const UNRENDERED: &str =
+    "an unrendered {{ }} template; render it first, as in: helm template . | kquota check -";
 
-pub struct Document<'a> {
+pub(super) struct Document<'a> {
     pub text: &'a str,
     first_line: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Language {
+pub(super) enum Language {
     Yaml,
     Json,
 }
 
 /// Cuts at each `---` that starts a line, as kubectl does.
-pub fn split(text: &str) -> Vec<Document<'_>> {
+pub(super) fn split(text: &str) -> Vec<Document<'_>> {
     let mut documents = Vec::new();
     let mut start = 0;
     let mut first_line = 1;
@@ -46,7 +47,7 @@ pub fn split(text: &str) -> Vec<Document<'_>> {
 
 impl<'a> Document<'a> {
     /// Its values, with the language that they turned out to be in.
-    pub fn parse(&self) -> Result<(Vec<Node<'a>>, Language), Syntax> {
+    pub(super) fn parse(&self) -> Result<(Vec<Node<'a>>, Language), Syntax> {
         if self.text.len() > MAX_DOCUMENT_MIB << 20 {
             let message = format!("this document is larger than {MAX_DOCUMENT_MIB} MiB; split it with ---");
             return Err(Syntax { offset: 0, message });
@@ -80,7 +81,7 @@ impl<'a> Document<'a> {
     }
 
     /// A parser says what it expected at `offset`. This says what the author probably did.
-    pub fn probable_cause(&self, offset: usize, language: Language) -> Option<Syntax> {
+    pub(super) fn probable_cause(&self, offset: usize, language: Language) -> Option<Syntax> {
         let mut lines = Vec::new();
         let mut start = 0;
         for line in self.text.split_inclusive('\n') {
@@ -109,7 +110,7 @@ impl<'a> Document<'a> {
 }
 
 /// Finds the lines of a document's parts. Most documents are asked only about their first scalar, which is cheap.
-pub struct Lines<'a> {
+pub(super) struct Lines<'a> {
     document: &'a Document<'a>,
     language: Language,
     line_ends: Vec<usize>,
@@ -117,13 +118,13 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(document: &'a Document<'a>, language: Language) -> Self {
+    pub(super) fn new(document: &'a Document<'a>, language: Language) -> Self {
         let line_ends = document.text.match_indices('\n').map(|(offset, _)| offset).collect();
         Self { document, language, line_ends, scalar_offsets: OnceLock::new() }
     }
 
     /// In bytes from the start of the document, which is also where a part without a scalar is taken to be.
-    pub fn offset_of(&self, scalar: Option<Scalar>) -> usize {
+    pub(super) fn offset_of(&self, scalar: Option<Scalar>) -> usize {
         let first = |most| match self.language {
             Language::Yaml => yaml::scalar_offsets(self.document.text, most),
             Language::Json => json::scalar_offsets(self.document.text, most),
@@ -137,7 +138,7 @@ impl<'a> Lines<'a> {
     }
 
     /// In the file, from 1.
-    pub fn line_at(&self, offset: usize) -> usize {
+    pub(super) fn line_at(&self, offset: usize) -> usize {
         self.document.first_line + self.line_ends.partition_point(|end| *end < offset)
     }
 }

@@ -12,17 +12,17 @@ const MAX_INPUT_MIB: u64 = 256;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const STDIN: &str = "<stdin>";
-pub const KUSTOMIZE_HINT: &str =
+pub(super) const KUSTOMIZE_HINT: &str =
     "a kustomization is not applied here; to apply it, check the output of kustomize build";
 
-pub struct File {
+pub(super) struct File {
     pub name: Arc<str>,
     pub text: String,
     pub origin: Origin,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub(super) enum Origin {
     Stdin,
     Named,
     /// Nobody named this file, so it may be skipped if it is no manifest.
@@ -30,23 +30,23 @@ pub enum Origin {
 }
 
 /// The files of an input, and what kept others from being read.
-pub struct Files {
+pub(super) struct Files {
     pub read: Vec<File>,
     pub findings: Vec<Finding>,
     /// How many more bytes may be read.
     budget: u64,
 }
 
-pub fn display_name(path: &Path) -> String {
+pub(super) fn display_name(path: &Path) -> String {
     if path == Path::new("-") { STDIN.into() } else { path.display().to_string() }
 }
 
-pub fn skipped(file: &str, why: &str) -> Finding {
+pub(super) fn skipped(file: &str, why: &str) -> Finding {
     Finding::new(Severity::Note, Reason::Skipped, Some(Place { file: file.into(), line: 1 }), format!("skipped: {why}"))
 }
 
 impl Files {
-    pub fn read(paths: &[PathBuf]) -> Self {
+    pub(super) fn read(paths: &[PathBuf]) -> Self {
         let mut files = Self { read: Vec::new(), findings: Vec::new(), budget: MAX_INPUT_MIB << 20 };
         for path in paths {
             if path == Path::new("-") {

@@ -8,7 +8,7 @@ use super::kinds;
 /// The groups in which a kind that is not built in can only be a mistake.
 const CLOSED_GROUPS: [&str; 4] = ["", "apps", "batch", "kquota.dev"];
 
-pub enum Header {
+pub(super) enum Header {
     Object(GroupKind),
     List,
     Kustomization,
@@ -16,7 +16,7 @@ pub enum Header {
     Stranger,
 }
 
-pub fn read(object: &Value) -> Result<Header, FieldError> {
+pub(super) fn read(object: &Value) -> Result<Header, FieldError> {
     let text = |field: &str| object.get(field).and_then(Value::as_str).filter(|text| !text.is_empty());
     let wrong = |field: &str, reason: String| Err(FieldError { field: field.into(), reason });
     let has = |field: &str| object.get(field).is_some();

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::kinds;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Id {
+pub(crate) struct Id {
     #[serde(skip)]
     pub group: String,
     pub kind: String,
@@ -18,17 +18,17 @@ pub struct Id {
 }
 
 impl Id {
-    pub fn group_kind(&self) -> GroupKind {
+    pub(crate) fn group_kind(&self) -> GroupKind {
         GroupKind::new(&self.group, &self.kind)
     }
 
     /// Empty for a cluster-scoped object.
-    pub fn namespace(&self) -> &str {
+    pub(crate) fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or_default()
     }
 
     /// An object of a built-in kind in the same namespace.
-    pub fn sibling(&self, kind: &str, name: &str) -> Self {
+    pub(crate) fn sibling(&self, kind: &str, name: &str) -> Self {
         let group = kinds::builtin_by_kind(kind).map_or("", |builtin| builtin.kind.group()).into();
         Self { group, kind: kind.into(), namespace: self.namespace.clone(), name: name.into() }
     }

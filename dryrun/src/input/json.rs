@@ -5,7 +5,7 @@ use serde::de::DeserializeSeed;
 use crate::yaml::Syntax;
 
 /// Reads any number of values, one after another, each with its own `seed`.
-pub fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> Result<Vec<S::Value>, Syntax> {
+pub(super) fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> Result<Vec<S::Value>, Syntax> {
     let syntax = |error: serde_json::Error| {
         let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
         // Its position counts from the start of this document, not of the file.
@@ -22,7 +22,7 @@ pub fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> 
 }
 
 /// Where each of the first so many keys and scalars starts, in text that has been read.
-pub fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
+pub(super) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
     let is_between = |byte: u8| byte.is_ascii_whitespace() || b"{}[],:".contains(&byte);
     let mut offsets = Vec::new();
     let mut bytes = text.bytes().enumerate();

@@ -42,7 +42,7 @@ const GROUPS: [(&str, &str, &str); 19] = [
 const READ_WHOLE: &str = "ClusterQuota CronJob DaemonSet Deployment HorizontalPodAutoscaler Job LimitRange \
     PriorityClass ReplicaSet ReplicationController ResourceClaimTemplate ResourceQuota RuntimeClass StatefulSet";
 
-pub struct Builtin {
+pub(crate) struct Builtin {
     pub kind: GroupKind,
     pub resource: GroupResource,
     pub namespaced: bool,
@@ -82,33 +82,33 @@ impl Builtin {
         Self { kind: GroupKind::new(group, kind), resource: guess_resource(group, kind), namespaced, version, whole }
     }
 
-    pub fn api_version(&self) -> String {
+    pub(crate) fn api_version(&self) -> String {
         match self.kind.group() {
             "" => self.version.into(),
             group => format!("{group}/{}", self.version),
         }
     }
 
-    pub fn is_read_whole(&self) -> bool {
+    pub(crate) fn is_read_whole(&self) -> bool {
         self.whole
     }
 }
 
-pub fn builtins() -> &'static [Builtin] {
+pub(crate) fn builtins() -> &'static [Builtin] {
     &BUILTINS
 }
 
-pub fn builtin(group: &str, kind: &str) -> Option<&'static Builtin> {
+pub(crate) fn builtin(group: &str, kind: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.kind.kind() == kind && builtin.kind.group() == group)
 }
 
 /// In any group, and in any case.
-pub fn builtin_by_kind(kind: &str) -> Option<&'static Builtin> {
+pub(crate) fn builtin_by_kind(kind: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.kind.kind().eq_ignore_ascii_case(kind))
 }
 
 /// The usual plural. It is right for every built-in kind, but only a CRD can say for a custom one.
-pub fn guess_resource(group: &str, kind: &str) -> GroupResource {
+pub(crate) fn guess_resource(group: &str, kind: &str) -> GroupResource {
     let singular = kind.to_lowercase();
     let plural = match singular.strip_suffix('y') {
         _ if kind == "Endpoints" => singular,

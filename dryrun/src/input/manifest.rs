@@ -6,7 +6,7 @@ use super::body::Body;
 use super::id::Id;
 use crate::finding::Place;
 
-pub struct Manifest {
+pub(crate) struct Manifest {
     pub id: Id,
     /// `None` for an object read from a cluster.
     pub place: Option<Place>,
@@ -19,7 +19,7 @@ pub struct Manifest {
 
 impl Manifest {
     /// The workload that controls it, if that is of a built-in kind.
-    pub fn owner_id(&self) -> Option<Id> {
+    pub(crate) fn owner_id(&self) -> Option<Id> {
         let owner = self.owner.as_ref()?;
         Some(self.id.sibling(&owner.kind, &owner.name))
     }

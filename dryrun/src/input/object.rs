@@ -14,19 +14,19 @@ use super::manifest::Manifest;
 use super::{quantities, typed};
 use crate::finding::{Place, Severity};
 
-pub struct Decoder {
+pub(super) struct Decoder {
     object: Value,
     /// What is wrong with it, short of what stops it from being decoded.
     pub problems: Vec<(Severity, FieldError)>,
 }
 
 impl Decoder {
-    pub fn new(object: Value) -> Self {
+    pub(super) fn new(object: Value) -> Self {
         Self { object, problems: Vec::new() }
     }
 
     /// `namespace` is for an object that names none.
-    pub fn manifest(
+    pub(super) fn manifest(
         &mut self,
         kind: &GroupKind,
         namespace: &str,

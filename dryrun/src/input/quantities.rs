@@ -24,7 +24,7 @@ const LISTS: [&str; 10] = [
 const TEXT_MAPS: [&str; 5] = ["labels", "annotations", "matchLabels", "nodeSelector", "parameters"];
 
 /// Returns what is wrong with its quantities.
-pub fn check(object: &mut Value) -> Vec<(Severity, FieldError)> {
+pub(super) fn check(object: &mut Value) -> Vec<(Severity, FieldError)> {
     let mut walk = Walk::default();
     walk.value(object);
     walk.problems

@@ -20,17 +20,17 @@ const ALIAS_BYTES: usize = 4 << 20;
 /// What a node counts for beside its text.
 const NODE_BYTES: usize = 4;
 
-pub struct Node<'a> {
+pub(super) struct Node<'a> {
     pub value: Value,
     pub marks: Marks<'a>,
 }
 
 /// A key or a value that is no collection, by how many were read before it.
 #[derive(Clone, Copy)]
-pub struct Scalar(pub usize);
+pub(super) struct Scalar(pub usize);
 
 /// A key that was given before in the same mapping.
-pub struct Repeat {
+pub(super) struct Repeat {
     pub key: String,
     pub is_top_level: bool,
     pub at: Option<Scalar>,
@@ -38,7 +38,7 @@ pub struct Repeat {
 
 /// Positions, in the shape of the value.
 #[derive(Default)]
-pub struct Marks<'a> {
+pub(super) struct Marks<'a> {
     /// Of the key in a mapping; otherwise of the first scalar inside.
     pub at: Option<Scalar>,
     key: Cow<'a, str>,
@@ -48,7 +48,7 @@ pub struct Marks<'a> {
 }
 
 impl Node<'_> {
-    pub fn into_owned(self) -> Node<'static> {
+    pub(super) fn into_owned(self) -> Node<'static> {
         Node { value: self.value, marks: self.marks.into_owned() }
     }
 }
@@ -60,7 +60,7 @@ impl Marks<'_> {
     }
 
     /// The position of a field such as `spec.containers[0].name`, or of the nearest one above it.
-    pub fn find(&self, field: &str) -> Option<Scalar> {
+    pub(super) fn find(&self, field: &str) -> Option<Scalar> {
         let below = self.step_towards(field.trim_start_matches('.'));
         below.and_then(|(child, rest)| child.find(rest)).or(self.at)
     }
@@ -77,12 +77,12 @@ impl Marks<'_> {
         })
     }
 
-    pub fn child(&self, key: &str) -> Option<&Self> {
+    pub(super) fn child(&self, key: &str) -> Option<&Self> {
         self.children.iter().rev().find(|child| child.key == key)
     }
 
     /// The keys that were given twice, at any depth.
-    pub fn repeats(&self) -> Vec<Repeat> {
+    pub(super) fn repeats(&self) -> Vec<Repeat> {
         let mut found = Vec::new();
         for child in &self.children {
             if child.repeated {
@@ -97,7 +97,7 @@ impl Marks<'_> {
 }
 
 /// The state of one reading of a document.
-pub struct Reader {
+pub(super) struct Reader {
     /// How many more bytes the document may expand to.
     budget: Cell<usize>,
     scalars: Cell<usize>,
@@ -105,24 +105,24 @@ pub struct Reader {
 }
 
 #[derive(Clone, Copy)]
-pub struct Seed<'r> {
+pub(super) struct Seed<'r> {
     reader: &'r Reader,
     depth: usize,
 }
 
 impl Reader {
-    pub fn new(text: &str) -> Self {
+    pub(super) fn new(text: &str) -> Self {
         let unaliased = (text.len() + 1) * (NODE_BYTES + 1);
         let budget = unaliased + (text.len() * ALIAS_FACTOR).min(ALIAS_BYTES);
         Self { budget: Cell::new(budget), scalars: Cell::new(0), depends_on_version: Cell::new(false) }
     }
 
-    pub fn seed(&self) -> Seed<'_> {
+    pub(super) fn seed(&self) -> Seed<'_> {
         Seed { reader: self, depth: 0 }
     }
 
     /// Whether it has read a string that kubectl takes for something else, unless it is quoted.
-    pub fn may_differ_from_kubectl(&self) -> bool {
+    pub(super) fn may_differ_from_kubectl(&self) -> bool {
         self.depends_on_version.get()
     }
 }

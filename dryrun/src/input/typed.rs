@@ -10,7 +10,7 @@ use serde_path_to_error::{Path, Segment};
 use super::documents::UNRENDERED;
 
 /// `root` is where `value` stands in its object. Fields that `T` does not have are given to `unknown`.
-pub fn decode<T: DeserializeOwned>(
+pub(super) fn decode<T: DeserializeOwned>(
     value: &Value,
     root: &str,
     mut unknown: impl FnMut(FieldError),

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Expansion, RecordId};
 
-pub struct Applied<'e> {
+pub(crate) struct Applied<'e> {
     pub expansion: &'e Expansion<'e>,
     /// Why the API server refused the object itself.
     pub rejection: Option<Rejection>,
@@ -18,13 +18,13 @@ pub struct Applied<'e> {
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub struct PodCount {
+pub(crate) struct PodCount {
     pub wanted: u64,
     pub admitted: u64,
 }
 
 #[derive(Clone, Serialize)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub resource: GroupResource,
     #[serde(rename = "message", serialize_with = "as_text")]
     pub rejection: Rejection,
@@ -40,7 +40,7 @@ impl<'e> Applied<'e> {
     }
 
     /// The API server's answer, if it refused the object itself.
-    pub fn refusal(&self) -> Option<String> {
+    pub(crate) fn refusal(&self) -> Option<String> {
         let id = &self.expansion.manifest.id;
         let (resource, _) = self.expansion.own.as_ref()?;
         Some(self.rejection.as_ref()?.message(&id.group_kind(), resource, &id.name))

@@ -14,7 +14,12 @@ const DEFAULT_OBJECTS: [(&str, &str, &str); 2] =
 
 impl<'a> Cluster<'a> {
     /// The cluster of the baseline. `proposed` quotas count beside those of the environment.
-    pub fn before(input: &Input, baseline: &Baseline, environment: &Environment<'a>, proposed: &'a [Quota]) -> Self {
+    pub(crate) fn before(
+        input: &Input,
+        baseline: &Baseline,
+        environment: &Environment<'a>,
+        proposed: &'a [Quota],
+    ) -> Self {
         let mut cluster = Self::new(Quotas::new(environment, proposed), environment.nodes);
         let stored = baseline.snapshot().map_or(&[][..], |snapshot| &snapshot.stored);
         let existing = existing_namespaces(stored);
@@ -35,7 +40,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Applies what the rest of a release depends on. All that is then in the cluster counts as already running.
-    pub fn prepare_for(&mut self, release: &Release) {
+    pub(crate) fn prepare_for(&mut self, release: &Release) {
         self.apply_all(&release.prerequisites);
         for record in &mut self.records {
             record.existed = true;

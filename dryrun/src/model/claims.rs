@@ -12,11 +12,11 @@ use crate::input::Id;
 type Ranges = BTreeMap<u64, (u64, Arc<Footprint>)>;
 
 #[derive(Clone, Default)]
-pub struct NumberedClaims(HashMap<(String, String), Ranges>);
+pub(super) struct NumberedClaims(HashMap<(String, String), Ranges>);
 
 impl NumberedClaims {
     /// The claim with this ordinal if it exists, and the next ordinal for which that may differ.
-    pub fn get(&self, namespace: &str, prefix: &str, ordinal: u64) -> (Option<&Arc<Footprint>>, u64) {
+    pub(super) fn get(&self, namespace: &str, prefix: &str, ordinal: u64) -> (Option<&Arc<Footprint>>, u64) {
         let Some(ranges) = self.0.get(&(namespace.into(), prefix.into())) else { return (None, u64::MAX) };
         match ranges.range(..=ordinal).next_back() {
             Some((_, (end, claim))) if ordinal < *end => (Some(claim), *end),
@@ -24,7 +24,7 @@ impl NumberedClaims {
         }
     }
 
-    pub fn insert(&mut self, namespace: &str, prefix: &str, ordinals: Range<u64>, claim: &Arc<Footprint>) {
+    pub(super) fn insert(&mut self, namespace: &str, prefix: &str, ordinals: Range<u64>, claim: &Arc<Footprint>) {
         if !ordinals.is_empty() {
             self.0
                 .entry((namespace.into(), prefix.into()))
@@ -34,13 +34,13 @@ impl NumberedClaims {
     }
 
     /// The claim that a StatefulSet made under the name of this object.
-    pub fn named(&self, id: &Id) -> Option<&Arc<Footprint>> {
+    pub(super) fn named(&self, id: &Id) -> Option<&Arc<Footprint>> {
         let (prefix, ordinal) = numbered(id)?;
         self.get(id.namespace(), prefix, ordinal).0
     }
 
     /// Notes an object that a StatefulSet would take for its own claim.
-    pub fn note(&mut self, id: &Id, object: &Arc<Footprint>) {
+    pub(super) fn note(&mut self, id: &Id, object: &Arc<Footprint>) {
         if let Some((prefix, ordinal)) = numbered(id)
             && self.named(id).is_none()
         {

@@ -12,7 +12,7 @@ use super::{Applied, Expansion, Quotas, Record, RecordId};
 use crate::input::{Body, Id};
 
 #[derive(Clone)]
-pub struct Cluster<'a> {
+pub(crate) struct Cluster<'a> {
     pub quotas: Quotas<'a>,
     pub(super) records: Vec<Record>,
     pub(super) by_id: HashMap<Id, RecordId>,
@@ -21,7 +21,7 @@ pub struct Cluster<'a> {
 }
 
 /// A cluster with a release applied to it, and what became of each manifest.
-pub struct Installation<'a> {
+pub(crate) struct Installation<'a> {
     pub cluster: Cluster<'a>,
     pub applied: Vec<Applied<'a>>,
 }
@@ -31,18 +31,18 @@ impl<'a> Cluster<'a> {
         Self { quotas, records: Vec::new(), by_id: HashMap::new(), claims: NumberedClaims::default(), nodes }
     }
 
-    pub fn record(&self, id: RecordId) -> &Record {
+    pub(crate) fn record(&self, id: RecordId) -> &Record {
         &self.records[id.0]
     }
 
     /// Applies the objects as the cluster would, with its quotas refusing what does not fit.
-    pub fn install(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
+    pub(crate) fn install(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
         self.quotas.enforce();
         self.install_unlimited(objects)
     }
 
     /// Applies the objects while the quotas only count, which shows what they would have to be.
-    pub fn install_unlimited(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
+    pub(crate) fn install_unlimited(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
         let applied = self.apply_all(objects);
         Installation { cluster: self, applied }
     }

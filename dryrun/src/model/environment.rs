@@ -12,7 +12,7 @@ use crate::input::{Baseline, Body, Definition, Id, Input, Manifest, Scaling, kin
 
 /// The objects that others depend on. Of two with one name, the later counts.
 #[derive(Default)]
-pub struct Environment<'a> {
+pub(crate) struct Environment<'a> {
     pub defaults: Defaults<'a>,
     pub quotas: IndexMap<&'a QuotaName, WrittenQuota<'a>>,
     /// Every namespace in play, with its labels if a Namespace object gave them.
@@ -31,7 +31,7 @@ pub struct Environment<'a> {
 
 /// A quota of the input or of the cluster, as opposed to one that is proposed for `-o quota`.
 #[derive(Clone, Copy)]
-pub struct WrittenQuota<'a> {
+pub(crate) struct WrittenQuota<'a> {
     pub manifest: &'a Manifest,
     pub quota: &'a Quota,
     pub spec: &'a Value,
@@ -39,7 +39,7 @@ pub struct WrittenQuota<'a> {
 
 impl<'a> Environment<'a> {
     /// That of the baseline, with the input's own prerequisites.
-    pub fn new(input: &'a Input, baseline: &'a Baseline, options: &'a Options) -> Self {
+    pub(crate) fn new(input: &'a Input, baseline: &'a Baseline, options: &'a Options) -> Self {
         let mut manifests = baseline.manifests();
         manifests.extend(&input.manifests);
         let mut environment = Self::of(&manifests);
@@ -61,7 +61,7 @@ impl<'a> Environment<'a> {
     }
 
     /// That in which the previous release was applied. Its pods got the defaults of its own time, where it brought any.
-    pub fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
+    pub(crate) fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
         let prerequisites = input.manifests.iter().filter(|manifest| manifest.body.is_prerequisite());
         let manifests: Vec<_> = prerequisites.chain(&previous.manifests).collect();
         let mut environment = Self::of(&manifests);
@@ -121,7 +121,7 @@ impl<'a> Environment<'a> {
     }
 
     /// What quota counts an object under; `None` if it is cluster-scoped.
-    pub fn resource(&self, id: &Id) -> Option<GroupResource> {
+    pub(crate) fn resource(&self, id: &Id) -> Option<GroupResource> {
         if let Some(builtin) = kinds::builtin(&id.group, &id.kind) {
             return builtin.namespaced.then(|| builtin.resource.clone());
         }
@@ -132,17 +132,17 @@ impl<'a> Environment<'a> {
     }
 
     /// Whether the cluster has this kind, as far as can be told.
-    pub fn serves(&self, kind: &GroupResource) -> bool {
+    pub(crate) fn serves(&self, kind: &GroupResource) -> bool {
         self.served.contains(kind)
     }
 
     /// A namespace's labels, with the one that the API server adds.
-    pub fn labels_of(&self, namespace: &str) -> Labels {
+    pub(crate) fn labels_of(&self, namespace: &str) -> Labels {
         let given = self.namespaces.get(namespace).into_iter().flatten().flat_map(|labels| labels.iter());
         given.chain([("kubernetes.io/metadata.name", namespace)]).collect()
     }
 
-    pub fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {
+    pub(crate) fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {
         self.claim_templates.get(&(namespace, name)).copied()
     }
 }

@@ -10,9 +10,9 @@ use crate::finding::Position;
 use crate::input::{Body, Id, Manifest, Scaling};
 
 /// An object on its way to quota, unless something rejected it before.
-pub type Candidate = Result<Arc<Footprint>, Rejection>;
+pub(super) type Candidate = Result<Arc<Footprint>, Rejection>;
 
-pub struct Expansion<'a> {
+pub(crate) struct Expansion<'a> {
     pub position: Position,
     pub manifest: &'a Manifest,
     /// The object itself; `None` if it is cluster-scoped.
@@ -25,13 +25,13 @@ pub struct Expansion<'a> {
 
 /// The claims that controllers create for each pod, and delete with it.
 #[derive(Default)]
-pub struct PodClaims {
+pub(crate) struct PodClaims {
     pub volumes: Vec<Candidate>,
     pub devices: Vec<Candidate>,
 }
 
 /// The pods of a workload.
-pub struct Pods<'a> {
+pub(crate) struct Pods<'a> {
     pub workload: &'a Workload,
     pub template: Fingerprint,
     pub pod: Candidate,
@@ -41,19 +41,19 @@ pub struct Pods<'a> {
 }
 
 /// A claim that a StatefulSet makes for each replica, and that outlives the pod.
-pub struct OrdinalClaim {
+pub(crate) struct OrdinalClaim {
     /// Its name up to the ordinal.
     pub prefix: String,
     pub claim: Candidate,
 }
 
 /// An object of a kind that is only counted.
-pub fn counted(kind: &'static str, labels: &Labels) -> Arc<Footprint> {
+pub(crate) fn counted(kind: &'static str, labels: &Labels) -> Arc<Footprint> {
     cost::counted(GroupResource::from_static(kind), labels.clone()).into()
 }
 
 impl<'a> Expansion<'a> {
-    pub fn new(position: Position, manifest: &'a Manifest, environment: &Environment) -> Self {
+    pub(crate) fn new(position: Position, manifest: &'a Manifest, environment: &Environment) -> Self {
         let Manifest { id, body, .. } = manifest;
         let pod_claims = body.template().map(|template| PodClaims::of(template, id.namespace(), environment));
         Self {
@@ -69,12 +69,12 @@ impl<'a> Expansion<'a> {
         }
     }
 
-    pub fn namespace(&self) -> &'a str {
+    pub(crate) fn namespace(&self) -> &'a str {
         self.manifest.id.namespace()
     }
 
     /// One of each object that gets as far as quota, apart from its companions.
-    pub fn objects(&self) -> impl Iterator<Item = &Footprint> {
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Footprint> {
         let own = self.own.iter().filter_map(|(_, own)| own.as_deref().ok());
         own.chain(self.pods.iter().flat_map(Pods::objects)).chain(self.pod_claims.objects())
     }
@@ -125,7 +125,7 @@ impl PodClaims {
     }
 
     /// Those that get as far as quota.
-    pub fn objects(&self) -> impl Iterator<Item = &Footprint> {
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Footprint> {
         self.volumes.iter().chain(&self.devices).filter_map(|claim| claim.as_deref().ok())
     }
 }
@@ -146,12 +146,12 @@ impl<'a> Pods<'a> {
     }
 
     /// One replica's own claims, as far as they get to quota.
-    pub fn claims(&self) -> impl Iterator<Item = &Footprint> {
+    pub(crate) fn claims(&self) -> impl Iterator<Item = &Footprint> {
         self.ordinal_claims.iter().filter_map(|ordinal| ordinal.claim.as_deref().ok())
     }
 
     /// Those and its pod.
-    pub fn objects(&self) -> impl Iterator<Item = &Footprint> {
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Footprint> {
         self.claims().chain(self.pod.as_deref().ok())
     }
 }

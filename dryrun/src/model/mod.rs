@@ -14,10 +14,10 @@ mod replicas;
 mod restore;
 mod workloads;
 
-pub use applied::{Applied, Failure, PodCount};
-pub use cluster::{Cluster, Installation};
-pub use environment::{Environment, WrittenQuota};
-pub use expansion::{Expansion, Pods, counted};
-pub use quotas::{QuotaId, QuotaUsage, Quotas};
-pub use record::{Record, RecordId};
-pub use release::Release;
+pub(crate) use applied::{Applied, Failure, PodCount};
+pub(crate) use cluster::{Cluster, Installation};
+pub(crate) use environment::{Environment, WrittenQuota};
+pub(crate) use expansion::{Expansion, Pods, counted};
+pub(crate) use quotas::{QuotaId, QuotaUsage, Quotas};
+pub(crate) use record::{Record, RecordId};
+pub(crate) use release::Release;

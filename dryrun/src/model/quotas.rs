@@ -9,10 +9,10 @@ use super::{Environment, WrittenQuota};
 
 /// One of [`Quotas`], and the same quota in any clone of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct QuotaId(usize);
+pub(crate) struct QuotaId(usize);
 
 #[derive(Clone)]
-pub struct QuotaUsage<'a> {
+pub(crate) struct QuotaUsage<'a> {
     pub id: QuotaId,
     pub quota: &'a Quota,
     /// `None` for one that is only proposed. That counts, and never refuses.
@@ -27,7 +27,7 @@ pub struct QuotaUsage<'a> {
 }
 
 #[derive(Clone)]
-pub struct Quotas<'a> {
+pub(crate) struct Quotas<'a> {
     all: Vec<QuotaUsage<'a>>,
     /// In the order in which refusals are reported.
     by_namespace: HashMap<&'a str, Vec<QuotaId>>,
@@ -46,12 +46,12 @@ impl<'a> Index<QuotaId> for Quotas<'a> {
 
 impl QuotaUsage<'_> {
     /// Whether it is real, and denies what does not fit.
-    pub fn can_refuse(&self) -> bool {
+    pub(crate) fn can_refuse(&self) -> bool {
         self.written.is_some() && self.quota.is_enforced()
     }
 
     /// What so many objects together use of it.
-    pub fn share<'o>(&self, objects: impl IntoIterator<Item = &'o Footprint>) -> ResourceList {
+    pub(crate) fn share<'o>(&self, objects: impl IntoIterator<Item = &'o Footprint>) -> ResourceList {
         let mut total = ResourceList::default();
         for object in objects {
             total.add(&self.share_of(object));
@@ -59,14 +59,14 @@ impl QuotaUsage<'_> {
         total
     }
 
-    pub fn share_of(&self, object: &Footprint) -> ResourceList {
+    pub(crate) fn share_of(&self, object: &Footprint) -> ResourceList {
         self.quota.share(&object.cost, &object.labels)
     }
 }
 
 impl<'a> Quotas<'a> {
     /// Those of the environment, and then the `proposed` ones.
-    pub fn new(environment: &Environment<'a>, proposed: &'a [Quota]) -> Self {
+    pub(crate) fn new(environment: &Environment<'a>, proposed: &'a [Quota]) -> Self {
         let mut quotas = Self {
             all: Vec::new(),
             by_namespace: HashMap::new(),
@@ -108,39 +108,39 @@ impl<'a> Quotas<'a> {
         }
     }
 
-    pub fn enforce(&mut self) {
+    pub(crate) fn enforce(&mut self) {
         self.are_enforced = true;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &QuotaUsage<'a>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &QuotaUsage<'a>> {
         self.all.iter()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut QuotaUsage<'a>> {
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut QuotaUsage<'a>> {
         self.all.iter_mut()
     }
 
-    pub fn covering(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
+    pub(crate) fn covering(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
         self.by_namespace.get(namespace).into_iter().flatten().map(|id| &self[*id])
     }
 
-    pub fn covers(&self, namespace: &str) -> bool {
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
         self.by_namespace.contains_key(namespace)
     }
 
     /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no exemptions.
-    pub fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
+    pub(crate) fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
         let is_exempt = self.exempt.contains(namespace);
         self.covering(namespace).filter(move |usage| !is_exempt || usage.quota.name().kind != QuotaKind::ClusterQuota)
     }
 
     /// Whether a quota counts the namespace, and is never asked about it.
-    pub fn only_counts(&self, namespace: &str) -> bool {
+    pub(crate) fn only_counts(&self, namespace: &str) -> bool {
         self.asked(namespace).count() < self.covering(namespace).count()
     }
 
     /// Creates an object, or replaces `old` with it.
-    pub fn admit(&mut self, namespace: &str, new: &Footprint, old: Option<&Footprint>) -> Result<(), Refusal> {
+    pub(crate) fn admit(&mut self, namespace: &str, new: &Footprint, old: Option<&Footprint>) -> Result<(), Refusal> {
         let mut asked = demands(self.asked(namespace).map(|usage| (usage.id, usage.quota)), new, old);
         for demand in &asked {
             if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
@@ -161,17 +161,17 @@ impl<'a> Quotas<'a> {
     }
 
     /// How many more times all of `objects` fit together.
-    pub fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
+    pub(crate) fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
         let refusing = self.asked(namespace).filter(|usage| self.refuses(usage));
         let times = refusing.map(|usage| usage.quota.room(&usage.used).times(&usage.share(objects.iter().copied())));
         times.min().unwrap_or(u64::MAX)
     }
 
-    pub fn note_applied(&mut self, namespace: &str, object: &Footprint) {
+    pub(crate) fn note_applied(&mut self, namespace: &str, object: &Footprint) {
         self.update(namespace, |usage| usage.applied |= usage.quota.matches(&object.cost, &object.labels));
     }
 
-    pub fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
+    pub(crate) fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
         self.update(namespace, |usage| {
             usage.used.add(&usage.share_of(object).times(count));
             // In-tree quota keeps its total in the object's status, and messages show it as it comes back from there.
@@ -179,7 +179,7 @@ impl<'a> Quotas<'a> {
         });
     }
 
-    pub fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
+    pub(crate) fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
         self.update(namespace, |usage| usage.used.subtract(&usage.share_of(object).times(count)));
     }
 

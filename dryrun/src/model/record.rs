@@ -9,17 +9,17 @@ use super::{QuotaUsage, Quotas};
 
 /// One of a cluster's records. Older records come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RecordId(pub(super) usize);
+pub(crate) struct RecordId(pub(super) usize);
 
 /// So many objects that are alike.
 #[derive(Clone)]
-pub struct Batch {
+pub(crate) struct Batch {
     pub object: Arc<Footprint>,
     pub count: u64,
 }
 
 #[derive(Clone, Default)]
-pub struct Batches(Vec<Batch>);
+pub(crate) struct Batches(Vec<Batch>);
 
 /// The pods of one template.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ struct Revision {
 
 /// Where a rollout that the input starts, or takes over, begins.
 #[derive(Clone)]
-pub struct Replaced {
+pub(crate) struct Replaced {
     /// The pods that must go.
     pub old: Batch,
     /// How many have the new template already.
@@ -38,7 +38,7 @@ pub struct Replaced {
 }
 
 #[derive(Clone, Default)]
-pub struct Record {
+pub(crate) struct Record {
     pub own: Option<Arc<Footprint>>,
     /// Oldest first.
     revisions: Vec<Revision>,
@@ -58,7 +58,7 @@ pub struct Record {
 
 impl Batches {
     /// Adds to the batch of such objects.
-    pub fn add(&mut self, object: &Arc<Footprint>, count: u64) {
+    pub(crate) fn add(&mut self, object: &Arc<Footprint>, count: u64) {
         let is_alike = |known: &Arc<Footprint>| {
             Arc::ptr_eq(known, object) || (known.cost == object.cost && known.labels == object.labels)
         };
@@ -70,46 +70,46 @@ impl Batches {
     }
 
     /// Adds a batch of its own, even if there is one of such objects.
-    pub fn push(&mut self, object: Arc<Footprint>, count: u64) {
+    pub(crate) fn push(&mut self, object: Arc<Footprint>, count: u64) {
         self.0.push(Batch { object, count });
     }
 }
 
 impl Record {
-    pub fn new(own: Arc<Footprint>) -> Self {
+    pub(crate) fn new(own: Arc<Footprint>) -> Self {
         Self { own: Some(own), ..Self::default() }
     }
 
-    pub fn pods(&self) -> impl Iterator<Item = &Batch> {
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &Batch> {
         self.revisions.iter().flat_map(|revision| &revision.pods.0)
     }
 
-    pub fn running(&self) -> u64 {
+    pub(crate) fn running(&self) -> u64 {
         self.pods().map(|batch| batch.count).sum()
     }
 
     /// The pods that have another template than this.
-    pub fn outdated(&self, template: Fingerprint) -> impl Iterator<Item = &Batch> {
+    pub(crate) fn outdated(&self, template: Fingerprint) -> impl Iterator<Item = &Batch> {
         let others = self.revisions.iter().filter(move |revision| revision.template != template);
         others.flat_map(|revision| &revision.pods.0)
     }
 
     /// A pod of the newest revision that has any.
-    pub fn latest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
+    pub(crate) fn latest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
         self.revisions.iter().rev().find_map(|revision| Some((revision.template, &revision.pods.0.first()?.object)))
     }
 
-    pub fn has_revision(&self, template: Fingerprint) -> bool {
+    pub(crate) fn has_revision(&self, template: Fingerprint) -> bool {
         self.revisions.iter().any(|revision| revision.template == template)
     }
 
-    pub fn add_revision(&mut self, template: Fingerprint) {
+    pub(crate) fn add_revision(&mut self, template: Fingerprint) {
         if !self.has_revision(template) {
             self.revisions.push(Revision { template, pods: Batches::default() });
         }
     }
 
-    pub fn add_pods(&mut self, template: Fingerprint, pod: &Arc<Footprint>, count: u64) {
+    pub(crate) fn add_pods(&mut self, template: Fingerprint, pod: &Arc<Footprint>, count: u64) {
         self.add_revision(template);
         if let Some(revision) = self.revisions.iter_mut().find(|revision| revision.template == template) {
             revision.pods.add(pod, count);
@@ -117,7 +117,7 @@ impl Record {
     }
 
     /// What it and all that was made for it use of a quota.
-    pub fn share(&self, quota: &QuotaUsage) -> ResourceList {
+    pub(crate) fn share(&self, quota: &QuotaUsage) -> ResourceList {
         let mut total = quota.share(self.own.as_deref());
         for Batch { object, count } in self.pods().chain(&self.pod_claims.0).chain(&self.lasting.0) {
             total.add(&quota.share_of(object).times(*count));
@@ -126,7 +126,7 @@ impl Record {
     }
 
     /// Stops up to `most` pods, the newest first, but none with the `spared` template.
-    pub fn stop(&mut self, mut most: u64, spared: Option<Fingerprint>, namespace: &str, quotas: &mut Quotas) {
+    pub(crate) fn stop(&mut self, mut most: u64, spared: Option<Fingerprint>, namespace: &str, quotas: &mut Quotas) {
         for revision in self.revisions.iter_mut().rev().filter(|revision| Some(revision.template) != spared) {
             for Batch { object, count } in revision.pods.0.iter_mut().rev() {
                 let stopped = most.min(*count);

@@ -8,7 +8,7 @@ use super::{Environment, Expansion};
 use crate::finding::Position;
 use crate::input::{Body, Input, Manifest};
 
-pub struct Release<'a> {
+pub(crate) struct Release<'a> {
     /// Namespaces, quotas, LimitRanges, classes and CRDs.
     pub prerequisites: Vec<Expansion<'a>>,
     pub objects: Vec<Expansion<'a>>,
@@ -18,7 +18,7 @@ pub struct Release<'a> {
 }
 
 impl<'a> Release<'a> {
-    pub fn expand(Input { manifests, .. }: &'a Input, environment: &Environment) -> Self {
+    pub(crate) fn expand(Input { manifests, .. }: &'a Input, environment: &Environment) -> Self {
         let can_own = |body: &Body| matches!(body, Body::Workload(_) | Body::Pod(_) | Body::Service { .. });
         let owners: HashSet<_> =
             manifests.iter().filter(|manifest| can_own(&manifest.body)).map(|manifest| &manifest.id).collect();

@@ -6,11 +6,11 @@ use crate::analysis::{Analysis, QuotaResult};
 use crate::finding::Reason;
 use crate::{Level, Severity};
 
-pub fn verdict(report: &Analysis) -> &'static str {
+pub(super) fn verdict(report: &Analysis) -> &'static str {
     if report.passed { "PASS" } else { "FAIL" }
 }
 
-pub fn summary(Analysis { objects, findings, .. }: &Analysis) -> String {
+pub(super) fn summary(Analysis { objects, findings, .. }: &Analysis) -> String {
     let allowed = objects.iter().filter(|object| object.allowed).count();
     let mut summary = format!("{allowed} of {} objects", objects.len());
 
@@ -34,19 +34,19 @@ pub fn summary(Analysis { objects, findings, .. }: &Analysis) -> String {
     summary
 }
 
-pub struct Table<'a> {
+pub(super) struct Table<'a> {
     pub header: Vec<&'static str>,
     pub rows: Vec<(&'a ResourceName, Vec<Cell>)>,
 }
 
-pub enum Cell {
+pub(super) enum Cell {
     Within(Quantity),
     AboveHard(Quantity),
     NotCounted,
 }
 
 impl<'a> Table<'a> {
-    pub fn of(quota: &'a QuotaResult) -> Self {
+    pub(super) fn of(quota: &'a QuotaResult) -> Self {
         let mut columns = Vec::from_iter(quota.before.as_ref().map(|before| ("BEFORE", before)));
         columns.extend([
             ("USED", &quota.used),

@@ -23,6 +23,6 @@ pub fn annotation(finding: &Finding) -> String {
     format!("::{command} {}title=kquota {}::{}\n", place.unwrap_or_default(), finding.reason, data(&finding.message))
 }
 
-pub fn render(report: &Analysis) -> String {
+pub(super) fn render(report: &Analysis) -> String {
     report.findings.iter().map(annotation).chain([format!("{}: {}\n", verdict(report), summary(report))]).collect()
 }

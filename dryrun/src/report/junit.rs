@@ -8,7 +8,7 @@ use super::printable;
 use crate::analysis::Analysis;
 use crate::finding::{Finding, Place, Position, Severity};
 
-pub fn render(report: &Analysis) -> String {
+pub(super) fn render(report: &Analysis) -> String {
     let mut objects = TestSuite::new("objects");
     let mut others = TestSuite::new("quotas and input");
     let mut by_object = HashMap::<Position, Vec<&Finding>>::new();

@@ -21,7 +21,7 @@ fn prose(text: &str) -> String {
     safe
 }
 
-pub fn render(report: &Analysis) -> String {
+pub(super) fn render(report: &Analysis) -> String {
     let mut text = format!("## kquota: {}\n\n{}.\n", verdict(report), summary(report));
     for quota in &report.quotas {
         let Table { header, rows } = Table::of(quota);

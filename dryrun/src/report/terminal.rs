@@ -40,7 +40,7 @@ impl fmt::Display for Finding {
     }
 }
 
-pub fn render(report: &Analysis) -> String {
+pub(super) fn render(report: &Analysis) -> String {
     let mut text = String::new();
     for quota in &report.quotas {
         let mode =

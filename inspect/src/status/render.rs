@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::watch::ValidQuota;
 
 /// How many namespaces and workloads are shown.
-pub const LARGEST: usize = 10;
+pub(super) const LARGEST: usize = 10;
 const BAR: u64 = 20;
 
 /// The quotas at one instant.
@@ -24,7 +24,7 @@ pub struct View {
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct QuotaView {
+pub(super) struct QuotaView {
     #[serde(flatten)]
     name: QuotaName,
     enforcement: Enforcement,
@@ -46,7 +46,7 @@ pub struct QuotaView {
 }
 
 #[derive(Clone, PartialEq, Serialize)]
-pub struct WorkloadUsage {
+pub(super) struct WorkloadUsage {
     pub namespace: String,
     pub kind: String,
     pub name: String,
@@ -114,7 +114,7 @@ impl QuotaView {
         }
     }
 
-    pub fn add_detail(&mut self, status: &Status, workloads: Vec<WorkloadUsage>) {
+    pub(super) fn add_detail(&mut self, status: &Status, workloads: Vec<WorkloadUsage>) {
         self.namespaces = Some(status.namespaces.iter().take(LARGEST).cloned().collect());
         self.workloads = Some(workloads);
     }

@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 type Objects<T> = Result<BTreeMap<Uid, T>, String>;
 
 #[derive(PartialEq)]
-pub struct ValidQuota {
+pub(super) struct ValidQuota {
     pub quota: Arc<Quota>,
     pub status: Status,
     /// Whether the status is of an earlier spec.
@@ -24,13 +24,13 @@ pub struct ValidQuota {
 }
 
 /// One watch, which ends when this is dropped.
-pub struct Watched<T> {
+pub(super) struct Watched<T> {
     /// `None` until the first list has ended.
     latest: watch::Receiver<Option<Objects<T>>>,
     _task: JoinSet<Infallible>,
 }
 
-pub fn quotas(
+pub(super) fn quotas(
     api: &ApiServer,
     kind: QuotaKind,
     namespace: Option<&str>,
@@ -55,7 +55,7 @@ fn valid(object: &QuotaObject) -> Option<Arc<ValidQuota>> {
     }))
 }
 
-pub fn ledgers(api: &ApiServer, namespace: &str) -> Watched<LedgerSpec> {
+pub(super) fn ledgers(api: &ApiServer, namespace: &str) -> Watched<LedgerSpec> {
     Watched::start(api.clone(), Collection::of::<QuotaLedger>(Some(namespace)), |raw| {
         let quota = Meta::of(raw).ok()?.name.as_str().into();
         let ledger = serde_json::from_str::<QuotaLedger>(raw.get()).ok();
@@ -78,12 +78,12 @@ impl<T: Clone + Send + Sync + 'static> Watched<T> {
     }
 
     /// Waits for the first list, if that has not ended.
-    pub async fn latest(&mut self) -> Objects<T> {
+    pub(super) async fn latest(&mut self) -> Objects<T> {
         let known = self.latest.wait_for(Option::is_some).await.ok().and_then(|known| known.clone());
         known.unwrap_or(Err("the watch ended".into()))
     }
 
-    pub async fn changed(&mut self) {
+    pub(super) async fn changed(&mut self) {
         // The sender lives in the task.
         let _ = self.latest.changed().await;
     }

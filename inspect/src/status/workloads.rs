@@ -14,14 +14,14 @@ use super::render::{LARGEST, WorkloadUsage};
 use crate::lists::in_order;
 
 #[derive(Clone)]
-pub struct Largest {
+pub(super) struct Largest {
     pub workloads: Vec<WorkloadUsage>,
     /// Why some objects are left out. A tenant may list only its own namespaces of a shared quota.
     pub unread: Option<String>,
 }
 
 /// It looks only in the namespaces that status lists, which are the largest.
-pub async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest {
+pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest {
     let mut unread = None;
     let in_use = status.namespaces.iter().filter(|namespace| is_in_use(&namespace.used));
     let mut namespaces: Vec<_> = in_use.map(|namespace| namespace.name.as_str()).collect();

@@ -9,7 +9,7 @@ use super::reservations::{Reservations, creates_a_taken_name, published_name};
 use crate::{CachedQuota, Hold, Ledger, Request, View};
 
 /// What a request asks of a draft, and whose room it can share.
-pub struct Need<'a> {
+pub(super) struct Need<'a> {
     request: &'a Request,
     amount: &'a ResourceList,
     /// What this replica has reserved for requests that cannot be stored together with this one.
@@ -19,7 +19,11 @@ pub struct Need<'a> {
 }
 
 impl<'a> Need<'a> {
-    pub fn of(Queued { request, charge, .. }: Queued<'a>, reservations: &Reservations, view: &impl View) -> Self {
+    pub(super) fn of(
+        Queued { request, charge, .. }: Queued<'a>,
+        reservations: &Reservations,
+        view: &impl View,
+    ) -> Self {
         let slot = reservations.slot(request);
         let is_listed = creates_a_taken_name(view, request) || slot.is_some_and(|slot| slot.published);
         Self {
@@ -31,7 +35,7 @@ impl<'a> Need<'a> {
     }
 }
 
-pub struct Draft<'a> {
+pub(super) struct Draft<'a> {
     /// The ledger without this replica's hold.
     pub others: Ledger,
     pub own: Hold,
@@ -42,7 +46,7 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(mut others: Ledger, replica: &str, own: Hold, used: Option<&ResourceList>) -> Self {
+    pub(super) fn new(mut others: Ledger, replica: &str, own: Hold, used: Option<&ResourceList>) -> Self {
         others.holds.insert(replica.to_owned(), own);
         let mut taken = others.reserved();
         if let Some(used) = used {
@@ -53,13 +57,13 @@ impl<'a> Draft<'a> {
     }
 
     /// What is neither counted nor held.
-    pub fn room<'r>(&'r self, cached: &CachedQuota<'r>) -> Room<'r> {
+    pub(super) fn room<'r>(&'r self, cached: &CachedQuota<'r>) -> Room<'r> {
         cached.quota.room(&self.taken)
     }
 
     /// Grow: whether `counted + all holds + kept <= hard` would hold with the request, for each resource that it asks
     /// for. `kept` is the room that earlier requests are waiting for.
-    pub fn has_room(&self, cached: &CachedQuota, need: &Need, kept: &ResourceList) -> bool {
+    pub(super) fn has_room(&self, cached: &CachedQuota, need: &Need, kept: &ResourceList) -> bool {
         let missing = need.amount.beyond(&self.covered(need));
         // A resource that is covered already is asked about too, so that nothing enters an overdrawn quota.
         let asked = need.amount.map(|name, _| missing.amount(name) + kept.amount(name));
@@ -67,7 +71,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Grows the hold to cover a request, if there is room. Returns whether there was.
-    pub fn grow(&mut self, cached: &CachedQuota, need: &Need<'a>, kept: &ResourceList) -> bool {
+    pub(super) fn grow(&mut self, cached: &CachedQuota, need: &Need<'a>, kept: &ResourceList) -> bool {
         if !self.has_room(cached, need, kept) {
             return false;
         }

@@ -16,7 +16,7 @@ use crate::rules::OVERDUE;
 use crate::{CachedQuota, Request};
 
 /// `None` for a quota of one namespace, which has nobody to be unfair to.
-pub struct Fairness<'a>(Option<Shares<'a>>);
+pub(super) struct Fairness<'a>(Option<Shares<'a>>);
 
 struct Shares<'a> {
     hard: &'a ResourceList,
@@ -28,7 +28,7 @@ struct Shares<'a> {
 
 /// Why a namespace has no share left.
 #[derive(Clone, Copy)]
-pub enum Spent {
+pub(super) enum Spent {
     /// Its reservations are young, and will probably settle in a moment.
     InFlight,
     Overdue,
@@ -43,7 +43,7 @@ struct Tenant {
 }
 
 impl<'a> Fairness<'a> {
-    pub fn new(
+    pub(super) fn new(
         cached: &CachedQuota<'a>,
         replica: &str,
         mirror: &Mirror,
@@ -79,7 +79,7 @@ impl<'a> Fairness<'a> {
     /// Counts the request towards its namespace, unless that would give the namespace more than half of the free
     /// room. What is in flight on other replicas is not known, so each takes its part of that half. A namespace's
     /// first request always passes.
-    pub fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Spent> {
+    pub(super) fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Spent> {
         let shares = self.0.as_mut()?;
         let tenant = shares.tenants.entry(request.object.namespace.clone()).or_default();
         for (name, asked) in amount.iter() {

@@ -7,7 +7,7 @@ use super::{Account, Context, Queued};
 use crate::{Hold, Ticket, View, Want};
 
 #[derive(Default)]
-pub struct Growth {
+pub(super) struct Growth {
     /// The requests that the draft has room for.
     pub tickets: Vec<Ticket>,
     /// The oldest request that it has none for.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Harm {
+pub(super) struct Harm {
     /// When a request was last kept out, here or elsewhere.
     latest: Option<Instant>,
     /// The count in the ledger, once that has been read.
@@ -18,7 +18,7 @@ pub struct Harm {
 }
 
 impl Harm {
-    pub fn note(&mut self, now: Instant) {
+    pub(super) fn note(&mut self, now: Instant) {
         self.latest = Some(now);
         if self.risen_at.is_none_or(|risen| now >= risen + REPORT_EVERY) {
             self.is_unreported = true;
@@ -26,7 +26,7 @@ impl Harm {
     }
 
     /// Takes in the ledger's count. It can fall, when an earlier release drops it.
-    pub fn observe(&mut self, count: u64, now: Instant) {
+    pub(super) fn observe(&mut self, count: u64, now: Instant) {
         let known = self.count.replace(count);
         if known.is_some_and(|known| count > known) {
             self.latest = Some(now);
@@ -35,18 +35,18 @@ impl Harm {
         }
     }
 
-    pub fn is_unreported(&self) -> bool {
+    pub(super) fn is_unreported(&self) -> bool {
         self.is_unreported
     }
 
     /// The count for the next write.
-    pub fn count_to_write(&self) -> Option<u64> {
+    pub(super) fn count_to_write(&self) -> Option<u64> {
         let count = self.count.unwrap_or_default();
         let count = count.saturating_add(self.is_unreported.into());
         (count > 0).then_some(count)
     }
 
-    pub fn happened_within(&self, period: Duration, now: Instant) -> bool {
+    pub(super) fn happened_within(&self, period: Duration, now: Instant) -> bool {
         self.latest.is_some_and(|latest| now.saturating_duration_since(latest) <= period)
     }
 }

@@ -10,7 +10,7 @@ use kquota_evaluators::{Epoch, GroupResource};
 use crate::rules::{REVIEW, Rule, retry_pause};
 
 #[derive(Default)]
-pub struct ConsistentLists(BTreeMap<GroupResource, Lists>);
+pub(super) struct ConsistentLists(BTreeMap<GroupResource, Lists>);
 
 #[derive(Default)]
 struct Lists {
@@ -28,24 +28,24 @@ struct Listing {
     for_request: bool,
 }
 
-pub struct NewList {
+pub(super) struct NewList {
     /// It skips the namespaces that the quota had by this epoch.
     pub since: Option<Epoch>,
 }
 
 impl ConsistentLists {
-    pub fn is_busy(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
         self.0.values().any(|lists| lists.running.is_some())
     }
 
     /// Seed: whether every namespace that the quota has in this epoch has been listed.
-    pub fn covers(&self, kind: &GroupResource, epoch: Epoch) -> bool {
+    pub(super) fn covers(&self, kind: &GroupResource, epoch: Epoch) -> bool {
         let Some(done) = self.done(kind) else { return false };
         done.epoch == epoch || !Rule::SeedOnPolicyChange.applies()
     }
 
     /// Seed: whether they have all been listed at `time` or later.
-    pub fn covers_since(&self, kind: &GroupResource, epoch: Epoch, time: Instant) -> bool {
+    pub(super) fn covers_since(&self, kind: &GroupResource, epoch: Epoch, time: Instant) -> bool {
         if !Rule::SeedBeforeRemoving.applies() {
             return true;
         }
@@ -53,7 +53,7 @@ impl ConsistentLists {
     }
 
     /// Starts a list if one is needed for `epoch`, or for what was stored before `after`.
-    pub fn start(
+    pub(super) fn start(
         &mut self,
         kind: &GroupResource,
         epoch: Epoch,
@@ -78,7 +78,7 @@ impl ConsistentLists {
         Some(NewList { since: earlier.map(|done| done.epoch) })
     }
 
-    pub fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
+    pub(super) fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
         let Some(lists) = self.0.get_mut(kind) else { return };
         let Some(listing) = lists.running.take() else { return };
         if succeeded {
@@ -91,7 +91,7 @@ impl ConsistentLists {
         lists.failures = lists.failures.saturating_add(1);
     }
 
-    pub fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         for lists in self.0.values_mut() {
             lists.done = None;
         }

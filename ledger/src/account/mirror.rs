@@ -10,7 +10,7 @@ use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
 use crate::{CachedQuota, Failure, Hold, Holder, LedgerSpec, StoredLedger, Want};
 
 #[derive(Default)]
-pub struct Mirror {
+pub(super) struct Mirror {
     stored: Option<StoredLedger>,
     state: State,
     /// When this replica, by its own clock, first saw each hold's present serial.
@@ -35,28 +35,28 @@ enum State {
 }
 
 impl Mirror {
-    pub fn stored(&self) -> Option<&StoredLedger> {
+    pub(super) fn stored(&self) -> Option<&StoredLedger> {
         self.stored.as_ref()
     }
 
-    pub fn version(&self) -> Option<Version> {
+    pub(super) fn version(&self) -> Option<Version> {
         self.stored.as_ref().map(|stored| stored.version)
     }
 
-    pub fn hold(&self, replica: &str) -> Option<&Hold> {
+    pub(super) fn hold(&self, replica: &str) -> Option<&Hold> {
         self.stored.as_ref()?.ledger.holds.get(replica)
     }
 
     /// Whether a write may be based on this.
-    pub fn is_usable(&self) -> bool {
+    pub(super) fn is_usable(&self) -> bool {
         self.state == State::Usable
     }
 
-    pub fn is_active(&self) -> bool {
+    pub(super) fn is_active(&self) -> bool {
         matches!(self.state, State::Doubted(_) | State::Reading(_)) || !self.since.is_empty()
     }
 
-    pub fn learn(&mut self, stored: StoredLedger, now: Instant) {
+    pub(super) fn learn(&mut self, stored: StoredLedger, now: Instant) {
         // The watch and the replies to calls can overtake each other.
         if self.version().is_some_and(|known| known >= stored.version) {
             return;
@@ -78,7 +78,7 @@ impl Mirror {
         }
     }
 
-    pub fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
+    pub(super) fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
         if version > self.overdue_version {
             self.overdue.clone_from(&spec.overdue);
             self.kept_out = spec.kept_out.unwrap_or_default();
@@ -87,16 +87,16 @@ impl Mirror {
     }
 
     /// The ledger's count of requests that were kept out; `None` without a ledger.
-    pub fn kept_out(&self) -> Option<u64> {
+    pub(super) fn kept_out(&self) -> Option<u64> {
         self.stored.is_some().then_some(self.kept_out)
     }
 
-    pub fn overdue(&self, replica: &str) -> Option<&Overdue> {
+    pub(super) fn overdue(&self, replica: &str) -> Option<&Overdue> {
         self.overdue.get(replica)
     }
 
     /// The workloads that hold overdue room on other replicas, with their ages as of `now`.
-    pub fn holders<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = Holder> {
+    pub(super) fn holders<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = Holder> {
         self.others(replica).flat_map(move |(name, _, since)| {
             let elapsed = now.saturating_duration_since(since).as_secs();
             let holders = self.overdue(name).into_iter().flat_map(|overdue| &overdue.holders);
@@ -104,14 +104,14 @@ impl Mirror {
         })
     }
 
-    pub fn doubt(&mut self) {
+    pub(super) fn doubt(&mut self) {
         if !matches!(self.state, State::Reading(_)) {
             self.state = State::Doubted(None);
         }
     }
 
     /// After a write on `base` failed. A later version from the watch is as good as a read.
-    pub fn write_failed(&mut self, base: Option<Version>, failure: Failure, now: Instant) {
+    pub(super) fn write_failed(&mut self, base: Option<Version>, failure: Failure, now: Instant) {
         let has_moved_on = self.version().is_some_and(|known| base.is_none_or(|base| known > base));
         match failure {
             Failure::Conflict if has_moved_on => {}
@@ -126,13 +126,13 @@ impl Mirror {
     }
 
     /// A ledger is first read when a request needs it, unless the watch has shown it by then.
-    pub fn need(&mut self) {
+    pub(super) fn need(&mut self) {
         if self.state == State::Unread {
             self.doubt();
         }
     }
 
-    pub fn start_read(&mut self, now: Instant) -> bool {
+    pub(super) fn start_read(&mut self, now: Instant) -> bool {
         let due = match self.state {
             State::Doubted(after) => after.is_none_or(|after| now >= after),
             State::Unread | State::Reading(_) | State::Usable => false,
@@ -143,7 +143,7 @@ impl Mirror {
         due
     }
 
-    pub fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
+    pub(super) fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
         let is_overtaken = matches!(self.state, State::Reading(known) if known != self.version());
         self.state = State::Usable;
         match result {
@@ -159,19 +159,19 @@ impl Mirror {
     }
 
     /// The holds of other replicas, each with when it was first seen as it is.
-    pub fn others<'a>(&'a self, replica: &'a str) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
+    pub(super) fn others<'a>(&'a self, replica: &'a str) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
         let others = self.since.iter().filter(move |(name, _)| *name != replica);
         others.filter_map(|(name, since)| Some((name, self.hold(name)?, *since)))
     }
 
     /// The wants of other replicas that can still have a request behind them.
-    pub fn wants<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = &'a Want> {
+    pub(super) fn wants<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = &'a Want> {
         let fresh = self.others(replica).filter(move |(.., since)| now < *since + WANT_LIFE);
         fresh.filter_map(|(_, hold, _)| hold.wants.as_ref())
     }
 
     /// Expire: the holds that nobody can spend any more, each with the time from which that is sure.
-    pub fn abandoned<'a>(
+    pub(super) fn abandoned<'a>(
         &'a self,
         replica: &'a str,
         now: Instant,
@@ -181,7 +181,12 @@ impl Mirror {
     }
 
     /// The kinds that must be listed, no earlier than the time given, before abandoned holds can go.
-    pub fn abandoned_kinds(&self, replica: &str, cached: &CachedQuota, now: Instant) -> Vec<(GroupResource, Instant)> {
+    pub(super) fn abandoned_kinds(
+        &self,
+        replica: &str,
+        cached: &CachedQuota,
+        now: Instant,
+    ) -> Vec<(GroupResource, Instant)> {
         let mut kinds = Vec::new();
         for (_, hold, due) in self.abandoned(replica, now) {
             let held = |name| hold.names.values().chain([&hold.amount]).any(|amount| amount.get(name).is_some());

@@ -57,12 +57,12 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub fn note_request(&mut self, now: Instant) {
+    pub(crate) fn note_request(&mut self, now: Instant) {
         self.recent.note_request(now);
     }
 
     /// Ends the reservations that this sight of an object settles. Their room stays in the ledger until a write.
-    pub fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
+    pub(crate) fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
         let settled = self.reservations.settle(object, uid, version);
         if settled {
             // Settle: from the next write on, only a cache that counts this object is trusted.
@@ -72,7 +72,7 @@ impl Account {
         settled
     }
 
-    pub fn settle_from(&mut self, view: &impl View) {
+    pub(crate) fn settle_from(&mut self, view: &impl View) {
         for object in self.reservations.objects() {
             if let Some((uid, version)) = view.stored(&object) {
                 self.settle(&object, uid, version);
@@ -81,7 +81,7 @@ impl Account {
     }
 
     /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if not.
-    pub fn conclude(&mut self, ticket: Ticket, request: &Request, charge: &Charge, admitted: Option<Instant>) {
+    pub(crate) fn conclude(&mut self, ticket: Ticket, request: &Request, charge: &Charge, admitted: Option<Instant>) {
         self.reservations.conclude(ticket, request, admitted);
         if let Some(now) = admitted {
             self.recent.note_admitted(&charge.amount, now);
@@ -89,35 +89,35 @@ impl Account {
         }
     }
 
-    pub fn note_gave_up(&mut self, kind: &GroupResource, now: Instant) {
+    pub(crate) fn note_gave_up(&mut self, kind: &GroupResource, now: Instant) {
         self.gave_up.insert(kind.clone(), now);
     }
 
     /// Whether a request has just waited in vain for the cache of this kind.
-    pub fn is_still_behind(&self, kind: &GroupResource, now: Instant) -> bool {
+    pub(crate) fn is_still_behind(&self, kind: &GroupResource, now: Instant) -> bool {
         self.gave_up.get(kind).is_some_and(|at| now < *at + STILL_BEHIND)
     }
 
-    pub fn has_reservations_in(&self, namespace: &str) -> bool {
+    pub(crate) fn has_reservations_in(&self, namespace: &str) -> bool {
         self.reservations.len_in(namespace) > 0
     }
 
-    pub fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
+    pub(crate) fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
         self.mirror.learn_overdue(version, spec);
     }
 
-    pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
+    pub(crate) fn spec_in_flight(&self) -> Option<&LedgerSpec> {
         self.writer.spec_in_flight()
     }
 
-    pub fn ledger_changed(&mut self, stored: Option<StoredLedger>, now: Instant) {
+    pub(crate) fn ledger_changed(&mut self, stored: Option<StoredLedger>, now: Instant) {
         match stored {
             Some(stored) => self.mirror.learn(stored, now),
             None => self.mirror.doubt(),
         }
     }
 
-    pub fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
+    pub(crate) fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
         if self.has_ledger() && result == Ok(None) {
             // Seed: what the lost ledger had seen must be found again.
             self.lists.forget();
@@ -126,12 +126,12 @@ impl Account {
         self.mirror.read(result, now);
     }
 
-    pub fn seeded(&mut self, kind: &GroupResource, result: Result<Version, Failure>, now: Instant) {
+    pub(crate) fn seeded(&mut self, kind: &GroupResource, result: Result<Version, Failure>, now: Instant) {
         self.lists.finish(kind, result.is_ok(), now);
         raise(&mut self.seen, kind, result.unwrap_or_default());
     }
 
-    pub fn probed(&mut self, object: &ObjectKey, result: Result<Option<(Uid, Version)>, Failure>, now: Instant) {
+    pub(crate) fn probed(&mut self, object: &ObjectKey, result: Result<Option<(Uid, Version)>, Failure>, now: Instant) {
         if let Ok(Some((uid, version))) = &result {
             self.settle(object, uid, *version);
         }
@@ -139,21 +139,21 @@ impl Account {
         self.writer.reservation_ended();
     }
 
-    pub fn has_ledger(&self) -> bool {
+    pub(crate) fn has_ledger(&self) -> bool {
         self.mirror.stored().is_some()
     }
 
-    pub fn holds_room(&self, replica: &str) -> bool {
+    pub(crate) fn holds_room(&self, replica: &str) -> bool {
         !self.reservations.is_empty() || self.writer.is_busy() || self.mirror.hold(replica).is_some()
     }
 
     /// Whether the passing of time, or a reply, can give this account something to do.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         !self.reservations.is_empty() || self.writer.is_busy() || self.lists.is_busy() || self.mirror.is_active()
     }
 
     /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota covers.
-    pub fn caught_up(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
+    pub(crate) fn caught_up(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
         // Grow: a kind that is not synced has no usage, even if nothing was ever settled.
         let is_synced = view.progress(kind).is_some();
         is_synced && self.reached(view, kind) && self.knows_policy(view, cached)
@@ -189,7 +189,7 @@ impl Account {
     }
 
     /// Serves the queue from the room at hand, and asks the API server for whatever else is due.
-    pub fn advance(
+    pub(crate) fn advance(
         &mut self,
         context: &Context<impl View>,
         queue: &[Queued],

@@ -7,7 +7,7 @@ use kquota_evaluators::ResourceList;
 use crate::rules::SPENDABLE;
 
 #[derive(Default)]
-pub struct Pool {
+pub(super) struct Pool {
     unspent: ResourceList,
     until: Option<Instant>,
     /// What the pool was last meant to hold.
@@ -16,7 +16,7 @@ pub struct Pool {
 
 impl Pool {
     /// Admit: takes `amount` if it is all here, and returns until when it may be admitted.
-    pub fn spend(&mut self, amount: &ResourceList) -> Option<Instant> {
+    pub(super) fn spend(&mut self, amount: &ResourceList) -> Option<Instant> {
         let until = self.until?;
         if !self.unspent.covers(amount) {
             return None;
@@ -26,46 +26,46 @@ impl Pool {
     }
 
     /// Admit: room that is not renewed in time can no longer be spent.
-    pub fn expire(&mut self, now: Instant) {
+    pub(super) fn expire(&mut self, now: Instant) {
         if self.until.is_some_and(|until| now >= until) {
             self.give_up();
         }
     }
 
-    pub fn give_up(&mut self) {
+    pub(super) fn give_up(&mut self) {
         *self = Self::default();
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.unspent.is_empty()
     }
 
     /// Whether half of the room or of its time is gone.
-    pub fn runs_low(&self, now: Instant) -> bool {
+    pub(super) fn runs_low(&self, now: Instant) -> bool {
         let late = self.until.is_none_or(|until| now + SPENDABLE / 2 >= until);
         self.has_target() && (late || !self.unspent.times(2).covers(&self.target))
     }
 
-    pub fn aim_at(&mut self, target: ResourceList) {
+    pub(super) fn aim_at(&mut self, target: ResourceList) {
         self.target = target;
     }
 
-    pub fn has_target(&self) -> bool {
+    pub(super) fn has_target(&self) -> bool {
         !self.target.is_empty()
     }
 
     /// Gives up what is above the target.
-    pub fn trim(&mut self) {
+    pub(super) fn trim(&mut self) {
         self.unspent.subtract(&self.unspent.beyond(&self.target));
     }
 
     /// What it lacks of the target.
-    pub fn missing(&self) -> ResourceList {
+    pub(super) fn missing(&self) -> ResourceList {
         self.target.beyond(&self.unspent)
     }
 
     /// Adds what an acknowledged write gained, and renews the rest.
-    pub fn gain(&mut self, amount: &ResourceList, until: Instant) {
+    pub(super) fn gain(&mut self, amount: &ResourceList, until: Instant) {
         self.unspent.add(amount);
         self.until = Some(until);
     }

@@ -12,7 +12,7 @@ const WINDOW: Duration = Duration::from_millis(2_500);
 const MAX_AHEAD: u64 = 1024;
 
 #[derive(Default)]
-pub struct RecentRequests {
+pub(super) struct RecentRequests {
     current: Window,
     previous: Window,
     last_request: Option<Instant>,
@@ -28,12 +28,12 @@ struct Window {
 }
 
 impl RecentRequests {
-    pub fn note_request(&mut self, now: Instant) {
+    pub(super) fn note_request(&mut self, now: Instant) {
         self.in_a_run = self.last_request.replace(now).is_some_and(|last| now < last + SPENDABLE);
     }
 
     /// Only what is admitted counts, so that requests which are refused reserve nothing.
-    pub fn note_admitted(&mut self, amount: &ResourceList, now: Instant) {
+    pub(super) fn note_admitted(&mut self, amount: &ResourceList, now: Instant) {
         if self.current.began.is_none_or(|began| now >= began + WINDOW) {
             self.previous = std::mem::take(&mut self.current);
             self.current.began = Some(now);
@@ -48,7 +48,7 @@ impl RecentRequests {
     }
 
     /// The size of request to reserve ahead for: nothing, unless requests are coming in a run.
-    pub fn typical(&self, now: Instant) -> ResourceList {
+    pub(super) fn typical(&self, now: Instant) -> ResourceList {
         let mut typical = ResourceList::default();
         if self.in_a_run && self.last_request.is_some_and(|last| now < last + IDLE) {
             for window in self.windows(now) {
@@ -60,7 +60,7 @@ impl RecentRequests {
 
     /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand, within this
     /// replica's share of the free room. Near the limit that is none. If the replica dies, it is lost for 50 s.
-    pub fn ahead(&self, typical: &ResourceList, replicas: u64, room: Room, now: Instant) -> ResourceList {
+    pub(super) fn ahead(&self, typical: &ResourceList, replicas: u64, room: Room, now: Instant) -> ResourceList {
         let mut recent = ResourceList::default();
         for window in self.windows(now) {
             recent.add(&window.total);

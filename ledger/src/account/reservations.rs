@@ -15,7 +15,7 @@ const MAX_RESERVATIONS: usize = 4096;
 const MAX_REPEATS: usize = 128;
 
 #[derive(Default)]
-pub struct Reservations {
+pub(super) struct Reservations {
     objects: BTreeMap<ObjectKey, Object>,
     len: usize,
     len_by_namespace: BTreeMap<SmolStr, usize>,
@@ -38,7 +38,7 @@ enum Probe {
 
 /// Requests of which at most one can be stored at a time: creates of one name, or updates of one version. They are
 /// charged once, at the largest, until the last of them ends.
-pub struct Slot {
+pub(super) struct Slot {
     pub amount: ResourceList,
     /// Whether the ledger lists it by name, so that other replicas can share it.
     pub published: bool,
@@ -55,27 +55,27 @@ struct Entry {
 
 impl Slot {
     /// When its oldest request was admitted.
-    pub fn since(&self) -> Option<Instant> {
+    pub(super) fn since(&self) -> Option<Instant> {
         self.entries.iter().filter_map(|entry| entry.admitted).min()
     }
 
-    pub fn is_as_old_as(&self, age: Duration, now: Instant) -> bool {
+    pub(super) fn is_as_old_as(&self, age: Duration, now: Instant) -> bool {
         self.since().is_some_and(|since| now >= since + age)
     }
 }
 
 /// How the ledger names a create.
-pub fn published_name(object: &ObjectKey) -> String {
+pub(super) fn published_name(object: &ObjectKey) -> String {
     format!("{}/{}", object.namespace, object.name)
 }
 
 /// Whether the request creates an object under a name that the cache shows stored.
-pub fn creates_a_taken_name(view: &impl View, request: &Request) -> bool {
+pub(super) fn creates_a_taken_name(view: &impl View, request: &Request) -> bool {
     request.replaces.is_none() && view.stored(&request.object).is_some()
 }
 
 /// Whether the cache shows that `object` has moved on from version `base`.
-pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
+pub(crate) fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
     match view.stored(object) {
         Some((_, version)) => version > base,
         // A cache that has got as far as `base` would have the object, so it was deleted since.
@@ -85,45 +85,45 @@ pub fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
 
 impl Reservations {
     /// In a `shared` quota a namespace may have only as many reservations as are left for the others.
-    pub fn is_full(&self, request: &Request, shared: bool) -> bool {
+    pub(super) fn is_full(&self, request: &Request, shared: bool) -> bool {
         let left = MAX_RESERVATIONS.saturating_sub(self.len);
         let has_its_share = shared && self.len_in(&request.object.namespace) >= left;
         let repeats = self.slot(request).map_or(0, |slot| slot.entries.len());
         left == 0 || has_its_share || repeats >= MAX_REPEATS
     }
 
-    pub fn len_in(&self, namespace: &str) -> usize {
+    pub(super) fn len_in(&self, namespace: &str) -> usize {
         self.len_by_namespace.get(namespace).copied().unwrap_or(0)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.objects.is_empty()
     }
 
-    pub fn objects(&self) -> Vec<ObjectKey> {
+    pub(super) fn objects(&self) -> Vec<ObjectKey> {
         self.objects.keys().cloned().collect()
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = (&ObjectKey, &Slot)> {
+    pub(super) fn slots(&self) -> impl Iterator<Item = (&ObjectKey, &Slot)> {
         self.objects.iter().flat_map(|(key, object)| object.slots.values().map(move |slot| (key, slot)))
     }
 
-    pub fn slot(&self, request: &Request) -> Option<&Slot> {
+    pub(super) fn slot(&self, request: &Request) -> Option<&Slot> {
         self.objects.get(&request.object)?.slots.get(&request.replaces)
     }
 
     /// The hold that covers exactly these reservations.
-    pub fn hold(&self) -> Hold {
+    pub(super) fn hold(&self) -> Hold {
         hold_of(self.slots())
     }
 
     /// The hold that covers those which were admitted at least `age` ago.
-    pub fn hold_since(&self, age: Duration, now: Instant) -> Hold {
+    pub(super) fn hold_since(&self, age: Duration, now: Instant) -> Hold {
         hold_of(self.slots().filter(|(_, slot)| slot.is_as_old_as(age, now)))
     }
 
     /// A holder for each overdue slot.
-    pub fn holders(&self, now: Instant) -> impl Iterator<Item = Holder> {
+    pub(super) fn holders(&self, now: Instant) -> impl Iterator<Item = Holder> {
         self.slots().filter_map(move |(object, slot)| {
             let age = now.saturating_duration_since(slot.since()?);
             (age >= OVERDUE).then(|| Holder {
@@ -136,7 +136,7 @@ impl Reservations {
     }
 
     /// Reserve: ties room to a request, in the slot of all that cannot be stored together with it.
-    pub fn bind(&mut self, Queued { ticket, request, charge, workload }: Queued, published: bool) {
+    pub(super) fn bind(&mut self, Queued { ticket, request, charge, workload }: Queued, published: bool) {
         let object = self.objects.entry(request.object.clone()).or_default();
         let slot = object.slots.entry(request.replaces).or_insert_with(|| Slot {
             amount: ResourceList::default(),
@@ -151,13 +151,13 @@ impl Reservations {
         *self.len_by_namespace.entry(request.object.namespace.clone()).or_default() += 1;
     }
 
-    pub fn publish(&mut self, object: &ObjectKey) {
+    pub(super) fn publish(&mut self, object: &ObjectKey) {
         if let Some(slot) = self.objects.get_mut(object).and_then(|object| object.slots.get_mut(&None)) {
             slot.published = true;
         }
     }
 
-    pub fn conclude(&mut self, ticket: Ticket, request: &Request, admitted: Option<Instant>) {
+    pub(super) fn conclude(&mut self, ticket: Ticket, request: &Request, admitted: Option<Instant>) {
         self.end(&request.object, |_, entry| {
             if entry.ticket == ticket {
                 entry.admitted = admitted;
@@ -167,7 +167,7 @@ impl Reservations {
     }
 
     /// Settle: a create by its UID, and an update by any later version. Returns whether any was.
-    pub fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
+    pub(super) fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
         self.end(object, |replaces, entry| match replaces {
             // A name would not do: the watch may be showing an earlier object of that name.
             None => entry.uid == *uid || !Rule::SettleCreatesByUid.applies(),
@@ -177,7 +177,7 @@ impl Reservations {
     }
 
     /// Expire: the objects to read, because a request for them can no longer be stored.
-    pub fn start_probes(&mut self, now: Instant) -> Vec<ObjectKey> {
+    pub(super) fn start_probes(&mut self, now: Instant) -> Vec<ObjectKey> {
         let mut due = Vec::new();
         for (key, object) in &mut self.objects {
             let free = match object.probe {
@@ -194,7 +194,7 @@ impl Reservations {
     }
 
     /// Expire: drops the reservations that had run out when the read was sent, and that it did not settle.
-    pub fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
+    pub(super) fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
         let Some(object) = self.objects.get_mut(key) else { return };
         let probe = std::mem::replace(&mut object.probe, if succeeded { Probe::None } else { Probe::Failed(now) });
         self.end(key, |_, entry| match (probe, entry.admitted) {

@@ -20,7 +20,7 @@ const PAUSES: [Duration; 3] = [Duration::from_secs(90), Duration::from_mins(8), 
 const MEMORY: Duration = Duration::from_mins(40);
 
 /// Whether `amount` is more than a tenth of the room that stored objects leave.
-pub fn is_scarce(amount: &ResourceList, cached: &CachedQuota) -> bool {
+pub(super) fn is_scarce(amount: &ResourceList, cached: &CachedQuota) -> bool {
     !cached.quota.room(cached.used).fits(&amount.times(10))
 }
 
@@ -38,14 +38,14 @@ struct Record {
 }
 
 #[derive(Default)]
-pub struct Suspects {
+pub(super) struct Suspects {
     records: BTreeMap<Suspect, Record>,
     review_at: Option<Instant>,
 }
 
 impl Suspects {
     /// How much longer this workload must do without scarce room.
-    pub fn pause(&self, namespace: &SmolStr, workload: &Workload, now: Instant) -> Option<Duration> {
+    pub(super) fn pause(&self, namespace: &SmolStr, workload: &Workload, now: Instant) -> Option<Duration> {
         if self.records.is_empty() {
             return None;
         }
@@ -56,11 +56,11 @@ impl Suspects {
         (now < until).then(|| until - now)
     }
 
-    pub fn is_review_due(&self, now: Instant) -> bool {
+    pub(super) fn is_review_due(&self, now: Instant) -> bool {
         self.review_at.is_none_or(|due| now >= due)
     }
 
-    pub fn review(&mut self, holders: Vec<Holder>, cached: &CachedQuota, now: Instant) {
+    pub(super) fn review(&mut self, holders: Vec<Holder>, cached: &CachedQuota, now: Instant) {
         self.review_at = Some(now + REVIEW);
         self.records.retain(|_, record| now < record.last + MEMORY);
 

@@ -59,7 +59,7 @@ impl Account {
         Some(self.send(context, proposal, overdue, *serial))
     }
 
-    pub fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
+    pub(crate) fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
         match result {
             Ok(version) => {
                 let Some(flight) = self.writer.acknowledged(now) else { return };

@@ -14,7 +14,7 @@ const STREAK: u32 = 4;
 const MAX_GAP: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Writer {
+pub(super) struct Writer {
     flight: Option<Flight>,
     /// What an acknowledged write gained, until the queue is next served.
     gained: Option<Gain>,
@@ -30,7 +30,7 @@ pub struct Writer {
 }
 
 /// A write that has been sent and not answered.
-pub struct Flight {
+pub(super) struct Flight {
     pub sent: Instant,
     pub base: Option<Version>,
     pub spec: LedgerSpec,
@@ -42,7 +42,7 @@ pub struct Flight {
 }
 
 /// The room that a write asks for.
-pub struct Gain {
+pub(super) struct Gain {
     /// The requests that it has room for.
     pub tickets: Vec<Ticket>,
     /// The room that it reserves ahead.
@@ -52,46 +52,46 @@ pub struct Gain {
 }
 
 impl Writer {
-    pub fn is_busy(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
         self.flight.is_some()
     }
 
     /// Whether it is leaving a gap for other replicas.
-    pub fn is_resting(&self, now: Instant) -> bool {
+    pub(super) fn is_resting(&self, now: Instant) -> bool {
         self.streak >= STREAK && self.gap_ends.is_some_and(|end| now < end)
     }
 
-    pub fn is_review_due(&self, now: Instant) -> bool {
+    pub(super) fn is_review_due(&self, now: Instant) -> bool {
         self.review_at.is_none_or(|due| now >= due)
     }
 
-    pub fn has_want_for(&self, ticket: Ticket) -> bool {
+    pub(super) fn has_want_for(&self, ticket: Ticket) -> bool {
         self.wanting == Some(ticket)
     }
 
-    pub fn spec_in_flight(&self) -> Option<&LedgerSpec> {
+    pub(super) fn spec_in_flight(&self) -> Option<&LedgerSpec> {
         self.flight.as_ref().map(|flight| &flight.spec)
     }
 
-    pub fn reviewed(&mut self, now: Instant) {
+    pub(super) fn reviewed(&mut self, now: Instant) {
         self.review_at = Some(now + REVIEW);
     }
 
     /// Other replicas turn requests away for room that is reported as overdue, so its end is told at once.
-    pub fn reservation_ended(&mut self) {
+    pub(super) fn reservation_ended(&mut self) {
         if self.reported_overdue {
             self.review_at = None;
         }
     }
 
-    pub fn sent(&mut self, flight: Flight) {
+    pub(super) fn sent(&mut self, flight: Flight) {
         self.reviewed(flight.sent);
         self.reported_overdue = flight.reports_overdue;
         self.flight = Some(flight);
     }
 
     /// Ends the write in flight, and returns it.
-    pub fn acknowledged(&mut self, now: Instant) -> Option<Flight> {
+    pub(super) fn acknowledged(&mut self, now: Instant) -> Option<Flight> {
         let mut flight = self.flight.take()?;
         // Write: only here does room become this replica's.
         self.gained = flight.gain.take();
@@ -105,7 +105,7 @@ impl Writer {
     }
 
     /// Ends the write in flight, and returns it. Write: it gains nothing, although it may have been stored.
-    pub fn failed(&mut self) -> Option<Flight> {
+    pub(super) fn failed(&mut self) -> Option<Flight> {
         let flight = self.flight.take()?;
         self.streak = 0;
         self.review_at = None;
@@ -113,7 +113,7 @@ impl Writer {
     }
 
     /// Give back: forgets room that was asked for under a spec, or for namespaces, that have changed since.
-    pub fn forfeit(&mut self) {
+    pub(super) fn forfeit(&mut self) {
         if let Some(flight) = &mut self.flight {
             flight.gain = None;
         }
@@ -122,7 +122,7 @@ impl Writer {
     }
 
     /// Puts gained room into the pool, and returns the requests that room was gained for.
-    pub fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
+    pub(super) fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
         let Some(gain) = self.gained.take() else { return Vec::new() };
         // Admit: after a late reply, other replicas may remove the hold before the object could be stored.
         if now >= gain.until {

@@ -14,7 +14,7 @@ impl Template {
 }
 
 /// `spec` is where the pod's spec stands in its object.
-pub fn pod(pod: &PodShape, spec: &str) -> Result<(), Rejection> {
+pub(super) fn pod(pod: &PodShape, spec: &str) -> Result<(), Rejection> {
     let mut errors = Vec::new();
     let (apps, inits): (Vec<_>, Vec<_>) = pod.containers.iter().partition(|container| container.role == Role::App);
     if apps.is_empty() {
@@ -37,7 +37,7 @@ pub fn pod(pod: &PodShape, spec: &str) -> Result<(), Rejection> {
     unless_any(errors, Rejection::Invalid)
 }
 
-pub fn claim(requests: &ResourceList) -> Result<(), Rejection> {
+pub(super) fn claim(requests: &ResourceList) -> Result<(), Rejection> {
     let field = "spec.resources[storage]";
     match requests.get(&"storage".into()) {
         None => Err(Rejection::Invalid(format!("{field}: Required value"))),

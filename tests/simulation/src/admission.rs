@@ -12,12 +12,12 @@ use super::replica::{Asking, Replica};
 use super::world::World;
 
 /// How long a request may wait for room, and for a cache that is not ready.
-pub const DEADLINE: Time = 3_000;
+pub(crate) const DEADLINE: Time = 3_000;
 const CACHE_WAIT: Time = 1_000;
 const POLL: Time = 100;
 
 impl World {
-    pub fn create(
+    pub(crate) fn create(
         &mut self,
         replica: usize,
         key: ObjectKey,
@@ -28,7 +28,13 @@ impl World {
         self.send(replica, Object { key, uid, version: Version(0), cpu, batch }, None, commit_delay)
     }
 
-    pub fn send(&mut self, replica: usize, object: Object, old: Option<Object>, commit_delay: Option<Time>) -> usize {
+    pub(crate) fn send(
+        &mut self,
+        replica: usize,
+        object: Object,
+        old: Option<Object>,
+        commit_delay: Option<Time>,
+    ) -> usize {
         let id = self.attempts.len();
         self.attempts.push(Attempt {
             replica,
@@ -52,17 +58,17 @@ impl World {
     }
 
     /// Makes a request that has just been sent that of a Deployment.
-    pub fn own(&mut self, id: usize, deployment: &str, revision: &str) {
+    pub(crate) fn own(&mut self, id: usize, deployment: &str, revision: &str) {
         self.attempts[id].owner = Some((deployment.into(), revision.into()));
     }
 
-    pub fn delete(&mut self, key: &ObjectKey) {
+    pub(crate) fn delete(&mut self, key: &ObjectKey) {
         if let Some(object) = self.state.objects.get(key).cloned() {
             self.store(Change::Delete(object));
         }
     }
 
-    pub fn was_admitted(&self, id: usize) -> bool {
+    pub(crate) fn was_admitted(&self, id: usize) -> bool {
         matches!(self.attempts[id].outcome, Some((Outcome::Admitted, _)))
     }
 
@@ -109,7 +115,7 @@ impl World {
     }
 
     /// Takes a desk's outcome back to the decision.
-    pub fn conclude(&mut self, replica: usize, ticket: Ticket, outcome: Outcome) {
+    pub(crate) fn conclude(&mut self, replica: usize, ticket: Ticket, outcome: Outcome) {
         let Replica { desk, cache, asking, .. } = &mut self.replicas[replica];
         let Asking { attempt: id, write, pending } = asking.remove(&ticket).unwrap();
         let holdup = desk.take_holdup(ticket);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::model::{Object, Time, Versions};
 
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub replica: usize,
     pub object: Object,
     pub old: Option<Object>,
@@ -25,7 +25,7 @@ pub struct Attempt {
 }
 
 #[derive(Clone, Copy)]
-pub enum Commit {
+pub(crate) enum Commit {
     Stored(Version),
     /// Its name was taken, or the object had changed.
     Conflict,
@@ -33,7 +33,7 @@ pub enum Commit {
 
 impl Attempt {
     /// What the API server sends to the webhook.
-    pub fn review(&self) -> Value {
+    pub(crate) fn review(&self) -> Value {
         let mut object = self.object.to_json();
         if let Some((deployment, revision)) = &self.owner {
             let name = format!("{deployment}-{revision}");

@@ -7,7 +7,7 @@ use super::model::Change;
 use super::world::World;
 
 impl World {
-    pub fn call(&mut self, replica: usize, action: Action) {
+    pub(crate) fn call(&mut self, replica: usize, action: Action) {
         let failure = match &action {
             Action::Read(quota) => Event::Read(quota.clone(), Err(Failure::Unknown)),
             Action::Write { quota, .. } => Event::Written(quota.clone(), Err(Failure::Unknown)),

@@ -12,13 +12,13 @@ use super::world::World;
 const STORABLE: Time = 40_000;
 
 impl World {
-    pub fn fail(&mut self, what: String) {
+    pub(crate) fn fail(&mut self, what: String) {
         self.violation.get_or_insert(format!("at {} ms: {what}", self.now));
     }
 
     /// Promise 6: a request that a replica admitted after it had seen a quota's last change never takes that quota
     /// past `hard`. What it admitted before is the stated exception.
-    pub fn check_limits(&mut self, id: usize) {
+    pub(crate) fn check_limits(&mut self, id: usize) {
         for index in 0..self.state.budgets.len() {
             let attempt = &self.attempts[id];
             let budget = &mut self.state.budgets[index];
@@ -44,7 +44,7 @@ impl World {
 
     /// The invariant: each admitted request is covered by its replica's hold, or is stored at a version up to
     /// `seen`, or can no longer be stored. Only an admission or a ledger write can break it.
-    pub fn check_invariant(&mut self) {
+    pub(crate) fn check_invariant(&mut self) {
         if !self.checks_invariant {
             return;
         }
@@ -97,7 +97,7 @@ impl World {
 
     /// After a long quiet time, nothing is held, every cache is right, and every request to a live replica has its
     /// answer.
-    pub fn check_at_rest(&mut self) {
+    pub(crate) fn check_at_rest(&mut self) {
         let ledgers = self.state.budgets.iter().filter_map(|budget| budget.ledger.as_ref());
         if let Some(hold) = ledgers.flat_map(|stored| &stored.ledger.holds).next() {
             self.fail(format!("still held: {hold:?}"));

@@ -8,20 +8,20 @@ use kquota_ledger::{Ledger, StoredLedger};
 use serde_json::{Map, Value, json};
 
 /// Milliseconds since the start.
-pub type Time = u64;
+pub(crate) type Time = u64;
 
 /// The namespaces that exist from the start.
-pub const NAMESPACES: [&str; 3] = ["a", "b", "c"];
+pub(crate) const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 /// A namespace that is created when it first joins a quota.
-pub const NEW_NAMESPACE: &str = "d";
-pub const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
-pub const LEDGERS: GroupResource = Ledger::KIND;
-pub const KINDS: [GroupResource; 5] =
+pub(crate) const NEW_NAMESPACE: &str = "d";
+pub(crate) const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
+pub(crate) const LEDGERS: GroupResource = Ledger::KIND;
+pub(crate) const KINDS: [GroupResource; 5] =
     [GroupResource::PODS, CONFIG_MAPS, GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS, LEDGERS];
 
 /// A pod or a ConfigMap.
 #[derive(Clone, Debug)]
-pub struct Object {
+pub(crate) struct Object {
     pub key: ObjectKey,
     pub uid: Uid,
     pub version: Version,
@@ -34,7 +34,7 @@ fn pod_spec(cpu: usize) -> Value {
 }
 
 impl Object {
-    pub fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         let mut object = json!({"metadata": {
             "namespace": self.key.namespace,
             "name": self.key.name,
@@ -66,7 +66,7 @@ impl Object {
 
 /// What can be edited of a quota.
 #[derive(Clone, Copy)]
-pub struct Spec {
+pub(crate) struct Spec {
     pub cpu: u64,
     /// The limit on pods, and on ConfigMaps.
     pub count: u64,
@@ -76,7 +76,7 @@ pub struct Spec {
 
 impl Spec {
     /// Only the limit on CPU binds.
-    pub fn of_cpu(cpu: u64) -> Self {
+    pub(crate) fn of_cpu(cpu: u64) -> Self {
         Self { cpu, count: 10_000, batch_only: false, enforcement: Enforcement::Deny }
     }
 
@@ -97,13 +97,13 @@ impl Spec {
 
 /// How far the changes to quotas and to namespaces have got.
 #[derive(Clone, Copy, Default)]
-pub struct Versions {
+pub(crate) struct Versions {
     pub quotas: Version,
     pub namespaces: Version,
 }
 
 /// A ClusterQuota, with its namespaces, its true usage and its ledger.
-pub struct Budget {
+pub(crate) struct Budget {
     pub uid: Uid,
     pub spec: Spec,
     pub quota: Quota,
@@ -118,7 +118,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(uid: Uid, spec: Spec, members: impl IntoIterator<Item = &'static str>) -> Self {
+    pub(crate) fn new(uid: Uid, spec: Spec, members: impl IntoIterator<Item = &'static str>) -> Self {
         Self {
             quota: spec.to_quota(&uid),
             uid,
@@ -132,18 +132,18 @@ impl Budget {
         }
     }
 
-    pub fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         let Self { uid, generation, changed, .. } = self;
         let metadata = json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": changed.quotas});
         json!({"metadata": metadata, "spec": self.spec.to_json(uid)})
     }
 
     /// Whether a replica whose watches have got this far knows the quota as it is now.
-    pub fn is_known_at(&self, watched: Versions) -> bool {
+    pub(crate) fn is_known_at(&self, watched: Versions) -> bool {
         watched.quotas >= self.changed.quotas && watched.namespaces >= self.changed.namespaces
     }
 
-    pub fn share(&self, object: &Object) -> ResourceList {
+    pub(crate) fn share(&self, object: &Object) -> ResourceList {
         if !self.members.contains(object.key.namespace.as_str()) {
             return ResourceList::default();
         }
@@ -161,7 +161,7 @@ impl Budget {
 
 /// One write to the API server. Quotas are given by their place in [`State::budgets`].
 #[derive(Clone)]
-pub enum Change {
+pub(crate) enum Change {
     Put(Object),
     Delete(Object),
     Quota(usize, Spec),
@@ -171,7 +171,7 @@ pub enum Change {
 }
 
 impl Change {
-    pub fn kind(&self) -> GroupResource {
+    pub(crate) fn kind(&self) -> GroupResource {
         match self {
             Self::Put(object) | Self::Delete(object) => object.key.kind.clone(),
             Self::Quota(..) => GroupResource::CLUSTER_QUOTAS,
@@ -181,19 +181,19 @@ impl Change {
     }
 }
 
-pub struct State {
+pub(crate) struct State {
     pub objects: BTreeMap<ObjectKey, Object>,
     pub namespaces: BTreeMap<&'static str, Version>,
     pub budgets: Vec<Budget>,
 }
 
 impl State {
-    pub fn new(budgets: Vec<Budget>) -> Self {
+    pub(crate) fn new(budgets: Vec<Budget>) -> Self {
         Self { objects: BTreeMap::new(), namespaces: NAMESPACES.map(|name| (name, Version(0))).into(), budgets }
     }
 
     /// Returns the object as a watch shows it.
-    pub fn apply(&mut self, version: Version, change: &Change) -> Value {
+    pub(crate) fn apply(&mut self, version: Version, change: &Change) -> Value {
         match change {
             Change::Put(object) => {
                 let new = Object { version, ..object.clone() };
@@ -237,14 +237,14 @@ impl State {
         }
     }
 
-    pub fn namespace_json(&self, name: &str) -> Value {
+    pub(crate) fn namespace_json(&self, name: &str) -> Value {
         let budgets = self.budgets.iter().filter(|budget| budget.members.contains(name));
         let labels: Map<_, _> = budgets.map(|budget| (budget.uid.as_str().to_owned(), json!("member"))).collect();
         json!({"metadata": {"name": name, "labels": labels, "resourceVersion": self.namespaces[name]}})
     }
 
     /// A consistent list of any kind but ledgers.
-    pub fn list(&self, kind: &GroupResource) -> Vec<Value> {
+    pub(crate) fn list(&self, kind: &GroupResource) -> Vec<Value> {
         if *kind == GroupResource::NAMESPACES {
             return self.namespaces.keys().map(|name| self.namespace_json(name)).collect();
         }
@@ -254,7 +254,7 @@ impl State {
         self.objects.values().filter(|object| object.key.kind == *kind).map(Object::to_json).collect()
     }
 
-    pub fn index(&self, quota: &Uid) -> usize {
+    pub(crate) fn index(&self, quota: &Uid) -> usize {
         self.budgets.iter().position(|budget| budget.uid == *quota).unwrap()
     }
 }

@@ -9,7 +9,7 @@ use kquota_webhook::simulation::{Pending, Write};
 
 use super::model::{KINDS, Time, Versions};
 
-pub struct Replica {
+pub(crate) struct Replica {
     pub desk: Desk,
     pub cache: Replay,
     pub watches: BTreeMap<GroupResource, Watch>,
@@ -22,14 +22,14 @@ pub struct Replica {
     pub next_tick: Option<Time>,
 }
 
-pub struct Asking {
+pub(crate) struct Asking {
     pub attempt: usize,
     pub write: Write,
     pub pending: Pending,
 }
 
 #[derive(Default)]
-pub struct Watch {
+pub(crate) struct Watch {
     /// It has shown every change up to this.
     pub position: Version,
     pub stalled_until: Time,
@@ -38,7 +38,7 @@ pub struct Watch {
 }
 
 impl Replica {
-    pub fn new(name: String) -> Self {
+    pub(crate) fn new(name: String) -> Self {
         Self {
             desk: Desk::new(name),
             cache: Replay::default(),
@@ -51,11 +51,11 @@ impl Replica {
         }
     }
 
-    pub fn watch(&mut self, kind: &GroupResource) -> &mut Watch {
+    pub(crate) fn watch(&mut self, kind: &GroupResource) -> &mut Watch {
         self.watches.get_mut(kind).unwrap()
     }
 
-    pub fn watched(&self) -> Versions {
+    pub(crate) fn watched(&self) -> Versions {
         Versions {
             quotas: self.watches[&GroupResource::CLUSTER_QUOTAS].position,
             namespaces: self.watches[&GroupResource::NAMESPACES].position,

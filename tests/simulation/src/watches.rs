@@ -11,7 +11,7 @@ use super::model::{Change, KINDS, LEDGERS, Time};
 use super::world::World;
 
 impl World {
-    pub fn broadcast(&mut self, kind: &GroupResource) {
+    pub(crate) fn broadcast(&mut self, kind: &GroupResource) {
         for replica in 0..self.replicas.len() {
             let lag = self.latency();
             self.deliver(replica, kind.clone(), self.version(), lag);
@@ -19,7 +19,7 @@ impl World {
     }
 
     /// As a replica starts.
-    pub fn list_everything(&mut self, replica: usize) {
+    pub(crate) fn list_everything(&mut self, replica: usize) {
         for kind in KINDS {
             self.begin_list(replica, &kind);
             self.end_list(replica, &kind, self.version());
@@ -27,7 +27,7 @@ impl World {
     }
 
     /// The kind is not synced from now on, until it is listed again after `duration`.
-    pub fn fail_watch(&mut self, replica: usize, kind: GroupResource, duration: Time) {
+    pub(crate) fn fail_watch(&mut self, replica: usize, kind: GroupResource, duration: Time) {
         let interruption = self.interrupt(replica, &kind);
         self.update(replica, &kind, Update::Failed(&Error::Timeout));
         self.on(replica, duration, move |world| {
@@ -39,7 +39,7 @@ impl World {
 
     /// Takes a watch to the present in one list, which shows none of the changes in the gap. The cache serves
     /// requests while the list is being read.
-    pub fn relist(&mut self, replica: usize, kind: GroupResource) {
+    pub(crate) fn relist(&mut self, replica: usize, kind: GroupResource) {
         let interruption = self.interrupt(replica, &kind);
         let version = self.version();
         self.begin_list(replica, &kind);
@@ -52,7 +52,7 @@ impl World {
         });
     }
 
-    pub fn notify(&mut self, replica: usize, notices: Vec<Notice>) {
+    pub(crate) fn notify(&mut self, replica: usize, notices: Vec<Notice>) {
         for notice in notices {
             self.tell(replica, event_of(notice));
         }

@@ -14,7 +14,7 @@ use super::replica::Replica;
 
 type Step = Box<dyn FnOnce(&mut World)>;
 
-pub struct World {
+pub(crate) struct World {
     pub rng: fastrand::Rng,
     pub now: Time,
     start: Instant,
@@ -48,7 +48,7 @@ impl Drop for World {
 }
 
 impl World {
-    pub fn new(seed: u64, replicas: usize, budgets: Vec<Budget>) -> Self {
+    pub(crate) fn new(seed: u64, replicas: usize, budgets: Vec<Budget>) -> Self {
         let mut world = Self {
             rng: fastrand::Rng::with_seed(seed),
             now: 0,
@@ -72,41 +72,41 @@ impl World {
         world
     }
 
-    pub fn version(&self) -> Version {
+    pub(crate) fn version(&self) -> Version {
         Version(self.log.len() as u64)
     }
 
-    pub fn instant_at(&self, time: Time) -> Instant {
+    pub(crate) fn instant_at(&self, time: Time) -> Instant {
         self.start + Duration::from_millis(time)
     }
 
     /// A number that is larger than any before it.
-    pub fn next_number(&mut self) -> u64 {
+    pub(crate) fn next_number(&mut self) -> u64 {
         self.sequence += 1;
         self.sequence
     }
 
-    pub fn unlucky(&mut self) -> bool {
+    pub(crate) fn unlucky(&mut self) -> bool {
         self.rng.u32(0..100) < self.trouble
     }
 
-    pub fn latency(&mut self) -> Time {
+    pub(crate) fn latency(&mut self) -> Time {
         if self.unlucky() { self.rng.u64(0..1_500) } else { self.rng.u64(1..6) }
     }
 
-    pub fn start_replica(&mut self) {
+    pub(crate) fn start_replica(&mut self) {
         let index = self.replicas.len();
         self.replicas.push(Replica::new(index.to_string()));
         self.list_everything(index);
     }
 
-    pub fn after(&mut self, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
+    pub(crate) fn after(&mut self, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
         let number = self.next_number();
         self.agenda.insert((self.now + delay, number), Box::new(step));
     }
 
     /// Runs `step` in a replica: never if it is dead, and late if it is paused.
-    pub fn on(&mut self, replica: usize, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
+    pub(crate) fn on(&mut self, replica: usize, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
         self.after(delay, move |world| match &world.replicas[replica] {
             Replica { alive: false, .. } => {}
             Replica { paused_until, .. } if *paused_until > world.now => {
@@ -116,7 +116,7 @@ impl World {
         });
     }
 
-    pub fn run(&mut self, duration: Time) {
+    pub(crate) fn run(&mut self, duration: Time) {
         let end = self.now + duration;
         while self.violation.is_none()
             && let Some(next) = self.agenda.first_entry()
@@ -128,7 +128,7 @@ impl World {
         self.now = end;
     }
 
-    pub fn store(&mut self, change: Change) {
+    pub(crate) fn store(&mut self, change: Change) {
         let kind = change.kind();
         let shown = self.state.apply(Version(self.version().0 + 1), &change);
         self.log.push((change, to_raw_value(&shown).unwrap()));
@@ -136,7 +136,7 @@ impl World {
     }
 
     /// Gives an event to a replica's desk.
-    pub fn tell(&mut self, index: usize, event: Event) {
+    pub(crate) fn tell(&mut self, index: usize, event: Event) {
         let now = self.instant_at(self.now);
         let Replica { desk, cache, .. } = &mut self.replicas[index];
         if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) = &event {
@@ -146,7 +146,7 @@ impl World {
         self.act(index, actions);
     }
 
-    pub fn act(&mut self, index: usize, actions: Vec<Action>) {
+    pub(crate) fn act(&mut self, index: usize, actions: Vec<Action>) {
         self.keep_time(index);
         for action in actions {
             match action {

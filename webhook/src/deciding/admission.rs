@@ -38,14 +38,14 @@ pub struct Admission {
 
 /// How the API server has called.
 #[derive(Clone, Copy)]
-pub struct Call {
+pub(super) struct Call {
     pub deadline: Instant,
     /// What it would do without an answer. A replica that cannot decide does the same.
     pub on_failure: FailurePolicy,
 }
 
 impl Call {
-    pub fn fails_open(self) -> bool {
+    pub(super) fn fails_open(self) -> bool {
         self.on_failure == FailurePolicy::Ignore
     }
 }

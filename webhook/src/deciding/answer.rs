@@ -1,5 +1,7 @@
 //! kquota's answer, and the AdmissionReview that carries it.
 
+#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 

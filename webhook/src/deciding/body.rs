@@ -19,19 +19,19 @@ const BUDGET: usize = 64 * MIB;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a request is not a review that can be answered. With `failurePolicy: Fail` the API server then refuses it.
-pub type Rejection = (StatusCode, String);
+pub(super) type Rejection = (StatusCode, String);
 
-pub struct Bodies {
+pub(super) struct Bodies {
     blocks: Semaphore,
 }
 
 impl Bodies {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { blocks: Semaphore::new(BUDGET / BLOCK) }
     }
 
     /// The result is outside the budget, so it must be dropped before the next `await`.
-    pub async fn read(&self, body: Body) -> Result<Vec<u8>, Rejection> {
+    pub(super) async fn read(&self, body: Body) -> Result<Vec<u8>, Rejection> {
         let slow = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {TIMEOUT:?}"));
         tokio::time::timeout(TIMEOUT, self.collect(body)).await.map_err(slow)?
     }

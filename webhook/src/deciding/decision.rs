@@ -1,5 +1,7 @@
 //! What is decided about one write, from the cache and the ledger's outcome. Nothing here waits or makes a call.
 
+#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Observation, Reason, Tracked};

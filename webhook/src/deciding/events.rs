@@ -28,7 +28,7 @@ enum Reason {
     RoomHeld,
 }
 
-pub struct Recorder {
+pub(super) struct Recorder {
     handle: Handle,
     window: Mutex<Window>,
 }
@@ -39,22 +39,22 @@ struct Window {
 }
 
 impl Recorder {
-    pub fn new(handle: Handle) -> Self {
+    pub(super) fn new(handle: Handle) -> Self {
         Self { handle, window: Mutex::new(Window { began: Instant::now(), reported: HashMap::new() }) }
     }
 
-    pub fn refused(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
+    pub(super) fn refused(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
         let subject = subject(write);
         self.record(uid, quota, Reason::Refused, &subject, format_args!("Refused {subject}: {refusal}"));
     }
 
-    pub fn would_refuse(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
+    pub(super) fn would_refuse(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
         let subject = subject(write);
         self.record(uid, quota, Reason::WouldRefuse, &subject, format_args!("Would refuse {subject}: {refusal}"));
     }
 
     /// Says whose room has kept a request out.
-    pub fn room_held(&self, uid: &Uid, quota: &QuotaName, holder: &Holder) {
+    pub(super) fn room_held(&self, uid: &Uid, quota: &QuotaName, holder: &Holder) {
         let subject = format!("{} in namespace {}", holder.workload(), holder.namespace());
         let amount = holder.amount();
         let age = explain::age(holder);

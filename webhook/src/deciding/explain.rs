@@ -5,7 +5,7 @@ use kquota_ledger::{Delay, Holder, Holdup};
 /// How many of its own workloads a message names.
 const NAMED: usize = 3;
 
-pub fn delay(delay: Delay, holdup: Option<&Holdup>, namespace: &str) -> String {
+pub(super) fn delay(delay: Delay, holdup: Option<&Holdup>, namespace: &str) -> String {
     let cause = match delay {
         Delay::InFlight => "its free room is reserved for requests that are not stored yet",
         Delay::Behind => "kquota's view of its usage is behind",
@@ -46,6 +46,6 @@ fn held_by(holders: &[Holder], namespace: &str) -> Vec<String> {
 }
 
 /// For how long a workload has held its room.
-pub fn age(holder: &Holder) -> String {
+pub(super) fn age(holder: &Holder) -> String {
     format!("for {}s of at most 40s", holder.age().as_secs().min(40))
 }

@@ -20,7 +20,7 @@ use super::answer::Answer;
 
 const LATENCY_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.0, 3.0];
 
-pub struct Metrics {
+pub(super) struct Metrics {
     handle: Handle,
     decisions: Family<[(&'static str, &'static str); 1], Counter>,
     latency: Histogram,
@@ -28,7 +28,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(handle: Handle, registry: &mut Registry) -> Arc<Self> {
+    pub(super) fn register(handle: Handle, registry: &mut Registry) -> Arc<Self> {
         let metrics = Arc::new(Self {
             handle,
             decisions: Family::default(),
@@ -45,16 +45,16 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_decision(&self, result: &'static str, took: Duration) {
+    pub(super) fn count_decision(&self, result: &'static str, took: Duration) {
         self.decisions.get_or_create(&[("result", result)]).inc();
         self.latency.observe(took.as_secs_f64());
     }
 
-    pub fn count_violation(&self, quota: Uid) {
+    pub(super) fn count_violation(&self, quota: Uid) {
         *self.violations.lock().entry(quota).or_default() += 1;
     }
 
-    pub fn forget_if_deleted(&self, quota: &Uid) {
+    pub(super) fn forget_if_deleted(&self, quota: &Uid) {
         if self.handle.read().quota(quota).is_none() {
             self.violations.lock().remove(quota);
         }

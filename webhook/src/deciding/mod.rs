@@ -13,4 +13,4 @@ mod routes;
 
 pub use admission::Admission;
 pub(crate) use answer::PROBE_ARRIVED;
-pub use routes::{FAIL_OPEN, PATH};
+pub(crate) use routes::{FAIL_OPEN, PATH};

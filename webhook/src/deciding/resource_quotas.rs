@@ -46,12 +46,12 @@ enum Forecast {
 type ByNamespace = HashMap<SmolStr, BTreeMap<SmolStr, InTreeQuota>>;
 
 #[derive(Default)]
-pub struct ResourceQuotas(Mutex<ByNamespace>);
+pub(crate) struct ResourceQuotas(Mutex<ByNamespace>);
 
 impl ResourceQuotas {
     /// Foresee: the words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
     /// stored, until it is [withdrawn](Self::withdraw).
-    pub async fn refusal(&self, api: &ApiServer, write: &Write, deadline: Instant) -> Option<String> {
+    pub(crate) async fn refusal(&self, api: &ApiServer, write: &Write, deadline: Instant) -> Option<String> {
         let give_up = Instant::now() + SHOWN_WITHIN;
         loop {
             match self.forecast(write, Instant::now()) {
@@ -63,7 +63,7 @@ impl ResourceQuotas {
     }
 
     /// For a write that kquota did not admit after all, so that nobody waits to see it.
-    pub fn withdraw(&self, write: &Write) {
+    pub(crate) fn withdraw(&self, write: &Write) {
         let mut all = self.0.lock();
         let Some(quotas) = all.get_mut(&write.object.namespace) else { return };
         for quota in quotas.values_mut() {
@@ -86,7 +86,7 @@ impl ResourceQuotas {
     }
 
     /// Without the right to list them, kquota only foresees less.
-    pub async fn follow(&self, api: &ApiServer) -> Infallible {
+    pub(crate) async fn follow(&self, api: &ApiServer) -> Infallible {
         let mut is_failing = false;
         let read = |raw: &RawValue| serde_json::from_str(raw.get()).ok();
         let on_change = |change: Change<ResourceQuota>| match change {

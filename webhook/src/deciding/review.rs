@@ -1,5 +1,7 @@
 //! AdmissionReview on the wire: the request that kquota reads.
 
+#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::{Meta, evaluate};
 use kquota_evaluators::cost::Evaluator;

@@ -19,9 +19,9 @@ use super::answer::Answer;
 use super::body::{Bodies, Rejection};
 use super::review::Review;
 
-pub const PATH: &str = "/validate";
+pub(crate) const PATH: &str = "/validate";
 /// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to admit those calls.
-pub const FAIL_OPEN: &str = "/fail-open";
+pub(crate) const FAIL_OPEN: &str = "/fail-open";
 /// The longest that a request waits for room. The answer follows within 3 s.
 const LONGEST_WAIT: Duration = Duration::from_millis(2_900);
 

@@ -23,7 +23,7 @@ use super::view::CacheView;
 /// Reads of expired reservations can come by the thousand, and none is urgent.
 const PROBES_AT_ONCE: usize = 8;
 
-pub struct LedgerDriver {
+pub(crate) struct LedgerDriver {
     handle: Handle,
     pub(super) metrics: Metrics,
     /// Always locked before the cache.
@@ -43,7 +43,7 @@ struct State {
 }
 
 impl LedgerDriver {
-    pub fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
+    pub(crate) fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
         let metrics = Metrics::register(handle.clone(), registry);
         let desk = Desk::new(handle.settings().replica.clone());
         let state = Mutex::new(State { desk, next_ticket: 0, answers: HashMap::new(), ticking: None });
@@ -58,7 +58,7 @@ impl LedgerDriver {
         })
     }
 
-    pub async fn ask(self: &Arc<Self>, request: Request, workload: Workload) -> (Outcome, Option<Holdup>) {
+    pub(crate) async fn ask(self: &Arc<Self>, request: Request, workload: Workload) -> (Outcome, Option<Holdup>) {
         let (sender, answer) = oneshot::channel();
         {
             let mut state = self.state.lock();
@@ -70,17 +70,17 @@ impl LedgerDriver {
         answer.await.unwrap_or((Outcome::Outdated, None))
     }
 
-    pub fn tell(self: &Arc<Self>, event: Event) {
+    pub(crate) fn tell(self: &Arc<Self>, event: Event) {
         self.step(&mut self.state.lock(), |desk, now, view| desk.handle(event, now, view));
     }
 
     /// Takes in what is stored beside a ledger, and returns the ledger for the event that shows it.
-    pub fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> StoredLedger {
+    pub(crate) fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> StoredLedger {
         self.state.lock().desk.learn_spec(quota, version, spec);
         StoredLedger { version, ledger: spec.ledger().clone() }
     }
 
-    pub async fn keep_time(self: Arc<Self>) -> Infallible {
+    pub(crate) async fn keep_time(self: Arc<Self>) -> Infallible {
         loop {
             let pause = {
                 let mut state = self.state.lock();
@@ -94,7 +94,7 @@ impl LedgerDriver {
     }
 
     /// Waits until all that this replica admitted is settled, and its holds are given back.
-    pub async fn drained(&self) {
+    pub(crate) async fn drained(&self) {
         while !self.state.lock().desk.is_drained() {
             sleep(Duration::from_millis(10)).await;
         }

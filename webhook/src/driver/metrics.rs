@@ -14,7 +14,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 
 #[derive(Clone, Default)]
-pub struct Metrics {
+pub(super) struct Metrics {
     writes: Counter,
     conflicts: Counter,
     errors: Counter,
@@ -22,7 +22,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(handle: Handle, registry: &mut Registry) -> Self {
+    pub(super) fn register(handle: Handle, registry: &mut Registry) -> Self {
         let metrics = Self::default();
         registry.register("ledger_writes", "Ledger writes sent", metrics.writes.clone());
         registry.register("ledger_conflicts", "Ledger writes that lost to another replica", metrics.conflicts.clone());
@@ -31,7 +31,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_write(&self, failure: Option<Failure>) {
+    pub(super) fn count_write(&self, failure: Option<Failure>) {
         self.writes.inc();
         match failure {
             Some(Failure::Conflict) => _ = self.conflicts.inc(),
@@ -40,7 +40,7 @@ impl Metrics {
         }
     }
 
-    pub fn set_reserved(&self, quota: &Uid, reserved: Option<ResourceList>) {
+    pub(super) fn set_reserved(&self, quota: &Uid, reserved: Option<ResourceList>) {
         match reserved {
             Some(reserved) => self.reserved.lock().insert(quota.clone(), reserved),
             None => self.reserved.lock().remove(quota),

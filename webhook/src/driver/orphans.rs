@@ -16,9 +16,9 @@ use super::store;
 const INTERVAL: Duration = Duration::from_secs(2);
 
 /// Every ledger that the watch shows, by its quota's UID, with that quota's name if it gives one.
-pub type KnownLedgers = Mutex<BTreeMap<Uid, Option<QuotaName>>>;
+pub(super) type KnownLedgers = Mutex<BTreeMap<Uid, Option<QuotaName>>>;
 
-pub async fn collect(handle: &Handle, known: &KnownLedgers) -> Infallible {
+pub(super) async fn collect(handle: &Handle, known: &KnownLedgers) -> Infallible {
     loop {
         tokio::time::sleep(INTERVAL).await;
         if !*handle.leading().borrow() || handle.read().unready().is_some() {

@@ -5,17 +5,17 @@ use kquota_controller::Handle;
 use kquota_evaluators::{Uid, Version};
 use kquota_ledger::LedgerSpec;
 
-pub fn api(handle: &Handle) -> kube::Api<QuotaLedger> {
+pub(super) fn api(handle: &Handle) -> kube::Api<QuotaLedger> {
     handle.api().namespaced(&handle.settings().namespace)
 }
 
-pub async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, QuotaLedger)>, Error> {
+pub(super) async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, QuotaLedger)>, Error> {
     let Some(ledger) = api(handle).get_opt(quota.as_str()).await? else { return Ok(None) };
     Ok(Some((version_of(&ledger)?, ledger)))
 }
 
 /// Write: a compare-and-swap on `base`, or a create. `None` if there is no quota left to create it for.
-pub async fn write(
+pub(super) async fn write(
     handle: &Handle,
     quota: &Uid,
     base: Option<Version>,

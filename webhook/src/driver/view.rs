@@ -1,5 +1,7 @@
 //! The controller's cache, as the ledger's state machine sees it.
 
+#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+
 use kquota_controller::{Cache, Notice};
 use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{CachedQuota, Event, View};

@@ -14,7 +14,7 @@ use super::LedgerDriver;
 use super::orphans::{self, KnownLedgers};
 use crate::readiness::Readiness;
 
-pub async fn follow_ledgers(handle: Handle, driver: Arc<LedgerDriver>, readiness: Readiness) -> Infallible {
+pub(crate) async fn follow_ledgers(handle: Handle, driver: Arc<LedgerDriver>, readiness: Readiness) -> Infallible {
     let watcher = LedgerWatcher { driver, known: KnownLedgers::default() };
     let on_change = |change: Change<(Version, QuotaLedger)>| match change {
         Change::Replaced(listed, _) => {

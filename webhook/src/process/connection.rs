@@ -32,7 +32,7 @@ const STALL: Duration = Duration::from_secs(5);
 /// connection, and the API server does not retry.
 const IDLE: Duration = Duration::from_secs(120);
 
-pub struct Server {
+pub(super) struct Server {
     pub tls: TlsAcceptor,
     pub router: Router,
     /// While it is not ready, each response asks the client to take its next request elsewhere.
@@ -58,7 +58,7 @@ enum Phase {
 
 impl Server {
     /// Returns once it has closed and every connection has ended, or when the task of one has died.
-    pub async fn run(self, listener: TcpListener) -> Result<(), JoinError> {
+    pub(super) async fn run(self, listener: TcpListener) -> Result<(), JoinError> {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
         let shared = Arc::new(Shared { server: self, slots, behind_at: Mutex::default() });
         let mut connections = JoinSet::new();

@@ -9,32 +9,32 @@ use parking_lot::Mutex;
 
 use crate::readiness::Readiness;
 
-pub struct Health {
+pub(super) struct Health {
     handle: Handle,
     needs: Mutex<Vec<Readiness>>,
     started: AtomicBool,
 }
 
 impl Health {
-    pub fn new(handle: Handle) -> Arc<Self> {
+    pub(super) fn new(handle: Handle) -> Arc<Self> {
         Arc::new(Self { handle, needs: Mutex::default(), started: AtomicBool::new(false) })
     }
 
-    pub fn need(&self, missing: Option<&str>) -> Readiness {
+    pub(super) fn need(&self, missing: Option<&str>) -> Readiness {
         let readiness = Readiness::new(missing);
         self.needs.lock().push(readiness.clone());
         readiness
     }
 
     /// Why the replica is not ready; empty if it is.
-    pub fn missing(&self) -> Vec<String> {
+    pub(super) fn missing(&self) -> Vec<String> {
         let mut missing = Vec::from_iter(self.cache_missing());
         missing.extend(self.needs.lock().iter().filter_map(Readiness::missing));
         missing
     }
 
     /// Whether the replica does not even know which quotas apply, and so can decide nothing.
-    pub fn is_blind(&self) -> bool {
+    pub(super) fn is_blind(&self) -> bool {
         self.handle.read().unready().is_some()
     }
 

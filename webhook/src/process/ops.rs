@@ -13,20 +13,20 @@ use prometheus_client::registry::Registry;
 
 use super::health::Health;
 
-pub struct Ops {
+pub(super) struct Ops {
     pub health: Arc<Health>,
     pub registry: Registry,
     ready: Gauge,
 }
 
 impl Ops {
-    pub fn new(health: Arc<Health>, mut registry: Registry) -> Self {
+    pub(super) fn new(health: Arc<Health>, mut registry: Registry) -> Self {
         let ready = Gauge::default();
         registry.register("ready", "Whether this replica can decide; /readyz says why not", ready.clone());
         Self { health, registry, ready }
     }
 
-    pub fn router(self) -> Router {
+    pub(super) fn router(self) -> Router {
         Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))

@@ -13,7 +13,7 @@ use crate::singleton::{Known, lost_race_is_fine};
 /// If the same webhooks must be written again within this time, something is undoing the write.
 const QUARREL: Duration = Duration::from_secs(5);
 
-pub struct Configuration {
+pub(super) struct Configuration {
     pub name: &'static str,
     pub latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>,
     /// Why it cannot be kept up to date. That makes no replica unready, which would close the namespaces of every
@@ -30,14 +30,14 @@ struct LastWrite {
 
 /// A configuration's webhooks at one version.
 #[derive(Default)]
-pub struct Webhooks {
+pub(super) struct Webhooks {
     pub list: Vec<ValidatingWebhook>,
     version: Version,
 }
 
 /// What came of a write.
 #[derive(PartialEq)]
-pub enum Written {
+pub(super) enum Written {
     /// The configuration has those webhooks.
     Done,
     /// Another write came first, or this one was held back.
@@ -46,12 +46,12 @@ pub enum Written {
 }
 
 impl Configuration {
-    pub fn new(name: &'static str, latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>) -> Self {
+    pub(super) fn new(name: &'static str, latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>) -> Self {
         Self { name, latest, failure: None, last_write: None }
     }
 
     /// Outside the cluster nothing has installed it, so it is created with the `standalone` webhooks.
-    pub async fn read(
+    pub(super) async fn read(
         &mut self,
         api: &ApiServer,
         standalone: Option<Vec<ValidatingWebhook>>,
@@ -74,17 +74,22 @@ impl Configuration {
         Err(self.problem(reason))
     }
 
-    pub fn problem(&self, reason: impl std::fmt::Display) -> String {
+    pub(super) fn problem(&self, reason: impl std::fmt::Display) -> String {
         format!("ValidatingWebhookConfiguration {}: {reason}", self.name)
     }
 
     /// Whether the watch has yet to show this replica's own last write.
-    pub fn is_behind(&self, stored: &Webhooks) -> bool {
+    pub(super) fn is_behind(&self, stored: &Webhooks) -> bool {
         self.last_write.as_ref().is_some_and(|last| stored.version < last.version)
     }
 
     /// Replaces the webhooks, if they differ and nothing else has changed them.
-    pub async fn write(&mut self, api: &ApiServer, stored: &Webhooks, webhooks: Vec<ValidatingWebhook>) -> Written {
+    pub(super) async fn write(
+        &mut self,
+        api: &ApiServer,
+        stored: &Webhooks,
+        webhooks: Vec<ValidatingWebhook>,
+    ) -> Written {
         let result = self.try_write(api, stored, webhooks).await;
         let failure = result.as_ref().err().map(|error| self.problem(error));
         if let Some(reason) = &failure

@@ -9,10 +9,10 @@ use super::registered::Registered;
 use super::routing::{Exempt, Failing, Need, Routing};
 
 /// The API server learns of a changed configuration through a watch too. This lets it finish.
-pub const PROPAGATION: Duration = Duration::from_millis(250);
+pub(super) const PROPAGATION: Duration = Duration::from_millis(250);
 
 #[derive(Clone, PartialEq)]
-pub struct Coverage {
+pub(super) struct Coverage {
     pub exempt: Exempt,
     /// The configurations as they have been for long enough to be in force.
     pub settled: Registered,
@@ -48,14 +48,14 @@ impl Interception for Coverage {
 
 /// Follows the stored configurations, [`PROPAGATION`] behind.
 #[derive(Default)]
-pub struct Settling {
+pub(super) struct Settling {
     pub settled: Registered,
     /// A later state does not replace this one while it waits, or a run of changes would let none settle.
     next: Option<(Registered, Instant)>,
 }
 
 impl Settling {
-    pub fn observe(&mut self, stored: &Registered, now: Instant) {
+    pub(super) fn observe(&mut self, stored: &Registered, now: Instant) {
         if let Some((next, _)) = self.next.take_if(|(_, due)| now >= *due) {
             self.settled = next;
         }
@@ -64,7 +64,7 @@ impl Settling {
         }
     }
 
-    pub fn due(&self) -> Option<Instant> {
+    pub(super) fn due(&self) -> Option<Instant> {
         self.next.as_ref().map(|(_, due)| *due)
     }
 }

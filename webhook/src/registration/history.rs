@@ -13,14 +13,14 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// Whether a replica holds the Lease.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub(super) enum Role {
     Leader,
     Follower,
 }
 
 /// Whether replicas of a release that knows only one entry may be running.
 #[derive(Clone, Copy, PartialEq)]
-pub enum EarlierRelease {
+pub(super) enum EarlierRelease {
     Gone,
     MayBeRunning,
     /// Its match condition is removed now. If that stays away, none of its replicas is left.
@@ -28,7 +28,7 @@ pub enum EarlierRelease {
 }
 
 /// The entries to write.
-pub struct Target {
+pub(super) struct Target {
     pub routing: Routing,
     /// The configuration that gains what the other loses. It is written first, so that nothing goes unchecked between.
     pub first: Failing,
@@ -36,7 +36,7 @@ pub struct Target {
 }
 
 #[derive(Default)]
-pub struct History {
+pub(super) struct History {
     /// Since when the stored entries have been more than is needed, and all that has been needed since.
     lingering: Option<(Instant, Needs)>,
     earlier_release_seen: Option<Instant>,
@@ -44,7 +44,14 @@ pub struct History {
 }
 
 impl History {
-    pub fn target(&mut self, needs: &Needs, stored: &Registered, exempt: &Exempt, role: Role, now: Instant) -> Target {
+    pub(super) fn target(
+        &mut self,
+        needs: &Needs,
+        stored: &Registered,
+        exempt: &Exempt,
+        role: Role,
+        now: Instant,
+    ) -> Target {
         let earlier_release = self.earlier_release(stored, role, now);
         let target = |routing, first| Target { routing, first, earlier_release };
         // An earlier release adds every kind to the first entry, and would overlap any other. So while one may be
@@ -93,7 +100,7 @@ impl History {
     }
 
     /// Whether time alone can change what is chosen.
-    pub fn is_waiting(&self) -> bool {
+    pub(super) fn is_waiting(&self) -> bool {
         self.lingering.is_some() || self.earlier_release_seen.is_some()
     }
 }

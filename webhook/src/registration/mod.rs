@@ -14,4 +14,4 @@ mod render;
 mod routing;
 mod rules;
 
-pub use registrar::Registration;
+pub(crate) use registrar::Registration;

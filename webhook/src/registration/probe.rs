@@ -16,12 +16,12 @@ use kube::api::PostParams;
 use super::region::NAME_LABEL;
 use crate::deciding::PROBE_ARRIVED;
 
-pub const WEBHOOK: &str = "probe.kquota.dev";
+pub(super) const WEBHOOK: &str = "probe.kquota.dev";
 const LABEL: &str = "kquota.dev/probe";
 /// The first tries can fail only because a Service or the API server has not caught up with a new replica.
 const FAILURES_TO_REPORT: u32 = 4;
 
-pub fn rule() -> RuleWithOperations {
+pub(super) fn rule() -> RuleWithOperations {
     RuleWithOperations {
         api_groups: Some(vec![Ledger::KIND.group().into()]),
         api_versions: Some(vec![Ledger::VERSION.into()]),
@@ -31,11 +31,11 @@ pub fn rule() -> RuleWithOperations {
     }
 }
 
-pub fn object_selector() -> LabelSelector {
+pub(super) fn object_selector() -> LabelSelector {
     with_label(LABEL, "true")
 }
 
-pub fn namespace_selector(namespace: &str) -> LabelSelector {
+pub(super) fn namespace_selector(namespace: &str) -> LabelSelector {
     with_label(NAME_LABEL, namespace)
 }
 
@@ -44,7 +44,7 @@ fn with_label(key: &str, value: &str) -> LabelSelector {
 }
 
 #[derive(Default)]
-pub struct Probe {
+pub(super) struct Probe {
     backoff: Backoff,
     retry_at: Option<Instant>,
     failures: u32,
@@ -53,7 +53,7 @@ pub struct Probe {
 
 impl Probe {
     /// Whether a call arrives now. After a failure it is false, without a try, until [`Probe::retry_at`].
-    pub async fn arrives(&mut self, handle: &Handle) -> bool {
+    pub(super) async fn arrives(&mut self, handle: &Handle) -> bool {
         if self.retry_at.is_some_and(|at| Instant::now() < at) {
             return false;
         }
@@ -82,12 +82,12 @@ impl Probe {
         false
     }
 
-    pub fn retry_at(&self) -> Option<Instant> {
+    pub(super) fn retry_at(&self) -> Option<Instant> {
         self.retry_at
     }
 
     /// Why the webhook counts as unreachable, if it does.
-    pub fn failure(&self) -> Option<&str> {
+    pub(super) fn failure(&self) -> Option<&str> {
         (self.failures >= FAILURES_TO_REPORT).then_some(&self.reason)
     }
 }

@@ -10,7 +10,7 @@ use kquota_evaluators::Labels;
 use smol_str::SmolStr;
 
 /// The label that the API server gives every namespace.
-pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// Taking one term from another can multiply them. Past this many the work is given up.
 const MOST_TERMS: usize = 256;
 
@@ -108,16 +108,16 @@ impl Values {
 
 /// The namespaces that one selector matches. The default is all of them, and none is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Term(BTreeMap<SmolStr, Values>);
+pub(super) struct Term(BTreeMap<SmolStr, Values>);
 
 impl Term {
     /// `None` if the requirements contradict each other.
-    pub fn of(requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
+    pub(super) fn of(requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
         Self::default().and(requirements)
     }
 
     /// Those of its namespaces that meet the requirements too, if there can be any.
-    pub fn and(mut self, requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
+    pub(super) fn and(mut self, requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
         for requirement in requirements {
             let values = Values::of(&requirement);
             // No namespace has such a label, and the API server would refuse the whole configuration for its key.
@@ -136,20 +136,20 @@ impl Term {
         Some(self)
     }
 
-    pub fn requirements(&self) -> impl Iterator<Item = LabelSelectorRequirement> {
+    pub(super) fn requirements(&self) -> impl Iterator<Item = LabelSelectorRequirement> {
         self.0.iter().flat_map(|(key, values)| values.requirements(key))
     }
 
-    pub fn matches(&self, labels: &Labels) -> bool {
+    pub(super) fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, values)| values.contains(&labels.get(key).map(Into::into)))
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
         other.0.iter().all(|(key, values)| !self.values(key).and(values).is_empty())
     }
 
     /// A term that matches all that this does, and tests one label at most.
-    pub fn on_one_label(&self) -> Self {
+    pub(super) fn on_one_label(&self) -> Self {
         let narrowest = self.0.iter().find(|(_, values)| matches!(values, Values::Only(_)));
         let other_than_name = self.0.iter().find(|(key, _)| *key != NAME_LABEL);
         let kept = narrowest.or(other_than_name).map(|(key, values)| (key.clone(), values.clone()));
@@ -157,7 +157,7 @@ impl Term {
     }
 
     /// Whether `others` together match all that this does. It is false if that takes too much work to tell.
-    pub fn is_within<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> bool {
+    pub(super) fn is_within<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> bool {
         self.without_all(others).is_some_and(|rest| rest.is_empty())
     }
 
@@ -211,7 +211,7 @@ fn is_label_key(key: &str) -> bool {
 
 /// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None` if that takes too
 /// many.
-pub fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Term>> {
+pub(super) fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Term>> {
     let mut included = merged(included);
     // Leaving out a term of one label adds no term, and leaving out one of several can.
     included.sort_by_key(|term| term.0.len());

@@ -9,11 +9,11 @@ use super::routing::{Entry, MOST_ENTRIES, Routing};
 use super::rules::{self, Operation};
 
 /// Earlier releases keep a match condition of this name, and restore it at once if it is removed.
-pub const EARLIER_CONDITION: &str = "can-raise-a-charge";
+pub(super) const EARLIER_CONDITION: &str = "can-raise-a-charge";
 
 /// Both configurations, as the API server has them.
 #[derive(Clone, Default, PartialEq)]
-pub struct Registered {
+pub(super) struct Registered {
     /// The entries as kquota wrote them.
     pub routing: Routing,
     narrowed: Vec<Narrowed>,
@@ -31,7 +31,7 @@ struct Narrowed {
 }
 
 impl Registered {
-    pub fn read(closed: &[ValidatingWebhook], open: &[ValidatingWebhook]) -> Self {
+    pub(super) fn read(closed: &[ValidatingWebhook], open: &[ValidatingWebhook]) -> Self {
         let mut stored = Self::default();
         stored.routing.closed = stored.read_entries(closed);
         stored.routing.open = stored.read_entries(open);
@@ -68,7 +68,7 @@ impl Registered {
     }
 
     /// Whether an addition to a selector keeps this namespace's requests from kquota.
-    pub fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
+    pub(super) fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
         self.narrowed.iter().any(|Narrowed { entry, additions }| {
             let is_meant = entry.interests.contains_key(kind) && entry.namespaces.matches(namespace);
             is_meant && !additions.as_ref().is_some_and(|additions| additions.matches(namespace))
@@ -76,20 +76,20 @@ impl Registered {
     }
 }
 
-pub fn find<'a>(webhooks: &'a [ValidatingWebhook], name: &str) -> Option<&'a ValidatingWebhook> {
+pub(super) fn find<'a>(webhooks: &'a [ValidatingWebhook], name: &str) -> Option<&'a ValidatingWebhook> {
     webhooks.iter().find(|webhook| webhook.name == name)
 }
 
-pub fn is_own(webhook: &ValidatingWebhook) -> bool {
+pub(super) fn is_own(webhook: &ValidatingWebhook) -> bool {
     webhook.name.ends_with(".kquota.dev")
 }
 
-pub fn bundle(webhook: &ValidatingWebhook) -> String {
+pub(super) fn bundle(webhook: &ValidatingWebhook) -> String {
     webhook.client_config.ca_bundle.as_ref().map(|pem| String::from_utf8_lossy(&pem.0).into()).unwrap_or_default()
 }
 
 /// Whether this is the requirement that exempts namespaces, which kquota writes last.
-pub fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
+pub(super) fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
     let mut values = requirement.values.iter().flatten();
     requirement.key == NAME_LABEL && requirement.operator == "NotIn" && values.any(|name| name == "kube-system")
 }
@@ -98,7 +98,7 @@ pub fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
 ///
 /// AKS adds some to every webhook, and again whenever they are removed, so they are kept and reported. A selector
 /// without the exemption was replaced whole, and is kquota's to mend.
-pub fn split_selector(webhook: &ValidatingWebhook) -> (Vec<LabelSelectorRequirement>, LabelSelector) {
+pub(super) fn split_selector(webhook: &ValidatingWebhook) -> (Vec<LabelSelectorRequirement>, LabelSelector) {
     let selector = webhook.namespace_selector.clone().unwrap_or_default();
     let mut own = selector.match_expressions.clone().unwrap_or_default();
     let Some(last) = own.iter().position(is_exemption) else {

@@ -27,7 +27,7 @@ const OPEN: &str = "kquota-fail-open";
 const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Registration {
+pub(crate) struct Registration {
     pub handle: Handle,
     /// Set when kquota runs outside the cluster, and owns the whole of both configurations.
     pub url: Option<String>,
@@ -40,7 +40,7 @@ pub struct Registration {
 }
 
 impl Registration {
-    pub async fn run(self) -> Infallible {
+    pub(crate) async fn run(self) -> Infallible {
         let api = self.handle.api().clone();
         let (closed_sender, closed) = watch::channel(Known::Unread("not read yet".into()));
         let (open_sender, open) = watch::channel(Known::Unread("not read yet".into()));

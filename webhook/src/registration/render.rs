@@ -20,7 +20,7 @@ const CONDITION: &str = "may-raise-a-charge";
 /// How long a request is held up by a kquota that does not answer, before it is admitted.
 const FAIL_OPEN_SECONDS: i32 = 2;
 
-pub struct Renderer<'a> {
+pub(super) struct Renderer<'a> {
     pub exempt: &'a Exempt,
     /// kquota's own namespace.
     pub namespace: &'a str,
@@ -33,7 +33,7 @@ pub struct Renderer<'a> {
 
 /// What `manifests/` installs, with a URL in place of the Service. It needs no guard for `kube-system`, since nothing
 /// but kquota writes its selector.
-pub fn standalone(url: &str) -> Vec<ValidatingWebhook> {
+pub(super) fn standalone(url: &str) -> Vec<ValidatingWebhook> {
     let webhook = |operation: Operation| ValidatingWebhook {
         name: operation.webhook_name(0),
         client_config: WebhookClientConfig { url: Some(url.into()), ..WebhookClientConfig::default() },
@@ -47,7 +47,7 @@ pub fn standalone(url: &str) -> Vec<ValidatingWebhook> {
 }
 
 /// Points a stored webhook at `url`, and makes it trust the newest certificate.
-pub fn template(stored: &ValidatingWebhook, url: Option<&str>, trust: Option<&Trust>) -> ValidatingWebhook {
+pub(super) fn template(stored: &ValidatingWebhook, url: Option<&str>, trust: Option<&Trust>) -> ValidatingWebhook {
     let mut template = stored.clone();
     if let Some(trust) = trust.filter(|trust| !bundle(stored).contains(&trust.newest)) {
         template.client_config.ca_bundle = Some(ByteString(trust.bundle.clone().into_bytes()));
@@ -60,7 +60,7 @@ pub fn template(stored: &ValidatingWebhook, url: Option<&str>, trust: Option<&Tr
 }
 
 impl Renderer<'_> {
-    pub fn closed(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+    pub(super) fn closed(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
         // The manifests' entry stays when it has nothing to intercept.
         let idle = [Entry { namespaces: Term::default(), interests: Interests::new() }];
         let entries = if entries.is_empty() { &idle } else { entries };
@@ -73,7 +73,7 @@ impl Renderer<'_> {
         with_foreign(webhooks, stored)
     }
 
-    pub fn open(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+    pub(super) fn open(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
         let mut webhooks = self.entries(entries, stored);
         for webhook in &mut webhooks {
             fail_open(webhook);

@@ -12,44 +12,44 @@ use super::region::{NAME_LABEL, Term, disjoint};
 use super::rules::Interests;
 
 /// The most entries in one configuration. The API server tries each on every write in the cluster.
-pub const MOST_ENTRIES: usize = 16;
+pub(super) const MOST_ENTRIES: usize = 16;
 
 /// What the API server does with a request when it gets no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Failing {
+pub(super) enum Failing {
     Closed,
     Open,
 }
 
 /// The namespaces that are never intercepted.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Exempt(pub Vec<String>);
+pub(super) struct Exempt(pub Vec<String>);
 
 impl Exempt {
-    pub fn requirement(&self) -> LabelSelectorRequirement {
+    pub(super) fn requirement(&self) -> LabelSelectorRequirement {
         LabelSelectorRequirement { key: NAME_LABEL.into(), operator: "NotIn".into(), values: Some(self.0.clone()) }
     }
 
     /// `None` if all of the term's namespaces are exempt.
-    pub fn take_from(&self, term: Term) -> Option<Term> {
+    pub(super) fn take_from(&self, term: Term) -> Option<Term> {
         term.and([self.requirement()])
     }
 }
 
 /// Requests that must be sent to kquota.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Need {
+pub(super) struct Need {
     pub failing: Failing,
     pub kind: GroupResource,
     pub interest: Interest,
     pub namespaces: Term,
 }
 
-pub type Needs = BTreeSet<Need>;
+pub(super) type Needs = BTreeSet<Need>;
 
 impl Need {
     /// One for each kind that the quota limits.
-    pub fn of(quota: &Quota, exempt: &Exempt) -> Vec<Self> {
+    pub(super) fn of(quota: &Quota, exempt: &Exempt) -> Vec<Self> {
         // A ResourceQuota can appear in any namespace, and must bind from then on.
         let selected = quota.namespace_selector().into_iter().flat_map(|selector| selector.requirements());
         let Some(namespaces) = Term::of(selected).and_then(|term| exempt.take_from(term)) else {
@@ -63,14 +63,14 @@ impl Need {
 
 /// A webhook for creates and one for updates, with the same selector.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub(super) struct Entry {
     pub namespaces: Term,
     pub interests: Interests,
 }
 
 /// The entries of both configurations. No request matches two.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Routing {
+pub(super) struct Routing {
     pub closed: Vec<Entry>,
     pub open: Vec<Entry>,
 }
@@ -86,7 +86,7 @@ enum Width {
 
 impl Routing {
     /// The narrowest routing that has few enough entries, and whether it had to be widened for that.
-    pub fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
+    pub(super) fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
         let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
         // Failing closed does more harm, so those entries are widened last.
         for closed in widths {
@@ -100,7 +100,7 @@ impl Routing {
     }
 
     /// One entry that fails closed for every kind in every namespace, as earlier releases keep it.
-    pub fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
+    pub(super) fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
         let interests = interests(needs);
         if interests.is_empty() {
             return Self::default();
@@ -146,7 +146,7 @@ impl Routing {
     }
 
     /// Whether these entries send all of the need's requests. Failing closed serves a need to fail open too.
-    pub fn meets(&self, need: &Need) -> bool {
+    pub(super) fn meets(&self, need: &Need) -> bool {
         let open = if need.failing == Failing::Open { &self.open[..] } else { &[] };
         let sends_kind = |entry: &&Entry| entry.interests.get(&need.kind).is_some_and(|sent| *sent >= need.interest);
         let entries = self.closed.iter().chain(open).filter(sends_kind);
@@ -154,7 +154,7 @@ impl Routing {
     }
 
     /// The needs from which the same requests would be sent.
-    pub fn needs(&self) -> Needs {
+    pub(super) fn needs(&self) -> Needs {
         let mut needs = Needs::new();
         for (failing, entries) in [(Failing::Closed, &self.closed), (Failing::Open, &self.open)] {
             for Entry { namespaces, interests } in entries {
@@ -167,7 +167,7 @@ impl Routing {
     }
 
     /// Whether some request would be sent twice. Stored entries can be so after an edit, or a write that failed.
-    pub fn overlaps(&self) -> bool {
+    pub(super) fn overlaps(&self) -> bool {
         let entries: Vec<_> = self.closed.iter().chain(&self.open).collect();
         let overlap = |a: &Entry, b: &Entry| {
             a.interests.keys().any(|kind| b.interests.contains_key(kind)) && a.namespaces.overlaps(&b.namespaces)

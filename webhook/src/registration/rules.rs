@@ -10,14 +10,14 @@ use kquota_evaluators::GroupResource;
 use kquota_evaluators::cost::{EVALUATORS, Evaluator};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
+pub(super) enum Operation {
     Create,
     Update,
 }
 
 impl Operation {
     /// The name of its webhook in a configuration's entry: `create.kquota.dev`, then `2.create.kquota.dev`.
-    pub fn webhook_name(self, entry: usize) -> String {
+    pub(super) fn webhook_name(self, entry: usize) -> String {
         let name = match self {
             Self::Create => "create.kquota.dev",
             Self::Update => "update.kquota.dev",
@@ -33,11 +33,11 @@ const LABELS_CHANGED: &str = "(has(object.metadata.labels) ? object.metadata.lab
 /// exact form, so every other subresource has a rule of its own.
 const IN_ITS_KINDS_RULE: &str = "resize";
 
-pub type Interests = BTreeMap<GroupResource, Interest>;
+pub(super) type Interests = BTreeMap<GroupResource, Interest>;
 
 /// CEL for the updates that can raise a charge. No other depends on kquota being up: not a kubelet's status, nor the
 /// removal of a finalizer.
-pub fn can_raise_a_charge() -> String {
+pub(super) fn can_raise_a_charge() -> String {
     let mut alternatives = vec![LABELS_CHANGED.to_owned()];
     for evaluator in EVALUATORS {
         let Some(condition) = evaluator.raising_condition() else { continue };
@@ -50,12 +50,12 @@ pub fn can_raise_a_charge() -> String {
 }
 
 /// One rule for each kind that the webhook must see.
-pub fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
+pub(super) fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
     interests.iter().filter_map(|(kind, interest)| rule(webhook, kind, *interest)).collect()
 }
 
 /// The rules for further subresources, which the first release would remove.
-pub fn for_subresources(interests: &Interests) -> Vec<RuleWithOperations> {
+pub(super) fn for_subresources(interests: &Interests) -> Vec<RuleWithOperations> {
     let mut rules = Vec::new();
     for kind in interests.keys() {
         for subresource in raising_subresources(kind) {
@@ -104,7 +104,7 @@ fn rule_on(kind: &GroupResource, operation: &str, resources: Vec<String>) -> Rul
 }
 
 /// What stored webhooks intercept: the inverse of [`for_webhook`].
-pub fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
+pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
     let has_rules = |kind: &GroupResource, interest: Interest| {
         [(Operation::Create, create), (Operation::Update, update)].into_iter().all(|(operation, webhook)| {
             let stored = webhook.rules.as_deref().unwrap_or_default();

@@ -14,7 +14,7 @@ use super::Failure;
 const BACKDATING: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
-pub struct Issued {
+pub(super) struct Issued {
     pub certificate: String,
     pub key: String,
     pub terms: Terms,
@@ -23,7 +23,7 @@ pub struct Issued {
 /// What a certificate says, kept beside it so that nothing has to parse X.509.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Terms {
+pub(super) struct Terms {
     pub names: BTreeSet<String>,
     /// In seconds since 1970.
     pub renew_after: i64,
@@ -32,7 +32,7 @@ pub struct Terms {
 
 impl Issued {
     /// P-256 keeps handshakes cheap, and the API server makes many under load.
-    pub fn new(names: BTreeSet<String>, lifetime: Duration, now: Timestamp) -> Result<Self, Failure> {
+    pub(super) fn new(names: BTreeSet<String>, lifetime: Duration, now: Timestamp) -> Result<Self, Failure> {
         let renew_after = now.checked_add(lifetime * 2 / 3)?;
         let not_after = now.checked_add(lifetime)?;
         let date = |time: Timestamp| rcgen::date_time_ymd(1970, 1, 1) + time.as_duration().unsigned_abs();
@@ -47,12 +47,12 @@ impl Issued {
     }
 
     /// Reads `<slot>.crt`, `<slot>.key` and `<slot>.json`.
-    pub fn read(data: &BTreeMap<String, ByteString>, slot: &str) -> Option<Self> {
+    pub(super) fn read(data: &BTreeMap<String, ByteString>, slot: &str) -> Option<Self> {
         let text = |extension: &str| String::from_utf8(data.get(&format!("{slot}.{extension}"))?.0.clone()).ok();
         Some(Self { certificate: text("crt")?, key: text("key")?, terms: serde_json::from_str(&text("json")?).ok()? })
     }
 
-    pub fn write(&self, data: &mut BTreeMap<String, ByteString>, slot: &str) -> Result<(), Failure> {
+    pub(super) fn write(&self, data: &mut BTreeMap<String, ByteString>, slot: &str) -> Result<(), Failure> {
         let parts = [
             ("crt", self.certificate.clone()),
             ("key", self.key.clone()),
@@ -62,7 +62,7 @@ impl Issued {
         Ok(())
     }
 
-    pub fn is_good_for(&self, names: &BTreeSet<String>, now: Timestamp) -> bool {
+    pub(super) fn is_good_for(&self, names: &BTreeSet<String>, now: Timestamp) -> bool {
         self.terms.names.is_superset(names) && now.as_second() < self.terms.not_after
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct Trust {
     pub bundle: String,
 }
 
-pub struct SharedCertificate {
+pub(crate) struct SharedCertificate {
     pub handle: Handle,
     /// The names by which the API server reaches this replica.
     pub names: BTreeSet<String>,
@@ -44,7 +44,7 @@ pub struct SharedCertificate {
 }
 
 impl SharedCertificate {
-    pub async fn run(mut self) -> Infallible {
+    pub(crate) async fn run(mut self) -> Infallible {
         let handle = self.handle.clone();
         let (sender, mut stored) = watch::channel(Known::Unread("not read yet".into()));
         let maintain = async {

@@ -37,7 +37,7 @@ pub enum Certificate {
 pub(crate) struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
 
 impl Serving {
-    pub fn set(&self, certificate: &[u8], key: &[u8]) -> Result<(), Failure> {
+    pub(crate) fn set(&self, certificate: &[u8], key: &[u8]) -> Result<(), Failure> {
         let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>()?;
         if self.0.read().as_ref().is_none_or(|serving| serving.cert != chain) {
             let certified = CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key)?, &provider())?;
