@@ -2,8 +2,8 @@
 //!
 //! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`, `admission`, `profile`,
 //! `accounting`, `bystanders` or `gpu`.
-#![allow(clippy::unwrap_used, clippy::panic)]
-
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure here should stop the run")]
+#![allow(clippy::float_arithmetic, reason = "these are times and ratios, not quantities")]
 mod accounting;
 mod admission;
 mod arm;
@@ -51,7 +51,7 @@ fn main() {
     let runtime = || tokio::runtime::Runtime::new().unwrap();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--floor", port, kubeconfig, watch @ ..] => {
-            runtime().block_on(floor::serve(port.parse().unwrap(), kubeconfig.as_ref(), watch.first().copied()))
+            runtime().block_on(floor::serve(port.parse().unwrap(), kubeconfig.as_ref(), watch.first().copied()));
         }
         ["--growth", pods] => growth::measure(pods.parse().unwrap()),
         parts => {

@@ -1,5 +1,5 @@
 //! What only a stored pod can show: status, deletion and updates. `tests/conformance` covers the specs.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
 use k8s_openapi::api::core::v1::Pod;
 use kquota_evaluators::{Demand, Footprint, Quota, ResourceList, cost, demands};

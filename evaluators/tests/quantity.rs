@@ -1,5 +1,5 @@
 //! Quantities against the answers recorded from Kubernetes, and seeded properties.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
 use kquota_evaluators::{Quantity, ResourceList};
 use serde_json::{Value, json};

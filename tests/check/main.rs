@@ -1,5 +1,5 @@
 //! `kquota check` as its users run it, without a cluster.
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure here should stop the run")]
 
 mod conformance;
 mod forms;

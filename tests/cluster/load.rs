@@ -95,7 +95,7 @@ impl Load {
                         .and_then(|mut stored| stored.pop_front());
                     match oldest {
                         Some(pod) if client.delete(&pod).await.is_err_and(|refused| refused.code != 404) => {
-                            shared.stored.lock().unwrap().push_back(pod)
+                            shared.stored.lock().unwrap().push_back(pod);
                         }
                         Some(_) => continue,
                         None => {}

@@ -1,5 +1,5 @@
 //! kquota against a real kube-apiserver. Each test starts a control plane of its own.
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure here should stop the run")]
 
 mod cluster_quota;
 mod differential;

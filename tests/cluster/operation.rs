@@ -98,6 +98,8 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
 
 #[tokio::test(flavor = "multi_thread")]
 async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
+    type Issued = rcgen::CertifiedKey<rcgen::KeyPair>;
+
     let plane = ControlPlane::start(InTree::On).await;
     let issue = |name: &str| {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
@@ -111,7 +113,6 @@ async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
     let flags = [("tls-cert-file", "own.crt"), ("tls-key-file", "own.key"), ("client-ca", "client.crt")];
     let flags = flags.map(|(flag, name)| format!("--{flag}={}", plane.folder().join(name).display()));
     let replica = Replica::start(KQUOTA, &plane, &flags.each_ref().map(String::as_str)).await;
-    type Issued = rcgen::CertifiedKey<rcgen::KeyPair>;
     let status = async |server: &Issued, client: Option<&Issued>| {
         let config = trusting(server.cert.pem().as_bytes());
         let config = match client {

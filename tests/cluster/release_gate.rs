@@ -128,7 +128,7 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
         match smaller {
             Some(_) => {
                 eventually(true, async || refused || client.text(&events).await.unwrap().contains("exceeded quota"))
-                    .await
+                    .await;
             }
             None => eventually((false, limits), async || (refused, client.used(&quota).await)).await,
         }

@@ -1,5 +1,5 @@
 //! What must hold of the repository itself.
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure here should stop the run")]
 
 mod docs;
 mod imports;

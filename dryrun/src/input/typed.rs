@@ -74,7 +74,7 @@ fn write_path(path: &serde_ignored::Path, field: &mut String) {
             field.extend([".", key]);
         }
         Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-            write_path(parent, field)
+            write_path(parent, field);
         }
     }
 }

@@ -76,6 +76,7 @@ impl Quantity {
     }
 
     /// The nearest float, for a metric. Never compare or add these.
+    #[expect(clippy::float_arithmetic, reason = "Prometheus takes only floats")]
     pub fn to_gauge(self) -> f64 {
         self.nanos.as_f64() / 1e9
     }

@@ -195,9 +195,9 @@ fn a_stopping_replica_gives_back_at_once_and_a_killed_one_within_a_minute() {
         world.pod(A, "q", 1, SOON);
         assert_eq!(world.reserved_cpu(), "3", "q, and room ahead for twice the demand before it");
         if killed {
-            world.replicas[A].alive = false
+            world.replicas[A].alive = false;
         } else {
-            world.tell(A, Event::Stop)
+            world.tell(A, Event::Stop);
         }
         world.run(wait);
         assert_eq!(world.reserved_cpu(), "0", "killed: {killed}");

@@ -81,7 +81,7 @@ impl World {
             (0..3, Some(old)) => self.delete(&old.key),
             (3, Some(old)) => self.store(Change::Put(old)),
             (4 | 5, Some(old)) => {
-                _ = self.send(replica, Object { cpu: size.0, batch: size.1, ..old.clone() }, Some(old), delay)
+                _ = self.send(replica, Object { cpu: size.0, batch: size.1, ..old.clone() }, Some(old), delay);
             }
             _ => {
                 let kind = if self.rng.u8(0..6) == 0 { CONFIG_MAPS } else { GroupResource::PODS };
@@ -171,9 +171,9 @@ fn storm(seed: u64) -> Result<usize, String> {
     let (faults, one_in) = rng.choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_POLICY, 5)]).unwrap();
     for _ in 0..100 {
         if rng.u8(0..one_in) == 0 {
-            world.fault(*rng.choice(faults).unwrap())
+            world.fault(*rng.choice(faults).unwrap());
         } else {
-            world.client_step(names)
+            world.client_step(names);
         }
         world.run(match rng.u8(0..50) {
             0 => rng.u64(40_000..60_000),

@@ -110,7 +110,7 @@ impl World {
         self.after(delay, move |world| match &world.replicas[replica] {
             Replica { alive: false, .. } => {}
             Replica { paused_until, .. } if *paused_until > world.now => {
-                world.on(replica, paused_until - world.now, step)
+                world.on(replica, paused_until - world.now, step);
             }
             _ => step(world),
         });

@@ -1,7 +1,7 @@
 //! A throwaway Kubernetes control plane on loopback, with kquota on it, for the tests, the demo and the benchmark.
 //!
 //! Everything here panics when it cannot do its job, and ends its own processes when it is dropped.
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a failure here should stop the run")]
 
 mod client;
 mod control_plane;

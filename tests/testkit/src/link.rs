@@ -54,5 +54,5 @@ async fn carry(mut client: TcpStream, server_port: u16, mut works: watch::Receiv
             _ = works.changed() => {}
         }
     }
-    std::future::pending().await
+    std::future::pending::<()>().await;
 }
