@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_client::ApiServer;
-use kquota_dryrun::{Baseline, FailOn, Finding, Format, Input, Level, Options, Severity, annotation, check};
+use kquota_dryrun::{
+    Baseline, FailOn, Finding, Format, Input, Level, Options, Severity, annotation, check,
+};
 use tokio::runtime::Runtime;
 
 use crate::output::{FAILED, complain, print};
@@ -18,14 +20,16 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Say whether manifests fit their quotas, whether they will roll out, and what must be raised
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if everything fits, 1 if something is refused, 2 on bad input or usage.
+#[command(
+    after_help = "Exit status: 0 if everything fits, 1 if something is refused, 2 on bad input or usage.
 
 Examples:
   kquota check manifests/examples/
   helm template ./chart | kquota check -n shop quota.yaml -
   kquota check --live -n shop release/ --fail-on stuck
   kquota check --previous v1/ v2/ quota.yaml
-  kquota check release/ -o quota --level rollout > quota.yaml")]
+  kquota check release/ -o quota --level rollout > quota.yaml"
+)]
 pub(crate) struct Flags {
     /// Files, directories, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "filename")]
@@ -78,7 +82,11 @@ impl Cluster {
     fn connect(flags: &cluster::Flags) -> anyhow::Result<Self> {
         let runtime = cluster::runtime()?;
         let (api, context_namespace) = runtime.block_on(flags.connect())?;
-        Ok(Self { runtime, api, context_namespace })
+        Ok(Self {
+            runtime,
+            api,
+            context_namespace,
+        })
     }
 
     /// What the cluster holds now, as far as it matters to `input`.
@@ -97,14 +105,20 @@ impl Flags {
         options.nodes = self.nodes.map(Into::into);
         options.fail_on = self.fail_on.clone();
         options.exempt_namespaces = self.exempt_namespace.clone();
-        options.exempt_namespaces.push(self.server_namespace.clone());
+        options
+            .exempt_namespaces
+            .push(self.server_namespace.clone());
         options.size_for = (self.output == Format::Quota).then_some(self.level);
         options
     }
 }
 
 pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
-    let cluster = if flags.live { Some(Cluster::connect(&flags.cluster)?) } else { None };
+    let cluster = if flags.live {
+        Some(Cluster::connect(&flags.cluster)?)
+    } else {
+        None
+    };
     let namespace = match (&flags.namespace, &cluster) {
         (Some(namespace), _) => namespace,
         (None, Some(cluster)) => &cluster.context_namespace,
@@ -116,10 +130,17 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     if flags.strict {
         input.be_strict();
     }
-    let previous = if flags.previous.is_empty() { None } else { Some(read(&flags.previous, namespace)?) };
+    let previous = if flags.previous.is_empty() {
+        None
+    } else {
+        Some(read(&flags.previous, namespace)?)
+    };
 
     // What is merely odd about the running release is no longer anyone's to mend.
-    let previous_errors = previous.iter().flat_map(Input::findings).filter(|finding| is_error(finding));
+    let previous_errors = previous
+        .iter()
+        .flat_map(Input::findings)
+        .filter(|finding| is_error(finding));
     let findings: Vec<_> = input.findings().iter().chain(previous_errors).collect();
     for finding in &findings {
         complain(finding);
@@ -140,12 +161,20 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let report = check(&input, &baseline, &flags.options());
     if flags.output == Format::Quota {
         // This output is a manifest, which has no place for findings.
-        for finding in report.findings().iter().filter(|finding| !finding.is_about_input()) {
+        for finding in report
+            .findings()
+            .iter()
+            .filter(|finding| !finding.is_about_input())
+        {
             complain(finding);
         }
     }
     print(&report.render(flags.output))?;
-    let code = if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    let code = if report.passed() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    };
     // The process is about to end, and freeing a large input piece by piece would only delay that.
     std::mem::forget((input, baseline, report));
     Ok(code)
@@ -156,7 +185,9 @@ fn is_error(finding: &Finding) -> bool {
 }
 
 fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Input> {
-    let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("reading {bar:30} {bytes}/{total_bytes}")?);
+    let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template(
+        "reading {bar:30} {bytes}/{total_bytes}",
+    )?);
     let shown = Once::new();
     let input = Input::read(paths, namespace, &|done, total| {
         bar.update(|state| {

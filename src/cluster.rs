@@ -25,11 +25,18 @@ pub(crate) struct Flags {
 impl Flags {
     /// The client, and the namespace of the kubeconfig's context.
     pub(crate) async fn connect(&self) -> anyhow::Result<(ApiServer, String)> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let mut config = match &self.kubeconfig {
-            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            Some(path) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
             None if self.context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer().await.context("no cluster is configured; pass --kubeconfig")?,
+            None => Config::infer()
+                .await
+                .context("no cluster is configured; pass --kubeconfig")?,
         };
         // A ledger write must never be sent twice, and every other caller has a retry of its own.
         config.default_retry = false;
@@ -39,6 +46,11 @@ impl Flags {
 }
 
 pub(crate) fn runtime() -> std::io::Result<Runtime> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()
 }

@@ -26,7 +26,9 @@ enum Command {
     Serve(serve::Flags),
     Status(status::Flags),
     /// Print the CustomResourceDefinitions
-    #[command(after_help = "Example:\n  kquota crds | kubectl apply --server-side --force-conflicts -f -")]
+    #[command(
+        after_help = "Example:\n  kquota crds | kubectl apply --server-side --force-conflicts -f -"
+    )]
     Crds,
     /// Print a shell completion script
     #[command(after_help = "Example:\n  source <(kquota completions bash)")]
@@ -43,7 +45,10 @@ pub fn main() -> ExitCode {
         Command::Serve(flags) => serve::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Status(flags) => status::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Crds => {
-            let crds = [kquota_controller::cluster_quota_crd(), kquota_webhook::ledger_crd()];
+            let crds = [
+                kquota_controller::cluster_quota_crd(),
+                kquota_webhook::ledger_crd(),
+            ];
             print(&crds.map(|crd| to_yaml(&crd)).join("---\n")).map(|_| ExitCode::SUCCESS)
         }
         Command::Completions { shell } => {
@@ -61,10 +66,16 @@ pub fn main() -> ExitCode {
 /// Every flag also reads a variable: `--ops-listen` reads `KQUOTA_OPS_LISTEN`.
 fn command() -> clap::Command {
     let with_variable = |arg: Arg| {
-        let Some(flag) = arg.get_long() else { return arg };
+        let Some(flag) = arg.get_long() else {
+            return arg;
+        };
         let variable = format!("KQUOTA_{}", flag.to_uppercase().replace('-', "_"));
         let arg = arg.env(variable).hide_env_values(true);
-        if matches!(arg.get_action(), ArgAction::SetTrue) { arg.value_parser(BoolishValueParser::new()) } else { arg }
+        if matches!(arg.get_action(), ArgAction::SetTrue) {
+            arg.value_parser(BoolishValueParser::new())
+        } else {
+            arg
+        }
     };
     Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
 }

@@ -15,7 +15,10 @@ pub(crate) enum Reader {
 /// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its verdict.
 pub(crate) fn print(text: &str) -> anyhow::Result<Reader> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Ok(()) => Ok(Reader::Listening),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
         Err(error) => Err(anyhow::Error::new(error).context("cannot write the output")),

@@ -79,15 +79,23 @@ enum LogFormat {
 
 fn https_url(text: &str) -> anyhow::Result<Uri> {
     let url: Uri = text.parse()?;
-    anyhow::ensure!(url.scheme_str() == Some("https") && url.query().is_none(), "use a form like https://host:8443");
+    anyhow::ensure!(
+        url.scheme_str() == Some("https") && url.query().is_none(),
+        "use a form like https://host:8443"
+    );
     Ok(url)
 }
 
 /// The name goes into the webhook's selector, and the API server would refuse all of that for one bad value.
 pub(crate) fn namespace_name(text: &str) -> anyhow::Result<String> {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    let is_label = (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text;
-    anyhow::ensure!(is_label, "use the name of one namespace, such as calico-system");
+    let is_label = (1..=63).contains(&text.len())
+        && text.bytes().all(is_allowed)
+        && text.trim_matches('-') == text;
+    anyhow::ensure!(
+        is_label,
+        "use the name of one namespace, such as calico-system"
+    );
     Ok(text.into())
 }
 
@@ -123,8 +131,13 @@ impl Flags {
             return None;
         }
         let certificate = match (&self.tls_cert_file, &self.tls_key_file) {
-            (Some(certificate), Some(key)) => Certificate::Files { certificate: certificate.clone(), key: key.clone() },
-            _ => Certificate::Own { lifetime: self.cert_lifetime },
+            (Some(certificate), Some(key)) => Certificate::Files {
+                certificate: certificate.clone(),
+                key: key.clone(),
+            },
+            _ => Certificate::Own {
+                lifetime: self.cert_lifetime,
+            },
         };
         let mut webhook = WebhookSettings::new(self.listen, certificate);
         webhook.advertise_url = self.advertise_url.clone();

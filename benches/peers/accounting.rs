@@ -18,7 +18,9 @@ fn pod(index: usize) -> Value {
 }
 
 async fn create(client: &Client, indices: Range<usize>) {
-    futures::stream::iter(indices).for_each_concurrent(32, async |index| client.create([pod(index)]).await).await;
+    futures::stream::iter(indices)
+        .for_each_concurrent(32, async |index| client.create([pod(index)]).await)
+        .await;
 }
 
 pub(crate) async fn run() {
@@ -32,18 +34,36 @@ pub(crate) async fn run() {
         for arm in (0..rounds()).flat_map(|round| rotated(&["kquota", "in-tree"], round)) {
             let hard = json!({"pods": pods, "requests.cpu": "10000"});
             let (process, quota) = match arm {
-                "kquota" => (Replica::start(KQUOTA, &plane, &[]).await.process, cluster_quota("big", hard)),
-                _ => (plane.controller_manager("resourcequota"), resource_quota("big/q", hard)),
+                "kquota" => (
+                    Replica::start(KQUOTA, &plane, &[]).await.process,
+                    cluster_quota("big", hard),
+                ),
+                _ => (
+                    plane.controller_manager("resourcequota"),
+                    resource_quota("big/q", hard),
+                ),
             };
             client.enforce(&quota).await;
             wait_for_count(client, &quota, pods).await;
-            samples.add(format!("memory {arm} {pods}"), process.peak_memory() as f64 / 1024.0);
+            samples.add(
+                format!("memory {arm} {pods}"),
+                process.peak_memory() as f64 / 1024.0,
+            );
             if pods == 10_000 {
                 for _ in 0..5 {
-                    assert_eq!(client.try_create(&pod(usize::MAX)).await.unwrap_err().code, 403);
-                    samples.add(format!("latency {arm}"), refill(client).await.as_secs_f64() * 1e3);
+                    assert_eq!(
+                        client.try_create(&pod(usize::MAX)).await.unwrap_err().code,
+                        403
+                    );
+                    samples.add(
+                        format!("latency {arm}"),
+                        refill(client).await.as_secs_f64() * 1e3,
+                    );
                 }
-                samples.add(format!("cpu {arm}"), deletes(client, &quota, &process).await.as_secs_f64());
+                samples.add(
+                    format!("cpu {arm}"),
+                    deletes(client, &quota, &process).await.as_secs_f64(),
+                );
             }
             drop(process);
             for object in leftovers().iter().chain([&quota]) {
@@ -60,7 +80,10 @@ pub(crate) async fn run() {
             }
         }
     }
-    println!("\nEach pod is {} bytes of JSON.", client.read(&pod(0)).await.to_string().len());
+    println!(
+        "\nEach pod is {} bytes of JSON.",
+        client.read(&pod(0)).await.to_string().len()
+    );
     samples.header("kquota", "In-tree");
     samples.row(
         "Peak MiB from a cold start, 10,000 pods",
@@ -74,21 +97,39 @@ pub(crate) async fn run() {
         "memory in-tree 30000",
         Target::AtMost(0.1),
     );
-    samples.row("CPU seconds for 100 deletes at 10 a second", "cpu kquota", "cpu in-tree", Target::AtMost(0.02));
+    samples.row(
+        "CPU seconds for 100 deletes at 10 a second",
+        "cpu kquota",
+        "cpu in-tree",
+        Target::AtMost(0.02),
+    );
     samples.row(
         "Milliseconds from a delete to a refused pod being admitted",
         "latency kquota",
         "latency in-tree",
         Target::AtMost(0.1),
     );
-    println!("\nWith no quota and no webhook, that create takes {:.1} ms.", samples.median("latency none"));
+    println!(
+        "\nWith no quota and no webhook, that create takes {:.1} ms.",
+        samples.median("latency none")
+    );
 }
 
 /// What a killed kquota leaves behind that would get in the next arm's way.
 fn leftovers() -> [Value; 2] {
     [
-        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "kquota", Value::Null),
-        object("coordination.k8s.io/v1", "Lease", "kquota-system/kquota", Value::Null),
+        object(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingWebhookConfiguration",
+            "kquota",
+            Value::Null,
+        ),
+        object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            "kquota-system/kquota",
+            Value::Null,
+        ),
     ]
 }
 

@@ -18,7 +18,10 @@ const fn kquota(quotas: usize, replicas: usize) -> Arm {
 }
 
 const fn floor(replicas: usize) -> Arm {
-    Arm::Floor { replicas, watch: None }
+    Arm::Floor {
+        replicas,
+        watch: None,
+    }
 }
 
 fn series(what: &str, arm: Arm, clients: usize) -> String {
@@ -28,7 +31,12 @@ fn series(what: &str, arm: Arm, clients: usize) -> String {
 pub(crate) async fn run() {
     let mut samples = Samples::default();
     for _ in 0..rounds() {
-        race(&[in_tree(1), floor(1), kquota(1, 1)], &[1, 16, 64], &mut samples).await;
+        race(
+            &[in_tree(1), floor(1), kquota(1, 1)],
+            &[1, 16, 64],
+            &mut samples,
+        )
+        .await;
         race(&[floor(3), kquota(1, 3)], &[1, 16, 64], &mut samples).await;
         race(&[in_tree(3), kquota(3, 1)], &[1], &mut samples).await;
         for arm in [in_tree(1), kquota(1, 1)] {
@@ -38,30 +46,79 @@ pub(crate) async fn run() {
     samples.header("kquota", "Peer");
     let row = |work: &str, clients, own, peer, target| {
         let work = format!("Creates/s, {clients} at once, {work}");
-        samples.row(&work, &series("rate", own, clients), &series("rate", peer, clients), target);
+        samples.row(
+            &work,
+            &series("rate", own, clients),
+            &series("rate", peer, clients),
+            target,
+        );
     };
-    row("one quota; peer in-tree", 1, kquota(1, 1), in_tree(1), Target::AtLeast(1.5));
-    row("three quotas; peer in-tree", 1, kquota(3, 1), in_tree(3), Target::AtLeast(3.0));
+    row(
+        "one quota; peer in-tree",
+        1,
+        kquota(1, 1),
+        in_tree(1),
+        Target::AtLeast(1.5),
+    );
+    row(
+        "three quotas; peer in-tree",
+        1,
+        kquota(3, 1),
+        in_tree(3),
+        Target::AtLeast(3.0),
+    );
     for clients in [1, 16, 64] {
-        row("one replica; peer floor", clients, kquota(1, 1), floor(1), Target::AtLeast(0.95));
-        row("three replicas; peer floor", clients, kquota(1, 3), floor(3), Target::AtLeast(0.95));
+        row(
+            "one replica; peer floor",
+            clients,
+            kquota(1, 1),
+            floor(1),
+            Target::AtLeast(0.95),
+        );
+        row(
+            "three replicas; peer floor",
+            clients,
+            kquota(1, 3),
+            floor(3),
+            Target::AtLeast(0.95),
+        );
     }
     for clients in [16, 64] {
-        row("one quota; peer in-tree", clients, kquota(1, 1), in_tree(1), Target::None);
+        row(
+            "one quota; peer in-tree",
+            clients,
+            kquota(1, 1),
+            in_tree(1),
+            Target::None,
+        );
     }
     let [own, peer] = [kquota(1, 1), in_tree(1)].map(|arm| series("writes", arm, 1));
-    samples.row("API writes for 1,000 pods, 1 at once; peer in-tree", &own, &peer, Target::AtMost(0.05));
+    samples.row(
+        "API writes for 1,000 pods, 1 at once; peer in-tree",
+        &own,
+        &peer,
+        Target::AtMost(0.05),
+    );
 }
 
 /// Where the time goes that kquota takes beyond the floor.
 pub(crate) async fn profile() {
     const CLIENTS: [usize; 2] = [1, 16];
     let arms = |replicas| {
-        let watching = |media| Arm::Floor { replicas, watch: Some(media) };
+        let watching = |media| Arm::Floor {
+            replicas,
+            watch: Some(media),
+        };
         [
             ("floor", floor(replicas)),
-            ("floor with the match condition", Arm::FloorWithCondition { replicas }),
-            ("floor with a protobuf watch", watching("application/vnd.kubernetes.protobuf")),
+            (
+                "floor with the match condition",
+                Arm::FloorWithCondition { replicas },
+            ),
+            (
+                "floor with a protobuf watch",
+                watching("application/vnd.kubernetes.protobuf"),
+            ),
             ("floor with a JSON watch", watching("application/json")),
             ("kquota", kquota(1, replicas)),
         ]
@@ -70,11 +127,19 @@ pub(crate) async fn profile() {
     for replicas in (0..rounds()).flat_map(|_| [1, 3]) {
         race(&arms(replicas).map(|(_, arm)| arm), &CLIENTS, &mut samples).await;
     }
-    println!("\n| Replicas | At once | Arm | Rate, against the floor | API server's CPU | Own CPU |");
+    println!(
+        "\n| Replicas | At once | Arm | Rate, against the floor | API server's CPU | Own CPU |"
+    );
     println!("|--:|--:|---|--:|--:|--:|");
-    for (replicas, clients) in [1, 3].into_iter().flat_map(|replicas| CLIENTS.map(|clients| (replicas, clients))) {
+    for (replicas, clients) in [1, 3]
+        .into_iter()
+        .flat_map(|replicas| CLIENTS.map(|clients| (replicas, clients)))
+    {
         for (name, arm) in arms(replicas) {
-            let rate = samples.ratio_cell(&series("rate", arm, clients), &series("rate", floor(replicas), clients));
+            let rate = samples.ratio_cell(
+                &series("rate", arm, clients),
+                &series("rate", floor(replicas), clients),
+            );
             let [api, own] = ["api", "own"].map(|who| samples.median(&series(who, arm, clients)));
             println!("| {replicas} | {clients} | {name} | {rate} | {api:.0} | {own:.0} |");
         }
@@ -105,8 +170,12 @@ async fn race(arms: &[Arm], clients: &[usize], samples: &mut Samples) {
         let pods = (pods * TURNS) as f64;
         for ((arm, before), time) in running.iter().zip(before).zip(times) {
             samples.add(series("rate", arm.arm, clients), pods / time.as_secs_f64());
-            for ((who, after), before) in ["api", "own"].into_iter().zip(arm.cpu_time()).zip(before) {
-                samples.add(series(who, arm.arm, clients), after.saturating_sub(before).as_secs_f64() * 1e6 / pods);
+            for ((who, after), before) in ["api", "own"].into_iter().zip(arm.cpu_time()).zip(before)
+            {
+                samples.add(
+                    series(who, arm.arm, clients),
+                    after.saturating_sub(before).as_secs_f64() * 1e6 / pods,
+                );
             }
         }
     }

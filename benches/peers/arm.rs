@@ -49,10 +49,15 @@ impl Arm {
         let mut quotas = Vec::new();
         let (processes, proxy) = match self {
             Self::InTree { quotas: count } => {
-                quotas.extend((0..count).map(|index| resource_quota(&format!("load/q{index}"), hard.clone())));
+                quotas.extend(
+                    (0..count).map(|index| resource_quota(&format!("load/q{index}"), hard.clone())),
+                );
                 (vec![plane.controller_manager("resourcequota")], None)
             }
-            Self::Kquota { quotas: count, replicas } => {
+            Self::Kquota {
+                quotas: count,
+                replicas,
+            } => {
                 for index in 0..count {
                     let mut quota = cluster_quota("load", hard.clone());
                     quota["metadata"]["name"] = json!(format!("q{index}"));
@@ -72,7 +77,14 @@ impl Arm {
         for quota in &quotas {
             plane.client.enforce(quota).await;
         }
-        Running { arm: self, processes, _proxy: proxy, plane, quotas, created: AtomicUsize::new(0) }
+        Running {
+            arm: self,
+            processes,
+            _proxy: proxy,
+            plane,
+            quotas,
+            created: AtomicUsize::new(0),
+        }
     }
 }
 
@@ -80,32 +92,63 @@ async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pr
     if count == 1 {
         return (vec![Replica::start(KQUOTA, plane, &[]).await.process], None);
     }
-    let Fleet { replicas, proxy, .. } = Fleet::start(KQUOTA, plane, count).await;
-    (replicas.into_iter().map(|replica| replica.process).collect(), Some(proxy))
+    let Fleet {
+        replicas, proxy, ..
+    } = Fleet::start(KQUOTA, plane, count).await;
+    (
+        replicas
+            .into_iter()
+            .map(|replica| replica.process)
+            .collect(),
+        Some(proxy),
+    )
 }
 
 /// The manifests give the webhook for creates a match condition, which costs the API server time.
 fn add_shipped_condition(plane: &ControlPlane, configuration: &str) {
     let shipped = plane.kubectl("create --dry-run=client -o json -f manifests/webhook.yaml");
-    let shipped: Value = serde_json::Deserializer::from_str(&shipped).into_iter().next().unwrap().unwrap();
+    let shipped: Value = serde_json::Deserializer::from_str(&shipped)
+        .into_iter()
+        .next()
+        .unwrap()
+        .unwrap();
     let conditions = &shipped["webhooks"][0]["matchConditions"];
     let patch = json!([{"op": "add", "path": "/webhooks/0/matchConditions", "value": conditions}]);
-    let command = format!("patch validatingwebhookconfiguration {configuration} --type=json --patch-file=/dev/stdin");
+    let command = format!(
+        "patch validatingwebhookconfiguration {configuration} --type=json --patch-file=/dev/stdin"
+    );
     plane.try_kubectl(&command, &patch.to_string()).unwrap();
 }
 
-async fn floors(plane: &ControlPlane, count: usize, watch: Option<&str>) -> (Vec<Process>, Option<Proxy>) {
+async fn floors(
+    plane: &ControlPlane,
+    count: usize,
+    watch: Option<&str>,
+) -> (Vec<Process>, Option<Proxy>) {
     let proxy = Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await;
     let mut processes = Vec::new();
     let ports: Vec<_> = (0..count).map(|_| free_port()).collect();
     for port in &ports {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["--floor", &port.to_string()]).arg(&plane.kubeconfig).args(watch);
-        processes.push(Process::spawn(&mut command, plane.folder().join(format!("floor-{port}.log"))));
+        command
+            .args(["--floor", &port.to_string()])
+            .arg(&plane.kubeconfig)
+            .args(watch);
+        processes.push(Process::spawn(
+            &mut command,
+            plane.folder().join(format!("floor-{port}.log")),
+        ));
         proxy.add(*port);
     }
-    let port = if count > 1 { proxy.address.port() } else { ports[0] };
-    plane.client.create([webhook::configuration("floor", port, plane.folder())]).await;
+    let port = if count > 1 {
+        proxy.address.port()
+    } else {
+        ports[0]
+    };
+    plane
+        .client
+        .create([webhook::configuration("floor", port, plane.folder())])
+        .await;
     tokio::time::sleep(Duration::from_millis(500)).await;
     (processes, Some(proxy))
 }
@@ -116,8 +159,14 @@ impl Running {
         let goal = self.created.load(Relaxed) + pods;
         let began = Instant::now();
         let one_client = async |_| {
-            while let Ok(name) = self.created.fetch_update(Relaxed, Relaxed, |next| (next < goal).then_some(next + 1)) {
-                self.plane.client.create([pod(&format!("load/p{name}"), "10m")]).await;
+            while let Ok(name) = self
+                .created
+                .fetch_update(Relaxed, Relaxed, |next| (next < goal).then_some(next + 1))
+            {
+                self.plane
+                    .client
+                    .create([pod(&format!("load/p{name}"), "10m")])
+                    .await;
             }
         };
         join_all((0..clients).map(one_client)).await;
@@ -133,15 +182,25 @@ impl Running {
 
     /// The API server's, and the arm's own.
     pub(crate) fn cpu_time(&self) -> [Duration; 2] {
-        [self.plane.api_server().cpu_time(), self.processes.iter().map(Process::cpu_time).sum()]
+        [
+            self.plane.api_server().cpu_time(),
+            self.processes.iter().map(Process::cpu_time).sum(),
+        ]
     }
 
     /// By the API server's own count: writes to quotas of both kinds, and to ledgers.
     pub(crate) async fn quota_writes(&self) -> f64 {
         let metrics = self.plane.client.text("/metrics").await.unwrap();
-        let counts =
-            metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("quota"));
-        let writes = counts.filter(|line| ["POST", "PUT", "PATCH"].iter().any(|verb| line.contains(verb)));
-        writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let counts = metrics
+            .lines()
+            .filter(|line| line.starts_with("apiserver_request_total") && line.contains("quota"));
+        let writes = counts.filter(|line| {
+            ["POST", "PUT", "PATCH"]
+                .iter()
+                .any(|verb| line.contains(verb))
+        });
+        writes
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 }

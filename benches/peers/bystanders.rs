@@ -28,7 +28,11 @@ enum Trouble {
 }
 
 impl Trouble {
-    const ALL: [Self; 3] = [Self::FullResourceQuota, Self::OversizedPreview, Self::OtherWebhook];
+    const ALL: [Self; 3] = [
+        Self::FullResourceQuota,
+        Self::OversizedPreview,
+        Self::OtherWebhook,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -49,12 +53,16 @@ impl Trouble {
                 None
             }
             Self::OversizedPreview => {
-                client.create([deployment("failing/preview", 1, "16")]).await;
+                client
+                    .create([deployment("failing/preview", 1, "16")])
+                    .await;
                 None
             }
             Self::OtherWebhook => {
                 let policy = webhook::deny(plane, "denied").await;
-                client.create(six.map(|workload| with_app(workload, "denied"))).await;
+                client
+                    .create(six.map(|workload| with_app(workload, "denied")))
+                    .await;
                 Some(policy)
             }
         }
@@ -70,7 +78,9 @@ fn with_app(mut deployment: Value, app: &str) -> Value {
 }
 
 async fn control_plane() -> ControlPlane {
-    ControlPlane::start(InTree::On).await.with_controllers("deployment,replicaset,resourcequota")
+    ControlPlane::start(InTree::On)
+        .await
+        .with_controllers("deployment,replicaset,resourcequota")
 }
 
 pub(crate) async fn run() {
@@ -85,7 +95,12 @@ pub(crate) async fn run() {
         for victim in VICTIMS {
             for (statistic, target) in [("mean", Target::AtMost(2.0)), ("longest", Target::None)] {
                 let [own, peer] = [0, 1].map(|arm| series(trouble, victim, statistic, arm));
-                samples.row(&format!("{}: {victim}, {statistic}", trouble.name()), &own, &peer, target);
+                samples.row(
+                    &format!("{}: {victim}, {statistic}", trouble.name()),
+                    &own,
+                    &peer,
+                    target,
+                );
             }
         }
     }
@@ -99,12 +114,19 @@ fn series(trouble: Trouble, victim: &str, statistic: &str, arm: usize) -> String
 async fn compare(trouble: Trouble, samples: &mut Samples) {
     let planes = [control_plane().await, control_plane().await];
     for ControlPlane { client, .. } in &planes {
-        client.create(["failing", "sibling"].map(|name| namespace(name, "department"))).await;
+        client
+            .create(["failing", "sibling"].map(|name| namespace(name, "department")))
+            .await;
         client.create([namespace("bystander", "")]).await;
-        client.enforce(&resource_quota("failing/own", json!({"requests.cpu": "2"}))).await;
+        client
+            .enforce(&resource_quota("failing/own", json!({"requests.cpu": "2"})))
+            .await;
     }
     let _fleet = Fleet::start(KQUOTA, &planes[0], 2).await;
-    planes[0].client.enforce(&cluster_quota("department", json!({"requests.cpu": "16"}))).await;
+    planes[0]
+        .client
+        .enforce(&cluster_quota("department", json!({"requests.cpu": "16"})))
+        .await;
     let _policies = tokio::join!(trouble.begin(&planes[0]), trouble.begin(&planes[1]));
 
     let mut times = VICTIMS.map(|_| [Vec::new(), Vec::new()]);
@@ -112,15 +134,26 @@ async fn compare(trouble: Trouble, samples: &mut Samples) {
         let order = if trial % 2 == 0 { [0, 1] } else { [1, 0] };
         for (victim, times) in VICTIMS.into_iter().zip(&mut times) {
             for arm in order {
-                times[arm].push(first_pod(&planes[arm].client, victim, trial).await.as_secs_f64() * 1e3);
+                times[arm].push(
+                    first_pod(&planes[arm].client, victim, trial)
+                        .await
+                        .as_secs_f64()
+                        * 1e3,
+                );
             }
         }
         sleep(BETWEEN_TRIALS).await;
     }
     for (victim, times) in VICTIMS.into_iter().zip(times) {
         for (arm, times) in times.into_iter().enumerate() {
-            samples.add(series(trouble, victim, "mean", arm), times.iter().sum::<f64>() / f64::from(TRIALS));
-            samples.add(series(trouble, victim, "longest", arm), times.into_iter().fold(0.0, f64::max));
+            samples.add(
+                series(trouble, victim, "mean", arm),
+                times.iter().sum::<f64>() / f64::from(TRIALS),
+            );
+            samples.add(
+                series(trouble, victim, "longest", arm),
+                times.into_iter().fold(0.0, f64::max),
+            );
         }
     }
 }
@@ -129,13 +162,17 @@ async fn compare(trouble: Trouble, samples: &mut Samples) {
 async fn first_pod(client: &Client, namespace: &str, trial: u32) -> Duration {
     let pods = format!("/api/v1/namespaces/{namespace}/pods?labelSelector=app%3Dtrial-{trial}");
     let began = Instant::now();
-    client.create([deployment(&format!("{namespace}/trial-{trial}"), 1, "500m")]).await;
+    client
+        .create([deployment(&format!("{namespace}/trial-{trial}"), 1, "500m")])
+        .await;
     let stored = async {
         while client.items(&pods).await.is_empty() {
             sleep(Duration::from_millis(5)).await;
         }
     };
-    let elapsed = timeout(GIVE_UP, stored).await.map_or(GIVE_UP, |()| began.elapsed());
+    let elapsed = timeout(GIVE_UP, stored)
+        .await
+        .map_or(GIVE_UP, |()| began.elapsed());
     // The controllers' remaining writes must not fall into the other arm's turn.
     sleep(Duration::from_millis(100)).await;
     elapsed
@@ -147,8 +184,15 @@ pub(crate) async fn gpu() {
     let client = &plane.client;
     let _fleet = Fleet::start(KQUOTA, &plane, 2).await;
     let _policy = webhook::deny(&plane, "train").await;
-    client.create(["research", "neighbour"].map(|name| namespace(name, "gpu"))).await;
-    client.enforce(&cluster_quota("gpu", json!({"requests.nvidia.com/gpu": "8"}))).await;
+    client
+        .create(["research", "neighbour"].map(|name| namespace(name, "gpu")))
+        .await;
+    client
+        .enforce(&cluster_quota(
+            "gpu",
+            json!({"requests.nvidia.com/gpu": "8"}),
+        ))
+        .await;
 
     let eight_gpus = json!({"limits": {"nvidia.com/gpu": "8"}});
     let mut train = deployment("research/train", 1, "0");
@@ -174,6 +218,12 @@ pub(crate) async fn gpu() {
         }
         seconds.tick().await;
     }
-    let verdict = if admitted * 100 >= GPU_SECONDS * 80 { "met" } else { "**missed**" };
-    println!("\nThe neighbour was admitted in {admitted} of {GPU_SECONDS} seconds. At least 80%: {verdict}.");
+    let verdict = if admitted * 100 >= GPU_SECONDS * 80 {
+        "met"
+    } else {
+        "**missed**"
+    };
+    println!(
+        "\nThe neighbour was admitted in {admitted} of {GPU_SECONDS} seconds. At least 80%: {verdict}."
+    );
 }

@@ -6,7 +6,11 @@ use kquota_testkit::webhook;
 
 /// It ends if its watch does, so that the creates fail and are not measured without one.
 pub(crate) async fn serve(port: u16, kubeconfig: &Path, watch: Option<&str>) {
-    let webhook = tokio::spawn(webhook::serve(port, kubeconfig.parent().unwrap().into(), true));
+    let webhook = tokio::spawn(webhook::serve(
+        port,
+        kubeconfig.parent().unwrap().into(),
+        true,
+    ));
     match watch {
         Some(media) => discard_pods(kubeconfig, media).await,
         None => webhook.await.unwrap(),
@@ -15,9 +19,13 @@ pub(crate) async fn serve(port: u16, kubeconfig: &Path, watch: Option<&str>) {
 
 /// The least that knowing of each stored pod can cost.
 async fn discard_pods(kubeconfig: &Path, media: &str) {
-    let client = kube::Client::try_from(kube::config::Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
-    let request =
-        http::Request::get("/api/v1/pods?watch=true&resourceVersion=0").header("accept", media).body(Vec::new());
+    let client =
+        kube::Client::try_from(kube::config::Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
+    let request = http::Request::get("/api/v1/pods?watch=true&resourceVersion=0")
+        .header("accept", media)
+        .body(Vec::new());
     let events = client.request_stream(request.unwrap()).await.unwrap();
-    futures::io::copy_buf(events, &mut futures::io::sink()).await.unwrap();
+    futures::io::copy_buf(events, &mut futures::io::sink())
+        .await
+        .unwrap();
 }

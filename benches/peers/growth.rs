@@ -21,22 +21,46 @@ const LARGE: usize = 150_000;
 pub(crate) fn run() {
     let mut samples = Samples::default();
     for pods in (0..rounds()).flat_map(|round| rotated(&[SMALL, LARGE], round)) {
-        let output =
-            Command::new(std::env::current_exe().unwrap()).args(["--growth", &pods.to_string()]).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let figures: serde_json::Map<String, Value> = serde_json::from_slice(&output.stdout).unwrap();
+        let output = Command::new(std::env::current_exe().unwrap())
+            .args(["--growth", &pods.to_string()])
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let figures: serde_json::Map<String, Value> =
+            serde_json::from_slice(&output.stdout).unwrap();
         for (name, value) in &figures {
             samples.add(format!("{name} {pods}"), value.as_f64().unwrap());
         }
     }
     samples.header("150,000 pods", "1,500 pods");
     for (work, name, target) in [
-        ("Peak MiB, a relist included (at most 128)", "memory", Target::None),
+        (
+            "Peak MiB, a relist included (at most 128)",
+            "memory",
+            Target::None,
+        ),
         ("Microseconds for one event", "event", Target::AtMost(2.0)),
-        ("Microseconds for one decision", "decision", Target::AtMost(2.0)),
-        ("Longest wait in milliseconds for a decision during a relist", "stall", Target::None),
+        (
+            "Microseconds for one decision",
+            "decision",
+            Target::AtMost(2.0),
+        ),
+        (
+            "Longest wait in milliseconds for a decision during a relist",
+            "stall",
+            Target::None,
+        ),
     ] {
-        samples.row(work, &format!("{name} {LARGE}"), &format!("{name} {SMALL}"), target);
+        samples.row(
+            work,
+            &format!("{name} {LARGE}"),
+            &format!("{name} {SMALL}"),
+            target,
+        );
     }
 }
 
@@ -76,7 +100,10 @@ impl Rig {
         let mut version = 0;
         for index in indices {
             version = self.api.next_version();
-            self.api.send(format!("{}\n", json!({"type": "MODIFIED", "object": self.api.pod(index, version)})));
+            self.api.send(format!(
+                "{}\n",
+                json!({"type": "MODIFIED", "object": self.api.pod(index, version)})
+            ));
         }
         let began = Instant::now();
         while !self.has_reached(version) {
@@ -90,7 +117,9 @@ impl Rig {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut total = Duration::ZERO;
         for _ in 0..200 {
-            total += self.show((0..100).map(|_| rng.usize(..self.api.pods))).await;
+            total += self
+                .show((0..100).map(|_| rng.usize(..self.api.pods)))
+                .await;
         }
         total.as_secs_f64() * 1e6 / 20_000.0
     }
@@ -100,8 +129,9 @@ impl Rig {
         let request = json!({"uid": "u", "operation": "CREATE", "resource": {"resource": "pods"}, "namespace": pod["metadata"]["namespace"], "object": pod, "dryRun": dry_run});
         let review =
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
-        let request =
-            http::Request::post("/validate").header("content-type", "application/json").body(review.into_bytes());
+        let request = http::Request::post("/validate")
+            .header("content-type", "application/json")
+            .body(review.into_bytes());
         let began = Instant::now();
         let answer = self.webhook.request_text(request.unwrap()).await.unwrap();
         assert!(answer.contains(r#""allowed":true"#), "{answer}");
@@ -112,8 +142,9 @@ impl Rig {
     async fn decisions(&self) -> f64 {
         let mut total = Duration::ZERO;
         for batch in 0..200 {
-            let indices =
-                (0..50).map(|namespace| (batch + 1) * self.api.pods + namespace * crate::synthetic::PODS_PER_NAMESPACE);
+            let indices = (0..50).map(|namespace| {
+                (batch + 1) * self.api.pods + namespace * crate::synthetic::PODS_PER_NAMESPACE
+            });
             for index in indices.clone() {
                 total += self.decide(index, false).await;
             }
@@ -126,7 +157,10 @@ impl Rig {
     async fn relist(&self) -> f64 {
         let version = self.api.next_version();
         let mut longest = Duration::ZERO;
-        self.api.send(format!("{}\n", json!({"type": "ERROR", "object": {"code": 410}})));
+        self.api.send(format!(
+            "{}\n",
+            json!({"type": "ERROR", "object": {"code": 410}})
+        ));
         while !self.has_reached(version) {
             longest = longest.max(self.decide(0, true).await);
         }

@@ -2,8 +2,15 @@
 //!
 //! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`, `admission`, `profile`,
 //! `accounting`, `bystanders` or `gpu`.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure here should stop the run")]
-#![allow(clippy::float_arithmetic, reason = "these are times and ratios, not quantities")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a failure here should stop the run"
+)]
+#![allow(
+    clippy::float_arithmetic,
+    reason = "these are times and ratios, not quantities"
+)]
 mod accounting;
 mod admission;
 mod arm;
@@ -37,21 +44,32 @@ fn rotated<T: Clone>(arms: &[T], round: usize) -> Vec<T> {
 /// A pod whose stored JSON grows by about 90 bytes for each of `variables`.
 fn padded_pod(path: &str, variables: usize) -> Value {
     let mut pod = pod(path, "10m");
-    let variable = |index| json!({"name": format!("SETTING_{index}"), "value": format!("{path}-{index:020}")});
+    let variable =
+        |index| json!({"name": format!("SETTING_{index}"), "value": format!("{path}-{index:020}")});
     pod["spec"]["containers"][0]["env"] = (0..variables).map(variable).collect();
     pod
 }
 
 async fn wait_for_count(client: &Client, quota: &Value, pods: usize) {
-    eventually(Quantity::from(pods as u64), async || client.used(quota).await.amount(&"pods".into())).await;
+    eventually(Quantity::from(pods as u64), async || {
+        client.used(quota).await.amount(&"pods".into())
+    })
+    .await;
 }
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     let runtime = || tokio::runtime::Runtime::new().unwrap();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--floor", port, kubeconfig, watch @ ..] => {
-            runtime().block_on(floor::serve(port.parse().unwrap(), kubeconfig.as_ref(), watch.first().copied()));
+            runtime().block_on(floor::serve(
+                port.parse().unwrap(),
+                kubeconfig.as_ref(),
+                watch.first().copied(),
+            ));
         }
         ["--growth", pods] => growth::measure(pods.parse().unwrap()),
         parts => {

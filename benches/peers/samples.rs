@@ -24,20 +24,36 @@ impl Spread {
         let mut values: Vec<_> = values.collect();
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
-        Self { least: values[0], median: values[last / 2].midpoint(values[last.div_ceil(2)]), most: values[last] }
+        Self {
+            least: values[0],
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            most: values[last],
+        }
     }
 
     fn cell(&self, show: impl Fn(f64) -> String) -> String {
-        format!("{} ({} to {})", show(self.median), show(self.least), show(self.most))
+        format!(
+            "{} ({} to {})",
+            show(self.median),
+            show(self.least),
+            show(self.most)
+        )
     }
 }
 
 fn amount(value: f64) -> String {
-    format!("{value:.*}", usize::from(value < 100.0) + usize::from(value < 1.0) * 2)
+    format!(
+        "{value:.*}",
+        usize::from(value < 100.0) + usize::from(value < 1.0) * 2
+    )
 }
 
 fn ratio(ratio: f64) -> String {
-    if ratio < 0.25 { format!("1/{:.1}", 1.0 / ratio) } else { format!("{ratio:.2}x") }
+    if ratio < 0.25 {
+        format!("1/{:.1}", 1.0 / ratio)
+    } else {
+        format!("{ratio:.2}x")
+    }
 }
 
 impl Samples {
@@ -53,8 +69,17 @@ impl Samples {
 
     /// Each measurement against the peer's of the same round.
     fn ratios(&self, own: &str, peer: &str) -> Spread {
-        assert_eq!(self.0[own].len(), self.0[peer].len(), "{own} against {peer}");
-        Spread::of(self.0[own].iter().zip(&self.0[peer]).map(|(own, peer)| own / peer))
+        assert_eq!(
+            self.0[own].len(),
+            self.0[peer].len(),
+            "{own} against {peer}"
+        );
+        Spread::of(
+            self.0[own]
+                .iter()
+                .zip(&self.0[peer])
+                .map(|(own, peer)| own / peer),
+        )
     }
 
     pub(crate) fn median(&self, series: &str) -> f64 {
@@ -73,11 +98,16 @@ impl Samples {
         let median = self.ratios(own, peer).median;
         let verdict = |met| if met { "met" } else { "**missed**" };
         let target = match target {
-            Target::AtLeast(goal) => format!("at least {}: {}", ratio(goal), verdict(median >= goal)),
+            Target::AtLeast(goal) => {
+                format!("at least {}: {}", ratio(goal), verdict(median >= goal))
+            }
             Target::AtMost(goal) => format!("at most {}: {}", ratio(goal), verdict(median <= goal)),
             Target::None => String::new(),
         };
         let [own_cell, peer_cell] = [own, peer].map(|series| self.spread(series).cell(amount));
-        println!("| {work} | {own_cell} | {peer_cell} | {} | {target} |", self.ratio_cell(own, peer));
+        println!(
+            "| {work} | {own_cell} | {peer_cell} | {} | {target} |",
+            self.ratio_cell(own, peer)
+        );
     }
 }

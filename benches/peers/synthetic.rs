@@ -29,7 +29,11 @@ pub(crate) struct Synthetic {
 
 impl Synthetic {
     pub(crate) fn new(pods: usize) -> Arc<Self> {
-        Arc::new(Self { pods, version: AtomicU64::new(1), pod_watch: None.into() })
+        Arc::new(Self {
+            pods,
+            version: AtomicU64::new(1),
+            pod_watch: None.into(),
+        })
     }
 
     pub(crate) fn next_version(&self) -> u64 {
@@ -37,7 +41,10 @@ impl Synthetic {
     }
 
     pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
-        kube::Client::new(Router::new().fallback(answer).with_state(self.clone()), "default")
+        kube::Client::new(
+            Router::new().fallback(answer).with_state(self.clone()),
+            "default",
+        )
     }
 
     pub(crate) fn is_watched(&self) -> bool {
@@ -45,23 +52,38 @@ impl Synthetic {
     }
 
     pub(crate) fn send(&self, line: String) {
-        self.pod_watch.lock().unwrap().as_ref().unwrap().unbounded_send(line).unwrap();
+        self.pod_watch
+            .lock()
+            .unwrap()
+            .as_ref()
+            .unwrap()
+            .unbounded_send(line)
+            .unwrap();
     }
 
     /// Every five pods are a workload, with a size and labels that no other has.
     pub(crate) fn pod(&self, index: usize, version: u64) -> Value {
         let workload = index % self.pods / 5;
-        let path = format!("team-{}/service-{workload}-5d4f7c9b8d-{index:05x}", index % self.pods / PODS_PER_NAMESPACE);
+        let path = format!(
+            "team-{}/service-{workload}-5d4f7c9b8d-{index:05x}",
+            index % self.pods / PODS_PER_NAMESPACE
+        );
         let mut pod = stored(padded_pod(&path, 2), index, version);
-        pod["metadata"]["labels"] =
-            json!({"app.kubernetes.io/name": format!("service-{workload}"), "pod-template-hash": "5d4f7c9b8d"});
+        pod["metadata"]["labels"] = json!({"app.kubernetes.io/name": format!("service-{workload}"), "pod-template-hash": "5d4f7c9b8d"});
         let size = json!({"cpu": format!("{}m", 100 + version % 7), "memory": format!("{}Ki", 65_536 + workload)});
         pod["spec"]["containers"][0]["resources"] = json!({"requests": size, "limits": size});
         pod
     }
 
-    fn page(&self, query: &HashMap<String, String>, total: usize, item: impl Fn(usize) -> Value) -> Value {
-        let from = query.get("continue").map_or(0, |token| token.parse().unwrap());
+    fn page(
+        &self,
+        query: &HashMap<String, String>,
+        total: usize,
+        item: impl Fn(usize) -> Value,
+    ) -> Value {
+        let from = query
+            .get("continue")
+            .map_or(0, |token| token.parse().unwrap());
         let to = total.min(from + query["limit"].parse::<usize>().unwrap());
         let metadata = json!({"resourceVersion": self.version.load(SeqCst).to_string(), "continue": (to < total).then(|| to.to_string())});
         json!({"metadata": metadata, "items": (from..to).map(item).collect::<Value>()})
@@ -92,27 +114,32 @@ async fn answer(
             return Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response();
         }
         _ if query.contains_key("watch") => {
-            return Body::from_stream(stream::pending::<Result<String, Infallible>>()).into_response();
+            return Body::from_stream(stream::pending::<Result<String, Infallible>>())
+                .into_response();
         }
         "/api/v1" => {
             json!({"groupVersion": "v1", "resources": [{"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["watch"]}]})
         }
         "/api/v1/pods" => api.page(&query, api.pods, |index| api.pod(index, 1)),
-        "/api/v1/namespaces" => {
-            api.page(&query, namespaces, |index| stored(namespace(&format!("team-{index}"), &team(index)), index, 1))
-        }
-        "/apis/kquota.dev/v1alpha1/clusterquotas" => api.page(&query, namespaces / NAMESPACES_PER_QUOTA, |index| {
-            stored(
-                cluster_quota(
-                    &format!("team-{index}"),
-                    json!({"pods": "1M", "requests.cpu": "1M", "requests.memory": "1Pi"}),
-                ),
-                index,
-                1,
-            )
+        "/api/v1/namespaces" => api.page(&query, namespaces, |index| {
+            stored(namespace(&format!("team-{index}"), &team(index)), index, 1)
         }),
+        "/apis/kquota.dev/v1alpha1/clusterquotas" => {
+            api.page(&query, namespaces / NAMESPACES_PER_QUOTA, |index| {
+                stored(
+                    cluster_quota(
+                        &format!("team-{index}"),
+                        json!({"pods": "1M", "requests.cpu": "1M", "requests.memory": "1Pi"}),
+                    ),
+                    index,
+                    1,
+                )
+            })
+        }
         _ if path.ends_with("/pods") => api.page(&query, 0, |_| Value::Null),
-        _ if path.contains("quotaledgers") && method == Method::GET => return StatusCode::NOT_FOUND.into_response(),
+        _ if path.contains("quotaledgers") && method == Method::GET => {
+            return StatusCode::NOT_FOUND.into_response();
+        }
         // A ledger write is acknowledged, and the Lease is another replica's.
         _ => {
             json!({"metadata": {"resourceVersion": api.next_version().to_string()}, "spec": {"holderIdentity": "other"}})

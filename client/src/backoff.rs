@@ -15,7 +15,9 @@ pub struct Backoff(ExponentialBackoff);
 
 impl Default for Backoff {
     fn default() -> Self {
-        let pauses = ExponentialBuilder::new().with_min_delay(FIRST).with_max_delay(LONGEST);
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST)
+            .with_max_delay(LONGEST);
         Self(pauses.with_jitter().without_max_times().build())
     }
 }

@@ -59,16 +59,28 @@ impl Status {
         struct WithStatus {
             status: Status,
         }
-        serde_json::from_str(quota.get()).map(|quota: WithStatus| quota.status).unwrap_or_default()
+        serde_json::from_str(quota.get())
+            .map(|quota: WithStatus| quota.status)
+            .unwrap_or_default()
     }
 }
 
 /// One budget, shared by every namespace that the selector matches.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "kquota.dev", version = "v1alpha1", kind = "ClusterQuota", shortname = "cquota", status = "Status")]
+#[kube(
+    group = "kquota.dev",
+    version = "v1alpha1",
+    kind = "ClusterQuota",
+    shortname = "cquota",
+    status = "Status"
+)]
 #[kube(doc = "A resource budget shared by the namespaces that it selects.")]
-#[kube(printcolumn = r#"{"name": "Enforcement", "type": "string", "jsonPath": ".spec.enforcement"}"#)]
-#[kube(printcolumn = r#"{"name": "Namespaces", "type": "integer", "jsonPath": ".status.namespaceCount"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Enforcement", "type": "string", "jsonPath": ".spec.enforcement"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Namespaces", "type": "integer", "jsonPath": ".status.namespaceCount"}"#
+)]
 #[kube(printcolumn = r#"{"name": "Fullest", "type": "string", "jsonPath": ".status.fullest"}"#)]
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#
@@ -76,7 +88,9 @@ impl Status {
 #[kube(
     printcolumn = r#"{"name": "Exceeded", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Exceeded')].status"}"#
 )]
-#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
 #[serde(transparent)]
 pub struct QuotaSpec(ClusterQuotaSpec);
 

@@ -23,44 +23,80 @@ pub struct Served {
 impl Served {
     /// As much of each object as its evaluator reads.
     pub fn collection(&self, namespace: Option<&str>) -> Collection {
-        Collection::new(&self.kind, &self.version, namespace).metadata_only(!self.kind.has_evaluator())
+        Collection::new(&self.kind, &self.version, namespace)
+            .metadata_only(!self.kind.has_evaluator())
     }
 }
 
 impl ApiServer {
     /// `None` if the cluster has no such kind.
     pub async fn discover(&self, kind: &GroupResource) -> Result<Option<Served>, Error> {
-        let served = self.find(kind.group(), |resource| resource.name == kind.resource()).await?;
-        let is_readable =
-            |served: &Served| kind.evaluator().is_none_or(|evaluator| evaluator.version() == served.version);
+        let served = self
+            .find(kind.group(), |resource| resource.name == kind.resource())
+            .await?;
+        let is_readable = |served: &Served| {
+            kind.evaluator()
+                .is_none_or(|evaluator| evaluator.version() == served.version)
+        };
         Ok(served.filter(is_readable))
     }
 
     /// As [`ApiServer::discover`], by the kind that a manifest gives.
-    pub async fn discover_object_kind(&self, group: &str, kind: &str) -> Result<Option<Served>, Error> {
-        self.find(group, |resource| resource.kind == kind && !resource.name.contains('/')).await
+    pub async fn discover_object_kind(
+        &self,
+        group: &str,
+        kind: &str,
+    ) -> Result<Option<Served>, Error> {
+        self.find(group, |resource| {
+            resource.kind == kind && !resource.name.contains('/')
+        })
+        .await
     }
 
-    async fn find(&self, group: &str, wanted: impl Fn(&APIResource) -> bool) -> Result<Option<Served>, Error> {
+    async fn find(
+        &self,
+        group: &str,
+        wanted: impl Fn(&APIResource) -> bool,
+    ) -> Result<Option<Served>, Error> {
         let (root, versions) = if group.is_empty() {
             ("/api".to_owned(), vec!["v1".to_owned()])
         } else {
             let found: Option<APIGroup> = self.document("/apis", group).await?;
-            let versions = found.into_iter().flat_map(|group| group.versions).map(|version| version.version);
+            let versions = found
+                .into_iter()
+                .flat_map(|group| group.versions)
+                .map(|version| version.version);
             (format!("/apis/{group}"), versions.collect())
         };
         for version in versions {
             let list: Option<APIResourceList> = self.document(&root, &version).await?;
-            if let Some(resource) = list.into_iter().flat_map(|list| list.resources).find(&wanted) {
-                let countable = resource.namespaced && resource.verbs.iter().any(|verb| verb == "watch");
+            if let Some(resource) = list
+                .into_iter()
+                .flat_map(|list| list.resources)
+                .find(&wanted)
+            {
+                let countable =
+                    resource.namespaced && resource.verbs.iter().any(|verb| verb == "watch");
                 let kind = GroupResource::new(group, &resource.name);
-                return Ok(Some(Served { kind, version, object_kind: resource.kind, countable }));
+                return Ok(Some(Served {
+                    kind,
+                    version,
+                    object_kind: resource.kind,
+                    countable,
+                }));
             }
         }
         Ok(None)
     }
 
-    async fn document<T: serde::de::DeserializeOwned>(&self, root: &str, name: &str) -> Result<Option<T>, Error> {
-        absent_if_not_found(self.json(Request::new(root).get(name, &Default::default())?).await)
+    async fn document<T: serde::de::DeserializeOwned>(
+        &self,
+        root: &str,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        absent_if_not_found(
+            self.json(Request::new(root).get(name, &Default::default())?)
+                .await,
+        )
     }
 }

@@ -60,12 +60,18 @@ impl Error {
 
     /// The HTTP status, if the API server answered.
     pub fn code(&self) -> Option<u16> {
-        if let Self::Status(status) = self { Some(status.code) } else { None }
+        if let Self::Status(status) = self {
+            Some(status.code)
+        } else {
+            None
+        }
     }
 
     /// How long the API server asked to be left alone.
     pub fn retry_after(&self) -> Option<Duration> {
-        let Self::Status(status) = self else { return None };
+        let Self::Status(status) = self else {
+            return None;
+        };
         let seconds = status.details.as_ref()?.retry_after_seconds;
         (seconds > 0).then(|| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER))
     }

@@ -63,7 +63,9 @@ impl ApiServer {
     pub async fn follow(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Infallible {
         let mut backoff = Backoff::default();
         loop {
-            let error = self.follow_until_failure(from, &mut backoff, &mut sink).await;
+            let error = self
+                .follow_until_failure(from, &mut backoff, &mut sink)
+                .await;
             sink(Update::Failed(&error));
             sleep(backoff.pause(Some(&error))).await;
         }
@@ -86,7 +88,9 @@ impl ApiServer {
             let began = Instant::now();
             let earlier = position.version;
             let result = if expired {
-                self.list_into(from, &mut sink).await.map(|listed| position = listed)
+                self.list_into(from, &mut sink)
+                    .await
+                    .map(|listed| position = listed)
             } else {
                 self.watch(from, &mut position, &mut sink).await
             };
@@ -101,7 +105,10 @@ impl ApiServer {
                 }
                 Ok(()) => None,
                 Err(error) if error.code() == Some(410) => {
-                    tracing::info!(path = from.request.url_path, "the watch expired; listing again");
+                    tracing::info!(
+                        path = from.request.url_path,
+                        "the watch expired; listing again"
+                    );
                     expired = true;
                     None
                 }
@@ -120,7 +127,11 @@ impl ApiServer {
         }
     }
 
-    async fn list_into(&self, from: &Collection, sink: &mut impl FnMut(Update)) -> Result<Position, Error> {
+    async fn list_into(
+        &self,
+        from: &Collection,
+        sink: &mut impl FnMut(Update),
+    ) -> Result<Position, Error> {
         sink(Update::Listing);
         let each_page = |page: &[&RawValue]| {
             for item in page {
@@ -129,7 +140,10 @@ impl ApiServer {
         };
         let version = self.list(from, each_page).await?;
         sink(Update::Listed(version));
-        Ok(Position { version, heard: Instant::now() })
+        Ok(Position {
+            version,
+            heard: Instant::now(),
+        })
     }
 
     /// Runs one watch to its end. A connection that opened and then broke or fell silent is no error: the next
@@ -140,16 +154,30 @@ impl ApiServer {
         position: &mut Position,
         sink: &mut impl FnMut(Update),
     ) -> Result<(), Error> {
-        let params =
-            WatchParams { field_selector: from.fields(), timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let params = WatchParams {
+            field_selector: from.fields(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
         let request = &from.request;
         let since = position.version.0.to_string();
-        let request =
-            if from.metadata_only { request.watch_metadata(&params, &since) } else { request.watch(&params, &since) };
+        let request = if from.metadata_only {
+            request.watch_metadata(&params, &since)
+        } else {
+            request.watch(&params, &since)
+        };
         let client = self.transport.client();
-        let body = self.transport.within(OPENING, &client, transport::send(&client, request?)).await??;
+        let body = self
+            .transport
+            .within(OPENING, &client, transport::send(&client, request?))
+            .await??;
         position.heard = Instant::now();
-        let mut lines = pin!(body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines());
+        let mut lines = pin!(
+            body.into_data_stream()
+                .map_err(std::io::Error::other)
+                .into_async_read()
+                .lines()
+        );
         while let Ok(next) = self.transport.within(SILENCE, &client, lines.next()).await {
             position.heard = Instant::now();
             let Some(Ok(text)) = next else { break };

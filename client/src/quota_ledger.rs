@@ -15,10 +15,21 @@ const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
 
 /// The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "kquota.dev", version = "v1alpha1", kind = "QuotaLedger", namespaced)]
-#[kube(doc = "The room that kquota's replicas hold in one quota, named by the quota's UID. Do not edit or delete it.")]
-#[kube(printcolumn = r#"{"name": "Quota", "type": "string", "jsonPath": ".metadata.annotations.kquota\\.dev/quota"}"#)]
-#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[kube(
+    group = "kquota.dev",
+    version = "v1alpha1",
+    kind = "QuotaLedger",
+    namespaced
+)]
+#[kube(
+    doc = "The room that kquota's replicas hold in one quota, named by the quota's UID. Do not edit or delete it."
+)]
+#[kube(
+    printcolumn = r#"{"name": "Quota", "type": "string", "jsonPath": ".metadata.annotations.kquota\\.dev/quota"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
 #[serde(transparent)]
 pub struct QuotaLedgerSpec(LedgerSpec);
 
@@ -40,7 +51,9 @@ impl QuotaLedger {
     /// A quota's first ledger.
     pub fn for_quota(uid: &Uid, quota: &QuotaName, spec: LedgerSpec) -> serde_json::Result<Self> {
         let mut ledger = Self::new(uid.as_str(), spec.into());
-        ledger.annotations_mut().insert(QUOTA_ANNOTATION.into(), serde_json::to_string(quota)?);
+        ledger
+            .annotations_mut()
+            .insert(QUOTA_ANNOTATION.into(), serde_json::to_string(quota)?);
         // An owner in another namespace counts as absent, and the garbage collector would delete a live ledger.
         if quota.kind == QuotaKind::ClusterQuota {
             ledger.owner_references_mut().push(OwnerReference {

@@ -32,7 +32,11 @@ impl QuotaObject {
         let spec = stored::quota(kind, meta, object);
         Some(Self {
             uid: meta.uid.clone(),
-            name: QuotaName { kind, namespace, name: meta.name.clone() },
+            name: QuotaName {
+                kind,
+                namespace,
+                name: meta.name.clone(),
+            },
             version: meta.version()?,
             generation: meta.generation,
             spec: spec.map(Arc::new).map_err(|error| error.to_string()),
@@ -73,7 +77,12 @@ impl QuotaObject {
 
 impl ApiServer {
     /// Replaces a quota's status, unless its name has passed to another quota.
-    pub async fn write_status(&self, quota: &QuotaName, uid: &Uid, status: &Status) -> Result<(), Error> {
+    pub async fn write_status(
+        &self,
+        quota: &QuotaName,
+        uid: &Uid,
+        status: &Status,
+    ) -> Result<(), Error> {
         let patch = json_patch(json!([
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
@@ -82,11 +91,15 @@ impl ApiServer {
         match &quota.namespace {
             Some(namespace) => {
                 let quotas = self.namespaced::<PartialObjectMeta<ResourceQuota>>(namespace);
-                quotas.patch_status(&quota.name, &patch_params(), &patch).await?;
+                quotas
+                    .patch_status(&quota.name, &patch_params(), &patch)
+                    .await?;
             }
             None => {
                 let quotas = self.all::<PartialObjectMeta<ClusterQuota>>();
-                quotas.patch_status(&quota.name, &patch_params(), &patch).await?;
+                quotas
+                    .patch_status(&quota.name, &patch_params(), &patch)
+                    .await?;
             }
         }
         Ok(())

@@ -50,10 +50,12 @@ impl<T> Relist<T> {
                 return None;
             }
             Update::Listed(version) => Change::Replaced(std::mem::take(&mut self.listed), version),
-            Update::Put(raw, version) => read(raw).map_or(Change::Advanced(version), |new| Change::Put(new, version)),
-            Update::Deleted(raw, version) => {
-                read(raw).map_or(Change::Advanced(version), |gone| Change::Deleted(gone, version))
+            Update::Put(raw, version) => {
+                read(raw).map_or(Change::Advanced(version), |new| Change::Put(new, version))
             }
+            Update::Deleted(raw, version) => read(raw).map_or(Change::Advanced(version), |gone| {
+                Change::Deleted(gone, version)
+            }),
             Update::Bookmark(version) => Change::Advanced(version),
             Update::Failed(error) => Change::Failed(error),
         };
@@ -95,7 +97,12 @@ mod tests {
     fn a_list_is_handed_over_whole_and_one_that_was_cut_off_is_void() {
         let mut relist = Relist::default();
         let cut_off = [Update::Listing, Update::Item(raw("1"))];
-        let whole = [Update::Listing, Update::Item(raw("2")), Update::Item(raw("{}")), Update::Item(raw("3"))];
+        let whole = [
+            Update::Listing,
+            Update::Item(raw("2")),
+            Update::Item(raw("{}")),
+            Update::Item(raw("3")),
+        ];
         for update in cut_off.into_iter().chain(whole) {
             assert!(relist.apply(update, number).is_none());
         }
@@ -105,7 +112,10 @@ mod tests {
 
     #[test]
     fn an_object_that_cannot_be_read_still_advances_the_version() {
-        for update in [Update::Put(raw("{}"), Version(8)), Update::Deleted(raw("{}"), Version(8))] {
+        for update in [
+            Update::Put(raw("{}"), Version(8)),
+            Update::Deleted(raw("{}"), Version(8)),
+        ] {
             let change = Relist::default().apply(update, number);
             assert!(matches!(change, Some(Change::Advanced(Version(8)))));
         }

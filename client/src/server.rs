@@ -66,7 +66,10 @@ impl ApiServer {
     }
 
     fn over(transport: Transport) -> Self {
-        Self { transport: Arc::new(transport), typed: Arc::default() }
+        Self {
+            transport: Arc::new(transport),
+            typed: Arc::default(),
+        }
     }
 
     /// The objects of a kind in one namespace.
@@ -83,22 +86,44 @@ impl ApiServer {
     }
 
     fn typed_client(&self) -> kube::Client {
-        self.typed.get_or_init(|| self.transport.clone().into_client(CALL_TIMEOUT)).clone()
+        self.typed
+            .get_or_init(|| self.transport.clone().into_client(CALL_TIMEOUT))
+            .clone()
     }
 
     /// Reads an object consistently. `None` if there is none of that name.
-    pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, Error> {
-        absent_if_not_found(self.json(from.request.get(name, &GetParams::default())?).await)
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        from: &Collection,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        absent_if_not_found(
+            self.json(from.request.get(name, &GetParams::default())?)
+                .await,
+        )
     }
 
     /// Creates an object, and returns the version that it was stored at.
     pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
-        self.written(to.request.create(&post_params(), serde_json::to_vec(object)?)?).await
+        self.written(
+            to.request
+                .create(&post_params(), serde_json::to_vec(object)?)?,
+        )
+        .await
     }
 
     /// Replaces an object if it is still at the `resourceVersion` that `object` gives, and returns the new one.
-    pub async fn replace(&self, to: &Collection, name: &str, object: &impl Serialize) -> Result<Version, Error> {
-        self.written(to.request.replace(name, &post_params(), serde_json::to_vec(object)?)?).await
+    pub async fn replace(
+        &self,
+        to: &Collection,
+        name: &str,
+        object: &impl Serialize,
+    ) -> Result<Version, Error> {
+        self.written(
+            to.request
+                .replace(name, &post_params(), serde_json::to_vec(object)?)?,
+        )
+        .await
     }
 
     /// `target` is a name, or a name and a subresource such as `team/status`.
@@ -113,22 +138,44 @@ impl ApiServer {
             Patch::Json => "application/json-patch+json",
             Patch::Strategic => "application/strategic-merge-patch+json",
         };
-        let request = http::Request::patch(format!("{}/{target}?fieldManager=kquota", to.request.url_path));
-        let request = request.header(http::header::CONTENT_TYPE, media).body(serde_json::to_vec(patch)?);
-        self.written(request.map_err(kube::core::request::Error::BuildRequest)?).await
+        let request = http::Request::patch(format!(
+            "{}/{target}?fieldManager=kquota",
+            to.request.url_path
+        ));
+        let request = request
+            .header(http::header::CONTENT_TYPE, media)
+            .body(serde_json::to_vec(patch)?);
+        self.written(request.map_err(kube::core::request::Error::BuildRequest)?)
+            .await
     }
 
     /// Deletes an object, whatever its version.
     pub async fn delete(&self, from: &Collection, name: &str) -> Result<(), Error> {
-        self.transport.call(from.request.delete(name, &DeleteParams::default())?, CALL_TIMEOUT).await.map(drop)
+        self.transport
+            .call(
+                from.request.delete(name, &DeleteParams::default())?,
+                CALL_TIMEOUT,
+            )
+            .await
+            .map(drop)
     }
 
     /// Reads a consistent list, one page at a time, and returns its version.
-    pub async fn list(&self, from: &Collection, mut each_page: impl FnMut(&[&RawValue])) -> Result<Version, Error> {
-        let mut params = ListParams { field_selector: from.fields(), ..ListParams::default().limit(PAGE_SIZE) };
+    pub async fn list(
+        &self,
+        from: &Collection,
+        mut each_page: impl FnMut(&[&RawValue]),
+    ) -> Result<Version, Error> {
+        let mut params = ListParams {
+            field_selector: from.fields(),
+            ..ListParams::default().limit(PAGE_SIZE)
+        };
         loop {
-            let request =
-                if from.metadata_only { from.request.list_metadata(&params) } else { from.request.list(&params) };
+            let request = if from.metadata_only {
+                from.request.list_metadata(&params)
+            } else {
+                from.request.list(&params)
+            };
             let bytes = self.transport.call(request?, PAGE_TIMEOUT).await?;
             let page: Page = serde_json::from_slice(&bytes)?;
             each_page(&page.items.unwrap_or_default());
@@ -142,15 +189,28 @@ impl ApiServer {
     /// Every object of a list that decodes as `T`.
     pub async fn list_all<T: DeserializeOwned>(&self, from: &Collection) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
-        self.list(from, |page| all.extend(page.iter().filter_map(|raw| serde_json::from_str(raw.get()).ok()))).await?;
+        self.list(from, |page| {
+            all.extend(
+                page.iter()
+                    .filter_map(|raw| serde_json::from_str(raw.get()).ok()),
+            )
+        })
+        .await?;
         Ok(all)
     }
 
     async fn written(&self, request: http::Request<Vec<u8>>) -> Result<Version, Error> {
-        Ok(Meta::version_of(&self.json::<Box<RawValue>>(request).await?)?)
+        Ok(Meta::version_of(
+            &self.json::<Box<RawValue>>(request).await?,
+        )?)
     }
 
-    pub(crate) async fn json<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
-        Ok(serde_json::from_slice(&self.transport.call(request, CALL_TIMEOUT).await?)?)
+    pub(crate) async fn json<T: DeserializeOwned>(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<T, Error> {
+        Ok(serde_json::from_slice(
+            &self.transport.call(request, CALL_TIMEOUT).await?,
+        )?)
     }
 }

@@ -20,7 +20,10 @@ pub(crate) struct Transport {
 
 impl Transport {
     pub(crate) fn new(client: kube::Client, config: Option<kube::Config>) -> Self {
-        Self { client: RwLock::new(Arc::new(client)), config }
+        Self {
+            client: RwLock::new(Arc::new(client)),
+            config,
+        }
     }
 
     /// The client for the next call.
@@ -35,7 +38,10 @@ impl Transport {
             async move {
                 let (head, body) = request.into_parts();
                 let request = Request::from_parts(head, body.collect_bytes().await?.into());
-                let reply = transport.call(request, limit).await.map_err(Error::into_kube)?;
+                let reply = transport
+                    .call(request, limit)
+                    .await
+                    .map_err(Error::into_kube)?;
                 Ok::<_, kube::Error>(Response::new(Body::from(reply)))
             }
         });
@@ -43,7 +49,11 @@ impl Transport {
     }
 
     /// Sends a request and reads all of its reply, within `limit`.
-    pub(crate) async fn call(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Vec<u8>, Error> {
+    pub(crate) async fn call(
+        &self,
+        request: Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<Vec<u8>, Error> {
         let client = self.client();
         let call = async {
             let body = send(&client, request).await?;
@@ -95,7 +105,11 @@ async fn status_of(response: Response<Body>) -> Result<Status, Error> {
     let mut status = serde_json::from_slice::<Status>(&bytes)
         .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&bytes).trim(), ""))
         .with_code(head.status.as_u16());
-    if let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
+    if let Some(seconds) = head
+        .headers
+        .get(RETRY_AFTER)
+        .and_then(|value| value.to_str().ok()?.parse().ok())
+    {
         let details: StatusDetails = serde_json::from_value(serde_json::json!({}))?;
         status.details.get_or_insert(details).retry_after_seconds = seconds;
     }

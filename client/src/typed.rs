@@ -15,20 +15,30 @@ const FIELD_MANAGER: &str = "kquota";
 
 /// The parameters of a create or a replace.
 pub fn post_params() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
+    PostParams {
+        field_manager: Some(FIELD_MANAGER.into()),
+        ..PostParams::default()
+    }
 }
 
 pub(crate) fn patch_params() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
+    PatchParams {
+        field_manager: Some(FIELD_MANAGER.into()),
+        ..PatchParams::default()
+    }
 }
 
 pub(crate) fn json_patch(operations: Value) -> Result<Patch<()>, Error> {
-    Ok(Patch::Json(serde_json::from_value::<json_patch::Patch>(operations)?))
+    Ok(Patch::Json(serde_json::from_value::<json_patch::Patch>(
+        operations,
+    )?))
 }
 
 /// The resource version of a stored object.
 pub fn version_of(object: &impl Resource) -> Result<Version, Error> {
-    Ok(serde_json::from_value(json!(object.meta().resource_version))?)
+    Ok(serde_json::from_value(json!(
+        object.meta().resource_version
+    ))?)
 }
 
 /// Sets one top-level field of an object, if that is still at version `base`. Otherwise it fails with a conflict.

@@ -43,7 +43,11 @@ impl Controller {
     }
 
     /// Runs until `stop`, and then gives up the Lease. An error means that one of its tasks died.
-    pub async fn run(self, listener: Option<Arc<dyn Listener>>, stop: CancellationToken) -> Result<(), JoinError> {
+    pub async fn run(
+        self,
+        listener: Option<Arc<dyn Listener>>,
+        stop: CancellationToken,
+    ) -> Result<(), JoinError> {
         let handle = self.handle;
         if let Some(listener) = &listener {
             handle.0.cache.set_listener(listener);

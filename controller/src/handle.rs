@@ -84,15 +84,24 @@ impl Handle {
     /// Reads a namespace that the watch has not shown yet into the cache. Returns whether it exists.
     pub async fn fetch_namespace(&self, name: &str) -> Result<bool, Error> {
         let namespaces = Collection::new(&GroupResource::NAMESPACES, "v1", None);
-        let Some((meta, version)) = self.find(namespaces, name).await? else { return Ok(false) };
+        let Some((meta, version)) = self.find(namespaces, name).await? else {
+            return Ok(false);
+        };
         self.write(|cache| cache.put_fetched_namespace(&meta.name, meta.labels, version));
         Ok(true)
     }
 
     /// The UID and version of an object, by a consistent read.
     pub async fn probe(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, Error> {
-        let Some(version) = self.api_version(&key.kind).await? else { return Ok(None) };
-        let found = self.find(Collection::new(&key.kind, &version, Some(&key.namespace)), &key.name).await?;
+        let Some(version) = self.api_version(&key.kind).await? else {
+            return Ok(None);
+        };
+        let found = self
+            .find(
+                Collection::new(&key.kind, &version, Some(&key.namespace)),
+                &key.name,
+            )
+            .await?;
         Ok(found.map(|(meta, version)| (meta.uid, version)))
     }
 
@@ -106,12 +115,17 @@ impl Handle {
         since: Option<Epoch>,
     ) -> Result<Version, Error> {
         let joined = self.read().joined_after(quota, since);
-        let Some(version) = self.api_version(kind).await? else { return Ok(Version(0)) };
+        let Some(version) = self.api_version(kind).await? else {
+            return Ok(Version(0));
+        };
         let within = |namespace| Collection::new(kind, &version, namespace).metadata_only(true);
         let collections = if joined.len() > MOST_LISTS {
             vec![within(None)]
         } else {
-            joined.iter().map(|namespace| within(Some(namespace))).collect()
+            joined
+                .iter()
+                .map(|namespace| within(Some(namespace)))
+                .collect()
         };
         let lists = stream::iter(collections).map(|collection| self.highest_version_in(collection));
         let highest: Vec<_> = lists.buffer_unordered(LISTS_AT_ONCE).try_collect().await?;
@@ -133,18 +147,35 @@ impl Handle {
     async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, Error> {
         let watched = {
             let cache = self.read();
-            cache.progress(kind).and(cache.served(kind).map(|served| served.version.clone()))
+            cache
+                .progress(kind)
+                .and(cache.served(kind).map(|served| served.version.clone()))
         };
         match watched {
             Some(version) => Ok(Some(version)),
-            None => Ok(self.api().discover(kind).await?.filter(|served| served.countable).map(|served| served.version)),
+            None => Ok(self
+                .api()
+                .discover(kind)
+                .await?
+                .filter(|served| served.countable)
+                .map(|served| served.version)),
         }
     }
 
     /// A list of one name needs no right beyond those of the watch.
-    async fn find(&self, collection: Collection, name: &str) -> Result<Option<(Meta, Version)>, Error> {
-        let items: Vec<Box<RawValue>> = self.api().list_all(&collection.metadata_only(true).named(name)).await?;
-        items.first().map(|item| Ok((Meta::of(item)?, Meta::version_of(item)?))).transpose()
+    async fn find(
+        &self,
+        collection: Collection,
+        name: &str,
+    ) -> Result<Option<(Meta, Version)>, Error> {
+        let items: Vec<Box<RawValue>> = self
+            .api()
+            .list_all(&collection.metadata_only(true).named(name))
+            .await?;
+        items
+            .first()
+            .map(|item| Ok((Meta::of(item)?, Meta::version_of(item)?)))
+            .transpose()
     }
 
     /// Changes the cache, and then tells whom that concerns.

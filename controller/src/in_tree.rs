@@ -28,17 +28,24 @@ pub(crate) async fn warn_if_running(handle: Handle) -> Infallible {
             "the in-tree resourcequota controller is still running; turn it off in kube-controller-manager, \
              or drop --resource-quotas and use ClusterQuota"
         ),
-        Err(error) => tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is running"),
+        Err(error) => {
+            tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is running")
+        }
     }
     std::future::pending().await
 }
 
 async fn is_running(handle: &Handle) -> Result<bool, Error> {
-    let quotas = handle.api().namespaced::<ResourceQuota>(&handle.settings().namespace);
-    let probe = json!({"metadata": {"name": PROBE}, "spec": {"hard": {"count/probes.kquota.dev": "1"}}});
+    let quotas = handle
+        .api()
+        .namespaced::<ResourceQuota>(&handle.settings().namespace);
+    let probe =
+        json!({"metadata": {"name": PROBE}, "spec": {"hard": {"count/probes.kquota.dev": "1"}}});
     // One may be left from a replica that was killed.
     let _ = quotas.delete(PROBE, &DeleteParams::default()).await;
-    quotas.create(&post_params(), &serde_json::from_value(probe)?).await?;
+    quotas
+        .create(&post_params(), &serde_json::from_value(probe)?)
+        .await?;
     tokio::time::sleep(WAIT).await;
     let stored = quotas.get_opt(PROBE).await?;
     quotas.delete(PROBE, &DeleteParams::default()).await?;

@@ -16,7 +16,11 @@ pub enum Interest {
 impl Interest {
     /// What this quota needs to see.
     pub fn of(quota: &Quota) -> Self {
-        if quota.selects_by_label() { Self::SpecAndLabels } else { Self::Spec }
+        if quota.selects_by_label() {
+            Self::SpecAndLabels
+        } else {
+            Self::Spec
+        }
     }
 }
 
@@ -43,7 +47,9 @@ pub enum Missing {
 /// Rules that apply in every namespace.
 impl Interception for BTreeMap<GroupResource, Interest> {
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
-        let is_registered = self.get(kind).is_some_and(|registered| *registered >= Interest::of(quota));
+        let is_registered = self
+            .get(kind)
+            .is_some_and(|registered| *registered >= Interest::of(quota));
         (!is_registered).then_some(Missing::Pending)
     }
 

@@ -23,11 +23,13 @@ pub(crate) struct LatestStatuses(watch::Sender<Statuses>);
 
 impl LatestStatuses {
     pub(crate) fn publish(&self, quota: Uid, report: Arc<QuotaStatus>) {
-        self.0.send_if_modified(|reports| reports.insert(quota, report.clone()) != Some(report));
+        self.0
+            .send_if_modified(|reports| reports.insert(quota, report.clone()) != Some(report));
     }
 
     pub(crate) fn remove(&self, quota: &Uid) {
-        self.0.send_if_modified(|reports| reports.remove(quota).is_some());
+        self.0
+            .send_if_modified(|reports| reports.remove(quota).is_some());
     }
 
     pub(crate) fn observer(&self) -> Observer {
@@ -52,7 +54,11 @@ mod tests {
     use super::*;
 
     fn report(count: u32) -> Arc<QuotaStatus> {
-        let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: "team".into() };
+        let name = QuotaName {
+            kind: QuotaKind::ClusterQuota,
+            namespace: None,
+            name: "team".into(),
+        };
         let mut status = Status::default();
         status.namespace_count = Some(count);
         Arc::new(QuotaStatus { name, status })

@@ -27,7 +27,12 @@ pub(crate) struct Election {
 impl Election {
     pub(crate) fn new(handle: Handle) -> Self {
         let leases = handle.api().namespaced(&handle.settings().namespace);
-        Self { handle, leases, seen: None, renewed: None }
+        Self {
+            handle,
+            leases,
+            seen: None,
+            renewed: None,
+        }
     }
 
     pub(crate) async fn run(&mut self) -> Infallible {
@@ -42,12 +47,24 @@ impl Election {
                     retry_after = error.retry_after().unwrap_or_default().min(RENEW);
                 }
             }
-            let leading = self.renewed.is_some_and(|renewed| renewed.elapsed() < TERM - RENEW);
-            if self.handle.0.leading.send_if_modified(|known| std::mem::replace(known, leading) != leading) {
+            let leading = self
+                .renewed
+                .is_some_and(|renewed| renewed.elapsed() < TERM - RENEW);
+            if self
+                .handle
+                .0
+                .leading
+                .send_if_modified(|known| std::mem::replace(known, leading) != leading)
+            {
                 tracing::info!(leading, "leadership changed");
                 self.handle.write(Cache::touch_all);
             }
-            sleep(if self.renewed == Some(began) { RENEW } else { POLL.max(retry_after) }).await;
+            sleep(if self.renewed == Some(began) {
+                RENEW
+            } else {
+                POLL.max(retry_after)
+            })
+            .await;
         }
     }
 
@@ -63,7 +80,9 @@ impl Election {
         let holder = &mut lease.spec.get_or_insert_default().holder_identity;
         if holder.as_ref() == Some(&self.handle.settings().replica) {
             *holder = None;
-            self.leases.replace(LEASE_NAME, &post_params(), &lease).await?;
+            self.leases
+                .replace(LEASE_NAME, &post_params(), &lease)
+                .await?;
         }
         Ok(())
     }
@@ -87,7 +106,11 @@ impl Election {
         spec.lease_duration_seconds = Some(TERM_SECONDS.into());
         lease.metadata.name = Some(LEASE_NAME.into());
         match lease.metadata.resource_version {
-            Some(_) => self.leases.replace(LEASE_NAME, &post_params(), &lease).await?,
+            Some(_) => {
+                self.leases
+                    .replace(LEASE_NAME, &post_params(), &lease)
+                    .await?
+            }
             None => self.leases.create(&post_params(), &lease).await?,
         };
         Ok(true)
@@ -97,7 +120,9 @@ impl Election {
     fn unchanged_for(&mut self, lease: &Lease) -> Duration {
         let version = &lease.metadata.resource_version;
         self.seen.take_if(|(seen, _)| seen != version);
-        let (_, since) = self.seen.get_or_insert_with(|| (version.clone(), Instant::now()));
+        let (_, since) = self
+            .seen
+            .get_or_insert_with(|| (version.clone(), Instant::now()));
         since.elapsed()
     }
 }

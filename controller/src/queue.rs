@@ -75,7 +75,9 @@ impl<K: Clone + Ord + Hash> Queue<K> {
                 tokio::task::yield_now().await;
             }
         };
-        select_all((0..workers.get()).map(|_| Box::pin(worker()))).await.0
+        select_all((0..workers.get()).map(|_| Box::pin(worker())))
+            .await
+            .0
     }
 
     async fn next(&self) -> K {
@@ -87,7 +89,9 @@ impl<K: Clone + Ord + Hash> Queue<K> {
                 if first_due.is_some_and(|due| due <= Instant::now())
                     && let Some((_, key)) = state.due.pop_first()
                 {
-                    state.phases.insert(key.clone(), Phase::Running { again: false });
+                    state
+                        .phases
+                        .insert(key.clone(), Phase::Running { again: false });
                     state.busy += 1;
                     return key;
                 }
@@ -103,14 +107,24 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     fn finish(&self, key: K, then: Then) {
         let mut state = self.state.lock();
         state.busy -= 1;
-        let again = matches!(state.phases.remove(&key), Some(Phase::Running { again: true }));
+        let again = matches!(
+            state.phases.remove(&key),
+            Some(Phase::Running { again: true })
+        );
         match then {
             Then::Forget if again => self.schedule(&mut state, key, Instant::now()),
             Then::Forget => {}
             Then::Rest(pause) if !again => {
-                state.phases.insert(key, Phase::Resting { until: Instant::now() + pause });
+                state.phases.insert(
+                    key,
+                    Phase::Resting {
+                        until: Instant::now() + pause,
+                    },
+                );
             }
-            Then::Rest(pause) | Then::Retry(pause) => self.schedule(&mut state, key, Instant::now() + pause),
+            Then::Rest(pause) | Then::Retry(pause) => {
+                self.schedule(&mut state, key, Instant::now() + pause)
+            }
         }
     }
 
@@ -137,7 +151,10 @@ mod tests {
             let most = Cell::new(0);
             let last_started = RefCell::new(HashMap::new());
             let job = async |key| {
-                assert!(running.borrow_mut().insert(key), "two workers on quota {key}");
+                assert!(
+                    running.borrow_mut().insert(key),
+                    "two workers on quota {key}"
+                );
                 most.set(most.get().max(running.borrow().len()));
                 last_started.borrow_mut().insert(key, Instant::now());
                 sleep(Duration::from_millis(20 + u64::from(key))).await;
@@ -154,10 +171,20 @@ mod tests {
                     sleep(Duration::from_millis(1)).await;
                 }
             };
-            let _ =
-                tokio::join!(events, timeout(Duration::from_secs(60), queue.work(workers.try_into().unwrap(), &job)));
+            let _ = tokio::join!(
+                events,
+                timeout(
+                    Duration::from_secs(60),
+                    queue.work(workers.try_into().unwrap(), &job)
+                )
+            );
             assert_eq!(most.get(), workers);
-            assert!(last_added.iter().all(|(key, added)| last_started.borrow()[key] >= *added), "a change was lost");
+            assert!(
+                last_added
+                    .iter()
+                    .all(|(key, added)| last_started.borrow()[key] >= *added),
+                "a change was lost"
+            );
         }
     }
 
@@ -175,7 +202,10 @@ mod tests {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        let _ = tokio::join!(events, timeout(Duration::from_secs(60), queue.work(NonZeroUsize::MIN, &job)));
+        let _ = tokio::join!(
+            events,
+            timeout(Duration::from_secs(60), queue.work(NonZeroUsize::MIN, &job))
+        );
         assert_eq!(runs.get(), 4);
     }
 }

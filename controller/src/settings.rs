@@ -39,7 +39,11 @@ impl Settings {
     /// Counted but never intercepted, so that neither kquota nor the cluster depends on kquota to start.
     pub fn exempt_namespaces(&self) -> BTreeSet<&str> {
         let always = ["kube-system", self.namespace.as_str()];
-        self.exempt.iter().map(String::as_str).chain(always).collect()
+        self.exempt
+            .iter()
+            .map(String::as_str)
+            .chain(always)
+            .collect()
     }
 
     /// The API types whose quotas are accounted.

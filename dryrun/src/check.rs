@@ -18,9 +18,19 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
 
     // Once to see what is refused, and once to see what the quotas would have to be.
     let copy = cluster.clone();
-    let (actual, unlimited) =
-        rayon::join(|| cluster.install(&release.objects), || copy.install_unlimited(&release.objects));
+    let (actual, unlimited) = rayon::join(
+        || cluster.install(&release.objects),
+        || copy.install_unlimited(&release.objects),
+    );
 
-    let run = Run { input, baseline, options, environment: &environment, release: &release, actual, unlimited };
+    let run = Run {
+        input,
+        baseline,
+        options,
+        environment: &environment,
+        release: &release,
+        actual,
+        unlimited,
+    };
     Report::new(Analysis::of(&run))
 }

@@ -78,8 +78,19 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(severity: Severity, reason: Reason, place: Option<Place>, message: impl Into<String>) -> Self {
-        Self { severity, reason, place, message: message.into(), object: None }
+    pub(crate) fn new(
+        severity: Severity,
+        reason: Reason,
+        place: Option<Place>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity,
+            reason,
+            place,
+            message: message.into(),
+            object: None,
+        }
     }
 
     /// How much it matters.

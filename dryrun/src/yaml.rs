@@ -26,13 +26,27 @@ fn plain_scalar(word: &str) -> Option<Value> {
     match word {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => return Some(true.into()),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => return Some(false.into()),
-        _ if !word.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => return None,
-        _ if !word.bytes().all(|byte| byte.is_ascii_digit() || b"+-._eE".contains(&byte)) => return None,
+        _ if !word.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
+            return None;
+        }
+        _ if !word
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b"+-._eE".contains(&byte)) =>
+        {
+            return None;
+        }
         _ => {}
     }
     let digits = word.replace('_', "");
-    let radix = if digits.trim_start_matches(['+', '-']).starts_with('0') { 8 } else { 10 };
-    i64::from_str_radix(&digits, radix).ok().map(Value::from).or_else(|| number(digits.parse().ok()?))
+    let radix = if digits.trim_start_matches(['+', '-']).starts_with('0') {
+        8
+    } else {
+        10
+    };
+    i64::from_str_radix(&digits, radix)
+        .ok()
+        .map(Value::from)
+        .or_else(|| number(digits.parse().ok()?))
 }
 
 /// Whether this word, unless it is quoted, is a string to serde_yaml and something else to kubectl.
@@ -45,8 +59,14 @@ pub(crate) fn respelled(text: &str) -> Option<String> {
     let mut respelled = String::new();
     let mut copied = 0;
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        let Some((word, ScalarStyle::Plain)) = event.scalar() else { continue };
-        if !depends_on_version(word) || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str")) {
+        let Some((word, ScalarStyle::Plain)) = event.scalar() else {
+            continue;
+        };
+        if !depends_on_version(word)
+            || event
+                .tag()
+                .is_some_and(|tag| tag.is_yaml_core_schema_tag("str"))
+        {
             continue;
         }
         let range = span.byte_range()?;
@@ -72,7 +92,9 @@ pub(crate) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         let next = offsets.len();
         match event {
-            Event::SequenceStart(..) | Event::MappingStart(..) => open.push((event.anchor_id(), next)),
+            Event::SequenceStart(..) | Event::MappingStart(..) => {
+                open.push((event.anchor_id(), next))
+            }
             Event::SequenceEnd | Event::MappingEnd => {
                 if let Some((Some(anchor), first)) = open.pop() {
                     anchored.insert(anchor, first..next);
@@ -84,7 +106,9 @@ pub(crate) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
                     anchored.insert(anchor, next..next + 1);
                 }
             }
-            Event::Alias(anchor) => offsets.extend_from_within(anchored.get(&anchor).cloned().unwrap_or_default()),
+            Event::Alias(anchor) => {
+                offsets.extend_from_within(anchored.get(&anchor).cloned().unwrap_or_default())
+            }
             _ => {}
         }
         if offsets.len() >= most {
@@ -101,31 +125,54 @@ pub(crate) fn number(float: f64) -> Option<Value> {
 }
 
 /// Reads each document of `text` with its own `seed`.
-pub(crate) fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> Result<Vec<S::Value>, Syntax> {
+pub(crate) fn read<'a, S: DeserializeSeed<'a>>(
+    text: &'a str,
+    seed: impl Fn() -> S,
+) -> Result<Vec<S::Value>, Syntax> {
     check_depth(text)?;
     let syntax = |error: serde_yaml::Error| {
-        let message = error.to_string().replace("repetition limit exceeded", "aliases expand this document too far");
+        let message = error.to_string().replace(
+            "repetition limit exceeded",
+            "aliases expand this document too far",
+        );
         // The positions in the message count from the start of this document, not of the file.
-        let message = message.split(" at line ").next().and_then(|text| text.split(" at position ").next());
+        let message = message
+            .split(" at line ")
+            .next()
+            .and_then(|text| text.split(" at position ").next());
         Syntax {
             offset: error.location().map_or(0, |location| location.index()),
             message: message.unwrap_or_default().into(),
         }
     };
-    serde_yaml::Deserializer::from_str(text).map(|document| seed().deserialize(document).map_err(syntax)).collect()
+    serde_yaml::Deserializer::from_str(text)
+        .map(|document| seed().deserialize(document).map_err(syntax))
+        .collect()
 }
 
 /// serde_yaml checks depth only once it has parsed everything, which takes it hours for a million `[`. This parser
 /// stops at its limit. Whatever else it objects to is left for serde_yaml, whose grammar is kubectl's.
 fn check_depth(text: &str) -> Result<(), Syntax> {
-    if text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() < HARMLESS_BRACKETS {
+    if text
+        .bytes()
+        .filter(|byte| matches!(byte, b'[' | b'{'))
+        .count()
+        < HARMLESS_BRACKETS
+    {
         return Ok(());
     }
     match Parser::new_from_str(text).find_map(Result::err) {
-        Some(error) if matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded) => Err(Syntax {
-            offset: error.marker().byte_offset().unwrap_or(0),
-            message: format!("nested more than {MAX_DEPTH} levels deep"),
-        }),
+        Some(error)
+            if matches!(
+                error.kind(),
+                granit_parser::ErrorKind::RecursionLimitExceeded
+            ) =>
+        {
+            Err(Syntax {
+                offset: error.marker().byte_offset().unwrap_or(0),
+                message: format!("nested more than {MAX_DEPTH} levels deep"),
+            })
+        }
         _ => Ok(()),
     }
 }
@@ -133,7 +180,13 @@ fn check_depth(text: &str) -> Result<(), Syntax> {
 /// One YAML document that kubectl reads back as `value`.
 pub fn to_yaml(value: &impl Serialize) -> String {
     // serde_yaml writes YAML 1.2, and leaves bare a string such as `no` that YAML 1.1 takes for something else.
-    let quoted = |word: &str| if depends_on_version(word) { format!("'{word}'") } else { word.to_owned() };
+    let quoted = |word: &str| {
+        if depends_on_version(word) {
+            format!("'{word}'")
+        } else {
+            word.to_owned()
+        }
+    };
     let line = |line: &str| {
         let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
         match rest.split_once(": ") {
@@ -141,5 +194,9 @@ pub fn to_yaml(value: &impl Serialize) -> String {
             None => format!("{indent}{}\n", quoted(rest)),
         }
     };
-    serde_yaml::to_string(value).unwrap_or_default().lines().map(line).collect()
+    serde_yaml::to_string(value)
+        .unwrap_or_default()
+        .lines()
+        .map(line)
+        .collect()
 }

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::scope;
 
-const QUANTITY: &str = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
+const QUANTITY: &str =
+    r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
 const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 const PREFIX: &str = "([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?";
 
@@ -54,7 +55,10 @@ pub struct ClusterQuotaSpec {
 
 /// What happens to a request that does not fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "a comment on a variant would change the schema of the CRD")]
+#[expect(
+    missing_docs,
+    reason = "a comment on a variant would change the schema of the CRD"
+)]
 pub enum Enforcement {
     #[default]
     Deny,
@@ -65,7 +69,10 @@ pub enum Enforcement {
 /// What happens to a request that kquota cannot decide.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "a comment on a variant would change the schema of the CRD")]
+#[expect(
+    missing_docs,
+    reason = "a comment on a variant would change the schema of the CRD"
+)]
 pub enum FailurePolicy {
     #[default]
     Fail,
@@ -74,7 +81,10 @@ pub enum FailurePolicy {
 
 /// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition names any other.
 fn scope_rules() -> Vec<Schema> {
-    let of_pods: Vec<_> = scope::NAMES.into_iter().filter(|name| *name != "VolumeAttributesClass").collect();
+    let of_pods: Vec<_> = scope::NAMES
+        .into_iter()
+        .filter(|name| *name != "VolumeAttributesClass")
+        .collect();
     let unscoped = [
         "services",
         "services.loadbalancers",
@@ -94,9 +104,15 @@ fn scope_rules() -> Vec<Schema> {
         json_schema!({"rule": rule, "message": "unsupported scope applied to resource", "fieldPath": ".hard"})
     };
     vec![
-        rule(&of_pods, &[&unscoped, &["persistentvolumeclaims", "requests.storage"]]),
+        rule(
+            &of_pods,
+            &[&unscoped, &["persistentvolumeclaims", "requests.storage"]],
+        ),
         rule(&["BestEffort"], &[&scope::CPU_AND_MEMORY]),
-        rule(&["VolumeAttributesClass"], &[&unscoped, &["pods"], &scope::CPU_AND_MEMORY]),
+        rule(
+            &["VolumeAttributesClass"],
+            &[&unscoped, &["pods"], &scope::CPU_AND_MEMORY],
+        ),
     ]
 }
 
@@ -121,10 +137,13 @@ fn scopes(_: &mut SchemaGenerator) -> Schema {
 }
 
 fn scope_selector(_: &mut SchemaGenerator) -> Schema {
-    let subject = json_schema!({"type": "string", "enum": scope::NAMES, "description": "The scope to test."});
+    let subject =
+        json_schema!({"type": "string", "enum": scope::NAMES, "description": "The scope to test."});
     let value = json_schema!({"type": "string", "maxLength": 253});
     let both = |scope: &str| {
-        format!("!(self.exists(e, e.scopeName == '{scope}') && self.exists(e, e.scopeName == 'Not{scope}'))")
+        format!(
+            "!(self.exists(e, e.scopeName == '{scope}') && self.exists(e, e.scopeName == 'Not{scope}'))"
+        )
     };
     let mut terms = expressions("scopeName", subject, value);
     let rules = json_schema!({"x-kubernetes-validations": [
@@ -134,15 +153,17 @@ fn scope_selector(_: &mut SchemaGenerator) -> Schema {
         },
         {"rule": format!("{} && {}", both("Terminating"), both("BestEffort")), "message": "conflicting scopes"},
     ]});
-    terms.ensure_object().extend(rules.as_object().cloned().unwrap_or_default());
+    terms
+        .ensure_object()
+        .extend(rules.as_object().cloned().unwrap_or_default());
     json_schema!({"type": "object", "properties": {"matchExpressions": terms}})
 }
 
 fn label_selector(_: &mut SchemaGenerator) -> Schema {
     let key = format!("^{PREFIX}{NAME}$");
-    let value = json_schema!({"type": "string", "maxLength": 63, "pattern": format!("^({NAME})?$")});
-    let subject =
-        json_schema!({"type": "string", "maxLength": 317, "pattern": key, "description": "The label to test."});
+    let value =
+        json_schema!({"type": "string", "maxLength": 63, "pattern": format!("^({NAME})?$")});
+    let subject = json_schema!({"type": "string", "maxLength": 317, "pattern": key, "description": "The label to test."});
     json_schema!({
         "type": "object",
         "x-kubernetes-map-type": "atomic",

@@ -35,8 +35,15 @@ impl Cost {
         amounts: impl IntoIterator<Item = (ResourceName, Quantity)>,
         traits: Traits,
     ) -> Self {
-        let amounts = amounts.into_iter().chain([(ResourceName::count_of(&kind), Quantity::ONE)]).collect();
-        Self { kind, amounts, traits }
+        let amounts = amounts
+            .into_iter()
+            .chain([(ResourceName::count_of(&kind), Quantity::ONE)])
+            .collect();
+        Self {
+            kind,
+            amounts,
+            traits,
+        }
     }
 
     /// The kind of the object that costs this.
@@ -70,13 +77,22 @@ pub struct Footprint {
 
 impl Footprint {
     pub(crate) fn new(cost: Cost, labels: Labels) -> Self {
-        Self { cost, labels, charged_until: None, unspecified: Vec::new() }
+        Self {
+            cost,
+            labels,
+            charged_until: None,
+            unspecified: Vec::new(),
+        }
     }
 
     /// The footprint as it stands at `now`.
     pub fn at(self, now: Timestamp) -> Self {
         match self.charged_until {
-            Some(until) if now > until => Self { cost: self.cost.finished(), charged_until: None, ..self },
+            Some(until) if now > until => Self {
+                cost: self.cost.finished(),
+                charged_until: None,
+                ..self
+            },
             _ => self,
         }
     }

@@ -36,7 +36,11 @@ impl GroupResource {
 
     /// `group` is empty for the core group, and `resource` is a plural such as `pods`.
     pub fn new(group: &str, resource: &str) -> Self {
-        Self(if group.is_empty() { resource.into() } else { smol_str::format_smolstr!("{resource}.{group}") })
+        Self(if group.is_empty() {
+            resource.into()
+        } else {
+            smol_str::format_smolstr!("{resource}.{group}")
+        })
     }
 
     /// Empty for the core group.
@@ -46,7 +50,9 @@ impl GroupResource {
 
     /// The plural, without the group.
     pub fn resource(&self) -> &str {
-        self.0.split_once('.').map_or(&self.0, |(resource, _)| resource)
+        self.0
+            .split_once('.')
+            .map_or(&self.0, |(resource, _)| resource)
     }
 
     /// How the API server words the refusal of an object of this kind.
@@ -72,7 +78,10 @@ pub struct GroupKind {
 impl GroupKind {
     /// The core group is `""`.
     pub fn new(group: &str, kind: &str) -> Self {
-        Self { group: group.into(), kind: kind.into() }
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+        }
     }
 
     /// The API group.
@@ -126,7 +135,9 @@ impl Serialize for Version {
 impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = SmolStr::deserialize(deserializer)?;
-        let number = text.parse().map_err(|_| serde::de::Error::custom("a resource version is not a decimal integer"));
+        let number = text
+            .parse()
+            .map_err(|_| serde::de::Error::custom("a resource version is not a decimal integer"));
         number.map(Self)
     }
 }
@@ -154,14 +165,22 @@ pub struct Owner {
 impl Owner {
     /// The controlling owner. A Deployment's pod names the Deployment, which its ReplicaSet's name gives away.
     pub fn of(references: &[OwnerReference], labels: &Labels) -> Option<Self> {
-        let owner = references.iter().find(|owner| owner.controller == Some(true))?;
+        let owner = references
+            .iter()
+            .find(|owner| owner.controller == Some(true))?;
         if owner.kind == "ReplicaSet"
             && let Some(hash) = labels.get("pod-template-hash")
             && let Some(deployment) = owner.name.strip_suffix(&format!("-{hash}"))
         {
-            return Some(Self { kind: "Deployment".into(), name: deployment.into() });
+            return Some(Self {
+                kind: "Deployment".into(),
+                name: deployment.into(),
+            });
         }
-        Some(Self { kind: owner.kind.clone(), name: owner.name.clone() })
+        Some(Self {
+            kind: owner.kind.clone(),
+            name: owner.name.clone(),
+        })
     }
 }
 

@@ -15,19 +15,27 @@ pub struct Labels(Box<[(SmolStr, SmolStr)]>);
 impl Labels {
     /// The value of one label.
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key)).ok()?;
+        let index = self
+            .0
+            .binary_search_by(|(candidate, _)| candidate.as_str().cmp(key))
+            .ok()?;
         self.0.get(index).map(|(_, value)| value.as_str())
     }
 
     /// Keys and values, in order of key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 }
 
 impl<K: Into<SmolStr>, V: Into<SmolStr>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let sorted: BTreeMap<_, _> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let sorted: BTreeMap<_, _> = pairs
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
         Self(sorted.into_iter().collect())
     }
 }
@@ -51,12 +59,18 @@ pub(crate) enum Test {
 impl Test {
     pub(crate) fn new(operator: &str, values: Option<&[String]>) -> Result<Self, FieldError> {
         match (operator, values.unwrap_or_default()) {
-            ("In" | "NotIn", []) => Err(FieldError::new("values", format!("{operator} needs at least one value"))),
+            ("In" | "NotIn", []) => Err(FieldError::new(
+                "values",
+                format!("{operator} needs at least one value"),
+            )),
             ("In", values) => Ok(Self::In(values.to_vec())),
             ("NotIn", values) => Ok(Self::NotIn(values.to_vec())),
             ("Exists", []) => Ok(Self::Exists),
             ("DoesNotExist", []) => Ok(Self::DoesNotExist),
-            ("Exists" | "DoesNotExist", _) => Err(FieldError::new("values", format!("{operator} takes no values"))),
+            ("Exists" | "DoesNotExist", _) => Err(FieldError::new(
+                "values",
+                format!("{operator} takes no values"),
+            )),
             _ => Err(FieldError::new(
                 "operator",
                 format!("{operator:?} is not an operator; use In, NotIn, Exists or DoesNotExist"),
@@ -65,7 +79,11 @@ impl Test {
     }
 
     pub(crate) fn passes(&self, value: Option<&str>) -> bool {
-        let listed = |values: &[String]| values.iter().any(|candidate| Some(candidate.as_str()) == value);
+        let listed = |values: &[String]| {
+            values
+                .iter()
+                .any(|candidate| Some(candidate.as_str()) == value)
+        };
         match self {
             Self::In(values) => listed(values),
             Self::NotIn(values) => !listed(values),
@@ -82,17 +100,24 @@ pub struct Selector(Vec<(String, Test)>);
 impl Selector {
     pub(crate) fn new(selector: &LabelSelector) -> Result<Self, FieldError> {
         let pairs = selector.match_labels.iter().flatten();
-        let mut terms: Vec<_> = pairs.map(|(key, value)| (key.clone(), Test::In(vec![value.clone()]))).collect();
+        let mut terms: Vec<_> = pairs
+            .map(|(key, value)| (key.clone(), Test::In(vec![value.clone()])))
+            .collect();
         for (index, term) in selector.match_expressions.iter().flatten().enumerate() {
             let test = Test::new(&term.operator, term.values.as_deref());
-            terms.push((term.key.clone(), test.map_err(|error| error.under(format!("matchExpressions[{index}]")))?));
+            terms.push((
+                term.key.clone(),
+                test.map_err(|error| error.under(format!("matchExpressions[{index}]")))?,
+            ));
         }
         Ok(Self(terms))
     }
 
     /// Whether the labels meet every requirement.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|(key, test)| test.passes(labels.get(key)))
+        self.0
+            .iter()
+            .all(|(key, test)| test.passes(labels.get(key)))
     }
 
     /// Whether it has no requirement.
@@ -109,7 +134,11 @@ impl Selector {
                 Test::Exists => ("Exists", None),
                 Test::DoesNotExist => ("DoesNotExist", None),
             };
-            LabelSelectorRequirement { key: key.clone(), operator: operator.into(), values }
+            LabelSelectorRequirement {
+                key: key.clone(),
+                operator: operator.into(),
+                values,
+            }
         })
     }
 

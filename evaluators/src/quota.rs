@@ -10,8 +10,8 @@ use smol_str::SmolStr;
 
 use crate::scope::Scope;
 use crate::{
-    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels, Quantity, ResourceList,
-    ResourceName, Room, Selector,
+    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels,
+    Quantity, ResourceList, ResourceName, Room, Selector,
 };
 
 /// Which API type a quota was written as.
@@ -94,26 +94,55 @@ pub struct Quota {
 
 impl Quota {
     /// Checks a ResourceQuota's spec. The error names the field at fault.
-    pub fn from_resource_quota(namespace: &str, name: &str, spec: &ResourceQuotaSpec) -> Result<Self, FieldError> {
-        let name = QuotaName { kind: QuotaKind::ResourceQuota, namespace: Some(namespace.into()), name: name.into() };
-        Self::new(name, spec.hard.as_ref(), Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?)
+    pub fn from_resource_quota(
+        namespace: &str,
+        name: &str,
+        spec: &ResourceQuotaSpec,
+    ) -> Result<Self, FieldError> {
+        let name = QuotaName {
+            kind: QuotaKind::ResourceQuota,
+            namespace: Some(namespace.into()),
+            name: name.into(),
+        };
+        Self::new(
+            name,
+            spec.hard.as_ref(),
+            Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?,
+        )
     }
 
     /// Checks a ClusterQuota's spec. The error names the field at fault.
     pub fn from_cluster_quota(name: &str, spec: &ClusterQuotaSpec) -> Result<Self, FieldError> {
-        let name = QuotaName { kind: QuotaKind::ClusterQuota, namespace: None, name: name.into() };
-        let namespaces = Selector::new(&spec.namespace_selector).map_err(|e| e.under("spec.namespaceSelector"))?;
+        let name = QuotaName {
+            kind: QuotaKind::ClusterQuota,
+            namespace: None,
+            name: name.into(),
+        };
+        let namespaces = Selector::new(&spec.namespace_selector)
+            .map_err(|e| e.under("spec.namespaceSelector"))?;
         let objects = spec.object_selector.as_ref().map(Selector::new).transpose();
-        if spec.warn_at.is_some_and(|percent| !(1..=100).contains(&percent)) {
-            return Err(FieldError::new("spec.warnAt", "must be a percentage from 1 to 100"));
+        if spec
+            .warn_at
+            .is_some_and(|percent| !(1..=100).contains(&percent))
+        {
+            return Err(FieldError::new(
+                "spec.warnAt",
+                "must be a percentage from 1 to 100",
+            ));
         }
         Ok(Self {
             namespaces: Some(namespaces),
-            objects: objects.map_err(|error| error.under("spec.objectSelector"))?.unwrap_or_default(),
+            objects: objects
+                .map_err(|error| error.under("spec.objectSelector"))?
+                .unwrap_or_default(),
             enforcement: spec.enforcement,
             failure_policy: spec.failure_policy,
             warn_at: spec.warn_at,
-            ..Self::new(name, Some(&spec.hard), Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?)?
+            ..Self::new(
+                name,
+                Some(&spec.hard),
+                Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?,
+            )?
         })
     }
 
@@ -124,10 +153,17 @@ impl Quota {
     ) -> Result<Self, FieldError> {
         let hard = ResourceList::parse(hard, "spec.hard")?;
         if let Some((name, _)) = hard.iter().find(|(_, amount)| *amount < Quantity::ZERO) {
-            return Err(FieldError::new(format!("spec.hard.{name}"), "must be greater than or equal to 0"));
+            return Err(FieldError::new(
+                format!("spec.hard.{name}"),
+                "must be greater than or equal to 0",
+            ));
         }
         let limit = |name: &ResourceName| {
-            Some(Limit { name: name.clone(), kind: name.counted_from()?, canonical: name.canonical() })
+            Some(Limit {
+                name: name.clone(),
+                kind: name.counted_from()?,
+                canonical: name.canonical(),
+            })
         };
         Ok(Self {
             name,
@@ -183,13 +219,23 @@ impl Quota {
 
     /// The entries of `hard` that nothing counts.
     pub fn unknown_names(&self) -> impl Iterator<Item = &ResourceName> {
-        self.hard.names().filter(|name| name.counted_from().is_none())
+        self.hard
+            .names()
+            .filter(|name| name.counted_from().is_none())
     }
 
     /// The entries of `hard` that no object within the scopes can use.
     pub fn names_out_of_scope(&self) -> impl Iterator<Item = &ResourceName> {
-        let unreached = |limit: &&Limit| !self.scopes.iter().all(|scope| scope.reaches(&limit.kind, &limit.name));
-        self.limits.iter().filter(unreached).map(|limit| &limit.name)
+        let unreached = |limit: &&Limit| {
+            !self
+                .scopes
+                .iter()
+                .all(|scope| scope.reaches(&limit.kind, &limit.name))
+        };
+        self.limits
+            .iter()
+            .filter(unreached)
+            .map(|limit| &limit.name)
     }
 
     /// The kinds that its limits are counted from.
@@ -209,7 +255,8 @@ impl Quota {
 
     /// Whether both quotas count the same objects, whatever they limit.
     pub fn selects_like(&self, other: &Self) -> bool {
-        (&self.scopes, &self.namespaces, &self.objects) == (&other.scopes, &other.namespaces, &other.objects)
+        (&self.scopes, &self.namespaces, &self.objects)
+            == (&other.scopes, &other.namespaces, &other.objects)
     }
 
     /// Whether objects in a namespace of this name and these labels can count towards it.
@@ -232,7 +279,10 @@ impl Quota {
         if !self.matches(cost, labels) {
             return ResourceList::default();
         }
-        let amounts = self.limits.iter().map(|limit| (limit.name.clone(), cost.amounts().amount(&limit.canonical)));
+        let amounts = self
+            .limits
+            .iter()
+            .map(|limit| (limit.name.clone(), cost.amounts().amount(&limit.canonical)));
         amounts.filter(|(_, amount)| amount.is_positive()).collect()
     }
 }

@@ -16,7 +16,10 @@ pub struct ResourceList(Vec<(ResourceName, Quantity)>);
 
 impl ResourceList {
     /// Reads a list of the API, rounding each value up to `1m` as the API server's defaulting does.
-    pub fn parse(list: Option<&BTreeMap<String, QuantityText>>, field: &str) -> Result<Self, FieldError> {
+    pub fn parse(
+        list: Option<&BTreeMap<String, QuantityText>>,
+        field: &str,
+    ) -> Result<Self, FieldError> {
         let entry = |(name, text): (&String, &QuantityText)| match text.0.parse::<Quantity>() {
             Ok(quantity) => Ok((name.as_str().into(), quantity.ceil_to_milli())),
             Err(error) => Err(FieldError::new(format!("{field}.{name}"), error)),
@@ -102,16 +105,23 @@ impl ResourceList {
 
     /// The same names, each with the quantity that `change` gives it.
     pub fn map(&self, change: impl Fn(&ResourceName, Quantity) -> Quantity) -> Self {
-        Self(self.iter().map(|(name, quantity)| (name.clone(), change(name, quantity))).collect())
+        Self(
+            self.iter()
+                .map(|(name, quantity)| (name.clone(), change(name, quantity)))
+                .collect(),
+        )
     }
 
     /// Whether there is enough here for every entry of `other`.
     pub fn covers(&self, other: &Self) -> bool {
-        other.iter().all(|(name, quantity)| self.amount(name) >= quantity)
+        other
+            .iter()
+            .all(|(name, quantity)| self.amount(name) >= quantity)
     }
 
     fn position(&self, name: &ResourceName) -> Result<usize, usize> {
-        self.0.binary_search_by(|(candidate, _)| candidate.cmp(name))
+        self.0
+            .binary_search_by(|(candidate, _)| candidate.cmp(name))
     }
 
     fn update(&mut self, name: &ResourceName, value: impl FnOnce(Option<Quantity>) -> Quantity) {
@@ -125,7 +135,10 @@ impl ResourceList {
 /// The largest part of any limit that `used` takes, in millionths. It ranks the users of a quota.
 pub fn weight(used: &ResourceList, hard: &ResourceList) -> u64 {
     let in_use = used.iter().filter(|(_, amount)| !amount.is_zero());
-    in_use.map(|(name, amount)| amount.times(1_000_000).holds(hard.amount(name))).max().unwrap_or(0)
+    in_use
+        .map(|(name, amount)| amount.times(1_000_000).holds(hard.amount(name)))
+        .max()
+        .unwrap_or(0)
 }
 
 impl FromIterator<(ResourceName, Quantity)> for ResourceList {
@@ -158,7 +171,9 @@ impl Serialize for ResourceList {
 
 impl<'de> Deserialize<'de> for ResourceList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(BTreeMap::deserialize(deserializer)?.into_iter().collect()))
+        Ok(Self(
+            BTreeMap::deserialize(deserializer)?.into_iter().collect(),
+        ))
     }
 }
 

@@ -9,8 +9,14 @@ use crate::GroupResource;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// Kinds whose count has a name from before `count/`.
-const BARE_COUNTS: [&str; 6] =
-    ["configmaps", "persistentvolumeclaims", "replicationcontrollers", "resourcequotas", "secrets", "services"];
+const BARE_COUNTS: [&str; 6] = [
+    "configmaps",
+    "persistentvolumeclaims",
+    "replicationcontrollers",
+    "resourcequotas",
+    "secrets",
+    "services",
+];
 /// Kubernetes' quota leaves events out, so that a full quota can still be reported.
 const NEVER_COUNTED: [&str; 2] = ["events", "events.events.k8s.io"];
 
@@ -82,7 +88,8 @@ pub(crate) fn countable_kind(kind: &str) -> Option<GroupResource> {
 
 fn is_dns_name(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    name.split('.').all(|label| !label.is_empty() && label.bytes().all(allowed))
+    name.split('.')
+        .all(|label| !label.is_empty() && label.bytes().all(allowed))
 }
 
 impl From<&str> for ResourceName {

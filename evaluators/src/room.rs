@@ -29,7 +29,9 @@ impl<'a> Room<'a> {
 
     /// The entries of `amount` that do not fit. Resources that it does not name play no part, even if overdrawn.
     pub fn too_large(&self, amount: &ResourceList) -> ResourceList {
-        let over = amount.iter().filter(|(name, asked)| *asked > self.left(name));
+        let over = amount
+            .iter()
+            .filter(|(name, asked)| *asked > self.left(name));
         over.map(|(name, asked)| (name.clone(), asked)).collect()
     }
 
@@ -40,7 +42,9 @@ impl<'a> Room<'a> {
 
     /// How many times `amount` fits; `u64::MAX` if it takes no room.
     pub fn times(&self, amount: &ResourceList) -> u64 {
-        let each = amount.iter().map(|(name, asked)| self.left(name).holds(asked));
+        let each = amount
+            .iter()
+            .map(|(name, asked)| self.left(name).holds(asked));
         each.min().unwrap_or(u64::MAX)
     }
 

@@ -16,8 +16,14 @@ pub(crate) const NAMES: [&str; 7] = [
     "VolumeAttributesClass",
 ];
 
-pub(crate) const CPU_AND_MEMORY: [&str; 6] =
-    ["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
+pub(crate) const CPU_AND_MEMORY: [&str; 6] = [
+    "cpu",
+    "memory",
+    "requests.cpu",
+    "requests.memory",
+    "limits.cpu",
+    "limits.memory",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -32,16 +38,22 @@ pub(crate) enum Scope {
 
 impl Scope {
     /// Joins `spec.scopes` and `spec.scopeSelector`: an object must match every term of both.
-    pub(crate) fn all(plain: Option<&[String]>, selector: Option<&ScopeSelector>) -> Result<Vec<Self>, FieldError> {
+    pub(crate) fn all(
+        plain: Option<&[String]>,
+        selector: Option<&ScopeSelector>,
+    ) -> Result<Vec<Self>, FieldError> {
         let mut listed = Vec::new();
         for (index, name) in plain.unwrap_or_default().iter().enumerate() {
-            let locate = |error: FieldError| FieldError::new(format!("spec.scopes[{index}]"), error.reason);
+            let locate =
+                |error: FieldError| FieldError::new(format!("spec.scopes[{index}]"), error.reason);
             listed.push(Self::new(name, Test::Exists).map_err(locate)?);
         }
         let mut selected = Vec::new();
         let terms = selector.and_then(|selector| selector.match_expressions.as_deref());
         for (index, term) in terms.unwrap_or_default().iter().enumerate() {
-            let locate = |error: FieldError| error.under(format!("spec.scopeSelector.matchExpressions[{index}]"));
+            let locate = |error: FieldError| {
+                error.under(format!("spec.scopeSelector.matchExpressions[{index}]"))
+            };
             let test = Test::new(&term.operator, term.values.as_deref()).map_err(locate)?;
             selected.push(Self::new(&term.scope_name, test).map_err(locate)?);
         }
@@ -52,7 +64,10 @@ impl Scope {
     }
 
     fn refuse_conflicts(scopes: &[Self], field: &str) -> Result<(), FieldError> {
-        let opposites = [(Self::Terminating, Self::NotTerminating), (Self::BestEffort, Self::NotBestEffort)];
+        let opposites = [
+            (Self::Terminating, Self::NotTerminating),
+            (Self::BestEffort, Self::NotBestEffort),
+        ];
         for (one, other) in opposites {
             if scopes.contains(&one) && scopes.contains(&other) {
                 let reason = format!("{one:?} and {other:?} are conflicting scopes; keep one");
@@ -78,7 +93,10 @@ impl Scope {
         };
         match test {
             Test::Exists => Ok(scope),
-            _ => Err(FieldError::new("operator", format!("must be Exists for the scope {name}"))),
+            _ => Err(FieldError::new(
+                "operator",
+                format!("must be Exists for the scope {name}"),
+            )),
         }
     }
 
@@ -99,10 +117,14 @@ impl Scope {
             (Self::BestEffort, Traits::Pod(pod)) => pod.best_effort,
             (Self::NotBestEffort, Traits::Pod(pod)) => !pod.best_effort,
             (Self::CrossNamespacePodAffinity, Traits::Pod(pod)) => pod.cross_namespace_affinity,
-            (Self::PriorityClass(test), Traits::Pod(pod)) => test.passes(pod.priority_class.as_deref()),
+            (Self::PriorityClass(test), Traits::Pod(pod)) => {
+                test.passes(pod.priority_class.as_deref())
+            }
             (Self::VolumeAttributesClass(test), Traits::Claim { attributes_classes }) => {
                 (attributes_classes.is_empty() && test.passes(None))
-                    || attributes_classes.iter().any(|class| test.passes(Some(class)))
+                    || attributes_classes
+                        .iter()
+                        .any(|class| test.passes(Some(class)))
             }
             _ => false,
         }

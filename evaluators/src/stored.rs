@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use crate::{FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost};
+use crate::{
+    FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost,
+};
 
 /// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and then the removal, and
 /// a pod admitted on the mark could be stored while the old one still is.
@@ -68,7 +70,8 @@ impl Meta {
         struct Versioned {
             resource_version: Version,
         }
-        serde_json::from_str(object.get()).map(|object: WithMeta<Versioned>| object.metadata.resource_version)
+        serde_json::from_str(object.get())
+            .map(|object: WithMeta<Versioned>| object.metadata.resource_version)
     }
 
     /// `None` for an object that has not been stored.
@@ -83,7 +86,11 @@ impl Meta {
 }
 
 /// Evaluates an object of any kind, as it stands at `now`.
-pub fn evaluate(kind: &GroupResource, object: &RawValue, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
+pub fn evaluate(
+    kind: &GroupResource,
+    object: &RawValue,
+    now: Timestamp,
+) -> Result<(Meta, Footprint), ConvertError> {
     let text = object.get();
     if *kind == GroupResource::PODS {
         return pod(text, now);
@@ -118,28 +125,44 @@ fn pod(text: &str, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
         spec: Option<PodSpec>,
         status: Option<PodStatus>,
     }
-    let Parts { metadata: meta, spec, status, .. } = serde_json::from_str(text)?;
+    let Parts {
+        metadata: meta,
+        spec,
+        status,
+        ..
+    } = serde_json::from_str(text)?;
     let metadata = ObjectMeta {
         generation: meta.generation,
         deletion_timestamp: meta.deletion_timestamp.clone(),
         deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
         ..ObjectMeta::default()
     };
-    let mut footprint = cost::pod(&Pod { metadata, spec, status })?;
+    let mut footprint = cost::pod(&Pod {
+        metadata,
+        spec,
+        status,
+    })?;
     footprint.labels = meta.labels.clone();
-    footprint.charged_until = footprint.charged_until.and_then(|until| until.checked_add(REMOVAL).ok());
+    footprint.charged_until = footprint
+        .charged_until
+        .and_then(|until| until.checked_add(REMOVAL).ok());
     Ok((meta, footprint.at(now)))
 }
 
 /// Reads a quota of either kind.
 pub fn quota(kind: QuotaKind, meta: &Meta, object: &RawValue) -> Result<Quota, ConvertError> {
     Ok(match kind {
-        QuotaKind::ClusterQuota => {
-            Quota::from_cluster_quota(&meta.name, &serde_json::from_str::<WithSpec<_>>(object.get())?.spec)?
-        }
+        QuotaKind::ClusterQuota => Quota::from_cluster_quota(
+            &meta.name,
+            &serde_json::from_str::<WithSpec<_>>(object.get())?.spec,
+        )?,
         QuotaKind::ResourceQuota => {
             let object: WithSpec<Option<ResourceQuotaSpec>> = serde_json::from_str(object.get())?;
-            Quota::from_resource_quota(&meta.namespace, &meta.name, &object.spec.unwrap_or_default())?
+            Quota::from_resource_quota(
+                &meta.namespace,
+                &meta.name,
+                &object.spec.unwrap_or_default(),
+            )?
         }
     })
 }
@@ -152,10 +175,16 @@ mod tests {
 
     #[test]
     fn a_pod_marked_as_deleted_is_charged_until_it_has_had_time_to_go() {
-        let metadata = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0});
-        let pod = serde_json::value::to_raw_value(&json!({"metadata": metadata, "status": {}})).unwrap();
-        for (now, want) in [("2030-01-01T00:00:02Z", "count/pods=1,pods=1"), ("2030-01-01T00:00:04Z", "count/pods=1")] {
-            let (_, footprint) = evaluate(&GroupResource::PODS, &pod, now.parse().unwrap()).unwrap();
+        let metadata =
+            json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0});
+        let pod =
+            serde_json::value::to_raw_value(&json!({"metadata": metadata, "status": {}})).unwrap();
+        for (now, want) in [
+            ("2030-01-01T00:00:02Z", "count/pods=1,pods=1"),
+            ("2030-01-01T00:00:04Z", "count/pods=1"),
+        ] {
+            let (_, footprint) =
+                evaluate(&GroupResource::PODS, &pod, now.parse().unwrap()).unwrap();
             assert_eq!(footprint.cost.amounts().to_string(), want, "{now}");
         }
     }

@@ -46,12 +46,26 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::MustSpecify { quota, missing } => {
-                let parts: Vec<_> =
-                    missing.iter().map(|(name, who)| format!("{name} for: {}", who.join(","))).collect();
-                write!(f, "failed quota: {quota}: must specify {}", parts.join("; "))
+                let parts: Vec<_> = missing
+                    .iter()
+                    .map(|(name, who)| format!("{name} for: {}", who.join(",")))
+                    .collect();
+                write!(
+                    f,
+                    "failed quota: {quota}: must specify {}",
+                    parts.join("; ")
+                )
             }
-            Self::Exceeded { quota, requested, used, limited } => {
-                write!(f, "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}")
+            Self::Exceeded {
+                quota,
+                requested,
+                used,
+                limited,
+            } => {
+                write!(
+                    f,
+                    "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}"
+                )
             }
         }
     }
@@ -112,19 +126,34 @@ pub fn demands<'q, K>(
             amount.subtract(&quota.share(&old.cost, &old.labels));
         }
         // A pod that the quota already counts may be updated, although it predates the demand for values.
-        let unspecified = if old.is_some() && amount.is_empty() { None } else { unspecified(quota, new) };
-        (!amount.is_empty() || unspecified.is_some()).then_some(Demand { key, quota, amount, unspecified })
+        let unspecified = if old.is_some() && amount.is_empty() {
+            None
+        } else {
+            unspecified(quota, new)
+        };
+        (!amount.is_empty() || unspecified.is_some()).then_some(Demand {
+            key,
+            quota,
+            amount,
+            unspecified,
+        })
     };
     quotas.into_iter().filter_map(demand).collect()
 }
 
 fn unspecified(quota: &Quota, object: &Footprint) -> Option<Refusal> {
     let missing = quota.limits().iter().filter_map(|limit| {
-        let (_, containers) = object.unspecified.iter().find(|(name, _)| *name == limit.canonical)?;
+        let (_, containers) = object
+            .unspecified
+            .iter()
+            .find(|(name, _)| *name == limit.canonical)?;
         Some((limit.name.clone(), containers.clone()))
     });
     let missing: Vec<_> = missing.collect();
-    (!missing.is_empty()).then(|| Refusal::MustSpecify { quota: quota.name().name.clone(), missing })
+    (!missing.is_empty()).then(|| Refusal::MustSpecify {
+        quota: quota.name().name.clone(),
+        missing,
+    })
 }
 
 impl<K> Demand<'_, K> {
@@ -152,24 +181,35 @@ impl<K> Demand<'_, K> {
 
     /// What the quota would answer if it were enforced.
     pub fn refusal(&self, used: &ResourceList) -> Option<Refusal> {
-        self.unspecified.clone().or_else(|| Refusal::exceeding(self.quota, used, &self.amount))
+        self.unspecified
+            .clone()
+            .or_else(|| Refusal::exceeding(self.quota, used, &self.amount))
     }
 
     /// The verdict of the enforced quotas among `demands`. A missing value is reported before any excess, and
     /// otherwise the first quota in the order given.
-    pub fn first_refusal<'u>(demands: &[Self], used: impl Fn(&K) -> &'u ResourceList) -> Option<(&Self, Refusal)> {
+    pub fn first_refusal<'u>(
+        demands: &[Self],
+        used: impl Fn(&K) -> &'u ResourceList,
+    ) -> Option<(&Self, Refusal)> {
         let enforced = || demands.iter().filter(|demand| demand.is_enforced());
         let unspecified = enforced().find_map(|demand| Some((demand, demand.unspecified.clone()?)));
-        unspecified.or_else(|| enforced().find_map(|demand| Some((demand, demand.refusal(used(&demand.key))?))))
+        unspecified.or_else(|| {
+            enforced().find_map(|demand| Some((demand, demand.refusal(used(&demand.key))?)))
+        })
     }
 
     /// The warning for a request that lands above `warnAt`.
     pub fn near_limit(&self, used: &ResourceList) -> Option<String> {
         let percent = self.quota.warn_at()?;
         let mut landed = self.amount.map(|name, asked| used.amount(name) + asked);
-        landed.retain(|name, total| total.times(100) > self.quota.hard().amount(name).times(percent.into()));
+        landed.retain(|name, total| {
+            total.times(100) > self.quota.hard().amount(name).times(percent.into())
+        });
         let limited = landed.map(|name, _| self.quota.hard().amount(name));
         let name = &self.quota.name().name;
-        (!landed.is_empty()).then(|| format!("quota {name} is above {percent}%: used: {landed}, limited: {limited}"))
+        (!landed.is_empty()).then(|| {
+            format!("quota {name} is above {percent}%: used: {landed}, limited: {limited}")
+        })
     }
 }

@@ -16,20 +16,35 @@ fn footprint(cpu: &str, metadata: Value, status: Value) -> Footprint {
 
 #[test]
 fn promise_1_conversion_keeps_only_what_is_charged_and_reads_no_clock() {
-    let plain = footprint("250m", json!({"labels": {"app": "web"}}), json!({"phase": "Running"}));
-    assert_eq!(plain.cost.amounts().to_string(), "count/pods=1,pods=1,requests.cpu=250m");
+    let plain = footprint(
+        "250m",
+        json!({"labels": {"app": "web"}}),
+        json!({"phase": "Running"}),
+    );
+    assert_eq!(
+        plain.cost.amounts().to_string(),
+        "count/pods=1,pods=1,requests.cpu=250m"
+    );
 
     let filler = "x".repeat(100_000);
     let metadata = json!({"name": "other", "uid": "u", "labels": {"app": "web"}, "annotations": {"note": filler}});
-    let mut large = pod("250m", metadata, json!({"phase": "Running", "message": filler, "podIP": "10.0.0.1"}));
+    let mut large = pod(
+        "250m",
+        metadata,
+        json!({"phase": "Running", "message": filler, "podIP": "10.0.0.1"}),
+    );
     large.spec.as_mut().unwrap().containers[0].args = Some(vec![filler]);
     assert_eq!(cost::pod(&large).unwrap(), plain);
 
     // Its grace ran out long ago, but only the caller can say what time it is.
-    let deleted = json!({"deletionTimestamp": "2001-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
+    let deleted =
+        json!({"deletionTimestamp": "2001-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
     let deleted = footprint("250m", deleted, json!({"phase": "Running"}));
     assert_eq!(deleted.cost, plain.cost);
-    assert_eq!(deleted.at("2002-01-01T00:00:00Z".parse().unwrap()).cost, plain.cost.finished());
+    assert_eq!(
+        deleted.at("2002-01-01T00:00:00Z".parse().unwrap()).cost,
+        plain.cost.finished()
+    );
 }
 
 #[test]
@@ -45,8 +60,15 @@ fn a_resize_is_charged_the_larger_side_unless_it_is_infeasible() {
             "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
             "containerStatuses": [{"name": "app", "resources": {"requests": {"cpu": actual}}, "allocatedResources": {"cpu": allocated}}],
         });
-        let charged = footprint(spec, json!({}), status).cost.amounts().amount(&"requests.cpu".into());
-        assert_eq!(charged.to_string(), want, "spec {spec}, actual {actual}, allocated {allocated}, {reason}");
+        let charged = footprint(spec, json!({}), status)
+            .cost
+            .amounts()
+            .amount(&"requests.cpu".into());
+        assert_eq!(
+            charged.to_string(),
+            want,
+            "spec {spec}, actual {actual}, allocated {allocated}, {reason}"
+        );
     }
 }
 
@@ -67,8 +89,15 @@ fn infeasible_hides_only_the_size_that_the_node_judged() {
         let condition = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": observed});
         let container = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}});
         let status = json!({"conditions": [condition], "containerStatuses": [container]});
-        let charged = footprint("7", metadata, status).cost.amounts().amount(&"requests.cpu".into());
-        assert_eq!(charged.to_string(), want, "generation {generation}, observed {observed:?}, deleted {deletion:?}");
+        let charged = footprint("7", metadata, status)
+            .cost
+            .amounts()
+            .amount(&"requests.cpu".into());
+        assert_eq!(
+            charged.to_string(),
+            want,
+            "generation {generation}, observed {observed:?}, deleted {deletion:?}"
+        );
     }
 }
 
@@ -77,11 +106,16 @@ fn no_status_from_before_a_write_lowers_the_charge_of_its_spec() {
     let container = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}, "allocatedResources": {"cpu": "1"}});
     for kind in ["PodResizePending", "PodResizeInProgress"] {
         for reason in ["Infeasible", "Deferred", "Error", ""] {
-            let condition = json!({"type": kind, "status": "True", "reason": reason, "observedGeneration": 4});
+            let condition =
+                json!({"type": kind, "status": "True", "reason": reason, "observedGeneration": 4});
             // The node may report the pod's new generation before it has judged the new size.
             let status = json!({"observedGeneration": 5, "conditions": [condition], "containerStatuses": [container]});
             let charged = footprint("7", json!({"generation": 5}), status).cost;
-            assert_eq!(charged.amounts().amount(&"requests.cpu".into()).to_string(), "7", "{kind}: {reason}");
+            assert_eq!(
+                charged.amounts().amount(&"requests.cpu".into()).to_string(),
+                "7",
+                "{kind}: {reason}"
+            );
         }
     }
 
@@ -89,13 +123,22 @@ fn no_status_from_before_a_write_lowers_the_charge_of_its_spec() {
         "spec": {"resources": {"requests": {"storage": "7Gi"}}},
         "status": {"allocatedResources": {"storage": "1Gi"}, "allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"}},
     });
-    let charged = cost::volume_claim(&serde_json::from_value(claim).unwrap()).unwrap().cost;
-    assert_eq!(charged.amounts().amount(&"requests.storage".into()).to_string(), "7Gi");
+    let charged = cost::volume_claim(&serde_json::from_value(claim).unwrap())
+        .unwrap()
+        .cost;
+    assert_eq!(
+        charged
+            .amounts()
+            .amount(&"requests.storage".into())
+            .to_string(),
+        "7Gi"
+    );
 }
 
 #[test]
 fn a_pod_is_only_counted_once_it_finishes_or_outlives_its_grace() {
-    let deleted = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
+    let deleted =
+        json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30});
     let cases = [
         (json!({}), "Succeeded", "2030-01-01T00:00:00Z", false),
         (json!({}), "Failed", "2030-01-01T00:00:00Z", false),
@@ -104,7 +147,11 @@ fn a_pod_is_only_counted_once_it_finishes_or_outlives_its_grace() {
     ];
     for (metadata, phase, now, live) in cases {
         let charged = footprint("1", metadata, json!({"phase": phase})).at(now.parse().unwrap());
-        let want = if live { "count/pods=1,pods=1,requests.cpu=1" } else { "count/pods=1" };
+        let want = if live {
+            "count/pods=1,pods=1,requests.cpu=1"
+        } else {
+            "count/pods=1"
+        };
         assert_eq!(charged.cost.amounts().to_string(), want, "{phase} at {now}");
     }
 }
@@ -128,8 +175,15 @@ fn an_update_asks_for_its_growth_and_a_side_outside_the_quota_is_zero() {
         ("batch", "1", "web", "3", ""),
     ];
     for (old_tier, old_cpu, new_tier, new_cpu, want) in cases {
-        let asked = demands([((), &quota)], &tiered(new_tier, new_cpu), Some(&tiered(old_tier, old_cpu)));
-        let asked = asked.first().map(|demand| demand.amount.to_string()).unwrap_or_default();
+        let asked = demands(
+            [((), &quota)],
+            &tiered(new_tier, new_cpu),
+            Some(&tiered(old_tier, old_cpu)),
+        );
+        let asked = asked
+            .first()
+            .map(|demand| demand.amount.to_string())
+            .unwrap_or_default();
         assert_eq!(asked, want, "{old_tier} {old_cpu} to {new_tier} {new_cpu}");
     }
 }
@@ -138,11 +192,18 @@ fn an_update_asks_for_its_growth_and_a_side_outside_the_quota_is_zero() {
 fn a_request_may_fill_a_quota_but_not_pass_it_and_is_warned_above_warn_at() {
     let quota = batch_quota();
     let used: ResourceList = serde_json::from_value(json!({"cpu": "2"})).unwrap();
-    for (cpu, refused, warned) in
-        [("1", false, false), ("1001m", false, true), ("2", false, true), ("2001m", true, true)]
-    {
+    for (cpu, refused, warned) in [
+        ("1", false, false),
+        ("1001m", false, true),
+        ("2", false, true),
+        ("2001m", true, true),
+    ] {
         let asked = demands([((), &quota)], &tiered("batch", cpu), None);
-        assert_eq!(Demand::first_refusal(&asked, |()| &used).is_some(), refused, "{cpu}");
+        assert_eq!(
+            Demand::first_refusal(&asked, |()| &used).is_some(),
+            refused,
+            "{cpu}"
+        );
         assert_eq!(asked[0].near_limit(&used).is_some(), warned, "{cpu}");
     }
 }

@@ -12,13 +12,19 @@ fn q(text: &str) -> Quantity {
 fn values_and_errors_agree_with_kubernetes() {
     // Kubernetes drops the suffix of these, and so changes their value.
     let corrupted = ["1000E", "2000000E", "1000000000000000000000"];
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/conformance/quantities.json");
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../tests/conformance/quantities.json"
+    );
     let cases: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     assert!(cases.len() > 200);
     for case in cases {
         let input = case["input"].as_str().unwrap();
         let Some(canonical) = case["canonical"].as_str() else {
-            assert!(input.parse::<Quantity>().is_err(), "{input:?} should be refused");
+            assert!(
+                input.parse::<Quantity>().is_err(),
+                "{input:?} should be refused"
+            );
             continue;
         };
         if corrupted.contains(&input) {
@@ -31,7 +37,12 @@ fn values_and_errors_agree_with_kubernetes() {
         }
         if let Some(rounded) = case["rounded"].as_str() {
             let list = serde_json::from_value(json!({"cpu": input})).unwrap();
-            assert_eq!(ResourceList::parse(Some(&list), "hard").unwrap().to_string(), format!("cpu={rounded}"));
+            assert_eq!(
+                ResourceList::parse(Some(&list), "hard")
+                    .unwrap()
+                    .to_string(),
+                format!("cpu={rounded}")
+            );
         }
     }
 }
@@ -42,11 +53,18 @@ fn text_beyond_the_cap_reads_as_the_cap() {
         assert_eq!(q(huge), q("1e40"));
     }
     assert_eq!(q("1e-2000000000"), q("1n"));
-    assert_eq!(q("1e40").times(u64::MAX) + q("1n") - q("1e40").times(u64::MAX), q("1n"));
+    assert_eq!(
+        q("1e40").times(u64::MAX) + q("1n") - q("1e40").times(u64::MAX),
+        q("1n")
+    );
 }
 
 fn arbitrary(rng: &mut fastrand::Rng) -> Quantity {
-    let suffix = rng.choice(["", "n", "m", "k", "G", "E", "Ki", "Gi", "Ei", "e3", "e-4", "e17"]).unwrap();
+    let suffix = rng
+        .choice([
+            "", "n", "m", "k", "G", "E", "Ki", "Gi", "Ei", "e3", "e-4", "e17",
+        ])
+        .unwrap();
     let whole = rng.i64(..) >> rng.u32(0..64);
     let fraction = rng.u16(..) >> rng.u32(0..16);
     q(&format!("{whole}.{fraction}{suffix}"))
@@ -58,7 +76,10 @@ fn printing_and_parsing_keeps_the_value() {
     for _ in 0..20_000 {
         let value = arbitrary(&mut rng);
         assert_eq!(q(&value.to_string()), value);
-        assert_eq!(q(&value.to_string()).to_string(), value.stored().to_string());
+        assert_eq!(
+            q(&value.to_string()).to_string(),
+            value.stored().to_string()
+        );
     }
 }
 
@@ -73,7 +94,11 @@ fn arithmetic_is_exact() {
         let count = rng.u64(..);
         if a.is_positive() {
             assert_eq!(a.times(count).holds(a), count, "{a} x {count}");
-            assert_eq!((a.times(count) - q("1n")).holds(a), count.saturating_sub(1), "{a} x {count}");
+            assert_eq!(
+                (a.times(count) - q("1n")).holds(a),
+                count.saturating_sub(1),
+                "{a} x {count}"
+            );
         }
     }
 }
@@ -84,9 +109,17 @@ fn parsing_agrees_with_integer_arithmetic() {
     for _ in 0..5_000 {
         let thousandths = rng.u32(..);
         let power = rng.u32(1..=3);
-        let text =
-            format!("{}.{:03}{}", thousandths / 1000, thousandths % 1000, ["Ki", "Mi", "Gi"][power as usize - 1]);
-        assert_eq!(q(&text).times(1000), Quantity::from(u64::from(thousandths) * 1024_u64.pow(power)), "{text}");
+        let text = format!(
+            "{}.{:03}{}",
+            thousandths / 1000,
+            thousandths % 1000,
+            ["Ki", "Mi", "Gi"][power as usize - 1]
+        );
+        assert_eq!(
+            q(&text).times(1000),
+            Quantity::from(u64::from(thousandths) * 1024_u64.pow(power)),
+            "{text}"
+        );
     }
 }
 
@@ -96,7 +129,9 @@ fn any_text_is_refused_or_survives_a_round_trip() {
     let alphabet: Vec<char> = "00119..+-eEinumkKMG µ\0".chars().collect();
     let mut accepted = 0;
     for _ in 0..100_000 {
-        let text: String = (0..rng.usize(0..9)).map(|_| *rng.choice(&alphabet).unwrap()).collect();
+        let text: String = (0..rng.usize(0..9))
+            .map(|_| *rng.choice(&alphabet).unwrap())
+            .collect();
         if let Ok(value) = text.parse::<Quantity>() {
             accepted += 1;
             assert_eq!(q(&value.to_string()), value, "{text:?}");

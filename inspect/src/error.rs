@@ -13,6 +13,8 @@ pub enum Error {
         reason: String,
     },
     /// A quota was asked for by a name that none has.
-    #[error("no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace with -n")]
+    #[error(
+        "no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace with -n"
+    )]
     NotFound(String),
 }

@@ -50,7 +50,10 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
         }
     }
 
-    if wanted.object_kinds.iter().any(|(_, kind)| kind == "DaemonSet")
+    if wanted
+        .object_kinds
+        .iter()
+        .any(|(_, kind)| kind == "DaemonSet")
         && let Some(nodes) = or_note(count_nodes(api).await, &NODES, &mut snapshot)?
     {
         snapshot.count_nodes(nodes);
@@ -67,7 +70,8 @@ async fn discover(
     let mut all = BTreeMap::new();
     for resource in ALWAYS.iter().chain(&wanted.limited) {
         if !all.contains_key(resource)
-            && let Some(served) = or_note(api.discover(resource).await, resource, snapshot)?.flatten()
+            && let Some(served) =
+                or_note(api.discover(resource).await, resource, snapshot)?.flatten()
         {
             all.insert(served.kind.clone(), served);
         }
@@ -101,11 +105,20 @@ pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &
 fn collections(served: &Served, wanted: &Wanted) -> Vec<Collection> {
     let kind = &served.kind;
     let is_read_whole = Wanted::whole(kind.group(), &served.object_kind);
-    let within = |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!is_read_whole);
+    let within =
+        |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!is_read_whole);
     if served.countable {
-        wanted.namespaces.iter().map(|namespace| within(Some(namespace.as_str()))).collect()
+        wanted
+            .namespaces
+            .iter()
+            .map(|namespace| within(Some(namespace.as_str())))
+            .collect()
     } else if *kind == GroupResource::NAMESPACES {
-        wanted.namespaces.iter().map(|namespace| within(None).named(namespace)).collect()
+        wanted
+            .namespaces
+            .iter()
+            .map(|namespace| within(None).named(namespace))
+            .collect()
     } else if ALWAYS.contains(kind) {
         vec![within(None)]
     } else {
@@ -128,7 +141,10 @@ async fn objects(
         let (_, footprint) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
         let mut json: Value = serde_json::from_str(raw.get()).ok()?;
         json.as_object_mut()?.extend([
-            ("apiVersion".into(), json!(api_version.trim_start_matches('/'))),
+            (
+                "apiVersion".into(),
+                json!(api_version.trim_start_matches('/')),
+            ),
             ("kind".into(), json!(served.object_kind)),
         ]);
         Some(LiveObject { json, footprint })
@@ -144,10 +160,16 @@ fn or_note<T>(
 ) -> Result<Option<T>, Error> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.code(), Some(403 | 503)) && *kind != GroupResource::RESOURCE_QUOTAS => {
+        Err(error)
+            if matches!(error.code(), Some(403 | 503))
+                && *kind != GroupResource::RESOURCE_QUOTAS =>
+        {
             snapshot.could_not_read(kind.clone(), error.to_string());
             Ok(None)
         }
-        Err(error) => Err(Error::Unreadable { what: "the cluster".into(), reason: error.to_string() }),
+        Err(error) => Err(Error::Unreadable {
+            what: "the cluster".into(),
+            reason: error.to_string(),
+        }),
     }
 }

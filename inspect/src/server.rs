@@ -11,10 +11,16 @@ pub(crate) async fn staleness(api: &ApiServer, namespace: &str) -> Option<String
     let sign = match last_renewal(api, namespace).await {
         Ok(Some(renewed)) if Timestamp::now().duration_since(renewed) <= TERM => return None,
         Ok(Some(renewed)) => format!("no replica has renewed its Lease since {renewed:.0}"),
-        Ok(None) => format!("no replica holds its Lease in namespace {namespace} (see --server-namespace)"),
+        Ok(None) => {
+            format!("no replica holds its Lease in namespace {namespace} (see --server-namespace)")
+        }
         Err(error) => {
-            return Some(format!("cannot tell whether kquota is running, and so whether usage is current: {error}"));
+            return Some(format!(
+                "cannot tell whether kquota is running, and so whether usage is current: {error}"
+            ));
         }
     };
-    Some(format!("kquota is not running, so the usage of ClusterQuotas may be out of date: {sign}"))
+    Some(format!(
+        "kquota is not running, so the usage of ClusterQuotas may be out of date: {sign}"
+    ))
 }

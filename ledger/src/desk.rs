@@ -53,7 +53,11 @@ impl Desk {
 
     /// Whether this replica holds nothing and nobody waits for it.
     pub fn is_drained(&self) -> bool {
-        let holding = |quota| self.accounts.get(quota).is_some_and(|account| account.holds_room(&self.replica));
+        let holding = |quota| {
+            self.accounts
+                .get(quota)
+                .is_some_and(|account| account.holds_room(&self.replica))
+        };
         self.waiting.is_empty() && !self.active.iter().any(holding)
     }
 
@@ -90,18 +94,33 @@ impl Desk {
 
     /// Takes in what is stored beside a ledger. Call it before the event that shows the ledger itself.
     pub fn learn_spec(&mut self, quota: &Uid, version: Version, spec: &LedgerSpec) {
-        self.accounts.entry(quota.clone()).or_default().learn_overdue(version, spec);
+        self.accounts
+            .entry(quota.clone())
+            .or_default()
+            .learn_overdue(version, spec);
     }
 
     /// Advances the accounts that are `due`, and those that requests wait for, until nothing moves.
-    fn run(&mut self, mut due: BTreeSet<Uid>, now: Instant, view: &impl View, mut actions: Vec<Action>) -> Vec<Action> {
+    fn run(
+        &mut self,
+        mut due: BTreeSet<Uid>,
+        now: Instant,
+        view: &impl View,
+        mut actions: Vec<Action>,
+    ) -> Vec<Action> {
         self.holdups.clear();
         loop {
             let mut queues = self.review_waiters(now, view, &mut due, &mut actions);
             due.extend(queues.keys().cloned());
             let mut moved = false;
             for quota in std::mem::take(&mut due) {
-                moved |= self.advance(&quota, &queues.remove(&quota).unwrap_or_default(), now, view, &mut actions);
+                moved |= self.advance(
+                    &quota,
+                    &queues.remove(&quota).unwrap_or_default(),
+                    now,
+                    view,
+                    &mut actions,
+                );
             }
             if !moved {
                 return actions;
@@ -110,18 +129,37 @@ impl Desk {
     }
 
     /// Notes what happened, and returns the accounts that it concerns.
-    fn record(&mut self, event: Event, now: Instant, view: &impl View, actions: &mut Vec<Action>) -> BTreeSet<Uid> {
+    fn record(
+        &mut self,
+        event: Event,
+        now: Instant,
+        view: &impl View,
+        actions: &mut Vec<Action>,
+    ) -> BTreeSet<Uid> {
         match event {
             Event::Request(ticket, request) => {
-                let workload = Workload::object(request.object.kind.resource(), &request.object.name);
+                let workload =
+                    Workload::object(request.object.kind.resource(), &request.object.name);
                 self.enqueue(ticket, request, workload, now, actions);
                 BTreeSet::new()
             }
-            Event::Observed { object, uid, version } => {
+            Event::Observed {
+                object,
+                uid,
+                version,
+            } => {
                 let settles = |quota: &&Uid| {
-                    self.accounts.get_mut(quota).is_some_and(|account| account.settle(&object, &uid, version))
+                    self.accounts
+                        .get_mut(quota)
+                        .is_some_and(|account| account.settle(&object, &uid, version))
                 };
-                self.reserved_in.get(&object.namespace).into_iter().flatten().filter(settles).cloned().collect()
+                self.reserved_in
+                    .get(&object.namespace)
+                    .into_iter()
+                    .flatten()
+                    .filter(settles)
+                    .cloned()
+                    .collect()
             }
             Event::Resynced => {
                 for quota in &self.active {
@@ -140,11 +178,19 @@ impl Desk {
                 self.active.clone()
             }
             Event::PolicyChanged(quota) => BTreeSet::from([quota]),
-            Event::LedgerChanged(quota, stored) => self.update(quota, |account| account.ledger_changed(stored, now)),
+            Event::LedgerChanged(quota, stored) => {
+                self.update(quota, |account| account.ledger_changed(stored, now))
+            }
             Event::Read(quota, result) => self.update(quota, |account| account.read(result, now)),
-            Event::Written(quota, result) => self.update(quota, |account| account.written(result, now)),
-            Event::Seeded(quota, kind, result) => self.update(quota, |account| account.seeded(&kind, result, now)),
-            Event::Probed(quota, object, result) => self.update(quota, |account| account.probed(&object, result, now)),
+            Event::Written(quota, result) => {
+                self.update(quota, |account| account.written(result, now))
+            }
+            Event::Seeded(quota, kind, result) => {
+                self.update(quota, |account| account.seeded(&kind, result, now))
+            }
+            Event::Probed(quota, object, result) => {
+                self.update(quota, |account| account.probed(&object, result, now))
+            }
         }
     }
 
@@ -155,8 +201,11 @@ impl Desk {
 
     fn forget_settled_namespaces(&mut self) {
         self.reserved_in.retain(|namespace, quotas| {
-            quotas
-                .retain(|quota| self.accounts.get(quota).is_some_and(|account| account.has_reservations_in(namespace)));
+            quotas.retain(|quota| {
+                self.accounts
+                    .get(quota)
+                    .is_some_and(|account| account.has_reservations_in(namespace))
+            });
             !quotas.is_empty()
         });
     }
@@ -172,14 +221,21 @@ impl Desk {
         if let Some(charge) = request.claims.first()
             && self.waiting.len() >= MAX_WAITING
         {
-            actions.push(Action::Answer(ticket, Outcome::Delayed(charge.quota.clone(), Delay::Overloaded)));
+            actions.push(Action::Answer(
+                ticket,
+                Outcome::Delayed(charge.quota.clone(), Delay::Overloaded),
+            ));
             return;
         }
         for charge in &request.claims {
-            self.accounts.entry(charge.quota.clone()).or_default().note_request(now);
+            self.accounts
+                .entry(charge.quota.clone())
+                .or_default()
+                .note_request(now);
             self.active.insert(charge.quota.clone());
         }
-        self.waiting.insert(ticket, Waiter::new(request, workload, now));
+        self.waiting
+            .insert(ticket, Waiter::new(request, workload, now));
     }
 
     /// Answers every request that can be answered, and sorts the rest by the quota they wait for.
@@ -216,7 +272,13 @@ impl Desk {
     }
 
     /// Keeps the room that a request has taken if it was `admitted`, and otherwise lets go of it.
-    fn conclude(&mut self, ticket: Ticket, waiter: &Waiter, admitted: Option<Instant>, due: &mut BTreeSet<Uid>) {
+    fn conclude(
+        &mut self,
+        ticket: Ticket,
+        waiter: &Waiter,
+        admitted: Option<Instant>,
+        due: &mut BTreeSet<Uid>,
+    ) {
         for charge in &waiter.request.claims {
             if let Some(account) = self.accounts.get_mut(&charge.quota) {
                 account.conclude(ticket, &waiter.request, charge, admitted);
@@ -226,7 +288,9 @@ impl Desk {
     }
 
     fn note_delay(&mut self, ticket: Ticket, waiter: &mut Waiter, outcome: &Outcome, now: Instant) {
-        let Outcome::Delayed(quota, delay) = outcome else { return };
+        let Outcome::Delayed(quota, delay) = outcome else {
+            return;
+        };
         if let Some(holdup) = waiter.holdup.take() {
             self.holdups.insert(ticket, holdup);
         }
@@ -246,17 +310,32 @@ impl Desk {
         view: &impl View,
         actions: &mut Vec<Action>,
     ) -> bool {
-        let Some(account) = self.accounts.get_mut(quota) else { return false };
+        let Some(account) = self.accounts.get_mut(quota) else {
+            return false;
+        };
         let queue: Vec<_> = (queue.iter())
             .filter_map(|ticket| {
                 let waiter = self.waiting.get(ticket)?;
                 let charge = waiter.next_charge()?;
-                Some(Queued { ticket: *ticket, request: &waiter.request, charge, workload: &waiter.workload })
+                Some(Queued {
+                    ticket: *ticket,
+                    request: &waiter.request,
+                    charge,
+                    workload: &waiter.workload,
+                })
             })
             .collect();
         let enforced = view.policy(quota);
         let counted = view.counted(quota);
-        let context = Context { quota, replica: &self.replica, stopping: self.stopping, now, view, enforced, counted };
+        let context = Context {
+            quota,
+            replica: &self.replica,
+            stopping: self.stopping,
+            now,
+            view,
+            enforced,
+            counted,
+        };
         let turns = account.advance(&context, &queue, &mut self.serial, actions);
         if account.is_active() {
             self.active.insert(quota.clone());
@@ -268,12 +347,17 @@ impl Desk {
         }
         let mut moved = false;
         for (ticket, turn) in turns {
-            let Some(waiter) = self.waiting.get_mut(&ticket) else { continue };
+            let Some(waiter) = self.waiting.get_mut(&ticket) else {
+                continue;
+            };
             moved |= !matches!(turn, Turn::Waiting(_));
             match turn {
                 Turn::Taken { until } => {
                     waiter.taken.push(until);
-                    self.reserved_in.entry(waiter.request.object.namespace.clone()).or_default().insert(quota.clone());
+                    self.reserved_in
+                        .entry(waiter.request.object.namespace.clone())
+                        .or_default()
+                        .insert(quota.clone());
                 }
                 Turn::Waiting(delay) => waiter.delay = delay,
                 Turn::TurnedAway(delay, holdup) => waiter.turn_away(delay, holdup, now),

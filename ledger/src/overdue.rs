@@ -30,7 +30,11 @@ pub struct LedgerSpec {
 
 impl From<Ledger> for LedgerSpec {
     fn from(ledger: Ledger) -> Self {
-        Self { ledger, overdue: BTreeMap::new(), kept_out: None }
+        Self {
+            ledger,
+            overdue: BTreeMap::new(),
+            kept_out: None,
+        }
     }
 }
 
@@ -42,7 +46,11 @@ impl LedgerSpec {
 
     /// The workloads that hold overdue room, on all replicas together.
     pub fn holders(&self) -> Vec<Holder> {
-        Holder::merge(self.overdue.values().flat_map(|overdue| overdue.holders.iter().cloned()))
+        Holder::merge(
+            self.overdue
+                .values()
+                .flat_map(|overdue| overdue.holders.iter().cloned()),
+        )
     }
 }
 
@@ -139,12 +147,20 @@ pub struct Workload {
 impl Workload {
     /// A controller, which will repeat a create that fails. A mended template must have another `revision`.
     pub fn controller(owner: &Owner, revision: &str) -> Self {
-        Self { kind: owner.kind.as_str().into(), name: owner.name.as_str().into(), revision: Some(revision.into()) }
+        Self {
+            kind: owner.kind.as_str().into(),
+            name: owner.name.as_str().into(),
+            revision: Some(revision.into()),
+        }
     }
 
     /// An object that has no controller.
     pub fn object(kind: &str, name: &str) -> Self {
-        Self { kind: kind.into(), name: name.into(), revision: None }
+        Self {
+            kind: kind.into(),
+            name: name.into(),
+            revision: None,
+        }
     }
 
     /// A Kind, such as `Deployment`.
@@ -193,9 +209,15 @@ mod tests {
         for (stored, want) in [(&earlier, vec![]), (&present, vec!["Job/j pods=2"])] {
             let spec: LedgerSpec = serde_json::from_value(stored.clone()).unwrap();
             assert_eq!(&json!(spec), stored);
-            let holders = spec.holders().into_iter().map(|holder| format!("{} {}", holder.workload, holder.amount));
+            let holders = spec
+                .holders()
+                .into_iter()
+                .map(|holder| format!("{} {}", holder.workload, holder.amount));
             assert_eq!(holders.collect::<Vec<_>>(), want);
-            assert_eq!(json!(serde_json::from_value::<Ledger>(stored.clone()).unwrap()), earlier);
+            assert_eq!(
+                json!(serde_json::from_value::<Ledger>(stored.clone()).unwrap()),
+                earlier
+            );
         }
     }
 }

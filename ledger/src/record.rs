@@ -81,7 +81,10 @@ impl Ledger {
 impl Hold {
     /// The same hold without its want, and with only some of its resources.
     pub(crate) fn keeping(&self, is_kept: impl Fn(&ResourceName) -> bool) -> Self {
-        let mut rest = Self { wants: None, ..self.clone() };
+        let mut rest = Self {
+            wants: None,
+            ..self.clone()
+        };
         rest.amount.retain(|name, _| is_kept(name));
         for amount in rest.names.values_mut() {
             amount.retain(|name, _| is_kept(name));
@@ -95,7 +98,11 @@ impl Hold {
     }
 }
 
-pub(crate) fn raise(seen: &mut BTreeMap<GroupResource, Version>, kind: &GroupResource, version: Version) {
+pub(crate) fn raise(
+    seen: &mut BTreeMap<GroupResource, Version>,
+    kind: &GroupResource,
+    version: Version,
+) {
     if seen.get(kind).copied().unwrap_or_default() < version {
         seen.insert(kind.clone(), version);
     }

@@ -28,12 +28,17 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
 /// How long to pause after a failed call that followed so many `earlier_failures`.
 pub(crate) fn retry_pause(earlier_failures: u32) -> Duration {
-    RETRY.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(LONGEST_RETRY)
+    RETRY
+        .saturating_mul(2_u32.saturating_pow(earlier_failures))
+        .min(LONGEST_RETRY)
 }
 
 /// A rule without which a quota can be overrun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+#[cfg_attr(
+    not(feature = "simulation"),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
 pub enum Rule {
     /// Settle: another object of the same name does not settle a create.
     SettleCreatesByUid,

@@ -1,6 +1,8 @@
 //! What the protocol reads from a replica's cache.
 
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Quota, ResourceList, ResourceName, Uid, Version};
+use kquota_evaluators::{
+    Epoch, GroupResource, ObjectKey, Quota, ResourceList, ResourceName, Uid, Version,
+};
 
 /// A replica's cache at one instant. For each kind it must reflect every change up to [`View::progress`].
 pub trait View {
@@ -38,7 +40,11 @@ pub struct CachedQuota<'a> {
 impl CachedQuota<'_> {
     /// The kind of object that one of its limits counts.
     pub(crate) fn kind_of(&self, name: &ResourceName) -> Option<&GroupResource> {
-        let limit = self.quota.limits().iter().find(|limit| limit.name == *name)?;
+        let limit = self
+            .quota
+            .limits()
+            .iter()
+            .find(|limit| limit.name == *name)?;
         Some(&limit.kind)
     }
 }

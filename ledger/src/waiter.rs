@@ -34,7 +34,15 @@ impl Waiter {
     pub(crate) fn new(request: Request, workload: Workload, now: Instant) -> Self {
         let mut order: Vec<_> = (0..request.claims.len()).collect();
         order.sort_by_key(|index| &request.claims[*index].quota);
-        Self { request, workload, arrived: now, order, taken: Vec::new(), delay: Delay::Behind, holdup: None }
+        Self {
+            request,
+            workload,
+            arrived: now,
+            order,
+            taken: Vec::new(),
+            delay: Delay::Behind,
+            holdup: None,
+        }
     }
 
     pub(crate) fn next_charge(&self) -> Option<&Charge> {
@@ -48,23 +56,40 @@ impl Waiter {
         self.request.deadline = now;
     }
 
-    pub(crate) fn stop_waiting_if_still_behind(&mut self, accounts: &HashMap<Uid, Account>, now: Instant) {
+    pub(crate) fn stop_waiting_if_still_behind(
+        &mut self,
+        accounts: &HashMap<Uid, Account>,
+        now: Instant,
+    ) {
         // A request that has had its whole wait is asked to try again, perhaps on a replica that is not behind.
-        if self.delay != Delay::Behind || now < self.arrived + GLANCE || now >= self.request.deadline {
+        if self.delay != Delay::Behind
+            || now < self.arrived + GLANCE
+            || now >= self.request.deadline
+        {
             return;
         }
-        let account = self.next_charge().and_then(|charge| accounts.get(&charge.quota));
+        let account = self
+            .next_charge()
+            .and_then(|charge| accounts.get(&charge.quota));
         if account.is_some_and(|account| account.is_still_behind(&self.request.object.kind, now)) {
             self.turn_away(Delay::Behind, Some(Holdup::StillBehind), now);
         }
     }
 
-    pub(crate) fn judge(&self, accounts: &HashMap<Uid, Account>, now: Instant, view: &impl View) -> Judgement {
+    pub(crate) fn judge(
+        &self,
+        accounts: &HashMap<Uid, Account>,
+        now: Instant,
+        view: &impl View,
+    ) -> Judgement {
         let request = &self.request;
         let mut exceeded = None;
         for charge in &request.claims {
             // Give back: an amount that was worked out in another epoch may be too small.
-            let Some(cached) = view.policy(&charge.quota).filter(|cached| cached.epoch == charge.epoch) else {
+            let Some(cached) = view
+                .policy(&charge.quota)
+                .filter(|cached| cached.epoch == charge.epoch)
+            else {
                 return Judgement::Answer(Outcome::Outdated);
             };
             if exceeded.is_none()
@@ -74,16 +99,22 @@ impl Waiter {
             }
         }
         // The write behind such an update must fail, and the API server will ask again with the current object.
-        if request.replaces.is_some_and(|base| superseded(view, &request.object, base)) {
+        if request
+            .replaces
+            .is_some_and(|base| superseded(view, &request.object, base))
+        {
             return Judgement::Answer(Outcome::Admitted);
         }
         // Grow: all or none. It is admitted only once it has room in every quota.
-        let Some(next) = self.next_charge() else { return Judgement::Answer(Outcome::Admitted) };
+        let Some(next) = self.next_charge() else {
+            return Judgement::Answer(Outcome::Admitted);
+        };
 
         let mut waiting = Judgement::Take(next.quota.clone());
         if let Some((quota, cached, refusal)) = exceeded {
             // An honest refusal: a cache that is known to be behind may still count what has gone.
-            let is_current = |account: &Account| account.caught_up(view, &cached, &request.object.kind);
+            let is_current =
+                |account: &Account| account.caught_up(view, &cached, &request.object.kind);
             if accounts.get(quota).is_none_or(is_current) {
                 return Judgement::Answer(Outcome::Refused(quota.clone(), refusal));
             }

@@ -45,7 +45,9 @@ fn digest(key: &str, value: &Value) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     match value {
         Value::Null => return None,
-        Value::Bool(_) | Value::Number(_) if (value == false || value == 0) && !ZERO_MATTERS.contains(&key) => {
+        Value::Bool(_) | Value::Number(_)
+            if (value == false || value == 0) && !ZERO_MATTERS.contains(&key) =>
+        {
             return None;
         }
         Value::String(text) if text.is_empty() => return None,
@@ -53,7 +55,10 @@ fn digest(key: &str, value: &Value) -> Option<u64> {
             if ["requests", "limits", "sizeLimit", "divisor"].contains(&key) =>
         {
             let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-            let amount = text.parse::<Quantity>().ok().filter(|amount| key != "divisor" || amount.is_positive())?;
+            let amount = text
+                .parse::<Quantity>()
+                .ok()
+                .filter(|amount| key != "divisor" || amount.is_positive())?;
             amount.ceil_to_milli().hash(&mut hasher);
         }
         Value::Bool(_) | Value::Number(_) | Value::String(_) => value.hash(&mut hasher),
@@ -64,13 +69,26 @@ fn digest(key: &str, value: &Value) -> Option<u64> {
             }
         }
         Value::Object(fields) => {
-            let written = fields
-                .iter()
-                .filter(|(name, field)| !ADDED.contains(&name.as_str()) && !is_default(key, name, field, value));
-            let as_key = |name| if matches!(key, "requests" | "limits") { key } else { name };
-            let current = |name| if name == "serviceAccount" { "serviceAccountName" } else { name };
-            let mut digests =
-                written.filter_map(|(name, field)| Some((current(name), digest(as_key(name), field)?))).peekable();
+            let written = fields.iter().filter(|(name, field)| {
+                !ADDED.contains(&name.as_str()) && !is_default(key, name, field, value)
+            });
+            let as_key = |name| {
+                if matches!(key, "requests" | "limits") {
+                    key
+                } else {
+                    name
+                }
+            };
+            let current = |name| {
+                if name == "serviceAccount" {
+                    "serviceAccountName"
+                } else {
+                    name
+                }
+            };
+            let mut digests = written
+                .filter_map(|(name, field)| Some((current(name), digest(as_key(name), field)?)))
+                .peekable();
             digests.peek()?;
             for entry in digests {
                 entry.hash(&mut hasher);
@@ -84,11 +102,21 @@ fn is_default(parent_key: &str, key: &str, value: &Value, parent: &Value) -> boo
     match (parent_key, key) {
         ("labels" | "annotations", _) => false,
         // The old name of the field counts only without the new, and is hashed under the new.
-        ("spec", "serviceAccount") => parent["serviceAccountName"].as_str().is_some_and(|name| !name.is_empty()),
+        ("spec", "serviceAccount") => parent["serviceAccountName"]
+            .as_str()
+            .is_some_and(|name| !name.is_empty()),
         (_, "imagePullPolicy") => {
-            let image = parent["image"].as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default();
-            let is_latest =
-                !image.contains(':') || image.split('@').next().is_some_and(|name| name.ends_with(":latest"));
+            let image = parent["image"]
+                .as_str()
+                .unwrap_or_default()
+                .rsplit('/')
+                .next()
+                .unwrap_or_default();
+            let is_latest = !image.contains(':')
+                || image
+                    .split('@')
+                    .next()
+                    .is_some_and(|name| name.ends_with(":latest"));
             value == if is_latest { "Always" } else { "IfNotPresent" }
         }
         (_, "terminationMessagePath") => value == "/dev/termination-log",

@@ -39,22 +39,42 @@ pub struct Rollout {
 
 impl Rollout {
     /// The replacement of all of a workload's `replicas`, given the quota's share of one old pod and one new.
-    pub fn new(workload: &Workload, replicas: u64, old_pod: ResourceList, new_pod: ResourceList) -> Self {
+    pub fn new(
+        workload: &Workload,
+        replicas: u64,
+        old_pod: ResourceList,
+        new_pod: ResourceList,
+    ) -> Self {
         let pace = workload.strategy.pace(replicas);
         // A StatefulSet reuses the pod's name, and Recreate and a DaemonSet without surge wait for the old pod to go.
         let overlaps_shutdown = workload.is_rolling_deployment() || pace.surge > 0;
-        Self { replicas, pace, overlaps_shutdown, old_pod, new_pod, old_at_start: replicas, new_at_start: 0 }
+        Self {
+            replicas,
+            pace,
+            overlaps_shutdown,
+            old_pod,
+            new_pod,
+            old_at_start: replicas,
+            new_at_start: 0,
+        }
     }
 
     /// The same rollout, from a workload that has so many old and new pods.
     #[must_use]
     pub fn starting_with(self, old_pods: u64, new_pods: u64) -> Self {
-        Self { old_at_start: old_pods, new_at_start: new_pods, ..self }
+        Self {
+            old_at_start: old_pods,
+            new_at_start: new_pods,
+            ..self
+        }
     }
 
     /// What the pods use when it starts, once any that the workload has too many of have gone.
     pub fn usage_at_start(&self) -> ResourceList {
-        let old_pods = self.replicas.saturating_sub(self.new_at_start).min(self.old_at_start);
+        let old_pods = self
+            .replicas
+            .saturating_sub(self.new_at_start)
+            .min(self.old_at_start);
         let mut usage = self.old_pod.times(old_pods);
         usage.add(&self.new_pod.times(self.new_at_start));
         usage
@@ -65,7 +85,8 @@ impl Rollout {
         if !self.overlaps_shutdown {
             return self.new_pod.map(|_, _| Quantity::ZERO);
         }
-        self.new_pod.map(|name, _| self.old_pod.amount(name).times(replicas))
+        self.new_pod
+            .map(|name, _| self.old_pod.amount(name).times(replicas))
     }
 
     /// The least room in which no pod is refused.
@@ -102,10 +123,15 @@ impl Rollout {
 
     /// Whether, at some point, the next new pod does not fit beside the old ones that must stay.
     fn gets_stuck(&self, room: Room, unavailable: u64) -> bool {
-        let Some(last) = self.replicas.checked_sub(1) else { return false };
+        let Some(last) = self.replicas.checked_sub(1) else {
+            return false;
+        };
         let must_be_ready = self.replicas - unavailable;
         // If the replica count rises too, the controller first scales the old pods up as far as they fit.
-        let most_old_pods = room.times(&self.old_pod).max(self.old_at_start).min(self.replicas);
+        let most_old_pods = room
+            .times(&self.old_pod)
+            .max(self.old_at_start)
+            .min(self.replicas);
 
         let is_blocked = |new_pods: u64| {
             let old_pods = must_be_ready.saturating_sub(new_pods).min(most_old_pods);
@@ -114,12 +140,15 @@ impl Rollout {
         // The corners: the first new pod, the one that lets the first old pod go, and the last.
         let first_old_pod_goes = must_be_ready.saturating_sub(most_old_pods);
         let corners = [0, first_old_pod_goes, last];
-        corners.into_iter().any(|new_pods| is_blocked(new_pods.max(self.new_at_start).min(last)))
+        corners
+            .into_iter()
+            .any(|new_pods| is_blocked(new_pods.max(self.new_at_start).min(last)))
     }
 
     /// What so many old and new pods use, of the resources for which a new pod can be refused.
     fn usage(&self, old_pods: u64, new_pods: u64) -> ResourceList {
-        self.new_pod.map(|name, each| each.times(new_pods) + self.old_pod.amount(name).times(old_pods))
+        self.new_pod
+            .map(|name, each| each.times(new_pods) + self.old_pod.amount(name).times(old_pods))
     }
 }
 
@@ -149,11 +178,17 @@ mod tests {
     }
 
     /// What a Deployment's controller does, one pod at a time.
-    fn step_by_step(replicas: u64, (surge, unavailable): (u64, u64), (old, new): (u64, u64), cores: u64) -> bool {
+    fn step_by_step(
+        replicas: u64,
+        (surge, unavailable): (u64, u64),
+        (old, new): (u64, u64),
+        cores: u64,
+    ) -> bool {
         let mut old_pods = replicas;
         let mut new_pods = 0;
         while new_pods < replicas {
-            let may_add = old_pods + new_pods < replicas + surge && old_pods * old + (new_pods + 1) * new <= cores;
+            let may_add = old_pods + new_pods < replicas + surge
+                && old_pods * old + (new_pods + 1) * new <= cores;
             if may_add {
                 new_pods += 1;
             } else if old_pods > 0 && old_pods + new_pods > replicas - unavailable {
@@ -179,7 +214,11 @@ mod tests {
             (rollout(1 << 31, (1 << 29, 0), (1, 1)), (1 << 31) + 1, Slow),
         ];
         for (rollout, cores, want) in cases {
-            assert_eq!(outcome(&rollout, cores), want, "{rollout:?} in {cores} cores");
+            assert_eq!(
+                outcome(&rollout, cores),
+                want,
+                "{rollout:?} in {cores} cores"
+            );
         }
     }
 
@@ -194,7 +233,11 @@ mod tests {
             let sizes = (rng.u64(1..5), rng.u64(1..5));
             let cores = replicas * sizes.0 + rng.u64(0..12);
             let is_stuck = outcome(&rollout(replicas, pace, sizes), cores) == Stuck;
-            assert_eq!(is_stuck, !step_by_step(replicas, pace, sizes, cores), "{replicas} {pace:?} {sizes:?} {cores}");
+            assert_eq!(
+                is_stuck,
+                !step_by_step(replicas, pace, sizes, cores),
+                "{replicas} {pace:?} {sizes:?} {cores}"
+            );
             stuck += usize::from(is_stuck);
         }
         assert!((500..4_500).contains(&stuck), "{stuck}");
@@ -202,11 +245,16 @@ mod tests {
 
     #[test]
     fn one_unavailable_pod_is_advised_only_where_it_would_help() {
-        let cases = [((1, 0), (1, 1), true), ((1, 0), (1, 2), false), ((1, 1), (1, 1), false)];
+        let cases = [
+            ((1, 0), (1, 1), true),
+            ((1, 0), (1, 2), false),
+            ((1, 1), (1, 1), false),
+        ];
         for (pace, sizes, want) in cases {
             let hard = cpu(3);
             let taken = ResourceList::default();
-            let advised = rollout(3, pace, sizes).would_finish_with_one_unavailable(Room::new(&hard, &taken));
+            let advised =
+                rollout(3, pace, sizes).would_finish_with_one_unavailable(Room::new(&hard, &taken));
             assert_eq!(advised, want, "{pace:?} {sizes:?}");
         }
     }

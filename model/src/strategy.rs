@@ -48,11 +48,17 @@ pub(crate) struct Pace {
 impl Strategy {
     pub(crate) fn pace(self, replicas: u64) -> Pace {
         let Self::Rolling { surge, unavailable } = self else {
-            return Pace { surge: 0, unavailable: replicas };
+            return Pace {
+                surge: 0,
+                unavailable: replicas,
+            };
         };
         match (surge.of(replicas), unavailable.of(replicas)) {
             // Nothing could ever happen, so the controller lets one pod go.
-            (0, 0) => Pace { surge: 0, unavailable: replicas.min(1) },
+            (0, 0) => Pace {
+                surge: 0,
+                unavailable: replicas.min(1),
+            },
             (surge, unavailable) => Pace { surge, unavailable },
         }
     }
@@ -74,7 +80,11 @@ mod tests {
         ];
         for (surge, unavailable, replicas, want) in cases {
             let pace = Strategy::Rolling { surge, unavailable }.pace(replicas);
-            assert_eq!((pace.surge, pace.unavailable), want, "{surge:?} and {unavailable:?} of {replicas}");
+            assert_eq!(
+                (pace.surge, pace.unavailable),
+                want,
+                "{surge:?} and {unavailable:?} of {replicas}"
+            );
         }
     }
 }

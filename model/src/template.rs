@@ -25,18 +25,34 @@ impl Template {
     }
 
     /// `parent` is where it stands in its object, such as `spec.template.`.
-    pub(crate) fn under(parent: &str, metadata: &ObjectMeta, spec: &PodSpec) -> Result<Self, FieldError> {
-        let in_object = |error: FieldError| FieldError { field: format!("{parent}{}", error.field), ..error };
-        let marks = metadata.labels.iter().chain(&metadata.annotations).flatten();
+    pub(crate) fn under(
+        parent: &str,
+        metadata: &ObjectMeta,
+        spec: &PodSpec,
+    ) -> Result<Self, FieldError> {
+        let in_object = |error: FieldError| FieldError {
+            field: format!("{parent}{}", error.field),
+            ..error
+        };
+        let marks = metadata
+            .labels
+            .iter()
+            .chain(&metadata.annotations)
+            .flatten();
         let device_claims = spec.resource_claims.iter().flatten();
         Ok(Self {
             shape: PodShape::of(spec).map_err(in_object)?,
             labels: metadata.labels.iter().flatten().collect(),
             field: format!("{parent}spec"),
             priority: spec.priority,
-            runtime_class: spec.runtime_class_name.clone().filter(|name| !name.is_empty()),
+            runtime_class: spec
+                .runtime_class_name
+                .clone()
+                .filter(|name| !name.is_empty()),
             ephemeral_volumes: spec.volumes.iter().flatten().filter_map(claim_of).collect(),
-            device_claims: device_claims.filter_map(|claim| claim.resource_claim_template_name.clone()).collect(),
+            device_claims: device_claims
+                .filter_map(|claim| claim.resource_claim_template_name.clone())
+                .collect(),
             injection: injection(marks.map(|(key, value)| (key.as_str(), value.as_str()))),
         })
     }
@@ -73,6 +89,9 @@ fn claim_of(volume: &Volume) -> Option<PersistentVolumeClaim> {
 
 /// The label or annotation, if any, by which a service mesh or the like is asked to inject a container.
 pub fn injection<'a>(mut marks: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
-    let asks = |key: &str| key.contains("inject") || ["dapr.io/enabled", "istio.io/rev"].contains(&key);
-    marks.find(|(key, value)| asks(key) && !["false", "disabled"].contains(value)).map(|(key, _)| key.to_owned())
+    let asks =
+        |key: &str| key.contains("inject") || ["dapr.io/enabled", "istio.io/rev"].contains(&key);
+    marks
+        .find(|(key, value)| asks(key) && !["false", "disabled"].contains(value))
+        .map(|(key, _)| key.to_owned())
 }

@@ -32,7 +32,8 @@ spec:
 ";
 
 fn as_json() -> [Value; 2] {
-    let container = json!({"name": "app", "resources": {"requests": {"cpu": "500m", "memory": "64Mi"}}});
+    let container =
+        json!({"name": "app", "resources": {"requests": {"cpu": "500m", "memory": "64Mi"}}});
     let hard = json!({"pods": "20", "requests.cpu": "10", "requests.memory": "8Gi"});
     [
         json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": hard}}),
@@ -52,7 +53,10 @@ fn every_form_of_one_release_gives_the_same_result() {
         clean.replace(from, to).into_bytes()
     };
     let utf16 = |bytes: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{}", clean.replace('\n', "\r\n")).encode_utf16().flat_map(bytes).collect()
+        format!("\u{feff}{}", clean.replace('\n', "\r\n"))
+            .encode_utf16()
+            .flat_map(bytes)
+            .collect()
     };
     let [quota, web] = as_json();
     let owned = |version: &str, kind: &str, owner: &str, rest: &str| {
@@ -61,15 +65,21 @@ fn every_form_of_one_release_gives_the_same_result() {
         )
     };
     let pod = "spec: {containers: [{name: app}]}";
-    let children =
-        owned(
-            "apps/v1",
-            "ReplicaSet",
-            "kind: Deployment, name: web",
-            &format!("spec: {{replicas: 8, template: {{{pod}}}}}"),
-        ) + &owned("v1", "Pod", "kind: ReplicaSet, name: web-7d", &format!("{pod}, status: {{phase: Running}}"));
-    let exported = WEB.replace("  name: web\n", "  name: web\n  uid: 1f\n  creationTimestamp: null\n")
-        + "status:\n  replicas: 8\n";
+    let children = owned(
+        "apps/v1",
+        "ReplicaSet",
+        "kind: Deployment, name: web",
+        &format!("spec: {{replicas: 8, template: {{{pod}}}}}"),
+    ) + &owned(
+        "v1",
+        "Pod",
+        "kind: ReplicaSet, name: web-7d",
+        &format!("{pod}, status: {{phase: Running}}"),
+    );
+    let exported = WEB.replace(
+        "  name: web\n",
+        "  name: web\n  uid: 1f\n  creationTimestamp: null\n",
+    ) + "status:\n  replicas: 8\n";
     let forms: Vec<(&str, Vec<u8>)> = vec![
         ("helm template", format!("---\n# Source: a/quota.yaml\n{QUOTA}---\n# Source: a/off.yaml\n\n---\n# Source: a/web.yaml\n{WEB}").into()),
         ("kustomize build", format!("{WEB}---\n{QUOTA}").into()),
@@ -108,7 +118,10 @@ fn every_form_of_one_release_gives_the_same_result() {
             serde_json::from_value(result.json()["quotas"][0]["used"].clone()).unwrap();
         assert_eq!(
             used,
-            serde_json::from_value(json!({"pods": "8", "requests.cpu": "4", "requests.memory": "512Mi"})).unwrap(),
+            serde_json::from_value(
+                json!({"pods": "8", "requests.cpu": "4", "requests.memory": "512Mi"})
+            )
+            .unwrap(),
             "{form}"
         );
     }
@@ -125,12 +138,27 @@ fn a_folder_may_hold_files_that_are_no_manifests() {
         ("package.json", "{\"name\": \"shop\"}"),
         ("README.md", "# Shop\n"),
     ];
-    for (name, text) in [("quota.yml", QUOTA), ("apps/WEB.YAML", WEB)].iter().chain(&strangers) {
+    for (name, text) in [("quota.yml", QUOTA), ("apps/WEB.YAML", WEB)]
+        .iter()
+        .chain(&strangers)
+    {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
-    let result = run(kquota().args(["check", "-o", "json", "--strict", "-f"]).arg(folder.path()), "");
-    assert_eq!((result.code, &result.json()["quotas"][0]["used"]["pods"]), (0, &json!("8")));
+    let result = run(
+        kquota()
+            .args(["check", "-o", "json", "--strict", "-f"])
+            .arg(folder.path()),
+        "",
+    );
+    assert_eq!(
+        (result.code, &result.json()["quotas"][0]["used"]["pods"]),
+        (0, &json!("8"))
+    );
     for (name, _) in strangers {
-        assert!(result.stderr.contains(&format!("{name}:1: skipped")), "{name}: {}", result.stderr);
+        assert!(
+            result.stderr.contains(&format!("{name}:1: skipped")),
+            "{name}: {}",
+            result.stderr
+        );
     }
 }

@@ -7,31 +7,51 @@ use crate::{kquota, run};
 /// The limits on memory and CPU time stop a regression from taking the machine with it.
 #[test]
 fn input_past_a_limit_is_refused() {
-    let bomb: String = (1..=60).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)).collect();
+    let bomb: String = (1..=60)
+        .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1))
+        .collect();
     let cases = [
         ("[".repeat(1_000_000), "nested more than 100 levels"),
         ("[\"]\",".repeat(300_000), "nested more than 100 levels"),
         ("{\"a\":".repeat(300_000), "nested more than 100 levels"),
         ("- ".repeat(200_000), "nested more than 100 levels"),
         (format!("a0: &a0 x\n{bomb}"), "aliases expand this document"),
-        (format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(100_000)), "aliases expand this document"),
+        (
+            format!(
+                "a: &a {}\nb: [{}]",
+                "x".repeat(100_000),
+                "*a,".repeat(100_000)
+            ),
+            "aliases expand this document",
+        ),
         ("a: &a [*a]".into(), "nested more than 100 levels"),
         (format!("a: {}", "x".repeat(33 << 20)), "larger than 32 MiB"),
     ];
     let capped = |path: &str, input: &str| {
         let script = "ulimit -v 1048576 2>/dev/null; ulimit -t 60; exec \"$0\" check \"$1\"";
         run(
-            Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_kquota"), path]).env("RAYON_NUM_THREADS", "2"),
+            Command::new("sh")
+                .args(["-c", script, env!("CARGO_BIN_EXE_kquota"), path])
+                .env("RAYON_NUM_THREADS", "2"),
             input,
         )
     };
     for (input, want) in cases {
         let result = capped("-", &input);
-        assert!(result.code == 2 && result.stderr.contains(want), "{}: {}", &input[..10], result.stderr);
+        assert!(
+            result.code == 2 && result.stderr.contains(want),
+            "{}: {}",
+            &input[..10],
+            result.stderr
+        );
     }
     let huge = tempfile::NamedTempFile::new().unwrap();
     huge.as_file().set_len(4 << 30).unwrap();
-    assert!(capped(huge.path().to_str().unwrap(), "").stderr.contains("larger than 256 MiB"));
+    assert!(
+        capped(huge.path().to_str().unwrap(), "")
+            .stderr
+            .contains("larger than 256 MiB")
+    );
 }
 
 #[test]
@@ -57,17 +77,26 @@ fn no_damage_to_a_file_causes_a_crash() {
         "~",
         "99999999999",
     ];
-    let corpus = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance")).unwrap();
-    let mut corpus: Vec<_> =
-        corpus.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "yaml").collect();
+    let corpus =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance")).unwrap();
+    let mut corpus: Vec<_> = corpus
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().unwrap() == "yaml")
+        .collect();
     corpus.sort();
     let mut codes = [0; 3];
     for round in 0..400 {
         let text = std::fs::read_to_string(rng.choice(&corpus).unwrap()).unwrap();
         let mut words: Vec<_> = text.split(' ').collect();
         let damaged = rng.usize(..words.len());
-        let newline = words[damaged].contains('\n').then(|| &words[damaged][words[damaged].find('\n').unwrap()..]);
-        let replacement = format!("{}{}", rng.choice(pieces).unwrap(), newline.unwrap_or_default());
+        let newline = words[damaged]
+            .contains('\n')
+            .then(|| &words[damaged][words[damaged].find('\n').unwrap()..]);
+        let replacement = format!(
+            "{}{}",
+            rng.choice(pieces).unwrap(),
+            newline.unwrap_or_default()
+        );
         words[damaged] = &replacement;
         let path = folder.path().join("damaged.yaml");
         std::fs::write(&path, words.join(" ")).unwrap();

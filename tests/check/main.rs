@@ -1,5 +1,9 @@
 //! `kquota check` as its users run it, without a cluster.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure here should stop the run")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a failure here should stop the run"
+)]
 
 mod conformance;
 mod forms;
@@ -31,8 +35,14 @@ impl Run {
     /// The messages of the findings with this reason.
     fn findings(&self, reason: &str) -> Vec<String> {
         let report = self.json();
-        let findings = report["findings"].as_array().unwrap().iter().filter(|finding| finding["reason"] == reason);
-        findings.map(|finding| finding["message"].as_str().unwrap().to_owned()).collect()
+        let findings = report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|finding| finding["reason"] == reason);
+        findings
+            .map(|finding| finding["message"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 
@@ -43,21 +53,35 @@ fn kquota() -> Command {
 }
 
 fn run(command: &mut Command, stdin: impl AsRef<[u8]>) -> Run {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // The program may refuse its input before it has read it all.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 /// Checks `manifests` from standard input, with a JSON report.
 fn check(manifests: impl AsRef<[u8]>, flags: &[&str]) -> Run {
-    run(kquota().args(["check", "-", "-o", "json"]).args(flags), manifests)
+    run(
+        kquota().args(["check", "-", "-o", "json"]).args(flags),
+        manifests,
+    )
 }
 
 fn quota(hard: &str) -> String {
-    format!("---\napiVersion: v1\nkind: ResourceQuota\nmetadata: {{name: q}}\nspec: {{hard: {{{hard}}}}}\n")
+    format!(
+        "---\napiVersion: v1\nkind: ResourceQuota\nmetadata: {{name: q}}\nspec: {{hard: {{{hard}}}}}\n"
+    )
 }
 
 /// A workload of `kind` with one container. `spec` holds further fields, each followed by a comma.
@@ -66,11 +90,19 @@ fn workload(kind: &str, name: &str, cpu: &str, spec: &str) -> String {
         "{{metadata: {{labels: {{app: {name}}}}}, spec: {{containers: [{{name: app, image: app, resources: {{requests: {{cpu: {cpu}}}}}}}]}}}}"
     );
     let (group, template) = match kind {
-        "CronJob" => ("batch", format!("jobTemplate: {{spec: {{template: {pod}}}}}")),
+        "CronJob" => (
+            "batch",
+            format!("jobTemplate: {{spec: {{template: {pod}}}}}"),
+        ),
         "Job" => ("batch", format!("template: {pod}")),
-        _ => ("apps", format!("selector: {{matchLabels: {{app: {name}}}}}, template: {pod}")),
+        _ => (
+            "apps",
+            format!("selector: {{matchLabels: {{app: {name}}}}}, template: {pod}"),
+        ),
     };
-    format!("---\napiVersion: {group}/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec} {template}}}\n")
+    format!(
+        "---\napiVersion: {group}/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec} {template}}}\n"
+    )
 }
 
 fn deployment(cpu: &str, spec: &str) -> String {
@@ -78,18 +110,27 @@ fn deployment(cpu: &str, spec: &str) -> String {
 }
 
 fn rolling(replicas: u32, surge: &str, unavailable: &str) -> String {
-    format!("replicas: {replicas}, strategy: {{rollingUpdate: {{maxSurge: {surge}, maxUnavailable: {unavailable}}}}},")
+    format!(
+        "replicas: {replicas}, strategy: {{rollingUpdate: {{maxSurge: {surge}, maxUnavailable: {unavailable}}}}},"
+    )
 }
 
 fn autoscaler(kind: &str, min: u32, max: u32) -> String {
-    let spec = format!("{{scaleTargetRef: {{kind: {kind}, name: web}}, minReplicas: {min}, maxReplicas: {max}}}");
-    format!("---\napiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {{name: web}}\nspec: {spec}\n")
+    let spec = format!(
+        "{{scaleTargetRef: {{kind: {kind}, name: web}}, minReplicas: {min}, maxReplicas: {max}}}"
+    );
+    format!(
+        "---\napiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {{name: web}}\nspec: {spec}\n"
+    )
 }
 
 fn upgrade(previous: &str, next: &str, flags: &[&str]) -> Run {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, previous).unwrap();
-    check(next, &[&["--previous", file.path().to_str().unwrap()], flags].concat())
+    check(
+        next,
+        &[&["--previous", file.path().to_str().unwrap()], flags].concat(),
+    )
 }
 
 fn needed(run: &Run, resource: &str) -> Value {

@@ -48,7 +48,9 @@ fn pod(rng: &mut Rng, path: &str) -> Value {
             let restart = some(rng, if prefix == "init" { 50 } else { 0 }, &["Always"]);
             json!({"name": format!("{prefix}{index}"), "image": "app", "restartPolicy": restart, "resources": resources(rng, percent)})
         };
-        (0..rng.usize(counts)).map(|index| container(rng, index)).collect::<Vec<_>>()
+        (0..rng.usize(counts))
+            .map(|index| container(rng, index))
+            .collect::<Vec<_>>()
     };
     let apps = containers("app", 1..3);
     let inits = containers("init", 0..4);
@@ -98,16 +100,24 @@ fn quota(rng: &mut Rng, path: &str) -> Value {
         ("hugepages-2Mi", "8Mi"),
     ];
     // The API server allows a scope only the standard resources that it applies to.
-    let allowed = scope.map_or(&limits[..], |scope| if scope == "BestEffort" { &limits[6..8] } else { &limits[..8] });
-    let mut hard: Map<_, _> =
-        allowed.iter().filter(|_| rng.u8(0..3) == 0).map(|(name, value)| ((*name).to_owned(), json!(value))).collect();
+    let allowed = scope.map_or(&limits[..], |scope| {
+        if scope == "BestEffort" {
+            &limits[6..8]
+        } else {
+            &limits[..8]
+        }
+    });
+    let mut hard: Map<_, _> = allowed
+        .iter()
+        .filter(|_| rng.u8(0..3) == 0)
+        .map(|(name, value)| ((*name).to_owned(), json!(value)))
+        .collect();
     hard.insert("pods".into(), json!(rng.u8(2..12)));
     let mut quota = resource_quota(path, hard.into());
     match scope {
         Some(operator @ ("In" | "NotIn" | "Exists" | "DoesNotExist")) => {
             let values = operator.ends_with("In").then_some(["high"]);
-            quota["spec"]["scopeSelector"] =
-                json!({"matchExpressions": [{"scopeName": "PriorityClass", "operator": operator, "values": values}]});
+            quota["spec"]["scopeSelector"] = json!({"matchExpressions": [{"scopeName": "PriorityClass", "operator": operator, "values": values}]});
         }
         scope => quota["spec"]["scopes"] = json!(scope.map(|scope| [scope])),
     }
@@ -126,15 +136,20 @@ fn limit_range(rng: &mut Rng, path: &str) -> Option<Value> {
 
 /// Kubernetes lists several errors in the order of a Go map.
 fn in_any_order(message: Option<&str>) -> Vec<&str> {
-    let mut parts: Vec<_> =
-        message.into_iter().flat_map(|message| message.split([',', '[', ']'])).map(str::trim).collect();
+    let mut parts: Vec<_> = message
+        .into_iter()
+        .flat_map(|message| message.split([',', '[', ']']))
+        .map(str::trim)
+        .collect();
     parts.sort_unstable();
     parts
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_in_tree_plugin_and_the_evaluators_agree() {
-    let plane = ControlPlane::start(InTree::On).await.with_controllers("resourcequota");
+    let plane = ControlPlane::start(InTree::On)
+        .await
+        .with_controllers("resourcequota");
     let client = &plane.client;
     let seed = std::env::var("KQUOTA_SEED").map_or(2, |seed| seed.parse().unwrap());
     let mut rng = Rng::with_seed(seed);
@@ -149,7 +164,11 @@ async fn the_in_tree_plugin_and_the_evaluators_agree() {
         policy.push(namespace(&format!("n{case}"), ""));
         policy.extend(limit_range(&mut rng, &format!("n{case}/limits")));
         quotas.push(quota(&mut rng, &format!("n{case}/quota")));
-        pods.push((0..15).map(|index| pod(&mut rng, &format!("n{case}/p{index}"))).collect::<Vec<_>>());
+        pods.push(
+            (0..15)
+                .map(|index| pod(&mut rng, &format!("n{case}/p{index}")))
+                .collect::<Vec<_>>(),
+        );
     }
     client.create(policy.iter().chain(&quotas).cloned()).await;
     for quota in &quotas {
@@ -158,7 +177,13 @@ async fn the_in_tree_plugin_and_the_evaluators_agree() {
     let create = async |pods: &Vec<Value>| {
         let mut answers = Vec::new();
         for pod in pods {
-            answers.push(without_echoes(&json!(client.try_create(pod).await.err().map(|refused| refused.message))));
+            answers.push(without_echoes(&json!(
+                client
+                    .try_create(pod)
+                    .await
+                    .err()
+                    .map(|refused| refused.message)
+            )));
         }
         answers
     };
@@ -167,20 +192,44 @@ async fn the_in_tree_plugin_and_the_evaluators_agree() {
         answers.extend(join_all(batch.iter().map(create)).await.concat());
     }
 
-    let input = file(&plane, "cases.json", &[policy, quotas.clone(), pods.concat()].concat());
+    let input = file(
+        &plane,
+        "cases.json",
+        &[policy, quotas.clone(), pods.concat()].concat(),
+    );
     let (_, report) = kquota_json(&plane.kubeconfig, &["check", &input]);
     let objects = report["objects"].as_array().unwrap();
     assert_eq!(objects.len(), answers.len());
-    let outcomes = objects.iter().map(|object| &object["message"]).zip(&answers).zip(pods.concat());
-    let differing = outcomes.filter(|((got, want), _)| in_any_order(got.as_str()) != in_any_order(want.as_str()));
-    let differing: String = differing.map(|((got, want), pod)| format!("got {got}\nwant {want}\n{pod}\n")).collect();
+    let outcomes = objects
+        .iter()
+        .map(|object| &object["message"])
+        .zip(&answers)
+        .zip(pods.concat());
+    let differing = outcomes
+        .filter(|((got, want), _)| in_any_order(got.as_str()) != in_any_order(want.as_str()));
+    let differing: String = differing
+        .map(|((got, want), pod)| format!("got {got}\nwant {want}\n{pod}\n"))
+        .collect();
     assert!(differing.is_empty(), "seed {seed}:\n{differing}");
     for (quota, reported) in quotas.iter().zip(report["quotas"].as_array().unwrap()) {
-        eventually(amounts(&reported["used"]), async || client.used(quota).await).await;
+        eventually(amounts(&reported["used"]), async || {
+            client.used(quota).await
+        })
+        .await;
     }
-    for kind in ["null", "exceeded quota", "must specify", "is invalid", "usage per"] {
+    for kind in [
+        "null",
+        "exceeded quota",
+        "must specify",
+        "is invalid",
+        "usage per",
+    ] {
         assert!(
-            answers.iter().filter(|answer| answer.to_string().contains(kind)).count() > 20,
+            answers
+                .iter()
+                .filter(|answer| answer.to_string().contains(kind))
+                .count()
+                > 20,
             "few answers have {kind}"
         );
     }

@@ -20,15 +20,28 @@ async fn three_replicas() -> (ControlPlane, Fleet, Client) {
 /// A quota over the namespaces `<team>-a` and `<team>-b`.
 async fn limit(client: &Client, team: &str, hard: Value) -> (Value, Peak) {
     let quota = cluster_quota(team, hard);
-    client.create(["a", "b"].map(|suffix| namespace(&format!("{team}-{suffix}"), team))).await;
+    client
+        .create(["a", "b"].map(|suffix| namespace(&format!("{team}-{suffix}"), team)))
+        .await;
     client.enforce(&quota).await;
     (quota, client.watch_peak(&format!("{team}-")).await)
 }
 
 /// Once the watch has caught up: the quota was never over, and nobody saw a conflict.
-async fn assert_never_over(client: &Client, team: &str, peak: &Peak, hard: usize, answers: &Answers) {
+async fn assert_never_over(
+    client: &Client,
+    team: &str,
+    peak: &Peak,
+    hard: usize,
+    answers: &Answers,
+) {
     let stored = async || {
-        let pods = async |suffix| client.items(&format!("/api/v1/namespaces/{team}-{suffix}/pods")).await.len();
+        let pods = async |suffix| {
+            client
+                .items(&format!("/api/v1/namespaces/{team}-{suffix}/pods"))
+                .await
+                .len()
+        };
         pods("a").await + pods("b").await
     };
     eventually(true, async || stored().await == peak.now()).await;
@@ -40,7 +53,11 @@ async fn assert_never_over(client: &Client, team: &str, peak: &Peak, hard: usize
         answers.count(429),
         answers.count(500)
     );
-    assert!(peak.most() <= hard && answers.count(409) == 0, "peak {}: {answers:?}", peak.most());
+    assert!(
+        peak.most() <= hard && answers.count(409) == 0,
+        "peak {}: {answers:?}",
+        peak.most()
+    );
 }
 
 /// `KQUOTA_KILL_RUNS=20` is the long form.
@@ -52,22 +69,37 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
     for run in 0..std::env::var("KQUOTA_KILL_RUNS").map_or(2, |runs| runs.parse().unwrap()) {
         let team = format!("run{run}");
         let (_, peak) = limit(&client, &team, json!({"pods": 100})).await;
-        let load =
-            Load::start(std::slice::from_ref(&client), &[&format!("{team}-a"), &format!("{team}-b")], 64, Some(0));
+        let load = Load::start(
+            std::slice::from_ref(&client),
+            &[&format!("{team}-a"), &format!("{team}-b")],
+            64,
+            Some(0),
+        );
         load.progress(rng.usize(60..160)).await;
         drop(fleet.take());
         load.progress(40).await;
         let answers = load.stop().await;
         assert_never_over(&client, &team, &peak, 100, &answers).await;
-        assert!(answers.count(403) + answers.count(429) > 0, "the quota held nobody back: {answers:?}");
+        assert!(
+            answers.count(403) + answers.count(429) > 0,
+            "the quota held nobody back: {answers:?}"
+        );
         fleet.add(&plane.kubeconfig).await;
         runs.push((team, peak));
     }
 
     // A quota that stays below its limit shows nothing. Each is pressed until its dead replica's room is free again.
     for (team, peak) in runs {
-        let fill = Load::start(std::slice::from_ref(&client), &[&format!("{team}-a"), &format!("{team}-b")], 8, None);
-        eventually(true, async || peak.now() >= 100 && fill.answers().count(403) > 0).await;
+        let fill = Load::start(
+            std::slice::from_ref(&client),
+            &[&format!("{team}-a"), &format!("{team}-b")],
+            8,
+            None,
+        );
+        eventually(true, async || {
+            peak.now() >= 100 && fill.answers().count(403) > 0
+        })
+        .await;
         assert_never_over(&client, &team, &peak, 100, &fill.stop().await).await;
         assert_eq!(peak.most(), 100);
     }
@@ -77,18 +109,39 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
 async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_starved() {
     let (_plane, fleet, client) = three_replicas().await;
     let (quota, peak) = limit(&client, "burst", json!({"pods": 500})).await;
-    let answers = Load::bounded(std::slice::from_ref(&client), &["burst-a", "burst-b"], 32, None, 500).finish().await;
+    let answers = Load::bounded(
+        std::slice::from_ref(&client),
+        &["burst-a", "burst-b"],
+        32,
+        None,
+        500,
+    )
+    .finish()
+    .await;
     assert_never_over(&client, "burst", &peak, 500, &answers).await;
-    assert_eq!((answers.count(201), answers.failures()), (500, Answers::default()));
+    assert_eq!(
+        (answers.count(201), answers.failures()),
+        (500, Answers::default())
+    );
     wait_for_used(&client, &quota, "pods=500").await;
-    assert_refused(client.try_create(&pod("burst-a/more", "1")).await, "exceeded quota: burst");
+    assert_refused(
+        client.try_create(&pod("burst-a/more", "1")).await,
+        "exceeded quota: burst",
+    );
     for replica in &fleet.replicas {
-        assert!(replica.metric(r#"kquota_admission_decisions_total{result="allowed"}"#).await > Some(0.0));
+        assert!(
+            replica
+                .metric(r#"kquota_admission_decisions_total{result="allowed"}"#)
+                .await
+                > Some(0.0)
+        );
     }
 
     // The trickle stores 10m at a time, while its replicas hold far more ahead.
     client.create([namespace("mixed", "mixed")]).await;
-    client.enforce(&cluster_quota("mixed", json!({"requests.cpu": "4"}))).await;
+    client
+        .enforce(&cluster_quota("mixed", json!({"requests.cpu": "4"})))
+        .await;
     let trickle = Load::start(std::slice::from_ref(&client), &["mixed"], 3, Some(0));
     for replica in &fleet.replicas {
         trickle.progress(10).await;
@@ -104,12 +157,23 @@ async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_star
 async fn a_rolling_restart_fails_no_request() {
     let (plane, mut fleet, client) = three_replicas().await;
     let (_, peak) = limit(&client, "roll", json!({"pods": 5_000})).await;
-    let load = Load::start(std::slice::from_ref(&client), &["roll-a", "roll-b"], 8, Some(20));
+    let load = Load::start(
+        std::slice::from_ref(&client),
+        &["roll-a", "roll-b"],
+        8,
+        Some(20),
+    );
     for _ in 0..3 {
         fleet.add(&plane.kubeconfig).await;
         load.progress(30).await;
         fleet.replicas[0].process.signal("TERM");
-        eventually(true, async || fleet.replicas[0].ops("/readyz").await.contains("shutting down")).await;
+        eventually(true, async || {
+            fleet.replicas[0]
+                .ops("/readyz")
+                .await
+                .contains("shutting down")
+        })
+        .await;
         let mut old = fleet.take();
         assert!(old.process.exit_status().await.success());
         assert!(!old.process.log().contains("not seen stored"));
@@ -137,14 +201,20 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
     assert!(holds(&client).await >= 2);
 
     eventually(0, async || holds(&client).await).await;
-    println!("the room was free again {:.1?} after the replicas stopped", stopped.elapsed());
+    println!(
+        "the room was free again {:.1?} after the replicas stopped",
+        stopped.elapsed()
+    );
     // Idle connections still lead to the paused replica, and each costs one request its timeout.
     let fill = Load::start(&clients, &["pause-a"], 24, None);
     wait_for_used(&client, &quota, "pods=100").await;
     fleet.proxy.add(paused.port);
     paused.process.signal("CONT");
     let caller = crate::webhook_input::Caller::new(&client, paused.port).await;
-    assert_eq!(caller.review(&pod("pause-a/late", "1")).await["allowed"], false);
+    assert_eq!(
+        caller.review(&pod("pause-a/late", "1")).await["allowed"],
+        false
+    );
     sleep(Duration::from_secs(2)).await;
     assert_never_over(&client, "pause", &peak, 100, &fill.stop().await).await;
     assert_eq!(peak.most(), 100);
@@ -168,7 +238,10 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     sleeper.process.signal("CONT");
     fleet.proxy.add(sleeper.port);
     eventually(true, async || {
-        sleeper.process.log().contains(r#"the watch expired; listing again path="/api/v1/pods""#)
+        sleeper
+            .process
+            .log()
+            .contains(r#"the watch expired; listing again path="/api/v1/pods""#)
     })
     .await;
     load.progress(20).await;
@@ -189,7 +262,10 @@ async fn two_api_servers_on_one_etcd_cause_no_overrun_and_no_conflict() {
     load.progress(200).await;
     let answers = load.stop().await;
     assert_never_over(&plane.client, "two", &peak, 100, &answers).await;
-    assert!(answers.count(403) > 0 && answers.count(500) == 0, "{answers:?}");
+    assert!(
+        answers.count(403) > 0 && answers.count(500) == 0,
+        "{answers:?}"
+    );
     eventually(0, async || holds(&plane.client).await).await;
     assert_eq!(plane.client.items(LEDGERS).await.len(), 1);
 }

@@ -11,8 +11,14 @@ use crate::load::Load;
 use crate::{CONFIGURATIONS, KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
 
 /// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the Service's own address.
-pub(crate) async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> (ControlPlane, Fleet) {
-    let plane = ControlPlane::start(InTree::On).await.with_controllers("clusterrole-aggregation,namespace");
+pub(crate) async fn installed(
+    binary: &str,
+    replicas: usize,
+    flags: &[&str],
+) -> (ControlPlane, Fleet) {
+    let plane = ControlPlane::start(InTree::On)
+        .await
+        .with_controllers("clusterrole-aggregation,namespace");
     let applied = plane.kubectl("apply --server-side -k manifests");
     assert!(!applied.contains("Warning"), "{applied}");
     // No replica is up, and no quota exists.
@@ -22,22 +28,45 @@ pub(crate) async fn installed(binary: &str, replicas: usize, flags: &[&str]) -> 
 }
 
 /// Runs replicas as the installed Deployment would.
-pub(crate) async fn deployed(plane: &ControlPlane, binary: &Path, replicas: usize, flags: &[&str]) -> Fleet {
+pub(crate) async fn deployed(
+    plane: &ControlPlane,
+    binary: &Path,
+    replicas: usize,
+    flags: &[&str],
+) -> Fleet {
     let role = async || {
-        plane.client.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/kquota-count").await["rules"].is_array()
+        plane
+            .client
+            .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/kquota-count")
+            .await["rules"]
+            .is_array()
     };
     eventually(true, role).await;
 
-    let service = plane.client.get("/api/v1/namespaces/kquota-system/services/kquota").await;
-    let address: SocketAddr =
-        format!("{}:{}", service["spec"]["clusterIP"].as_str().unwrap(), service["spec"]["ports"][0]["port"])
-            .parse()
-            .unwrap();
+    let service = plane
+        .client
+        .get("/api/v1/namespaces/kquota-system/services/kquota")
+        .await;
+    let address: SocketAddr = format!(
+        "{}:{}",
+        service["spec"]["clusterIP"].as_str().unwrap(),
+        service["spec"]["ports"][0]["port"]
+    )
+    .parse()
+    .unwrap();
     assert!(address.ip().is_loopback());
-    let deployment = plane.client.get("/apis/apps/v1/namespaces/kquota-system/deployments/kquota").await;
-    let arguments: Vec<String> =
-        serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
-    let arguments = arguments.into_iter().skip(1).chain(flags.iter().map(|flag| (*flag).to_owned()));
+    let deployment = plane
+        .client
+        .get("/apis/apps/v1/namespaces/kquota-system/deployments/kquota")
+        .await;
+    let arguments: Vec<String> = serde_json::from_value(
+        deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone(),
+    )
+    .unwrap();
+    let arguments = arguments
+        .into_iter()
+        .skip(1)
+        .chain(flags.iter().map(|flag| (*flag).to_owned()));
     let mut fleet = Fleet::behind(address, binary, arguments.collect()).await;
     let kubeconfig = plane.kubeconfig_of("kquota-system", "kquota").await;
     for _ in 0..replicas {
@@ -53,28 +82,53 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
     let quota = cluster_quota("team", json!({"pods": "50000", "requests.cpu": "1000"}));
     client.create([namespace("a", "team")]).await;
     client.enforce(&quota).await;
-    assert_refused(client.try_create(&pod("a/large", "1001")).await, "exceeded quota: team");
+    assert_refused(
+        client.try_create(&pod("a/large", "1001")).await,
+        "exceeded quota: team",
+    );
 
     // By the third certificate the first has expired. The API server connects anew for each CA bundle.
     let load = Load::start(std::slice::from_ref(client), &["a"], 3, Some(20));
     for replica in &fleet.replicas {
-        eventually(true, async || replica.process.log().matches("serving a new certificate").count() >= 3).await;
+        eventually(true, async || {
+            replica
+                .process
+                .log()
+                .matches("serving a new certificate")
+                .count()
+                >= 3
+        })
+        .await;
     }
     assert_eq!(load.stop().await.failures(), Default::default());
-    client.send("DELETE", "/api/v1/namespaces/a/pods", &Value::Null).await.unwrap();
+    client
+        .send("DELETE", "/api/v1/namespaces/a/pods", &Value::Null)
+        .await
+        .unwrap();
     wait_for_used(client, &quota, "pods=0,requests.cpu=0").await;
-    assert_eq!(client.items("/api/v1/namespaces/default/events?fieldSelector=reason=Refused").await.len(), 1);
+    assert_eq!(
+        client
+            .items("/api/v1/namespaces/default/events?fieldSelector=reason=Refused")
+            .await
+            .len(),
+        1
+    );
     client.delete(&quota).await.unwrap();
     eventually(0, async || client.items(crate::LEDGERS).await.len()).await;
     for replica in &fleet.replicas {
         let log = replica.process.log();
         assert!(
-            !log.contains("forbidden") && log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()),
+            !log.contains("forbidden")
+                && log
+                    .lines()
+                    .all(|line| serde_json::from_str::<Value>(line).is_ok()),
             "{log}"
         );
     }
 
-    client.enforce(&cluster_quota("team", json!({"pods": "0"}))).await;
+    client
+        .enforce(&cluster_quota("team", json!({"pods": "0"})))
+        .await;
     plane.kubectl("delete -k manifests");
     assert_eq!(client.items(CONFIGURATIONS).await, [Value::Null; 0]);
     drop(fleet);
@@ -87,7 +141,11 @@ fn the_chart_installs_what_the_kustomization_does() {
     let objects = |program: &str, arguments: &str| {
         let output = tool(program).args(arguments.split(' ')).output().unwrap();
         let path = folder.path().join("out.yaml");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         std::fs::write(&path, output.stdout).unwrap();
         let mut objects = read_with_kubectl(&path);
         // Helm makes the namespace itself, with --create-namespace.

@@ -49,7 +49,12 @@ pub(crate) struct Load {
 
 impl Load {
     /// With `keep`, one more client for every 16 deletes the oldest pods, for as long as more than that exist.
-    pub(crate) fn start(clients: &[Client], namespaces: &[&str], creators: usize, keep: Option<usize>) -> Self {
+    pub(crate) fn start(
+        clients: &[Client],
+        namespaces: &[&str],
+        creators: usize,
+        keep: Option<usize>,
+    ) -> Self {
         Self::bounded(clients, namespaces, creators, keep, MOST_REQUESTS)
     }
 
@@ -60,7 +65,10 @@ impl Load {
         keep: Option<usize>,
         requests: usize,
     ) -> Self {
-        let mut load = Self { shared: Arc::default(), tasks: JoinSet::new() };
+        let mut load = Self {
+            shared: Arc::default(),
+            tasks: JoinSet::new(),
+        };
         let began = Instant::now();
         let run = fastrand::u32(..);
         let running = move |shared: &Shared| !shared.stop.load(SeqCst) && began.elapsed() < LONGEST;
@@ -69,15 +77,22 @@ impl Load {
             let client = clients[index % clients.len()].clone();
             let namespace = namespaces[index % namespaces.len()].to_owned();
             load.tasks.spawn(async move {
-                while let Some(serial) =
-                    Some(shared.sent.fetch_add(1, SeqCst)).filter(|serial| *serial < requests && running(&shared))
+                while let Some(serial) = Some(shared.sent.fetch_add(1, SeqCst))
+                    .filter(|serial| *serial < requests && running(&shared))
                 {
                     let pod = pod(&format!("{namespace}/p{run}-{serial}"), "10m");
-                    let (code, message) = client
-                        .try_create(&pod)
-                        .await
-                        .map_or_else(|refused| (refused.code, refused.message), |_| (201, String::new()));
-                    shared.answers.lock().unwrap().0.entry(code).or_insert((0, message)).0 += 1;
+                    let (code, message) = client.try_create(&pod).await.map_or_else(
+                        |refused| (refused.code, refused.message),
+                        |_| (201, String::new()),
+                    );
+                    shared
+                        .answers
+                        .lock()
+                        .unwrap()
+                        .0
+                        .entry(code)
+                        .or_insert((0, message))
+                        .0 += 1;
                     match code {
                         201 => shared.stored.lock().unwrap().push_back(pod),
                         _ => tokio::time::sleep(Duration::from_millis(20)).await,
@@ -94,7 +109,12 @@ impl Load {
                         .filter(|stored| stored.len() > keep)
                         .and_then(|mut stored| stored.pop_front());
                     match oldest {
-                        Some(pod) if client.delete(&pod).await.is_err_and(|refused| refused.code != 404) => {
+                        Some(pod)
+                            if client
+                                .delete(&pod)
+                                .await
+                                .is_err_and(|refused| refused.code != 404) =>
+                        {
                             shared.stored.lock().unwrap().push_back(pod);
                         }
                         Some(_) => continue,

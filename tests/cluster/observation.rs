@@ -9,15 +9,20 @@ use serde_json::{Value, json};
 use crate::{KQUOTA, assert_refused, condition, served, wait_for_ready, wait_for_used};
 
 fn definition() -> Value {
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", spec)
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "widgets.example.com",
+        spec,
+    )
 }
 
 async fn intercepted(client: &Client) -> Vec<Value> {
-    let configuration =
-        client.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kquota").await;
+    let configuration = client
+        .get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kquota")
+        .await;
     configuration["webhooks"][0]["rules"]
         .as_array()
         .into_iter()
@@ -29,20 +34,39 @@ async fn intercepted(client: &Client) -> Vec<Value> {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
     let (_plane, replica, client) = served().await;
-    let quota = cluster_quota("team", json!({"count/widgets.example.com": "1", "pods": "0"}));
-    let widget = |name: &str| object("example.com/v1", "Widget", &format!("a/{name}"), Value::Null);
+    let quota = cluster_quota(
+        "team",
+        json!({"count/widgets.example.com": "1", "pods": "0"}),
+    );
+    let widget = |name: &str| {
+        object(
+            "example.com/v1",
+            "Widget",
+            &format!("a/{name}"),
+            Value::Null,
+        )
+    };
     assert_eq!(intercepted(&client).await, [""; 0]);
     client.create([namespace("a", "team"), quota.clone()]).await;
     for _ in 0..2 {
         wait_for_ready(&client, &quota, "False/NotServed").await;
         wait_for_used(&client, &quota, "pods=0").await;
-        assert_refused(client.try_create(&pod("a/p", "1")).await, "exceeded quota: team");
+        assert_refused(
+            client.try_create(&pod("a/p", "1")).await,
+            "exceeded quota: team",
+        );
 
         let began = Instant::now();
         client.create([definition()]).await;
-        eventually(true, async || client.try_create(&widget("first")).await.is_ok()).await;
+        eventually(true, async || {
+            client.try_create(&widget("first")).await.is_ok()
+        })
+        .await;
         wait_for_used(&client, &quota, "count/widgets.example.com=1,pods=0").await;
-        println!("enforced and counted {:.1?} after the CRD was created", began.elapsed());
+        println!(
+            "enforced and counted {:.1?} after the CRD was created",
+            began.elapsed()
+        );
         assert_refused(
             client.try_create(&widget("second")).await,
             "exceeded quota: team, requested: count/widgets.example.com=1",
@@ -53,7 +77,10 @@ async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
     assert_eq!(intercepted(&client).await, ["pods", "widgets"]);
     client.delete(&quota).await.unwrap();
     eventually(0, async || intercepted(&client).await.len()).await;
-    eventually(false, async || replica.ops("/metrics").await.contains("widgets")).await;
+    eventually(false, async || {
+        replica.ops("/metrics").await.contains("widgets")
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -62,9 +89,19 @@ async fn a_broken_aggregated_api_affects_only_its_own_resource() {
     // No Service has this name, so the API server has nowhere to send the group's requests.
     let service = json!({"namespace": "default", "name": "absent", "port": free_port()});
     let spec = json!({"group": "example.com", "version": "v1", "service": service, "groupPriorityMinimum": 9, "versionPriority": 9});
-    let broken = object("apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec);
-    let quota = cluster_quota("team", json!({"count/widgets.example.com": "1", "pods": "1"}));
-    client.create([broken.clone(), namespace("a", "team"), quota.clone()]).await;
+    let broken = object(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        "v1.example.com",
+        spec,
+    );
+    let quota = cluster_quota(
+        "team",
+        json!({"count/widgets.example.com": "1", "pods": "1"}),
+    );
+    client
+        .create([broken.clone(), namespace("a", "team"), quota.clone()])
+        .await;
     wait_for_ready(&client, &quota, "False/Unavailable").await;
     wait_for_used(&client, &quota, "pods=0").await;
     client.create([pod("a/p", "1")]).await;
@@ -86,22 +123,38 @@ async fn promise_5_a_forbidden_kind_is_never_reported_as_zero() {
         secret["stringData"] = json!({"password": "hunter2"});
         secret
     };
-    client.create([namespace("a", "team"), secret("one"), quota.clone()]).await;
+    client
+        .create([namespace("a", "team"), secret("one"), quota.clone()])
+        .await;
     wait_for_ready(client, &quota, "False/Forbidden").await;
     wait_for_used(client, &quota, "pods=0").await;
-    assert_eq!(condition(client, &quota, "Exceeded").await, "Unknown/NotCounted");
+    assert_eq!(
+        condition(client, &quota, "Exceeded").await,
+        "Unknown/NotCounted"
+    );
     let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="team",resource="secrets"}"#;
     assert_eq!(
-        (replica.metric(used).await, replica.metric(r#"kquota_watch_state{kind="secrets",state="Denied"}"#).await),
+        (
+            replica.metric(used).await,
+            replica
+                .metric(r#"kquota_watch_state{kind="secrets",state="Denied"}"#)
+                .await
+        ),
         (None, Some(1.0))
     );
-    assert!(crate::kquota(&plane.kubeconfig, &["status"]).1.contains("not counted"));
+    assert!(
+        crate::kquota(&plane.kubeconfig, &["status"])
+            .1
+            .contains("not counted")
+    );
     assert_refused(
         client.try_create(&secret("two")).await,
         "status unknown for quota: team, resources: secrets: secrets is forbidden",
     );
     eventually(true, async || {
-        plane.kubectl("describe cquota team").contains("Refused secrets/two in namespace a: status unknown")
+        plane
+            .kubectl("describe cquota team")
+            .contains("Refused secrets/two in namespace a: status unknown")
     })
     .await;
     client.create([pod("a/p", "1")]).await;

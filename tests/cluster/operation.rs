@@ -15,11 +15,22 @@ use crate::{KQUOTA, holds, served, wait_for_used};
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() {
     let plane = ControlPlane::start(InTree::On).await;
-    let mut replica = Replica::spawn(KQUOTA.as_ref(), &plane.kubeconfig, free_port(), &["--no-webhook", "--workers=3"]);
+    let mut replica = Replica::spawn(
+        KQUOTA.as_ref(),
+        &plane.kubeconfig,
+        free_port(),
+        &["--no-webhook", "--workers=3"],
+    );
     let client = &plane.client;
     let missing = "not ready: clusterquotas.kquota.dev: the cluster does not serve this kind; is its CRD installed?\n";
     eventually(missing.to_owned(), async || replica.ops("/readyz").await).await;
-    assert_eq!((replica.ops("/healthz").await.as_str(), replica.metric("kquota_workers").await), ("ok\n", Some(3.0)));
+    assert_eq!(
+        (
+            replica.ops("/healthz").await.as_str(),
+            replica.metric("kquota_workers").await
+        ),
+        ("ok\n", Some(3.0))
+    );
     assert_eq!(replica.metric("kquota_ready").await, Some(0.0));
     plane.kubectl("apply -f manifests/crds/");
     replica.ready().await;
@@ -27,15 +38,31 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
 
     let quota = cluster_quota("team", json!({"pods": "0"}));
     let untouched = resource_quota("default/q", json!({"pods": "1"}));
-    client.create([untouched.clone(), namespace("a", "team"), quota.clone(), pod("a/p", "1")]).await;
+    client
+        .create([
+            untouched.clone(),
+            namespace("a", "team"),
+            quota.clone(),
+            pod("a/p", "1"),
+        ])
+        .await;
     wait_for_used(client, &quota, "pods=1").await;
     assert_eq!(client.read(&untouched).await["status"], json!({}));
     replica.process.signal("TERM");
     assert!(replica.process.exit_status().await.success());
-    client.patch(&quota, "", json!({"spec": {"hard": {"pods": "5"}}})).await.unwrap();
-    assert!(crate::kquota(&plane.kubeconfig, &["status"]).1.contains("its status is of an earlier spec"));
+    client
+        .patch(&quota, "", json!({"spec": {"hard": {"pods": "5"}}}))
+        .await
+        .unwrap();
+    assert!(
+        crate::kquota(&plane.kubeconfig, &["status"])
+            .1
+            .contains("its status is of an earlier spec")
+    );
     assert_eq!(
-        client.get("/apis/coordination.k8s.io/v1/namespaces/kquota-system/leases/kquota").await["spec"]["holderIdentity"],
+        client
+            .get("/apis/coordination.k8s.io/v1/namespaces/kquota-system/leases/kquota")
+            .await["spec"]["holderIdentity"],
         Value::Null
     );
 }
@@ -52,7 +79,9 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    client.create((0..3).map(|index| pod(&format!("a/p{index}"), "1"))).await;
+    client
+        .create((0..3).map(|index| pod(&format!("a/p{index}"), "1")))
+        .await;
     wait_for_used(&client, &quota, "pods=3").await;
     eventually(0, async || holds(&client).await).await;
 
@@ -60,9 +89,16 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
         let metrics = client.text("/metrics").await.unwrap();
         let is_write = |line: &&str| {
             line.starts_with("apiserver_request_total")
-                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(verb))
+                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+                    .iter()
+                    .any(|verb| line.contains(verb))
         };
-        metrics.lines().filter(is_write).filter(|line| !line.contains("leases")).map(str::to_owned).collect::<Vec<_>>()
+        metrics
+            .lines()
+            .filter(is_write)
+            .filter(|line| !line.contains("leases"))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
     };
     let before = writes().await;
     tokio::time::sleep(Duration::from_secs(6)).await;
@@ -70,17 +106,27 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
     assert_eq!(writes().await, before);
 
     watcher.kill().unwrap();
-    let last = BufReader::new(watcher.stdout.take().unwrap()).lines().last().unwrap().unwrap();
+    let last = BufReader::new(watcher.stdout.take().unwrap())
+        .lines()
+        .last()
+        .unwrap()
+        .unwrap();
     watcher.wait().unwrap();
     let last = &serde_json::from_str::<Value>(&last).unwrap()["quotas"][0];
-    assert_eq!((&last["used"]["pods"], &last["reserved"]["pods"]), (&json!("3"), &json!("0")));
+    assert_eq!(
+        (&last["used"]["pods"], &last["reserved"]["pods"]),
+        (&json!("3"), &json!("0"))
+    );
 
     let labels = r#"{kind="ClusterQuota",quota_namespace="",quota="team",resource="pods"}"#;
     for (series, want) in [
         (format!("kquota_quota_used{labels}"), 3.0),
         (format!("kquota_quota_hard{labels}"), 90.0),
         (format!("kquota_quota_reserved{labels}"), 0.0),
-        (r#"kquota_admission_decisions_total{result="allowed"}"#.into(), 3.0),
+        (
+            r#"kquota_admission_decisions_total{result="allowed"}"#.into(),
+            3.0,
+        ),
         ("kquota_admission_duration_seconds_count".into(), 3.0),
         ("kquota_ledger_conflicts_total".into(), 0.0),
         ("kquota_leader".into(), 1.0),
@@ -88,12 +134,22 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
         assert_eq!(replica.metric(&series).await, Some(want), "{series}");
     }
     let metrics = replica.ops("/metrics").await;
-    let page = std::fs::read_to_string(kquota_testkit::repository().join("docs/operations.md")).unwrap();
-    for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert!(page.contains(&format!("`{name}")), "docs/operations.md does not list {name}");
+    let page =
+        std::fs::read_to_string(kquota_testkit::repository().join("docs/operations.md")).unwrap();
+    for name in metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+    {
+        assert!(
+            page.contains(&format!("`{name}")),
+            "docs/operations.md does not list {name}"
+        );
     }
     client.delete(&quota).await.unwrap();
-    eventually(false, async || replica.ops("/metrics").await.contains("team")).await;
+    eventually(false, async || {
+        replica.ops("/metrics").await.contains("team")
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -103,15 +159,28 @@ async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
     let plane = ControlPlane::start(InTree::On).await;
     let issue = |name: &str| {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        std::fs::write(plane.folder().join(format!("{name}.key")), issued.signing_key.serialize_pem()).unwrap();
-        std::fs::write(plane.folder().join(format!("{name}.crt")), issued.cert.pem()).unwrap();
+        std::fs::write(
+            plane.folder().join(format!("{name}.key")),
+            issued.signing_key.serialize_pem(),
+        )
+        .unwrap();
+        std::fs::write(
+            plane.folder().join(format!("{name}.crt")),
+            issued.cert.pem(),
+        )
+        .unwrap();
         issued
     };
     let first = issue("own");
     let known = issue("client");
     let stranger = issue("stranger");
-    let flags = [("tls-cert-file", "own.crt"), ("tls-key-file", "own.key"), ("client-ca", "client.crt")];
-    let flags = flags.map(|(flag, name)| format!("--{flag}={}", plane.folder().join(name).display()));
+    let flags = [
+        ("tls-cert-file", "own.crt"),
+        ("tls-key-file", "own.key"),
+        ("client-ca", "client.crt"),
+    ];
+    let flags =
+        flags.map(|(flag, name)| format!("--{flag}={}", plane.folder().join(name).display()));
     let replica = Replica::start(KQUOTA, &plane, &flags.each_ref().map(String::as_str)).await;
     let status = async |server: &Issued, client: Option<&Issued>| {
         let config = trusting(server.cert.pem().as_bytes());
@@ -127,7 +196,11 @@ async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
         Caller::with(config, replica.port).post("{}").await.0
     };
     assert_eq!(
-        [status(&first, Some(&known)).await, status(&first, Some(&stranger)).await, status(&first, None).await],
+        [
+            status(&first, Some(&known)).await,
+            status(&first, Some(&stranger)).await,
+            status(&first, None).await
+        ],
         [400, 0, 0]
     );
     let second = issue("own");

@@ -10,15 +10,21 @@ use serde_json::{Value, json};
 
 use crate::{file, kquota, kquota_json, read_with_kubectl};
 
-pub(crate) const CONTROLLERS: &str =
-    "deployment,replicaset,statefulset,job,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation";
+pub(crate) const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation";
 
 /// Plays the kubelet: marks the oldest pod that is not yet ready. Pods without a node stop at once.
 pub(crate) async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
-    let pending =
-        client.items(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")).await;
-    let Some(pod) = pending.first() else { return false };
-    let _ = client.mark_ready(namespace, pod["metadata"]["name"].as_str().unwrap()).await;
+    let pending = client
+        .items(&format!(
+            "/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending"
+        ))
+        .await;
+    let Some(pod) = pending.first() else {
+        return false;
+    };
+    let _ = client
+        .mark_ready(namespace, pod["metadata"]["name"].as_str().unwrap())
+        .await;
     true
 }
 
@@ -28,17 +34,20 @@ pub(crate) async fn rolls_out(client: &Client, web: &Value, patience: Duration) 
     while progressed.elapsed() < patience {
         // After many refusals the ReplicaSet controller backs off for minutes. A change has it try again.
         if progressed.elapsed() > Duration::from_secs(20) {
-            let nudge =
-                json!({"metadata": {"annotations": {"nudge": (progressed.elapsed().as_secs() / 5).to_string()}}});
+            let nudge = json!({"metadata": {"annotations": {"nudge": (progressed.elapsed().as_secs() / 5).to_string()}}});
             client.patch(web, "", nudge).await.unwrap();
         }
         if ready_one_pod(client, web["metadata"]["namespace"].as_str().unwrap()).await {
             progressed = Instant::now();
         }
-        let Value::Object(stored) = client.read(web).await else { continue };
+        let Value::Object(stored) = client.read(web).await else {
+            continue;
+        };
         let at_goal = |field: &str| stored["status"][field] == stored["spec"]["replicas"];
         if stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
-            && ["replicas", "updatedReplicas", "readyReplicas"].into_iter().all(at_goal)
+            && ["replicas", "updatedReplicas", "readyReplicas"]
+                .into_iter()
+                .all(at_goal)
         {
             return true;
         }
@@ -49,11 +58,12 @@ pub(crate) async fn rolls_out(client: &Client, web: &Value, patience: Duration) 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn rollout_verdicts_match_the_deployment_controller() {
-    let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
+    let plane = ControlPlane::start(InTree::On)
+        .await
+        .with_controllers(CONTROLLERS);
     let plane = &plane;
     let client = &plane.client;
-    let rolling =
-        |surge: u8, unavailable: u8| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+    let rolling = |surge: u8, unavailable: u8| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
     let cases = [
         (1, json!({}), "100m", "100m", "stuck"),
         (3, json!({}), "100m", "300m", "stuck"),
@@ -68,35 +78,76 @@ async fn rollout_verdicts_match_the_deployment_controller() {
         (4, rolling(1, 0), "200m", "900m", "fits"),
         (4, rolling(1, 0), "50m", "400m", "stuck"),
     ];
-    let run = async |(index, (replicas, strategy, new_cpu, hard, want)): (usize, (u32, Value, &str, &str, &str))| {
+    let run = async |(index, (replicas, strategy, new_cpu, hard, want)): (
+        usize,
+        (u32, Value, &str, &str, &str),
+    )| {
         let space = format!("n{index}");
         let case = format!("{replicas} x {new_cpu} in {hard} with {strategy}");
         let version = |cpu: &str, image: &str| {
             let mut web = deployment(&format!("{space}/web"), replicas, cpu);
-            (web["spec"]["strategy"], web["spec"]["template"]["spec"]["containers"][0]["image"]) =
-                (strategy.clone(), json!(image));
+            (
+                web["spec"]["strategy"],
+                web["spec"]["template"]["spec"]["containers"][0]["image"],
+            ) = (strategy.clone(), json!(image));
             web
         };
         let old = version("100m", "app:1");
         let new = version(new_cpu, "app:2");
         let quota = resource_quota(&format!("{space}/q"), json!({"cpu": hard}));
-        let previous = file(plane, &format!("{index}-old.json"), std::slice::from_ref(&old));
-        let next = file(plane, &format!("{index}-new.json"), &[quota.clone(), new.clone()]);
-        let (code, report) = kquota_json(&plane.kubeconfig, &["check", "--previous", &previous, &next]);
-        assert_eq!((code, &report["objects"][0]["rollout"]), (i32::from(want == "stuck"), &json!(want)), "{case}");
+        let previous = file(
+            plane,
+            &format!("{index}-old.json"),
+            std::slice::from_ref(&old),
+        );
+        let next = file(
+            plane,
+            &format!("{index}-new.json"),
+            &[quota.clone(), new.clone()],
+        );
+        let (code, report) = kquota_json(
+            &plane.kubeconfig,
+            &["check", "--previous", &previous, &next],
+        );
+        assert_eq!(
+            (code, &report["objects"][0]["rollout"]),
+            (i32::from(want == "stuck"), &json!(want)),
+            "{case}"
+        );
 
         client.create([namespace(&space, "")]).await;
         client.enforce(&quota).await;
         client.create([old.clone()]).await;
-        assert!(rolls_out(client, &old, Duration::from_secs(60)).await, "{case}");
-        client.patch(&new, "", json!({"spec": {"template": new["spec"]["template"]}})).await.unwrap();
-        let finished = rolls_out(client, &new, Duration::from_secs(if want == "stuck" { 12 } else { 90 })).await;
-        let refused =
-            client.text(&format!("/api/v1/namespaces/{space}/events")).await.unwrap().contains("exceeded quota");
+        assert!(
+            rolls_out(client, &old, Duration::from_secs(60)).await,
+            "{case}"
+        );
+        client
+            .patch(
+                &new,
+                "",
+                json!({"spec": {"template": new["spec"]["template"]}}),
+            )
+            .await
+            .unwrap();
+        let finished = rolls_out(
+            client,
+            &new,
+            Duration::from_secs(if want == "stuck" { 12 } else { 90 }),
+        )
+        .await;
+        let refused = client
+            .text(&format!("/api/v1/namespaces/{space}/events"))
+            .await
+            .unwrap()
+            .contains("exceeded quota");
         assert_eq!(finished, want != "stuck", "{case}");
         // A pod that takes an old one's place can arrive before in-tree quota has seen that go, which clears at once.
         let races = want == "fits" && strategy != rolling(4, 0);
-        assert!(refused == (want != "fits") || races, "{case}: refused: {refused}");
+        assert!(
+            refused == (want != "fits") || races,
+            "{case}: refused: {refused}"
+        );
     };
     join_all(cases.into_iter().enumerate().map(run)).await;
 }
@@ -104,16 +155,35 @@ async fn rollout_verdicts_match_the_deployment_controller() {
 /// Installs a release under the quota that `-o quota` gives it, and under each with one resource a unit smaller.
 async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
     let client = &plane.client;
-    std::fs::write(plane.folder().join("sized.yaml"), kquota(&plane.kubeconfig, &["check", path, "-o", "quota"]).1)
-        .unwrap();
+    std::fs::write(
+        plane.folder().join("sized.yaml"),
+        kquota(&plane.kubeconfig, &["check", path, "-o", "quota"]).1,
+    )
+    .unwrap();
     let mut sized = read_with_kubectl(&plane.folder().join("sized.yaml"));
     let hard = amounts(&sized.remove(0)["spec"]["hard"]);
     assert!(hard.get(&"requests.cpu".into()).is_some(), "{hard}");
     let mut objects = read_with_kubectl(path.as_ref());
-    objects.retain(|object| ["Deployment", "Service"].iter().any(|kind| object["kind"] == *kind));
+    objects.retain(|object| {
+        ["Deployment", "Service"]
+            .iter()
+            .any(|kind| object["kind"] == *kind)
+    });
     let install = async |(index, smaller): (usize, Option<&kquota_evaluators::ResourceName>)| {
-        let unit = |name: &str| if name.ends_with("cpu") { "1m".parse().unwrap() } else { Quantity::ONE };
-        let limits = hard.map(|name, amount| if smaller == Some(name) { amount - unit(name.as_str()) } else { amount });
+        let unit = |name: &str| {
+            if name.ends_with("cpu") {
+                "1m".parse().unwrap()
+            } else {
+                Quantity::ONE
+            }
+        };
+        let limits = hard.map(|name, amount| {
+            if smaller == Some(name) {
+                amount - unit(name.as_str())
+            } else {
+                amount
+            }
+        });
         let space = format!("sized{index}");
         let mut refused = false;
         let quota = resource_quota(&format!("{space}/q"), json!(limits));
@@ -121,16 +191,30 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
         client.enforce(&quota).await;
         for mut object in sized.iter().chain(&objects).cloned() {
             object["metadata"]["namespace"] = json!(space);
-            refused |=
-                client.try_create(&object).await.is_err_and(|refused| refused.message.contains("exceeded quota"));
+            refused |= client
+                .try_create(&object)
+                .await
+                .is_err_and(|refused| refused.message.contains("exceeded quota"));
         }
         let events = format!("/api/v1/namespaces/{space}/events");
         match smaller {
             Some(_) => {
-                eventually(true, async || refused || client.text(&events).await.unwrap().contains("exceeded quota"))
-                    .await;
+                eventually(true, async || {
+                    refused
+                        || client
+                            .text(&events)
+                            .await
+                            .unwrap()
+                            .contains("exceeded quota")
+                })
+                .await;
             }
-            None => eventually((false, limits), async || (refused, client.used(&quota).await)).await,
+            None => {
+                eventually((false, limits), async || {
+                    (refused, client.used(&quota).await)
+                })
+                .await
+            }
         }
     };
     for case in [None].into_iter().chain(hard.names().map(Some)).enumerate() {
@@ -140,12 +224,23 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sized_quota_admits_the_release_and_one_unit_less_does_not() {
-    let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
-    let service = object("v1", "Service", "default/web", json!({"ports": [{"port": 80}]}));
+    let plane = ControlPlane::start(InTree::On)
+        .await
+        .with_controllers(CONTROLLERS);
+    let service = object(
+        "v1",
+        "Service",
+        "default/web",
+        json!({"ports": [{"port": 80}]}),
+    );
     let path = file(
         &plane,
         "release.json",
-        &[deployment("default/web", 3, "250m"), deployment("default/api", 2, "70m"), service],
+        &[
+            deployment("default/web", 3, "250m"),
+            deployment("default/api", 2, "70m"),
+            service,
+        ],
     );
     sized_quota_is_exact(&plane, &path).await;
 }
@@ -153,10 +248,21 @@ async fn a_sized_quota_admits_the_release_and_one_unit_less_does_not() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs other projects' manifests, in the folder that KQUOTA_REAL_MANIFESTS names"]
 async fn real_online_boutique_has_both_shortfalls_named_and_is_sized_exactly() {
-    let plane = ControlPlane::start(InTree::On).await.with_controllers(CONTROLLERS);
-    let release = format!("{}/online-boutique.yaml", std::env::var("KQUOTA_REAL_MANIFESTS").unwrap());
-    let quota =
-        file(&plane, "quota.json", &[resource_quota("default/q", json!({"requests.cpu": "1", "services": "5"}))]);
+    let plane = ControlPlane::start(InTree::On)
+        .await
+        .with_controllers(CONTROLLERS);
+    let release = format!(
+        "{}/online-boutique.yaml",
+        std::env::var("KQUOTA_REAL_MANIFESTS").unwrap()
+    );
+    let quota = file(
+        &plane,
+        "quota.json",
+        &[resource_quota(
+            "default/q",
+            json!({"requests.cpu": "1", "services": "5"}),
+        )],
+    );
     let (code, report) = kquota_json(&plane.kubeconfig, &["check", &quota, &release]);
     let short: Vec<_> = report["quotas"][0]["short"]
         .as_array()
@@ -164,6 +270,9 @@ async fn real_online_boutique_has_both_shortfalls_named_and_is_sized_exactly() {
         .iter()
         .map(|short| json!([short["resource"], short["needed"]]))
         .collect();
-    assert_eq!((code, json!(short)), (1, json!([["requests.cpu", "1570m"], ["services", "12"]])));
+    assert_eq!(
+        (code, json!(short)),
+        (1, json!([["requests.cpu", "1570m"], ["services", "12"]]))
+    );
     sized_quota_is_exact(&plane, &release).await;
 }

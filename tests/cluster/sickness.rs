@@ -20,11 +20,22 @@ async fn linked() -> (ControlPlane, Fleet, Link) {
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
     fleet.add(&link.kubeconfig).await;
     let quota = cluster_quota("team", json!({"pods": "1000"}));
-    let audit = quota_on("audit", ("team", "audit"), json!({"pods": "0"}), json!({"enforcement": "Audit"}));
-    plane.client.create([namespace("a", "team"), namespace("audit", "audit")]).await;
+    let audit = quota_on(
+        "audit",
+        ("team", "audit"),
+        json!({"pods": "0"}),
+        json!({"enforcement": "Audit"}),
+    );
+    plane
+        .client
+        .create([namespace("a", "team"), namespace("audit", "audit")])
+        .await;
     plane.client.enforce(&quota).await;
     plane.client.enforce(&audit).await;
-    plane.client.create([pod("a/first", "1"), pod("audit/first", "1")]).await;
+    plane
+        .client
+        .create([pod("a/first", "1"), pod("audit/first", "1")])
+        .await;
     wait_for_used(&plane.client, &quota, "pods=1").await;
     (plane, fleet, link)
 }
@@ -36,11 +47,18 @@ async fn a_replica_whose_connections_go_silent_makes_new_ones() {
     link.silence();
     let silenced = Instant::now();
     client.delete(&pod("a/first", "")).await.unwrap();
-    let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="team",resource="pods"}"#;
+    let used =
+        r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="team",resource="pods"}"#;
     eventually(Some(0.0), async || fleet.replicas[0].metric(used).await).await;
-    eventually(true, async || client.try_create(&pod("a/second", "1")).await.is_ok()).await;
+    eventually(true, async || {
+        client.try_create(&pod("a/second", "1")).await.is_ok()
+    })
+    .await;
     assert!(silenced.elapsed() < NOTICED, "{:?}", silenced.elapsed());
-    println!("admitting again {:.1?} after the silence began", silenced.elapsed());
+    println!(
+        "admitting again {:.1?} after the silence began",
+        silenced.elapsed()
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -49,33 +67,57 @@ async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_heal
     let client = &plane.client;
     link.cut();
     let cut = Instant::now();
-    eventually(true, async || fleet.replicas[0].ops("/readyz").await.contains("namespaces: ")).await;
+    eventually(true, async || {
+        fleet.replicas[0]
+            .ops("/readyz")
+            .await
+            .contains("namespaces: ")
+    })
+    .await;
     assert!(cut.elapsed() < NOTICED, "{:?}", cut.elapsed());
     println!("unready {:.1?} after the cut", cut.elapsed());
     // It is still the only replica, and cannot decide.
     client.create([pod("audit/second", "1")]).await;
-    assert_eq!(client.try_create(&pod("a/second", "1")).await.unwrap_err().code, 429);
+    assert_eq!(
+        client
+            .try_create(&pod("a/second", "1"))
+            .await
+            .unwrap_err()
+            .code,
+        429
+    );
 
     // The Service takes it out, and leaves its open connections alone.
     let sick = fleet.take();
     fleet.add(&plane.kubeconfig).await;
     tokio::time::sleep(Duration::from_secs(2)).await;
-    client.create((0..10).map(|index| pod(&format!("a/p{index}"), "1"))).await;
+    client
+        .create((0..10).map(|index| pod(&format!("a/p{index}"), "1")))
+        .await;
 
     link.silence();
     sick.ready().await;
-    assert_eq!(Caller::new(client, sick.port).await.review(&pod("a/last", "1")).await["allowed"], true);
+    assert_eq!(
+        Caller::new(client, sick.port)
+            .await
+            .review(&pod("a/last", "1"))
+            .await["allowed"],
+        true
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn status_and_check_warn_that_usage_is_stale_while_no_replica_is_up() {
     let (plane, replica, client) = served().await;
     client.create([namespace("a", "team")]).await;
-    client.enforce(&cluster_quota("team", json!({"pods": "5"}))).await;
+    client
+        .enforce(&cluster_quota("team", json!({"pods": "5"})))
+        .await;
     let release = file(&plane, "release.json", &[pod("a/p", "1")]);
     let warned = async || {
         let status = kquota_json(&plane.kubeconfig, &["status"]).1["warnings"].to_string();
-        let check = kquota_json(&plane.kubeconfig, &["check", "--live", &release]).1["findings"].to_string();
+        let check = kquota_json(&plane.kubeconfig, &["check", "--live", &release]).1["findings"]
+            .to_string();
         [status, check].map(|text| text.contains("kquota is not running"))
     };
     assert_eq!(warned().await, [false; 2]);

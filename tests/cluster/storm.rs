@@ -57,19 +57,37 @@ async fn step(client: &Client, rng: &mut fastrand::Rng) -> Option<u8> {
 }
 
 async fn recount(client: &Client, stored: &Value) -> ResourceList {
-    let quota = Quota::from_cluster_quota("q", &serde_json::from_value(stored["spec"].clone()).unwrap()).unwrap();
-    let labels = |object: &Value| serde_json::from_value::<Labels>(object["metadata"]["labels"].clone()).unwrap();
+    let quota = Quota::from_cluster_quota(
+        "q",
+        &serde_json::from_value(stored["spec"].clone()).unwrap(),
+    )
+    .unwrap();
+    let labels = |object: &Value| {
+        serde_json::from_value::<Labels>(object["metadata"]["labels"].clone()).unwrap()
+    };
     let mut used = quota.hard().times(0);
-    for space in
-        client.items("/api/v1/namespaces").await.iter().filter(|space| quota.covers_namespace("", &labels(space)))
+    for space in client
+        .items("/api/v1/namespaces")
+        .await
+        .iter()
+        .filter(|space| quota.covers_namespace("", &labels(space)))
     {
         let name = space["metadata"]["name"].as_str().unwrap();
-        for pod in client.items(&format!("/api/v1/namespaces/{name}/pods")).await {
+        for pod in client
+            .items(&format!("/api/v1/namespaces/{name}/pods"))
+            .await
+        {
             let pod = cost::pod(&serde_json::from_value(pod).unwrap()).unwrap();
             used.add(&quota.share(&pod.cost, &pod.labels));
         }
-        for map in client.items(&format!("/api/v1/namespaces/{name}/configmaps")).await {
-            let map = cost::counted(kquota_evaluators::GroupResource::from_static("configmaps"), labels(&map));
+        for map in client
+            .items(&format!("/api/v1/namespaces/{name}/configmaps"))
+            .await
+        {
+            let map = cost::counted(
+                kquota_evaluators::GroupResource::from_static("configmaps"),
+                labels(&map),
+            );
             used.add(&quota.share(&map.cost, &map.labels));
         }
     }
@@ -79,7 +97,9 @@ async fn recount(client: &Client, stored: &Value) -> ResourceList {
 #[tokio::test(flavor = "multi_thread")]
 async fn after_a_storm_every_status_equals_a_recount() {
     let (_plane, _replica, client) = served().await;
-    client.create((0..4).map(|index| namespace(&format!("n{index}"), TEAMS[index % 2]))).await;
+    client
+        .create((0..4).map(|index| namespace(&format!("n{index}"), TEAMS[index % 2])))
+        .await;
     let mut everything = cluster_quota("all", json!({"cpu": "999", "count/pods": "999"}));
     everything["spec"]["namespaceSelector"] = json!({});
     let quotas = [

@@ -24,28 +24,58 @@ type Filter = Arc<dyn Fn(&str) -> Option<Response> + Send + Sync>;
 async fn plane_with_a_quota() -> ControlPlane {
     let plane = ControlPlane::start(InTree::On).await;
     install_crds(&plane);
-    plane.client.create([namespace("a", "team"), cluster_quota("team", json!({"pods": "9"}))]).await;
+    plane
+        .client
+        .create([
+            namespace("a", "team"),
+            cluster_quota("team", json!({"pods": "9"})),
+        ])
+        .await;
     plane
 }
 
 /// Runs until the replica ends by itself.
-async fn serve(plane: &ControlPlane, port: u16, filter: Filter) -> Result<(), kquota_webhook::Error> {
-    let real = kube::Client::try_from(kube::config::Kubeconfig::read_from(&plane.kubeconfig).unwrap()).unwrap();
+async fn serve(
+    plane: &ControlPlane,
+    port: u16,
+    filter: Filter,
+) -> Result<(), kquota_webhook::Error> {
+    let real =
+        kube::Client::try_from(kube::config::Kubeconfig::read_from(&plane.kubeconfig).unwrap())
+            .unwrap();
     let pass_on = async move |request: Request| {
         let (head, body) = request.into_parts();
         if let Some(answer) = filter(&format!("{} {}", head.method, head.uri)) {
             return answer;
         }
         let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-        real.send(http::Request::from_parts(head, body.into())).await.unwrap().map(Body::new)
+        real.send(http::Request::from_parts(head, body.into()))
+            .await
+            .unwrap()
+            .map(Body::new)
     };
-    let api = Api::new(kube::Client::new(Router::new().fallback(pass_on), "default"));
+    let api = Api::new(kube::Client::new(
+        Router::new().fallback(pass_on),
+        "default",
+    ));
     let mut settings = Settings::new("kquota-system".into(), format!("replica-{port}"));
     settings.webhook = true;
     let listen = SocketAddr::from(([127, 0, 0, 1], port));
-    let mut webhook = WebhookSettings::new(listen, Certificate::Own { lifetime: Duration::from_hours(1) });
+    let mut webhook = WebhookSettings::new(
+        listen,
+        Certificate::Own {
+            lifetime: Duration::from_hours(1),
+        },
+    );
     webhook.advertise_url = Some(format!("https://{listen}").parse().unwrap());
-    kquota_webhook::serve(api, settings, ([127, 0, 0, 1], 0).into(), Some(webhook), std::future::pending()).await
+    kquota_webhook::serve(
+        api,
+        settings,
+        ([127, 0, 0, 1], 0).into(),
+        Some(webhook),
+        std::future::pending(),
+    )
+    .await
 }
 
 /// Repeats `provoke` until the replica has ended with an error.
@@ -66,12 +96,26 @@ async fn assert_ends(plane: &ControlPlane, port: u16, filter: Filter, provoke: i
 async fn a_panic_in_a_feed_or_in_a_ledger_call_ends_the_replica() {
     let plane = plane_with_a_quota().await;
     let port = free_port();
-    for call in ["GET /api/v1/pods?", "GET /apis/kquota.dev/v1alpha1/namespaces/kquota-system/quotaledgers/"] {
-        let filter: Filter = Arc::new(move |request| request.starts_with(call).then(|| panic!("injected")));
-        let create = async || drop(plane.client.try_create(&pod(&format!("a/p{}", fastrand::u32(..)), "1")).await);
+    for call in [
+        "GET /api/v1/pods?",
+        "GET /apis/kquota.dev/v1alpha1/namespaces/kquota-system/quotaledgers/",
+    ] {
+        let filter: Filter =
+            Arc::new(move |request| request.starts_with(call).then(|| panic!("injected")));
+        let create = async || {
+            drop(
+                plane
+                    .client
+                    .try_create(&pod(&format!("a/p{}", fastrand::u32(..)), "1"))
+                    .await,
+            )
+        };
         assert_ends(&plane, port, filter, create).await;
         // The listener closes once the aborted tasks have been dropped.
-        eventually(true, async || std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).await;
+        eventually(true, async || {
+            std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()
+        })
+        .await;
     }
 }
 
@@ -100,18 +144,32 @@ async fn lists_and_watches_back_off_and_obey_retry_after() {
     let noted = tries.clone();
     let filter: Filter = Arc::new(move |request| {
         // As API Priority and Fairness answers: in plain text, with the time only in a header.
-        let throttled = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3")], "Too many requests").into_response();
+        let throttled = (
+            StatusCode::TOO_MANY_REQUESTS,
+            [("retry-after", "3")],
+            "Too many requests",
+        )
+            .into_response();
         let is_watch = request.contains("watch=true");
         let (series, answer) = match request.split('?').next()? {
             "GET /api/v1/pods" if is_watch => (0, throttled),
             "GET /api/v1/resourcequotas" => (1, throttled),
-            "GET /api/v1/namespaces" if is_watch => (2, StatusCode::INTERNAL_SERVER_ERROR.into_response()),
+            "GET /api/v1/namespaces" if is_watch => {
+                (2, StatusCode::INTERNAL_SERVER_ERROR.into_response())
+            }
             _ => return None,
         };
         noted.lock().unwrap()[series].push(Instant::now());
         Some(answer)
     });
-    let enough = async || tries.lock().unwrap().iter().zip([3, 3, 7]).all(|(tries, wanted)| tries.len() >= wanted);
+    let enough = async || {
+        tries
+            .lock()
+            .unwrap()
+            .iter()
+            .zip([3, 3, 7])
+            .all(|(tries, wanted)| tries.len() >= wanted)
+    };
     tokio::select! {
         ended = serve(&plane, free_port(), filter) => panic!("{ended:?}"),
         () = eventually(true, enough) => {}
@@ -119,7 +177,15 @@ async fn lists_and_watches_back_off_and_obey_retry_after() {
     // These are lower bounds, which no slow machine can break.
     let [watch, list, failing] = &*tries.lock().unwrap();
     for throttled in [watch, list] {
-        assert!(throttled.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_secs(3)), "{throttled:?}");
+        assert!(
+            throttled
+                .windows(2)
+                .all(|pair| pair[1] - pair[0] >= Duration::from_secs(3)),
+            "{throttled:?}"
+        );
     }
-    assert!(failing[6] - failing[0] >= Duration::from_secs(6), "{failing:?}");
+    assert!(
+        failing[6] - failing[0] >= Duration::from_secs(6),
+        "{failing:?}"
+    );
 }

@@ -19,17 +19,36 @@ use crate::{CONFIGURATIONS, KQUOTA, active_webhooks, assert_refused, webhook_cal
 const HARD: usize = 20;
 
 async fn control_plane() -> ControlPlane {
-    ControlPlane::start(InTree::On).await.with_controllers("clusterrole-aggregation,namespace,resourcequota")
+    ControlPlane::start(InTree::On)
+        .await
+        .with_controllers("clusterrole-aggregation,namespace,resourcequota")
 }
 
 /// Quotas that take several entries in one configuration, and one in the other.
 async fn enforce_quotas(client: &Client) {
-    client.create([namespace("roll-a", "roll"), labelled(namespace("roll-b", "roll"), "env", "dev")]).await;
-    client.create([namespace("audit", "audit"), namespace("uncovered", "")]).await;
+    client
+        .create([
+            namespace("roll-a", "roll"),
+            labelled(namespace("roll-b", "roll"), "env", "dev"),
+        ])
+        .await;
+    client
+        .create([namespace("audit", "audit"), namespace("uncovered", "")])
+        .await;
     let quotas = [
         cluster_quota("roll", json!({"pods": HARD})),
-        quota_on("dev", ("env", "dev"), json!({"pods": "1000", "services": "0"}), json!({})),
-        quota_on("audit", ("team", "audit"), json!({"pods": "0"}), json!({"enforcement": "Audit"})),
+        quota_on(
+            "dev",
+            ("env", "dev"),
+            json!({"pods": "1000", "services": "0"}),
+            json!({}),
+        ),
+        quota_on(
+            "audit",
+            ("team", "audit"),
+            json!({"pods": "0"}),
+            json!({"enforcement": "Audit"}),
+        ),
     ];
     for quota in quotas {
         client.enforce(&quota).await;
@@ -40,7 +59,14 @@ async fn assert_not_intercepted(client: &Client, namespace: &str) {
     let created = pod(&format!("{namespace}/p{}", fastrand::u32(..)), "1");
     let before = webhook_calls(client).await;
     client.create([created.clone()]).await;
-    client.patch(&created, "", json!({"metadata": {"labels": {"touched": "yes"}}})).await.unwrap();
+    client
+        .patch(
+            &created,
+            "",
+            json!({"metadata": {"labels": {"touched": "yes"}}}),
+        )
+        .await
+        .unwrap();
     assert_eq!(webhook_calls(client).await, before, "{namespace}");
 }
 
@@ -53,8 +79,16 @@ fn record_webhooks(plane: &ControlPlane) -> (Arc<Mutex<Vec<Value>>>, JoinSet<()>
     task.spawn(async move {
         let mut events = pin!(events);
         while let Some(event) = events.next().await {
-            let (Event::InitApply(configuration) | Event::Apply(configuration)) = event else { continue };
-            recorded.lock().unwrap().extend(configuration.webhooks.iter().flatten().map(|webhook| json!(webhook)));
+            let (Event::InitApply(configuration) | Event::Apply(configuration)) = event else {
+                continue;
+            };
+            recorded.lock().unwrap().extend(
+                configuration
+                    .webhooks
+                    .iter()
+                    .flatten()
+                    .map(|webhook| json!(webhook)),
+            );
         }
     });
     (webhooks, task)
@@ -62,25 +96,46 @@ fn record_webhooks(plane: &ControlPlane) -> (Arc<Mutex<Vec<Value>>>, JoinSet<()>
 
 fn spares_kube_system(webhook: &Value) -> bool {
     let selector = json!({"namespaceSelector": webhook["namespaceSelector"], "hard": {}});
-    let quota = kquota_evaluators::Quota::from_cluster_quota("q", &serde_json::from_value(selector).unwrap()).unwrap();
-    let labels = [("kubernetes.io/metadata.name", "kube-system"), ("team", "roll"), ("env", "dev")];
+    let quota = kquota_evaluators::Quota::from_cluster_quota(
+        "q",
+        &serde_json::from_value(selector).unwrap(),
+    )
+    .unwrap();
+    let labels = [
+        ("kubernetes.io/metadata.name", "kube-system"),
+        ("team", "roll"),
+        ("env", "dev"),
+    ];
     let is_selected = quota.covers_namespace("kube-system", &labels.into_iter().collect());
-    let is_guarded = webhook["matchConditions"].to_string().contains("!(request.namespace in ['kube-system'");
+    let is_guarded = webhook["matchConditions"]
+        .to_string()
+        .contains("!(request.namespace in ['kube-system'");
     webhook["rules"].is_null() || !is_selected || is_guarded
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_never_intercepts_kube_system() {
+async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_never_intercepts_kube_system()
+ {
     let release = released();
     let plane = control_plane().await;
     let client = &plane.client;
-    plane.kubectl(&format!("apply --server-side -k {}", release.join("manifests").display()));
+    plane.kubectl(&format!(
+        "apply --server-side -k {}",
+        release.join("manifests").display()
+    ));
     let mut fleet = deployed(&plane, &release.join("bin/kquota"), 2, &[]).await;
     enforce_quotas(client).await;
     let (webhooks, _recording) = record_webhooks(&plane);
     let peak = client.watch_peak("roll-").await;
     // One pod is deleted whenever the quota is full, so the creates compete for its last place.
-    let start_load = || Load::start(std::slice::from_ref(client), &["roll-a", "roll-b"], 4, Some(HARD - 1));
+    let start_load = || {
+        Load::start(
+            std::slice::from_ref(client),
+            &["roll-a", "roll-b"],
+            4,
+            Some(HARD - 1),
+        )
+    };
 
     let load = start_load();
     load.progress(HARD + 10).await;
@@ -90,7 +145,14 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
     // Only replicas of the release are running, and the selector that its manifests had is gone.
     assert_not_intercepted(client, "kube-system").await;
     for name in ["roll-a", "roll-b"] {
-        client.send("DELETE", &format!("/api/v1/namespaces/{name}/pods"), &Value::Null).await.unwrap();
+        client
+            .send(
+                "DELETE",
+                &format!("/api/v1/namespaces/{name}/pods"),
+                &Value::Null,
+            )
+            .await
+            .unwrap();
     }
 
     let load = start_load();
@@ -99,9 +161,19 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
     for _ in 0..2 {
         fleet.add(&account).await;
         load.progress(20).await;
-        assert_eq!(active_webhooks(client, "kquota").await.len(), 2, "a second entry would overlap the release's");
+        assert_eq!(
+            active_webhooks(client, "kquota").await.len(),
+            2,
+            "a second entry would overlap the release's"
+        );
         fleet.replicas[0].process.signal("TERM");
-        eventually(true, async || fleet.replicas[0].ops("/readyz").await.contains("shutting down")).await;
+        eventually(true, async || {
+            fleet.replicas[0]
+                .ops("/readyz")
+                .await
+                .contains("shutting down")
+        })
+        .await;
         assert!(fleet.take().process.exit_status().await.success());
         load.progress(20).await;
     }
@@ -112,20 +184,39 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
     println!("peak {} of {HARD}: {answers:?}", peak.most());
     assert_eq!(peak.most(), HARD);
     for answers in answers {
-        assert!(answers.count(403) > 0, "the limit was not reached: {answers:?}");
+        assert!(
+            answers.count(403) > 0,
+            "the limit was not reached: {answers:?}"
+        );
         assert_eq!(answers.failures().without(403), Default::default());
     }
     let webhooks = webhooks.lock().unwrap().clone();
-    assert!(webhooks.iter().any(|webhook| webhook["namespaceSelector"] == json!({})), "the watch missed the apply");
-    assert_eq!(webhooks.iter().find(|webhook| !spares_kube_system(webhook)), None);
+    assert!(
+        webhooks
+            .iter()
+            .any(|webhook| webhook["namespaceSelector"] == json!({})),
+        "the watch missed the apply"
+    );
+    assert_eq!(
+        webhooks.iter().find(|webhook| !spares_kube_system(webhook)),
+        None
+    );
     for name in ["kube-system", "uncovered"] {
         assert_not_intercepted(client, name).await;
     }
-    let service = object("v1", "Service", "roll-b/web", json!({"ports": [{"port": 80}]}));
+    let service = object(
+        "v1",
+        "Service",
+        "roll-b/web",
+        json!({"ports": [{"port": 80}]}),
+    );
     assert_refused(client.try_create(&service).await, "exceeded quota: dev");
 
     // The way back, as the manual gives it.
-    plane.kubectl(&format!("apply --server-side --force-conflicts -k {}", release.join("manifests").display()));
+    plane.kubectl(&format!(
+        "apply --server-side --force-conflicts -k {}",
+        release.join("manifests").display()
+    ));
     fleet.binary = release.join("bin/kquota");
     fleet.add(&account).await;
     eventually(2, async || active_webhooks(client, "kquota").await.len()).await;
@@ -138,18 +229,37 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
 /// The webhooks of both configurations, and how often each has changed.
 async fn registered(client: &Client) -> Vec<(Value, Value)> {
     let configurations = client.items(CONFIGURATIONS).await;
-    configurations.iter().map(|stored| (stored["metadata"]["generation"].clone(), stored["webhooks"].clone())).collect()
+    configurations
+        .iter()
+        .map(|stored| {
+            (
+                stored["metadata"]["generation"].clone(),
+                stored["webhooks"].clone(),
+            )
+        })
+        .collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn applying_the_manifests_or_the_chart_again_undoes_nothing_and_uninstalling_leaves_no_webhook() {
+async fn applying_the_manifests_or_the_chart_again_undoes_nothing_and_uninstalling_leaves_no_webhook()
+ {
     let plane = control_plane().await;
     let client = &plane.client;
     let helm = |arguments: &str| {
         let mut command = tool("helm");
-        command.args(arguments.split(' ')).args(["--namespace=kquota-system", "--kubeconfig"]).arg(&plane.kubeconfig);
-        let output = command.env("HELM_CACHE_HOME", plane.folder()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        command
+            .args(arguments.split(' '))
+            .args(["--namespace=kquota-system", "--kubeconfig"])
+            .arg(&plane.kubeconfig);
+        let output = command
+            .env("HELM_CACHE_HOME", plane.folder())
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     };
     helm("install kquota charts/kquota --create-namespace");
@@ -163,10 +273,17 @@ async fn applying_the_manifests_or_the_chart_again_undoes_nothing_and_uninstalli
     helm("upgrade kquota charts/kquota");
     assert_eq!(registered(client).await, before, "helm upgrade");
     plane
-        .try_kubectl("apply --server-side --field-manager=gitops -f -", &helm("template kquota charts/kquota"))
+        .try_kubectl(
+            "apply --server-side --field-manager=gitops -f -",
+            &helm("template kquota charts/kquota"),
+        )
         .unwrap();
     assert_eq!(registered(client).await, before, "the chart, server-side");
-    for apply in ["apply --server-side -k manifests", "apply --server-side -k manifests", "apply -k manifests"] {
+    for apply in [
+        "apply --server-side -k manifests",
+        "apply --server-side -k manifests",
+        "apply -k manifests",
+    ] {
         plane.kubectl(apply);
         assert_eq!(registered(client).await, before, "{apply}");
     }

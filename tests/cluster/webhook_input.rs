@@ -22,9 +22,13 @@ pub(crate) struct Caller {
     port: u16,
 }
 
-pub(crate) fn trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
+pub(crate) fn trusting(
+    pem: &[u8],
+) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(pem).unwrap()).unwrap();
+    roots
+        .add(CertificateDer::from_pem_slice(pem).unwrap())
+        .unwrap();
     ClientConfig::builder_with_provider(kquota_testkit::tls_provider())
         .with_safe_default_protocol_versions()
         .unwrap()
@@ -47,18 +51,29 @@ fn head(media: &str, length: usize) -> String {
 
 impl Caller {
     pub(crate) async fn new(client: &Client, port: u16) -> Self {
-        let secret = client.get("/api/v1/namespaces/kquota-system/secrets/kquota-tls").await;
-        let pem: k8s_openapi::ByteString = serde_json::from_value(secret["data"]["tls.crt"].clone()).unwrap();
+        let secret = client
+            .get("/api/v1/namespaces/kquota-system/secrets/kquota-tls")
+            .await;
+        let pem: k8s_openapi::ByteString =
+            serde_json::from_value(secret["data"]["tls.crt"].clone()).unwrap();
         Self::with(trusting(&pem.0).with_no_client_auth(), port)
     }
 
     pub(crate) fn with(mut config: ClientConfig, port: u16) -> Self {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Self { tls: Arc::new(config).into(), port }
+        Self {
+            tls: Arc::new(config).into(),
+            port,
+        }
     }
 
     async fn connect(&self) -> std::io::Result<TlsStream<TcpStream>> {
-        self.tls.connect("127.0.0.1".try_into().unwrap(), TcpStream::connect(("127.0.0.1", self.port)).await?).await
+        self.tls
+            .connect(
+                "127.0.0.1".try_into().unwrap(),
+                TcpStream::connect(("127.0.0.1", self.port)).await?,
+            )
+            .await
     }
 
     /// The status and the body; status 0 and the reason if the connection ended without an answer.
@@ -71,15 +86,20 @@ impl Caller {
         let mut reply = Vec::new();
         let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
         let exchange = async { tokio::join!(write, reader.read_to_end(&mut reply)) };
-        let ended = tokio::time::timeout(std::time::Duration::from_secs(60), exchange).await.unwrap();
+        let ended = tokio::time::timeout(std::time::Duration::from_secs(60), exchange)
+            .await
+            .unwrap();
         let reply = String::from_utf8(reply).unwrap();
         reply
             .split_once("\r\n\r\n")
-            .map_or((0, format!("{ended:?}")), |(head, body)| (head[9..12].parse().unwrap(), body.to_owned()))
+            .map_or((0, format!("{ended:?}")), |(head, body)| {
+                (head[9..12].parse().unwrap(), body.to_owned())
+            })
     }
 
     pub(crate) async fn post(&self, body: &str) -> (u16, String) {
-        self.send((head("application/json", body.len()) + body).as_bytes()).await
+        self.send((head("application/json", body.len()) + body).as_bytes())
+            .await
     }
 
     /// The response to the create of a pod.
@@ -94,10 +114,15 @@ impl Caller {
 async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
     let (_plane, replica, client) = served().await;
     client.create([namespace("a", "team")]).await;
-    client.enforce(&cluster_quota("team", json!({"pods": "0"}))).await;
+    client
+        .enforce(&cluster_quota("team", json!({"pods": "0"})))
+        .await;
     let caller = Caller::new(&client, replica.port).await;
     let good = review_of(&pod("a/p", "1"));
-    assert_eq!(caller.connect().await.unwrap().get_ref().1.alpn_protocol(), Some(&b"http/1.1"[..]));
+    assert_eq!(
+        caller.connect().await.unwrap().get_ref().1.alpn_protocol(),
+        Some(&b"http/1.1"[..])
+    );
     let with = |pointer: &str, value: Value| {
         let mut review = good.clone();
         let (parent, key) = pointer.rsplit_once('/').unwrap();
@@ -109,51 +134,140 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
         ("{".to_owned(), "not an AdmissionReview"),
         (deep.clone(), "not an AdmissionReview"),
         (with("/request", Value::Null), "not an AdmissionReview"),
-        (with("/kind", json!("Pod")), "not an AdmissionReview of admission.k8s.io/v1"),
+        (
+            with("/kind", json!("Pod")),
+            "not an AdmissionReview of admission.k8s.io/v1",
+        ),
         (with("/request/operation", json!("MAKE")), "unknown variant"),
     ] {
         let (code, text) = caller.post(&body).await;
-        assert!(code == 400 && text.contains(want), "{body:.80}: {code} {text}");
+        assert!(
+            code == 400 && text.contains(want),
+            "{body:.80}: {code} {text}"
+        );
     }
     for (body, code, want) in [
-        (with("/request/object", Value::Null), 400, "the request has no object"),
-        (with("/request/object", json!({})), 400, "missing field `metadata`"),
-        (with("/request/object/kind", json!("Widget")), 400, "cannot read object as pods"),
-        (with("/request/object/spec/containers/0/resources/requests/cpu", json!("2GB")), 400, "is not a quantity"),
-        (with("/request/object/spec", json!("@")).replace("\"@\"", &deep), 400, "cannot read object as pods"),
-        (with("/request/operation", json!("UPDATE")), 400, "the request has no oldObject"),
-        (with("/request/namespace", Value::Null), 400, "the request has no namespace"),
-        (with("/request/namespace", json!("absent/../x")), 403, "does not exist"),
-        (with("/request/object/spec/future", json!("@")).replace("\"@\"", &deep), 403, "exceeded quota: team"),
-        (with("/request/future", json!("x".repeat(7 << 20))), 403, "exceeded quota: team"),
+        (
+            with("/request/object", Value::Null),
+            400,
+            "the request has no object",
+        ),
+        (
+            with("/request/object", json!({})),
+            400,
+            "missing field `metadata`",
+        ),
+        (
+            with("/request/object/kind", json!("Widget")),
+            400,
+            "cannot read object as pods",
+        ),
+        (
+            with(
+                "/request/object/spec/containers/0/resources/requests/cpu",
+                json!("2GB"),
+            ),
+            400,
+            "is not a quantity",
+        ),
+        (
+            with("/request/object/spec", json!("@")).replace("\"@\"", &deep),
+            400,
+            "cannot read object as pods",
+        ),
+        (
+            with("/request/operation", json!("UPDATE")),
+            400,
+            "the request has no oldObject",
+        ),
+        (
+            with("/request/namespace", Value::Null),
+            400,
+            "the request has no namespace",
+        ),
+        (
+            with("/request/namespace", json!("absent/../x")),
+            403,
+            "does not exist",
+        ),
+        (
+            with("/request/object/spec/future", json!("@")).replace("\"@\"", &deep),
+            403,
+            "exceeded quota: team",
+        ),
+        (
+            with("/request/future", json!("x".repeat(7 << 20))),
+            403,
+            "exceeded quota: team",
+        ),
     ] {
-        let response = serde_json::from_str::<Value>(&caller.post(&body).await.1).unwrap()["response"].take();
+        let response =
+            serde_json::from_str::<Value>(&caller.post(&body).await.1).unwrap()["response"].take();
         assert_eq!(
-            (&response["allowed"], &response["status"]["code"], &response["uid"]),
+            (
+                &response["allowed"],
+                &response["status"]["code"],
+                &response["uid"]
+            ),
             (&json!(false), &json!(code), &good["request"]["uid"]),
             "{want}"
         );
-        assert!(response["status"]["message"].as_str().unwrap().contains(want), "{response}");
+        assert!(
+            response["status"]["message"]
+                .as_str()
+                .unwrap()
+                .contains(want),
+            "{response}"
+        );
     }
-    assert_eq!(caller.send((head("text/plain", 2) + "{}").as_bytes()).await.0, 415);
     assert_eq!(
-        caller.send(head("application/json", 21 << 20).as_bytes()).await,
+        caller
+            .send((head("text/plain", 2) + "{}").as_bytes())
+            .await
+            .0,
+        415
+    );
+    assert_eq!(
+        caller
+            .send(head("application/json", 21 << 20).as_bytes())
+            .await,
         (413, "the body is larger than 20 MiB".into())
     );
 
     // Stalled in the body, in the headers, and before the handshake. Others are answered meanwhile.
     let half = head("application/json", 9) + "{";
-    let silent = async { TcpStream::connect(("127.0.0.1", replica.port)).await.unwrap().read(&mut [0]).await.unwrap() };
+    let silent = async {
+        TcpStream::connect(("127.0.0.1", replica.port))
+            .await
+            .unwrap()
+            .read(&mut [0])
+            .await
+            .unwrap()
+    };
     let refused = pod("a/p", "1");
-    let (body, headers, silent, other) =
-        tokio::join!(caller.send(half.as_bytes()), caller.send(b"POST /vali"), silent, caller.review(&refused));
-    assert_eq!((body.0, headers.0, silent, &other["status"]["code"]), (408, 0, 0, &json!(403)));
+    let (body, headers, silent, other) = tokio::join!(
+        caller.send(half.as_bytes()),
+        caller.send(b"POST /vali"),
+        silent,
+        caller.review(&refused)
+    );
+    assert_eq!(
+        (body.0, headers.0, silent, &other["status"]["code"]),
+        (408, 0, 0, &json!(403))
+    );
 
     // 300 MiB of bodies that never end.
     let unfinished = head("application/json", 20 << 20) + &" ".repeat(15 << 20);
     let codes = join_all((0..20).map(|_| caller.send(unfinished.as_bytes()))).await;
-    assert!(codes.iter().all(|(code, _)| [0, 408, 429].contains(code)), "{codes:?}");
-    assert!(replica.process.peak_memory() < 200 << 10, "{} KiB", replica.process.peak_memory());
+    assert!(
+        codes.iter().all(|(code, _)| [0, 408, 429].contains(code)),
+        "{codes:?}"
+    );
+    assert!(
+        replica.process.peak_memory() < 200 << 10,
+        "{} KiB",
+        replica.process.peak_memory()
+    );
     assert_eq!(caller.review(&refused).await["status"]["code"], 403);
 }
 
@@ -161,11 +275,19 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
 async fn promise_7_room_held_by_a_request_in_flight_gives_429_and_never_403() {
     let (_plane, replica, client) = served().await;
     client.create([namespace("a", "team")]).await;
-    client.enforce(&cluster_quota("team", json!({"pods": "1"}))).await;
+    client
+        .enforce(&cluster_quota("team", json!({"pods": "1"})))
+        .await;
     let caller = Caller::new(&client, replica.port).await;
-    assert_eq!(caller.review(&pod("a/in-flight", "1")).await["allowed"], true);
+    assert_eq!(
+        caller.review(&pod("a/in-flight", "1")).await["allowed"],
+        true
+    );
     let status = caller.review(&pod("a/next", "1")).await["status"].take();
-    assert_eq!((&status["code"], &status["details"]["retryAfterSeconds"]), (&json!(429), &json!(1)));
+    assert_eq!(
+        (&status["code"], &status["details"]["retryAfterSeconds"]),
+        (&json!(429), &json!(1))
+    );
     let through_the_api_server = client.try_create(&pod("a/next", "1")).await.unwrap_err();
     let words = r#"pods "next" cannot be admitted yet: quota team: its free room is reserved for requests that are not stored yet; try again"#;
     assert_eq!(through_the_api_server.by_kquota(), (429, words));
@@ -176,20 +298,33 @@ async fn a_malformed_stored_quota_or_ledger_stops_no_watch() {
     let (plane, _replica, client) = served().await;
     // As after an upgrade from a CRD that validated less.
     let anything = r#"[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}]"#;
-    plane.kubectl(&format!("patch crd clusterquotas.kquota.dev quotaledgers.kquota.dev --type=json -p {anything}"));
+    plane.kubectl(&format!(
+        "patch crd clusterquotas.kquota.dev quotaledgers.kquota.dev --type=json -p {anything}"
+    ));
     let bad = cluster_quota("bad", json!({"pods": "many"}));
-    let ledger =
-        kquota_testkit::objects::object("kquota.dev/v1alpha1", "QuotaLedger", "kquota-system/bad", json!({"holds": 7}));
+    let ledger = kquota_testkit::objects::object(
+        "kquota.dev/v1alpha1",
+        "QuotaLedger",
+        "kquota-system/bad",
+        json!({"holds": 7}),
+    );
     for object in [&bad, &ledger] {
         kquota_testkit::eventually(true, async || client.try_create(object).await.is_ok()).await;
     }
-    kquota_testkit::eventually("False/InvalidSpec".to_owned(), async || crate::condition(&client, &bad, "Ready").await)
-        .await;
+    kquota_testkit::eventually("False/InvalidSpec".to_owned(), async || {
+        crate::condition(&client, &bad, "Ready").await
+    })
+    .await;
 
     let good = cluster_quota("good", json!({"cpu": "1"}));
-    client.create([namespace("a", "good"), pod("a/absurd", "1e60")]).await;
+    client
+        .create([namespace("a", "good"), pod("a/absurd", "1e60")])
+        .await;
     client.enforce(&good).await;
-    crate::assert_refused(client.try_create(&pod("a/p", "1")).await, "exceeded quota: good");
+    crate::assert_refused(
+        client.try_create(&pod("a/p", "1")).await,
+        "exceeded quota: good",
+    );
     client.delete(&pod("a/absurd", "")).await.unwrap();
     crate::wait_for_used(&client, &good, "cpu=0").await;
     client.create([pod("a/p", "1")]).await;

@@ -24,8 +24,14 @@ struct Source {
 impl Source {
     fn parse(text: &str) -> Self {
         let file = syn::parse_file(text).unwrap();
-        let has_code = file.items.iter().any(|item| !matches!(item, syn::Item::Use(_) | syn::Item::Mod(_)));
-        let mut source = Self { has_code, ..Self::default() };
+        let has_code = file
+            .items
+            .iter()
+            .any(|item| !matches!(item, syn::Item::Use(_) | syn::Item::Mod(_)));
+        let mut source = Self {
+            has_code,
+            ..Self::default()
+        };
         source.visit_file(&file);
         source
     }
@@ -65,7 +71,12 @@ impl Visit<'_> for Source {
 
     fn visit_path(&mut self, path: &syn::Path) {
         if path.segments.len() > 1 {
-            self.paths.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+            self.paths.push(
+                path.segments
+                    .iter()
+                    .map(|segment| segment.ident.to_string())
+                    .collect(),
+            );
         }
         visit::visit_path(self, path);
     }
@@ -75,7 +86,10 @@ fn modules_in(folder: &Path) -> Modules {
     let mut modules = Modules::new();
     for path in source_files(folder) {
         let relative = path.strip_prefix(folder).unwrap().with_extension("");
-        let mut module: Module = relative.iter().map(|part| part.to_str().unwrap().to_owned()).collect();
+        let mut module: Module = relative
+            .iter()
+            .map(|part| part.to_str().unwrap().to_owned())
+            .collect();
         module.pop_if(|last| last == "mod" || last == "lib");
         if module.last().is_none_or(|last| last != "tests") {
             modules.insert(module, Source::parse(&read(path)));
@@ -95,9 +109,13 @@ fn resolve(modules: &Modules, from: &Module, path: &[String]) -> Module {
             "self" => {}
             _ if modules.contains_key(&child) => at = child,
             _ => {
-                let imported = modules.get(&at).and_then(|source| source.imported.get(step));
+                let imported = modules
+                    .get(&at)
+                    .and_then(|source| source.imported.get(step));
                 return match imported.filter(|imported| imported[0] != *step) {
-                    Some(imported) => resolve(modules, &at, &[imported, &path[index + 1..]].concat()),
+                    Some(imported) => {
+                        resolve(modules, &at, &[imported, &path[index + 1..]].concat())
+                    }
                     None => at,
                 };
             }
@@ -129,24 +147,56 @@ fn in_circles(modules: &Modules) -> BTreeSet<String> {
         let before = imports.len();
         imports.retain(|(_, to)| importers.contains(to));
         if imports.len() == before {
-            return imports.into_iter().map(|(from, to)| format!("{from} -> {to}")).collect();
+            return imports
+                .into_iter()
+                .map(|(from, to)| format!("{from} -> {to}"))
+                .collect();
         }
     }
 }
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    let circles = CRATES.map(|name| (name, in_circles(&modules_in(&root().join(name).join("src")))));
-    let circles: Vec<_> = circles.into_iter().filter(|(_, circles)| !circles.is_empty()).collect();
+    let circles = CRATES.map(|name| {
+        (
+            name,
+            in_circles(&modules_in(&root().join(name).join("src"))),
+        )
+    });
+    let circles: Vec<_> = circles
+        .into_iter()
+        .filter(|(_, circles)| !circles.is_empty())
+        .collect();
     assert!(circles.is_empty(), "{circles:#?}");
 }
 
 #[test]
 fn a_circle_is_found_through_reexports_parents_and_folders() {
     let cases: [(&[(&str, &str)], usize); 4] = [
-        (&[("", "pub use a::A; pub use b::B;"), ("a", "use crate::B; struct A;"), ("b", "struct B;")], 0),
-        (&[("", "pub use a::A; pub use b::B;"), ("a", "use crate::B; struct A;"), ("b", "struct B(crate::A);")], 2),
-        (&[("", ""), ("a", "use x::X; struct A;"), ("a/x", "use super::A; struct X;")], 2),
+        (
+            &[
+                ("", "pub use a::A; pub use b::B;"),
+                ("a", "use crate::B; struct A;"),
+                ("b", "struct B;"),
+            ],
+            0,
+        ),
+        (
+            &[
+                ("", "pub use a::A; pub use b::B;"),
+                ("a", "use crate::B; struct A;"),
+                ("b", "struct B(crate::A);"),
+            ],
+            2,
+        ),
+        (
+            &[
+                ("", ""),
+                ("a", "use x::X; struct A;"),
+                ("a/x", "use super::A; struct X;"),
+            ],
+            2,
+        ),
         (
             &[
                 ("", ""),
@@ -160,7 +210,10 @@ fn a_circle_is_found_through_reexports_parents_and_folders() {
     ];
     for (files, want) in cases {
         let module = |path: &str| path.split_terminator('/').map(Into::into).collect();
-        let modules = files.iter().map(|(path, text)| (module(path), Source::parse(text))).collect();
+        let modules = files
+            .iter()
+            .map(|(path, text)| (module(path), Source::parse(text)))
+            .collect();
         assert_eq!(in_circles(&modules).len(), want, "{files:?}");
     }
 }

@@ -35,7 +35,8 @@ pub(crate) async fn follow_one<T: Resource<DynamicType = ()> + DeserializeOwned>
             _ => return,
         });
     };
-    api.follow_as(&Collection::of::<T>(namespace).named(name), read, on_change).await
+    api.follow_as(&Collection::of::<T>(namespace).named(name), read, on_change)
+        .await
 }
 
 /// The watch will show what the winner wrote.

@@ -12,7 +12,10 @@ pub(crate) struct Interner<T> {
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { values: HashSet::new(), sweep_at: 0 }
+        Self {
+            values: HashSet::new(),
+            sweep_at: 0,
+        }
     }
 }
 

@@ -92,12 +92,20 @@ pub(crate) struct Changes {
 
 impl Cache {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let watched = settings.quota_kinds().iter().map(|kind| kind.resource()).chain([GroupResource::NAMESPACES]);
+        let watched = settings
+            .quota_kinds()
+            .iter()
+            .map(|kind| kind.resource())
+            .chain([GroupResource::NAMESPACES]);
         let nothing: Box<dyn Interception> = Box::new(BTreeMap::new());
         Self {
             policy_watches: watched.map(|kind| (kind, Watch::default())).collect(),
             interception: settings.webhook.then_some(nothing),
-            exempt: settings.exempt_namespaces().into_iter().map(Into::into).collect(),
+            exempt: settings
+                .exempt_namespaces()
+                .into_iter()
+                .map(Into::into)
+                .collect(),
             ..Self::default()
         }
     }
@@ -108,8 +116,13 @@ impl Cache {
 
     /// Why it is not yet known which quotas apply where, if so.
     pub fn unready(&self) -> Option<String> {
-        let is_needed = |kind: &GroupResource| !(self.lacks_definition && *kind == GroupResource::CLUSTER_QUOTAS);
-        let mut watches = self.policy_watches.iter().filter(|(kind, _)| is_needed(kind));
+        let is_needed = |kind: &GroupResource| {
+            !(self.lacks_definition && *kind == GroupResource::CLUSTER_QUOTAS)
+        };
+        let mut watches = self
+            .policy_watches
+            .iter()
+            .filter(|(kind, _)| is_needed(kind));
         watches.find_map(|(kind, watch)| Some(format!("{kind}: {}", watch.observation.reason()?)))
     }
 
@@ -122,8 +135,15 @@ impl Cache {
     /// or quotas.
     pub fn unchanged_for(&self, kind: Option<&GroupResource>) -> Duration {
         let unchanged = match kind {
-            Some(kind) => self.kinds.get(kind).map(|objects| objects.watch.since.elapsed()),
-            None => self.policy_watches.values().map(|watch| watch.since.elapsed()).min(),
+            Some(kind) => self
+                .kinds
+                .get(kind)
+                .map(|objects| objects.watch.since.elapsed()),
+            None => self
+                .policy_watches
+                .values()
+                .map(|watch| watch.since.elapsed())
+                .min(),
         };
         unchanged.unwrap_or_default()
     }
@@ -139,18 +159,28 @@ impl Cache {
 
     /// A limited kind whose first list has not finished, if there is one.
     pub fn still_listing(&self) -> Option<GroupResource> {
-        self.interests()?.into_keys().find(|kind| self.observation(kind).reason() == Some(&Reason::Listing))
+        self.interests()?
+            .into_keys()
+            .find(|kind| self.observation(kind).reason() == Some(&Reason::Listing))
     }
 
     /// Whether the objects of a kind are being counted.
     pub fn observation(&self, kind: &GroupResource) -> &Observation {
-        self.kinds.get(kind).map_or(&Observation::Syncing(Reason::Listing), |objects| &objects.watch.observation)
+        self.kinds
+            .get(kind)
+            .map_or(&Observation::Syncing(Reason::Listing), |objects| {
+                &objects.watch.observation
+            })
     }
 
     /// The version up to which every change to a kind is reflected here; `None` unless it is synced.
     pub fn progress(&self, kind: &GroupResource) -> Option<Version> {
         // ResourceQuotas can be both policy and counted objects, and then two watches follow them.
-        let counted = self.kinds.get(kind).filter(|objects| objects.served.is_some()).map(|objects| &objects.watch);
+        let counted = self
+            .kinds
+            .get(kind)
+            .filter(|objects| objects.served.is_some())
+            .map(|objects| &objects.watch);
         match (counted, self.policy_watches.get(kind)) {
             (Some(counted), Some(policy)) => Some(counted.progress()?.min(policy.progress()?)),
             (counted, policy) => counted.or(policy)?.progress(),
@@ -158,7 +188,11 @@ impl Cache {
     }
 
     pub(crate) fn watches(&self) -> BTreeMap<&GroupResource, &Watch> {
-        self.kinds.iter().map(|(kind, objects)| (kind, &objects.watch)).chain(&self.policy_watches).collect()
+        self.kinds
+            .iter()
+            .map(|(kind, objects)| (kind, &objects.watch))
+            .chain(&self.policy_watches)
+            .collect()
     }
 
     pub(crate) fn advance_policy(&mut self, kind: &GroupResource, version: Version) {
@@ -171,7 +205,11 @@ impl Cache {
         if *kind == GroupResource::CLUSTER_QUOTAS && observation == Observation::Synced {
             self.lacks_definition = false;
         }
-        if self.policy_watches.get_mut(kind).is_some_and(|watch| watch.observe(kind, observation)) {
+        if self
+            .policy_watches
+            .get_mut(kind)
+            .is_some_and(|watch| watch.observe(kind, observation))
+        {
             self.changes.interests = true;
             self.touch_all();
         }

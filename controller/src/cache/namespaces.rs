@@ -23,7 +23,9 @@ impl SelectorIndex {
 
     pub(super) fn remove(&mut self, selector: &Selector, quota: &Uid) {
         for key in Self::keys(selector) {
-            let Some(quotas) = self.0.get_mut(&key) else { continue };
+            let Some(quotas) = self.0.get_mut(&key) else {
+                continue;
+            };
             quotas.remove(quota);
             if quotas.is_empty() {
                 self.0.remove(&key);
@@ -33,13 +35,24 @@ impl SelectorIndex {
 
     /// The quotas that may select a namespace with these labels.
     pub(super) fn candidates(&self, labels: &Labels) -> BTreeSet<Uid> {
-        let keys = labels.iter().map(|(key, value)| Some((key.into(), value.into()))).chain([None]);
-        keys.filter_map(|key| self.0.get(&key)).flatten().cloned().collect()
+        let keys = labels
+            .iter()
+            .map(|(key, value)| Some((key.into(), value.into())))
+            .chain([None]);
+        keys.filter_map(|key| self.0.get(&key))
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     fn keys(selector: &Selector) -> Vec<Option<(SmolStr, SmolStr)>> {
         // A selector that demands no value is filed under `None`, and tried against every namespace.
-        let Some((key, values)) = selector.anchor() else { return vec![None] };
-        values.iter().map(|value| Some((key.into(), value.into()))).collect()
+        let Some((key, values)) = selector.anchor() else {
+            return vec![None];
+        };
+        values
+            .iter()
+            .map(|value| Some((key.into(), value.into())))
+            .collect()
     }
 }

@@ -22,7 +22,12 @@ impl Cache {
 
     /// With the cache's own copy of the name, which costs nothing to clone.
     pub(crate) fn entry(&self, key: &ObjectKey) -> Option<(&SmolStr, &Object)> {
-        let (name, object) = self.kinds.get(&key.kind)?.by_namespace.get(&key.namespace)?.get_key_value(&key.name)?;
+        let (name, object) = self
+            .kinds
+            .get(&key.kind)?
+            .by_namespace
+            .get(&key.namespace)?
+            .get_key_value(&key.name)?;
         Some((name, object))
     }
 
@@ -31,11 +36,23 @@ impl Cache {
     }
 
     pub(crate) fn namespaces_with(&self, kind: &GroupResource) -> Vec<SmolStr> {
-        self.kinds.get(kind).into_iter().flat_map(|objects| objects.by_namespace.keys().cloned()).collect()
+        self.kinds
+            .get(kind)
+            .into_iter()
+            .flat_map(|objects| objects.by_namespace.keys().cloned())
+            .collect()
     }
 
-    pub(crate) fn names_in(&self, kind: &GroupResource, namespace: &str) -> impl Iterator<Item = &SmolStr> {
-        self.kinds.get(kind).and_then(|objects| objects.by_namespace.get(namespace)).into_iter().flat_map(HashMap::keys)
+    pub(crate) fn names_in(
+        &self,
+        kind: &GroupResource,
+        namespace: &str,
+    ) -> impl Iterator<Item = &SmolStr> {
+        self.kinds
+            .get(kind)
+            .and_then(|objects| objects.by_namespace.get(namespace))
+            .into_iter()
+            .flat_map(HashMap::keys)
     }
 
     pub(crate) fn serve(&mut self, served: Served) {
@@ -50,15 +67,26 @@ impl Cache {
     }
 
     pub(crate) fn observe(&mut self, kind: &GroupResource, observation: Observation) {
-        if self.kinds.entry(kind.clone()).or_default().watch.observe(kind, observation) {
+        if self
+            .kinds
+            .entry(kind.clone())
+            .or_default()
+            .watch
+            .observe(kind, observation)
+        {
             self.touch_all();
         }
     }
 
     /// Stores an object, or removes it.
     pub(crate) fn put(&mut self, key: &ObjectKey, new: Option<Object>) {
-        let Some(objects) = self.kinds.get_mut(&key.kind) else { return };
-        let names = objects.by_namespace.entry(key.namespace.clone()).or_default();
+        let Some(objects) = self.kinds.get_mut(&key.kind) else {
+            return;
+        };
+        let names = objects
+            .by_namespace
+            .entry(key.namespace.clone())
+            .or_default();
         let old = match new.clone() {
             Some(new) => names.insert(key.name.clone(), new.into()).map(|old| *old),
             None => names.remove(&key.name).map(|old| *old),
@@ -68,10 +96,12 @@ impl Cache {
         }
 
         if let Some(until) = old.as_ref().and_then(|old| old.charged_until) {
-            self.graces.remove(&(until, key.namespace.clone(), key.name.clone()));
+            self.graces
+                .remove(&(until, key.namespace.clone(), key.name.clone()));
         }
         if let Some(until) = new.as_ref().and_then(|new| new.charged_until) {
-            self.graces.insert((until, key.namespace.clone(), key.name.clone()));
+            self.graces
+                .insert((until, key.namespace.clone(), key.name.clone()));
         }
         self.move_totals(&key.namespace, old.as_ref(), new.as_ref());
     }
@@ -85,7 +115,9 @@ impl Cache {
             return;
         }
         for uid in self.covering.get(namespace).into_iter().flatten() {
-            let Some(tracked) = self.tracked.get_mut(uid) else { continue };
+            let Some(tracked) = self.tracked.get_mut(uid) else {
+                continue;
+            };
             let share = |object: &Object| tracked.quota().share(&object.cost, &object.labels);
             let before = old.map(share).unwrap_or_default();
             let after = new.map(share).unwrap_or_default();
@@ -101,7 +133,14 @@ impl Cache {
         // A quota that names the kind again may have arrived since that was decided, and counted these objects.
         for namespace in self.namespaces_with(kind) {
             for name in self.names_in(kind, &namespace).cloned().collect::<Vec<_>>() {
-                self.put(&ObjectKey { kind: kind.clone(), namespace: namespace.clone(), name }, None);
+                self.put(
+                    &ObjectKey {
+                        kind: kind.clone(),
+                        namespace: namespace.clone(),
+                        name,
+                    },
+                    None,
+                );
             }
         }
         self.kinds.remove(kind);
@@ -114,10 +153,23 @@ impl Cache {
     /// Stops charging the pods whose deletion grace has run out.
     pub(crate) fn release_overdue_pods(&mut self, now: Timestamp) {
         while self.has_overdue_pods(now) {
-            let Some((_, namespace, name)) = self.graces.pop_first() else { return };
-            let key = ObjectKey { kind: GroupResource::PODS, namespace, name };
+            let Some((_, namespace, name)) = self.graces.pop_first() else {
+                return;
+            };
+            let key = ObjectKey {
+                kind: GroupResource::PODS,
+                namespace,
+                name,
+            };
             if let Some(pod) = self.object(&key).cloned() {
-                self.put(&key, Some(Object { cost: Arc::new(pod.cost.finished()), charged_until: None, ..pod }));
+                self.put(
+                    &key,
+                    Some(Object {
+                        cost: Arc::new(pod.cost.finished()),
+                        charged_until: None,
+                        ..pod
+                    }),
+                );
             }
         }
     }
@@ -126,7 +178,10 @@ impl Cache {
     pub(super) fn count(&self, quota: &Quota, namespace: &str) -> ResourceList {
         let mut used = ResourceList::default();
         for kind in quota.kinds() {
-            let names = self.kinds.get(&kind).and_then(|objects| objects.by_namespace.get(namespace));
+            let names = self
+                .kinds
+                .get(&kind)
+                .and_then(|objects| objects.by_namespace.get(namespace));
             for object in names.into_iter().flat_map(HashMap::values) {
                 used.add(&quota.share(&object.cost, &object.labels));
             }

@@ -98,7 +98,12 @@ pub(crate) struct Watch {
 impl Default for Watch {
     fn default() -> Self {
         let now = Instant::now();
-        Self { observation: Observation::Syncing(Reason::Listing), version: Version(0), heard: now, since: now }
+        Self {
+            observation: Observation::Syncing(Reason::Listing),
+            version: Version(0),
+            heard: now,
+            since: now,
+        }
     }
 }
 
@@ -119,7 +124,9 @@ impl Watch {
         }
         match observation.reason() {
             None => tracing::info!(%kind, "synced"),
-            Some(reason) => tracing::warn!(%kind, state = observation.name(), %reason, "not synced"),
+            Some(reason) => {
+                tracing::warn!(%kind, state = observation.name(), %reason, "not synced")
+            }
         }
         if observation.name() != self.observation.name() {
             self.since = Instant::now();

@@ -43,7 +43,10 @@ impl Cache {
 
     /// In the order of their UIDs.
     pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> Vec<Uid> {
-        let of_kind = self.quotas.values().filter(|object| object.name().kind == kind);
+        let of_kind = self
+            .quotas
+            .values()
+            .filter(|object| object.name().kind == kind);
         let mut uids: Vec<_> = of_kind.map(|object| object.uid().clone()).collect();
         uids.sort();
         uids
@@ -51,7 +54,10 @@ impl Cache {
 
     pub(crate) fn put_quota(&mut self, new: QuotaObject, arrival: Arrival) {
         let uid = new.uid().clone();
-        let is_unchanged = self.quotas.get(&uid).is_some_and(|old| has_kept_its_spec(old, &new, arrival));
+        let is_unchanged = self
+            .quotas
+            .get(&uid)
+            .is_some_and(|old| has_kept_its_spec(old, &new, arrival));
         if !is_unchanged {
             self.untrack(&uid);
             if let Ok(quota) = new.spec() {
@@ -78,14 +84,22 @@ impl Cache {
     /// Counts a quota from scratch, in a new epoch.
     fn track(&mut self, uid: &Uid, quota: Arc<Quota>, quota_version: Version) {
         self.epoch.0 += 1;
-        self.tracked.insert(uid.clone(), Tracked::new(quota.clone(), quota_version, self.epoch));
+        self.tracked.insert(
+            uid.clone(),
+            Tracked::new(quota.clone(), quota_version, self.epoch),
+        );
         if let Some(namespace) = &quota.name().namespace {
             self.join(uid, namespace, Version(0));
         }
         if let Some(selector) = quota.namespace_selector() {
             self.selectors.insert(selector, uid);
-            let matching = self.namespaces.iter().filter(|(_, namespace)| selector.matches(&namespace.labels));
-            let matching: Vec<_> = matching.map(|(name, namespace)| (name.clone(), namespace.version)).collect();
+            let matching = self
+                .namespaces
+                .iter()
+                .filter(|(_, namespace)| selector.matches(&namespace.labels));
+            let matching: Vec<_> = matching
+                .map(|(name, namespace)| (name.clone(), namespace.version))
+                .collect();
             for (name, version) in matching {
                 self.join(uid, &name, version);
             }
@@ -96,7 +110,9 @@ impl Cache {
         for namespace in self.joined_after(uid, None) {
             self.leave(uid, &namespace);
         }
-        let Some(tracked) = self.tracked.remove(uid) else { return };
+        let Some(tracked) = self.tracked.remove(uid) else {
+            return;
+        };
         if let Some(selector) = tracked.quota().namespace_selector() {
             self.selectors.remove(selector, uid);
         }
@@ -106,6 +122,7 @@ impl Cache {
 /// Seed: if a quota had another spec in between, objects were stored that no reservation accounts for.
 fn has_kept_its_spec(old: &QuotaObject, new: &QuotaObject, arrival: Arrival) -> bool {
     // A generation shows every change, but a ResourceQuota has none. After a gap, any new version may hide one.
-    let may_hide_a_change = arrival == Arrival::Listed && new.generation().is_none() && old.version() != new.version();
+    let may_hide_a_change =
+        arrival == Arrival::Listed && new.generation().is_none() && old.version() != new.version();
     old.spec() == new.spec() && old.generation() == new.generation() && !may_hide_a_change
 }

@@ -28,8 +28,16 @@ fn synced() -> Replay {
     let metadata = json!({"name": "ml", "uid": "ml", "generation": 1, "resourceVersion": "1"});
     let spec = json!({"namespaceSelector": {"matchLabels": {"team": "ml"}}, "hard": {"cpu": "9", "secrets": "9"}});
     let mut replay = Replay::default();
-    replay.list(&NAMESPACES, &[namespace("a", "ml", 1), namespace("b", "web", 1)], Version(1));
-    replay.list(&GroupResource::CLUSTER_QUOTAS, &[json!({"metadata": metadata, "spec": spec})], Version(1));
+    replay.list(
+        &NAMESPACES,
+        &[namespace("a", "ml", 1), namespace("b", "web", 1)],
+        Version(1),
+    );
+    replay.list(
+        &GroupResource::CLUSTER_QUOTAS,
+        &[json!({"metadata": metadata, "spec": spec})],
+        Version(1),
+    );
     replay.list(&PODS, &[pod("a/p", "1", 1), pod("b/p", "2", 1)], Version(1));
     replay
 }
@@ -40,7 +48,13 @@ fn put(replay: &mut Replay, kind: &GroupResource, object: &Value) -> Vec<Notice>
 }
 
 fn cpu(replay: &Replay) -> String {
-    replay.read().quota(&"ml".into()).unwrap().used().amount(&"cpu".into()).to_string()
+    replay
+        .read()
+        .quota(&"ml".into())
+        .unwrap()
+        .used()
+        .amount(&"cpu".into())
+        .to_string()
 }
 
 fn epoch(replay: &Replay) -> Epoch {
@@ -61,7 +75,10 @@ fn the_total_follows_objects_and_the_namespaces_that_join_and_leave() {
         put(&mut replay, &kind, &object);
         assert_eq!(cpu(&replay), want, "after {object}");
     }
-    replay.apply(&PODS, Update::Deleted(&to_raw_value(&pod("b/p", "2", 7)).unwrap(), Version(7)));
+    replay.apply(
+        &PODS,
+        Update::Deleted(&to_raw_value(&pod("b/p", "2", 7)).unwrap(), Version(7)),
+    );
     assert_eq!(cpu(&replay), "1");
 }
 
@@ -69,7 +86,10 @@ fn the_total_follows_objects_and_the_namespaces_that_join_and_leave() {
 fn a_relist_shows_nothing_until_it_is_whole_and_then_drops_what_it_lacks() {
     let mut replay = synced();
     replay.apply(&PODS, Update::Listing);
-    replay.apply(&PODS, Update::Item(&to_raw_value(&pod("a/q", "3", 5)).unwrap()));
+    replay.apply(
+        &PODS,
+        Update::Item(&to_raw_value(&pod("a/q", "3", 5)).unwrap()),
+    );
     assert_eq!(cpu(&replay), "1");
     assert_eq!(replay.read().progress(&PODS), Some(Version(1)));
 
@@ -101,7 +121,10 @@ fn a_kind_has_no_version_to_trust_until_it_is_listed_or_after_its_watch_fails() 
     assert_eq!(replay.read().progress(&PODS), None);
     assert_eq!(replay.read().unready(), None);
     replay.apply(&NAMESPACES, Update::Failed(&Error::Timeout));
-    assert_eq!(replay.read().unready().unwrap(), "namespaces: the API server did not answer in time");
+    assert_eq!(
+        replay.read().unready().unwrap(),
+        "namespaces: the API server did not answer in time"
+    );
 }
 
 #[test]
@@ -113,16 +136,23 @@ fn promise_2_the_cache_holds_no_whole_object_and_no_secret_data() {
     pod["spec"]["containers"][0]["image"] = json!("PRIVATE");
     for object in [&mut secret, &mut pod] {
         object["metadata"]["labels"] = json!({"app": "SELECTABLE"});
-        object["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": "PRIVATE"});
+        object["metadata"]["annotations"] =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": "PRIVATE"});
     }
     replay.list(&SECRETS, &[secret], Version(2));
     put(&mut replay, &PODS, &pod);
 
     let cache = replay.read();
-    assert_eq!(cache.quota(&"ml".into()).unwrap().used().to_string(), "cpu=4,secrets=1");
+    assert_eq!(
+        cache.quota(&"ml".into()).unwrap().used().to_string(),
+        "cpu=4,secrets=1"
+    );
     for kind in [SECRETS, PODS] {
         // Debug is derived, so this is every field of every object.
         let kept = format!("{:?}", cache.kinds[&kind].by_namespace);
-        assert!(kept.contains("SELECTABLE") && !kept.contains("PRIVATE"), "{kept}");
+        assert!(
+            kept.contains("SELECTABLE") && !kept.contains("PRIVATE"),
+            "{kept}"
+        );
     }
 }

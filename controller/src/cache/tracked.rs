@@ -65,7 +65,9 @@ impl Tracked {
     }
 
     pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &ResourceList)> {
-        self.members.iter().map(|(name, member)| (name, &member.used))
+        self.members
+            .iter()
+            .map(|(name, member)| (name, &member.used))
     }
 
     /// Moves the totals by the difference between two charges in one namespace.

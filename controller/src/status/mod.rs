@@ -18,7 +18,12 @@ const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run_workers(handle: Handle) -> Infallible {
-    handle.0.cache.queue.work(handle.settings().workers, |quota| report(&handle, quota)).await
+    handle
+        .0
+        .cache
+        .queue
+        .work(handle.settings().workers, |quota| report(&handle, quota))
+        .await
 }
 
 async fn report(handle: &Handle, uid: Uid) -> Then {
@@ -62,13 +67,17 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn promise_4_counting_goes_on_beside_a_stalled_observer_whose_snapshot_stays_as_it_was() {
         // A replica that does not lead makes no calls.
-        let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:9".parse().unwrap())).unwrap();
-        let handle = Handle::new(ApiServer::new(client), Settings::new("kquota-system".into(), "a".into()));
+        let client =
+            kube::Client::try_from(kube::Config::new("http://127.0.0.1:9".parse().unwrap()))
+                .unwrap();
+        let handle = Handle::new(
+            ApiServer::new(client),
+            Settings::new("kquota-system".into(), "a".into()),
+        );
         let _workers = tokio::spawn(run_workers(handle.clone()));
 
         let mut replay = Replay::over(handle.0.cache.clone(), handle.settings());
-        let object =
-            |name: &str| json!({"metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": "1"}});
+        let object = |name: &str| json!({"metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": "1"}});
         let mut quota = object("q");
         quota["spec"] = json!({"namespaceSelector": {}, "hard": {"pods": "100"}});
         replay.list(&GroupResource::NAMESPACES, &[object("a")], Version(1));
@@ -85,7 +94,10 @@ mod tests {
         let kept = stalled.snapshot();
         for count in 2..=50 {
             count_pods(count).await;
-            assert_eq!(handle.observer().snapshot()[&uid].status.used.to_string(), format!("pods={count}"));
+            assert_eq!(
+                handle.observer().snapshot()[&uid].status.used.to_string(),
+                format!("pods={count}")
+            );
         }
         assert_eq!(kept[&uid].status.used.to_string(), "pods=1");
         assert_eq!(stalled.snapshot()[&uid].status.used.to_string(), "pods=50");

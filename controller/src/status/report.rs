@@ -25,11 +25,19 @@ struct Problem {
 
 impl Problem {
     fn uncounted(reason: &'static str, message: String) -> Self {
-        Self { reason, message, hides_usage: true }
+        Self {
+            reason,
+            message,
+            hides_usage: true,
+        }
     }
 
     fn unenforced(reason: &'static str, message: String) -> Self {
-        Self { reason, message, hides_usage: false }
+        Self {
+            reason,
+            message,
+            hides_usage: false,
+        }
     }
 }
 
@@ -50,10 +58,16 @@ pub(super) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         }
         problems.extend(left_out(cache, tracked));
         for name in tracked.quota().unknown_names() {
-            problems.push(Problem::unenforced("UnknownResource", format!("{name}: nothing counts this name")));
+            problems.push(Problem::unenforced(
+                "UnknownResource",
+                format!("{name}: nothing counts this name"),
+            ));
         }
         for name in tracked.quota().names_out_of_scope() {
-            problems.push(Problem::unenforced("OutOfScope", format!("{name}: the scopes select nothing that uses it")));
+            problems.push(Problem::unenforced(
+                "OutOfScope",
+                format!("{name}: the scopes select nothing that uses it"),
+            ));
         }
     }
     // A ResourceQuota's status has only `hard` and `used`.
@@ -67,24 +81,42 @@ pub(super) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
             status.namespaces = largest_namespaces(tracked, &status.used);
         }
     }
-    QuotaStatus { name: object.name().clone(), status }
+    QuotaStatus {
+        name: object.name().clone(),
+        status,
+    }
 }
 
 /// Not `(Quantity, bool)`: there is no zero to read by mistake.
-fn usage(cache: &Cache, tracked: &Tracked, Limit { name, kind, .. }: &Limit) -> Result<Quantity, Problem> {
+fn usage(
+    cache: &Cache,
+    tracked: &Tracked,
+    Limit { name, kind, .. }: &Limit,
+) -> Result<Quantity, Problem> {
     if let Some(reason) = cache.observation(kind).reason() {
-        return Err(Problem::uncounted(reason.name(), format!("{name}: {reason}")));
+        return Err(Problem::uncounted(
+            reason.name(),
+            format!("{name}: {reason}"),
+        ));
     }
     let rule = format!("{name}: the webhook's rule for {kind}");
-    match cache.interception().and_then(|interception| interception.missing(tracked.quota(), kind)) {
+    match cache
+        .interception()
+        .and_then(|interception| interception.missing(tracked.quota(), kind))
+    {
         None => Ok(tracked.used().amount(name)),
-        Some(Missing::Pending) => Err(Problem::uncounted("WebhookPending", format!("{rule} is not registered yet"))),
-        Some(Missing::Failed(reason)) => {
-            Err(Problem::uncounted("WebhookPending", format!("{rule} cannot be registered: {reason}")))
-        }
-        Some(Missing::Unreachable(reason)) => {
-            Err(Problem::uncounted("WebhookUnreachable", format!("{rule} is withheld: {reason}")))
-        }
+        Some(Missing::Pending) => Err(Problem::uncounted(
+            "WebhookPending",
+            format!("{rule} is not registered yet"),
+        )),
+        Some(Missing::Failed(reason)) => Err(Problem::uncounted(
+            "WebhookPending",
+            format!("{rule} cannot be registered: {reason}"),
+        )),
+        Some(Missing::Unreachable(reason)) => Err(Problem::uncounted(
+            "WebhookUnreachable",
+            format!("{rule} is withheld: {reason}"),
+        )),
     }
 }
 
@@ -94,10 +126,17 @@ fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
     let kinds = tracked.quota().kinds();
     let is_left_out = |name: &&str| {
         let labels = cache.labels_of(name);
-        labels.is_some_and(|labels| kinds.iter().any(|kind| interception.leaves_out(kind, labels)))
+        labels.is_some_and(|labels| {
+            kinds
+                .iter()
+                .any(|kind| interception.leaves_out(kind, labels))
+        })
     };
     let members = tracked.namespaces().map(|(name, _)| name.as_str());
-    let mut names: Vec<_> = members.filter(|name| !cache.is_exempt(name)).filter(is_left_out).collect();
+    let mut names: Vec<_> = members
+        .filter(|name| !cache.is_exempt(name))
+        .filter(is_left_out)
+        .collect();
     if names.is_empty() {
         return None;
     }
@@ -113,15 +152,21 @@ fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
 }
 
 fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
-    let part = |name: &ResourceName, amount| weight(&ResourceList::from_iter([(name.clone(), amount)]), hard);
-    let (name, amount) = used.iter().min_by_key(|(name, amount)| Reverse(part(name, *amount)))?;
+    let part = |name: &ResourceName, amount| {
+        weight(&ResourceList::from_iter([(name.clone(), amount)]), hard)
+    };
+    let (name, amount) = used
+        .iter()
+        .min_by_key(|(name, amount)| Reverse(part(name, *amount)))?;
     Some(format!("{name}: {amount}/{}", hard.amount(name)))
 }
 
 fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<NamespaceUsage> {
     let hard = tracked.quota().hard();
-    let mut ranked: Vec<_> =
-        tracked.namespaces().map(|(name, used)| (Reverse(weight(used, hard)), name, used)).collect();
+    let mut ranked: Vec<_> = tracked
+        .namespaces()
+        .map(|(name, used)| (Reverse(weight(used, hard)), name, used))
+        .collect();
     ranked.sort_unstable_by_key(|(weight, name, _)| (*weight, *name));
     let largest = ranked.into_iter().take(LISTED_NAMESPACES);
     largest
@@ -140,7 +185,11 @@ fn conditions(
     now: Timestamp,
 ) -> Vec<Condition> {
     let condition = |kind: &str, value: &str, reason: &str, message: String| {
-        let same = object.status().conditions.iter().find(|old| old.type_ == kind && old.status == value);
+        let same = object
+            .status()
+            .conditions
+            .iter()
+            .find(|old| old.type_ == kind && old.status == value);
         Condition {
             type_: kind.into(),
             status: value.into(),
@@ -157,20 +206,43 @@ fn conditions(
             "Counted",
             "every resource is counted; with --no-webhook none is enforced".into(),
         ),
-        [] => condition("Ready", "True", "Counted", "every resource is counted".into()),
+        [] => condition(
+            "Ready",
+            "True",
+            "Counted",
+            "every resource is counted".into(),
+        ),
         [first, ..] => {
-            let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
+            let messages: Vec<_> = problems
+                .iter()
+                .map(|problem| problem.message.as_str())
+                .collect();
             condition("Ready", "False", first.reason, messages.join("; "))
         }
     };
     let over = Room::new(&status.hard, &status.used).overdrawn();
     let exceeded = if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
-        condition("Exceeded", "True", "UsedAboveHard", format!("used: {over}, limited: {limited}"))
+        condition(
+            "Exceeded",
+            "True",
+            "UsedAboveHard",
+            format!("used: {over}, limited: {limited}"),
+        )
     } else if !problems.iter().any(|problem| problem.hides_usage) {
-        condition("Exceeded", "False", "WithinHard", "usage is within every limit".into())
+        condition(
+            "Exceeded",
+            "False",
+            "WithinHard",
+            "usage is within every limit".into(),
+        )
     } else {
-        condition("Exceeded", "Unknown", "NotCounted", "some resources are not counted; see Ready".into())
+        condition(
+            "Exceeded",
+            "Unknown",
+            "NotCounted",
+            "some resources are not counted; see Ready".into(),
+        )
     };
     vec![ready, exceeded]
 }

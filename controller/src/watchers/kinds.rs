@@ -29,7 +29,9 @@ pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
     loop {
         let interests = handle.read().interests();
         if let Some(interests) = interests {
-            let unwanted: Vec<_> = tasks.extract_if(.., |kind, _| !interests.contains_key(kind)).collect();
+            let unwanted: Vec<_> = tasks
+                .extract_if(.., |kind, _| !interests.contains_key(kind))
+                .collect();
             for (kind, task) in unwanted {
                 task.abort();
                 pass_on_panic(task.await);
@@ -37,7 +39,9 @@ pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
                 tracing::info!(%kind, "no longer watched");
             }
             for kind in interests.into_keys() {
-                let start = || AbortOnDropHandle::new(tokio::spawn(follow_kind(handle.clone(), kind.clone())));
+                let start = || {
+                    AbortOnDropHandle::new(tokio::spawn(follow_kind(handle.clone(), kind.clone())))
+                };
                 tasks.entry(kind.clone()).or_insert_with(start);
             }
         }
@@ -69,7 +73,8 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
         let mut backoff = Backoff::default();
         let mut defined_at = None::<Instant>;
         loop {
-            let (observation, error) = follow_until_failure(&handle, &kind, &mut watcher, &mut backoff).await;
+            let (observation, error) =
+                follow_until_failure(&handle, &kind, &mut watcher, &mut backoff).await;
             let is_new = defined_at.is_some_and(|at| at.elapsed() < DISCOVERY_LAG);
             if !(is_new && observation == Observation::Unwatched(Reason::NotServed)) {
                 handle.write(|cache| cache.observe(&kind, observation));
@@ -111,7 +116,10 @@ async fn follow_until_failure(
         Ok(Some(served)) if served.countable => {
             let collection = served.collection(None);
             handle.write(|cache| cache.serve(served));
-            handle.api().follow_until_failure(&collection, backoff, |update| watcher.apply(update)).await
+            handle
+                .api()
+                .follow_until_failure(&collection, backoff, |update| watcher.apply(update))
+                .await
         }
         Ok(Some(_)) => return (Observation::Unwatched(Reason::NotCountable), None),
         Ok(None) => return (Observation::Unwatched(Reason::NotServed), None),

@@ -9,7 +9,9 @@ use crate::Meta;
 /// The CRD of a kind.
 pub(super) fn definition_of(kind: &GroupResource) -> Collection {
     let definitions = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
-    Collection::new(&definitions, "v1", None).metadata_only(true).named(&kind.to_string())
+    Collection::new(&definitions, "v1", None)
+        .metadata_only(true)
+        .named(&kind.to_string())
 }
 
 /// An object whose metadata cannot be read is passed over, and the watch goes on.

@@ -17,7 +17,10 @@ const KIND: GroupResource = GroupResource::NAMESPACES;
 pub(crate) async fn follow_namespaces(handle: Handle) -> Infallible {
     let mut watcher = NamespaceWatcher::new(handle.0.cache.clone());
     let namespaces = Collection::new(&KIND, "v1", None).metadata_only(true);
-    handle.api().follow(&namespaces, |update| watcher.apply(update)).await
+    handle
+        .api()
+        .follow(&namespaces, |update| watcher.apply(update))
+        .await
 }
 
 pub(super) struct NamespaceWatcher {
@@ -27,11 +30,16 @@ pub(super) struct NamespaceWatcher {
 
 impl NamespaceWatcher {
     pub(super) fn new(cache: Arc<SharedCache>) -> Self {
-        Self { cache, relist: Relist::default() }
+        Self {
+            cache,
+            relist: Relist::default(),
+        }
     }
 
     pub(super) fn apply(&mut self, update: Update) {
-        let Some(change) = self.relist.apply(update, readable) else { return };
+        let Some(change) = self.relist.apply(update, readable) else {
+            return;
+        };
         self.cache.write(|cache| match change {
             Change::Replaced(listed, version) => replace(cache, listed, version),
             Change::Put(meta, version) => {

@@ -34,7 +34,13 @@ struct ListSoFar {
 
 impl ObjectWatcher {
     pub(super) fn new(cache: Arc<SharedCache>, kind: GroupResource) -> Self {
-        Self { cache, kind, costs: Interner::default(), labels: Interner::default(), list: ListSoFar::default() }
+        Self {
+            cache,
+            kind,
+            costs: Interner::default(),
+            labels: Interner::default(),
+            list: ListSoFar::default(),
+        }
     }
 
     pub(super) fn apply(&mut self, update: Update) {
@@ -51,7 +57,9 @@ impl ObjectWatcher {
                 None => self.advance(version),
             },
             Update::Bookmark(version) => self.advance(version),
-            Update::Failed(error) => self.cache.write(|cache| cache.observe(&self.kind, Observation::after(error))),
+            Update::Failed(error) => self
+                .cache
+                .write(|cache| cache.observe(&self.kind, Observation::after(error))),
         }
     }
 
@@ -66,7 +74,11 @@ impl ObjectWatcher {
             cache.put(&key, object);
             cache.advance(&self.kind, version);
         });
-        self.cache.notify(Notice::Object { key, uid: meta.uid, version });
+        self.cache.notify(Notice::Object {
+            key,
+            uid: meta.uid,
+            version,
+        });
     }
 
     fn stage(&mut self, raw: &RawValue) {
@@ -78,10 +90,17 @@ impl ObjectWatcher {
         let is_synced = *cache.observation(&self.kind) == Observation::Synced;
         let is_unchanged = cache.stored(&key) == Some((&meta.uid, version));
         // The cache's own copy of a long name costs nothing to clone.
-        let name = cache.entry(&key).map_or(&key.name, |(name, _)| name).clone();
+        let name = cache
+            .entry(&key)
+            .map_or(&key.name, |(name, _)| name)
+            .clone();
         drop(cache);
 
-        self.list.names.entry(key.namespace.clone()).or_default().push(name);
+        self.list
+            .names
+            .entry(key.namespace.clone())
+            .or_default()
+            .push(name);
         if is_unchanged {
             return;
         }
@@ -96,7 +115,10 @@ impl ObjectWatcher {
     }
 
     fn swap_in(&mut self, version: Version) {
-        let ListSoFar { mut names, mut differences } = std::mem::take(&mut self.list);
+        let ListSoFar {
+            mut names,
+            mut differences,
+        } = std::mem::take(&mut self.list);
         let namespaces = self.cache.read().namespaces_with(&self.kind);
         for namespace in namespaces {
             let listed = HashSet::<_>::from_iter(names.remove(&namespace).unwrap_or_default());
@@ -117,7 +139,11 @@ impl ObjectWatcher {
     }
 
     fn key(&self, namespace: &SmolStr, name: &SmolStr) -> ObjectKey {
-        ObjectKey { kind: self.kind.clone(), namespace: namespace.clone(), name: name.clone() }
+        ObjectKey {
+            kind: self.kind.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        }
     }
 
     fn convert(&mut self, raw: &RawValue, version: Version) -> Option<(Meta, Object)> {
@@ -137,7 +163,9 @@ impl ObjectWatcher {
             return Some(evaluated);
         }
         let meta = readable(raw)?;
-        let Meta { namespace, name, .. } = &meta;
+        let Meta {
+            namespace, name, ..
+        } = &meta;
         tracing::warn!(kind = %self.kind, %namespace, %name, "a malformed object is only counted");
         let footprint = cost::counted(self.kind.clone(), meta.labels.clone());
         Some((meta, footprint))

@@ -19,7 +19,10 @@ pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible
     let quotas = Collection::of_quotas(kind, None);
     let mut backoff = Backoff::default();
     loop {
-        let error = handle.api().follow_until_failure(&quotas, &mut backoff, |update| watcher.apply(update)).await;
+        let error = handle
+            .api()
+            .follow_until_failure(&quotas, &mut backoff, |update| watcher.apply(update))
+            .await;
         if kind == QuotaKind::ClusterQuota {
             match error.code() {
                 Some(404) => forget_if_undefined(&handle).await,
@@ -35,7 +38,11 @@ pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible
 /// come from a proxy, or for a version that is not served, and then the quotas still stand.
 async fn forget_if_undefined(handle: &Handle) {
     let definition = definition_of(&GroupResource::CLUSTER_QUOTAS);
-    let is_absent = handle.api().list_all::<IgnoredAny>(&definition).await.is_ok_and(|found| found.is_empty());
+    let is_absent = handle
+        .api()
+        .list_all::<IgnoredAny>(&definition)
+        .await
+        .is_ok_and(|found| found.is_empty());
     if !is_absent {
         return;
     }
@@ -57,11 +64,21 @@ pub(super) struct QuotaWatcher {
 
 impl QuotaWatcher {
     pub(super) fn new(cache: Arc<SharedCache>, kind: QuotaKind, own_namespace: &str) -> Self {
-        Self { cache, kind, own_namespace: own_namespace.into(), relist: Relist::default() }
+        Self {
+            cache,
+            kind,
+            own_namespace: own_namespace.into(),
+            relist: Relist::default(),
+        }
     }
 
     pub(super) fn apply(&mut self, update: Update) {
-        let Some(change) = self.relist.apply(update, |raw| read(self.kind, &self.own_namespace, raw)) else { return };
+        let Some(change) = self
+            .relist
+            .apply(update, |raw| read(self.kind, &self.own_namespace, raw))
+        else {
+            return;
+        };
         let kind = self.kind.resource();
         match change {
             Change::Replaced(listed, version) => self.replace(listed, version),
@@ -73,8 +90,12 @@ impl QuotaWatcher {
                 cache.remove_quota(quota.uid());
                 cache.advance_policy(&kind, version);
             }),
-            Change::Advanced(version) => self.cache.write(|cache| cache.advance_policy(&kind, version)),
-            Change::Failed(error) => self.cache.write(|cache| cache.observe_policy(&kind, Observation::after(error))),
+            Change::Advanced(version) => self
+                .cache
+                .write(|cache| cache.advance_policy(&kind, version)),
+            Change::Failed(error) => self
+                .cache
+                .write(|cache| cache.observe_policy(&kind, Observation::after(error))),
             _ => {}
         }
     }
@@ -84,7 +105,8 @@ impl QuotaWatcher {
         // Each is applied under a lock of its own, since counting them all at once could take long. The cache is
         // then ahead of its version, which makes it no less safe to trust.
         for quota in listed {
-            self.cache.write(|cache| cache.put_quota(quota, Arrival::Listed));
+            self.cache
+                .write(|cache| cache.put_quota(quota, Arrival::Listed));
         }
         self.cache.write(|cache| {
             for uid in cache.quotas_of_kind(self.kind) {

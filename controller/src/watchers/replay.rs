@@ -66,13 +66,21 @@ impl Replay {
             self.quotas.apply(update);
         } else {
             let start = || Self::start_watcher(&self.cache, kind);
-            self.objects.entry(kind.clone()).or_insert_with(start).apply(update);
+            self.objects
+                .entry(kind.clone())
+                .or_insert_with(start)
+                .apply(update);
         }
         self.take_notices()
     }
 
     /// As [`Replay::apply`], for a whole list of objects in JSON.
-    pub fn list(&mut self, kind: &GroupResource, items: &[serde_json::Value], version: Version) -> Vec<Notice> {
+    pub fn list(
+        &mut self,
+        kind: &GroupResource,
+        items: &[serde_json::Value],
+        version: Version,
+    ) -> Vec<Notice> {
         let mut notices = self.apply(kind, Update::Listing);
         for item in items.iter().flat_map(serde_json::value::to_raw_value) {
             notices.extend(self.apply(kind, Update::Item(&item)));
@@ -82,8 +90,14 @@ impl Replay {
     }
 
     /// What [`Handle::fetch_namespace`](crate::Handle::fetch_namespace) does with the namespace that it has read.
-    pub fn put_fetched_namespace(&mut self, name: &str, labels: Labels, version: Version) -> Vec<Notice> {
-        self.cache.write(|cache| cache.put_fetched_namespace(&name.into(), labels, version));
+    pub fn put_fetched_namespace(
+        &mut self,
+        name: &str,
+        labels: Labels,
+        version: Version,
+    ) -> Vec<Notice> {
+        self.cache
+            .write(|cache| cache.put_fetched_namespace(&name.into(), labels, version));
         self.take_notices()
     }
 
@@ -93,7 +107,12 @@ impl Replay {
     }
 
     fn start_watcher(cache: &Arc<SharedCache>, kind: &GroupResource) -> ObjectWatcher {
-        let served = Served { kind: kind.clone(), version: "v1".into(), object_kind: String::new(), countable: true };
+        let served = Served {
+            kind: kind.clone(),
+            version: "v1".into(),
+            object_kind: String::new(),
+            countable: true,
+        };
         cache.write(|cache| cache.serve(served));
         ObjectWatcher::new(cache.clone(), kind.clone())
     }

@@ -31,12 +31,20 @@ impl<'a> Needs<'a> {
     pub(super) fn new(run: &'a Run<'a>) -> Self {
         let cluster = &run.unlimited.cluster;
         let applied = run.unlimited.applied.iter();
-        let last: BTreeMap<RecordId, _> =
-            applied.filter_map(|applied| Some((applied.record?, applied.expansion))).collect();
+        let last: BTreeMap<RecordId, _> = applied
+            .filter_map(|applied| Some((applied.record?, applied.expansion)))
+            .collect();
         let mut needs = Self {
             quotas: &cluster.quotas,
-            objects: last.into_iter().map(|(id, expansion)| (expansion, cluster.record(id))).collect(),
-            by_quota: cluster.quotas.iter().map(|usage| (usage.id, QuotaNeeds::at_rest(usage))).collect(),
+            objects: last
+                .into_iter()
+                .map(|(id, expansion)| (expansion, cluster.record(id)))
+                .collect(),
+            by_quota: cluster
+                .quotas
+                .iter()
+                .map(|usage| (usage.id, QuotaNeeds::at_rest(usage)))
+                .collect(),
         };
         for &(expansion, record) in &needs.objects {
             for usage in cluster.quotas.covering(expansion.namespace()) {
@@ -46,7 +54,10 @@ impl<'a> Needs<'a> {
             }
         }
 
-        let is_counted = |name: &ResourceName, _| name.counted_from().is_some_and(|kind| run.environment.serves(&kind));
+        let is_counted = |name: &ResourceName, _| {
+            name.counted_from()
+                .is_some_and(|kind| run.environment.serves(&kind))
+        };
         for quota in needs.by_quota.values_mut() {
             for level in Level::ALL {
                 quota.needed.at_mut(level).retain(is_counted);
@@ -64,7 +75,11 @@ impl<'a> QuotaNeeds<'a> {
     fn at_rest(usage: &QuotaUsage) -> Self {
         let steady = usage.quota.hard().map(|name, _| usage.used.amount(name));
         let is_short = !usage.quota.room(&steady).overdrawn().is_empty();
-        Self { needed: Needed::flat(steady), consumers: Vec::new(), is_short }
+        Self {
+            needed: Needed::flat(steady),
+            consumers: Vec::new(),
+            is_short,
+        }
     }
 
     fn add(&mut self, usage: &QuotaUsage, expansion: &'a Expansion<'a>, record: &Record) {

@@ -9,7 +9,12 @@ use crate::finding::{Finding, Reason, Severity};
 use crate::model::{Applied, Expansion, Failure, PodCount};
 
 pub(super) fn result(applied: &Applied, rollout: Option<RolloutOutcome>) -> ObjectResult {
-    let Expansion { position, manifest, own, .. } = applied.expansion;
+    let Expansion {
+        position,
+        manifest,
+        own,
+        ..
+    } = applied.expansion;
     let mut id = manifest.id.clone();
     // Only its CRD showed that it is cluster-scoped.
     if own.is_none() {
@@ -36,33 +41,55 @@ pub(super) fn refusals(run: &Run, applied: &Applied) -> Vec<Finding> {
     }
 
     let progress = match applied.pods {
-        Some(PodCount { wanted, admitted }) if admitted < wanted => format!("{admitted} of {wanted} pods admitted; "),
+        Some(PodCount { wanted, admitted }) if admitted < wanted => {
+            format!("{admitted} of {wanted} pods admitted; ")
+        }
         _ => String::new(),
     };
     let mut findings = Vec::new();
-    for Failure { resource, rejection } in &applied.failures {
-        findings.push(refused(format!("{progress}{resource} refused: {rejection}{}", hint(rejection))));
+    for Failure {
+        resource,
+        rejection,
+    } in &applied.failures
+    {
+        findings.push(refused(format!(
+            "{progress}{resource} refused: {rejection}{}",
+            hint(rejection)
+        )));
     }
     if applied.pods.is_none()
         && let Some((severity, reason)) = refusal_of_later_pods(run, expansion)
     {
-        findings.push(about(expansion, severity, Reason::PodsRefused, format!("every pod will be refused: {reason}")));
+        findings.push(about(
+            expansion,
+            severity,
+            Reason::PodsRefused,
+            format!("every pod will be refused: {reason}"),
+        ));
     }
     findings
 }
 
 /// Why even an empty quota would refuse pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes,
 /// or the next ones of a running workload.
-pub(super) fn refusal_of_later_pods(run: &Run, expansion: &Expansion) -> Option<(Severity, String)> {
+pub(super) fn refusal_of_later_pods(
+    run: &Run,
+    expansion: &Expansion,
+) -> Option<(Severity, String)> {
     let pods = expansion.pods.as_ref()?;
     if pods.workload.replicas() == Some(0) {
         return None;
     }
     let pod = match &pods.pod {
         Ok(pod) => pod,
-        Err(rejection) => return Some((Severity::Error, format!("{rejection}{}", hint(rejection)))),
+        Err(rejection) => {
+            return Some((Severity::Error, format!("{rejection}{}", hint(rejection))));
+        }
     };
-    let written = run.quotas().covering(expansion.namespace()).filter(|usage| usage.written.is_some());
+    let written = run
+        .quotas()
+        .covering(expansion.namespace())
+        .filter(|usage| usage.written.is_some());
     let asked = demands(written.map(|usage| ((), usage.quota)), pod, None);
     let empty = ResourceList::default();
     let (_, refusal) = Demand::first_refusal(&asked, |()| &empty)?;
@@ -74,10 +101,23 @@ pub(super) fn refusal_of_later_pods(run: &Run, expansion: &Expansion) -> Option<
     Some((severity, refusal.to_string()))
 }
 
-pub(super) fn about(expansion: &Expansion, severity: Severity, reason: Reason, message: String) -> Finding {
+pub(super) fn about(
+    expansion: &Expansion,
+    severity: Severity,
+    reason: Reason,
+    message: String,
+) -> Finding {
     let manifest = expansion.manifest;
-    let finding = Finding::new(severity, reason, manifest.place.clone(), format!("{}: {message}", manifest.id));
-    Finding { object: Some(expansion.position), ..finding }
+    let finding = Finding::new(
+        severity,
+        reason,
+        manifest.place.clone(),
+        format!("{}: {message}", manifest.id),
+    );
+    Finding {
+        object: Some(expansion.position),
+        ..finding
+    }
 }
 
 /// The cluster's classes are not in the input unless the user put them there.

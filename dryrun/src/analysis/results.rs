@@ -55,7 +55,12 @@ pub(crate) struct Needed {
 
 impl Needed {
     pub(crate) fn flat(steady: ResourceList) -> Self {
-        Self { rollout: steady.clone(), autoscaled: steady.clone(), worst: steady.clone(), steady }
+        Self {
+            rollout: steady.clone(),
+            autoscaled: steady.clone(),
+            worst: steady.clone(),
+            steady,
+        }
     }
 
     pub(crate) fn at(&self, level: Level) -> &ResourceList {

@@ -28,13 +28,25 @@ pub(super) fn outcomes(
     findings: &mut Vec<Finding>,
 ) -> HashMap<Position, RolloutOutcome> {
     let troubles = troubles(needs);
-    let with_pods = run.actual.applied.iter().filter(|applied| applied.pods.is_some());
-    let actual: HashMap<_, _> = with_pods.map(|applied| (applied.expansion.position, applied)).collect();
+    let with_pods = run
+        .actual
+        .applied
+        .iter()
+        .filter(|applied| applied.pods.is_some());
+    let actual: HashMap<_, _> = with_pods
+        .map(|applied| (applied.expansion.position, applied))
+        .collect();
 
     let mut outcomes = HashMap::new();
     for (expansion, record) in &needs.objects {
-        let Some(applied) = actual.get(&expansion.position) else { continue };
-        let when = if record.replaced.is_some() { When::Now } else { When::Next };
+        let Some(applied) = actual.get(&expansion.position) else {
+            continue;
+        };
+        let when = if record.replaced.is_some() {
+            When::Now
+        } else {
+            When::Next
+        };
         let trouble = troubles.get(&expansion.position);
         let barred = why_new_pods_are_barred(run, applied);
         let has_its_pods = applied.failures.is_empty();
@@ -47,15 +59,22 @@ pub(super) fn outcomes(
         outcomes.insert(expansion.position, outcome);
 
         let message = match (barred, trouble) {
-            (Some(reason), _) => format!("its next rollout would be stuck: every new pod is refused: {reason}"),
+            (Some(reason), _) => {
+                format!("its next rollout would be stuck: every new pod is refused: {reason}")
+            }
             // While the release does not even fit, how its next version would roll out is noise.
             _ if is_refused && when == When::Next => continue,
-            (None, Some(trouble)) if has_its_pods || outgrows_steady_state(trouble) => explain(trouble, when),
+            (None, Some(trouble)) if has_its_pods || outgrows_steady_state(trouble) => {
+                explain(trouble, when)
+            }
             (None, _) => continue,
         };
         let (severity, reason) = match (outcome, when) {
             (RolloutOutcome::Stuck, When::Now) => (Severity::Error, Reason::RolloutStuck),
-            (RolloutOutcome::Stuck, When::Next) => (run.severity(&[FailOn::Stuck, FailOn::Slow]), Reason::RolloutStuck),
+            (RolloutOutcome::Stuck, When::Next) => (
+                run.severity(&[FailOn::Stuck, FailOn::Slow]),
+                Reason::RolloutStuck,
+            ),
             _ => (run.severity(&[FailOn::Slow]), Reason::RolloutSlow),
         };
         findings.push(about(expansion, severity, reason, message));
@@ -74,7 +93,10 @@ fn why_new_pods_are_barred(run: &Run, applied: &Applied) -> Option<String> {
 
 /// Whether raising the quotas to what the release needs at rest would still leave this rollout short.
 fn outgrows_steady_state(trouble: &Trouble) -> bool {
-    trouble.raise.iter().any(|(usage, values)| !usage.used.covers(values))
+    trouble
+        .raise
+        .iter()
+        .any(|(usage, values)| !usage.used.covers(values))
 }
 
 fn explain(trouble: &Trouble, when: When) -> String {
@@ -82,12 +104,21 @@ fn explain(trouble: &Trouble, when: When) -> String {
         When::Now => "this rollout will",
         When::Next => "its next rollout would",
     };
-    let raise: Vec<_> =
-        trouble.raise.iter().map(|(usage, values)| format!("{} to {values}", usage.quota.name())).collect();
+    let raise: Vec<_> = trouble
+        .raise
+        .iter()
+        .map(|(usage, values)| format!("{} to {values}", usage.quota.name()))
+        .collect();
     let raise = raise.join(" and ");
     if trouble.outcome != RolloutOutcome::Stuck {
-        return format!("{subject} be slow: pods are refused on the way, and the controller backs off; raise {raise}");
+        return format!(
+            "{subject} be slow: pods are refused on the way, and the controller backs off; raise {raise}"
+        );
     }
-    let or = if trouble.one_unavailable_would_do { ", or set maxUnavailable: 1" } else { "" };
+    let or = if trouble.one_unavailable_would_do {
+        ", or set maxUnavailable: 1"
+    } else {
+        ""
+    };
     format!("{subject} be stuck: no old pod may go, and no new one fits; raise {raise}{or}")
 }

@@ -23,7 +23,10 @@ impl<'a> Run<'a> {
 
     /// Of a finding that fails the run only if the user asked for one of `causes` to.
     pub(crate) fn severity(&self, causes: &[FailOn]) -> Severity {
-        if causes.iter().any(|cause| self.options.fail_on.contains(cause)) {
+        if causes
+            .iter()
+            .any(|cause| self.options.fail_on.contains(cause))
+        {
             Severity::Error
         } else {
             Severity::Warning

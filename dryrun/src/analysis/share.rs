@@ -25,8 +25,14 @@ pub(super) struct Share {
 }
 
 impl Share {
-    pub(super) fn new(quota: &QuotaUsage, expansion: &Expansion, pods: &Pods, record: &Record) -> Self {
-        let with_claims = |pod: &Footprint| quota.share(expansion.pod_claims.objects().chain([pod]));
+    pub(super) fn new(
+        quota: &QuotaUsage,
+        expansion: &Expansion,
+        pods: &Pods,
+        record: &Record,
+    ) -> Self {
+        let with_claims =
+            |pod: &Footprint| quota.share(expansion.pod_claims.objects().chain([pod]));
         let mut at_rest = ResourceList::default();
         for batch in record.pods() {
             at_rest.add(&with_claims(&batch.object).times(batch.count));
@@ -34,27 +40,49 @@ impl Share {
 
         // A running pod may hold more than its template says, such as a sidecar, or less, such as an older default.
         let mut new_pod = pods.pod.as_deref().map(with_claims).unwrap_or_default();
-        let running_pod = record.latest().map_or_else(|| new_pod.clone(), |(_, pod)| with_claims(pod));
+        let running_pod = record
+            .latest()
+            .map_or_else(|| new_pod.clone(), |(_, pod)| with_claims(pod));
         new_pod.raise_to(&running_pod);
 
         let is_cron_job = pods.workload.controller() == Controller::CronJob;
-        let replicas = if is_cron_job { record.replicas.unwrap_or(0) } else { record.running() };
+        let replicas = if is_cron_job {
+            record.replicas.unwrap_or(0)
+        } else {
+            record.running()
+        };
         let most_replicas = match pods.autoscaled {
             Some(scaling) if replicas > 0 => scaling.max.max(replicas),
             _ => replicas,
         };
         let run = is_cron_job.then(|| one_run(quota, expansion, &new_pod, replicas));
 
-        let rollout_from = |old_pod| Rollout::new(pods.workload, replicas, old_pod, new_pod.clone());
+        let rollout_from =
+            |old_pod| Rollout::new(pods.workload, replicas, old_pod, new_pod.clone());
         let (rollout, revision) = match &record.replaced {
             // The input changes the template, so the steady state has the new revision already.
             Some(replaced) => {
                 let rollout = rollout_from(with_claims(&replaced.old.object));
-                (rollout.starting_with(replaced.old.count, replaced.updated), ResourceList::default())
+                (
+                    rollout.starting_with(replaced.old.count, replaced.updated),
+                    ResourceList::default(),
+                )
             }
-            None => (rollout_from(running_pod), quota.share(expansion.companions.iter().map(AsRef::as_ref))),
+            None => (
+                rollout_from(running_pod),
+                quota.share(expansion.companions.iter().map(AsRef::as_ref)),
+            ),
         };
-        Self { replicas, most_replicas, new_pod, claims: quota.share(pods.claims()), at_rest, rollout, revision, run }
+        Self {
+            replicas,
+            most_replicas,
+            new_pod,
+            claims: quota.share(pods.claims()),
+            at_rest,
+            rollout,
+            revision,
+            run,
+        }
     }
 
     /// The room that its rollout frees once it has finished.
@@ -87,7 +115,12 @@ impl Share {
     }
 }
 
-fn one_run(quota: &QuotaUsage, cron_job: &Expansion, pod: &ResourceList, pods: u64) -> ResourceList {
+fn one_run(
+    quota: &QuotaUsage,
+    cron_job: &Expansion,
+    pod: &ResourceList,
+    pods: u64,
+) -> ResourceList {
     let mut run = pod.times(pods);
     if pods > 0 {
         run.add(&quota.share_of(&counted("jobs.batch", &cron_job.manifest.labels)));

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
-use kquota_evaluators::{Footprint, Quota, QuotaName, Refusal, ResourceList, ResourceName, demands};
+use kquota_evaluators::{
+    Footprint, Quota, QuotaName, Refusal, ResourceList, ResourceName, demands,
+};
 use serde_json::{Value, json};
 
 use super::Run;
@@ -21,10 +23,16 @@ pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> V
     let mut by_namespace = BTreeMap::<&str, Vec<&Footprint>>::new();
     for expansion in &release.objects {
         if !written.covers(expansion.namespace()) {
-            by_namespace.entry(expansion.namespace()).or_default().extend(expansion.objects());
+            by_namespace
+                .entry(expansion.namespace())
+                .or_default()
+                .extend(expansion.objects());
         }
     }
-    by_namespace.iter().filter_map(|(namespace, objects)| proposed_quota(namespace, objects)).collect()
+    by_namespace
+        .iter()
+        .filter_map(|(namespace, objects)| proposed_quota(namespace, objects))
+        .collect()
 }
 
 /// It leaves out a limit that some container does not set, since that pod would be refused, and counts other than
@@ -47,13 +55,19 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
     if hard.is_empty() {
         return None;
     }
-    let spec = ResourceQuotaSpec { hard: Some(hard), ..ResourceQuotaSpec::default() };
+    let spec = ResourceQuotaSpec {
+        hard: Some(hard),
+        ..ResourceQuotaSpec::default()
+    };
     Quota::from_resource_quota(namespace, NAME, &spec).ok()
 }
 
 /// Every quota, written or proposed, with the values of one level, and the LimitRanges that those need.
 pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
-    let quotas = run.quotas().iter().map(|usage| resized(usage, needs.of(usage.id).needed.at(level)));
+    let quotas = run
+        .quotas()
+        .iter()
+        .map(|usage| resized(usage, needs.of(usage.id).needed.at(level)));
     quotas.chain(zero_defaults(run)).collect()
 }
 
@@ -63,8 +77,14 @@ fn zero_defaults(run: &Run) -> Vec<Value> {
     let mut missing = BTreeMap::<&str, BTreeMap<String, &str>>::new();
     for expansion in &run.release.objects {
         let namespace = expansion.namespace();
-        for name in expansion.objects().flat_map(|object| missing_requests(run.quotas(), namespace, object)) {
-            missing.entry(namespace).or_default().insert(name.as_str().replace("requests.", ""), "0");
+        for name in expansion
+            .objects()
+            .flat_map(|object| missing_requests(run.quotas(), namespace, object))
+        {
+            missing
+                .entry(namespace)
+                .or_default()
+                .insert(name.as_str().replace("requests.", ""), "0");
         }
     }
     let limit_range = |(namespace, zeros)| {
@@ -77,9 +97,18 @@ fn zero_defaults(run: &Run) -> Vec<Value> {
 
 fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec<ResourceName> {
     let mut names = Vec::new();
-    for demand in demands(quotas.covering(namespace).map(|usage| ((), usage.quota)), object, None) {
+    for demand in demands(
+        quotas.covering(namespace).map(|usage| ((), usage.quota)),
+        object,
+        None,
+    ) {
         if let Some(Refusal::MustSpecify { missing, .. }) = demand.unspecified {
-            names.extend(missing.into_iter().map(|(name, _)| name).filter(|name| !is_limit(name)));
+            names.extend(
+                missing
+                    .into_iter()
+                    .map(|(name, _)| name)
+                    .filter(|name| !is_limit(name)),
+            );
         }
     }
     names
@@ -91,7 +120,9 @@ fn is_limit(name: &ResourceName) -> bool {
 
 fn usual_name(name: &ResourceName) -> Option<&str> {
     match name.as_str().strip_prefix("count/") {
-        Some(kind) => ["services", "persistentvolumeclaims"].contains(&kind).then_some(kind),
+        Some(kind) => ["services", "persistentvolumeclaims"]
+            .contains(&kind)
+            .then_some(kind),
         None => Some(name.as_str()),
     }
 }
@@ -102,10 +133,18 @@ fn resized(usage: &QuotaUsage, needed: &ResourceList) -> Value {
     for (name, amount) in needed.iter() {
         hard.set(name, amount);
     }
-    let mut spec = usage.written.and_then(|written| written.spec.as_object()).cloned().unwrap_or_default();
+    let mut spec = usage
+        .written
+        .and_then(|written| written.spec.as_object())
+        .cloned()
+        .unwrap_or_default();
     spec.insert("hard".into(), json!(hard));
 
-    let QuotaName { kind, namespace, name } = usage.quota.name();
+    let QuotaName {
+        kind,
+        namespace,
+        name,
+    } = usage.quota.name();
     let mut metadata = json!({"name": name});
     if let Some(namespace) = namespace {
         metadata["namespace"] = json!(namespace);

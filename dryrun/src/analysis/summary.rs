@@ -25,7 +25,12 @@ impl Analysis {
     pub(crate) fn of(run: &Run) -> Self {
         let needs = Needs::new(run);
         let mut findings = run.input.findings.clone();
-        findings.extend(run.actual.applied.iter().flat_map(|applied| objects::refusals(run, applied)));
+        findings.extend(
+            run.actual
+                .applied
+                .iter()
+                .flat_map(|applied| objects::refusals(run, applied)),
+        );
         let is_refused = has_error(&findings);
 
         let quotas = quotas::results(run, &needs, is_refused, &mut findings);
@@ -37,7 +42,10 @@ impl Analysis {
             let rollout = rollouts.get(&applied.expansion.position).copied();
             objects::result(applied, rollout)
         });
-        let sized = run.options.size_for.map(|level| sizing::manifests(run, &needs, level));
+        let sized = run
+            .options
+            .size_for
+            .map(|level| sizing::manifests(run, &needs, level));
         Self {
             passed: !has_error(&findings),
             objects: objects.collect(),
@@ -49,5 +57,7 @@ impl Analysis {
 }
 
 fn has_error(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.severity == Severity::Error)
+    findings
+        .iter()
+        .any(|finding| finding.severity == Severity::Error)
 }

@@ -35,12 +35,16 @@ type Held = HashMap<QuotaId, ResourceList>;
 
 /// The workloads whose rollouts do not simply fit.
 pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> {
-    let rolling =
-        |&(expansion, record): &(&Expansion, _)| Some((expansion.position, Rolling::of(needs, expansion, record)?));
+    let rolling = |&(expansion, record): &(&Expansion, _)| {
+        Some((expansion.position, Rolling::of(needs, expansion, record)?))
+    };
     let mut workloads: BTreeMap<_, _> = needs.objects.par_iter().filter_map(rolling).collect();
 
     let mut held = Held::new();
-    let mut shrinking: Vec<_> = workloads.values_mut().filter(|workload| workload.is_holding_more).collect();
+    let mut shrinking: Vec<_> = workloads
+        .values_mut()
+        .filter(|workload| workload.is_holding_more)
+        .collect();
     for (usage, share) in shrinking.iter().flat_map(|workload| &workload.shares) {
         held.entry(usage.id).or_default().add(&share.freed());
     }
@@ -53,17 +57,28 @@ pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> 
         }
     }
 
-    let all = workloads.par_iter().map(|(position, workload)| (*position, workload.trouble(&held)));
-    all.filter(|(_, trouble)| trouble.outcome != RolloutOutcome::Fits).collect()
+    let all = workloads
+        .par_iter()
+        .map(|(position, workload)| (*position, workload.trouble(&held)));
+    all.filter(|(_, trouble)| trouble.outcome != RolloutOutcome::Fits)
+        .collect()
 }
 
 impl<'a> Rolling<'a> {
     fn of(needs: &Needs<'a>, expansion: &Expansion, record: &Record) -> Option<Self> {
         let pods = expansion.pods.as_ref()?;
-        let refusing = needs.quotas.asked(expansion.namespace()).filter(|usage| usage.can_refuse());
-        let shares: Vec<_> = refusing.map(|usage| (usage, Share::new(usage, expansion, pods, record))).collect();
+        let refusing = needs
+            .quotas
+            .asked(expansion.namespace())
+            .filter(|usage| usage.can_refuse());
+        let shares: Vec<_> = refusing
+            .map(|usage| (usage, Share::new(usage, expansion, pods, record)))
+            .collect();
         let is_holding_more = shares.iter().any(|(_, share)| !share.freed().is_empty());
-        Some(Self { shares, is_holding_more })
+        Some(Self {
+            shares,
+            is_holding_more,
+        })
     }
 
     /// Unless it is stuck, frees its room. Returns whether it did.
@@ -79,23 +94,34 @@ impl<'a> Rolling<'a> {
     }
 
     fn trouble(&self, held: &Held) -> Trouble<'a> {
-        let mut trouble = Trouble { outcome: RolloutOutcome::Fits, raise: Vec::new(), one_unavailable_would_do: true };
+        let mut trouble = Trouble {
+            outcome: RolloutOutcome::Fits,
+            raise: Vec::new(),
+            one_unavailable_would_do: true,
+        };
         for (usage, share) in &self.shares {
             let others = self.used_by_others(usage, share, held);
             let room = usage.quota.room(&others);
             // Without room for its next ReplicaSet, it does not even start.
             let can_start = share.replicas == 0 || room.fits(&share.revision);
-            let outcome = if can_start { share.rollout.outcome(room) } else { RolloutOutcome::Stuck };
+            let outcome = if can_start {
+                share.rollout.outcome(room)
+            } else {
+                RolloutOutcome::Stuck
+            };
             if outcome == RolloutOutcome::Fits {
                 continue;
             }
             trouble.outcome = trouble.outcome.max(outcome);
-            trouble.one_unavailable_would_do &= can_start && share.rollout.would_finish_with_one_unavailable(room);
+            trouble.one_unavailable_would_do &=
+                can_start && share.rollout.would_finish_with_one_unavailable(room);
 
             let mut peak = share.rollout.peak();
             peak.add(&share.revision);
             let total = peak.map(|name, own| others.amount(name) + own);
-            trouble.raise.push((usage, usage.quota.room(&total).overdrawn()));
+            trouble
+                .raise
+                .push((usage, usage.quota.room(&total).overdrawn()));
         }
         trouble
     }

@@ -25,7 +25,11 @@ impl Baseline {
         match self {
             Self::Empty => Vec::new(),
             Self::Previous(previous) => previous.manifests.iter().collect(),
-            Self::Live(snapshot) => snapshot.stored.iter().map(|stored| &stored.manifest).collect(),
+            Self::Live(snapshot) => snapshot
+                .stored
+                .iter()
+                .map(|stored| &stored.manifest)
+                .collect(),
         }
     }
 }

@@ -14,8 +14,10 @@ use serde_json::Value;
 use super::id::Id;
 use super::kinds;
 
-const DEFAULT_CLASS_MARKS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+const DEFAULT_CLASS_MARKS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 
 pub(crate) enum Body {
     Pod(Template),
@@ -82,7 +84,9 @@ struct WithMetadata<'a, F>(&'a ObjectMeta, &'a mut F);
 impl<F: Fields> cost::Decode for WithMetadata<'_, F> {
     type Error = FieldError;
 
-    fn object<T: DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>>(&mut self) -> Result<T, FieldError> {
+    fn object<T: DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>>(
+        &mut self,
+    ) -> Result<T, FieldError> {
         let mut object: T = self.1.typed()?;
         object.metadata_mut().clone_from(self.0);
         Ok(object)
@@ -90,19 +94,38 @@ impl<F: Fields> cost::Decode for WithMetadata<'_, F> {
 }
 
 impl Body {
-    pub(crate) fn decode(id: &Id, metadata: &ObjectMeta, from: &mut impl Fields) -> Result<Self, FieldError> {
-        let Some(builtin) = kinds::builtin(&id.group, &id.kind) else { return Ok(Self::Other) };
+    pub(crate) fn decode(
+        id: &Id,
+        metadata: &ObjectMeta,
+        from: &mut impl Fields,
+    ) -> Result<Self, FieldError> {
+        let Some(builtin) = kinds::builtin(&id.group, &id.kind) else {
+            return Ok(Self::Other);
+        };
         let body = match builtin.kind.kind() {
-            "Pod" => Self::Pod(Template::of_pod(metadata, &from.typed::<Pod>()?.spec.unwrap_or_default())?),
-            "Service" => service(&Service { metadata: metadata.clone(), ..from.typed()? }),
-            "PersistentVolumeClaim" => {
-                Self::VolumeClaim(PersistentVolumeClaim { metadata: metadata.clone(), ..from.typed()? }.into())
-            }
+            "Pod" => Self::Pod(Template::of_pod(
+                metadata,
+                &from.typed::<Pod>()?.spec.unwrap_or_default(),
+            )?),
+            "Service" => service(&Service {
+                metadata: metadata.clone(),
+                ..from.typed()?
+            }),
+            "PersistentVolumeClaim" => Self::VolumeClaim(
+                PersistentVolumeClaim {
+                    metadata: metadata.clone(),
+                    ..from.typed()?
+                }
+                .into(),
+            ),
             "ResourceClaimTemplate" => claim_template(from.typed()?),
             "HorizontalPodAutoscaler" => autoscaler(id, &from.json()["spec"])?,
             "ResourceQuota" => {
                 let spec = from.typed::<ResourceQuota>()?.spec.unwrap_or_default();
-                quota(Quota::from_resource_quota(id.namespace(), &id.name, &spec)?, from.json())
+                quota(
+                    Quota::from_resource_quota(id.namespace(), &id.name, &spec)?,
+                    from.json(),
+                )
             }
             "ClusterQuota" => {
                 let WithSpec { spec, .. } = from.typed()?;
@@ -111,19 +134,32 @@ impl Body {
             "LimitRange" => Self::LimitRange(Limits::of(&from.typed::<LimitRange>()?)?),
             "Namespace" => Self::Namespace,
             "PriorityClass" => {
-                let PriorityClass { value, global_default, .. } = from.typed()?;
-                Self::PriorityClass { value: value.unwrap_or(0), is_default: global_default == Some(true) }
+                let PriorityClass {
+                    value,
+                    global_default,
+                    ..
+                } = from.typed()?;
+                Self::PriorityClass {
+                    value: value.unwrap_or(0),
+                    is_default: global_default == Some(true),
+                }
             }
             "RuntimeClass" => {
-                let fixed = from.typed::<RuntimeClass>()?.overhead.and_then(|overhead| overhead.pod_fixed);
-                Self::RuntimeClass { overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")? }
+                let fixed = from
+                    .typed::<RuntimeClass>()?
+                    .overhead
+                    .and_then(|overhead| overhead.pod_fixed);
+                Self::RuntimeClass {
+                    overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")?,
+                }
             }
             "StorageClass" => storage_class(metadata),
             "CustomResourceDefinition" => definition(&from.json()["spec"]),
             kind => match Workload::decode(kind, from)? {
                 Some(workload) => Self::Workload(workload.into()),
                 None => {
-                    let footprint = cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?;
+                    let footprint =
+                        cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?;
                     footprint.map_or(Self::Other, Self::Evaluated)
                 }
             },
@@ -162,31 +198,53 @@ impl Body {
 }
 
 fn service(service: &Service) -> Body {
-    let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() != Some("ExternalName"));
+    let spec = service
+        .spec
+        .as_ref()
+        .filter(|spec| spec.type_.as_deref() != Some("ExternalName"));
     let selector = spec.and_then(|spec| spec.selector.as_ref());
     let has_endpoints = selector.is_some_and(|selector| !selector.is_empty());
-    Body::Service { footprint: cost::service(service), has_endpoints }
+    Body::Service {
+        footprint: cost::service(service),
+        has_endpoints,
+    }
 }
 
 fn claim_template(template: ResourceClaimTemplate) -> Body {
     let template = template.spec.unwrap_or_default();
-    let claim = ResourceClaim { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
+    let claim = ResourceClaim {
+        metadata: template.metadata.unwrap_or_default(),
+        spec: template.spec,
+        status: None,
+    };
     Body::ResourceClaimTemplate(cost::resource_claim(&claim))
 }
 
 fn quota(quota: Quota, json: &Value) -> Body {
     let used = ResourceList::deserialize(&json["status"]["used"]).unwrap_or_default();
-    Body::Quota { quota: quota.into(), spec: json["spec"].clone(), used }
+    Body::Quota {
+        quota: quota.into(),
+        spec: json["spec"].clone(),
+        used,
+    }
 }
 
 fn storage_class(metadata: &ObjectMeta) -> Body {
     let mut annotations = metadata.annotations.iter().flatten();
-    let is_default = annotations.any(|(key, value)| DEFAULT_CLASS_MARKS.contains(&key.as_str()) && value == "true");
-    Body::StorageClass { is_default, created: metadata.creation_timestamp.clone() }
+    let is_default = annotations
+        .any(|(key, value)| DEFAULT_CLASS_MARKS.contains(&key.as_str()) && value == "true");
+    Body::StorageClass {
+        is_default,
+        created: metadata.creation_timestamp.clone(),
+    }
 }
 
 fn definition(spec: &Value) -> Body {
-    let text = |pointer: &str| spec.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let text = |pointer: &str| {
+        spec.pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
     Body::Definition(Definition {
         kind: text("/names/kind").into(),
         resource: GroupResource::new(text("/group"), text("/names/plural")),
@@ -200,10 +258,24 @@ fn autoscaler(id: &Id, spec: &Value) -> Result<Body, FieldError> {
         field: format!("spec.{field}"),
         reason: "must be a whole number of replicas".into(),
     };
-    let count =
-        |field: &str| spec[field].as_u64().filter(|count| *count <= i32::MAX as u64).ok_or_else(|| wrong(field));
+    let count = |field: &str| {
+        spec[field]
+            .as_u64()
+            .filter(|count| *count <= i32::MAX as u64)
+            .ok_or_else(|| wrong(field))
+    };
     let target = |field: &str| spec["scaleTargetRef"][field].as_str().unwrap_or_default();
-    let min = if spec["minReplicas"].is_null() { 1 } else { count("minReplicas")? };
-    let bounds = Scaling { min, max: count("maxReplicas")? };
-    Ok(Body::Autoscaler { target: id.sibling(target("kind"), target("name")), bounds })
+    let min = if spec["minReplicas"].is_null() {
+        1
+    } else {
+        count("minReplicas")?
+    };
+    let bounds = Scaling {
+        min,
+        max: count("maxReplicas")?,
+    };
+    Ok(Body::Autoscaler {
+        target: id.sibling(target("kind"), target("name")),
+        bounds,
+    })
 }

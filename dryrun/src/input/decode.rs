@@ -29,11 +29,19 @@ struct Source<'a> {
 }
 
 pub(super) fn document(file: &File, document: &Document, namespace: &str) -> Vec<Decoded> {
-    let source = |language| Source { file, document, lines: Lines::new(document, language), namespace };
+    let source = |language| Source {
+        file,
+        document,
+        lines: Lines::new(document, language),
+        namespace,
+    };
     match document.parse() {
         Ok((nodes, language)) => {
             let source = source(language);
-            nodes.into_iter().flat_map(|node| source.node(node.value, &node.marks)).collect()
+            nodes
+                .into_iter()
+                .flat_map(|node| source.node(node.value, &node.marks))
+                .collect()
         }
         Err(syntax) => vec![source(Language::Yaml).syntax_error(syntax)],
     }
@@ -47,7 +55,10 @@ impl Source<'_> {
         match header::read(&value) {
             Ok(Header::Object(kind)) => self.object(&kind, value, marks),
             Ok(Header::List) => self.list(value, marks),
-            Ok(Header::Kustomization) => vec![Decoded::Finding(files::skipped(&self.file.name, files::KUSTOMIZE_HINT))],
+            Ok(Header::Kustomization) => vec![Decoded::Finding(files::skipped(
+                &self.file.name,
+                files::KUSTOMIZE_HINT,
+            ))],
             Ok(Header::Stranger) => vec![self.stranger(&value, marks)],
             Err(error) => vec![self.at_field(Severity::Error, &error, marks)],
         }
@@ -55,8 +66,9 @@ impl Source<'_> {
 
     fn object(&self, kind: &GroupKind, mut object: Value, marks: &Marks) -> Vec<Decoded> {
         if let Some(hooks) = unrelated_helm_hooks(&object) {
-            let message =
-                format!("a Helm hook for {hooks} is not part of an install or an upgrade, and is not counted");
+            let message = format!(
+                "a Helm hook for {hooks} is not part of an install or an upgrade, and is not counted"
+            );
             return vec![self.finding(Severity::Note, marks.at, message)];
         }
         let mut decoded = Vec::new();
@@ -92,24 +104,37 @@ impl Source<'_> {
             }
         };
         // The items of a typed list, such as a PodList, leave their kind out.
-        let item_kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
+        let item_kind = list["kind"]
+            .as_str()
+            .and_then(|kind| kind.strip_suffix("List"))
+            .unwrap_or_default();
         let decode = |(mut item, marks): (Value, &Marks)| {
             if !item_kind.is_empty()
                 && let Some(fields) = item.as_object_mut()
             {
-                fields.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
+                fields
+                    .entry("apiVersion")
+                    .or_insert_with(|| list["apiVersion"].clone());
                 fields.entry("kind").or_insert_with(|| item_kind.into());
             }
             self.node(item, marks)
         };
-        let item_marks = marks.child("items").map_or(&[][..], |items| &items.children);
-        items.into_par_iter().zip(item_marks).flat_map_iter(decode).collect()
+        let item_marks = marks
+            .child("items")
+            .map_or(&[][..], |items| &items.children);
+        items
+            .into_par_iter()
+            .zip(item_marks)
+            .flat_map_iter(decode)
+            .collect()
     }
 
     fn stranger(&self, value: &Value, marks: &Marks) -> Decoded {
         // A fenced or templated file can parse as one long string.
         if value.is_string()
-            && let Some(syntax) = self.document.probable_cause(self.lines.offset_of(marks.at), Language::Yaml)
+            && let Some(syntax) = self
+                .document
+                .probable_cause(self.lines.offset_of(marks.at), Language::Yaml)
         {
             return self.syntax_error(syntax);
         }
@@ -121,11 +146,19 @@ impl Source<'_> {
     }
 
     fn place_at(&self, offset: usize) -> Place {
-        Place { file: self.file.name.clone(), line: self.lines.line_at(offset) }
+        Place {
+            file: self.file.name.clone(),
+            line: self.lines.line_at(offset),
+        }
     }
 
     fn finding(&self, severity: Severity, scalar: Option<Scalar>, message: String) -> Decoded {
-        Decoded::Finding(Finding::new(severity, Reason::Input, Some(self.place(scalar)), message))
+        Decoded::Finding(Finding::new(
+            severity,
+            Reason::Input,
+            Some(self.place(scalar)),
+            message,
+        ))
     }
 
     fn at_field(&self, severity: Severity, error: &FieldError, marks: &Marks) -> Decoded {
@@ -133,20 +166,29 @@ impl Source<'_> {
     }
 
     fn syntax_error(&self, Syntax { offset, message }: Syntax) -> Decoded {
-        Decoded::Finding(Finding::new(Severity::Error, Reason::Input, Some(self.place_at(offset)), message))
+        Decoded::Finding(Finding::new(
+            Severity::Error,
+            Reason::Input,
+            Some(self.place_at(offset)),
+            message,
+        ))
     }
 }
 
 /// The events that an object is a Helm hook for, if none of them is an install or an upgrade.
 fn unrelated_helm_hooks(object: &Value) -> Option<&str> {
     let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str()?;
-    let is_deploy = |hook: &str| hook.trim().ends_with("install") || hook.trim().ends_with("upgrade");
+    let is_deploy =
+        |hook: &str| hook.trim().ends_with("install") || hook.trim().ends_with("upgrade");
     (!hooks.split(',').any(is_deploy)).then_some(hooks)
 }
 
 /// Applying an object ignores its status. A quota's usage is kept only so that the report can say so.
 fn drop_status(kind: &GroupKind, object: &mut Value) {
-    let status = object.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
+    let status = object
+        .as_object_mut()
+        .and_then(|fields| fields.remove("status"))
+        .unwrap_or_default();
     if kind.kind().ends_with("Quota") && ResourceList::deserialize(&status["used"]).is_ok() {
         object["status"] = json!({"used": status["used"]});
     }

@@ -31,17 +31,25 @@ pub(super) fn split(text: &str) -> Vec<Document<'_>> {
         let offset = end;
         end += line.len();
         let rest = match line.strip_prefix("---") {
-            Some(rest) if rest.is_empty() || rest.starts_with(char::is_whitespace) => rest.trim_start(),
+            Some(rest) if rest.is_empty() || rest.starts_with(char::is_whitespace) => {
+                rest.trim_start()
+            }
             _ if line.starts_with("%YAML") => "",
             _ => continue,
         };
-        documents.push(Document { text: &text[start..offset], first_line });
+        documents.push(Document {
+            text: &text[start..offset],
+            first_line,
+        });
         // The next document may begin on the marker's own line.
         let stands_alone = rest.is_empty() || rest.starts_with('#');
         start = if stands_alone { end } else { offset };
         first_line = if stands_alone { number + 1 } else { number };
     }
-    documents.push(Document { text: &text[start..], first_line });
+    documents.push(Document {
+        text: &text[start..],
+        first_line,
+    });
     documents
 }
 
@@ -49,11 +57,15 @@ impl<'a> Document<'a> {
     /// Its values, with the language that they turned out to be in.
     pub(super) fn parse(&self) -> Result<(Vec<Node<'a>>, Language), Syntax> {
         if self.text.len() > MAX_DOCUMENT_MIB << 20 {
-            let message = format!("this document is larger than {MAX_DOCUMENT_MIB} MiB; split it with ---");
+            let message =
+                format!("this document is larger than {MAX_DOCUMENT_MIB} MiB; split it with ---");
             return Err(Syntax { offset: 0, message });
         }
         let as_yaml = || self.parse_yaml().map(|nodes| (nodes, Language::Yaml));
-        let explained = |language, syntax: Syntax| self.probable_cause(syntax.offset, language).unwrap_or(syntax);
+        let explained = |language, syntax: Syntax| {
+            self.probable_cause(syntax.offset, language)
+                .unwrap_or(syntax)
+        };
 
         let body = self.text.trim_start().strip_prefix('{').unwrap_or_default();
         if !body.trim_start().starts_with('"') {
@@ -73,7 +85,9 @@ impl<'a> Document<'a> {
         if !reader.may_differ_from_kubectl() {
             return Ok(nodes);
         }
-        let Some(respelled) = yaml::respelled(self.text) else { return Ok(nodes) };
+        let Some(respelled) = yaml::respelled(self.text) else {
+            return Ok(nodes);
+        };
         // It has the same scalars in the same order, so their positions hold for the text as written.
         let reader = Reader::new(&respelled);
         let nodes = yaml::read(&respelled, || reader.seed())?;
@@ -90,22 +104,37 @@ impl<'a> Document<'a> {
         }
         let read = &lines[..lines.partition_point(|(start, _)| *start <= offset)];
         let near = || read.iter().rev().take(2);
-        let is_templated =
-            |line: &str| line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#');
-        let is_tabbed =
-            |line: &str| language == Language::Yaml && line.trim_start_matches([' ', '-']).starts_with('\t');
-        let (offset, message) = if let Some((start, _)) = lines.iter().find(|(_, line)| line.starts_with("```")) {
-            (*start, "a Markdown code fence; remove the ``` lines")
-        } else if let Some((start, _)) = near().find(|(_, line)| is_templated(line)) {
-            (*start, UNRENDERED)
-        } else if let Some((start, _)) = near().find(|(_, line)| is_tabbed(line)) {
-            (*start, "a tab in the indentation; YAML is indented with spaces")
-        } else if let Some((start, _)) = near().find(|(_, line)| line.contains('\u{a0}')) {
-            (*start, "a no-break space, as copied from a web page; type an ordinary one")
-        } else {
-            (self.text.find('\0')?, "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark")
+        let is_templated = |line: &str| {
+            line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#')
         };
-        Some(Syntax { offset, message: message.into() })
+        let is_tabbed = |line: &str| {
+            language == Language::Yaml && line.trim_start_matches([' ', '-']).starts_with('\t')
+        };
+        let (offset, message) =
+            if let Some((start, _)) = lines.iter().find(|(_, line)| line.starts_with("```")) {
+                (*start, "a Markdown code fence; remove the ``` lines")
+            } else if let Some((start, _)) = near().find(|(_, line)| is_templated(line)) {
+                (*start, UNRENDERED)
+            } else if let Some((start, _)) = near().find(|(_, line)| is_tabbed(line)) {
+                (
+                    *start,
+                    "a tab in the indentation; YAML is indented with spaces",
+                )
+            } else if let Some((start, _)) = near().find(|(_, line)| line.contains('\u{a0}')) {
+                (
+                    *start,
+                    "a no-break space, as copied from a web page; type an ordinary one",
+                )
+            } else {
+                (
+                    self.text.find('\0')?,
+                    "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark",
+                )
+            };
+        Some(Syntax {
+            offset,
+            message: message.into(),
+        })
     }
 }
 
@@ -119,8 +148,17 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub(super) fn new(document: &'a Document<'a>, language: Language) -> Self {
-        let line_ends = document.text.match_indices('\n').map(|(offset, _)| offset).collect();
-        Self { document, language, line_ends, scalar_offsets: OnceLock::new() }
+        let line_ends = document
+            .text
+            .match_indices('\n')
+            .map(|(offset, _)| offset)
+            .collect();
+        Self {
+            document,
+            language,
+            line_ends,
+            scalar_offsets: OnceLock::new(),
+        }
     }
 
     /// In bytes from the start of the document, which is also where a part without a scalar is taken to be.
@@ -132,7 +170,11 @@ impl<'a> Lines<'a> {
         let offset = match scalar {
             None => None,
             Some(Scalar(0)) => first(1).first().copied(),
-            Some(Scalar(number)) => self.scalar_offsets.get_or_init(|| first(usize::MAX)).get(number).copied(),
+            Some(Scalar(number)) => self
+                .scalar_offsets
+                .get_or_init(|| first(usize::MAX))
+                .get(number)
+                .copied(),
         };
         offset.unwrap_or(0)
     }
@@ -150,7 +192,10 @@ mod tests {
     use super::*;
 
     fn document(text: &str) -> Document<'_> {
-        Document { text, first_line: 1 }
+        Document {
+            text,
+            first_line: 1,
+        }
     }
 
     #[test]
@@ -161,15 +206,27 @@ mod tests {
             ("a: &x {b: [1, 2]}\nc: [*x, &y 3, *y]\nd: 1\n", "d", 3),
             ("a: &x\n  b: 1\nc:\n  <<: *x\n  d: 1\n", "c.b", 2),
             ("a: !own [1]\nb: |\n  c: 1\nc: 1\n", "c", 4),
-            ("a: yes\nü: \"\\u00e9\"\r\nb:\n- c: 010\n- d: 1\n", "b[1].d", 5),
-            ("{\"a\": \"\\\"\\\\\",\n\t\"b\": [null, -1.5, {}],\n\"c\": true}", "c", 3),
+            (
+                "a: yes\nü: \"\\u00e9\"\r\nb:\n- c: 010\n- d: 1\n",
+                "b[1].d",
+                5,
+            ),
+            (
+                "{\"a\": \"\\\"\\\\\",\n\t\"b\": [null, -1.5, {}],\n\"c\": true}",
+                "c",
+                3,
+            ),
             ("{\"a\": 1}\n\n{\"a\": 2}", "a", 3),
         ];
         for (text, field, want) in cases {
             let document = document(text);
             let (nodes, language) = document.parse().ok().unwrap();
             let lines = Lines::new(&document, language);
-            assert_eq!(lines.line_at(lines.offset_of(nodes.last().unwrap().marks.find(field))), want, "{text}");
+            assert_eq!(
+                lines.line_at(lines.offset_of(nodes.last().unwrap().marks.find(field))),
+                want,
+                "{text}"
+            );
         }
     }
 
@@ -177,7 +234,9 @@ mod tests {
     fn only_a_bare_word_is_read_as_in_yaml_1_1() {
         let text = "é: [yes, 'yes', \"no\", !!str on, &x Off, *x, 010, '010', 1_000, yes sir]\ny: |-\n  no\n";
         let (nodes, _) = document(text).parse().ok().unwrap();
-        let words = json!([true, "yes", "no", "on", false, false, 8, "010", 1000, "yes sir"]);
+        let words = json!([
+            true, "yes", "no", "on", false, false, 8, "010", 1000, "yes sir"
+        ]);
         assert_eq!(nodes[0].value, json!({"é": words, "true": "no"}));
     }
 }

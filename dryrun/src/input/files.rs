@@ -38,16 +38,32 @@ pub(super) struct Files {
 }
 
 pub(super) fn display_name(path: &Path) -> String {
-    if path == Path::new("-") { STDIN.into() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        STDIN.into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 pub(super) fn skipped(file: &str, why: &str) -> Finding {
-    Finding::new(Severity::Note, Reason::Skipped, Some(Place { file: file.into(), line: 1 }), format!("skipped: {why}"))
+    Finding::new(
+        Severity::Note,
+        Reason::Skipped,
+        Some(Place {
+            file: file.into(),
+            line: 1,
+        }),
+        format!("skipped: {why}"),
+    )
 }
 
 impl Files {
     pub(super) fn read(paths: &[PathBuf]) -> Self {
-        let mut files = Self { read: Vec::new(), findings: Vec::new(), budget: MAX_INPUT_MIB << 20 };
+        let mut files = Self {
+            read: Vec::new(),
+            findings: Vec::new(),
+            budget: MAX_INPUT_MIB << 20,
+        };
         for path in paths {
             if path == Path::new("-") {
                 files.add(path, Origin::Stdin);
@@ -62,21 +78,30 @@ impl Files {
 
     fn add(&mut self, path: &Path, origin: Origin) {
         match text(path, &mut self.budget) {
-            Ok(text) => self.read.push(File { name: display_name(path).into(), text, origin }),
+            Ok(text) => self.read.push(File {
+                name: display_name(path).into(),
+                text,
+                origin,
+            }),
             Err(error) => self.cannot_read(path, &error),
         }
     }
 
     fn add_directory(&mut self, directory: &Path) {
-        let is_visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        let entries = WalkDir::new(directory).follow_links(true).sort_by_file_name();
+        let is_visible = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        let entries = WalkDir::new(directory)
+            .follow_links(true)
+            .sort_by_file_name();
         for entry in entries.into_iter().filter_entry(is_visible) {
             match entry {
                 Err(error) => self.cannot_read(directory, &error.into()),
                 Ok(entry) if entry.file_type().is_dir() => {}
                 Ok(entry) => match reason_to_skip(&entry) {
-                    Some(why) => self.findings.push(skipped(&display_name(entry.path()), why)),
+                    Some(why) => self
+                        .findings
+                        .push(skipped(&display_name(entry.path()), why)),
                     None => self.add(entry.path(), Origin::Directory),
                 },
             }
@@ -85,7 +110,8 @@ impl Files {
 
     fn cannot_read(&mut self, path: &Path, error: &io::Error) {
         let message = format!("{}: {error}", display_name(path));
-        self.findings.push(Finding::new(Severity::Error, Reason::Input, None, message));
+        self.findings
+            .push(Finding::new(Severity::Error, Reason::Input, None, message));
     }
 }
 
@@ -93,7 +119,11 @@ fn reason_to_skip(entry: &walkdir::DirEntry) -> Option<&'static str> {
     let extension = entry.path().extension().unwrap_or_default();
     if KUSTOMIZATIONS.iter().any(|name| entry.file_name() == *name) {
         Some(KUSTOMIZE_HINT)
-    } else if !entry.file_type().is_file() || !EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+    } else if !entry.file_type().is_file()
+        || !EXTENSIONS
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    {
         Some("it is not a .yaml, .yml or .json file")
     } else {
         None
@@ -101,7 +131,11 @@ fn reason_to_skip(entry: &walkdir::DirEntry) -> Option<&'static str> {
 }
 
 fn text(path: &Path, budget: &mut u64) -> io::Result<String> {
-    let too_large = || io::Error::other(format!("the input is larger than {MAX_INPUT_MIB} MiB; check it in parts"));
+    let too_large = || {
+        io::Error::other(format!(
+            "the input is larger than {MAX_INPUT_MIB} MiB; check it in parts"
+        ))
+    };
     let source: Box<dyn Read> = match path {
         path if path == Path::new("-") => Box::new(io::stdin()),
         path if path.metadata()?.len() > *budget => return Err(too_large()),
@@ -109,7 +143,12 @@ fn text(path: &Path, budget: &mut u64) -> io::Result<String> {
     };
     let mut bytes = Vec::new();
     source.take(*budget + 1).read_to_end(&mut bytes)?;
-    *budget = budget.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+    *budget = budget
+        .checked_sub(bytes.len() as u64)
+        .ok_or_else(too_large)?;
     // As kubectl: UTF-8, or what a byte order mark says. Files joined by `cat` keep their marks.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\n\u{feff}", "\n"))
+    Ok(encoding_rs::UTF_8
+        .decode(&bytes)
+        .0
+        .replace("\n\u{feff}", "\n"))
 }

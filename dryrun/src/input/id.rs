@@ -29,8 +29,15 @@ impl Id {
 
     /// An object of a built-in kind in the same namespace.
     pub(crate) fn sibling(&self, kind: &str, name: &str) -> Self {
-        let group = kinds::builtin_by_kind(kind).map_or("", |builtin| builtin.kind.group()).into();
-        Self { group, kind: kind.into(), namespace: self.namespace.clone(), name: name.into() }
+        let group = kinds::builtin_by_kind(kind)
+            .map_or("", |builtin| builtin.kind.group())
+            .into();
+        Self {
+            group,
+            kind: kind.into(),
+            namespace: self.namespace.clone(),
+            name: name.into(),
+        }
     }
 }
 

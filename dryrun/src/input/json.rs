@@ -5,13 +5,24 @@ use serde::de::DeserializeSeed;
 use crate::yaml::Syntax;
 
 /// Reads any number of values, one after another, each with its own `seed`.
-pub(super) fn read<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: impl Fn() -> S) -> Result<Vec<S::Value>, Syntax> {
+pub(super) fn read<'a, S: DeserializeSeed<'a>>(
+    text: &'a str,
+    seed: impl Fn() -> S,
+) -> Result<Vec<S::Value>, Syntax> {
     let syntax = |error: serde_json::Error| {
-        let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let lines_before = text
+            .split_inclusive('\n')
+            .take(error.line().saturating_sub(1));
         // Its position counts from the start of this document, not of the file.
         let position = format!(" at line {} column {}", error.line(), error.column());
-        let message = format!("invalid JSON: {}", error.to_string().trim_end_matches(&position));
-        Syntax { offset: lines_before.map(str::len).sum(), message }
+        let message = format!(
+            "invalid JSON: {}",
+            error.to_string().trim_end_matches(&position)
+        );
+        Syntax {
+            offset: lines_before.map(str::len).sum(),
+            message,
+        }
     };
     let mut values = Vec::new();
     let mut json = serde_json::Deserializer::from_str(text);

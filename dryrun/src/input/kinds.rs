@@ -13,7 +13,11 @@ const GROUPS: [(&str, &str, &str); 19] = [
          Secret Service ServiceAccount",
         "ComponentStatus Namespace Node PersistentVolume",
     ),
-    ("apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""),
+    (
+        "apps",
+        "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+        "",
+    ),
     ("batch", "CronJob Job", ""),
     ("autoscaling", "HorizontalPodAutoscaler", ""),
     ("policy", "PodDisruptionBudget", ""),
@@ -25,16 +29,40 @@ const GROUPS: [(&str, &str, &str); 19] = [
     ),
     ("apiextensions.k8s.io", "", "CustomResourceDefinition"),
     ("apiregistration.k8s.io", "", "APIService"),
-    ("certificates.k8s.io", "", "CertificateSigningRequest ClusterTrustBundle"),
+    (
+        "certificates.k8s.io",
+        "",
+        "CertificateSigningRequest ClusterTrustBundle",
+    ),
     ("coordination.k8s.io", "Lease", ""),
     ("discovery.k8s.io", "EndpointSlice", ""),
-    ("flowcontrol.apiserver.k8s.io", "", "FlowSchema PriorityLevelConfiguration"),
-    ("networking.k8s.io", "Ingress NetworkPolicy", "IngressClass IPAddress ServiceCIDR"),
+    (
+        "flowcontrol.apiserver.k8s.io",
+        "",
+        "FlowSchema PriorityLevelConfiguration",
+    ),
+    (
+        "networking.k8s.io",
+        "Ingress NetworkPolicy",
+        "IngressClass IPAddress ServiceCIDR",
+    ),
     ("node.k8s.io", "", "RuntimeClass"),
-    ("rbac.authorization.k8s.io", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
-    ("resource.k8s.io", "ResourceClaim ResourceClaimTemplate", "DeviceClass ResourceSlice"),
+    (
+        "rbac.authorization.k8s.io",
+        "Role RoleBinding",
+        "ClusterRole ClusterRoleBinding",
+    ),
+    (
+        "resource.k8s.io",
+        "ResourceClaim ResourceClaimTemplate",
+        "DeviceClass ResourceSlice",
+    ),
     ("scheduling.k8s.io", "", "PriorityClass"),
-    ("storage.k8s.io", "CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"),
+    (
+        "storage.k8s.io",
+        "CSIStorageCapacity",
+        "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+    ),
     ("kquota.dev", "QuotaLedger", "ClusterQuota"),
 ];
 
@@ -54,7 +82,9 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     let mut builtins: Vec<_> = EVALUATORS.iter().map(Builtin::evaluated).collect();
     for (group, namespaced_kinds, cluster_kinds) in GROUPS {
         for (kinds, namespaced) in [(namespaced_kinds, true), (cluster_kinds, false)] {
-            let listed = kinds.split_whitespace().map(|kind| Builtin::listed(group, kind, namespaced));
+            let listed = kinds
+                .split_whitespace()
+                .map(|kind| Builtin::listed(group, kind, namespaced));
             builtins.extend(listed.filter(|builtin| !builtin.resource.has_evaluator()));
         }
     }
@@ -79,7 +109,13 @@ impl Builtin {
             _ => "v1",
         };
         let whole = READ_WHOLE.split_whitespace().any(|read| read == kind);
-        Self { kind: GroupKind::new(group, kind), resource: guess_resource(group, kind), namespaced, version, whole }
+        Self {
+            kind: GroupKind::new(group, kind),
+            resource: guess_resource(group, kind),
+            namespaced,
+            version,
+            whole,
+        }
     }
 
     pub(crate) fn api_version(&self) -> String {
@@ -99,12 +135,16 @@ pub(crate) fn builtins() -> &'static [Builtin] {
 }
 
 pub(crate) fn builtin(group: &str, kind: &str) -> Option<&'static Builtin> {
-    BUILTINS.iter().find(|builtin| builtin.kind.kind() == kind && builtin.kind.group() == group)
+    BUILTINS
+        .iter()
+        .find(|builtin| builtin.kind.kind() == kind && builtin.kind.group() == group)
 }
 
 /// In any group, and in any case.
 pub(crate) fn builtin_by_kind(kind: &str) -> Option<&'static Builtin> {
-    BUILTINS.iter().find(|builtin| builtin.kind.kind().eq_ignore_ascii_case(kind))
+    BUILTINS
+        .iter()
+        .find(|builtin| builtin.kind.kind().eq_ignore_ascii_case(kind))
 }
 
 /// The usual plural. It is right for every built-in kind, but only a CRD can say for a custom one.
@@ -113,7 +153,12 @@ pub(crate) fn guess_resource(group: &str, kind: &str) -> GroupResource {
     let plural = match singular.strip_suffix('y') {
         _ if kind == "Endpoints" => singular,
         Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if singular.ends_with(['s', 'x']) || singular.ends_with("ch") || singular.ends_with("sh") => singular + "es",
+        _ if singular.ends_with(['s', 'x'])
+            || singular.ends_with("ch")
+            || singular.ends_with("sh") =>
+        {
+            singular + "es"
+        }
         _ => singular + "s",
     };
     GroupResource::new(group, &plural)

@@ -28,9 +28,15 @@ impl Wanted {
         let mut wanted = Self::default();
         for Manifest { id, body, .. } in &input.manifests {
             wanted.namespaces.extend(id.namespace.clone());
-            wanted.object_kinds.extend(id.namespace.is_some().then(|| (id.group.clone(), id.kind.clone())));
+            wanted.object_kinds.extend(
+                id.namespace
+                    .is_some()
+                    .then(|| (id.group.clone(), id.kind.clone())),
+            );
             // They tell which of a Deployment's pods have which template.
-            wanted.object_kinds.extend((id.kind == "Deployment").then(|| (id.group.clone(), "ReplicaSet".into())));
+            wanted
+                .object_kinds
+                .extend((id.kind == "Deployment").then(|| (id.group.clone(), "ReplicaSet".into())));
             if let Body::Quota { quota, .. } = body {
                 wanted.limited.extend(quota.kinds());
             }
@@ -82,21 +88,34 @@ pub(crate) struct StoredObject {
 impl Snapshot {
     /// Adds a stored object.
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
-        let is_running_pod =
-            footprint.cost.amounts().get(&"pods".into()).is_some() && json["metadata"]["deletionTimestamp"].is_null();
+        let is_running_pod = footprint.cost.amounts().get(&"pods".into()).is_some()
+            && json["metadata"]["deletionTimestamp"].is_null();
         let revision_label = revision_label(&json);
         if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
-            let exempt = json["status"]["exemptNamespaces"].as_array().into_iter().flatten();
-            self.exempt.extend(exempt.filter_map(Value::as_str).map(Into::into));
+            let exempt = json["status"]["exemptNamespaces"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            self.exempt
+                .extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
         if let Some(manifest) = decode(json) {
-            self.stored.push(StoredObject { manifest, footprint: footprint.into(), is_running_pod, revision_label });
+            self.stored.push(StoredObject {
+                manifest,
+                footprint: footprint.into(),
+                is_running_pod,
+                revision_label,
+            });
         }
     }
 
     /// Notes what discovery says of a Kind.
     pub fn serves(&mut self, kind: &str, resource: GroupResource, namespaced: bool) {
-        self.served.push(Definition { kind: kind.into(), resource, namespaced });
+        self.served.push(Definition {
+            kind: kind.into(),
+            resource,
+            namespaced,
+        });
     }
 
     /// Notes that objects of this kind may be missing, so that they are not taken for zero.
@@ -106,7 +125,9 @@ impl Snapshot {
 
     /// Whether any ClusterQuota has been added.
     pub fn has_cluster_quotas(&self) -> bool {
-        self.stored.iter().any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
+        self.stored
+            .iter()
+            .any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
     }
 
     /// Has the report warn that the usage in a ClusterQuota's status may be old.
@@ -122,7 +143,9 @@ impl Snapshot {
 
 /// What would be a warning in a file is the cluster's business.
 fn decode(object: Value) -> Option<Manifest> {
-    let Header::Object(kind) = header::read(&object).ok()? else { return None };
+    let Header::Object(kind) = header::read(&object).ok()? else {
+        return None;
+    };
     Decoder::new(object).manifest(&kind, "", None).ok()
 }
 
@@ -130,6 +153,7 @@ fn revision_label(workload: &Value) -> Option<(&'static str, String)> {
     if let Some(revision) = workload["status"]["updateRevision"].as_str() {
         return Some(("controller-revision-hash", revision.into()));
     }
-    let generation = workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str()?;
+    let generation =
+        workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str()?;
     Some(("pod-template-generation", generation.into()))
 }

@@ -22,7 +22,10 @@ pub(super) struct Decoder {
 
 impl Decoder {
     pub(super) fn new(object: Value) -> Self {
-        Self { object, problems: Vec::new() }
+        Self {
+            object,
+            problems: Vec::new(),
+        }
     }
 
     /// `namespace` is for an object that names none.
@@ -43,7 +46,10 @@ impl Decoder {
         Ok(Manifest {
             body: Body::decode(&id, &metadata, self)?,
             generated_name: given(metadata.name.as_deref()).is_none(),
-            owner: Owner::of(metadata.owner_references.as_deref().unwrap_or_default(), &labels),
+            owner: Owner::of(
+                metadata.owner_references.as_deref().unwrap_or_default(),
+                &labels,
+            ),
             id,
             place,
             labels,
@@ -59,7 +65,11 @@ impl Decoder {
             fields.retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
         }
         let unknown = |field| self.problems.push((Severity::Warning, field));
-        typed::decode(head.get("metadata").unwrap_or(&json!({})), "metadata", unknown)
+        typed::decode(
+            head.get("metadata").unwrap_or(&json!({})),
+            "metadata",
+            unknown,
+        )
     }
 }
 
@@ -69,20 +79,37 @@ impl Fields for Decoder {
     }
 
     fn typed<T: DeserializeOwned>(&mut self) -> Result<T, FieldError> {
-        typed::decode(&self.object, "", |field| self.problems.push((Severity::Warning, field)))
+        typed::decode(&self.object, "", |field| {
+            self.problems.push((Severity::Warning, field))
+        })
     }
 }
 
 /// `default_namespace` is `None` for a cluster-scoped kind.
-fn identify(kind: &GroupKind, metadata: &ObjectMeta, default_namespace: Option<&str>) -> Result<Id, FieldError> {
-    let Some(name) = given(metadata.name.as_deref()).or(given(metadata.generate_name.as_deref())) else {
+fn identify(
+    kind: &GroupKind,
+    metadata: &ObjectMeta,
+    default_namespace: Option<&str>,
+) -> Result<Id, FieldError> {
+    let Some(name) = given(metadata.name.as_deref()).or(given(metadata.generate_name.as_deref()))
+    else {
         let reason = format!("missing; every {} needs a name", kind.kind());
-        return Err(FieldError { field: "metadata.name".into(), reason });
+        return Err(FieldError {
+            field: "metadata.name".into(),
+            reason,
+        });
     };
-    let namespace = default_namespace.map(|default| given(metadata.namespace.as_deref()).unwrap_or(default));
-    for (field, text) in [("metadata.name", Some(name)), ("metadata.namespace", namespace)] {
+    let namespace =
+        default_namespace.map(|default| given(metadata.namespace.as_deref()).unwrap_or(default));
+    for (field, text) in [
+        ("metadata.name", Some(name)),
+        ("metadata.namespace", namespace),
+    ] {
         if text.is_some_and(|text| text.contains("{{")) {
-            return Err(FieldError { field: field.into(), reason: UNRENDERED.into() });
+            return Err(FieldError {
+                field: field.into(),
+                reason: UNRENDERED.into(),
+            });
         }
     }
     Ok(Id {

@@ -21,7 +21,13 @@ const LISTS: [&str; 10] = [
     "maxLimitRequestRatio",
 ];
 /// The fields that hold the author's own keys, whatever those are called.
-const TEXT_MAPS: [&str; 5] = ["labels", "annotations", "matchLabels", "nodeSelector", "parameters"];
+const TEXT_MAPS: [&str; 5] = [
+    "labels",
+    "annotations",
+    "matchLabels",
+    "nodeSelector",
+    "parameters",
+];
 
 /// Returns what is wrong with its quantities.
 pub(super) fn check(object: &mut Value) -> Vec<(Severity, FieldError)> {
@@ -42,7 +48,11 @@ impl Walk {
         let length = self.path.len();
         match value {
             Value::Array(items) => {
-                for (index, item) in items.iter_mut().enumerate().filter(|(_, item)| item.is_object()) {
+                for (index, item) in items
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|(_, item)| item.is_object())
+                {
                     let _ = write!(self.path, "[{index}]");
                     self.value(item);
                     self.path.truncate(length);
@@ -51,7 +61,10 @@ impl Walk {
             }
             Value::Object(fields) => {
                 fields.retain(|_, field| !field.is_null());
-                for (key, field) in fields.iter_mut().filter(|(_, field)| field.is_object() || field.is_array()) {
+                for (key, field) in fields
+                    .iter_mut()
+                    .filter(|(_, field)| field.is_object() || field.is_array())
+                {
                     self.path.extend([if length == 0 { "" } else { "." }, key]);
                     self.field(key, field);
                     self.path.truncate(length);
@@ -71,8 +84,16 @@ impl Walk {
             // A RuntimeClass's `overhead` holds its list one level down.
             Value::Object(list) if LISTS.contains(&key) && !list.contains_key("podFixed") => {
                 for (name, amount) in list {
-                    if let Some((severity, reason)) = quantity(name, amount, key == "maxLimitRequestRatio") {
-                        self.problems.push((severity, FieldError { field: format!("{}.{name}", self.path), reason }));
+                    if let Some((severity, reason)) =
+                        quantity(name, amount, key == "maxLimitRequestRatio")
+                    {
+                        self.problems.push((
+                            severity,
+                            FieldError {
+                                field: format!("{}.{name}", self.path),
+                                reason,
+                            },
+                        ));
                     }
                 }
             }
@@ -86,24 +107,31 @@ fn quantity(name: &str, amount: &mut Value, is_ratio: bool) -> Option<(Severity,
     let text = match std::mem::replace(amount, "0".into()) {
         Value::String(text) => text,
         Value::Null => {
-            return Some((Severity::Warning, "has no value, which counts as 0; set one or remove the line".into()));
+            return Some((
+                Severity::Warning,
+                "has no value, which counts as 0; set one or remove the line".into(),
+            ));
         }
         other => other.to_string(),
     };
     let value = match text.parse::<Quantity>() {
         Ok(value) => value,
-        Err(_) if text.contains("{{") => return Some((Severity::Error, super::documents::UNRENDERED.into())),
+        Err(_) if text.contains("{{") => {
+            return Some((Severity::Error, super::documents::UNRENDERED.into()));
+        }
         Err(error) => return Some((Severity::Error, error.to_string())),
     };
     let in_bytes = !is_ratio
-        && (name.ends_with("memory") || name.ends_with("storage") || ResourceName::from(name).is_huge_pages());
+        && (name.ends_with("memory")
+            || name.ends_with("storage")
+            || ResourceName::from(name).is_huge_pages());
     let warning = match text.strip_suffix('m') {
-        Some(number) if in_bytes && value.is_positive() && value < Quantity::from(1 << 20) => {
-            Some(format!("{text:?} is in thousandths of a byte; you probably mean {number}Mi"))
-        }
-        _ if name.ends_with("cpu") && text.ends_with(['M', 'G', 'i']) => {
-            Some(format!("{text:?} is not a sensible number of CPUs; use a form like 500m or 2"))
-        }
+        Some(number) if in_bytes && value.is_positive() && value < Quantity::from(1 << 20) => Some(
+            format!("{text:?} is in thousandths of a byte; you probably mean {number}Mi"),
+        ),
+        _ if name.ends_with("cpu") && text.ends_with(['M', 'G', 'i']) => Some(format!(
+            "{text:?} is not a sensible number of CPUs; use a form like 500m or 2"
+        )),
         _ => None,
     };
     *amount = text.into();

@@ -8,7 +8,8 @@ use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+    DeserializeSeed, Deserializer, EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess,
+    VariantAccess, Visitor,
 };
 use serde_json::{Map, Value};
 
@@ -49,14 +50,22 @@ pub(super) struct Marks<'a> {
 
 impl Node<'_> {
     pub(super) fn into_owned(self) -> Node<'static> {
-        Node { value: self.value, marks: self.marks.into_owned() }
+        Node {
+            value: self.value,
+            marks: self.marks.into_owned(),
+        }
     }
 }
 
 impl Marks<'_> {
     fn into_owned(self) -> Marks<'static> {
         let children = self.children.into_iter().map(Marks::into_owned).collect();
-        Marks { at: self.at, key: self.key.into_owned().into(), children, repeated: self.repeated }
+        Marks {
+            at: self.at,
+            key: self.key.into_owned().into(),
+            children,
+            repeated: self.repeated,
+        }
     }
 
     /// The position of a field such as `spec.containers[0].name`, or of the nearest one above it.
@@ -67,12 +76,16 @@ impl Marks<'_> {
 
     /// The child that a field's path starts with, and the rest of the path. A key may have dots of its own.
     fn step_towards<'f>(&self, field: &'f str) -> Option<(&Self, &'f str)> {
-        if let Some((index, rest)) = field.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        if let Some((index, rest)) = field
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'))
+        {
             return Some((self.children.get(index.parse::<usize>().ok()?)?, rest));
         }
         self.children.iter().rev().find_map(|child| {
             let rest = field.strip_prefix(&*child.key)?;
-            let is_whole_key = !child.key.is_empty() && (rest.is_empty() || rest.starts_with(['.', '[']));
+            let is_whole_key =
+                !child.key.is_empty() && (rest.is_empty() || rest.starts_with(['.', '[']));
             is_whole_key.then_some((child, rest))
         })
     }
@@ -86,10 +99,17 @@ impl Marks<'_> {
         let mut found = Vec::new();
         for child in &self.children {
             if child.repeated {
-                found.push(Repeat { key: child.key.to_string(), is_top_level: true, at: child.at });
+                found.push(Repeat {
+                    key: child.key.to_string(),
+                    is_top_level: true,
+                    at: child.at,
+                });
             }
             for deeper in child.repeats() {
-                found.push(Repeat { is_top_level: false, ..deeper });
+                found.push(Repeat {
+                    is_top_level: false,
+                    ..deeper
+                });
             }
         }
         found
@@ -114,11 +134,18 @@ impl Reader {
     pub(super) fn new(text: &str) -> Self {
         let unaliased = (text.len() + 1) * (NODE_BYTES + 1);
         let budget = unaliased + (text.len() * ALIAS_FACTOR).min(ALIAS_BYTES);
-        Self { budget: Cell::new(budget), scalars: Cell::new(0), depends_on_version: Cell::new(false) }
+        Self {
+            budget: Cell::new(budget),
+            scalars: Cell::new(0),
+            depends_on_version: Cell::new(false),
+        }
     }
 
     pub(super) fn seed(&self) -> Seed<'_> {
-        Seed { reader: self, depth: 0 }
+        Seed {
+            reader: self,
+            depth: 0,
+        }
     }
 
     /// Whether it has read a string that kubectl takes for something else, unless it is quoted.
@@ -132,8 +159,9 @@ impl Seed<'_> {
         let size = NODE_BYTES + value.as_str().map_or(0, str::len);
         let Some(left) = self.reader.budget.get().checked_sub(size) else {
             let mib = ALIAS_BYTES >> 20;
-            let message =
-                format!("aliases expand this document more than {ALIAS_FACTOR} times, or by more than {mib} MiB");
+            let message = format!(
+                "aliases expand this document more than {ALIAS_FACTOR} times, or by more than {mib} MiB"
+            );
             return Err(E::custom(message));
         };
         self.reader.budget.set(left);
@@ -149,19 +177,37 @@ impl Seed<'_> {
         }
         // A null may be nothing at all in the text.
         let at = (!value.is_null()).then_some(scalar);
-        self.node(value, Marks { at, ..Marks::default() })
+        self.node(
+            value,
+            Marks {
+                at,
+                ..Marks::default()
+            },
+        )
     }
 
     fn inner<E: Error>(self) -> Result<Self, E> {
         if self.depth >= MAX_DEPTH {
-            return Err(E::custom(format!("nested more than {MAX_DEPTH} levels deep")));
+            return Err(E::custom(format!(
+                "nested more than {MAX_DEPTH} levels deep"
+            )));
         }
-        Ok(Self { depth: self.depth + 1, ..self })
+        Ok(Self {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 
     fn parent<E: Error>(self, value: Value, children: Vec<Marks<'_>>) -> Result<Node<'_>, E> {
         let at = children.iter().find_map(|child| child.at);
-        self.node(value, Marks { at, children, ..Marks::default() })
+        self.node(
+            value,
+            Marks {
+                at,
+                children,
+                ..Marks::default()
+            },
+        )
     }
 }
 
@@ -225,7 +271,10 @@ impl<'a> Visitor<'a> for Seed<'_> {
 
     /// A tag of the author's own, which kubectl ignores.
     fn visit_enum<A: EnumAccess<'a>>(self, tagged: A) -> Result<Node<'a>, A::Error> {
-        tagged.variant::<IgnoredAny>()?.1.newtype_variant_seed(self.inner()?)
+        tagged
+            .variant::<IgnoredAny>()?
+            .1
+            .newtype_variant_seed(self.inner()?)
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Node<'a>, A::Error> {
@@ -234,7 +283,10 @@ impl<'a> Visitor<'a> for Seed<'_> {
         let mut children = Vec::new();
         while let Some(Node { value, marks }) = items.next_element_seed(inner)? {
             values.push(value);
-            children.push(Marks { key: "".into(), ..marks });
+            children.push(Marks {
+                key: "".into(),
+                ..marks
+            });
         }
         self.parent(values.into(), children)
     }
@@ -253,10 +305,19 @@ impl<'a> Visitor<'a> for Seed<'_> {
             let Node { value, marks } = entries.next_value_seed(inner)?;
             if name != "<<" {
                 let at = key.marks.at;
-                let key = if key.marks.key.is_empty() { name.clone().into() } else { key.marks.key };
+                let key = if key.marks.key.is_empty() {
+                    name.clone().into()
+                } else {
+                    key.marks.key
+                };
                 // After a merge, giving a key again is how one overrides it.
                 let repeated = map.insert(name, value).is_some() && !merged;
-                children.push(Marks { at, key, children: marks.children, repeated });
+                children.push(Marks {
+                    at,
+                    key,
+                    children: marks.children,
+                    repeated,
+                });
                 continue;
             }
             // In kubectl a merge replaces the keys above it, and of several mappings the first wins.
@@ -265,7 +326,9 @@ impl<'a> Visitor<'a> for Seed<'_> {
                 source => vec![(source, marks)],
             };
             for (source, marks) in sources {
-                let Value::Object(source) = source else { return Err(A::Error::custom("<< can merge only mappings")) };
+                let Value::Object(source) = source else {
+                    return Err(A::Error::custom("<< can merge only mappings"));
+                };
                 map.extend(source);
                 children.extend(marks.children);
             }

@@ -18,10 +18,15 @@ pub(super) fn decode<T: DeserializeOwned>(
     let mut ignored = |path: serde_ignored::Path| {
         let mut field = root.to_owned();
         write_path(&path, &mut field);
-        let reason = "unknown field, which has no effect; check its spelling and indentation".into();
-        unknown(FieldError { field: field.trim_start_matches('.').into(), reason });
+        let reason =
+            "unknown field, which has no effect; check its spelling and indentation".into();
+        unknown(FieldError {
+            field: field.trim_start_matches('.').into(),
+            reason,
+        });
     };
-    let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut ignored));
+    let decoded =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut ignored));
     decoded.map_err(|error| FieldError {
         field: format!("{root}.{}", error.path()).trim_matches('.').into(),
         reason: explain::<T>(value, error.path(), error.inner()),
@@ -35,7 +40,10 @@ fn explain<T: DeserializeOwned>(whole: &Value, path: &Path, error: &serde_json::
         Some(Value::Bool(_) | Value::Number(_)) if takes_only_text::<T>(whole, &pointer) => {
             format!("{error}; put it in quotes")
         }
-        _ => error.to_string().replace("i32", "a whole number up to 2147483647").replace("i64", "a whole number"),
+        _ => error
+            .to_string()
+            .replace("i32", "a whole number up to 2147483647")
+            .replace("i64", "a whole number"),
     }
 }
 
@@ -56,7 +64,10 @@ fn takes_only_text<T: DeserializeOwned>(whole: &Value, pointer: &str) -> bool {
 fn pointer_to(path: &Path) -> String {
     let step = |segment: &Segment| match segment {
         Segment::Seq { index } => format!("/{index}"),
-        named => format!("/{}", named.to_string().replace('~', "~0").replace('/', "~1")),
+        named => format!(
+            "/{}",
+            named.to_string().replace('~', "~0").replace('/', "~1")
+        ),
     };
     path.iter().map(step).collect()
 }
@@ -73,7 +84,9 @@ fn write_path(path: &serde_ignored::Path, field: &mut String) {
             write_path(parent, field);
             field.extend([".", key]);
         }
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => {
             write_path(parent, field);
         }
     }

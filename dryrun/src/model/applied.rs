@@ -36,19 +36,36 @@ fn as_text<S: Serializer>(rejection: &Rejection, serializer: S) -> Result<S::Ok,
 
 impl<'e> Applied<'e> {
     pub(super) fn new(expansion: &'e Expansion<'e>) -> Self {
-        Self { expansion, rejection: None, pods: None, failures: Vec::new(), record: None }
+        Self {
+            expansion,
+            rejection: None,
+            pods: None,
+            failures: Vec::new(),
+            record: None,
+        }
     }
 
     /// The API server's answer, if it refused the object itself.
     pub(crate) fn refusal(&self) -> Option<String> {
         let id = &self.expansion.manifest.id;
         let (resource, _) = self.expansion.own.as_ref()?;
-        Some(self.rejection.as_ref()?.message(&id.group_kind(), resource, &id.name))
+        Some(
+            self.rejection
+                .as_ref()?
+                .message(&id.group_kind(), resource, &id.name),
+        )
     }
 
     pub(super) fn note_failure(&mut self, resource: &GroupResource, rejection: Rejection) {
-        if !self.failures.iter().any(|failure| failure.resource == *resource) {
-            self.failures.push(Failure { resource: resource.clone(), rejection });
+        if !self
+            .failures
+            .iter()
+            .any(|failure| failure.resource == *resource)
+        {
+            self.failures.push(Failure {
+                resource: resource.clone(),
+                rejection,
+            });
         }
     }
 }

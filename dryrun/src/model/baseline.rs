@@ -9,8 +9,10 @@ use super::{Cluster, Environment, Expansion, Quotas, Record, Release, counted};
 use crate::input::{Baseline, Body, Id, Input, StoredObject};
 
 /// What controllers put in every new namespace: its kind, its resource and its name.
-const DEFAULT_OBJECTS: [(&str, &str, &str); 2] =
-    [("ConfigMap", "configmaps", "kube-root-ca.crt"), ("ServiceAccount", "serviceaccounts", "default")];
+const DEFAULT_OBJECTS: [(&str, &str, &str); 2] = [
+    ("ConfigMap", "configmaps", "kube-root-ca.crt"),
+    ("ServiceAccount", "serviceaccounts", "default"),
+];
 
 impl<'a> Cluster<'a> {
     /// The cluster of the baseline. `proposed` quotas count beside those of the environment.
@@ -21,7 +23,9 @@ impl<'a> Cluster<'a> {
         proposed: &'a [Quota],
     ) -> Self {
         let mut cluster = Self::new(Quotas::new(environment, proposed), environment.nodes);
-        let stored = baseline.snapshot().map_or(&[][..], |snapshot| &snapshot.stored);
+        let stored = baseline
+            .snapshot()
+            .map_or(&[][..], |snapshot| &snapshot.stored);
         let existing = existing_namespaces(stored);
         for namespace in environment.namespaces.keys() {
             if !existing.contains(namespace) {
@@ -53,8 +57,12 @@ impl<'a> Cluster<'a> {
 
     fn add_default_objects(&mut self, namespace: &str) {
         for (kind, resource, name) in DEFAULT_OBJECTS {
-            let id =
-                Id { group: String::new(), kind: kind.into(), namespace: Some(namespace.into()), name: name.into() };
+            let id = Id {
+                group: String::new(),
+                kind: kind.into(),
+                namespace: Some(namespace.into()),
+                name: name.into(),
+            };
             let own = counted(resource, &Labels::default());
             self.quotas.charge(namespace, &own, 1);
             self.insert(&id, Record::new(own));
@@ -66,9 +74,16 @@ impl<'a> Cluster<'a> {
         self.apply_all(&release.prerequisites);
         self.apply_all(&release.objects);
 
-        let kept: HashSet<_> = input.manifests.iter().map(|manifest| &manifest.id).collect();
+        let kept: HashSet<_> = input
+            .manifests
+            .iter()
+            .map(|manifest| &manifest.id)
+            .collect();
         for expansion in &release.objects {
-            let is_job = expansion.pods.as_ref().is_some_and(|pods| pods.workload.controller() == Controller::Job);
+            let is_job = expansion
+                .pods
+                .as_ref()
+                .is_some_and(|pods| pods.workload.controller() == Controller::Job);
             if is_job && !kept.contains(&expansion.manifest.id) {
                 self.finish_job(expansion);
             }
@@ -77,12 +92,16 @@ impl<'a> Cluster<'a> {
 
     /// A Job that only the previous release has is taken to be done: its pods are stored, and use nothing.
     fn finish_job(&mut self, job: &Expansion) {
-        let Some(&id) = self.by_id.get(&job.manifest.id) else { return };
+        let Some(&id) = self.by_id.get(&job.manifest.id) else {
+            return;
+        };
         self.with_record(id, |cluster, record| {
             for batch in record.pods() {
                 let mut finished = (*batch.object).clone();
                 finished.cost = finished.cost.finished();
-                cluster.quotas.charge(job.namespace(), &finished, batch.count);
+                cluster
+                    .quotas
+                    .charge(job.namespace(), &finished, batch.count);
             }
             record.stop(u64::MAX, None, job.namespace(), &mut cluster.quotas);
         });
@@ -91,9 +110,11 @@ impl<'a> Cluster<'a> {
 
 /// A tenant may not be allowed to read its Namespace, but any object in it shows that it exists.
 fn existing_namespaces(stored: &[StoredObject]) -> HashSet<&str> {
-    let names = stored.iter().filter_map(|StoredObject { manifest, .. }| match manifest.body {
-        Body::Namespace => Some(manifest.id.name.as_str()),
-        _ => manifest.id.namespace.as_deref(),
-    });
+    let names = stored
+        .iter()
+        .filter_map(|StoredObject { manifest, .. }| match manifest.body {
+            Body::Namespace => Some(manifest.id.name.as_str()),
+            _ => manifest.id.namespace.as_deref(),
+        });
     names.collect()
 }

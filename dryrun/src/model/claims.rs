@@ -16,15 +16,34 @@ pub(super) struct NumberedClaims(HashMap<(String, String), Ranges>);
 
 impl NumberedClaims {
     /// The claim with this ordinal if it exists, and the next ordinal for which that may differ.
-    pub(super) fn get(&self, namespace: &str, prefix: &str, ordinal: u64) -> (Option<&Arc<Footprint>>, u64) {
-        let Some(ranges) = self.0.get(&(namespace.into(), prefix.into())) else { return (None, u64::MAX) };
+    pub(super) fn get(
+        &self,
+        namespace: &str,
+        prefix: &str,
+        ordinal: u64,
+    ) -> (Option<&Arc<Footprint>>, u64) {
+        let Some(ranges) = self.0.get(&(namespace.into(), prefix.into())) else {
+            return (None, u64::MAX);
+        };
         match ranges.range(..=ordinal).next_back() {
             Some((_, (end, claim))) if ordinal < *end => (Some(claim), *end),
-            _ => (None, ranges.range(ordinal..).next().map_or(u64::MAX, |(start, _)| *start)),
+            _ => (
+                None,
+                ranges
+                    .range(ordinal..)
+                    .next()
+                    .map_or(u64::MAX, |(start, _)| *start),
+            ),
         }
     }
 
-    pub(super) fn insert(&mut self, namespace: &str, prefix: &str, ordinals: Range<u64>, claim: &Arc<Footprint>) {
+    pub(super) fn insert(
+        &mut self,
+        namespace: &str,
+        prefix: &str,
+        ordinals: Range<u64>,
+        claim: &Arc<Footprint>,
+    ) {
         if !ordinals.is_empty() {
             self.0
                 .entry((namespace.into(), prefix.into()))

@@ -28,7 +28,13 @@ pub(crate) struct Installation<'a> {
 
 impl<'a> Cluster<'a> {
     pub(super) fn new(quotas: Quotas<'a>, nodes: Option<u64>) -> Self {
-        Self { quotas, records: Vec::new(), by_id: HashMap::new(), claims: NumberedClaims::default(), nodes }
+        Self {
+            quotas,
+            records: Vec::new(),
+            by_id: HashMap::new(),
+            claims: NumberedClaims::default(),
+            nodes,
+        }
     }
 
     pub(crate) fn record(&self, id: RecordId) -> &Record {
@@ -44,7 +50,10 @@ impl<'a> Cluster<'a> {
     /// Applies the objects while the quotas only count, which shows what they would have to be.
     pub(crate) fn install_unlimited(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
         let applied = self.apply_all(objects);
-        Installation { cluster: self, applied }
+        Installation {
+            cluster: self,
+            applied,
+        }
     }
 
     pub(super) fn apply_all<'e>(&mut self, expansions: &'e [Expansion<'e>]) -> Vec<Applied<'e>> {
@@ -54,10 +63,15 @@ impl<'a> Cluster<'a> {
                 && let Some((_, Ok(_))) = expansion.own
                 && let Some(id) = self.find(expansion)
             {
-                self.with_record(id, |cluster, record| cluster.stop_pods(expansion.namespace(), pods, record));
+                self.with_record(id, |cluster, record| {
+                    cluster.stop_pods(expansion.namespace(), pods, record)
+                });
             }
         }
-        expansions.iter().map(|expansion| self.apply(expansion)).collect()
+        expansions
+            .iter()
+            .map(|expansion| self.apply(expansion))
+            .collect()
     }
 
     /// The record of the object that a manifest would update.
@@ -83,7 +97,11 @@ impl<'a> Cluster<'a> {
     }
 
     /// Lends out a record, so that it and the rest of the cluster can be changed together.
-    pub(super) fn with_record(&mut self, id: RecordId, change: impl FnOnce(&mut Self, &mut Record)) {
+    pub(super) fn with_record(
+        &mut self,
+        id: RecordId,
+        change: impl FnOnce(&mut Self, &mut Record),
+    ) {
         let mut record = std::mem::take(&mut self.records[id.0]);
         change(self, &mut record);
         self.records[id.0] = record;
@@ -91,14 +109,22 @@ impl<'a> Cluster<'a> {
 
     fn apply<'e>(&mut self, expansion: &'e Expansion<'e>) -> Applied<'e> {
         let mut applied = Applied::new(expansion);
-        let Some((_, candidate)) = &expansion.own else { return applied };
+        let Some((_, candidate)) = &expansion.own else {
+            return applied;
+        };
         let found = self.find(expansion);
         let own = match self.admit_own(expansion, candidate, found) {
             Ok(own) => own,
-            Err(rejection) => return Applied { rejection: Some(rejection), ..applied },
+            Err(rejection) => {
+                return Applied {
+                    rejection: Some(rejection),
+                    ..applied
+                };
+            }
         };
 
-        let id = found.unwrap_or_else(|| self.insert(&expansion.manifest.id, Record::new(own.clone())));
+        let id =
+            found.unwrap_or_else(|| self.insert(&expansion.manifest.id, Record::new(own.clone())));
         applied.record = Some(id);
         self.with_record(id, |cluster, record| {
             record.own = Some(own);
@@ -113,19 +139,29 @@ impl<'a> Cluster<'a> {
     }
 
     /// Creates or updates a manifest's own object, and returns it as it is then stored.
-    fn admit_own(&mut self, expansion: &Expansion, candidate: &Candidate, found: Option<RecordId>) -> Candidate {
+    fn admit_own(
+        &mut self,
+        expansion: &Expansion,
+        candidate: &Candidate,
+        found: Option<RecordId>,
+    ) -> Candidate {
         let record = found.map(|id| self.record(id));
         let stored = record.and_then(|record| record.own.as_ref());
-        let old = stored.or_else(|| self.claims.named(&expansion.manifest.id)).cloned();
+        let old = stored
+            .or_else(|| self.claims.named(&expansion.manifest.id))
+            .cloned();
         let is_live = record.is_some_and(|record| record.live);
         let new = match (&expansion.manifest.body, &old, candidate) {
             // A running pod keeps what it was admitted with.
             (Body::Pod(_), Some(old), _) if is_live => old.clone(),
             // A claim keeps its class, and does not shrink.
-            (Body::VolumeClaim(_), Some(old), Ok(new)) if storage(new) <= storage(old) => old.clone(),
+            (Body::VolumeClaim(_), Some(old), Ok(new)) if storage(new) <= storage(old) => {
+                old.clone()
+            }
             _ => candidate.clone()?,
         };
-        self.quotas.admit(expansion.namespace(), &new, old.as_deref())?;
+        self.quotas
+            .admit(expansion.namespace(), &new, old.as_deref())?;
         Ok(new)
     }
 
@@ -149,10 +185,14 @@ impl<'a> Cluster<'a> {
         applied: &mut Applied,
     ) -> Option<Arc<Footprint>> {
         let admitted = candidate.clone().and_then(|object| {
-            self.quotas.admit(applied.expansion.namespace(), &object, None).map_err(Rejection::from)?;
+            self.quotas
+                .admit(applied.expansion.namespace(), &object, None)
+                .map_err(Rejection::from)?;
             Ok(object)
         });
-        admitted.map_err(|rejection| applied.note_failure(kind, rejection)).ok()
+        admitted
+            .map_err(|rejection| applied.note_failure(kind, rejection))
+            .ok()
     }
 }
 

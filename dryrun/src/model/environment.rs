@@ -45,11 +45,15 @@ impl<'a> Environment<'a> {
         let mut environment = Self::of(&manifests);
         environment.nodes = options.nodes;
         environment.exempt.insert("kube-system");
-        environment.exempt.extend(options.exempt_namespaces.iter().map(String::as_str));
+        environment
+            .exempt
+            .extend(options.exempt_namespaces.iter().map(String::as_str));
 
         if let Some(snapshot) = baseline.snapshot() {
             environment.nodes = options.nodes.or(snapshot.nodes);
-            environment.exempt.extend(snapshot.exempt.iter().map(String::as_str));
+            environment
+                .exempt
+                .extend(snapshot.exempt.iter().map(String::as_str));
             for definition in &snapshot.served {
                 environment.define(definition);
             }
@@ -62,7 +66,10 @@ impl<'a> Environment<'a> {
 
     /// That in which the previous release was applied. Its pods got the defaults of its own time, where it brought any.
     pub(crate) fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
-        let prerequisites = input.manifests.iter().filter(|manifest| manifest.body.is_prerequisite());
+        let prerequisites = input
+            .manifests
+            .iter()
+            .filter(|manifest| manifest.body.is_prerequisite());
         let manifests: Vec<_> = prerequisites.chain(&previous.manifests).collect();
         let mut environment = Self::of(&manifests);
         environment.defaults.waive_bounds();
@@ -72,7 +79,9 @@ impl<'a> Environment<'a> {
     fn of(manifests: &[&'a Manifest]) -> Self {
         let mut environment = Self::default();
         let namespaced = kinds::builtins().iter().filter(|kind| kind.namespaced);
-        environment.served.extend(namespaced.map(|kind| kind.resource.clone()));
+        environment
+            .served
+            .extend(namespaced.map(|kind| kind.resource.clone()));
         for manifest in manifests {
             environment.add(manifest);
         }
@@ -91,7 +100,14 @@ impl<'a> Environment<'a> {
         let namespace = manifest.id.namespace();
         match &manifest.body {
             Body::Quota { quota, spec, .. } => {
-                self.quotas.insert(quota.name(), WrittenQuota { manifest, quota, spec });
+                self.quotas.insert(
+                    quota.name(),
+                    WrittenQuota {
+                        manifest,
+                        quota,
+                        spec,
+                    },
+                );
             }
             Body::Namespace => {
                 self.namespaces.insert(name, Some(&manifest.labels));
@@ -103,10 +119,16 @@ impl<'a> Environment<'a> {
                 self.autoscalers.insert(target, *bounds);
             }
             Body::LimitRange(limits) => self.defaults.add_limit_range(namespace, name, limits),
-            Body::PriorityClass { value, is_default } => self.defaults.add_priority_class(name, *value, *is_default),
+            Body::PriorityClass { value, is_default } => {
+                self.defaults.add_priority_class(name, *value, *is_default)
+            }
             Body::RuntimeClass { overhead } => self.defaults.add_runtime_class(name, overhead),
-            Body::StorageClass { is_default, created } => {
-                self.defaults.add_storage_class(name, created.as_ref(), *is_default);
+            Body::StorageClass {
+                is_default,
+                created,
+            } => {
+                self.defaults
+                    .add_storage_class(name, created.as_ref(), *is_default);
             }
             Body::Definition(definition) => self.define(definition),
             _ => {}
@@ -117,7 +139,10 @@ impl<'a> Environment<'a> {
         if definition.namespaced {
             self.served.insert(definition.resource.clone());
         }
-        self.custom_kinds.insert(GroupKind::new(definition.resource.group(), &definition.kind), definition);
+        self.custom_kinds.insert(
+            GroupKind::new(definition.resource.group(), &definition.kind),
+            definition,
+        );
     }
 
     /// What quota counts an object under; `None` if it is cluster-scoped.
@@ -138,8 +163,15 @@ impl<'a> Environment<'a> {
 
     /// A namespace's labels, with the one that the API server adds.
     pub(crate) fn labels_of(&self, namespace: &str) -> Labels {
-        let given = self.namespaces.get(namespace).into_iter().flatten().flat_map(|labels| labels.iter());
-        given.chain([("kubernetes.io/metadata.name", namespace)]).collect()
+        let given = self
+            .namespaces
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .flat_map(|labels| labels.iter());
+        given
+            .chain([("kubernetes.io/metadata.name", namespace)])
+            .collect()
     }
 
     pub(crate) fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {

@@ -53,9 +53,15 @@ pub(crate) fn counted(kind: &'static str, labels: &Labels) -> Arc<Footprint> {
 }
 
 impl<'a> Expansion<'a> {
-    pub(crate) fn new(position: Position, manifest: &'a Manifest, environment: &Environment) -> Self {
+    pub(crate) fn new(
+        position: Position,
+        manifest: &'a Manifest,
+        environment: &Environment,
+    ) -> Self {
         let Manifest { id, body, .. } = manifest;
-        let pod_claims = body.template().map(|template| PodClaims::of(template, id.namespace(), environment));
+        let pod_claims = body
+            .template()
+            .map(|template| PodClaims::of(template, id.namespace(), environment));
         Self {
             position,
             manifest,
@@ -65,7 +71,9 @@ impl<'a> Expansion<'a> {
             }),
             companions: companions(manifest),
             pod_claims: pod_claims.unwrap_or_default(),
-            pods: body.workload().map(|workload| Pods::of(id, workload, environment)),
+            pods: body
+                .workload()
+                .map(|workload| Pods::of(id, workload, environment)),
         }
     }
 
@@ -76,7 +84,8 @@ impl<'a> Expansion<'a> {
     /// One of each object that gets as far as quota, apart from its companions.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Footprint> {
         let own = self.own.iter().filter_map(|(_, own)| own.as_deref().ok());
-        own.chain(self.pods.iter().flat_map(Pods::objects)).chain(self.pod_claims.objects())
+        own.chain(self.pods.iter().flat_map(Pods::objects))
+            .chain(self.pod_claims.objects())
     }
 }
 
@@ -100,11 +109,17 @@ fn own_footprint(
 }
 
 fn companions(manifest: &Manifest) -> Vec<Arc<Footprint>> {
-    if let Body::Service { has_endpoints: true, .. } = manifest.body {
+    if let Body::Service {
+        has_endpoints: true,
+        ..
+    } = manifest.body
+    {
         let kinds = ["endpoints", "endpointslices.discovery.k8s.io"];
         return kinds.map(|kind| counted(kind, &manifest.labels)).into();
     }
-    let Some(workload) = manifest.body.workload() else { return Vec::new() };
+    let Some(workload) = manifest.body.workload() else {
+        return Vec::new();
+    };
     let revision = match workload.controller() {
         Controller::Deployment => "replicasets.apps",
         Controller::DaemonSet | Controller::StatefulSet => "controllerrevisions.apps",
@@ -115,9 +130,17 @@ fn companions(manifest: &Manifest) -> Vec<Arc<Footprint>> {
 
 impl PodClaims {
     fn of(template: &Template, namespace: &str, environment: &Environment) -> Self {
-        let admit = |claim| environment.defaults.admit_claim(namespace, claim).map(Arc::new);
+        let admit = |claim| {
+            environment
+                .defaults
+                .admit_claim(namespace, claim)
+                .map(Arc::new)
+        };
         // The controller gives up on a pod at the first template that does not exist.
-        let devices = template.device_claims().iter().map_while(|name| environment.claim_template(namespace, name));
+        let devices = template
+            .device_claims()
+            .iter()
+            .map_while(|name| environment.claim_template(namespace, name));
         Self {
             volumes: template.ephemeral_volumes().iter().map(admit).collect(),
             devices: devices.map(|claim| Ok(Arc::new(claim.clone()))).collect(),
@@ -126,20 +149,33 @@ impl PodClaims {
 
     /// Those that get as far as quota.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Footprint> {
-        self.volumes.iter().chain(&self.devices).filter_map(|claim| claim.as_deref().ok())
+        self.volumes
+            .iter()
+            .chain(&self.devices)
+            .filter_map(|claim| claim.as_deref().ok())
     }
 }
 
 impl<'a> Pods<'a> {
     fn of(id: &Id, workload: &'a Workload, environment: &Environment) -> Self {
         let ordinal_claims = workload.claim_templates().iter().map(|claim| OrdinalClaim {
-            prefix: format!("{}-{}", claim.metadata.name.as_deref().unwrap_or_default(), id.name),
-            claim: environment.defaults.admit_claim(id.namespace(), claim).map(Arc::new),
+            prefix: format!(
+                "{}-{}",
+                claim.metadata.name.as_deref().unwrap_or_default(),
+                id.name
+            ),
+            claim: environment
+                .defaults
+                .admit_claim(id.namespace(), claim)
+                .map(Arc::new),
         });
         Self {
             workload,
             template: workload.fingerprint(),
-            pod: environment.defaults.admit_pod(id.namespace(), workload.template()).map(Arc::new),
+            pod: environment
+                .defaults
+                .admit_pod(id.namespace(), workload.template())
+                .map(Arc::new),
             ordinal_claims: ordinal_claims.collect(),
             autoscaled: environment.autoscalers.get(id).copied(),
         }
@@ -147,7 +183,9 @@ impl<'a> Pods<'a> {
 
     /// One replica's own claims, as far as they get to quota.
     pub(crate) fn claims(&self) -> impl Iterator<Item = &Footprint> {
-        self.ordinal_claims.iter().filter_map(|ordinal| ordinal.claim.as_deref().ok())
+        self.ordinal_claims
+            .iter()
+            .filter_map(|ordinal| ordinal.claim.as_deref().ok())
     }
 
     /// Those and its pod.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 
-use kquota_evaluators::{Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands};
+use kquota_evaluators::{
+    Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands,
+};
 
 use super::{Environment, WrittenQuota};
 
@@ -51,7 +53,10 @@ impl QuotaUsage<'_> {
     }
 
     /// What so many objects together use of it.
-    pub(crate) fn share<'o>(&self, objects: impl IntoIterator<Item = &'o Footprint>) -> ResourceList {
+    pub(crate) fn share<'o>(
+        &self,
+        objects: impl IntoIterator<Item = &'o Footprint>,
+    ) -> ResourceList {
         let mut total = ResourceList::default();
         for object in objects {
             total.add(&self.share_of(object));
@@ -73,14 +78,22 @@ impl<'a> Quotas<'a> {
             exempt: environment.exempt.clone(),
             are_enforced: false,
         };
-        let namespaces: Vec<_> =
-            environment.namespaces.keys().map(|name| (*name, environment.labels_of(name))).collect();
-        let written = environment.quotas.values().map(|written| (written.quota, Some(*written)));
+        let namespaces: Vec<_> = environment
+            .namespaces
+            .keys()
+            .map(|name| (*name, environment.labels_of(name)))
+            .collect();
+        let written = environment
+            .quotas
+            .values()
+            .map(|written| (written.quota, Some(*written)));
         for (quota, written) in written.chain(proposed.iter().map(|quota| (quota, None))) {
             let covered = match &quota.name().namespace {
                 Some(namespace) => vec![namespace.as_str()],
                 None => {
-                    let selected = namespaces.iter().filter(|(name, labels)| quota.covers_namespace(name, labels));
+                    let selected = namespaces
+                        .iter()
+                        .filter(|(name, labels)| quota.covers_namespace(name, labels));
                     selected.map(|(name, _)| *name).collect()
                 }
             };
@@ -121,7 +134,11 @@ impl<'a> Quotas<'a> {
     }
 
     pub(crate) fn covering(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
-        self.by_namespace.get(namespace).into_iter().flatten().map(|id| &self[*id])
+        self.by_namespace
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .map(|id| &self[*id])
     }
 
     pub(crate) fn covers(&self, namespace: &str) -> bool {
@@ -131,7 +148,8 @@ impl<'a> Quotas<'a> {
     /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no exemptions.
     pub(crate) fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
         let is_exempt = self.exempt.contains(namespace);
-        self.covering(namespace).filter(move |usage| !is_exempt || usage.quota.name().kind != QuotaKind::ClusterQuota)
+        self.covering(namespace)
+            .filter(move |usage| !is_exempt || usage.quota.name().kind != QuotaKind::ClusterQuota)
     }
 
     /// Whether a quota counts the namespace, and is never asked about it.
@@ -140,11 +158,22 @@ impl<'a> Quotas<'a> {
     }
 
     /// Creates an object, or replaces `old` with it.
-    pub(crate) fn admit(&mut self, namespace: &str, new: &Footprint, old: Option<&Footprint>) -> Result<(), Refusal> {
-        let mut asked = demands(self.asked(namespace).map(|usage| (usage.id, usage.quota)), new, old);
+    pub(crate) fn admit(
+        &mut self,
+        namespace: &str,
+        new: &Footprint,
+        old: Option<&Footprint>,
+    ) -> Result<(), Refusal> {
+        let mut asked = demands(
+            self.asked(namespace).map(|usage| (usage.id, usage.quota)),
+            new,
+            old,
+        );
         for demand in &asked {
             if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
-                self.all[demand.key.0].unspecified.extend(missing.iter().map(|(name, _)| name.clone()));
+                self.all[demand.key.0]
+                    .unspecified
+                    .extend(missing.iter().map(|(name, _)| name.clone()));
             }
         }
         self.note_applied(namespace, new);
@@ -163,12 +192,19 @@ impl<'a> Quotas<'a> {
     /// How many more times all of `objects` fit together.
     pub(crate) fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
         let refusing = self.asked(namespace).filter(|usage| self.refuses(usage));
-        let times = refusing.map(|usage| usage.quota.room(&usage.used).times(&usage.share(objects.iter().copied())));
+        let times = refusing.map(|usage| {
+            usage
+                .quota
+                .room(&usage.used)
+                .times(&usage.share(objects.iter().copied()))
+        });
         times.min().unwrap_or(u64::MAX)
     }
 
     pub(crate) fn note_applied(&mut self, namespace: &str, object: &Footprint) {
-        self.update(namespace, |usage| usage.applied |= usage.quota.matches(&object.cost, &object.labels));
+        self.update(namespace, |usage| {
+            usage.applied |= usage.quota.matches(&object.cost, &object.labels)
+        });
     }
 
     pub(crate) fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
@@ -180,7 +216,9 @@ impl<'a> Quotas<'a> {
     }
 
     pub(crate) fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
-        self.update(namespace, |usage| usage.used.subtract(&usage.share_of(object).times(count)));
+        self.update(namespace, |usage| {
+            usage.used.subtract(&usage.share_of(object).times(count))
+        });
     }
 
     fn refuses(&self, usage: &QuotaUsage) -> bool {

@@ -60,7 +60,8 @@ impl Batches {
     /// Adds to the batch of such objects.
     pub(crate) fn add(&mut self, object: &Arc<Footprint>, count: u64) {
         let is_alike = |known: &Arc<Footprint>| {
-            Arc::ptr_eq(known, object) || (known.cost == object.cost && known.labels == object.labels)
+            Arc::ptr_eq(known, object)
+                || (known.cost == object.cost && known.labels == object.labels)
         };
         match self.0.iter_mut().find(|batch| is_alike(&batch.object)) {
             Some(batch) => batch.count += count,
@@ -77,7 +78,10 @@ impl Batches {
 
 impl Record {
     pub(crate) fn new(own: Arc<Footprint>) -> Self {
-        Self { own: Some(own), ..Self::default() }
+        Self {
+            own: Some(own),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn pods(&self) -> impl Iterator<Item = &Batch> {
@@ -90,28 +94,43 @@ impl Record {
 
     /// The pods that have another template than this.
     pub(crate) fn outdated(&self, template: Fingerprint) -> impl Iterator<Item = &Batch> {
-        let others = self.revisions.iter().filter(move |revision| revision.template != template);
+        let others = self
+            .revisions
+            .iter()
+            .filter(move |revision| revision.template != template);
         others.flat_map(|revision| &revision.pods.0)
     }
 
     /// A pod of the newest revision that has any.
     pub(crate) fn latest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
-        self.revisions.iter().rev().find_map(|revision| Some((revision.template, &revision.pods.0.first()?.object)))
+        self.revisions
+            .iter()
+            .rev()
+            .find_map(|revision| Some((revision.template, &revision.pods.0.first()?.object)))
     }
 
     pub(crate) fn has_revision(&self, template: Fingerprint) -> bool {
-        self.revisions.iter().any(|revision| revision.template == template)
+        self.revisions
+            .iter()
+            .any(|revision| revision.template == template)
     }
 
     pub(crate) fn add_revision(&mut self, template: Fingerprint) {
         if !self.has_revision(template) {
-            self.revisions.push(Revision { template, pods: Batches::default() });
+            self.revisions.push(Revision {
+                template,
+                pods: Batches::default(),
+            });
         }
     }
 
     pub(crate) fn add_pods(&mut self, template: Fingerprint, pod: &Arc<Footprint>, count: u64) {
         self.add_revision(template);
-        if let Some(revision) = self.revisions.iter_mut().find(|revision| revision.template == template) {
+        if let Some(revision) = self
+            .revisions
+            .iter_mut()
+            .find(|revision| revision.template == template)
+        {
             revision.pods.add(pod, count);
         }
     }
@@ -119,15 +138,27 @@ impl Record {
     /// What it and all that was made for it use of a quota.
     pub(crate) fn share(&self, quota: &QuotaUsage) -> ResourceList {
         let mut total = quota.share(self.own.as_deref());
-        for Batch { object, count } in self.pods().chain(&self.pod_claims.0).chain(&self.lasting.0) {
+        for Batch { object, count } in self.pods().chain(&self.pod_claims.0).chain(&self.lasting.0)
+        {
             total.add(&quota.share_of(object).times(*count));
         }
         total
     }
 
     /// Stops up to `most` pods, the newest first, but none with the `spared` template.
-    pub(crate) fn stop(&mut self, mut most: u64, spared: Option<Fingerprint>, namespace: &str, quotas: &mut Quotas) {
-        for revision in self.revisions.iter_mut().rev().filter(|revision| Some(revision.template) != spared) {
+    pub(crate) fn stop(
+        &mut self,
+        mut most: u64,
+        spared: Option<Fingerprint>,
+        namespace: &str,
+        quotas: &mut Quotas,
+    ) {
+        for revision in self
+            .revisions
+            .iter_mut()
+            .rev()
+            .filter(|revision| Some(revision.template) != spared)
+        {
             for Batch { object, count } in revision.pods.0.iter_mut().rev() {
                 let stopped = most.min(*count);
                 quotas.release(namespace, object, stopped);

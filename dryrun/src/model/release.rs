@@ -19,10 +19,22 @@ pub(crate) struct Release<'a> {
 
 impl<'a> Release<'a> {
     pub(crate) fn expand(Input { manifests, .. }: &'a Input, environment: &Environment) -> Self {
-        let can_own = |body: &Body| matches!(body, Body::Workload(_) | Body::Pod(_) | Body::Service { .. });
-        let owners: HashSet<_> =
-            manifests.iter().filter(|manifest| can_own(&manifest.body)).map(|manifest| &manifest.id).collect();
-        let is_generated = |manifest: &Manifest| manifest.owner_id().is_some_and(|owner| owners.contains(&owner));
+        let can_own = |body: &Body| {
+            matches!(
+                body,
+                Body::Workload(_) | Body::Pod(_) | Body::Service { .. }
+            )
+        };
+        let owners: HashSet<_> = manifests
+            .iter()
+            .filter(|manifest| can_own(&manifest.body))
+            .map(|manifest| &manifest.id)
+            .collect();
+        let is_generated = |manifest: &Manifest| {
+            manifest
+                .owner_id()
+                .is_some_and(|owner| owners.contains(&owner))
+        };
 
         let (prerequisites, objects): (Vec<_>, Vec<_>) = manifests
             .par_iter()
@@ -31,6 +43,10 @@ impl<'a> Release<'a> {
             .map(|(index, manifest)| Expansion::new(Position(index), manifest, environment))
             .partition(|expansion| expansion.manifest.body.is_prerequisite());
         let generated = manifests.len() - prerequisites.len() - objects.len();
-        Self { prerequisites, objects, generated }
+        Self {
+            prerequisites,
+            objects,
+            generated,
+        }
     }
 }

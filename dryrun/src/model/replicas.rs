@@ -36,12 +36,22 @@ impl Cluster<'_> {
         while let Some(index) = indices.next() {
             let ordinal = pods.workload.first_ordinal() + index;
             let claims = self.try_claims(&pods.ordinal_claims, ordinal, applied);
-            let pod = if claims.are_complete { self.create(&GroupResource::PODS, &pods.pod, applied) } else { None };
+            let pod = if claims.are_complete {
+                self.create(&GroupResource::PODS, &pods.pod, applied)
+            } else {
+                None
+            };
 
             let mut count = 1;
             if let Some(pod) = &pod {
-                let objects: Vec<_> = claims.made.iter().map(|(_, claim)| &**claim).chain([&**pod]).collect();
-                let more_alike = (claims.alike_until - ordinal - 1).min(indices.end - indices.start);
+                let objects: Vec<_> = claims
+                    .made
+                    .iter()
+                    .map(|(_, claim)| &**claim)
+                    .chain([&**pod])
+                    .collect();
+                let more_alike =
+                    (claims.alike_until - ordinal - 1).min(indices.end - indices.start);
                 count += self.repeat(namespace, &objects, more_alike);
                 record.add_pods(pods.template, pod, count);
                 indices.start = index + count;
@@ -51,17 +61,29 @@ impl Cluster<'_> {
                 indices.end = index;
             }
             for (prefix, claim) in claims.made {
-                self.claims.insert(namespace, prefix, ordinal..ordinal + count, &claim);
+                self.claims
+                    .insert(namespace, prefix, ordinal..ordinal + count, &claim);
                 record.lasting.add(&claim, count);
             }
         }
     }
 
     /// Every missing claim is tried, and stays even if another of them, or the pod, is refused.
-    fn try_claims<'p>(&mut self, claims: &'p [OrdinalClaim], ordinal: u64, applied: &mut Applied) -> ClaimsTried<'p> {
-        let mut tried = ClaimsTried { made: Vec::new(), are_complete: true, alike_until: u64::MAX };
+    fn try_claims<'p>(
+        &mut self,
+        claims: &'p [OrdinalClaim],
+        ordinal: u64,
+        applied: &mut Applied,
+    ) -> ClaimsTried<'p> {
+        let mut tried = ClaimsTried {
+            made: Vec::new(),
+            are_complete: true,
+            alike_until: u64::MAX,
+        };
         for OrdinalClaim { prefix, claim } in claims {
-            let (existing, until) = self.claims.get(applied.expansion.namespace(), prefix, ordinal);
+            let (existing, until) = self
+                .claims
+                .get(applied.expansion.namespace(), prefix, ordinal);
             tried.alike_until = tried.alike_until.min(until);
             if existing.is_some() {
                 continue;
@@ -75,14 +97,25 @@ impl Cluster<'_> {
     }
 
     /// For so many new pods. Each controller gives up on a pod at the first of its claims that is refused.
-    pub(super) fn create_pod_claims(&mut self, pods: u64, record: &mut Record, applied: &mut Applied) {
+    pub(super) fn create_pod_claims(
+        &mut self,
+        pods: u64,
+        record: &mut Record,
+        applied: &mut Applied,
+    ) {
         let expansion = applied.expansion;
         let volumes = (GroupResource::VOLUME_CLAIMS, &expansion.pod_claims.volumes);
-        let devices = (GroupResource::RESOURCE_CLAIMS, &expansion.pod_claims.devices);
+        let devices = (
+            GroupResource::RESOURCE_CLAIMS,
+            &expansion.pod_claims.devices,
+        );
         for (kind, claims) in [volumes, devices] {
             let mut left = pods;
             while left > 0 {
-                let made: Vec<_> = claims.iter().map_while(|claim| self.create(&kind, claim, applied)).collect();
+                let made: Vec<_> = claims
+                    .iter()
+                    .map_while(|claim| self.create(&kind, claim, applied))
+                    .collect();
                 let objects: Vec<_> = made.iter().map(Arc::as_ref).collect();
                 let count = 1 + self.repeat(expansion.namespace(), &objects, left - 1);
                 for claim in made {

@@ -12,7 +12,10 @@ type Workloads<'s> = HashMap<&'s Id, (&'s StoredObject, &'s Workload)>;
 
 impl Cluster<'_> {
     pub(super) fn restore(&mut self, stored: &[StoredObject]) {
-        for object in stored.iter().filter(|object| object.manifest.id.namespace.is_some()) {
+        for object in stored
+            .iter()
+            .filter(|object| object.manifest.id.namespace.is_some())
+        {
             self.restore_object(object);
         }
         let workloads = self.restore_replica_sets(stored);
@@ -31,7 +34,14 @@ impl Cluster<'_> {
         }
     }
 
-    fn restore_object(&mut self, StoredObject { manifest, footprint, .. }: &StoredObject) {
+    fn restore_object(
+        &mut self,
+        StoredObject {
+            manifest,
+            footprint,
+            ..
+        }: &StoredObject,
+    ) {
         let mut record = Record::new(footprint.clone());
         record.live = true;
         if let Some(workload) = manifest.body.workload() {
@@ -46,7 +56,9 @@ impl Cluster<'_> {
     fn restore_replica_sets<'s>(&mut self, stored: &'s [StoredObject]) -> Workloads<'s> {
         let mut workloads = Workloads::new();
         for object in stored {
-            let Some(workload) = object.manifest.body.workload() else { continue };
+            let Some(workload) = object.manifest.body.workload() else {
+                continue;
+            };
             workloads.insert(&object.manifest.id, (object, workload));
             if let Some(owner) = object.manifest.owner_id()
                 && owner.kind == "Deployment"
@@ -59,12 +71,22 @@ impl Cluster<'_> {
     }
 
     /// Gives each running pod to its workload, and returns the workload of each.
-    fn restore_pods<'s>(&mut self, stored: &'s [StoredObject], workloads: &Workloads) -> HashMap<&'s Id, Id> {
+    fn restore_pods<'s>(
+        &mut self,
+        stored: &'s [StoredObject],
+        workloads: &Workloads,
+    ) -> HashMap<&'s Id, Id> {
         let mut owners = HashMap::new();
         for pod in stored.iter().filter(|object| object.is_running_pod) {
-            let Some(owner) = pod.manifest.owner_id() else { continue };
-            let Some(template) = template_of(&pod.manifest, &owner, workloads) else { continue };
-            let Some(record) = self.record_mut(&owner) else { continue };
+            let Some(owner) = pod.manifest.owner_id() else {
+                continue;
+            };
+            let Some(template) = template_of(&pod.manifest, &owner, workloads) else {
+                continue;
+            };
+            let Some(record) = self.record_mut(&owner) else {
+                continue;
+            };
             record.add_pods(template, &pod.footprint, 1);
             owners.insert(&pod.manifest.id, owner);
         }
@@ -73,7 +95,10 @@ impl Cluster<'_> {
 
     fn restore_pod_claims(&mut self, stored: &[StoredObject], workload_of: &HashMap<&Id, Id>) {
         let kinds = [GroupResource::VOLUME_CLAIMS, GroupResource::RESOURCE_CLAIMS];
-        for claim in stored.iter().filter(|object| kinds.contains(object.footprint.cost.kind())) {
+        for claim in stored
+            .iter()
+            .filter(|object| kinds.contains(object.footprint.cost.kind()))
+        {
             if let Some(pod) = claim.manifest.owner_id()
                 && let Some(workload) = workload_of.get(&pod)
                 && let Some(record) = self.record_mut(workload)
@@ -87,7 +112,9 @@ impl Cluster<'_> {
     /// That holds only while the input leaves it selecting the same objects.
     fn take_status(&mut self, quota: &Quota, used: &ResourceList) {
         let is_same = |other: &Quota| other.name() == quota.name() && other.selects_like(quota);
-        let Some(usage) = self.quotas.iter_mut().find(|usage| is_same(usage.quota)) else { return };
+        let Some(usage) = self.quotas.iter_mut().find(|usage| is_same(usage.quota)) else {
+            return;
+        };
         for (name, amount) in used.iter() {
             usage.used.set(name, amount);
         }
@@ -99,12 +126,15 @@ fn template_of(pod: &Manifest, owner: &Id, workloads: &Workloads) -> Option<Fing
     let (stored, workload) = workloads.get(owner)?;
     if owner.kind == "Deployment"
         && let Some(hash) = pod.labels.get("pod-template-hash")
-        && let Some((_, replica_set)) = workloads.get(&owner.sibling("ReplicaSet", &format!("{}-{hash}", owner.name)))
+        && let Some((_, replica_set)) =
+            workloads.get(&owner.sibling("ReplicaSet", &format!("{}-{hash}", owner.name)))
     {
         return Some(replica_set.fingerprint());
     }
     match &stored.revision_label {
-        Some((key, latest)) if pod.labels.get(key).is_some_and(|own| own != latest) => Some(Fingerprint::UNKNOWN),
+        Some((key, latest)) if pod.labels.get(key).is_some_and(|own| own != latest) => {
+            Some(Fingerprint::UNKNOWN)
+        }
         _ => Some(workload.fingerprint()),
     }
 }

@@ -9,7 +9,11 @@ impl Cluster<'_> {
     /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are unknown.
     fn wanted(&self, pods: &Pods, record: &Record) -> Option<u64> {
         if pods.workload.controller() == Controller::DaemonSet {
-            return if record.live { record.replicas.or(self.nodes) } else { self.nodes };
+            return if record.live {
+                record.replicas.or(self.nodes)
+            } else {
+                self.nodes
+            };
         }
         let replicas = match (pods.workload.replicas(), record.replicas) {
             (Some(written), _) => written,
@@ -32,17 +36,36 @@ impl Cluster<'_> {
 
     /// Stops the pods that the workload replaces, and those that it has too many of.
     pub(super) fn stop_pods(&mut self, namespace: &str, pods: &Pods, record: &mut Record) {
-        let Some(wanted) = self.wanted(pods, record) else { return };
-        let outdated = record.outdated(pods.template).map(|batch| batch.count).sum();
+        let Some(wanted) = self.wanted(pods, record) else {
+            return;
+        };
+        let outdated = record
+            .outdated(pods.template)
+            .map(|batch| batch.count)
+            .sum();
         let kept = pods.workload.outdated_pods_kept(outdated);
         let updated = record.running() - outdated;
 
         let rolls_out = kept == 0 && updated < wanted.max(1);
         if rolls_out && record.existed && record.replaced.is_none() {
-            let old_pod = record.outdated(pods.template).next().map(|batch| batch.object.clone());
-            record.replaced = old_pod.map(|object| Replaced { old: Batch { object, count: outdated }, updated });
+            let old_pod = record
+                .outdated(pods.template)
+                .next()
+                .map(|batch| batch.object.clone());
+            record.replaced = old_pod.map(|object| Replaced {
+                old: Batch {
+                    object,
+                    count: outdated,
+                },
+                updated,
+            });
         }
-        record.stop(outdated - kept, Some(pods.template), namespace, &mut self.quotas);
+        record.stop(
+            outdated - kept,
+            Some(pods.template),
+            namespace,
+            &mut self.quotas,
+        );
         let surplus = record.running().saturating_sub(wanted);
         record.stop(surplus, None, namespace, &mut self.quotas);
     }
@@ -64,13 +87,21 @@ impl Cluster<'_> {
         } else if pods.workload.is_paused() {
             // It makes no new revision, but it still scales the one that it has.
             if let Some((template, pod)) = record.latest() {
-                let running = Pods { template, pod: Ok(pod.clone()), ordinal_claims: Vec::new(), ..*pods };
+                let running = Pods {
+                    template,
+                    pod: Ok(pod.clone()),
+                    ordinal_claims: Vec::new(),
+                    ..*pods
+                };
                 self.scale_up(&running, record, applied);
             }
         } else if self.create_companions(record, applied) {
             self.scale_up(pods, record, applied);
         }
-        applied.pods = record.replicas.map(|wanted| PodCount { wanted, admitted: record.running() });
+        applied.pods = record.replicas.map(|wanted| PodCount {
+            wanted,
+            admitted: record.running(),
+        });
     }
 
     fn scale_up(&mut self, pods: &Pods, record: &mut Record, applied: &mut Applied) {

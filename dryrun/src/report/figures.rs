@@ -10,7 +10,11 @@ pub(super) fn verdict(report: &Analysis) -> &'static str {
     if report.passed { "PASS" } else { "FAIL" }
 }
 
-pub(super) fn summary(Analysis { objects, findings, .. }: &Analysis) -> String {
+pub(super) fn summary(
+    Analysis {
+        objects, findings, ..
+    }: &Analysis,
+) -> String {
     let allowed = objects.iter().filter(|object| object.allowed).count();
     let mut summary = format!("{allowed} of {} objects", objects.len());
 
@@ -22,8 +26,14 @@ pub(super) fn summary(Analysis { objects, findings, .. }: &Analysis) -> String {
     }
     summary += " admitted";
 
-    let warnings = findings.iter().filter(|finding| finding.severity == Severity::Warning).count();
-    let skipped = findings.iter().filter(|finding| finding.reason == Reason::Skipped).count();
+    let warnings = findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Warning)
+        .count();
+    let skipped = findings
+        .iter()
+        .filter(|finding| finding.reason == Reason::Skipped)
+        .count();
     for (count, what) in [(warnings, "warning"), (skipped, "skipped file")] {
         match count {
             0 => {}
@@ -65,6 +75,9 @@ impl<'a> Table<'a> {
             (name, cells.collect())
         });
         let titles = columns.iter().map(|(title, _)| *title);
-        Self { header: ["RESOURCE"].into_iter().chain(titles).collect(), rows: rows.collect() }
+        Self {
+            header: ["RESOURCE"].into_iter().chain(titles).collect(),
+            rows: rows.collect(),
+        }
     }
 }

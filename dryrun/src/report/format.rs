@@ -52,7 +52,13 @@ impl Report {
             Format::Markdown => markdown::render(&self.0),
             Format::Junit => junit::render(&self.0),
             Format::Github => github::render(&self.0),
-            Format::Quota => self.0.sized.iter().map(to_yaml).collect::<Vec<_>>().join("---\n"),
+            Format::Quota => self
+                .0
+                .sized
+                .iter()
+                .map(to_yaml)
+                .collect::<Vec<_>>()
+                .join("---\n"),
         }
     }
 }

@@ -6,7 +6,12 @@ use crate::analysis::Analysis;
 use crate::finding::{Finding, Severity};
 
 fn data(text: &str) -> String {
-    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+    printable(
+        &text
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A"),
+    )
 }
 
 /// One finding as a workflow command.
@@ -17,12 +22,24 @@ pub fn annotation(finding: &Finding) -> String {
         Severity::Note => "notice",
     };
     let place = finding.place.as_ref().map(|place| {
-        let file = data(place.file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+        let file = data(place.file.trim_start_matches("./"))
+            .replace(':', "%3A")
+            .replace(',', "%2C");
         format!("file={file},line={},", place.line)
     });
-    format!("::{command} {}title=kquota {}::{}\n", place.unwrap_or_default(), finding.reason, data(&finding.message))
+    format!(
+        "::{command} {}title=kquota {}::{}\n",
+        place.unwrap_or_default(),
+        finding.reason,
+        data(&finding.message)
+    )
 }
 
 pub(super) fn render(report: &Analysis) -> String {
-    report.findings.iter().map(annotation).chain([format!("{}: {}\n", verdict(report), summary(report))]).collect()
+    report
+        .findings
+        .iter()
+        .map(annotation)
+        .chain([format!("{}: {}\n", verdict(report), summary(report))])
+        .collect()
 }

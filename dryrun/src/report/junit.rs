@@ -21,7 +21,11 @@ pub(super) fn render(report: &Analysis) -> String {
     }
     for object in &report.objects {
         let findings = by_object.remove(&object.position).unwrap_or_default();
-        objects.add_test_case(case(&object.id.to_string(), object.place.as_ref(), &findings));
+        objects.add_test_case(case(
+            &object.id.to_string(),
+            object.place.as_ref(),
+            &findings,
+        ));
     }
     let mut junit = quick_junit::Report::new("kquota");
     junit.add_test_suites([objects, others]);
@@ -29,10 +33,15 @@ pub(super) fn render(report: &Analysis) -> String {
 }
 
 fn case(name: &str, place: Option<&Place>, findings: &[&Finding]) -> TestCase {
-    let lines: Vec<_> =
-        findings.iter().map(|finding| format!("{}: {}", finding.severity, printable(&finding.message))).collect();
+    let lines: Vec<_> = findings
+        .iter()
+        .map(|finding| format!("{}: {}", finding.severity, printable(&finding.message)))
+        .collect();
     let mut status = TestCaseStatus::success();
-    if let Some(error) = findings.iter().find(|finding| finding.severity == Severity::Error) {
+    if let Some(error) = findings
+        .iter()
+        .find(|finding| finding.severity == Severity::Error)
+    {
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status
             .set_type(error.reason.to_string())

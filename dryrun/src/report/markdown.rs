@@ -14,7 +14,9 @@ fn prose(text: &str) -> String {
             '&' => safe.push_str("&amp;"),
             '<' => safe.push_str("&lt;"),
             '>' => safe.push_str("&gt;"),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' | '!' => safe.extend(['\\', character]),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' | '!' => {
+                safe.extend(['\\', character])
+            }
             _ => safe.push(character),
         }
     }
@@ -37,8 +39,17 @@ pub(super) fn render(report: &Analysis) -> String {
         text += "\n### Findings\n\n";
     }
     for finding in &report.findings {
-        let place = finding.place.as_ref().map(|place| format!(" {}", prose(&place.to_string()))).unwrap_or_default();
-        let _ = writeln!(text, "- **{}**{place}: {}", finding.severity, prose(&finding.message));
+        let place = finding
+            .place
+            .as_ref()
+            .map(|place| format!(" {}", prose(&place.to_string())))
+            .unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "- **{}**{place}: {}",
+            finding.severity,
+            prose(&finding.message)
+        );
     }
     text
 }

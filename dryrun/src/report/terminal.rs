@@ -19,8 +19,13 @@ fn colour(colour: AnsiColor) -> Style {
 /// Columns without rules, as kubectl prints them.
 pub fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header);
+    table.add_rows(
+        rows.iter()
+            .map(|row| row.iter().map(|cell| printable(cell))),
+    );
     for column in table.column_iter_mut() {
         column.set_padding((2, 0));
     }
@@ -35,28 +40,59 @@ impl fmt::Display for Finding {
             Severity::Warning => AnsiColor::Yellow,
             Severity::Note => AnsiColor::Cyan,
         });
-        let place = self.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
-        write!(f, "{style}{}:{style:#} {}{}", self.severity, printable(&place), printable(&self.message))
+        let place = self
+            .place
+            .as_ref()
+            .map(|place| format!("{place}: "))
+            .unwrap_or_default();
+        write!(
+            f,
+            "{style}{}:{style:#} {}{}",
+            self.severity,
+            printable(&place),
+            printable(&self.message)
+        )
     }
 }
 
 pub(super) fn render(report: &Analysis) -> String {
     let mut text = String::new();
     for quota in &report.quotas {
-        let mode =
-            if quota.enforcement == Enforcement::Deny { String::new() } else { format!(" ({:?})", quota.enforcement) };
+        let mode = if quota.enforcement == Enforcement::Deny {
+            String::new()
+        } else {
+            format!(" ({:?})", quota.enforcement)
+        };
         let Table { header, rows } = Table::of(quota);
         let rows: Vec<_> = rows.iter().map(|(name, cells)| row(name, cells)).collect();
-        let _ = writeln!(text, "{BOLD}{}{mode}{BOLD:#}\n{}", printable(&quota.name.to_string()), table(&header, &rows));
+        let _ = writeln!(
+            text,
+            "{BOLD}{}{mode}{BOLD:#}\n{}",
+            printable(&quota.name.to_string()),
+            table(&header, &rows)
+        );
     }
     // What is wrong with the files themselves has gone to stderr.
-    let findings: Vec<_> = report.findings.iter().filter(|finding| !finding.is_about_input()).collect();
+    let findings: Vec<_> = report
+        .findings
+        .iter()
+        .filter(|finding| !finding.is_about_input())
+        .collect();
     for finding in &findings {
         let _ = writeln!(text, "{finding}");
     }
-    let style = colour(if report.passed { AnsiColor::Green } else { AnsiColor::Red });
+    let style = colour(if report.passed {
+        AnsiColor::Green
+    } else {
+        AnsiColor::Red
+    });
     let gap = if findings.is_empty() { "" } else { "\n" };
-    let _ = writeln!(text, "{gap}{style}{}{style:#}: {}", verdict(report), summary(report));
+    let _ = writeln!(
+        text,
+        "{gap}{style}{}{style:#}: {}",
+        verdict(report),
+        summary(report)
+    );
     text
 }
 
@@ -66,5 +102,8 @@ fn row(name: &ResourceName, cells: &[Cell]) -> Vec<String> {
         Cell::AboveHard(amount) => format!("{amount} !"),
         Cell::NotCounted => "-".into(),
     };
-    [name.to_string()].into_iter().chain(cells.iter().map(text)).collect()
+    [name.to_string()]
+        .into_iter()
+        .chain(cells.iter().map(text))
+        .collect()
 }

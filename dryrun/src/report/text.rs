@@ -29,5 +29,8 @@ fn escaped(text: &str, also: impl Fn(char) -> bool) -> String {
 
 /// serde_json escapes only what JSON requires, which leaves DEL and the C1 controls.
 pub(super) fn json(report: &impl Serialize) -> String {
-    escaped(&serde_json::to_string_pretty(report).unwrap_or_default(), |character| character != '\n') + "\n"
+    escaped(
+        &serde_json::to_string_pretty(report).unwrap_or_default(),
+        |character| character != '\n',
+    ) + "\n"
 }

@@ -26,7 +26,10 @@ pub(super) enum Updates {
     /// Any that changes `spec`.
     OfSpec,
     /// Those that meet a condition, in the CEL of a webhook's `matchConditions`. They may come through `subresources`.
-    Matching { condition: &'static str, subresources: &'static [&'static str] },
+    Matching {
+        condition: &'static str,
+        subresources: &'static [&'static str],
+    },
 }
 
 /// An object that has not been decoded yet.
@@ -35,7 +38,8 @@ pub trait Decode {
     type Error: From<FieldError>;
 
     /// The object, with its metadata, as the type that its evaluator reads.
-    fn object<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self) -> Result<T, Self::Error>;
+    fn object<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self)
+    -> Result<T, Self::Error>;
 }
 
 impl Evaluator {
@@ -43,7 +47,14 @@ impl Evaluator {
         counts: fn(&str) -> bool,
         raised_by: Updates,
     ) -> Self {
-        Self { group: T::GROUP, version: T::VERSION, kind: T::KIND, plural: T::URL_PATH_SEGMENT, counts, raised_by }
+        Self {
+            group: T::GROUP,
+            version: T::VERSION,
+            kind: T::KIND,
+            plural: T::URL_PATH_SEGMENT,
+            counts,
+            raised_by,
+        }
     }
 
     /// The kind as quota and RBAC name it.

@@ -57,7 +57,9 @@ impl ResourceName {
         if let Some(kind) = name.as_str().strip_prefix("count/") {
             return crate::resource_name::countable_kind(kind);
         }
-        let evaluator = EVALUATORS.iter().find(|evaluator| (evaluator.counts)(name.as_str()))?;
+        let evaluator = EVALUATORS
+            .iter()
+            .find(|evaluator| (evaluator.counts)(name.as_str()))?;
         Some(evaluator.resource())
     }
 }

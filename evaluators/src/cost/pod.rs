@@ -39,9 +39,16 @@ pub(super) fn evaluate(object: &Pod) -> Result<Footprint, FieldError> {
 
 /// The footprint of a pod to which the API server has applied its defaults.
 pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {
-    let mut shape = pod.spec.as_ref().map(PodShape::of).transpose()?.unwrap_or_default();
+    let mut shape = pod
+        .spec
+        .as_ref()
+        .map(PodShape::of)
+        .transpose()?
+        .unwrap_or_default();
     let labels = labels_of(&pod.metadata);
-    let Some(status) = &pod.status else { return Ok(shape.footprint(labels)) };
+    let Some(status) = &pod.status else {
+        return Ok(shape.footprint(labels));
+    };
     apply_resize(&mut shape, status, is_infeasible(&pod.metadata, status))?;
     let mut footprint = shape.footprint(labels);
     if let (Traits::Pod(traits), Some(class)) = (&mut footprint.cost.traits, &status.qos_class) {
@@ -57,7 +64,12 @@ pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {
 /// Kubernetes adds the grace period to `deletionTimestamp`, although that already includes it once.
 fn end_of_grace(pod: &Pod) -> Option<Timestamp> {
     let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds?);
-    pod.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
+    pod.metadata
+        .deletion_timestamp
+        .as_ref()?
+        .0
+        .checked_add(grace)
+        .ok()
 }
 
 /// Whether the node called the pod's present spec infeasible.
@@ -81,13 +93,31 @@ fn is_infeasible(metadata: &ObjectMeta, status: &PodStatus) -> bool {
 
 /// While a resize is under way a container is charged the larger of what it asks for and what it has. If the node
 /// called the resize infeasible, it is charged only what it has.
-fn apply_resize(shape: &mut PodShape, status: &PodStatus, infeasible: bool) -> Result<(), FieldError> {
-    for reported in status.container_statuses.iter().chain(&status.init_container_statuses).flatten() {
-        let Some(resources) = &reported.resources else { continue };
+fn apply_resize(
+    shape: &mut PodShape,
+    status: &PodStatus,
+    infeasible: bool,
+) -> Result<(), FieldError> {
+    for reported in status
+        .container_statuses
+        .iter()
+        .chain(&status.init_container_statuses)
+        .flatten()
+    {
+        let Some(resources) = &reported.resources else {
+            continue;
+        };
         let mut containers = shape.containers.iter_mut();
-        let Some(container) = containers.find(|c| c.name == reported.name && c.role != Role::Init) else { continue };
-        let mut actual = Requirements::of(Some(resources)).map_err(|error| error.under("status"))?;
-        actual.requests.raise_to(&ResourceList::parse(reported.allocated_resources.as_ref(), "status.allocated")?);
+        let Some(container) = containers.find(|c| c.name == reported.name && c.role != Role::Init)
+        else {
+            continue;
+        };
+        let mut actual =
+            Requirements::of(Some(resources)).map_err(|error| error.under("status"))?;
+        actual.requests.raise_to(&ResourceList::parse(
+            reported.allocated_resources.as_ref(),
+            "status.allocated",
+        )?);
         if infeasible {
             container.resources = actual;
         } else {

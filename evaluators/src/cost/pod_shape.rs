@@ -58,8 +58,14 @@ const LIMITS: Side = |resources| &resources.limits;
 impl Requirements {
     pub(super) fn of(resources: Option<&ResourceRequirements>) -> Result<Self, FieldError> {
         Ok(Self {
-            requests: ResourceList::parse(resources.and_then(|r| r.requests.as_ref()), "resources.requests")?,
-            limits: ResourceList::parse(resources.and_then(|r| r.limits.as_ref()), "resources.limits")?,
+            requests: ResourceList::parse(
+                resources.and_then(|r| r.requests.as_ref()),
+                "resources.requests",
+            )?,
+            limits: ResourceList::parse(
+                resources.and_then(|r| r.limits.as_ref()),
+                "resources.limits",
+            )?,
         })
     }
 
@@ -68,7 +74,8 @@ impl Requirements {
     }
 
     fn asks_for_cpu_or_memory(&self) -> bool {
-        self.entries().any(|(name, amount)| matches!(name.as_str(), "cpu" | "memory") && amount.is_positive())
+        self.entries()
+            .any(|(name, amount)| matches!(name.as_str(), "cpu" | "memory") && amount.is_positive())
     }
 }
 
@@ -77,28 +84,57 @@ impl PodShape {
     pub fn of(spec: &PodSpec) -> Result<Self, FieldError> {
         let shape = |list: &str, index: usize, container: &Container, role| {
             let resources = Requirements::of(container.resources.as_ref());
-            let resources = resources.map_err(|error| error.under(format!("spec.{list}[{index}]")))?;
-            Ok(ContainerShape { name: container.name.clone(), role, resources })
+            let resources =
+                resources.map_err(|error| error.under(format!("spec.{list}[{index}]")))?;
+            Ok(ContainerShape {
+                name: container.name.clone(),
+                role,
+                resources,
+            })
         };
-        let apps = spec.containers.iter().enumerate().map(|(index, app)| shape("containers", index, app, Role::App));
-        let inits = spec.init_containers.iter().flatten().enumerate().map(|(index, init)| {
-            let role = if init.restart_policy.as_deref() == Some("Always") { Role::Sidecar } else { Role::Init };
-            shape("initContainers", index, init, role)
-        });
-        let pod_level = spec.resources.as_ref().map(|resources| Requirements::of(Some(resources)));
+        let apps = spec
+            .containers
+            .iter()
+            .enumerate()
+            .map(|(index, app)| shape("containers", index, app, Role::App));
+        let inits = spec
+            .init_containers
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, init)| {
+                let role = if init.restart_policy.as_deref() == Some("Always") {
+                    Role::Sidecar
+                } else {
+                    Role::Init
+                };
+                shape("initContainers", index, init, role)
+            });
+        let pod_level = spec
+            .resources
+            .as_ref()
+            .map(|resources| Requirements::of(Some(resources)));
         Ok(Self {
             containers: apps.chain(inits).collect::<Result<_, FieldError>>()?,
             pod_level: pod_level.transpose().map_err(|error| error.under("spec"))?,
             overhead: ResourceList::parse(spec.overhead.as_ref(), "spec.overhead")?,
-            priority_class: spec.priority_class_name.clone().filter(|name| !name.is_empty()),
-            has_deadline: spec.active_deadline_seconds.is_some_and(|seconds| seconds >= 0),
+            priority_class: spec
+                .priority_class_name
+                .clone()
+                .filter(|name| !name.is_empty()),
+            has_deadline: spec
+                .active_deadline_seconds
+                .is_some_and(|seconds| seconds >= 0),
             cross_namespace_affinity: spec.affinity.as_ref().is_some_and(crosses_namespaces),
         })
     }
 
     /// The most that the containers need at any one time.
     pub fn container_peak(&self) -> Requirements {
-        Requirements { requests: self.peak(REQUESTS), limits: self.peak(LIMITS) }
+        Requirements {
+            requests: self.peak(REQUESTS),
+            limits: self.peak(LIMITS),
+        }
     }
 
     /// What the pod needs without overhead: the containers' peak, with pod-level values in its place where set.
@@ -111,16 +147,30 @@ impl PodShape {
             }
             total
         };
-        Requirements { requests: effective(REQUESTS), limits: effective(LIMITS) }
+        Requirements {
+            requests: effective(REQUESTS),
+            limits: effective(LIMITS),
+        }
     }
 
     /// The footprint of a live pod of this shape.
     pub fn footprint(&self, labels: Labels) -> Footprint {
-        let Requirements { mut requests, limits } = self.effective();
+        let Requirements {
+            mut requests,
+            limits,
+        } = self.effective();
         requests.add(&self.overhead);
         // A limit of zero means no limit, and overhead does not turn it into one.
-        let limits = limits.map(|name, limit| if limit.is_zero() { limit } else { limit + self.overhead.amount(name) });
-        let requests = requests.iter().filter(|(name, _)| name.is_charged_as_request());
+        let limits = limits.map(|name, limit| {
+            if limit.is_zero() {
+                limit
+            } else {
+                limit + self.overhead.amount(name)
+            }
+        });
+        let requests = requests
+            .iter()
+            .filter(|(name, _)| name.is_charged_as_request());
         let limits = limits.iter().filter(|(name, _)| name.is_compute());
         let amounts = (requests.map(|(name, amount)| (name.prefixed("requests."), amount)))
             .chain(limits.map(|(name, amount)| (name.prefixed("limits."), amount)))
@@ -132,7 +182,10 @@ impl PodShape {
             priority_class: self.priority_class.clone(),
         });
         let footprint = Footprint::new(Cost::new(GroupResource::PODS, amounts, traits), labels);
-        Footprint { unspecified: self.unspecified(), ..footprint }
+        Footprint {
+            unspecified: self.unspecified(),
+            ..footprint
+        }
     }
 
     fn peak(&self, side: Side) -> ResourceList {
@@ -163,20 +216,30 @@ impl PodShape {
     fn is_best_effort(&self) -> bool {
         match &self.pod_level {
             Some(level) => !level.asks_for_cpu_or_memory(),
-            None => !self.containers.iter().any(|container| container.resources.asks_for_cpu_or_memory()),
+            None => !self
+                .containers
+                .iter()
+                .any(|container| container.resources.asks_for_cpu_or_memory()),
         }
     }
 
     /// A quota on CPU or memory demands a value from every container, unless the pod sets any at pod level.
     fn unspecified(&self) -> Vec<(ResourceName, Vec<String>)> {
-        if self.pod_level.iter().flat_map(Requirements::entries).any(|(name, _)| name.is_pod_level()) {
+        if self
+            .pod_level
+            .iter()
+            .flat_map(Requirements::entries)
+            .any(|(name, _)| name.is_pod_level())
+        {
             return Vec::new();
         }
         let mut missing = Vec::new();
         for (prefix, side) in [("limits.", LIMITS), ("requests.", REQUESTS)] {
             for name in ["cpu", "memory"].map(ResourceName::from) {
-                let lacking =
-                    self.containers.iter().filter(|container| side(&container.resources).get(&name).is_none());
+                let lacking = self
+                    .containers
+                    .iter()
+                    .filter(|container| side(&container.resources).get(&name).is_none());
                 let mut lacking: Vec<_> = lacking.map(|container| container.name.clone()).collect();
                 lacking.sort();
                 if !lacking.is_empty() {
@@ -202,8 +265,14 @@ fn crosses_namespaces(affinity: &Affinity) -> bool {
         )
     });
     attracting.chain(repelling).any(|(required, preferred)| {
-        let preferred = preferred.iter().flatten().map(|weighted| &weighted.pod_affinity_term);
+        let preferred = preferred
+            .iter()
+            .flatten()
+            .map(|weighted| &weighted.pod_affinity_term);
         let mut terms = required.iter().flatten().chain(preferred);
-        terms.any(|term| term.namespace_selector.is_some() || term.namespaces.as_ref().is_some_and(|n| !n.is_empty()))
+        terms.any(|term| {
+            term.namespace_selector.is_some()
+                || term.namespaces.as_ref().is_some_and(|n| !n.is_empty())
+        })
     })
 }

@@ -22,7 +22,10 @@ pub(super) fn evaluate(object: &ResourceClaim) -> Result<Footprint, FieldError> 
 
 /// The footprint of a ResourceClaim. Of alternatives, each class is charged its largest.
 pub fn resource_claim(claim: &ResourceClaim) -> Footprint {
-    let requests = claim.spec.as_ref().and_then(|spec| spec.devices.as_ref()?.requests.as_deref());
+    let requests = claim
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.devices.as_ref()?.requests.as_deref());
     let mut total = ResourceList::default();
     for request in requests.unwrap_or_default() {
         total.add(&largest_alternatives(request));
@@ -35,7 +38,11 @@ pub fn resource_claim(claim: &ResourceClaim) -> Footprint {
 fn largest_alternatives(request: &DeviceRequest) -> ResourceList {
     let mut largest = ResourceList::default();
     if let Some(exact) = &request.exactly {
-        largest = devices(&exact.device_class_name, exact.allocation_mode.as_deref(), exact.count);
+        largest = devices(
+            &exact.device_class_name,
+            exact.allocation_mode.as_deref(),
+            exact.count,
+        );
     }
     for option in request.first_available.iter().flatten() {
         let mode = option.allocation_mode.as_deref();

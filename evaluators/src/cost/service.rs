@@ -22,8 +22,12 @@ pub(super) fn evaluate(object: &Service) -> Result<Footprint, FieldError> {
 /// The footprint of a Service.
 pub fn service(service: &Service) -> Footprint {
     let spec = service.spec.as_ref();
-    let ports = spec.and_then(|spec| spec.ports.as_deref()).unwrap_or_default();
-    let allocates = spec.and_then(|spec| spec.allocate_load_balancer_node_ports).unwrap_or(true);
+    let ports = spec
+        .and_then(|spec| spec.ports.as_deref())
+        .unwrap_or_default();
+    let allocates = spec
+        .and_then(|spec| spec.allocate_load_balancer_node_ports)
+        .unwrap_or(true);
     let names_a_node_port = |port: &&ServicePort| port.node_port.is_some_and(|number| number != 0);
     let (balancers, node_ports) = match spec.and_then(|spec| spec.type_.as_deref()) {
         Some("NodePort") => (0, ports.len()),

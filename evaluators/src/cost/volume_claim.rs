@@ -6,7 +6,8 @@ use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{Cost, Footprint, Traits, labels_of};
 use crate::{FieldError, Quantity, ResourceList};
 
-pub(super) const EVALUATOR: Evaluator = Evaluator::of::<PersistentVolumeClaim>(counts, Updates::OfSpec);
+pub(super) const EVALUATOR: Evaluator =
+    Evaluator::of::<PersistentVolumeClaim>(counts, Updates::OfSpec);
 
 const STORAGE: &str = "requests.storage";
 const CLAIMS: &str = "persistentvolumeclaims";
@@ -30,19 +31,33 @@ pub fn volume_claim(claim: &PersistentVolumeClaim) -> Result<Footprint, FieldErr
     let mut amounts = vec![(STORAGE.into(), storage)];
     if let Some(class) = storage_class(claim) {
         for (name, amount) in [(STORAGE, storage), (CLAIMS, Quantity::ONE)] {
-            amounts.push((format!("{class}{STORAGE_CLASS}{name}").as_str().into(), amount));
+            amounts.push((
+                format!("{class}{STORAGE_CLASS}{name}").as_str().into(),
+                amount,
+            ));
         }
     }
-    let traits = Traits::Claim { attributes_classes: attributes_classes(claim) };
+    let traits = Traits::Claim {
+        attributes_classes: attributes_classes(claim),
+    };
     let cost = Cost::new(EVALUATOR.resource(), amounts, traits);
     Ok(Footprint::new(cost, labels_of(&claim.metadata)))
 }
 
 fn storage(claim: &PersistentVolumeClaim) -> Result<Quantity, FieldError> {
-    let asked = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
-    let allocated = claim.status.as_ref().and_then(|status| status.allocated_resources.as_ref());
+    let asked = claim
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
+    let allocated = claim
+        .status
+        .as_ref()
+        .and_then(|status| status.allocated_resources.as_ref());
     let mut sizes = ResourceList::parse(asked, "spec.resources.requests")?;
-    sizes.raise_to(&ResourceList::parse(allocated, "status.allocatedResources")?);
+    sizes.raise_to(&ResourceList::parse(
+        allocated,
+        "status.allocatedResources",
+    )?);
     Ok(sizes.amount(&"storage".into()).ceil_to_unit())
 }
 
@@ -50,7 +65,10 @@ fn storage(claim: &PersistentVolumeClaim) -> Result<Quantity, FieldError> {
 fn storage_class(claim: &PersistentVolumeClaim) -> Option<&String> {
     let annotations = claim.metadata.annotations.as_ref();
     let annotated = annotations.and_then(|annotations| annotations.get(CLASS_ANNOTATION));
-    let named = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref());
+    let named = claim
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.storage_class_name.as_ref());
     annotated.or(named).filter(|class| !class.is_empty())
 }
 
@@ -59,9 +77,17 @@ fn attributes_classes(claim: &PersistentVolumeClaim) -> Vec<String> {
     let status = claim.status.as_ref();
     let modification = status.and_then(|status| status.modify_volume_status.as_ref());
     let classes = [
-        claim.spec.as_ref().and_then(|spec| spec.volume_attributes_class_name.as_ref()),
+        claim
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.volume_attributes_class_name.as_ref()),
         status.and_then(|status| status.current_volume_attributes_class_name.as_ref()),
         modification.and_then(|change| change.target_volume_attributes_class_name.as_ref()),
     ];
-    classes.into_iter().flatten().filter(|name| !name.is_empty()).cloned().collect()
+    classes
+        .into_iter()
+        .flatten()
+        .filter(|name| !name.is_empty())
+        .cloned()
+        .collect()
 }

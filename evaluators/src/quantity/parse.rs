@@ -27,7 +27,9 @@ impl FromStr for Quantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        parse(text.trim()).ok_or_else(|| QuantityError { text: text.chars().take(ECHO_CHARS).collect() })
+        parse(text.trim()).ok_or_else(|| QuantityError {
+            text: text.chars().take(ECHO_CHARS).collect(),
+        })
     }
 }
 
@@ -37,7 +39,11 @@ fn parse(text: &str) -> Option<Quantity> {
     }
     let (whole, rest) = leading_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
     let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), leading_digits);
-    let mut digits: Vec<u8> = whole.bytes().chain(fraction.bytes()).map(|byte| byte - b'0').collect();
+    let mut digits: Vec<u8> = whole
+        .bytes()
+        .chain(fraction.bytes())
+        .map(|byte| byte - b'0')
+        .collect();
     let shift = 9 - i64::try_from(fraction.len()).ok()?;
     let (magnitude, notation) = match suffix(rest)? {
         Suffix::Ten(power, notation) => (shifted(&digits, shift + i64::from(power)), notation),
@@ -45,10 +51,20 @@ fn parse(text: &str) -> Option<Quantity> {
             for _ in 0..power {
                 multiply_by_1024(&mut digits);
             }
-            (shifted(&digits, shift).min(UNIT * I256::from(i64::MAX)), Notation::Binary)
+            (
+                shifted(&digits, shift).min(UNIT * I256::from(i64::MAX)),
+                Notation::Binary,
+            )
         }
     };
-    Some(Quantity { nanos: if text.starts_with('-') { -magnitude } else { magnitude }, notation })
+    Some(Quantity {
+        nanos: if text.starts_with('-') {
+            -magnitude
+        } else {
+            magnitude
+        },
+        notation,
+    })
 }
 
 fn leading_digits(text: &str) -> (&str, &str) {
@@ -62,7 +78,10 @@ fn suffix(text: &str) -> Option<Suffix> {
     if let Some(power) = super::print::BINARY.iter().position(|name| *name == text) {
         return Some(Suffix::Kibi(power));
     }
-    Some(Suffix::Ten(text.strip_prefix(['e', 'E'])?.parse().ok()?, Notation::Exponent))
+    Some(Suffix::Ten(
+        text.strip_prefix(['e', 'E'])?.parse().ok()?,
+        Notation::Exponent,
+    ))
 }
 
 fn multiply_by_1024(digits: &mut Vec<u8>) {
@@ -88,7 +107,9 @@ fn shifted(digits: &[u8], shift: i64) -> I256 {
         return I256::new(10).pow(CAP_DIGITS);
     }
     let (kept, dropped) = digits.split_at(length.clamp(0, digits.len() as i64) as usize);
-    let value = kept.iter().fold(I256::ZERO, |value, digit| value * 10 + I256::from(*digit));
+    let value = kept
+        .iter()
+        .fold(I256::ZERO, |value, digit| value * 10 + I256::from(*digit));
     let rounds_up = dropped.iter().any(|digit| *digit != 0);
     value * I256::new(10).pow(shift.max(0) as u32) + I256::from(rounds_up)
 }

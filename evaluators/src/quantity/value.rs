@@ -32,9 +32,15 @@ pub(super) enum Notation {
 
 impl Quantity {
     /// Nothing.
-    pub const ZERO: Self = Self { nanos: I256::ZERO, notation: Notation::Decimal };
+    pub const ZERO: Self = Self {
+        nanos: I256::ZERO,
+        notation: Notation::Decimal,
+    };
     /// One unit: a core, a byte or an object.
-    pub const ONE: Self = Self { nanos: UNIT, notation: Notation::Decimal };
+    pub const ONE: Self = Self {
+        nanos: UNIT,
+        notation: Notation::Decimal,
+    };
 
     /// Whether it is exactly nothing.
     pub fn is_zero(self) -> bool {
@@ -53,7 +59,10 @@ impl Quantity {
 
     /// The sum of `count` of these.
     pub fn times(self, count: u64) -> Self {
-        Self { nanos: self.nanos.saturating_mul(count.into()), ..self }
+        Self {
+            nanos: self.nanos.saturating_mul(count.into()),
+            ..self
+        }
     }
 
     /// How many whole `part`s this holds: none if it is negative, and `u64::MAX` if `part` takes no room.
@@ -61,7 +70,9 @@ impl Quantity {
         if !part.is_positive() {
             return u64::MAX;
         }
-        (self.nanos / part.nanos).clamp(I256::ZERO, u64::MAX.into()).as_u64()
+        (self.nanos / part.nanos)
+            .clamp(I256::ZERO, u64::MAX.into())
+            .as_u64()
     }
 
     /// The value as the API server returns it after storing it, which can change how it prints: a binary total that
@@ -72,7 +83,14 @@ impl Quantity {
             Notation::Binary => self.nanos % (UNIT * 1024) == I256::ZERO,
             Notation::Exponent => !self.is_whole() || self.nanos % (UNIT * 1000) == I256::ZERO,
         };
-        if keeps_suffix && !self.is_zero() { self } else { Self { notation: Notation::Decimal, ..self } }
+        if keeps_suffix && !self.is_zero() {
+            self
+        } else {
+            Self {
+                notation: Notation::Decimal,
+                ..self
+            }
+        }
     }
 
     /// The nearest float, for a metric. Never compare or add these.
@@ -92,12 +110,22 @@ impl Quantity {
 
     fn away_from_zero(self, step: I256) -> Self {
         let rest = self.nanos % step;
-        Self { nanos: (self.nanos - rest).saturating_add(step * rest.signum()), ..self }
+        Self {
+            nanos: (self.nanos - rest).saturating_add(step * rest.signum()),
+            ..self
+        }
     }
 
     /// As in Kubernetes, a result prints like its left side, unless that is zero.
     fn combined(self, other: Self, nanos: I256) -> Self {
-        Self { nanos, notation: if self.is_zero() { other.notation } else { self.notation } }
+        Self {
+            nanos,
+            notation: if self.is_zero() {
+                other.notation
+            } else {
+                self.notation
+            },
+        }
     }
 }
 
@@ -155,7 +183,8 @@ impl Serialize for Quantity {
 
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = k8s_openapi::apimachinery::pkg::api::resource::Quantity::deserialize(deserializer)?;
+        let text =
+            k8s_openapi::apimachinery::pkg::api::resource::Quantity::deserialize(deserializer)?;
         text.0.parse().map_err(serde::de::Error::custom)
     }
 }

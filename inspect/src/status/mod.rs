@@ -37,7 +37,11 @@ pub struct Query {
 impl Query {
     /// Every quota in the cluster.
     pub fn new(ledger_namespace: String) -> Self {
-        Self { name: None, namespace: None, ledger_namespace }
+        Self {
+            name: None,
+            namespace: None,
+            ledger_namespace,
+        }
     }
 }
 
@@ -58,7 +62,12 @@ impl Statuses {
         let name = query.name.as_deref();
         Self {
             cluster_quotas: watch::quotas(&api, QuotaKind::ClusterQuota, None, name),
-            resource_quotas: watch::quotas(&api, QuotaKind::ResourceQuota, query.namespace.as_deref(), name),
+            resource_quotas: watch::quotas(
+                &api,
+                QuotaKind::ResourceQuota,
+                query.namespace.as_deref(),
+                name,
+            ),
             ledgers: watch::ledgers(&api, &query.ledger_namespace),
             workloads: BTreeMap::new(),
             api,
@@ -82,13 +91,18 @@ impl Statuses {
         let found = self.quotas(&mut warnings).await?;
         let ledgers = self.ledgers.latest().await.ok();
         let mut staleness = None;
-        if found.iter().any(|(_, found)| found.quota.name().kind == QuotaKind::ClusterQuota) {
+        if found
+            .iter()
+            .any(|(_, found)| found.quota.name().kind == QuotaKind::ClusterQuota)
+        {
             staleness = server::staleness(&self.api, &self.query.ledger_namespace).await;
         }
 
         let mut quotas = Vec::new();
         for (uid, found) in found {
-            let ledger = ledgers.as_ref().map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
+            let ledger = ledgers
+                .as_ref()
+                .map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
             let mut view = QuotaView::new(&found, ledger.as_ref());
             if self.query.name.is_some() {
                 let Largest { workloads, unread } = self.workloads(uid, &found).await;
@@ -104,8 +118,14 @@ impl Statuses {
     }
 
     /// In the order of their names. A tenant may be allowed to read only one kind, and gets a warning for the other.
-    async fn quotas(&mut self, warnings: &mut Vec<String>) -> Result<Vec<(Uid, Arc<ValidQuota>)>, Error> {
-        let (quotas, unread) = match (self.cluster_quotas.latest().await, self.resource_quotas.latest().await) {
+    async fn quotas(
+        &mut self,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<(Uid, Arc<ValidQuota>)>, Error> {
+        let (quotas, unread) = match (
+            self.cluster_quotas.latest().await,
+            self.resource_quotas.latest().await,
+        ) {
             (Ok(mut quotas), Ok(more)) => {
                 quotas.extend(more);
                 (quotas, None)
@@ -138,5 +158,8 @@ impl Statuses {
 }
 
 fn unreadable(what: &str, reason: String) -> Error {
-    Error::Unreadable { what: what.into(), reason }
+    Error::Unreadable {
+        what: what.into(),
+        reason,
+    }
 }

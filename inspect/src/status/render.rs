@@ -88,15 +88,30 @@ impl View {
         if self.quotas.is_empty() {
             return format!(
                 "No quotas found{}.\n",
-                if self.warnings.is_empty() { "" } else { " among those that you may read" }
+                if self.warnings.is_empty() {
+                    ""
+                } else {
+                    " among those that you may read"
+                }
             );
         }
-        self.quotas.iter().map(QuotaView::to_table).collect::<Vec<_>>().join("\n")
+        self.quotas
+            .iter()
+            .map(QuotaView::to_table)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
 impl QuotaView {
-    pub(super) fn new(ValidQuota { quota, status, outdated }: &ValidQuota, ledger: Option<&LedgerSpec>) -> Self {
+    pub(super) fn new(
+        ValidQuota {
+            quota,
+            status,
+            outdated,
+        }: &ValidQuota,
+        ledger: Option<&LedgerSpec>,
+    ) -> Self {
         let reserved = ledger.map(|spec| spec.ledger().reserved());
         let holders = ledger.map(LedgerSpec::holders).unwrap_or_default();
         Self {
@@ -120,58 +135,122 @@ impl QuotaView {
     }
 
     fn to_table(&self) -> String {
-        let namespaces =
-            self.namespace_count.map(|count| format!(", {count} namespace{}", if count == 1 { "" } else { "s" }));
+        let namespaces = self
+            .namespace_count
+            .map(|count| format!(", {count} namespace{}", if count == 1 { "" } else { "s" }));
         let mut text = format!(
             "{} ({:?}{})\n",
             printable(&self.name.to_string()),
             self.enforcement,
             namespaces.unwrap_or_default()
         );
-        let unknown = |amount: Option<Quantity>| amount.map_or("?".into(), |amount| amount.to_string());
+        let unknown =
+            |amount: Option<Quantity>| amount.map_or("?".into(), |amount| amount.to_string());
         let rows = self.hard.iter().map(|(name, hard)| {
             let used = self.used.get(name);
             let reserved = self.reserved.as_ref().map(|reserved| reserved.amount(name));
-            let bar = used.map_or("not counted".into(), |used| bar(used, reserved.unwrap_or_default(), hard));
-            vec![name.to_string(), unknown(used), unknown(reserved), hard.to_string(), bar]
+            let bar = used.map_or("not counted".into(), |used| {
+                bar(used, reserved.unwrap_or_default(), hard)
+            });
+            vec![
+                name.to_string(),
+                unknown(used),
+                unknown(reserved),
+                hard.to_string(),
+                bar,
+            ]
         });
-        text += &table(&["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"], &rows.collect::<Vec<_>>());
+        text += &table(
+            &["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"],
+            &rows.collect::<Vec<_>>(),
+        );
         if self.outdated {
             text += "  its status is of an earlier spec; if this lasts, kquota is not running\n";
         }
         let is_news = |condition: &&Condition| {
-            matches!((&*condition.type_, &*condition.status), ("Ready", "False") | ("Exceeded", "True"))
+            matches!(
+                (&*condition.type_, &*condition.status),
+                ("Ready", "False") | ("Exceeded", "True")
+            )
         };
-        for Condition { type_, status, reason, message, .. } in self.conditions.iter().filter(is_news) {
-            let _ = writeln!(text, "  {}", printable(&format!("{type_}={status} ({reason}): {message}")));
+        for Condition {
+            type_,
+            status,
+            reason,
+            message,
+            ..
+        } in self.conditions.iter().filter(is_news)
+        {
+            let _ = writeln!(
+                text,
+                "  {}",
+                printable(&format!("{type_}={status} ({reason}): {message}"))
+            );
         }
-        for HeldRoom { namespace, kind, name, reserved } in &self.overdue {
-            let line =
-                format!("{kind} {namespace}/{name} holds {reserved} for objects that were admitted and not stored");
+        for HeldRoom {
+            namespace,
+            kind,
+            name,
+            reserved,
+        } in &self.overdue
+        {
+            let line = format!(
+                "{kind} {namespace}/{name} holds {reserved} for objects that were admitted and not stored"
+            );
             let _ = writeln!(text, "  {}", printable(&line));
         }
-        let namespaces = self.namespaces.iter().flatten().map(|namespace| (namespace.name.clone(), &namespace.used));
-        let workloads =
-            self.workloads.iter().flatten().map(|w| (format!("{} {}/{}", w.kind, w.namespace, w.name), &w.used));
+        let namespaces = self
+            .namespaces
+            .iter()
+            .flatten()
+            .map(|namespace| (namespace.name.clone(), &namespace.used));
+        let workloads = self
+            .workloads
+            .iter()
+            .flatten()
+            .map(|w| (format!("{} {}/{}", w.kind, w.namespace, w.name), &w.used));
         text + &self.ranking("NAMESPACE", namespaces) + &self.ranking("WORKLOAD", workloads)
     }
 
-    fn ranking<'a>(&self, title: &str, users: impl Iterator<Item = (String, &'a ResourceList)>) -> String {
-        let header: Vec<_> = [title].into_iter().chain(self.used.names().map(|name| name.as_str())).collect();
+    fn ranking<'a>(
+        &self,
+        title: &str,
+        users: impl Iterator<Item = (String, &'a ResourceList)>,
+    ) -> String {
+        let header: Vec<_> = [title]
+            .into_iter()
+            .chain(self.used.names().map(|name| name.as_str()))
+            .collect();
         let row = |(user, used): (String, &ResourceList)| {
-            [user].into_iter().chain(self.used.names().map(|name| used.amount(name).to_string())).collect()
+            [user]
+                .into_iter()
+                .chain(self.used.names().map(|name| used.amount(name).to_string()))
+                .collect()
         };
         let rows: Vec<_> = users.map(row).collect();
-        if rows.is_empty() { String::new() } else { format!("\n{}", table(&header, &rows)) }
+        if rows.is_empty() {
+            String::new()
+        } else {
+            format!("\n{}", table(&header, &rows))
+        }
     }
 }
 
 fn bar(used: Quantity, reserved: Quantity, hard: Quantity) -> String {
-    let cells =
-        |amount: Quantity| if amount.is_zero() { 0 } else { amount.times(BAR).holds(hard).clamp(1, BAR) as usize };
+    let cells = |amount: Quantity| {
+        if amount.is_zero() {
+            0
+        } else {
+            amount.times(BAR).holds(hard).clamp(1, BAR) as usize
+        }
+    };
     let full = cells(used);
     let held = cells(used + reserved);
-    let percent = if hard.is_zero() { String::new() } else { format!(" {}%", used.times(100).holds(hard)) };
+    let percent = if hard.is_zero() {
+        String::new()
+    } else {
+        format!(" {}%", used.times(100).holds(hard))
+    };
     format!(
         "[{}{}{}]{percent}",
         "#".repeat(full),

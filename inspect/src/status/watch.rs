@@ -56,11 +56,15 @@ fn valid(object: &QuotaObject) -> Option<Arc<ValidQuota>> {
 }
 
 pub(super) fn ledgers(api: &ApiServer, namespace: &str) -> Watched<LedgerSpec> {
-    Watched::start(api.clone(), Collection::of::<QuotaLedger>(Some(namespace)), |raw| {
-        let quota = Meta::of(raw).ok()?.name.as_str().into();
-        let ledger = serde_json::from_str::<QuotaLedger>(raw.get()).ok();
-        Some((quota, ledger.map(|ledger| LedgerSpec::clone(&ledger.spec))))
-    })
+    Watched::start(
+        api.clone(),
+        Collection::of::<QuotaLedger>(Some(namespace)),
+        |raw| {
+            let quota = Meta::of(raw).ok()?.name.as_str().into();
+            let ledger = serde_json::from_str::<QuotaLedger>(raw.get()).ok();
+            Some((quota, ledger.map(|ledger| LedgerSpec::clone(&ledger.spec))))
+        },
+    )
 }
 
 impl<T: Clone + Send + Sync + 'static> Watched<T> {
@@ -71,15 +75,24 @@ impl<T: Clone + Send + Sync + 'static> Watched<T> {
         read: impl Fn(&RawValue) -> Option<(Uid, Option<T>)> + Send + 'static,
     ) -> Self {
         let (sender, latest) = watch::channel(None);
-        let on_change = move |change: Change<_>| _ = sender.send_if_modified(|latest| apply(latest, change));
+        let on_change =
+            move |change: Change<_>| _ = sender.send_if_modified(|latest| apply(latest, change));
         let mut task = JoinSet::new();
         task.spawn(async move { api.follow_as(&collection, read, on_change).await });
-        Self { latest, _task: task }
+        Self {
+            latest,
+            _task: task,
+        }
     }
 
     /// Waits for the first list, if that has not ended.
     pub(super) async fn latest(&mut self) -> Objects<T> {
-        let known = self.latest.wait_for(Option::is_some).await.ok().and_then(|known| known.clone());
+        let known = self
+            .latest
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|known| known.clone());
         known.unwrap_or(Err("the watch ended".into()))
     }
 
@@ -93,13 +106,19 @@ impl<T: Clone + Send + Sync + 'static> Watched<T> {
 fn apply<T>(latest: &mut Option<Objects<T>>, change: Change<(Uid, Option<T>)>) -> bool {
     match (change, &mut *latest) {
         (Change::Replaced(listed, _), _) => {
-            let shown = listed.into_iter().filter_map(|(uid, value)| Some((uid, value?)));
+            let shown = listed
+                .into_iter()
+                .filter_map(|(uid, value)| Some((uid, value?)));
             *latest = Some(Ok(shown.collect()));
         }
         (Change::Put((uid, Some(value)), _), Some(Ok(objects))) => _ = objects.insert(uid, value),
-        (Change::Put((uid, None), _) | Change::Deleted((uid, _), _), Some(Ok(objects))) => _ = objects.remove(&uid),
+        (Change::Put((uid, None), _) | Change::Deleted((uid, _), _), Some(Ok(objects))) => {
+            _ = objects.remove(&uid)
+        }
         // A cluster without kquota's CRDs has none of their objects.
-        (Change::Failed(error), _) if error.code() == Some(404) => *latest = Some(Ok(BTreeMap::new())),
+        (Change::Failed(error), _) if error.code() == Some(404) => {
+            *latest = Some(Ok(BTreeMap::new()))
+        }
         (Change::Failed(error), _) => *latest = Some(Err(error.to_string())),
         _ => return false,
     }

@@ -23,15 +23,22 @@ pub(super) struct Largest {
 /// It looks only in the namespaces that status lists, which are the largest.
 pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest {
     let mut unread = None;
-    let in_use = status.namespaces.iter().filter(|namespace| is_in_use(&namespace.used));
+    let in_use = status
+        .namespaces
+        .iter()
+        .filter(|namespace| is_in_use(&namespace.used));
     let mut namespaces: Vec<_> = in_use.map(|namespace| namespace.name.as_str()).collect();
     namespaces.extend(quota.name().namespace.as_deref());
 
     let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
     for kind in quota.kinds() {
         let served = or_note(api.discover(&kind).await, &mut unread);
-        let Some(served) = served.filter(|served| served.countable) else { continue };
-        let lists = namespaces.iter().map(|namespace| shares(api, quota, &served, namespace));
+        let Some(served) = served.filter(|served| served.countable) else {
+            continue;
+        };
+        let lists = namespaces
+            .iter()
+            .map(|namespace| shares(api, quota, &served, namespace));
         let lists: Vec<_> = in_order(lists).collect().await;
         for (namespace, shares) in namespaces.iter().zip(lists) {
             for (owner, share) in or_note(shares, &mut unread) {
@@ -39,7 +46,10 @@ pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> 
             }
         }
     }
-    let mut ranked: Vec<_> = totals.into_iter().filter(|(_, used)| !used.is_empty()).collect();
+    let mut ranked: Vec<_> = totals
+        .into_iter()
+        .filter(|(_, used)| !used.is_empty())
+        .collect();
     ranked.sort_by_cached_key(|(_, used)| Reverse(weight(used, quota.hard())));
     let usage = |((namespace, Owner { kind, name }), used): ((&str, _), _)| WorkloadUsage {
         namespace: namespace.into(),
@@ -47,7 +57,10 @@ pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> 
         name,
         used,
     };
-    Largest { workloads: ranked.into_iter().take(LARGEST).map(usage).collect(), unread }
+    Largest {
+        workloads: ranked.into_iter().take(LARGEST).map(usage).collect(),
+        unread,
+    }
 }
 
 fn is_in_use(used: &ResourceList) -> bool {
@@ -70,11 +83,16 @@ async fn shares(
 ) -> Result<Vec<(Owner, ResourceList)>, kquota_client::Error> {
     let share = |raw: &&RawValue| {
         let (meta, object) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
-        let owner =
-            meta.owner().unwrap_or_else(|| Owner { kind: served.object_kind.clone(), name: meta.name.to_string() });
+        let owner = meta.owner().unwrap_or_else(|| Owner {
+            kind: served.object_kind.clone(),
+            name: meta.name.to_string(),
+        });
         Some((owner, quota.share(&object.cost, &object.labels)))
     };
     let mut shares = Vec::new();
-    api.list(&served.collection(Some(namespace)), |page| shares.extend(page.iter().filter_map(share))).await?;
+    api.list(&served.collection(Some(namespace)), |page| {
+        shares.extend(page.iter().filter_map(share))
+    })
+    .await?;
     Ok(shares)
 }

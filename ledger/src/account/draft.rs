@@ -20,12 +20,15 @@ pub(super) struct Need<'a> {
 
 impl<'a> Need<'a> {
     pub(super) fn of(
-        Queued { request, charge, .. }: Queued<'a>,
+        Queued {
+            request, charge, ..
+        }: Queued<'a>,
         reservations: &Reservations,
         view: &impl View,
     ) -> Self {
         let slot = reservations.slot(request);
-        let is_listed = creates_a_taken_name(view, request) || slot.is_some_and(|slot| slot.published);
+        let is_listed =
+            creates_a_taken_name(view, request) || slot.is_some_and(|slot| slot.published);
         Self {
             request,
             amount: &charge.amount,
@@ -46,14 +49,24 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(mut others: Ledger, replica: &str, own: Hold, used: Option<&ResourceList>) -> Self {
+    pub(super) fn new(
+        mut others: Ledger,
+        replica: &str,
+        own: Hold,
+        used: Option<&ResourceList>,
+    ) -> Self {
         others.holds.insert(replica.to_owned(), own);
         let mut taken = others.reserved();
         if let Some(used) = used {
             taken.add(used);
         }
         let own = others.holds.remove(replica).unwrap_or_default();
-        Self { others, own, taken, grown: BTreeMap::new() }
+        Self {
+            others,
+            own,
+            taken,
+            grown: BTreeMap::new(),
+        }
     }
 
     /// What is neither counted nor held.
@@ -66,12 +79,19 @@ impl<'a> Draft<'a> {
     pub(super) fn has_room(&self, cached: &CachedQuota, need: &Need, kept: &ResourceList) -> bool {
         let missing = need.amount.beyond(&self.covered(need));
         // A resource that is covered already is asked about too, so that nothing enters an overdrawn quota.
-        let asked = need.amount.map(|name, _| missing.amount(name) + kept.amount(name));
+        let asked = need
+            .amount
+            .map(|name, _| missing.amount(name) + kept.amount(name));
         self.room(cached).fits(&asked)
     }
 
     /// Grows the hold to cover a request, if there is room. Returns whether there was.
-    pub(super) fn grow(&mut self, cached: &CachedQuota, need: &Need<'a>, kept: &ResourceList) -> bool {
+    pub(super) fn grow(
+        &mut self,
+        cached: &CachedQuota,
+        need: &Need<'a>,
+        kept: &ResourceList,
+    ) -> bool {
         if !self.has_room(cached, need, kept) {
             return false;
         }
@@ -80,11 +100,17 @@ impl<'a> Draft<'a> {
         self.taken.add(&missing);
         match &need.listed_name {
             // Reserve: this hold lists all of it, because the other replicas that list the name may drop it first.
-            Some(name) => self.own.names.entry(name.clone()).or_default().raise_to(need.amount),
+            Some(name) => self
+                .own
+                .names
+                .entry(name.clone())
+                .or_default()
+                .raise_to(need.amount),
             None => {
                 self.own.amount.add(&missing);
                 covered.add(&missing);
-                self.grown.insert((&need.request.object, need.request.replaces), covered);
+                self.grown
+                    .insert((&need.request.object, need.request.replaces), covered);
             }
         }
         true
@@ -93,7 +119,9 @@ impl<'a> Draft<'a> {
     /// Reserve: the room that is already held for requests which cannot be stored together with this one.
     fn covered(&self, need: &Need) -> ResourceList {
         let Some(name) = &need.listed_name else {
-            let grown = self.grown.get(&(&need.request.object, need.request.replaces));
+            let grown = self
+                .grown
+                .get(&(&need.request.object, need.request.replaces));
             return grown.unwrap_or(&need.reserved).clone();
         };
         let mut covered = ResourceList::default();

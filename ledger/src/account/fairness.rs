@@ -53,15 +53,27 @@ impl<'a> Fairness<'a> {
         if !cached.shared {
             return Self(None);
         }
-        let mut shares =
-            Shares { hard: cached.quota.hard(), taken: cached.used.clone(), replicas: 1, tenants: BTreeMap::new() };
+        let mut shares = Shares {
+            hard: cached.quota.hard(),
+            taken: cached.used.clone(),
+            replicas: 1,
+            tenants: BTreeMap::new(),
+        };
         for (_, hold, _) in mirror.others(replica) {
             shares.taken.add(&hold.amount);
             shares.replicas += 1;
         }
         // Lone objects are left out, since one create of a taken name shows on every replica that it reached.
-        for holder in mirror.holders(replica, now).filter(|holder| holder.workload.is_controller()) {
-            shares.tenants.entry(holder.namespace).or_default().overdue_elsewhere.add(&holder.amount);
+        for holder in mirror
+            .holders(replica, now)
+            .filter(|holder| holder.workload.is_controller())
+        {
+            shares
+                .tenants
+                .entry(holder.namespace)
+                .or_default()
+                .overdue_elsewhere
+                .add(&holder.amount);
         }
         for (object, slot) in reservations.slots() {
             shares.taken.add(&slot.amount);
@@ -81,7 +93,10 @@ impl<'a> Fairness<'a> {
     /// first request always passes.
     pub(super) fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Spent> {
         let shares = self.0.as_mut()?;
-        let tenant = shares.tenants.entry(request.object.namespace.clone()).or_default();
+        let tenant = shares
+            .tenants
+            .entry(request.object.namespace.clone())
+            .or_default();
         for (name, asked) in amount.iter() {
             let here = tenant.unsettled.amount(name);
             let elsewhere = tenant.overdue_elsewhere.amount(name);
@@ -90,7 +105,11 @@ impl<'a> Fairness<'a> {
                 return Some(Spent::Overdue);
             }
             if here.is_positive() && (here + asked).times(2 * shares.replicas) > free {
-                return Some(if tenant.overdue { Spent::Overdue } else { Spent::InFlight });
+                return Some(if tenant.overdue {
+                    Spent::Overdue
+                } else {
+                    Spent::InFlight
+                });
             }
         }
         tenant.unsettled.add(amount);

@@ -25,10 +25,16 @@ impl Account {
         draft: &mut Draft<'q>,
     ) -> Growth {
         let mut growth = Growth::default();
-        let Some(cached) = &context.enforced else { return growth };
+        let Some(cached) = &context.enforced else {
+            return growth;
+        };
         let mut kept_for_blocked = ResourceList::default();
         for &queued in queue {
-            let own_want = if self.writer.has_want_for(queued.ticket) { stored.wants.as_ref() } else { None };
+            let own_want = if self.writer.has_want_for(queued.ticket) {
+                stored.wants.as_ref()
+            } else {
+                None
+            };
             let mut kept = self.wanted_before(context, own_want);
             kept.add(&kept_for_blocked);
 
@@ -44,7 +50,9 @@ impl Account {
             if growth.blocked.is_none() && (is_trusted || own_want.is_some()) {
                 growth.blocked = Some(queued.ticket);
                 kept_for_blocked = queued.charge.amount.clone();
-                draft.own.wants = own_want.cloned().or_else(|| new_want(draft, stored, &queued.charge.amount));
+                draft.own.wants = own_want
+                    .cloned()
+                    .or_else(|| new_want(draft, stored, &queued.charge.amount));
             }
         }
         growth
@@ -67,7 +75,15 @@ fn new_want(draft: &Draft, stored: &Hold, amount: &ResourceList) -> Option<Want>
     if draft.others.holds.is_empty() {
         return None;
     }
-    let wants = draft.others.holds.values().chain([stored]).filter_map(|hold| hold.wants.as_ref());
+    let wants = draft
+        .others
+        .holds
+        .values()
+        .chain([stored])
+        .filter_map(|hold| hold.wants.as_ref());
     let last_turn = wants.map(|want| want.turn).max().unwrap_or(0);
-    Some(Want { amount: amount.clone(), turn: last_turn.saturating_add(1) })
+    Some(Want {
+        amount: amount.clone(),
+        turn: last_turn.saturating_add(1),
+    })
 }

@@ -20,7 +20,10 @@ pub(super) struct Harm {
 impl Harm {
     pub(super) fn note(&mut self, now: Instant) {
         self.latest = Some(now);
-        if self.risen_at.is_none_or(|risen| now >= risen + REPORT_EVERY) {
+        if self
+            .risen_at
+            .is_none_or(|risen| now >= risen + REPORT_EVERY)
+        {
             self.is_unreported = true;
         }
     }
@@ -47,6 +50,7 @@ impl Harm {
     }
 
     pub(super) fn happened_within(&self, period: Duration, now: Instant) -> bool {
-        self.latest.is_some_and(|latest| now.saturating_duration_since(latest) <= period)
+        self.latest
+            .is_some_and(|latest| now.saturating_duration_since(latest) <= period)
     }
 }

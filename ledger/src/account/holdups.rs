@@ -30,14 +30,20 @@ impl Account {
         let overdue = self.unmoving(context, cached, OVERDUE);
         let mut turned_away = Vec::new();
         queue.retain(|queued| {
-            let Queued { ticket, request, charge, .. } = *queued;
+            let Queued {
+                ticket,
+                request,
+                charge,
+                ..
+            } = *queued;
             let need = Need::of(*queued, &self.reservations, context.view);
             let fits_beside = |held: &Draft| held.has_room(cached, &need, &ResourceList::default());
             // A cache that is behind may still count what has gone.
             if !self.trusts(context.view, cached, &request.object.kind) || fits_beside(&late) {
                 return true;
             }
-            let holdup = (!fits_beside(&overdue)).then(|| self.held(context, cached, &charge.amount));
+            let holdup =
+                (!fits_beside(&overdue)).then(|| self.held(context, cached, &charge.amount));
             turned_away.push((ticket, Turn::TurnedAway(Delay::InFlight, holdup)));
             false
         });
@@ -46,20 +52,41 @@ impl Account {
 
     /// The ledger as it would be if all else were given back: this replica's reservations of at least `age`, what
     /// others report as overdue, and the whole holds of replicas that have stopped writing.
-    fn unmoving(&self, context: &Context<impl View>, cached: &CachedQuota, age: Duration) -> Draft<'static> {
+    fn unmoving(
+        &self,
+        context: &Context<impl View>,
+        cached: &CachedQuota,
+        age: Duration,
+    ) -> Draft<'static> {
         let mut others = Ledger::default();
         for (replica, hold, since) in self.mirror.others(context.replica) {
             if context.now >= since + STALLED {
                 others.holds.insert(replica.clone(), hold.clone());
             } else if let Some(overdue) = self.mirror.overdue(replica) {
-                others.holds.insert(replica.clone(), Hold { amount: overdue.amount.clone(), ..hold.clone() });
+                others.holds.insert(
+                    replica.clone(),
+                    Hold {
+                        amount: overdue.amount.clone(),
+                        ..hold.clone()
+                    },
+                );
             }
         }
-        Draft::new(others, context.replica, self.reservations.hold_since(age, context.now), Some(cached.used))
+        Draft::new(
+            others,
+            context.replica,
+            self.reservations.hold_since(age, context.now),
+            Some(cached.used),
+        )
     }
 
     /// Who holds the resources of `amount`, largest first.
-    pub(super) fn held(&self, context: &Context<impl View>, cached: &CachedQuota, amount: &ResourceList) -> Holdup {
+    pub(super) fn held(
+        &self,
+        context: &Context<impl View>,
+        cached: &CachedQuota,
+        amount: &ResourceList,
+    ) -> Holdup {
         let competes = |held: &ResourceList| held.names().any(|name| amount.get(name).is_some());
         let mut holders = self.holders(context);
         holders.retain(|holder| competes(&holder.amount));
@@ -67,12 +94,19 @@ impl Account {
 
         let mut silent_replica = None;
         for (replica, hold, since) in self.mirror.others(context.replica) {
-            let explained = self.mirror.overdue(replica).map(|overdue| overdue.amount.clone()).unwrap_or_default();
+            let explained = self
+                .mirror
+                .overdue(replica)
+                .map(|overdue| overdue.amount.clone())
+                .unwrap_or_default();
             if context.now >= since + STALLED && competes(&hold.amount.beyond(&explained)) {
                 silent_replica = silent_replica.max(Some(context.now - since));
             }
         }
-        Holdup::Held { holders, silent_replica }
+        Holdup::Held {
+            holders,
+            silent_replica,
+        }
     }
 
     /// The workloads that hold overdue room, on any replica.
@@ -82,21 +116,38 @@ impl Account {
     }
 
     /// What this replica tells the others of its own overdue reservations.
-    pub(super) fn own_overdue(&self, cached: Option<&CachedQuota>, now: Instant) -> Option<Overdue> {
+    pub(super) fn own_overdue(
+        &self,
+        cached: Option<&CachedQuota>,
+        now: Instant,
+    ) -> Option<Overdue> {
         let hard = cached?.quota.hard();
         let mut holders = Holder::merge(self.reservations.holders(now));
         holders.sort_by_cached_key(|holder| Reverse(weight(&holder.amount, hard)));
         holders.truncate(NAMED_HOLDERS);
-        (!holders.is_empty()).then(|| Overdue { amount: self.reservations.hold_since(OVERDUE, now).amount, holders })
+        (!holders.is_empty()).then(|| Overdue {
+            amount: self.reservations.hold_since(OVERDUE, now).amount,
+            holders,
+        })
     }
 
     /// Notes whether overdue room has just kept out a workload that holds none of it.
-    pub(super) fn note_victims(&mut self, queue: &[Queued], turns: &[(Ticket, Turn)], now: Instant) {
+    pub(super) fn note_victims(
+        &mut self,
+        queue: &[Queued],
+        turns: &[(Ticket, Turn)],
+        now: Instant,
+    ) {
         for (ticket, turn) in turns {
-            let Turn::TurnedAway(_, Some(Holdup::Held { holders, .. })) = turn else { continue };
-            let Some(queued) = queue.iter().find(|queued| queued.ticket == *ticket) else { continue };
+            let Turn::TurnedAway(_, Some(Holdup::Held { holders, .. })) = turn else {
+                continue;
+            };
+            let Some(queued) = queue.iter().find(|queued| queued.ticket == *ticket) else {
+                continue;
+            };
             let is_own = |holder: &Holder| {
-                holder.namespace == queued.request.object.namespace && holder.workload.is_revision_of(queued.workload)
+                holder.namespace == queued.request.object.namespace
+                    && holder.workload.is_revision_of(queued.workload)
             };
             if !holders.is_empty() && !holders.iter().any(is_own) {
                 return self.harm.note(now);
@@ -119,9 +170,16 @@ impl Account {
 
     /// Turns a request away if its workload or namespace is paused, unless all that it would then hold is too little
     /// to shut anyone out.
-    pub(super) fn paused(&self, context: &Context<impl View>, cached: &CachedQuota, queued: Queued) -> Option<Turn> {
+    pub(super) fn paused(
+        &self,
+        context: &Context<impl View>,
+        cached: &CachedQuota,
+        queued: Queued,
+    ) -> Option<Turn> {
         let namespace = &queued.request.object.namespace;
-        let remaining = self.suspects.pause(namespace, queued.workload, context.now)?;
+        let remaining = self
+            .suspects
+            .pause(namespace, queued.workload, context.now)?;
         let mut held = queued.charge.amount.clone();
         for (object, slot) in self.reservations.slots() {
             if object.namespace == *namespace {
@@ -133,6 +191,9 @@ impl Account {
                 held.add(&holder.amount);
             }
         }
-        is_scarce(&held, cached).then_some(Turn::TurnedAway(Delay::Unfair, Some(Holdup::Paused { remaining })))
+        is_scarce(&held, cached).then_some(Turn::TurnedAway(
+            Delay::Unfair,
+            Some(Holdup::Paused { remaining }),
+        ))
     }
 }

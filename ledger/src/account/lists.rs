@@ -40,7 +40,9 @@ impl ConsistentLists {
 
     /// Seed: whether every namespace that the quota has in this epoch has been listed.
     pub(super) fn covers(&self, kind: &GroupResource, epoch: Epoch) -> bool {
-        let Some(done) = self.done(kind) else { return false };
+        let Some(done) = self.done(kind) else {
+            return false;
+        };
         done.epoch == epoch || !Rule::SeedOnPolicyChange.applies()
     }
 
@@ -49,7 +51,8 @@ impl ConsistentLists {
         if !Rule::SeedBeforeRemoving.applies() {
             return true;
         }
-        self.done(kind).is_some_and(|done| done.epoch == epoch && done.from >= time)
+        self.done(kind)
+            .is_some_and(|done| done.epoch == epoch && done.from >= time)
     }
 
     /// Starts a list if one is needed for `epoch`, or for what was stored before `after`.
@@ -72,22 +75,40 @@ impl ConsistentLists {
             return None;
         }
         // The namespaces of an earlier list can be skipped, if that was recent enough.
-        let earlier = lists.done.filter(|done| after.is_none_or(|after| done.from >= after));
+        let earlier = lists
+            .done
+            .filter(|done| after.is_none_or(|after| done.from >= after));
         let from = earlier.map_or(now, |done| done.from);
-        lists.running = Some(Listing { epoch, from, for_request: after.is_none() });
-        Some(NewList { since: earlier.map(|done| done.epoch) })
+        lists.running = Some(Listing {
+            epoch,
+            from,
+            for_request: after.is_none(),
+        });
+        Some(NewList {
+            since: earlier.map(|done| done.epoch),
+        })
     }
 
     pub(super) fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
-        let Some(lists) = self.0.get_mut(kind) else { return };
-        let Some(listing) = lists.running.take() else { return };
+        let Some(lists) = self.0.get_mut(kind) else {
+            return;
+        };
+        let Some(listing) = lists.running.take() else {
+            return;
+        };
         if succeeded {
             lists.done = Some(listing);
             lists.failures = 0;
             return;
         }
         let pause = retry_pause(lists.failures);
-        lists.retry_at = Some(now + if listing.for_request { pause } else { pause.max(REVIEW) });
+        lists.retry_at = Some(
+            now + if listing.for_request {
+                pause
+            } else {
+                pause.max(REVIEW)
+            },
+        );
         lists.failures = lists.failures.saturating_add(1);
     }
 

@@ -63,7 +63,9 @@ impl Mirror {
         }
         let since = stored.ledger.holds.iter().map(|(replica, hold)| {
             // Expire: a new serial shows a write, whose room may be spent for 5 s more.
-            let is_unchanged = self.hold(replica).is_some_and(|known| known.serial == hold.serial);
+            let is_unchanged = self
+                .hold(replica)
+                .is_some_and(|known| known.serial == hold.serial);
             let since = match self.since.get(replica) {
                 Some(since) if is_unchanged => *since,
                 _ => now,
@@ -96,11 +98,21 @@ impl Mirror {
     }
 
     /// The workloads that hold overdue room on other replicas, with their ages as of `now`.
-    pub(super) fn holders<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = Holder> {
+    pub(super) fn holders<'a>(
+        &'a self,
+        replica: &'a str,
+        now: Instant,
+    ) -> impl Iterator<Item = Holder> {
         self.others(replica).flat_map(move |(name, _, since)| {
             let elapsed = now.saturating_duration_since(since).as_secs();
-            let holders = self.overdue(name).into_iter().flat_map(|overdue| &overdue.holders);
-            holders.map(move |holder| Holder { seconds: holder.seconds.saturating_add(elapsed), ..holder.clone() })
+            let holders = self
+                .overdue(name)
+                .into_iter()
+                .flat_map(|overdue| &overdue.holders);
+            holders.map(move |holder| Holder {
+                seconds: holder.seconds.saturating_add(elapsed),
+                ..holder.clone()
+            })
         })
     }
 
@@ -112,7 +124,9 @@ impl Mirror {
 
     /// After a write on `base` failed. A later version from the watch is as good as a read.
     pub(super) fn write_failed(&mut self, base: Option<Version>, failure: Failure, now: Instant) {
-        let has_moved_on = self.version().is_some_and(|known| base.is_none_or(|base| known > base));
+        let has_moved_on = self
+            .version()
+            .is_some_and(|known| base.is_none_or(|base| known > base));
         match failure {
             Failure::Conflict if has_moved_on => {}
             Failure::Conflict => self.doubt(),
@@ -159,14 +173,23 @@ impl Mirror {
     }
 
     /// The holds of other replicas, each with when it was first seen as it is.
-    pub(super) fn others<'a>(&'a self, replica: &'a str) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
+    pub(super) fn others<'a>(
+        &'a self,
+        replica: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
         let others = self.since.iter().filter(move |(name, _)| *name != replica);
         others.filter_map(|(name, since)| Some((name, self.hold(name)?, *since)))
     }
 
     /// The wants of other replicas that can still have a request behind them.
-    pub(super) fn wants<'a>(&'a self, replica: &'a str, now: Instant) -> impl Iterator<Item = &'a Want> {
-        let fresh = self.others(replica).filter(move |(.., since)| now < *since + WANT_LIFE);
+    pub(super) fn wants<'a>(
+        &'a self,
+        replica: &'a str,
+        now: Instant,
+    ) -> impl Iterator<Item = &'a Want> {
+        let fresh = self
+            .others(replica)
+            .filter(move |(.., since)| now < *since + WANT_LIFE);
         fresh.filter_map(|(_, hold, _)| hold.wants.as_ref())
     }
 
@@ -176,7 +199,9 @@ impl Mirror {
         replica: &'a str,
         now: Instant,
     ) -> impl Iterator<Item = (&'a String, &'a Hold, Instant)> {
-        let due = self.others(replica).map(|(name, hold, since)| (name, hold, since + ABANDONED));
+        let due = self
+            .others(replica)
+            .map(|(name, hold, since)| (name, hold, since + ABANDONED));
         due.filter(move |(.., due)| now >= *due)
     }
 
@@ -189,8 +214,17 @@ impl Mirror {
     ) -> Vec<(GroupResource, Instant)> {
         let mut kinds = Vec::new();
         for (_, hold, due) in self.abandoned(replica, now) {
-            let held = |name| hold.names.values().chain([&hold.amount]).any(|amount| amount.get(name).is_some());
-            let limits = cached.quota.limits().iter().filter(|limit| held(&limit.name));
+            let held = |name| {
+                hold.names
+                    .values()
+                    .chain([&hold.amount])
+                    .any(|amount| amount.get(name).is_some())
+            };
+            let limits = cached
+                .quota
+                .limits()
+                .iter()
+                .filter(|limit| held(&limit.name));
             kinds.extend(limits.map(|limit| (limit.kind.clone(), due)));
         }
         kinds

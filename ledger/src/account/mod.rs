@@ -23,7 +23,9 @@ use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 
 use crate::record::raise;
 use crate::rules::Rule;
-use crate::{Action, CachedQuota, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View};
+use crate::{
+    Action, CachedQuota, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View,
+};
 pub(crate) use context::{Context, Queued, Turn};
 use harm::Harm;
 use lists::{ConsistentLists, NewList};
@@ -81,7 +83,13 @@ impl Account {
     }
 
     /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if not.
-    pub(crate) fn conclude(&mut self, ticket: Ticket, request: &Request, charge: &Charge, admitted: Option<Instant>) {
+    pub(crate) fn conclude(
+        &mut self,
+        ticket: Ticket,
+        request: &Request,
+        charge: &Charge,
+        admitted: Option<Instant>,
+    ) {
         self.reservations.conclude(ticket, request, admitted);
         if let Some(now) = admitted {
             self.recent.note_admitted(&charge.amount, now);
@@ -95,7 +103,9 @@ impl Account {
 
     /// Whether a request has just waited in vain for the cache of this kind.
     pub(crate) fn is_still_behind(&self, kind: &GroupResource, now: Instant) -> bool {
-        self.gave_up.get(kind).is_some_and(|at| now < *at + STILL_BEHIND)
+        self.gave_up
+            .get(kind)
+            .is_some_and(|at| now < *at + STILL_BEHIND)
     }
 
     pub(crate) fn has_reservations_in(&self, namespace: &str) -> bool {
@@ -126,12 +136,22 @@ impl Account {
         self.mirror.read(result, now);
     }
 
-    pub(crate) fn seeded(&mut self, kind: &GroupResource, result: Result<Version, Failure>, now: Instant) {
+    pub(crate) fn seeded(
+        &mut self,
+        kind: &GroupResource,
+        result: Result<Version, Failure>,
+        now: Instant,
+    ) {
         self.lists.finish(kind, result.is_ok(), now);
         raise(&mut self.seen, kind, result.unwrap_or_default());
     }
 
-    pub(crate) fn probed(&mut self, object: &ObjectKey, result: Result<Option<(Uid, Version)>, Failure>, now: Instant) {
+    pub(crate) fn probed(
+        &mut self,
+        object: &ObjectKey,
+        result: Result<Option<(Uid, Version)>, Failure>,
+        now: Instant,
+    ) {
         if let Ok(Some((uid, version))) = &result {
             self.settle(object, uid, *version);
         }
@@ -144,16 +164,26 @@ impl Account {
     }
 
     pub(crate) fn holds_room(&self, replica: &str) -> bool {
-        !self.reservations.is_empty() || self.writer.is_busy() || self.mirror.hold(replica).is_some()
+        !self.reservations.is_empty()
+            || self.writer.is_busy()
+            || self.mirror.hold(replica).is_some()
     }
 
     /// Whether the passing of time, or a reply, can give this account something to do.
     pub(crate) fn is_active(&self) -> bool {
-        !self.reservations.is_empty() || self.writer.is_busy() || self.lists.is_busy() || self.mirror.is_active()
+        !self.reservations.is_empty()
+            || self.writer.is_busy()
+            || self.lists.is_busy()
+            || self.mirror.is_active()
     }
 
     /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota covers.
-    pub(crate) fn caught_up(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
+    pub(crate) fn caught_up(
+        &self,
+        view: &impl View,
+        cached: &CachedQuota,
+        kind: &GroupResource,
+    ) -> bool {
         // Grow: a kind that is not synced has no usage, even if nothing was ever settled.
         let is_synced = view.progress(kind).is_some();
         is_synced && self.reached(view, kind) && self.knows_policy(view, cached)
@@ -161,7 +191,8 @@ impl Account {
 
     /// Grow: whether the cache has the spec and the namespaces that any other replica has gained room under.
     fn knows_policy(&self, view: &impl View, cached: &CachedQuota) -> bool {
-        self.reached(view, &GroupResource::NAMESPACES) && self.reached(view, &cached.quota.name().kind.resource())
+        self.reached(view, &GroupResource::NAMESPACES)
+            && self.reached(view, &cached.quota.name().kind.resource())
     }
 
     /// Grow: whether the cache of a kind is at or past `seen`.
@@ -172,12 +203,16 @@ impl Account {
         let Some(required) = self.required_version(kind) else {
             return true; // No hold was ever settled for this kind, so no cache can have missed one.
         };
-        view.progress(kind).is_some_and(|reached| reached >= required)
+        view.progress(kind)
+            .is_some_and(|reached| reached >= required)
     }
 
     /// The ledger's `seen`, or what this replica's next write will raise that to.
     fn required_version(&self, kind: &GroupResource) -> Option<Version> {
-        let shared = self.mirror.stored().and_then(|stored| stored.ledger.seen.get(kind));
+        let shared = self
+            .mirror
+            .stored()
+            .and_then(|stored| stored.ledger.seen.get(kind));
         let own = self.seen.get(kind);
         shared.into_iter().chain(own).max().copied()
     }
@@ -214,25 +249,52 @@ impl Account {
         }
         actions.extend(self.write(context, &unserved, serial));
 
-        for Queued { ticket, request, .. } in unserved {
-            let trusted =
-                context.enforced.is_some_and(|cached| self.trusts(context.view, &cached, &request.object.kind));
-            let delay = if trusted && self.mirror.is_usable() { Delay::InFlight } else { Delay::Behind };
+        for Queued {
+            ticket, request, ..
+        } in unserved
+        {
+            let trusted = context
+                .enforced
+                .is_some_and(|cached| self.trusts(context.view, &cached, &request.object.kind));
+            let delay = if trusted && self.mirror.is_usable() {
+                Delay::InFlight
+            } else {
+                Delay::Behind
+            };
             turns.push((ticket, Turn::Waiting(delay)));
         }
         turns
     }
 
     /// Seed: lists the kinds that requests wait for, and those that abandoned holds have room in.
-    fn start_lists(&mut self, context: &Context<impl View>, unserved: &[Queued], actions: &mut Vec<Action>) {
-        let Some(cached) = &context.counted else { return };
-        let mut wanted: Vec<_> = unserved.iter().map(|queued| (queued.request.object.kind.clone(), None)).collect();
-        for (kind, abandoned_at) in self.mirror.abandoned_kinds(context.replica, cached, context.now) {
+    fn start_lists(
+        &mut self,
+        context: &Context<impl View>,
+        unserved: &[Queued],
+        actions: &mut Vec<Action>,
+    ) {
+        let Some(cached) = &context.counted else {
+            return;
+        };
+        let mut wanted: Vec<_> = unserved
+            .iter()
+            .map(|queued| (queued.request.object.kind.clone(), None))
+            .collect();
+        for (kind, abandoned_at) in
+            self.mirror
+                .abandoned_kinds(context.replica, cached, context.now)
+        {
             wanted.push((kind, Some(abandoned_at)));
         }
         for (kind, after) in wanted {
-            if let Some(NewList { since }) = self.lists.start(&kind, cached.epoch, after, context.now) {
-                actions.push(Action::Seed { quota: context.quota.clone(), kind, since });
+            if let Some(NewList { since }) =
+                self.lists.start(&kind, cached.epoch, after, context.now)
+            {
+                actions.push(Action::Seed {
+                    quota: context.quota.clone(),
+                    kind,
+                    since,
+                });
             }
         }
     }
@@ -251,8 +313,16 @@ impl Account {
         }
         // Grow: once this replica writes, no other gains room under the earlier spec or namespaces.
         if let Some(cached) = &context.counted {
-            raise(&mut self.seen, &cached.quota.name().kind.resource(), cached.quota_version);
-            raise(&mut self.seen, &GroupResource::NAMESPACES, cached.namespaces_version);
+            raise(
+                &mut self.seen,
+                &cached.quota.name().kind.resource(),
+                cached.quota_version,
+            );
+            raise(
+                &mut self.seen,
+                &GroupResource::NAMESPACES,
+                cached.namespaces_version,
+            );
         }
     }
 }

@@ -15,13 +15,26 @@ impl Account {
         let mut turns = Vec::new();
         let mut unserved = Vec::new();
         let granted = self.writer.collect(&mut self.pool, context.now);
-        let Some(cached) = context.enforced else { return (turns, unserved) };
+        let Some(cached) = context.enforced else {
+            return (turns, unserved);
+        };
         if queue.is_empty() {
             return (turns, unserved);
         }
-        let mut fairness = Fairness::new(&cached, context.replica, &self.mirror, &self.reservations, context.now);
+        let mut fairness = Fairness::new(
+            &cached,
+            context.replica,
+            &self.mirror,
+            &self.reservations,
+            context.now,
+        );
         for &queued in queue {
-            let Queued { ticket, request, charge, .. } = queued;
+            let Queued {
+                ticket,
+                request,
+                charge,
+                ..
+            } = queued;
             let name_taken = creates_a_taken_name(context.view, request);
             if name_taken {
                 self.reservations.publish(&request.object);
@@ -29,7 +42,11 @@ impl Account {
             let held_back = self.hold_back(context, &cached, &mut fairness, queued);
             let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
                 Some((_, until)) => Some(Turn::Taken { until: *until }),
-                None => held_back.or_else(|| self.pool.spend(&charge.amount).map(|until| Turn::Taken { until })),
+                None => held_back.or_else(|| {
+                    self.pool
+                        .spend(&charge.amount)
+                        .map(|until| Turn::Taken { until })
+                }),
             };
             if let Some(Turn::Taken { .. }) = turn {
                 self.reservations.bind(queued, name_taken);
@@ -59,9 +76,14 @@ impl Account {
         if let Some(paused) = self.paused(context, cached, queued) {
             return Some(paused);
         }
-        Some(match fairness.admit(queued.request, &queued.charge.amount)? {
-            Spent::InFlight => Turn::Waiting(Delay::InFlight),
-            Spent::Overdue => Turn::TurnedAway(Delay::Unfair, Some(self.held(context, cached, &queued.charge.amount))),
-        })
+        Some(
+            match fairness.admit(queued.request, &queued.charge.amount)? {
+                Spent::InFlight => Turn::Waiting(Delay::InFlight),
+                Spent::Overdue => Turn::TurnedAway(
+                    Delay::Unfair,
+                    Some(self.held(context, cached, &queued.charge.amount)),
+                ),
+            },
+        )
     }
 }

@@ -29,7 +29,10 @@ struct Window {
 
 impl RecentRequests {
     pub(super) fn note_request(&mut self, now: Instant) {
-        self.in_a_run = self.last_request.replace(now).is_some_and(|last| now < last + SPENDABLE);
+        self.in_a_run = self
+            .last_request
+            .replace(now)
+            .is_some_and(|last| now < last + SPENDABLE);
     }
 
     /// Only what is admitted counts, so that requests which are refused reserve nothing.
@@ -43,8 +46,11 @@ impl RecentRequests {
     }
 
     fn windows(&self, now: Instant) -> impl Iterator<Item = &Window> {
-        let is_recent = move |window: &&Window| window.began.is_some_and(|began| now < began + 2 * WINDOW);
-        [&self.previous, &self.current].into_iter().filter(is_recent)
+        let is_recent =
+            move |window: &&Window| window.began.is_some_and(|began| now < began + 2 * WINDOW);
+        [&self.previous, &self.current]
+            .into_iter()
+            .filter(is_recent)
     }
 
     /// The size of request to reserve ahead for: nothing, unless requests are coming in a run.
@@ -60,7 +66,13 @@ impl RecentRequests {
 
     /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand, within this
     /// replica's share of the free room. Near the limit that is none. If the replica dies, it is lost for 50 s.
-    pub(super) fn ahead(&self, typical: &ResourceList, replicas: u64, room: Room, now: Instant) -> ResourceList {
+    pub(super) fn ahead(
+        &self,
+        typical: &ResourceList,
+        replicas: u64,
+        room: Room,
+        now: Instant,
+    ) -> ResourceList {
         let mut recent = ResourceList::default();
         for window in self.windows(now) {
             recent.add(&window.total);

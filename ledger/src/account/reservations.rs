@@ -79,7 +79,9 @@ pub(crate) fn superseded(view: &impl View, object: &ObjectKey, base: Version) ->
     match view.stored(object) {
         Some((_, version)) => version > base,
         // A cache that has got as far as `base` would have the object, so it was deleted since.
-        None => view.progress(&object.kind).is_some_and(|reached| reached >= base),
+        None => view
+            .progress(&object.kind)
+            .is_some_and(|reached| reached >= base),
     }
 }
 
@@ -105,11 +107,16 @@ impl Reservations {
     }
 
     pub(super) fn slots(&self) -> impl Iterator<Item = (&ObjectKey, &Slot)> {
-        self.objects.iter().flat_map(|(key, object)| object.slots.values().map(move |slot| (key, slot)))
+        self.objects
+            .iter()
+            .flat_map(|(key, object)| object.slots.values().map(move |slot| (key, slot)))
     }
 
     pub(super) fn slot(&self, request: &Request) -> Option<&Slot> {
-        self.objects.get(&request.object)?.slots.get(&request.replaces)
+        self.objects
+            .get(&request.object)?
+            .slots
+            .get(&request.replaces)
     }
 
     /// The hold that covers exactly these reservations.
@@ -136,28 +143,56 @@ impl Reservations {
     }
 
     /// Reserve: ties room to a request, in the slot of all that cannot be stored together with it.
-    pub(super) fn bind(&mut self, Queued { ticket, request, charge, workload }: Queued, published: bool) {
+    pub(super) fn bind(
+        &mut self,
+        Queued {
+            ticket,
+            request,
+            charge,
+            workload,
+        }: Queued,
+        published: bool,
+    ) {
         let object = self.objects.entry(request.object.clone()).or_default();
-        let slot = object.slots.entry(request.replaces).or_insert_with(|| Slot {
-            amount: ResourceList::default(),
-            published,
-            workload: workload.clone(),
-            entries: Vec::new(),
-        });
+        let slot = object
+            .slots
+            .entry(request.replaces)
+            .or_insert_with(|| Slot {
+                amount: ResourceList::default(),
+                published,
+                workload: workload.clone(),
+                entries: Vec::new(),
+            });
         slot.amount.raise_to(&charge.amount);
         slot.published |= published;
-        slot.entries.push(Entry { ticket, uid: request.uid.clone(), admitted: None });
+        slot.entries.push(Entry {
+            ticket,
+            uid: request.uid.clone(),
+            admitted: None,
+        });
         self.len += 1;
-        *self.len_by_namespace.entry(request.object.namespace.clone()).or_default() += 1;
+        *self
+            .len_by_namespace
+            .entry(request.object.namespace.clone())
+            .or_default() += 1;
     }
 
     pub(super) fn publish(&mut self, object: &ObjectKey) {
-        if let Some(slot) = self.objects.get_mut(object).and_then(|object| object.slots.get_mut(&None)) {
+        if let Some(slot) = self
+            .objects
+            .get_mut(object)
+            .and_then(|object| object.slots.get_mut(&None))
+        {
             slot.published = true;
         }
     }
 
-    pub(super) fn conclude(&mut self, ticket: Ticket, request: &Request, admitted: Option<Instant>) {
+    pub(super) fn conclude(
+        &mut self,
+        ticket: Ticket,
+        request: &Request,
+        admitted: Option<Instant>,
+    ) {
         self.end(&request.object, |_, entry| {
             if entry.ticket == ticket {
                 entry.admitted = admitted;
@@ -185,7 +220,12 @@ impl Reservations {
                 Probe::Sent(_) => false,
                 Probe::Failed(at) => now >= at + REVIEW,
             };
-            if free && object.slots.values().any(|slot| slot.is_as_old_as(STORABLE, now)) {
+            if free
+                && object
+                    .slots
+                    .values()
+                    .any(|slot| slot.is_as_old_as(STORABLE, now))
+            {
                 object.probe = Probe::Sent(now);
                 due.push(key.clone());
             }
@@ -195,8 +235,17 @@ impl Reservations {
 
     /// Expire: drops the reservations that had run out when the read was sent, and that it did not settle.
     pub(super) fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
-        let Some(object) = self.objects.get_mut(key) else { return };
-        let probe = std::mem::replace(&mut object.probe, if succeeded { Probe::None } else { Probe::Failed(now) });
+        let Some(object) = self.objects.get_mut(key) else {
+            return;
+        };
+        let probe = std::mem::replace(
+            &mut object.probe,
+            if succeeded {
+                Probe::None
+            } else {
+                Probe::Failed(now)
+            },
+        );
         self.end(key, |_, entry| match (probe, entry.admitted) {
             // A read that was sent sooner can have missed an object that was stored in time.
             (Probe::Sent(sent), Some(admitted)) => succeeded && sent >= admitted + STORABLE,
@@ -205,11 +254,20 @@ impl Reservations {
     }
 
     /// An object outlives its reservations while a probe is out, so that the reply cannot be taken for a later one's.
-    fn end(&mut self, key: &ObjectKey, mut ends: impl FnMut(Option<Version>, &mut Entry) -> bool) -> bool {
-        let Some(object) = self.objects.get_mut(key) else { return false };
+    fn end(
+        &mut self,
+        key: &ObjectKey,
+        mut ends: impl FnMut(Option<Version>, &mut Entry) -> bool,
+    ) -> bool {
+        let Some(object) = self.objects.get_mut(key) else {
+            return false;
+        };
         let before = self.len;
         object.slots.retain(|replaces, slot| {
-            self.len -= slot.entries.extract_if(.., |entry| ends(*replaces, entry)).count();
+            self.len -= slot
+                .entries
+                .extract_if(.., |entry| ends(*replaces, entry))
+                .count();
             !slot.entries.is_empty()
         });
         if object.slots.is_empty() && !matches!(object.probe, Probe::Sent(_)) {
@@ -230,7 +288,10 @@ fn hold_of<'a>(slots: impl Iterator<Item = (&'a ObjectKey, &'a Slot)>) -> Hold {
     let mut hold = Hold::default();
     for (object, slot) in slots {
         if slot.published {
-            hold.names.entry(published_name(object)).or_default().raise_to(&slot.amount);
+            hold.names
+                .entry(published_name(object))
+                .or_default()
+                .raise_to(&slot.amount);
         } else {
             hold.amount.add(&slot.amount);
         }

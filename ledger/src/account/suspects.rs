@@ -15,7 +15,11 @@ use crate::{CachedQuota, Holder, Workload};
 /// A reservation this old is taken for lost. That is before it expires, so every replica knows by then.
 const LOST: Duration = Duration::from_secs(30);
 /// The pause after the first, the second and each later loss.
-const PAUSES: [Duration; 3] = [Duration::from_secs(90), Duration::from_mins(8), Duration::from_mins(16)];
+const PAUSES: [Duration; 3] = [
+    Duration::from_secs(90),
+    Duration::from_mins(8),
+    Duration::from_mins(16),
+];
 /// How long after its last loss a suspect is forgotten.
 const MEMORY: Duration = Duration::from_mins(40);
 
@@ -45,13 +49,22 @@ pub(super) struct Suspects {
 
 impl Suspects {
     /// How much longer this workload must do without scarce room.
-    pub(super) fn pause(&self, namespace: &SmolStr, workload: &Workload, now: Instant) -> Option<Duration> {
+    pub(super) fn pause(
+        &self,
+        namespace: &SmolStr,
+        workload: &Workload,
+        now: Instant,
+    ) -> Option<Duration> {
         if self.records.is_empty() {
             return None;
         }
-        let suspects =
-            [Suspect::Controller(namespace.clone(), workload.clone()), Suspect::Namespace(namespace.clone())];
-        let records = suspects.iter().filter_map(|suspect| self.records.get(suspect));
+        let suspects = [
+            Suspect::Controller(namespace.clone(), workload.clone()),
+            Suspect::Namespace(namespace.clone()),
+        ];
+        let records = suspects
+            .iter()
+            .filter_map(|suspect| self.records.get(suspect));
         let until = records.map(|record| record.last + record.pause).max()?;
         (now < until).then(|| until - now)
     }
@@ -69,7 +82,10 @@ impl Suspects {
             let suspect = Suspect::Controller(holder.namespace.clone(), holder.workload.clone());
             // One controller that keeps failing is paused alone, and costs the rest of its namespace nothing.
             if !self.suspects_a_revision_of(&holder) {
-                by_namespace.entry(holder.namespace).or_default().add(&holder.amount);
+                by_namespace
+                    .entry(holder.namespace)
+                    .or_default()
+                    .add(&holder.amount);
             }
             if holder.workload.is_controller() && is_scarce(&holder.amount, cached) {
                 self.count_loss(suspect, now);
@@ -103,7 +119,18 @@ impl Suspects {
             // Someone whose pod was denied can mend it and try again, without a pause for the whole namespace.
             Suspect::Namespace(_) => losses - 1,
         };
-        let pause = PAUSES.into_iter().take(held_against).next_back().unwrap_or_default();
-        self.records.insert(suspect, Record { losses, last: now, pause });
+        let pause = PAUSES
+            .into_iter()
+            .take(held_against)
+            .next_back()
+            .unwrap_or_default();
+        self.records.insert(
+            suspect,
+            Record {
+                losses,
+                last: now,
+                pause,
+            },
+        );
     }
 }

@@ -35,7 +35,12 @@ struct Proposal<'q> {
 
 impl Account {
     /// Sends a write if one is due. All the requests in `queue` that fit share it.
-    pub(super) fn write(&mut self, context: &Context<impl View>, queue: &[Queued], serial: &mut u64) -> Option<Action> {
+    pub(super) fn write(
+        &mut self,
+        context: &Context<impl View>,
+        queue: &[Queued],
+        serial: &mut u64,
+    ) -> Option<Action> {
         let occasion = self.occasion(context, queue)?;
         if !self.can_write(context) {
             return None;
@@ -62,19 +67,33 @@ impl Account {
     pub(crate) fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
         match result {
             Ok(version) => {
-                let Some(flight) = self.writer.acknowledged(now) else { return };
+                let Some(flight) = self.writer.acknowledged(now) else {
+                    return;
+                };
                 self.mirror.learn_overdue(version, &flight.spec);
-                self.mirror.learn(StoredLedger { version, ledger: flight.spec.ledger }, now);
+                self.mirror.learn(
+                    StoredLedger {
+                        version,
+                        ledger: flight.spec.ledger,
+                    },
+                    now,
+                );
             }
             Err(failure) => {
-                let Some(flight) = self.writer.failed() else { return };
+                let Some(flight) = self.writer.failed() else {
+                    return;
+                };
                 self.mirror.write_failed(flight.base, failure, now);
             }
         }
     }
 
     fn occasion(&self, context: &Context<impl View>, queue: &[Queued]) -> Option<Occasion> {
-        let another_waits = self.mirror.wants(context.replica, context.now).next().is_some();
+        let another_waits = self
+            .mirror
+            .wants(context.replica, context.now)
+            .next()
+            .is_some();
         if context.stopping || another_waits {
             return Some(Occasion::GiveBack);
         }
@@ -82,7 +101,10 @@ impl Account {
             return Some(Occasion::Review);
         }
         // The request behind a stored want may have gone, and others leave that room alone until they hear so.
-        let has_stored_want = self.mirror.hold(context.replica).is_some_and(|hold| hold.wants.is_some());
+        let has_stored_want = self
+            .mirror
+            .hold(context.replica)
+            .is_some_and(|hold| hold.wants.is_some());
         let needs_room = !queue.is_empty() || self.pool.runs_low(context.now);
         (has_stored_want || needs_room).then_some(Occasion::Requests)
     }
@@ -100,7 +122,11 @@ impl Account {
     }
 
     fn propose<'q>(&self, context: &Context<impl View>, queue: &[Queued<'q>]) -> Proposal<'q> {
-        let mut others = self.mirror.stored().map(|stored| stored.ledger.clone()).unwrap_or_default();
+        let mut others = self
+            .mirror
+            .stored()
+            .map(|stored| stored.ledger.clone())
+            .unwrap_or_default();
         let stored = others.holds.remove(context.replica).unwrap_or_default();
         let removes_abandoned_room = self.remove_abandoned(context, &mut others);
 
@@ -108,7 +134,12 @@ impl Account {
         let used = context.enforced.map(|cached| cached.used);
         let mut draft = Draft::new(others, context.replica, self.reservations.hold(), used);
         let growth = self.grow(context, queue, &stored, &mut draft);
-        Proposal { draft, stored, growth, removes_abandoned_room }
+        Proposal {
+            draft,
+            stored,
+            growth,
+            removes_abandoned_room,
+        }
     }
 
     /// Reserve ahead. `None` if it is better not to write just now.
@@ -118,7 +149,9 @@ impl Account {
         occasion: Occasion,
         Proposal { draft, growth, .. }: &Proposal,
     ) -> Option<ResourceList> {
-        let Some(cached) = &context.enforced else { return Some(ResourceList::default()) };
+        let Some(cached) = &context.enforced else {
+            return Some(ResourceList::default());
+        };
         // Give back: a request that is waiting, here or elsewhere, comes before those that may never come.
         if occasion == Occasion::GiveBack || growth.blocked.is_some() {
             return Some(ResourceList::default());
@@ -133,7 +166,10 @@ impl Account {
             return None;
         }
         let replicas = draft.others.holds.len() as u64 + 1;
-        Some(self.recent.ahead(&trusted, replicas, draft.room(cached), context.now))
+        Some(
+            self.recent
+                .ahead(&trusted, replicas, draft.room(cached), context.now),
+        )
     }
 
     /// Whether the write gains room, asks for some, or frees what was abandoned.
@@ -145,7 +181,12 @@ impl Account {
     }
 
     /// Whether the ledger says something of this replica that is no longer so.
-    fn is_out_of_date(&self, context: &Context<impl View>, proposal: &Proposal, overdue: Option<&Overdue>) -> bool {
+    fn is_out_of_date(
+        &self,
+        context: &Context<impl View>,
+        proposal: &Proposal,
+        overdue: Option<&Overdue>,
+    ) -> bool {
         let Proposal { draft, stored, .. } = proposal;
         let hold_differs = draft.own.amount != stored.amount || draft.own.names != stored.names;
         // While room is reserved ahead, its renewals bring the hold up to date.
@@ -167,10 +208,16 @@ impl Account {
         overdue: Option<Overdue>,
         serial: u64,
     ) -> Action {
-        let Draft { others: mut ledger, own, .. } = proposal.draft;
+        let Draft {
+            others: mut ledger,
+            own,
+            ..
+        } = proposal.draft;
         if !own.is_empty() {
             // Expire: a new serial starts the other replicas' 50 s anew, so they outlast what this write gains.
-            ledger.holds.insert(context.replica.to_owned(), Hold { serial, ..own });
+            ledger
+                .holds
+                .insert(context.replica.to_owned(), Hold { serial, ..own });
         }
         // Settle: room leaves the hold in the same write that makes every cache count the objects that it was for.
         for (kind, version) in &self.seen {
@@ -190,22 +237,39 @@ impl Account {
             spec: self.with_overdue(ledger.clone(), context.replica, overdue),
             wanting: blocked,
             // Admit: the time runs from the sending, which is before any other replica can see the serial.
-            gain: Some(Gain { tickets, pool: self.pool.missing(), until: context.now + SPENDABLE }),
+            gain: Some(Gain {
+                tickets,
+                pool: self.pool.missing(),
+                until: context.now + SPENDABLE,
+            }),
         });
-        Action::Write { quota: context.quota.clone(), base, ledger }
+        Action::Write {
+            quota: context.quota.clone(),
+            base,
+            ledger,
+        }
     }
 
     /// A replica's report of its overdue room stays in the ledger for as long as its hold does.
     fn with_overdue(&self, ledger: Ledger, replica: &str, own: Option<Overdue>) -> LedgerSpec {
         let others = ledger.holds.keys().filter(|name| *name != replica);
-        let reports = others.filter_map(|name| Some((name.clone(), self.mirror.overdue(name)?.clone())));
-        let overdue = reports.chain(own.map(|own| (replica.to_owned(), own))).collect();
-        LedgerSpec { ledger, overdue, kept_out: self.harm.count_to_write() }
+        let reports =
+            others.filter_map(|name| Some((name.clone(), self.mirror.overdue(name)?.clone())));
+        let overdue = reports
+            .chain(own.map(|own| (replica.to_owned(), own)))
+            .collect();
+        LedgerSpec {
+            ledger,
+            overdue,
+            kept_out: self.harm.count_to_write(),
+        }
     }
 
     /// Expire: takes out of abandoned holds every resource whose kind has been listed since. Returns whether any went.
     fn remove_abandoned(&self, context: &Context<impl View>, ledger: &mut Ledger) -> bool {
-        let Some(cached) = &context.counted else { return false };
+        let Some(cached) = &context.counted else {
+            return false;
+        };
         // Seed: with an older spec, or fewer namespaces, the lists may have missed what the hold was spent on.
         if !self.knows_policy(context.view, cached) {
             return false;
@@ -214,7 +278,9 @@ impl Account {
         for (replica, hold, since) in self.mirror.abandoned(context.replica, context.now) {
             // Seed: only a list from after the hold was abandoned raises `seen` past all that it was spent on.
             let must_stay = |name: &ResourceName| {
-                cached.kind_of(name).is_some_and(|kind| !self.lists.covers_since(kind, cached.epoch, since))
+                cached
+                    .kind_of(name)
+                    .is_some_and(|kind| !self.lists.covers_since(kind, cached.epoch, since))
             };
             let rest = hold.keeping(must_stay);
             if rest.is_empty() {
@@ -228,7 +294,14 @@ impl Account {
         removed
     }
 
-    fn trusts_resource(&self, context: &Context<impl View>, cached: &CachedQuota, name: &ResourceName) -> bool {
-        cached.kind_of(name).is_some_and(|kind| self.trusts(context.view, cached, kind))
+    fn trusts_resource(
+        &self,
+        context: &Context<impl View>,
+        cached: &CachedQuota,
+        name: &ResourceName,
+    ) -> bool {
+        cached
+            .kind_of(name)
+            .is_some_and(|kind| self.trusts(context.view, cached, kind))
     }
 }

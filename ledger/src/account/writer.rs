@@ -123,7 +123,9 @@ impl Writer {
 
     /// Puts gained room into the pool, and returns the requests that room was gained for.
     pub(super) fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
-        let Some(gain) = self.gained.take() else { return Vec::new() };
+        let Some(gain) = self.gained.take() else {
+            return Vec::new();
+        };
         // Admit: after a late reply, other replicas may remove the hold before the object could be stored.
         if now >= gain.until {
             return Vec::new();
@@ -132,6 +134,9 @@ impl Writer {
             pool.trim();
         }
         pool.gain(&gain.pool, gain.until);
-        gain.tickets.into_iter().map(|ticket| (ticket, gain.until)).collect()
+        gain.tickets
+            .into_iter()
+            .map(|ticket| (ticket, gain.until))
+            .collect()
     }
 }

@@ -9,7 +9,8 @@ use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
 use super::{Defaults, Limits, Rejection, validation};
 use crate::Template;
 
-const PRIORITY_CLASSES: GroupResource = GroupResource::from_static("priorityclasses.scheduling.k8s.io");
+const PRIORITY_CLASSES: GroupResource =
+    GroupResource::from_static("priorityclasses.scheduling.k8s.io");
 const RUNTIME_CLASSES: GroupResource = GroupResource::from_static("runtimeclasses.node.k8s.io");
 
 impl Defaults<'_> {
@@ -21,7 +22,8 @@ impl Defaults<'_> {
             limits.apply_defaults(&mut pod);
         }
         self.resolve_priority(&mut pod, template.priority)?;
-        let class_has_overhead = self.resolve_overhead(&mut pod, template.runtime_class.as_deref())?;
+        let class_has_overhead =
+            self.resolve_overhead(&mut pod, template.runtime_class.as_deref())?;
 
         validation::pod(&pod, "spec")?;
         for limits in self.binding_limit_ranges(namespace) {
@@ -35,8 +37,15 @@ impl Defaults<'_> {
     }
 
     /// What quota is asked about when this claim is created, unless that is rejected before.
-    pub fn admit_claim(&self, namespace: &str, claim: &PersistentVolumeClaim) -> Result<Footprint, Rejection> {
-        let mut claim = PersistentVolumeClaim { status: None, ..claim.clone() };
+    pub fn admit_claim(
+        &self,
+        namespace: &str,
+        claim: &PersistentVolumeClaim,
+    ) -> Result<Footprint, Rejection> {
+        let mut claim = PersistentVolumeClaim {
+            status: None,
+            ..claim.clone()
+        };
         let spec = claim.spec.get_or_insert_default();
         // The old annotation outranks the field, so this default cannot override a class named there.
         if spec.storage_class_name.is_none() {
@@ -44,7 +53,10 @@ impl Defaults<'_> {
         }
 
         let invalid = |error: FieldError| Rejection::Invalid(error.to_string());
-        let requests = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+        let requests = spec
+            .resources
+            .as_ref()
+            .and_then(|resources| resources.requests.as_ref());
         let requests = ResourceList::parse(requests, "spec.resources.requests").map_err(invalid)?;
         validation::claim(&requests)?;
         for limits in self.binding_limit_ranges(namespace) {
@@ -54,17 +66,25 @@ impl Defaults<'_> {
     }
 
     fn limit_ranges(&self, namespace: &str) -> impl Iterator<Item = &Limits> {
-        self.limit_ranges.get(namespace).into_iter().flat_map(|ranges| ranges.values().copied())
+        self.limit_ranges
+            .get(namespace)
+            .into_iter()
+            .flat_map(|ranges| ranges.values().copied())
     }
 
     fn binding_limit_ranges(&self, namespace: &str) -> Vec<&Limits> {
-        if self.waives_bounds { Vec::new() } else { self.limit_ranges(namespace).collect() }
+        if self.waives_bounds {
+            Vec::new()
+        } else {
+            self.limit_ranges(namespace).collect()
+        }
     }
 
     /// Of several, the newest.
     fn default_storage_class(&self) -> Option<&str> {
         let classes = self.default_storage_classes.iter();
-        let (name, _) = classes.min_by_key(|(_, created)| Reverse((created.is_none(), **created)))?;
+        let (name, _) =
+            classes.min_by_key(|(_, created)| Reverse((created.is_none(), **created)))?;
         Some(name)
     }
 
@@ -73,10 +93,14 @@ impl Defaults<'_> {
             return Ok(());
         }
         if pod.priority_class.is_none() {
-            let lowest_default = self.default_priorities.iter().min_by_key(|name| self.priorities.get(*name));
+            let lowest_default = self
+                .default_priorities
+                .iter()
+                .min_by_key(|name| self.priorities.get(*name));
             pod.priority_class = lowest_default.map(ToString::to_string);
         }
-        let unknown = |name| Rejection::UnknownClass(format!("no PriorityClass with name {name} was found"));
+        let unknown =
+            |name| Rejection::UnknownClass(format!("no PriorityClass with name {name} was found"));
         let value = match pod.priority_class.as_deref() {
             Some(name) => *self.priorities.get(name).ok_or_else(|| unknown(name))?,
             None => 0,
@@ -95,10 +119,13 @@ impl Defaults<'_> {
         let Some(class) = class else { return Ok(false) };
         match self.overheads.get(class).copied() {
             None if self.unreadable.contains(&RUNTIME_CLASSES) => Ok(true),
-            None => Err(Rejection::UnknownClass(format!("pod rejected: RuntimeClass {class:?} not found"))),
+            None => Err(Rejection::UnknownClass(format!(
+                "pod rejected: RuntimeClass {class:?} not found"
+            ))),
             Some(overhead) if overhead.is_empty() => Ok(false),
             Some(overhead) if !pod.overhead.is_empty() && pod.overhead != *overhead => {
-                let reason = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead";
+                let reason =
+                    "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead";
                 Err(Rejection::Forbidden(reason.into()))
             }
             Some(overhead) => {
@@ -112,14 +139,25 @@ impl Defaults<'_> {
 /// A limit stands in for a missing request. At pod level, the containers' own requests come first.
 fn apply_api_defaults(pod: &mut PodShape) {
     for container in &mut pod.containers {
-        container.resources.requests.fill_from(&container.resources.limits);
+        container
+            .resources
+            .requests
+            .fill_from(&container.resources.limits);
     }
     let mut peak = pod.container_peak();
-    let Some(level) = pod.pod_level.as_mut().filter(|level| **level != Default::default()) else { return };
-    peak.limits.retain(|name, _| name.is_huge_pages() && level.requests.get(name).is_none());
+    let Some(level) = pod
+        .pod_level
+        .as_mut()
+        .filter(|level| **level != Default::default())
+    else {
+        return;
+    };
+    peak.limits
+        .retain(|name, _| name.is_huge_pages() && level.requests.get(name).is_none());
     level.limits.fill_from(&peak.limits);
     if !level.limits.is_empty() {
-        peak.requests.retain(|name, _| name.is_pod_level() && !name.is_huge_pages());
+        peak.requests
+            .retain(|name, _| name.is_pod_level() && !name.is_huge_pages());
         peak.requests.fill_from(&level.limits);
         peak.requests.retain(|name, _| name.is_pod_level());
         level.requests.fill_from(&peak.requests);

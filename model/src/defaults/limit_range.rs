@@ -36,8 +36,14 @@ impl Limits {
     pub(super) fn apply_defaults(&self, pod: &mut PodShape) {
         for bounds in self.0.iter().filter(|bounds| bounds.subject == "Container") {
             for container in &mut pod.containers {
-                container.resources.limits.fill_from(&bounds.defaults.limits);
-                container.resources.requests.fill_from(&bounds.defaults.requests);
+                container
+                    .resources
+                    .limits
+                    .fill_from(&bounds.defaults.limits);
+                container
+                    .resources
+                    .requests
+                    .fill_from(&bounds.defaults.requests);
             }
         }
     }
@@ -59,8 +65,14 @@ impl Limits {
     }
 
     pub(super) fn check_claim(&self, requests: &ResourceList) -> Result<(), Rejection> {
-        let resources = Requirements { requests: requests.clone(), ..Requirements::default() };
-        let applicable = self.0.iter().filter(|bounds| bounds.subject == "PersistentVolumeClaim");
+        let resources = Requirements {
+            requests: requests.clone(),
+            ..Requirements::default()
+        };
+        let applicable = self
+            .0
+            .iter()
+            .filter(|bounds| bounds.subject == "PersistentVolumeClaim");
         let violations = applicable.flat_map(|bounds| bounds.violations(&resources, Side::Request));
         unless_any(violations.collect(), Rejection::Forbidden)
     }
@@ -68,7 +80,9 @@ impl Limits {
 
 impl Bounds {
     fn of(item: &LimitRangeItem, parent: &str) -> Result<Self, FieldError> {
-        let list = |list: &Option<_>, field: &str| ResourceList::parse(list.as_ref(), &format!("{parent}.{field}"));
+        let list = |list: &Option<_>, field: &str| {
+            ResourceList::parse(list.as_ref(), &format!("{parent}.{field}"))
+        };
         let min = list(&item.min, "min")?;
         let max = list(&item.max, "max")?;
         let mut limits = list(&item.default, "default")?;
@@ -77,7 +91,13 @@ impl Bounds {
         limits.fill_from(&max);
         requests.fill_from(&limits);
         requests.fill_from(&min);
-        Ok(Self { subject: item.type_.clone(), min, max, ratio, defaults: Requirements { limits, requests } })
+        Ok(Self {
+            subject: item.type_.clone(),
+            min,
+            max,
+            ratio,
+            defaults: Requirements { limits, requests },
+        })
     }
 
     /// `max_needs` is the side that must be set if there is a maximum: the limit, or for a claim its request.
@@ -96,7 +116,9 @@ impl Bounds {
         }
         for (name, ratio) in self.ratio.iter() {
             if let Some(why) = above_ratio(resources, name, ratio) {
-                violations.push(format!("{name} max limit to request ratio per {subject} is {ratio}, but {why}"));
+                violations.push(format!(
+                    "{name} max limit to request ratio per {subject} is {ratio}, but {why}"
+                ));
             }
         }
         violations
@@ -145,8 +167,12 @@ fn out_of_bounds(
 fn above_ratio(resources: &Requirements, name: &ResourceName, most: Quantity) -> Option<String> {
     let given = |side: Side| side.of(resources, name).filter(|value| !value.is_zero());
     let missing = |side: Side| Some(format!("no {0} is specified or {0} is 0", side.word()));
-    let Some(request) = given(Side::Request) else { return missing(Side::Request) };
-    let Some(limit) = given(Side::Limit) else { return missing(Side::Limit) };
+    let Some(request) = given(Side::Request) else {
+        return missing(Side::Request);
+    };
+    let Some(limit) = given(Side::Limit) else {
+        return missing(Side::Limit);
+    };
 
     let most_thousandths = most.times(1000).holds(Quantity::ONE);
     if limit.times(1000) <= request.times(most_thousandths) {
@@ -154,5 +180,9 @@ fn above_ratio(resources: &Requirements, name: &ResourceName, most: Quantity) ->
     }
     // The API server prints it rounded to six places.
     let millionths = limit.times(10_000_000).holds(request).saturating_add(5) / 10;
-    Some(format!("provided ratio is {}.{:06}", millionths / 1_000_000, millionths % 1_000_000))
+    Some(format!(
+        "provided ratio is {}.{:06}",
+        millionths / 1_000_000,
+        millionths % 1_000_000
+    ))
 }

@@ -33,7 +33,11 @@ impl Default for Defaults<'_> {
     fn default() -> Self {
         Self {
             limit_ranges: HashMap::new(),
-            priorities: [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)].into(),
+            priorities: [
+                ("system-cluster-critical", 2_000_000_000),
+                ("system-node-critical", 2_000_001_000),
+            ]
+            .into(),
             default_priorities: BTreeSet::new(),
             overheads: HashMap::new(),
             default_storage_classes: BTreeMap::new(),
@@ -46,7 +50,10 @@ impl Default for Defaults<'_> {
 impl<'a> Defaults<'a> {
     /// Adds a LimitRange.
     pub fn add_limit_range(&mut self, namespace: &'a str, name: &'a str, limits: &'a Limits) {
-        self.limit_ranges.entry(namespace).or_default().insert(name, limits);
+        self.limit_ranges
+            .entry(namespace)
+            .or_default()
+            .insert(name, limits);
     }
 
     /// Adds a PriorityClass.
@@ -65,7 +72,12 @@ impl<'a> Defaults<'a> {
     }
 
     /// Adds a StorageClass. One that has not been `created` yet is newer than any.
-    pub fn add_storage_class(&mut self, name: &'a str, created: Option<&'a Time>, is_default: bool) {
+    pub fn add_storage_class(
+        &mut self,
+        name: &'a str,
+        created: Option<&'a Time>,
+        is_default: bool,
+    ) {
         if is_default {
             self.default_storage_classes.insert(name, created);
         } else {

@@ -22,7 +22,9 @@ impl Rejection {
     pub fn message(&self, kind: &GroupKind, resource: &GroupResource, name: &str) -> String {
         match self {
             Self::Invalid(reason) => format!("{kind} {name:?} is invalid: {reason}"),
-            Self::Forbidden(reason) | Self::UnknownClass(reason) => resource.forbidden(name, reason),
+            Self::Forbidden(reason) | Self::UnknownClass(reason) => {
+                resource.forbidden(name, reason)
+            }
         }
     }
 }
@@ -43,7 +45,10 @@ impl fmt::Display for Rejection {
 }
 
 /// Fails if there is any reason. Several make one message, as Kubernetes joins them.
-pub(super) fn unless_any(mut reasons: Vec<String>, rejection: fn(String) -> Rejection) -> Result<(), Rejection> {
+pub(super) fn unless_any(
+    mut reasons: Vec<String>,
+    rejection: fn(String) -> Rejection,
+) -> Result<(), Rejection> {
     let mut seen = HashSet::new();
     reasons.retain(|reason| seen.insert(reason.clone()));
     match &reasons[..] {

@@ -22,7 +22,13 @@ struct Parts {
 impl Workload {
     /// Reads an object of a built-in kind. `None` for a kind that makes no pods.
     pub fn decode(kind: &str, from: &mut impl Fields) -> Result<Option<Self>, FieldError> {
-        let Parts { controller, replicas, strategy, template, details } = match kind {
+        let Parts {
+            controller,
+            replicas,
+            strategy,
+            template,
+            details,
+        } = match kind {
             "Deployment" => deployment(from.typed()?)?,
             "StatefulSet" => stateful_set(from.typed()?)?,
             "DaemonSet" => daemon_set(from.typed()?)?,
@@ -31,7 +37,10 @@ impl Workload {
                 replica_set(spec.replicas, spec.template)?
             }
             "ReplicationController" => {
-                let spec = from.typed::<ReplicationController>()?.spec.unwrap_or_default();
+                let spec = from
+                    .typed::<ReplicationController>()?
+                    .spec
+                    .unwrap_or_default();
                 replica_set(spec.replicas, spec.template)?
             }
             "Job" => job(from.typed()?)?,
@@ -42,11 +51,23 @@ impl Workload {
             Controller::CronJob => "spec.jobTemplate.spec.template.",
             _ => "spec.template.",
         };
-        let written = parent.split_terminator('.').fold(from.json(), |value, key| &value[key]);
+        let written = parent
+            .split_terminator('.')
+            .fold(from.json(), |value, key| &value[key]);
         let fingerprint = Fingerprint::of(written);
-        let template =
-            Template::under(parent, &template.metadata.unwrap_or_default(), &template.spec.unwrap_or_default())?;
-        Ok(Some(Self { controller, replicas, strategy, template, fingerprint, details }))
+        let template = Template::under(
+            parent,
+            &template.metadata.unwrap_or_default(),
+            &template.spec.unwrap_or_default(),
+        )?;
+        Ok(Some(Self {
+            controller,
+            replicas,
+            strategy,
+            template,
+            fingerprint,
+            details,
+        }))
     }
 }
 
@@ -57,7 +78,10 @@ fn deployment(Deployment { spec, .. }: Deployment) -> Result<Parts, FieldError> 
         None | Some("" | "RollingUpdate") => {
             let rolling = written.rolling_update.unwrap_or_default();
             let surge = portion(rolling.max_surge, "spec.strategy.rollingUpdate.maxSurge")?;
-            let unavailable = portion(rolling.max_unavailable, "spec.strategy.rollingUpdate.maxUnavailable")?;
+            let unavailable = portion(
+                rolling.max_unavailable,
+                "spec.strategy.rollingUpdate.maxUnavailable",
+            )?;
             Strategy::Rolling {
                 surge: surge.unwrap_or(Portion::PercentUp(25)),
                 unavailable: unavailable.map_or(Portion::PercentDown(25), Portion::rounded_down),
@@ -65,7 +89,10 @@ fn deployment(Deployment { spec, .. }: Deployment) -> Result<Parts, FieldError> 
         }
         Some(other) => {
             let reason = format!("{other:?} is not a strategy; use RollingUpdate or Recreate");
-            return Err(FieldError { field: "spec.strategy.type".into(), reason });
+            return Err(FieldError {
+                field: "spec.strategy.type".into(),
+                reason,
+            });
         }
     };
     Ok(Parts {
@@ -73,11 +100,17 @@ fn deployment(Deployment { spec, .. }: Deployment) -> Result<Parts, FieldError> 
         replicas: count(spec.replicas, "spec.replicas")?,
         strategy,
         template: spec.template,
-        details: Details { paused: spec.paused == Some(true), ..Details::default() },
+        details: Details {
+            paused: spec.paused == Some(true),
+            ..Details::default()
+        },
     })
 }
 
-fn replica_set(replicas: Option<i32>, template: Option<PodTemplateSpec>) -> Result<Parts, FieldError> {
+fn replica_set(
+    replicas: Option<i32>,
+    template: Option<PodTemplateSpec>,
+) -> Result<Parts, FieldError> {
     Ok(Parts {
         controller: Controller::ReplicaSet,
         replicas: count(replicas, "spec.replicas")?,
@@ -91,12 +124,19 @@ fn stateful_set(StatefulSet { spec, .. }: StatefulSet) -> Result<Parts, FieldErr
     let update = spec.update_strategy.unwrap_or_default();
     let strategy = match update.type_.as_deref() {
         Some("OnDelete") => Strategy::Never,
-        _ => Strategy::Rolling { surge: Portion::Pods(0), unavailable: Portion::Pods(1) },
+        _ => Strategy::Rolling {
+            surge: Portion::Pods(0),
+            unavailable: Portion::Pods(1),
+        },
     };
     let mut claim_templates = spec.volume_claim_templates.unwrap_or_default();
     // The controller gives each claim the labels of its selector.
     for claim in &mut claim_templates {
-        claim.metadata.labels.get_or_insert_default().extend(spec.selector.match_labels.clone().unwrap_or_default());
+        claim
+            .metadata
+            .labels
+            .get_or_insert_default()
+            .extend(spec.selector.match_labels.clone().unwrap_or_default());
     }
     let partition = update.rolling_update.and_then(|rolling| rolling.partition);
     let first_ordinal = spec.ordinals.and_then(|ordinals| ordinals.start);
@@ -122,8 +162,14 @@ fn daemon_set(DaemonSet { spec, status, .. }: DaemonSet) -> Result<Parts, FieldE
         Some("OnDelete") => Strategy::Never,
         _ => {
             let rolling = update.rolling_update.unwrap_or_default();
-            let surge = portion(rolling.max_surge, "spec.updateStrategy.rollingUpdate.maxSurge")?;
-            let unavailable = portion(rolling.max_unavailable, "spec.updateStrategy.rollingUpdate.maxUnavailable")?;
+            let surge = portion(
+                rolling.max_surge,
+                "spec.updateStrategy.rollingUpdate.maxSurge",
+            )?;
+            let unavailable = portion(
+                rolling.max_unavailable,
+                "spec.updateStrategy.rollingUpdate.maxUnavailable",
+            )?;
             Strategy::Rolling {
                 surge: surge.unwrap_or(Portion::Pods(0)),
                 unavailable: unavailable.unwrap_or(Portion::Pods(1)),
@@ -136,15 +182,24 @@ fn daemon_set(DaemonSet { spec, status, .. }: DaemonSet) -> Result<Parts, FieldE
         replicas: None,
         strategy,
         template: spec.template,
-        details: Details { scheduled, ..Details::default() },
+        details: Details {
+            scheduled,
+            ..Details::default()
+        },
     })
 }
 
 fn job(Job { spec, status, .. }: Job) -> Result<Parts, FieldError> {
     let spec = spec.unwrap_or_default();
     let work_left = status.and_then(|status| work_left(&spec, &status));
-    let details = Details { work_left, ..Details::default() };
-    Ok(Parts { details, ..one_run(Controller::Job, spec, "spec")? })
+    let details = Details {
+        work_left,
+        ..Details::default()
+    };
+    Ok(Parts {
+        details,
+        ..one_run(Controller::Job, spec, "spec")?
+    })
 }
 
 fn cron_job(CronJob { spec, .. }: CronJob) -> Result<Parts, FieldError> {
@@ -157,8 +212,13 @@ fn cron_job(CronJob { spec, .. }: CronJob) -> Result<Parts, FieldError> {
 
 fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, FieldError> {
     let parallelism = count(spec.parallelism, &format!("{field}.parallelism"))?.unwrap_or(1);
-    let completions = count(spec.completions, &format!("{field}.completions"))?.unwrap_or(parallelism);
-    let pods = if spec.suspend == Some(true) { 0 } else { parallelism.min(completions) };
+    let completions =
+        count(spec.completions, &format!("{field}.completions"))?.unwrap_or(parallelism);
+    let pods = if spec.suspend == Some(true) {
+        0
+    } else {
+        parallelism.min(completions)
+    };
     Ok(Parts {
         controller,
         replicas: Some(pods),
@@ -171,8 +231,11 @@ fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, 
 
 fn work_left(spec: &JobSpec, status: &JobStatus) -> Option<u64> {
     let ends = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
-    let ended =
-        status.conditions.iter().flatten().any(|met| met.status == "True" && ends.contains(&met.type_.as_str()));
+    let ended = status
+        .conditions
+        .iter()
+        .flatten()
+        .any(|met| met.status == "True" && ends.contains(&met.type_.as_str()));
     let left = match (spec.completions, status.succeeded.unwrap_or(0)) {
         _ if ended => 0,
         (Some(completions), succeeded) => completions.saturating_sub(succeeded),
@@ -184,21 +247,30 @@ fn work_left(spec: &JobSpec, status: &JobStatus) -> Option<u64> {
 }
 
 fn count(value: Option<i32>, field: &str) -> Result<Option<u64>, FieldError> {
-    let negative = |_| FieldError { field: field.into(), reason: "must be greater than or equal to 0".into() };
-    value.map(|value| u64::try_from(value).map_err(negative)).transpose()
+    let negative = |_| FieldError {
+        field: field.into(),
+        reason: "must be greater than or equal to 0".into(),
+    };
+    value
+        .map(|value| u64::try_from(value).map_err(negative))
+        .transpose()
 }
 
 fn portion(value: Option<IntOrString>, field: &str) -> Result<Option<Portion>, FieldError> {
     let portion = match value {
         None => return Ok(None),
         Some(IntOrString::Int(pods)) => pods.try_into().ok().map(Portion::Pods),
-        Some(IntOrString::String(text)) => {
-            text.strip_suffix('%').and_then(|percent| percent.parse().ok()).map(Portion::PercentUp)
-        }
+        Some(IntOrString::String(text)) => text
+            .strip_suffix('%')
+            .and_then(|percent| percent.parse().ok())
+            .map(Portion::PercentUp),
     };
     if portion.is_none() {
         let reason = "must be a number of pods or a percentage, such as 1 or 25%";
-        return Err(FieldError { field: field.into(), reason: reason.into() });
+        return Err(FieldError {
+            field: field.into(),
+            reason: reason.into(),
+        });
     }
     Ok(portion)
 }

@@ -119,6 +119,7 @@ impl Workload {
     }
 
     pub(crate) fn is_rolling_deployment(&self) -> bool {
-        self.controller == Controller::Deployment && matches!(self.strategy, Strategy::Rolling { .. })
+        self.controller == Controller::Deployment
+            && matches!(self.strategy, Strategy::Rolling { .. })
     }
 }

@@ -25,7 +25,18 @@ impl World {
         commit_delay: Option<Time>,
     ) -> usize {
         let uid = self.attempts.len().to_string().as_str().into();
-        self.send(replica, Object { key, uid, version: Version(0), cpu, batch }, None, commit_delay)
+        self.send(
+            replica,
+            Object {
+                key,
+                uid,
+                version: Version(0),
+                cpu,
+                batch,
+            },
+            None,
+            commit_delay,
+        )
     }
 
     pub(crate) fn send(
@@ -51,7 +62,9 @@ impl World {
         });
         self.on(replica, 0, move |world| {
             let body = world.attempts[id].review().to_string();
-            let write = Review::parse(body.as_bytes()).unwrap().write(Default::default());
+            let write = Review::parse(body.as_bytes())
+                .unwrap()
+                .write(Default::default());
             world.decide(id, write.unwrap().unwrap());
         });
         id
@@ -78,11 +91,16 @@ impl World {
         let step = evaluate(&self.replicas[replica].cache.read(), &write);
         match step {
             Step::Decided(decision) => {
-                assert!(matches!(decision.answer, Answer::Allowed(_)), "only a ledger refuses here: {decision:?}");
+                assert!(
+                    matches!(decision.answer, Answer::Allowed(_)),
+                    "only a ledger refuses here: {decision:?}"
+                );
                 self.answer(id, Outcome::Admitted);
             }
             Step::Reserve(pending) => self.reserve(id, write, pending),
-            _ if self.now >= sent + CACHE_WAIT => self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind)),
+            _ if self.now >= sent + CACHE_WAIT => {
+                self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind))
+            }
             Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
             Step::FetchNamespace => self.fetch_namespace(id, write),
         }
@@ -95,7 +113,11 @@ impl World {
         let version = meta.version().unwrap();
         let latency = self.latency();
         self.on(replica, latency, move |world| {
-            let notices = world.replicas[replica].cache.put_fetched_namespace(&meta.name, meta.labels, version);
+            let notices = world.replicas[replica].cache.put_fetched_namespace(
+                &meta.name,
+                meta.labels,
+                version,
+            );
             world.notify(replica, notices);
             world.decide(id, write);
         });
@@ -108,19 +130,53 @@ impl World {
         let ticket = Ticket(self.next_number());
         self.attempts[id].charges = request.claims.clone();
 
-        let Replica { desk, cache, asking, .. } = &mut self.replicas[replica];
-        let actions = desk.request(ticket, request, write.workload.clone(), now, &CacheView(&cache.read()));
-        asking.insert(ticket, Asking { attempt: id, write, pending });
+        let Replica {
+            desk,
+            cache,
+            asking,
+            ..
+        } = &mut self.replicas[replica];
+        let actions = desk.request(
+            ticket,
+            request,
+            write.workload.clone(),
+            now,
+            &CacheView(&cache.read()),
+        );
+        asking.insert(
+            ticket,
+            Asking {
+                attempt: id,
+                write,
+                pending,
+            },
+        );
         self.act(replica, actions);
     }
 
     /// Takes a desk's outcome back to the decision.
     pub(crate) fn conclude(&mut self, replica: usize, ticket: Ticket, outcome: Outcome) {
-        let Replica { desk, cache, asking, .. } = &mut self.replicas[replica];
-        let Asking { attempt: id, write, pending } = asking.remove(&ticket).unwrap();
+        let Replica {
+            desk,
+            cache,
+            asking,
+            ..
+        } = &mut self.replicas[replica];
+        let Asking {
+            attempt: id,
+            write,
+            pending,
+        } = asking.remove(&ticket).unwrap();
         let holdup = desk.take_holdup(ticket);
-        let decision = pending.conclude(&cache.read(), &write, (outcome.clone(), holdup.clone()), FailurePolicy::Fail);
-        let Some(decision) = decision else { return self.on(replica, 0, move |world| world.decide(id, write)) };
+        let decision = pending.conclude(
+            &cache.read(),
+            &write,
+            (outcome.clone(), holdup.clone()),
+            FailurePolicy::Fail,
+        );
+        let Some(decision) = decision else {
+            return self.on(replica, 0, move |world| world.decide(id, write));
+        };
 
         // The checks go by what the API server is told.
         let outcome = match decision.answer {

@@ -37,8 +37,7 @@ impl Attempt {
         let mut object = self.object.to_json();
         if let Some((deployment, revision)) = &self.owner {
             let name = format!("{deployment}-{revision}");
-            let owner =
-                json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
+            let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
             object["metadata"]["ownerReferences"] = json!([owner]);
             object["metadata"]["labels"]["pod-template-hash"] = json!(revision);
         }

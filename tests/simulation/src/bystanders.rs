@@ -11,8 +11,20 @@ const MINUTE: Time = 60_000;
 
 impl World {
     /// Sends a create for a Deployment, and lets it be decided.
-    fn pod_of(&mut self, replica: usize, path: &str, revision: &str, cpu: usize, commit_delay: Option<Time>) -> usize {
-        let id = self.create(replica, key(&format!("{path}-{}", self.attempts.len())), (cpu, false), commit_delay);
+    fn pod_of(
+        &mut self,
+        replica: usize,
+        path: &str,
+        revision: &str,
+        cpu: usize,
+        commit_delay: Option<Time>,
+    ) -> usize {
+        let id = self.create(
+            replica,
+            key(&format!("{path}-{}", self.attempts.len())),
+            (cpu, false),
+            commit_delay,
+        );
         self.own(id, path.rsplit('/').next().unwrap(), revision);
         self.run(100);
         id
@@ -47,9 +59,16 @@ fn nobody_waits_for_an_overdue_reservation_and_every_replica_names_its_holder() 
     for replica in [A, B, C] {
         let id = world.pod(replica, "b/p", 1, SOON);
         assert!(world.waited(id) < 50, "replica {replica}");
-        let Some(Holdup::Held { holders, .. }) = &world.attempts[id].holdup else { panic!("replica {replica}") };
-        let [holder] = &holders[..] else { panic!("{holders:?}") };
-        assert_eq!((holder.namespace(), holder.workload().to_string().as_str()), ("a", "Deployment/train"));
+        let Some(Holdup::Held { holders, .. }) = &world.attempts[id].holdup else {
+            panic!("replica {replica}")
+        };
+        let [holder] = &holders[..] else {
+            panic!("{holders:?}")
+        };
+        assert_eq!(
+            (holder.namespace(), holder.workload().to_string().as_str()),
+            ("a", "Deployment/train")
+        );
         assert!((9..=10).contains(&holder.age().as_secs()), "{holder:?}");
     }
 }
@@ -62,7 +81,13 @@ fn nobody_waits_for_the_hold_of_a_dead_replica() {
     world.run(5_000);
     let id = world.pod(B, "q", 1, SOON);
     assert!(world.waited(id) < 50);
-    assert!(matches!(world.attempts[id].holdup, Some(Holdup::Held { silent_replica: Some(_), .. })));
+    assert!(matches!(
+        world.attempts[id].holdup,
+        Some(Holdup::Held {
+            silent_replica: Some(_),
+            ..
+        })
+    ));
 }
 
 #[test]
@@ -75,8 +100,14 @@ fn only_one_request_waits_for_a_cache_that_stays_behind() {
     world.run(3_000);
     let second = world.pod(B, "q", 1, SOON);
     world.run(100);
-    assert_eq!((&world.attempts[first].holdup, world.waited(first) >= 3_000), (&None, true));
-    assert_eq!((&world.attempts[second].holdup, world.waited(second) < 200), (&Some(Holdup::StillBehind), true));
+    assert_eq!(
+        (&world.attempts[first].holdup, world.waited(first) >= 3_000),
+        (&None, true)
+    );
+    assert_eq!(
+        (&world.attempts[second].holdup, world.waited(second) < 200),
+        (&Some(Holdup::StillBehind), true)
+    );
     world.run(15_000);
     assert!(world.takes(B, "q", 1));
 }
@@ -104,7 +135,10 @@ fn a_workload_that_is_always_denied_leaves_its_neighbour_the_quota_most_of_the_t
             world.run(2_000);
             tries += 1;
         }
-        assert!(admitted * 100 >= tries * 85, "{neighbour}: {admitted} of {tries}");
+        assert!(
+            admitted * 100 >= tries * 85,
+            "{neighbour}: {admitted} of {tries}"
+        );
         assert_eq!(world.violation, None);
     }
 }
@@ -117,14 +151,24 @@ fn a_pause_spares_a_mended_template_and_plentiful_room_and_it_ends() {
         world.keep_out(40);
         world
     };
-    for (revision, cpu, wait, admitted) in
-        [("1", 8, 0, false), ("2", 8, 0, true), ("1", 4, 0, true), ("1", 8, 80_000, true)]
-    {
+    for (revision, cpu, wait, admitted) in [
+        ("1", 8, 0, false),
+        ("2", 8, 0, true),
+        ("1", 4, 0, true),
+        ("1", 8, 80_000, true),
+    ] {
         let mut world = paused_world();
         world.run(wait);
         let id = world.pod_of(B, "a/train", revision, cpu, SOON);
-        assert_eq!(world.was_admitted(id), admitted, "revision {revision}, {cpu} cores, after {wait} ms");
-        assert_eq!(matches!(world.attempts[id].holdup, Some(Holdup::Paused { .. })), !admitted);
+        assert_eq!(
+            world.was_admitted(id),
+            admitted,
+            "revision {revision}, {cpu} cores, after {wait} ms"
+        );
+        assert_eq!(
+            matches!(world.attempts[id].holdup, Some(Holdup::Paused { .. })),
+            !admitted
+        );
     }
 }
 
@@ -137,7 +181,10 @@ fn room_that_nobody_else_wanted_is_not_held_against_its_workload() {
         world.run(5_000);
         // Its next template is kept out, and a neighbour fits beside it.
         let id = world.pod_of(B, "a/train", "2", 8, SOON);
-        assert!(!world.was_admitted(id) && world.takes(C, "b/small", 2), "round {round}");
+        assert!(
+            !world.was_admitted(id) && world.takes(C, "b/small", 2),
+            "round {round}"
+        );
         world.run(40_000);
     }
 }
@@ -181,7 +228,10 @@ fn one_namespace_cannot_take_all_the_reservations_of_a_shared_quota() {
         world.create(A, key(&name.to_string()), (1, false), NEVER);
         world.run(1);
     }
-    assert!(matches!(world.attempts[4_999].outcome, Some((Outcome::Delayed(_, Delay::Overloaded), _))));
+    assert!(matches!(
+        world.attempts[4_999].outcome,
+        Some((Outcome::Delayed(_, Delay::Overloaded), _))
+    ));
     assert!(world.takes(A, "b/p", 1));
 }
 
@@ -202,7 +252,13 @@ fn a_dead_hold_is_removed_from_a_quota_that_is_no_longer_enforced() {
     let mut world = world(0, 8, &["a"]);
     world.pod(A, "p", 4, NEVER);
     world.replicas[A].alive = false;
-    world.store(Change::Quota(0, Spec { enforcement: Enforcement::Warn, ..Spec::of_cpu(8) }));
+    world.store(Change::Quota(
+        0,
+        Spec {
+            enforcement: Enforcement::Warn,
+            ..Spec::of_cpu(8)
+        },
+    ));
     world.run(52_000);
     assert_eq!(world.reserved_cpu(), "0");
 }

@@ -13,7 +13,8 @@ const STORABLE: Time = 40_000;
 
 impl World {
     pub(crate) fn fail(&mut self, what: String) {
-        self.violation.get_or_insert(format!("at {} ms: {what}", self.now));
+        self.violation
+            .get_or_insert(format!("at {} ms: {what}", self.now));
     }
 
     /// Promise 6: a request that a replica admitted after it had seen a quota's last change never takes that quota
@@ -25,10 +26,18 @@ impl World {
             if !budget.quota.is_enforced() {
                 continue;
             }
-            let old = attempt.old.as_ref().map(|old| budget.share(old)).unwrap_or_default();
+            let old = attempt
+                .old
+                .as_ref()
+                .map(|old| budget.share(old))
+                .unwrap_or_default();
             let growth = budget.share(&attempt.object).beyond(&old);
             if !budget.is_known_at(attempt.watched) {
-                budget.excused.entry(attempt.object.uid.clone()).or_default().add(&growth);
+                budget
+                    .excused
+                    .entry(attempt.object.uid.clone())
+                    .or_default()
+                    .add(&growth);
                 continue;
             }
             let mut allowed = budget.quota.hard().clone();
@@ -36,8 +45,13 @@ impl World {
                 allowed.add(excused);
             }
             let used = budget.used.clone();
-            if growth.names().any(|name| used.amount(name) > allowed.amount(name)) {
-                self.fail(format!("overrun: request {id} took quota {index} to {used}, past {allowed}"));
+            if growth
+                .names()
+                .any(|name| used.amount(name) > allowed.amount(name))
+            {
+                self.fail(format!(
+                    "overrun: request {id} took quota {index} to {used}, past {allowed}"
+                ));
             }
         }
     }
@@ -52,7 +66,9 @@ impl World {
             for (replica, need) in self.to_be_covered(&self.state.budgets[index]) {
                 let held = held_by(&self.state.budgets[index], replica);
                 if !held.covers(&need) {
-                    self.fail(format!("replica {replica} admitted {need} to quota {index}, and holds {held}"));
+                    self.fail(format!(
+                        "replica {replica} admitted {need} to quota {index}, and holds {held}"
+                    ));
                 }
             }
         }
@@ -62,9 +78,19 @@ impl World {
     fn to_be_covered(&self, budget: &Budget) -> BTreeMap<usize, ResourceList> {
         let mut slots = BTreeMap::<_, ResourceList>::new();
         for attempt in self.reserved.iter().map(|id| &self.attempts[*id]) {
-            let Some(charge) = attempt.charges.iter().find(|charge| charge.quota == budget.uid) else { continue };
+            let Some(charge) = attempt
+                .charges
+                .iter()
+                .find(|charge| charge.quota == budget.uid)
+            else {
+                continue;
+            };
             if self.needs_cover(attempt, budget) {
-                let slot = (attempt.replica, &attempt.object.key, attempt.old.as_ref().map(|old| old.version));
+                let slot = (
+                    attempt.replica,
+                    &attempt.object.key,
+                    attempt.old.as_ref().map(|old| old.version),
+                );
                 slots.entry(slot).or_default().raise_to(&charge.amount);
             }
         }
@@ -76,12 +102,17 @@ impl World {
     }
 
     fn needs_cover(&self, attempt: &Attempt, budget: &Budget) -> bool {
-        let Some((_, admitted)) = attempt.outcome else { return false };
+        let Some((_, admitted)) = attempt.outcome else {
+            return false;
+        };
         let stored = || self.state.objects.get(&attempt.object.key);
         match attempt.committed {
             Some(Commit::Conflict) => false,
             Some(Commit::Stored(version)) => {
-                let seen = budget.ledger.as_ref().and_then(|stored| stored.ledger.seen.get(&attempt.object.key.kind));
+                let seen = budget
+                    .ledger
+                    .as_ref()
+                    .and_then(|stored| stored.ledger.seen.get(&attempt.object.key.kind));
                 let is_under_seen = seen.is_some_and(|seen| version <= *seen);
                 // After a change to the quota or its namespaces, each replica lists for itself.
                 !is_under_seen
@@ -89,7 +120,8 @@ impl World {
                     && stored().is_some_and(|stored| stored.uid == attempt.object.uid)
             }
             None => {
-                let is_superseded = |old: &Object| stored().is_none_or(|stored| stored.version != old.version);
+                let is_superseded =
+                    |old: &Object| stored().is_none_or(|stored| stored.version != old.version);
                 self.now < admitted + STORABLE && !attempt.old.as_ref().is_some_and(is_superseded)
             }
         }
@@ -98,7 +130,11 @@ impl World {
     /// After a long quiet time, nothing is held, every cache is right, and every request to a live replica has its
     /// answer.
     pub(crate) fn check_at_rest(&mut self) {
-        let ledgers = self.state.budgets.iter().filter_map(|budget| budget.ledger.as_ref());
+        let ledgers = self
+            .state
+            .budgets
+            .iter()
+            .filter_map(|budget| budget.ledger.as_ref());
         if let Some(hold) = ledgers.flat_map(|stored| &stored.ledger.holds).next() {
             self.fail(format!("still held: {hold:?}"));
         }
@@ -106,21 +142,33 @@ impl World {
             self.fail(miscount);
         }
         let mut live = self.replicas.iter().filter(|replica| replica.alive);
-        if live.any(|replica| !replica.desk.is_drained() || replica.desk.tick_interval().is_some()) {
+        if live.any(|replica| !replica.desk.is_drained() || replica.desk.tick_interval().is_some())
+        {
             self.fail("a replica is still busy".into());
         }
-        if self.attempts.iter().any(|attempt| attempt.outcome.is_none() && self.replicas[attempt.replica].alive) {
+        if self
+            .attempts
+            .iter()
+            .any(|attempt| attempt.outcome.is_none() && self.replicas[attempt.replica].alive)
+        {
             self.fail("a request was never answered".into());
         }
     }
 
     fn miscount(&self) -> Option<String> {
-        for (index, replica) in self.replicas.iter().enumerate().filter(|(_, replica)| replica.alive) {
+        for (index, replica) in self
+            .replicas
+            .iter()
+            .enumerate()
+            .filter(|(_, replica)| replica.alive)
+        {
             let cache = replica.cache.read();
             for Budget { uid, used, .. } in &self.state.budgets {
                 let counted = cache.quota(uid).unwrap().used();
                 if !counted.covers(used) || !used.covers(counted) {
-                    return Some(format!("replica {index} counts {counted} in {uid:?}, which has {used}"));
+                    return Some(format!(
+                        "replica {index} counts {counted} in {uid:?}, which has {used}"
+                    ));
                 }
             }
         }
@@ -129,8 +177,13 @@ impl World {
 }
 
 fn held_by(budget: &Budget, replica: usize) -> ResourceList {
-    let hold = budget.ledger.as_ref().and_then(|stored| stored.ledger.holds.get(&replica.to_string()));
-    let Some(hold) = hold else { return ResourceList::default() };
+    let hold = budget
+        .ledger
+        .as_ref()
+        .and_then(|stored| stored.ledger.holds.get(&replica.to_string()));
+    let Some(hold) = hold else {
+        return ResourceList::default();
+    };
     let mut held = hold.amount.clone();
     for amount in hold.names.values() {
         held.add(amount);

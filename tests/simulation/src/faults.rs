@@ -8,7 +8,10 @@ use super::script::{A, B, LATE, SOON, key, world};
 use super::world::World;
 
 fn warning(cpu: u64) -> Spec {
-    Spec { enforcement: Enforcement::Warn, ..Spec::of_cpu(cpu) }
+    Spec {
+        enforcement: Enforcement::Warn,
+        ..Spec::of_cpu(cpu)
+    }
 }
 
 fn refuser(world: &World, id: usize) -> Option<&str> {
@@ -37,13 +40,23 @@ fn what_a_quota_let_through_while_it_only_warned_counts_once_it_denies_again() {
 
 #[test]
 fn a_replica_admits_nothing_while_a_kind_is_not_synced_and_then_counts_what_it_missed() {
-    for kind in [GroupResource::PODS, GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS] {
+    for kind in [
+        GroupResource::PODS,
+        GroupResource::NAMESPACES,
+        GroupResource::CLUSTER_QUOTAS,
+    ] {
         let mut world = world(0, 4, &["a"]);
         world.fail_watch(B, kind.clone(), 5_000);
         let blind = world.pod(B, "blind", 1, SOON);
         world.pod(A, "p", 4, SOON);
         world.run(6_000);
-        assert!(matches!(world.attempts[blind].outcome, Some((Outcome::Delayed(_, Delay::Behind), _))), "{kind}");
+        assert!(
+            matches!(
+                world.attempts[blind].outcome,
+                Some((Outcome::Delayed(_, Delay::Behind), _))
+            ),
+            "{kind}"
+        );
 
         let synced = world.pod(B, "synced", 1, SOON);
         assert_eq!(refuser(&world, synced), Some("q"), "{kind}");
@@ -103,7 +116,11 @@ fn each_namespace_is_bound_by_its_own_quotas_and_a_new_one_from_its_first_reques
     for (path, cpu, want) in cases {
         let id = world.pod(A, path, cpu, SOON);
         world.run(3_000);
-        assert_eq!((refuser(&world, id), world.was_admitted(id)), (want, want.is_none()), "{path}");
+        assert_eq!(
+            (refuser(&world, id), world.was_admitted(id)),
+            (want, want.is_none()),
+            "{path}"
+        );
     }
 }
 

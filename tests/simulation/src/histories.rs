@@ -17,7 +17,10 @@ fn needs(rule: Rule, cpu: u64, history: impl Fn(&mut World)) {
     };
     assert_eq!(violation(true), None);
     let broken = without(rule, || violation(false));
-    assert!(broken.as_ref().is_some_and(|what| what.contains("overrun")), "without {rule:?}: {broken:?}");
+    assert!(
+        broken.as_ref().is_some_and(|what| what.contains("overrun")),
+        "without {rule:?}: {broken:?}"
+    );
 }
 
 #[test]
@@ -39,7 +42,15 @@ fn an_earlier_status_event_does_not_settle_a_resize() {
         world.stall_pods(A, 1_000);
         world.store(Change::Put(world.state.objects[&key("p")].clone()));
         let old = world.state.objects[&key("p")].clone();
-        world.send(A, Object { cpu: 3, ..old.clone() }, Some(old), LATE);
+        world.send(
+            A,
+            Object {
+                cpu: 3,
+                ..old.clone()
+            },
+            Some(old),
+            LATE,
+        );
         world.run(3_000);
         world.pod(B, "r", 3, SOON);
     });
@@ -100,9 +111,15 @@ fn promise_7_only_stored_objects_cause_a_refusal() {
     world.pod(A, "slow", 4, LATE);
     let blocked = world.pod(B, "p", 1, SOON);
     world.run(11_000);
-    assert!(matches!(world.attempts[blocked].outcome, Some((Outcome::Delayed(_, Delay::InFlight), 2_000..2_700))));
+    assert!(matches!(
+        world.attempts[blocked].outcome,
+        Some((Outcome::Delayed(_, Delay::InFlight), 2_000..2_700))
+    ));
     let refused = world.pod(B, "p", 1, SOON);
-    assert!(matches!(world.attempts[refused].outcome, Some((Outcome::Refused(..), _))));
+    assert!(matches!(
+        world.attempts[refused].outcome,
+        Some((Outcome::Refused(..), _))
+    ));
 
     // B's cache shows a full quota, but the ledger shows that the cache is behind.
     world.stall_pods(B, 10_000);
@@ -112,7 +129,10 @@ fn promise_7_only_stored_objects_cause_a_refusal() {
     world.run(2_000);
     let behind = world.pod(B, "p", 1, SOON);
     world.run(3_000);
-    assert!(matches!(world.attempts[behind].outcome, Some((Outcome::Delayed(_, Delay::Behind), _))));
+    assert!(matches!(
+        world.attempts[behind].outcome,
+        Some((Outcome::Delayed(_, Delay::Behind), _))
+    ));
 }
 
 #[test]
@@ -124,7 +144,11 @@ fn a_burst_through_three_replicas_fills_a_quota_exactly() {
             world.run(2);
         }
         world.run(4_000);
-        assert_eq!((0..200).filter(|id| world.was_admitted(*id)).count(), 200, "seed {seed}");
+        assert_eq!(
+            (0..200).filter(|id| world.was_admitted(*id)).count(),
+            200,
+            "seed {seed}"
+        );
         assert_eq!(world.violation, None);
     }
 }
@@ -143,7 +167,11 @@ fn a_large_request_is_not_starved_by_a_trickle_on_another_replica() {
             }
             world.run(25);
         }
-        assert!(world.was_admitted(large.unwrap()), "seed {seed}: {:?}", world.attempts[large.unwrap()].outcome);
+        assert!(
+            world.was_admitted(large.unwrap()),
+            "seed {seed}: {:?}",
+            world.attempts[large.unwrap()].outcome
+        );
     }
 }
 
@@ -156,7 +184,9 @@ fn creates_of_an_existing_name_share_one_room_across_replicas() {
     }
     world.run(4_000);
     assert_eq!(world.reserved_cpu(), "1");
-    let rest: Vec<_> = (0..8).map(|name| world.pod(name % 3, &name.to_string(), 1, SOON)).collect();
+    let rest: Vec<_> = (0..8)
+        .map(|name| world.pod(name % 3, &name.to_string(), 1, SOON))
+        .collect();
     assert!(rest.into_iter().all(|id| world.was_admitted(id)));
     world.run(40_000);
     assert_eq!(world.reserved_cpu(), "0");
@@ -168,8 +198,13 @@ fn a_namespace_whose_creates_are_never_stored_leaves_half_to_the_others() {
     for name in 0..30 {
         world.pod(A, &name.to_string(), 1, NEVER);
     }
-    assert!(matches!(world.attempts[29].outcome, Some((Outcome::Delayed(_, Delay::Unfair), _))));
-    let others: Vec<_> = (0..5).map(|name| world.pod(name % 3, &format!("b/{name}"), 1, SOON)).collect();
+    assert!(matches!(
+        world.attempts[29].outcome,
+        Some((Outcome::Delayed(_, Delay::Unfair), _))
+    ));
+    let others: Vec<_> = (0..5)
+        .map(|name| world.pod(name % 3, &format!("b/{name}"), 1, SOON))
+        .collect();
     assert!(others.into_iter().all(|id| world.was_admitted(id)));
 }
 
@@ -193,7 +228,11 @@ fn a_stopping_replica_gives_back_at_once_and_a_killed_one_within_a_minute() {
         let mut world = world(0, 100, &["a"]);
         world.pod(A, "p", 1, SOON);
         world.pod(A, "q", 1, SOON);
-        assert_eq!(world.reserved_cpu(), "3", "q, and room ahead for twice the demand before it");
+        assert_eq!(
+            world.reserved_cpu(),
+            "3",
+            "q, and room ahead for twice the demand before it"
+        );
         if killed {
             world.replicas[A].alive = false;
         } else {
@@ -212,8 +251,20 @@ fn waiting_requests_are_bounded() {
         world.create(A, key(&name.to_string()), (1, false), SOON);
     }
     world.run(1);
-    let answers: Vec<_> = world.attempts[1..].iter().filter_map(|attempt| attempt.outcome.clone()).collect();
-    assert_eq!(answers, vec![(Outcome::Delayed("q".into(), Delay::Overloaded), world.now - 1); 6]);
+    let answers: Vec<_> = world.attempts[1..]
+        .iter()
+        .filter_map(|attempt| attempt.outcome.clone())
+        .collect();
+    assert_eq!(
+        answers,
+        vec![
+            (
+                Outcome::Delayed("q".into(), Delay::Overloaded),
+                world.now - 1
+            );
+            6
+        ]
+    );
 }
 
 #[test]

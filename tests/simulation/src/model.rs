@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use kquota_evaluators::{Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost};
+use kquota_evaluators::{
+    Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost,
+};
 use kquota_ledger::{Ledger, StoredLedger};
 use serde_json::{Map, Value, json};
 
@@ -16,8 +18,13 @@ pub(crate) const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const NEW_NAMESPACE: &str = "d";
 pub(crate) const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
 pub(crate) const LEDGERS: GroupResource = Ledger::KIND;
-pub(crate) const KINDS: [GroupResource; 5] =
-    [GroupResource::PODS, CONFIG_MAPS, GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS, LEDGERS];
+pub(crate) const KINDS: [GroupResource; 5] = [
+    GroupResource::PODS,
+    CONFIG_MAPS,
+    GroupResource::NAMESPACES,
+    GroupResource::CLUSTER_QUOTAS,
+    LEDGERS,
+];
 
 /// A pod or a ConfigMap.
 #[derive(Clone, Debug)]
@@ -57,9 +64,15 @@ impl Object {
                     _ => cost::pod(&serde_json::from_value(pod).unwrap()).unwrap(),
                 }
             };
-            (0..64).map(|cpu| [footprint(cpu, "web"), footprint(cpu, "batch")]).collect()
+            (0..64)
+                .map(|cpu| [footprint(cpu, "web"), footprint(cpu, "batch")])
+                .collect()
         });
-        let cpu = if self.key.kind == CONFIG_MAPS { 0 } else { self.cpu };
+        let cpu = if self.key.kind == CONFIG_MAPS {
+            0
+        } else {
+            self.cpu
+        };
         &BY_CPU[cpu][usize::from(self.batch)]
     }
 }
@@ -77,7 +90,12 @@ pub(crate) struct Spec {
 impl Spec {
     /// Only the limit on CPU binds.
     pub(crate) fn of_cpu(cpu: u64) -> Self {
-        Self { cpu, count: 10_000, batch_only: false, enforcement: Enforcement::Deny }
+        Self {
+            cpu,
+            count: 10_000,
+            batch_only: false,
+            enforcement: Enforcement::Deny,
+        }
     }
 
     /// It selects the namespaces that have its UID as a label.
@@ -91,7 +109,11 @@ impl Spec {
     }
 
     fn to_quota(self, uid: &Uid) -> Quota {
-        Quota::from_cluster_quota(uid.as_str(), &serde_json::from_value(self.to_json(uid)).unwrap()).unwrap()
+        Quota::from_cluster_quota(
+            uid.as_str(),
+            &serde_json::from_value(self.to_json(uid)).unwrap(),
+        )
+        .unwrap()
     }
 }
 
@@ -118,7 +140,11 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) fn new(uid: Uid, spec: Spec, members: impl IntoIterator<Item = &'static str>) -> Self {
+    pub(crate) fn new(
+        uid: Uid,
+        spec: Spec,
+        members: impl IntoIterator<Item = &'static str>,
+    ) -> Self {
         Self {
             quota: spec.to_quota(&uid),
             uid,
@@ -133,7 +159,12 @@ impl Budget {
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        let Self { uid, generation, changed, .. } = self;
+        let Self {
+            uid,
+            generation,
+            changed,
+            ..
+        } = self;
         let metadata = json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": changed.quotas});
         json!({"metadata": metadata, "spec": self.spec.to_json(uid)})
     }
@@ -147,7 +178,8 @@ impl Budget {
         if !self.members.contains(object.key.namespace.as_str()) {
             return ResourceList::default();
         }
-        self.quota.share(&object.footprint().cost, &object.footprint().labels)
+        self.quota
+            .share(&object.footprint().cost, &object.footprint().labels)
     }
 
     fn recount(&mut self, objects: &BTreeMap<ObjectKey, Object>) {
@@ -189,18 +221,29 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(budgets: Vec<Budget>) -> Self {
-        Self { objects: BTreeMap::new(), namespaces: NAMESPACES.map(|name| (name, Version(0))).into(), budgets }
+        Self {
+            objects: BTreeMap::new(),
+            namespaces: NAMESPACES.map(|name| (name, Version(0))).into(),
+            budgets,
+        }
     }
 
     /// Returns the object as a watch shows it.
     pub(crate) fn apply(&mut self, version: Version, change: &Change) -> Value {
         match change {
             Change::Put(object) => {
-                let new = Object { version, ..object.clone() };
+                let new = Object {
+                    version,
+                    ..object.clone()
+                };
                 let old = self.objects.insert(new.key.clone(), new.clone());
                 for budget in &mut self.budgets {
                     budget.used.add(&budget.share(&new));
-                    budget.used.subtract(&old.as_ref().map(|old| budget.share(old)).unwrap_or_default());
+                    budget.used.subtract(
+                        &old.as_ref()
+                            .map(|old| budget.share(old))
+                            .unwrap_or_default(),
+                    );
                 }
                 new.to_json()
             }
@@ -210,7 +253,11 @@ impl State {
                     budget.used.subtract(&budget.share(object));
                     budget.excused.remove(&object.uid);
                 }
-                Object { version, ..object.clone() }.to_json()
+                Object {
+                    version,
+                    ..object.clone()
+                }
+                .to_json()
             }
             Change::Quota(index, spec) => {
                 let budget = &mut self.budgets[*index];
@@ -238,23 +285,39 @@ impl State {
     }
 
     pub(crate) fn namespace_json(&self, name: &str) -> Value {
-        let budgets = self.budgets.iter().filter(|budget| budget.members.contains(name));
-        let labels: Map<_, _> = budgets.map(|budget| (budget.uid.as_str().to_owned(), json!("member"))).collect();
+        let budgets = self
+            .budgets
+            .iter()
+            .filter(|budget| budget.members.contains(name));
+        let labels: Map<_, _> = budgets
+            .map(|budget| (budget.uid.as_str().to_owned(), json!("member")))
+            .collect();
         json!({"metadata": {"name": name, "labels": labels, "resourceVersion": self.namespaces[name]}})
     }
 
     /// A consistent list of any kind but ledgers.
     pub(crate) fn list(&self, kind: &GroupResource) -> Vec<Value> {
         if *kind == GroupResource::NAMESPACES {
-            return self.namespaces.keys().map(|name| self.namespace_json(name)).collect();
+            return self
+                .namespaces
+                .keys()
+                .map(|name| self.namespace_json(name))
+                .collect();
         }
         if *kind == GroupResource::CLUSTER_QUOTAS {
             return self.budgets.iter().map(Budget::to_json).collect();
         }
-        self.objects.values().filter(|object| object.key.kind == *kind).map(Object::to_json).collect()
+        self.objects
+            .values()
+            .filter(|object| object.key.kind == *kind)
+            .map(Object::to_json)
+            .collect()
     }
 
     pub(crate) fn index(&self, quota: &Uid) -> usize {
-        self.budgets.iter().position(|budget| budget.uid == *quota).unwrap()
+        self.budgets
+            .iter()
+            .position(|budget| budget.uid == *quota)
+            .unwrap()
     }
 }

@@ -14,17 +14,35 @@ pub(crate) const NEVER: Option<Time> = None;
 
 /// Three replicas and one quota.
 pub(crate) fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
-    World::new(seed, 3, vec![Budget::new("q".into(), Spec::of_cpu(cpu), members.iter().copied())])
+    World::new(
+        seed,
+        3,
+        vec![Budget::new(
+            "q".into(),
+            Spec::of_cpu(cpu),
+            members.iter().copied(),
+        )],
+    )
 }
 
 pub(crate) fn key(path: &str) -> ObjectKey {
     let (namespace, name) = path.split_once('/').unwrap_or(("a", path));
-    ObjectKey { kind: GroupResource::PODS, namespace: namespace.into(), name: name.into() }
+    ObjectKey {
+        kind: GroupResource::PODS,
+        namespace: namespace.into(),
+        name: name.into(),
+    }
 }
 
 impl World {
     /// Sends a create, and lets it be decided.
-    pub(crate) fn pod(&mut self, replica: usize, path: &str, cpu: usize, commit_delay: Option<Time>) -> usize {
+    pub(crate) fn pod(
+        &mut self,
+        replica: usize,
+        path: &str,
+        cpu: usize,
+        commit_delay: Option<Time>,
+    ) -> usize {
         let id = self.create(replica, key(path), (cpu, false), commit_delay);
         self.run(100);
         id
@@ -39,6 +57,13 @@ impl World {
     }
 
     pub(crate) fn reserved_cpu(&self) -> String {
-        self.state.budgets[0].ledger.as_ref().unwrap().ledger.reserved().amount(&"cpu".into()).to_string()
+        self.state.budgets[0]
+            .ledger
+            .as_ref()
+            .unwrap()
+            .ledger
+            .reserved()
+            .amount(&"cpu".into())
+            .to_string()
     }
 }

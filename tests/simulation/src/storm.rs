@@ -8,7 +8,9 @@ use kquota_ledger::{Event, Outcome};
 use rayon::prelude::*;
 
 use super::admission::DEADLINE;
-use super::model::{Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time};
+use super::model::{
+    Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time,
+};
 use super::world::World;
 
 #[derive(Clone, Copy)]
@@ -30,11 +32,31 @@ enum Fault {
 
 const ALL_FAULTS: &[Fault] = {
     use Fault::*;
-    &[Kill, Stop, Pause, EditQuota, SwitchEnforcement, Relabel, StallWatch, StallWatch, StallWatch, Gap, FailWatch]
+    &[
+        Kill,
+        Stop,
+        Pause,
+        EditQuota,
+        SwitchEnforcement,
+        Relabel,
+        StallWatch,
+        StallWatch,
+        StallWatch,
+        Gap,
+        FailWatch,
+    ]
 };
 const CHANGES_OF_POLICY: &[Fault] = {
     use Fault::*;
-    &[EditQuota, EditQuota, SwitchEnforcement, Relabel, Relabel, StallWatch, Gap]
+    &[
+        EditQuota,
+        EditQuota,
+        SwitchEnforcement,
+        Relabel,
+        Relabel,
+        StallWatch,
+        Gap,
+    ]
 };
 
 fn random_spec(rng: &mut fastrand::Rng) -> Spec {
@@ -42,7 +64,11 @@ fn random_spec(rng: &mut fastrand::Rng) -> Spec {
         cpu: rng.choice([4, 6, 12, 30]).unwrap(),
         count: rng.choice([3, 8, 30]).unwrap(),
         batch_only: rng.u8(0..4) == 0,
-        enforcement: if rng.u8(0..8) == 0 { Enforcement::Warn } else { Enforcement::Deny },
+        enforcement: if rng.u8(0..8) == 0 {
+            Enforcement::Warn
+        } else {
+            Enforcement::Deny
+        },
     }
 }
 
@@ -50,13 +76,17 @@ fn random_spec(rng: &mut fastrand::Rng) -> Spec {
 fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
     let uid = format!("{}-{index}", rng.u8(..));
     let spec = random_spec(rng);
-    let members = NAMESPACES.into_iter().filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
+    let members = NAMESPACES
+        .into_iter()
+        .filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
     Budget::new(uid.as_str().into(), spec, members)
 }
 
 impl World {
     fn random_replica(&mut self) -> usize {
-        let alive: Vec<_> = (0..self.replicas.len()).filter(|index| self.replicas[*index].alive).collect();
+        let alive: Vec<_> = (0..self.replicas.len())
+            .filter(|index| self.replicas[*index].alive)
+            .collect();
         self.rng.choice(alive).unwrap()
     }
 
@@ -76,20 +106,48 @@ impl World {
     fn client_step(&mut self, names: u8) {
         let replica = self.random_replica();
         let delay = self.commit_delay();
-        let size = (self.rng.choice([1, 1, 1, 1, 2, 3, 4]).unwrap(), self.rng.bool());
+        let size = (
+            self.rng.choice([1, 1, 1, 1, 2, 3, 4]).unwrap(),
+            self.rng.bool(),
+        );
         match (self.rng.u8(0..10), self.random_object()) {
             (0..3, Some(old)) => self.delete(&old.key),
             (3, Some(old)) => self.store(Change::Put(old)),
             (4 | 5, Some(old)) => {
-                _ = self.send(replica, Object { cpu: size.0, batch: size.1, ..old.clone() }, Some(old), delay);
+                _ = self.send(
+                    replica,
+                    Object {
+                        cpu: size.0,
+                        batch: size.1,
+                        ..old.clone()
+                    },
+                    Some(old),
+                    delay,
+                );
             }
             _ => {
-                let kind = if self.rng.u8(0..6) == 0 { CONFIG_MAPS } else { GroupResource::PODS };
-                let namespaces: Vec<_> = self.state.namespaces.keys().copied().chain(["a"]).collect();
+                let kind = if self.rng.u8(0..6) == 0 {
+                    CONFIG_MAPS
+                } else {
+                    GroupResource::PODS
+                };
+                let namespaces: Vec<_> =
+                    self.state.namespaces.keys().copied().chain(["a"]).collect();
                 let namespace = self.rng.choice(namespaces).unwrap().into();
                 let name = self.rng.u8(0..names).to_string().into();
-                let id = self.create(replica, ObjectKey { kind, namespace, name }, size, delay);
-                if let Some(deployment) = self.rng.choice([None, Some("web"), Some("api")]).flatten() {
+                let id = self.create(
+                    replica,
+                    ObjectKey {
+                        kind,
+                        namespace,
+                        name,
+                    },
+                    size,
+                    delay,
+                );
+                if let Some(deployment) =
+                    self.rng.choice([None, Some("web"), Some("api")]).flatten()
+                {
                     self.own(id, deployment, "1");
                 }
             }
@@ -99,7 +157,11 @@ impl World {
     fn fault(&mut self, fault: Fault) {
         let replica = self.random_replica();
         let quota = self.rng.usize(..self.state.budgets.len());
-        let kind = if self.rng.bool() { GroupResource::PODS } else { self.rng.choice(KINDS).unwrap() };
+        let kind = if self.rng.bool() {
+            GroupResource::PODS
+        } else {
+            self.rng.choice(KINDS).unwrap()
+        };
         let duration = self.rng.choice([300, 3_000, 8_000, 70_000]).unwrap();
         match fault {
             Fault::Kill => {
@@ -115,10 +177,19 @@ impl World {
             Fault::SwitchEnforcement => {
                 let spec = self.state.budgets[quota].spec;
                 let enforcement = match spec.enforcement {
-                    Enforcement::Deny => self.rng.choice([Enforcement::Warn, Enforcement::Audit]).unwrap(),
+                    Enforcement::Deny => self
+                        .rng
+                        .choice([Enforcement::Warn, Enforcement::Audit])
+                        .unwrap(),
                     Enforcement::Warn | Enforcement::Audit => Enforcement::Deny,
                 };
-                self.store(Change::Quota(quota, Spec { enforcement, ..spec }));
+                self.store(Change::Quota(
+                    quota,
+                    Spec {
+                        enforcement,
+                        ..spec
+                    },
+                ));
             }
             Fault::Relabel => {
                 let namespace = self.rng.choice(["a", "b", "c", NEW_NAMESPACE]).unwrap();
@@ -131,7 +202,9 @@ impl World {
                 self.stall(replica, &kind, duration + 1);
                 self.on(replica, duration, move |world| world.relist(replica, kind));
             }
-            Fault::FailWatch => self.on(replica, 0, move |world| world.fail_watch(replica, kind, duration)),
+            Fault::FailWatch => self.on(replica, 0, move |world| {
+                world.fail_watch(replica, kind, duration)
+            }),
         }
     }
 
@@ -139,8 +212,11 @@ impl World {
     fn check_nobody_starves(&mut self) {
         let first = self.attempts.len();
         for name in 0..6 {
-            let key =
-                ObjectKey { kind: GroupResource::PODS, namespace: "a".into(), name: format!("calm-{name}").into() };
+            let key = ObjectKey {
+                kind: GroupResource::PODS,
+                namespace: "a".into(),
+                name: format!("calm-{name}").into(),
+            };
             let replica = self.random_replica();
             let cpu = self.rng.usize(1..4);
             self.create(replica, key, (cpu, true), Some(2));
@@ -149,7 +225,8 @@ impl World {
         for id in first..self.attempts.len() {
             let attempt = &self.attempts[id];
             let is_full = |budget: &Budget| {
-                Refusal::exceeding(&budget.quota, &budget.used, &budget.share(&attempt.object)).is_some()
+                Refusal::exceeding(&budget.quota, &budget.used, &budget.share(&attempt.object))
+                    .is_some()
             };
             match &attempt.outcome {
                 Some((Outcome::Admitted, _)) => {}
@@ -163,12 +240,16 @@ impl World {
 /// Runs one seed, and returns how many requests were admitted.
 fn storm(seed: u64) -> Result<usize, String> {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let budgets = (0..rng.usize(1..=3)).map(|index| random_budget(&mut rng, index)).collect();
+    let budgets = (0..rng.usize(1..=3))
+        .map(|index| random_budget(&mut rng, index))
+        .collect();
     let mut world = World::new(seed, rng.usize(1..=5), budgets);
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
     let names = rng.choice([2, 6, 100]).unwrap();
     // Some storms are mostly about changes of policy.
-    let (faults, one_in) = rng.choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_POLICY, 5)]).unwrap();
+    let (faults, one_in) = rng
+        .choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_POLICY, 5)])
+        .unwrap();
     for _ in 0..100 {
         if rng.u8(0..one_in) == 0 {
             world.fault(*rng.choice(faults).unwrap());
@@ -195,12 +276,17 @@ fn storm(seed: u64) -> Result<usize, String> {
 #[test]
 fn promise_6_never_over_in_any_storm() {
     let seeds = std::env::var("KQUOTA_SEEDS").unwrap_or("0..2000".into());
-    let (from, to) = seeds.split_once("..").expect("KQUOTA_SEEDS is a range, such as 0..1000000");
+    let (from, to) = seeds
+        .split_once("..")
+        .expect("KQUOTA_SEEDS is a range, such as 0..1000000");
     let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
     let admitted: Result<usize, String> = seeds.clone().into_par_iter().map(storm).sum();
     let admitted = admitted.unwrap();
     println!("seeds {seeds:?}: {admitted} requests admitted, no violation");
-    assert!(admitted >= seeds.count(), "a protocol that admits nothing is safe too");
+    assert!(
+        admitted >= seeds.count(),
+        "a protocol that admits nothing is safe too"
+    );
 }
 
 #[test]

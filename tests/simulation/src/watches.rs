@@ -85,7 +85,10 @@ impl World {
         let update = match change {
             _ if change.kind() != *kind => return,
             Change::Ledger(index, stored) => {
-                let event = Event::LedgerChanged(self.state.budgets[*index].uid.clone(), Some(stored.clone()));
+                let event = Event::LedgerChanged(
+                    self.state.budgets[*index].uid.clone(),
+                    Some(stored.clone()),
+                );
                 return self.tell(replica, event);
             }
             Change::Delete(_) => Update::Deleted(json, version),
@@ -106,7 +109,10 @@ impl World {
             for index in 0..self.state.budgets.len() {
                 let budget = &self.state.budgets[index];
                 if budget.ledger.is_some() {
-                    self.tell(replica, Event::LedgerChanged(budget.uid.clone(), budget.ledger.clone()));
+                    self.tell(
+                        replica,
+                        Event::LedgerChanged(budget.uid.clone(), budget.ledger.clone()),
+                    );
                 }
             }
             return;

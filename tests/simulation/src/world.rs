@@ -91,7 +91,11 @@ impl World {
     }
 
     pub(crate) fn latency(&mut self) -> Time {
-        if self.unlucky() { self.rng.u64(0..1_500) } else { self.rng.u64(1..6) }
+        if self.unlucky() {
+            self.rng.u64(0..1_500)
+        } else {
+            self.rng.u64(1..6)
+        }
     }
 
     pub(crate) fn start_replica(&mut self) {
@@ -102,11 +106,17 @@ impl World {
 
     pub(crate) fn after(&mut self, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
         let number = self.next_number();
-        self.agenda.insert((self.now + delay, number), Box::new(step));
+        self.agenda
+            .insert((self.now + delay, number), Box::new(step));
     }
 
     /// Runs `step` in a replica: never if it is dead, and late if it is paused.
-    pub(crate) fn on(&mut self, replica: usize, delay: Time, step: impl FnOnce(&mut Self) + 'static) {
+    pub(crate) fn on(
+        &mut self,
+        replica: usize,
+        delay: Time,
+        step: impl FnOnce(&mut Self) + 'static,
+    ) {
         self.after(delay, move |world| match &world.replicas[replica] {
             Replica { alive: false, .. } => {}
             Replica { paused_until, .. } if *paused_until > world.now => {
@@ -139,7 +149,9 @@ impl World {
     pub(crate) fn tell(&mut self, index: usize, event: Event) {
         let now = self.instant_at(self.now);
         let Replica { desk, cache, .. } = &mut self.replicas[index];
-        if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) = &event {
+        if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) =
+            &event
+        {
             desk.learn_spec(quota, stored.version, &self.specs[&stored.version]);
         }
         let actions = desk.handle(event, now, &CacheView(&cache.read()));
@@ -158,14 +170,20 @@ impl World {
 
     fn keep_time(&mut self, index: usize) {
         let replica = &mut self.replicas[index];
-        let Some(interval) = replica.desk.tick_interval() else { return };
+        let Some(interval) = replica.desk.tick_interval() else {
+            return;
+        };
         let due = self.now + interval.as_millis() as Time;
         if replica.next_tick.is_some_and(|next| next <= due) {
             return;
         }
         replica.next_tick = Some(due);
         self.on(index, due - self.now, move |world| {
-            if world.replicas[index].next_tick.take_if(|next| *next == due).is_some() {
+            if world.replicas[index]
+                .next_tick
+                .take_if(|next| *next == due)
+                .is_some()
+            {
                 world.tell(index, Event::Tick);
             }
         });

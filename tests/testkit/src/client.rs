@@ -32,8 +32,10 @@ pub struct Refused {
 impl Refused {
     /// The message of kquota's webhook, without the API server's introduction.
     pub fn by_kquota(&self) -> (u16, &str) {
-        let (_, message) =
-            self.message.split_once(".kquota.dev\" denied the request: ").unwrap_or_else(|| panic!("{self:?}"));
+        let (_, message) = self
+            .message
+            .split_once(".kquota.dev\" denied the request: ")
+            .unwrap_or_else(|| panic!("{self:?}"));
         (self.code, message)
     }
 }
@@ -42,30 +44,71 @@ impl Client {
     /// Connects as the kubeconfig says.
     pub async fn new(kubeconfig: &Path) -> Self {
         let file = Kubeconfig::read_from(kubeconfig).unwrap();
-        let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
+            .await
+            .unwrap();
         config.default_retry = false;
         Self(config.try_into().unwrap())
     }
 
-    async fn exchange(&self, method: &str, path: &str, body: &Value) -> Result<(String, Vec<String>), Refused> {
-        let media = if method == "PATCH" { "application/strategic-merge-patch+json" } else { "application/json" };
-        let media =
-            if method == "PATCH" && path.contains("kquota.dev") { "application/merge-patch+json" } else { media };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = http::Request::builder().method(method).uri(path).header("content-type", media).body(body.into());
-        let unanswered = |error: kube::Error| Refused { code: 0, message: error.to_string(), retry_after: false };
-        let (head, body) = self.0.send(request.unwrap()).await.map_err(unanswered)?.into_parts();
-        let text = String::from_utf8_lossy(&body.collect_bytes().await.map_err(unanswered)?).into_owned();
+    async fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<(String, Vec<String>), Refused> {
+        let media = if method == "PATCH" {
+            "application/strategic-merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let media = if method == "PATCH" && path.contains("kquota.dev") {
+            "application/merge-patch+json"
+        } else {
+            media
+        };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", media)
+            .body(body.into());
+        let unanswered = |error: kube::Error| Refused {
+            code: 0,
+            message: error.to_string(),
+            retry_after: false,
+        };
+        let (head, body) = self
+            .0
+            .send(request.unwrap())
+            .await
+            .map_err(unanswered)?
+            .into_parts();
+        let text =
+            String::from_utf8_lossy(&body.collect_bytes().await.map_err(unanswered)?).into_owned();
         if head.status.is_success() {
             return Ok((
                 text,
-                head.headers.get_all("warning").iter().map(|value| value.to_str().unwrap().to_owned()).collect(),
+                head.headers
+                    .get_all("warning")
+                    .iter()
+                    .map(|value| value.to_str().unwrap().to_owned())
+                    .collect(),
             ));
         }
-        let message =
-            serde_json::from_str::<Value>(&text).ok().and_then(|status| Some(status["message"].as_str()?.to_owned()));
+        let message = serde_json::from_str::<Value>(&text)
+            .ok()
+            .and_then(|status| Some(status["message"].as_str()?.to_owned()));
         let retry_after = head.headers.contains_key("retry-after");
-        Err(Refused { code: head.status.as_u16(), message: message.unwrap_or(text), retry_after })
+        Err(Refused {
+            code: head.status.as_u16(),
+            message: message.unwrap_or(text),
+            retry_after,
+        })
     }
 
     /// The body at a path, which need not be JSON.
@@ -80,12 +123,15 @@ impl Client {
 
     /// `null` if it cannot be read.
     pub async fn get(&self, path: &str) -> Value {
-        self.send("GET", path, &Value::Null).await.unwrap_or_default()
+        self.send("GET", path, &Value::Null)
+            .await
+            .unwrap_or_default()
     }
 
     /// The items of the list at a path.
     pub async fn items(&self, path: &str) -> Vec<Value> {
-        serde_json::from_value(self.send("GET", path, &Value::Null).await.unwrap()["items"].take()).unwrap()
+        serde_json::from_value(self.send("GET", path, &Value::Null).await.unwrap()["items"].take())
+            .unwrap()
     }
 
     /// The stored state of `object`.
@@ -95,7 +141,10 @@ impl Client {
 
     /// Returns the warnings.
     pub async fn try_create(&self, object: &Value) -> Result<Vec<String>, Refused> {
-        Ok(self.exchange("POST", &collection_path(object), object).await?.1)
+        Ok(self
+            .exchange("POST", &collection_path(object), object)
+            .await?
+            .1)
     }
 
     /// Creates each object in turn. All must be admitted.
@@ -106,13 +155,22 @@ impl Client {
     }
 
     /// Patches `object`, or a subresource such as `/status`.
-    pub async fn patch(&self, object: &Value, subresource: &str, patch: Value) -> Result<(), Refused> {
-        self.send("PATCH", &(object_path(object) + subresource), &patch).await.map(drop)
+    pub async fn patch(
+        &self,
+        object: &Value,
+        subresource: &str,
+        patch: Value,
+    ) -> Result<(), Refused> {
+        self.send("PATCH", &(object_path(object) + subresource), &patch)
+            .await
+            .map(drop)
     }
 
     /// Deletes the stored object of this kind and name.
     pub async fn delete(&self, object: &Value) -> Result<(), Refused> {
-        self.exchange("DELETE", &object_path(object), &Value::Null).await.map(drop)
+        self.exchange("DELETE", &object_path(object), &Value::Null)
+            .await
+            .map(drop)
     }
 
     /// The `status.used` of a quota.
@@ -123,14 +181,23 @@ impl Client {
     /// Creates a quota, and waits until all that it limits is counted and enforced.
     pub async fn enforce(&self, quota: &Value) {
         self.try_create(quota).await.unwrap();
-        eventually(amounts(&quota["spec"]["hard"]).names().count(), async || self.used(quota).await.names().count())
-            .await;
+        eventually(
+            amounts(&quota["spec"]["hard"]).names().count(),
+            async || self.used(quota).await.names().count(),
+        )
+        .await;
     }
 
     /// Marks a pod as running and ready, as a kubelet would.
     pub async fn mark_ready(&self, namespace: &str, name: &str) -> Result<(), Refused> {
         let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-        self.send("PATCH", &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), &ready).await.map(drop)
+        self.send(
+            "PATCH",
+            &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"),
+            &ready,
+        )
+        .await
+        .map(drop)
     }
 
     /// Every change to the objects of a kind, from a list of them on. It is kube-runtime's watch, so that no test

@@ -50,20 +50,42 @@ impl ControlPlane {
             ("serving.key", serving.signing_key.serialize_pem()),
             ("accounts.key", accounts.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
-            ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
+            (
+                "tokens.csv",
+                format!("{token},admin,admin,system:masters\n"),
+            ),
         ] {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = tool("etcd");
-        etcd.current_dir(&folder).args(["--data-dir=etcd", "--listen-peer-urls", &peer_url]);
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        etcd.current_dir(&folder)
+            .args(["--data-dir=etcd", "--listen-peer-urls", &peer_url]);
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+        ]);
         // A single member elects itself after this long.
         etcd.args(["--heartbeat-interval=10", "--election-timeout=100"]);
         let etcd = Process::spawn(&mut etcd, folder.path().join("etcd.log"));
-        let settings = Settings { folder, in_tree, token, etcd_url, port: free_port() };
+        let settings = Settings {
+            folder,
+            in_tree,
+            token,
+            etcd_url,
+            port: free_port(),
+        };
         let (api_server, kubeconfig, client) = settings.api_server(settings.port).await;
-        Self { client, kubeconfig, controllers: Vec::new(), api_servers: vec![api_server], _etcd: etcd, settings }
+        Self {
+            client,
+            kubeconfig,
+            controllers: Vec::new(),
+            api_servers: vec![api_server],
+            _etcd: etcd,
+            settings,
+        }
     }
 
     /// Also runs these controllers, such as `deployment,replicaset`.
@@ -87,7 +109,11 @@ impl ControlPlane {
             "--kube-api-burst=1000",
             "--root-ca-file=serving.crt",
         ]);
-        Process::spawn(&mut command, self.folder().join(format!("controllers-{}.log", fastrand::u16(..))))
+        Process::spawn(
+            &mut command,
+            self.folder()
+                .join(format!("controllers-{}.log", fastrand::u16(..))),
+        )
     }
 
     /// Starts another API server on the same etcd, and returns its kubeconfig and a client.
@@ -100,7 +126,8 @@ impl ControlPlane {
     /// Kills the API server, and starts it again.
     pub async fn restart_api_server(&mut self) {
         self.api_servers.clear();
-        self.api_servers.push(self.settings.api_server(self.settings.port).await.0);
+        self.api_servers
+            .push(self.settings.api_server(self.settings.port).await.0);
     }
 
     /// The first API server.
@@ -116,8 +143,17 @@ impl ControlPlane {
     /// A kubeconfig with the token of a ServiceAccount, and its namespace as the context's.
     pub async fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let granted = self.client.send("POST", &path, &json!({"spec": {}})).await.unwrap();
-        self.settings.kubeconfig(account, self.settings.port, granted["status"]["token"].as_str().unwrap(), namespace)
+        let granted = self
+            .client
+            .send("POST", &path, &json!({"spec": {}}))
+            .await
+            .unwrap();
+        self.settings.kubeconfig(
+            account,
+            self.settings.port,
+            granted["status"]["token"].as_str().unwrap(),
+            namespace,
+        )
     }
 
     pub(crate) fn port(&self) -> u16 {
@@ -126,25 +162,47 @@ impl ControlPlane {
 
     /// The administrator's kubeconfig for something on `port` that passes connections on to the API server.
     pub(crate) fn kubeconfig_through(&self, port: u16) -> PathBuf {
-        self.settings.kubeconfig(&format!("through-{port}"), port, &self.settings.token, "default")
+        self.settings.kubeconfig(
+            &format!("through-{port}"),
+            port,
+            &self.settings.token,
+            "default",
+        )
     }
 
     /// kubectl, aimed at this cluster alone.
     pub fn kubectl_command(&self) -> Command {
         let mut command = tool("kubectl");
-        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder().join("cache"));
+        command
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .arg("--cache-dir")
+            .arg(self.folder().join("cache"));
         command
     }
 
     /// Runs kubectl in the repository, and returns what it printed: as an error if it failed.
     pub fn try_kubectl(&self, arguments: &str, stdin: &str) -> Result<String, String> {
         let mut command = self.kubectl_command();
-        command.args(arguments.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments.split(' '))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(stdin.as_bytes())
+            .unwrap();
         let output = child.wait_with_output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        if output.status.success() { Ok(text) } else { Err(text) }
+        if output.status.success() {
+            Ok(text)
+        } else {
+            Err(text)
+        }
     }
 
     /// Runs kubectl, which must succeed, and returns what it printed.
@@ -160,24 +218,51 @@ impl ControlPlane {
 
 impl Settings {
     async fn api_server(&self, port: u16) -> (Process, PathBuf, Client) {
-        let disabled = if self.in_tree == InTree::On { "ServiceAccount" } else { "ServiceAccount,ResourceQuota" };
+        let disabled = if self.in_tree == InTree::On {
+            "ServiceAccount"
+        } else {
+            "ServiceAccount,ResourceQuota"
+        };
         let mut command = tool("kube-apiserver");
-        command.current_dir(&self.folder).args(["--etcd-servers", &self.etcd_url, "--secure-port", &port.to_string()]);
-        command.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
+        command.current_dir(&self.folder).args([
+            "--etcd-servers",
+            &self.etcd_url,
+            "--secure-port",
+            &port.to_string(),
+        ]);
+        command.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+        ]);
         command.args([
             "--tls-cert-file=serving.crt",
             "--tls-private-key-file=serving.key",
             "--token-auth-file=tokens.csv",
         ]);
-        command.args(["--service-account-key-file=accounts.pub", "--service-account-signing-key-file=accounts.key"]);
-        command.args(["--service-account-issuer=https://kubernetes.default.svc", "--authorization-mode=RBAC"]);
+        command.args([
+            "--service-account-key-file=accounts.pub",
+            "--service-account-signing-key-file=accounts.key",
+        ]);
+        command.args([
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+        ]);
         // A process that listens on a Service's IP and port is that Service.
-        command.args(["--service-cluster-ip-range=127.96.0.0/16", "--disable-admission-plugins", disabled]);
-        let process = Process::spawn(&mut command, self.folder.path().join(format!("api-server-{port}.log")));
+        command.args([
+            "--service-cluster-ip-range=127.96.0.0/16",
+            "--disable-admission-plugins",
+            disabled,
+        ]);
+        let process = Process::spawn(
+            &mut command,
+            self.folder.path().join(format!("api-server-{port}.log")),
+        );
         let kubeconfig = self.kubeconfig(&format!("admin-{port}"), port, &self.token, "default");
         let client = Client::new(&kubeconfig).await;
         eventually(true, async || {
-            client.text("/readyz").await.is_ok() && client.text("/api/v1/namespaces/default").await.is_ok()
+            client.text("/readyz").await.is_ok()
+                && client.text("/api/v1/namespaces/default").await.is_ok()
         })
         .await;
         (process, kubeconfig, client)

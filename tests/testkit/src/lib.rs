@@ -1,7 +1,12 @@
 //! A throwaway Kubernetes control plane on loopback, with kquota on it, for the tests, the demo and the benchmark.
 //!
 //! Everything here panics when it cannot do its job, and ends its own processes when it is dropped.
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a failure here should stop the run")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a failure here should stop the run"
+)]
 
 mod client;
 mod control_plane;
@@ -42,7 +47,10 @@ pub fn eventually<T: PartialEq + std::fmt::Debug>(
             if got == want {
                 return;
             }
-            assert!(began.elapsed() < PATIENCE, "{caller}: still {got:?}, not {want:?}");
+            assert!(
+                began.elapsed() < PATIENCE,
+                "{caller}: still {got:?}, not {want:?}"
+            );
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
@@ -50,7 +58,9 @@ pub fn eventually<T: PartialEq + std::fmt::Debug>(
 
 /// A JSON map of quantities, to compare by value.
 pub fn amounts(list: &Value) -> ResourceList {
-    serde_json::from_value::<Option<ResourceList>>(list.clone()).unwrap().unwrap_or_default()
+    serde_json::from_value::<Option<ResourceList>>(list.clone())
+        .unwrap()
+        .unwrap_or_default()
 }
 
 /// Kubernetes echoes a few spellings, such as `1.500`, in its messages. This gives them their canonical form.
@@ -60,7 +70,12 @@ pub fn without_echoes(answer: &Value) -> Value {
     let first = parts.next().unwrap_or_default().to_owned();
     let canonical = parts.fold(first, |text, part| {
         let (value, rest) = part.split_at(part.find([',', '"']).unwrap_or(part.len()));
-        format!("{text}={}{rest}", value.parse::<Quantity>().map_or(value.to_owned(), |value| value.to_string()))
+        format!(
+            "{text}={}{rest}",
+            value
+                .parse::<Quantity>()
+                .map_or(value.to_owned(), |value| value.to_string())
+        )
     });
     serde_json::from_str(&canonical).unwrap()
 }

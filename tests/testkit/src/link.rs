@@ -32,7 +32,11 @@ impl Link {
                 connections.spawn(carry(client, server_port, state.subscribe()));
             }
         });
-        Self { kubeconfig, works, _task: task }
+        Self {
+            kubeconfig,
+            works,
+            _task: task,
+        }
     }
 
     /// Open connections carry nothing more, and are not closed. New ones work.
@@ -47,7 +51,9 @@ impl Link {
 }
 
 async fn carry(mut client: TcpStream, server_port: u16, mut works: watch::Receiver<bool>) {
-    let Ok(mut server) = TcpStream::connect(("127.0.0.1", server_port)).await else { return };
+    let Ok(mut server) = TcpStream::connect(("127.0.0.1", server_port)).await else {
+        return;
+    };
     if *works.borrow_and_update() {
         tokio::select! {
             _ = tokio::io::copy_bidirectional(&mut client, &mut server) => return,

@@ -10,13 +10,23 @@ pub fn collection_path(object: &Value) -> String {
         Some(stem) => format!("{stem}ies"),
         None => format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }),
     };
-    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
+    let scope = object["metadata"]["namespace"]
+        .as_str()
+        .map(|name| format!("/namespaces/{name}"))
+        .unwrap_or_default();
+    format!(
+        "/{}/{version}{scope}/{plural}",
+        if version == "v1" { "api" } else { "apis" }
+    )
 }
 
 /// The URL path at which the object is stored.
 pub fn object_path(object: &Value) -> String {
-    format!("{}/{}", collection_path(object), object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        collection_path(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }
 
 /// `path` is `namespace/name`, or a name.

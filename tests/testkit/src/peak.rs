@@ -33,7 +33,10 @@ struct Seen {
 impl Client {
     /// Watches the pods of namespaces whose names start with `prefix`.
     pub async fn watch_peak(&self, prefix: &str) -> Peak {
-        let mut peak = Peak { seen: Arc::default(), _task: JoinSet::new() };
+        let mut peak = Peak {
+            seen: Arc::default(),
+            _task: JoinSet::new(),
+        };
         let events = self.watch();
         let seen = peak.seen.clone();
         let prefix = prefix.to_owned();

@@ -12,14 +12,19 @@ use parking_lot::Mutex;
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
 }
 
 /// One of the programs that `scripts/test-tools` finds or installs.
 pub fn tool(name: &str) -> Command {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| folder_from("scripts/test-tools"));
     let mut command = Command::new(FOLDER.join(name));
-    command.current_dir(repository()).env("KUBECONFIG", "/dev/null");
+    command
+        .current_dir(repository())
+        .env("KUBECONFIG", "/dev/null");
     command
 }
 
@@ -29,8 +34,14 @@ pub fn released() -> PathBuf {
 }
 
 fn folder_from(script: &str) -> PathBuf {
-    let output = Command::new(repository().join(script)).stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success(), "these tests need what {script} provides, and it failed");
+    let output = Command::new(repository().join(script))
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "these tests need what {script} provides, and it failed"
+    );
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
@@ -38,13 +49,18 @@ fn folder_from(script: &str) -> PathBuf {
 pub fn free_port() -> u16 {
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000));
-    ports.find(|port| GIVEN.lock().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    ports
+        .find(|port| GIVEN.lock().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// The most that a process has had resident, in KiB. Linux only.
 pub fn peak_memory(id: u32) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
     line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
@@ -58,14 +74,25 @@ impl Process {
     /// Starts the command, with its output going to `log`.
     pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn()
+            .unwrap();
         Self { child, log }
     }
 
     /// Sends a signal such as `TERM`.
     pub fn signal(&self, name: &str) {
         let script = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &script])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// Waits for it to end.
@@ -88,7 +115,12 @@ impl Process {
     pub fn cpu_time(&self) -> Duration {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
         let nanos = threads.filter_map(|thread| {
-            std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+            std::fs::read_to_string(thread.ok()?.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse::<u64>()
+                .ok()
         });
         Duration::from_nanos(nanos.sum())
     }

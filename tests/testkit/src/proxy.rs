@@ -25,18 +25,31 @@ impl Proxy {
         task.spawn(async move {
             let mut connections = JoinSet::new();
             for turn in 0_usize.. {
-                let Ok((mut client, _)) = listener.accept().await else { return };
+                let Ok((mut client, _)) = listener.accept().await else {
+                    return;
+                };
                 let ports = ports.lock().clone();
                 while connections.try_join_next().is_some() {}
                 connections.spawn(async move {
                     let mut server =
-                        TcpStream::connect(("127.0.0.1", *ports.get(turn % ports.len().max(1))?)).await.ok()?;
-                    client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
-                    tokio::io::copy_bidirectional(&mut client, &mut server).await.ok()
+                        TcpStream::connect(("127.0.0.1", *ports.get(turn % ports.len().max(1))?))
+                            .await
+                            .ok()?;
+                    client
+                        .set_nodelay(true)
+                        .and(server.set_nodelay(true))
+                        .ok()?;
+                    tokio::io::copy_bidirectional(&mut client, &mut server)
+                        .await
+                        .ok()
                 });
             }
         });
-        Self { address, backends, _task: task }
+        Self {
+            address,
+            backends,
+            _task: task,
+        }
     }
 
     /// Adds the backend at a loopback port.

@@ -20,13 +20,28 @@ pub struct Replica {
 
 impl Replica {
     /// Does not wait for it to be ready.
-    pub fn spawn(binary: &Path, kubeconfig: &Path, port: u16, flags: &[impl AsRef<std::ffi::OsStr>]) -> Self {
+    pub fn spawn(
+        binary: &Path,
+        kubeconfig: &Path,
+        port: u16,
+        flags: &[impl AsRef<std::ffi::OsStr>],
+    ) -> Self {
         let mut command = Command::new(binary);
         let ops_port = free_port();
-        command.env_clear().arg("serve").arg("--kubeconfig").arg(kubeconfig).args(flags);
-        command.arg(format!("--listen=127.0.0.1:{port}")).env("KQUOTA_OPS_LISTEN", format!("127.0.0.1:{ops_port}"));
+        command
+            .env_clear()
+            .arg("serve")
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(flags);
+        command
+            .arg(format!("--listen=127.0.0.1:{port}"))
+            .env("KQUOTA_OPS_LISTEN", format!("127.0.0.1:{ops_port}"));
         Self {
-            process: Process::spawn(&mut command, kubeconfig.with_file_name(format!("kquota-{ops_port}.log"))),
+            process: Process::spawn(
+                &mut command,
+                kubeconfig.with_file_name(format!("kquota-{ops_port}.log")),
+            ),
             port,
             ops_port,
         }
@@ -37,7 +52,12 @@ impl Replica {
         install_crds(plane);
         let port = free_port();
         let url = format!("--advertise-url=https://127.0.0.1:{port}");
-        let replica = Self::spawn(binary.as_ref(), &plane.kubeconfig, port, &[&[url.as_str()], flags].concat());
+        let replica = Self::spawn(
+            binary.as_ref(),
+            &plane.kubeconfig,
+            port,
+            &[&[url.as_str()], flags].concat(),
+        );
         replica.ready().await;
         replica
     }
@@ -51,15 +71,23 @@ impl Replica {
     pub async fn ops(&self, path: &str) -> String {
         let mut reply = String::new();
         if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.ops_port)).await {
-            let _ = stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await;
+            let _ = stream
+                .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+                .await;
             let _ = stream.read_to_string(&mut reply).await;
         }
-        reply.split_once("\r\n\r\n").map(|(_, body)| body.to_owned()).unwrap_or_default()
+        reply
+            .split_once("\r\n\r\n")
+            .map(|(_, body)| body.to_owned())
+            .unwrap_or_default()
     }
 
     /// The value of one series, given with its labels as they are printed.
     pub async fn metric(&self, series: &str) -> Option<f64> {
-        self.ops("/metrics").await.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        self.ops("/metrics")
+            .await
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 }
 
@@ -85,7 +113,12 @@ impl Fleet {
     pub async fn start(binary: impl AsRef<Path>, plane: &ControlPlane, replicas: usize) -> Self {
         install_crds(plane);
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
-        let mut fleet = Self::behind(address, binary, vec![format!("--advertise-url=https://{address}")]).await;
+        let mut fleet = Self::behind(
+            address,
+            binary,
+            vec![format!("--advertise-url=https://{address}")],
+        )
+        .await;
         for _ in 0..replicas {
             fleet.add(&plane.kubeconfig).await;
         }
@@ -94,7 +127,12 @@ impl Fleet {
 
     /// No replicas yet.
     pub async fn behind(address: SocketAddr, binary: impl AsRef<Path>, flags: Vec<String>) -> Self {
-        Self { replicas: Vec::new(), proxy: Proxy::start(address).await, binary: binary.as_ref().into(), flags }
+        Self {
+            replicas: Vec::new(),
+            proxy: Proxy::start(address).await,
+            binary: binary.as_ref().into(),
+            flags,
+        }
     }
 
     /// Starts a replica, and sends it traffic once it is ready.

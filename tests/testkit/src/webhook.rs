@@ -22,14 +22,19 @@ pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
     let key = PrivateKeyDer::from_pem_file(folder.join("serving.key")).unwrap();
     let builder = rustls::ServerConfig::builder_with_provider(crate::tls_provider());
     let builder = builder.with_safe_default_protocol_versions().unwrap();
-    let mut config = builder.with_no_client_auth().with_single_cert(chain, key).unwrap();
+    let mut config = builder
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+        .unwrap();
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     config.send_tls13_tickets = 0;
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
 
     let answer = async move |Json(review): Json<Value>| {
         let response = json!({"uid": review["request"]["uid"], "allowed": allowed});
-        Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+        Json(
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+        )
     };
     let router = Router::new().route("/", post(answer));
     let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
@@ -39,7 +44,10 @@ pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
         tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
             let stream = TokioIo::new(tls.accept(stream).await.ok()?);
-            hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(stream, service)
+                .await
+                .ok()
         });
     }
 }
@@ -47,8 +55,12 @@ pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
 /// Sends the creates of pods to what [`serve`] runs on `port`.
 pub fn configuration(name: &str, port: u16, folder: &Path) -> Value {
     let bundle = k8s_openapi::ByteString(std::fs::read(folder.join("serving.crt")).unwrap());
-    let mut configuration =
-        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name, Value::Null);
+    let mut configuration = object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        name,
+        Value::Null,
+    );
     configuration["webhooks"] = json!([{
         "name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun",
         "clientConfig": {"url": format!("https://127.0.0.1:{port}/"), "caBundle": bundle},
@@ -68,7 +80,10 @@ pub async fn deny(plane: &ControlPlane, app: &str) -> JoinSet<()> {
 
     let trial = labelled(pod("default/trial", "1"), "app", app);
     let is_denied = async || {
-        let result = plane.client.send("POST", "/api/v1/namespaces/default/pods?dryRun=All", &trial).await;
+        let result = plane
+            .client
+            .send("POST", "/api/v1/namespaces/default/pods?dryRun=All", &trial)
+            .await;
         result.is_err_and(|refused| refused.message.contains("denied the request"))
     };
     eventually(true, is_denied).await;

@@ -79,7 +79,9 @@ impl Admission {
             let tried = match step {
                 Step::Decided(decision) => return self.record(&write, decision),
                 Step::Behind(_) if call.fails_open() => return Answer::allowed(),
-                Step::FetchNamespace if call.fails_open() && permit.is_err() => return Answer::allowed(),
+                Step::FetchNamespace if call.fails_open() && permit.is_err() => {
+                    return Answer::allowed();
+                }
                 // All else has to wait for something.
                 _ if permit.is_err() => {
                     let reason = "too many requests are waiting";
@@ -92,7 +94,9 @@ impl Admission {
             match tried {
                 Try::Answered(answer) => return answer,
                 Try::Again => {}
-                Try::Behind(behind) if behind.is_catching_up && Instant::now() + POLL < cache_deadline => {
+                Try::Behind(behind)
+                    if behind.is_catching_up && Instant::now() + POLL < cache_deadline =>
+                {
                     sleep(POLL).await;
                 }
                 Try::Behind(behind) => return behind.answer(&write),
@@ -103,30 +107,50 @@ impl Admission {
     async fn fetch_namespace(&self, namespace: &str, call: Call) -> Try {
         match timeout_at(call.deadline.into(), self.handle.fetch_namespace(namespace)).await {
             Ok(Ok(true)) if self.handle.read().knows_namespace(namespace) => Try::Again,
-            Ok(Ok(false)) => Try::Answered(Answer::Refused(format!("namespace {namespace:?} does not exist"))),
+            Ok(Ok(false)) => Try::Answered(Answer::Refused(format!(
+                "namespace {namespace:?} does not exist"
+            ))),
             _ if call.fails_open() => Try::Answered(Answer::allowed()),
-            _ => {
-                Try::Behind(Behind { reason: format!("namespace {namespace:?} cannot be read"), is_catching_up: true })
-            }
+            _ => Try::Behind(Behind {
+                reason: format!("namespace {namespace:?} cannot be read"),
+                is_catching_up: true,
+            }),
         }
     }
 
     async fn reserve(&self, write: &Write, pending: Pending, call: Call) -> Try {
         // Foresee. If kquota's own quota refuses too, that is the answer, as it comes first in admission.
         if pending.fits
-            && let Some(refusal) = self.resource_quotas.refusal(self.handle.api(), write, call.deadline).await
+            && let Some(refusal) = self
+                .resource_quotas
+                .refusal(self.handle.api(), write, call.deadline)
+                .await
         {
             return Try::Answered(Answer::forbidden(write, refusal));
         }
-        let (outcome, holdup) = self.driver.ask(pending.request(write, call.deadline), write.workload.clone()).await;
+        let (outcome, holdup) = self
+            .driver
+            .ask(
+                pending.request(write, call.deadline),
+                write.workload.clone(),
+            )
+            .await;
         if pending.fits && outcome != Outcome::Admitted {
             self.resource_quotas.withdraw(write);
         }
-        let decision = pending.conclude(&self.handle.read(), write, (outcome, holdup), call.on_failure);
+        let decision = pending.conclude(
+            &self.handle.read(),
+            write,
+            (outcome, holdup),
+            call.on_failure,
+        );
         match decision {
             Some(decision) => Try::Answered(self.record(write, decision)),
             None if Instant::now() < call.deadline => Try::Again,
-            None => Try::Behind(Behind { reason: "its quotas are changing".into(), is_catching_up: true }),
+            None => Try::Behind(Behind {
+                reason: "its quotas are changing".into(),
+                is_catching_up: true,
+            }),
         }
     }
 
@@ -137,12 +161,16 @@ impl Admission {
         }
         for (uid, incident) in incidents {
             let cache = self.handle.read();
-            let Some(tracked) = cache.quota(&uid) else { continue };
+            let Some(tracked) = cache.quota(&uid) else {
+                continue;
+            };
             let quota = tracked.quota().name();
             match &incident {
                 Incident::Refused(refusal) => self.recorder.refused(&uid, quota, write, refusal),
                 Incident::Uncounted(reason) => self.recorder.refused(&uid, quota, write, reason),
-                Incident::Waived(refusal) => self.recorder.would_refuse(&uid, quota, write, refusal),
+                Incident::Waived(refusal) => {
+                    self.recorder.would_refuse(&uid, quota, write, refusal)
+                }
                 Incident::RoomHeld(holder) => self.recorder.room_held(&uid, quota, holder),
             }
             if matches!(incident, Incident::Refused(_) | Incident::Waived(_)) {

@@ -1,6 +1,9 @@
 //! kquota's answer, and the AdmissionReview that carries it.
 
-#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+#![cfg_attr(
+    not(feature = "simulation"),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -53,7 +56,11 @@ impl Delayed {
         let ObjectKey { kind, name, .. } = &write.object;
         let later = if clears_soon { "" } else { " later" };
         let message = format!("{kind} {name:?} cannot be admitted yet: {reason}; try again{later}");
-        Self { message, clears_soon, replica_is_behind: delay == Delay::Behind }
+        Self {
+            message,
+            clears_soon,
+            replica_is_behind: delay == Delay::Behind,
+        }
     }
 }
 
@@ -84,21 +91,35 @@ impl Answer {
     /// The AdmissionReview that answers the request of this UID.
     pub fn into_review(self, uid: &Uid) -> Value {
         let denial = |code: u16, reason: &str, message: String, details: Value| {
-            let status =
-                json!({"status": "Failure", "code": code, "reason": reason, "message": message, "details": details});
+            let status = json!({"status": "Failure", "code": code, "reason": reason, "message": message, "details": details});
             json!({"uid": uid, "allowed": false, "status": status})
         };
         let response = match self {
             Self::Allowed(Remarks { warnings, audit }) => {
-                let audit = BTreeMap::from_iter((!audit.is_empty()).then(|| ("exceeded", audit.join("; "))));
+                let audit = BTreeMap::from_iter(
+                    (!audit.is_empty()).then(|| ("exceeded", audit.join("; "))),
+                );
                 json!({"uid": uid, "allowed": true, "warnings": warnings, "auditAnnotations": audit})
             }
             Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
-            Self::Delayed(Delayed { message, clears_soon, .. }) => {
-                let details = if clears_soon { json!({"retryAfterSeconds": 1}) } else { Value::Null };
+            Self::Delayed(Delayed {
+                message,
+                clears_soon,
+                ..
+            }) => {
+                let details = if clears_soon {
+                    json!({"retryAfterSeconds": 1})
+                } else {
+                    Value::Null
+                };
                 denial(429, "TooManyRequests", message, details)
             }
-            Self::ProbeArrived => denial(403, PROBE_ARRIVED, "the probe has arrived".into(), Value::Null),
+            Self::ProbeArrived => denial(
+                403,
+                PROBE_ARRIVED,
+                "the probe has arrived".into(),
+                Value::Null,
+            ),
             Self::Invalid(message) => denial(400, "BadRequest", message, Value::Null),
         };
         json!({"apiVersion": API_VERSION, "kind": KIND, "response": response})

@@ -27,31 +27,56 @@ pub(super) struct Bodies {
 
 impl Bodies {
     pub(super) fn new() -> Self {
-        Self { blocks: Semaphore::new(BUDGET / BLOCK) }
+        Self {
+            blocks: Semaphore::new(BUDGET / BLOCK),
+        }
     }
 
     /// The result is outside the budget, so it must be dropped before the next `await`.
     pub(super) async fn read(&self, body: Body) -> Result<Vec<u8>, Rejection> {
-        let slow = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {TIMEOUT:?}"));
-        tokio::time::timeout(TIMEOUT, self.collect(body)).await.map_err(slow)?
+        let slow = |_| {
+            (
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the body did not arrive within {TIMEOUT:?}"),
+            )
+        };
+        tokio::time::timeout(TIMEOUT, self.collect(body))
+            .await
+            .map_err(slow)?
     }
 
     /// Takes budget as bytes arrive, so that a length which is promised and never sent holds none.
     async fn collect(&self, body: Body) -> Result<Vec<u8>, Rejection> {
-        let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY / MIB));
-        let promised = usize::try_from(body.size_hint().lower()).ok().filter(|length| *length <= MAX_BODY);
+        let too_large = || {
+            (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is larger than {} MiB", MAX_BODY / MIB),
+            )
+        };
+        let promised = usize::try_from(body.size_hint().lower())
+            .ok()
+            .filter(|length| *length <= MAX_BODY);
         let mut block = Vec::with_capacity(promised.ok_or_else(too_large)?.min(BLOCK));
         let mut blocks = Vec::new();
         let mut permits = Vec::new();
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
-            let mut chunk =
-                chunk.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
+            let mut chunk = chunk.map_err(|error| {
+                (
+                    StatusCode::BAD_REQUEST,
+                    format!("cannot read the body: {error}"),
+                )
+            })?;
             if blocks.len() * BLOCK + block.len() + chunk.len() > MAX_BODY {
                 return Err(too_large());
             }
             while block.len() + chunk.len() > BLOCK {
-                let overloaded = |_| (StatusCode::TOO_MANY_REQUESTS, "too many large bodies are being read".into());
+                let overloaded = |_| {
+                    (
+                        StatusCode::TOO_MANY_REQUESTS,
+                        "too many large bodies are being read".into(),
+                    )
+                };
                 permits.push(self.blocks.try_acquire().map_err(overloaded)?);
                 block.extend_from_slice(&chunk.split_to(BLOCK - block.len()));
                 blocks.push(std::mem::replace(&mut block, Vec::with_capacity(BLOCK)));
@@ -72,20 +97,42 @@ mod tests {
 
     use super::*;
 
-    fn chunks(bytes: &[u8], size: usize) -> impl futures::Stream<Item = std::io::Result<Vec<u8>>> + use<> {
-        stream::iter(bytes.chunks(size).map(|chunk| Ok(chunk.to_vec())).collect::<Vec<_>>())
+    fn chunks(
+        bytes: &[u8],
+        size: usize,
+    ) -> impl futures::Stream<Item = std::io::Result<Vec<u8>>> + use<> {
+        stream::iter(
+            bytes
+                .chunks(size)
+                .map(|chunk| Ok(chunk.to_vec()))
+                .collect::<Vec<_>>(),
+        )
     }
 
     #[tokio::test]
     async fn a_body_is_read_whole_up_to_the_limit_however_it_is_cut() {
         let bodies = Bodies::new();
         let bytes = (0..=250).collect::<Vec<u8>>().repeat(MAX_BODY / 250);
-        for (length, size) in [(0, 1), (BLOCK, 999), (BLOCK + 1, BLOCK), (5 * BLOCK, 3 * BLOCK - 1), (MAX_BODY, MIB)] {
-            let read = bodies.collect(Body::from_stream(chunks(&bytes[..length], size))).await;
-            assert!(read.unwrap() == bytes[..length], "{length} bytes in chunks of {size}");
+        for (length, size) in [
+            (0, 1),
+            (BLOCK, 999),
+            (BLOCK + 1, BLOCK),
+            (5 * BLOCK, 3 * BLOCK - 1),
+            (MAX_BODY, MIB),
+        ] {
+            let read = bodies
+                .collect(Body::from_stream(chunks(&bytes[..length], size)))
+                .await;
+            assert!(
+                read.unwrap() == bytes[..length],
+                "{length} bytes in chunks of {size}"
+            );
         }
         let unannounced = Body::from_stream(chunks(&bytes[..=MAX_BODY], MIB));
-        assert_eq!(bodies.collect(unannounced).await.unwrap_err().0, StatusCode::PAYLOAD_TOO_LARGE);
+        assert_eq!(
+            bodies.collect(unannounced).await.unwrap_err().0,
+            StatusCode::PAYLOAD_TOO_LARGE
+        );
     }
 
     #[tokio::test]
@@ -93,10 +140,21 @@ mod tests {
         let bodies = Bodies::new();
         let quarter = vec![0; BUDGET / 4 + BLOCK];
         let unfinished = || Body::from_stream(chunks(&quarter, MIB).chain(stream::pending()));
-        let mut stalled = Box::pin(futures::future::join_all([(); 4].map(|()| bodies.collect(unfinished()))));
+        let mut stalled = Box::pin(futures::future::join_all(
+            [(); 4].map(|()| bodies.collect(unfinished())),
+        ));
         assert!(poll!(&mut stalled).is_pending());
-        let status = async |length| bodies.collect(vec![0; length].into()).await.err().map(|(status, _)| status);
-        assert_eq!((status(BLOCK).await, status(BLOCK + 1).await), (None, Some(StatusCode::TOO_MANY_REQUESTS)));
+        let status = async |length| {
+            bodies
+                .collect(vec![0; length].into())
+                .await
+                .err()
+                .map(|(status, _)| status)
+        };
+        assert_eq!(
+            (status(BLOCK).await, status(BLOCK + 1).await),
+            (None, Some(StatusCode::TOO_MANY_REQUESTS))
+        );
         drop(stalled);
         assert_eq!(status(BLOCK + 1).await, None);
     }

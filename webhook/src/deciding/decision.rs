@@ -1,6 +1,9 @@
 //! What is decided about one write, from the cache and the ledger's outcome. Nothing here waits or makes a call.
 
-#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+#![cfg_attr(
+    not(feature = "simulation"),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
 
 use std::time::{Duration, Instant};
 
@@ -78,7 +81,10 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     // Never over: until all namespaces and quotas are known, the absence of a quota means nothing.
     if let Some(reason) = cache.unready() {
         let is_catching_up = cache.unchanged_for(None) < CATCHING_UP;
-        return Step::Behind(Behind { reason, is_catching_up });
+        return Step::Behind(Behind {
+            reason,
+            is_catching_up,
+        });
     }
     if !cache.knows_namespace(namespace) {
         return Step::FetchNamespace;
@@ -109,7 +115,12 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
     }
-    Step::Reserve(Pending { quotas: quotas_now(cache, namespace), charges, fits, if_admitted })
+    Step::Reserve(Pending {
+        quotas: quotas_now(cache, namespace),
+        charges,
+        fits,
+        if_admitted,
+    })
 }
 
 /// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has one.
@@ -118,12 +129,19 @@ fn unless_synced(cache: &Cache, write: &Write, demands: &[QuotaDemand]) -> Optio
     let strictest = demands.iter().find(|demand| demand.quota.fails_closed());
     let step = match (cache.observation(kind), strictest) {
         (Observation::Synced, _) => return None,
-        (Observation::Unwatched(Reason::NotCountable), _) | (_, None) => Step::Decided(Decision::allowed()),
-        (Observation::Denied(reason), Some(demand)) => Step::Decided(Decision::uncounted(write, demand, reason)),
-        (Observation::Syncing(reason) | Observation::Unwatched(reason), Some(_)) => Step::Behind(Behind {
-            reason: format!("{kind} are not counted yet: {reason}"),
-            is_catching_up: *reason != Reason::NotServed && cache.unchanged_for(Some(kind)) < CATCHING_UP,
-        }),
+        (Observation::Unwatched(Reason::NotCountable), _) | (_, None) => {
+            Step::Decided(Decision::allowed())
+        }
+        (Observation::Denied(reason), Some(demand)) => {
+            Step::Decided(Decision::uncounted(write, demand, reason))
+        }
+        (Observation::Syncing(reason) | Observation::Unwatched(reason), Some(_)) => {
+            Step::Behind(Behind {
+                reason: format!("{kind} are not counted yet: {reason}"),
+                is_catching_up: *reason != Reason::NotServed
+                    && cache.unchanged_for(Some(kind)) < CATCHING_UP,
+            })
+        }
     };
     Some(step)
 }
@@ -131,7 +149,9 @@ fn unless_synced(cache: &Cache, write: &Write, demands: &[QuotaDemand]) -> Optio
 /// The quotas of a namespace, each with its epoch if it is enforced.
 fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
     let with_epoch = |uid: &Uid| {
-        let enforced = cache.quota(uid).filter(|tracked| tracked.quota().is_enforced());
+        let enforced = cache
+            .quota(uid)
+            .filter(|tracked| tracked.quota().is_enforced());
         (uid.clone(), enforced.map(Tracked::epoch))
     };
     cache.quotas_of(namespace).iter().map(with_epoch).collect()
@@ -143,7 +163,11 @@ fn charges(demands: Vec<QuotaDemand>) -> Vec<Charge> {
     for demand in demands {
         let (uid, tracked) = demand.key;
         if demand.is_enforced() && !demand.amount.is_empty() {
-            charges.push(Charge { quota: uid.clone(), epoch: tracked.epoch(), amount: demand.amount });
+            charges.push(Charge {
+                quota: uid.clone(),
+                epoch: tracked.epoch(),
+                amount: demand.amount,
+            });
         }
     }
     charges
@@ -178,7 +202,9 @@ impl Pending {
             Outcome::Outdated => None,
             Outcome::Refused(quota, refusal) => Some(Decision::refused(write, &quota, refusal)),
             Outcome::Delayed(..) if fails_open => Some(self.if_admitted),
-            Outcome::Delayed(quota, delay) => Decision::delayed(cache, write, &quota, delay, holdup),
+            Outcome::Delayed(quota, delay) => {
+                Decision::delayed(cache, write, &quota, delay, holdup)
+            }
         }
     }
 }
@@ -186,13 +212,21 @@ impl Pending {
 impl Behind {
     /// The answer once the write can wait no longer.
     pub(super) fn answer(&self, write: &Write) -> Answer {
-        Answer::Delayed(Delayed::new(write, Delay::Behind, &self.reason, self.is_catching_up))
+        Answer::Delayed(Delayed::new(
+            write,
+            Delay::Behind,
+            &self.reason,
+            self.is_catching_up,
+        ))
     }
 }
 
 impl Decision {
     fn allowed() -> Self {
-        Self { answer: Answer::allowed(), incidents: Vec::new() }
+        Self {
+            answer: Answer::allowed(),
+            incidents: Vec::new(),
+        }
     }
 
     /// With all that the quotas have to say of it.
@@ -208,7 +242,10 @@ impl Decision {
                 incidents.push((uid.clone(), Incident::Waived(refusal.clone())));
             }
         }
-        Self { answer: Answer::Allowed(remarks), incidents }
+        Self {
+            answer: Answer::Allowed(remarks),
+            incidents,
+        }
     }
 
     fn refused(write: &Write, quota: &Uid, refusal: Refusal) -> Self {
@@ -221,7 +258,10 @@ impl Decision {
     fn uncounted(write: &Write, demand: &QuotaDemand, reason: &Reason) -> Self {
         let quota = &demand.quota.name().name;
         let names: Vec<_> = demand.amount.names().map(ToString::to_string).collect();
-        let reason = format!("status unknown for quota: {quota}, resources: {}: {reason}", names.join(","));
+        let reason = format!(
+            "status unknown for quota: {quota}, resources: {}: {reason}",
+            names.join(",")
+        );
         Self {
             answer: Answer::forbidden(write, &reason),
             incidents: vec![(demand.key.0.clone(), Incident::Uncounted(reason))],
@@ -229,12 +269,23 @@ impl Decision {
     }
 
     /// `None` if the quota is gone.
-    fn delayed(cache: &Cache, write: &Write, quota: &Uid, delay: Delay, holdup: Option<Holdup>) -> Option<Self> {
+    fn delayed(
+        cache: &Cache,
+        write: &Write,
+        quota: &Uid,
+        delay: Delay,
+        holdup: Option<Holdup>,
+    ) -> Option<Self> {
         let name = &cache.quota(quota)?.quota().name().name;
         let cause = explain::delay(delay, holdup.as_ref(), &write.object.namespace);
         // Do not wait in vain: a client is asked to come back at once only if nothing lasting is in its way.
         let clears_soon = holdup.is_none();
-        let answer = Answer::Delayed(Delayed::new(write, delay, &format!("quota {name}: {cause}"), clears_soon));
+        let answer = Answer::Delayed(Delayed::new(
+            write,
+            delay,
+            &format!("quota {name}: {cause}"),
+            clears_soon,
+        ));
 
         let mut incidents = Vec::new();
         if let Some(Holdup::Held { holders, .. }) = holdup {

@@ -40,17 +40,47 @@ struct Window {
 
 impl Recorder {
     pub(super) fn new(handle: Handle) -> Self {
-        Self { handle, window: Mutex::new(Window { began: Instant::now(), reported: HashMap::new() }) }
+        Self {
+            handle,
+            window: Mutex::new(Window {
+                began: Instant::now(),
+                reported: HashMap::new(),
+            }),
+        }
     }
 
-    pub(super) fn refused(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
+    pub(super) fn refused(
+        &self,
+        uid: &Uid,
+        quota: &QuotaName,
+        write: &Write,
+        refusal: &impl Display,
+    ) {
         let subject = subject(write);
-        self.record(uid, quota, Reason::Refused, &subject, format_args!("Refused {subject}: {refusal}"));
+        self.record(
+            uid,
+            quota,
+            Reason::Refused,
+            &subject,
+            format_args!("Refused {subject}: {refusal}"),
+        );
     }
 
-    pub(super) fn would_refuse(&self, uid: &Uid, quota: &QuotaName, write: &Write, refusal: &impl Display) {
+    pub(super) fn would_refuse(
+        &self,
+        uid: &Uid,
+        quota: &QuotaName,
+        write: &Write,
+        refusal: &impl Display,
+    ) {
         let subject = subject(write);
-        self.record(uid, quota, Reason::WouldRefuse, &subject, format_args!("Would refuse {subject}: {refusal}"));
+        self.record(
+            uid,
+            quota,
+            Reason::WouldRefuse,
+            &subject,
+            format_args!("Would refuse {subject}: {refusal}"),
+        );
     }
 
     /// Says whose room has kept a request out.
@@ -65,7 +95,14 @@ impl Recorder {
         self.record(uid, quota, Reason::RoomHeld, &subject, message);
     }
 
-    fn record(&self, uid: &Uid, quota: &QuotaName, reason: Reason, subject: &str, message: impl Display) {
+    fn record(
+        &self,
+        uid: &Uid,
+        quota: &QuotaName,
+        reason: Reason,
+        subject: &str,
+        message: impl Display,
+    ) {
         if !self.is_news(uid, reason, subject) {
             return;
         }
@@ -79,21 +116,34 @@ impl Recorder {
             ..ObjectReference::default()
         };
         let event = Event {
-            metadata: ObjectMeta { generate_name: Some("kquota-".into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                generate_name: Some("kquota-".into()),
+                ..ObjectMeta::default()
+            },
             involved_object,
             type_: Some("Warning".into()),
             reason: Some(format!("{reason:?}")),
             message: Some(message.to_string()),
-            source: Some(EventSource { component: Some("kquota".into()), host: None }),
+            source: Some(EventSource {
+                component: Some("kquota".into()),
+                host: None,
+            }),
             first_timestamp: Some(now.clone()),
             last_timestamp: Some(now),
             count: Some(1),
             ..Event::default()
         };
         // The API server keeps the events of a cluster-scoped object in `default`.
-        let events = self.handle.api().namespaced(quota.namespace.as_deref().unwrap_or("default"));
+        let events = self
+            .handle
+            .api()
+            .namespaced(quota.namespace.as_deref().unwrap_or("default"));
         tokio::spawn(async move {
-            if let Err(error) = events.create(&post_params(), &event).await.map_err(kquota_client::Error::from) {
+            if let Err(error) = events
+                .create(&post_params(), &event)
+                .await
+                .map_err(kquota_client::Error::from)
+            {
                 tracing::warn!(%error, "cannot record an Event");
             }
         });
@@ -102,17 +152,30 @@ impl Recorder {
     fn is_news(&self, quota: &Uid, reason: Reason, subject: &str) -> bool {
         let mut window = self.window.lock();
         if window.began.elapsed() >= WINDOW {
-            *window = Window { began: Instant::now(), reported: HashMap::new() };
+            *window = Window {
+                began: Instant::now(),
+                reported: HashMap::new(),
+            };
         }
         let reported = window.reported.entry((quota.clone(), reason)).or_default();
         reported.len() < PER_QUOTA && reported.insert(subject.to_owned())
     }
 }
 
-fn subject(Write { object, workload, .. }: &Write) -> String {
+fn subject(
+    Write {
+        object, workload, ..
+    }: &Write,
+) -> String {
     if workload.is_controller() {
-        format!("{} of {workload} in namespace {}", object.kind, object.namespace)
+        format!(
+            "{} of {workload} in namespace {}",
+            object.kind, object.namespace
+        )
     } else {
-        format!("{}/{} in namespace {}", object.kind, object.name, object.namespace)
+        format!(
+            "{}/{} in namespace {}",
+            object.kind, object.name, object.namespace
+        )
     }
 }

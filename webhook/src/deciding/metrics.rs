@@ -18,7 +18,9 @@ use prometheus_client::registry::Registry;
 
 use super::answer::Answer;
 
-const LATENCY_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.0, 3.0];
+const LATENCY_BUCKETS: [f64; 12] = [
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.0, 3.0,
+];
 
 pub(super) struct Metrics {
     handle: Handle,
@@ -39,8 +41,16 @@ impl Metrics {
         for result in Answer::RESULTS {
             drop(metrics.decisions.get_or_create(&[("result", result)]));
         }
-        registry.register("admission_decisions", "Answers to the API server", metrics.decisions.clone());
-        registry.register("admission_duration_seconds", "Time to answer a review", metrics.latency.clone());
+        registry.register(
+            "admission_decisions",
+            "Answers to the API server",
+            metrics.decisions.clone(),
+        );
+        registry.register(
+            "admission_duration_seconds",
+            "Time to answer a review",
+            metrics.latency.clone(),
+        );
         registry.register_collector(Box::new(ByQuota(metrics.clone())));
         metrics
     }
@@ -75,15 +85,24 @@ impl Collector for ByQuota {
         let reports = self.0.handle.observer().snapshot();
         let violations = self.0.violations.lock().clone();
         let help = "Requests that did not fit a quota, whether or not it is enforced.";
-        let mut metric = encoder.encode_descriptor("quota_violations", help, None, MetricType::Counter)?;
+        let mut metric =
+            encoder.encode_descriptor("quota_violations", help, None, MetricType::Counter)?;
         for (uid, report) in &reports {
-            let Some(enforcement) = self.0.handle.read().quota(uid).map(|tracked| tracked.quota().enforcement()) else {
+            let Some(enforcement) = self
+                .0
+                .handle
+                .read()
+                .quota(uid)
+                .map(|tracked| tracked.quota().enforcement())
+            else {
                 continue;
             };
             let mut labels = quota_labels(&report.name);
             labels.push(("enforcement", format!("{enforcement:?}")));
             let count = violations.get(uid).copied().unwrap_or(0);
-            metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+            metric
+                .encode_family(&labels)?
+                .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
         }
         Ok(())
     }

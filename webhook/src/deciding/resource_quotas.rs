@@ -51,13 +51,22 @@ pub(crate) struct ResourceQuotas(Mutex<ByNamespace>);
 impl ResourceQuotas {
     /// Foresee: the words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
     /// stored, until it is [withdrawn](Self::withdraw).
-    pub(crate) async fn refusal(&self, api: &ApiServer, write: &Write, deadline: Instant) -> Option<String> {
+    pub(crate) async fn refusal(
+        &self,
+        api: &ApiServer,
+        write: &Write,
+        deadline: Instant,
+    ) -> Option<String> {
         let give_up = Instant::now() + SHOWN_WITHIN;
         loop {
             match self.forecast(write, Instant::now()) {
                 Forecast::Racing if Instant::now() < give_up => sleep(POLL).await,
                 Forecast::Passes | Forecast::Racing => return None,
-                Forecast::Refused => return timeout_at(deadline.into(), confirmed_refusal(api, write)).await.ok()?,
+                Forecast::Refused => {
+                    return timeout_at(deadline.into(), confirmed_refusal(api, write))
+                        .await
+                        .ok()?;
+                }
             }
         }
     }
@@ -65,9 +74,13 @@ impl ResourceQuotas {
     /// For a write that kquota did not admit after all, so that nobody waits to see it.
     pub(crate) fn withdraw(&self, write: &Write) {
         let mut all = self.0.lock();
-        let Some(quotas) = all.get_mut(&write.object.namespace) else { return };
+        let Some(quotas) = all.get_mut(&write.object.namespace) else {
+            return;
+        };
         for quota in quotas.values_mut() {
-            if let (Some(demand), Some(expected)) = (demand(&quota.quota, write), &mut quota.expected) {
+            if let (Some(demand), Some(expected)) =
+                (demand(&quota.quota, write), &mut quota.expected)
+            {
                 expected.used.subtract(&demand.amount);
             }
         }
@@ -75,8 +88,14 @@ impl ResourceQuotas {
 
     fn forecast(&self, write: &Write, now: Instant) -> Forecast {
         let mut all = self.0.lock();
-        let Some(quotas) = all.get_mut(&write.object.namespace) else { return Forecast::Passes };
-        let forecast = quotas.values().map(|quota| quota.forecast(write, now)).max().unwrap_or(Forecast::Passes);
+        let Some(quotas) = all.get_mut(&write.object.namespace) else {
+            return Forecast::Passes;
+        };
+        let forecast = quotas
+            .values()
+            .map(|quota| quota.forecast(write, now))
+            .max()
+            .unwrap_or(Forecast::Passes);
         if forecast == Forecast::Passes {
             for quota in quotas.values_mut() {
                 quota.expect(write, now);
@@ -109,7 +128,8 @@ impl ResourceQuotas {
             }
             _ => {}
         };
-        api.follow_as(&Collection::of::<ResourceQuota>(None), read, on_change).await
+        api.follow_as(&Collection::of::<ResourceQuota>(None), read, on_change)
+            .await
     }
 }
 
@@ -117,16 +137,25 @@ impl ResourceQuotas {
 async fn confirmed_refusal(api: &ApiServer, write: &Write) -> Option<String> {
     let quotas = Collection::of::<ResourceQuota>(Some(&write.object.namespace));
     let stored: Vec<ResourceQuota> = api.list_all(&quotas).await.ok()?;
-    let refusal = stored.into_iter().filter_map(InTreeQuota::of).find_map(|quota| quota.refusal(write, &quota.used))?;
+    let refusal = stored
+        .into_iter()
+        .filter_map(InTreeQuota::of)
+        .find_map(|quota| quota.refusal(write, &quota.used))?;
     Some(refusal.to_string())
 }
 
 fn store(all: &mut ByNamespace, stored: ResourceQuota) {
     let expected = remove(all, &stored).and_then(|earlier| earlier.expected);
-    let Some(mut quota) = InTreeQuota::of(stored) else { return };
+    let Some(mut quota) = InTreeQuota::of(stored) else {
+        return;
+    };
     quota.expected = expected.filter(|expected| !quota.used.covers(&expected.used));
-    let QuotaName { namespace, name, .. } = quota.quota.name().clone();
-    all.entry(namespace.unwrap_or_default()).or_default().insert(name, quota);
+    let QuotaName {
+        namespace, name, ..
+    } = quota.quota.name().clone();
+    all.entry(namespace.unwrap_or_default())
+        .or_default()
+        .insert(name, quota);
 }
 
 fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<InTreeQuota> {
@@ -142,10 +171,19 @@ fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<InTreeQuota> 
 impl InTreeQuota {
     fn of(stored: ResourceQuota) -> Option<Self> {
         let status = stored.status?;
-        let spec = ResourceQuotaSpec { hard: status.hard, ..stored.spec? };
-        let quota = Quota::from_resource_quota(&stored.metadata.namespace?, &stored.metadata.name?, &spec).ok()?;
+        let spec = ResourceQuotaSpec {
+            hard: status.hard,
+            ..stored.spec?
+        };
+        let quota =
+            Quota::from_resource_quota(&stored.metadata.namespace?, &stored.metadata.name?, &spec)
+                .ok()?;
         let used = ResourceList::parse(status.used.as_ref(), "status.used").ok()?;
-        Some(Self { quota, used, expected: None })
+        Some(Self {
+            quota,
+            used,
+            expected: None,
+        })
     }
 
     fn refusal(&self, write: &Write, used: &ResourceList) -> Option<Refusal> {
@@ -164,17 +202,26 @@ impl InTreeQuota {
 
     fn expected_usage(&self, now: Instant) -> ResourceList {
         let mut used = self.used.clone();
-        if let Some(expected) = self.expected.as_ref().filter(|expected| now < expected.until) {
+        if let Some(expected) = self
+            .expected
+            .as_ref()
+            .filter(|expected| now < expected.until)
+        {
             used.raise_to(&expected.used);
         }
         used
     }
 
     fn expect(&mut self, write: &Write, now: Instant) {
-        let Some(demand) = demand(&self.quota, write) else { return };
+        let Some(demand) = demand(&self.quota, write) else {
+            return;
+        };
         let mut used = self.expected_usage(now);
         used.add(&demand.amount);
-        self.expected = Some(Expected { used, until: now + SHOWN_WITHIN });
+        self.expected = Some(Expected {
+            used,
+            until: now + SHOWN_WITHIN,
+        });
     }
 }
 

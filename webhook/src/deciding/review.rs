@@ -1,6 +1,9 @@
 //! AdmissionReview on the wire: the request that kquota reads.
 
-#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+#![cfg_attr(
+    not(feature = "simulation"),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_controller::{Meta, evaluate};
@@ -14,8 +17,11 @@ use smol_str::SmolStr;
 pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const KIND: &str = "AdmissionReview";
 /// The labels by which controllers tell one template of a workload from the next.
-const REVISION_LABELS: [&str; 3] =
-    ["pod-template-hash", "controller-revision-hash", "batch.kubernetes.io/controller-uid"];
+const REVISION_LABELS: [&str; 3] = [
+    "pod-template-hash",
+    "controller-revision-hash",
+    "batch.kubernetes.io/controller-uid",
+];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,7 +90,8 @@ pub struct Write {
 impl<'a> Review<'a> {
     /// Reads the body of an AdmissionReview, or says why it is none.
     pub fn parse(body: &'a [u8]) -> Result<Self, String> {
-        let envelope: Envelope = serde_json::from_slice(body).map_err(|error| format!("not an {KIND}: {error}"))?;
+        let envelope: Envelope =
+            serde_json::from_slice(body).map_err(|error| format!("not an {KIND}: {error}"))?;
         if (envelope.api_version.as_str(), envelope.kind.as_str()) != (API_VERSION, KIND) {
             return Err(format!("not an {KIND} of {API_VERSION}"));
         }
@@ -100,10 +107,15 @@ impl<'a> Review<'a> {
 
     fn workload(&self, object: &Meta) -> Workload {
         let Some(owner) = object.owner() else {
-            let kind = self.kind.as_ref().map_or(&self.resource.resource, |kind| &kind.kind);
+            let kind = self
+                .kind
+                .as_ref()
+                .map_or(&self.resource.resource, |kind| &kind.kind);
             return Workload::object(kind, &object.name);
         };
-        let revision = REVISION_LABELS.into_iter().find_map(|label| object.labels.get(label));
+        let revision = REVISION_LABELS
+            .into_iter()
+            .find_map(|label| object.labels.get(label));
         Workload::controller(&owner, revision.unwrap_or_default())
     }
 
@@ -111,19 +123,28 @@ impl<'a> Review<'a> {
     pub fn write(&self, now: Timestamp) -> Result<Option<Write>, String> {
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
         let kind = GroupResource::new(&self.resource.group, &self.resource.resource);
-        let raising = kind.evaluator().map_or(&[][..], Evaluator::raising_subresources);
+        let raising = kind
+            .evaluator()
+            .map_or(&[][..], Evaluator::raising_subresources);
         let can_raise_a_charge = match self.operation {
             Operation::Create => subresource.is_empty(),
-            Operation::Update => matches!(subresource, "" | "status") || raising.contains(&subresource),
+            Operation::Update => {
+                matches!(subresource, "" | "status") || raising.contains(&subresource)
+            }
             Operation::Delete | Operation::Connect => false,
         };
         if !can_raise_a_charge {
             return Ok(None);
         }
-        let namespace = self.namespace.clone().filter(|name| !name.is_empty()).ok_or("the request has no namespace")?;
+        let namespace = self
+            .namespace
+            .clone()
+            .filter(|name| !name.is_empty())
+            .ok_or("the request has no namespace")?;
         let read = |field: &str, object: Option<&RawValue>| {
             let object = object.ok_or_else(|| format!("the request has no {field}"))?;
-            evaluate(&kind, object, now).map_err(|error| format!("cannot read {field} as {kind}: {error}"))
+            evaluate(&kind, object, now)
+                .map_err(|error| format!("cannot read {field} as {kind}: {error}"))
         };
         let (meta, new) = read("object", self.object)?;
         let mut old = None;
@@ -138,8 +159,16 @@ impl<'a> Review<'a> {
         }
         Ok(Some(Write {
             workload: self.workload(&meta),
-            object: ObjectKey { kind, namespace, name: meta.name },
-            uid: if meta.uid.as_str().is_empty() { self.uid.clone() } else { meta.uid },
+            object: ObjectKey {
+                kind,
+                namespace,
+                name: meta.name,
+            },
+            uid: if meta.uid.as_str().is_empty() {
+                self.uid.clone()
+            } else {
+                meta.uid
+            },
             new,
             old,
             dry_run: self.dry_run.unwrap_or(false),

@@ -39,10 +39,16 @@ struct Parameters {
 impl Admission {
     /// The webhook's routes.
     pub fn router(self: &Arc<Self>) -> Router {
-        let service = Service { admission: self.clone(), bodies: Bodies::new() };
+        let service = Service {
+            admission: self.clone(),
+            bodies: Bodies::new(),
+        };
         Router::new()
             .route(PATH, post(validate).layer(Extension(FailurePolicy::Fail)))
-            .route(&format!("{PATH}{FAIL_OPEN}"), post(validate).layer(Extension(FailurePolicy::Ignore)))
+            .route(
+                &format!("{PATH}{FAIL_OPEN}"),
+                post(validate).layer(Extension(FailurePolicy::Ignore)),
+            )
             .with_state(Arc::new(service))
     }
 }
@@ -55,25 +61,41 @@ async fn validate(
     body: Body,
 ) -> Response {
     let began = Instant::now();
-    let call = Call { deadline: began + patience(&parameters), on_failure };
+    let call = Call {
+        deadline: began + patience(&parameters),
+        on_failure,
+    };
     let (result, response) = match answer(&service, &headers, body, call).await {
         Ok(answered) => answered,
-        Err((code @ StatusCode::TOO_MANY_REQUESTS, message)) => {
-            (Some("delayed"), (code, [(RETRY_AFTER, "1")], message).into_response())
-        }
+        Err((code @ StatusCode::TOO_MANY_REQUESTS, message)) => (
+            Some("delayed"),
+            (code, [(RETRY_AFTER, "1")], message).into_response(),
+        ),
         Err(rejection) => (Some("invalid"), rejection.into_response()),
     };
     if let Some(result) = result {
-        service.admission.metrics.count_decision(result, began.elapsed());
+        service
+            .admission
+            .metrics
+            .count_decision(result, began.elapsed());
     }
     response
 }
 
 /// A second less than the API server's timeout, but enough for one write even if that is a second.
 fn patience(parameters: &Parameters) -> Duration {
-    let timeout = parameters.timeout.as_ref().and_then(|text| text.parse::<SignedDuration>().ok());
-    let spare = timeout.map(|timeout| timeout.unsigned_abs().saturating_sub(Duration::from_millis(1_100)));
-    spare.map_or(LONGEST_WAIT, |spare| spare.clamp(Duration::from_millis(500), LONGEST_WAIT))
+    let timeout = parameters
+        .timeout
+        .as_ref()
+        .and_then(|text| text.parse::<SignedDuration>().ok());
+    let spare = timeout.map(|timeout| {
+        timeout
+            .unsigned_abs()
+            .saturating_sub(Duration::from_millis(1_100))
+    });
+    spare.map_or(LONGEST_WAIT, |spare| {
+        spare.clamp(Duration::from_millis(500), LONGEST_WAIT)
+    })
 }
 
 async fn answer(
@@ -82,9 +104,14 @@ async fn answer(
     body: Body,
     call: Call,
 ) -> Result<(Option<&'static str>, Response), Rejection> {
-    let media = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    let media = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next());
     if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
-        return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the content type must be application/json".into()));
+        return Err((
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the content type must be application/json".into(),
+        ));
     }
     let (uid, write) = {
         let bytes = service.bodies.read(body).await?;
@@ -107,7 +134,9 @@ fn respond(answer: Answer, uid: &Uid) -> (Option<&'static str>, Response) {
     let is_behind = matches!(&answer, Answer::Delayed(delayed) if delayed.replica_is_behind);
     let mut response = Json(answer.into_review(uid)).into_response();
     if is_behind {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
     }
     (result, response)
 }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use kquota_controller::Handle;
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
-    Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket, Workload,
+    Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket,
+    Workload,
 };
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -46,7 +47,12 @@ impl LedgerDriver {
     pub(crate) fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
         let metrics = Metrics::register(handle.clone(), registry);
         let desk = Desk::new(handle.settings().replica.clone());
-        let state = Mutex::new(State { desk, next_ticket: 0, answers: HashMap::new(), ticking: None });
+        let state = Mutex::new(State {
+            desk,
+            next_ticket: 0,
+            answers: HashMap::new(),
+            ticking: None,
+        });
         let probes = Semaphore::new(PROBES_AT_ONCE);
         Arc::new(Self {
             handle,
@@ -58,26 +64,37 @@ impl LedgerDriver {
         })
     }
 
-    pub(crate) async fn ask(self: &Arc<Self>, request: Request, workload: Workload) -> (Outcome, Option<Holdup>) {
+    pub(crate) async fn ask(
+        self: &Arc<Self>,
+        request: Request,
+        workload: Workload,
+    ) -> (Outcome, Option<Holdup>) {
         let (sender, answer) = oneshot::channel();
         {
             let mut state = self.state.lock();
             state.next_ticket += 1;
             let ticket = Ticket(state.next_ticket);
             state.answers.insert(ticket, sender);
-            self.step(&mut state, |desk, now, view| desk.request(ticket, request, workload, now, view));
+            self.step(&mut state, |desk, now, view| {
+                desk.request(ticket, request, workload, now, view)
+            });
         }
         answer.await.unwrap_or((Outcome::Outdated, None))
     }
 
     pub(crate) fn tell(self: &Arc<Self>, event: Event) {
-        self.step(&mut self.state.lock(), |desk, now, view| desk.handle(event, now, view));
+        self.step(&mut self.state.lock(), |desk, now, view| {
+            desk.handle(event, now, view)
+        });
     }
 
     /// Takes in what is stored beside a ledger, and returns the ledger for the event that shows it.
     pub(crate) fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> StoredLedger {
         self.state.lock().desk.learn_spec(quota, version, spec);
-        StoredLedger { version, ledger: spec.ledger().clone() }
+        StoredLedger {
+            version,
+            ledger: spec.ledger().clone(),
+        }
     }
 
     pub(crate) async fn keep_time(self: Arc<Self>) -> Infallible {
@@ -100,7 +117,11 @@ impl LedgerDriver {
         }
     }
 
-    fn step(self: &Arc<Self>, state: &mut State, input: impl FnOnce(&mut Desk, Instant, &CacheView) -> Vec<Action>) {
+    fn step(
+        self: &Arc<Self>,
+        state: &mut State,
+        input: impl FnOnce(&mut Desk, Instant, &CacheView) -> Vec<Action>,
+    ) {
         let actions = {
             let cache = self.handle.read();
             input(&mut state.desk, Instant::now(), &CacheView(&cache))
@@ -113,12 +134,22 @@ impl LedgerDriver {
                         let _ = sender.send((outcome, state.desk.take_holdup(ticket)));
                     }
                 }
-                Action::Write { quota, base, ledger } => {
-                    let spec = state.desk.spec_to_write(&quota).cloned().unwrap_or_else(|| ledger.into());
+                Action::Write {
+                    quota,
+                    base,
+                    ledger,
+                } => {
+                    let spec = state
+                        .desk
+                        .spec_to_write(&quota)
+                        .cloned()
+                        .unwrap_or_else(|| ledger.into());
                     self.call(self.clone().write(quota, base, spec));
                 }
                 Action::Read(quota) => self.call(self.clone().read(quota)),
-                Action::Seed { quota, kind, since } => self.call(self.clone().seed(quota, kind, since)),
+                Action::Seed { quota, kind, since } => {
+                    self.call(self.clone().seed(quota, kind, since))
+                }
                 Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
             }
         }
@@ -140,25 +171,38 @@ impl LedgerDriver {
 
     async fn read(self: Arc<Self>, quota: Uid) -> Event {
         let result = outcome("read a ledger", store::read(&self.handle, &quota).await).await;
-        let result = result.map(|found| found.map(|(version, ledger)| self.learn(&quota, version, &ledger.spec)));
+        let result = result
+            .map(|found| found.map(|(version, ledger)| self.learn(&quota, version, &ledger.spec)));
         Event::Read(quota, result)
     }
 
     async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
-        let result = outcome("write a ledger", store::write(&self.handle, &quota, base, spec).await).await;
+        let result = outcome(
+            "write a ledger",
+            store::write(&self.handle, &quota, base, spec).await,
+        )
+        .await;
         let result = result.and_then(|version| version.ok_or(Failure::Unknown));
         self.metrics.count_write(result.err());
         Event::Written(quota, result)
     }
 
     async fn seed(self: Arc<Self>, quota: Uid, kind: GroupResource, since: Option<Epoch>) -> Event {
-        let result = outcome("list a quota's objects", self.handle.highest_version(&quota, &kind, since).await).await;
+        let result = outcome(
+            "list a quota's objects",
+            self.handle.highest_version(&quota, &kind, since).await,
+        )
+        .await;
         Event::Seeded(quota, kind, result)
     }
 
     async fn probe(self: Arc<Self>, quota: Uid, object: ObjectKey) -> Event {
         let _permit = self.probes.acquire().await;
-        let result = outcome("look for an admitted object", self.handle.probe(&object).await).await;
+        let result = outcome(
+            "look for an admitted object",
+            self.handle.probe(&object).await,
+        )
+        .await;
         Event::Probed(quota, object, result)
     }
 }

@@ -24,10 +24,25 @@ pub(super) struct Metrics {
 impl Metrics {
     pub(super) fn register(handle: Handle, registry: &mut Registry) -> Self {
         let metrics = Self::default();
-        registry.register("ledger_writes", "Ledger writes sent", metrics.writes.clone());
-        registry.register("ledger_conflicts", "Ledger writes that lost to another replica", metrics.conflicts.clone());
-        registry.register("ledger_errors", "Ledger writes that failed otherwise", metrics.errors.clone());
-        registry.register_collector(Box::new(Reserved { handle, metrics: metrics.clone() }));
+        registry.register(
+            "ledger_writes",
+            "Ledger writes sent",
+            metrics.writes.clone(),
+        );
+        registry.register(
+            "ledger_conflicts",
+            "Ledger writes that lost to another replica",
+            metrics.conflicts.clone(),
+        );
+        registry.register(
+            "ledger_errors",
+            "Ledger writes that failed otherwise",
+            metrics.errors.clone(),
+        );
+        registry.register_collector(Box::new(Reserved {
+            handle,
+            metrics: metrics.clone(),
+        }));
         metrics
     }
 
@@ -67,9 +82,19 @@ impl Collector for Reserved {
         let mut series = Vec::new();
         for (uid, quota) in &quotas {
             let held = reserved.remove(uid).unwrap_or_default();
-            series.push((&quota.name, quota.status.used.map(|name, _| held.amount(name))));
+            series.push((
+                &quota.name,
+                quota.status.used.map(|name, _| held.amount(name)),
+            ));
         }
-        let about = ("quota_reserved", "Room that replicas hold for requests, apart from what is used.");
-        quota_gauges(&mut encoder, about, series.iter().map(|(name, amounts)| (*name, amounts)))
+        let about = (
+            "quota_reserved",
+            "Room that replicas hold for requests, apart from what is used.",
+        );
+        quota_gauges(
+            &mut encoder,
+            about,
+            series.iter().map(|(name, amounts)| (*name, amounts)),
+        )
     }
 }

@@ -46,12 +46,20 @@ fn missing_from_cache(handle: &Handle, known: &KnownLedgers) -> Vec<(Uid, QuotaN
 
 /// The cache may be behind, so only a consistent read shows that the quota is gone.
 async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Result<(), Error> {
-    let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref()).metadata_only(true).named(&name.name);
+    let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref())
+        .metadata_only(true)
+        .named(&name.name);
     let found: Vec<Box<RawValue>> = handle.api().list_all(&quotas).await?;
-    if found.iter().any(|quota| Meta::of(quota).map_or(true, |meta| meta.uid == *uid)) {
+    if found
+        .iter()
+        .any(|quota| Meta::of(quota).map_or(true, |meta| meta.uid == *uid))
+    {
         return Ok(());
     }
-    match store::api(handle).delete(uid.as_str(), &DeleteParams::default()).await {
+    match store::api(handle)
+        .delete(uid.as_str(), &DeleteParams::default())
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
         result => Ok(result.map(drop)?),
     }

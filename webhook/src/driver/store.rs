@@ -9,8 +9,13 @@ pub(super) fn api(handle: &Handle) -> kube::Api<QuotaLedger> {
     handle.api().namespaced(&handle.settings().namespace)
 }
 
-pub(super) async fn read(handle: &Handle, quota: &Uid) -> Result<Option<(Version, QuotaLedger)>, Error> {
-    let Some(ledger) = api(handle).get_opt(quota.as_str()).await? else { return Ok(None) };
+pub(super) async fn read(
+    handle: &Handle,
+    quota: &Uid,
+) -> Result<Option<(Version, QuotaLedger)>, Error> {
+    let Some(ledger) = api(handle).get_opt(quota.as_str()).await? else {
+        return Ok(None);
+    };
     Ok(Some((version_of(&ledger)?, ledger)))
 }
 
@@ -22,9 +27,14 @@ pub(super) async fn write(
     spec: LedgerSpec,
 ) -> Result<Option<Version>, Error> {
     if let Some(base) = base {
-        return compare_and_swap(&api(handle), quota.as_str(), base, "spec", &spec).await.map(Some);
+        return compare_and_swap(&api(handle), quota.as_str(), base, "spec", &spec)
+            .await
+            .map(Some);
     }
-    let name = handle.read().quota(quota).map(|tracked| tracked.quota().name().clone());
+    let name = handle
+        .read()
+        .quota(quota)
+        .map(|tracked| tracked.quota().name().clone());
     let Some(name) = name else { return Ok(None) };
     let ledger = QuotaLedger::for_quota(quota, &name, spec)?;
     let created = api(handle).create(&post_params(), &ledger).await?;

@@ -1,6 +1,9 @@
 //! The controller's cache, as the ledger's state machine sees it.
 
-#![cfg_attr(not(feature = "simulation"), expect(unreachable_pub, reason = "public for the simulation"))]
+#![cfg_attr(
+    not(feature = "simulation"),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
 
 use kquota_controller::{Cache, Notice};
 use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
@@ -9,7 +12,11 @@ use kquota_ledger::{CachedQuota, Event, View};
 /// What the state machine is told of a change to the cache.
 pub fn event_of(notice: Notice) -> Event {
     match notice {
-        Notice::Object { key, uid, version } => Event::Observed { object: key, uid, version },
+        Notice::Object { key, uid, version } => Event::Observed {
+            object: key,
+            uid,
+            version,
+        },
         Notice::Resynced => Event::Resynced,
         Notice::Policy(quota) => Event::PolicyChanged(quota),
     }
@@ -20,7 +27,8 @@ pub struct CacheView<'a>(pub &'a Cache);
 
 impl View for CacheView<'_> {
     fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
-        self.counted(quota).filter(|cached| cached.quota.is_enforced())
+        self.counted(quota)
+            .filter(|cached| cached.quota.is_enforced())
     }
 
     fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {

@@ -14,8 +14,15 @@ use super::LedgerDriver;
 use super::orphans::{self, KnownLedgers};
 use crate::readiness::Readiness;
 
-pub(crate) async fn follow_ledgers(handle: Handle, driver: Arc<LedgerDriver>, readiness: Readiness) -> Infallible {
-    let watcher = LedgerWatcher { driver, known: KnownLedgers::default() };
+pub(crate) async fn follow_ledgers(
+    handle: Handle,
+    driver: Arc<LedgerDriver>,
+    readiness: Readiness,
+) -> Infallible {
+    let watcher = LedgerWatcher {
+        driver,
+        known: KnownLedgers::default(),
+    };
     let on_change = |change: Change<(Version, QuotaLedger)>| match change {
         Change::Replaced(listed, _) => {
             watcher.replace(&listed);
@@ -52,8 +59,13 @@ impl LedgerWatcher {
 
     fn put(&self, version: Version, ledger: &QuotaLedger) {
         let quota = ledger.quota_uid();
-        self.known.lock().entry(quota.clone()).or_insert_with(|| ledger.quota_name());
-        self.driver.metrics.set_reserved(&quota, Some(ledger.spec.ledger().reserved()));
+        self.known
+            .lock()
+            .entry(quota.clone())
+            .or_insert_with(|| ledger.quota_name());
+        self.driver
+            .metrics
+            .set_reserved(&quota, Some(ledger.spec.ledger().reserved()));
         let stored = self.driver.learn(&quota, version, &ledger.spec);
         self.driver.tell(Event::LedgerChanged(quota, Some(stored)));
     }

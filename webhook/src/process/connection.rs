@@ -60,10 +60,19 @@ impl Server {
     /// Returns once it has closed and every connection has ended, or when the task of one has died.
     pub(super) async fn run(self, listener: TcpListener) -> Result<(), JoinError> {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
-        let shared = Arc::new(Shared { server: self, slots, behind_at: Mutex::default() });
+        let shared = Arc::new(Shared {
+            server: self,
+            slots,
+            behind_at: Mutex::default(),
+        });
         let mut connections = JoinSet::new();
         loop {
-            let accept = async { (shared.slots.clone().acquire_owned().await, listener.accept().await) };
+            let accept = async {
+                (
+                    shared.slots.clone().acquire_owned().await,
+                    listener.accept().await,
+                )
+            };
             tokio::select! {
                 () = shared.server.closing.cancelled() => break,
                 Some(ended) = connections.join_next() => ended?,
@@ -114,13 +123,16 @@ impl Shared {
                 *self.behind_at.lock() = Some(Instant::now());
             }
             if !self.server.health.missing().is_empty() {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
         });
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MAX_HEADERS).header_read_timeout(None);
-        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut connection =
+            std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
             () = self.should_end(phase) => return,
@@ -145,7 +157,11 @@ impl Shared {
     /// A request can be sent into a closing connection, and then fails. So a replica that can decide never takes that
     /// risk to move a client, not even while it stops.
     fn should_end_idle(&self, since: Instant) -> bool {
-        let patience = if self.slots.available_permits() == 0 { STALL } else { IDLE };
+        let patience = if self.slots.available_permits() == 0 {
+            STALL
+        } else {
+            IDLE
+        };
         let fell_behind_since = self.behind_at.lock().is_some_and(|at| at > since);
         since.elapsed() > patience || fell_behind_since || self.server.health.is_blind()
     }

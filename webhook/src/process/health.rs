@@ -17,7 +17,11 @@ pub(super) struct Health {
 
 impl Health {
     pub(super) fn new(handle: Handle) -> Arc<Self> {
-        Arc::new(Self { handle, needs: Mutex::default(), started: AtomicBool::new(false) })
+        Arc::new(Self {
+            handle,
+            needs: Mutex::default(),
+            started: AtomicBool::new(false),
+        })
     }
 
     pub(super) fn need(&self, missing: Option<&str>) -> Readiness {
@@ -57,7 +61,13 @@ impl Health {
 /// These count only at start-up. A quota on a new kind, or a deleted CRD, must not make every replica unready at once.
 fn missing_at_start(cache: &Cache) -> Option<String> {
     if cache.lacks_definition() {
-        return Some(format!("{}: {}", GroupResource::CLUSTER_QUOTAS, Reason::NotServed));
+        return Some(format!(
+            "{}: {}",
+            GroupResource::CLUSTER_QUOTAS,
+            Reason::NotServed
+        ));
     }
-    cache.still_listing().map(|kind| format!("{kind}: {}", Reason::Listing))
+    cache
+        .still_listing()
+        .map(|kind| format!("{kind}: {}", Reason::Listing))
 }

@@ -22,8 +22,16 @@ pub(super) struct Ops {
 impl Ops {
     pub(super) fn new(health: Arc<Health>, mut registry: Registry) -> Self {
         let ready = Gauge::default();
-        registry.register("ready", "Whether this replica can decide; /readyz says why not", ready.clone());
-        Self { health, registry, ready }
+        registry.register(
+            "ready",
+            "Whether this replica can decide; /readyz says why not",
+            ready.clone(),
+        );
+        Self {
+            health,
+            registry,
+            ready,
+        }
     }
 
     pub(super) fn router(self) -> Router {
@@ -36,7 +44,13 @@ impl Ops {
 }
 
 async fn ready(State(ops): State<Arc<Ops>>) -> (StatusCode, String) {
-    match ops.health.missing().iter().map(|reason| format!("not ready: {reason}\n")).collect::<String>() {
+    match ops
+        .health
+        .missing()
+        .iter()
+        .map(|reason| format!("not ready: {reason}\n"))
+        .collect::<String>()
+    {
         reasons if reasons.is_empty() => (StatusCode::OK, "ok\n".into()),
         reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
     }
@@ -46,9 +60,14 @@ async fn metrics(State(ops): State<Arc<Ops>>) -> Response {
     ops.ready.set(ops.health.missing().is_empty().into());
     let mut text = String::new();
     match prometheus_client::encoding::text::encode(&mut text, &ops.registry) {
-        Ok(()) => {
-            ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
-        }
+        Ok(()) => (
+            [(
+                CONTENT_TYPE,
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            )],
+            text,
+        )
+            .into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

@@ -54,7 +54,13 @@ pub struct WebhookSettings {
 impl WebhookSettings {
     /// Behind the Service, open to any client, and stopping at once.
     pub fn new(listen: SocketAddr, certificate: Certificate) -> Self {
-        Self { listen, advertise_url: None, certificate, client_ca: None, shutdown_delay: Duration::ZERO }
+        Self {
+            listen,
+            advertise_url: None,
+            certificate,
+            client_ca: None,
+            shutdown_delay: Duration::ZERO,
+        }
     }
 }
 
@@ -85,7 +91,11 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let mut registry = Registry::with_prefix("kquota");
-    registry.register("build", "The version of kquota", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    registry.register(
+        "build",
+        "The version of kquota",
+        Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+    );
     let controller = Controller::new(api, settings, &mut registry);
     let handle = controller.handle();
     let mut ops = Ops::new(Health::new(handle.clone()), registry);
@@ -103,9 +113,15 @@ pub async fn serve(
     tasks.spawn(ensure_namespace(handle.clone()));
 
     let stop_controller = CancellationToken::new();
-    let listener = webhook.as_ref().map(|webhook| webhook.admission.clone() as Arc<dyn Listener>);
+    let listener = webhook
+        .as_ref()
+        .map(|webhook| webhook.admission.clone() as Arc<dyn Listener>);
     let mut controller = tokio::spawn(controller.run(listener, stop_controller.clone()));
-    tracing::info!(replica = handle.settings().replica, version = env!("CARGO_PKG_VERSION"), "started");
+    tracing::info!(
+        replica = handle.settings().replica,
+        version = env!("CARGO_PKG_VERSION"),
+        "started"
+    );
     tokio::select! {
         () = stop => {}
         ended = &mut controller => return Ok(ended??),
@@ -153,7 +169,10 @@ impl Webhook {
             Certificate::Own { lifetime } => {
                 let certificate = SharedCertificate {
                     handle: handle.clone(),
-                    names: server_names(&handle.settings().namespace, settings.advertise_url.as_ref()),
+                    names: server_names(
+                        &handle.settings().namespace,
+                        settings.advertise_url.as_ref(),
+                    ),
                     lifetime,
                     serving,
                     wanted,
@@ -167,9 +186,18 @@ impl Webhook {
         let readiness = ops.health.need(Some("the webhook is not registered yet"));
         let widened = Gauge::default();
         let help = "Whether the webhook also intercepts namespaces that no quota covers";
-        ops.registry.register("webhook_widened", help, widened.clone());
+        ops.registry
+            .register("webhook_widened", help, widened.clone());
         tasks.spawn(
-            Registration { handle: handle.clone(), url, wanted: wanted_changes, trusted, readiness, widened }.run(),
+            Registration {
+                handle: handle.clone(),
+                url,
+                wanted: wanted_changes,
+                trusted,
+                readiness,
+                widened,
+            }
+            .run(),
         );
 
         let admission = start_admission(handle, ops, tasks);
@@ -202,14 +230,23 @@ impl Webhook {
         sleep(self.shutdown_delay).await;
         self.closing.cancel();
         self.server.await??;
-        if timeout(SETTLE_TIMEOUT, self.admission.driver.drained()).await.is_err() {
-            tracing::warn!("some admitted objects were not seen stored; their room will be free within a minute");
+        if timeout(SETTLE_TIMEOUT, self.admission.driver.drained())
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                "some admitted objects were not seen stored; their room will be free within a minute"
+            );
         }
         Ok(())
     }
 }
 
-fn start_admission(handle: &Handle, ops: &mut Ops, tasks: &mut JoinSet<Infallible>) -> Arc<Admission> {
+fn start_admission(
+    handle: &Handle,
+    ops: &mut Ops,
+    tasks: &mut JoinSet<Infallible>,
+) -> Arc<Admission> {
     let admission = Admission::new(handle.clone(), &mut ops.registry);
     tasks.spawn(driver::follow_ledgers(
         handle.clone(),
@@ -220,7 +257,12 @@ fn start_admission(handle: &Handle, ops: &mut Ops, tasks: &mut JoinSet<Infallibl
     // With --resource-quotas, Kubernetes no longer enforces them.
     if !handle.settings().resource_quotas {
         let admission = admission.clone();
-        tasks.spawn(async move { admission.resource_quotas.follow(admission.handle.api()).await });
+        tasks.spawn(async move {
+            admission
+                .resource_quotas
+                .follow(admission.handle.api())
+                .await
+        });
     }
     admission
 }
@@ -236,13 +278,19 @@ fn server_names(namespace: &str, advertised: Option<&Uri>) -> BTreeSet<String> {
 
 fn webhook_url(advertised: &Uri) -> String {
     match advertised.path() {
-        "/" => format!("{}{}", advertised.to_string().trim_end_matches('/'), deciding::PATH),
+        "/" => format!(
+            "{}{}",
+            advertised.to_string().trim_end_matches('/'),
+            deciding::PATH
+        ),
         _ => advertised.to_string(),
     }
 }
 
 async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
-    TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| Error::Listen(address, error))
 }
 
 /// Outside the cluster, nothing has created the namespace that holds the Lease, the Secret and the ledgers.
@@ -252,12 +300,22 @@ async fn ensure_namespace(handle: Handle) -> Infallible {
     namespace.metadata.name = Some(name.clone());
     loop {
         let result = match handle.fetch_namespace(name).await {
-            Ok(false) => handle.api().all().create(&post_params(), &namespace).await.map(drop).map_err(Into::into),
+            Ok(false) => handle
+                .api()
+                .all()
+                .create(&post_params(), &namespace)
+                .await
+                .map(drop)
+                .map_err(Into::into),
             found => found.map(drop),
         };
         match lost_race_is_fine(result) {
             Ok(()) => return std::future::pending().await,
-            Err(error) => tracing::warn!(namespace = name, error, "cannot find or create kquota's namespace"),
+            Err(error) => tracing::warn!(
+                namespace = name,
+                error,
+                "cannot find or create kquota's namespace"
+            ),
         }
         sleep(Duration::from_secs(2)).await;
     }

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingWebhook, ValidatingWebhookConfiguration,
+};
 use kquota_client::{ApiServer, Error, compare_and_swap, post_params, version_of};
 use kquota_evaluators::Version;
 use kube::api::ObjectMeta;
@@ -46,8 +48,16 @@ pub(super) enum Written {
 }
 
 impl Configuration {
-    pub(super) fn new(name: &'static str, latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>) -> Self {
-        Self { name, latest, failure: None, last_write: None }
+    pub(super) fn new(
+        name: &'static str,
+        latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>,
+    ) -> Self {
+        Self {
+            name,
+            latest,
+            failure: None,
+            last_write: None,
+        }
     }
 
     /// Outside the cluster nothing has installed it, so it is created with the `standalone` webhooks.
@@ -60,13 +70,24 @@ impl Configuration {
         let reason = match (known, standalone) {
             (Known::Present(stored), _) => {
                 let version = version_of(&stored).unwrap_or_default();
-                return Ok(Webhooks { list: stored.webhooks.unwrap_or_default(), version });
+                return Ok(Webhooks {
+                    list: stored.webhooks.unwrap_or_default(),
+                    version,
+                });
             }
             (Known::Unread(reason), _) => reason,
-            (Known::Absent, None) => "it does not exist; install manifests/, or pass --advertise-url".into(),
+            (Known::Absent, None) => {
+                "it does not exist; install manifests/, or pass --advertise-url".into()
+            }
             (Known::Absent, Some(webhooks)) => {
-                let metadata = ObjectMeta { name: Some(self.name.into()), ..ObjectMeta::default() };
-                let object = ValidatingWebhookConfiguration { metadata, webhooks: Some(webhooks) };
+                let metadata = ObjectMeta {
+                    name: Some(self.name.into()),
+                    ..ObjectMeta::default()
+                };
+                let object = ValidatingWebhookConfiguration {
+                    metadata,
+                    webhooks: Some(webhooks),
+                };
                 let created = lost_race_is_fine(api.all().create(&post_params(), &object).await);
                 created.err().unwrap_or("it is being created".into())
             }
@@ -80,7 +101,9 @@ impl Configuration {
 
     /// Whether the watch has yet to show this replica's own last write.
     pub(super) fn is_behind(&self, stored: &Webhooks) -> bool {
-        self.last_write.as_ref().is_some_and(|last| stored.version < last.version)
+        self.last_write
+            .as_ref()
+            .is_some_and(|last| stored.version < last.version)
     }
 
     /// Replaces the webhooks, if they differ and nothing else has changed them.
@@ -110,13 +133,29 @@ impl Configuration {
         if webhooks == stored.list {
             return Ok(Written::Done);
         }
-        if self.last_write.as_ref().is_some_and(|last| last.webhooks == webhooks && last.at.elapsed() < QUARREL) {
+        if self
+            .last_write
+            .as_ref()
+            .is_some_and(|last| last.webhooks == webhooks && last.at.elapsed() < QUARREL)
+        {
             return Ok(Written::Later);
         }
         let configurations = api.all::<ValidatingWebhookConfiguration>();
-        match compare_and_swap(&configurations, self.name, stored.version, "webhooks", &webhooks).await {
+        match compare_and_swap(
+            &configurations,
+            self.name,
+            stored.version,
+            "webhooks",
+            &webhooks,
+        )
+        .await
+        {
             Ok(version) => {
-                self.last_write = Some(LastWrite { webhooks, version, at: Instant::now() });
+                self.last_write = Some(LastWrite {
+                    webhooks,
+                    version,
+                    at: Instant::now(),
+                });
                 Ok(Written::Done)
             }
             Err(error) if error.is_conflict() => Ok(Written::Later),

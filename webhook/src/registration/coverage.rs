@@ -26,7 +26,9 @@ pub(super) struct Coverage {
 
 impl Interception for Coverage {
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
-        let need = Need::of(quota, &self.exempt).into_iter().find(|need| need.kind == *kind)?;
+        let need = Need::of(quota, &self.exempt)
+            .into_iter()
+            .find(|need| need.kind == *kind)?;
         if self.settled.routing.meets(&need) && self.latest.meets(&need) {
             return None;
         }

@@ -53,12 +53,18 @@ impl History {
         now: Instant,
     ) -> Target {
         let earlier_release = self.earlier_release(stored, role, now);
-        let target = |routing, first| Target { routing, first, earlier_release };
+        let target = |routing, first| Target {
+            routing,
+            first,
+            earlier_release,
+        };
         // An earlier release adds every kind to the first entry, and would overlap any other. So while one may be
         // running, there is no other.
         let routing_for = |needs: &Needs| match earlier_release {
             EarlierRelease::Gone => Routing::of(needs, exempt).0,
-            EarlierRelease::MayBeRunning | EarlierRelease::BeingTested => Routing::everywhere(needs, exempt),
+            EarlierRelease::MayBeRunning | EarlierRelease::BeingTested => {
+                Routing::everywhere(needs, exempt)
+            }
         };
 
         let falls_short = !needs.iter().all(|need| stored.routing.meets(need));
@@ -87,11 +93,16 @@ impl History {
 
     fn earlier_release(&mut self, stored: &Registered, role: Role, now: Instant) -> EarlierRelease {
         if !stored.has_earlier_condition {
-            self.earlier_release_seen.take_if(|seen| now >= *seen + LINGER);
-            return self.earlier_release_seen.map_or(EarlierRelease::Gone, |_| EarlierRelease::MayBeRunning);
+            self.earlier_release_seen
+                .take_if(|seen| now >= *seen + LINGER);
+            return self
+                .earlier_release_seen
+                .map_or(EarlierRelease::Gone, |_| EarlierRelease::MayBeRunning);
         }
         self.earlier_release_seen = Some(now);
-        let is_test_due = self.earlier_condition_dropped.is_none_or(|dropped| now >= dropped + LINGER);
+        let is_test_due = self
+            .earlier_condition_dropped
+            .is_none_or(|dropped| now >= dropped + LINGER);
         if role == Role::Leader && is_test_due {
             self.earlier_condition_dropped = Some(now);
             return EarlierRelease::BeingTested;

@@ -40,7 +40,10 @@ pub(super) fn namespace_selector(namespace: &str) -> LabelSelector {
 }
 
 fn with_label(key: &str, value: &str) -> LabelSelector {
-    LabelSelector { match_labels: Some([(key.into(), value.into())].into()), match_expressions: None }
+    LabelSelector {
+        match_labels: Some([(key.into(), value.into())].into()),
+        match_expressions: None,
+    }
 }
 
 #[derive(Default)]
@@ -60,7 +63,10 @@ impl Probe {
         let mut ledger = QuotaLedger::new("probe", LedgerSpec::default().into());
         ledger.labels_mut().insert(LABEL.into(), "true".into());
         let ledgers = handle.api().namespaced(&handle.settings().namespace);
-        let dry_run = PostParams { dry_run: true, ..post_params() };
+        let dry_run = PostParams {
+            dry_run: true,
+            ..post_params()
+        };
         let error = match ledgers.create(&dry_run, &ledger).await {
             Err(kube::Error::Api(status)) if status.reason == PROBE_ARRIVED => {
                 *self = Self::default();

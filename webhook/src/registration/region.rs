@@ -28,7 +28,12 @@ static ANY: Values = Values::AllBut(BTreeSet::new());
 
 impl Values {
     fn of(requirement: &LabelSelectorRequirement) -> Self {
-        let listed = requirement.values.iter().flatten().map(|value| Some(value.into())).collect();
+        let listed = requirement
+            .values
+            .iter()
+            .flatten()
+            .map(|value| Some(value.into()))
+            .collect();
         match requirement.operator.as_str() {
             "In" => Self::Only(listed),
             "NotIn" => Self::AllBut(listed),
@@ -47,14 +52,18 @@ impl Values {
     fn and(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Only(a), Self::Only(b)) => Self::Only(a & b),
-            (Self::Only(a), Self::AllBut(b)) | (Self::AllBut(b), Self::Only(a)) => Self::Only(a - b),
+            (Self::Only(a), Self::AllBut(b)) | (Self::AllBut(b), Self::Only(a)) => {
+                Self::Only(a - b)
+            }
             (Self::AllBut(a), Self::AllBut(b)) => Self::AllBut(a | b),
         }
     }
 
     fn without(&self, other: &Self) -> Self {
         match (self, other) {
-            (Self::Only(a), Self::Only(b)) | (Self::AllBut(b), Self::AllBut(a)) => Self::Only(a - b),
+            (Self::Only(a), Self::Only(b)) | (Self::AllBut(b), Self::AllBut(a)) => {
+                Self::Only(a - b)
+            }
             (Self::Only(a), Self::AllBut(b)) => Self::Only(a & b),
             (Self::AllBut(a), Self::Only(b)) => Self::AllBut(a | b),
         }
@@ -92,7 +101,11 @@ impl Values {
         };
         let mut requirements = Vec::new();
         if values.contains(&None) {
-            requirements.push(LabelSelectorRequirement { key: key.into(), operator: if_absent.into(), values: None });
+            requirements.push(LabelSelectorRequirement {
+                key: key.into(),
+                operator: if_absent.into(),
+                values: None,
+            });
         }
         let listed: Vec<_> = values.iter().flatten().map(ToString::to_string).collect();
         if !listed.is_empty() {
@@ -112,12 +125,17 @@ pub(super) struct Term(BTreeMap<SmolStr, Values>);
 
 impl Term {
     /// `None` if the requirements contradict each other.
-    pub(super) fn of(requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
+    pub(super) fn of(
+        requirements: impl IntoIterator<Item = LabelSelectorRequirement>,
+    ) -> Option<Self> {
         Self::default().and(requirements)
     }
 
     /// Those of its namespaces that meet the requirements too, if there can be any.
-    pub(super) fn and(mut self, requirements: impl IntoIterator<Item = LabelSelectorRequirement>) -> Option<Self> {
+    pub(super) fn and(
+        mut self,
+        requirements: impl IntoIterator<Item = LabelSelectorRequirement>,
+    ) -> Option<Self> {
         for requirement in requirements {
             let values = Values::of(&requirement);
             // No namespace has such a label, and the API server would refuse the whole configuration for its key.
@@ -137,22 +155,34 @@ impl Term {
     }
 
     pub(super) fn requirements(&self) -> impl Iterator<Item = LabelSelectorRequirement> {
-        self.0.iter().flat_map(|(key, values)| values.requirements(key))
+        self.0
+            .iter()
+            .flat_map(|(key, values)| values.requirements(key))
     }
 
     pub(super) fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|(key, values)| values.contains(&labels.get(key).map(Into::into)))
+        self.0
+            .iter()
+            .all(|(key, values)| values.contains(&labels.get(key).map(Into::into)))
     }
 
     pub(super) fn overlaps(&self, other: &Self) -> bool {
-        other.0.iter().all(|(key, values)| !self.values(key).and(values).is_empty())
+        other
+            .0
+            .iter()
+            .all(|(key, values)| !self.values(key).and(values).is_empty())
     }
 
     /// A term that matches all that this does, and tests one label at most.
     pub(super) fn on_one_label(&self) -> Self {
-        let narrowest = self.0.iter().find(|(_, values)| matches!(values, Values::Only(_)));
+        let narrowest = self
+            .0
+            .iter()
+            .find(|(_, values)| matches!(values, Values::Only(_)));
         let other_than_name = self.0.iter().find(|(key, _)| *key != NAME_LABEL);
-        let kept = narrowest.or(other_than_name).map(|(key, values)| (key.clone(), values.clone()));
+        let kept = narrowest
+            .or(other_than_name)
+            .map(|(key, values)| (key.clone(), values.clone()));
         Self(kept.into_iter().collect())
     }
 
@@ -205,8 +235,12 @@ impl Term {
 
 /// The CRD checks all of a key but the parts of its prefix, as in `example..com/team`.
 fn is_label_key(key: &str) -> bool {
-    let Some((prefix, _)) = key.split_once('/') else { return true };
-    prefix.split('.').all(|part| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-'))
+    let Some((prefix, _)) = key.split_once('/') else {
+        return true;
+    };
+    prefix
+        .split('.')
+        .all(|part| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-'))
 }
 
 /// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None` if that takes too
@@ -230,7 +264,10 @@ pub(super) fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Ter
 fn merged(mut terms: Vec<Term>) -> Vec<Term> {
     loop {
         let before = terms.len();
-        let keys: BTreeSet<_> = terms.iter().flat_map(|term| term.0.keys().cloned()).collect();
+        let keys: BTreeSet<_> = terms
+            .iter()
+            .flat_map(|term| term.0.keys().cloned())
+            .collect();
         if keys.len() > MOST_TERMS {
             return terms;
         }
@@ -247,11 +284,19 @@ fn merged_on(key: &str, terms: Vec<Term>) -> Vec<Term> {
     let mut by_other_labels = BTreeMap::<Term, Values>::new();
     for mut term in terms {
         let values = term.0.remove(key).unwrap_or(ANY.clone());
-        by_other_labels.entry(term).or_insert(Values::Only(BTreeSet::new())).add(values);
+        by_other_labels
+            .entry(term)
+            .or_insert(Values::Only(BTreeSet::new()))
+            .add(values);
     }
     let mut merged = Vec::new();
     for (others, values) in by_other_labels {
-        merged.extend(values.expressible_parts().into_iter().map(|part| others.clone().with(key, part)));
+        merged.extend(
+            values
+                .expressible_parts()
+                .into_iter()
+                .map(|part| others.clone().with(key, part)),
+        );
     }
     merged
 }

@@ -41,26 +41,42 @@ impl Registered {
         if bundles.all(|other| other == first) {
             stored.bundle = first;
         }
-        let mut conditions = closed.iter().flat_map(|webhook| &webhook.match_conditions).flatten();
-        stored.has_earlier_condition = conditions.any(|condition| condition.name == EARLIER_CONDITION);
+        let mut conditions = closed
+            .iter()
+            .flat_map(|webhook| &webhook.match_conditions)
+            .flatten();
+        stored.has_earlier_condition =
+            conditions.any(|condition| condition.name == EARLIER_CONDITION);
         stored
     }
 
     fn read_entries(&mut self, webhooks: &[ValidatingWebhook]) -> Vec<Entry> {
         let mut entries = Vec::new();
         for index in 0..MOST_ENTRIES {
-            let Some(create) = find(webhooks, &Operation::Create.webhook_name(index)) else { continue };
-            let Some(update) = find(webhooks, &Operation::Update.webhook_name(index)) else { continue };
+            let Some(create) = find(webhooks, &Operation::Create.webhook_name(index)) else {
+                continue;
+            };
+            let Some(update) = find(webhooks, &Operation::Update.webhook_name(index)) else {
+                continue;
+            };
             let (own, additions) = split_selector(create);
-            let Some(namespaces) = Term::of(own) else { continue };
-            let entry = Entry { namespaces, interests: rules::intercepted(create, update) };
+            let Some(namespaces) = Term::of(own) else {
+                continue;
+            };
+            let entry = Entry {
+                namespaces,
+                interests: rules::intercepted(create, update),
+            };
             if entry.interests.is_empty() {
                 continue;
             }
             let mut additions = requirements(additions);
             additions.extend(requirements(split_selector(update).1));
             if !additions.is_empty() {
-                self.narrowed.push(Narrowed { entry: entry.clone(), additions: Term::of(additions) });
+                self.narrowed.push(Narrowed {
+                    entry: entry.clone(),
+                    additions: Term::of(additions),
+                });
             }
             entries.push(entry);
         }
@@ -70,13 +86,20 @@ impl Registered {
     /// Whether an addition to a selector keeps this namespace's requests from kquota.
     pub(super) fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
         self.narrowed.iter().any(|Narrowed { entry, additions }| {
-            let is_meant = entry.interests.contains_key(kind) && entry.namespaces.matches(namespace);
-            is_meant && !additions.as_ref().is_some_and(|additions| additions.matches(namespace))
+            let is_meant =
+                entry.interests.contains_key(kind) && entry.namespaces.matches(namespace);
+            is_meant
+                && !additions
+                    .as_ref()
+                    .is_some_and(|additions| additions.matches(namespace))
         })
     }
 }
 
-pub(super) fn find<'a>(webhooks: &'a [ValidatingWebhook], name: &str) -> Option<&'a ValidatingWebhook> {
+pub(super) fn find<'a>(
+    webhooks: &'a [ValidatingWebhook],
+    name: &str,
+) -> Option<&'a ValidatingWebhook> {
     webhooks.iter().find(|webhook| webhook.name == name)
 }
 
@@ -85,31 +108,52 @@ pub(super) fn is_own(webhook: &ValidatingWebhook) -> bool {
 }
 
 pub(super) fn bundle(webhook: &ValidatingWebhook) -> String {
-    webhook.client_config.ca_bundle.as_ref().map(|pem| String::from_utf8_lossy(&pem.0).into()).unwrap_or_default()
+    webhook
+        .client_config
+        .ca_bundle
+        .as_ref()
+        .map(|pem| String::from_utf8_lossy(&pem.0).into())
+        .unwrap_or_default()
 }
 
 /// Whether this is the requirement that exempts namespaces, which kquota writes last.
 pub(super) fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
     let mut values = requirement.values.iter().flatten();
-    requirement.key == NAME_LABEL && requirement.operator == "NotIn" && values.any(|name| name == "kube-system")
+    requirement.key == NAME_LABEL
+        && requirement.operator == "NotIn"
+        && values.any(|name| name == "kube-system")
 }
 
 /// kquota's own requirements in a webhook's selector, and what others have added after them.
 ///
 /// AKS adds some to every webhook, and again whenever they are removed, so they are kept and reported. A selector
 /// without the exemption was replaced whole, and is kquota's to mend.
-pub(super) fn split_selector(webhook: &ValidatingWebhook) -> (Vec<LabelSelectorRequirement>, LabelSelector) {
+pub(super) fn split_selector(
+    webhook: &ValidatingWebhook,
+) -> (Vec<LabelSelectorRequirement>, LabelSelector) {
     let selector = webhook.namespace_selector.clone().unwrap_or_default();
     let mut own = selector.match_expressions.clone().unwrap_or_default();
     let Some(last) = own.iter().position(is_exemption) else {
         return (requirements(selector), LabelSelector::default());
     };
     let added = own.split_off(last + 1);
-    (own, LabelSelector { match_expressions: Some(added), match_labels: selector.match_labels })
+    (
+        own,
+        LabelSelector {
+            match_expressions: Some(added),
+            match_labels: selector.match_labels,
+        },
+    )
 }
 
 fn requirements(selector: LabelSelector) -> Vec<LabelSelectorRequirement> {
-    let equals = |(key, value)| LabelSelectorRequirement { key, operator: "In".into(), values: Some(vec![value]) };
+    let equals = |(key, value)| LabelSelectorRequirement {
+        key,
+        operator: "In".into(),
+        values: Some(vec![value]),
+    };
     let labels = selector.match_labels.into_iter().flatten().map(equals);
-    labels.chain(selector.match_expressions.into_iter().flatten()).collect()
+    labels
+        .chain(selector.match_expressions.into_iter().flatten())
+        .collect()
 }

@@ -45,7 +45,14 @@ impl Registration {
         let (closed_sender, closed) = watch::channel(Known::Unread("not read yet".into()));
         let (open_sender, open) = watch::channel(Known::Unread("not read yet".into()));
         let registrar = Registrar {
-            exempt: Exempt(self.handle.settings().exempt_namespaces().into_iter().map(Into::into).collect()),
+            exempt: Exempt(
+                self.handle
+                    .settings()
+                    .exempt_namespaces()
+                    .into_iter()
+                    .map(Into::into)
+                    .collect(),
+            ),
             closed: Configuration::new(CLOSED, closed),
             open: Configuration::new(OPEN, open),
             history: History::default(),
@@ -103,11 +110,16 @@ impl Registrar {
     /// How long to wait if nothing changes.
     fn pause(&self, written: &Written) -> Duration {
         let now = Instant::now();
-        let is_unfinished = *written == Written::Later || self.history.is_waiting() || self.open.failure.is_some();
+        let is_unfinished =
+            *written == Written::Later || self.history.is_waiting() || self.open.failure.is_some();
         let retry = is_unfinished.then(|| now + RETRY);
-        let times = [retry, self.settling.due(), self.probe.retry_at()].into_iter().flatten();
+        let times = [retry, self.settling.due(), self.probe.retry_at()]
+            .into_iter()
+            .flatten();
         // A time can have passed while a call was out.
-        times.min().map_or(Duration::MAX, |at| at.saturating_duration_since(now).max(SHORTEST_PAUSE))
+        times.min().map_or(Duration::MAX, |at| {
+            at.saturating_duration_since(now).max(SHORTEST_PAUSE)
+        })
     }
 
     /// One round. An error makes the replica unready.
@@ -125,10 +137,22 @@ impl Registrar {
             return Ok(Written::Done);
         };
         // No harm to bystanders: a rule for a webhook that cannot be reached would close its namespaces.
-        let is_withheld = self.withhold_if_unreachable(&mut needs, &found.registered.routing).await;
+        let is_withheld = self
+            .withhold_if_unreachable(&mut needs, &found.registered.routing)
+            .await;
 
-        let role = if *self.registration.handle.leading().borrow() { Role::Leader } else { Role::Follower };
-        let target = self.history.target(&needs, &found.registered, &self.exempt, role, Instant::now());
+        let role = if *self.registration.handle.leading().borrow() {
+            Role::Leader
+        } else {
+            Role::Follower
+        };
+        let target = self.history.target(
+            &needs,
+            &found.registered,
+            &self.exempt,
+            role,
+            Instant::now(),
+        );
         // Never over: status stops calling a resource enforced before its rule is taken away.
         self.publish(&target.routing);
         let written = self.write(&target, &found, role).await?;
@@ -147,7 +171,11 @@ impl Registrar {
         }
         let open = open.ok();
         let open_webhooks = open.as_ref().map_or(&[][..], |open| &open.list);
-        Ok(Found { registered: Registered::read(&closed.list, open_webhooks), closed, open })
+        Ok(Found {
+            registered: Registered::read(&closed.list, open_webhooks),
+            closed,
+            open,
+        })
     }
 
     fn is_behind_own_write(&self, Found { closed, open, .. }: &Found) -> bool {
@@ -158,22 +186,36 @@ impl Registrar {
     fn needs(&self, found: &Found) -> Option<Needs> {
         let quotas: Vec<_> = {
             let cache = self.registration.handle.read();
-            cache.unready().is_none().then(|| cache.quotas().cloned().collect())?
+            cache
+                .unready()
+                .is_none()
+                .then(|| cache.quotas().cloned().collect())?
         };
-        let mut needs: Needs = quotas.iter().flat_map(|quota| Need::of(quota, &self.exempt)).collect();
+        let mut needs: Needs = quotas
+            .iter()
+            .flat_map(|quota| Need::of(quota, &self.exempt))
+            .collect();
         if found.open.is_none() {
             needs.retain(|need| need.failing == Failing::Closed);
         }
 
-        let widening = if quotas.iter().any(|quota| quota.name().kind == QuotaKind::ResourceQuota) {
+        let widening = if quotas
+            .iter()
+            .any(|quota| quota.name().kind == QuotaKind::ResourceQuota)
+        {
             Some("any namespace may get a ResourceQuota".to_owned())
         } else {
             let (_, widened) = Routing::of(&needs, &self.exempt);
-            widened.then(|| format!("the quotas' selectors would take more than {MOST_ENTRIES} entries"))
+            widened.then(|| {
+                format!("the quotas' selectors would take more than {MOST_ENTRIES} entries")
+            })
         };
         let was_widened = self.registration.widened.set(widening.is_some().into()) != 0;
         if !was_widened && let Some(reason) = widening {
-            tracing::warn!(reason, "the webhook also intercepts namespaces that no quota covers");
+            tracing::warn!(
+                reason,
+                "the webhook also intercepts namespaces that no quota covers"
+            );
         }
         Some(needs)
     }
@@ -191,7 +233,12 @@ impl Registrar {
         true
     }
 
-    async fn write(&mut self, target: &Target, found: &Found, role: Role) -> Result<Written, String> {
+    async fn write(
+        &mut self,
+        target: &Target,
+        found: &Found,
+        role: Role,
+    ) -> Result<Written, String> {
         let renderer = Renderer {
             template: self.template(&found.closed, role)?,
             exempt: &self.exempt,
@@ -220,7 +267,9 @@ impl Registrar {
             match (written, failing) {
                 // No harm to bystanders: a deleted quota's namespaces are let go even if the other write failed.
                 (Written::Done, _) | (Written::Failed, Failing::Open) => {}
-                (Written::Later, _) | (Written::Failed, Failing::Closed) => return Ok(Written::Later),
+                (Written::Later, _) | (Written::Failed, Failing::Closed) => {
+                    return Ok(Written::Later);
+                }
             }
         }
         Ok(Written::Done)
@@ -230,7 +279,11 @@ impl Registrar {
     fn template(&self, closed: &Webhooks, role: Role) -> Result<ValidatingWebhook, String> {
         let shipped = |operation: Operation| {
             let name = operation.webhook_name(0);
-            let missing = || self.closed.problem(format!("it has no webhook {name}; install manifests/ again"));
+            let missing = || {
+                self.closed.problem(format!(
+                    "it has no webhook {name}; install manifests/ again"
+                ))
+            };
             registered::find(&closed.list, &name).ok_or_else(missing)
         };
         shipped(Operation::Update)?;
@@ -240,7 +293,11 @@ impl Registrar {
             Role::Leader => self.registration.url.as_deref(),
             Role::Follower => None,
         };
-        Ok(render::template(create, url, self.registration.wanted.borrow().as_ref()))
+        Ok(render::template(
+            create,
+            url,
+            self.registration.wanted.borrow().as_ref(),
+        ))
     }
 
     /// Without the configuration nothing is known to be intercepted.
@@ -267,7 +324,9 @@ impl Registrar {
         if *self.registration.trusted.borrow() != *bundle {
             self.registration.trusted.send_replace(bundle.clone());
         }
-        self.registration.handle.intercept(Box::new(coverage.clone()));
+        self.registration
+            .handle
+            .intercept(Box::new(coverage.clone()));
         self.published = Some(coverage);
     }
 }

@@ -4,7 +4,9 @@
 //! them again conflicts with nothing. Every other webhook takes its address and its CA bundle from that entry.
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook, WebhookClientConfig};
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, ValidatingWebhook, WebhookClientConfig,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::history::{EarlierRelease, Role};
@@ -36,7 +38,10 @@ pub(super) struct Renderer<'a> {
 pub(super) fn standalone(url: &str) -> Vec<ValidatingWebhook> {
     let webhook = |operation: Operation| ValidatingWebhook {
         name: operation.webhook_name(0),
-        client_config: WebhookClientConfig { url: Some(url.into()), ..WebhookClientConfig::default() },
+        client_config: WebhookClientConfig {
+            url: Some(url.into()),
+            ..WebhookClientConfig::default()
+        },
         admission_review_versions: vec!["v1".into()],
         failure_policy: Some("Fail".into()),
         side_effects: "NoneOnDryRun".into(),
@@ -47,7 +52,11 @@ pub(super) fn standalone(url: &str) -> Vec<ValidatingWebhook> {
 }
 
 /// Points a stored webhook at `url`, and makes it trust the newest certificate.
-pub(super) fn template(stored: &ValidatingWebhook, url: Option<&str>, trust: Option<&Trust>) -> ValidatingWebhook {
+pub(super) fn template(
+    stored: &ValidatingWebhook,
+    url: Option<&str>,
+    trust: Option<&Trust>,
+) -> ValidatingWebhook {
     let mut template = stored.clone();
     if let Some(trust) = trust.filter(|trust| !bundle(stored).contains(&trust.newest)) {
         template.client_config.ca_bundle = Some(ByteString(trust.bundle.clone().into_bytes()));
@@ -60,25 +69,41 @@ pub(super) fn template(stored: &ValidatingWebhook, url: Option<&str>, trust: Opt
 }
 
 impl Renderer<'_> {
-    pub(super) fn closed(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+    pub(super) fn closed(
+        &self,
+        entries: &[Entry],
+        stored: &[ValidatingWebhook],
+    ) -> Vec<ValidatingWebhook> {
         // The manifests' entry stays when it has nothing to intercept.
-        let idle = [Entry { namespaces: Term::default(), interests: Interests::new() }];
+        let idle = [Entry {
+            namespaces: Term::default(),
+            interests: Interests::new(),
+        }];
         let entries = if entries.is_empty() { &idle } else { entries };
         let mut webhooks = self.entries(entries, stored);
         for further in webhooks.iter_mut().skip(2) {
-            further.failure_policy.clone_from(&self.template.failure_policy);
+            further
+                .failure_policy
+                .clone_from(&self.template.failure_policy);
             further.timeout_seconds = self.template.timeout_seconds;
         }
         webhooks.push(self.probe(stored));
         with_foreign(webhooks, stored)
     }
 
-    pub(super) fn open(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+    pub(super) fn open(
+        &self,
+        entries: &[Entry],
+        stored: &[ValidatingWebhook],
+    ) -> Vec<ValidatingWebhook> {
         let mut webhooks = self.entries(entries, stored);
         for webhook in &mut webhooks {
             fail_open(webhook);
             let WebhookClientConfig { url, service, .. } = &mut webhook.client_config;
-            if let Some(address) = url.as_mut().or(service.as_mut().and_then(|service| service.path.as_mut())) {
+            if let Some(address) = url
+                .as_mut()
+                .or(service.as_mut().and_then(|service| service.path.as_mut()))
+            {
                 address.push_str(FAIL_OPEN);
             }
         }
@@ -119,23 +144,32 @@ impl Renderer<'_> {
 
     /// It starts from the stored webhook, which has the API server's defaults and the manifests' own fields.
     fn named(&self, name: String, stored: &[ValidatingWebhook]) -> ValidatingWebhook {
-        let mut webhook = find(stored, &name).cloned().unwrap_or_else(|| ValidatingWebhook {
-            name,
-            admission_review_versions: self.template.admission_review_versions.clone(),
-            side_effects: self.template.side_effects.clone(),
-            ..ValidatingWebhook::default()
-        });
+        let mut webhook = find(stored, &name)
+            .cloned()
+            .unwrap_or_else(|| ValidatingWebhook {
+                name,
+                admission_review_versions: self.template.admission_review_versions.clone(),
+                side_effects: self.template.side_effects.clone(),
+                ..ValidatingWebhook::default()
+            });
         webhook.client_config = self.template.client_config.clone();
         webhook
     }
 
     fn selector(&self, namespaces: &Term, stored: &ValidatingWebhook) -> LabelSelector {
-        let namespaces = self.exempt.take_from(namespaces.clone()).unwrap_or_else(|| namespaces.clone());
-        let (mut exemption, mut own): (Vec<_>, Vec<_>) = namespaces.requirements().partition(is_exemption);
+        let namespaces = self
+            .exempt
+            .take_from(namespaces.clone())
+            .unwrap_or_else(|| namespaces.clone());
+        let (mut exemption, mut own): (Vec<_>, Vec<_>) =
+            namespaces.requirements().partition(is_exemption);
         own.push(exemption.pop().unwrap_or_else(|| self.exempt.requirement()));
         let (_, additions) = split_selector(stored);
         own.extend(additions.match_expressions.into_iter().flatten());
-        LabelSelector { match_expressions: Some(own), match_labels: additions.match_labels }
+        LabelSelector {
+            match_expressions: Some(own),
+            match_labels: additions.match_labels,
+        }
     }
 
     fn set_condition(&self, webhook: &mut ValidatingWebhook) {
@@ -143,10 +177,18 @@ impl Renderer<'_> {
         if self.earlier_release == EarlierRelease::BeingTested {
             conditions.retain(|condition| condition.name != EARLIER_CONDITION);
         }
-        match conditions.iter_mut().find(|condition| condition.name == CONDITION) {
-            Some(condition) if self.role == Role::Leader => condition.expression = rules::can_raise_a_charge(),
+        match conditions
+            .iter_mut()
+            .find(|condition| condition.name == CONDITION)
+        {
+            Some(condition) if self.role == Role::Leader => {
+                condition.expression = rules::can_raise_a_charge()
+            }
             Some(_) => {}
-            None => conditions.push(MatchCondition { name: CONDITION.into(), expression: rules::can_raise_a_charge() }),
+            None => conditions.push(MatchCondition {
+                name: CONDITION.into(),
+                expression: rules::can_raise_a_charge(),
+            }),
         }
     }
 }
@@ -156,7 +198,10 @@ fn fail_open(webhook: &mut ValidatingWebhook) {
     webhook.timeout_seconds = Some(FAIL_OPEN_SECONDS);
 }
 
-fn with_foreign(mut webhooks: Vec<ValidatingWebhook>, stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+fn with_foreign(
+    mut webhooks: Vec<ValidatingWebhook>,
+    stored: &[ValidatingWebhook],
+) -> Vec<ValidatingWebhook> {
     webhooks.extend(stored.iter().filter(|webhook| !is_own(webhook)).cloned());
     webhooks
 }

@@ -27,7 +27,11 @@ pub(super) struct Exempt(pub Vec<String>);
 
 impl Exempt {
     pub(super) fn requirement(&self) -> LabelSelectorRequirement {
-        LabelSelectorRequirement { key: NAME_LABEL.into(), operator: "NotIn".into(), values: Some(self.0.clone()) }
+        LabelSelectorRequirement {
+            key: NAME_LABEL.into(),
+            operator: "NotIn".into(),
+            values: Some(self.0.clone()),
+        }
     }
 
     /// `None` if all of the term's namespaces are exempt.
@@ -51,12 +55,24 @@ impl Need {
     /// One for each kind that the quota limits.
     pub(super) fn of(quota: &Quota, exempt: &Exempt) -> Vec<Self> {
         // A ResourceQuota can appear in any namespace, and must bind from then on.
-        let selected = quota.namespace_selector().into_iter().flat_map(|selector| selector.requirements());
+        let selected = quota
+            .namespace_selector()
+            .into_iter()
+            .flat_map(|selector| selector.requirements());
         let Some(namespaces) = Term::of(selected).and_then(|term| exempt.take_from(term)) else {
             return Vec::new();
         };
-        let failing = if quota.fails_closed() { Failing::Closed } else { Failing::Open };
-        let need = |kind| Self { failing, kind, interest: Interest::of(quota), namespaces: namespaces.clone() };
+        let failing = if quota.fails_closed() {
+            Failing::Closed
+        } else {
+            Failing::Open
+        };
+        let need = |kind| Self {
+            failing,
+            kind,
+            interest: Interest::of(quota),
+            namespaces: namespaces.clone(),
+        };
         quota.kinds().into_iter().map(need).collect()
     }
 }
@@ -106,13 +122,20 @@ impl Routing {
             return Self::default();
         }
         let namespaces = exempt.take_from(Term::default());
-        Self { closed: Vec::from_iter(namespaces.map(|namespaces| Entry { namespaces, interests })), open: Vec::new() }
+        Self {
+            closed: Vec::from_iter(namespaces.map(|namespaces| Entry {
+                namespaces,
+                interests,
+            })),
+            open: Vec::new(),
+        }
     }
 
     fn at(needs: &Needs, exempt: &Exempt, closed_width: Width, open_width: Width) -> Option<Self> {
         let terms = |failing: Failing, width: Width, kind: Option<&GroupResource>| -> Vec<Term> {
-            let chosen =
-                needs.iter().filter(|need| need.failing == failing && kind.is_none_or(|kind| need.kind == *kind));
+            let chosen = needs.iter().filter(|need| {
+                need.failing == failing && kind.is_none_or(|kind| need.kind == *kind)
+            });
             let widened = chosen.map(|need| match width {
                 Width::Exact => need.namespaces.clone(),
                 Width::Coarse => need.namespaces.on_one_label(),
@@ -123,11 +146,16 @@ impl Routing {
         let mut closed = BTreeMap::<Term, Interests>::new();
         let mut open = BTreeMap::<Term, Interests>::new();
         for (kind, interest) in interests(needs) {
-            let is_needed = |failing| needs.iter().any(|need| need.failing == failing && need.kind == kind);
+            let is_needed = |failing| {
+                needs
+                    .iter()
+                    .any(|need| need.failing == failing && need.kind == kind)
+            };
             let mut closed_region = Vec::new();
             if is_needed(Failing::Closed) {
                 let only_this_kind = (closed_width == Width::Exact).then_some(&kind);
-                closed_region = disjoint(terms(Failing::Closed, closed_width, only_this_kind), &[])?;
+                closed_region =
+                    disjoint(terms(Failing::Closed, closed_width, only_this_kind), &[])?;
             }
             if is_needed(Failing::Open) {
                 // Every kind gets the same namespaces, so that they share an entry and with it their audit key.
@@ -136,30 +164,55 @@ impl Routing {
                 }
             }
             for term in closed_region {
-                closed.entry(term).or_default().insert(kind.clone(), interest);
+                closed
+                    .entry(term)
+                    .or_default()
+                    .insert(kind.clone(), interest);
             }
             if closed.len().max(open.len()) > MOST_ENTRIES {
                 return None;
             }
         }
-        Some(Self { closed: entries(closed), open: entries(open) })
+        Some(Self {
+            closed: entries(closed),
+            open: entries(open),
+        })
     }
 
     /// Whether these entries send all of the need's requests. Failing closed serves a need to fail open too.
     pub(super) fn meets(&self, need: &Need) -> bool {
-        let open = if need.failing == Failing::Open { &self.open[..] } else { &[] };
-        let sends_kind = |entry: &&Entry| entry.interests.get(&need.kind).is_some_and(|sent| *sent >= need.interest);
+        let open = if need.failing == Failing::Open {
+            &self.open[..]
+        } else {
+            &[]
+        };
+        let sends_kind = |entry: &&Entry| {
+            entry
+                .interests
+                .get(&need.kind)
+                .is_some_and(|sent| *sent >= need.interest)
+        };
         let entries = self.closed.iter().chain(open).filter(sends_kind);
-        need.namespaces.is_within(entries.map(|entry| &entry.namespaces))
+        need.namespaces
+            .is_within(entries.map(|entry| &entry.namespaces))
     }
 
     /// The needs from which the same requests would be sent.
     pub(super) fn needs(&self) -> Needs {
         let mut needs = Needs::new();
         for (failing, entries) in [(Failing::Closed, &self.closed), (Failing::Open, &self.open)] {
-            for Entry { namespaces, interests } in entries {
+            for Entry {
+                namespaces,
+                interests,
+            } in entries
+            {
                 for (kind, &interest) in interests {
-                    needs.insert(Need { failing, kind: kind.clone(), interest, namespaces: namespaces.clone() });
+                    needs.insert(Need {
+                        failing,
+                        kind: kind.clone(),
+                        interest,
+                        namespaces: namespaces.clone(),
+                    });
                 }
             }
         }
@@ -170,9 +223,15 @@ impl Routing {
     pub(super) fn overlaps(&self) -> bool {
         let entries: Vec<_> = self.closed.iter().chain(&self.open).collect();
         let overlap = |a: &Entry, b: &Entry| {
-            a.interests.keys().any(|kind| b.interests.contains_key(kind)) && a.namespaces.overlaps(&b.namespaces)
+            a.interests
+                .keys()
+                .any(|kind| b.interests.contains_key(kind))
+                && a.namespaces.overlaps(&b.namespaces)
         };
-        entries.iter().enumerate().any(|(index, a)| entries.iter().take(index).any(|b| overlap(a, b)))
+        entries
+            .iter()
+            .enumerate()
+            .any(|(index, a)| entries.iter().take(index).any(|b| overlap(a, b)))
     }
 }
 
@@ -188,7 +247,10 @@ fn interests(needs: &Needs) -> Interests {
 
 /// The first entry has the names that messages and audit keys are known by, so it goes to pods.
 fn entries(by_namespaces: BTreeMap<Term, Interests>) -> Vec<Entry> {
-    let entry = |(namespaces, interests)| Entry { namespaces, interests };
+    let entry = |(namespaces, interests)| Entry {
+        namespaces,
+        interests,
+    };
     let mut entries: Vec<_> = by_namespaces.into_iter().map(entry).collect();
     entries.sort_by_key(|entry| !entry.interests.contains_key(&GroupResource::PODS));
     entries

@@ -22,7 +22,11 @@ impl Operation {
             Self::Create => "create.kquota.dev",
             Self::Update => "update.kquota.dev",
         };
-        if entry == 0 { name.into() } else { format!("{}.{name}", entry + 1) }
+        if entry == 0 {
+            name.into()
+        } else {
+            format!("{}.{name}", entry + 1)
+        }
     }
 }
 
@@ -40,7 +44,9 @@ pub(super) type Interests = BTreeMap<GroupResource, Interest>;
 pub(super) fn can_raise_a_charge() -> String {
     let mut alternatives = vec![LABELS_CHANGED.to_owned()];
     for evaluator in EVALUATORS {
-        let Some(condition) = evaluator.raising_condition() else { continue };
+        let Some(condition) = evaluator.raising_condition() else {
+            continue;
+        };
         let kind = evaluator.resource();
         let is_group = format!("request.resource.group == '{}'", kind.group());
         let is_resource = format!("request.resource.resource == '{}'", kind.resource());
@@ -51,7 +57,10 @@ pub(super) fn can_raise_a_charge() -> String {
 
 /// One rule for each kind that the webhook must see.
 pub(super) fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
-    interests.iter().filter_map(|(kind, interest)| rule(webhook, kind, *interest)).collect()
+    interests
+        .iter()
+        .filter_map(|(kind, interest)| rule(webhook, kind, *interest))
+        .collect()
 }
 
 /// The rules for further subresources, which the first release would remove.
@@ -69,11 +78,16 @@ pub(super) fn for_subresources(interests: &Interests) -> Vec<RuleWithOperations>
 }
 
 fn raising_subresources(kind: &GroupResource) -> &'static [&'static str] {
-    kind.evaluator().map_or(&[], Evaluator::raising_subresources)
+    kind.evaluator()
+        .map_or(&[], Evaluator::raising_subresources)
 }
 
 /// `None` if no such request can raise a charge.
-fn rule(webhook: Operation, kind: &GroupResource, interest: Interest) -> Option<RuleWithOperations> {
+fn rule(
+    webhook: Operation,
+    kind: &GroupResource,
+    interest: Interest,
+) -> Option<RuleWithOperations> {
     let name = kind.resource();
     let mut resources = vec![name.to_owned()];
     if webhook == Operation::Create {
@@ -82,7 +96,11 @@ fn rule(webhook: Operation, kind: &GroupResource, interest: Interest) -> Option<
     match interest {
         // A write to the status can change labels too.
         Interest::SpecAndLabels => resources.push(format!("{name}/status")),
-        Interest::Spec if kind.evaluator().and_then(Evaluator::raising_condition).is_some() => {}
+        Interest::Spec
+            if kind
+                .evaluator()
+                .and_then(Evaluator::raising_condition)
+                .is_some() => {}
         Interest::Spec => return None,
     }
     if raising_subresources(kind).contains(&IN_ITS_KINDS_RULE) {
@@ -106,15 +124,21 @@ fn rule_on(kind: &GroupResource, operation: &str, resources: Vec<String>) -> Rul
 /// What stored webhooks intercept: the inverse of [`for_webhook`].
 pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
     let has_rules = |kind: &GroupResource, interest: Interest| {
-        [(Operation::Create, create), (Operation::Update, update)].into_iter().all(|(operation, webhook)| {
-            let stored = webhook.rules.as_deref().unwrap_or_default();
-            rule(operation, kind, interest).is_none_or(|rule| stored.contains(&rule))
-        })
+        [(Operation::Create, create), (Operation::Update, update)]
+            .into_iter()
+            .all(|(operation, webhook)| {
+                let stored = webhook.rules.as_deref().unwrap_or_default();
+                rule(operation, kind, interest).is_none_or(|rule| stored.contains(&rule))
+            })
     };
     let covered = |stored: &RuleWithOperations| {
-        let kind = GroupResource::new(stored.api_groups.as_ref()?.first()?, stored.resources.as_ref()?.first()?);
-        let interest =
-            [Interest::SpecAndLabels, Interest::Spec].into_iter().find(|interest| has_rules(&kind, *interest))?;
+        let kind = GroupResource::new(
+            stored.api_groups.as_ref()?.first()?,
+            stored.resources.as_ref()?.first()?,
+        );
+        let interest = [Interest::SpecAndLabels, Interest::Spec]
+            .into_iter()
+            .find(|interest| has_rules(&kind, *interest))?;
         Some((kind, interest))
     };
     create.rules.iter().flatten().filter_map(covered).collect()
@@ -127,29 +151,50 @@ mod tests {
     const SECRETS: GroupResource = GroupResource::from_static("secrets");
 
     fn resources(rules: Vec<RuleWithOperations>) -> String {
-        let names: Vec<_> = rules.into_iter().flat_map(|rule| rule.resources.unwrap()).collect();
+        let names: Vec<_> = rules
+            .into_iter()
+            .flat_map(|rule| rule.resources.unwrap())
+            .collect();
         names.join(" ")
     }
 
     fn webhook(operation: Operation, interests: &Interests) -> ValidatingWebhook {
-        ValidatingWebhook { rules: Some(for_webhook(operation, interests)), ..ValidatingWebhook::default() }
+        ValidatingWebhook {
+            rules: Some(for_webhook(operation, interests)),
+            ..ValidatingWebhook::default()
+        }
     }
 
     #[test]
     fn only_the_updates_that_can_raise_a_charge_are_sent() {
         let cases = [
             (GroupResource::PODS, Interest::Spec, "pods pods/resize"),
-            (GroupResource::PODS, Interest::SpecAndLabels, "pods pods/status pods/resize"),
+            (
+                GroupResource::PODS,
+                Interest::SpecAndLabels,
+                "pods pods/status pods/resize",
+            ),
             (GroupResource::SERVICES, Interest::Spec, "services"),
-            (GroupResource::VOLUME_CLAIMS, Interest::Spec, "persistentvolumeclaims"),
+            (
+                GroupResource::VOLUME_CLAIMS,
+                Interest::Spec,
+                "persistentvolumeclaims",
+            ),
             (GroupResource::RESOURCE_CLAIMS, Interest::Spec, ""),
             (SECRETS, Interest::Spec, ""),
             (SECRETS, Interest::SpecAndLabels, "secrets secrets/status"),
         ];
         for (kind, interest, want) in cases {
             let interests = Interests::from([(kind.clone(), interest)]);
-            assert_eq!(resources(for_webhook(Operation::Create, &interests)), kind.resource());
-            assert_eq!(resources(for_webhook(Operation::Update, &interests)), want, "{kind}, {interest:?}");
+            assert_eq!(
+                resources(for_webhook(Operation::Create, &interests)),
+                kind.resource()
+            );
+            assert_eq!(
+                resources(for_webhook(Operation::Update, &interests)),
+                want,
+                "{kind}, {interest:?}"
+            );
         }
     }
 
@@ -159,14 +204,23 @@ mod tests {
             let kinds = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
             let interests: Interests = kinds.map(|kind| (kind, interest)).collect();
             let create = webhook(Operation::Create, &interests);
-            assert_eq!(intercepted(&create, &webhook(Operation::Update, &interests)), interests);
+            assert_eq!(
+                intercepted(&create, &webhook(Operation::Update, &interests)),
+                interests
+            );
         }
     }
 
     #[test]
     fn a_kind_that_has_lost_its_rule_for_updates_is_not_intercepted() {
-        let interests = Interests::from([(GroupResource::PODS, Interest::Spec), (SECRETS, Interest::Spec)]);
-        let found = intercepted(&webhook(Operation::Create, &interests), &ValidatingWebhook::default());
+        let interests = Interests::from([
+            (GroupResource::PODS, Interest::Spec),
+            (SECRETS, Interest::Spec),
+        ]);
+        let found = intercepted(
+            &webhook(Operation::Create, &interests),
+            &ValidatingWebhook::default(),
+        );
         assert_eq!(found, Interests::from([(SECRETS, Interest::Spec)]));
     }
 }

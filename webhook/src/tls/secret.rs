@@ -57,7 +57,11 @@ impl SharedCertificate {
                     Known::Absent => self.maintain(Secret::default(), &mut trusted_since).await,
                     Known::Present(secret) => self.maintain(secret, &mut trusted_since).await,
                 };
-                self.readiness.set(result.err().map(|reason| format!("Secret {NAME}: {reason}")));
+                self.readiness.set(
+                    result
+                        .err()
+                        .map(|reason| format!("Secret {NAME}: {reason}")),
+                );
                 tokio::select! {
                     Ok(()) = stored.changed() => {}
                     Ok(()) = self.trusted.changed() => {}
@@ -71,48 +75,85 @@ impl SharedCertificate {
         }
     }
 
-    async fn maintain(&self, secret: Secret, trusted_since: &mut Option<(String, Instant)>) -> Result<(), Failure> {
+    async fn maintain(
+        &self,
+        secret: Secret,
+        trusted_since: &mut Option<(String, Instant)>,
+    ) -> Result<(), Failure> {
         let now = Timestamp::now();
         let read = |slot| Issued::read(secret.data.as_ref()?, slot);
         let newest = read(NEWEST);
         let previous = read(PREVIOUS);
-        let usable = newest.as_ref().filter(|newest| newest.is_good_for(&self.names, now));
+        let usable = newest
+            .as_ref()
+            .filter(|newest| newest.is_good_for(&self.names, now));
         if usable.is_none_or(|newest| now.as_second() >= newest.terms.renew_after) {
             match self.renew(secret, newest.as_ref(), now).await {
                 // A failed renewal does not make a replica unready while the certificate is still good.
-                Err(error) if usable.is_some() => tracing::warn!(%error, "cannot renew the certificate"),
+                Err(error) if usable.is_some() => {
+                    tracing::warn!(%error, "cannot renew the certificate")
+                }
                 result => result?,
             }
         }
         let newest = usable.ok_or("a certificate is being issued")?;
-        let bundle = previous.iter().chain([newest]).map(|issued| issued.certificate.as_str()).collect();
-        let trust = Some(Trust { newest: newest.certificate.clone(), bundle });
+        let bundle = previous
+            .iter()
+            .chain([newest])
+            .map(|issued| issued.certificate.as_str())
+            .collect();
+        let trust = Some(Trust {
+            newest: newest.certificate.clone(),
+            bundle,
+        });
         if *self.wanted.borrow() != trust {
             self.wanted.send_replace(trust);
         }
 
         let is_trusted = |issued: &Issued| self.trusted.borrow().contains(&issued.certificate);
-        trusted_since.take_if(|(certificate, _)| *certificate != newest.certificate || !is_trusted(newest));
+        trusted_since
+            .take_if(|(certificate, _)| *certificate != newest.certificate || !is_trusted(newest));
         if is_trusted(newest) {
             trusted_since.get_or_insert_with(|| (newest.certificate.clone(), Instant::now()));
         }
-        let settled =
-            trusted_since.as_ref().is_some_and(|(_, since)| since.elapsed() >= OVERLAP.min(self.lifetime / 10));
-        let previous = previous.as_ref().filter(|old| !settled && is_trusted(old) && old.is_good_for(&self.names, now));
+        let settled = trusted_since
+            .as_ref()
+            .is_some_and(|(_, since)| since.elapsed() >= OVERLAP.min(self.lifetime / 10));
+        let previous = previous
+            .as_ref()
+            .filter(|old| !settled && is_trusted(old) && old.is_good_for(&self.names, now));
         let chosen = previous.unwrap_or(newest);
-        self.serving.set(chosen.certificate.as_bytes(), chosen.key.as_bytes())?;
-        if is_trusted(chosen) { Ok(()) } else { Err("its certificate is not in the webhook's CA bundle yet".into()) }
+        self.serving
+            .set(chosen.certificate.as_bytes(), chosen.key.as_bytes())?;
+        if is_trusted(chosen) {
+            Ok(())
+        } else {
+            Err("its certificate is not in the webhook's CA bundle yet".into())
+        }
     }
 
-    async fn renew(&self, mut secret: Secret, outgoing: Option<&Issued>, now: Timestamp) -> Result<(), Failure> {
+    async fn renew(
+        &self,
+        mut secret: Secret,
+        outgoing: Option<&Issued>,
+        now: Timestamp,
+    ) -> Result<(), Failure> {
         // Replicas may be reached by different names, and one certificate serves them all.
-        let names = outgoing.iter().flat_map(|issued| &issued.terms.names).chain(&self.names).cloned().collect();
+        let names = outgoing
+            .iter()
+            .flat_map(|issued| &issued.terms.names)
+            .chain(&self.names)
+            .cloned()
+            .collect();
         let data = secret.data.get_or_insert_default();
         Issued::new(names, self.lifetime, now)?.write(data, NEWEST)?;
         if let Some(outgoing) = outgoing {
             outgoing.write(data, PREVIOUS)?;
         }
-        let secrets = self.handle.api().namespaced(&self.handle.settings().namespace);
+        let secrets = self
+            .handle
+            .api()
+            .namespaced(&self.handle.settings().namespace);
         let written = if secret.metadata.resource_version.is_some() {
             secrets.replace(NAME, &post_params(), &secret).await
         } else {

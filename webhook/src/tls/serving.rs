@@ -8,7 +8,9 @@ use parking_lot::RwLock;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{
+    ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
+};
 use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
 
@@ -38,9 +40,16 @@ pub(crate) struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
 
 impl Serving {
     pub(crate) fn set(&self, certificate: &[u8], key: &[u8]) -> Result<(), Failure> {
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>()?;
-        if self.0.read().as_ref().is_none_or(|serving| serving.cert != chain) {
-            let certified = CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key)?, &provider())?;
+        let chain: Vec<_> =
+            CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>()?;
+        if self
+            .0
+            .read()
+            .as_ref()
+            .is_none_or(|serving| serving.cert != chain)
+        {
+            let certified =
+                CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key)?, &provider())?;
             *self.0.write() = Some(Arc::new(certified));
             tracing::info!("serving a new certificate");
         }
@@ -54,7 +63,10 @@ impl ResolvesServerCert for Serving {
     }
 }
 
-pub(crate) fn server_config(serving: Arc<Serving>, client_ca: Option<&Path>) -> Result<ServerConfig, Failure> {
+pub(crate) fn server_config(
+    serving: Arc<Serving>,
+    client_ca: Option<&Path>,
+) -> Result<ServerConfig, Failure> {
     let provider = Arc::new(provider());
     let verifier = match client_ca {
         Some(path) => {
@@ -66,8 +78,11 @@ pub(crate) fn server_config(serving: Arc<Serving>, client_ca: Option<&Path>) -> 
         }
         None => WebPkiClientVerifier::no_client_auth(),
     };
-    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let mut config = builder.with_client_cert_verifier(verifier).with_cert_resolver(serving);
+    let builder =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let mut config = builder
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(serving);
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     // The API server never resumes a session, so tickets would only add to each handshake.
     config.send_tls13_tickets = 0;

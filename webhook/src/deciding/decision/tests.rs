@@ -20,7 +20,8 @@ fn list_quotas(replay: &mut Replay, specs: &[Value]) {
     let mut quotas = Vec::new();
     for (index, spec) in specs.iter().enumerate() {
         let name = format!("q{index}");
-        let mut quota = json!({"metadata": {"name": name, "uid": name, "resourceVersion": "1"}, "spec": spec});
+        let mut quota =
+            json!({"metadata": {"name": name, "uid": name, "resourceVersion": "1"}, "spec": spec});
         quota["spec"]["namespaceSelector"] = json!({});
         quota["spec"]["hard"] = json!({"cpu": "4"});
         quotas.push(quota);
@@ -46,8 +47,14 @@ fn create(namespace: &str, cpu: Option<&str>) -> Write {
         "operation": "CREATE",
         "object": pod(namespace, cpu),
     });
-    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
-    Review::parse(body.as_bytes()).unwrap().write(Default::default()).unwrap().unwrap()
+    let body =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+            .to_string();
+    Review::parse(body.as_bytes())
+        .unwrap()
+        .write(Default::default())
+        .unwrap()
+        .unwrap()
 }
 
 fn describe(answer: &Answer) -> String {
@@ -64,7 +71,11 @@ fn step(replay: &Replay, write: &Write) -> String {
         Step::Behind(behind) => format!("behind: {}", behind.reason),
         Step::FetchNamespace => "fetch".into(),
         Step::Decided(decision) => describe(&decision.answer),
-        Step::Reserve(pending) => format!("reserve {} in {}", pending.charges[0].amount, pending.charges.len()),
+        Step::Reserve(pending) => format!(
+            "reserve {} in {}",
+            pending.charges[0].amount,
+            pending.charges.len()
+        ),
     }
 }
 
@@ -77,31 +88,78 @@ fn pending(replay: &Replay, write: &Write) -> Pending {
 
 #[test]
 fn only_a_real_write_under_a_deny_quota_goes_to_the_ledger() {
-    let dry = |write| Write { dry_run: true, ..write };
+    let dry = |write| Write {
+        dry_run: true,
+        ..write
+    };
     let cases = [
         ("Deny", create("a", Some("2")), "reserve cpu=2 in 1".into()),
         ("Deny", create("a", Some("3")), "reserve cpu=3 in 1".into()),
         ("Deny", dry(create("a", Some("2"))), "allowed [] []".into()),
-        ("Deny", dry(create("a", Some("3"))), format!("refused: {EXCEEDED}")),
-        ("Deny", create("a", None), "refused: failed quota: q0: must specify cpu for: app".into()),
-        ("Deny", create("kube-system", Some("9")), "allowed [] []".into()),
+        (
+            "Deny",
+            dry(create("a", Some("3"))),
+            format!("refused: {EXCEEDED}"),
+        ),
+        (
+            "Deny",
+            create("a", None),
+            "refused: failed quota: q0: must specify cpu for: app".into(),
+        ),
+        (
+            "Deny",
+            create("kube-system", Some("9")),
+            "allowed [] []".into(),
+        ),
         ("Deny", create("unseen", Some("1")), "fetch".into()),
-        ("Warn", create("a", Some("3")), format!("allowed [{EXCEEDED:?}] []")),
-        ("Audit", create("a", Some("3")), format!("allowed [] [{EXCEEDED:?}]")),
+        (
+            "Warn",
+            create("a", Some("3")),
+            format!("allowed [{EXCEEDED:?}] []"),
+        ),
+        (
+            "Audit",
+            create("a", Some("3")),
+            format!("allowed [] [{EXCEEDED:?}]"),
+        ),
     ];
     for (row, (enforcement, write, want)) in cases.into_iter().enumerate() {
-        assert_eq!(step(&cache_with(&[json!({"enforcement": enforcement})]), &write), want, "row {row}");
+        assert_eq!(
+            step(&cache_with(&[json!({"enforcement": enforcement})]), &write),
+            want,
+            "row {row}"
+        );
     }
 }
 
 #[test]
 fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
-    let forbidden = Error::Status(kube::core::Status::failure("no", "Forbidden").with_code(403).boxed());
+    let forbidden = Error::Status(
+        kube::core::Status::failure("no", "Forbidden")
+            .with_code(403)
+            .boxed(),
+    );
     let cases = [
-        (json!({}), &Error::Timeout, "behind: pods are not counted yet: the API server did not answer in time"),
-        (json!({}), &forbidden, "refused: status unknown for quota: q0, resources: cpu: no"),
-        (json!({"failurePolicy": "Ignore"}), &forbidden, "allowed [] []"),
-        (json!({"enforcement": "Warn"}), &Error::Timeout, "allowed [] []"),
+        (
+            json!({}),
+            &Error::Timeout,
+            "behind: pods are not counted yet: the API server did not answer in time",
+        ),
+        (
+            json!({}),
+            &forbidden,
+            "refused: status unknown for quota: q0, resources: cpu: no",
+        ),
+        (
+            json!({"failurePolicy": "Ignore"}),
+            &forbidden,
+            "allowed [] []",
+        ),
+        (
+            json!({"enforcement": "Warn"}),
+            &Error::Timeout,
+            "allowed [] []",
+        ),
     ];
     for (spec, error, want) in cases {
         let mut replay = cache_with(std::slice::from_ref(&spec));
@@ -115,20 +173,61 @@ fn the_ledger_has_the_last_word_unless_it_stays_out_of_reach_of_a_call_that_fail
     let replay = cache_with(&[json!({})]);
     let write = create("a", Some("3"));
     let cpu = |cores: &str| serde_json::from_value::<ResourceList>(json!({"cpu": cores})).unwrap();
-    let exceeded = Refusal::Exceeded { quota: "q0".into(), requested: cpu("3"), used: cpu("2"), limited: cpu("4") };
+    let exceeded = Refusal::Exceeded {
+        quota: "q0".into(),
+        requested: cpu("3"),
+        used: cpu("2"),
+        limited: cpu("4"),
+    };
     let delayed = |delay| Outcome::Delayed("q0".into(), delay);
     let refused = format!("refused: {EXCEEDED}");
     let cases = [
-        (Outcome::Admitted, None, FailurePolicy::Fail, Some("allowed [] []")),
+        (
+            Outcome::Admitted,
+            None,
+            FailurePolicy::Fail,
+            Some("allowed [] []"),
+        ),
         (Outcome::Outdated, None, FailurePolicy::Fail, None),
-        (Outcome::Refused("q0".into(), exceeded), None, FailurePolicy::Ignore, Some(refused.as_str())),
-        (delayed(Delay::InFlight), None, FailurePolicy::Ignore, Some("delayed, soon: true")),
-        (delayed(Delay::Behind), Some(Holdup::StillBehind), FailurePolicy::Fail, Some("delayed, soon: false")),
-        (delayed(Delay::Behind), Some(Holdup::StillBehind), FailurePolicy::Ignore, Some("allowed [] []")),
+        (
+            Outcome::Refused("q0".into(), exceeded),
+            None,
+            FailurePolicy::Ignore,
+            Some(refused.as_str()),
+        ),
+        (
+            delayed(Delay::InFlight),
+            None,
+            FailurePolicy::Ignore,
+            Some("delayed, soon: true"),
+        ),
+        (
+            delayed(Delay::Behind),
+            Some(Holdup::StillBehind),
+            FailurePolicy::Fail,
+            Some("delayed, soon: false"),
+        ),
+        (
+            delayed(Delay::Behind),
+            Some(Holdup::StillBehind),
+            FailurePolicy::Ignore,
+            Some("allowed [] []"),
+        ),
     ];
     for (row, (outcome, holdup, on_failure, want)) in cases.into_iter().enumerate() {
-        let decision = pending(&replay, &write).conclude(&replay.read(), &write, (outcome, holdup), on_failure);
-        assert_eq!(decision.map(|decision| describe(&decision.answer)).as_deref(), want, "row {row}");
+        let decision = pending(&replay, &write).conclude(
+            &replay.read(),
+            &write,
+            (outcome, holdup),
+            on_failure,
+        );
+        assert_eq!(
+            decision
+                .map(|decision| describe(&decision.answer))
+                .as_deref(),
+            want,
+            "row {row}"
+        );
     }
 }
 
@@ -137,14 +236,22 @@ fn a_write_is_evaluated_again_if_another_quota_came_to_bind_it_while_it_waited()
     let cases = [
         vec![json!({})],
         vec![json!({}), json!({"enforcement": "Warn"})],
-        vec![json!({}), json!({"objectSelector": {"matchLabels": {"tier": "batch"}}})],
+        vec![
+            json!({}),
+            json!({"objectSelector": {"matchLabels": {"tier": "batch"}}}),
+        ],
     ];
     for before in cases {
         let mut replay = cache_with(&before);
         let write = create("a", Some("1"));
         let pending = pending(&replay, &write);
         list_quotas(&mut replay, &[json!({}), json!({})]);
-        let decision = pending.conclude(&replay.read(), &write, (Outcome::Admitted, None), FailurePolicy::Fail);
+        let decision = pending.conclude(
+            &replay.read(),
+            &write,
+            (Outcome::Admitted, None),
+            FailurePolicy::Fail,
+        );
         assert!(decision.is_none(), "from {before:?}: {decision:?}");
         assert_eq!(step(&replay, &write), "reserve cpu=1 in 2");
     }

@@ -10,19 +10,29 @@ fn exempt() -> Exempt {
 }
 
 fn quota(selector: Value, resource: &str, enforcement: &str) -> Quota {
-    let spec = json!({"namespaceSelector": selector, "hard": {resource: "1"}, "enforcement": enforcement});
+    let spec =
+        json!({"namespaceSelector": selector, "hard": {resource: "1"}, "enforcement": enforcement});
     Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
 }
 
 fn routing_of(quotas: &[Quota]) -> (Routing, bool) {
-    Routing::of(&quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).collect(), &exempt())
+    Routing::of(
+        &quotas
+            .iter()
+            .flat_map(|quota| Need::of(quota, &exempt()))
+            .collect(),
+        &exempt(),
+    )
 }
 
 /// How many of the entries are called, by the selectors as they would be stored.
 fn calls(entries: &[Entry], kind: &GroupResource, labels: &Labels) -> usize {
     let is_called = |entry: &&Entry| {
-        let stored =
-            quota(json!({"matchExpressions": Vec::from_iter(entry.namespaces.requirements())}), "pods", "Deny");
+        let stored = quota(
+            json!({"matchExpressions": Vec::from_iter(entry.namespaces.requirements())}),
+            "pods",
+            "Deny",
+        );
         entry.interests.contains_key(kind) && stored.covers_namespace("", labels)
     };
     entries.iter().filter(is_called).count()
@@ -34,19 +44,37 @@ fn random_quota(rng: &mut fastrand::Rng) -> Quota {
         let key = rng.choice(["team", "env", "tier", NAME_LABEL]).unwrap();
         let count = rng.usize(1..3);
         let values = rng.choose_multiple(["a", "b", "kube-system"], count);
-        requirements.push(match rng.choice(["In", "In", "NotIn", "Exists", "DoesNotExist"]).unwrap() {
-            operator @ ("In" | "NotIn") => json!({"key": key, "operator": operator, "values": values}),
-            operator => json!({"key": key, "operator": operator}),
-        });
+        requirements.push(
+            match rng
+                .choice(["In", "In", "NotIn", "Exists", "DoesNotExist"])
+                .unwrap()
+            {
+                operator @ ("In" | "NotIn") => {
+                    json!({"key": key, "operator": operator, "values": values})
+                }
+                operator => json!({"key": key, "operator": operator}),
+            },
+        );
     }
     let resource = rng.choice(["pods", "services"]).unwrap();
-    quota(json!({"matchExpressions": requirements}), resource, rng.choice(["Deny", "Audit"]).unwrap())
+    quota(
+        json!({"matchExpressions": requirements}),
+        resource,
+        rng.choice(["Deny", "Audit"]).unwrap(),
+    )
 }
 
 fn random_namespace(rng: &mut fastrand::Rng) -> Labels {
-    let mut labels = vec![(NAME_LABEL, rng.choice(["a", "b", "c", "kube-system"]).unwrap())];
+    let mut labels = vec![(
+        NAME_LABEL,
+        rng.choice(["a", "b", "c", "kube-system"]).unwrap(),
+    )];
     for key in ["team", "env", "tier"] {
-        labels.extend(rng.choice([None, Some("a"), Some("b"), Some("c")]).unwrap().map(|value| (key, value)));
+        labels.extend(
+            rng.choice([None, Some("a"), Some("b"), Some("c")])
+                .unwrap()
+                .map(|value| (key, value)),
+        );
     }
     labels.into_iter().collect()
 }
@@ -56,19 +84,28 @@ fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_
     let mut exact = 0;
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let quotas: Vec<_> = (0..rng.usize(1..8)).map(|_| random_quota(&mut rng)).collect();
+        let quotas: Vec<_> = (0..rng.usize(1..8))
+            .map(|_| random_quota(&mut rng))
+            .collect();
         let (routing, widened) = routing_of(&quotas);
         exact += usize::from(!widened);
         assert!(!routing.overlaps(), "seed {seed}");
         assert!(
-            quotas.iter().flat_map(|quota| Need::of(quota, &exempt())).all(|need| routing.meets(&need)),
+            quotas
+                .iter()
+                .flat_map(|quota| Need::of(quota, &exempt()))
+                .all(|need| routing.meets(&need)),
             "seed {seed}"
         );
 
         for kind in KINDS.iter().cycle().take(40) {
             let labels = random_namespace(&mut rng);
             let is_exempt = labels.get(NAME_LABEL) == Some("kube-system");
-            let covering = || quotas.iter().filter(|quota| !is_exempt && quota.covers_namespace("", &labels));
+            let covering = || {
+                quotas
+                    .iter()
+                    .filter(|quota| !is_exempt && quota.covers_namespace("", &labels))
+            };
             let limiting = || covering().filter(|quota| quota.kinds().contains(kind));
             let denied = limiting().any(Quota::fails_closed);
             let closed = calls(&routing.closed, kind, &labels);
@@ -89,7 +126,13 @@ fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_
 
 #[test]
 fn selectors_on_one_label_merge_and_each_further_label_takes_an_entry() {
-    let on = |key: &str, value: usize| quota(json!({"matchLabels": {key: value.to_string()}}), "pods", "Deny");
+    let on = |key: &str, value: usize| {
+        quota(
+            json!({"matchLabels": {key: value.to_string()}}),
+            "pods",
+            "Deny",
+        )
+    };
     let mut quotas: Vec<_> = (0..1_000).map(|team| on("team", team)).collect();
     assert_eq!(routing_of(&quotas).0.closed.len(), 1);
     for label in 1..MOST_ENTRIES {
@@ -101,14 +144,22 @@ fn selectors_on_one_label_merge_and_each_further_label_takes_an_entry() {
     quotas.push(on("one-too-many", 0));
     let (routing, widened) = routing_of(&quotas);
     assert_eq!((routing.closed.len(), widened), (1, true));
-    assert_eq!(calls(&routing.closed, &GroupResource::PODS, &Labels::default()), 1);
+    assert_eq!(
+        calls(&routing.closed, &GroupResource::PODS, &Labels::default()),
+        1
+    );
 }
 
 #[test]
 fn too_many_pairs_of_labels_widen_to_one_label_and_not_to_every_namespace() {
     let pair = |index: usize| json!({"matchLabels": {"project": index.to_string(), "team": index.to_string()}});
-    let quotas: Vec<_> = (0..500).map(|index| quota(pair(index), "pods", "Deny")).collect();
+    let quotas: Vec<_> = (0..500)
+        .map(|index| quota(pair(index), "pods", "Deny"))
+        .collect();
     let (routing, widened) = routing_of(&quotas);
     assert_eq!((routing.closed.len(), widened), (1, true));
-    assert_eq!(calls(&routing.closed, &GroupResource::PODS, &Labels::default()), 0);
+    assert_eq!(
+        calls(&routing.closed, &GroupResource::PODS, &Labels::default()),
+        0
+    );
 }
