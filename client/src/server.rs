@@ -193,7 +193,7 @@ impl ApiServer {
             all.extend(
                 page.iter()
                     .filter_map(|raw| serde_json::from_str(raw.get()).ok()),
-            )
+            );
         })
         .await?;
         Ok(all)

@@ -29,7 +29,7 @@ pub(crate) async fn warn_if_running(handle: Handle) -> Infallible {
              or drop --resource-quotas and use ClusterQuota"
         ),
         Err(error) => {
-            tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is running")
+            tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is running");
         }
     }
     std::future::pending().await

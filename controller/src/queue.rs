@@ -123,7 +123,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
                 );
             }
             Then::Rest(pause) | Then::Retry(pause) => {
-                self.schedule(&mut state, key, Instant::now() + pause)
+                self.schedule(&mut state, key, Instant::now() + pause);
             }
         }
     }

@@ -93,7 +93,7 @@ pub(crate) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
         let next = offsets.len();
         match event {
             Event::SequenceStart(..) | Event::MappingStart(..) => {
-                open.push((event.anchor_id(), next))
+                open.push((event.anchor_id(), next));
             }
             Event::SequenceEnd | Event::MappingEnd => {
                 if let Some((Some(anchor), first)) = open.pop() {
@@ -107,7 +107,7 @@ pub(crate) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
                 }
             }
             Event::Alias(anchor) => {
-                offsets.extend_from_within(anchored.get(&anchor).cloned().unwrap_or_default())
+                offsets.extend_from_within(anchored.get(&anchor).cloned().unwrap_or_default());
             }
             _ => {}
         }

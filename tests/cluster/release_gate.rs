@@ -213,7 +213,7 @@ async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
                 eventually((false, limits), async || {
                     (refused, client.used(&quota).await)
                 })
-                .await
+                .await;
             }
         }
     };

@@ -108,7 +108,7 @@ async fn a_panic_in_a_feed_or_in_a_ledger_call_ends_the_replica() {
                     .client
                     .try_create(&pod(&format!("a/p{}", fastrand::u32(..)), "1"))
                     .await,
-            )
+            );
         };
         assert_ends(&plane, port, filter, create).await;
         // The listener closes once the aborted tasks have been dropped.

@@ -125,7 +125,7 @@ impl Watch {
         match observation.reason() {
             None => tracing::info!(%kind, "synced"),
             Some(reason) => {
-                tracing::warn!(%kind, state = observation.name(), %reason, "not synced")
+                tracing::warn!(%kind, state = observation.name(), %reason, "not synced");
             }
         }
         if observation.name() != self.observation.name() {

@@ -80,7 +80,7 @@ impl Fields for Decoder {
 
     fn typed<T: DeserializeOwned>(&mut self) -> Result<T, FieldError> {
         typed::decode(&self.object, "", |field| {
-            self.problems.push((Severity::Warning, field))
+            self.problems.push((Severity::Warning, field));
         })
     }
 }

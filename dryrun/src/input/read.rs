@@ -33,7 +33,7 @@ impl Input {
             progress(
                 done.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64,
                 total,
-            )
+            );
         };
         let parsed: Vec<_> = files
             .par_iter()

@@ -64,7 +64,7 @@ impl<'a> Cluster<'a> {
                 && let Some(id) = self.find(expansion)
             {
                 self.with_record(id, |cluster, record| {
-                    cluster.stop_pods(expansion.namespace(), pods, record)
+                    cluster.stop_pods(expansion.namespace(), pods, record);
                 });
             }
         }

@@ -120,7 +120,7 @@ impl<'a> Environment<'a> {
             }
             Body::LimitRange(limits) => self.defaults.add_limit_range(namespace, name, limits),
             Body::PriorityClass { value, is_default } => {
-                self.defaults.add_priority_class(name, *value, *is_default)
+                self.defaults.add_priority_class(name, *value, *is_default);
             }
             Body::RuntimeClass { overhead } => self.defaults.add_runtime_class(name, overhead),
             Body::StorageClass {

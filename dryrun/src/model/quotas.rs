@@ -203,7 +203,7 @@ impl<'a> Quotas<'a> {
 
     pub(crate) fn note_applied(&mut self, namespace: &str, object: &Footprint) {
         self.update(namespace, |usage| {
-            usage.applied |= usage.quota.matches(&object.cost, &object.labels)
+            usage.applied |= usage.quota.matches(&object.cost, &object.labels);
         });
     }
 
@@ -217,7 +217,7 @@ impl<'a> Quotas<'a> {
 
     pub(crate) fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
         self.update(namespace, |usage| {
-            usage.used.subtract(&usage.share_of(object).times(count))
+            usage.used.subtract(&usage.share_of(object).times(count));
         });
     }
 

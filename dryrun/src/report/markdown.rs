@@ -15,7 +15,7 @@ fn prose(text: &str) -> String {
             '<' => safe.push_str("&lt;"),
             '>' => safe.push_str("&gt;"),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' | '!' => {
-                safe.extend(['\\', character])
+                safe.extend(['\\', character]);
             }
             _ => safe.push(character),
         }

@@ -113,11 +113,11 @@ fn apply<T>(latest: &mut Option<Objects<T>>, change: Change<(Uid, Option<T>)>) -
         }
         (Change::Put((uid, Some(value)), _), Some(Ok(objects))) => _ = objects.insert(uid, value),
         (Change::Put((uid, None), _) | Change::Deleted((uid, _), _), Some(Ok(objects))) => {
-            _ = objects.remove(&uid)
+            _ = objects.remove(&uid);
         }
         // A cluster without kquota's CRDs has none of their objects.
         (Change::Failed(error), _) if error.code() == Some(404) => {
-            *latest = Some(Ok(BTreeMap::new()))
+            *latest = Some(Ok(BTreeMap::new()));
         }
         (Change::Failed(error), _) => *latest = Some(Err(error.to_string())),
         _ => return false,

@@ -91,7 +91,7 @@ async fn shares(
     };
     let mut shares = Vec::new();
     api.list(&served.collection(Some(namespace)), |page| {
-        shares.extend(page.iter().filter_map(share))
+        shares.extend(page.iter().filter_map(share));
     })
     .await?;
     Ok(shares)

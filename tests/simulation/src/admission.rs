@@ -99,7 +99,7 @@ impl World {
             }
             Step::Reserve(pending) => self.reserve(id, write, pending),
             _ if self.now >= sent + CACHE_WAIT => {
-                self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind))
+                self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind));
             }
             Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
             Step::FetchNamespace => self.fetch_namespace(id, write),

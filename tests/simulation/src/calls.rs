@@ -26,7 +26,7 @@ impl World {
         if self.unlucky() {
             // The caller sees an error. The call is lost, or takes effect, perhaps long afterwards.
             self.on(replica, there + back, move |world| {
-                world.tell(replica, failure)
+                world.tell(replica, failure);
             });
             if let Some(delay) = self
                 .rng
@@ -34,7 +34,7 @@ impl World {
                 .flatten()
             {
                 self.after(delay, move |world| {
-                    drop(world.serve(action, &namespaces, spec))
+                    drop(world.serve(action, &namespaces, spec));
                 });
             }
         } else {

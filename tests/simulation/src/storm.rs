@@ -203,7 +203,7 @@ impl World {
                 self.on(replica, duration, move |world| world.relist(replica, kind));
             }
             Fault::FailWatch => self.on(replica, 0, move |world| {
-                world.fail_watch(replica, kind, duration)
+                world.fail_watch(replica, kind, duration);
             }),
         }
     }

@@ -169,7 +169,7 @@ impl Admission {
                 Incident::Refused(refusal) => self.recorder.refused(&uid, quota, write, refusal),
                 Incident::Uncounted(reason) => self.recorder.refused(&uid, quota, write, reason),
                 Incident::Waived(refusal) => {
-                    self.recorder.would_refuse(&uid, quota, write, refusal)
+                    self.recorder.would_refuse(&uid, quota, write, refusal);
                 }
                 Incident::RoomHeld(holder) => self.recorder.room_held(&uid, quota, holder),
             }

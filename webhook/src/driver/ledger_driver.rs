@@ -148,7 +148,7 @@ impl LedgerDriver {
                 }
                 Action::Read(quota) => self.call(self.clone().read(quota)),
                 Action::Seed { quota, kind, since } => {
-                    self.call(self.clone().seed(quota, kind, since))
+                    self.call(self.clone().seed(quota, kind, since));
                 }
                 Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
             }

@@ -182,7 +182,7 @@ impl Renderer<'_> {
             .find(|condition| condition.name == CONDITION)
         {
             Some(condition) if self.role == Role::Leader => {
-                condition.expression = rules::can_raise_a_charge()
+                condition.expression = rules::can_raise_a_charge();
             }
             Some(_) => {}
             None => conditions.push(MatchCondition {

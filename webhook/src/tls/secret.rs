@@ -91,7 +91,7 @@ impl SharedCertificate {
             match self.renew(secret, newest.as_ref(), now).await {
                 // A failed renewal does not make a replica unready while the certificate is still good.
                 Err(error) if usable.is_some() => {
-                    tracing::warn!(%error, "cannot renew the certificate")
+                    tracing::warn!(%error, "cannot renew the certificate");
                 }
                 result => result?,
             }
