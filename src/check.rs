@@ -58,7 +58,8 @@ pub(crate) struct Flags {
     /// The namespace that kquota runs in, which it exempts
     #[arg(long, value_name = "NAMESPACE", default_value = serve::NAMESPACE)]
     server_namespace: String,
-    /// As for serve: ClusterQuotas refuse nothing in this namespace. With --live, the server's own list is used too
+    /// As for serve: ClusterQuotas refuse nothing in this namespace. With --live, the server's own
+    /// list is used too
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = serve::namespace_name)]
     exempt_namespace: Vec<String>,
     /// How many pods each DaemonSet has

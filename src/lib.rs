@@ -14,7 +14,8 @@ use kquota_dryrun::{printable, to_yaml};
 
 use crate::output::{FAILED, complain, print};
 
-/// Resource quota for Kubernetes that is never overrun, spans namespaces, and says before a deploy whether it will fit.
+/// Resource quota for Kubernetes that is never overrun, spans namespaces, and says before a deploy
+/// whether it will fit.
 #[derive(Parser)]
 #[command(name = "kquota", version, propagate_version = true)]
 #[command(after_help = "Examples:

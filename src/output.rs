@@ -12,7 +12,8 @@ pub(crate) enum Reader {
     Gone,
 }
 
-/// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its verdict.
+/// Colour follows the terminal and `NO_COLOR`. A closed pipe is no error, so `check` keeps its
+/// verdict.
 pub(crate) fn print(text: &str) -> anyhow::Result<Reader> {
     let mut stdout = anstream::stdout().lock();
     match stdout

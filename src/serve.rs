@@ -86,7 +86,8 @@ fn https_url(text: &str) -> anyhow::Result<Uri> {
     Ok(url)
 }
 
-/// The name goes into the webhook's selector, and the API server would refuse all of that for one bad value.
+/// The name goes into the webhook's selector, and the API server would refuse all of that for one
+/// bad value.
 pub(crate) fn namespace_name(text: &str) -> anyhow::Result<String> {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     let is_label = (1..=63).contains(&text.len())
@@ -116,7 +117,8 @@ fn lifetime(text: &str) -> anyhow::Result<Duration> {
 impl Flags {
     fn settings(&self) -> Settings {
         let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
-        // A restarted container keeps its host name, and must not take its former self's holds for its own.
+        // A restarted container keeps its host name, and must not take its former self's holds for
+        // its own.
         let identity = format!("{host}-{:016x}", fastrand::u64(..));
         let mut settings = Settings::new(self.namespace.clone(), identity);
         settings.exempt = self.exempt_namespace.clone();

@@ -1,4 +1,5 @@
-//! The cost of keeping count of many pods, against `kube-controller-manager --controllers=resourcequota`.
+//! The cost of keeping count of many pods, against `kube-controller-manager
+//! --controllers=resourcequota`.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

@@ -1,4 +1,5 @@
-//! Pod creates a second. A machine's speed drifts, so the arms that are compared take turns several times a second.
+//! Pod creates a second. A machine's speed drifts, so the arms that are compared take turns several
+//! times a second.
 
 use std::time::Duration;
 

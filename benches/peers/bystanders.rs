@@ -16,7 +16,8 @@ const TRIALS: u32 = 15;
 const BETWEEN_TRIALS: Duration = Duration::from_secs(3);
 const GIVE_UP: Duration = Duration::from_secs(120);
 const GPU_SECONDS: u32 = 600;
-/// The namespaces that are timed: one that no quota covers, and one in the same quota as the failing team.
+/// The namespaces that are timed: one that no quota covers, and one in the same quota as the
+/// failing team.
 const VICTIMS: [&str; 2] = ["bystander", "sibling"];
 
 /// What goes wrong in the namespace `failing`.
@@ -178,7 +179,8 @@ async fn first_pod(client: &Client, namespace: &str, trial: u32) -> Duration {
     elapsed
 }
 
-/// How often a neighbour gets all 8 GPUs of a quota, beside an 8-GPU Deployment that another webhook denies.
+/// How often a neighbour gets all 8 GPUs of a quota, beside an 8-GPU Deployment that another
+/// webhook denies.
 pub(crate) async fn gpu() {
     let plane = control_plane().await;
     let client = &plane.client;
@@ -205,7 +207,8 @@ pub(crate) async fn gpu() {
     let mut admitted = 0;
     while began.elapsed().as_secs() < GPU_SECONDS.into() {
         let second = began.elapsed().as_secs();
-        // This has the ReplicaSet controller try again, so that its own back-off does not flatter the result.
+        // This has the ReplicaSet controller try again, so that its own back-off does not flatter
+        // the result.
         let touch = json!({"metadata": {"annotations": {"touched": second.to_string()}}});
         client.patch(&train, "", touch).await.unwrap();
         sleep(Duration::from_millis(500)).await;

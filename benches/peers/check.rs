@@ -1,4 +1,5 @@
-//! `kquota check` against `kubectl create --dry-run=server`, and against itself on more input and more threads.
+//! `kquota check` against `kubectl create --dry-run=server`, and against itself on more input and
+//! more threads.
 
 use std::io::Read;
 use std::path::Path;
@@ -32,7 +33,8 @@ fn release(deployments: usize) -> String {
         .join("---\n")
 }
 
-/// Milliseconds, and peak MiB. The report is larger than a pipe, so the process waits there to be looked at.
+/// Milliseconds, and peak MiB. The report is larger than a pipe, so the process waits there to be
+/// looked at.
 fn check(path: &Path, threads: &str) -> (f64, f64) {
     let began = Instant::now();
     let mut command = Command::new(KQUOTA);

@@ -1,4 +1,5 @@
-//! Kubernetes' own envelope through the real watch, cache and decision code, in one process on one thread.
+//! Kubernetes' own envelope through the real watch, cache and decision code, in one process on one
+//! thread.
 
 use std::process::Command;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
-//! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`, `admission`, `profile`,
-//! `accounting`, `bystanders` or `gpu`.
+//! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`,
+//! `admission`, `profile`, `accounting`, `bystanders` or `gpu`.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,

@@ -1,4 +1,5 @@
-//! An API server in this process that makes up its objects as they are asked for, so that they take no memory.
+//! An API server in this process that makes up its objects as they are asked for, so that they take
+//! no memory.
 
 use std::collections::HashMap;
 use std::convert::Infallible;

@@ -7,7 +7,8 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use crate::Error;
 
 const FIRST: Duration = Duration::from_millis(100);
-/// Covered namespaces are closed until a replica is back, so it must not wait long after an outage has ended.
+/// Covered namespaces are closed until a replica is back, so it must not wait long after an outage
+/// has ended.
 const LONGEST: Duration = Duration::from_secs(4);
 
 /// Pauses that double, each up to twice as long again so that replicas do not all retry together.

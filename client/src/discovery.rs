@@ -1,4 +1,5 @@
-//! Finds one kind in the API, asking only about its own group, so that a broken group affects no other.
+//! Finds one kind in the API, asking only about its own group, so that a broken group affects no
+//! other.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
 use kquota_evaluators::GroupResource;

@@ -8,7 +8,8 @@ use crate::{ApiServer, Error};
 /// The Lease's name, in kquota's own namespace.
 pub const LEASE_NAME: &str = "kquota";
 
-/// When a running replica last renewed the Lease in kquota's `namespace`, by its own clock. `None` if none holds it.
+/// When a running replica last renewed the Lease in kquota's `namespace`, by its own clock. `None`
+/// if none holds it.
 pub async fn last_renewal(api: &ApiServer, namespace: &str) -> Result<Option<Timestamp>, Error> {
     let lease = api
         .namespaced::<Lease>(namespace)

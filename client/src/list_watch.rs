@@ -1,4 +1,5 @@
-//! List, then watch. Unlike kube-runtime's watcher, this shows list versions and bookmarks, and keeps no object.
+//! List, then watch. Unlike kube-runtime's watcher, this shows list versions and bookmarks, and
+//! keeps no object.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -15,14 +16,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{ApiServer, Backoff, Collection, Error, transport};
 
-/// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is alive: over
-/// HTTP/1.1 there are no pings, and a proxy answers TCP's own.
+/// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is
+/// alive: over HTTP/1.1 there are no pings, and a proxy answers TCP's own.
 const WATCH_SECONDS: u32 = 6;
 /// A longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
 /// How long the API server may take to open a watch.
 const OPENING: Duration = Duration::from_secs(6);
-/// How long after the API server was last heard a watch is still trusted. It covers a silence and one more try.
+/// How long after the API server was last heard a watch is still trusted. It covers a silence and
+/// one more try.
 const PATIENCE: Duration = Duration::from_secs(14);
 /// A watch that ends sooner than this, and shows nothing, is not tried again at once.
 const HEALTHY: Duration = Duration::from_secs(1);
@@ -71,8 +73,8 @@ impl ApiServer {
         }
     }
 
-    /// Follows a collection through dropped connections and expired versions, until it is refused or stays away.
-    /// `backoff` starts anew whenever a watch works, and not when only a list does.
+    /// Follows a collection through dropped connections and expired versions, until it is refused
+    /// or stays away. `backoff` starts anew whenever a watch works, and not when only a list does.
     pub async fn follow_until_failure(
         &self,
         from: &Collection,
@@ -146,8 +148,8 @@ impl ApiServer {
         })
     }
 
-    /// Runs one watch to its end. A connection that opened and then broke or fell silent is no error: the next
-    /// resumes from it.
+    /// Runs one watch to its end. A connection that opened and then broke or fell silent is no
+    /// error: the next resumes from it.
     async fn watch(
         &self,
         from: &Collection,

@@ -54,7 +54,8 @@ impl QuotaLedger {
         ledger
             .annotations_mut()
             .insert(QUOTA_ANNOTATION.into(), serde_json::to_string(quota)?);
-        // An owner in another namespace counts as absent, and the garbage collector would delete a live ledger.
+        // An owner in another namespace counts as absent, and the garbage collector would delete a
+        // live ledger.
         if quota.kind == QuotaKind::ClusterQuota {
             ledger.owner_references_mut().push(OwnerReference {
                 api_version: quota.kind.api_version().into(),

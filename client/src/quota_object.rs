@@ -14,7 +14,8 @@ use crate::{ApiServer, ClusterQuota, Error, Status};
 
 /// A quota as the API server has it.
 ///
-/// Its spec and its status are read apart, so that a quota with a bad spec can still be told so in its status.
+/// Its spec and its status are read apart, so that a quota with a bad spec can still be told so in
+/// its status.
 #[derive(Debug, PartialEq)]
 pub struct QuotaObject {
     uid: Uid,

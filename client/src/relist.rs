@@ -34,7 +34,8 @@ impl<T> Default for Relist<T> {
 }
 
 impl<T> Relist<T> {
-    /// The change that `update` completes, if any. Objects that `read` makes nothing of are passed over.
+    /// The change that `update` completes, if any. Objects that `read` makes nothing of are passed
+    /// over.
     pub fn apply<'a>(
         &mut self,
         update: Update<'a>,

@@ -1,5 +1,5 @@
-//! Calls to the API server: typed for the objects that kquota keeps itself, and as JSON text for the kinds that it
-//! counts, of which each caller decodes only what it needs.
+//! Calls to the API server: typed for the objects that kquota keeps itself, and as JSON text for
+//! the kinds that it counts, of which each caller decodes only what it needs.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -59,7 +59,8 @@ impl ApiServer {
         Self::over(Transport::new(client, None))
     }
 
-    /// Unlike [`ApiServer::new`], this leaves all its connections for new ones when one goes silent.
+    /// Unlike [`ApiServer::new`], this leaves all its connections for new ones when one goes
+    /// silent.
     pub fn connect(config: kube::Config) -> Result<Self, kube::Error> {
         let client = config.clone().try_into()?;
         Ok(Self::over(Transport::new(client, Some(config))))
@@ -112,7 +113,8 @@ impl ApiServer {
         .await
     }
 
-    /// Replaces an object if it is still at the `resourceVersion` that `object` gives, and returns the new one.
+    /// Replaces an object if it is still at the `resourceVersion` that `object` gives, and returns
+    /// the new one.
     pub async fn replace(
         &self,
         to: &Collection,

@@ -76,8 +76,8 @@ impl Transport {
         result.map_err(|_| Error::Timeout)
     }
 
-    /// What silenced one connection has probably silenced the idle ones too, and each would cost a call its whole
-    /// time limit. A new client has none.
+    /// What silenced one connection has probably silenced the idle ones too, and each would cost a
+    /// call its whole time limit. A new client has none.
     fn replace(&self, silent: &Arc<kube::Client>) {
         let Some(config) = &self.config else { return };
         if !Arc::ptr_eq(&self.client.read(), silent) {
@@ -90,7 +90,8 @@ impl Transport {
     }
 }
 
-/// A response that is no error. kube's own calls drop Retry-After, which a throttled request gets only as a header.
+/// A response that is no error. kube's own calls drop Retry-After, which a throttled request gets
+/// only as a header.
 pub(crate) async fn send(client: &kube::Client, request: Request<Vec<u8>>) -> Result<Body, Error> {
     let response = client.send(request.map(Body::from)).await?;
     if response.status().is_client_error() || response.status().is_server_error() {

@@ -41,7 +41,8 @@ pub fn version_of(object: &impl Resource) -> Result<Version, Error> {
     ))?)
 }
 
-/// Sets one top-level field of an object, if that is still at version `base`. Otherwise it fails with a conflict.
+/// Sets one top-level field of an object, if that is still at version `base`. Otherwise it fails
+/// with a conflict.
 pub async fn compare_and_swap<K: Resource + Clone + DeserializeOwned + Debug>(
     objects: &kube::Api<K>,
     name: &str,

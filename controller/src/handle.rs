@@ -1,4 +1,5 @@
-//! What the rest of the program may do with a controller: read its cache, and ask the API server on its behalf.
+//! What the rest of the program may do with a controller: read its cache, and ask the API server on
+//! its behalf.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -51,7 +52,8 @@ impl Handle {
         &self.0.settings
     }
 
-    /// The cache at one instant. Watches wait while this is held, and it cannot be held across an `await`.
+    /// The cache at one instant. Watches wait while this is held, and it cannot be held across an
+    /// `await`.
     pub fn read(&self) -> impl Deref<Target = Cache> + '_ {
         self.0.cache.read()
     }
@@ -76,12 +78,14 @@ impl Handle {
         self.intercept(Box::new(intercepted));
     }
 
-    /// Says what the webhook's rules intercept. A resource shows in `status.used` only once they cover it.
+    /// Says what the webhook's rules intercept. A resource shows in `status.used` only once they
+    /// cover it.
     pub fn intercept(&self, interception: Box<dyn Interception>) {
         self.write(|cache| cache.intercept(interception));
     }
 
-    /// Reads a namespace that the watch has not shown yet into the cache. Returns whether it exists.
+    /// Reads a namespace that the watch has not shown yet into the cache. Returns whether it
+    /// exists.
     pub async fn fetch_namespace(&self, name: &str) -> Result<bool, Error> {
         let namespaces = Collection::new(&GroupResource::NAMESPACES, "v1", None);
         let Some((meta, version)) = self.find(namespaces, name).await? else {
@@ -105,9 +109,11 @@ impl Handle {
         Ok(found.map(|(meta, version)| (meta.uid, version)))
     }
 
-    /// The highest item version in a consistent list of the namespaces that joined a quota after `since`.
+    /// The highest item version in a consistent list of the namespaces that joined a quota after
+    /// `since`.
     ///
-    /// A list's own version would not do: a quiet watch reaches that only at its next bookmark, a minute later.
+    /// A list's own version would not do: a quiet watch reaches that only at its next bookmark, a
+    /// minute later.
     pub async fn highest_version(
         &self,
         quota: &Uid,

@@ -1,7 +1,8 @@
-//! Notices that the in-tree quota controller is still running, which would overwrite kquota's status.
+//! Notices that the in-tree quota controller is still running, which would overwrite kquota's
+//! status.
 //!
-//! No API says which controllers run. So the leader creates a ResourceQuota that kquota ignores, and sees whether
-//! anything fills in its status.
+//! No API says which controllers run. So the leader creates a ResourceQuota that kquota ignores,
+//! and sees whether anything fills in its status.
 
 use std::convert::Infallible;
 use std::time::Duration;

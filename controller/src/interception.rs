@@ -24,11 +24,14 @@ impl Interest {
     }
 }
 
-/// The webhook's stored configuration, as far as status needs it. It is asked with the cache locked.
+/// The webhook's stored configuration, as far as status needs it. It is asked with the cache
+/// locked.
 pub trait Interception: Send + Sync {
-    /// Why requests for `kind` are not sent to the webhook as `quota` needs them to be, if they are not.
+    /// Why requests for `kind` are not sent to the webhook as `quota` needs them to be, if they are
+    /// not.
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing>;
-    /// Whether a namespace of the quota is left out all the same, because someone has added to a stored selector.
+    /// Whether a namespace of the quota is left out all the same, because someone has added to a
+    /// stored selector.
     fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool;
 }
 

@@ -37,7 +37,8 @@ impl LatestStatuses {
     }
 }
 
-/// Reads the latest reports. It hands out copies, so no observer can hold a lock, and nothing queues for a slow one.
+/// Reads the latest reports. It hands out copies, so no observer can hold a lock, and nothing
+/// queues for a slow one.
 pub struct Observer(watch::Receiver<Statuses>);
 
 impl Observer {

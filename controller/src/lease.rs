@@ -1,4 +1,5 @@
-//! Picks the one replica that writes status. Admission does not depend on it, so two leaders for a moment do no harm.
+//! Picks the one replica that writes status. Admission does not depend on it, so two leaders for a
+//! moment do no harm.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -19,7 +20,8 @@ const POLL: Duration = Duration::from_secs(1);
 pub(crate) struct Election {
     handle: Handle,
     leases: kube::Api<Lease>,
-    /// The Lease's version, and since when this replica has seen it so. Other machines' clocks are not consulted.
+    /// The Lease's version, and since when this replica has seen it so. Other machines' clocks are
+    /// not consulted.
     seen: Option<(Option<String>, Instant)>,
     renewed: Option<Instant>,
 }

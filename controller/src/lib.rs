@@ -1,4 +1,5 @@
-//! Accounting: watches feed a cache of converted objects and running totals, and workers report them in status.
+//! Accounting: watches feed a cache of converted objects and running totals, and workers report
+//! them in status.
 
 mod cache;
 mod controller;

@@ -1,4 +1,5 @@
-//! The controller's gauges. They are read at each scrape, so a deleted quota leaves no series behind.
+//! The controller's gauges. They are read at each scrape, so a deleted quota leaves no series
+//! behind.
 
 use std::fmt;
 

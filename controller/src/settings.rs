@@ -11,7 +11,8 @@ use kquota_evaluators::QuotaKind;
 pub struct Settings {
     /// kquota's own namespace.
     pub namespace: String,
-    /// Names this process in the Lease and in ledgers. No other process, past or present, may have it.
+    /// Names this process in the Lease and in ledgers. No other process, past or present, may have
+    /// it.
     pub replica: String,
     /// How many quotas can have their status worked out at once.
     pub workers: NonZeroUsize,
@@ -36,7 +37,8 @@ impl Settings {
         }
     }
 
-    /// Counted but never intercepted, so that neither kquota nor the cluster depends on kquota to start.
+    /// Counted but never intercepted, so that neither kquota nor the cluster depends on kquota to
+    /// start.
     pub fn exempt_namespaces(&self) -> BTreeSet<&str> {
         let always = ["kube-system", self.namespace.as_str()];
         self.exempt

@@ -28,7 +28,8 @@ pub enum Notice {
     Policy(Uid),
 }
 
-/// Hears of each change in order, on the watch's own task, with the cache unlocked. It must not wait.
+/// Hears of each change in order, on the watch's own task, with the cache unlocked. It must not
+/// wait.
 pub trait Listener: Send + Sync {
     /// Called once for each change.
     fn notice(&self, notice: Notice);

@@ -1,8 +1,8 @@
 //! `kquota check`: what a cluster's quotas would make of a set of manifests.
 //!
-//! It is a pipeline, and each stage knows only those before it. `input` reads manifests, `model` expands them and
-//! applies them to a model of the cluster, `analysis` works out what to say of that, and `report` renders it.
-//! [`check`] runs them in turn.
+//! It is a pipeline, and each stage knows only those before it. `input` reads manifests, `model`
+//! expands them and applies them to a model of the cluster, `analysis` works out what to say of
+//! that, and `report` renders it. [`check`] runs them in turn.
 
 mod analysis;
 mod check;

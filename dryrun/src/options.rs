@@ -10,7 +10,8 @@ pub struct Options {
     pub fail_on: Vec<FailOn>,
     /// Also size quotas for the input, at this level.
     pub size_for: Option<Level>,
-    /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server reports.
+    /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server
+    /// reports.
     pub exempt_namespaces: Vec<String>,
 }
 
@@ -24,7 +25,8 @@ pub enum Level {
     Rollout,
     /// Steady, with every HorizontalPodAutoscaler at its maximum.
     Autoscaled,
-    /// Autoscaled, with each old pod still shutting down beside its replacement, and a run of each CronJob.
+    /// Autoscaled, with each old pod still shutting down beside its replacement, and a run of each
+    /// CronJob.
     Worst,
 }
 

@@ -1,7 +1,8 @@
 //! The only module that knows the YAML libraries.
 //!
-//! serde_yaml gives the values, since its grammar is kubectl's. It is archived upstream, and may have to be replaced.
-//! It tells nothing of where a scalar stands, or whether it was quoted, so granit-parser is asked that when it matters.
+//! serde_yaml gives the values, since its grammar is kubectl's. It is archived upstream, and may
+//! have to be replaced. It tells nothing of where a scalar stands, or whether it was quoted, so
+//! granit-parser is asked that when it matters.
 
 use std::collections::HashMap;
 
@@ -11,7 +12,8 @@ use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 pub(crate) const MAX_DEPTH: usize = 100;
-/// libyaml's time grows with the square of the depth of brackets. With fewer than this many, it cannot matter.
+/// libyaml's time grows with the square of the depth of brackets. With fewer than this many, it
+/// cannot matter.
 const HARMLESS_BRACKETS: usize = 2_000;
 
 /// Text that does not parse.
@@ -54,7 +56,8 @@ pub(crate) fn depends_on_version(word: &str) -> bool {
     plain_scalar(word).is_some() && word.parse::<serde_json::Number>().is_err()
 }
 
-/// The text with each such word spelled so that both read it alike, as `true` for `yes`. `None` if it has none.
+/// The text with each such word spelled so that both read it alike, as `true` for `yes`. `None` if
+/// it has none.
 pub(crate) fn respelled(text: &str) -> Option<String> {
     let mut respelled = String::new();
     let mut copied = 0;
@@ -80,10 +83,11 @@ pub(crate) fn respelled(text: &str) -> Option<String> {
     Some(respelled + text.get(copied..)?)
 }
 
-/// Where each of the first so many scalars starts, in the order in which [`read`] visits them. An alias counts as
-/// all the scalars that it stands for.
+/// Where each of the first so many scalars starts, in the order in which [`read`] visits them. An
+/// alias counts as all the scalars that it stands for.
 ///
-/// Call it only for text that has been read, which bounds the aliases. It ends early at anything it cannot parse.
+/// Call it only for text that has been read, which bounds the aliases. It ends early at anything it
+/// cannot parse.
 pub(crate) fn scalar_offsets(text: &str, most: usize) -> Vec<usize> {
     let mut offsets = Vec::new();
     let mut anchored = HashMap::new();
@@ -150,8 +154,9 @@ pub(crate) fn read<'a, S: DeserializeSeed<'a>>(
         .collect()
 }
 
-/// serde_yaml checks depth only once it has parsed everything, which takes it hours for a million `[`. This parser
-/// stops at its limit. Whatever else it objects to is left for serde_yaml, whose grammar is kubectl's.
+/// serde_yaml checks depth only once it has parsed everything, which takes it hours for a million
+/// `[`. This parser stops at its limit. Whatever else it objects to is left for serde_yaml, whose
+/// grammar is kubectl's.
 fn check_depth(text: &str) -> Result<(), Syntax> {
     if text
         .bytes()
@@ -179,7 +184,8 @@ fn check_depth(text: &str) -> Result<(), Syntax> {
 
 /// One YAML document that kubectl reads back as `value`.
 pub fn to_yaml(value: &impl Serialize) -> String {
-    // serde_yaml writes YAML 1.2, and leaves bare a string such as `no` that YAML 1.1 takes for something else.
+    // serde_yaml writes YAML 1.2, and leaves bare a string such as `no` that YAML 1.1 takes for
+    // something else.
     let quoted = |word: &str| {
         if depends_on_version(word) {
             format!("'{word}'")

@@ -1,4 +1,5 @@
-//! The spec of `kquota.dev/v1alpha1 ClusterQuota`, with the schema that validates it at `kubectl apply`.
+//! The spec of `kquota.dev/v1alpha1 ClusterQuota`, with the schema that validates it at
+//! `kubectl apply`.
 
 use std::collections::BTreeMap;
 
@@ -79,7 +80,8 @@ pub enum FailurePolicy {
     Ignore,
 }
 
-/// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition names any other.
+/// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition
+/// names any other.
 fn scope_rules() -> Vec<Schema> {
     let of_pods: Vec<_> = scope::NAMES
         .into_iter()

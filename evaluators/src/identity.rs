@@ -67,8 +67,8 @@ impl fmt::Display for GroupResource {
     }
 }
 
-/// A kind of object as a manifest names it: `Pod`, `Deployment.apps`. Quota, RBAC and paths go by [`GroupResource`],
-/// and only discovery or a CRD can say which of those a kind is.
+/// A kind of object as a manifest names it: `Pod`, `Deployment.apps`. Quota, RBAC and paths go by
+/// [`GroupResource`], and only discovery or a CRD can say which of those a kind is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     group: SmolStr,
@@ -163,7 +163,8 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// The controlling owner. A Deployment's pod names the Deployment, which its ReplicaSet's name gives away.
+    /// The controlling owner. A Deployment's pod names the Deployment, which its ReplicaSet's name
+    /// gives away.
     pub fn of(references: &[OwnerReference], labels: &Labels) -> Option<Self> {
         let owner = references
             .iter()
@@ -190,6 +191,7 @@ impl fmt::Display for Owner {
     }
 }
 
-/// Rises whenever a replica sees a quota's spec or its set of namespaces change. It means nothing to other replicas.
+/// Rises whenever a replica sees a quota's spec or its set of namespaces change. It means nothing
+/// to other replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch(pub u64);

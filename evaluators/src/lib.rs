@@ -1,7 +1,7 @@
 //! What a Kubernetes object costs, and whether it fits a quota.
 //!
-//! Everything here borrows its input and returns new values. There is no I/O, clock or client, so the controller,
-//! the webhook and the dry run all get the same answer from the same code.
+//! Everything here borrows its input and returns new values. There is no I/O, clock or client, so
+//! the controller, the webhook and the dry run all get the same answer from the same code.
 
 mod cluster_quota;
 pub mod cost;

@@ -198,7 +198,8 @@ impl Quota {
         self.enforcement
     }
 
-    /// Whether it refuses what does not fit. Otherwise it only tells of that; see [`Verdict`](crate::Verdict).
+    /// Whether it refuses what does not fit. Otherwise it only tells of that; see
+    /// [`Verdict`](crate::Verdict).
     pub fn is_enforced(&self) -> bool {
         self.enforcement == Enforcement::Deny
     }

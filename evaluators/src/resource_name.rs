@@ -20,7 +20,8 @@ const BARE_COUNTS: [&str; 6] = [
 /// Kubernetes' quota leaves events out, so that a full quota can still be reported.
 const NEVER_COUNTED: [&str; 2] = ["events", "events.events.k8s.io"];
 
-/// The name of a resource in a container (`cpu`) or in a quota (`requests.cpu`, `count/jobs.batch`).
+/// The name of a resource in a container (`cpu`) or in a quota (`requests.cpu`,
+/// `count/jobs.batch`).
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ResourceName(SmolStr);
@@ -57,7 +58,8 @@ impl ResourceName {
         matches!(self.as_str(), "cpu" | "memory") || self.is_huge_pages()
     }
 
-    /// Several quota names mean one thing, such as `cpu` and `requests.cpu`. A cost holds only this one of them.
+    /// Several quota names mean one thing, such as `cpu` and `requests.cpu`. A cost holds only this
+    /// one of them.
     pub(crate) fn canonical(&self) -> Self {
         if self.is_compute() || self.is_huge_pages() {
             self.prefixed("requests.")

@@ -4,7 +4,8 @@ use crate::{Quantity, ResourceList, ResourceName};
 
 /// Limits, less what is taken of them. Every answer to "does it fit" comes from here.
 ///
-/// A resource without a limit has no room, so ask only about amounts from [`Quota::share`](crate::Quota::share).
+/// A resource without a limit has no room, so ask only about amounts from
+/// [`Quota::share`](crate::Quota::share).
 #[derive(Clone, Copy, Debug)]
 pub struct Room<'a> {
     hard: &'a ResourceList,
@@ -27,7 +28,8 @@ impl<'a> Room<'a> {
         self.hard.map(|name, _| self.left(name))
     }
 
-    /// The entries of `amount` that do not fit. Resources that it does not name play no part, even if overdrawn.
+    /// The entries of `amount` that do not fit. Resources that it does not name play no part, even
+    /// if overdrawn.
     pub fn too_large(&self, amount: &ResourceList) -> ResourceList {
         let over = amount
             .iter()

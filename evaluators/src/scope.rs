@@ -100,7 +100,8 @@ impl Scope {
         }
     }
 
-    /// Whether any object that this selects can be charged under `name`, which counts objects of `kind`.
+    /// Whether any object that this selects can be charged under `name`, which counts objects of
+    /// `kind`.
     pub(crate) fn reaches(&self, kind: &GroupResource, name: &ResourceName) -> bool {
         match self {
             Self::VolumeAttributesClass(_) => *kind == GroupResource::VOLUME_CLAIMS,

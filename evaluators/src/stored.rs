@@ -11,8 +11,8 @@ use crate::{
     FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost,
 };
 
-/// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and then the removal, and
-/// a pod admitted on the mark could be stored while the old one still is.
+/// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and
+/// then the removal, and a pod admitted on the mark could be stored while the old one still is.
 const REMOVAL: SignedDuration = SignedDuration::from_secs(3);
 
 /// An object that its evaluator cannot read.
@@ -27,7 +27,8 @@ pub enum ConvertError {
     Field(#[from] FieldError),
 }
 
-/// The metadata that kquota reads. Annotations are not among it: one of them can hold a copy of a Secret.
+/// The metadata that kquota reads. Annotations are not among it: one of them can hold a copy of a
+/// Secret.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
@@ -111,7 +112,8 @@ impl cost::Decode for Text<'_> {
     }
 }
 
-/// Pods are the busy path. One pass reads them, and skips `managedFields`, which can be half of the text.
+/// Pods are the busy path. One pass reads them, and skips `managedFields`, which can be half of the
+/// text.
 fn pod(text: &str, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
     #[derive(Deserialize)]
     enum Kind {

@@ -30,7 +30,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// What the request would take past `hard`, if anything. Resources that it does not ask for play no part.
+    /// What the request would take past `hard`, if anything. Resources that it does not ask for
+    /// play no part.
     pub fn exceeding(quota: &Quota, used: &ResourceList, amount: &ResourceList) -> Option<Self> {
         let requested = quota.room(used).too_large(amount);
         (!requested.is_empty()).then(|| Self::Exceeded {
@@ -109,8 +110,8 @@ pub struct Demand<'q, K> {
     pub unspecified: Option<Refusal>,
 }
 
-/// What a create (`old` is `None`) or an update asks of each of `quotas`, which are those of the object's namespace.
-/// Quotas of which it asks nothing are left out.
+/// What a create (`old` is `None`) or an update asks of each of `quotas`, which are those of the
+/// object's namespace. Quotas of which it asks nothing are left out.
 pub fn demands<'q, K>(
     quotas: impl IntoIterator<Item = (K, &'q Quota)>,
     new: &Footprint,
@@ -125,7 +126,8 @@ pub fn demands<'q, K>(
         if let Some(old) = old {
             amount.subtract(&quota.share(&old.cost, &old.labels));
         }
-        // A pod that the quota already counts may be updated, although it predates the demand for values.
+        // A pod that the quota already counts may be updated, although it predates the demand for
+        // values.
         let unspecified = if old.is_some() && amount.is_empty() {
             None
         } else {
@@ -186,8 +188,8 @@ impl<K> Demand<'_, K> {
             .or_else(|| Refusal::exceeding(self.quota, used, &self.amount))
     }
 
-    /// The verdict of the enforced quotas among `demands`. A missing value is reported before any excess, and
-    /// otherwise the first quota in the order given.
+    /// The verdict of the enforced quotas among `demands`. A missing value is reported before any
+    /// excess, and otherwise the first quota in the order given.
     pub fn first_refusal<'u>(
         demands: &[Self],
         used: impl Fn(&K) -> &'u ResourceList,

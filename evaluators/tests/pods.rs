@@ -1,4 +1,5 @@
-//! What only a stored pod can show: status, deletion and updates. `tests/conformance` covers the specs.
+//! What only a stored pod can show: status, deletion and updates. `tests/conformance` covers the
+//! specs.
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
 use k8s_openapi::api::core::v1::Pod;

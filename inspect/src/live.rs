@@ -93,7 +93,8 @@ async fn count_nodes(api: &ApiServer) -> Result<u64, kquota_client::Error> {
     Ok(count)
 }
 
-/// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in `server_namespace` to count them.
+/// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in
+/// `server_namespace` to count them.
 pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &mut Snapshot) {
     if snapshot.has_cluster_quotas()
         && let Some(reason) = server::staleness(api, server_namespace).await
@@ -152,7 +153,8 @@ async fn objects(
     Ok(items.iter().filter_map(|raw| convert(raw)).collect())
 }
 
-/// What the API server refuses or cannot serve is noted in the report. Without its quotas there is nothing to check.
+/// What the API server refuses or cannot serve is noted in the report. Without its quotas there is
+/// nothing to check.
 fn or_note<T>(
     result: Result<T, kquota_client::Error>,
     kind: &GroupResource,

@@ -1,4 +1,5 @@
-//! Whether kquota is running. While it is not, the usage in a ClusterQuota's status only looks current.
+//! Whether kquota is running. While it is not, the usage in a ClusterQuota's status only looks
+//! current.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_client::{ApiServer, last_renewal};

@@ -22,7 +22,8 @@ pub struct Desk {
     waiting: BTreeMap<Ticket, Waiter>,
     /// Accounts that have something to do when time passes.
     active: BTreeSet<Uid>,
-    /// The accounts that may have reservations in each namespace. It may have left their quotas since.
+    /// The accounts that may have reservations in each namespace. It may have left their quotas
+    /// since.
     reserved_in: HashMap<SmolStr, BTreeSet<Uid>>,
     /// For the latest answers.
     holdups: BTreeMap<Ticket, Holdup>,
@@ -61,7 +62,8 @@ impl Desk {
         self.waiting.is_empty() && !self.active.iter().any(holding)
     }
 
-    /// Takes in one event, and returns all that must be done because of it, or because time has passed.
+    /// Takes in one event, and returns all that must be done because of it, or because time has
+    /// passed.
     pub fn handle(&mut self, event: Event, now: Instant, view: &impl View) -> Vec<Action> {
         let mut actions = Vec::new();
         let due = self.record(event, now, view, &mut actions);
@@ -87,12 +89,14 @@ impl Desk {
         self.holdups.remove(&ticket)
     }
 
-    /// For an [`Action::Write`] among the latest actions: its ledger, with what is stored beside that.
+    /// For an [`Action::Write`] among the latest actions: its ledger, with what is stored beside
+    /// that.
     pub fn spec_to_write(&self, quota: &Uid) -> Option<&LedgerSpec> {
         self.accounts.get(quota)?.spec_in_flight()
     }
 
-    /// Takes in what is stored beside a ledger. Call it before the event that shows the ledger itself.
+    /// Takes in what is stored beside a ledger. Call it before the event that shows the ledger
+    /// itself.
     pub fn learn_spec(&mut self, quota: &Uid, version: Version, spec: &LedgerSpec) {
         self.accounts
             .entry(quota.clone())
@@ -301,7 +305,8 @@ impl Desk {
         }
     }
 
-    /// Lets an account serve its queue and talk to the API server. Returns whether any request moved on.
+    /// Lets an account serve its queue and talk to the API server. Returns whether any request
+    /// moved on.
     fn advance(
         &mut self,
         quota: &Uid,

@@ -1,8 +1,9 @@
 //! The reservation protocol that keeps a quota from being overrun by any number of replicas.
 //!
-//! A [`Desk`] is one replica's side of it: [`Event`]s and the time go in, [`Action`]s come out. Replicas meet only in
-//! the [`Ledger`] of each quota, which they change by compare-and-swap. `docs/guarantee.md` has the argument.
-//! A comment that starts with the name of one of its rules, such as "Grow:", marks the code that keeps that rule.
+//! A [`Desk`] is one replica's side of it: [`Event`]s and the time go in, [`Action`]s come out.
+//! Replicas meet only in the [`Ledger`] of each quota, which they change by compare-and-swap.
+//! `docs/guarantee.md` has the argument. A comment that starts with the name of one of its rules,
+//! such as "Grow:", marks the code that keeps that rule.
 
 mod account;
 mod desk;

@@ -62,7 +62,8 @@ pub enum Delay {
     Overloaded,
 }
 
-/// Why a [`Delay`] will not end within a second or so. Its client should not be asked to repeat the request at once.
+/// Why a [`Delay`] will not end within a second or so. Its client should not be asked to repeat the
+/// request at once.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Holdup {
@@ -95,12 +96,14 @@ pub enum Failure {
     Unknown,
 }
 
-/// Something that a replica learned. Every [`Action`] but `Answer` must be followed by exactly one result.
+/// Something that a replica learned. Every [`Action`] but `Answer` must be followed by exactly one
+/// result.
 #[derive(Debug)]
 pub enum Event {
     /// A write needs room. It gets exactly one [`Action::Answer`].
     Request(Ticket, Request),
-    /// The watch showed this object, which the view already reflects. A deletion is shown at its own version.
+    /// The watch showed this object, which the view already reflects. A deletion is shown at its
+    /// own version.
     Observed {
         /// Where it is stored.
         object: ObjectKey,
@@ -145,8 +148,8 @@ pub enum Action {
         /// What to store.
         ledger: Ledger,
     },
-    /// Find the highest item version in a consistent list of the quota's namespaces: all of them, or those that
-    /// joined after `since`.
+    /// Find the highest item version in a consistent list of the quota's namespaces: all of them,
+    /// or those that joined after `since`.
     Seed {
         /// Whose namespaces to list.
         quota: Uid,

@@ -1,7 +1,7 @@
 //! Who holds room for objects that have not appeared, as replicas tell each other.
 //!
-//! This is stored beside the [`Ledger`], and only decides who waits and what they are told. "Never over" does not rest
-//! on it, so it does no harm that an earlier release drops it when it writes.
+//! This is stored beside the [`Ledger`], and only decides who waits and what they are told. "Never
+//! over" does not rest on it, so it does no harm that an earlier release drops it when it writes.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -145,7 +145,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// A controller, which will repeat a create that fails. A mended template must have another `revision`.
+    /// A controller, which will repeat a create that fails. A mended template must have another
+    /// `revision`.
     pub fn controller(owner: &Owner, revision: &str) -> Self {
         Self {
             kind: owner.kind.as_str().into(),

@@ -1,10 +1,12 @@
-//! The protocol's times, and the switches with which the simulation shows that each safety rule is needed.
+//! The protocol's times, and the switches with which the simulation shows that each safety rule is
+//! needed.
 
 use std::time::Duration;
 
 /// How long after a write was sent its room may be handed out.
 pub(crate) const SPENDABLE: Duration = Duration::from_secs(5);
-/// How long after admission an object may still be stored: the API server's 34 s, and a margin for etcd.
+/// How long after admission an object may still be stored: the API server's 34 s, and a margin for
+/// etcd.
 pub(crate) const STORABLE: Duration = Duration::from_secs(40);
 /// How long another replica's hold must stand unchanged before it is removed.
 pub(crate) const ABANDONED: Duration = Duration::from_secs(50);
@@ -14,7 +16,8 @@ const _: () = assert!(SPENDABLE.as_secs() + STORABLE.as_secs() < ABANDONED.as_se
 pub(crate) const WANT_LIFE: Duration = Duration::from_secs(4);
 /// Nobody waits for a reservation this old.
 pub(crate) const LATE: Duration = Duration::from_secs(1);
-/// A live replica renews or gives back its room sooner than this, so a hold that has stood so long will stay.
+/// A live replica renews or gives back its room sooner than this, so a hold that has stood so long
+/// will stay.
 pub(crate) const STALLED: Duration = Duration::from_secs(4);
 /// A reservation this old is probably for an object that was never stored.
 pub(crate) const OVERDUE: Duration = Duration::from_secs(2);

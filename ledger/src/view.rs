@@ -4,7 +4,8 @@ use kquota_evaluators::{
     Epoch, GroupResource, ObjectKey, Quota, ResourceList, ResourceName, Uid, Version,
 };
 
-/// A replica's cache at one instant. For each kind it must reflect every change up to [`View::progress`].
+/// A replica's cache at one instant. For each kind it must reflect every change up to
+/// [`View::progress`].
 pub trait View {
     /// The quota, if it exists and is enforced.
     fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>>;

@@ -15,7 +15,8 @@ pub(crate) struct Waiter {
     pub request: Request,
     pub workload: Workload,
     arrived: Instant,
-    /// Indices of the charges in UID order. Every replica takes quotas in that order, so none waits in a circle.
+    /// Indices of the charges in UID order. Every replica takes quotas in that order, so none waits
+    /// in a circle.
     order: Vec<usize>,
     /// For each charge taken so far, until when it may be admitted.
     pub taken: Vec<Instant>,
@@ -61,7 +62,8 @@ impl Waiter {
         accounts: &HashMap<Uid, Account>,
         now: Instant,
     ) {
-        // A request that has had its whole wait is asked to try again, perhaps on a replica that is not behind.
+        // A request that has had its whole wait is asked to try again, perhaps on a replica that is
+        // not behind.
         if self.delay != Delay::Behind
             || now < self.arrived + GLANCE
             || now >= self.request.deadline
@@ -98,7 +100,8 @@ impl Waiter {
                 exceeded = Some((&charge.quota, cached, refusal));
             }
         }
-        // The write behind such an update must fail, and the API server will ask again with the current object.
+        // The write behind such an update must fail, and the API server will ask again with the
+        // current object.
         if request
             .replaces
             .is_some_and(|base| superseded(view, &request.object, base))

@@ -1,4 +1,5 @@
-//! Tells whether a pod template changed, although the cluster's copy has gained defaults that the file lacks.
+//! Tells whether a pod template changed, although the cluster's copy has gained defaults that the
+//! file lacks.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -1,7 +1,8 @@
 //! What a cluster makes of a workload before quota sees it.
 //!
-//! A [`Workload`] has a [`Template`], which gets the cluster's [`Defaults`] on its way to becoming a pod. A [`Rollout`]
-//! replaces its pods within the room that a quota leaves. There is no I/O here, and nothing of files or reports.
+//! A [`Workload`] has a [`Template`], which gets the cluster's [`Defaults`] on its way to becoming
+//! a pod. A [`Rollout`] replaces its pods within the room that a quota leaves. There is no I/O
+//! here, and nothing of files or reports.
 
 mod defaults;
 mod fingerprint;

@@ -1,7 +1,8 @@
 //! Whether one workload's rollout gets through the room that the others leave.
 //!
-//! New pods become ready and old ones stop at once. Usage is then linear in the number of pods replaced, between a
-//! few corners, so only the corners are tried and the number of replicas costs nothing.
+//! New pods become ready and old ones stop at once. Usage is then linear in the number of pods
+//! replaced, between a few corners, so only the corners are tried and the number of replicas costs
+//! nothing.
 
 use kquota_evaluators::{Quantity, ResourceList, Room};
 use serde::Serialize;
@@ -38,7 +39,8 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    /// The replacement of all of a workload's `replicas`, given the quota's share of one old pod and one new.
+    /// The replacement of all of a workload's `replicas`, given the quota's share of one old pod
+    /// and one new.
     pub fn new(
         workload: &Workload,
         replicas: u64,
@@ -46,7 +48,8 @@ impl Rollout {
         new_pod: ResourceList,
     ) -> Self {
         let pace = workload.strategy.pace(replicas);
-        // A StatefulSet reuses the pod's name, and Recreate and a DaemonSet without surge wait for the old pod to go.
+        // A StatefulSet reuses the pod's name, and Recreate and a DaemonSet without surge wait for
+        // the old pod to go.
         let overlaps_shutdown = workload.is_rolling_deployment() || pace.surge > 0;
         Self {
             replicas,
@@ -80,7 +83,8 @@ impl Rollout {
         usage
     }
 
-    /// What old pods can use while they shut down beside their replacements, if there are so many `replicas`.
+    /// What old pods can use while they shut down beside their replacements, if there are so many
+    /// `replicas`.
     pub fn shutting_down(&self, replicas: u64) -> ResourceList {
         if !self.overlaps_shutdown {
             return self.new_pod.map(|_, _| Quantity::ZERO);
@@ -92,7 +96,8 @@ impl Rollout {
     /// The least room in which no pod is refused.
     pub fn peak(&self) -> ResourceList {
         let Pace { surge, unavailable } = self.pace;
-        // If new pods are the larger, the peak is at the end, when the last of the old ones still run.
+        // If new pods are the larger, the peak is at the end, when the last of the old ones still
+        // run.
         let mut peak = self.usage(surge, self.replicas);
 
         // If old pods are the larger, it is right after the first step.
@@ -127,7 +132,8 @@ impl Rollout {
             return false;
         };
         let must_be_ready = self.replicas - unavailable;
-        // If the replica count rises too, the controller first scales the old pods up as far as they fit.
+        // If the replica count rises too, the controller first scales the old pods up as far as
+        // they fit.
         let most_old_pods = room
             .times(&self.old_pod)
             .max(self.old_at_start)

@@ -38,7 +38,8 @@ pub(crate) enum Strategy {
     Never,
 }
 
-/// How far a rollout may stray from its number of replicas, in pods. Neither is more than that number.
+/// How far a rollout may stray from its number of replicas, in pods. Neither is more than that
+/// number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pace {
     pub surge: u64,

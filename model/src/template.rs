@@ -87,7 +87,8 @@ fn claim_of(volume: &Volume) -> Option<PersistentVolumeClaim> {
     })
 }
 
-/// The label or annotation, if any, by which a service mesh or the like is asked to inject a container.
+/// The label or annotation, if any, by which a service mesh or the like is asked to inject a
+/// container.
 pub fn injection<'a>(mut marks: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
     let asks =
         |key: &str| key.contains("inject") || ["dapr.io/enabled", "istio.io/rev"].contains(&key);

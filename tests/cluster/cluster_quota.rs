@@ -273,7 +273,8 @@ async fn a_resize_is_charged_although_the_node_called_an_earlier_one_infeasible(
             resize("7").await,
             &format!("exceeded quota: {name}, requested: cpu=6"),
         );
-        // Any other change to the spec outdates the condition too, and must not bring the 9 back unchecked.
+        // Any other change to the spec outdates the condition too, and must not bring the 9 back
+        // unchecked.
         let debug = json!({"ephemeralContainers": [{"name": "debug", "image": "debug:1"}]});
         let image = json!({"containers": [{"name": "app", "image": "app:2"}]});
         for (subresource, spec) in [("", &image), ("/ephemeralcontainers", &debug)] {

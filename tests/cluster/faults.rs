@@ -1,4 +1,5 @@
-//! Promises 6 and 7 with three replicas behind a round-robin proxy. Every peak is taken from a watch that is not kquota's.
+//! Promises 6 and 7 with three replicas behind a round-robin proxy. Every peak is taken from a
+//! watch that is not kquota's.
 
 use std::time::{Duration, Instant};
 
@@ -88,7 +89,8 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
         runs.push((team, peak));
     }
 
-    // A quota that stays below its limit shows nothing. Each is pressed until its dead replica's room is free again.
+    // A quota that stays below its limit shows nothing. Each is pressed until its dead replica's
+    // room is free again.
     for (team, peak) in runs {
         let fill = Load::start(
             std::slice::from_ref(&client),
@@ -223,7 +225,8 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
 #[tokio::test(flavor = "multi_thread")]
 async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     let (mut plane, mut fleet, client) = three_replicas().await;
-    // A killed API server can leave a pod marked as deleted and still stored, which only `count/pods` goes on charging.
+    // A killed API server can leave a pod marked as deleted and still stored, which only
+    // `count/pods` goes on charging.
     let (quota, peak) = limit(&client, "restart", json!({"count/pods": 100})).await;
     let sleeper = fleet.take();
     sleeper.process.signal("STOP");

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::load::Load;
 use crate::{CONFIGURATIONS, KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
 
-/// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the Service's own address.
+/// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the
+/// Service's own address.
 pub(crate) async fn installed(
     binary: &str,
     replicas: usize,
@@ -87,7 +88,8 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
         "exceeded quota: team",
     );
 
-    // By the third certificate the first has expired. The API server connects anew for each CA bundle.
+    // By the third certificate the first has expired. The API server connects anew for each CA
+    // bundle.
     let load = Load::start(std::slice::from_ref(client), &["a"], 3, Some(20));
     for replica in &fleet.replicas {
         eventually(true, async || {

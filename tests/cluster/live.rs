@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::release_gate::{CONTROLLERS, ready_one_pod, rolls_out};
 use crate::{file, kquota, kquota_json};
 
-/// In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it count again.
+/// In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it
+/// count again.
 async fn recounted(client: &Client, quota: &Value) -> ResourceList {
     client
         .patch(
@@ -50,7 +51,8 @@ impl<'a> Tenant<'a> {
         }
     }
 
-    /// Applies a workload, and waits until its pods are of these sizes and the quota has counted them.
+    /// Applies a workload, and waits until its pods are of these sizes and the quota has counted
+    /// them.
     async fn apply(&self, workload: &Value, want: &[u32]) {
         self.plane.apply(&workload.to_string());
         let client = &self.plane.client;

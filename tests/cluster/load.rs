@@ -48,7 +48,8 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    /// With `keep`, one more client for every 16 deletes the oldest pods, for as long as more than that exist.
+    /// With `keep`, one more client for every 16 deletes the oldest pods, for as long as more than
+    /// that exist.
     pub(crate) fn start(
         clients: &[Client],
         namespaces: &[&str],

@@ -32,7 +32,8 @@ pub(crate) async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
 pub(crate) async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
     let mut progressed = Instant::now();
     while progressed.elapsed() < patience {
-        // After many refusals the ReplicaSet controller backs off for minutes. A change has it try again.
+        // After many refusals the ReplicaSet controller backs off for minutes. A change has it try
+        // again.
         if progressed.elapsed() > Duration::from_secs(20) {
             let nudge = json!({"metadata": {"annotations": {"nudge": (progressed.elapsed().as_secs() / 5).to_string()}}});
             client.patch(web, "", nudge).await.unwrap();
@@ -142,7 +143,8 @@ async fn rollout_verdicts_match_the_deployment_controller() {
             .unwrap()
             .contains("exceeded quota");
         assert_eq!(finished, want != "stuck", "{case}");
-        // A pod that takes an old one's place can arrive before in-tree quota has seen that go, which clears at once.
+        // A pod that takes an old one's place can arrive before in-tree quota has seen that go,
+        // which clears at once.
         let races = want == "fits" && strategy != rolling(4, 0);
         assert!(
             refused == (want != "fits") || races,
@@ -152,7 +154,8 @@ async fn rollout_verdicts_match_the_deployment_controller() {
     join_all(cases.into_iter().enumerate().map(run)).await;
 }
 
-/// Installs a release under the quota that `-o quota` gives it, and under each with one resource a unit smaller.
+/// Installs a release under the quota that `-o quota` gives it, and under each with one resource a
+/// unit smaller.
 async fn sized_quota_is_exact(plane: &ControlPlane, path: &str) {
     let client = &plane.client;
     std::fs::write(

@@ -285,7 +285,8 @@ async fn the_recorded_cases_get_their_verdicts_through_the_webhook() {
                 .await
                 .err()
                 .map(|refused| refused.message);
-            // In-tree quota's total changes its notation on the way through etcd. The totals are compared below.
+            // In-tree quota's total changes its notation on the way through etcd. The totals are
+            // compared below.
             let up_to_used = |message: &str| {
                 message
                     .rsplit("denied the request: ")
@@ -301,7 +302,8 @@ async fn the_recorded_cases_get_their_verdicts_through_the_webhook() {
                 want["message"].as_str().map(up_to_used),
                 "{want}"
             );
-            // Which resources a refusal names depends on the watch having shown what was admitted before it.
+            // Which resources a refusal names depends on the watch having shown what was admitted
+            // before it.
             tokio::time::sleep(std::time::Duration::from_millis(if got.is_none() {
                 300
             } else {

@@ -13,7 +13,8 @@ use crate::{KQUOTA, file, kquota_json, served, wait_for_used};
 /// Twice the 15 s that the manual states, for a machine that is busy with other tests.
 const NOTICED: Duration = Duration::from_secs(30);
 
-/// One replica that reaches the API server through a link, with a Deny quota on `a` and an Audit quota on `audit`.
+/// One replica that reaches the API server through a link, with a Deny quota on `a` and an Audit
+/// quota on `audit`.
 async fn linked() -> (ControlPlane, Fleet, Link) {
     let plane = ControlPlane::start(InTree::On).await;
     let link = Link::start(&plane).await;

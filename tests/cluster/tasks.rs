@@ -1,4 +1,5 @@
-//! A replica in this process, whose calls to a real API server pass a filter that throttles them or panics.
+//! A replica in this process, whose calls to a real API server pass a filter that throttles them or
+//! panics.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,5 @@
-//! Room for creates that are never stored: who may hold it, who waits for it, and what they are told.
+//! Room for creates that are never stored: who may hold it, who waits for it, and what they are
+//! told.
 
 use std::time::Duration;
 
@@ -51,7 +52,8 @@ async fn what_a_resource_quota_will_refuse_is_refused_with_its_words_and_reserve
         .await;
     client.enforce(&department).await;
     client.enforce(&own).await;
-    // A dry run is not foreseen, so this is the in-tree plugin's own answer, once its cache has the quota.
+    // A dry run is not foreseen, so this is the in-tree plugin's own answer, once its cache has the
+    // quota.
     let large = pod("preview/large", "10");
     let dry_run = async || {
         client

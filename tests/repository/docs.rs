@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::read;
 
-/// Each link such as ``[`Account::grow`](../ledger/src/account/grow.rs)``, as the function and its file.
+/// Each link such as ``[`Account::grow`](../ledger/src/account/grow.rs)``, as the function and its
+/// file.
 fn linked_functions(line: &str) -> Vec<(&str, &str)> {
     let links = line.split("[`").filter_map(|rest| {
         let (name, rest) = rest.split_once("`](")?;

@@ -98,7 +98,8 @@ fn modules_in(folder: &Path) -> Modules {
     modules
 }
 
-/// The module that defines what a path names, through any `use`. For another crate's item, the last one on the way.
+/// The module that defines what a path names, through any `use`. For another crate's item, the last
+/// one on the way.
 fn resolve(modules: &Modules, from: &Module, path: &[String]) -> Module {
     let mut at = from.clone();
     for (index, step) in path.iter().enumerate() {
@@ -124,8 +125,8 @@ fn resolve(modules: &Modules, from: &Module, path: &[String]) -> Module {
     at
 }
 
-/// The modules that lie on a circle or lead into one. A folder counts as a whole beside its neighbours, and its own
-/// `mod.rs` as one more of the files in it.
+/// The modules that lie on a circle or lead into one. A folder counts as a whole beside its
+/// neighbours, and its own `mod.rs` as one more of the files in it.
 fn in_circles(modules: &Modules) -> BTreeSet<String> {
     let mut imports = BTreeSet::new();
     for (from, source) in modules.iter().filter(|(_, source)| source.has_code) {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 pub(crate) struct Interner<T> {
     values: HashSet<Arc<T>>,
-    /// The size at which unused values are next dropped. Doubling it keeps the cost of that constant per value.
+    /// The size at which unused values are next dropped. Doubling it keeps the cost of that
+    /// constant per value.
     sweep_at: usize,
 }
 

@@ -90,7 +90,8 @@ impl Cache {
             let belongs = labels
                 .as_ref()
                 .is_some_and(|labels| selector.matches(labels));
-            // Seed: in a gap it may have left, gained objects without reservations, and joined again.
+            // Seed: in a gap it may have left, gained objects without reservations, and joined
+            // again.
             let may_have_rejoined = belongs && arrival == Arrival::Listed;
             if belongs == belonged && !may_have_rejoined {
                 continue;

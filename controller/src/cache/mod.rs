@@ -29,7 +29,8 @@ pub use tracked::Tracked;
 
 use crate::{Interception, Settings};
 
-/// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate can change it:
+/// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
+/// can change it:
 ///
 /// ```
 /// fn read(handle: &kquota_controller::Handle, quota: &kquota_evaluators::Uid) {
@@ -126,13 +127,14 @@ impl Cache {
         watches.find_map(|(kind, watch)| Some(format!("{kind}: {}", watch.observation.reason()?)))
     }
 
-    /// Whether the cluster has no ClusterQuota CRD. It then has no such quotas, and [`Cache::unready`] is content.
+    /// Whether the cluster has no ClusterQuota CRD. It then has no such quotas, and
+    /// [`Cache::unready`] is content.
     pub fn lacks_definition(&self) -> bool {
         self.lacks_definition
     }
 
-    /// How long the watch of a counted kind has been in its present state; without a kind, any watch of namespaces
-    /// or quotas.
+    /// How long the watch of a counted kind has been in its present state; without a kind, any
+    /// watch of namespaces or quotas.
     pub fn unchanged_for(&self, kind: Option<&GroupResource>) -> Duration {
         let unchanged = match kind {
             Some(kind) => self
@@ -173,7 +175,8 @@ impl Cache {
             })
     }
 
-    /// The version up to which every change to a kind is reflected here; `None` unless it is synced.
+    /// The version up to which every change to a kind is reflected here; `None` unless it is
+    /// synced.
     pub fn progress(&self, kind: &GroupResource) -> Option<Version> {
         // ResourceQuotas can be both policy and counted objects, and then two watches follow them.
         let counted = self

@@ -10,7 +10,8 @@ pub(super) struct Namespace {
     pub version: Version,
 }
 
-/// ClusterQuotas by a label that their namespaces must have, so that a namespace is not tried against them all.
+/// ClusterQuotas by a label that their namespaces must have, so that a namespace is not tried
+/// against them all.
 #[derive(Default)]
 pub(super) struct SelectorIndex(HashMap<Option<(SmolStr, SmolStr)>, BTreeSet<Uid>>);
 
@@ -46,7 +47,8 @@ impl SelectorIndex {
     }
 
     fn keys(selector: &Selector) -> Vec<Option<(SmolStr, SmolStr)>> {
-        // A selector that demands no value is filed under `None`, and tried against every namespace.
+        // A selector that demands no value is filed under `None`, and tried against every
+        // namespace.
         let Some((key, values)) = selector.anchor() else {
             return vec![None];
         };

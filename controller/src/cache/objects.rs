@@ -1,4 +1,5 @@
-//! Counted objects. A change to one moves each matching total by the difference from its previous charge.
+//! Counted objects. A change to one moves each matching total by the difference from its previous
+//! charge.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -130,7 +131,8 @@ impl Cache {
 
     /// Drops a kind that no quota limits any more.
     pub(crate) fn forget(&mut self, kind: &GroupResource) {
-        // A quota that names the kind again may have arrived since that was decided, and counted these objects.
+        // A quota that names the kind again may have arrived since that was decided, and counted
+        // these objects.
         for namespace in self.namespaces_with(kind) {
             for name in self.names_in(kind, &namespace).cloned().collect::<Vec<_>>() {
                 self.put(

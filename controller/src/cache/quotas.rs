@@ -119,9 +119,11 @@ impl Cache {
     }
 }
 
-/// Seed: if a quota had another spec in between, objects were stored that no reservation accounts for.
+/// Seed: if a quota had another spec in between, objects were stored that no reservation accounts
+/// for.
 fn has_kept_its_spec(old: &QuotaObject, new: &QuotaObject, arrival: Arrival) -> bool {
-    // A generation shows every change, but a ResourceQuota has none. After a gap, any new version may hide one.
+    // A generation shows every change, but a ResourceQuota has none. After a gap, any new version
+    // may hide one.
     let may_hide_a_change =
         arrival == Arrival::Listed && new.generation().is_none() && old.version() != new.version();
     old.spec() == new.spec() && old.generation() == new.generation() && !may_hide_a_change

@@ -63,7 +63,8 @@ mod tests {
     use super::*;
     use crate::{Replay, Settings};
 
-    /// It all runs on one thread, so a watcher or a worker that waited for the stalled observer would hang.
+    /// It all runs on one thread, so a watcher or a worker that waited for the stalled observer
+    /// would hang.
     #[tokio::test(start_paused = true)]
     async fn promise_4_counting_goes_on_beside_a_stalled_observer_whose_snapshot_stays_as_it_was() {
         // A replica that does not lead makes no calls.

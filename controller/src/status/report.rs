@@ -120,7 +120,8 @@ fn usage(
     }
 }
 
-/// The quota's namespaces that are counted, but whose requests a stored selector keeps from the webhook.
+/// The quota's namespaces that are counted, but whose requests a stored selector keeps from the
+/// webhook.
 fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
     let interception = cache.interception()?;
     let kinds = tracked.quota().kinds();

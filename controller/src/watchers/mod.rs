@@ -1,6 +1,7 @@
 //! The tasks that write to the cache, one for each watch.
 //!
-//! Each has a watcher, which turns the steps of a list-watch into changes to the cache, and makes no calls itself.
+//! Each has a watcher, which turns the steps of a list-watch into changes to the cache, and makes
+//! no calls itself.
 
 mod kinds;
 mod metadata;

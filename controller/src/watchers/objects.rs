@@ -1,6 +1,7 @@
 //! Turns the updates of one counted kind's watch into changes to the cache.
 //!
-//! A list can have 150,000 objects, so this keeps only how it differs from the cache, and never the list itself.
+//! A list can have 150,000 objects, so this keeps only how it differs from the cache, and never the
+//! list itself.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -34,8 +34,9 @@ pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible
     }
 }
 
-/// Without the CRD there are no ClusterQuotas, and nothing may wait for them. A 404 alone does not show that: it can
-/// come from a proxy, or for a version that is not served, and then the quotas still stand.
+/// Without the CRD there are no ClusterQuotas, and nothing may wait for them. A 404 alone does not
+/// show that: it can come from a proxy, or for a version that is not served, and then the quotas
+/// still stand.
 async fn forget_if_undefined(handle: &Handle) {
     let definition = definition_of(&GroupResource::CLUSTER_QUOTAS);
     let is_absent = handle
@@ -102,8 +103,8 @@ impl QuotaWatcher {
 
     fn replace(&self, listed: Vec<QuotaObject>, version: Version) {
         let present: HashSet<_> = listed.iter().map(|quota| quota.uid().clone()).collect();
-        // Each is applied under a lock of its own, since counting them all at once could take long. The cache is
-        // then ahead of its version, which makes it no less safe to trust.
+        // Each is applied under a lock of its own, since counting them all at once could take long.
+        // The cache is then ahead of its version, which makes it no less safe to trust.
         for quota in listed {
             self.cache
                 .write(|cache| cache.put_quota(quota, Arrival::Listed));

@@ -58,7 +58,8 @@ impl Replay {
         self.cache.read()
     }
 
-    /// Gives one step of a list-watch to the watcher of its kind, and returns what a listener hears of that.
+    /// Gives one step of a list-watch to the watcher of its kind, and returns what a listener hears
+    /// of that.
     pub fn apply(&mut self, kind: &GroupResource, update: Update) -> Vec<Notice> {
         if *kind == GroupResource::NAMESPACES {
             self.namespaces.apply(update);
@@ -89,7 +90,8 @@ impl Replay {
         notices
     }
 
-    /// What [`Handle::fetch_namespace`](crate::Handle::fetch_namespace) does with the namespace that it has read.
+    /// What [`Handle::fetch_namespace`](crate::Handle::fetch_namespace) does with the namespace
+    /// that it has read.
     pub fn put_fetched_namespace(
         &mut self,
         name: &str,

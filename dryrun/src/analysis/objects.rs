@@ -70,8 +70,8 @@ pub(super) fn refusals(run: &Run, applied: &Applied) -> Vec<Finding> {
     findings
 }
 
-/// Why even an empty quota would refuse pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes,
-/// or the next ones of a running workload.
+/// Why even an empty quota would refuse pods that the model does not make: a CronJob's, a
+/// DaemonSet's on unknown nodes, or the next ones of a running workload.
 pub(super) fn refusal_of_later_pods(
     run: &Run,
     expansion: &Expansion,

@@ -91,7 +91,8 @@ fn why_new_pods_are_barred(run: &Run, applied: &Applied) -> Option<String> {
     Some(reason)
 }
 
-/// Whether raising the quotas to what the release needs at rest would still leave this rollout short.
+/// Whether raising the quotas to what the release needs at rest would still leave this rollout
+/// short.
 fn outgrows_steady_state(trouble: &Trouble) -> bool {
     trouble
         .raise

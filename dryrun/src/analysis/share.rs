@@ -38,7 +38,8 @@ impl Share {
             at_rest.add(&with_claims(&batch.object).times(batch.count));
         }
 
-        // A running pod may hold more than its template says, such as a sidecar, or less, such as an older default.
+        // A running pod may hold more than its template says, such as a sidecar, or less, such as
+        // an older default.
         let mut new_pod = pods.pod.as_deref().map(with_claims).unwrap_or_default();
         let running_pod = record
             .latest()

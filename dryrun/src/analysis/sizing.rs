@@ -35,8 +35,9 @@ pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> V
         .collect()
 }
 
-/// It leaves out a limit that some container does not set, since that pod would be refused, and counts other than
-/// of pods, Services and claims, since tools such as Helm add objects of their own.
+/// It leaves out a limit that some container does not set, since that pod would be refused, and
+/// counts other than of pods, Services and claims, since tools such as Helm add objects of their
+/// own.
 fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
     let mut used = ResourceList::default();
     for object in objects {
@@ -62,7 +63,8 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
     Quota::from_resource_quota(namespace, NAME, &spec).ok()
 }
 
-/// Every quota, written or proposed, with the values of one level, and the LimitRanges that those need.
+/// Every quota, written or proposed, with the values of one level, and the LimitRanges that those
+/// need.
 pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
     let quotas = run
         .quotas()
@@ -71,8 +73,9 @@ pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
     quotas.chain(zero_defaults(run)).collect()
 }
 
-/// A quota on requests refuses a pod in which any container has none, however large the quota is. For each namespace
-/// where that would happen, a LimitRange that defaults the request to zero, which changes no charge.
+/// A quota on requests refuses a pod in which any container has none, however large the quota is.
+/// For each namespace where that would happen, a LimitRange that defaults the request to zero,
+/// which changes no charge.
 fn zero_defaults(run: &Run) -> Vec<Value> {
     let mut missing = BTreeMap::<&str, BTreeMap<String, &str>>::new();
     for expansion in &run.release.objects {

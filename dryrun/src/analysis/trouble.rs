@@ -1,7 +1,7 @@
 //! Each workload's rollout, in the room that the others leave.
 //!
-//! Each is taken alone, with the others at rest. But one that the input shrinks frees its room only if its own
-//! rollout can finish, so two cannot each count on the other going first.
+//! Each is taken alone, with the others at rest. But one that the input shrinks frees its room only
+//! if its own rollout can finish, so two cannot each count on the other going first.
 
 use std::collections::{BTreeMap, HashMap};
 

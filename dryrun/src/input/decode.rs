@@ -183,7 +183,8 @@ fn unrelated_helm_hooks(object: &Value) -> Option<&str> {
     (!hooks.split(',').any(is_deploy)).then_some(hooks)
 }
 
-/// Applying an object ignores its status. A quota's usage is kept only so that the report can say so.
+/// Applying an object ignores its status. A quota's usage is kept only so that the report can say
+/// so.
 fn drop_status(kind: &GroupKind, object: &mut Value) {
     let status = object
         .as_object_mut()

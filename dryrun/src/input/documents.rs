@@ -1,4 +1,5 @@
-//! Cuts a file into documents, so that they parse in parallel, and explains those that do not parse.
+//! Cuts a file into documents, so that they parse in parallel, and explains those that do not
+//! parse.
 
 use std::sync::OnceLock;
 
@@ -88,7 +89,8 @@ impl<'a> Document<'a> {
         let Some(respelled) = yaml::respelled(self.text) else {
             return Ok(nodes);
         };
-        // It has the same scalars in the same order, so their positions hold for the text as written.
+        // It has the same scalars in the same order, so their positions hold for the text as
+        // written.
         let reader = Reader::new(&respelled);
         let nodes = yaml::read(&respelled, || reader.seed())?;
         Ok(nodes.into_iter().map(Node::into_owned).collect())
@@ -138,7 +140,8 @@ impl<'a> Document<'a> {
     }
 }
 
-/// Finds the lines of a document's parts. Most documents are asked only about their first scalar, which is cheap.
+/// Finds the lines of a document's parts. Most documents are asked only about their first scalar,
+/// which is cheap.
 pub(super) struct Lines<'a> {
     document: &'a Document<'a>,
     language: Language,
@@ -161,7 +164,8 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// In bytes from the start of the document, which is also where a part without a scalar is taken to be.
+    /// In bytes from the start of the document, which is also where a part without a scalar is
+    /// taken to be.
     pub(super) fn offset_of(&self, scalar: Option<Scalar>) -> usize {
         let first = |most| match self.language {
             Language::Yaml => yaml::scalar_offsets(self.document.text, most),

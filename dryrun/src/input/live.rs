@@ -1,4 +1,5 @@
-//! What `--live` reads from a cluster. This crate has no client: it says what it wants, and is handed the objects.
+//! What `--live` reads from a cluster. This crate has no client: it says what it wants, and is
+//! handed the objects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

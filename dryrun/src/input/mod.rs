@@ -1,5 +1,5 @@
-//! The first stage: from paths, or from a cluster's objects, to manifests. Every problem in every file is found in one
-//! run.
+//! The first stage: from paths, or from a cluster's objects, to manifests. Every problem in every
+//! file is found in one run.
 
 mod baseline;
 mod body;

@@ -1,4 +1,5 @@
-//! Goes over an object before it is decoded: checks every quantity where it stands, and settles what `null` means.
+//! Goes over an object before it is decoded: checks every quantity where it stands, and settles
+//! what `null` means.
 
 use std::fmt::Write;
 

@@ -19,8 +19,8 @@ pub struct Input {
 }
 
 impl Input {
-    /// Reads files, directories and `-`. Objects without a namespace go to `namespace`. `progress` gets the bytes
-    /// parsed so far and the total, from any thread.
+    /// Reads files, directories and `-`. Objects without a namespace go to `namespace`. `progress`
+    /// gets the bytes parsed so far and the total, from any thread.
     pub fn read(paths: &[PathBuf], namespace: &str, progress: &(dyn Fn(u64, u64) + Sync)) -> Self {
         let Files {
             read: files,

@@ -1,7 +1,8 @@
-//! A parsed document: the JSON that kubectl would send, and where each part of it stands in the text.
+//! A parsed document: the JSON that kubectl would send, and where each part of it stands in the
+//! text.
 //!
-//! The parsers tell no positions, so a position is the number of a scalar in the order of reading. The document turns
-//! that into a line, for the few that are asked about.
+//! The parsers tell no positions, so a position is the number of a scalar in the order of reading.
+//! The document turns that into a line, for the few that are asked about.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -74,7 +75,8 @@ impl Marks<'_> {
         below.and_then(|(child, rest)| child.find(rest)).or(self.at)
     }
 
-    /// The child that a field's path starts with, and the rest of the path. A key may have dots of its own.
+    /// The child that a field's path starts with, and the rest of the path. A key may have dots of
+    /// its own.
     fn step_towards<'f>(&self, field: &'f str) -> Option<(&Self, &'f str)> {
         if let Some((index, rest)) = field
             .strip_prefix('[')
@@ -320,7 +322,8 @@ impl<'a> Visitor<'a> for Seed<'_> {
                 });
                 continue;
             }
-            // In kubectl a merge replaces the keys above it, and of several mappings the first wins.
+            // In kubectl a merge replaces the keys above it, and of several mappings the first
+            // wins.
             let sources = match value {
                 Value::Array(sources) => sources.into_iter().zip(marks.children).rev().collect(),
                 source => vec![(source, marks)],

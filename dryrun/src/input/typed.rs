@@ -9,7 +9,8 @@ use serde_path_to_error::{Path, Segment};
 
 use super::documents::UNRENDERED;
 
-/// `root` is where `value` stands in its object. Fields that `T` does not have are given to `unknown`.
+/// `root` is where `value` stands in its object. Fields that `T` does not have are given to
+/// `unknown`.
 pub(super) fn decode<T: DeserializeOwned>(
     value: &Value,
     root: &str,
@@ -47,7 +48,8 @@ fn explain<T: DeserializeOwned>(whole: &Value, path: &Path, error: &serde_json::
     }
 }
 
-/// serde tells what a field expects only in words, so this tries it with a string and with a number.
+/// serde tells what a field expects only in words, so this tries it with a string and with a
+/// number.
 fn takes_only_text<T: DeserializeOwned>(whole: &Value, pointer: &str) -> bool {
     let takes = |trial: Value| {
         let mut whole = whole.clone();

@@ -43,7 +43,8 @@ impl<'a> Cluster<'a> {
         cluster
     }
 
-    /// Applies what the rest of a release depends on. All that is then in the cluster counts as already running.
+    /// Applies what the rest of a release depends on. All that is then in the cluster counts as
+    /// already running.
     pub(crate) fn prepare_for(&mut self, release: &Release) {
         self.apply_all(&release.prerequisites);
         for record in &mut self.records {
@@ -90,7 +91,8 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// A Job that only the previous release has is taken to be done: its pods are stored, and use nothing.
+    /// A Job that only the previous release has is taken to be done: its pods are stored, and use
+    /// nothing.
     fn finish_job(&mut self, job: &Expansion) {
         let Some(&id) = self.by_id.get(&job.manifest.id) else {
             return;

@@ -1,4 +1,5 @@
-//! The claims named `<prefix>-<ordinal>` that exist, kept as ranges so that a billion replicas cost one entry.
+//! The claims named `<prefix>-<ordinal>` that exist, kept as ranges so that a billion replicas cost
+//! one entry.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;

@@ -57,7 +57,8 @@ impl<'a> Cluster<'a> {
     }
 
     pub(super) fn apply_all<'e>(&mut self, expansions: &'e [Expansion<'e>]) -> Vec<Applied<'e>> {
-        // Controllers retry, so room that a later workload gives up reaches an earlier one in the end.
+        // Controllers retry, so room that a later workload gives up reaches an earlier one in the
+        // end.
         for expansion in expansions {
             if let Some(pods) = &expansion.pods
                 && let Some((_, Ok(_))) = expansion.own

@@ -64,7 +64,8 @@ impl<'a> Environment<'a> {
         environment
     }
 
-    /// That in which the previous release was applied. Its pods got the defaults of its own time, where it brought any.
+    /// That in which the previous release was applied. Its pods got the defaults of its own time,
+    /// where it brought any.
     pub(crate) fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
         let prerequisites = input
             .manifests

@@ -17,7 +17,8 @@ pub(crate) struct Expansion<'a> {
     pub manifest: &'a Manifest,
     /// The object itself; `None` if it is cluster-scoped.
     pub own: Option<(GroupResource, Candidate)>,
-    /// What controllers create for it once: a Service's endpoints, or a ReplicaSet for each version of a template.
+    /// What controllers create for it once: a Service's endpoints, or a ReplicaSet for each version
+    /// of a template.
     pub companions: Vec<Arc<Footprint>>,
     pub pod_claims: PodClaims,
     pub pods: Option<Pods<'a>>,

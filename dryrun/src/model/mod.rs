@@ -1,5 +1,5 @@
-//! The second stage: each manifest is expanded into the objects that it makes, and those are applied to a model of the
-//! cluster.
+//! The second stage: each manifest is expanded into the objects that it makes, and those are
+//! applied to a model of the cluster.
 
 mod applied;
 mod baseline;

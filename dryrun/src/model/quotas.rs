@@ -145,7 +145,8 @@ impl<'a> Quotas<'a> {
         self.by_namespace.contains_key(namespace)
     }
 
-    /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no exemptions.
+    /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no
+    /// exemptions.
     pub(crate) fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
         let is_exempt = self.exempt.contains(namespace);
         self.covering(namespace)
@@ -210,7 +211,8 @@ impl<'a> Quotas<'a> {
     pub(crate) fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
         self.update(namespace, |usage| {
             usage.used.add(&usage.share_of(object).times(count));
-            // In-tree quota keeps its total in the object's status, and messages show it as it comes back from there.
+            // In-tree quota keeps its total in the object's status, and messages show it as it
+            // comes back from there.
             usage.used = usage.used.map(|_, total| total.stored());
         });
     }

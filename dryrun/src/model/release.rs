@@ -12,8 +12,8 @@ pub(crate) struct Release<'a> {
     /// Namespaces, quotas, LimitRanges, classes and CRDs.
     pub prerequisites: Vec<Expansion<'a>>,
     pub objects: Vec<Expansion<'a>>,
-    /// How many manifests were left out because a controller makes them from another, as in the output of
-    /// `kubectl get all`.
+    /// How many manifests were left out because a controller makes them from another, as in the
+    /// output of `kubectl get all`.
     pub generated: usize,
 }
 

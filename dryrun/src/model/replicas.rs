@@ -1,7 +1,8 @@
 //! Makes a workload's pods as its controller would.
 //!
-//! One replica is tried for real. Usage only grows, so the next ones go the same way for as long as all that it made
-//! fits again, and those are charged in one step. The time taken does not depend on the number of replicas.
+//! One replica is tried for real. Usage only grows, so the next ones go the same way for as long as
+//! all that it made fits again, and those are charged in one step. The time taken does not depend
+//! on the number of replicas.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -96,7 +97,8 @@ impl Cluster<'_> {
         tried
     }
 
-    /// For so many new pods. Each controller gives up on a pod at the first of its claims that is refused.
+    /// For so many new pods. Each controller gives up on a pod at the first of its claims that is
+    /// refused.
     pub(super) fn create_pod_claims(
         &mut self,
         pods: u64,

@@ -108,8 +108,8 @@ impl Cluster<'_> {
         }
     }
 
-    /// A quota's own status counts where it has one, since a tenant may not be allowed to list all that it counts.
-    /// That holds only while the input leaves it selecting the same objects.
+    /// A quota's own status counts where it has one, since a tenant may not be allowed to list all
+    /// that it counts. That holds only while the input leaves it selecting the same objects.
     fn take_status(&mut self, quota: &Quota, used: &ResourceList) {
         let is_same = |other: &Quota| other.name() == quota.name() && other.selects_like(quota);
         let Some(usage) = self.quotas.iter_mut().find(|usage| is_same(usage.quota)) else {

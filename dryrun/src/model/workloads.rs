@@ -6,7 +6,8 @@ use super::record::{Batch, Replaced};
 use super::{Applied, Cluster, PodCount, Pods, Record};
 
 impl Cluster<'_> {
-    /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are unknown.
+    /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are
+    /// unknown.
     fn wanted(&self, pods: &Pods, record: &Record) -> Option<u64> {
         if pods.workload.controller() == Controller::DaemonSet {
             return if record.live {

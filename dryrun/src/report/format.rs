@@ -11,7 +11,8 @@ use crate::{Finding, to_yaml};
 #[serde(transparent)]
 pub struct Report(Analysis);
 
-/// A way to print a [`Report`]. A table has colour codes, which the caller strips where they are not wanted.
+/// A way to print a [`Report`]. A table has colour codes, which the caller strips where they are
+/// not wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Format {

@@ -1,4 +1,5 @@
-//! The last stage: one small writer for each format. Names and messages are the user's text, and stay text in all.
+//! The last stage: one small writer for each format. Names and messages are the user's text, and
+//! stay text in all.
 
 mod figures;
 mod format;

@@ -10,7 +10,8 @@ fn is_unsafe(character: char) -> bool {
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// `text` with every control character written as an escape, so that a terminal shows it and does not obey it.
+/// `text` with every control character written as an escape, so that a terminal shows it and does
+/// not obey it.
 pub fn printable(text: &str) -> String {
     escaped(text, |_| true)
 }

@@ -6,14 +6,16 @@ use serde::de::DeserializeOwned;
 
 use crate::{FieldError, GroupKind, GroupResource};
 
-/// The evaluator of one kind. Its names and its version are those of its Rust type, so they cannot disagree.
+/// The evaluator of one kind. Its names and its version are those of its Rust type, so they cannot
+/// disagree.
 #[derive(Debug)]
 pub struct Evaluator {
     group: &'static str,
     version: &'static str,
     kind: &'static str,
     plural: &'static str,
-    /// Whether a quota's name, in its canonical form, is counted from this kind. `count/` names are not asked about.
+    /// Whether a quota's name, in its canonical form, is counted from this kind. `count/` names are
+    /// not asked about.
     pub(super) counts: fn(&str) -> bool,
     raised_by: Updates,
 }
@@ -25,7 +27,8 @@ pub(super) enum Updates {
     None,
     /// Any that changes `spec`.
     OfSpec,
-    /// Those that meet a condition, in the CEL of a webhook's `matchConditions`. They may come through `subresources`.
+    /// Those that meet a condition, in the CEL of a webhook's `matchConditions`. They may come
+    /// through `subresources`.
     Matching {
         condition: &'static str,
         subresources: &'static [&'static str],
@@ -72,8 +75,8 @@ impl Evaluator {
         self.version
     }
 
-    /// CEL that holds for each update of this kind that can raise its charge, apart from a change of labels. `None` if
-    /// no such update can.
+    /// CEL that holds for each update of this kind that can raise its charge, apart from a change
+    /// of labels. `None` if no such update can.
     pub fn raising_condition(&self) -> Option<&'static str> {
         match self.raised_by {
             Updates::None => None,

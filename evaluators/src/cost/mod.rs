@@ -1,6 +1,8 @@
-//! The evaluators: one function for each kind of object, from the borrowed object to its [`Footprint`].
+//! The evaluators: one function for each kind of object, from the borrowed object to its
+//! [`Footprint`].
 //!
-//! The registry here is the only list of them. The watches, the webhook's rules and the dry run all follow it.
+//! The registry here is the only list of them. The watches, the webhook's rules and the dry run all
+//! follow it.
 
 mod evaluator;
 mod pod;
@@ -19,13 +21,15 @@ pub use volume_claim::volume_claim;
 pub use crate::footprint::{Cost, Footprint, counted};
 use crate::{GroupResource, ResourceName};
 
-/// Each module must have an `EVALUATOR` and an `evaluate`. One that is left out here is reported as dead code.
+/// Each module must have an `EVALUATOR` and an `evaluate`. One that is left out here is reported as
+/// dead code.
 macro_rules! registry {
     ($($module:ident),+) => {
         /// Every evaluator.
         pub static EVALUATORS: &[Evaluator] = &[$($module::EVALUATOR),+];
 
-        /// Decodes an object and works out its footprint. `None` if its kind has no evaluator, and is only counted.
+        /// Decodes an object and works out its footprint. `None` if its kind has no evaluator, and
+        /// is only counted.
         pub fn evaluate<D: Decode>(kind: &GroupResource, from: &mut D) -> Result<Option<Footprint>, D::Error> {
             $(if $module::EVALUATOR.is_for(kind) {
                 return Ok(Some($module::evaluate(&from.object()?)?));
@@ -35,11 +39,13 @@ macro_rules! registry {
     };
 }
 
-// The first that counts a name has it. Pods come last, since they take any `requests.<domain>/<name>`.
+// The first that counts a name has it. Pods come last, since they take any
+// `requests.<domain>/<name>`.
 registry!(volume_claim, resource_claim, service, pod);
 
 impl GroupResource {
-    /// The evaluator of this kind. `None` if its objects are only counted, for which their metadata is enough.
+    /// The evaluator of this kind. `None` if its objects are only counted, for which their metadata
+    /// is enough.
     pub fn evaluator(&self) -> Option<&'static Evaluator> {
         EVALUATORS.iter().find(|evaluator| evaluator.is_for(self))
     }

@@ -11,8 +11,8 @@ use crate::{FieldError, ResourceList, ResourceName};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Pod>(counts, RAISED_BY);
 
-/// A resize; a deadline, which moves the pod to another scope; and any change to the spec of a pod whose resize is
-/// `Infeasible`, since that outdates the condition which kept the resize uncharged.
+/// A resize; a deadline, which moves the pod to another scope; and any change to the spec of a pod
+/// whose resize is `Infeasible`, since that outdates the condition which kept the resize uncharged.
 const RAISED_BY: Updates = Updates::Matching {
     condition: "(has(request.subResource) && request.subResource == 'resize') \
         || has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds) \
@@ -74,8 +74,8 @@ fn end_of_grace(pod: &Pod) -> Option<Timestamp> {
 
 /// Whether the node called the pod's present spec infeasible.
 ///
-/// The condition stays on the pod when it is resized again, until the node has looked at the new size. Believing it
-/// then would let that size in uncharged.
+/// The condition stays on the pod when it is resized again, until the node has looked at the new
+/// size. Believing it then would let that size in uncharged.
 fn is_infeasible(metadata: &ObjectMeta, status: &PodStatus) -> bool {
     let mut conditions = status.conditions.iter().flatten();
     let Some(pending) = conditions.find(|condition| condition.type_ == "PodResizePending") else {
@@ -91,8 +91,8 @@ fn is_infeasible(metadata: &ObjectMeta, status: &PodStatus) -> bool {
     metadata.generation.unwrap_or_default() <= judged.saturating_add(deletion)
 }
 
-/// While a resize is under way a container is charged the larger of what it asks for and what it has. If the node
-/// called the resize infeasible, it is charged only what it has.
+/// While a resize is under way a container is charged the larger of what it asks for and what it
+/// has. If the node called the resize infeasible, it is charged only what it has.
 fn apply_resize(
     shape: &mut PodShape,
     status: &PodStatus,

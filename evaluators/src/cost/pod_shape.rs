@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1::{Affinity, Container, PodSpec, ResourceRequireme
 use crate::footprint::{Cost, Footprint, PodTraits, Traits};
 use crate::{FieldError, GroupResource, Labels, Quantity, ResourceList, ResourceName};
 
-/// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the footprint.
+/// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the
+/// footprint.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodShape {
     /// The app containers, then the init containers in their order.
@@ -137,7 +138,8 @@ impl PodShape {
         }
     }
 
-    /// What the pod needs without overhead: the containers' peak, with pod-level values in its place where set.
+    /// What the pod needs without overhead: the containers' peak, with pod-level values in its
+    /// place where set.
     pub fn effective(&self) -> Requirements {
         let effective = |side: Side| {
             let mut total = self.peak(side);
@@ -223,7 +225,8 @@ impl PodShape {
         }
     }
 
-    /// A quota on CPU or memory demands a value from every container, unless the pod sets any at pod level.
+    /// A quota on CPU or memory demands a value from every container, unless the pod sets any at
+    /// pod level.
     fn unspecified(&self) -> Vec<(ResourceName, Vec<String>)> {
         if self
             .pod_level

@@ -101,7 +101,8 @@ fn shifted(digits: &[u8], shift: i64) -> I256 {
     if digits.is_empty() {
         return I256::ZERO;
     }
-    // How many digits the result has before the point. The cap keeps the arithmetic below within 256 bits.
+    // How many digits the result has before the point. The cap keeps the arithmetic below within
+    // 256 bits.
     let length = (digits.len() as i64).saturating_add(shift);
     if length > i64::from(CAP_DIGITS) {
         return I256::new(10).pow(CAP_DIGITS);

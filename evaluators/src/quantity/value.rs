@@ -12,9 +12,10 @@ const MILLI: I256 = I256::new(1_000_000);
 
 /// An exact amount of a resource, compared by value: `1Gi == 1024Mi`.
 ///
-/// **Overflow rule.** The value is a 256-bit count of billionths. Text beyond ±10^40 reads as ±10^40, as Kubernetes
-/// reads binary text beyond `i64` as `i64::MAX`. That leaves room to add 10^27 of the largest values, so a running
-/// total is never clamped, and subtracting what was added always restores it. Past that, arithmetic saturates.
+/// **Overflow rule.** The value is a 256-bit count of billionths. Text beyond ±10^40 reads as
+/// ±10^40, as Kubernetes reads binary text beyond `i64` as `i64::MAX`. That leaves room to add
+/// 10^27 of the largest values, so a running total is never clamped, and subtracting what was added
+/// always restores it. Past that, arithmetic saturates.
 #[derive(Clone, Copy, Default)]
 pub struct Quantity {
     pub(super) nanos: I256,
@@ -65,7 +66,8 @@ impl Quantity {
         }
     }
 
-    /// How many whole `part`s this holds: none if it is negative, and `u64::MAX` if `part` takes no room.
+    /// How many whole `part`s this holds: none if it is negative, and `u64::MAX` if `part` takes no
+    /// room.
     pub fn holds(self, part: Self) -> u64 {
         if !part.is_positive() {
             return u64::MAX;
@@ -75,8 +77,8 @@ impl Quantity {
             .as_u64()
     }
 
-    /// The value as the API server returns it after storing it, which can change how it prints: a binary total that
-    /// is no multiple of 1024 comes back decimal.
+    /// The value as the API server returns it after storing it, which can change how it prints: a
+    /// binary total that is no multiple of 1024 comes back decimal.
     pub fn stored(self) -> Self {
         let keeps_suffix = match self.notation {
             Notation::Decimal => true,

@@ -45,7 +45,8 @@ impl Query {
     }
 }
 
-/// Follows the quotas in the background, and keeps only their latest state. A slow reader skips what it missed.
+/// Follows the quotas in the background, and keeps only their latest state. A slow reader skips
+/// what it missed.
 pub struct Statuses {
     api: ApiServer,
     query: Query,
@@ -117,7 +118,8 @@ impl Statuses {
         Ok(View { quotas, warnings })
     }
 
-    /// In the order of their names. A tenant may be allowed to read only one kind, and gets a warning for the other.
+    /// In the order of their names. A tenant may be allowed to read only one kind, and gets a
+    /// warning for the other.
     async fn quotas(
         &mut self,
         warnings: &mut Vec<String>,

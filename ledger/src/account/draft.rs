@@ -74,11 +74,12 @@ impl<'a> Draft<'a> {
         cached.quota.room(&self.taken)
     }
 
-    /// Grow: whether `counted + all holds + kept <= hard` would hold with the request, for each resource that it asks
-    /// for. `kept` is the room that earlier requests are waiting for.
+    /// Grow: whether `counted + all holds + kept <= hard` would hold with the request, for each
+    /// resource that it asks for. `kept` is the room that earlier requests are waiting for.
     pub(super) fn has_room(&self, cached: &CachedQuota, need: &Need, kept: &ResourceList) -> bool {
         let missing = need.amount.beyond(&self.covered(need));
-        // A resource that is covered already is asked about too, so that nothing enters an overdrawn quota.
+        // A resource that is covered already is asked about too, so that nothing enters an
+        // overdrawn quota.
         let asked = need
             .amount
             .map(|name, _| missing.amount(name) + kept.amount(name));
@@ -99,7 +100,8 @@ impl<'a> Draft<'a> {
         let missing = need.amount.beyond(&covered);
         self.taken.add(&missing);
         match &need.listed_name {
-            // Reserve: this hold lists all of it, because the other replicas that list the name may drop it first.
+            // Reserve: this hold lists all of it, because the other replicas that list the name may
+            // drop it first.
             Some(name) => self
                 .own
                 .names
@@ -116,7 +118,8 @@ impl<'a> Draft<'a> {
         true
     }
 
-    /// Reserve: the room that is already held for requests which cannot be stored together with this one.
+    /// Reserve: the room that is already held for requests which cannot be stored together with
+    /// this one.
     fn covered(&self, need: &Need) -> ResourceList {
         let Some(name) = &need.listed_name else {
             let grown = self

@@ -1,8 +1,9 @@
 //! Keeps one namespace's failing creates from holding all of a shared quota.
 //!
-//! Another webhook can deny what kquota admits, and the name check runs after both, so admitted requests that are
-//! never stored are routine. Each holds its room for 40 s. A controller makes ten such requests in its first two
-//! seconds, so the share has to bind from the first one, before anything is known to be wrong.
+//! Another webhook can deny what kquota admits, and the name check runs after both, so admitted
+//! requests that are never stored are routine. Each holds its room for 40 s. A controller makes ten
+//! such requests in its first two seconds, so the share has to bind from the first one, before
+//! anything is known to be wrong.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -63,7 +64,8 @@ impl<'a> Fairness<'a> {
             shares.taken.add(&hold.amount);
             shares.replicas += 1;
         }
-        // Lone objects are left out, since one create of a taken name shows on every replica that it reached.
+        // Lone objects are left out, since one create of a taken name shows on every replica that
+        // it reached.
         for holder in mirror
             .holders(replica, now)
             .filter(|holder| holder.workload.is_controller())
@@ -78,7 +80,8 @@ impl<'a> Fairness<'a> {
         for (object, slot) in reservations.slots() {
             shares.taken.add(&slot.amount);
             let tenant = shares.tenants.entry(object.namespace.clone()).or_default();
-            // One create of a name that exists is a slip, and costs a namespace no more than that create's room.
+            // One create of a name that exists is a slip, and costs a namespace no more than that
+            // create's room.
             if slot.published && !std::mem::replace(&mut tenant.repeated_a_name, true) {
                 continue;
             }
@@ -88,9 +91,9 @@ impl<'a> Fairness<'a> {
         Self(Some(shares))
     }
 
-    /// Counts the request towards its namespace, unless that would give the namespace more than half of the free
-    /// room. What is in flight on other replicas is not known, so each takes its part of that half. A namespace's
-    /// first request always passes.
+    /// Counts the request towards its namespace, unless that would give the namespace more than
+    /// half of the free room. What is in flight on other replicas is not known, so each takes its
+    /// part of that half. A namespace's first request always passes.
     pub(super) fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Spent> {
         let shares = self.0.as_mut()?;
         let tenant = shares

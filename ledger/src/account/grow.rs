@@ -15,8 +15,8 @@ pub(super) struct Growth {
 }
 
 impl Account {
-    /// Grows the draft for each request that fits, oldest first. The first that does not becomes the hold's want,
-    /// and later requests, here and on other replicas, leave its room alone.
+    /// Grows the draft for each request that fits, oldest first. The first that does not becomes
+    /// the hold's want, and later requests, here and on other replicas, leave its room alone.
     pub(super) fn grow<'q>(
         &self,
         context: &Context<impl View>,
@@ -38,7 +38,8 @@ impl Account {
             let mut kept = self.wanted_before(context, own_want);
             kept.add(&kept_for_blocked);
 
-            // Grow: a cache behind `seen` does not count objects whose room has already left the holds.
+            // Grow: a cache behind `seen` does not count objects whose room has already left the
+            // holds.
             let is_trusted = self.trusts(context.view, cached, &queued.request.object.kind);
             let need = Need::of(queued, &self.reservations, context.view);
             if is_trusted && draft.grow(cached, &need, &kept) {
@@ -46,7 +47,8 @@ impl Account {
                 continue;
             }
 
-            // A request that only waits for the cache may not need a want, but keeps the turn that it has.
+            // A request that only waits for the cache may not need a want, but keeps the turn that
+            // it has.
             if growth.blocked.is_none() && (is_trusted || own_want.is_some()) {
                 growth.blocked = Some(queued.ticket);
                 kept_for_blocked = queued.charge.amount.clone();
@@ -58,7 +60,8 @@ impl Account {
         growth
     }
 
-    /// Wants take turns: the room of other replicas' wants that come before a request's own, if it has one.
+    /// Wants take turns: the room of other replicas' wants that come before a request's own, if it
+    /// has one.
     fn wanted_before(&self, context: &Context<impl View>, own: Option<&Want>) -> ResourceList {
         let mut wanted = ResourceList::default();
         for other in self.mirror.wants(context.replica, context.now) {
@@ -70,7 +73,8 @@ impl Account {
     }
 }
 
-/// A want that comes after all others. `None` if no other replica holds anything that it could give back.
+/// A want that comes after all others. `None` if no other replica holds anything that it could give
+/// back.
 fn new_want(draft: &Draft, stored: &Hold, amount: &ResourceList) -> Option<Want> {
     if draft.others.holds.is_empty() {
         return None;

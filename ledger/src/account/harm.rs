@@ -1,6 +1,8 @@
-//! Whether overdue room has kept anyone out. Room that nobody else wanted is not held against its holder.
+//! Whether overdue room has kept anyone out. Room that nobody else wanted is not held against its
+//! holder.
 //!
-//! The victim and the holder may reach different replicas, so they tell each other by raising a count in the ledger.
+//! The victim and the holder may reach different replicas, so they tell each other by raising a
+//! count in the ledger.
 
 use std::time::{Duration, Instant};
 

@@ -1,6 +1,7 @@
 //! Room that will not be free soon, and the requests that must not wait for it.
 //!
-//! A controller has a few workers for the whole cluster, and one that waits here serves nobody else.
+//! A controller has a few workers for the whole cluster, and one that waits here serves nobody
+//! else.
 
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -18,8 +19,8 @@ use crate::{CachedQuota, Delay, Hold, Holder, Holdup, Ledger, Ticket, View};
 const NAMED_HOLDERS: usize = 10;
 
 impl Account {
-    /// Takes out of `queue` the requests that overdue room leaves no place for. They get no want, which would keep
-    /// the free room from smaller requests for as long.
+    /// Takes out of `queue` the requests that overdue room leaves no place for. They get no want,
+    /// which would keep the free room from smaller requests for as long.
     pub(super) fn turn_away_blocked(
         &self,
         context: &Context<impl View>,
@@ -50,8 +51,9 @@ impl Account {
         turned_away
     }
 
-    /// The ledger as it would be if all else were given back: this replica's reservations of at least `age`, what
-    /// others report as overdue, and the whole holds of replicas that have stopped writing.
+    /// The ledger as it would be if all else were given back: this replica's reservations of at
+    /// least `age`, what others report as overdue, and the whole holds of replicas that have
+    /// stopped writing.
     fn unmoving(
         &self,
         context: &Context<impl View>,
@@ -168,8 +170,8 @@ impl Account {
         }
     }
 
-    /// Turns a request away if its workload or namespace is paused, unless all that it would then hold is too little
-    /// to shut anyone out.
+    /// Turns a request away if its workload or namespace is paused, unless all that it would then
+    /// hold is too little to shut anyone out.
     pub(super) fn paused(
         &self,
         context: &Context<impl View>,

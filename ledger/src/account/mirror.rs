@@ -193,7 +193,8 @@ impl Mirror {
         fresh.filter_map(|(_, hold, _)| hold.wants.as_ref())
     }
 
-    /// Expire: the holds that nobody can spend any more, each with the time from which that is sure.
+    /// Expire: the holds that nobody can spend any more, each with the time from which that is
+    /// sure.
     pub(super) fn abandoned<'a>(
         &'a self,
         replica: &'a str,
@@ -205,7 +206,8 @@ impl Mirror {
         due.filter(move |(.., due)| now >= *due)
     }
 
-    /// The kinds that must be listed, no earlier than the time given, before abandoned holds can go.
+    /// The kinds that must be listed, no earlier than the time given, before abandoned holds can
+    /// go.
     pub(super) fn abandoned_kinds(
         &self,
         replica: &str,

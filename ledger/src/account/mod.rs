@@ -63,7 +63,8 @@ impl Account {
         self.recent.note_request(now);
     }
 
-    /// Ends the reservations that this sight of an object settles. Their room stays in the ledger until a write.
+    /// Ends the reservations that this sight of an object settles. Their room stays in the ledger
+    /// until a write.
     pub(crate) fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
         let settled = self.reservations.settle(object, uid, version);
         if settled {
@@ -82,7 +83,8 @@ impl Account {
         }
     }
 
-    /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if not.
+    /// Starts the clock on a request's reservation if it was admitted, and drops the reservation if
+    /// not.
     pub(crate) fn conclude(
         &mut self,
         ticket: Ticket,
@@ -177,7 +179,8 @@ impl Account {
             || self.mirror.is_active()
     }
 
-    /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota covers.
+    /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota
+    /// covers.
     pub(crate) fn caught_up(
         &self,
         view: &impl View,
@@ -189,7 +192,8 @@ impl Account {
         is_synced && self.reached(view, kind) && self.knows_policy(view, cached)
     }
 
-    /// Grow: whether the cache has the spec and the namespaces that any other replica has gained room under.
+    /// Grow: whether the cache has the spec and the namespaces that any other replica has gained
+    /// room under.
     fn knows_policy(&self, view: &impl View, cached: &CachedQuota) -> bool {
         self.reached(view, &GroupResource::NAMESPACES)
             && self.reached(view, &cached.quota.name().kind.resource())
@@ -219,7 +223,8 @@ impl Account {
 
     /// Whether room in resources of this kind may be gained on the cache's word.
     fn trusts(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
-        // Seed: objects from before this epoch had no reservations, so only a list puts them under `seen`.
+        // Seed: objects from before this epoch had no reservations, so only a list puts them under
+        // `seen`.
         self.lists.covers(kind, cached.epoch) && self.caught_up(view, cached, kind)
     }
 

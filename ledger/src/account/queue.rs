@@ -6,7 +6,8 @@ use super::{Account, Context, Queued, Turn};
 use crate::{CachedQuota, Delay, Holdup, Ticket, View};
 
 impl Account {
-    /// Gives each request the room that a write gained for it, or room from the pool. Returns those that need a write.
+    /// Gives each request the room that a write gained for it, or room from the pool. Returns those
+    /// that need a write.
     pub(super) fn serve<'q>(
         &mut self,
         context: &Context<impl View>,
@@ -62,7 +63,8 @@ impl Account {
         (turns, unserved)
     }
 
-    /// Share and Pause: what keeps a request from taking room that is there, for the sake of others.
+    /// Share and Pause: what keeps a request from taking room that is there, for the sake of
+    /// others.
     fn hold_back(
         &self,
         context: &Context<impl View>,

@@ -6,7 +6,8 @@ use kquota_evaluators::{Quantity, ResourceList, Room};
 
 use crate::rules::{IDLE, SPENDABLE};
 
-/// Recent requests are those of this window and the one before. Room reserved ahead is renewed as often.
+/// Recent requests are those of this window and the one before. Room reserved ahead is renewed as
+/// often.
 const WINDOW: Duration = Duration::from_millis(2_500);
 /// The most requests that room is reserved ahead for.
 const MAX_AHEAD: u64 = 1024;
@@ -64,8 +65,9 @@ impl RecentRequests {
         typical
     }
 
-    /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand, within this
-    /// replica's share of the free room. Near the limit that is none. If the replica dies, it is lost for 50 s.
+    /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand,
+    /// within this replica's share of the free room. Near the limit that is none. If the replica
+    /// dies, it is lost for 50 s.
     pub(super) fn ahead(
         &self,
         typical: &ResourceList,

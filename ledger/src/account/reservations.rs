@@ -10,7 +10,8 @@ use super::Queued;
 use crate::rules::{OVERDUE, REVIEW, Rule, STORABLE};
 use crate::{Hold, Holder, Request, Ticket, View, Workload};
 
-/// The most unsettled reservations in one account, and in one slot, so that one repeated create cannot take them all.
+/// The most unsettled reservations in one account, and in one slot, so that one repeated create
+/// cannot take them all.
 const MAX_RESERVATIONS: usize = 4096;
 const MAX_REPEATS: usize = 128;
 
@@ -36,8 +37,8 @@ enum Probe {
     Failed(Instant),
 }
 
-/// Requests of which at most one can be stored at a time: creates of one name, or updates of one version. They are
-/// charged once, at the largest, until the last of them ends.
+/// Requests of which at most one can be stored at a time: creates of one name, or updates of one
+/// version. They are charged once, at the largest, until the last of them ends.
 pub(super) struct Slot {
     pub amount: ResourceList,
     /// Whether the ledger lists it by name, so that other replicas can share it.
@@ -86,7 +87,8 @@ pub(crate) fn superseded(view: &impl View, object: &ObjectKey, base: Version) ->
 }
 
 impl Reservations {
-    /// In a `shared` quota a namespace may have only as many reservations as are left for the others.
+    /// In a `shared` quota a namespace may have only as many reservations as are left for the
+    /// others.
     pub(super) fn is_full(&self, request: &Request, shared: bool) -> bool {
         let left = MAX_RESERVATIONS.saturating_sub(self.len);
         let has_its_share = shared && self.len_in(&request.object.namespace) >= left;
@@ -233,7 +235,8 @@ impl Reservations {
         due
     }
 
-    /// Expire: drops the reservations that had run out when the read was sent, and that it did not settle.
+    /// Expire: drops the reservations that had run out when the read was sent, and that it did not
+    /// settle.
     pub(super) fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
         let Some(object) = self.objects.get_mut(key) else {
             return;
@@ -253,7 +256,8 @@ impl Reservations {
         });
     }
 
-    /// An object outlives its reservations while a probe is out, so that the reply cannot be taken for a later one's.
+    /// An object outlives its reservations while a probe is out, so that the reply cannot be taken
+    /// for a later one's.
     fn end(
         &mut self,
         key: &ObjectKey,

@@ -1,7 +1,9 @@
-//! Workloads and namespaces that have kept others out, by holding scarce room for objects that were never stored.
+//! Workloads and namespaces that have kept others out, by holding scarce room for objects that were
+//! never stored.
 //!
-//! Each such create holds its room for 40 s, and a controller repeats it for ever. So each time they must wait longer
-//! for the next chance. Every replica keeps its own list, from the holders that the ledger shows to all of them.
+//! Each such create holds its room for 40 s, and a controller repeats it for ever. So each time
+//! they must wait longer for the next chance. Every replica keeps its own list, from the holders
+//! that the ledger shows to all of them.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -12,7 +14,8 @@ use smol_str::SmolStr;
 use crate::rules::{REVIEW, STORABLE};
 use crate::{CachedQuota, Holder, Workload};
 
-/// A reservation this old is taken for lost. That is before it expires, so every replica knows by then.
+/// A reservation this old is taken for lost. That is before it expires, so every replica knows by
+/// then.
 const LOST: Duration = Duration::from_secs(30);
 /// The pause after the first, the second and each later loss.
 const PAUSES: [Duration; 3] = [
@@ -80,7 +83,8 @@ impl Suspects {
         let mut by_namespace = BTreeMap::<SmolStr, ResourceList>::new();
         for holder in holders.into_iter().filter(|holder| holder.age() >= LOST) {
             let suspect = Suspect::Controller(holder.namespace.clone(), holder.workload.clone());
-            // One controller that keeps failing is paused alone, and costs the rest of its namespace nothing.
+            // One controller that keeps failing is paused alone, and costs the rest of its
+            // namespace nothing.
             if !self.suspects_a_revision_of(&holder) {
                 by_namespace
                     .entry(holder.namespace)
@@ -116,7 +120,8 @@ impl Suspects {
         let losses = earlier.map_or(0, |record| record.losses) + 1;
         let held_against = match suspect {
             Suspect::Controller(..) => losses,
-            // Someone whose pod was denied can mend it and try again, without a pause for the whole namespace.
+            // Someone whose pod was denied can mend it and try again, without a pause for the whole
+            // namespace.
             Suspect::Namespace(_) => losses - 1,
         };
         let pause = PAUSES

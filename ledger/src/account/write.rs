@@ -100,7 +100,8 @@ impl Account {
         if self.writer.is_review_due(context.now) {
             return Some(Occasion::Review);
         }
-        // The request behind a stored want may have gone, and others leave that room alone until they hear so.
+        // The request behind a stored want may have gone, and others leave that room alone until
+        // they hear so.
         let has_stored_want = self
             .mirror
             .hold(context.replica)
@@ -130,7 +131,8 @@ impl Account {
         let stored = others.holds.remove(context.replica).unwrap_or_default();
         let removes_abandoned_room = self.remove_abandoned(context, &mut others);
 
-        // Settle: the new hold starts from the reservations that are left, so it drops those that have ended.
+        // Settle: the new hold starts from the reservations that are left, so it drops those that
+        // have ended.
         let used = context.enforced.map(|cached| cached.used);
         let mut draft = Draft::new(others, context.replica, self.reservations.hold(), used);
         let growth = self.grow(context, queue, &stored, &mut draft);
@@ -152,7 +154,8 @@ impl Account {
         let Some(cached) = &context.enforced else {
             return Some(ResourceList::default());
         };
-        // Give back: a request that is waiting, here or elsewhere, comes before those that may never come.
+        // Give back: a request that is waiting, here or elsewhere, comes before those that may
+        // never come.
         if occasion == Occasion::GiveBack || growth.blocked.is_some() {
             return Some(ResourceList::default());
         }
@@ -214,16 +217,19 @@ impl Account {
             ..
         } = proposal.draft;
         if !own.is_empty() {
-            // Expire: a new serial starts the other replicas' 50 s anew, so they outlast what this write gains.
+            // Expire: a new serial starts the other replicas' 50 s anew, so they outlast what this
+            // write gains.
             ledger
                 .holds
                 .insert(context.replica.to_owned(), Hold { serial, ..own });
         }
-        // Settle: room leaves the hold in the same write that makes every cache count the objects that it was for.
+        // Settle: room leaves the hold in the same write that makes every cache count the objects
+        // that it was for.
         for (kind, version) in &self.seen {
             raise(&mut ledger.seen, kind, *version);
         }
-        // Write: from now on another replica may take what the hold no longer covers, whatever reply comes.
+        // Write: from now on another replica may take what the hold no longer covers, whatever
+        // reply comes.
         if Rule::GiveUpBeforeSending.applies() {
             self.pool.trim();
         }
@@ -236,7 +242,8 @@ impl Account {
             reports_overdue: overdue.is_some(),
             spec: self.with_overdue(ledger.clone(), context.replica, overdue),
             wanting: blocked,
-            // Admit: the time runs from the sending, which is before any other replica can see the serial.
+            // Admit: the time runs from the sending, which is before any other replica can see the
+            // serial.
             gain: Some(Gain {
                 tickets,
                 pool: self.pool.missing(),
@@ -265,18 +272,21 @@ impl Account {
         }
     }
 
-    /// Expire: takes out of abandoned holds every resource whose kind has been listed since. Returns whether any went.
+    /// Expire: takes out of abandoned holds every resource whose kind has been listed since.
+    /// Returns whether any went.
     fn remove_abandoned(&self, context: &Context<impl View>, ledger: &mut Ledger) -> bool {
         let Some(cached) = &context.counted else {
             return false;
         };
-        // Seed: with an older spec, or fewer namespaces, the lists may have missed what the hold was spent on.
+        // Seed: with an older spec, or fewer namespaces, the lists may have missed what the hold
+        // was spent on.
         if !self.knows_policy(context.view, cached) {
             return false;
         }
         let mut removed = false;
         for (replica, hold, since) in self.mirror.abandoned(context.replica, context.now) {
-            // Seed: only a list from after the hold was abandoned raises `seen` past all that it was spent on.
+            // Seed: only a list from after the hold was abandoned raises `seen` past all that it
+            // was spent on.
             let must_stay = |name: &ResourceName| {
                 cached
                     .kind_of(name)

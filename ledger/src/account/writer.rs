@@ -8,8 +8,8 @@ use super::pool::Pool;
 use crate::rules::{REVIEW, Rule};
 use crate::{LedgerSpec, Ticket};
 
-/// A replica that wins a write knows the new version first, and could win for ever. After this many writes in a row
-/// it leaves a gap in which another can read and write.
+/// A replica that wins a write knows the new version first, and could win for ever. After this many
+/// writes in a row it leaves a gap in which another can read and write.
 const STREAK: u32 = 4;
 const MAX_GAP: Duration = Duration::from_millis(100);
 
@@ -77,7 +77,8 @@ impl Writer {
         self.review_at = Some(now + REVIEW);
     }
 
-    /// Other replicas turn requests away for room that is reported as overdue, so its end is told at once.
+    /// Other replicas turn requests away for room that is reported as overdue, so its end is told
+    /// at once.
     pub(super) fn reservation_ended(&mut self) {
         if self.reported_overdue {
             self.review_at = None;
@@ -104,7 +105,8 @@ impl Writer {
         Some(flight)
     }
 
-    /// Ends the write in flight, and returns it. Write: it gains nothing, although it may have been stored.
+    /// Ends the write in flight, and returns it. Write: it gains nothing, although it may have been
+    /// stored.
     pub(super) fn failed(&mut self) -> Option<Flight> {
         let flight = self.flight.take()?;
         self.streak = 0;
@@ -112,7 +114,8 @@ impl Writer {
         Some(flight)
     }
 
-    /// Give back: forgets room that was asked for under a spec, or for namespaces, that have changed since.
+    /// Give back: forgets room that was asked for under a spec, or for namespaces, that have
+    /// changed since.
     pub(super) fn forfeit(&mut self) {
         if let Some(flight) = &mut self.flight {
             flight.gain = None;
@@ -126,7 +129,8 @@ impl Writer {
         let Some(gain) = self.gained.take() else {
             return Vec::new();
         };
-        // Admit: after a late reply, other replicas may remove the hold before the object could be stored.
+        // Admit: after a late reply, other replicas may remove the hold before the object could be
+        // stored.
         if now >= gain.until {
             return Vec::new();
         }

@@ -1,4 +1,5 @@
-//! The API server's steps before quota, in its order: defaults, mutating plugins, validation, validating plugins.
+//! The API server's steps before quota, in its order: defaults, mutating plugins, validation,
+//! validating plugins.
 
 use std::cmp::Reverse;
 
@@ -14,7 +15,8 @@ const PRIORITY_CLASSES: GroupResource =
 const RUNTIME_CLASSES: GroupResource = GroupResource::from_static("runtimeclasses.node.k8s.io");
 
 impl Defaults<'_> {
-    /// What quota is asked about when a pod is made from this template, unless that is rejected before.
+    /// What quota is asked about when a pod is made from this template, unless that is rejected
+    /// before.
     pub fn admit_pod(&self, namespace: &str, template: &Template) -> Result<Footprint, Rejection> {
         let mut pod = template.shape.clone();
         apply_api_defaults(&mut pod);
@@ -47,7 +49,8 @@ impl Defaults<'_> {
             ..claim.clone()
         };
         let spec = claim.spec.get_or_insert_default();
-        // The old annotation outranks the field, so this default cannot override a class named there.
+        // The old annotation outranks the field, so this default cannot override a class named
+        // there.
         if spec.storage_class_name.is_none() {
             spec.storage_class_name = self.default_storage_class().map(Into::into);
         }

@@ -1,4 +1,5 @@
-//! LimitRange: the defaults that it gives to containers, and the bounds that it puts on them, on pods and on claims.
+//! LimitRange: the defaults that it gives to containers, and the bounds that it puts on them, on
+//! pods and on claims.
 
 use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem};
 use kquota_evaluators::cost::{PodShape, Requirements};
@@ -100,7 +101,8 @@ impl Bounds {
         })
     }
 
-    /// `max_needs` is the side that must be set if there is a maximum: the limit, or for a claim its request.
+    /// `max_needs` is the side that must be set if there is a maximum: the limit, or for a claim
+    /// its request.
     fn violations(&self, resources: &Requirements, max_needs: Side) -> Vec<String> {
         let subject = &self.subject;
         let mut violations = Vec::new();
@@ -148,7 +150,8 @@ impl Side {
     }
 }
 
-/// The end of the API server's sentence, if the `needed` side is missing or either side is outside a bound.
+/// The end of the API server's sentence, if the `needed` side is missing or either side is outside
+/// a bound.
 fn out_of_bounds(
     resources: &Requirements,
     name: &ResourceName,

@@ -85,7 +85,8 @@ impl<'a> Defaults<'a> {
         }
     }
 
-    /// Says that the classes of a kind are not known, so that any name of that kind is taken to exist.
+    /// Says that the classes of a kind are not known, so that any name of that kind is taken to
+    /// exist.
     pub fn could_not_read(&mut self, kind: GroupResource) {
         self.unreadable.insert(kind);
     }

@@ -57,7 +57,8 @@ pub(super) fn claim(requests: &ResourceList) -> Result<(), Rejection> {
     }
 }
 
-/// A pod's requests must cover those of its containers. Of its limits, only those on huge pages must.
+/// A pod's requests must cover those of its containers. Of its limits, only those on huge pages
+/// must.
 fn below_its_containers(pod: &Requirements, containers: &Requirements, field: &str) -> Vec<String> {
     let mut huge_pages = pod.limits.clone();
     huge_pages.retain(|name, _| name.is_huge_pages());

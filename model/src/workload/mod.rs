@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::strategy::Strategy;
 use crate::{Fingerprint, Template};
 
-/// An object that has not been decoded yet. It need not have its `apiVersion`, `kind` and `metadata`.
+/// An object that has not been decoded yet. It need not have its `apiVersion`, `kind` and
+/// `metadata`.
 pub trait Fields {
     /// As written.
     fn json(&self) -> &Value;
@@ -105,7 +106,8 @@ impl Workload {
         self.details.scheduled
     }
 
-    /// The most pods that a Job may still run at once, if it was read from a cluster and that is bounded.
+    /// The most pods that a Job may still run at once, if it was read from a cluster and that is
+    /// bounded.
     pub fn work_left(&self) -> Option<u64> {
         self.details.work_left
     }

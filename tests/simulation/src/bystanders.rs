@@ -1,4 +1,5 @@
-//! Scripted histories for promise 8: whose requests wait for room that will not be free soon, and who gets to hold it.
+//! Scripted histories for promise 8: whose requests wait for room that will not be free soon, and
+//! who gets to hold it.
 
 use kquota_evaluators::Enforcement;
 use kquota_ledger::{Delay, Holdup, Outcome};
@@ -30,7 +31,8 @@ impl World {
         id
     }
 
-    /// Lets a reservation run its course, during which a replica that holds nothing turns away another team's pod.
+    /// Lets a reservation run its course, during which a replica that holds nothing turns away
+    /// another team's pod.
     fn keep_out(&mut self, cpu: usize) {
         self.run(5_000);
         assert!(!self.takes(C, "b/victim", cpu));

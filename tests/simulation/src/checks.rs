@@ -17,8 +17,8 @@ impl World {
             .get_or_insert(format!("at {} ms: {what}", self.now));
     }
 
-    /// Promise 6: a request that a replica admitted after it had seen a quota's last change never takes that quota
-    /// past `hard`. What it admitted before is the stated exception.
+    /// Promise 6: a request that a replica admitted after it had seen a quota's last change never
+    /// takes that quota past `hard`. What it admitted before is the stated exception.
     pub(crate) fn check_limits(&mut self, id: usize) {
         for index in 0..self.state.budgets.len() {
             let attempt = &self.attempts[id];
@@ -56,8 +56,9 @@ impl World {
         }
     }
 
-    /// The invariant: each admitted request is covered by its replica's hold, or is stored at a version up to
-    /// `seen`, or can no longer be stored. Only an admission or a ledger write can break it.
+    /// The invariant: each admitted request is covered by its replica's hold, or is stored at a
+    /// version up to `seen`, or can no longer be stored. Only an admission or a ledger write can
+    /// break it.
     pub(crate) fn check_invariant(&mut self) {
         if !self.checks_invariant {
             return;
@@ -127,8 +128,8 @@ impl World {
         }
     }
 
-    /// After a long quiet time, nothing is held, every cache is right, and every request to a live replica has its
-    /// answer.
+    /// After a long quiet time, nothing is held, every cache is right, and every request to a live
+    /// replica has its answer.
     pub(crate) fn check_at_rest(&mut self) {
         let ledgers = self
             .state

@@ -1,4 +1,5 @@
-//! Scripted histories. Those that once broke the protocol run twice: with their rule, and to an overrun without it.
+//! Scripted histories. Those that once broke the protocol run twice: with their rule, and to an
+//! overrun without it.
 
 use kquota_ledger::simulation::{Rule, without};
 use kquota_ledger::{Delay, Event, Outcome};
@@ -159,7 +160,8 @@ fn a_large_request_is_not_starved_by_a_trickle_on_another_replica() {
         let mut world = world(seed, 20, &["a"]);
         let mut large = None;
         for step in 0..200 {
-            // Each small create is in flight when the next is sent, and is deleted soon after it is stored.
+            // Each small create is in flight when the next is sent, and is deleted soon after it is
+            // stored.
             world.create(B, key(&step.to_string()), (1, false), Some(100));
             world.delete(&key(&(step - 5).to_string()));
             if step == 20 {

@@ -1,7 +1,8 @@
 //! A deterministic simulation of kquota's replicas against a model API server.
 //!
-//! Each replica runs the production code, from JSON in to the answer out: the watchers and their cache, the reading of
-//! a review, the decision, and the ledger's state machine. Only what waits or makes a call is stood in for.
+//! Each replica runs the production code, from JSON in to the answer out: the watchers and their
+//! cache, the reading of a review, the decision, and the ledger's state machine. Only what waits or
+//! makes a call is stood in for.
 
 #![cfg(test)]
 

@@ -1,4 +1,5 @@
-//! What the model API server stores. It counts usage by itself, so that it can tell when a cache is wrong.
+//! What the model API server stores. It counts usage by itself, so that it can tell when a cache is
+//! wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -135,7 +136,8 @@ pub(crate) struct Budget {
     pub changed: Versions,
     pub used: ResourceList,
     pub ledger: Option<StoredLedger>,
-    /// The growth of objects that were admitted before that change was seen, and stored after it was made.
+    /// The growth of objects that were admitted before that change was seen, and stored after it
+    /// was made.
     pub excused: BTreeMap<Uid, ResourceList>,
 }
 

@@ -33,7 +33,8 @@ pub(crate) struct Watch {
     /// It has shown every change up to this.
     pub position: Version,
     pub stalled_until: Time,
-    /// While it is down or listing, it shows no change. The number tells one such time from the next.
+    /// While it is down or listing, it shows no change. The number tells one such time from the
+    /// next.
     pub interruption: Option<u64>,
 }
 

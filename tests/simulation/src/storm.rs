@@ -72,7 +72,8 @@ fn random_spec(rng: &mut fastrand::Rng) -> Spec {
     }
 }
 
-/// Namespaces differ in their quotas, and some have none. Most requests go to `a`, which most quotas cover.
+/// Namespaces differ in their quotas, and some have none. Most requests go to `a`, which most
+/// quotas cover.
 fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
     let uid = format!("{}-{index}", rng.u8(..));
     let spec = random_spec(rng);
@@ -208,7 +209,8 @@ impl World {
         }
     }
 
-    /// Without faults, requests sent at once through all replicas are each admitted, or refused by a full quota.
+    /// Without faults, requests sent at once through all replicas are each admitted, or refused by
+    /// a full quota.
     fn check_nobody_starves(&mut self) {
         let first = self.attempts.len();
         for name in 0..6 {

@@ -37,8 +37,8 @@ impl World {
         });
     }
 
-    /// Takes a watch to the present in one list, which shows none of the changes in the gap. The cache serves
-    /// requests while the list is being read.
+    /// Takes a watch to the present in one list, which shows none of the changes in the gap. The
+    /// cache serves requests while the list is being read.
     pub(crate) fn relist(&mut self, replica: usize, kind: GroupResource) {
         let interruption = self.interrupt(replica, &kind);
         let version = self.version();

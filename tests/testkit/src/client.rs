@@ -200,8 +200,8 @@ impl Client {
         .map(drop)
     }
 
-    /// Every change to the objects of a kind, from a list of them on. It is kube-runtime's watch, so that no test
-    /// rests on kquota's own.
+    /// Every change to the objects of a kind, from a list of them on. It is kube-runtime's watch,
+    /// so that no test rests on kquota's own.
     pub fn watch<K>(&self) -> impl Stream<Item = Event<K>> + Send + use<K>
     where
         K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,

@@ -160,7 +160,8 @@ impl ControlPlane {
         self.settings.port
     }
 
-    /// The administrator's kubeconfig for something on `port` that passes connections on to the API server.
+    /// The administrator's kubeconfig for something on `port` that passes connections on to the API
+    /// server.
     pub(crate) fn kubeconfig_through(&self, port: u16) -> PathBuf {
         self.settings.kubeconfig(
             &format!("through-{port}"),

@@ -1,4 +1,5 @@
-//! A throwaway Kubernetes control plane on loopback, with kquota on it, for the tests, the demo and the benchmark.
+//! A throwaway Kubernetes control plane on loopback, with kquota on it, for the tests, the demo and
+//! the benchmark.
 //!
 //! Everything here panics when it cannot do its job, and ends its own processes when it is dropped.
 #![allow(
@@ -63,7 +64,8 @@ pub fn amounts(list: &Value) -> ResourceList {
         .unwrap_or_default()
 }
 
-/// Kubernetes echoes a few spellings, such as `1.500`, in its messages. This gives them their canonical form.
+/// Kubernetes echoes a few spellings, such as `1.500`, in its messages. This gives them their
+/// canonical form.
 pub fn without_echoes(answer: &Value) -> Value {
     let text = answer.to_string();
     let mut parts = text.split('=');

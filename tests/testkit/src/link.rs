@@ -1,4 +1,5 @@
-//! The network between one replica and the API server, which can go silent as a firewall or a NAT makes it.
+//! The network between one replica and the API server, which can go silent as a firewall or a NAT
+//! makes it.
 
 use std::path::PathBuf;
 

@@ -45,7 +45,8 @@ fn folder_from(script: &str) -> PathBuf {
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
-/// A port below the range that the kernel gives to outgoing connections, so that it stays free until it is used.
+/// A port below the range that the kernel gives to outgoing connections, so that it stays free
+/// until it is used.
 pub fn free_port() -> u16 {
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000));

@@ -16,7 +16,8 @@ use tokio::task::JoinSet;
 use crate::objects::{labelled, object, pod};
 use crate::{ControlPlane, eventually, free_port};
 
-/// Answers reviews with kquota's TLS settings, and with the API server's own certificate from `folder`.
+/// Answers reviews with kquota's TLS settings, and with the API server's own certificate from
+/// `folder`.
 pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
     let chain = vec![CertificateDer::from_pem_file(folder.join("serving.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("serving.key")).unwrap();

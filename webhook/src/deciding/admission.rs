@@ -1,4 +1,5 @@
-//! Takes one write to its answer: waits for the cache, asks the ledger, and records what was decided.
+//! Takes one write to its answer: waits for the cache, asks the ledger, and records what was
+//! decided.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,7 +27,8 @@ const POLL: Duration = Duration::from_millis(20);
 /// How long it does so.
 const CACHE_WAIT: Duration = Duration::from_secs(1);
 
-/// The webhook without its socket: [`Admission::router`] answers reviews, and it hears the controller as a [`Listener`].
+/// The webhook without its socket: [`Admission::router`] answers reviews, and it hears the
+/// controller as a [`Listener`].
 pub struct Admission {
     pub(crate) handle: Handle,
     pub(crate) driver: Arc<LedgerDriver>,
@@ -119,7 +121,8 @@ impl Admission {
     }
 
     async fn reserve(&self, write: &Write, pending: Pending, call: Call) -> Try {
-        // Foresee. If kquota's own quota refuses too, that is the answer, as it comes first in admission.
+        // Foresee. If kquota's own quota refuses too, that is the answer, as it comes first in
+        // admission.
         if pending.fits
             && let Some(refusal) = self
                 .resource_quotas

@@ -44,8 +44,8 @@ pub enum Answer {
 #[derive(Debug)]
 pub struct Delayed {
     pub message: String,
-    /// Only then is Retry-After sent. client-go follows that ten times within one call, which keeps one of a
-    /// controller's few workers from every other namespace.
+    /// Only then is Retry-After sent. client-go follows that ten times within one call, which keeps
+    /// one of a controller's few workers from every other namespace.
     pub clears_soon: bool,
     /// Whether the cause lies in this replica, so that another may do better.
     pub replica_is_behind: bool,

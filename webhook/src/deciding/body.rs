@@ -10,15 +10,16 @@ use tokio::sync::Semaphore;
 const MIB: usize = 1 << 20;
 /// Two objects of etcd's 1.5 MiB in which JSON escapes every byte sixfold, with room to spare.
 const MAX_BODY: usize = 20 * MIB;
-/// A body arrives in blocks of one size, which the allocator can use again. Buffers that double as they grow leave it
-/// with several times the budget in holes.
+/// A body arrives in blocks of one size, which the allocator can use again. Buffers that double as
+/// they grow leave it with several times the budget in holes.
 const BLOCK: usize = 64 << 10;
-/// All the bodies being read may take this much, beyond the first block of each. So large bodies cannot crowd out
-/// ordinary ones.
+/// All the bodies being read may take this much, beyond the first block of each. So large bodies
+/// cannot crowd out ordinary ones.
 const BUDGET: usize = 64 * MIB;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Why a request is not a review that can be answered. With `failurePolicy: Fail` the API server then refuses it.
+/// Why a request is not a review that can be answered. With `failurePolicy: Fail` the API server
+/// then refuses it.
 pub(super) type Rejection = (StatusCode, String);
 
 pub(super) struct Bodies {

@@ -1,4 +1,5 @@
-//! What is decided about one write, from the cache and the ledger's outcome. Nothing here waits or makes a call.
+//! What is decided about one write, from the cache and the ledger's outcome. Nothing here waits or
+//! makes a call.
 
 #![cfg_attr(
     not(feature = "simulation"),
@@ -101,8 +102,8 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
 
     let refusal = Demand::first_refusal(&demands, |(_, tracked)| tracked.used());
     let fits = refusal.is_none();
-    // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A dry run has no
-    // ledger to ask.
+    // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A
+    // dry run has no ledger to ask.
     if let Some((demand, refusal)) = refusal
         && (write.dry_run || matches!(refusal, Refusal::MustSpecify { .. }))
     {
@@ -123,7 +124,8 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     })
 }
 
-/// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has one.
+/// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has
+/// one.
 fn unless_synced(cache: &Cache, write: &Write, demands: &[QuotaDemand]) -> Option<Step> {
     let kind = &write.object.kind;
     let strictest = demands.iter().find(|demand| demand.quota.fails_closed());
@@ -193,10 +195,12 @@ impl Pending {
         (outcome, holdup): (Outcome, Option<Holdup>),
         on_failure: FailurePolicy,
     ) -> Option<Decision> {
-        // A ledger that stays out of reach is an outage, which such a quota has chosen not to be closed by.
+        // A ledger that stays out of reach is an outage, which such a quota has chosen not to be
+        // closed by.
         let fails_open = on_failure == FailurePolicy::Ignore && holdup == Some(Holdup::StillBehind);
         match outcome {
-            // Never over: a quota that has come to cover the write since, or to deny, was not asked for room.
+            // Never over: a quota that has come to cover the write since, or to deny, was not asked
+            // for room.
             Outcome::Admitted if quotas_now(cache, &write.object.namespace) != self.quotas => None,
             Outcome::Admitted => Some(self.if_admitted),
             Outcome::Outdated => None,
@@ -278,7 +282,8 @@ impl Decision {
     ) -> Option<Self> {
         let name = &cache.quota(quota)?.quota().name().name;
         let cause = explain::delay(delay, holdup.as_ref(), &write.object.namespace);
-        // Do not wait in vain: a client is asked to come back at once only if nothing lasting is in its way.
+        // Do not wait in vain: a client is asked to come back at once only if nothing lasting is in
+        // its way.
         let clears_soon = holdup.is_none();
         let answer = Answer::Delayed(Delayed::new(
             write,

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use super::explain;
 use super::review::Write;
 
-/// In each window, a replica reports each workload once, and only so many workloads for each quota and reason.
+/// In each window, a replica reports each workload once, and only so many workloads for each quota
+/// and reason.
 const WINDOW: Duration = Duration::from_secs(60);
 const PER_QUOTA: usize = 5;
 

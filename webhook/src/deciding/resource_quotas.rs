@@ -1,7 +1,9 @@
-//! Foresees refusals by a namespace's own ResourceQuotas, which Kubernetes enforces after every webhook.
+//! Foresees refusals by a namespace's own ResourceQuotas, which Kubernetes enforces after every
+//! webhook.
 //!
-//! Most admitted creates that are never stored end there, and each would hold its room for 40 s. Nothing is admitted
-//! on the strength of this: it can only refuse what would be refused a moment later.
+//! Most admitted creates that are never stored end there, and each would hold its room for 40 s.
+//! Nothing is admitted on the strength of this: it can only refuse what would be refused a moment
+//! later.
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
@@ -21,7 +23,8 @@ use super::review::Write;
 const SHOWN_WITHIN: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(10);
 
-/// A ResourceQuota as the in-tree plugin sees it, which goes by status for both the limits and the usage.
+/// A ResourceQuota as the in-tree plugin sees it, which goes by status for both the limits and the
+/// usage.
 struct InTreeQuota {
     quota: Quota,
     used: ResourceList,
@@ -49,8 +52,8 @@ type ByNamespace = HashMap<SmolStr, BTreeMap<SmolStr, InTreeQuota>>;
 pub(crate) struct ResourceQuotas(Mutex<ByNamespace>);
 
 impl ResourceQuotas {
-    /// Foresee: the words with which the namespace's quotas will refuse the write. If there are none, it is expected to be
-    /// stored, until it is [withdrawn](Self::withdraw).
+    /// Foresee: the words with which the namespace's quotas will refuse the write. If there are
+    /// none, it is expected to be stored, until it is [withdrawn](Self::withdraw).
     pub(crate) async fn refusal(
         &self,
         api: &ApiServer,
@@ -133,7 +136,8 @@ impl ResourceQuotas {
     }
 }
 
-/// The words with which the namespace's quotas refuse the write, by a fresh read. `None` also if that fails.
+/// The words with which the namespace's quotas refuse the write, by a fresh read. `None` also if
+/// that fails.
 async fn confirmed_refusal(api: &ApiServer, write: &Write) -> Option<String> {
     let quotas = Collection::of::<ResourceQuota>(Some(&write.object.namespace));
     let stored: Vec<ResourceQuota> = api.list_all(&quotas).await.ok()?;

@@ -1,4 +1,5 @@
-//! `POST /validate` and `/validate/fail-open`: bounds what a request may cost before any of it is believed.
+//! `POST /validate` and `/validate/fail-open`: bounds what a request may cost before any of it is
+//! believed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,7 +21,8 @@ use super::body::{Bodies, Rejection};
 use super::review::Review;
 
 pub(crate) const PATH: &str = "/validate";
-/// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to admit those calls.
+/// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to
+/// admit those calls.
 pub(crate) const FAIL_OPEN: &str = "/fail-open";
 /// The longest that a request waits for room. The answer follows within 3 s.
 const LONGEST_WAIT: Duration = Duration::from_millis(2_900);

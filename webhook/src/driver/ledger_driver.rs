@@ -31,7 +31,8 @@ pub(crate) struct LedgerDriver {
     state: Mutex<State>,
     tick_sooner: Notify,
     probes: Semaphore,
-    /// The state machine waits for the result of every call, so it cannot go on after one that panicked.
+    /// The state machine waits for the result of every call, so it cannot go on after one that
+    /// panicked.
     pub call_died: CancellationToken,
 }
 
@@ -207,7 +208,8 @@ impl LedgerDriver {
     }
 }
 
-/// The state machine tries again once it hears of a failure, so it hears only after the API server's Retry-After.
+/// The state machine tries again once it hears of a failure, so it hears only after the API
+/// server's Retry-After.
 async fn outcome<T>(what: &str, result: Result<T, kquota_client::Error>) -> Result<T, Failure> {
     let error = match result {
         Ok(value) => return Ok(value),

@@ -19,7 +19,8 @@ pub(super) async fn read(
     Ok(Some((version_of(&ledger)?, ledger)))
 }
 
-/// Write: a compare-and-swap on `base`, or a create. `None` if there is no quota left to create it for.
+/// Write: a compare-and-swap on `base`, or a create. `None` if there is no quota left to create it
+/// for.
 pub(super) async fn write(
     handle: &Handle,
     quota: &Uid,

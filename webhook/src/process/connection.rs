@@ -1,6 +1,7 @@
 //! Accepts TLS connections, and ends those that stall or that another replica would serve better.
 //!
-//! A Service moves only new connections away from an unready replica, and the API server keeps its own for ever.
+//! A Service moves only new connections away from an unready replica, and the API server keeps its
+//! own for ever.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -28,8 +29,8 @@ const MAX_CONNECTIONS: u32 = 2048;
 const MAX_HEADERS: usize = 64 << 10;
 /// For a handshake, and for a request's headers once they have begun.
 const STALL: Duration = Duration::from_secs(5);
-/// Longer than the API server's own 90 s. If this end closed first, a request could be sent into the closing
-/// connection, and the API server does not retry.
+/// Longer than the API server's own 90 s. If this end closed first, a request could be sent into
+/// the closing connection, and the API server does not retry.
 const IDLE: Duration = Duration::from_secs(120);
 
 pub(super) struct Server {
@@ -141,7 +142,8 @@ impl Shared {
         let _ = timeout(STALL, connection).await;
     }
 
-    /// Hyper's own timeout cannot tell an idle connection from one that stopped in the middle of its headers.
+    /// Hyper's own timeout cannot tell an idle connection from one that stopped in the middle of
+    /// its headers.
     async fn should_end(&self, phase: &Mutex<Phase>) {
         loop {
             sleep(Duration::from_secs(1)).await;
@@ -154,8 +156,8 @@ impl Shared {
         }
     }
 
-    /// A request can be sent into a closing connection, and then fails. So a replica that can decide never takes that
-    /// risk to move a client, not even while it stops.
+    /// A request can be sent into a closing connection, and then fails. So a replica that can
+    /// decide never takes that risk to move a client, not even while it stops.
     fn should_end_idle(&self, since: Instant) -> bool {
         let patience = if self.slots.available_permits() == 0 {
             STALL

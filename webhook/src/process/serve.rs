@@ -32,7 +32,8 @@ use crate::{Admission, deciding, driver};
 
 /// The Service that `manifests/` puts in front of the replicas.
 const SERVICE: &str = "kquota";
-/// How long a stopping replica waits to see what it admitted. Other replicas remove what it still holds after that.
+/// How long a stopping replica waits to see what it admitted. Other replicas remove what it still
+/// holds after that.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How the webhook is served.
@@ -157,7 +158,8 @@ impl Webhook {
         let config = tls::server_config(serving.clone(), settings.client_ca.as_deref());
         let config = config.map_err(|error| Error::Tls("--client-ca", error))?;
         let listener = listen(settings.listen).await?;
-        // The certificate's task says what the API server should trust, and the registration what it does.
+        // The certificate's task says what the API server should trust, and the registration what
+        // it does.
         let (wanted, wanted_changes) = watch::channel(None);
         let (trusted, trusted_changes) = watch::channel(String::new());
         match settings.certificate {
@@ -293,7 +295,8 @@ async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
         .map_err(|error| Error::Listen(address, error))
 }
 
-/// Outside the cluster, nothing has created the namespace that holds the Lease, the Secret and the ledgers.
+/// Outside the cluster, nothing has created the namespace that holds the Lease, the Secret and the
+/// ledgers.
 async fn ensure_namespace(handle: Handle) -> Infallible {
     let name = &handle.settings().namespace;
     let mut namespace = Namespace::default();

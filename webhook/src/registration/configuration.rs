@@ -18,8 +18,8 @@ const QUARREL: Duration = Duration::from_secs(5);
 pub(super) struct Configuration {
     pub name: &'static str,
     pub latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>,
-    /// Why it cannot be kept up to date. That makes no replica unready, which would close the namespaces of every
-    /// `Deny` quota. The quotas whose rules are missing report it.
+    /// Why it cannot be kept up to date. That makes no replica unready, which would close the
+    /// namespaces of every `Deny` quota. The quotas whose rules are missing report it.
     pub failure: Option<String>,
     last_write: Option<LastWrite>,
 }
@@ -60,7 +60,8 @@ impl Configuration {
         }
     }
 
-    /// Outside the cluster nothing has installed it, so it is created with the `standalone` webhooks.
+    /// Outside the cluster nothing has installed it, so it is created with the `standalone`
+    /// webhooks.
     pub(super) async fn read(
         &mut self,
         api: &ApiServer,

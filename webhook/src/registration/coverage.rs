@@ -16,7 +16,8 @@ pub(super) struct Coverage {
     pub exempt: Exempt,
     /// The configurations as they have been for long enough to be in force.
     pub settled: Registered,
-    /// The entries that are stored now, or about to be. What they lack is withdrawn from status at once.
+    /// The entries that are stored now, or about to be. What they lack is withdrawn from status at
+    /// once.
     pub latest: Routing,
     pub unreachable: Option<String>,
     /// Why each configuration cannot be kept up to date.
@@ -52,7 +53,8 @@ impl Interception for Coverage {
 #[derive(Default)]
 pub(super) struct Settling {
     pub settled: Registered,
-    /// A later state does not replace this one while it waits, or a run of changes would let none settle.
+    /// A later state does not replace this one while it waits, or a run of changes would let none
+    /// settle.
     next: Option<(Registered, Instant)>,
 }
 

@@ -1,7 +1,8 @@
 //! Chooses the entries to have now, given those that are stored.
 //!
-//! Any replica adds to them. Only the leader takes anything away, and not at once, so that a quota being replaced has
-//! no gap, and replicas whose caches differ for a moment do not undo each other's work.
+//! Any replica adds to them. Only the leader takes anything away, and not at once, so that a quota
+//! being replaced has no gap, and replicas whose caches differ for a moment do not undo each
+//! other's work.
 
 use std::time::{Duration, Instant};
 
@@ -30,14 +31,16 @@ pub(super) enum EarlierRelease {
 /// The entries to write.
 pub(super) struct Target {
     pub routing: Routing,
-    /// The configuration that gains what the other loses. It is written first, so that nothing goes unchecked between.
+    /// The configuration that gains what the other loses. It is written first, so that nothing goes
+    /// unchecked between.
     pub first: Failing,
     pub earlier_release: EarlierRelease,
 }
 
 #[derive(Default)]
 pub(super) struct History {
-    /// Since when the stored entries have been more than is needed, and all that has been needed since.
+    /// Since when the stored entries have been more than is needed, and all that has been needed
+    /// since.
     lingering: Option<(Instant, Needs)>,
     earlier_release_seen: Option<Instant>,
     earlier_condition_dropped: Option<Instant>,
@@ -58,8 +61,8 @@ impl History {
             first,
             earlier_release,
         };
-        // An earlier release adds every kind to the first entry, and would overlap any other. So while one may be
-        // running, there is no other.
+        // An earlier release adds every kind to the first entry, and would overlap any other. So
+        // while one may be running, there is no other.
         let routing_for = |needs: &Needs| match earlier_release {
             EarlierRelease::Gone => Routing::of(needs, exempt).0,
             EarlierRelease::MayBeRunning | EarlierRelease::BeingTested => {
@@ -82,7 +85,8 @@ impl History {
             self.lingering = None;
         }
 
-        // The leader's own two writes overlap for a moment, and no other replica must take that for a fault.
+        // The leader's own two writes overlap for a moment, and no other replica must take that for
+        // a fault.
         let must_untangle = role == Role::Leader && stored.routing.overlaps();
         if falls_short || must_untangle || earlier_release != EarlierRelease::Gone {
             let needed_or_stored = needs | &stored.routing.needs();

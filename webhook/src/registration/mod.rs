@@ -1,7 +1,7 @@
 //! Keeps kquota's two ValidatingWebhookConfigurations in step with the quotas and the certificate.
 //!
-//! `kquota` holds the webhooks that fail closed, so deleting it unblocks a cluster. `kquota-fail-open` holds the rest,
-//! under the same names.
+//! `kquota` holds the webhooks that fail closed, so deleting it unblocks a cluster.
+//! `kquota-fail-open` holds the rest, under the same names.
 
 mod configuration;
 mod coverage;

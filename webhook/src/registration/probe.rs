@@ -1,7 +1,8 @@
-//! Shows that the API server can reach the webhook, before any more requests are made to depend on that.
+//! Shows that the API server can reach the webhook, before any more requests are made to depend on
+//! that.
 //!
-//! A replica sends the dry run of a ledger. A webhook that fails open matches that alone, and whichever replica gets
-//! the call refuses it, with a reason that nothing else gives.
+//! A replica sends the dry run of a ledger. A webhook that fails open matches that alone, and
+//! whichever replica gets the call refuses it, with a reason that nothing else gives.
 
 use std::time::Instant;
 
@@ -18,7 +19,8 @@ use crate::deciding::PROBE_ARRIVED;
 
 pub(super) const WEBHOOK: &str = "probe.kquota.dev";
 const LABEL: &str = "kquota.dev/probe";
-/// The first tries can fail only because a Service or the API server has not caught up with a new replica.
+/// The first tries can fail only because a Service or the API server has not caught up with a new
+/// replica.
 const FAILURES_TO_REPORT: u32 = 4;
 
 pub(super) fn rule() -> RuleWithOperations {
@@ -55,7 +57,8 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    /// Whether a call arrives now. After a failure it is false, without a try, until [`Probe::retry_at`].
+    /// Whether a call arrives now. After a failure it is false, without a try, until
+    /// [`Probe::retry_at`].
     pub(super) async fn arrives(&mut self, handle: &Handle) -> bool {
         if self.retry_at.is_some_and(|at| Instant::now() < at) {
             return false;

@@ -1,7 +1,8 @@
 //! Sets of namespaces, described by their labels.
 //!
-//! A webhook has one label selector, which can only say "and". The namespaces of several quotas therefore take several
-//! selectors, and those must not overlap: a request that is sent twice is given room twice.
+//! A webhook has one label selector, which can only say "and". The namespaces of several quotas
+//! therefore take several selectors, and those must not overlap: a request that is sent twice is
+//! given room twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -138,7 +139,8 @@ impl Term {
     ) -> Option<Self> {
         for requirement in requirements {
             let values = Values::of(&requirement);
-            // No namespace has such a label, and the API server would refuse the whole configuration for its key.
+            // No namespace has such a label, and the API server would refuse the whole
+            // configuration for its key.
             if !is_label_key(&requirement.key) {
                 if values.contains(&None) {
                     continue;
@@ -186,7 +188,8 @@ impl Term {
         Self(kept.into_iter().collect())
     }
 
-    /// Whether `others` together match all that this does. It is false if that takes too much work to tell.
+    /// Whether `others` together match all that this does. It is false if that takes too much work
+    /// to tell.
     pub(super) fn is_within<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> bool {
         self.without_all(others).is_some_and(|rest| rest.is_empty())
     }
@@ -204,7 +207,8 @@ impl Term {
         self
     }
 
-    /// What is left, as terms that do not overlap. Each passes `other`'s tests up to one label, and fails that one.
+    /// What is left, as terms that do not overlap. Each passes `other`'s tests up to one label, and
+    /// fails that one.
     fn without(&self, other: &Self) -> Vec<Self> {
         if !self.overlaps(other) {
             return vec![self.clone()];
@@ -243,8 +247,8 @@ fn is_label_key(key: &str) -> bool {
         .all(|part| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-'))
 }
 
-/// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None` if that takes too
-/// many.
+/// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None`
+/// if that takes too many.
 pub(super) fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Term>> {
     let mut included = merged(included);
     // Leaving out a term of one label adds no term, and leaving out one of several can.

@@ -126,8 +126,8 @@ pub(super) fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
 
 /// kquota's own requirements in a webhook's selector, and what others have added after them.
 ///
-/// AKS adds some to every webhook, and again whenever they are removed, so they are kept and reported. A selector
-/// without the exemption was replaced whole, and is kquota's to mend.
+/// AKS adds some to every webhook, and again whenever they are removed, so they are kept and
+/// reported. A selector without the exemption was replaced whole, and is kquota's to mend.
 pub(super) fn split_selector(
     webhook: &ValidatingWebhook,
 ) -> (Vec<LabelSelectorRequirement>, LabelSelector) {

@@ -126,7 +126,8 @@ impl Registrar {
     async fn reconcile(&mut self) -> Result<Written, String> {
         let found = self.read().await?;
         self.settling.observe(&found.registered, Instant::now());
-        // One configuration from before this replica's own change and one from after would look like a fault.
+        // One configuration from before this replica's own change and one from after would look
+        // like a fault.
         if self.is_behind_own_write(&found) {
             return Ok(Written::Later);
         }
@@ -136,7 +137,8 @@ impl Registrar {
             self.publish(&found.registered.routing);
             return Ok(Written::Done);
         };
-        // No harm to bystanders: a rule for a webhook that cannot be reached would close its namespaces.
+        // No harm to bystanders: a rule for a webhook that cannot be reached would close its
+        // namespaces.
         let is_withheld = self
             .withhold_if_unreachable(&mut needs, &found.registered.routing)
             .await;
@@ -220,7 +222,8 @@ impl Registrar {
         Some(needs)
     }
 
-    /// Takes out the needs that are not met yet, unless a call from the API server arrives. Returns whether it did.
+    /// Takes out the needs that are not met yet, unless a call from the API server arrives. Returns
+    /// whether it did.
     async fn withhold_if_unreachable(&mut self, needs: &mut Needs, stored: &Routing) -> bool {
         if needs.iter().all(|need| stored.meets(need)) {
             self.probe = Probe::default();
@@ -247,7 +250,8 @@ impl Registrar {
             earlier_release: target.earlier_release,
         };
         let api = self.registration.handle.api();
-        // Never over: the configuration that gains a namespace is written before the other loses it.
+        // Never over: the configuration that gains a namespace is written before the other loses
+        // it.
         let order = match target.first {
             Failing::Closed => [Failing::Closed, Failing::Open],
             Failing::Open => [Failing::Open, Failing::Closed],
@@ -265,7 +269,8 @@ impl Registrar {
                 (Failing::Open, None) => Written::Done,
             };
             match (written, failing) {
-                // No harm to bystanders: a deleted quota's namespaces are let go even if the other write failed.
+                // No harm to bystanders: a deleted quota's namespaces are let go even if the other
+                // write failed.
                 (Written::Done, _) | (Written::Failed, Failing::Open) => {}
                 (Written::Later, _) | (Written::Failed, Failing::Closed) => {
                     return Ok(Written::Later);

@@ -1,7 +1,8 @@
 //! Turns a routing into the webhooks of a configuration.
 //!
-//! The manifests hold only the first entry that fails closed, and leave out every field that is set here. So applying
-//! them again conflicts with nothing. Every other webhook takes its address and its CA bundle from that entry.
+//! The manifests hold only the first entry that fails closed, and leave out every field that is set
+//! here. So applying them again conflicts with nothing. Every other webhook takes its address and
+//! its CA bundle from that entry.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
@@ -26,15 +27,17 @@ pub(super) struct Renderer<'a> {
     pub exempt: &'a Exempt,
     /// kquota's own namespace.
     pub namespace: &'a str,
-    /// The stored webhook for creates that fails closed, with its address and bundle brought up to date.
+    /// The stored webhook for creates that fails closed, with its address and bundle brought up to
+    /// date.
     pub template: ValidatingWebhook,
-    /// Only the leader changes a condition, so that replicas of two releases do not undo each other's work.
+    /// Only the leader changes a condition, so that replicas of two releases do not undo each
+    /// other's work.
     pub role: Role,
     pub earlier_release: EarlierRelease,
 }
 
-/// What `manifests/` installs, with a URL in place of the Service. It needs no guard for `kube-system`, since nothing
-/// but kquota writes its selector.
+/// What `manifests/` installs, with a URL in place of the Service. It needs no guard for
+/// `kube-system`, since nothing but kquota writes its selector.
 pub(super) fn standalone(url: &str) -> Vec<ValidatingWebhook> {
     let webhook = |operation: Operation| ValidatingWebhook {
         name: operation.webhook_name(0),
@@ -142,7 +145,8 @@ impl Renderer<'_> {
         webhook
     }
 
-    /// It starts from the stored webhook, which has the API server's defaults and the manifests' own fields.
+    /// It starts from the stored webhook, which has the API server's defaults and the manifests'
+    /// own fields.
     fn named(&self, name: String, stored: &[ValidatingWebhook]) -> ValidatingWebhook {
         let mut webhook = find(stored, &name)
             .cloned()

@@ -1,6 +1,7 @@
 //! Which namespaces each webhook is called for, worked out from the quotas' own selectors.
 //!
-//! Names, or labels that kquota would add, would leave a new namespace unbound until kquota had seen it.
+//! Names, or labels that kquota would add, would leave a new namespace unbound until kquota had
+//! seen it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -101,7 +102,8 @@ enum Width {
 }
 
 impl Routing {
-    /// The narrowest routing that has few enough entries, and whether it had to be widened for that.
+    /// The narrowest routing that has few enough entries, and whether it had to be widened for
+    /// that.
     pub(super) fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
         let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
         // Failing closed does more harm, so those entries are widened last.
@@ -158,7 +160,8 @@ impl Routing {
                     disjoint(terms(Failing::Closed, closed_width, only_this_kind), &[])?;
             }
             if is_needed(Failing::Open) {
-                // Every kind gets the same namespaces, so that they share an entry and with it their audit key.
+                // Every kind gets the same namespaces, so that they share an entry and with it
+                // their audit key.
                 for term in disjoint(terms(Failing::Open, open_width, None), &closed_region)? {
                     open.entry(term).or_default().insert(kind.clone(), interest);
                 }
@@ -179,7 +182,8 @@ impl Routing {
         })
     }
 
-    /// Whether these entries send all of the need's requests. Failing closed serves a need to fail open too.
+    /// Whether these entries send all of the need's requests. Failing closed serves a need to fail
+    /// open too.
     pub(super) fn meets(&self, need: &Need) -> bool {
         let open = if need.failing == Failing::Open {
             &self.open[..]
@@ -219,7 +223,8 @@ impl Routing {
         needs
     }
 
-    /// Whether some request would be sent twice. Stored entries can be so after an edit, or a write that failed.
+    /// Whether some request would be sent twice. Stored entries can be so after an edit, or a write
+    /// that failed.
     pub(super) fn overlaps(&self) -> bool {
         let entries: Vec<_> = self.closed.iter().chain(&self.open).collect();
         let overlap = |a: &Entry, b: &Entry| {

@@ -1,6 +1,7 @@
 //! Which kinds of request the API server sends to kquota.
 //!
-//! Creates and updates are two webhooks, because only updates need the costly match condition below.
+//! Creates and updates are two webhooks, because only updates need the costly match condition
+//! below.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,8 @@ pub(super) enum Operation {
 }
 
 impl Operation {
-    /// The name of its webhook in a configuration's entry: `create.kquota.dev`, then `2.create.kquota.dev`.
+    /// The name of its webhook in a configuration's entry: `create.kquota.dev`, then
+    /// `2.create.kquota.dev`.
     pub(super) fn webhook_name(self, entry: usize) -> String {
         let name = match self {
             Self::Create => "create.kquota.dev",
@@ -33,14 +35,14 @@ impl Operation {
 const LABELS_CHANGED: &str = "(has(object.metadata.labels) ? object.metadata.labels : {}) \
     != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})";
 
-/// The one subresource that the first release lists in its kind's rule. That release knows a kind's rule only in that
-/// exact form, so every other subresource has a rule of its own.
+/// The one subresource that the first release lists in its kind's rule. That release knows a kind's
+/// rule only in that exact form, so every other subresource has a rule of its own.
 const IN_ITS_KINDS_RULE: &str = "resize";
 
 pub(super) type Interests = BTreeMap<GroupResource, Interest>;
 
-/// CEL for the updates that can raise a charge. No other depends on kquota being up: not a kubelet's status, nor the
-/// removal of a finalizer.
+/// CEL for the updates that can raise a charge. No other depends on kquota being up: not a
+/// kubelet's status, nor the removal of a finalizer.
 pub(super) fn can_raise_a_charge() -> String {
     let mut alternatives = vec![LABELS_CHANGED.to_owned()];
     for evaluator in EVALUATORS {
@@ -110,7 +112,8 @@ fn rule(
 }
 
 fn rule_on(kind: &GroupResource, operation: &str, resources: Vec<String>) -> RuleWithOperations {
-    // The API server converts an object to the version that its evaluator reads. Metadata is alike in all versions.
+    // The API server converts an object to the version that its evaluator reads. Metadata is alike
+    // in all versions.
     let version = kind.evaluator().map_or("*", Evaluator::version);
     RuleWithOperations {
         api_groups: Some(vec![kind.group().into()]),

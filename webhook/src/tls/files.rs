@@ -20,7 +20,8 @@ pub(crate) async fn load_files(
     )
 }
 
-/// A pair that does not match, as while the files are being replaced, leaves the last good one in use.
+/// A pair that does not match, as while the files are being replaced, leaves the last good one in
+/// use.
 pub(crate) async fn reload_files(
     serving: Arc<Serving>,
     certificate: PathBuf,

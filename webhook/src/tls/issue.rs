@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Failure;
 
-/// A certificate is valid from this long before it is made, in case the API server's clock is behind.
+/// A certificate is valid from this long before it is made, in case the API server's clock is
+/// behind.
 const BACKDATING: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]

@@ -1,4 +1,5 @@
-//! The webhook's TLS: a certificate that can be swapped while serving, and optional client authentication.
+//! The webhook's TLS: a certificate that can be swapped while serving, and optional client
+//! authentication.
 
 mod files;
 mod issue;

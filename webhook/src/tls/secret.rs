@@ -1,7 +1,8 @@
 //! The certificate that replicas share in a Secret.
 //!
-//! Any replica renews it, by compare-and-swap. The CA bundle then holds the new certificate and the previous one, and
-//! each replica goes on serving the previous one until every API server has had time to learn of the new.
+//! Any replica renews it, by compare-and-swap. The CA bundle then holds the new certificate and the
+//! previous one, and each replica goes on serving the previous one until every API server has had
+//! time to learn of the new.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -89,7 +90,8 @@ impl SharedCertificate {
             .filter(|newest| newest.is_good_for(&self.names, now));
         if usable.is_none_or(|newest| now.as_second() >= newest.terms.renew_after) {
             match self.renew(secret, newest.as_ref(), now).await {
-                // A failed renewal does not make a replica unready while the certificate is still good.
+                // A failed renewal does not make a replica unready while the certificate is still
+                // good.
                 Err(error) if usable.is_some() => {
                     tracing::warn!(%error, "cannot renew the certificate");
                 }
