@@ -59,13 +59,15 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FILE")]
     client_ca: Option<PathBuf>,
     /// How long to go on serving after SIGTERM, while traffic moves to other replicas
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "2s")]
+    #[arg(value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
     /// The form of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
     /// The least severe messages to log
-    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    #[arg(value_parser = ["error", "warn", "info", "debug"])]
     log_level: String,
     #[command(flatten)]
     cluster: cluster::Flags,

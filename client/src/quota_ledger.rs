@@ -22,7 +22,8 @@ const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
     namespaced
 )]
 #[kube(
-    doc = "The room that kquota's replicas hold in one quota, named by the quota's UID. Do not edit or delete it."
+    doc = "The room that kquota's replicas hold in one quota, named by the quota's UID. Do not \
+        edit or delete it."
 )]
 #[kube(
     printcolumn = r#"{"name": "Quota", "type": "string", "jsonPath": ".metadata.annotations.kquota\\.dev/quota"}"#

@@ -26,11 +26,12 @@ pub(crate) async fn warn_if_running(handle: Handle) -> Infallible {
     match is_running(&handle).await {
         Ok(false) => {}
         Ok(true) => tracing::warn!(
-            "the in-tree resourcequota controller is still running; turn it off in kube-controller-manager, \
-             or drop --resource-quotas and use ClusterQuota"
+            "the in-tree resourcequota controller is still running; turn it off in \
+             kube-controller-manager, or drop --resource-quotas and use ClusterQuota"
         ),
         Err(error) => {
-            tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is running");
+            tracing::warn!(%error, "cannot tell whether the in-tree resourcequota controller is \
+                running");
         }
     }
     std::future::pending().await

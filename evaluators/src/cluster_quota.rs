@@ -98,12 +98,17 @@ fn scope_rules() -> Vec<Schema> {
     ];
     let rule = |scopes: &[&str], names: &[&[&str]]| {
         let rule = format!(
-            "!(has(self.scopes) && self.scopes.exists(s, s in {scopes:?}) || has(self.scopeSelector) \
-            && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(e, e.scopeName in {scopes:?})) \
-            || !{:?}.exists(name, name in self.hard)",
+            "!(has(self.scopes) && self.scopes.exists(s, s in {scopes:?}) \
+             || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) \
+             && self.scopeSelector.matchExpressions.exists(e, e.scopeName in {scopes:?})) \
+             || !{:?}.exists(name, name in self.hard)",
             names.concat()
         );
-        json_schema!({"rule": rule, "message": "unsupported scope applied to resource", "fieldPath": ".hard"})
+        json_schema!({
+            "rule": rule,
+            "message": "unsupported scope applied to resource",
+            "fieldPath": ".hard",
+        })
     };
     vec![
         rule(
@@ -122,7 +127,12 @@ fn hard(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "maxProperties": 256,
-        "additionalProperties": {"x-kubernetes-int-or-string": true, "pattern": QUANTITY, "maxLength": 64, "minimum": 0},
+        "additionalProperties": {
+            "x-kubernetes-int-or-string": true,
+            "pattern": QUANTITY,
+            "maxLength": 64,
+            "minimum": 0,
+        },
     })
 }
 
@@ -132,7 +142,8 @@ fn scopes(_: &mut SchemaGenerator) -> Schema {
         "maxItems": 16,
         "items": {"type": "string", "enum": scope::NAMES},
         "x-kubernetes-validations": [{
-            "rule": "!('Terminating' in self && 'NotTerminating' in self) && !('BestEffort' in self && 'NotBestEffort' in self)",
+            "rule": "!('Terminating' in self && 'NotTerminating' in self) && !('BestEffort' in \
+                self && 'NotBestEffort' in self)",
             "message": "conflicting scopes",
         }],
     })
@@ -144,16 +155,22 @@ fn scope_selector(_: &mut SchemaGenerator) -> Schema {
     let value = json_schema!({"type": "string", "maxLength": 253});
     let both = |scope: &str| {
         format!(
-            "!(self.exists(e, e.scopeName == '{scope}') && self.exists(e, e.scopeName == 'Not{scope}'))"
+            "!(self.exists(e, e.scopeName == '{scope}') && self.exists(e, e.scopeName == \
+             'Not{scope}'))"
         )
     };
     let mut terms = expressions("scopeName", subject, value);
     let rules = json_schema!({"x-kubernetes-validations": [
         {
-            "rule": "self.all(e, e.operator == 'Exists' || e.scopeName in ['PriorityClass', 'VolumeAttributesClass'])",
-            "message": "only PriorityClass and VolumeAttributesClass take an operator other than Exists",
+            "rule": "self.all(e, e.operator == 'Exists' || e.scopeName in ['PriorityClass', \
+                'VolumeAttributesClass'])",
+            "message": "only PriorityClass and VolumeAttributesClass take an operator other than \
+                Exists",
         },
-        {"rule": format!("{} && {}", both("Terminating"), both("BestEffort")), "message": "conflicting scopes"},
+        {
+            "rule": format!("{} && {}", both("Terminating"), both("BestEffort")),
+            "message": "conflicting scopes",
+        },
     ]});
     terms
         .ensure_object()
@@ -165,7 +182,12 @@ fn label_selector(_: &mut SchemaGenerator) -> Schema {
     let key = format!("^{PREFIX}{NAME}$");
     let value =
         json_schema!({"type": "string", "maxLength": 63, "pattern": format!("^({NAME})?$")});
-    let subject = json_schema!({"type": "string", "maxLength": 317, "pattern": key, "description": "The label to test."});
+    let subject = json_schema!({
+        "type": "string",
+        "maxLength": 317,
+        "pattern": key,
+        "description": "The label to test.",
+    });
     json_schema!({
         "type": "object",
         "x-kubernetes-map-type": "atomic",
@@ -176,7 +198,10 @@ fn label_selector(_: &mut SchemaGenerator) -> Schema {
                 "maxProperties": 64,
                 "additionalProperties": value,
                 "x-kubernetes-validations": [
-                    {"rule": format!("self.all(k, k.matches('{key}'))"), "message": "every key must be a label name"},
+                    {
+                        "rule": format!("self.all(k, k.matches('{key}'))"),
+                        "message": "every key must be a label name",
+                    },
                 ],
             },
             "matchExpressions": expressions("key", subject, value),
@@ -194,11 +219,20 @@ fn expressions(subject_field: &str, subject: Schema, value: Schema) -> Schema {
             "required": [subject_field, "operator"],
             "properties": {
                 subject_field: subject,
-                "operator": {"type": "string", "enum": ["In", "NotIn", "Exists", "DoesNotExist"], "description": "The test."},
-                "values": {"type": "array", "items": value, "description": "The values for In and NotIn."},
+                "operator": {
+                    "type": "string",
+                    "enum": ["In", "NotIn", "Exists", "DoesNotExist"],
+                    "description": "The test.",
+                },
+                "values": {
+                    "type": "array",
+                    "items": value,
+                    "description": "The values for In and NotIn.",
+                },
             },
             "x-kubernetes-validations": [{
-                "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) \
+                    && size(self.values) > 0)",
                 "message": "In and NotIn need values; Exists and DoesNotExist take none",
             }],
         },

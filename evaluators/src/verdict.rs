@@ -65,7 +65,8 @@ impl fmt::Display for Refusal {
             } => {
                 write!(
                     f,
-                    "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}"
+                    "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: \
+                     {limited}"
                 )
             }
         }

@@ -14,7 +14,8 @@ pub enum Error {
     },
     /// A quota was asked for by a name that none has.
     #[error(
-        "no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace with -n"
+        "no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace \
+         with -n"
     )]
     NotFound(String),
 }

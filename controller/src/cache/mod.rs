@@ -34,12 +34,16 @@ use crate::{Interception, Settings};
 ///
 /// ```
 /// fn read(handle: &kquota_controller::Handle, quota: &kquota_evaluators::Uid) {
-///     let _: Option<&kquota_evaluators::ResourceList> = handle.read().quota(quota).map(|tracked| tracked.used());
+///     let cache = handle.read();
+///     let _: Option<&kquota_evaluators::ResourceList> = cache.quota(quota).map(|it| it.used());
 /// }
 /// ```
 ///
 /// ```compile_fail,E0596
-/// fn promise_2_the_cache_is_immutable_to_readers(handle: &kquota_controller::Handle, quota: &kquota_evaluators::Uid) {
+/// fn promise_2_the_cache_is_immutable_to_readers(
+///     handle: &kquota_controller::Handle,
+///     quota: &kquota_evaluators::Uid,
+/// ) {
 ///     handle.read().quota(quota).map(|tracked| tracked.used().add(&Default::default()));
 /// }
 /// ```

@@ -145,8 +145,8 @@ fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
     names.sort_unstable();
     names.truncate(NAMED_NAMESPACES);
     let message = format!(
-        "something has added to the webhook's namespaceSelector, so nothing is enforced in {count} of the quota's \
-         namespaces: {}",
+        "something has added to the webhook's namespaceSelector, so nothing is enforced in \
+         {count} of the quota's namespaces: {}",
         names.join(", ")
     );
     Some(Problem::unenforced("NamespacesNotIntercepted", message))

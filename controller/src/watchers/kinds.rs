@@ -84,7 +84,8 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
                 () = defined.notified() => {
                     backoff = Backoff::default();
                     defined_at = Some(Instant::now());
-                    handle.write(|cache| cache.observe(&kind, Observation::Syncing(Reason::Listing)));
+                    let listing = Observation::Syncing(Reason::Listing);
+                    handle.write(|cache| cache.observe(&kind, listing));
                 }
             }
         }

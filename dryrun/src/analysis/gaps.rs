@@ -85,7 +85,8 @@ impl Gaps<'_> {
         let cure = if has_quotas {
             "check that the quotas and the objects are in the same namespace (-n)"
         } else {
-            "add a ResourceQuota or a ClusterQuota to the input, use --live, or size one with -o quota"
+            "add a ResourceQuota or a ClusterQuota to the input, use --live, or size one with -o \
+             quota"
         };
         let message = format!("no quota applied to any object; {cure}");
         self.findings.push(Finding::new(
@@ -244,14 +245,15 @@ impl Gaps<'_> {
             .filter(|name| run.quotas().only_counts(name))
         {
             self.note(format!(
-                "namespace {name}: kquota exempts it, so ClusterQuotas count its objects and refuse none"
+                "namespace {name}: kquota exempts it, so ClusterQuotas count its objects and \
+                 refuse none"
             ));
         }
         let generated = run.release.generated;
         if generated > 0 {
             self.note(format!(
-                "{generated} objects that a controller makes from another object in the input are counted once, \
-                 through their owner"
+                "{generated} objects that a controller makes from another object in the input are \
+                 counted once, through their owner"
             ));
         }
     }
@@ -294,7 +296,8 @@ impl Gaps<'_> {
         for old in run.baseline.manifests() {
             match next.get(&old.id) {
                 Some(new) if claim_sizes(new) != claim_sizes(old) => {
-                    let why = "which the API server refuses in an update; the claims that exist keep their size";
+                    let why = "which the API server refuses in an update; the claims that exist \
+                        keep their size";
                     self.note_on(new, &format!("its volumeClaimTemplates change, {why}"));
                 }
                 // What else a live cluster holds was never part of the release.

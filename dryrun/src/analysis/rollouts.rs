@@ -113,7 +113,8 @@ fn explain(trouble: &Trouble, when: When) -> String {
     let raise = raise.join(" and ");
     if trouble.outcome != RolloutOutcome::Stuck {
         return format!(
-            "{subject} be slow: pods are refused on the way, and the controller backs off; raise {raise}"
+            "{subject} be slow: pods are refused on the way, and the controller backs off; raise \
+             {raise}"
         );
     }
     let or = if trouble.one_unavailable_would_do {

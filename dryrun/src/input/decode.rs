@@ -67,7 +67,8 @@ impl Source<'_> {
     fn object(&self, kind: &GroupKind, mut object: Value, marks: &Marks) -> Vec<Decoded> {
         if let Some(hooks) = unrelated_helm_hooks(&object) {
             let message = format!(
-                "a Helm hook for {hooks} is not part of an install or an upgrade, and is not counted"
+                "a Helm hook for {hooks} is not part of an install or an upgrade, and is not \
+                 counted"
             );
             return vec![self.finding(Severity::Note, marks.at, message)];
         }

@@ -9,8 +9,8 @@ use kquota_evaluators::{GroupKind, GroupResource};
 const GROUPS: [(&str, &str, &str); 19] = [
     (
         "",
-        "ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota \
-         Secret Service ServiceAccount",
+        "ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate \
+         ReplicationController ResourceQuota Secret Service ServiceAccount",
         "ComponentStatus Namespace Node PersistentVolume",
     ),
     (
@@ -24,8 +24,9 @@ const GROUPS: [(&str, &str, &str); 19] = [
     (
         "admissionregistration.k8s.io",
         "",
-        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration ValidatingAdmissionPolicy \
-         ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
+        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration \
+         ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
+         ValidatingWebhookConfiguration",
     ),
     ("apiextensions.k8s.io", "", "CustomResourceDefinition"),
     ("apiregistration.k8s.io", "", "APIService"),
@@ -67,8 +68,9 @@ const GROUPS: [(&str, &str, &str); 19] = [
 ];
 
 /// The kinds that have no evaluator, and of which more than the metadata is read all the same.
-const READ_WHOLE: &str = "ClusterQuota CronJob DaemonSet Deployment HorizontalPodAutoscaler Job LimitRange \
-    PriorityClass ReplicaSet ReplicationController ResourceClaimTemplate ResourceQuota RuntimeClass StatefulSet";
+const READ_WHOLE: &str = "ClusterQuota CronJob DaemonSet Deployment HorizontalPodAutoscaler Job \
+    LimitRange PriorityClass ReplicaSet ReplicationController ResourceClaimTemplate ResourceQuota \
+    RuntimeClass StatefulSet";
 
 pub(crate) struct Builtin {
     pub kind: GroupKind,

@@ -52,7 +52,8 @@ impl Input {
         {
             let paths: Vec<_> = paths.iter().map(|path| files::display_name(path)).collect();
             let message = format!(
-                "no Kubernetes objects in {}; give manifests, or the output of helm template or kustomize build",
+                "no Kubernetes objects in {}; give manifests, or the output of helm template or \
+                 kustomize build",
                 paths.join(", ")
             );
             findings.push(Finding::new(Severity::Error, Reason::Input, None, message));
@@ -123,7 +124,8 @@ fn read_file(file: &File, namespace: &str, advance: &(dyn Fn(usize) + Sync)) -> 
             Decoded::Manifest(manifest) => input.manifests.push(*manifest),
             Decoded::Finding(finding) => input.findings.push(finding),
             Decoded::Stranger(place) => {
-                let message = "this document is not a Kubernetes object; it needs apiVersion, kind and metadata";
+                let message = "this document is not a Kubernetes object; it needs apiVersion, \
+                    kind and metadata";
                 input.findings.push(Finding::new(
                     Severity::Error,
                     Reason::Input,

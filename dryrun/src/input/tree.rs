@@ -162,7 +162,8 @@ impl Seed<'_> {
         let Some(left) = self.reader.budget.get().checked_sub(size) else {
             let mib = ALIAS_BYTES >> 20;
             let message = format!(
-                "aliases expand this document more than {ALIAS_FACTOR} times, or by more than {mib} MiB"
+                "aliases expand this document more than {ALIAS_FACTOR} times, or by more than \
+                 {mib} MiB"
             );
             return Err(E::custom(message));
         };

@@ -30,7 +30,10 @@ macro_rules! registry {
 
         /// Decodes an object and works out its footprint. `None` if its kind has no evaluator, and
         /// is only counted.
-        pub fn evaluate<D: Decode>(kind: &GroupResource, from: &mut D) -> Result<Option<Footprint>, D::Error> {
+        pub fn evaluate<D: Decode>(
+            kind: &GroupResource,
+            from: &mut D,
+        ) -> Result<Option<Footprint>, D::Error> {
             $(if $module::EVALUATOR.is_for(kind) {
                 return Ok(Some($module::evaluate(&from.object()?)?));
             })+

@@ -195,7 +195,8 @@ impl QuotaView {
         } in &self.overdue
         {
             let line = format!(
-                "{kind} {namespace}/{name} holds {reserved} for objects that were admitted and not stored"
+                "{kind} {namespace}/{name} holds {reserved} for objects that were admitted and \
+                 not stored"
             );
             let _ = writeln!(text, "  {}", printable(&line));
         }

@@ -32,7 +32,8 @@ impl Defaults<'_> {
             limits.check_pod(&pod)?;
         }
         if !class_has_overhead && !pod.overhead.is_empty() {
-            let reason = "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead";
+            let reason = "pod rejected: Pod Overhead set without corresponding RuntimeClass \
+                defined Overhead";
             return Err(Rejection::Forbidden(reason.into()));
         }
         Ok(pod.footprint(template.labels.clone()))
@@ -110,8 +111,9 @@ impl Defaults<'_> {
         };
         match written {
             Some(written) if written != value => Err(Rejection::Forbidden(format!(
-                "the integer value of priority ({written}) must not be provided in pod spec; priority admission \
-                 controller computed {value} from the given PriorityClass name"
+                "the integer value of priority ({written}) must not be provided in pod spec; \
+                 priority admission controller computed {value} from the given PriorityClass \
+                 name"
             ))),
             _ => Ok(()),
         }

@@ -91,7 +91,13 @@ impl Answer {
     /// The AdmissionReview that answers the request of this UID.
     pub fn into_review(self, uid: &Uid) -> Value {
         let denial = |code: u16, reason: &str, message: String, details: Value| {
-            let status = json!({"status": "Failure", "code": code, "reason": reason, "message": message, "details": details});
+            let status = json!({
+                "status": "Failure",
+                "code": code,
+                "reason": reason,
+                "message": message,
+                "details": details,
+            });
             json!({"uid": uid, "allowed": false, "status": status})
         };
         let response = match self {
@@ -99,7 +105,12 @@ impl Answer {
                 let audit = BTreeMap::from_iter(
                     (!audit.is_empty()).then(|| ("exceeded", audit.join("; "))),
                 );
-                json!({"uid": uid, "allowed": true, "warnings": warnings, "auditAnnotations": audit})
+                json!({
+                    "uid": uid,
+                    "allowed": true,
+                    "warnings": warnings,
+                    "auditAnnotations": audit,
+                })
             }
             Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
             Self::Delayed(Delayed {

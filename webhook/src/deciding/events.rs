@@ -90,8 +90,8 @@ impl Recorder {
         let amount = holder.amount();
         let age = explain::age(holder);
         let message = format_args!(
-            "{subject} has held {amount} {age}, for objects that were admitted and not stored; requests that need \
-             the room get 429"
+            "{subject} has held {amount} {age}, for objects that were admitted and not stored; \
+             requests that need the room get 429"
         );
         self.record(uid, quota, Reason::RoomHeld, &subject, message);
     }

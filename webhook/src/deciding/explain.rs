@@ -34,8 +34,8 @@ pub(super) fn delay(delay: Delay, holdup: Option<&Holdup>, namespace: &str) -> S
             }
         }
         Some(Holdup::Paused { remaining, .. }) => format!(
-            "earlier creates of this workload or namespace held scarce room and were never stored, perhaps because \
-             another webhook denied them; it gets its next chance in {}s",
+            "earlier creates of this workload or namespace held scarce room and were never \
+             stored, perhaps because another webhook denied them; it gets its next chance in {}s",
             remaining.as_secs().saturating_add(1)
         ),
         Some(Holdup::Crowded) => format!("{cause}: too many that were admitted are not stored yet"),

@@ -125,7 +125,8 @@ impl ResourceQuotas {
             Change::Failed(error) => {
                 self.0.lock().clear();
                 if !is_failing {
-                    tracing::warn!(%error, "cannot watch ResourceQuotas, so creates that they refuse will hold room");
+                    tracing::warn!(%error, "cannot watch ResourceQuotas, so creates that they \
+                        refuse will hold room");
                 }
                 is_failing = true;
             }

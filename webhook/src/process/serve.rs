@@ -237,7 +237,8 @@ impl Webhook {
             .is_err()
         {
             tracing::warn!(
-                "some admitted objects were not seen stored; their room will be free within a minute"
+                "some admitted objects were not seen stored; their room will be free within a \
+                 minute"
             );
         }
         Ok(())

@@ -81,8 +81,8 @@ impl Probe {
         self.failures = self.failures.saturating_add(1);
         self.reason = match error {
             Some(error) => format!("kquota cannot test whether the API server reaches it: {error}"),
-            None => "no call from the API server reaches kquota; check firewalls and network policies for the \
-                     webhook's port, and its CA bundle"
+            None => "no call from the API server reaches kquota; check firewalls and network \
+                policies for the webhook's port, and its CA bundle"
                 .into(),
         };
         if self.failures == FAILURES_TO_REPORT {

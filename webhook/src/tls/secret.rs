@@ -70,8 +70,9 @@ impl SharedCertificate {
                 }
             }
         };
+        let namespace = &handle.settings().namespace;
         tokio::select! {
-            never = follow_one(handle.api(), Some(&handle.settings().namespace), NAME, sender) => never,
+            never = follow_one(handle.api(), Some(namespace), NAME, sender) => never,
             never = maintain => never,
         }
     }

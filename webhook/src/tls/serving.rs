@@ -92,7 +92,8 @@ pub(crate) fn server_config(
 
 #[expect(
     deprecated,
-    reason = "ring has no post-quantum key exchange, but kube uses it too, and its handshake is cheap"
+    reason = "ring has no post-quantum key exchange, but kube uses it too, and its handshake is \
+        cheap"
 )]
 fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
