@@ -44,33 +44,18 @@ async fn promise_8_with_every_replica_killed_only_the_namespaces_of_deny_quotas_
     let (plane, fleet) = installed(KQUOTA, 2, &["--exempt-namespace=calico-system"]).await;
     let client = &plane.client;
     let one_pod = json!({"pods": "1"});
-    let lenient = quota_on(
+    let one_pod_in = |name, label, rest| quota_on(name, label, one_pod.clone(), rest);
+    let lenient = one_pod_in(
         "lenient",
         ("team", "lenient"),
-        one_pod.clone(),
         json!({"failurePolicy": "Ignore"}),
     );
     let quotas = [
         cluster_quota("strict", one_pod.clone()),
         cluster_quota("network", json!({"services": "1"})),
-        quota_on(
-            "production",
-            ("env", "production"),
-            one_pod.clone(),
-            json!({}),
-        ),
-        quota_on(
-            "audit",
-            ("team", "audit"),
-            one_pod.clone(),
-            json!({"enforcement": "Audit"}),
-        ),
-        quota_on(
-            "warn",
-            ("team", "warn"),
-            one_pod,
-            json!({"enforcement": "Warn"}),
-        ),
+        one_pod_in("production", ("env", "production"), json!({})),
+        one_pod_in("audit", ("team", "audit"), json!({"enforcement": "Audit"})),
+        one_pod_in("warn", ("team", "warn"), json!({"enforcement": "Warn"})),
         lenient.clone(),
     ];
     client

@@ -14,6 +14,7 @@ mod live;
 mod load;
 mod observation;
 mod operation;
+mod recorded_cases;
 mod release_gate;
 mod resource_quota;
 mod sickness;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object, pod};
-use kquota_testkit::{Client, ControlPlane, InTree, eventually, released, tool};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually, released, tool};
 use kube_runtime::watcher::Event;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -113,6 +113,19 @@ fn spares_kube_system(webhook: &Value) -> bool {
     webhook["rules"].is_null() || !is_selected || is_guarded
 }
 
+/// As a rolling update does: it leaves the Service once it reports that it is shutting down.
+async fn stop_oldest(fleet: &mut Fleet) {
+    fleet.replicas[0].process.signal("TERM");
+    eventually(true, async || {
+        fleet.replicas[0]
+            .ops("/readyz")
+            .await
+            .contains("shutting down")
+    })
+    .await;
+    assert!(fleet.take().process.exit_status().await.success());
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_never_intercepts_kube_system()
  {
@@ -145,14 +158,8 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
     // Only replicas of the release are running, and the selector that its manifests had is gone.
     assert_not_intercepted(client, "kube-system").await;
     for name in ["roll-a", "roll-b"] {
-        client
-            .send(
-                "DELETE",
-                &format!("/api/v1/namespaces/{name}/pods"),
-                &Value::Null,
-            )
-            .await
-            .unwrap();
+        let pods = format!("/api/v1/namespaces/{name}/pods");
+        client.send("DELETE", &pods, &Value::Null).await.unwrap();
     }
 
     let load = start_load();
@@ -166,15 +173,7 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
             2,
             "a second entry would overlap the release's"
         );
-        fleet.replicas[0].process.signal("TERM");
-        eventually(true, async || {
-            fleet.replicas[0]
-                .ops("/readyz")
-                .await
-                .contains("shutting down")
-        })
-        .await;
-        assert!(fleet.take().process.exit_status().await.success());
+        stop_oldest(&mut fleet).await;
         load.progress(20).await;
     }
     eventually(4, async || active_webhooks(client, "kquota").await.len()).await;

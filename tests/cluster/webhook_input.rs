@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use kquota_testkit::Client;
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
+use kquota_testkit::{Client, Replica};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -110,6 +110,21 @@ impl Caller {
     }
 }
 
+const UID: &str = "review-1";
+
+/// The review of a good pod, with one value set.
+fn with(pointer: &str, value: Value) -> String {
+    let mut review = review_of(&pod("a/p", "1"));
+    review["request"]["uid"] = UID.into();
+    let (parent, key) = pointer.rsplit_once('/').unwrap();
+    review.pointer_mut(parent).unwrap()[key] = value;
+    review.to_string()
+}
+
+fn deeply_nested() -> String {
+    "[".repeat(200_000) + &"]".repeat(200_000)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
     let (_plane, replica, client) = served().await;
@@ -118,21 +133,19 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
         .enforce(&cluster_quota("team", json!({"pods": "0"})))
         .await;
     let caller = Caller::new(&client, replica.port).await;
-    let good = review_of(&pod("a/p", "1"));
     assert_eq!(
         caller.connect().await.unwrap().get_ref().1.alpn_protocol(),
         Some(&b"http/1.1"[..])
     );
-    let with = |pointer: &str, value: Value| {
-        let mut review = good.clone();
-        let (parent, key) = pointer.rsplit_once('/').unwrap();
-        review.pointer_mut(parent).unwrap()[key] = value;
-        review.to_string()
-    };
-    let deep = "[".repeat(200_000) + &"]".repeat(200_000);
+    assert_other_bodies_are_http_errors(&caller).await;
+    assert_bad_reviews_are_denied(&caller).await;
+    assert_unfinished_requests_do_no_harm(&caller, &replica).await;
+}
+
+async fn assert_other_bodies_are_http_errors(caller: &Caller) {
     for (body, want) in [
         ("{".to_owned(), "not an AdmissionReview"),
-        (deep.clone(), "not an AdmissionReview"),
+        (deeply_nested(), "not an AdmissionReview"),
         (with("/request", Value::Null), "not an AdmissionReview"),
         (
             with("/kind", json!("Pod")),
@@ -146,6 +159,23 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
             "{body:.80}: {code} {text}"
         );
     }
+    assert_eq!(
+        caller
+            .send((head("text/plain", 2) + "{}").as_bytes())
+            .await
+            .0,
+        415
+    );
+    assert_eq!(
+        caller
+            .send(head("application/json", 21 << 20).as_bytes())
+            .await,
+        (413, "the body is larger than 20 MiB".into())
+    );
+}
+
+async fn assert_bad_reviews_are_denied(caller: &Caller) {
+    let deep = deeply_nested();
     for (body, code, want) in [
         (
             with("/request/object", Value::Null),
@@ -209,7 +239,7 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
                 &response["status"]["code"],
                 &response["uid"]
             ),
-            (&json!(false), &json!(code), &good["request"]["uid"]),
+            (&json!(false), &json!(code), &json!(UID)),
             "{want}"
         );
         assert!(
@@ -220,20 +250,9 @@ async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
             "{response}"
         );
     }
-    assert_eq!(
-        caller
-            .send((head("text/plain", 2) + "{}").as_bytes())
-            .await
-            .0,
-        415
-    );
-    assert_eq!(
-        caller
-            .send(head("application/json", 21 << 20).as_bytes())
-            .await,
-        (413, "the body is larger than 20 MiB".into())
-    );
+}
 
+async fn assert_unfinished_requests_do_no_harm(caller: &Caller, replica: &Replica) {
     // Stalled in the body, in the headers, and before the handshake. Others are answered meanwhile.
     let half = head("application/json", 9) + "{";
     let silent = async {
