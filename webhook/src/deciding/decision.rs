@@ -199,16 +199,26 @@ impl Pending {
         // closed by.
         let fails_open = on_failure == FailurePolicy::Ignore && holdup == Some(Holdup::StillBehind);
         match outcome {
-            // Never over: a quota that has come to cover the write since, or to deny, was not asked
-            // for room.
-            Outcome::Admitted if quotas_now(cache, &write.object.namespace) != self.quotas => None,
-            Outcome::Admitted => Some(self.if_admitted),
+            Outcome::Admitted => self.unless_outdated(cache, write),
             Outcome::Outdated => None,
             Outcome::Refused(quota, refusal) => Some(Decision::refused(write, &quota, refusal)),
             Outcome::Delayed(..) if fails_open => Some(self.if_admitted),
             Outcome::Delayed(quota, delay) => {
                 Decision::delayed(cache, write, &quota, delay, holdup)
             }
+        }
+    }
+
+    /// Grow: all or none. A quota that came to cover the write while it waited, or to deny, was not
+    /// asked for room.
+    fn unless_outdated(self, cache: &Cache, write: &Write) -> Option<Decision> {
+        if quotas_now(cache, &write.object.namespace) == self.quotas {
+            return Some(self.if_admitted);
+        }
+        match evaluate(cache, write) {
+            // What changed does not charge this write, so its reservations are all that it needs.
+            Step::Reserve(now) if now.charges == self.charges => Some(now.if_admitted),
+            _ => None,
         }
     }
 }

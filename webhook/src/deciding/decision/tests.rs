@@ -256,3 +256,19 @@ fn a_write_is_evaluated_again_if_another_quota_came_to_bind_it_while_it_waited()
         assert_eq!(step(&replay, &write), "reserve cpu=1 in 2");
     }
 }
+
+#[test]
+fn a_change_to_a_quota_that_does_not_charge_a_write_does_not_send_it_back() {
+    let write = create("a", Some("1"));
+    let mut replay = cache_with(&[json!({})]);
+    let pending = pending(&replay, &write);
+    list_quotas(
+        &mut replay,
+        &[json!({}), json!({"scopes": ["Terminating"]})],
+    );
+    assert_eq!(replay.read().quotas_of("a").len(), 2);
+
+    let admitted = (Outcome::Admitted, None);
+    let decision = pending.conclude(&replay.read(), &write, admitted, FailurePolicy::Fail);
+    assert_eq!(describe(&decision.unwrap().answer), "allowed [] []");
+}
