@@ -29,7 +29,7 @@ impl Flags {
             context: self.context.clone(),
             ..KubeConfigOptions::default()
         };
-        let mut config = match &self.kubeconfig {
+        let config = match &self.kubeconfig {
             Some(path) => {
                 Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
             }
@@ -38,8 +38,6 @@ impl Flags {
                 .await
                 .context("no cluster is configured; pass --kubeconfig")?,
         };
-        // A ledger write must never be sent twice, and every other caller has a retry of its own.
-        config.default_retry = false;
         let namespace = config.default_namespace.clone();
         Ok((ApiServer::connect(config)?, namespace))
     }

@@ -35,6 +35,7 @@ impl From<kube::Error> for Error {
         match error {
             kube::Error::Api(status) => Self::Status(status),
             kube::Error::SerdeError(error) => Self::Json(error),
+            kube::Error::BuildRequest(error) => Self::Request(error),
             kube::Error::Service(error) => match error.downcast() {
                 Ok(own) => *own,
                 Err(other) => Self::Transport(kube::Error::Service(other)),

@@ -54,14 +54,16 @@ struct PageMeta {
 }
 
 impl ApiServer {
-    /// Sends every call through `client`.
+    /// Sends every call through `client`, which must not retry: see `default_retry` in its config.
     pub fn new(client: kube::Client) -> Self {
         Self::over(Transport::new(client, None))
     }
 
     /// Unlike [`ApiServer::new`], this leaves all its connections for new ones when one goes
     /// silent.
-    pub fn connect(config: kube::Config) -> Result<Self, kube::Error> {
+    pub fn connect(mut config: kube::Config) -> Result<Self, kube::Error> {
+        // Write: a ledger write is never sent twice. Every other caller has a retry of its own.
+        config.default_retry = false;
         let client = config.clone().try_into()?;
         Ok(Self::over(Transport::new(client, Some(config))))
     }
