@@ -78,7 +78,7 @@ impl SharedCache {
         for quota in changes.status {
             self.queue.add(quota);
         }
-        for quota in changes.policy {
+        for quota in changes.epochs {
             self.notify(Notice::Policy(quota));
         }
         if changes.interests {

@@ -52,9 +52,9 @@ pub enum Rule {
     /// Seed: a hold is removed only after a list that is later than its abandonment.
     SeedBeforeRemoving,
     /// Give back: unspent room does not outlast its epoch.
-    GiveBackOnPolicyChange,
+    GiveBackOnNewEpoch,
     /// Seed: room is gained in an epoch only after a list of that epoch's namespaces.
-    SeedOnPolicyChange,
+    SeedOnNewEpoch,
     /// Grow: only with a cache at or past `seen`.
     WaitForSeen,
 }

@@ -46,7 +46,7 @@ impl Cache {
         version: Version,
     ) {
         if self
-            .policy_watches
+            .membership_watches
             .get(&GroupResource::NAMESPACES)
             .is_some_and(|watch| watch.version < version)
         {
@@ -101,7 +101,7 @@ impl Cache {
             if belongs {
                 self.join(&uid, name, version);
             }
-            self.changes.policy.push(uid.clone());
+            self.changes.epochs.push(uid.clone());
             self.changes.status.push(uid);
         }
         match labels {

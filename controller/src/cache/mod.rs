@@ -55,8 +55,8 @@ use crate::{Interception, Settings};
 /// ```
 #[derive(Default)]
 pub struct Cache {
-    /// The watches on namespaces and quotas.
-    policy_watches: BTreeMap<GroupResource, Watch>,
+    /// The watches on namespaces and quotas, which say what each quota covers.
+    membership_watches: BTreeMap<GroupResource, Watch>,
     kinds: HashMap<GroupResource, Objects>,
     namespaces: HashMap<SmolStr, Namespace>,
     quotas: HashMap<Uid, QuotaObject>,
@@ -90,7 +90,7 @@ pub(crate) struct Changes {
     /// Quotas whose status may be out of date.
     pub status: Vec<Uid>,
     /// Quotas whose spec or namespaces changed.
-    pub policy: Vec<Uid>,
+    pub epochs: Vec<Uid>,
     /// Whether the set of limited kinds may have changed.
     pub interests: bool,
 }
@@ -104,7 +104,7 @@ impl Cache {
             .chain([GroupResource::NAMESPACES]);
         let nothing: Box<dyn Interception> = Box::new(BTreeMap::new());
         Self {
-            policy_watches: watched.map(|kind| (kind, Watch::default())).collect(),
+            membership_watches: watched.map(|kind| (kind, Watch::default())).collect(),
             interception: settings.webhook.then_some(nothing),
             exempt: settings
                 .exempt_namespaces()
@@ -125,7 +125,7 @@ impl Cache {
             !(self.lacks_definition && *kind == GroupResource::CLUSTER_QUOTAS)
         };
         let mut watches = self
-            .policy_watches
+            .membership_watches
             .iter()
             .filter(|(kind, _)| is_needed(kind));
         watches.find_map(|(kind, watch)| Some(format!("{kind}: {}", watch.observation.reason()?)))
@@ -146,7 +146,7 @@ impl Cache {
                 .get(kind)
                 .map(|objects| objects.watch.since.elapsed()),
             None => self
-                .policy_watches
+                .membership_watches
                 .values()
                 .map(|watch| watch.since.elapsed())
                 .min(),
@@ -182,15 +182,15 @@ impl Cache {
     /// The version up to which every change to a kind is reflected here; `None` unless it is
     /// synced.
     pub fn progress(&self, kind: &GroupResource) -> Option<Version> {
-        // ResourceQuotas can be both policy and counted objects, and then two watches follow them.
+        // ResourceQuotas can be both quotas and counted objects, and then two watches follow them.
         let counted = self
             .kinds
             .get(kind)
             .filter(|objects| objects.served.is_some())
             .map(|objects| &objects.watch);
-        match (counted, self.policy_watches.get(kind)) {
-            (Some(counted), Some(policy)) => Some(counted.progress()?.min(policy.progress()?)),
-            (counted, policy) => counted.or(policy)?.progress(),
+        match (counted, self.membership_watches.get(kind)) {
+            (Some(counted), Some(quotas)) => Some(counted.progress()?.min(quotas.progress()?)),
+            (counted, membership) => counted.or(membership)?.progress(),
         }
     }
 
@@ -198,22 +198,22 @@ impl Cache {
         self.kinds
             .iter()
             .map(|(kind, objects)| (kind, &objects.watch))
-            .chain(&self.policy_watches)
+            .chain(&self.membership_watches)
             .collect()
     }
 
-    pub(crate) fn advance_policy(&mut self, kind: &GroupResource, version: Version) {
-        if let Some(watch) = self.policy_watches.get_mut(kind) {
+    pub(crate) fn advance_membership(&mut self, kind: &GroupResource, version: Version) {
+        if let Some(watch) = self.membership_watches.get_mut(kind) {
             watch.advance(version);
         }
     }
 
-    pub(crate) fn observe_policy(&mut self, kind: &GroupResource, observation: Observation) {
+    pub(crate) fn observe_membership(&mut self, kind: &GroupResource, observation: Observation) {
         if *kind == GroupResource::CLUSTER_QUOTAS && observation == Observation::Synced {
             self.lacks_definition = false;
         }
         if self
-            .policy_watches
+            .membership_watches
             .get_mut(kind)
             .is_some_and(|watch| watch.observe(kind, observation))
         {

@@ -77,7 +77,7 @@ impl Cache {
     }
 
     fn note_new_spec(&mut self, uid: &Uid) {
-        self.changes.policy.push(uid.clone());
+        self.changes.epochs.push(uid.clone());
         self.changes.interests = true;
     }
 

@@ -44,14 +44,14 @@ impl NamespaceWatcher {
             Change::Replaced(listed, version) => replace(cache, listed, version),
             Change::Put(meta, version) => {
                 cache.put_namespace(&meta.name, Some(meta.labels), version, Arrival::Watched);
-                cache.advance_policy(&KIND, version);
+                cache.advance_membership(&KIND, version);
             }
             Change::Deleted(meta, version) => {
                 cache.put_namespace(&meta.name, None, version, Arrival::Watched);
-                cache.advance_policy(&KIND, version);
+                cache.advance_membership(&KIND, version);
             }
-            Change::Advanced(version) => cache.advance_policy(&KIND, version),
-            Change::Failed(error) => cache.observe_policy(&KIND, Observation::after(error)),
+            Change::Advanced(version) => cache.advance_membership(&KIND, version),
+            Change::Failed(error) => cache.observe_membership(&KIND, Observation::after(error)),
             _ => {}
         });
     }
@@ -68,6 +68,6 @@ fn replace(cache: &mut Cache, listed: Vec<Meta>, version: Version) {
         let own_version = meta.version().unwrap_or(version);
         cache.put_namespace(&meta.name, Some(meta.labels), own_version, Arrival::Listed);
     }
-    cache.advance_policy(&KIND, version);
-    cache.observe_policy(&KIND, Observation::Synced);
+    cache.advance_membership(&KIND, version);
+    cache.observe_membership(&KIND, Observation::Synced);
 }

@@ -85,18 +85,18 @@ impl QuotaWatcher {
             Change::Replaced(listed, version) => self.replace(listed, version),
             Change::Put(quota, version) => self.cache.write(|cache| {
                 cache.put_quota(quota, Arrival::Watched);
-                cache.advance_policy(&kind, version);
+                cache.advance_membership(&kind, version);
             }),
             Change::Deleted(quota, version) => self.cache.write(|cache| {
                 cache.remove_quota(quota.uid());
-                cache.advance_policy(&kind, version);
+                cache.advance_membership(&kind, version);
             }),
             Change::Advanced(version) => self
                 .cache
-                .write(|cache| cache.advance_policy(&kind, version)),
+                .write(|cache| cache.advance_membership(&kind, version)),
             Change::Failed(error) => self
                 .cache
-                .write(|cache| cache.observe_policy(&kind, Observation::after(error))),
+                .write(|cache| cache.observe_membership(&kind, Observation::after(error))),
             _ => {}
         }
     }
@@ -115,8 +115,8 @@ impl QuotaWatcher {
                     cache.remove_quota(&uid);
                 }
             }
-            cache.advance_policy(&self.kind.resource(), version);
-            cache.observe_policy(&self.kind.resource(), Observation::Synced);
+            cache.advance_membership(&self.kind.resource(), version);
+            cache.observe_membership(&self.kind.resource(), Observation::Synced);
         });
     }
 }

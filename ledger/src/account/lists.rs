@@ -43,7 +43,7 @@ impl ConsistentLists {
         let Some(done) = self.done(kind) else {
             return false;
         };
-        done.epoch == epoch || !Rule::SeedOnPolicyChange.applies()
+        done.epoch == epoch || !Rule::SeedOnNewEpoch.applies()
     }
 
     /// Seed: whether they have all been listed at `time` or later.

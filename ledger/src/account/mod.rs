@@ -189,12 +189,12 @@ impl Account {
     ) -> bool {
         // Grow: a kind that is not synced has no usage, even if nothing was ever settled.
         let is_synced = view.progress(kind).is_some();
-        is_synced && self.reached(view, kind) && self.knows_policy(view, cached)
+        is_synced && self.reached(view, kind) && self.knows_membership(view, cached)
     }
 
     /// Grow: whether the cache has the spec and the namespaces that any other replica has gained
     /// room under.
-    fn knows_policy(&self, view: &impl View, cached: &CachedQuota) -> bool {
+    fn knows_membership(&self, view: &impl View, cached: &CachedQuota) -> bool {
         self.reached(view, &GroupResource::NAMESPACES)
             && self.reached(view, &cached.quota.name().kind.resource())
     }
@@ -236,7 +236,7 @@ impl Account {
         serial: &mut u64,
         actions: &mut Vec<Action>,
     ) -> Vec<(Ticket, Turn)> {
-        self.follow_policy(context);
+        self.follow_epoch(context);
         self.pool.expire(context.now);
         self.review_suspects(context);
         let (mut turns, unserved) = self.serve(context, queue);
@@ -305,14 +305,14 @@ impl Account {
     }
 
     /// Notices that the quota's spec or its namespaces have changed.
-    fn follow_policy(&mut self, context: &Context<impl View>) {
+    fn follow_epoch(&mut self, context: &Context<impl View>) {
         let epoch = context.counted.map(|cached| cached.epoch);
         if self.epoch == epoch {
             return;
         }
         self.epoch = epoch;
         // Give back: that room was found under other limits, or beside other objects.
-        if Rule::GiveBackOnPolicyChange.applies() {
+        if Rule::GiveBackOnNewEpoch.applies() {
             self.pool.give_up();
             self.writer.forfeit();
         }

@@ -280,7 +280,7 @@ impl Account {
         };
         // Seed: with an older spec, or fewer namespaces, the lists may have missed what the hold
         // was spent on.
-        if !self.knows_policy(context.view, cached) {
+        if !self.knows_membership(context.view, cached) {
             return false;
         }
         let mut removed = false;

@@ -46,7 +46,7 @@ const ALL_FAULTS: &[Fault] = {
         FailWatch,
     ]
 };
-const CHANGES_OF_POLICY: &[Fault] = {
+const CHANGES_OF_EPOCH: &[Fault] = {
     use Fault::*;
     &[
         EditQuota,
@@ -248,9 +248,9 @@ fn storm(seed: u64) -> Result<usize, String> {
     let mut world = World::new(seed, rng.usize(1..=5), budgets);
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
     let names = rng.choice([2, 6, 100]).unwrap();
-    // Some storms are mostly about changes of policy.
+    // Some storms are mostly about quotas and their namespaces.
     let (faults, one_in) = rng
-        .choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_POLICY, 5)])
+        .choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_EPOCH, 5)])
         .unwrap();
     for _ in 0..100 {
         if rng.u8(0..one_in) == 0 {
@@ -305,8 +305,8 @@ fn the_storms_notice_each_rule_being_taken_out() {
         Rule::SettleUpdatesByVersion,
         Rule::GiveUpBeforeSending,
         Rule::SeedBeforeRemoving,
-        Rule::GiveBackOnPolicyChange,
-        Rule::SeedOnPolicyChange,
+        Rule::GiveBackOnNewEpoch,
+        Rule::SeedOnNewEpoch,
         Rule::WaitForSeen,
     ];
     for rule in rules {
