@@ -85,37 +85,42 @@ impl ApiServer {
             Ok(position) => position,
             Err(error) => return error,
         };
-        let mut expired = false;
+        let mut must_list = false;
         loop {
-            let began = Instant::now();
-            let earlier = position.version;
-            let result = if expired {
-                self.list_into(from, &mut sink)
-                    .await
-                    .map(|listed| position = listed)
-            } else {
-                self.watch(from, &mut position, &mut sink).await
-            };
-            let error = match result {
-                Ok(()) if expired => {
-                    expired = false;
-                    continue;
+            let failure = if must_list {
+                match self.list_into(from, &mut sink).await {
+                    Ok(listed) => {
+                        position = listed;
+                        must_list = false;
+                        continue;
+                    }
+                    Err(error) => Some(error),
                 }
-                Ok(()) if position.version > earlier || began.elapsed() >= HEALTHY => {
+            } else {
+                let began = Instant::now();
+                let earlier = position.version;
+                let failure = self.watch(from, &mut position, &mut sink).await.err();
+                // A watch that ends at once with nothing to show must not be repeated at once.
+                let was_useful = position.version > earlier || began.elapsed() >= HEALTHY;
+                if failure.is_none() && was_useful {
                     *backoff = Backoff::default();
                     continue;
                 }
-                Ok(()) => None,
-                Err(error) if error.code() == Some(410) => {
+                failure
+            };
+
+            let error = match failure {
+                Some(error) if error.code() == Some(410) => {
                     tracing::info!(
                         path = from.request.url_path,
                         "the watch expired; listing again"
                     );
-                    expired = true;
+                    must_list = true;
                     None
                 }
-                Err(error) if matches!(error.code(), Some(403..=405)) => return error,
-                Err(error) => Some(error),
+                // Forbidden, or not served: trying again soon would not help.
+                Some(error) if matches!(error.code(), Some(403..=405)) => return error,
+                other => other,
             };
             let retry_at = Instant::now() + backoff.pause(error.as_ref());
             if let Some(error) = error {

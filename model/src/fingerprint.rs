@@ -28,6 +28,9 @@ const ZERO_MATTERS: [&str; 8] = [
     "terminationGracePeriodSeconds",
 ];
 
+/// Fields that hold quantities, which are compared by value.
+const QUANTITIES: [&str; 4] = ["requests", "limits", "sizeLimit", "divisor"];
+
 /// Equal for two templates that the API server would store alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint(Option<u64>);
@@ -41,62 +44,75 @@ impl Fingerprint {
     }
 }
 
-/// `None` for a value that says nothing.
+/// The digest of the value of the field `key`. `None` for a value that says nothing.
 fn digest(key: &str, value: &Value) -> Option<u64> {
+    if is_blank(key, value) {
+        return None;
+    }
     let mut hasher = DefaultHasher::new();
     match value {
-        Value::Null => return None,
-        Value::Bool(_) | Value::Number(_)
-            if (value == false || value == 0) && !ZERO_MATTERS.contains(&key) =>
-        {
-            return None;
-        }
-        Value::String(text) if text.is_empty() => return None,
-        Value::Bool(_) | Value::Number(_) | Value::String(_)
-            if ["requests", "limits", "sizeLimit", "divisor"].contains(&key) =>
-        {
-            let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-            let amount = text
-                .parse::<Quantity>()
-                .ok()
-                .filter(|amount| key != "divisor" || amount.is_positive())?;
-            amount.ceil_to_milli().hash(&mut hasher);
-        }
-        Value::Bool(_) | Value::Number(_) | Value::String(_) => value.hash(&mut hasher),
-        Value::Array(items) if items.is_empty() => return None,
         Value::Array(items) => {
             for item in items {
                 digest(key, item).hash(&mut hasher);
             }
         }
-        Value::Object(fields) => {
-            let written = fields.iter().filter(|(name, field)| {
-                !ADDED.contains(&name.as_str()) && !is_default(key, name, field, value)
-            });
-            let as_key = |name| {
-                if matches!(key, "requests" | "limits") {
-                    key
-                } else {
-                    name
-                }
-            };
-            let current = |name| {
-                if name == "serviceAccount" {
-                    "serviceAccountName"
-                } else {
-                    name
-                }
-            };
-            let mut digests = written
-                .filter_map(|(name, field)| Some((current(name), digest(as_key(name), field)?)))
-                .peekable();
-            digests.peek()?;
-            for entry in digests {
-                entry.hash(&mut hasher);
+        Value::Object(_) => {
+            let fields = field_digests(key, value);
+            if fields.is_empty() {
+                return None;
             }
+            fields.hash(&mut hasher);
         }
+        scalar if QUANTITIES.contains(&key) => quantity(key, scalar)?.hash(&mut hasher),
+        scalar => scalar.hash(&mut hasher),
     }
     Some(hasher.finish())
+}
+
+/// Whether the API server stores this value as it does a field that is left out.
+fn is_blank(key: &str, value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(_) | Value::Number(_) => {
+            (value == false || value == 0) && !ZERO_MATTERS.contains(&key)
+        }
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(_) => false,
+    }
+}
+
+/// A quantity as the API server stores it.
+fn quantity(key: &str, scalar: &Value) -> Option<Quantity> {
+    let text = scalar
+        .as_str()
+        .map_or_else(|| scalar.to_string(), Into::into);
+    let amount: Quantity = text.parse().ok()?;
+    // A divisor that is left out is stored as 0.
+    if key == "divisor" && !amount.is_positive() {
+        return None;
+    }
+    Some(amount.ceil_to_milli())
+}
+
+/// The fields of an object that its author wrote, each under its present name.
+fn field_digests<'a>(key: &str, object: &'a Value) -> Vec<(&'a str, u64)> {
+    let mut digests = Vec::new();
+    for (name, field) in object.as_object().into_iter().flatten() {
+        if ADDED.contains(&name.as_str()) || is_default(key, name, field, object) {
+            continue;
+        }
+        // Every entry of a resource list is a quantity, whatever its name.
+        let is_resource_list = matches!(key, "requests" | "limits");
+        let Some(digest) = digest(if is_resource_list { key } else { name }, field) else {
+            continue;
+        };
+        match name.as_str() {
+            "serviceAccount" => digests.push(("serviceAccountName", digest)),
+            name => digests.push((name, digest)),
+        }
+    }
+    digests
 }
 
 fn is_default(parent_key: &str, key: &str, value: &Value, parent: &Value) -> bool {

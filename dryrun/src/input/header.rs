@@ -3,7 +3,7 @@
 use kquota_evaluators::{FieldError, GroupKind};
 use serde_json::Value;
 
-use super::kinds;
+use super::kinds::{self, Builtin};
 
 /// The groups in which a kind that is not built in can only be a mistake.
 const CLOSED_GROUPS: [&str; 4] = ["", "apps", "batch", "kquota.dev"];
@@ -17,39 +17,30 @@ pub(super) enum Header {
 }
 
 pub(super) fn read(object: &Value) -> Result<Header, FieldError> {
-    let text = |field: &str| {
-        object
-            .get(field)
-            .and_then(Value::as_str)
-            .filter(|text| !text.is_empty())
-    };
-    let wrong = |field: &str, reason: String| {
-        Err(FieldError {
-            field: field.into(),
-            reason,
-        })
-    };
+    let text = |field: &str| object[field].as_str().filter(|text| !text.is_empty());
     let has = |field: &str| object.get(field).is_some();
-    let (api_version, kind) = match (text("apiVersion"), text("kind")) {
-        (_, Some(kind)) if kind.ends_with("List") && has("items") => return Ok(Header::List),
-        (Some(api_version), Some(kind)) => (api_version, kind),
-        (None, Some("Kustomization")) => return Ok(Header::Kustomization),
-        (_, None) if has("metadata") || (has("apiVersion") && has("spec")) => {
-            return wrong(
-                "kind",
-                "missing; add a line such as `kind: Deployment`".into(),
-            );
-        }
+    match (text("apiVersion"), text("kind")) {
+        (_, Some(kind)) if kind.ends_with("List") && has("items") => Ok(Header::List),
+        (Some(api_version), Some(kind)) => identify(api_version, kind, has("metadata")),
+        (None, Some("Kustomization")) => Ok(Header::Kustomization),
+        // One of the two is missing. That is a mistake only if the rest looks like an object.
+        (_, None) if has("metadata") || (has("apiVersion") && has("spec")) => wrong(
+            "kind",
+            "missing; add a line such as `kind: Deployment`".into(),
+        ),
         (None, Some(kind)) if has("metadata") || kinds::builtin_by_kind(kind).is_some() => {
-            let example = kinds::builtin_by_kind(kind)
-                .map_or("group/v1".into(), |builtin| builtin.api_version());
-            return wrong(
+            let example =
+                kinds::builtin_by_kind(kind).map_or("group/v1".into(), Builtin::api_version);
+            wrong(
                 "apiVersion",
                 format!("missing; add `apiVersion: {example}`"),
-            );
+            )
         }
-        _ => return Ok(Header::Stranger),
-    };
+        _ => Ok(Header::Stranger),
+    }
+}
+
+fn identify(api_version: &str, kind: &str, has_metadata: bool) -> Result<Header, FieldError> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     if group == "kustomize.config.k8s.io" {
         return Ok(Header::Kustomization);
@@ -69,32 +60,40 @@ pub(super) fn read(object: &Value) -> Result<Header, FieldError> {
     }
 
     let is_custom_group = group.contains('.');
-    match kinds::builtin_by_kind(kind) {
-        Some(similar) if similar.kind.group() == group => wrong(
-            "kind",
-            format!(
-                "{kind:?} is not a kind; kinds are case-sensitive, so use {}",
-                similar.kind.kind()
-            ),
-        ),
-        Some(similar) if !is_custom_group => {
-            let cure = format!(
-                "use {} with kind {}",
-                similar.api_version(),
-                similar.kind.kind()
+    let is_closed_group = CLOSED_GROUPS.contains(&group);
+    if let Some(similar) = kinds::builtin_by_kind(kind) {
+        let right_kind = similar.kind.kind();
+        if similar.kind.group() == group {
+            return wrong(
+                "kind",
+                format!("{kind:?} is not a kind; kinds are case-sensitive, so use {right_kind}"),
             );
-            wrong(
+        }
+        // A custom group may have a kind of the same name as a built-in one.
+        if !is_custom_group {
+            let cure = format!("use {} with kind {right_kind}", similar.api_version());
+            return wrong(
                 "apiVersion",
                 format!("{api_version:?} has no kind {kind}; {cure}"),
-            )
+            );
         }
-        None if CLOSED_GROUPS.contains(&group) && has("metadata") => wrong(
+    } else if is_closed_group && has_metadata {
+        return wrong(
             "kind",
             format!("{api_version} has no kind {kind:?}; check its spelling and its apiVersion"),
-        ),
-        _ if !has("metadata") && (is_custom_group || CLOSED_GROUPS.contains(&group)) => {
-            Ok(Header::Stranger)
-        }
-        _ => Ok(header),
+        );
     }
+
+    // Many tools' own settings have an apiVersion and a kind, and no metadata.
+    if !has_metadata && (is_custom_group || is_closed_group) {
+        return Ok(Header::Stranger);
+    }
+    Ok(header)
+}
+
+fn wrong(field: &str, reason: String) -> Result<Header, FieldError> {
+    Err(FieldError {
+        field: field.into(),
+        reason,
+    })
 }

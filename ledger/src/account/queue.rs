@@ -40,15 +40,18 @@ impl Account {
             if name_taken {
                 self.reservations.publish(&request.object);
             }
+            // Share: this also counts the request towards its namespace, so every one is asked.
             let held_back = self.hold_back(context, &cached, &mut fairness, queued);
-            let turn = match granted.iter().find(|(granted, _)| *granted == ticket) {
-                Some((_, until)) => Some(Turn::Taken { until: *until }),
-                None => held_back.or_else(|| {
-                    self.pool
-                        .spend(&charge.amount)
-                        .map(|until| Turn::Taken { until })
-                }),
+            let turn = if let Some(&(_, until)) = granted.iter().find(|(id, _)| *id == ticket) {
+                // It passed before its write was sent, and the room is in the ledger by now.
+                Some(Turn::Taken { until })
+            } else if held_back.is_some() {
+                held_back
+            } else {
+                let spent = self.pool.spend(&charge.amount);
+                spent.map(|until| Turn::Taken { until })
             };
+            // Reserve: room that is taken is bound at once, so the next hold covers it.
             if let Some(Turn::Taken { .. }) = turn {
                 self.reservations.bind(queued, name_taken);
             }
@@ -78,14 +81,14 @@ impl Account {
         if let Some(paused) = self.paused(context, cached, queued) {
             return Some(paused);
         }
-        Some(
-            match fairness.admit(queued.request, &queued.charge.amount)? {
-                Spent::InFlight => Turn::Waiting(Delay::InFlight),
-                Spent::Overdue => Turn::TurnedAway(
-                    Delay::Unfair,
-                    Some(self.held(context, cached, &queued.charge.amount)),
-                ),
-            },
-        )
+        let amount = &queued.charge.amount;
+        let turn = match fairness.admit(queued.request, amount)? {
+            Spent::InFlight => Turn::Waiting(Delay::InFlight),
+            Spent::Overdue => {
+                let holdup = self.held(context, cached, amount);
+                Turn::TurnedAway(Delay::Unfair, Some(holdup))
+            }
+        };
+        Some(turn)
     }
 }

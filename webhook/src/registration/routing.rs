@@ -109,7 +109,7 @@ impl Routing {
         // Failing closed does more harm, so those entries are widened last.
         for closed in widths {
             for open in widths {
-                if let Some(routing) = Self::at(needs, exempt, closed, open) {
+                if let Some(routing) = Self::with_widths(needs, exempt, closed, open) {
                     return (routing, (closed, open) != (Width::Exact, Width::Exact));
                 }
             }
@@ -133,7 +133,13 @@ impl Routing {
         }
     }
 
-    fn at(needs: &Needs, exempt: &Exempt, closed_width: Width, open_width: Width) -> Option<Self> {
+    /// `None` if that takes too many entries, or too much work to keep them from overlapping.
+    fn with_widths(
+        needs: &Needs,
+        exempt: &Exempt,
+        closed_width: Width,
+        open_width: Width,
+    ) -> Option<Self> {
         let terms = |failing: Failing, width: Width, kind: Option<&GroupResource>| -> Vec<Term> {
             let chosen = needs.iter().filter(|need| {
                 need.failing == failing && kind.is_none_or(|kind| need.kind == *kind)
@@ -153,6 +159,7 @@ impl Routing {
                     .iter()
                     .any(|need| need.failing == failing && need.kind == kind)
             };
+            // Where one quota fails closed and another open, the request fails closed.
             let mut closed_region = Vec::new();
             if is_needed(Failing::Closed) {
                 let only_this_kind = (closed_width == Width::Exact).then_some(&kind);

@@ -99,40 +99,60 @@ impl SharedCertificate {
                 result => result?,
             }
         }
+        // A renewal takes effect when the watch shows it, as it does on the other replicas.
         let newest = usable.ok_or("a certificate is being issued")?;
-        let bundle = previous
-            .iter()
-            .chain([newest])
-            .map(|issued| issued.certificate.as_str())
-            .collect();
+        self.ask_for_trust(newest, previous.as_ref());
+
+        let is_known_everywhere = self.has_overlapped(newest, trusted_since);
+        let chosen = match &previous {
+            // Some API server may not have seen the new bundle yet, and all trust the previous one.
+            Some(previous)
+                if !is_known_everywhere
+                    && self.is_trusted(previous)
+                    && previous.is_good_for(&self.names, now) =>
+            {
+                previous
+            }
+            _ => newest,
+        };
+        self.serving
+            .set(chosen.certificate.as_bytes(), chosen.key.as_bytes())?;
+        if !self.is_trusted(chosen) {
+            return Err("its certificate is not in the webhook's CA bundle yet".into());
+        }
+        Ok(())
+    }
+
+    /// Tells the registrar what the CA bundle must hold.
+    fn ask_for_trust(&self, newest: &Issued, previous: Option<&Issued>) {
+        let both = previous.into_iter().chain([newest]);
         let trust = Some(Trust {
             newest: newest.certificate.clone(),
-            bundle,
+            bundle: both.map(|issued| issued.certificate.as_str()).collect(),
         });
         if *self.wanted.borrow() != trust {
             self.wanted.send_replace(trust);
         }
+    }
 
-        let is_trusted = |issued: &Issued| self.trusted.borrow().contains(&issued.certificate);
-        trusted_since
-            .take_if(|(certificate, _)| *certificate != newest.certificate || !is_trusted(newest));
-        if is_trusted(newest) {
+    fn is_trusted(&self, issued: &Issued) -> bool {
+        self.trusted.borrow().contains(&issued.certificate)
+    }
+
+    /// Whether `newest` has been in the CA bundle, without a break, for the whole overlap.
+    fn has_overlapped(
+        &self,
+        newest: &Issued,
+        trusted_since: &mut Option<(String, Instant)>,
+    ) -> bool {
+        if !self.is_trusted(newest) {
+            *trusted_since = None;
+            return false;
+        }
+        trusted_since.take_if(|(certificate, _)| *certificate != newest.certificate);
+        let (_, since) =
             trusted_since.get_or_insert_with(|| (newest.certificate.clone(), Instant::now()));
-        }
-        let settled = trusted_since
-            .as_ref()
-            .is_some_and(|(_, since)| since.elapsed() >= OVERLAP.min(self.lifetime / 10));
-        let previous = previous
-            .as_ref()
-            .filter(|old| !settled && is_trusted(old) && old.is_good_for(&self.names, now));
-        let chosen = previous.unwrap_or(newest);
-        self.serving
-            .set(chosen.certificate.as_bytes(), chosen.key.as_bytes())?;
-        if is_trusted(chosen) {
-            Ok(())
-        } else {
-            Err("its certificate is not in the webhook's CA bundle yet".into())
-        }
+        since.elapsed() >= OVERLAP.min(self.lifetime / 10)
     }
 
     async fn renew(
