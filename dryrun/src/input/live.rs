@@ -24,7 +24,7 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// All that a check of this input depends on.
+    /// What this input needs, beside the quotas, defaults and pods that every check reads.
     pub fn of(input: &Input) -> Self {
         let mut wanted = Self::default();
         for Manifest { id, body, .. } in &input.manifests {
@@ -157,4 +157,33 @@ fn revision_label(workload: &Value) -> Option<(&'static str, String)> {
     let generation =
         workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str()?;
     Some(("pod-template-generation", generation.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use kquota_evaluators::cost::EVALUATORS;
+    use serde_json::json;
+
+    use super::*;
+
+    /// A kind that `check` reads for another purpose, such as a Job, does not reach the registry.
+    #[test]
+    fn check_charges_every_kind_that_has_an_evaluator() {
+        for kind in EVALUATORS.iter().map(|evaluator| evaluator.kind()) {
+            let object = json!({
+                "apiVersion": kinds::builtin(kind.group(), kind.kind()).unwrap().api_version(),
+                "kind": kind.kind(),
+                "metadata": {"name": "x"},
+                "spec": {"containers": [{"name": "app"}]},
+            });
+            let is_charged = matches!(
+                decode(object).unwrap().body,
+                Body::Evaluated(_) | Body::Pod(_) | Body::Service { .. } | Body::VolumeClaim(_)
+            );
+            assert!(
+                is_charged,
+                "Body::decode must ask the evaluator of {kind:?}"
+            );
+        }
+    }
 }
