@@ -124,6 +124,7 @@ pub fn demands<'q, K>(
         }
         let old = old.filter(|old| quota.matches(&old.cost, &old.labels));
         let mut amount = quota.share(&new.cost, &new.labels);
+        // Reserve: an update is charged only for what it adds.
         if let Some(old) = old {
             amount.subtract(&quota.share(&old.cost, &old.labels));
         }

@@ -19,7 +19,7 @@ pub struct Request {
     pub uid: Uid,
     /// For an update, the version that it replaces.
     pub replaces: Option<Version>,
-    /// In the order in which refusals are reported.
+    /// Its charges, in the order in which refusals are reported.
     pub claims: Vec<Charge>,
     /// When it is answered at the latest.
     pub deadline: Instant,
@@ -39,7 +39,7 @@ pub struct Charge {
 /// The answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// No quota can be overrun by storing it.
+    /// None of the quotas that it is charged to can be overrun by storing it.
     Admitted,
     /// Stored objects fill this quota.
     Refused(Uid, Refusal),

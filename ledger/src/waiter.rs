@@ -100,8 +100,8 @@ impl Waiter {
                 exceeded = Some((&charge.quota, cached, refusal));
             }
         }
-        // The write behind such an update must fail, and the API server will ask again with the
-        // current object.
+        // Admit: such an update needs no room. Its write must fail, and the API server will ask
+        // again with the current object.
         if request
             .replaces
             .is_some_and(|base| superseded(view, &request.object, base))

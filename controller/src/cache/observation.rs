@@ -10,11 +10,11 @@ use kquota_evaluators::{GroupResource, Version};
 pub enum Observation {
     /// It has been listed whole, and is being watched.
     Synced,
-    /// It should be synced soon.
+    /// It is being listed, or will be once the API server answers.
     Syncing(Reason),
     /// kquota lacks the right to read it.
     Denied(Reason),
-    /// There is nothing to watch.
+    /// There is nothing that kquota can count.
     Unwatched(Reason),
 }
 
@@ -28,7 +28,7 @@ pub enum Reason {
     Unavailable(String),
     /// The API server answered 403, with this message.
     Forbidden(String),
-    /// The cluster has no such kind.
+    /// The cluster does not serve it, or not at the version that its evaluator reads.
     NotServed,
     /// The cluster has the kind, but a quota cannot count it.
     NotCountable,

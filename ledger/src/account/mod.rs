@@ -145,6 +145,7 @@ impl Account {
         now: Instant,
     ) {
         self.lists.finish(kind, result.is_ok(), now);
+        // Seed: a cache is now trusted only if it counts all that the list showed.
         raise(&mut self.seen, kind, result.unwrap_or_default());
     }
 

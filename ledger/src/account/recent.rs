@@ -57,6 +57,7 @@ impl RecentRequests {
     /// The size of request to reserve ahead for: nothing, unless requests are coming in a run.
     pub(super) fn typical(&self, now: Instant) -> ResourceList {
         let mut typical = ResourceList::default();
+        // Give back: after 2 s idle nothing is typical, so the next write gives the pool up.
         if self.in_a_run && self.last_request.is_some_and(|last| now < last + IDLE) {
             for window in self.windows(now) {
                 typical.raise_to(&window.largest);

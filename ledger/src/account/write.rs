@@ -94,6 +94,7 @@ impl Account {
             .wants(context.replica, context.now)
             .next()
             .is_some();
+        // Give back: at once, without waiting for the next review.
         if context.stopping || another_waits {
             return Some(Occasion::GiveBack);
         }
