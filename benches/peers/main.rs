@@ -57,12 +57,41 @@ async fn wait_for_count(client: &Client, quota: &Value, pods: usize) {
     .await;
 }
 
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Runtime::new().unwrap()
+}
+
+/// Runs the named parts, or all of them if none is named.
+fn run_parts(parts: &[&str]) {
+    let wanted = |part| parts.is_empty() || parts.contains(&part);
+    if wanted("growth") {
+        growth::run();
+    }
+    if wanted("check") {
+        runtime().block_on(check::run());
+    }
+    if wanted("admission") {
+        runtime().block_on(admission::run());
+    }
+    if wanted("profile") {
+        runtime().block_on(admission::profile());
+    }
+    if wanted("accounting") {
+        runtime().block_on(accounting::run());
+    }
+    if wanted("bystanders") {
+        runtime().block_on(bystanders::run());
+    }
+    if wanted("gpu") {
+        runtime().block_on(bystanders::gpu());
+    }
+}
+
 fn main() {
     let arguments: Vec<_> = std::env::args()
         .skip(1)
         .filter(|argument| argument != "--bench")
         .collect();
-    let runtime = || tokio::runtime::Runtime::new().unwrap();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--floor", port, kubeconfig, watch @ ..] => {
             runtime().block_on(floor::serve(
@@ -72,15 +101,6 @@ fn main() {
             ));
         }
         ["--growth", pods] => growth::measure(pods.parse().unwrap()),
-        parts => {
-            let wanted = |part| parts.is_empty() || parts.contains(&part);
-            wanted("growth").then(growth::run);
-            wanted("check").then(|| runtime().block_on(check::run()));
-            wanted("admission").then(|| runtime().block_on(admission::run()));
-            wanted("profile").then(|| runtime().block_on(admission::profile()));
-            wanted("accounting").then(|| runtime().block_on(accounting::run()));
-            wanted("bystanders").then(|| runtime().block_on(bystanders::run()));
-            wanted("gpu").then(|| runtime().block_on(bystanders::gpu()));
-        }
+        parts => run_parts(parts),
     }
 }
