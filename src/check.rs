@@ -8,7 +8,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_client::ApiServer;
 use kquota_dryrun::{
-    Baseline, FailOn, Finding, Format, Input, Level, Options, Severity, annotation, check,
+    Baseline, FailOn, Finding, Format, Input, Level, Options, ReadOptions, Rules, Severity, Source,
+    annotation, check,
 };
 use tokio::runtime::Runtime;
 
@@ -27,16 +28,23 @@ Examples:
   kquota check manifests/examples/
   helm template ./chart | kquota check -n shop quota.yaml -
   kquota check --live -n shop release/ --fail-on stuck
+  kquota check -k overlays/prod --rules operators.yaml --fail-on uncounted
   kquota check --previous v1/ v2/ quota.yaml
   kquota check release/ -o quota --level rollout > quota.yaml"
 )]
 pub(crate) struct Flags {
     /// Files, directories, or - for standard input
-    #[arg(value_name = "PATH", required_unless_present = "filename")]
+    #[arg(value_name = "PATH", required_unless_present_any = ["filename", "kustomize"])]
     paths: Vec<PathBuf>,
     /// As PATH, for those used to kubectl. These are applied first
     #[arg(short, long, value_name = "PATH")]
     filename: Vec<PathBuf>,
+    /// A kustomization, which is built with kustomize or kubectl; may be repeated
+    #[arg(short, long, value_name = "DIR")]
+    kustomize: Vec<PathBuf>,
+    /// What operators make of custom resources, and what injectors add to pods; may be repeated
+    #[arg(long, value_name = "FILE")]
+    rules: Vec<PathBuf>,
     /// The namespace of objects that name none [default: default; with --live, the context's]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -55,6 +63,9 @@ pub(crate) struct Flags {
     /// Read quotas, defaults and present usage from the cluster. Nothing is written
     #[arg(long)]
     live: bool,
+    /// Send each pod template to the cluster as a dry run, and charge what its webhooks make of it
+    #[arg(long, requires = "live")]
+    dry_run_pods: bool,
     /// The namespace that kquota runs in, which it exempts
     #[arg(long, value_name = "NAMESPACE", default_value = serve::NAMESPACE)]
     server_namespace: String,
@@ -91,16 +102,26 @@ impl Cluster {
     }
 
     /// What the cluster holds now, as far as it matters to `input`.
-    fn baseline(&self, input: &Input, server_namespace: &str) -> anyhow::Result<Baseline> {
+    fn baseline(&self, input: &Input, flags: &Flags) -> anyhow::Result<Baseline> {
         self.runtime.block_on(async {
             let mut snapshot = kquota_inspect::read_cluster(&self.api, input).await?;
-            kquota_inspect::note_staleness(&self.api, server_namespace, &mut snapshot).await;
+            kquota_inspect::note_staleness(&self.api, &flags.server_namespace, &mut snapshot).await;
+            if flags.dry_run_pods {
+                kquota_inspect::try_pods(&self.api, input, &mut snapshot).await;
+            }
             Ok(Baseline::Live(snapshot))
         })
     }
 }
 
 impl Flags {
+    fn sources(&self) -> Vec<Source> {
+        let mut sources = as_sources(&self.filename);
+        sources.extend(as_sources(&self.paths));
+        sources.extend(self.kustomize.iter().cloned().map(Source::Kustomization));
+        sources
+    }
+
     fn options(&self) -> Options {
         let mut options = Options::default();
         options.nodes = self.nodes.map(Into::into);
@@ -126,15 +147,20 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         (None, None) => "default",
     };
 
-    let paths = [&flags.filename[..], &flags.paths].concat();
-    let mut input = read(&paths, namespace)?;
+    let mut reading = ReadOptions::default();
+    reading.keep_pods = flags.dry_run_pods;
+    reading.rules = match Rules::read(&as_sources(&flags.rules)) {
+        Ok(rules) => rules,
+        Err(errors) => return refuse(&Vec::from_iter(&errors), flags.output),
+    };
+    let mut input = read(&flags.sources(), namespace, &reading)?;
     if flags.strict {
         input.be_strict();
     }
     let previous = if flags.previous.is_empty() {
         None
     } else {
-        Some(read(&flags.previous, namespace)?)
+        Some(read(&as_sources(&flags.previous), namespace, &reading)?)
     };
 
     // What is merely odd about the running release is no longer anyone's to mend.
@@ -143,20 +169,17 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         .flat_map(Input::findings)
         .filter(|finding| is_error(finding));
     let findings: Vec<_> = input.findings().iter().chain(previous_errors).collect();
-    for finding in &findings {
-        complain(finding);
-    }
     if findings.iter().any(|finding| is_error(finding)) {
-        if flags.output == Format::Github {
-            let annotations: String = findings.into_iter().map(annotation).collect();
-            print(&annotations)?;
-        }
-        return Ok(FAILED.into());
+        return refuse(&findings, flags.output);
+    }
+    // The report has those that are about what the input would do.
+    for finding in findings.iter().filter(|finding| finding.is_about_input()) {
+        complain(finding);
     }
 
     let baseline = match (previous, &cluster) {
         (Some(previous), _) => Baseline::Previous(previous),
-        (None, Some(cluster)) => cluster.baseline(&input, &flags.server_namespace)?,
+        (None, Some(cluster)) => cluster.baseline(&input, &flags)?,
         (None, None) => Baseline::Empty,
     };
     let report = check(&input, &baseline, &flags.options());
@@ -181,16 +204,31 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     Ok(code)
 }
 
+/// Ends a run whose input cannot be checked.
+fn refuse(findings: &[&Finding], output: Format) -> anyhow::Result<ExitCode> {
+    for finding in findings {
+        complain(finding);
+    }
+    if output == Format::Github {
+        print(&String::from_iter(findings.iter().copied().map(annotation)))?;
+    }
+    Ok(FAILED.into())
+}
+
+fn as_sources(paths: &[PathBuf]) -> Vec<Source> {
+    paths.iter().cloned().map(Source::Path).collect()
+}
+
 fn is_error(finding: &Finding) -> bool {
     finding.severity() == Severity::Error
 }
 
-fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Input> {
+fn read(sources: &[Source], namespace: &str, options: &ReadOptions) -> anyhow::Result<Input> {
     let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template(
         "reading {bar:30} {bytes}/{total_bytes}",
     )?);
     let shown = Once::new();
-    let input = Input::read(paths, namespace, &|done, total| {
+    let input = Input::read_sources(sources, namespace, options, &|done, total| {
         bar.update(|state| {
             state.set_len(total);
             state.set_pos(done);

@@ -16,7 +16,8 @@ use crate::output::{Reader, complain, print};
 pub(crate) struct Flags {
     /// A ClusterQuota, or a ResourceQuota in the namespace
     name: Option<String>,
-    /// Where to look for ResourceQuotas [default: the context's namespace]
+    /// Show the quotas that cover this namespace [default: the context's ResourceQuotas, and every
+    /// ClusterQuota]
     #[arg(short, long)]
     namespace: Option<String>,
     /// Show the ResourceQuotas of every namespace
@@ -51,6 +52,7 @@ async fn follow(flags: Flags) -> anyhow::Result<()> {
     let mut query = Query::new(flags.server_namespace.clone());
     query.name = flags.name.clone();
     if !flags.all_namespaces {
+        query.only_covering = flags.namespace.is_some() && flags.name.is_none();
         query.namespace = Some(flags.namespace.clone().unwrap_or(context_namespace));
     }
     let mut statuses = Statuses::follow(api, query);

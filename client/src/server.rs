@@ -11,6 +11,7 @@ use kube::Resource;
 use kube::api::{DeleteParams, GetParams, ListParams};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::error::absent_if_not_found;
@@ -68,6 +69,13 @@ impl ApiServer {
         Ok(Self::over(Transport::new(client, Some(config))))
     }
 
+    /// The same, but it repeats a call that the API server puts off, as kubectl does. It is not for
+    /// writes, which must never be sent twice.
+    #[must_use]
+    pub fn patient(&self) -> Self {
+        Self::over(self.transport.patient())
+    }
+
     fn over(transport: Transport) -> Self {
         Self {
             transport: Arc::new(transport),
@@ -113,6 +121,14 @@ impl ApiServer {
                 .create(&post_params(), serde_json::to_vec(object)?)?,
         )
         .await
+    }
+
+    /// Has an object go through admission without storing it, and returns it as it would be stored.
+    pub async fn dry_run_create(&self, to: &Collection, object: &Value) -> Result<Value, Error> {
+        let mut params = post_params();
+        params.dry_run = true;
+        let request = to.request.create(&params, serde_json::to_vec(object)?)?;
+        self.json(request).await
     }
 
     /// Replaces an object if it is still at the `resourceVersion` that `object` gives, and returns

@@ -10,12 +10,17 @@ use kube::core::Status;
 use kube::core::response::StatusDetails;
 use parking_lot::RwLock;
 
-use crate::Error;
+use crate::{Backoff, Error};
+
+/// As often as client-go repeats a request.
+const MOST_REPEATS: usize = 10;
 
 pub(crate) struct Transport {
     client: RwLock<Arc<kube::Client>>,
     /// How to make another client, if that is known.
     config: Option<kube::Config>,
+    /// Whether it repeats a call that the API server puts off.
+    is_patient: bool,
 }
 
 impl Transport {
@@ -23,6 +28,16 @@ impl Transport {
         Self {
             client: RwLock::new(Arc::new(client)),
             config,
+            is_patient: false,
+        }
+    }
+
+    /// The same connections, for a caller that has no retry of its own.
+    pub(crate) fn patient(&self) -> Self {
+        Self {
+            client: RwLock::new(self.client()),
+            config: self.config.clone(),
+            is_patient: true,
         }
     }
 
@@ -48,8 +63,27 @@ impl Transport {
         kube::Client::new(service, "default")
     }
 
-    /// Sends a request and reads all of its reply, within `limit`.
+    /// Sends a request and reads all of its reply, within `limit` for each try.
     pub(crate) async fn call(
+        &self,
+        request: Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<Vec<u8>, Error> {
+        if self.is_patient {
+            let mut backoff = Backoff::default();
+            for _ in 0..MOST_REPEATS {
+                match self.call_once(request.clone(), limit).await {
+                    Err(error) if is_put_off(&request, &error) => {
+                        tokio::time::sleep(backoff.pause(Some(&error))).await;
+                    }
+                    result => return result,
+                }
+            }
+        }
+        self.call_once(request, limit).await
+    }
+
+    async fn call_once(
         &self,
         request: Request<Vec<u8>>,
         limit: Duration,
@@ -88,6 +122,12 @@ impl Transport {
             Err(error) => tracing::warn!(%error, "cannot make new connections to the API server"),
         }
     }
+}
+
+/// A webhook's 429 without Retry-After says that waiting is no use, but no webhook sees a read.
+fn is_put_off(request: &Request<Vec<u8>>, error: &Error) -> bool {
+    let is_read = request.method() == http::Method::GET;
+    error.retry_after().is_some() || (is_read && error.code() == Some(429))
 }
 
 /// A response that is no error. kube's own calls drop Retry-After, which a throttled request gets

@@ -7,7 +7,7 @@ use crate::{Baseline, Input, Options, Report};
 /// Applies the input to a model of the cluster, its prerequisites first and the rest in order.
 pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
     let environment = Environment::new(input, baseline, options);
-    let release = Release::expand(input, &environment);
+    let release = Release::expand(input, baseline, &environment);
     let proposed = match options.size_for {
         Some(_) => proposed_quotas(&release, &environment),
         None => Vec::new(),
@@ -19,8 +19,8 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
     // Once to see what is refused, and once to see what the quotas would have to be.
     let copy = cluster.clone();
     let (actual, unlimited) = rayon::join(
-        || cluster.install(&release.objects),
-        || copy.install_unlimited(&release.objects),
+        || cluster.install(&release),
+        || copy.install_unlimited(&release),
     );
 
     let run = Run {
@@ -29,6 +29,7 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
         options,
         environment: &environment,
         release: &release,
+        relevant: actual.cluster.quotas.relevant_to(&release.objects),
         actual,
         unlimited,
     };

@@ -11,6 +11,19 @@ pub(crate) struct Place {
     #[serde(serialize_with = "as_text")]
     pub file: Arc<str>,
     pub line: usize,
+    /// The template or the kustomization that a tool made it from, where `file` is only a pipe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+impl Place {
+    pub(crate) fn new(file: Arc<str>, line: usize) -> Self {
+        Self {
+            file,
+            line,
+            source: None,
+        }
+    }
 }
 
 fn as_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -19,7 +32,11 @@ fn as_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
+        write!(f, "{}:{}", self.file, self.line)?;
+        match &self.source {
+            Some(source) => write!(f, " ({source})"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -56,12 +73,22 @@ pub(crate) enum Reason {
     NoQuota,
     StaleUsage,
     NotCounted,
+    HistoryShort,
+    Estimated,
 }
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
+}
+
+/// An object, a file or a kind that a finding is about.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Subject {
+    pub what: String,
+    #[serde(flatten)]
+    pub place: Option<Place>,
 }
 
 /// One thing to tell the user.
@@ -75,6 +102,12 @@ pub struct Finding {
     /// The object that it is about.
     #[serde(skip)]
     pub(crate) object: Option<Position>,
+    /// In a few words, for the last line of a run that it fails.
+    #[serde(skip)]
+    pub(crate) brief: Option<String>,
+    /// What the check did not see, if this makes a pass incomplete.
+    #[serde(skip)]
+    pub(crate) uncounted: Vec<Subject>,
 }
 
 impl Finding {
@@ -90,6 +123,30 @@ impl Finding {
             place,
             message: message.into(),
             object: None,
+            brief: None,
+            uncounted: Vec::new(),
+        }
+    }
+
+    /// A note that makes a pass incomplete.
+    pub(crate) fn uncounted(what: impl fmt::Display, place: Option<Place>, why: &str) -> Self {
+        let message = format!("{what}: {why}");
+        Self::new(Severity::Note, Reason::NotCounted, place, message).leaving_out(what)
+    }
+
+    /// Has it make a pass incomplete, for want of `what`.
+    pub(crate) fn leaving_out(mut self, what: impl fmt::Display) -> Self {
+        self.uncounted.push(Subject {
+            what: what.to_string(),
+            place: self.place.clone(),
+        });
+        self
+    }
+
+    pub(crate) fn in_brief(self, brief: String) -> Self {
+        Self {
+            brief: Some(brief),
+            ..self
         }
     }
 

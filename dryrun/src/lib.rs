@@ -15,7 +15,9 @@ mod yaml;
 
 pub use check::check;
 pub use finding::{Finding, Severity};
-pub use input::{Baseline, Input, LiveObject, Snapshot, Wanted};
+pub use input::{
+    Baseline, Input, LiveObject, ReadOptions, Rules, Snapshot, Source, Survey, TrialPod, Wanted,
+};
 pub use options::{FailOn, Level, Options};
 pub use report::{Format, Report, annotation, printable, table};
 pub use yaml::to_yaml;

@@ -19,14 +19,14 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Level {
-    /// The whole input, at rest.
+    /// The whole input, at rest or at the peak of its hooks.
     Steady,
-    /// That, with every workload's surge at once.
+    /// That, with every workload's surge at once, and the hooks of an upgrade.
     Rollout,
-    /// Steady, with every HorizontalPodAutoscaler at its maximum.
+    /// Steady, with every autoscaler at its maximum.
     Autoscaled,
-    /// Autoscaled, with each old pod still shutting down beside its replacement, and a run of each
-    /// CronJob.
+    /// Autoscaled, with each old pod still shutting down beside its replacement, a run of each
+    /// CronJob, and all the history that piles up.
     Worst,
 }
 
@@ -44,4 +44,6 @@ pub enum FailOn {
     Slow,
     /// An autoscaler that cannot reach its maximum.
     Autoscaled,
+    /// Anything that the check could not see, and that would make a pass incomplete.
+    Uncounted,
 }

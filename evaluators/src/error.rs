@@ -11,7 +11,8 @@ pub struct FieldError {
 }
 
 impl FieldError {
-    pub(crate) fn new(field: impl Into<String>, reason: impl ToString) -> Self {
+    /// `field` is a path such as `spec.hard.cpu`.
+    pub fn new(field: impl Into<String>, reason: impl ToString) -> Self {
         Self {
             field: field.into(),
             reason: reason.to_string(),

@@ -97,6 +97,16 @@ impl Footprint {
         }
     }
 
+    /// The same object, charged at least `amounts`, which may have any name that a quota takes.
+    #[must_use]
+    pub fn raised_to(mut self, amounts: &ResourceList) -> Self {
+        let canonical = amounts
+            .iter()
+            .map(|(name, amount)| (name.canonical(), amount));
+        self.cost.amounts.raise_to(&canonical.collect());
+        self
+    }
+
     /// Whether a quota on `name` would refuse this object for leaving it out.
     pub fn leaves_out(&self, name: &ResourceName) -> bool {
         self.unspecified.iter().any(|(missing, _)| missing == name)

@@ -249,6 +249,11 @@ impl Quota {
         self.namespaces.as_ref()
     }
 
+    /// What an object's labels must match. A ResourceQuota's matches everything.
+    pub fn object_selector(&self) -> &Selector {
+        &self.objects
+    }
+
     /// Whether a change of an object's labels can change its charge.
     pub fn selects_by_label(&self) -> bool {
         !self.objects.matches_everything()

@@ -7,5 +7,5 @@ mod server;
 mod status;
 
 pub use error::Error;
-pub use live::{note_staleness, read_cluster};
+pub use live::{note_staleness, read_cluster, try_pods};
 pub use status::{Query, Statuses, View};

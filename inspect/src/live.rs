@@ -1,11 +1,11 @@
-//! Reads what a check needs from a cluster. It only lists, and makes do with a tenant's rights.
+//! Reads what a check needs from a cluster. It stores nothing, and makes do with a tenant's rights.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection, Served};
-use kquota_dryrun::{Input, LiveObject, Snapshot, Wanted};
+use kquota_dryrun::{Input, LiveObject, Snapshot, Survey, Wanted};
 use kquota_evaluators::stored::evaluate;
 use kquota_evaluators::{GroupKind, GroupResource};
 use serde_json::value::RawValue;
@@ -16,11 +16,11 @@ use crate::{Error, server};
 
 /// What is always read, in each of the input's namespaces or from the whole cluster.
 const ALWAYS: [GroupResource; 11] = [
+    GroupResource::RESOURCE_QUOTAS,
     GroupResource::from_static("limitranges"),
     GroupResource::NAMESPACES,
     GroupResource::VOLUME_CLAIMS,
     GroupResource::PODS,
-    GroupResource::RESOURCE_QUOTAS,
     GroupResource::from_static("horizontalpodautoscalers.autoscaling"),
     GroupResource::CLUSTER_QUOTAS,
     GroupResource::from_static("runtimeclasses.node.k8s.io"),
@@ -32,58 +32,163 @@ const NODES: GroupResource = GroupResource::from_static("nodes");
 
 /// Reads the quotas, defaults and objects that `input` would meet.
 pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Error> {
+    let api = &api.patient();
+    let mut reader = Reader {
+        api,
+        snapshot: Snapshot::for_input(input),
+        served: BTreeMap::new(),
+        listed: BTreeSet::new(),
+    };
     let wanted = Wanted::of(input);
-    let mut snapshot = Snapshot::default();
-    let served = discover(api, &wanted, &mut snapshot).await?;
+    reader.read(&wanted).await?;
+    reader.read_for_changed_quotas(input).await?;
 
-    let mut lists = Vec::new();
-    for served in served.values() {
-        snapshot.serves(&served.object_kind, served.kind.clone(), served.countable);
-        for collection in collections(served, &wanted) {
-            lists.push(async move { (served, objects(api, served, &collection).await) });
-        }
-    }
-    let mut results = in_order(lists);
-    while let Some((served, result)) = results.next().await {
-        for object in or_note(result, &served.kind, &mut snapshot)?.unwrap_or_default() {
-            snapshot.add(object);
-        }
-    }
-
-    if wanted
-        .object_kinds
-        .iter()
-        .any(|(_, kind)| kind == "DaemonSet")
-        && let Some(nodes) = or_note(count_nodes(api).await, &NODES, &mut snapshot)?
+    if wanted.needs_nodes()
+        && let Some(nodes) = reader.or_note(count_nodes(api).await, &NODES)?
     {
-        snapshot.count_nodes(nodes);
+        reader.snapshot.count_nodes(nodes);
     }
-    Ok(snapshot)
+    Ok(reader.snapshot)
 }
 
-/// How the cluster serves each kind that is to be read. Those that it does not have are left out.
-async fn discover(
-    api: &ApiServer,
-    wanted: &Wanted,
-    snapshot: &mut Snapshot,
-) -> Result<BTreeMap<GroupResource, Served>, Error> {
-    let mut all = BTreeMap::new();
-    for resource in ALWAYS.iter().chain(&wanted.limited) {
-        if !all.contains_key(resource)
-            && let Some(served) =
-                or_note(api.discover(resource).await, resource, snapshot)?.flatten()
-        {
-            all.insert(served.kind.clone(), served);
+/// Sends each of the input's pod templates as a dry run, and adds the answers to the snapshot.
+pub async fn try_pods(api: &ApiServer, input: &Input, snapshot: &mut Snapshot) {
+    let api = &api.patient();
+    let trials = input.trial_pods(snapshot);
+    let mut answers = in_order(trials.iter().map(async |trial| {
+        let pods = Collection::new(&GroupResource::PODS, "v1", Some(trial.namespace()));
+        (trial, api.dry_run_create(&pods, trial.json()).await)
+    }));
+    while let Some((trial, answer)) = answers.next().await {
+        match answer {
+            Ok(stored) => snapshot.trial_admitted(trial, &stored),
+            Err(error) => snapshot.trial_failed(trial, error.code(), error.to_string()),
         }
     }
-    for (group, kind) in &wanted.object_kinds {
-        let found = api.discover_object_kind(group, kind).await;
-        let resource = Wanted::presumed_resource(&GroupKind::new(group, kind));
-        if let Some(served) = or_note(found, &resource, snapshot)?.flatten() {
-            all.insert(served.kind.clone(), served);
+}
+
+/// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in
+/// `server_namespace` to count them.
+pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &mut Snapshot) {
+    if snapshot.has_cluster_quotas()
+        && let Some(reason) = server::staleness(&api.patient(), server_namespace).await
+    {
+        snapshot.may_be_stale(reason);
+    }
+}
+
+struct Reader<'a> {
+    api: &'a ApiServer,
+    snapshot: Snapshot,
+    /// The kinds that are to be read, and that the cluster has.
+    served: BTreeMap<GroupResource, Served>,
+    /// Each kind with the namespace that it has been read for, if it is read for one.
+    listed: BTreeSet<(GroupResource, Option<String>)>,
+}
+
+impl Reader<'_> {
+    /// Reads all that is wanted, and has not been read yet.
+    async fn read(&mut self, wanted: &Wanted) -> Result<(), Error> {
+        self.discover(wanted).await?;
+        let api = self.api;
+        let all: Vec<_> = self.served.values().cloned().collect();
+        let mut lists = Vec::new();
+        for served in &all {
+            for (namespace, collection) in collections(served, wanted) {
+                if self
+                    .listed
+                    .insert((served.kind.clone(), namespace.cloned()))
+                {
+                    lists.push(async move { (served, objects(api, served, &collection).await) });
+                }
+            }
+        }
+        let mut results = in_order(lists);
+        while let Some((served, result)) = results.next().await {
+            for object in self.or_note(result, &served.kind)?.unwrap_or_default() {
+                self.snapshot.add(object);
+            }
+        }
+        Ok(())
+    }
+
+    /// Such a quota is measured against all that runs in its namespaces.
+    async fn read_for_changed_quotas(&mut self, input: &Input) -> Result<(), Error> {
+        let mut namespaces = Vec::new();
+        if Survey::of(input, &self.snapshot).spans_namespaces() {
+            let kind = GroupResource::NAMESPACES;
+            let all = Collection::new(&kind, "v1", None).metadata_only(true);
+            let listed = self.api.list_all(&all).await;
+            namespaces = self.or_note(listed, &kind)?.unwrap_or_default();
+        }
+        match Survey::of(input, &self.snapshot).wanted(&namespaces) {
+            Some(wanted) => self.read(&wanted).await,
+            None => Ok(()),
         }
     }
-    Ok(all)
+
+    async fn discover(&mut self, wanted: &Wanted) -> Result<(), Error> {
+        for resource in ALWAYS.iter().chain(&wanted.limited) {
+            if !self.served.contains_key(resource) {
+                let found = self.api.discover(resource).await;
+                self.add_served(found, resource)?;
+            }
+        }
+        if !self.served.contains_key(&GroupResource::RESOURCE_QUOTAS) {
+            return Err(unreadable(
+                "it does not serve ResourceQuotas, as every cluster does",
+            ));
+        }
+        for (group, kind) in &wanted.object_kinds {
+            let resource = Wanted::presumed_resource(&GroupKind::new(group, kind));
+            if !self.served.contains_key(&resource) {
+                let found = self.api.discover_object_kind(group, kind).await;
+                self.add_served(found, &resource)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_served(
+        &mut self,
+        found: Result<Option<Served>, kquota_client::Error>,
+        kind: &GroupResource,
+    ) -> Result<(), Error> {
+        if let Some(served) = self.or_note(found, kind)?.flatten() {
+            self.snapshot
+                .serves(&served.object_kind, served.kind.clone(), served.countable);
+            self.served.insert(served.kind.clone(), served);
+        }
+        Ok(())
+    }
+
+    /// What the API server refuses or cannot serve is noted in the report. Without its quotas there
+    /// is nothing to check.
+    fn or_note<T>(
+        &mut self,
+        result: Result<T, kquota_client::Error>,
+        kind: &GroupResource,
+    ) -> Result<Option<T>, Error> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(error)
+                if matches!(error.code(), Some(403 | 503))
+                    && *kind != GroupResource::RESOURCE_QUOTAS =>
+            {
+                self.snapshot
+                    .could_not_read(kind.clone(), error.to_string());
+                Ok(None)
+            }
+            Err(error) => Err(unreadable(error)),
+        }
+    }
+}
+
+fn unreadable(reason: impl ToString) -> Error {
+    Error::Unreadable {
+        what: "the cluster".into(),
+        reason: reason.to_string(),
+    }
 }
 
 async fn count_nodes(api: &ApiServer) -> Result<u64, kquota_client::Error> {
@@ -93,35 +198,24 @@ async fn count_nodes(api: &ApiServer) -> Result<u64, kquota_client::Error> {
     Ok(count)
 }
 
-/// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in
-/// `server_namespace` to count them.
-pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &mut Snapshot) {
-    if snapshot.has_cluster_quotas()
-        && let Some(reason) = server::staleness(api, server_namespace).await
-    {
-        snapshot.may_be_stale(reason);
-    }
-}
-
-fn collections(served: &Served, wanted: &Wanted) -> Vec<Collection> {
+/// Each with the namespace that it is read for.
+fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w String>, Collection)> {
     let kind = &served.kind;
-    let is_read_whole = Wanted::whole(kind.group(), &served.object_kind);
+    let is_ruled = wanted.by_a_rule(&GroupKind::new(kind.group(), &served.object_kind));
+    let is_read_whole = is_ruled || Wanted::whole(kind.group(), &served.object_kind);
     let within =
         |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!is_read_whole);
+    let namespaces = wanted.namespaces.iter();
     if served.countable {
-        wanted
-            .namespaces
-            .iter()
-            .map(|namespace| within(Some(namespace.as_str())))
+        namespaces
+            .map(|name| (Some(name), within(Some(name.as_str()))))
             .collect()
     } else if *kind == GroupResource::NAMESPACES {
-        wanted
-            .namespaces
-            .iter()
-            .map(|namespace| within(None).named(namespace))
+        namespaces
+            .map(|name| (Some(name), within(None).named(name)))
             .collect()
-    } else if ALWAYS.contains(kind) {
-        vec![within(None)]
+    } else if is_ruled || ALWAYS.contains(kind) {
+        vec![(None, within(None))]
     } else {
         Vec::new()
     }
@@ -151,27 +245,4 @@ async fn objects(
         Some(LiveObject { json, footprint })
     };
     Ok(items.iter().filter_map(|raw| convert(raw)).collect())
-}
-
-/// What the API server refuses or cannot serve is noted in the report. Without its quotas there is
-/// nothing to check.
-fn or_note<T>(
-    result: Result<T, kquota_client::Error>,
-    kind: &GroupResource,
-    snapshot: &mut Snapshot,
-) -> Result<Option<T>, Error> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error)
-            if matches!(error.code(), Some(403 | 503))
-                && *kind != GroupResource::RESOURCE_QUOTAS =>
-        {
-            snapshot.could_not_read(kind.clone(), error.to_string());
-            Ok(None)
-        }
-        Err(error) => Err(Error::Unreadable {
-            what: "the cluster".into(),
-            reason: error.to_string(),
-        }),
-    }
 }

@@ -6,6 +6,7 @@
 
 mod defaults;
 mod fingerprint;
+mod resizing;
 mod rollout;
 mod strategy;
 mod template;
@@ -13,6 +14,7 @@ mod workload;
 
 pub use defaults::{Defaults, Limits, Rejection};
 pub use fingerprint::Fingerprint;
+pub use resizing::Resizing;
 pub use rollout::{Rollout, RolloutOutcome};
-pub use template::{Template, injection};
-pub use workload::{Controller, Fields, Workload};
+pub use template::{Template, inject};
+pub use workload::{Controller, Fields, History, JobRun, Workload};

@@ -8,7 +8,7 @@ use kquota_evaluators::{Quantity, ResourceList, Room};
 use serde::Serialize;
 
 use crate::Workload;
-use crate::strategy::Pace;
+use crate::strategy::{Pace, Strategy};
 
 /// How a rollout goes. Worse outcomes are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,6 +30,8 @@ pub struct Rollout {
     pace: Pace,
     /// Whether a new pod starts while the one that it replaces is still shutting down.
     overlaps_shutdown: bool,
+    /// Whether no old pod goes until all the new ones run.
+    swaps: bool,
     /// The quota's share of an old pod, and of a new one.
     old_pod: ResourceList,
     new_pod: ResourceList,
@@ -55,6 +57,7 @@ impl Rollout {
             replicas,
             pace,
             overlaps_shutdown,
+            swaps: matches!(workload.strategy, Strategy::Swap),
             old_pod,
             new_pod,
             old_at_start: replicas,
@@ -131,6 +134,9 @@ impl Rollout {
         let Some(last) = self.replicas.checked_sub(1) else {
             return false;
         };
+        if self.swaps {
+            return !room.fits(&self.usage(self.old_at_start.min(self.replicas), self.replicas));
+        }
         let must_be_ready = self.replicas - unavailable;
         // If the replica count rises too, the controller first scales the old pods up as far as
         // they fit.
@@ -172,6 +178,7 @@ mod tests {
             replicas,
             pace: Pace { surge, unavailable },
             overlaps_shutdown: true,
+            swaps: false,
             old_pod: cpu(old),
             new_pod: cpu(new),
             old_at_start: replicas,

@@ -33,6 +33,8 @@ pub(crate) enum Strategy {
         surge: Portion,
         unavailable: Portion,
     },
+    /// Every new pod must be ready before any old one goes, as in a blue-green release.
+    Swap,
     Recreate,
     /// It does not: only new pods get it.
     Never,
@@ -48,11 +50,10 @@ pub(crate) struct Pace {
 
 impl Strategy {
     pub(crate) fn pace(self, replicas: u64) -> Pace {
-        let Self::Rolling { surge, unavailable } = self else {
-            return Pace {
-                surge: 0,
-                unavailable: replicas,
-            };
+        let (surge, unavailable) = match self {
+            Self::Rolling { surge, unavailable } => (surge, unavailable),
+            Self::Swap => (Portion::PercentUp(100), Portion::Pods(0)),
+            Self::Recreate | Self::Never => (Portion::Pods(0), Portion::PercentUp(100)),
         };
         match (surge.of(replicas), unavailable.of(replicas)) {
             // Nothing could ever happen, so the controller lets one pod go.

@@ -2,10 +2,11 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_evaluators::cost::PodShape;
+use kquota_evaluators::cost::{PodShape, Requirements};
 use kquota_evaluators::{FieldError, Labels};
 
 /// A pod as written, before any default.
+#[derive(Clone)]
 pub struct Template {
     pub(crate) shape: PodShape,
     pub(crate) labels: Labels,
@@ -15,7 +16,8 @@ pub struct Template {
     pub(crate) runtime_class: Option<String>,
     ephemeral_volumes: Vec<PersistentVolumeClaim>,
     device_claims: Vec<String>,
-    injection: Option<String>,
+    annotations: Labels,
+    uses_host_network: bool,
 }
 
 impl Template {
@@ -34,11 +36,6 @@ impl Template {
             field: format!("{parent}{}", error.field),
             ..error
         };
-        let marks = metadata
-            .labels
-            .iter()
-            .chain(&metadata.annotations)
-            .flatten();
         let device_claims = spec.resource_claims.iter().flatten();
         Ok(Self {
             shape: PodShape::of(spec).map_err(in_object)?,
@@ -53,7 +50,8 @@ impl Template {
             device_claims: device_claims
                 .filter_map(|claim| claim.resource_claim_template_name.clone())
                 .collect(),
-            injection: injection(marks.map(|(key, value)| (key.as_str(), value.as_str()))),
+            annotations: metadata.annotations.iter().flatten().collect(),
+            uses_host_network: spec.host_network == Some(true),
         })
     }
 
@@ -72,9 +70,19 @@ impl Template {
         &self.device_claims
     }
 
-    /// A label or annotation that asks a mutating webhook for a sidecar.
-    pub fn injection(&self) -> Option<&str> {
-        self.injection.as_deref()
+    /// The annotations of its pods.
+    pub fn annotations(&self) -> &Labels {
+        &self.annotations
+    }
+
+    /// Whether its pods share their node's network, which keeps a service mesh out of them.
+    pub fn uses_host_network(&self) -> bool {
+        self.uses_host_network
+    }
+
+    /// Whether it names a RuntimeClass, which may add to its charge.
+    pub fn has_runtime_class(&self) -> bool {
+        self.runtime_class.is_some()
     }
 }
 
@@ -87,12 +95,20 @@ fn claim_of(volume: &Volume) -> Option<PersistentVolumeClaim> {
     })
 }
 
-/// The label or annotation, if any, by which a service mesh or the like is asked to inject a
-/// container.
-pub fn injection<'a>(mut marks: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
-    let asks =
-        |key: &str| key.contains("inject") || ["dapr.io/enabled", "istio.io/rev"].contains(&key);
-    marks
-        .find(|(key, value)| asks(key) && !["false", "disabled"].contains(value))
-        .map(|(key, _)| key.to_owned())
+/// Puts a mutating webhook's containers before a pod's own. Where the pod has one of the same name,
+/// it was injected already, or its author has sized it.
+pub fn inject(sidecars: &PodShape, pod: &mut PodShape) {
+    for sidecar in sidecars.containers.iter().rev() {
+        match pod
+            .containers
+            .iter_mut()
+            .find(|own| own.name == sidecar.name)
+        {
+            Some(own) if own.resources == Requirements::default() => {
+                own.resources = sidecar.resources.clone();
+            }
+            Some(_) => {}
+            None => pod.containers.insert(0, sidecar.clone()),
+        }
+    }
 }

@@ -9,9 +9,16 @@ mod conformance;
 mod forms;
 mod gaps;
 mod gate;
+mod history;
+mod hooks;
+mod kustomize;
 mod limits;
 mod mistakes;
+mod operators;
 mod outputs;
+mod releases;
+mod rules;
+mod sidecars;
 mod sizing;
 mod upgrades;
 
@@ -30,6 +37,14 @@ impl Run {
     fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)
             .unwrap_or_else(|_| panic!("exit {}: {}{}", self.code, self.stdout, self.stderr))
+    }
+
+    /// What makes its pass incomplete.
+    fn uncounted(&self) -> Vec<String> {
+        let report = self.json();
+        let gaps = report["uncounted"].as_array().unwrap().iter();
+        gaps.map(|gap| gap["what"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// The messages of the findings with this reason.
@@ -138,4 +153,31 @@ fn needed(run: &Run, resource: &str) -> Value {
         ["steady", "rollout", "autoscaled", "worst"]
             .map(|level| run.json()["quotas"][0]["needed"][level][resource].clone())
     )
+}
+
+/// The last line that a person is shown.
+fn last_line(manifests: &str, flags: &[&str]) -> String {
+    let result = run(kquota().args(["check", "-"]).args(flags), manifests);
+    result.stdout.lines().last().unwrap_or_default().to_owned()
+}
+
+/// A custom resource named `main`.
+fn custom(api_version: &str, kind: &str, spec: &str) -> String {
+    format!(
+        "---\n{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: main}}, spec: {{{spec}}}}}\n"
+    )
+}
+
+/// A pod template with one container.
+fn template(cpu: &str) -> String {
+    format!(
+        "{{metadata: {{labels: {{app: main}}}}, spec: {{containers: [{{name: app, image: app, resources: {{requests: {{cpu: {cpu}}}}}}}]}}}}"
+    )
+}
+
+/// Checks `manifests` with a file of these rules.
+fn with_rules(rules: &str, manifests: &str) -> Run {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, rules).unwrap();
+    check(manifests, &["--rules", file.path().to_str().unwrap()])
 }

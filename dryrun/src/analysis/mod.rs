@@ -1,7 +1,12 @@
 //! The third stage: from what happened in the model cluster to what a person can act on.
 
-mod gaps;
+mod blind_spots;
+mod estimates;
+mod history;
+mod hooks;
+mod later_pods;
 mod needs;
+mod notes;
 mod objects;
 mod quotas;
 mod results;
@@ -11,6 +16,7 @@ mod share;
 mod sizing;
 mod summary;
 mod trouble;
+mod unread;
 
 pub(crate) use results::QuotaResult;
 pub(crate) use run::Run;

@@ -4,66 +4,81 @@ use std::collections::BTreeMap;
 
 use kquota_evaluators::{ResourceList, ResourceName};
 
-use super::Run;
 use super::results::Needed;
 use super::share::Share;
+use super::{Run, history};
 use crate::Level;
-use crate::model::{Expansion, QuotaId, QuotaUsage, Quotas, Record, RecordId};
+use crate::model::{Expansion, QuotaId, QuotaUsage, Quotas, Record, RecordId, Role};
 
 /// The input applied to a cluster whose quotas count and never refuse.
 pub(super) struct Needs<'a> {
     /// With all that the input would use.
     pub quotas: &'a Quotas<'a>,
-    /// Each object once, with its last manifest in the input.
-    pub objects: Vec<(&'a Expansion<'a>, &'a Record)>,
+    /// Each object once, with its last manifest in the input, and then the bystanders.
+    pub objects: Vec<Holder<'a>>,
     by_quota: BTreeMap<QuotaId, QuotaNeeds<'a>>,
+}
+
+/// An object, and what it holds.
+#[derive(Clone, Copy)]
+pub(super) struct Holder<'a> {
+    pub expansion: &'a Expansion<'a>,
+    pub record: &'a Record,
+    at_peak: Option<&'a Record>,
 }
 
 pub(super) struct QuotaNeeds<'a> {
     /// Under every name of the quota that something counts.
     pub needed: Needed,
+    /// What is used at rest, with all the history that piles up.
+    pub piled_up: ResourceList,
     /// What each object uses of it. That is worked out only if the quota is too small.
     pub consumers: Vec<(&'a Expansion<'a>, ResourceList)>,
-    is_short: bool,
+}
+
+/// A quota's needs while they are added up.
+struct Tally<'a> {
+    usage: &'a QuotaUsage<'a>,
+    /// What workloads need beyond their steady state.
+    extra: Needed,
+    history: ResourceList,
+    consumers: Option<Vec<(&'a Expansion<'a>, ResourceList)>>,
 }
 
 impl<'a> Needs<'a> {
     pub(super) fn new(run: &'a Run<'a>) -> Self {
-        let cluster = &run.unlimited.cluster;
-        let applied = run.unlimited.applied.iter();
-        let last: BTreeMap<RecordId, _> = applied
-            .filter_map(|applied| Some((applied.record?, applied.expansion)))
+        let quotas = &run.unlimited.cluster.quotas;
+        let objects = holders(run);
+        let mut tallies: BTreeMap<_, _> = quotas
+            .iter()
+            .map(|usage| (usage.id, Tally::new(usage)))
             .collect();
-        let mut needs = Self {
-            quotas: &cluster.quotas,
-            objects: last
-                .into_iter()
-                .map(|(id, expansion)| (expansion, cluster.record(id)))
-                .collect(),
-            by_quota: cluster
-                .quotas
-                .iter()
-                .map(|usage| (usage.id, QuotaNeeds::at_rest(usage)))
-                .collect(),
-        };
-        for &(expansion, record) in &needs.objects {
-            for usage in cluster.quotas.covering(expansion.namespace()) {
-                if let Some(quota) = needs.by_quota.get_mut(&usage.id) {
-                    quota.add(usage, expansion, record);
+        for holder in &objects {
+            for usage in quotas.covering(holder.expansion.namespace()) {
+                if let Some(tally) = tallies.get_mut(&usage.id)
+                    && holder.concerns(usage)
+                {
+                    tally.add(holder);
                 }
             }
         }
-
-        let is_counted = |name: &ResourceName, _| {
-            name.counted_from()
-                .is_some_and(|kind| run.environment.serves(&kind))
-        };
-        for quota in needs.by_quota.values_mut() {
-            for level in Level::ALL {
-                quota.needed.at_mut(level).retain(is_counted);
+        for helm in &run.release.helm {
+            for usage in quotas.covering(helm.namespace) {
+                if let Some(tally) = tallies.get_mut(&usage.id) {
+                    tally
+                        .history
+                        .add(&usage.share_of(&helm.secret).times(helm.still_to_come()));
+                }
             }
         }
-        needs
+        let by_quota = tallies
+            .into_iter()
+            .map(|(id, tally)| (id, tally.finish(run)));
+        Self {
+            quotas,
+            objects,
+            by_quota: by_quota.collect(),
+        }
     }
 
     pub(super) fn of(&self, quota: QuotaId) -> &QuotaNeeds<'a> {
@@ -71,23 +86,149 @@ impl<'a> Needs<'a> {
     }
 }
 
-impl<'a> QuotaNeeds<'a> {
-    fn at_rest(usage: &QuotaUsage) -> Self {
-        let steady = usage.quota.hard().map(|name, _| usage.used.amount(name));
-        let is_short = !usage.quota.room(&steady).overdrawn().is_empty();
+fn holders<'a>(run: &'a Run<'a>) -> Vec<Holder<'a>> {
+    let cluster = &run.unlimited.cluster;
+    let applied = run.unlimited.applied.iter();
+    let last: BTreeMap<RecordId, _> = applied
+        .filter_map(|applied| Some((applied.record?, applied)))
+        .collect();
+    let own = last.into_iter().map(|(id, applied)| Holder {
+        expansion: applied.expansion,
+        record: cluster.record(id),
+        at_peak: applied.at_peak.as_deref(),
+    });
+    let bystanders = run.release.bystanders.iter().filter_map(|expansion| {
+        let record = cluster.record_of(&expansion.manifest.id)?;
+        let holder = Holder {
+            expansion,
+            record,
+            at_peak: None,
+        };
+        (record.role != Role::Part).then_some(holder)
+    });
+    own.chain(bystanders).collect()
+}
+
+impl Holder<'_> {
+    /// Whether it is a live cluster's, and not in the input.
+    pub(super) fn is_bystander(&self) -> bool {
+        self.expansion.manifest.place.is_none()
+    }
+
+    /// A bystander is looked at only for the sake of a quota that changes.
+    pub(super) fn concerns(&self, usage: &QuotaUsage) -> bool {
+        !self.is_bystander() || usage.is_changed()
+    }
+
+    /// What it uses when the quota is at its fullest.
+    fn share(&self, usage: &QuotaUsage) -> ResourceList {
+        let mut share = self.record.share(usage);
+        if let Some(at_peak) = self.at_peak {
+            let passing = usage.peak().beyond(&usage.used);
+            let mut held = at_peak.share(usage);
+            held.retain(|name, _| passing.get(name).is_some());
+            share.raise_to(&held);
+        }
+        share
+    }
+}
+
+impl<'a> Tally<'a> {
+    fn new(usage: &'a QuotaUsage<'a>) -> Self {
+        let is_short = !usage
+            .quota
+            .room(&limited(usage, &usage.peak()))
+            .overdrawn()
+            .is_empty();
         Self {
-            needed: Needed::flat(steady),
-            consumers: Vec::new(),
-            is_short,
+            usage,
+            extra: Needed::default(),
+            history: ResourceList::default(),
+            consumers: is_short.then(Vec::new),
         }
     }
 
-    fn add(&mut self, usage: &QuotaUsage, expansion: &'a Expansion<'a>, record: &Record) {
-        if self.is_short {
-            self.consumers.push((expansion, record.share(usage)));
+    fn add(&mut self, holder: &Holder<'a>) {
+        let Holder {
+            expansion, record, ..
+        } = *holder;
+        if let Some(consumers) = &mut self.consumers {
+            consumers.push((expansion, holder.share(self.usage)));
         }
-        if let Some(pods) = &expansion.pods {
-            Share::new(usage, expansion, pods, record).add_to(&mut self.needed);
+        // A hook is made anew each time, so it has no rollout and no history.
+        if let Some(pods) = &expansion.pods
+            && expansion.manifest.delivery.hook.is_none()
+        {
+            let share = Share::new(self.usage, expansion, pods, record);
+            share.add_to(&mut self.extra);
+            let mut growth = history::growth(self.usage, expansion, pods, record);
+            growth.raise_to(&share.revision);
+            self.history.add(&growth);
         }
     }
+
+    fn finish(mut self, run: &Run) -> QuotaNeeds<'a> {
+        let usage = self.usage;
+        self.add_hooks(run);
+        self.extra.at_mut(Level::Worst).add(&self.history);
+        // The pods that Jobs go on to make are counted for as long as the Jobs are kept.
+        let mut lasting = usage.peak().beyond(&usage.used);
+        lasting.retain(|name, _| name.as_str() == "count/pods");
+        self.extra.at_mut(Level::Worst).add(&lasting);
+
+        let is_counted = |name: &ResourceName, _| {
+            name.counted_from()
+                .is_some_and(|kind| run.environment.serves(&kind))
+        };
+        let beside_rest = |extra: &ResourceList| {
+            let mut total = usage.used.clone();
+            total.add(extra);
+            total.raise_to(&usage.peak());
+            let mut total = limited(usage, &total);
+            total.retain(is_counted);
+            total
+        };
+        let mut needed = Needed::default();
+        for level in Level::ALL {
+            *needed.at_mut(level) = beside_rest(self.extra.at(level));
+        }
+        QuotaNeeds {
+            needed,
+            piled_up: beside_rest(&self.history),
+            consumers: self.consumers.unwrap_or_default(),
+        }
+    }
+
+    /// Those of the next upgrade. The early ones are over before any rollout starts.
+    fn add_hooks(&mut self, run: &Run) {
+        let Some(next) = &run.unlimited.next_upgrade else {
+            return;
+        };
+        let usage = self.usage;
+        let early = next.quotas[usage.id].early_peak.beyond(&usage.used);
+        let late = next.quotas[usage.id].late_peak.beyond(&usage.used);
+        let rollout = self.extra.at_mut(Level::Rollout);
+        rollout.add(&late);
+        rollout.raise_to(&early);
+
+        let mut hooks = early;
+        hooks.raise_to(&late);
+        // The tool deletes a hook just before it makes the next, and a quota takes a moment to see
+        // that.
+        for hook in &next.hooks {
+            let expansion = hook.expansion;
+            let mut covering = next.quotas.covering(expansion.namespace());
+            if covering.any(|other| other.id == usage.id)
+                && let Some(old) = run.unlimited.cluster.record_of(&expansion.manifest.id)
+            {
+                hooks.add(&old.share(usage));
+            }
+        }
+        self.extra.at_mut(Level::Worst).add(&hooks);
+    }
+}
+
+/// An amount for each of the quota's names.
+fn limited(usage: &QuotaUsage, amounts: &ResourceList) -> ResourceList {
+    usage.quota.hard().map(|name, _| amounts.amount(name))
 }

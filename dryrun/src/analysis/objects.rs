@@ -1,14 +1,45 @@
 //! What became of each object.
 
-use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
+use std::collections::{HashMap, HashSet};
+
 use kquota_model::{Rejection, RolloutOutcome};
 
 use super::Run;
 use super::results::ObjectResult;
-use crate::finding::{Finding, Reason, Severity};
+use crate::finding::{Finding, Position, Reason, Severity};
 use crate::model::{Applied, Expansion, Failure, PodCount};
 
-pub(super) fn result(applied: &Applied, rollout: Option<RolloutOutcome>) -> ObjectResult {
+/// One for each object that was written, with all that a rule makes of it.
+pub(super) fn results(
+    run: &Run,
+    rollouts: &HashMap<Position, RolloutOutcome>,
+    estimated: &HashSet<Position>,
+) -> Vec<ObjectResult> {
+    let mut results = Vec::<ObjectResult>::new();
+    for applied in run
+        .actual
+        .applied
+        .iter()
+        .filter(|applied| !applied.is_dormant)
+    {
+        let expansion = applied.expansion;
+        let rollout = rollouts.get(&expansion.position).copied();
+        if !expansion.manifest.is_made() {
+            results.push(result(applied, rollout, estimated));
+        } else if let Some(whole) = results.last_mut()
+            && whole.position == expansion.source_position()
+        {
+            whole.add_part(applied, rollout);
+        }
+    }
+    results
+}
+
+fn result(
+    applied: &Applied,
+    rollout: Option<RolloutOutcome>,
+    estimated: &HashSet<Position>,
+) -> ObjectResult {
     let Expansion {
         position,
         manifest,
@@ -29,76 +60,77 @@ pub(super) fn result(applied: &Applied, rollout: Option<RolloutOutcome>) -> Obje
         pods: applied.pods,
         refusals: applied.failures.clone(),
         rollout,
+        estimated: estimated.contains(position),
     }
 }
 
-/// What is refused of an object, or of those that controllers make for it.
-pub(super) fn refusals(run: &Run, applied: &Applied) -> Vec<Finding> {
-    let expansion = applied.expansion;
-    let refused = |message| about(expansion, Severity::Error, Reason::Refused, message);
-    if let (Some(rejection), Some(message)) = (&applied.rejection, applied.refusal()) {
-        return vec![refused(format!("{message}{}", hint(rejection)))];
-    }
-
-    let progress = match applied.pods {
-        Some(PodCount { wanted, admitted }) if admitted < wanted => {
-            format!("{admitted} of {wanted} pods admitted; ")
+impl ObjectResult {
+    fn add_part(&mut self, part: &Applied, rollout: Option<RolloutOutcome>) {
+        // A pod that only serves the rollout is none of the workload's.
+        let is_temporary = part.expansion.manifest.is_stand_in() && part.at_peak.is_some();
+        if let Some(more) = part.pods
+            && !is_temporary
+        {
+            let pods = self.pods.get_or_insert(PodCount {
+                wanted: 0,
+                admitted: 0,
+            });
+            pods.wanted += more.wanted;
+            pods.admitted += more.admitted;
         }
-        _ => String::new(),
-    };
-    let mut findings = Vec::new();
-    for Failure {
-        resource,
-        rejection,
-    } in &applied.failures
-    {
-        findings.push(refused(format!(
-            "{progress}{resource} refused: {rejection}{}",
-            hint(rejection)
-        )));
+        self.rollout = self.rollout.max(rollout);
+        for failure in part.all_failures() {
+            if self
+                .refusals
+                .iter()
+                .all(|known| known.resource != failure.resource)
+            {
+                self.refusals.push(failure);
+            }
+        }
     }
-    if applied.pods.is_none()
-        && let Some((severity, reason)) = refusal_of_later_pods(run, expansion)
-    {
-        findings.push(about(
-            expansion,
-            severity,
-            Reason::PodsRefused,
-            format!("every pod will be refused: {reason}"),
-        ));
+}
+
+/// What is refused of each object, or of those that controllers make for it.
+pub(super) fn refusals(run: &Run) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // An operator's many parts are mostly refused alike.
+    let mut said = HashSet::new();
+    for applied in &run.actual.applied {
+        let expansion = applied.expansion;
+        for (failure, message) in applied.all_failures().zip(explain(applied)) {
+            if said.insert((expansion.source_position(), failure.resource)) {
+                findings.push(about(expansion, Severity::Error, Reason::Refused, message));
+            }
+        }
     }
     findings
 }
 
-/// Why even an empty quota would refuse pods that the model does not make: a CronJob's, a
-/// DaemonSet's on unknown nodes, or the next ones of a running workload.
-pub(super) fn refusal_of_later_pods(
-    run: &Run,
-    expansion: &Expansion,
-) -> Option<(Severity, String)> {
-    let pods = expansion.pods.as_ref()?;
-    if pods.workload.replicas() == Some(0) {
-        return None;
+/// A message for each of [`Applied::all_failures`].
+pub(super) fn explain(applied: &Applied) -> Vec<String> {
+    if let (Some(rejection), Some(message)) = (&applied.rejection, applied.refusal()) {
+        return vec![format!("{message}{}", hint(rejection))];
     }
-    let pod = match &pods.pod {
-        Ok(pod) => pod,
-        Err(rejection) => {
-            return Some((Severity::Error, format!("{rejection}{}", hint(rejection))));
+    let progress = match (applied.pods, applied.completions) {
+        (Some(PodCount { wanted, admitted }), _) if admitted < wanted => {
+            format!("{admitted} of {wanted} pods admitted; ")
         }
+        (_, Some(PodCount { wanted, admitted })) if admitted < wanted => {
+            format!("it keeps its finished pods, and stops at {admitted} of {wanted} completions; ")
+        }
+        _ => String::new(),
     };
-    let written = run
-        .quotas()
-        .covering(expansion.namespace())
-        .filter(|usage| usage.written.is_some());
-    let asked = demands(written.map(|usage| ((), usage.quota)), pod, None);
-    let empty = ResourceList::default();
-    let (_, refusal) = Demand::first_refusal(&asked, |()| &empty)?;
-    let severity = match refusal {
-        // The steady state does not need it, and raising the quota would cure it.
-        Refusal::Exceeded { .. } => Severity::Warning,
-        Refusal::MustSpecify { .. } => Severity::Error,
+    let message = |Failure {
+                       resource,
+                       rejection,
+                   }: &Failure| {
+        format!(
+            "{progress}{resource} refused: {rejection}{}",
+            hint(rejection)
+        )
     };
-    Some((severity, refusal.to_string()))
+    applied.failures.iter().map(message).collect()
 }
 
 pub(super) fn about(
@@ -108,20 +140,34 @@ pub(super) fn about(
     message: String,
 ) -> Finding {
     let manifest = expansion.manifest;
-    let finding = Finding::new(
-        severity,
-        reason,
-        manifest.place.clone(),
-        format!("{}: {message}", manifest.id),
-    );
+    let source = manifest.source();
+    let message = match manifest.id.name.rsplit_once('/') {
+        _ if !manifest.is_made() => format!("{source}: {message}"),
+        Some((_, part)) if manifest.is_stand_in() => format!("{source}, {part}: {message}"),
+        _ => format!(
+            "{source}, {} {}: {message}",
+            manifest.id.kind, manifest.id.name
+        ),
+    };
+    let brief = match reason {
+        Reason::RolloutStuck => format!("a rollout of {source} would be stuck"),
+        Reason::RolloutSlow => format!("a rollout of {source} would be slow"),
+        Reason::PodsRefused => format!("{source} would never get a pod"),
+        _ => format!("{source} is not fully admitted"),
+    };
+    let finding = Finding::new(severity, reason, manifest.place.clone(), message);
     Finding {
-        object: Some(expansion.position),
-        ..finding
+        // A bystander is no object of the report.
+        object: manifest
+            .place
+            .is_some()
+            .then(|| expansion.source_position()),
+        ..finding.in_brief(brief)
     }
 }
 
 /// The cluster's classes are not in the input unless the user put them there.
-fn hint(rejection: &Rejection) -> &'static str {
+pub(super) fn hint(rejection: &Rejection) -> &'static str {
     match rejection {
         Rejection::UnknownClass(_) => " (add the class to the input, or use --live)",
         _ => "",

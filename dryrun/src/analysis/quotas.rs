@@ -1,14 +1,15 @@
 //! Each quota's figures, what it is short of, and the cure.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use kquota_evaluators::{Demand, Quantity, Quota, ResourceList, ResourceName};
+use kquota_evaluators::{Demand, Quantity, ResourceList, ResourceName};
 
-use super::Run;
 use super::needs::{Needs, QuotaNeeds};
 use super::results::{Consumer, QuotaResult, Shortfall};
+use super::{Run, history};
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::QuotaUsage;
+use crate::model::{QuotaId, QuotaUsage};
 use crate::{Baseline, FailOn, Level};
 
 /// How many of its largest consumers a shortfall names.
@@ -18,6 +19,7 @@ const LARGEST: usize = 3;
 pub(super) fn results(
     run: &Run,
     needs: &Needs,
+    estimated: &BTreeSet<QuotaId>,
     is_refused: bool,
     findings: &mut Vec<Finding>,
 ) -> Vec<QuotaResult> {
@@ -34,7 +36,7 @@ pub(super) fn results(
                 .map(|name, _| amounts.amount(name))
         };
         let result = QuotaResult {
-            name: usage.quota.name().clone(),
+            id: written.manifest.id.clone(),
             place: written.manifest.place.clone(),
             enforcement: usage.quota.enforcement(),
             hard: usage.quota.hard().clone(),
@@ -44,97 +46,156 @@ pub(super) fn results(
             },
             used: counted(&usage.used),
             needed: needs.needed.clone(),
-            short: shortfalls(usage.quota, needs),
+            short: shortfalls(usage, needs),
+            applies: run.applies(usage.id),
+            estimated: estimated.contains(&usage.id),
         };
-        findings.extend(advice(run, usage, &result, is_refused));
+        if result.applies {
+            let mut advice = Advice {
+                usage,
+                result: &result,
+                findings,
+            };
+            advice.on_refusals(is_refused);
+            advice.on_growth(run, needs);
+            advice.on_spec();
+        }
         results.push(result);
     }
     results
 }
 
-fn advice(run: &Run, usage: &QuotaUsage, result: &QuotaResult, is_refused: bool) -> Vec<Finding> {
-    let quota = usage.quota;
-    let mut findings = Vec::new();
-    let mut say = |severity, reason, message: String| {
-        findings.push(Finding::new(
-            severity,
-            reason,
-            result.place.clone(),
-            format!("{}: {message}", result.name),
-        ));
-    };
-
-    let of_refusal = if quota.is_enforced() && is_refused {
-        Severity::Error
-    } else {
-        Severity::Warning
-    };
-    for shortfall in &result.short {
-        say(of_refusal, Reason::Short, describe(shortfall));
-    }
-    if !usage.unspecified.is_empty() {
-        let names: Vec<_> = usage.unspecified.iter().map(ResourceName::as_str).collect();
-        let cure = "set them, or give defaults in a LimitRange";
-        say(
-            of_refusal,
-            Reason::MustSpecify,
-            format!("every container must set {}; {cure}", names.join(", ")),
-        );
-    }
-
-    let steady = result.needed.at(Level::Steady);
-    let mut scaled = quota.room(result.needed.at(Level::Autoscaled)).overdrawn();
-    scaled.retain(|name, amount| amount > steady.amount(name));
-    if !scaled.is_empty() {
-        let severity = if quota.is_enforced() {
-            run.severity(&[FailOn::Autoscaled])
-        } else {
-            Severity::Warning
-        };
-        say(
-            severity,
-            Reason::AutoscaledShort,
-            format!("autoscalers cannot reach their maximum; raise it to {scaled}"),
-        );
-    }
-
-    let everything = Demand {
-        key: (),
-        quota,
-        amount: usage.used.clone(),
-        unspecified: None,
-    };
-    if let Some(message) = everything.near_limit(&ResourceList::default()) {
-        say(Severity::Warning, Reason::NearLimit, message);
-    }
-    for name in quota
-        .hard()
-        .names()
-        .filter(|name| steady.get(name).is_none())
-    {
-        say(
-            Severity::Warning,
-            Reason::UnknownResource,
-            format!("nothing here counts {name}, so it limits nothing"),
-        );
-    }
-    for name in quota.names_out_of_scope() {
-        let message = format!("its scopes select nothing that uses {name}, so it limits nothing");
-        say(Severity::Warning, Reason::UnknownResource, message);
-    }
-    findings
+/// What there is to say of one quota.
+struct Advice<'a> {
+    usage: &'a QuotaUsage<'a>,
+    result: &'a QuotaResult,
+    findings: &'a mut Vec<Finding>,
 }
 
-/// A resource that the input uses none of is left out, since that does not hold it up.
-fn shortfalls(quota: &Quota, needs: &QuotaNeeds) -> Vec<Shortfall> {
+impl Advice<'_> {
+    fn say(&mut self, severity: Severity, reason: Reason, message: &str) -> &mut Finding {
+        let message = format!("{}: {message}", self.result.id);
+        let place = self.result.place.clone();
+        self.findings
+            .push_mut(Finding::new(severity, reason, place, message))
+    }
+
+    /// Only a quota that refuses can fail a run.
+    fn if_enforced(&self, severity: Severity) -> Severity {
+        if self.usage.quota.is_enforced() {
+            severity
+        } else {
+            Severity::Warning
+        }
+    }
+
+    fn on_refusals(&mut self, is_refused: bool) {
+        let id = &self.result.id;
+        let fails_if = |condition| {
+            if condition {
+                Severity::Error
+            } else {
+                Severity::Warning
+            }
+        };
+        // A new budget that is overdrawn refuses its namespaces' next pods, if none of the input's.
+        let severity = self.if_enforced(fails_if(is_refused || self.usage.is_changed()));
+        for shortfall in &self.result.short {
+            let missing = shortfall.needed - shortfall.hard;
+            let brief = format!("{id} is short of {} by {missing}", shortfall.resource);
+            let message = describe(shortfall, id.namespace.is_none());
+            self.say(severity, Reason::Short, &message).brief = Some(brief);
+        }
+        if !self.usage.unspecified.is_empty() {
+            let names: Vec<_> = self
+                .usage
+                .unspecified
+                .iter()
+                .map(ResourceName::as_str)
+                .collect();
+            let names = names.join(", ");
+            let message = format!(
+                "every container must set {names}; set them, or give defaults in a LimitRange"
+            );
+            let severity = self.if_enforced(fails_if(is_refused));
+            self.say(severity, Reason::MustSpecify, &message).brief =
+                Some(format!("{id} demands {names} of every container"));
+        }
+    }
+
+    fn on_growth(&mut self, run: &Run, needs: &QuotaNeeds) {
+        let quota = self.usage.quota;
+        let id = &self.result.id;
+        let steady = needs.needed.at(Level::Steady);
+        let outgrown = |level: &ResourceList| {
+            let mut over = quota.room(level).overdrawn();
+            over.retain(|name, amount| amount > steady.amount(name));
+            over
+        };
+        let scaled = outgrown(needs.needed.at(Level::Autoscaled));
+        if !scaled.is_empty() {
+            let severity = self.if_enforced(run.severity(&[FailOn::Autoscaled]));
+            let message = format!("autoscalers cannot reach their maximum; raise it to {scaled}");
+            self.say(severity, Reason::AutoscaledShort, &message).brief =
+                Some(format!("autoscalers outgrow {id}"));
+        }
+        for name in outgrown(&needs.piled_up).names() {
+            let hard = quota.hard().amount(name);
+            let state = if steady.amount(name) < hard {
+                "will run out"
+            } else {
+                "is full"
+            };
+            let message = format!(
+                "{name} {state}: {}; raise it from {hard} to {}",
+                history::explain(name),
+                needs.needed.at(Level::Worst).amount(name)
+            );
+            self.say(Severity::Warning, Reason::HistoryShort, &message);
+        }
+
+        // What is above the limit is not near it.
+        let mut within = self.usage.used.clone();
+        within.retain(|name, amount| amount <= quota.hard().amount(name));
+        let everything = Demand {
+            key: (),
+            quota,
+            amount: within,
+            unspecified: None,
+        };
+        if let Some(message) = everything.near_limit(&ResourceList::default()) {
+            self.say(Severity::Warning, Reason::NearLimit, &message);
+        }
+    }
+
+    fn on_spec(&mut self) {
+        let quota = self.usage.quota;
+        let steady = self.result.needed.at(Level::Steady);
+        for name in quota
+            .hard()
+            .names()
+            .filter(|name| steady.get(name).is_none())
+        {
+            let message = format!("nothing here counts {name}, so it limits nothing");
+            self.say(Severity::Warning, Reason::UnknownResource, &message);
+        }
+        for name in quota.names_out_of_scope() {
+            let message =
+                format!("its scopes select nothing that uses {name}, so it limits nothing");
+            self.say(Severity::Warning, Reason::UnknownResource, &message);
+        }
+    }
+}
+
+/// A resource that the input uses none of does not hold it up, and is left out unless the input
+/// changes the quota.
+fn shortfalls(usage: &QuotaUsage, needs: &QuotaNeeds) -> Vec<Shortfall> {
+    let quota = usage.quota;
+    let over = quota.room(needs.needed.at(Level::Steady)).overdrawn();
     let mut shortfalls = Vec::new();
-    for (resource, needed) in quota
-        .room(needs.needed.at(Level::Steady))
-        .overdrawn()
-        .iter()
-    {
+    for (resource, needed) in over.iter() {
         let largest = largest_consumers(resource, needs);
-        if !largest.is_empty() {
+        if !largest.is_empty() || usage.is_changed() {
             shortfalls.push(Shortfall {
                 resource: resource.clone(),
                 hard: quota.hard().amount(resource),
@@ -163,19 +224,26 @@ fn largest_consumers(resource: &ResourceName, needs: &QuotaNeeds) -> Vec<Consume
         .collect()
 }
 
-fn describe(
-    Shortfall {
+/// `spans_namespaces` is whether its consumers can be in several.
+fn describe(shortfall: &Shortfall, spans_namespaces: bool) -> String {
+    let Shortfall {
         resource,
         hard,
         needed,
         largest,
-    }: &Shortfall,
-) -> String {
+    } = shortfall;
     let missing = *needed - *hard;
-    let named = |Consumer { id, amount }: &Consumer| format!("{}/{} {amount}", id.kind, id.name);
-    let largest: Vec<_> = largest.iter().map(named).collect();
-    format!(
-        "{resource} is short by {missing}; raise it from {hard} to {needed} (largest: {})",
-        largest.join(", ")
-    )
+    let named = |Consumer { id, amount }: &Consumer| {
+        if spans_namespaces {
+            format!("{id} {amount}")
+        } else {
+            format!("{}/{} {amount}", id.kind, id.name)
+        }
+    };
+    let mut message = format!("{resource} is short by {missing}; raise it from {hard} to {needed}");
+    if !largest.is_empty() {
+        let largest: Vec<_> = largest.iter().map(named).collect();
+        message += &format!(" (largest: {})", largest.join(", "));
+    }
+    message
 }

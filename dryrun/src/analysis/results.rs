@@ -1,11 +1,11 @@
 //! The figures of each object and each quota. Their fields are those of `-o json`.
 
-use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList, ResourceName};
+use kquota_evaluators::{Enforcement, Quantity, ResourceList, ResourceName};
 use kquota_model::RolloutOutcome;
 use serde::Serialize;
 
 use crate::Level;
-use crate::finding::{Place, Position};
+use crate::finding::{Place, Position, Subject};
 use crate::input::Id;
 use crate::model::{Failure, PodCount};
 
@@ -26,12 +26,23 @@ pub(crate) struct ObjectResult {
     pub refusals: Vec<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutOutcome>,
+    /// Whether its figures rest on a rule.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+}
+
+/// Something that the check did not see.
+#[derive(Serialize)]
+pub(crate) struct Uncounted {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub message: String,
 }
 
 #[derive(Serialize)]
 pub(crate) struct QuotaResult {
     #[serde(flatten)]
-    pub name: QuotaName,
+    pub id: Id,
     #[serde(flatten)]
     pub place: Option<Place>,
     pub enforcement: Enforcement,
@@ -42,10 +53,15 @@ pub(crate) struct QuotaResult {
     pub used: ResourceList,
     pub needed: Needed,
     pub short: Vec<Shortfall>,
+    /// Whether it is in the input, or covers any of it.
+    pub applies: bool,
+    /// Whether any of its figures rest on a rule.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 /// The smallest `hard` that would do, at each level.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct Needed {
     steady: ResourceList,
     rollout: ResourceList,
@@ -54,15 +70,6 @@ pub(crate) struct Needed {
 }
 
 impl Needed {
-    pub(crate) fn flat(steady: ResourceList) -> Self {
-        Self {
-            rollout: steady.clone(),
-            autoscaled: steady.clone(),
-            worst: steady.clone(),
-            steady,
-        }
-    }
-
     pub(crate) fn at(&self, level: Level) -> &ResourceList {
         match level {
             Level::Steady => &self.steady,

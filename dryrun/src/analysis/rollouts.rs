@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use kquota_model::RolloutOutcome;
 
-use super::Run;
-use super::needs::Needs;
-use super::objects::{about, refusal_of_later_pods};
+use super::needs::{Holder, Needs};
+use super::objects::about;
 use super::trouble::{Trouble, troubles};
+use super::{Run, later_pods};
 use crate::FailOn;
 use crate::finding::{Finding, Position, Reason, Severity};
-use crate::model::Applied;
+use crate::model::{Applied, Role};
 
 /// Which of a workload's rollouts is meant.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,14 @@ pub(super) fn outcomes(
         .collect();
 
     let mut outcomes = HashMap::new();
-    for (expansion, record) in &needs.objects {
+    for holder in &needs.objects {
+        let Holder {
+            expansion, record, ..
+        } = *holder;
+        let trouble = troubles.get(&expansion.position);
+        if holder.is_bystander() {
+            findings.extend(of_bystander(run, holder, trouble));
+        }
         let Some(applied) = actual.get(&expansion.position) else {
             continue;
         };
@@ -47,7 +54,6 @@ pub(super) fn outcomes(
         } else {
             When::Next
         };
-        let trouble = troubles.get(&expansion.position);
         let barred = why_new_pods_are_barred(run, applied);
         let has_its_pods = applied.failures.is_empty();
 
@@ -82,12 +88,40 @@ pub(super) fn outcomes(
     outcomes
 }
 
+/// What a changed quota does to a workload that is not in the input. It fails a run only on request.
+fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option<Finding> {
+    let expansion = holder.expansion;
+    // A pod that is rejected before quota is none of the new quota's doing.
+    if holder.record.role == Role::Job || expansion.pods.as_ref()?.pod.is_err() {
+        return None;
+    }
+    let when_stuck = run.severity(&[FailOn::Stuck, FailOn::Slow]);
+    if let Some((_, why)) = later_pods::refusal(run, expansion, |usage| usage.is_changed()) {
+        let message = format!("every new pod will be refused: {why}");
+        return Some(about(expansion, when_stuck, Reason::PodsRefused, message));
+    }
+    if holder.record.running() == 0 {
+        return None;
+    }
+    let trouble = trouble?;
+    let (severity, reason) = match trouble.outcome {
+        RolloutOutcome::Stuck => (when_stuck, Reason::RolloutStuck),
+        _ => (run.severity(&[FailOn::Slow]), Reason::RolloutSlow),
+    };
+    Some(about(
+        expansion,
+        severity,
+        reason,
+        explain(trouble, When::Next),
+    ))
+}
+
 /// A workload's pods may be older than the quota or the LimitRange that would now refuse them.
 fn why_new_pods_are_barred(run: &Run, applied: &Applied) -> Option<String> {
     if !applied.failures.is_empty() || applied.pods?.admitted == 0 {
         return None;
     }
-    let (_, reason) = refusal_of_later_pods(run, applied.expansion)?;
+    let (_, reason) = later_pods::refusal(run, applied.expansion, |_| true)?;
     Some(reason)
 }
 
@@ -108,7 +142,7 @@ fn explain(trouble: &Trouble, when: When) -> String {
     let raise: Vec<_> = trouble
         .raise
         .iter()
-        .map(|(usage, values)| format!("{} to {values}", usage.quota.name()))
+        .map(|(usage, values)| format!("{} to {values}", usage.name()))
         .collect();
     let raise = raise.join(" and ");
     if trouble.outcome != RolloutOutcome::Stuck {

@@ -5,7 +5,7 @@ use kquota_model::{Controller, Rollout};
 
 use super::results::Needed;
 use crate::Level;
-use crate::model::{Expansion, Pods, QuotaUsage, Record, counted};
+use crate::model::{Expansion, Pods, QuotaUsage, Record};
 
 pub(super) struct Share {
     pub replicas: u64,
@@ -13,6 +13,8 @@ pub(super) struct Share {
     most_replicas: u64,
     /// What one new pod uses, with the claims that go with it.
     new_pod: ResourceList,
+    /// The same, as large as a vertical autoscaler may make it.
+    largest_pod: ResourceList,
     /// A StatefulSet's claims for one more replica.
     claims: ResourceList,
     /// What its pods use in the steady state.
@@ -20,8 +22,8 @@ pub(super) struct Share {
     pub rollout: Rollout,
     /// The ReplicaSet or the like that its next rollout adds.
     pub revision: ResourceList,
-    /// For a CronJob, one run with its Job.
-    run: Option<ResourceList>,
+    /// Whether its pods are those of a CronJob's next run, and so none of the steady state.
+    runs_later: bool,
 }
 
 impl Share {
@@ -46,6 +48,13 @@ impl Share {
             .map_or_else(|| new_pod.clone(), |(_, pod)| with_claims(pod));
         new_pod.raise_to(&running_pod);
 
+        let mut largest_pod = pods
+            .largest_pod
+            .as_deref()
+            .map(with_claims)
+            .unwrap_or_default();
+        largest_pod.raise_to(&new_pod);
+
         let is_cron_job = pods.workload.controller() == Controller::CronJob;
         let replicas = if is_cron_job {
             record.replicas.unwrap_or(0)
@@ -53,10 +62,9 @@ impl Share {
             record.running()
         };
         let most_replicas = match pods.autoscaled {
-            Some(scaling) if replicas > 0 => scaling.max.max(replicas),
+            Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
             _ => replicas,
         };
-        let run = is_cron_job.then(|| one_run(quota, expansion, &new_pod, replicas));
 
         let rollout_from =
             |old_pod| Rollout::new(pods.workload, replicas, old_pod, new_pod.clone());
@@ -78,11 +86,12 @@ impl Share {
             replicas,
             most_replicas,
             new_pod,
+            largest_pod,
             claims: quota.share(pods.claims()),
             at_rest,
             rollout,
             revision,
-            run,
+            runs_later: is_cron_job,
         }
     }
 
@@ -91,40 +100,33 @@ impl Share {
         self.rollout.usage_at_start().beyond(&self.at_rest)
     }
 
-    /// Adds what it needs beyond the steady state to each level.
-    pub(super) fn add_to(&self, needed: &mut Needed) {
-        if let Some(run) = &self.run {
-            needed.at_mut(Level::Worst).add(run);
+    /// Adds what its pods need beyond the steady state to each level.
+    pub(super) fn add_to(&self, extra: &mut Needed) {
+        if self.runs_later {
+            extra
+                .at_mut(Level::Worst)
+                .add(&self.largest_pod.times(self.replicas));
             return;
         }
-        let mut replica = self.new_pod.clone();
+        let mut replica = self.largest_pod.clone();
         replica.add(&self.claims);
-        let scaled = replica.times(self.most_replicas - self.replicas);
-        needed.at_mut(Level::Autoscaled).add(&scaled);
+        let growth = self.largest_pod.beyond(&self.new_pod);
+        let mut scaled = replica.times(self.most_replicas - self.replicas);
+        scaled.add(&growth.times(self.replicas));
+        extra.at_mut(Level::Autoscaled).add(&scaled);
 
         let surge = self.rollout.peak().beyond(&self.at_rest);
-        needed.at_mut(Level::Rollout).add(&surge);
-        needed.at_mut(Level::Rollout).add(&self.revision);
+        extra.at_mut(Level::Rollout).add(&surge);
+        extra.at_mut(Level::Rollout).add(&self.revision);
 
         // At worst all the new pods run, and all the old ones are still shutting down.
         let mut overlap = self.rollout.shutting_down(self.most_replicas);
+        if overlap.iter().any(|(_, amount)| amount.is_positive()) {
+            overlap.add(&growth.times(self.most_replicas));
+        }
         overlap.add(&self.new_pod.times(self.replicas).beyond(&self.at_rest));
         overlap.raise_to(&surge);
-        for part in [&scaled, &overlap, &self.revision] {
-            needed.at_mut(Level::Worst).add(part);
-        }
+        extra.at_mut(Level::Worst).add(&scaled);
+        extra.at_mut(Level::Worst).add(&overlap);
     }
-}
-
-fn one_run(
-    quota: &QuotaUsage,
-    cron_job: &Expansion,
-    pod: &ResourceList,
-    pods: u64,
-) -> ResourceList {
-    let mut run = pod.times(pods);
-    if pods > 0 {
-        run.add(&quota.share_of(&counted("jobs.batch", &cron_job.manifest.labels)));
-    }
-    run
 }

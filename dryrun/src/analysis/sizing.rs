@@ -69,6 +69,7 @@ pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
     let quotas = run
         .quotas()
         .iter()
+        .filter(|usage| run.applies(usage.id))
         .map(|usage| resized(usage, needs.of(usage.id).needed.at(level)));
     quotas.chain(zero_defaults(run)).collect()
 }
@@ -136,13 +137,8 @@ fn resized(usage: &QuotaUsage, needed: &ResourceList) -> Value {
     for (name, amount) in needed.iter() {
         hard.set(name, amount);
     }
-    let mut spec = usage
-        .written
-        .and_then(|written| written.spec.as_object())
-        .cloned()
-        .unwrap_or_default();
-    spec.insert("hard".into(), json!(hard));
-
+    let written = usage.written.map(|written| written.body);
+    let mut spec = written.map(|body| body.spec.clone()).unwrap_or_default();
     let QuotaName {
         kind,
         namespace,
@@ -152,5 +148,25 @@ fn resized(usage: &QuotaUsage, needed: &ResourceList) -> Value {
     if let Some(namespace) = namespace {
         metadata["namespace"] = json!(namespace);
     }
+
+    if let Some(written) = usage.written
+        && let Some(foreign) = &written.body.foreign
+    {
+        set(&mut spec, &foreign.hard_at, json!(hard));
+        let kind = &written.manifest.id.kind;
+        return json!({"apiVersion": foreign.api_version, "kind": kind, "metadata": metadata, "spec": spec});
+    }
+    set(&mut spec, &["hard".into()], json!(hard));
     json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+/// Sets the field at the end of `path`, and makes a mapping of each on the way.
+fn set(mut field: &mut Value, path: &[String], value: Value) {
+    for key in path {
+        if !field.is_object() {
+            *field = json!({});
+        }
+        field = &mut field[key];
+    }
+    *field = value;
 }

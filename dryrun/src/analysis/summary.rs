@@ -3,10 +3,13 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::estimates::Estimates;
 use super::needs::Needs;
-use super::results::{ObjectResult, QuotaResult};
-use super::{Run, gaps, objects, quotas, rollouts, sizing};
-use crate::{Finding, Severity};
+use super::results::{ObjectResult, QuotaResult, Uncounted};
+use super::{
+    Run, blind_spots, hooks, later_pods, notes, objects, quotas, rollouts, sizing, unread,
+};
+use crate::{FailOn, Finding, Severity};
 
 #[derive(Serialize)]
 pub(crate) struct Analysis {
@@ -16,6 +19,8 @@ pub(crate) struct Analysis {
     pub quotas: Vec<QuotaResult>,
     /// The most severe first.
     pub findings: Vec<Finding>,
+    /// What makes a pass incomplete.
+    pub uncounted: Vec<Uncounted>,
     /// Quotas sized for the input, if they were asked for.
     #[serde(skip)]
     pub sized: Vec<Value>,
@@ -24,32 +29,40 @@ pub(crate) struct Analysis {
 impl Analysis {
     pub(crate) fn of(run: &Run) -> Self {
         let needs = Needs::new(run);
+        let estimates = Estimates::of(run);
         let mut findings = run.input.findings.clone();
-        findings.extend(
-            run.actual
-                .applied
-                .iter()
-                .flat_map(|applied| objects::refusals(run, applied)),
-        );
+        findings.extend(objects::refusals(run));
+        findings.extend(hooks::refusals(run));
+        findings.extend(later_pods::list(run, has_error(&findings)));
         let is_refused = has_error(&findings);
 
-        let quotas = quotas::results(run, &needs, is_refused, &mut findings);
+        let quotas = quotas::results(run, &needs, &estimates.quotas, is_refused, &mut findings);
         let rollouts = rollouts::outcomes(run, &needs, is_refused, &mut findings);
-        findings.extend(gaps::list(run, has_error(&findings)));
+        if !is_refused {
+            findings.extend(hooks::at_next_upgrade(run, &findings));
+        }
+        findings.extend(unread::list(run));
+        findings.extend(notes::list(run, has_error(&findings)));
+        findings.extend(blind_spots::list(run));
+        findings.extend(estimates.findings);
+
+        if run.options.fail_on.contains(&FailOn::Uncounted) {
+            for finding in findings
+                .iter_mut()
+                .filter(|finding| !finding.uncounted.is_empty())
+            {
+                finding.severity = Severity::Error;
+            }
+        }
         findings.sort_by_key(Finding::severity);
 
-        let objects = run.actual.applied.iter().map(|applied| {
-            let rollout = rollouts.get(&applied.expansion.position).copied();
-            objects::result(applied, rollout)
-        });
-        let sized = run
-            .options
-            .size_for
-            .map(|level| sizing::manifests(run, &needs, level));
+        let size_for = run.options.size_for;
+        let sized = size_for.map(|level| sizing::manifests(run, &needs, level));
         Self {
             passed: !has_error(&findings),
-            objects: objects.collect(),
+            objects: objects::results(run, &rollouts, &estimates.objects),
             quotas,
+            uncounted: uncounted(&findings),
             findings,
             sized: sized.unwrap_or_default(),
         }
@@ -60,4 +73,15 @@ fn has_error(findings: &[Finding]) -> bool {
     findings
         .iter()
         .any(|finding| finding.severity == Severity::Error)
+}
+
+fn uncounted(findings: &[Finding]) -> Vec<Uncounted> {
+    let mut all = Vec::new();
+    for finding in findings {
+        all.extend(finding.uncounted.iter().map(|subject| Uncounted {
+            subject: subject.clone(),
+            message: finding.message.clone(),
+        }));
+    }
+    all
 }

@@ -9,10 +9,10 @@ use kquota_evaluators::ResourceList;
 use kquota_model::RolloutOutcome;
 use rayon::prelude::*;
 
-use super::needs::Needs;
+use super::needs::{Holder, Needs};
 use super::share::Share;
 use crate::finding::Position;
-use crate::model::{Expansion, QuotaId, QuotaUsage, Record};
+use crate::model::{QuotaId, QuotaUsage};
 
 /// A rollout that does not simply fit.
 pub(super) struct Trouble<'a> {
@@ -35,9 +35,7 @@ type Held = HashMap<QuotaId, ResourceList>;
 
 /// The workloads whose rollouts do not simply fit.
 pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> {
-    let rolling = |&(expansion, record): &(&Expansion, _)| {
-        Some((expansion.position, Rolling::of(needs, expansion, record)?))
-    };
+    let rolling = |holder: &Holder| Some((holder.expansion.position, Rolling::of(needs, holder)?));
     let mut workloads: BTreeMap<_, _> = needs.objects.par_iter().filter_map(rolling).collect();
 
     let mut held = Held::new();
@@ -65,12 +63,15 @@ pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> 
 }
 
 impl<'a> Rolling<'a> {
-    fn of(needs: &Needs<'a>, expansion: &Expansion, record: &Record) -> Option<Self> {
+    fn of(needs: &Needs<'a>, holder: &Holder) -> Option<Self> {
+        let Holder {
+            expansion, record, ..
+        } = *holder;
         let pods = expansion.pods.as_ref()?;
         let refusing = needs
             .quotas
             .asked(expansion.namespace())
-            .filter(|usage| usage.can_refuse());
+            .filter(|usage| usage.can_refuse() && holder.concerns(usage));
         let shares: Vec<_> = refusing
             .map(|usage| (usage, Share::new(usage, expansion, pods, record)))
             .collect();

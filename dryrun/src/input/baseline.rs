@@ -29,6 +29,7 @@ impl Baseline {
                 .stored
                 .iter()
                 .map(|stored| &stored.manifest)
+                .chain(&snapshot.made)
                 .collect(),
         }
     }

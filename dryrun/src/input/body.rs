@@ -5,14 +5,15 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use kquota_evaluators::{FieldError, Footprint, GroupResource, Quota, ResourceList, cost};
-use kquota_model::{Fields, Limits, Template, Workload};
+use kquota_evaluators::{FieldError, Footprint, GroupResource, Labels, Quota, ResourceList, cost};
+use kquota_model::{Fields, Limits, Resizing, Template, Workload};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::id::Id;
 use super::kinds;
+use super::quota::QuotaManifest;
 
 const DEFAULT_CLASS_MARKS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
@@ -20,7 +21,7 @@ const DEFAULT_CLASS_MARKS: [&str; 2] = [
 ];
 
 pub(crate) enum Body {
-    Pod(Template),
+    Pod(Box<Template>),
     Workload(Box<Workload>),
     Service {
         footprint: Footprint,
@@ -34,14 +35,15 @@ pub(crate) enum Body {
         target: Id,
         bounds: Scaling,
     },
-    /// With its spec as written, and the usage in its status.
-    Quota {
-        quota: Box<Quota>,
-        spec: Value,
-        used: ResourceList,
+    VerticalAutoscaler {
+        target: Id,
+        resizing: Resizing,
     },
+    Quota(Box<QuotaManifest>),
     LimitRange(Limits),
-    Namespace,
+    Namespace {
+        annotations: Labels,
+    },
     PriorityClass {
         value: i32,
         is_default: bool,
@@ -54,14 +56,18 @@ pub(crate) enum Body {
         created: Option<Time>,
     },
     Definition(Definition),
+    /// A custom resource that no rule describes, and that an operator may make pods for.
+    Opaque,
     Other,
 }
 
-/// The bounds of a HorizontalPodAutoscaler.
+/// The bounds of an autoscaler.
 #[derive(Clone, Copy)]
 pub(crate) struct Scaling {
     pub min: u64,
     pub max: u64,
+    /// Whether it scales up a workload that is at zero, as a HorizontalPodAutoscaler does not.
+    pub wakes: bool,
 }
 
 /// Which resource a kind is, as a CRD or a cluster says.
@@ -76,7 +82,7 @@ pub(crate) struct Definition {
 struct WithSpec<T> {
     spec: T,
     #[serde(rename = "status")]
-    _status: Option<IgnoredAny>,
+    _status: Option<Value>,
 }
 
 struct WithMetadata<'a, F>(&'a ObjectMeta, &'a mut F);
@@ -103,10 +109,10 @@ impl Body {
             return Ok(Self::Other);
         };
         let body = match builtin.kind.kind() {
-            "Pod" => Self::Pod(Template::of_pod(
-                metadata,
-                &from.typed::<Pod>()?.spec.unwrap_or_default(),
-            )?),
+            "Pod" => pod(Pod {
+                metadata: metadata.clone(),
+                ..from.typed()?
+            })?,
             "Service" => service(&Service {
                 metadata: metadata.clone(),
                 ..from.typed()?
@@ -132,7 +138,9 @@ impl Body {
                 quota(Quota::from_cluster_quota(&id.name, &spec)?, from.json())
             }
             "LimitRange" => Self::LimitRange(Limits::of(&from.typed::<LimitRange>()?)?),
-            "Namespace" => Self::Namespace,
+            "Namespace" => Self::Namespace {
+                annotations: metadata.annotations.iter().flatten().collect(),
+            },
             "PriorityClass" => {
                 let PriorityClass {
                     value,
@@ -171,14 +179,21 @@ impl Body {
     pub(crate) fn is_prerequisite(&self) -> bool {
         matches!(
             self,
-            Self::Quota { .. }
+            Self::Quota(_)
                 | Self::LimitRange(_)
-                | Self::Namespace
+                | Self::Namespace { .. }
                 | Self::PriorityClass { .. }
                 | Self::RuntimeClass { .. }
                 | Self::StorageClass { .. }
                 | Self::Definition(_)
         )
+    }
+
+    pub(crate) fn quota(&self) -> Option<&QuotaManifest> {
+        match self {
+            Self::Quota(quota) => Some(quota),
+            _ => None,
+        }
     }
 
     pub(crate) fn workload(&self) -> Option<&Workload> {
@@ -195,6 +210,18 @@ impl Body {
             other => Some(other.workload()?.template()),
         }
     }
+}
+
+fn pod(pod: Pod) -> Result<Body, FieldError> {
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    if matches!(phase, Some("Succeeded" | "Failed")) {
+        return cost::pod(&pod).map(Body::Evaluated);
+    }
+    let template = Template::of_pod(&pod.metadata, &pod.spec.unwrap_or_default())?;
+    Ok(Body::Pod(template.into()))
 }
 
 fn service(service: &Service) -> Body {
@@ -221,12 +248,7 @@ fn claim_template(template: ResourceClaimTemplate) -> Body {
 }
 
 fn quota(quota: Quota, json: &Value) -> Body {
-    let used = ResourceList::deserialize(&json["status"]["used"]).unwrap_or_default();
-    Body::Quota {
-        quota: quota.into(),
-        spec: json["spec"].clone(),
-        used,
-    }
+    Body::Quota(QuotaManifest::new(quota, json).into())
 }
 
 fn storage_class(metadata: &ObjectMeta) -> Body {
@@ -273,9 +295,10 @@ fn autoscaler(id: &Id, spec: &Value) -> Result<Body, FieldError> {
     let bounds = Scaling {
         min,
         max: count("maxReplicas")?,
+        wakes: false,
     };
     Ok(Body::Autoscaler {
-        target: id.sibling(target("kind"), target("name")),
+        target: id.sibling(target("apiVersion"), target("kind"), target("name")),
         bounds,
     })
 }

@@ -1,18 +1,25 @@
 //! From a document to manifests, with a file, a line and a field for whatever is wrong.
 
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use kquota_evaluators::{FieldError, GroupKind, ResourceList};
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::documents::{Document, Language, Lines};
-use super::files::{self, File};
+use super::files::{self, File, Origin};
 use super::header::{self, Header};
+use super::kustomization;
 use super::manifest::Manifest;
-use super::object::Decoder;
+use super::ruled::{Context, Family};
 use super::tree::{Marks, Scalar};
 use crate::finding::{Finding, Place, Reason, Severity};
 use crate::yaml::Syntax;
+
+/// What rules may make of one input.
+pub(super) const MAX_MADE: usize = 100_000;
 
 pub(super) enum Decoded {
     Manifest(Box<Manifest>),
@@ -25,15 +32,23 @@ struct Source<'a> {
     file: &'a File,
     document: &'a Document<'a>,
     lines: Lines<'a>,
-    namespace: &'a str,
+    context: Context<'a>,
+    made: &'a AtomicUsize,
 }
 
-pub(super) fn document(file: &File, document: &Document, namespace: &str) -> Vec<Decoded> {
+/// `made` counts what rules have made of the input.
+pub(super) fn document(
+    file: &File,
+    document: &Document,
+    context: Context,
+    made: &AtomicUsize,
+) -> Vec<Decoded> {
     let source = |language| Source {
         file,
         document,
         lines: Lines::new(document, language),
-        namespace,
+        context,
+        made,
     };
     match document.parse() {
         Ok((nodes, language)) => {
@@ -49,28 +64,31 @@ pub(super) fn document(file: &File, document: &Document, namespace: &str) -> Vec
 
 impl Source<'_> {
     fn node(&self, value: Value, marks: &Marks) -> Vec<Decoded> {
-        if value.is_null() {
+        // Past the limit the input is refused, so there is no use in going on.
+        if value.is_null() || self.made.load(Ordering::Relaxed) > MAX_MADE {
             return Vec::new();
         }
         match header::read(&value) {
             Ok(Header::Object(kind)) => self.object(&kind, value, marks),
             Ok(Header::List) => self.list(value, marks),
-            Ok(Header::Kustomization) => vec![Decoded::Finding(files::skipped(
-                &self.file.name,
-                files::KUSTOMIZE_HINT,
-            ))],
+            Ok(Header::Kustomization) => {
+                vec![Decoded::Finding(kustomization::not_built(
+                    &self.file.name,
+                    "DIR",
+                ))]
+            }
+            Ok(Header::PullLog) => Vec::new(),
             Ok(Header::Stranger) => vec![self.stranger(&value, marks)],
             Err(error) => vec![self.at_field(Severity::Error, &error, marks)],
         }
     }
 
     fn object(&self, kind: &GroupKind, mut object: Value, marks: &Marks) -> Vec<Decoded> {
-        if let Some(hooks) = unrelated_helm_hooks(&object) {
-            let message = format!(
-                "a Helm hook for {hooks} is not part of an install or an upgrade, and is not \
-                 counted"
-            );
-            return vec![self.finding(Severity::Note, marks.at, message)];
+        if self.file.origin == Origin::Directory && is_patch(kind, &object) {
+            let why = "it has no selector and no labels for its pods, so it can only be a patch; \
+                use -k, or name it to have it counted";
+            let patch = files::skipped(&self.file.name, why).leaving_out(&self.file.name);
+            return vec![Decoded::Finding(patch)];
         }
         let mut decoded = Vec::new();
         for repeat in marks.repeats() {
@@ -83,15 +101,47 @@ impl Source<'_> {
         }
 
         drop_status(kind, &mut object);
-        let mut decoder = Decoder::new(object);
-        let manifest = decoder.manifest(kind, self.namespace, Some(self.place(marks.at)));
-        for (severity, error) in &decoder.problems {
-            decoded.push(self.at_field(*severity, error, marks));
+        let mut family = Family::new(self.context);
+        let result = family.decode(kind, object, Some(self.place(marks.at)));
+        if let Some(note) = Self::why_it_never_runs(&family) {
+            return vec![self.finding(Severity::Note, marks.at, note)];
         }
-        decoded.push(match manifest {
-            Ok(manifest) => Decoded::Manifest(manifest.into()),
-            Err(error) => self.at_field(Severity::Error, &error, marks),
-        });
+        // Several parts may be made from one field.
+        let mut said = HashSet::new();
+        for (severity, error) in &family.problems {
+            if said.insert(error.to_string()) {
+                decoded.push(self.at_field(*severity, error, marks));
+            }
+        }
+        match result {
+            Ok(()) => decoded.extend(self.manifests(family)),
+            Err(error) => decoded.push(self.at_field(Severity::Error, &error, marks)),
+        }
+        decoded
+    }
+
+    fn why_it_never_runs(family: &Family) -> Option<String> {
+        let hook = family.manifests.first()?.delivery.hook.as_ref()?;
+        hook.runs.is_empty().then(|| {
+            format!(
+                "a hook for {} is not part of an install or an upgrade, and is not counted",
+                hook.name
+            )
+        })
+    }
+
+    fn manifests(&self, family: Family) -> Vec<Decoded> {
+        let mut decoded = Vec::new();
+        if let Some((own, made)) = family.manifests.split_first() {
+            self.made.fetch_add(made.len(), Ordering::Relaxed);
+            let gaps = family.uncounted.iter();
+            let gaps = gaps.map(|why| Finding::uncounted(&own.id, own.place.clone(), why));
+            decoded.extend(gaps.map(Decoded::Finding));
+        }
+        for mut manifest in family.manifests {
+            manifest.delivery.is_from_chart |= self.document.helm_source().is_some();
+            decoded.push(Decoded::Manifest(manifest.into()));
+        }
         decoded
     }
 
@@ -150,6 +200,15 @@ impl Source<'_> {
         Place {
             file: self.file.name.clone(),
             line: self.lines.line_at(offset),
+            source: match self.file.origin {
+                Origin::Stdin => self.document.helm_source().map(Into::into),
+                Origin::Kustomize => self
+                    .file
+                    .path
+                    .as_ref()
+                    .map(|path| path.display().to_string()),
+                Origin::Named | Origin::Directory => None,
+            },
         }
     }
 
@@ -176,22 +235,36 @@ impl Source<'_> {
     }
 }
 
-/// The events that an object is a Helm hook for, if none of them is an install or an upgrade.
-fn unrelated_helm_hooks(object: &Value) -> Option<&str> {
-    let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str()?;
-    let is_deploy =
-        |hook: &str| hook.trim().ends_with("install") || hook.trim().ends_with("upgrade");
-    (!hooks.split(',').any(is_deploy)).then_some(hooks)
+/// The API server takes no such workload, and kustomize merges it into one of the same name.
+fn is_patch(kind: &GroupKind, object: &Value) -> bool {
+    let spec = &object["spec"];
+    kind.group() == "apps"
+        && kind.kind() != "ControllerRevision"
+        && spec["selector"].is_null()
+        && spec["template"]["metadata"]["labels"].is_null()
 }
 
-/// Applying an object ignores its status. A quota's usage is kept only so that the report can say
-/// so.
+/// Applying an object ignores its status. What is kept tells that a dump's Job or Pod has ended, or
+/// lets the report say that a quota's usage is ignored.
 fn drop_status(kind: &GroupKind, object: &mut Value) {
     let status = object
         .as_object_mut()
         .and_then(|fields| fields.remove("status"))
         .unwrap_or_default();
-    if kind.kind().ends_with("Quota") && ResourceList::deserialize(&status["used"]).is_ok() {
-        object["status"] = json!({"used": status["used"]});
+    // A pod that was never stored runs, whatever its manifest claims.
+    let metadata = &object["metadata"];
+    let was_stored = metadata["uid"].is_string() || metadata["resourceVersion"].is_string();
+    let kept: &[&str] = match (kind.group(), kind.kind()) {
+        ("batch", "Job") => &["conditions", "failed", "succeeded"],
+        ("", "Pod") if was_stored => &["phase"],
+        (_, kind)
+            if kind.ends_with("Quota") && ResourceList::deserialize(&status["used"]).is_ok() =>
+        {
+            &["used"]
+        }
+        _ => return,
+    };
+    for field in kept.iter().filter(|field| !status[field].is_null()) {
+        object["status"][field] = json!(status[field]);
     }
 }

@@ -55,6 +55,12 @@ pub(super) fn split(text: &str) -> Vec<Document<'_>> {
 }
 
 impl<'a> Document<'a> {
+    /// The template that Helm says it rendered this from.
+    pub(super) fn helm_source(&self) -> Option<&'a str> {
+        let source = self.text.trim_start().strip_prefix("# Source: ")?;
+        source.lines().next().map(str::trim)
+    }
+
     /// Its values, with the language that they turned out to be in.
     pub(super) fn parse(&self) -> Result<(Vec<Node<'a>>, Language), Syntax> {
         if self.text.len() > MAX_DOCUMENT_MIB << 20 {

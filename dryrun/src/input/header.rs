@@ -8,10 +8,18 @@ use super::kinds::{self, Builtin};
 /// The groups in which a kind that is not built in can only be a mistake.
 const CLOSED_GROUPS: [&str; 4] = ["", "apps", "batch", "kquota.dev"];
 
+/// Kinds that OpenShift also took under `apiVersion: v1`, with their groups.
+const LEGACY_KINDS: [(&str, &str); 2] = [
+    ("DeploymentConfig", "apps.openshift.io"),
+    ("Template", "template.openshift.io"),
+];
+
 pub(super) enum Header {
     Object(GroupKind),
     List,
     Kustomization,
+    /// What Helm prints before a chart that it has pulled from a registry.
+    PullLog,
     /// Not meant as a Kubernetes object: `values.yaml`, `Chart.yaml`, `package.json`.
     Stranger,
 }
@@ -36,14 +44,26 @@ pub(super) fn read(object: &Value) -> Result<Header, FieldError> {
                 format!("missing; add `apiVersion: {example}`"),
             )
         }
+        _ if is_pull_log(object) => Ok(Header::PullLog),
         _ => Ok(Header::Stranger),
     }
+}
+
+fn is_pull_log(object: &Value) -> bool {
+    object.as_object().is_some_and(|fields| {
+        !fields.is_empty() && fields.keys().all(|key| key == "Pulled" || key == "Digest")
+    })
 }
 
 fn identify(api_version: &str, kind: &str, has_metadata: bool) -> Result<Header, FieldError> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     if group == "kustomize.config.k8s.io" {
         return Ok(Header::Kustomization);
+    }
+    if api_version == "v1"
+        && let Some((_, group)) = LEGACY_KINDS.iter().find(|(legacy, _)| *legacy == kind)
+    {
+        return Ok(Header::Object(GroupKind::new(group, kind)));
     }
     let header = Header::Object(GroupKind::new(group, kind));
     if let Some(builtin) = kinds::builtin(group, kind) {

@@ -27,13 +27,16 @@ impl Id {
         self.namespace.as_deref().unwrap_or_default()
     }
 
-    /// An object of a built-in kind in the same namespace.
-    pub(crate) fn sibling(&self, kind: &str, name: &str) -> Self {
-        let group = kinds::builtin_by_kind(kind)
-            .map_or("", |builtin| builtin.kind.group())
-            .into();
+    /// Another object in the same namespace. A built-in kind needs no `api_version`.
+    pub(crate) fn sibling(&self, api_version: &str, kind: &str, name: &str) -> Self {
+        let written = api_version.split_once('/').map_or("", |(group, _)| group);
+        // Only a custom group has a dot, and may have a kind of the same name as a built-in one.
+        let group = match kinds::builtin_by_kind(kind) {
+            Some(builtin) if !written.contains('.') => builtin.kind.group(),
+            _ => written,
+        };
         Self {
-            group,
+            group: group.into(),
             kind: kind.into(),
             namespace: self.namespace.clone(),
             name: name.into(),

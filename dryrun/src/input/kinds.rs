@@ -142,6 +142,10 @@ pub(crate) fn builtin(group: &str, kind: &str) -> Option<&'static Builtin> {
         .find(|builtin| builtin.kind.kind() == kind && builtin.kind.group() == group)
 }
 
+pub(crate) fn is_builtin_group(group: &str) -> bool {
+    GROUPS.iter().any(|(builtin, ..)| *builtin == group)
+}
+
 /// In any group, and in any case.
 pub(crate) fn builtin_by_kind(kind: &str) -> Option<&'static Builtin> {
     BUILTINS

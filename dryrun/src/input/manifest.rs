@@ -1,8 +1,10 @@
 //! An object of the input, reduced to what bears on quota.
 
 use kquota_evaluators::{Labels, Owner};
+use serde_json::Value;
 
 use super::body::Body;
+use super::delivery::Delivery;
 use super::id::Id;
 use crate::finding::Place;
 
@@ -14,13 +16,56 @@ pub(crate) struct Manifest {
     pub generated_name: bool,
     pub owner: Option<Owner>,
     pub labels: Labels,
+    pub delivery: Delivery,
     pub body: Body,
+    /// Set if its body comes from a rule.
+    pub ruled: Option<Box<Ruled>>,
+    /// Its pod template as written, which is kept only to be sent as a dry run.
+    pub written_pod: Option<Box<Value>>,
 }
 
+/// How a manifest follows from a custom resource. The resource comes first, and then its parts.
+pub(crate) struct Ruled {
+    /// The custom resource.
+    pub source: Id,
+    /// How many manifests after the custom resource it stands.
+    pub distance: usize,
+    /// Whether it only acts like a built-in object, and none is stored for it.
+    pub is_stand_in: bool,
+    /// The workload whose pod template it uses.
+    pub template_from: Option<Id>,
+}
+
+/// What an owner reference tells of an object: its namespace, its kind and its name.
+pub(crate) type OwnerKey<'a> = (&'a str, &'a str, &'a str);
+
 impl Manifest {
-    /// The workload that controls it, if that is of a built-in kind.
-    pub(crate) fn owner_id(&self) -> Option<Id> {
+    /// As those that it controls name it.
+    pub(crate) fn key(&self) -> OwnerKey<'_> {
+        (self.id.namespace(), &self.id.kind, &self.id.name)
+    }
+
+    /// The object that controls it.
+    pub(crate) fn owner_key(&self) -> Option<OwnerKey<'_>> {
         let owner = self.owner.as_ref()?;
-        Some(self.id.sibling(&owner.kind, &owner.name))
+        Some((self.id.namespace(), &owner.kind, &owner.name))
+    }
+
+    /// Whether nobody wrote it, and a rule made it from another manifest.
+    pub(crate) fn is_made(&self) -> bool {
+        self.ruled.as_ref().is_some_and(|ruled| ruled.distance > 0)
+    }
+
+    pub(crate) fn is_stand_in(&self) -> bool {
+        self.ruled.as_ref().is_some_and(|ruled| ruled.is_stand_in)
+    }
+
+    /// The object that its author knows it by.
+    pub(crate) fn source(&self) -> &Id {
+        self.ruled.as_ref().map_or(&self.id, |ruled| &ruled.source)
+    }
+
+    pub(crate) fn template_from(&self) -> Option<&Id> {
+        self.ruled.as_ref()?.template_from.as_ref()
     }
 }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::body::Body;
+use super::delivery::Delivery;
 use super::documents::UNRENDERED;
 use super::id::Id;
 use super::kinds::{self, Builtin};
@@ -50,10 +51,29 @@ impl Decoder {
                 metadata.owner_references.as_deref().unwrap_or_default(),
                 &labels,
             ),
+            delivery: Delivery::of(&metadata),
             id,
             place,
             labels,
+            ruled: None,
+            written_pod: None,
         })
+    }
+
+    /// The pod template of the `manifest` that this has decoded, or the pod itself.
+    pub(super) fn written_pod(&self, manifest: &Manifest) -> Option<Box<Value>> {
+        let template = manifest.body.template()?;
+        let parent = manifest
+            .body
+            .workload()
+            .map_or("", |workload| workload.controller().template_field());
+        let written = parent
+            .split_terminator('.')
+            .fold(&self.object, |value, key| &value[key]);
+        let map = |marks: &Labels| Value::from_iter(marks.iter());
+        let metadata =
+            json!({"labels": map(template.labels()), "annotations": map(template.annotations())});
+        Some(json!({"metadata": metadata, "spec": written["spec"]}).into())
     }
 
     /// Leaves only the object's other fields.

@@ -1,14 +1,15 @@
 //! Reads all the files of an input.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::Manifest;
-use super::decode::{self, Decoded};
-use super::documents;
+use super::decode::{self, Decoded, MAX_MADE};
 use super::files::{self, File, Files, Origin};
+use super::ruled::Context;
+use super::{Body, Manifest, Rules, Source, documents, kustomization};
 use crate::finding::{Finding, Reason, Severity};
 
 /// Manifests in the order given, and what was wrong with them.
@@ -16,52 +17,93 @@ use crate::finding::{Finding, Reason, Severity};
 pub struct Input {
     pub(crate) manifests: Vec<Manifest>,
     pub(crate) findings: Vec<Finding>,
+    /// That of objects which named none.
+    pub(crate) namespace: String,
+    pub(crate) rules: Rules,
+}
+
+/// How manifests are read.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// For custom resources and sidecars.
+    pub rules: Rules,
+    /// Keep each pod template, so that it can be [tried](Input::trial_pods) on a cluster.
+    pub keep_pods: bool,
 }
 
 impl Input {
     /// Reads files, directories and `-`. Objects without a namespace go to `namespace`. `progress`
     /// gets the bytes parsed so far and the total, from any thread.
     pub fn read(paths: &[PathBuf], namespace: &str, progress: &(dyn Fn(u64, u64) + Sync)) -> Self {
-        let Files {
-            read: files,
-            mut findings,
-            ..
-        } = Files::read(paths);
-        let total = files.iter().map(|file| file.text.len() as u64).sum();
-        let done = AtomicU64::new(0);
-        let advance = |bytes: usize| {
-            progress(
-                done.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64,
-                total,
-            );
+        let sources: Vec<_> = paths.iter().cloned().map(Source::Path).collect();
+        Self::read_sources(&sources, namespace, &ReadOptions::default(), progress)
+    }
+
+    /// As [`Input::read`], from sources of any sort.
+    pub fn read_sources(
+        sources: &[Source],
+        namespace: &str,
+        options: &ReadOptions,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Self {
+        let mut files = Files::read(sources);
+        kustomization::set_aside(&mut files);
+        let context = Context {
+            rules: &options.rules,
+            namespace,
+            keeps_pods: options.keep_pods,
         };
-        let parsed: Vec<_> = files
+        let total = files.read.iter().map(|file| file.text.len() as u64).sum();
+        let done = AtomicU64::new(0);
+        let made = AtomicUsize::new(0);
+        let decode = |file: &File, document: &documents::Document| {
+            let decoded = decode::document(file, document, context, &made);
+            let bytes = document.text.len() as u64;
+            progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
+            decoded
+        };
+        let parsed: Vec<Vec<Decoded>> = files
+            .read
             .par_iter()
-            .map(|file| read_file(file, namespace, &advance))
+            .map(|file| {
+                let documents = documents::split(&file.text);
+                let documents = documents.par_iter();
+                documents
+                    .flat_map_iter(|document| decode(file, document))
+                    .collect()
+            })
             .collect();
-        let mut manifests =
-            Vec::with_capacity(parsed.iter().map(|file| file.manifests.len()).sum());
-        for file in parsed {
-            manifests.extend(file.manifests);
-            findings.extend(file.findings);
+
+        let mut input = Self {
+            manifests: Vec::with_capacity(parsed.iter().map(Vec::len).sum()),
+            findings: files.findings,
+            namespace: namespace.into(),
+            rules: options.rules.clone(),
+        };
+        if made.into_inner() > MAX_MADE {
+            input.fail(format!(
+                "rules make more than {MAX_MADE} objects of the input; check it in parts"
+            ));
+            return input;
         }
-        if manifests.is_empty()
-            && findings
-                .iter()
-                .all(|finding| finding.severity != Severity::Error)
-        {
-            let paths: Vec<_> = paths.iter().map(|path| files::display_name(path)).collect();
-            let message = format!(
+        for (file, decoded) in files.read.iter().zip(parsed) {
+            input.add_file(file, decoded);
+        }
+        input.lend_templates();
+        let has_failed = input
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error);
+        if input.manifests.is_empty() && !has_failed {
+            let names: Vec<_> = sources.iter().map(Source::name).collect();
+            input.fail(format!(
                 "no Kubernetes objects in {}; give manifests, or the output of helm template or \
                  kustomize build",
-                paths.join(", ")
-            );
-            findings.push(Finding::new(Severity::Error, Reason::Input, None, message));
+                names.join(", ")
+            ));
         }
-        Self {
-            manifests,
-            findings,
-        }
+        input
     }
 
     /// Errors, warnings and notes about the files, in their order.
@@ -79,61 +121,85 @@ impl Input {
             finding.severity = Severity::Error;
         }
     }
-}
 
-fn read_file(file: &File, namespace: &str, advance: &(dyn Fn(usize) + Sync)) -> Input {
-    let decode = |document: &documents::Document| {
-        let decoded = decode::document(file, document, namespace);
-        advance(document.text.len());
-        decoded
-    };
-    let decoded: Vec<Decoded> = documents::split(&file.text)
-        .par_iter()
-        .flat_map_iter(decode)
-        .collect();
-    let only_strangers = decoded
-        .iter()
-        .all(|decoded| matches!(decoded, Decoded::Stranger(_)));
-    let mut input = Input::default();
-    if file.origin == Origin::Directory && only_strangers && !decoded.is_empty() {
-        input
-            .findings
-            .push(files::skipped(&file.name, "it holds no Kubernetes object"));
-        return input;
+    fn fail(&mut self, message: String) {
+        self.findings
+            .push(Finding::new(Severity::Error, Reason::Input, None, message));
     }
-    // An empty pipe must not pass the gate because a quota was named beside it.
-    let is_pipe = file.origin == Origin::Stdin;
-    if (is_pipe && decoded.is_empty())
-        || (file.origin == Origin::Named && file.text.trim().is_empty())
-    {
-        let severity = if is_pipe {
-            Severity::Error
-        } else {
-            Severity::Warning
+
+    fn add_file(&mut self, file: &File, decoded: Vec<Decoded>) {
+        let only_strangers = decoded
+            .iter()
+            .all(|decoded| matches!(decoded, Decoded::Stranger(_)));
+        let empty = |severity| {
+            let message = format!(
+                "no Kubernetes objects in {}, which is empty; did the command that writes it fail?",
+                file.name
+            );
+            Finding::new(severity, Reason::Input, None, message)
         };
-        let message = format!(
-            "no Kubernetes objects in {}, which is empty; did the command that writes it fail?",
-            file.name
-        );
-        input
-            .findings
-            .push(Finding::new(severity, Reason::Input, None, message));
-    }
-    for decoded in decoded {
-        match decoded {
-            Decoded::Manifest(manifest) => input.manifests.push(*manifest),
-            Decoded::Finding(finding) => input.findings.push(finding),
-            Decoded::Stranger(place) => {
-                let message = "this document is not a Kubernetes object; it needs apiVersion, \
-                    kind and metadata";
-                input.findings.push(Finding::new(
-                    Severity::Error,
-                    Reason::Input,
-                    Some(place),
-                    message,
-                ));
+        match file.origin {
+            Origin::Directory if only_strangers && !decoded.is_empty() => {
+                let why = "it holds no Kubernetes object";
+                return self.findings.push(files::skipped(&file.name, why));
+            }
+            // An empty pipe must not pass the gate because a quota was named beside it.
+            Origin::Stdin | Origin::Kustomize if decoded.is_empty() => {
+                self.findings.push(empty(Severity::Error));
+            }
+            Origin::Named if file.text.trim().is_empty() => {
+                self.findings.push(empty(Severity::Warning));
+            }
+            _ => {}
+        }
+        for decoded in decoded {
+            match decoded {
+                Decoded::Manifest(manifest) => self.manifests.push(*manifest),
+                Decoded::Finding(finding) => self.findings.push(finding),
+                Decoded::Stranger(place) => {
+                    let message = "this document is not a Kubernetes object; it needs apiVersion, \
+                        kind and metadata";
+                    let error = Finding::new(Severity::Error, Reason::Input, Some(place), message);
+                    self.findings.push(error);
+                }
             }
         }
     }
-    input
+
+    /// Gives each workload that uses another's pod template a copy of it.
+    fn lend_templates(&mut self) {
+        let borrowers = self.manifests.iter().filter_map(Manifest::template_from);
+        let mut lent: HashMap<_, _> = borrowers.map(|id| (id.clone(), None)).collect();
+        for manifest in &self.manifests {
+            if let Some(workload) = manifest.body.workload()
+                && let Some(slot) = lent.get_mut(&manifest.id)
+            {
+                let template = workload.template().clone();
+                *slot = Some((
+                    template,
+                    workload.fingerprint(),
+                    manifest.written_pod.clone(),
+                ));
+            }
+        }
+        for manifest in &mut self.manifests {
+            let Some(lender) = manifest.template_from().cloned() else {
+                continue;
+            };
+            match (lent.get(&lender).cloned().flatten(), &mut manifest.body) {
+                (Some((template, fingerprint, written)), Body::Workload(workload)) => {
+                    workload.use_template(template, fingerprint);
+                    manifest.written_pod = written;
+                }
+                _ => {
+                    let why = format!("its pods are not counted; add {lender} to the input");
+                    let place = manifest.place.clone();
+                    self.findings
+                        .push(Finding::uncounted(&manifest.id, place, &why));
+                    manifest.body = Body::Other;
+                    manifest.written_pod = None;
+                }
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@ use kquota_evaluators::GroupResource;
 use kquota_model::Rejection;
 use serde::{Serialize, Serializer};
 
-use super::{Expansion, RecordId};
+use super::{Expansion, Record, RecordId};
 
 pub(crate) struct Applied<'e> {
     pub expansion: &'e Expansion<'e>,
@@ -15,6 +15,12 @@ pub(crate) struct Applied<'e> {
     pub failures: Vec<Failure>,
     /// Two manifests of one object have the same.
     pub record: Option<RecordId>,
+    /// How many of a Job's pods can be made over its whole run.
+    pub completions: Option<PodCount>,
+    /// All that a Job or a hook held at any time, if that is more than it holds at rest.
+    pub at_peak: Option<Box<Record>>,
+    /// Whether it is a hook that this install or upgrade does not run.
+    pub is_dormant: bool,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -42,7 +48,24 @@ impl<'e> Applied<'e> {
             pods: None,
             failures: Vec::new(),
             record: None,
+            completions: None,
+            at_peak: None,
+            is_dormant: false,
         }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.rejection.is_some() || !self.failures.is_empty()
+    }
+
+    /// Its own rejection, or else what controllers failed to create for it.
+    pub(crate) fn all_failures(&self) -> impl Iterator<Item = Failure> {
+        let own = self.expansion.own.as_ref().zip(self.rejection.as_ref());
+        let own = own.map(|((resource, _), rejection)| Failure {
+            resource: resource.clone(),
+            rejection: rejection.clone(),
+        });
+        own.into_iter().chain(self.failures.iter().cloned())
     }
 
     /// The API server's answer, if it refused the object itself.

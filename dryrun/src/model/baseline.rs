@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use kquota_evaluators::{Labels, Quota};
-use kquota_model::Controller;
 
-use super::{Cluster, Environment, Expansion, Quotas, Record, Release, counted};
+use super::{Cluster, Environment, Quotas, Record, Release, counted};
 use crate::input::{Baseline, Body, Id, Input, StoredObject};
 
 /// What controllers put in every new namespace: its kind, its resource and its name.
@@ -35,7 +34,7 @@ impl<'a> Cluster<'a> {
         match baseline {
             Baseline::Empty => {}
             Baseline::Previous(previous) => cluster.install_previous(previous, input),
-            Baseline::Live(snapshot) => cluster.restore(&snapshot.stored),
+            Baseline::Live(snapshot) => cluster.restore(snapshot),
         }
         for usage in cluster.quotas.iter_mut() {
             usage.before = usage.used.clone();
@@ -46,7 +45,8 @@ impl<'a> Cluster<'a> {
     /// Applies what the rest of a release depends on. All that is then in the cluster counts as
     /// already running.
     pub(crate) fn prepare_for(&mut self, release: &Release) {
-        self.apply_all(&release.prerequisites);
+        self.apply_prerequisites(release);
+        self.quotas.forget_peaks();
         for record in &mut self.records {
             record.existed = true;
         }
@@ -70,43 +70,29 @@ impl<'a> Cluster<'a> {
         }
     }
 
+    fn apply_prerequisites(&mut self, release: &Release) {
+        for expansion in &release.prerequisites {
+            self.apply(expansion);
+        }
+    }
+
     fn install_previous(&mut self, previous: &Input, input: &Input) {
-        let release = Release::expand(previous, &Environment::of_previous(previous, input));
-        self.apply_all(&release.prerequisites);
-        self.apply_all(&release.objects);
+        let environment = Environment::of_previous(previous, input);
+        let release = Release::expand(previous, &Baseline::Empty, &environment);
+        self.apply_prerequisites(&release);
 
         let kept: HashSet<_> = input
             .manifests
             .iter()
             .map(|manifest| &manifest.id)
             .collect();
-        for expansion in &release.objects {
-            let is_job = expansion
-                .pods
-                .as_ref()
-                .is_some_and(|pods| pods.workload.controller() == Controller::Job);
-            if is_job && !kept.contains(&expansion.manifest.id) {
-                self.finish_job(expansion);
+        // A Job that only the previous release has is taken to be done.
+        for mut applied in self.apply_release(&release) {
+            let manifest = applied.expansion.manifest;
+            if manifest.delivery.hook.is_none() && !kept.contains(&manifest.id) {
+                self.run_to_end(&mut applied);
             }
         }
-    }
-
-    /// A Job that only the previous release has is taken to be done: its pods are stored, and use
-    /// nothing.
-    fn finish_job(&mut self, job: &Expansion) {
-        let Some(&id) = self.by_id.get(&job.manifest.id) else {
-            return;
-        };
-        self.with_record(id, |cluster, record| {
-            for batch in record.pods() {
-                let mut finished = (*batch.object).clone();
-                finished.cost = finished.cost.finished();
-                cluster
-                    .quotas
-                    .charge(job.namespace(), &finished, batch.count);
-            }
-            record.stop(u64::MAX, None, job.namespace(), &mut cluster.quotas);
-        });
     }
 }
 
@@ -115,7 +101,7 @@ fn existing_namespaces(stored: &[StoredObject]) -> HashSet<&str> {
     let names = stored
         .iter()
         .filter_map(|StoredObject { manifest, .. }| match manifest.body {
-            Body::Namespace => Some(manifest.id.name.as_str()),
+            Body::Namespace { .. } => Some(manifest.id.name.as_str()),
             _ => manifest.id.namespace.as_deref(),
         });
     names.collect()

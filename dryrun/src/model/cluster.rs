@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource, Quantity};
 use kquota_model::Rejection;
 
+use super::admission::Candidate;
 use super::claims::NumberedClaims;
-use super::expansion::Candidate;
 use super::{Applied, Expansion, Quotas, Record, RecordId};
 use crate::input::{Body, Id};
 
@@ -18,12 +18,6 @@ pub(crate) struct Cluster<'a> {
     pub(super) by_id: HashMap<Id, RecordId>,
     pub(super) claims: NumberedClaims,
     pub(super) nodes: Option<u64>,
-}
-
-/// A cluster with a release applied to it, and what became of each manifest.
-pub(crate) struct Installation<'a> {
-    pub cluster: Cluster<'a>,
-    pub applied: Vec<Applied<'a>>,
 }
 
 impl<'a> Cluster<'a> {
@@ -41,38 +35,39 @@ impl<'a> Cluster<'a> {
         &self.records[id.0]
     }
 
-    /// Applies the objects as the cluster would, with its quotas refusing what does not fit.
-    pub(crate) fn install(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
-        self.quotas.enforce();
-        self.install_unlimited(objects)
+    /// The record of the stored object of this name.
+    pub(crate) fn record_of(&self, id: &Id) -> Option<&Record> {
+        self.by_id.get(id).map(|id| self.record(*id))
     }
 
-    /// Applies the objects while the quotas only count, which shows what they would have to be.
-    pub(crate) fn install_unlimited(mut self, objects: &'a [Expansion<'a>]) -> Installation<'a> {
-        let applied = self.apply_all(objects);
-        Installation {
-            cluster: self,
-            applied,
-        }
-    }
-
-    pub(super) fn apply_all<'e>(&mut self, expansions: &'e [Expansion<'e>]) -> Vec<Applied<'e>> {
-        // Controllers retry, so room that a later workload gives up reaches an earlier one in the
-        // end.
-        for expansion in expansions {
-            if let Some(pods) = &expansion.pods
-                && let Some((_, Ok(_))) = expansion.own
-                && let Some(id) = self.find(expansion)
-            {
-                self.with_record(id, |cluster, record| {
-                    cluster.stop_pods(expansion.namespace(), pods, record);
-                });
-            }
-        }
-        expansions
+    /// Every stored object, in no order.
+    pub(crate) fn records(&self) -> impl Iterator<Item = (&Id, &Record)> {
+        self.by_id
             .iter()
-            .map(|expansion| self.apply(expansion))
-            .collect()
+            .map(|(id, record)| (id, self.record(*record)))
+    }
+
+    /// Frees the room that applying this will give up. Controllers retry, so in the end it reaches
+    /// the workloads that are applied with it, even the earlier ones.
+    pub(super) fn make_room(&mut self, expansion: &Expansion) {
+        let Some(id) = self.find(expansion) else {
+            return;
+        };
+        if expansion.manifest.delivery.hook.is_some() {
+            self.delete(expansion, id);
+        } else if let Some(pods) = &expansion.pods
+            && let Some((_, Ok(_))) = expansion.own
+        {
+            self.with_record(id, |cluster, record| {
+                cluster.stop_pods(expansion.namespace(), pods, record);
+            });
+        }
+    }
+
+    pub(super) fn delete(&mut self, expansion: &Expansion, id: RecordId) {
+        self.by_id.remove(&expansion.manifest.id);
+        let record = std::mem::take(&mut self.records[id.0]);
+        record.delete(expansion.namespace(), &mut self.quotas);
     }
 
     /// The record of the object that a manifest would update.
@@ -108,7 +103,7 @@ impl<'a> Cluster<'a> {
         self.records[id.0] = record;
     }
 
-    fn apply<'e>(&mut self, expansion: &'e Expansion<'e>) -> Applied<'e> {
+    pub(super) fn apply<'e>(&mut self, expansion: &'e Expansion<'e>) -> Applied<'e> {
         let mut applied = Applied::new(expansion);
         let Some((_, candidate)) = &expansion.own else {
             return applied;
@@ -171,6 +166,8 @@ impl<'a> Cluster<'a> {
         let mut all_admitted = true;
         for companion in &applied.expansion.companions {
             match self.create(companion.cost.kind(), &Ok(companion.clone()), applied) {
+                // A workload's companions are its revisions.
+                Some(_) if applied.expansion.pods.is_some() => record.history.add(companion, 1),
                 Some(_) => record.lasting.add(companion, 1),
                 None => all_admitted = false,
             }

@@ -1,28 +1,37 @@
 //! What is in force in the cluster while a release is applied.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
-use kquota_evaluators::{Footprint, GroupKind, GroupResource, Labels, Quota, QuotaName};
-use kquota_model::Defaults;
-use serde_json::Value;
+use kquota_evaluators::{Footprint, GroupKind, GroupResource};
+use kquota_model::{Defaults, Limits, Resizing};
 
 use crate::Options;
-use crate::input::{Baseline, Body, Definition, Id, Input, Manifest, Scaling, kinds};
+use crate::input::{
+    Baseline, Body, Definition, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Rules, Scaling,
+    Snapshot, Survey, kinds,
+};
 
 /// The objects that others depend on. Of two with one name, the later counts.
 #[derive(Default)]
 pub(crate) struct Environment<'a> {
     pub defaults: Defaults<'a>,
-    pub quotas: IndexMap<&'a QuotaName, WrittenQuota<'a>>,
-    /// Every namespace in play, with its labels if a Namespace object gave them.
-    pub namespaces: BTreeMap<&'a str, Option<&'a Labels>>,
+    pub quotas: IndexMap<&'a Id, WrittenQuota<'a>>,
+    /// Every namespace in play, with its marks if a Namespace object gave them.
+    pub namespaces: BTreeMap<&'a str, Option<NamespaceMarks>>,
     /// The namespaces in which kquota refuses nothing.
     pub exempt: BTreeSet<&'a str>,
     /// How many pods a new DaemonSet gets, if that is known.
     pub nodes: Option<u64>,
     /// By the workload that they scale.
-    pub autoscalers: HashMap<&'a Id, Scaling>,
+    pub autoscalers: HashMap<&'a Id, (&'a Manifest, Scaling)>,
+    pub vertical_autoscalers: HashMap<&'a Id, (&'a Manifest, &'a Resizing)>,
+    pub rules: Rules,
+    /// With `--live`.
+    pub snapshot: Option<&'a Snapshot>,
+    /// The namespaces in which the input adds or changes a LimitRange.
+    pub with_new_defaults: HashSet<&'a str>,
+    limit_ranges: HashMap<&'a Id, &'a Limits>,
     /// By namespace and name.
     claim_templates: HashMap<(&'a str, &'a str), &'a Footprint>,
     custom_kinds: HashMap<GroupKind, &'a Definition>,
@@ -33,16 +42,25 @@ pub(crate) struct Environment<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct WrittenQuota<'a> {
     pub manifest: &'a Manifest,
-    pub quota: &'a Quota,
-    pub spec: &'a Value,
+    pub body: &'a QuotaManifest,
+    /// The baseline's quota of the same name, which may be this one.
+    pub earlier: Option<&'a QuotaManifest>,
+    /// Whether the input changes it in a live cluster, so that all its namespaces were read.
+    pub is_changed: bool,
+    has_status: bool,
+}
+
+impl<'a> WrittenQuota<'a> {
+    /// The stored quota, if the usage in its status is that of the objects which this selects.
+    pub(crate) fn status(&self) -> Option<&'a QuotaManifest> {
+        if self.has_status { self.earlier } else { None }
+    }
 }
 
 impl<'a> Environment<'a> {
     /// That of the baseline, with the input's own prerequisites.
     pub(crate) fn new(input: &'a Input, baseline: &'a Baseline, options: &'a Options) -> Self {
-        let mut manifests = baseline.manifests();
-        manifests.extend(&input.manifests);
-        let mut environment = Self::of(&manifests);
+        let mut environment = Self::of(&baseline.manifests(), &input.manifests, &input.rules);
         environment.nodes = options.nodes;
         environment.exempt.insert("kube-system");
         environment
@@ -60,6 +78,8 @@ impl<'a> Environment<'a> {
             for kind in snapshot.unreadable.keys() {
                 environment.defaults.could_not_read(kind.clone());
             }
+            environment.snapshot = Some(snapshot);
+            environment.note_changes(&Survey::of(input, snapshot));
         }
         environment
     }
@@ -67,27 +87,36 @@ impl<'a> Environment<'a> {
     /// That in which the previous release was applied. Its pods got the defaults of its own time,
     /// where it brought any.
     pub(crate) fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
-        let prerequisites = input
-            .manifests
-            .iter()
-            .filter(|manifest| manifest.body.is_prerequisite());
-        let manifests: Vec<_> = prerequisites.chain(&previous.manifests).collect();
-        let mut environment = Self::of(&manifests);
+        let all = input.manifests.iter();
+        let prerequisites: Vec<_> = all
+            .filter(|manifest| manifest.body.is_prerequisite())
+            .collect();
+        let mut environment = Self::of(&prerequisites, &previous.manifests, &previous.rules);
         environment.defaults.waive_bounds();
         environment
     }
 
-    fn of(manifests: &[&'a Manifest]) -> Self {
-        let mut environment = Self::default();
+    fn of(first: &[&'a Manifest], then: &'a [Manifest], rules: &Rules) -> Self {
+        let mut environment = Self {
+            rules: rules.clone(),
+            ..Self::default()
+        };
         let namespaced = kinds::builtins().iter().filter(|kind| kind.namespaced);
         environment
             .served
             .extend(namespaced.map(|kind| kind.resource.clone()));
-        for manifest in manifests {
+        for manifest in first {
+            environment.add(manifest);
+        }
+        for written in environment.quotas.values_mut() {
+            written.earlier = Some(written.body);
+        }
+        environment.with_new_defaults.clear();
+        for manifest in then {
             environment.add(manifest);
         }
         // Only now is it known which custom kinds are namespaced.
-        for Manifest { id, .. } in manifests {
+        for Manifest { id, .. } in first.iter().copied().chain(then) {
             if let Some(resource) = environment.resource(id) {
                 environment.served.insert(resource);
                 environment.namespaces.entry(id.namespace()).or_default();
@@ -96,30 +125,57 @@ impl<'a> Environment<'a> {
         environment
     }
 
+    fn note_changes(&mut self, survey: &Survey) {
+        for written in self.quotas.values_mut() {
+            written.has_status = true;
+        }
+        for change in &survey.changes {
+            if let Some(written) = self.quotas.get_mut(change.id) {
+                written.is_changed = true;
+                written.has_status = change.selects_as_before;
+            }
+        }
+    }
+
     fn add(&mut self, manifest: &'a Manifest) {
         let name = manifest.id.name.as_str();
         let namespace = manifest.id.namespace();
         match &manifest.body {
-            Body::Quota { quota, spec, .. } => {
-                self.quotas.insert(
-                    quota.name(),
-                    WrittenQuota {
-                        manifest,
-                        quota,
-                        spec,
-                    },
-                );
+            Body::Quota(body) => {
+                let written = WrittenQuota {
+                    manifest,
+                    body,
+                    earlier: self
+                        .quotas
+                        .get(&manifest.id)
+                        .and_then(|known| known.earlier),
+                    is_changed: false,
+                    has_status: false,
+                };
+                self.quotas.insert(&manifest.id, written);
             }
-            Body::Namespace => {
-                self.namespaces.insert(name, Some(&manifest.labels));
+            Body::Namespace { annotations } => {
+                let marks = self.namespaces.entry(name).or_default();
+                marks
+                    .get_or_insert_default()
+                    .apply(&manifest.labels, annotations);
             }
             Body::ResourceClaimTemplate(claim) => {
                 self.claim_templates.insert((namespace, name), claim);
             }
             Body::Autoscaler { target, bounds } => {
-                self.autoscalers.insert(target, *bounds);
+                self.autoscalers.insert(target, (manifest, *bounds));
             }
-            Body::LimitRange(limits) => self.defaults.add_limit_range(namespace, name, limits),
+            Body::VerticalAutoscaler { target, resizing } => {
+                self.vertical_autoscalers
+                    .insert(target, (manifest, resizing));
+            }
+            Body::LimitRange(limits) => {
+                if self.limit_ranges.insert(&manifest.id, limits) != Some(limits) {
+                    self.with_new_defaults.insert(namespace);
+                }
+                self.defaults.add_limit_range(namespace, name, limits);
+            }
             Body::PriorityClass { value, is_default } => {
                 self.defaults.add_priority_class(name, *value, *is_default);
             }
@@ -148,6 +204,7 @@ impl<'a> Environment<'a> {
 
     /// What quota counts an object under; `None` if it is cluster-scoped.
     pub(crate) fn resource(&self, id: &Id) -> Option<GroupResource> {
+        id.namespace.as_ref()?;
         if let Some(builtin) = kinds::builtin(&id.group, &id.kind) {
             return builtin.namespaced.then(|| builtin.resource.clone());
         }
@@ -162,17 +219,13 @@ impl<'a> Environment<'a> {
         self.served.contains(kind)
     }
 
-    /// A namespace's labels, with the one that the API server adds.
-    pub(crate) fn labels_of(&self, namespace: &str) -> Labels {
-        let given = self
-            .namespaces
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .flat_map(|labels| labels.iter());
-        given
-            .chain([("kubernetes.io/metadata.name", namespace)])
-            .collect()
+    /// A namespace's marks, with the label that the API server adds.
+    pub(crate) fn marks_of(&self, namespace: &str) -> NamespaceMarks {
+        let known = self.namespaces.get(namespace).cloned();
+        let mut marks = known.flatten().unwrap_or_default();
+        let name = [("kubernetes.io/metadata.name", namespace)];
+        marks.labels = marks.labels.iter().chain(name).collect();
+        marks
     }
 
     pub(crate) fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {

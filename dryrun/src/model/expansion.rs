@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
-use kquota_model::{Controller, Fingerprint, Rejection, Template, Workload};
+use kquota_model::{Fingerprint, History, Template, Workload};
 
-use super::Environment;
+use super::admission::{AdmittedPod, Candidate};
+use super::{Doubt, Environment};
 use crate::finding::Position;
 use crate::input::{Body, Id, Manifest, Scaling};
 
-/// An object on its way to quota, unless something rejected it before.
-pub(super) type Candidate = Result<Arc<Footprint>, Rejection>;
+/// What a stand-in is counted as. Nothing is stored for it, and no quota limits this.
+const STAND_INS: GroupResource = GroupResource::from_static("stand-ins.kquota.dev");
 
 pub(crate) struct Expansion<'a> {
     pub position: Position,
@@ -22,6 +24,7 @@ pub(crate) struct Expansion<'a> {
     pub companions: Vec<Arc<Footprint>>,
     pub pod_claims: PodClaims,
     pub pods: Option<Pods<'a>>,
+    pub doubts: Vec<Doubt>,
 }
 
 /// The claims that controllers create for each pod, and delete with it.
@@ -36,9 +39,13 @@ pub(crate) struct Pods<'a> {
     pub workload: &'a Workload,
     pub template: Fingerprint,
     pub pod: Candidate,
+    /// As large as a vertical autoscaler may make it.
+    pub largest_pod: Option<Arc<Footprint>>,
     pub ordinal_claims: Vec<OrdinalClaim>,
-    /// The bounds of the HorizontalPodAutoscaler that scales it.
+    /// The bounds of the autoscaler that scales it.
     pub autoscaled: Option<Scaling>,
+    /// How many pods a Job has left behind, if a dump shows that it has ended.
+    pub ended_with: Option<u64>,
 }
 
 /// A claim that a StatefulSet makes for each replica, and that outlives the pod.
@@ -53,6 +60,19 @@ pub(crate) fn counted(kind: &'static str, labels: &Labels) -> Arc<Footprint> {
     cost::counted(GroupResource::from_static(kind), labels.clone()).into()
 }
 
+/// The name of a StatefulSet's claims, up to the ordinal.
+pub(super) fn claim_prefix(template: &PersistentVolumeClaim, set: &Id) -> String {
+    let name = template.metadata.name.as_deref().unwrap_or_default();
+    format!("{name}-{}", set.name)
+}
+
+/// A pod that has ended. It is still stored, and uses nothing else.
+pub(crate) fn finished(pod: &Footprint) -> Arc<Footprint> {
+    let mut finished = cost::counted(GroupResource::PODS, pod.labels.clone());
+    finished.cost = pod.cost.finished();
+    finished.into()
+}
+
 impl<'a> Expansion<'a> {
     pub(crate) fn new(
         position: Position,
@@ -60,22 +80,47 @@ impl<'a> Expansion<'a> {
         environment: &Environment,
     ) -> Self {
         let Manifest { id, body, .. } = manifest;
-        let pod_claims = body
-            .template()
-            .map(|template| PodClaims::of(template, id.namespace(), environment));
+        let template = body.template();
+        let pod =
+            template.map(|template| AdmittedPod::new(position, manifest, template, environment));
+        let pod_claims =
+            template.map(|template| PodClaims::of(template, id.namespace(), environment));
+
+        let resource = if manifest.is_made() && manifest.is_stand_in() {
+            Some(STAND_INS)
+        } else {
+            environment.resource(id)
+        };
+        let own = resource.map(|resource| {
+            let own = match (body, &pod) {
+                (Body::Pod(_), Some(admitted)) => admitted.pod.clone(),
+                _ => own_footprint(manifest, &resource, environment),
+            };
+            (resource, own)
+        });
+
+        let mut doubts = estimates(manifest, environment);
+        doubts.extend(pod.iter().flat_map(|pod| pod.doubts.iter().cloned()));
+        let workload = body.workload().zip(pod);
         Self {
             position,
             manifest,
-            own: environment.resource(id).map(|resource| {
-                let own = own_footprint(manifest, &resource, environment);
-                (resource, own.map(Arc::new))
-            }),
+            own,
             companions: companions(manifest),
             pod_claims: pod_claims.unwrap_or_default(),
-            pods: body
-                .workload()
-                .map(|workload| Pods::of(id, workload, environment)),
+            pods: workload.map(|(workload, pod)| Pods::of(manifest, workload, pod, environment)),
+            doubts,
         }
+    }
+
+    /// That of the manifest which its author wrote.
+    pub(crate) fn source_position(&self) -> Position {
+        let distance = self
+            .manifest
+            .ruled
+            .as_ref()
+            .map_or(0, |ruled| ruled.distance);
+        Position(self.position.0.saturating_sub(distance))
     }
 
     pub(crate) fn namespace(&self) -> &'a str {
@@ -90,23 +135,33 @@ impl<'a> Expansion<'a> {
     }
 }
 
+/// The rules that its own figures rest on.
+fn estimates(manifest: &Manifest, environment: &Environment) -> Vec<Doubt> {
+    let autoscaler = environment.autoscalers.get(&manifest.id);
+    let ruled = [manifest].into_iter().chain(autoscaler.map(|(by, _)| *by));
+    ruled
+        .filter(|manifest| manifest.ruled.is_some())
+        .map(|manifest| Doubt::Estimate(manifest.source().kind.clone()))
+        .collect()
+}
+
 fn own_footprint(
     manifest: &Manifest,
     resource: &GroupResource,
     environment: &Environment,
-) -> Result<Footprint, Rejection> {
+) -> Candidate {
     let namespace = manifest.id.namespace();
-    match &manifest.body {
-        Body::Pod(template) => environment.defaults.admit_pod(namespace, template),
-        Body::VolumeClaim(claim) => environment.defaults.admit_claim(namespace, claim),
-        Body::Service { footprint, .. } | Body::Evaluated(footprint) => Ok(footprint.clone()),
+    let footprint = match &manifest.body {
+        Body::VolumeClaim(claim) => environment.defaults.admit_claim(namespace, claim)?,
+        Body::Service { footprint, .. } | Body::Evaluated(footprint) => footprint.clone(),
         body => {
             if let Some(workload) = body.workload() {
                 workload.template().validate()?;
             }
-            Ok(cost::counted(resource.clone(), manifest.labels.clone()))
+            cost::counted(resource.clone(), manifest.labels.clone())
         }
-    }
+    };
+    Ok(footprint.into())
 }
 
 fn companions(manifest: &Manifest) -> Vec<Arc<Footprint>> {
@@ -121,12 +176,10 @@ fn companions(manifest: &Manifest) -> Vec<Arc<Footprint>> {
     let Some(workload) = manifest.body.workload() else {
         return Vec::new();
     };
-    let revision = match workload.controller() {
-        Controller::Deployment => "replicasets.apps",
-        Controller::DaemonSet | Controller::StatefulSet => "controllerrevisions.apps",
-        _ => return Vec::new(),
+    let Some(History::Revisions { kind, .. }) = workload.history() else {
+        return Vec::new();
     };
-    vec![counted(revision, workload.template().labels())]
+    vec![cost::counted(kind.clone(), workload.template().labels().clone()).into()]
 }
 
 impl PodClaims {
@@ -158,13 +211,15 @@ impl PodClaims {
 }
 
 impl<'a> Pods<'a> {
-    fn of(id: &Id, workload: &'a Workload, environment: &Environment) -> Self {
+    fn of(
+        manifest: &Manifest,
+        workload: &'a Workload,
+        admitted: AdmittedPod,
+        environment: &Environment,
+    ) -> Self {
+        let id = &manifest.id;
         let ordinal_claims = workload.claim_templates().iter().map(|claim| OrdinalClaim {
-            prefix: format!(
-                "{}-{}",
-                claim.metadata.name.as_deref().unwrap_or_default(),
-                id.name
-            ),
+            prefix: claim_prefix(claim, id),
             claim: environment
                 .defaults
                 .admit_claim(id.namespace(), claim)
@@ -173,13 +228,24 @@ impl<'a> Pods<'a> {
         Self {
             workload,
             template: workload.fingerprint(),
-            pod: environment
-                .defaults
-                .admit_pod(id.namespace(), workload.template())
-                .map(Arc::new),
+            pod: admitted.pod,
+            largest_pod: admitted.largest,
             ordinal_claims: ordinal_claims.collect(),
-            autoscaled: environment.autoscalers.get(id).copied(),
+            autoscaled: environment.autoscalers.get(id).map(|(_, bounds)| *bounds),
+            ended_with: match environment.snapshot {
+                // A live cluster would run a Job that it does not have, whatever its manifest says.
+                Some(_) => None,
+                None => workload.run().ended_with,
+            },
         }
+    }
+
+    /// Whether it is at zero, and nothing would wake it.
+    pub(crate) fn is_asleep(&self) -> bool {
+        let is_woken = self
+            .autoscaled
+            .is_some_and(|bounds| bounds.wakes && bounds.max > 0);
+        self.ended_with.is_some() || (self.workload.replicas() == Some(0) && !is_woken)
     }
 
     /// One replica's own claims, as far as they get to quota.

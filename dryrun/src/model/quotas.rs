@@ -7,7 +7,8 @@ use kquota_evaluators::{
     Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands,
 };
 
-use super::{Environment, WrittenQuota};
+use super::{Environment, Expansion, WrittenQuota};
+use crate::input::Phase;
 
 /// One of [`Quotas`], and the same quota in any clone of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +23,10 @@ pub(crate) struct QuotaUsage<'a> {
     pub used: ResourceList,
     /// What was used before the input.
     pub before: ResourceList,
+    /// The most that the hooks before the ordinary objects took it to.
+    pub early_peak: ResourceList,
+    /// The most that anything later took it to on the way, which may be more than stays `used`.
+    pub late_peak: ResourceList,
     /// Whether it counted anything of the input.
     pub applied: bool,
     /// The resources that some pod of the input left out, although this quota demands them.
@@ -50,6 +55,35 @@ impl QuotaUsage<'_> {
     /// Whether it is real, and denies what does not fit.
     pub(crate) fn can_refuse(&self) -> bool {
         self.written.is_some() && self.quota.is_enforced()
+    }
+
+    /// The least `hard` with which nothing is refused on the way.
+    pub(crate) fn peak(&self) -> ResourceList {
+        let mut peak = self.used.clone();
+        peak.raise_to(&self.early_peak);
+        peak.raise_to(&self.late_peak);
+        peak
+    }
+
+    /// Its kind, namespace and name.
+    pub(crate) fn name(&self) -> String {
+        match self.written {
+            Some(written) => written.manifest.id.to_string(),
+            None => self.quota.name().to_string(),
+        }
+    }
+
+    /// Whether the input changes it in a live cluster.
+    pub(crate) fn is_changed(&self) -> bool {
+        self.written.is_some_and(|written| written.is_changed)
+    }
+
+    /// Whether it is kquota's own, which leaves exempt namespaces alone.
+    fn knows_exemptions(&self) -> bool {
+        let is_foreign = self
+            .written
+            .is_some_and(|written| written.body.foreign.is_some());
+        self.quota.name().kind == QuotaKind::ClusterQuota && !is_foreign
     }
 
     /// What so many objects together use of it.
@@ -81,23 +115,21 @@ impl<'a> Quotas<'a> {
         let namespaces: Vec<_> = environment
             .namespaces
             .keys()
-            .map(|name| (*name, environment.labels_of(name)))
+            .map(|name| (*name, environment.marks_of(name)))
             .collect();
-        let written = environment
-            .quotas
-            .values()
-            .map(|written| (written.quota, Some(*written)));
-        for (quota, written) in written.chain(proposed.iter().map(|quota| (quota, None))) {
-            let covered = match &quota.name().namespace {
+        for written in environment.quotas.values() {
+            let covered = match &written.manifest.id.namespace {
                 Some(namespace) => vec![namespace.as_str()],
                 None => {
-                    let selected = namespaces
-                        .iter()
-                        .filter(|(name, labels)| quota.covers_namespace(name, labels));
+                    let all = namespaces.iter();
+                    let selected = all.filter(|(name, marks)| written.body.covers(name, marks));
                     selected.map(|(name, _)| *name).collect()
                 }
             };
-            quotas.add(quota, written, &covered);
+            quotas.add(&written.body.quota, Some(*written), &covered);
+        }
+        for quota in proposed {
+            quotas.add(quota, None, quota.name().namespace.as_deref().as_slice());
         }
         for covering in quotas.by_namespace.values_mut() {
             covering.sort_by_key(|id| quotas.all[id.0].quota.name());
@@ -113,6 +145,8 @@ impl<'a> Quotas<'a> {
             written,
             used: ResourceList::default(),
             before: ResourceList::default(),
+            early_peak: ResourceList::default(),
+            late_peak: ResourceList::default(),
             applied: false,
             unspecified: BTreeSet::new(),
         });
@@ -141,6 +175,17 @@ impl<'a> Quotas<'a> {
             .map(|id| &self[*id])
     }
 
+    /// Those that cover any of these objects, and those that are not simply the cluster's.
+    pub(crate) fn relevant_to(&self, objects: &[Expansion]) -> BTreeSet<QuotaId> {
+        let namespaces: BTreeSet<_> = objects.iter().map(Expansion::namespace).collect();
+        let covering = namespaces.into_iter().flat_map(|name| self.covering(name));
+        let given = self.iter().filter(|usage| {
+            let written = usage.written;
+            written.is_none_or(|written| written.is_changed || written.manifest.place.is_some())
+        });
+        covering.chain(given).map(|usage| usage.id).collect()
+    }
+
     pub(crate) fn covers(&self, namespace: &str) -> bool {
         self.by_namespace.contains_key(namespace)
     }
@@ -150,7 +195,7 @@ impl<'a> Quotas<'a> {
     pub(crate) fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
         let is_exempt = self.exempt.contains(namespace);
         self.covering(namespace)
-            .filter(move |usage| !is_exempt || usage.quota.name().kind != QuotaKind::ClusterQuota)
+            .filter(move |usage| !is_exempt || !usage.knows_exemptions())
     }
 
     /// Whether a quota counts the namespace, and is never asked about it.
@@ -200,6 +245,30 @@ impl<'a> Quotas<'a> {
                 .times(&usage.share(objects.iter().copied()))
         });
         times.min().unwrap_or(u64::MAX)
+    }
+
+    /// What each quota uses now, for [`Quotas::note_peaks`].
+    pub(crate) fn usage(&self) -> Vec<ResourceList> {
+        self.all.iter().map(|usage| usage.used.clone()).collect()
+    }
+
+    /// Only what has grown `since` counts: a quota refuses nothing for what is there already.
+    pub(crate) fn note_peaks(&mut self, phase: Phase, since: &[ResourceList]) {
+        for (usage, before) in self.all.iter_mut().zip(since) {
+            let mut grown = usage.used.clone();
+            grown.retain(|name, amount| amount > before.amount(name));
+            match phase {
+                Phase::Before => usage.early_peak.raise_to(&grown),
+                Phase::Main | Phase::After => usage.late_peak.raise_to(&grown),
+            }
+        }
+    }
+
+    pub(crate) fn forget_peaks(&mut self) {
+        for usage in &mut self.all {
+            usage.early_peak = ResourceList::default();
+            usage.late_peak = ResourceList::default();
+        }
     }
 
     pub(crate) fn note_applied(&mut self, namespace: &str, object: &Footprint) {

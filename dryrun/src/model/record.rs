@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, ResourceList};
+use kquota_evaluators::{Footprint, GroupResource, ResourceList};
 use kquota_model::Fingerprint;
 
-use super::{QuotaUsage, Quotas};
+use super::{QuotaUsage, Quotas, finished};
 
 /// One of a cluster's records. Older records come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,16 @@ pub(crate) struct Replaced {
     pub updated: u64,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Role {
+    #[default]
+    Lasting,
+    /// Its pods end by themselves.
+    Job,
+    /// It is in another's record too, among the pods or the history.
+    Part,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     pub own: Option<Arc<Footprint>>,
@@ -44,8 +54,10 @@ pub(crate) struct Record {
     revisions: Vec<Revision>,
     /// What was made for the pods, and goes with them.
     pub pod_claims: Batches,
-    /// What stays when the pods go: companions, and a StatefulSet's claims.
+    /// What stays when the pods go: a Service's endpoints, and a StatefulSet's claims.
     pub lasting: Batches,
+    /// What its controller keeps of its past: revisions, Jobs, and pods that have ended.
+    pub history: Batches,
     pub replicas: Option<u64>,
     /// The most pods that a Job which has begun may still run at once.
     pub work_left: Option<u64>,
@@ -54,6 +66,7 @@ pub(crate) struct Record {
     /// Whether it was read from a cluster.
     pub live: bool,
     pub replaced: Option<Replaced>,
+    pub role: Role,
 }
 
 impl Batches {
@@ -74,6 +87,19 @@ impl Batches {
     pub(crate) fn push(&mut self, object: Arc<Footprint>, count: u64) {
         self.0.push(Batch { object, count });
     }
+
+    /// What they all use of a quota.
+    pub(crate) fn share(&self, quota: &QuotaUsage) -> ResourceList {
+        share(&self.0, quota)
+    }
+}
+
+fn share<'b>(batches: impl IntoIterator<Item = &'b Batch>, quota: &QuotaUsage) -> ResourceList {
+    let mut total = ResourceList::default();
+    for Batch { object, count } in batches {
+        total.add(&quota.share_of(object).times(*count));
+    }
+    total
 }
 
 impl Record {
@@ -137,12 +163,42 @@ impl Record {
 
     /// What it and all that was made for it use of a quota.
     pub(crate) fn share(&self, quota: &QuotaUsage) -> ResourceList {
-        let mut total = quota.share(self.own.as_deref());
-        for Batch { object, count } in self.pods().chain(&self.pod_claims.0).chain(&self.lasting.0)
-        {
-            total.add(&quota.share_of(object).times(*count));
-        }
+        let mut total = self.share_of_pods(quota);
+        total.add(&quota.share(self.own.as_deref()));
+        total.add(&self.lasting.share(quota));
+        total.add(&self.history.share(quota));
         total
+    }
+
+    /// What its running pods use of a quota, with the claims that go with them.
+    pub(crate) fn share_of_pods(&self, quota: &QuotaUsage) -> ResourceList {
+        share(self.pods().chain(&self.pod_claims.0), quota)
+    }
+
+    /// Has its running pods end. They stay stored, and so do their claims.
+    pub(crate) fn end_pods(&mut self, namespace: &str, quotas: &mut Quotas) {
+        for revision in &mut self.revisions {
+            for Batch { object, count } in revision.pods.0.drain(..) {
+                let ended = finished(&object);
+                quotas.release(namespace, &object, count);
+                quotas.charge(namespace, &ended, count);
+                self.history.push(ended, count);
+            }
+        }
+        self.history.0.append(&mut self.pod_claims.0);
+    }
+
+    /// Frees all that goes when the object is deleted. A StatefulSet's claims do not.
+    pub(crate) fn delete(self, namespace: &str, quotas: &mut Quotas) {
+        let is_claim = |batch: &&Batch| *batch.object.cost.kind() == GroupResource::VOLUME_CLAIMS;
+        let lasting = self.lasting.0.iter().filter(|batch| !is_claim(batch));
+        let made = self.pods().chain(&self.pod_claims.0).chain(&self.history.0);
+        for Batch { object, count } in made.chain(lasting) {
+            quotas.release(namespace, object, *count);
+        }
+        if let Some(own) = &self.own {
+            quotas.release(namespace, own, 1);
+        }
     }
 
     /// Stops up to `most` pods, the newest first, but none with the `spared` template.

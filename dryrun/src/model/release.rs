@@ -1,12 +1,13 @@
-//! A set of manifests, expanded and in the order in which they are applied.
+//! A set of manifests, expanded, with what is known of how they are applied.
 
 use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::{Environment, Expansion};
+use super::timeline::Tool;
+use super::{Environment, Expansion, HelmRelease, Quotas};
 use crate::finding::Position;
-use crate::input::{Body, Input, Manifest};
+use crate::input::{Baseline, Body, Event, Input, Manifest, OwnerKey};
 
 pub(crate) struct Release<'a> {
     /// Namespaces, quotas, LimitRanges, classes and CRDs.
@@ -15,38 +16,117 @@ pub(crate) struct Release<'a> {
     /// How many manifests were left out because a controller makes them from another, as in the
     /// output of `kubectl get all`.
     pub generated: usize,
+    /// What else a live cluster has under the quotas that the input changes.
+    pub bystanders: Vec<Expansion<'a>>,
+    pub helm: Vec<HelmRelease<'a>>,
+    pub tool: Tool,
+    pub event: Event,
 }
 
 impl<'a> Release<'a> {
-    pub(crate) fn expand(Input { manifests, .. }: &'a Input, environment: &Environment) -> Self {
-        let can_own = |body: &Body| {
-            matches!(
-                body,
-                Body::Workload(_) | Body::Pod(_) | Body::Service { .. }
-            )
-        };
-        let owners: HashSet<_> = manifests
-            .iter()
-            .filter(|manifest| can_own(&manifest.body))
-            .map(|manifest| &manifest.id)
-            .collect();
+    pub(crate) fn expand(
+        input: &'a Input,
+        baseline: &'a Baseline,
+        environment: &Environment,
+    ) -> Self {
+        let manifests = &input.manifests;
+        let owners: HashSet<_> = manifests.iter().filter_map(as_owner).collect();
         let is_generated = |manifest: &Manifest| {
             manifest
-                .owner_id()
+                .owner_key()
                 .is_some_and(|owner| owners.contains(&owner))
         };
-
         let (prerequisites, objects): (Vec<_>, Vec<_>) = manifests
             .par_iter()
             .enumerate()
             .filter(|(_, manifest)| !is_generated(manifest))
             .map(|(index, manifest)| Expansion::new(Position(index), manifest, environment))
             .partition(|expansion| expansion.manifest.body.is_prerequisite());
-        let generated = manifests.len() - prerequisites.len() - objects.len();
+
+        let helm = HelmRelease::all(input, baseline);
+        let is_helms = helm.iter().any(|release| release.stored > 0);
+        let is_for_argo = manifests
+            .iter()
+            .any(|manifest| manifest.delivery.is_for_argo);
         Self {
+            generated: manifests.len() - prerequisites.len() - objects.len(),
+            bystanders: bystanders(input, baseline, environment),
+            tool: if is_for_argo && !is_helms {
+                Tool::ArgoCd
+            } else {
+                Tool::Helm
+            },
+            event: event(&objects, baseline),
+            helm,
             prerequisites,
             objects,
-            generated,
         }
     }
+}
+
+/// What names the object that is counted for all that this manifest's controller makes.
+fn as_owner(manifest: &Manifest) -> Option<OwnerKey<'_>> {
+    match manifest.body {
+        Body::Workload(_) if manifest.is_stand_in() => {
+            let source = manifest.source();
+            Some((source.namespace(), &source.kind, &source.name))
+        }
+        Body::Workload(_) | Body::Pod(_) | Body::Service { .. } => Some(manifest.key()),
+        _ => None,
+    }
+}
+
+/// It is an upgrade if any of the release's ordinary objects is there already.
+fn event(objects: &[Expansion], baseline: &Baseline) -> Event {
+    let snapshot = match baseline {
+        Baseline::Empty => return Event::Install,
+        Baseline::Previous(_) => return Event::Upgrade,
+        Baseline::Live(snapshot) => snapshot,
+    };
+    let stored: HashSet<_> = snapshot
+        .stored
+        .iter()
+        .map(|stored| &stored.manifest.id)
+        .collect();
+    let mut manifests = objects.iter().map(|expansion| expansion.manifest);
+    if manifests.any(|own| own.delivery.hook.is_none() && stored.contains(&own.id)) {
+        Event::Upgrade
+    } else {
+        Event::Install
+    }
+}
+
+fn bystanders<'a>(
+    input: &Input,
+    baseline: &'a Baseline,
+    environment: &Environment,
+) -> Vec<Expansion<'a>> {
+    if !environment
+        .quotas
+        .values()
+        .any(|written| written.is_changed)
+    {
+        return Vec::new();
+    }
+    let quotas = Quotas::new(environment, &[]);
+    let in_input: HashSet<_> = input
+        .manifests
+        .iter()
+        .map(|manifest| &manifest.id)
+        .collect();
+    let is_bystander = |manifest: &Manifest| {
+        let is_stored = !manifest.is_made() || manifest.is_stand_in();
+        let mut covering = quotas.covering(manifest.id.namespace());
+        is_stored
+            && manifest.delivery.hook.is_none()
+            && !in_input.contains(&manifest.id)
+            && covering.any(|usage| usage.is_changed())
+    };
+    // Their positions follow the input's.
+    let first = input.manifests.len();
+    let manifests = baseline.manifests().into_par_iter().enumerate();
+    manifests
+        .filter(|(_, manifest)| is_bystander(manifest))
+        .map(|(index, manifest)| Expansion::new(Position(first + index), manifest, environment))
+        .collect()
 }

@@ -129,7 +129,7 @@ impl Cluster<'_> {
     }
 
     /// Charges `objects` as many more times as they fit, up to `most`, and returns how many.
-    fn repeat(&mut self, namespace: &str, objects: &[&Footprint], most: u64) -> u64 {
+    pub(super) fn repeat(&mut self, namespace: &str, objects: &[&Footprint], most: u64) -> u64 {
         if most == 0 {
             return 0;
         }

@@ -1,140 +1,155 @@
 //! Takes the objects of a live cluster into the model.
 
-use std::collections::HashMap;
+use kquota_evaluators::GroupResource;
+use kquota_model::{Controller, Workload};
 
-use kquota_evaluators::{GroupResource, Quota, ResourceList};
-use kquota_model::{Fingerprint, Workload};
+use super::expansion::claim_prefix;
+use super::owners::Owners;
+use super::{Cluster, Record, Role, counted};
+use crate::input::{Manifest, Snapshot, StoredObject};
 
-use super::{Cluster, Record};
-use crate::input::{Body, Id, Manifest, StoredObject};
-
-type Workloads<'s> = HashMap<&'s Id, (&'s StoredObject, &'s Workload)>;
+/// The kinds that a controller keeps of a workload's past, once they run nothing.
+const HISTORY: [&str; 5] = [
+    "ControllerRevision",
+    "Job",
+    "Pod",
+    "ReplicaSet",
+    "ReplicationController",
+];
 
 impl Cluster<'_> {
-    pub(super) fn restore(&mut self, stored: &[StoredObject]) {
-        for object in stored
-            .iter()
-            .filter(|object| object.manifest.id.namespace.is_some())
-        {
-            self.restore_object(object);
+    pub(super) fn restore(&mut self, snapshot: &Snapshot) {
+        let stored = || {
+            snapshot
+                .stored
+                .iter()
+                .filter(|object| object.manifest.id.namespace.is_some())
+        };
+        for object in stored() {
+            let namespace = object.manifest.id.namespace();
+            self.quotas.charge(namespace, &object.footprint, 1);
+            self.restore_object(&object.manifest, Record::new(object.footprint.clone()));
         }
-        let workloads = self.restore_replica_sets(stored);
-        let owners = self.restore_pods(stored, &workloads);
+        for stand_in in snapshot.made.iter().filter(|made| made.is_stand_in()) {
+            self.restore_object(stand_in, Record::default());
+        }
+
+        let owners = Owners::of(snapshot);
+        for object in stored().filter(|object| !object.is_running_pod) {
+            self.restore_part(object, &owners);
+        }
+        for pod in stored().filter(|object| object.is_running_pod) {
+            self.restore_pod(pod, &owners);
+        }
         // Revisions are kept oldest first, so a template that has no pods yet is added last.
-        for (id, (_, workload)) in &workloads {
+        for (id, template) in owners.workloads() {
             if let Some(record) = self.record_mut(id) {
-                record.add_revision(workload.fingerprint());
+                record.add_revision(template);
             }
         }
-        self.restore_pod_claims(stored, &owners);
-        for object in stored {
-            if let Body::Quota { quota, used, .. } = &object.manifest.body {
-                self.take_status(quota, used);
-            }
+        for manifest in stored()
+            .map(|object| &object.manifest)
+            .chain(&snapshot.made)
+        {
+            self.presume_claims(manifest);
         }
+        self.take_statuses();
     }
 
-    fn restore_object(
-        &mut self,
-        StoredObject {
-            manifest,
-            footprint,
-            ..
-        }: &StoredObject,
-    ) {
-        let mut record = Record::new(footprint.clone());
+    fn restore_object(&mut self, manifest: &Manifest, mut record: Record) {
         record.live = true;
         if let Some(workload) = manifest.body.workload() {
             record.replicas = workload.replicas().or(workload.scheduled());
             record.work_left = workload.work_left();
+            if workload.controller() == Controller::Job {
+                record.role = Role::Job;
+            }
         }
-        self.quotas.charge(manifest.id.namespace(), footprint, 1);
         self.insert(&manifest.id, record);
     }
 
-    /// A Deployment that is rolled back uses its old ReplicaSet again. Returns all workloads.
-    fn restore_replica_sets<'s>(&mut self, stored: &'s [StoredObject]) -> Workloads<'s> {
-        let mut workloads = Workloads::new();
-        for object in stored {
-            let Some(workload) = object.manifest.body.workload() else {
-                continue;
-            };
-            workloads.insert(&object.manifest.id, (object, workload));
-            if let Some(owner) = object.manifest.owner_id()
-                && owner.kind == "Deployment"
-                && let Some(deployment) = self.record_mut(&owner)
-            {
-                deployment.add_revision(workload.fingerprint());
-            }
-        }
-        workloads
-    }
-
-    /// Gives each running pod to its workload, and returns the workload of each.
-    fn restore_pods<'s>(
-        &mut self,
-        stored: &'s [StoredObject],
-        workloads: &Workloads,
-    ) -> HashMap<&'s Id, Id> {
-        let mut owners = HashMap::new();
-        for pod in stored.iter().filter(|object| object.is_running_pod) {
-            let Some(owner) = pod.manifest.owner_id() else {
-                continue;
-            };
-            let Some(template) = template_of(&pod.manifest, &owner, workloads) else {
-                continue;
-            };
-            let Some(record) = self.record_mut(&owner) else {
-                continue;
-            };
+    /// Gives a running pod to its workload.
+    fn restore_pod(&mut self, pod: &StoredObject, owners: &Owners) {
+        let Some(workload) = owners.nearest(&pod.manifest) else {
+            return;
+        };
+        let template = owners.template_of(&pod.manifest, workload);
+        if let Some(record) = self.record_mut(workload) {
             record.add_pods(template, &pod.footprint, 1);
-            owners.insert(&pod.manifest.id, owner);
+            self.mark_as_part(&pod.manifest);
         }
-        owners
     }
 
-    fn restore_pod_claims(&mut self, stored: &[StoredObject], workload_of: &HashMap<&Id, Id>) {
-        let kinds = [GroupResource::VOLUME_CLAIMS, GroupResource::RESOURCE_CLAIMS];
-        for claim in stored
-            .iter()
-            .filter(|object| kinds.contains(object.footprint.cost.kind()))
-        {
-            if let Some(pod) = claim.manifest.owner_id()
-                && let Some(workload) = workload_of.get(&pod)
-                && let Some(record) = self.record_mut(workload)
-            {
-                record.pod_claims.add(&claim.footprint, 1);
+    /// Gives a workload its history, and the claims of its pods.
+    fn restore_part(&mut self, object: &StoredObject, owners: &Owners) {
+        let manifest = &object.manifest;
+        let claims = [GroupResource::VOLUME_CLAIMS, GroupResource::RESOURCE_CLAIMS];
+        let is_of_pod = manifest
+            .owner
+            .as_ref()
+            .is_some_and(|owner| owner.kind == "Pod");
+        if is_of_pod && claims.contains(object.footprint.cost.kind()) {
+            if let Some(record) = owners.nearest(manifest).and_then(|id| self.record_mut(id)) {
+                record.pod_claims.add(&object.footprint, 1);
+                self.mark_as_part(manifest);
             }
+            return;
+        }
+        if !HISTORY.contains(&manifest.id.kind.as_str()) {
+            return;
+        }
+        let Some(workload) = owners.furthest(manifest) else {
+            return;
+        };
+        let Some(record) = self.record_mut(workload) else {
+            return;
+        };
+        record.history.push(object.footprint.clone(), 1);
+        // A Deployment that is rolled back uses its old ReplicaSet again.
+        if workload.kind == "Deployment"
+            && let Some(replica_set) = manifest.body.workload()
+        {
+            record.add_revision(replica_set.fingerprint());
+        }
+        self.mark_as_part(manifest);
+    }
+
+    /// A CronJob's Job keeps its running pods, and so its role.
+    fn mark_as_part(&mut self, manifest: &Manifest) {
+        if let Some(record) = self.record_mut(&manifest.id)
+            && record.role != Role::Job
+        {
+            record.role = Role::Part;
+        }
+    }
+
+    /// An operator has its own names for claims, so each running pod is taken to have them.
+    fn presume_claims(&mut self, manifest: &Manifest) {
+        if !manifest.is_stand_in() {
+            return;
+        }
+        let id = &manifest.id;
+        let running = self.record_of(id).map_or(0, Record::running);
+        let unseen = counted("persistentvolumeclaims", &manifest.labels);
+        for claim in manifest
+            .body
+            .workload()
+            .map_or(&[][..], Workload::claim_templates)
+        {
+            let prefix = claim_prefix(claim, id);
+            self.claims
+                .insert(id.namespace(), &prefix, 0..running, &unseen);
         }
     }
 
     /// A quota's own status counts where it has one, since a tenant may not be allowed to list all
-    /// that it counts. That holds only while the input leaves it selecting the same objects.
-    fn take_status(&mut self, quota: &Quota, used: &ResourceList) {
-        let is_same = |other: &Quota| other.name() == quota.name() && other.selects_like(quota);
-        let Some(usage) = self.quotas.iter_mut().find(|usage| is_same(usage.quota)) else {
-            return;
-        };
-        for (name, amount) in used.iter() {
-            usage.used.set(name, amount);
+    /// that it counts.
+    fn take_statuses(&mut self) {
+        for usage in self.quotas.iter_mut() {
+            let status = usage.written.and_then(|written| written.status());
+            for (name, amount) in status.iter().flat_map(|status| status.used.iter()) {
+                usage.used.set(name, amount);
+            }
         }
-    }
-}
-
-/// The template that a pod was made from. `None` if its owner was not read.
-fn template_of(pod: &Manifest, owner: &Id, workloads: &Workloads) -> Option<Fingerprint> {
-    let (stored, workload) = workloads.get(owner)?;
-    if owner.kind == "Deployment"
-        && let Some(hash) = pod.labels.get("pod-template-hash")
-        && let Some((_, replica_set)) =
-            workloads.get(&owner.sibling("ReplicaSet", &format!("{}-{hash}", owner.name)))
-    {
-        return Some(replica_set.fingerprint());
-    }
-    match &stored.revision_label {
-        Some((key, latest)) if pod.labels.get(key).is_some_and(|own| own != latest) => {
-            Some(Fingerprint::UNKNOWN)
-        }
-        _ => Some(workload.fingerprint()),
     }
 }

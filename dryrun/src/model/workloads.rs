@@ -3,7 +3,7 @@
 use kquota_model::Controller;
 
 use super::record::{Batch, Replaced};
-use super::{Applied, Cluster, PodCount, Pods, Record};
+use super::{Applied, Cluster, PodCount, Pods, Record, Role, counted};
 
 impl Cluster<'_> {
     /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are
@@ -22,9 +22,8 @@ impl Cluster<'_> {
             (None, Some(present)) if record.live || pods.autoscaled.is_some() => present,
             (None, _) => 1,
         };
-        // An autoscaler does not wake a workload that is scaled to zero.
         if let Some(scaling) = pods.autoscaled
-            && replicas > 0
+            && (replicas > 0 || scaling.wakes)
         {
             return Some(replicas.max(scaling.min));
         }
@@ -73,6 +72,10 @@ impl Cluster<'_> {
 
     pub(super) fn run_workload(&mut self, pods: &Pods, record: &mut Record, applied: &mut Applied) {
         let namespace = applied.expansion.namespace();
+        if pods.workload.controller() == Controller::Job {
+            record.role = Role::Job;
+            self.adopt_ended_job(namespace, pods, record);
+        }
         self.stop_pods(namespace, pods, record);
         for object in pods.objects() {
             self.quotas.note_applied(namespace, object);
@@ -80,6 +83,8 @@ impl Cluster<'_> {
         record.replicas = self.wanted(pods, record);
         // Its runs come later, and are no part of the steady state.
         if pods.workload.controller() == Controller::CronJob {
+            let job = counted("jobs.batch", &applied.expansion.manifest.labels);
+            self.quotas.note_applied(namespace, &job);
             return;
         }
 
@@ -91,6 +96,7 @@ impl Cluster<'_> {
                 let running = Pods {
                     template,
                     pod: Ok(pod.clone()),
+                    largest_pod: None,
                     ordinal_claims: Vec::new(),
                     ..*pods
                 };

@@ -1,47 +1,19 @@
-//! What the formats for people have in common: the verdict, the summary, and each quota's table.
+//! What the formats for people have in common: each quota's title and table.
 
-use kquota_evaluators::{Quantity, ResourceName};
+use kquota_evaluators::{Enforcement, Quantity, ResourceName};
 
-use crate::analysis::{Analysis, QuotaResult};
-use crate::finding::Reason;
-use crate::{Level, Severity};
+use crate::Level;
+use crate::analysis::QuotaResult;
 
-pub(super) fn verdict(report: &Analysis) -> &'static str {
-    if report.passed { "PASS" } else { "FAIL" }
-}
-
-pub(super) fn summary(
-    Analysis {
-        objects, findings, ..
-    }: &Analysis,
-) -> String {
-    let allowed = objects.iter().filter(|object| object.allowed).count();
-    let mut summary = format!("{allowed} of {} objects", objects.len());
-
-    let pods = || objects.iter().filter_map(|object| object.pods);
-    let wanted: u128 = pods().map(|pods| u128::from(pods.wanted)).sum();
-    let admitted: u128 = pods().map(|pods| u128::from(pods.admitted)).sum();
-    if wanted > 0 {
-        summary += &format!(" and {admitted} of {wanted} workload pods");
+pub(super) fn title(quota: &QuotaResult) -> String {
+    let mut title = quota.id.to_string();
+    if quota.enforcement != Enforcement::Deny {
+        title += &format!(" ({:?})", quota.enforcement);
     }
-    summary += " admitted";
-
-    let warnings = findings
-        .iter()
-        .filter(|finding| finding.severity == Severity::Warning)
-        .count();
-    let skipped = findings
-        .iter()
-        .filter(|finding| finding.reason == Reason::Skipped)
-        .count();
-    for (count, what) in [(warnings, "warning"), (skipped, "skipped file")] {
-        match count {
-            0 => {}
-            1 => summary += &format!(", 1 {what}"),
-            _ => summary += &format!(", {count} {what}s"),
-        }
+    if quota.estimated {
+        title += ", with estimates";
     }
-    summary
+    title
 }
 
 pub(super) struct Table<'a> {

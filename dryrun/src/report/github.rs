@@ -1,6 +1,6 @@
 //! GitHub Actions workflow commands, which show as annotations at the file and line.
 
-use super::figures::{summary, verdict};
+use super::last_line::{summary, verdict};
 use super::printable;
 use crate::analysis::Analysis;
 use crate::finding::{Finding, Severity};
@@ -22,10 +22,15 @@ pub fn annotation(finding: &Finding) -> String {
         Severity::Note => "notice",
     };
     let place = finding.place.as_ref().map(|place| {
-        let file = data(place.file.trim_start_matches("./"))
+        // The lines of a template are not those of what it renders.
+        let (file, line) = match &place.source {
+            Some(source) => (source.as_str(), 1),
+            None => (&*place.file, place.line),
+        };
+        let file = data(file.trim_start_matches("./"))
             .replace(':', "%3A")
             .replace(',', "%2C");
-        format!("file={file},line={},", place.line)
+        format!("file={file},line={line},")
     });
     format!(
         "::{command} {}title=kquota {}::{}\n",
@@ -35,11 +40,16 @@ pub fn annotation(finding: &Finding) -> String {
     )
 }
 
+/// The runner obeys its older form of command, `##[name]`, anywhere in a line.
+fn last_line(report: &Analysis) -> String {
+    printable(&summary(report)).replace("##[", "## [")
+}
+
 pub(super) fn render(report: &Analysis) -> String {
     report
         .findings
         .iter()
         .map(annotation)
-        .chain([format!("{}: {}\n", verdict(report), summary(report))])
+        .chain([format!("{}: {}\n", verdict(report), last_line(report))])
         .collect()
 }

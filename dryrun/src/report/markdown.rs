@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::figures::{Cell, Table, summary, verdict};
+use super::figures::{Cell, Table, title};
+use super::last_line::{summary, verdict};
 use super::printable;
 use crate::analysis::Analysis;
 
@@ -24,10 +25,14 @@ fn prose(text: &str) -> String {
 }
 
 pub(super) fn render(report: &Analysis) -> String {
-    let mut text = format!("## kquota: {}\n\n{}.\n", verdict(report), summary(report));
-    for quota in &report.quotas {
+    let mut text = format!(
+        "## kquota: {}\n\n{}.\n",
+        verdict(report),
+        prose(&summary(report))
+    );
+    for quota in report.quotas.iter().filter(|quota| quota.applies) {
         let Table { header, rows } = Table::of(quota);
-        let _ = writeln!(text, "\n### {}\n", prose(&quota.name.to_string()));
+        let _ = writeln!(text, "\n### {}\n", prose(&title(quota)));
         let _ = writeln!(text, "| {} |", header.join(" | "));
         let _ = writeln!(text, "|---{}|", "|--:".repeat(header.len() - 1));
         for (name, cells) in rows {

@@ -5,6 +5,7 @@ mod figures;
 mod format;
 mod github;
 mod junit;
+mod last_line;
 mod markdown;
 mod terminal;
 mod text;

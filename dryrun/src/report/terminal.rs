@@ -3,9 +3,10 @@
 use std::fmt::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use kquota_evaluators::{Enforcement, ResourceName};
+use kquota_evaluators::ResourceName;
 
-use super::figures::{Cell, Table, summary, verdict};
+use super::figures::{Cell, Table, title};
+use super::last_line::{summary, verdict};
 use super::printable;
 use crate::analysis::Analysis;
 use crate::finding::{Finding, Severity};
@@ -57,18 +58,13 @@ impl fmt::Display for Finding {
 
 pub(super) fn render(report: &Analysis) -> String {
     let mut text = String::new();
-    for quota in &report.quotas {
-        let mode = if quota.enforcement == Enforcement::Deny {
-            String::new()
-        } else {
-            format!(" ({:?})", quota.enforcement)
-        };
+    for quota in report.quotas.iter().filter(|quota| quota.applies) {
         let Table { header, rows } = Table::of(quota);
         let rows: Vec<_> = rows.iter().map(|(name, cells)| row(name, cells)).collect();
         let _ = writeln!(
             text,
-            "{BOLD}{}{mode}{BOLD:#}\n{}",
-            printable(&quota.name.to_string()),
+            "{BOLD}{}{BOLD:#}\n{}",
+            printable(&title(quota)),
             table(&header, &rows)
         );
     }
@@ -91,7 +87,7 @@ pub(super) fn render(report: &Analysis) -> String {
         text,
         "{gap}{style}{}{style:#}: {}",
         verdict(report),
-        summary(report)
+        printable(&summary(report))
     );
     text
 }

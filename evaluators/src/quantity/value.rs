@@ -66,6 +66,22 @@ impl Quantity {
         }
     }
 
+    /// This, grown in the proportion of `to` to `from`, and rounded up. It stays as it is unless
+    /// `from` is positive.
+    pub fn scaled(self, from: Self, to: Self) -> Self {
+        if !from.is_positive() {
+            return self;
+        }
+        let scaled = Self {
+            nanos: self.nanos.saturating_mul(to.nanos) / from.nanos,
+            ..self
+        };
+        match self.notation {
+            Notation::Binary => scaled.ceil_to_unit(),
+            Notation::Decimal | Notation::Exponent => scaled.ceil_to_milli(),
+        }
+    }
+
     /// How many whole `part`s this holds: none if it is negative, and `u64::MAX` if `part` takes no
     /// room.
     pub fn holds(self, part: Self) -> u64 {

@@ -8,13 +8,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_client::ApiServer;
-use kquota_evaluators::{QuotaKind, Uid};
+use kquota_client::{ApiServer, Collection};
+use kquota_evaluators::stored::Meta;
+use kquota_evaluators::{GroupResource, Labels, QuotaKind, Uid};
 use kquota_ledger::LedgerSpec;
+use serde_json::value::RawValue;
 
 use render::QuotaView;
 pub use render::View;
-use watch::{ValidQuota, Watched};
+use watch::{Found, ValidQuota, Watched};
 use workloads::Largest;
 
 use crate::{Error, server};
@@ -30,6 +32,8 @@ pub struct Query {
     pub name: Option<String>,
     /// Where to look for ResourceQuotas; `None` for everywhere.
     pub namespace: Option<String>,
+    /// Have the table leave out the ClusterQuotas that do not cover `namespace`.
+    pub only_covering: bool,
     /// kquota's own namespace, which holds the ledgers.
     pub ledger_namespace: String,
 }
@@ -40,6 +44,7 @@ impl Query {
         Self {
             name: None,
             namespace: None,
+            only_covering: false,
             ledger_namespace,
         }
     }
@@ -50,8 +55,8 @@ impl Query {
 pub struct Statuses {
     api: ApiServer,
     query: Query,
-    cluster_quotas: Watched<Arc<ValidQuota>>,
-    resource_quotas: Watched<Arc<ValidQuota>>,
+    cluster_quotas: Watched<Found>,
+    resource_quotas: Watched<Found>,
     ledgers: Watched<LedgerSpec>,
     /// Listing a quota's objects is costly, so it is done again only when the usage changes.
     workloads: BTreeMap<Uid, (Arc<ValidQuota>, Largest)>,
@@ -60,6 +65,7 @@ pub struct Statuses {
 impl Statuses {
     /// Starts the watches. It must be called within a tokio runtime.
     pub fn follow(api: ApiServer, query: Query) -> Self {
+        let api = api.patient();
         let name = query.name.as_deref();
         Self {
             cluster_quotas: watch::quotas(&api, QuotaKind::ClusterQuota, None, name),
@@ -99,12 +105,16 @@ impl Statuses {
             staleness = server::staleness(&self.api, &self.query.ledger_namespace).await;
         }
 
+        let covered = self.namespace_to_cover().await;
         let mut quotas = Vec::new();
         for (uid, found) in found {
             let ledger = ledgers
                 .as_ref()
                 .map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
             let mut view = QuotaView::new(&found, ledger.as_ref());
+            if let Some((name, labels)) = &covered {
+                view.is_in_table = found.quota.covers_namespace(name, labels);
+            }
             if self.query.name.is_some() {
                 let Largest { workloads, unread } = self.workloads(uid, &found).await;
                 view.add_detail(&found.status, workloads);
@@ -116,6 +126,17 @@ impl Statuses {
         }
         warnings.extend(staleness);
         Ok(View { quotas, warnings })
+    }
+
+    /// With its labels. If those cannot be read, no quota is left out.
+    async fn namespace_to_cover(&self) -> Option<(String, Labels)> {
+        if !self.query.only_covering {
+            return None;
+        }
+        let name = self.query.namespace.clone()?;
+        let namespaces = Collection::new(&GroupResource::NAMESPACES, "v1", None);
+        let namespace: Box<RawValue> = self.api.get(&namespaces, &name).await.ok()??;
+        Some((name, Meta::of(&namespace).ok()?.labels))
     }
 
     /// In the order of their names. A tenant may be allowed to read only one kind, and gets a
@@ -142,9 +163,15 @@ impl Statuses {
             return Err(unread.unwrap_or(Error::NotFound(name.clone())));
         }
         warnings.extend(unread.map(|error| error.to_string()));
-        let mut quotas = Vec::from_iter(quotas);
-        quotas.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
-        Ok(quotas)
+        let mut valid = Vec::new();
+        for (uid, found) in quotas {
+            match found {
+                Ok(quota) => valid.push((uid, quota)),
+                Err(warning) => warnings.push(warning),
+            }
+        }
+        valid.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
+        Ok(valid)
     }
 
     async fn workloads(&mut self, uid: Uid, found: &Arc<ValidQuota>) -> Largest {

@@ -43,6 +43,8 @@ pub(super) struct QuotaView {
     namespaces: Option<Vec<NamespaceUsage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workloads: Option<Vec<WorkloadUsage>>,
+    #[serde(skip)]
+    pub is_in_table: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -85,21 +87,22 @@ impl View {
 
     /// The view as a person reads it in a terminal.
     pub fn to_table(&self) -> String {
-        if self.quotas.is_empty() {
-            return format!(
-                "No quotas found{}.\n",
-                if self.warnings.is_empty() {
-                    ""
-                } else {
-                    " among those that you may read"
-                }
-            );
+        let shown = self.quotas.iter().filter(|quota| quota.is_in_table);
+        let tables: Vec<_> = shown.map(QuotaView::to_table).collect();
+        if !tables.is_empty() {
+            return tables.join("\n");
         }
-        self.quotas
-            .iter()
-            .map(QuotaView::to_table)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let scope = if self.quotas.is_empty() {
+            ""
+        } else {
+            " for this namespace"
+        };
+        let among = if self.warnings.is_empty() {
+            ""
+        } else {
+            " among those that you may read"
+        };
+        format!("No quotas found{scope}{among}.\n")
     }
 }
 
@@ -126,6 +129,7 @@ impl QuotaView {
             outdated: *outdated,
             namespaces: None,
             workloads: None,
+            is_in_table: true,
         }
     }
 

@@ -23,6 +23,9 @@ pub(super) struct ValidQuota {
     pub outdated: bool,
 }
 
+/// A quota, or the warning that it has a spec which cannot be read.
+pub(super) type Found = Result<Arc<ValidQuota>, String>;
+
 /// One watch, which ends when this is dropped.
 pub(super) struct Watched<T> {
     /// `None` until the first list has ended.
@@ -35,21 +38,22 @@ pub(super) fn quotas(
     kind: QuotaKind,
     namespace: Option<&str>,
     name: Option<&str>,
-) -> Watched<Arc<ValidQuota>> {
+) -> Watched<Found> {
     let mut collection = Collection::of_quotas(kind, namespace);
     if let Some(name) = name {
         collection = collection.named(name);
     }
     Watched::start(api.clone(), collection, move |raw| {
         let object = QuotaObject::read(kind, &Meta::of(raw).ok()?, raw)?;
-        Some((object.uid().clone(), valid(&object)))
+        Some((object.uid().clone(), Some(valid(&object))))
     })
 }
 
-fn valid(object: &QuotaObject) -> Option<Arc<ValidQuota>> {
+fn valid(object: &QuotaObject) -> Found {
+    let invalid = |why| format!("{} is not enforced (InvalidSpec): {why}", object.name());
     let generations = object.status().observed_generation.zip(object.generation());
-    Some(Arc::new(ValidQuota {
-        quota: object.spec().ok()?.clone(),
+    Ok(Arc::new(ValidQuota {
+        quota: object.spec().map_err(invalid)?.clone(),
         status: object.status().clone(),
         outdated: generations.is_some_and(|(observed, present)| observed < present),
     }))

@@ -8,7 +8,7 @@ use kquota_evaluators::cost::{self, PodShape};
 use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
 
 use super::{Defaults, Limits, Rejection, validation};
-use crate::Template;
+use crate::{Template, inject};
 
 const PRIORITY_CLASSES: GroupResource =
     GroupResource::from_static("priorityclasses.scheduling.k8s.io");
@@ -18,7 +18,22 @@ impl Defaults<'_> {
     /// What quota is asked about when a pod is made from this template, unless that is rejected
     /// before.
     pub fn admit_pod(&self, namespace: &str, template: &Template) -> Result<Footprint, Rejection> {
+        let pod = self.admit_shape(namespace, template, &[])?;
+        Ok(pod.footprint(template.labels.clone()))
+    }
+
+    /// The pod that is made from this template, where mutating webhooks add these `sidecars`.
+    pub fn admit_shape(
+        &self,
+        namespace: &str,
+        template: &Template,
+        sidecars: &[PodShape],
+    ) -> Result<PodShape, Rejection> {
         let mut pod = template.shape.clone();
+        // The API server applies its defaults again after a webhook, so a sidecar gets them too.
+        for sidecars in sidecars {
+            inject(sidecars, &mut pod);
+        }
         apply_api_defaults(&mut pod);
         for limits in self.limit_ranges(namespace) {
             limits.apply_defaults(&mut pod);
@@ -36,7 +51,7 @@ impl Defaults<'_> {
                 defined Overhead";
             return Err(Rejection::Forbidden(reason.into()));
         }
-        Ok(pod.footprint(template.labels.clone()))
+        Ok(pod)
     }
 
     /// What quota is asked about when this claim is created, unless that is rejected before.

@@ -8,9 +8,11 @@ use kquota_evaluators::{FieldError, Quantity, ResourceList, ResourceName};
 use super::rejection::{Rejection, unless_any};
 
 /// What a LimitRange says.
+#[derive(PartialEq)]
 pub struct Limits(Vec<Bounds>);
 
 /// One item of a LimitRange.
+#[derive(PartialEq)]
 struct Bounds {
     /// `Container`, `Pod` or `PersistentVolumeClaim`.
     subject: String,

@@ -4,11 +4,14 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet}
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec, JobStatus};
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ReplicationController};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kquota_evaluators::FieldError;
+use kquota_evaluators::{FieldError, GroupResource};
 
-use super::{Controller, Details, Fields, Workload};
+use super::{Controller, Details, Fields, History, JobRun, Workload};
 use crate::strategy::{Portion, Strategy};
 use crate::{Fingerprint, Template};
+
+const REPLICA_SETS: GroupResource = GroupResource::from_static("replicasets.apps");
+const CONTROLLER_REVISIONS: GroupResource = GroupResource::from_static("controllerrevisions.apps");
 
 /// A workload whose template has not been read yet.
 struct Parts {
@@ -47,10 +50,7 @@ impl Workload {
             "CronJob" => cron_job(from.typed()?)?,
             _ => return Ok(None),
         };
-        let parent = match controller {
-            Controller::CronJob => "spec.jobTemplate.spec.template.",
-            _ => "spec.template.",
-        };
+        let parent = controller.template_field();
         let written = parent
             .split_terminator('.')
             .fold(from.json(), |value, key| &value[key]);
@@ -102,6 +102,7 @@ fn deployment(Deployment { spec, .. }: Deployment) -> Result<Parts, FieldError> 
         template: spec.template,
         details: Details {
             paused: spec.paused == Some(true),
+            history: Some(revisions(REPLICA_SETS, spec.revision_history_limit)),
             ..Details::default()
         },
     })
@@ -142,6 +143,7 @@ fn stateful_set(StatefulSet { spec, .. }: StatefulSet) -> Result<Parts, FieldErr
     let first_ordinal = spec.ordinals.and_then(|ordinals| ordinals.start);
     let details = Details {
         claim_templates,
+        history: Some(revisions(CONTROLLER_REVISIONS, spec.revision_history_limit)),
         starts_in_parallel: spec.pod_management_policy.as_deref() == Some("Parallel"),
         partition: count(partition, "spec.updateStrategy.rollingUpdate.partition")?.unwrap_or(0),
         first_ordinal: count(first_ordinal, "spec.ordinals.start")?.unwrap_or(0),
@@ -184,22 +186,31 @@ fn daemon_set(DaemonSet { spec, status, .. }: DaemonSet) -> Result<Parts, FieldE
         template: spec.template,
         details: Details {
             scheduled,
+            history: Some(revisions(CONTROLLER_REVISIONS, spec.revision_history_limit)),
             ..Details::default()
         },
     })
 }
 
+fn revisions(kind: GroupResource, limit: Option<i32>) -> History {
+    History::Revisions {
+        kind,
+        limit: at_least_zero(limit.unwrap_or(10)),
+    }
+}
+
 fn job(Job { spec, status, .. }: Job) -> Result<Parts, FieldError> {
     let spec = spec.unwrap_or_default();
-    let work_left = status.and_then(|status| work_left(&spec, &status));
-    let details = Details {
-        work_left,
-        ..Details::default()
-    };
-    Ok(Parts {
-        details,
-        ..one_run(Controller::Job, spec, "spec")?
-    })
+    let status = status.unwrap_or_default();
+    let work_left = work_left(&spec, &status);
+    let mut parts = one_run(Controller::Job, spec, "spec")?;
+    parts.details.work_left = work_left;
+    if has_ended(&status) {
+        let succeeded = at_least_zero(status.succeeded.unwrap_or(0));
+        let failed = at_least_zero(status.failed.unwrap_or(0));
+        parts.details.run.ended_with = Some(succeeded + failed);
+    }
+    Ok(parts)
 }
 
 fn cron_job(CronJob { spec, .. }: CronJob) -> Result<Parts, FieldError> {
@@ -207,7 +218,15 @@ fn cron_job(CronJob { spec, .. }: CronJob) -> Result<Parts, FieldError> {
     if spec.suspend == Some(true) {
         run.suspend = Some(true);
     }
-    one_run(Controller::CronJob, run, "spec.jobTemplate.spec")
+    let is_deleted_at_once = run.ttl_seconds_after_finished == Some(0);
+    let mut parts = one_run(Controller::CronJob, run, "spec.jobTemplate.spec")?;
+    if !is_deleted_at_once {
+        parts.details.history = Some(History::Jobs {
+            succeeded: at_least_zero(spec.successful_jobs_history_limit.unwrap_or(3)),
+            failed: at_least_zero(spec.failed_jobs_history_limit.unwrap_or(1)),
+        });
+    }
+    Ok(parts)
 }
 
 fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, FieldError> {
@@ -219,31 +238,53 @@ fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, 
     } else {
         parallelism.min(completions)
     };
+    let pod_spec = spec.template.spec.as_ref();
+    // Such a pod's containers start again inside it, so a failure leaves no further pod.
+    let restarts = pod_spec.and_then(|pod| pod.restart_policy.as_deref()) == Some("OnFailure");
+    let failures = if restarts {
+        0
+    } else {
+        at_least_zero(spec.backoff_limit.unwrap_or(6))
+    };
+    let details = Details {
+        run: JobRun {
+            completions,
+            failures,
+            ended_with: None,
+        },
+        has_manual_selector: spec.manual_selector == Some(true),
+        is_indexed: spec.completion_mode.as_deref() == Some("Indexed"),
+        ..Details::default()
+    };
     Ok(Parts {
         controller,
         replicas: Some(pods),
         // A Job's template cannot be changed, so a tool that upgrades one deletes it first.
         strategy: Strategy::Recreate,
         template: spec.template,
-        details: Details::default(),
+        details,
     })
 }
 
-fn work_left(spec: &JobSpec, status: &JobStatus) -> Option<u64> {
+fn has_ended(status: &JobStatus) -> bool {
     let ends = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
-    let ended = status
-        .conditions
-        .iter()
-        .flatten()
-        .any(|met| met.status == "True" && ends.contains(&met.type_.as_str()));
+    let mut conditions = status.conditions.iter().flatten();
+    conditions.any(|met| met.status == "True" && ends.contains(&met.type_.as_str()))
+}
+
+fn work_left(spec: &JobSpec, status: &JobStatus) -> Option<u64> {
     let left = match (spec.completions, status.succeeded.unwrap_or(0)) {
-        _ if ended => 0,
+        _ if has_ended(status) => 0,
+        (_, ..=0) => return None,
         (Some(completions), succeeded) => completions.saturating_sub(succeeded),
         // Without `completions`, the first success stops it from starting pods.
-        (None, 1..) => status.active.unwrap_or(0),
-        (None, _) => return None,
+        (None, _) => status.active.unwrap_or(0),
     };
-    Some(left.try_into().unwrap_or(0))
+    Some(at_least_zero(left))
+}
+
+fn at_least_zero(count: i32) -> u64 {
+    count.try_into().unwrap_or(0)
 }
 
 fn count(value: Option<i32>, field: &str) -> Result<Option<u64>, FieldError> {

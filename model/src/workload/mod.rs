@@ -1,9 +1,10 @@
 //! The kinds that make pods, in one form.
 
 mod decode;
+mod labels;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kquota_evaluators::FieldError;
+use kquota_evaluators::{FieldError, GroupResource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -37,6 +38,48 @@ pub enum Controller {
     CronJob,
 }
 
+impl Controller {
+    /// Where the pod template stands in such an object, as in `spec.template.`.
+    pub fn template_field(self) -> &'static str {
+        match self {
+            Self::CronJob => "spec.jobTemplate.spec.template.",
+            _ => "spec.template.",
+        }
+    }
+}
+
+/// What a controller keeps of a workload's past.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum History {
+    /// An object for each template that it has had.
+    Revisions {
+        /// Their kind.
+        kind: GroupResource,
+        /// How many it keeps beside the present one.
+        limit: u64,
+    },
+    /// A CronJob's Jobs, each with its pods.
+    Jobs {
+        /// How many of those that succeeded.
+        succeeded: u64,
+        /// How many of those that failed.
+        failed: u64,
+    },
+}
+
+/// The pods of a Job over its whole run. It keeps them all.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct JobRun {
+    /// How many must succeed.
+    pub completions: u64,
+    /// How many can fail before the Job does.
+    pub failures: u64,
+    /// How many it has, if its status says that it has ended.
+    pub ended_with: Option<u64>,
+}
+
 /// An object whose controller makes pods from a template.
 pub struct Workload {
     controller: Controller,
@@ -58,6 +101,11 @@ struct Details {
     partition: u64,
     scheduled: Option<u64>,
     work_left: Option<u64>,
+    history: Option<History>,
+    run: JobRun,
+    /// A Job's controller labels its pods, unless it has a `manualSelector`.
+    has_manual_selector: bool,
+    is_indexed: bool,
 }
 
 impl Workload {
@@ -110,6 +158,34 @@ impl Workload {
     /// bounded.
     pub fn work_left(&self) -> Option<u64> {
         self.details.work_left
+    }
+
+    /// What its controller keeps of its past, if anything.
+    pub fn history(&self) -> Option<&History> {
+        self.details.history.as_ref()
+    }
+
+    /// Of a Job, or of each Job of a CronJob.
+    pub fn run(&self) -> JobRun {
+        self.details.run
+    }
+
+    /// For one that stands in for an operator's, which keeps revisions of another kind, or none.
+    pub fn keep_revisions_as(&mut self, other: Option<GroupResource>) {
+        if let Some(History::Revisions { limit, .. }) = self.details.history {
+            self.details.history = other.map(|kind| History::Revisions { kind, limit });
+        }
+    }
+
+    /// Has it start all the new pods of a rollout before it stops any old one.
+    pub fn swap_all_at_once(&mut self) {
+        self.strategy = Strategy::Swap;
+    }
+
+    /// Has it make its pods from this template, which has this fingerprint.
+    pub fn use_template(&mut self, template: Template, fingerprint: Fingerprint) {
+        self.template = template;
+        self.fingerprint = fingerprint;
     }
 
     /// How many of so many pods of earlier templates its controller leaves running.

@@ -1,60 +1,17 @@
-//! What `--live` reads from a cluster. This crate has no client: it says what it wants, and is
+//! What `--live` has read from a cluster. This crate has no client: it says what it wants, and is
 //! handed the objects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, GroupKind, GroupResource};
+use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
+use kquota_model::Template;
 use serde_json::Value;
 
 use super::header::{self, Header};
-use super::object::Decoder;
-use super::{Body, Definition, Input, Manifest, kinds};
-
-/// What a cluster must be asked about an input.
-#[derive(Default)]
-#[non_exhaustive]
-pub struct Wanted {
-    /// The namespaces that the input has objects in.
-    pub namespaces: BTreeSet<String>,
-    /// The namespaced kinds that the input would change, by group and kind.
-    pub object_kinds: BTreeSet<(String, String)>,
-    /// The kinds that the input's own quotas limit.
-    pub limited: BTreeSet<GroupResource>,
-}
-
-impl Wanted {
-    /// What this input needs, beside the quotas, defaults and pods that every check reads.
-    pub fn of(input: &Input) -> Self {
-        let mut wanted = Self::default();
-        for Manifest { id, body, .. } in &input.manifests {
-            wanted.namespaces.extend(id.namespace.clone());
-            wanted.object_kinds.extend(
-                id.namespace
-                    .is_some()
-                    .then(|| (id.group.clone(), id.kind.clone())),
-            );
-            // They tell which of a Deployment's pods have which template.
-            wanted
-                .object_kinds
-                .extend((id.kind == "Deployment").then(|| (id.group.clone(), "ReplicaSet".into())));
-            if let Body::Quota { quota, .. } = body {
-                wanted.limited.extend(quota.kinds());
-            }
-        }
-        wanted
-    }
-
-    /// The resource that a kind is taken to be, where the cluster will not say.
-    pub fn presumed_resource(kind: &GroupKind) -> GroupResource {
-        kinds::guess_resource(kind.group(), kind.kind())
-    }
-
-    /// Whether more than the metadata of this kind is needed. It never is of a Secret.
-    pub fn whole(group: &str, kind: &str) -> bool {
-        kinds::builtin(group, kind).is_some_and(|builtin| builtin.is_read_whole())
-    }
-}
+use super::ruled::{Context, Family};
+use super::{Definition, Input, Manifest, Rules};
+use crate::finding::{Position, Severity};
 
 /// An object as a cluster has it.
 pub struct LiveObject {
@@ -75,6 +32,23 @@ pub struct Snapshot {
     /// The namespaces that the server exempts, as the status of its quotas gives them.
     pub(crate) exempt: BTreeSet<String>,
     pub(crate) staleness: Option<String>,
+    /// What rules make of the stored objects.
+    pub(crate) made: Vec<Manifest>,
+    /// The objects that could not be decoded, each with the reason.
+    pub(crate) invalid: Vec<(String, String)>,
+    /// By the manifest whose pod was tried.
+    pub(crate) trials: HashMap<Position, Trial>,
+    rules: Rules,
+}
+
+/// What the API server answered to the dry run of a pod.
+pub(crate) enum Trial {
+    Admitted(Box<Template>),
+    /// A quota had no room for these amounts. What else the pod would ask for is not known.
+    TooLarge(ResourceList),
+    Refused(String),
+    /// The answer says nothing about the pod that a controller would make.
+    Void(String),
 }
 
 pub(crate) struct StoredObject {
@@ -87,6 +61,14 @@ pub(crate) struct StoredObject {
 }
 
 impl Snapshot {
+    /// An empty one, which reads custom resources by the same rules as `input`.
+    pub fn for_input(input: &Input) -> Self {
+        Self {
+            rules: input.rules.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Adds a stored object.
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
         let is_running_pod = footprint.cost.amounts().get(&"pods".into()).is_some()
@@ -100,7 +82,17 @@ impl Snapshot {
             self.exempt
                 .extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
-        if let Some(manifest) = decode(json) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let name = format!(
+            "{} {}",
+            text(&json["kind"]),
+            text(&json["metadata"]["name"])
+        );
+        let mut manifests = match decode(json, &self.rules) {
+            Ok(manifests) => manifests.into_iter(),
+            Err(error) => return self.invalid.push((name, error.to_string())),
+        };
+        if let Some(manifest) = manifests.next() {
             self.stored.push(StoredObject {
                 manifest,
                 footprint: footprint.into(),
@@ -108,6 +100,7 @@ impl Snapshot {
                 revision_label,
             });
         }
+        self.made.extend(manifests);
     }
 
     /// Notes what discovery says of a Kind.
@@ -143,11 +136,22 @@ impl Snapshot {
 }
 
 /// What would be a warning in a file is the cluster's business.
-fn decode(object: Value) -> Option<Manifest> {
-    let Header::Object(kind) = header::read(&object).ok()? else {
-        return None;
+fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
+    let Header::Object(kind) = header::read(&object)? else {
+        return Ok(Vec::new());
     };
-    Decoder::new(object).manifest(&kind, "", None).ok()
+    let mut family = Family::new(Context {
+        rules,
+        namespace: "",
+        keeps_pods: false,
+    });
+    family.decode(&kind, object, None)?;
+    // A quantity that cannot be read has become zero, which must not pass for the real one.
+    let mut problems = family.problems.into_iter();
+    match problems.find(|(severity, _)| *severity == Severity::Error) {
+        Some((_, error)) => Err(error),
+        None => Ok(family.manifests),
+    }
 }
 
 fn revision_label(workload: &Value) -> Option<(&'static str, String)> {
@@ -165,6 +169,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::input::{Body, kinds};
 
     /// A kind that `check` reads for another purpose, such as a Job, does not reach the registry.
     #[test]
@@ -177,7 +182,7 @@ mod tests {
                 "spec": {"containers": [{"name": "app"}]},
             });
             let is_charged = matches!(
-                decode(object).unwrap().body,
+                decode(object, &Rules::default()).unwrap()[0].body,
                 Body::Evaluated(_) | Body::Pod(_) | Body::Service { .. } | Body::VolumeClaim(_)
             );
             assert!(

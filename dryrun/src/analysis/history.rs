@@ -1,0 +1,68 @@
+//! What piles up over many releases and runs, and the quotas that it will outgrow.
+
+use kquota_evaluators::{Footprint, ResourceList, ResourceName};
+use kquota_model::{Controller, History};
+
+use crate::model::{Expansion, Pods, QuotaUsage, Record, counted, finished};
+
+/// The most that a workload's past adds to what it has at rest.
+pub(super) fn growth(
+    quota: &QuotaUsage,
+    expansion: &Expansion,
+    pods: &Pods,
+    record: &Record,
+) -> ResourceList {
+    let most = match (pods.workload.history(), pods.pod.as_deref()) {
+        // The old ones are deleted only once a rollout is over, so the present and the next are
+        // there beside them.
+        (Some(History::Revisions { limit, .. }), _) => {
+            let revision = quota.share(expansion.companions.iter().map(AsRef::as_ref));
+            revision.times(limit + 2)
+        }
+        (_, Ok(pod)) if pods.workload.controller() == Controller::CronJob && !pods.is_asleep() => {
+            of_cron_job(quota, expansion, pods, pod)
+        }
+        _ => return ResourceList::default(),
+    };
+    most.beyond(&record.history.share(quota))
+}
+
+/// The Jobs that it keeps and the one that runs, with all their pods that have ended.
+fn of_cron_job(
+    quota: &QuotaUsage,
+    cron_job: &Expansion,
+    pods: &Pods,
+    pod: &Footprint,
+) -> ResourceList {
+    let (succeeded, failed) = match pods.workload.history() {
+        Some(History::Jobs { succeeded, failed }) => (*succeeded, *failed),
+        _ => (0, 0),
+    };
+    let run = pods.workload.run();
+    let running = pods.workload.replicas().unwrap_or(0);
+    let ended_pod = quota.share_of(&finished(pod));
+    let job = quota.share_of(&counted("jobs.batch", &cron_job.manifest.labels));
+
+    let mut most = job.times(succeeded + failed + 1);
+    most.add(&ended_pod.times(run.completions).times(succeeded));
+    most.add(
+        &ended_pod
+            .times(run.completions + run.failures)
+            .times(failed),
+    );
+    most.add(&ended_pod.times(run.completions.saturating_sub(running)));
+    most
+}
+
+/// What piles up under a quota's name, and what then happens.
+pub(super) fn explain(name: &ResourceName) -> &'static str {
+    match name.as_str().trim_start_matches("count/") {
+        "secrets" => {
+            "Helm keeps a Secret for each revision, and fails without room for it (Argo CD keeps none)"
+        }
+        "jobs.batch" | "pods" => {
+            "a CronJob keeps its last Jobs with their pods, and stops without room for the next"
+        }
+        _ => "a workload keeps its old revisions, and cannot roll out without room for the next",
+    }
+}

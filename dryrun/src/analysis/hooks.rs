@@ -1,0 +1,77 @@
+//! What stops Helm or Argo CD, although all the objects fit.
+
+use std::collections::HashSet;
+
+use super::Run;
+use super::objects::{about, explain};
+use crate::FailOn;
+use crate::finding::{Finding, Reason, Severity};
+use crate::model::QuotaUsage;
+
+/// What fails this install or upgrade.
+pub(super) fn refusals(run: &Run) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(refusal) = &run.actual.unstored {
+        let message = format!("Helm cannot store the Secret for this revision: {refusal}");
+        let finding = Finding::new(Severity::Error, Reason::Refused, None, message);
+        findings.push(finding.in_brief("Helm cannot store the release".into()));
+    }
+    findings.extend(run.quotas().iter().filter_map(raised_too_late));
+    findings
+}
+
+/// A quota that the release itself brings is applied only after the early hooks.
+fn raised_too_late(usage: &QuotaUsage) -> Option<Finding> {
+    let written = usage.written?;
+    let manifest = written.manifest;
+    let delivery = &manifest.delivery;
+    let is_in_release = delivery.hook.is_none() && (delivery.is_from_chart || delivery.is_for_argo);
+    let earlier = &written.earlier?.quota;
+    if !is_in_release || !earlier.is_enforced() {
+        return None;
+    }
+    let mut over = earlier.room(&usage.early_peak).overdrawn();
+    over.retain(|name, _| earlier.hard().get(name).is_some());
+    if over.is_empty() {
+        return None;
+    }
+    let id = &manifest.id;
+    let message = format!(
+        "{id}: hooks that run before the release raises it need {over}; raise it in a release of \
+         its own first"
+    );
+    let finding = Finding::new(
+        Severity::Error,
+        Reason::Refused,
+        manifest.place.clone(),
+        message,
+    );
+    Some(finding.in_brief(format!("{id} is raised too late for the hooks")))
+}
+
+/// The hooks that would fail the next upgrade, apart from those of which `said` tells already.
+pub(super) fn at_next_upgrade(run: &Run, said: &[Finding]) -> Vec<Finding> {
+    let is_barred = |finding: &&Finding| finding.reason == Reason::PodsRefused;
+    let said: HashSet<_> = said
+        .iter()
+        .filter(is_barred)
+        .filter_map(|finding| finding.object)
+        .collect();
+    let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
+    let mut findings = Vec::new();
+    for hook in run.actual.next_upgrade.iter().flat_map(|next| &next.hooks) {
+        if let Some(why) = explain(hook).first()
+            && !said.contains(&hook.expansion.source_position())
+        {
+            let message =
+                format!("the next upgrade would fail, as this runs beside the release: {why}");
+            findings.push(about(
+                hook.expansion,
+                severity,
+                Reason::RolloutStuck,
+                message,
+            ));
+        }
+    }
+    findings
+}

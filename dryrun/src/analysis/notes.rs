@@ -1,0 +1,172 @@
+//! What explains a result, and leaves a pass complete.
+
+use std::collections::{BTreeSet, HashSet};
+
+use kquota_model::Controller;
+
+use super::Run;
+use crate::finding::{Finding, Place, Reason, Severity};
+use crate::model::Expansion;
+use crate::{Baseline, Level};
+
+/// `has_failed` is whether the run fails already.
+pub(super) fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(without_a_quota(run, has_failed));
+    findings.extend(on_objects(run));
+    findings.extend(on_coverage(run));
+    findings.extend(on_leftovers(run));
+    findings
+}
+
+pub(super) fn note(place: Option<Place>, message: String) -> Finding {
+    Finding::new(Severity::Note, Reason::NotCounted, place, message)
+}
+
+fn has_any_quota_applied(run: &Run) -> bool {
+    run.quotas()
+        .iter()
+        .any(|usage| usage.written.is_some() && usage.applied)
+}
+
+fn without_a_quota(run: &Run, has_failed: bool) -> Option<Finding> {
+    let quotas = &run.environment.quotas;
+    // What is rejected on the way never reaches a quota.
+    let may_not_have_reached_one = !quotas.is_empty() && has_failed;
+    let is_only_quotas = !quotas.is_empty() && run.release.objects.is_empty();
+    if has_any_quota_applied(run)
+        || may_not_have_reached_one
+        || is_only_quotas
+        || run.options.size_for.is_some()
+    {
+        return None;
+    }
+    let namespaces: BTreeSet<_> = run
+        .release
+        .objects
+        .iter()
+        .map(Expansion::namespace)
+        .collect();
+    let is_covered = namespaces.iter().any(|name| run.quotas().covers(name));
+    let has_resource_quota = quotas.keys().any(|id| id.namespace.is_some());
+    let cause = match run.baseline {
+        _ if is_covered => "the quotas of their namespace limit nothing that they use",
+        Baseline::Live(_) => "no quota that could be read covers their namespace",
+        _ if has_resource_quota => {
+            "check that the quotas and the objects are in the same namespace (-n)"
+        }
+        _ if !quotas.is_empty() => "no quota selects their namespace; check its labels",
+        _ => {
+            "add a ResourceQuota or a ClusterQuota to the input, use --live, or size one with -o quota"
+        }
+    };
+    let message = format!("no quota applied to any object; {cause}");
+    Some(Finding::new(
+        Severity::Warning,
+        Reason::NoQuota,
+        None,
+        message,
+    ))
+}
+
+fn on_objects(run: &Run) -> Vec<Finding> {
+    let is_sized_without_runs = run
+        .options
+        .size_for
+        .is_some_and(|level| level != Level::Worst);
+    let mut findings = Vec::new();
+    for applied in run
+        .actual
+        .applied
+        .iter()
+        .filter(|applied| applied.rejection.is_none())
+    {
+        let manifest = applied.expansion.manifest;
+        let message = match (&manifest.delivery.hook, manifest.body.workload()) {
+            (Some(hook), _) if applied.is_dormant && !manifest.is_made() => {
+                format!("a hook for {} does not run this time", hook.name)
+            }
+            (_, Some(own)) if own.controller() == Controller::CronJob && is_sized_without_runs => {
+                "its runs are not in this quota; use --level worst".into()
+            }
+            (_, Some(own)) if own.is_paused() => {
+                "it is paused, so a rollout of its template is not counted".into()
+            }
+            _ => continue,
+        };
+        findings.push(note(
+            manifest.place.clone(),
+            format!("{}: {message}", manifest.id),
+        ));
+    }
+    findings
+}
+
+/// The objects that no quota was asked about.
+fn on_coverage(run: &Run) -> Vec<Finding> {
+    let objects = &run.release.objects;
+    let mut messages = Vec::new();
+    if has_any_quota_applied(run) {
+        let with_pods = objects
+            .iter()
+            .filter(|expansion| expansion.manifest.body.template().is_some());
+        let namespaces: BTreeSet<_> = with_pods.map(Expansion::namespace).collect();
+        for name in namespaces
+            .into_iter()
+            .filter(|name| !run.quotas().covers(name))
+        {
+            messages.push(format!(
+                "namespace {name}: no quota covers it, so its pods were not checked against any"
+            ));
+        }
+    }
+    let namespaces: BTreeSet<_> = objects.iter().map(Expansion::namespace).collect();
+    for name in namespaces
+        .into_iter()
+        .filter(|name| run.quotas().only_counts(name))
+    {
+        messages.push(format!(
+            "namespace {name}: kquota exempts it, so ClusterQuotas count its objects and refuse none"
+        ));
+    }
+    let generated = run.release.generated;
+    if generated > 0 {
+        messages.push(format!(
+            "{generated} objects that a controller makes from another object in the input are \
+             counted once, through their owner"
+        ));
+    }
+    messages
+        .into_iter()
+        .map(|message| note(None, message))
+        .collect()
+}
+
+/// What only the previous release has.
+fn on_leftovers(run: &Run) -> Vec<Finding> {
+    let Baseline::Previous(previous) = run.baseline else {
+        return Vec::new();
+    };
+    let kept: HashSet<_> = run
+        .input
+        .manifests
+        .iter()
+        .map(|manifest| &manifest.id)
+        .collect();
+    let mut findings = Vec::new();
+    for old in previous
+        .manifests
+        .iter()
+        .filter(|old| !kept.contains(&old.id))
+    {
+        let is_stored = run.actual.cluster.record_of(&old.id).is_some();
+        let is_written = old.owner.is_none() && !old.is_made();
+        if is_stored && is_written && !old.body.is_prerequisite() {
+            let message = format!(
+                "{} is not in the new release; it stays charged until it is deleted",
+                old.id
+            );
+            findings.push(note(old.place.clone(), message));
+        }
+    }
+    findings
+}

@@ -1,0 +1,128 @@
+//! What `--live` could not learn from the cluster.
+
+use kquota_evaluators::{GroupResource, Limit};
+
+use super::Run;
+use super::notes::note;
+use crate::finding::{Finding, Reason, Severity};
+use crate::input::{Snapshot, kinds};
+use crate::model::{QuotaUsage, WrittenQuota};
+
+/// The kinds that bear on any release.
+const POLICY: [&str; 4] = [
+    "clusterquotas.kquota.dev",
+    "horizontalpodautoscalers.autoscaling",
+    "limitranges",
+    "namespaces",
+];
+
+pub(super) fn list(run: &Run) -> Vec<Finding> {
+    let Some(snapshot) = run.baseline.snapshot() else {
+        return Vec::new();
+    };
+    let mut findings = Vec::new();
+    if let Some(reason) = snapshot.staleness.clone() {
+        let stale = Finding::new(Severity::Warning, Reason::StaleUsage, None, reason);
+        findings.push(stale.leaving_out("the present usage of ClusterQuotas"));
+    }
+    for (kind, reason) in &snapshot.unreadable {
+        let finding = note(
+            None,
+            format!("the cluster's {kind} are not taken into account: {reason}"),
+        );
+        findings.push(if could_change_the_verdict(run, kind) {
+            finding.leaving_out(format!("the cluster's {kind}"))
+        } else {
+            finding
+        });
+    }
+    findings.extend(invalid(snapshot));
+    for usage in run
+        .unlimited
+        .cluster
+        .quotas
+        .iter()
+        .filter(|usage| run.applies(usage.id))
+    {
+        findings.extend(
+            usage
+                .written
+                .and_then(|written| without_usage(usage, written)),
+        );
+    }
+    findings
+}
+
+fn invalid(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+    snapshot.invalid.iter().map(|(what, reason)| {
+        let why = format!("the cluster's copy cannot be read, and is left out: {reason}");
+        Finding {
+            severity: Severity::Warning,
+            ..Finding::uncounted(what, None, &why)
+        }
+    })
+}
+
+/// Not knowing that an object exists only makes the check charge it again.
+fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
+    let mut quotas = run.quotas().iter().filter(|usage| run.applies(usage.id));
+    let mut templates = run
+        .input
+        .manifests
+        .iter()
+        .filter_map(|own| own.body.template());
+    let name = kind.to_string();
+    let is_ruled_policy = run.input.rules.kinds().iter().any(|(ruled, rule)| {
+        rule.affects_others() && kinds::guess_resource(ruled.group(), ruled.kind()) == *kind
+    });
+    match name.as_str() {
+        _ if POLICY.contains(&name.as_str()) || is_ruled_policy => true,
+        "runtimeclasses.node.k8s.io" => templates.any(|template| template.has_runtime_class()),
+        "priorityclasses.scheduling.k8s.io" => quotas
+            .filter_map(|usage| usage.written)
+            .any(|written| written.body.spec.to_string().contains("PriorityClass")),
+        "storageclasses.storage.k8s.io" => quotas
+            .flat_map(|usage| usage.quota.hard().names())
+            .any(|name| name.as_str().contains(".storageclass.")),
+        _ => quotas.any(|usage| {
+            let mut limits = usage.quota.limits().iter();
+            limits.any(|limit| limit.kind == *kind && !is_in_status(usage, limit))
+        }),
+    }
+}
+
+fn is_in_status(usage: &QuotaUsage, limit: &Limit) -> bool {
+    let status = usage.written.and_then(|written| written.status());
+    status.is_some_and(|status| status.used.get(&limit.name).is_some())
+}
+
+/// For a quota whose status lacks the usage of something that the input asks for.
+fn without_usage(usage: &QuotaUsage, written: WrittenQuota) -> Option<Finding> {
+    let status = written.status()?;
+    let peak = usage.peak();
+    let limit = usage.quota.limits().iter().find(|limit| {
+        peak.amount(&limit.name) > usage.before.amount(&limit.name) && !is_in_status(usage, limit)
+    })?;
+    let id = &written.manifest.id;
+    let name = &limit.name;
+    let cause = status
+        .trouble
+        .as_ref()
+        .map(|trouble| format!(": {trouble}"))
+        .unwrap_or_default();
+
+    if status.unknown.contains(name) && usage.quota.fails_closed() {
+        let message = format!(
+            "{id}: the cluster cannot count {name}, and refuses to create any {}{cause}",
+            limit.kind
+        );
+        let refused = Finding::new(Severity::Error, Reason::Refused, None, message);
+        return Some(refused.in_brief(format!("the cluster cannot count {name} for {id}")));
+    }
+    // Otherwise all that it counts has been listed.
+    let spans_unread_namespaces = id.namespace.is_none() && !written.is_changed;
+    let why = format!(
+        "its status has no usage of {name}, so only the input's namespaces are counted{cause}"
+    );
+    spans_unread_namespaces.then(|| Finding::uncounted(id, None, &why))
+}

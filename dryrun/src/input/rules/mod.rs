@@ -1,0 +1,14 @@
+//! Rules say, as data, what operators make of custom resources and what injectors add to pods.
+//! docs/rules.md has their format.
+
+mod catalogue;
+mod expression;
+mod form;
+mod outcome;
+mod rule;
+mod sidecars;
+
+pub use catalogue::Rules;
+pub(super) use outcome::{Outcome, QuotaOutcome, Reference, StandIn};
+pub(super) use rule::Rule;
+pub(crate) use sidecars::Injection;

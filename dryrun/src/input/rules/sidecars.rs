@@ -1,0 +1,102 @@
+//! What mutating webhooks add to a pod, as far as rules tell.
+
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use kquota_evaluators::Labels;
+use kquota_evaluators::cost::PodShape;
+use kquota_model::Template;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Rule, Rules};
+use crate::input::namespace::NamespaceMarks;
+
+/// Marks that ask for a sidecar, although they do not have the word `inject`.
+const OTHER_MARKS: [&str; 2] = ["dapr.io/enabled", "istio.io/rev"];
+
+/// What is added to the pods of one template.
+#[derive(Default)]
+pub(crate) struct Injection<'r> {
+    pub sidecars: Vec<PodShape>,
+    /// The rules that gave those.
+    pub names: Vec<&'r str>,
+    /// What may be added too.
+    pub uncounted: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Added {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    uncounted: Vec<String>,
+}
+
+impl Rules {
+    pub(crate) fn injection(
+        &self,
+        template: &Template,
+        namespace: &NamespaceMarks,
+    ) -> Injection<'_> {
+        let own = [template.labels(), template.annotations()];
+        let inherited = [&namespace.labels, &namespace.annotations];
+        let marks = || own.iter().chain(&inherited).flat_map(|marks| marks.iter());
+        let has = |rule: &Rule, key: &str| rule.marks.iter().any(|mark| mark == key);
+        let rules = self.sidecars();
+
+        let mut injection = Injection::default();
+        for (name, rule) in &rules {
+            if !rule.marks.is_empty() && !marks().any(|(key, _)| has(rule, key)) {
+                continue;
+            }
+            if let Err(why) = injection.add(name, rule, &pod(template, namespace)) {
+                let message = format!("its {name} sidecar is not counted; the rule failed: {why}");
+                injection.uncounted.push(message);
+            }
+        }
+        let has_no_rule = |key| !rules.iter().any(|(_, rule)| has(rule, key));
+        if let Some((key, _)) = marks().find(|(key, value)| asks(key, value) && has_no_rule(key)) {
+            injection.uncounted.push(format!(
+                "sidecars injected because of {key} are not counted; give a rule for them, or use \
+                 --live --dry-run-pods"
+            ));
+        }
+        injection
+    }
+}
+
+impl<'r> Injection<'r> {
+    fn add(&mut self, name: &'r str, rule: &Rule, pod: &Value) -> Result<(), String> {
+        let added: Added = rule.apply(pod)?;
+        self.uncounted.extend(added.uncounted);
+        let spec = PodSpec {
+            containers: added.containers,
+            init_containers: Some(added.init_containers),
+            ..PodSpec::default()
+        };
+        let sidecars = PodShape::of(&spec).map_err(|error| error.to_string())?;
+        if !sidecars.containers.is_empty() {
+            self.sidecars.push(sidecars);
+            self.names.push(name);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a label or an annotation looks like a request to inject a container.
+fn asks(key: &str, value: &str) -> bool {
+    (key.contains("inject") || OTHER_MARKS.contains(&key))
+        && !["false", "disabled"].contains(&value)
+}
+
+/// As much of a pod as a rule is told.
+fn pod(template: &Template, namespace: &NamespaceMarks) -> Value {
+    let metadata = |labels: &Labels, annotations: &Labels| {
+        let labels = Value::from_iter(labels.iter());
+        json!({"labels": labels, "annotations": Value::from_iter(annotations.iter())})
+    };
+    json!({
+        "metadata": metadata(template.labels(), template.annotations()),
+        "namespace": metadata(&namespace.labels, &namespace.annotations),
+        "spec": {"hostNetwork": template.uses_host_network()},
+    })
+}

@@ -1,0 +1,114 @@
+//! The quotas that an input changes. They bind all that runs in their namespaces, and not only the
+//! input.
+
+use std::collections::HashMap;
+
+use kquota_evaluators::Labels;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Body, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Snapshot, Wanted};
+
+/// The quotas that an input adds or changes, or makes another namespace join.
+pub struct Survey<'a> {
+    input: &'a Input,
+    pub(crate) changes: Vec<Change<'a>>,
+}
+
+pub(crate) struct Change<'a> {
+    pub id: &'a Id,
+    quota: &'a QuotaManifest,
+    /// Whether the stored quota counts the same objects, so that its status holds.
+    pub selects_as_before: bool,
+}
+
+impl<'a> Survey<'a> {
+    /// Compares the input with the quotas and the namespaces that have been read.
+    pub fn of(input: &'a Input, snapshot: &'a Snapshot) -> Self {
+        let stored = || snapshot.stored.iter().map(|stored| &stored.manifest);
+        let with_quota = |manifest: &'a Manifest| Some((&manifest.id, manifest.body.quota()?));
+        let before: HashMap<_, _> = stored().filter_map(with_quota).collect();
+        let mut after = before.clone();
+        after.extend(input.manifests.iter().filter_map(with_quota));
+        let relabelled = relabelled(stored(), input);
+
+        let mut changes = Vec::new();
+        for (id, quota) in after {
+            let old = before.get(id);
+            let gains_namespace = relabelled.iter().any(|(name, before, after)| {
+                quota.covers(name, after) && !quota.covers(name, before)
+            });
+            let selects_as_before =
+                old.is_some_and(|old| old.selects_like(quota)) && !gains_namespace;
+            if !selects_as_before || old.is_some_and(|old| old.quota != quota.quota) {
+                changes.push(Change {
+                    id,
+                    quota,
+                    selects_as_before,
+                });
+            }
+        }
+        Self { input, changes }
+    }
+
+    /// Whether [`Survey::wanted`] needs every namespace of the cluster.
+    pub fn spans_namespaces(&self) -> bool {
+        self.changes
+            .iter()
+            .any(|change| change.id.namespace.is_none())
+    }
+
+    /// What must be read to measure the quotas, given the cluster's Namespace objects. `None` if
+    /// the input changes no quota.
+    pub fn wanted(&self, namespaces: &[Value]) -> Option<Wanted> {
+        if self.changes.is_empty() {
+            return None;
+        }
+        let mut wanted = Wanted::of(self.input);
+        wanted.add_workloads();
+        for change in &self.changes {
+            wanted.limited.extend(change.quota.quota.kinds());
+        }
+        for namespace in namespaces {
+            let metadata = &namespace["metadata"];
+            let name = metadata["name"].as_str().unwrap_or_default();
+            let marks = NamespaceMarks {
+                labels: Labels::deserialize(&metadata["labels"]).unwrap_or_default(),
+                annotations: Labels::deserialize(&metadata["annotations"]).unwrap_or_default(),
+            };
+            if self
+                .changes
+                .iter()
+                .any(|change| change.quota.covers(name, &marks))
+            {
+                wanted.namespaces.insert(name.into());
+            }
+        }
+        Some(wanted)
+    }
+}
+
+/// The stored namespaces that the input has too: each with its marks before, and after.
+fn relabelled<'a>(
+    stored: impl Iterator<Item = &'a Manifest>,
+    input: &'a Input,
+) -> Vec<(&'a str, NamespaceMarks, NamespaceMarks)> {
+    let with_marks = |manifest: &'a Manifest| match &manifest.body {
+        Body::Namespace { annotations } => Some((manifest, annotations)),
+        _ => None,
+    };
+    let mut before = HashMap::<&str, NamespaceMarks>::new();
+    for (namespace, annotations) in stored.filter_map(with_marks) {
+        let marks = before.entry(&namespace.id.name).or_default();
+        marks.apply(&namespace.labels, annotations);
+    }
+    let mut relabelled = Vec::new();
+    for (namespace, annotations) in input.manifests.iter().filter_map(with_marks) {
+        if let Some((name, before)) = before.get_key_value(namespace.id.name.as_str()) {
+            let mut after = before.clone();
+            after.apply(&namespace.labels, annotations);
+            relabelled.push((*name, before.clone(), after));
+        }
+    }
+    relabelled
+}

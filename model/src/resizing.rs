@@ -1,0 +1,90 @@
+//! The sizes between which a vertical autoscaler keeps a pod's containers.
+
+use kquota_evaluators::cost::{PodShape, Requirements, Role};
+use kquota_evaluators::{Quantity, ResourceList, ResourceName};
+use serde::Deserialize;
+
+/// The name of the policy for containers that have none of their own.
+const ANY_CONTAINER: &str = "*";
+
+/// What may be done to each container of a workload.
+#[derive(Deserialize)]
+pub struct Resizing(Vec<ContainerPolicy>);
+
+/// What may be done to one container.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ContainerPolicy {
+    name: String,
+    /// The requests that are changed.
+    resources: Vec<ResourceName>,
+    #[serde(default)]
+    min: ResourceList,
+    #[serde(default)]
+    max: ResourceList,
+    /// Otherwise a limit keeps its proportion to the request.
+    #[serde(default)]
+    keeps_limits: bool,
+}
+
+impl Resizing {
+    /// The pod with no request below its minimum.
+    pub fn smallest(&self, pod: &PodShape) -> PodShape {
+        self.raised(pod, |policy| &policy.min)
+    }
+
+    /// The pod with every request at its maximum, or as it is if that is more.
+    pub fn largest(&self, pod: &PodShape) -> PodShape {
+        self.raised(&self.smallest(pod), |policy| &policy.max)
+    }
+
+    /// The first container that may grow without bound, and in what.
+    pub fn unbounded<'a>(&'a self, pod: &'a PodShape) -> Option<(&'a str, &'a ResourceName)> {
+        let mut apps = pod.containers.iter().filter(|app| app.role == Role::App);
+        apps.find_map(|app| {
+            let policy = self.policy(&app.name)?;
+            let mut resources = policy.resources.iter();
+            let name = resources.find(|name| policy.max.get(name).is_none())?;
+            Some((app.name.as_str(), name))
+        })
+    }
+
+    fn policy(&self, container: &str) -> Option<&ContainerPolicy> {
+        let named = |name| self.0.iter().find(|policy| policy.name == name);
+        named(container).or_else(|| named(ANY_CONTAINER))
+    }
+
+    fn raised(&self, pod: &PodShape, bound: fn(&ContainerPolicy) -> &ResourceList) -> PodShape {
+        let mut pod = pod.clone();
+        for app in pod
+            .containers
+            .iter_mut()
+            .filter(|app| app.role == Role::App)
+        {
+            let Some(policy) = self.policy(&app.name) else {
+                continue;
+            };
+            for name in &policy.resources {
+                if let Some(request) = bound(policy).get(name) {
+                    policy.raise(&mut app.resources, name, request);
+                }
+            }
+        }
+        pod
+    }
+}
+
+impl ContainerPolicy {
+    fn raise(&self, own: &mut Requirements, name: &ResourceName, mut request: Quantity) {
+        let before = own.requests.amount(name);
+        if request <= before {
+            return;
+        }
+        match own.limits.get(name) {
+            Some(limit) if self.keeps_limits => request = request.min(limit),
+            Some(limit) => own.limits.set(name, limit.scaled(before, request)),
+            None => {}
+        }
+        own.requests.set(name, request);
+    }
+}

@@ -1,0 +1,267 @@
+//! The built-in rules for custom resources. The answers follow from their makers' source.
+
+use serde_json::json;
+
+use crate::{check, custom, deployment, kquota, needed, quota, run, template, upgrade};
+
+fn rollout(strategy: &str, cpu: &str) -> String {
+    let spec = format!(
+        "replicas: 4, strategy: {{{strategy}}}, template: {}",
+        template(cpu)
+    );
+    custom("argoproj.io/v1alpha1", "Rollout", &spec)
+}
+
+fn vertical(spec: &str) -> String {
+    let target = "targetRef: {apiVersion: apps/v1, kind: Deployment, name: web}";
+    let limited = deployment("1", "replicas: 2, strategy: {type: Recreate},")
+        .replace("{cpu: 1}", "{cpu: 1}, limits: {cpu: 1500m}");
+    limited
+        + &custom(
+            "autoscaling.k8s.io/v1",
+            "VerticalPodAutoscaler",
+            &format!("{target}, {spec}"),
+        )
+}
+
+fn assert_levels(cases: &[(String, &str, [&str; 4])]) {
+    for (release, name, want) in cases {
+        let result = check(
+            quota(&format!("{name}: 99Ti")) + release,
+            &["--strict", "--fail-on", "uncounted"],
+        );
+        assert_eq!(
+            (result.code, needed(&result, name)),
+            (0, json!(want)),
+            "{name} of {release}{}",
+            result.stdout
+        );
+        assert_eq!(result.json()["quotas"][0]["estimated"], true, "{release}");
+    }
+}
+
+#[test]
+fn operators_make_their_pods_and_claims() {
+    let postgres = custom(
+        "postgresql.cnpg.io/v1",
+        "Cluster",
+        "instances: 3, resources: {requests: {cpu: 0.5}}, storage: {size: 10Gi, storageClass: fast}, walStorage: {pvcTemplate: {resources: {requests: {storage: 2Gi}}}}, tablespaces: [{name: t, storage: {size: 1Gi}}]",
+    );
+    let prometheus = |spec: &str| {
+        let storage =
+            "storage: {volumeClaimTemplate: {spec: {resources: {requests: {storage: 5Gi}}}}}";
+        custom(
+            "monitoring.coreos.com/v1",
+            "Prometheus",
+            &format!("replicas: 2, resources: {{requests: {{cpu: 1}}}}, {storage}, {spec}"),
+        )
+    };
+    let alertmanager = custom("monitoring.coreos.com/v1", "Alertmanager", "replicas: 2");
+    let ray = |spec: &str| {
+        let pod = template("1");
+        let workers = format!(
+            "{{groupName: small, replicas: 1, minReplicas: 2, maxReplicas: 5, numOfHosts: 2, template: {pod}}}"
+        );
+        custom(
+            "ray.io/v1",
+            "RayCluster",
+            &format!("headGroupSpec: {{template: {pod}}}, workerGroupSpecs: [{workers}], {spec}"),
+        )
+    };
+    let jobs = format!(
+        "replicatedJobs: [{{name: w, replicas: 3, template: {{spec: {{parallelism: 2, completions: 2, template: {}}}}}}}]",
+        template("1")
+    );
+    let job_set = custom("jobset.x-k8s.io/v1alpha2", "JobSet", &jobs);
+    let config = custom(
+        "apps.openshift.io/v1",
+        "DeploymentConfig",
+        &format!(
+            "replicas: 4, strategy: {{resources: {{requests: {{cpu: 100m}}}}}}, template: {}",
+            template("1")
+        ),
+    );
+    assert_levels(&[
+        (rollout("canary: {}", "1"), "cpu", ["4", "5", "4", "8"]),
+        (
+            rollout("canary: {maxSurge: 2}", "1"),
+            "cpu",
+            ["4", "6", "4", "8"],
+        ),
+        (
+            rollout("canary: {maxSurge: 1, trafficRouting: {nginx: {}}}", "1"),
+            "cpu",
+            ["4", "8", "4", "8"],
+        ),
+        (
+            rollout("blueGreen: {activeService: a}", "1"),
+            "cpu",
+            ["4", "8", "4", "8"],
+        ),
+        (postgres.clone(), "cpu", ["1500m"; 4]),
+        (postgres.clone(), "requests.storage", ["39Gi"; 4]),
+        (
+            postgres,
+            "fast.storageclass.storage.k8s.io/requests.storage",
+            ["30Gi"; 4],
+        ),
+        (prometheus(""), "cpu", ["2020m"; 4]),
+        (prometheus("shards: 2"), "requests.storage", ["20Gi"; 4]),
+        (
+            prometheus(
+                "thanos: {resources: {limits: {cpu: 1}}}, containers: [{name: config-reloader, resources: {requests: {cpu: 5m}}}]",
+            ),
+            "cpu",
+            ["4010m"; 4],
+        ),
+        (alertmanager, "memory", ["500Mi"; 4]),
+        (ray(""), "cpu", ["5"; 4]),
+        (
+            ray("enableInTreeAutoscaling: true"),
+            "cpu",
+            ["5500m", "5500m", "11500m", "11500m"],
+        ),
+        (job_set.clone(), "cpu", ["6"; 4]),
+        (job_set, "count/jobs.batch", ["3"; 4]),
+        (config, "cpu", ["4100m", "5100m", "4100m", "8100m"]),
+        (
+            custom("cert-manager.io/v1", "Certificate", "secretName: tls"),
+            "secrets",
+            ["1"; 4],
+        ),
+    ]);
+}
+
+#[test]
+fn autoscalers_move_the_workloads_that_they_name() {
+    let keda = |spec: &str| {
+        custom(
+            "keda.sh/v1alpha1",
+            "ScaledObject",
+            &format!("scaleTargetRef: {{name: web}}, {spec}"),
+        )
+    };
+    let asleep = deployment("1", "replicas: 0, strategy: {type: Recreate},");
+    let of_rollout = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}, spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: main}}}\n";
+    let bounds = |more: &str| {
+        format!(
+            "resourcePolicy: {{containerPolicies: [{{containerName: '*', minAllowed: {{cpu: 1200m}}, maxAllowed: {{cpu: 4, memory: 1Gi}}, {more}}}]}}"
+        )
+    };
+    assert_levels(&[
+        (
+            asleep.clone() + &keda("minReplicaCount: 2"),
+            "cpu",
+            ["2", "2", "100", "100"],
+        ),
+        (
+            asleep.clone() + &keda("maxReplicaCount: 7"),
+            "cpu",
+            ["0", "0", "7", "7"],
+        ),
+        (
+            asleep
+                + &keda("").replace(
+                    "{name: main}",
+                    "{name: main, annotations: {autoscaling.keda.sh/paused-replicas: '3'}}",
+                ),
+            "cpu",
+            ["3"; 4],
+        ),
+        (
+            rollout("canary: {}", "1") + of_rollout,
+            "cpu",
+            ["4", "5", "9", "18"],
+        ),
+        (vertical(&bounds("")), "cpu", ["2400m", "2400m", "8", "8"]),
+        (
+            vertical(&bounds("")),
+            "limits.cpu",
+            ["3600m", "3600m", "12", "12"],
+        ),
+        (
+            vertical(&bounds("controlledValues: RequestsOnly")),
+            "cpu",
+            ["2400m", "2400m", "3", "3"],
+        ),
+        (vertical(&bounds("mode: 'Off'")), "cpu", ["2"; 4]),
+    ]);
+    for (spec, uncounted) in [("", 1), ("updatePolicy: {updateMode: 'Off'}", 0)] {
+        assert_eq!(
+            check(quota("cpu: 9") + &vertical(spec), &[])
+                .uncounted()
+                .len(),
+            uncounted,
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn a_blue_green_release_is_stuck_without_room_for_all_its_new_pods() {
+    for (strategy, hard, code) in [
+        ("blueGreen: {}", 11, 1),
+        ("blueGreen: {}", 12, 0),
+        ("canary: {}", 9, 0),
+    ] {
+        let next = quota(&format!("cpu: {hard}")) + &rollout(strategy, "2");
+        let result = upgrade(&rollout(strategy, "1"), &next, &[]);
+        assert_eq!(result.code, code, "{strategy} in {hard}: {}", result.stdout);
+    }
+}
+
+#[test]
+fn a_custom_resource_is_one_object_and_no_deployment() {
+    let result = check(
+        quota("count/deployments.apps: 0, count/rollouts.argoproj.io: 1")
+            + &rollout("canary: {}", "1"),
+        &[],
+    );
+    let object = &result.json()["objects"][0];
+    assert_eq!(
+        (result.code, &object["kind"], &object["pods"]["admitted"]),
+        (0, &json!("Rollout"), &json!(4))
+    );
+
+    let postgres = custom(
+        "postgresql.cnpg.io/v1",
+        "Cluster",
+        "instances: 3, storage: {size: 1Gi}",
+    );
+    let result = check(quota("requests.storage: 1Gi") + &postgres, &[]);
+    let objects = result.json()["objects"].take();
+    assert_eq!((result.code, objects.as_array().unwrap().len()), (1, 1));
+    assert_eq!(
+        objects[0]["refusals"][0]["resource"],
+        "persistentvolumeclaims"
+    );
+}
+
+#[test]
+fn an_openshift_quota_selects_by_annotation_and_is_sized_as_its_own_kind() {
+    let shared = custom(
+        "quota.openshift.io/v1",
+        "ClusterResourceQuota",
+        "selector: {annotations: {owner: maps}}, quota: {hard: {pods: 1}}",
+    );
+    let release = |owner: &str| {
+        let namespace = format!(
+            "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: default, annotations: {{owner: {owner}}}}}}}\n"
+        );
+        namespace + &deployment("1", "replicas: 3,")
+    };
+    assert_eq!(check(release("other") + &shared, &[]).code, 0);
+    assert_eq!(check(release("maps") + &shared, &[]).code, 1);
+
+    let sized = run(
+        kquota().args(["check", "-", "-o", "quota"]),
+        release("maps") + &shared,
+    )
+    .stdout;
+    let result = check(sized + &release("maps"), &[]);
+    let quota = &result.json()["quotas"][0];
+    assert_eq!(
+        (result.code, &quota["kind"], &quota["hard"]["pods"]),
+        (0, &json!("ClusterResourceQuota"), &json!("3"))
+    );
+}

@@ -1,0 +1,107 @@
+//! What service meshes add to pods.
+
+use serde_json::json;
+
+use crate::{check, deployment, quota, with_rules};
+
+/// One pod of 1 CPU. Each argument holds fields of a `metadata`.
+fn meshed(namespace: &str, pod: &str) -> String {
+    let namespace = format!(
+        "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: default, {namespace}}}}}\n"
+    );
+    quota("cpu: 9")
+        + &namespace
+        + &deployment("1", "").replace("{labels: {app: web}}", &format!("{{{pod}}}"))
+}
+
+const ISTIO: &str = "labels: {istio-injection: enabled}";
+const LINKERD: &str =
+    "annotations: {linkerd.io/inject: enabled, config.linkerd.io/proxy-cpu-request: 30m}";
+
+#[test]
+fn a_sidecar_is_counted_where_its_mesh_would_inject_it() {
+    let injected = meshed(ISTIO, "").replace(
+        "containers: [",
+        "containers: [{name: istio-proxy, resources: {requests: {cpu: 7m}}}, ",
+    );
+    let cases = [
+        (meshed(ISTIO, ""), "1100m"),
+        (meshed("labels: {istio.io/rev: stable}", ""), "1100m"),
+        (
+            meshed("", "labels: {sidecar.istio.io/inject: 'true'}"),
+            "1100m",
+        ),
+        (
+            meshed(ISTIO, "annotations: {sidecar.istio.io/proxyCPU: 250m}"),
+            "1250m",
+        ),
+        (
+            meshed(ISTIO, "annotations: {sidecar.istio.io/proxyCPULimit: '2'}"),
+            "3",
+        ),
+        (
+            meshed(ISTIO, "labels: {sidecar.istio.io/inject: 'false'}"),
+            "1",
+        ),
+        (
+            meshed(
+                "labels: {istio-injection: disabled}",
+                "labels: {sidecar.istio.io/inject: 'true'}",
+            ),
+            "1",
+        ),
+        (
+            meshed(ISTIO, "").replace("containers:", "hostNetwork: true, containers:"),
+            "1",
+        ),
+        (injected, "1007m"),
+        (meshed(LINKERD, ""), "1030m"),
+        (
+            meshed(
+                LINKERD,
+                "annotations: {config.linkerd.io/proxy-cpu-request: 40m}",
+            ),
+            "1040m",
+        ),
+        (
+            meshed(LINKERD, "annotations: {linkerd.io/inject: disabled}"),
+            "1",
+        ),
+    ];
+    for (release, want) in cases {
+        let result = check(&release, &["--fail-on", "uncounted"]);
+        assert_eq!(
+            (result.code, &result.json()["quotas"][0]["used"]["cpu"]),
+            (0, &json!(want)),
+            "{release}"
+        );
+    }
+}
+
+#[test]
+fn a_sidecar_of_unknown_size_is_uncounted_until_a_rule_gives_one() {
+    let vault = "sidecar: Vault\nmarks: [vault.hashicorp.com/agent-inject]\nthen: {containers: [{name: agent, resources: {requests: {cpu: 20m}}}]}";
+    for (release, rule) in [
+        (
+            meshed("annotations: {linkerd.io/inject: enabled}", ""),
+            "{sidecar: Linkerd, values: {requests: {cpu: 20m}}}",
+        ),
+        (
+            meshed(
+                "",
+                "annotations: {vault.hashicorp.com/agent-inject: 'true'}",
+            ),
+            vault,
+        ),
+    ] {
+        assert_eq!(
+            check(&release, &[]).uncounted(),
+            ["Deployment default/web"],
+            "{release}"
+        );
+        let result = with_rules(rule, &release);
+        assert_eq!(result.uncounted(), [""; 0]);
+        assert_eq!(result.json()["quotas"][0]["used"]["cpu"], "1020m");
+        assert_eq!(result.json()["objects"][0]["estimated"], true);
+    }
+}
