@@ -54,6 +54,10 @@ fn an_overlay_without_its_base_is_refused_with_the_flag_that_builds_it() {
 #[test]
 fn a_patch_in_a_folder_is_not_a_deployment() {
     let whole = deployment("9", "");
+    let new_image = PATCH.replace(
+        "replicas: 4",
+        "template: {spec: {containers: [{name: app, image: b}]}}",
+    );
     let listed = |field| format!("resources: [../base]\n{field}");
     for (kustomization, patch, uncounted) in [
         (
@@ -67,6 +71,7 @@ fn a_patch_in_a_folder_is_not_a_deployment() {
             "./prod/kustomization.yaml",
         ),
         (listed(""), PATCH, "./prod/more.yaml"),
+        (listed(""), &*new_image, "./prod/more.yaml"),
     ] {
         let result = check_in(
             &[

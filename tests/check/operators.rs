@@ -27,7 +27,7 @@ fn vertical(spec: &str) -> String {
 fn assert_levels(cases: &[(String, &str, [&str; 4])]) {
     for (release, name, want) in cases {
         let result = check(
-            quota(&format!("{name}: 99Ti")) + release,
+            quota(&format!("{name}: 1e15")) + release,
             &["--strict", "--fail-on", "uncounted"],
         );
         assert_eq!(

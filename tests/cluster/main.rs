@@ -5,9 +5,13 @@
     reason = "a failure here should stop the run"
 )]
 
+mod budgets;
 mod cluster_quota;
 mod differential;
 mod faults;
+mod filter;
+mod helm;
+mod injection;
 mod install;
 mod interception;
 mod live;
@@ -20,6 +24,7 @@ mod resource_quota;
 mod sickness;
 mod storm;
 mod tasks;
+mod unreadable;
 mod upgrade;
 mod waiting;
 mod webhook_input;
@@ -203,4 +208,13 @@ async fn holds(client: &Client) -> usize {
         .iter()
         .map(|ledger| ledger["spec"]["holds"].as_object().unwrap().len())
         .sum()
+}
+
+/// The messages of a report's findings with this reason.
+fn findings(report: &Value, reason: &str) -> Vec<String> {
+    let all = report["findings"].as_array().unwrap().iter();
+    let found = all.filter(|finding| finding["reason"] == reason);
+    found
+        .map(|finding| finding["message"].as_str().unwrap().to_owned())
+        .collect()
 }

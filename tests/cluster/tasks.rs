@@ -5,10 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use http::StatusCode;
 use kquota_controller::Settings;
 use kquota_controller::api::Api;
@@ -19,8 +16,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// Answers a call in the API server's place, or lets it pass.
-type Filter = Arc<dyn Fn(&str) -> Option<Response> + Send + Sync>;
+use crate::filter::{Filter, filtered};
 
 async fn plane_with_a_quota() -> ControlPlane {
     let plane = ControlPlane::start(InTree::On).await;
@@ -41,24 +37,7 @@ async fn serve(
     port: u16,
     filter: Filter,
 ) -> Result<(), kquota_webhook::Error> {
-    let real =
-        kube::Client::try_from(kube::config::Kubeconfig::read_from(&plane.kubeconfig).unwrap())
-            .unwrap();
-    let pass_on = async move |request: Request| {
-        let (head, body) = request.into_parts();
-        if let Some(answer) = filter(&format!("{} {}", head.method, head.uri)) {
-            return answer;
-        }
-        let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-        real.send(http::Request::from_parts(head, body.into()))
-            .await
-            .unwrap()
-            .map(Body::new)
-    };
-    let api = Api::new(kube::Client::new(
-        Router::new().fallback(pass_on),
-        "default",
-    ));
+    let api = Api::new(kube::Client::new(filtered(plane, filter), "default"));
     let mut settings = Settings::new("kquota-system".into(), format!("replica-{port}"));
     settings.webhook = true;
     let listen = SocketAddr::from(([127, 0, 0, 1], port));

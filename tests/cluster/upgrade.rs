@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object, pod};
-use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually, released, tool};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually, released};
 use kube_runtime::watcher::Event;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -245,21 +245,9 @@ async fn applying_the_manifests_or_the_chart_again_undoes_nothing_and_uninstalli
     let plane = control_plane().await;
     let client = &plane.client;
     let helm = |arguments: &str| {
-        let mut command = tool("helm");
-        command
-            .args(arguments.split(' '))
-            .args(["--namespace=kquota-system", "--kubeconfig"])
-            .arg(&plane.kubeconfig);
-        let output = command
-            .env("HELM_CACHE_HOME", plane.folder())
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8(output.stdout).unwrap()
+        plane
+            .try_helm(&format!("{arguments} --namespace=kquota-system"))
+            .unwrap()
     };
     helm("install kquota charts/kquota --create-namespace");
     let _fleet = deployed(&plane, KQUOTA.as_ref(), 1, &[]).await;

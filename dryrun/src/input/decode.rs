@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::documents::{Document, Language, Lines};
-use super::files::{self, File, Origin};
+use super::files::{File, Origin};
 use super::header::{self, Header};
 use super::kustomization;
 use super::manifest::Manifest;
@@ -23,6 +23,8 @@ pub(super) const MAX_MADE: usize = 100_000;
 
 pub(super) enum Decoded {
     Manifest(Box<Manifest>),
+    /// One from a folder that is a patch, if the input has the whole object too.
+    Partial(Box<Manifest>),
     Finding(Finding),
     /// A document that is not meant as a Kubernetes object.
     Stranger(Place),
@@ -84,11 +86,11 @@ impl Source<'_> {
     }
 
     fn object(&self, kind: &GroupKind, mut object: Value, marks: &Marks) -> Vec<Decoded> {
-        if self.file.origin == Origin::Directory && is_patch(kind, &object) {
-            let why = "it has no selector and no labels for its pods, so it can only be a patch; \
-                use -k, or name it to have it counted";
-            let patch = files::skipped(&self.file.name, why).leaving_out(&self.file.name);
-            return vec![Decoded::Finding(patch)];
+        let is_partial = self.file.origin == Origin::Directory && is_partial(kind, &object);
+        if is_partial && !describes_a_container(&object) {
+            return vec![Decoded::Finding(kustomization::stray_patch(
+                &self.file.name,
+            ))];
         }
         let mut decoded = Vec::new();
         for repeat in marks.repeats() {
@@ -114,6 +116,14 @@ impl Source<'_> {
             }
         }
         match result {
+            Ok(()) if is_partial => {
+                decoded.extend(
+                    family
+                        .manifests
+                        .pop()
+                        .map(|own| Decoded::Partial(own.into())),
+                );
+            }
             Ok(()) => decoded.extend(self.manifests(family)),
             Err(error) => decoded.push(self.at_field(Severity::Error, &error, marks)),
         }
@@ -236,12 +246,18 @@ impl Source<'_> {
 }
 
 /// The API server takes no such workload, and kustomize merges it into one of the same name.
-fn is_patch(kind: &GroupKind, object: &Value) -> bool {
+fn is_partial(kind: &GroupKind, object: &Value) -> bool {
     let spec = &object["spec"];
     kind.group() == "apps"
         && kind.kind() != "ControllerRevision"
         && spec["selector"].is_null()
         && spec["template"]["metadata"]["labels"].is_null()
+}
+
+fn describes_a_container(workload: &Value) -> bool {
+    let containers = workload["spec"]["template"]["spec"]["containers"].as_array();
+    let mut containers = containers.into_iter().flatten();
+    containers.any(|container| !container["image"].is_null() || !container["resources"].is_null())
 }
 
 /// Applying an object ignores its status. What is kept tells that a dump's Job or Pod has ended, or

@@ -60,6 +60,12 @@ pub(super) fn not_built(file: &str, folder: &str) -> Finding {
     skipped(file, &why).leaving_out(file)
 }
 
+/// For a patch that no kustomization in the input names.
+pub(super) fn stray_patch(file: &str) -> Finding {
+    let why = "a workload without a selector can only be a patch; use -k";
+    skipped(file, why).leaving_out(file)
+}
+
 fn judge(file: &File, kustomization: &Value, in_input: &HashSet<PathBuf>) -> Finding {
     let folder = folder_of(file);
     let mut resources = RESOURCES

@@ -1,6 +1,6 @@
 //! Reads all the files of an input.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -63,7 +63,7 @@ impl Input {
             progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
             decoded
         };
-        let parsed: Vec<Vec<Decoded>> = files
+        let mut parsed: Vec<Vec<Decoded>> = files
             .read
             .par_iter()
             .map(|file| {
@@ -87,6 +87,7 @@ impl Input {
             ));
             return input;
         }
+        drop_patches(&files.read, &mut parsed);
         for (file, decoded) in files.read.iter().zip(parsed) {
             input.add_file(file, decoded);
         }
@@ -154,7 +155,9 @@ impl Input {
         }
         for decoded in decoded {
             match decoded {
-                Decoded::Manifest(manifest) => self.manifests.push(*manifest),
+                Decoded::Manifest(manifest) | Decoded::Partial(manifest) => {
+                    self.manifests.push(*manifest)
+                }
                 Decoded::Finding(finding) => self.findings.push(finding),
                 Decoded::Stranger(place) => {
                     let message = "this document is not a Kubernetes object; it needs apiVersion, \
@@ -199,6 +202,29 @@ impl Input {
                     manifest.body = Body::Other;
                     manifest.written_pod = None;
                 }
+            }
+        }
+    }
+}
+
+/// A partial workload beside the whole one of its name would only hide that.
+fn drop_patches(files: &[File], parsed: &mut [Vec<Decoded>]) {
+    let mut partial = HashSet::new();
+    for decoded in parsed.iter().flatten() {
+        if let Decoded::Partial(manifest) = decoded {
+            partial.insert(manifest.id.clone());
+        }
+    }
+    let mut patched = HashSet::new();
+    for decoded in parsed.iter().flatten() {
+        if let Decoded::Manifest(whole) = decoded {
+            patched.extend(partial.take(&whole.id));
+        }
+    }
+    for (file, all) in files.iter().zip(parsed) {
+        for decoded in all {
+            if matches!(decoded, Decoded::Partial(patch) if patched.contains(&patch.id)) {
+                *decoded = Decoded::Finding(kustomization::stray_patch(&file.name));
             }
         }
     }

@@ -4,8 +4,8 @@
 #![no_main]
 
 use kquota_dryrun::{
-    Baseline, FailOn, Format, Input, Level, Options, ReadOptions, Rules, Severity, Snapshot, Source,
-    Wanted, check,
+    Baseline, FailOn, Format, Input, Level, Options, ReadOptions, Rules, Severity, Snapshot,
+    Source, Wanted, check,
 };
 
 const DIVIDER: &[u8] = b"\n===\n";
@@ -15,7 +15,9 @@ fn part(rest: &mut &[u8]) -> Vec<Source> {
     if rest.is_empty() {
         return Vec::new();
     }
-    let found = rest.windows(DIVIDER.len()).position(|bytes| bytes == DIVIDER);
+    let found = rest
+        .windows(DIVIDER.len())
+        .position(|bytes| bytes == DIVIDER);
     let (part, after) = rest.split_at(found.unwrap_or(rest.len()));
     *rest = after.get(DIVIDER.len()..).unwrap_or_default();
     vec![Source::Bytes("part.yaml".into(), part.into())]
@@ -27,7 +29,9 @@ fn read(sources: &[Source], options: &ReadOptions) -> Option<Input> {
         assert!(!finding.to_string().contains('\n'));
     }
     let mut severities = input.findings().iter().map(|finding| finding.severity());
-    severities.all(|severity| severity != Severity::Error).then_some(input)
+    severities
+        .all(|severity| severity != Severity::Error)
+        .then_some(input)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -48,12 +52,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     options.size_for = Some(Level::Worst);
     options.fail_on = vec![FailOn::Uncounted];
     let report = check(&input, &baseline, &options);
-    for format in [Format::Json, Format::Markdown, Format::Junit, Format::Github, Format::Quota] {
+    for format in [
+        Format::Json,
+        Format::Markdown,
+        Format::Junit,
+        Format::Github,
+        Format::Quota,
+    ] {
         report.render(format);
     }
     let table = report.render(Format::Table);
     let last_line = table.lines().last().unwrap();
     let verdict = if report.passed() { "PASS" } else { "FAIL" };
     assert!(last_line.contains(verdict), "{last_line}");
-    assert!(!(report.passed() && last_line.contains("incomplete")), "{last_line}");
+    assert!(
+        !(report.passed() && last_line.contains("incomplete")),
+        "{last_line}"
+    );
 });

@@ -182,6 +182,24 @@ impl ControlPlane {
         command
     }
 
+    /// Runs Helm in the repository, and returns what it printed: its errors, if it failed.
+    pub fn try_helm(&self, arguments: &str) -> Result<String, String> {
+        let mut command = tool("helm");
+        command
+            .args(arguments.split(' '))
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig);
+        command
+            .env("HELM_CACHE_HOME", self.folder())
+            .env("KUBECACHEDIR", self.folder().join("cache"));
+        let output = command.output().unwrap();
+        if output.status.success() {
+            Ok(String::from_utf8(output.stdout).unwrap())
+        } else {
+            Err(String::from_utf8(output.stderr).unwrap())
+        }
+    }
+
     /// Runs kubectl in the repository, and returns what it printed: as an error if it failed.
     pub fn try_kubectl(&self, arguments: &str, stdin: &str) -> Result<String, String> {
         let mut command = self.kubectl_command();

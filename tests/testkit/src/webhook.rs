@@ -1,4 +1,4 @@
-//! A validating webhook other than kquota, which gives every pod the same answer.
+//! A webhook other than kquota, which gives every pod the same answer.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +19,10 @@ use crate::{ControlPlane, eventually, free_port};
 /// Answers reviews with kquota's TLS settings, and with the API server's own certificate from
 /// `folder`.
 pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
+    respond(port, folder, json!({"allowed": allowed})).await;
+}
+
+async fn respond(port: u16, folder: PathBuf, response: Value) {
     let chain = vec![CertificateDer::from_pem_file(folder.join("serving.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("serving.key")).unwrap();
     let builder = rustls::ServerConfig::builder_with_provider(crate::tls_provider());
@@ -32,7 +36,8 @@ pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
 
     let answer = async move |Json(review): Json<Value>| {
-        let response = json!({"uid": review["request"]["uid"], "allowed": allowed});
+        let mut response = response.clone();
+        response["uid"] = review["request"]["uid"].clone();
         Json(
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
         )
@@ -88,5 +93,29 @@ pub async fn deny(plane: &ControlPlane, app: &str) -> JoinSet<()> {
         result.is_err_and(|refused| refused.message.contains("denied the request"))
     };
     eventually(true, is_denied).await;
+    server
+}
+
+/// Adds this container to every pod, until the result is dropped.
+pub async fn inject(plane: &ControlPlane, container: Value) -> JoinSet<()> {
+    let patch = json!([{"op": "add", "path": "/spec/containers/-", "value": container}]);
+    let patch = k8s_openapi::ByteString(patch.to_string().into());
+    let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": patch});
+    let port = free_port();
+    let mut server = JoinSet::new();
+    server.spawn(respond(port, plane.folder().into(), response));
+    let mut injector = configuration("injector", port, plane.folder());
+    injector["kind"] = json!("MutatingWebhookConfiguration");
+    plane.client.create([injector]).await;
+
+    let trial = pod("default/trial", "1");
+    let is_injected = async || {
+        let result = plane
+            .client
+            .send("POST", "/api/v1/namespaces/default/pods?dryRun=All", &trial)
+            .await;
+        result.is_ok_and(|stored| stored["spec"]["containers"][1].is_object())
+    };
+    eventually(true, is_injected).await;
     server
 }

@@ -1,0 +1,108 @@
+//! `check --live` on a change of quotas, and which quotas a person is shown.
+
+use kquota_testkit::objects::{cluster_quota, deployment, namespace, object, pod, resource_quota};
+use kquota_testkit::{ControlPlane, InTree, Replica, eventually};
+use serde_json::{Value, json};
+
+use crate::release_gate::CONTROLLERS;
+use crate::{KQUOTA, file, findings, kquota, kquota_json};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_or_changed_quota_is_measured_against_all_that_runs_under_it() {
+    let plane = ControlPlane::start(InTree::On)
+        .await
+        .with_controllers(CONTROLLERS);
+    let client = &plane.client;
+    let mut unsized_workload = deployment("b/bare", 1, "0");
+    unsized_workload["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({});
+    client
+        .create([
+            namespace("a", "shop"),
+            namespace("b", "shop"),
+            namespace("c", "other"),
+            deployment("a/web", 3, "1"),
+            deployment("b/web", 2, "1"),
+            unsized_workload,
+            pod("c/big", "9"),
+        ])
+        .await;
+    eventually(7, async || client.items("/api/v1/pods").await.len()).await;
+    let check = |objects: &[Value]| {
+        let path = file(&plane, "budgets.json", objects);
+        kquota_json(&plane.kubeconfig, &["check", "--live", &path])
+    };
+    let budget = |cpu: &str| cluster_quota("shop", json!({"requests.cpu": cpu}));
+
+    let (code, report) = check(&[budget("4")]);
+    assert_eq!(
+        (code, &report["quotas"][0]["used"]["requests.cpu"]),
+        (1, &json!("5"))
+    );
+    assert!(
+        findings(&report, "Short")[0]
+            .ends_with("(largest: Deployment a/web 3, Deployment b/web 2)")
+    );
+
+    let (code, report) = check(&[budget("5")]);
+    let stuck = findings(&report, "RolloutStuck");
+    assert_eq!(
+        (code, stuck.len(), &report["uncounted"]),
+        (0, 2, &json!([])),
+        "{report}"
+    );
+    assert!(stuck[0].starts_with("Deployment a/web: its next rollout would be stuck"));
+    let refused = findings(&report, "PodsRefused").concat();
+    assert!(
+        refused.starts_with("Deployment b/bare")
+            && refused.ends_with("must specify requests.cpu for: app")
+    );
+
+    let mut warning = budget("4");
+    warning["spec"]["enforcement"] = json!("Warn");
+    assert_eq!(check(&[warning]).0, 0);
+    assert_eq!(check(&[resource_quota("a/q", json!({"cpu": "2"}))]).0, 1);
+
+    let _replica = Replica::start(KQUOTA, &plane, &[]).await;
+    client.enforce(&budget("6")).await;
+    client
+        .enforce(&cluster_quota("other", json!({"requests.cpu": "1"})))
+        .await;
+    let mut everywhere = budget("6");
+    everywhere["spec"]["namespaceSelector"] = json!({});
+    for (case, change, want) in [
+        ("as it is", budget("6"), (0, "5")),
+        ("lowered", budget("4"), (1, "5")),
+        ("widened", everywhere, (1, "14")),
+        ("a namespace joins", namespace("c", "shop"), (1, "14")),
+        (
+            "a namespace keeps its labels",
+            object("v1", "Namespace", "a", Value::Null),
+            (0, "5"),
+        ),
+    ] {
+        let (code, report) = check(&[change]);
+        let used = report["quotas"][1]["used"]["requests.cpu"]
+            .as_str()
+            .unwrap();
+        assert_eq!((code, used), want, "{case}: {report}");
+    }
+
+    let path = file(&plane, "release.json", &[pod("a/more", "1")]);
+    for command in [&["check", "--live", &path][..], &["status", "-n", "a"]] {
+        let (_, table) = kquota(&plane.kubeconfig, command);
+        assert!(
+            table.contains("ClusterQuota shop") && !table.contains("other"),
+            "{table}"
+        );
+        let (_, report) = kquota_json(&plane.kubeconfig, command);
+        assert_eq!(report["quotas"].as_array().unwrap().len(), 2);
+    }
+    let (_, sized) = kquota(
+        &plane.kubeconfig,
+        &["check", "--live", &path, "-o", "quota"],
+    );
+    assert!(
+        sized.contains("name: shop") && !sized.contains("other"),
+        "{sized}"
+    );
+}

@@ -1,0 +1,139 @@
+//! `check --live` and `status` where the cluster will not or cannot tell.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::response::IntoResponse;
+use http::StatusCode;
+use kquota_testkit::objects::{cluster_quota, deployment, namespace, object, resource_quota};
+use kquota_testkit::{ControlPlane, InTree, eventually};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use crate::filter::{Filter, filtered};
+use crate::{KQUOTA, file, findings, kquota, kquota_json, wait_for_ready};
+
+/// Runs the command line through a filter.
+async fn through(plane: &ControlPlane, filter: Filter, arguments: &[&str]) -> (i32, String) {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let cluster = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "filter",
+        "clusters": [{"name": "filter", "cluster": cluster}],
+        "contexts": [{"name": "filter", "context": {"cluster": "filter"}}],
+    });
+    let kubeconfig = file(plane, "filter.kubeconfig", &[config]);
+    let mut server = tokio::task::JoinSet::new();
+    server.spawn(axum::serve(listener, filtered(plane, filter)).into_future());
+    block_in_place(|| kquota(kubeconfig.as_ref(), arguments))
+}
+
+fn answer(code: StatusCode, to: &'static str) -> Filter {
+    Arc::new(move |call| call.contains(to).then(|| code.into_response()))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_is_refused() {
+    let plane = ControlPlane::start(InTree::On).await;
+    plane
+        .client
+        .create([resource_quota("default/q", json!({"pods": "1"}))])
+        .await;
+    let release = |replicas| {
+        file(
+            &plane,
+            &format!("{replicas}.json"),
+            &[deployment("default/web", replicas, "1")],
+        )
+    };
+
+    let too_large = ["check", "--live", &release(2)];
+    for (command, want) in [(&too_large[..], 1), (&["status"], 0)] {
+        let is_first = AtomicBool::new(true);
+        let once: Filter = Arc::new(move |call| {
+            let is_throttled =
+                call.contains("/resourcequotas") && is_first.swap(false, Ordering::Relaxed);
+            is_throttled
+                .then(|| (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]).into_response())
+        });
+        let (code, text) = through(&plane, once, command).await;
+        assert!(
+            code == want && text.contains("ResourceQuota default/q"),
+            "{text}"
+        );
+    }
+
+    let fits = ["check", "--live", &release(1)];
+    for code in [
+        StatusCode::FORBIDDEN,
+        StatusCode::SERVICE_UNAVAILABLE,
+        StatusCode::NOT_FOUND,
+    ] {
+        assert_eq!(
+            through(&plane, answer(code, "/"), &fits).await.0,
+            2,
+            "{code}"
+        );
+    }
+    for (call, last_line) in [
+        (
+            "/apis/kquota.dev",
+            "PASS: incomplete, uncounted: the cluster's clusterquotas.kquota.dev;",
+        ),
+        (
+            "/limitranges",
+            "PASS: incomplete, uncounted: the cluster's limitranges;",
+        ),
+        ("/pods", "PASS: incomplete, uncounted: the cluster's pods;"),
+        ("/runtimeclasses", "PASS: 1 of 1 objects"),
+    ] {
+        let (_, text) = through(&plane, answer(StatusCode::FORBIDDEN, call), &fits).await;
+        assert!(
+            text.lines().last().unwrap().starts_with(last_line),
+            "{call}: {text}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_quota_that_the_server_cannot_count_or_read_is_not_passed_over() {
+    let (plane, _fleet) = crate::install::installed(KQUOTA, 1, &[]).await;
+    let client = &plane.client;
+    let quota = cluster_quota("team", json!({"secrets": "9", "pods": "9"}));
+    client.create([namespace("a", "team"), quota.clone()]).await;
+    wait_for_ready(client, &quota, "False/Forbidden").await;
+    let check = |object: Value| {
+        let path = file(&plane, "release.json", &[object]);
+        kquota_json(&plane.kubeconfig, &["check", "--live", &path])
+    };
+
+    let secret = object("v1", "Secret", "a/key", Value::Null);
+    let (code, report) = check(secret.clone());
+    assert!(
+        code == 1 && findings(&report, "Refused")[0].contains("cannot count secrets"),
+        "{report}"
+    );
+    assert_eq!(check(deployment("a/web", 1, "1")).0, 0);
+    let path = "/api/v1/namespaces/a/secrets?dryRun=All";
+    eventually(true, async || {
+        client.send("POST", path, &secret).await.is_err()
+    })
+    .await;
+
+    let anything = r#"[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}]"#;
+    plane.kubectl(&format!(
+        "patch crd clusterquotas.kquota.dev --type=json -p {anything}"
+    ));
+    let bad = cluster_quota("bad", json!({"pods": "many"}));
+    eventually(true, async || client.try_create(&bad).await.is_ok()).await;
+    let (_, report) = check(deployment("a/web", 1, "1"));
+    assert_eq!(report["uncounted"][0]["what"], "ClusterQuota bad");
+    for command in [&["status"][..], &["status", "bad"]] {
+        let (_, view) = kquota_json(&plane.kubeconfig, command);
+        let warning = view["warnings"][0].as_str().unwrap();
+        assert!(
+            warning.starts_with("ClusterQuota bad is not enforced (InvalidSpec): "),
+            "{warning}"
+        );
+    }
+}
