@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use kquota_testkit::tool;
-use serde_json::{Value, json};
+use kquota_testkit::{amounts, tool};
 
 use crate::{Run, kquota, run};
 
@@ -29,111 +28,38 @@ fn answer(file: &str) -> Run {
     run(kquota.args(words).args(["-o", "json"]), &text)
 }
 
+/// Each file, its exit code, and what its first quota needs at one level.
+const ANSWERS: &str = "
+    argo-rollout.yaml                        1  steady      requests.cpu=3
+    cronjob-history.yaml                     0  worst       count/jobs.batch=5
+    cronjob-never-fits.yaml                  1  worst       requests.cpu=50m
+    dump-finished-job.yaml                   0  steady      requests.cpu=800m
+    exported-clusterquota.yaml               0  steady      requests.cpu=0
+    helm-hook-runs-first.yaml                0  steady      requests.cpu=800m
+    helm-oci-preamble.yaml                   0  steady      requests.cpu=200m
+    helm-release-secrets.yaml                0  worst       secrets=13
+    job-finished-pods.yaml                   1  steady      count/pods=6
+    job-labels.yaml                          1  steady      pods=5
+    keda-min-max.yaml                        1  steady      requests.cpu=2
+    keda-min-max.yaml                        1  autoscaled  requests.cpu=10
+    kustomize-patch/prod/kustomization.yaml  1  steady      configmaps=2,requests.cpu=1600m
+    openshift-clusterresourcequota.yaml      1  steady      pods=6
+    sidecar-annotations.yaml                 1  steady      limits.cpu=6100m";
+
 #[test]
 fn every_release_gives_its_answer() {
-    // The file, the exit code, and a figure of its first quota.
-    let cases = [
-        (
-            "argo-rollout.yaml",
-            1,
-            "steady",
-            json!({"requests.cpu": "3"}),
-        ),
-        (
-            "cronjob-history.yaml",
-            0,
-            "worst",
-            json!({"count/jobs.batch": "5"}),
-        ),
-        (
-            "cronjob-never-fits.yaml",
-            1,
-            "worst",
-            json!({"requests.cpu": "50m"}),
-        ),
-        (
-            "dump-finished-job.yaml",
-            0,
-            "steady",
-            json!({"requests.cpu": "800m"}),
-        ),
-        (
-            "exported-clusterquota.yaml",
-            0,
-            "steady",
-            json!({"requests.cpu": "0"}),
-        ),
-        (
-            "helm-hook-runs-first.yaml",
-            0,
-            "steady",
-            json!({"requests.cpu": "800m"}),
-        ),
-        (
-            "helm-oci-preamble.yaml",
-            0,
-            "steady",
-            json!({"requests.cpu": "200m"}),
-        ),
-        (
-            "helm-release-secrets.yaml",
-            0,
-            "worst",
-            json!({"secrets": "13"}),
-        ),
-        (
-            "job-finished-pods.yaml",
-            1,
-            "steady",
-            json!({"count/pods": "6"}),
-        ),
-        ("job-labels.yaml", 1, "steady", json!({"pods": "5"})),
-        (
-            "keda-min-max.yaml",
-            1,
-            "steady",
-            json!({"requests.cpu": "2"}),
-        ),
-        (
-            "keda-min-max.yaml",
-            1,
-            "autoscaled",
-            json!({"requests.cpu": "10"}),
-        ),
-        (
-            "kustomize-patch/prod/kustomization.yaml",
-            1,
-            "steady",
-            json!({"configmaps": "2", "requests.cpu": "1600m"}),
-        ),
-        (
-            "openshift-clusterresourcequota.yaml",
-            1,
-            "steady",
-            json!({"pods": "6"}),
-        ),
-        (
-            "sidecar-annotations.yaml",
-            1,
-            "steady",
-            json!({"limits.cpu": "6100m"}),
-        ),
-    ];
-    for (file, code, level, want) in &cases {
+    let mut answered = BTreeSet::new();
+    for row in ANSWERS.trim().lines() {
+        let [file, code, level, want] = Vec::from_iter(row.split_whitespace()).try_into().unwrap();
         let result = answer(file);
-        let needed: &Value = &result.json()["quotas"][0]["needed"][level];
+        let needed = amounts(&result.json()["quotas"][0]["needed"][level]);
         assert_eq!(
-            (result.code, needed),
-            (*code, want),
-            "{file}: {}",
-            result.stdout
+            [result.code.to_string(), needed.to_string()],
+            [code, want],
+            "{file}"
         );
+        answered.insert(file.split('/').next().unwrap().to_owned());
     }
-
-    let mut answered: BTreeSet<_> = cases
-        .iter()
-        .map(|(file, ..)| file.split('/').next().unwrap().to_owned())
-        .collect();
     // That one needs a cluster, and is in `tests/cluster/helm.rs`.
     answered.insert("helm-hook-reruns-live.yaml".into());
     let entries = std::fs::read_dir(FOLDER).unwrap();

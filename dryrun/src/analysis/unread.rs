@@ -23,7 +23,12 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(reason) = snapshot.staleness.clone() {
         let stale = Finding::new(Severity::Warning, Reason::StaleUsage, None, reason);
-        findings.push(stale.leaving_out("the present usage of ClusterQuotas"));
+        let mut applying = run.quotas().iter().filter(|usage| run.applies(usage.id));
+        findings.push(if applying.any(rests_on_kquota) {
+            stale.leaving_out("the present usage of ClusterQuotas")
+        } else {
+            stale
+        });
     }
     for (kind, reason) in &snapshot.unreadable {
         let finding = note(
@@ -51,6 +56,12 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         );
     }
     findings
+}
+
+/// Whether its usage is taken from a status that kquota writes.
+fn rests_on_kquota(usage: &QuotaUsage) -> bool {
+    let status = usage.written.and_then(|written| written.status());
+    usage.is_cluster_quota() && status.is_some_and(|status| !status.used.is_empty())
 }
 
 fn invalid(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
@@ -84,9 +95,16 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
         "storageclasses.storage.k8s.io" => quotas
             .flat_map(|usage| usage.quota.hard().names())
             .any(|name| name.as_str().contains(".storageclass.")),
+        // Whether Helm adds one depends on how many it has.
+        "secrets" if !run.release.helm.is_empty() => {
+            quotas.any(|usage| usage.quota.kinds().contains(kind))
+        }
         _ => quotas.any(|usage| {
+            let may_hide_bystanders =
+                usage.is_changed() && ["apps", "batch"].contains(&kind.group());
             let mut limits = usage.quota.limits().iter();
-            limits.any(|limit| limit.kind == *kind && !is_in_status(usage, limit))
+            may_hide_bystanders
+                || limits.any(|limit| limit.kind == *kind && !is_in_status(usage, limit))
         }),
     }
 }

@@ -156,7 +156,7 @@ impl Input {
         for decoded in decoded {
             match decoded {
                 Decoded::Manifest(manifest) | Decoded::Partial(manifest) => {
-                    self.manifests.push(*manifest)
+                    self.manifests.push(*manifest);
                 }
                 Decoded::Finding(finding) => self.findings.push(finding),
                 Decoded::Stranger(place) => {

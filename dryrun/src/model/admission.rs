@@ -38,7 +38,7 @@ impl AdmittedPod {
     ) -> Self {
         let namespace = manifest.id.namespace();
         let mut doubts = Vec::new();
-        let trial = trial(position, namespace, environment, &mut doubts);
+        let trial = trial(position, manifest, environment, &mut doubts);
         let (template, sidecars) = match trial {
             Some(Trial::Admitted(stored)) => (&**stored, Vec::new()),
             _ => {
@@ -85,7 +85,7 @@ impl AdmittedPod {
 /// The answer to the pod's dry run, as far as it will hold once the input is applied.
 fn trial<'a>(
     position: Position,
-    namespace: &str,
+    manifest: &Manifest,
     environment: &Environment<'a>,
     doubts: &mut Vec<Doubt>,
 ) -> Option<&'a Trial> {
@@ -96,7 +96,16 @@ fn trial<'a>(
     };
     match trial {
         Trial::Void(message) => unseen(&format!("the dry run failed: {message}")),
-        _ if environment.with_new_defaults.contains(namespace) => {
+        // The operator's own pod has more than its rule gives, such as a security context.
+        Trial::Refused(message) if manifest.ruled.is_some() => {
+            unseen(&format!(
+                "the pod that its rule gives was refused: {message}"
+            ));
+        }
+        _ if environment
+            .with_new_defaults
+            .contains(manifest.id.namespace()) =>
+        {
             unseen("a dry run cannot show the input's LimitRange");
         }
         Trial::TooLarge(amounts) => {

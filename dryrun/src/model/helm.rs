@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, Labels};
 
 use super::counted;
-use crate::input::{Baseline, Input, Manifest, Snapshot};
+use crate::input::{Baseline, Input, Manifest, StoredObject};
 
 /// The default of `--history-max`.
 const HISTORY: u64 = 10;
@@ -21,73 +21,28 @@ pub(crate) struct HelmRelease<'a> {
 impl<'a> HelmRelease<'a> {
     /// Those that the input belongs to, or would if Helm installed it.
     pub(super) fn all(input: &'a Input, baseline: &'a Baseline) -> Vec<Self> {
-        if let Some(snapshot) = baseline.snapshot() {
-            let installed = Self::installed(input, snapshot);
-            if !installed.is_empty() {
-                return installed;
-            }
+        let stored = baseline
+            .snapshot()
+            .map_or(&[][..], |snapshot| &snapshot.stored);
+        let mut names = installed(input, stored);
+        if names.is_empty() {
+            names = labelled(input);
         }
-        let mut namespaces = BTreeMap::new();
-        let rendered = input
-            .manifests
-            .iter()
-            .filter(|manifest| manifest.delivery.is_from_chart);
-        for manifest in rendered.filter(|manifest| manifest.id.namespace.is_some()) {
-            let namespace = manifest.id.namespace();
-            let known = namespaces
-                .entry(release_label(manifest))
-                .or_insert(namespace);
-            // A chart can put objects anywhere, and the Secret goes where `-n` says.
-            if namespace == input.namespace {
-                *known = namespace;
-            }
-        }
-        // Objects without the label are taken to belong to a release that others name.
-        if namespaces.len() > 1 {
-            namespaces.remove(&None);
-        }
-        let release =
-            |(name, namespace): (Option<_>, _)| Self::new(namespace, name.unwrap_or_default(), 0);
-        namespaces.into_iter().map(release).collect()
+        let release = |(namespace, name)| Self::new(namespace, name, stored);
+        names.into_iter().map(release).collect()
     }
 
-    /// Those that Helm has marked the stored copies of the input's objects with.
-    fn installed(input: &Input, snapshot: &'a Snapshot) -> Vec<Self> {
-        let in_input: HashSet<_> = input
-            .manifests
-            .iter()
-            .map(|manifest| &manifest.id)
-            .collect();
-        let stored = || snapshot.stored.iter().map(|stored| &stored.manifest);
-        // A quota is often given beside a release, although another chart has installed it.
-        let names: BTreeSet<_> = stored()
-            .filter(|manifest| in_input.contains(&manifest.id) && !manifest.body.is_prerequisite())
-            .filter_map(|manifest| manifest.delivery.helm_release.as_deref())
-            .collect();
-
-        let mut releases = Vec::new();
-        for release in names {
-            let prefix = format!("sh.helm.release.v1.{}.v", release.name);
-            let revisions = stored().filter(|Manifest { id, .. }| {
-                id.kind == "Secret"
-                    && id.namespace() == release.namespace
-                    && id.name.starts_with(&prefix)
-            });
-            releases.push(Self::new(
-                &release.namespace,
-                &release.name,
-                revisions.count() as u64,
-            ));
-        }
-        releases
-    }
-
-    fn new(namespace: &'a str, name: &str, stored: u64) -> Self {
+    fn new(namespace: &'a str, name: &str, stored: &[StoredObject]) -> Self {
+        let prefix = format!("sh.helm.release.v1.{name}.v");
+        let ids = stored.iter().map(|stored| &stored.manifest.id);
+        let revisions = ids.filter(|id| {
+            id.kind == "Secret" && id.namespace() == namespace && id.name.starts_with(&prefix)
+        });
         let labels = Labels::from_iter([("name", name), ("owner", "helm")]);
         Self {
             namespace,
             secret: counted("secrets", &labels),
-            stored,
+            stored: revisions.count() as u64,
         }
     }
 
@@ -102,6 +57,55 @@ impl<'a> HelmRelease<'a> {
         let present = self.stored + u64::from(self.adds_one());
         HISTORY.saturating_sub(present) + 1
     }
+}
+
+/// Each release's namespace and name.
+type Names<'a> = BTreeSet<(&'a str, &'a str)>;
+
+/// The releases that Helm has marked the stored copies of the input's objects with.
+fn installed<'a>(input: &Input, stored: &'a [StoredObject]) -> Names<'a> {
+    if stored.is_empty() {
+        return Names::new();
+    }
+    let in_input: HashSet<_> = input
+        .manifests
+        .iter()
+        .map(|manifest| &manifest.id)
+        .collect();
+    let manifests = stored.iter().map(|stored| &stored.manifest);
+    // A quota is often given beside a release, although another chart has installed it.
+    manifests
+        .filter(|manifest| in_input.contains(&manifest.id) && !manifest.body.is_prerequisite())
+        .filter_map(|manifest| manifest.delivery.helm_release.as_deref())
+        .map(|release| (release.namespace.as_str(), release.name.as_str()))
+        .collect()
+}
+
+/// The releases that the input's own labels tell of.
+fn labelled(input: &Input) -> Names<'_> {
+    let mut namespaces = BTreeMap::new();
+    let rendered = input
+        .manifests
+        .iter()
+        .filter(|manifest| manifest.delivery.is_from_chart);
+    for manifest in rendered.filter(|manifest| manifest.id.namespace.is_some()) {
+        let namespace = manifest.id.namespace();
+        let known = namespaces
+            .entry(release_label(manifest))
+            .or_insert(namespace);
+        // A chart can put objects anywhere, and the Secret goes where `-n` says.
+        if namespace == input.namespace {
+            *known = namespace;
+        }
+    }
+    // Objects without the label are taken to belong to a release that others name.
+    if namespaces.len() > 1 {
+        namespaces.remove(&None);
+    }
+    let named = namespaces.into_iter();
+    named
+        .map(|(name, namespace)| (namespace, name.unwrap_or_default()))
+        .collect()
 }
 
 fn release_label(manifest: &Manifest) -> Option<&str> {

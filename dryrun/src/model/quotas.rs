@@ -78,8 +78,8 @@ impl QuotaUsage<'_> {
         self.written.is_some_and(|written| written.is_changed)
     }
 
-    /// Whether it is kquota's own, which leaves exempt namespaces alone.
-    fn knows_exemptions(&self) -> bool {
+    /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.
+    pub(crate) fn is_cluster_quota(&self) -> bool {
         let is_foreign = self
             .written
             .is_some_and(|written| written.body.foreign.is_some());
@@ -195,7 +195,7 @@ impl<'a> Quotas<'a> {
     pub(crate) fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
         let is_exempt = self.exempt.contains(namespace);
         self.covering(namespace)
-            .filter(move |usage| !is_exempt || !usage.knows_exemptions())
+            .filter(move |usage| !is_exempt || !usage.is_cluster_quota())
     }
 
     /// Whether a quota counts the namespace, and is never asked about it.

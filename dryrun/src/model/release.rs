@@ -56,7 +56,11 @@ impl<'a> Release<'a> {
             } else {
                 Tool::Helm
             },
-            event: event(&objects, baseline),
+            event: if is_helms {
+                Event::Upgrade
+            } else {
+                event(&objects, baseline)
+            },
             helm,
             prerequisites,
             objects,
@@ -89,7 +93,8 @@ fn event(objects: &[Expansion], baseline: &Baseline) -> Event {
         .map(|stored| &stored.manifest.id)
         .collect();
     let mut manifests = objects.iter().map(|expansion| expansion.manifest);
-    if manifests.any(|own| own.delivery.hook.is_none() && stored.contains(&own.id)) {
+    let is_ordinary = |own: &Manifest| own.delivery.hook.is_none() && !own.is_made();
+    if manifests.any(|own| is_ordinary(own) && stored.contains(&own.id)) {
         Event::Upgrade
     } else {
         Event::Install

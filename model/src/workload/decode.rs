@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, ReplicationController};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kquota_evaluators::{FieldError, GroupResource};
 
-use super::{Controller, Details, Fields, History, JobRun, Workload};
+use super::{Controller, Details, Fields, History, JobLabels, JobRun, Workload};
 use crate::strategy::{Portion, Strategy};
 use crate::{Fingerprint, Template};
 
@@ -252,8 +252,10 @@ fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, 
             failures,
             ended_with: None,
         },
-        has_manual_selector: spec.manual_selector == Some(true),
-        is_indexed: spec.completion_mode.as_deref() == Some("Indexed"),
+        job_labels: JobLabels {
+            name: spec.manual_selector != Some(true),
+            index: spec.completion_mode.as_deref() == Some("Indexed"),
+        },
         ..Details::default()
     };
     Ok(Parts {

@@ -48,7 +48,7 @@ impl Workload {
 
     fn job_labels(&self, name: &str) -> Vec<(&'static str, String)> {
         let mut added = Vec::new();
-        if !self.details.has_manual_selector {
+        if self.details.job_labels.name {
             added.extend([
                 ("batch.kubernetes.io/controller-uid", UNKNOWN.into()),
                 ("batch.kubernetes.io/job-name", name.into()),
@@ -56,7 +56,7 @@ impl Workload {
                 ("job-name", name.into()),
             ]);
         }
-        if self.details.is_indexed {
+        if self.details.job_labels.index {
             added.push(("batch.kubernetes.io/job-completion-index", "0".into()));
         }
         added

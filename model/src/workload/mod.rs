@@ -103,9 +103,15 @@ struct Details {
     work_left: Option<u64>,
     history: Option<History>,
     run: JobRun,
-    /// A Job's controller labels its pods, unless it has a `manualSelector`.
-    has_manual_selector: bool,
-    is_indexed: bool,
+    job_labels: JobLabels,
+}
+
+/// Which labels a Job's controller gives its pods.
+#[derive(Default)]
+struct JobLabels {
+    /// It does, unless the Job has a `manualSelector`.
+    name: bool,
+    index: bool,
 }
 
 impl Workload {
