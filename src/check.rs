@@ -8,8 +8,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_client::ApiServer;
 use kquota_dryrun::{
-    Baseline, FailOn, Finding, Format, Input, Level, Options, ReadOptions, Rules, Severity, Source,
-    annotation, check,
+    Baseline, Deployer, FailOn, Finding, Format, Input, Level, Options, ReadOptions, Rules,
+    Severity, Source, annotation, check,
 };
 use tokio::runtime::Runtime;
 
@@ -45,6 +45,9 @@ pub(crate) struct Flags {
     /// What operators make of custom resources, and what injectors add to pods; may be repeated
     #[arg(long, value_name = "FILE")]
     rules: Vec<PathBuf>,
+    /// The tool whose hooks and order count [default: Argo CD, if any object has its hooks or waves]
+    #[arg(long, value_name = "TOOL")]
+    deployer: Option<Deployer>,
     /// The namespace of objects that name none [default: default; with --live, the context's]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -149,6 +152,7 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
 
     let mut reading = ReadOptions::default();
     reading.keep_pods = flags.dry_run_pods;
+    reading.deployer = flags.deployer;
     reading.rules = match Rules::read(&as_sources(&flags.rules)) {
         Ok(rules) => rules,
         Err(errors) => return refuse(&Vec::from_iter(&errors), flags.output),

@@ -7,11 +7,21 @@ then:
   $let:
   - pausedAt: ${metadata.annotations['autoscaling.keda.sh/paused-replicas']}
   - most: ${[spec.maxReplicaCount | default(100), spec.fallback.replicas | default(0)] | max}
-  scales:
   - target:
       apiVersion: ${spec.scaleTargetRef.apiVersion}
       kind: ${spec.scaleTargetRef.kind | default('Deployment')}
       name: ${spec.scaleTargetRef.name}
+  $if: ${pausedAt or metadata.annotations['autoscaling.keda.sh/paused'] != 'true'}
+  objects:
+  - $if: ${not pausedAt}
+    apiVersion: autoscaling/v2
+    kind: HorizontalPodAutoscaler
+    metadata:
+      name: ${spec.advanced.horizontalPodAutoscalerConfig.name or 'keda-hpa-' ~ metadata.name}
+    spec: {scaleTargetRef: "${target}", maxReplicas: "${most}"}
+  # KEDA itself scales from zero, which that autoscaler cannot.
+  scales:
+  - target: ${target}
     min: ${pausedAt | int if pausedAt else spec.minReplicaCount | default(0)}
     max: ${pausedAt | int if pausedAt else most}
 ---

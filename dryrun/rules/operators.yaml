@@ -23,6 +23,12 @@ then:
           maxUnavailable: ${0 if isRouted else canary.maxUnavailable}
   uncounted:
   - ${'the pods of its experiments are not counted' if canary.steps | selectattr('experiment')}
+  - $let:
+    - counts:
+      - ${spec.strategy.blueGreen.previewReplicaCount | default(0)}
+      - {$each: [step: "${canary.steps}"], $merge: ["${step.setCanaryScale.replicas}"]}
+    $if: ${counts | max > spec.replicas | default(1)}
+    $merge: [a canary or a preview with more pods than its replicas is not counted]
 ---
 group: argoproj.io
 kinds: [AnalysisTemplate, ClusterAnalysisTemplate]
@@ -69,8 +75,11 @@ then:
           $merge: ["${spec.inheritedMetadata}", {labels: "${labels}"}]
         spec:
           priorityClassName: ${spec.priorityClassName}
+          volumes:
+          - {$if: "${spec.ephemeralVolumeSource}", name: scratch-data, ephemeral: "${spec.ephemeralVolumeSource}"}
           initContainers: [{name: bootstrap-controller, resources: "${spec.resources}"}]
           containers: [{name: postgres, image: "${spec.imageName}", resources: "${spec.resources}"}]
+  alsoMakes: [services, secrets, configmaps, jobs.batch, serviceaccounts, poddisruptionbudgets.policy]
   uncounted:
   - ${'the sidecars of its plugins are not counted' if spec.plugins}
 ---
@@ -91,6 +100,7 @@ then:
       $merge:
       - requests: {memory: "${'200Mi' if app == 'alertmanager'}"}
       - ${spec.resources}
+  alsoMakes: [services, secrets, configmaps]
   objects:
   - $each:
     - shard: ${range([spec.shards | default(1), 1] | max)}
@@ -140,6 +150,7 @@ then:
   - groups: ${spec.workerGroupSpecs | default([])}
   - autoscaler: {cpu: 500m, memory: 512Mi}
   - waiter: {cpu: 200m, memory: 256Mi}
+  alsoMakes: [services]
   workloads:
   - part: head
     like: ReplicaSet
@@ -193,6 +204,7 @@ then:
 group: jobset.x-k8s.io
 kinds: [JobSet]
 then:
+  alsoMakes: [services]
   objects:
   - $each:
     - job: ${spec.replicatedJobs}
@@ -213,6 +225,9 @@ then:
             labels:
               jobset.sigs.k8s.io/jobset-name: ${metadata.name}
               jobset.sigs.k8s.io/replicatedjob-name: ${job.name}
+    status:
+      $if: ${status.terminalState}
+      conditions: [{type: Complete, status: "True"}]
   uncounted:
   - ${'the claims of its volumeClaimPolicies are not counted' if spec.volumeClaimPolicies}
 ---
@@ -253,6 +268,12 @@ kinds: [Template]
 then:
   uncounted:
   - "its objects are not counted; process it first, as in: oc process --local -f FILE | kquota check -"
+---
+# Its name would pass for a setting's.
+group: nvidia.com
+kinds: [ClusterPolicy]
+then:
+  uncounted: [the DaemonSets that its operator makes are not counted]
 ---
 group: cert-manager.io
 kinds: [Certificate]

@@ -16,7 +16,8 @@ mod yaml;
 pub use check::check;
 pub use finding::{Finding, Severity};
 pub use input::{
-    Baseline, Input, LiveObject, ReadOptions, Rules, Snapshot, Source, Survey, TrialPod, Wanted,
+    Baseline, Deployer, Input, LiveObject, ReadOptions, Rules, Snapshot, Source, Survey, TrialPod,
+    Wanted,
 };
 pub use options::{FailOn, Level, Options};
 pub use report::{Format, Report, annotation, printable, table};

@@ -38,14 +38,19 @@ impl Resizing {
         self.raised(&self.smallest(pod), |policy| &policy.max)
     }
 
-    /// The first container that may grow without bound, and in what.
-    pub fn unbounded<'a>(&'a self, pod: &'a PodShape) -> Option<(&'a str, &'a ResourceName)> {
-        let mut apps = pod.containers.iter().filter(|app| app.role == Role::App);
-        apps.find_map(|app| {
-            let policy = self.policy(&app.name)?;
-            let mut resources = policy.resources.iter();
-            let name = resources.find(|name| policy.max.get(name).is_none())?;
-            Some((app.name.as_str(), name))
+    /// Each container that may grow without bound, and in what.
+    pub fn unbounded<'a>(
+        &'a self,
+        pod: &'a PodShape,
+    ) -> impl Iterator<Item = (&'a str, &'a ResourceName)> {
+        let apps = pod.containers.iter().filter(|app| app.role == Role::App);
+        let resized = apps.filter_map(|app| Some((app.name.as_str(), self.policy(&app.name)?)));
+        resized.flat_map(|(container, policy)| {
+            let open = policy
+                .resources
+                .iter()
+                .filter(|name| policy.max.get(name).is_none());
+            open.map(move |name| (container, name))
         })
     }
 

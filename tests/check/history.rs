@@ -80,6 +80,14 @@ fn a_cron_job_fails_the_run_if_it_fits_beside_nothing_that_always_runs() {
         let result = check(quota(hard) + &beside + &cron_job("200m", ""), &[]);
         assert_eq!(result.code, code, "{hard} with {beside}");
     }
+    let long = cron_job("1", "").replace(
+        "jobTemplate: {spec: {",
+        "jobTemplate: {spec: {completions: 5, ",
+    );
+    assert_eq!(
+        [4, 5].map(|hard| check(quota(&format!("count/pods: {hard}")) + &long, &[]).code),
+        [1, 0]
+    );
 }
 
 #[test]

@@ -167,7 +167,14 @@ fn an_install_is_told_that_its_first_upgrade_would_fail() {
         (0, json!(["800m", "1300m", "800m", "1300m"]))
     );
     assert!(result.findings("RolloutStuck")[0].contains("the next upgrade would fail"));
-    assert_eq!(check(&release, &["--fail-on", "stuck"]).code, 1);
+    assert_eq!(result.json()["objects"][1]["skipped"], true);
+    for cpu in ["500m", "2"] {
+        assert_eq!(
+            check(release.replace("500m", cpu), &["--fail-on", "stuck"]).code,
+            1,
+            "{cpu}"
+        );
+    }
 }
 
 #[test]
@@ -177,5 +184,83 @@ fn a_quota_that_the_chart_raises_comes_too_late_for_its_hook() {
         let raised = quota("cpu: 2").replace("---\n", &format!("---\n{source}"));
         let result = upgrade(&(quota("cpu: 1") + &rest), &(raised + &rest), &[]);
         assert_eq!(result.code, code, "{}", result.stdout);
+    }
+}
+
+fn in_chart(object: &str) -> String {
+    object.replace("---\n", "---\n# Source: shop/templates/policy.yaml\n")
+}
+
+#[test]
+fn what_a_chart_brings_is_not_there_for_its_early_hooks() {
+    let bare = |hook: &str| {
+        job("a", "1", &format!("helm.sh/hook: {hook}")).replace("requests: {cpu: 1}", "")
+    };
+    let defaults = "---\n{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, defaultRequest: {cpu: 1}}]}}\n";
+    for (case, release, code) in [
+        (
+            "the cluster's defaults",
+            quota("cpu: 1") + defaults + &bare("pre-install"),
+            0,
+        ),
+        (
+            "the chart's defaults",
+            quota("cpu: 1") + &in_chart(defaults) + &bare("pre-install"),
+            1,
+        ),
+        (
+            "a later hook has them",
+            quota("cpu: 1") + &in_chart(defaults) + &bare("post-install"),
+            0,
+        ),
+        (
+            "the chart's quota",
+            in_chart(&quota("cpu: 1")) + &bare("pre-install"),
+            0,
+        ),
+        (
+            "a later hook meets it",
+            in_chart(&quota("cpu: 1")) + &bare("post-install"),
+            1,
+        ),
+    ] {
+        assert_eq!(check(release, &[]).code, code, "{case}");
+    }
+}
+
+#[test]
+fn a_hook_that_the_two_tools_run_differently_needs_the_deployer_named() {
+    for argo in ["PreSync", "Skip"] {
+        let both = job(
+            "a",
+            "900m",
+            &format!("helm.sh/hook: post-install, argocd.argoproj.io/hook: {argo}"),
+        );
+        let release = quota("cpu: 1") + &web(2) + &both;
+        assert_eq!(check(&release, &[]).uncounted(), ["Job default/a"]);
+        for (deployer, code) in [("helm", 1), ("argo-cd", 0)] {
+            let result = check(
+                &release,
+                &["--deployer", deployer, "--fail-on", "uncounted"],
+            );
+            assert_eq!(result.code, code, "{argo} under {deployer}");
+        }
+    }
+}
+
+#[test]
+fn a_hook_that_leaves_one_more_behind_at_each_sync_is_uncounted() {
+    for (policy, uncounted) in [("BeforeHookCreation", 1), ("HookSucceeded", 0)] {
+        let marks = format!(
+            "argocd.argoproj.io/hook: PreSync, argocd.argoproj.io/hook-delete-policy: {policy}"
+        );
+        let hook = job("a", "1", &marks).replace("name: a}", "generateName: a-}");
+        assert_eq!(
+            check(quota("count/jobs.batch: 9") + &hook, &[])
+                .uncounted()
+                .len(),
+            uncounted,
+            "{policy}"
+        );
     }
 }

@@ -265,3 +265,83 @@ fn an_openshift_quota_selects_by_annotation_and_is_sized_as_its_own_kind() {
         (0, &json!("ClusterResourceQuota"), &json!("3"))
     );
 }
+
+#[test]
+fn a_deployer_pod_runs_only_for_a_new_template() {
+    let config = |cpu| {
+        let spec = format!(
+            "strategy: {{type: Recreate, resources: {{requests: {{cpu: 1}}}}}}, template: {}",
+            template(cpu)
+        );
+        custom("apps.openshift.io/v1", "DeploymentConfig", &spec)
+    };
+    for (cpu, code) in [("1", 0), ("500m", 1)] {
+        assert_eq!(
+            upgrade(&config("1"), &(quota("cpu: 1") + &config(cpu)), &[]).code,
+            code,
+            "{cpu}"
+        );
+    }
+}
+
+#[test]
+fn what_a_rule_leaves_out_is_uncounted_where_it_could_matter() {
+    let postgres = |spec: &str| {
+        custom(
+            "postgresql.cnpg.io/v1",
+            "Cluster",
+            &format!("storage: {{size: 1}}, {spec}"),
+        )
+    };
+    for (hard, release, uncounted) in [
+        ("services: 9", postgres(""), 1),
+        ("pods: 9", postgres(""), 0),
+        ("pods: 9", postgres("tablespaces: {old: style}"), 1),
+        ("pods: 9", postgres("instances: 2000000000"), 1),
+        (
+            "pods: 99",
+            rollout(
+                "canary: {steps: [{pause: {}}, {setCanaryScale: {replicas: 9}}]}",
+                "1",
+            ),
+            1,
+        ),
+        (
+            "pods: 99",
+            rollout("blueGreen: {previewReplicaCount: 4}", "1"),
+            0,
+        ),
+        ("pods: 9", vertical(""), 0),
+    ] {
+        let result = check(quota(hard) + &release, &[]);
+        assert_eq!(
+            (result.code, result.uncounted().len()),
+            (0, uncounted),
+            "{hard} with {release}"
+        );
+    }
+}
+
+#[test]
+fn what_is_paused_or_has_ended_adds_no_pods() {
+    let jobs = format!(
+        "replicatedJobs: [{{name: w, template: {{spec: {{template: {}}}}}}}]",
+        template("1")
+    );
+    let ended = custom("jobset.x-k8s.io/v1alpha2", "JobSet", &jobs).replace(
+        "spec: {repl",
+        "status: {terminalState: Completed}, spec: {repl",
+    );
+    let paused = custom(
+        "keda.sh/v1alpha1",
+        "ScaledObject",
+        "scaleTargetRef: {name: web}, minReplicaCount: 2",
+    )
+    .replace(
+        "{name: main}",
+        "{name: main, annotations: {autoscaling.keda.sh/paused: 'true'}}",
+    );
+    for release in [ended, deployment("1", "replicas: 0,") + &paused] {
+        assert_eq!(check(quota("cpu: 0") + &release, &[]).code, 0, "{release}");
+    }
+}

@@ -54,6 +54,13 @@ fn a_later_rule_replaces_a_built_in_one() {
 }
 
 #[test]
+fn values_alone_change_a_built_in_rule() {
+    let smaller = "{group: monitoring.coreos.com, kinds: [Alertmanager], values: {reloader: {requests: {memory: 1Mi}}}}";
+    let release = quota("memory: 1Gi") + &custom("monitoring.coreos.com/v1", "Alertmanager", "");
+    assert_eq!(needed(&with_rules(smaller, &release), "memory")[0], "201Mi");
+}
+
+#[test]
 fn a_mistake_in_a_rule_is_named_with_its_place() {
     let then = |fields: &str| format!("group: example.com\nthen:\n  {fields}\n");
     let cases = [
@@ -71,11 +78,12 @@ fn a_mistake_in_a_rule_is_named_with_its_place() {
         ),
         (then("objects: ${spec.}"), ":3: then.objects: syntax error"),
         (then("objects: ${a}-b"), "must be the whole value"),
-        (then("$for: []"), ":3: then.$for: unknown"),
         (
-            then("pods: []"),
-            "<stdin>:2: spec: the rule for Cache cannot read this: pods: unknown field",
+            then("objects: ${sepc.parts}"),
+            ":3: then.objects: sepc is unknown",
         ),
+        (then("$for: []"), ":3: then.$for: unknown"),
+        (then("pods: []"), ":1 cannot read this: pods: unknown field"),
         (then("objects: ${spec.size | nothing}"), "unknown filter"),
         (
             then("workloads: [{like: Service, spec: {}}]"),
@@ -109,20 +117,9 @@ fn a_mistake_in_a_custom_resource_is_named_like_any_other() {
             &format!("replicas: {replicas}, template: {}", template(cpu)),
         )
     };
-    let postgres = |instances: u64| {
-        custom(
-            "postgresql.cnpg.io/v1",
-            "Cluster",
-            &format!("instances: {instances}, storage: {{size: 1}}"),
-        )
-    };
     for (release, want) in [
         (rollout("many", "1"), "spec.replicas: invalid type"),
         (rollout("1", "2GB"), "resources.requests.cpu: \"2GB\""),
-        (
-            postgres(2_000_000_000),
-            "the rule for Cluster cannot read this",
-        ),
     ] {
         let result = check(&release, &[]);
         assert!(

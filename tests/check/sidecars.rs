@@ -105,3 +105,20 @@ fn a_sidecar_of_unknown_size_is_uncounted_until_a_rule_gives_one() {
         assert_eq!(result.json()["objects"][0]["estimated"], true);
     }
 }
+
+#[test]
+fn a_size_for_a_sidecar_is_uncounted_while_its_namespace_is_unknown() {
+    for key in [
+        "sidecar.istio.io/proxyCPU",
+        "config.linkerd.io/proxy-cpu-request",
+    ] {
+        let size = format!("annotations: {{{key}: 500m}}");
+        let alone = deployment("1", "").replace("labels: {app: web}", &size);
+        assert_eq!(
+            check(quota("cpu: 9") + &alone, &[]).uncounted(),
+            ["Deployment default/web"],
+            "{key}"
+        );
+        assert_eq!(check(meshed("", &size), &[]).uncounted(), [""; 0], "{key}");
+    }
+}

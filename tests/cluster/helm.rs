@@ -179,6 +179,13 @@ async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
         .deploy_as_predicted(false)
         .await;
 
+    // With nothing but hooks, only its Secret shows that a release is installed.
+    let mut late = hook("late", "2", json!({"helm.sh/hook": "pre-upgrade"}));
+    late["metadata"]["labels"] = json!({"app.kubernetes.io/instance": "{{ .Release.Name }}"});
+    let chart = under("hooks", json!({"cpu": "1"}), &[late]).await;
+    chart.deploy_as_predicted(true).await;
+    chart.deploy_as_predicted(false).await;
+
     // Each revision is a Secret, and the third finds no room.
     let chart = under("stored", json!({"secrets": "2"}), &[web]).await;
     let report = chart.deploy_as_predicted(true).await;

@@ -75,6 +75,10 @@ async fn a_dry_run_charges_the_container_that_a_webhook_injects() {
     );
     assert!(findings(&unseen, "NotCounted")[0].contains("cannot create resource"));
 
+    // The webhooks would see another namespace than the dry run does.
+    let (_, relabelled) = try_pods(&[namespace("shop", "meshed"), release[0].clone()]);
+    assert_eq!(relabelled["uncounted"][0]["what"], "Deployment shop/web");
+
     client.create(release).await;
     assert_eq!(report["quotas"][0]["used"]["cpu"], "1400m");
     eventually(amounts(&report["quotas"][0]["used"]), async || {

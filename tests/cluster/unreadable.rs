@@ -75,6 +75,18 @@ async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_i
             "{code}"
         );
     }
+    let budget = file(
+        &plane,
+        "budget.json",
+        &[resource_quota("default/q", json!({"pods": "2"}))],
+    );
+    let unlisted = answer(StatusCode::FORBIDDEN, "/deployments");
+    let (_, text) = through(&plane, unlisted, &["check", "--live", &budget]).await;
+    assert!(
+        text.contains("PASS: incomplete, uncounted: the cluster's deployments.apps;"),
+        "{text}"
+    );
+
     for (call, last_line) in [
         (
             "/apis/kquota.dev",

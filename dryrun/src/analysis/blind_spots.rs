@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
-use kquota_evaluators::{Quantity, cost};
+use kquota_evaluators::{GroupResource, Quantity, cost};
 use kquota_model::{Controller, Workload};
 
 use super::Run;
 use super::notes::note;
 use crate::Baseline;
 use crate::finding::{Finding, Reason, Subject};
-use crate::input::{Body, Id, Manifest};
+use crate::input::{Body, Event, Id, Manifest};
 use crate::model::{Applied, Doubt, Expansion};
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
@@ -60,6 +60,7 @@ fn in_objects(run: &Run) -> Vec<Finding> {
     for applied in admitted(run) {
         let manifest = applied.expansion.manifest;
         let mut reasons = in_pods(run, applied);
+        reasons.extend(in_hook(run, applied).map(String::from));
         match &manifest.body {
             Body::Autoscaler { target, .. } if !scalable.contains(target) => {
                 reasons.push(format!(
@@ -73,6 +74,13 @@ fn in_objects(run: &Run) -> Vec<Finding> {
                     "what it adds to pods is not counted; add {target} to the input"
                 ));
             }
+            Body::Unseen(kinds) => {
+                let limited = kinds.iter().filter(|kind| is_limited(run, manifest, kind));
+                reasons.extend(
+                    limited
+                        .map(|kind| format!("the {kind} that its operator makes are not counted")),
+                );
+            }
             _ => {}
         }
         for why in reasons {
@@ -82,6 +90,36 @@ fn in_objects(run: &Run) -> Vec<Finding> {
         }
     }
     findings
+}
+
+fn is_limited(run: &Run, beside: &Manifest, kind: &GroupResource) -> bool {
+    let mut covering = run.quotas().covering(beside.id.namespace());
+    covering.any(|usage| usage.quota.limits().iter().any(|limit| limit.kind == *kind))
+}
+
+fn in_hook(run: &Run, applied: &Applied) -> Option<&'static str> {
+    let manifest = applied.expansion.manifest;
+    let hook = manifest.delivery.hook.as_ref()?;
+    let may_be_upgrade = run.release.helm.iter().any(|helm| helm.may_be_installed);
+    let piles_up = || {
+        let ended = applied.record.map(|id| run.actual.cluster.record(id));
+        let mut covering = run.quotas().covering(manifest.id.namespace());
+        manifest.generated_name
+            && ended.is_some_and(|left| covering.any(|usage| !left.share(usage).is_empty()))
+    };
+    if hook.is_disputed {
+        Some(
+            "Helm and Argo CD run this hook in different phases; say which applies it with --deployer",
+        )
+    } else if applied.is_dormant && may_be_upgrade && run.release.event == Event::Install {
+        Some(
+            "it is not counted, but runs if this upgrades one of the namespace's Helm releases; label the objects with app.kubernetes.io/instance",
+        )
+    } else if piles_up() {
+        Some("each run leaves one more of it behind, which is not counted; delete it on success")
+    } else {
+        None
+    }
 }
 
 fn in_pods(run: &Run, applied: &Applied) -> Vec<String> {

@@ -1,7 +1,5 @@
 //! What stops Helm or Argo CD, although all the objects fit.
 
-use std::collections::HashSet;
-
 use super::Run;
 use super::objects::{about, explain};
 use crate::FailOn;
@@ -24,10 +22,8 @@ pub(super) fn refusals(run: &Run) -> Vec<Finding> {
 fn raised_too_late(usage: &QuotaUsage) -> Option<Finding> {
     let written = usage.written?;
     let manifest = written.manifest;
-    let delivery = &manifest.delivery;
-    let is_in_release = delivery.hook.is_none() && (delivery.is_from_chart || delivery.is_for_argo);
     let earlier = &written.earlier?.quota;
-    if !is_in_release || !earlier.is_enforced() {
+    if !manifest.delivery.follows_early_hooks() || !earlier.is_enforced() {
         return None;
     }
     let mut over = earlier.room(&usage.early_peak).overdrawn();
@@ -49,28 +45,21 @@ fn raised_too_late(usage: &QuotaUsage) -> Option<Finding> {
     Some(finding.in_brief(format!("{id} is raised too late for the hooks")))
 }
 
-/// The hooks that would fail the next upgrade, apart from those of which `said` tells already.
-pub(super) fn at_next_upgrade(run: &Run, said: &[Finding]) -> Vec<Finding> {
-    let is_barred = |finding: &&Finding| finding.reason == Reason::PodsRefused;
-    let said: HashSet<_> = said
-        .iter()
-        .filter(is_barred)
-        .filter_map(|finding| finding.object)
-        .collect();
+/// The hooks that would fail the next upgrade.
+pub(super) fn at_next_upgrade(run: &Run) -> Vec<Finding> {
     let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
     let mut findings = Vec::new();
     for hook in run.actual.next_upgrade.iter().flat_map(|next| &next.hooks) {
-        if let Some(why) = explain(hook).first()
-            && !said.contains(&hook.expansion.source_position())
-        {
+        if let Some(why) = explain(hook).first() {
             let message =
                 format!("the next upgrade would fail, as this runs beside the release: {why}");
-            findings.push(about(
-                hook.expansion,
-                severity,
-                Reason::RolloutStuck,
-                message,
-            ));
+            let brief = format!(
+                "the next upgrade would fail on {}",
+                hook.expansion.manifest.source()
+            );
+            findings.push(
+                about(hook.expansion, severity, Reason::RolloutStuck, message).in_brief(brief),
+            );
         }
     }
     findings

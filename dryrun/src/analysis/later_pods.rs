@@ -1,37 +1,69 @@
 //! Pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes, and the next
 //! ones of a running workload.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use kquota_evaluators::{Demand, Footprint, Refusal, ResourceList, demands};
+use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
 use kquota_model::Controller;
 
 use super::Run;
 use super::objects::{about, hint};
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::{Expansion, QuotaId, QuotaUsage, Role, counted};
+use crate::model::{Expansion, QuotaId, QuotaUsage, Role, counted, finished};
+use crate::{Baseline, FailOn};
 
 /// For each workload that has no pods yet, and would never get one.
 pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
-    let mut lasting = None;
+    let lasting = LazyCell::new(|| lasting_usage(run));
+    let never = |expansion, severity, why| {
+        let message = format!("every pod will be refused: {why}");
+        about(expansion, severity, Reason::PodsRefused, message)
+    };
     let mut findings = Vec::new();
     for applied in &run.actual.applied {
         let expansion = applied.expansion;
         if applied.pods.is_some() || applied.rejection.is_some() {
             continue;
         }
-        let mut refusal = refusal(run, expansion, |_| true);
-        // While the release does not fit, it is not known what will run beside a CronJob.
-        if refusal.is_none() && is_cron_job(expansion) && !is_refused {
-            let lasting = lasting.get_or_insert_with(|| lasting_usage(run));
-            refusal = refusal_of_runs(run, expansion, lasting).map(|why| (Severity::Error, why));
-        }
-        if let Some((severity, why)) = refusal {
-            let message = format!("every pod will be refused: {why}");
-            findings.push(about(expansion, severity, Reason::PodsRefused, message));
+        match refusal(run, expansion, |_| true) {
+            // Without a baseline this may be an upgrade, and no room would help such a hook.
+            Some((Severity::Error, why)) if matches!(run.baseline, Baseline::Empty) => {
+                findings.push(never(expansion, Severity::Error, why));
+            }
+            _ if applied.is_dormant => {}
+            Some((severity, why)) => findings.push(never(expansion, severity, why)),
+            // While the release does not fit, it is not known what will run beside a CronJob.
+            None if is_cron_job(expansion) && !is_refused => {
+                let why = refusal_of_runs(run, expansion, &lasting, |_| true);
+                findings.extend(why.map(|why| never(expansion, Severity::Error, why)));
+            }
+            None => {}
         }
     }
+
+    // What a changed quota does to others fails a run only on request.
+    let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
+    for expansion in run
+        .release
+        .bystanders
+        .iter()
+        .filter(|other| will_make_pods(run, other))
+    {
+        let mut why = refusal(run, expansion, |usage| usage.is_changed()).map(|(_, why)| why);
+        if why.is_none() && is_cron_job(expansion) {
+            why = refusal_of_runs(run, expansion, &lasting, |usage| usage.is_changed());
+        }
+        findings.extend(why.map(|why| never(expansion, severity, why)));
+    }
     findings
+}
+
+/// Whether a bystander is a workload of its own, whose next pods would get as far as quota.
+pub(super) fn will_make_pods(run: &Run, bystander: &Expansion) -> bool {
+    let record = run.actual.cluster.record_of(&bystander.manifest.id);
+    record.is_some_and(|record| record.role == Role::Lasting)
+        && bystander.pods.as_ref().is_some_and(|pods| pods.pod.is_ok())
 }
 
 /// Why a workload's pods would be refused even if the quotas were empty, `among` some of them.
@@ -50,10 +82,11 @@ pub(super) fn refusal(
             return Some((Severity::Error, format!("{rejection}{}", hint(rejection))));
         }
     };
-    let mut asked = asked_of(run, expansion, pod);
-    asked.retain(|demand| among(&run.quotas()[demand.key]));
+    let asked = run.quotas().asked(expansion.namespace());
+    let written = asked.filter(|usage| usage.written.is_some() && among(usage));
+    let asked = demands(written.map(|usage| ((), usage.quota)), pod, None);
     let empty = ResourceList::default();
-    let (_, refusal) = Demand::first_refusal(&asked, |_| &empty)?;
+    let (_, refusal) = Demand::first_refusal(&asked, |()| &empty)?;
     let severity = match refusal {
         // It may never be asked for, and raising the quota would cure it.
         Refusal::Exceeded { .. } if !is_cron_job(expansion) => Severity::Warning,
@@ -65,12 +98,6 @@ pub(super) fn refusal(
 fn is_cron_job(expansion: &Expansion) -> bool {
     let pods = expansion.pods.as_ref();
     pods.is_some_and(|pods| pods.workload.controller() == Controller::CronJob && !pods.is_asleep())
-}
-
-fn asked_of<'r>(run: &'r Run, by: &Expansion, object: &Footprint) -> Vec<Demand<'r, QuotaId>> {
-    let asked = run.quotas().asked(by.namespace());
-    let written = asked.filter(|usage| usage.written.is_some());
-    demands(written.map(|usage| (usage.id, usage.quota)), object, None)
 }
 
 /// What each quota holds when every Job has ended.
@@ -92,23 +119,30 @@ fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
     lasting
 }
 
-/// Why a CronJob gets no Job or no pod beside what always runs, even without its own history.
+/// Why a CronJob's run does not get through beside what always runs, even without its own history.
 fn refusal_of_runs(
     run: &Run,
     cron_job: &Expansion,
     lasting: &HashMap<QuotaId, ResourceList>,
+    among: impl Fn(&QuotaUsage) -> bool,
 ) -> Option<String> {
     let record = run.actual.cluster.record_of(&cron_job.manifest.id)?;
-    let pod = cron_job.pods.as_ref()?.pod.as_deref().ok()?;
+    let pods = cron_job.pods.as_ref()?;
+    let pod = pods.pod.as_deref().ok()?;
     let job = counted("jobs.batch", &cron_job.manifest.labels);
-    let mut asked = asked_of(run, cron_job, &job);
-    asked.extend(asked_of(run, cron_job, pod));
+    // Its last pod comes beside all those that have ended.
+    let ended = pods.workload.run().completions.saturating_sub(1);
+
+    let asked = run.quotas().asked(cron_job.namespace());
     asked
-        .iter()
-        .filter(|demand| demand.is_enforced())
-        .find_map(|demand| {
-            let own = record.history.share(&run.quotas()[demand.key]);
-            let refusal = demand.refusal(&lasting.get(&demand.key)?.beyond(&own))?;
-            Some(format!("beside what always runs, {refusal}"))
+        .filter(|usage| usage.can_refuse() && among(usage))
+        .find_map(|usage| {
+            let mut amount = usage.share([&*job, pod]);
+            amount.add(&usage.share_of(&finished(pod)).times(ended));
+            let others = lasting.get(&usage.id)?.beyond(&record.history.share(usage));
+            let refusal = Refusal::exceeding(usage.quota, &others, &amount)?;
+            Some(format!(
+                "one run does not fit beside what always runs: {refusal}"
+            ))
         })
 }

@@ -7,11 +7,12 @@ use kquota_model::Controller;
 use super::Run;
 use crate::finding::{Finding, Place, Reason, Severity};
 use crate::model::Expansion;
-use crate::{Baseline, Level};
+use crate::{Baseline, Deployer, Level};
 
 /// `has_failed` is whether the run fails already.
 pub(super) fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
     let mut findings = Vec::from_iter(without_a_quota(run, has_failed));
+    findings.extend(on_the_tool(run));
     findings.extend(on_objects(run));
     findings.extend(on_coverage(run));
     findings.extend(on_leftovers(run));
@@ -66,6 +67,20 @@ fn without_a_quota(run: &Run, has_failed: bool) -> Option<Finding> {
         None,
         message,
     ))
+}
+
+/// Helm's hooks run otherwise under Argo CD.
+fn on_the_tool(run: &Run) -> Option<Finding> {
+    let is_guessed = run.input.deployer.is_none() && run.release.tool == Deployer::ArgoCd;
+    let mut deliveries = run
+        .input
+        .manifests
+        .iter()
+        .map(|manifest| &manifest.delivery);
+    let has_helm_hook =
+        deliveries.any(|own| own.hook.is_some() && own.is_from_chart && !own.is_for_argo);
+    let message = "some objects have Argo CD's annotations, so Helm's hooks are taken in its order; otherwise use --deployer helm";
+    (is_guessed && has_helm_hook).then(|| note(None, message.into()))
 }
 
 fn on_objects(run: &Run) -> Vec<Finding> {

@@ -16,12 +16,7 @@ pub(super) fn results(
     estimated: &HashSet<Position>,
 ) -> Vec<ObjectResult> {
     let mut results = Vec::<ObjectResult>::new();
-    for applied in run
-        .actual
-        .applied
-        .iter()
-        .filter(|applied| !applied.is_dormant)
-    {
+    for applied in &run.actual.applied {
         let expansion = applied.expansion;
         let rollout = rollouts.get(&expansion.position).copied();
         if !expansion.manifest.is_made() {
@@ -61,15 +56,15 @@ fn result(
         refusals: applied.failures.clone(),
         rollout,
         estimated: estimated.contains(position),
+        skipped: applied.is_dormant,
     }
 }
 
 impl ObjectResult {
     fn add_part(&mut self, part: &Applied, rollout: Option<RolloutOutcome>) {
         // A pod that only serves the rollout is none of the workload's.
-        let is_temporary = part.expansion.manifest.is_stand_in() && part.at_peak.is_some();
         if let Some(more) = part.pods
-            && !is_temporary
+            && !part.expansion.manifest.is_temporary()
         {
             let pods = self.pods.get_or_insert(PodCount {
                 wanted: 0,

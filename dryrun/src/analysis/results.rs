@@ -29,6 +29,9 @@ pub(crate) struct ObjectResult {
     /// Whether its figures rest on a rule.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+    /// Whether it is a hook that does not run this time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
 }
 
 /// Something that the check did not see.

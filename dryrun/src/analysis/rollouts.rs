@@ -10,7 +10,7 @@ use super::trouble::{Trouble, troubles};
 use super::{Run, later_pods};
 use crate::FailOn;
 use crate::finding::{Finding, Position, Reason, Severity};
-use crate::model::{Applied, Role};
+use crate::model::Applied;
 
 /// Which of a workload's rollouts is meant.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,18 +91,12 @@ pub(super) fn outcomes(
 /// What a changed quota does to a workload that is not in the input. It fails a run only on request.
 fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option<Finding> {
     let expansion = holder.expansion;
-    // A pod that is rejected before quota is none of the new quota's doing.
-    if holder.record.role == Role::Job || expansion.pods.as_ref()?.pod.is_err() {
+    // One whose new pods are all refused has been reported.
+    let is_barred = later_pods::refusal(run, expansion, |usage| usage.is_changed()).is_some();
+    if is_barred || holder.record.running() == 0 || !later_pods::will_make_pods(run, expansion) {
         return None;
     }
     let when_stuck = run.severity(&[FailOn::Stuck, FailOn::Slow]);
-    if let Some((_, why)) = later_pods::refusal(run, expansion, |usage| usage.is_changed()) {
-        let message = format!("every new pod will be refused: {why}");
-        return Some(about(expansion, when_stuck, Reason::PodsRefused, message));
-    }
-    if holder.record.running() == 0 {
-        return None;
-    }
     let trouble = trouble?;
     let (severity, reason) = match trouble.outcome {
         RolloutOutcome::Stuck => (when_stuck, Reason::RolloutStuck),

@@ -39,7 +39,7 @@ impl Analysis {
         let quotas = quotas::results(run, &needs, &estimates.quotas, is_refused, &mut findings);
         let rollouts = rollouts::outcomes(run, &needs, is_refused, &mut findings);
         if !is_refused {
-            findings.extend(hooks::at_next_upgrade(run, &findings));
+            findings.extend(hooks::at_next_upgrade(run));
         }
         findings.extend(unread::list(run));
         findings.extend(notes::list(run, has_error(&findings)));

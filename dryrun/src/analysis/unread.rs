@@ -35,11 +35,12 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
             None,
             format!("the cluster's {kind} are not taken into account: {reason}"),
         );
-        findings.push(if could_change_the_verdict(run, kind) {
-            finding.leaving_out(format!("the cluster's {kind}"))
-        } else {
-            finding
-        });
+        if could_change_the_verdict(run, kind) {
+            findings.push(finding.leaving_out(format!("the cluster's {kind}")));
+        } else if !kind.resource().ends_with("classes") {
+            // Few tenants may read classes, and they would be told so on every run.
+            findings.push(finding);
+        }
     }
     findings.extend(invalid(snapshot));
     for usage in run

@@ -58,6 +58,8 @@ pub(crate) enum Body {
     Definition(Definition),
     /// A custom resource that no rule describes, and that an operator may make pods for.
     Opaque,
+    /// The kinds of which an operator makes some objects that its rule does not give.
+    Unseen(Vec<GroupResource>),
     Other,
 }
 

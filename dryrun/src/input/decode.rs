@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::documents::{Document, Language, Lines};
 use super::files::{File, Origin};
 use super::header::{self, Header};
-use super::kustomization;
 use super::manifest::Manifest;
 use super::ruled::{Context, Family};
 use super::tree::{Marks, Scalar};
+use super::{kinds, kustomization};
 use crate::finding::{Finding, Place, Reason, Severity};
 use crate::yaml::Syntax;
 
@@ -105,8 +105,8 @@ impl Source<'_> {
         drop_status(kind, &mut object);
         let mut family = Family::new(self.context);
         let result = family.decode(kind, object, Some(self.place(marks.at)));
-        if let Some(note) = Self::why_it_never_runs(&family) {
-            return vec![self.finding(Severity::Note, marks.at, note)];
+        if let Some(note) = family.manifests.first().and_then(why_it_never_runs) {
+            return vec![Decoded::Finding(note)];
         }
         // Several parts may be made from one field.
         let mut said = HashSet::new();
@@ -128,16 +128,6 @@ impl Source<'_> {
             Err(error) => decoded.push(self.at_field(Severity::Error, &error, marks)),
         }
         decoded
-    }
-
-    fn why_it_never_runs(family: &Family) -> Option<String> {
-        let hook = family.manifests.first()?.delivery.hook.as_ref()?;
-        hook.runs.is_empty().then(|| {
-            format!(
-                "a hook for {} is not part of an install or an upgrade, and is not counted",
-                hook.name
-            )
-        })
     }
 
     fn manifests(&self, family: Family) -> Vec<Decoded> {
@@ -245,6 +235,25 @@ impl Source<'_> {
     }
 }
 
+fn why_it_never_runs(manifest: &Manifest) -> Option<Finding> {
+    let hook = manifest
+        .delivery
+        .hook
+        .as_ref()
+        .filter(|hook| hook.runs.is_empty())?;
+    let place = manifest.place.clone();
+    if hook.is_disputed {
+        let why =
+            "Argo CD does not run this hook, and Helm does; say which applies it with --deployer";
+        return Some(Finding::uncounted(&manifest.id, place, why));
+    }
+    let message = format!(
+        "a hook for {:?} is not part of an install or an upgrade, and is not counted",
+        hook.name
+    );
+    Some(Finding::new(Severity::Note, Reason::Input, place, message))
+}
+
 /// The API server takes no such workload, and kustomize merges it into one of the same name.
 fn is_partial(kind: &GroupKind, object: &Value) -> bool {
     let spec = &object["spec"];
@@ -261,8 +270,11 @@ fn describes_a_container(workload: &Value) -> bool {
 }
 
 /// Applying an object ignores its status. What is kept tells that a dump's Job or Pod has ended, or
-/// lets the report say that a quota's usage is ignored.
+/// lets the report say that a quota's usage is ignored. A custom resource's is for its rule to judge.
 fn drop_status(kind: &GroupKind, object: &mut Value) {
+    if kinds::builtin(kind.group(), kind.kind()).is_none() {
+        return;
+    }
     let status = object
         .as_object_mut()
         .and_then(|fields| fields.remove("status"))
@@ -271,7 +283,7 @@ fn drop_status(kind: &GroupKind, object: &mut Value) {
     let metadata = &object["metadata"];
     let was_stored = metadata["uid"].is_string() || metadata["resourceVersion"].is_string();
     let kept: &[&str] = match (kind.group(), kind.kind()) {
-        ("batch", "Job") => &["conditions", "failed", "succeeded"],
+        ("batch", "Job") => &["completionTime", "conditions", "failed", "succeeded"],
         ("", "Pod") if was_stored => &["phase"],
         (_, kind)
             if kind.ends_with("Quota") && ResourceList::deserialize(&status["used"]).is_ok() =>

@@ -32,6 +32,8 @@ pub(crate) struct Ruled {
     pub distance: usize,
     /// Whether it only acts like a built-in object, and none is stored for it.
     pub is_stand_in: bool,
+    /// Whether it runs only beside a rollout of the custom resource.
+    pub is_temporary: bool,
     /// The workload whose pod template it uses.
     pub template_from: Option<Id>,
 }
@@ -58,6 +60,10 @@ impl Manifest {
 
     pub(crate) fn is_stand_in(&self) -> bool {
         self.ruled.as_ref().is_some_and(|ruled| ruled.is_stand_in)
+    }
+
+    pub(crate) fn is_temporary(&self) -> bool {
+        self.ruled.as_ref().is_some_and(|ruled| ruled.is_temporary)
     }
 
     /// The object that its author knows it by.

@@ -30,6 +30,7 @@ mod wanted;
 
 pub use baseline::Baseline;
 pub(crate) use body::{Body, Definition, Scaling};
+pub use delivery::Deployer;
 pub(crate) use delivery::{Event, Phase};
 pub(crate) use id::Id;
 pub(crate) use manifest::{Manifest, OwnerKey};

@@ -3,7 +3,7 @@
 use kquota_evaluators::Labels;
 
 /// The labels and annotations of a namespace.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct NamespaceMarks {
     pub labels: Labels,
     pub annotations: Labels,

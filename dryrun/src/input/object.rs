@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::body::Body;
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Deployer};
 use super::documents::UNRENDERED;
 use super::id::Id;
 use super::kinds::{self, Builtin};
@@ -34,6 +34,7 @@ impl Decoder {
         &mut self,
         kind: &GroupKind,
         namespace: &str,
+        deployer: Option<Deployer>,
         place: Option<Place>,
     ) -> Result<Manifest, FieldError> {
         let builtin = kinds::builtin(kind.group(), kind.kind());
@@ -51,7 +52,7 @@ impl Decoder {
                 metadata.owner_references.as_deref().unwrap_or_default(),
                 &labels,
             ),
-            delivery: Delivery::of(&metadata),
+            delivery: Delivery::of(&metadata, deployer),
             id,
             place,
             labels,

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::decode::{self, Decoded, MAX_MADE};
 use super::files::{self, File, Files, Origin};
 use super::ruled::Context;
-use super::{Body, Manifest, Rules, Source, documents, kustomization};
+use super::{Body, Deployer, Manifest, Rules, Source, documents, kustomization};
 use crate::finding::{Finding, Reason, Severity};
 
 /// Manifests in the order given, and what was wrong with them.
@@ -20,6 +20,7 @@ pub struct Input {
     /// That of objects which named none.
     pub(crate) namespace: String,
     pub(crate) rules: Rules,
+    pub(crate) deployer: Option<Deployer>,
 }
 
 /// How manifests are read.
@@ -30,6 +31,8 @@ pub struct ReadOptions {
     pub rules: Rules,
     /// Keep each pod template, so that it can be [tried](Input::trial_pods) on a cluster.
     pub keep_pods: bool,
+    /// Without one, it is told from the annotations.
+    pub deployer: Option<Deployer>,
 }
 
 impl Input {
@@ -53,6 +56,7 @@ impl Input {
             rules: &options.rules,
             namespace,
             keeps_pods: options.keep_pods,
+            deployer: options.deployer,
         };
         let total = files.read.iter().map(|file| file.text.len() as u64).sum();
         let done = AtomicU64::new(0);
@@ -80,6 +84,7 @@ impl Input {
             findings: files.findings,
             namespace: namespace.into(),
             rules: options.rules.clone(),
+            deployer: options.deployer,
         };
         if made.into_inner() > MAX_MADE {
             input.fail(format!(

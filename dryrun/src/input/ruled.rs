@@ -4,7 +4,7 @@ use kquota_evaluators::{FieldError, GroupKind};
 use serde_json::{Value, json};
 
 use super::body::{Body, Scaling};
-use super::delivery::Hook;
+use super::delivery::{Deployer, Hook};
 use super::header::{self, Header};
 use super::id::Id;
 use super::kinds;
@@ -16,7 +16,15 @@ use crate::finding::{Place, Severity};
 
 /// The last words of kinds that only configure something.
 const SETTINGS: [&str; 9] = [
-    "Binding", "Class", "Issuer", "Monitor", "Policy", "Role", "Route", "Rule", "Rules",
+    "RoleBinding",
+    "Class",
+    "Issuer",
+    "Monitor",
+    "Policy",
+    "Role",
+    "Route",
+    "Rule",
+    "Rules",
 ];
 /// Fields that tell of pods or claims, at any depth.
 const SIGNS_OF_PODS: [&str; 7] = [
@@ -36,6 +44,7 @@ pub(super) struct Context<'a> {
     /// For an object that names none.
     pub namespace: &'a str,
     pub keeps_pods: bool,
+    pub deployer: Option<Deployer>,
 }
 
 /// The manifests of one object, its own first.
@@ -88,13 +97,21 @@ impl<'a> Family<'a> {
         let id = own.id.clone();
         object["metadata"]["name"] = json!(id.name);
         object["metadata"]["namespace"] = json!(id.namespace);
-        let outcome: Outcome = rule.apply(&object).map_err(|why| {
-            FieldError::new(
-                "spec",
-                format!("the rule for {} cannot read this: {why}", id.kind),
-            )
-        })?;
         self.manifests.push(own);
+        let outcome: Outcome = match (rule.apply(&object), &rule.place) {
+            (Ok(outcome), _) => outcome,
+            (Err(why), Some(place)) => {
+                let reason = format!("the rule at {place} cannot read this: {why}");
+                return Err(FieldError::new("spec", reason));
+            }
+            // The object may be right for a version of the operator that the rule does not know.
+            (Err(why), None) => Outcome {
+                uncounted: vec![format!(
+                    "it is not counted, as the built-in rule cannot read it: {why}"
+                )],
+                ..Outcome::default()
+            },
+        };
         self.uncounted = outcome.uncounted;
 
         if let Some(quota) = outcome.quota {
@@ -105,6 +122,9 @@ impl<'a> Family<'a> {
         }
         for stand_in in outcome.workloads {
             self.add_stand_in(&id, stand_in)?;
+        }
+        if !outcome.also_makes.is_empty() {
+            self.add_effect(&id, Body::Unseen(outcome.also_makes));
         }
         for scales in outcome.scales {
             let bounds = Scaling {
@@ -132,7 +152,7 @@ impl<'a> Family<'a> {
         // A stand-in has no kind. The labels of its pods are all in its rule.
         let has_controller = object.get("kind").is_some();
         let mut decoder = Decoder::new(object);
-        let decoded = decoder.manifest(kind, self.context.namespace, place);
+        let decoded = decoder.manifest(kind, self.context.namespace, self.context.deployer, place);
         self.problems.append(&mut decoder.problems);
         let mut manifest = decoded?;
         if let Body::Workload(workload) = &mut manifest.body
@@ -208,6 +228,7 @@ impl<'a> Family<'a> {
             workload.swap_all_at_once();
         }
         let ruled = Ruled {
+            is_temporary: stand_in.temporary,
             template_from: stand_in.template_from.map(|other| resolve(source, &other)),
             ..self.ruled(source)
         };
@@ -233,7 +254,7 @@ impl<'a> Family<'a> {
         Ok(())
     }
 
-    /// What it does to another workload.
+    /// What it does to another workload, or beside its own.
     fn add_effect(&mut self, source: &Id, body: Body) {
         let effect = Manifest {
             id: part_id(source, &self.manifests.len().to_string()),
@@ -255,6 +276,7 @@ impl<'a> Family<'a> {
             source: source.clone(),
             distance: self.manifests.len(),
             is_stand_in: true,
+            is_temporary: false,
             template_from: None,
         }
     }

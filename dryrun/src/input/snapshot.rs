@@ -144,6 +144,7 @@ fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
         rules,
         namespace: "",
         keeps_pods: false,
+        deployer: None,
     });
     family.decode(&kind, object, None)?;
     // A quantity that cannot be read has become zero, which must not pass for the real one.

@@ -79,10 +79,11 @@ impl Snapshot {
 
     /// Notes the API server's error, with its HTTP status if it gave one.
     pub fn trial_failed(&mut self, trial: &TrialPod, code: Option<u16>, message: String) {
-        let is_refusal = matches!(code, Some(400 | 403 | 422))
-            && !NOT_ABOUT_THE_POD
+        let is_about_the_pod = message.contains("denied the request")
+            || !NOT_ABOUT_THE_POD
                 .iter()
                 .any(|words| message.contains(words));
+        let is_refusal = matches!(code, Some(400 | 403 | 422)) && is_about_the_pod;
         let answer = match requested(&message) {
             Some(amounts) => Trial::TooLarge(amounts),
             None if is_refusal => Trial::Refused(message),

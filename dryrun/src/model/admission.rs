@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use kquota_evaluators::Footprint;
 use kquota_evaluators::cost::PodShape;
+use kquota_evaluators::{Footprint, ResourceName};
 use kquota_model::{Rejection, Template};
 
 use super::Environment;
@@ -42,8 +42,11 @@ impl AdmittedPod {
         let (template, sidecars) = match trial {
             Some(Trial::Admitted(stored)) => (&**stored, Vec::new()),
             _ => {
-                let marks = environment.marks_of(namespace);
-                let injection = environment.rules.injection(template, &marks);
+                let marks = environment
+                    .namespaces
+                    .get(namespace)
+                    .and_then(Option::as_ref);
+                let injection = environment.rules.injection(template, marks);
                 (template, sidecars(injection, &mut doubts))
             }
         };
@@ -90,12 +93,19 @@ fn trial<'a>(
     doubts: &mut Vec<Doubt>,
 ) -> Option<&'a Trial> {
     let trial = environment.snapshot?.trials.get(&position)?;
+    let changes_a_quota = environment
+        .quotas
+        .values()
+        .any(|written| written.is_changed);
     let mut unseen = |why: &str| {
         let message = format!("what webhooks add to its pods is not counted, since {why}");
         doubts.push(Doubt::Uncounted(message));
     };
     match trial {
         Trial::Void(message) => unseen(&format!("the dry run failed: {message}")),
+        Trial::Refused(message) if message.contains("failed quota") && changes_a_quota => {
+            unseen("a quota that the input may change refused the dry run");
+        }
         // The operator's own pod has more than its rule gives, such as a security context.
         Trial::Refused(message) if manifest.ruled.is_some() => {
             unseen(&format!(
@@ -103,10 +113,10 @@ fn trial<'a>(
             ));
         }
         _ if environment
-            .with_new_defaults
+            .changed_namespaces
             .contains(manifest.id.namespace()) =>
         {
-            unseen("a dry run cannot show the input's LimitRange");
+            unseen("a dry run cannot show the input's Namespace or LimitRange");
         }
         Trial::TooLarge(amounts) => {
             unseen(&format!(
@@ -141,7 +151,14 @@ fn resize(
     let (autoscaler, resizing) = own.or_else(|| autoscalers.get(manifest.source()))?;
     let autoscaler = autoscaler.source();
     doubts.push(Doubt::Estimate(autoscaler.kind.clone()));
-    if let Some((container, resource)) = resizing.unbounded(pod) {
+    let is_limited = |resource: &ResourceName| {
+        let quotas = environment.quotas.values();
+        let mut names = quotas.flat_map(|written| written.body.quota.hard().names());
+        environment.quotas.is_empty()
+            || names.any(|name| name.as_str().ends_with(resource.as_str()))
+    };
+    if let Some((container, resource)) = resizing.unbounded(pod).find(|(_, name)| is_limited(name))
+    {
         doubts.push(Doubt::Uncounted(format!(
             "{autoscaler} may raise the {resource} of container {container} without bound, which \
              is not counted; give it a maximum"

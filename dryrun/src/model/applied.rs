@@ -54,6 +54,14 @@ impl<'e> Applied<'e> {
         }
     }
 
+    /// Until it is applied.
+    pub(super) fn dormant(expansion: &'e Expansion<'e>) -> Self {
+        Self {
+            is_dormant: true,
+            ..Self::new(expansion)
+        }
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         self.rejection.is_some() || !self.failures.is_empty()
     }

@@ -13,7 +13,7 @@ use crate::input::{
 };
 
 /// The objects that others depend on. Of two with one name, the later counts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Environment<'a> {
     pub defaults: Defaults<'a>,
     pub quotas: IndexMap<&'a Id, WrittenQuota<'a>>,
@@ -29,8 +29,8 @@ pub(crate) struct Environment<'a> {
     pub rules: Rules,
     /// With `--live`.
     pub snapshot: Option<&'a Snapshot>,
-    /// The namespaces in which the input adds or changes a LimitRange.
-    pub with_new_defaults: HashSet<&'a str>,
+    /// The namespaces whose labels, annotations or LimitRanges the input changes.
+    pub changed_namespaces: HashSet<&'a str>,
     limit_ranges: HashMap<&'a Id, &'a Limits>,
     /// By namespace and name.
     claim_templates: HashMap<(&'a str, &'a str), &'a Footprint>,
@@ -96,6 +96,21 @@ impl<'a> Environment<'a> {
         environment
     }
 
+    /// The same, before the release has brought its own LimitRanges and classes.
+    pub(super) fn for_early_hooks(&self, input: &'a Input, baseline: &'a Baseline) -> Self {
+        let given = input
+            .manifests
+            .iter()
+            .filter(|own| !own.delivery.follows_early_hooks());
+        let mut earlier = Self::default();
+        for manifest in baseline.manifests().into_iter().chain(given) {
+            earlier.add(manifest);
+        }
+        let mut early = self.clone();
+        early.defaults.take_objects_of(earlier.defaults);
+        early
+    }
+
     fn of(first: &[&'a Manifest], then: &'a [Manifest], rules: &Rules) -> Self {
         let mut environment = Self {
             rules: rules.clone(),
@@ -111,7 +126,7 @@ impl<'a> Environment<'a> {
         for written in environment.quotas.values_mut() {
             written.earlier = Some(written.body);
         }
-        environment.with_new_defaults.clear();
+        environment.changed_namespaces.clear();
         for manifest in then {
             environment.add(manifest);
         }
@@ -155,10 +170,16 @@ impl<'a> Environment<'a> {
                 self.quotas.insert(&manifest.id, written);
             }
             Body::Namespace { annotations } => {
-                let marks = self.namespaces.entry(name).or_default();
-                marks
-                    .get_or_insert_default()
-                    .apply(&manifest.labels, annotations);
+                let marks = self
+                    .namespaces
+                    .entry(name)
+                    .or_default()
+                    .get_or_insert_default();
+                let before = marks.clone();
+                marks.apply(&manifest.labels, annotations);
+                if *marks != before {
+                    self.changed_namespaces.insert(name);
+                }
             }
             Body::ResourceClaimTemplate(claim) => {
                 self.claim_templates.insert((namespace, name), claim);
@@ -172,7 +193,7 @@ impl<'a> Environment<'a> {
             }
             Body::LimitRange(limits) => {
                 if self.limit_ranges.insert(&manifest.id, limits) != Some(limits) {
-                    self.with_new_defaults.insert(namespace);
+                    self.changed_namespaces.insert(namespace);
                 }
                 self.defaults.add_limit_range(namespace, name, limits);
             }

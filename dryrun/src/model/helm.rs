@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, Labels};
 
 use super::counted;
-use crate::input::{Baseline, Input, Manifest, StoredObject};
+use crate::input::{Baseline, Deployer, Input, Manifest, StoredObject};
 
 /// The default of `--history-max`.
 const HISTORY: u64 = 10;
@@ -16,11 +16,16 @@ pub(crate) struct HelmRelease<'a> {
     pub secret: Arc<Footprint>,
     /// How many revisions a live cluster has. With any, it is certain that Helm applies the input.
     pub stored: u64,
+    /// Whether the namespace has releases of which it may be one, since its own name is unknown.
+    pub may_be_installed: bool,
 }
 
 impl<'a> HelmRelease<'a> {
     /// Those that the input belongs to, or would if Helm installed it.
     pub(super) fn all(input: &'a Input, baseline: &'a Baseline) -> Vec<Self> {
+        if input.deployer == Some(Deployer::ArgoCd) {
+            return Vec::new();
+        }
         let stored = baseline
             .snapshot()
             .map_or(&[][..], |snapshot| &snapshot.stored);
@@ -33,16 +38,19 @@ impl<'a> HelmRelease<'a> {
     }
 
     fn new(namespace: &'a str, name: &str, stored: &[StoredObject]) -> Self {
-        let prefix = format!("sh.helm.release.v1.{name}.v");
         let ids = stored.iter().map(|stored| &stored.manifest.id);
-        let revisions = ids.filter(|id| {
-            id.kind == "Secret" && id.namespace() == namespace && id.name.starts_with(&prefix)
-        });
+        let secrets = ids.filter(|id| id.kind == "Secret" && id.namespace() == namespace);
+        let mut revisions = secrets.filter_map(|id| id.name.strip_prefix("sh.helm.release.v1."));
+        let prefix = format!("{name}.v");
+        let own = revisions
+            .clone()
+            .filter(|revision| revision.starts_with(&prefix));
         let labels = Labels::from_iter([("name", name), ("owner", "helm")]);
         Self {
             namespace,
             secret: counted("secrets", &labels),
-            stored: revisions.count() as u64,
+            stored: own.count() as u64,
+            may_be_installed: name.is_empty() && revisions.next().is_some(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Takes a cluster through an install or an upgrade, stage by stage.
 
+use std::collections::HashSet;
+
 use kquota_evaluators::Refusal;
 
 use super::timeline::{self, Stage};
@@ -50,20 +52,37 @@ impl<'a> Cluster<'a> {
 
     /// Returns what became of each of its objects, in their order.
     pub(super) fn apply_release<'e>(&mut self, release: &'e Release) -> Vec<Applied<'e>> {
-        let stages = timeline::stages(&release.objects, release.tool, release.event);
-        self.run_stages(&release.objects, &stages)
+        let objects = &release.objects;
+        let unchanged: HashSet<_> = objects
+            .iter()
+            .filter(|expansion| expansion.manifest.is_stand_in() && self.has_template_of(expansion))
+            .map(|expansion| expansion.position)
+            .collect();
+        let is_idle = |expansion: &Expansion| {
+            expansion.manifest.is_temporary() && unchanged.contains(&expansion.source_position())
+        };
+
+        let mut all: Vec<_> = objects.iter().map(Applied::dormant).collect();
+        for mut stage in timeline::stages(objects, release.tool, release.event) {
+            stage.members.retain(|index| !is_idle(&objects[*index]));
+            self.quotas.await_release(stage.phase == Phase::Before);
+            self.run_stage(&stage, &mut all);
+        }
+        self.quotas.await_release(false);
+        all
     }
 
-    fn run_stages<'e>(&mut self, objects: &'e [Expansion], stages: &[Stage]) -> Vec<Applied<'e>> {
-        let dormant = |expansion| Applied {
-            is_dormant: true,
-            ..Applied::new(expansion)
-        };
-        let mut all: Vec<_> = objects.iter().map(dormant).collect();
-        for stage in stages {
-            self.run_stage(stage, &mut all);
-        }
-        all
+    /// Whether applying this workload starts no rollout.
+    fn has_template_of(&self, expansion: &Expansion) -> bool {
+        let record = self.record_of(&expansion.manifest.id);
+        expansion
+            .pods
+            .as_ref()
+            .zip(record)
+            .is_some_and(|(pods, record)| {
+                record.has_revision(pods.template)
+                    && record.outdated(pods.template).next().is_none()
+            })
     }
 
     fn run_stage(&mut self, stage: &Stage, all: &mut [Applied]) {
@@ -121,7 +140,10 @@ impl<'a> Cluster<'a> {
         }
         let mut cluster = self.clone();
         cluster.quotas.forget_peaks();
-        let mut hooks = cluster.run_stages(objects, &stages);
+        let mut hooks: Vec<_> = objects.iter().map(Applied::dormant).collect();
+        for stage in &stages {
+            cluster.run_stage(stage, &mut hooks);
+        }
         hooks.retain(|applied| !applied.is_dormant);
         Some(NextUpgrade {
             quotas: cluster.quotas,

@@ -41,6 +41,8 @@ pub(crate) struct Quotas<'a> {
     exempt: BTreeSet<&'a str>,
     /// Until then they only count.
     are_enforced: bool,
+    /// Whether the hooks are running that come before the quotas which the release brings.
+    awaits_release: bool,
 }
 
 impl<'a> Index<QuotaId> for Quotas<'a> {
@@ -63,6 +65,13 @@ impl QuotaUsage<'_> {
         peak.raise_to(&self.early_peak);
         peak.raise_to(&self.late_peak);
         peak
+    }
+
+    /// Whether it does not exist until the release's ordinary objects are applied.
+    fn comes_with_release(&self) -> bool {
+        self.written.is_some_and(|written| {
+            written.earlier.is_none() && written.manifest.delivery.follows_early_hooks()
+        })
     }
 
     /// Its kind, namespace and name.
@@ -111,6 +120,7 @@ impl<'a> Quotas<'a> {
             by_namespace: HashMap::new(),
             exempt: environment.exempt.clone(),
             are_enforced: false,
+            awaits_release: false,
         };
         let namespaces: Vec<_> = environment
             .namespaces
@@ -157,6 +167,11 @@ impl<'a> Quotas<'a> {
 
     pub(crate) fn enforce(&mut self) {
         self.are_enforced = true;
+    }
+
+    /// Says whether the quotas that the release brings are still to come.
+    pub(crate) fn await_release(&mut self, awaits: bool) {
+        self.awaits_release = awaits;
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &QuotaUsage<'a>> {
@@ -258,6 +273,7 @@ impl<'a> Quotas<'a> {
             let mut grown = usage.used.clone();
             grown.retain(|name, amount| amount > before.amount(name));
             match phase {
+                Phase::Before if self.awaits_release && usage.comes_with_release() => {}
                 Phase::Before => usage.early_peak.raise_to(&grown),
                 Phase::Main | Phase::After => usage.late_peak.raise_to(&grown),
             }
@@ -293,7 +309,9 @@ impl<'a> Quotas<'a> {
     }
 
     fn refuses(&self, usage: &QuotaUsage) -> bool {
-        self.are_enforced && usage.can_refuse()
+        self.are_enforced
+            && usage.can_refuse()
+            && !(self.awaits_release && usage.comes_with_release())
     }
 
     fn update(&mut self, namespace: &str, mut change: impl FnMut(&mut QuotaUsage)) {

@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::timeline::Tool;
-use super::{Environment, Expansion, HelmRelease, Quotas};
+use super::{Environment, Expansion, HelmRelease, Quotas, timeline};
 use crate::finding::Position;
-use crate::input::{Baseline, Body, Event, Input, Manifest, OwnerKey};
+use crate::input::{Baseline, Body, Deployer, Event, Input, Manifest, OwnerKey, Phase};
 
 pub(crate) struct Release<'a> {
     /// Namespaces, quotas, LimitRanges, classes and CRDs.
@@ -19,7 +18,7 @@ pub(crate) struct Release<'a> {
     /// What else a live cluster has under the quotas that the input changes.
     pub bystanders: Vec<Expansion<'a>>,
     pub helm: Vec<HelmRelease<'a>>,
-    pub tool: Tool,
+    pub tool: Deployer,
     pub event: Event,
 }
 
@@ -27,7 +26,7 @@ impl<'a> Release<'a> {
     pub(crate) fn expand(
         input: &'a Input,
         baseline: &'a Baseline,
-        environment: &Environment,
+        environment: &Environment<'a>,
     ) -> Self {
         let manifests = &input.manifests;
         let owners: HashSet<_> = manifests.iter().filter_map(as_owner).collect();
@@ -36,35 +35,53 @@ impl<'a> Release<'a> {
                 .owner_key()
                 .is_some_and(|owner| owners.contains(&owner))
         };
+        let helm = HelmRelease::all(input, baseline);
+        let (tool, event) = if helm.iter().any(|release| release.stored > 0) {
+            (Deployer::Helm, Event::Upgrade)
+        } else {
+            (tool(input), event(input, baseline))
+        };
+
+        let is_early = |manifest: &Manifest| {
+            manifest.delivery.hook.is_some()
+                && timeline::phases(manifest, tool, event).contains(&Phase::Before)
+        };
+        let has_early_hooks = manifests.iter().any(is_early);
+        let early = has_early_hooks.then(|| environment.for_early_hooks(input, baseline));
+        let expand = |(index, manifest)| {
+            let environment = match &early {
+                Some(early) if is_early(manifest) => early,
+                _ => environment,
+            };
+            Expansion::new(Position(index), manifest, environment)
+        };
         let (prerequisites, objects): (Vec<_>, Vec<_>) = manifests
             .par_iter()
             .enumerate()
             .filter(|(_, manifest)| !is_generated(manifest))
-            .map(|(index, manifest)| Expansion::new(Position(index), manifest, environment))
+            .map(expand)
             .partition(|expansion| expansion.manifest.body.is_prerequisite());
-
-        let helm = HelmRelease::all(input, baseline);
-        let is_helms = helm.iter().any(|release| release.stored > 0);
-        let is_for_argo = manifests
-            .iter()
-            .any(|manifest| manifest.delivery.is_for_argo);
         Self {
             generated: manifests.len() - prerequisites.len() - objects.len(),
             bystanders: bystanders(input, baseline, environment),
-            tool: if is_for_argo && !is_helms {
-                Tool::ArgoCd
-            } else {
-                Tool::Helm
-            },
-            event: if is_helms {
-                Event::Upgrade
-            } else {
-                event(&objects, baseline)
-            },
-            helm,
             prerequisites,
             objects,
+            helm,
+            tool,
+            event,
         }
+    }
+}
+
+fn tool(input: &Input) -> Deployer {
+    let is_for_argo = input
+        .manifests
+        .iter()
+        .any(|manifest| manifest.delivery.is_for_argo);
+    match input.deployer {
+        Some(deployer) => deployer,
+        None if is_for_argo => Deployer::ArgoCd,
+        None => Deployer::Helm,
     }
 }
 
@@ -81,7 +98,7 @@ fn as_owner(manifest: &Manifest) -> Option<OwnerKey<'_>> {
 }
 
 /// It is an upgrade if any of the release's ordinary objects is there already.
-fn event(objects: &[Expansion], baseline: &Baseline) -> Event {
+fn event(input: &Input, baseline: &Baseline) -> Event {
     let snapshot = match baseline {
         Baseline::Empty => return Event::Install,
         Baseline::Previous(_) => return Event::Upgrade,
@@ -92,8 +109,10 @@ fn event(objects: &[Expansion], baseline: &Baseline) -> Event {
         .iter()
         .map(|stored| &stored.manifest.id)
         .collect();
-    let mut manifests = objects.iter().map(|expansion| expansion.manifest);
-    let is_ordinary = |own: &Manifest| own.delivery.hook.is_none() && !own.is_made();
+    let mut manifests = input.manifests.iter();
+    let is_ordinary = |own: &Manifest| {
+        own.delivery.hook.is_none() && !own.is_made() && !own.body.is_prerequisite()
+    };
     if manifests.any(|own| is_ordinary(own) && stored.contains(&own.id)) {
         Event::Upgrade
     } else {

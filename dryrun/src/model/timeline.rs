@@ -1,14 +1,8 @@
 //! The order in which Helm or Argo CD applies a release's objects, and what it waits for.
+//! Without hooks, Helm's is also kubectl's.
 
 use super::Expansion;
-use crate::input::{Event, Phase};
-
-/// The tool whose order is followed. Without hooks, Helm's is also kubectl's.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Tool {
-    Helm,
-    ArgoCd,
-}
+use crate::input::{Deployer, Event, Manifest, Phase};
 
 /// Objects that are applied together.
 pub(super) struct Stage {
@@ -22,10 +16,10 @@ pub(super) struct Stage {
 }
 
 /// The stages of an install or an upgrade, in order.
-pub(super) fn stages(objects: &[Expansion], tool: Tool, event: Event) -> Vec<Stage> {
+pub(super) fn stages(objects: &[Expansion], tool: Deployer, event: Event) -> Vec<Stage> {
     let mut steps = Vec::new();
     for (index, expansion) in objects.iter().enumerate() {
-        for phase in phases(expansion, tool, event) {
+        for phase in phases(expansion.manifest, tool, event) {
             steps.push((order(expansion, tool, phase), index));
         }
     }
@@ -39,7 +33,7 @@ pub(super) fn stages(objects: &[Expansion], tool: Tool, event: Event) -> Vec<Sta
             phase,
             members: group.iter().map(|(_, index)| *index).collect(),
             // Helm waits for no ordinary Job unless it is told to.
-            waits: phase != Phase::Main || tool == Tool::ArgoCd,
+            waits: phase != Phase::Main || tool == Deployer::ArgoCd,
             deletes: Vec::new(),
         });
     }
@@ -53,27 +47,32 @@ pub(super) fn stages(objects: &[Expansion], tool: Tool, event: Event) -> Vec<Sta
     stages
 }
 
-fn phases(expansion: &Expansion, tool: Tool, event: Event) -> Vec<Phase> {
-    let Some(hook) = &expansion.manifest.delivery.hook else {
+/// Those in which an object is applied.
+pub(super) fn phases(manifest: &Manifest, tool: Deployer, event: Event) -> Vec<Phase> {
+    let Some(hook) = &manifest.delivery.hook else {
         return vec![Phase::Main];
     };
     // To Argo CD every sync is both an install and an upgrade.
     let runs = hook
         .runs
         .iter()
-        .filter(|(own, _)| *own == event || tool == Tool::ArgoCd);
+        .filter(|(own, _)| *own == event || tool == Deployer::ArgoCd);
     runs.map(|(_, phase)| *phase).collect()
 }
 
 /// Objects with the same are in one stage.
-fn order<'e>(expansion: &'e Expansion, tool: Tool, phase: Phase) -> (Phase, i64, &'e str, usize) {
+fn order<'e>(
+    expansion: &'e Expansion,
+    tool: Deployer,
+    phase: Phase,
+) -> (Phase, i64, &'e str, usize) {
     let manifest = expansion.manifest;
     let wave = manifest.delivery.wave;
     match tool {
-        Tool::ArgoCd => (phase, wave, "", 0),
-        Tool::Helm if manifest.delivery.hook.is_none() => (phase, 0, "", 0),
+        Deployer::ArgoCd => (phase, wave, "", 0),
+        Deployer::Helm if manifest.delivery.hook.is_none() => (phase, 0, "", 0),
         // Helm runs one hook at a time.
-        Tool::Helm => (
+        Deployer::Helm => (
             phase,
             wave,
             &manifest.source().name,
@@ -84,12 +83,12 @@ fn order<'e>(expansion: &'e Expansion, tool: Tool, phase: Phase) -> (Phase, i64,
 
 /// Helm deletes the hooks that have succeeded when their phase is over, and Argo CD when the sync
 /// is.
-fn schedule_deletes(stages: &mut [Stage], objects: &[Expansion], tool: Tool) {
+fn schedule_deletes(stages: &mut [Stage], objects: &[Expansion], tool: Deployer) {
     let is_deleted = |index: &usize| {
         let hook = objects[*index].manifest.delivery.hook.as_ref();
         hook.is_some_and(|hook| hook.is_deleted_on_success)
     };
-    for period in stages.chunk_by_mut(|a, b| a.phase == b.phase || tool == Tool::ArgoCd) {
+    for period in stages.chunk_by_mut(|a, b| a.phase == b.phase || tool == Deployer::ArgoCd) {
         let members = period.iter().flat_map(|stage| &stage.members);
         let deleted = members.copied().filter(is_deleted).collect();
         if let Some(last) = period.last_mut() {

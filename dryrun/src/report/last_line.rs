@@ -60,6 +60,7 @@ fn counts(
         objects, findings, ..
     }: &Analysis,
 ) -> String {
+    let objects: Vec<_> = objects.iter().filter(|object| !object.skipped).collect();
     let allowed = objects.iter().filter(|object| object.allowed).count();
     let mut summary = format!("{allowed} of {} objects", objects.len());
 

@@ -15,6 +15,7 @@ pub use limit_range::Limits;
 pub use rejection::Rejection;
 
 /// A cluster's LimitRanges and classes. Of two with one name, the later counts.
+#[derive(Clone)]
 pub struct Defaults<'a> {
     /// By namespace and name.
     limit_ranges: HashMap<&'a str, IndexMap<&'a str, &'a Limits>>,
@@ -83,6 +84,15 @@ impl<'a> Defaults<'a> {
         } else {
             self.default_storage_classes.remove(name);
         }
+    }
+
+    /// Has the LimitRanges and classes of `other` in the place of its own.
+    pub fn take_objects_of(&mut self, other: Self) {
+        *self = Self {
+            unreadable: std::mem::take(&mut self.unreadable),
+            waives_bounds: self.waives_bounds,
+            ..other
+        };
     }
 
     /// Says that the classes of a kind are not known, so that any name of that kind is taken to

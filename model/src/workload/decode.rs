@@ -271,7 +271,8 @@ fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, 
 fn has_ended(status: &JobStatus) -> bool {
     let ends = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
     let mut conditions = status.conditions.iter().flatten();
-    conditions.any(|met| met.status == "True" && ends.contains(&met.type_.as_str()))
+    status.completion_time.is_some()
+        || conditions.any(|met| met.status == "True" && ends.contains(&met.type_.as_str()))
 }
 
 fn work_left(spec: &JobSpec, status: &JobStatus) -> Option<u64> {

@@ -50,6 +50,7 @@ impl Rules {
         let mut reading = Reading {
             rules: DEFAULT.0.to_vec(),
             errors: files.findings,
+            is_built_in: false,
         };
         reading
             .errors
@@ -93,14 +94,18 @@ impl Rules {
     }
 }
 
-#[derive(Default)]
 struct Reading {
     rules: Vec<Rule>,
     errors: Vec<Finding>,
+    is_built_in: bool,
 }
 
 fn built_in() -> Reading {
-    let mut reading = Reading::default();
+    let mut reading = Reading {
+        rules: Vec::new(),
+        errors: Vec::new(),
+        is_built_in: true,
+    };
     for (name, text) in BUILT_IN {
         reading.add(name, text);
     }
@@ -123,11 +128,14 @@ impl Reading {
                     continue;
                 }
             };
+            let lines = Lines::new(&document, language);
             for node in nodes.iter().filter(|node| !node.value.is_null()) {
-                match Rule::read(&node.value, &self.rules) {
+                let start =
+                    || Place::new(file.into(), lines.line_at(lines.offset_of(node.marks.at)));
+                let place = (!self.is_built_in).then(start);
+                match Rule::read(&node.value, place, &self.rules) {
                     Ok(rule) => self.rules.push(rule),
                     Err(wrong) => {
-                        let lines = Lines::new(&document, language);
                         let offset = lines.offset_of(node.marks.find(&wrong.field));
                         self.errors
                             .push(error(lines.line_at(offset), wrong.to_string()));

@@ -60,14 +60,23 @@ impl Scope {
 }
 
 impl Expression {
-    pub(super) fn compile(text: &str) -> Result<Self, String> {
+    /// A misspelt name would give nothing in silence, so only the `known` ones are taken.
+    pub(super) fn compile(text: &str, known: &[&str]) -> Result<Self, String> {
         if text.len() > MAX_LENGTH {
             return Err(format!(
                 "an expression may have {MAX_LENGTH} bytes; use $let"
             ));
         }
         let compiled = LANGUAGE.compile_expression_owned(text.to_owned());
-        compiled.map(Self).map_err(|error| describe(&error))
+        let compiled = compiled.map_err(|error| describe(&error))?;
+        let names = compiled.undeclared_variables(false).into_iter();
+        match names
+            .filter(|name| name != "range" && !known.contains(&name.as_str()))
+            .min()
+        {
+            Some(name) => Err(format!("{name} is unknown here; use {}", known.join(", "))),
+            None => Ok(Self(compiled)),
+        }
     }
 
     pub(super) fn evaluate(&self, scope: &Scope, left: &mut Allowance) -> Result<Value, String> {

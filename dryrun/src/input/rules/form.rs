@@ -27,8 +27,8 @@ pub(super) struct Mapping {
 type Binding = (String, Form);
 
 impl Form {
-    /// `field` is where `value` stands in its rule.
-    pub(super) fn compile(value: &Value, field: &str) -> Result<Self, FieldError> {
+    /// `field` is where `value` stands in its rule, and `names` are what its expressions can use.
+    pub(super) fn compile(value: &Value, field: &str, names: &[&str]) -> Result<Self, FieldError> {
         match value {
             Value::String(text) if text.starts_with("${") => {
                 let inner = text.trim_end().strip_prefix("${");
@@ -39,16 +39,18 @@ impl Form {
                     ));
                 };
                 let compiled =
-                    Expression::compile(inner).map_err(|why| FieldError::new(field, why))?;
+                    Expression::compile(inner, names).map_err(|why| FieldError::new(field, why))?;
                 Ok(Self::Expression(compiled, text.clone()))
             }
             Value::Array(items) => {
                 let items = items.iter().enumerate();
-                let forms =
-                    items.map(|(index, item)| Self::compile(item, &format!("{field}[{index}]")));
+                let forms = items
+                    .map(|(index, item)| Self::compile(item, &format!("{field}[{index}]"), names));
                 Ok(Self::List(forms.collect::<Result<_, _>>()?))
             }
-            Value::Object(fields) => Ok(Self::Mapping(Mapping::compile(fields, field)?.into())),
+            Value::Object(fields) => Ok(Self::Mapping(
+                Mapping::compile(fields, field, names)?.into(),
+            )),
             constant => Ok(Self::Constant(constant.clone())),
         }
     }
@@ -88,30 +90,40 @@ impl Form {
 }
 
 impl Mapping {
-    fn compile(fields: &Map<String, Value>, parent: &str) -> Result<Self, FieldError> {
+    fn compile(
+        fields: &Map<String, Value>,
+        parent: &str,
+        outer: &[&str],
+    ) -> Result<Self, FieldError> {
         let mut mapping = Self::default();
+        let mut names = outer.to_vec();
+        if let Some(each) = fields.get("$each") {
+            let field = format!("{parent}.$each");
+            if !parent.ends_with(']') {
+                return Err(FieldError::new(
+                    field,
+                    "only an item of a list can be repeated",
+                ));
+            }
+            mapping.each = bindings(each, &field, &mut names)?;
+        }
+        if let Some(values) = fields.get("$let") {
+            mapping.bindings = bindings(values, &format!("{parent}.$let"), &mut names)?;
+        }
         for (key, value) in fields {
             let field = format!("{parent}.{key}");
+            let form = || Form::compile(value, &field, &names);
             match key.as_str() {
-                "$each" if parent.ends_with(']') => mapping.each = bindings(value, &field)?,
-                "$each" => {
-                    return Err(FieldError::new(
-                        &field,
-                        "only an item of a list can be repeated",
-                    ));
-                }
-                "$let" => mapping.bindings = bindings(value, &field)?,
-                "$if" => mapping.condition = Some(Form::compile(value, &field)?),
-                "$merge" => mapping.merged = Some(Form::compile(value, &field)?),
+                "$each" | "$let" => {}
+                "$if" => mapping.condition = Some(form()?),
+                "$merge" => mapping.merged = Some(form()?),
                 _ if key.starts_with('$') => {
                     return Err(FieldError::new(
-                        &field,
+                        field,
                         "unknown; use $each, $let, $if or $merge",
                     ));
                 }
-                _ => mapping
-                    .fields
-                    .push((key.clone(), Form::compile(value, &field)?)),
+                _ => mapping.fields.push((key.clone(), form()?)),
             }
         }
         if mapping.merged.is_some() && !mapping.fields.is_empty() {
@@ -177,8 +189,12 @@ impl Mapping {
     }
 }
 
-/// A list, since each may use those before it.
-fn bindings(value: &Value, field: &str) -> Result<Vec<Binding>, FieldError> {
+/// A list, since each may use those before it. Each is added to `names`.
+fn bindings<'a>(
+    value: &'a Value,
+    field: &str,
+    names: &mut Vec<&'a str>,
+) -> Result<Vec<Binding>, FieldError> {
     let malformed = || {
         FieldError::new(
             field,
@@ -192,7 +208,8 @@ fn bindings(value: &Value, field: &str) -> Result<Vec<Binding>, FieldError> {
         let (name, value) = only
             .and_then(|fields| fields.iter().next())
             .ok_or_else(malformed)?;
-        let form = Form::compile(value, &format!("{field}[{index}].{name}"))?;
+        let form = Form::compile(value, &format!("{field}[{index}].{name}"), names)?;
+        names.push(name);
         bindings.push((name.clone(), form));
     }
     Ok(bindings)

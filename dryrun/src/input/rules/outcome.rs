@@ -6,11 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Outcome {
     pub workloads: Vec<StandIn>,
     /// The built-in objects that the operator stores.
     pub objects: Vec<Value>,
+    /// The kinds of which it stores others too.
+    pub also_makes: Vec<GroupResource>,
     pub scales: Vec<Scales>,
     pub resizes: Vec<Resizes>,
     pub quota: Option<QuotaOutcome>,

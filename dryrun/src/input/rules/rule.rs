@@ -9,11 +9,24 @@ use serde_json::Value;
 
 use super::expression::{Allowance, Scope};
 use super::form::Form;
+use crate::finding::Place;
 use crate::input::{kinds, typed};
+
+/// What expressions can name of an object or a pod.
+const FIELDS: [&str; 6] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "namespace",
+    "spec",
+    "status",
+];
 
 #[derive(Clone)]
 pub(crate) struct Rule {
     pub(super) subject: Subject,
+    /// `None` for a built-in one.
+    pub place: Option<Place>,
     pub is_namespaced: bool,
     /// The labels and annotations that ask for a sidecar.
     pub(super) marks: Vec<String>,
@@ -58,27 +71,34 @@ enum KindScope {
 
 impl Rule {
     /// One that has only `values` is the last of the `earlier` rules for its subject, with those.
-    pub(super) fn read(rule: &Value, earlier: &[Self]) -> Result<Self, FieldError> {
+    pub(super) fn read(
+        rule: &Value,
+        place: Option<Place>,
+        earlier: &[Self],
+    ) -> Result<Self, FieldError> {
         let written: Written = typed::decode(rule, "", drop)?;
         let subject = Subject::of(written.group, written.kinds, written.sidecar)?;
         if written.then.is_null() && !written.values.is_null() {
-            let Some(base) = earlier.iter().rfind(|rule| rule.subject == subject) else {
+            let Some(base) = earlier.iter().rfind(|rule| rule.subject.includes(&subject)) else {
                 return Err(FieldError::new(
                     "values",
                     "no earlier rule is for the same thing; add `then`",
                 ));
             };
             return Ok(Self {
+                subject,
+                place,
                 values: written.values,
                 ..base.clone()
             });
         }
         let then = match &written.then {
             Value::Null => None,
-            then => Some(Form::compile(then, "then")?.into()),
+            then => Some(Form::compile(then, "then", &[&FIELDS[..], &["values"]].concat())?.into()),
         };
         Ok(Self {
             subject,
+            place,
             is_namespaced: written.scope == KindScope::Namespaced,
             marks: written.marks,
             values: written.values,
@@ -118,14 +138,7 @@ impl Rule {
             return Ok(T::default());
         };
         let mut scope = Scope::default();
-        for name in [
-            "apiVersion",
-            "kind",
-            "metadata",
-            "namespace",
-            "spec",
-            "status",
-        ] {
+        for name in FIELDS {
             scope.set(name, &object[name]);
         }
         scope.set("values", &self.values);
@@ -137,6 +150,21 @@ impl Rule {
 }
 
 impl Subject {
+    fn includes(&self, other: &Self) -> bool {
+        match (self, other) {
+            (
+                Self::Kinds { group, kinds },
+                Self::Kinds {
+                    group: same,
+                    kinds: fewer,
+                },
+            ) if !fewer.is_empty() => {
+                group == same && fewer.iter().all(|kind| kinds.contains(kind))
+            }
+            _ => self == other,
+        }
+    }
+
     fn of(
         group: Option<String>,
         kinds: Vec<String>,

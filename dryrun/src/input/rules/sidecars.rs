@@ -32,14 +32,21 @@ struct Added {
 }
 
 impl Rules {
+    /// `namespace` is `None` if its Namespace object is not known.
     pub(crate) fn injection(
         &self,
         template: &Template,
-        namespace: &NamespaceMarks,
+        namespace: Option<&NamespaceMarks>,
     ) -> Injection<'_> {
         let own = [template.labels(), template.annotations()];
-        let inherited = [&namespace.labels, &namespace.annotations];
-        let marks = || own.iter().chain(&inherited).flat_map(|marks| marks.iter());
+        let inherited = namespace
+            .into_iter()
+            .flat_map(|marks| [&marks.labels, &marks.annotations]);
+        let marks = || {
+            own.into_iter()
+                .chain(inherited.clone())
+                .flat_map(Labels::iter)
+        };
         let has = |rule: &Rule, key: &str| rule.marks.iter().any(|mark| mark == key);
         let rules = self.sidecars();
 
@@ -89,14 +96,14 @@ fn asks(key: &str, value: &str) -> bool {
 }
 
 /// As much of a pod as a rule is told.
-fn pod(template: &Template, namespace: &NamespaceMarks) -> Value {
+fn pod(template: &Template, namespace: Option<&NamespaceMarks>) -> Value {
     let metadata = |labels: &Labels, annotations: &Labels| {
         let labels = Value::from_iter(labels.iter());
         json!({"labels": labels, "annotations": Value::from_iter(annotations.iter())})
     };
     json!({
         "metadata": metadata(template.labels(), template.annotations()),
-        "namespace": metadata(&namespace.labels, &namespace.annotations),
+        "namespace": namespace.map(|marks| metadata(&marks.labels, &marks.annotations)),
         "spec": {"hostNetwork": template.uses_host_network()},
     })
 }
