@@ -209,7 +209,7 @@ fn the_last_line_says_why_a_run_failed() {
 fn advice_fits_the_case() {
     let web = deployment("1", "");
     let advice = |release: String| check(release, &[]).findings("NoQuota").concat();
-    assert!(advice(quota("services: 1") + &web).ends_with("limit nothing that they use"));
+    assert!(advice(quota("services: 1") + &web).ends_with("limit nothing that was counted"));
     assert!(
         advice(quota("cpu: 1").replace("name: q", "name: q, namespace: other") + &web)
             .contains("same namespace")

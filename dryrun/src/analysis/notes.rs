@@ -50,7 +50,7 @@ fn without_a_quota(run: &Run, has_failed: bool) -> Option<Finding> {
     let is_covered = namespaces.iter().any(|name| run.quotas().covers(name));
     let has_resource_quota = quotas.keys().any(|id| id.namespace.is_some());
     let cause = match run.baseline {
-        _ if is_covered => "the quotas of their namespace limit nothing that they use",
+        _ if is_covered => "the quotas of their namespace limit nothing that was counted",
         Baseline::Live(_) => "no quota that could be read covers their namespace",
         _ if has_resource_quota => {
             "check that the quotas and the objects are in the same namespace (-n)"
