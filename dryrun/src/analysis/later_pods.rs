@@ -26,12 +26,14 @@ pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
         if applied.pods.is_some() || applied.rejection.is_some() {
             continue;
         }
-        match refusal(run, expansion, |_| true) {
-            // Without a baseline this may be an upgrade, and no room would help such a hook.
-            Some((Severity::Error, why)) if matches!(run.baseline, Baseline::Empty) => {
-                findings.push(never(expansion, Severity::Error, why));
-            }
-            _ if applied.is_dormant => {}
+        let refusal = refusal(run, expansion, |_| true);
+        // Without a baseline this may be an upgrade, so a hook counts if no room would help it.
+        let is_hopeless = matches!(refusal, Some((Severity::Error, _)));
+        let may_be_upgrade = matches!(run.baseline, Baseline::Empty);
+        if applied.is_dormant && !(is_hopeless && may_be_upgrade) {
+            continue;
+        }
+        match refusal {
             Some((severity, why)) => findings.push(never(expansion, severity, why)),
             // While the release does not fit, it is not known what will run beside a CronJob.
             None if is_cron_job(expansion) && !is_refused => {
