@@ -26,12 +26,19 @@ pub(super) fn decode<T: DeserializeOwned>(
             reason,
         });
     };
-    let decoded =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut ignored));
-    decoded.map_err(|error| FieldError {
+    tracked(value, &mut ignored).map_err(|error| FieldError {
         field: format!("{root}.{}", error.path()).trim_matches('.').into(),
         reason: explain::<T>(value, error.path(), error.inner()),
     })
+}
+
+/// `ignored` is `dyn` so that all kinds share one deserializer type. With a type for each closure,
+/// the decoder of a pod would be compiled again for every kind that holds one.
+fn tracked<T: DeserializeOwned>(
+    value: &Value,
+    mut ignored: &mut dyn FnMut(serde_ignored::Path),
+) -> Result<T, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut ignored))
 }
 
 fn explain<T: DeserializeOwned>(whole: &Value, path: &Path, error: &serde_json::Error) -> String {
@@ -56,7 +63,7 @@ fn takes_only_text<T: DeserializeOwned>(whole: &Value, pointer: &str) -> bool {
         if let Some(field) = whole.pointer_mut(pointer) {
             *field = trial;
         }
-        let error = serde_path_to_error::deserialize::<_, T>(&whole).err();
+        let error = tracked::<T>(&whole, &mut |_| {}).err();
         error.is_none_or(|error| pointer_to(error.path()) != pointer)
     };
     takes("some text".into()) && !takes(0.into())
