@@ -14,7 +14,11 @@ use crate::{file, findings, kquota, kquota_json, read_with_kubectl};
 /// A cluster in which every pod becomes ready, and every Job's pod succeeds.
 async fn cluster() -> (ControlPlane, JoinSet<()>) {
     let plane = ControlPlane::start(InTree::On).await;
-    let plane = plane.with_controllers(&format!("{CONTROLLERS},garbagecollector"));
+    // In-tree quota keeps a controller's failed create charged until it next counts.
+    let plane = plane.with_tuned_controllers(
+        &format!("{CONTROLLERS},garbagecollector"),
+        &["--resource-quota-sync-period=5s"],
+    );
     let mut kubelet = JoinSet::new();
     kubelet.spawn(play_the_kubelet(plane.client.clone()));
     (plane, kubelet)
@@ -264,6 +268,12 @@ async fn fifteen_upgrades_succeed_at_the_worst_level_and_history_fills_most_of_i
                 &format!("{values} --wait --timeout=75s"),
             )
             .unwrap();
+        // Helm does not wait for the last hook's pod to go, and `check` counts what is there.
+        let pods = async || {
+            let used = plane.client.used(&quota).await;
+            used.amount(&"count/pods".into()).to_string()
+        };
+        eventually("3".to_owned(), pods).await;
     }
     let history = async || {
         let used = plane.client.used(&quota).await;

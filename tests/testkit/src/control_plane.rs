@@ -89,19 +89,30 @@ impl ControlPlane {
     }
 
     /// Also runs these controllers, such as `deployment,replicaset`.
-    pub fn with_controllers(mut self, controllers: &str) -> Self {
-        self.controllers.push(self.controller_manager(controllers));
+    pub fn with_controllers(self, controllers: &str) -> Self {
+        self.with_tuned_controllers(controllers, &[])
+    }
+
+    /// As [`Self::with_controllers`], with further flags for kube-controller-manager.
+    pub fn with_tuned_controllers(mut self, controllers: &str, flags: &[&str]) -> Self {
+        let manager = self.spawn_controllers(controllers, flags);
+        self.controllers.push(manager);
         self
     }
 
     /// Runs these controllers until the result is dropped.
     pub fn controller_manager(&self, controllers: &str) -> Process {
+        self.spawn_controllers(controllers, &[])
+    }
+
+    fn spawn_controllers(&self, controllers: &str, flags: &[&str]) -> Process {
         let mut command = tool("kube-controller-manager");
         command
             .current_dir(self.folder())
             .arg("--kubeconfig")
             .arg(&self.kubeconfig)
-            .args(["--controllers", controllers]);
+            .args(["--controllers", controllers])
+            .args(flags);
         command.args([
             "--secure-port=0",
             "--leader-elect=false",
