@@ -12,13 +12,10 @@ use crate::release_gate::CONTROLLERS;
 use crate::{file, findings, kquota, kquota_json, read_with_kubectl};
 
 /// A cluster in which every pod becomes ready, and every Job's pod succeeds.
-async fn cluster() -> (ControlPlane, JoinSet<()>) {
+async fn cluster(controller_flags: &[&str]) -> (ControlPlane, JoinSet<()>) {
     let plane = ControlPlane::start(InTree::On).await;
-    // In-tree quota keeps a controller's failed create charged until it next counts.
-    let plane = plane.with_tuned_controllers(
-        &format!("{CONTROLLERS},garbagecollector"),
-        &["--resource-quota-sync-period=5s"],
-    );
+    let controllers = format!("{CONTROLLERS},garbagecollector");
+    let plane = plane.with_tuned_controllers(&controllers, controller_flags);
     let mut kubelet = JoinSet::new();
     kubelet.spawn(play_the_kubelet(plane.client.clone()));
     (plane, kubelet)
@@ -141,7 +138,7 @@ fn template(objects: &[Value]) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
-    let (plane, _kubelet) = cluster().await;
+    let (plane, _kubelet) = cluster(&[]).await;
     let web = deployment("web", 2, "400m");
     let under = async |name, hard: Value, objects: &[Value]| {
         let chart = Chart::new(&plane, name, &template(objects)).await;
@@ -202,7 +199,8 @@ async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn fifteen_upgrades_succeed_at_the_worst_level_and_history_fills_most_of_it() {
-    let (plane, _kubelet) = cluster().await;
+    // In-tree quota keeps a controller's failed create charged until it next counts.
+    let (plane, _kubelet) = cluster(&["--resource-quota-sync-period=5s"]).await;
     let versioned = |kind: &str| {
         let mut workload = deployment(&kind.to_lowercase(), 1, "100m");
         workload["kind"] = json!(kind);
