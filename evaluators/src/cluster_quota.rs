@@ -9,17 +9,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::scope;
-
-const QUANTITY: &str =
-    r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
-const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
-const PREFIX: &str = "([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?";
+use crate::shares_spec::{NAMESPACE_NAME, SharesSpec, floor_rules};
+use crate::{Member, schema, scope};
 
 /// One budget, shared by every namespace that the selector matches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = scope_rules()))]
+#[schemars(extend("x-kubernetes-validations" = rules()))]
 #[non_exhaustive]
 pub struct ClusterQuotaSpec {
     /// The namespaces that share the budget. The empty selector matches every namespace.
@@ -30,7 +26,7 @@ pub struct ClusterQuotaSpec {
     #[schemars(schema_with = "label_selector")]
     pub object_selector: Option<LabelSelector>,
     /// The limit for each resource, under the names that ResourceQuota uses.
-    #[schemars(schema_with = "hard")]
+    #[schemars(schema_with = "schema::amounts")]
     pub hard: BTreeMap<String, QuantityText>,
     /// Counts only objects that match all of these scopes, as in ResourceQuota.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,6 +48,30 @@ pub struct ClusterQuotaSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100), extend("format" = "int32"))]
     pub warn_at: Option<u8>,
+    /// Divides the budget among members. Each may have a floor and a cap, and what is nobody's floor is shared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shares: Option<SharesSpec>,
+}
+
+impl ClusterQuotaSpec {
+    /// A spec that gives the same verdicts in one of the quota's namespaces, and names no other
+    /// namespace or member.
+    #[must_use]
+    pub fn for_namespace(&self, namespace: &str, member: &Member) -> Self {
+        let only_this = BTreeMap::from([(NAMESPACE_NAME.into(), namespace.into())]);
+        Self {
+            namespace_selector: LabelSelector {
+                match_labels: Some(only_this),
+                match_expressions: None,
+            },
+            object_selector: self.object_selector.clone(),
+            hard: self.hard.clone(),
+            scopes: self.scopes.clone(),
+            scope_selector: self.scope_selector.clone(),
+            shares: self.shares.as_ref().map(|shares| shares.for_member(member)),
+            ..*self
+        }
+    }
 }
 
 /// What happens to a request that does not fit.
@@ -78,6 +98,10 @@ pub enum FailurePolicy {
     #[default]
     Fail,
     Ignore,
+}
+
+fn rules() -> Vec<Schema> {
+    scope_rules().into_iter().chain(floor_rules()).collect()
 }
 
 /// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition
@@ -123,19 +147,6 @@ fn scope_rules() -> Vec<Schema> {
     ]
 }
 
-fn hard(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "object",
-        "maxProperties": 256,
-        "additionalProperties": {
-            "x-kubernetes-int-or-string": true,
-            "pattern": QUANTITY,
-            "maxLength": 64,
-            "minimum": 0,
-        },
-    })
-}
-
 fn scopes(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "array",
@@ -179,9 +190,9 @@ fn scope_selector(_: &mut SchemaGenerator) -> Schema {
 }
 
 fn label_selector(_: &mut SchemaGenerator) -> Schema {
-    let key = format!("^{PREFIX}{NAME}$");
+    let key = schema::label_key_pattern();
     let value =
-        json_schema!({"type": "string", "maxLength": 63, "pattern": format!("^({NAME})?$")});
+        json_schema!({"type": "string", "maxLength": 63, "pattern": schema::label_value_pattern()});
     let subject = json_schema!({
         "type": "string",
         "maxLength": 317,

@@ -10,8 +10,8 @@ use smol_str::SmolStr;
 
 use crate::scope::Scope;
 use crate::{
-    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels,
-    Quantity, ResourceList, ResourceName, Room, Selector,
+    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels, Member,
+    ResourceList, ResourceName, Room, Selector, Shares,
 };
 
 /// Which API type a quota was written as.
@@ -68,7 +68,7 @@ impl fmt::Display for QuotaName {
     }
 }
 
-/// One entry of `spec.hard` that an evaluator counts.
+/// A name in `spec.hard`, or in a member's cap, that an evaluator counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
     /// As the spec writes it.
@@ -90,6 +90,7 @@ pub struct Quota {
     enforcement: Enforcement,
     failure_policy: FailurePolicy,
     warn_at: Option<u8>,
+    shares: Option<Shares>,
 }
 
 impl Quota {
@@ -107,6 +108,7 @@ impl Quota {
         Self::new(
             name,
             spec.hard.as_ref(),
+            None,
             Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?,
         )
     }
@@ -141,6 +143,7 @@ impl Quota {
             ..Self::new(
                 name,
                 Some(&spec.hard),
+                spec.shares.as_ref().map(Shares::new).transpose()?,
                 Scope::all(spec.scopes.as_deref(), spec.scope_selector.as_ref())?,
             )?
         })
@@ -149,15 +152,10 @@ impl Quota {
     fn new(
         name: QuotaName,
         hard: Option<&BTreeMap<String, QuantityText>>,
+        shares: Option<Shares>,
         scopes: Vec<Scope>,
     ) -> Result<Self, FieldError> {
-        let hard = ResourceList::parse(hard, "spec.hard")?;
-        if let Some((name, _)) = hard.iter().find(|(_, amount)| *amount < Quantity::ZERO) {
-            return Err(FieldError::new(
-                format!("spec.hard.{name}"),
-                "must be greater than or equal to 0",
-            ));
-        }
+        let hard = ResourceList::parse_limits(hard, "spec.hard")?;
         let limit = |name: &ResourceName| {
             Some(Limit {
                 name: name.clone(),
@@ -167,7 +165,10 @@ impl Quota {
         };
         Ok(Self {
             name,
-            limits: hard.names().filter_map(limit).collect(),
+            limits: limited_names(&hard, shares.as_ref())
+                .filter_map(limit)
+                .collect(),
+            shares,
             hard,
             scopes,
             namespaces: None,
@@ -188,7 +189,20 @@ impl Quota {
         &self.hard
     }
 
-    /// What `taken` leaves of the limits.
+    /// How it is divided among members, if it is.
+    pub fn shares(&self) -> Option<&Shares> {
+        self.shares.as_ref()
+    }
+
+    /// The member that a namespace with these labels belongs to, should the quota cover it.
+    pub fn member_of(&self, namespace: &Labels) -> Member {
+        match &self.shares {
+            Some(shares) => shares.member_of(namespace),
+            None => Member::unlabelled().clone(),
+        }
+    }
+
+    /// What `taken` leaves of `hard`.
     pub fn room<'a>(&'a self, taken: &'a ResourceList) -> Room<'a> {
         Room::new(&self.hard, taken)
     }
@@ -213,19 +227,17 @@ impl Quota {
         self.warn_at
     }
 
-    /// The entries of `hard` that something counts, in name order.
+    /// The names in `hard` and in caps that something counts, in name order.
     pub fn limits(&self) -> &[Limit] {
         &self.limits
     }
 
-    /// The entries of `hard` that nothing counts.
+    /// The names in `hard` and in caps that nothing counts.
     pub fn unknown_names(&self) -> impl Iterator<Item = &ResourceName> {
-        self.hard
-            .names()
-            .filter(|name| name.counted_from().is_none())
+        limited_names(&self.hard, self.shares()).filter(|name| name.counted_from().is_none())
     }
 
-    /// The entries of `hard` that no object within the scopes can use.
+    /// The limited names that no object within the scopes can use.
     pub fn names_out_of_scope(&self) -> impl Iterator<Item = &ResourceName> {
         let unreached = |limit: &&Limit| {
             !self
@@ -291,4 +303,13 @@ impl Quota {
             .map(|limit| (limit.name.clone(), cost.amounts().amount(&limit.canonical)));
         amounts.filter(|(_, amount)| amount.is_positive()).collect()
     }
+}
+
+/// In order, and each once.
+fn limited_names<'a>(
+    hard: &'a ResourceList,
+    shares: Option<&'a Shares>,
+) -> impl Iterator<Item = &'a ResourceName> {
+    let capped = shares.into_iter().flat_map(Shares::capped_names);
+    BTreeSet::from_iter(hard.names().chain(capped)).into_iter()
 }

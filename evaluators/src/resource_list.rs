@@ -14,7 +14,14 @@ use crate::{FieldError, Quantity, ResourceName};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ResourceList(Vec<(ResourceName, Quantity)>);
 
+static NONE: ResourceList = ResourceList(Vec::new());
+
 impl ResourceList {
+    /// An empty list to borrow.
+    pub fn none() -> &'static Self {
+        &NONE
+    }
+
     /// Reads a list of the API, rounding each value up to `1m` as the API server's defaulting does.
     pub fn parse(
         list: Option<&BTreeMap<String, QuantityText>>,
@@ -25,6 +32,19 @@ impl ResourceList {
             Err(error) => Err(FieldError::new(format!("{field}.{name}"), error)),
         };
         list.into_iter().flatten().map(entry).collect()
+    }
+
+    /// As [`ResourceList::parse`], for limits, which cannot be negative.
+    pub(crate) fn parse_limits(
+        list: Option<&BTreeMap<String, QuantityText>>,
+        field: &str,
+    ) -> Result<Self, FieldError> {
+        let limits = Self::parse(list, field)?;
+        if let Some((name, _)) = limits.iter().find(|(_, amount)| *amount < Quantity::ZERO) {
+            let reason = "must be greater than or equal to 0";
+            return Err(FieldError::new(format!("{field}.{name}"), reason));
+        }
+        Ok(limits)
     }
 
     /// The entry for `name`. An entry of zero is not the same as none.
@@ -91,6 +111,13 @@ impl ResourceList {
         }
     }
 
+    /// Lowers each entry to at most that of `other`, and takes those that only `other` has.
+    pub fn lower_to(&mut self, other: &Self) {
+        for (name, most) in other.iter() {
+            self.update(name, |old| old.filter(|old| *old <= most).unwrap_or(most));
+        }
+    }
+
     /// Takes from `defaults` the entries that this lacks.
     pub fn fill_from(&mut self, defaults: &Self) {
         for (name, default) in defaults.iter() {
@@ -136,7 +163,7 @@ impl ResourceList {
 pub fn weight(used: &ResourceList, hard: &ResourceList) -> u64 {
     let in_use = used.iter().filter(|(_, amount)| !amount.is_zero());
     in_use
-        .map(|(name, amount)| amount.times(1_000_000).holds(hard.amount(name)))
+        .filter_map(|(name, amount)| Some(amount.times(1_000_000).holds(hard.get(name)?)))
         .max()
         .unwrap_or(0)
 }

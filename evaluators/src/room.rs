@@ -4,8 +4,7 @@ use crate::{Quantity, ResourceList, ResourceName};
 
 /// Limits, less what is taken of them. Every answer to "does it fit" comes from here.
 ///
-/// A resource without a limit has no room, so ask only about amounts from
-/// [`Quota::share`](crate::Quota::share).
+/// Any amount fits of a resource without a limit, such as one that only a member's cap names.
 #[derive(Clone, Copy, Debug)]
 pub struct Room<'a> {
     hard: &'a ResourceList,
@@ -28,32 +27,41 @@ impl<'a> Room<'a> {
         self.hard.map(|name, _| self.left(name))
     }
 
+    /// For each entry of `amount` that has a limit: its name, the amount, and what is left.
+    fn limited<'l>(
+        &self,
+        amount: &'l ResourceList,
+    ) -> impl Iterator<Item = (&'l ResourceName, Quantity, Quantity)> {
+        amount.iter().filter_map(|(name, asked)| {
+            let left = self.hard.get(name)? - self.taken.amount(name);
+            Some((name, asked, left))
+        })
+    }
+
     /// The entries of `amount` that do not fit. Resources that it does not name play no part, even
     /// if overdrawn.
     pub fn too_large(&self, amount: &ResourceList) -> ResourceList {
-        let over = amount
-            .iter()
-            .filter(|(name, asked)| *asked > self.left(name));
-        over.map(|(name, asked)| (name.clone(), asked)).collect()
+        let over = self.limited(amount).filter(|(_, asked, left)| asked > left);
+        over.map(|(name, asked, _)| (name.clone(), asked)).collect()
     }
 
     /// Whether all of `amount` fits.
     pub fn fits(&self, amount: &ResourceList) -> bool {
-        amount.iter().all(|(name, asked)| asked <= self.left(name))
+        self.limited(amount).all(|(_, asked, left)| asked <= left)
     }
 
     /// How many times `amount` fits; `u64::MAX` if it takes no room.
     pub fn times(&self, amount: &ResourceList) -> u64 {
-        let each = amount
-            .iter()
-            .map(|(name, asked)| self.left(name).holds(asked));
+        let each = self
+            .limited(amount)
+            .map(|(_, asked, left)| left.holds(asked));
         each.min().unwrap_or(u64::MAX)
     }
 
     /// The entries of what is taken that are above their limits.
     pub fn overdrawn(&self) -> ResourceList {
         let mut over = self.taken.clone();
-        over.retain(|name, _| self.left(name) < Quantity::ZERO);
+        over.retain(|name, taken| self.hard.get(name).is_some_and(|hard| taken > hard));
         over
     }
 }
@@ -79,6 +87,7 @@ mod tests {
             (json!({"cpu": "1001m"}), 0, "cpu=1001m"),
             (json!({"cpu": "1", "pods": "1"}), 0, "pods=1"),
             (json!({}), u64::MAX, ""),
+            (json!({"cpu": "1", "services": "9"}), 1, ""),
         ];
         for (amount, times, too_large) in cases {
             let amount = list(amount);

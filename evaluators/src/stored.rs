@@ -80,6 +80,11 @@ impl Meta {
         self.resource_version.parse().ok().map(Version)
     }
 
+    /// Whether its deletion has begun.
+    pub fn is_being_deleted(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
     /// The workload that it belongs to, if any.
     pub fn owner(&self) -> Option<Owner> {
         Owner::of(self.owner_references.as_deref()?, &self.labels)

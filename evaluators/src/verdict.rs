@@ -1,84 +1,13 @@
-//! Whether a create or an update fits, and Kubernetes' words for when it does not.
+//! What a create or an update asks of a quota, and what the quota says to that.
 
-use std::fmt;
-
-use smol_str::SmolStr;
-
-use crate::{Enforcement, Footprint, Quota, ResourceList, ResourceName};
-
-/// Why a quota refuses a request. It prints as the in-tree plugin words it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// Containers leave out a value that the quota limits.
-    MustSpecify {
-        /// The quota's name.
-        quota: SmolStr,
-        /// Each such value, with the containers that lack it.
-        missing: Vec<(ResourceName, Vec<String>)>,
-    },
-    /// The lists hold only the resources that would go over.
-    Exceeded {
-        /// The quota's name.
-        quota: SmolStr,
-        /// What the request adds.
-        requested: ResourceList,
-        /// What is counted already.
-        used: ResourceList,
-        /// The quota's `hard`.
-        limited: ResourceList,
-    },
-}
-
-impl Refusal {
-    /// What the request would take past `hard`, if anything. Resources that it does not ask for
-    /// play no part.
-    pub fn exceeding(quota: &Quota, used: &ResourceList, amount: &ResourceList) -> Option<Self> {
-        let requested = quota.room(used).too_large(amount);
-        (!requested.is_empty()).then(|| Self::Exceeded {
-            quota: quota.name().name.clone(),
-            used: requested.map(|name, _| used.amount(name)),
-            limited: requested.map(|name, _| quota.hard().amount(name)),
-            requested,
-        })
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::MustSpecify { quota, missing } => {
-                let parts: Vec<_> = missing
-                    .iter()
-                    .map(|(name, who)| format!("{name} for: {}", who.join(",")))
-                    .collect();
-                write!(
-                    f,
-                    "failed quota: {quota}: must specify {}",
-                    parts.join("; ")
-                )
-            }
-            Self::Exceeded {
-                quota,
-                requested,
-                used,
-                limited,
-            } => {
-                write!(
-                    f,
-                    "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: \
-                     {limited}"
-                )
-            }
-        }
-    }
-}
+use crate::{Denial, Enforcement, Footprint, Member, Quota, Refusal, ResourceList, Standing};
 
 /// What one quota says of a request that is admitted.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     warning: Option<String>,
     audit_note: Option<String>,
-    waived: Option<Refusal>,
+    waived: Option<Denial>,
 }
 
 impl Verdict {
@@ -94,6 +23,11 @@ impl Verdict {
 
     /// The refusal that `Deny` would have given, if the quota is in another mode.
     pub fn waived(&self) -> Option<&Refusal> {
+        self.waived.as_ref().map(Denial::refusal)
+    }
+
+    /// The same, with which limit it comes from.
+    pub fn waived_denial(&self) -> Option<&Denial> {
         self.waived.as_ref()
     }
 }
@@ -166,54 +100,86 @@ impl<K> Demand<'_, K> {
         self.quota.is_enforced()
     }
 
-    /// What the quota has to say of the request, should that be admitted.
+    /// Without the resources that only other members have a cap on. `None` if nothing is left.
+    pub fn of_member(mut self, member: &Member) -> Option<Self> {
+        let Some(shares) = self.quota.shares() else {
+            return Some(self);
+        };
+        let limits = [self.quota.hard(), shares.cap(member)];
+        let is_limited = |name: &_| limits.iter().any(|limits| limits.get(name).is_some());
+        self.amount.retain(|name, _| is_limited(name));
+        if let Some(Refusal::MustSpecify { missing, .. }) = &mut self.unspecified {
+            missing.retain(|(name, _)| is_limited(name));
+            if missing.is_empty() {
+                self.unspecified = None;
+            }
+        }
+        (!self.amount.is_empty() || self.unspecified.is_some()).then_some(self)
+    }
+
+    /// What the quota has to say of the request, should that be admitted. Shares play no part.
     pub fn verdict(&self, used: &ResourceList) -> Verdict {
+        self.verdict_at(&Standing::of(self.quota, used))
+    }
+
+    /// What the quota has to say of a member's request, should that be admitted.
+    pub fn verdict_at(&self, standing: &Standing) -> Verdict {
         let mut verdict = Verdict::default();
-        match (self.quota.enforcement(), self.refusal(used)) {
-            (Enforcement::Warn, Some(refusal)) => {
-                verdict.warning = Some(refusal.to_string());
-                verdict.waived = Some(refusal);
+        match (self.quota.enforcement(), self.denial(standing)) {
+            (Enforcement::Warn, Some(denial)) => {
+                verdict.warning = Some(denial.to_string());
+                verdict.waived = Some(denial);
             }
-            (Enforcement::Audit, Some(refusal)) => {
-                verdict.audit_note = Some(refusal.to_string());
-                verdict.waived = Some(refusal);
+            (Enforcement::Audit, Some(denial)) => {
+                verdict.audit_note = Some(denial.to_string());
+                verdict.waived = Some(denial);
             }
-            (Enforcement::Deny, _) | (_, None) => verdict.warning = self.near_limit(used),
+            (Enforcement::Deny, _) | (_, None) => {
+                verdict.warning = standing.near_limit(&self.amount);
+            }
         }
         verdict
     }
 
-    /// What the quota would answer if it were enforced.
+    /// What the quota would answer if it were enforced. Shares play no part.
     pub fn refusal(&self, used: &ResourceList) -> Option<Refusal> {
-        self.unspecified
-            .clone()
-            .or_else(|| Refusal::exceeding(self.quota, used, &self.amount))
+        let denial = self.denial(&Standing::of(self.quota, used))?;
+        Some(denial.refusal().clone())
+    }
+
+    fn denial(&self, standing: &Standing) -> Option<Denial> {
+        match &self.unspecified {
+            Some(refusal) => Some(refusal.clone().into()),
+            None => standing.denial(&self.amount),
+        }
     }
 
     /// The verdict of the enforced quotas among `demands`. A missing value is reported before any
-    /// excess, and otherwise the first quota in the order given.
+    /// excess, and otherwise the first quota in the order given. Shares play no part.
     pub fn first_refusal<'u>(
         demands: &[Self],
         used: impl Fn(&K) -> &'u ResourceList,
     ) -> Option<(&Self, Refusal)> {
-        let enforced = || demands.iter().filter(|demand| demand.is_enforced());
-        let unspecified = enforced().find_map(|demand| Some((demand, demand.unspecified.clone()?)));
-        unspecified.or_else(|| {
-            enforced().find_map(|demand| Some((demand, demand.refusal(used(&demand.key))?)))
-        })
+        Self::first(demands, |demand| demand.refusal(used(&demand.key)))
     }
 
-    /// The warning for a request that lands above `warnAt`.
+    /// As [`Demand::first_refusal`], for a member of each quota.
+    pub fn first_denial<'s>(
+        demands: &[Self],
+        standing: impl Fn(&K) -> Standing<'s>,
+    ) -> Option<(&Self, Denial)> {
+        Self::first(demands, |demand| demand.denial(&standing(&demand.key)))
+    }
+
+    fn first<T>(demands: &[Self], answer: impl Fn(&Self) -> Option<T>) -> Option<(&Self, T)> {
+        let enforced = || demands.iter().filter(|demand| demand.is_enforced());
+        let unspecified = enforced().filter(|demand| demand.unspecified.is_some());
+        let mut in_order = unspecified.chain(enforced());
+        in_order.find_map(|demand| Some((demand, answer(demand)?)))
+    }
+
+    /// The warning for a request that lands above `warnAt`. Shares play no part.
     pub fn near_limit(&self, used: &ResourceList) -> Option<String> {
-        let percent = self.quota.warn_at()?;
-        let mut landed = self.amount.map(|name, asked| used.amount(name) + asked);
-        landed.retain(|name, total| {
-            total.times(100) > self.quota.hard().amount(name).times(percent.into())
-        });
-        let limited = landed.map(|name, _| self.quota.hard().amount(name));
-        let name = &self.quota.name().name;
-        (!landed.is_empty()).then(|| {
-            format!("quota {name} is above {percent}%: used: {landed}, limited: {limited}")
-        })
+        Standing::of(self.quota, used).near_limit(&self.amount)
     }
 }

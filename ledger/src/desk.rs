@@ -80,7 +80,13 @@ impl Desk {
         view: &impl View,
     ) -> Vec<Action> {
         let mut actions = Vec::new();
-        self.enqueue(ticket, request, workload, now, &mut actions);
+        self.enqueue(
+            ticket,
+            Waiter::new(request, workload, now),
+            now,
+            view,
+            &mut actions,
+        );
         self.run(BTreeSet::new(), now, view, actions)
     }
 
@@ -101,7 +107,7 @@ impl Desk {
         self.accounts
             .entry(quota.clone())
             .or_default()
-            .learn_overdue(version, spec);
+            .learn_spec(version, spec);
     }
 
     /// Advances the accounts that are `due`, and those that requests wait for, until nothing moves.
@@ -144,7 +150,13 @@ impl Desk {
             Event::Request(ticket, request) => {
                 let workload =
                     Workload::object(request.object.kind.resource(), &request.object.name);
-                self.enqueue(ticket, request, workload, now, actions);
+                self.enqueue(
+                    ticket,
+                    Waiter::new(request, workload, now),
+                    now,
+                    view,
+                    actions,
+                );
                 BTreeSet::new()
             }
             Event::Observed {
@@ -217,11 +229,12 @@ impl Desk {
     fn enqueue(
         &mut self,
         ticket: Ticket,
-        request: Request,
-        workload: Workload,
+        waiter: Waiter,
         now: Instant,
+        view: &impl View,
         actions: &mut Vec<Action>,
     ) {
+        let request = &waiter.request;
         if let Some(charge) = request.claims.first()
             && self.waiting.len() >= MAX_WAITING
         {
@@ -232,14 +245,14 @@ impl Desk {
             return;
         }
         for charge in &request.claims {
+            let member = view.member_of(&charge.quota, &request.object.namespace);
             self.accounts
                 .entry(charge.quota.clone())
                 .or_default()
-                .note_request(now);
+                .note_request(member, now);
             self.active.insert(charge.quota.clone());
         }
-        self.waiting
-            .insert(ticket, Waiter::new(request, workload, now));
+        self.waiting.insert(ticket, waiter);
     }
 
     /// Answers every request that can be answered, and sorts the rest by the quota they wait for.
@@ -254,7 +267,7 @@ impl Desk {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.retain(|&ticket, waiter| {
             if waiter.has_expired_room(now) {
-                self.conclude(ticket, waiter, None, due);
+                self.conclude(ticket, waiter, None, view, due);
                 waiter.taken.clear();
             }
             waiter.stop_waiting_if_still_behind(&self.accounts, now);
@@ -263,7 +276,7 @@ impl Desk {
                 Judgement::Wait => waiter.delay = Delay::Behind,
                 Judgement::Answer(outcome) => {
                     let admitted = (outcome == Outcome::Admitted).then_some(now);
-                    self.conclude(ticket, waiter, admitted, due);
+                    self.conclude(ticket, waiter, admitted, view, due);
                     self.note_delay(ticket, waiter, &outcome, now);
                     actions.push(Action::Answer(ticket, outcome));
                     return false;
@@ -281,11 +294,13 @@ impl Desk {
         ticket: Ticket,
         waiter: &Waiter,
         admitted: Option<Instant>,
+        view: &impl View,
         due: &mut BTreeSet<Uid>,
     ) {
         for charge in &waiter.request.claims {
             if let Some(account) = self.accounts.get_mut(&charge.quota) {
-                account.conclude(ticket, &waiter.request, charge, admitted);
+                let member = view.member_of(&charge.quota, &waiter.request.object.namespace);
+                account.conclude(ticket, &waiter.request, charge, member, admitted);
                 due.insert(charge.quota.clone());
             }
         }
@@ -326,6 +341,7 @@ impl Desk {
                     ticket: *ticket,
                     request: &waiter.request,
                     charge,
+                    member: view.member_of(quota, &waiter.request.object.namespace),
                     workload: &waiter.workload,
                 })
             })
@@ -340,6 +356,7 @@ impl Desk {
             view,
             enforced,
             counted,
+            shares: view.shares(quota),
         };
         let turns = account.advance(&context, &queue, &mut self.serial, actions);
         if account.is_active() {

@@ -6,19 +6,23 @@
 //! such as "Grow:", marks the code that keeps that rule.
 
 mod account;
+mod allotment;
 mod desk;
+mod member_amounts;
 mod message;
 mod overdue;
 mod record;
 mod rules;
+mod spec;
 mod view;
 mod waiter;
 
 pub use desk::Desk;
 pub use message::{Action, Charge, Delay, Event, Failure, Holdup, Outcome, Request, Ticket};
-pub use overdue::{Holder, LedgerSpec, Workload};
+pub use overdue::{Holder, Workload};
 pub use record::{Hold, Ledger, StoredLedger, Want};
-pub use view::{CachedQuota, View};
+pub use spec::LedgerSpec;
+pub use view::{CachedQuota, CachedShares, View};
 
 // The names under which these were first released.
 pub use {CachedQuota as Policy, Charge as Claim, StoredLedger as Stored};

@@ -1,9 +1,8 @@
 //! Who holds room for objects that have not appeared, as replicas tell each other.
 //!
-//! This is stored beside the [`Ledger`], and only decides who waits and what they are told. "Never
+//! This is stored beside the [`Ledger`](crate::Ledger), and only decides who waits and what they are told. "Never
 //! over" does not rest on it, so it does no harm that an earlier release drops it when it writes.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -11,48 +10,6 @@ use kquota_evaluators::{Owner, ResourceList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-
-use crate::Ledger;
-
-/// The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct LedgerSpec {
-    #[serde(flatten)]
-    pub(crate) ledger: Ledger,
-    /// For each replica, the part of its hold that is for objects which were admitted and have not appeared.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) overdue: BTreeMap<String, Overdue>,
-    /// Rises when overdue room keeps out a workload that holds none of it.
-    #[serde(default, rename = "keptOut", skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("format" = "int64"))]
-    pub(crate) kept_out: Option<u64>,
-}
-
-impl From<Ledger> for LedgerSpec {
-    fn from(ledger: Ledger) -> Self {
-        Self {
-            ledger,
-            overdue: BTreeMap::new(),
-            kept_out: None,
-        }
-    }
-}
-
-impl LedgerSpec {
-    /// The holds, on which the guarantee rests.
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
-    }
-
-    /// The workloads that hold overdue room, on all replicas together.
-    pub fn holders(&self) -> Vec<Holder> {
-        Holder::merge(
-            self.overdue
-                .values()
-                .flat_map(|overdue| overdue.holders.iter().cloned()),
-        )
-    }
-}
 
 /// One replica's reservations for objects that should have been stored by now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -188,37 +145,5 @@ impl Workload {
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind, self.name)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_ledger_is_read_whole_with_or_without_holders_and_an_earlier_release_reads_its_holds() {
-        let hold = json!({"amount": {"pods": "2"}, "serial": 7});
-        let earlier = json!({"holds": {"a": hold, "b": hold}, "seen": {"pods": "88120"}});
-        let holder = json!({"namespace": "shop", "kind": "Job", "name": "j", "revision": "1", "amount": {"pods": "1"}, "seconds": 3});
-        let overdue = json!({"amount": {"pods": "1"}, "holders": [holder]});
-        let mut present = earlier.clone();
-        present["overdue"] = json!({"a": overdue, "b": overdue});
-        present["keptOut"] = json!(4);
-
-        for (stored, want) in [(&earlier, vec![]), (&present, vec!["Job/j pods=2"])] {
-            let spec: LedgerSpec = serde_json::from_value(stored.clone()).unwrap();
-            assert_eq!(&json!(spec), stored);
-            let holders = spec
-                .holders()
-                .into_iter()
-                .map(|holder| format!("{} {}", holder.workload, holder.amount));
-            assert_eq!(holders.collect::<Vec<_>>(), want);
-            assert_eq!(
-                json!(serde_json::from_value::<Ledger>(stored.clone()).unwrap()),
-                earlier
-            );
-        }
     }
 }

@@ -36,7 +36,7 @@ pub(crate) fn retry_pause(earlier_failures: u32) -> Duration {
         .min(LONGEST_RETRY)
 }
 
-/// A rule without which a quota can be overrun.
+/// A rule without which a quota can be overrun, a cap passed, or a floor not kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(
     not(feature = "simulation"),
@@ -57,6 +57,22 @@ pub enum Rule {
     SeedOnNewEpoch,
     /// Grow: only with a cache at or past `seen`.
     WaitForSeen,
+    /// Cap: what is held for a member counts towards its cap.
+    CountHoldsInCap,
+    /// Keep floors: no member gains what another leaves unused of its floor.
+    KeepIdleFloors,
+    /// Keep floors: tested room of other members does not stand in the way of a floor.
+    DiscountTestedHolds,
+    /// Keep floors: nor do their wants.
+    FloorsPassWants,
+    /// Keep floors: nor do Share and Pause, which go by what others leave.
+    FloorsPassFairness,
+    /// Retest: a replica says that its room from before a change is untested.
+    MarkEarlierRoom,
+    /// Retest: an allotment from before a change is not relied on.
+    DistrustOutdatedAllotments,
+    /// Retest: room that may be any member's counts towards the floor of the one that asks.
+    CountAnyonesRoomInFloor,
 }
 
 #[cfg(feature = "simulation")]

@@ -1,7 +1,8 @@
 //! What the protocol reads from a replica's cache.
 
 use kquota_evaluators::{
-    Epoch, GroupResource, ObjectKey, Quota, ResourceList, ResourceName, Uid, Version,
+    Epoch, GroupResource, Member, MemberUsage, ObjectKey, Quota, ResourceList, ResourceName,
+    Standing, Uid, Version,
 };
 
 /// A replica's cache at one instant. For each kind it must reflect every change up to
@@ -12,6 +13,14 @@ pub trait View {
     /// The quota, if it exists, whether or not it is enforced. Holds can outlast its enforcement.
     fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         self.policy(quota)
+    }
+    /// The usage by member, if the quota exists and has shares.
+    fn shares(&self, _quota: &Uid) -> Option<CachedShares<'_>> {
+        None
+    }
+    /// The member of a quota that a namespace belongs to.
+    fn member_of(&self, _quota: &Uid, _namespace: &str) -> &Member {
+        Member::unlabelled()
     }
     /// The quotas that cover a namespace.
     fn quotas_of(&self, namespace: &str) -> &[Uid];
@@ -48,4 +57,38 @@ impl CachedQuota<'_> {
             .find(|limit| limit.name == *name)?;
         Some(&limit.kind)
     }
+}
+
+/// A quota's members as a cache has them.
+#[derive(Clone, Copy)]
+pub struct CachedShares<'a> {
+    pub(crate) usage: &'a MemberUsage,
+    pub(crate) generation: i64,
+    pub(crate) relabelled_version: Version,
+}
+
+impl<'a> CachedShares<'a> {
+    /// `generation` is the quota's. After `relabelled_version`, no namespace has brought objects
+    /// into it, or from one member to another.
+    pub fn new(usage: &'a MemberUsage, generation: i64, relabelled_version: Version) -> Self {
+        Self {
+            usage,
+            generation,
+            relabelled_version,
+        }
+    }
+}
+
+/// Where a namespace's member stands in a quota, by the cached objects.
+pub(crate) fn standing<'v>(
+    view: &'v impl View,
+    quota: &Uid,
+    cached: &CachedQuota<'v>,
+    namespace: &str,
+) -> Standing<'v> {
+    let Some(shares) = view.shares(quota) else {
+        return Standing::of(cached.quota, cached.used);
+    };
+    let member = view.member_of(quota, namespace);
+    shares.usage.standing(cached.quota, member, cached.used)
 }

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Refusal, Uid};
+use kquota_evaluators::Uid;
 
 use crate::account::{Account, superseded};
+use crate::view::standing;
 use crate::{Charge, Delay, Holdup, Outcome, Request, View, Workload};
 
 /// How long a request waits for a cache that an earlier one has waited for in vain.
@@ -94,10 +95,11 @@ impl Waiter {
             else {
                 return Judgement::Answer(Outcome::Outdated);
             };
+            let standing = standing(view, &charge.quota, &cached, &request.object.namespace);
             if exceeded.is_none()
-                && let Some(refusal) = Refusal::exceeding(cached.quota, cached.used, &charge.amount)
+                && let Some(denial) = standing.denial(&charge.amount)
             {
-                exceeded = Some((&charge.quota, cached, refusal));
+                exceeded = Some((&charge.quota, cached, denial.refusal().clone()));
             }
         }
         // Admit: such an update needs no room. Its write must fail, and the API server will ask

@@ -1,11 +1,18 @@
 //! Which namespaces belong to which quotas.
 
-use kquota_evaluators::{Epoch, GroupResource, Labels, ResourceList, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Labels, Member, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
 use super::namespaces::Namespace;
-use super::tracked::Member;
+use super::tracked::Covered;
 use super::{Arrival, Cache};
+
+/// What a namespace may bring into a quota.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Joining {
+    Empty,
+    WithObjects,
+}
 
 impl Cache {
     /// Whether the namespace has been seen. Until it has, its quotas are unknown.
@@ -17,6 +24,21 @@ impl Cache {
         self.namespaces
             .get(namespace)
             .map(|namespace| &namespace.labels)
+    }
+
+    /// Whether a namespace is being deleted, so that nothing can be created in it.
+    pub(crate) fn is_terminating(&self, name: &str) -> bool {
+        let namespace = self.namespaces.get(name);
+        namespace.is_some_and(|namespace| namespace.is_terminating)
+    }
+
+    /// Unless a later namespace of that name has been fetched.
+    pub(crate) fn mark_terminating(&mut self, name: &str, version: Version) {
+        if let Some(namespace) = self.namespaces.get_mut(name)
+            && namespace.version == version
+        {
+            namespace.is_terminating = true;
+        }
     }
 
     /// In alphabetical order.
@@ -32,9 +54,8 @@ impl Cache {
             return Vec::new();
         };
         let joined = tracked
-            .members
-            .iter()
-            .filter(|(_, member)| epoch.is_none_or(|epoch| member.joined > epoch));
+            .namespaces()
+            .filter(|(_, covered)| epoch.is_none_or(|epoch| covered.joined > epoch));
         joined.map(|(name, _)| name.clone()).collect()
     }
 
@@ -50,7 +71,7 @@ impl Cache {
             .get(&GroupResource::NAMESPACES)
             .is_some_and(|watch| watch.version < version)
         {
-            self.put_namespace(name, Some(labels), version, Arrival::Watched);
+            self.put_namespace(name, Some(labels), version, Arrival::Fetched);
         }
     }
 
@@ -79,27 +100,33 @@ impl Cache {
             .map(|labels| self.selectors.candidates(labels))
             .unwrap_or_default();
         candidates.extend(quotas_until_now);
+        // Only the watch shows a namespace from its very beginning.
+        let joining = if arrival == Arrival::Watched && !self.knows_namespace(name) {
+            Joining::Empty
+        } else {
+            Joining::WithObjects
+        };
         for uid in candidates {
             let Some(tracked) = self.tracked.get(&uid) else {
                 continue;
             };
-            let Some(selector) = tracked.quota().namespace_selector() else {
+            let quota = tracked.quota();
+            let Some(selector) = quota.namespace_selector() else {
                 continue;
             };
-            let belonged = tracked.members.contains_key(name);
-            let belongs = labels
-                .as_ref()
-                .is_some_and(|labels| selector.matches(labels));
+            let belonged_to = tracked.covered(name).map(|covered| &covered.member);
+            let selected = labels.as_ref().filter(|labels| selector.matches(labels));
+            let belongs_to = selected.map(|labels| quota.member_of(labels));
             // Seed: in a gap it may have left, gained objects without reservations, and joined
             // again.
-            let may_have_rejoined = belongs && arrival == Arrival::Listed;
-            if belongs == belonged && !may_have_rejoined {
+            let may_have_rejoined = belongs_to.is_some() && arrival == Arrival::Listed;
+            if belongs_to.as_ref() == belonged_to && !may_have_rejoined {
                 continue;
             }
             self.epoch.0 += 1;
             self.leave(&uid, name);
-            if belongs {
-                self.join(&uid, name, version);
+            if let Some(member) = belongs_to {
+                self.join(&uid, name, member, version, joining);
             }
             self.changes.epochs.push(uid.clone());
             self.changes.status.push(uid);
@@ -107,12 +134,19 @@ impl Cache {
         match labels {
             Some(labels) => self
                 .namespaces
-                .insert(name.clone(), Namespace { labels, version }),
+                .insert(name.clone(), Namespace::new(labels, version)),
             None => self.namespaces.remove(name),
         };
     }
 
-    pub(super) fn join(&mut self, uid: &Uid, namespace: &SmolStr, version: Version) {
+    pub(super) fn join(
+        &mut self,
+        uid: &Uid,
+        namespace: &SmolStr,
+        member: Member,
+        version: Version,
+        joining: Joining,
+    ) {
         let Some(quota) = self.tracked.get(uid).map(|tracked| tracked.quota().clone()) else {
             return;
         };
@@ -129,9 +163,10 @@ impl Cache {
         let Some(tracked) = self.tracked.get_mut(uid) else {
             return;
         };
-        tracked.members.insert(
+        tracked.namespaces.insert(
             namespace.clone(),
-            Member {
+            Covered {
+                member,
                 joined: self.epoch,
                 used: ResourceList::default(),
             },
@@ -139,16 +174,23 @@ impl Cache {
         tracked.adjust(namespace, &ResourceList::default(), &used);
         tracked.epoch = self.epoch;
         tracked.namespaces_version = tracked.namespaces_version.max(version);
+        if joining == Joining::WithObjects {
+            tracked.relabelled_version = tracked.relabelled_version.max(version);
+        }
     }
 
     pub(super) fn leave(&mut self, uid: &Uid, namespace: &SmolStr) {
         let Some(tracked) = self.tracked.get_mut(uid) else {
             return;
         };
-        let Some(member) = tracked.members.remove(namespace) else {
+        let Some(used) = tracked
+            .covered(namespace)
+            .map(|covered| covered.used.clone())
+        else {
             return;
         };
-        tracked.adjust(namespace, &member.used, &ResourceList::default());
+        tracked.adjust(namespace, &used, &ResourceList::default());
+        tracked.namespaces.remove(namespace);
         tracked.epoch = self.epoch;
         if let Some(covering) = self.covering.get_mut(namespace) {
             covering.retain(|other| other != uid);

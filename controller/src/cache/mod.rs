@@ -25,6 +25,7 @@ use kquota_client::QuotaObject;
 use namespaces::{Namespace, SelectorIndex};
 pub(crate) use observation::Watch;
 pub use observation::{Observation, Reason};
+pub(crate) use tracked::Covered;
 pub use tracked::Tracked;
 
 use crate::{Interception, Settings};
@@ -82,6 +83,8 @@ pub(crate) enum Arrival {
     Watched,
     /// After a gap, in which it may have changed and changed back.
     Listed,
+    /// By a read, ahead of the watch, which will still show every change.
+    Fetched,
 }
 
 /// What the changes made under one lock affect.

@@ -8,6 +8,17 @@ use smol_str::SmolStr;
 pub(super) struct Namespace {
     pub labels: Labels,
     pub version: Version,
+    pub is_terminating: bool,
+}
+
+impl Namespace {
+    pub(super) fn new(labels: Labels, version: Version) -> Self {
+        Self {
+            labels,
+            version,
+            is_terminating: false,
+        }
+    }
 }
 
 /// ClusterQuotas by a label that their namespaces must have, so that a namespace is not tried

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kquota_client::QuotaObject;
-use kquota_evaluators::{GroupResource, Quota, QuotaKind, Uid, Version};
+use kquota_evaluators::{GroupResource, Member, Quota, QuotaKind, Uid, Version};
 
+use super::membership::Joining;
 use super::{Arrival, Cache, Tracked};
 use crate::Interest;
 
@@ -18,6 +19,10 @@ impl Cache {
     /// Every valid quota, in no order.
     pub fn quotas(&self) -> impl Iterator<Item = &Arc<Quota>> {
         self.tracked.values().map(Tracked::quota)
+    }
+
+    pub(crate) fn all_tracked(&self) -> impl Iterator<Item = (&Uid, &Tracked)> {
+        self.tracked.iter()
     }
 
     /// The quotas that cover a namespace, in the order in which refusals are reported.
@@ -61,7 +66,7 @@ impl Cache {
         if !is_unchanged {
             self.untrack(&uid);
             if let Ok(quota) = new.spec() {
-                self.track(&uid, quota.clone(), new.version());
+                self.track(&new, quota.clone());
             }
             self.note_new_spec(&uid);
         }
@@ -82,14 +87,17 @@ impl Cache {
     }
 
     /// Counts a quota from scratch, in a new epoch.
-    fn track(&mut self, uid: &Uid, quota: Arc<Quota>, quota_version: Version) {
+    fn track(&mut self, object: &QuotaObject, quota: Arc<Quota>) {
+        let uid = object.uid();
+        let generation = object.generation().unwrap_or_default();
         self.epoch.0 += 1;
         self.tracked.insert(
             uid.clone(),
-            Tracked::new(quota.clone(), quota_version, self.epoch),
+            Tracked::new(quota.clone(), object.version(), generation, self.epoch),
         );
         if let Some(namespace) = &quota.name().namespace {
-            self.join(uid, namespace, Version(0));
+            let member = Member::unlabelled().clone();
+            self.join(uid, namespace, member, Version(0), Joining::WithObjects);
         }
         if let Some(selector) = quota.namespace_selector() {
             self.selectors.insert(selector, uid);
@@ -98,10 +106,13 @@ impl Cache {
                 .iter()
                 .filter(|(_, namespace)| selector.matches(&namespace.labels));
             let matching: Vec<_> = matching
-                .map(|(name, namespace)| (name.clone(), namespace.version))
+                .map(|(name, namespace)| {
+                    let member = quota.member_of(&namespace.labels);
+                    (name.clone(), member, namespace.version)
+                })
                 .collect();
-            for (name, version) in matching {
-                self.join(uid, &name, version);
+            for (name, member, version) in matching {
+                self.join(uid, &name, member, version, Joining::WithObjects);
             }
         }
     }

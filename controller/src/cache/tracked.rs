@@ -3,34 +3,47 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kquota_evaluators::{Epoch, Quota, ResourceList, Version};
+use kquota_evaluators::{Epoch, Member, MemberUsage, Quota, ResourceList, Standing, Version};
 use smol_str::SmolStr;
 
 /// A valid quota with its totals.
 pub struct Tracked {
     quota: Arc<Quota>,
     used: ResourceList,
-    pub(super) members: HashMap<SmolStr, Member>,
+    members: MemberUsage,
+    pub(super) namespaces: HashMap<SmolStr, Covered>,
     pub(super) epoch: Epoch,
     quota_version: Version,
+    generation: i64,
     pub(super) namespaces_version: Version,
+    pub(super) relabelled_version: Version,
 }
 
-pub(super) struct Member {
+/// One of a quota's namespaces.
+pub(crate) struct Covered {
     pub joined: Epoch,
+    pub member: Member,
     pub used: ResourceList,
 }
 
 impl Tracked {
     /// Before any namespace has joined it.
-    pub(super) fn new(quota: Arc<Quota>, quota_version: Version, epoch: Epoch) -> Self {
+    pub(super) fn new(
+        quota: Arc<Quota>,
+        quota_version: Version,
+        generation: i64,
+        epoch: Epoch,
+    ) -> Self {
         Self {
+            members: MemberUsage::new(&quota),
             quota,
             used: ResourceList::default(),
-            members: HashMap::new(),
+            namespaces: HashMap::new(),
             epoch,
             quota_version,
+            generation,
             namespaces_version: Version(0),
+            relabelled_version: Version(0),
         }
     }
 
@@ -44,6 +57,22 @@ impl Tracked {
         &self.used
     }
 
+    /// The same by member, if the quota has shares.
+    pub fn members(&self) -> &MemberUsage {
+        &self.members
+    }
+
+    /// The member that a namespace belongs to. One that is not the quota's is taken as unlabelled.
+    pub fn member_of(&self, namespace: &str) -> &Member {
+        let covered = self.namespaces.get(namespace);
+        covered.map_or(Member::unlabelled(), |covered| &covered.member)
+    }
+
+    /// Where a member stands, by the cached objects.
+    pub fn standing<'a>(&'a self, member: &'a Member) -> Standing<'a> {
+        self.members.standing(&self.quota, member, &self.used)
+    }
+
     /// The present state of its spec and its namespaces.
     pub fn epoch(&self) -> Epoch {
         self.epoch
@@ -54,29 +83,45 @@ impl Tracked {
         self.quota_version
     }
 
+    /// The generation of this spec, which is the same on every replica. A ResourceQuota's is 0.
+    pub fn generation(&self) -> i64 {
+        self.generation
+    }
+
     /// A namespace version by which all its namespaces had joined.
     pub fn namespaces_version(&self) -> Version {
         self.namespaces_version
     }
 
-    /// How many namespaces it covers.
-    pub fn namespace_count(&self) -> usize {
-        self.members.len()
+    /// A namespace version after which no namespace has brought objects into it, or from one of
+    /// its members to another. A namespace that is created in the quota brings none.
+    pub fn relabelled_version(&self) -> Version {
+        self.relabelled_version
     }
 
-    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &ResourceList)> {
-        self.members
-            .iter()
-            .map(|(name, member)| (name, &member.used))
+    /// How many namespaces it covers.
+    pub fn namespace_count(&self) -> usize {
+        self.namespaces.len()
+    }
+
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &Covered)> {
+        self.namespaces.iter()
+    }
+
+    pub(crate) fn covered(&self, namespace: &str) -> Option<&Covered> {
+        self.namespaces.get(namespace)
     }
 
     /// Moves the totals by the difference between two charges in one namespace.
     pub(super) fn adjust(&mut self, namespace: &str, before: &ResourceList, after: &ResourceList) {
-        self.used.add(after);
-        self.used.subtract(before);
-        if let Some(member) = self.members.get_mut(namespace) {
-            member.used.add(after);
-            member.used.subtract(before);
+        let Some(covered) = self.namespaces.get_mut(namespace) else {
+            return;
+        };
+        for used in [&mut self.used, &mut covered.used] {
+            used.add(after);
+            used.subtract(before);
         }
+        self.members
+            .adjust(&self.quota, &covered.member, before, after);
     }
 }

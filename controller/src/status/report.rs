@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_client::{NamespaceUsage, QuotaObject, Status};
 use kquota_evaluators::{Limit, Quantity, QuotaKind, ResourceList, ResourceName, Room, weight};
 
+use crate::cache::Covered;
 use crate::{Cache, Missing, QuotaStatus, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
@@ -166,7 +167,7 @@ fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<Namespac
     let hard = tracked.quota().hard();
     let mut ranked: Vec<_> = tracked
         .namespaces()
-        .map(|(name, used)| (Reverse(weight(used, hard)), name, used))
+        .map(|(name, Covered { used, .. })| (Reverse(weight(used, hard)), name, used))
         .collect();
     ranked.sort_unstable_by_key(|(weight, name, _)| (*weight, *name));
     let largest = ranked.into_iter().take(LISTED_NAMESPACES);

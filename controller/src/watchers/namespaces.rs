@@ -43,7 +43,7 @@ impl NamespaceWatcher {
         self.cache.write(|cache| match change {
             Change::Replaced(listed, version) => replace(cache, listed, version),
             Change::Put(meta, version) => {
-                cache.put_namespace(&meta.name, Some(meta.labels), version, Arrival::Watched);
+                put(cache, meta, version, Arrival::Watched);
                 cache.advance_membership(&KIND, version);
             }
             Change::Deleted(meta, version) => {
@@ -57,6 +57,14 @@ impl NamespaceWatcher {
     }
 }
 
+fn put(cache: &mut Cache, meta: Meta, version: Version, arrival: Arrival) {
+    let is_terminating = meta.is_being_deleted();
+    cache.put_namespace(&meta.name, Some(meta.labels), version, arrival);
+    if is_terminating {
+        cache.mark_terminating(&meta.name, version);
+    }
+}
+
 fn replace(cache: &mut Cache, listed: Vec<Meta>, version: Version) {
     let present: HashSet<_> = listed.iter().map(|meta| meta.name.clone()).collect();
     for name in cache.namespace_names() {
@@ -66,7 +74,7 @@ fn replace(cache: &mut Cache, listed: Vec<Meta>, version: Version) {
     }
     for meta in listed {
         let own_version = meta.version().unwrap_or(version);
-        cache.put_namespace(&meta.name, Some(meta.labels), own_version, Arrival::Listed);
+        put(cache, meta, own_version, Arrival::Listed);
     }
     cache.advance_membership(&KIND, version);
     cache.observe_membership(&KIND, Observation::Synced);

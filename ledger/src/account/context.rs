@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use kquota_evaluators::Uid;
+use kquota_evaluators::{Member, Standing, Uid};
 
-use crate::{CachedQuota, Charge, Delay, Holdup, Request, Ticket, Workload};
+use crate::view::standing;
+use crate::{CachedQuota, CachedShares, Charge, Delay, Holdup, Request, Ticket, View, Workload};
 
 /// A request in an account's queue.
 #[derive(Clone, Copy)]
@@ -12,6 +13,7 @@ pub(crate) struct Queued<'a> {
     pub ticket: Ticket,
     pub request: &'a Request,
     pub charge: &'a Charge,
+    pub member: &'a Member,
     pub workload: &'a Workload,
 }
 
@@ -25,6 +27,19 @@ pub(crate) struct Context<'a, V> {
     pub enforced: Option<CachedQuota<'a>>,
     /// The quota, enforced or not. Abandoned holds are removed either way.
     pub counted: Option<CachedQuota<'a>>,
+    /// Its members, if it has shares.
+    pub shares: Option<CachedShares<'a>>,
+}
+
+impl<'a, V: View> Context<'a, V> {
+    pub(crate) fn member_of(&self, namespace: &str) -> &'a Member {
+        self.view.member_of(self.quota, namespace)
+    }
+
+    /// Where a namespace's member stands, by the cached objects.
+    pub(crate) fn standing(&self, cached: &CachedQuota<'a>, namespace: &str) -> Standing<'a> {
+        standing(self.view, self.quota, cached, namespace)
+    }
 }
 
 /// How far a queued request got.

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{ObjectKey, ResourceList, Room, Version};
+use kquota_evaluators::{Member, ObjectKey, ResourceList, Room, Version};
 
-use super::Queued;
-use super::reservations::{Reservations, creates_a_taken_name, published_name};
+use super::member_room::{MemberRoom, Wanted};
+use super::reservations::{Reservations, Slots, creates_a_taken_name, published_name};
+use super::{Context, Queued};
+use crate::member_amounts::MemberAmounts;
 use crate::{CachedQuota, Hold, Ledger, Request, View};
 
 /// What a request asks of a draft, and whose room it can share.
 pub(super) struct Need<'a> {
     request: &'a Request,
+    member: &'a Member,
     amount: &'a ResourceList,
     /// What this replica has reserved for requests that cannot be stored together with this one.
     reserved: ResourceList,
@@ -21,7 +24,10 @@ pub(super) struct Need<'a> {
 impl<'a> Need<'a> {
     pub(super) fn of(
         Queued {
-            request, charge, ..
+            request,
+            charge,
+            member,
+            ..
         }: Queued<'a>,
         reservations: &Reservations,
         view: &impl View,
@@ -31,6 +37,7 @@ impl<'a> Need<'a> {
             creates_a_taken_name(view, request) || slot.is_some_and(|slot| slot.published);
         Self {
             request,
+            member,
             amount: &charge.amount,
             reserved: slot.map(|slot| slot.amount.clone()).unwrap_or_default(),
             listed_name: is_listed.then(|| published_name(&request.object)),
@@ -42,6 +49,11 @@ pub(super) struct Draft<'a> {
     /// The ledger without this replica's hold.
     pub others: Ledger,
     pub own: Hold,
+    /// Its amount by member, and the member that its want is for.
+    pub own_members: MemberAmounts,
+    pub wanting: Option<&'a Member>,
+    /// The floors and caps, if the quota has shares.
+    pub members: Option<MemberRoom<'a>>,
     /// What is counted, plus every hold.
     taken: ResourceList,
     /// The size that each slot has grown to in this draft.
@@ -49,67 +61,81 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(
-        mut others: Ledger,
-        replica: &str,
-        own: Hold,
-        used: Option<&ResourceList>,
-    ) -> Self {
-        others.holds.insert(replica.to_owned(), own);
+    /// `own` is what this replica's hold starts from.
+    pub(super) fn new(context: &Context<impl View>, mut others: Ledger, own: &Slots) -> Self {
+        others.holds.insert(context.replica.to_owned(), own.hold());
         let mut taken = others.reserved();
-        if let Some(used) = used {
-            taken.add(used);
+        if let Some(cached) = &context.enforced {
+            taken.add(cached.used);
         }
-        let own = others.holds.remove(replica).unwrap_or_default();
         Self {
+            own: others.holds.remove(context.replica).unwrap_or_default(),
+            own_members: own.by_member(context),
+            wanting: None,
+            members: None,
             others,
-            own,
             taken,
             grown: BTreeMap::new(),
         }
     }
 
-    /// What is neither counted nor held.
-    pub(super) fn room<'r>(&'r self, cached: &CachedQuota<'r>) -> Room<'r> {
-        cached.quota.room(&self.taken)
+    /// What a member may gain of each limited resource, beside what is counted, held or `wanted`.
+    pub(super) fn left(
+        &self,
+        cached: &CachedQuota,
+        member: &Member,
+        wanted: &Wanted,
+    ) -> ResourceList {
+        if let Some(members) = &self.members {
+            return members.left(member, &self.taken, wanted);
+        }
+        let room = cached.quota.room(&self.taken);
+        let hard = cached.quota.hard();
+        hard.map(|name, _| room.left(name) - wanted.by_all.amount(name))
     }
 
-    /// Grow: whether `counted + all holds + kept <= hard` would hold with the request, for each
-    /// resource that it asks for. `kept` is the room that earlier requests are waiting for.
-    pub(super) fn has_room(&self, cached: &CachedQuota, need: &Need, kept: &ResourceList) -> bool {
+    /// Grow: whether `counted + all holds + wanted` would keep the quota's rules with the request,
+    /// for each resource that it asks for.
+    pub(super) fn has_room(&self, cached: &CachedQuota, need: &Need, wanted: &Wanted) -> bool {
         let missing = need.amount.beyond(&self.covered(need));
         // A resource that is covered already is asked about too, so that nothing enters an
         // overdrawn quota.
-        let asked = need
-            .amount
-            .map(|name, _| missing.amount(name) + kept.amount(name));
-        self.room(cached).fits(&asked)
+        let asked = need.amount.map(|name, _| missing.amount(name));
+        let left = self.left(cached, need.member, wanted);
+        Room::new(&left, ResourceList::none()).fits(&asked)
+    }
+
+    /// Adds to the hold's `amount`. The caller has found that there is room.
+    pub(super) fn add_amount(&mut self, member: &Member, amount: &ResourceList) {
+        self.take(member, amount);
+        self.own.amount.add(amount);
+        self.own_members.add(member, amount);
+    }
+
+    fn take(&mut self, member: &Member, amount: &ResourceList) {
+        self.taken.add(amount);
+        if let Some(members) = &mut self.members {
+            members.hold(member, amount);
+        }
     }
 
     /// Grows the hold to cover a request, if there is room. Returns whether there was.
-    pub(super) fn grow(
-        &mut self,
-        cached: &CachedQuota,
-        need: &Need<'a>,
-        kept: &ResourceList,
-    ) -> bool {
-        if !self.has_room(cached, need, kept) {
+    pub(super) fn grow(&mut self, cached: &CachedQuota, need: &Need<'a>, wanted: &Wanted) -> bool {
+        if !self.has_room(cached, need, wanted) {
             return false;
         }
         let mut covered = self.covered(need);
         let missing = need.amount.beyond(&covered);
-        self.taken.add(&missing);
         match &need.listed_name {
             // Reserve: this hold lists all of it, because the other replicas that list the name may
             // drop it first.
-            Some(name) => self
-                .own
-                .names
-                .entry(name.clone())
-                .or_default()
-                .raise_to(need.amount),
+            Some(name) => {
+                self.take(need.member, &missing);
+                let listed = self.own.names.entry(name.clone()).or_default();
+                listed.raise_to(need.amount);
+            }
             None => {
-                self.own.amount.add(&missing);
+                self.add_amount(need.member, &missing);
                 covered.add(&missing);
                 self.grown
                     .insert((&need.request.object, need.request.replaces), covered);

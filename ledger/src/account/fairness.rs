@@ -8,18 +8,31 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use kquota_evaluators::{ResourceList, Room};
+use kquota_evaluators::{Quantity, ResourceList, ResourceName, Room, Standing};
 use smol_str::SmolStr;
 
 use super::mirror::Mirror;
 use super::reservations::Reservations;
-use crate::rules::OVERDUE;
+use crate::rules::{OVERDUE, Rule};
 use crate::{CachedQuota, Request};
 
-/// `None` for a quota of one namespace, which has nobody to be unfair to.
-pub(super) struct Fairness<'a>(Option<Shares<'a>>);
+/// Keep floors: whether a namespace that holds so much of a resource takes room from other members.
+/// Within its floor it takes none, and nor does it of a resource that only a cap limits.
+pub(super) fn competes(
+    hard: &ResourceList,
+    standing: &Standing,
+    name: &ResourceName,
+    held: Quantity,
+) -> bool {
+    let is_within_floor =
+        held <= standing.left_of_floor(name) && Rule::FloorsPassFairness.applies();
+    hard.get(name).is_some() && !is_within_floor
+}
 
-struct Shares<'a> {
+/// `None` for a quota of one namespace, which has nobody to be unfair to.
+pub(super) struct Fairness<'a>(Option<Tenants<'a>>);
+
+struct Tenants<'a> {
     hard: &'a ResourceList,
     /// What is used, or held by any replica for a request.
     taken: ResourceList,
@@ -54,15 +67,15 @@ impl<'a> Fairness<'a> {
         if !cached.shared {
             return Self(None);
         }
-        let mut shares = Shares {
+        let mut all = Tenants {
             hard: cached.quota.hard(),
             taken: cached.used.clone(),
             replicas: 1,
             tenants: BTreeMap::new(),
         };
         for (_, hold, _) in mirror.others(replica) {
-            shares.taken.add(&hold.amount);
-            shares.replicas += 1;
+            all.taken.add(&hold.amount);
+            all.replicas += 1;
         }
         // Lone objects are left out, since one create of a taken name shows on every replica that
         // it reached.
@@ -70,16 +83,15 @@ impl<'a> Fairness<'a> {
             .holders(replica, now)
             .filter(|holder| holder.workload.is_controller())
         {
-            shares
-                .tenants
+            all.tenants
                 .entry(holder.namespace)
                 .or_default()
                 .overdue_elsewhere
                 .add(&holder.amount);
         }
         for (object, slot) in reservations.slots() {
-            shares.taken.add(&slot.amount);
-            let tenant = shares.tenants.entry(object.namespace.clone()).or_default();
+            all.taken.add(&slot.amount);
+            let tenant = all.tenants.entry(object.namespace.clone()).or_default();
             // One create of a name that exists is a slip, and costs a namespace no more than that
             // create's room.
             if slot.published && !std::mem::replace(&mut tenant.repeated_a_name, true) {
@@ -88,26 +100,35 @@ impl<'a> Fairness<'a> {
             tenant.unsettled.add(&slot.amount);
             tenant.overdue |= slot.is_as_old_as(OVERDUE, now);
         }
-        Self(Some(shares))
+        Self(Some(all))
     }
 
     /// Counts the request towards its namespace, unless that would give the namespace more than
     /// half of the free room. What is in flight on other replicas is not known, so each takes its
     /// part of that half. A namespace's first request always passes.
-    pub(super) fn admit(&mut self, request: &Request, amount: &ResourceList) -> Option<Spent> {
-        let shares = self.0.as_mut()?;
-        let tenant = shares
+    pub(super) fn admit(
+        &mut self,
+        request: &Request,
+        amount: &ResourceList,
+        standing: &Standing,
+    ) -> Option<Spent> {
+        let all = self.0.as_mut()?;
+        let tenant = all
             .tenants
             .entry(request.object.namespace.clone())
             .or_default();
         for (name, asked) in amount.iter() {
             let here = tenant.unsettled.amount(name);
             let elsewhere = tenant.overdue_elsewhere.amount(name);
-            let free = Room::new(shares.hard, &shares.taken).left(name) + here;
+            if !competes(all.hard, standing, name, elsewhere + here + asked) {
+                continue;
+            }
+            let kept = standing.kept_for_others().amount(name);
+            let free = Room::new(all.hard, &all.taken).left(name) + here - kept;
             if elsewhere.is_positive() && (elsewhere + here + asked).times(2) > free + elsewhere {
                 return Some(Spent::Overdue);
             }
-            if here.is_positive() && (here + asked).times(2 * shares.replicas) > free {
+            if here.is_positive() && (here + asked).times(2 * all.replicas) > free {
                 return Some(if tenant.overdue {
                     Spent::Overdue
                 } else {
@@ -116,7 +137,7 @@ impl<'a> Fairness<'a> {
             }
         }
         tenant.unsettled.add(amount);
-        shares.taken.add(amount);
+        all.taken.add(amount);
         None
     }
 }

@@ -1,9 +1,11 @@
 //! Which of the waiting requests a write gains room for, and which it leaves a want for.
 
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{Member, ResourceList};
 
 use super::draft::{Draft, Need};
+use super::member_room::Wanted;
 use super::{Account, Context, Queued};
+use crate::rules::Rule;
 use crate::{Hold, Ticket, View, Want};
 
 #[derive(Default)]
@@ -28,21 +30,20 @@ impl Account {
         let Some(cached) = &context.enforced else {
             return growth;
         };
-        let mut kept_for_blocked = ResourceList::default();
+        let mut blocked: Option<Queued> = None;
         for &queued in queue {
             let own_want = if self.writer.has_want_for(queued.ticket) {
                 stored.wants.as_ref()
             } else {
                 None
             };
-            let mut kept = self.wanted_before(context, own_want);
-            kept.add(&kept_for_blocked);
+            let wanted = self.wanted_before(context, queued.member, own_want, blocked);
 
             // Grow: a cache behind `seen` does not count objects whose room has already left the
             // holds.
             let is_trusted = self.trusts(context.view, cached, &queued.request.object.kind);
             let need = Need::of(queued, &self.reservations, context.view);
-            if is_trusted && draft.grow(cached, &need, &kept) {
+            if is_trusted && draft.grow(cached, &need, &wanted) {
                 growth.tickets.push(queued.ticket);
                 continue;
             }
@@ -51,7 +52,8 @@ impl Account {
             // it has.
             if growth.blocked.is_none() && (is_trusted || own_want.is_some()) {
                 growth.blocked = Some(queued.ticket);
-                kept_for_blocked = queued.charge.amount.clone();
+                blocked = Some(queued);
+                draft.wanting = Some(queued.member);
                 draft.own.wants = own_want
                     .cloned()
                     .or_else(|| new_want(draft, stored, &queued.charge.amount));
@@ -60,13 +62,26 @@ impl Account {
         growth
     }
 
-    /// Wants take turns: the room of other replicas' wants that come before a request's own, if it
-    /// has one.
-    fn wanted_before(&self, context: &Context<impl View>, own: Option<&Want>) -> ResourceList {
-        let mut wanted = ResourceList::default();
-        for other in self.mirror.wants(context.replica, context.now) {
-            if own.is_none_or(|own| other.turn < own.turn) {
-                wanted.add(&other.amount);
+    /// Wants take turns: the room of the request that is `blocked` here, and of other replicas'
+    /// wants that come before a request's own, if it has one.
+    fn wanted_before(
+        &self,
+        context: &Context<impl View>,
+        member: &Member,
+        own: Option<&Want>,
+        blocked: Option<Queued>,
+    ) -> Wanted {
+        let wants = self.mirror.wants(context.replica, context.now);
+        let earlier = wants.filter(|(other, _)| own.is_none_or(|own| other.turn < own.turn));
+        let elsewhere = earlier.map(|(want, whose)| (&want.amount, whose));
+        let here = blocked.map(|blocked| (&blocked.charge.amount, Some(blocked.member)));
+
+        let mut wanted = Wanted::default();
+        for (amount, whose) in elsewhere.chain(here) {
+            wanted.by_all.add(amount);
+            // Keep floors: within a floor, and under a cap, only the same member takes turns.
+            if whose == Some(member) || !Rule::FloorsPassWants.applies() {
+                wanted.by_own_member.add(amount);
             }
         }
         wanted

@@ -6,9 +6,10 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{ResourceList, weight};
+use kquota_evaluators::{ResourceList, Standing, weight};
 
 use super::draft::{Draft, Need};
+use super::member_room::Wanted;
 use super::suspects::is_scarce;
 use super::{Account, Context, Queued, Turn};
 use crate::overdue::Overdue;
@@ -27,8 +28,8 @@ impl Account {
         cached: &CachedQuota,
         queue: &mut Vec<Queued>,
     ) -> Vec<(Ticket, Turn)> {
-        let late = self.unmoving(context, cached, LATE);
-        let overdue = self.unmoving(context, cached, OVERDUE);
+        let late = self.unmoving(context, LATE);
+        let overdue = self.unmoving(context, OVERDUE);
         let mut turned_away = Vec::new();
         queue.retain(|queued| {
             let Queued {
@@ -38,7 +39,7 @@ impl Account {
                 ..
             } = *queued;
             let need = Need::of(*queued, &self.reservations, context.view);
-            let fits_beside = |held: &Draft| held.has_room(cached, &need, &ResourceList::default());
+            let fits_beside = |held: &Draft| held.has_room(cached, &need, &Wanted::default());
             // A cache that is behind may still count what has gone.
             if !self.trusts(context.view, cached, &request.object.kind) || fits_beside(&late) {
                 return true;
@@ -54,15 +55,12 @@ impl Account {
     /// The ledger as it would be if all else were given back: this replica's reservations of at
     /// least `age`, what others report as overdue, and the whole holds of replicas that have
     /// stopped writing.
-    fn unmoving(
-        &self,
-        context: &Context<impl View>,
-        cached: &CachedQuota,
-        age: Duration,
-    ) -> Draft<'static> {
+    fn unmoving<'c>(&self, context: &Context<'c, impl View>, age: Duration) -> Draft<'c> {
         let mut others = Ledger::default();
+        let mut stalled = Vec::new();
         for (replica, hold, since) in self.mirror.others(context.replica) {
             if context.now >= since + STALLED {
+                stalled.push(replica.as_str());
                 others.holds.insert(replica.clone(), hold.clone());
             } else if let Some(overdue) = self.mirror.overdue(replica) {
                 others.holds.insert(
@@ -74,12 +72,16 @@ impl Account {
                 );
             }
         }
-        Draft::new(
-            others,
-            context.replica,
-            self.reservations.hold_since(age, context.now),
-            Some(cached.used),
-        )
+        let own = self.reservations.since(age, context.now);
+        let mut draft = Draft::new(context, others, &own);
+        self.divide(context, &mut draft, |replica, allotment| {
+            if stalled.contains(&replica) {
+                &allotment.members
+            } else {
+                &allotment.overdue
+            }
+        });
+        draft
     }
 
     /// Who holds the resources of `amount`, largest first.
@@ -128,7 +130,7 @@ impl Account {
         holders.sort_by_cached_key(|holder| Reverse(weight(&holder.amount, hard)));
         holders.truncate(NAMED_HOLDERS);
         (!holders.is_empty()).then(|| Overdue {
-            amount: self.reservations.hold_since(OVERDUE, now).amount,
+            amount: self.reservations.since(OVERDUE, now).hold().amount,
             holders,
         })
     }
@@ -166,7 +168,11 @@ impl Account {
         {
             let mut holders = self.holders(context);
             holders.retain(|holder| self.harm.happened_within(holder.age(), context.now));
-            self.suspects.review(holders, cached, context.now);
+            let is_scarce = |namespace: &str, amount: &ResourceList| {
+                is_scarce(amount, cached, &context.standing(cached, namespace))
+            };
+            self.suspects
+                .review(holders, cached.shared, is_scarce, context.now);
         }
     }
 
@@ -176,6 +182,7 @@ impl Account {
         &self,
         context: &Context<impl View>,
         cached: &CachedQuota,
+        standing: &Standing,
         queued: Queued,
     ) -> Option<Turn> {
         let namespace = &queued.request.object.namespace;
@@ -193,7 +200,7 @@ impl Account {
                 held.add(&holder.amount);
             }
         }
-        is_scarce(&held, cached).then_some(Turn::TurnedAway(
+        is_scarce(&held, cached, standing).then_some(Turn::TurnedAway(
             Delay::Unfair,
             Some(Holdup::Paused { remaining }),
         ))

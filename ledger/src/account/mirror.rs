@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use kquota_evaluators::{GroupResource, Version};
+use kquota_evaluators::{GroupResource, Member, Version};
 
+use crate::allotment::Allotment;
 use crate::overdue::Overdue;
 use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
 use crate::{CachedQuota, Failure, Hold, Holder, LedgerSpec, StoredLedger, Want};
@@ -15,10 +16,11 @@ pub(super) struct Mirror {
     state: State,
     /// When this replica, by its own clock, first saw each hold's present serial.
     since: BTreeMap<String, Instant>,
-    /// What each replica reports as overdue, and the version of the ledger that said so.
+    /// What is stored beside the ledger, and the version that it is from.
     overdue: BTreeMap<String, Overdue>,
-    overdue_version: Version,
+    allotments: BTreeMap<String, Allotment>,
     kept_out: u64,
+    spec_version: Version,
     /// Calls that have failed in a row.
     failures: u32,
 }
@@ -80,11 +82,12 @@ impl Mirror {
         }
     }
 
-    pub(super) fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
-        if version > self.overdue_version {
+    pub(super) fn learn_spec(&mut self, version: Version, spec: &LedgerSpec) {
+        if version > self.spec_version {
             self.overdue.clone_from(&spec.overdue);
+            self.allotments.clone_from(&spec.allotments);
             self.kept_out = spec.kept_out.unwrap_or_default();
-            self.overdue_version = version;
+            self.spec_version = version;
         }
     }
 
@@ -95,6 +98,13 @@ impl Mirror {
 
     pub(super) fn overdue(&self, replica: &str) -> Option<&Overdue> {
         self.overdue.get(replica)
+    }
+
+    /// Whose a replica's hold is. It is learned apart from the hold, and may be of another write.
+    pub(super) fn allotment(&self, replica: &str) -> Option<&Allotment> {
+        let serial = self.hold(replica)?.serial;
+        let allotment = self.allotments.get(replica)?;
+        (allotment.serial == serial).then_some(allotment)
     }
 
     /// The workloads that hold overdue room on other replicas, with their ages as of `now`.
@@ -181,16 +191,19 @@ impl Mirror {
         others.filter_map(|(name, since)| Some((name, self.hold(name)?, *since)))
     }
 
-    /// The wants of other replicas that can still have a request behind them.
+    /// The wants of other replicas that can still have a request behind them, with their members.
     pub(super) fn wants<'a>(
         &'a self,
         replica: &'a str,
         now: Instant,
-    ) -> impl Iterator<Item = &'a Want> {
+    ) -> impl Iterator<Item = (&'a Want, Option<&'a Member>)> {
         let fresh = self
             .others(replica)
             .filter(move |(.., since)| now < *since + WANT_LIFE);
-        fresh.filter_map(|(_, hold, _)| hold.wants.as_ref())
+        fresh.filter_map(|(name, hold, _)| {
+            let member = self.allotment(name).and_then(|said| said.wanting.as_ref());
+            Some((hold.wants.as_ref()?, member))
+        })
     }
 
     /// Expire: the holds that nobody can spend any more, each with the time from which that is

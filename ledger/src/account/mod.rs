@@ -1,5 +1,7 @@
 //! One replica's dealings with one quota's ledger.
 
+mod ahead;
+mod allotting;
 mod context;
 mod draft;
 mod fairness;
@@ -7,6 +9,7 @@ mod grow;
 mod harm;
 mod holdups;
 mod lists;
+mod member_room;
 mod mirror;
 mod pool;
 mod queue;
@@ -19,7 +22,7 @@ mod writer;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Member, ObjectKey, Uid, Version};
 
 use crate::record::raise;
 use crate::rules::Rule;
@@ -44,10 +47,13 @@ const STILL_BEHIND: Duration = Duration::from_secs(5);
 pub(crate) struct Account {
     /// The epoch in which the pool was gained.
     epoch: Option<Epoch>,
+    /// The quota's generation and its last relabelling, which new reservations are tested against.
+    terms: Option<(i64, Version)>,
     mirror: Mirror,
     reservations: Reservations,
     pool: Pool,
-    recent: RecentRequests,
+    /// Of the members that are active.
+    recent: BTreeMap<Member, RecentRequests>,
     lists: ConsistentLists,
     harm: Harm,
     suspects: Suspects,
@@ -59,8 +65,9 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(crate) fn note_request(&mut self, now: Instant) {
-        self.recent.note_request(now);
+    pub(crate) fn note_request(&mut self, member: &Member, now: Instant) {
+        let recent = self.recent.entry(member.clone()).or_default();
+        recent.note_request(now);
     }
 
     /// Ends the reservations that this sight of an object settles. Their room stays in the ledger
@@ -90,11 +97,13 @@ impl Account {
         ticket: Ticket,
         request: &Request,
         charge: &Charge,
+        member: &Member,
         admitted: Option<Instant>,
     ) {
         self.reservations.conclude(ticket, request, admitted);
         if let Some(now) = admitted {
-            self.recent.note_admitted(&charge.amount, now);
+            let recent = self.recent.entry(member.clone()).or_default();
+            recent.note_admitted(&charge.amount, now);
             self.gave_up.remove(&request.object.kind);
         }
     }
@@ -114,8 +123,8 @@ impl Account {
         self.reservations.len_in(namespace) > 0
     }
 
-    pub(crate) fn learn_overdue(&mut self, version: Version, spec: &LedgerSpec) {
-        self.mirror.learn_overdue(version, spec);
+    pub(crate) fn learn_spec(&mut self, version: Version, spec: &LedgerSpec) {
+        self.mirror.learn_spec(version, spec);
     }
 
     pub(crate) fn spec_in_flight(&self) -> Option<&LedgerSpec> {
@@ -230,14 +239,15 @@ impl Account {
     }
 
     /// Serves the queue from the room at hand, and asks the API server for whatever else is due.
-    pub(crate) fn advance(
+    pub(crate) fn advance<'c>(
         &mut self,
-        context: &Context<impl View>,
-        queue: &[Queued],
+        context: &Context<'c, impl View>,
+        queue: &[Queued<'c>],
         serial: &mut u64,
         actions: &mut Vec<Action>,
     ) -> Vec<(Ticket, Turn)> {
         self.follow_epoch(context);
+        self.follow_shares(context);
         self.pool.expire(context.now);
         self.review_suspects(context);
         let (mut turns, unserved) = self.serve(context, queue);

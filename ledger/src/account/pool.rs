@@ -2,26 +2,28 @@
 
 use std::time::Instant;
 
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{Member, ResourceList};
 
+use crate::member_amounts::MemberAmounts;
 use crate::rules::SPENDABLE;
 
+/// Room is gained for one member, against its floor and its cap, so only that member may spend it.
 #[derive(Default)]
 pub(super) struct Pool {
-    unspent: ResourceList,
+    unspent: MemberAmounts,
     until: Option<Instant>,
     /// What the pool was last meant to hold.
-    target: ResourceList,
+    target: MemberAmounts,
 }
 
 impl Pool {
     /// Admit: takes `amount` if it is all here, and returns until when it may be admitted.
-    pub(super) fn spend(&mut self, amount: &ResourceList) -> Option<Instant> {
+    pub(super) fn spend(&mut self, member: &Member, amount: &ResourceList) -> Option<Instant> {
         let until = self.until?;
-        if !self.unspent.covers(amount) {
+        if !self.unspent.of(member).covers(amount) {
             return None;
         }
-        self.unspent.subtract(amount);
+        self.unspent.subtract(member, amount);
         Some(until)
     }
 
@@ -40,13 +42,14 @@ impl Pool {
         self.unspent.is_empty()
     }
 
-    /// Whether half of the room or of its time is gone.
+    /// Whether half of some member's room is gone, or half of the time.
     pub(super) fn runs_low(&self, now: Instant) -> bool {
         let late = self.until.is_none_or(|until| now + SPENDABLE / 2 >= until);
-        self.has_target() && (late || !self.unspent.times(2).covers(&self.target))
+        let mut targets = self.target.iter();
+        targets.any(|(member, target)| late || !self.unspent.of(member).times(2).covers(target))
     }
 
-    pub(super) fn aim_at(&mut self, target: ResourceList) {
+    pub(super) fn aim_at(&mut self, target: MemberAmounts) {
         self.target = target;
     }
 
@@ -56,17 +59,19 @@ impl Pool {
 
     /// Gives up what is above the target.
     pub(super) fn trim(&mut self) {
-        self.unspent.subtract(&self.unspent.beyond(&self.target));
+        self.unspent = self.unspent.beyond(&self.unspent.beyond(&self.target));
     }
 
     /// What it lacks of the target.
-    pub(super) fn missing(&self) -> ResourceList {
+    pub(super) fn missing(&self) -> MemberAmounts {
         self.target.beyond(&self.unspent)
     }
 
     /// Adds what an acknowledged write gained, and renews the rest.
-    pub(super) fn gain(&mut self, amount: &ResourceList, until: Instant) {
-        self.unspent.add(amount);
+    pub(super) fn gain(&mut self, gained: &MemberAmounts, until: Instant) {
+        for (member, amount) in gained.iter() {
+            self.unspent.add(member, amount);
+        }
         self.until = Some(until);
     }
 }

@@ -34,6 +34,7 @@ impl Account {
                 ticket,
                 request,
                 charge,
+                member,
                 ..
             } = queued;
             let name_taken = creates_a_taken_name(context.view, request);
@@ -48,7 +49,7 @@ impl Account {
             } else if held_back.is_some() {
                 held_back
             } else {
-                let spent = self.pool.spend(&charge.amount);
+                let spent = self.pool.spend(member, &charge.amount);
                 spent.map(|until| Turn::Taken { until })
             };
             // Reserve: room that is taken is bound at once, so the next hold covers it.
@@ -78,11 +79,12 @@ impl Account {
         if self.reservations.is_full(queued.request, cached.shared) {
             return Some(Turn::TurnedAway(Delay::Overloaded, Some(Holdup::Crowded)));
         }
-        if let Some(paused) = self.paused(context, cached, queued) {
+        let standing = context.standing(cached, &queued.request.object.namespace);
+        if let Some(paused) = self.paused(context, cached, &standing, queued) {
             return Some(paused);
         }
         let amount = &queued.charge.amount;
-        let turn = match fairness.admit(queued.request, amount)? {
+        let turn = match fairness.admit(queued.request, amount, &standing)? {
             Spent::InFlight => Turn::Waiting(Delay::InFlight),
             Spent::Overdue => {
                 let holdup = self.held(context, cached, amount);

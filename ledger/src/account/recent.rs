@@ -1,4 +1,4 @@
-//! What a replica has admitted to a quota lately, which is what it reserves ahead for.
+//! What a replica has admitted for one member lately, which is what it reserves ahead for.
 
 use std::time::{Duration, Instant};
 
@@ -46,6 +46,12 @@ impl RecentRequests {
         self.current.largest.raise_to(amount);
     }
 
+    /// Whether it is as good as new, and so need not be kept.
+    pub(super) fn has_lapsed(&self, now: Instant) -> bool {
+        let is_quiet = self.last_request.is_none_or(|last| now >= last + SPENDABLE);
+        is_quiet && self.windows(now).next().is_none()
+    }
+
     fn windows(&self, now: Instant) -> impl Iterator<Item = &Window> {
         let is_recent =
             move |window: &&Window| window.began.is_some_and(|began| now < began + 2 * WINDOW);
@@ -67,12 +73,12 @@ impl RecentRequests {
     }
 
     /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand,
-    /// within this replica's share of the free room. Near the limit that is none. If the replica
+    /// within one share of the free room among so many `takers`. Near the limit that is none. If the replica
     /// dies, it is lost for 50 s.
     pub(super) fn ahead(
         &self,
         typical: &ResourceList,
-        replicas: u64,
+        takers: u64,
         room: Room,
         now: Instant,
     ) -> ResourceList {
@@ -82,7 +88,7 @@ impl RecentRequests {
         }
         let mut ahead = typical.map(|name, size| {
             let expected = recent.amount(name).times(2).holds(size);
-            let share = room.left(name).holds(size) / (2 * replicas);
+            let share = room.left(name).holds(size) / (2 * takers);
             match expected.min(share).min(MAX_AHEAD) {
                 0 | 1 => Quantity::ZERO,
                 count => size.times(count),

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
-use super::Queued;
+use super::{Context, Queued};
+use crate::member_amounts::MemberAmounts;
 use crate::rules::{OVERDUE, REVIEW, Rule, STORABLE};
 use crate::{Hold, Holder, Request, Ticket, View, Workload};
 
@@ -52,6 +53,8 @@ struct Entry {
     uid: Uid,
     /// `None` while the request waits for its other quotas.
     admitted: Option<Instant>,
+    /// Whether its room was gained under the floors and the members that the quota has now.
+    is_tested: bool,
 }
 
 impl Slot {
@@ -68,6 +71,11 @@ impl Slot {
 /// How the ledger names a create.
 pub(super) fn published_name(object: &ObjectKey) -> String {
     format!("{}/{}", object.namespace, object.name)
+}
+
+pub(super) fn namespace_of_published(name: &str) -> &str {
+    name.split_once('/')
+        .map_or(name, |(namespace, _)| namespace)
 }
 
 /// Whether the request creates an object under a name that the cache shows stored.
@@ -121,14 +129,29 @@ impl Reservations {
             .get(&request.replaces)
     }
 
-    /// The hold that covers exactly these reservations.
-    pub(super) fn hold(&self) -> Hold {
-        hold_of(self.slots())
+    pub(super) fn all(&self) -> Slots<'_> {
+        Slots(self.slots().collect())
     }
 
-    /// The hold that covers those which were admitted at least `age` ago.
-    pub(super) fn hold_since(&self, age: Duration, now: Instant) -> Hold {
-        hold_of(self.slots().filter(|(_, slot)| slot.is_as_old_as(age, now)))
+    /// Those which were admitted at least `age` ago.
+    pub(super) fn since(&self, age: Duration, now: Instant) -> Slots<'_> {
+        let old = self.slots().filter(|(_, slot)| slot.is_as_old_as(age, now));
+        Slots(old.collect())
+    }
+
+    pub(super) fn are_tested(&self) -> bool {
+        let mut entries = self.slots().flat_map(|(_, slot)| &slot.entries);
+        entries.all(|entry| entry.is_tested)
+    }
+
+    pub(super) fn mark_untested(&mut self) {
+        let slots = self
+            .objects
+            .values_mut()
+            .flat_map(|object| object.slots.values_mut());
+        for entry in slots.flat_map(|slot| &mut slot.entries) {
+            entry.is_tested = false;
+        }
     }
 
     /// A holder for each overdue slot.
@@ -152,6 +175,7 @@ impl Reservations {
             request,
             charge,
             workload,
+            ..
         }: Queued,
         published: bool,
     ) {
@@ -171,6 +195,7 @@ impl Reservations {
             ticket,
             uid: request.uid.clone(),
             admitted: None,
+            is_tested: true,
         });
         self.len += 1;
         *self
@@ -288,17 +313,34 @@ impl Reservations {
     }
 }
 
-fn hold_of<'a>(slots: impl Iterator<Item = (&'a ObjectKey, &'a Slot)>) -> Hold {
-    let mut hold = Hold::default();
-    for (object, slot) in slots {
-        if slot.published {
-            hold.names
-                .entry(published_name(object))
-                .or_default()
-                .raise_to(&slot.amount);
-        } else {
-            hold.amount.add(&slot.amount);
+/// Some of an account's slots.
+pub(super) struct Slots<'a>(Vec<(&'a ObjectKey, &'a Slot)>);
+
+impl Slots<'_> {
+    /// The hold that covers exactly these.
+    pub(super) fn hold(&self) -> Hold {
+        let mut hold = Hold::default();
+        for (object, slot) in &self.0 {
+            if slot.published {
+                hold.names
+                    .entry(published_name(object))
+                    .or_default()
+                    .raise_to(&slot.amount);
+            } else {
+                hold.amount.add(&slot.amount);
+            }
         }
+        hold
     }
-    hold
+
+    /// That hold's `amount`, by the members that the namespaces belong to now.
+    pub(super) fn by_member(&self, context: &Context<impl View>) -> MemberAmounts {
+        let mut members = MemberAmounts::default();
+        if context.shares.is_some() {
+            for (object, slot) in self.0.iter().filter(|(_, slot)| !slot.published) {
+                members.add(context.member_of(&object.namespace), &slot.amount);
+            }
+        }
+        members
+    }
 }

@@ -8,9 +8,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{ResourceList, Standing};
 use smol_str::SmolStr;
 
+use super::fairness::competes;
 use crate::rules::{REVIEW, STORABLE};
 use crate::{CachedQuota, Holder, Workload};
 
@@ -26,9 +27,12 @@ const PAUSES: [Duration; 3] = [
 /// How long after its last loss a suspect is forgotten.
 const MEMORY: Duration = Duration::from_mins(40);
 
-/// Whether `amount` is more than a tenth of the room that stored objects leave.
-pub(super) fn is_scarce(amount: &ResourceList, cached: &CachedQuota) -> bool {
-    !cached.quota.room(cached.used).fits(&amount.times(10))
+/// Whether `amount` is more than a tenth of the room that stored objects and others' floors leave.
+pub(super) fn is_scarce(amount: &ResourceList, cached: &CachedQuota, standing: &Standing) -> bool {
+    amount.iter().any(|(name, held)| {
+        competes(cached.quota.hard(), standing, name, held)
+            && held.times(10) > standing.left_of_surplus(name)
+    })
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +80,14 @@ impl Suspects {
         self.review_at.is_none_or(|due| now >= due)
     }
 
-    pub(super) fn review(&mut self, holders: Vec<Holder>, cached: &CachedQuota, now: Instant) {
+    /// `is_scarce` is asked of what a namespace holds. A quota is `shared` by several namespaces.
+    pub(super) fn review(
+        &mut self,
+        holders: Vec<Holder>,
+        shared: bool,
+        is_scarce: impl Fn(&str, &ResourceList) -> bool,
+        now: Instant,
+    ) {
         self.review_at = Some(now + REVIEW);
         self.records.retain(|_, record| now < record.last + MEMORY);
 
@@ -87,16 +98,16 @@ impl Suspects {
             // namespace nothing.
             if !self.suspects_a_revision_of(&holder) {
                 by_namespace
-                    .entry(holder.namespace)
+                    .entry(holder.namespace.clone())
                     .or_default()
                     .add(&holder.amount);
             }
-            if holder.workload.is_controller() && is_scarce(&holder.amount, cached) {
+            if holder.workload.is_controller() && is_scarce(&holder.namespace, &holder.amount) {
                 self.count_loss(suspect, now);
             }
         }
         for (namespace, amount) in by_namespace {
-            if cached.shared && is_scarce(&amount, cached) {
+            if shared && is_scarce(&namespace, &amount) {
                 self.count_loss(Suspect::Namespace(namespace), now);
             }
         }

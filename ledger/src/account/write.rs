@@ -2,16 +2,18 @@
 
 use std::time::Instant;
 
-use kquota_evaluators::{ResourceList, ResourceName, Version};
+use kquota_evaluators::{ResourceName, Version};
 
 use super::draft::Draft;
 use super::grow::Growth;
 use super::writer::{Flight, Gain};
 use super::{Account, Context, Queued};
+use crate::allotment::Allotment;
+use crate::member_amounts::MemberAmounts;
 use crate::overdue::Overdue;
 use crate::record::raise;
 use crate::rules::{Rule, SPENDABLE};
-use crate::{Action, CachedQuota, Failure, Hold, Ledger, LedgerSpec, StoredLedger, View};
+use crate::{Action, Failure, Hold, Ledger, LedgerSpec, StoredLedger, View};
 
 /// Why a write is being considered.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,10 +37,10 @@ struct Proposal<'q> {
 
 impl Account {
     /// Sends a write if one is due. All the requests in `queue` that fit share it.
-    pub(super) fn write(
+    pub(super) fn write<'c>(
         &mut self,
-        context: &Context<impl View>,
-        queue: &[Queued],
+        context: &Context<'c, impl View>,
+        queue: &[Queued<'c>],
         serial: &mut u64,
     ) -> Option<Action> {
         let occasion = self.occasion(context, queue)?;
@@ -47,21 +49,30 @@ impl Account {
         }
 
         let mut proposal = self.propose(context, queue);
-        let ahead = self.room_to_reserve_ahead(context, occasion, &proposal)?;
-        proposal.draft.own.amount.add(&ahead);
+        self.recent
+            .retain(|_, recent| !recent.has_lapsed(context.now));
+        // Give back: a request that is waiting, here or elsewhere, comes before those that may
+        // never come.
+        let ahead = if occasion == Occasion::GiveBack || proposal.growth.blocked.is_some() {
+            MemberAmounts::default()
+        } else {
+            self.reserve_ahead(context, &proposal.growth, &mut proposal.draft)?
+        };
         self.pool.aim_at(ahead);
 
         let overdue = self.own_overdue(context.enforced.as_ref(), context.now);
+        let allotment = self.own_allotment(context, &proposal.draft);
         let mut is_worth_sending = self.moves_room(&proposal, context.now);
         if occasion != Occasion::Requests {
             self.writer.reviewed(context.now);
             is_worth_sending |= self.is_out_of_date(context, &proposal, overdue.as_ref());
+            is_worth_sending |= self.has_outdated_allotment(context.replica, allotment.as_ref());
         }
         if !is_worth_sending {
             return None;
         }
         *serial += 1;
-        Some(self.send(context, proposal, overdue, *serial))
+        Some(self.send(context, proposal, overdue, allotment, *serial))
     }
 
     pub(crate) fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
@@ -70,7 +81,7 @@ impl Account {
                 let Some(flight) = self.writer.acknowledged(now) else {
                     return;
                 };
-                self.mirror.learn_overdue(version, &flight.spec);
+                self.mirror.learn_spec(version, &flight.spec);
                 self.mirror.learn(
                     StoredLedger {
                         version,
@@ -123,7 +134,7 @@ impl Account {
         !self.writer.is_resting(context.now)
     }
 
-    fn propose<'q>(&self, context: &Context<impl View>, queue: &[Queued<'q>]) -> Proposal<'q> {
+    fn propose<'q>(&self, context: &Context<'q, impl View>, queue: &[Queued<'q>]) -> Proposal<'q> {
         let mut others = self
             .mirror
             .stored()
@@ -134,8 +145,8 @@ impl Account {
 
         // Settle: the new hold starts from the reservations that are left, so it drops those that
         // have ended.
-        let used = context.enforced.map(|cached| cached.used);
-        let mut draft = Draft::new(others, context.replica, self.reservations.hold(), used);
+        let mut draft = Draft::new(context, others, &self.reservations.all());
+        self.divide(context, &mut draft, |_, allotment| &allotment.members);
         let growth = self.grow(context, queue, &stored, &mut draft);
         Proposal {
             draft,
@@ -143,37 +154,6 @@ impl Account {
             growth,
             removes_abandoned_room,
         }
-    }
-
-    /// Reserve ahead. `None` if it is better not to write just now.
-    fn room_to_reserve_ahead(
-        &self,
-        context: &Context<impl View>,
-        occasion: Occasion,
-        Proposal { draft, growth, .. }: &Proposal,
-    ) -> Option<ResourceList> {
-        let Some(cached) = &context.enforced else {
-            return Some(ResourceList::default());
-        };
-        // Give back: a request that is waiting, here or elsewhere, comes before those that may
-        // never come.
-        if occasion == Occasion::GiveBack || growth.blocked.is_some() {
-            return Some(ResourceList::default());
-        }
-
-        let typical = self.recent.typical(context.now);
-        // Grow: room for later requests is gained on the cache's word too.
-        let mut trusted = typical.clone();
-        trusted.retain(|name, _| self.trusts_resource(context, cached, name));
-        if trusted != typical && growth.tickets.is_empty() && !self.pool.is_empty() {
-            // A write now would only give the pool up. The cache will be there in a moment.
-            return None;
-        }
-        let replicas = draft.others.holds.len() as u64 + 1;
-        Some(
-            self.recent
-                .ahead(&trusted, replicas, draft.room(cached), context.now),
-        )
     }
 
     /// Whether the write gains room, asks for some, or frees what was abandoned.
@@ -210,6 +190,7 @@ impl Account {
         context: &Context<impl View>,
         proposal: Proposal,
         overdue: Option<Overdue>,
+        allotment: Option<Allotment>,
         serial: u64,
     ) -> Action {
         let Draft {
@@ -236,12 +217,13 @@ impl Account {
         }
 
         let base = self.mirror.version();
+        let allotment = allotment.map(|said| Allotment { serial, ..said });
         let Growth { tickets, blocked } = proposal.growth;
         self.writer.sent(Flight {
             sent: context.now,
             base,
             reports_overdue: overdue.is_some(),
-            spec: self.with_overdue(ledger.clone(), context.replica, overdue),
+            spec: self.spec_of(ledger.clone(), context.replica, overdue, allotment),
             wanting: blocked,
             // Admit: the time runs from the sending, which is before any other replica can see the
             // serial.
@@ -258,19 +240,28 @@ impl Account {
         }
     }
 
-    /// A replica's report of its overdue room stays in the ledger for as long as its hold does.
-    fn with_overdue(&self, ledger: Ledger, replica: &str, own: Option<Overdue>) -> LedgerSpec {
-        let others = ledger.holds.keys().filter(|name| *name != replica);
-        let reports =
-            others.filter_map(|name| Some((name.clone(), self.mirror.overdue(name)?.clone())));
-        let overdue = reports
-            .chain(own.map(|own| (replica.to_owned(), own)))
-            .collect();
-        LedgerSpec {
-            ledger,
-            overdue,
-            kept_out: self.harm.count_to_write(),
+    /// What a replica says of its hold stays in the ledger for as long as the hold does.
+    fn spec_of(
+        &self,
+        ledger: Ledger,
+        replica: &str,
+        overdue: Option<Overdue>,
+        allotment: Option<Allotment>,
+    ) -> LedgerSpec {
+        let mut spec = LedgerSpec::from(ledger);
+        spec.kept_out = self.harm.count_to_write();
+        for name in spec.ledger.holds.keys() {
+            let (overdue, allotment) = if name == replica {
+                (overdue.as_ref(), allotment.as_ref())
+            } else {
+                (self.mirror.overdue(name), self.mirror.allotment(name))
+            };
+            spec.overdue
+                .extend(overdue.map(|said| (name.clone(), said.clone())));
+            spec.allotments
+                .extend(allotment.map(|said| (name.clone(), said.clone())));
         }
+        spec
     }
 
     /// Expire: takes out of abandoned holds every resource whose kind has been listed since.
@@ -303,16 +294,5 @@ impl Account {
             }
         }
         removed
-    }
-
-    fn trusts_resource(
-        &self,
-        context: &Context<impl View>,
-        cached: &CachedQuota,
-        name: &ResourceName,
-    ) -> bool {
-        cached
-            .kind_of(name)
-            .is_some_and(|kind| self.trusts(context.view, cached, kind))
     }
 }

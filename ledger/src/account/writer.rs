@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{ResourceList, Version};
+use kquota_evaluators::Version;
 
 use super::pool::Pool;
+use crate::member_amounts::MemberAmounts;
 use crate::rules::{REVIEW, Rule};
 use crate::{LedgerSpec, Ticket};
 
@@ -46,7 +47,7 @@ pub(super) struct Gain {
     /// The requests that it has room for.
     pub tickets: Vec<Ticket>,
     /// The room that it reserves ahead.
-    pub pool: ResourceList,
+    pub pool: MemberAmounts,
     /// Until when either may be handed out.
     pub until: Instant,
 }

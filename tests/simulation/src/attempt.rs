@@ -1,6 +1,6 @@
 //! One request from a client, and what became of it.
 
-use kquota_evaluators::Version;
+use kquota_evaluators::{ResourceList, Uid, Version};
 use kquota_ledger::{Charge, Holdup, Outcome};
 use serde_json::{Value, json};
 
@@ -32,6 +32,12 @@ pub(crate) enum Commit {
 }
 
 impl Attempt {
+    /// What it has reserved in a quota.
+    pub(crate) fn charge_to(&self, quota: &Uid) -> Option<&ResourceList> {
+        let charge = self.charges.iter().find(|charge| charge.quota == *quota)?;
+        Some(&charge.amount)
+    }
+
     /// What the API server sends to the webhook.
     pub(crate) fn review(&self) -> Value {
         let mut object = self.object.to_json();

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{Quantity, ResourceList, ResourceName};
 
 use super::attempt::{Attempt, Commit};
-use super::model::{Budget, Object, Time};
+use super::model::{Budget, Excused, Object, Time};
+use super::shares::Team;
 use super::world::World;
 
 /// The guarantee's limit on how long after its admission a write can be stored.
@@ -17,8 +18,9 @@ impl World {
             .get_or_insert(format!("at {} ms: {what}", self.now));
     }
 
-    /// Promise 6: a request that a replica admitted after it had seen a quota's last change never
-    /// takes that quota past `hard`. What it admitted before is the stated exception.
+    /// Promises 6 and 9: a request that a replica admitted after it had seen a quota's last change
+    /// never takes that quota past `hard`, nor its member past its cap or into another's floor.
+    /// What it admitted before is the stated exception.
     pub(crate) fn check_limits(&mut self, id: usize) {
         for index in 0..self.state.budgets.len() {
             let attempt = &self.attempts[id];
@@ -33,27 +35,41 @@ impl World {
                 .unwrap_or_default();
             let growth = budget.share(&attempt.object).beyond(&old);
             if !budget.is_known_at(attempt.watched) {
-                budget
+                let reserved = attempt
+                    .charge_to(&budget.uid)
+                    .unwrap_or(ResourceList::none());
+                let excused = budget
                     .excused
                     .entry(attempt.object.uid.clone())
-                    .or_default()
-                    .add(&growth);
+                    .or_default();
+                excused.all.add(&growth);
+                excused.unreserved.add(&growth.beyond(reserved));
                 continue;
             }
-            let mut allowed = budget.quota.hard().clone();
-            for excused in budget.excused.values() {
-                allowed.add(excused);
-            }
-            let used = budget.used.clone();
-            if growth
-                .names()
-                .any(|name| used.amount(name) > allowed.amount(name))
-            {
-                self.fail(format!(
-                    "overrun: request {id} took quota {index} to {used}, past {allowed}"
-                ));
+            let team = self.state.team_of(&attempt.object.key.namespace);
+            let usage = self.state.usage_by_team(index);
+            if let Some(what) = broken_rule(&self.state.budgets[index], &usage, team, &growth) {
+                self.fail(format!("request {id} in quota {index}: {what}"));
             }
         }
+    }
+
+    /// Whether stored objects leave no room for a request in some quota.
+    pub(crate) fn is_full_for(&self, object: &Object) -> bool {
+        let team = self.state.team_of(&object.key.namespace);
+        self.state
+            .budgets
+            .iter()
+            .enumerate()
+            .any(|(index, budget)| {
+                let growth = budget.share(object);
+                let mut usage = self.state.usage_by_team(index);
+                usage[team as usize].add(&growth);
+                let nothing = Excused::default();
+                growth
+                    .names()
+                    .any(|name| broken_by(budget, &usage, team, name, &nothing).is_some())
+            })
     }
 
     /// The invariant: each admitted request is covered by its replica's hold, or is stored at a
@@ -79,11 +95,7 @@ impl World {
     fn to_be_covered(&self, budget: &Budget) -> BTreeMap<usize, ResourceList> {
         let mut slots = BTreeMap::<_, ResourceList>::new();
         for attempt in self.reserved.iter().map(|id| &self.attempts[*id]) {
-            let Some(charge) = attempt
-                .charges
-                .iter()
-                .find(|charge| charge.quota == budget.uid)
-            else {
+            let Some(charge) = attempt.charge_to(&budget.uid) else {
                 continue;
             };
             if self.needs_cover(attempt, budget) {
@@ -92,7 +104,7 @@ impl World {
                     &attempt.object.key,
                     attempt.old.as_ref().map(|old| old.version),
                 );
-                slots.entry(slot).or_default().raise_to(&charge.amount);
+                slots.entry(slot).or_default().raise_to(charge);
             }
         }
         let mut needs = BTreeMap::<usize, ResourceList>::new();
@@ -164,17 +176,75 @@ impl World {
             .filter(|(_, replica)| replica.alive)
         {
             let cache = replica.cache.read();
-            for Budget { uid, used, .. } in &self.state.budgets {
-                let counted = cache.quota(uid).unwrap().used();
-                if !counted.covers(used) || !used.covers(counted) {
-                    return Some(format!(
-                        "replica {index} counts {counted} in {uid:?}, which has {used}"
-                    ));
+            for (
+                quota,
+                Budget {
+                    uid, used, spec, ..
+                },
+            ) in self.state.budgets.iter().enumerate()
+            {
+                let tracked = cache.quota(uid).unwrap();
+                let by_team = self.state.usage_by_team(quota);
+                let mut totals = vec![(tracked.used(), used)];
+                if spec.shares.is_some() {
+                    let counted = Team::ALL.map(|team| tracked.members().of(&team.member()));
+                    totals.extend(counted.into_iter().zip(&by_team));
+                }
+                for (counted, used) in totals {
+                    if !counted.covers(used) || !used.covers(counted) {
+                        return Some(format!(
+                            "replica {index} counts {counted} in {uid:?}, which has {used}"
+                        ));
+                    }
                 }
             }
         }
         None
     }
+}
+
+fn broken_rule(
+    budget: &Budget,
+    usage: &[ResourceList; 3],
+    team: Team,
+    growth: &ResourceList,
+) -> Option<String> {
+    let mut excused = Excused::default();
+    for Excused { all, unreserved } in budget.excused.values() {
+        excused.all.add(all);
+        excused.unreserved.add(unreserved);
+    }
+    growth.names().find_map(|name| {
+        let rule = broken_by(budget, usage, team, name, &excused)?;
+        let used = usage.each_ref().map(|used| used.amount(name).to_string());
+        Some(format!("{rule}: {team:?} took {name} to {used:?}"))
+    })
+}
+
+/// The design's three rules, written apart from the code that keeps them.
+fn broken_by(
+    budget: &Budget,
+    usage: &[ResourceList; 3],
+    team: Team,
+    name: &ResourceName,
+    excused: &Excused,
+) -> Option<&'static str> {
+    let shares = budget.spec.shares.unwrap_or_default();
+    let used = |team: Team| usage[team as usize].amount(name);
+    let floor = |team: Team| shares.floor(team, name);
+    let sum = |each: [Quantity; 3]| each[0] + each[1] + each[2];
+    let hard = budget.quota.hard().amount(name) + excused.unreserved.amount(name);
+
+    if sum(Team::ALL.map(used)) > hard {
+        return Some("overrun");
+    }
+    let cap = shares.cap(team, name);
+    if cap.is_some_and(|cap| used(team) > cap + excused.all.amount(name)) {
+        return Some("cap passed");
+    }
+    let is_past_floor = used(team) > floor(team) + excused.unreserved.amount(name);
+    let committed = sum(Team::ALL.map(|team| used(team).max(floor(team))));
+    (is_past_floor && committed > hard).then_some("floor taken")
 }
 
 fn held_by(budget: &Budget, replica: usize) -> ResourceList {

@@ -10,6 +10,8 @@ use kquota_evaluators::{
 use kquota_ledger::{Ledger, StoredLedger};
 use serde_json::{Map, Value, json};
 
+use super::shares::{Shares, TEAM_LABEL, Team};
+
 /// Milliseconds since the start.
 pub(crate) type Time = u64;
 
@@ -86,6 +88,7 @@ pub(crate) struct Spec {
     pub count: u64,
     pub batch_only: bool,
     pub enforcement: Enforcement,
+    pub shares: Option<Shares>,
 }
 
 impl Spec {
@@ -96,6 +99,7 @@ impl Spec {
             count: 10_000,
             batch_only: false,
             enforcement: Enforcement::Deny,
+            shares: None,
         }
     }
 
@@ -106,6 +110,7 @@ impl Spec {
             "objectSelector": self.batch_only.then(|| json!({"matchLabels": {"tier": "batch"}})),
             "hard": {"cpu": self.cpu.to_string(), "pods": self.count.to_string(), "configmaps": self.count.to_string()},
             "enforcement": self.enforcement,
+            "shares": self.shares.map(Shares::to_json),
         })
     }
 
@@ -131,28 +136,36 @@ pub(crate) struct Budget {
     pub spec: Spec,
     pub quota: Quota,
     generation: i64,
-    pub members: BTreeSet<&'static str>,
+    pub namespaces: BTreeSet<&'static str>,
     /// The last change to its spec, and to its namespaces.
     pub changed: Versions,
     pub used: ResourceList,
     pub ledger: Option<StoredLedger>,
     /// The growth of objects that were admitted before that change was seen, and stored after it
     /// was made.
-    pub excused: BTreeMap<Uid, ResourceList>,
+    pub excused: BTreeMap<Uid, Excused>,
+}
+
+#[derive(Default)]
+pub(crate) struct Excused {
+    /// It may be held under another member, so a cap is excused all of it.
+    pub all: ResourceList,
+    /// What it had no reservation for. Only that may pass `hard`, or take another's floor.
+    pub unreserved: ResourceList,
 }
 
 impl Budget {
     pub(crate) fn new(
         uid: Uid,
         spec: Spec,
-        members: impl IntoIterator<Item = &'static str>,
+        namespaces: impl IntoIterator<Item = &'static str>,
     ) -> Self {
         Self {
             quota: spec.to_quota(&uid),
             uid,
             spec,
             generation: 1,
-            members: members.into_iter().collect(),
+            namespaces: namespaces.into_iter().collect(),
             changed: Versions::default(),
             used: ResourceList::default(),
             ledger: None,
@@ -177,7 +190,7 @@ impl Budget {
     }
 
     pub(crate) fn share(&self, object: &Object) -> ResourceList {
-        if !self.members.contains(object.key.namespace.as_str()) {
+        if !self.namespaces.contains(object.key.namespace.as_str()) {
             return ResourceList::default();
         }
         self.quota
@@ -201,6 +214,8 @@ pub(crate) enum Change {
     Quota(usize, Spec),
     /// A namespace joins a quota, or with `false` leaves it.
     Membership(usize, &'static str, bool),
+    /// A namespace moves to another member, in every quota that has shares.
+    Team(&'static str, Team),
     Ledger(usize, StoredLedger),
 }
 
@@ -209,7 +224,7 @@ impl Change {
         match self {
             Self::Put(object) | Self::Delete(object) => object.key.kind.clone(),
             Self::Quota(..) => GroupResource::CLUSTER_QUOTAS,
-            Self::Membership(..) => GroupResource::NAMESPACES,
+            Self::Membership(..) | Self::Team(..) => GroupResource::NAMESPACES,
             Self::Ledger(..) => LEDGERS,
         }
     }
@@ -218,6 +233,7 @@ impl Change {
 pub(crate) struct State {
     pub objects: BTreeMap<ObjectKey, Object>,
     pub namespaces: BTreeMap<&'static str, Version>,
+    teams: BTreeMap<&'static str, Team>,
     pub budgets: Vec<Budget>,
 }
 
@@ -226,8 +242,13 @@ impl State {
         Self {
             objects: BTreeMap::new(),
             namespaces: NAMESPACES.map(|name| (name, Version(0))).into(),
+            teams: NAMESPACES.into_iter().zip(Team::ALL).collect(),
             budgets,
         }
+    }
+
+    pub(crate) fn team_of(&self, namespace: &str) -> Team {
+        self.teams.get(namespace).copied().unwrap_or(Team::None)
     }
 
     /// Returns the object as a watch shows it.
@@ -272,10 +293,23 @@ impl State {
             }
             Change::Membership(index, namespace, joins) => {
                 let budget = &mut self.budgets[*index];
-                budget.members.remove(namespace);
-                budget.members.extend(joins.then_some(namespace));
+                budget.namespaces.remove(namespace);
+                budget.namespaces.extend(joins.then_some(namespace));
                 budget.changed.namespaces = version;
                 budget.recount(&self.objects);
+                self.namespaces.insert(namespace, version);
+                self.namespace_json(namespace)
+            }
+            Change::Team(namespace, team) => {
+                let has_moved = self.team_of(namespace) != *team;
+                self.teams.insert(namespace, *team);
+                for budget in &mut self.budgets {
+                    let has_shares = budget.spec.shares.is_some();
+                    if has_moved && has_shares && budget.namespaces.contains(namespace) {
+                        budget.changed.namespaces = version;
+                        budget.recount(&self.objects);
+                    }
+                }
                 self.namespaces.insert(namespace, version);
                 self.namespace_json(namespace)
             }
@@ -290,10 +324,13 @@ impl State {
         let budgets = self
             .budgets
             .iter()
-            .filter(|budget| budget.members.contains(name));
-        let labels: Map<_, _> = budgets
+            .filter(|budget| budget.namespaces.contains(name));
+        let mut labels: Map<_, _> = budgets
             .map(|budget| (budget.uid.as_str().to_owned(), json!("member")))
             .collect();
+        if let Some(team) = self.team_of(name).label() {
+            labels.insert(TEAM_LABEL.into(), team.into());
+        }
         json!({"metadata": {"name": name, "labels": labels, "resourceVersion": self.namespaces[name]}})
     }
 
@@ -314,6 +351,16 @@ impl State {
             .filter(|object| object.key.kind == *kind)
             .map(Object::to_json)
             .collect()
+    }
+
+    /// A recount of one quota, in the order of [`Team::ALL`].
+    pub(crate) fn usage_by_team(&self, quota: usize) -> [ResourceList; 3] {
+        let mut usage: [ResourceList; 3] = Default::default();
+        for object in self.objects.values() {
+            let team = self.team_of(&object.key.namespace);
+            usage[team as usize].add(&self.budgets[quota].share(object));
+        }
+        usage
     }
 
     pub(crate) fn index(&self, quota: &Uid) -> usize {

@@ -2,7 +2,9 @@
 //!
 //! `KQUOTA_SEEDS=a..b` picks the seeds. A failure prints its own, and replays exactly.
 
-use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Refusal};
+use std::ops::Range;
+
+use kquota_evaluators::{Enforcement, GroupResource, ObjectKey};
 use kquota_ledger::simulation::{Rule, without};
 use kquota_ledger::{Event, Outcome};
 use rayon::prelude::*;
@@ -11,6 +13,7 @@ use super::admission::DEADLINE;
 use super::model::{
     Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time,
 };
+use super::shares::{Shares, Team};
 use super::world::World;
 
 #[derive(Clone, Copy)]
@@ -23,6 +26,10 @@ enum Fault {
     SwitchEnforcement,
     /// A namespace joins or leaves a quota.
     Relabel,
+    /// A quota gets other floors and caps, and nothing else changes.
+    EditShares,
+    /// A namespace moves to another member.
+    MoveNamespace,
     StallWatch,
     /// A watch misses changes for a time, and then lists again.
     Gap,
@@ -39,6 +46,8 @@ const ALL_FAULTS: &[Fault] = {
         EditQuota,
         SwitchEnforcement,
         Relabel,
+        EditShares,
+        MoveNamespace,
         StallWatch,
         StallWatch,
         StallWatch,
@@ -54,14 +63,18 @@ const CHANGES_OF_EPOCH: &[Fault] = {
         SwitchEnforcement,
         Relabel,
         Relabel,
+        EditShares,
+        MoveNamespace,
         StallWatch,
         Gap,
     ]
 };
 
 fn random_spec(rng: &mut fastrand::Rng) -> Spec {
+    let cpu = rng.choice([4, 6, 12, 30]).unwrap();
     Spec {
-        cpu: rng.choice([4, 6, 12, 30]).unwrap(),
+        cpu,
+        shares: rng.bool().then(|| Shares::random(rng, cpu)),
         count: rng.choice([3, 8, 30]).unwrap(),
         batch_only: rng.u8(0..4) == 0,
         enforcement: if rng.u8(0..8) == 0 {
@@ -77,14 +90,14 @@ fn random_spec(rng: &mut fastrand::Rng) -> Spec {
 fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
     let uid = format!("{}-{index}", rng.u8(..));
     let spec = random_spec(rng);
-    let members = NAMESPACES
+    let namespaces = NAMESPACES
         .into_iter()
         .filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
-    Budget::new(uid.as_str().into(), spec, members)
+    Budget::new(uid.as_str().into(), spec, namespaces)
 }
 
 impl World {
-    fn random_replica(&mut self) -> usize {
+    pub(crate) fn random_replica(&mut self) -> usize {
         let alive: Vec<_> = (0..self.replicas.len())
             .filter(|index| self.replicas[*index].alive)
             .collect();
@@ -95,7 +108,7 @@ impl World {
         self.rng.choice(self.state.objects.values()).cloned()
     }
 
-    fn commit_delay(&mut self) -> Option<Time> {
+    pub(crate) fn commit_delay(&mut self) -> Option<Time> {
         match self.rng.u8(0..20) {
             0 => None,
             1 => Some(self.rng.u64(0..40_000)),
@@ -194,8 +207,18 @@ impl World {
             }
             Fault::Relabel => {
                 let namespace = self.rng.choice(["a", "b", "c", NEW_NAMESPACE]).unwrap();
-                let joins = !self.state.budgets[quota].members.contains(namespace);
+                let joins = !self.state.budgets[quota].namespaces.contains(namespace);
                 self.store(Change::Membership(quota, namespace, joins));
+            }
+            Fault::EditShares => {
+                let spec = self.state.budgets[quota].spec;
+                let shares = Some(Shares::random(&mut self.rng, spec.cpu));
+                self.store(Change::Quota(quota, Spec { shares, ..spec }));
+            }
+            Fault::MoveNamespace => {
+                let namespace = self.rng.choice(NAMESPACES).unwrap();
+                let team = self.rng.choice(Team::ALL).unwrap();
+                self.store(Change::Team(namespace, team));
             }
             Fault::StallWatch => self.stall(replica, &kind, duration),
             Fault::Gap => {
@@ -226,13 +249,9 @@ impl World {
         self.run(DEADLINE + 100);
         for id in first..self.attempts.len() {
             let attempt = &self.attempts[id];
-            let is_full = |budget: &Budget| {
-                Refusal::exceeding(&budget.quota, &budget.used, &budget.share(&attempt.object))
-                    .is_some()
-            };
             match &attempt.outcome {
                 Some((Outcome::Admitted, _)) => {}
-                Some((Outcome::Refused(..), _)) if self.state.budgets.iter().any(is_full) => {}
+                Some((Outcome::Refused(..), _)) if self.is_full_for(&attempt.object) => {}
                 outcome => self.fail(format!("request {id} starved: {outcome:?}")),
             }
         }
@@ -275,13 +294,17 @@ fn storm(seed: u64) -> Result<usize, String> {
     }
 }
 
-#[test]
-fn promise_6_never_over_in_any_storm() {
+pub(crate) fn seeds() -> Range<u64> {
     let seeds = std::env::var("KQUOTA_SEEDS").unwrap_or("0..2000".into());
     let (from, to) = seeds
         .split_once("..")
         .expect("KQUOTA_SEEDS is a range, such as 0..1000000");
-    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[test]
+fn promise_6_never_over_in_any_storm() {
+    let seeds = seeds();
     let admitted: Result<usize, String> = seeds.clone().into_par_iter().map(storm).sum();
     let admitted = admitted.unwrap();
     println!("seeds {seeds:?}: {admitted} requests admitted, no violation");

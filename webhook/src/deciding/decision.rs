@@ -9,7 +9,9 @@
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Observation, Reason, Tracked};
-use kquota_evaluators::{Demand, Epoch, FailurePolicy, Refusal, Uid, demands};
+use kquota_evaluators::{
+    Demand, Denial, Epoch, FailurePolicy, Member, Refusal, Standing, Uid, demands,
+};
 use kquota_ledger::{Charge, Delay, Holder, Holdup, Outcome, Request};
 
 use super::answer::{Answer, Delayed, Remarks};
@@ -52,11 +54,11 @@ pub struct Decision {
 /// Something that a quota's owner should hear of.
 #[derive(Debug)]
 pub(super) enum Incident {
-    Refused(Refusal),
+    Refused(Denial),
     /// It refused, since kquota may not list what it counts.
     Uncounted(String),
     /// It is in `Warn` or `Audit` mode, and would have refused.
-    Waived(Refusal),
+    Waived(Denial),
     RoomHeld(Holder),
 }
 
@@ -71,7 +73,30 @@ pub struct Pending {
     if_admitted: Decision,
 }
 
-type QuotaDemand<'c> = Demand<'c, (&'c Uid, &'c Tracked)>;
+/// A quota of the write's namespace, and the member of it that the write comes from.
+#[derive(Clone, Copy)]
+struct Asked<'c> {
+    uid: &'c Uid,
+    tracked: &'c Tracked,
+    member: &'c Member,
+}
+
+impl<'c> Asked<'c> {
+    fn new(cache: &'c Cache, uid: &'c Uid, write: &Write) -> Option<Self> {
+        let tracked = cache.quota(uid)?;
+        Some(Self {
+            uid,
+            tracked,
+            member: tracked.member_of(&write.object.namespace),
+        })
+    }
+
+    fn standing(&self) -> Standing<'c> {
+        self.tracked.standing(self.member)
+    }
+}
+
+type QuotaDemand<'c> = Demand<'c, Asked<'c>>;
 
 /// Takes a write as far as the cache can.
 pub fn evaluate(cache: &Cache, write: &Write) -> Step {
@@ -91,23 +116,19 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         return Step::FetchNamespace;
     }
 
-    let quotas = cache.quotas_of(namespace).iter().filter_map(|uid| {
-        let tracked = cache.quota(uid)?;
-        Some(((uid, tracked), &**tracked.quota()))
-    });
-    let demands = demands(quotas, &write.new, write.old.as_ref().map(|(old, _)| old));
+    let demands = demands_of(cache, write);
     if let Some(step) = unless_synced(cache, write, &demands) {
         return step;
     }
 
-    let refusal = Demand::first_refusal(&demands, |(_, tracked)| tracked.used());
-    let fits = refusal.is_none();
+    let denial = Demand::first_denial(&demands, Asked::standing);
+    let fits = denial.is_none();
     // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A
     // dry run has no ledger to ask.
-    if let Some((demand, refusal)) = refusal
-        && (write.dry_run || matches!(refusal, Refusal::MustSpecify { .. }))
+    if let Some((demand, denial)) = denial
+        && (write.dry_run || matches!(denial.refusal(), Refusal::MustSpecify { .. }))
     {
-        return Step::Decided(Decision::refused(write, demand.key.0, refusal));
+        return Step::Decided(Decision::refused(write, demand.key.uid, denial));
     }
 
     let if_admitted = Decision::admitted(&demands);
@@ -122,6 +143,20 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         fits,
         if_admitted,
     })
+}
+
+fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand<'c>> {
+    let covering = cache.quotas_of(&write.object.namespace).iter();
+    let quotas = covering
+        .filter_map(|uid| Asked::new(cache, uid, write))
+        .map(|asked| (asked, &**asked.tracked.quota()));
+    let old = write.old.as_ref().map(|(old, _)| old);
+    let of_member = |demand: QuotaDemand<'c>| {
+        let member = demand.key.member;
+        demand.of_member(member)
+    };
+    let all = demands(quotas, &write.new, old);
+    all.into_iter().filter_map(of_member).collect()
 }
 
 /// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has
@@ -163,7 +198,7 @@ fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
 fn charges(demands: Vec<QuotaDemand>) -> Vec<Charge> {
     let mut charges = Vec::new();
     for demand in demands {
-        let (uid, tracked) = demand.key;
+        let Asked { uid, tracked, .. } = demand.key;
         if demand.is_enforced() && !demand.amount.is_empty() {
             charges.push(Charge {
                 quota: uid.clone(),
@@ -201,12 +236,31 @@ impl Pending {
         match outcome {
             Outcome::Admitted => self.unless_outdated(cache, write),
             Outcome::Outdated => None,
-            Outcome::Refused(quota, refusal) => Some(Decision::refused(write, &quota, refusal)),
+            Outcome::Refused(quota, refusal) => self.refused(cache, write, &quota, refusal),
             Outcome::Delayed(..) if fails_open => Some(self.if_admitted),
             Outcome::Delayed(quota, delay) => {
                 Decision::delayed(cache, write, &quota, delay, holdup)
             }
         }
+    }
+
+    /// An [`Outcome`] has only Kubernetes' words, so a quota with shares is asked again which of
+    /// its limits it was. `None` if room has come free since.
+    fn refused(
+        &self,
+        cache: &Cache,
+        write: &Write,
+        quota: &Uid,
+        refusal: Refusal,
+    ) -> Option<Decision> {
+        let denial = match Asked::new(cache, quota, write) {
+            Some(asked) if asked.tracked.quota().shares().is_some() => {
+                let charge = self.charges.iter().find(|charge| charge.quota == *quota)?;
+                asked.standing().denial(&charge.amount)?
+            }
+            _ => refusal.into(),
+        };
+        Some(Decision::refused(write, quota, denial))
     }
 
     /// Grow: all or none. A quota that came to cover the write while it waited, or to deny, was not
@@ -248,12 +302,11 @@ impl Decision {
         let mut remarks = Remarks::default();
         let mut incidents = Vec::new();
         for demand in demands {
-            let (uid, tracked) = demand.key;
-            let verdict = demand.verdict(tracked.used());
+            let verdict = demand.verdict_at(&demand.key.standing());
             remarks.warnings.extend(verdict.warning().map(Into::into));
             remarks.audit.extend(verdict.audit_note().map(Into::into));
-            if let Some(refusal) = verdict.waived() {
-                incidents.push((uid.clone(), Incident::Waived(refusal.clone())));
+            if let Some(denial) = verdict.waived_denial() {
+                incidents.push((demand.key.uid.clone(), Incident::Waived(denial.clone())));
             }
         }
         Self {
@@ -262,10 +315,10 @@ impl Decision {
         }
     }
 
-    fn refused(write: &Write, quota: &Uid, refusal: Refusal) -> Self {
+    fn refused(write: &Write, quota: &Uid, denial: Denial) -> Self {
         Self {
-            answer: Answer::forbidden(write, &refusal),
-            incidents: vec![(quota.clone(), Incident::Refused(refusal))],
+            answer: Answer::forbidden(write, &denial),
+            incidents: vec![(quota.clone(), Incident::Refused(denial))],
         }
     }
 
@@ -278,7 +331,7 @@ impl Decision {
         );
         Self {
             answer: Answer::forbidden(write, &reason),
-            incidents: vec![(demand.key.0.clone(), Incident::Uncounted(reason))],
+            incidents: vec![(demand.key.uid.clone(), Incident::Uncounted(reason))],
         }
     }
 

@@ -6,8 +6,8 @@
 )]
 
 use kquota_controller::{Cache, Notice};
-use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
-use kquota_ledger::{CachedQuota, Event, View};
+use kquota_evaluators::{GroupResource, Member, ObjectKey, Uid, Version};
+use kquota_ledger::{CachedQuota, CachedShares, Event, View};
 
 /// What the state machine is told of a change to the cache.
 pub fn event_of(notice: Notice) -> Event {
@@ -41,6 +41,21 @@ impl View for CacheView<'_> {
             namespaces_version: tracked.namespaces_version(),
             shared: tracked.namespace_count() > 1,
         })
+    }
+
+    fn shares(&self, quota: &Uid) -> Option<CachedShares<'_>> {
+        let tracked = self.0.quota(quota)?;
+        tracked.quota().shares()?;
+        Some(CachedShares::new(
+            tracked.members(),
+            tracked.generation(),
+            tracked.relabelled_version(),
+        ))
+    }
+
+    fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {
+        let tracked = self.0.quota(quota);
+        tracked.map_or(Member::unlabelled(), |tracked| tracked.member_of(namespace))
     }
 
     fn quotas_of(&self, namespace: &str) -> &[Uid] {
