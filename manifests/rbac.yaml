@@ -13,6 +13,7 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas/status], verbs: [patch]}
+  - {apiGroups: [kquota.dev], resources: [appliedclusterquotas], verbs: [list, watch, create, patch, delete]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [kquota, kquota-fail-open]
@@ -52,7 +53,16 @@ rules:
   - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
 ---
-# Bind this to those who run `kquota status` or `kquota check --live`.
+# Whoever has `view`, `edit` or `admin` in a namespace may read the quotas that apply there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-tenant
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  - {apiGroups: [kquota.dev], resources: [appliedclusterquotas], verbs: [get, list, watch]}
+---
+# Bind this to those who run `kquota status` or `kquota check --live` on every team's quotas.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use kquota_dryrun::printable;
-use kquota_inspect::{Query, Statuses, View};
+use kquota_inspect::{Query, Statuses, Uncovered, View};
 
 use crate::cluster;
 use crate::output::{Reader, complain, print};
@@ -11,7 +11,8 @@ use crate::output::{Reader, complain, print};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kquota status                Every ClusterQuota, and this namespace's ResourceQuotas
-  kquota status team-ml        One quota, with its largest namespaces and workloads
+  kquota status team-ml        One quota, with its members, largest namespaces and workloads
+  kquota status --uncovered    The namespaces that no ClusterQuota covers
   kquota status -A --watch")]
 pub(crate) struct Flags {
     /// A ClusterQuota, or a ResourceQuota in the namespace
@@ -26,6 +27,9 @@ pub(crate) struct Flags {
     /// Print again whenever something changes
     #[arg(short, long)]
     watch: bool,
+    /// List the namespaces that no ClusterQuota covers
+    #[arg(long, conflicts_with_all = ["name", "watch"])]
+    uncovered: bool,
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
@@ -49,6 +53,14 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
 
 async fn follow(flags: Flags) -> anyhow::Result<()> {
     let (api, context_namespace) = flags.cluster.connect().await?;
+    if flags.uncovered {
+        let uncovered = Uncovered::read(&api).await?;
+        let text = match flags.output {
+            Output::Table => uncovered.to_table(),
+            Output::Json => uncovered.to_json(),
+        };
+        return print(&text).map(drop);
+    }
     let mut query = Query::new(flags.server_namespace.clone());
     query.name = flags.name.clone();
     if !flags.all_namespaces {

@@ -28,16 +28,26 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "int32"))]
     pub namespace_count: Option<u32>,
-    /// The 100 namespaces that use the largest part of any limit, largest first.
+    /// The namespaces that use the largest part of any limit, largest first: at most 100, in at most 128 KiB.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<NamespaceUsage>,
+    /// How many members it has, if it has shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "int32"))]
+    pub member_count: Option<u32>,
+    /// As many of them as fit in 256 KiB: those with a floor, and then those that use the largest part of any limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberStatus>,
+    /// The sum of what members leave unused of their floors.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub idle_floors: ResourceList,
     /// The cluster's namespaces in which kquota refuses nothing. Those that the selector matches are still counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exempt_namespaces: Vec<String>,
     /// The generation of the spec that this describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready: every resource is counted and enforced. Exceeded: usage is above a limit.
+    /// Ready: every resource is counted and enforced. Exceeded: usage is above a limit or a cap. FloorsKept: every member can reach its floor.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -50,6 +60,26 @@ pub struct NamespaceUsage {
     pub name: String,
     /// What its objects use.
     pub used: ResourceList,
+}
+
+/// One member's part of a ClusterQuota.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MemberStatus {
+    /// Its value of the label, or (none) for the namespaces without it.
+    pub name: String,
+    /// The room that is kept for it.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub floor: ResourceList,
+    /// Its cap.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub hard: ResourceList,
+    /// What its namespaces use.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub used: ResourceList,
+    /// What it could still take, after its cap and other members' floors.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub available: ResourceList,
 }
 
 impl Status {

@@ -1,5 +1,6 @@
 //! kquota's access to the API server, and its own objects as Rust types.
 
+mod applied;
 mod backoff;
 mod cluster_quota;
 mod collection;
@@ -13,9 +14,13 @@ mod relist;
 mod server;
 mod transport;
 mod typed;
+mod viewed;
 
+pub use applied::{AppliedClusterQuota, AppliedSpec, AppliedStatus, applied_quota_crd};
 pub use backoff::Backoff;
-pub use cluster_quota::{ClusterQuota, NamespaceUsage, QuotaSpec, Status, cluster_quota_crd};
+pub use cluster_quota::{
+    ClusterQuota, MemberStatus, NamespaceUsage, QuotaSpec, Status, cluster_quota_crd,
+};
 pub use collection::Collection;
 pub use discovery::Served;
 pub use error::Error;
@@ -26,3 +31,4 @@ pub use quota_object::QuotaObject;
 pub use relist::{Change, Relist};
 pub use server::{ApiServer, Patch};
 pub use typed::{compare_and_swap, post_params, version_of};
+pub use viewed::ViewedQuota;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kquota_evaluators::stored::{self, Meta};
-use kquota_evaluators::{Quota, QuotaKind, QuotaName, Uid, Version};
+use kquota_evaluators::{ClusterQuotaSpec, Quota, QuotaKind, QuotaName, Uid, Version};
 use kube::api::PartialObjectMeta;
+use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -23,7 +24,13 @@ pub struct QuotaObject {
     version: Version,
     generation: Option<i64>,
     spec: Result<Arc<Quota>, String>,
+    written_spec: Option<Box<ClusterQuotaSpec>>,
     status: Status,
+}
+
+#[derive(Deserialize)]
+struct WithSpec {
+    spec: Box<ClusterQuotaSpec>,
 }
 
 impl QuotaObject {
@@ -31,7 +38,12 @@ impl QuotaObject {
     pub fn read(kind: QuotaKind, meta: &Meta, object: &RawValue) -> Option<Self> {
         let namespace = (kind == QuotaKind::ResourceQuota).then(|| meta.namespace.clone());
         let spec = stored::quota(kind, meta, object);
+        let written = match kind {
+            QuotaKind::ClusterQuota => serde_json::from_str::<WithSpec>(object.get()).ok(),
+            QuotaKind::ResourceQuota => None,
+        };
         Some(Self {
+            written_spec: written.map(|object| object.spec),
             uid: meta.uid.clone(),
             name: QuotaName {
                 kind,
@@ -68,6 +80,11 @@ impl QuotaObject {
     /// The quota, or what is wrong with it.
     pub fn spec(&self) -> Result<&Arc<Quota>, &str> {
         self.spec.as_ref().map_err(String::as_str)
+    }
+
+    /// A ClusterQuota's spec as it was written.
+    pub fn written_spec(&self) -> Option<&ClusterQuotaSpec> {
+        self.written_spec.as_deref()
     }
 
     /// Its status; empty if it has none that can be read.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::lease::Election;
 use crate::metrics::Metrics;
-use crate::{Handle, Listener, Settings, in_tree, status, watchers};
+use crate::{Handle, Listener, Settings, in_tree, status, views, watchers};
 
 /// The accounting half of `kquota serve`. Running it consumes it:
 ///
@@ -60,6 +60,7 @@ impl Controller {
         tasks.spawn(watchers::follow_limited_kinds(handle.clone()));
         tasks.spawn(watchers::release_overdue_pods(handle.clone()));
         tasks.spawn(status::run_workers(handle.clone()));
+        tasks.spawn(views::keep_views(handle.clone()));
         if handle.settings().resource_quotas {
             tasks.spawn(in_tree::warn_if_running(handle.clone()));
         }

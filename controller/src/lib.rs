@@ -13,6 +13,7 @@ mod queue;
 mod settings;
 mod shared_cache;
 mod status;
+mod views;
 mod watchers;
 
 pub use cache::{Cache, Observation, Reason, Tracked};

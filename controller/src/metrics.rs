@@ -3,12 +3,15 @@
 
 use std::fmt;
 
+use kquota_client::MemberStatus;
 use kquota_evaluators::{QuotaName, ResourceList};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
-use crate::{Handle, Observation};
+use crate::{Handle, Observation, QuotaStatus};
+
+type Labels = Vec<(&'static str, String)>;
 
 pub(crate) struct Metrics(pub Handle);
 
@@ -34,21 +37,62 @@ pub fn quota_gauges<'a>(
     (name, help): (&str, &str),
     quotas: impl Iterator<Item = (&'a QuotaName, &'a ResourceList)>,
 ) -> fmt::Result {
+    let series = quotas.map(|(quota, amounts)| (quota_labels(quota), amounts));
+    resource_gauges(encoder, (name, help), series)
+}
+
+fn resource_gauges<'a>(
+    encoder: &mut DescriptorEncoder,
+    (name, help): (&str, &str),
+    series: impl Iterator<Item = (Labels, &'a ResourceList)>,
+) -> fmt::Result {
     let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
-    for (quota, amounts) in quotas {
-        // Only a name that nothing counts can hold a character that would need escaping.
-        for (resource, amount) in amounts
-            .iter()
-            .filter(|(name, _)| !name.as_str().contains(['"', '\\', '\n']))
-        {
-            let mut labels = quota_labels(quota);
+    for (labels, amounts) in series {
+        for (resource, amount) in amounts.iter() {
+            let mut labels = labels.clone();
             labels.push(("resource", resource.to_string()));
+            // Only a name that nothing counts, or a member that no namespace can belong to, can
+            // hold a character that would need escaping.
+            if labels
+                .iter()
+                .any(|(_, value)| value.contains(['"', '\\', '\n']))
+            {
+                continue;
+            }
             metric
                 .encode_family(&labels)?
                 .encode_gauge(&amount.to_gauge())?;
         }
     }
     Ok(())
+}
+
+/// For the members that status lists, which bounds the number of series.
+fn member_gauges(encoder: &mut DescriptorEncoder, reports: &[&QuotaStatus]) -> fmt::Result {
+    let mut gauge = |name, help, amounts: fn(&MemberStatus) -> &ResourceList| {
+        let series = reports.iter().flat_map(|report| {
+            report.status.members.iter().map(|member| {
+                let mut labels = quota_labels(&report.name);
+                labels.push(("member", member.name.clone()));
+                (labels, amounts(member))
+            })
+        });
+        resource_gauges(encoder, (name, help), series)
+    };
+    gauge(
+        "member_floor",
+        "The room that is kept for a member.",
+        |it| &it.floor,
+    )?;
+    gauge("member_hard", "A member's cap.", |it| &it.hard)?;
+    gauge("member_used", "What a member's stored objects use.", |it| {
+        &it.used
+    })?;
+    gauge(
+        "member_available",
+        "What a member could still take.",
+        |it| &it.available,
+    )
 }
 
 impl Collector for Metrics {
@@ -73,6 +117,9 @@ impl Collector for Metrics {
             ),
             used,
         )?;
+
+        let all: Vec<_> = reports.values().map(AsRef::as_ref).collect();
+        member_gauges(&mut encoder, &all)?;
 
         let watches: Vec<_> = (self.0.read().watches().into_iter())
             .map(|(kind, watch)| {

@@ -86,7 +86,8 @@ impl fmt::Display for Refusal {
 /// A [`Refusal`], with which of a quota's limits it comes from. It names no other member.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Denial {
-    refusal: Refusal,
+    /// Boxed, so that a `Result` with this in it is small.
+    refusal: Box<Refusal>,
     bound: Bound,
 }
 
@@ -101,7 +102,10 @@ pub(crate) enum Bound {
 
 impl Denial {
     pub(crate) fn new(refusal: Refusal, bound: Bound) -> Self {
-        Self { refusal, bound }
+        Self {
+            refusal: Box::new(refusal),
+            bound,
+        }
     }
 
     /// The part that is in Kubernetes' words.

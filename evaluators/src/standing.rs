@@ -89,6 +89,18 @@ impl<'a> Standing<'a> {
         })
     }
 
+    /// The least `hard` with which this member could take the quota to `total`.
+    pub fn hard_for(&self, total: &ResourceList) -> ResourceList {
+        total.map(|name, total| {
+            let is_within_floor = total <= self.used.amount(name) + self.left_of_floor(name);
+            if is_within_floor {
+                total
+            } else {
+                total + self.kept_for_others.amount(name)
+            }
+        })
+    }
+
     /// What the member could still take of each resource that is limited for it.
     pub fn available(&self) -> ResourceList {
         let mut left = Room::new(&self.reach(), self.used).all_left();

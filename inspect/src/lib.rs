@@ -5,7 +5,9 @@ mod lists;
 mod live;
 mod server;
 mod status;
+mod uncovered;
 
 pub use error::Error;
 pub use live::{note_staleness, read_cluster, try_pods};
 pub use status::{Query, Statuses, View};
+pub use uncovered::Uncovered;

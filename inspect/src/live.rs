@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, Collection, Served};
+use kquota_client::{ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
 use kquota_dryrun::{Input, LiveObject, Snapshot, Survey, Wanted};
 use kquota_evaluators::stored::evaluate;
-use kquota_evaluators::{GroupKind, GroupResource};
+use kquota_evaluators::{GroupKind, GroupResource, Labels, cost};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -41,6 +41,12 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
     };
     let wanted = Wanted::of(input);
     reader.read(&wanted).await?;
+    if reader
+        .snapshot
+        .is_unreadable(&GroupResource::CLUSTER_QUOTAS)
+    {
+        reader.read_views(&wanted).await?;
+    }
     reader.read_for_changed_quotas(input).await?;
 
     if wanted.needs_nodes()
@@ -108,6 +114,36 @@ impl Reader<'_> {
             for object in self.or_note(result, &served.kind)?.unwrap_or_default() {
                 self.snapshot.add(object);
             }
+        }
+        Ok(())
+    }
+
+    /// Takes ClusterQuotas from the AppliedClusterQuotas of the input's namespaces.
+    async fn read_views(&mut self, wanted: &Wanted) -> Result<(), Error> {
+        let api = self.api;
+        let lists = wanted.namespaces.iter().map(async |namespace| {
+            let views = Collection::of::<AppliedClusterQuota>(Some(namespace));
+            api.list_all::<AppliedClusterQuota>(&views).await
+        });
+        let mut views = Vec::new();
+        for listed in in_order(lists).collect::<Vec<_>>().await {
+            match listed {
+                Ok(listed) => views.extend(listed),
+                // The report says that the ClusterQuotas of a namespace without a view are unknown.
+                Err(error) if matches!(error.code(), Some(403 | 404 | 503)) => {}
+                Err(error) => return Err(unreadable(error)),
+            }
+        }
+        for quota in ViewedQuota::gather(views) {
+            if let Some(reason) = quota.staleness(Timestamp::now()) {
+                self.snapshot.may_be_stale(reason);
+            }
+            let object = LiveObject {
+                json: quota.to_json(),
+                footprint: cost::counted(GroupResource::CLUSTER_QUOTAS, Labels::default()),
+            };
+            self.snapshot
+                .add_viewed(object, quota.namespaces(), quota.updated());
         }
         Ok(())
     }

@@ -229,6 +229,59 @@ spec:
                 x-kubernetes-validations:
                 - message: conflicting scopes
                   rule: '!(''Terminating'' in self && ''NotTerminating'' in self) && !(''BestEffort'' in self && ''NotBestEffort'' in self)'
+              shares:
+                description: Divides the budget among members. Each may have a floor and a cap, and what is nobody's floor is shared.
+                nullable: true
+                properties:
+                  by:
+                    default: kubernetes.io/metadata.name
+                    description: The namespace label whose values are the members. The namespaces without it are one more member.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  default:
+                    description: For each member that is not named under members.
+                    nullable: true
+                    properties:
+                      hard:
+                        additionalProperties:
+                          maxLength: 64
+                          minimum: 0.0
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        description: The cap of each such member. It may name resources that spec.hard does not.
+                        maxProperties: 256
+                        type: object
+                    type: object
+                  members:
+                    additionalProperties:
+                      properties:
+                        floor:
+                          additionalProperties:
+                            maxLength: 64
+                            minimum: 0.0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          description: Room that is kept for this member, and that no other may use.
+                          maxProperties: 256
+                          type: object
+                        hard:
+                          additionalProperties:
+                            maxLength: 64
+                            minimum: 0.0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          description: The member's cap. It may name resources that spec.hard does not.
+                          maxProperties: 256
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a floor may not be above its member's cap
+                        rule: '!has(self.floor) || !has(self.hard) || self.floor.all(r, !(r in self.hard) || !quantity(string(self.floor[r])).isGreaterThan(quantity(string(self.hard[r]))))'
+                    description: By the value of the label. A member that is named here does not get the default cap.
+                    maxProperties: 1000
+                    type: object
+                type: object
               warnAt:
                 description: Warns the client whose request takes usage above this percentage of a limit.
                 format: int32
@@ -250,12 +303,18 @@ spec:
             - fieldPath: .hard
               message: unsupported scope applied to resource
               rule: '!(has(self.scopes) && self.scopes.exists(s, s in ["VolumeAttributesClass"]) || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(e, e.scopeName in ["VolumeAttributesClass"])) || !["services", "services.loadbalancers", "services.nodeports", "configmaps", "secrets", "replicationcontrollers", "resourcequotas", "pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"].exists(name, name in self.hard)'
+            - fieldPath: .shares.members
+              message: a floor needs a limit on its resource in spec.hard
+              rule: '!has(self.shares) || !has(self.shares.members) || self.shares.members.all(m, !has(self.shares.members[m].floor) || self.shares.members[m].floor.all(r, r in self.hard))'
+            - fieldPath: .shares.members
+              message: the floors may not sum to more than spec.hard
+              rule: '!has(self.shares) || !has(self.shares.members) || self.hard.all(r, self.shares.members.map(m, quantity(string(self.shares.members[m].?floor[?r].orValue(0))).asApproximateFloat()).sum() <= quantity(string(self.hard[r])).asApproximateFloat() * 1.0000000000002)'
           status:
             description: 'The usage of a quota as last counted. It is a report: admission does not read it.'
             nullable: true
             properties:
               conditions:
-                description: 'Ready: every resource is counted and enforced. Exceeded: usage is above a limit.'
+                description: 'Ready: every resource is counted and enforced. Exceeded: usage is above a limit or a cap. FloorsKept: every member can reach its floor.'
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -304,6 +363,49 @@ spec:
                   type: string
                 description: The limits that were in force.
                 type: object
+              idleFloors:
+                additionalProperties:
+                  type: string
+                description: The sum of what members leave unused of their floors.
+                type: object
+              memberCount:
+                description: How many members it has, if it has shares.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              members:
+                description: 'As many of them as fit in 256 KiB: those with a floor, and then those that use the largest part of any limit.'
+                items:
+                  description: One member's part of a ClusterQuota.
+                  properties:
+                    available:
+                      additionalProperties:
+                        type: string
+                      description: What it could still take, after its cap and other members' floors.
+                      type: object
+                    floor:
+                      additionalProperties:
+                        type: string
+                      description: The room that is kept for it.
+                      type: object
+                    hard:
+                      additionalProperties:
+                        type: string
+                      description: Its cap.
+                      type: object
+                    name:
+                      description: Its value of the label, or (none) for the namespaces without it.
+                      type: string
+                    used:
+                      additionalProperties:
+                        type: string
+                      description: What its namespaces use.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
               namespaceCount:
                 description: How many namespaces the selector matches.
                 format: int32
@@ -311,7 +413,7 @@ spec:
                 nullable: true
                 type: integer
               namespaces:
-                description: The 100 namespaces that use the largest part of any limit, largest first.
+                description: 'The namespaces that use the largest part of any limit, largest first: at most 100, in at most 128 KiB.'
                 items:
                   description: One namespace's part of a ClusterQuota.
                   properties:
@@ -375,6 +477,52 @@ spec:
           spec:
             description: The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
             properties:
+              allotments:
+                additionalProperties:
+                  description: One replica's hold, by member.
+                  properties:
+                    generation:
+                      description: The generation of the quota that the replica had.
+                      format: int64
+                      type: integer
+                    members:
+                      additionalProperties:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      description: The hold's amount.
+                      type: object
+                    namespacesVersion:
+                      description: How far the replica's watch of namespaces had got.
+                      type: string
+                    overdue:
+                      additionalProperties:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      description: The part of it that is overdue.
+                      type: object
+                    serial:
+                      description: The serial of the hold that this describes.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    tested:
+                      description: Whether all the room was gained under the floors and the members that the quota had then.
+                      type: boolean
+                    wanting:
+                      description: The member whose request the hold's want stands for.
+                      nullable: true
+                      type: string
+                  required:
+                  - generation
+                  - members
+                  - namespacesVersion
+                  - serial
+                  - tested
+                  type: object
+                description: In a quota with shares, which members each replica's hold is for. Without this, it counts for any.
+                type: object
               holds:
                 additionalProperties:
                   description: Room that one replica may hand out, or has handed out and not yet seen stored.
@@ -488,6 +636,164 @@ spec:
         required:
         - spec
         title: QuotaLedger
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: appliedclusterquotas.kquota.dev
+spec:
+  group: kquota.dev
+  names:
+    kind: AppliedClusterQuota
+    plural: appliedclusterquotas
+    shortNames:
+    - acquota
+    singular: appliedclusterquota
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .status.member.name
+      name: Member
+      type: string
+    - jsonPath: .status.summary
+      name: Available
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.updateTime
+      name: Updated
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A ClusterQuota as it applies to this namespace. kquota writes it, and undoes any edit.
+        properties:
+          spec:
+            additionalProperties: true
+            description: The spec of the ClusterQuota, without what concerns only other namespaces or members.
+            type: object
+          status:
+            description: The usage of a ClusterQuota, and what it leaves for this namespace. Admission does not read it.
+            nullable: true
+            properties:
+              available:
+                additionalProperties:
+                  type: string
+                description: What this namespace could still take, after caps and floors.
+                type: object
+              conditions:
+                description: Those of the ClusterQuota.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              exempt:
+                description: Whether kquota only counts this namespace, and refuses nothing in it.
+                type: boolean
+              hard:
+                additionalProperties:
+                  type: string
+                description: The limits of the whole quota.
+                type: object
+              keptForOthers:
+                additionalProperties:
+                  type: string
+                description: What other members leave unused of their floors.
+                type: object
+              member:
+                description: The member that this namespace belongs to, if the quota has shares.
+                nullable: true
+                properties:
+                  available:
+                    additionalProperties:
+                      type: string
+                    description: What it could still take, after its cap and other members' floors.
+                    type: object
+                  floor:
+                    additionalProperties:
+                      type: string
+                    description: The room that is kept for it.
+                    type: object
+                  hard:
+                    additionalProperties:
+                      type: string
+                    description: Its cap.
+                    type: object
+                  name:
+                    description: Its value of the label, or (none) for the namespaces without it.
+                    type: string
+                  used:
+                    additionalProperties:
+                      type: string
+                    description: What its namespaces use.
+                    type: object
+                required:
+                - name
+                type: object
+              staleTime:
+                description: A running kquota writes this again before then, even if nothing changes.
+                format: date-time
+                nullable: true
+                type: string
+              summary:
+                description: The first few entries of available, as text.
+                type: string
+              updateTime:
+                description: When this was written.
+                format: date-time
+                nullable: true
+                type: string
+              used:
+                additionalProperties:
+                  type: string
+                description: What all its namespaces use. A resource that is not being counted and enforced is absent, never zero.
+                type: object
+              usedHere:
+                additionalProperties:
+                  type: string
+                description: What this namespace uses.
+                type: object
+            type: object
+        required:
+        - spec
+        title: AppliedClusterQuota
         type: object
     served: true
     storage: true

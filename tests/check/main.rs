@@ -18,6 +18,7 @@ mod operators;
 mod outputs;
 mod releases;
 mod rules;
+mod shares;
 mod sidecars;
 mod sizing;
 mod upgrades;

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use crate::install::deployed;
 use crate::interception::quota_on;
 use crate::load::Load;
+use crate::tenants::read_view;
 use crate::{CONFIGURATIONS, KQUOTA, active_webhooks, assert_refused, webhook_calls};
 
 const HARD: usize = 20;
@@ -113,6 +114,28 @@ fn spares_kube_system(webhook: &Value) -> bool {
     webhook["rules"].is_null() || !is_selected || is_guarded
 }
 
+/// On a quota and a ledger that the release stored.
+async fn assert_shares_bind(client: &Client) {
+    let quota = cluster_quota("roll", Value::Null);
+    let shares = json!({"default": {"hard": {"pods": 1}}});
+    client
+        .patch(&quota, "", json!({"spec": {"shares": shares}}))
+        .await
+        .unwrap();
+    for name in ["roll-a", "roll-b"] {
+        let pods = format!("/api/v1/namespaces/{name}/pods");
+        client.send("DELETE", &pods, &Value::Null).await.unwrap();
+    }
+    let available = async || read_view(client, "roll-a/roll").await["status"]["summary"].clone();
+    eventually(json!("pods=1"), available).await;
+    client.create([pod("roll-a/first", "1")]).await;
+    eventually(json!("pods=0"), available).await;
+    assert_refused(
+        client.try_create(&pod("roll-a/second", "1")).await,
+        "exceeded quota: roll, requested: pods=1, used: pods=1",
+    );
+}
+
 /// As a rolling update does: it leaves the Service once it reports that it is shutting down.
 async fn stop_oldest(fleet: &mut Fleet) {
     fleet.replicas[0].process.signal("TERM");
@@ -210,6 +233,8 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
         json!({"ports": [{"port": 80}]}),
     );
     assert_refused(client.try_create(&service).await, "exceeded quota: dev");
+
+    assert_shares_bind(client).await;
 
     // The way back, as the manual gives it.
     plane.kubectl(&format!(

@@ -1,5 +1,8 @@
 //! Status is a report. Workers work it out from the cache and publish it; admission never reads it.
 
+pub(crate) mod conditions;
+pub(crate) mod members;
+mod problems;
 mod report;
 
 use std::convert::Infallible;
@@ -8,6 +11,8 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::Uid;
+
+pub(crate) use report::status_of;
 
 use crate::queue::Then;
 use crate::{Handle, QuotaStatus};
@@ -36,7 +41,7 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         if cache.unready().is_some() {
             return Then::Rest(Duration::ZERO);
         }
-        let report = Arc::new(report::status_of(&cache, object, Timestamp::now()));
+        let report = Arc::new(status_of(&cache, object, Timestamp::now()));
         let is_stored = report.status == *object.status();
         (report, is_stored)
     };

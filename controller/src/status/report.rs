@@ -2,47 +2,23 @@
 
 use std::cmp::Reverse;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{NamespaceUsage, QuotaObject, Status};
-use kquota_evaluators::{Limit, Quantity, QuotaKind, ResourceList, ResourceName, Room, weight};
+use kquota_evaluators::{QuotaKind, ResourceList, ResourceName, Shares, weight};
+use serde::Serialize;
 
+use super::problems::{Problem, left_out, usage};
+use super::{conditions, members};
 use crate::cache::Covered;
-use crate::{Cache, Missing, QuotaStatus, Tracked};
+use crate::{Cache, QuotaStatus, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
-/// How many namespaces a condition's message names.
-const NAMED_NAMESPACES: usize = 5;
+/// The most bytes of JSON in each list. With many limits, even 100 entries could pass that limit.
+const NAMESPACES_SIZE: usize = 128 << 10;
+const MEMBERS_SIZE: usize = 256 << 10;
 
-/// Why a quota is not ready.
-struct Problem {
-    /// The reason of the Ready condition.
-    reason: &'static str,
-    message: String,
-    /// Whether some of the usage is unknown because of it.
-    hides_usage: bool,
-}
-
-impl Problem {
-    fn uncounted(reason: &'static str, message: String) -> Self {
-        Self {
-            reason,
-            message,
-            hides_usage: true,
-        }
-    }
-
-    fn unenforced(reason: &'static str, message: String) -> Self {
-        Self {
-            reason,
-            message,
-            hides_usage: false,
-        }
-    }
-}
-
-pub(super) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> QuotaStatus {
+pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> QuotaStatus {
     let tracked = cache.quota(object.uid());
     let mut status = Status::default();
     let mut problems = Vec::new();
@@ -75,82 +51,20 @@ pub(super) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
     if object.name().kind == QuotaKind::ClusterQuota {
         status.observed_generation = object.generation();
         status.exempt_namespaces = cache.exempt().to_vec();
-        status.conditions = conditions(cache, &status, &problems, object, now);
         status.fullest = fullest(&status);
         if let Some(tracked) = tracked {
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);
+            if let Some(shares) = tracked.quota().shares() {
+                add_members(&mut status, tracked, shares);
+            }
         }
+        status.conditions = conditions::of(cache, &status, &problems, object, now);
     }
     QuotaStatus {
         name: object.name().clone(),
         status,
     }
-}
-
-/// Not `(Quantity, bool)`: there is no zero to read by mistake.
-fn usage(
-    cache: &Cache,
-    tracked: &Tracked,
-    Limit { name, kind, .. }: &Limit,
-) -> Result<Quantity, Problem> {
-    if let Some(reason) = cache.observation(kind).reason() {
-        return Err(Problem::uncounted(
-            reason.name(),
-            format!("{name}: {reason}"),
-        ));
-    }
-    let rule = format!("{name}: the webhook's rule for {kind}");
-    match cache
-        .interception()
-        .and_then(|interception| interception.missing(tracked.quota(), kind))
-    {
-        None => Ok(tracked.used().amount(name)),
-        Some(Missing::Pending) => Err(Problem::uncounted(
-            "WebhookPending",
-            format!("{rule} is not registered yet"),
-        )),
-        Some(Missing::Failed(reason)) => Err(Problem::uncounted(
-            "WebhookPending",
-            format!("{rule} cannot be registered: {reason}"),
-        )),
-        Some(Missing::Unreachable(reason)) => Err(Problem::uncounted(
-            "WebhookUnreachable",
-            format!("{rule} is withheld: {reason}"),
-        )),
-    }
-}
-
-/// The quota's namespaces that are counted, but whose requests a stored selector keeps from the
-/// webhook.
-fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
-    let interception = cache.interception()?;
-    let kinds = tracked.quota().kinds();
-    let is_left_out = |name: &&str| {
-        let labels = cache.labels_of(name);
-        labels.is_some_and(|labels| {
-            kinds
-                .iter()
-                .any(|kind| interception.leaves_out(kind, labels))
-        })
-    };
-    let members = tracked.namespaces().map(|(name, _)| name.as_str());
-    let mut names: Vec<_> = members
-        .filter(|name| !cache.is_exempt(name))
-        .filter(is_left_out)
-        .collect();
-    if names.is_empty() {
-        return None;
-    }
-    let count = names.len();
-    names.sort_unstable();
-    names.truncate(NAMED_NAMESPACES);
-    let message = format!(
-        "something has added to the webhook's namespaceSelector, so nothing is enforced in \
-         {count} of the quota's namespaces: {}",
-        names.join(", ")
-    );
-    Some(Problem::unenforced("NamespacesNotIntercepted", message))
 }
 
 fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
@@ -159,92 +73,94 @@ fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
     };
     let (name, amount) = used
         .iter()
+        .filter(|(name, _)| hard.get(name).is_some())
         .min_by_key(|(name, amount)| Reverse(part(name, *amount)))?;
     Some(format!("{name}: {amount}/{}", hard.amount(name)))
 }
 
 fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<NamespaceUsage> {
     let hard = tracked.quota().hard();
+    let shares = tracked.quota().shares();
     let mut ranked: Vec<_> = tracked
         .namespaces()
-        .map(|(name, Covered { used, .. })| (Reverse(weight(used, hard)), name, used))
+        .map(|(name, Covered { member, used, .. })| {
+            let cap = shares.map_or(ResourceList::none(), |shares| shares.cap(member));
+            let part = weight(used, hard).max(weight(used, cap));
+            (Reverse(part), name, used)
+        })
         .collect();
     ranked.sort_unstable_by_key(|(weight, name, _)| (*weight, *name));
     let largest = ranked.into_iter().take(LISTED_NAMESPACES);
-    largest
-        .map(|(_, name, used)| NamespaceUsage {
-            name: name.to_string(),
-            used: counted.map(|name, _| used.amount(name)),
-        })
-        .collect()
+    let entries = largest.map(|(_, name, used)| NamespaceUsage {
+        name: name.to_string(),
+        used: counted.map(|name, _| used.amount(name)),
+    });
+    within(NAMESPACES_SIZE, entries)
 }
 
-fn conditions(
-    cache: &Cache,
-    status: &Status,
-    problems: &[Problem],
-    object: &QuotaObject,
-    now: Timestamp,
-) -> Vec<Condition> {
-    let condition = |kind: &str, value: &str, reason: &str, message: String| {
-        let same = object
-            .status()
-            .conditions
-            .iter()
-            .find(|old| old.type_ == kind && old.status == value);
-        Condition {
-            type_: kind.into(),
-            status: value.into(),
-            reason: reason.into(),
-            message,
-            observed_generation: object.generation(),
-            last_transition_time: same.map_or(Time(now), |old| old.last_transition_time.clone()),
-        }
-    };
-    let ready = match problems {
-        [] if cache.interception().is_none() => condition(
-            "Ready",
-            "True",
-            "Counted",
-            "every resource is counted; with --no-webhook none is enforced".into(),
-        ),
-        [] => condition(
-            "Ready",
-            "True",
-            "Counted",
-            "every resource is counted".into(),
-        ),
-        [first, ..] => {
-            let messages: Vec<_> = problems
-                .iter()
-                .map(|problem| problem.message.as_str())
-                .collect();
-            condition("Ready", "False", first.reason, messages.join("; "))
-        }
-    };
-    let over = Room::new(&status.hard, &status.used).overdrawn();
-    let exceeded = if !over.is_empty() {
-        let limited = over.map(|name, _| status.hard.amount(name));
-        condition(
-            "Exceeded",
-            "True",
-            "UsedAboveHard",
-            format!("used: {over}, limited: {limited}"),
-        )
-    } else if !problems.iter().any(|problem| problem.hides_usage) {
-        condition(
-            "Exceeded",
-            "False",
-            "WithinHard",
-            "usage is within every limit".into(),
-        )
-    } else {
-        condition(
-            "Exceeded",
-            "Unknown",
-            "NotCounted",
-            "some resources are not counted; see Ready".into(),
-        )
-    };
-    vec![ready, exceeded]
+/// So many of the first entries as fit in `size`.
+fn within<T: Serialize>(mut size: usize, entries: impl Iterator<Item = T>) -> Vec<T> {
+    let fitting = entries.map_while(|entry| {
+        size = size.checked_sub(serde_json::to_vec(&entry).ok()?.len() + 1)?;
+        Some(entry)
+    });
+    fitting.collect()
+}
+
+fn add_members(status: &mut Status, tracked: &Tracked, shares: &Shares) {
+    let counted = &status.used;
+    let ranked = members::ranked(tracked, shares);
+    status.member_count = ranked.len().try_into().ok();
+    let entry = |member| members::status_of(tracked, shares, member, counted);
+    status.members = within(MEMBERS_SIZE, ranked.into_iter().map(entry));
+    status.idle_floors = tracked.members().idle_floors().clone();
+    status
+        .idle_floors
+        .retain(|name, _| counted.get(name).is_some());
+}
+
+#[cfg(test)]
+mod tests {
+    use kquota_evaluators::{GroupResource, Version};
+    use serde_json::{Map, json};
+
+    use super::*;
+    use crate::Replay;
+
+    #[test]
+    fn a_status_stays_well_within_the_limit_of_etcd_at_5000_members_and_256_limits() {
+        let resource = |index| format!("requests.{}.example/gpu-{index}", "x".repeat(63));
+        let hard: Map<_, _> = (0..256)
+            .map(|index| (resource(index), json!("123456789")))
+            .collect();
+        let object = |name: &str| {
+            let labels = json!({"kubernetes.io/metadata.name": name});
+            json!({"metadata": {"name": name, "uid": name, "resourceVersion": "1", "labels": labels}})
+        };
+        let namespaces: Vec<_> = (0..5_000)
+            .map(|index| object(&format!("n{index}")))
+            .collect();
+        let mut quota = object("q");
+        let floor = json!({"floor": {resource(0): "1"}});
+        let shares = json!({"default": {"hard": hard}, "members": {"n4999": floor}});
+        quota["spec"] = json!({"namespaceSelector": {}, "hard": hard, "shares": shares});
+
+        let mut replay = Replay::default();
+        replay.list(&GroupResource::NAMESPACES, &namespaces, Version(1));
+        replay.list(&GroupResource::CLUSTER_QUOTAS, &[quota], Version(1));
+        replay.list(&GroupResource::PODS, &[], Version(1));
+        let cache = replay.read();
+        let object = cache.quota_object(&"q".into()).unwrap();
+        let QuotaStatus { status, .. } = status_of(&cache, object, Timestamp::UNIX_EPOCH);
+
+        assert_eq!(status.member_count, Some(5_000));
+        assert_eq!(
+            status.members[0].name, "n4999",
+            "a member with a floor comes first"
+        );
+        assert_eq!(status.members[0].available.names().count(), 256);
+        assert!(!status.namespaces.is_empty());
+        let size = json!(status).to_string().len();
+        assert!(size < 512 << 10, "{size} bytes");
+    }
 }

@@ -223,7 +223,7 @@ fn in_ignored_status(run: &Run) -> Vec<Finding> {
         return Vec::new();
     }
     let mut findings = Vec::new();
-    for usage in run.unlimited.cluster.quotas.iter() {
+    for usage in run.unlimited.cluster.quotas.wholes() {
         let Some(written) = usage.written else {
             continue;
         };

@@ -1,5 +1,7 @@
 //! What stops Helm or Argo CD, although all the objects fit.
 
+use kquota_evaluators::Room;
+
 use super::Run;
 use super::objects::{about, explain};
 use crate::FailOn;
@@ -26,12 +28,11 @@ fn raised_too_late(usage: &QuotaUsage) -> Option<Finding> {
     if !manifest.delivery.follows_early_hooks() || !earlier.is_enforced() {
         return None;
     }
-    let mut over = earlier.room(&usage.early_peak).overdrawn();
-    over.retain(|name, _| earlier.hard().get(name).is_some());
+    let over = Room::new(usage.hard_in(earlier), &usage.early_peak).overdrawn();
     if over.is_empty() {
         return None;
     }
-    let id = &manifest.id;
+    let id = usage.name();
     let message = format!(
         "{id}: hooks that run before the release raises it need {over}; raise it in a release of \
          its own first"

@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use kquota_evaluators::{Demand, Refusal, ResourceList, demands};
+use kquota_evaluators::{Demand, Refusal, ResourceList};
 use kquota_model::Controller;
 
 use super::Run;
@@ -84,17 +84,20 @@ pub(super) fn refusal(
             return Some((Severity::Error, format!("{rejection}{}", hint(rejection))));
         }
     };
-    let asked = run.quotas().asked(expansion.namespace());
-    let written = asked.filter(|usage| usage.written.is_some() && among(usage));
-    let asked = demands(written.map(|usage| ((), usage.quota)), pod, None);
-    let empty = ResourceList::default();
-    let (_, refusal) = Demand::first_refusal(&asked, |()| &empty)?;
-    let severity = match refusal {
+    let quotas = run.quotas();
+    let namespace = expansion.namespace();
+    let written = quotas
+        .asked(namespace)
+        .filter(|usage| usage.written.is_some() && among(usage));
+    let asked = quotas.demands(written, namespace, pod, None);
+    let when_empty = |id: &QuotaId| quotas.standing_if(*id, namespace, |_| ResourceList::none());
+    let (_, denial) = Demand::first_denial(&asked, when_empty)?;
+    let severity = match denial.refusal() {
         // It may never be asked for, and raising the quota would cure it.
         Refusal::Exceeded { .. } if !is_cron_job(expansion) => Severity::Warning,
         Refusal::Exceeded { .. } | Refusal::MustSpecify { .. } => Severity::Error,
     };
-    Some((severity, refusal.to_string()))
+    Some((severity, denial.to_string()))
 }
 
 fn is_cron_job(expansion: &Expansion) -> bool {
@@ -135,16 +138,36 @@ fn refusal_of_runs(
     // Its last pod comes beside all those that have ended.
     let ended = pods.workload.run().completions.saturating_sub(1);
 
-    let asked = run.quotas().asked(cron_job.namespace());
-    asked
+    let quotas = run.quotas();
+    let namespace = cron_job.namespace();
+    let without_history = |usage: &QuotaUsage| {
+        let others = lasting.get(&usage.id)?.beyond(&record.history.share(usage));
+        Some((usage.id, others))
+    };
+    let beside: HashMap<_, _> = quotas
+        .covering(namespace)
+        .filter_map(without_history)
+        .collect();
+    let used = |id| {
+        beside
+            .get(&id)
+            .or(lasting.get(&id))
+            .unwrap_or(ResourceList::none())
+    };
+
+    let wholes = quotas
+        .asked(namespace)
+        .filter(|usage| usage.member.is_none());
+    wholes
         .filter(|usage| usage.can_refuse() && among(usage))
         .find_map(|usage| {
             let mut amount = usage.share([&*job, pod]);
             amount.add(&usage.share_of(&finished(pod)).times(ended));
-            let others = lasting.get(&usage.id)?.beyond(&record.history.share(usage));
-            let refusal = Refusal::exceeding(usage.quota, &others, &amount)?;
+            let denial = quotas
+                .standing_if(usage.id, namespace, used)
+                .denial(&amount)?;
             Some(format!(
-                "one run does not fit beside what always runs: {refusal}"
+                "one run does not fit beside what always runs: {denial}"
             ))
         })
 }

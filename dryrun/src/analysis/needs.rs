@@ -32,6 +32,8 @@ pub(super) struct QuotaNeeds<'a> {
     pub needed: Needed,
     /// What is used at rest, with all the history that piles up.
     pub piled_up: ResourceList,
+    /// How much of the steady level is kept for floors that members do not use.
+    pub kept_for_floors: ResourceList,
     /// What each object uses of it. That is worked out only if the quota is too small.
     pub consumers: Vec<(&'a Expansion<'a>, ResourceList)>,
 }
@@ -74,11 +76,51 @@ impl<'a> Needs<'a> {
         let by_quota = tallies
             .into_iter()
             .map(|(id, tally)| (id, tally.finish(run)));
-        Self {
+        let mut needs = Self {
             quotas,
             objects,
             by_quota: by_quota.collect(),
+        };
+        for whole in quotas
+            .wholes()
+            .filter(|usage| usage.quota.shares().is_some())
+        {
+            needs.add_idle_floors(whole);
         }
+        needs
+    }
+
+    fn add_idle_floors(&mut self, whole: &QuotaUsage) {
+        let at_levels =
+            Level::ALL.map(|level| self.idle_floors(whole, |part| part.needed.at(level)));
+        let with_history = self.idle_floors(whole, |part| &part.piled_up);
+        let Some(needs) = self.by_quota.get_mut(&whole.id) else {
+            return;
+        };
+        needs.piled_up.add(&with_history);
+        for (level, idle) in Level::ALL.into_iter().zip(at_levels) {
+            needs.needed.at_mut(level).add(&idle);
+            if level == Level::Steady {
+                needs.kept_for_floors = idle;
+            }
+        }
+    }
+
+    /// What `hard` must have beside the usage, if each part is at this `level`. Members that stay
+    /// within their floors need no room for the floors of others.
+    fn idle_floors(
+        &self,
+        whole: &QuotaUsage,
+        level: impl for<'n> Fn(&'n QuotaNeeds<'a>) -> &'n ResourceList,
+    ) -> ResourceList {
+        let used = |part| level(self.of(part));
+        let mut beyond_floors = ResourceList::default();
+        for part in self.quotas.parts_of(whole) {
+            beyond_floors.add(&used(part.id).beyond(part.floor()));
+        }
+        let mut idle = self.quotas.idle_floors(whole, used);
+        idle.retain(|name, _| beyond_floors.get(name).is_some());
+        idle
     }
 
     pub(super) fn of(&self, quota: QuotaId) -> &QuotaNeeds<'a> {
@@ -135,16 +177,14 @@ impl Holder<'_> {
 
 impl<'a> Tally<'a> {
     fn new(usage: &'a QuotaUsage<'a>) -> Self {
-        let is_short = !usage
-            .quota
-            .room(&limited(usage, &usage.peak()))
-            .overdrawn()
-            .is_empty();
+        let is_short = !usage.room(&usage.peak()).overdrawn().is_empty();
+        // What floors take is known only once every part has been added up.
+        let may_be_short = is_short || usage.quota.shares().is_some();
         Self {
             usage,
             extra: Needed::default(),
             history: ResourceList::default(),
-            consumers: is_short.then(Vec::new),
+            consumers: may_be_short.then(Vec::new),
         }
     }
 
@@ -195,6 +235,7 @@ impl<'a> Tally<'a> {
         QuotaNeeds {
             needed,
             piled_up: beside_rest(&self.history),
+            kept_for_floors: ResourceList::default(),
             consumers: self.consumers.unwrap_or_default(),
         }
     }
@@ -228,7 +269,9 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// An amount for each of the quota's names.
+/// An amount for each of the quota's names, and for a part each name in its cap too.
 fn limited(usage: &QuotaUsage, amounts: &ResourceList) -> ResourceList {
-    usage.quota.hard().map(|name, _| amounts.amount(name))
+    let mut names = usage.quota.hard().clone();
+    names.fill_from(usage.hard());
+    names.map(|name, _| amounts.amount(name))
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use kquota_evaluators::{Demand, Quantity, ResourceList, ResourceName};
+use kquota_evaluators::{Quantity, ResourceList, ResourceName, Standing};
 
 use super::needs::{Needs, QuotaNeeds};
 use super::results::{Consumer, QuotaResult, Shortfall};
@@ -23,33 +23,9 @@ pub(super) fn results(
     is_refused: bool,
     findings: &mut Vec<Finding>,
 ) -> Vec<QuotaResult> {
-    let mut results = Vec::new();
-    for usage in run.quotas().iter() {
-        let Some(written) = usage.written else {
-            continue;
-        };
+    let mut advised = |usage: &QuotaUsage| {
         let needs = needs.of(usage.id);
-        let counted = |amounts: &ResourceList| {
-            needs
-                .needed
-                .at(Level::Steady)
-                .map(|name, _| amounts.amount(name))
-        };
-        let result = QuotaResult {
-            id: written.manifest.id.clone(),
-            place: written.manifest.place.clone(),
-            enforcement: usage.quota.enforcement(),
-            hard: usage.quota.hard().clone(),
-            before: match run.baseline {
-                Baseline::Empty => None,
-                Baseline::Previous(_) | Baseline::Live(_) => Some(counted(&usage.before)),
-            },
-            used: counted(&usage.used),
-            needed: needs.needed.clone(),
-            short: shortfalls(usage, needs),
-            applies: run.applies(usage.id),
-            estimated: estimated.contains(&usage.id),
-        };
+        let result = result_of(run, usage, needs, estimated)?;
         if result.applies {
             let mut advice = Advice {
                 usage,
@@ -58,11 +34,55 @@ pub(super) fn results(
             };
             advice.on_refusals(is_refused);
             advice.on_growth(run, needs);
+            advice.on_nearness();
             advice.on_spec();
+        }
+        Some(result)
+    };
+    let mut results = Vec::new();
+    for whole in run.quotas().wholes() {
+        let Some(mut result) = advised(whole) else {
+            continue;
+        };
+        for part in run.quotas().parts_of(whole) {
+            // A quota that changes has all its members in play, and most are no news.
+            let member = advised(part).filter(|member| part.applied || !member.short.is_empty());
+            result.members.extend(member);
         }
         results.push(result);
     }
     results
+}
+
+/// `None` for a quota that is only proposed.
+fn result_of(
+    run: &Run,
+    usage: &QuotaUsage,
+    needs: &QuotaNeeds,
+    estimated: &BTreeSet<QuotaId>,
+) -> Option<QuotaResult> {
+    let manifest = usage.written?.manifest;
+    let steady = needs.needed.at(Level::Steady);
+    let counted = |amounts: &ResourceList| steady.map(|name, _| amounts.amount(name));
+    Some(QuotaResult {
+        id: manifest.id.clone(),
+        place: manifest.place.clone(),
+        member: usage.member.clone(),
+        enforcement: usage.quota.enforcement(),
+        floor: usage.floor().clone(),
+        hard: usage.hard().clone(),
+        before: match run.baseline {
+            Baseline::Empty => None,
+            Baseline::Previous(_) | Baseline::Live(_) => Some(counted(&usage.before)),
+        },
+        used: counted(&usage.used),
+        needed: needs.needed.clone(),
+        short: shortfalls(usage, needs),
+        applies: run.applies(usage.id),
+        estimated: estimated.contains(&usage.id),
+        kept_for_floors: needs.kept_for_floors.clone(),
+        members: Vec::new(),
+    })
 }
 
 /// What there is to say of one quota.
@@ -74,10 +94,15 @@ struct Advice<'a> {
 
 impl Advice<'_> {
     fn say(&mut self, severity: Severity, reason: Reason, message: &str) -> &mut Finding {
-        let message = format!("{}: {message}", self.result.id);
+        let message = format!("{}: {message}", self.result.subject());
         let place = self.result.place.clone();
         self.findings
             .push_mut(Finding::new(severity, reason, place, message))
+    }
+
+    /// What the advice says to raise.
+    fn limit(&self) -> String {
+        self.usage.field().unwrap_or("it".into())
     }
 
     /// Only a quota that refuses can fail a run.
@@ -90,7 +115,7 @@ impl Advice<'_> {
     }
 
     fn on_refusals(&mut self, is_refused: bool) {
-        let id = &self.result.id;
+        let id = self.result.subject();
         let fails_if = |condition| {
             if condition {
                 Severity::Error
@@ -103,7 +128,7 @@ impl Advice<'_> {
         for shortfall in &self.result.short {
             let missing = shortfall.needed - shortfall.hard;
             let brief = format!("{id} is short of {} by {missing}", shortfall.resource);
-            let message = describe(shortfall, id.namespace.is_none());
+            let message = describe(shortfall, self.result);
             self.say(severity, Reason::Short, &message).brief = Some(brief);
         }
         if !self.usage.unspecified.is_empty() {
@@ -124,46 +149,51 @@ impl Advice<'_> {
     }
 
     fn on_growth(&mut self, run: &Run, needs: &QuotaNeeds) {
-        let quota = self.usage.quota;
-        let id = &self.result.id;
+        let usage = self.usage;
+        let id = self.result.subject();
+        let limit = self.limit();
         let steady = needs.needed.at(Level::Steady);
         let outgrown = |level: &ResourceList| {
-            let mut over = quota.room(level).overdrawn();
+            let mut over = usage.room(level).overdrawn();
             over.retain(|name, amount| amount > steady.amount(name));
             over
         };
         let scaled = outgrown(needs.needed.at(Level::Autoscaled));
         if !scaled.is_empty() {
             let severity = self.if_enforced(run.severity(&[FailOn::Autoscaled]));
-            let message = format!("autoscalers cannot reach their maximum; raise it to {scaled}");
+            let message =
+                format!("autoscalers cannot reach their maximum; raise {limit} to {scaled}");
             self.say(severity, Reason::AutoscaledShort, &message).brief =
                 Some(format!("autoscalers outgrow {id}"));
         }
         for name in outgrown(&needs.piled_up).names() {
-            let hard = quota.hard().amount(name);
+            let hard = usage.hard().amount(name);
             let state = if steady.amount(name) < hard {
                 "will run out"
             } else {
                 "is full"
             };
             let message = format!(
-                "{name} {state}: {}; raise it from {hard} to {}",
+                "{name} {state}: {}; raise {limit} from {hard} to {}",
                 history::explain(name),
                 needs.needed.at(Level::Worst).amount(name)
             );
             self.say(Severity::Warning, Reason::HistoryShort, &message);
         }
+    }
 
+    fn on_nearness(&mut self) {
+        let usage = self.usage;
         // What is above the limit is not near it.
-        let mut within = self.usage.used.clone();
-        within.retain(|name, amount| amount <= quota.hard().amount(name));
-        let everything = Demand {
-            key: (),
-            quota,
-            amount: within,
-            unspecified: None,
+        let mut within = usage.used.clone();
+        within.retain(|name, amount| amount <= usage.hard().amount(name));
+        let nothing = ResourceList::none();
+        let empty = Standing::of(usage.quota, nothing);
+        let warning = match &usage.member {
+            Some(member) => empty.for_member(member, nothing, nothing).near_cap(&within),
+            None => empty.near_limit(&within),
         };
-        if let Some(message) = everything.near_limit(&ResourceList::default()) {
+        if let Some(message) = warning {
             self.say(Severity::Warning, Reason::NearLimit, &message);
         }
     }
@@ -171,13 +201,17 @@ impl Advice<'_> {
     fn on_spec(&mut self) {
         let quota = self.usage.quota;
         let steady = self.result.needed.at(Level::Steady);
-        for name in quota
+        for name in self
+            .usage
             .hard()
             .names()
             .filter(|name| steady.get(name).is_none())
         {
             let message = format!("nothing here counts {name}, so it limits nothing");
             self.say(Severity::Warning, Reason::UnknownResource, &message);
+        }
+        if self.usage.member.is_some() {
+            return;
         }
         for name in quota.names_out_of_scope() {
             let message =
@@ -190,16 +224,16 @@ impl Advice<'_> {
 /// A resource that the input uses none of does not hold it up, and is left out unless the input
 /// changes the quota.
 fn shortfalls(usage: &QuotaUsage, needs: &QuotaNeeds) -> Vec<Shortfall> {
-    let quota = usage.quota;
-    let over = quota.room(needs.needed.at(Level::Steady)).overdrawn();
+    let over = usage.room(needs.needed.at(Level::Steady)).overdrawn();
     let mut shortfalls = Vec::new();
     for (resource, needed) in over.iter() {
         let largest = largest_consumers(resource, needs);
         if !largest.is_empty() || usage.is_changed() {
             shortfalls.push(Shortfall {
                 resource: resource.clone(),
-                hard: quota.hard().amount(resource),
+                hard: usage.hard().amount(resource),
                 needed,
+                field: usage.field(),
                 largest,
             });
         }
@@ -224,12 +258,13 @@ fn largest_consumers(resource: &ResourceName, needs: &QuotaNeeds) -> Vec<Consume
         .collect()
 }
 
-/// `spans_namespaces` is whether its consumers can be in several.
-fn describe(shortfall: &Shortfall, spans_namespaces: bool) -> String {
+fn describe(shortfall: &Shortfall, quota: &QuotaResult) -> String {
+    let spans_namespaces = quota.id.namespace.is_none();
     let Shortfall {
         resource,
         hard,
         needed,
+        field,
         largest,
     } = shortfall;
     let missing = *needed - *hard;
@@ -240,7 +275,12 @@ fn describe(shortfall: &Shortfall, spans_namespaces: bool) -> String {
             format!("{}/{} {amount}", id.kind, id.name)
         }
     };
-    let mut message = format!("{resource} is short by {missing}; raise it from {hard} to {needed}");
+    let limit = field.as_deref().unwrap_or("it");
+    let mut message =
+        format!("{resource} is short by {missing}; raise {limit} from {hard} to {needed}");
+    if let Some(kept) = quota.kept_for_floors.get(resource) {
+        message += &format!(", of which {kept} is kept for other members' floors");
+    }
     if !largest.is_empty() {
         let largest: Vec<_> = largest.iter().map(named).collect();
         message += &format!(" (largest: {})", largest.join(", "));

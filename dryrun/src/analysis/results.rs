@@ -1,6 +1,6 @@
 //! The figures of each object and each quota. Their fields are those of `-o json`.
 
-use kquota_evaluators::{Enforcement, Quantity, ResourceList, ResourceName};
+use kquota_evaluators::{Enforcement, Member, Quantity, ResourceList, ResourceName};
 use kquota_model::RolloutOutcome;
 use serde::Serialize;
 
@@ -48,7 +48,12 @@ pub(crate) struct QuotaResult {
     pub id: Id,
     #[serde(flatten)]
     pub place: Option<Place>,
+    /// Set for a member's part of the quota, whose `hard` is its cap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<Member>,
     pub enforcement: Enforcement,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    pub floor: ResourceList,
     pub hard: ResourceList,
     /// The usage before the input, with `--previous` or `--live`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,6 +66,25 @@ pub(crate) struct QuotaResult {
     /// Whether any of its figures rest on a rule.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+    /// How much of `needed.steady` is kept for floors that members do not use.
+    #[serde(
+        rename = "keptForFloors",
+        skip_serializing_if = "ResourceList::is_empty"
+    )]
+    pub kept_for_floors: ResourceList,
+    /// The parts of the members that the input concerns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<QuotaResult>,
+}
+
+impl QuotaResult {
+    /// The quota, and for a part its member.
+    pub(crate) fn subject(&self) -> String {
+        match &self.member {
+            Some(member) => format!("{}, member {member}", self.id),
+            None => self.id.to_string(),
+        }
+    }
 }
 
 /// The smallest `hard` that would do, at each level.
@@ -98,6 +122,9 @@ pub(crate) struct Shortfall {
     pub resource: ResourceName,
     pub hard: Quantity,
     pub needed: Quantity,
+    /// The field to raise, if the quota has shares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
     /// The objects that use the most of it.
     pub largest: Vec<Consumer>,
 }

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
-use kquota_evaluators::{
-    Footprint, Quota, QuotaName, Refusal, ResourceList, ResourceName, demands,
-};
+use kquota_evaluators::{Footprint, Quota, QuotaName, Refusal, ResourceList, ResourceName, Shares};
 use serde_json::{Value, json};
 
 use super::Run;
@@ -68,9 +66,9 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
 pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
     let quotas = run
         .quotas()
-        .iter()
+        .wholes()
         .filter(|usage| run.applies(usage.id))
-        .map(|usage| resized(usage, needs.of(usage.id).needed.at(level)));
+        .map(|usage| resized(usage, needs, level));
     quotas.chain(zero_defaults(run)).collect()
 }
 
@@ -101,11 +99,7 @@ fn zero_defaults(run: &Run) -> Vec<Value> {
 
 fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec<ResourceName> {
     let mut names = Vec::new();
-    for demand in demands(
-        quotas.covering(namespace).map(|usage| ((), usage.quota)),
-        object,
-        None,
-    ) {
+    for demand in quotas.demands(quotas.covering(namespace), namespace, object, None) {
         if let Some(Refusal::MustSpecify { missing, .. }) = demand.unspecified {
             names.extend(
                 missing
@@ -131,14 +125,43 @@ fn usual_name(name: &ResourceName) -> Option<&str> {
     }
 }
 
-/// The quota as a manifest, with its spec as written but for the values in `needed`.
-fn resized(usage: &QuotaUsage, needed: &ResourceList) -> Value {
-    let mut hard = usage.quota.hard().clone();
-    for (name, amount) in needed.iter() {
-        hard.set(name, amount);
+/// The limits with the values in `needed`, but none below the `floor`, which could not be applied.
+fn sized(limits: &ResourceList, needed: &ResourceList, floor: &ResourceList) -> ResourceList {
+    limits.map(|name, limit| needed.get(name).unwrap_or(limit).max(floor.amount(name)))
+}
+
+/// Sets the caps of the members in play. The default cap must do for each that has it.
+fn resize_caps(spec: &mut Value, whole: &QuotaUsage, needs: &Needs, level: Level) {
+    let mut caps = BTreeMap::<_, ResourceList>::new();
+    let parts = needs.quotas.parts_of(whole);
+    for part in parts.filter(|part| !part.hard().is_empty()) {
+        let cap = sized(
+            part.hard(),
+            needs.of(part.id).needed.at(level),
+            part.floor(),
+        );
+        let field = caps.entry(part.path()).or_default();
+        field.raise_to(&cap);
+        // Members that are not in play have it too, so it is never lowered.
+        if part.has_default_cap() {
+            field.raise_to(part.hard());
+        }
     }
+    for (path, cap) in caps {
+        set(spec, &path, json!(cap));
+    }
+}
+
+/// The quota as a manifest, with its spec as written but for the values of one level.
+fn resized(usage: &QuotaUsage, needs: &Needs, level: Level) -> Value {
+    let floors = usage
+        .quota
+        .shares()
+        .map_or(ResourceList::none(), Shares::floors);
+    let hard = sized(usage.hard(), needs.of(usage.id).needed.at(level), floors);
     let written = usage.written.map(|written| written.body);
     let mut spec = written.map(|body| body.spec.clone()).unwrap_or_default();
+    resize_caps(&mut spec, usage, needs, level);
     let QuotaName {
         kind,
         namespace,
@@ -156,17 +179,17 @@ fn resized(usage: &QuotaUsage, needed: &ResourceList) -> Value {
         let kind = &written.manifest.id.kind;
         return json!({"apiVersion": foreign.api_version, "kind": kind, "metadata": metadata, "spec": spec});
     }
-    set(&mut spec, &["hard".into()], json!(hard));
+    set(&mut spec, &["hard"], json!(hard));
     json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": metadata, "spec": spec})
 }
 
 /// Sets the field at the end of `path`, and makes a mapping of each on the way.
-fn set(mut field: &mut Value, path: &[String], value: Value) {
+fn set(mut field: &mut Value, path: &[impl AsRef<str>], value: Value) {
     for key in path {
         if !field.is_object() {
             *field = json!({});
         }
-        field = &mut field[key];
+        field = &mut field[key.as_ref()];
     }
     *field = value;
 }

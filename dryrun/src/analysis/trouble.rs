@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{ResourceList, Room, Standing};
 use kquota_model::RolloutOutcome;
 use rayon::prelude::*;
 
@@ -26,6 +26,8 @@ pub(super) struct Trouble<'a> {
 struct Rolling<'a> {
     /// Its share of each quota that can refuse it.
     shares: Vec<(&'a QuotaUsage<'a>, Share)>,
+    /// Where its member stands at rest, in each quota that has shares.
+    standings: BTreeMap<QuotaId, Standing<'a>>,
     /// Whether it holds room that it frees only by finishing, which it is not yet known to do.
     is_holding_more: bool,
 }
@@ -76,7 +78,10 @@ impl<'a> Rolling<'a> {
             .map(|usage| (usage, Share::new(usage, expansion, pods, record)))
             .collect();
         let is_holding_more = shares.iter().any(|(_, share)| !share.freed().is_empty());
+        let divided = shares.iter().filter(|(usage, _)| usage.member.is_some());
+        let standing = |whole| (whole, needs.quotas.standing(whole, expansion.namespace()));
         Some(Self {
+            standings: divided.map(|(part, _)| standing(part.whole)).collect(),
             shares,
             is_holding_more,
         })
@@ -102,7 +107,9 @@ impl<'a> Rolling<'a> {
         };
         for (usage, share) in &self.shares {
             let others = self.used_by_others(usage, share, held);
-            let room = usage.quota.room(&others);
+            let standing = self.standings.get(&usage.id);
+            let reach = standing.map(Standing::reach);
+            let room = Room::new(reach.as_ref().unwrap_or(usage.hard()), &others);
             // Without room for its next ReplicaSet, it does not even start.
             let can_start = share.replicas == 0 || room.fits(&share.revision);
             let outcome = if can_start {
@@ -119,10 +126,11 @@ impl<'a> Rolling<'a> {
 
             let mut peak = share.rollout.peak();
             peak.add(&share.revision);
-            let total = peak.map(|name, own| others.amount(name) + own);
-            trouble
-                .raise
-                .push((usage, usage.quota.room(&total).overdrawn()));
+            let mut needed = peak.map(|name, own| others.amount(name) + own);
+            if let Some(standing) = standing {
+                needed = standing.hard_for(&needed);
+            }
+            trouble.raise.push((usage, usage.room(&needed).overdrawn()));
         }
         trouble
     }

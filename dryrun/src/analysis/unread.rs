@@ -1,11 +1,11 @@
 //! What `--live` could not learn from the cluster.
 
-use kquota_evaluators::{GroupResource, Limit};
+use kquota_evaluators::{GroupResource, Limit, Member};
 
 use super::Run;
 use super::notes::note;
 use crate::finding::{Finding, Reason, Severity};
-use crate::input::{Snapshot, kinds};
+use crate::input::{Body, Manifest, Snapshot, kinds};
 use crate::model::{QuotaUsage, WrittenQuota};
 
 /// The kinds that bear on any release.
@@ -30,7 +30,16 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
             stale
         });
     }
+    if let Some(written) = snapshot.viewed_at {
+        let message = format!(
+            "ClusterQuotas are taken from AppliedClusterQuotas, the oldest written at {written}"
+        );
+        findings.push(note(None, message));
+    }
     for (kind, reason) in &snapshot.unreadable {
+        if *kind == GroupResource::CLUSTER_QUOTAS && do_views_suffice(run, snapshot) {
+            continue;
+        }
         let finding = note(
             None,
             format!("the cluster's {kind} are not taken into account: {reason}"),
@@ -50,13 +59,49 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         .iter()
         .filter(|usage| run.applies(usage.id))
     {
-        findings.extend(
-            usage
-                .written
-                .and_then(|written| without_usage(usage, written)),
-        );
+        let Some(written) = usage.written else {
+            continue;
+        };
+        findings.extend(match &usage.member {
+            None => without_usage(usage, written),
+            Some(member) => without_member(usage, member, written),
+        });
     }
     findings
+}
+
+/// A namespace without a view may have quotas that kquota has not told it of, and one that the
+/// input relabels may join others.
+fn do_views_suffice(run: &Run, snapshot: &Snapshot) -> bool {
+    let mut manifests = run.input.manifests.iter();
+    let is_shown = |manifest: &Manifest| match (&manifest.body, &manifest.id.namespace) {
+        (Body::Namespace { .. }, _) => {
+            let name = manifest.id.name.as_str();
+            snapshot.viewed.contains(name) && !run.environment.changed_namespaces.contains(name)
+        }
+        (Body::Quota(_), None) => false,
+        (_, namespace) => namespace
+            .as_ref()
+            .is_none_or(|name| snapshot.viewed.contains(name)),
+    };
+    !snapshot.viewed.is_empty() && manifests.all(is_shown)
+}
+
+/// For a member that status has no room to list, and that may have namespaces beside the input's.
+fn without_member(usage: &QuotaUsage, member: &Member, written: WrittenQuota) -> Option<Finding> {
+    let is_whole_in_input = usage.quota.shares()?.is_by_namespace() || written.is_changed;
+    let status = written.status()?;
+    let lists_all = status
+        .members
+        .as_ref()
+        .is_some_and(|members| members.are_all_listed);
+    if is_whole_in_input || lists_all || usage.used_by_status().is_some() {
+        return None;
+    }
+    let why = format!(
+        "its status does not list member {member}, so only the input's namespaces count towards that"
+    );
+    Some(Finding::uncounted(&written.manifest.id, None, &why))
 }
 
 /// Whether its usage is taken from a status that kquota writes.
@@ -94,7 +139,7 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
             .filter_map(|usage| usage.written)
             .any(|written| written.body.spec.to_string().contains("PriorityClass")),
         "storageclasses.storage.k8s.io" => quotas
-            .flat_map(|usage| usage.quota.hard().names())
+            .flat_map(|usage| usage.hard().names())
             .any(|name| name.as_str().contains(".storageclass.")),
         // Whether Helm adds one depends on how many it has.
         "secrets" if !run.release.helm.is_empty() => {

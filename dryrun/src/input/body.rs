@@ -137,7 +137,11 @@ impl Body {
             }
             "ClusterQuota" => {
                 let WithSpec { spec, .. } = from.typed()?;
-                quota(Quota::from_cluster_quota(&id.name, &spec)?, from.json())
+                let written = Quota::from_cluster_quota(&id.name, &spec)?;
+                if let Some(shares) = written.shares() {
+                    shares.validate(written.hard())?;
+                }
+                quota(written, from.json())
             }
             "LimitRange" => Self::LimitRange(Limits::of(&from.typed::<LimitRange>()?)?),
             "Namespace" => Self::Namespace {

@@ -64,7 +64,11 @@ const GROUPS: [(&str, &str, &str); 19] = [
         "CSIStorageCapacity",
         "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
     ),
-    ("kquota.dev", "QuotaLedger", "ClusterQuota"),
+    (
+        "kquota.dev",
+        "AppliedClusterQuota QuotaLedger",
+        "ClusterQuota",
+    ),
 ];
 
 /// The kinds that have no evaluator, and of which more than the metadata is read all the same.

@@ -9,10 +9,11 @@ use serde_json::Value;
 use crate::finding::Severity;
 
 /// The fields that hold a map of quantities, in the kinds that are decoded whole.
-const LISTS: [&str; 10] = [
+const LISTS: [&str; 11] = [
     "requests",
     "limits",
     "hard",
+    "floor",
     "overhead",
     "podFixed",
     "min",
@@ -76,6 +77,11 @@ impl Walk {
     }
 
     fn field(&mut self, key: &str, field: &mut Value) {
+        // A member may have any name, such as `default`, and only then come its lists.
+        let parent = self.path.strip_suffix(key).unwrap_or_default();
+        if parent == "spec.shares." || parent == "spec.shares.members." {
+            return self.value(field);
+        }
         match field {
             Value::Object(map) if TEXT_MAPS.contains(&key) => {
                 for text in map.values_mut().filter(|text| text.is_null()) {

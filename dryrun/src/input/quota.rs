@@ -1,6 +1,8 @@
 //! A quota of any kind, with what its status says.
 
-use kquota_evaluators::{Labels, Quota, ResourceList, ResourceName};
+use std::collections::HashMap;
+
+use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,12 +14,36 @@ pub(crate) struct QuotaManifest {
     pub spec: Value,
     /// The usage in its status.
     pub used: ResourceList,
+    /// What its status says of its members, if it has shares.
+    pub members: Option<MembersStatus>,
     /// The names that its status has a limit and no usage for.
     pub unknown: Vec<ResourceName>,
     /// Why its status says that it is not ready.
     pub trouble: Option<String>,
     /// Set for a custom kind, which kquota does not enforce itself.
     pub foreign: Option<ForeignQuota>,
+}
+
+pub(crate) struct MembersStatus {
+    /// Of those that it lists.
+    pub used: HashMap<Member, ResourceList>,
+    pub are_all_listed: bool,
+    pub idle_floors: ResourceList,
+}
+
+impl MembersStatus {
+    fn of(status: &Value) -> Option<Self> {
+        let amounts = |list| ResourceList::deserialize(list).unwrap_or_default();
+        let listed = status["members"].as_array()?;
+        let used = listed
+            .iter()
+            .filter_map(|member| Some((member["name"].as_str()?.into(), amounts(&member["used"]))));
+        Some(Self {
+            used: used.collect(),
+            are_all_listed: status["memberCount"] == listed.len(),
+            idle_floors: amounts(&status["idleFloors"]),
+        })
+    }
 }
 
 pub(crate) struct ForeignQuota {
@@ -33,14 +59,22 @@ impl QuotaManifest {
         let status = &object["status"];
         let used = ResourceList::deserialize(&status["used"]).unwrap_or_default();
         let hard = ResourceList::deserialize(&status["hard"]).unwrap_or_default();
-        let unknown = hard.names().filter(|name| used.get(name).is_none());
+        let members = MembersStatus::of(status);
+        let capped = quota.limits().iter().map(|limit| &limit.name);
+        let capped = capped.filter(|name| members.is_some() && hard.get(name).is_none());
+        let unknown = hard
+            .names()
+            .chain(capped)
+            .filter(|name| used.get(name).is_none());
+        let unknown = unknown.cloned().collect();
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
         let not_ready =
             conditions.find(|found| found["type"] == "Ready" && found["status"] == "False");
         Self {
             quota,
             spec: object["spec"].clone(),
-            unknown: unknown.cloned().collect(),
+            unknown,
+            members,
             used,
             trouble: not_ready.and_then(|found| Some(found["message"].as_str()?.to_owned())),
             foreign: None,
@@ -63,6 +97,10 @@ impl QuotaManifest {
     pub(crate) fn selects_namespaces(&self) -> bool {
         let selector = self.quota.namespace_selector();
         selector.is_some_and(|selector| !selector.matches_everything())
+            || self
+                .quota
+                .shares()
+                .is_some_and(|shares| !shares.is_by_namespace())
             || self
                 .annotations()
                 .is_some_and(|wanted| wanted.iter().next().is_some())

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
 use kquota_model::Template;
 use serde_json::Value;
@@ -32,6 +33,10 @@ pub struct Snapshot {
     /// The namespaces that the server exempts, as the status of its quotas gives them.
     pub(crate) exempt: BTreeSet<String>,
     pub(crate) staleness: Option<String>,
+    /// The namespaces whose ClusterQuotas are known from their AppliedClusterQuotas.
+    pub(crate) viewed: BTreeSet<String>,
+    /// When the oldest of those was written.
+    pub(crate) viewed_at: Option<Timestamp>,
     /// What rules make of the stored objects.
     pub(crate) made: Vec<Manifest>,
     /// The objects that could not be decoded, each with the reason.
@@ -103,6 +108,18 @@ impl Snapshot {
         self.made.extend(manifests);
     }
 
+    /// Adds a ClusterQuota that was made from the AppliedClusterQuotas of these namespaces.
+    pub fn add_viewed(
+        &mut self,
+        quota: LiveObject,
+        namespaces: Vec<String>,
+        written: Option<Timestamp>,
+    ) {
+        self.add(quota);
+        self.viewed.extend(namespaces);
+        self.viewed_at = self.viewed_at.into_iter().chain(written).min();
+    }
+
     /// Notes what discovery says of a Kind.
     pub fn serves(&mut self, kind: &str, resource: GroupResource, namespaced: bool) {
         self.served.push(Definition {
@@ -117,11 +134,18 @@ impl Snapshot {
         self.unreadable.insert(kind, reason);
     }
 
-    /// Whether any ClusterQuota has been added.
+    /// Whether [`Snapshot::could_not_read`] has been told of this kind.
+    pub fn is_unreadable(&self, kind: &GroupResource) -> bool {
+        self.unreadable.contains_key(kind)
+    }
+
+    /// Whether any ClusterQuota has been added as it is stored, and not from views.
     pub fn has_cluster_quotas(&self) -> bool {
-        self.stored
-            .iter()
-            .any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
+        self.viewed.is_empty()
+            && self
+                .stored
+                .iter()
+                .any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
     }
 
     /// Has the report warn that the usage in a ClusterQuota's status may be old.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Body, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Snapshot, Wanted};
 
-/// The quotas that an input adds or changes, or makes another namespace join.
+/// The quotas that an input adds or changes, or makes another namespace join or change member in.
 pub struct Survey<'a> {
     input: &'a Input,
     pub(crate) changes: Vec<Change<'a>>,
@@ -36,7 +36,9 @@ impl<'a> Survey<'a> {
         for (id, quota) in after {
             let old = before.get(id);
             let gains_namespace = relabelled.iter().any(|(name, before, after)| {
-                quota.covers(name, after) && !quota.covers(name, before)
+                let member = |marks: &NamespaceMarks| quota.quota.member_of(&marks.labels);
+                let moves = member(before) != member(after);
+                quota.covers(name, after) && (moves || !quota.covers(name, before))
             });
             let selects_as_before =
                 old.is_some_and(|old| old.selects_like(quota)) && !gains_namespace;

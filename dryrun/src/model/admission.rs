@@ -153,7 +153,8 @@ fn resize(
     doubts.push(Doubt::Estimate(autoscaler.kind.clone()));
     let is_limited = |resource: &ResourceName| {
         let quotas = environment.quotas.values();
-        let mut names = quotas.flat_map(|written| written.body.quota.hard().names());
+        let limits = quotas.flat_map(|written| written.body.quota.limits());
+        let mut names = limits.map(|limit| &limit.name);
         environment.quotas.is_empty()
             || names.any(|name| name.as_str().ends_with(resource.as_str()))
     };

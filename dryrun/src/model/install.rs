@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kquota_evaluators::Refusal;
+use kquota_evaluators::Denial;
 
 use super::timeline::{self, Stage};
 use super::{Applied, Cluster, Expansion, Quotas, Release};
@@ -13,7 +13,7 @@ pub(crate) struct Installation<'a> {
     pub cluster: Cluster<'a>,
     pub applied: Vec<Applied<'a>>,
     /// Why Helm could not store the release.
-    pub unstored: Option<Refusal>,
+    pub unstored: Option<Denial>,
     /// `None` if the next upgrade runs no hook.
     pub next_upgrade: Option<NextUpgrade<'a>>,
 }

@@ -3,35 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 
-use kquota_evaluators::{
-    Demand, Footprint, Quota, QuotaKind, Refusal, ResourceList, ResourceName, demands,
-};
+use kquota_evaluators::{Demand, Denial, Footprint, Member, Quota, Refusal, ResourceList, Room};
 
-use super::{Environment, Expansion, WrittenQuota};
+use super::{Environment, Expansion, QuotaId, QuotaUsage, WrittenQuota};
 use crate::input::Phase;
-
-/// One of [`Quotas`], and the same quota in any clone of them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct QuotaId(usize);
-
-#[derive(Clone)]
-pub(crate) struct QuotaUsage<'a> {
-    pub id: QuotaId,
-    pub quota: &'a Quota,
-    /// `None` for one that is only proposed. That counts, and never refuses.
-    pub written: Option<WrittenQuota<'a>>,
-    pub used: ResourceList,
-    /// What was used before the input.
-    pub before: ResourceList,
-    /// The most that the hooks before the ordinary objects took it to.
-    pub early_peak: ResourceList,
-    /// The most that anything later took it to on the way, which may be more than stays `used`.
-    pub late_peak: ResourceList,
-    /// Whether it counted anything of the input.
-    pub applied: bool,
-    /// The resources that some pod of the input left out, although this quota demands them.
-    pub unspecified: BTreeSet<ResourceName>,
-}
 
 #[derive(Clone)]
 pub(crate) struct Quotas<'a> {
@@ -50,65 +25,6 @@ impl<'a> Index<QuotaId> for Quotas<'a> {
 
     fn index(&self, id: QuotaId) -> &Self::Output {
         &self.all[id.0]
-    }
-}
-
-impl QuotaUsage<'_> {
-    /// Whether it is real, and denies what does not fit.
-    pub(crate) fn can_refuse(&self) -> bool {
-        self.written.is_some() && self.quota.is_enforced()
-    }
-
-    /// The least `hard` with which nothing is refused on the way.
-    pub(crate) fn peak(&self) -> ResourceList {
-        let mut peak = self.used.clone();
-        peak.raise_to(&self.early_peak);
-        peak.raise_to(&self.late_peak);
-        peak
-    }
-
-    /// Whether it does not exist until the release's ordinary objects are applied.
-    fn comes_with_release(&self) -> bool {
-        self.written.is_some_and(|written| {
-            written.earlier.is_none() && written.manifest.delivery.follows_early_hooks()
-        })
-    }
-
-    /// Its kind, namespace and name.
-    pub(crate) fn name(&self) -> String {
-        match self.written {
-            Some(written) => written.manifest.id.to_string(),
-            None => self.quota.name().to_string(),
-        }
-    }
-
-    /// Whether the input changes it in a live cluster.
-    pub(crate) fn is_changed(&self) -> bool {
-        self.written.is_some_and(|written| written.is_changed)
-    }
-
-    /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.
-    pub(crate) fn is_cluster_quota(&self) -> bool {
-        let is_foreign = self
-            .written
-            .is_some_and(|written| written.body.foreign.is_some());
-        self.quota.name().kind == QuotaKind::ClusterQuota && !is_foreign
-    }
-
-    /// What so many objects together use of it.
-    pub(crate) fn share<'o>(
-        &self,
-        objects: impl IntoIterator<Item = &'o Footprint>,
-    ) -> ResourceList {
-        let mut total = ResourceList::default();
-        for object in objects {
-            total.add(&self.share_of(object));
-        }
-        total
-    }
-
-    pub(crate) fn share_of(&self, object: &Footprint) -> ResourceList {
-        self.quota.share(&object.cost, &object.labels)
     }
 }
 
@@ -136,7 +52,14 @@ impl<'a> Quotas<'a> {
                     selected.map(|(name, _)| *name).collect()
                 }
             };
-            quotas.add(&written.body.quota, Some(*written), &covered);
+            let whole = quotas.add(&written.body.quota, Some(*written), &covered);
+            if let Some(shares) = written.body.quota.shares() {
+                quotas.all[whole.0].idle_elsewhere = shares.floors().clone();
+                for namespace in covered {
+                    let member = shares.member_of(&environment.marks_of(namespace).labels);
+                    quotas.add_to_part(whole, member, namespace);
+                }
+            }
         }
         for quota in proposed {
             quotas.add(quota, None, quota.name().namespace.as_deref().as_slice());
@@ -147,22 +70,32 @@ impl<'a> Quotas<'a> {
         quotas
     }
 
-    fn add(&mut self, quota: &'a Quota, written: Option<WrittenQuota<'a>>, namespaces: &[&'a str]) {
+    fn add(
+        &mut self,
+        quota: &'a Quota,
+        written: Option<WrittenQuota<'a>>,
+        namespaces: &[&'a str],
+    ) -> QuotaId {
         let id = QuotaId(self.all.len());
-        self.all.push(QuotaUsage {
-            id,
-            quota,
-            written,
-            used: ResourceList::default(),
-            before: ResourceList::default(),
-            early_peak: ResourceList::default(),
-            late_peak: ResourceList::default(),
-            applied: false,
-            unspecified: BTreeSet::new(),
-        });
+        self.all.push(QuotaUsage::new(id, quota, written));
         for namespace in namespaces {
             self.by_namespace.entry(namespace).or_default().push(id);
         }
+        id
+    }
+
+    fn add_to_part(&mut self, whole: QuotaId, member: Member, namespace: &'a str) {
+        let next = QuotaId(self.all.len());
+        let usage = &mut self.all[whole.0];
+        let id = *usage.parts.entry(member.clone()).or_insert(next);
+        if id == next {
+            let mut part = QuotaUsage::new(id, usage.quota, usage.written);
+            part.member = Some(member);
+            part.whole = whole;
+            usage.idle_elsewhere.subtract(part.floor());
+            self.all.push(part);
+        }
+        self.by_namespace.entry(namespace).or_default().push(id);
     }
 
     pub(crate) fn enforce(&mut self) {
@@ -176,6 +109,11 @@ impl<'a> Quotas<'a> {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &QuotaUsage<'a>> {
         self.all.iter()
+    }
+
+    /// Without the members' parts.
+    pub(crate) fn wholes(&self) -> impl Iterator<Item = &QuotaUsage<'a>> {
+        self.iter().filter(|usage| usage.member.is_none())
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut QuotaUsage<'a>> {
@@ -224,12 +162,8 @@ impl<'a> Quotas<'a> {
         namespace: &str,
         new: &Footprint,
         old: Option<&Footprint>,
-    ) -> Result<(), Refusal> {
-        let mut asked = demands(
-            self.asked(namespace).map(|usage| (usage.id, usage.quota)),
-            new,
-            old,
-        );
+    ) -> Result<(), Denial> {
+        let mut asked = self.demands(self.asked(namespace), namespace, new, old);
         for demand in &asked {
             if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
                 self.all[demand.key.0]
@@ -240,8 +174,9 @@ impl<'a> Quotas<'a> {
         self.note_applied(namespace, new);
 
         asked.retain(|demand| self.refuses(&self[demand.key]));
-        if let Some((_, refusal)) = Demand::first_refusal(&asked, |id| &self[*id].used) {
-            return Err(refusal);
+        if let Some((_, denial)) = Demand::first_denial(&asked, |id| self.standing(*id, namespace))
+        {
+            return Err(denial);
         }
         if let Some(old) = old {
             self.release(namespace, old, 1);
@@ -253,11 +188,10 @@ impl<'a> Quotas<'a> {
     /// How many more times all of `objects` fit together.
     pub(crate) fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
         let refusing = self.asked(namespace).filter(|usage| self.refuses(usage));
-        let times = refusing.map(|usage| {
-            usage
-                .quota
-                .room(&usage.used)
-                .times(&usage.share(objects.iter().copied()))
+        let wholes = refusing.filter(|usage| usage.member.is_none());
+        let times = wholes.map(|usage| {
+            let available = self.standing(usage.id, namespace).available();
+            Room::new(&available, ResourceList::none()).times(&usage.share(objects.iter().copied()))
         });
         times.min().unwrap_or(u64::MAX)
     }

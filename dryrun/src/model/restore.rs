@@ -53,7 +53,7 @@ impl Cluster<'_> {
         {
             self.presume_claims(manifest);
         }
-        self.take_statuses();
+        self.quotas.take_statuses();
     }
 
     fn restore_object(&mut self, manifest: &Manifest, mut record: Record) {
@@ -139,17 +139,6 @@ impl Cluster<'_> {
             let prefix = claim_prefix(claim, id);
             self.claims
                 .insert(id.namespace(), &prefix, 0..running, &unseen);
-        }
-    }
-
-    /// A quota's own status counts where it has one, since a tenant may not be allowed to list all
-    /// that it counts.
-    fn take_statuses(&mut self) {
-        for usage in self.quotas.iter_mut() {
-            let status = usage.written.and_then(|written| written.status());
-            for (name, amount) in status.iter().flat_map(|status| status.used.iter()) {
-                usage.used.set(name, amount);
-            }
         }
     }
 }

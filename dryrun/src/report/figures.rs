@@ -1,17 +1,35 @@
 //! What the formats for people have in common: each quota's title and table.
 
+use std::collections::BTreeSet;
+
 use kquota_evaluators::{Enforcement, Quantity, ResourceName};
 
 use crate::Level;
-use crate::analysis::QuotaResult;
+use crate::analysis::{Analysis, QuotaResult};
+
+/// The quotas that apply, each followed by those of its members that have a floor or a cap.
+pub(super) fn shown(report: &Analysis) -> impl Iterator<Item = &QuotaResult> {
+    let applying = report.quotas.iter().filter(|quota| quota.applies);
+    applying.flat_map(|quota| {
+        let members = quota.members.iter();
+        let bounded = members.filter(|part| !part.hard.is_empty() || !part.floor.is_empty());
+        [quota].into_iter().chain(bounded)
+    })
+}
 
 pub(super) fn title(quota: &QuotaResult) -> String {
-    let mut title = quota.id.to_string();
+    let mut title = quota.subject();
     if quota.enforcement != Enforcement::Deny {
         title += &format!(" ({:?})", quota.enforcement);
     }
     if quota.estimated {
         title += ", with estimates";
+    }
+    if !quota.kept_for_floors.is_empty() {
+        title += &format!(
+            ", with {} kept for other members' floors",
+            quota.kept_for_floors
+        );
     }
     title
 }
@@ -24,25 +42,31 @@ pub(super) struct Table<'a> {
 pub(super) enum Cell {
     Within(Quantity),
     AboveHard(Quantity),
-    NotCounted,
+    /// It is not counted, or has no such limit.
+    Absent,
 }
 
 impl<'a> Table<'a> {
     pub(super) fn of(quota: &'a QuotaResult) -> Self {
         let mut columns = Vec::from_iter(quota.before.as_ref().map(|before| ("BEFORE", before)));
+        columns.push(("USED", &quota.used));
+        match quota.member {
+            Some(_) => columns.extend([("FLOOR", &quota.floor), ("CAP", &quota.hard)]),
+            None => columns.push(("HARD", &quota.hard)),
+        }
         columns.extend([
-            ("USED", &quota.used),
-            ("HARD", &quota.hard),
             ("STEADY", quota.needed.at(Level::Steady)),
             ("ROLLOUT", quota.needed.at(Level::Rollout)),
             ("AUTOSCALED", quota.needed.at(Level::Autoscaled)),
             ("WORST", quota.needed.at(Level::Worst)),
         ]);
-        let rows = quota.hard.iter().map(|(name, hard)| {
+        let names = BTreeSet::from_iter(quota.hard.names().chain(quota.floor.names()));
+        let rows = names.into_iter().map(|name| {
+            let is_above = |amount| quota.hard.get(name).is_some_and(|hard| amount > hard);
             let cells = columns.iter().map(|(_, amounts)| match amounts.get(name) {
-                Some(amount) if amount > hard => Cell::AboveHard(amount),
+                Some(amount) if is_above(amount) => Cell::AboveHard(amount),
                 Some(amount) => Cell::Within(amount),
-                None => Cell::NotCounted,
+                None => Cell::Absent,
             });
             (name, cells.collect())
         });

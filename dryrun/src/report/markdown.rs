@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::figures::{Cell, Table, title};
+use super::figures::{Cell, Table, shown, title};
 use super::last_line::{summary, verdict};
 use super::printable;
 use crate::analysis::Analysis;
@@ -30,7 +30,7 @@ pub(super) fn render(report: &Analysis) -> String {
         verdict(report),
         prose(&summary(report))
     );
-    for quota in report.quotas.iter().filter(|quota| quota.applies) {
+    for quota in shown(report) {
         let Table { header, rows } = Table::of(quota);
         let _ = writeln!(text, "\n### {}\n", prose(&title(quota)));
         let _ = writeln!(text, "| {} |", header.join(" | "));
@@ -63,6 +63,6 @@ fn cell(cell: &Cell) -> String {
     match cell {
         Cell::Within(amount) => amount.to_string(),
         Cell::AboveHard(amount) => format!("**{amount}**"),
-        Cell::NotCounted => "-".into(),
+        Cell::Absent => "-".into(),
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use anstyle::{AnsiColor, Style};
 use kquota_evaluators::ResourceName;
 
-use super::figures::{Cell, Table, title};
+use super::figures::{Cell, Table, shown, title};
 use super::last_line::{summary, verdict};
 use super::printable;
 use crate::analysis::Analysis;
@@ -58,7 +58,7 @@ impl fmt::Display for Finding {
 
 pub(super) fn render(report: &Analysis) -> String {
     let mut text = String::new();
-    for quota in report.quotas.iter().filter(|quota| quota.applies) {
+    for quota in shown(report) {
         let Table { header, rows } = Table::of(quota);
         let rows: Vec<_> = rows.iter().map(|(name, cells)| row(name, cells)).collect();
         let _ = writeln!(
@@ -96,7 +96,7 @@ fn row(name: &ResourceName, cells: &[Cell]) -> Vec<String> {
     let text = |cell: &Cell| match cell {
         Cell::Within(amount) => amount.to_string(),
         Cell::AboveHard(amount) => format!("{amount} !"),
-        Cell::NotCounted => "-".into(),
+        Cell::Absent => "-".into(),
     };
     [name.to_string()]
         .into_iter()

@@ -1,5 +1,6 @@
 //! `kquota status`: quotas as their status and their ledgers show them.
 
+mod members;
 mod render;
 mod watch;
 mod workloads;
@@ -8,7 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_client::{ApiServer, Collection};
+use futures::future::OptionFuture;
+use k8s_openapi::jiff::Timestamp;
+use kquota_client::{ApiServer, AppliedClusterQuota, Collection, ViewedQuota};
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{GroupResource, Labels, QuotaKind, Uid};
 use kquota_ledger::LedgerSpec;
@@ -16,7 +19,7 @@ use serde_json::value::RawValue;
 
 use render::QuotaView;
 pub use render::View;
-use watch::{Found, ValidQuota, Watched};
+use watch::{Found, Objects, ValidQuota, Watched};
 use workloads::Largest;
 
 use crate::{Error, server};
@@ -56,6 +59,8 @@ pub struct Statuses {
     api: ApiServer,
     query: Query,
     cluster_quotas: Watched<Found>,
+    /// Followed only once the ClusterQuotas could not be read.
+    views: Option<Watched<AppliedClusterQuota>>,
     resource_quotas: Watched<Found>,
     ledgers: Watched<LedgerSpec>,
     /// Listing a quota's objects is costly, so it is done again only when the usage changes.
@@ -76,6 +81,7 @@ impl Statuses {
                 name,
             ),
             ledgers: watch::ledgers(&api, &query.ledger_namespace),
+            views: None,
             workloads: BTreeMap::new(),
             api,
             query,
@@ -84,7 +90,9 @@ impl Statuses {
 
     /// Waits until something may have changed since the last view.
     pub async fn changed(&mut self) {
+        let views_changed = OptionFuture::from(self.views.as_mut().map(Watched::changed));
         tokio::select! {
+            Some(()) = views_changed => {}
             () = self.cluster_quotas.changed() => {}
             () = self.resource_quotas.changed() => {}
             () = self.ledgers.changed() => {}
@@ -98,10 +106,9 @@ impl Statuses {
         let found = self.quotas(&mut warnings).await?;
         let ledgers = self.ledgers.latest().await.ok();
         let mut staleness = None;
-        if found
-            .iter()
-            .any(|(_, found)| found.quota.name().kind == QuotaKind::ClusterQuota)
-        {
+        if found.iter().any(|(_, found)| {
+            found.quota.name().kind == QuotaKind::ClusterQuota && found.viewed_at.is_none()
+        }) {
             staleness = server::staleness(&self.api, &self.query.ledger_namespace).await;
         }
 
@@ -111,6 +118,12 @@ impl Statuses {
             let ledger = ledgers
                 .as_ref()
                 .map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
+            // A view does not lead to its quota's ledger.
+            let ledger = if found.viewed_at.is_some() {
+                None
+            } else {
+                ledger
+            };
             let mut view = QuotaView::new(&found, ledger.as_ref());
             if let Some((name, labels)) = &covered {
                 view.is_in_table = found.quota.covers_namespace(name, labels);
@@ -146,7 +159,7 @@ impl Statuses {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<(Uid, Arc<ValidQuota>)>, Error> {
         let (quotas, unread) = match (
-            self.cluster_quotas.latest().await,
+            self.cluster_quotas(warnings).await,
             self.resource_quotas.latest().await,
         ) {
             (Ok(mut quotas), Ok(more)) => {
@@ -172,6 +185,30 @@ impl Statuses {
         }
         valid.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
         Ok(valid)
+    }
+
+    /// Whoever may not read them gets those that the namespace's AppliedClusterQuotas show.
+    async fn cluster_quotas(&mut self, warnings: &mut Vec<String>) -> Objects<Found> {
+        let reason = match self.cluster_quotas.latest().await {
+            Ok(quotas) => return Ok(quotas),
+            Err(reason) => reason,
+        };
+        let Query {
+            namespace, name, ..
+        } = &self.query;
+        let follow = || watch::views(&self.api, namespace.as_deref(), name.as_deref());
+        let views = self.views.get_or_insert_with(follow).latest().await;
+        let viewed = ViewedQuota::gather(views.unwrap_or_default().into_values());
+        // No view may mean no quota, or a kquota that has written none.
+        if viewed.is_empty() {
+            return Err(reason);
+        }
+        warnings.extend(
+            viewed
+                .iter()
+                .find_map(|quota| quota.staleness(Timestamp::now())),
+        );
+        Ok(viewed.iter().filter_map(watch::viewed).collect())
     }
 
     async fn workloads(&mut self, uid: Uid, found: &Arc<ValidQuota>) -> Largest {

@@ -3,12 +3,13 @@
 use std::fmt::Write;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kquota_client::{NamespaceUsage, Status};
+use kquota_client::{MemberStatus, NamespaceUsage, Status};
 use kquota_dryrun::{printable, table};
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
 use kquota_ledger::{Holder, LedgerSpec};
 use serde::Serialize;
 
+use super::members;
 use super::watch::ValidQuota;
 
 /// How many namespaces and workloads are shown.
@@ -36,6 +37,15 @@ pub(super) struct QuotaView {
     overdue: Vec<HeldRoom>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace_count: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    member_count: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    members: Vec<MemberStatus>,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    idle_floors: ResourceList,
+    /// When the AppliedClusterQuota was written, if all this is from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    update_time: Option<String>,
     conditions: Vec<Condition>,
     /// Whether the status is of an earlier spec.
     outdated: bool,
@@ -112,12 +122,17 @@ impl QuotaView {
             quota,
             status,
             outdated,
+            viewed_at,
         }: &ValidQuota,
         ledger: Option<&LedgerSpec>,
     ) -> Self {
         let reserved = ledger.map(|spec| spec.ledger().reserved());
         let holders = ledger.map(LedgerSpec::holders).unwrap_or_default();
-        Self {
+        let mut view = Self {
+            member_count: status.member_count,
+            members: Vec::new(),
+            idle_floors: status.idle_floors.clone(),
+            update_time: viewed_at.map(|time| time.to_string()),
             name: quota.name().clone(),
             enforcement: quota.enforcement(),
             hard: quota.hard().clone(),
@@ -130,11 +145,21 @@ impl QuotaView {
             namespaces: None,
             workloads: None,
             is_in_table: true,
+        };
+        // A tenant's own part is what it came for.
+        if viewed_at.is_some() {
+            view.add_parts(status);
         }
+        view
+    }
+
+    fn add_parts(&mut self, status: &Status) {
+        self.members.clone_from(&status.members);
+        self.namespaces = Some(status.namespaces.iter().take(LARGEST).cloned().collect());
     }
 
     pub(super) fn add_detail(&mut self, status: &Status, workloads: Vec<WorkloadUsage>) {
-        self.namespaces = Some(status.namespaces.iter().take(LARGEST).cloned().collect());
+        self.add_parts(status);
         self.workloads = Some(workloads);
     }
 
@@ -168,13 +193,38 @@ impl QuotaView {
             &["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"],
             &rows.collect::<Vec<_>>(),
         );
+        text += &self.remarks();
+        text += &members::to_table(&self.members, self.member_count);
+        let namespaces = self
+            .namespaces
+            .iter()
+            .flatten()
+            .map(|namespace| (namespace.name.clone(), &namespace.used));
+        let workloads = self
+            .workloads
+            .iter()
+            .flatten()
+            .map(|w| (format!("{} {}/{}", w.kind, w.namespace, w.name), &w.used));
+        text + &self.ranking("NAMESPACE", namespaces) + &self.ranking("WORKLOAD", workloads)
+    }
+
+    /// The lines below the quota's own table.
+    fn remarks(&self) -> String {
+        let mut text = String::new();
+        if !self.idle_floors.is_empty() {
+            let line = format!("{} is kept for floors that are not used", self.idle_floors);
+            let _ = writeln!(text, "  {}", printable(&line));
+        }
+        if let Some(time) = &self.update_time {
+            let _ = writeln!(text, "  from its AppliedClusterQuota, written at {time}");
+        }
         if self.outdated {
             text += "  its status is of an earlier spec; if this lasts, kquota is not running\n";
         }
         let is_news = |condition: &&Condition| {
             matches!(
                 (&*condition.type_, &*condition.status),
-                ("Ready", "False") | ("Exceeded", "True")
+                ("Ready" | "FloorsKept", "False") | ("Exceeded", "True")
             )
         };
         for Condition {
@@ -204,17 +254,7 @@ impl QuotaView {
             );
             let _ = writeln!(text, "  {}", printable(&line));
         }
-        let namespaces = self
-            .namespaces
-            .iter()
-            .flatten()
-            .map(|namespace| (namespace.name.clone(), &namespace.used));
-        let workloads = self
-            .workloads
-            .iter()
-            .flatten()
-            .map(|w| (format!("{} {}/{}", w.kind, w.namespace, w.name), &w.used));
-        text + &self.ranking("NAMESPACE", namespaces) + &self.ranking("WORKLOAD", workloads)
+        text
     }
 
     fn ranking<'a>(

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use kquota_client::{ApiServer, Change, Collection, QuotaLedger, QuotaObject, Status};
+use k8s_openapi::jiff::Timestamp;
+use kquota_client::{
+    ApiServer, AppliedClusterQuota, Change, Collection, QuotaLedger, QuotaObject, Status,
+    ViewedQuota,
+};
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{Quota, QuotaKind, Uid};
 use kquota_ledger::LedgerSpec;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 /// A collection's objects by the UID of their quota, or why they cannot be read.
-type Objects<T> = Result<BTreeMap<Uid, T>, String>;
+pub(super) type Objects<T> = Result<BTreeMap<Uid, T>, String>;
 
 #[derive(PartialEq)]
 pub(super) struct ValidQuota {
@@ -21,6 +25,8 @@ pub(super) struct ValidQuota {
     pub status: Status,
     /// Whether the status is of an earlier spec.
     pub outdated: bool,
+    /// Set if all this is from an AppliedClusterQuota: when that was written.
+    pub viewed_at: Option<Timestamp>,
 }
 
 /// A quota, or the warning that it has a spec which cannot be read.
@@ -45,17 +51,42 @@ pub(super) fn quotas(
     }
     Watched::start(api.clone(), collection, move |raw| {
         let object = QuotaObject::read(kind, &Meta::of(raw).ok()?, raw)?;
-        Some((object.uid().clone(), Some(valid(&object))))
+        Some((object.uid().clone(), Some(valid(&object, None))))
     })
 }
 
-fn valid(object: &QuotaObject) -> Found {
+pub(super) fn views(
+    api: &ApiServer,
+    namespace: Option<&str>,
+    name: Option<&str>,
+) -> Watched<AppliedClusterQuota> {
+    let mut collection = Collection::of::<AppliedClusterQuota>(namespace);
+    if let Some(name) = name {
+        collection = collection.named(name);
+    }
+    Watched::start(api.clone(), collection, |raw| {
+        Some((
+            Meta::of(raw).ok()?.uid,
+            serde_json::from_str(raw.get()).ok(),
+        ))
+    })
+}
+
+/// Under the UID of one of its views.
+pub(super) fn viewed(quota: &ViewedQuota) -> Option<(Uid, Found)> {
+    let raw = to_raw_value(&quota.to_json()).ok()?;
+    let object = QuotaObject::read(QuotaKind::ClusterQuota, &Meta::of(&raw).ok()?, &raw)?;
+    Some((object.uid().clone(), valid(&object, quota.updated())))
+}
+
+fn valid(object: &QuotaObject, viewed_at: Option<Timestamp>) -> Found {
     let invalid = |why| format!("{} is not enforced (InvalidSpec): {why}", object.name());
     let generations = object.status().observed_generation.zip(object.generation());
     Ok(Arc::new(ValidQuota {
         quota: object.spec().map_err(invalid)?.clone(),
         status: object.status().clone(),
         outdated: generations.is_some_and(|(observed, present)| observed < present),
+        viewed_at,
     }))
 }
 

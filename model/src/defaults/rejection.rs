@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use kquota_evaluators::{GroupKind, GroupResource, Refusal};
+use kquota_evaluators::{Denial, GroupKind, GroupResource, Refusal};
 
 /// Why the API server refuses to store an object.
 #[derive(Clone, Debug)]
@@ -32,6 +32,12 @@ impl Rejection {
 impl From<Refusal> for Rejection {
     fn from(refusal: Refusal) -> Self {
         Self::Forbidden(refusal.to_string())
+    }
+}
+
+impl From<Denial> for Rejection {
+    fn from(denial: Denial) -> Self {
+        Self::Forbidden(denial.to_string())
     }
 }
 

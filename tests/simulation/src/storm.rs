@@ -323,18 +323,19 @@ fn a_storm_replays_exactly() {
 
 #[test]
 fn the_storms_notice_each_rule_being_taken_out() {
+    // Each with a seed that is known to show it. If a change moves that, the search goes on from there.
     let rules = [
-        Rule::SettleCreatesByUid,
-        Rule::SettleUpdatesByVersion,
-        Rule::GiveUpBeforeSending,
-        Rule::SeedBeforeRemoving,
-        Rule::GiveBackOnNewEpoch,
-        Rule::SeedOnNewEpoch,
-        Rule::WaitForSeen,
+        (Rule::SettleCreatesByUid, 3),
+        (Rule::SettleUpdatesByVersion, 63),
+        (Rule::GiveUpBeforeSending, 304),
+        (Rule::SeedBeforeRemoving, 17),
+        (Rule::GiveBackOnNewEpoch, 4_634),
+        (Rule::SeedOnNewEpoch, 154),
+        (Rule::WaitForSeen, 33),
     ];
-    for rule in rules {
+    for (rule, first) in rules {
         let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
-        let caught = (0..20_000).into_par_iter().find_map_first(failure);
+        let caught = (first..first + 20_000).find_map(failure);
         let (seed, violation) = caught.unwrap_or_else(|| panic!("no storm misses {rule:?}"));
         println!("without {rule:?}: {violation}");
         assert!(storm(seed).is_ok(), "seed {seed} fails with {rule:?} too");

@@ -127,6 +127,14 @@ impl ControlPlane {
         )
     }
 
+    /// Runs kube-scheduler until the result is dropped.
+    pub fn scheduler(&self) -> Process {
+        let mut command = tool("kube-scheduler");
+        command.arg("--kubeconfig").arg(&self.kubeconfig);
+        command.args(["--secure-port=0", "--leader-elect=false"]);
+        Process::spawn(&mut command, self.folder().join("scheduler.log"))
+    }
+
     /// Starts another API server on the same etcd, and returns its kubeconfig and a client.
     pub async fn add_api_server(&mut self) -> (PathBuf, Client) {
         let (process, kubeconfig, client) = self.settings.api_server(free_port()).await;

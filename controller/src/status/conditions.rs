@@ -1,0 +1,164 @@
+//! The conditions of a ClusterQuota.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use kquota_client::{QuotaObject, Status};
+use kquota_evaluators::{Member, Room, Shares};
+
+use super::members;
+use super::problems::{LEFT_OUT, Problem, SEPARATOR};
+use crate::{Cache, Tracked};
+
+const ABOVE_CAP: &str = "UsedAboveCap";
+
+/// A condition's status, its reason and its message.
+struct State(&'static str, &'static str, String);
+
+pub(super) fn of(
+    cache: &Cache,
+    status: &Status,
+    problems: &[Problem],
+    object: &QuotaObject,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let tracked = cache.quota(object.uid());
+    let with_shares = tracked.and_then(|tracked| Some((tracked, tracked.quota().shares()?)));
+    let above_cap = with_shares.map_or(0, |(tracked, shares)| count_above_cap(tracked, shares));
+
+    let mut states = vec![
+        ("Ready", ready(cache, problems)),
+        ("Exceeded", exceeded(status, above_cap, problems)),
+    ];
+    if let Some((_, shares)) = with_shares {
+        states.push(("FloorsKept", floors_kept(status, shares)));
+    }
+    let stored = &object.status().conditions;
+    let condition = |(kind, State(value, reason, message)): (&str, State)| {
+        let same = stored
+            .iter()
+            .find(|old| old.type_ == kind && old.status == value);
+        Condition {
+            type_: kind.into(),
+            status: value.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: object.generation(),
+            last_transition_time: same.map_or(Time(now), |old| old.last_transition_time.clone()),
+        }
+    };
+    states.into_iter().map(condition).collect()
+}
+
+/// The same as one member may see them: they name no namespace, and tell of no other's cap.
+pub(crate) fn for_member(all: &[Condition], tracked: &Tracked, member: &Member) -> Vec<Condition> {
+    let mut conditions = all.to_vec();
+    for condition in &mut conditions {
+        // The generation would be taken for the view's own.
+        condition.observed_generation = None;
+        if condition.reason == ABOVE_CAP {
+            let State(value, reason, message) = if is_above_cap(tracked, member) {
+                State("True", ABOVE_CAP, "this member is above its cap".into())
+            } else {
+                within_limits()
+            };
+            condition.status = value.into();
+            condition.reason = reason.into();
+            condition.message = message;
+        }
+        let parts = condition.message.split(SEPARATOR);
+        let unnamed = parts.map(|part| {
+            if part.starts_with(LEFT_OUT) {
+                LEFT_OUT
+            } else {
+                part
+            }
+        });
+        condition.message = Vec::from_iter(unnamed).join(SEPARATOR);
+    }
+    conditions
+}
+
+fn ready(cache: &Cache, problems: &[Problem]) -> State {
+    let Some(first) = problems.first() else {
+        let message = match cache.interception() {
+            Some(_) => "every resource is counted",
+            None => "every resource is counted; with --no-webhook none is enforced",
+        };
+        return State("True", "Counted", message.into());
+    };
+    let messages = problems.iter().map(|problem| problem.message.as_str());
+    State(
+        "False",
+        first.reason,
+        Vec::from_iter(messages).join(SEPARATOR),
+    )
+}
+
+fn exceeded(status: &Status, above_cap: usize, problems: &[Problem]) -> State {
+    let over = Room::new(&status.hard, &status.used).overdrawn();
+    if !over.is_empty() {
+        let limited = over.map(|name, _| status.hard.amount(name));
+        State(
+            "True",
+            "UsedAboveHard",
+            format!("used: {over}, limited: {limited}"),
+        )
+    } else if above_cap > 0 {
+        State(
+            "True",
+            ABOVE_CAP,
+            format!("members above their caps: {above_cap}"),
+        )
+    } else if problems.iter().any(|problem| problem.hides_usage) {
+        not_counted()
+    } else {
+        within_limits()
+    }
+}
+
+fn floors_kept(status: &Status, shares: &Shares) -> State {
+    let free = Room::new(&status.hard, &status.used).all_left();
+    let short = Room::new(&free, &status.idle_floors).overdrawn();
+    if !short.is_empty() {
+        let free = short.map(|name, _| free.amount(name).max(Default::default()));
+        let message = format!("unused floors: {short}, free: {free}");
+        State("False", "TooLittleRoom", message)
+    } else if shares
+        .floors()
+        .names()
+        .any(|name| status.used.get(name).is_none())
+    {
+        not_counted()
+    } else {
+        State(
+            "True",
+            "RoomKept",
+            "every member can reach its floor".into(),
+        )
+    }
+}
+
+fn within_limits() -> State {
+    State("False", "WithinHard", "usage is within every limit".into())
+}
+
+fn not_counted() -> State {
+    State(
+        "Unknown",
+        "NotCounted",
+        "some resources are not counted; see Ready".into(),
+    )
+}
+
+fn count_above_cap(tracked: &Tracked, shares: &Shares) -> usize {
+    let all = members::all(tracked, shares).into_iter();
+    all.filter(|member| is_above_cap(tracked, member)).count()
+}
+
+fn is_above_cap(tracked: &Tracked, member: &Member) -> bool {
+    let Some(shares) = tracked.quota().shares() else {
+        return false;
+    };
+    let room = Room::new(shares.cap(member), tracked.members().of(member));
+    !room.overdrawn().is_empty()
+}

@@ -1,0 +1,54 @@
+//! The members of a quota with shares, as status shows them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use kquota_client::MemberStatus;
+use kquota_evaluators::{Member, ResourceList, Shares, weight};
+
+use crate::Tracked;
+
+/// Those that the spec names, and those that have a namespace.
+pub(super) fn all<'a>(tracked: &'a Tracked, shares: &'a Shares) -> BTreeSet<&'a Member> {
+    let present = tracked.namespaces().map(|(_, covered)| &covered.member);
+    present.chain(shares.named()).collect()
+}
+
+/// Those with a floor first, and otherwise by the largest part that they use of any limit.
+pub(super) fn ranked<'a>(tracked: &'a Tracked, shares: &'a Shares) -> Vec<&'a Member> {
+    let mut members = Vec::from_iter(all(tracked, shares));
+    members.sort_by_cached_key(|member| {
+        let used = tracked.members().of(member);
+        let part = weight(used, tracked.quota().hard()).max(weight(used, shares.cap(member)));
+        (shares.floor(member).is_empty(), Reverse(part))
+    });
+    members
+}
+
+/// What a member could still take, of the resources that are `counted`.
+pub(crate) fn available(
+    tracked: &Tracked,
+    member: &Member,
+    counted: &ResourceList,
+) -> ResourceList {
+    let mut available = tracked.standing(member).available();
+    // Unobserved is not zero, and nor is it all free.
+    available.retain(|name, _| counted.get(name).is_some());
+    available
+}
+
+pub(crate) fn status_of(
+    tracked: &Tracked,
+    shares: &Shares,
+    member: &Member,
+    counted: &ResourceList,
+) -> MemberStatus {
+    let mut status = MemberStatus::default();
+    status.name = member.to_string();
+    status.floor = shares.floor(member).clone();
+    status.hard = shares.cap(member).clone();
+    status.available = available(tracked, member, counted);
+    let used = tracked.members().of(member);
+    status.used = status.available.map(|name, _| used.amount(name));
+    status
+}

@@ -1,0 +1,154 @@
+//! What a view says, and digests by which to tell whether it must be written again.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kquota_client::{AppliedClusterQuota, AppliedStatus, QuotaObject, Status};
+use kquota_evaluators::{QuotaKind, ResourceList};
+use kube::Resource;
+use serde_json::{Value, json};
+
+use crate::cache::Covered;
+use crate::status::{conditions, members};
+use crate::{Cache, Tracked};
+
+/// How many resources the printer column names.
+const IN_SUMMARY: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct Digest(u64);
+
+impl Digest {
+    fn of(value: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        value.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+
+    /// Of all that an object says but its times.
+    pub(super) fn of_content(object: &Value) -> Self {
+        let fields = object["status"].as_object().into_iter().flatten();
+        let mut status: Vec<_> = fields.filter(|(name, _)| !name.ends_with("Time")).collect();
+        status.sort_by_key(|(name, _)| *name);
+        Self::of((&object["spec"], status))
+    }
+
+    /// Of what only the namespace itself can change.
+    pub(super) fn of_own(member: Option<&str>, used_here: &ResourceList) -> Self {
+        let in_use = used_here.iter().filter(|(_, amount)| amount.is_positive());
+        Self::of((member, Vec::from_iter(in_use)))
+    }
+}
+
+/// One ClusterQuota, as its views are made from it.
+pub(super) struct Source<'a> {
+    object: &'a QuotaObject,
+    tracked: &'a Tracked,
+    /// It says which resources are counted, and has the conditions.
+    status: &'a Status,
+    /// Of all that is the same for every namespace.
+    totals: Digest,
+}
+
+impl<'a> Source<'a> {
+    /// `None` while the status is of another spec.
+    pub(super) fn new(
+        object: &'a QuotaObject,
+        tracked: &'a Tracked,
+        status: &'a Status,
+    ) -> Option<Self> {
+        let conditions = status.conditions.iter();
+        let conditions = conditions.map(|it| (&it.status, &it.message, it.last_transition_time.0));
+        let totals = Digest::of((
+            object.uid(),
+            object.generation(),
+            Vec::from_iter(status.used.names()),
+            Vec::from_iter(conditions),
+            tracked.used(),
+            tracked.members().idle_floors(),
+        ));
+        (status.observed_generation == object.generation()).then_some(Self {
+            object,
+            tracked,
+            status,
+            totals,
+        })
+    }
+
+    /// As [`Digest::of_own`].
+    pub(super) fn own(&self, covered: &Covered) -> Digest {
+        let has_shares = self.tracked.quota().shares().is_some();
+        Digest::of_own(has_shares.then_some(covered.member.as_str()), &covered.used)
+    }
+
+    /// Of all that a view is made from. It is cheaper to work out than the view.
+    pub(super) fn inputs(&self, covered: &Covered) -> Digest {
+        let of_member = self.tracked.members().of(&covered.member);
+        Digest::of((self.totals, self.own(covered), of_member))
+    }
+
+    /// The object to store. It is stale once it has not been written for `life`.
+    pub(super) fn view(
+        &self,
+        cache: &Cache,
+        namespace: &str,
+        covered: &Covered,
+        now: Timestamp,
+        life: SignedDuration,
+    ) -> Value {
+        let mut status = self.figures(covered);
+        status.exempt = cache.is_exempt(namespace);
+        status.update_time = Some(Time(now));
+        status.stale_time = now.checked_add(life).ok().map(Time);
+
+        let name = &self.object.name().name;
+        // The garbage collector then removes it with the quota, even if kquota has gone first.
+        let owner = json!({
+            "apiVersion": QuotaKind::ClusterQuota.api_version(),
+            "kind": QuotaKind::ClusterQuota,
+            "name": name,
+            "uid": self.object.uid(),
+        });
+        let written = self.object.written_spec();
+        json!({
+            "apiVersion": AppliedClusterQuota::api_version(&()),
+            "kind": AppliedClusterQuota::kind(&()),
+            "metadata": {"namespace": namespace, "name": name, "ownerReferences": [owner]},
+            "spec": written.map(|spec| spec.for_namespace(namespace, &covered.member)),
+            "status": status,
+        })
+    }
+
+    fn figures(&self, Covered { member, used, .. }: &Covered) -> AppliedStatus {
+        let tracked = self.tracked;
+        let counted = &self.status.used;
+        let mut status = AppliedStatus::default();
+        status.hard = tracked.quota().hard().clone();
+        status.available = members::available(tracked, member, counted);
+        status.used = status.available.map(|name, _| tracked.used().amount(name));
+        status.used_here = status.available.map(|name, _| used.amount(name));
+        status.summary = summary(&status.available);
+        status.conditions = conditions::for_member(&self.status.conditions, tracked, member);
+        if let Some(shares) = tracked.quota().shares() {
+            status.member = Some(members::status_of(tracked, shares, member, counted));
+            status.kept_for_others = tracked.standing(member).kept_for_others().clone();
+            status
+                .kept_for_others
+                .retain(|name, _| counted.get(name).is_some());
+        }
+        status
+    }
+}
+
+fn summary(available: &ResourceList) -> String {
+    let mut parts: Vec<_> = available
+        .iter()
+        .map(|(name, left)| format!("{name}={left}"))
+        .collect();
+    if parts.len() > IN_SUMMARY {
+        parts.truncate(IN_SUMMARY);
+        parts.push("...".into());
+    }
+    parts.join(",")
+}

@@ -1,0 +1,295 @@
+//! Which views to write next. Nothing here makes a call.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kquota_client::Error;
+use kquota_evaluators::{QuotaKind, Uid, Version};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::content::{Digest, Source};
+use super::stored::{Key, State, StoredViews, Summary};
+use crate::cache::Covered;
+use crate::{Cache, QuotaStatus};
+
+/// The most writes in a batch, and the most of those that are not for a namespace's own change.
+const BATCH: usize = 10;
+const ROUTINE: usize = 5;
+/// The most views that are worked out for one batch, since the cache is locked meanwhile.
+const COMPARED: usize = 100;
+/// How long a view is left alone after a write, and after one that failed.
+const REST: Duration = Duration::from_secs(1);
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// An unchanged view is written again half way through its life. That is a second for each view, so
+/// that this takes two writes a second at most, and no less than this.
+const SHORTEST_LIFE: SignedDuration = SignedDuration::from_mins(10);
+
+pub(super) struct Write {
+    pub key: Key,
+    pub step: Step,
+}
+
+pub(super) enum Step {
+    Create(View),
+    Update(View),
+    RemoveFinalizers,
+    Delete,
+}
+
+pub(super) struct View {
+    pub object: Value,
+    summary: Summary,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    /// The namespace's own usage or member has changed, or someone has edited the view.
+    Own,
+    /// The view is missing, or its namespace has left. A new quota makes thousands of these at once.
+    Membership,
+    /// Others have changed the totals, or the view is growing old.
+    Routine,
+}
+
+/// A view that may have to be written.
+struct Due<'a> {
+    urgency: Urgency,
+    rests_until: Option<Instant>,
+    key: Key,
+    /// `None` for one that is to go.
+    wanted: Option<(&'a Source<'a>, &'a Covered)>,
+}
+
+pub(super) fn next_batch(
+    cache: &Cache,
+    statuses: &BTreeMap<Uid, Arc<QuotaStatus>>,
+    stored: &mut StoredViews,
+    now: Timestamp,
+) -> Vec<Write> {
+    // Until all is known, a view could be taken for missing, or for one that is to go.
+    if !stored.is_synced || cache.unready().is_some() {
+        return Vec::new();
+    }
+    let mut quotas = Vec::new();
+    for (uid, tracked) in cache.all_tracked() {
+        if tracked.quota().name().kind == QuotaKind::ClusterQuota {
+            let reported = cache.quota_object(uid).zip(statuses.get(uid));
+            let source = reported.and_then(|(object, it)| Source::new(object, tracked, &it.status));
+            quotas.push((tracked, source));
+        }
+    }
+
+    let mut wanted = HashSet::new();
+    let mut due = Vec::new();
+    for (tracked, source) in &quotas {
+        for (namespace, covered) in tracked.namespaces() {
+            if cache.is_terminating(namespace) {
+                continue;
+            }
+            let key = Key {
+                namespace: namespace.clone(),
+                name: tracked.quota().name().name.clone(),
+            };
+            wanted.insert(key.clone());
+            if let Some(source) = source {
+                due.extend(if_due(stored, key, source, covered, now));
+            }
+        }
+    }
+    due.extend(unwanted(stored, &wanted));
+    due.retain(|due| due.rests_until.is_none_or(|until| until <= Instant::now()));
+    // Those that have waited longest come first, so that none starves.
+    due.sort_unstable_by_key(|due| (due.urgency, due.rests_until));
+
+    let life = SHORTEST_LIFE.max(SignedDuration::from_secs(wanted.len() as i64));
+    let mut batch = Vec::new();
+    for due in due.into_iter().take(COMPARED) {
+        let most = if due.urgency == Urgency::Routine {
+            ROUTINE
+        } else {
+            BATCH
+        };
+        if batch.len() >= most {
+            break;
+        }
+        batch.extend(write_for(cache, stored, due, now, life));
+    }
+    batch
+}
+
+fn if_due<'a>(
+    stored: &mut StoredViews,
+    key: Key,
+    source: &'a Source,
+    covered: &'a Covered,
+    now: Timestamp,
+) -> Option<Due<'a>> {
+    let entry = stored.entry(key.clone());
+    let urgency = match entry.state {
+        State::Absent if entry.rests_until.is_none() => Urgency::Membership,
+        // A view that this replica has written before was deleted, which is an edit.
+        State::Absent | State::Edited | State::HasFinalizers => Urgency::Own,
+        State::Written(summary) => {
+            if summary.inputs == Some(source.inputs(covered)) && now < summary.refresh_at {
+                return None;
+            }
+            if summary.own == source.own(covered) {
+                Urgency::Routine
+            } else {
+                Urgency::Own
+            }
+        }
+    };
+    Some(Due {
+        urgency,
+        rests_until: entry.rests_until,
+        key,
+        wanted: Some((source, covered)),
+    })
+}
+
+/// The stored views that are not `wanted`. Those that have gone are forgotten.
+fn unwanted(stored: &mut StoredViews, wanted: &HashSet<Key>) -> Vec<Due<'static>> {
+    let entries = &mut stored.entries;
+    entries.retain(|key, entry| wanted.contains(key) || !matches!(entry.state, State::Absent));
+    let extra = entries.iter().filter(|(key, _)| !wanted.contains(key));
+    let due = extra.map(|(key, entry)| Due {
+        urgency: Urgency::Membership,
+        rests_until: entry.rests_until,
+        key: key.clone(),
+        wanted: None,
+    });
+    due.collect()
+}
+
+/// `None` if the stored view turns out to be right.
+fn write_for(
+    cache: &Cache,
+    stored: &mut StoredViews,
+    Due { key, wanted, .. }: Due,
+    now: Timestamp,
+    life: SignedDuration,
+) -> Option<Write> {
+    let state = &mut stored.entry(key.clone()).state;
+    let Some((source, covered)) = wanted else {
+        let step = match state {
+            State::HasFinalizers => Step::RemoveFinalizers,
+            _ => Step::Delete,
+        };
+        return Some(Write { key, step });
+    };
+    let object = source.view(cache, &key.namespace, covered, now, life);
+    let summary = Summary {
+        content: Digest::of_content(&object),
+        own: source.own(covered),
+        inputs: Some(source.inputs(covered)),
+        refresh_at: now.checked_add(life / 2).ok()?,
+    };
+    let step = match state {
+        State::Written(old) if old.content == summary.content && now < old.refresh_at => {
+            old.own = summary.own;
+            old.inputs = summary.inputs;
+            return None;
+        }
+        State::Absent => Step::Create(View { object, summary }),
+        _ => Step::Update(View { object, summary }),
+    };
+    Some(Write { key, step })
+}
+
+/// Takes in the result of a write: the version that it stored, if any.
+pub(super) fn conclude(
+    stored: &mut StoredViews,
+    Write { key, step }: Write,
+    result: Result<Option<Version>, Error>,
+) {
+    let entry = stored.entry(key.clone());
+    entry.rests_until = Some(Instant::now() + REST);
+    match (result, step) {
+        (Ok(Some(version)), Step::Create(view) | Step::Update(view)) => {
+            entry.replied(version, State::Written(view.summary));
+        }
+        // The watch will show what became of it, or what got in the way.
+        (Ok(_), _) => {}
+        (Err(error), _) if matches!(error.code(), Some(404 | 409)) => {}
+        (Err(error), _) => {
+            let Key { namespace, name } = key;
+            tracing::warn!(%namespace, %name, %error, "cannot write an AppliedClusterQuota");
+            entry.rests_until = Some(Instant::now() + REST_AFTER_FAILURE);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kquota_client::Change;
+    use kquota_evaluators::GroupResource;
+    use serde_json::json;
+
+    use super::*;
+    use crate::Replay;
+    use crate::status::status_of;
+
+    fn object(namespace: &str, name: &str) -> Value {
+        json!({"metadata": {"namespace": namespace, "name": name, "uid": name, "resourceVersion": "1"}})
+    }
+
+    /// The namespaces of the next batch, which is then taken as written.
+    async fn write_batch(replay: &Replay, stored: &mut StoredViews, now: Timestamp) -> Vec<String> {
+        tokio::time::advance(REST).await;
+        let cache = replay.read();
+        let status = status_of(
+            &cache,
+            cache.quota_object(&"q".into()).unwrap(),
+            Timestamp::UNIX_EPOCH,
+        );
+        let statuses = BTreeMap::from([("q".into(), Arc::new(status))]);
+        let mut namespaces = Vec::new();
+        for write in next_batch(&cache, &statuses, stored, now) {
+            namespaces.push(write.key.namespace.to_string());
+            conclude(stored, write, Ok(Some(Version(1))));
+        }
+        namespaces
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_namespaces_own_change_goes_before_all_others_and_a_quiet_view_is_only_kept_fresh() {
+        let namespaces: Vec<_> = (0..300)
+            .map(|index| object("", &index.to_string()))
+            .collect();
+        let mut quota = object("", "q");
+        quota["spec"] = json!({"namespaceSelector": {}, "hard": {"pods": "9"}});
+        let mut replay = Replay::default();
+        replay.list(&GroupResource::NAMESPACES, &namespaces, Version(1));
+        replay.list(&GroupResource::CLUSTER_QUOTAS, &[quota], Version(1));
+        replay.list(&GroupResource::PODS, &[], Version(1));
+        let mut stored = StoredViews::default();
+        let now = Timestamp::UNIX_EPOCH;
+        assert_eq!(
+            write_batch(&replay, &mut stored, now).await.len(),
+            0,
+            "nothing is known yet"
+        );
+
+        stored.apply(Change::Replaced(Vec::new(), Version(0)));
+        for _ in 0..30 {
+            assert_eq!(write_batch(&replay, &mut stored, now).await.len(), BATCH);
+        }
+        assert_eq!(write_batch(&replay, &mut stored, now).await.len(), 0);
+
+        replay.list(&GroupResource::PODS, &[object("217", "p")], Version(2));
+        assert_eq!(write_batch(&replay, &mut stored, now).await[0], "217");
+        for _ in 1..60 {
+            assert_eq!(write_batch(&replay, &mut stored, now).await.len(), ROUTINE);
+        }
+        assert_eq!(write_batch(&replay, &mut stored, now).await.len(), 0);
+        let later = now + SHORTEST_LIFE / 2;
+        assert_eq!(
+            write_batch(&replay, &mut stored, later).await.len(),
+            ROUTINE
+        );
+    }
+}

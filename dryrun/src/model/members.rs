@@ -1,0 +1,109 @@
+//! The members of the model's quotas. Each that has a namespace in play is a part of its quota, with
+//! a usage of its own and its cap for a limit.
+
+use kquota_evaluators::{Demand, Footprint, Member, ResourceList, Standing, demands};
+
+use super::{QuotaId, QuotaUsage, Quotas};
+
+impl<'a> Quotas<'a> {
+    /// The parts of a quota, in the order of their members.
+    pub(crate) fn parts_of(&self, whole: &QuotaUsage) -> impl Iterator<Item = &QuotaUsage<'a>> {
+        whole.parts.values().map(|id| &self[*id])
+    }
+
+    /// The part of a quota that a namespace belongs to, if the quota has shares.
+    pub(crate) fn part_for(&self, whole: QuotaId, namespace: &str) -> Option<&QuotaUsage<'a>> {
+        let mut covering = self.covering(namespace);
+        covering.find(|usage| usage.member.is_some() && usage.whole == whole)
+    }
+
+    /// What members would leave unused of their floors, if each part `used` so much.
+    pub(crate) fn idle_floors<'u>(
+        &self,
+        whole: &QuotaUsage,
+        used: impl Fn(QuotaId) -> &'u ResourceList,
+    ) -> ResourceList {
+        let mut idle = whole.idle_elsewhere.clone();
+        for part in self.parts_of(whole).filter(|part| !part.floor().is_empty()) {
+            idle.add(&part.floor().beyond(used(part.id)));
+        }
+        idle
+    }
+
+    /// Where a namespace's member would stand, if the quota and each part `used` so much.
+    pub(crate) fn standing_if<'s>(
+        &'s self,
+        whole: QuotaId,
+        namespace: &str,
+        used: impl Fn(QuotaId) -> &'s ResourceList,
+    ) -> Standing<'s> {
+        let standing = Standing::of(self[whole].quota, used(whole));
+        let Some(QuotaUsage {
+            id,
+            member: Some(member),
+            ..
+        }) = self.part_for(whole, namespace)
+        else {
+            return standing;
+        };
+        standing.for_member(member, used(*id), &self.idle_floors(&self[whole], &used))
+    }
+
+    /// Where a namespace's member stands now.
+    pub(crate) fn standing(&self, whole: QuotaId, namespace: &str) -> Standing<'_> {
+        self.standing_if(whole, namespace, |id| &self[id].used)
+    }
+
+    /// What a write asks of each of the namespace's `quotas`. Parts are asked through their quota.
+    pub(crate) fn demands<'q>(
+        &self,
+        quotas: impl Iterator<Item = &'q QuotaUsage<'a>>,
+        namespace: &str,
+        new: &Footprint,
+        old: Option<&Footprint>,
+    ) -> Vec<Demand<'a, QuotaId>>
+    where
+        'a: 'q,
+    {
+        let wholes = quotas.filter(|usage| usage.member.is_none());
+        let all = demands(wholes.map(|usage| (usage.id, usage.quota)), new, old);
+        let of_member = |demand: Demand<'a, QuotaId>| {
+            let part = self.part_for(demand.key, namespace);
+            let member = part.and_then(|part| part.member.as_ref());
+            demand.of_member(member.unwrap_or(Member::unlabelled()))
+        };
+        all.into_iter().filter_map(of_member).collect()
+    }
+
+    /// A quota's own status counts where it has one, since a tenant may not be allowed to list all
+    /// that it counts.
+    pub(super) fn take_statuses(&mut self) {
+        for usage in self.iter_mut() {
+            for (name, amount) in usage
+                .used_by_status()
+                .into_iter()
+                .flat_map(ResourceList::iter)
+            {
+                usage.used.set(name, amount);
+            }
+        }
+        let elsewhere = |whole: &QuotaUsage| {
+            // The namespaces of a quota that changes have all been read.
+            let status = whole
+                .written
+                .filter(|written| !written.is_changed)?
+                .status()?;
+            let mut idle = status.members.as_ref()?.idle_floors.clone();
+            for part in self.parts_of(whole) {
+                idle.subtract(&part.floor().beyond(&part.used));
+            }
+            Some(idle)
+        };
+        let idle: Vec<_> = self.iter().map(elsewhere).collect();
+        for (usage, idle) in self.iter_mut().zip(idle) {
+            if let Some(idle) = idle {
+                usage.idle_elsewhere = idle;
+            }
+        }
+    }
+}

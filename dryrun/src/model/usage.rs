@@ -1,0 +1,179 @@
+//! One quota of the model cluster, with its usage.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kquota_evaluators::{Footprint, Member, Quota, QuotaKind, ResourceList, ResourceName, Room};
+
+use super::WrittenQuota;
+
+/// One of [`Quotas`](super::Quotas), and the same quota in any clone of them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QuotaId(pub(super) usize);
+
+/// A whole quota, or one member's part of one.
+#[derive(Clone)]
+pub(crate) struct QuotaUsage<'a> {
+    pub id: QuotaId,
+    pub quota: &'a Quota,
+    /// `None` for one that is only proposed. That counts, and never refuses.
+    pub written: Option<WrittenQuota<'a>>,
+    /// Set for a part.
+    pub member: Option<Member>,
+    /// The quota that it is a part of, or itself.
+    pub whole: QuotaId,
+    pub(super) parts: BTreeMap<Member, QuotaId>,
+    /// What the members that have no part leave unused of their floors.
+    pub(super) idle_elsewhere: ResourceList,
+    pub used: ResourceList,
+    /// What was used before the input.
+    pub before: ResourceList,
+    /// The most that the hooks before the ordinary objects took it to.
+    pub early_peak: ResourceList,
+    /// The most that anything later took it to on the way, which may be more than stays `used`.
+    pub late_peak: ResourceList,
+    /// Whether it counted anything of the input.
+    pub applied: bool,
+    /// The resources that some pod of the input left out, although this quota demands them.
+    pub unspecified: BTreeSet<ResourceName>,
+}
+
+impl<'a> QuotaUsage<'a> {
+    pub(super) fn new(id: QuotaId, quota: &'a Quota, written: Option<WrittenQuota<'a>>) -> Self {
+        Self {
+            id,
+            quota,
+            written,
+            member: None,
+            whole: id,
+            parts: BTreeMap::new(),
+            idle_elsewhere: ResourceList::default(),
+            used: ResourceList::default(),
+            before: ResourceList::default(),
+            early_peak: ResourceList::default(),
+            late_peak: ResourceList::default(),
+            applied: false,
+            unspecified: BTreeSet::new(),
+        }
+    }
+
+    /// The quota's `hard`, or a part's cap.
+    pub(crate) fn hard(&self) -> &'a ResourceList {
+        self.hard_in(self.quota)
+    }
+
+    /// The same in another version of the quota.
+    pub(crate) fn hard_in<'q>(&self, quota: &'q Quota) -> &'q ResourceList {
+        match (&self.member, quota.shares()) {
+            (None, _) => quota.hard(),
+            (Some(member), Some(shares)) => shares.cap(member),
+            (Some(_), None) => ResourceList::none(),
+        }
+    }
+
+    /// That of a part. A whole quota has none.
+    pub(crate) fn floor(&self) -> &'a ResourceList {
+        let of_part = self.quota.shares().zip(self.member.as_ref());
+        of_part.map_or(ResourceList::none(), |(shares, member)| {
+            shares.floor(member)
+        })
+    }
+
+    /// What `taken` leaves of [`QuotaUsage::hard`].
+    pub(crate) fn room<'r>(&'r self, taken: &'r ResourceList) -> Room<'r> {
+        Room::new(self.hard(), taken)
+    }
+
+    /// The fields that lead from the spec to [`QuotaUsage::hard`].
+    pub(crate) fn path(&self) -> Vec<&str> {
+        match &self.member {
+            None => vec!["hard"],
+            Some(_) if self.has_default_cap() => vec!["shares", "default", "hard"],
+            Some(member) => vec!["shares", "members", member.as_str(), "hard"],
+        }
+    }
+
+    /// Whether it is the part of a member that the spec does not name.
+    pub(crate) fn has_default_cap(&self) -> bool {
+        let of_part = self.quota.shares().zip(self.member.as_ref());
+        of_part.is_some_and(|(shares, member)| !shares.names(member))
+    }
+
+    /// The field to raise, if the quota has several.
+    pub(crate) fn field(&self) -> Option<String> {
+        self.quota.shares()?;
+        Some(format!("spec.{}", self.path().join(".")))
+    }
+
+    /// What the cluster's status says that it uses.
+    pub(crate) fn used_by_status(&self) -> Option<&'a ResourceList> {
+        let written = self.written?;
+        let status = written.status()?;
+        match &self.member {
+            None => Some(&status.used),
+            // Its members may not be those of the stored quota.
+            Some(_) if written.is_changed => None,
+            Some(member) => status.members.as_ref()?.used.get(member),
+        }
+    }
+
+    /// Whether it is real, and denies what does not fit.
+    pub(crate) fn can_refuse(&self) -> bool {
+        self.written.is_some() && self.quota.is_enforced()
+    }
+
+    /// The least `hard` with which nothing is refused on the way.
+    pub(crate) fn peak(&self) -> ResourceList {
+        let mut peak = self.used.clone();
+        peak.raise_to(&self.early_peak);
+        peak.raise_to(&self.late_peak);
+        peak
+    }
+
+    /// Whether it does not exist until the release's ordinary objects are applied.
+    pub(super) fn comes_with_release(&self) -> bool {
+        self.written.is_some_and(|written| {
+            written.earlier.is_none() && written.manifest.delivery.follows_early_hooks()
+        })
+    }
+
+    /// What to raise: its kind, namespace and name, after its field if it has several.
+    pub(crate) fn name(&self) -> String {
+        let name = match self.written {
+            Some(written) => written.manifest.id.to_string(),
+            None => self.quota.name().to_string(),
+        };
+        match self.field() {
+            Some(field) => format!("{field} of {name}"),
+            None => name,
+        }
+    }
+
+    /// Whether the input changes it in a live cluster.
+    pub(crate) fn is_changed(&self) -> bool {
+        self.written.is_some_and(|written| written.is_changed)
+    }
+
+    /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.
+    pub(crate) fn is_cluster_quota(&self) -> bool {
+        let is_foreign = self
+            .written
+            .is_some_and(|written| written.body.foreign.is_some());
+        self.quota.name().kind == QuotaKind::ClusterQuota && !is_foreign
+    }
+
+    /// What so many objects together use of it.
+    pub(crate) fn share<'o>(
+        &self,
+        objects: impl IntoIterator<Item = &'o Footprint>,
+    ) -> ResourceList {
+        let mut total = ResourceList::default();
+        for object in objects {
+            total.add(&self.share_of(object));
+        }
+        total
+    }
+
+    pub(crate) fn share_of(&self, object: &Footprint) -> ResourceList {
+        self.quota.share(&object.cost, &object.labels)
+    }
+}
