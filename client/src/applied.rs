@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kquota_evaluators::ResourceList;
 use kube::{CustomResource, CustomResourceExt};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -33,7 +33,12 @@ use crate::MemberStatus;
 )]
 #[kube(printcolumn = r#"{"name": "Updated", "type": "date", "jsonPath": ".status.updateTime"}"#)]
 #[serde(transparent)]
-pub struct AppliedSpec(pub(crate) Map<String, Value>);
+pub struct AppliedSpec(#[schemars(schema_with = "any_object")] pub(crate) Map<String, Value>);
+
+/// The ClusterQuota has been validated already.
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
 
 /// The usage of a ClusterQuota, and what it leaves for this namespace. Admission does not read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::shares_spec::{
-    FLOOR_ABOVE_CAP, FLOOR_WITHOUT_LIMIT, FLOORS_ABOVE_HARD, MOST_NAMED, NAMESPACE_NAME, SharesSpec,
+    FLOOR_ABOVE_CAP, FLOOR_WITHOUT_LIMIT, FLOORS_ABOVE_HARD, MOST_IN_FLOOR, MOST_NAMED,
+    NAMESPACE_NAME, SharesSpec,
 };
 use crate::{FieldError, Labels, Member, ResourceList, ResourceName, Room};
 
@@ -54,6 +55,10 @@ impl Shares {
             return Err(FieldError::new(field, reason));
         }
         for (member, Named { floor, cap }) in &self.named {
+            if floor.names().count() > MOST_IN_FLOOR {
+                let reason = format!("must have at most {MOST_IN_FLOOR} resources");
+                return Err(FieldError::new(format!("{field}.{member}.floor"), reason));
+            }
             let wrong = |name: &ResourceName, reason| {
                 Err(FieldError::new(
                     format!("{field}.{member}.floor.{name}"),

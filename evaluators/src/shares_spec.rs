@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Member, schema};
 
-/// The API server bounds the cost of the rules below, which is members times resources.
+// The API server bounds the cost of the rules below, which is members times resources.
 pub(crate) const MOST_NAMED: usize = 1000;
+pub(crate) const MOST_IN_FLOOR: usize = 64;
 pub(crate) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 pub(crate) const FLOOR_ABOVE_CAP: &str = "a floor may not be above its member's cap";
@@ -46,7 +47,7 @@ pub(crate) struct DefaultSpec {
 pub(crate) struct MemberSpec {
     /// Room that is kept for this member, and that no other may use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "schema::amounts", extend("maxProperties" = MOST_IN_FLOOR))]
     pub floor: Option<Amounts>,
     /// The member's cap. It may name resources that spec.hard does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,11 +74,15 @@ fn by_namespace() -> String {
     NAMESPACE_NAME.into()
 }
 
+// The rules parse each quantity from a list that they make. Up to 1.32 at least, the API server
+// estimates the cost of parsing such a field directly as that of 3 MiB, and refuses the CRD.
+
 fn members(generator: &mut SchemaGenerator) -> Schema {
     let mut member = MemberSpec::json_schema(generator);
     let within_cap = json_schema!({
         "rule": "!has(self.floor) || !has(self.hard) || self.floor.all(r, !(r in self.hard) \
-            || !quantity(string(self.floor[r])).isGreaterThan(quantity(string(self.hard[r]))))",
+            || [self.floor[r]].all(floor, [self.hard[r]].all(cap, \
+            !quantity(string(floor)).isGreaterThan(quantity(string(cap))))))",
         "message": FLOOR_ABOVE_CAP,
     });
     member.insert("x-kubernetes-validations".into(), vec![within_cap].into());
@@ -101,11 +106,14 @@ pub(crate) fn floor_rules() -> [Schema; 2] {
         || self.shares.members[m].floor.all(r, r in self.hard))";
     // CEL can sum a list only as floats. The margin lets 0.1 and 0.2 fill 0.3, and no safety rests
     // on this rule.
-    let fit = "self.hard.all(r, self.shares.members.map(m, quantity(string(\
-        self.shares.members[m].?floor[?r].orValue(0))).asApproximateFloat()).sum() \
-        <= quantity(string(self.hard[r])).asApproximateFloat() * 1.0000000000002)";
+    let as_floats = "map(amount, quantity(string(amount)).asApproximateFloat())";
+    let fit = format!(
+        "[self.shares.members.map(m, has(self.shares.members[m].floor), self.shares.members[m].floor)]\
+         .all(floors, self.hard.all(r, floors.map(floor, r in floor, floor[r]).{as_floats}.sum() \
+         <= [self.hard[r]].{as_floats}[0] * 1.0000000000002))"
+    );
     [
         rule(is_limited, FLOOR_WITHOUT_LIMIT),
-        rule(fit, FLOORS_ABOVE_HARD),
+        rule(&fit, FLOORS_ABOVE_HARD),
     ]
 }

@@ -160,7 +160,7 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
 
     let warnings = client.try_create(&pod("c/p", "1500m")).await.unwrap();
     let near_cap = "quota q is above 70% of the cap of member (none): used: requests.cpu=1500m, limited: requests.cpu=2";
-    assert_eq!(warnings, [near_cap]);
+    assert_eq!(warnings, [header(near_cap)]);
     crate::wait_for_used(client, &quota, "requests.cpu=1500m,services=0").await;
     let past_cap = "exceeded quota: q, requested: requests.cpu=1, used: requests.cpu=1500m, limited: requests.cpu=2; that is the cap of member (none)";
     let into_floor = "exceeded quota: q, requested: requests.cpu=5, used: requests.cpu=1500m, limited: requests.cpu=6; requests.cpu=4 is kept for other members' floors";
@@ -207,7 +207,7 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
     edit(json!({"enforcement": "Warn"})).await;
     assert_eq!(
         client.try_create(&pod("b/large", "5")).await.unwrap(),
-        [into_floor]
+        [header(into_floor)]
     );
     edit(json!({"enforcement": "Audit"})).await;
     assert_eq!(
@@ -243,6 +243,10 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
         client.try_create(&with_deadline).await,
         "exceeded quota: q, requested: requests.cpu=3, used: requests.cpu=0",
     );
+}
+
+fn header(warning: &str) -> String {
+    format!("299 - \"{warning}\"")
 }
 
 /// `check` must agree with the API server on each.

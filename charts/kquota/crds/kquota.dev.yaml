@@ -263,7 +263,7 @@ spec:
                             pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                           description: Room that is kept for this member, and that no other may use.
-                          maxProperties: 256
+                          maxProperties: 64
                           type: object
                         hard:
                           additionalProperties:
@@ -277,7 +277,7 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - message: a floor may not be above its member's cap
-                        rule: '!has(self.floor) || !has(self.hard) || self.floor.all(r, !(r in self.hard) || !quantity(string(self.floor[r])).isGreaterThan(quantity(string(self.hard[r]))))'
+                        rule: '!has(self.floor) || !has(self.hard) || self.floor.all(r, !(r in self.hard) || [self.floor[r]].all(floor, [self.hard[r]].all(cap, !quantity(string(floor)).isGreaterThan(quantity(string(cap))))))'
                     description: By the value of the label. A member that is named here does not get the default cap.
                     maxProperties: 1000
                     type: object
@@ -308,7 +308,7 @@ spec:
               rule: '!has(self.shares) || !has(self.shares.members) || self.shares.members.all(m, !has(self.shares.members[m].floor) || self.shares.members[m].floor.all(r, r in self.hard))'
             - fieldPath: .shares.members
               message: the floors may not sum to more than spec.hard
-              rule: '!has(self.shares) || !has(self.shares.members) || self.hard.all(r, self.shares.members.map(m, quantity(string(self.shares.members[m].?floor[?r].orValue(0))).asApproximateFloat()).sum() <= quantity(string(self.hard[r])).asApproximateFloat() * 1.0000000000002)'
+              rule: '!has(self.shares) || !has(self.shares.members) || [self.shares.members.map(m, has(self.shares.members[m].floor), self.shares.members[m].floor)].all(floors, self.hard.all(r, floors.map(floor, r in floor, floor[r]).map(amount, quantity(string(amount)).asApproximateFloat()).sum() <= [self.hard[r]].map(amount, quantity(string(amount)).asApproximateFloat())[0] * 1.0000000000002))'
           status:
             description: 'The usage of a quota as last counted. It is a report: admission does not read it.'
             nullable: true
@@ -676,9 +676,9 @@ spec:
         description: A ClusterQuota as it applies to this namespace. kquota writes it, and undoes any edit.
         properties:
           spec:
-            additionalProperties: true
             description: The spec of the ClusterQuota, without what concerns only other namespaces or members.
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: The usage of a ClusterQuota, and what it leaves for this namespace. Admission does not read it.
             nullable: true
