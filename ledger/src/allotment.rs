@@ -15,9 +15,6 @@ use crate::rules::Rule;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Allotment {
-    /// The serial of the hold that this describes.
-    #[schemars(extend("format" = "int64"))]
-    pub serial: u64,
     /// The generation of the quota that the replica had.
     pub generation: i64,
     /// How far the replica's watch of namespaces had got.

@@ -69,7 +69,7 @@ mod tests {
         present["overdue"] = json!({"a": overdue, "b": overdue});
         present["keptOut"] = json!(4);
         present["allotments"] = json!({"a": {
-            "serial": 7, "generation": 2, "namespacesVersion": "90", "tested": true, "wanting": "ml",
+            "generation": 2, "namespacesVersion": "90", "tested": true, "wanting": "ml",
             "members": {"(none)": {"pods": "1"}, "ml": {"pods": "1"}}, "overdue": {"ml": {"pods": "1"}},
         }});
 

@@ -48,7 +48,7 @@ impl Account {
         draft.members = MemberRoom::new(context, &holds);
     }
 
-    /// What to store beside the draft's hold, under the serial that the ledger has for it now.
+    /// What to store beside the draft's hold.
     pub(super) fn own_allotment(
         &self,
         context: &Context<impl View>,
@@ -59,15 +59,13 @@ impl Account {
             return None;
         }
         let overdue = self.reservations.since(OVERDUE, context.now);
+        // A replica that starts later knows only each namespace's latest version, and takes that for
+        // a relabelling. So this says how far the watch has got, or had before it failed.
+        let stored = self.mirror.allotment(context.replica);
+        let watched = context.view.progress(&GroupResource::NAMESPACES);
         Some(Allotment {
-            serial: self
-                .mirror
-                .hold(context.replica)
-                .map_or(0, |hold| hold.serial),
             generation: shares.generation,
-            // A replica that starts later knows only each namespace's latest version, and takes
-            // that for a relabelling. So this says how far the watch has got, and is kept current.
-            namespaces_version: context.view.progress(&GroupResource::NAMESPACES)?,
+            namespaces_version: watched.or(stored.map(|stored| stored.namespaces_version))?,
             tested: self.reservations.are_tested(),
             members: draft.own_members.clone(),
             overdue: overdue.by_member(context),

@@ -16,13 +16,20 @@ pub(super) struct Mirror {
     state: State,
     /// When this replica, by its own clock, first saw each hold's present serial.
     since: BTreeMap<String, Instant>,
-    /// What is stored beside the ledger, and the version that it is from.
+    /// What is stored beside the ledger.
+    beside: Beside,
+    /// The same for versions that are about to be learned. It is told apart from its ledger, and
+    /// must never be read with another.
+    announced: BTreeMap<Version, Beside>,
+    /// Calls that have failed in a row.
+    failures: u32,
+}
+
+#[derive(Default)]
+struct Beside {
     overdue: BTreeMap<String, Overdue>,
     allotments: BTreeMap<String, Allotment>,
     kept_out: u64,
-    spec_version: Version,
-    /// Calls that have failed in a row.
-    failures: u32,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -60,9 +67,12 @@ impl Mirror {
 
     pub(super) fn learn(&mut self, stored: StoredLedger, now: Instant) {
         // The watch and the replies to calls can overtake each other.
-        if self.version().is_some_and(|known| known >= stored.version) {
+        if self.has_reached(stored.version) {
             return;
         }
+        self.beside = self.announced.remove(&stored.version).unwrap_or_default();
+        self.announced
+            .retain(|version, _| *version > stored.version);
         let since = stored.ledger.holds.iter().map(|(replica, hold)| {
             // Expire: a new serial shows a write, whose room may be spent for 5 s more.
             let is_unchanged = self
@@ -83,28 +93,32 @@ impl Mirror {
     }
 
     pub(super) fn learn_spec(&mut self, version: Version, spec: &LedgerSpec) {
-        if version > self.spec_version {
-            self.overdue.clone_from(&spec.overdue);
-            self.allotments.clone_from(&spec.allotments);
-            self.kept_out = spec.kept_out.unwrap_or_default();
-            self.spec_version = version;
+        if !self.has_reached(version) {
+            let beside = Beside {
+                overdue: spec.overdue.clone(),
+                allotments: spec.allotments.clone(),
+                kept_out: spec.kept_out.unwrap_or_default(),
+            };
+            self.announced.insert(version, beside);
         }
+    }
+
+    fn has_reached(&self, version: Version) -> bool {
+        self.version().is_some_and(|known| known >= version)
     }
 
     /// The ledger's count of requests that were kept out; `None` without a ledger.
     pub(super) fn kept_out(&self) -> Option<u64> {
-        self.stored.is_some().then_some(self.kept_out)
+        self.stored.is_some().then_some(self.beside.kept_out)
     }
 
     pub(super) fn overdue(&self, replica: &str) -> Option<&Overdue> {
-        self.overdue.get(replica)
+        self.beside.overdue.get(replica)
     }
 
-    /// Whose a replica's hold is. It is learned apart from the hold, and may be of another write.
+    /// Whose a replica's hold is.
     pub(super) fn allotment(&self, replica: &str) -> Option<&Allotment> {
-        let serial = self.hold(replica)?.serial;
-        let allotment = self.allotments.get(replica)?;
-        (allotment.serial == serial).then_some(allotment)
+        self.beside.allotments.get(replica)
     }
 
     /// The workloads that hold overdue room on other replicas, with their ages as of `now`.
@@ -176,6 +190,7 @@ impl Mirror {
             Ok(None) if is_overtaken => self.doubt(),
             Ok(None) => {
                 self.stored = None;
+                self.beside = Beside::default();
                 self.since.clear();
             }
             Err(_) => self.back_off(now),

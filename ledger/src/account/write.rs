@@ -217,7 +217,6 @@ impl Account {
         }
 
         let base = self.mirror.version();
-        let allotment = allotment.map(|said| Allotment { serial, ..said });
         let Growth { tickets, blocked } = proposal.growth;
         self.writer.sent(Flight {
             sent: context.now,

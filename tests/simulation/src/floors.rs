@@ -1,7 +1,8 @@
 //! Promise 9, and the histories in which shares could cost promise 6. Each scripted one runs twice:
 //! with its rule, and to a failure without it.
 
-use kquota_evaluators::Member;
+use kquota_evaluators::{Member, Version};
+use kquota_ledger::LedgerSpec;
 use kquota_ledger::simulation::{Rule, without};
 use rayon::prelude::*;
 use serde_json::json;
@@ -214,6 +215,20 @@ fn an_edit_does_not_let_another_members_denied_pods_block_a_floor() {
     world.pod(A, "b/denied", 5, NEVER);
     world.store(Change::Quota(0, spec(10, [5, 5])));
     world.run(100);
+    world.expect_floor(B, "a", &[5]);
+}
+
+#[test]
+fn an_allotment_is_not_read_before_its_own_version_of_the_ledger() {
+    let mut world = world(0, spec(10, [5, 5]));
+    world.pod(A, "b/denied", 5, NEVER);
+    world.run(3_000);
+    // A replica hears what is beside a ledger first, and a request can come in between.
+    let later = Version(world.version().0 + 1_000);
+    world.replicas[B]
+        .desk
+        .learn_spec(&"q".into(), later, &LedgerSpec::default());
+    world.run(5_000);
     world.expect_floor(B, "a", &[5]);
 }
 

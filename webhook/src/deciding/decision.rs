@@ -9,12 +9,11 @@
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, Observation, Reason, Tracked};
-use kquota_evaluators::{
-    Demand, Denial, Epoch, FailurePolicy, Member, Refusal, Standing, Uid, demands,
-};
+use kquota_evaluators::{Demand, Denial, Epoch, FailurePolicy, Refusal, Uid};
 use kquota_ledger::{Charge, Delay, Holder, Holdup, Outcome, Request};
 
 use super::answer::{Answer, Delayed, Remarks};
+use super::asked::{Asked, QuotaDemand, demands_of};
 use super::explain;
 use super::review::Write;
 
@@ -73,31 +72,6 @@ pub struct Pending {
     if_admitted: Decision,
 }
 
-/// A quota of the write's namespace, and the member of it that the write comes from.
-#[derive(Clone, Copy)]
-struct Asked<'c> {
-    uid: &'c Uid,
-    tracked: &'c Tracked,
-    member: &'c Member,
-}
-
-impl<'c> Asked<'c> {
-    fn new(cache: &'c Cache, uid: &'c Uid, write: &Write) -> Option<Self> {
-        let tracked = cache.quota(uid)?;
-        Some(Self {
-            uid,
-            tracked,
-            member: tracked.member_of(&write.object.namespace),
-        })
-    }
-
-    fn standing(&self) -> Standing<'c> {
-        self.tracked.standing(self.member)
-    }
-}
-
-type QuotaDemand<'c> = Demand<'c, Asked<'c>>;
-
 /// Takes a write as far as the cache can.
 pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     let namespace = &write.object.namespace;
@@ -143,20 +117,6 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         fits,
         if_admitted,
     })
-}
-
-fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand<'c>> {
-    let covering = cache.quotas_of(&write.object.namespace).iter();
-    let quotas = covering
-        .filter_map(|uid| Asked::new(cache, uid, write))
-        .map(|asked| (asked, &**asked.tracked.quota()));
-    let old = write.old.as_ref().map(|(old, _)| old);
-    let of_member = |demand: QuotaDemand<'c>| {
-        let member = demand.key.member;
-        demand.of_member(member)
-    };
-    let all = demands(quotas, &write.new, old);
-    all.into_iter().filter_map(of_member).collect()
 }
 
 /// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has

@@ -2,6 +2,7 @@
 
 mod admission;
 pub(crate) mod answer;
+mod asked;
 mod body;
 pub(crate) mod decision;
 mod events;
