@@ -1,7 +1,8 @@
 //! Who holds room for objects that have not appeared, as replicas tell each other.
 //!
-//! This is stored beside the [`Ledger`](crate::Ledger), and only decides who waits and what they are told. "Never
-//! over" does not rest on it, so it does no harm that an earlier release drops it when it writes.
+//! This is stored beside the [`Ledger`](crate::Ledger), and only decides who waits and what they
+//! are told. "Never over" does not rest on it, so it does no harm that an earlier release drops it
+//! when it writes.
 
 use std::fmt;
 use std::time::Duration;

@@ -73,8 +73,8 @@ impl RecentRequests {
     }
 
     /// The room to reserve ahead, in whole requests of the `typical` size: twice the recent demand,
-    /// within one share of the free room among so many `takers`. Near the limit that is none. If the replica
-    /// dies, it is lost for 50 s.
+    /// within one share of the free room among so many `takers`. Near the limit that is none. If
+    /// the replica dies, it is lost for 50 s.
     pub(super) fn ahead(
         &self,
         typical: &ResourceList,
