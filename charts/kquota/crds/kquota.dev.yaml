@@ -502,11 +502,6 @@ spec:
                         type: object
                       description: The part of it that is overdue.
                       type: object
-                    serial:
-                      description: The serial of the hold that this describes.
-                      format: int64
-                      minimum: 0.0
-                      type: integer
                     tested:
                       description: Whether all the room was gained under the floors and the members that the quota had then.
                       type: boolean
@@ -518,7 +513,6 @@ spec:
                   - generation
                   - members
                   - namespacesVersion
-                  - serial
                   - tested
                   type: object
                 description: In a quota with shares, which members each replica's hold is for. Without this, it counts for any.
