@@ -1,7 +1,7 @@
 //! Promise 9, and the histories in which shares could cost promise 6. Each scripted one runs twice:
 //! with its rule, and to a failure without it.
 
-use kquota_evaluators::{Member, Version};
+use kquota_evaluators::{GroupResource, Member, Version};
 use kquota_ledger::LedgerSpec;
 use kquota_ledger::simulation::{Rule, without};
 use rayon::prelude::*;
@@ -157,6 +157,22 @@ fn a_hold_whose_namespace_has_changed_member_counts_in_the_floor_that_it_will_fi
             world.pod(B, "a/p", 5, LATE);
         },
     );
+}
+
+#[test]
+fn a_replica_that_learns_of_shares_before_an_earlier_relabelling_keeps_hard_all_the_same() {
+    let mut world = world(0, Spec::of_cpu(10));
+    world.stall(A, &GroupResource::NAMESPACES, 60_000);
+    world.store(Change::Team("b", Team::None));
+    world.store(Change::Team("c", Team::Blue));
+    world.store(Change::Quota(0, spec(10, [0, 10])));
+    world.run(100);
+    // To A this is within blue's floor, and to B so is the next.
+    let stale = world.pod(A, "b/slow", 10, LATE);
+    let next = world.pod(B, "c/p", 10, Some(15_000));
+    world.run(20_000);
+    assert_eq!(world.violation.take(), None);
+    assert!(world.was_admitted(stale) && !world.was_admitted(next));
 }
 
 #[test]

@@ -139,6 +139,8 @@ pub(crate) struct Budget {
     pub namespaces: BTreeSet<&'static str>,
     /// The last change to its spec, and to its namespaces.
     pub changed: Versions,
+    /// When one of its namespaces last got another team. That is a change only with shares.
+    moved: Version,
     pub used: ResourceList,
     pub ledger: Option<StoredLedger>,
     /// The growth of objects that were admitted before that change was seen, and stored after it
@@ -167,6 +169,7 @@ impl Budget {
             generation: 1,
             namespaces: namespaces.into_iter().collect(),
             changed: Versions::default(),
+            moved: Version(0),
             used: ResourceList::default(),
             ledger: None,
             excused: BTreeMap::new(),
@@ -186,7 +189,10 @@ impl Budget {
 
     /// Whether a replica whose watches have got this far knows the quota as it is now.
     pub(crate) fn is_known_at(&self, watched: Versions) -> bool {
-        watched.quotas >= self.changed.quotas && watched.namespaces >= self.changed.namespaces
+        let knows_members = self.spec.shares.is_none() || watched.namespaces >= self.moved;
+        watched.quotas >= self.changed.quotas
+            && watched.namespaces >= self.changed.namespaces
+            && knows_members
     }
 
     pub(crate) fn share(&self, object: &Object) -> ResourceList {
@@ -304,9 +310,11 @@ impl State {
                 let has_moved = self.team_of(namespace) != *team;
                 self.teams.insert(namespace, *team);
                 for budget in &mut self.budgets {
-                    let has_shares = budget.spec.shares.is_some();
-                    if has_moved && has_shares && budget.namespaces.contains(namespace) {
-                        budget.changed.namespaces = version;
+                    if !has_moved || !budget.namespaces.contains(namespace) {
+                        continue;
+                    }
+                    budget.moved = version;
+                    if budget.spec.shares.is_some() {
                         budget.recount(&self.objects);
                     }
                 }

@@ -13,6 +13,7 @@ use super::admission::DEADLINE;
 use super::model::{
     Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time,
 };
+use super::script::key;
 use super::shares::{Shares, Team};
 use super::world::World;
 
@@ -22,6 +23,8 @@ enum Fault {
     Stop,
     Pause,
     EditQuota,
+    /// The same while a replica is busy, and so has reserved ahead.
+    EditInARush,
     /// A quota stops being enforced, or starts again.
     SwitchEnforcement,
     /// A namespace joins or leaves a quota.
@@ -59,7 +62,7 @@ const CHANGES_OF_EPOCH: &[Fault] = {
     use Fault::*;
     &[
         EditQuota,
-        EditQuota,
+        EditInARush,
         SwitchEnforcement,
         Relabel,
         Relabel,
@@ -168,6 +171,18 @@ impl World {
         }
     }
 
+    /// A run of small creates through one replica. Those that are stored at once go again.
+    fn rush(&mut self, replica: usize, commit_delay: Time) {
+        for _ in 0..6 {
+            let pod = key(&format!("rush-{}", self.attempts.len()));
+            self.create(replica, pod.clone(), (1, true), Some(commit_delay));
+            self.run(40);
+            if self.state.objects.contains_key(&pod) {
+                self.delete(&pod);
+            }
+        }
+    }
+
     fn fault(&mut self, fault: Fault) {
         let replica = self.random_replica();
         let quota = self.rng.usize(..self.state.budgets.len());
@@ -187,6 +202,12 @@ impl World {
             Fault::EditQuota => {
                 let spec = random_spec(&mut self.rng);
                 self.store(Change::Quota(quota, spec));
+            }
+            Fault::EditInARush => {
+                self.rush(replica, 2);
+                let spec = random_spec(&mut self.rng);
+                self.store(Change::Quota(quota, spec));
+                self.rush(replica, 1_000);
             }
             Fault::SwitchEnforcement => {
                 let spec = self.state.budgets[quota].spec;
@@ -329,7 +350,7 @@ fn the_storms_notice_each_rule_being_taken_out() {
         (Rule::SettleUpdatesByVersion, 63),
         (Rule::GiveUpBeforeSending, 304),
         (Rule::SeedBeforeRemoving, 17),
-        (Rule::GiveBackOnNewEpoch, 4_634),
+        (Rule::GiveBackOnNewEpoch, 2_360),
         (Rule::SeedOnNewEpoch, 154),
         (Rule::WaitForSeen, 33),
     ];
