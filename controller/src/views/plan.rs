@@ -15,10 +15,15 @@ use super::stored::{Key, State, StoredViews, Summary};
 use crate::cache::Covered;
 use crate::{Cache, QuotaStatus};
 
-/// The most writes in a batch, and the most of those that are not for a namespace's own change.
+/// The most writes in a batch, and the most of those that are routine.
 const BATCH: usize = 10;
 const ROUTINE: usize = 5;
-/// The most views that are worked out for one batch, since the cache is locked meanwhile.
+/// The writes in a batch that more urgent ones cannot take, so that a few busy namespaces do not
+/// stop all other views.
+const KEPT_FOR_MEMBERSHIP: usize = 1;
+const KEPT_FOR_ROUTINE: usize = 2;
+/// The most views of one urgency that are worked out for a batch, since the cache is locked
+/// meanwhile.
 const COMPARED: usize = 100;
 /// How long a view is left alone after a write, and after one that failed.
 const REST: Duration = Duration::from_secs(1);
@@ -44,7 +49,7 @@ pub(super) struct View {
     summary: Summary,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 enum Urgency {
     /// The namespace's own usage or member has changed, or someone has edited the view.
     Own,
@@ -101,22 +106,29 @@ pub(super) fn next_batch(
     }
     due.extend(unwanted(stored, &wanted));
     due.retain(|due| due.rests_until.is_none_or(|until| until <= Instant::now()));
-    // Those that have waited longest come first, so that none starves.
-    due.sort_unstable_by_key(|due| (due.urgency, due.rests_until));
 
     let life = SHORTEST_LIFE.max(SignedDuration::from_secs(wanted.len() as i64));
-    let mut batch = Vec::new();
-    for due in due.into_iter().take(COMPARED) {
-        let most = if due.urgency == Urgency::Routine {
-            ROUTINE
-        } else {
-            BATCH
-        };
-        if batch.len() >= most {
-            break;
-        }
-        batch.extend(write_for(cache, stored, due, now, life));
-    }
+    choose(due, |due| write_for(cache, stored, due, now, life))
+}
+
+/// Divides a batch among the urgencies.
+fn choose(mut due: Vec<Due>, mut write_for: impl FnMut(Due) -> Option<Write>) -> Vec<Write> {
+    // Those that have waited longest come first, so that none starves.
+    due.sort_unstable_by_key(|due| due.rests_until);
+    let mut take = |urgency| Vec::from_iter(due.extract_if(.., |due| due.urgency == urgency));
+    let own = take(Urgency::Own);
+    let membership = take(Urgency::Membership);
+    let routine = take(Urgency::Routine);
+    let kept_for_membership = membership.len().min(KEPT_FOR_MEMBERSHIP);
+    let kept_for_routine = routine.len().min(KEPT_FOR_ROUTINE);
+
+    let mut writes = |due: Vec<Due>, most: usize| {
+        let compared = due.into_iter().take(COMPARED);
+        Vec::from_iter(compared.filter_map(&mut write_for).take(most))
+    };
+    let mut batch = writes(own, BATCH - kept_for_membership - kept_for_routine);
+    batch.extend(writes(membership, BATCH - batch.len() - kept_for_routine));
+    batch.extend(writes(routine, ROUTINE.min(BATCH - batch.len())));
     batch
 }
 
@@ -255,17 +267,47 @@ mod tests {
         namespaces
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn a_namespaces_own_change_goes_before_all_others_and_a_quiet_view_is_only_kept_fresh() {
-        let namespaces: Vec<_> = (0..300)
-            .map(|index| object("", &index.to_string()))
-            .collect();
+    fn namespaces(count: usize) -> Vec<Value> {
+        Vec::from_iter((0..count).map(|index| object("", &index.to_string())))
+    }
+
+    /// One quota on all of so many namespaces, and no pods.
+    fn cluster(count: usize) -> Replay {
         let mut quota = object("", "q");
         quota["spec"] = json!({"namespaceSelector": {}, "hard": {"pods": "9"}});
         let mut replay = Replay::default();
-        replay.list(&GroupResource::NAMESPACES, &namespaces, Version(1));
+        replay.list(&GroupResource::NAMESPACES, &namespaces(count), Version(1));
         replay.list(&GroupResource::CLUSTER_QUOTAS, &[quota], Version(1));
         replay.list(&GroupResource::PODS, &[], Version(1));
+        replay
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn busy_namespaces_stop_neither_a_quiet_ones_view_nor_a_new_ones() {
+        let mut replay = cluster(40);
+        let mut stored = StoredViews::default();
+        stored.apply(Change::Replaced(Vec::new(), Version(0)));
+        let now = Timestamp::UNIX_EPOCH;
+        while !write_batch(&replay, &mut stored, now).await.is_empty() {}
+
+        replay.list(&GroupResource::NAMESPACES, &namespaces(45), Version(2));
+        let mut pods = Vec::new();
+        let mut written = HashSet::new();
+        for round in 0..5 {
+            for busy in 0..30 {
+                pods.push(object(&busy.to_string(), &format!("{busy}-{round}")));
+            }
+            replay.list(&GroupResource::PODS, &pods, Version(3 + round));
+            let batch = write_batch(&replay, &mut stored, now).await;
+            assert_eq!(batch.len(), BATCH);
+            written.extend(batch);
+        }
+        assert_eq!(written.len(), 45);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_namespaces_own_change_goes_before_all_others_and_a_quiet_view_is_only_kept_fresh() {
+        let mut replay = cluster(300);
         let mut stored = StoredViews::default();
         let now = Timestamp::UNIX_EPOCH;
         assert_eq!(
@@ -282,9 +324,10 @@ mod tests {
 
         replay.list(&GroupResource::PODS, &[object("217", "p")], Version(2));
         assert_eq!(write_batch(&replay, &mut stored, now).await[0], "217");
-        for _ in 1..60 {
+        for _ in 1..59 {
             assert_eq!(write_batch(&replay, &mut stored, now).await.len(), ROUTINE);
         }
+        assert_eq!(write_batch(&replay, &mut stored, now).await.len(), 4);
         assert_eq!(write_batch(&replay, &mut stored, now).await.len(), 0);
         let later = now + SHORTEST_LIFE / 2;
         assert_eq!(
