@@ -273,8 +273,12 @@ impl Quota {
 
     /// Whether both quotas count the same objects, whatever they limit.
     pub fn selects_like(&self, other: &Self) -> bool {
-        (&self.scopes, &self.namespaces, &self.objects)
-            == (&other.scopes, &other.namespaces, &other.objects)
+        self.namespaces == other.namespaces && self.selects_objects_like(other)
+    }
+
+    /// Whether both count the same objects in a namespace that both cover.
+    pub fn selects_objects_like(&self, other: &Self) -> bool {
+        self.scopes == other.scopes && self.objects == other.objects
     }
 
     /// Whether objects in a namespace of this name and these labels can count towards it.

@@ -81,6 +81,9 @@ async fn a_tenant_sees_and_checks_its_own_budget_and_cannot_change_it() {
     })
     .await;
 
+    // An admin's check reads the quota's own status, which may be written after the view.
+    crate::wait_for_used(client, &quota, "cpu=4500m").await;
+
     let seen = read_view(client, "shop/q").await;
     assert_eq!(seen["status"]["usedHere"], json!({"cpu": "1"}));
     let member = json!({"name": "sales", "floor": {"cpu": "1"}, "hard": {"cpu": "8"}, "used": {"cpu": "3500m"}, "available": {"cpu": "500m"}});
@@ -101,6 +104,8 @@ async fn a_tenant_sees_and_checks_its_own_budget_and_cannot_change_it() {
         (&member, &json!([]))
     );
     check_agrees_with_the_server(&plane, &viewer).await;
+    the_quota_beside_the_release_keeps_the_views_usage(&plane, &viewer, &quota);
+    only_a_whole_quota_is_sized(&plane, &viewer, &quota);
     let (_, uncovered) = kquota_json(&plane.kubeconfig, &["status", "--uncovered"]);
     let others = [
         "default",
@@ -150,6 +155,40 @@ async fn check_agrees_with_the_server(plane: &ControlPlane, viewer: &Path) {
         &["check", "--live", "--fail-on=uncounted", &fitting],
     );
     assert_eq!(code, 0, "{text}");
+}
+
+fn the_quota_beside_the_release_keeps_the_views_usage(
+    plane: &ControlPlane,
+    viewer: &Path,
+    quota: &Value,
+) {
+    let mut raised = quota.clone();
+    raised["spec"]["hard"]["cpu"] = json!(12);
+    let mut with_own_floor = raised.clone();
+    with_own_floor["spec"]["shares"]["members"]["sales"]["floor"]["cpu"] = json!(5);
+    for (quota, admitted) in [(quota, 0), (&raised, 2), (&with_own_floor, 2)] {
+        let input = [deployment("shop/web", 3, "1"), quota.clone()];
+        let input = file(plane, "with-quota.json", &input);
+        for kubeconfig in [viewer, &plane.kubeconfig] {
+            let (code, report) = kquota_json(kubeconfig, &["check", "--live", &input]);
+            let pods = &report["objects"][0]["pods"];
+            assert_eq!((code, &pods["admitted"]), (1, &json!(admitted)), "{report}");
+        }
+    }
+}
+
+fn only_a_whole_quota_is_sized(plane: &ControlPlane, viewer: &Path, quota: &Value) {
+    let sized = |input: &[Value]| {
+        let input = file(plane, "sized.json", input);
+        kquota(viewer, &["check", "--live", "-o", "quota", &input]).1
+    };
+    let web = deployment("shop/web", 3, "1");
+    let alone = sized(std::slice::from_ref(&web));
+    assert!(alone.contains("ClusterQuota q is not printed"), "{alone}");
+    assert!(!alone.contains("kind: ClusterQuota"), "{alone}");
+    let whole = sized(&[web, quota.clone()]);
+    assert!(whole.contains("secret-squad"), "{whole}");
+    assert!(whole.contains("cpu: 12500m"), "{whole}");
 }
 
 async fn only_the_owner_of_quotas_relabels(plane: &ControlPlane) {

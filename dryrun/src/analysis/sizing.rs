@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Run;
 use super::needs::Needs;
 use crate::Level;
+use crate::finding::{Finding, Reason, Severity};
 use crate::model::{Environment, QuotaUsage, Quotas, Release};
 
 /// The name of a quota made up for a namespace that has none.
@@ -64,12 +65,34 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
 /// Every quota, written or proposed, with the values of one level, and the LimitRanges that those
 /// need.
 pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
-    let quotas = run
-        .quotas()
-        .wholes()
-        .filter(|usage| run.applies(usage.id))
-        .map(|usage| resized(usage, needs, level));
+    let quotas = applied(run).filter(|usage| !is_only_viewed(run, usage));
+    let quotas = quotas.map(|usage| resized(usage, needs, level));
     quotas.chain(zero_defaults(run)).collect()
+}
+
+/// A warning for each quota that [`manifests`] leaves out.
+pub(super) fn left_out(run: &Run) -> Vec<Finding> {
+    let warning = |usage: &QuotaUsage| {
+        let message = format!(
+            "{} is not printed, since an AppliedClusterQuota shows only a part of its spec; \
+             add its manifest to the input to size it",
+            usage.quota.name()
+        );
+        Finding::new(Severity::Warning, Reason::NotCounted, None, message)
+    };
+    let viewed = applied(run).filter(|usage| is_only_viewed(run, usage));
+    viewed.map(warning).collect()
+}
+
+fn applied<'r>(run: &'r Run) -> impl Iterator<Item = &'r QuotaUsage<'r>> {
+    run.quotas().wholes().filter(|usage| run.applies(usage.id))
+}
+
+/// Applying what a view shows of a quota would take all its other namespaces out of it.
+fn is_only_viewed(run: &Run, usage: &QuotaUsage) -> bool {
+    let stored = usage.written.filter(|it| it.manifest.place.is_none());
+    let known = stored.zip(run.environment.snapshot);
+    known.is_some_and(|(stored, snapshot)| snapshot.is_from_views(stored.body))
 }
 
 /// A quota on requests refuses a pod in which any container has none, however large the quota is.

@@ -45,6 +45,9 @@ impl Analysis {
         findings.extend(notes::list(run, has_error(&findings)));
         findings.extend(blind_spots::list(run));
         findings.extend(estimates.findings);
+        if run.options.size_for.is_some() {
+            findings.extend(sizing::left_out(run));
+        }
 
         if run.options.fail_on.contains(&FailOn::Uncounted) {
             for finding in findings

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName};
+use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName, Shares};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -91,6 +91,12 @@ impl QuotaManifest {
     /// Whether both count the same objects, whatever they limit.
     pub(crate) fn selects_like(&self, other: &Self) -> bool {
         self.quota.selects_like(&other.quota) && self.annotations() == other.annotations()
+    }
+
+    /// Whether this could be the quota that `viewed` was made from, with other limits at most.
+    pub(crate) fn may_select_like(&self, viewed: &Self) -> bool {
+        let [by, viewed_by] = [self, viewed].map(|it| it.quota.shares().map(Shares::by));
+        by == viewed_by && self.quota.selects_objects_like(&viewed.quota)
     }
 
     /// Whether it matters which labels or annotations a namespace has.

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
+use kquota_evaluators::{FieldError, Footprint, GroupResource, QuotaKind, ResourceList};
 use kquota_model::Template;
 use serde_json::Value;
 
 use super::header::{self, Header};
 use super::ruled::{Context, Family};
-use super::{Definition, Input, Manifest, Rules};
+use super::{Definition, Input, Manifest, QuotaManifest, Rules};
 use crate::finding::{Position, Severity};
 
 /// An object as a cluster has it.
@@ -118,6 +118,13 @@ impl Snapshot {
         self.add(quota);
         self.viewed.extend(namespaces);
         self.viewed_at = self.viewed_at.into_iter().chain(written).min();
+    }
+
+    /// Whether a stored quota is only what AppliedClusterQuotas show of it.
+    pub(crate) fn is_from_views(&self, stored: &QuotaManifest) -> bool {
+        let is_ours =
+            stored.quota.name().kind == QuotaKind::ClusterQuota && stored.foreign.is_none();
+        is_ours && !self.viewed.is_empty()
     }
 
     /// Notes what discovery says of a Kind.

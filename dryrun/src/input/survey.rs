@@ -40,6 +40,12 @@ impl<'a> Survey<'a> {
                 let moves = member(before) != member(after);
                 quota.covers(name, after) && (moves || !quota.covers(name, before))
             });
+            // A view has neither the namespace selector nor other members. Nothing could be
+            // recounted from it, so its figures stand, under the input's limits.
+            let viewed = old.filter(|old| snapshot.is_from_views(old));
+            if !gains_namespace && viewed.is_some_and(|viewed| quota.may_select_like(viewed)) {
+                continue;
+            }
             let selects_as_before =
                 old.is_some_and(|old| old.selects_like(quota)) && !gains_namespace;
             if !selects_as_before || old.is_some_and(|old| old.quota != quota.quota) {

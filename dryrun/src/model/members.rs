@@ -95,7 +95,7 @@ impl<'a> Quotas<'a> {
                 .status()?;
             let mut idle = status.members.as_ref()?.idle_floors.clone();
             for part in self.parts_of(whole) {
-                idle.subtract(&part.floor().beyond(&part.used));
+                idle.subtract(&part.floor_in(&status.quota).beyond(&part.used));
             }
             Some(idle)
         };

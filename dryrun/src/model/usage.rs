@@ -72,7 +72,12 @@ impl<'a> QuotaUsage<'a> {
 
     /// That of a part. A whole quota has none.
     pub(crate) fn floor(&self) -> &'a ResourceList {
-        let of_part = self.quota.shares().zip(self.member.as_ref());
+        self.floor_in(self.quota)
+    }
+
+    /// The same in another version of the quota.
+    pub(super) fn floor_in<'q>(&self, quota: &'q Quota) -> &'q ResourceList {
+        let of_part = quota.shares().zip(self.member.as_ref());
         of_part.map_or(ResourceList::none(), |(shares, member)| {
             shares.floor(member)
         })
