@@ -10,6 +10,8 @@ use smol_str::SmolStr;
 #[serde(transparent)]
 pub struct Member(SmolStr);
 
+const LONGEST_LABEL_VALUE: usize = 63;
+
 /// No label can have this value.
 static UNLABELLED: Member = Member(SmolStr::new_static("(none)"));
 
@@ -22,6 +24,16 @@ impl Member {
     /// The value of the label, or `(none)`.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether any namespace could belong to a member of this name.
+    pub(crate) fn can_exist(&self) -> bool {
+        let is_inner = |letter: char| "-_.".contains(letter);
+        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || is_inner(letter);
+        let is_label_value = self.0.len() <= LONGEST_LABEL_VALUE
+            && self.0.chars().all(is_allowed)
+            && self.0.trim_matches(is_inner) == self.as_str();
+        is_label_value || self == Self::unlabelled()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::GroupResource;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// Kinds whose count has a name from before `count/`.
-const BARE_COUNTS: [&str; 6] = [
+pub(crate) const BARE_COUNTS: [&str; 6] = [
     "configmaps",
     "persistentvolumeclaims",
     "replicationcontrollers",
@@ -67,6 +67,20 @@ impl ResourceName {
             self.prefixed("count/")
         } else {
             self.clone()
+        }
+    }
+
+    /// The name without `requests.` or `count/` if it has one, and otherwise with it. A resource that
+    /// has two names has no others than these.
+    pub(crate) fn other_name(&self) -> Self {
+        let name = self.as_str();
+        match name
+            .strip_prefix("requests.")
+            .or(name.strip_prefix("count/"))
+        {
+            Some(bare) => bare.into(),
+            None if BARE_COUNTS.contains(&name) => self.prefixed("count/"),
+            None => self.prefixed("requests."),
         }
     }
 

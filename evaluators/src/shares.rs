@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::shares_spec::{
     FLOOR_ABOVE_CAP, FLOOR_WITHOUT_LIMIT, FLOORS_ABOVE_HARD, MOST_IN_FLOOR, MOST_NAMED,
-    NAMESPACE_NAME, SharesSpec,
+    NAMESPACE_NAME, NO_SUCH_MEMBER, SharesSpec,
 };
-use crate::{FieldError, Labels, Member, ResourceList, ResourceName, Room};
+use crate::{FieldError, Labels, Member, Quantity, ResourceList, ResourceName, Room};
 
 /// A checked `spec.shares`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +55,9 @@ impl Shares {
             return Err(FieldError::new(field, reason));
         }
         for (member, Named { floor, cap }) in &self.named {
+            if !member.can_exist() {
+                return Err(FieldError::new(format!("{field}.{member}"), NO_SUCH_MEMBER));
+            }
             if floor.names().count() > MOST_IN_FLOOR {
                 let reason = format!("must have at most {MOST_IN_FLOOR} resources");
                 return Err(FieldError::new(format!("{field}.{member}.floor"), reason));
@@ -68,7 +71,7 @@ impl Shares {
             if let Some(name) = floor.names().find(|name| hard.get(name).is_none()) {
                 return wrong(name, FLOOR_WITHOUT_LIMIT);
             }
-            if let Some(name) = Room::new(cap, floor).overdrawn().names().next() {
+            if let Some((name, _)) = floor.iter().find(|(name, it)| is_above(cap, name, *it)) {
                 return wrong(name, FLOOR_ABOVE_CAP);
             }
         }
@@ -133,4 +136,10 @@ impl Shares {
         caps.chain([&self.default_cap])
             .flat_map(ResourceList::names)
     }
+}
+
+/// Whether a cap has less than `amount` of a resource, under either of its names.
+fn is_above(cap: &ResourceList, name: &ResourceName, amount: Quantity) -> bool {
+    let limits = [cap.get(name), cap.get(&name.other_name())];
+    limits.into_iter().flatten().any(|limit| amount > limit)
 }

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::resource_name::BARE_COUNTS;
 use crate::{Member, schema};
 
 // The API server bounds the cost of the rules below, which is members times resources.
@@ -14,6 +15,7 @@ pub(crate) const MOST_NAMED: usize = 1000;
 pub(crate) const MOST_IN_FLOOR: usize = 64;
 pub(crate) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
+pub(crate) const NO_SUCH_MEMBER: &str = "a member's name must be a label value, or (none)";
 pub(crate) const FLOOR_ABOVE_CAP: &str = "a floor may not be above its member's cap";
 pub(crate) const FLOOR_WITHOUT_LIMIT: &str = "a floor needs a limit on its resource in spec.hard";
 pub(crate) const FLOORS_ABOVE_HARD: &str = "the floors may not sum to more than spec.hard";
@@ -79,17 +81,29 @@ fn by_namespace() -> String {
 
 fn members(generator: &mut SchemaGenerator) -> Schema {
     let mut member = MemberSpec::json_schema(generator);
+    // As in `ResourceName::other_name`.
+    let other_name = format!(
+        "r.startsWith('requests.') ? r.substring(9) : r.startsWith('count/') ? r.substring(6) \
+         : r in {BARE_COUNTS:?} ? 'count/' + r : 'requests.' + r"
+    );
     let within_cap = json_schema!({
-        "rule": "!has(self.floor) || !has(self.hard) || self.floor.all(r, !(r in self.hard) \
-            || [self.floor[r]].all(floor, [self.hard[r]].all(cap, \
-            !quantity(string(floor)).isGreaterThan(quantity(string(cap))))))",
+        "rule": format!("!has(self.floor) || !has(self.hard) || self.floor.all(r, \
+            [r, {other_name}].all(name, !(name in self.hard) \
+            || [self.floor[r]].all(floor, [self.hard[name]].all(cap, \
+            !quantity(string(floor)).isGreaterThan(quantity(string(cap)))))))"),
         "message": FLOOR_ABOVE_CAP,
     });
     member.insert("x-kubernetes-validations".into(), vec![within_cap].into());
+    let names = format!(
+        "self.all(m, m == '{}' || m.matches('{}'))",
+        Member::unlabelled(),
+        schema::label_value_pattern()
+    );
     json_schema!({
         "type": "object",
         "maxProperties": MOST_NAMED,
         "additionalProperties": member,
+        "x-kubernetes-validations": [{"rule": names, "message": NO_SUCH_MEMBER}],
     })
 }
 

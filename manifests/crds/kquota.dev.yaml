@@ -277,10 +277,13 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - message: a floor may not be above its member's cap
-                        rule: '!has(self.floor) || !has(self.hard) || self.floor.all(r, !(r in self.hard) || [self.floor[r]].all(floor, [self.hard[r]].all(cap, !quantity(string(floor)).isGreaterThan(quantity(string(cap))))))'
+                        rule: '!has(self.floor) || !has(self.hard) || self.floor.all(r, [r, r.startsWith(''requests.'') ? r.substring(9) : r.startsWith(''count/'') ? r.substring(6) : r in ["configmaps", "persistentvolumeclaims", "replicationcontrollers", "resourcequotas", "secrets", "services"] ? ''count/'' + r : ''requests.'' + r].all(name, !(name in self.hard) || [self.floor[r]].all(floor, [self.hard[name]].all(cap, !quantity(string(floor)).isGreaterThan(quantity(string(cap)))))))'
                     description: By the value of the label. A member that is named here does not get the default cap.
                     maxProperties: 1000
                     type: object
+                    x-kubernetes-validations:
+                    - message: a member's name must be a label value, or (none)
+                      rule: self.all(m, m == '(none)' || m.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'))
                 type: object
               warnAt:
                 description: Warns the client whose request takes usage above this percentage of a limit.

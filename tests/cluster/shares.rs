@@ -230,6 +230,10 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
         condition(client, &quota, "Exceeded").await,
         "True/UsedAboveCap"
     );
+    let (_, table) = kquota(&plane.kubeconfig, &["status"]);
+    let named = "the cap is passed by 1 of the quota's members: (none)";
+    assert!(table.contains(named), "{table}");
+    assert!(table.contains("3 members"), "{table}");
     let past_hard = "exceeded quota: q, requested: requests.cpu=3, used: requests.cpu=7500m, limited: requests.cpu=10";
     assert_refused(client.try_create(&pod("a/p", "3")).await, past_hard);
     client.create([pod("a/p", "2500m")]).await;
@@ -278,12 +282,32 @@ fn refuses_floors_that_cannot_be_kept(plane: &ControlPlane) {
             Some("may not be above its member's cap"),
         ),
         (
-            json!({"a": floor(json!({"services": 1}))}),
+            json!({"a": {"floor": {"cpu": "2m"}, "hard": {"requests.cpu": "1m"}}}),
+            Some("may not be above its member's cap"),
+        ),
+        (
+            json!({"a": {"floor": {"count/secrets": 2}, "hard": {"secrets": 1}}}),
+            Some("may not be above its member's cap"),
+        ),
+        (
+            json!({"a": {"floor": {"services": 2}, "hard": {"count/services": 1}}}),
+            Some("may not be above its member's cap"),
+        ),
+        (
+            json!({"a": {"floor": {"requests.memory": 2}, "hard": {"memory": 1}}}),
+            Some("may not be above its member's cap"),
+        ),
+        (json!({"(none)": {}, "": {}, "A_b.c-1": {}}), None),
+        (json!({"team a": {}}), Some("must be a label value")),
+        (json!({"team-": {}}), Some("must be a label value")),
+        (json!({"a".repeat(64): {}}), Some("must be a label value")),
+        (
+            json!({"a": floor(json!({"configmaps": 1}))}),
             Some("needs a limit on its resource"),
         ),
     ];
     for (members, want) in cases {
-        let hard = json!({"cpu": "300m", "memory": "1Ti", "pods": 4});
+        let hard = json!({"cpu": "300m", "memory": "1Ti", "pods": 4, "count/secrets": 9, "services": 9, "requests.memory": 9});
         let quota = shared("tried", hard, json!({"members": members}));
         let applied = plane.try_kubectl("apply --dry-run=server -f -", &quota.to_string());
         let path = crate::file(plane, "tried.json", &[quota]);

@@ -10,6 +10,8 @@ use super::problems::{LEFT_OUT, Problem, SEPARATOR};
 use crate::{Cache, Tracked};
 
 const ABOVE_CAP: &str = "UsedAboveCap";
+/// How many members a condition's message names.
+const NAMED_MEMBERS: usize = 5;
 
 /// A condition's status, its reason and its message.
 struct State(&'static str, &'static str, String);
@@ -23,11 +25,12 @@ pub(super) fn of(
 ) -> Vec<Condition> {
     let tracked = cache.quota(object.uid());
     let with_shares = tracked.and_then(|tracked| Some((tracked, tracked.quota().shares()?)));
-    let above_cap = with_shares.map_or(0, |(tracked, shares)| count_above_cap(tracked, shares));
+    let above_cap = with_shares.map(|(tracked, shares)| above_cap(tracked, shares));
+    let above_cap = above_cap.unwrap_or_default();
 
     let mut states = vec![
         ("Ready", ready(cache, problems)),
-        ("Exceeded", exceeded(status, above_cap, problems)),
+        ("Exceeded", exceeded(status, &above_cap, problems)),
     ];
     if let Some((_, shares)) = with_shares {
         states.push(("FloorsKept", floors_kept(status, shares)));
@@ -49,7 +52,8 @@ pub(super) fn of(
     states.into_iter().map(condition).collect()
 }
 
-/// The same as one member may see them: they name no namespace, and tell of no other's cap.
+/// The same as one member may see them: they name no namespace and no member, and another's cap
+/// does not make them `Exceeded`.
 pub(crate) fn for_member(all: &[Condition], tracked: &Tracked, member: &Member) -> Vec<Condition> {
     let mut conditions = all.to_vec();
     for condition in &mut conditions {
@@ -94,7 +98,7 @@ fn ready(cache: &Cache, problems: &[Problem]) -> State {
     )
 }
 
-fn exceeded(status: &Status, above_cap: usize, problems: &[Problem]) -> State {
+fn exceeded(status: &Status, above_cap: &[&Member], problems: &[Problem]) -> State {
     let over = Room::new(&status.hard, &status.used).overdrawn();
     if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
@@ -103,12 +107,14 @@ fn exceeded(status: &Status, above_cap: usize, problems: &[Problem]) -> State {
             "UsedAboveHard",
             format!("used: {over}, limited: {limited}"),
         )
-    } else if above_cap > 0 {
-        State(
-            "True",
-            ABOVE_CAP,
-            format!("members above their caps: {above_cap}"),
-        )
+    } else if !above_cap.is_empty() {
+        let named = above_cap.iter().take(NAMED_MEMBERS).map(|it| it.as_str());
+        let message = format!(
+            "the cap is passed by {} of the quota's members: {}",
+            above_cap.len(),
+            Vec::from_iter(named).join(", ")
+        );
+        State("True", ABOVE_CAP, message)
     } else if problems.iter().any(|problem| problem.hides_usage) {
         not_counted()
     } else {
@@ -150,9 +156,9 @@ fn not_counted() -> State {
     )
 }
 
-fn count_above_cap(tracked: &Tracked, shares: &Shares) -> usize {
+fn above_cap<'a>(tracked: &'a Tracked, shares: &'a Shares) -> Vec<&'a Member> {
     let all = members::all(tracked, shares).into_iter();
-    all.filter(|member| is_above_cap(tracked, member)).count()
+    all.filter(|member| is_above_cap(tracked, member)).collect()
 }
 
 fn is_above_cap(tracked: &Tracked, member: &Member) -> bool {

@@ -164,14 +164,17 @@ impl QuotaView {
     }
 
     fn to_table(&self) -> String {
-        let namespaces = self
-            .namespace_count
-            .map(|count| format!(", {count} namespace{}", if count == 1 { "" } else { "s" }));
+        let counted = |count: Option<u32>, noun: &str| match count {
+            None => String::new(),
+            Some(1) => format!(", 1 {noun}"),
+            Some(count) => format!(", {count} {noun}s"),
+        };
         let mut text = format!(
-            "{} ({:?}{})\n",
+            "{} ({:?}{}{})\n",
             printable(&self.name.to_string()),
             self.enforcement,
-            namespaces.unwrap_or_default()
+            counted(self.namespace_count, "namespace"),
+            counted(self.member_count, "member")
         );
         let unknown =
             |amount: Option<Quantity>| amount.map_or("?".into(), |amount| amount.to_string());
@@ -189,10 +192,12 @@ impl QuotaView {
                 bar,
             ]
         });
-        text += &table(
-            &["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"],
-            &rows.collect::<Vec<_>>(),
-        );
+        if self.hard.is_empty() && self.member_count.is_some() {
+            text += "  only its members are limited\n";
+        } else {
+            let header = ["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"];
+            text += &table(&header, &rows.collect::<Vec<_>>());
+        }
         text += &self.remarks();
         text += &members::to_table(&self.members, self.member_count);
         let namespaces = self
