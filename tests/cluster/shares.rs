@@ -179,18 +179,13 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
 
     let series = r#"kquota_member_available{kind="ClusterQuota",quota_namespace="",quota="q",member="b",resource="requests.cpu"}"#;
     eventually(Some(4.5), async || replica.metric(series).await).await;
-    let (_, table) = kquota(&plane.kubeconfig, &["status", "q"]);
-    let rows = Vec::from_iter(
-        table
-            .lines()
-            .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
-    );
+    let rows = status_rows(&plane, "q");
     for row in [
         "a requests.cpu 4 - 0 8500m",
         "(none) requests.cpu - 2 1500m 500m",
         "b services - 0 0 0",
     ] {
-        assert!(rows.contains(&row.to_owned()), "{row}: {table}");
+        assert!(rows.contains(&row.to_owned()), "{row}: {rows:#?}");
     }
     assert_eq!(
         condition(client, &quota, "FloorsKept").await,
@@ -247,6 +242,13 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
         client.try_create(&with_deadline).await,
         "exceeded quota: q, requested: requests.cpu=3, used: requests.cpu=0",
     );
+}
+
+/// What `kquota status NAME` prints, with one space between columns.
+fn status_rows(plane: &ControlPlane, name: &str) -> Vec<String> {
+    let (_, table) = kquota(&plane.kubeconfig, &["status", name]);
+    let row = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
+    table.lines().map(row).collect()
 }
 
 fn header(warning: &str) -> String {
