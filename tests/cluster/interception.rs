@@ -300,8 +300,7 @@ async fn a_rule_that_cannot_be_registered_costs_no_other_quota_anything() {
         .await;
     client.enforce(&cluster_quota("team", hard.clone())).await;
 
-    let verbs = json!([{"op": "replace", "path": "/rules/4/verbs", "value": ["list", "watch"]}]);
-    plane.kubectl(&format!("patch clusterrole kquota --type=json -p {verbs}"));
+    take_away_writes(&plane, "validatingwebhookconfigurations");
     let may_patch = "auth can-i patch validatingwebhookconfigurations/kquota --as=system:serviceaccount:kquota-system:kquota";
     eventually(true, async || plane.try_kubectl(may_patch, "").is_err()).await;
     let late = cluster_quota("late", hard);
@@ -316,6 +315,20 @@ async fn a_rule_that_cannot_be_registered_costs_no_other_quota_anything() {
     assert_eq!(fleet.replicas[0].ops("/readyz").await, "ok\n");
     client.create([pod("a/first", "1")]).await;
     wait_for_used(client, &cluster_quota("team", json!({})), "pods=1").await;
+}
+
+/// Leaves kquota's own role only the reading of a resource.
+fn take_away_writes(plane: &ControlPlane, resource: &str) {
+    let role = plane.kubectl("get clusterrole kquota -o json");
+    let mut role: Value = serde_json::from_str(&role).unwrap();
+    for rule in role["rules"].as_array_mut().unwrap() {
+        if rule["resources"] == json!([resource]) {
+            rule["verbs"] = json!(["list", "watch"]);
+        }
+    }
+    plane
+        .try_kubectl("replace -f -", &role.to_string())
+        .unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
