@@ -70,8 +70,9 @@ impl ResourceName {
         }
     }
 
-    /// The name without `requests.` or `count/` if it has one, and otherwise with it. A resource that
-    /// has two names has no others than these.
+    /// The name without `requests.` or `count/` if it has one, and otherwise with it. It mirrors a
+    /// rule of the CRD, so that `check` refuses the same floors, and pairs some names that are not
+    /// one resource. [`Self::canonical`] says which are.
     pub(crate) fn other_name(&self) -> Self {
         let name = self.as_str();
         match name

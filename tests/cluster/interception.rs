@@ -326,9 +326,7 @@ fn take_away_writes(plane: &ControlPlane, resource: &str) {
             rule["verbs"] = json!(["list", "watch"]);
         }
     }
-    plane
-        .try_kubectl("replace -f -", &role.to_string())
-        .unwrap();
+    plane.apply(&role.to_string());
 }
 
 #[tokio::test(flavor = "multi_thread")]

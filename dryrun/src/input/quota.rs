@@ -95,7 +95,8 @@ impl QuotaManifest {
 
     /// Whether this could be the quota that `viewed` was made from, with other limits at most.
     pub(crate) fn may_select_like(&self, viewed: &Self) -> bool {
-        let [by, viewed_by] = [self, viewed].map(|it| it.quota.shares().map(Shares::by));
+        let by = self.quota.shares().map(Shares::by);
+        let viewed_by = viewed.quota.shares().map(Shares::by);
         by == viewed_by && self.quota.selects_objects_like(&viewed.quota)
     }
 
