@@ -9,7 +9,8 @@ kind: ClusterRole
 metadata:
   name: kquota
 rules:
-  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas/status], verbs: [patch]}

@@ -11,6 +11,7 @@ use kquota_dryrun::{
     Baseline, Deployer, FailOn, Finding, Format, Input, Level, Options, ReadOptions, Rules,
     Severity, Source, annotation, check,
 };
+use kquota_evaluators::KubernetesVersion;
 use tokio::runtime::Runtime;
 
 use crate::output::{FAILED, complain, print};
@@ -79,6 +80,9 @@ pub(crate) struct Flags {
     /// How many pods each DaemonSet has
     #[arg(long, value_name = "N")]
     nodes: Option<u32>,
+    /// The version whose charges and defaults apply [default: 1.34; with --live, the cluster's]
+    #[arg(long, value_name = "V")]
+    kubernetes_version: Option<KubernetesVersion>,
     /// Treat warnings about the input as errors
     #[arg(long)]
     strict: bool,
@@ -102,6 +106,11 @@ impl Cluster {
             api,
             context_namespace,
         })
+    }
+
+    fn kubernetes_version(&self) -> anyhow::Result<KubernetesVersion> {
+        let version = kquota_inspect::kubernetes_version(&self.api);
+        Ok(self.runtime.block_on(version)?)
     }
 
     /// What the cluster holds now, as far as it matters to `input`.
@@ -161,7 +170,7 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     if flags.strict {
         input.be_strict();
     }
-    let previous = if flags.previous.is_empty() {
+    let mut previous = if flags.previous.is_empty() {
         None
     } else {
         Some(read(&as_sources(&flags.previous), namespace, &reading)?)
@@ -181,6 +190,14 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         complain(finding);
     }
 
+    let version = match (flags.kubernetes_version, &cluster) {
+        (Some(given), _) => given,
+        (None, Some(cluster)) => cluster.kubernetes_version()?,
+        (None, None) => KubernetesVersion::default(),
+    };
+    for release in previous.iter_mut().chain([&mut input]) {
+        release.set_kubernetes_version(version);
+    }
     let baseline = match (previous, &cluster) {
         (Some(previous), _) => Baseline::Previous(previous),
         (None, Some(cluster)) => cluster.baseline(&input, &flags)?,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use http::Uri;
 use kquota_controller::Settings;
+use kquota_evaluators::KubernetesVersion;
 use kquota_webhook::{Certificate, WebhookSettings};
 use tracing_subscriber::EnvFilter;
 
@@ -40,6 +41,9 @@ pub(crate) struct Flags {
     /// Also account and enforce v1/ResourceQuota. The in-tree plugin and controller must be off
     #[arg(long)]
     resource_quotas: bool,
+    /// Charge as this version does, on a cluster with its feature gates [default: the cluster's]
+    #[arg(long, value_name = "V")]
+    kubernetes_version: Option<KubernetesVersion>,
     /// How many quotas have their status written at once
     #[arg(long, value_name = "N", default_value = "4", value_parser = workers)]
     workers: NonZeroUsize,
@@ -124,6 +128,7 @@ impl Flags {
         let identity = format!("{host}-{:016x}", fastrand::u64(..));
         let mut settings = Settings::new(self.namespace.clone(), identity);
         settings.exempt = self.exempt_namespace.clone();
+        settings.kubernetes_version = self.kubernetes_version;
         settings.workers = self.workers;
         settings.resource_quotas = self.resource_quotas;
         settings.webhook = !self.no_webhook;

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::MemberStatus;
+use crate::{MemberStatus, PoolStatus};
 
 /// The spec of the ClusterQuota, without what concerns only other namespaces or members.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -66,6 +66,9 @@ pub struct AppliedStatus {
     /// What other members leave unused of their floors.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub kept_for_others: ResourceList,
+    /// If it is a budget for a node pool, how much of used is on its nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_pool: Option<PoolStatus>,
     /// Whether kquota only counts this namespace, and refuses nothing in it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exempt: bool,

@@ -41,6 +41,9 @@ pub struct Status {
     /// The sum of what members leave unused of their floors.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub idle_floors: ResourceList,
+    /// If it is a budget for a node pool, how much of used is on its nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_pool: Option<PoolStatus>,
     /// The cluster's namespaces in which kquota refuses nothing. Those that the selector matches are still counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exempt_namespaces: Vec<String>,
@@ -80,6 +83,20 @@ pub struct MemberStatus {
     /// What it could still take, after its cap and other members' floors.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub available: ResourceList,
+}
+
+/// The usage of a node pool, in two parts that sum to used.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PoolStatus {
+    /// How many nodes have the pool's labels.
+    #[schemars(extend("format" = "int32"))]
+    pub node_count: u32,
+    /// What is on those nodes.
+    pub bound: ResourceList,
+    /// What is on no known node yet, and could land on one of them.
+    pub may_land: ResourceList,
 }
 
 impl Status {

@@ -37,7 +37,7 @@ impl ApiServer {
             .await?;
         let is_readable = |served: &Served| {
             kind.evaluator()
-                .is_none_or(|evaluator| evaluator.version() == served.version)
+                .is_none_or(|evaluator| evaluator.reads(&served.version))
         };
         Ok(served.filter(is_readable))
     }

@@ -3,6 +3,7 @@
 mod applied;
 mod backoff;
 mod cluster_quota;
+mod cluster_version;
 mod collection;
 mod discovery;
 mod error;
@@ -19,7 +20,7 @@ mod viewed;
 pub use applied::{AppliedClusterQuota, AppliedSpec, AppliedStatus, applied_quota_crd};
 pub use backoff::Backoff;
 pub use cluster_quota::{
-    ClusterQuota, MemberStatus, NamespaceUsage, QuotaSpec, Status, cluster_quota_crd,
+    ClusterQuota, MemberStatus, NamespaceUsage, PoolStatus, QuotaSpec, Status, cluster_quota_crd,
 };
 pub use collection::Collection;
 pub use discovery::Served;

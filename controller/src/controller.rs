@@ -58,6 +58,9 @@ impl Controller {
             tasks.spawn(watchers::follow_quotas(handle.clone(), *kind));
         }
         tasks.spawn(watchers::follow_limited_kinds(handle.clone()));
+        tasks.spawn(watchers::follow_nodes(handle.clone()));
+        tasks.spawn(watchers::follow_device_classes(handle.clone()));
+        tasks.spawn(watchers::follow_version(handle.clone()));
         tasks.spawn(watchers::release_overdue_pods(handle.clone()));
         tasks.spawn(status::run_workers(handle.clone()));
         tasks.spawn(views::keep_views(handle.clone()));

@@ -169,7 +169,7 @@ impl Handle {
     }
 
     /// A list of one name needs no right beyond those of the watch.
-    async fn find(
+    pub(crate) async fn find(
         &self,
         collection: Collection,
         name: &str,

@@ -16,7 +16,7 @@ mod status;
 mod views;
 mod watchers;
 
-pub use cache::{Cache, Observation, Reason, Tracked};
+pub use cache::{Cache, Observation, Reason, Tracked, Unobserved};
 pub use controller::Controller;
 pub use handle::Handle;
 pub use interception::{Interception, Interest, Missing};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
-use kquota_evaluators::QuotaKind;
+use kquota_evaluators::{KubernetesVersion, QuotaKind};
 
 /// How a controller runs.
 #[derive(Clone, Debug)]
@@ -22,6 +22,8 @@ pub struct Settings {
     pub webhook: bool,
     /// Namespaces to exempt, beside `kube-system` and kquota's own.
     pub exempt: Vec<String>,
+    /// The version whose charges apply, if not the cluster's own.
+    pub kubernetes_version: Option<KubernetesVersion>,
 }
 
 impl Settings {
@@ -34,6 +36,7 @@ impl Settings {
             resource_quotas: false,
             webhook: false,
             exempt: Vec::new(),
+            kubernetes_version: None,
         }
     }
 

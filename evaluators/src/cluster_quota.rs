@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::pool::NodePoolSpec;
 use crate::shares_spec::{NAMESPACE_NAME, SharesSpec, floor_rules};
 use crate::{Member, schema, scope};
 
@@ -51,6 +52,9 @@ pub struct ClusterQuotaSpec {
     /// Divides the budget among members. Each may have a floor and a cap, and what is nobody's floor is shared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shares: Option<SharesSpec>,
+    /// Counts only the pods that are on these nodes, or could land there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) node_pool: Option<NodePoolSpec>,
 }
 
 impl ClusterQuotaSpec {
@@ -69,6 +73,7 @@ impl ClusterQuotaSpec {
             scopes: self.scopes.clone(),
             scope_selector: self.scope_selector.clone(),
             shares: self.shares.as_ref().map(|shares| shares.for_member(member)),
+            node_pool: self.node_pool.clone(),
             ..*self
         }
     }
@@ -190,32 +195,21 @@ fn scope_selector(_: &mut SchemaGenerator) -> Schema {
 }
 
 fn label_selector(_: &mut SchemaGenerator) -> Schema {
-    let key = schema::label_key_pattern();
-    let value =
-        json_schema!({"type": "string", "maxLength": 63, "pattern": schema::label_value_pattern()});
+    let mut labels = schema::labels(64);
+    let description = "Labels that must all be present with these values.";
+    labels.insert("description".into(), description.into());
     let subject = json_schema!({
         "type": "string",
         "maxLength": 317,
-        "pattern": key,
+        "pattern": schema::label_key_pattern(),
         "description": "The label to test.",
     });
     json_schema!({
         "type": "object",
         "x-kubernetes-map-type": "atomic",
         "properties": {
-            "matchLabels": {
-                "description": "Labels that must all be present with these values.",
-                "type": "object",
-                "maxProperties": 64,
-                "additionalProperties": value,
-                "x-kubernetes-validations": [
-                    {
-                        "rule": format!("self.all(k, k.matches('{key}'))"),
-                        "message": "every key must be a label name",
-                    },
-                ],
-            },
-            "matchExpressions": expressions("key", subject, value),
+            "matchLabels": labels,
+            "matchExpressions": expressions("key", subject, schema::label_value()),
         },
     })
 }

@@ -3,13 +3,15 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{GroupResource, Labels, Quantity, ResourceList, ResourceName};
+use crate::cost::ClaimOwner;
+use crate::pool::Constraints;
+use crate::{GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName};
 
-/// What one object is charged, and the facts that scopes select it by.
+/// What one object is charged, and the facts that scopes and node pools select it by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Cost {
     kind: GroupResource,
-    amounts: ResourceList,
+    pub(crate) amounts: ResourceList,
     pub(crate) traits: Traits,
 }
 
@@ -17,6 +19,7 @@ pub struct Cost {
 pub(crate) enum Traits {
     Pod(PodTraits),
     Claim { attributes_classes: Vec<String> },
+    Devices { owner: Option<ClaimOwner> },
     None,
 }
 
@@ -26,6 +29,7 @@ pub(crate) struct PodTraits {
     pub(crate) best_effort: bool,
     pub(crate) cross_namespace_affinity: bool,
     pub(crate) priority_class: Option<String>,
+    pub(crate) constraints: Constraints,
 }
 
 impl Cost {
@@ -69,6 +73,8 @@ pub struct Footprint {
     pub cost: Cost,
     /// What a quota's object selector can ask about it.
     pub labels: Labels,
+    /// The nodes that it names, on which its charge to a pool depends.
+    pub placement: Placement,
     /// When the deletion grace of a pod runs out. After it, the cost is [`Cost::finished`].
     pub charged_until: Option<Timestamp>,
     /// For `requests.cpu` and its like, the containers that leave it out.
@@ -80,6 +86,7 @@ impl Footprint {
         Self {
             cost,
             labels,
+            placement: Placement::default(),
             charged_until: None,
             unspecified: Vec::new(),
         }

@@ -48,7 +48,7 @@ impl<'de> Deserialize<'de> for Labels {
 }
 
 /// One of the four operators, with its values. Label selectors and scope selectors share them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Test {
     In(Vec<String>),
     NotIn(Vec<String>),

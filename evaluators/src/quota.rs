@@ -10,8 +10,9 @@ use smol_str::SmolStr;
 
 use crate::scope::Scope;
 use crate::{
-    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, GroupResource, Labels, Member,
-    ResourceList, ResourceName, Room, Selector, Shares,
+    ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
+    KubernetesVersion, Labels, Landing, Member, NodePool, Nodes, Placement, ResourceList,
+    ResourceName, Room, Selector, Shares,
 };
 
 /// Which API type a quota was written as.
@@ -68,7 +69,7 @@ impl fmt::Display for QuotaName {
     }
 }
 
-/// A name in `spec.hard`, or in a member's cap, that an evaluator counts.
+/// A name in `spec.hard`, or in a member's cap, with one kind that it is counted from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
     /// As the spec writes it.
@@ -76,6 +77,14 @@ pub struct Limit {
     /// The kind of object that it is counted from.
     pub kind: GroupResource,
     pub(crate) canonical: ResourceName,
+}
+
+impl Limit {
+    /// Whether only a DeviceClass can say that a claim is charged under this name.
+    pub fn needs_device_classes(&self) -> bool {
+        self.kind == GroupResource::RESOURCE_CLAIMS
+            && self.name.counted_from() == Some(GroupResource::PODS)
+    }
 }
 
 /// A checked quota.
@@ -91,6 +100,7 @@ pub struct Quota {
     failure_policy: FailurePolicy,
     warn_at: Option<u8>,
     shares: Option<Shares>,
+    pool: Option<NodePool>,
 }
 
 impl Quota {
@@ -140,6 +150,7 @@ impl Quota {
             enforcement: spec.enforcement,
             failure_policy: spec.failure_policy,
             warn_at: spec.warn_at,
+            pool: spec.node_pool.as_ref().map(NodePool::new).transpose()?,
             ..Self::new(
                 name,
                 Some(&spec.hard),
@@ -156,18 +167,9 @@ impl Quota {
         scopes: Vec<Scope>,
     ) -> Result<Self, FieldError> {
         let hard = ResourceList::parse_limits(hard, "spec.hard")?;
-        let limit = |name: &ResourceName| {
-            Some(Limit {
-                name: name.clone(),
-                kind: name.counted_from()?,
-                canonical: name.canonical(),
-            })
-        };
-        Ok(Self {
+        let quota = Self {
             name,
-            limits: limited_names(&hard, shares.as_ref())
-                .filter_map(limit)
-                .collect(),
+            limits: Vec::new(),
             shares,
             hard,
             scopes,
@@ -176,7 +178,31 @@ impl Quota {
             enforcement: Enforcement::Deny,
             failure_policy: FailurePolicy::Fail,
             warn_at: None,
-        })
+            pool: None,
+        };
+        Ok(quota.on(KubernetesVersion::default()))
+    }
+
+    /// The quota as it counts in a version of Kubernetes. Until this is called, that is 1.34.
+    #[must_use]
+    pub fn on(&self, version: KubernetesVersion) -> Self {
+        let mut limits = Vec::new();
+        for name in limited_names(&self.hard, self.shares()) {
+            let mut kinds = name.counted_on(version);
+            // No scope selects a ResourceClaim, so a quota with scopes need not wait for those.
+            if !self.scopes.is_empty() {
+                kinds.truncate(1);
+            }
+            limits.extend(kinds.into_iter().map(|kind| Limit {
+                name: name.clone(),
+                kind,
+                canonical: name.canonical(),
+            }));
+        }
+        Self {
+            limits,
+            ..self.clone()
+        }
     }
 
     /// Which quota this is.
@@ -192,6 +218,11 @@ impl Quota {
     /// How it is divided among members, if it is.
     pub fn shares(&self) -> Option<&Shares> {
         self.shares.as_ref()
+    }
+
+    /// The nodes that it is a budget for, if not for all.
+    pub fn node_pool(&self) -> Option<&NodePool> {
+        self.pool.as_ref()
     }
 
     /// The member that a namespace with these labels belongs to, should the quota cover it.
@@ -227,28 +258,34 @@ impl Quota {
         self.warn_at
     }
 
-    /// The names in `hard` and in caps that something counts, in name order.
+    /// The names in `hard` and in caps that something counts, in name order. One that is counted
+    /// from two kinds is there twice.
     pub fn limits(&self) -> &[Limit] {
         &self.limits
     }
 
     /// The names in `hard` and in caps that nothing counts.
     pub fn unknown_names(&self) -> impl Iterator<Item = &ResourceName> {
-        limited_names(&self.hard, self.shares()).filter(|name| name.counted_from().is_none())
+        let is_unknown = |name: &&ResourceName| !self.limits.iter().any(|it| it.name == **name);
+        limited_names(&self.hard, self.shares()).filter(is_unknown)
     }
 
-    /// The limited names that no object within the scopes can use.
+    /// The limited names that no object within the scopes, or on a node, can use.
     pub fn names_out_of_scope(&self) -> impl Iterator<Item = &ResourceName> {
         let unreached = |limit: &&Limit| {
-            !self
-                .scopes
-                .iter()
-                .all(|scope| scope.reaches(&limit.kind, &limit.name))
+            let mut scopes = self.scopes.iter();
+            !(self.pool_reaches(&limit.kind)
+                && scopes.all(|scope| scope.reaches(&limit.kind, &limit.name)))
         };
         self.limits
             .iter()
             .filter(unreached)
             .map(|limit| &limit.name)
+    }
+
+    /// Only pods and devices are on nodes.
+    fn pool_reaches(&self, kind: &GroupResource) -> bool {
+        self.pool.is_none() || [GroupResource::PODS, GroupResource::RESOURCE_CLAIMS].contains(kind)
     }
 
     /// The kinds that its limits are counted from.
@@ -278,7 +315,11 @@ impl Quota {
 
     /// Whether both count the same objects in a namespace that both cover.
     pub fn selects_objects_like(&self, other: &Self) -> bool {
-        self.scopes == other.scopes && self.objects == other.objects
+        let same_pool = match (&self.pool, &other.pool) {
+            (Some(own), Some(other)) => own.selects_like(other),
+            (own, other) => own == other,
+        };
+        self.scopes == other.scopes && self.objects == other.objects && same_pool
     }
 
     /// Whether objects in a namespace of this name and these labels can count towards it.
@@ -289,22 +330,45 @@ impl Quota {
         }
     }
 
-    /// Whether this quota counts an object that lies in one of its namespaces.
+    /// Whether this quota counts an object that lies in one of its namespaces. If it has a node
+    /// pool, the object is taken to be in that.
     pub fn matches(&self, cost: &Cost, labels: &Labels) -> bool {
         self.limits.iter().any(|limit| limit.kind == *cost.kind())
             && self.scopes.iter().all(|scope| scope.matches(&cost.traits))
             && self.objects.matches(labels)
+            && self.pool_reaches(cost.kind())
     }
 
-    /// What such an object adds to `used`, under this quota's own names and without zeros.
+    /// Where an object stands to the quota's node pool. `None` if there is none.
+    pub fn landing(&self, cost: &Cost, placement: &Placement, nodes: &Nodes) -> Option<Landing> {
+        Some(self.pool.as_ref()?.landing(cost, placement, nodes))
+    }
+
+    /// As [`Quota::matches`], unless the object cannot be in the quota's node pool.
+    pub fn counts(&self, object: &Footprint, nodes: &Nodes) -> bool {
+        self.matches(&object.cost, &object.labels) && !self.is_outside(object, nodes)
+    }
+
+    /// As [`Quota::share`], unless the object cannot be in the quota's node pool.
+    pub fn share_of(&self, object: &Footprint, nodes: &Nodes) -> ResourceList {
+        if self.is_outside(object, nodes) {
+            return ResourceList::default();
+        }
+        self.share(&object.cost, &object.labels)
+    }
+
+    fn is_outside(&self, object: &Footprint, nodes: &Nodes) -> bool {
+        self.landing(&object.cost, &object.placement, nodes) == Some(Landing::Outside)
+    }
+
+    /// What an object that it matches adds to `used`, under this quota's own names and without zeros.
     pub fn share(&self, cost: &Cost, labels: &Labels) -> ResourceList {
         if !self.matches(cost, labels) {
             return ResourceList::default();
         }
-        let amounts = self
-            .limits
-            .iter()
-            .map(|limit| (limit.name.clone(), cost.amounts().amount(&limit.canonical)));
+        let of_kind = self.limits.iter().filter(|it| it.kind == *cost.kind());
+        let amounts =
+            of_kind.map(|limit| (limit.name.clone(), cost.amounts().amount(&limit.canonical)));
         amounts.filter(|(_, amount)| amount.is_positive()).collect()
     }
 }

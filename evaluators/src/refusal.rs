@@ -89,6 +89,8 @@ pub struct Denial {
     /// Boxed, so that a `Result` with this in it is small.
     refusal: Box<Refusal>,
     bound: Bound,
+    /// How the request could be changed to get past it.
+    advice: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,6 +107,14 @@ impl Denial {
         Self {
             refusal: Box::new(refusal),
             bound,
+            advice: None,
+        }
+    }
+
+    pub(crate) fn with_advice(self, advice: String) -> Self {
+        Self {
+            advice: Some(advice),
+            ..self
         }
     }
 
@@ -124,9 +134,13 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.refusal.fmt(f)?;
         match &self.bound {
-            Bound::Quota => Ok(()),
-            Bound::Cap(member) => write!(f, "; that is the cap of member {member}"),
-            Bound::Floors(kept) => write!(f, "; {kept} is kept for other members' floors"),
+            Bound::Quota => {}
+            Bound::Cap(member) => write!(f, "; that is the cap of member {member}")?,
+            Bound::Floors(kept) => write!(f, "; {kept} is kept for other members' floors")?,
+        }
+        match &self.advice {
+            Some(advice) => write!(f, "; {advice}"),
+            None => Ok(()),
         }
     }
 }

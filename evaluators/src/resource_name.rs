@@ -19,6 +19,8 @@ pub(crate) const BARE_COUNTS: [&str; 6] = [
 ];
 /// Kubernetes' quota leaves events out, so that a full quota can still be reported.
 const NEVER_COUNTED: [&str; 2] = ["events", "events.events.k8s.io"];
+/// Before the name of a DeviceClass, it is a container resource for that class's devices.
+const OF_CLASS: &str = "deviceclass.resource.kubernetes.io/";
 
 /// The name of a resource in a container (`cpu`) or in a quota (`requests.cpu`,
 /// `count/jobs.batch`).
@@ -51,6 +53,21 @@ impl ResourceName {
     /// Whether quota charges a container's request for this.
     pub(crate) fn is_charged_as_request(&self) -> bool {
         self.is_compute() || self.is_huge_pages() || self.is_extended()
+    }
+
+    /// The container resource that stands for any device of a class.
+    pub(crate) fn of_class(class: &str) -> Self {
+        Self::from(class).prefixed(OF_CLASS)
+    }
+
+    /// Whether it is a name that [`Self::of_class`] gives.
+    pub(crate) fn is_of_class(&self) -> bool {
+        self.0.starts_with(OF_CLASS)
+    }
+
+    /// The container resource whose requests a quota of this name limits.
+    pub(crate) fn requested(&self) -> Option<Self> {
+        self.0.strip_prefix("requests.").map(Into::into)
     }
 
     /// Whether `spec.resources` of a pod may set this.

@@ -15,6 +15,23 @@ pub(crate) fn label_value_pattern() -> String {
     format!("^({NAME})?$")
 }
 
+/// At most so many labels.
+pub(crate) fn labels(most: usize) -> Schema {
+    json_schema!({
+        "type": "object",
+        "maxProperties": most,
+        "additionalProperties": label_value(),
+        "x-kubernetes-validations": [{
+            "rule": format!("self.all(k, k.matches('{}'))", label_key_pattern()),
+            "message": "every key must be a label name",
+        }],
+    })
+}
+
+pub(crate) fn label_value() -> Schema {
+    json_schema!({"type": "string", "maxLength": 63, "pattern": label_value_pattern()})
+}
+
 /// A quantity for each of some resources.
 pub(crate) fn amounts(_: &mut SchemaGenerator) -> Schema {
     json_schema!({

@@ -4,11 +4,13 @@ use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus, ResourceQuotaSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use crate::{
-    FieldError, Footprint, GroupResource, Labels, Owner, Quota, QuotaKind, Uid, Version, cost,
+    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Owner, Quota, QuotaKind, Uid,
+    Version, cost,
 };
 
 /// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and
@@ -91,17 +93,30 @@ impl Meta {
     }
 }
 
-/// Evaluates an object of any kind, as it stands at `now`.
+/// Evaluates an object of any kind, as it stands at `now` in Kubernetes 1.34.
 pub fn evaluate(
+    kind: &GroupResource,
+    object: &RawValue,
+    now: Timestamp,
+) -> Result<(Meta, Footprint), ConvertError> {
+    evaluate_on(KubernetesVersion::default(), kind, object, now)
+}
+
+/// As [`evaluate`], in any version of Kubernetes.
+pub fn evaluate_on(
+    version: KubernetesVersion,
     kind: &GroupResource,
     object: &RawValue,
     now: Timestamp,
 ) -> Result<(Meta, Footprint), ConvertError> {
     let text = object.get();
     if *kind == GroupResource::PODS {
-        return pod(text, now);
+        return pod(version, text, now);
     }
     let meta = Meta::of(object)?;
+    if *kind == GroupResource::RESOURCE_CLAIMS {
+        return Ok((meta, claim(text)?));
+    }
     let evaluated = cost::evaluate(kind, &mut Text(text))?;
     let footprint = evaluated.unwrap_or_else(|| cost::counted(kind.clone(), meta.labels.clone()));
     Ok((meta, footprint))
@@ -117,9 +132,23 @@ impl cost::Decode for Text<'_> {
     }
 }
 
+/// Of any API version that its evaluator reads.
+fn claim(text: &str) -> Result<Footprint, ConvertError> {
+    let mut claim: serde_json::Map<String, Value> = serde_json::from_str(text)?;
+    claim.remove("apiVersion");
+    if let Some(spec) = claim.get_mut("spec") {
+        cost::upgrade_claim_spec(spec);
+    }
+    Ok(cost::resource_claim(&serde_json::from_value(claim.into())?))
+}
+
 /// Pods are the busy path. One pass reads them, and skips `managedFields`, which can be half of the
 /// text.
-fn pod(text: &str, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
+fn pod(
+    version: KubernetesVersion,
+    text: &str,
+    now: Timestamp,
+) -> Result<(Meta, Footprint), ConvertError> {
     #[derive(Deserialize)]
     enum Kind {
         Pod,
@@ -144,11 +173,14 @@ fn pod(text: &str, now: Timestamp) -> Result<(Meta, Footprint), ConvertError> {
         deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
         ..ObjectMeta::default()
     };
-    let mut footprint = cost::pod(&Pod {
-        metadata,
-        spec,
-        status,
-    })?;
+    let mut footprint = cost::pod_on(
+        version,
+        &Pod {
+            metadata,
+            spec,
+            status,
+        },
+    )?;
     footprint.labels = meta.labels.clone();
     footprint.charged_until = footprint
         .charged_until

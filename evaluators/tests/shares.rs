@@ -1,7 +1,7 @@
 //! The rules of shares, against the design's own formulas.
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
-use kquota_evaluators::{Member, MemberUsage, Quota, ResourceList, cost, demands};
+use kquota_evaluators::{Member, MemberUsage, Nodes, PlacedDemand, Quota, ResourceList, cost};
 use serde_json::{Value, json};
 
 fn quota(hard: Value, shares: Value) -> Quota {
@@ -97,10 +97,10 @@ fn a_resource_that_only_one_member_has_a_cap_on_is_not_demanded_of_the_others() 
     let pod = json!({"spec": {"containers": [{"name": "app"}]}});
     let pod = cost::pod(&serde_json::from_value(pod).unwrap()).unwrap();
     let of = |member: &str| {
-        let demand = demands([((), &quota)], &pod, None).pop().unwrap();
+        let demand = PlacedDemand::all([((), &quota)], &pod, None, &Nodes::default()).remove(0);
         demand.of_member(&Member::from(member))
     };
-    let refusal = of("a").unwrap().unspecified.unwrap().to_string();
+    let refusal = of("a").unwrap().unspecified.clone().unwrap().to_string();
     assert_eq!(refusal, "failed quota: q: must specify limits.cpu for: app");
     assert!(of("b").is_none());
 }

@@ -5,9 +5,10 @@ mod lists;
 mod live;
 mod server;
 mod status;
+mod surroundings;
 mod uncovered;
 
 pub use error::Error;
-pub use live::{note_staleness, read_cluster, try_pods};
+pub use live::{kubernetes_version, note_staleness, read_cluster, try_pods};
 pub use status::{Query, Statuses, View};
 pub use uncovered::Uncovered;

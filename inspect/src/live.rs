@@ -6,12 +6,14 @@ use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
 use kquota_dryrun::{Input, LiveObject, Snapshot, Survey, Wanted};
-use kquota_evaluators::stored::evaluate;
-use kquota_evaluators::{GroupKind, GroupResource, Labels, cost};
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::stored::evaluate_on;
+use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, Nodes, cost};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::lists::in_order;
+use crate::surroundings::all_nodes;
 use crate::{Error, server};
 
 /// What is always read, in each of the input's namespaces or from the whole cluster.
@@ -28,13 +30,18 @@ const ALWAYS: [GroupResource; 11] = [
     GroupResource::from_static("priorityclasses.scheduling.k8s.io"),
     GroupResource::from_static("storageclasses.storage.k8s.io"),
 ];
-const NODES: GroupResource = GroupResource::from_static("nodes");
+
+/// The version whose rules the cluster applies.
+pub async fn kubernetes_version(api: &ApiServer) -> Result<KubernetesVersion, Error> {
+    api.patient().kubernetes_version().await.map_err(unreadable)
+}
 
 /// Reads the quotas, defaults and objects that `input` would meet.
 pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Error> {
     let api = &api.patient();
     let mut reader = Reader {
         api,
+        version: input.kubernetes_version(),
         snapshot: Snapshot::for_input(input),
         served: BTreeMap::new(),
         listed: BTreeSet::new(),
@@ -49,11 +56,15 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
     }
     reader.read_for_changed_quotas(input).await?;
 
-    if wanted.needs_nodes()
-        && let Some(nodes) = reader.or_note(count_nodes(api).await, &NODES)?
+    // They come after the pods, so that a pod's node which is not among them has gone.
+    if reader.snapshot.needs_node_labels(input) {
+        reader.read_nodes().await?;
+    } else if wanted.needs_nodes()
+        && let Some(nodes) = reader.or_note(count_nodes(api).await, &Nodes::KIND)?
     {
         reader.snapshot.count_nodes(nodes);
     }
+    reader.snapshot.charge_claims();
     Ok(reader.snapshot)
 }
 
@@ -85,6 +96,7 @@ pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &
 
 struct Reader<'a> {
     api: &'a ApiServer,
+    version: KubernetesVersion,
     snapshot: Snapshot,
     /// The kinds that are to be read, and that the cluster has.
     served: BTreeMap<GroupResource, Served>,
@@ -97,6 +109,7 @@ impl Reader<'_> {
     async fn read(&mut self, wanted: &Wanted) -> Result<(), Error> {
         self.discover(wanted).await?;
         let api = self.api;
+        let version = self.version;
         let all: Vec<_> = self.served.values().cloned().collect();
         let mut lists = Vec::new();
         for served in &all {
@@ -105,7 +118,9 @@ impl Reader<'_> {
                     .listed
                     .insert((served.kind.clone(), namespace.cloned()))
                 {
-                    lists.push(async move { (served, objects(api, served, &collection).await) });
+                    lists.push(async move {
+                        (served, objects(api, version, served, &collection).await)
+                    });
                 }
             }
         }
@@ -113,6 +128,23 @@ impl Reader<'_> {
         while let Some((served, result)) = results.next().await {
             for object in self.or_note(result, &served.kind)?.unwrap_or_default() {
                 self.snapshot.add(object);
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_nodes(&mut self) -> Result<(), Error> {
+        let served = Served {
+            kind: Nodes::KIND,
+            version: "v1".into(),
+            object_kind: "Node".into(),
+            countable: false,
+        };
+        let listed = objects(self.api, self.version, &served, &all_nodes()).await;
+        if let Some(nodes) = self.or_note(listed, &Nodes::KIND)? {
+            self.snapshot.count_nodes(nodes.len() as u64);
+            for node in nodes {
+                self.snapshot.add(node);
             }
         }
         Ok(())
@@ -164,7 +196,11 @@ impl Reader<'_> {
     }
 
     async fn discover(&mut self, wanted: &Wanted) -> Result<(), Error> {
-        for resource in ALWAYS.iter().chain(&wanted.limited) {
+        let classes = self
+            .version
+            .charges_devices_as_requests()
+            .then_some(DeviceClasses::KIND);
+        for resource in ALWAYS.iter().chain(&wanted.limited).chain(&classes) {
             if !self.served.contains_key(resource) {
                 let found = self.api.discover(resource).await;
                 self.add_served(found, resource)?;
@@ -228,9 +264,9 @@ fn unreadable(reason: impl ToString) -> Error {
 }
 
 async fn count_nodes(api: &ApiServer) -> Result<u64, kquota_client::Error> {
-    let nodes = Collection::new(&NODES, "v1", None).metadata_only(true);
     let mut count = 0;
-    api.list(&nodes, |page| count += page.len() as u64).await?;
+    api.list(&all_nodes(), |page| count += page.len() as u64)
+        .await?;
     Ok(count)
 }
 
@@ -250,7 +286,7 @@ fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w Strin
         namespaces
             .map(|name| (Some(name), within(None).named(name)))
             .collect()
-    } else if is_ruled || ALWAYS.contains(kind) {
+    } else if is_ruled || ALWAYS.contains(kind) || *kind == DeviceClasses::KIND {
         vec![(None, within(None))]
     } else {
         Vec::new()
@@ -259,6 +295,7 @@ fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w Strin
 
 async fn objects(
     api: &ApiServer,
+    version: KubernetesVersion,
     served: &Served,
     collection: &Collection,
 ) -> Result<Vec<LiveObject>, kquota_client::Error> {
@@ -269,7 +306,7 @@ async fn objects(
     };
     let api_version = [served.kind.group(), &served.version].join("/");
     let convert = |raw: &RawValue| {
-        let (_, footprint) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
+        let (_, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now()).ok()?;
         let mut json: Value = serde_json::from_str(raw.get()).ok()?;
         json.as_object_mut()?.extend([
             (

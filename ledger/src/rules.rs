@@ -57,6 +57,8 @@ pub enum Rule {
     SeedOnNewEpoch,
     /// Grow: only with a cache at or past `seen`.
     WaitForSeen,
+    /// Grow: that goes for each kind that a resource is counted from.
+    WaitForEveryKind,
     /// Cap: what is held for a member counts towards its cap.
     CountHoldsInCap,
     /// Keep floors: no member gains what another leaves unused of its floor.

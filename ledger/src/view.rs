@@ -5,6 +5,8 @@ use kquota_evaluators::{
     Standing, Uid, Version,
 };
 
+use crate::rules::Rule;
+
 /// A replica's cache at one instant. For each kind it must reflect every change up to
 /// [`View::progress`].
 pub trait View {
@@ -48,14 +50,22 @@ pub struct CachedQuota<'a> {
 }
 
 impl CachedQuota<'_> {
-    /// The kind of object that one of its limits counts.
-    pub(crate) fn kind_of(&self, name: &ResourceName) -> Option<&GroupResource> {
-        let limit = self
-            .quota
-            .limits()
-            .iter()
-            .find(|limit| limit.name == *name)?;
-        Some(&limit.kind)
+    /// The kinds of object that one of its limits counts. A device can come with a pod or a claim.
+    pub(crate) fn kinds_of(&self, name: &ResourceName) -> impl Iterator<Item = &GroupResource> {
+        let limits = self.quota.limits().iter();
+        let of_name = limits.filter(move |limit| limit.name == *name);
+        of_name.map(|limit| &limit.kind)
+    }
+
+    /// Grow: the kinds whose objects compete for the room that a request of kind `own` asks for.
+    pub(crate) fn competing_kinds<'k>(
+        &'k self,
+        own: &'k GroupResource,
+        amount: &'k ResourceList,
+    ) -> impl Iterator<Item = &'k GroupResource> {
+        let kinds = amount.names().flat_map(|name| self.kinds_of(name));
+        let others = kinds.filter(move |kind| *kind != own && Rule::WaitForEveryKind.applies());
+        [own].into_iter().chain(others)
     }
 }
 

@@ -99,7 +99,7 @@ impl Waiter {
             if exceeded.is_none()
                 && let Some(denial) = standing.denial(&charge.amount)
             {
-                exceeded = Some((&charge.quota, cached, denial.refusal().clone()));
+                exceeded = Some((charge, cached, denial.refusal().clone()));
             }
         }
         // Admit: such an update needs no room. Its write must fail, and the API server will ask
@@ -116,10 +116,12 @@ impl Waiter {
         };
 
         let mut waiting = Judgement::Take(next.quota.clone());
-        if let Some((quota, cached, refusal)) = exceeded {
+        if let Some((Charge { quota, amount, .. }, cached, refusal)) = exceeded {
             // An honest refusal: a cache that is known to be behind may still count what has gone.
-            let is_current =
-                |account: &Account| account.caught_up(view, &cached, &request.object.kind);
+            let is_current = |account: &Account| {
+                let mut kinds = cached.competing_kinds(&request.object.kind, amount);
+                kinds.all(|kind| account.caught_up(view, &cached, kind))
+            };
             if accounts.get(quota).is_none_or(is_current) {
                 return Judgement::Answer(Outcome::Refused(quota.clone(), refusal));
             }

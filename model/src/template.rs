@@ -80,6 +80,11 @@ impl Template {
         self.uses_host_network
     }
 
+    /// Whether it has `spec.resources`.
+    pub fn has_pod_level_resources(&self) -> bool {
+        self.shape.pod_level.is_some()
+    }
+
     /// Whether it names a RuntimeClass, which may add to its charge.
     pub fn has_runtime_class(&self) -> bool {
         self.runtime_class.is_some()

@@ -116,6 +116,62 @@ spec:
                       rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
                 x-kubernetes-map-type: atomic
+              nodePool:
+                description: Counts only the pods that are on these nodes, or could land there.
+                nullable: true
+                properties:
+                  nodeLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: The labels that make a node one of the pool. It must have them all.
+                    maxProperties: 16
+                    minProperties: 1
+                    type: object
+                    x-kubernetes-validations:
+                    - message: every key must be a label name
+                      rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  nodeTaints:
+                    description: Taints that every node of the pool has. A pod that does not tolerate them is not charged before it has a node.
+                    items:
+                      properties:
+                        effect:
+                          description: The taint's effect. PreferNoSchedule keeps no pod out.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        value:
+                          description: The taint's value. Without it, a toleration of any value counts.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 16
+                    type: array
+                  unpinned:
+                    default: Charge
+                    description: |-
+                      For a pod that could land both in the pool and outside it: Charge counts it until it is bound elsewhere, and
+                      Deny refuses it.
+                    enum:
+                    - Charge
+                    - Deny
+                    type: string
+                required:
+                - nodeLabels
+                type: object
               objectSelector:
                 description: Counts only objects with matching labels. Authors control their labels, so use it inside a wider quota.
                 properties:
@@ -433,6 +489,29 @@ spec:
                   - used
                   type: object
                 type: array
+              nodePool:
+                description: If it is a budget for a node pool, how much of used is on its nodes.
+                nullable: true
+                properties:
+                  bound:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What is on those nodes.
+                    type: object
+                  mayLand:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What is on no known node yet, and could land on one of them.
+                    type: object
+                  nodeCount:
+                    default: 0
+                    description: How many nodes have the pool's labels.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
               observedGeneration:
                 description: The generation of the spec that this describes.
                 format: int64
@@ -763,6 +842,29 @@ spec:
                     type: object
                 required:
                 - name
+                type: object
+              nodePool:
+                description: If it is a budget for a node pool, how much of used is on its nodes.
+                nullable: true
+                properties:
+                  bound:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What is on those nodes.
+                    type: object
+                  mayLand:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What is on no known node yet, and could land on one of them.
+                    type: object
+                  nodeCount:
+                    default: 0
+                    description: How many nodes have the pool's labels.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
                 type: object
               staleTime:
                 description: A running kquota writes this again before then, even if nothing changes.

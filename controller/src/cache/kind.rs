@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
-use kquota_evaluators::{Cost, Labels, Uid, Version};
+use kquota_evaluators::{
+    Cost, GroupResource, Labels, Landing, Nodes, ObjectKey, Placement, Quota, Uid, Version,
+};
 use smol_str::SmolStr;
 
 use super::observation::Watch;
+use super::tracked::Usage;
 
 /// What is kept of an object.
 #[derive(Clone, Debug)]
@@ -17,7 +20,24 @@ pub(crate) struct Object {
     pub version: Version,
     pub cost: Arc<Cost>,
     pub labels: Arc<Labels>,
+    /// The pods of one node share this, as those of one workload do their cost.
+    pub placement: Arc<Placement>,
     pub charged_until: Option<Timestamp>,
+}
+
+impl Object {
+    /// What it adds to a quota of its namespace.
+    pub(super) fn usage(&self, quota: &Quota, nodes: &Nodes) -> Usage {
+        let mut usage = Usage::default();
+        let landing = quota.landing(&self.cost, &self.placement, nodes);
+        if landing != Some(Landing::Outside) {
+            usage.used = quota.share(&self.cost, &self.labels);
+        }
+        if landing == Some(Landing::Bound) {
+            usage.bound = usage.used.clone();
+        }
+        usage
+    }
 }
 
 /// The objects of one kind, by namespace and name.
@@ -27,4 +47,22 @@ pub(super) struct Objects {
     pub(super) served: Option<Served>,
     /// Boxed, because up to half of a table is empty.
     pub(super) by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
+}
+
+impl Objects {
+    /// Each with its key, given their kind.
+    pub(super) fn iter(&self, kind: &GroupResource) -> impl Iterator<Item = (ObjectKey, &Object)> {
+        self.by_namespace
+            .iter()
+            .flat_map(move |(namespace, names)| {
+                names.iter().map(move |(name, object)| {
+                    let key = ObjectKey {
+                        kind: kind.clone(),
+                        namespace: namespace.clone(),
+                        name: name.clone(),
+                    };
+                    (key, &**object)
+                })
+            })
+    }
 }

@@ -1,10 +1,10 @@
 //! Which namespaces belong to which quotas.
 
-use kquota_evaluators::{Epoch, GroupResource, Labels, Member, ResourceList, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Labels, Member, Uid, Version};
 use smol_str::SmolStr;
 
 use super::namespaces::Namespace;
-use super::tracked::Covered;
+use super::tracked::{Covered, Usage};
 use super::{Arrival, Cache};
 
 /// What a namespace may bring into a quota.
@@ -168,10 +168,10 @@ impl Cache {
             Covered {
                 member,
                 joined: self.epoch,
-                used: ResourceList::default(),
+                usage: Usage::default(),
             },
         );
-        tracked.adjust(namespace, &ResourceList::default(), &used);
+        tracked.adjust(namespace, &Usage::default(), &used);
         tracked.epoch = self.epoch;
         tracked.namespaces_version = tracked.namespaces_version.max(version);
         if joining == Joining::WithObjects {
@@ -185,11 +185,11 @@ impl Cache {
         };
         let Some(used) = tracked
             .covered(namespace)
-            .map(|covered| covered.used.clone())
+            .map(|covered| covered.usage.clone())
         else {
             return;
         };
-        tracked.adjust(namespace, &used, &ResourceList::default());
+        tracked.adjust(namespace, &used, &Usage::default());
         tracked.namespaces.remove(namespace);
         tracked.epoch = self.epoch;
         if let Some(covering) = self.covering.get_mut(namespace) {

@@ -1,9 +1,12 @@
 //! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
 
+mod devices;
 mod intern;
 mod kind;
+mod lookups;
 mod membership;
 mod namespaces;
+mod nodes;
 mod objects;
 mod observation;
 mod quotas;
@@ -15,14 +18,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, KubernetesVersion, Uid, Version};
 use smol_str::SmolStr;
 
+use devices::DeviceCache;
 pub(crate) use intern::Interner;
 pub(crate) use kind::Object;
 use kind::Objects;
 use kquota_client::QuotaObject;
+pub use lookups::Unobserved;
 use namespaces::{Namespace, SelectorIndex};
+use nodes::NodeCache;
 pub(crate) use observation::Watch;
 pub use observation::{Observation, Reason};
 pub(crate) use tracked::Covered;
@@ -59,6 +65,12 @@ pub struct Cache {
     /// The watches on namespaces and quotas, which say what each quota covers.
     membership_watches: BTreeMap<GroupResource, Watch>,
     kinds: HashMap<GroupResource, Objects>,
+    /// The watches on nodes and DeviceClasses, while they run.
+    lookups: BTreeMap<GroupResource, Watch>,
+    nodes: NodeCache,
+    devices: DeviceCache,
+    /// `None` until the cluster has been asked.
+    version: Option<KubernetesVersion>,
     namespaces: HashMap<SmolStr, Namespace>,
     quotas: HashMap<Uid, QuotaObject>,
     tracked: HashMap<Uid, Tracked>,
@@ -166,11 +178,22 @@ impl Cache {
         &self.exempt
     }
 
-    /// A limited kind whose first list has not finished, if there is one.
+    /// The version of Kubernetes whose charges apply.
+    pub fn kubernetes_version(&self) -> KubernetesVersion {
+        self.version.unwrap_or_default()
+    }
+
+    /// A kind that some quota needs, and whose first list has not finished, if there is one.
     pub fn still_listing(&self) -> Option<GroupResource> {
-        self.interests()?
-            .into_keys()
-            .find(|kind| self.observation(kind).reason() == Some(&Reason::Listing))
+        if self.unready().is_some() {
+            return None;
+        }
+        let limits = self.quotas().flat_map(|quota| {
+            let limits = quota.limits().iter();
+            limits.filter_map(|limit| self.unobserved(quota, limit))
+        });
+        let listing = limits.filter(|unobserved| *unobserved.reason == Reason::Listing);
+        listing.map(|unobserved| unobserved.kind).min()
     }
 
     /// Whether the objects of a kind are being counted.
@@ -202,6 +225,7 @@ impl Cache {
             .iter()
             .map(|(kind, objects)| (kind, &objects.watch))
             .chain(&self.membership_watches)
+            .chain(&self.lookups)
             .collect()
     }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
-use kquota_evaluators::{GroupResource, ObjectKey, Quota, ResourceList, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, Quota, Uid, Version};
 use smol_str::SmolStr;
 
+use super::tracked::Usage;
 use super::{Cache, Object, Observation};
 
 impl Cache {
@@ -17,7 +18,7 @@ impl Cache {
         self.object(key).map(|object| (&object.uid, object.version))
     }
 
-    fn object(&self, key: &ObjectKey) -> Option<&Object> {
+    pub(super) fn object(&self, key: &ObjectKey) -> Option<&Object> {
         self.entry(key).map(|(_, object)| object)
     }
 
@@ -42,6 +43,12 @@ impl Cache {
             .into_iter()
             .flat_map(|objects| objects.by_namespace.keys().cloned())
             .collect()
+    }
+
+    pub(super) fn keys_of(&self, kind: &GroupResource) -> Vec<ObjectKey> {
+        let objects = self.kinds.get(kind).into_iter();
+        let all = objects.flat_map(|objects| objects.iter(kind));
+        all.map(|(key, _)| key).collect()
     }
 
     pub(crate) fn names_in(
@@ -81,6 +88,16 @@ impl Cache {
 
     /// Stores an object, or removes it.
     pub(crate) fn put(&mut self, key: &ObjectKey, new: Option<Object>) {
+        let affected_claims = self.follow_owners(key, new.as_ref());
+        let new = new.map(|new| self.charged(key, new));
+        self.store(key, new);
+        for claim in affected_claims {
+            self.recharge(&claim);
+        }
+    }
+
+    /// The same, for an object whose cost is settled, and on which no other's depends.
+    pub(super) fn store(&mut self, key: &ObjectKey, new: Option<Object>) {
         let Some(objects) = self.kinds.get_mut(&key.kind) else {
             return;
         };
@@ -105,6 +122,8 @@ impl Cache {
                 .insert((until, key.namespace.clone(), key.name.clone()));
         }
         self.move_totals(&key.namespace, old.as_ref(), new.as_ref());
+        // Only now may a deleted node be forgotten, since the old charge went by its labels.
+        self.follow_placement(key, old.as_ref(), new.as_ref());
     }
 
     fn move_totals(&mut self, namespace: &str, old: Option<&Object>, new: Option<&Object>) {
@@ -112,6 +131,7 @@ impl Cache {
         if let (Some(old), Some(new)) = (old, new)
             && old.cost == new.cost
             && old.labels == new.labels
+            && old.placement == new.placement
         {
             return;
         }
@@ -119,9 +139,9 @@ impl Cache {
             let Some(tracked) = self.tracked.get_mut(uid) else {
                 continue;
             };
-            let share = |object: &Object| tracked.quota().share(&object.cost, &object.labels);
-            let before = old.map(share).unwrap_or_default();
-            let after = new.map(share).unwrap_or_default();
+            let usage = |object: &Object| object.usage(tracked.quota(), &self.nodes.known);
+            let before = old.map(usage).unwrap_or_default();
+            let after = new.map(usage).unwrap_or_default();
             if before != after {
                 tracked.adjust(namespace, &before, &after);
                 self.changes.status.push(uid.clone());
@@ -133,17 +153,8 @@ impl Cache {
     pub(crate) fn forget(&mut self, kind: &GroupResource) {
         // A quota that names the kind again may have arrived since that was decided, and counted
         // these objects.
-        for namespace in self.namespaces_with(kind) {
-            for name in self.names_in(kind, &namespace).cloned().collect::<Vec<_>>() {
-                self.put(
-                    &ObjectKey {
-                        kind: kind.clone(),
-                        namespace: namespace.clone(),
-                        name,
-                    },
-                    None,
-                );
-            }
+        for key in self.keys_of(kind) {
+            self.put(&key, None);
         }
         self.kinds.remove(kind);
     }
@@ -177,15 +188,15 @@ impl Cache {
     }
 
     /// Counts one namespace from scratch.
-    pub(super) fn count(&self, quota: &Quota, namespace: &str) -> ResourceList {
-        let mut used = ResourceList::default();
+    pub(super) fn count(&self, quota: &Quota, namespace: &str) -> Usage {
+        let mut used = Usage::default();
         for kind in quota.kinds() {
             let names = self
                 .kinds
                 .get(&kind)
                 .and_then(|objects| objects.by_namespace.get(namespace));
             for object in names.into_iter().flat_map(HashMap::values) {
-                used.add(&quota.share(&object.cost, &object.labels));
+                used.add(&object.usage(quota, self.nodes()));
             }
         }
         used

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kquota_client::QuotaObject;
-use kquota_evaluators::{GroupResource, Member, Quota, QuotaKind, Uid, Version};
+use kquota_evaluators::{GroupResource, KubernetesVersion, Member, Quota, QuotaKind, Uid, Version};
 
 use super::membership::Joining;
 use super::{Arrival, Cache, Tracked};
@@ -64,11 +64,7 @@ impl Cache {
             .get(&uid)
             .is_some_and(|old| has_kept_its_spec(old, &new, arrival));
         if !is_unchanged {
-            self.untrack(&uid);
-            if let Ok(quota) = new.spec() {
-                self.track(&new, quota.clone());
-            }
-            self.note_new_spec(&uid);
+            self.recount(&new);
         }
         self.changes.status.push(uid.clone());
         self.quotas.insert(uid, new);
@@ -79,6 +75,39 @@ impl Cache {
         self.untrack(uid);
         self.note_new_spec(uid);
         self.changes.status.push(uid.clone());
+    }
+
+    /// During an upgrade, API servers of two versions answer in turn. The later one stands.
+    pub(crate) fn learn_version(&mut self, version: KubernetesVersion) {
+        if self.version.is_some_and(|known| known >= version) {
+            return;
+        }
+        tracing::info!(%version, "charging as this version of Kubernetes does");
+        self.version = Some(version);
+        self.recharge_all_claims();
+        let quotas = std::mem::take(&mut self.quotas);
+        for object in quotas.values() {
+            self.recount(object);
+        }
+        self.quotas = quotas;
+        self.touch_all();
+    }
+
+    /// Give back: for usage that has risen without a reservation, as when a namespace joins.
+    pub(super) fn start_epoch(&mut self, uid: &Uid) {
+        if let Some(tracked) = self.tracked.get_mut(uid) {
+            self.epoch.0 += 1;
+            tracked.epoch = self.epoch;
+            self.changes.epochs.push(uid.clone());
+        }
+    }
+
+    fn recount(&mut self, object: &QuotaObject) {
+        self.untrack(object.uid());
+        if let Ok(quota) = object.spec() {
+            self.track(object, quota.on(self.kubernetes_version()).into());
+        }
+        self.note_new_spec(object.uid());
     }
 
     fn note_new_spec(&mut self, uid: &Uid) {

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 /// A valid quota with its totals.
 pub struct Tracked {
     quota: Arc<Quota>,
-    used: ResourceList,
+    usage: Usage,
     members: MemberUsage,
     pub(super) namespaces: HashMap<SmolStr, Covered>,
     pub(super) epoch: Epoch,
@@ -23,7 +23,27 @@ pub struct Tracked {
 pub(crate) struct Covered {
     pub joined: Epoch,
     pub member: Member,
+    pub usage: Usage,
+}
+
+/// What some objects use of a quota.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Usage {
     pub used: ResourceList,
+    /// The part of it that is on the nodes of the quota's pool, if it has one.
+    pub bound: ResourceList,
+}
+
+impl Usage {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.used.add(&other.used);
+        self.bound.add(&other.bound);
+    }
+
+    fn subtract(&mut self, other: &Self) {
+        self.used.subtract(&other.used);
+        self.bound.subtract(&other.bound);
+    }
 }
 
 impl Tracked {
@@ -37,7 +57,7 @@ impl Tracked {
         Self {
             members: MemberUsage::new(&quota),
             quota,
-            used: ResourceList::default(),
+            usage: Usage::default(),
             namespaces: HashMap::new(),
             epoch,
             quota_version,
@@ -54,7 +74,12 @@ impl Tracked {
 
     /// The total of the cached objects. It is the usage only of kinds that are synced.
     pub fn used(&self) -> &ResourceList {
-        &self.used
+        &self.usage.used
+    }
+
+    /// The part of that which is on the nodes of its pool.
+    pub(crate) fn bound(&self) -> &ResourceList {
+        &self.usage.bound
     }
 
     /// The same by member, if the quota has shares.
@@ -70,7 +95,7 @@ impl Tracked {
 
     /// Where a member stands, by the cached objects.
     pub fn standing<'a>(&'a self, member: &'a Member) -> Standing<'a> {
-        self.members.standing(&self.quota, member, &self.used)
+        self.members.standing(&self.quota, member, self.used())
     }
 
     /// The present state of its spec and its namespaces.
@@ -113,15 +138,15 @@ impl Tracked {
     }
 
     /// Moves the totals by the difference between two charges in one namespace.
-    pub(super) fn adjust(&mut self, namespace: &str, before: &ResourceList, after: &ResourceList) {
+    pub(super) fn adjust(&mut self, namespace: &str, before: &Usage, after: &Usage) {
         let Some(covered) = self.namespaces.get_mut(namespace) else {
             return;
         };
-        for used in [&mut self.used, &mut covered.used] {
-            used.add(after);
-            used.subtract(before);
+        for usage in [&mut self.usage, &mut covered.usage] {
+            usage.add(after);
+            usage.subtract(before);
         }
         self.members
-            .adjust(&self.quota, &covered.member, before, after);
+            .adjust(&self.quota, &covered.member, &before.used, &after.used);
     }
 }

@@ -1,8 +1,8 @@
 //! What keeps a quota from being ready.
 
-use kquota_evaluators::{Limit, Quantity};
+use kquota_evaluators::{Limit, Quantity, ResourceName};
 
-use crate::{Cache, Missing, Tracked};
+use crate::{Cache, Missing, Tracked, Unobserved};
 
 /// Stands between the messages of several problems.
 pub(super) const SEPARATOR: &str = "; ";
@@ -42,20 +42,31 @@ impl Problem {
 pub(super) fn usage(
     cache: &Cache,
     tracked: &Tracked,
-    Limit { name, kind, .. }: &Limit,
+    name: &ResourceName,
 ) -> Result<Quantity, Problem> {
-    if let Some(reason) = cache.observation(kind).reason() {
-        return Err(Problem::uncounted(
-            reason.name(),
-            format!("{name}: {reason}"),
-        ));
+    let limits = tracked.quota().limits().iter();
+    for limit in limits.filter(|limit| limit.name == *name) {
+        is_enforced(cache, tracked, limit)?;
+    }
+    Ok(tracked.used().amount(name))
+}
+
+fn is_enforced(cache: &Cache, tracked: &Tracked, limit: &Limit) -> Result<(), Problem> {
+    let Limit { name, kind, .. } = limit;
+    if let Some(Unobserved { kind, reason, .. }) = cache.unobserved(tracked.quota(), limit) {
+        let message = if name.counted_from().as_ref() == Some(&kind) {
+            format!("{name}: {reason}")
+        } else {
+            format!("{name}: {kind}: {reason}")
+        };
+        return Err(Problem::uncounted(reason.name(), message));
     }
     let rule = format!("{name}: the webhook's rule for {kind}");
     match cache
         .interception()
         .and_then(|interception| interception.missing(tracked.quota(), kind))
     {
-        None => Ok(tracked.used().amount(name)),
+        None => Ok(()),
         Some(Missing::Pending) => Err(Problem::uncounted(
             "WebhookPending",
             format!("{rule} is not registered yet"),

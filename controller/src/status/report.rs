@@ -1,9 +1,10 @@
 //! Works out a quota's status from the cache.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{NamespaceUsage, QuotaObject, Status};
+use kquota_client::{NamespaceUsage, PoolStatus, QuotaObject, Status};
 use kquota_evaluators::{QuotaKind, ResourceList, ResourceName, Shares, weight};
 use serde::Serialize;
 
@@ -27,9 +28,10 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
     }
     if let Some(tracked) = tracked {
         status.hard = tracked.quota().hard().clone();
-        for limit in tracked.quota().limits() {
-            match usage(cache, tracked, limit) {
-                Ok(used) => status.used.set(&limit.name, used),
+        let limits = tracked.quota().limits().iter();
+        for name in BTreeSet::from_iter(limits.map(|limit| &limit.name)) {
+            match usage(cache, tracked, name) {
+                Ok(used) => status.used.set(name, used),
                 Err(problem) => problems.push(problem),
             }
         }
@@ -40,10 +42,14 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
                 format!("{name}: nothing counts this name"),
             ));
         }
+        let selectors = match tracked.quota().node_pool() {
+            Some(_) => "the node pool and any scopes select",
+            None => "the scopes select",
+        };
         for name in tracked.quota().names_out_of_scope() {
             problems.push(Problem::unenforced(
                 "OutOfScope",
-                format!("{name}: the scopes select nothing that uses it"),
+                format!("{name}: {selectors} nothing that uses it"),
             ));
         }
     }
@@ -55,6 +61,7 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         if let Some(tracked) = tracked {
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);
+            status.node_pool = pool_status(cache, tracked, &status.used);
             if let Some(shares) = tracked.quota().shares() {
                 add_members(&mut status, tracked, shares);
             }
@@ -65,6 +72,20 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         name: object.name().clone(),
         status,
     }
+}
+
+/// `None` without a pool, and while nothing is counted, which may be for want of the nodes.
+fn pool_status(cache: &Cache, tracked: &Tracked, counted: &ResourceList) -> Option<PoolStatus> {
+    let pool = tracked.quota().node_pool()?;
+    if counted.is_empty() {
+        return None;
+    }
+    let bound = tracked.bound();
+    let mut status = PoolStatus::default();
+    status.node_count = cache.size_of(pool).try_into().unwrap_or(u32::MAX);
+    status.bound = counted.map(|name, _| bound.amount(name));
+    status.may_land = counted.map(|name, used| used - bound.amount(name));
+    Some(status)
 }
 
 fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
@@ -83,7 +104,8 @@ fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<Namespac
     let shares = tracked.quota().shares();
     let mut ranked: Vec<_> = tracked
         .namespaces()
-        .map(|(name, Covered { member, used, .. })| {
+        .map(|(name, Covered { member, usage, .. })| {
+            let used = &usage.used;
             let cap = shares.map_or(ResourceList::none(), |shares| shares.cap(member));
             let part = weight(used, hard).max(weight(used, cap));
             (Reverse(part), name, used)

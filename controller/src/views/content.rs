@@ -67,6 +67,7 @@ impl<'a> Source<'a> {
             Vec::from_iter(conditions),
             tracked.used(),
             tracked.members().idle_floors(),
+            &status.node_pool,
         ));
         (status.observed_generation == object.generation()).then_some(Self {
             object,
@@ -79,7 +80,10 @@ impl<'a> Source<'a> {
     /// As [`Digest::of_own`].
     pub(super) fn own(&self, covered: &Covered) -> Digest {
         let has_shares = self.tracked.quota().shares().is_some();
-        Digest::of_own(has_shares.then_some(covered.member.as_str()), &covered.used)
+        Digest::of_own(
+            has_shares.then_some(covered.member.as_str()),
+            &covered.usage.used,
+        )
     }
 
     /// Of all that a view is made from. It is cheaper to work out than the view.
@@ -120,14 +124,21 @@ impl<'a> Source<'a> {
         })
     }
 
-    fn figures(&self, Covered { member, used, .. }: &Covered) -> AppliedStatus {
+    fn figures(&self, Covered { member, usage, .. }: &Covered) -> AppliedStatus {
         let tracked = self.tracked;
         let counted = &self.status.used;
         let mut status = AppliedStatus::default();
         status.hard = tracked.quota().hard().clone();
         status.available = members::available(tracked, member, counted);
         status.used = status.available.map(|name, _| tracked.used().amount(name));
-        status.used_here = status.available.map(|name, _| used.amount(name));
+        status.used_here = status.available.map(|name, _| usage.used.amount(name));
+        status.node_pool = self.status.node_pool.clone();
+        if let Some(pool) = &mut status.node_pool {
+            // A cap that is only another member's is none of this one's business.
+            for part in [&mut pool.bound, &mut pool.may_land] {
+                part.retain(|name, _| status.used.get(name).is_some());
+            }
+        }
         status.summary = summary(&status.available);
         status.conditions = conditions::for_member(&self.status.conditions, tracked, member);
         if let Some(shares) = tracked.quota().shares() {

@@ -3,16 +3,23 @@
 //! Each has a watcher, which turns the steps of a list-watch into changes to the cache, and makes
 //! no calls itself.
 
+mod device_classes;
 mod kinds;
 mod metadata;
 mod namespaces;
+mod nodes;
 mod objects;
+mod on_demand;
 mod quotas;
 #[cfg(any(test, feature = "simulation"))]
 mod replay;
+mod version;
 
+pub(crate) use device_classes::follow_device_classes;
 pub(crate) use kinds::{follow_limited_kinds, release_overdue_pods};
 pub(crate) use namespaces::follow_namespaces;
+pub(crate) use nodes::follow_nodes;
 pub(crate) use quotas::follow_quotas;
 #[cfg(any(test, feature = "simulation"))]
 pub use replay::Replay;
+pub(crate) use version::follow_version;

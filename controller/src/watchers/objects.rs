@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Update;
-use kquota_evaluators::{Cost, Footprint, GroupResource, Labels, ObjectKey, Version, cost};
+use kquota_evaluators::{
+    Cost, Footprint, GroupResource, Labels, ObjectKey, Placement, Version, cost, stored,
+};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
@@ -22,6 +24,7 @@ pub(super) struct ObjectWatcher {
     kind: GroupResource,
     costs: Interner<Cost>,
     labels: Interner<Labels>,
+    placements: Interner<Placement>,
     list: ListSoFar,
 }
 
@@ -40,6 +43,7 @@ impl ObjectWatcher {
             kind,
             costs: Interner::default(),
             labels: Interner::default(),
+            placements: Interner::default(),
             list: ListSoFar::default(),
         }
     }
@@ -154,13 +158,15 @@ impl ObjectWatcher {
             version,
             cost: self.costs.share(footprint.cost),
             labels: self.labels.share(footprint.labels),
+            placement: self.placements.share(footprint.placement),
             charged_until: footprint.charged_until,
         };
         Some((meta, object))
     }
 
     fn evaluate(&self, raw: &RawValue) -> Option<(Meta, Footprint)> {
-        if let Ok(evaluated) = crate::evaluate(&self.kind, raw, Timestamp::now()) {
+        let version = self.cache.read().kubernetes_version();
+        if let Ok(evaluated) = stored::evaluate_on(version, &self.kind, raw, Timestamp::now()) {
             return Some(evaluated);
         }
         let meta = readable(raw)?;

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::metadata::{definition_of, readable};
+use super::version::learn_version;
 use crate::cache::Arrival;
 use crate::shared_cache::SharedCache;
 use crate::{Handle, Observation, in_tree};
@@ -18,6 +19,11 @@ pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible
     let mut watcher = QuotaWatcher::new(handle.0.cache.clone(), kind, &handle.settings().namespace);
     let quotas = Collection::of_quotas(kind, None);
     let mut backoff = Backoff::default();
+    // No quota is known, and so nothing is counted or admitted, until it is known by which rules.
+    while let Err(error) = learn_version(&handle).await {
+        watcher.apply(Update::Failed(&error));
+        tokio::time::sleep(backoff.pause(Some(&error))).await;
+    }
     loop {
         let error = handle
             .api()

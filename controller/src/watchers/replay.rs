@@ -4,12 +4,18 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use kquota_client::{Served, Update};
-use kquota_evaluators::{Epoch, GroupResource, Labels, QuotaKind, Uid, Version};
+use k8s_openapi::api::resource::v1::DeviceClass;
+use kquota_client::{Relist, Served, Update};
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::{
+    Epoch, GroupResource, KubernetesVersion, Labels, Nodes, QuotaKind, Uid, Version,
+};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
+use super::device_classes;
 use super::namespaces::NamespaceWatcher;
+use super::nodes::NodeWatcher;
 use super::objects::ObjectWatcher;
 use super::quotas::QuotaWatcher;
 use crate::shared_cache::SharedCache;
@@ -21,6 +27,8 @@ pub struct Replay {
     notices: Arc<Notices>,
     namespaces: NamespaceWatcher,
     quotas: QuotaWatcher,
+    nodes: Option<NodeWatcher>,
+    device_classes: Relist<DeviceClass>,
     objects: BTreeMap<GroupResource, ObjectWatcher>,
 }
 
@@ -47,10 +55,23 @@ impl Replay {
         Self {
             namespaces: NamespaceWatcher::new(cache.clone()),
             quotas: QuotaWatcher::new(cache.clone(), QuotaKind::ClusterQuota, &settings.namespace),
+            nodes: None,
+            device_classes: Relist::default(),
             objects: BTreeMap::new(),
             cache,
             notices,
         }
+    }
+
+    /// Has the cluster be at this version of Kubernetes.
+    pub fn learn_version(&mut self, version: KubernetesVersion) {
+        self.cache.write(|cache| cache.learn_version(version));
+    }
+
+    /// Changes the cache as one of the controller's own tasks would.
+    #[cfg(test)]
+    pub(crate) fn write(&mut self, change: impl FnOnce(&mut Cache)) {
+        self.cache.write(change);
     }
 
     /// The cache as it stands.
@@ -65,6 +86,14 @@ impl Replay {
             self.namespaces.apply(update);
         } else if *kind == GroupResource::CLUSTER_QUOTAS {
             self.quotas.apply(update);
+        } else if *kind == Nodes::KIND {
+            let start = || NodeWatcher::start(self.cache.clone());
+            self.nodes.get_or_insert_with(start).apply(update);
+        } else if *kind == DeviceClasses::KIND {
+            if let Some(change) = self.device_classes.apply(update, device_classes::read) {
+                self.cache
+                    .write(|cache| device_classes::apply(cache, change));
+            }
         } else {
             let start = || Self::start_watcher(&self.cache, kind);
             self.objects

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
-use kquota_evaluators::{GroupResource, Quantity, cost};
+use kquota_evaluators::{GroupResource, Limit, Quantity, cost};
 use kquota_model::{Controller, Workload};
 
 use super::Run;
@@ -61,6 +61,7 @@ fn in_objects(run: &Run) -> Vec<Finding> {
         let manifest = applied.expansion.manifest;
         let mut reasons = in_pods(run, applied);
         reasons.extend(in_hook(run, applied).map(String::from));
+        reasons.extend(in_device_classes(run, applied.expansion));
         match &manifest.body {
             Body::Autoscaler { target, .. } if !scalable.contains(target) => {
                 reasons.push(format!(
@@ -95,6 +96,19 @@ fn in_objects(run: &Run) -> Vec<Finding> {
 fn is_limited(run: &Run, beside: &Manifest, kind: &GroupResource) -> bool {
     let mut covering = run.quotas().covering(beside.id.namespace());
     covering.any(|usage| usage.quota.limits().iter().any(|limit| limit.kind == *kind))
+}
+
+/// Only its class says under which extended resource a claim's devices are charged.
+fn in_device_classes(run: &Run, expansion: &Expansion) -> Option<String> {
+    let classes = &run.environment.device_classes;
+    let mut objects = expansion.objects();
+    let class = objects.find_map(|object| classes.missing_for(&object.cost))?;
+    let covering = run.quotas().covering(expansion.namespace());
+    let mut limits = covering.flat_map(|usage| usage.quota.limits());
+    let Limit { name, .. } = limits.find(|limit| limit.needs_device_classes())?;
+    Some(format!(
+        "its devices may count towards {name}; add DeviceClass {class} to the input"
+    ))
 }
 
 fn in_hook(run: &Run, applied: &Applied) -> Option<&'static str> {

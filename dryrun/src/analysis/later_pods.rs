@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use kquota_evaluators::{Demand, Refusal, ResourceList};
+use kquota_evaluators::{PlacedDemand, Refusal, ResourceList};
 use kquota_model::Controller;
 
 use super::Run;
@@ -91,7 +91,7 @@ pub(super) fn refusal(
         .filter(|usage| usage.written.is_some() && among(usage));
     let asked = quotas.demands(written, namespace, pod, None);
     let when_empty = |id: &QuotaId| quotas.standing_if(*id, namespace, |_| ResourceList::none());
-    let (_, denial) = Demand::first_denial(&asked, when_empty)?;
+    let (_, denial) = PlacedDemand::first_denial(&asked, when_empty)?;
     let severity = match denial.refusal() {
         // It may never be asked for, and raising the quota would cure it.
         Refusal::Exceeded { .. } if !is_cron_job(expansion) => Severity::Warning,

@@ -217,8 +217,8 @@ impl<'a> Tally<'a> {
         self.extra.at_mut(Level::Worst).add(&lasting);
 
         let is_counted = |name: &ResourceName, _| {
-            name.counted_from()
-                .is_some_and(|kind| run.environment.serves(&kind))
+            let kinds = name.counted_on(run.environment.version);
+            kinds.iter().any(|kind| run.environment.serves(kind))
         };
         let beside_rest = |extra: &ResourceList| {
             let mut total = usage.used.clone();

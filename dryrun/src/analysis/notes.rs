@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use kquota_model::Controller;
+use kquota_model::{Controller, Template};
 
 use super::Run;
 use crate::finding::{Finding, Place, Reason, Severity};
@@ -14,6 +14,7 @@ pub(super) fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
     let mut findings = Vec::from_iter(without_a_quota(run, has_failed));
     findings.extend(on_the_tool(run));
     findings.extend(on_objects(run));
+    findings.extend(on_dropped_fields(run));
     findings.extend(on_coverage(run));
     findings.extend(on_leftovers(run));
     findings
@@ -112,6 +113,28 @@ fn on_objects(run: &Run) -> Vec<Finding> {
             manifest.place.clone(),
             format!("{}: {message}", manifest.id),
         ));
+    }
+    findings
+}
+
+fn on_dropped_fields(run: &Run) -> Vec<Finding> {
+    let version = run.environment.version;
+    if version.has_pod_level_resources() {
+        return Vec::new();
+    }
+    let mut findings = Vec::new();
+    for manifest in &run.input.manifests {
+        if manifest
+            .body
+            .template()
+            .is_some_and(Template::has_pod_level_resources)
+        {
+            let message = format!(
+                "{}: its pod-level resources are not charged, since Kubernetes {version} drops them",
+                manifest.id
+            );
+            findings.push(note(manifest.place.clone(), message));
+        }
     }
     findings
 }

@@ -36,16 +36,38 @@ impl Share {
         let with_claims =
             |pod: &Footprint| quota.share(expansion.pod_claims.objects().chain([pod]));
         let mut at_rest = ResourceList::default();
+        let mut charged_pods = 0;
         for batch in record.pods() {
-            at_rest.add(&with_claims(&batch.object).times(batch.count));
+            let each = with_claims(&batch.object);
+            at_rest.add(&each.times(batch.count));
+            if !each.is_empty() {
+                charged_pods += batch.count;
+            }
         }
+        // Only those of a DaemonSet's pods that are on the nodes of a pool take part in it.
+        let is_partly_in_pool = pods.workload.controller() == Controller::DaemonSet
+            && quota.quota.node_pool().is_some();
+        let taking_part = |count: u64| {
+            if is_partly_in_pool {
+                count.min(charged_pods)
+            } else {
+                count
+            }
+        };
+        let of_running = |pod: &Footprint| {
+            let mut share = with_claims(pod);
+            if is_partly_in_pool {
+                share.raise_to(&quota.quota.share(&pod.cost, &pod.labels));
+            }
+            share
+        };
 
         // A running pod may hold more than its template says, such as a sidecar, or less, such as
         // an older default.
         let mut new_pod = pods.pod.as_deref().map(with_claims).unwrap_or_default();
         let running_pod = record
             .latest()
-            .map_or_else(|| new_pod.clone(), |(_, pod)| with_claims(pod));
+            .map_or_else(|| new_pod.clone(), |(_, pod)| of_running(pod));
         new_pod.raise_to(&running_pod);
 
         let mut largest_pod = pods
@@ -59,7 +81,7 @@ impl Share {
         let replicas = if is_cron_job {
             record.replicas.unwrap_or(0)
         } else {
-            record.running()
+            taking_part(record.running())
         };
         let most_replicas = match pods.autoscaled {
             Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
@@ -71,9 +93,12 @@ impl Share {
         let (rollout, revision) = match &record.replaced {
             // The input changes the template, so the steady state has the new revision already.
             Some(replaced) => {
-                let rollout = rollout_from(with_claims(&replaced.old.object));
+                let rollout = rollout_from(of_running(&replaced.old.object));
                 (
-                    rollout.starting_with(replaced.old.count, replaced.updated),
+                    rollout.starting_with(
+                        taking_part(replaced.old.count),
+                        taking_part(replaced.updated),
+                    ),
                     ResourceList::default(),
                 )
             }

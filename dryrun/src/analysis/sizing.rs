@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
-use kquota_evaluators::{Footprint, Quota, QuotaName, Refusal, ResourceList, ResourceName, Shares};
+use kquota_evaluators::{
+    Footprint, KubernetesVersion, Quota, QuotaName, Refusal, ResourceList, ResourceName, Shares,
+};
 use serde_json::{Value, json};
 
 use super::Run;
@@ -30,14 +32,18 @@ pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> V
     }
     by_namespace
         .iter()
-        .filter_map(|(namespace, objects)| proposed_quota(namespace, objects))
+        .filter_map(|(namespace, objects)| proposed_quota(namespace, objects, environment.version))
         .collect()
 }
 
 /// It leaves out a limit that some container does not set, since that pod would be refused, and
 /// counts other than of pods, Services and claims, since tools such as Helm add objects of their
 /// own.
-fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
+fn proposed_quota(
+    namespace: &str,
+    objects: &[&Footprint],
+    version: KubernetesVersion,
+) -> Option<Quota> {
     let mut used = ResourceList::default();
     for object in objects {
         used.raise_to(object.cost.amounts());
@@ -47,6 +53,7 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
         let would_refuse = is_limit(name) && objects.iter().any(|object| object.leaves_out(name));
         if amount.is_positive()
             && !would_refuse
+            && !name.counted_on(version).is_empty()
             && let Some(name) = usual_name(name)
         {
             hard.insert(name.to_owned(), QuantityText("0".into()));
@@ -59,7 +66,8 @@ fn proposed_quota(namespace: &str, objects: &[&Footprint]) -> Option<Quota> {
         hard: Some(hard),
         ..ResourceQuotaSpec::default()
     };
-    Quota::from_resource_quota(namespace, NAME, &spec).ok()
+    let quota = Quota::from_resource_quota(namespace, NAME, &spec).ok()?;
+    Some(quota.on(version))
 }
 
 /// Every quota, written or proposed, with the values of one level, and the LimitRanges that those
@@ -123,11 +131,11 @@ fn zero_defaults(run: &Run) -> Vec<Value> {
 fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec<ResourceName> {
     let mut names = Vec::new();
     for demand in quotas.demands(quotas.covering(namespace), namespace, object, None) {
-        if let Some(Refusal::MustSpecify { missing, .. }) = demand.unspecified {
+        if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
             names.extend(
                 missing
-                    .into_iter()
-                    .map(|(name, _)| name)
+                    .iter()
+                    .map(|(name, _)| name.clone())
                     .filter(|name| !is_limit(name)),
             );
         }

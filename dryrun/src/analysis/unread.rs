@@ -135,6 +135,8 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
     match name.as_str() {
         _ if POLICY.contains(&name.as_str()) || is_ruled_policy => true,
         "runtimeclasses.node.k8s.io" => templates.any(|template| template.has_runtime_class()),
+        // The status of any other quota says what its pool holds.
+        "nodes" => quotas.any(|usage| usage.quota.node_pool().is_some() && usage.is_changed()),
         "priorityclasses.scheduling.k8s.io" => quotas
             .filter_map(|usage| usage.written)
             .any(|written| written.body.spec.to_string().contains("PriorityClass")),

@@ -4,6 +4,10 @@ use super::{Input, Manifest, Snapshot};
 
 /// What the cluster holds before the input is applied.
 #[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a run has one, and its variants are released"
+)]
 pub enum Baseline {
     /// New namespaces.
     Empty,

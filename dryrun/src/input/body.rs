@@ -1,11 +1,15 @@
 //! What is kept of each kind of object, beside its metadata.
 
 use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, Pod, ResourceQuota, Service};
-use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
+use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
+use k8s_openapi::api::resource::v1::{
+    DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate,
+};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use kquota_evaluators::{FieldError, Footprint, GroupResource, Labels, Quota, ResourceList, cost};
+use kquota_evaluators::{
+    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Quota, ResourceList, cost,
+};
 use kquota_model::{Fields, Limits, Resizing, Template, Workload};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -50,7 +54,10 @@ pub(crate) enum Body {
     },
     RuntimeClass {
         overhead: ResourceList,
+        scheduling: Scheduling,
     },
+    DeviceClass(Box<DeviceClass>),
+    Node,
     StorageClass {
         is_default: bool,
         created: Option<Time>,
@@ -158,15 +165,9 @@ impl Body {
                     is_default: global_default == Some(true),
                 }
             }
-            "RuntimeClass" => {
-                let fixed = from
-                    .typed::<RuntimeClass>()?
-                    .overhead
-                    .and_then(|overhead| overhead.pod_fixed);
-                Self::RuntimeClass {
-                    overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")?,
-                }
-            }
+            "RuntimeClass" => runtime_class(from.typed()?)?,
+            "DeviceClass" => device_class(metadata, &from.json()["spec"]),
+            "Node" => Self::Node,
             "StorageClass" => storage_class(metadata),
             "CustomResourceDefinition" => definition(&from.json()["spec"]),
             kind => match Workload::decode(kind, from)? {
@@ -193,6 +194,12 @@ impl Body {
                 | Self::StorageClass { .. }
                 | Self::Definition(_)
         )
+    }
+
+    pub(super) fn set_kubernetes_version(&mut self, version: KubernetesVersion) {
+        if let Self::Quota(written) = self {
+            written.quota = written.quota.on(version);
+        }
     }
 
     pub(crate) fn quota(&self) -> Option<&QuotaManifest> {
@@ -255,6 +262,26 @@ fn claim_template(template: ResourceClaimTemplate) -> Body {
 
 fn quota(quota: Quota, json: &Value) -> Body {
     Body::Quota(QuotaManifest::new(quota, json).into())
+}
+
+fn runtime_class(class: RuntimeClass) -> Result<Body, FieldError> {
+    let fixed = class.overhead.and_then(|overhead| overhead.pod_fixed);
+    Ok(Body::RuntimeClass {
+        overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")?,
+        scheduling: class.scheduling.unwrap_or_default(),
+    })
+}
+
+/// This field is the same in every version of the kind.
+fn device_class(metadata: &ObjectMeta, spec: &Value) -> Body {
+    let spec = DeviceClassSpec {
+        extended_resource_name: spec["extendedResourceName"].as_str().map(Into::into),
+        ..DeviceClassSpec::default()
+    };
+    Body::DeviceClass(Box::new(DeviceClass {
+        metadata: metadata.clone(),
+        spec: Some(spec),
+    }))
 }
 
 fn storage_class(metadata: &ObjectMeta) -> Body {

@@ -70,7 +70,7 @@ fn identify(api_version: &str, kind: &str, has_metadata: bool) -> Result<Header,
         // What is read of an autoscaler is the same in all its versions.
         let needs_its_version = builtin.is_read_whole() && kind != "HorizontalPodAutoscaler";
         let version = builtin.api_version();
-        if needs_its_version && api_version != version {
+        if needs_its_version && !builtin.is_read_at(api_version) {
             return wrong(
                 "apiVersion",
                 format!("{api_version:?} is not supported for {kind}; use {version}"),

@@ -131,6 +131,17 @@ impl Builtin {
         }
     }
 
+    /// A ResourceClaimTemplate has the versions of the claim that is in it.
+    pub(crate) fn is_read_at(&self, api_version: &str) -> bool {
+        let claims = GroupResource::RESOURCE_CLAIMS;
+        match api_version.split_once('/').zip(claims.evaluator()) {
+            Some(((group, version), evaluator)) if group == claims.group() => {
+                evaluator.reads(version)
+            }
+            _ => api_version == self.api_version(),
+        }
+    }
+
     pub(crate) fn is_read_whole(&self) -> bool {
         self.whole
     }

@@ -1,7 +1,7 @@
 //! From one object's JSON to its manifest.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_evaluators::{FieldError, GroupKind, Labels, Owner};
+use kquota_evaluators::{FieldError, GroupKind, Labels, Owner, cost};
 use kquota_model::Fields;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,6 +38,7 @@ impl Decoder {
         place: Option<Place>,
     ) -> Result<Manifest, FieldError> {
         let builtin = kinds::builtin(kind.group(), kind.kind());
+        self.upgrade_claim();
         let metadata = self.take_metadata()?;
         if builtin.is_some_and(Builtin::is_read_whole) {
             self.problems.extend(quantities::check(&mut self.object));
@@ -75,6 +76,18 @@ impl Decoder {
         let metadata =
             json!({"labels": map(template.labels()), "annotations": map(template.annotations())});
         Some(json!({"metadata": metadata, "spec": written["spec"]}).into())
+    }
+
+    /// Gives a `v1beta1` claim, or the one in such a template, the shape that `v1` has.
+    fn upgrade_claim(&mut self) {
+        if self.object["apiVersion"] != "resource.k8s.io/v1beta1" {
+            return;
+        }
+        for place in ["/spec", "/spec/spec"] {
+            if let Some(spec) = self.object.pointer_mut(place) {
+                cost::upgrade_claim_spec(spec);
+            }
+        }
     }
 
     /// Leaves only the object's other fields.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use kquota_evaluators::KubernetesVersion;
 use rayon::prelude::*;
 
 use super::decode::{self, Decoded, MAX_MADE};
@@ -21,6 +22,7 @@ pub struct Input {
     pub(crate) namespace: String,
     pub(crate) rules: Rules,
     pub(crate) deployer: Option<Deployer>,
+    pub(crate) version: KubernetesVersion,
 }
 
 /// How manifests are read.
@@ -36,6 +38,20 @@ pub struct ReadOptions {
 }
 
 impl Input {
+    /// Has it be checked by the rules of this version, and not of 1.34. Call it before a cluster is
+    /// read for it.
+    pub fn set_kubernetes_version(&mut self, version: KubernetesVersion) {
+        self.version = version;
+        for manifest in &mut self.manifests {
+            manifest.body.set_kubernetes_version(version);
+        }
+    }
+
+    /// The version by whose rules it is checked.
+    pub fn kubernetes_version(&self) -> KubernetesVersion {
+        self.version
+    }
+
     /// Reads files, directories and `-`. Objects without a namespace go to `namespace`. `progress`
     /// gets the bytes parsed so far and the total, from any thread.
     pub fn read(paths: &[PathBuf], namespace: &str, progress: &(dyn Fn(u64, u64) + Sync)) -> Self {
@@ -85,6 +101,7 @@ impl Input {
             namespace: namespace.into(),
             rules: options.rules.clone(),
             deployer: options.deployer,
+            version: KubernetesVersion::default(),
         };
         if made.into_inner() > MAX_MADE {
             input.fail(format!(

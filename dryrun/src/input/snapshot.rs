@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{FieldError, Footprint, GroupResource, QuotaKind, ResourceList};
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::{
+    FieldError, Footprint, GroupResource, KubernetesVersion, QuotaKind, ResourceList, Uid,
+};
 use kquota_model::Template;
 use serde_json::Value;
 
 use super::header::{self, Header};
 use super::ruled::{Context, Family};
-use super::{Definition, Input, Manifest, QuotaManifest, Rules};
+use super::{Body, Definition, Input, Manifest, QuotaManifest, Rules};
 use crate::finding::{Position, Severity};
 
 /// An object as a cluster has it.
@@ -44,6 +47,7 @@ pub struct Snapshot {
     /// By the manifest whose pod was tried.
     pub(crate) trials: HashMap<Position, Trial>,
     rules: Rules,
+    version: KubernetesVersion,
 }
 
 /// What the API server answered to the dry run of a pod.
@@ -59,6 +63,7 @@ pub(crate) enum Trial {
 pub(crate) struct StoredObject {
     pub manifest: Manifest,
     pub footprint: Arc<Footprint>,
+    uid: Uid,
     /// A pod that its controller counts: neither finished nor being deleted.
     pub is_running_pod: bool,
     /// For a StatefulSet or a DaemonSet, the label that its up-to-date pods have.
@@ -66,10 +71,12 @@ pub(crate) struct StoredObject {
 }
 
 impl Snapshot {
-    /// An empty one, which reads custom resources by the same rules as `input`.
+    /// An empty one, which reads custom resources by the same rules as `input`, and has its version
+    /// of Kubernetes.
     pub fn for_input(input: &Input) -> Self {
         Self {
             rules: input.rules.clone(),
+            version: input.version,
             ..Self::default()
         }
     }
@@ -93,19 +100,47 @@ impl Snapshot {
             text(&json["kind"]),
             text(&json["metadata"]["name"])
         );
+        let uid = Uid::from(json["metadata"]["uid"].as_str().unwrap_or_default());
         let mut manifests = match decode(json, &self.rules) {
             Ok(manifests) => manifests.into_iter(),
             Err(error) => return self.invalid.push((name, error.to_string())),
         };
-        if let Some(manifest) = manifests.next() {
+        if let Some(mut manifest) = manifests.next() {
+            manifest.body.set_kubernetes_version(self.version);
             self.stored.push(StoredObject {
                 manifest,
                 footprint: footprint.into(),
+                uid,
                 is_running_pod,
                 revision_label,
             });
         }
         self.made.extend(manifests);
+    }
+
+    /// Charges the stored claims as their classes and their pods require, once all those have been
+    /// added.
+    pub fn charge_claims(&mut self) {
+        if !self.version.charges_devices_as_requests() {
+            return;
+        }
+        let classes: DeviceClasses = (self.stored.iter())
+            .filter_map(|stored| match &stored.manifest.body {
+                Body::DeviceClass(class) => Some(&**class),
+                _ => None,
+            })
+            .collect();
+        let stored = self.stored.iter_mut();
+        classes.charge_all(stored.map(|it| (&it.uid, &mut Arc::make_mut(&mut it.footprint).cost)));
+    }
+
+    /// Whether a stored quota, or one of `input`, has a node pool, so that nodes must be added.
+    pub fn needs_node_labels(&self, input: &Input) -> bool {
+        let stored = self.stored.iter().map(|stored| &stored.manifest);
+        let mut quotas = stored
+            .chain(&input.manifests)
+            .filter_map(|it| it.body.quota());
+        quotas.any(|written| written.quota.node_pool().is_some())
     }
 
     /// Adds a ClusterQuota that was made from the AppliedClusterQuotas of these namespaces.
@@ -201,7 +236,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::input::{Body, kinds};
+    use crate::input::kinds;
 
     /// A kind that `check` reads for another purpose, such as a Job, does not reach the registry.
     #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupKind, GroupResource};
 use kquota_model::{Controller, Workload};
 
@@ -58,7 +59,8 @@ impl Wanted {
 
     /// Whether more than the metadata of this built-in kind is needed. It never is of a Secret.
     pub fn whole(group: &str, kind: &str) -> bool {
-        kinds::builtin(group, kind).is_some_and(|builtin| builtin.is_read_whole())
+        let builtin = kinds::builtin(group, kind);
+        builtin.is_some_and(|it| it.is_read_whole() || it.resource == DeviceClasses::KIND)
     }
 
     /// Whether a rule reads more than the metadata of this kind.

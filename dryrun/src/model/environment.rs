@@ -1,9 +1,13 @@
 //! What is in force in the cluster while a release is applied.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
-use kquota_evaluators::{Footprint, GroupKind, GroupResource};
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::{
+    Footprint, GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes,
+};
 use kquota_model::{Defaults, Limits, Resizing};
 
 use crate::Options;
@@ -23,6 +27,12 @@ pub(crate) struct Environment<'a> {
     pub exempt: BTreeSet<&'a str>,
     /// How many pods a new DaemonSet gets, if that is known.
     pub nodes: Option<u64>,
+    /// Those of the input, and with a node pool those of a live cluster.
+    pub labelled_nodes: Arc<Nodes>,
+    /// Whether they are taken for all that the cluster has.
+    pub has_all_nodes: bool,
+    pub device_classes: DeviceClasses,
+    pub version: KubernetesVersion,
     /// By the workload that they scale.
     pub autoscalers: HashMap<&'a Id, (&'a Manifest, Scaling)>,
     pub vertical_autoscalers: HashMap<&'a Id, (&'a Manifest, &'a Resizing)>,
@@ -60,8 +70,10 @@ impl<'a> WrittenQuota<'a> {
 impl<'a> Environment<'a> {
     /// That of the baseline, with the input's own prerequisites.
     pub(crate) fn new(input: &'a Input, baseline: &'a Baseline, options: &'a Options) -> Self {
-        let mut environment = Self::of(&baseline.manifests(), &input.manifests, &input.rules);
+        let mut environment = Self::of(&baseline.manifests(), input, input.version);
         environment.nodes = options.nodes;
+        let has_nodes = environment.labelled_nodes.iter().next().is_some();
+        environment.has_all_nodes = has_nodes && options.nodes.is_none();
         environment.exempt.insert("kube-system");
         environment
             .exempt
@@ -78,6 +90,7 @@ impl<'a> Environment<'a> {
             for kind in snapshot.unreadable.keys() {
                 environment.defaults.could_not_read(kind.clone());
             }
+            environment.note_absent_nodes(snapshot);
             environment.snapshot = Some(snapshot);
             environment.note_changes(&Survey::of(input, snapshot));
         }
@@ -87,11 +100,13 @@ impl<'a> Environment<'a> {
     /// That in which the previous release was applied. Its pods got the defaults of its own time,
     /// where it brought any.
     pub(crate) fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
-        let all = input.manifests.iter();
-        let prerequisites: Vec<_> = all
-            .filter(|manifest| manifest.body.is_prerequisite())
-            .collect();
-        let mut environment = Self::of(&prerequisites, &previous.manifests, &previous.rules);
+        let is_shared = |manifest: &&Manifest| {
+            let body = &manifest.body;
+            body.is_prerequisite() || matches!(body, Body::Node | Body::DeviceClass(_))
+        };
+        let shared: Vec<_> = input.manifests.iter().filter(is_shared).collect();
+        let mut environment = Self::of(&shared, previous, input.version);
+        environment.has_all_nodes = environment.labelled_nodes.iter().next().is_some();
         environment.defaults.waive_bounds();
         environment
     }
@@ -111,9 +126,12 @@ impl<'a> Environment<'a> {
         early
     }
 
-    fn of(first: &[&'a Manifest], then: &'a [Manifest], rules: &Rules) -> Self {
+    fn of(first: &[&'a Manifest], input: &'a Input, version: KubernetesVersion) -> Self {
+        let then = &input.manifests;
         let mut environment = Self {
-            rules: rules.clone(),
+            defaults: Defaults::on(version),
+            version,
+            rules: input.rules.clone(),
             ..Self::default()
         };
         let namespaced = kinds::builtins().iter().filter(|kind| kind.namespaced);
@@ -138,6 +156,16 @@ impl<'a> Environment<'a> {
             }
         }
         environment
+    }
+
+    /// Where the nodes could not be read, this has a pod that the input replaces free its room in a
+    /// pool only if it is pinned there.
+    fn note_absent_nodes(&mut self, snapshot: &Snapshot) {
+        let nodes = Arc::make_mut(&mut self.labelled_nodes);
+        let placements = snapshot.stored.iter().map(|it| &it.footprint.placement);
+        for name in placements.filter_map(|placement| placement.scheduled_on()) {
+            nodes.note_absent(name);
+        }
     }
 
     fn note_changes(&mut self, survey: &Survey) {
@@ -200,7 +228,17 @@ impl<'a> Environment<'a> {
             Body::PriorityClass { value, is_default } => {
                 self.defaults.add_priority_class(name, *value, *is_default);
             }
-            Body::RuntimeClass { overhead } => self.defaults.add_runtime_class(name, overhead),
+            Body::RuntimeClass {
+                overhead,
+                scheduling,
+            } => self.defaults.add_runtime_class(name, overhead, scheduling),
+            Body::DeviceClass(class) => self.device_classes.insert(class),
+            Body::Node => {
+                let nodes = Arc::make_mut(&mut self.labelled_nodes);
+                // Applying a Node adds to the labels that it has.
+                let earlier = nodes.labels_of(name).into_iter().flat_map(Labels::iter);
+                nodes.insert(name, earlier.chain(manifest.labels.iter()).collect());
+            }
             Body::StorageClass {
                 is_default,
                 created,
@@ -247,6 +285,21 @@ impl<'a> Environment<'a> {
         let name = [("kubernetes.io/metadata.name", namespace)];
         marks.labels = marks.labels.iter().chain(name).collect();
         marks
+    }
+
+    pub(crate) fn pools(&self) -> impl Iterator<Item = &'a NodePool> {
+        let quotas = self.quotas.values();
+        quotas.filter_map(|written| written.body.quota.node_pool())
+    }
+
+    /// An object as it is charged here, which for a claim depends on its classes.
+    pub(crate) fn charged(&self, object: &Footprint) -> Footprint {
+        let mut object = object.clone();
+        let is_claim = *object.cost.kind() == GroupResource::RESOURCE_CLAIMS;
+        if is_claim && self.version.charges_devices_as_requests() {
+            object.cost = self.device_classes.charge(&object.cost, None);
+        }
+        object
     }
 
     pub(crate) fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {

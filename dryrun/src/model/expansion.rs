@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
-use kquota_model::{Fingerprint, History, Template, Workload};
+use kquota_model::{Controller, Fingerprint, History, Template, Workload};
 
 use super::admission::{AdmittedPod, Candidate};
+use super::daemon_sets::{NodeGroup, UNKNOWN_NODE};
 use super::{Doubt, Environment};
 use crate::finding::Position;
 use crate::input::{Body, Id, Manifest, Scaling};
@@ -42,6 +43,8 @@ pub(crate) struct Pods<'a> {
     /// As large as a vertical autoscaler may make it.
     pub largest_pod: Option<Arc<Footprint>>,
     pub ordinal_claims: Vec<OrdinalClaim>,
+    /// Of a DaemonSet, if some quota has a pool and the nodes are known.
+    pub node_groups: Option<Vec<NodeGroup>>,
     /// The bounds of the autoscaler that scales it.
     pub autoscaled: Option<Scaling>,
     /// How many pods a Job has left behind, if a dump shows that it has ended.
@@ -70,6 +73,7 @@ pub(super) fn claim_prefix(template: &PersistentVolumeClaim, set: &Id) -> String
 pub(crate) fn finished(pod: &Footprint) -> Arc<Footprint> {
     let mut finished = cost::counted(GroupResource::PODS, pod.labels.clone());
     finished.cost = pod.cost.finished();
+    finished.placement = pod.placement.clone();
     finished.into()
 }
 
@@ -83,8 +87,8 @@ impl<'a> Expansion<'a> {
         let template = body.template();
         let pod =
             template.map(|template| AdmittedPod::new(position, manifest, template, environment));
-        let pod_claims =
-            template.map(|template| PodClaims::of(template, id.namespace(), environment));
+        let pod_claims = (template.zip(pod.as_ref()))
+            .map(|(template, pod)| PodClaims::of(template, &pod.pod, id.namespace(), environment));
 
         let resource = if manifest.is_made() && manifest.is_stand_in() {
             Some(STAND_INS)
@@ -153,10 +157,12 @@ fn own_footprint(
     let namespace = manifest.id.namespace();
     let footprint = match &manifest.body {
         Body::VolumeClaim(claim) => environment.defaults.admit_claim(namespace, claim)?,
-        Body::Service { footprint, .. } | Body::Evaluated(footprint) => footprint.clone(),
+        Body::Service { footprint, .. } | Body::Evaluated(footprint) => {
+            environment.charged(footprint)
+        }
         body => {
             if let Some(workload) = body.workload() {
-                workload.template().validate()?;
+                environment.defaults.validate(workload.template())?;
             }
             cost::counted(resource.clone(), manifest.labels.clone())
         }
@@ -183,7 +189,12 @@ fn companions(manifest: &Manifest) -> Vec<Arc<Footprint>> {
 }
 
 impl PodClaims {
-    fn of(template: &Template, namespace: &str, environment: &Environment) -> Self {
+    fn of(
+        template: &Template,
+        pod: &Candidate,
+        namespace: &str,
+        environment: &Environment,
+    ) -> Self {
         let admit = |claim| {
             environment
                 .defaults
@@ -194,10 +205,12 @@ impl PodClaims {
         let devices = template
             .device_claims()
             .iter()
-            .map_while(|name| environment.claim_template(namespace, name));
+            .map_while(|name| environment.claim_template(namespace, name))
+            .map(|claim| environment.charged(claim))
+            .chain(schedulers_claim(pod, environment));
         Self {
             volumes: template.ephemeral_volumes().iter().map(admit).collect(),
-            devices: devices.map(|claim| Ok(Arc::new(claim.clone()))).collect(),
+            devices: devices.map(|claim| Ok(claim.into())).collect(),
         }
     }
 
@@ -208,6 +221,18 @@ impl PodClaims {
             .chain(&self.devices)
             .filter_map(|claim| claim.as_deref().ok())
     }
+}
+
+/// The claim that the scheduler makes for the extended resources that a DeviceClass stands behind.
+fn schedulers_claim(pod: &Candidate, environment: &Environment) -> Option<Footprint> {
+    if !environment.version.charges_devices_as_requests() {
+        return None;
+    }
+    let mut claim = cost::counted(GroupResource::RESOURCE_CLAIMS, Labels::default());
+    claim.cost = environment
+        .device_classes
+        .claim_for(&pod.as_ref().ok()?.cost)?;
+    Some(claim)
 }
 
 impl<'a> Pods<'a> {
@@ -225,18 +250,44 @@ impl<'a> Pods<'a> {
                 .admit_claim(id.namespace(), claim)
                 .map(Arc::new),
         });
-        Self {
+        let mut pods = Self {
             workload,
             template: workload.fingerprint(),
             pod: admitted.pod,
             largest_pod: admitted.largest,
             ordinal_claims: ordinal_claims.collect(),
+            node_groups: None,
             autoscaled: environment.autoscalers.get(id).map(|(_, bounds)| *bounds),
             ended_with: match environment.snapshot {
                 // A live cluster would run a Job that it does not have, whatever its manifest says.
                 Some(_) => None,
                 None => workload.run().ended_with,
             },
+        };
+        if workload.controller() == Controller::DaemonSet && environment.pools().next().is_some() {
+            pods.give_each_a_node(environment);
+        }
+        pods
+    }
+
+    fn give_each_a_node(&mut self, environment: &Environment) {
+        if let Ok(pod) = &self.pod {
+            self.node_groups = NodeGroup::all(pod, environment);
+        }
+        for pod in self.pod.iter_mut().chain(&mut self.largest_pod) {
+            *pod = pod.for_node(UNKNOWN_NODE).into();
+        }
+    }
+
+    /// The same workload, if it made only such pods.
+    pub(super) fn all_like(&self, template: Fingerprint, pod: Arc<Footprint>) -> Self {
+        Self {
+            template,
+            pod: Ok(pod),
+            largest_pod: None,
+            ordinal_claims: Vec::new(),
+            node_groups: None,
+            ..*self
         }
     }
 

@@ -1,7 +1,7 @@
 //! The members of the model's quotas. Each that has a namespace in play is a part of its quota, with
 //! a usage of its own and its cap for a limit.
 
-use kquota_evaluators::{Demand, Footprint, Member, ResourceList, Standing, demands};
+use kquota_evaluators::{Footprint, Member, PlacedDemand, ResourceList, Standing};
 
 use super::{QuotaId, QuotaUsage, Quotas};
 
@@ -61,13 +61,14 @@ impl<'a> Quotas<'a> {
         namespace: &str,
         new: &Footprint,
         old: Option<&Footprint>,
-    ) -> Vec<Demand<'a, QuotaId>>
+    ) -> Vec<PlacedDemand<'a, QuotaId>>
     where
         'a: 'q,
     {
         let wholes = quotas.filter(|usage| usage.member.is_none());
-        let all = demands(wholes.map(|usage| (usage.id, usage.quota)), new, old);
-        let of_member = |demand: Demand<'a, QuotaId>| {
+        let quotas = wholes.map(|usage| (usage.id, usage.quota));
+        let all = PlacedDemand::all(quotas, new, old, &self.nodes);
+        let of_member = |demand: PlacedDemand<'a, QuotaId>| {
             let part = self.part_for(demand.key, namespace);
             let member = part.and_then(|part| part.member.as_ref());
             demand.of_member(member.unwrap_or(Member::unlabelled()))

@@ -6,6 +6,7 @@ mod applied;
 mod baseline;
 mod claims;
 mod cluster;
+mod daemon_sets;
 mod environment;
 mod expansion;
 mod helm;

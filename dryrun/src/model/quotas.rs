@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
+use std::sync::Arc;
 
-use kquota_evaluators::{Demand, Denial, Footprint, Member, Quota, Refusal, ResourceList, Room};
+use kquota_evaluators::{
+    Denial, Footprint, Member, Nodes, PlacedDemand, Quota, Refusal, ResourceList, Room,
+};
 
 use super::{Environment, Expansion, QuotaId, QuotaUsage, WrittenQuota};
 use crate::input::Phase;
@@ -14,6 +17,7 @@ pub(crate) struct Quotas<'a> {
     /// In the order in which refusals are reported.
     by_namespace: HashMap<&'a str, Vec<QuotaId>>,
     exempt: BTreeSet<&'a str>,
+    pub(super) nodes: Arc<Nodes>,
     /// Until then they only count.
     are_enforced: bool,
     /// Whether the hooks are running that come before the quotas which the release brings.
@@ -35,6 +39,7 @@ impl<'a> Quotas<'a> {
             all: Vec::new(),
             by_namespace: HashMap::new(),
             exempt: environment.exempt.clone(),
+            nodes: environment.labelled_nodes.clone(),
             are_enforced: false,
             awaits_release: false,
         };
@@ -77,7 +82,8 @@ impl<'a> Quotas<'a> {
         namespaces: &[&'a str],
     ) -> QuotaId {
         let id = QuotaId(self.all.len());
-        self.all.push(QuotaUsage::new(id, quota, written));
+        self.all
+            .push(QuotaUsage::new(id, quota, written, self.nodes.clone()));
         for namespace in namespaces {
             self.by_namespace.entry(namespace).or_default().push(id);
         }
@@ -89,7 +95,7 @@ impl<'a> Quotas<'a> {
         let usage = &mut self.all[whole.0];
         let id = *usage.parts.entry(member.clone()).or_insert(next);
         if id == next {
-            let mut part = QuotaUsage::new(id, usage.quota, usage.written);
+            let mut part = QuotaUsage::new(id, usage.quota, usage.written, self.nodes.clone());
             part.member = Some(member);
             part.whole = whole;
             usage.idle_elsewhere.subtract(part.floor());
@@ -174,7 +180,8 @@ impl<'a> Quotas<'a> {
         self.note_applied(namespace, new);
 
         asked.retain(|demand| self.refuses(&self[demand.key]));
-        if let Some((_, denial)) = Demand::first_denial(&asked, |id| self.standing(*id, namespace))
+        if let Some((_, denial)) =
+            PlacedDemand::first_denial(&asked, |id| self.standing(*id, namespace))
         {
             return Err(denial);
         }

@@ -74,7 +74,9 @@ impl Batches {
     pub(crate) fn add(&mut self, object: &Arc<Footprint>, count: u64) {
         let is_alike = |known: &Arc<Footprint>| {
             Arc::ptr_eq(known, object)
-                || (known.cost == object.cost && known.labels == object.labels)
+                || (known.placement == object.placement
+                    && known.cost == object.cost
+                    && known.labels == object.labels)
         };
         match self.0.iter_mut().find(|batch| is_alike(&batch.object)) {
             Some(batch) => batch.count += count,

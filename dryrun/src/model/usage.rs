@@ -1,8 +1,11 @@
 //! One quota of the model cluster, with its usage.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, Member, Quota, QuotaKind, ResourceList, ResourceName, Room};
+use kquota_evaluators::{
+    Footprint, Member, Nodes, Quota, QuotaKind, ResourceList, ResourceName, Room,
+};
 
 use super::WrittenQuota;
 
@@ -24,6 +27,7 @@ pub(crate) struct QuotaUsage<'a> {
     pub(super) parts: BTreeMap<Member, QuotaId>,
     /// What the members that have no part leave unused of their floors.
     pub(super) idle_elsewhere: ResourceList,
+    nodes: Arc<Nodes>,
     pub used: ResourceList,
     /// What was used before the input.
     pub before: ResourceList,
@@ -38,7 +42,12 @@ pub(crate) struct QuotaUsage<'a> {
 }
 
 impl<'a> QuotaUsage<'a> {
-    pub(super) fn new(id: QuotaId, quota: &'a Quota, written: Option<WrittenQuota<'a>>) -> Self {
+    pub(super) fn new(
+        id: QuotaId,
+        quota: &'a Quota,
+        written: Option<WrittenQuota<'a>>,
+        nodes: Arc<Nodes>,
+    ) -> Self {
         Self {
             id,
             quota,
@@ -47,6 +56,7 @@ impl<'a> QuotaUsage<'a> {
             whole: id,
             parts: BTreeMap::new(),
             idle_elsewhere: ResourceList::default(),
+            nodes,
             used: ResourceList::default(),
             before: ResourceList::default(),
             early_peak: ResourceList::default(),
@@ -179,6 +189,6 @@ impl<'a> QuotaUsage<'a> {
     }
 
     pub(crate) fn share_of(&self, object: &Footprint) -> ResourceList {
-        self.quota.share(&object.cost, &object.labels)
+        self.quota.share_of(object, &self.nodes)
     }
 }

@@ -2,6 +2,7 @@
 
 use kquota_model::Controller;
 
+use super::daemon_sets::NodeGroup;
 use super::record::{Batch, Replaced};
 use super::{Applied, Cluster, PodCount, Pods, Record, Role, counted};
 
@@ -10,11 +11,13 @@ impl Cluster<'_> {
     /// unknown.
     fn wanted(&self, pods: &Pods, record: &Record) -> Option<u64> {
         if pods.workload.controller() == Controller::DaemonSet {
-            return if record.live {
-                record.replicas.or(self.nodes)
-            } else {
-                self.nodes
+            let scheduled = if record.live { record.replicas } else { None };
+            let Some(groups) = &pods.node_groups else {
+                return scheduled.or(self.nodes);
             };
+            // Taints may keep it off some of the nodes that it selects, which only its status shows.
+            let selected = groups.iter().map(NodeGroup::size).sum();
+            return Some(scheduled.unwrap_or(selected).min(selected));
         }
         let replicas = match (pods.workload.replicas(), record.replicas) {
             (Some(written), _) => written,
@@ -93,13 +96,7 @@ impl Cluster<'_> {
         } else if pods.workload.is_paused() {
             // It makes no new revision, but it still scales the one that it has.
             if let Some((template, pod)) = record.latest() {
-                let running = Pods {
-                    template,
-                    pod: Ok(pod.clone()),
-                    largest_pod: None,
-                    ordinal_claims: Vec::new(),
-                    ..*pods
-                };
+                let running = pods.all_like(template, pod.clone());
                 self.scale_up(&running, record, applied);
             }
         } else if self.create_companions(record, applied) {
@@ -114,7 +111,11 @@ impl Cluster<'_> {
     fn scale_up(&mut self, pods: &Pods, record: &mut Record, applied: &mut Applied) {
         record.add_revision(pods.template);
         let before = record.running();
-        self.create_replicas(pods, before..record.replicas.unwrap_or(0), record, applied);
+        let wanted = record.replicas.unwrap_or(0);
+        match &pods.node_groups {
+            Some(groups) => self.create_on_nodes(pods, groups, record, applied),
+            None => self.create_replicas(pods, before..wanted, record, applied),
+        }
         self.create_pod_claims(record.running() - before, record, applied);
     }
 }

@@ -12,6 +12,7 @@ use crate::{FieldError, GroupKind, GroupResource};
 pub struct Evaluator {
     group: &'static str,
     version: &'static str,
+    earlier_versions: &'static [&'static str],
     kind: &'static str,
     plural: &'static str,
     /// Whether a quota's name, in its canonical form, is counted from this kind. `count/` names are
@@ -23,8 +24,6 @@ pub struct Evaluator {
 /// The updates, other than of labels, that can raise an object's charge.
 #[derive(Debug)]
 pub(super) enum Updates {
-    /// What is charged cannot be changed.
-    None,
     /// Any that changes `spec`.
     OfSpec,
     /// Those that meet a condition, in the CEL of a webhook's `matchConditions`. They may come
@@ -53,10 +52,19 @@ impl Evaluator {
         Self {
             group: T::GROUP,
             version: T::VERSION,
+            earlier_versions: &[],
             kind: T::KIND,
             plural: T::URL_PATH_SEGMENT,
             counts,
             raised_by,
+        }
+    }
+
+    /// For a kind that older clusters serve only at these versions.
+    pub(super) const fn also_reading(self, earlier_versions: &'static [&'static str]) -> Self {
+        Self {
+            earlier_versions,
+            ..self
         }
     }
 
@@ -70,25 +78,34 @@ impl Evaluator {
         GroupKind::new(self.group, self.kind)
     }
 
-    /// The one API version that it can read.
+    /// The API version of its Rust type.
     pub fn version(&self) -> &'static str {
         self.version
     }
 
+    /// The other API versions that [`stored`](crate::stored) can read.
+    pub fn earlier_versions(&self) -> &'static [&'static str] {
+        self.earlier_versions
+    }
+
+    /// Whether it is [`Self::version`], or one of the earlier ones.
+    pub fn reads(&self, version: &str) -> bool {
+        self.version == version || self.earlier_versions.contains(&version)
+    }
+
     /// CEL that holds for each update of this kind that can raise its charge, apart from a change
-    /// of labels. `None` if no such update can.
-    pub fn raising_condition(&self) -> Option<&'static str> {
+    /// of labels.
+    pub fn raising_condition(&self) -> &'static str {
         match self.raised_by {
-            Updates::None => None,
-            Updates::OfSpec => Some("object.spec != oldObject.spec"),
-            Updates::Matching { condition, .. } => Some(condition),
+            Updates::OfSpec => "object.spec != oldObject.spec",
+            Updates::Matching { condition, .. } => condition,
         }
     }
 
     /// The subresources through which such an update can come.
     pub fn raising_subresources(&self) -> &'static [&'static str] {
         match self.raised_by {
-            Updates::None | Updates::OfSpec => &[],
+            Updates::OfSpec => &[],
             Updates::Matching { subresources, .. } => subresources,
         }
     }

@@ -4,22 +4,26 @@
 //! The registry here is the only list of them. The watches, the webhook's rules and the dry run all
 //! follow it.
 
+mod device_classes;
 mod evaluator;
 mod pod;
 mod pod_shape;
+mod resize;
 mod resource_claim;
 mod service;
 mod volume_claim;
 
+pub use device_classes::{ClaimOwner, DeviceClasses};
 pub use evaluator::{Decode, Evaluator};
 pub use pod::pod;
+pub(crate) use pod::pod_on;
 pub use pod_shape::{ContainerShape, PodShape, Requirements, Role};
-pub use resource_claim::resource_claim;
+pub use resource_claim::{resource_claim, upgrade_claim_spec};
 pub use service::service;
 pub use volume_claim::volume_claim;
 
 pub use crate::footprint::{Cost, Footprint, counted};
-use crate::{GroupResource, ResourceName};
+use crate::{GroupResource, KubernetesVersion, ResourceName};
 
 /// Each module must have an `EVALUATOR` and an `evaluate`. One that is left out here is reported as
 /// dead code.
@@ -60,7 +64,21 @@ impl GroupResource {
 }
 
 impl ResourceName {
-    /// The kind of object that a quota on this name counts, if anything does.
+    /// Every kind of object that a quota on this name counts in a version of Kubernetes.
+    pub fn counted_on(&self, version: KubernetesVersion) -> Vec<GroupResource> {
+        let requested = self.requested();
+        let may_be_device = requested.is_some_and(|it| it.is_extended() || it.is_of_class());
+        match self.counted_from() {
+            // A class may be named `requests.<anything>`.
+            Some(kind) if kind != GroupResource::PODS => vec![kind],
+            _ if may_be_device && version.charges_devices_as_requests() => {
+                vec![GroupResource::PODS, GroupResource::RESOURCE_CLAIMS]
+            }
+            kind => Vec::from_iter(kind),
+        }
+    }
+
+    /// The kind of object that a quota on this name counts in Kubernetes 1.34, if anything does.
     pub fn counted_from(&self) -> Option<GroupResource> {
         let name = self.canonical();
         if let Some(kind) = name.as_str().strip_prefix("count/") {

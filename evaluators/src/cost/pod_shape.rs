@@ -1,9 +1,11 @@
 //! The part of a pod spec that quota reads, and the sums over its containers.
 
 use k8s_openapi::api::core::v1::{Affinity, Container, PodSpec, ResourceRequirements};
+use k8s_openapi::api::node::v1::Scheduling;
 
 use crate::footprint::{Cost, Footprint, PodTraits, Traits};
-use crate::{FieldError, GroupResource, Labels, Quantity, ResourceList, ResourceName};
+use crate::pool::Constraints;
+use crate::{FieldError, GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName};
 
 /// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the
 /// footprint.
@@ -19,6 +21,8 @@ pub struct PodShape {
     pub priority_class: Option<String>,
     has_deadline: bool,
     cross_namespace_affinity: bool,
+    constraints: Constraints,
+    placement: Placement,
 }
 
 /// One container of a [`PodShape`].
@@ -68,6 +72,41 @@ impl Requirements {
                 "resources.limits",
             )?,
         })
+    }
+
+    /// The most that these containers, in their order, need at any one time.
+    pub(super) fn peak<'c>(containers: impl Iterator<Item = (Role, &'c Self)>) -> Self {
+        let mut running = Self::default();
+        // The sidecars that have started so far, which run beside each later init container.
+        let mut sidecars = Self::default();
+        let mut start_up = Self::default();
+        for (role, own) in containers {
+            match role {
+                Role::App => running.add(own),
+                Role::Sidecar => {
+                    running.add(own);
+                    sidecars.add(own);
+                    start_up.raise_to(&sidecars);
+                }
+                Role::Init => {
+                    let mut step = own.clone();
+                    step.add(&sidecars);
+                    start_up.raise_to(&step);
+                }
+            }
+        }
+        running.raise_to(&start_up);
+        running
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.requests.add(&other.requests);
+        self.limits.add(&other.limits);
+    }
+
+    pub(super) fn raise_to(&mut self, other: &Self) {
+        self.requests.raise_to(&other.requests);
+        self.limits.raise_to(&other.limits);
     }
 
     fn entries(&self) -> impl Iterator<Item = (&ResourceName, Quantity)> {
@@ -127,22 +166,30 @@ impl PodShape {
                 .active_deadline_seconds
                 .is_some_and(|seconds| seconds >= 0),
             cross_namespace_affinity: spec.affinity.as_ref().is_some_and(crosses_namespaces),
+            constraints: Constraints::of(spec),
+            placement: Placement::of_pod(spec),
         })
+    }
+
+    /// Adds the node selector and the tolerations of the pod's RuntimeClass. The error is the API
+    /// server's, for a selector that conflicts with the pod's own.
+    pub fn add_scheduling(&mut self, class: &Scheduling) -> Result<(), String> {
+        self.constraints.merge(class)
     }
 
     /// The most that the containers need at any one time.
     pub fn container_peak(&self) -> Requirements {
-        Requirements {
-            requests: self.peak(REQUESTS),
-            limits: self.peak(LIMITS),
-        }
+        Requirements::peak(self.containers.iter().map(|it| (it.role, &it.resources)))
     }
 
     /// What the pod needs without overhead: the containers' peak, with pod-level values in its
     /// place where set.
     pub fn effective(&self) -> Requirements {
-        let effective = |side: Side| {
-            let mut total = self.peak(side);
+        self.with_pod_level(self.container_peak())
+    }
+
+    fn with_pod_level(&self, peak: Requirements) -> Requirements {
+        let effective = |mut total: ResourceList, side: Side| {
             let set = self.pod_level.iter().flat_map(|level| side(level).iter());
             for (name, amount) in set.filter(|(name, _)| name.is_pod_level()) {
                 total.set(name, amount);
@@ -150,17 +197,22 @@ impl PodShape {
             total
         };
         Requirements {
-            requests: effective(REQUESTS),
-            limits: effective(LIMITS),
+            requests: effective(peak.requests, REQUESTS),
+            limits: effective(peak.limits, LIMITS),
         }
     }
 
     /// The footprint of a live pod of this shape.
     pub fn footprint(&self, labels: Labels) -> Footprint {
+        self.footprint_at(self.container_peak(), labels)
+    }
+
+    /// The same, where its containers need `peak`.
+    pub(super) fn footprint_at(&self, peak: Requirements, labels: Labels) -> Footprint {
         let Requirements {
             mut requests,
             limits,
-        } = self.effective();
+        } = self.with_pod_level(peak);
         requests.add(&self.overhead);
         // A limit of zero means no limit, and overhead does not turn it into one.
         let limits = limits.map(|name, limit| {
@@ -172,7 +224,7 @@ impl PodShape {
         });
         let requests = requests
             .iter()
-            .filter(|(name, _)| name.is_charged_as_request());
+            .filter(|(name, _)| name.is_charged_as_request() || name.is_of_class());
         let limits = limits.iter().filter(|(name, _)| name.is_compute());
         let amounts = (requests.map(|(name, amount)| (name.prefixed("requests."), amount)))
             .chain(limits.map(|(name, amount)| (name.prefixed("limits."), amount)))
@@ -182,37 +234,14 @@ impl PodShape {
             best_effort: self.is_best_effort(),
             cross_namespace_affinity: self.cross_namespace_affinity,
             priority_class: self.priority_class.clone(),
+            constraints: self.constraints.clone(),
         });
         let footprint = Footprint::new(Cost::new(GroupResource::PODS, amounts, traits), labels);
         Footprint {
+            placement: self.placement.clone(),
             unspecified: self.unspecified(),
             ..footprint
         }
-    }
-
-    fn peak(&self, side: Side) -> ResourceList {
-        let mut running = ResourceList::default();
-        // The sidecars that have started so far, which run beside each later init container.
-        let mut sidecars = ResourceList::default();
-        let mut start_up = ResourceList::default();
-        for container in &self.containers {
-            let own = side(&container.resources);
-            match container.role {
-                Role::App => running.add(own),
-                Role::Sidecar => {
-                    running.add(own);
-                    sidecars.add(own);
-                    start_up.raise_to(&sidecars);
-                }
-                Role::Init => {
-                    let mut step = own.clone();
-                    step.add(&sidecars);
-                    start_up.raise_to(&step);
-                }
-            }
-        }
-        running.raise_to(&start_up);
-        running
     }
 
     fn is_best_effort(&self) -> bool {

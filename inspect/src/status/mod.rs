@@ -1,6 +1,7 @@
 //! `kquota status`: quotas as their status and their ledgers show them.
 
 mod members;
+mod pool;
 mod render;
 mod watch;
 mod workloads;

@@ -10,6 +10,7 @@ use kquota_ledger::{Holder, LedgerSpec};
 use serde::Serialize;
 
 use super::members;
+use super::pool::{self, PoolView};
 use super::watch::ValidQuota;
 
 /// How many namespaces and workloads are shown.
@@ -43,6 +44,8 @@ pub(super) struct QuotaView {
     members: Vec<MemberStatus>,
     #[serde(skip_serializing_if = "ResourceList::is_empty")]
     idle_floors: ResourceList,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_pool: Option<PoolView>,
     /// When the AppliedClusterQuota was written, if all this is from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     update_time: Option<String>,
@@ -132,6 +135,7 @@ impl QuotaView {
             member_count: status.member_count,
             members: Vec::new(),
             idle_floors: status.idle_floors.clone(),
+            node_pool: PoolView::of(quota, status),
             update_time: viewed_at.map(|time| time.to_string()),
             name: quota.name().clone(),
             enforcement: quota.enforcement(),
@@ -184,18 +188,21 @@ impl QuotaView {
             let bar = used.map_or("not counted".into(), |used| {
                 bar(used, reserved.unwrap_or_default(), hard)
             });
-            vec![
-                name.to_string(),
-                unknown(used),
-                unknown(reserved),
-                hard.to_string(),
-                bar,
-            ]
+            let mut row = vec![name.to_string(), unknown(used)];
+            if let Some(pool) = &self.node_pool {
+                row.extend(pool.cells(name).map(unknown));
+            }
+            row.extend([unknown(reserved), hard.to_string(), bar]);
+            row
         });
         if self.hard.is_empty() && self.member_count.is_some() {
             text += "  only its members are limited\n";
         } else {
-            let header = ["RESOURCE", "USED", "RESERVED", "HARD", "# USED, + RESERVED"];
+            let mut header = vec!["RESOURCE", "USED"];
+            if self.node_pool.is_some() {
+                header.extend(pool::COLUMNS);
+            }
+            header.extend(["RESERVED", "HARD", "# USED, + RESERVED"]);
             text += &table(&header, &rows.collect::<Vec<_>>());
         }
         text += &self.remarks();
@@ -215,7 +222,7 @@ impl QuotaView {
 
     /// The lines below the quota's own table.
     fn remarks(&self) -> String {
-        let mut text = String::new();
+        let mut text = String::from_iter(self.node_pool.iter().map(PoolView::remark));
         if !self.idle_floors.is_empty() {
             let line = format!("{} is kept for floors that are not used", self.idle_floors);
             let _ = writeln!(text, "  {}", printable(&line));

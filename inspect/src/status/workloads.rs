@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Served, Status};
-use kquota_evaluators::stored::evaluate;
-use kquota_evaluators::{Owner, Quota, ResourceList, weight};
+use kquota_evaluators::stored::evaluate_on;
+use kquota_evaluators::{Footprint, KubernetesVersion, Owner, Quota, ResourceList, Uid, weight};
 use serde_json::value::RawValue;
 
 use super::render::{LARGEST, WorkloadUsage};
 use crate::lists::in_order;
+use crate::surroundings;
 
 #[derive(Clone)]
 pub(super) struct Largest {
@@ -30,7 +31,9 @@ pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> 
     let mut namespaces: Vec<_> = in_use.map(|namespace| namespace.name.as_str()).collect();
     namespaces.extend(quota.name().namespace.as_deref());
 
-    let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
+    let version = or_note(api.kubernetes_version().await, &mut unread);
+    let quota = &quota.on(version);
+    let mut objects = Vec::new();
     for kind in quota.kinds() {
         let served = or_note(api.discover(&kind).await, &mut unread);
         let Some(served) = served.filter(|served| served.countable) else {
@@ -38,13 +41,27 @@ pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> 
         };
         let lists = namespaces
             .iter()
-            .map(|namespace| shares(api, quota, &served, namespace));
-        let lists: Vec<_> = in_order(lists).collect().await;
-        for (namespace, shares) in namespaces.iter().zip(lists) {
-            for (owner, share) in or_note(shares, &mut unread) {
-                totals.entry((namespace, owner)).or_default().add(&share);
-            }
+            .map(|namespace| list(api, version, &served, namespace));
+        for listed in in_order(lists).collect::<Vec<_>>().await {
+            objects.extend(or_note(listed, &mut unread));
         }
+    }
+
+    let classes = or_note(surroundings::device_classes(api, quota).await, &mut unread);
+    classes.charge_all(
+        objects
+            .iter_mut()
+            .map(|it| (&it.uid, &mut it.footprint.cost)),
+    );
+    // They come after the pods, so that a pod's node which is not among them has gone.
+    let mut nodes = or_note(surroundings::nodes(api, quota).await, &mut unread);
+    let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
+    for object in objects {
+        if let Some(node) = object.footprint.placement.scheduled_on() {
+            nodes.note_absent(node);
+        }
+        let total = totals.entry((object.namespace, object.owner)).or_default();
+        total.add(&quota.share_of(&object.footprint, &nodes));
     }
     let mut ranked: Vec<_> = totals
         .into_iter()
@@ -75,24 +92,36 @@ fn or_note<T: Default>(result: Result<T, kquota_client::Error>, unread: &mut Opt
     })
 }
 
-async fn shares(
+struct Listed<'n> {
+    namespace: &'n str,
+    uid: Uid,
+    owner: Owner,
+    footprint: Footprint,
+}
+
+async fn list<'n>(
     api: &ApiServer,
-    quota: &Quota,
+    version: KubernetesVersion,
     served: &Served,
-    namespace: &str,
-) -> Result<Vec<(Owner, ResourceList)>, kquota_client::Error> {
-    let share = |raw: &&RawValue| {
-        let (meta, object) = evaluate(&served.kind, raw, Timestamp::now()).ok()?;
+    namespace: &'n str,
+) -> Result<Vec<Listed<'n>>, kquota_client::Error> {
+    let read = |raw: &&RawValue| {
+        let (meta, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now()).ok()?;
         let owner = meta.owner().unwrap_or_else(|| Owner {
             kind: served.object_kind.clone(),
             name: meta.name.to_string(),
         });
-        Some((owner, quota.share(&object.cost, &object.labels)))
+        Some(Listed {
+            namespace,
+            uid: meta.uid,
+            owner,
+            footprint,
+        })
     };
-    let mut shares = Vec::new();
+    let mut objects = Vec::new();
     api.list(&served.collection(Some(namespace)), |page| {
-        shares.extend(page.iter().filter_map(share));
+        objects.extend(page.iter().filter_map(read));
     })
     .await?;
-    Ok(shares)
+    Ok(objects)
 }

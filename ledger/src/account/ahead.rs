@@ -54,8 +54,7 @@ impl Account {
         cached: &CachedQuota,
         name: &ResourceName,
     ) -> bool {
-        cached
-            .kind_of(name)
-            .is_some_and(|kind| self.trusts(context.view, cached, kind))
+        let mut kinds = cached.kinds_of(name).peekable();
+        kinds.peek().is_some() && kinds.all(|kind| self.trusts(context.view, cached, kind))
     }
 }

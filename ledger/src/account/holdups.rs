@@ -32,16 +32,11 @@ impl Account {
         let overdue = self.unmoving(context, OVERDUE);
         let mut turned_away = Vec::new();
         queue.retain(|queued| {
-            let Queued {
-                ticket,
-                request,
-                charge,
-                ..
-            } = *queued;
+            let Queued { ticket, charge, .. } = *queued;
             let need = Need::of(*queued, &self.reservations, context.view);
             let fits_beside = |held: &Draft| held.has_room(cached, &need, &Wanted::default());
             // A cache that is behind may still count what has gone.
-            if !self.trusts(context.view, cached, &request.object.kind) || fits_beside(&late) {
+            if !self.trusts_for(context.view, cached, *queued) || fits_beside(&late) {
                 return true;
             }
             let holdup =

@@ -238,6 +238,12 @@ impl Account {
         self.lists.covers(kind, cached.epoch) && self.caught_up(view, cached, kind)
     }
 
+    /// The same for all that a request asks for.
+    fn trusts_for(&self, view: &impl View, cached: &CachedQuota, queued: Queued) -> bool {
+        let mut kinds = cached.competing_kinds(&queued.request.object.kind, &queued.charge.amount);
+        kinds.all(|kind| self.trusts(view, cached, kind))
+    }
+
     /// Serves the queue from the room at hand, and asks the API server for whatever else is due.
     pub(crate) fn advance<'c>(
         &mut self,
@@ -265,19 +271,16 @@ impl Account {
         }
         actions.extend(self.write(context, &unserved, serial));
 
-        for Queued {
-            ticket, request, ..
-        } in unserved
-        {
+        for queued in unserved {
             let trusted = context
                 .enforced
-                .is_some_and(|cached| self.trusts(context.view, &cached, &request.object.kind));
+                .is_some_and(|cached| self.trusts_for(context.view, &cached, queued));
             let delay = if trusted && self.mirror.is_usable() {
                 Delay::InFlight
             } else {
                 Delay::Behind
             };
-            turns.push((ticket, Turn::Waiting(delay)));
+            turns.push((queued.ticket, Turn::Waiting(delay)));
         }
         turns
     }
@@ -292,10 +295,11 @@ impl Account {
         let Some(cached) = &context.counted else {
             return;
         };
-        let mut wanted: Vec<_> = unserved
-            .iter()
-            .map(|queued| (queued.request.object.kind.clone(), None))
-            .collect();
+        let mut wanted = Vec::new();
+        for queued in unserved {
+            let kinds = cached.competing_kinds(&queued.request.object.kind, &queued.charge.amount);
+            wanted.extend(kinds.map(|kind| (kind.clone(), None)));
+        }
         for (kind, abandoned_at) in
             self.mirror
                 .abandoned_kinds(context.replica, cached, context.now)

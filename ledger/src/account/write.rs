@@ -263,7 +263,7 @@ impl Account {
         spec
     }
 
-    /// Expire: takes out of abandoned holds every resource whose kind has been listed since.
+    /// Expire: takes out of abandoned holds every resource whose kinds have been listed since.
     /// Returns whether any went.
     fn remove_abandoned(&self, context: &Context<impl View>, ledger: &mut Ledger) -> bool {
         let Some(cached) = &context.counted else {
@@ -279,9 +279,8 @@ impl Account {
             // Seed: only a list from after the hold was abandoned raises `seen` past all that it
             // was spent on.
             let must_stay = |name: &ResourceName| {
-                cached
-                    .kind_of(name)
-                    .is_some_and(|kind| !self.lists.covers_since(kind, cached.epoch, since))
+                let mut kinds = cached.kinds_of(name);
+                kinds.any(|kind| !self.lists.covers_since(kind, cached.epoch, since))
             };
             let rest = hold.keeping(must_stay);
             if rest.is_empty() {

@@ -4,10 +4,10 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kquota_evaluators::cost::{self, PodShape};
+use kquota_evaluators::cost::{self, PodShape, Requirements};
 use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
 
-use super::{Defaults, Limits, Rejection, validation};
+use super::{Defaults, Limits, Rejection, pod_level, validation};
 use crate::{Template, inject};
 
 const PRIORITY_CLASSES: GroupResource =
@@ -29,18 +29,25 @@ impl Defaults<'_> {
         template: &Template,
         sidecars: &[PodShape],
     ) -> Result<PodShape, Rejection> {
-        let mut pod = template.shape.clone();
+        let mut pod = self.as_stored(template);
         // The API server applies its defaults again after a webhook, so a sidecar gets them too.
         for sidecars in sidecars {
             inject(sidecars, &mut pod);
         }
-        apply_api_defaults(&mut pod);
+        default_requests(&mut pod);
+        if !self.version.defaults_pod_level_last() {
+            pod_level::default_first(&mut pod);
+        }
         for limits in self.limit_ranges(namespace) {
             limits.apply_defaults(&mut pod);
         }
         self.resolve_priority(&mut pod, template.priority)?;
         let class_has_overhead =
             self.resolve_overhead(&mut pod, template.runtime_class.as_deref())?;
+        self.resolve_scheduling(&mut pod, template.runtime_class.as_deref())?;
+        if self.version.defaults_pod_level_last() {
+            pod_level::default_last(&mut pod);
+        }
 
         validation::pod(&pod, "spec")?;
         for limits in self.binding_limit_ranges(namespace) {
@@ -52,6 +59,20 @@ impl Defaults<'_> {
             return Err(Rejection::Forbidden(reason.into()));
         }
         Ok(pod)
+    }
+
+    /// A workload whose template is invalid as written is itself refused.
+    pub fn validate(&self, template: &Template) -> Result<(), Rejection> {
+        validation::pod(&self.as_stored(template), &template.field)
+    }
+
+    /// Without the fields that this version of the API server drops.
+    fn as_stored(&self, template: &Template) -> PodShape {
+        let mut pod = template.shape.clone();
+        if !self.version.has_pod_level_resources() {
+            pod.pod_level = None;
+        }
+        pod
     }
 
     /// What quota is asked about when this claim is created, unless that is rejected before.
@@ -134,10 +155,21 @@ impl Defaults<'_> {
         }
     }
 
+    fn resolve_scheduling(&self, pod: &mut PodShape, class: Option<&str>) -> Result<(), Rejection> {
+        match class.and_then(|class| self.runtime_classes.get(class)) {
+            Some((_, scheduling)) => pod.add_scheduling(scheduling).map_err(Rejection::Forbidden),
+            None => Ok(()),
+        }
+    }
+
     /// Returns whether the pod's class accounts for an overhead.
     fn resolve_overhead(&self, pod: &mut PodShape, class: Option<&str>) -> Result<bool, Rejection> {
         let Some(class) = class else { return Ok(false) };
-        match self.overheads.get(class).copied() {
+        match self
+            .runtime_classes
+            .get(class)
+            .map(|(overhead, _)| *overhead)
+        {
             None if self.unreadable.contains(&RUNTIME_CLASSES) => Ok(true),
             None => Err(Rejection::UnknownClass(format!(
                 "pod rejected: RuntimeClass {class:?} not found"
@@ -156,30 +188,10 @@ impl Defaults<'_> {
     }
 }
 
-/// A limit stands in for a missing request. At pod level, the containers' own requests come first.
-fn apply_api_defaults(pod: &mut PodShape) {
+/// A limit stands in for a missing request.
+fn default_requests(pod: &mut PodShape) {
     for container in &mut pod.containers {
-        container
-            .resources
-            .requests
-            .fill_from(&container.resources.limits);
-    }
-    let mut peak = pod.container_peak();
-    let Some(level) = pod
-        .pod_level
-        .as_mut()
-        .filter(|level| **level != Default::default())
-    else {
-        return;
-    };
-    peak.limits
-        .retain(|name, _| name.is_huge_pages() && level.requests.get(name).is_none());
-    level.limits.fill_from(&peak.limits);
-    if !level.limits.is_empty() {
-        peak.requests
-            .retain(|name, _| name.is_pod_level() && !name.is_huge_pages());
-        peak.requests.fill_from(&level.limits);
-        peak.requests.retain(|name, _| name.is_pod_level());
-        level.requests.fill_from(&peak.requests);
+        let Requirements { requests, limits } = &mut container.resources;
+        requests.fill_from(limits);
     }
 }

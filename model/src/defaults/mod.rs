@@ -2,14 +2,16 @@
 
 mod admit;
 mod limit_range;
+mod pod_level;
 mod rejection;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexMap;
+use k8s_openapi::api::node::v1::Scheduling;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kquota_evaluators::{GroupResource, ResourceList};
+use kquota_evaluators::{GroupResource, KubernetesVersion, ResourceList};
 
 pub use limit_range::Limits;
 pub use rejection::Rejection;
@@ -22,15 +24,17 @@ pub struct Defaults<'a> {
     priorities: BTreeMap<&'a str, i32>,
     /// The names among `priorities` that are marked as the global default.
     default_priorities: BTreeSet<&'a str>,
-    overheads: HashMap<&'a str, &'a ResourceList>,
+    /// Each RuntimeClass's overhead, and what it asks of a node.
+    runtime_classes: HashMap<&'a str, (&'a ResourceList, &'a Scheduling)>,
     /// Each with when it was created.
     default_storage_classes: BTreeMap<&'a str, Option<&'a Time>>,
     unreadable: BTreeSet<GroupResource>,
     waives_bounds: bool,
+    version: KubernetesVersion,
 }
 
 impl Default for Defaults<'_> {
-    /// Those of a new cluster.
+    /// Those of a new cluster of version 1.34.
     fn default() -> Self {
         Self {
             limit_ranges: HashMap::new(),
@@ -40,15 +44,24 @@ impl Default for Defaults<'_> {
             ]
             .into(),
             default_priorities: BTreeSet::new(),
-            overheads: HashMap::new(),
+            runtime_classes: HashMap::new(),
             default_storage_classes: BTreeMap::new(),
             unreadable: BTreeSet::new(),
             waives_bounds: false,
+            version: KubernetesVersion::default(),
         }
     }
 }
 
 impl<'a> Defaults<'a> {
+    /// Those of a new cluster of this version.
+    pub fn on(version: KubernetesVersion) -> Self {
+        Self {
+            version,
+            ..Self::default()
+        }
+    }
+
     /// Adds a LimitRange.
     pub fn add_limit_range(&mut self, namespace: &'a str, name: &'a str, limits: &'a Limits) {
         self.limit_ranges
@@ -68,8 +81,13 @@ impl<'a> Defaults<'a> {
     }
 
     /// Adds a RuntimeClass.
-    pub fn add_runtime_class(&mut self, name: &'a str, overhead: &'a ResourceList) {
-        self.overheads.insert(name, overhead);
+    pub fn add_runtime_class(
+        &mut self,
+        name: &'a str,
+        overhead: &'a ResourceList,
+        scheduling: &'a Scheduling,
+    ) {
+        self.runtime_classes.insert(name, (overhead, scheduling));
     }
 
     /// Adds a StorageClass. One that has not been `created` yet is newer than any.
@@ -91,6 +109,7 @@ impl<'a> Defaults<'a> {
         *self = Self {
             unreadable: std::mem::take(&mut self.unreadable),
             waives_bounds: self.waives_bounds,
+            version: self.version,
             ..other
         };
     }

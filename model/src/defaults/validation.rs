@@ -4,14 +4,6 @@ use kquota_evaluators::cost::{PodShape, Requirements, Role};
 use kquota_evaluators::{Quantity, ResourceList, ResourceName};
 
 use super::rejection::{Rejection, unless_any};
-use crate::Template;
-
-impl Template {
-    /// A workload whose template is invalid as written is itself refused.
-    pub fn validate(&self) -> Result<(), Rejection> {
-        pod(&self.shape, &self.field)
-    }
-}
 
 /// `spec` is where the pod's spec stands in its object.
 pub(super) fn pod(pod: &PodShape, spec: &str) -> Result<(), Rejection> {

@@ -7,7 +7,7 @@ use kquota_webhook::simulation::{Answer, CacheView, Pending, Review, Step, Write
 use serde_json::value::to_raw_value;
 
 use super::attempt::{Attempt, Commit};
-use super::model::{Change, Object, Time, Versions};
+use super::model::{Change, Object, Time, Versions, kubernetes_version};
 use super::replica::{Asking, Replica};
 use super::world::World;
 
@@ -64,7 +64,7 @@ impl World {
             let body = world.attempts[id].review().to_string();
             let write = Review::parse(body.as_bytes())
                 .unwrap()
-                .write(Default::default());
+                .write(kubernetes_version(), Default::default());
             world.decide(id, write.unwrap().unwrap());
         });
         id

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use kquota_evaluators::{
-    Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version, cost,
+    Enforcement, Footprint, GroupResource, KubernetesVersion, ObjectKey, Quota, ResourceList, Uid,
+    Version, cost,
 };
 use kquota_ledger::{Ledger, StoredLedger};
 use serde_json::{Map, Value, json};
@@ -29,7 +30,16 @@ pub(crate) const KINDS: [GroupResource; 5] = [
     LEDGERS,
 ];
 
-/// A pod or a ConfigMap.
+pub(crate) const CLAIMS: GroupResource = GroupResource::RESOURCE_CLAIMS;
+/// The one resource that is counted from two kinds.
+const DEVICES: &str = "deviceclass.resource.kubernetes.io/gpu";
+
+/// Every kind that a replica watches.
+pub(crate) fn watched_kinds() -> impl Iterator<Item = GroupResource> {
+    KINDS.into_iter().chain([CLAIMS])
+}
+
+/// A pod, a ConfigMap or a ResourceClaim. A pod or a claim asks for as many devices as `cpu` says.
 #[derive(Clone, Debug)]
 pub(crate) struct Object {
     pub key: ObjectKey,
@@ -40,7 +50,11 @@ pub(crate) struct Object {
 }
 
 fn pod_spec(cpu: usize) -> Value {
-    json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu.to_string()}}}]})
+    json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu.to_string(), DEVICES: cpu.to_string()}}}]})
+}
+
+fn claim_spec(devices: usize) -> Value {
+    json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": devices}}]}})
 }
 
 impl Object {
@@ -54,6 +68,8 @@ impl Object {
         }});
         if self.key.kind == GroupResource::PODS {
             object["spec"] = pod_spec(self.cpu);
+        } else if self.key.kind == CLAIMS {
+            object["spec"] = claim_spec(self.cpu);
         }
         object
     }
@@ -89,6 +105,8 @@ pub(crate) struct Spec {
     pub batch_only: bool,
     pub enforcement: Enforcement,
     pub shares: Option<Shares>,
+    /// The limit on devices, if it has one.
+    pub devices: Option<u64>,
 }
 
 impl Spec {
@@ -100,18 +118,23 @@ impl Spec {
             batch_only: false,
             enforcement: Enforcement::Deny,
             shares: None,
+            devices: None,
         }
     }
 
     /// It selects the namespaces that have its UID as a label.
     fn to_json(self, uid: &Uid) -> Value {
-        json!({
+        let mut spec = json!({
             "namespaceSelector": {"matchLabels": {uid.as_str(): "member"}},
             "objectSelector": self.batch_only.then(|| json!({"matchLabels": {"tier": "batch"}})),
             "hard": {"cpu": self.cpu.to_string(), "pods": self.count.to_string(), "configmaps": self.count.to_string()},
             "enforcement": self.enforcement,
             "shares": self.shares.map(Shares::to_json),
-        })
+        });
+        if let Some(devices) = self.devices {
+            spec["hard"][format!("requests.{DEVICES}")] = json!(devices.to_string());
+        }
+        spec
     }
 
     fn to_quota(self, uid: &Uid) -> Quota {
@@ -120,7 +143,13 @@ impl Spec {
             &serde_json::from_value(self.to_json(uid)).unwrap(),
         )
         .unwrap()
+        .on(kubernetes_version())
     }
+}
+
+/// One that charges devices as requests.
+pub(crate) fn kubernetes_version() -> KubernetesVersion {
+    "1.36".parse().unwrap()
 }
 
 /// How far the changes to quotas and to namespaces have got.
@@ -199,8 +228,13 @@ impl Budget {
         if !self.namespaces.contains(object.key.namespace.as_str()) {
             return ResourceList::default();
         }
-        self.quota
-            .share(&object.footprint().cost, &object.footprint().labels)
+        let Footprint { cost, labels, .. } = object.footprint();
+        let mut share = self.quota.share(cost, labels);
+        // A claim is taken as a pod of its size, and charged only that pod's devices.
+        if object.key.kind == CLAIMS {
+            share.retain(|name, _| name.as_str().ends_with(DEVICES));
+        }
+        share
     }
 
     fn recount(&mut self, objects: &BTreeMap<ObjectKey, Object>) {

@@ -7,7 +7,7 @@ use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{Desk, Ticket};
 use kquota_webhook::simulation::{Pending, Write};
 
-use super::model::{KINDS, Time, Versions};
+use super::model::{Time, Versions, kubernetes_version, watched_kinds};
 
 pub(crate) struct Replica {
     pub desk: Desk,
@@ -40,10 +40,14 @@ pub(crate) struct Watch {
 
 impl Replica {
     pub(crate) fn new(name: String) -> Self {
+        let mut cache = Replay::default();
+        cache.learn_version(kubernetes_version());
         Self {
             desk: Desk::new(name),
-            cache: Replay::default(),
-            watches: KINDS.map(|kind| (kind, Watch::default())).into(),
+            cache,
+            watches: watched_kinds()
+                .map(|kind| (kind, Watch::default()))
+                .collect(),
             asking: BTreeMap::new(),
             alive: true,
             paused_until: 0,

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::admission::DEADLINE;
 use super::model::{
-    Budget, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time,
+    Budget, CLAIMS, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time,
 };
 use super::script::key;
 use super::shares::{Shares, Team};
@@ -73,10 +73,18 @@ const CHANGES_OF_EPOCH: &[Fault] = {
     ]
 };
 
-fn random_spec(rng: &mut fastrand::Rng) -> Spec {
+/// Whether a storm has claims, and quotas on the devices that they and pods compete for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Devices {
+    Without,
+    With,
+}
+
+fn random_spec(rng: &mut fastrand::Rng, devices: Devices) -> Spec {
     let cpu = rng.choice([4, 6, 12, 30]).unwrap();
     Spec {
         cpu,
+        devices: (devices == Devices::With).then_some(cpu),
         shares: rng.bool().then(|| Shares::random(rng, cpu)),
         count: rng.choice([3, 8, 30]).unwrap(),
         batch_only: rng.u8(0..4) == 0,
@@ -90,9 +98,9 @@ fn random_spec(rng: &mut fastrand::Rng) -> Spec {
 
 /// Namespaces differ in their quotas, and some have none. Most requests go to `a`, which most
 /// quotas cover.
-fn random_budget(rng: &mut fastrand::Rng, index: usize) -> Budget {
+fn random_budget(rng: &mut fastrand::Rng, index: usize, devices: Devices) -> Budget {
     let uid = format!("{}-{index}", rng.u8(..));
-    let spec = random_spec(rng);
+    let spec = random_spec(rng, devices);
     let namespaces = NAMESPACES
         .into_iter()
         .filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
@@ -120,7 +128,7 @@ impl World {
         }
     }
 
-    fn client_step(&mut self, names: u8) {
+    fn client_step(&mut self, names: u8, devices: Devices) {
         let replica = self.random_replica();
         let delay = self.commit_delay();
         let size = (
@@ -145,6 +153,8 @@ impl World {
             _ => {
                 let kind = if self.rng.u8(0..6) == 0 {
                     CONFIG_MAPS
+                } else if devices == Devices::With && self.rng.bool() {
+                    CLAIMS
                 } else {
                     GroupResource::PODS
                 };
@@ -183,10 +193,12 @@ impl World {
         }
     }
 
-    fn fault(&mut self, fault: Fault) {
+    fn fault(&mut self, fault: Fault, devices: Devices) {
         let replica = self.random_replica();
         let quota = self.rng.usize(..self.state.budgets.len());
-        let kind = if self.rng.bool() {
+        let kind = if devices == Devices::With && self.rng.u8(0..3) == 0 {
+            CLAIMS
+        } else if self.rng.bool() {
             GroupResource::PODS
         } else {
             self.rng.choice(KINDS).unwrap()
@@ -200,12 +212,12 @@ impl World {
             Fault::Stop => self.on(replica, 0, move |world| world.tell(replica, Event::Stop)),
             Fault::Pause => self.replicas[replica].paused_until = self.now + duration,
             Fault::EditQuota => {
-                let spec = random_spec(&mut self.rng);
+                let spec = random_spec(&mut self.rng, devices);
                 self.store(Change::Quota(quota, spec));
             }
             Fault::EditInARush => {
                 self.rush(replica, 2);
-                let spec = random_spec(&mut self.rng);
+                let spec = random_spec(&mut self.rng, devices);
                 self.store(Change::Quota(quota, spec));
                 self.rush(replica, 1_000);
             }
@@ -281,9 +293,13 @@ impl World {
 
 /// Runs one seed, and returns how many requests were admitted.
 fn storm(seed: u64) -> Result<usize, String> {
+    storm_of(Devices::Without, seed)
+}
+
+pub(crate) fn storm_of(devices: Devices, seed: u64) -> Result<usize, String> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let budgets = (0..rng.usize(1..=3))
-        .map(|index| random_budget(&mut rng, index))
+        .map(|index| random_budget(&mut rng, index, devices))
         .collect();
     let mut world = World::new(seed, rng.usize(1..=5), budgets);
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
@@ -294,9 +310,9 @@ fn storm(seed: u64) -> Result<usize, String> {
         .unwrap();
     for _ in 0..100 {
         if rng.u8(0..one_in) == 0 {
-            world.fault(*rng.choice(faults).unwrap());
+            world.fault(*rng.choice(faults).unwrap(), devices);
         } else {
-            world.client_step(names);
+            world.client_step(names, devices);
         }
         world.run(match rng.u8(0..50) {
             0 => rng.u64(40_000..60_000),

@@ -7,7 +7,7 @@ use kquota_ledger::Event;
 use kquota_webhook::simulation::event_of;
 use serde_json::value::to_raw_value;
 
-use super::model::{Change, KINDS, LEDGERS, Time};
+use super::model::{Change, LEDGERS, Time, watched_kinds};
 use super::world::World;
 
 impl World {
@@ -20,7 +20,7 @@ impl World {
 
     /// As a replica starts.
     pub(crate) fn list_everything(&mut self, replica: usize) {
-        for kind in KINDS {
+        for kind in watched_kinds() {
             self.begin_list(replica, &kind);
             self.end_list(replica, &kind, self.version());
         }

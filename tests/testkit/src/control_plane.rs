@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::process::{tool_in, tools_of};
 use crate::{Client, Process, eventually, free_port, tool};
 
 /// Whether the API server runs its own ResourceQuota admission plugin.
@@ -16,6 +17,17 @@ pub enum InTree {
     On,
     /// So that only kquota refuses.
     Off,
+}
+
+/// How a cluster differs from the usual one.
+#[derive(Clone, Copy, Default)]
+pub struct Variant {
+    /// Another release of Kubernetes, such as `1.30.3`.
+    pub version: Option<&'static str>,
+    /// For each of its programs, as `--feature-gates` takes them.
+    pub feature_gates: &'static str,
+    /// The API server's `--runtime-config`.
+    pub apis: &'static str,
 }
 
 /// A cluster on loopback, which ends when this is dropped.
@@ -33,6 +45,7 @@ pub struct ControlPlane {
 struct Settings {
     folder: TempDir,
     in_tree: InTree,
+    variant: Variant,
     token: String,
     etcd_url: String,
     port: u16,
@@ -41,6 +54,11 @@ struct Settings {
 impl ControlPlane {
     /// Starts without controllers.
     pub async fn start(in_tree: InTree) -> Self {
+        Self::start_as(Variant::default(), in_tree).await
+    }
+
+    /// As [`Self::start`], for another version or with other features.
+    pub async fn start_as(variant: Variant, in_tree: InTree) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let token = format!("{:032x}", fastrand::u128(..));
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
@@ -73,6 +91,7 @@ impl ControlPlane {
         let settings = Settings {
             folder,
             in_tree,
+            variant,
             token,
             etcd_url,
             port: free_port(),
@@ -106,7 +125,7 @@ impl ControlPlane {
     }
 
     fn spawn_controllers(&self, controllers: &str, flags: &[&str]) -> Process {
-        let mut command = tool("kube-controller-manager");
+        let mut command = self.settings.program("kube-controller-manager");
         command
             .current_dir(self.folder())
             .arg("--kubeconfig")
@@ -129,9 +148,13 @@ impl ControlPlane {
 
     /// Runs kube-scheduler until the result is dropped.
     pub fn scheduler(&self) -> Process {
-        let mut command = tool("kube-scheduler");
+        let mut command = self.settings.program("kube-scheduler");
         command.arg("--kubeconfig").arg(&self.kubeconfig);
-        command.args(["--secure-port=0", "--leader-elect=false"]);
+        command.args([
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=500",
+        ]);
         Process::spawn(&mut command, self.folder().join("scheduler.log"))
     }
 
@@ -255,13 +278,23 @@ impl ControlPlane {
 }
 
 impl Settings {
+    fn program(&self, name: &str) -> Command {
+        let mut command = match self.variant.version {
+            Some(version) => tool_in(&tools_of(version), name),
+            None => tool(name),
+        };
+        command.args(["--feature-gates", self.variant.feature_gates]);
+        command
+    }
+
     async fn api_server(&self, port: u16) -> (Process, PathBuf, Client) {
         let disabled = if self.in_tree == InTree::On {
             "ServiceAccount"
         } else {
             "ServiceAccount,ResourceQuota"
         };
-        let mut command = tool("kube-apiserver");
+        let mut command = self.program("kube-apiserver");
+        command.args(["--runtime-config", self.variant.apis]);
         command.current_dir(&self.folder).args([
             "--etcd-servers",
             &self.etcd_url,

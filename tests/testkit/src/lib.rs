@@ -22,7 +22,7 @@ pub mod webhook;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Refused};
-pub use control_plane::{ControlPlane, InTree};
+pub use control_plane::{ControlPlane, InTree, Variant};
 use kquota_evaluators::{Quantity, ResourceList};
 pub use link::Link;
 pub use peak::Peak;

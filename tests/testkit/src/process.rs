@@ -20,8 +20,17 @@ pub fn repository() -> &'static Path {
 
 /// One of the programs that `scripts/test-tools` finds or installs.
 pub fn tool(name: &str) -> Command {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| folder_from("scripts/test-tools"));
-    let mut command = Command::new(FOLDER.join(name));
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| folder_from("scripts/test-tools", &[]));
+    tool_in(&FOLDER, name)
+}
+
+/// The folder with the programs of another release of Kubernetes, such as `1.30.3`.
+pub(crate) fn tools_of(version: &str) -> PathBuf {
+    folder_from("scripts/test-tools", &[version])
+}
+
+pub(crate) fn tool_in(folder: &Path, name: &str) -> Command {
+    let mut command = Command::new(folder.join(name));
     command
         .current_dir(repository())
         .env("KUBECONFIG", "/dev/null");
@@ -30,11 +39,12 @@ pub fn tool(name: &str) -> Command {
 
 /// The folder with the last release's `bin/kquota`, `manifests` and `charts`.
 pub fn released() -> PathBuf {
-    folder_from("scripts/released-binary")
+    folder_from("scripts/released-binary", &[])
 }
 
-fn folder_from(script: &str) -> PathBuf {
+fn folder_from(script: &str, arguments: &[&str]) -> PathBuf {
     let output = Command::new(repository().join(script))
+        .args(arguments)
         .stderr(Stdio::inherit())
         .output()
         .unwrap();

@@ -1,7 +1,9 @@
 //! The quotas that a write is asked about, and the member of each that it comes from.
 
+use std::borrow::Cow;
+
 use kquota_controller::{Cache, Tracked};
-use kquota_evaluators::{Demand, Member, Standing, Uid, demands};
+use kquota_evaluators::{Footprint, Member, ObjectKey, PlacedDemand, Standing, Uid};
 
 use super::review::Write;
 
@@ -28,7 +30,7 @@ impl<'c> Asked<'c> {
     }
 }
 
-pub(super) type QuotaDemand<'c> = Demand<'c, Asked<'c>>;
+pub(super) type QuotaDemand<'c> = PlacedDemand<'c, Asked<'c>>;
 
 /// What a write asks of each quota of its namespace.
 pub(super) fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand<'c>> {
@@ -36,11 +38,22 @@ pub(super) fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand
     let quotas = covering
         .filter_map(|uid| Asked::new(cache, uid, write))
         .map(|asked| (asked, &**asked.tracked.quota()));
-    let old = write.old.as_ref().map(|(old, _)| old);
+    let new = as_charged(cache, &write.object, &write.new);
+    let old = write.old.as_ref();
+    let old = old.map(|(old, _)| as_charged(cache, &write.object, old));
     let of_member = |demand: QuotaDemand<'c>| {
         let member = demand.key.member;
         demand.of_member(member)
     };
-    let all = demands(quotas, &write.new, old);
+    let all = PlacedDemand::all(quotas, &new, old.as_deref(), cache.nodes());
     all.into_iter().filter_map(of_member).collect()
+}
+
+/// A claim's cost depends on other objects.
+fn as_charged<'f>(cache: &Cache, key: &ObjectKey, object: &'f Footprint) -> Cow<'f, Footprint> {
+    let mut object = Cow::Borrowed(object);
+    if let Some(cost) = cache.cost_of_claim(key, &object.cost) {
+        object.to_mut().cost = cost;
+    }
+    object
 }

@@ -6,10 +6,13 @@
     expect(unreachable_pub, reason = "public for the simulation")
 )]
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use kquota_controller::{Cache, Observation, Reason, Tracked};
-use kquota_evaluators::{Demand, Denial, Epoch, FailurePolicy, Refusal, Uid};
+use kquota_controller::{Cache, Observation, Reason, Tracked, Unobserved};
+use kquota_evaluators::{
+    Denial, Epoch, FailurePolicy, Limit, PlacedDemand, Quota, Refusal, ResourceName, Uid,
+};
 use kquota_ledger::{Charge, Delay, Holder, Holdup, Outcome, Request};
 
 use super::answer::{Answer, Delayed, Remarks};
@@ -90,12 +93,12 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         return Step::FetchNamespace;
     }
 
-    let demands = demands_of(cache, write);
-    if let Some(step) = unless_synced(cache, write, &demands) {
+    let mut demands = demands_of(cache, write);
+    if let Some(step) = unless_synced(cache, write, &mut demands) {
         return step;
     }
 
-    let denial = Demand::first_denial(&demands, Asked::standing);
+    let denial = PlacedDemand::first_denial(&demands, Asked::standing);
     let fits = denial.is_none();
     // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A
     // dry run has no ledger to ask.
@@ -106,7 +109,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     }
 
     let if_admitted = Decision::admitted(&demands);
-    let charges = charges(demands);
+    let charges = charges(&demands);
     // Admit: a dry run reserves nothing.
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
@@ -119,28 +122,62 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     })
 }
 
-/// Unobserved is not zero: what becomes of a write whose kind has no known usage. `None` if it has
-/// one.
-fn unless_synced(cache: &Cache, write: &Write, demands: &[QuotaDemand]) -> Option<Step> {
+/// Unobserved is not zero: what becomes of a write that concerns some usage which is not known.
+/// `None` if it can go on, without its demands on the quotas that then admit it.
+fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -> Option<Step> {
     let kind = &write.object.kind;
-    let strictest = demands.iter().find(|demand| demand.quota.fails_closed());
-    let step = match (cache.observation(kind), strictest) {
-        (Observation::Synced, _) => return None,
-        (Observation::Unwatched(Reason::NotCountable), _) | (_, None) => {
-            Step::Decided(Decision::allowed())
+    if *cache.observation(kind) == Observation::Unwatched(Reason::NotCountable) {
+        return Some(Step::Decided(Decision::allowed()));
+    }
+    let mut failing_open = Vec::new();
+    for uid in cache.quotas_of(&write.object.namespace) {
+        let Some(quota) = cache.quota(uid).map(Tracked::quota) else {
+            continue;
+        };
+        let demand = demands.iter().find(|demand| demand.key.uid == uid);
+        let limits = limits_concerned(quota, write, demand);
+        let mut unobserved = limits.clone().filter_map(|it| cache.unobserved(quota, it));
+        let Some(unobserved) = unobserved.next() else {
+            continue;
+        };
+        if !quota.fails_closed() {
+            failing_open.push(uid);
+            continue;
         }
-        (Observation::Denied(reason), Some(demand)) => {
-            Step::Decided(Decision::uncounted(write, demand, reason))
-        }
-        (Observation::Syncing(reason) | Observation::Unwatched(reason), Some(_)) => {
+        let Unobserved {
+            kind,
+            reason,
+            since,
+            ..
+        } = unobserved;
+        return Some(if let Reason::Forbidden(_) = reason {
+            let names = limits.map(|limit| &limit.name).collect();
+            Step::Decided(Decision::uncounted(write, uid, quota, names, reason))
+        } else {
             Step::Behind(Behind {
                 reason: format!("{kind} are not counted yet: {reason}"),
-                is_catching_up: *reason != Reason::NotServed
-                    && cache.unchanged_for(Some(kind)) < CATCHING_UP,
+                is_catching_up: *reason != Reason::NotServed && since < CATCHING_UP,
             })
-        }
-    };
-    Some(step)
+        });
+    }
+    demands.retain(|demand| !failing_open.contains(&demand.key.uid));
+    None
+}
+
+/// The limits whose usage must be known to answer a write.
+fn limits_concerned<'q>(
+    quota: &'q Quota,
+    write: &'q Write,
+    demand: Option<&'q QuotaDemand>,
+) -> impl Iterator<Item = &'q Limit> + Clone {
+    quota.limits().iter().filter(move |limit| {
+        let is_asked_for = demand.is_some_and(|demand| demand.amount.get(&limit.name).is_some());
+        // Never over: while its classes are not known, a claim only seems to ask for nothing.
+        let may_be_asked_for = limit.needs_device_classes()
+            && limit.kind == write.object.kind
+            && quota.matches(&write.new.cost, &write.new.labels);
+        is_asked_for || may_be_asked_for
+    })
 }
 
 /// The quotas of a namespace, each with its epoch if it is enforced.
@@ -155,7 +192,7 @@ fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
 }
 
 /// Reserve: what the write adds to each quota that can refuse it.
-fn charges(demands: Vec<QuotaDemand>) -> Vec<Charge> {
+fn charges(demands: &[QuotaDemand]) -> Vec<Charge> {
     let mut charges = Vec::new();
     for demand in demands {
         let Asked { uid, tracked, .. } = demand.key;
@@ -163,7 +200,7 @@ fn charges(demands: Vec<QuotaDemand>) -> Vec<Charge> {
             charges.push(Charge {
                 quota: uid.clone(),
                 epoch: tracked.epoch(),
-                amount: demand.amount,
+                amount: demand.amount.clone(),
             });
         }
     }
@@ -196,7 +233,7 @@ impl Pending {
         match outcome {
             Outcome::Admitted => self.unless_outdated(cache, write),
             Outcome::Outdated => None,
-            Outcome::Refused(quota, refusal) => self.refused(cache, write, &quota, refusal),
+            Outcome::Refused(quota, refusal) => Self::refused(cache, write, &quota, refusal),
             Outcome::Delayed(..) if fails_open => Some(self.if_admitted),
             Outcome::Delayed(quota, delay) => {
                 Decision::delayed(cache, write, &quota, delay, holdup)
@@ -204,23 +241,17 @@ impl Pending {
         }
     }
 
-    /// An [`Outcome`] has only Kubernetes' words, so a quota with shares is asked again which of
-    /// its limits it was. `None` if room has come free since.
-    fn refused(
-        &self,
-        cache: &Cache,
-        write: &Write,
-        quota: &Uid,
-        refusal: Refusal,
-    ) -> Option<Decision> {
-        let denial = match Asked::new(cache, quota, write) {
-            Some(asked) if asked.tracked.quota().shares().is_some() => {
-                let charge = self.charges.iter().find(|charge| charge.quota == *quota)?;
-                asked.standing().denial(&charge.amount)?
-            }
-            _ => refusal.into(),
-        };
-        Some(Decision::refused(write, quota, denial))
+    /// An [`Outcome`] has only Kubernetes' words, so a quota with shares or a node pool is asked
+    /// again for the rest. `None` if room has come free since.
+    fn refused(cache: &Cache, write: &Write, uid: &Uid, refusal: Refusal) -> Option<Decision> {
+        let says_more = |quota: &Quota| quota.shares().is_some() || quota.node_pool().is_some();
+        if !cache.quota(uid).is_some_and(|it| says_more(it.quota())) {
+            return Some(Decision::refused(write, uid, refusal.into()));
+        }
+        let demands = demands_of(cache, write);
+        let demand = demands.iter().find(|demand| demand.key.uid == uid)?;
+        let denial = demand.denial(&demand.key.standing())?;
+        Some(Decision::refused(write, uid, denial))
     }
 
     /// Grow: all or none. A quota that came to cover the write while it waited, or to deny, was not
@@ -282,16 +313,22 @@ impl Decision {
         }
     }
 
-    fn uncounted(write: &Write, demand: &QuotaDemand, reason: &Reason) -> Self {
-        let quota = &demand.quota.name().name;
-        let names: Vec<_> = demand.amount.names().map(ToString::to_string).collect();
+    fn uncounted(
+        write: &Write,
+        uid: &Uid,
+        quota: &Quota,
+        names: BTreeSet<&ResourceName>,
+        reason: &Reason,
+    ) -> Self {
+        let quota = &quota.name().name;
+        let names: Vec<_> = names.into_iter().map(ResourceName::as_str).collect();
         let reason = format!(
             "status unknown for quota: {quota}, resources: {}: {reason}",
             names.join(",")
         );
         Self {
             answer: Answer::forbidden(write, &reason),
-            incidents: vec![(demand.key.uid.clone(), Incident::Uncounted(reason))],
+            incidents: vec![(uid.clone(), Incident::Uncounted(reason))],
         }
     }
 

@@ -6,9 +6,9 @@
 )]
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_controller::{Meta, evaluate};
 use kquota_evaluators::cost::Evaluator;
-use kquota_evaluators::{Footprint, GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::stored::{Meta, evaluate_on};
+use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ObjectKey, Uid, Version};
 use kquota_ledger::{Ledger, Workload};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -120,7 +120,11 @@ impl<'a> Review<'a> {
     }
 
     /// `None` for a request that cannot raise any charge.
-    pub fn write(&self, now: Timestamp) -> Result<Option<Write>, String> {
+    pub fn write(
+        &self,
+        version: KubernetesVersion,
+        now: Timestamp,
+    ) -> Result<Option<Write>, String> {
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
         let kind = GroupResource::new(&self.resource.group, &self.resource.resource);
         let raising = kind
@@ -143,7 +147,7 @@ impl<'a> Review<'a> {
             .ok_or("the request has no namespace")?;
         let read = |field: &str, object: Option<&RawValue>| {
             let object = object.ok_or_else(|| format!("the request has no {field}"))?;
-            evaluate(&kind, object, now)
+            evaluate_on(version, &kind, object, now)
                 .map_err(|error| format!("cannot read {field} as {kind}: {error}"))
         };
         let (meta, new) = read("object", self.object)?;
@@ -153,6 +157,7 @@ impl<'a> Review<'a> {
             if subresource == "status" {
                 // Status reports what has already happened, so only its relabelling can be refused.
                 footprint.cost = new.cost.clone();
+                footprint.placement = new.placement.clone();
             }
             // An update of an object that was never stored creates it.
             old = meta.version().map(|version| (footprint, version));

@@ -121,7 +121,8 @@ async fn answer(
         if review.is_probe(&service.admission.handle.settings().namespace) {
             return Ok(respond(Answer::ProbeArrived, &review.uid));
         }
-        (review.uid.clone(), review.write(Timestamp::now()))
+        let version = service.admission.handle.read().kubernetes_version();
+        (review.uid.clone(), review.write(version, Timestamp::now()))
     };
     let answer = match write {
         Ok(Some(write)) => service.admission.decide(write, call).await,

@@ -119,8 +119,8 @@ impl Renderer<'_> {
             for operation in [Operation::Create, Operation::Update] {
                 let mut webhook = self.named(operation.webhook_name(index), stored);
                 let mut rules = rules::for_webhook(operation, &entry.interests);
-                if operation == Operation::Update && self.earlier_release == EarlierRelease::Gone {
-                    rules.extend(rules::for_subresources(&entry.interests));
+                if self.earlier_release == EarlierRelease::Gone {
+                    rules.extend(rules::later_rules(operation, &entry.interests));
                 }
                 webhook.rules = (!rules.is_empty()).then_some(rules);
                 webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));

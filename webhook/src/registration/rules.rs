@@ -46,9 +46,7 @@ pub(super) type Interests = BTreeMap<GroupResource, Interest>;
 pub(super) fn can_raise_a_charge() -> String {
     let mut alternatives = vec![LABELS_CHANGED.to_owned()];
     for evaluator in EVALUATORS {
-        let Some(condition) = evaluator.raising_condition() else {
-            continue;
-        };
+        let condition = evaluator.raising_condition();
         let kind = evaluator.resource();
         let is_group = format!("request.resource.group == '{}'", kind.group());
         let is_resource = format!("request.resource.resource == '{}'", kind.resource());
@@ -65,18 +63,43 @@ pub(super) fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<Rule
         .collect()
 }
 
-/// The rules for further subresources, which the first release would remove.
-pub(super) fn for_subresources(interests: &Interests) -> Vec<RuleWithOperations> {
+/// The rules that the first release does not know, and would remove.
+pub(super) fn later_rules(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
     let mut rules = Vec::new();
-    for kind in interests.keys() {
-        for subresource in raising_subresources(kind) {
-            if *subresource != IN_ITS_KINDS_RULE {
-                let resource = format!("{}/{subresource}", kind.resource());
-                rules.push(rule_on(kind, "UPDATE", vec![resource]));
+    for (kind, interest) in interests {
+        let mut own = Vec::from_iter(rule(webhook, kind, *interest));
+        let known_to_first_release = own.len();
+        if webhook == Operation::Update {
+            let mut resources = Vec::new();
+            if own.is_empty() && kind.has_evaluator() {
+                resources.push(kind.resource().to_owned());
+            }
+            let subresources = raising_subresources(kind).iter();
+            let further = subresources.filter(|name| **name != IN_ITS_KINDS_RULE);
+            resources.extend(further.map(|name| format!("{}/{name}", kind.resource())));
+            if !resources.is_empty() {
+                own.push(rule_on(kind, "UPDATE", resources));
             }
         }
+        rules.extend(
+            own.iter()
+                .filter_map(|rule| at_earlier_versions(kind, rule)),
+        );
+        rules.extend(own.into_iter().skip(known_to_first_release));
     }
     rules
+}
+
+/// The same rule for a cluster that does not serve the version which that names.
+fn at_earlier_versions(
+    kind: &GroupResource,
+    rule: &RuleWithOperations,
+) -> Option<RuleWithOperations> {
+    let versions = kind.evaluator()?.earlier_versions();
+    (!versions.is_empty()).then(|| RuleWithOperations {
+        api_versions: Some(versions.iter().map(ToString::to_string).collect()),
+        ..rule.clone()
+    })
 }
 
 fn raising_subresources(kind: &GroupResource) -> &'static [&'static str] {
@@ -98,11 +121,8 @@ fn rule(
     match interest {
         // A write to the status can change labels too.
         Interest::SpecAndLabels => resources.push(format!("{name}/status")),
-        Interest::Spec
-            if kind
-                .evaluator()
-                .and_then(Evaluator::raising_condition)
-                .is_some() => {}
+        // The first release has no rule for updates of claims, so theirs is among the later ones.
+        Interest::Spec if kind.has_evaluator() && *kind != GroupResource::RESOURCE_CLAIMS => {}
         Interest::Spec => return None,
     }
     if raising_subresources(kind).contains(&IN_ITS_KINDS_RULE) {

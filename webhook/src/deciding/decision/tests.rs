@@ -52,7 +52,7 @@ fn create(namespace: &str, cpu: Option<&str>) -> Write {
             .to_string();
     Review::parse(body.as_bytes())
         .unwrap()
-        .write(Default::default())
+        .write(Default::default(), Default::default())
         .unwrap()
         .unwrap()
 }

@@ -1,0 +1,196 @@
+//! Nodes, whose labels decide which pools a bound pod is charged to.
+
+use std::collections::{HashMap, HashSet};
+
+use kquota_evaluators::{Labels, NodePool, Nodes, ObjectKey, Uid};
+use smol_str::SmolStr;
+
+use super::tracked::Usage;
+use super::{Cache, Object};
+
+/// It is empty unless nodes are being watched.
+#[derive(Default)]
+pub(super) struct NodeCache {
+    pub(super) known: Nodes,
+    /// Deleted nodes that objects still name. They keep their labels until none does, so that a
+    /// node that goes away raises no charge.
+    departed: HashSet<SmolStr>,
+    /// The objects that name each node, whether or not it is known.
+    naming: HashMap<SmolStr, HashSet<ObjectKey>>,
+}
+
+impl Cache {
+    /// The nodes, as far as they are known. They are watched only while some quota has a pool.
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes.known
+    }
+
+    pub(crate) fn needs_nodes(&self) -> bool {
+        self.quotas().any(|quota| quota.node_pool().is_some())
+    }
+
+    /// Those that exist.
+    pub(crate) fn node_names(&self) -> Vec<SmolStr> {
+        self.present_nodes().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// How many nodes a pool has.
+    pub(crate) fn size_of(&self, pool: &NodePool) -> usize {
+        let present = self.present_nodes();
+        present.filter(|(_, labels)| pool.contains(labels)).count()
+    }
+
+    fn present_nodes(&self) -> impl Iterator<Item = (&SmolStr, &Labels)> {
+        let known = self.nodes.known.iter();
+        known.filter(|(name, _)| !self.nodes.departed.contains(*name))
+    }
+
+    /// The nodes that something was scheduled on, and that the watch has not shown. Either it is
+    /// behind, or they were deleted before it began.
+    pub(crate) fn missing_nodes(&self) -> Vec<SmolStr> {
+        let known = &self.nodes.known;
+        let is_unknown = |name: &str| known.labels_of(name).is_none() && !known.is_gone(name);
+        let mut missing = Vec::new();
+        for (name, keys) in &self.nodes.naming {
+            let mut objects = keys.iter().filter_map(|key| self.object(key));
+            if is_unknown(name) && objects.any(|it| it.placement.scheduled_on() == Some(name)) {
+                missing.push(name.clone());
+            }
+        }
+        missing
+    }
+
+    pub(crate) fn start_following_nodes(&mut self) {
+        self.start_lookup(Nodes::KIND);
+        for (kind, objects) in &self.kinds {
+            for (key, object) in objects.iter(kind) {
+                self.nodes.index(&key, object);
+            }
+        }
+    }
+
+    pub(crate) fn stop_following_nodes(&mut self) {
+        self.stop_lookup(&Nodes::KIND);
+        // A quota with a pool may have arrived since that was decided, and counted by these labels.
+        for name in Vec::from_iter(self.nodes.naming.keys().cloned()) {
+            self.change_node(&name, |nodes| nodes.remove(&name));
+        }
+        self.nodes = NodeCache::default();
+    }
+
+    pub(crate) fn put_node(&mut self, name: &SmolStr, labels: Labels) {
+        let has_returned = self.nodes.departed.remove(name);
+        // Most events are of this sort: a kubelet reporting its node's status.
+        if !has_returned && self.nodes.known.labels_of(name) == Some(&labels) {
+            return;
+        }
+        self.change_node(name, |nodes| nodes.insert(name, labels));
+        self.touch_pools();
+    }
+
+    pub(crate) fn remove_node(&mut self, name: &SmolStr) {
+        if self.nodes.naming.contains_key(name) {
+            self.nodes.departed.insert(name.clone());
+        } else {
+            self.nodes.known.remove(name);
+        }
+        self.touch_pools();
+    }
+
+    /// For one of [`Cache::missing_nodes`] that a consistent read has not found.
+    pub(crate) fn note_absent_node(&mut self, name: &SmolStr) {
+        if self.nodes.naming.contains_key(name) {
+            self.change_node(name, |nodes| nodes.note_absent(name));
+        }
+    }
+
+    /// Keeps up with an object that has been stored or removed.
+    pub(super) fn follow_placement(
+        &mut self,
+        key: &ObjectKey,
+        old: Option<&Object>,
+        new: Option<&Object>,
+    ) {
+        let has_moved = old.map(|old| &old.placement) != new.map(|new| &new.placement);
+        if !has_moved || !self.lookups.contains_key(&Nodes::KIND) {
+            return;
+        }
+        let names_until_now = || old.into_iter().flat_map(|old| old.placement.names());
+        for name in names_until_now() {
+            if let Some(keys) = self.nodes.naming.get_mut(name) {
+                keys.remove(key);
+            }
+        }
+        if let Some(new) = new {
+            self.nodes.index(key, new);
+        }
+        for name in names_until_now() {
+            self.nodes.forget_if_unnamed(name);
+        }
+    }
+
+    /// Moves each pool's totals by what a change to one node does to the objects that name it.
+    fn change_node(&mut self, name: &SmolStr, change: impl FnOnce(&mut Nodes)) {
+        let before = self.usage_naming(name);
+        change(&mut self.nodes.known);
+        let mut raised = HashSet::new();
+        for (place, after) in self.usage_naming(name) {
+            let Some(before) = before.get(&place).filter(|before| **before != after) else {
+                continue;
+            };
+            let (uid, namespace) = place;
+            if let Some(tracked) = self.tracked.get_mut(&uid) {
+                tracked.adjust(&namespace, before, &after);
+            }
+            self.changes.status.push(uid.clone());
+            if !before.used.covers(&after.used) {
+                raised.insert(uid);
+            }
+        }
+        for uid in raised {
+            self.start_epoch(&uid);
+        }
+    }
+
+    /// What the objects that name a node use of each pool, by quota and namespace.
+    fn usage_naming(&self, node: &SmolStr) -> HashMap<(Uid, SmolStr), Usage> {
+        let mut usage = HashMap::<_, Usage>::new();
+        for key in self.nodes.naming.get(node).into_iter().flatten() {
+            let covering = self.quotas_of(&key.namespace).iter();
+            let quotas = covering.filter_map(|uid| Some((uid, self.quota(uid)?.quota())));
+            for (uid, quota) in quotas.filter(|(_, quota)| quota.node_pool().is_some()) {
+                let total = usage.entry((uid.clone(), key.namespace.clone()));
+                let own = self.object(key).map(|it| it.usage(quota, self.nodes()));
+                total.or_default().add(&own.unwrap_or_default());
+            }
+        }
+        usage
+    }
+
+    /// Their status says how many nodes they have.
+    fn touch_pools(&mut self) {
+        let all = self.tracked.iter();
+        let pools = all.filter(|(_, tracked)| tracked.quota().node_pool().is_some());
+        let uids = pools.map(|(uid, _)| uid.clone());
+        self.changes.status.extend(uids);
+    }
+}
+
+impl NodeCache {
+    fn index(&mut self, key: &ObjectKey, object: &Object) {
+        for name in object.placement.names() {
+            let keys = self.naming.entry(name.clone()).or_default();
+            keys.insert(key.clone());
+        }
+    }
+
+    fn forget_if_unnamed(&mut self, name: &SmolStr) {
+        if self.naming.get(name).is_some_and(|keys| !keys.is_empty()) {
+            return;
+        }
+        self.naming.remove(name);
+        if self.departed.remove(name) || self.known.is_gone(name) {
+            self.known.remove(name);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A DaemonSet's pods each name one node, so they differ in the pools that they are charged to.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use kquota_evaluators::Footprint;
+
+use super::{Applied, Cluster, Environment, Pods, Record};
+
+/// No node has this name, so a pod for it is charged to every pool that it could be in.
+pub(super) const UNKNOWN_NODE: &str = "";
+
+/// The nodes of a DaemonSet that are in the same pools.
+pub(crate) struct NodeGroup {
+    names: HashSet<String>,
+    /// As it is made for any of them.
+    pod: Arc<Footprint>,
+}
+
+impl NodeGroup {
+    /// Those in the most pools come first. `None` unless it is known which nodes there are.
+    pub(super) fn all(pod: &Footprint, environment: &Environment) -> Option<Vec<Self>> {
+        if !environment.has_all_nodes {
+            return None;
+        }
+        let nodes = environment.labelled_nodes.iter();
+        let mut groups = BTreeMap::new();
+        for (name, labels) in nodes.filter(|(name, labels)| pod.may_run_on(name, labels)) {
+            let membership = Vec::from_iter(environment.pools().map(|it| it.contains(labels)));
+            let pools = membership.iter().filter(|is_in| **is_in).count();
+            let new = || Self {
+                names: HashSet::new(),
+                pod: pod.for_node(name).into(),
+            };
+            let group = groups
+                .entry((Reverse(pools), membership))
+                .or_insert_with(new);
+            group.names.insert(name.to_string());
+        }
+        Some(groups.into_values().collect())
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.names.len() as u64
+    }
+
+    fn has(&self, pod: &Footprint) -> bool {
+        let mut nodes = pod.placement.names();
+        nodes.any(|name| self.names.contains(name.as_str()))
+    }
+}
+
+impl Cluster<'_> {
+    /// Makes a pod for each node that has none. A refusal in one pool keeps no other node waiting.
+    pub(super) fn create_on_nodes(
+        &mut self,
+        pods: &Pods,
+        groups: &[NodeGroup],
+        record: &mut Record,
+        applied: &mut Applied,
+    ) {
+        for group in groups {
+            let batches = record.pods().filter(|batch| group.has(&batch.object));
+            let running: u64 = batches.map(|batch| batch.count).sum();
+            let wanted = record
+                .replicas
+                .unwrap_or(0)
+                .saturating_sub(record.running());
+            let missing = group.size().saturating_sub(running).min(wanted);
+            let on_these = pods.all_like(pods.template, group.pod.clone());
+            self.create_replicas(&on_these, 0..missing, record, applied);
+        }
+    }
+}
