@@ -16,12 +16,14 @@ mod limits;
 mod mistakes;
 mod operators;
 mod outputs;
+mod pools;
 mod releases;
 mod rules;
 mod shares;
 mod sidecars;
 mod sizing;
 mod upgrades;
+mod versions;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

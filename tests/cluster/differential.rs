@@ -3,16 +3,16 @@
 use fastrand::Rng;
 use futures::future::join_all;
 use kquota_testkit::objects::{namespace, object, resource_quota};
-use kquota_testkit::{ControlPlane, InTree, amounts, eventually, without_echoes};
+use kquota_testkit::{ControlPlane, InTree, Variant, amounts, eventually, without_echoes};
 use serde_json::{Map, Value, json};
 
 use crate::{file, kquota_json};
 
-fn some<T: Clone>(rng: &mut Rng, percent: u8, of: &[T]) -> Option<T> {
+pub(crate) fn some<T: Clone>(rng: &mut Rng, percent: u8, of: &[T]) -> Option<T> {
     (rng.u8(0..100) < percent).then(|| rng.choice(of).unwrap().clone())
 }
 
-fn without_nulls(value: Value) -> Value {
+pub(crate) fn without_nulls(value: Value) -> Value {
     match value {
         Value::Object(map) => map
             .into_iter()
@@ -147,7 +147,21 @@ fn in_any_order(message: Option<&str>) -> Vec<&str> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_in_tree_plugin_and_the_evaluators_agree() {
-    let plane = ControlPlane::start(InTree::On)
+    agree_on(Variant::default()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn they_agree_on_kubernetes_1_30() {
+    agree_on(Variant::of("1.30.3")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn they_agree_on_kubernetes_1_32() {
+    agree_on(Variant::of("1.32.3")).await;
+}
+
+async fn agree_on(variant: Variant) {
+    let plane = ControlPlane::start_as(variant, InTree::On)
         .await
         .with_controllers("resourcequota");
     let client = &plane.client;
@@ -197,7 +211,14 @@ async fn the_in_tree_plugin_and_the_evaluators_agree() {
         "cases.json",
         &[policy, quotas.clone(), pods.concat()].concat(),
     );
-    let (_, report) = kquota_json(&plane.kubeconfig, &["check", &input]);
+    let version = client.get("/version").await["gitVersion"].take();
+    let check = [
+        "check",
+        &input,
+        "--kubernetes-version",
+        version.as_str().unwrap(),
+    ];
+    let (_, report) = kquota_json(&plane.kubeconfig, &check);
     let objects = report["objects"].as_array().unwrap();
     assert_eq!(objects.len(), answers.len());
     let outcomes = objects

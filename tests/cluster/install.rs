@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
-use kquota_testkit::{ControlPlane, Fleet, InTree, eventually, tool};
+use kquota_testkit::{ControlPlane, Fleet, InTree, Variant, eventually, tool};
 use serde_json::{Value, json};
 
 use crate::load::Load;
@@ -17,7 +17,16 @@ pub(crate) async fn installed(
     replicas: usize,
     flags: &[&str],
 ) -> (ControlPlane, Fleet) {
-    let plane = ControlPlane::start(InTree::On)
+    installed_on(Variant::default(), binary, replicas, flags).await
+}
+
+pub(crate) async fn installed_on(
+    variant: Variant,
+    binary: &str,
+    replicas: usize,
+    flags: &[&str],
+) -> (ControlPlane, Fleet) {
+    let plane = ControlPlane::start_as(variant, InTree::On)
         .await
         .with_controllers("clusterrole-aggregation,namespace");
     let applied = plane.kubectl("apply --server-side -k manifests");

@@ -33,7 +33,7 @@ async fn wait_for_summary(client: &Client, path: &str, want: Value) {
 }
 
 /// The kubeconfig of someone who has one ClusterRole in the namespace `shop`.
-async fn tenant(plane: &ControlPlane, role: &str) -> PathBuf {
+pub(crate) async fn tenant(plane: &ControlPlane, role: &str) -> PathBuf {
     plane.kubectl(&format!("-n shop create serviceaccount {role}"));
     plane.kubectl(&format!(
         "-n shop create rolebinding {role} --clusterrole={role} --serviceaccount=shop:{role}"

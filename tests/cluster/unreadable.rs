@@ -10,22 +10,13 @@ use kquota_testkit::{ControlPlane, InTree, eventually};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use crate::filter::{Filter, filtered};
+use crate::filter::{Filter, serve_filtered};
 use crate::{KQUOTA, file, findings, kquota, kquota_json, wait_for_ready};
 
 /// Runs the command line through a filter.
 async fn through(plane: &ControlPlane, filter: Filter, arguments: &[&str]) -> (i32, String) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let cluster = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
-    let config = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "filter",
-        "clusters": [{"name": "filter", "cluster": cluster}],
-        "contexts": [{"name": "filter", "context": {"cluster": "filter"}}],
-    });
-    let kubeconfig = file(plane, "filter.kubeconfig", &[config]);
-    let mut server = tokio::task::JoinSet::new();
-    server.spawn(axum::serve(listener, filtered(plane, filter)).into_future());
-    block_in_place(|| kquota(kubeconfig.as_ref(), arguments))
+    let (kubeconfig, _server) = serve_filtered(plane, filter).await;
+    block_in_place(|| kquota(&kubeconfig, arguments))
 }
 
 fn answer(code: StatusCode, to: &'static str) -> Filter {

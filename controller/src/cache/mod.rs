@@ -9,6 +9,8 @@ mod namespaces;
 mod nodes;
 mod objects;
 mod observation;
+#[cfg(test)]
+mod pool_tests;
 mod quotas;
 #[cfg(test)]
 mod tests;

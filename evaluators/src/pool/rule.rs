@@ -98,8 +98,13 @@ impl NodePool {
         let reach = self.reach(&pod.constraints, placement, nodes);
         // A node that goes away must not raise a charge, so only a pod that can have been nowhere
         // else keeps one.
-        if has_lost_its_node && reach.outside {
-            return Landing::Outside;
+        if has_lost_its_node {
+            let was_inside = reach.inside && !reach.outside;
+            return if was_inside {
+                Landing::Bound
+            } else {
+                Landing::Outside
+            };
         }
         // Only the scheduler heeds taints, and it never sees a pod that is created with a node.
         let is_kept_out = node.is_none() && !self.is_tolerated(&pod.constraints);

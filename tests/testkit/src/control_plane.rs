@@ -30,6 +30,16 @@ pub struct Variant {
     pub apis: &'static str,
 }
 
+impl Variant {
+    /// Another release, with its defaults.
+    pub fn of(version: &'static str) -> Self {
+        Self {
+            version: Some(version),
+            ..Self::default()
+        }
+    }
+}
+
 /// A cluster on loopback, which ends when this is dropped.
 pub struct ControlPlane {
     /// The administrator's client.
