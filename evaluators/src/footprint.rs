@@ -2,10 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
+use smol_str::SmolStr;
 
-use crate::cost::ClaimOwner;
-use crate::pool::Constraints;
-use crate::{GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName};
+use crate::placement::Constraints;
+use crate::{GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName, Uid};
 
 /// What one object is charged, and the facts that scopes and node pools select it by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,16 @@ pub(crate) struct PodTraits {
     pub(crate) cross_namespace_affinity: bool,
     pub(crate) priority_class: Option<String>,
     pub(crate) constraints: Constraints,
+}
+
+/// The pod for whose extended resources the scheduler has made a claim, by that claim's own word.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ClaimOwner {
+    /// Its name, in the claim's namespace.
+    pub name: SmolStr,
+    /// Tells it from earlier and later pods of that name.
+    pub uid: Uid,
 }
 
 impl Cost {
@@ -58,6 +68,15 @@ impl Cost {
     /// The charge, under one name for each thing: `requests.cpu` and never `cpu`.
     pub fn amounts(&self) -> &ResourceList {
         &self.amounts
+    }
+
+    /// Of a claim that says that the scheduler made it for a pod. Anyone can write that, so the pod
+    /// must exist, and can pay for only one.
+    pub fn owner(&self) -> Option<&ClaimOwner> {
+        match &self.traits {
+            Traits::Devices { owner } => owner.as_ref(),
+            _ => None,
+        }
     }
 
     /// The cost of the same object once it has finished: it is still stored, and uses nothing else.

@@ -1,6 +1,5 @@
 //! ResourceClaims, whose cost depends on their DeviceClasses and on the pod that they were made for.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kquota_evaluators::cost::DeviceClasses;
@@ -10,13 +9,6 @@ use smol_str::SmolStr;
 use super::{Cache, Object};
 
 const CLAIMS: GroupResource = GroupResource::RESOURCE_CLAIMS;
-
-#[derive(Default)]
-pub(super) struct DeviceCache {
-    classes: DeviceClasses,
-    /// The claims that say that they were made for a pod, by its namespace and its UID.
-    by_pod: HashMap<(SmolStr, Uid), BTreeSet<SmolStr>>,
-}
 
 impl Cache {
     /// What a claim costs if it is stored under this key, with its devices as `requests.`. `None`
@@ -118,23 +110,5 @@ impl Cache {
             object.cost = Arc::new(cost);
         }
         object
-    }
-}
-
-impl DeviceCache {
-    fn index(&mut self, claim: &ObjectKey, old_pod: Option<&Uid>, new_pod: Option<&Uid>) {
-        let entry = |pod: &Uid| (claim.namespace.clone(), pod.clone());
-        if let Some(old) = old_pod.map(entry)
-            && let Some(claims) = self.by_pod.get_mut(&old)
-        {
-            claims.remove(&claim.name);
-            if claims.is_empty() {
-                self.by_pod.remove(&old);
-            }
-        }
-        if let Some(new) = new_pod.map(entry) {
-            let claims = self.by_pod.entry(new).or_default();
-            claims.insert(claim.name.clone());
-        }
     }
 }

@@ -5,18 +5,7 @@ use std::time::Duration;
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupResource, Limit, Nodes, Quota, Version};
 
-use super::{Cache, Observation, Reason, Watch};
-
-/// A kind that is not synced, and without which some usage is unknown.
-#[non_exhaustive]
-pub struct Unobserved<'c> {
-    /// The kind that is counted, or one that its charge depends on.
-    pub kind: GroupResource,
-    /// Why it is not synced.
-    pub reason: &'c Reason,
-    /// How long it has been in that state.
-    pub since: Duration,
-}
+use super::{Cache, Observation, Reason, Unobserved, Watch};
 
 impl Cache {
     /// What keeps one limit's usage from being known, if anything does.
@@ -68,3 +57,6 @@ fn unobserved<'c>(kind: &GroupResource, watch: Option<&'c Watch>) -> Option<Unob
         since,
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,16 +1,16 @@
 //! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
 
+mod device_cache;
 mod devices;
 mod intern;
 mod kind;
 mod lookups;
 mod membership;
 mod namespaces;
+mod node_cache;
 mod nodes;
 mod objects;
 mod observation;
-#[cfg(test)]
-mod pool_tests;
 mod quotas;
 #[cfg(test)]
 mod tests;
@@ -23,16 +23,15 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::{Epoch, GroupResource, KubernetesVersion, Uid, Version};
 use smol_str::SmolStr;
 
-use devices::DeviceCache;
+use device_cache::DeviceCache;
 pub(crate) use intern::Interner;
 pub(crate) use kind::Object;
 use kind::Objects;
 use kquota_client::QuotaObject;
-pub use lookups::Unobserved;
 use namespaces::{Namespace, SelectorIndex};
-use nodes::NodeCache;
+use node_cache::NodeCache;
 pub(crate) use observation::Watch;
-pub use observation::{Observation, Reason};
+pub use observation::{Observation, Reason, Unobserved};
 pub(crate) use tracked::Covered;
 pub use tracked::Tracked;
 

@@ -5,19 +5,9 @@ use std::collections::{HashMap, HashSet};
 use kquota_evaluators::{Labels, NodePool, Nodes, ObjectKey, Uid};
 use smol_str::SmolStr;
 
+use super::node_cache::NodeCache;
 use super::tracked::Usage;
 use super::{Cache, Object};
-
-/// It is empty unless nodes are being watched.
-#[derive(Default)]
-pub(super) struct NodeCache {
-    pub(super) known: Nodes,
-    /// Deleted nodes that objects still name. They keep their labels until none does, so that a
-    /// node that goes away raises no charge.
-    departed: HashSet<SmolStr>,
-    /// The objects that name each node, whether or not it is known.
-    naming: HashMap<SmolStr, HashSet<ObjectKey>>,
-}
 
 impl Cache {
     /// The nodes, as far as they are known. They are watched only while some quota has a pool.
@@ -173,24 +163,5 @@ impl Cache {
         let pools = all.filter(|(_, tracked)| tracked.quota().node_pool().is_some());
         let uids = pools.map(|(uid, _)| uid.clone());
         self.changes.status.extend(uids);
-    }
-}
-
-impl NodeCache {
-    fn index(&mut self, key: &ObjectKey, object: &Object) {
-        for name in object.placement.names() {
-            let keys = self.naming.entry(name.clone()).or_default();
-            keys.insert(key.clone());
-        }
-    }
-
-    fn forget_if_unnamed(&mut self, name: &SmolStr) {
-        if self.naming.get(name).is_some_and(|keys| !keys.is_empty()) {
-            return;
-        }
-        self.naming.remove(name);
-        if self.departed.remove(name) || self.known.is_gone(name) {
-            self.known.remove(name);
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a kind is being seen, and if not, why.
 
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kquota_evaluators::{GroupResource, Version};
 
@@ -84,6 +84,17 @@ impl fmt::Display for Reason {
             Self::NotCountable => "this kind is not namespaced, or cannot be watched",
         })
     }
+}
+
+/// A kind that is not synced, and without which some usage is unknown.
+#[non_exhaustive]
+pub struct Unobserved<'c> {
+    /// The kind that is counted, or one that its charge depends on.
+    pub kind: GroupResource,
+    /// Why it is not synced.
+    pub reason: &'c Reason,
+    /// How long it has been in that state.
+    pub since: Duration,
 }
 
 /// How far one watch has got.

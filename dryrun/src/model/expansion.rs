@@ -7,7 +7,7 @@ use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
 use kquota_model::{Controller, Fingerprint, History, Template, Workload};
 
 use super::admission::{AdmittedPod, Candidate};
-use super::daemon_sets::{NodeGroup, UNKNOWN_NODE};
+use super::node_group::{NodeGroup, UNKNOWN_NODE};
 use super::{Doubt, Environment};
 use crate::finding::Position;
 use crate::input::{Body, Id, Manifest, Scaling};

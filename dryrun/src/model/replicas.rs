@@ -10,6 +10,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource};
 
 use super::expansion::OrdinalClaim;
+use super::node_group::NodeGroup;
 use super::{Applied, Cluster, Pods, Record};
 
 /// The largest batch in which a Parallel StatefulSet starts pods.
@@ -66,6 +67,27 @@ impl Cluster<'_> {
                     .insert(namespace, prefix, ordinal..ordinal + count, &claim);
                 record.lasting.add(&claim, count);
             }
+        }
+    }
+
+    /// Makes a DaemonSet's pod for each node that has none. A refusal in one pool keeps no other node waiting.
+    pub(super) fn create_on_nodes(
+        &mut self,
+        pods: &Pods,
+        groups: &[NodeGroup],
+        record: &mut Record,
+        applied: &mut Applied,
+    ) {
+        for group in groups {
+            let batches = record.pods().filter(|batch| group.has(&batch.object));
+            let running: u64 = batches.map(|batch| batch.count).sum();
+            let wanted = record
+                .replicas
+                .unwrap_or(0)
+                .saturating_sub(record.running());
+            let missing = group.size().saturating_sub(running).min(wanted);
+            let on_these = pods.all_like(pods.template, group.pod.clone());
+            self.create_replicas(&on_these, 0..missing, record, applied);
         }
     }
 

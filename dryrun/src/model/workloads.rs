@@ -2,7 +2,7 @@
 
 use kquota_model::Controller;
 
-use super::daemon_sets::NodeGroup;
+use super::node_group::NodeGroup;
 use super::record::{Batch, Replaced};
 use super::{Applied, Cluster, PodCount, Pods, Record, Role, counted};
 

@@ -7,22 +7,11 @@ use k8s_openapi::api::resource::v1::DeviceClass;
 use smol_str::SmolStr;
 
 use super::resource_claim::{claimed_classes, of_devices};
-use crate::footprint::Traits;
 use crate::{Cost, GroupResource, ResourceList, ResourceName, Uid};
 
 /// DeviceClasses by name, each with its `spec.extendedResourceName`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceClasses(BTreeMap<SmolStr, Option<ResourceName>>);
-
-/// The pod for whose extended resources the scheduler has made a claim, by that claim's own word.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct ClaimOwner {
-    /// Its name, in the claim's namespace.
-    pub name: SmolStr,
-    /// Tells it from earlier and later pods of that name.
-    pub uid: Uid,
-}
 
 impl DeviceClasses {
     /// The resource of DeviceClass.
@@ -111,15 +100,4 @@ impl<'c> FromIterator<&'c DeviceClass> for DeviceClasses {
 
 fn name_of(class: &DeviceClass) -> &str {
     class.metadata.name.as_deref().unwrap_or_default()
-}
-
-impl Cost {
-    /// Of a claim that says that the scheduler made it for a pod. Anyone can write that, so the pod
-    /// must exist, and can pay for only one.
-    pub fn owner(&self) -> Option<&ClaimOwner> {
-        match &self.traits {
-            Traits::Devices { owner } => owner.as_ref(),
-            _ => None,
-        }
-    }
 }

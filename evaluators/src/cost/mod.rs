@@ -13,7 +13,7 @@ mod resource_claim;
 mod service;
 mod volume_claim;
 
-pub use device_classes::{ClaimOwner, DeviceClasses};
+pub use device_classes::DeviceClasses;
 pub use evaluator::{Decode, Evaluator};
 pub use pod::pod;
 pub(crate) use pod::pod_on;
@@ -22,7 +22,7 @@ pub use resource_claim::{resource_claim, upgrade_claim_spec};
 pub use service::service;
 pub use volume_claim::volume_claim;
 
-pub use crate::footprint::{Cost, Footprint, counted};
+pub use crate::footprint::{ClaimOwner, Cost, Footprint, counted};
 use crate::{GroupResource, KubernetesVersion, ResourceName};
 
 /// Each module must have an `EVALUATOR` and an `evaluate`. One that is left out here is reported as

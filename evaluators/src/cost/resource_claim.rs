@@ -4,9 +4,8 @@ use k8s_openapi::api::resource::v1::{DeviceRequest, ResourceClaim};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value};
 
-use super::ClaimOwner;
 use super::evaluator::{Evaluator, Updates};
-use crate::footprint::{Cost, Footprint, Traits, labels_of};
+use crate::footprint::{ClaimOwner, Cost, Footprint, Traits, labels_of};
 use crate::{FieldError, Placement, Quantity, ResourceList, ResourceName};
 
 pub(super) const EVALUATOR: Evaluator =

@@ -3,10 +3,10 @@
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::Nodes;
 use super::spec::{MOST_LABELS, NodePoolSpec, Taint, Unpinned};
-use super::term::Term;
-use super::{Constraints, Nodes, Placement};
 use crate::footprint::Traits;
+use crate::placement::{Constraints, Placement, Term};
 use crate::{Cost, FieldError, Labels};
 
 /// A checked `spec.nodePool`.
@@ -119,7 +119,9 @@ impl NodePool {
     }
 
     fn is_tolerated(&self, constraints: &Constraints) -> bool {
-        self.taints.iter().all(|taint| constraints.tolerates(taint))
+        self.taints.iter().all(|Taint { key, value, effect }| {
+            constraints.tolerates(key, value.as_deref(), effect.as_str())
+        })
     }
 
     /// Terms are alternatives, so the pod can land wherever any of them allows.

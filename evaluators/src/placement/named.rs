@@ -5,20 +5,17 @@ use k8s_openapi::api::core::v1::{PodSpec, PodStatus};
 use k8s_openapi::api::resource::v1::ResourceClaim;
 use smol_str::SmolStr;
 
-use super::Constraints;
-use super::constraints::required_terms;
+use super::constraints::{Constraints, required_terms};
 use super::term::{Term, named_node};
-use crate::footprint::Traits;
-use crate::{Footprint, Labels};
 
 /// The node that an object is on, and those that its affinity names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Placement {
-    pub(super) node: Option<SmolStr>,
+    pub(crate) node: Option<SmolStr>,
     /// Whether the status shows that this node existed. Anyone can write a `nodeName`.
     is_scheduled: bool,
     /// The terms of its required affinity that allow one node each, as a DaemonSet's pod has.
-    pub(super) named: Vec<(SmolStr, Term)>,
+    pub(crate) named: Vec<(SmolStr, Term)>,
 }
 
 static NONE: Placement = Placement {
@@ -74,12 +71,16 @@ impl Placement {
 
     /// Its node, if that is known to have existed.
     pub fn scheduled_on(&self) -> Option<&SmolStr> {
-        self.node.as_ref().filter(|_| self.is_scheduled)
+        if self.is_scheduled {
+            self.node.as_ref()
+        } else {
+            None
+        }
     }
 
     /// Each term of the pod's required affinity, with the node that it names. A pod without an
     /// affinity has one, which allows any node.
-    pub(super) fn alternatives<'a>(
+    pub(crate) fn alternatives<'a>(
         &'a self,
         constraints: &'a Constraints,
     ) -> impl Iterator<Item = (Option<&'a SmolStr>, &'a Term)> {
@@ -87,32 +88,5 @@ impl Placement {
         let nameless = terms.unwrap_or(std::slice::from_ref(Term::any()));
         let named = self.named.iter().map(|(name, term)| (Some(name), term));
         nameless.iter().map(|term| (None, term)).chain(named)
-    }
-}
-
-impl Footprint {
-    /// Whether the pod's `nodeName`, its selector and its affinity allow a node. Taints play no part.
-    pub fn may_run_on(&self, name: &str, labels: &Labels) -> bool {
-        let Traits::Pod(pod) = &self.cost.traits else {
-            return false;
-        };
-        let is_this = |named: Option<&SmolStr>| named.is_none_or(|named| named == name);
-        let mut selector = pod.constraints.selector.iter();
-        let mut terms = self.placement.alternatives(&pod.constraints);
-        is_this(self.placement.node.as_ref())
-            && selector.all(|(key, value)| labels.get(key) == Some(value))
-            && terms.any(|(named, term)| is_this(named) && term.matches(labels))
-    }
-
-    /// The pod as a DaemonSet makes it for one node: with an affinity that allows no other.
-    #[must_use]
-    pub fn for_node(&self, name: &str) -> Self {
-        let mut pod = self.clone();
-        if let Traits::Pod(traits) = &mut pod.cost.traits {
-            let terms = self.placement.alternatives(&traits.constraints);
-            pod.placement.named = terms.map(|(_, term)| (name.into(), term.clone())).collect();
-            traits.constraints.terms = Some(Vec::new());
-        }
-        pod
     }
 }

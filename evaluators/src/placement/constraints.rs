@@ -4,7 +4,6 @@ use k8s_openapi::api::core::v1::{self as core, NodeSelectorTerm, PodSpec};
 use k8s_openapi::api::node::v1::Scheduling;
 use smol_str::SmolStr;
 
-use super::spec::Taint;
 use super::term::{Term, is_blank, named_node};
 use crate::Labels;
 
@@ -12,10 +11,10 @@ use crate::Labels;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Constraints {
     /// Its `nodeSelector`.
-    pub(super) selector: Labels,
+    pub(crate) selector: Labels,
     /// The alternatives of its required node affinity, if it has one. Those that name a node are in
     /// its [`Placement`](super::Placement).
-    pub(super) terms: Option<Vec<Term>>,
+    pub(crate) terms: Option<Vec<Term>>,
     tolerations: Vec<Toleration>,
 }
 
@@ -63,8 +62,14 @@ impl Constraints {
         Ok(())
     }
 
-    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|own| own.tolerates(taint))
+    /// When in doubt, charge: a taint that is given without a value may have any.
+    pub(crate) fn tolerates(&self, key: &str, value: Option<&str>, effect: &str) -> bool {
+        let allows = |own: &Option<SmolStr>, text: &str| own.as_ref().is_none_or(|own| own == text);
+        self.tolerations.iter().any(|own| {
+            allows(&own.key, key)
+                && allows(&own.effect, effect)
+                && value.is_none_or(|value| allows(&own.value, value))
+        })
     }
 }
 
@@ -93,14 +98,5 @@ impl Toleration {
             value,
             effect: given(&toleration.effect),
         }
-    }
-
-    fn tolerates(&self, taint: &Taint) -> bool {
-        let allows = |own: &Option<SmolStr>, text: &str| own.as_ref().is_none_or(|own| own == text);
-        // When in doubt, charge: a taint that is given without a value may have any.
-        let value = taint.value.as_deref();
-        allows(&self.key, &taint.key)
-            && allows(&self.effect, taint.effect.as_str())
-            && value.is_none_or(|value| allows(&self.value, value))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::Footprint;
 
-use super::{Applied, Cluster, Environment, Pods, Record};
+use super::Environment;
 
 /// No node has this name, so a pod for it is charged to every pool that it could be in.
 pub(super) const UNKNOWN_NODE: &str = "";
@@ -15,7 +15,7 @@ pub(super) const UNKNOWN_NODE: &str = "";
 pub(crate) struct NodeGroup {
     names: HashSet<String>,
     /// As it is made for any of them.
-    pod: Arc<Footprint>,
+    pub pod: Arc<Footprint>,
 }
 
 impl NodeGroup {
@@ -45,31 +45,8 @@ impl NodeGroup {
         self.names.len() as u64
     }
 
-    fn has(&self, pod: &Footprint) -> bool {
+    pub(super) fn has(&self, pod: &Footprint) -> bool {
         let mut nodes = pod.placement.names();
         nodes.any(|name| self.names.contains(name.as_str()))
-    }
-}
-
-impl Cluster<'_> {
-    /// Makes a pod for each node that has none. A refusal in one pool keeps no other node waiting.
-    pub(super) fn create_on_nodes(
-        &mut self,
-        pods: &Pods,
-        groups: &[NodeGroup],
-        record: &mut Record,
-        applied: &mut Applied,
-    ) {
-        for group in groups {
-            let batches = record.pods().filter(|batch| group.has(&batch.object));
-            let running: u64 = batches.map(|batch| batch.count).sum();
-            let wanted = record
-                .replicas
-                .unwrap_or(0)
-                .saturating_sub(record.running());
-            let missing = group.size().saturating_sub(running).min(wanted);
-            let on_these = pods.all_like(pods.template, group.pod.clone());
-            self.create_replicas(&on_these, 0..missing, record, applied);
-        }
     }
 }

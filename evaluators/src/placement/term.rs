@@ -38,12 +38,12 @@ impl Term {
     }
 
     /// Whether a node with this value of `key` can match.
-    pub(super) fn allows(&self, key: &str, value: Option<&str>) -> bool {
+    pub(crate) fn allows(&self, key: &str, value: Option<&str>) -> bool {
         self.on(key).all(|operator| operator.passes(value))
     }
 
     /// Whether only a node with this value of `key` can match.
-    pub(super) fn demands(&self, key: &str, value: &str) -> bool {
+    pub(crate) fn demands(&self, key: &str, value: &str) -> bool {
         // Only a list can tell: between `Gt 7` and `Lt 9` lie both `8` and `08`.
         let listed = self.on(key).find_map(|operator| match operator {
             Operator::OfSet(Test::In(values)) if values.len() <= MOST_TRIED => Some(values),
@@ -57,7 +57,7 @@ impl Term {
     }
 
     /// Whether a node that has just these labels matches.
-    pub(super) fn matches(&self, node: &Labels) -> bool {
+    pub(crate) fn matches(&self, node: &Labels) -> bool {
         let mut requirements = self.0.iter();
         requirements.all(|(key, operator)| operator.passes(node.get(key)))
     }
