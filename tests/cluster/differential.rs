@@ -145,6 +145,23 @@ fn in_any_order(message: Option<&str>) -> Vec<&str> {
     parts
 }
 
+/// Older releases print two sorts of invalid value as Go does. This gives them 1.34's quotes.
+fn with_quoted_values(message: &str) -> String {
+    const INVALID: &str = "Invalid value: ";
+    let quoted = |part: &str| {
+        if part.starts_with("resource.Quantity{") {
+            let (_, from_text) = part.split_once(", s:").unwrap();
+            let (text, rest) = from_text.split_once(", Format:").unwrap();
+            return format!("{text}{}", rest.split_once('}').unwrap().1);
+        }
+        match part.strip_prefix("gpu:") {
+            Some(rest) => format!("\"gpu\":{rest}"),
+            None => part.to_owned(),
+        }
+    };
+    Vec::from_iter(message.split(INVALID).map(quoted)).join(INVALID)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_in_tree_plugin_and_the_evaluators_agree() {
     agree_on(Variant::default()).await;
@@ -191,13 +208,9 @@ async fn agree_on(variant: Variant) {
     let create = async |pods: &Vec<Value>| {
         let mut answers = Vec::new();
         for pod in pods {
-            answers.push(without_echoes(&json!(
-                client
-                    .try_create(pod)
-                    .await
-                    .err()
-                    .map(|refused| refused.message)
-            )));
+            let refused = client.try_create(pod).await.err();
+            let message = refused.map(|refused| with_quoted_values(&refused.message));
+            answers.push(without_echoes(&json!(message)));
         }
         answers
     };

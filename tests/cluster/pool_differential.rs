@@ -211,6 +211,17 @@ impl Case {
     }
 }
 
+/// In `Warn` mode the pods that did not fit are stored and counted, while `check` refuses them.
+fn as_if_empty(warning: &str) -> String {
+    match warning.split_once("used: pods=") {
+        Some((start, rest)) => {
+            let end = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+            format!("{start}used: pods=0{end}")
+        }
+        None => warning.to_owned(),
+    }
+}
+
 /// Waits until the scheduler has had its say on every pod.
 async fn note_nodes(client: &Client, cases: &mut [Case]) {
     let is_decided =
@@ -319,7 +330,10 @@ async fn the_scheduler_puts_no_pod_in_a_pool_that_was_not_charged_it_and_check_a
         );
         assert_eq!(checked.len(), cases.len());
         for (checked, case) in checked.into_iter().zip(&cases) {
-            let forbidden = |why| format!("pods {} is forbidden: {why}", checked["name"]);
+            let forbidden = |why: &String| {
+                let why = as_if_empty(why);
+                format!("pods {} is forbidden: {why}", checked["name"])
+            };
             let by_server = case.stored.clone().err();
             let want = by_server.or(case.refusal_by(name).map(forbidden));
             assert_eq!(checked["message"], json!(want), "{name}: {}", case.written);

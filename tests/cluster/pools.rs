@@ -207,9 +207,10 @@ async fn nodes_are_watched_only_for_a_pool_and_without_them_only_that_pool_refus
     };
     let synced = r#"kquota_watch_state{kind="nodes",state="Synced"}"#;
     assert_eq!(fleet.replicas[0].metric(synced).await, Some(1.0));
-    eventually(1, node_watches).await;
+    // One is the API server's own.
+    eventually(2, node_watches).await;
     client.delete(&quota).await.unwrap();
-    eventually(0, node_watches).await;
+    eventually(1, node_watches).await;
     assert_eq!(fleet.replicas[0].metric(synced).await, None);
 
     // As after an upgrade that left the old ClusterRole.
