@@ -28,7 +28,7 @@ pub struct Replay {
     namespaces: NamespaceWatcher,
     quotas: QuotaWatcher,
     nodes: Option<NodeWatcher>,
-    device_classes: Relist<DeviceClass>,
+    device_classes: Option<Relist<DeviceClass>>,
     objects: BTreeMap<GroupResource, ObjectWatcher>,
 }
 
@@ -56,7 +56,7 @@ impl Replay {
             namespaces: NamespaceWatcher::new(cache.clone()),
             quotas: QuotaWatcher::new(cache.clone(), QuotaKind::ClusterQuota, &settings.namespace),
             nodes: None,
-            device_classes: Relist::default(),
+            device_classes: None,
             objects: BTreeMap::new(),
             cache,
             notices,
@@ -90,7 +90,12 @@ impl Replay {
             let start = || NodeWatcher::start(self.cache.clone());
             self.nodes.get_or_insert_with(start).apply(update);
         } else if *kind == DeviceClasses::KIND {
-            if let Some(change) = self.device_classes.apply(update, device_classes::read) {
+            let start = || {
+                self.cache.write(|cache| cache.start_lookup(kind.clone()));
+                Relist::default()
+            };
+            let relist = self.device_classes.get_or_insert_with(start);
+            if let Some(change) = relist.apply(update, device_classes::read) {
                 self.cache
                     .write(|cache| device_classes::apply(cache, change));
             }

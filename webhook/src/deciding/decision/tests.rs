@@ -1,5 +1,6 @@
 use kquota_client::{Error, Update};
 use kquota_controller::Replay;
+use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupResource, ResourceList, Version};
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ fn pod(namespace: &str, cpu: Option<&str>) -> Value {
     json!({"metadata": metadata, "spec": {"containers": [container]}})
 }
 
-/// Quotas of 4 cores on every namespace, each with some further fields in its spec.
+/// Quotas on every namespace, each with some further fields in its spec. The default is 4 cores.
 fn list_quotas(replay: &mut Replay, specs: &[Value]) {
     let mut quotas = Vec::new();
     for (index, spec) in specs.iter().enumerate() {
@@ -23,7 +24,9 @@ fn list_quotas(replay: &mut Replay, specs: &[Value]) {
         let mut quota =
             json!({"metadata": {"name": name, "uid": name, "resourceVersion": "1"}, "spec": spec});
         quota["spec"]["namespaceSelector"] = json!({});
-        quota["spec"]["hard"] = json!({"cpu": "4"});
+        if spec["hard"].is_null() {
+            quota["spec"]["hard"] = json!({"cpu": "4"});
+        }
         quotas.push(quota);
     }
     replay.list(&GroupResource::CLUSTER_QUOTAS, &quotas, Version(1));
@@ -40,12 +43,16 @@ fn cache_with(specs: &[Value]) -> Replay {
 }
 
 fn create(namespace: &str, cpu: Option<&str>) -> Write {
+    create_of(&GroupResource::PODS, pod(namespace, cpu))
+}
+
+fn create_of(kind: &GroupResource, object: Value) -> Write {
     let request = json!({
         "uid": "r",
-        "resource": {"resource": "pods"},
-        "namespace": namespace,
+        "resource": {"group": kind.group(), "resource": kind.resource()},
+        "namespace": object["metadata"]["namespace"],
         "operation": "CREATE",
-        "object": pod(namespace, cpu),
+        "object": object,
     });
     let body =
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
@@ -166,6 +173,33 @@ fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
         replay.apply(&GroupResource::PODS, Update::Failed(error));
         assert_eq!(step(&replay, &create("a", Some("1"))), want, "{spec}");
     }
+}
+
+#[test]
+fn promise_5_a_claim_waits_for_its_class_and_a_pod_without_devices_does_not() {
+    let claims = GroupResource::RESOURCE_CLAIMS;
+    let mut replay = cache_with(&[json!({"hard": {"cpu": "4", "requests.example.com/gpu": "2"}})]);
+    replay.learn_version("1.36".parse().unwrap());
+    replay.list(&claims, &[], Version(1));
+    let requests = json!([{"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": 2}}]);
+    let metadata = json!({"namespace": "a", "name": "c"});
+    let claim = json!({"metadata": metadata, "spec": {"devices": {"requests": requests}}});
+    let claim = create_of(&claims, claim);
+
+    let waiting = step(&replay, &claim);
+    assert!(
+        waiting.starts_with("behind: deviceclasses.resource.k8s.io are not counted yet"),
+        "{waiting}"
+    );
+    assert_eq!(step(&replay, &create("a", Some("1"))), "reserve cpu=1 in 1");
+
+    let metadata = json!({"name": "gpu", "resourceVersion": "1"});
+    let class = json!({"metadata": metadata, "spec": {"extendedResourceName": "example.com/gpu"}});
+    replay.list(&DeviceClasses::KIND, &[class], Version(1));
+    assert_eq!(
+        step(&replay, &claim),
+        "reserve requests.example.com/gpu=2 in 1"
+    );
 }
 
 #[test]
