@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
 use super::{Context, Queued};
@@ -70,7 +70,13 @@ impl Slot {
 
 /// How the ledger names a create.
 pub(super) fn published_name(object: &ObjectKey) -> String {
-    format!("{}/{}", object.namespace, object.name)
+    let name = format!("{}/{}", object.namespace, object.name);
+    // Reserve: a pod and a claim of one name can both be stored, and both ask for devices. No other
+    // two kinds have a resource in common, so theirs can be listed together.
+    if object.kind == GroupResource::RESOURCE_CLAIMS {
+        return format!("{name}/claim");
+    }
+    name
 }
 
 pub(super) fn namespace_of_published(name: &str) -> &str {

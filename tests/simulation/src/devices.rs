@@ -4,25 +4,32 @@ use kquota_evaluators::ObjectKey;
 use kquota_ledger::simulation::{Rule, without};
 use rayon::prelude::*;
 
-use super::model::{Budget, CLAIMS, Spec};
-use super::script::{A, B, SOON, key};
+use super::model::{Budget, CLAIMS, DEVICES, Spec};
+use super::script::{A, B, NEVER, SOON, key};
 use super::storm::{Devices, seeds, storm_of};
 use super::world::World;
 
-/// A claim takes all four devices and leaves its replica's hold, while another replica has not seen
-/// it. Returns the violation, if a pod then gets them too.
-fn pod_beside_an_unseen_claim() -> Option<String> {
+fn with_four_devices() -> World {
     let spec = Spec {
         devices: Some(4),
         ..Spec::of_cpu(100)
     };
-    let mut world = World::new(0, 2, vec![Budget::new("q".into(), spec, ["a"])]);
-    world.stall(B, &CLAIMS, 20_000);
-    let claim = ObjectKey {
+    World::new(0, 2, vec![Budget::new("q".into(), spec, ["a"])])
+}
+
+fn claim_key(name: &str) -> ObjectKey {
+    ObjectKey {
         kind: CLAIMS,
-        ..key("claim")
-    };
-    let claim = world.create(A, claim, (4, false), SOON);
+        ..key(name)
+    }
+}
+
+/// A claim takes all four devices and leaves its replica's hold, while another replica has not seen
+/// it. Returns the violation, if a pod then gets them too.
+fn pod_beside_an_unseen_claim() -> Option<String> {
+    let mut world = with_four_devices();
+    world.stall(B, &CLAIMS, 20_000);
+    let claim = world.create(A, claim_key("claim"), (4, false), SOON);
     world.run(10_000);
     assert!(world.was_admitted(claim));
 
@@ -36,6 +43,21 @@ fn a_pod_gains_no_devices_on_a_replica_that_is_behind_on_claims() {
     assert_eq!(pod_beside_an_unseen_claim(), None);
     let violation = without(Rule::WaitForEveryKind, pod_beside_an_unseen_claim);
     assert!(violation.unwrap().contains("overrun"));
+}
+
+#[test]
+fn a_pod_and_a_claim_of_one_name_do_not_share_their_room() {
+    let mut world = with_four_devices();
+    // The second time the names are taken, so the ledger lists the room under them.
+    for commit_delay in [SOON, NEVER] {
+        let pod = world.pod(A, "same", 1, commit_delay);
+        let claim = world.create(B, claim_key("same"), (1, false), commit_delay);
+        world.run(5_000);
+        assert!(world.was_admitted(pod) && world.was_admitted(claim));
+    }
+    let ledger = &world.state.budgets[0].ledger.as_ref().unwrap().ledger;
+    let devices = format!("requests.{DEVICES}").as_str().into();
+    assert_eq!(ledger.reserved().amount(&devices).to_string(), "2");
 }
 
 #[test]

@@ -32,7 +32,7 @@ pub(crate) const KINDS: [GroupResource; 5] = [
 
 pub(crate) const CLAIMS: GroupResource = GroupResource::RESOURCE_CLAIMS;
 /// The one resource that is counted from two kinds.
-const DEVICES: &str = "deviceclass.resource.kubernetes.io/gpu";
+pub(crate) const DEVICES: &str = "deviceclass.resource.kubernetes.io/gpu";
 
 /// Every kind that a replica watches.
 pub(crate) fn watched_kinds() -> impl Iterator<Item = GroupResource> {
