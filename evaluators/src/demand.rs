@@ -56,10 +56,10 @@ impl<'q, K> Demand<'q, K> {
             return None;
         }
         let old = old.filter(|old| quota.counts(old, nodes));
-        let mut amount = quota.share(&new.cost, &new.labels);
+        let mut amount = quota.share_of(new, nodes);
         // Reserve: an update is charged only for what it adds.
         if let Some(old) = old {
-            amount.subtract(&quota.share(&old.cost, &old.labels));
+            amount.subtract(&quota.share_of(old, nodes));
         }
         // A pod that the quota already counts may be updated, although it predates the demand for
         // values.

@@ -18,8 +18,13 @@ pub struct Cost {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Traits {
     Pod(PodTraits),
-    Claim { attributes_classes: Vec<String> },
-    Devices { owner: Option<ClaimOwner> },
+    Claim {
+        attributes_classes: Vec<String>,
+    },
+    Devices {
+        owner: Option<ClaimOwner>,
+        payer: Option<Box<Payer>>,
+    },
     None,
 }
 
@@ -40,6 +45,30 @@ pub struct ClaimOwner {
     pub name: SmolStr,
     /// Tells it from earlier and later pods of that name.
     pub uid: Uid,
+}
+
+/// The pod that a claim was made for, as far as it decides what that pod is charged to a quota.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Payer {
+    pub(crate) cost: Cost,
+    pub(crate) labels: Labels,
+    pub(crate) placement: Placement,
+}
+
+impl Payer {
+    /// From the parts of the pod's [`Footprint`].
+    pub fn new(cost: &Cost, labels: &Labels, placement: &Placement) -> Self {
+        Self {
+            cost: cost.clone(),
+            labels: labels.clone(),
+            placement: placement.clone(),
+        }
+    }
+
+    /// The nodes that the pod names, on which the claim's charge depends too.
+    pub fn placement(&self) -> &Placement {
+        &self.placement
+    }
 }
 
 impl Cost {
@@ -74,9 +103,29 @@ impl Cost {
     /// must exist, and can pay for only one.
     pub fn owner(&self) -> Option<&ClaimOwner> {
         match &self.traits {
-            Traits::Devices { owner } => owner.as_ref(),
+            Traits::Devices { owner, .. } => owner.as_ref(),
             _ => None,
         }
+    }
+
+    /// That pod, once it has been found and is known to pay for no other claim.
+    pub fn payer(&self) -> Option<&Payer> {
+        match &self.traits {
+            Traits::Devices { payer, .. } => payer.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The cost of a claim that is known to be the scheduler's own. Its devices go where its pod
+    /// does, so it asks for them of no quota, whether or not that counts the pod.
+    #[must_use]
+    pub fn as_the_schedulers(mut self) -> Self {
+        if let Traits::Devices { payer, .. } = &mut self.traits
+            && let Some(pod) = payer.take()
+        {
+            self.amounts.subtract(&pod.cost.amounts);
+        }
+        self
     }
 
     /// The cost of the same object once it has finished: it is still stored, and uses nothing else.

@@ -32,7 +32,7 @@ pub mod stored;
 pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
 pub use demand::{Demand, demands};
 pub use error::FieldError;
-pub use footprint::{Cost, Footprint};
+pub use footprint::{Cost, Footprint, Payer};
 pub use identity::{Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version};
 pub use kubernetes_version::{KubernetesVersion, KubernetesVersionError};
 pub use labels::{Labels, Selector};

@@ -349,12 +349,30 @@ impl Quota {
         self.matches(&object.cost, &object.labels) && !self.is_outside(object, nodes)
     }
 
-    /// As [`Quota::share`], unless the object cannot be in the quota's node pool.
+    /// [`Quota::share_at`] for a whole object.
     pub fn share_of(&self, object: &Footprint, nodes: &Nodes) -> ResourceList {
-        if self.is_outside(object, nodes) {
+        self.share_at(&object.cost, &object.labels, &object.placement, nodes)
+    }
+
+    /// As [`Quota::share`], but nothing for an object that cannot be in the quota's node pool, and
+    /// for a claim only what its pod does not add already.
+    pub fn share_at(
+        &self,
+        cost: &Cost,
+        labels: &Labels,
+        placement: &Placement,
+        nodes: &Nodes,
+    ) -> ResourceList {
+        if self.landing(cost, placement, nodes) == Some(Landing::Outside) {
             return ResourceList::default();
         }
-        self.share(&object.cost, &object.labels)
+        let mut share = self.share(cost, labels);
+        // Never over: anyone can write a claim that names a pod, so a pod which this quota does not
+        // count pays for nothing here.
+        if let Some(pod) = cost.payer() {
+            share.subtract(&self.share_at(&pod.cost, &pod.labels, &pod.placement, nodes));
+        }
+        share
     }
 
     fn is_outside(&self, object: &Footprint, nodes: &Nodes) -> bool {

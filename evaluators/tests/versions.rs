@@ -4,7 +4,7 @@
 
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::stored::evaluate_on;
-use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota};
+use kquota_evaluators::{Footprint, GroupResource, Nodes, Payer, Quota};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
@@ -39,6 +39,14 @@ fn claim(counts: &[(&str, u32)], status: Value) -> Footprint {
         json!({"spec": spec, "status": status}),
     );
     claim.cost = classes().charge(&claim.cost, None);
+    claim
+}
+
+/// One for two devices, which names this pod.
+fn claim_of(pod: &Footprint) -> Footprint {
+    let mut claim = claim(&[("gpu", 2)], Value::Null);
+    let payer = Payer::new(&pod.cost, &pod.labels, &pod.placement);
+    claim.cost = classes().charge(&claim.cost, Some(payer));
     claim
 }
 
@@ -86,13 +94,30 @@ fn a_pod_pays_for_its_claim_under_the_name_that_it_asked_by_and_no_further() {
         ),
     ];
     for (pod, want) in cases {
-        let claim = claim(&[("gpu", 2)], Value::Null);
-        let mut amounts = classes()
-            .charge(&claim.cost, Some(&pod.cost))
-            .amounts()
-            .clone();
-        amounts.retain(|name, _| name.as_str().starts_with("requests."));
-        assert_eq!(amounts.to_string(), want);
+        let hard = json!({"requests.example.com/gpu": "9", format!("requests.{OF_CLASS}"): "9"});
+        let quota = quota("1.36", json!({"hard": hard}));
+        let share = quota.share_of(&claim_of(&pod), &Nodes::default());
+        assert_eq!(share.to_string(), want);
+    }
+}
+
+#[test]
+fn a_pod_pays_for_its_claim_only_in_a_quota_that_counts_it() {
+    let container = json!({"name": "app", "resources": {"requests": {"example.com/gpu": "2"}}});
+    let spec = json!({"containers": [container], "nodeSelector": {"model": "a100"}});
+    let pod = json!({"metadata": {"labels": {"tier": "free"}}, "spec": spec});
+    let claim = claim_of(&footprint("1.36", GroupResource::PODS, pod));
+    let without_tier = json!({"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]});
+    let cases = [
+        (json!({"nodePool": {"nodeLabels": {"model": "a100"}}}), "0"),
+        (json!({"nodePool": {"nodeLabels": {"model": "h100"}}}), "2"),
+        (json!({"objectSelector": without_tier}), "2"),
+    ];
+    for (mut spec, want) in cases {
+        spec["hard"] = json!({"requests.example.com/gpu": "9"});
+        let share = quota("1.36", spec.clone()).share_of(&claim, &Nodes::default());
+        let gpus = share.amount(&"requests.example.com/gpu".into());
+        assert_eq!(gpus.to_string(), want, "{spec}");
     }
 }
 

@@ -240,6 +240,37 @@ async fn as_on_1_36_each_device_is_charged_once_whether_a_pod_or_a_claim_asks_fo
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn as_on_1_36_a_full_pool_refuses_a_claim_for_a_pod_elsewhere_unless_it_is_the_schedulers() {
+    let as_1_36 = ["--kubernetes-version=1.36"];
+    let (plane, _fleet) = installed_on(WITH_EXTENDED_RESOURCES, KQUOTA, 1, &as_1_36).await;
+    let client = &plane.client;
+    add_driver(client).await;
+    let mut pool = h100_quota(0);
+    pool["spec"]["namespaceSelector"] = json!({"matchLabels": {"team": "ml"}});
+    let total = cluster_quota("ml", json!({GPUS: 1}));
+    client.enforce(&pool).await;
+    client.enforce(&total).await;
+    let elsewhere = gpu_pod("ml/elsewhere", json!({}));
+    client.create([elsewhere.clone()]).await;
+    wait_for_used(client, &total, &format!("{GPUS}=1")).await;
+
+    // Any other pod could use this claim, on the pool's nodes.
+    let mut forged = claim("forged", 1);
+    let uid = client.read(&elsewhere).await["metadata"]["uid"].take();
+    forged["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "Pod", "name": "elsewhere", "uid": uid, "controller": true}]);
+    forged["metadata"]["annotations"] =
+        json!({"resource.kubernetes.io/extended-resource-claim": "true"});
+    assert_refused(client.try_create(&forged).await, "exceeded quota: h100");
+
+    let _scheduler = plane.scheduler();
+    eventually(json!("dra"), async || {
+        client.read(&elsewhere).await["spec"]["nodeName"].clone()
+    })
+    .await;
+    wait_for_used(client, &pool, &format!("{GPUS}=0")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_server_and_a_live_check_follow_the_version_that_the_cluster_reports() {
     let plane = ControlPlane::start_as(WITH_EXTENDED_RESOURCES, InTree::On).await;
     let client = &plane.client;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{Cost, GroupResource, Limit, ObjectKey, Uid};
+use kquota_evaluators::{Cost, GroupResource, Limit, ObjectKey, Payer, Uid};
 use smol_str::SmolStr;
 
 use super::{Cache, Object};
@@ -20,8 +20,8 @@ impl Cache {
         Some(self.devices.classes.charge(claim, self.payer(key, claim)))
     }
 
-    /// The cost of the pod that is charged for a claim's devices already.
-    fn payer(&self, key: &ObjectKey, claim: &Cost) -> Option<&Cost> {
+    /// The pod that is charged for a claim's devices already.
+    fn payer(&self, key: &ObjectKey, claim: &Cost) -> Option<Payer> {
         let owner = claim.owner()?;
         let pod = self.object(&ObjectKey {
             kind: GroupResource::PODS,
@@ -31,7 +31,8 @@ impl Cache {
         // A pod pays for only one claim, or a tenant could have any number for nothing.
         let mut claims = self.claims_for(&key.namespace, &owner.uid);
         let is_first = claims.next().is_none_or(|first| *first == key.name);
-        (pod.uid == owner.uid && is_first).then_some(&pod.cost)
+        (pod.uid == owner.uid && is_first)
+            .then(|| Payer::new(&pod.cost, &pod.labels, &pod.placement))
     }
 
     fn claims_for(&self, namespace: &SmolStr, pod: &Uid) -> impl Iterator<Item = &SmolStr> {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
 use kquota_evaluators::{
-    Cost, GroupResource, Labels, Landing, Nodes, ObjectKey, Placement, Quota, Uid, Version,
+    Cost, GroupResource, Labels, Landing, Nodes, ObjectKey, Payer, Placement, Quota, ResourceList,
+    Uid, Version,
 };
 use smol_str::SmolStr;
 
@@ -28,15 +29,21 @@ pub(crate) struct Object {
 impl Object {
     /// What it adds to a quota of its namespace.
     pub(super) fn usage(&self, quota: &Quota, nodes: &Nodes) -> Usage {
-        let mut usage = Usage::default();
-        let landing = quota.landing(&self.cost, &self.placement, nodes);
-        if landing != Some(Landing::Outside) {
-            usage.used = quota.share(&self.cost, &self.labels);
-        }
-        if landing == Some(Landing::Bound) {
-            usage.bound = usage.used.clone();
-        }
-        usage
+        let used = quota.share_at(&self.cost, &self.labels, &self.placement, nodes);
+        let bound = match quota.landing(&self.cost, &self.placement, nodes) {
+            Some(Landing::Bound) => used.clone(),
+            _ => ResourceList::default(),
+        };
+        Usage { used, bound }
+    }
+
+    /// Every node on which its charge depends.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &SmolStr> {
+        let of_payer = self
+            .cost
+            .payer()
+            .map_or(Placement::none(), Payer::placement);
+        self.placement.names().chain(of_payer.names())
     }
 }
 

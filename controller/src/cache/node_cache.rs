@@ -20,7 +20,7 @@ pub(super) struct NodeCache {
 
 impl NodeCache {
     pub(super) fn index(&mut self, key: &ObjectKey, object: &Object) {
-        for name in object.placement.names() {
+        for name in object.nodes() {
             let keys = self.naming.entry(name.clone()).or_default();
             keys.insert(key.clone());
         }

@@ -101,11 +101,11 @@ impl Cache {
         old: Option<&Object>,
         new: Option<&Object>,
     ) {
-        let has_moved = old.map(|old| &old.placement) != new.map(|new| &new.placement);
+        let names_until_now = || old.into_iter().flat_map(Object::nodes);
+        let has_moved = names_until_now().ne(new.into_iter().flat_map(Object::nodes));
         if !has_moved || !self.lookups.contains_key(&Nodes::KIND) {
             return;
         }
-        let names_until_now = || old.into_iter().flat_map(|old| old.placement.names());
         for name in names_until_now() {
             if let Some(keys) = self.nodes.naming.get_mut(name) {
                 keys.remove(key);

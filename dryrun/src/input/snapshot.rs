@@ -131,7 +131,7 @@ impl Snapshot {
             })
             .collect();
         let stored = self.stored.iter_mut();
-        classes.charge_all(stored.map(|it| (&it.uid, &mut Arc::make_mut(&mut it.footprint).cost)));
+        classes.charge_all(stored.map(|it| (&it.uid, Arc::make_mut(&mut it.footprint))));
     }
 
     /// Whether a stored quota, or one of `input`, has a node pool, so that nodes must be added.

@@ -229,9 +229,7 @@ fn schedulers_claim(pod: &Candidate, environment: &Environment) -> Option<Footpr
         return None;
     }
     let mut claim = cost::counted(GroupResource::RESOURCE_CLAIMS, Labels::default());
-    claim.cost = environment
-        .device_classes
-        .claim_for(&pod.as_ref().ok()?.cost)?;
+    claim.cost = environment.device_classes.claim_for(pod.as_ref().ok()?)?;
     Some(claim)
 }
 

@@ -7,7 +7,8 @@ use k8s_openapi::api::resource::v1::DeviceClass;
 use smol_str::SmolStr;
 
 use super::resource_claim::{claimed_classes, of_devices};
-use crate::{Cost, GroupResource, ResourceList, ResourceName, Uid};
+use crate::footprint::Traits;
+use crate::{Cost, Footprint, GroupResource, Payer, ResourceList, ResourceName, Uid};
 
 /// DeviceClasses by name, each with its `spec.extendedResourceName`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,9 +38,9 @@ impl DeviceClasses {
         classes.find(|class| !self.0.contains_key(*class))
     }
 
-    /// The claim's cost with its devices as `requests.`, less what `pod` is charged for them. It
-    /// may have been through here before.
-    pub fn charge(&self, claim: &Cost, pod: Option<&Cost>) -> Cost {
+    /// The claim's cost with its devices as `requests.`, and with the pod that is charged for them
+    /// already, if one is. It may have been through here before.
+    pub fn charge(&self, claim: &Cost, pod: Option<Payer>) -> Cost {
         let mut requests = ResourceList::default();
         for (class, count) in claimed_classes(claim) {
             let extended = self.0.get(class).cloned().flatten();
@@ -47,10 +48,10 @@ impl DeviceClasses {
             let amounts = names.map(|name| (name.prefixed("requests."), count));
             requests.add(&amounts.collect());
         }
-        if let Some(pod) = pod {
-            requests.subtract(pod.amounts());
-        }
         let mut charged = claim.clone();
+        if let Traits::Devices { payer, .. } = &mut charged.traits {
+            *payer = pod.map(Box::new);
+        }
         let is_own = |name: &ResourceName, _| name.counted_from().as_ref() == Some(claim.kind());
         charged.amounts.retain(is_own);
         charged.amounts.add(&requests);
@@ -59,21 +60,21 @@ impl DeviceClasses {
 
     /// [Charges](Self::charge) each claim among these objects, which come with their UIDs.
     /// A pod pays for one claim: the first that names it.
-    pub fn charge_all<'o>(&self, objects: impl IntoIterator<Item = (&'o Uid, &'o mut Cost)>) {
+    pub fn charge_all<'o>(&self, objects: impl IntoIterator<Item = (&'o Uid, &'o mut Footprint)>) {
         let (claims, others): (Vec<_>, Vec<_>) = objects
             .into_iter()
-            .partition(|(_, cost)| *cost.kind() == GroupResource::RESOURCE_CLAIMS);
+            .partition(|(_, object)| *object.cost.kind() == GroupResource::RESOURCE_CLAIMS);
         let mut pods: HashMap<_, _> = others.into_iter().collect();
         for (_, claim) in claims {
-            let pod = claim.owner().and_then(|owner| pods.remove(&owner.uid));
-            *claim = self.charge(claim, pod.as_deref());
+            let pod = claim.cost.owner().and_then(|owner| pods.remove(&owner.uid));
+            claim.cost = self.charge(&claim.cost, pod.as_deref().map(as_payer));
         }
     }
 
     /// The claim that the scheduler makes for a pod, if that asks for any class's devices and no
     /// device plugin has them.
-    pub fn claim_for(&self, pod: &Cost) -> Option<Cost> {
-        let mut unmatched = pod.amounts().clone();
+    pub fn claim_for(&self, pod: &Footprint) -> Option<Cost> {
+        let mut unmatched = pod.cost.amounts().clone();
         let mut devices = Vec::new();
         for (class, extended) in &self.0 {
             for name in extended.iter().chain([&ResourceName::of_class(class)]) {
@@ -84,7 +85,11 @@ impl DeviceClasses {
             }
         }
         devices.retain(|(_, count)| count.is_positive());
-        (!devices.is_empty()).then(|| self.charge(&of_devices(devices), Some(pod)))
+        if devices.is_empty() {
+            return None;
+        }
+        let claim = self.charge(&of_devices(devices), Some(as_payer(pod)));
+        Some(claim.as_the_schedulers())
     }
 }
 
@@ -96,6 +101,10 @@ impl<'c> FromIterator<&'c DeviceClass> for DeviceClasses {
         }
         all
     }
+}
+
+fn as_payer(pod: &Footprint) -> Payer {
+    Payer::new(&pod.cost, &pod.labels, &pod.placement)
 }
 
 fn name_of(class: &DeviceClass) -> &str {

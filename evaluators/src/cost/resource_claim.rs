@@ -46,8 +46,11 @@ pub fn resource_claim(claim: &ResourceClaim) -> Footprint {
         total.add(&largest_alternatives(request));
     }
     let amounts = total.iter().map(|(name, count)| (name.clone(), count));
-    let owner = owner(&claim.metadata);
-    let cost = Cost::new(EVALUATOR.resource(), amounts, Traits::Devices { owner });
+    let traits = Traits::Devices {
+        owner: owner(&claim.metadata),
+        payer: None,
+    };
+    let cost = Cost::new(EVALUATOR.resource(), amounts, traits);
     Footprint {
         placement: Placement::of_claim(claim),
         ..Footprint::new(cost, labels_of(&claim.metadata))
@@ -100,7 +103,10 @@ pub(super) fn of_devices(devices: Vec<(&str, Quantity)>) -> Cost {
     Cost::new(
         EVALUATOR.resource(),
         amounts,
-        Traits::Devices { owner: None },
+        Traits::Devices {
+            owner: None,
+            payer: None,
+        },
     )
 }
 

@@ -48,11 +48,7 @@ pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> 
     }
 
     let classes = or_note(surroundings::device_classes(api, quota).await, &mut unread);
-    classes.charge_all(
-        objects
-            .iter_mut()
-            .map(|it| (&it.uid, &mut it.footprint.cost)),
-    );
+    classes.charge_all(objects.iter_mut().map(|it| (&it.uid, &mut it.footprint)));
     // They come after the pods, so that a pod's node which is not among them has gone.
     let mut nodes = or_note(surroundings::nodes(api, quota).await, &mut unread);
     let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();

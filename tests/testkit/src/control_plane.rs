@@ -10,6 +10,8 @@ use tempfile::TempDir;
 use crate::process::{tool_in, tools_of};
 use crate::{Client, Process, eventually, free_port, tool};
 
+const SCHEDULER: &str = "system:kube-scheduler";
+
 /// Whether the API server runs its own ResourceQuota admission plugin.
 #[derive(Clone, Copy, PartialEq)]
 pub enum InTree {
@@ -80,7 +82,7 @@ impl ControlPlane {
             ("accounts.pub", accounts.public_key_pem()),
             (
                 "tokens.csv",
-                format!("{token},admin,admin,system:masters\n"),
+                format!("{token},admin,admin,system:masters\n{token}-s,{SCHEDULER},scheduler\n"),
             ),
         ] {
             std::fs::write(folder.path().join(name), text).unwrap();
@@ -156,10 +158,14 @@ impl ControlPlane {
         )
     }
 
-    /// Runs kube-scheduler until the result is dropped.
+    /// Runs kube-scheduler, as its own user, until the result is dropped.
     pub fn scheduler(&self) -> Process {
         let mut command = self.settings.program("kube-scheduler");
-        command.arg("--kubeconfig").arg(&self.kubeconfig);
+        let token = format!("{}-s", self.settings.token);
+        let own = self
+            .settings
+            .kubeconfig("scheduler", self.port(), &token, "default");
+        command.arg("--kubeconfig").arg(own);
         command.args([
             "--secure-port=0",
             "--leader-elect=false",

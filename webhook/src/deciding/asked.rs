@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use kquota_controller::{Cache, Tracked};
-use kquota_evaluators::{Footprint, Member, ObjectKey, PlacedDemand, Standing, Uid};
+use kquota_evaluators::{Footprint, Member, PlacedDemand, Standing, Uid};
 
 use super::review::Write;
 
@@ -38,9 +38,9 @@ pub(super) fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand
     let quotas = covering
         .filter_map(|uid| Asked::new(cache, uid, write))
         .map(|asked| (asked, &**asked.tracked.quota()));
-    let new = as_charged(cache, &write.object, &write.new);
+    let new = as_charged(cache, write, &write.new);
     let old = write.old.as_ref();
-    let old = old.map(|(old, _)| as_charged(cache, &write.object, old));
+    let old = old.map(|(old, _)| as_charged(cache, write, old));
     let of_member = |demand: QuotaDemand<'c>| {
         let member = demand.key.member;
         demand.of_member(member)
@@ -50,10 +50,16 @@ pub(super) fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand
 }
 
 /// A claim's cost depends on other objects.
-fn as_charged<'f>(cache: &Cache, key: &ObjectKey, object: &'f Footprint) -> Cow<'f, Footprint> {
+fn as_charged<'f>(cache: &Cache, write: &Write, object: &'f Footprint) -> Cow<'f, Footprint> {
     let mut object = Cow::Borrowed(object);
-    if let Some(cost) = cache.cost_of_claim(key, &object.cost) {
-        object.to_mut().cost = cost;
+    if let Some(cost) = cache.cost_of_claim(&write.object, &object.cost) {
+        // The scheduler creates a claim before it says on which node. A pool that its pod is kept
+        // out of must not refuse it for that.
+        object.to_mut().cost = if write.is_the_schedulers {
+            cost.as_the_schedulers()
+        } else {
+            cost
+        };
     }
     object
 }

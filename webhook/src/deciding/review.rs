@@ -16,6 +16,7 @@ use smol_str::SmolStr;
 
 pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const KIND: &str = "AdmissionReview";
+const SCHEDULER: &str = "system:kube-scheduler";
 /// The labels by which controllers tell one template of a workload from the next.
 const REVISION_LABELS: [&str; 3] = [
     "pod-template-hash",
@@ -44,6 +45,7 @@ pub struct Review<'a> {
     namespace: Option<SmolStr>,
     operation: Operation,
     dry_run: Option<bool>,
+    user_info: Option<User>,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -53,6 +55,11 @@ pub struct Review<'a> {
 #[derive(Deserialize)]
 struct ObjectKind {
     kind: SmolStr,
+}
+
+#[derive(Deserialize)]
+struct User {
+    username: Option<SmolStr>,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +92,8 @@ pub struct Write {
     pub old: Option<(Footprint, Version)>,
     /// Whether nothing will be stored, whatever the answer.
     pub dry_run: bool,
+    /// Whether it comes from kube-scheduler.
+    pub is_the_schedulers: bool,
 }
 
 impl<'a> Review<'a> {
@@ -162,6 +171,10 @@ impl<'a> Review<'a> {
             // An update of an object that was never stored creates it.
             old = meta.version().map(|version| (footprint, version));
         }
+        let user = self
+            .user_info
+            .as_ref()
+            .and_then(|user| user.username.as_deref());
         Ok(Some(Write {
             workload: self.workload(&meta),
             object: ObjectKey {
@@ -177,6 +190,7 @@ impl<'a> Review<'a> {
             new,
             old,
             dry_run: self.dry_run.unwrap_or(false),
+            is_the_schedulers: user == Some(SCHEDULER),
         }))
     }
 }
