@@ -150,6 +150,22 @@ pub struct Footprint {
 }
 
 impl Footprint {
+    /// A stored pod once a manifest has been applied to it. It keeps what it was admitted with, but
+    /// until it has a node it can gain tolerations, and be narrowed while it is gated.
+    #[must_use]
+    pub fn updated_by(&self, written: &Self) -> Self {
+        let mut pod = self.clone();
+        if let (Traits::Pod(own), Traits::Pod(new)) = (&mut pod.cost.traits, &written.cost.traits)
+            && pod.placement.node.is_none()
+        {
+            own.constraints.apply(&new.constraints);
+            if new.constraints.terms.is_some() {
+                pod.placement.named.clone_from(&written.placement.named);
+            }
+        }
+        pod
+    }
+
     pub(crate) fn new(cost: Cost, labels: Labels) -> Self {
         Self {
             cost,

@@ -58,7 +58,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
 
     // They come after the pods, so that a pod's node which is not among them has gone.
     if reader.snapshot.needs_node_labels(input) {
-        reader.read_nodes().await?;
+        reader.read_nodes(wanted.needs_nodes()).await?;
     } else if wanted.needs_nodes()
         && let Some(nodes) = reader.or_note(count_nodes(api).await, &Nodes::KIND)?
     {
@@ -133,14 +133,16 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn read_nodes(&mut self) -> Result<(), Error> {
+    /// Their taints matter only to a DaemonSet.
+    async fn read_nodes(&mut self, with_taints: bool) -> Result<(), Error> {
         let served = Served {
             kind: Nodes::KIND,
             version: "v1".into(),
             object_kind: "Node".into(),
             countable: false,
         };
-        let listed = objects(self.api, self.version, &served, &all_nodes()).await;
+        let nodes = all_nodes().metadata_only(!with_taints);
+        let listed = objects(self.api, self.version, &served, &nodes).await;
         if let Some(nodes) = self.or_note(listed, &Nodes::KIND)? {
             self.snapshot.count_nodes(nodes.len() as u64);
             for node in nodes {
@@ -308,6 +310,10 @@ async fn objects(
     let convert = |raw: &RawValue| {
         let (_, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now()).ok()?;
         let mut json: Value = serde_json::from_str(raw.get()).ok()?;
+        if served.kind == Nodes::KIND {
+            // It is most of a node, and nothing reads it.
+            json.as_object_mut()?.remove("status");
+        }
         json.as_object_mut()?.extend([
             (
                 "apiVersion".into(),

@@ -66,6 +66,53 @@ fn a_daemon_set_is_charged_for_the_nodes_of_the_pool_or_for_all_if_those_are_not
 }
 
 #[test]
+fn a_daemon_set_gets_no_pod_on_a_node_whose_taints_or_whose_pools_it_does_not_tolerate() {
+    let with_taint = |taint: &str| {
+        let spec = format!("{{model: a100}}}}, spec: {{taints: [{taint}]}}");
+        nodes().replacen("{model: a100}}", &spec, 1)
+    };
+    let of_pool = "nodeTaints: [{key: gpu, effect: NoSchedule}]";
+    let tolerating = "tolerations: [{key: gpu}]";
+    let cases = [
+        (of_pool, nodes(), "", 3),
+        (of_pool, nodes(), tolerating, 5),
+        ("", with_taint("{key: gpu, effect: NoExecute}"), "", 4),
+        (
+            "",
+            with_taint("{key: gpu, effect: NoExecute}"),
+            tolerating,
+            5,
+        ),
+        (
+            "",
+            with_taint("{key: gpu, value: x, effect: NoExecute}"),
+            tolerating,
+            4,
+        ),
+        (
+            "",
+            with_taint("{key: gpu, effect: PreferNoSchedule}"),
+            "",
+            5,
+        ),
+        (
+            "",
+            with_taint("{key: node.kubernetes.io/unschedulable, effect: NoSchedule}"),
+            "",
+            5,
+        ),
+    ];
+    for (row, (of_pool, nodes, fields, pods)) in cases.into_iter().enumerate() {
+        let result = check(pool(2, of_pool) + &nodes + &daemon_set("v1", fields), &[]);
+        let report = result.json();
+        let objects = report["objects"].as_array().unwrap();
+        let want = json!({"wanted": pods, "admitted": pods});
+        assert_eq!(objects.last().unwrap()["pods"], want, "row {row}");
+        assert!(result.stdout.contains("no Nodes but the 5 in the input"));
+    }
+}
+
+#[test]
 fn a_daemon_set_that_fills_its_pool_rolls_out_node_by_node() {
     let release = |image| pool(2, "") + &nodes() + &daemon_set(image, "");
     let result = upgrade(&release("v1"), &release("v2"), &["--fail-on=slow"]);
@@ -87,6 +134,14 @@ fn a_mistake_in_a_pool_is_named_with_its_field() {
         (
             pool(1, "").replace("model: h100", "spot: true"),
             "spec.nodePool.nodeLabels.spot: ",
+        ),
+        (
+            pool(1, "").replace("h100}, }", "H100 80GB}, }"),
+            "spec.nodePool.nodeLabels: \"H100 80GB\" is not a value",
+        ),
+        (
+            pool(1, "nodeTaints: [{key: gpu=true, effect: NoSchedule}]"),
+            "spec.nodePool.nodeTaints: \"gpu=true\" is not a key",
         ),
         (
             pool(1, "unpinned: deny"),

@@ -49,8 +49,12 @@ pub(crate) async fn tolerate(client: &Client, pod: &Value) -> Result<(), kquota_
 }
 
 fn daemon_set(name: &str) -> Value {
+    daemon_set_with(name, tolerating())
+}
+
+fn daemon_set_with(name: &str, fields: Value) -> Value {
     let labels = json!({"app": name});
-    let template = json!({"metadata": {"labels": labels}, "spec": gpu_spec(tolerating())});
+    let template = json!({"metadata": {"labels": labels}, "spec": gpu_spec(fields)});
     let spec = json!({"selector": {"matchLabels": labels}, "template": template});
     object("apps/v1", "DaemonSet", &format!("shop/{name}"), spec)
 }
@@ -71,6 +75,16 @@ async fn a_full_pool_refuses_every_way_in_says_how_to_stay_out_and_check_agrees(
 
     let with_advice = format!("{FULL}; {ADVICE}");
     assert_refused(tolerate(client, &untolerating).await, &with_advice);
+    let check_update = |path, fields| {
+        let input = file(&plane, "update.json", &[gpu_pod(path, fields)]);
+        let (_, mut report) = kquota_json(&plane.kubeconfig, &["check", "--live", &input]);
+        report["objects"][0]["message"].take()
+    };
+    assert_eq!(
+        check_update("shop/untolerating", tolerating()),
+        format!("pods \"untolerating\" is forbidden: {with_advice}")
+    );
+    assert_eq!(check_update("shop/gated", pinned_to("h100")), Value::Null);
     let cases = [
         (pinned_to("h100"), Some(FULL)),
         (tolerating(), Some(&with_advice)),
@@ -112,6 +126,7 @@ async fn a_full_pool_refuses_every_way_in_says_how_to_stay_out_and_check_agrees(
     let narrowed = json!({"spec": {"nodeSelector": {"model": "a100"}, "schedulingGates": null}});
     client.patch(&gated, "", narrowed).await.unwrap();
     wait_for_pool(client, &quota, [2, 1, 0]).await;
+    assert_eq!(check_update("shop/untolerating", tolerating()), Value::Null);
     tolerate(client, &untolerating).await.unwrap();
     wait_for_pool(client, &quota, [2, 1, 1]).await;
 }
@@ -147,6 +162,44 @@ async fn a_daemon_set_is_charged_for_the_pools_nodes_alone_and_is_never_unpinned
     wait_for_pool(client, &quota, [2, 3, 0]).await;
     eventually(7, stored).await;
     assert_eq!(admitted("second"), (1, json!({"wanted": 4, "admitted": 3})));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_check_puts_a_changed_daemon_set_on_the_nodes_that_its_controller_will() {
+    let (plane, _fleet, quota) = with_pool().await;
+    let client = &plane.client;
+    let _controllers = plane.controller_manager("daemonset");
+    let _scheduler = plane.scheduler();
+    let reserved = json!([{"key": "reserved", "effect": "NoSchedule"}]);
+    add_nodes(client, &[node("reserved", json!({}), reserved)]).await;
+    let lowered = json!({"spec": {"hard": {GPUS: 1}}});
+    client.patch(&quota, "", lowered).await.unwrap();
+    wait_for_ready(client, &quota, "True/Counted").await;
+    let stored = async || client.items("/api/v1/namespaces/shop/pods").await.len();
+    let first = daemon_set_with("agent", json!({}));
+    client.create([first.clone()]).await;
+    eventually(2, stored).await;
+
+    let cases = [
+        (json!({"hostname": "changed"}), 2, 2),
+        (json!({"tolerations": [{"key": "reserved"}]}), 3, 3),
+        (tolerating(), 4, 3),
+    ];
+    for (fields, wanted, admitted) in cases {
+        let changed = daemon_set_with("agent", fields);
+        let input = file(&plane, "agent.json", std::slice::from_ref(&changed));
+        let (_, report) = kquota_json(&plane.kubeconfig, &["check", "--live", &input]);
+        let want = json!({"wanted": wanted, "admitted": admitted});
+        assert_eq!(report["objects"][0]["pods"], want, "{changed}");
+
+        let spec = json!({"spec": changed["spec"]});
+        client.patch(&first, "", spec).await.unwrap();
+        eventually((json!(wanted), admitted), async || {
+            let mut status = client.read(&first).await["status"].take();
+            (status["desiredNumberScheduled"].take(), stored().await)
+        })
+        .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

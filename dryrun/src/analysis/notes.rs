@@ -15,6 +15,7 @@ pub(super) fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
     findings.extend(on_the_tool(run));
     findings.extend(on_objects(run));
     findings.extend(on_dropped_fields(run));
+    findings.extend(on_given_nodes(run));
     findings.extend(on_coverage(run));
     findings.extend(on_leftovers(run));
     findings
@@ -132,6 +133,27 @@ fn on_dropped_fields(run: &Run) -> Vec<Finding> {
             let message = format!(
                 "{}: its pod-level resources are not charged, since Kubernetes {version} drops them",
                 manifest.id
+            );
+            findings.push(note(manifest.place.clone(), message));
+        }
+    }
+    findings
+}
+
+/// A file may hold only some of a cluster's nodes.
+fn on_given_nodes(run: &Run) -> Vec<Finding> {
+    if run.environment.snapshot.is_some() {
+        return Vec::new();
+    }
+    let mut findings = Vec::new();
+    for expansion in &run.release.objects {
+        let pods = expansion.pods.as_ref();
+        if pods.is_some_and(|pods| pods.node_groups.is_some()) {
+            let manifest = expansion.manifest;
+            let message = format!(
+                "{}: the cluster is taken to have no Nodes but the {} in the input",
+                manifest.id,
+                run.environment.labelled_nodes.iter().count()
             );
             findings.push(note(manifest.place.clone(), message));
         }

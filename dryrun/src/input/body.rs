@@ -1,6 +1,8 @@
 //! What is kept of each kind of object, beside its metadata.
 
-use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, Pod, ResourceQuota, Service};
+use k8s_openapi::api::core::v1::{
+    LimitRange, PersistentVolumeClaim, Pod, ResourceQuota, Service, Taint,
+};
 use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
 use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate,
@@ -57,7 +59,9 @@ pub(crate) enum Body {
         scheduling: Scheduling,
     },
     DeviceClass(Box<DeviceClass>),
-    Node,
+    Node {
+        taints: Vec<Taint>,
+    },
     StorageClass {
         is_default: bool,
         created: Option<Time>,
@@ -167,7 +171,7 @@ impl Body {
             }
             "RuntimeClass" => runtime_class(from.typed()?)?,
             "DeviceClass" => device_class(metadata, &from.json()["spec"]),
-            "Node" => Self::Node,
+            "Node" => node(&from.json()["spec"])?,
             "StorageClass" => storage_class(metadata),
             "CustomResourceDefinition" => definition(&from.json()["spec"]),
             kind => match Workload::decode(kind, from)? {
@@ -269,6 +273,14 @@ fn runtime_class(class: RuntimeClass) -> Result<Body, FieldError> {
     Ok(Body::RuntimeClass {
         overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")?,
         scheduling: class.scheduling.unwrap_or_default(),
+    })
+}
+
+fn node(spec: &Value) -> Result<Body, FieldError> {
+    let taints = Option::<Vec<Taint>>::deserialize(&spec["taints"])
+        .map_err(|error| FieldError::new("spec.taints", error.to_string()))?;
+    Ok(Body::Node {
+        taints: taints.unwrap_or_default(),
     })
 }
 

@@ -148,8 +148,9 @@ impl<'a> Cluster<'a> {
             .cloned();
         let is_live = record.is_some_and(|record| record.live);
         let new = match (&expansion.manifest.body, &old, candidate) {
-            // A running pod keeps what it was admitted with.
-            (Body::Pod(_), Some(old), _) if is_live => old.clone(),
+            (Body::Pod(_), Some(old), Ok(new)) if is_live => old.updated_by(new).into(),
+            // A running pod is not admitted again.
+            (Body::Pod(_), Some(old), Err(_)) if is_live => old.clone(),
             // A claim keeps its class, and does not shrink.
             (Body::VolumeClaim(_), Some(old), Ok(new)) if storage(new) <= storage(old) => {
                 old.clone()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use k8s_openapi::api::core::v1::Taint;
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{
     Footprint, GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes,
@@ -29,6 +30,7 @@ pub(crate) struct Environment<'a> {
     pub nodes: Option<u64>,
     /// Those of the input, and with a node pool those of a live cluster.
     pub labelled_nodes: Arc<Nodes>,
+    pub node_taints: HashMap<&'a str, &'a [Taint]>,
     /// Whether they are taken for all that the cluster has.
     pub has_all_nodes: bool,
     pub device_classes: DeviceClasses,
@@ -102,7 +104,7 @@ impl<'a> Environment<'a> {
     pub(crate) fn of_previous(previous: &'a Input, input: &'a Input) -> Self {
         let is_shared = |manifest: &&Manifest| {
             let body = &manifest.body;
-            body.is_prerequisite() || matches!(body, Body::Node | Body::DeviceClass(_))
+            body.is_prerequisite() || matches!(body, Body::Node { .. } | Body::DeviceClass(_))
         };
         let shared: Vec<_> = input.manifests.iter().filter(is_shared).collect();
         let mut environment = Self::of(&shared, previous, input.version);
@@ -233,7 +235,10 @@ impl<'a> Environment<'a> {
                 scheduling,
             } => self.defaults.add_runtime_class(name, overhead, scheduling),
             Body::DeviceClass(class) => self.device_classes.insert(class),
-            Body::Node => {
+            Body::Node { taints } => {
+                if !taints.is_empty() {
+                    self.node_taints.insert(name, taints);
+                }
                 let nodes = Arc::make_mut(&mut self.labelled_nodes);
                 // Applying a Node adds to the labels that it has.
                 let earlier = nodes.labels_of(name).into_iter().flat_map(Labels::iter);

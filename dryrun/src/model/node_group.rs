@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use kquota_evaluators::Footprint;
+use kquota_evaluators::{Footprint, Labels};
 
 use super::Environment;
 
@@ -26,7 +26,9 @@ impl NodeGroup {
         }
         let nodes = environment.labelled_nodes.iter();
         let mut groups = BTreeMap::new();
-        for (name, labels) in nodes.filter(|(name, labels)| pod.may_run_on(name, labels)) {
+        for (name, labels) in
+            nodes.filter(|(name, labels)| gets_a_pod(name, labels, pod, environment))
+        {
             let membership = Vec::from_iter(environment.pools().map(|it| it.contains(labels)));
             let pools = membership.iter().filter(|is_in| **is_in).count();
             let new = || Self {
@@ -49,4 +51,17 @@ impl NodeGroup {
         let mut nodes = pod.placement.names();
         nodes.any(|name| self.names.contains(name.as_str()))
     }
+}
+
+/// A node has its own taints, and those that its pools name.
+fn gets_a_pod(name: &str, labels: &Labels, pod: &Footprint, environment: &Environment) -> bool {
+    let taints = environment
+        .node_taints
+        .get(name)
+        .copied()
+        .unwrap_or_default();
+    let mut pools = environment.pools().filter(|pool| pool.contains(labels));
+    pod.may_run_on(name, labels)
+        && taints.iter().all(|taint| pod.tolerates(taint))
+        && pools.all(|pool| pool.is_tolerated_by(&pod.cost))
 }

@@ -129,6 +129,13 @@ impl Record {
         others.flat_map(|revision| &revision.pods.0)
     }
 
+    /// The pods that have this template.
+    pub(crate) fn updated(&self, template: Fingerprint) -> impl Iterator<Item = &Batch> {
+        let all = self.revisions.iter();
+        let own = all.filter(move |revision| revision.template == template);
+        own.flat_map(|revision| &revision.pods.0)
+    }
+
     /// A pod of the newest revision that has any.
     pub(crate) fn latest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
         self.revisions

@@ -11,13 +11,11 @@ impl Cluster<'_> {
     /// unknown.
     fn wanted(&self, pods: &Pods, record: &Record) -> Option<u64> {
         if pods.workload.controller() == Controller::DaemonSet {
-            let scheduled = if record.live { record.replicas } else { None };
-            let Some(groups) = &pods.node_groups else {
-                return scheduled.or(self.nodes);
+            return match &pods.node_groups {
+                Some(groups) => Some(wanted_on_nodes(pods, groups, record)),
+                None if record.live => record.replicas.or(self.nodes),
+                None => self.nodes,
             };
-            // Taints may keep it off some of the nodes that it selects, which only its status shows.
-            let selected = groups.iter().map(NodeGroup::size).sum();
-            return Some(scheduled.unwrap_or(selected).min(selected));
         }
         let replicas = match (pods.workload.replicas(), record.replicas) {
             (Some(written), _) => written,
@@ -118,4 +116,12 @@ impl Cluster<'_> {
         }
         self.create_pod_claims(record.running() - before, record, applied);
     }
+}
+
+/// A DaemonSet's pod stays on a node that has gained a taint since, until its template changes.
+fn wanted_on_nodes(pods: &Pods, groups: &[NodeGroup], record: &Record) -> u64 {
+    let is_elsewhere = |batch: &&Batch| !groups.iter().any(|group| group.has(&batch.object));
+    let staying = record.updated(pods.template).filter(is_elsewhere);
+    let staying: u64 = staying.map(|batch| batch.count).sum();
+    groups.iter().map(NodeGroup::size).sum::<u64>() + staying
 }

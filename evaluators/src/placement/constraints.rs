@@ -62,6 +62,23 @@ impl Constraints {
         Ok(())
     }
 
+    /// Adds those of a manifest that is applied to the pod. What admission gave the pod stays.
+    pub(crate) fn apply(&mut self, written: &Self) {
+        self.selector = self
+            .selector
+            .iter()
+            .chain(written.selector.iter())
+            .collect();
+        if written.terms.is_some() {
+            self.terms.clone_from(&written.terms);
+        }
+        for toleration in &written.tolerations {
+            if !self.tolerations.contains(toleration) {
+                self.tolerations.push(toleration.clone());
+            }
+        }
+    }
+
     /// When in doubt, charge: a taint that is given without a value may have any.
     pub(crate) fn tolerates(&self, key: &str, value: Option<&str>, effect: &str) -> bool {
         let allows = |own: &Option<SmolStr>, text: &str| own.as_ref().is_none_or(|own| own == text);

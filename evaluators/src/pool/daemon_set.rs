@@ -1,7 +1,9 @@
 //! The nodes that a DaemonSet makes pods for, and those pods.
 
+use k8s_openapi::api::core::v1::Taint;
 use smol_str::SmolStr;
 
+use super::spec::keeps_pods_out;
 use crate::footprint::Traits;
 use crate::{Footprint, Labels};
 
@@ -17,6 +19,18 @@ impl Footprint {
         is_this(self.placement.node.as_ref())
             && selector.all(|(key, value)| labels.get(key) == Some(value))
             && terms.any(|(named, term)| is_this(named) && term.matches(labels))
+    }
+
+    /// Whether a taint that a node has lets the pod on.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let Traits::Pod(pod) = &self.cost.traits else {
+            return false;
+        };
+        let value = taint.value.as_deref().unwrap_or_default();
+        !keeps_pods_out(&taint.key, &taint.effect)
+            || pod
+                .constraints
+                .tolerates(&taint.key, Some(value), &taint.effect)
     }
 
     /// The pod as a DaemonSet makes it for one node: with an affinity that allows no other.

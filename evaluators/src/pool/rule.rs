@@ -4,7 +4,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::Nodes;
-use super::spec::{MOST_LABELS, NodePoolSpec, Taint, Unpinned};
+use super::spec::{NodePoolSpec, Taint, Unpinned, keeps_pods_out};
 use crate::footprint::Traits;
 use crate::placement::{Constraints, Placement, Term};
 use crate::{Cost, FieldError, Labels};
@@ -41,11 +41,9 @@ struct Reach {
 
 impl NodePool {
     pub(crate) fn new(spec: &NodePoolSpec) -> Result<Self, FieldError> {
-        if !(1..=MOST_LABELS).contains(&spec.node_labels.len()) {
-            let reason = format!("must have from 1 to {MOST_LABELS} labels");
-            return Err(FieldError::new("spec.nodePool.nodeLabels", reason));
-        }
-        let taints = spec.node_taints.iter().filter(|it| it.keeps_pods_out());
+        spec.validate()?;
+        let taints = spec.node_taints.iter();
+        let taints = taints.filter(|taint| keeps_pods_out(&taint.key, taint.effect.as_str()));
         Ok(Self {
             labels: spec.node_labels.iter().collect(),
             taints: taints.cloned().collect(),
@@ -116,6 +114,11 @@ impl NodePool {
         } else {
             Landing::Possible
         }
+    }
+
+    /// Whether the taints that all its nodes have let a pod of this cost on.
+    pub fn is_tolerated_by(&self, cost: &Cost) -> bool {
+        matches!(&cost.traits, Traits::Pod(pod) if self.is_tolerated(&pod.constraints))
     }
 
     fn is_tolerated(&self, constraints: &Constraints) -> bool {

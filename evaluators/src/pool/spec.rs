@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::schema;
+use crate::{FieldError, schema};
 
-pub(super) const MOST_LABELS: usize = 16;
+const MOST_LABELS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -52,12 +52,45 @@ pub(super) enum Unpinned {
     Deny,
 }
 
-impl Taint {
-    /// Whether a pod that does not tolerate it can never be scheduled on its node. Kubernetes' own
-    /// taints come and go with a node's conditions.
-    pub(super) fn keeps_pods_out(&self) -> bool {
-        self.effect != Effect::PreferNoSchedule && !self.key.starts_with("node.kubernetes.io/")
+impl NodePoolSpec {
+    /// The schema keeps these mistakes out of a cluster, but not out of a manifest.
+    pub(super) fn validate(&self) -> Result<(), FieldError> {
+        const LABELS: &str = "spec.nodePool.nodeLabels";
+        if !(1..=MOST_LABELS).contains(&self.node_labels.len()) {
+            let reason = format!("must have from 1 to {MOST_LABELS} labels");
+            return Err(FieldError::new(LABELS, reason));
+        }
+        for (key, value) in &self.node_labels {
+            validate_pair(LABELS, key, value)?;
+        }
+        for Taint { key, value, .. } in &self.node_taints {
+            validate_pair(
+                "spec.nodePool.nodeTaints",
+                key,
+                value.as_deref().unwrap_or_default(),
+            )?;
+        }
+        Ok(())
     }
+}
+
+/// It catches what people mistype, such as `gpu=true` for a key, and leaves the rest to the schema.
+fn validate_pair(field: &str, key: &str, value: &str) -> Result<(), FieldError> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let reason = if key.is_empty() || !key.chars().all(|c| is_plain(c) || c == '/') {
+        format!("{key:?} is not a key; use letters, digits, '-', '_', '.' and '/'")
+    } else if !value.chars().all(is_plain) {
+        format!("{value:?} is not a value; use letters, digits, '-', '_' and '.'")
+    } else {
+        return Ok(());
+    };
+    Err(FieldError::new(field, reason))
+}
+
+/// Whether a pod that does not tolerate such a taint can never be scheduled on its node.
+/// Kubernetes' own taints come and go with a node's conditions.
+pub(super) fn keeps_pods_out(key: &str, effect: &str) -> bool {
+    effect != Effect::PreferNoSchedule.as_str() && !key.starts_with("node.kubernetes.io/")
 }
 
 impl Effect {
