@@ -183,7 +183,7 @@ async fn a_live_check_puts_a_changed_daemon_set_on_the_nodes_that_its_controller
     let cases = [
         (json!({"hostname": "changed"}), 2, 2),
         (json!({"tolerations": [{"key": "reserved"}]}), 3, 3),
-        (tolerating(), 4, 3),
+        (json!({"tolerations": [{"operator": "Exists"}]}), 5, 4),
     ];
     for (fields, wanted, admitted) in cases {
         let changed = daemon_set_with("agent", fields);
