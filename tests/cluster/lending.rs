@@ -17,14 +17,13 @@ fn worker(path: &str, class: Option<&str>) -> Value {
     worker
 }
 
-async fn running(client: &Client) -> Vec<String> {
+async fn running(client: &Client) -> String {
     let pods = client.items("/api/v1/pods").await;
     let bound = pods
         .iter()
         .filter(|pod| pod["spec"]["nodeName"].is_string());
-    bound
-        .map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
-        .collect()
+    let names = bound.map(|pod| pod["metadata"]["name"].as_str().unwrap());
+    Vec::from_iter(names).join(" ")
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -60,18 +59,12 @@ async fn a_team_borrows_an_idle_floor_and_the_scheduler_takes_it_back_for_its_ow
     client
         .create(["vision/b1", "vision/b2"].map(|path| worker(path, Some("borrowed"))))
         .await;
-    eventually(true, async || {
-        running(&client).await == ["b1", "b2", "v1", "v2"]
-    })
-    .await;
+    eventually("b1 b2 v1 v2".into(), async || running(&client).await).await;
     wait_for_used(&client, &borrowed, "requests.cpu=4").await;
 
     client
         .create([worker("speech/s1", None), worker("speech/s2", None)])
         .await;
-    eventually(true, async || {
-        running(&client).await == ["s1", "s2", "v1", "v2"]
-    })
-    .await;
+    eventually("s1 s2 v1 v2".into(), async || running(&client).await).await;
     wait_for_used(&client, &borrowed, "requests.cpu=0").await;
 }

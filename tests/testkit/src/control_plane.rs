@@ -170,6 +170,9 @@ impl ControlPlane {
             "--secure-port=0",
             "--leader-elect=false",
             "--kube-api-qps=500",
+            // With it, a pod whose victim goes at once can be left waiting for five minutes. See
+            // kubernetes/kubernetes#141694.
+            "--feature-gates=SchedulerAsyncPreemption=false",
         ]);
         Process::spawn(&mut command, self.folder().join("scheduler.log"))
     }
