@@ -150,3 +150,8 @@ impl Selector {
         })
     }
 }
+
+/// Whether it may stand in a label's value, or in either part of its key.
+pub(crate) fn is_label_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "-_.".contains(letter)
+}

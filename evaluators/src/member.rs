@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::labels::is_label_letter;
+
 /// Those of a quota's namespaces that have one value of the label `spec.shares.by`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -28,10 +30,9 @@ impl Member {
 
     /// Whether any namespace could belong to a member of this name.
     pub(crate) fn can_exist(&self) -> bool {
-        let is_inner = |letter: char| "-_.".contains(letter);
-        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || is_inner(letter);
+        let is_inner = |letter: char| !letter.is_ascii_alphanumeric();
         let is_label_value = self.0.len() <= LONGEST_LABEL_VALUE
-            && self.0.chars().all(is_allowed)
+            && self.0.chars().all(is_label_letter)
             && self.0.trim_matches(is_inner) == self.as_str();
         is_label_value || self == Self::unlabelled()
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::labels::is_label_letter;
 use crate::{FieldError, schema};
 
 const MOST_LABELS: usize = 16;
@@ -76,10 +77,10 @@ impl NodePoolSpec {
 
 /// It catches what people mistype, such as `gpu=true` for a key, and leaves the rest to the schema.
 fn validate_pair(field: &str, key: &str, value: &str) -> Result<(), FieldError> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    let reason = if key.is_empty() || !key.chars().all(|c| is_plain(c) || c == '/') {
+    let is_key_letter = |letter: char| is_label_letter(letter) || letter == '/';
+    let reason = if key.is_empty() || !key.chars().all(is_key_letter) {
         format!("{key:?} is not a key; use letters, digits, '-', '_', '.' and '/'")
-    } else if !value.chars().all(is_plain) {
+    } else if !value.chars().all(is_label_letter) {
         format!("{value:?} is not a value; use letters, digits, '-', '_' and '.'")
     } else {
         return Ok(());
