@@ -49,6 +49,7 @@ pub struct ClaimOwner {
 
 /// The pod that a claim was made for, as far as it decides what that pod is charged to a quota.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Payer {
     pub(crate) cost: Cost,
     pub(crate) labels: Labels,
