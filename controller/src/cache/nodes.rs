@@ -101,9 +101,12 @@ impl Cache {
         old: Option<&Object>,
         new: Option<&Object>,
     ) {
+        if !self.lookups.contains_key(&Nodes::KIND) {
+            return;
+        }
         let names_until_now = || old.into_iter().flat_map(Object::nodes);
         let has_moved = names_until_now().ne(new.into_iter().flat_map(Object::nodes));
-        if !has_moved || !self.lookups.contains_key(&Nodes::KIND) {
+        if !has_moved {
             return;
         }
         for name in names_until_now() {
