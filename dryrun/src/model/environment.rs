@@ -30,9 +30,10 @@ pub(crate) struct Environment<'a> {
     pub nodes: Option<u64>,
     /// Those of the input, and with a node pool those of a live cluster.
     pub labelled_nodes: Arc<Nodes>,
-    pub node_taints: HashMap<&'a str, &'a [Taint]>,
     /// Whether they are taken for all that the cluster has.
     pub has_all_nodes: bool,
+    /// By node, for those that have any.
+    pub node_taints: HashMap<&'a str, &'a [Taint]>,
     pub device_classes: DeviceClasses,
     pub version: KubernetesVersion,
     /// By the workload that they scale.
@@ -236,6 +237,7 @@ impl<'a> Environment<'a> {
             } => self.defaults.add_runtime_class(name, overhead, scheduling),
             Body::DeviceClass(class) => self.device_classes.insert(class),
             Body::Node { taints } => {
+                // Applying a Node without taints leaves those that it has.
                 if !taints.is_empty() {
                     self.node_taints.insert(name, taints);
                 }

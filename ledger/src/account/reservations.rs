@@ -72,7 +72,7 @@ impl Slot {
 pub(super) fn published_name(object: &ObjectKey) -> String {
     let name = format!("{}/{}", object.namespace, object.name);
     // Reserve: a pod and a claim of one name can both be stored, and both ask for devices. No other
-    // two kinds have a resource in common, so theirs can be listed together.
+    // two kinds have a resource in common, so theirs keep the name that a released replica lists.
     if object.kind == GroupResource::RESOURCE_CLAIMS {
         return format!("{name}/claim");
     }

@@ -16,6 +16,7 @@ use smol_str::SmolStr;
 
 pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const KIND: &str = "AdmissionReview";
+/// The user that kube-scheduler runs as.
 const SCHEDULER: &str = "system:kube-scheduler";
 /// The labels by which controllers tell one template of a workload from the next.
 const REVISION_LABELS: [&str; 3] = [
