@@ -57,12 +57,8 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
     reader.read_for_changed_quotas(input).await?;
 
     // They come after the pods, so that a pod's node which is not among them has gone.
-    if reader.snapshot.needs_node_labels(input) {
+    if wanted.needs_nodes() || reader.snapshot.needs_node_labels(input) {
         reader.read_nodes(wanted.needs_nodes()).await?;
-    } else if wanted.needs_nodes()
-        && let Some(nodes) = reader.or_note(count_nodes(api).await, &Nodes::KIND)?
-    {
-        reader.snapshot.count_nodes(nodes);
     }
     reader.snapshot.charge_claims();
     Ok(reader.snapshot)
@@ -263,13 +259,6 @@ fn unreadable(reason: impl ToString) -> Error {
         what: "the cluster".into(),
         reason: reason.to_string(),
     }
-}
-
-async fn count_nodes(api: &ApiServer) -> Result<u64, kquota_client::Error> {
-    let mut count = 0;
-    api.list(&all_nodes(), |page| count += page.len() as u64)
-        .await?;
-    Ok(count)
 }
 
 /// Each with the namespace that it is read for.

@@ -25,7 +25,7 @@ pub enum RolloutOutcome {
 
 /// One workload's rollout within one quota.
 #[derive(Clone, Debug)]
-pub struct Rollout {
+pub(crate) struct Rollout {
     replicas: u64,
     pace: Pace,
     /// Whether a new pod starts while the one that it replaces is still shutting down.
@@ -43,7 +43,7 @@ pub struct Rollout {
 impl Rollout {
     /// The replacement of all of a workload's `replicas`, given the quota's share of one old pod
     /// and one new.
-    pub fn new(
+    pub(crate) fn new(
         workload: &Workload,
         replicas: u64,
         old_pod: ResourceList,
@@ -67,7 +67,7 @@ impl Rollout {
 
     /// The same rollout, from a workload that has so many old and new pods.
     #[must_use]
-    pub fn starting_with(self, old_pods: u64, new_pods: u64) -> Self {
+    pub(crate) fn starting_with(self, old_pods: u64, new_pods: u64) -> Self {
         Self {
             old_at_start: old_pods,
             new_at_start: new_pods,
@@ -76,7 +76,7 @@ impl Rollout {
     }
 
     /// What the pods use when it starts, once any that the workload has too many of have gone.
-    pub fn usage_at_start(&self) -> ResourceList {
+    pub(crate) fn usage_at_start(&self) -> ResourceList {
         let old_pods = self
             .replicas
             .saturating_sub(self.new_at_start)
@@ -88,7 +88,7 @@ impl Rollout {
 
     /// What old pods can use while they shut down beside their replacements, if there are so many
     /// `replicas`.
-    pub fn shutting_down(&self, replicas: u64) -> ResourceList {
+    pub(crate) fn shutting_down(&self, replicas: u64) -> ResourceList {
         if !self.overlaps_shutdown {
             return self.new_pod.map(|_, _| Quantity::ZERO);
         }
@@ -97,7 +97,7 @@ impl Rollout {
     }
 
     /// The least room in which no pod is refused.
-    pub fn peak(&self) -> ResourceList {
+    pub(crate) fn peak(&self) -> ResourceList {
         let Pace { surge, unavailable } = self.pace;
         // If new pods are the larger, the peak is at the end, when the last of the old ones still
         // run.
@@ -112,7 +112,7 @@ impl Rollout {
     }
 
     /// `room` is what the quota has for this workload's pods.
-    pub fn outcome(&self, room: Room) -> RolloutOutcome {
+    pub(crate) fn outcome(&self, room: Room) -> RolloutOutcome {
         if self.replicas == 0 {
             RolloutOutcome::Fits
         } else if self.gets_stuck(room, self.pace.unavailable) {
@@ -125,7 +125,7 @@ impl Rollout {
     }
 
     /// Whether it allows no pod to be unavailable, and would finish if it allowed one.
-    pub fn would_finish_with_one_unavailable(&self, room: Room) -> bool {
+    pub(crate) fn would_finish_with_one_unavailable(&self, room: Room) -> bool {
         self.pace.unavailable == 0 && !self.gets_stuck(room, 1)
     }
 

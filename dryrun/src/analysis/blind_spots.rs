@@ -100,7 +100,7 @@ fn is_limited(run: &Run, beside: &Manifest, kind: &GroupResource) -> bool {
 
 /// Only its class says under which extended resource a claim's devices are charged.
 fn in_device_classes(run: &Run, expansion: &Expansion) -> Option<String> {
-    let classes = &run.environment.device_classes;
+    let classes = run.environment.defaults.device_classes();
     let mut objects = expansion.objects();
     let class = objects.find_map(|object| classes.missing_for(&object.cost))?;
     let covering = run.quotas().covering(expansion.namespace());
@@ -146,7 +146,7 @@ fn in_pods(run: &Run, applied: &Applied) -> Vec<String> {
         if pods.is_asleep() {
             return reasons;
         }
-        let is_daemon_set = pods.workload.controller() == Controller::DaemonSet;
+        let is_daemon_set = pods.workload().controller() == Controller::DaemonSet;
         if is_daemon_set && applied.pods.is_none() && !applied.is_dormant {
             reasons.push("its pods are not counted; give the number of nodes with --nodes".into());
         }
@@ -159,6 +159,7 @@ fn in_pods(run: &Run, applied: &Applied) -> Vec<String> {
     for name in template.device_claims() {
         if run
             .environment
+            .defaults
             .claim_template(expansion.namespace(), name)
             .is_none()
         {

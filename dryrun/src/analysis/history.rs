@@ -1,9 +1,9 @@
 //! What piles up over many releases and runs, and the quotas that it will outgrow.
 
 use kquota_evaluators::{Footprint, ResourceList, ResourceName};
-use kquota_model::{Controller, History};
+use kquota_model::{Controller, History, Pods, finished};
 
-use crate::model::{Expansion, Pods, QuotaUsage, Record, counted, finished};
+use crate::model::{Expansion, QuotaUsage, Record, counted};
 
 /// The most that a workload's past adds to what it has at rest.
 pub(super) fn growth(
@@ -12,19 +12,21 @@ pub(super) fn growth(
     pods: &Pods,
     record: &Record,
 ) -> ResourceList {
-    let most = match (pods.workload.history(), pods.pod.as_deref()) {
+    let most = match (pods.workload().history(), pods.pod()) {
         // The old ones are deleted only once a rollout is over, so the present and the next are
         // there beside them.
         (Some(History::Revisions { limit, .. }), _) => {
-            let revision = quota.share(expansion.companions.iter().map(AsRef::as_ref));
+            let revision = quota.share(pods.revision());
             revision.times(limit + 2)
         }
-        (_, Ok(pod)) if pods.workload.controller() == Controller::CronJob && !pods.is_asleep() => {
+        (_, Ok(pod))
+            if pods.workload().controller() == Controller::CronJob && !pods.is_asleep() =>
+        {
             of_cron_job(quota, expansion, pods, pod)
         }
         _ => return ResourceList::default(),
     };
-    most.beyond(&record.history.share(quota))
+    most.beyond(&record.made.share_of_history(quota.quota, &quota.nodes))
 }
 
 /// The Jobs that it keeps and the one that runs, with all their pods that have ended.
@@ -34,12 +36,12 @@ fn of_cron_job(
     pods: &Pods,
     pod: &Footprint,
 ) -> ResourceList {
-    let (succeeded, failed) = match pods.workload.history() {
+    let (succeeded, failed) = match pods.workload().history() {
         Some(History::Jobs { succeeded, failed }) => (*succeeded, *failed),
         _ => (0, 0),
     };
-    let run = pods.workload.run();
-    let running = pods.workload.replicas().unwrap_or(0);
+    let run = pods.workload().run();
+    let running = pods.workload().replicas().unwrap_or(0);
     let ended_pod = quota.share_of(&finished(pod));
     let job = quota.share_of(&counted("jobs.batch", &cron_job.manifest.labels));
 

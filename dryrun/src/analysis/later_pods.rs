@@ -10,7 +10,7 @@ use kquota_model::Controller;
 use super::Run;
 use super::objects::{about, hint};
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::{Expansion, QuotaId, QuotaUsage, Role, counted, finished};
+use crate::model::{Expansion, QuotaId, QuotaUsage, Role};
 use crate::{Baseline, FailOn};
 
 /// For each workload that has no pods yet, and would never get one.
@@ -65,7 +65,10 @@ pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
 pub(super) fn will_make_pods(run: &Run, bystander: &Expansion) -> bool {
     let record = run.actual.cluster.record_of(&bystander.manifest.id);
     record.is_some_and(|record| record.role == Role::Lasting)
-        && bystander.pods.as_ref().is_some_and(|pods| pods.pod.is_ok())
+        && bystander
+            .pods
+            .as_ref()
+            .is_some_and(|pods| pods.pod().is_ok())
 }
 
 /// Why a workload's pods would be refused even if the quotas were empty, `among` some of them.
@@ -78,7 +81,7 @@ pub(super) fn refusal(
     if pods.is_asleep() {
         return None;
     }
-    let pod = match &pods.pod {
+    let pod = match pods.pod() {
         Ok(pod) => pod,
         Err(rejection) => {
             return Some((Severity::Error, format!("{rejection}{}", hint(rejection))));
@@ -102,7 +105,9 @@ pub(super) fn refusal(
 
 fn is_cron_job(expansion: &Expansion) -> bool {
     let pods = expansion.pods.as_ref();
-    pods.is_some_and(|pods| pods.workload.controller() == Controller::CronJob && !pods.is_asleep())
+    pods.is_some_and(|pods| {
+        pods.workload().controller() == Controller::CronJob && !pods.is_asleep()
+    })
 }
 
 /// What each quota holds when every Job has ended.
@@ -118,7 +123,7 @@ fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
             lasting
                 .entry(usage.id)
                 .or_default()
-                .subtract(&job.share_of_pods(usage));
+                .subtract(&job.made.share_of_pods(usage.quota, &usage.nodes));
         }
     }
     lasting
@@ -133,15 +138,12 @@ fn refusal_of_runs(
 ) -> Option<String> {
     let record = run.actual.cluster.record_of(&cron_job.manifest.id)?;
     let pods = cron_job.pods.as_ref()?;
-    let pod = pods.pod.as_deref().ok()?;
-    let job = counted("jobs.batch", &cron_job.manifest.labels);
-    // Its last pod comes beside all those that have ended.
-    let ended = pods.workload.run().completions.saturating_sub(1);
 
     let quotas = run.quotas();
     let namespace = cron_job.namespace();
     let without_history = |usage: &QuotaUsage| {
-        let others = lasting.get(&usage.id)?.beyond(&record.history.share(usage));
+        let history = record.made.share_of_history(usage.quota, &usage.nodes);
+        let others = lasting.get(&usage.id)?.beyond(&history);
         Some((usage.id, others))
     };
     let beside: HashMap<_, _> = quotas
@@ -161,8 +163,8 @@ fn refusal_of_runs(
     wholes
         .filter(|usage| usage.can_refuse() && among(usage))
         .find_map(|usage| {
-            let mut amount = usage.share([&*job, pod]);
-            amount.add(&usage.share_of(&finished(pod)).times(ended));
+            let amount =
+                pods.share_of_one_run(&cron_job.manifest.labels, usage.quota, &usage.nodes);
             let denial = quotas
                 .standing_if(usage.id, namespace, used)
                 .denial(&amount)?;

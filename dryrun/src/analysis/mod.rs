@@ -12,7 +12,6 @@ mod quotas;
 mod results;
 mod rollouts;
 mod run;
-mod share;
 mod sizing;
 mod summary;
 mod trouble;

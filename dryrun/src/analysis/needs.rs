@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use kquota_evaluators::{ResourceList, ResourceName};
+use kquota_model::Share;
 
 use super::results::Needed;
-use super::share::Share;
 use super::{Run, history};
 use crate::Level;
 use crate::model::{Expansion, QuotaId, QuotaUsage, Quotas, Record, RecordId, Role};
@@ -199,10 +199,17 @@ impl<'a> Tally<'a> {
         if let Some(pods) = &expansion.pods
             && expansion.manifest.delivery.hook.is_none()
         {
-            let share = Share::new(self.usage, expansion, pods, record);
-            share.add_to(&mut self.extra);
+            let share = Share::new(self.usage.quota, &self.usage.nodes, pods, &record.made);
+            let extras = [
+                (Level::Rollout, share.extra_for_rollout()),
+                (Level::Autoscaled, share.extra_when_scaled()),
+                (Level::Worst, share.extra_at_worst()),
+            ];
+            for (level, extra) in extras {
+                self.extra.at_mut(level).add(&extra);
+            }
             let mut growth = history::growth(self.usage, expansion, pods, record);
-            growth.raise_to(&share.revision);
+            growth.raise_to(share.revision());
             self.history.add(&growth);
         }
     }

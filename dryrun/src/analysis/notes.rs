@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use kquota_model::{Controller, Template};
+use kquota_model::{Controller, Pods, Template};
 
 use super::Run;
 use crate::finding::{Finding, Place, Reason, Severity};
@@ -148,7 +148,7 @@ fn on_given_nodes(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     for expansion in &run.release.objects {
         let pods = expansion.pods.as_ref();
-        if pods.is_some_and(|pods| pods.node_groups.is_some()) {
+        if pods.is_some_and(Pods::are_placed) {
             let manifest = expansion.manifest;
             let message = format!(
                 "{}: the cluster is taken to have no Nodes but the {} in the input",

@@ -49,7 +49,7 @@ pub(super) fn outcomes(
         let Some(applied) = actual.get(&expansion.position) else {
             continue;
         };
-        let when = if record.replaced.is_some() {
+        let when = if record.made.rolls_out() {
             When::Now
         } else {
             When::Next
@@ -93,7 +93,8 @@ fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option
     let expansion = holder.expansion;
     // One whose new pods are all refused has been reported.
     let is_barred = later_pods::refusal(run, expansion, |usage| usage.is_changed()).is_some();
-    if is_barred || holder.record.running() == 0 || !later_pods::will_make_pods(run, expansion) {
+    if is_barred || holder.record.made.running() == 0 || !later_pods::will_make_pods(run, expansion)
+    {
         return None;
     }
     let when_stuck = run.severity(&[FailOn::Stuck, FailOn::Slow]);

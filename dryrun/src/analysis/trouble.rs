@@ -5,12 +5,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use kquota_evaluators::{ResourceList, Room, Standing};
-use kquota_model::RolloutOutcome;
+use kquota_evaluators::{ResourceList, Standing};
+use kquota_model::{RolloutOutcome, Share};
 use rayon::prelude::*;
 
 use super::needs::{Holder, Needs};
-use super::share::Share;
 use crate::finding::Position;
 use crate::model::{QuotaId, QuotaUsage};
 
@@ -75,7 +74,12 @@ impl<'a> Rolling<'a> {
             .asked(expansion.namespace())
             .filter(|usage| usage.can_refuse() && holder.concerns(usage));
         let shares: Vec<_> = refusing
-            .map(|usage| (usage, Share::new(usage, expansion, pods, record)))
+            .map(|usage| {
+                (
+                    usage,
+                    Share::new(usage.quota, &usage.nodes, pods, &record.made),
+                )
+            })
             .collect();
         let is_holding_more = shares.iter().any(|(_, share)| !share.freed().is_empty());
         let divided = shares.iter().filter(|(usage, _)| usage.member.is_some());
@@ -108,29 +112,12 @@ impl<'a> Rolling<'a> {
         for (usage, share) in &self.shares {
             let others = self.used_by_others(usage, share, held);
             let standing = self.standings.get(&usage.id);
-            let reach = standing.map(Standing::reach);
-            let room = Room::new(reach.as_ref().unwrap_or(usage.hard()), &others);
-            // Without room for its next ReplicaSet, it does not even start.
-            let can_start = share.replicas == 0 || room.fits(&share.revision);
-            let outcome = if can_start {
-                share.rollout.outcome(room)
-            } else {
-                RolloutOutcome::Stuck
-            };
-            if outcome == RolloutOutcome::Fits {
+            let Some(obstacle) = share.obstacle(usage.hard(), standing, &others) else {
                 continue;
-            }
-            trouble.outcome = trouble.outcome.max(outcome);
-            trouble.one_unavailable_would_do &=
-                can_start && share.rollout.would_finish_with_one_unavailable(room);
-
-            let mut peak = share.rollout.peak();
-            peak.add(&share.revision);
-            let mut needed = peak.map(|name, own| others.amount(name) + own);
-            if let Some(standing) = standing {
-                needed = standing.hard_for(&needed);
-            }
-            trouble.raise.push((usage, usage.room(&needed).overdrawn()));
+            };
+            trouble.outcome = trouble.outcome.max(obstacle.outcome());
+            trouble.one_unavailable_would_do &= obstacle.one_unavailable_would_do();
+            trouble.raise.push((usage, obstacle.raise_to().clone()));
         }
         trouble
     }
@@ -140,7 +127,7 @@ impl<'a> Rolling<'a> {
         if let Some(held) = held.get(&usage.id) {
             used.add(held);
         }
-        let mut others = used.beyond(&share.at_rest);
+        let mut others = used.beyond(share.at_rest());
         if self.is_holding_more {
             others.subtract(&share.freed());
         }

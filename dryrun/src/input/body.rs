@@ -1,30 +1,21 @@
 //! What is kept of each kind of object, beside its metadata.
 
-use k8s_openapi::api::core::v1::{
-    LimitRange, PersistentVolumeClaim, Pod, ResourceQuota, Service, Taint,
-};
-use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota, Service, Taint};
 use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate,
 };
-use k8s_openapi::api::scheduling::v1::PriorityClass;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kquota_evaluators::{
-    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Quota, ResourceList, cost,
+    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Quota, cost,
 };
-use kquota_model::{Fields, Limits, Resizing, Template, Workload};
+use kquota_model::{Fields, Resizing, Scaling, Setting, Template, Workload};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::id::Id;
-use super::kinds;
+use super::kinds::{self, Builtin};
 use super::quota::QuotaManifest;
-
-const DEFAULT_CLASS_MARKS: [&str; 2] = [
-    "storageclass.kubernetes.io/is-default-class",
-    "storageclass.beta.kubernetes.io/is-default-class",
-];
 
 pub(crate) enum Body {
     Pod(Box<Template>),
@@ -46,25 +37,13 @@ pub(crate) enum Body {
         resizing: Resizing,
     },
     Quota(Box<QuotaManifest>),
-    LimitRange(Limits),
+    Setting(Setting),
     Namespace {
         annotations: Labels,
-    },
-    PriorityClass {
-        value: i32,
-        is_default: bool,
-    },
-    RuntimeClass {
-        overhead: ResourceList,
-        scheduling: Scheduling,
     },
     DeviceClass(Box<DeviceClass>),
     Node {
         taints: Vec<Taint>,
-    },
-    StorageClass {
-        is_default: bool,
-        created: Option<Time>,
     },
     Definition(Definition),
     /// A custom resource that no rule describes, and that an operator may make pods for.
@@ -72,15 +51,6 @@ pub(crate) enum Body {
     /// The kinds of which an operator makes some objects that its rule does not give.
     Unseen(Vec<GroupResource>),
     Other,
-}
-
-/// The bounds of an autoscaler.
-#[derive(Clone, Copy)]
-pub(crate) struct Scaling {
-    pub min: u64,
-    pub max: u64,
-    /// Whether it scales up a workload that is at zero, as a HorizontalPodAutoscaler does not.
-    pub wakes: bool,
 }
 
 /// Which resource a kind is, as a CRD or a cluster says.
@@ -154,49 +124,38 @@ impl Body {
                 }
                 quota(written, from.json())
             }
-            "LimitRange" => Self::LimitRange(Limits::of(&from.typed::<LimitRange>()?)?),
             "Namespace" => Self::Namespace {
                 annotations: metadata.annotations.iter().flatten().collect(),
             },
-            "PriorityClass" => {
-                let PriorityClass {
-                    value,
-                    global_default,
-                    ..
-                } = from.typed()?;
-                Self::PriorityClass {
-                    value: value.unwrap_or(0),
-                    is_default: global_default == Some(true),
-                }
-            }
-            "RuntimeClass" => runtime_class(from.typed()?)?,
             "DeviceClass" => device_class(metadata, &from.json()["spec"]),
             "Node" => node(&from.json()["spec"])?,
-            "StorageClass" => storage_class(metadata),
             "CustomResourceDefinition" => definition(&from.json()["spec"]),
-            kind => match Workload::decode(kind, from)? {
-                Some(workload) => Self::Workload(workload.into()),
-                None => {
-                    let footprint =
-                        cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?;
-                    footprint.map_or(Self::Other, Self::Evaluated)
-                }
-            },
+            _ => Self::of_other_kind(builtin, metadata, from)?,
         };
         Ok(body)
+    }
+
+    fn of_other_kind(
+        builtin: &Builtin,
+        metadata: &ObjectMeta,
+        from: &mut impl Fields,
+    ) -> Result<Self, FieldError> {
+        let kind = builtin.kind.kind();
+        if let Some(setting) = Setting::decode(kind, metadata, from)? {
+            return Ok(Self::Setting(setting));
+        }
+        if let Some(workload) = Workload::decode(kind, from)? {
+            return Ok(Self::Workload(workload.into()));
+        }
+        let footprint = cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?;
+        Ok(footprint.map_or(Self::Other, Self::Evaluated))
     }
 
     /// Whether other objects depend on this, so that it is applied before them, wherever it stands.
     pub(crate) fn is_prerequisite(&self) -> bool {
         matches!(
             self,
-            Self::Quota(_)
-                | Self::LimitRange(_)
-                | Self::Namespace { .. }
-                | Self::PriorityClass { .. }
-                | Self::RuntimeClass { .. }
-                | Self::StorageClass { .. }
-                | Self::Definition(_)
+            Self::Quota(_) | Self::Setting(_) | Self::Namespace { .. } | Self::Definition(_)
         )
     }
 
@@ -268,14 +227,6 @@ fn quota(quota: Quota, json: &Value) -> Body {
     Body::Quota(QuotaManifest::new(quota, json).into())
 }
 
-fn runtime_class(class: RuntimeClass) -> Result<Body, FieldError> {
-    let fixed = class.overhead.and_then(|overhead| overhead.pod_fixed);
-    Ok(Body::RuntimeClass {
-        overhead: ResourceList::parse(fixed.as_ref(), "overhead.podFixed")?,
-        scheduling: class.scheduling.unwrap_or_default(),
-    })
-}
-
 fn node(spec: &Value) -> Result<Body, FieldError> {
     let taints = Option::<Vec<Taint>>::deserialize(&spec["taints"])
         .map_err(|error| FieldError::new("spec.taints", error.to_string()))?;
@@ -294,16 +245,6 @@ fn device_class(metadata: &ObjectMeta, spec: &Value) -> Body {
         metadata: metadata.clone(),
         spec: Some(spec),
     }))
-}
-
-fn storage_class(metadata: &ObjectMeta) -> Body {
-    let mut annotations = metadata.annotations.iter().flatten();
-    let is_default = annotations
-        .any(|(key, value)| DEFAULT_CLASS_MARKS.contains(&key.as_str()) && value == "true");
-    Body::StorageClass {
-        is_default,
-        created: metadata.creation_timestamp.clone(),
-    }
 }
 
 fn definition(spec: &Value) -> Body {
@@ -337,11 +278,7 @@ fn autoscaler(id: &Id, spec: &Value) -> Result<Body, FieldError> {
     } else {
         count("minReplicas")?
     };
-    let bounds = Scaling {
-        min,
-        max: count("maxReplicas")?,
-        wakes: false,
-    };
+    let bounds = Scaling::between(min, count("maxReplicas")?);
     Ok(Body::Autoscaler {
         target: id.sibling(target("apiVersion"), target("kind"), target("name")),
         bounds,

@@ -29,7 +29,7 @@ mod typed;
 mod wanted;
 
 pub use baseline::Baseline;
-pub(crate) use body::{Body, Definition, Scaling};
+pub(crate) use body::{Body, Definition};
 pub use delivery::Deployer;
 pub(crate) use delivery::{Event, Phase};
 pub(crate) use id::Id;

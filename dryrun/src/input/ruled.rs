@@ -1,9 +1,10 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
 use kquota_evaluators::{FieldError, GroupKind};
+use kquota_model::Scaling;
 use serde_json::{Value, json};
 
-use super::body::{Body, Scaling};
+use super::body::Body;
 use super::delivery::{Deployer, Hook};
 use super::header::{self, Header};
 use super::id::Id;
@@ -127,11 +128,7 @@ impl<'a> Family<'a> {
             self.add_effect(&id, Body::Unseen(outcome.also_makes));
         }
         for scales in outcome.scales {
-            let bounds = Scaling {
-                min: scales.min.into(),
-                max: scales.max.into(),
-                wakes: true,
-            };
+            let bounds = Scaling::between(scales.min.into(), scales.max.into()).waking();
             let target = resolve(&id, &scales.target);
             self.add_effect(&id, Body::Autoscaler { target, bounds });
         }

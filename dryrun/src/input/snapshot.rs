@@ -9,7 +9,7 @@ use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{
     FieldError, Footprint, GroupResource, KubernetesVersion, QuotaKind, ResourceList, Uid,
 };
-use kquota_model::Template;
+use kquota_model::{LatestRevision, Template};
 use serde_json::Value;
 
 use super::header::{self, Header};
@@ -64,10 +64,15 @@ pub(crate) struct StoredObject {
     pub manifest: Manifest,
     pub footprint: Arc<Footprint>,
     uid: Uid,
-    /// A pod that its controller counts: neither finished nor being deleted.
-    pub is_running_pod: bool,
-    /// For a StatefulSet or a DaemonSet, the label that its up-to-date pods have.
-    pub revision_label: Option<(&'static str, String)>,
+    pub is_being_deleted: bool,
+    pub latest_revision: Option<LatestRevision>,
+}
+
+impl StoredObject {
+    /// Whether it is a pod that has not ended.
+    pub(crate) fn is_live_pod(&self) -> bool {
+        self.footprint.cost.amounts().get(&"pods".into()).is_some()
+    }
 }
 
 impl Snapshot {
@@ -83,9 +88,8 @@ impl Snapshot {
 
     /// Adds a stored object.
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
-        let is_running_pod = footprint.cost.amounts().get(&"pods".into()).is_some()
-            && json["metadata"]["deletionTimestamp"].is_null();
-        let revision_label = revision_label(&json);
+        let is_being_deleted = !json["metadata"]["deletionTimestamp"].is_null();
+        let latest_revision = LatestRevision::of(&json);
         if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
             let exempt = json["status"]["exemptNamespaces"]
                 .as_array()
@@ -111,8 +115,8 @@ impl Snapshot {
                 manifest,
                 footprint: footprint.into(),
                 uid,
-                is_running_pod,
-                revision_label,
+                is_being_deleted,
+                latest_revision,
             });
         }
         self.made.extend(manifests);
@@ -219,15 +223,6 @@ fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
         Some((_, error)) => Err(error),
         None => Ok(family.manifests),
     }
-}
-
-fn revision_label(workload: &Value) -> Option<(&'static str, String)> {
-    if let Some(revision) = workload["status"]["updateRevision"].as_str() {
-        return Some(("controller-revision-hash", revision.into()));
-    }
-    let generation =
-        workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str()?;
-    Some(("pod-template-generation", generation.into()))
 }
 
 #[cfg(test)]

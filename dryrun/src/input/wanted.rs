@@ -70,7 +70,7 @@ impl Wanted {
             .is_some_and(|rule| rule.has_effect())
     }
 
-    /// Whether the number of nodes gives some workload its pods.
+    /// Whether the nodes give some workload its pods.
     pub fn needs_nodes(&self) -> bool {
         self.has_daemon_set
     }

@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use kquota_evaluators::cost::PodShape;
 use kquota_evaluators::{Footprint, ResourceName};
-use kquota_model::{Rejection, Template};
+use kquota_model::{Candidate, Rejection, Template};
 
 use super::Environment;
 use crate::finding::Position;
 use crate::input::{Injection, Manifest, Trial};
-
-/// An object on its way to quota, unless something rejected it before.
-pub(super) type Candidate = Result<Arc<Footprint>, Rejection>;
 
 /// Why a manifest's figures may be off.
 #[derive(Clone, PartialEq)]

@@ -86,17 +86,4 @@ impl<'e> Applied<'e> {
                 .message(&id.group_kind(), resource, &id.name),
         )
     }
-
-    pub(super) fn note_failure(&mut self, resource: &GroupResource, rejection: Rejection) {
-        if !self
-            .failures
-            .iter()
-            .any(|failure| failure.resource == *resource)
-        {
-            self.failures.push(Failure {
-                resource: resource.clone(),
-                rejection,
-            });
-        }
-    }
 }

@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, GroupResource, Quantity};
-use kquota_model::Rejection;
+use kquota_evaluators::{Footprint, Quantity};
+use kquota_model::{Candidate, Controller, Controllers, NumberedClaims, Pods, Quotas as _};
 
-use super::admission::Candidate;
-use super::claims::NumberedClaims;
-use super::{Applied, Expansion, Quotas, Record, RecordId};
+use super::{Applied, Expansion, Failure, PodCount, Quotas, Record, RecordId, Role, counted};
 use crate::input::{Body, Id};
+
+const CLAIM: &str = "PersistentVolumeClaim";
 
 #[derive(Clone)]
 pub(crate) struct Cluster<'a> {
     pub quotas: Quotas<'a>,
     pub(super) records: Vec<Record>,
     pub(super) by_id: HashMap<Id, RecordId>,
-    pub(super) claims: NumberedClaims,
+    /// By namespace.
+    pub(super) claims: HashMap<String, NumberedClaims>,
     pub(super) nodes: Option<u64>,
 }
 
@@ -26,7 +27,7 @@ impl<'a> Cluster<'a> {
             quotas,
             records: Vec::new(),
             by_id: HashMap::new(),
-            claims: NumberedClaims::default(),
+            claims: HashMap::new(),
             nodes,
         }
     }
@@ -59,7 +60,9 @@ impl<'a> Cluster<'a> {
             && let Some((_, Ok(_))) = expansion.own
         {
             self.with_record(id, |cluster, record| {
-                cluster.stop_pods(expansion.namespace(), pods, record);
+                cluster.control(expansion, |controllers| {
+                    controllers.stop_pods(pods, &mut record.made);
+                });
             });
         }
     }
@@ -67,7 +70,11 @@ impl<'a> Cluster<'a> {
     pub(super) fn delete(&mut self, expansion: &Expansion, id: RecordId) {
         self.by_id.remove(&expansion.manifest.id);
         let record = std::mem::take(&mut self.records[id.0]);
-        record.delete(expansion.namespace(), &mut self.quotas);
+        let mut quotas = self.quotas.of(expansion.namespace());
+        record.made.delete(&mut quotas);
+        if let Some(own) = &record.own {
+            quotas.release(own, 1);
+        }
     }
 
     /// The record of the object that a manifest would update.
@@ -83,8 +90,10 @@ impl<'a> Cluster<'a> {
     }
 
     pub(super) fn insert(&mut self, id: &Id, record: Record) -> RecordId {
-        if let Some(own) = &record.own {
-            self.claims.note(id, own);
+        if let Some(own) = &record.own
+            && id.kind == CLAIM
+        {
+            self.claims_in(id.namespace()).note(&id.name, own);
         }
         let record_id = RecordId(self.records.len());
         self.records.push(record);
@@ -127,8 +136,12 @@ impl<'a> Cluster<'a> {
             if let Some(pods) = &expansion.pods {
                 cluster.run_workload(pods, record, &mut applied);
             } else if found.is_none() {
-                cluster.create_companions(record, &mut applied);
-                cluster.create_pod_claims(1, record, &mut applied);
+                applied.failures = cluster.control(expansion, |controllers| {
+                    for endpoints in &expansion.endpoints {
+                        controllers.create_lasting(endpoints, &mut record.made);
+                    }
+                    controllers.create_pod_claims(&expansion.pod_claims, 1, &mut record.made);
+                });
             }
         });
         applied
@@ -144,7 +157,7 @@ impl<'a> Cluster<'a> {
         let record = found.map(|id| self.record(id));
         let stored = record.and_then(|record| record.own.as_ref());
         let old = stored
-            .or_else(|| self.claims.named(&expansion.manifest.id))
+            .or_else(|| self.numbered_claim(&expansion.manifest.id))
             .cloned();
         let is_live = record.is_some_and(|record| record.live);
         let new = match (&expansion.manifest.body, &old, candidate) {
@@ -162,36 +175,60 @@ impl<'a> Cluster<'a> {
         Ok(new)
     }
 
-    /// Returns whether all were admitted.
-    pub(super) fn create_companions(&mut self, record: &mut Record, applied: &mut Applied) -> bool {
-        let mut all_admitted = true;
-        for companion in &applied.expansion.companions {
-            match self.create(companion.cost.kind(), &Ok(companion.clone()), applied) {
-                // A workload's companions are its revisions.
-                Some(_) if applied.expansion.pods.is_some() => record.history.add(companion, 1),
-                Some(_) => record.lasting.add(companion, 1),
-                None => all_admitted = false,
-            }
+    fn run_workload(&mut self, pods: &Pods, record: &mut Record, applied: &mut Applied) {
+        let expansion = applied.expansion;
+        let namespace = expansion.namespace();
+        for object in pods.objects() {
+            self.quotas.note_applied(namespace, object);
         }
-        all_admitted
+        let made = &mut record.made;
+        applied.failures = self.control(expansion, |controllers| controllers.run(pods, made));
+
+        let controller = pods.workload().controller();
+        if controller == Controller::Job {
+            record.role = Role::Job;
+        }
+        if controller == Controller::CronJob {
+            let job = counted("jobs.batch", &expansion.manifest.labels);
+            self.quotas.note_applied(namespace, &job);
+            return;
+        }
+        applied.pods = made.wanted().map(|wanted| PodCount {
+            wanted,
+            admitted: made.running(),
+        });
     }
 
-    /// A controller's create. `None` if it fails, which is then noted.
-    pub(super) fn create(
+    /// Has the controllers of a manifest's namespace act, and returns what they failed to create.
+    pub(super) fn control(
         &mut self,
-        kind: &GroupResource,
-        candidate: &Candidate,
-        applied: &mut Applied,
-    ) -> Option<Arc<Footprint>> {
-        let admitted = candidate.clone().and_then(|object| {
-            self.quotas
-                .admit(applied.expansion.namespace(), &object, None)
-                .map_err(Rejection::from)?;
-            Ok(object)
-        });
-        admitted
-            .map_err(|rejection| applied.note_failure(kind, rejection))
-            .ok()
+        expansion: &Expansion,
+        act: impl FnOnce(&mut Controllers),
+    ) -> Vec<Failure> {
+        let namespace = expansion.namespace();
+        let mut quotas = self.quotas.of(namespace);
+        let claims = self.claims.entry(namespace.into()).or_default();
+        let mut controllers = Controllers::new(&mut quotas, claims).on_nodes(self.nodes);
+        act(&mut controllers);
+        let failures = controllers.into_failures().into_iter();
+        failures
+            .map(|(resource, rejection)| Failure {
+                resource,
+                rejection,
+            })
+            .collect()
+    }
+
+    pub(super) fn claims_in(&mut self, namespace: &str) -> &mut NumberedClaims {
+        self.claims.entry(namespace.into()).or_default()
+    }
+
+    /// The claim that a StatefulSet made under the name of this object.
+    fn numbered_claim(&self, id: &Id) -> Option<&Arc<Footprint>> {
+        if id.kind != CLAIM {
+            return None;
+        }
+        self.claims.get(id.namespace())?.named(&id.name)
     }
 }
 

@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::Taint;
-use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{
-    Footprint, GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes,
-};
-use kquota_model::{Defaults, Limits, Resizing};
+use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes};
+use kquota_model::{Defaults, Resizing, Scaling, Setting};
 
 use crate::Options;
 use crate::input::{
-    Baseline, Body, Definition, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Rules, Scaling,
+    Baseline, Body, Definition, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Rules,
     Snapshot, Survey, kinds,
 };
 
@@ -28,13 +25,12 @@ pub(crate) struct Environment<'a> {
     pub exempt: BTreeSet<&'a str>,
     /// How many pods a new DaemonSet gets, if that is known.
     pub nodes: Option<u64>,
-    /// Those of the input, and with a node pool those of a live cluster.
+    /// Those of the input, and those of a live cluster where they matter.
     pub labelled_nodes: Arc<Nodes>,
     /// Whether they are taken for all that the cluster has.
     pub has_all_nodes: bool,
     /// By node, for those that have any.
-    pub node_taints: HashMap<&'a str, &'a [Taint]>,
-    pub device_classes: DeviceClasses,
+    node_taints: HashMap<&'a str, &'a [Taint]>,
     pub version: KubernetesVersion,
     /// By the workload that they scale.
     pub autoscalers: HashMap<&'a Id, (&'a Manifest, Scaling)>,
@@ -44,9 +40,7 @@ pub(crate) struct Environment<'a> {
     pub snapshot: Option<&'a Snapshot>,
     /// The namespaces whose labels, annotations or LimitRanges the input changes.
     pub changed_namespaces: HashSet<&'a str>,
-    limit_ranges: HashMap<&'a Id, &'a Limits>,
-    /// By namespace and name.
-    claim_templates: HashMap<(&'a str, &'a str), &'a Footprint>,
+    settings: HashMap<&'a Id, &'a Setting>,
     custom_kinds: HashMap<GroupKind, &'a Definition>,
     served: BTreeSet<GroupResource>,
 }
@@ -213,7 +207,7 @@ impl<'a> Environment<'a> {
                 }
             }
             Body::ResourceClaimTemplate(claim) => {
-                self.claim_templates.insert((namespace, name), claim);
+                self.defaults.add_claim_template(namespace, name, claim);
             }
             Body::Autoscaler { target, bounds } => {
                 self.autoscalers.insert(target, (manifest, *bounds));
@@ -222,20 +216,14 @@ impl<'a> Environment<'a> {
                 self.vertical_autoscalers
                     .insert(target, (manifest, resizing));
             }
-            Body::LimitRange(limits) => {
-                if self.limit_ranges.insert(&manifest.id, limits) != Some(limits) {
+            Body::Setting(setting) => {
+                let is_changed = self.settings.insert(&manifest.id, setting) != Some(setting);
+                if is_changed && manifest.id.namespace.is_some() {
                     self.changed_namespaces.insert(namespace);
                 }
-                self.defaults.add_limit_range(namespace, name, limits);
+                self.defaults.add(namespace, name, setting);
             }
-            Body::PriorityClass { value, is_default } => {
-                self.defaults.add_priority_class(name, *value, *is_default);
-            }
-            Body::RuntimeClass {
-                overhead,
-                scheduling,
-            } => self.defaults.add_runtime_class(name, overhead, scheduling),
-            Body::DeviceClass(class) => self.device_classes.insert(class),
+            Body::DeviceClass(class) => self.defaults.add_device_class(class),
             Body::Node { taints } => {
                 // Applying a Node without taints leaves those that it has.
                 if !taints.is_empty() {
@@ -245,13 +233,6 @@ impl<'a> Environment<'a> {
                 // Applying a Node adds to the labels that it has.
                 let earlier = nodes.labels_of(name).into_iter().flat_map(Labels::iter);
                 nodes.insert(name, earlier.chain(manifest.labels.iter()).collect());
-            }
-            Body::StorageClass {
-                is_default,
-                created,
-            } => {
-                self.defaults
-                    .add_storage_class(name, created.as_ref(), *is_default);
             }
             Body::Definition(definition) => self.define(definition),
             _ => {}
@@ -299,17 +280,11 @@ impl<'a> Environment<'a> {
         quotas.filter_map(|written| written.body.quota.node_pool())
     }
 
-    /// An object as it is charged here, which for a claim depends on its classes.
-    pub(crate) fn charged(&self, object: &Footprint) -> Footprint {
-        let mut object = object.clone();
-        let is_claim = *object.cost.kind() == GroupResource::RESOURCE_CLAIMS;
-        if is_claim && self.version.charges_devices_as_requests() {
-            object.cost = self.device_classes.charge(&object.cost, None);
-        }
-        object
-    }
-
-    pub(crate) fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {
-        self.claim_templates.get(&(namespace, name)).copied()
+    /// Each with its labels and its taints.
+    pub(super) fn each_node(&self) -> impl Iterator<Item = (&str, &Labels, &[Taint])> {
+        self.labelled_nodes.iter().map(|(name, labels)| {
+            let taints = self.node_taints.get(name.as_str()).copied();
+            (name.as_str(), labels, taints.unwrap_or_default())
+        })
     }
 }

@@ -79,10 +79,7 @@ impl<'a> Cluster<'a> {
             .pods
             .as_ref()
             .zip(record)
-            .is_some_and(|(pods, record)| {
-                record.has_revision(pods.template)
-                    && record.outdated(pods.template).next().is_none()
-            })
+            .is_some_and(|(pods, record)| record.made.is_all_of(pods.workload().fingerprint()))
     }
 
     fn run_stage(&mut self, stage: &Stage, all: &mut [Applied]) {

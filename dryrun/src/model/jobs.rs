@@ -1,67 +1,36 @@
 //! How Jobs end. A Job keeps every pod that it has had, and each still counts under `count/pods`.
 
-use std::sync::Arc;
+use kquota_model::{Controller, finished};
 
-use kquota_evaluators::{Footprint, GroupResource};
-use kquota_model::Controller;
-
-use super::{Applied, Cluster, PodCount, Pods, Record, finished};
+use super::{Applied, Cluster, PodCount};
 use crate::input::Body;
 
 impl Cluster<'_> {
-    /// Takes over a Job that a dump shows as ended, with the pods that it has left.
-    pub(super) fn adopt_ended_job(&mut self, namespace: &str, pods: &Pods, record: &mut Record) {
-        let Some(count) = pods.ended_with else {
-            return;
+    /// Charges the pods that a Job makes after its first ones, and notes them in its peak. Returns
+    /// whether there are any.
+    pub(super) fn make_later_pods(&mut self, applied: &mut Applied) -> bool {
+        let expansion = applied.expansion;
+        let Some((pods, id)) = expansion.pods.as_ref().zip(applied.record) else {
+            return false;
         };
-        if !record.has_revision(pods.template)
-            && let Ok(pod) = &pods.pod
-        {
-            let pod = finished(pod);
-            self.quotas.charge(namespace, &pod, count);
-            record.history.push(pod, count);
-        }
-        record.add_revision(pods.template);
-        record.work_left = Some(0);
-    }
-
-    /// Charges the pods that a Job makes after its first ones, each as it is once it has ended.
-    /// Returns them, unless there are none.
-    pub(super) fn make_later_pods(
-        &mut self,
-        applied: &mut Applied,
-    ) -> Option<(Arc<Footprint>, u64)> {
-        let pods = applied.expansion.pods.as_ref()?;
-        let record = self.record(applied.record?);
-        let running = record.running();
         // One that cannot start its first pods has been reported already.
-        if pods.workload.controller() != Controller::Job || running == 0 || applied.has_failed() {
-            return None;
+        if pods.workload().controller() != Controller::Job || applied.has_failed() {
+            return false;
         }
-        let completions = pods.workload.run().completions;
-        let wanted = record
-            .work_left
-            .unwrap_or(completions)
-            .checked_sub(running)?;
-        if wanted == 0 {
-            return None;
-        }
-        let mut at_peak = record.clone();
-
-        let namespace = applied.expansion.namespace();
-        let pod = finished(pods.pod.as_deref().ok()?);
-        let admitted = self.repeat(namespace, &[&pod], wanted);
-        if admitted < wanted {
-            // This is refused, and gives the quota's words.
-            self.create(&GroupResource::PODS, &Ok(pod.clone()), applied);
-        }
-        applied.completions = Some(PodCount {
-            wanted: completions,
-            admitted: completions.saturating_sub(wanted - admitted),
+        let mut at_peak = self.record(id).clone();
+        let mut completed = None;
+        applied.failures = self.control(expansion, |controllers| {
+            completed = controllers.make_later_pods(pods, &mut at_peak.made);
         });
-        at_peak.history.push(pod.clone(), admitted);
+        let Some(admitted) = completed else {
+            return false;
+        };
+        applied.completions = Some(PodCount {
+            wanted: pods.workload().run().completions,
+            admitted,
+        });
         applied.at_peak = Some(at_peak.into());
-        Some((pod, admitted))
+        true
     }
 
     /// Runs a Job to its end, or a Pod that is a hook. Anything else goes on.
@@ -69,7 +38,11 @@ impl Cluster<'_> {
         let Some(id) = applied.record else {
             return;
         };
-        let later = self.make_later_pods(applied);
+        if self.make_later_pods(applied)
+            && let Some(at_peak) = &applied.at_peak
+        {
+            self.records[id.0].clone_from(at_peak);
+        }
         let manifest = applied.expansion.manifest;
         let namespace = manifest.id.namespace();
         let is_hook = manifest.delivery.hook.is_some();
@@ -84,11 +57,7 @@ impl Cluster<'_> {
         }
         self.with_record(id, |cluster, record| {
             if is_job {
-                record.end_pods(namespace, &mut cluster.quotas);
-                record.work_left = Some(0);
-            }
-            if let Some((pod, count)) = later {
-                record.history.push(pod, count);
+                record.made.end_pods(&mut cluster.quotas.of(namespace));
             }
             if is_hook
                 && let Body::Pod(_) = manifest.body

@@ -73,10 +73,8 @@ impl<'s> Owners<'s> {
         let stored = self
             .stored
             .get(&(workload.namespace(), &workload.kind, &workload.name));
-        match stored.and_then(|stored| stored.revision_label.as_ref()) {
-            Some((key, latest)) if pod.labels.get(key).is_some_and(|own| own != latest) => {
-                Fingerprint::UNKNOWN
-            }
+        match stored.and_then(|stored| stored.latest_revision.as_ref()) {
+            Some(latest) if latest.outdates(&pod.labels) => Fingerprint::UNKNOWN,
             _ => self.fingerprint(workload),
         }
     }

@@ -1,9 +1,8 @@
 //! Takes the objects of a live cluster into the model.
 
 use kquota_evaluators::GroupResource;
-use kquota_model::{Controller, Workload};
+use kquota_model::{Controller, Made};
 
-use super::expansion::claim_prefix;
 use super::owners::Owners;
 use super::{Cluster, Record, Role, counted};
 use crate::input::{Manifest, Snapshot, StoredObject};
@@ -35,16 +34,16 @@ impl Cluster<'_> {
         }
 
         let owners = Owners::of(snapshot);
-        for object in stored().filter(|object| !object.is_running_pod) {
+        for object in stored().filter(|object| !object.is_live_pod()) {
             self.restore_part(object, &owners);
         }
-        for pod in stored().filter(|object| object.is_running_pod) {
+        for pod in stored().filter(|object| object.is_live_pod()) {
             self.restore_pod(pod, &owners);
         }
         // Revisions are kept oldest first, so a template that has no pods yet is added last.
         for (id, template) in owners.workloads() {
             if let Some(record) = self.record_mut(id) {
-                record.add_revision(template);
+                record.made.add_revision(template);
             }
         }
         for manifest in stored()
@@ -59,8 +58,7 @@ impl Cluster<'_> {
     fn restore_object(&mut self, manifest: &Manifest, mut record: Record) {
         record.live = true;
         if let Some(workload) = manifest.body.workload() {
-            record.replicas = workload.replicas().or(workload.scheduled());
-            record.work_left = workload.work_left();
+            record.made = Made::of_stored(workload);
             if workload.controller() == Controller::Job {
                 record.role = Role::Job;
             }
@@ -68,14 +66,18 @@ impl Cluster<'_> {
         self.insert(&manifest.id, record);
     }
 
-    /// Gives a running pod to its workload.
+    /// Gives a pod that has not ended to its workload.
     fn restore_pod(&mut self, pod: &StoredObject, owners: &Owners) {
         let Some(workload) = owners.nearest(&pod.manifest) else {
             return;
         };
         let template = owners.template_of(&pod.manifest, workload);
         if let Some(record) = self.record_mut(workload) {
-            record.add_pods(template, &pod.footprint, 1);
+            if pod.is_being_deleted {
+                record.made.add_leaving_pod(&pod.footprint);
+            } else {
+                record.made.add_pods(template, &pod.footprint, 1);
+            }
             self.mark_as_part(&pod.manifest);
         }
     }
@@ -90,7 +92,7 @@ impl Cluster<'_> {
             .is_some_and(|owner| owner.kind == "Pod");
         if is_of_pod && claims.contains(object.footprint.cost.kind()) {
             if let Some(record) = owners.nearest(manifest).and_then(|id| self.record_mut(id)) {
-                record.pod_claims.add(&object.footprint, 1);
+                record.made.add_pod_claim(&object.footprint);
                 self.mark_as_part(manifest);
             }
             return;
@@ -104,12 +106,12 @@ impl Cluster<'_> {
         let Some(record) = self.record_mut(workload) else {
             return;
         };
-        record.history.push(object.footprint.clone(), 1);
+        record.made.add_history(&object.footprint, 1);
         // A Deployment that is rolled back uses its old ReplicaSet again.
         if workload.kind == "Deployment"
             && let Some(replica_set) = manifest.body.workload()
         {
-            record.add_revision(replica_set.fingerprint());
+            record.made.add_revision(replica_set.fingerprint());
         }
         self.mark_as_part(manifest);
     }
@@ -125,20 +127,15 @@ impl Cluster<'_> {
 
     /// An operator has its own names for claims, so each running pod is taken to have them.
     fn presume_claims(&mut self, manifest: &Manifest) {
-        if !manifest.is_stand_in() {
+        let Manifest { id, body, .. } = manifest;
+        let Some(workload) = body.workload() else {
             return;
-        }
-        let id = &manifest.id;
-        let running = self.record_of(id).map_or(0, Record::running);
-        let unseen = counted("persistentvolumeclaims", &manifest.labels);
-        for claim in manifest
-            .body
-            .workload()
-            .map_or(&[][..], Workload::claim_templates)
-        {
-            let prefix = claim_prefix(claim, id);
-            self.claims
-                .insert(id.namespace(), &prefix, 0..running, &unseen);
+        };
+        if manifest.is_stand_in() {
+            let running = self.record_of(id).map_or(0, |record| record.made.running());
+            let unseen = counted("persistentvolumeclaims", &manifest.labels);
+            self.claims_in(id.namespace())
+                .presume(&id.name, workload, running, &unseen);
         }
     }
 }

@@ -27,7 +27,7 @@ pub(crate) struct QuotaUsage<'a> {
     pub(super) parts: BTreeMap<Member, QuotaId>,
     /// What the members that have no part leave unused of their floors.
     pub(super) idle_elsewhere: ResourceList,
-    nodes: Arc<Nodes>,
+    pub nodes: Arc<Nodes>,
     pub used: ResourceList,
     /// What was used before the input.
     pub before: ResourceList,

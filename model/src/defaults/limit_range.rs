@@ -9,7 +9,7 @@ use super::rejection::{Rejection, unless_any};
 
 /// What a LimitRange says.
 #[derive(PartialEq)]
-pub struct Limits(Vec<Bounds>);
+pub(super) struct Limits(Vec<Bounds>);
 
 /// One item of a LimitRange.
 #[derive(PartialEq)]
@@ -30,7 +30,7 @@ enum Side {
 
 impl Limits {
     /// With the defaults that the API server gives a LimitRange itself.
-    pub fn of(range: &LimitRange) -> Result<Self, FieldError> {
+    pub(super) fn of(range: &LimitRange) -> Result<Self, FieldError> {
         let items = range.spec.iter().flat_map(|spec| &spec.limits).enumerate();
         let bounds = items.map(|(index, item)| Bounds::of(item, &format!("spec.limits[{index}]")));
         Ok(Self(bounds.collect::<Result<_, _>>()?))

@@ -1,9 +1,11 @@
 //! What a cluster has in force, and what that does to an object before quota sees it.
 
 mod admit;
+mod devices;
 mod limit_range;
 mod pod_level;
 mod rejection;
+mod setting;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -11,12 +13,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use indexmap::IndexMap;
 use k8s_openapi::api::node::v1::Scheduling;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kquota_evaluators::{GroupResource, KubernetesVersion, ResourceList};
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ResourceList};
 
-pub use limit_range::Limits;
+use limit_range::Limits;
 pub use rejection::Rejection;
+pub use setting::Setting;
 
-/// A cluster's LimitRanges and classes. Of two with one name, the later counts.
+/// A cluster's LimitRanges, classes and claim templates. Of two with one name, the later counts.
 #[derive(Clone)]
 pub struct Defaults<'a> {
     /// By namespace and name.
@@ -28,6 +32,9 @@ pub struct Defaults<'a> {
     runtime_classes: HashMap<&'a str, (&'a ResourceList, &'a Scheduling)>,
     /// Each with when it was created.
     default_storage_classes: BTreeMap<&'a str, Option<&'a Time>>,
+    device_classes: DeviceClasses,
+    /// By namespace and name.
+    claim_templates: HashMap<(&'a str, &'a str), &'a Footprint>,
     unreadable: BTreeSet<GroupResource>,
     waives_bounds: bool,
     version: KubernetesVersion,
@@ -46,6 +53,8 @@ impl Default for Defaults<'_> {
             default_priorities: BTreeSet::new(),
             runtime_classes: HashMap::new(),
             default_storage_classes: BTreeMap::new(),
+            device_classes: DeviceClasses::default(),
+            claim_templates: HashMap::new(),
             unreadable: BTreeSet::new(),
             waives_bounds: false,
             version: KubernetesVersion::default(),
@@ -63,7 +72,7 @@ impl<'a> Defaults<'a> {
     }
 
     /// Adds a LimitRange.
-    pub fn add_limit_range(&mut self, namespace: &'a str, name: &'a str, limits: &'a Limits) {
+    fn add_limit_range(&mut self, namespace: &'a str, name: &'a str, limits: &'a Limits) {
         self.limit_ranges
             .entry(namespace)
             .or_default()
@@ -71,7 +80,7 @@ impl<'a> Defaults<'a> {
     }
 
     /// Adds a PriorityClass.
-    pub fn add_priority_class(&mut self, name: &'a str, value: i32, is_default: bool) {
+    fn add_priority_class(&mut self, name: &'a str, value: i32, is_default: bool) {
         self.priorities.insert(name, value);
         if is_default {
             self.default_priorities.insert(name);
@@ -81,7 +90,7 @@ impl<'a> Defaults<'a> {
     }
 
     /// Adds a RuntimeClass.
-    pub fn add_runtime_class(
+    fn add_runtime_class(
         &mut self,
         name: &'a str,
         overhead: &'a ResourceList,
@@ -91,12 +100,7 @@ impl<'a> Defaults<'a> {
     }
 
     /// Adds a StorageClass. One that has not been `created` yet is newer than any.
-    pub fn add_storage_class(
-        &mut self,
-        name: &'a str,
-        created: Option<&'a Time>,
-        is_default: bool,
-    ) {
+    fn add_storage_class(&mut self, name: &'a str, created: Option<&'a Time>, is_default: bool) {
         if is_default {
             self.default_storage_classes.insert(name, created);
         } else {
@@ -104,9 +108,11 @@ impl<'a> Defaults<'a> {
         }
     }
 
-    /// Has the LimitRanges and classes of `other` in the place of its own.
+    /// Has the [`Setting`]s of `other` in the place of its own.
     pub fn take_objects_of(&mut self, other: Self) {
         *self = Self {
+            device_classes: std::mem::take(&mut self.device_classes),
+            claim_templates: std::mem::take(&mut self.claim_templates),
             unreadable: std::mem::take(&mut self.unreadable),
             waives_bounds: self.waives_bounds,
             version: self.version,

@@ -2,11 +2,14 @@
 
 mod decode;
 mod labels;
+mod stored;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kquota_evaluators::{FieldError, GroupResource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+pub use stored::LatestRevision;
 
 use crate::strategy::Strategy;
 use crate::{Fingerprint, Template};

@@ -1,0 +1,70 @@
+//! Objects that are alike, kept as one with a count.
+
+use std::sync::Arc;
+
+use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota, ResourceList, cost};
+
+/// So many objects that are alike.
+#[derive(Clone)]
+pub(crate) struct Batch {
+    pub object: Arc<Footprint>,
+    pub count: u64,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Batches(pub Vec<Batch>);
+
+/// A pod that has ended. It is still stored, and uses nothing else.
+pub fn finished(pod: &Footprint) -> Arc<Footprint> {
+    let mut finished = cost::counted(GroupResource::PODS, pod.labels.clone());
+    finished.cost = pod.cost.finished();
+    finished.placement = pod.placement.clone();
+    finished.into()
+}
+
+impl Batch {
+    fn is_of(&self, object: &Arc<Footprint>) -> bool {
+        Arc::ptr_eq(&self.object, object)
+            || (self.object.placement == object.placement
+                && self.object.cost == object.cost
+                && self.object.labels == object.labels)
+    }
+}
+
+impl Batches {
+    /// Adds to the batch of such objects.
+    pub(super) fn add(&mut self, object: &Arc<Footprint>, count: u64) {
+        match self.0.iter_mut().find(|batch| batch.is_of(object)) {
+            Some(batch) => batch.count += count,
+            None if count > 0 => self.push(object.clone(), count),
+            None => {}
+        }
+    }
+
+    /// The same, but it looks only at the last batch, since thousands of pods can all differ.
+    pub(super) fn append(&mut self, object: &Arc<Footprint>, count: u64) {
+        match self.0.last_mut().filter(|batch| batch.is_of(object)) {
+            Some(batch) => batch.count += count,
+            None if count > 0 => self.push(object.clone(), count),
+            None => {}
+        }
+    }
+
+    /// Adds a batch of its own, even if there is one of such objects.
+    pub(super) fn push(&mut self, object: Arc<Footprint>, count: u64) {
+        self.0.push(Batch { object, count });
+    }
+}
+
+/// What they all use of a quota.
+pub(super) fn share<'b>(
+    batches: impl IntoIterator<Item = &'b Batch>,
+    quota: &Quota,
+    nodes: &Nodes,
+) -> ResourceList {
+    let mut total = ResourceList::default();
+    for Batch { object, count } in batches {
+        total.add(&quota.share_of(object, nodes).times(*count));
+    }
+    total
+}

@@ -1,0 +1,221 @@
+//! All that controllers have made for one object.
+
+use std::sync::Arc;
+
+use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota, ResourceList};
+
+use super::acting::Quotas;
+use super::batches::{Batch, Batches, finished, share};
+use crate::{Fingerprint, Workload};
+
+/// The pods of one template.
+#[derive(Clone)]
+struct Revision {
+    template: Fingerprint,
+    pods: Batches,
+}
+
+/// Where a rollout that a change starts, or takes over, begins.
+#[derive(Clone)]
+pub(crate) struct Replaced {
+    /// The pods that must go.
+    pub old: Batch,
+    /// How many have the new template already.
+    pub updated: u64,
+}
+
+/// What controllers have made for one object. The default is that of an object which is new.
+#[derive(Clone, Default)]
+pub struct Made {
+    /// Oldest first.
+    revisions: Vec<Revision>,
+    /// Pods that are being deleted. They are charged until they have gone.
+    pub(super) leaving: Batches,
+    /// What was made for the pods, and goes with them.
+    pub(super) pod_claims: Batches,
+    /// What stays when the pods go: a Service's endpoints, and a StatefulSet's claims.
+    pub(super) lasting: Batches,
+    /// What its controller keeps of its past: revisions, Jobs, and pods that have ended.
+    pub(super) history: Batches,
+    pub(super) replicas: Option<u64>,
+    /// The most pods that a Job which has begun may still run at once.
+    pub(super) work_left: Option<u64>,
+    /// Whether it was there before the change.
+    pub(super) existed: bool,
+    /// Whether it was read from a cluster.
+    pub(super) is_live: bool,
+    pub(crate) replaced: Option<Replaced>,
+}
+
+impl Made {
+    /// For a workload that was read from a cluster. What it has there is still to be added.
+    pub fn of_stored(workload: &Workload) -> Self {
+        Self {
+            replicas: workload.replicas().or(workload.scheduled()),
+            work_left: workload.work_left(),
+            existed: true,
+            is_live: true,
+            ..Self::default()
+        }
+    }
+
+    /// Takes all that it has now as running, so that another template starts a rollout.
+    pub fn settle(&mut self) {
+        self.existed = true;
+    }
+
+    /// Notes a template that has its ReplicaSet or the like. The oldest comes first.
+    pub fn add_revision(&mut self, template: Fingerprint) {
+        if !self.has_revision(template) {
+            self.revisions.push(Revision {
+                template,
+                pods: Batches::default(),
+            });
+        }
+    }
+
+    /// Adds pods that its controller counts: neither finished nor being deleted.
+    pub fn add_pods(&mut self, template: Fingerprint, pod: &Arc<Footprint>, count: u64) {
+        self.add_revision(template);
+        let mut revisions = self.revisions.iter_mut();
+        if let Some(revision) = revisions.find(|revision| revision.template == template) {
+            revision.pods.append(pod, count);
+        }
+    }
+
+    /// Adds a pod that is being deleted.
+    pub fn add_leaving_pod(&mut self, pod: &Arc<Footprint>) {
+        self.leaving.append(pod, 1);
+    }
+
+    /// Adds a claim that goes when its pod does.
+    pub fn add_pod_claim(&mut self, claim: &Arc<Footprint>) {
+        self.pod_claims.add(claim, 1);
+    }
+
+    /// Adds revisions, Jobs, or pods that have ended.
+    pub fn add_history(&mut self, object: &Arc<Footprint>, count: u64) {
+        self.history.append(object, count);
+    }
+
+    /// How many pods it is meant to have, if that is known.
+    pub fn wanted(&self) -> Option<u64> {
+        self.replicas
+    }
+
+    /// How many pods it has.
+    pub fn running(&self) -> u64 {
+        self.pods().map(|batch| batch.count).sum()
+    }
+
+    /// Whether the change that was applied starts a rollout, or takes one over.
+    pub fn rolls_out(&self) -> bool {
+        self.replaced.is_some()
+    }
+
+    /// Whether it has this template, and no pod of another.
+    pub fn is_all_of(&self, template: Fingerprint) -> bool {
+        self.has_revision(template) && self.outdated(template).next().is_none()
+    }
+
+    /// What it all uses of a quota.
+    pub fn share(&self, quota: &Quota, nodes: &Nodes) -> ResourceList {
+        share(self.transient().chain(&self.lasting.0), quota, nodes)
+    }
+
+    /// What its running pods use of a quota, with the claims that go with them.
+    pub fn share_of_pods(&self, quota: &Quota, nodes: &Nodes) -> ResourceList {
+        share(self.pods().chain(&self.pod_claims.0), quota, nodes)
+    }
+
+    /// What its controller keeps of its past uses of a quota.
+    pub fn share_of_history(&self, quota: &Quota, nodes: &Nodes) -> ResourceList {
+        share(&self.history.0, quota, nodes)
+    }
+
+    /// Has a Job's running pods end. They stay stored, and so do their claims.
+    pub fn end_pods(&mut self, quotas: &mut dyn Quotas) {
+        for revision in &mut self.revisions {
+            for Batch { object, count } in revision.pods.0.drain(..) {
+                let ended = finished(&object);
+                quotas.release(&object, count);
+                quotas.charge(&ended, count);
+                self.history.push(ended, count);
+            }
+        }
+        self.history.0.append(&mut self.pod_claims.0);
+        self.work_left = Some(0);
+    }
+
+    /// Frees all that goes when the object is deleted. A StatefulSet's claims do not.
+    pub fn delete(self, quotas: &mut dyn Quotas) {
+        let is_claim = |batch: &&Batch| *batch.object.cost.kind() == GroupResource::VOLUME_CLAIMS;
+        let lasting = self.lasting.0.iter().filter(|batch| !is_claim(batch));
+        for Batch { object, count } in self.transient().chain(lasting) {
+            quotas.release(object, *count);
+        }
+    }
+
+    /// All but what is lasting.
+    fn transient(&self) -> impl Iterator<Item = &Batch> {
+        let others = [&self.leaving, &self.pod_claims, &self.history];
+        self.pods()
+            .chain(others.into_iter().flat_map(|batches| &batches.0))
+    }
+
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &Batch> {
+        self.revisions.iter().flat_map(|revision| &revision.pods.0)
+    }
+
+    /// The pods that have another template than this.
+    pub(super) fn outdated(&self, template: Fingerprint) -> impl Iterator<Item = &Batch> {
+        let all = self.revisions.iter();
+        let others = all.filter(move |revision| revision.template != template);
+        others.flat_map(|revision| &revision.pods.0)
+    }
+
+    /// The pods that have this template.
+    pub(super) fn updated(&self, template: Fingerprint) -> impl Iterator<Item = &Batch> {
+        let all = self.revisions.iter();
+        let own = all.filter(move |revision| revision.template == template);
+        own.flat_map(|revision| &revision.pods.0)
+    }
+
+    /// A pod of the newest revision that has any.
+    pub(crate) fn latest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
+        self.revisions
+            .iter()
+            .rev()
+            .find_map(|revision| Some((revision.template, &revision.pods.0.first()?.object)))
+    }
+
+    pub(super) fn has_revision(&self, template: Fingerprint) -> bool {
+        self.revisions
+            .iter()
+            .any(|revision| revision.template == template)
+    }
+
+    /// Stops up to `most` pods, the newest first, but none with the `spared` template.
+    pub(super) fn stop(
+        &mut self,
+        mut most: u64,
+        spared: Option<Fingerprint>,
+        quotas: &mut dyn Quotas,
+    ) {
+        let newest_first = self.revisions.iter_mut().rev();
+        for revision in newest_first.filter(|revision| Some(revision.template) != spared) {
+            for Batch { object, count } in revision.pods.0.iter_mut().rev() {
+                let stopped = most.min(*count);
+                quotas.release(object, stopped);
+                most -= stopped;
+                *count -= stopped;
+            }
+            revision.pods.0.retain(|batch| batch.count > 0);
+        }
+        let running = self.running();
+        for Batch { object, count } in &mut self.pod_claims.0 {
+            quotas.release(object, count.saturating_sub(running));
+            *count = running.min(*count);
+        }
+    }
+}

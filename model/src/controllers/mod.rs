@@ -1,0 +1,20 @@
+//! What Kubernetes' controllers do for a workload, from the pods that it has to those that it asks
+//! for.
+
+mod acting;
+mod batches;
+mod jobs;
+mod made;
+mod node_group;
+mod numbered_claims;
+mod pod_claims;
+mod pods;
+mod replicas;
+mod workloads;
+
+pub use acting::{Candidate, Controllers, Quotas};
+pub use batches::finished;
+pub use made::Made;
+pub use numbered_claims::NumberedClaims;
+pub use pod_claims::PodClaims;
+pub use pods::{Pods, Scaling};

@@ -1,0 +1,202 @@
+//! What a workload's controller is going to ask for.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Taint;
+use kquota_evaluators::{
+    Footprint, GroupResource, Labels, NodePool, Nodes, Quota, ResourceList, cost,
+};
+
+use super::node_group::{NodeGroup, UNKNOWN_NODE};
+use super::numbered_claims::prefix_of;
+use super::{Candidate, PodClaims, finished};
+use crate::{Defaults, Fingerprint, History, Rejection, Workload};
+
+const JOBS: GroupResource = GroupResource::from_static("jobs.batch");
+
+/// The pods of a workload, with all that is made beside them.
+pub struct Pods<'a> {
+    pub(super) workload: &'a Workload,
+    pub(super) template: Fingerprint,
+    pub(super) pod: Candidate,
+    /// As large as a vertical autoscaler may make it.
+    pub(crate) largest_pod: Option<Arc<Footprint>>,
+    pub(crate) pod_claims: PodClaims,
+    pub(super) ordinal_claims: Vec<OrdinalClaim>,
+    /// The ReplicaSet or the like that is made for each version of the template.
+    pub(super) revision: Option<Arc<Footprint>>,
+    /// Of a DaemonSet, if the nodes are known.
+    pub(super) node_groups: Option<Vec<NodeGroup>>,
+    /// The bounds of the autoscaler that scales it.
+    pub(crate) autoscaled: Option<Scaling>,
+    /// How many pods a Job has left behind, if it is taken to have ended.
+    pub(super) ended_with: Option<u64>,
+}
+
+/// A claim that a StatefulSet makes for each replica, and that outlives the pod.
+pub(super) struct OrdinalClaim {
+    /// Its name up to the ordinal.
+    pub prefix: String,
+    pub claim: Candidate,
+}
+
+/// The bounds of an autoscaler.
+#[derive(Clone, Copy)]
+pub struct Scaling {
+    pub(crate) min: u64,
+    pub(crate) max: u64,
+    /// Whether it scales up a workload that is at zero.
+    pub(crate) wakes: bool,
+}
+
+impl Scaling {
+    /// Those of a HorizontalPodAutoscaler, which leaves a workload at zero alone.
+    pub fn between(min: u64, max: u64) -> Self {
+        Self {
+            min,
+            max,
+            wakes: false,
+        }
+    }
+
+    /// The same for an autoscaler that scales up a workload which is at zero.
+    #[must_use]
+    pub fn waking(self) -> Self {
+        Self {
+            wakes: true,
+            ..self
+        }
+    }
+}
+
+impl<'a> Pods<'a> {
+    /// Those of the workload of this namespace and name, each of which reaches quota as `pod`.
+    pub fn new(
+        namespace: &str,
+        name: &str,
+        workload: &'a Workload,
+        pod: Candidate,
+        defaults: &Defaults,
+    ) -> Self {
+        let template = workload.template();
+        let ordinal_claims = workload.claim_templates().iter().map(|claim| OrdinalClaim {
+            prefix: prefix_of(claim, name),
+            claim: defaults.admit_claim(namespace, claim).map(Arc::new),
+        });
+        let revision = match workload.history() {
+            Some(History::Revisions { kind, .. }) => {
+                Some(cost::counted(kind.clone(), template.labels().clone()).into())
+            }
+            _ => None,
+        };
+        Self {
+            workload,
+            template: workload.fingerprint(),
+            pod_claims: PodClaims::of(namespace, template, &pod, defaults),
+            pod,
+            largest_pod: None,
+            ordinal_claims: ordinal_claims.collect(),
+            revision,
+            node_groups: None,
+            autoscaled: None,
+            ended_with: None,
+        }
+    }
+
+    /// Adds what autoscalers may do to their number and to their size.
+    pub fn autoscale(&mut self, bounds: Option<Scaling>, largest_pod: Option<Arc<Footprint>>) {
+        self.autoscaled = bounds;
+        self.largest_pod = largest_pod;
+    }
+
+    /// Takes a Job to have ended, if its status says so.
+    pub fn believe_status(&mut self) {
+        self.ended_with = self.workload.run().ended_with;
+    }
+
+    /// Gives a DaemonSet a pod on each of these nodes that it may run on. Each comes with its name,
+    /// its labels and its taints.
+    pub fn place_on<'n>(
+        &mut self,
+        nodes: impl Iterator<Item = (&'n str, &'n Labels, &'n [Taint])>,
+        pools: &[&NodePool],
+    ) {
+        if let Ok(pod) = &self.pod {
+            self.node_groups = Some(NodeGroup::all(pod, nodes, pools));
+        }
+        self.place_anywhere();
+    }
+
+    /// Has each of a DaemonSet's pods name a node that could be in any pool.
+    pub fn place_anywhere(&mut self) {
+        for pod in self.pod.iter_mut().chain(&mut self.largest_pod) {
+            *pod = pod.for_node(UNKNOWN_NODE).into();
+        }
+    }
+
+    /// What they are made for.
+    pub fn workload(&self) -> &'a Workload {
+        self.workload
+    }
+
+    /// One of them as it reaches quota, or why none does.
+    pub fn pod(&self) -> Result<&Footprint, &Rejection> {
+        self.pod.as_deref()
+    }
+
+    /// The ReplicaSet or the like that is made for each version of the template.
+    pub fn revision(&self) -> Option<&Footprint> {
+        self.revision.as_deref()
+    }
+
+    /// Whether they are a DaemonSet's, on nodes that are known.
+    pub fn are_placed(&self) -> bool {
+        self.node_groups.is_some()
+    }
+
+    /// Whether it is at zero, and nothing would wake it.
+    pub fn is_asleep(&self) -> bool {
+        let is_woken = self
+            .autoscaled
+            .is_some_and(|bounds| bounds.wakes && bounds.max > 0);
+        self.ended_with.is_some() || (self.workload.replicas() == Some(0) && !is_woken)
+    }
+
+    /// One replica's pod and its own claims, as far as they get to quota.
+    pub fn objects(&self) -> impl Iterator<Item = &Footprint> {
+        self.claims().chain(self.pod().ok())
+    }
+
+    /// The least room in which one run of a CronJob gets through. Its Job has these labels.
+    pub fn share_of_one_run(&self, labels: &Labels, quota: &Quota, nodes: &Nodes) -> ResourceList {
+        let mut share = quota.share_of(&cost::counted(JOBS, labels.clone()), nodes);
+        if let Ok(pod) = self.pod() {
+            // Its last pod comes beside all those that have ended.
+            let ended = self.workload.run().completions.saturating_sub(1);
+            share.add(&quota.share_of(pod, nodes));
+            share.add(&quota.share_of(&finished(pod), nodes).times(ended));
+        }
+        share
+    }
+
+    /// One replica's own claims, as far as they get to quota.
+    pub(crate) fn claims(&self) -> impl Iterator<Item = &Footprint> {
+        self.ordinal_claims
+            .iter()
+            .filter_map(|ordinal| ordinal.claim.as_deref().ok())
+    }
+
+    /// The same workload, if it made only such pods.
+    pub(super) fn all_like(&self, template: Fingerprint, pod: Arc<Footprint>) -> Self {
+        Self {
+            template,
+            pod: Ok(pod),
+            largest_pod: None,
+            pod_claims: self.pod_claims.clone(),
+            ordinal_claims: Vec::new(),
+            revision: None,
+            node_groups: None,
+            ..*self
+        }
+    }
+}

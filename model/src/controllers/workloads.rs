@@ -1,0 +1,131 @@
+//! Brings a workload from the pods that it has to those that it asks for.
+
+use std::sync::Arc;
+
+use kquota_evaluators::Footprint;
+
+use super::batches::Batch;
+use super::made::Replaced;
+use super::node_group::NodeGroup;
+use super::{Controllers, Made, Pods};
+use crate::Controller;
+
+impl Controllers<'_> {
+    /// Stops the pods that the workload replaces, and those that it has too many of.
+    pub fn stop_pods(&mut self, pods: &Pods, made: &mut Made) {
+        // Controllers retry, so this room reaches the new pods in the end.
+        for Batch { object, count } in made.leaving.0.drain(..) {
+            self.quotas.release(&object, count);
+        }
+        let Some(wanted) = self.wanted(pods, made) else {
+            return;
+        };
+        let outdated = made.outdated(pods.template).map(|batch| batch.count).sum();
+        let kept = pods.workload.outdated_pods_kept(outdated);
+        let updated = made.running() - outdated;
+
+        let rolls_out = kept == 0 && updated < wanted.max(1);
+        if rolls_out && made.existed && made.replaced.is_none() {
+            let old_pod = made.outdated(pods.template).next();
+            made.replaced = old_pod.map(|batch| Replaced {
+                old: Batch {
+                    object: batch.object.clone(),
+                    count: outdated,
+                },
+                updated,
+            });
+        }
+        made.stop(outdated - kept, Some(pods.template), self.quotas);
+        let surplus = made.running().saturating_sub(wanted);
+        made.stop(surplus, None, self.quotas);
+    }
+
+    /// Stops those pods, and makes all that the workload lacks, as far as it is admitted.
+    pub fn run(&mut self, pods: &Pods, made: &mut Made) {
+        self.adopt_ended_job(pods, made);
+        self.stop_pods(pods, made);
+        made.replicas = self.wanted(pods, made);
+        // Its runs come later, and are no part of the steady state.
+        if pods.workload.controller() == Controller::CronJob {
+            return;
+        }
+
+        if made.has_revision(pods.template) {
+            self.scale_up(pods, made);
+        } else if pods.workload.is_paused() {
+            // It makes no new revision, but it still scales the one that it has.
+            if let Some((template, pod)) = made.latest() {
+                let running = pods.all_like(template, pod.clone());
+                self.scale_up(&running, made);
+            }
+        } else if self.create_revision(pods, made) {
+            self.scale_up(pods, made);
+        }
+    }
+
+    /// Creates an object that stays for as long as its owner does.
+    pub fn create_lasting(&mut self, object: &Arc<Footprint>, made: &mut Made) {
+        if let Some(object) = self.create(object.cost.kind(), &Ok(object.clone())) {
+            made.lasting.add(&object, 1);
+        }
+    }
+
+    /// How many pods a workload is meant to have; `None` for a DaemonSet when the nodes are
+    /// unknown.
+    fn wanted(&self, pods: &Pods, made: &Made) -> Option<u64> {
+        if pods.workload.controller() == Controller::DaemonSet {
+            return match &pods.node_groups {
+                Some(groups) => Some(wanted_on_nodes(pods, groups, made)),
+                None if made.is_live => made.replicas.or(self.nodes),
+                None => self.nodes,
+            };
+        }
+        let replicas = match (pods.workload.replicas(), made.replicas) {
+            (Some(written), _) => written,
+            // Someone else scales it, and applying the manifest leaves that as it is.
+            (None, Some(present)) if made.is_live || pods.autoscaled.is_some() => present,
+            (None, _) => 1,
+        };
+        if let Some(scaling) = pods.autoscaled
+            && (replicas > 0 || scaling.wakes)
+        {
+            return Some(replicas.max(scaling.min));
+        }
+        match made.work_left {
+            // With another template, a Job starts anew.
+            Some(work_left) if made.has_revision(pods.template) => Some(replicas.min(work_left)),
+            _ => Some(replicas),
+        }
+    }
+
+    /// Returns whether pods can then be made from the template.
+    fn create_revision(&mut self, pods: &Pods, made: &mut Made) -> bool {
+        let Some(revision) = &pods.revision else {
+            return true;
+        };
+        let admitted = self.create(revision.cost.kind(), &Ok(revision.clone()));
+        if admitted.is_some() {
+            made.add_history(revision, 1);
+        }
+        admitted.is_some()
+    }
+
+    fn scale_up(&mut self, pods: &Pods, made: &mut Made) {
+        made.add_revision(pods.template);
+        let before = made.running();
+        let wanted = made.replicas.unwrap_or(0);
+        match &pods.node_groups {
+            Some(groups) => self.create_on_nodes(pods, groups, made),
+            None => self.create_replicas(pods, before..wanted, made),
+        }
+        self.create_pod_claims(&pods.pod_claims, made.running() - before, made);
+    }
+}
+
+/// A DaemonSet's pod stays on a node that has gained a taint since, until its template changes.
+fn wanted_on_nodes(pods: &Pods, groups: &[NodeGroup], made: &Made) -> u64 {
+    let is_elsewhere = |batch: &&Batch| !groups.iter().any(|group| group.has(&batch.object));
+    let staying = made.updated(pods.template).filter(is_elsewhere);
+    let staying: u64 = staying.map(|batch| batch.count).sum();
+    groups.iter().map(NodeGroup::size).sum::<u64>() + staying
+}

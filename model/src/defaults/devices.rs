@@ -1,0 +1,50 @@
+//! What the charge of a pod's devices depends on.
+
+use k8s_openapi::api::resource::v1::DeviceClass;
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
+
+use super::Defaults;
+
+impl<'a> Defaults<'a> {
+    /// Adds a DeviceClass.
+    pub fn add_device_class(&mut self, class: &DeviceClass) {
+        self.device_classes.insert(class);
+    }
+
+    /// Adds a ResourceClaimTemplate, as the claim that is made from it.
+    pub fn add_claim_template(&mut self, namespace: &'a str, name: &'a str, claim: &'a Footprint) {
+        self.claim_templates.insert((namespace, name), claim);
+    }
+
+    /// The DeviceClasses that have been added.
+    pub fn device_classes(&self) -> &DeviceClasses {
+        &self.device_classes
+    }
+
+    /// The claim that is made from a ResourceClaimTemplate, if that has been added.
+    pub fn claim_template(&self, namespace: &str, name: &str) -> Option<&'a Footprint> {
+        self.claim_templates.get(&(namespace, name)).copied()
+    }
+
+    /// An object as it is charged here, which for a claim depends on its classes.
+    pub fn charged(&self, object: &Footprint) -> Footprint {
+        let mut object = object.clone();
+        let is_claim = *object.cost.kind() == GroupResource::RESOURCE_CLAIMS;
+        if is_claim && self.version.charges_devices_as_requests() {
+            object.cost = self.device_classes.charge(&object.cost, None);
+        }
+        object
+    }
+
+    /// The claim that the scheduler makes for the extended resources that a DeviceClass stands
+    /// behind.
+    pub(crate) fn schedulers_claim(&self, pod: &Footprint) -> Option<Footprint> {
+        if !self.version.charges_devices_as_requests() {
+            return None;
+        }
+        let mut claim = cost::counted(GroupResource::RESOURCE_CLAIMS, Labels::default());
+        claim.cost = self.device_classes.claim_for(pod)?;
+        Some(claim)
+    }
+}

@@ -1,0 +1,249 @@
+//! One workload's part in one quota, at rest and on the way there.
+
+use kquota_evaluators::{Footprint, Nodes, Quota, ResourceList, Room, Standing};
+
+use crate::rollout::Rollout;
+use crate::{Controller, Made, Pods, RolloutOutcome};
+
+/// One workload's part in one quota, once its controller has made all that it asks for.
+pub struct Share {
+    replicas: u64,
+    /// As many as an autoscaler may give it.
+    most_replicas: u64,
+    /// What one new pod uses, with the claims that go with it.
+    new_pod: ResourceList,
+    /// The same, as large as a vertical autoscaler may make it.
+    largest_pod: ResourceList,
+    /// A StatefulSet's claims for one more replica.
+    claims: ResourceList,
+    /// What its pods use in the steady state.
+    at_rest: ResourceList,
+    rollout: Rollout,
+    /// The ReplicaSet or the like that its next rollout adds.
+    revision: ResourceList,
+    /// Whether its pods are those of a CronJob's next run, and so none of the steady state.
+    runs_later: bool,
+}
+
+/// What keeps a rollout from simply fitting one limit.
+pub struct Obstacle {
+    outcome: RolloutOutcome,
+    raise_to: ResourceList,
+    one_unavailable_would_do: bool,
+}
+
+impl Obstacle {
+    /// Whether the rollout is slow or stuck.
+    pub fn outcome(&self) -> RolloutOutcome {
+        self.outcome
+    }
+
+    /// For each resource in the way, the limit with which no pod would be refused.
+    pub fn raise_to(&self) -> &ResourceList {
+        &self.raise_to
+    }
+
+    /// Whether it allows no pod to be unavailable, and would finish if it allowed one.
+    pub fn one_unavailable_would_do(&self) -> bool {
+        self.one_unavailable_would_do
+    }
+}
+
+impl Share {
+    /// `made` is what the controllers have made of `pods` with nothing refused.
+    pub fn new(quota: &Quota, nodes: &Nodes, pods: &Pods, made: &Made) -> Self {
+        let with_claims =
+            |pod: &Footprint| share_of(pods.pod_claims.objects().chain([pod]), quota, nodes);
+        let mut at_rest = ResourceList::default();
+        let mut charged_pods = 0;
+        for batch in made.pods() {
+            let each = with_claims(&batch.object);
+            at_rest.add(&each.times(batch.count));
+            if !each.is_empty() {
+                charged_pods += batch.count;
+            }
+        }
+        // Only those of a DaemonSet's pods that are on the nodes of a pool take part in it.
+        let is_partly_in_pool =
+            pods.workload().controller() == Controller::DaemonSet && quota.node_pool().is_some();
+        let taking_part = |count: u64| {
+            if is_partly_in_pool {
+                count.min(charged_pods)
+            } else {
+                count
+            }
+        };
+        let of_running = |pod: &Footprint| {
+            let mut share = with_claims(pod);
+            if is_partly_in_pool {
+                share.raise_to(&quota.share(&pod.cost, &pod.labels));
+            }
+            share
+        };
+
+        // A running pod may hold more than its template says, such as a sidecar, or less, such as
+        // an older default.
+        let mut new_pod = pods.pod().map(with_claims).unwrap_or_default();
+        let running_pod = made
+            .latest()
+            .map_or_else(|| new_pod.clone(), |(_, pod)| of_running(pod));
+        new_pod.raise_to(&running_pod);
+
+        let mut largest_pod = pods
+            .largest_pod
+            .as_deref()
+            .map(with_claims)
+            .unwrap_or_default();
+        largest_pod.raise_to(&new_pod);
+
+        let is_cron_job = pods.workload().controller() == Controller::CronJob;
+        let replicas = if is_cron_job {
+            made.wanted().unwrap_or(0)
+        } else {
+            taking_part(made.running())
+        };
+        let most_replicas = match pods.autoscaled {
+            Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
+            _ => replicas,
+        };
+
+        let rollout_from =
+            |old_pod| Rollout::new(pods.workload(), replicas, old_pod, new_pod.clone());
+        let (rollout, revision) = match &made.replaced {
+            // The template has changed, so the steady state has the new revision already.
+            Some(replaced) => {
+                let rollout = rollout_from(of_running(&replaced.old.object));
+                (
+                    rollout.starting_with(
+                        taking_part(replaced.old.count),
+                        taking_part(replaced.updated),
+                    ),
+                    ResourceList::default(),
+                )
+            }
+            None => (
+                rollout_from(running_pod),
+                share_of(pods.revision(), quota, nodes),
+            ),
+        };
+        Self {
+            replicas,
+            most_replicas,
+            new_pod,
+            largest_pod,
+            claims: share_of(pods.claims(), quota, nodes),
+            at_rest,
+            rollout,
+            revision,
+            runs_later: is_cron_job,
+        }
+    }
+
+    /// What its pods use in the steady state.
+    pub fn at_rest(&self) -> &ResourceList {
+        &self.at_rest
+    }
+
+    /// The ReplicaSet or the like that its next rollout adds.
+    pub fn revision(&self) -> &ResourceList {
+        &self.revision
+    }
+
+    /// The room that its rollout frees once it has finished.
+    pub fn freed(&self) -> ResourceList {
+        self.rollout.usage_at_start().beyond(&self.at_rest)
+    }
+
+    /// What is in its rollout's way, where `others` use so much of `limits`. Where those are the
+    /// `hard` of a quota with shares, `standing` is that of its member at rest.
+    pub fn obstacle(
+        &self,
+        limits: &ResourceList,
+        standing: Option<&Standing>,
+        others: &ResourceList,
+    ) -> Option<Obstacle> {
+        let reach = standing.map(Standing::reach);
+        let room = Room::new(reach.as_ref().unwrap_or(limits), others);
+        // Without room for its next ReplicaSet, it does not even start.
+        let can_start = self.replicas == 0 || room.fits(&self.revision);
+        let outcome = if can_start {
+            self.rollout.outcome(room)
+        } else {
+            RolloutOutcome::Stuck
+        };
+        if outcome == RolloutOutcome::Fits {
+            return None;
+        }
+
+        let mut peak = self.rollout.peak();
+        peak.add(&self.revision);
+        let mut needed = peak.map(|name, own| others.amount(name) + own);
+        if let Some(standing) = standing {
+            needed = standing.hard_for(&needed);
+        }
+        Some(Obstacle {
+            outcome,
+            raise_to: Room::new(limits, &needed).overdrawn(),
+            one_unavailable_would_do: can_start
+                && self.rollout.would_finish_with_one_unavailable(room),
+        })
+    }
+
+    /// What its rollout needs beyond the steady state.
+    pub fn extra_for_rollout(&self) -> ResourceList {
+        if self.runs_later {
+            return ResourceList::default();
+        }
+        let mut extra = self.surge();
+        extra.add(&self.revision);
+        extra
+    }
+
+    /// What it needs beyond the steady state with its autoscalers at their maximum.
+    pub fn extra_when_scaled(&self) -> ResourceList {
+        if self.runs_later {
+            return ResourceList::default();
+        }
+        let mut replica = self.largest_pod.clone();
+        replica.add(&self.claims);
+        let mut extra = replica.times(self.most_replicas - self.replicas);
+        extra.add(&self.growth().times(self.replicas));
+        extra
+    }
+
+    /// The same if all the new pods run, and all the old ones are still shutting down.
+    pub fn extra_at_worst(&self) -> ResourceList {
+        if self.runs_later {
+            return self.largest_pod.times(self.replicas);
+        }
+        let mut extra = self.rollout.shutting_down(self.most_replicas);
+        if extra.iter().any(|(_, amount)| amount.is_positive()) {
+            extra.add(&self.growth().times(self.most_replicas));
+        }
+        extra.add(&self.new_pod.times(self.replicas).beyond(&self.at_rest));
+        extra.raise_to(&self.surge());
+        extra.add(&self.extra_when_scaled());
+        extra
+    }
+
+    fn surge(&self) -> ResourceList {
+        self.rollout.peak().beyond(&self.at_rest)
+    }
+
+    /// What a vertical autoscaler may add to one pod.
+    fn growth(&self) -> ResourceList {
+        self.largest_pod.beyond(&self.new_pod)
+    }
+}
+
+fn share_of<'o>(
+    objects: impl IntoIterator<Item = &'o Footprint>,
+    quota: &Quota,
+    nodes: &Nodes,
+) -> ResourceList {
+    let mut total = ResourceList::default();
+    for object in objects {
+        total.add(&quota.share_of(object, nodes));
+    }
+    total
+}
