@@ -49,6 +49,7 @@ spec:
             - --namespace=kquota-system
             - --log-format=json
             - --shutdown-delay=10s
+            - --warn-workloads
           ports:
             - {name: webhook, containerPort: 8443}
             - {name: ops, containerPort: 8080}

@@ -30,7 +30,7 @@ webhooks:
       - name: not-exempt
         expression: "!(request.namespace in ['kube-system', 'kquota-system'])"
 ---
-# For Warn and Audit quotas, and those with `failurePolicy: Ignore`. `kquota serve` fills it in.
+# For Warn and Audit quotas, those with `failurePolicy: Ignore`, and `--warn-workloads`. `kquota serve` fills it in.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

@@ -41,13 +41,16 @@ pub(crate) struct Flags {
     /// Also account and enforce v1/ResourceQuota. The in-tree plugin and controller must be off
     #[arg(long)]
     resource_quotas: bool,
+    /// Warn whoever applies a workload whose pods will not fit, or a ClusterQuota with a mistake
+    #[arg(long)]
+    warn_workloads: bool,
     /// Charge as this version does, on a cluster with its feature gates [default: the cluster's]
     #[arg(long, value_name = "V")]
     kubernetes_version: Option<KubernetesVersion>,
     /// How many quotas have their status written at once
     #[arg(long, value_name = "N", default_value = "4", value_parser = workers)]
     workers: NonZeroUsize,
-    /// Only count and report; enforce nothing
+    /// Only count and report; enforce nothing, and give no warnings
     #[arg(long)]
     no_webhook: bool,
     /// Serve this PEM certificate, reloaded when it changes, in place of kquota's own
@@ -152,6 +155,7 @@ impl Flags {
         webhook.advertise_url = self.advertise_url.clone();
         webhook.client_ca = self.client_ca.clone();
         webhook.shutdown_delay = self.shutdown_delay;
+        webhook.warn_workloads = self.warn_workloads;
         Some(webhook)
     }
 }

@@ -14,6 +14,8 @@ resources:
 # Never intercepted, beside kube-system and kquota's own. List what kquota's pods need in order to start, such as the
 # namespace of your CNI: [calico-system]
 exemptNamespaces: []
+# Warn whoever applies a workload whose pods will not fit. It refuses nothing.
+warnWorkloads: true
 # Also enforce v1/ResourceQuota. The in-tree plugin and controller must be off.
 resourceQuotas: false
 # Further kinds that quotas may count, such as: [{apiGroups: [""], resources: [secrets]}]

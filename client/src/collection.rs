@@ -10,6 +10,22 @@ pub struct Collection {
     pub(crate) request: Request,
     pub(crate) metadata_only: bool,
     name: Option<String>,
+    pub(crate) labels: Option<String>,
+    pub(crate) page: Page,
+}
+
+/// How much of a list is in memory at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Page {
+    pub objects: u32,
+    pub bytes: usize,
+}
+
+impl Page {
+    const USUAL: Self = Self {
+        objects: 250,
+        bytes: usize::MAX,
+    };
 }
 
 impl Collection {
@@ -28,6 +44,8 @@ impl Collection {
             request,
             metadata_only: false,
             name: None,
+            labels: None,
+            page: Page::USUAL,
         }
     }
 
@@ -37,6 +55,8 @@ impl Collection {
             request: Request::new(K::url_path(&(), namespace)),
             metadata_only: false,
             name: None,
+            labels: None,
+            page: Page::USUAL,
         }
     }
 
@@ -61,6 +81,24 @@ impl Collection {
     pub fn named(self, name: &str) -> Self {
         Self {
             name: Some(name.into()),
+            ..self
+        }
+    }
+
+    /// Lists and watches return only the objects that match a label selector, such as `app=web`.
+    #[must_use]
+    pub fn labelled(self, selector: String) -> Self {
+        Self {
+            labels: Some(selector),
+            ..self
+        }
+    }
+
+    /// Lists come in pages of so many `objects`, and fail at a page of more `bytes`.
+    #[must_use]
+    pub fn in_pages_of(self, objects: u32, bytes: usize) -> Self {
+        Self {
+            page: Page { objects, bytes },
             ..self
         }
     }

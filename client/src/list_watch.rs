@@ -163,6 +163,7 @@ impl ApiServer {
     ) -> Result<(), Error> {
         let params = WatchParams {
             field_selector: from.fields(),
+            label_selector: from.labels.clone(),
             timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };

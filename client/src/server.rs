@@ -18,8 +18,6 @@ use crate::error::absent_if_not_found;
 use crate::transport::Transport;
 use crate::{Collection, Error, post_params};
 
-/// Bounds the whole objects in memory during a list.
-const PAGE_SIZE: u32 = 250;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -188,7 +186,8 @@ impl ApiServer {
     ) -> Result<Version, Error> {
         let mut params = ListParams {
             field_selector: from.fields(),
-            ..ListParams::default().limit(PAGE_SIZE)
+            label_selector: from.labels.clone(),
+            ..ListParams::default().limit(from.page.objects)
         };
         loop {
             let request = if from.metadata_only {
@@ -196,7 +195,10 @@ impl ApiServer {
             } else {
                 from.request.list(&params)
             };
-            let bytes = self.transport.call(request?, PAGE_TIMEOUT).await?;
+            let bytes = self
+                .transport
+                .call_for(from.page.bytes, request?, PAGE_TIMEOUT)
+                .await?;
             let page: Page = serde_json::from_slice(&bytes)?;
             each_page(&page.items.unwrap_or_default());
             params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());

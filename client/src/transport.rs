@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::header::RETRY_AFTER;
 use http::{Request, Response};
+use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::core::Status;
 use kube::core::response::StatusDetails;
@@ -69,10 +70,20 @@ impl Transport {
         request: Request<Vec<u8>>,
         limit: Duration,
     ) -> Result<Vec<u8>, Error> {
+        self.call_for(usize::MAX, request, limit).await
+    }
+
+    /// The same, but it fails at a reply of more than `most_bytes`.
+    pub(crate) async fn call_for(
+        &self,
+        most_bytes: usize,
+        request: Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<Vec<u8>, Error> {
         if self.is_patient {
             let mut backoff = Backoff::default();
             for _ in 0..MOST_REPEATS {
-                match self.call_once(request.clone(), limit).await {
+                match self.call_once(most_bytes, request.clone(), limit).await {
                     Err(error) if is_put_off(&request, &error) => {
                         tokio::time::sleep(backoff.pause(Some(&error))).await;
                     }
@@ -80,18 +91,20 @@ impl Transport {
                 }
             }
         }
-        self.call_once(request, limit).await
+        self.call_once(most_bytes, request, limit).await
     }
 
     async fn call_once(
         &self,
+        most_bytes: usize,
         request: Request<Vec<u8>>,
         limit: Duration,
     ) -> Result<Vec<u8>, Error> {
         let client = self.client();
         let call = async {
             let body = send(&client, request).await?;
-            Ok(body.collect_bytes().await?.into())
+            let bytes = Limited::new(body, most_bytes).collect().await;
+            Ok(bytes.map_err(kube::Error::Service)?.to_bytes().into())
         };
         self.within(limit, &client, call).await?
     }

@@ -42,6 +42,19 @@ impl Fingerprint {
     pub(crate) fn of(template: &Value) -> Self {
         Self(digest("", template))
     }
+
+    /// Of a template as the API server has it. Between two of those any difference makes new pods,
+    /// such as the annotation of `kubectl rollout restart`. It equals no fingerprint of a file.
+    pub fn of_stored(template: &Value) -> Self {
+        let mut template = template.clone();
+        // A ReplicaSet's template is its Deployment's, with this label added.
+        if let Some(Value::Object(labels)) = template.pointer_mut("/metadata/labels") {
+            labels.remove("pod-template-hash");
+        }
+        let mut hasher = DefaultHasher::new();
+        template.hash(&mut hasher);
+        Self(Some(hasher.finish()))
+    }
 }
 
 /// The digest of the value of the field `key`. `None` for a value that says nothing.

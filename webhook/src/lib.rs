@@ -7,6 +7,7 @@ mod readiness;
 mod registration;
 mod singleton;
 mod tls;
+mod warning;
 
 /// Only for the benchmark, which decides in process.
 #[doc(hidden)]

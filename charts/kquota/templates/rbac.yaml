@@ -56,6 +56,32 @@ rules:
   {{- range .Values.count }}
   - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
   {{- end }}
+{{- if .Values.warnWorkloads }}
+---
+# What `--warn-workloads` reads, beside the pods, claims and nodes above.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-warn
+rules:
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  # A write to `scale` holds nothing but the number.
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kquota-warn
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-warn}
+subjects:
+  - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
 ---
 # Whoever has `view`, `edit` or `admin` in a namespace may read the quotas that apply there.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -54,6 +54,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --log-format=json
             - --shutdown-delay=10s
+            {{- if .Values.warnWorkloads }}
+            - --warn-workloads
+            {{- end }}
             {{- range .Values.exemptNamespaces }}
             - {{ printf "--exempt-namespace=%s" (toString .) | quote }}
             {{- end }}

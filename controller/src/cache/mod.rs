@@ -11,6 +11,7 @@ mod node_cache;
 mod nodes;
 mod objects;
 mod observation;
+mod proposed;
 mod quotas;
 #[cfg(test)]
 mod tests;

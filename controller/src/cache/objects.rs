@@ -191,13 +191,17 @@ impl Cache {
     pub(super) fn count(&self, quota: &Quota, namespace: &str) -> Usage {
         let mut used = Usage::default();
         for kind in quota.kinds() {
-            let names = self
-                .kinds
-                .get(&kind)
-                .and_then(|objects| objects.by_namespace.get(namespace));
-            for object in names.into_iter().flat_map(HashMap::values) {
-                used.add(&object.usage(quota, self.nodes()));
-            }
+            used.add(&self.count_kind(quota, &kind, namespace));
+        }
+        used
+    }
+
+    pub(super) fn count_kind(&self, quota: &Quota, kind: &GroupResource, namespace: &str) -> Usage {
+        let objects = self.kinds.get(kind);
+        let names = objects.and_then(|objects| objects.by_namespace.get(namespace));
+        let mut used = Usage::default();
+        for object in names.into_iter().flat_map(HashMap::values) {
+            used.add(&object.usage(quota, self.nodes()));
         }
         used
     }

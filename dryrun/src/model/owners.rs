@@ -42,9 +42,12 @@ impl<'s> Owners<'s> {
         owners
     }
 
-    /// Each with the fingerprint of its present template.
+    /// Each with the fingerprint of its present template. A paused Deployment is left out, since it
+    /// may have no ReplicaSet for that.
     pub(super) fn workloads(&self) -> impl Iterator<Item = (&'s Id, Fingerprint)> {
-        self.workloads.keys().map(|id| (*id, self.fingerprint(id)))
+        let is_paused = |own: &Manifest| own.body.workload().is_some_and(Workload::is_paused);
+        let active = self.workloads.values().filter(move |own| !is_paused(own));
+        active.map(|own| (&own.id, self.fingerprint(&own.id)))
     }
 
     /// The workload whose controller made the object, or the pod that it was made for.

@@ -51,10 +51,7 @@ impl Workload {
             _ => return Ok(None),
         };
         let parent = controller.template_field();
-        let written = parent
-            .split_terminator('.')
-            .fold(from.json(), |value, key| &value[key]);
-        let fingerprint = Fingerprint::of(written);
+        let fingerprint = Fingerprint::of(controller.template_in(from.json()));
         let template = Template::under(
             parent,
             &template.metadata.unwrap_or_default(),

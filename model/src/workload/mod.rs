@@ -23,6 +23,17 @@ pub trait Fields {
     fn typed<T: DeserializeOwned>(&mut self) -> Result<T, FieldError>;
 }
 
+/// For an object from the API server, which has checked it.
+impl Fields for &Value {
+    fn json(&self) -> &Value {
+        self
+    }
+
+    fn typed<T: DeserializeOwned>(&mut self) -> Result<T, FieldError> {
+        T::deserialize(*self).map_err(|error| FieldError::new("", error.to_string()))
+    }
+}
+
 /// The controller that makes a workload's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -48,6 +59,11 @@ impl Controller {
             Self::CronJob => "spec.jobTemplate.spec.template.",
             _ => "spec.template.",
         }
+    }
+
+    fn template_in(self, object: &Value) -> &Value {
+        let path = self.template_field().split_terminator('.');
+        path.fold(object, |value, key| &value[key])
     }
 }
 

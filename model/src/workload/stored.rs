@@ -1,7 +1,42 @@
 //! A workload as an API server has it.
 
-use kquota_evaluators::Labels;
+use kquota_evaluators::{FieldError, Labels};
 use serde_json::Value;
+
+use super::Workload;
+use crate::Fingerprint;
+
+impl Workload {
+    /// Reads an object that the API server has stored, or is about to store. `None` for a kind that
+    /// makes no pods.
+    pub fn of_stored(kind: &str, mut object: &Value) -> Result<Option<Self>, FieldError> {
+        let Some(mut workload) = Self::decode(kind, &mut object)? else {
+            return Ok(None);
+        };
+        workload.fingerprint = Fingerprint::of_stored(workload.controller.template_in(object));
+        workload.label_pods(object["metadata"]["name"].as_str().unwrap_or_default());
+        Ok(Some(workload))
+    }
+
+    /// Whether its controller may make a pod that it would not have made for the `stored` one.
+    pub fn asks_more_than(&self, stored: &Self) -> bool {
+        let outdated_kept = |workload: &Self| workload.outdated_pods_kept(u64::MAX);
+        let makes_other_pods = self.fingerprint != stored.fingerprint
+            || self.first_ordinal() != stored.first_ordinal()
+            || outdated_kept(self) < outdated_kept(stored)
+            || self.run().completions > stored.run().completions;
+        self.replicas > stored.replicas
+            || (makes_other_pods && self.replicas != Some(0) && !self.is_paused())
+    }
+
+    /// Whether room for all its pods, beside all that runs now, is sure to be enough.
+    pub fn needs_only_own_pods(&self, stored: &Self) -> bool {
+        // These have the controller make more pods of an earlier template.
+        let grows_in_a_rollout =
+            self.replicas > stored.replicas && self.fingerprint != stored.fingerprint;
+        !self.is_paused() && !grows_in_a_rollout
+    }
+}
 
 /// The label by which a stored StatefulSet or DaemonSet knows its up-to-date pods.
 pub struct LatestRevision {

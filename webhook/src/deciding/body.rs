@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use futures::StreamExt;
-use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, StatusCode};
 use tokio::sync::Semaphore;
 
 const MIB: usize = 1 << 20;
@@ -13,28 +14,36 @@ const MAX_BODY: usize = 20 * MIB;
 /// A body arrives in blocks of one size, which the allocator can use again. Buffers that double as
 /// they grow leave it with several times the budget in holes.
 const BLOCK: usize = 64 << 10;
-/// All the bodies being read may take this much, beyond the first block of each. So large bodies
-/// cannot crowd out ordinary ones.
-const BUDGET: usize = 64 * MIB;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a request is not a review that can be answered. With `failurePolicy: Fail` the API server
 /// then refuses it.
-pub(super) type Rejection = (StatusCode, String);
+pub(crate) type Rejection = (StatusCode, String);
 
-pub(super) struct Bodies {
+pub(crate) struct Bodies {
     blocks: Semaphore,
 }
 
 impl Bodies {
-    pub(super) fn new() -> Self {
+    /// All the bodies being read may take so many MiB, beyond the first block of each. So large
+    /// bodies cannot crowd out ordinary ones.
+    pub(crate) fn within(mebibytes: usize) -> Self {
         Self {
-            blocks: Semaphore::new(BUDGET / BLOCK),
+            blocks: Semaphore::new(mebibytes * MIB / BLOCK),
         }
     }
 
     /// The result is outside the budget, so it must be dropped before the next `await`.
-    pub(super) async fn read(&self, body: Body) -> Result<Vec<u8>, Rejection> {
+    pub(crate) async fn read(&self, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, Rejection> {
+        let media = headers
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok()?.split(';').next());
+        if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
+            return Err((
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the content type must be application/json".into(),
+            ));
+        }
         let slow = |_| {
             (
                 StatusCode::REQUEST_TIMEOUT,
@@ -98,6 +107,8 @@ mod tests {
 
     use super::*;
 
+    const BUDGET: usize = 64 * MIB;
+
     fn chunks(
         bytes: &[u8],
         size: usize,
@@ -112,7 +123,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_body_is_read_whole_up_to_the_limit_however_it_is_cut() {
-        let bodies = Bodies::new();
+        let bodies = Bodies::within(BUDGET / MIB);
         let bytes = (0..=250).collect::<Vec<u8>>().repeat(MAX_BODY / 250);
         for (length, size) in [
             (0, 1),
@@ -138,7 +149,7 @@ mod tests {
 
     #[tokio::test]
     async fn large_bodies_share_a_budget_that_ordinary_ones_do_not_need() {
-        let bodies = Bodies::new();
+        let bodies = Bodies::within(BUDGET / MIB);
         let quarter = vec![0; BUDGET / 4 + BLOCK];
         let unfinished = || Body::from_stream(chunks(&quarter, MIB).chain(stream::pending()));
         let mut stalled = Box::pin(futures::future::join_all(

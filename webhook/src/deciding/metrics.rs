@@ -18,7 +18,7 @@ use prometheus_client::registry::Registry;
 
 use super::answer::Answer;
 
-const LATENCY_BUCKETS: [f64; 12] = [
+pub(crate) const LATENCY_BUCKETS: [f64; 12] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.0, 3.0,
 ];
 

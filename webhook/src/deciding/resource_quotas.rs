@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
+use k8s_openapi::api::core::v1::ResourceQuota;
 use kquota_client::{ApiServer, Change, Collection};
 use kquota_evaluators::{Demand, Quota, QuotaName, Refusal, ResourceList, demands};
 use parking_lot::Mutex;
@@ -17,17 +17,15 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 use tokio::time::{sleep, timeout_at};
 
+use super::InTreeQuota;
 use super::review::Write;
 
 /// How long after kquota's answer a write should show in the status of its ResourceQuotas.
 const SHOWN_WITHIN: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(10);
 
-/// A ResourceQuota as the in-tree plugin sees it, which goes by status for both the limits and the
-/// usage.
-struct InTreeQuota {
-    quota: Quota,
-    used: ResourceList,
+struct Watched {
+    stored: InTreeQuota,
     expected: Option<Expected>,
 }
 
@@ -46,10 +44,11 @@ enum Forecast {
     Refused,
 }
 
-type ByNamespace = HashMap<SmolStr, BTreeMap<SmolStr, InTreeQuota>>;
+type ByNamespace = HashMap<SmolStr, BTreeMap<SmolStr, Watched>>;
 
+/// `None` while they cannot be watched.
 #[derive(Default)]
-pub(crate) struct ResourceQuotas(Mutex<ByNamespace>);
+pub(crate) struct ResourceQuotas(Mutex<Option<ByNamespace>>);
 
 impl ResourceQuotas {
     /// Foresee: the words with which the namespace's quotas will refuse the write. If there are
@@ -74,15 +73,26 @@ impl ResourceQuotas {
         }
     }
 
+    /// Those of a namespace, as the watch last showed them. `None` while there is no watch.
+    pub(crate) fn of(&self, namespace: &str) -> Option<Vec<InTreeQuota>> {
+        let all = self.0.lock();
+        let quotas = all.as_ref()?.get(namespace).into_iter();
+        let watched = quotas.flat_map(BTreeMap::values);
+        Some(watched.map(|quota| quota.stored.clone()).collect())
+    }
+
     /// For a write that kquota did not admit after all, so that nobody waits to see it.
     pub(crate) fn withdraw(&self, write: &Write) {
         let mut all = self.0.lock();
-        let Some(quotas) = all.get_mut(&write.object.namespace) else {
+        let Some(quotas) = all
+            .as_mut()
+            .and_then(|all| all.get_mut(&write.object.namespace))
+        else {
             return;
         };
         for quota in quotas.values_mut() {
             if let (Some(demand), Some(expected)) =
-                (demand(&quota.quota, write), &mut quota.expected)
+                (demand(&quota.stored.quota, write), &mut quota.expected)
             {
                 expected.used.subtract(&demand.amount);
             }
@@ -91,7 +101,10 @@ impl ResourceQuotas {
 
     fn forecast(&self, write: &Write, now: Instant) -> Forecast {
         let mut all = self.0.lock();
-        let Some(quotas) = all.get_mut(&write.object.namespace) else {
+        let Some(quotas) = all
+            .as_mut()
+            .and_then(|all| all.get_mut(&write.object.namespace))
+        else {
             return Forecast::Passes;
         };
         let forecast = quotas
@@ -117,13 +130,13 @@ impl ResourceQuotas {
                 for quota in listed {
                     store(&mut all, quota);
                 }
-                *self.0.lock() = all;
+                *self.0.lock() = Some(all);
                 is_failing = false;
             }
-            Change::Put(quota, _) => store(&mut self.0.lock(), quota),
-            Change::Deleted(quota, _) => _ = remove(&mut self.0.lock(), &quota),
+            Change::Put(quota, _) => store(self.0.lock().get_or_insert_default(), quota),
+            Change::Deleted(quota, _) => _ = remove(self.0.lock().get_or_insert_default(), &quota),
             Change::Failed(error) => {
-                self.0.lock().clear();
+                *self.0.lock() = None;
                 if !is_failing {
                     tracing::warn!(%error, "cannot watch ResourceQuotas, so creates that they \
                         refuse will hold room");
@@ -145,25 +158,25 @@ async fn confirmed_refusal(api: &ApiServer, write: &Write) -> Option<String> {
     let refusal = stored
         .into_iter()
         .filter_map(InTreeQuota::of)
-        .find_map(|quota| quota.refusal(write, &quota.used))?;
+        .find_map(|stored| demand(&stored.quota, write)?.refusal(&stored.used))?;
     Some(refusal.to_string())
 }
 
 fn store(all: &mut ByNamespace, stored: ResourceQuota) {
     let expected = remove(all, &stored).and_then(|earlier| earlier.expected);
-    let Some(mut quota) = InTreeQuota::of(stored) else {
+    let Some(stored) = InTreeQuota::of(stored) else {
         return;
     };
-    quota.expected = expected.filter(|expected| !quota.used.covers(&expected.used));
+    let expected = expected.filter(|expected| !stored.used.covers(&expected.used));
     let QuotaName {
         namespace, name, ..
-    } = quota.quota.name().clone();
+    } = stored.quota.name().clone();
     all.entry(namespace.unwrap_or_default())
         .or_default()
-        .insert(name, quota);
+        .insert(name, Watched { stored, expected });
 }
 
-fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<InTreeQuota> {
+fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<Watched> {
     let namespace = stored.metadata.namespace.as_deref()?;
     let quotas = all.get_mut(namespace)?;
     let removed = quotas.remove(stored.metadata.name.as_deref()?);
@@ -173,30 +186,13 @@ fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<InTreeQuota> 
     removed
 }
 
-impl InTreeQuota {
-    fn of(stored: ResourceQuota) -> Option<Self> {
-        let status = stored.status?;
-        let spec = ResourceQuotaSpec {
-            hard: status.hard,
-            ..stored.spec?
-        };
-        let quota =
-            Quota::from_resource_quota(&stored.metadata.namespace?, &stored.metadata.name?, &spec)
-                .ok()?;
-        let used = ResourceList::parse(status.used.as_ref(), "status.used").ok()?;
-        Some(Self {
-            quota,
-            used,
-            expected: None,
-        })
-    }
-
+impl Watched {
     fn refusal(&self, write: &Write, used: &ResourceList) -> Option<Refusal> {
-        demand(&self.quota, write)?.refusal(used)
+        demand(&self.stored.quota, write)?.refusal(used)
     }
 
     fn forecast(&self, write: &Write, now: Instant) -> Forecast {
-        if self.refusal(write, &self.used).is_some() {
+        if self.refusal(write, &self.stored.used).is_some() {
             Forecast::Refused
         } else if self.refusal(write, &self.expected_usage(now)).is_some() {
             Forecast::Racing
@@ -206,7 +202,7 @@ impl InTreeQuota {
     }
 
     fn expected_usage(&self, now: Instant) -> ResourceList {
-        let mut used = self.used.clone();
+        let mut used = self.stored.used.clone();
         if let Some(expected) = self
             .expected
             .as_ref()
@@ -218,7 +214,7 @@ impl InTreeQuota {
     }
 
     fn expect(&mut self, write: &Write, now: Instant) {
-        let Some(demand) = demand(&self.quota, write) else {
+        let Some(demand) = demand(&self.stored.quota, write) else {
             return;
         };
         let mut used = self.expected_usage(now);

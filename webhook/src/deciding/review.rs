@@ -97,6 +97,15 @@ pub struct Write {
     pub is_the_schedulers: bool,
 }
 
+/// A create or an update, as it was sent.
+pub(crate) struct Written<'a> {
+    pub resource: GroupResource,
+    pub subresource: &'a str,
+    pub namespace: &'a str,
+    pub object: &'a RawValue,
+    pub old_object: Option<&'a RawValue>,
+}
+
 impl<'a> Review<'a> {
     /// Reads the body of an AdmissionReview, or says why it is none.
     pub fn parse(body: &'a [u8]) -> Result<Self, String> {
@@ -113,6 +122,20 @@ impl<'a> Review<'a> {
         self.dry_run == Some(true)
             && self.namespace.as_deref() == Some(own_namespace)
             && GroupResource::new(&self.resource.group, &self.resource.resource) == Ledger::KIND
+    }
+
+    /// The object that it writes, whatever that may be charged. `None` if it writes none.
+    pub(crate) fn written(&self) -> Option<Written<'_>> {
+        if !matches!(self.operation, Operation::Create | Operation::Update) {
+            return None;
+        }
+        Some(Written {
+            resource: GroupResource::new(&self.resource.group, &self.resource.resource),
+            subresource: self.sub_resource.as_deref().unwrap_or_default(),
+            namespace: self.namespace.as_deref().unwrap_or_default(),
+            object: self.object?,
+            old_object: self.old_object,
+        })
     }
 
     fn workload(&self, object: &Meta) -> Workload {

@@ -9,7 +9,7 @@ use axum::extract::{Extension, Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONNECTION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{FailurePolicy, Uid};
@@ -26,6 +26,7 @@ pub(crate) const PATH: &str = "/validate";
 pub(crate) const FAIL_OPEN: &str = "/fail-open";
 /// The longest that a request waits for room. The answer follows within 3 s.
 const LONGEST_WAIT: Duration = Duration::from_millis(2_900);
+const BODIES_MIB: usize = 64;
 
 struct Service {
     admission: Arc<Admission>,
@@ -43,7 +44,7 @@ impl Admission {
     pub fn router(self: &Arc<Self>) -> Router {
         let service = Service {
             admission: self.clone(),
-            bodies: Bodies::new(),
+            bodies: Bodies::within(BODIES_MIB),
         };
         Router::new()
             .route(PATH, post(validate).layer(Extension(FailurePolicy::Fail)))
@@ -106,17 +107,8 @@ async fn answer(
     body: Body,
     call: Call,
 ) -> Result<(Option<&'static str>, Response), Rejection> {
-    let media = headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok()?.split(';').next());
-    if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
-        return Err((
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "the content type must be application/json".into(),
-        ));
-    }
     let (uid, write) = {
-        let bytes = service.bodies.read(body).await?;
+        let bytes = service.bodies.read(headers, body).await?;
         let review = Review::parse(&bytes).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
         if review.is_probe(&service.admission.handle.settings().namespace) {
             return Ok(respond(Answer::ProbeArrived, &review.uid));

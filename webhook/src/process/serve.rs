@@ -25,9 +25,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::connection::Server;
 use super::health::Health;
 use super::ops::Ops;
-use crate::registration::Registration;
+use crate::registration::{Registration, Warnings};
 use crate::singleton::lost_race_is_fine;
 use crate::tls::{self, Certificate, Serving, SharedCertificate};
+use crate::warning::Warner;
 use crate::{Admission, deciding, driver};
 
 /// The Service that `manifests/` puts in front of the replicas.
@@ -50,6 +51,8 @@ pub struct WebhookSettings {
     pub client_ca: Option<PathBuf>,
     /// How long to go on serving after being told to stop, while traffic moves to other replicas.
     pub shutdown_delay: Duration,
+    /// Whether to warn whoever applies a workload that will not fit, or a faulty ClusterQuota.
+    pub warn_workloads: bool,
 }
 
 impl WebhookSettings {
@@ -61,6 +64,7 @@ impl WebhookSettings {
             certificate,
             client_ca: None,
             shutdown_delay: Duration::ZERO,
+            warn_workloads: false,
         }
     }
 }
@@ -190,6 +194,15 @@ impl Webhook {
         let help = "Whether the webhook also intercepts namespaces that no quota covers";
         ops.registry
             .register("webhook_widened", help, widened.clone());
+        let admission = start_admission(handle, ops, tasks);
+        let mut router = admission.router();
+        let mut warnings = Warnings::Off;
+        if settings.warn_workloads {
+            let warner = Warner::new(admission.clone());
+            router = router.merge(warner.router(&mut ops.registry));
+            tasks.spawn(warner.follow());
+            warnings = Warnings::On;
+        }
         tasks.spawn(
             Registration {
                 handle: handle.clone(),
@@ -198,15 +211,15 @@ impl Webhook {
                 trusted,
                 readiness,
                 widened,
+                warnings,
             }
             .run(),
         );
 
-        let admission = start_admission(handle, ops, tasks);
         let closing = CancellationToken::new();
         let server = Server {
             tls: Arc::new(config).into(),
-            router: admission.router(),
+            router,
             health: ops.health.clone(),
             closing: closing.clone(),
         };

@@ -1,7 +1,7 @@
 //! Keeps kquota's two ValidatingWebhookConfigurations in step with the quotas and the certificate.
 //!
 //! `kquota` holds the webhooks that fail closed, so deleting it unblocks a cluster.
-//! `kquota-fail-open` holds the rest, under the same names.
+//! `kquota-fail-open` holds the rest, under the same names, and those that only warn.
 
 mod configuration;
 mod coverage;
@@ -13,5 +13,7 @@ mod registrar;
 mod render;
 mod routing;
 mod rules;
+mod warnings;
 
 pub(crate) use registrar::Registration;
+pub(crate) use warnings::Warnings;

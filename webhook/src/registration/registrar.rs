@@ -18,6 +18,7 @@ use super::registered::{self, Registered};
 use super::render::{self, Renderer};
 use super::routing::{Exempt, Failing, MOST_ENTRIES, Need, Needs, Routing};
 use super::rules::Operation;
+use super::warnings::{self, Warnings};
 use crate::readiness::Readiness;
 use crate::singleton::{Known, follow_one};
 use crate::tls::Trust;
@@ -37,6 +38,7 @@ pub(crate) struct Registration {
     pub trusted: watch::Sender<String>,
     pub readiness: Readiness,
     pub widened: Gauge,
+    pub warnings: Warnings,
 }
 
 impl Registration {
@@ -137,17 +139,18 @@ impl Registrar {
             self.publish(&found.registered.routing);
             return Ok(Written::Done);
         };
-        // No harm to bystanders: a rule for a webhook that cannot be reached would close its
-        // namespaces.
-        let is_withheld = self
-            .withhold_if_unreachable(&mut needs, &found.registered.routing)
-            .await;
-
         let role = if *self.registration.handle.leading().borrow() {
             Role::Leader
         } else {
             Role::Follower
         };
+        let mut warnings = self.registration.warnings.for_role(role);
+        // No harm to bystanders: a rule for a webhook that cannot be reached would close its
+        // namespaces, or hold up every apply in them.
+        let is_withheld = self
+            .withhold_if_unreachable(&mut needs, &mut warnings, &found)
+            .await;
+
         let target = self.history.target(
             &needs,
             &found.registered,
@@ -157,7 +160,7 @@ impl Registrar {
         );
         // Never over: status stops calling a resource enforced before its rule is taken away.
         self.publish(&target.routing);
-        let written = self.write(&target, &found, role).await?;
+        let written = self.write(&target, warnings, &found, role).await?;
         Ok(if is_withheld { Written::Later } else { written })
     }
 
@@ -224,8 +227,17 @@ impl Registrar {
 
     /// Takes out the needs that are not met yet, unless a call from the API server arrives. Returns
     /// whether it did.
-    async fn withhold_if_unreachable(&mut self, needs: &mut Needs, stored: &Routing) -> bool {
-        if needs.iter().all(|need| stored.meets(need)) {
+    async fn withhold_if_unreachable(
+        &mut self,
+        needs: &mut Needs,
+        warnings: &mut Warnings,
+        found: &Found,
+    ) -> bool {
+        let stored = &found.registered.routing;
+        let lacks_warnings = |open: &Webhooks| !warnings::are_registered(&open.list);
+        let adds_warnings =
+            *warnings == Warnings::On && found.open.as_ref().is_some_and(lacks_warnings);
+        if !adds_warnings && needs.iter().all(|need| stored.meets(need)) {
             self.probe = Probe::default();
             return false;
         }
@@ -233,12 +245,16 @@ impl Registrar {
             return false;
         }
         needs.retain(|need| stored.meets(need));
+        if adds_warnings {
+            *warnings = Warnings::Kept;
+        }
         true
     }
 
     async fn write(
         &mut self,
         target: &Target,
+        warnings: Warnings,
         found: &Found,
         role: Role,
     ) -> Result<Written, String> {
@@ -248,6 +264,7 @@ impl Registrar {
             namespace: &self.registration.handle.settings().namespace,
             role,
             earlier_release: target.earlier_release,
+            warnings,
         };
         let api = self.registration.handle.api();
         // Never over: the configuration that gains a namespace is written before the other loses

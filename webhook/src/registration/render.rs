@@ -16,8 +16,10 @@ use super::region::Term;
 use super::registered::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
 use super::routing::{Entry, Exempt};
 use super::rules::{self, Interests, Operation};
+use super::warnings::{self, Warnings};
 use crate::deciding::FAIL_OPEN;
 use crate::tls::Trust;
+use crate::warning::WARN;
 
 const CONDITION: &str = "may-raise-a-charge";
 /// How long a request is held up by a kquota that does not answer, before it is admitted.
@@ -34,6 +36,7 @@ pub(super) struct Renderer<'a> {
     /// other's work.
     pub role: Role,
     pub earlier_release: EarlierRelease,
+    pub warnings: Warnings,
 }
 
 /// What `manifests/` installs, with a URL in place of the Service. It needs no guard for
@@ -102,15 +105,30 @@ impl Renderer<'_> {
         let mut webhooks = self.entries(entries, stored);
         for webhook in &mut webhooks {
             fail_open(webhook);
-            let WebhookClientConfig { url, service, .. } = &mut webhook.client_config;
-            if let Some(address) = url
-                .as_mut()
-                .or(service.as_mut().and_then(|service| service.path.as_mut()))
-            {
-                address.push_str(FAIL_OPEN);
-            }
+            extend_path(webhook, FAIL_OPEN);
         }
+        webhooks.extend(self.warnings(stored));
         with_foreign(webhooks, stored)
+    }
+
+    fn warnings(&self, stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+        let mut webhooks = Vec::new();
+        for name in [warnings::OF_WORKLOADS, warnings::OF_QUOTAS] {
+            let mut webhook = self.named(name.into(), stored);
+            match self.warnings {
+                Warnings::On => {
+                    warnings::aim(&mut webhook);
+                    // Any namespace may get a ResourceQuota or a LimitRange.
+                    webhook.namespace_selector = Some(self.selector(&Term::default(), &webhook));
+                }
+                Warnings::Kept if find(stored, name).is_some() => {}
+                Warnings::Kept | Warnings::Off => continue,
+            }
+            fail_open(&mut webhook);
+            extend_path(&mut webhook, WARN);
+            webhooks.push(webhook);
+        }
+        webhooks
     }
 
     fn entries(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
@@ -200,6 +218,14 @@ impl Renderer<'_> {
 fn fail_open(webhook: &mut ValidatingWebhook) {
     webhook.failure_policy = Some("Ignore".into());
     webhook.timeout_seconds = Some(FAIL_OPEN_SECONDS);
+}
+
+fn extend_path(webhook: &mut ValidatingWebhook, ending: &str) {
+    let WebhookClientConfig { url, service, .. } = &mut webhook.client_config;
+    let path = service.as_mut().and_then(|service| service.path.as_mut());
+    if let Some(address) = url.as_mut().or(path) {
+        address.push_str(ending);
+    }
 }
 
 fn with_foreign(

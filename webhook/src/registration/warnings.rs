@@ -1,0 +1,83 @@
+//! The webhooks that only warn: which requests they get.
+
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, RuleWithOperations, ValidatingWebhook,
+};
+use kquota_evaluators::GroupResource;
+
+use super::history::Role;
+use super::registered::find;
+use crate::warning::{SCALED, WORKLOADS};
+
+pub(super) const OF_WORKLOADS: &str = "workloads.kquota.dev";
+pub(super) const OF_QUOTAS: &str = "clusterquotas.kquota.dev";
+
+const SPEC_CHANGED: &str = "request.operation == 'CREATE' || object.spec != oldObject.spec";
+/// Nobody reads their warnings, and their few workers must not wait for kquota. Other accounts in
+/// `kube-system` can be people's.
+const NOT_A_CONTROLLER: &str = "!request.userInfo.username.matches('^system:(\
+    kube-controller-manager|serviceaccount:kube-system:(\
+    .*-controller|generic-garbage-collector|horizontal-pod-autoscaler))$')";
+
+/// What a replica does about these webhooks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Warnings {
+    Off,
+    /// They stay as they are stored, and only follow the address and the CA bundle.
+    Kept,
+    On,
+}
+
+impl Warnings {
+    /// Only the leader's flag counts, so that replicas which differ in it do not undo each other's
+    /// work.
+    pub(super) fn for_role(self, role: Role) -> Self {
+        match role {
+            Role::Leader => self,
+            Role::Follower => Self::Kept,
+        }
+    }
+}
+
+pub(super) fn are_registered(stored: &[ValidatingWebhook]) -> bool {
+    find(stored, OF_WORKLOADS).is_some()
+}
+
+/// Gives the webhook of one of the two names its rules and its conditions.
+pub(super) fn aim(webhook: &mut ValidatingWebhook) {
+    let mut rules = Vec::new();
+    if webhook.name == OF_QUOTAS {
+        let kind = GroupResource::CLUSTER_QUOTAS;
+        rules.push(rule(&kind, "", "v1alpha1", "Cluster"));
+    } else {
+        rules.extend(WORKLOADS.map(|(kind, _)| rule(&kind, "", "v1", "Namespaced")));
+        rules.extend(SCALED.map(|(kind, _)| rule(&kind, "/scale", "v1", "Namespaced")));
+    }
+    webhook.rules = Some(rules);
+    webhook.side_effects = "None".into();
+
+    // Conditions that others have added are kept.
+    let conditions = webhook.match_conditions.get_or_insert_default();
+    for (name, expression) in [
+        ("not-a-controller", NOT_A_CONTROLLER),
+        ("spec-changed", SPEC_CHANGED),
+    ] {
+        match conditions.iter_mut().find(|stored| stored.name == name) {
+            Some(stored) => stored.expression = expression.into(),
+            None => conditions.push(MatchCondition {
+                name: name.into(),
+                expression: expression.into(),
+            }),
+        }
+    }
+}
+
+fn rule(kind: &GroupResource, subresource: &str, version: &str, scope: &str) -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![kind.group().into()]),
+        api_versions: Some(vec![version.into()]),
+        operations: Some(vec!["CREATE".into(), "UPDATE".into()]),
+        resources: Some(vec![format!("{}{subresource}", kind.resource())]),
+        scope: Some(scope.into()),
+    }
+}
