@@ -36,6 +36,11 @@ mod unreadable;
 mod upgrade;
 mod versions;
 mod waiting;
+mod warned;
+mod warning_cases;
+mod warning_differential;
+mod warning_operation;
+mod warnings;
 mod webhook_input;
 
 use std::path::Path;
@@ -177,16 +182,23 @@ async fn events(client: &Client, reason: &str) -> Vec<String> {
         .collect()
 }
 
-/// The webhooks of a configuration that intercept anything but kquota's own probe.
+/// The webhooks of a configuration that ask a quota about anything.
 async fn active_webhooks(client: &Client, configuration: &str) -> Vec<Value> {
     let stored = client
         .get(&format!("{CONFIGURATIONS}/{configuration}"))
         .await;
     let webhooks = stored["webhooks"].as_array().into_iter().flatten();
     webhooks
-        .filter(|webhook| webhook["rules"].is_array() && webhook["name"] != "probe.kquota.dev")
+        .filter(|webhook| webhook["rules"].is_array() && asks_a_quota(webhook))
         .cloned()
         .collect()
+}
+
+fn asks_a_quota(webhook: &Value) -> bool {
+    let others = ["probe", "workloads", "clusterquotas"];
+    others
+        .iter()
+        .all(|other| webhook["name"] != format!("{other}.kquota.dev"))
 }
 
 /// How often the API server has called kquota's webhooks for creates and updates, by its own count.

@@ -141,10 +141,18 @@ impl Client {
 
     /// Returns the warnings.
     pub async fn try_create(&self, object: &Value) -> Result<Vec<String>, Refused> {
-        Ok(self
-            .exchange("POST", &collection_path(object), object)
-            .await?
-            .1)
+        self.warnings("POST", &collection_path(object), object)
+            .await
+    }
+
+    /// Makes any call, and returns the `Warning` headers of its answer.
+    pub async fn warnings(
+        &self,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<Vec<String>, Refused> {
+        Ok(self.exchange(method, path, body).await?.1)
     }
 
     /// Creates each object in turn. All must be admitted.

@@ -1,0 +1,182 @@
+//! Warnings and `check --live`, against what real controllers then do.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use kquota_testkit::objects::object_path;
+use kquota_testkit::{Client, ControlPlane};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use crate::nodes::{add_nodes, two_of_each_model};
+use crate::warned::{Warned, apply, has_its_pods, priority_class, scale};
+use crate::warning_cases::{CLASS, Case, Step};
+use crate::{file, kquota_json};
+
+const NAMESPACES: usize = 54;
+const ROUNDS: usize = 4;
+/// How long nothing must have moved, although controllers were made to try again.
+const QUIET: Duration = Duration::from_secs(3);
+/// How long a workload that is predicted to get its pods may go without any progress.
+const PATIENCE: Duration = Duration::from_secs(30);
+const WORKLOADS: [(&str, &str); 4] = [
+    ("Deployment", "/apis/apps/v1/deployments"),
+    ("StatefulSet", "/apis/apps/v1/statefulsets"),
+    ("DaemonSet", "/apis/apps/v1/daemonsets"),
+    ("Job", "/apis/batch/v1/jobs"),
+];
+
+fn namespace_of(object: &Value) -> String {
+    object["metadata"]["namespace"].as_str().unwrap().into()
+}
+
+/// The error that `check --live` has for the workload of each namespace, if it has one.
+fn errors_of_check(plane: &ControlPlane, steps: &[Step]) -> HashMap<String, String> {
+    let objects: Vec<_> = steps.iter().map(|step| step.object.clone()).collect();
+    let path = file(plane, "round.json", &objects);
+    let arguments = ["check", "--live", &path];
+    let (_, report) = block_in_place(|| kquota_json(&plane.kubeconfig, &arguments));
+    let findings = report["findings"].as_array().unwrap();
+    let errors = findings.iter().filter(|it| it["severity"] == "error");
+    let by_namespace = |finding: &Value| {
+        let (subject, message) = finding["message"].as_str()?.split_once("/web: ")?;
+        let (_kind, namespace) = subject.split_once(' ')?;
+        let is_workload = !namespace.contains(' ');
+        is_workload.then(|| (namespace.into(), message.into()))
+    };
+    errors.filter_map(by_namespace).collect()
+}
+
+/// The workloads that lack pods, by namespace.
+async fn lacking(client: &Client) -> HashMap<String, Value> {
+    let mut lacking = HashMap::new();
+    for (kind, path) in WORKLOADS {
+        for mut stored in client.items(path).await {
+            stored["kind"] = json!(kind);
+            stored["apiVersion"] = json!(if kind == "Job" { "batch/v1" } else { "apps/v1" });
+            if !has_its_pods(&stored) {
+                lacking.insert(namespace_of(&stored), stored);
+            }
+        }
+    }
+    lacking
+}
+
+/// Controllers back off after refusals. A change has them try again, and a Deployment hands its
+/// annotations on to its newest ReplicaSet.
+async fn nudge(client: &Client, workloads: impl Iterator<Item = &Value>) {
+    let patch = json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
+    let nudged = async |workload| client.send("PATCH", &object_path(workload), &patch).await;
+    for result in join_all(workloads.map(nudged)).await {
+        result.unwrap();
+    }
+}
+
+/// Every pod, and the usage of every quota.
+async fn state(client: &Client) -> Vec<Value> {
+    let mut state = Vec::new();
+    for pod in client.items("/api/v1/pods").await {
+        state.push(json!([pod["metadata"]["uid"], pod["status"]["phase"]]));
+    }
+    for path in [
+        "/api/v1/resourcequotas",
+        "/apis/kquota.dev/v1alpha1/clusterquotas",
+    ] {
+        let quotas = client.items(path).await.into_iter();
+        state.extend(quotas.map(|mut quota| quota["status"]["used"].take()));
+    }
+    state
+}
+
+/// Lets the controllers settle, and returns the namespaces whose workload then lacks pods. Those
+/// that are not `expected` to are given much longer.
+async fn settle(client: &Client, expected: &HashMap<String, String>) -> HashMap<String, Value> {
+    let mut seen = Vec::new();
+    let mut moved = Instant::now();
+    let mut quiet_tries = 0;
+    loop {
+        let lacking = lacking(client).await;
+        let now = state(client).await;
+        if now != seen {
+            (seen, moved, quiet_tries) = (now, Instant::now(), 0);
+        }
+        let is_expected = lacking.keys().all(|name| expected.contains_key(name));
+        let wait = if is_expected { QUIET } else { PATIENCE };
+        // Tries are counted too, since a busy machine makes few of them in that time.
+        if quiet_tries >= 3 && moved.elapsed() >= wait {
+            return lacking;
+        }
+        if moved.elapsed() >= Duration::from_millis(500) {
+            nudge(client, lacking.values()).await;
+            quiet_tries += 1;
+        }
+        tokio::time::sleep(Duration::from_millis(700)).await;
+    }
+}
+
+async fn take(client: &Client, step: &Step) -> Vec<String> {
+    match step.scale_to {
+        Some(replicas) => scale(client, &step.object, replicas).await,
+        None => apply(client, &step.object).await,
+    }
+}
+
+async fn set_up(client: &Client, case: &Case) {
+    client.create(case.others.clone()).await;
+    client.enforce(&case.quota).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_agrees() {
+    let seed = std::env::var("KQUOTA_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let cluster = Warned::start().await;
+    let client = &cluster.plane.client;
+    add_nodes(client, &two_of_each_model()).await;
+    client.create([priority_class(CLASS)]).await;
+    let mut cases = Vec::from_iter((0..NAMESPACES).map(|index| Case::new(index, &mut rng)));
+    join_all(cases.iter().map(|case| set_up(client, case))).await;
+
+    let mut given = Vec::new();
+    let mut wrong = Vec::new();
+    for round in 0..ROUNDS {
+        let steps: Vec<_> = cases.iter_mut().map(Case::next_step).collect();
+        let errors = errors_of_check(&cluster.plane, &steps);
+        let mut warnings = Vec::new();
+        for step in &steps {
+            warnings.push(take(client, step).await);
+        }
+        let lacking = settle(client, &errors).await;
+
+        for ((case, step), warnings) in cases.iter().zip(&steps).zip(warnings) {
+            let status = lacking.get(&case.namespace).map(|it| it["status"].to_string());
+            let error = errors.get(&case.namespace);
+            let is_due = status.is_some() && step.changes_pods;
+            if warnings.is_empty() == is_due || error.is_some() != status.is_some() {
+                wrong.push(format!(
+                    "seed {seed}, round {round}: {case}\n  warnings: {warnings:?}\n  \
+                     check: {error:?}\n  lacks pods: {status:?}"
+                ));
+            }
+            given.push(warnings.join("\n"));
+        }
+    }
+
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    let count = |words: &str| given.iter().filter(|it| it.contains(words)).count();
+    let silent = given.iter().filter(|it| it.is_empty()).count();
+    println!("{} writes, {silent} without a warning", given.len());
+    assert!(given.len() >= 200 && silent >= 60, "{silent}");
+    for words in [
+        "pods fit ResourceQuota",
+        "pods fit ClusterQuota",
+        "stuck",
+        "must specify",
+        "claims",
+        "cap of member",
+    ] {
+        println!("{}: {words}", count(words));
+        assert!(count(words) > 0, "no warning has {words:?}");
+    }
+}
