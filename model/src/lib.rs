@@ -8,6 +8,7 @@
 mod controllers;
 mod defaults;
 mod fingerprint;
+mod old_pods;
 mod resizing;
 mod rollout;
 mod share;

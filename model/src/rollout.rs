@@ -7,8 +7,9 @@
 use kquota_evaluators::{Quantity, ResourceList, Room};
 use serde::Serialize;
 
-use crate::Workload;
+use crate::old_pods::OldPods;
 use crate::strategy::{Pace, Strategy};
+use crate::{Controller, Workload};
 
 /// How a rollout goes. Worse outcomes are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -32,22 +33,25 @@ pub(crate) struct Rollout {
     overlaps_shutdown: bool,
     /// Whether no old pod goes until all the new ones run.
     swaps: bool,
-    /// The quota's share of an old pod, and of a new one.
-    old_pod: ResourceList,
+    /// Whether the controller scales the old pods up if the number of replicas rises, as a
+    /// Deployment's does. Others make the missing pods from the new template, and replace none
+    /// until they have them all.
+    scales_old_pods: bool,
+    old_pods: OldPods,
+    /// The quota's share of a new pod.
     new_pod: ResourceList,
-    /// How many old pods run when it starts, and how many new ones.
-    old_at_start: u64,
+    /// How many new pods run when it starts.
     new_at_start: u64,
 }
 
 impl Rollout {
-    /// The replacement of all of a workload's `replicas`, given the quota's share of one old pod
-    /// and one new.
+    /// The replacement of `old_pods` by so many `replicas`, of which `new_at_start` run already.
     pub(crate) fn new(
         workload: &Workload,
         replicas: u64,
-        old_pod: ResourceList,
+        old_pods: OldPods,
         new_pod: ResourceList,
+        new_at_start: u64,
     ) -> Self {
         let pace = workload.strategy.pace(replicas);
         // A StatefulSet reuses the pod's name, and Recreate and a DaemonSet without surge wait for
@@ -58,30 +62,17 @@ impl Rollout {
             pace,
             overlaps_shutdown,
             swaps: matches!(workload.strategy, Strategy::Swap),
-            old_pod,
+            scales_old_pods: workload.controller() == Controller::Deployment,
+            old_pods,
             new_pod,
-            old_at_start: replicas,
-            new_at_start: 0,
-        }
-    }
-
-    /// The same rollout, from a workload that has so many old and new pods.
-    #[must_use]
-    pub(crate) fn starting_with(self, old_pods: u64, new_pods: u64) -> Self {
-        Self {
-            old_at_start: old_pods,
-            new_at_start: new_pods,
-            ..self
+            new_at_start,
         }
     }
 
     /// What the pods use when it starts, once any that the workload has too many of have gone.
     pub(crate) fn usage_at_start(&self) -> ResourceList {
-        let old_pods = self
-            .replicas
-            .saturating_sub(self.new_at_start)
-            .min(self.old_at_start);
-        let mut usage = self.old_pod.times(old_pods);
+        let wanted_old = self.replicas.saturating_sub(self.new_at_start);
+        let mut usage = self.old_pods.usage(wanted_old.min(self.old_pods.count()));
         usage.add(&self.new_pod.times(self.new_at_start));
         usage
     }
@@ -92,22 +83,32 @@ impl Rollout {
         if !self.overlaps_shutdown {
             return self.new_pod.map(|_, _| Quantity::ZERO);
         }
-        self.new_pod
-            .map(|name, _| self.old_pod.amount(name).times(replicas))
+        self.usage(replicas, 0)
     }
 
     /// The least room in which no pod is refused.
     pub(crate) fn peak(&self) -> ResourceList {
         let Pace { surge, unavailable } = self.pace;
+        let most_pods = self.replicas + surge;
+        let beside_old_pods = |new_pods: u64| {
+            let mut old_pods = most_pods - new_pods;
+            if !self.scales_old_pods {
+                old_pods = old_pods.min(self.old_pods.count());
+            }
+            self.usage(old_pods, new_pods)
+        };
         // If new pods are the larger, the peak is at the end, when the last of the old ones still
         // run.
-        let mut peak = self.usage(surge, self.replicas);
+        let mut peak = beside_old_pods(self.replicas);
 
-        // If old pods are the larger, it is right after the first step.
+        // If old pods are the larger, it is right after the first step, or where their size changes.
         let first_step = if surge > 0 { surge } else { unavailable };
-        let new_pods = self.replicas.min(self.new_at_start + first_step);
-        let old_pods = self.replicas + surge - new_pods;
-        peak.raise_to(&self.usage(old_pods, new_pods));
+        let fewest = self.replicas.min(self.new_at_start + first_step);
+        peak.raise_to(&beside_old_pods(fewest));
+        for old_pods in self.old_pods.corners() {
+            let new_pods = most_pods.saturating_sub(old_pods);
+            peak.raise_to(&beside_old_pods(new_pods.clamp(fewest, self.replicas)));
+        }
         peak
     }
 
@@ -134,33 +135,43 @@ impl Rollout {
         let Some(last) = self.replicas.checked_sub(1) else {
             return false;
         };
+        let old_at_start = self.old_pods.count().min(self.replicas);
         if self.swaps {
-            return !room.fits(&self.usage(self.old_at_start.min(self.replicas), self.replicas));
+            return !room.fits(&self.usage(old_at_start, self.replicas));
         }
-        let must_be_ready = self.replicas - unavailable;
-        // If the replica count rises too, the controller first scales the old pods up as far as
-        // they fit.
-        let most_old_pods = room
-            .times(&self.old_pod)
-            .max(self.old_at_start)
-            .min(self.replicas);
+        let missing = (self.replicas - old_at_start).saturating_sub(self.new_at_start);
+        let mut most_old_pods = old_at_start;
+        if self.scales_old_pods {
+            most_old_pods += missing.min(self.further_old_pods(room));
+        } else if missing > 0 && !room.fits(&self.usage(old_at_start, self.replicas - old_at_start))
+        {
+            return true;
+        }
 
+        let must_be_ready = self.replicas - unavailable;
         let is_blocked = |new_pods: u64| {
             let old_pods = must_be_ready.saturating_sub(new_pods).min(most_old_pods);
             !room.fits(&self.usage(old_pods, new_pods + 1))
         };
-        // The corners: the first new pod, the one that lets the first old pod go, and the last.
-        let first_old_pod_goes = must_be_ready.saturating_sub(most_old_pods);
-        let corners = [0, first_old_pod_goes, last];
-        corners
-            .into_iter()
-            .any(|new_pods| is_blocked(new_pods.max(self.new_at_start).min(last)))
+        // The corners: the first new pod, the last, and those that let the first old pod of each
+        // size go.
+        let old_corners = self.old_pods.corners().chain([most_old_pods]);
+        let first_to_go = old_corners.map(|old_pods| must_be_ready.saturating_sub(old_pods));
+        let mut corners = [0, last].into_iter().chain(first_to_go);
+        corners.any(|new_pods| is_blocked(new_pods.max(self.new_at_start).min(last)))
+    }
+
+    /// How many more old pods fit beside all that run at the start.
+    fn further_old_pods(&self, room: Room) -> u64 {
+        let left = room.all_left();
+        Room::new(&left, &self.usage_at_start()).times(self.old_pods.further())
     }
 
     /// What so many old and new pods use, of the resources for which a new pod can be refused.
     fn usage(&self, old_pods: u64, new_pods: u64) -> ResourceList {
+        let old = self.old_pods.usage(old_pods);
         self.new_pod
-            .map(|name, each| each.times(new_pods) + self.old_pod.amount(name).times(old_pods))
+            .map(|name, each| each.times(new_pods) + old.amount(name))
     }
 }
 
@@ -179,10 +190,27 @@ mod tests {
             pace: Pace { surge, unavailable },
             overlaps_shutdown: true,
             swaps: false,
-            old_pod: cpu(old),
+            scales_old_pods: true,
+            old_pods: OldPods::alike(cpu(old), replicas),
             new_pod: cpu(new),
-            old_at_start: replicas,
             new_at_start: 0,
+        }
+    }
+
+    impl Rollout {
+        /// From old pods of these sizes, the last to go first.
+        fn starting_with(mut self, old_sizes: &[u64], new_pods: u64) -> Self {
+            self.old_pods = OldPods::default();
+            for size in old_sizes {
+                self.old_pods.push(cpu(*size), 1);
+            }
+            self.new_at_start = new_pods;
+            self
+        }
+
+        fn without_scaling_old_pods(mut self) -> Self {
+            self.scales_old_pods = false;
+            self
         }
     }
 
@@ -194,14 +222,15 @@ mod tests {
     fn step_by_step(
         replicas: u64,
         (surge, unavailable): (u64, u64),
-        (old, new): (u64, u64),
+        (old_sizes, new): (&[u64], u64),
         cores: u64,
     ) -> bool {
+        let old_usage = |left: u64| old_sizes[..left as usize].iter().sum::<u64>();
         let mut old_pods = replicas;
         let mut new_pods = 0;
         while new_pods < replicas {
             let may_add = old_pods + new_pods < replicas + surge
-                && old_pods * old + (new_pods + 1) * new <= cores;
+                && old_usage(old_pods) + (new_pods + 1) * new <= cores;
             if may_add {
                 new_pods += 1;
             } else if old_pods > 0 && old_pods + new_pods > replicas - unavailable {
@@ -215,6 +244,7 @@ mod tests {
 
     #[test]
     fn a_rollout_fits_with_room_for_its_surge_and_is_stuck_if_no_pod_can_move() {
+        let grown = || rollout(3, (0, 1), (3, 1)).starting_with(&[3], 0);
         let cases = [
             (rollout(3, (1, 0), (1, 1)), 4, Fits),
             (rollout(3, (1, 0), (1, 1)), 3, Stuck),
@@ -222,7 +252,14 @@ mod tests {
             (rollout(3, (0, 3), (1, 2)), 6, Fits),
             (rollout(3, (1, 0), (4, 1)), 13, Fits),
             (rollout(3, (1, 0), (4, 1)), 12, Stuck),
-            (rollout(3, (1, 0), (4, 1)).starting_with(2, 1), 10, Fits),
+            (
+                rollout(3, (1, 0), (4, 1)).starting_with(&[4, 4], 1),
+                10,
+                Fits,
+            ),
+            (grown(), 6, Stuck),
+            (grown().without_scaling_old_pods(), 6, Fits),
+            (grown().without_scaling_old_pods(), 4, Stuck),
             (rollout(0, (0, 0), (1, 1)), 0, Fits),
             (rollout(1 << 31, (1 << 29, 0), (1, 1)), (1 << 31) + 1, Slow),
         ];
@@ -243,9 +280,14 @@ mod tests {
             let replicas = rng.u64(1..9);
             let surge = rng.u64(0..=replicas);
             let pace = (surge, rng.u64(u64::from(surge == 0)..=replicas.min(2)));
-            let sizes = (rng.u64(1..5), rng.u64(1..5));
-            let cores = replicas * sizes.0 + rng.u64(0..12);
-            let is_stuck = outcome(&rollout(replicas, pace, sizes), cores) == Stuck;
+            let mut old_sizes = vec![rng.u64(1..5); replicas as usize];
+            for _ in 0..rng.u8(..3) {
+                old_sizes[rng.usize(..replicas as usize)..].fill(rng.u64(1..5));
+            }
+            let sizes = (&old_sizes[..], rng.u64(1..5));
+            let cores = old_sizes.iter().sum::<u64>() + rng.u64(0..12);
+            let rollout = rollout(replicas, pace, (0, sizes.1)).starting_with(&old_sizes, 0);
+            let is_stuck = outcome(&rollout, cores) == Stuck;
             assert_eq!(
                 is_stuck,
                 !step_by_step(replicas, pace, sizes, cores),

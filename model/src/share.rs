@@ -2,6 +2,8 @@
 
 use kquota_evaluators::{Footprint, Nodes, Quota, ResourceList, Room, Standing};
 
+use crate::controllers::{Batch, count};
+use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
 use crate::{Controller, Made, Pods, RolloutOutcome};
 
@@ -55,24 +57,14 @@ impl Share {
         let with_claims =
             |pod: &Footprint| share_of(pods.pod_claims.objects().chain([pod]), quota, nodes);
         let mut at_rest = ResourceList::default();
-        let mut charged_pods = 0;
         for batch in made.pods() {
-            let each = with_claims(&batch.object);
-            at_rest.add(&each.times(batch.count));
-            if !each.is_empty() {
-                charged_pods += batch.count;
-            }
+            at_rest.add(&with_claims(&batch.object).times(batch.count));
         }
         // Only those of a DaemonSet's pods that are on the nodes of a pool take part in it.
         let is_partly_in_pool =
             pods.workload().controller() == Controller::DaemonSet && quota.node_pool().is_some();
-        let taking_part = |count: u64| {
-            if is_partly_in_pool {
-                count.min(charged_pods)
-            } else {
-                count
-            }
-        };
+        let takes_part =
+            |batch: &&Batch| !is_partly_in_pool || !with_claims(&batch.object).is_empty();
         let of_running = |pod: &Footprint| {
             let mut share = with_claims(pod);
             if is_partly_in_pool {
@@ -100,32 +92,32 @@ impl Share {
         let replicas = if is_cron_job {
             made.wanted().unwrap_or(0)
         } else {
-            taking_part(made.running())
+            count(made.pods().filter(takes_part))
         };
         let most_replicas = match pods.autoscaled {
             Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
             _ => replicas,
         };
 
-        let rollout_from =
-            |old_pod| Rollout::new(pods.workload(), replicas, old_pod, new_pod.clone());
-        let (rollout, revision) = match &made.replaced {
-            // The template has changed, so the steady state has the new revision already.
-            Some(replaced) => {
-                let rollout = rollout_from(of_running(&replaced.old.object));
-                (
-                    rollout.starting_with(
-                        taking_part(replaced.old.count),
-                        taking_part(replaced.updated),
-                    ),
-                    ResourceList::default(),
-                )
+        let mut old_pods = OldPods::alike(running_pod, replicas);
+        let mut updated = 0;
+        let mut revision = share_of(pods.revision(), quota, nodes);
+        if let Some(replaced) = &made.replaced {
+            old_pods = OldPods::default();
+            for batch in replaced.old.iter().filter(takes_part) {
+                old_pods.push(with_claims(&batch.object), batch.count);
             }
-            None => (
-                rollout_from(running_pod),
-                share_of(pods.revision(), quota, nodes),
-            ),
-        };
+            updated = count(replaced.updated.iter().filter(takes_part));
+            // The template has changed, so the steady state has the new revision already.
+            revision = ResourceList::default();
+        }
+        let rollout = Rollout::new(
+            pods.workload(),
+            replicas,
+            old_pods,
+            new_pod.clone(),
+            updated,
+        );
         Self {
             replicas,
             most_replicas,

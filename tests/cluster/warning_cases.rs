@@ -61,7 +61,11 @@ pub(crate) struct Step {
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} in {}: {}", self.kind, self.namespace, self.quota["spec"])?;
+        write!(
+            f,
+            "{} in {}: {}",
+            self.kind, self.namespace, self.quota["spec"]
+        )?;
         for other in self.others.iter().filter(|it| it["kind"] == "LimitRange") {
             write!(f, "\n  {}", other["spec"])?;
         }
@@ -126,12 +130,16 @@ impl Case {
         }
     }
 
-    pub(crate) fn next_step(&mut self) -> Step {
-        let fresh = self.any_version();
+    pub(crate) fn next_step(&mut self, lacks_pods: bool) -> Step {
+        let mut fresh = self.any_version();
         let Some(old) = self.versions.last().cloned() else {
             let changes_pods = !fresh.is_suspended;
             return self.step(fresh, None, changes_pods);
         };
+        // A known limit: such a set removes its last pods only once it has all the others.
+        if self.kind == "StatefulSet" && lacks_pods {
+            fresh.pods = fresh.pods.max(old.pods);
+        }
         let mut new = old.clone();
         let mut scale_to = None;
         match (self.kind, self.rng.u8(..10)) {

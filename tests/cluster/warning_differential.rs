@@ -140,17 +140,21 @@ async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_a
 
     let mut given = Vec::new();
     let mut wrong = Vec::new();
+    let mut lacking = HashMap::new();
     for round in 0..ROUNDS {
-        let steps: Vec<_> = cases.iter_mut().map(Case::next_step).collect();
+        let next_step = |case: &mut Case| case.next_step(lacking.contains_key(&case.namespace));
+        let steps: Vec<_> = cases.iter_mut().map(next_step).collect();
         let errors = errors_of_check(&cluster.plane, &steps);
         let mut warnings = Vec::new();
         for step in &steps {
             warnings.push(take(client, step).await);
         }
-        let lacking = settle(client, &errors).await;
+        lacking = settle(client, &errors).await;
 
         for ((case, step), warnings) in cases.iter().zip(&steps).zip(warnings) {
-            let status = lacking.get(&case.namespace).map(|it| it["status"].to_string());
+            let status = lacking
+                .get(&case.namespace)
+                .map(|it| it["status"].to_string());
             let error = errors.get(&case.namespace);
             let is_due = status.is_some() && step.changes_pods;
             if warnings.is_empty() == is_due || error.is_some() != status.is_some() {

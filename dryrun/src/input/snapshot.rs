@@ -64,6 +64,7 @@ pub(crate) struct StoredObject {
     pub manifest: Manifest,
     pub footprint: Arc<Footprint>,
     uid: Uid,
+    pub created: Option<Timestamp>,
     pub is_being_deleted: bool,
     pub latest_revision: Option<LatestRevision>,
 }
@@ -88,6 +89,8 @@ impl Snapshot {
 
     /// Adds a stored object.
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
+        let created = json["metadata"]["creationTimestamp"].as_str();
+        let created = created.and_then(|text| text.parse().ok());
         let is_being_deleted = !json["metadata"]["deletionTimestamp"].is_null();
         let latest_revision = LatestRevision::of(&json);
         if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
@@ -115,6 +118,7 @@ impl Snapshot {
                 manifest,
                 footprint: footprint.into(),
                 uid,
+                created,
                 is_being_deleted,
                 latest_revision,
             });

@@ -34,7 +34,10 @@ impl Cluster<'_> {
         }
 
         let owners = Owners::of(snapshot);
-        for object in stored().filter(|object| !object.is_live_pod()) {
+        let mut parts: Vec<_> = stored().filter(|object| !object.is_live_pod()).collect();
+        // That is the order in which a Deployment's controller keeps its ReplicaSets.
+        parts.sort_by_key(|object| object.created);
+        for object in parts {
             self.restore_part(object, &owners);
         }
         for pod in stored().filter(|object| object.is_live_pod()) {

@@ -56,6 +56,11 @@ impl Batches {
     }
 }
 
+/// How many objects they have in all.
+pub(crate) fn count<'b>(batches: impl IntoIterator<Item = &'b Batch>) -> u64 {
+    batches.into_iter().map(|batch| batch.count).sum()
+}
+
 /// What they all use of a quota.
 pub(super) fn share<'b>(
     batches: impl IntoIterator<Item = &'b Batch>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota, ResourceList};
 
 use super::acting::Quotas;
-use super::batches::{Batch, Batches, finished, share};
+use super::batches::{Batch, Batches, count, finished, share};
 use crate::{Fingerprint, Workload};
 
 /// The pods of one template.
@@ -18,10 +18,10 @@ struct Revision {
 /// Where a rollout that a change starts, or takes over, begins.
 #[derive(Clone)]
 pub(crate) struct Replaced {
-    /// The pods that must go.
-    pub old: Batch,
-    /// How many have the new template already.
-    pub updated: u64,
+    /// The pods that must go, the last to go first.
+    pub old: Vec<Batch>,
+    /// Those that have the new template already.
+    pub updated: Vec<Batch>,
 }
 
 /// What controllers have made for one object. The default is that of an object which is new.
@@ -105,7 +105,7 @@ impl Made {
 
     /// How many pods it has.
     pub fn running(&self) -> u64 {
-        self.pods().map(|batch| batch.count).sum()
+        count(self.pods())
     }
 
     /// Whether the change that was applied starts a rollout, or takes one over.

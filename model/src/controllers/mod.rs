@@ -14,6 +14,7 @@ mod workloads;
 
 pub use acting::{Candidate, Controllers, Quotas};
 pub use batches::finished;
+pub(crate) use batches::{Batch, count};
 pub use made::Made;
 pub use numbered_claims::NumberedClaims;
 pub use pod_claims::PodClaims;

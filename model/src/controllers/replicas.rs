@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::{Footprint, GroupResource};
 
+use super::batches::count;
 use super::node_group::NodeGroup;
 use super::pods::OrdinalClaim;
 use super::{Controllers, Made, Pods};
@@ -71,7 +72,7 @@ impl Controllers<'_> {
     pub(super) fn create_on_nodes(&mut self, pods: &Pods, groups: &[NodeGroup], made: &mut Made) {
         for group in groups {
             let batches = made.pods().filter(|batch| group.has(&batch.object));
-            let running: u64 = batches.map(|batch| batch.count).sum();
+            let running = count(batches);
             let wanted = made.replicas.unwrap_or(0).saturating_sub(made.running());
             let missing = group.size().saturating_sub(running).min(wanted);
             let on_these = pods.all_like(pods.template, group.pod.clone());

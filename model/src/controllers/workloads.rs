@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::Footprint;
 
-use super::batches::Batch;
+use super::batches::{Batch, count};
 use super::made::Replaced;
 use super::node_group::NodeGroup;
 use super::{Controllers, Made, Pods};
@@ -20,20 +20,13 @@ impl Controllers<'_> {
         let Some(wanted) = self.wanted(pods, made) else {
             return;
         };
-        let outdated = made.outdated(pods.template).map(|batch| batch.count).sum();
+        let outdated = count(made.outdated(pods.template));
         let kept = pods.workload.outdated_pods_kept(outdated);
         let updated = made.running() - outdated;
 
         let rolls_out = kept == 0 && updated < wanted.max(1);
         if rolls_out && made.existed && made.replaced.is_none() {
-            let old_pod = made.outdated(pods.template).next();
-            made.replaced = old_pod.map(|batch| Replaced {
-                old: Batch {
-                    object: batch.object.clone(),
-                    count: outdated,
-                },
-                updated,
-            });
+            made.replaced = replaced(pods, made);
         }
         made.stop(outdated - kept, Some(pods.template), self.quotas);
         let surplus = made.running().saturating_sub(wanted);
@@ -122,10 +115,25 @@ impl Controllers<'_> {
     }
 }
 
+/// `None` if there is no pod to replace.
+fn replaced(pods: &Pods, made: &Made) -> Option<Replaced> {
+    let mut old: Vec<_> = made.outdated(pods.template).cloned().collect();
+    // A DaemonSet's pod on a node that it no longer runs on has no replacement to wait for.
+    if let Some(groups) = &pods.node_groups {
+        old.retain(|batch| groups.iter().any(|group| group.has(&batch.object)));
+    }
+    // A Deployment scales its oldest ReplicaSet down first. A StatefulSet begins with its last pod,
+    // which has the latest template.
+    if pods.workload.controller() == Controller::Deployment {
+        old.reverse();
+    }
+    let updated = made.updated(pods.template).cloned().collect();
+    (!old.is_empty()).then_some(Replaced { old, updated })
+}
+
 /// A DaemonSet's pod stays on a node that has gained a taint since, until its template changes.
 fn wanted_on_nodes(pods: &Pods, groups: &[NodeGroup], made: &Made) -> u64 {
     let is_elsewhere = |batch: &&Batch| !groups.iter().any(|group| group.has(&batch.object));
     let staying = made.updated(pods.template).filter(is_elsewhere);
-    let staying: u64 = staying.map(|batch| batch.count).sum();
-    groups.iter().map(NodeGroup::size).sum::<u64>() + staying
+    groups.iter().map(NodeGroup::size).sum::<u64>() + count(staying)
 }

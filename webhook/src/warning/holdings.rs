@@ -1,13 +1,15 @@
 //! What a workload has in the cluster now. It is read for one review, and not kept.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Collection;
 use kquota_evaluators::stored::{Meta, evaluate_on};
 use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, cost};
 use kquota_model::{Controller, Fingerprint, Made, NumberedClaims, Workload};
+use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -71,18 +73,27 @@ struct Reading<'a> {
 impl Reading<'_> {
     async fn deployment(&mut self) -> Result<(), Unknown> {
         let change = self.change;
-        let mut templates = BTreeMap::new();
+        let mut sets = Vec::new();
         let take = |raw: &RawValue| {
             let meta = Meta::of(raw)?;
             if self.is_kept(&meta) {
                 let set: Value = serde_json::from_str(raw.get())?;
                 let template = Fingerprint::of_stored(&set["spec"]["template"]);
-                templates.insert(meta.name.to_string(), template);
+                let created = Time::deserialize(&set["metadata"]["creationTimestamp"])?.0;
+                sets.push((created, meta.name, template));
             }
             Ok(())
         };
-        let sets = self.all(&REPLICA_SETS).labelled(change.selector.clone());
-        self.reader.each(sets, take).await?;
+        let from = self.all(&REPLICA_SETS).labelled(change.selector.clone());
+        self.reader.each(from, take).await?;
+
+        // That is the order in which the controller keeps them.
+        sets.sort_by_key(|(created, ..)| *created);
+        let mut templates = HashMap::new();
+        for (_, name, template) in sets {
+            self.holdings.made.add_revision(template);
+            templates.insert(name.to_string(), template);
+        }
 
         let pods = self.all(&GroupResource::PODS);
         let take = |this: &mut Self, meta: Meta, pod| {
@@ -93,12 +104,7 @@ impl Reading<'_> {
             }
         };
         let pods = pods.labelled(change.selector.clone());
-        self.each(&GroupResource::PODS, pods, take).await?;
-        // Revisions are kept oldest first, so a template that has no pods is added last.
-        for template in templates.into_values() {
-            self.holdings.made.add_revision(template);
-        }
-        Ok(())
+        self.each(&GroupResource::PODS, pods, take).await
     }
 
     /// For a controller that makes its pods itself.
