@@ -38,6 +38,8 @@ pub(crate) struct Rollout {
     /// until they have them all.
     scales_old_pods: bool,
     old_pods: OldPods,
+    /// What further old pods use, which go as soon as none is missing.
+    stranded: ResourceList,
     /// The quota's share of a new pod.
     new_pod: ResourceList,
     /// How many new pods run when it starts.
@@ -64,9 +66,15 @@ impl Rollout {
             swaps: matches!(workload.strategy, Strategy::Swap),
             scales_old_pods: workload.controller() == Controller::Deployment,
             old_pods,
+            stranded: ResourceList::default(),
             new_pod,
             new_at_start,
         }
+    }
+
+    /// The same, where pods that nothing replaces use so much until no pod is missing.
+    pub(crate) fn beside(self, stranded: ResourceList) -> Self {
+        Self { stranded, ..self }
     }
 
     /// What the pods use when it starts, once any that the workload has too many of have gone.
@@ -109,7 +117,25 @@ impl Rollout {
             let new_pods = most_pods.saturating_sub(old_pods);
             peak.raise_to(&beside_old_pods(new_pods.clamp(fewest, self.replicas)));
         }
+        if let Some(filled) = self.usage_once_filled() {
+            peak.raise_to(&filled);
+        }
         peak
+    }
+
+    /// How many pods it lacks at the start.
+    fn missing(&self) -> u64 {
+        let present = self.old_pods.count() + self.new_at_start;
+        self.replicas.saturating_sub(present)
+    }
+
+    /// What must fit before any old pod goes, if the controller first makes the missing pods anew.
+    fn usage_once_filled(&self) -> Option<ResourceList> {
+        if self.scales_old_pods || self.missing() == 0 {
+            return None;
+        }
+        let usage = self.usage(self.old_pods.count(), self.new_at_start + self.missing());
+        Some(usage.map(|name, amount| amount + self.stranded.amount(name)))
     }
 
     /// `room` is what the quota has for this workload's pods.
@@ -139,13 +165,15 @@ impl Rollout {
         if self.swaps {
             return !room.fits(&self.usage(old_at_start, self.replicas));
         }
-        let missing = (self.replicas - old_at_start).saturating_sub(self.new_at_start);
-        let mut most_old_pods = old_at_start;
-        if self.scales_old_pods {
-            most_old_pods += missing.min(self.further_old_pods(room));
-        } else if missing > 0 && !room.fits(&self.usage(old_at_start, self.replicas - old_at_start))
+        if self
+            .usage_once_filled()
+            .is_some_and(|filled| !room.fits(&filled))
         {
             return true;
+        }
+        let mut most_old_pods = old_at_start;
+        if self.scales_old_pods {
+            most_old_pods += self.missing().min(self.further_old_pods(room));
         }
 
         let must_be_ready = self.replicas - unavailable;
@@ -192,6 +220,7 @@ mod tests {
             swaps: false,
             scales_old_pods: true,
             old_pods: OldPods::alike(cpu(old), replicas),
+            stranded: ResourceList::default(),
             new_pod: cpu(new),
             new_at_start: 0,
         }
@@ -260,6 +289,8 @@ mod tests {
             (grown(), 6, Stuck),
             (grown().without_scaling_old_pods(), 6, Fits),
             (grown().without_scaling_old_pods(), 4, Stuck),
+            (grown().without_scaling_old_pods().beside(cpu(2)), 6, Stuck),
+            (grown().without_scaling_old_pods().beside(cpu(2)), 7, Fits),
             (rollout(0, (0, 0), (1, 1)), 0, Fits),
             (rollout(1 << 31, (1 << 29, 0), (1, 1)), (1 << 31) + 1, Slow),
         ];

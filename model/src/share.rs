@@ -101,11 +101,15 @@ impl Share {
 
         let mut old_pods = OldPods::alike(running_pod, replicas);
         let mut updated = 0;
+        let mut stranded = ResourceList::default();
         let mut revision = share_of(pods.revision(), quota, nodes);
         if let Some(replaced) = &made.replaced {
             old_pods = OldPods::default();
             for batch in replaced.old.iter().filter(takes_part) {
                 old_pods.push(with_claims(&batch.object), batch.count);
+            }
+            for batch in &replaced.stranded {
+                stranded.add(&with_claims(&batch.object).times(batch.count));
             }
             updated = count(replaced.updated.iter().filter(takes_part));
             // The template has changed, so the steady state has the new revision already.
@@ -117,7 +121,8 @@ impl Share {
             old_pods,
             new_pod.clone(),
             updated,
-        );
+        )
+        .beside(stranded);
         Self {
             replicas,
             most_replicas,

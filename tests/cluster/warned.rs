@@ -25,7 +25,8 @@ impl Warned {
         let (plane, fleet) = installed(KQUOTA, 1, &[]).await;
         // Its pods would only be noise.
         plane.kubectl("scale -n kquota-system deployment/kquota --replicas=0");
-        let plane = plane.with_controllers(CONTROLLERS);
+        // In-tree quota can miscount under churn, and by default it mends that after five minutes.
+        let plane = plane.with_tuned_controllers(CONTROLLERS, &["--resource-quota-sync-period=2s"]);
         let mut kubelet = JoinSet::new();
         kubelet.spawn(make_pods_ready(plane.client.clone()));
         eventually(true, async || is_warning(&plane.client).await).await;
@@ -39,7 +40,7 @@ impl Warned {
 
 async fn make_pods_ready(client: Client) {
     loop {
-        let pending = "/api/v1/pods?fieldSelector=status.phase=Pending";
+        let pending = "/api/v1/pods?fieldSelector=status.phase=Pending&resourceVersion=0";
         let pods = futures::stream::iter(client.items(pending).await);
         let mark = async |pod: Value| {
             let text = |field: &str| pod["metadata"][field].as_str().unwrap();

@@ -86,7 +86,7 @@ impl Case {
             hard["pods"] = json!(rng.u32(3..7));
         }
         if kind == "StatefulSet" {
-            hard["requests.storage"] = json!(format!("{}Gi", rng.u32(2..8)));
+            hard["requests.storage"] = json!(format!("{}Gi", rng.u32(2..6)));
         }
         let mut others = vec![
             namespace(&name, &name),

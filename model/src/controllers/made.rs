@@ -20,6 +20,8 @@ struct Revision {
 pub(crate) struct Replaced {
     /// The pods that must go, the last to go first.
     pub old: Vec<Batch>,
+    /// A DaemonSet's pods that go with no replacement, but only once no node lacks a pod.
+    pub stranded: Vec<Batch>,
     /// Those that have the new template already.
     pub updated: Vec<Batch>,
 }

@@ -3,9 +3,9 @@
 
 mod acting;
 mod batches;
+mod daemon_nodes;
 mod jobs;
 mod made;
-mod node_group;
 mod numbered_claims;
 mod pod_claims;
 mod pods;

@@ -7,7 +7,7 @@ use kquota_evaluators::{
     Footprint, GroupResource, Labels, NodePool, Nodes, Quota, ResourceList, cost,
 };
 
-use super::node_group::{NodeGroup, UNKNOWN_NODE};
+use super::daemon_nodes::{DaemonNodes, UNKNOWN_NODE};
 use super::numbered_claims::prefix_of;
 use super::{Candidate, PodClaims, finished};
 use crate::{Defaults, Fingerprint, History, Rejection, Workload};
@@ -26,7 +26,7 @@ pub struct Pods<'a> {
     /// The ReplicaSet or the like that is made for each version of the template.
     pub(super) revision: Option<Arc<Footprint>>,
     /// Of a DaemonSet, if the nodes are known.
-    pub(super) node_groups: Option<Vec<NodeGroup>>,
+    pub(super) nodes: Option<DaemonNodes>,
     /// The bounds of the autoscaler that scales it.
     pub(crate) autoscaled: Option<Scaling>,
     /// How many pods a Job has left behind, if it is taken to have ended.
@@ -97,7 +97,7 @@ impl<'a> Pods<'a> {
             largest_pod: None,
             ordinal_claims: ordinal_claims.collect(),
             revision,
-            node_groups: None,
+            nodes: None,
             autoscaled: None,
             ended_with: None,
         }
@@ -122,7 +122,7 @@ impl<'a> Pods<'a> {
         pools: &[&NodePool],
     ) {
         if let Ok(pod) = &self.pod {
-            self.node_groups = Some(NodeGroup::all(pod, nodes, pools));
+            self.nodes = Some(DaemonNodes::of(pod, nodes, pools));
         }
         self.place_anywhere();
     }
@@ -151,7 +151,7 @@ impl<'a> Pods<'a> {
 
     /// Whether they are a DaemonSet's, on nodes that are known.
     pub fn are_placed(&self) -> bool {
-        self.node_groups.is_some()
+        self.nodes.is_some()
     }
 
     /// Whether it is at zero, and nothing would wake it.
@@ -195,7 +195,7 @@ impl<'a> Pods<'a> {
             pod_claims: self.pod_claims.clone(),
             ordinal_claims: Vec::new(),
             revision: None,
-            node_groups: None,
+            nodes: None,
             ..*self
         }
     }

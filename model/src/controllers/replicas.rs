@@ -10,7 +10,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, GroupResource};
 
 use super::batches::count;
-use super::node_group::NodeGroup;
+use super::daemon_nodes::NodeGroup;
 use super::pods::OrdinalClaim;
 use super::{Controllers, Made, Pods};
 

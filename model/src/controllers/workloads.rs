@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kquota_evaluators::Footprint;
 
 use super::batches::{Batch, count};
+use super::daemon_nodes::DaemonNodes;
 use super::made::Replaced;
-use super::node_group::NodeGroup;
 use super::{Controllers, Made, Pods};
 use crate::Controller;
 
@@ -67,8 +67,8 @@ impl Controllers<'_> {
     /// unknown.
     fn wanted(&self, pods: &Pods, made: &Made) -> Option<u64> {
         if pods.workload.controller() == Controller::DaemonSet {
-            return match &pods.node_groups {
-                Some(groups) => Some(wanted_on_nodes(pods, groups, made)),
+            return match &pods.nodes {
+                Some(nodes) => Some(wanted_on_nodes(pods, nodes, made)),
                 None if made.is_live => made.replicas.or(self.nodes),
                 None => self.nodes,
             };
@@ -107,8 +107,8 @@ impl Controllers<'_> {
         made.add_revision(pods.template);
         let before = made.running();
         let wanted = made.replicas.unwrap_or(0);
-        match &pods.node_groups {
-            Some(groups) => self.create_on_nodes(pods, groups, made),
+        match &pods.nodes {
+            Some(nodes) => self.create_on_nodes(pods, &nodes.groups, made),
             None => self.create_replicas(pods, before..wanted, made),
         }
         self.create_pod_claims(&pods.pod_claims, made.running() - before, made);
@@ -118,9 +118,11 @@ impl Controllers<'_> {
 /// `None` if there is no pod to replace.
 fn replaced(pods: &Pods, made: &Made) -> Option<Replaced> {
     let mut old: Vec<_> = made.outdated(pods.template).cloned().collect();
+    let mut stranded = Vec::new();
     // A DaemonSet's pod on a node that it no longer runs on has no replacement to wait for.
-    if let Some(groups) = &pods.node_groups {
-        old.retain(|batch| groups.iter().any(|group| group.has(&batch.object)));
+    if let Some(nodes) = &pods.nodes {
+        (old, stranded) = old.into_iter().partition(|batch| nodes.want(&batch.object));
+        stranded.retain(|batch| nodes.put_up_with(&batch.object));
     }
     // A Deployment scales its oldest ReplicaSet down first. A StatefulSet begins with its last pod,
     // which has the latest template.
@@ -128,12 +130,17 @@ fn replaced(pods: &Pods, made: &Made) -> Option<Replaced> {
         old.reverse();
     }
     let updated = made.updated(pods.template).cloned().collect();
-    (!old.is_empty()).then_some(Replaced { old, updated })
+    let has_any = !old.is_empty() || !stranded.is_empty();
+    has_any.then_some(Replaced {
+        old,
+        stranded,
+        updated,
+    })
 }
 
 /// A DaemonSet's pod stays on a node that has gained a taint since, until its template changes.
-fn wanted_on_nodes(pods: &Pods, groups: &[NodeGroup], made: &Made) -> u64 {
-    let is_elsewhere = |batch: &&Batch| !groups.iter().any(|group| group.has(&batch.object));
+fn wanted_on_nodes(pods: &Pods, nodes: &DaemonNodes, made: &Made) -> u64 {
+    let is_elsewhere = |batch: &&Batch| !nodes.want(&batch.object);
     let staying = made.updated(pods.template).filter(is_elsewhere);
-    groups.iter().map(NodeGroup::size).sum::<u64>() + count(staying)
+    nodes.count() + count(staying)
 }

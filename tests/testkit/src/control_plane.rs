@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -245,6 +245,23 @@ impl ControlPlane {
 
     /// Runs Helm in the repository, and returns what it printed: its errors, if it failed.
     pub fn try_helm(&self, arguments: &str) -> Result<String, String> {
+        let output = self.helm(arguments);
+        if output.status.success() {
+            Ok(String::from_utf8(output.stdout).unwrap())
+        } else {
+            Err(String::from_utf8(output.stderr).unwrap())
+        }
+    }
+
+    /// Runs Helm, which must succeed, and returns what it printed to standard error.
+    pub fn helm_warnings(&self, arguments: &str) -> String {
+        let output = self.helm(arguments);
+        let printed = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{printed}");
+        printed
+    }
+
+    fn helm(&self, arguments: &str) -> Output {
         let mut command = tool("helm");
         command
             .args(arguments.split(' '))
@@ -253,12 +270,7 @@ impl ControlPlane {
         command
             .env("HELM_CACHE_HOME", self.folder())
             .env("KUBECACHEDIR", self.folder().join("cache"));
-        let output = command.output().unwrap();
-        if output.status.success() {
-            Ok(String::from_utf8(output.stdout).unwrap())
-        } else {
-            Err(String::from_utf8(output.stderr).unwrap())
-        }
+        command.output().unwrap()
     }
 
     /// Runs kubectl in the repository, and returns what it printed: as an error if it failed.
