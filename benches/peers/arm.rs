@@ -1,7 +1,6 @@
 //! One way of admitting pods, on a control plane of its own.
 
 use std::net::SocketAddr;
-use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use kquota_testkit::objects::{cluster_quota, namespace, pod, resource_quota};
 use kquota_testkit::{ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port, webhook};
 use serde_json::{Value, json};
 
-use crate::KQUOTA;
+use crate::{KQUOTA, floor};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arm {
@@ -129,15 +128,7 @@ async fn floors(
     let mut processes = Vec::new();
     let ports: Vec<_> = (0..count).map(|_| free_port()).collect();
     for port in &ports {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command
-            .args(["--floor", &port.to_string()])
-            .arg(&plane.kubeconfig)
-            .args(watch);
-        processes.push(Process::spawn(
-            &mut command,
-            plane.folder().join(format!("floor-{port}.log")),
-        ));
+        processes.push(floor::spawn(plane, *port, watch));
         proxy.add(*port);
     }
     let port = if count > 1 {

@@ -1,8 +1,22 @@
 //! A webhook that allows everything: the least that any webhook can cost.
 
 use std::path::Path;
+use std::process::Command;
 
-use kquota_testkit::webhook;
+use kquota_testkit::{ControlPlane, Process, webhook};
+
+/// Runs [`serve`] in a process of its own.
+pub(crate) fn spawn(plane: &ControlPlane, port: u16, watch: Option<&str>) -> Process {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--floor", &port.to_string()])
+        .arg(&plane.kubeconfig)
+        .args(watch);
+    Process::spawn(
+        &mut command,
+        plane.folder().join(format!("floor-{port}.log")),
+    )
+}
 
 /// It ends if its watch does, so that the creates fail and are not measured without one.
 pub(crate) async fn serve(port: u16, kubeconfig: &Path, watch: Option<&str>) {

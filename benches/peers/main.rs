@@ -1,7 +1,7 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
 //! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`,
-//! `admission`, `profile`, `accounting`, `bystanders` or `gpu`.
+//! `admission`, `profile`, `accounting`, `bystanders`, `warnings` or `gpu`.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,
@@ -20,6 +20,7 @@ mod floor;
 mod growth;
 mod samples;
 mod synthetic;
+mod warnings;
 
 use kquota_evaluators::Quantity;
 use kquota_testkit::objects::pod;
@@ -81,6 +82,9 @@ fn run_parts(parts: &[&str]) {
     }
     if wanted("bystanders") {
         runtime().block_on(bystanders::run());
+    }
+    if wanted("warnings") {
+        runtime().block_on(warnings::run());
     }
     if wanted("gpu") {
         runtime().block_on(bystanders::gpu());

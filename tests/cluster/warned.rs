@@ -16,7 +16,7 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,resou
 /// The shipped manifests and their rights, real controllers, and pods that become ready.
 pub(crate) struct Warned {
     _kubelet: JoinSet<()>,
-    pub fleet: Fleet,
+    _fleet: Fleet,
     pub plane: ControlPlane,
 }
 
@@ -32,7 +32,7 @@ impl Warned {
         eventually(true, async || is_warning(&plane.client).await).await;
         Self {
             _kubelet: kubelet,
-            fleet,
+            _fleet: fleet,
             plane,
         }
     }
