@@ -1,9 +1,9 @@
 //! What a cluster makes of a workload, and how much of that gets past quota.
 //!
 //! A [`Workload`] has a [`Template`], which gets the cluster's [`Defaults`] on its way to becoming
-//! its [`Pods`]. [`Controllers`] make those within the [`Quotas`], and keep what they have [`Made`].
-//! A [`Share`] says how its rollout goes in the room that one quota leaves. There is no I/O
-//! here, and nothing of files or reports.
+//! its [`Pods`]. [`Controllers`] make those within the [`Quotas`], and keep what they have
+//! [`Made`]. A [`Share`] says how its rollout goes in the room that one quota leaves. There is no
+//! I/O here, and nothing of files or reports.
 
 mod controllers;
 mod defaults;

@@ -34,8 +34,8 @@ pub(crate) struct Rollout {
     /// Whether no old pod goes until all the new ones run.
     swaps: bool,
     /// Whether the controller scales the old pods up if the number of replicas rises, as a
-    /// Deployment's does. Others make the missing pods from the new template, and replace none
-    /// until they have them all.
+    /// Deployment's does. A StatefulSet and a DaemonSet make the missing pods from the new
+    /// template, and replace none until they have them all.
     scales_old_pods: bool,
     old_pods: OldPods,
     /// What further old pods use, which go as soon as none is missing.
@@ -64,7 +64,10 @@ impl Rollout {
             pace,
             overlaps_shutdown,
             swaps: matches!(workload.strategy, Strategy::Swap),
-            scales_old_pods: workload.controller() == Controller::Deployment,
+            scales_old_pods: !matches!(
+                workload.controller(),
+                Controller::StatefulSet | Controller::DaemonSet
+            ),
             old_pods,
             stranded: ResourceList::default(),
             new_pod,
@@ -109,7 +112,8 @@ impl Rollout {
         // run.
         let mut peak = beside_old_pods(self.replicas);
 
-        // If old pods are the larger, it is right after the first step, or where their size changes.
+        // If old pods are the larger, it is right after the first step, or where their size
+        // changes.
         let first_step = if surge > 0 { surge } else { unavailable };
         let fewest = self.replicas.min(self.new_at_start + first_step);
         peak.raise_to(&beside_old_pods(fewest));

@@ -249,6 +249,18 @@ async fn of_claims(client: &Client) {
         ]
     );
 
+    let claim =
+        |index| json!({"metadata": {"name": format!("c{index}")}, "spec": claim_spec("1Gi")});
+    let mut wide = workload("StatefulSet", "claims/wide", 2_000_000_000, "1");
+    for (claims, warnings) in [(32, 1), (33, 0)] {
+        wide["spec"]["volumeClaimTemplates"] = (0..claims).map(claim).collect();
+        assert_eq!(
+            dry_run(client, &wide).await.len(),
+            warnings,
+            "{claims} claims"
+        );
+    }
+
     let not_all = "Deployment web: not all of its pods' claims fit ResourceQuota team; raise";
     let mut web = deployment("claims/web", 2, "1");
     let scratch = json!({"volumeClaimTemplate": {"spec": claim_spec("1Gi")}});

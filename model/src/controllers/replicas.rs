@@ -68,7 +68,8 @@ impl Controllers<'_> {
         }
     }
 
-    /// Makes a DaemonSet's pod for each node that has none. A refusal in one pool keeps no other node waiting.
+    /// Makes a DaemonSet's pod for each node that has none. A refusal in one pool keeps no other
+    /// node waiting.
     pub(super) fn create_on_nodes(&mut self, pods: &Pods, groups: &[NodeGroup], made: &mut Made) {
         for group in groups {
             let batches = made.pods().filter(|batch| group.has(&batch.object));

@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use super::reader::Unknown;
 
+/// For one pod. The time and the memory that the model takes grow faster than their number.
+const MOST_CLAIMS: usize = 32;
+
 pub(super) struct Change {
     pub namespace: String,
     /// The workload, as what is made for it names it.
@@ -40,6 +43,12 @@ impl Change {
         let metadata = &object["metadata"];
         if !makes_pods || !metadata["deletionTimestamp"].is_null() {
             return Ok(None);
+        }
+
+        let template = new.template();
+        let of_template = template.ephemeral_volumes().len() + template.device_claims().len();
+        if of_template + new.claim_templates().len() > MOST_CLAIMS {
+            return Err(Unknown::TooManyClaims);
         }
 
         let selector = Option::<LabelSelector>::deserialize(&object["spec"]["selector"])?;

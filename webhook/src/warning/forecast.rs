@@ -142,7 +142,7 @@ impl Forecast<'_> {
         }
     }
 
-    /// The limits under which `needed` is not overdrawn in any of the resources that were `charged`.
+    /// The limits with which `needed` is overdrawn in none of the resources that were `charged`.
     fn cure(&self, needed: &Budget, charged: &ResourceList) -> Cure {
         let overdrawn = |limits, used: &ResourceList| {
             let mut over = Room::new(limits, used).overdrawn();

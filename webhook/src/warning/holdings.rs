@@ -181,7 +181,7 @@ impl Reading<'_> {
             return Ok(());
         }
         let kind = GroupResource::RESOURCE_CLAIMS;
-        let Some(served) = self.reader.api.discover(&kind).await? else {
+        let Some(served) = self.reader.discover(&kind).await? else {
             return Ok(());
         };
         let claims = served.collection(Some(&self.change.namespace));

@@ -19,6 +19,7 @@ use crate::deciding::{Admission, InTreeQuota};
 const STATUS_WAIT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
+#[derive(Default)]
 pub(super) struct InForce {
     /// Only those whose usage is known.
     pub budgets: Vec<Budget>,

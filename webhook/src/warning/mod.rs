@@ -7,6 +7,7 @@ mod change;
 mod forecast;
 mod holdings;
 mod in_force;
+mod inquiry;
 mod new_quota;
 mod reader;
 mod routes;

@@ -116,7 +116,7 @@ impl Census<'_> {
         if let Some(usage) = self.cached(kind).await {
             return Ok(Some(usage));
         }
-        match self.reader.api.discover(kind).await? {
+        match self.reader.discover(kind).await? {
             Some(served) if served.countable => self.listed(&served).await.map(Some),
             _ => Ok(None),
         }

@@ -1,8 +1,8 @@
 //! Reads for warnings. Any tenant can cause them, so they are bounded in number and in size.
 
-use kquota_client::{ApiServer, Collection};
-use kquota_evaluators::FieldError;
+use kquota_client::{ApiServer, Collection, Served};
 use kquota_evaluators::stored::ConvertError;
+use kquota_evaluators::{FieldError, GroupResource};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
@@ -21,6 +21,8 @@ pub(super) enum Unknown {
     Undecoded,
     #[error("the quotas or the namespace are not known yet")]
     Behind,
+    #[error("each of its pods has too many claims")]
+    TooManyClaims,
     #[error("too many requests are being looked at")]
     Busy,
     #[error("the time is up")]
@@ -74,6 +76,12 @@ impl Reader {
         let from = from.in_pages_of(PAGE_OBJECTS, PAGE_BYTES);
         self.api.list(&from, each_page).await?;
         taken
+    }
+
+    /// `None` if the cluster has no such kind.
+    pub(super) async fn discover(&self, kind: &GroupResource) -> Result<Option<Served>, Unknown> {
+        let _permit = self.calls.acquire().await.or(Err(Unknown::Busy))?;
+        Ok(self.api.discover(kind).await?)
     }
 
     /// `None` if there is no object of that name.

@@ -1,5 +1,7 @@
 //! What only some workloads' pods depend on: the nodes, and what describes devices.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::jiff::Timestamp;
@@ -17,10 +19,10 @@ use super::reader::{Reader, Unknown};
 const CLAIM_TEMPLATES: GroupResource =
     GroupResource::from_static("resourceclaimtemplates.resource.k8s.io");
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Surroundings {
     /// All the cluster's, if they have been read.
-    pub nodes: Option<Vec<Node>>,
+    pub nodes: Option<Arc<[Node]>>,
     /// By name, each as the claim that is made from it.
     claim_templates: Vec<(String, Footprint)>,
     device_classes: Option<Vec<DeviceClass>>,
@@ -78,7 +80,7 @@ impl Surroundings {
             return Ok(());
         }
         if change.new.controller() == Controller::DaemonSet && self.nodes.is_none() {
-            self.nodes = Some(Node::all(reader).await?);
+            self.nodes = Some(Node::all(reader).await?.into());
         }
         if self.claim_templates.is_empty() {
             self.claim_templates = claim_templates(reader, change, version).await?;
@@ -111,7 +113,7 @@ async fn claim_templates(
     if names.is_empty() {
         return Ok(claims);
     }
-    let Some(served) = reader.api.discover(&CLAIM_TEMPLATES).await? else {
+    let Some(served) = reader.discover(&CLAIM_TEMPLATES).await? else {
         return Ok(claims);
     };
     let templates = served.collection(Some(&change.namespace));

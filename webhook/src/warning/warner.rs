@@ -3,20 +3,18 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use kquota_evaluators::{KubernetesVersion, Nodes};
-use kquota_model::{Controller, Defaults, Pods};
-use smol_str::SmolStr;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
 use super::change::Change;
-use super::forecast::Forecast;
 use super::holdings::Holdings;
 use super::in_force::InForce;
+use super::inquiry::Inquiry;
 use super::new_quota;
 use super::reader::{Reader, Unknown};
 use super::settings::Settings;
 use super::subject::Subject;
-use super::surroundings::{Node, Surroundings};
-use super::words::{self, Source};
+use super::surroundings::Surroundings;
 use crate::Admission;
 
 /// The API server passes on 4,096 characters for one request, and other webhooks need some.
@@ -26,14 +24,7 @@ pub(crate) struct Warner {
     admission: Arc<Admission>,
     settings: Settings,
     reader: Reader,
-}
-
-/// One change to a workload while it is being looked at.
-struct Inquiry<'a> {
-    warner: &'a Warner,
-    change: &'a Change,
-    version: KubernetesVersion,
-    surroundings: Surroundings,
+    judging: Arc<Semaphore>,
 }
 
 impl Warner {
@@ -41,6 +32,7 @@ impl Warner {
         Arc::new(Self {
             reader: Reader::new(admission.handle.api().clone()),
             settings: Settings::default(),
+            judging: Arc::new(Semaphore::new(1)),
             admission,
         })
     }
@@ -55,9 +47,9 @@ impl Warner {
             return Err(Unknown::Behind);
         }
         let mut warnings = match subject {
-            Subject::Workload(change) => self.of_workload(&change).await?,
+            Subject::Workload(change) => self.of_workload(change.into()).await?,
             Subject::ScaleUp(scale) => match scale.change(&self.reader).await? {
-                Some(change) => self.of_workload(&change).await?,
+                Some(change) => self.of_workload(change.into()).await?,
                 None => Vec::new(),
             },
             Subject::Quota(quota) => new_quota::warnings(handle, &self.reader, &quota).await,
@@ -66,121 +58,70 @@ impl Warner {
         Ok(warnings)
     }
 
-    async fn of_workload(&self, change: &Change) -> Result<Vec<String>, Unknown> {
+    async fn of_workload(&self, change: Arc<Change>) -> Result<Vec<String>, Unknown> {
         let handle = &self.admission.handle;
         let namespace = change.namespace.as_str();
         let is_known = handle.read().knows_namespace(namespace);
         if !is_known && !handle.fetch_namespace(namespace).await? {
             return Err(Unknown::Behind);
         }
-        let version = handle.read().kubernetes_version();
+        let watched = InForce::watched(&self.admission, &self.settings, namespace);
+        let is_watched = watched.is_some();
         let mut inquiry = Inquiry {
-            warner: self,
-            change,
-            version,
+            handle: handle.clone(),
+            version: handle.read().kubernetes_version(),
+            change: change.clone(),
+            in_force: watched.unwrap_or_default().into(),
+            holdings: Arc::default(),
             surroundings: Surroundings::default(),
         };
 
         // Most applies end here, with no call to the API server.
-        let watched = InForce::watched(&self.admission, &self.settings, namespace);
-        if let Some(watched) = &watched
-            && (change.is_at_most_a_create() || watched.budgets.is_empty())
-            && (inquiry.warnings(watched, &Holdings::default()).await?).is_empty()
+        if is_watched
+            && (change.is_at_most_a_create() || inquiry.in_force.budgets.is_empty())
+            && self.judge(&mut inquiry).await?.is_empty()
         {
             return Ok(Vec::new());
         }
 
         // Its own pods are in the usage, and must not be counted twice.
-        let holdings = Holdings::read(&self.reader, change, version).await?;
-        if let Some(watched) = &watched
-            && inquiry.warnings(watched, &holdings).await?.is_empty()
-        {
+        inquiry.holdings = Holdings::read(&self.reader, &change, inquiry.version)
+            .await?
+            .into();
+        if is_watched && self.judge(&mut inquiry).await?.is_empty() {
             return Ok(Vec::new());
         }
 
         // A warning can fail a pipeline, so none rests on a watch that may have yet to show what
         // was applied a moment ago.
-        let fresh = InForce::read(&self.admission, &self.reader, namespace).await?;
-        inquiry.warnings(&fresh, &holdings).await
-    }
-}
-
-impl Inquiry<'_> {
-    async fn warnings(
-        &mut self,
-        in_force: &InForce,
-        holdings: &Holdings,
-    ) -> Result<Vec<String>, Unknown> {
-        let reader = &self.warner.reader;
-        self.surroundings
-            .complete(reader, self.change, in_force, self.version)
-            .await?;
-        let pods = self.pods(in_force);
-        let nodes = self.nodes(&pods, holdings);
-        let forecast = Forecast {
-            pods: &pods,
-            labels: &self.change.labels,
-            holdings,
-            nodes: &nodes,
-        };
-
-        let workload = &self.change.owner;
-        if let Some(problem) = forecast.before_quota() {
-            return Ok(vec![words::of_workload(workload, &problem, None)]);
-        }
-        let mut warnings = Vec::new();
-        for budget in &in_force.budgets {
-            let source = Source {
-                budget,
-                is_alone: in_force.budgets.len() == 1,
-            };
-            for problem in forecast.within(budget) {
-                warnings.push(words::of_workload(workload, &problem, Some(source)));
-            }
-        }
-        Ok(warnings)
+        inquiry.in_force = InForce::read(&self.admission, &self.reader, namespace)
+            .await?
+            .into();
+        self.judge(&mut inquiry).await
     }
 
-    fn pods(&self, in_force: &InForce) -> Pods<'_> {
-        let Change {
-            namespace,
-            owner,
-            new,
+    /// Reads what the inquiry still lacks, and runs the model on it.
+    async fn judge(&self, inquiry: &mut Inquiry) -> Result<Vec<String>, Unknown> {
+        let Inquiry {
+            surroundings,
+            change,
+            in_force,
+            version,
             ..
-        } = self.change;
-        let mut defaults = Defaults::on(self.version);
-        for named in &in_force.settings {
-            defaults.add(&named.namespace, &named.name, &named.setting);
-        }
-        self.surroundings.add_to(&mut defaults, namespace);
+        } = inquiry;
+        surroundings
+            .complete(&self.reader, change, in_force, *version)
+            .await?;
 
-        let pod = defaults.admit_pod(namespace, new.template()).map(Arc::new);
-        let mut pods = Pods::new(namespace, &owner.name, new, pod, &defaults);
-        if new.controller() == Controller::DaemonSet
-            && let Some(nodes) = &self.surroundings.nodes
-        {
-            let budgets = in_force.budgets.iter();
-            let pools: Vec<_> = budgets.filter_map(|it| it.quota.node_pool()).collect();
-            pods.place_on(nodes.iter().map(Node::parts), &pools);
-        }
-        pods
-    }
-
-    /// The nodes on which a charge depends. They are copied, so that the cache is not locked for long.
-    fn nodes(&self, pods: &Pods, holdings: &Holdings) -> Nodes {
-        let listed = self.surroundings.nodes.as_deref();
-        let mut nodes = Node::by_name(listed.unwrap_or_default());
-        let of_template = pods.pod().into_iter().flat_map(|pod| pod.placement.names());
-        let names: Vec<&SmolStr> = of_template.chain(&holdings.nodes).collect();
-
-        let cache = self.warner.admission.handle.read();
-        for name in names {
-            if let Some(labels) = cache.nodes().labels_of(name) {
-                nodes.insert(name, labels.clone());
-            } else if cache.nodes().is_gone(name) {
-                nodes.note_absent(name);
-            }
-        }
-        nodes
+        // No harm to bystanders: a tenant can write a workload that takes long to judge, and that
+        // must take neither a thread of admission nor more than one core.
+        let permit = self.judging.clone().acquire_owned().await;
+        let permit = permit.or(Err(Unknown::Busy))?;
+        let inquiry = inquiry.clone();
+        let judged = spawn_blocking(move || {
+            let _permit = permit;
+            inquiry.warnings()
+        });
+        judged.await.or(Err(Unknown::Late))
     }
 }
