@@ -7,7 +7,8 @@ use kquota_evaluators::Quantity;
 use serde_json::Value;
 
 /// What the cluster adds to a template, whatever the value.
-const ADDED: [&str; 7] = [
+const ADDED: [&str; 8] = [
+    "$patch",
     "creationTimestamp",
     "pod-template-hash",
     "kubectl.kubernetes.io/restartedAt",
@@ -39,7 +40,8 @@ impl Fingerprint {
     /// Of a template that is gone, although pods still have it.
     pub const UNKNOWN: Self = Self(None);
 
-    pub(crate) fn of(template: &Value) -> Self {
+    /// Of a template in a file, or of one that is compared with such.
+    pub fn of(template: &Value) -> Self {
         Self(digest("", template))
     }
 
@@ -47,9 +49,15 @@ impl Fingerprint {
     /// such as the annotation of `kubectl rollout restart`. It equals no fingerprint of a file.
     pub fn of_stored(template: &Value) -> Self {
         let mut template = template.clone();
-        // A ReplicaSet's template is its Deployment's, with this label added.
-        if let Some(Value::Object(labels)) = template.pointer_mut("/metadata/labels") {
-            labels.remove("pod-template-hash");
+        // A ReplicaSet or a ControllerRevision has its workload's template, with these added.
+        for (parent, field) in [
+            ("", "$patch"),
+            ("/metadata", "creationTimestamp"),
+            ("/metadata/labels", "pod-template-hash"),
+        ] {
+            if let Some(Value::Object(fields)) = template.pointer_mut(parent) {
+                fields.remove(field);
+            }
         }
         let mut hasher = DefaultHasher::new();
         template.hash(&mut hasher);

@@ -25,4 +25,4 @@ pub use resizing::Resizing;
 pub use rollout::RolloutOutcome;
 pub use share::{Obstacle, Share};
 pub use template::{Template, inject};
-pub use workload::{Controller, Fields, History, JobRun, LatestRevision, Workload};
+pub use workload::{Controller, Fields, History, JobRun, LatestRevision, StoredRevision, Workload};

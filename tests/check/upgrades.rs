@@ -161,3 +161,18 @@ fn a_workload_whose_next_pods_a_new_quota_would_refuse_is_stuck() {
         assert!(result.findings("RolloutStuck")[0].ends_with("must specify requests.cpu for: app"));
     }
 }
+
+#[test]
+fn only_a_deployment_scales_its_old_pods_up_and_a_job_keeps_none() {
+    for (kind, count, hard, code) in [
+        ("Deployment", "replicas", "600m", 1),
+        ("StatefulSet", "replicas", "600m", 0),
+        ("StatefulSet", "replicas", "400m", 1),
+        ("Job", "parallelism", "400m", 0),
+    ] {
+        let old = workload(kind, "web", "300m", &format!("{count}: 1,"));
+        let new = workload(kind, "web", "100m", &format!("{count}: 3,"));
+        let result = upgrade(&old, &(quota(&format!("cpu: {hard}")) + &new), &[]);
+        assert_eq!(result.code, code, "{kind} in {hard}");
+    }
+}

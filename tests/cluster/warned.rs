@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use kquota_testkit::objects::{deployment, object, object_path, pod_spec};
+use kquota_testkit::objects::{
+    deployment, namespace, object, object_path, pod_spec, resource_quota,
+};
 use kquota_testkit::{Client, ControlPlane, Fleet, eventually};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::KQUOTA;
 use crate::install::installed;
+use crate::{KQUOTA, wait_for_used};
 
+/// The image of a pod that never becomes ready.
+pub(crate) const BROKEN: &str = "app:broken";
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,resourcequota";
 
 /// The shipped manifests and their rights, real controllers, and pods that become ready.
@@ -44,6 +48,9 @@ async fn make_pods_ready(client: Client) {
         let pods = futures::stream::iter(client.items(pending).await);
         let mark = async |pod: Value| {
             let text = |field: &str| pod["metadata"][field].as_str().unwrap();
+            if pod["spec"]["containers"][0]["image"] == BROKEN {
+                return;
+            }
             // The pod may be gone by now.
             let _ = client.mark_ready(text("namespace"), text("name")).await;
         };
@@ -172,4 +179,31 @@ pub(crate) fn for_class(mut quota: Value, class: &str) -> Value {
     let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
     quota["spec"]["scopeSelector"] = json!({"matchExpressions": [scope]});
     quota
+}
+
+pub(crate) const NONE: [&str; 0] = [];
+
+/// A namespace with the ResourceQuota `team`.
+pub(crate) async fn limited(client: &Client, name: &str, hard: Value) -> Value {
+    let quota = resource_quota(&format!("{name}/team"), hard);
+    client.create([namespace(name, "")]).await;
+    client.enforce(&quota).await;
+    quota
+}
+
+/// Applies a workload, which must get no warning, and waits until the quota has `used` so much.
+pub(crate) async fn run(client: &Client, workload: &Value, quota: &Value, used: &str) {
+    assert_eq!(apply(client, workload).await, NONE);
+    eventually(true, async || has_its_pods(&client.read(workload).await)).await;
+    wait_for_used(client, quota, used).await;
+}
+
+pub(crate) fn pod_of(workload: &mut Value) -> &mut Value {
+    &mut workload["spec"]["template"]["spec"]
+}
+
+pub(crate) fn with_new_image(workload: &Value) -> Value {
+    let mut next = workload.clone();
+    pod_of(&mut next)["containers"][0]["image"] = json!("app:2");
+    next
 }

@@ -7,11 +7,10 @@ use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually, free_por
 use serde_json::{Value, json};
 
 use crate::install::installed;
-use crate::warned::{apply, dry_run, is_warning, scale, workload};
+use crate::warned::{NONE, apply, dry_run, is_warning, scale, workload};
 use crate::{CONFIGURATIONS, KQUOTA, active_webhooks};
 
 const UNKNOWN: &str = r#"kquota_warning_reviews_total{result="unknown"}"#;
-const NONE: [&str; 0] = [];
 
 /// How often the API server has called the webhook for workloads, by its own count.
 async fn calls(client: &Client) -> u64 {

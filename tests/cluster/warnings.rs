@@ -5,43 +5,15 @@ use kquota_testkit::objects::{
 };
 use kquota_testkit::{Client, eventually};
 use serde_json::{Value, json};
-use tokio::task::block_in_place;
 
 use crate::nodes::{
     GPUS, add_nodes, gpu_spec, h100_quota, pinned_to, tolerating, two_of_each_model,
 };
 use crate::warned::{
-    Warned, apply, claim_spec, dry_run, for_class, has_its_pods, limit_range, priority_class,
-    scale, workload,
+    NONE, Warned, apply, claim_spec, dry_run, for_class, limit_range, limited, pod_of,
+    priority_class, run, scale, with_new_image, workload,
 };
-use crate::{file, kquota, wait_for_used};
-
-const NONE: [&str; 0] = [];
-
-/// A namespace with the ResourceQuota `team`.
-async fn limited(client: &Client, name: &str, hard: Value) -> Value {
-    let quota = resource_quota(&format!("{name}/team"), hard);
-    client.create([namespace(name, "")]).await;
-    client.enforce(&quota).await;
-    quota
-}
-
-/// Applies a workload, which must get no warning, and waits until the quota has `used` so much.
-async fn run(client: &Client, workload: &Value, quota: &Value, used: &str) {
-    assert_eq!(apply(client, workload).await, NONE);
-    eventually(true, async || has_its_pods(&client.read(workload).await)).await;
-    wait_for_used(client, quota, used).await;
-}
-
-fn pod_of(workload: &mut Value) -> &mut Value {
-    &mut workload["spec"]["template"]["spec"]
-}
-
-fn with_new_image(workload: &Value) -> Value {
-    let mut next = workload.clone();
-    pod_of(&mut next)["containers"][0]["image"] = json!("app:2");
-    next
-}
+use crate::{file, kquota, warning_updates};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_warning_names_the_cause_and_the_cure() {
@@ -50,8 +22,7 @@ async fn a_warning_names_the_cause_and_the_cure() {
     add_nodes(client, &two_of_each_model()).await;
     tokio::join!(
         of_each_kind(client),
-        of_rollouts(&cluster),
-        of_pods_that_are_leaving(client),
+        warning_updates::all(&cluster),
         of_defaults(client),
         of_claims(client),
         of_shares(client),
@@ -105,6 +76,14 @@ async fn of_each_kind(client: &Client) {
         [format!("Job large: 0 of 1 pods {fit} 2")]
     );
 
+    let mut elsewhere = workload("Job", "kinds/elsewhere", 1, "2");
+    elsewhere["spec"]["managedBy"] = json!("example.com/other");
+    assert_eq!(dry_run(client, &elsewhere).await, NONE);
+    pod_of(&mut agent)["runtimeClassName"] = json!("absent");
+    assert!(dry_run(client, &agent).await[0].contains("RuntimeClass \"absent\" not found"));
+    pod_of(&mut agent)["nodeSelector"] = json!({"model": "none"});
+    assert_eq!(dry_run(client, &agent).await, NONE, "no node wants a pod");
+
     // A Job's pods will have gone by some run of a CronJob, and a bare pod will not.
     client.create([pod("kinds/lasting", "300m")]).await;
     let passing = workload("Job", "kinds/passing", 1, "600m");
@@ -117,65 +96,6 @@ async fn of_each_kind(client: &Client) {
             "CronJob nightly: one run does not fit ResourceQuota team beside what always runs; raise requests.cpu from 1 to 1100m"
         ]
     );
-}
-
-async fn of_rollouts(cluster: &Warned) {
-    let client = &cluster.plane.client;
-    let quota = limited(client, "roll", json!({"requests.cpu": "2"})).await;
-    let web = deployment("roll/web", 3, "550m");
-    run(client, &web, &quota, "requests.cpu=1650m").await;
-
-    let stuck = "Deployment web: this rollout will be stuck; raise requests.cpu to 2200m, or set maxUnavailable: 1";
-    let mut next = with_new_image(&web);
-    assert_eq!(dry_run(client, &next).await, [stuck]);
-    next["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
-    assert_eq!(dry_run(client, &next).await, NONE, "it is only slow");
-    assert_eq!(apply(client, &web).await, NONE);
-
-    // A paused Deployment starts its rollout when it is resumed.
-    let mut paused = with_new_image(&web);
-    paused["spec"]["paused"] = json!(true);
-    assert_eq!(apply(client, &paused).await, NONE);
-    assert_eq!(dry_run(client, &with_new_image(&web)).await, [stuck]);
-    assert_eq!(apply(client, &web).await, NONE);
-
-    let restart = block_in_place(|| {
-        cluster
-            .plane
-            .kubectl("rollout restart -n roll deployment/web")
-    });
-    assert!(
-        restart.contains(&format!("Warning: {stuck}\n")),
-        "{restart}"
-    );
-    assert_eq!(apply(client, &web).await, NONE, "a rollback needs no room");
-
-    let short =
-        "Deployment web: 3 of 6 pods fit ResourceQuota team; raise requests.cpu from 2 to 3300m";
-    assert_eq!(scale(client, &web, 6).await, [short]);
-    assert_eq!(
-        apply(client, &deployment("roll/web", 6, "550m")).await,
-        NONE
-    );
-    assert_eq!(scale(client, &web, 5).await, NONE);
-    assert_eq!(
-        apply(client, &deployment("roll/web", 4, "550m")).await,
-        NONE
-    );
-}
-
-async fn of_pods_that_are_leaving(client: &Client) {
-    let quota = limited(client, "leaving", json!({"requests.cpu": "1"})).await;
-    let mut web = deployment("leaving/web", 2, "500m");
-    // A pod on a node stays, and is charged, until its grace is over.
-    pod_of(&mut web)["nodeName"] = json!("a100-0");
-    pod_of(&mut web)["terminationGracePeriodSeconds"] = json!(600);
-    run(client, &web, &quota, "requests.cpu=1").await;
-    assert_eq!(scale(client, &web, 1).await, NONE);
-    let is_leaving = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
-    let pods = async || client.items("/api/v1/namespaces/leaving/pods").await;
-    eventually(true, async || pods().await.iter().any(is_leaving)).await;
-    assert_eq!(scale(client, &web, 2).await, NONE);
 }
 
 async fn of_defaults(client: &Client) {

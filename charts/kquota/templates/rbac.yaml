@@ -68,7 +68,7 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
   # A write to `scale` holds nothing but the number.
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}

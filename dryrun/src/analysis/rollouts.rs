@@ -146,10 +146,7 @@ fn explain(trouble: &Trouble, when: When) -> String {
              {raise}"
         );
     }
-    let or = if trouble.one_unavailable_would_do {
-        ", or set maxUnavailable: 1"
-    } else {
-        ""
-    };
+    let or = trouble.or_set.map(|setting| format!(", or set {setting}"));
+    let or = or.unwrap_or_default();
     format!("{subject} be stuck: no old pod may go, and no new one fits; raise {raise}{or}")
 }

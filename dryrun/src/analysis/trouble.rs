@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use kquota_evaluators::{ResourceList, Standing};
-use kquota_model::{RolloutOutcome, Share};
+use kquota_model::{Controller, RolloutOutcome, Share};
 use rayon::prelude::*;
 
 use super::needs::{Holder, Needs};
@@ -18,11 +18,12 @@ pub(super) struct Trouble<'a> {
     pub outcome: RolloutOutcome,
     /// For each quota in the way, the values with which it would fit.
     pub raise: Vec<(&'a QuotaUsage<'a>, ResourceList)>,
-    /// Whether a stuck one would finish with `maxUnavailable: 1`.
-    pub one_unavailable_would_do: bool,
+    /// The setting with which a stuck one would finish, if one unavailable pod is enough.
+    pub or_set: Option<&'static str>,
 }
 
 struct Rolling<'a> {
+    controller: Controller,
     /// Its share of each quota that can refuse it.
     shares: Vec<(&'a QuotaUsage<'a>, Share)>,
     /// Where its member stands at rest, in each quota that has shares.
@@ -85,6 +86,7 @@ impl<'a> Rolling<'a> {
         let divided = shares.iter().filter(|(usage, _)| usage.member.is_some());
         let standing = |whole| (whole, needs.quotas.standing(whole, expansion.namespace()));
         Some(Self {
+            controller: pods.workload().controller(),
             standings: divided.map(|(part, _)| standing(part.whole)).collect(),
             shares,
             is_holding_more,
@@ -107,7 +109,7 @@ impl<'a> Rolling<'a> {
         let mut trouble = Trouble {
             outcome: RolloutOutcome::Fits,
             raise: Vec::new(),
-            one_unavailable_would_do: true,
+            or_set: Some(self.controller.one_unavailable()),
         };
         for (usage, share) in &self.shares {
             let others = self.used_by_others(usage, share, held);
@@ -116,7 +118,9 @@ impl<'a> Rolling<'a> {
                 continue;
             };
             trouble.outcome = trouble.outcome.max(obstacle.outcome());
-            trouble.one_unavailable_would_do &= obstacle.one_unavailable_would_do();
+            if !obstacle.one_unavailable_would_do() {
+                trouble.or_set = None;
+            }
             trouble.raise.push((usage, obstacle.raise_to().clone()));
         }
         trouble

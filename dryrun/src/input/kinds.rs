@@ -72,9 +72,9 @@ const GROUPS: [(&str, &str, &str); 19] = [
 ];
 
 /// The kinds that have no evaluator, and of which more than the metadata is read all the same.
-const READ_WHOLE: &str = "ClusterQuota CronJob DaemonSet Deployment HorizontalPodAutoscaler Job \
-    LimitRange PriorityClass ReplicaSet ReplicationController ResourceClaimTemplate ResourceQuota \
-    RuntimeClass StatefulSet";
+const READ_WHOLE: &str = "ClusterQuota ControllerRevision CronJob DaemonSet Deployment \
+    HorizontalPodAutoscaler Job LimitRange PriorityClass ReplicaSet ReplicationController \
+    ResourceClaimTemplate ResourceQuota RuntimeClass StatefulSet";
 
 pub(crate) struct Builtin {
     pub kind: GroupKind,

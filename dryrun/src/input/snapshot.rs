@@ -9,7 +9,7 @@ use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{
     FieldError, Footprint, GroupResource, KubernetesVersion, QuotaKind, ResourceList, Uid,
 };
-use kquota_model::{LatestRevision, Template};
+use kquota_model::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde_json::Value;
 
 use super::header::{self, Header};
@@ -64,7 +64,8 @@ pub(crate) struct StoredObject {
     pub manifest: Manifest,
     pub footprint: Arc<Footprint>,
     uid: Uid,
-    pub created: Option<Timestamp>,
+    /// Of a ReplicaSet or a ControllerRevision.
+    pub revision: Option<StoredRevision>,
     pub is_being_deleted: bool,
     pub latest_revision: Option<LatestRevision>,
 }
@@ -89,8 +90,10 @@ impl Snapshot {
 
     /// Adds a stored object.
     pub fn add(&mut self, LiveObject { json, footprint }: LiveObject) {
-        let created = json["metadata"]["creationTimestamp"].as_str();
-        let created = created.and_then(|text| text.parse().ok());
+        let revision = match json["kind"].as_str() {
+            Some("ControllerRevision" | "ReplicaSet") => StoredRevision::of(&json, Fingerprint::of),
+            _ => None,
+        };
         let is_being_deleted = !json["metadata"]["deletionTimestamp"].is_null();
         let latest_revision = LatestRevision::of(&json);
         if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
@@ -118,7 +121,7 @@ impl Snapshot {
                 manifest,
                 footprint: footprint.into(),
                 uid,
-                created,
+                revision,
                 is_being_deleted,
                 latest_revision,
             });

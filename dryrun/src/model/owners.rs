@@ -64,22 +64,32 @@ impl<'s> Owners<'s> {
 
     /// The template that a pod of this workload was made from.
     pub(super) fn template_of(&self, pod: &Manifest, workload: &Id) -> Fingerprint {
-        if workload.kind == "Deployment"
-            && let Some(hash) = pod.labels.get("pod-template-hash")
-        {
-            let name = format!("{}-{hash}", workload.name);
-            let replica_set = workload.sibling("apps/v1", "ReplicaSet", &name);
-            if self.workloads.contains_key(&replica_set) {
-                return self.fingerprint(&replica_set);
-            }
-        }
         let stored = self
             .stored
             .get(&(workload.namespace(), &workload.kind, &workload.name));
-        match stored.and_then(|stored| stored.latest_revision.as_ref()) {
-            Some(latest) if latest.outdates(&pod.labels) => Fingerprint::UNKNOWN,
-            _ => self.fingerprint(workload),
-        }
+        let Some(stored) = stored else {
+            return self.fingerprint(workload);
+        };
+        let revision = self.revision_of(pod, &stored.manifest);
+        let template = stored.latest_revision.as_ref().map_or(revision, |latest| {
+            latest.earlier_template(&pod.labels, revision)
+        });
+        template.unwrap_or_else(|| self.fingerprint(workload))
+    }
+
+    /// The template of the ReplicaSet or the ControllerRevision that a pod names, if that was read.
+    fn revision_of(&self, pod: &Manifest, workload: &Manifest) -> Option<Fingerprint> {
+        let id = &workload.id;
+        let name = workload
+            .body
+            .workload()?
+            .revision_of(&id.name, &pod.labels)?;
+        let kind = match id.kind.as_str() {
+            "Deployment" => "ReplicaSet",
+            _ => "ControllerRevision",
+        };
+        let stored = self.stored.get(&(id.namespace(), kind, name.as_str()))?;
+        Some(stored.revision?.template())
     }
 
     fn fingerprint(&self, workload: &Id) -> Fingerprint {

@@ -16,6 +16,8 @@ const HISTORY: [&str; 5] = [
     "ReplicationController",
 ];
 
+const REVISED: [&str; 3] = ["DaemonSet", "Deployment", "StatefulSet"];
+
 impl Cluster<'_> {
     pub(super) fn restore(&mut self, snapshot: &Snapshot) {
         let stored = || {
@@ -35,8 +37,7 @@ impl Cluster<'_> {
 
         let owners = Owners::of(snapshot);
         let mut parts: Vec<_> = stored().filter(|object| !object.is_live_pod()).collect();
-        // That is the order in which a Deployment's controller keeps its ReplicaSets.
-        parts.sort_by_key(|object| object.created);
+        parts.sort_by_key(|object| object.revision?.created());
         for object in parts {
             self.restore_part(object, &owners);
         }
@@ -110,11 +111,11 @@ impl Cluster<'_> {
             return;
         };
         record.made.add_history(&object.footprint, 1);
-        // A Deployment that is rolled back uses its old ReplicaSet again.
-        if workload.kind == "Deployment"
-            && let Some(replica_set) = manifest.body.workload()
+        // A workload that is rolled back uses its old revision again.
+        if REVISED.contains(&workload.kind.as_str())
+            && let Some(revision) = &object.revision
         {
-            record.made.add_revision(replica_set.fingerprint());
+            record.made.add_stored_revision(revision);
         }
         self.mark_as_part(manifest);
     }

@@ -6,13 +6,21 @@ use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota, ResourceList};
 
 use super::acting::Quotas;
 use super::batches::{Batch, Batches, count, finished, share};
-use crate::{Fingerprint, Workload};
+use crate::{Fingerprint, StoredRevision, Workload};
 
 /// The pods of one template.
 #[derive(Clone)]
 struct Revision {
     template: Fingerprint,
     pods: Batches,
+    /// Whether its ReplicaSet says so.
+    has_available_pods: bool,
+}
+
+impl Revision {
+    fn any_pod(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
+        Some((self.template, &self.pods.0.first()?.object))
+    }
 }
 
 /// Where a rollout that a change starts, or takes over, begins.
@@ -68,21 +76,17 @@ impl Made {
 
     /// Notes a template that has its ReplicaSet or the like. The oldest comes first.
     pub fn add_revision(&mut self, template: Fingerprint) {
-        if !self.has_revision(template) {
-            self.revisions.push(Revision {
-                template,
-                pods: Batches::default(),
-            });
-        }
+        self.revision(template);
+    }
+
+    /// The same, for one that was read from a cluster.
+    pub fn add_stored_revision(&mut self, stored: &StoredRevision) {
+        self.revision(stored.template).has_available_pods |= stored.has_available_pods;
     }
 
     /// Adds pods that its controller counts: neither finished nor being deleted.
     pub fn add_pods(&mut self, template: Fingerprint, pod: &Arc<Footprint>, count: u64) {
-        self.add_revision(template);
-        let mut revisions = self.revisions.iter_mut();
-        if let Some(revision) = revisions.find(|revision| revision.template == template) {
-            revision.pods.append(pod, count);
-        }
+        self.revision(template).pods.append(pod, count);
     }
 
     /// Adds a pod that is being deleted.
@@ -165,6 +169,33 @@ impl Made {
             .chain(others.into_iter().flat_map(|batches| &batches.0))
     }
 
+    /// It is added if there is none.
+    fn revision(&mut self, template: Fingerprint) -> &mut Revision {
+        match self.revisions.iter().position(|it| it.template == template) {
+            Some(index) => &mut self.revisions[index],
+            None => self.revisions.push_mut(Revision {
+                template,
+                pods: Batches::default(),
+                has_available_pods: false,
+            }),
+        }
+    }
+
+    /// Those with another template than this, the last that a Deployment would scale down first.
+    /// It begins with ReplicaSets whose pods are not available, and then with the oldest.
+    pub(super) fn outdated_by_survival(&self, template: Fingerprint) -> Vec<Batch> {
+        let newest_first = self.revisions.iter().rev();
+        let mut others: Vec<_> = newest_first.filter(|it| it.template != template).collect();
+        others.sort_by_key(|revision| !revision.has_available_pods);
+        let batches = others.into_iter().flat_map(|revision| &revision.pods.0);
+        batches.cloned().collect()
+    }
+
+    /// A pod of the oldest revision that has any.
+    pub(super) fn earliest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
+        self.revisions.iter().find_map(Revision::any_pod)
+    }
+
     pub(crate) fn pods(&self) -> impl Iterator<Item = &Batch> {
         self.revisions.iter().flat_map(|revision| &revision.pods.0)
     }
@@ -185,10 +216,7 @@ impl Made {
 
     /// A pod of the newest revision that has any.
     pub(crate) fn latest(&self) -> Option<(Fingerprint, &Arc<Footprint>)> {
-        self.revisions
-            .iter()
-            .rev()
-            .find_map(|revision| Some((revision.template, &revision.pods.0.first()?.object)))
+        self.revisions.iter().rev().find_map(Revision::any_pod)
     }
 
     pub(super) fn has_revision(&self, template: Fingerprint) -> bool {

@@ -34,6 +34,7 @@ pub struct Pods<'a> {
 }
 
 /// A claim that a StatefulSet makes for each replica, and that outlives the pod.
+#[derive(Clone)]
 pub(super) struct OrdinalClaim {
     /// Its name up to the ordinal.
     pub prefix: String,
@@ -121,9 +122,15 @@ impl<'a> Pods<'a> {
         nodes: impl Iterator<Item = (&'n str, &'n Labels, &'n [Taint])>,
         pools: &[&NodePool],
     ) {
-        if let Ok(pod) = &self.pod {
-            self.nodes = Some(DaemonNodes::of(pod, nodes, pools));
-        }
+        self.nodes = match &self.pod {
+            Ok(pod) => Some(DaemonNodes::of(pod, nodes, pools)),
+            // A pod that no node wants is never sent, so it is not rejected either.
+            Err(_) => {
+                let template = self.workload.template();
+                let written = template.shape.footprint(template.labels.clone());
+                Some(DaemonNodes::of(&written, nodes, pools)).filter(|nodes| nodes.count() == 0)
+            }
+        };
         self.place_anywhere();
     }
 
@@ -193,7 +200,7 @@ impl<'a> Pods<'a> {
             pod: Ok(pod),
             largest_pod: None,
             pod_claims: self.pod_claims.clone(),
-            ordinal_claims: Vec::new(),
+            ordinal_claims: self.ordinal_claims.clone(),
             revision: None,
             nodes: None,
             ..*self

@@ -109,25 +109,38 @@ impl Controllers<'_> {
         let wanted = made.replicas.unwrap_or(0);
         match &pods.nodes {
             Some(nodes) => self.create_on_nodes(pods, &nodes.groups, made),
-            None => self.create_replicas(pods, before..wanted, made),
+            None => self.create_in_order(pods, wanted, made),
         }
         self.create_pod_claims(&pods.pod_claims, made.running() - before, made);
+    }
+
+    fn create_in_order(&mut self, pods: &Pods, wanted: u64, made: &mut Made) {
+        let partition = pods.workload.partition().min(wanted);
+        if let Some((template, pod)) = made.earliest()
+            && template != pods.template
+        {
+            let earlier = pods.all_like(template, pod.clone());
+            self.create_replicas(&earlier, made.running()..partition, made);
+            if made.running() < partition {
+                return;
+            }
+        }
+        self.create_replicas(pods, made.running()..wanted, made);
     }
 }
 
 /// `None` if there is no pod to replace.
 fn replaced(pods: &Pods, made: &Made) -> Option<Replaced> {
-    let mut old: Vec<_> = made.outdated(pods.template).cloned().collect();
+    let mut old = match pods.workload.controller() {
+        Controller::Deployment => made.outdated_by_survival(pods.template),
+        // A StatefulSet begins with its last pod, which has the latest template.
+        _ => made.outdated(pods.template).cloned().collect(),
+    };
     let mut stranded = Vec::new();
     // A DaemonSet's pod on a node that it no longer runs on has no replacement to wait for.
     if let Some(nodes) = &pods.nodes {
         (old, stranded) = old.into_iter().partition(|batch| nodes.want(&batch.object));
         stranded.retain(|batch| nodes.put_up_with(&batch.object));
-    }
-    // A Deployment scales its oldest ReplicaSet down first. A StatefulSet begins with its last pod,
-    // which has the latest template.
-    if pods.workload.controller() == Controller::Deployment {
-        old.reverse();
     }
     let updated = made.updated(pods.template).cloned().collect();
     let has_any = !old.is_empty() || !stranded.is_empty();

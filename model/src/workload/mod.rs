@@ -9,7 +9,7 @@ use kquota_evaluators::{FieldError, GroupResource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use stored::LatestRevision;
+pub use stored::{LatestRevision, StoredRevision};
 
 use crate::strategy::Strategy;
 use crate::{Fingerprint, Template};
@@ -58,6 +58,15 @@ impl Controller {
         match self {
             Self::CronJob => "spec.jobTemplate.spec.template.",
             _ => "spec.template.",
+        }
+    }
+
+    /// What lets a rollout that allows no pod to be unavailable allow one.
+    pub fn one_unavailable(self) -> &'static str {
+        match self {
+            // The API server refuses one that has both.
+            Self::DaemonSet => "maxUnavailable: 1 and maxSurge: 0",
+            _ => "maxUnavailable: 1",
         }
     }
 
@@ -219,6 +228,11 @@ impl Workload {
             return outdated;
         }
         outdated.min(self.details.partition)
+    }
+
+    /// So many of a StatefulSet's pods, from the first, are made from its earlier template.
+    pub(crate) fn partition(&self) -> u64 {
+        self.details.partition
     }
 
     pub(crate) fn is_rolling_deployment(&self) -> bool {

@@ -26,6 +26,8 @@ const POLL: Duration = Duration::from_millis(10);
 
 struct Watched {
     stored: InTreeQuota,
+    /// When its usage last went down.
+    fell: Option<Instant>,
     expected: Option<Expected>,
 }
 
@@ -79,6 +81,15 @@ impl ResourceQuotas {
         let quotas = all.as_ref()?.get(namespace).into_iter();
         let watched = quotas.flat_map(BTreeMap::values);
         Some(watched.map(|quota| quota.stored.clone()).collect())
+    }
+
+    /// Whether the usage of any of a namespace's has gone down `within` this time.
+    pub(crate) fn has_fallen(&self, namespace: &str, within: Duration) -> bool {
+        let all = self.0.lock();
+        let quotas = all.as_ref().and_then(|all| all.get(namespace));
+        let watched = quotas.into_iter().flat_map(BTreeMap::values);
+        let mut falls = watched.filter_map(|quota| quota.fell);
+        falls.any(|fell| fell.elapsed() < within)
     }
 
     /// For a write that kquota did not admit after all, so that nobody waits to see it.
@@ -163,17 +174,30 @@ async fn confirmed_refusal(api: &ApiServer, write: &Write) -> Option<String> {
 }
 
 fn store(all: &mut ByNamespace, stored: ResourceQuota) {
-    let expected = remove(all, &stored).and_then(|earlier| earlier.expected);
+    let earlier = remove(all, &stored);
     let Some(stored) = InTreeQuota::of(stored) else {
         return;
     };
+    let fell = match &earlier {
+        Some(earlier) if stored.used.covers(&earlier.stored.used) => earlier.fell,
+        Some(_) => Some(Instant::now()),
+        None => None,
+    };
+    let expected = earlier.and_then(|earlier| earlier.expected);
     let expected = expected.filter(|expected| !stored.used.covers(&expected.used));
     let QuotaName {
         namespace, name, ..
     } = stored.quota.name().clone();
     all.entry(namespace.unwrap_or_default())
         .or_default()
-        .insert(name, Watched { stored, expected });
+        .insert(
+            name,
+            Watched {
+                stored,
+                fell,
+                expected,
+            },
+        );
 }
 
 fn remove(all: &mut ByNamespace, stored: &ResourceQuota) -> Option<Watched> {
@@ -229,4 +253,28 @@ impl Watched {
 fn demand<'q>(quota: &'q Quota, write: &Write) -> Option<Demand<'q, ()>> {
     let old = write.old.as_ref().map(|(old, _)| old);
     demands([((), quota)], &write.new, old).pop()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_fall_in_usage_is_remembered_through_later_rises() {
+        let quotas = ResourceQuotas::default();
+        for (used, has_fallen) in [("2", false), ("3", false), ("1", true), ("2", true)] {
+            let quota = json!({
+                "metadata": {"namespace": "a", "name": "team"},
+                "spec": {},
+                "status": {"used": {"pods": used}},
+            });
+            let quota = serde_json::from_value(quota).unwrap();
+            store(quotas.0.lock().get_or_insert_default(), quota);
+            assert_eq!(quotas.has_fallen("a", Duration::MAX), has_fallen, "{used}");
+        }
+        assert!(!quotas.has_fallen("a", Duration::ZERO));
+        assert!(!quotas.has_fallen("b", Duration::MAX));
+    }
 }

@@ -11,6 +11,7 @@ use super::reader::Unknown;
 
 /// For one pod. The time and the memory that the model takes grow faster than their number.
 const MOST_CLAIMS: usize = 32;
+const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
 pub(super) struct Change {
     pub namespace: String,
@@ -41,7 +42,10 @@ impl Change {
             None => new.replicas() != Some(0),
         };
         let metadata = &object["metadata"];
-        if !makes_pods || !metadata["deletionTimestamp"].is_null() {
+        // Another controller may run such a Job anywhere, as MultiKueue does in other clusters.
+        let manager = object["spec"]["managedBy"].as_str();
+        let is_delegated = manager.is_some_and(|name| name != JOB_CONTROLLER);
+        if !makes_pods || is_delegated || !metadata["deletionTimestamp"].is_null() {
             return Ok(None);
         }
 

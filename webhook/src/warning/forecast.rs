@@ -44,7 +44,8 @@ pub(super) struct Cure {
     pub hard: ResourceList,
     /// The same for the member's cap.
     pub cap: ResourceList,
-    pub or_one_unavailable: bool,
+    /// The setting with which a stuck rollout would finish.
+    pub or_set: Option<&'static str>,
     /// Whether the pods are charged only because nothing keeps them out of the quota's pool.
     pub or_pinning: bool,
 }
@@ -111,7 +112,7 @@ impl Forecast<'_> {
     fn settle(&self, quotas: &mut dyn Quotas) -> Settled {
         let mut made = self.holdings.made.clone();
         let mut claims = self.holdings.claims.clone();
-        // The nodes are unknown only if no pod gets as far as a quota, and then one shows why.
+        // The nodes are unknown only where no pod meets a quota, and one pod shows a rejection.
         let mut controllers = Controllers::new(quotas, &mut claims).on_nodes(Some(1));
         controllers.run(self.pods, &mut made);
         let mut completions = None;
@@ -154,7 +155,7 @@ impl Forecast<'_> {
         Cure {
             hard: overdrawn(needed.quota.hard(), &with_idle_floors),
             cap: overdrawn(needed.cap(), &needed.used_by_member),
-            or_one_unavailable: false,
+            or_set: None,
             or_pinning: self.pods.pod().ok().and_then(landing) == Some(Landing::Unpinned),
         }
     }
@@ -175,12 +176,12 @@ impl Forecast<'_> {
         if hard.is_none() && cap.is_none() {
             return None;
         }
-        let or_one_unavailable = (hard.iter().chain(&cap)).all(Obstacle::one_unavailable_would_do);
+        let one_would_do = (hard.iter().chain(&cap)).all(Obstacle::one_unavailable_would_do);
         let raised = |obstacle: Option<Obstacle>| obstacle.map(|it| it.raise_to().clone());
         Some(Cure {
             hard: raised(hard).unwrap_or_default(),
             cap: raised(cap).unwrap_or_default(),
-            or_one_unavailable,
+            or_set: one_would_do.then(|| self.pods.workload().controller().one_unavailable()),
             or_pinning: false,
         })
     }

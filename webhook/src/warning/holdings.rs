@@ -3,21 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Collection;
 use kquota_evaluators::stored::{Meta, evaluate_on};
 use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, cost};
-use kquota_model::{Controller, Fingerprint, Made, NumberedClaims, Workload};
-use serde::Deserialize;
-use serde_json::Value;
+use kquota_model::{
+    Controller, Fingerprint, History, Made, NumberedClaims, StoredRevision, Workload,
+};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::change::Change;
 use super::reader::{Reader, Unknown};
 
-const REPLICA_SETS: GroupResource = GroupResource::from_static("replicasets.apps");
 const JOBS: GroupResource = GroupResource::from_static("jobs.batch");
 /// The label that every Job gives its pods, unless it has a `manualSelector`.
 const OF_A_JOB: &str = "batch.kubernetes.io/job-name";
@@ -51,8 +49,8 @@ impl Holdings {
         // A new workload can adopt pods, and then rolls them out too.
         reading.holdings.made.settle();
         match change.new.controller() {
-            Controller::Deployment => reading.deployment().await?,
             Controller::CronJob => reading.cron_job().await?,
+            Controller::Deployment => reading.pods_of_replica_sets().await?,
             _ => reading.own_pods().await?,
         }
         reading.volume_claims().await?;
@@ -71,61 +69,71 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    async fn deployment(&mut self) -> Result<(), Unknown> {
-        let change = self.change;
-        let mut sets = Vec::new();
+    /// Adds the workload's ReplicaSets or ControllerRevisions, and returns their templates by name.
+    async fn revisions(&mut self) -> Result<HashMap<String, Fingerprint>, Unknown> {
+        let Some(History::Revisions { kind, .. }) = self.change.new.history() else {
+            return Ok(HashMap::new());
+        };
+        let mut revisions = Vec::new();
         let take = |raw: &RawValue| {
             let meta = Meta::of(raw)?;
-            if self.is_kept(&meta) {
-                let set: Value = serde_json::from_str(raw.get())?;
-                let template = Fingerprint::of_stored(&set["spec"]["template"]);
-                let created = Time::deserialize(&set["metadata"]["creationTimestamp"])?.0;
-                sets.push((created, meta.name, template));
+            let stored = serde_json::from_str(raw.get())?;
+            if self.is_kept(&meta)
+                && let Some(revision) = StoredRevision::of(&stored, Fingerprint::of_stored)
+            {
+                revisions.push((meta.name, revision));
             }
             Ok(())
         };
-        let from = self.all(&REPLICA_SETS).labelled(change.selector.clone());
-        self.reader.each(from, take).await?;
+        self.reader.each(self.selected(kind), take).await?;
 
-        // That is the order in which the controller keeps them.
-        sets.sort_by_key(|(created, ..)| *created);
+        revisions.sort_by_key(|(_, revision)| revision.created());
         let mut templates = HashMap::new();
-        for (_, name, template) in sets {
-            self.holdings.made.add_revision(template);
-            templates.insert(name.to_string(), template);
+        for (name, revision) in revisions {
+            self.holdings.made.add_stored_revision(&revision);
+            templates.insert(name.into(), revision.template());
         }
+        Ok(templates)
+    }
 
-        let pods = self.all(&GroupResource::PODS);
+    async fn pods_of_replica_sets(&mut self) -> Result<(), Unknown> {
+        let change = self.change;
+        let templates = self.revisions().await?;
         let take = |this: &mut Self, meta: Meta, pod| {
-            if meta.owner().as_ref() == Some(&change.owner) {
-                let hash = meta.labels.get("pod-template-hash").unwrap_or_default();
-                let template = templates.get(&format!("{}-{hash}", change.owner.name));
-                this.add_pod(meta, pod, template.copied());
+            // An adopted ReplicaSet, and so its pods, can be named for another Deployment.
+            let Some(named_for) = meta.owner().filter(|it| it.kind == change.owner.kind) else {
+                return;
+            };
+            let revision = change.new.revision_of(&named_for.name, &meta.labels);
+            let template = revision.and_then(|name| templates.get(&name).copied());
+            if template.is_some() || named_for == change.owner {
+                this.add_pod(meta, pod, template);
             }
         };
-        let pods = pods.labelled(change.selector.clone());
-        self.each(&GroupResource::PODS, pods, take).await
+        let kind = GroupResource::PODS;
+        self.each(&kind, self.selected(&kind), take).await
     }
 
     /// For a controller that makes its pods itself.
     async fn own_pods(&mut self) -> Result<(), Unknown> {
         let change = self.change;
+        let templates = self.revisions().await?;
         let stored_template = change.old.as_ref().map(Workload::fingerprint);
         let take = |this: &mut Self, meta: Meta, pod| {
             if meta.owner().is_some_and(|owner| owner != change.owner) {
                 return;
             }
-            let latest = change.latest_revision.as_ref();
-            let template = match stored_template {
-                Some(stored) if !latest.is_some_and(|it| it.outdates(&meta.labels)) => stored,
-                _ => Fingerprint::UNKNOWN,
-            };
+            let revision = change.new.revision_of(&change.owner.name, &meta.labels);
+            let revision = revision.and_then(|name| templates.get(&name).copied());
+            let earlier = change.latest_revision.as_ref().map_or(revision, |latest| {
+                latest.earlier_template(&meta.labels, revision)
+            });
+            let template = earlier.or(stored_template).unwrap_or(Fingerprint::UNKNOWN);
             let is_kept = this.is_kept(&meta);
             this.add_pod(meta, pod, is_kept.then_some(template));
         };
-        let pods = self.all(&GroupResource::PODS);
-        let pods = pods.labelled(change.selector.clone());
-        self.each(&GroupResource::PODS, pods, take).await?;
+        let kind = GroupResource::PODS;
+        self.each(&kind, self.selected(&kind), take).await?;
         if let Some(template) = stored_template {
             self.holdings.made.add_revision(template);
         }
@@ -219,6 +227,11 @@ impl Reading<'_> {
 
     fn all(&self, kind: &GroupResource) -> Collection {
         Collection::new(kind, "v1", Some(&self.change.namespace))
+    }
+
+    /// Those that the workload's selector matches.
+    fn selected(&self, kind: &GroupResource) -> Collection {
+        self.all(kind).labelled(self.change.selector.clone())
     }
 
     async fn each(

@@ -79,9 +79,7 @@ impl Surroundings {
         if in_force.budgets.is_empty() {
             return Ok(());
         }
-        if change.new.controller() == Controller::DaemonSet && self.nodes.is_none() {
-            self.nodes = Some(Node::all(reader).await?.into());
-        }
+        self.read_nodes(reader, change).await?;
         if self.claim_templates.is_empty() {
             self.claim_templates = claim_templates(reader, change, version).await?;
         }
@@ -89,6 +87,18 @@ impl Surroundings {
         let needs_classes = limits.any(|limit| limit.kind == GroupResource::RESOURCE_CLAIMS);
         if needs_classes && version.charges_devices_as_requests() && self.device_classes.is_none() {
             self.device_classes = Some(device_classes(reader).await?);
+        }
+        Ok(())
+    }
+
+    /// Only for a DaemonSet, and only once.
+    pub(super) async fn read_nodes(
+        &mut self,
+        reader: &Reader,
+        change: &Change,
+    ) -> Result<(), Unknown> {
+        if change.new.controller() == Controller::DaemonSet && self.nodes.is_none() {
+            self.nodes = Some(Node::all(reader).await?.into());
         }
         Ok(())
     }

@@ -2,9 +2,11 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 use super::change::Change;
 use super::holdings::Holdings;
@@ -19,6 +21,8 @@ use crate::Admission;
 
 /// The API server passes on 4,096 characters for one request, and other webhooks need some.
 const MOST_WARNINGS: usize = 8;
+/// A ResourceQuota whose usage has fallen within this time is taken to be still catching up.
+const SETTLING: Duration = Duration::from_millis(250);
 
 pub(crate) struct Warner {
     admission: Arc<Admission>,
@@ -84,20 +88,39 @@ impl Warner {
             return Ok(Vec::new());
         }
 
-        // Its own pods are in the usage, and must not be counted twice.
-        inquiry.holdings = Holdings::read(&self.reader, &change, inquiry.version)
-            .await?
-            .into();
-        if is_watched && self.judge(&mut inquiry).await?.is_empty() {
-            return Ok(Vec::new());
+        if is_watched {
+            // Its own pods are in the usage, and must not be counted twice.
+            inquiry.holdings = Holdings::read(&self.reader, &change, inquiry.version)
+                .await?
+                .into();
+            if self.judge(&mut inquiry).await?.is_empty() {
+                return Ok(Vec::new());
+            }
         }
+        self.confirm(inquiry).await
+    }
 
-        // A warning can fail a pipeline, so none rests on a watch that may have yet to show what
-        // was applied a moment ago.
-        inquiry.in_force = InForce::read(&self.admission, &self.reader, namespace)
-            .await?
-            .into();
-        self.judge(&mut inquiry).await
+    /// A warning can fail a pipeline, so none rests on a watch that may have yet to show what was
+    /// applied a moment ago, or on a status that may still count pods which have gone.
+    async fn confirm(&self, mut inquiry: Inquiry) -> Result<Vec<String>, Unknown> {
+        let Self {
+            admission, reader, ..
+        } = self;
+        let change = inquiry.change.clone();
+        let namespace = change.namespace.as_str();
+        inquiry.surroundings.read_nodes(reader, &change).await?;
+        loop {
+            inquiry.in_force = InForce::read(admission, reader, namespace).await?.into();
+            // A pod that is made between the two reads is then never taken for another's.
+            inquiry.holdings = Holdings::read(reader, &change, inquiry.version)
+                .await?
+                .into();
+            let warnings = self.judge(&mut inquiry).await?;
+            if warnings.is_empty() || !admission.resource_quotas.has_fallen(namespace, SETTLING) {
+                return Ok(warnings);
+            }
+            sleep(SETTLING).await;
+        }
     }
 
     /// Reads what the inquiry still lacks, and runs the model on it.

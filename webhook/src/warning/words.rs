@@ -85,12 +85,10 @@ fn raises(cure: &Cure, budget: &Budget, is_brief: bool) -> Vec<String> {
 
 /// It names as many of the `raises` as there is room for.
 fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
-    let alternative = if cure.or_one_unavailable {
-        ", or set maxUnavailable: 1"
-    } else if cure.or_pinning {
-        ", or keep the pods out of its node pool"
-    } else {
-        ""
+    let alternative = match cure.or_set {
+        Some(setting) => format!(", or set {setting}"),
+        None if cure.or_pinning => ", or keep the pods out of its node pool".into(),
+        None => String::new(),
     };
     let mut warning = statement.to_owned();
     for named in (1..=raises.len()).rev() {
