@@ -15,12 +15,13 @@ use crate::{KQUOTA, wait_for_used};
 
 /// The image of a pod that never becomes ready.
 pub(crate) const BROKEN: &str = "app:broken";
+pub(crate) const UNKNOWN: &str = r#"kquota_warning_reviews_total{result="unknown"}"#;
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,resourcequota";
 
 /// The shipped manifests and their rights, real controllers, and pods that become ready.
 pub(crate) struct Warned {
     _kubelet: JoinSet<()>,
-    _fleet: Fleet,
+    pub fleet: Fleet,
     pub plane: ControlPlane,
 }
 
@@ -36,7 +37,7 @@ impl Warned {
         eventually(true, async || is_warning(&plane.client).await).await;
         Self {
             _kubelet: kubelet,
-            _fleet: fleet,
+            fleet,
             plane,
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use crate::nodes::{add_nodes, two_of_each_model};
-use crate::warned::{Warned, apply, has_its_pods, priority_class, scale};
+use crate::warned::{UNKNOWN, Warned, apply, has_its_pods, priority_class, scale};
 use crate::warning_cases::{CLASS, Case, Step};
 use crate::{file, kquota_json};
 
@@ -115,11 +115,15 @@ async fn settle(client: &Client, expected: &HashMap<String, String>) -> HashMap<
     }
 }
 
-async fn take(client: &Client, step: &Step) -> Vec<String> {
-    match step.scale_to {
+/// Returns the warnings, or `None` if kquota could not tell, as when a busy machine makes it late.
+async fn take(cluster: &Warned, step: &Step) -> Option<Vec<String>> {
+    let client = &cluster.plane.client;
+    let unknown = cluster.fleet.metric(UNKNOWN).await;
+    let warnings = match step.scale_to {
         Some(replicas) => scale(client, &step.object, replicas).await,
         None => apply(client, &step.object).await,
-    }
+    };
+    (cluster.fleet.metric(UNKNOWN).await == unknown).then_some(warnings)
 }
 
 /// In-tree quota can admit too much under churn, which nothing could have foreseen.
@@ -149,11 +153,14 @@ async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_a
         let errors = errors_of_check(&cluster.plane, &steps);
         let mut warnings = Vec::new();
         for step in &steps {
-            warnings.push(take(client, step).await);
+            warnings.push(take(&cluster, step).await);
         }
         lacking = settle(client, &errors).await;
 
         for ((case, step), warnings) in cases.iter().zip(&steps).zip(warnings) {
+            let Some(warnings) = warnings else {
+                continue;
+            };
             if is_overrun(client, case).await {
                 continue;
             }

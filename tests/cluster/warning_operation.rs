@@ -7,10 +7,8 @@ use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually, free_por
 use serde_json::{Value, json};
 
 use crate::install::installed;
-use crate::warned::{NONE, apply, dry_run, is_warning, scale, workload};
+use crate::warned::{NONE, UNKNOWN, apply, dry_run, is_warning, scale, workload};
 use crate::{CONFIGURATIONS, KQUOTA, active_webhooks};
-
-const UNKNOWN: &str = r#"kquota_warning_reviews_total{result="unknown"}"#;
 
 /// How often the API server has called the webhook for workloads, by its own count.
 async fn calls(client: &Client) -> u64 {

@@ -80,15 +80,13 @@ impl Warner {
             surroundings: Surroundings::default(),
         };
 
-        // Most applies end here, with no call to the API server.
-        if is_watched
-            && (change.is_at_most_a_create() || inquiry.in_force.budgets.is_empty())
-            && self.judge(&mut inquiry).await?.is_empty()
-        {
-            return Ok(Vec::new());
-        }
-
         if is_watched {
+            // Most applies end here, with no call to the API server.
+            let needs_no_holdings =
+                change.is_at_most_a_create() || inquiry.in_force.budgets.is_empty();
+            if needs_no_holdings && self.judge(&mut inquiry).await?.is_empty() {
+                return Ok(Vec::new());
+            }
             // Its own pods are in the usage, and must not be counted twice.
             inquiry.holdings = Holdings::read(&self.reader, &change, inquiry.version)
                 .await?
