@@ -17,6 +17,7 @@ use crate::load::Load;
 use crate::nodes::{GPU, GPUS, add_nodes, gpu_pod, h100_quota, node, pinned_to, two_of_each_model};
 use crate::pools::tolerate;
 use crate::shares::shared;
+use crate::warned::is_warning;
 use crate::{KQUOTA, assert_refused, file, kquota_json, wait_for_used};
 
 const DEVICES: &str = "gpu.deviceclass.resource.k8s.io/devices";
@@ -28,7 +29,7 @@ const WITH_EXTENDED_RESOURCES: Variant = Variant {
     apis: "",
 };
 
-/// The shipped manifests, two replicas, a race for a shared quota, and a node pool.
+/// The shipped manifests, two replicas, a warning, a race for a shared quota, and a node pool.
 async fn enforces_on(variant: Variant) -> (ControlPlane, Fleet) {
     let (plane, fleet) = installed_on(variant, KQUOTA, 2, &[]).await;
     let client = &plane.client;
@@ -37,6 +38,7 @@ async fn enforces_on(variant: Variant) -> (ControlPlane, Fleet) {
         version.as_str().unwrap().contains(variant.version.unwrap()),
         "{version}"
     );
+    eventually(true, async || is_warning(client).await).await;
 
     client
         .create([
