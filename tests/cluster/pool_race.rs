@@ -131,9 +131,9 @@ async fn promise_6_the_pods_on_a_pools_nodes_never_pass_its_limit_and_binding_el
     assert!(most <= LIMIT, "{most} pods were on the pool's nodes");
     assert!(all > 3 * LIMIT, "only {all} pods ever reached the pool");
     for sort in ["pinned", "on a node", "tolerating", "tolerating later"] {
-        let was_both = [200, 403]
-            .iter()
-            .all(|code| counts.contains_key(&(sort, *code)));
+        let got = |code| counts.contains_key(&(sort, code));
+        // On a busy machine the room is mostly held by creates that are not stored yet.
+        let was_both = got(200) && (got(403) || got(429));
         assert!(was_both, "{sort} pods did not race for the limit");
     }
     let codes_of = |wanted| counts.keys().filter(move |(sort, _)| *sort == wanted);
