@@ -10,6 +10,7 @@ mod defaults;
 mod fingerprint;
 mod old_pods;
 mod resizing;
+mod revision;
 mod rollout;
 mod share;
 mod strategy;
@@ -22,7 +23,8 @@ pub use controllers::{
 pub use defaults::{Defaults, Rejection, Setting};
 pub use fingerprint::Fingerprint;
 pub use resizing::Resizing;
+pub use revision::{LatestRevision, StoredRevision};
 pub use rollout::RolloutOutcome;
 pub use share::{Obstacle, Share};
 pub use template::{Template, inject};
-pub use workload::{Controller, Fields, History, JobRun, LatestRevision, StoredRevision, Workload};
+pub use workload::{Controller, Fields, History, JobRun, Workload};

@@ -18,6 +18,7 @@ use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ResourceLis
 
 use limit_range::Limits;
 pub use rejection::Rejection;
+use setting::Body;
 pub use setting::Setting;
 
 /// A cluster's LimitRanges, classes and claim templates. Of two with one name, the later counts.
@@ -68,6 +69,24 @@ impl<'a> Defaults<'a> {
         Self {
             version,
             ..Self::default()
+        }
+    }
+
+    /// Adds the object of this name. A class has no `namespace`.
+    pub fn add(&mut self, namespace: &'a str, name: &'a str, setting: &'a Setting) {
+        match &setting.0 {
+            Body::LimitRange(limits) => self.add_limit_range(namespace, name, limits),
+            Body::PriorityClass { value, is_default } => {
+                self.add_priority_class(name, *value, *is_default);
+            }
+            Body::RuntimeClass {
+                overhead,
+                scheduling,
+            } => self.add_runtime_class(name, overhead, scheduling),
+            Body::StorageClass {
+                is_default,
+                created,
+            } => self.add_storage_class(name, created.as_ref(), *is_default),
         }
     }
 

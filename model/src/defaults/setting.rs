@@ -6,7 +6,7 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kquota_evaluators::{FieldError, ResourceList};
 
-use super::{Defaults, Limits};
+use super::limit_range::Limits;
 use crate::Fields;
 
 const DEFAULT_CLASS_MARKS: [&str; 2] = [
@@ -16,10 +16,10 @@ const DEFAULT_CLASS_MARKS: [&str; 2] = [
 
 /// What a LimitRange, a PriorityClass, a RuntimeClass or a StorageClass says.
 #[derive(PartialEq)]
-pub struct Setting(Body);
+pub struct Setting(pub(super) Body);
 
 #[derive(PartialEq)]
-enum Body {
+pub(super) enum Body {
     LimitRange(Limits),
     PriorityClass {
         value: i32,
@@ -50,26 +50,6 @@ impl Setting {
             _ => return Ok(None),
         };
         Ok(Some(Self(body)))
-    }
-}
-
-impl<'a> Defaults<'a> {
-    /// Adds the object of this name. A class has no `namespace`.
-    pub fn add(&mut self, namespace: &'a str, name: &'a str, setting: &'a Setting) {
-        match &setting.0 {
-            Body::LimitRange(limits) => self.add_limit_range(namespace, name, limits),
-            Body::PriorityClass { value, is_default } => {
-                self.add_priority_class(name, *value, *is_default);
-            }
-            Body::RuntimeClass {
-                overhead,
-                scheduling,
-            } => self.add_runtime_class(name, overhead, scheduling),
-            Body::StorageClass {
-                is_default,
-                created,
-            } => self.add_storage_class(name, created.as_ref(), *is_default),
-        }
     }
 }
 

@@ -9,8 +9,6 @@ use kquota_evaluators::{FieldError, GroupResource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use stored::{LatestRevision, StoredRevision};
-
 use crate::strategy::Strategy;
 use crate::{Fingerprint, Template};
 
