@@ -69,10 +69,9 @@ async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_heal
     link.cut();
     let cut = Instant::now();
     eventually(true, async || {
-        fleet.replicas[0]
-            .ops("/readyz")
-            .await
-            .contains("namespaces: ")
+        // Only one of the two watches is named, and either can fail first.
+        let reasons = fleet.replicas[0].ops("/readyz").await;
+        reasons.contains("namespaces: ") || reasons.contains("clusterquotas.kquota.dev: ")
     })
     .await;
     assert!(cut.elapsed() < NOTICED, "{:?}", cut.elapsed());
