@@ -1,10 +1,11 @@
 //! Requests that no API server would send.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
-use kquota_testkit::objects::{cluster_quota, namespace, pod};
-use kquota_testkit::{Client, Replica};
+use kquota_testkit::objects::{cluster_quota, namespace, object, pod};
+use kquota_testkit::{Client, Replica, eventually};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -49,6 +50,23 @@ fn head(media: &str, length: usize) -> String {
     )
 }
 
+/// Sends the bytes, and reads until the replica closes the connection.
+async fn exchange(stream: TlsStream<TcpStream>, bytes: &[u8]) -> (u16, String) {
+    let (mut reader, mut writer) = tokio::io::split(stream);
+    let mut reply = Vec::new();
+    let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
+    let both = async { tokio::join!(write, reader.read_to_end(&mut reply)) };
+    let ended = tokio::time::timeout(Duration::from_secs(60), both)
+        .await
+        .unwrap();
+    let reply = String::from_utf8(reply).unwrap();
+    reply
+        .split_once("\r\n\r\n")
+        .map_or((0, format!("{ended:?}")), |(head, body)| {
+            (head[9..12].parse().unwrap(), body.to_owned())
+        })
+}
+
 impl Caller {
     pub(crate) async fn new(client: &Client, port: u16) -> Self {
         let secret = client
@@ -78,23 +96,10 @@ impl Caller {
 
     /// The status and the body; status 0 and the reason if the connection ended without an answer.
     pub(crate) async fn send(&self, bytes: &[u8]) -> (u16, String) {
-        let stream = match self.connect().await {
-            Ok(stream) => stream,
-            Err(error) => return (0, format!("cannot connect: {error}")),
-        };
-        let (mut reader, mut writer) = tokio::io::split(stream);
-        let mut reply = Vec::new();
-        let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
-        let exchange = async { tokio::join!(write, reader.read_to_end(&mut reply)) };
-        let ended = tokio::time::timeout(std::time::Duration::from_secs(60), exchange)
-            .await
-            .unwrap();
-        let reply = String::from_utf8(reply).unwrap();
-        reply
-            .split_once("\r\n\r\n")
-            .map_or((0, format!("{ended:?}")), |(head, body)| {
-                (head[9..12].parse().unwrap(), body.to_owned())
-            })
+        match self.connect().await {
+            Ok(stream) => exchange(stream, bytes).await,
+            Err(error) => (0, format!("cannot connect: {error}")),
+        }
     }
 
     pub(crate) async fn post(&self, body: &str) -> (u16, String) {
@@ -313,6 +318,32 @@ async fn promise_7_room_held_by_a_request_in_flight_gives_429_and_never_403() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_is_behind_closes_the_connection_that_it_answers_and_no_idle_one() {
+    let (_plane, replica, client) = served().await;
+    // The cluster has no widgets, so the replica is behind for them, and only for them.
+    let quota = cluster_quota("team", json!({"count/widgets.example.com": "1"}));
+    client.create([namespace("a", "team"), quota]).await;
+    let widget = object("example.com/v1", "Widget", "a/w", json!({}));
+    let mut review = review_of(&widget);
+    review["request"]["resource"] =
+        json!({"group": "example.com", "version": "v1", "resource": "widgets"});
+    let review = review.to_string();
+    let request = head("application/json", review.len()) + &review;
+    let caller = Caller::new(&client, replica.port).await;
+    let is_behind = |(_, body): (u16, String)| body.contains("are not counted yet");
+    eventually(true, async || is_behind(caller.post(&review).await)).await;
+
+    let idle = caller.connect().await.unwrap();
+    // The exchange ends only when the replica closes a connection that the caller would keep.
+    let keeping_alive = request.replace("connection: close\r\n", "");
+    assert!(is_behind(caller.send(keeping_alive.as_bytes()).await));
+    // A replica looks at its idle connections once a second.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let (code, body) = exchange(idle, request.as_bytes()).await;
+    assert_eq!(code, 200, "{body}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_malformed_stored_quota_or_ledger_stops_no_watch() {
     let (plane, _replica, client) = served().await;
     // As after an upgrade from a CRD that validated less.
@@ -321,7 +352,7 @@ async fn a_malformed_stored_quota_or_ledger_stops_no_watch() {
         "patch crd clusterquotas.kquota.dev quotaledgers.kquota.dev --type=json -p {anything}"
     ));
     let bad = cluster_quota("bad", json!({"pods": "many"}));
-    let ledger = kquota_testkit::objects::object(
+    let ledger = object(
         "kquota.dev/v1alpha1",
         "QuotaLedger",
         "kquota-system/bad",

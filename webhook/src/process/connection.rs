@@ -46,8 +46,6 @@ pub(super) struct Server {
 struct Shared {
     server: Server,
     slots: Arc<Semaphore>,
-    /// When an answer last said that this replica is behind.
-    behind_at: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +62,6 @@ impl Server {
         let shared = Arc::new(Shared {
             server: self,
             slots,
-            behind_at: Mutex::default(),
         });
         let mut connections = JoinSet::new();
         loop {
@@ -120,9 +117,6 @@ impl Shared {
             *phase.lock() = Phase::Answering;
             let Ok(mut response) = routes.call(request).await;
             *phase.lock() = Phase::Idle(Instant::now());
-            if response.headers().contains_key(CONNECTION) {
-                *self.behind_at.lock() = Some(Instant::now());
-            }
             if !self.server.health.missing().is_empty() {
                 response
                     .headers_mut()
@@ -157,14 +151,14 @@ impl Shared {
     }
 
     /// A request can be sent into a closing connection, and then fails. So a replica that can
-    /// decide never takes that risk to move a client, not even while it stops.
+    /// decide never takes that risk to move a client, not even while it stops or is behind: the
+    /// caller repeats a 429, and not a failed call.
     fn should_end_idle(&self, since: Instant) -> bool {
         let patience = if self.slots.available_permits() == 0 {
             STALL
         } else {
             IDLE
         };
-        let fell_behind_since = self.behind_at.lock().is_some_and(|at| at > since);
-        since.elapsed() > patience || fell_behind_since || self.server.health.is_blind()
+        since.elapsed() > patience || self.server.health.is_blind()
     }
 }
