@@ -261,14 +261,18 @@ async fn two_api_servers_on_one_etcd_cause_no_overrun_and_no_conflict() {
     let (kubeconfig, second) = plane.add_api_server().await;
     fleet.add(&kubeconfig).await;
     let (_, peak) = limit(&plane.client, "two", json!({"pods": 100})).await;
-    let load = Load::start(&[plane.client.clone(), second], &["two-a"], 64, Some(90));
+    let clients = [plane.client.clone(), second];
+    let load = Load::start(&clients, &["two-a"], 64, Some(90));
     load.progress(200).await;
     let answers = load.stop().await;
     assert_never_over(&plane.client, "two", &peak, 100, &answers).await;
-    assert!(
-        answers.count(403) > 0 && answers.count(500) == 0,
-        "{answers:?}"
-    );
+    assert_eq!(answers.count(500), 0, "{answers:?}");
+
+    // While pods were being deleted, the last room may always have been in flight.
+    let fill = Load::start(&clients, &["two-a"], 8, None);
+    eventually(true, async || fill.answers().count(403) > 0).await;
+    assert_never_over(&plane.client, "two", &peak, 100, &fill.stop().await).await;
+    assert_eq!(peak.most(), 100);
     eventually(0, async || holds(&plane.client).await).await;
     assert_eq!(plane.client.items(LEDGERS).await.len(), 1);
 }
