@@ -270,9 +270,13 @@ async fn two_api_servers_on_one_etcd_cause_no_overrun_and_no_conflict() {
 
     // While pods were being deleted, the last room may always have been in flight.
     let fill = Load::start(&clients, &["two-a"], 8, None);
-    eventually(true, async || fill.answers().count(403) > 0).await;
-    assert_never_over(&plane.client, "two", &peak, 100, &fill.stop().await).await;
-    assert_eq!(peak.most(), 100);
+    eventually(true, async || {
+        peak.now() >= 100 && fill.answers().count(403) > 0
+    })
+    .await;
+    let answers = fill.stop().await;
+    assert_never_over(&plane.client, "two", &peak, 100, &answers).await;
+    assert_eq!(answers.count(500), 0, "{answers:?}");
     eventually(0, async || holds(&plane.client).await).await;
     assert_eq!(plane.client.items(LEDGERS).await.len(), 1);
 }

@@ -50,8 +50,9 @@ fn head(media: &str, length: usize) -> String {
     )
 }
 
-/// Sends the bytes, and reads until the replica closes the connection.
-async fn exchange(stream: TlsStream<TcpStream>, bytes: &[u8]) -> (u16, String) {
+/// Sends the bytes, and reads until the replica closes the connection. Returns the head and the body
+/// of the reply, or how the connection ended without one.
+async fn exchange(stream: TlsStream<TcpStream>, bytes: &[u8]) -> Result<(String, String), String> {
     let (mut reader, mut writer) = tokio::io::split(stream);
     let mut reply = Vec::new();
     let write = async { writer.write_all(bytes).await.and(writer.flush().await) };
@@ -60,11 +61,8 @@ async fn exchange(stream: TlsStream<TcpStream>, bytes: &[u8]) -> (u16, String) {
         .await
         .unwrap();
     let reply = String::from_utf8(reply).unwrap();
-    reply
-        .split_once("\r\n\r\n")
-        .map_or((0, format!("{ended:?}")), |(head, body)| {
-            (head[9..12].parse().unwrap(), body.to_owned())
-        })
+    let (head, body) = reply.split_once("\r\n\r\n").ok_or(format!("{ended:?}"))?;
+    Ok((head.to_owned(), body.to_owned()))
 }
 
 impl Caller {
@@ -96,10 +94,24 @@ impl Caller {
 
     /// The status and the body; status 0 and the reason if the connection ended without an answer.
     pub(crate) async fn send(&self, bytes: &[u8]) -> (u16, String) {
-        match self.connect().await {
-            Ok(stream) => exchange(stream, bytes).await,
-            Err(error) => (0, format!("cannot connect: {error}")),
+        let stream = match self.connect().await {
+            Ok(stream) => stream,
+            Err(error) => return (0, format!("cannot connect: {error}")),
+        };
+        match exchange(stream, bytes).await {
+            Ok((head, body)) => (head[9..12].parse().unwrap(), body),
+            Err(ending) => (0, ending),
         }
+    }
+
+    /// The body of the answer to a request whose connection the caller would keep. The replica must
+    /// say that it closes that, or the caller's next request could be lost in it.
+    async fn answer_before_closing(&self, request: &str) -> String {
+        let request = request.replace("connection: close\r\n", "");
+        let stream = self.connect().await.unwrap();
+        let (head, body) = exchange(stream, request.as_bytes()).await.unwrap();
+        assert!(head.contains("connection: close"), "{head}");
+        body
     }
 
     pub(crate) async fn post(&self, body: &str) -> (u16, String) {
@@ -171,12 +183,10 @@ async fn assert_other_bodies_are_http_errors(caller: &Caller) {
             .0,
         415
     );
-    assert_eq!(
-        caller
-            .send(head("application/json", 21 << 20).as_bytes())
-            .await,
-        (413, "the body is larger than 20 MiB".into())
-    );
+    let too_large = head("application/json", 21 << 20);
+    let words = "the body is larger than 20 MiB";
+    assert_eq!(caller.send(too_large.as_bytes()).await, (413, words.into()));
+    assert_eq!(caller.answer_before_closing(&too_large).await, words);
 }
 
 async fn assert_bad_reviews_are_denied(caller: &Caller) {
@@ -330,17 +340,15 @@ async fn a_replica_that_is_behind_closes_the_connection_that_it_answers_and_no_i
     let review = review.to_string();
     let request = head("application/json", review.len()) + &review;
     let caller = Caller::new(&client, replica.port).await;
-    let is_behind = |(_, body): (u16, String)| body.contains("are not counted yet");
-    eventually(true, async || is_behind(caller.post(&review).await)).await;
+    let is_behind = |body: String| body.contains("are not counted yet");
+    eventually(true, async || is_behind(caller.post(&review).await.1)).await;
 
     let idle = caller.connect().await.unwrap();
-    // The exchange ends only when the replica closes a connection that the caller would keep.
-    let keeping_alive = request.replace("connection: close\r\n", "");
-    assert!(is_behind(caller.send(keeping_alive.as_bytes()).await));
+    assert!(is_behind(caller.answer_before_closing(&request).await));
     // A replica looks at its idle connections once a second.
-    tokio::time::sleep(Duration::from_secs(2)).await;
-    let (code, body) = exchange(idle, request.as_bytes()).await;
-    assert_eq!(code, 200, "{body}");
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let (_, body) = exchange(idle, request.as_bytes()).await.unwrap();
+    assert!(is_behind(body));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -117,7 +117,9 @@ impl Shared {
             *phase.lock() = Phase::Answering;
             let Ok(mut response) = routes.call(request).await;
             *phase.lock() = Phase::Idle(Instant::now());
-            if !self.server.health.missing().is_empty() {
+            // An error may leave the body unread, and hyper then closes without a word.
+            let is_error = !response.status().is_success();
+            if is_error || !self.server.health.missing().is_empty() {
                 response
                     .headers_mut()
                     .insert(CONNECTION, HeaderValue::from_static("close"));
@@ -151,8 +153,8 @@ impl Shared {
     }
 
     /// A request can be sent into a closing connection, and then fails. So a replica that can
-    /// decide never takes that risk to move a client, not even while it stops or is behind: the
-    /// caller repeats a 429, and not a failed call.
+    /// decide never takes that risk to move a client, not even while it stops or is behind. A 429
+    /// at least says why, and whether to try again.
     fn should_end_idle(&self, since: Instant) -> bool {
         let patience = if self.slots.available_permits() == 0 {
             STALL
