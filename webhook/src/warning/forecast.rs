@@ -84,16 +84,17 @@ impl Forecast<'_> {
         }
         let mut refusing = Trial::new(budget, self.nodes, Mode::Refusing);
         let actual = self.settle(&mut refusing);
-        let mut counting = Trial::new(budget, self.nodes, Mode::Counting);
-        let unlimited = self.settle(&mut counting);
-
-        let stuck = self.stuck(&counting.budget, &unlimited.made);
         let Some((kind, denial)) = refusing.denial else {
+            let stuck = self.stuck(&refusing.budget, &actual.made);
             return Vec::from_iter(stuck.map(Problem::Stuck));
         };
         if is_omission(&denial) {
             return vec![Problem::Refused(kind, denial.into())];
         }
+
+        let mut counting = Trial::new(budget, self.nodes, Mode::Counting);
+        let unlimited = self.settle(&mut counting);
+        let stuck = self.stuck(&counting.budget, &unlimited.made);
         let at_rest = self.cure(&counting.budget, &counting.charged);
         // It is news only if the room that the workload needs at rest would not get it through.
         let stuck =
