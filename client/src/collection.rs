@@ -4,6 +4,9 @@ use kquota_evaluators::{GroupResource, QuotaKind};
 use kube::Resource;
 use kube::core::Request;
 
+/// Above this many namespaces, one list of the whole cluster is cheaper than one of each.
+const MOST_LISTS: usize = 32;
+
 /// The objects of one kind, or a part of them.
 #[derive(Clone, Debug)]
 pub struct Collection {
@@ -67,6 +70,15 @@ impl Collection {
             kind.api_version().rsplit('/').next().unwrap_or_default(),
             namespace,
         )
+    }
+
+    /// Where to list so as to see all of these namespaces: in each of them, or once in all.
+    pub fn scopes_for<'n>(namespaces: impl Iterator<Item = &'n str>) -> Vec<Option<&'n str>> {
+        let each: Vec<_> = namespaces.map(Some).collect();
+        if each.len() > MOST_LISTS {
+            return vec![None];
+        }
+        each
     }
 
     /// Lists and watches return metadata alone, so that a Secret's data is never even sent.

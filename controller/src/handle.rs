@@ -9,14 +9,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kquota_client::{ApiServer, Collection, Error};
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 
 use crate::latest::LatestStatuses;
 use crate::shared_cache::SharedCache;
 use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
 
-/// Above this many namespaces, one list of the whole cluster is cheaper than one of each.
-const MOST_LISTS: usize = 32;
 const LISTS_AT_ONCE: usize = 8;
 
 /// A cheap, shared handle on a controller.
@@ -125,14 +124,8 @@ impl Handle {
             return Ok(Version(0));
         };
         let within = |namespace| Collection::new(kind, &version, namespace).metadata_only(true);
-        let collections = if joined.len() > MOST_LISTS {
-            vec![within(None)]
-        } else {
-            joined
-                .iter()
-                .map(|namespace| within(Some(namespace)))
-                .collect()
-        };
+        let scopes = Collection::scopes_for(joined.iter().map(SmolStr::as_str));
+        let collections: Vec<_> = scopes.into_iter().map(within).collect();
         let lists = stream::iter(collections).map(|collection| self.highest_version_in(collection));
         let highest: Vec<_> = lists.buffer_unordered(LISTS_AT_ONCE).try_collect().await?;
         Ok(highest.into_iter().max().unwrap_or_default())

@@ -177,6 +177,11 @@ impl Footprint {
         }
     }
 
+    /// Whether it is a pod that has not ended.
+    pub fn is_live_pod(&self) -> bool {
+        self.cost.amounts.get(&"pods".into()).is_some()
+    }
+
     /// The footprint as it stands at `now`.
     pub fn at(self, now: Timestamp) -> Self {
         match self.charged_until {

@@ -297,6 +297,19 @@ impl Quota {
         self.share_at(&object.cost, &object.labels, &object.placement, nodes)
     }
 
+    /// What these objects use of it together.
+    pub fn share_of_all<'o>(
+        &self,
+        objects: impl IntoIterator<Item = &'o Footprint>,
+        nodes: &Nodes,
+    ) -> ResourceList {
+        let mut total = ResourceList::default();
+        for object in objects {
+            total.add(&self.share_of(object, nodes));
+        }
+        total
+    }
+
     /// As [`Quota::share`], but nothing for an object that cannot be in the quota's node pool, and
     /// for a claim only what its pod does not add already.
     pub fn share_at(

@@ -55,7 +55,7 @@ impl Share {
     /// `made` is what the controllers have made of `pods` with nothing refused.
     pub fn new(quota: &Quota, nodes: &Nodes, pods: &Pods, made: &Made) -> Self {
         let with_claims =
-            |pod: &Footprint| share_of(pods.pod_claims.objects().chain([pod]), quota, nodes);
+            |pod: &Footprint| quota.share_of_all(pods.pod_claims.objects().chain([pod]), nodes);
         let mut at_rest = ResourceList::default();
         for batch in made.pods() {
             at_rest.add(&with_claims(&batch.object).times(batch.count));
@@ -102,7 +102,7 @@ impl Share {
         let mut old_pods = OldPods::alike(running_pod, replicas);
         let mut updated = 0;
         let mut stranded = ResourceList::default();
-        let mut revision = share_of(pods.revision(), quota, nodes);
+        let mut revision = quota.share_of_all(pods.revision(), nodes);
         if let Some(replaced) = &made.replaced {
             old_pods = OldPods::default();
             for batch in replaced.old.iter().filter(takes_part) {
@@ -128,7 +128,7 @@ impl Share {
             most_replicas,
             new_pod,
             largest_pod,
-            claims: share_of(pods.claims(), quota, nodes),
+            claims: quota.share_of_all(pods.claims(), nodes),
             at_rest,
             rollout,
             revision,
@@ -231,16 +231,4 @@ impl Share {
     fn growth(&self) -> ResourceList {
         self.largest_pod.beyond(&self.new_pod)
     }
-}
-
-fn share_of<'o>(
-    objects: impl IntoIterator<Item = &'o Footprint>,
-    quota: &Quota,
-    nodes: &Nodes,
-) -> ResourceList {
-    let mut total = ResourceList::default();
-    for object in objects {
-        total.add(&quota.share_of(object, nodes));
-    }
-    total
 }

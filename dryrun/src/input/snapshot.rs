@@ -70,13 +70,6 @@ pub(crate) struct StoredObject {
     pub latest_revision: Option<LatestRevision>,
 }
 
-impl StoredObject {
-    /// Whether it is a pod that has not ended.
-    pub(crate) fn is_live_pod(&self) -> bool {
-        self.footprint.cost.amounts().get(&"pods".into()).is_some()
-    }
-}
-
 impl Snapshot {
     /// An empty one, which reads custom resources by the same rules as `input`, and has its version
     /// of Kubernetes.

@@ -36,12 +36,14 @@ impl Cluster<'_> {
         }
 
         let owners = Owners::of(snapshot);
-        let mut parts: Vec<_> = stored().filter(|object| !object.is_live_pod()).collect();
+        let mut parts: Vec<_> = stored()
+            .filter(|object| !object.footprint.is_live_pod())
+            .collect();
         parts.sort_by_key(|object| object.revision?.created());
         for object in parts {
             self.restore_part(object, &owners);
         }
-        for pod in stored().filter(|object| object.is_live_pod()) {
+        for pod in stored().filter(|object| object.footprint.is_live_pod()) {
             self.restore_pod(pod, &owners);
         }
         // Revisions are kept oldest first, so a template that has no pods yet is added last.

@@ -181,11 +181,7 @@ impl<'a> QuotaUsage<'a> {
         &self,
         objects: impl IntoIterator<Item = &'o Footprint>,
     ) -> ResourceList {
-        let mut total = ResourceList::default();
-        for object in objects {
-            total.add(&self.share_of(object));
-        }
-        total
+        self.quota.share_of_all(objects, &self.nodes)
     }
 
     pub(crate) fn share_of(&self, object: &Footprint) -> ResourceList {

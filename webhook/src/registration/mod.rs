@@ -3,6 +3,7 @@
 //! `kquota` holds the webhooks that fail closed, so deleting it unblocks a cluster.
 //! `kquota-fail-open` holds the rest, under the same names, and those that only warn.
 
+mod conditions;
 mod configuration;
 mod coverage;
 mod history;

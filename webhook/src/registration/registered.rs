@@ -4,6 +4,7 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kquota_evaluators::{GroupResource, Labels};
 
+use super::conditions;
 use super::region::{NAME_LABEL, Term};
 use super::routing::{Entry, MOST_ENTRIES, Routing};
 use super::rules::{self, Operation};
@@ -41,12 +42,9 @@ impl Registered {
         if bundles.all(|other| other == first) {
             stored.bundle = first;
         }
-        let mut conditions = closed
+        stored.has_earlier_condition = closed
             .iter()
-            .flat_map(|webhook| &webhook.match_conditions)
-            .flatten();
-        stored.has_earlier_condition =
-            conditions.any(|condition| condition.name == EARLIER_CONDITION);
+            .any(|webhook| conditions::has(webhook, EARLIER_CONDITION));
         stored
     }
 

@@ -5,11 +5,10 @@
 //! its CA bundle from that entry.
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, ValidatingWebhook, WebhookClientConfig,
-};
+use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClientConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use super::conditions;
 use super::history::{EarlierRelease, Role};
 use super::probe;
 use super::region::Term;
@@ -195,22 +194,13 @@ impl Renderer<'_> {
     }
 
     fn set_condition(&self, webhook: &mut ValidatingWebhook) {
-        let conditions = webhook.match_conditions.get_or_insert_default();
-        if self.earlier_release == EarlierRelease::BeingTested {
-            conditions.retain(|condition| condition.name != EARLIER_CONDITION);
-        }
-        match conditions
-            .iter_mut()
-            .find(|condition| condition.name == CONDITION)
+        if self.earlier_release == EarlierRelease::BeingTested
+            && let Some(stored) = &mut webhook.match_conditions
         {
-            Some(condition) if self.role == Role::Leader => {
-                condition.expression = rules::can_raise_a_charge();
-            }
-            Some(_) => {}
-            None => conditions.push(MatchCondition {
-                name: CONDITION.into(),
-                expression: rules::can_raise_a_charge(),
-            }),
+            stored.retain(|condition| condition.name != EARLIER_CONDITION);
+        }
+        if self.role == Role::Leader || !conditions::has(webhook, CONDITION) {
+            conditions::set(webhook, CONDITION, rules::can_raise_a_charge());
         }
     }
 }

@@ -1,10 +1,9 @@
 //! The webhooks that only warn: which requests they get.
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, RuleWithOperations, ValidatingWebhook,
-};
+use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
 use kquota_evaluators::GroupResource;
 
+use super::conditions;
 use super::history::Role;
 use super::registered::find;
 use crate::warning::{SCALED, WORKLOADS};
@@ -56,20 +55,8 @@ pub(super) fn aim(webhook: &mut ValidatingWebhook) {
     webhook.rules = Some(rules);
     webhook.side_effects = "None".into();
 
-    // Conditions that others have added are kept.
-    let conditions = webhook.match_conditions.get_or_insert_default();
-    for (name, expression) in [
-        ("not-a-controller", NOT_A_CONTROLLER),
-        ("spec-changed", SPEC_CHANGED),
-    ] {
-        match conditions.iter_mut().find(|stored| stored.name == name) {
-            Some(stored) => stored.expression = expression.into(),
-            None => conditions.push(MatchCondition {
-                name: name.into(),
-                expression: expression.into(),
-            }),
-        }
-    }
+    conditions::set(webhook, "not-a-controller", NOT_A_CONTROLLER.into());
+    conditions::set(webhook, "spec-changed", SPEC_CHANGED.into());
 }
 
 fn rule(kind: &GroupResource, subresource: &str, version: &str, scope: &str) -> RuleWithOperations {

@@ -132,10 +132,8 @@ impl Quotas for Trial<'_> {
         if self.mode == Mode::Counting {
             return u64::MAX;
         }
-        let mut amount = ResourceList::default();
-        for object in objects {
-            amount.add(&self.share_of(object));
-        }
+        let objects = objects.iter().copied();
+        let amount = self.budget.quota.share_of_all(objects, self.nodes);
         let available = self.budget.standing().available();
         Room::new(&available, ResourceList::none()).times(&amount)
     }

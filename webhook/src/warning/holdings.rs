@@ -154,7 +154,7 @@ impl Reading<'_> {
         let take = |this: &mut Self, meta: Meta, pod: Arc<Footprint>| {
             let job = meta.owner().filter(|owner| owner.kind == "Job");
             match job {
-                Some(_) if !has_ended(&pod) => this.add_pod(meta, pod, Some(Fingerprint::UNKNOWN)),
+                Some(_) if pod.is_live_pod() => this.add_pod(meta, pod, Some(Fingerprint::UNKNOWN)),
                 Some(job) if own_jobs.contains(job.name.as_str()) => {
                     this.holdings.made.add_history(&pod, 1);
                 }
@@ -205,7 +205,7 @@ impl Reading<'_> {
 
     /// A pod without a `template` is on its way out.
     fn add_pod(&mut self, meta: Meta, pod: Arc<Footprint>, template: Option<Fingerprint>) {
-        if has_ended(&pod) {
+        if !pod.is_live_pod() {
             return;
         }
         match template {
@@ -248,8 +248,4 @@ impl Reading<'_> {
         };
         reader.each(from, evaluate).await
     }
-}
-
-fn has_ended(pod: &Footprint) -> bool {
-    pod.cost.amounts().get(&"pods".into()).is_none()
 }

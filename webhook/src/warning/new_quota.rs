@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::Served;
+use kquota_client::{Collection, Served};
 use kquota_controller::Handle;
 use kquota_evaluators::stored::evaluate_on;
 use kquota_evaluators::{GroupResource, Member, Nodes, Quota, ResourceList, Room};
@@ -19,8 +19,6 @@ use super::words;
 
 /// What is known by then is said, although the rest has not been counted.
 const COUNTING: Duration = Duration::from_millis(1_200);
-/// Above this many namespaces, one list of the whole cluster is cheaper than one of each.
-const MOST_LISTS: usize = 32;
 
 type ByMember = BTreeMap<Member, ResourceList>;
 
@@ -158,11 +156,7 @@ impl Census<'_> {
             Ok(())
         };
 
-        let mut scopes: Vec<_> = self.namespaces.keys().map(|it| Some(it.as_str())).collect();
-        if scopes.len() > MOST_LISTS {
-            scopes = vec![None];
-        }
-        for scope in scopes {
+        for scope in Collection::scopes_for(self.namespaces.keys().map(SmolStr::as_str)) {
             let from = served.collection(scope);
             let from = from.metadata_only(!kind.has_evaluator());
             self.reader.each(from, &mut take).await?;
