@@ -26,7 +26,7 @@ pub use collection::Collection;
 pub use discovery::Served;
 pub use error::Error;
 pub use lease::{LEASE_NAME, last_renewal};
-pub use list_watch::Update;
+pub use list_watch::{Sink, Update};
 pub use quota_ledger::{QuotaLedger, QuotaLedgerSpec, ledger_crd};
 pub use quota_object::QuotaObject;
 pub use relist::{Change, Relist};

@@ -12,6 +12,7 @@ use kquota_evaluators::stored::Meta;
 use kube::api::WatchParams;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{ApiServer, Backoff, Collection, Error, transport};
@@ -47,6 +48,27 @@ pub enum Update<'a> {
     Failed(&'a Error),
 }
 
+/// Takes the steps of a list-watch. It can put off the work of a long list, so that this is done in
+/// pieces, between which other tasks run.
+pub trait Sink {
+    /// Takes one step.
+    fn apply(&mut self, update: Update);
+    /// Whether work is left from [`Update::Listed`]. No further step comes while there is.
+    fn has_backlog(&self) -> bool {
+        false
+    }
+    /// Does one piece of that.
+    fn work_off(&mut self) {}
+}
+
+struct AtOnce<F>(F);
+
+impl<F: FnMut(Update)> Sink for AtOnce<F> {
+    fn apply(&mut self, update: Update) {
+        self.0(update);
+    }
+}
+
 #[derive(Deserialize)]
 struct Line<'a> {
     r#type: &'a str,
@@ -79,16 +101,26 @@ impl ApiServer {
         &self,
         from: &Collection,
         backoff: &mut Backoff,
-        mut sink: impl FnMut(Update),
+        sink: impl FnMut(Update),
     ) -> Error {
-        let mut position = match self.list_into(from, &mut sink).await {
+        self.feed(from, backoff, &mut AtOnce(sink)).await
+    }
+
+    /// As [`ApiServer::follow_until_failure`], into a [`Sink`].
+    pub async fn feed(
+        &self,
+        from: &Collection,
+        backoff: &mut Backoff,
+        sink: &mut impl Sink,
+    ) -> Error {
+        let mut position = match self.list_into(from, sink).await {
             Ok(position) => position,
             Err(error) => return error,
         };
         let mut must_list = false;
         loop {
             let failure = if must_list {
-                match self.list_into(from, &mut sink).await {
+                match self.list_into(from, sink).await {
                     Ok(listed) => {
                         position = listed;
                         must_list = false;
@@ -99,7 +131,7 @@ impl ApiServer {
             } else {
                 let began = Instant::now();
                 let earlier = position.version;
-                let failure = self.watch(from, &mut position, &mut sink).await.err();
+                let failure = self.watch(from, &mut position, sink).await.err();
                 // A watch that ends at once with nothing to show must not be repeated at once.
                 let was_useful = position.version > earlier || began.elapsed() >= HEALTHY;
                 if failure.is_none() && was_useful {
@@ -134,19 +166,19 @@ impl ApiServer {
         }
     }
 
-    async fn list_into(
-        &self,
-        from: &Collection,
-        sink: &mut impl FnMut(Update),
-    ) -> Result<Position, Error> {
-        sink(Update::Listing);
+    async fn list_into(&self, from: &Collection, sink: &mut impl Sink) -> Result<Position, Error> {
+        sink.apply(Update::Listing);
         let each_page = |page: &[&RawValue]| {
             for item in page {
-                sink(Update::Item(item));
+                sink.apply(Update::Item(item));
             }
         };
         let version = self.list(from, each_page).await?;
-        sink(Update::Listed(version));
+        sink.apply(Update::Listed(version));
+        while sink.has_backlog() {
+            sink.work_off();
+            yield_now().await;
+        }
         Ok(Position {
             version,
             heard: Instant::now(),
@@ -159,7 +191,7 @@ impl ApiServer {
         &self,
         from: &Collection,
         position: &mut Position,
-        sink: &mut impl FnMut(Update),
+        sink: &mut impl Sink,
     ) -> Result<(), Error> {
         let params = WatchParams {
             field_selector: from.fields(),
@@ -195,7 +227,7 @@ impl ApiServer {
             }
             let version = Meta::version_of(line.object)?;
             position.version = version;
-            sink(match line.r#type {
+            sink.apply(match line.r#type {
                 "BOOKMARK" => Update::Bookmark(version),
                 "DELETED" => Update::Deleted(line.object, version),
                 _ => Update::Put(line.object, version),

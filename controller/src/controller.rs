@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::lease::Election;
 use crate::metrics::Metrics;
-use crate::{Handle, Listener, Settings, in_tree, status, views, watchers};
+use crate::{Handle, Listener, Settings, in_tree, seeding, status, views, watchers};
 
 /// The accounting half of `kquota serve`. Running it consumes it:
 ///
@@ -62,6 +62,7 @@ impl Controller {
         tasks.spawn(watchers::follow_device_classes(handle.clone()));
         tasks.spawn(watchers::follow_version(handle.clone()));
         tasks.spawn(watchers::release_overdue_pods(handle.clone()));
+        tasks.spawn(seeding::list_ahead(handle.clone()));
         tasks.spawn(status::run_workers(handle.clone()));
         tasks.spawn(views::keep_views(handle.clone()));
         if handle.settings().resource_quotas {

@@ -5,18 +5,15 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use kquota_client::{ApiServer, Collection, Error};
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use smol_str::SmolStr;
 use tokio::sync::watch;
 
 use crate::latest::LatestStatuses;
 use crate::shared_cache::SharedCache;
 use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
-
-const LISTS_AT_ONCE: usize = 8;
 
 /// A cheap, shared handle on a controller.
 #[derive(Clone)]
@@ -28,6 +25,8 @@ pub(crate) struct Shared {
     pub cache: Arc<SharedCache>,
     pub leading: watch::Sender<bool>,
     pub latest: LatestStatuses,
+    /// Held while many namespaces of a kind are listed.
+    pub list_turns: Mutex<BTreeMap<GroupResource, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Handle {
@@ -38,6 +37,7 @@ impl Handle {
             settings,
             leading: watch::Sender::new(false),
             latest: LatestStatuses::default(),
+            list_turns: Mutex::default(),
         }))
     }
 
@@ -108,42 +108,8 @@ impl Handle {
         Ok(found.map(|(meta, version)| (meta.uid, version)))
     }
 
-    /// The highest item version in a consistent list of the namespaces that joined a quota after
-    /// `since`.
-    ///
-    /// A list's own version would not do: a quiet watch reaches that only at its next bookmark, a
-    /// minute later.
-    pub async fn highest_version(
-        &self,
-        quota: &Uid,
-        kind: &GroupResource,
-        since: Option<Epoch>,
-    ) -> Result<Version, Error> {
-        let joined = self.read().joined_after(quota, since);
-        let Some(version) = self.api_version(kind).await? else {
-            return Ok(Version(0));
-        };
-        let within = |namespace| Collection::new(kind, &version, namespace).metadata_only(true);
-        let scopes = Collection::scopes_for(joined.iter().map(SmolStr::as_str));
-        let collections: Vec<_> = scopes.into_iter().map(within).collect();
-        let lists = stream::iter(collections).map(|collection| self.highest_version_in(collection));
-        let highest: Vec<_> = lists.buffer_unordered(LISTS_AT_ONCE).try_collect().await?;
-        Ok(highest.into_iter().max().unwrap_or_default())
-    }
-
-    async fn highest_version_in(&self, collection: Collection) -> Result<Version, Error> {
-        let mut highest = Version(0);
-        let each_page = |page: &[&RawValue]| {
-            for item in page {
-                highest = highest.max(Meta::version_of(item).unwrap_or_default());
-            }
-        };
-        self.api().list(&collection, each_page).await?;
-        Ok(highest)
-    }
-
     /// `None` if the cluster has no objects of this kind in namespaces.
-    async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, Error> {
+    pub(crate) async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, Error> {
         let watched = {
             let cache = self.read();
             cache

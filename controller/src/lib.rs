@@ -10,6 +10,7 @@ mod latest;
 mod lease;
 mod metrics;
 mod queue;
+mod seeding;
 mod settings;
 mod shared_cache;
 mod status;
@@ -29,7 +30,7 @@ pub use settings::Settings;
 pub use shared_cache::{Listener, Notice};
 #[cfg(any(test, feature = "simulation"))]
 #[doc(hidden)]
-pub use watchers::Replay;
+pub use {cache::ListPlan, watchers::Replay};
 
 /// The names under which [`kquota_client`] was first released.
 pub mod api {

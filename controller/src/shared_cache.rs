@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use kquota_evaluators::{ObjectKey, Uid, Version};
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::queue::Queue;
 use crate::{Cache, Settings};
@@ -22,7 +22,7 @@ pub enum Notice {
         /// The version of the change.
         version: Version,
     },
-    /// A list was swapped in.
+    /// A list has been taken in.
     Resynced,
     /// A quota's spec or namespaces changed, or it is gone.
     Policy(Uid),
@@ -42,6 +42,8 @@ pub(crate) struct SharedCache {
     listener: OnceLock<Weak<dyn Listener>>,
     /// The quotas whose status may be out of date.
     pub queue: Queue<Uid>,
+    /// Wakes when [`Cache::long_lists`] may have grown.
+    pub lists_due: Notify,
 }
 
 impl SharedCache {
@@ -51,6 +53,7 @@ impl SharedCache {
             interests: watch::Sender::default(),
             listener: OnceLock::new(),
             queue: Queue::default(),
+            lists_due: Notify::new(),
         })
     }
 
@@ -77,6 +80,9 @@ impl SharedCache {
         };
         for quota in changes.status {
             self.queue.add(quota);
+        }
+        if changes.everything || !changes.epochs.is_empty() {
+            self.lists_due.notify_one();
         }
         for quota in changes.epochs {
             self.notify(Notice::Policy(quota));

@@ -256,6 +256,15 @@ impl Quota {
         self.namespaces == other.namespaces && self.selects_objects_like(other)
     }
 
+    /// Whether both are the same in all but the amounts in `hard`.
+    pub fn is_like_but_for_hard(&self, other: &Self) -> bool {
+        let with_others_amounts = Self {
+            hard: other.hard.clone(),
+            ..self.clone()
+        };
+        self.hard.names().eq(other.hard.names()) && with_others_amounts == *other
+    }
+
     /// Whether both count the same objects in a namespace that both cover.
     pub fn selects_objects_like(&self, other: &Self) -> bool {
         let same_pool = match (&self.pool, &other.pool) {

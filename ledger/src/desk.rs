@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Uid, Version};
+use kquota_evaluators::{GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
 use crate::account::{Account, Context, Queued, Turn};
@@ -99,6 +99,13 @@ impl Desk {
     /// that.
     pub fn spec_to_write(&self, quota: &Uid) -> Option<&LedgerSpec> {
         self.accounts.get(quota)?.spec_in_flight()
+    }
+
+    /// For an [`Action::Seed`] among the latest actions: whether it must list anew. If not, any
+    /// list of a namespace will do that began after that joined the quota.
+    pub fn needs_fresh_list(&self, quota: &Uid, kind: &GroupResource) -> bool {
+        let account = self.accounts.get(quota);
+        account.is_none_or(|account| account.needs_fresh_list(kind))
     }
 
     /// Takes in what is stored beside a ledger. Call it before the event that shows the ledger

@@ -196,6 +196,7 @@ impl Cache {
             covering.retain(|other| other != uid);
             if covering.is_empty() {
                 self.covering.remove(namespace);
+                self.forget_lists_of(namespace);
             }
         }
     }

@@ -4,6 +4,7 @@ mod device_cache;
 mod devices;
 mod intern;
 mod kind;
+mod lists;
 mod lookups;
 mod membership;
 mod namespaces;
@@ -29,6 +30,13 @@ pub(crate) use intern::Interner;
 pub(crate) use kind::Object;
 use kind::Objects;
 use kquota_client::QuotaObject;
+#[cfg_attr(
+    not(any(test, feature = "simulation")),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
+pub use lists::ListPlan;
+use lists::Listed;
+pub(crate) use lists::are_many;
 use namespaces::{Namespace, SelectorIndex};
 use node_cache::NodeCache;
 pub(crate) use observation::Watch;
@@ -67,6 +75,7 @@ pub struct Cache {
     /// The watches on namespaces and quotas, which say what each quota covers.
     membership_watches: BTreeMap<GroupResource, Watch>,
     kinds: HashMap<GroupResource, Objects>,
+    listed: HashMap<GroupResource, Listed>,
     /// The watches on nodes and DeviceClasses, while they run.
     lookups: BTreeMap<GroupResource, Watch>,
     nodes: NodeCache,
@@ -110,6 +119,8 @@ pub(crate) struct Changes {
     pub epochs: Vec<Uid>,
     /// Whether the set of limited kinds may have changed.
     pub interests: bool,
+    /// Whether a watch or the webhook's rules have changed, which concerns every quota.
+    pub everything: bool,
 }
 
 impl Cache {
@@ -269,5 +280,6 @@ impl Cache {
 
     pub(crate) fn touch_all(&mut self) {
         self.changes.status.extend(self.quotas.keys().cloned());
+        self.changes.everything = true;
     }
 }

@@ -63,7 +63,7 @@ impl Cache {
             .quotas
             .get(&uid)
             .is_some_and(|old| has_kept_its_spec(old, &new, arrival));
-        if !is_unchanged {
+        if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
         self.changes.status.push(uid.clone());
@@ -93,13 +93,38 @@ impl Cache {
         self.touch_all();
     }
 
-    /// Give back: for usage that has risen without a reservation, as when a namespace joins.
+    /// Give back: for other limits, or usage that has risen without a reservation.
     pub(super) fn start_epoch(&mut self, uid: &Uid) {
         if let Some(tracked) = self.tracked.get_mut(uid) {
             self.epoch.0 += 1;
             tracked.epoch = self.epoch;
             self.changes.epochs.push(uid.clone());
         }
+    }
+
+    /// Takes in an edit of only the amounts in `hard`, and returns whether it was one. The same
+    /// objects are counted and reserved for as before, so the totals and the lists still hold.
+    fn change_amounts(&mut self, new: &QuotaObject, arrival: Arrival) -> bool {
+        let uid = new.uid();
+        let Some(old) = self.quotas.get(uid) else {
+            return false;
+        };
+        // Seed: a spec in between may have let objects in without reservations.
+        let next_generation = old.generation().and_then(|old| old.checked_add(1));
+        let is_next = arrival == Arrival::Watched
+            || next_generation.is_some_and(|next| new.generation() == Some(next));
+        let version = self.kubernetes_version();
+        let (Ok(quota), Some(tracked)) = (new.spec(), self.tracked.get_mut(uid)) else {
+            return false;
+        };
+        let quota = quota.on(version);
+        if !is_next || !quota.is_like_but_for_hard(tracked.quota()) {
+            return false;
+        }
+        let generation = new.generation().unwrap_or_default();
+        tracked.edit(quota.into(), new.version(), generation);
+        self.start_epoch(uid);
+        true
     }
 
     fn recount(&mut self, object: &QuotaObject) {

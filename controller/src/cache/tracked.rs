@@ -67,6 +67,13 @@ impl Tracked {
         }
     }
 
+    /// For a spec that counts the same objects in the same members.
+    pub(super) fn edit(&mut self, quota: Arc<Quota>, quota_version: Version, generation: i64) {
+        self.quota = quota;
+        self.quota_version = quota_version;
+        self.generation = generation;
+    }
+
     /// Its spec, as last seen.
     pub fn quota(&self) -> &Arc<Quota> {
         &self.quota

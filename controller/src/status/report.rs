@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::problems::{Problem, left_out, usage};
 use super::{conditions, members};
 use crate::cache::Covered;
-use crate::{Cache, QuotaStatus, Tracked};
+use crate::{Cache, QuotaStatus, Reason, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
@@ -36,6 +36,12 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
             }
         }
         problems.extend(left_out(cache, tracked));
+        for kind in cache.long_lists_of(object.uid()).into_keys() {
+            problems.push(Problem::unenforced(
+                Reason::Listing.name(),
+                format!("{kind} are being listed in the quota's namespaces"),
+            ));
+        }
         for name in tracked.quota().unknown_names() {
             problems.push(Problem::unenforced(
                 "UnknownResource",

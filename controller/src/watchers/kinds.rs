@@ -117,10 +117,7 @@ async fn follow_until_failure(
         Ok(Some(served)) if served.countable => {
             let collection = served.collection(None);
             handle.write(|cache| cache.serve(served));
-            handle
-                .api()
-                .follow_until_failure(&collection, backoff, |update| watcher.apply(update))
-                .await
+            handle.api().feed(&collection, backoff, watcher).await
         }
         Ok(Some(_)) => return (Observation::Unwatched(Reason::NotCountable), None),
         Ok(None) => return (Observation::Unwatched(Reason::NotServed), None),

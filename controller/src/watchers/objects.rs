@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::Update;
+use kquota_client::{Sink, Update};
 use kquota_evaluators::{
     Cost, Footprint, GroupResource, Labels, ObjectKey, Placement, Version, cost, stored,
 };
@@ -15,9 +15,12 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::metadata::readable;
-use crate::cache::{Interner, Object};
+use crate::cache::{Interner, ListPlan, Object};
 use crate::shared_cache::SharedCache;
 use crate::{Meta, Notice, Observation};
+
+/// How many objects of a list are put in under one lock. Admission waits for that long.
+const STEP: usize = 100;
 
 pub(super) struct ObjectWatcher {
     cache: Arc<SharedCache>,
@@ -26,33 +29,37 @@ pub(super) struct ObjectWatcher {
     labels: Interner<Labels>,
     placements: Interner<Placement>,
     list: ListSoFar,
+    step: usize,
 }
 
 #[derive(Default)]
 struct ListSoFar {
+    /// `None` between lists.
+    plan: Option<ListPlan>,
+    highest: Version,
     /// The names that it has shown, by namespace.
     names: HashMap<SmolStr, Vec<SmolStr>>,
-    /// How it differs from the cache. `None` is an object that has gone.
-    differences: Vec<(ObjectKey, Option<Object>)>,
+    /// The objects that the cache lacks, or has at another version.
+    changed: Vec<(ObjectKey, Option<Object>)>,
+    /// Once it is whole: its version.
+    version: Option<Version>,
+    /// The namespaces that are yet to be searched for objects that have gone, and those found.
+    unsearched: Vec<SmolStr>,
+    gone: Vec<ObjectKey>,
 }
 
-impl ObjectWatcher {
-    pub(super) fn new(cache: Arc<SharedCache>, kind: GroupResource) -> Self {
-        Self {
-            cache,
-            kind,
-            costs: Interner::default(),
-            labels: Interner::default(),
-            placements: Interner::default(),
-            list: ListSoFar::default(),
-        }
-    }
-
-    pub(super) fn apply(&mut self, update: Update) {
+impl Sink for ObjectWatcher {
+    fn apply(&mut self, update: Update) {
         match update {
-            Update::Listing => self.list = ListSoFar::default(),
+            Update::Listing => {
+                self.list = ListSoFar::default();
+                self.list.plan = Some(self.cache.read().plan_list_of_cluster(&self.kind));
+            }
             Update::Item(raw) => self.stage(raw),
-            Update::Listed(version) => self.swap_in(version),
+            Update::Listed(version) => {
+                self.list.version = Some(version);
+                self.list.unsearched = self.cache.read().namespaces_with(&self.kind);
+            }
             Update::Put(raw, version) => match self.convert(raw, version) {
                 Some((meta, object)) => self.change(meta, Some(object), version),
                 None => self.advance(version),
@@ -66,6 +73,49 @@ impl ObjectWatcher {
                 .cache
                 .write(|cache| cache.observe(&self.kind, Observation::after(error))),
         }
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.list.version.is_some()
+    }
+
+    /// Grow: between two steps each object is as it was at the cache's version, or later. The
+    /// holds cover all growth since that version, so the cache can go on serving.
+    fn work_off(&mut self) {
+        let Some(version) = self.list.version else {
+            return;
+        };
+        // An honest refusal: what has gone is taken out before what replaced it is added.
+        if !self.list.gone.is_empty() {
+            let gone = take_last(&mut self.list.gone, self.step);
+            self.put_all(gone.into_iter().map(|key| (key, None)));
+        } else if let Some(namespace) = self.list.unsearched.pop() {
+            self.search(&namespace);
+        } else if !self.list.changed.is_empty() {
+            let changed = take_last(&mut self.list.changed, self.step);
+            self.put_all(changed);
+        } else {
+            self.finish_list(version);
+        }
+    }
+}
+
+impl ObjectWatcher {
+    pub(super) fn new(cache: Arc<SharedCache>, kind: GroupResource) -> Self {
+        Self {
+            cache,
+            kind,
+            costs: Interner::default(),
+            labels: Interner::default(),
+            placements: Interner::default(),
+            list: ListSoFar::default(),
+            step: STEP,
+        }
+    }
+
+    #[cfg(any(test, feature = "simulation"))]
+    pub(super) fn in_steps_of(self, step: usize) -> Self {
+        Self { step, ..self }
     }
 
     fn advance(&self, version: Version) {
@@ -90,6 +140,7 @@ impl ObjectWatcher {
         let Some(meta) = readable(raw) else { return };
         let key = self.key(&meta.namespace, &meta.name);
         let version = meta.version().unwrap_or_default();
+        self.list.highest = self.list.highest.max(version);
 
         let cache = self.cache.read();
         let is_synced = *cache.observation(&self.kind) == Observation::Synced;
@@ -111,34 +162,42 @@ impl ObjectWatcher {
         }
         let object = self.convert(raw, version).map(|(_, object)| object);
         if is_synced {
-            // It goes on serving during the list, so it must take the whole list at once.
-            self.list.differences.push((key, object));
+            // It goes on serving, and only the whole list tells what has gone.
+            self.list.changed.push((key, object));
         } else {
             // Nobody trusts it yet, so it can take each item as it comes.
             self.cache.write(|cache| cache.put(&key, object));
         }
     }
 
-    fn swap_in(&mut self, version: Version) {
-        let ListSoFar {
-            mut names,
-            mut differences,
-        } = std::mem::take(&mut self.list);
-        let namespaces = self.cache.read().namespaces_with(&self.kind);
-        for namespace in namespaces {
-            let listed = HashSet::<_>::from_iter(names.remove(&namespace).unwrap_or_default());
-            for name in self.cache.read().names_in(&self.kind, &namespace) {
-                if !listed.contains(name) {
-                    differences.push((self.key(&namespace, name), None));
-                }
+    fn search(&mut self, namespace: &SmolStr) {
+        let listed = self.list.names.remove(namespace).unwrap_or_default();
+        let listed = HashSet::<_>::from_iter(listed);
+        for name in self.cache.read().names_in(&self.kind, namespace) {
+            if !listed.contains(name) {
+                self.list.gone.push(self.key(namespace, name));
             }
         }
+    }
+
+    fn put_all(&self, objects: impl IntoIterator<Item = (ObjectKey, Option<Object>)>) {
         self.cache.write(|cache| {
-            for (key, object) in differences {
+            for (key, object) in objects {
                 cache.put(&key, object);
             }
+        });
+    }
+
+    /// Grow: only now does the cache count all that was stored by the list's version.
+    fn finish_list(&mut self, version: Version) {
+        let list = std::mem::take(&mut self.list);
+        self.cache.write(|cache| {
             cache.advance(&self.kind, version);
             cache.observe(&self.kind, Observation::Synced);
+            // Seed: this list was consistent too.
+            if let Some(plan) = list.plan {
+                cache.note_list(plan, list.highest);
+            }
         });
         self.cache.notify(Notice::Resynced);
     }
@@ -177,4 +236,8 @@ impl ObjectWatcher {
         let footprint = cost::counted(self.kind.clone(), meta.labels.clone());
         Some((meta, footprint))
     }
+}
+
+fn take_last<T>(items: &mut Vec<T>, count: usize) -> Vec<T> {
+    items.split_off(items.len().saturating_sub(count))
 }

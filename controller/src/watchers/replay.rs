@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
-use kquota_client::{Relist, Served, Update};
+use kquota_client::{Relist, Served, Sink, Update};
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{
     Epoch, GroupResource, KubernetesVersion, Labels, Nodes, QuotaKind, Uid, Version,
@@ -18,6 +18,7 @@ use super::namespaces::NamespaceWatcher;
 use super::nodes::NodeWatcher;
 use super::objects::ObjectWatcher;
 use super::quotas::QuotaWatcher;
+use crate::cache::ListPlan;
 use crate::shared_cache::SharedCache;
 use crate::{Cache, Listener, Notice, Settings};
 
@@ -82,6 +83,25 @@ impl Replay {
     /// Gives one step of a list-watch to the watcher of its kind, and returns what a listener hears
     /// of that.
     pub fn apply(&mut self, kind: &GroupResource, update: Update) -> Vec<Notice> {
+        let mut notices = self.begin(kind, update);
+        while let Some(more) = self.work_off(kind) {
+            notices.extend(more);
+        }
+        notices
+    }
+
+    /// Takes one piece of a list into the cache. `None` if there is none left.
+    pub fn work_off(&mut self, kind: &GroupResource) -> Option<Vec<Notice>> {
+        let watcher = self.objects.get_mut(kind)?;
+        if !watcher.has_backlog() {
+            return None;
+        }
+        watcher.work_off();
+        Some(self.take_notices())
+    }
+
+    /// As [`Replay::apply`], but a list of counted objects is left to [`Replay::work_off`].
+    pub fn begin(&mut self, kind: &GroupResource, update: Update) -> Vec<Notice> {
         if *kind == GroupResource::NAMESPACES {
             self.namespaces.apply(update);
         } else if *kind == GroupResource::CLUSTER_QUOTAS {
@@ -142,6 +162,23 @@ impl Replay {
         self.read().joined_after(quota, since)
     }
 
+    /// The namespaces that [`Handle::listed_version`](crate::Handle::listed_version) lists.
+    pub fn unlisted(&self, quota: &Uid, kind: &GroupResource) -> Vec<SmolStr> {
+        self.read().unlisted(quota, kind)
+    }
+
+    /// How either of them would list those.
+    pub fn plan_list(&self, kind: &GroupResource, namespaces: Vec<SmolStr>) -> ListPlan {
+        self.read().plan_list(kind, namespaces)
+    }
+
+    /// Takes in a finished list, and returns the highest item version in all of its kind.
+    pub fn note_list(&mut self, plan: ListPlan, highest: Version) -> Version {
+        let kind = plan.kind.clone();
+        self.cache.write(|cache| cache.note_list(plan, highest));
+        self.read().highest_listed(&kind)
+    }
+
     fn start_watcher(cache: &Arc<SharedCache>, kind: &GroupResource) -> ObjectWatcher {
         let served = Served {
             kind: kind.clone(),
@@ -150,7 +187,8 @@ impl Replay {
             countable: true,
         };
         cache.write(|cache| cache.serve(served));
-        ObjectWatcher::new(cache.clone(), kind.clone())
+        // One object at a time, so that a test can stop between any two.
+        ObjectWatcher::new(cache.clone(), kind.clone()).in_steps_of(1)
     }
 
     fn take_notices(&self) -> Vec<Notice> {

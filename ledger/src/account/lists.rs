@@ -10,7 +10,11 @@ use kquota_evaluators::{Epoch, GroupResource};
 use crate::rules::{REVIEW, Rule, retry_pause};
 
 #[derive(Default)]
-pub(super) struct ConsistentLists(BTreeMap<GroupResource, Lists>);
+pub(super) struct ConsistentLists {
+    kinds: BTreeMap<GroupResource, Lists>,
+    /// Whether a ledger of the quota has been lost.
+    has_lost_ledger: bool,
+}
 
 #[derive(Default)]
 struct Lists {
@@ -23,9 +27,17 @@ struct Lists {
 #[derive(Clone, Copy)]
 struct Listing {
     epoch: Epoch,
-    /// Every namespace of the quota in that epoch has been listed at this time or later.
-    from: Instant,
+    /// Every namespace of the quota in that epoch has been listed at this time or later. `None` if
+    /// lists that were made for other quotas may have stood in.
+    from: Option<Instant>,
+    is_fresh: bool,
     for_request: bool,
+}
+
+impl Listing {
+    fn is_from(self, time: Instant) -> bool {
+        self.from.is_some_and(|from| from >= time)
+    }
 }
 
 pub(super) struct NewList {
@@ -35,7 +47,7 @@ pub(super) struct NewList {
 
 impl ConsistentLists {
     pub(super) fn is_busy(&self) -> bool {
-        self.0.values().any(|lists| lists.running.is_some())
+        self.kinds.values().any(|lists| lists.running.is_some())
     }
 
     /// Seed: whether every namespace that the quota has in this epoch has been listed.
@@ -52,7 +64,7 @@ impl ConsistentLists {
             return true;
         }
         self.done(kind)
-            .is_some_and(|done| done.epoch == epoch && done.from >= time)
+            .is_some_and(|done| done.epoch == epoch && done.is_from(time))
     }
 
     /// Starts a list if one is needed for `epoch`, or for what was stored before `after`.
@@ -70,18 +82,26 @@ impl ConsistentLists {
         if is_covered {
             return None;
         }
-        let lists = self.0.entry(kind.clone()).or_default();
+        let lists = self.kinds.entry(kind.clone()).or_default();
         if lists.running.is_some() || lists.retry_at.is_some_and(|at| now < at) {
             return None;
         }
         // The namespaces of an earlier list can be skipped, if that was recent enough.
         let earlier = lists
             .done
-            .filter(|done| after.is_none_or(|after| done.from >= after));
-        let from = earlier.map_or(now, |done| done.from);
+            .filter(|done| after.is_none_or(|after| done.is_from(after)));
+        // Seed: a list that was made for another quota can be older than what a dead replica
+        // admitted, or a lost ledger had seen. But one that covers a namespace which joined after
+        // the earlier list is later than that too.
+        let is_fresh = earlier.is_none() && (after.is_some() || self.has_lost_ledger);
+        let from = match earlier {
+            Some(earlier) => earlier.from,
+            None => is_fresh.then_some(now),
+        };
         lists.running = Some(Listing {
             epoch,
             from,
+            is_fresh,
             for_request: after.is_none(),
         });
         Some(NewList {
@@ -89,8 +109,14 @@ impl ConsistentLists {
         })
     }
 
+    /// Whether the list that is running must be made now, whatever has been listed before.
+    pub(super) fn must_be_fresh(&self, kind: &GroupResource) -> bool {
+        let running = self.kinds.get(kind).and_then(|lists| lists.running);
+        running.is_some_and(|listing| listing.is_fresh)
+    }
+
     pub(super) fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
-        let Some(lists) = self.0.get_mut(kind) else {
+        let Some(lists) = self.kinds.get_mut(kind) else {
             return;
         };
         let Some(listing) = lists.running.take() else {
@@ -113,12 +139,13 @@ impl ConsistentLists {
     }
 
     pub(super) fn forget(&mut self) {
-        for lists in self.0.values_mut() {
+        for lists in self.kinds.values_mut() {
             lists.done = None;
         }
+        self.has_lost_ledger = true;
     }
 
     fn done(&self, kind: &GroupResource) -> Option<Listing> {
-        self.0.get(kind)?.done
+        self.kinds.get(kind)?.done
     }
 }

@@ -131,6 +131,10 @@ impl Account {
         self.writer.spec_in_flight()
     }
 
+    pub(crate) fn needs_fresh_list(&self, kind: &GroupResource) -> bool {
+        self.lists.must_be_fresh(kind)
+    }
+
     pub(crate) fn ledger_changed(&mut self, stored: Option<StoredLedger>, now: Instant) {
         match stored {
             Some(stored) => self.mirror.learn(stored, now),

@@ -1,10 +1,19 @@
 //! A desk's calls to the API server, which are slow, fail, and take effect after they have failed.
 
-use kquota_evaluators::{ObjectKey, Version};
+use kquota_controller::ListPlan;
+use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{Action, Event, Failure, LedgerSpec, StoredLedger};
 
 use super::model::Change;
+use super::replica::Replica;
 use super::world::World;
+
+/// A consistent list on its way.
+struct List {
+    plan: ListPlan,
+    /// Whether earlier lists stand in for the namespaces that it leaves out.
+    is_shared: bool,
+}
 
 impl World {
     pub(crate) fn call(&mut self, replica: usize, action: Action) {
@@ -19,7 +28,7 @@ impl World {
             }
             Action::Answer(..) => return,
         };
-        let namespaces = self.to_list(replica, &action);
+        let list = self.list_for(replica, &action);
         let spec = self.spec_as_stored(replica, &action);
         let there = self.latency();
         let back = self.latency() + self.replicas[replica].reply_delay;
@@ -34,27 +43,69 @@ impl World {
                 .flatten()
             {
                 self.after(delay, move |world| {
-                    drop(world.serve(action, &namespaces, spec));
+                    drop(world.serve(action, list.as_ref(), spec));
                 });
             }
         } else {
             self.after(there, move |world| {
-                let reply = world.serve(action, &namespaces, spec);
-                world.on(replica, back, move |world| world.tell(replica, reply));
+                let reply = world.serve(action, list.as_ref(), spec);
+                world.on(replica, back, move |world| {
+                    let reply = world.share_list(replica, list, reply);
+                    world.tell(replica, reply);
+                });
             });
         }
     }
 
-    fn to_list(&self, replica: usize, action: &Action) -> Vec<String> {
-        let Action::Seed { quota, since, .. } = action else {
-            return Vec::new();
+    /// Lists a quota's namespaces with no request waiting, as the controller does for a long list.
+    pub(crate) fn list_ahead(&mut self, replica: usize, quota: usize, kind: GroupResource) {
+        let cache = &self.replicas[replica].cache;
+        let plan = cache.plan_list(&kind, cache.unlisted(&self.state.budgets[quota].uid, &kind));
+        let (there, back) = (self.latency(), self.latency());
+        self.after(there, move |world| {
+            let highest = world.highest_version(&kind, &plan);
+            world.on(replica, back, move |world| {
+                world.replicas[replica].cache.note_list(plan, highest);
+            });
+        });
+    }
+
+    fn list_for(&mut self, replica: usize, action: &Action) -> Option<List> {
+        let Action::Seed { quota, kind, since } = action else {
+            return None;
         };
-        self.replicas[replica]
-            .cache
-            .joined_after(quota, *since)
-            .into_iter()
-            .map(Into::into)
-            .collect()
+        let Replica { desk, cache, .. } = &self.replicas[replica];
+        let is_shared = !desk.needs_fresh_list(quota, kind);
+        let namespaces = if is_shared {
+            cache.unlisted(quota, kind)
+        } else {
+            cache.joined_after(quota, *since)
+        };
+        self.listed_namespaces += namespaces.len();
+        let plan = cache.plan_list(kind, namespaces);
+        Some(List { plan, is_shared })
+    }
+
+    fn highest_version(&self, kind: &GroupResource, plan: &ListPlan) -> Version {
+        let mut highest = Version(0);
+        for (key, object) in &self.state.objects {
+            let namespaces = plan.namespaces.as_ref();
+            if key.kind == *kind && namespaces.is_none_or(|all| all.contains(&key.namespace)) {
+                highest = highest.max(object.version);
+            }
+        }
+        highest
+    }
+
+    /// Tells the cache of a list, and returns what the desk hears.
+    fn share_list(&mut self, replica: usize, list: Option<List>, reply: Event) -> Event {
+        match (list, reply) {
+            (Some(List { plan, is_shared }), Event::Seeded(quota, kind, Ok(own))) => {
+                let of_all = self.replicas[replica].cache.note_list(plan, own);
+                Event::Seeded(quota, kind, Ok(if is_shared { of_all } else { own }))
+            }
+            (_, reply) => reply,
+        }
     }
 
     fn spec_as_stored(&mut self, replica: usize, action: &Action) -> LedgerSpec {
@@ -74,7 +125,7 @@ impl World {
         spec
     }
 
-    fn serve(&mut self, action: Action, namespaces: &[String], spec: LedgerSpec) -> Event {
+    fn serve(&mut self, action: Action, list: Option<&List>, spec: LedgerSpec) -> Event {
         match action {
             Action::Read(quota) => {
                 let ledger = self.state.budgets[self.state.index(&quota)].ledger.clone();
@@ -102,18 +153,7 @@ impl World {
                 Event::Written(quota, Ok(version))
             }
             Action::Seed { quota, kind, .. } => {
-                let is_listed = |key: &ObjectKey| {
-                    key.kind == kind && namespaces.iter().any(|name| *name == key.namespace)
-                };
-                let listed = self
-                    .state
-                    .objects
-                    .values()
-                    .filter(|object| is_listed(&object.key));
-                let highest = listed
-                    .map(|object| object.version)
-                    .max()
-                    .unwrap_or_default();
+                let highest = self.highest_version(&kind, &list.unwrap().plan);
                 Event::Seeded(quota, kind, Ok(highest))
             }
             Action::Probe(quota, key) => {

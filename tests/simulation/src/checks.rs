@@ -127,9 +127,9 @@ impl World {
                     .as_ref()
                     .and_then(|stored| stored.ledger.seen.get(&attempt.object.key.kind));
                 let is_under_seen = seen.is_some_and(|seen| version <= *seen);
-                // After a change to the quota or its namespaces, each replica lists for itself.
+                // After a change to what the quota counts, each replica lists for itself.
                 !is_under_seen
-                    && budget.is_known_at(attempt.watched)
+                    && budget.is_shape_known_at(attempt.watched)
                     && stored().is_some_and(|stored| stored.uid == attempt.object.uid)
             }
             None => {

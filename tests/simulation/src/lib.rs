@@ -15,6 +15,7 @@ mod devices;
 mod faults;
 mod floors;
 mod histories;
+mod lists;
 mod model;
 mod replica;
 mod script;

@@ -97,7 +97,7 @@ impl Object {
 }
 
 /// What can be edited of a quota.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Spec {
     pub cpu: u64,
     /// The limit on pods, and on ConfigMaps.
@@ -120,6 +120,16 @@ impl Spec {
             shares: None,
             devices: None,
         }
+    }
+
+    fn is_like_but_for_hard(self, other: Self) -> bool {
+        let with_others_amounts = Self {
+            cpu: other.cpu,
+            count: other.count,
+            devices: self.devices.and(other.devices),
+            ..self
+        };
+        with_others_amounts == other && self.devices.is_some() == other.devices.is_some()
     }
 
     /// It selects the namespaces that have its UID as a label.
@@ -168,6 +178,8 @@ pub(crate) struct Budget {
     pub namespaces: BTreeSet<&'static str>,
     /// The last change to its spec, and to its namespaces.
     pub changed: Versions,
+    /// The last change to its spec that was of more than the amounts in `hard`.
+    reshaped: Version,
     /// When one of its namespaces last got another team. That is a change only with shares.
     moved: Version,
     pub used: ResourceList,
@@ -198,6 +210,7 @@ impl Budget {
             generation: 1,
             namespaces: namespaces.into_iter().collect(),
             changed: Versions::default(),
+            reshaped: Version(0),
             moved: Version(0),
             used: ResourceList::default(),
             ledger: None,
@@ -218,8 +231,13 @@ impl Budget {
 
     /// Whether a replica whose watches have got this far knows the quota as it is now.
     pub(crate) fn is_known_at(&self, watched: Versions) -> bool {
+        watched.quotas >= self.changed.quotas && self.is_shape_known_at(watched)
+    }
+
+    /// The same but for the amounts in `hard`.
+    pub(crate) fn is_shape_known_at(&self, watched: Versions) -> bool {
         let knows_members = self.spec.shares.is_none() || watched.namespaces >= self.moved;
-        watched.quotas >= self.changed.quotas
+        watched.quotas >= self.reshaped
             && watched.namespaces >= self.changed.namespaces
             && knows_members
     }
@@ -324,11 +342,15 @@ impl State {
             }
             Change::Quota(index, spec) => {
                 let budget = &mut self.budgets[*index];
+                let keeps_its_shape = budget.spec.is_like_but_for_hard(*spec);
                 budget.spec = *spec;
                 budget.quota = spec.to_quota(&budget.uid);
                 budget.generation += 1;
                 budget.changed.quotas = version;
-                budget.recount(&self.objects);
+                if !keeps_its_shape {
+                    budget.reshaped = version;
+                    budget.recount(&self.objects);
+                }
                 budget.to_json()
             }
             Change::Membership(index, namespace, joins) => {

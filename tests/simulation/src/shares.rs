@@ -32,7 +32,7 @@ impl Team {
 }
 
 /// Floors and caps on CPU, in the order of [`Team::ALL`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Shares {
     pub floors: [u64; 2],
     pub caps: [Option<u64>; 3],

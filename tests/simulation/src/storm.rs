@@ -25,6 +25,8 @@ enum Fault {
     EditQuota,
     /// The same while a replica is busy, and so has reserved ahead.
     EditInARush,
+    /// Only the amounts in `hard` change.
+    EditHard,
     /// A quota stops being enforced, or starts again.
     SwitchEnforcement,
     /// A namespace joins or leaves a quota.
@@ -38,6 +40,8 @@ enum Fault {
     Gap,
     /// A kind is not synced for a time.
     FailWatch,
+    /// A replica lists a quota's namespaces before any request needs that.
+    ListAhead,
 }
 
 const ALL_FAULTS: &[Fault] = {
@@ -47,6 +51,7 @@ const ALL_FAULTS: &[Fault] = {
         Stop,
         Pause,
         EditQuota,
+        EditHard,
         SwitchEnforcement,
         Relabel,
         EditShares,
@@ -56,6 +61,7 @@ const ALL_FAULTS: &[Fault] = {
         StallWatch,
         Gap,
         FailWatch,
+        ListAhead,
     ]
 };
 const CHANGES_OF_EPOCH: &[Fault] = {
@@ -63,6 +69,7 @@ const CHANGES_OF_EPOCH: &[Fault] = {
     &[
         EditQuota,
         EditInARush,
+        EditHard,
         SwitchEnforcement,
         Relabel,
         Relabel,
@@ -70,6 +77,7 @@ const CHANGES_OF_EPOCH: &[Fault] = {
         MoveNamespace,
         StallWatch,
         Gap,
+        ListAhead,
     ]
 };
 
@@ -193,6 +201,21 @@ impl World {
         }
     }
 
+    fn with_other_hard(&mut self, quota: usize) -> Spec {
+        let spec = self.state.budgets[quota].spec;
+        let Spec { cpu, count, .. } = random_spec(&mut self.rng, Devices::Without);
+        Spec {
+            // The floors must still fit.
+            cpu: if spec.shares.is_some() {
+                cpu.max(spec.cpu)
+            } else {
+                cpu
+            },
+            count,
+            ..spec
+        }
+    }
+
     fn fault(&mut self, fault: Fault, devices: Devices) {
         let replica = self.random_replica();
         let quota = self.rng.usize(..self.state.budgets.len());
@@ -221,6 +244,13 @@ impl World {
                 self.store(Change::Quota(quota, spec));
                 self.rush(replica, 1_000);
             }
+            Fault::EditHard => {
+                let spec = self.with_other_hard(quota);
+                self.store(Change::Quota(quota, spec));
+            }
+            Fault::ListAhead => self.on(replica, 0, move |world| {
+                world.list_ahead(replica, quota, kind);
+            }),
             Fault::SwitchEnforcement => {
                 let spec = self.state.budgets[quota].spec;
                 let enforcement = match spec.enforcement {
@@ -303,6 +333,7 @@ pub(crate) fn storm_of(devices: Devices, seed: u64) -> Result<usize, String> {
         .collect();
     let mut world = World::new(seed, rng.usize(1..=5), budgets);
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
+    world.list_pause = 0..=rng.choice([0, 3, 300]).unwrap();
     let names = rng.choice([2, 6, 100]).unwrap();
     // Some storms are mostly about quotas and their namespaces.
     let (faults, one_in) = rng

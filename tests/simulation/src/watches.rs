@@ -18,11 +18,14 @@ impl World {
         }
     }
 
-    /// As a replica starts.
+    /// As a replica starts: it learns from the quotas what else to list.
     pub(crate) fn list_everything(&mut self, replica: usize) {
-        for kind in watched_kinds() {
+        let membership = [GroupResource::NAMESPACES, GroupResource::CLUSTER_QUOTAS];
+        let others = watched_kinds().filter(|kind| !membership.contains(kind));
+        for kind in membership.iter().cloned().chain(others) {
             self.begin_list(replica, &kind);
-            self.end_list(replica, &kind, self.version());
+            self.replicas[replica].watch(&kind).position = self.version();
+            self.update(replica, &kind, Update::Listed(self.version()));
         }
     }
 
@@ -38,17 +41,39 @@ impl World {
     }
 
     /// Takes a watch to the present in one list, which shows none of the changes in the gap. The
-    /// cache serves requests while the list is being read.
+    /// cache serves requests while the list is being read, and between any two objects that it
+    /// takes in.
     pub(crate) fn relist(&mut self, replica: usize, kind: GroupResource) {
         let interruption = self.interrupt(replica, &kind);
         let version = self.version();
         self.begin_list(replica, &kind);
         let duration = self.latency();
         self.on(replica, duration, move |world| {
-            if world.replicas[replica].watch(&kind).interruption == interruption {
-                world.end_list(replica, &kind, version);
-                world.deliver(replica, kind, world.version(), 0);
+            if world.replicas[replica].watch(&kind).interruption != interruption {
+                return;
             }
+            world.replicas[replica].watch(&kind).position = version;
+            if kind != LEDGERS {
+                let cache = &mut world.replicas[replica].cache;
+                let notices = cache.begin(&kind, Update::Listed(version));
+                world.notify(replica, notices);
+            }
+            world.take_in_list(replica, kind, interruption);
+        });
+    }
+
+    fn take_in_list(&mut self, replica: usize, kind: GroupResource, interruption: Option<u64>) {
+        if self.replicas[replica].watch(&kind).interruption != interruption {
+            return;
+        }
+        let Some(notices) = self.replicas[replica].cache.work_off(&kind) else {
+            self.replicas[replica].watch(&kind).interruption = None;
+            return self.deliver(replica, kind, self.version(), 0);
+        };
+        self.notify(replica, notices);
+        let pause = self.rng.u64(self.list_pause.clone());
+        self.on(replica, pause, move |world| {
+            world.take_in_list(replica, kind, interruption);
         });
     }
 
@@ -99,6 +124,10 @@ impl World {
     }
 
     fn interrupt(&mut self, replica: usize, kind: &GroupResource) -> Option<u64> {
+        // A watcher takes no further step until it has taken in its last list.
+        while let Some(notices) = self.replicas[replica].cache.work_off(kind) {
+            self.notify(replica, notices);
+        }
         let interruption = Some(self.next_number());
         self.replicas[replica].watch(kind).interruption = interruption;
         interruption
@@ -121,13 +150,6 @@ impl World {
         for item in self.state.list(kind) {
             self.update(replica, kind, Update::Item(&to_raw_value(&item).unwrap()));
         }
-    }
-
-    fn end_list(&mut self, replica: usize, kind: &GroupResource, version: Version) {
-        let watch = self.replicas[replica].watch(kind);
-        watch.position = version;
-        watch.interruption = None;
-        self.update(replica, kind, Update::Listed(version));
     }
 
     fn update(&mut self, replica: usize, kind: &GroupResource, update: Update) {

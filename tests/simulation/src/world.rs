@@ -1,6 +1,7 @@
 //! The simulated cluster: a clock, an API server, replicas, and the requests of clients.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use kquota_evaluators::Version;
@@ -32,11 +33,15 @@ pub(crate) struct World {
     pub reserved: BTreeSet<usize>,
     /// The chance, in percent, of each fault in a call or a watch.
     pub trouble: u32,
+    /// How long a watcher pauses between two objects of a list that it takes in.
+    pub list_pause: RangeInclusive<Time>,
     /// Off only where a history is run on, past a broken invariant, to the overrun.
     pub checks_invariant: bool,
     /// The first thing that went wrong. Unless a test takes it, it fails the test.
     pub violation: Option<String>,
     pub writes: usize,
+    /// How many namespaces have been listed for desks.
+    pub listed_namespaces: usize,
 }
 
 impl Drop for World {
@@ -62,9 +67,11 @@ impl World {
             attempts: Vec::new(),
             reserved: BTreeSet::new(),
             trouble: 0,
+            list_pause: 0..=3,
             checks_invariant: true,
             violation: None,
             writes: 0,
+            listed_namespaces: 0,
         };
         for _ in 0..replicas {
             world.start_replica();

@@ -149,7 +149,11 @@ impl LedgerDriver {
                 }
                 Action::Read(quota) => self.call(self.clone().read(quota)),
                 Action::Seed { quota, kind, since } => {
-                    self.call(self.clone().seed(quota, kind, since));
+                    if state.desk.needs_fresh_list(&quota, &kind) {
+                        self.call(self.clone().seed_afresh(quota, kind, since));
+                    } else {
+                        self.call(self.clone().seed(quota, kind));
+                    }
                 }
                 Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
             }
@@ -188,13 +192,19 @@ impl LedgerDriver {
         Event::Written(quota, result)
     }
 
-    async fn seed(self: Arc<Self>, quota: Uid, kind: GroupResource, since: Option<Epoch>) -> Event {
-        let result = outcome(
-            "list a quota's objects",
-            self.handle.highest_version(&quota, &kind, since).await,
-        )
-        .await;
-        Event::Seeded(quota, kind, result)
+    async fn seed(self: Arc<Self>, quota: Uid, kind: GroupResource) -> Event {
+        let listed = self.handle.listed_version(&quota, &kind).await;
+        Event::Seeded(quota, kind, outcome("list a quota's objects", listed).await)
+    }
+
+    async fn seed_afresh(
+        self: Arc<Self>,
+        quota: Uid,
+        kind: GroupResource,
+        since: Option<Epoch>,
+    ) -> Event {
+        let listed = self.handle.highest_version(&quota, &kind, since).await;
+        Event::Seeded(quota, kind, outcome("list a quota's objects", listed).await)
     }
 
     async fn probe(self: Arc<Self>, quota: Uid, object: ObjectKey) -> Event {

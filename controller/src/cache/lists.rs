@@ -1,0 +1,166 @@
+//! Which namespaces have been listed consistently, so that one list can seed every quota.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use kquota_client::Collection;
+use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
+use smol_str::SmolStr;
+
+use super::{Cache, Tracked};
+
+/// What a call costs the API server beside its objects, counted in objects.
+const CALL_COST: usize = 50;
+/// A list that costs more than this is made before any request needs it.
+const LONG_LIST: usize = 250;
+
+/// What the finished lists of one kind have covered.
+#[derive(Default)]
+pub(super) struct Listed {
+    /// The epoch in which the last list of the whole cluster began.
+    everywhere: Epoch,
+    /// The same for namespaces that have been listed since.
+    namespaces: HashMap<SmolStr, Epoch>,
+    /// The highest item version in any of them.
+    highest: Version,
+}
+
+impl Listed {
+    /// Seed: a list that began before a namespace joined may have missed objects that were stored
+    /// there without a reservation.
+    fn covers(&self, namespace: &str, joined: Epoch) -> bool {
+        let own = self.namespaces.get(namespace);
+        self.everywhere >= joined || own.is_some_and(|began| *began >= joined)
+    }
+}
+
+/// A consistent list that has not begun yet.
+#[cfg_attr(
+    not(any(test, feature = "simulation")),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
+pub struct ListPlan {
+    pub(crate) kind: GroupResource,
+    epoch: Epoch,
+    /// `None` for the whole cluster.
+    pub namespaces: Option<Vec<SmolStr>>,
+}
+
+impl Cache {
+    /// The namespaces of a quota in which a kind has not been listed since they joined it.
+    pub(crate) fn unlisted(&self, quota: &Uid, kind: &GroupResource) -> Vec<SmolStr> {
+        let listed = self.listed.get(kind);
+        let mut unlisted = Vec::new();
+        for (name, covered) in self.quota(quota).into_iter().flat_map(Tracked::namespaces) {
+            if !listed.is_some_and(|listed| listed.covers(name, covered.joined)) {
+                unlisted.push(name.clone());
+            }
+        }
+        unlisted
+    }
+
+    /// The highest item version in all the lists of a kind so far.
+    pub(crate) fn highest_listed(&self, kind: &GroupResource) -> Version {
+        let listed = self.listed.get(kind);
+        listed.map(|listed| listed.highest).unwrap_or_default()
+    }
+
+    /// The cheapest way to list these namespaces.
+    pub(crate) fn plan_list(&self, kind: &GroupResource, namespaces: Vec<SmolStr>) -> ListPlan {
+        let mut plan = self.plan_list_of_cluster(kind);
+        let is_cheaper_at_once = are_many(&namespaces)
+            && self.object_count(kind) <= self.cost_of_listing(kind, &namespaces);
+        if !is_cheaper_at_once {
+            plan.namespaces = Some(namespaces);
+        }
+        plan
+    }
+
+    pub(crate) fn plan_list_of_cluster(&self, kind: &GroupResource) -> ListPlan {
+        ListPlan {
+            kind: kind.clone(),
+            epoch: self.epoch,
+            namespaces: None,
+        }
+    }
+
+    /// Takes in a finished list, with the highest item version that it showed.
+    pub(crate) fn note_list(&mut self, plan: ListPlan, highest: Version) {
+        let listed = self.listed.entry(plan.kind).or_default();
+        listed.highest = listed.highest.max(highest);
+        let Some(namespaces) = plan.namespaces else {
+            listed.everywhere = listed.everywhere.max(plan.epoch);
+            listed.namespaces.retain(|_, began| *began > plan.epoch);
+            return self.touch_all();
+        };
+        let mut quotas = BTreeSet::new();
+        for name in namespaces {
+            // One that no quota covers must be listed anew when it joins.
+            let Some(covering) = self.covering.get(&name) else {
+                continue;
+            };
+            quotas.extend(covering);
+            let began = listed.namespaces.entry(name).or_default();
+            *began = plan.epoch.max(*began);
+        }
+        self.changes.status.extend(quotas.into_iter().cloned());
+    }
+
+    /// For a namespace that has left its last quota.
+    pub(super) fn forget_lists_of(&mut self, namespace: &str) {
+        for listed in self.listed.values_mut() {
+            listed.namespaces.remove(namespace);
+        }
+    }
+
+    /// The namespaces that a first request to this quota would have to wait long for, by kind.
+    pub(crate) fn long_lists_of(&self, uid: &Uid) -> BTreeMap<GroupResource, Vec<SmolStr>> {
+        let mut lists = BTreeMap::new();
+        let (Some(tracked), Some(interception)) = (self.quota(uid), self.interception()) else {
+            return lists;
+        };
+        let quota = tracked.quota();
+        for kind in quota.kinds() {
+            // Until its rule is registered, objects are still stored without reservations.
+            let is_binding = quota.is_enforced() && interception.missing(quota, &kind).is_none();
+            if !is_binding || self.progress(&kind).is_none() {
+                continue;
+            }
+            let unlisted = self.unlisted(uid, &kind);
+            if self.cost_of_listing(&kind, &unlisted) > LONG_LIST {
+                lists.insert(kind, unlisted);
+            }
+        }
+        lists
+    }
+
+    /// The same for all quotas together.
+    pub(crate) fn long_lists(&self) -> BTreeMap<GroupResource, BTreeSet<SmolStr>> {
+        let mut lists = BTreeMap::<_, BTreeSet<_>>::new();
+        for uid in self.tracked.keys() {
+            for (kind, namespaces) in self.long_lists_of(uid) {
+                lists.entry(kind).or_default().extend(namespaces);
+            }
+        }
+        lists
+    }
+
+    fn cost_of_listing(&self, kind: &GroupResource, namespaces: &[SmolStr]) -> usize {
+        let objects = self.kinds.get(kind);
+        let cost = |name: &SmolStr| {
+            let names = objects.and_then(|objects| objects.by_namespace.get(name));
+            CALL_COST + names.map_or(0, HashMap::len)
+        };
+        namespaces.iter().map(cost).sum()
+    }
+
+    fn object_count(&self, kind: &GroupResource) -> usize {
+        let objects = self.kinds.get(kind).into_iter();
+        let by_namespace = objects.flat_map(|objects| objects.by_namespace.values());
+        by_namespace.map(HashMap::len).sum()
+    }
+}
+
+/// Whether one list of the whole cluster may be cheaper than one of each.
+pub(crate) fn are_many(namespaces: &[SmolStr]) -> bool {
+    Collection::scopes_for(namespaces.iter().map(SmolStr::as_str)) == [None]
+}
