@@ -11,6 +11,7 @@ mod desk;
 mod member_amounts;
 mod message;
 mod overdue;
+mod queues;
 mod record;
 mod rules;
 mod spec;

@@ -21,13 +21,16 @@ pub(crate) struct Waiter {
     order: Vec<usize>,
     /// For each charge taken so far, until when it may be admitted.
     pub taken: Vec<Instant>,
+    /// The quota in whose queue it stands.
+    pub queue: Option<Uid>,
     pub delay: Delay,
     pub holdup: Option<Holdup>,
 }
 
 pub(crate) enum Judgement {
     Answer(Outcome),
-    Take(Uid),
+    /// It may take room in its next quota.
+    Take,
     /// It does not fit, by a cache that is known to be behind.
     Wait,
 }
@@ -42,6 +45,7 @@ impl Waiter {
             arrived: now,
             order,
             taken: Vec::new(),
+            queue: None,
             delay: Delay::Behind,
             holdup: None,
         }
@@ -115,7 +119,7 @@ impl Waiter {
             return Judgement::Answer(Outcome::Admitted);
         };
 
-        let mut waiting = Judgement::Take(next.quota.clone());
+        let mut waiting = Judgement::Take;
         if let Some((Charge { quota, amount, .. }, cached, refusal)) = exceeded {
             // An honest refusal: a cache that is known to be behind may still count what has gone.
             let is_current = |account: &Account| {

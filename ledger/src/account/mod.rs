@@ -226,7 +226,7 @@ impl Account {
     }
 
     /// The ledger's `seen`, or what this replica's next write will raise that to.
-    fn required_version(&self, kind: &GroupResource) -> Option<Version> {
+    pub(crate) fn required_version(&self, kind: &GroupResource) -> Option<Version> {
         let shared = self
             .mirror
             .stored()

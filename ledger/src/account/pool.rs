@@ -14,6 +14,8 @@ pub(super) struct Pool {
     until: Option<Instant>,
     /// What the pool was last meant to hold.
     target: MemberAmounts,
+    /// Whether half of some member's target is gone. Each request asks, so it is kept at hand.
+    is_half_spent: bool,
 }
 
 impl Pool {
@@ -24,6 +26,7 @@ impl Pool {
             return None;
         }
         self.unspent.subtract(member, amount);
+        self.is_half_spent |= self.lacks_half(member);
         Some(until)
     }
 
@@ -45,12 +48,22 @@ impl Pool {
     /// Whether half of some member's room is gone, or half of the time.
     pub(super) fn runs_low(&self, now: Instant) -> bool {
         let late = self.until.is_none_or(|until| now + SPENDABLE / 2 >= until);
-        let mut targets = self.target.iter();
-        targets.any(|(member, target)| late || !self.unspent.of(member).times(2).covers(target))
+        self.is_half_spent || (late && self.has_target())
+    }
+
+    fn lacks_half(&self, member: &Member) -> bool {
+        let doubled = self.unspent.of(member).times(2);
+        !doubled.covers(self.target.of(member))
+    }
+
+    fn take_stock(&mut self) {
+        let is_half_spent = self.target.iter().any(|(it, _)| self.lacks_half(it));
+        self.is_half_spent = is_half_spent;
     }
 
     pub(super) fn aim_at(&mut self, target: MemberAmounts) {
         self.target = target;
+        self.take_stock();
     }
 
     pub(super) fn has_target(&self) -> bool {
@@ -73,5 +86,6 @@ impl Pool {
             self.unspent.add(member, amount);
         }
         self.until = Some(until);
+        self.take_stock();
     }
 }

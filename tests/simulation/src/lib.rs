@@ -11,6 +11,7 @@ mod attempt;
 mod bystanders;
 mod calls;
 mod checks;
+mod crowds;
 mod devices;
 mod faults;
 mod floors;

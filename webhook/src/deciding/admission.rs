@@ -20,8 +20,8 @@ use super::review::Write;
 use crate::driver::LedgerDriver;
 use crate::driver::view::event_of;
 
-/// The most requests being decided at once.
-const MAX_DECIDING: usize = 1024;
+/// The most requests being decided at once. The ledger lets one quota have half of them.
+const MAX_DECIDING: usize = 2048;
 /// How often a request looks again at a cache that is not ready for it.
 const POLL: Duration = Duration::from_millis(20);
 /// How long it does so.

@@ -1,0 +1,99 @@
+//! Many requests that wait for one quota, and what they cost the others.
+
+use std::cell::Cell;
+
+use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
+use kquota_ledger::{CachedQuota, Delay, Event, Outcome, View};
+use kquota_webhook::simulation::CacheView;
+
+use super::admission::DEADLINE;
+use super::model::{Budget, Spec};
+use super::script::{A, SOON, key};
+use super::world::World;
+
+/// Counts how often the desk looks at the crowded quota.
+struct Counting<'a>(CacheView<'a>, Cell<usize>);
+
+impl View for Counting<'_> {
+    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
+        let is_crowded = quota.as_str() == "crowded";
+        self.1.set(self.1.get() + usize::from(is_crowded));
+        self.0.policy(quota)
+    }
+
+    fn quotas_of(&self, namespace: &str) -> &[Uid] {
+        self.0.quotas_of(namespace)
+    }
+
+    fn progress(&self, kind: &GroupResource) -> Option<Version> {
+        self.0.progress(kind)
+    }
+
+    fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)> {
+        self.0.stored(object)
+    }
+}
+
+/// So many requests in `a`, and the first of them.
+fn crowd(requests: usize, reply_delay: u64) -> (World, usize) {
+    let crowded = Budget::new("crowded".into(), Spec::of_cpu(10_000), ["a"]);
+    let quiet = Budget::new("quiet".into(), Spec::of_cpu(10_000), ["b"]);
+    let mut world = World::new(0, 1, vec![crowded, quiet]);
+    world.checks_invariant = false;
+    world.replicas[A].reply_delay = reply_delay;
+    let first = world.attempts.len();
+    for name in 0..requests {
+        world.create(A, key(&name.to_string()), (1, false), None);
+    }
+    world.run(1);
+    (world, first)
+}
+
+#[test]
+fn a_crowd_is_not_looked_at_for_another_quotas_events_nor_for_each_of_its_own() {
+    let (mut world, _) = crowd(1_000, 600_000);
+    let start = world.now;
+    let mut looks = |path: &str, after| {
+        let now = world.instant_at(start + after);
+        let replica = &mut world.replicas[A];
+        let cache = replica.cache.read();
+        let view = Counting(CacheView(&cache), Cell::new(0));
+        let event = Event::Observed {
+            object: key(path),
+            uid: "other".into(),
+            version: Version(1),
+        };
+        replica.desk.handle(event, now, &view);
+        view.1.get()
+    };
+    assert_eq!(looks("b/p", 60), 0);
+    assert!(looks("a/p", 60) >= 1_000);
+    assert_eq!(looks("a/p", 70), 0);
+}
+
+#[test]
+fn a_full_queue_turns_away_only_its_own_quotas_requests() {
+    let (mut world, first) = crowd(1_025, 50);
+    let other = world.create(A, key("b/p"), (1, false), SOON);
+    world.run(DEADLINE);
+    assert!(world.was_admitted(other));
+    assert!((first..first + 1_024).all(|id| world.was_admitted(id)));
+    let last = &world.attempts[first + 1_024].outcome;
+    assert!(matches!(
+        last,
+        Some((Outcome::Delayed(_, Delay::Overloaded), _))
+    ));
+}
+
+#[test]
+fn a_crowd_that_is_never_served_is_answered_at_its_deadline() {
+    let (mut world, first) = crowd(1_000, 600_000);
+    world.run(DEADLINE + 100);
+    for attempt in &world.attempts[first..] {
+        let outcome = &attempt.outcome;
+        assert!(matches!(
+            outcome,
+            Some((Outcome::Delayed(_, Delay::Behind), _))
+        ));
+    }
+}
