@@ -78,6 +78,14 @@ impl Test {
         }
     }
 
+    /// Those of which the label must have one. It is empty if the test names none such.
+    pub(crate) fn wanted_values(&self) -> &[String] {
+        match self {
+            Self::In(values) => values,
+            Self::NotIn(_) | Self::Exists | Self::DoesNotExist => &[],
+        }
+    }
+
     pub(crate) fn passes(&self, value: Option<&str>) -> bool {
         let listed = |values: &[String]| {
             values
@@ -140,6 +148,12 @@ impl Selector {
                 values,
             }
         })
+    }
+
+    /// The requirements that only an object with that label meets.
+    pub(crate) fn demands(&self) -> impl Iterator<Item = (&str, &Test)> {
+        let all = self.0.iter().map(|(key, test)| (key.as_str(), test));
+        all.filter(|(_, test)| !test.passes(None))
     }
 
     /// A key, and the values of which every match has one: what to index this selector by.

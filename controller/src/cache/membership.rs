@@ -1,5 +1,7 @@
 //! Which namespaces belong to which quotas.
 
+use std::collections::BTreeSet;
+
 use kquota_evaluators::{Epoch, GroupResource, Labels, Member, Uid, Version};
 use smol_str::SmolStr;
 
@@ -95,11 +97,10 @@ impl Cache {
             // Its labels also decide whether the webhook's selector leaves it out.
             self.changes.status.extend_from_slice(&quotas_until_now);
         }
-        let mut candidates = labels
-            .as_ref()
-            .map(|labels| self.selectors.candidates(labels))
-            .unwrap_or_default();
-        candidates.extend(quotas_until_now);
+        let mut candidates = BTreeSet::from_iter(quotas_until_now);
+        if let Some(labels) = &labels {
+            candidates.extend(self.selectors.candidates(labels).cloned());
+        }
         // Only the watch shows a namespace from its very beginning.
         let joining = if arrival == Arrival::Watched && !self.knows_namespace(name) {
             Joining::Empty

@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Epoch, GroupResource, KubernetesVersion, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, KubernetesVersion, SelectorIndex, Uid, Version};
 use smol_str::SmolStr;
 
 use device_cache::DeviceCache;
@@ -37,7 +37,7 @@ use kquota_client::QuotaObject;
 pub use lists::ListPlan;
 use lists::Listed;
 pub(crate) use lists::are_many;
-use namespaces::{Namespace, SelectorIndex};
+use namespaces::Namespace;
 use node_cache::NodeCache;
 pub(crate) use observation::Watch;
 pub use observation::{Observation, Reason, Unobserved};
@@ -87,7 +87,8 @@ pub struct Cache {
     tracked: HashMap<Uid, Tracked>,
     /// The quotas of each namespace, in the order in which refusals are reported.
     covering: HashMap<SmolStr, Vec<Uid>>,
-    selectors: SelectorIndex,
+    /// ClusterQuotas by their namespace selectors.
+    selectors: SelectorIndex<Uid>,
     /// Pods being deleted, by when they stop being charged.
     graces: BTreeSet<(Timestamp, SmolStr, SmolStr)>,
     /// What the webhook's rules intercept; `None` if there is no webhook.

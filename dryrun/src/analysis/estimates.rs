@@ -71,7 +71,11 @@ fn rule_of(doubt: &Doubt) -> Option<&str> {
 }
 
 fn quotas_that_count(run: &Run, expansion: &Expansion) -> Vec<QuotaId> {
-    let covering = run.quotas().covering(expansion.namespace());
-    let counting = covering.filter(|usage| !usage.share(expansion.objects()).is_empty());
+    let selecting = run
+        .quotas()
+        .selecting(expansion.namespace(), expansion.labels());
+    let counting = selecting
+        .into_iter()
+        .filter(|usage| !usage.share(expansion.objects()).is_empty());
     counting.map(|usage| usage.id).collect()
 }

@@ -90,7 +90,7 @@ pub(super) fn refusal(
     let quotas = run.quotas();
     let namespace = expansion.namespace();
     let written = quotas
-        .asked(namespace)
+        .asked(namespace, [&pod.labels])
         .filter(|usage| usage.written.is_some() && among(usage));
     let asked = quotas.demands(written, namespace, pod, None);
     let when_empty = |id: &QuotaId| quotas.standing_if(*id, namespace, |_| ResourceList::none());
@@ -119,7 +119,7 @@ fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
         .collect();
     let records = run.actual.cluster.records();
     for (id, job) in records.filter(|(_, record)| record.role == Role::Job) {
-        for usage in quotas.covering(id.namespace()) {
+        for usage in quotas.selecting(id.namespace(), job.labels()) {
             lasting
                 .entry(usage.id)
                 .or_default()
@@ -147,7 +147,8 @@ fn refusal_of_runs(
         Some((usage.id, others))
     };
     let beside: HashMap<_, _> = quotas
-        .covering(namespace)
+        .selecting(namespace, record.labels())
+        .into_iter()
         .filter_map(without_history)
         .collect();
     let used = |id| {
@@ -158,7 +159,7 @@ fn refusal_of_runs(
     };
 
     let wholes = quotas
-        .asked(namespace)
+        .asked(namespace, cron_job.labels())
         .filter(|usage| usage.member.is_none());
     wholes
         .filter(|usage| usage.can_refuse() && among(usage))

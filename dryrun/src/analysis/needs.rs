@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{ResourceList, ResourceName};
+use kquota_evaluators::{Labels, ResourceList, ResourceName};
 use kquota_model::Share;
 
 use super::results::Needed;
@@ -56,7 +56,7 @@ impl<'a> Needs<'a> {
             .map(|usage| (usage.id, Tally::new(usage)))
             .collect();
         for holder in &objects {
-            for usage in quotas.covering(holder.expansion.namespace()) {
+            for usage in quotas.selecting(holder.expansion.namespace(), holder.labels()) {
                 if let Some(tally) = tallies.get_mut(&usage.id)
                     && holder.concerns(usage)
                 {
@@ -155,6 +155,13 @@ impl Holder<'_> {
     /// Whether it is a live cluster's, and not in the input.
     pub(super) fn is_bystander(&self) -> bool {
         self.expansion.manifest.place.is_none()
+    }
+
+    /// Those of all that it holds, or may come to.
+    pub(super) fn labels(&self) -> impl Iterator<Item = &Labels> {
+        let records = [self.record].into_iter().chain(self.at_peak);
+        let held = records.flat_map(Record::labels);
+        held.chain(self.expansion.labels())
     }
 
     /// A bystander is looked at only for the sake of a quota that changes.
@@ -265,8 +272,7 @@ impl<'a> Tally<'a> {
         // that.
         for hook in &next.hooks {
             let expansion = hook.expansion;
-            let mut covering = next.quotas.covering(expansion.namespace());
-            if covering.any(|other| other.id == usage.id)
+            if next.quotas.is_covered_by(expansion.namespace(), usage.id)
                 && let Some(old) = run.unlimited.cluster.record_of(&expansion.manifest.id)
             {
                 hooks.add(&old.share(usage));

@@ -130,7 +130,8 @@ fn zero_defaults(run: &Run) -> Vec<Value> {
 
 fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec<ResourceName> {
     let mut names = Vec::new();
-    for demand in quotas.demands(quotas.covering(namespace), namespace, object, None) {
+    let selecting = quotas.selecting(namespace, [&object.labels]);
+    for demand in quotas.demands(selecting.into_iter(), namespace, object, None) {
         if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
             names.extend(
                 missing

@@ -72,7 +72,7 @@ impl<'a> Rolling<'a> {
         let pods = expansion.pods.as_ref()?;
         let refusing = needs
             .quotas
-            .asked(expansion.namespace())
+            .asked(expansion.namespace(), holder.labels())
             .filter(|usage| usage.can_refuse() && holder.concerns(usage));
         let shares: Vec<_> = refusing
             .map(|usage| {

@@ -91,6 +91,14 @@ impl<'a> Expansion<'a> {
         own.chain(self.pods.iter().flat_map(Pods::objects))
             .chain(self.pod_claims.objects())
     }
+
+    /// Those of all that can be made for it. Jobs and endpoints have the manifest's own.
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &Labels> {
+        let revision = self.pods.iter().filter_map(Pods::revision);
+        let objects = self.objects().chain(revision);
+        let labels = objects.map(|object| &object.labels);
+        labels.chain([&self.manifest.labels])
+    }
 }
 
 /// The rules that its own figures rest on.
@@ -152,8 +160,11 @@ fn pods<'a>(
         pods.believe_status();
     }
 
+    if workload.controller() != Controller::DaemonSet {
+        return pods;
+    }
     let pools: Vec<_> = environment.pools().collect();
-    if workload.controller() == Controller::DaemonSet && (is_live || !pools.is_empty()) {
+    if is_live || !pools.is_empty() {
         if environment.has_all_nodes {
             pods.place_on(environment.each_node(), &pools);
         } else {

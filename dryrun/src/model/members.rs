@@ -13,8 +13,9 @@ impl<'a> Quotas<'a> {
 
     /// The part of a quota that a namespace belongs to, if the quota has shares.
     pub(crate) fn part_for(&self, whole: QuotaId, namespace: &str) -> Option<&QuotaUsage<'a>> {
-        let mut covering = self.covering(namespace);
-        covering.find(|usage| usage.member.is_some() && usage.whole == whole)
+        let position = self.coverage.position(namespace, whole)?;
+        let next = &self[*self.coverage.of(namespace).get(position + 1)?];
+        (next.whole == whole).then_some(next)
     }
 
     /// What members would leave unused of their floors, if each part `used` so much.

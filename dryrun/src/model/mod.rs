@@ -5,6 +5,7 @@ mod admission;
 mod applied;
 mod baseline;
 mod cluster;
+mod coverage;
 mod environment;
 mod expansion;
 mod helm;

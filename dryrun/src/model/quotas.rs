@@ -1,21 +1,21 @@
 //! The quotas of the model cluster, and their usage.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Index;
 use std::sync::Arc;
 
 use kquota_evaluators::{
-    Denial, Footprint, Member, Nodes, PlacedDemand, Quota, Refusal, ResourceList, Room,
+    Denial, Footprint, Labels, Member, Nodes, PlacedDemand, Quota, Refusal, ResourceList, Room,
 };
 
+use super::coverage::{Coverage, namespaces_of_quotas};
 use super::{Environment, Expansion, QuotaId, QuotaUsage, WrittenQuota};
 use crate::input::Phase;
 
 #[derive(Clone)]
 pub(crate) struct Quotas<'a> {
     all: Vec<QuotaUsage<'a>>,
-    /// In the order in which refusals are reported.
-    by_namespace: HashMap<&'a str, Vec<QuotaId>>,
+    pub(super) coverage: Arc<Coverage<'a>>,
     exempt: BTreeSet<&'a str>,
     pub(super) nodes: Arc<Nodes>,
     /// Until then they only count.
@@ -37,60 +37,48 @@ impl<'a> Quotas<'a> {
     pub(crate) fn new(environment: &Environment<'a>, proposed: &'a [Quota]) -> Self {
         let mut quotas = Self {
             all: Vec::new(),
-            by_namespace: HashMap::new(),
+            coverage: Arc::default(),
             exempt: environment.exempt.clone(),
             nodes: environment.labelled_nodes.clone(),
             are_enforced: false,
             awaits_release: false,
         };
-        let namespaces: Vec<_> = environment
-            .namespaces
-            .keys()
-            .map(|name| (*name, environment.marks_of(name)))
-            .collect();
-        for written in environment.quotas.values() {
-            let covered = match &written.manifest.id.namespace {
-                Some(namespace) => vec![namespace.as_str()],
-                None => {
-                    let all = namespaces.iter();
-                    let selected = all.filter(|(name, marks)| written.body.covers(name, marks));
-                    selected.map(|(name, _)| *name).collect()
-                }
-            };
-            let whole = quotas.add(&written.body.quota, Some(*written), &covered);
-            if let Some(shares) = written.body.quota.shares() {
+        let mut coverage = Coverage::default();
+        let covered = namespaces_of_quotas(environment);
+        for (written, namespaces) in environment.quotas.values().zip(covered) {
+            let whole = quotas.add(&written.body.quota, Some(*written));
+            let shares = written.body.quota.shares();
+            if let Some(shares) = shares {
                 quotas.all[whole.0].idle_elsewhere = shares.floors().clone();
-                for namespace in covered {
+            }
+            for namespace in namespaces {
+                coverage.add(namespace, whole);
+                if let Some(shares) = shares {
                     let member = shares.member_of(&environment.marks_of(namespace).labels);
-                    quotas.add_to_part(whole, member, namespace);
+                    coverage.add(namespace, quotas.add_part(whole, member));
                 }
             }
         }
         for quota in proposed {
-            quotas.add(quota, None, quota.name().namespace.as_deref().as_slice());
+            let id = quotas.add(quota, None);
+            if let Some(namespace) = &quota.name().namespace {
+                coverage.add(namespace, id);
+            }
         }
-        for covering in quotas.by_namespace.values_mut() {
-            covering.sort_by_key(|id| quotas.all[id.0].quota.name());
-        }
+        coverage.finish(&quotas.all);
+        quotas.coverage = coverage.into();
         quotas
     }
 
-    fn add(
-        &mut self,
-        quota: &'a Quota,
-        written: Option<WrittenQuota<'a>>,
-        namespaces: &[&'a str],
-    ) -> QuotaId {
+    fn add(&mut self, quota: &'a Quota, written: Option<WrittenQuota<'a>>) -> QuotaId {
         let id = QuotaId(self.all.len());
         self.all
             .push(QuotaUsage::new(id, quota, written, self.nodes.clone()));
-        for namespace in namespaces {
-            self.by_namespace.entry(namespace).or_default().push(id);
-        }
         id
     }
 
-    fn add_to_part(&mut self, whole: QuotaId, member: Member, namespace: &'a str) {
+    /// Returns the member's part, which is added unless the quota has it already.
+    fn add_part(&mut self, whole: QuotaId, member: Member) -> QuotaId {
         let next = QuotaId(self.all.len());
         let usage = &mut self.all[whole.0];
         let id = *usage.parts.entry(member.clone()).or_insert(next);
@@ -101,7 +89,7 @@ impl<'a> Quotas<'a> {
             usage.idle_elsewhere.subtract(part.floor());
             self.all.push(part);
         }
-        self.by_namespace.entry(namespace).or_default().push(id);
+        id
     }
 
     pub(crate) fn enforce(&mut self) {
@@ -127,11 +115,21 @@ impl<'a> Quotas<'a> {
     }
 
     pub(crate) fn covering(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
-        self.by_namespace
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .map(|id| &self[*id])
+        self.coverage.of(namespace).iter().map(|id| &self[*id])
+    }
+
+    /// Those that cover the namespace, and may count an object that has one of these sets of labels.
+    pub(crate) fn selecting<'l>(
+        &self,
+        namespace: &str,
+        labels: impl IntoIterator<Item = &'l Labels>,
+    ) -> Vec<&QuotaUsage<'a>> {
+        let ids = self.coverage.selecting(namespace, labels);
+        ids.into_iter().map(|id| &self[id]).collect()
+    }
+
+    pub(crate) fn is_covered_by(&self, namespace: &str, quota: QuotaId) -> bool {
+        self.coverage.position(namespace, quota).is_some()
     }
 
     /// Those that cover any of these objects, and those that are not simply the cluster's.
@@ -146,20 +144,27 @@ impl<'a> Quotas<'a> {
     }
 
     pub(crate) fn covers(&self, namespace: &str) -> bool {
-        self.by_namespace.contains_key(namespace)
+        !self.coverage.of(namespace).is_empty()
     }
 
-    /// The quotas that are asked about a namespace's requests. Kubernetes' own quota knows no
-    /// exemptions.
-    pub(crate) fn asked(&self, namespace: &str) -> impl Iterator<Item = &QuotaUsage<'a>> {
-        let is_exempt = self.exempt.contains(namespace);
-        self.covering(namespace)
-            .filter(move |usage| !is_exempt || !usage.is_cluster_quota())
+    /// Those of [`Quotas::selecting`] that are asked about the namespace's requests.
+    pub(crate) fn asked<'l>(
+        &self,
+        namespace: &str,
+        labels: impl IntoIterator<Item = &'l Labels>,
+    ) -> std::vec::IntoIter<&QuotaUsage<'a>> {
+        let mut selecting = self.selecting(namespace, labels);
+        // Kubernetes' own quota knows no exemptions.
+        if self.exempt.contains(namespace) {
+            selecting.retain(|usage| !usage.is_cluster_quota());
+        }
+        selecting.into_iter()
     }
 
     /// Whether a quota counts the namespace, and is never asked about it.
     pub(crate) fn only_counts(&self, namespace: &str) -> bool {
-        self.asked(namespace).count() < self.covering(namespace).count()
+        self.exempt.contains(namespace)
+            && self.covering(namespace).any(QuotaUsage::is_cluster_quota)
     }
 
     /// Creates an object, or replaces `old` with it.
@@ -169,7 +174,8 @@ impl<'a> Quotas<'a> {
         new: &Footprint,
         old: Option<&Footprint>,
     ) -> Result<(), Denial> {
-        let mut asked = self.demands(self.asked(namespace), namespace, new, old);
+        let quotas = self.asked(namespace, [&new.labels]);
+        let mut asked = self.demands(quotas, namespace, new, old);
         for demand in &asked {
             if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
                 self.all[demand.key.0]
@@ -194,7 +200,8 @@ impl<'a> Quotas<'a> {
 
     /// How many more times all of `objects` fit together.
     pub(crate) fn room_for(&self, namespace: &str, objects: &[&Footprint]) -> u64 {
-        let refusing = self.asked(namespace).filter(|usage| self.refuses(usage));
+        let asked = self.asked(namespace, objects.iter().map(|object| &object.labels));
+        let refusing = asked.filter(|usage| self.refuses(usage));
         let wholes = refusing.filter(|usage| usage.member.is_none());
         let times = wholes.map(|usage| {
             let available = self.standing(usage.id, namespace).available();
@@ -229,13 +236,13 @@ impl<'a> Quotas<'a> {
     }
 
     pub(crate) fn note_applied(&mut self, namespace: &str, object: &Footprint) {
-        self.update(namespace, |usage| {
+        self.update(namespace, object, |usage| {
             usage.applied |= usage.quota.matches(&object.cost, &object.labels);
         });
     }
 
     pub(crate) fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
-        self.update(namespace, |usage| {
+        self.update(namespace, object, |usage| {
             usage.used.add(&usage.share_of(object).times(count));
             // In-tree quota keeps its total in the object's status, and messages show it as it
             // comes back from there.
@@ -244,7 +251,7 @@ impl<'a> Quotas<'a> {
     }
 
     pub(crate) fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
-        self.update(namespace, |usage| {
+        self.update(namespace, object, |usage| {
             usage.used.subtract(&usage.share_of(object).times(count));
         });
     }
@@ -255,8 +262,8 @@ impl<'a> Quotas<'a> {
             && !(self.awaits_release && usage.comes_with_release())
     }
 
-    fn update(&mut self, namespace: &str, mut change: impl FnMut(&mut QuotaUsage)) {
-        for id in self.by_namespace.get(namespace).into_iter().flatten() {
+    fn update(&mut self, namespace: &str, object: &Footprint, change: impl Fn(&mut QuotaUsage)) {
+        for id in self.coverage.selecting(namespace, [&object.labels]) {
             change(&mut self.all[id.0]);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, ResourceList};
+use kquota_evaluators::{Footprint, Labels, ResourceList};
 use kquota_model::Made;
 
 use super::QuotaUsage;
@@ -36,6 +36,12 @@ impl Record {
             own: Some(own),
             ..Self::default()
         }
+    }
+
+    /// Its own, and those of all that was made for it.
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &Labels> {
+        let own = self.own.iter().map(|own| &own.labels);
+        own.chain(self.made.labels())
     }
 
     /// What it and all that was made for it use of a quota.

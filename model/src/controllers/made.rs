@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota, ResourceList};
+use kquota_evaluators::{Footprint, GroupResource, Labels, Nodes, Quota, ResourceList};
 
 use super::acting::Quotas;
 use super::batches::{Batch, Batches, count, finished, share};
@@ -127,6 +127,15 @@ impl Made {
     /// What it all uses of a quota.
     pub fn share(&self, quota: &Quota, nodes: &Nodes) -> ResourceList {
         share(self.transient().chain(&self.lasting.0), quota, nodes)
+    }
+
+    /// The labels of all that it has, and of the pods that its rollout replaces.
+    pub fn labels(&self) -> impl Iterator<Item = &Labels> {
+        let replaced = self.replaced.iter();
+        let replaced = replaced.flat_map(|it| [&it.old, &it.stranded, &it.updated]);
+        let batches = self.transient().chain(&self.lasting.0);
+        let all = batches.chain(replaced.flatten());
+        all.map(|batch| &batch.object.labels)
     }
 
     /// What its running pods use of a quota, with the claims that go with them.
