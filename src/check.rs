@@ -15,7 +15,7 @@ use kquota_evaluators::KubernetesVersion;
 use tokio::runtime::Runtime;
 
 use crate::output::{FAILED, complain, print};
-use crate::{cluster, serve};
+use crate::{cluster, memory, serve};
 
 /// A run that is over by then shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -86,6 +86,9 @@ pub(crate) struct Flags {
     /// Treat warnings about the input as errors
     #[arg(long)]
     strict: bool,
+    /// Give up, with exit status 2, rather than take more memory than this
+    #[arg(long, value_name = "MIB", default_value_t = 700)]
+    max_memory: u32,
     #[command(flatten)]
     cluster: cluster::Flags,
 }
@@ -148,6 +151,7 @@ impl Flags {
 }
 
 pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    memory::limit_to(flags.max_memory)?;
     let cluster = if flags.live {
         Some(Cluster::connect(&flags.cluster)?)
     } else {

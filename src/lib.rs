@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod memory;
 mod output;
 mod serve;
 mod status;

@@ -6,12 +6,14 @@
 
 use std::collections::HashMap;
 
-use granit_parser::{Event, Parser, ScalarStyle};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle};
 use serde::Serialize;
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 pub(crate) const MAX_DEPTH: usize = 100;
+/// In one document, with keys and collections.
+pub(crate) const MAX_VALUES: usize = 2_000_000;
 /// libyaml's time grows with the square of the depth of brackets. With fewer than this many, it
 /// cannot matter.
 const HARMLESS_BRACKETS: usize = 2_000;
@@ -133,7 +135,7 @@ pub(crate) fn read<'a, S: DeserializeSeed<'a>>(
     text: &'a str,
     seed: impl Fn() -> S,
 ) -> Result<Vec<S::Value>, Syntax> {
-    check_depth(text)?;
+    check_size(text)?;
     let syntax = |error: serde_yaml::Error| {
         let message = error.to_string().replace(
             "repetition limit exceeded",
@@ -154,32 +156,38 @@ pub(crate) fn read<'a, S: DeserializeSeed<'a>>(
         .collect()
 }
 
-/// serde_yaml checks depth only once it has parsed everything, which takes it hours for a million
-/// `[`. This parser stops at its limit. Whatever else it objects to is left for serde_yaml, whose
-/// grammar is kubectl's.
-fn check_depth(text: &str) -> Result<(), Syntax> {
-    if text
-        .bytes()
-        .filter(|byte| matches!(byte, b'[' | b'{'))
-        .count()
-        < HARMLESS_BRACKETS
-    {
+/// serde_yaml parses a whole document before it shows any of it. That takes it hours for a million
+/// `[`, and gigabytes for ten million values. This parser keeps nothing, and stops at either limit.
+/// Whatever else it objects to is left for serde_yaml, whose grammar is kubectl's.
+fn check_size(text: &str) -> Result<(), Syntax> {
+    let brackets = text.bytes().filter(|byte| matches!(byte, b'[' | b'{'));
+    if text.len() < MAX_VALUES / 2 && brackets.count() < HARMLESS_BRACKETS {
         return Ok(());
     }
-    match Parser::new_from_str(text).find_map(Result::err) {
-        Some(error)
-            if matches!(
-                error.kind(),
-                granit_parser::ErrorKind::RecursionLimitExceeded
-            ) =>
-        {
-            Err(Syntax {
-                offset: error.marker().byte_offset().unwrap_or(0),
-                message: format!("nested more than {MAX_DEPTH} levels deep"),
-            })
+    let mut values = 0;
+    for parsed in Parser::new_from_str(text) {
+        match parsed {
+            Ok((Event::Scalar(..) | Event::Alias(_), _)) => values += 1,
+            Ok((Event::SequenceStart(..) | Event::MappingStart(..), _)) => values += 1,
+            Ok(_) => {}
+            Err(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+                return Err(Syntax {
+                    offset: error.marker().byte_offset().unwrap_or(0),
+                    message: format!("nested more than {MAX_DEPTH} levels deep"),
+                });
+            }
+            Err(_) => break,
         }
-        _ => Ok(()),
+        if values > MAX_VALUES {
+            let message = too_many_values();
+            return Err(Syntax { offset: 0, message });
+        }
     }
+    Ok(())
+}
+
+pub(crate) fn too_many_values() -> String {
+    format!("this document has more than {MAX_VALUES} keys and values; split it with ---")
 }
 
 /// One YAML document that kubectl reads back as `value`.

@@ -2,6 +2,9 @@
 
 use std::process::Command;
 
+use kquota_testkit::objects::{deployment, object};
+use serde_json::{Value, json};
+
 use crate::{kquota, run};
 
 /// The limits on memory and CPU time stop a regression from taking the machine with it.
@@ -26,6 +29,11 @@ fn input_past_a_limit_is_refused() {
         ),
         ("a: &a [*a]".into(), "nested more than 100 levels"),
         (format!("a: {}", "x".repeat(33 << 20)), "larger than 32 MiB"),
+        (
+            format!("[{}]", "{a: 1}, ".repeat(3_900_000)),
+            "more than 2000000 keys and values",
+        ),
+        ("a\n---\n".repeat(250_001), "more than 250000 documents"),
     ];
     let capped = |path: &str, input: &str| {
         let script = "ulimit -v 1048576 2>/dev/null; ulimit -t 60; exec \"$0\" check \"$1\"";
@@ -52,6 +60,45 @@ fn input_past_a_limit_is_refused() {
             .stderr
             .contains("larger than 256 MiB")
     );
+}
+
+#[test]
+fn input_that_outgrows_the_memory_is_refused_and_the_message_names_the_cure() {
+    let data = format!("[{}]", r#"{"a": 1}, "#.repeat(150_000) + "1");
+    let input = format!(
+        r#"{{"apiVersion": "a.example/v1", "kind": "A", "metadata": {{"name": "a"}}, "spec": {data}}}"#
+    );
+    let within = |mib| run(kquota().args(["check", "-", "--max-memory", mib]), &input);
+    let refused = within("100");
+    assert_eq!((refused.code, refused.stdout.as_str()), (2, ""));
+    let cure = "more than 100 MiB of memory; check it in parts, or raise --max-memory";
+    assert!(refused.stderr.contains(cure), "{}", refused.stderr);
+    assert_eq!(within("700").code, 0);
+}
+
+/// Every quota with every workload would take gigabytes.
+#[test]
+fn quotas_that_select_by_label_cost_only_what_they_match() {
+    let mut input = Vec::new();
+    for index in 0..2_000 {
+        input.push(deployment(&format!("default/w{index}"), 2, "1"));
+    }
+    for index in 0..500 {
+        let pods = if index == 7 { 1 } else { 2 };
+        let selector = json!({"matchLabels": {"app": format!("w{index}")}});
+        let spec =
+            json!({"namespaceSelector": {}, "objectSelector": selector, "hard": {"pods": pods}});
+        input.push(object(
+            "kquota.dev/v1alpha1",
+            "ClusterQuota",
+            &format!("q{index}"),
+            spec,
+        ));
+    }
+    let input = String::from_iter(input.iter().map(Value::to_string));
+    let result = run(kquota().args(["check", "-", "--max-memory", "200"]), &input);
+    assert_eq!(result.code, 1, "{}", result.stderr);
+    assert!(result.stdout.contains("3999 of 4000"), "{}", result.stdout);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use super::tree::{Node, Reader, Scalar};
 use crate::yaml::{self, Syntax};
 
 const MAX_DOCUMENT_MIB: usize = 32;
+const LARGE_DOCUMENT: usize = 1 << 20;
 pub(super) const UNRENDERED: &str =
     "an unrendered {{ }} template; render it first, as in: helm template . | kquota check -";
 
@@ -22,36 +23,44 @@ pub(super) enum Language {
     Json,
 }
 
-/// Cuts at each `---` that starts a line, as kubectl does.
-pub(super) fn split(text: &str) -> Vec<Document<'_>> {
-    let mut documents = Vec::new();
+/// Cuts at each `---` that starts a line, as kubectl does. Blank documents are left out.
+pub(super) fn split(text: &str) -> impl Iterator<Item = Document<'_>> {
     let mut start = 0;
     let mut first_line = 1;
-    let mut end = 0;
-    for (line, number) in text.split_inclusive('\n').zip(1..) {
-        let offset = end;
-        end += line.len();
+    let lines = lines_of(text).chain([(text.len(), "---")]);
+    let cut = move |((offset, line), number): ((usize, &str), usize)| {
         let rest = match line.strip_prefix("---") {
             Some(rest) if rest.is_empty() || rest.starts_with(char::is_whitespace) => {
                 rest.trim_start()
             }
             _ if line.starts_with("%YAML") => "",
-            _ => continue,
+            _ => return None,
         };
-        documents.push(Document {
+        let document = Document {
             text: &text[start..offset],
             first_line,
-        });
+        };
         // The next document may begin on the marker's own line.
         let stands_alone = rest.is_empty() || rest.starts_with('#');
-        start = if stands_alone { end } else { offset };
+        start = if stands_alone {
+            offset + line.len()
+        } else {
+            offset
+        };
         first_line = if stands_alone { number + 1 } else { number };
-    }
-    documents.push(Document {
-        text: &text[start..],
-        first_line,
-    });
-    documents
+        Some(document)
+    };
+    let documents = lines.zip(1..).filter_map(cut);
+    documents.filter(|document| !document.text.trim_ascii().is_empty())
+}
+
+/// Each line with its offset.
+fn lines_of(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.split_inclusive('\n').scan(0, |end, line| {
+        let offset = *end;
+        *end += line.len();
+        Some((offset, line))
+    })
 }
 
 impl<'a> Document<'a> {
@@ -59,6 +68,11 @@ impl<'a> Document<'a> {
     pub(super) fn helm_source(&self) -> Option<&'a str> {
         let source = self.text.trim_start().strip_prefix("# Source: ")?;
         source.lines().next().map(str::trim)
+    }
+
+    /// A parsed document takes many times the memory of its text, so large ones take turns.
+    pub(super) fn is_large(&self) -> bool {
+        self.text.len() > LARGE_DOCUMENT
     }
 
     /// Its values, with the language that they turned out to be in.
@@ -104,41 +118,36 @@ impl<'a> Document<'a> {
 
     /// A parser says what it expected at `offset`. This says what the author probably did.
     pub(super) fn probable_cause(&self, offset: usize, language: Language) -> Option<Syntax> {
-        let mut lines = Vec::new();
-        let mut start = 0;
-        for line in self.text.split_inclusive('\n') {
-            lines.push((start, line));
-            start += line.len();
-        }
-        let read = &lines[..lines.partition_point(|(start, _)| *start <= offset)];
-        let near = || read.iter().rev().take(2);
+        let read = lines_of(self.text).take_while(|(start, _)| *start <= offset);
+        let last_two = read.fold([None; 2], |[last, _], line| [Some(line), last]);
+        let near = || last_two.iter().flatten();
+        let fence = lines_of(self.text).find(|(_, line)| line.starts_with("```"));
         let is_templated = |line: &str| {
             line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#')
         };
         let is_tabbed = |line: &str| {
             language == Language::Yaml && line.trim_start_matches([' ', '-']).starts_with('\t')
         };
-        let (offset, message) =
-            if let Some((start, _)) = lines.iter().find(|(_, line)| line.starts_with("```")) {
-                (*start, "a Markdown code fence; remove the ``` lines")
-            } else if let Some((start, _)) = near().find(|(_, line)| is_templated(line)) {
-                (*start, UNRENDERED)
-            } else if let Some((start, _)) = near().find(|(_, line)| is_tabbed(line)) {
-                (
-                    *start,
-                    "a tab in the indentation; YAML is indented with spaces",
-                )
-            } else if let Some((start, _)) = near().find(|(_, line)| line.contains('\u{a0}')) {
-                (
-                    *start,
-                    "a no-break space, as copied from a web page; type an ordinary one",
-                )
-            } else {
-                (
-                    self.text.find('\0')?,
-                    "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark",
-                )
-            };
+        let (offset, message) = if let Some((start, _)) = fence {
+            (start, "a Markdown code fence; remove the ``` lines")
+        } else if let Some((start, _)) = near().find(|(_, line)| is_templated(line)) {
+            (*start, UNRENDERED)
+        } else if let Some((start, _)) = near().find(|(_, line)| is_tabbed(line)) {
+            (
+                *start,
+                "a tab in the indentation; YAML is indented with spaces",
+            )
+        } else if let Some((start, _)) = near().find(|(_, line)| line.contains('\u{a0}')) {
+            (
+                *start,
+                "a no-break space, as copied from a web page; type an ordinary one",
+            )
+        } else {
+            (
+                self.text.find('\0')?,
+                "a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark",
+            )
+        };
         Some(Syntax {
             offset,
             message: message.into(),

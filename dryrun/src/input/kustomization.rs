@@ -101,9 +101,7 @@ fn judge(file: &File, kustomization: &Value, in_input: &HashSet<PathBuf>) -> Fin
 
 /// `null` if it does not parse.
 fn parse(file: &File) -> Value {
-    let documents = documents::split(&file.text);
-    let nodes = documents
-        .iter()
+    let nodes = documents::split(&file.text)
         .filter_map(|document| document.parse().ok())
         .flat_map(|(nodes, _)| nodes);
     let mut values = nodes.map(|node| node.value);

@@ -8,10 +8,13 @@ use kquota_evaluators::KubernetesVersion;
 use rayon::prelude::*;
 
 use super::decode::{self, Decoded, MAX_MADE};
+use super::documents::Document;
 use super::files::{self, File, Files, Origin};
 use super::ruled::Context;
 use super::{Body, Deployer, Manifest, Rules, Source, documents, kustomization};
 use crate::finding::{Finding, Reason, Severity};
+
+const MAX_DOCUMENTS: usize = 250_000;
 
 /// Manifests in the order given, and what was wrong with them.
 #[derive(Default)]
@@ -77,31 +80,27 @@ impl Input {
         let total = files.read.iter().map(|file| file.text.len() as u64).sum();
         let done = AtomicU64::new(0);
         let made = AtomicUsize::new(0);
-        let decode = |file: &File, document: &documents::Document| {
+        let decode = |file: &File, document: &Document| {
             let decoded = decode::document(file, document, context, &made);
             let bytes = document.text.len() as u64;
             progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
             decoded
         };
-        let mut parsed: Vec<Vec<Decoded>> = files
-            .read
-            .par_iter()
-            .map(|file| {
-                let documents = documents::split(&file.text);
-                let documents = documents.par_iter();
-                documents
-                    .flat_map_iter(|document| decode(file, document))
-                    .collect()
-            })
-            .collect();
+        let parsed = decode_all(&files.read, decode);
 
         let mut input = Self {
-            manifests: Vec::with_capacity(parsed.iter().map(Vec::len).sum()),
+            manifests: Vec::new(),
             findings: files.findings,
             namespace: namespace.into(),
             rules: options.rules.clone(),
             deployer: options.deployer,
             version: KubernetesVersion::default(),
+        };
+        let Some(mut parsed) = parsed else {
+            input.fail(format!(
+                "the input has more than {MAX_DOCUMENTS} documents; check it in parts"
+            ));
+            return input;
         };
         if made.into_inner() > MAX_MADE {
             input.fail(format!(
@@ -110,6 +109,7 @@ impl Input {
             return input;
         }
         drop_patches(&files.read, &mut parsed);
+        input.manifests.reserve(parsed.iter().map(Vec::len).sum());
         for (file, decoded) in files.read.iter().zip(parsed) {
             input.add_file(file, decoded);
         }
@@ -227,6 +227,32 @@ impl Input {
             }
         }
     }
+}
+
+/// What each file's documents decode to. `None` if there are too many.
+fn decode_all(
+    files: &[File],
+    decode: impl Fn(&File, &Document) -> Vec<Decoded> + Sync,
+) -> Option<Vec<Vec<Decoded>>> {
+    let mut documents = Vec::new();
+    for (index, file) in files.iter().enumerate() {
+        for document in documents::split(&file.text) {
+            if documents.len() == MAX_DOCUMENTS {
+                return None;
+            }
+            documents.push((index, document));
+        }
+    }
+    let mut parsed: Vec<_> = files.iter().map(|_| Vec::new()).collect();
+    for together in documents.chunk_by(|(_, one), (_, next)| !one.is_large() && !next.is_large()) {
+        let decoded = together
+            .par_iter()
+            .map(|(index, document)| (*index, decode(&files[*index], document)));
+        for (index, decoded) in decoded.collect::<Vec<_>>() {
+            parsed[index].extend(decoded);
+        }
+    }
+    Some(parsed)
 }
 
 /// A partial workload beside the whole one of its name would only hide that.

@@ -4,7 +4,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 const MAX_INPUT_MIB: u64 = 256;
+const JOINED_MARK: &str = "\n\u{feff}";
 
 /// Where manifests or rules come from.
 #[derive(Clone)]
@@ -52,13 +55,21 @@ impl Budget {
     }
 
     fn read(&mut self, from: impl Read) -> io::Result<String> {
+        // As kubectl: UTF-8, or what a byte order mark says.
+        let decoded = DecodeReaderBytesBuilder::new()
+            .encoding(Some(encoding_rs::UTF_8))
+            .bom_override(true)
+            .build(from);
         let mut bytes = Vec::new();
-        from.take(self.0 + 1).read_to_end(&mut bytes)?;
+        decoded.take(self.0 + 1).read_to_end(&mut bytes)?;
         let left = self.0.checked_sub(bytes.len() as u64);
         self.0 = left.ok_or_else(too_large)?;
-        // As kubectl: UTF-8, or what a byte order mark says. Files joined by `cat` keep their marks.
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(text.replace("\n\u{feff}", "\n"))
+        let text = String::from_utf8(bytes).map_err(io::Error::other)?;
+        // Files joined by `cat` keep their marks.
+        if text.contains(JOINED_MARK) {
+            return Ok(text.replace(JOINED_MARK, "\n"));
+        }
+        Ok(text)
     }
 
     fn built(&mut self, directory: &Path) -> io::Result<String> {

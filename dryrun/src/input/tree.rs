@@ -14,7 +14,7 @@ use serde::de::{
 };
 use serde_json::{Map, Value};
 
-use crate::yaml::{MAX_DEPTH, depends_on_version, number};
+use crate::yaml::{MAX_DEPTH, MAX_VALUES, depends_on_version, number, too_many_values};
 
 /// Aliases may make a document this many times as large, and may add at most so many bytes.
 const ALIAS_FACTOR: usize = 100;
@@ -122,6 +122,7 @@ impl Marks<'_> {
 pub(super) struct Reader {
     /// How many more bytes the document may expand to.
     budget: Cell<usize>,
+    values: Cell<usize>,
     scalars: Cell<usize>,
     depends_on_version: Cell<bool>,
 }
@@ -138,6 +139,7 @@ impl Reader {
         let budget = unaliased + (text.len() * ALIAS_FACTOR).min(ALIAS_BYTES);
         Self {
             budget: Cell::new(budget),
+            values: Cell::new(0),
             scalars: Cell::new(0),
             depends_on_version: Cell::new(false),
         }
@@ -168,6 +170,10 @@ impl Seed<'_> {
             return Err(E::custom(message));
         };
         self.reader.budget.set(left);
+        self.reader.values.update(|values| values + 1);
+        if self.reader.values.get() > MAX_VALUES {
+            return Err(E::custom(too_many_values()));
+        }
         Ok(Node { value, marks })
     }
 
