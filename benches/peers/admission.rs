@@ -7,6 +7,7 @@ use crate::arm::{Arm, Running};
 use crate::rounds;
 use crate::samples::{Samples, Target};
 
+const CLIENTS: [usize; 3] = [1, 16, 64];
 const TURNS: usize = 20;
 const WARM_UP: usize = 300;
 
@@ -19,10 +20,11 @@ const fn kquota(quotas: usize, replicas: usize) -> Arm {
 }
 
 const fn floor(replicas: usize) -> Arm {
-    Arm::Floor {
-        replicas,
-        watch: None,
-    }
+    Arm::Floor { replicas }
+}
+
+const fn guarded_floor(replicas: usize) -> Arm {
+    Arm::FloorWithCondition { replicas }
 }
 
 fn series(what: &str, arm: Arm, clients: usize) -> String {
@@ -32,117 +34,63 @@ fn series(what: &str, arm: Arm, clients: usize) -> String {
 pub(crate) async fn run() {
     let mut samples = Samples::default();
     for _ in 0..rounds() {
+        let of_one = [in_tree(1), floor(1), guarded_floor(1), kquota(1, 1)];
+        race(&of_one, &CLIENTS, &mut samples).await;
         race(
-            &[in_tree(1), floor(1), kquota(1, 1)],
-            &[1, 16, 64],
+            &[floor(3), guarded_floor(3), kquota(1, 3)],
+            &CLIENTS,
             &mut samples,
         )
         .await;
-        race(&[floor(3), kquota(1, 3)], &[1, 16, 64], &mut samples).await;
         race(&[in_tree(3), kquota(3, 1)], &[1], &mut samples).await;
         for arm in [in_tree(1), kquota(1, 1)] {
             samples.add(series("writes", arm, 1), writes(&arm.start().await).await);
         }
     }
-    samples.header("kquota", "Peer");
-    let row = |work: &str, clients, own, peer, target| {
-        let work = format!("Creates/s, {clients} at once, {work}");
-        samples.row(
-            &work,
-            &series("rate", own, clients),
-            &series("rate", peer, clients),
-            target,
-        );
-    };
-    row(
-        "one quota; peer in-tree",
-        1,
-        kquota(1, 1),
-        in_tree(1),
-        Target::AtLeast(1.5),
-    );
-    row(
-        "three quotas; peer in-tree",
-        1,
-        kquota(3, 1),
-        in_tree(3),
-        Target::AtLeast(3.0),
-    );
-    for clients in [1, 16, 64] {
-        row(
-            "one replica; peer floor",
-            clients,
-            kquota(1, 1),
-            floor(1),
-            Target::AtLeast(0.95),
-        );
-        row(
-            "three replicas; peer floor",
-            clients,
-            kquota(1, 3),
-            floor(3),
-            Target::AtLeast(0.95),
-        );
-    }
-    for clients in [16, 64] {
-        row(
-            "one quota; peer in-tree",
-            clients,
-            kquota(1, 1),
-            in_tree(1),
-            Target::None,
-        );
-    }
-    let [own, peer] = [kquota(1, 1), in_tree(1)].map(|arm| series("writes", arm, 1));
-    samples.row(
-        "API writes for 1,000 pods, 1 at once; peer in-tree",
-        &own,
-        &peer,
-        Target::AtMost(0.05),
-    );
+    print_against_in_tree(&samples);
+    print_against_the_floor(&samples);
 }
 
-/// Where the time goes that kquota takes beyond the floor.
-pub(crate) async fn profile() {
-    const CLIENTS: [usize; 2] = [1, 16];
-    let arms = |replicas| {
-        let watching = |media| Arm::Floor {
-            replicas,
-            watch: Some(media),
-        };
-        [
-            ("floor", floor(replicas)),
-            (
-                "floor with the match condition",
-                Arm::FloorWithCondition { replicas },
-            ),
-            (
-                "floor with a protobuf watch",
-                watching("application/vnd.kubernetes.protobuf"),
-            ),
-            ("floor with a JSON watch", watching("application/json")),
-            ("kquota", kquota(1, replicas)),
-        ]
-    };
-    let mut samples = Samples::default();
-    for replicas in (0..rounds()).flat_map(|_| [1, 3]) {
-        race(&arms(replicas).map(|(_, arm)| arm), &CLIENTS, &mut samples).await;
+fn print_against_in_tree(samples: &Samples) {
+    samples.header("kquota", "In-tree");
+    for (clients, quotas, work, target) in [
+        (1, 1, "one quota", Target::AtLeast(1.5)),
+        (1, 3, "three quotas", Target::AtLeast(3.0)),
+        (16, 1, "one quota", Target::None),
+        (64, 1, "one quota", Target::None),
+    ] {
+        let work = format!("Creates/s, {clients} at once, {work}");
+        let own = series("rate", kquota(quotas, 1), clients);
+        let peer = series("rate", in_tree(quotas), clients);
+        samples.row(&work, &own, &peer, target);
     }
+    let [own, peer] = [kquota(1, 1), in_tree(1)].map(|arm| series("writes", arm, 1));
+    let work = "API writes for 1,000 pods, 1 at once";
+    samples.row(work, &own, &peer, Target::AtMost(0.05));
+}
+
+/// With where the time goes: the CPU microseconds for a create of the floor, the floor with the
+/// condition, and kquota.
+fn print_against_the_floor(samples: &Samples) {
     println!(
-        "\n| Replicas | At once | Arm | Rate, against the floor | API server's CPU | Own CPU |"
+        "\n| Replicas | At once | Against the floor | Target | Against the floor with the condition \
+         | API server's CPU | Own CPU |\n|--:|--:|--:|---|--:|--:|--:|"
     );
-    println!("|--:|--:|---|--:|--:|--:|");
-    for (replicas, clients) in [1, 3]
-        .into_iter()
-        .flat_map(|replicas| CLIENTS.map(|clients| (replicas, clients)))
-    {
-        for (name, arm) in arms(replicas) {
-            let rate = samples.ratio_cell(
-                &series("rate", arm, clients),
-                &series("rate", floor(replicas), clients),
-            );
-            let [api, own] = ["api", "own"].map(|who| samples.median(&series(who, arm, clients)));
-            println!("| {replicas} | {clients} | {name} | {rate} | {api:.0} | {own:.0} |");
+    for replicas in [1, 3] {
+        for clients in CLIENTS {
+            let arms = [
+                floor(replicas),
+                guarded_floor(replicas),
+                kquota(1, replicas),
+            ];
+            let [plain, guarded, own] = arms.map(|arm| series("rate", arm, clients));
+            let target = samples.target_cell(&own, &plain, Target::AtLeast(0.97));
+            let [plain, guarded] = [plain, guarded].map(|peer| samples.ratio_cell(&own, &peer));
+            let [api, own] = ["api", "own"].map(|who| {
+                let cpu = |arm| format!("{:.0}", samples.median(&series(who, arm, clients)));
+                arms.map(cpu).join(" / ")
+            });
+            println!("| {replicas} | {clients} | {plain} | {target} | {guarded} | {api} | {own} |");
         }
     }
 }

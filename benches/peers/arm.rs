@@ -9,7 +9,8 @@ use kquota_testkit::objects::{cluster_quota, namespace, pod, resource_quota};
 use kquota_testkit::{ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port, webhook};
 use serde_json::{Value, json};
 
-use crate::{KQUOTA, floor};
+use crate::KQUOTA;
+use crate::floor::{self, Watch};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arm {
@@ -20,10 +21,9 @@ pub(crate) enum Arm {
         quotas: usize,
         replicas: usize,
     },
-    /// With `watch`, each replica also asks for all pods in that media type, and throws them away.
+    /// It allows everything. Each replica also watches all pods, and throws them away.
     Floor {
         replicas: usize,
-        watch: Option<&'static str>,
     },
     FloorWithCondition {
         replicas: usize,
@@ -66,9 +66,9 @@ impl Arm {
                 add_shipped_condition(&plane, "kquota");
                 started
             }
-            Self::Floor { replicas, watch } => floors(&plane, replicas, watch).await,
+            Self::Floor { replicas } => floors(&plane, replicas).await,
             Self::FloorWithCondition { replicas } => {
-                let started = floors(&plane, replicas, None).await;
+                let started = floors(&plane, replicas).await;
                 add_shipped_condition(&plane, "floor");
                 started
             }
@@ -119,16 +119,12 @@ fn add_shipped_condition(plane: &ControlPlane, configuration: &str) {
     plane.try_kubectl(&command, &patch.to_string()).unwrap();
 }
 
-async fn floors(
-    plane: &ControlPlane,
-    count: usize,
-    watch: Option<&str>,
-) -> (Vec<Process>, Option<Proxy>) {
+async fn floors(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Proxy>) {
     let proxy = Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await;
     let mut processes = Vec::new();
     let ports: Vec<_> = (0..count).map(|_| free_port()).collect();
     for port in &ports {
-        processes.push(floor::spawn(plane, *port, watch));
+        processes.push(floor::spawn(plane, *port, Watch::Pods));
         proxy.add(*port);
     }
     let port = if count > 1 {
@@ -181,17 +177,15 @@ impl Running {
 
     /// By the API server's own count: writes to quotas of both kinds, and to ledgers.
     pub(crate) async fn quota_writes(&self) -> f64 {
-        let metrics = self.plane.client.text("/metrics").await.unwrap();
-        let counts = metrics
-            .lines()
-            .filter(|line| line.starts_with("apiserver_request_total") && line.contains("quota"));
-        let writes = counts.filter(|line| {
-            ["POST", "PUT", "PATCH"]
-                .iter()
-                .any(|verb| line.contains(verb))
-        });
+        let mut writes = 0.0;
+        for verb in ["POST", "PUT", "PATCH"] {
+            let labels = ["quota", verb];
+            writes += self
+                .plane
+                .client
+                .metric("apiserver_request_total", &labels)
+                .await;
+        }
         writes
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .sum()
     }
 }

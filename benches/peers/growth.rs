@@ -1,170 +1,153 @@
-//! Kubernetes' own envelope through the real watch, cache and decision code, in one process on one
-//! thread.
+//! How events, decisions and memory grow with a synthetic cluster, and with what its quotas use.
 
-use std::process::Command;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use kquota_controller::api::Api;
-use kquota_controller::{Controller, Handle, Settings};
-use kquota_evaluators::{GroupResource, Version};
-use kquota_testkit::{eventually, peak_memory};
-use kquota_webhook::Admission;
-use serde_json::{Value, json};
+use kquota_testkit::{Replica, eventually, free_port};
+use serde_json::json;
+use tokio::net::TcpListener;
 
+use crate::layout::Layout;
 use crate::samples::{Samples, Target};
 use crate::synthetic::Synthetic;
-use crate::{rotated, rounds};
+use crate::{KQUOTA, rig, rotated, rounds};
 
-const SMALL: usize = 1_500;
-const LARGE: usize = 150_000;
+/// Each row's work, its two series, and its target.
+type Row = (&'static str, &'static str, &'static str, Target);
 
-pub(crate) fn run() {
+const BY_SIZE: [Row; 4] = [
+    (
+        "Peak MiB, a relist included",
+        "memory Large",
+        "memory Small",
+        Target::Within(128.0),
+    ),
+    (
+        "Microseconds for one event",
+        "event Large",
+        "event Small",
+        Target::AtMost(2.0),
+    ),
+    (
+        "Microseconds for one decision",
+        "decision Large",
+        "decision Small",
+        Target::AtMost(2.0),
+    ),
+    (
+        "Milliseconds for the longest decision during a relist",
+        "stall Large",
+        "stall Small",
+        Target::Within(14.6),
+    ),
+];
+const BY_FEATURE: [Row; 7] = [
+    (
+        "1,000 members, against a flat quota",
+        "decision Members",
+        "decision Flat",
+        Target::AtMost(2.0),
+    ),
+    (
+        "The same, with all 1,000 creating in turn",
+        "spread Members",
+        "spread Flat",
+        Target::AtMost(2.0),
+    ),
+    (
+        "10 pools and a pod that names one, against a flat quota",
+        "decision Pools",
+        "decision Flat",
+        Target::AtMost(2.0),
+    ),
+    (
+        "The same, with a pod that is charged to all 10",
+        "decision Unpinned",
+        "decision Flat",
+        Target::AtMost(2.0),
+    ),
+    (
+        "While 1,000 requests wait for another quota, against idle",
+        "beside Crowd",
+        "idle Crowd",
+        Target::AtMost(2.0),
+    ),
+    (
+        "The longest of those",
+        "beside longest Crowd",
+        "idle longest Crowd",
+        Target::None,
+    ),
+    (
+        "Peak MiB of `kquota serve`, 150,000 pods: with shares, pools and warnings, against without",
+        "served Featured",
+        "served Large",
+        Target::Within(160.0),
+    ),
+];
+
+pub(crate) async fn run() {
+    let by_feature = [
+        Layout::Flat,
+        Layout::Members,
+        Layout::Pools,
+        Layout::Unpinned,
+        Layout::Crowd,
+    ];
     let mut samples = Samples::default();
-    for pods in (0..rounds()).flat_map(|round| rotated(&[SMALL, LARGE], round)) {
-        let output = Command::new(std::env::current_exe().unwrap())
-            .args(["--growth", &pods.to_string()])
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        let figures: serde_json::Map<String, Value> =
-            serde_json::from_slice(&output.stdout).unwrap();
-        for (name, value) in &figures {
-            samples.add(format!("{name} {pods}"), value.as_f64().unwrap());
+    for round in 0..rounds() {
+        let by_size = rotated(&[Layout::Small, Layout::Large], round);
+        for layout in by_size.into_iter().chain(rotated(&by_feature, round)) {
+            for (name, value) in rig::figures_of(layout) {
+                samples.add(format!("{name} {layout:?}"), value);
+            }
         }
+        let with_warnings = served(Layout::Featured, &["--warn-workloads"]).await;
+        samples.add("served Featured", with_warnings);
+        samples.add("served Large", served(Layout::Large, &[]).await);
     }
     samples.header("150,000 pods", "1,500 pods");
-    for (work, name, target) in [
-        (
-            "Peak MiB, a relist included (at most 128)",
-            "memory",
-            Target::None,
-        ),
-        ("Microseconds for one event", "event", Target::AtMost(2.0)),
-        (
-            "Microseconds for one decision",
-            "decision",
-            Target::AtMost(2.0),
-        ),
-        (
-            "Longest wait in milliseconds for a decision during a relist",
-            "stall",
-            Target::None,
-        ),
-    ] {
-        samples.row(
-            work,
-            &format!("{name} {LARGE}"),
-            &format!("{name} {SMALL}"),
-            target,
-        );
+    for (work, own, peer, target) in BY_SIZE {
+        samples.row(work, own, peer, target);
+    }
+    samples.header("This", "Against");
+    for (work, own, peer, target) in BY_FEATURE {
+        samples.row(work, own, peer, target);
     }
 }
 
-struct Rig {
-    api: Arc<Synthetic>,
-    handle: Handle,
-    webhook: kube::Client,
-}
+/// The peak MiB of the program itself, through its first lists, 20,000 resizes and a relist.
+async fn served(layout: Layout, flags: &[&str]) -> f64 {
+    let api = Synthetic::new(layout);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = format!("http://{}", listener.local_addr().unwrap());
+    let serving = tokio::spawn(axum::serve(listener, api.router()).into_future());
 
-/// Prints the figures for one size as JSON.
-pub(crate) fn measure(pods: usize) {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let api = Synthetic::new(pods);
-let mut registry = prometheus_client::registry::Registry::default();
-        let mut settings = Settings::new("kquota-system".into(), "bench".into());
-        settings.workers = 4.try_into().unwrap();
-        let controller = Controller::new(Api::new(api.client()), settings, &mut registry);
-        let handle = controller.handle();
-let admission = Admission::new(controller.handle(), &mut registry);
-        let rig = Rig { api, handle, webhook: kube::Client::new(admission.router(), "") };
-        tokio::spawn(controller.run(Some(admission), Default::default()));
-        eventually(true, async || rig.api.is_watched()).await;
-        let event = rig.events().await;
-let decision = rig.decisions().await;
-let stall = rig.relist().await;
-        println!("{}", json!({"event": event, "decision": decision, "stall": stall, "memory": peak_memory(std::process::id()) as f64 / 1024.0}));
+    let folder = tempfile::tempdir().unwrap();
+    let kubeconfig = folder.path().join("kubeconfig");
+    let config = json!({
+        "clusters": [{"name": "synthetic", "cluster": {"server": server}}],
+        "contexts": [{"name": "synthetic", "context": {"cluster": "synthetic"}}],
+        "current-context": "synthetic",
     });
-}
+    std::fs::write(&kubeconfig, config.to_string()).unwrap();
+    let port = free_port();
+    let url = format!("--advertise-url=https://127.0.0.1:{port}");
+    let flags = [&[url.as_str()], flags].concat();
+    let replica = Replica::spawn(KQUOTA.as_ref(), &kubeconfig, port, &flags);
+    eventually(true, async || api.is_watched_from(1)).await;
 
-impl Rig {
-    fn has_reached(&self, version: u64) -> bool {
-        self.handle.read().progress(&GroupResource::PODS) >= Some(Version(version))
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        api.show((0..100).map(|_| rng.usize(..layout.pods())));
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
-
-    /// Shows pods to the watch at a new version, and returns how long the cache took over them.
-    async fn show(&self, indices: impl Iterator<Item = usize>) -> Duration {
-        let mut version = 0;
-        for index in indices {
-            version = self.api.next_version();
-            self.api.send(format!(
-                "{}\n",
-                json!({"type": "MODIFIED", "object": self.api.pod(index, version)})
-            ));
-        }
-        let began = Instant::now();
-        while !self.has_reached(version) {
-            tokio::task::yield_now().await;
-        }
-        began.elapsed()
-    }
-
-    /// Resizes of pods from all over the cluster. The time includes the status workers' share.
-    async fn events(&self) -> f64 {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut total = Duration::ZERO;
-        for _ in 0..200 {
-            total += self
-                .show((0..100).map(|_| rng.usize(..self.api.pods)))
-                .await;
-        }
-        total.as_secs_f64() * 1e6 / 20_000.0
-    }
-
-    async fn decide(&self, index: usize, dry_run: bool) -> Duration {
-        let pod = self.api.pod(index, 0);
-        let request = json!({"uid": "u", "operation": "CREATE", "resource": {"resource": "pods"}, "namespace": pod["metadata"]["namespace"], "object": pod, "dryRun": dry_run});
-        let review =
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
-        let request = http::Request::post("/validate")
-            .header("content-type", "application/json")
-            .body(review.into_bytes());
-        let began = Instant::now();
-        let answer = self.webhook.request_text(request.unwrap()).await.unwrap();
-        assert!(answer.contains(r#""allowed":true"#), "{answer}");
-        began.elapsed()
-    }
-
-    /// The same creates at both sizes: in the first 50 namespaces, and each stored soon after.
-    async fn decisions(&self) -> f64 {
-        let mut total = Duration::ZERO;
-        for batch in 0..200 {
-            let indices = (0..50).map(|namespace| {
-                (batch + 1) * self.api.pods + namespace * crate::synthetic::PODS_PER_NAMESPACE
-            });
-            for index in indices.clone() {
-                total += self.decide(index, false).await;
-            }
-            self.show(indices).await;
-        }
-        total.as_secs_f64() * 1e6 / 10_000.0
-    }
-
-    /// Expires the watch. The list then undoes all the changes above.
-    async fn relist(&self) -> f64 {
-        let version = self.api.next_version();
-        let mut longest = Duration::ZERO;
-        self.api.send(format!(
-            "{}\n",
-            json!({"type": "ERROR", "object": {"code": 410}})
-        ));
-        while !self.has_reached(version) {
-            longest = longest.max(self.decide(0, true).await);
-        }
-        longest.as_secs_f64() * 1e3
-    }
+    let version = api.expire_watch();
+    eventually(true, async || api.is_watched_from(version)).await;
+    let counted = replica.ops("/metrics").await;
+    let quotas = counted
+        .lines()
+        .filter(|line| line.starts_with("kquota_quota_hard"));
+    assert_eq!(quotas.count(), 3 * layout.quotas());
+    serving.abort();
+    replica.process.peak_memory() as f64 / 1024.0
 }

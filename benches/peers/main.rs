@@ -1,7 +1,7 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
 //! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`,
-//! `admission`, `profile`, `accounting`, `bystanders`, `warnings` or `gpu`.
+//! `admission`, `cliffs`, `accounting`, `bystanders`, `warnings` or `gpu`.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,
@@ -16,8 +16,11 @@ mod admission;
 mod arm;
 mod bystanders;
 mod check;
+mod cliffs;
 mod floor;
 mod growth;
+mod layout;
+mod rig;
 mod samples;
 mod synthetic;
 mod warnings;
@@ -26,6 +29,10 @@ use kquota_evaluators::Quantity;
 use kquota_testkit::objects::pod;
 use kquota_testkit::{Client, eventually};
 use serde_json::{Value, json};
+
+/// As the program has, since some parts run its code in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
 
@@ -66,7 +73,7 @@ fn runtime() -> tokio::runtime::Runtime {
 fn run_parts(parts: &[&str]) {
     let wanted = |part| parts.is_empty() || parts.contains(&part);
     if wanted("growth") {
-        growth::run();
+        runtime().block_on(growth::run());
     }
     if wanted("check") {
         runtime().block_on(check::run());
@@ -74,8 +81,8 @@ fn run_parts(parts: &[&str]) {
     if wanted("admission") {
         runtime().block_on(admission::run());
     }
-    if wanted("profile") {
-        runtime().block_on(admission::profile());
+    if wanted("cliffs") {
+        runtime().block_on(cliffs::run());
     }
     if wanted("accounting") {
         runtime().block_on(accounting::run());
@@ -97,14 +104,15 @@ fn main() {
         .filter(|argument| argument != "--bench")
         .collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["--floor", port, kubeconfig, watch @ ..] => {
-            runtime().block_on(floor::serve(
-                port.parse().unwrap(),
-                kubeconfig.as_ref(),
-                watch.first().copied(),
-            ));
+        ["--floor", port, kubeconfig, rest @ ..] => {
+            let watch = match rest {
+                ["--watch"] => floor::Watch::Pods,
+                _ => floor::Watch::Nothing,
+            };
+            let port = port.parse().unwrap();
+            runtime().block_on(floor::serve(port, kubeconfig.as_ref(), watch));
         }
-        ["--growth", pods] => growth::measure(pods.parse().unwrap()),
+        ["--rig", layout] => rig::measure(layout),
         parts => run_parts(parts),
     }
 }

@@ -10,6 +10,8 @@ pub(crate) struct Samples(BTreeMap<String, Vec<f64>>);
 pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
+    /// A bound on the figure itself, and not on the ratio.
+    Within(f64),
     None,
 }
 
@@ -56,6 +58,10 @@ fn ratio(ratio: f64) -> String {
     }
 }
 
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "**missed**" }
+}
+
 impl Samples {
     pub(crate) fn add(&mut self, series: impl Into<String>, value: f64) {
         let series = series.into();
@@ -86,6 +92,14 @@ impl Samples {
         self.spread(series).median
     }
 
+    /// A row for a figure that has no peer, and must be at most `goal` in every round.
+    pub(crate) fn count_row(&self, work: &str, series: &str, goal: f64) {
+        let spread = self.spread(series);
+        let cell = spread.cell(|count| format!("{count:.0}"));
+        let verdict = verdict(spread.most <= goal);
+        println!("| {work} | {cell} | | | at most {goal}: {verdict} |");
+    }
+
     pub(crate) fn ratio_cell(&self, own: &str, peer: &str) -> String {
         self.ratios(own, peer).cell(ratio)
     }
@@ -94,16 +108,23 @@ impl Samples {
         println!("\n| Work | {first} | {second} | Ratio | Target |\n|---|--:|--:|--:|---|");
     }
 
-    pub(crate) fn row(&self, work: &str, own: &str, peer: &str, target: Target) {
+    pub(crate) fn target_cell(&self, own: &str, peer: &str, target: Target) -> String {
         let median = self.ratios(own, peer).median;
-        let verdict = |met| if met { "met" } else { "**missed**" };
-        let target = match target {
+        match target {
             Target::AtLeast(goal) => {
                 format!("at least {}: {}", ratio(goal), verdict(median >= goal))
             }
             Target::AtMost(goal) => format!("at most {}: {}", ratio(goal), verdict(median <= goal)),
+            Target::Within(goal) => {
+                let is_met = self.median(own) <= goal;
+                format!("at most {goal}: {}", verdict(is_met))
+            }
             Target::None => String::new(),
-        };
+        }
+    }
+
+    pub(crate) fn row(&self, work: &str, own: &str, peer: &str, target: Target) {
+        let target = self.target_cell(own, peer, target);
         let [own_cell, peer_cell] = [own, peer].map(|series| self.spread(series).cell(amount));
         println!(
             "| {work} | {own_cell} | {peer_cell} | {} | {target} |",

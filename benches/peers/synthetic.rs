@@ -1,10 +1,9 @@
-//! An API server in this process that makes up its objects as they are asked for, so that they take
-//! no memory.
+//! An API server that makes up its objects as they are asked for, so that they take no memory.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Body;
@@ -13,25 +12,23 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{StreamExt, stream};
-use kquota_testkit::objects::{cluster_quota, namespace};
 use serde_json::{Value, json};
 
-use crate::padded_pod;
+use crate::layout::{CROWDED, Layout};
 
-/// Kubernetes' envelope has 30 pods in each namespace. Each ClusterQuota covers five namespaces.
-pub(crate) const PODS_PER_NAMESPACE: usize = 30;
-const NAMESPACES_PER_QUOTA: usize = 5;
+type Parameters = HashMap<String, String>;
 
 pub(crate) struct Synthetic {
-    pub pods: usize,
+    pub layout: Layout,
     version: AtomicU64,
-    pod_watch: std::sync::Mutex<Option<UnboundedSender<String>>>,
+    /// The open watch of pods, and the version that it began from.
+    pod_watch: Mutex<Option<(UnboundedSender<String>, u64)>>,
 }
 
 impl Synthetic {
-    pub(crate) fn new(pods: usize) -> Arc<Self> {
+    pub(crate) fn new(layout: Layout) -> Arc<Self> {
         Arc::new(Self {
-            pods,
+            layout,
             version: AtomicU64::new(1),
             pod_watch: None.into(),
         })
@@ -41,110 +38,108 @@ impl Synthetic {
         self.version.fetch_add(1, SeqCst) + 1
     }
 
-    pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
-        kube::Client::new(
-            Router::new().fallback(answer).with_state(self.clone()),
-            "default",
-        )
+    pub(crate) fn router(self: &Arc<Self>) -> Router {
+        Router::new().fallback(answer).with_state(self.clone())
     }
 
-    pub(crate) fn is_watched(&self) -> bool {
-        self.pod_watch.lock().unwrap().is_some()
+    /// Whether pods have been listed at this version or later, and are being watched.
+    pub(crate) fn is_watched_from(&self, version: u64) -> bool {
+        let watch = self.pod_watch.lock().unwrap();
+        watch.as_ref().is_some_and(|(_, from)| *from >= version)
     }
 
-    pub(crate) fn send(&self, line: String) {
-        self.pod_watch
-            .lock()
-            .unwrap()
-            .as_ref()
-            .unwrap()
-            .unbounded_send(line)
-            .unwrap();
+    /// Shows pods to the watch, each at a new version. Returns the last of those.
+    pub(crate) fn show(&self, indices: impl Iterator<Item = usize>) -> u64 {
+        let mut version = 0;
+        for index in indices {
+            version = self.next_version();
+            self.send(json!({"type": "MODIFIED", "object": self.layout.pod(index, version)}));
+        }
+        version
     }
 
-    /// Every five pods are a workload, with a size and labels that no other has.
-    pub(crate) fn pod(&self, index: usize, version: u64) -> Value {
-        let workload = index % self.pods / 5;
-        let path = format!(
-            "team-{}/service-{workload}-5d4f7c9b8d-{index:05x}",
-            index % self.pods / PODS_PER_NAMESPACE
-        );
-        let mut pod = stored(padded_pod(&path, 2), index, version);
-        pod["metadata"]["labels"] = json!({"app.kubernetes.io/name": format!("service-{workload}"), "pod-template-hash": "5d4f7c9b8d"});
-        let size = json!({"cpu": format!("{}m", 100 + version % 7), "memory": format!("{}Ki", 65_536 + workload)});
-        pod["spec"]["containers"][0]["resources"] = json!({"requests": size, "limits": size});
-        pod
+    /// Returns a version that the next list will have reached. That undoes all that was shown.
+    pub(crate) fn expire_watch(&self) -> u64 {
+        let version = self.next_version();
+        self.send(json!({"type": "ERROR", "object": {"code": 410}}));
+        version
     }
 
-    fn page(
-        &self,
-        query: &HashMap<String, String>,
-        total: usize,
-        item: impl Fn(usize) -> Value,
-    ) -> Value {
+    fn send(&self, event: Value) {
+        let watch = self.pod_watch.lock().unwrap();
+        let (sender, _) = watch.as_ref().unwrap();
+        sender.unbounded_send(format!("{event}\n")).unwrap();
+    }
+
+    fn watch(&self, path: &str, query: &Parameters) -> Body {
+        if path != "/api/v1/pods" {
+            return Body::from_stream(stream::pending::<Result<String, Infallible>>());
+        }
+        let (sender, lines) = unbounded();
+        let from = query["resourceVersion"].parse().unwrap();
+        *self.pod_watch.lock().unwrap() = Some((sender, from));
+        Body::from_stream(lines.map(Ok::<_, Infallible>))
+    }
+
+    fn page(&self, path: &str, query: &Parameters) -> Value {
+        let layout = self.layout;
+        let (total, item): (usize, &dyn Fn(usize) -> Value) = match path {
+            "/api/v1/pods" => (layout.pods(), &|index| layout.pod(index, 1)),
+            "/api/v1/namespaces" => (layout.namespaces(), &Layout::namespace),
+            "/api/v1/nodes" => (layout.namespaces(), &Layout::node),
+            "/api/v1/limitranges" => (layout.namespaces(), &Layout::limit_range),
+            "/apis/kquota.dev/v1alpha1/clusterquotas" => {
+                (layout.quotas(), &|index| layout.quota(index))
+            }
+            _ => (0, &|_| Value::Null),
+        };
         let from = query
             .get("continue")
             .map_or(0, |token| token.parse().unwrap());
         let to = total.min(from + query["limit"].parse::<usize>().unwrap());
-        let metadata = json!({"resourceVersion": self.version.load(SeqCst).to_string(), "continue": (to < total).then(|| to.to_string())});
-        json!({"metadata": metadata, "items": (from..to).map(item).collect::<Value>()})
+        let items: Value = (from..to).map(item).collect();
+        let metadata = json!({
+            "resourceVersion": self.version.load(SeqCst).to_string(),
+            "continue": (to < total).then(|| to.to_string()),
+        });
+        json!({"metadata": metadata, "items": items})
     }
-}
-
-fn stored(mut object: Value, index: usize, version: u64) -> Value {
-    object["metadata"]["uid"] = json!(format!("{index:08x}-0000-4000-8000-000000000000"));
-    object["metadata"]["resourceVersion"] = json!(version.to_string());
-    object
 }
 
 async fn answer(
     State(api): State<Arc<Synthetic>>,
     method: Method,
     uri: Uri,
-    Query(query): Query<HashMap<String, String>>,
+    Query(query): Query<Parameters>,
+    body: String,
 ) -> Response {
     // A real connection lets other tasks run between two calls.
     tokio::task::yield_now().await;
-    let namespaces = api.pods / PODS_PER_NAMESPACE;
-    let path = uri.path();
-    let team = |index: usize| format!("team-{}", index / NAMESPACES_PER_QUOTA);
-    let body = match path {
-        "/api/v1/pods" if query.contains_key("watch") => {
-            let (sender, lines) = unbounded();
-            *api.pod_watch.lock().unwrap() = Some(sender);
-            return Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response();
-        }
-        _ if query.contains_key("watch") => {
-            return Body::from_stream(stream::pending::<Result<String, Infallible>>())
+    let path = uri.path().to_owned();
+    let is_ledger = path.contains("quotaledgers");
+    let reply = match path.as_str() {
+        _ if query.contains_key("watch") => return api.watch(&path, &query).into_response(),
+        _ if query.contains_key("limit") => {
+            // That is the API server's work, so it is kept off the thread that is measured.
+            let page = move || api.page(&path, &query).to_string();
+            return tokio::task::spawn_blocking(page)
+                .await
+                .unwrap()
                 .into_response();
         }
+        "/version" => json!({"gitVersion": "v1.34.3"}),
         "/api/v1" => {
-            json!({"groupVersion": "v1", "resources": [{"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["watch"]}]})
+            let pods =
+                json!({"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["watch"]});
+            json!({"groupVersion": "v1", "resources": [pods]})
         }
-        "/api/v1/pods" => api.page(&query, api.pods, |index| api.pod(index, 1)),
-        "/api/v1/namespaces" => api.page(&query, namespaces, |index| {
-            stored(namespace(&format!("team-{index}"), &team(index)), index, 1)
-        }),
-        "/apis/kquota.dev/v1alpha1/clusterquotas" => {
-            api.page(&query, namespaces / NAMESPACES_PER_QUOTA, |index| {
-                stored(
-                    cluster_quota(
-                        &format!("team-{index}"),
-                        json!({"pods": "1M", "requests.cpu": "1M", "requests.memory": "1Pi"}),
-                    ),
-                    index,
-                    1,
-                )
-            })
-        }
-        _ if path.ends_with("/pods") => api.page(&query, 0, |_| Value::Null),
-        _ if path.contains("quotaledgers") && method == Method::GET => {
-            return StatusCode::NOT_FOUND.into_response();
-        }
-        // A ledger write is acknowledged, and the Lease is another replica's.
+        _ if is_ledger && method == Method::GET => return StatusCode::NOT_FOUND.into_response(),
+        _ if is_ledger && body.contains(CROWDED) => std::future::pending().await,
+        // A write is acknowledged, and the Lease is another replica's.
         _ => {
-            json!({"metadata": {"resourceVersion": api.next_version().to_string()}, "spec": {"holderIdentity": "other"}})
+            let metadata = json!({"resourceVersion": api.next_version().to_string()});
+            json!({"metadata": metadata, "spec": {"holderIdentity": "other"}})
         }
     };
-    body.to_string().into_response()
+    reply.to_string().into_response()
 }

@@ -109,7 +109,7 @@ impl Arm {
                     "apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"],
                 }]);
                 plane.client.create([configuration]).await;
-                floor::spawn(&plane, port, None)
+                floor::spawn(&plane, port, floor::Watch::Nothing)
             }
         };
         tokio::time::sleep(Duration::from_secs(2)).await;

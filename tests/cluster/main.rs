@@ -15,6 +15,7 @@ mod injection;
 mod install;
 mod interception;
 mod lending;
+mod lists;
 mod live;
 mod load;
 mod nodes;

@@ -181,6 +181,35 @@ impl Client {
             .map(drop)
     }
 
+    /// The sum of the API server's own series of this name whose labels have all these texts.
+    pub async fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let metrics = self.text("/metrics").await.unwrap();
+        let series = metrics
+            .lines()
+            .filter_map(|line| line.strip_prefix(name)?.strip_prefix('{'))
+            .filter(|line| labels.iter().all(|label| line.contains(label)));
+        let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+        series.map(value).sum()
+    }
+
+    /// How many pages of pods the API server has listed, in a `scope` of `cluster` or `namespace`.
+    pub async fn pod_lists(&self, scope: &str) -> f64 {
+        let scope = format!("scope=\"{scope}\"");
+        let labels = ["resource=\"pods\"", "verb=\"LIST\"", &scope];
+        self.metric("apiserver_request_total", &labels).await
+    }
+
+    /// Waits until a ClusterQuota is ready under its present spec.
+    pub async fn wait_until_ready(&self, quota: &Value) {
+        eventually(true, async || {
+            let stored = self.read(quota).await;
+            let ready = &stored["status"]["conditions"][0];
+            ready["status"] == "True"
+                && ready["observedGeneration"] == stored["metadata"]["generation"]
+        })
+        .await;
+    }
+
     /// The `status.used` of a quota.
     pub async fn used(&self, quota: &Value) -> ResourceList {
         amounts(&self.read(quota).await["status"]["used"])

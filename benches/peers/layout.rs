@@ -1,0 +1,168 @@
+//! The objects of a synthetic cluster, each made from its number.
+
+use clap::ValueEnum;
+use kquota_testkit::objects::{cluster_quota, labelled, namespace, object};
+use serde_json::{Map, Value, json};
+
+use crate::padded_pod;
+
+/// As in Kubernetes' envelope, which has as many nodes as namespaces.
+pub(crate) const PODS_PER_NAMESPACE: usize = 30;
+const NAMESPACES_PER_TEAM: usize = 5;
+const POOLS: usize = 10;
+/// The quota of the last team in [`Layout::Crowd`]. No write of its ledger is ever answered.
+pub(crate) const CROWDED: &str = "crowded";
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Layout {
+    /// 1,500 pods, and a quota for each team.
+    Small,
+    /// 150,000 pods, and the same.
+    Large,
+    /// The same with shares in each quota, and 10 pools over all. Every pod is on a node of one.
+    Featured,
+    /// 30,000 pods in 1,000 namespaces, under one quota.
+    Flat,
+    /// The same, with a floor and a cap for each namespace.
+    Members,
+    /// The same under 10 pools. Each pod names one.
+    Pools,
+    /// The same, with pods that could land in all.
+    Unpinned,
+    /// As `Flat`, with a second quota on the last team.
+    Crowd,
+}
+
+impl Layout {
+    pub(crate) fn namespaces(self) -> usize {
+        match self {
+            Self::Small => 50,
+            Self::Large | Self::Featured => 5_000,
+            _ => 1_000,
+        }
+    }
+
+    pub(crate) fn pods(self) -> usize {
+        self.namespaces() * PODS_PER_NAMESPACE
+    }
+
+    pub(crate) fn quotas(self) -> usize {
+        match self {
+            Self::Small | Self::Large => self.teams(),
+            Self::Featured => self.teams() + POOLS,
+            Self::Flat | Self::Members => 1,
+            Self::Pools | Self::Unpinned => POOLS,
+            Self::Crowd => 2,
+        }
+    }
+
+    fn teams(self) -> usize {
+        self.namespaces() / NAMESPACES_PER_TEAM
+    }
+
+    /// Every five pods are a workload, with a size and labels that no other has. Numbers past the
+    /// last pod go round the workloads again.
+    pub(crate) fn pod(self, index: usize, version: u64) -> Value {
+        let workload = index % self.pods() / 5;
+        let namespace = index % self.pods() / PODS_PER_NAMESPACE;
+        let name = format!("service-{workload}");
+        let path = format!("ns-{namespace}/{name}-5d4f7c9b8d-{index:05x}");
+        let mut pod = stored(padded_pod(&path, 2), index, version);
+        pod["metadata"]["labels"] =
+            json!({"app.kubernetes.io/name": name, "pod-template-hash": "5d4f7c9b8d"});
+        let cpu = format!("{}m", 100 + version % 7);
+        let size = json!({"cpu": cpu, "memory": format!("{}Ki", 65_536 + workload)});
+        pod["spec"]["containers"][0]["resources"] = json!({"requests": size, "limits": size});
+        match self {
+            Self::Featured => pod["spec"]["nodeName"] = node_name(index % self.namespaces()).into(),
+            Self::Pools => pod["spec"]["nodeSelector"] = json!({"pool": pool_name(namespace)}),
+            _ => {}
+        }
+        pod
+    }
+
+    pub(crate) fn namespace(index: usize) -> Value {
+        let team = index / NAMESPACES_PER_TEAM;
+        let name = format!("ns-{index}");
+        let namespace = namespace(&name, &format!("team-{team}"));
+        stored(
+            labelled(namespace, "kubernetes.io/metadata.name", &name),
+            index,
+            1,
+        )
+    }
+
+    pub(crate) fn node(index: usize) -> Value {
+        let name = node_name(index);
+        let mut node = object("v1", "Node", &name, Value::Null);
+        node["metadata"]["labels"] = json!({
+            "pool": pool_name(index),
+            "kubernetes.io/hostname": name,
+            "kubernetes.io/arch": "amd64",
+            "kubernetes.io/os": "linux",
+            "node.kubernetes.io/instance-type": "standard-16",
+            "topology.kubernetes.io/region": "north",
+            "topology.kubernetes.io/zone": format!("north-{}", index % 3),
+        });
+        stored(node, index, 1)
+    }
+
+    pub(crate) fn limit_range(index: usize) -> Value {
+        let defaults = json!({"cpu": "100m", "memory": "64Mi"});
+        let spec = json!({"limits": [{"type": "Container", "defaultRequest": defaults}]});
+        let path = format!("ns-{index}/defaults");
+        stored(object("v1", "LimitRange", &path, spec), index, 1)
+    }
+
+    pub(crate) fn quota(self, index: usize) -> Value {
+        let hard = json!({"pods": "10M", "requests.cpu": "10M", "requests.memory": "10Pi"});
+        let mut quota = cluster_quota(&format!("team-{index}"), hard);
+        let spec = &mut quota["spec"];
+        let last_team = json!([format!("team-{}", self.teams() - 1)]);
+        let of_last_team = |operator| json!({"matchExpressions": [{"key": "team", "operator": operator, "values": last_team}]});
+        match self {
+            Self::Small | Self::Large => {}
+            Self::Featured if index < self.teams() => {
+                let first = index * NAMESPACES_PER_TEAM;
+                spec["shares"] = shares(first..first + NAMESPACES_PER_TEAM);
+            }
+            Self::Featured | Self::Pools | Self::Unpinned => {
+                spec["namespaceSelector"] = json!({});
+                spec["nodePool"] = json!({"nodeLabels": {"pool": pool_name(index)}});
+            }
+            Self::Flat => spec["namespaceSelector"] = json!({}),
+            Self::Members => {
+                spec["namespaceSelector"] = json!({});
+                spec["shares"] = shares(0..self.namespaces());
+            }
+            Self::Crowd if index == 0 => spec["namespaceSelector"] = of_last_team("NotIn"),
+            Self::Crowd => {
+                spec["namespaceSelector"] = of_last_team("In");
+                quota["metadata"]["name"] = CROWDED.into();
+            }
+        }
+        stored(quota, index, 1)
+    }
+}
+
+fn shares(namespaces: std::ops::Range<usize>) -> Value {
+    let member = json!({"floor": {"requests.cpu": "5"}, "hard": {"requests.cpu": "1M"}});
+    let members: Map<_, _> = namespaces
+        .map(|index| (format!("ns-{index}"), member.clone()))
+        .collect();
+    json!({"members": members})
+}
+
+fn node_name(index: usize) -> String {
+    format!("worker-{index:05}.north.cluster.internal")
+}
+
+fn pool_name(index: usize) -> String {
+    format!("pool-{}", index % POOLS)
+}
+
+fn stored(mut object: Value, index: usize, version: u64) -> Value {
+    object["metadata"]["uid"] = json!(format!("{index:08x}-0000-4000-8000-000000000000"));
+    object["metadata"]["resourceVersion"] = json!(version.to_string());
+    object
+}

@@ -1,0 +1,58 @@
+//! How often replicas list a quota's objects, by the API server's own count.
+
+use futures::future::join_all;
+use kquota_testkit::objects::{cluster_quota, namespace, pod};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree};
+use serde_json::json;
+
+const TEAMS: [&str; 3] = ["a", "b", "c"];
+
+async fn lists(client: &Client) -> [f64; 2] {
+    [
+        client.pod_lists("cluster").await,
+        client.pod_lists("namespace").await,
+    ]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_list_serves_new_quotas_and_no_request_waits_for_another() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let client = &plane.client;
+    let namespaces = |team| (0..34).map(move |index| namespace(&format!("{team}-{index}"), team));
+    join_all(TEAMS.map(|team| client.create(namespaces(team)))).await;
+    client.create([pod("a-33/earlier", "1")]).await;
+    let mut fleet = Fleet::start(env!("CARGO_BIN_EXE_kquota"), &plane, 1).await;
+    // It keeps the watch of pods running, so that the others need a list of their own.
+    client
+        .enforce(&cluster_quota("standing", json!({"pods": 1})))
+        .await;
+
+    let [pages, in_namespaces] = lists(client).await;
+    let quotas = TEAMS.map(|team| cluster_quota(team, json!({"pods": 2})));
+    join_all(quotas.clone().map(|quota| client.create([quota]))).await;
+    join_all(quotas.iter().map(|quota| client.wait_until_ready(quota))).await;
+    let after_one_list = [pages + 1.0, in_namespaces];
+    assert_eq!(lists(client).await, after_one_list);
+
+    client
+        .create(TEAMS.map(|team| pod(&format!("{team}-0/first"), "1")))
+        .await;
+    let refused = client
+        .try_create(&pod("a-1/second", "1"))
+        .await
+        .unwrap_err();
+    assert_eq!(refused.code, 403, "{}", refused.message);
+    let raised = json!({"spec": {"hard": {"pods": 3}}});
+    client.patch(&quotas[0], "", raised).await.unwrap();
+    client.wait_until_ready(&quotas[0]).await;
+    client.create([pod("a-1/second", "1")]).await;
+    assert_eq!(lists(client).await, after_one_list);
+
+    fleet.add(&plane.kubeconfig).await;
+    let mut old = fleet.take();
+    old.process.signal("TERM");
+    assert!(old.process.exit_status().await.success());
+    client.create([pod("b-1/later", "1")]).await;
+    let after_its_own_list = [pages + 2.0, in_namespaces];
+    assert_eq!(lists(client).await, after_its_own_list);
+}
