@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use kquota_testkit::objects::{deployment, object};
+use kquota_testkit::objects::{deployment, object, pod};
 use serde_json::{Value, json};
 
 use crate::{kquota, run};
@@ -74,6 +74,43 @@ fn input_that_outgrows_the_memory_is_refused_and_the_message_names_the_cure() {
     let cure = "more than 100 MiB of memory; check it in parts, or raise --max-memory";
     assert!(refused.stderr.contains(cure), "{}", refused.stderr);
     assert_eq!(within("700").code, 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_allocation_that_the_system_refuses_ends_in_exit_2() {
+    let input = format!(r#"{{"a": [{}1]}}"#, r#"{"a": 1}, "#.repeat(600_000));
+    let script = "ulimit -v 600000; exec \"$0\" check -";
+    let mut command = Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_kquota")]);
+    let result = run(command.env("RAYON_NUM_THREADS", "2"), &input);
+    assert_eq!(result.code, 2, "{}", result.stderr);
+    assert!(
+        result.stderr.contains("memory allocation of"),
+        "{}",
+        result.stderr
+    );
+}
+
+#[test]
+fn an_object_with_very_many_problems_shows_its_errors_and_counts_the_rest() {
+    let mut pod = pod("default/p", "1");
+    for index in 0..500 {
+        pod["spec"][format!("a{index}")] = json!(1);
+    }
+    pod["spec"]["overhead"] = json!({"cpu": "lots"});
+    let result = run(kquota().args(["check", "-"]), pod.to_string());
+    assert_eq!(result.code, 2);
+    assert!(
+        result.stderr.contains("spec.overhead.cpu"),
+        "{}",
+        result.stderr
+    );
+    assert!(
+        result.stderr.contains("401 more problems"),
+        "{}",
+        result.stderr
+    );
 }
 
 /// Every quota with every workload would take gigabytes.

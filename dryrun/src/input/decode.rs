@@ -20,6 +20,8 @@ use crate::yaml::Syntax;
 
 /// What rules may make of one input.
 pub(super) const MAX_MADE: usize = 100_000;
+/// Of one object, errors first. Finding the line of each takes a time that grows with the object.
+const MOST_PROBLEMS: usize = 100;
 
 pub(super) enum Decoded {
     Manifest(Box<Manifest>),
@@ -110,10 +112,17 @@ impl Source<'_> {
         }
         // Several parts may be made from one field.
         let mut said = HashSet::new();
-        for (severity, error) in &family.problems {
-            if said.insert(error.to_string()) {
-                decoded.push(self.at_field(*severity, error, marks));
-            }
+        let mut problems = Vec::from_iter(&family.problems);
+        problems.retain(|(_, error)| said.insert(error.to_string()));
+        if problems.len() > MOST_PROBLEMS {
+            let left_out = problems.len() - MOST_PROBLEMS;
+            let message = format!("{left_out} more problems of this object are not shown");
+            decoded.push(self.finding(Severity::Warning, marks.at, message));
+            problems.sort_by_key(|(severity, _)| *severity);
+            problems.truncate(MOST_PROBLEMS);
+        }
+        for (severity, error) in problems {
+            decoded.push(self.at_field(*severity, error, marks));
         }
         match result {
             Ok(()) if is_partial => {
