@@ -18,7 +18,7 @@ const ORDINARY: &str = include_str!("deployment.yaml");
 
 /// A quota, and so many copies of a Deployment with `NAME` for its name.
 fn release(deployment: &str, copies: usize) -> String {
-    let hard = json!({"pods": "1M", "requests.cpu": "1M"});
+    let hard = json!({"pods": "1M", "requests.cpu": "100k"});
     let mut documents = vec![to_yaml(&resource_quota("default/q", hard))];
     documents
         .extend((0..copies).map(|index| deployment.replace(": NAME", &format!(": web{index}"))));

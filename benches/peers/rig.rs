@@ -59,6 +59,7 @@ impl Rig {
         let handle = controller.handle();
         let admission = Admission::new(controller.handle(), &mut registry);
         let webhook = kube::Client::new(admission.router(), "");
+        tokio::spawn(admission.clone().keep_time());
         tokio::spawn(controller.run(Some(admission), Default::default()));
         let is_synced = async || api.is_watched_from(1) && handle.read().still_listing().is_none();
         eventually(true, is_synced).await;

@@ -84,6 +84,10 @@ impl ResourceList {
 
     /// Adds `other` name by name, taking a missing entry for zero.
     pub fn add(&mut self, other: &Self) {
+        if self.is_empty() {
+            *self = other.clone();
+            return;
+        }
         for (name, more) in other.iter() {
             self.update(name, |old| old.map_or(more, |old| old + more));
         }
@@ -154,7 +158,11 @@ impl ResourceList {
     fn update(&mut self, name: &ResourceName, value: impl FnOnce(Option<Quantity>) -> Quantity) {
         match self.position(name) {
             Ok(index) => self.0[index].1 = value(Some(self.0[index].1)),
-            Err(index) => self.0.insert(index, (name.clone(), value(None))),
+            Err(index) => {
+                // Lists are short, and many are kept, so none has room to spare.
+                self.0.reserve_exact(1);
+                self.0.insert(index, (name.clone(), value(None)));
+            }
         }
     }
 }

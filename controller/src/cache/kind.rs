@@ -30,11 +30,11 @@ impl Object {
     /// What it adds to a quota of its namespace.
     pub(super) fn usage(&self, quota: &Quota, nodes: &Nodes) -> Usage {
         let used = quota.share_at(&self.cost, &self.labels, &self.placement, nodes);
-        let bound = match quota.landing(&self.cost, &self.placement, nodes) {
-            Some(Landing::Bound) => used.clone(),
-            _ => ResourceList::default(),
+        let may_land = match quota.landing(&self.cost, &self.placement, nodes) {
+            None | Some(Landing::Bound) => ResourceList::default(),
+            Some(_) => used.clone(),
         };
-        Usage { used, bound }
+        Usage { used, may_land }
     }
 
     /// Every node on which its charge depends.

@@ -14,15 +14,26 @@ pub(super) struct NodeCache {
     /// Deleted nodes that objects still name. They keep their labels until none does, so that a
     /// node that goes away raises no charge.
     pub(super) departed: HashSet<SmolStr>,
-    /// The objects that name each node, whether or not it is known.
-    pub(super) naming: HashMap<SmolStr, HashSet<ObjectKey>>,
+    /// The objects that name each node, whether or not it is known. They are sorted, which takes
+    /// half the memory of a set.
+    pub(super) naming: HashMap<SmolStr, Vec<ObjectKey>>,
 }
 
 impl NodeCache {
     pub(super) fn index(&mut self, key: &ObjectKey, object: &Object) {
         for name in object.nodes() {
             let keys = self.naming.entry(name.clone()).or_default();
-            keys.insert(key.clone());
+            if let Err(place) = keys.binary_search(key) {
+                keys.insert(place, key.clone());
+            }
+        }
+    }
+
+    pub(super) fn unindex(&mut self, key: &ObjectKey, name: &SmolStr) {
+        if let Some(keys) = self.naming.get_mut(name)
+            && let Ok(place) = keys.binary_search(key)
+        {
+            keys.remove(place);
         }
     }
 

@@ -110,9 +110,7 @@ impl Cache {
             return;
         }
         for name in names_until_now() {
-            if let Some(keys) = self.nodes.naming.get_mut(name) {
-                keys.remove(key);
-            }
+            self.nodes.unindex(key, name);
         }
         if let Some(new) = new {
             self.nodes.index(key, new);

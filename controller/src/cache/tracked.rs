@@ -30,19 +30,19 @@ pub(crate) struct Covered {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Usage {
     pub used: ResourceList,
-    /// The part of it that is on the nodes of the quota's pool, if it has one.
-    pub bound: ResourceList,
+    /// If the quota has a pool: the part of it that is not on the pool's nodes yet.
+    pub may_land: ResourceList,
 }
 
 impl Usage {
     pub(super) fn add(&mut self, other: &Self) {
         self.used.add(&other.used);
-        self.bound.add(&other.bound);
+        self.may_land.add(&other.may_land);
     }
 
     fn subtract(&mut self, other: &Self) {
         self.used.subtract(&other.used);
-        self.bound.subtract(&other.bound);
+        self.may_land.subtract(&other.may_land);
     }
 }
 
@@ -84,9 +84,9 @@ impl Tracked {
         &self.usage.used
     }
 
-    /// The part of that which is on the nodes of its pool.
-    pub(crate) fn bound(&self) -> &ResourceList {
-        &self.usage.bound
+    /// The part of that which is not on the nodes of its pool yet.
+    pub(crate) fn may_land(&self) -> &ResourceList {
+        &self.usage.may_land
     }
 
     /// The same by member, if the quota has shares.

@@ -86,11 +86,11 @@ fn pool_status(cache: &Cache, tracked: &Tracked, counted: &ResourceList) -> Opti
     if counted.is_empty() {
         return None;
     }
-    let bound = tracked.bound();
+    let may_land = tracked.may_land();
     let mut status = PoolStatus::default();
     status.node_count = cache.size_of(pool).try_into().unwrap_or(u32::MAX);
-    status.bound = counted.map(|name, _| bound.amount(name));
-    status.may_land = counted.map(|name, used| used - bound.amount(name));
+    status.bound = counted.map(|name, used| used - may_land.amount(name));
+    status.may_land = counted.map(|name, _| may_land.amount(name));
     Some(status)
 }
 

@@ -24,15 +24,15 @@ impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.notation {
             _ if self.is_zero() => f.write_str("0"),
-            Notation::Binary if self.is_whole() && self.nanos.saturating_abs() >= UNIT * 1024 => {
-                let (number, steps) = reduce(self.nanos / UNIT, 1024, BINARY.len() - 1);
+            Notation::Binary if self.is_whole() && self.nanos().saturating_abs() >= UNIT * 1024 => {
+                let (number, steps) = reduce(self.nanos() / UNIT, 1024, BINARY.len() - 1);
                 write!(f, "{number}{}", BINARY[steps])
             }
             Notation::Binary | Notation::Decimal => {
-                let (number, steps) = reduce(self.nanos, 1000, DECIMAL.len() - 1);
+                let (number, steps) = reduce(self.nanos(), 1000, DECIMAL.len() - 1);
                 write!(f, "{number}{}", DECIMAL[steps].1)
             }
-            Notation::Exponent => match reduce(self.nanos, 1000, usize::MAX) {
+            Notation::Exponent => match reduce(self.nanos(), 1000, usize::MAX) {
                 (number, 3) => write!(f, "{number}"),
                 (number, steps) => write!(f, "{number}e{}", steps as i64 * 3 - 9),
             },

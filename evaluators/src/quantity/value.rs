@@ -16,7 +16,9 @@ const MILLI: I256 = I256::new(1_000_000);
 /// ±10^40, as Kubernetes reads binary text beyond `i64` as `i64::MAX`. That leaves room to add
 /// 10^27 of the largest values, so a running total is never clamped, and subtracting what was added
 /// always restores it. Past that, arithmetic saturates.
+// Packed, since a cache holds a million of them, and alignment would add a fifth.
 #[derive(Clone, Copy, Default)]
+#[repr(Rust, packed(8))]
 pub struct Quantity {
     pub(super) nanos: I256,
     pub(super) notation: Notation,
@@ -45,23 +47,23 @@ impl Quantity {
 
     /// Whether it is exactly nothing.
     pub fn is_zero(self) -> bool {
-        self.nanos == I256::ZERO
+        self.nanos() == I256::ZERO
     }
 
     /// Whether it is above zero.
     pub fn is_positive(self) -> bool {
-        self.nanos.is_positive()
+        self.nanos().is_positive()
     }
 
     /// Whether it has no fraction.
     pub fn is_whole(self) -> bool {
-        self.nanos % UNIT == I256::ZERO
+        self.nanos() % UNIT == I256::ZERO
     }
 
     /// The sum of `count` of these.
     pub fn times(self, count: u64) -> Self {
         Self {
-            nanos: self.nanos.saturating_mul(count.into()),
+            nanos: self.nanos().saturating_mul(count.into()),
             ..self
         }
     }
@@ -73,7 +75,7 @@ impl Quantity {
             return self;
         }
         let scaled = Self {
-            nanos: self.nanos.saturating_mul(to.nanos) / from.nanos,
+            nanos: self.nanos().saturating_mul(to.nanos()) / from.nanos(),
             ..self
         };
         match self.notation {
@@ -88,7 +90,7 @@ impl Quantity {
         if !part.is_positive() {
             return u64::MAX;
         }
-        (self.nanos / part.nanos)
+        (self.nanos() / part.nanos())
             .clamp(I256::ZERO, u64::MAX.into())
             .as_u64()
     }
@@ -98,8 +100,8 @@ impl Quantity {
     pub fn stored(self) -> Self {
         let keeps_suffix = match self.notation {
             Notation::Decimal => true,
-            Notation::Binary => self.nanos % (UNIT * 1024) == I256::ZERO,
-            Notation::Exponent => !self.is_whole() || self.nanos % (UNIT * 1000) == I256::ZERO,
+            Notation::Binary => self.nanos() % (UNIT * 1024) == I256::ZERO,
+            Notation::Exponent => !self.is_whole() || self.nanos() % (UNIT * 1000) == I256::ZERO,
         };
         if keeps_suffix && !self.is_zero() {
             self
@@ -114,7 +116,7 @@ impl Quantity {
     /// The nearest float, for a metric. Never compare or add these.
     #[expect(clippy::float_arithmetic, reason = "Prometheus takes only floats")]
     pub fn to_gauge(self) -> f64 {
-        self.nanos.as_f64() / 1e9
+        self.nanos().as_f64() / 1e9
     }
 
     /// Rounded away from zero to a thousandth, as the API server stores a resource list.
@@ -127,11 +129,16 @@ impl Quantity {
     }
 
     fn away_from_zero(self, step: I256) -> Self {
-        let rest = self.nanos % step;
+        let rest = self.nanos() % step;
         Self {
-            nanos: (self.nanos - rest).saturating_add(step * rest.signum()),
+            nanos: (self.nanos() - rest).saturating_add(step * rest.signum()),
             ..self
         }
+    }
+
+    /// A packed field cannot be borrowed, so it is read through this.
+    pub(super) fn nanos(self) -> I256 {
+        self.nanos
     }
 
     /// As in Kubernetes, a result prints like its left side, unless that is zero.
@@ -156,20 +163,20 @@ impl From<u64> for Quantity {
 impl Add for Quantity {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        self.combined(other, self.nanos.saturating_add(other.nanos))
+        self.combined(other, self.nanos().saturating_add(other.nanos()))
     }
 }
 
 impl Sub for Quantity {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
-        self.combined(other, self.nanos.saturating_sub(other.nanos))
+        self.combined(other, self.nanos().saturating_sub(other.nanos()))
     }
 }
 
 impl PartialEq for Quantity {
     fn eq(&self, other: &Self) -> bool {
-        self.nanos == other.nanos
+        self.nanos() == other.nanos()
     }
 }
 
@@ -177,7 +184,7 @@ impl Eq for Quantity {}
 
 impl Ord for Quantity {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.nanos.cmp(&other.nanos)
+        self.nanos().cmp(&other.nanos())
     }
 }
 
@@ -189,7 +196,7 @@ impl PartialOrd for Quantity {
 
 impl Hash for Quantity {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.nanos.hash(state);
+        self.nanos().hash(state);
     }
 }
 

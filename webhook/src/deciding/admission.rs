@@ -1,6 +1,7 @@
 //! Takes one write to its answer: waits for the cache, asks the ledger, and records what was
 //! decided.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -71,6 +72,11 @@ impl Admission {
             deciding: Semaphore::new(MAX_DECIDING),
             handle,
         })
+    }
+
+    /// Ends waits, and renews and gives back room, as time passes. It must run beside the routes.
+    pub async fn keep_time(self: Arc<Self>) -> Infallible {
+        self.driver.clone().keep_time().await
     }
 
     pub(super) async fn decide(&self, write: Write, call: Call) -> Answer {

@@ -269,7 +269,7 @@ fn start_admission(
         admission.driver.clone(),
         ops.health.need(Some("the ledgers are not read yet")),
     ));
-    tasks.spawn(admission.driver.clone().keep_time());
+    tasks.spawn(admission.clone().keep_time());
     // With --resource-quotas, Kubernetes no longer enforces them.
     if !handle.settings().resource_quotas {
         let admission = admission.clone();

@@ -94,7 +94,7 @@ fn delete(replay: &mut Replay, kind: &GroupResource, object: &Value) {
 fn gpus(replay: &Replay) -> [String; 2] {
     let cache = replay.read();
     let tracked = cache.quota(&"q".into()).unwrap();
-    [tracked.used(), tracked.bound()]
+    [tracked.used(), &tracked.used().beyond(tracked.may_land())]
         .map(|list: &ResourceList| list.amount(&GPUS.into()).to_string())
 }
 
