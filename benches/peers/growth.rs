@@ -40,7 +40,7 @@ const BY_SIZE: [Row; 4] = [
         Target::Within(14.6),
     ),
 ];
-const BY_FEATURE: [Row; 7] = [
+const BY_FEATURE: [Row; 8] = [
     (
         "1,000 members, against a flat quota",
         "decision Members",
@@ -83,6 +83,12 @@ const BY_FEATURE: [Row; 7] = [
         "served Large",
         Target::Within(160.0),
     ),
+    (
+        "The same, after a scrape of `/metrics`",
+        "scraped Featured",
+        "scraped Large",
+        Target::None,
+    ),
 ];
 
 pub(crate) async fn run() {
@@ -101,9 +107,14 @@ pub(crate) async fn run() {
                 samples.add(format!("{name} {layout:?}"), value);
             }
         }
-        let with_warnings = served(Layout::Featured, &["--warn-workloads"]).await;
-        samples.add("served Featured", with_warnings);
-        samples.add("served Large", served(Layout::Large, &[]).await);
+        for (layout, flags) in [
+            (Layout::Featured, &["--warn-workloads"][..]),
+            (Layout::Large, &[]),
+        ] {
+            let [peak, scraped] = served(layout, flags).await;
+            samples.add(format!("served {layout:?}"), peak);
+            samples.add(format!("scraped {layout:?}"), scraped);
+        }
     }
     samples.header("150,000 pods", "1,500 pods");
     for (work, own, peer, target) in BY_SIZE {
@@ -115,8 +126,9 @@ pub(crate) async fn run() {
     }
 }
 
-/// The peak MiB of the program itself, through its first lists, 20,000 resizes and a relist.
-async fn served(layout: Layout, flags: &[&str]) -> f64 {
+/// The peak MiB of the program itself through its first lists, 20,000 resizes and a relist, and the
+/// same after a scrape of its metrics.
+async fn served(layout: Layout, flags: &[&str]) -> [f64; 2] {
     let api = Synthetic::new(layout);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap());
@@ -143,11 +155,12 @@ async fn served(layout: Layout, flags: &[&str]) -> f64 {
     }
     let version = api.expire_watch();
     eventually(true, async || api.is_watched_from(version)).await;
+    let before_the_scrape = replica.process.peak_memory();
     let counted = replica.ops("/metrics").await;
     let quotas = counted
         .lines()
         .filter(|line| line.starts_with("kquota_quota_hard"));
     assert_eq!(quotas.count(), 3 * layout.quotas());
     serving.abort();
-    replica.process.peak_memory() as f64 / 1024.0
+    [before_the_scrape, replica.process.peak_memory()].map(|kib| kib as f64 / 1024.0)
 }

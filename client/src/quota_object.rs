@@ -24,13 +24,14 @@ pub struct QuotaObject {
     version: Version,
     generation: Option<i64>,
     spec: Result<Arc<Quota>, String>,
-    written_spec: Option<Box<ClusterQuotaSpec>>,
+    /// As text, which takes a tenth of the memory.
+    written_spec: Option<Box<str>>,
     status: Status,
 }
 
 #[derive(Deserialize)]
 struct WithSpec {
-    spec: Box<ClusterQuotaSpec>,
+    spec: Box<RawValue>,
 }
 
 impl QuotaObject {
@@ -43,7 +44,7 @@ impl QuotaObject {
             QuotaKind::ResourceQuota => None,
         };
         Some(Self {
-            written_spec: written.map(|object| object.spec),
+            written_spec: written.map(|object| object.spec.into()),
             uid: meta.uid.clone(),
             name: QuotaName {
                 kind,
@@ -82,9 +83,9 @@ impl QuotaObject {
         self.spec.as_ref().map_err(String::as_str)
     }
 
-    /// A ClusterQuota's spec as it was written.
-    pub fn written_spec(&self) -> Option<&ClusterQuotaSpec> {
-        self.written_spec.as_deref()
+    /// A ClusterQuota's spec as it was written. Each call decodes it anew.
+    pub fn written_spec(&self) -> Option<ClusterQuotaSpec> {
+        serde_json::from_str(self.written_spec.as_ref()?).ok()
     }
 
     /// Its status; empty if it has none that can be read.

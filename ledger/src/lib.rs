@@ -11,6 +11,7 @@ mod desk;
 mod member_amounts;
 mod message;
 mod overdue;
+mod pass;
 mod queues;
 mod record;
 mod rules;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use kquota_evaluators::Uid;
 
 use crate::account::{Account, superseded};
+use crate::pass::{Pass, PassId};
 use crate::view::standing;
 use crate::{Charge, Delay, Holdup, Outcome, Request, View, Workload};
 
@@ -23,6 +24,8 @@ pub(crate) struct Waiter {
     pub taken: Vec<Instant>,
     /// The quota in whose queue it stands.
     pub queue: Option<Uid>,
+    /// The last pass whose view showed its charges to be current, and to fit.
+    fits_in: Option<PassId>,
     pub delay: Delay,
     pub holdup: Option<Holdup>,
 }
@@ -46,6 +49,7 @@ impl Waiter {
             order,
             taken: Vec::new(),
             queue: None,
+            fits_in: None,
             delay: Delay::Behind,
             holdup: None,
         }
@@ -84,14 +88,20 @@ impl Waiter {
     }
 
     pub(crate) fn judge(
-        &self,
+        &mut self,
         accounts: &HashMap<Uid, Account>,
-        now: Instant,
-        view: &impl View,
+        pass: &Pass<impl View>,
     ) -> Judgement {
+        let Pass { now, view, .. } = *pass;
         let request = &self.request;
+        // It is judged at each of its quotas, and the view stays the same within a pass.
+        let unchecked = if self.fits_in == Some(pass.id) {
+            &[]
+        } else {
+            &request.claims[..]
+        };
         let mut exceeded = None;
-        for charge in &request.claims {
+        for charge in unchecked {
             // Give back: an amount that was worked out in another epoch may be too small.
             let Some(cached) = view
                 .policy(&charge.quota)
@@ -106,6 +116,7 @@ impl Waiter {
                 exceeded = Some((charge, cached, denial.refusal().clone()));
             }
         }
+        self.fits_in = exceeded.is_none().then_some(pass.id);
         // Admit: such an update needs no room. Its write must fail, and the API server will ask
         // again with the current object.
         if request

@@ -23,7 +23,8 @@ pub(crate) struct Object {
     pub labels: Arc<Labels>,
     /// The pods of one node share this, as those of one workload do their cost.
     pub placement: Arc<Placement>,
-    pub charged_until: Option<Timestamp>,
+    /// Boxed, because few have one.
+    pub charged_until: Option<Box<Timestamp>>,
 }
 
 impl Object {

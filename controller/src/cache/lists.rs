@@ -2,48 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use kquota_client::Collection;
-use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
+use kquota_evaluators::{GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
+use super::listed::{ListPlan, are_many};
 use super::{Cache, Tracked};
 
 /// What a call costs the API server beside its objects, counted in objects.
 const CALL_COST: usize = 50;
 /// A list that costs more than this is made before any request needs it.
 const LONG_LIST: usize = 250;
-
-/// What the finished lists of one kind have covered.
-#[derive(Default)]
-pub(super) struct Listed {
-    /// The epoch in which the last list of the whole cluster began.
-    everywhere: Epoch,
-    /// The same for namespaces that have been listed since.
-    namespaces: HashMap<SmolStr, Epoch>,
-    /// The highest item version in any of them.
-    highest: Version,
-}
-
-impl Listed {
-    /// Seed: a list that began before a namespace joined may have missed objects that were stored
-    /// there without a reservation.
-    fn covers(&self, namespace: &str, joined: Epoch) -> bool {
-        let own = self.namespaces.get(namespace);
-        self.everywhere >= joined || own.is_some_and(|began| *began >= joined)
-    }
-}
-
-/// A consistent list that has not begun yet.
-#[cfg_attr(
-    not(any(test, feature = "simulation")),
-    expect(unreachable_pub, reason = "public for the simulation")
-)]
-pub struct ListPlan {
-    pub(crate) kind: GroupResource,
-    epoch: Epoch,
-    /// `None` for the whole cluster.
-    pub namespaces: Option<Vec<SmolStr>>,
-}
 
 impl Cache {
     /// The namespaces of a quota in which a kind has not been listed since they joined it.
@@ -158,9 +126,4 @@ impl Cache {
         let by_namespace = objects.flat_map(|objects| objects.by_namespace.values());
         by_namespace.map(HashMap::len).sum()
     }
-}
-
-/// Whether one list of the whole cluster may be cheaper than one of each.
-pub(crate) fn are_many(namespaces: &[SmolStr]) -> bool {
-    Collection::scopes_for(namespaces.iter().map(SmolStr::as_str)) == [None]
 }

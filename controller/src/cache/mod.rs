@@ -4,6 +4,7 @@ mod device_cache;
 mod devices;
 mod intern;
 mod kind;
+mod listed;
 mod lists;
 mod lookups;
 mod membership;
@@ -34,9 +35,9 @@ use kquota_client::QuotaObject;
     not(any(test, feature = "simulation")),
     expect(unreachable_pub, reason = "public for the simulation")
 )]
-pub use lists::ListPlan;
-use lists::Listed;
-pub(crate) use lists::are_many;
+pub use listed::ListPlan;
+use listed::Listed;
+pub(crate) use listed::are_many;
 use namespaces::Namespace;
 use node_cache::NodeCache;
 pub(crate) use observation::Watch;

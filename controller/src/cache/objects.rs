@@ -113,11 +113,11 @@ impl Cache {
             objects.by_namespace.remove(&key.namespace);
         }
 
-        if let Some(until) = old.as_ref().and_then(|old| old.charged_until) {
+        if let Some(&until) = old.as_ref().and_then(|old| old.charged_until.as_deref()) {
             self.graces
                 .remove(&(until, key.namespace.clone(), key.name.clone()));
         }
-        if let Some(until) = new.as_ref().and_then(|new| new.charged_until) {
+        if let Some(&until) = new.as_ref().and_then(|new| new.charged_until.as_deref()) {
             self.graces
                 .insert((until, key.namespace.clone(), key.name.clone()));
         }

@@ -1,11 +1,12 @@
 //! What a view says, and digests by which to tell whether it must be written again.
 
+use std::cell::OnceCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_client::{AppliedClusterQuota, AppliedStatus, QuotaObject, Status};
-use kquota_evaluators::{QuotaKind, ResourceList};
+use kquota_evaluators::{ClusterQuotaSpec, QuotaKind, ResourceList};
 use kube::Resource;
 use serde_json::{Value, json};
 
@@ -49,6 +50,8 @@ pub(super) struct Source<'a> {
     status: &'a Status,
     /// Of all that is the same for every namespace.
     totals: Digest,
+    /// Only a view that is written needs it.
+    written_spec: OnceCell<Option<ClusterQuotaSpec>>,
 }
 
 impl<'a> Source<'a> {
@@ -74,6 +77,7 @@ impl<'a> Source<'a> {
             tracked,
             status,
             totals,
+            written_spec: OnceCell::new(),
         })
     }
 
@@ -114,12 +118,12 @@ impl<'a> Source<'a> {
             "name": name,
             "uid": self.object.uid(),
         });
-        let written = self.object.written_spec();
+        let written = self.written_spec.get_or_init(|| self.object.written_spec());
         json!({
             "apiVersion": AppliedClusterQuota::api_version(&()),
             "kind": AppliedClusterQuota::kind(&()),
             "metadata": {"namespace": namespace, "name": name, "ownerReferences": [owner]},
-            "spec": written.map(|spec| spec.for_namespace(namespace, &covered.member)),
+            "spec": written.as_ref().map(|spec| spec.for_namespace(namespace, &covered.member)),
             "status": status,
         })
     }

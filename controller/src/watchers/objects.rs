@@ -218,7 +218,7 @@ impl ObjectWatcher {
             cost: self.costs.share(footprint.cost),
             labels: self.labels.share(footprint.labels),
             placement: self.placements.share(footprint.placement),
-            charged_until: footprint.charged_until,
+            charged_until: footprint.charged_until.map(Box::new),
         };
         Some((meta, object))
     }

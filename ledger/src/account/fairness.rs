@@ -5,12 +5,13 @@
 //! such requests in its first two seconds, so the share has to bind from the first one, before
 //! anything is known to be wrong.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use kquota_evaluators::{Quantity, ResourceList, ResourceName, Room, Standing};
 use smol_str::SmolStr;
 
+use super::Queued;
 use super::mirror::Mirror;
 use super::reservations::Reservations;
 use crate::rules::{OVERDUE, Rule};
@@ -57,7 +58,9 @@ struct Tenant {
 }
 
 impl<'a> Fairness<'a> {
+    /// It can be asked only about the requests in `queue`.
     pub(super) fn new(
+        queue: &[Queued],
         cached: &CachedQuota<'a>,
         replica: &str,
         mirror: &Mirror,
@@ -89,8 +92,12 @@ impl<'a> Fairness<'a> {
                 .overdue_elsewhere
                 .add(&holder.amount);
         }
+        all.taken.add(reservations.total());
+        let asking = BTreeSet::from_iter(queue.iter().map(|it| &it.request.object.namespace));
         for (object, slot) in reservations.slots() {
-            all.taken.add(&slot.amount);
+            if !asking.contains(&object.namespace) {
+                continue;
+            }
             let tenant = all.tenants.entry(object.namespace.clone()).or_default();
             // One create of a name that exists is a slip, and costs a namespace no more than that
             // create's room.

@@ -175,6 +175,11 @@ impl Account {
         self.writer.reservation_ended();
     }
 
+    /// For how much longer it writes nothing, to leave a gap for other replicas.
+    pub(crate) fn rest_left(&self, now: Instant) -> Option<Duration> {
+        self.writer.rest_left(now)
+    }
+
     pub(crate) fn has_ledger(&self) -> bool {
         self.mirror.stored().is_some()
     }

@@ -23,6 +23,7 @@ impl Account {
             return (turns, unserved);
         }
         let mut fairness = Fairness::new(
+            queue,
             &cached,
             context.replica,
             &self.mirror,

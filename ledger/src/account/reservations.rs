@@ -19,6 +19,8 @@ const MAX_REPEATS: usize = 128;
 #[derive(Default)]
 pub(super) struct Reservations {
     objects: BTreeMap<ObjectKey, Object>,
+    /// The sum of all slots.
+    total: ResourceList,
     len: usize,
     len_by_namespace: BTreeMap<SmolStr, usize>,
 }
@@ -114,6 +116,10 @@ impl Reservations {
         self.len_by_namespace.get(namespace).copied().unwrap_or(0)
     }
 
+    pub(super) fn total(&self) -> &ResourceList {
+        &self.total
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.objects.is_empty()
     }
@@ -195,6 +201,7 @@ impl Reservations {
                 workload: workload.clone(),
                 entries: Vec::new(),
             });
+        self.total.add(&charge.amount.beyond(&slot.amount));
         slot.amount.raise_to(&charge.amount);
         slot.published |= published;
         slot.entries.push(Entry {
@@ -303,6 +310,9 @@ impl Reservations {
                 .entries
                 .extract_if(.., |entry| ends(*replaces, entry))
                 .count();
+            if slot.entries.is_empty() {
+                self.total.subtract(&slot.amount);
+            }
             !slot.entries.is_empty()
         });
         if object.slots.is_empty() && !matches!(object.probe, Probe::Sent(_)) {

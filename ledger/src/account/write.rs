@@ -131,7 +131,7 @@ impl Account {
         if context.enforced.is_none() && !self.has_ledger() {
             return false;
         }
-        !self.writer.is_resting(context.now)
+        self.writer.rest_left(context.now).is_none()
     }
 
     fn propose<'q>(&self, context: &Context<'q, impl View>, queue: &[Queued<'q>]) -> Proposal<'q> {

@@ -57,9 +57,10 @@ impl Writer {
         self.flight.is_some()
     }
 
-    /// Whether it is leaving a gap for other replicas.
-    pub(super) fn is_resting(&self, now: Instant) -> bool {
-        self.streak >= STREAK && self.gap_ends.is_some_and(|end| now < end)
+    /// For how much longer it is leaving a gap for other replicas, if it is.
+    pub(super) fn rest_left(&self, now: Instant) -> Option<Duration> {
+        let end = self.gap_ends?;
+        (self.streak >= STREAK && now < end).then(|| end - now)
     }
 
     pub(super) fn is_review_due(&self, now: Instant) -> bool {

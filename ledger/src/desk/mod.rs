@@ -9,12 +9,14 @@ use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
 use smol_str::SmolStr;
 
 use crate::account::Account;
+use crate::pass::{Pass, PassId};
 use crate::queues::Queues;
 use crate::waiter::Waiter;
 use crate::{Action, Event, Holdup, LedgerSpec, Request, Ticket, View, Workload};
-use serving::Pass;
 
-/// Ticks come often while any request waits. The accounts that none waits for get one this often.
+/// How often time is looked at while any request waits.
+const TICK: Duration = Duration::from_millis(25);
+/// The accounts that none waits for get a tick only this often.
 const SWEEP: Duration = Duration::from_millis(250);
 
 /// One replica's side of the protocol.
@@ -25,6 +27,9 @@ pub struct Desk {
     accounts: HashMap<Uid, Account>,
     queues: Queues,
     next_sweep: Option<Instant>,
+    last_pass: PassId,
+    /// The shortest rest of a writer that has kept a request waiting since the last tick.
+    rest: Option<Duration>,
     /// Accounts that have something to do when time passes.
     active: BTreeSet<Uid>,
     /// The accounts that may have reservations in each namespace. It may have left their quotas
@@ -44,6 +49,8 @@ impl Desk {
             accounts: HashMap::new(),
             queues: Queues::default(),
             next_sweep: None,
+            last_pass: PassId::default(),
+            rest: None,
             active: BTreeSet::new(),
             reserved_in: HashMap::new(),
             holdups: BTreeMap::new(),
@@ -53,7 +60,7 @@ impl Desk {
     /// How soon the next [`Event::Tick`] is due; `None` if nothing depends on time.
     pub fn tick_interval(&self) -> Option<Duration> {
         if !self.queues.is_empty() {
-            return Some(Duration::from_millis(25));
+            return Some(self.rest.map_or(TICK, |rest| rest.min(TICK)));
         }
         (!self.active.is_empty()).then_some(Duration::from_millis(500))
     }
@@ -139,14 +146,7 @@ impl Desk {
                 }
                 self.wake_all(pass);
             }
-            Event::Tick if self.next_sweep.is_some_and(|next| now < next) => {
-                pass.due.extend(self.queues.quotas().cloned());
-            }
-            Event::Tick => {
-                self.next_sweep = Some(now + SWEEP);
-                self.forget_settled_namespaces();
-                self.wake_all(pass);
-            }
+            Event::Tick => self.tick(pass),
             Event::Stop => {
                 self.stopping = true;
                 self.wake_all(pass);
@@ -190,6 +190,16 @@ impl Desk {
             if awaited == Some(version) || covering.contains(quota) {
                 pass.due.insert(quota.clone());
             }
+        }
+    }
+
+    fn tick(&mut self, pass: &mut Pass<impl View>) {
+        self.rest = None;
+        pass.due.extend(self.queues.quotas().cloned());
+        if self.next_sweep.is_none_or(|next| pass.now >= next) {
+            self.next_sweep = Some(pass.now + SWEEP);
+            self.forget_settled_namespaces();
+            self.wake_all(pass);
         }
     }
 

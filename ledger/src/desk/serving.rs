@@ -7,17 +7,9 @@ use kquota_evaluators::Uid;
 
 use super::Desk;
 use crate::account::{Context, Queued, Turn};
+use crate::pass::Pass;
 use crate::waiter::{Judgement, Waiter};
 use crate::{Action, Delay, Outcome, Ticket, View};
-
-/// The work that follows from one event.
-pub(super) struct Pass<'v, V> {
-    pub now: Instant,
-    pub view: &'v V,
-    /// The accounts that have yet to be advanced.
-    pub due: BTreeSet<Uid>,
-    actions: Vec<Action>,
-}
 
 /// Whether a request may take room in its next quota.
 #[derive(PartialEq)]
@@ -29,7 +21,9 @@ enum Readiness {
 impl Desk {
     pub(super) fn begin<'v, V>(&mut self, now: Instant, view: &'v V) -> Pass<'v, V> {
         self.holdups.clear();
+        self.last_pass.0 += 1;
         Pass {
+            id: self.last_pass,
             now,
             view,
             due: BTreeSet::new(),
@@ -86,7 +80,7 @@ impl Desk {
             return Readiness::NotReady;
         };
         waiter.stop_waiting_if_still_behind(&self.accounts, now);
-        let readiness = match waiter.judge(&self.accounts, now, pass.view) {
+        let readiness = match waiter.judge(&self.accounts, pass) {
             Judgement::Take => Readiness::Ready,
             Judgement::Wait => {
                 waiter.delay = Delay::Behind;
@@ -174,6 +168,11 @@ impl Desk {
             shares: view.shares(quota),
         };
         let turns = account.advance(&context, &queue, &mut self.serial, &mut pass.actions);
+        if !queue.is_empty()
+            && let Some(rest) = account.rest_left(pass.now)
+        {
+            self.rest = Some(self.rest.map_or(rest, |other| other.min(rest)));
+        }
         if account.is_active() {
             self.active.insert(quota.clone());
         } else {

@@ -393,13 +393,13 @@ fn a_storm_replays_exactly() {
 fn the_storms_notice_each_rule_being_taken_out() {
     // Each with a seed that is known to show it. If a change moves that, the search goes on from there.
     let rules = [
-        (Rule::SettleCreatesByUid, 3),
-        (Rule::SettleUpdatesByVersion, 63),
+        (Rule::SettleCreatesByUid, 4),
+        (Rule::SettleUpdatesByVersion, 103),
         (Rule::GiveUpBeforeSending, 304),
-        (Rule::SeedBeforeRemoving, 17),
-        (Rule::GiveBackOnNewEpoch, 2_360),
-        (Rule::SeedOnNewEpoch, 154),
-        (Rule::WaitForSeen, 33),
+        (Rule::SeedBeforeRemoving, 45),
+        (Rule::GiveBackOnNewEpoch, 3_850),
+        (Rule::SeedOnNewEpoch, 1_774),
+        (Rule::WaitForSeen, 72),
     ];
     for (rule, first) in rules {
         let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
