@@ -105,6 +105,7 @@ fn peak_until_exit(path: &Path) -> f64 {
     }
     let code = waiting.join().unwrap().status.code();
     assert!(matches!(code, Some(0..=2)), "{code:?}");
+    assert!(peak > 0.0, "its memory was never read");
     peak / 1024.0
 }
 

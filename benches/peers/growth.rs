@@ -87,7 +87,7 @@ const BY_FEATURE: [Row; 8] = [
         "The same, after a scrape of `/metrics`",
         "scraped Featured",
         "scraped Large",
-        Target::None,
+        Target::Within(160.0),
     ),
 ];
 

@@ -30,6 +30,11 @@ pub trait Interception: Send + Sync {
     /// Why requests for `kind` are not sent to the webhook as `quota` needs them to be, if they are
     /// not.
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing>;
+    /// Whether the rule has been read to be absent. One that is [missing](Self::missing) may only be
+    /// unconfirmed, as in a replica that has just started.
+    fn is_absent(&self, quota: &Quota, kind: &GroupResource) -> bool {
+        self.missing(quota, kind).is_some()
+    }
     /// Whether a namespace of the quota is left out all the same, because someone has added to a
     /// stored selector.
     fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool;
@@ -45,6 +50,23 @@ pub enum Missing {
     Failed(String),
     /// Its rule is withheld, because no call from the API server has arrived.
     Unreachable(String),
+}
+
+/// Before the configuration has been read.
+pub(crate) struct Unread;
+
+impl Interception for Unread {
+    fn missing(&self, _: &Quota, _: &GroupResource) -> Option<Missing> {
+        Some(Missing::Pending)
+    }
+
+    fn is_absent(&self, _: &Quota, _: &GroupResource) -> bool {
+        false
+    }
+
+    fn leaves_out(&self, _: &GroupResource, _: &Labels) -> bool {
+        false
+    }
 }
 
 /// Rules that apply in every namespace.

@@ -20,6 +20,8 @@ const LISTS_AT_ONCE: usize = 8;
 /// Quotas that are applied together share one list, so it waits for a pause in their changes.
 const PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// A list also becomes long as objects are added, of which nothing tells.
+const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
 impl Handle {
     /// The highest item version in a new consistent list of the namespaces that joined a quota
@@ -38,22 +40,22 @@ impl Handle {
     }
 
     /// A version at or past the highest in a consistent list of each of a quota's namespaces, made
-    /// since it joined. Only those that no list has covered yet are listed now.
+    /// since the quota bound it. Only those that no list has covered yet are listed now.
     pub async fn listed_version(
         &self,
         quota: &Uid,
         kind: &GroupResource,
     ) -> Result<Version, Error> {
-        self.list_unless_listed(kind, |cache| cache.unlisted(quota, kind))
-            .await?;
-        Ok(self.read().highest_listed(kind))
+        let unlisted = |cache: &Cache| cache.unlisted(quota, kind);
+        let of_the_rest = self.list_unless_listed(kind, unlisted).await?;
+        Ok(of_the_rest.max(self.read().highest_listed(kind)))
     }
 
     async fn list_unless_listed(
         &self,
         kind: &GroupResource,
         unlisted: impl Fn(&Cache) -> Vec<SmolStr>,
-    ) -> Result<(), Error> {
+    ) -> Result<Version, Error> {
         // A long list that is under way may cover them. A few are not kept waiting for that.
         let turns = self
             .0
@@ -72,11 +74,11 @@ impl Handle {
             let cache = self.read();
             let namespaces = unlisted(&cache);
             if namespaces.is_empty() {
-                return Ok(());
+                return Ok(Version(0));
             }
             cache.plan_list(kind, namespaces)
         };
-        self.list(plan).await.map(drop)
+        self.list(plan).await
     }
 
     async fn list(&self, plan: ListPlan) -> Result<Version, Error> {
@@ -112,7 +114,7 @@ pub(crate) async fn list_ahead(handle: Handle) -> Infallible {
     let due = &handle.0.cache.lists_due;
     let mut backoff = Backoff::default();
     loop {
-        due.notified().await;
+        let _ = timeout(LOOK_AGAIN, due.notified()).await;
         let pause_in_changes = async { while timeout(PAUSE, due.notified()).await.is_ok() {} };
         // On a cluster whose namespaces keep changing there is no pause.
         let _ = timeout(LONGEST_WAIT, pause_in_changes).await;

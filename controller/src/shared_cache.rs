@@ -42,7 +42,7 @@ pub(crate) struct SharedCache {
     listener: OnceLock<Weak<dyn Listener>>,
     /// The quotas whose status may be out of date.
     pub queue: Queue<Uid>,
-    /// Wakes when [`Cache::long_lists`] may have grown.
+    /// Wakes when a quota, a rule or a watch may have added to [`Cache::long_lists`].
     pub lists_due: Notify,
 }
 

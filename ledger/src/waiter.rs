@@ -87,6 +87,19 @@ impl Waiter {
         }
     }
 
+    /// Whether some of its next charge fits in what the cache leaves of its member's floor.
+    pub(crate) fn draws_on_a_floor(&self, view: &impl View) -> bool {
+        let Some(Charge { quota, amount, .. }) = self.next_charge() else {
+            return false;
+        };
+        let (Some(cached), Some(_)) = (view.policy(quota), view.shares(quota)) else {
+            return false;
+        };
+        let standing = standing(view, quota, &cached, &self.request.object.namespace);
+        let mut amounts = amount.iter();
+        amounts.any(|(name, amount)| amount <= standing.left_of_floor(name))
+    }
+
     pub(crate) fn judge(
         &mut self,
         accounts: &HashMap<Uid, Account>,

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
-use kquota_testkit::{Client, ControlPlane, Fleet, InTree};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, Replica, eventually};
 use serde_json::json;
 
 const TEAMS: [&str; 3] = ["a", "b", "c"];
@@ -55,4 +55,28 @@ async fn one_list_serves_new_quotas_and_no_request_waits_for_another() {
     client.create([pod("b-1/later", "1")]).await;
     let after_its_own_list = [pages + 2.0, in_namespaces];
     assert_eq!(lists(client).await, after_its_own_list);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_list_that_has_grown_long_is_made_unasked_and_the_quota_stays_ready() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let client = &plane.client;
+    let namespaces = (0..4).map(|index| namespace(&format!("a-{index}"), "a"));
+    client.create(namespaces).await;
+    let _replica = Replica::start(env!("CARGO_BIN_EXE_kquota"), &plane, &[]).await;
+    let mut quota = cluster_quota("a", json!({"pods": 2}));
+    // As many as a short list may have, while they are empty.
+    let names = json!([{"key": "kubernetes.io/metadata.name", "operator": "In",
+        "values": ["a-0", "a-1", "a-2", "a-3", "kube-system"]}]);
+    quota["spec"]["namespaceSelector"] = json!({"matchExpressions": names});
+    client.enforce(&quota).await;
+    client.wait_until_ready(&quota).await;
+    let ready = async || client.read(&quota).await["status"]["conditions"][0].clone();
+    let at_first = ready().await;
+    let before = client.pod_lists("namespace").await;
+
+    // It is exempt, so no request reaches the replica.
+    client.create([pod("kube-system/p", "1")]).await;
+    eventually(before + 5.0, async || client.pod_lists("namespace").await).await;
+    assert_eq!(ready().await, at_first);
 }

@@ -22,11 +22,11 @@ pub(super) struct Listed {
 }
 
 impl Listed {
-    /// Seed: a list that began before a namespace joined may have missed objects that were stored
+    /// Seed: a list that began before a quota bound a namespace may have missed objects that were stored
     /// there without a reservation.
-    pub(super) fn covers(&self, namespace: &str, joined: Epoch) -> bool {
+    pub(super) fn covers(&self, namespace: &str, bound: Epoch) -> bool {
         let own = self.namespaces.get(namespace);
-        self.everywhere >= joined || own.is_some_and(|began| *began >= joined)
+        self.everywhere >= bound || own.is_some_and(|began| *began >= bound)
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use kquota_evaluators::{GroupResource, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
+use super::Cache;
 use super::listed::{ListPlan, are_many};
-use super::{Cache, Tracked};
+use super::tracked::Registered;
 
 /// What a call costs the API server beside its objects, counted in objects.
 const CALL_COST: usize = 50;
@@ -14,19 +15,47 @@ const CALL_COST: usize = 50;
 const LONG_LIST: usize = 250;
 
 impl Cache {
-    /// The namespaces of a quota in which a kind has not been listed since they joined it.
+    /// The namespaces of a quota in which a kind has not been listed since the quota bound them.
     pub(crate) fn unlisted(&self, quota: &Uid, kind: &GroupResource) -> Vec<SmolStr> {
+        let Some(tracked) = self.quota(quota) else {
+            return Vec::new();
+        };
+        // Seed: until the rule is registered, objects are stored without reservations.
+        let registered = match tracked.rules.get(kind) {
+            Some(Registered::NotYet) => return self.joined_after(quota, None),
+            Some(Registered::Since(epoch)) => *epoch,
+            None => Epoch::default(),
+        };
         let listed = self.listed.get(kind);
         let mut unlisted = Vec::new();
-        for (name, covered) in self.quota(quota).into_iter().flat_map(Tracked::namespaces) {
-            if !listed.is_some_and(|listed| listed.covers(name, covered.joined)) {
+        for (name, covered) in tracked.namespaces() {
+            let bound = covered.joined.max(registered);
+            if !listed.is_some_and(|listed| listed.covers(name, bound)) {
                 unlisted.push(name.clone());
             }
         }
         unlisted
     }
 
-    /// The highest item version in all the lists of a kind so far.
+    /// Notes which of a quota's rules are absent, and which have just come into force.
+    pub(super) fn follow_rules(&mut self, uid: &Uid) {
+        let (Some(tracked), Some(interception)) = (self.tracked.get_mut(uid), &self.interception)
+        else {
+            return;
+        };
+        let quota = tracked.quota().clone();
+        for kind in quota.kinds() {
+            let was_absent = tracked.rules.get(&kind) == Some(&Registered::NotYet);
+            if interception.is_absent(&quota, &kind) {
+                tracked.rules.insert(kind, Registered::NotYet);
+            } else if was_absent && interception.missing(&quota, &kind).is_none() {
+                self.epoch.0 += 1;
+                tracked.rules.insert(kind, Registered::Since(self.epoch));
+            }
+        }
+    }
+
+    /// The highest item version in the lists that cover a kind.
     pub(crate) fn highest_listed(&self, kind: &GroupResource) -> Version {
         let listed = self.listed.get(kind);
         listed.map(|listed| listed.highest).unwrap_or_default()
@@ -58,6 +87,10 @@ impl Cache {
         let Some(namespaces) = plan.namespaces else {
             listed.everywhere = listed.everywhere.max(plan.epoch);
             listed.namespaces.retain(|_, began| *began > plan.epoch);
+            // It stands for all the others, whose versions a restore of etcd may have undone.
+            if listed.everywhere == plan.epoch && listed.namespaces.is_empty() {
+                listed.highest = highest;
+            }
             return self.touch_all();
         };
         let mut quotas = BTreeSet::new();
@@ -88,7 +121,7 @@ impl Cache {
         };
         let quota = tracked.quota();
         for kind in quota.kinds() {
-            // Until its rule is registered, objects are still stored without reservations.
+            // A list that is made before the rule is registered would not count.
             let is_binding = quota.is_enforced() && interception.missing(quota, &kind).is_none();
             if !is_binding || self.progress(&kind).is_none() {
                 continue;

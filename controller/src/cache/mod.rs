@@ -45,6 +45,7 @@ pub use observation::{Observation, Reason, Unobserved};
 pub(crate) use tracked::Covered;
 pub use tracked::Tracked;
 
+use crate::interception::Unread;
 use crate::{Interception, Settings};
 
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
@@ -132,10 +133,10 @@ impl Cache {
             .iter()
             .map(|kind| kind.resource())
             .chain([GroupResource::NAMESPACES]);
-        let nothing: Box<dyn Interception> = Box::new(BTreeMap::new());
+        let unread: Box<dyn Interception> = Box::new(Unread);
         Self {
             membership_watches: watched.map(|kind| (kind, Watch::default())).collect(),
-            interception: settings.webhook.then_some(nothing),
+            interception: settings.webhook.then_some(unread),
             exempt: settings
                 .exempt_namespaces()
                 .into_iter()
@@ -273,6 +274,9 @@ impl Cache {
 
     pub(crate) fn intercept(&mut self, interception: Box<dyn Interception>) {
         self.interception = Some(interception);
+        for uid in Vec::from_iter(self.tracked.keys().cloned()) {
+            self.follow_rules(&uid);
+        }
         self.touch_all();
     }
 

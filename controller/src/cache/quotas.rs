@@ -149,6 +149,7 @@ impl Cache {
             uid.clone(),
             Tracked::new(quota.clone(), object.version(), generation, self.epoch),
         );
+        self.follow_rules(uid);
         if let Some(namespace) = &quota.name().namespace {
             let member = Member::unlabelled().clone();
             self.join(uid, namespace, member, Version(0), Joining::WithObjects);

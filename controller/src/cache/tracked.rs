@@ -1,9 +1,11 @@
 //! One quota's running totals.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use kquota_evaluators::{Epoch, Member, MemberUsage, Quota, ResourceList, Standing, Version};
+use kquota_evaluators::{
+    Epoch, GroupResource, Member, MemberUsage, Quota, ResourceList, Standing, Version,
+};
 use smol_str::SmolStr;
 
 /// A valid quota with its totals.
@@ -13,10 +15,19 @@ pub struct Tracked {
     members: MemberUsage,
     pub(super) namespaces: HashMap<SmolStr, Covered>,
     pub(super) epoch: Epoch,
+    /// Only of the kinds whose rule this replica has known to be absent.
+    pub(super) rules: BTreeMap<GroupResource, Registered>,
     quota_version: Version,
     generation: i64,
     pub(super) namespaces_version: Version,
     pub(super) relabelled_version: Version,
+}
+
+/// Since when the webhook has had a rule for one of a quota's kinds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Registered {
+    NotYet,
+    Since(Epoch),
 }
 
 /// One of a quota's namespaces.
@@ -60,6 +71,7 @@ impl Tracked {
             usage: Usage::default(),
             namespaces: HashMap::new(),
             epoch,
+            rules: BTreeMap::new(),
             quota_version,
             generation,
             namespaces_version: Version(0),

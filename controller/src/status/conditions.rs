@@ -82,6 +82,13 @@ pub(crate) fn for_member(all: &[Condition], tracked: &Tracked, member: &Member) 
     conditions
 }
 
+/// Whether its stored status says so of its present spec.
+pub(super) fn is_ready(object: &QuotaObject) -> bool {
+    let status = object.status();
+    let says_ready = |it: &Condition| it.type_ == "Ready" && it.status == "True";
+    status.observed_generation == object.generation() && status.conditions.iter().any(says_ready)
+}
+
 fn ready(cache: &Cache, problems: &[Problem]) -> State {
     let Some(first) = problems.first() else {
         let message = match cache.interception() {

@@ -36,12 +36,7 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
             }
         }
         problems.extend(left_out(cache, tracked));
-        for kind in cache.long_lists_of(object.uid()).into_keys() {
-            problems.push(Problem::unenforced(
-                Reason::Listing.name(),
-                format!("{kind} are being listed in the quota's namespaces"),
-            ));
-        }
+        problems.extend(first_lists(cache, object));
         for name in tracked.quota().unknown_names() {
             problems.push(Problem::unenforced(
                 "UnknownResource",
@@ -78,6 +73,20 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         name: object.name().clone(),
         status,
     }
+}
+
+/// The long lists that a quota waits for to become ready. Those for namespaces that join or grow
+/// later do not make it unready again.
+fn first_lists(cache: &Cache, object: &QuotaObject) -> Vec<Problem> {
+    if conditions::is_ready(object) {
+        return Vec::new();
+    }
+    let problem = |kind| {
+        let message = format!("{kind} are being listed in the quota's namespaces");
+        Problem::unenforced(Reason::Listing.name(), message)
+    };
+    let kinds = cache.long_lists_of(object.uid()).into_keys();
+    kinds.map(problem).collect()
 }
 
 /// `None` without a pool, and while nothing is counted, which may be for want of the nodes.

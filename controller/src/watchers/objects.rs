@@ -39,8 +39,9 @@ struct ListSoFar {
     highest: Version,
     /// The names that it has shown, by namespace.
     names: HashMap<SmolStr, Vec<SmolStr>>,
-    /// The objects that the cache lacks, or has at another version.
+    /// The objects that the cache has at another version, and those that it lacks.
     changed: Vec<(ObjectKey, Option<Object>)>,
+    added: Vec<(ObjectKey, Option<Object>)>,
     /// Once it is whole: its version.
     version: Option<Version>,
     /// The namespaces that are yet to be searched for objects that have gone, and those found.
@@ -85,7 +86,7 @@ impl Sink for ObjectWatcher {
         let Some(version) = self.list.version else {
             return;
         };
-        // An honest refusal: what has gone is taken out before what replaced it is added.
+        // An honest refusal: what has gone or ended is taken out before what replaced it is added.
         if !self.list.gone.is_empty() {
             let gone = take_last(&mut self.list.gone, self.step);
             self.put_all(gone.into_iter().map(|key| (key, None)));
@@ -94,6 +95,9 @@ impl Sink for ObjectWatcher {
         } else if !self.list.changed.is_empty() {
             let changed = take_last(&mut self.list.changed, self.step);
             self.put_all(changed);
+        } else if !self.list.added.is_empty() {
+            let added = take_last(&mut self.list.added, self.step);
+            self.put_all(added);
         } else {
             self.finish_list(version);
         }
@@ -144,7 +148,9 @@ impl ObjectWatcher {
 
         let cache = self.cache.read();
         let is_synced = *cache.observation(&self.kind) == Observation::Synced;
-        let is_unchanged = cache.stored(&key) == Some((&meta.uid, version));
+        let stored = cache.stored(&key);
+        let is_new = stored.is_none();
+        let is_unchanged = stored == Some((&meta.uid, version));
         // The cache's own copy of a long name costs nothing to clone.
         let name = cache
             .entry(&key)
@@ -161,12 +167,14 @@ impl ObjectWatcher {
             return;
         }
         let object = self.convert(raw, version).map(|(_, object)| object);
-        if is_synced {
-            // It goes on serving, and only the whole list tells what has gone.
-            self.list.changed.push((key, object));
-        } else {
-            // Nobody trusts it yet, so it can take each item as it comes.
+        // A cache that nobody trusts yet can take each item as it comes. One that goes on serving
+        // must wait, because only the whole list tells what has gone.
+        if !is_synced {
             self.cache.write(|cache| cache.put(&key, object));
+        } else if is_new {
+            self.list.added.push((key, object));
+        } else {
+            self.list.changed.push((key, object));
         }
     }
 

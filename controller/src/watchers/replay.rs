@@ -20,7 +20,7 @@ use super::objects::ObjectWatcher;
 use super::quotas::QuotaWatcher;
 use crate::cache::ListPlan;
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Listener, Notice, Settings};
+use crate::{Cache, Interception, Listener, Notice, Settings};
 
 /// A replica's cache, for kquota's own tests. It is no part of the stable interface.
 pub struct Replay {
@@ -67,6 +67,11 @@ impl Replay {
     /// Has the cluster be at this version of Kubernetes.
     pub fn learn_version(&mut self, version: KubernetesVersion) {
         self.cache.write(|cache| cache.learn_version(version));
+    }
+
+    /// Has the webhook's rules be these.
+    pub fn intercept(&mut self, rules: impl Interception + 'static) {
+        self.cache.write(|cache| cache.intercept(Box::new(rules)));
     }
 
     /// Changes the cache as one of the controller's own tasks would.

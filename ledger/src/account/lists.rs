@@ -20,6 +20,8 @@ pub(super) struct ConsistentLists {
 struct Lists {
     done: Option<Listing>,
     running: Option<Listing>,
+    /// Whether the ledger was lost after the running list began.
+    is_overtaken: bool,
     retry_at: Option<Instant>,
     failures: u32,
 }
@@ -122,8 +124,9 @@ impl ConsistentLists {
         let Some(listing) = lists.running.take() else {
             return;
         };
+        let is_overtaken = std::mem::take(&mut lists.is_overtaken);
         if succeeded {
-            lists.done = Some(listing);
+            lists.done = (!is_overtaken).then_some(listing);
             lists.failures = 0;
             return;
         }
@@ -141,11 +144,32 @@ impl ConsistentLists {
     pub(super) fn forget(&mut self) {
         for lists in self.kinds.values_mut() {
             lists.done = None;
+            lists.is_overtaken = lists.running.is_some();
         }
         self.has_lost_ledger = true;
     }
 
     fn done(&self, kind: &GroupResource) -> Option<Listing> {
         self.kinds.get(kind)?.done
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_that_began_before_the_ledger_was_lost_is_followed_by_a_fresh_one() {
+        let (pods, epoch, now) = (&GroupResource::PODS, Epoch(1), Instant::now());
+        let mut lists = ConsistentLists::default();
+        lists.start(pods, epoch, None, now);
+        lists.forget();
+        lists.finish(pods, true, now);
+        assert!(!lists.covers(pods, epoch));
+
+        lists.start(pods, epoch, None, now);
+        assert!(lists.must_be_fresh(pods));
+        lists.finish(pods, true, now);
+        assert!(lists.covers(pods, epoch));
     }
 }

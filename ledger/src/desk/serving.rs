@@ -94,6 +94,11 @@ impl Desk {
         let Some(joined) = self.queues.place(ticket) else {
             return readiness;
         };
+        // Keep floors: it does not wait out a rest that other members' requests have caused.
+        let waiter = self.queues.get(ticket);
+        if waiter.is_some_and(|waiter| waiter.draws_on_a_floor(pass.view)) {
+            self.queues.end_rest(&joined);
+        }
         pass.due.insert(joined);
         Readiness::NotReady
     }

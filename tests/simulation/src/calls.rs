@@ -102,7 +102,8 @@ impl World {
         match (list, reply) {
             (Some(List { plan, is_shared }), Event::Seeded(quota, kind, Ok(own))) => {
                 let of_all = self.replicas[replica].cache.note_list(plan, own);
-                Event::Seeded(quota, kind, Ok(if is_shared { of_all } else { own }))
+                let highest = if is_shared { own.max(of_all) } else { own };
+                Event::Seeded(quota, kind, Ok(highest))
             }
             (_, reply) => reply,
         }

@@ -9,6 +9,7 @@ use kquota_webhook::simulation::CacheView;
 use super::admission::DEADLINE;
 use super::model::{Budget, Spec};
 use super::script::{A, SOON, key};
+use super::shares::Shares;
 use super::world::World;
 
 /// Counts how often the desk looks at the crowded quota.
@@ -96,4 +97,30 @@ fn a_crowd_that_is_never_served_is_answered_at_its_deadline() {
             Some((Outcome::Delayed(_, Delay::Behind), _))
         ));
     }
+}
+
+#[test]
+fn promise_9_a_request_within_its_floor_does_not_wait_out_the_rest_of_a_crowd() {
+    let shares = Shares {
+        floors: [0, 100],
+        caps: [None; 3],
+    };
+    let spec = Spec {
+        shares: Some(shares),
+        ..Spec::of_cpu(10_000)
+    };
+    let mut world = World::new(0, 1, vec![Budget::new("q".into(), spec, ["a", "b"])]);
+    world.checks_invariant = false;
+    for name in 0..20 {
+        world.pod(A, &format!("b/reserves-ahead-{name}"), 1, SOON);
+    }
+    world.replicas[A].reply_delay = 600_000;
+    for name in 0..200 {
+        world.create(A, key(&format!("a/{name}")), (1, false), None);
+    }
+    world.run(1);
+
+    let id = world.create(A, key("b/p"), (1, false), SOON);
+    world.run(1);
+    assert!(world.was_admitted(id));
 }

@@ -1,9 +1,12 @@
 //! Scripted histories of consistent lists: which are saved, which cannot be, and a relist in pieces.
 
-use kquota_evaluators::{Enforcement, GroupResource};
+use std::collections::BTreeMap;
+
+use kquota_controller::Interest;
+use kquota_evaluators::{Enforcement, GroupResource, Quantity, Version};
 use kquota_ledger::Outcome;
 
-use super::model::{Change, Spec};
+use super::model::{Change, Object, Spec};
 use super::script::{A, B, SOON, key, world};
 use super::world::World;
 
@@ -63,6 +66,63 @@ fn a_list_that_began_before_a_namespace_joined_does_not_cover_it() {
     let id = world.pod(B, "p", 1, SOON);
     world.run(3_000);
     assert!(was_refused(&world, id));
+}
+
+/// Stores a pod without asking any replica.
+fn store_unasked(world: &mut World, path: &str, cpu: usize) {
+    world.store(Change::Put(Object {
+        key: key(path),
+        uid: path.into(),
+        version: Version(world.version().0 + 1),
+        cpu,
+        batch: false,
+    }));
+}
+
+#[test]
+fn a_list_that_began_before_the_rule_was_registered_does_not_count() {
+    for has_seen_the_rule in [true, false] {
+        let mut world = world(0, 4, &["a"]);
+        world.replicas[B].cache.intercept(BTreeMap::new());
+        world.relist(B, GroupResource::PODS);
+        world.run(100);
+        world.stall_pods(B, 2_000);
+        store_unasked(&mut world, "a/before-the-rule", 4);
+        if has_seen_the_rule {
+            let rules = BTreeMap::from([(GroupResource::PODS, Interest::SpecAndLabels)]);
+            world.replicas[B].cache.intercept(rules);
+        }
+
+        let id = world.pod(B, "p", 1, SOON);
+        world.run(3_000);
+        assert!(was_refused(&world, id), "{has_seen_the_rule}");
+    }
+}
+
+#[test]
+fn a_relist_takes_out_what_has_gone_or_shrunk_before_it_adds_what_replaced_that() {
+    let mut world = world(0, 4, &["a", "b"]);
+    for path in ["a/gone", "a/shrinks"] {
+        store_unasked(&mut world, path, 2);
+    }
+    world.run(100);
+    world.stall_pods(B, 600_000);
+    world.delete(&key("a/gone"));
+    for path in ["a/shrinks", "a/first", "b/second", "b/third"] {
+        store_unasked(&mut world, path, 1);
+    }
+
+    world.list_pause = 200..=200;
+    world.relist(B, GroupResource::PODS);
+    let mut totals = Vec::new();
+    for _ in 0..30 {
+        world.run(100);
+        let cache = world.replicas[B].cache.read();
+        let used = cache.quota(&"q".into()).unwrap().used();
+        totals.push(used.amount(&"cpu".into()));
+    }
+    totals.dedup();
+    assert_eq!(totals, [4_u64, 2, 1, 2, 3, 4].map(Quantity::from));
 }
 
 #[test]

@@ -16,6 +16,8 @@ pub(super) struct Coverage {
     pub exempt: Exempt,
     /// The configurations as they have been for long enough to be in force.
     pub settled: Registered,
+    /// The entries that have been read, in force or not.
+    pub stored: Routing,
     /// The entries that are stored now, or about to be. What they lack is withdrawn from status at
     /// once.
     pub latest: Routing,
@@ -25,11 +27,16 @@ pub(super) struct Coverage {
     pub open_failure: Option<String>,
 }
 
+impl Coverage {
+    fn need(&self, quota: &Quota, kind: &GroupResource) -> Option<Need> {
+        let mut needs = Need::of(quota, &self.exempt).into_iter();
+        needs.find(|need| need.kind == *kind)
+    }
+}
+
 impl Interception for Coverage {
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
-        let need = Need::of(quota, &self.exempt)
-            .into_iter()
-            .find(|need| need.kind == *kind)?;
+        let need = self.need(quota, kind)?;
         if self.settled.routing.meets(&need) && self.latest.meets(&need) {
             return None;
         }
@@ -42,6 +49,11 @@ impl Interception for Coverage {
             (_, Some(reason)) => Missing::Unreachable(reason.clone()),
             _ => Missing::Pending,
         })
+    }
+
+    fn is_absent(&self, quota: &Quota, kind: &GroupResource) -> bool {
+        let need = self.need(quota, kind);
+        self.missing(quota, kind).is_some() && need.is_some_and(|need| !self.stored.meets(&need))
     }
 
     fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
@@ -66,6 +78,11 @@ impl Settling {
         if self.next.is_none() && self.settled != *stored {
             self.next = Some((stored.clone(), now + PROPAGATION));
         }
+    }
+
+    /// The state that is settling, or else the settled one.
+    pub(super) fn newest(&self) -> &Registered {
+        self.next.as_ref().map_or(&self.settled, |(next, _)| next)
     }
 
     pub(super) fn due(&self) -> Option<Instant> {

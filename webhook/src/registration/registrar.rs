@@ -334,6 +334,7 @@ impl Registrar {
         let coverage = Coverage {
             exempt: self.exempt.clone(),
             settled: self.settling.settled.clone(),
+            stored: self.settling.newest().routing.clone(),
             latest: latest.clone(),
             unreachable: self.probe.failure().map(Into::into),
             closed_failure: self.closed.failure.clone(),
