@@ -166,11 +166,11 @@ impl Cache {
         };
         tracked.namespaces.insert(
             namespace.clone(),
-            Covered {
+            Box::new(Covered {
                 member,
                 joined: self.epoch,
                 usage: Usage::default(),
-            },
+            }),
         );
         tracked.adjust(namespace, &Usage::default(), &used);
         tracked.epoch = self.epoch;

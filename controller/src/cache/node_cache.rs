@@ -1,8 +1,8 @@
 //! What is kept of nodes, and an index from each to the objects that name it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use kquota_evaluators::{Nodes, ObjectKey};
+use kquota_evaluators::{GroupResource, Nodes, ObjectKey};
 use smol_str::SmolStr;
 
 use super::kind::Object;
@@ -14,36 +14,71 @@ pub(super) struct NodeCache {
     /// Deleted nodes that objects still name. They keep their labels until none does, so that a
     /// node that goes away raises no charge.
     pub(super) departed: HashSet<SmolStr>,
-    /// The objects that name each node, whether or not it is known. They are sorted, which takes
-    /// half the memory of a set.
-    pub(super) naming: HashMap<SmolStr, Vec<ObjectKey>>,
+    /// By kind, the objects that name each node, whether or not it is known.
+    naming: BTreeMap<GroupResource, HashMap<SmolStr, Paths>>,
 }
+
+/// Namespaces and names. They are sorted, which takes half the memory of a set.
+type Paths = Vec<(SmolStr, SmolStr)>;
 
 impl NodeCache {
     pub(super) fn index(&mut self, key: &ObjectKey, object: &Object) {
-        for name in object.nodes() {
-            let keys = self.naming.entry(name.clone()).or_default();
-            if let Err(place) = keys.binary_search(key) {
-                keys.insert(place, key.clone());
+        for node in object.nodes() {
+            let of_kind = self.naming.entry(key.kind.clone()).or_default();
+            let paths = of_kind.entry(node.clone()).or_default();
+            if let Err(place) = find(paths, key) {
+                paths.insert(place, (key.namespace.clone(), key.name.clone()));
             }
         }
     }
 
-    pub(super) fn unindex(&mut self, key: &ObjectKey, name: &SmolStr) {
-        if let Some(keys) = self.naming.get_mut(name)
-            && let Ok(place) = keys.binary_search(key)
-        {
-            keys.remove(place);
+    pub(super) fn unindex(&mut self, key: &ObjectKey, node: &SmolStr) {
+        let Some(of_kind) = self.naming.get_mut(&key.kind) else {
+            return;
+        };
+        let Some(paths) = of_kind.get_mut(node) else {
+            return;
+        };
+        if let Ok(place) = find(paths, key) {
+            paths.remove(place);
+        }
+        if paths.is_empty() {
+            of_kind.remove(node);
         }
     }
 
-    pub(super) fn forget_if_unnamed(&mut self, name: &SmolStr) {
-        if self.naming.get(name).is_some_and(|keys| !keys.is_empty()) {
+    /// A node comes once for each kind of object that names it.
+    pub(super) fn named(&self) -> impl Iterator<Item = &SmolStr> {
+        self.naming.values().flat_map(HashMap::keys)
+    }
+
+    pub(super) fn is_named(&self, node: &str) -> bool {
+        let mut kinds = self.naming.values();
+        kinds.any(|of_kind| of_kind.contains_key(node))
+    }
+
+    pub(super) fn objects_naming(&self, node: &str) -> impl Iterator<Item = ObjectKey> {
+        self.naming.iter().flat_map(move |(kind, of_kind)| {
+            let paths = of_kind.get(node).into_iter().flatten();
+            paths.map(|(namespace, name)| ObjectKey {
+                kind: kind.clone(),
+                namespace: namespace.clone(),
+                name: name.clone(),
+            })
+        })
+    }
+
+    pub(super) fn forget_if_unnamed(&mut self, node: &SmolStr) {
+        if self.is_named(node) {
             return;
         }
-        self.naming.remove(name);
-        if self.departed.remove(name) || self.known.is_gone(name) {
-            self.known.remove(name);
+        if self.departed.remove(node) || self.known.is_gone(node) {
+            self.known.remove(node);
         }
     }
+}
+
+fn find(paths: &Paths, key: &ObjectKey) -> Result<usize, usize> {
+    let wanted = (&key.namespace, &key.name);
+    paths.binary_search_by(|(namespace, name)| (namespace, name).cmp(&wanted))
 }

@@ -41,9 +41,10 @@ impl Cache {
         let known = &self.nodes.known;
         let is_unknown = |name: &str| known.labels_of(name).is_none() && !known.is_gone(name);
         let mut missing = Vec::new();
-        for (name, keys) in &self.nodes.naming {
-            let mut objects = keys.iter().filter_map(|key| self.object(key));
-            if is_unknown(name) && objects.any(|it| it.placement.scheduled_on() == Some(name)) {
+        for name in self.nodes.named().filter(|name| is_unknown(name)) {
+            let keys = self.nodes.objects_naming(name);
+            let mut objects = keys.filter_map(|key| self.object(&key));
+            if objects.any(|it| it.placement.scheduled_on() == Some(name)) {
                 missing.push(name.clone());
             }
         }
@@ -62,7 +63,7 @@ impl Cache {
     pub(crate) fn stop_following_nodes(&mut self) {
         self.stop_lookup(&Nodes::KIND);
         // A quota with a pool may have arrived since that was decided, and counted by these labels.
-        for name in Vec::from_iter(self.nodes.naming.keys().cloned()) {
+        for name in Vec::from_iter(self.nodes.named().cloned()) {
             self.change_node(&name, |nodes| nodes.remove(&name));
         }
         self.nodes = NodeCache::default();
@@ -79,7 +80,7 @@ impl Cache {
     }
 
     pub(crate) fn remove_node(&mut self, name: &SmolStr) {
-        if self.nodes.naming.contains_key(name) {
+        if self.nodes.is_named(name) {
             self.nodes.departed.insert(name.clone());
         } else {
             self.nodes.known.remove(name);
@@ -89,7 +90,7 @@ impl Cache {
 
     /// For one of [`Cache::missing_nodes`] that a consistent read has not found.
     pub(crate) fn note_absent_node(&mut self, name: &SmolStr) {
-        if self.nodes.naming.contains_key(name) {
+        if self.nodes.is_named(name) {
             self.change_node(name, |nodes| nodes.note_absent(name));
         }
     }
@@ -146,12 +147,12 @@ impl Cache {
     /// What the objects that name a node use of each pool, by quota and namespace.
     fn usage_naming(&self, node: &SmolStr) -> HashMap<(Uid, SmolStr), Usage> {
         let mut usage = HashMap::<_, Usage>::new();
-        for key in self.nodes.naming.get(node).into_iter().flatten() {
+        for key in self.nodes.objects_naming(node) {
             let covering = self.quotas_of(&key.namespace).iter();
             let quotas = covering.filter_map(|uid| Some((uid, self.quota(uid)?.quota())));
             for (uid, quota) in quotas.filter(|(_, quota)| quota.node_pool().is_some()) {
                 let total = usage.entry((uid.clone(), key.namespace.clone()));
-                let own = self.object(key).map(|it| it.usage(quota, self.nodes()));
+                let own = self.object(&key).map(|it| it.usage(quota, self.nodes()));
                 total.or_default().add(&own.unwrap_or_default());
             }
         }

@@ -13,7 +13,8 @@ pub struct Tracked {
     quota: Arc<Quota>,
     usage: Usage,
     members: MemberUsage,
-    pub(super) namespaces: HashMap<SmolStr, Covered>,
+    /// Boxed, because up to half of a table is empty.
+    pub(super) namespaces: HashMap<SmolStr, Box<Covered>>,
     pub(super) epoch: Epoch,
     /// Only of the kinds whose rule this replica has known to be absent.
     pub(super) rules: BTreeMap<GroupResource, Registered>,
@@ -54,6 +55,10 @@ impl Usage {
     fn subtract(&mut self, other: &Self) {
         self.used.subtract(&other.used);
         self.may_land.subtract(&other.may_land);
+        // Every new pod passes through it, and few stay, so its memory is let go.
+        if self.may_land.is_empty() {
+            self.may_land = ResourceList::default();
+        }
     }
 }
 
@@ -149,11 +154,12 @@ impl Tracked {
     }
 
     pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &Covered)> {
-        self.namespaces.iter()
+        let namespaces = self.namespaces.iter();
+        namespaces.map(|(name, covered)| (name, &**covered))
     }
 
     pub(crate) fn covered(&self, namespace: &str) -> Option<&Covered> {
-        self.namespaces.get(namespace)
+        self.namespaces.get(namespace).map(Box::as_ref)
     }
 
     /// Moves the totals by the difference between two charges in one namespace.

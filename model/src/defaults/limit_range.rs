@@ -9,7 +9,7 @@ use super::rejection::{Rejection, unless_any};
 
 /// What a LimitRange says.
 #[derive(PartialEq)]
-pub(super) struct Limits(Vec<Bounds>);
+pub(super) struct Limits(Box<[Bounds]>);
 
 /// One item of a LimitRange.
 #[derive(PartialEq)]
