@@ -30,8 +30,8 @@ pub trait Interception: Send + Sync {
     /// Why requests for `kind` are not sent to the webhook as `quota` needs them to be, if they are
     /// not.
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing>;
-    /// Whether the rule has been read to be absent. One that is [missing](Self::missing) may only be
-    /// unconfirmed, as in a replica that has just started.
+    /// Whether requests may be passing without the rule. One that was already stored when this
+    /// replica started is [missing](Self::missing) for a moment, but not absent.
     fn is_absent(&self, quota: &Quota, kind: &GroupResource) -> bool {
         self.missing(quota, kind).is_some()
     }

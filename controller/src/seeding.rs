@@ -131,6 +131,8 @@ pub(crate) async fn list_ahead(handle: Handle) -> Infallible {
                 failure = Some(error);
             }
         }
+        // A list can also have become short, and then none has been made.
+        handle.write(Cache::touch_syncing);
         match failure {
             Some(error) => {
                 sleep(backoff.pause(Some(&error))).await;

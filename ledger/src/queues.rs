@@ -92,6 +92,15 @@ impl Queues {
         Some(queue.tickets.iter().copied().collect())
     }
 
+    /// Whether a quota's queue would be long with only some of its requests.
+    pub(crate) fn is_long_with(&self, quota: &Uid, counts: impl Fn(&Waiter) -> bool) -> bool {
+        let queue = self.by_quota.get(quota).into_iter();
+        let tickets = queue.flat_map(|queue| &queue.tickets);
+        let waiters = tickets.filter_map(|ticket| self.get(*ticket));
+        let counted = waiters.filter(|waiter| counts(waiter));
+        counted.take(LONG_QUEUE).count() == LONG_QUEUE
+    }
+
     pub(crate) fn end_rest(&mut self, quota: &Uid) {
         if let Some(queue) = self.by_quota.get_mut(quota) {
             queue.last_turn = None;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
-use super::Cache;
 use super::listed::{ListPlan, are_many};
 use super::tracked::Registered;
+use super::{Cache, Reason};
 
 /// What a call costs the API server beside its objects, counted in objects.
 const CALL_COST: usize = 50;
@@ -44,14 +44,25 @@ impl Cache {
             return;
         };
         let quota = tracked.quota().clone();
+        let mut have_come = Vec::new();
         for kind in quota.kinds() {
             let was_absent = tracked.rules.get(&kind) == Some(&Registered::NotYet);
             if interception.is_absent(&quota, &kind) {
                 tracked.rules.insert(kind, Registered::NotYet);
             } else if was_absent && interception.missing(&quota, &kind).is_none() {
-                self.epoch.0 += 1;
-                tracked.rules.insert(kind, Registered::Since(self.epoch));
+                have_come.push(kind);
             }
+        }
+        if have_come.is_empty() {
+            return;
+        }
+        // Seed: an account that has listed already, for a request that another quota's rule
+        // brought, does so again in a new epoch.
+        self.start_epoch(uid);
+        if let Some(tracked) = self.tracked.get_mut(uid) {
+            let since = Registered::Since(self.epoch);
+            let rules = have_come.into_iter().map(|kind| (kind, since));
+            tracked.rules.extend(rules);
         }
     }
 
@@ -143,6 +154,16 @@ impl Cache {
             }
         }
         lists
+    }
+
+    /// Has status look again at the quotas that it says are being listed.
+    pub(crate) fn touch_syncing(&mut self) {
+        for (uid, object) in &self.quotas {
+            let mut conditions = object.status().conditions.iter();
+            if conditions.any(|condition| condition.reason == Reason::Listing.name()) {
+                self.changes.status.push(uid.clone());
+            }
+        }
     }
 
     fn cost_of_listing(&self, kind: &GroupResource, namespaces: &[SmolStr]) -> usize {

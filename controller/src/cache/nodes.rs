@@ -48,6 +48,8 @@ impl Cache {
                 missing.push(name.clone());
             }
         }
+        missing.sort();
+        missing.dedup();
         missing
     }
 

@@ -94,13 +94,24 @@ impl Desk {
         let Some(joined) = self.queues.place(ticket) else {
             return readiness;
         };
-        // Keep floors: it does not wait out a rest that other members' requests have caused.
-        let waiter = self.queues.get(ticket);
-        if waiter.is_some_and(|waiter| waiter.draws_on_a_floor(pass.view)) {
-            self.queues.end_rest(&joined);
-        }
+        self.keep_floor(ticket, &joined, pass.view);
         pass.due.insert(joined);
         Readiness::NotReady
+    }
+
+    /// Keep floors: a request within its floor does not wait out a rest that other members'
+    /// requests have caused.
+    fn keep_floor(&mut self, ticket: Ticket, quota: &Uid, view: &impl View) {
+        let waiter = self.queues.get(ticket);
+        let Some(waiter) = waiter.filter(|waiter| waiter.draws_on_a_floor(view)) else {
+            return;
+        };
+        let member_of = |waiter: &Waiter| view.member_of(quota, &waiter.request.object.namespace);
+        let member = member_of(waiter);
+        let is_own = |other: &Waiter| member_of(other) == member;
+        if !self.queues.is_long_with(quota, is_own) {
+            self.queues.end_rest(quota);
+        }
     }
 
     fn answer(&mut self, ticket: Ticket, outcome: Outcome, pass: &mut Pass<impl View>) {

@@ -99,15 +99,16 @@ fn a_crowd_that_is_never_served_is_answered_at_its_deadline() {
     }
 }
 
-#[test]
-fn promise_9_a_request_within_its_floor_does_not_wait_out_the_rest_of_a_crowd() {
+/// Whether a request in `b` is admitted at once, from room that was reserved ahead, beside so many
+/// that are too large for that room. Only `b` has a floor.
+fn passes_a_crowd(namespace: &str, requests: usize) -> bool {
     let shares = Shares {
-        floors: [0, 100],
+        floors: [0, 1_000],
         caps: [None; 3],
     };
     let spec = Spec {
         shares: Some(shares),
-        ..Spec::of_cpu(10_000)
+        ..Spec::of_cpu(1_000_000)
     };
     let mut world = World::new(0, 1, vec![Budget::new("q".into(), spec, ["a", "b"])]);
     world.checks_invariant = false;
@@ -115,12 +116,19 @@ fn promise_9_a_request_within_its_floor_does_not_wait_out_the_rest_of_a_crowd() 
         world.pod(A, &format!("b/reserves-ahead-{name}"), 1, SOON);
     }
     world.replicas[A].reply_delay = 600_000;
-    for name in 0..200 {
-        world.create(A, key(&format!("a/{name}")), (1, false), None);
+    for name in 0..requests {
+        world.create(A, key(&format!("{namespace}/{name}")), (100, false), None);
     }
     world.run(1);
 
     let id = world.create(A, key("b/p"), (1, false), SOON);
     world.run(1);
-    assert!(world.was_admitted(id));
+    world.was_admitted(id)
+}
+
+#[test]
+fn promise_9_a_request_within_its_floor_waits_out_a_rest_only_for_its_own_members_crowd() {
+    assert!(passes_a_crowd("a", 200));
+    assert!(passes_a_crowd("b", 100));
+    assert!(!passes_a_crowd("b", 200));
 }

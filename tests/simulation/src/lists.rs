@@ -100,6 +100,21 @@ fn a_list_that_began_before_the_rule_was_registered_does_not_count() {
 }
 
 #[test]
+fn an_account_that_listed_before_the_rule_was_registered_lists_again() {
+    let mut world = world(0, 4, &["a", "b"]);
+    world.replicas[B].cache.intercept(BTreeMap::new());
+    world.pod(B, "a/brought-by-another-rule", 1, SOON);
+    world.stall_pods(B, 2_000);
+    store_unasked(&mut world, "b/before-the-rule", 3);
+    let rules = BTreeMap::from([(GroupResource::PODS, Interest::SpecAndLabels)]);
+    world.replicas[B].cache.intercept(rules);
+
+    let id = world.pod(B, "p", 1, SOON);
+    world.run(3_000);
+    assert!(was_refused(&world, id));
+}
+
+#[test]
 fn a_relist_takes_out_what_has_gone_or_shrunk_before_it_adds_what_replaced_that() {
     let mut world = world(0, 4, &["a", "b"]);
     for path in ["a/gone", "a/shrinks"] {

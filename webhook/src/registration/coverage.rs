@@ -52,8 +52,12 @@ impl Interception for Coverage {
     }
 
     fn is_absent(&self, quota: &Quota, kind: &GroupResource) -> bool {
-        let need = self.need(quota, kind);
-        self.missing(quota, kind).is_some() && need.is_some_and(|need| !self.stored.meets(&need))
+        let Some(need) = self.need(quota, kind) else {
+            return false;
+        };
+        let is_first_read = self.settled == Registered::default();
+        let is_in_force = is_first_read || self.settled.routing.meets(&need);
+        !is_in_force || !self.stored.meets(&need)
     }
 
     fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
@@ -87,5 +91,52 @@ impl Settling {
 
     pub(super) fn due(&self) -> Option<Instant> {
         self.next.as_ref().map(|(_, due)| *due)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kquota_client::QuotaObject;
+    use kquota_evaluators::QuotaKind;
+    use serde_json::json;
+    use serde_json::value::to_raw_value;
+
+    use super::*;
+
+    #[test]
+    fn a_rule_is_absent_unless_it_is_stored_and_either_in_force_or_in_the_first_read() {
+        let metadata = json!({"name": "q", "uid": "q", "resourceVersion": "1"});
+        let spec = json!({"namespaceSelector": {}, "hard": {"pods": "1"}});
+        let raw = to_raw_value(&json!({"metadata": metadata, "spec": spec})).unwrap();
+        let meta = serde_json::from_value(metadata).unwrap();
+        let object = QuotaObject::read(QuotaKind::ClusterQuota, &meta, &raw).unwrap();
+        let quota = object.spec().unwrap();
+        let exempt = Exempt(Vec::new());
+        let needs = Need::of(quota, &exempt).into_iter().collect();
+
+        let unread = Registered::default();
+        let mut without = Registered::default();
+        without.bundle = "ca".into();
+        let mut with = without.clone();
+        with.routing = Routing::of(&needs, &exempt).0;
+        for (case, settled, stored, is_absent) in [
+            ("in force", &with, &with, false),
+            ("in the first read", &unread, &with, false),
+            ("not in the first read", &unread, &without, true),
+            ("just added", &without, &with, true),
+            ("just removed", &with, &without, true),
+        ] {
+            let coverage = Coverage {
+                exempt: exempt.clone(),
+                settled: settled.clone(),
+                stored: stored.routing.clone(),
+                latest: with.routing.clone(),
+                unreachable: None,
+                closed_failure: None,
+                open_failure: None,
+            };
+            let answer = coverage.is_absent(quota, &GroupResource::PODS);
+            assert_eq!(answer, is_absent, "{case}");
+        }
     }
 }
