@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use kquota_testkit::{ControlPlane, Process, webhook};
+use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Watch {
@@ -24,7 +25,7 @@ pub(crate) fn spawn(plane: &ControlPlane, port: u16, watch: Watch) -> Process {
     )
 }
 
-/// It ends if its watch does, so that the creates fail and are not measured without one.
+/// It ends if its watch fails, so that the creates fail and are not measured without one.
 pub(crate) async fn serve(port: u16, kubeconfig: &Path, watch: Watch) {
     let webhook = tokio::spawn(webhook::serve(
         port,
@@ -41,9 +42,18 @@ pub(crate) async fn serve(port: u16, kubeconfig: &Path, watch: Watch) {
 async fn discard_pods(kubeconfig: &Path) {
     let client =
         kube::Client::try_from(kube::config::Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
-    let request = http::Request::get("/api/v1/pods?watch=true&resourceVersion=0").body(Vec::new());
-    let events = client.request_stream(request.unwrap()).await.unwrap();
-    futures::io::copy_buf(events, &mut futures::io::sink())
-        .await
-        .unwrap();
+    let get = |query: &str| {
+        let request = http::Request::get(format!("/api/v1/pods?{query}"));
+        request.body(Vec::new()).unwrap()
+    };
+    // The API server ends a watch that falls behind a burst.
+    loop {
+        let page: Value = client.request(get("limit=1")).await.unwrap();
+        let version = page["metadata"]["resourceVersion"].as_str().unwrap();
+        let watch = get(&format!("watch=true&resourceVersion={version}"));
+        let events = client.request_stream(watch).await.unwrap();
+        futures::io::copy_buf(events, &mut futures::io::sink())
+            .await
+            .unwrap();
+    }
 }
