@@ -30,8 +30,11 @@ pub(crate) async fn run() {
     let mut samples = Samples::default();
     let mut cluster = Cluster::start().await;
     cluster.fill(0..1, 6_000).await;
+    // First, because a deleted quota's rule stays for a while.
     for _ in 0..rounds() {
         cluster.uncovered(&mut samples).await;
+    }
+    for _ in 0..rounds() {
         for _ in 0..3 {
             cluster.first_creates(&mut samples).await;
         }
