@@ -6,11 +6,11 @@ mod memory;
 mod output;
 mod serve;
 mod status;
+mod variables;
 
 use std::process::ExitCode;
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use kquota_dryrun::{printable, to_yaml};
 
 use crate::output::{FAILED, complain, print};
@@ -66,19 +66,6 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Every flag also reads a variable: `--ops-listen` reads `KQUOTA_OPS_LISTEN`.
 fn command() -> clap::Command {
-    let with_variable = |arg: Arg| {
-        let Some(flag) = arg.get_long() else {
-            return arg;
-        };
-        let variable = format!("KQUOTA_{}", flag.to_uppercase().replace('-', "_"));
-        let arg = arg.env(variable).hide_env_values(true);
-        if matches!(arg.get_action(), ArgAction::SetTrue) {
-            arg.value_parser(BoolishValueParser::new())
-        } else {
-            arg
-        }
-    };
-    Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
+    variables::attach(Command::command())
 }

@@ -26,12 +26,15 @@ pub(crate) struct Flags {
     /// kquota's own namespace, for its Lease, its certificate and the ledgers
     #[arg(short, long, default_value = NAMESPACE)]
     namespace: String,
-    /// Where to serve the webhook
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    /// Where to serve the webhook. `[::]` is every address, of IPv4 too
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8443")]
     listen: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8080")]
     ops_listen: SocketAddr,
+    /// Also report what each namespace uses of each ClusterQuota, as kquota_namespace_used
+    #[arg(long)]
+    namespace_metrics: bool,
     /// Run outside the cluster: create the webhook configurations, at this https URL
     #[arg(long, value_name = "URL", value_parser = https_url)]
     advertise_url: Option<Uri>,
@@ -134,6 +137,7 @@ impl Flags {
         settings.kubernetes_version = self.kubernetes_version;
         settings.workers = self.workers;
         settings.resource_quotas = self.resource_quotas;
+        settings.namespace_metrics = self.namespace_metrics;
         settings.webhook = !self.no_webhook;
         settings
     }

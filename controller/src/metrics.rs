@@ -1,15 +1,16 @@
 //! The controller's gauges. They are read at each scrape, so a deleted quota leaves no series
 //! behind.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use kquota_client::MemberStatus;
-use kquota_evaluators::{QuotaName, ResourceList};
+use kquota_evaluators::{QuotaKind, QuotaName, ResourceList, Uid};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
-use crate::{Handle, Observation, QuotaStatus};
+use crate::{Cache, Handle, Observation, QuotaStatus};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -41,14 +42,14 @@ pub fn quota_gauges<'a>(
     resource_gauges(encoder, (name, help), series)
 }
 
-fn resource_gauges<'a>(
+fn resource_gauges(
     encoder: &mut DescriptorEncoder,
     (name, help): (&str, &str),
-    series: impl Iterator<Item = (Labels, &'a ResourceList)>,
+    series: impl Iterator<Item = (Labels, impl Borrow<ResourceList>)>,
 ) -> fmt::Result {
     let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
     for (labels, amounts) in series {
-        for (resource, amount) in amounts.iter() {
+        for (resource, amount) in amounts.borrow().iter() {
             let mut labels = labels.clone();
             labels.push(("resource", resource.to_string()));
             // Only a name that nothing counts, or a member that no namespace can belong to, can
@@ -95,6 +96,47 @@ fn member_gauges(encoder: &mut DescriptorEncoder, reports: &[&QuotaStatus]) -> f
     )
 }
 
+/// One series for each condition. Its `status` and `reason` change with the condition's.
+fn condition_gauges(encoder: &mut DescriptorEncoder, reports: &[&QuotaStatus]) -> fmt::Result {
+    let help = "1 for the state that a ClusterQuota's condition is in.";
+    let mut metric = encoder.encode_descriptor("quota_condition", help, None, Gauge)?;
+    for report in reports {
+        for condition in &report.status.conditions {
+            let mut labels = quota_labels(&report.name);
+            labels.push(("condition", condition.type_.clone()));
+            labels.push(("status", condition.status.clone()));
+            labels.push(("reason", condition.reason.clone()));
+            metric.encode_family(&labels)?.encode_gauge(&1_i64)?;
+        }
+    }
+    Ok(())
+}
+
+/// What each namespace uses of a ClusterQuota. Status lists only the largest, so this is read from
+/// the cache.
+fn namespace_series(cache: &Cache, uid: &Uid, report: &QuotaStatus) -> Vec<(Labels, ResourceList)> {
+    let mut series = Vec::new();
+    let Some(tracked) = cache.quota(uid) else {
+        return series;
+    };
+    if report.name.kind != QuotaKind::ClusterQuota {
+        return series;
+    }
+    for (namespace, covered) in tracked.namespaces() {
+        let mut labels = quota_labels(&report.name);
+        if tracked.quota().shares().is_some() {
+            labels.push(("member", covered.member.as_str().into()));
+        }
+        // Prometheus gives every series the `namespace` of the pod that it scraped.
+        labels.push(("workload_namespace", namespace.to_string()));
+        // Unobserved is not zero: only what the quota's status counts gets a series.
+        let counted = &report.status.used;
+        let used = counted.map(|name, _| covered.usage.used.amount(name));
+        series.push((labels, used));
+    }
+    series
+}
+
 impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let reports = self.0.observer().snapshot();
@@ -120,6 +162,15 @@ impl Collector for Metrics {
 
         let all: Vec<_> = reports.values().map(AsRef::as_ref).collect();
         member_gauges(&mut encoder, &all)?;
+        condition_gauges(&mut encoder, &all)?;
+        if self.0.settings().namespace_metrics {
+            // The cache is let go after each quota, since watches wait while it is held.
+            let series = reports
+                .iter()
+                .flat_map(|(uid, report)| namespace_series(&self.0.read(), uid, report));
+            let help = "What a namespace's stored objects use of a ClusterQuota.";
+            resource_gauges(&mut encoder, ("namespace_used", help), series)?;
+        }
 
         let watches: Vec<_> = (self.0.read().watches().into_iter())
             .map(|(kind, watch)| {

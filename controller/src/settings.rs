@@ -20,6 +20,8 @@ pub struct Settings {
     pub resource_quotas: bool,
     /// Whether a webhook enforces the quotas, so that status must wait for its rules.
     pub webhook: bool,
+    /// Whether the metrics have a series for each namespace of each ClusterQuota.
+    pub namespace_metrics: bool,
     /// Namespaces to exempt, beside `kube-system` and kquota's own.
     pub exempt: Vec<String>,
     /// The version whose charges apply, if not the cluster's own.
@@ -35,6 +37,7 @@ impl Settings {
             workers: NonZeroUsize::MIN,
             resource_quotas: false,
             webhook: false,
+            namespace_metrics: false,
             exempt: Vec::new(),
             kubernetes_version: None,
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kquota_evaluators::ResourceList;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,16 @@ impl LedgerSpec {
     /// The holds, on which the guarantee rests.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
+    }
+
+    /// The room that is held for objects which should have appeared by now, on all replicas
+    /// together.
+    pub fn overdue_room(&self) -> ResourceList {
+        let mut room = ResourceList::default();
+        for overdue in self.overdue.values() {
+            room.add(&overdue.amount);
+        }
+        room
     }
 
     /// The workloads that hold overdue room, on all replicas together.

@@ -105,7 +105,7 @@ impl Statuses {
     pub async fn view(&mut self) -> Result<View, Error> {
         let mut warnings = Vec::new();
         let found = self.quotas(&mut warnings).await?;
-        let ledgers = self.ledgers.latest().await.ok();
+        let ledgers = self.ledgers().await;
         let mut staleness = None;
         if found.iter().any(|(_, found)| {
             found.quota.name().kind == QuotaKind::ClusterQuota && found.viewed_at.is_none()
@@ -140,6 +140,17 @@ impl Statuses {
         }
         warnings.extend(staleness);
         Ok(View { quotas, warnings })
+    }
+
+    /// `None` if they are not known. A namespace that is not kquota's has none either, and that
+    /// must not read as nothing reserved.
+    async fn ledgers(&mut self) -> Option<BTreeMap<Uid, LedgerSpec>> {
+        let ledgers = self.ledgers.latest().await.ok()?;
+        let namespace = &self.query.ledger_namespace;
+        if ledgers.is_empty() && !server::has_run_in(&self.api, namespace).await {
+            return None;
+        }
+        Some(ledgers)
     }
 
     /// With its labels. If those cannot be read, no quota is left out.

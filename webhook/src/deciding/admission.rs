@@ -147,6 +147,10 @@ impl Admission {
         if pending.fits && outcome != Outcome::Admitted {
             self.resource_quotas.withdraw(write);
         }
+        let write_fault = match outcome {
+            Outcome::Delayed(_, Delay::Behind) => self.driver.write_fault(),
+            _ => None,
+        };
         let decision = pending.conclude(
             &self.handle.read(),
             write,
@@ -154,7 +158,14 @@ impl Admission {
             call.on_failure,
         );
         match decision {
-            Some(decision) => Try::Answered(self.record(write, decision)),
+            Some(decision) => match (self.record(write, decision), write_fault) {
+                (Answer::Delayed(Delayed { clears_soon, .. }), Some(fault)) => {
+                    let reason = format!("kquota cannot write its ledger: {fault}");
+                    let delayed = Delayed::new(write, Delay::Behind, &reason, clears_soon);
+                    Try::Answered(Answer::Delayed(delayed))
+                }
+                (answer, _) => Try::Answered(answer),
+            },
             None if Instant::now() < call.deadline => Try::Again,
             None => Try::Behind(Behind {
                 reason: "its quotas are changing".into(),

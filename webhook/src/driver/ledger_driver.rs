@@ -23,6 +23,8 @@ use super::view::CacheView;
 
 /// Reads of expired reservations can come by the thousand, and none is urgent.
 const PROBES_AT_ONCE: usize = 8;
+/// An older failure no longer explains why a request waits.
+const RECENT: Duration = Duration::from_secs(10);
 
 pub(crate) struct LedgerDriver {
     handle: Handle,
@@ -31,6 +33,8 @@ pub(crate) struct LedgerDriver {
     state: Mutex<State>,
     tick_sooner: Notify,
     probes: Semaphore,
+    /// Why the latest ledger write failed, and when, unless it succeeded.
+    write_fault: Mutex<Option<(String, Instant)>>,
     /// The state machine waits for the result of every call, so it cannot go on after one that
     /// panicked.
     pub call_died: CancellationToken,
@@ -61,6 +65,7 @@ impl LedgerDriver {
             state,
             tick_sooner: Notify::new(),
             probes,
+            write_fault: Mutex::default(),
             call_died: CancellationToken::new(),
         })
     }
@@ -96,6 +101,12 @@ impl LedgerDriver {
             version,
             ledger: spec.ledger().clone(),
         }
+    }
+
+    /// Why ledgers cannot be written just now. The state machine knows only that they cannot.
+    pub(crate) fn write_fault(&self) -> Option<String> {
+        let (reason, failed) = self.write_fault.lock().clone()?;
+        (failed.elapsed() < RECENT).then_some(reason)
     }
 
     pub(crate) async fn keep_time(self: Arc<Self>) -> Infallible {
@@ -182,11 +193,12 @@ impl LedgerDriver {
     }
 
     async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
-        let result = outcome(
-            "write a ledger",
-            store::write(&self.handle, &quota, base, spec).await,
-        )
-        .await;
+        let written = store::write(&self.handle, &quota, base, spec).await;
+        *self.write_fault.lock() = match &written {
+            Err(error) if !error.is_conflict() => Some((error.to_string(), Instant::now())),
+            _ => None,
+        };
+        let result = outcome("write a ledger", written).await;
         let result = result.and_then(|version| version.ok_or(Failure::Unknown));
         self.metrics.count_write(result.err());
         Event::Written(quota, result)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kquota_controller::{Handle, quota_gauges};
 use kquota_evaluators::{ResourceList, Uid};
-use kquota_ledger::Failure;
+use kquota_ledger::{Failure, LedgerSpec};
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
@@ -18,7 +18,14 @@ pub(super) struct Metrics {
     writes: Counter,
     conflicts: Counter,
     errors: Counter,
-    reserved: Arc<Mutex<BTreeMap<Uid, ResourceList>>>,
+    held: Arc<Mutex<BTreeMap<Uid, Held>>>,
+}
+
+/// The room in one quota's ledger.
+#[derive(Clone, Default)]
+struct Held {
+    reserved: ResourceList,
+    overdue: ResourceList,
 }
 
 impl Metrics {
@@ -39,7 +46,7 @@ impl Metrics {
             "Ledger writes that failed otherwise",
             metrics.errors.clone(),
         );
-        registry.register_collector(Box::new(Reserved {
+        registry.register_collector(Box::new(ByQuota {
             handle,
             metrics: metrics.clone(),
         }));
@@ -55,46 +62,54 @@ impl Metrics {
         }
     }
 
-    pub(super) fn set_reserved(&self, quota: &Uid, reserved: Option<ResourceList>) {
-        match reserved {
-            Some(reserved) => self.reserved.lock().insert(quota.clone(), reserved),
-            None => self.reserved.lock().remove(quota),
+    pub(super) fn put_ledger(&self, quota: &Uid, spec: &LedgerSpec) {
+        let held = Held {
+            reserved: spec.ledger().reserved(),
+            overdue: spec.overdue_room(),
         };
+        self.held.lock().insert(quota.clone(), held);
+    }
+
+    pub(super) fn remove_ledger(&self, quota: &Uid) {
+        self.held.lock().remove(quota);
     }
 }
 
 /// Its series are made at each scrape, from the quotas that exist.
-struct Reserved {
+struct ByQuota {
     handle: Handle,
     metrics: Metrics,
 }
 
-impl fmt::Debug for Reserved {
+impl fmt::Debug for ByQuota {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Reserved")
+        f.write_str("ByQuota")
     }
 }
 
-impl Collector for Reserved {
+impl Collector for ByQuota {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let quotas = self.handle.observer().snapshot();
-        let mut reserved = self.metrics.reserved.lock().clone();
-        let mut series = Vec::new();
-        for (uid, quota) in &quotas {
-            let held = reserved.remove(uid).unwrap_or_default();
-            series.push((
-                &quota.name,
-                quota.status.used.map(|name, _| held.amount(name)),
-            ));
-        }
-        let about = (
+        let ledgers = self.metrics.held.lock().clone();
+        let mut gauge = |name, help, part: fn(&Held) -> &ResourceList| {
+            let mut series = Vec::new();
+            for (uid, quota) in &quotas {
+                let held = ledgers.get(uid).map_or(ResourceList::none(), part);
+                let amounts = quota.status.used.map(|name, _| held.amount(name));
+                series.push((&quota.name, amounts));
+            }
+            let series = series.iter().map(|(quota, amounts)| (*quota, amounts));
+            quota_gauges(&mut encoder, (name, help), series)
+        };
+        gauge(
             "quota_reserved",
             "Room that replicas hold for requests, apart from what is used.",
-        );
-        quota_gauges(
-            &mut encoder,
-            about,
-            series.iter().map(|(name, amounts)| (*name, amounts)),
+            |held| &held.reserved,
+        )?;
+        gauge(
+            "quota_overdue",
+            "Room that is held for objects which were admitted and have not appeared.",
+            |held| &held.overdue,
         )
     }
 }

@@ -63,16 +63,14 @@ impl LedgerWatcher {
             .lock()
             .entry(quota.clone())
             .or_insert_with(|| ledger.quota_name());
-        self.driver
-            .metrics
-            .set_reserved(&quota, Some(ledger.spec.ledger().reserved()));
+        self.driver.metrics.put_ledger(&quota, &ledger.spec);
         let stored = self.driver.learn(&quota, version, &ledger.spec);
         self.driver.tell(Event::LedgerChanged(quota, Some(stored)));
     }
 
     fn remove(&self, quota: Uid) {
         self.known.lock().remove(&quota);
-        self.driver.metrics.set_reserved(&quota, None);
+        self.driver.metrics.remove_ledger(&quota);
         self.driver.tell(Event::LedgerChanged(quota, None));
     }
 }

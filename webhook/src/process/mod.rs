@@ -2,6 +2,8 @@
 
 mod connection;
 mod health;
+mod listener;
+mod namespace;
 mod ops;
 mod serve;
 

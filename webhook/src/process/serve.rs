@@ -8,8 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
-use k8s_openapi::api::core::v1::Namespace;
-use kquota_client::{ApiServer, post_params};
+use kquota_client::ApiServer;
 use kquota_controller::{Controller, Handle, Listener, Settings};
 use kquota_ledger::Event;
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,8 +24,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::connection::Server;
 use super::health::Health;
 use super::ops::Ops;
+use super::{listener, namespace};
 use crate::registration::{Registration, Warnings};
-use crate::singleton::lost_race_is_fine;
 use crate::tls::{self, Certificate, Serving, SharedCertificate};
 use crate::warning::Warner;
 use crate::{Admission, deciding, driver};
@@ -115,7 +114,7 @@ pub async fn serve(
         let _ = axum::serve(ops_listener, ops.router()).await;
         std::future::pending().await
     });
-    tasks.spawn(ensure_namespace(handle.clone()));
+    tasks.spawn(namespace::keep(handle.clone()));
 
     let stop_controller = CancellationToken::new();
     let listener = webhook
@@ -159,6 +158,8 @@ impl Webhook {
         tasks: &mut JoinSet<Infallible>,
     ) -> Result<Self, Error> {
         let serving = Arc::new(Serving::default());
+        ops.registry
+            .register_collector(Box::new(tls::Validity(serving.clone())));
         let config = tls::server_config(serving.clone(), settings.client_ca.as_deref());
         let config = config.map_err(|error| Error::Tls("--client-ca", error))?;
         let listener = listen(settings.listen).await?;
@@ -304,36 +305,7 @@ fn webhook_url(advertised: &Uri) -> String {
 }
 
 async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
-    TcpListener::bind(address)
+    listener::bind(address)
         .await
         .map_err(|error| Error::Listen(address, error))
-}
-
-/// Outside the cluster, nothing has created the namespace that holds the Lease, the Secret and the
-/// ledgers.
-async fn ensure_namespace(handle: Handle) -> Infallible {
-    let name = &handle.settings().namespace;
-    let mut namespace = Namespace::default();
-    namespace.metadata.name = Some(name.clone());
-    loop {
-        let result = match handle.fetch_namespace(name).await {
-            Ok(false) => handle
-                .api()
-                .all()
-                .create(&post_params(), &namespace)
-                .await
-                .map(drop)
-                .map_err(Into::into),
-            found => found.map(drop),
-        };
-        match lost_race_is_fine(result) {
-            Ok(()) => return std::future::pending().await,
-            Err(error) => tracing::warn!(
-                namespace = name,
-                error,
-                "cannot find or create kquota's namespace"
-            ),
-        }
-        sleep(Duration::from_secs(2)).await;
-    }
 }

@@ -21,7 +21,7 @@ pub(super) struct Issued {
     pub terms: Terms,
 }
 
-/// What a certificate says, kept beside it so that nothing has to parse X.509.
+/// What a certificate says, and when to renew it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Terms {

@@ -3,10 +3,12 @@
 
 mod files;
 mod issue;
+mod metrics;
 mod secret;
 mod serving;
 
 pub(crate) use files::{load_files, reload_files};
+pub(crate) use metrics::Validity;
 pub(crate) use secret::{SharedCertificate, Trust};
 pub use serving::Certificate;
 pub(crate) use serving::{Failure, Serving, server_config};

@@ -55,6 +55,11 @@ impl Serving {
         }
         Ok(())
     }
+
+    /// Without the rest of its chain.
+    pub(super) fn certificate(&self) -> Option<CertificateDer<'static>> {
+        self.0.read().as_ref()?.cert.first().cloned()
+    }
 }
 
 impl ResolvesServerCert for Serving {

@@ -1,0 +1,28 @@
+//! Opens a replica's ports.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpListener, TcpSocket};
+
+/// The API server opens a connection for each request in flight.
+const BACKLOG: u32 = 1024;
+
+/// `[::]` means every address of either family, as an empty host does in Go. One Deployment must
+/// serve clusters of both, and nodes whose kernel has no IPv6.
+pub(super) async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    if address.ip() != Ipv6Addr::UNSPECIFIED {
+        return TcpListener::bind(address).await;
+    }
+    let Ok(socket) = Socket::new(Domain::IPV6, Type::STREAM, None) else {
+        return TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await;
+    };
+    socket.set_only_v6(false)?;
+    socket.set_nonblocking(true)?;
+    let socket = TcpSocket::from_std_stream(socket.into());
+    // A restarted container must not wait for its former connections to time out.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
