@@ -23,10 +23,9 @@ spec:
       serviceAccountName: kquota
       priorityClassName: kquota
       enableServiceLinks: false
+      # The image names a user. OpenShift gives each namespace its own, and refuses a pod that asks for another.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname

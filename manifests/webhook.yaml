@@ -4,10 +4,13 @@
 #
 # Applying this over an earlier release's manifests clears the selector that those had, until a new replica sets it.
 # The condition keeps the two namespaces exempt meanwhile.
+#
+# The annotation keeps AKS from adding to the selectors, which would leave a quota's namespaces unintercepted.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kquota
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: create.kquota.dev
     clientConfig:
@@ -35,3 +38,4 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kquota-fail-open
+  annotations: {admissions.enforcer/disabled: "true"}

@@ -2,11 +2,12 @@ image:
   repository: kquota
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:..., in place of the tag.
+  digest: ""
+  pullPolicy: ""
 # Such as: [{name: registry}]
 imagePullSecrets: []
 replicas: 2
-nodeSelector: {}
-tolerations: []
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
@@ -20,6 +21,15 @@ warnWorkloads: true
 resourceQuotas: false
 # Further kinds that quotas may count, such as: [{apiGroups: [""], resources: [secrets]}]
 count: []
+extraArgs: []
+extraEnv: []
+
+# The pods' ports. The Service's stay 8443 and 8080. Private GKE lets the API server reach 10250.
+webhookPort: 8443
+opsPort: 8080
+# For an API server that cannot reach pods' addresses, as on EKS with an overlay network. Both ports must then be free
+# on the nodes.
+hostNetwork: false
 
 tls:
   # A kubernetes.io/tls Secret to serve, in place of kquota's own certificate.
@@ -29,4 +39,36 @@ tls:
 # Such as cert-manager.io/inject-ca-from, which tls.secretName needs.
 webhookAnnotations: {}
 
-extraArgs: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# In place of the chart's own, which spread the replicas over nodes and zones.
+topologySpreadConstraints: []
+# An existing class. Without one the chart creates `kquota`, which is above every class of a workload.
+priorityClassName: ""
+
+# Laid over the chart's own, which meet the `restricted` Pod Security Standard and name no user.
+podSecurityContext: {}
+securityContext: {}
+
+# For every object but the CRDs.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+deploymentAnnotations: {}
+serviceAnnotations: {}
+
+# Report usage by namespace. With prometheusRule, also record resource-hours.
+namespaceMetrics: false
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar, with the label grafana_dashboard.
+dashboard:
+  enabled: false
+  labels: {}

@@ -1,3 +1,4 @@
+# These need kquota to be scraped, as by the ServiceMonitor. Without that, KquotaDown fires.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -11,7 +12,7 @@ spec:
           expr: absent(kquota_build_info)
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No replica is up, so nothing that a Deny quota limits can be created."}
+          annotations: {summary: "No replica is scraped. If none is up, nothing that a Deny quota limits can be created."}
         - alert: KquotaNotReady
           expr: max(kquota_ready) == 0
           for: 2m
@@ -46,3 +47,33 @@ spec:
           for: 15m
           labels: {severity: info}
           annotations: {summary: "{{ $labels.quota }} has used over 90% of its {{ $labels.resource }}."}
+        - alert: KquotaRefusing
+          # A controller's tries grow to 17 minutes apart. A lone refusal leaves the window before `for` is over.
+          expr: sum by (kind, quota_namespace, quota) (increase(kquota_quota_violations_total{enforcement="Deny"}[20m])) > 0
+          for: 25m
+          labels: {severity: info}
+          annotations: {summary: "{{ $labels.quota }} keeps refusing requests; its Events say whose."}
+        - alert: KquotaRoomOverdue
+          # Overdue room is let go after 40 s, and taken again at the controller's next try.
+          expr: max by (kind, quota_namespace, quota) (max_over_time(kquota_quota_overdue[10m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "{{ $labels.quota }} keeps holding room for objects that are never stored; kquota status says whose."}
+        - alert: KquotaFloorNotKept
+          expr: max by (quota) (kquota_quota_condition{condition="FloorsKept", status="False"}) == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "{{ $labels.quota }} has too little free room for its members to reach their floors."}
+        - alert: KquotaQuotaNotReady
+          expr: max by (quota, reason) (kquota_quota_condition{condition="Ready", status="False"}) == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "{{ $labels.quota }} is not counted or enforced in full: {{ $labels.reason }}."}
+        - alert: KquotaCertificateExpiring
+          # In the last week, or in the last tenth of a shorter life. kquota renews its own with a third left.
+          expr: >-
+            min(kquota_certificate_expiry_timestamp_seconds - time()
+            < clamp_max((kquota_certificate_expiry_timestamp_seconds - kquota_certificate_start_timestamp_seconds) / 10, 7 * 86400))
+          for: 5m
+          labels: {severity: critical}
+          annotations: {summary: "The webhook's certificate has not been renewed. Once it expires, the API server cannot call kquota."}

@@ -1,5 +1,6 @@
 # Whoever can reach the webhook can reserve room. Set the range from which your API servers connect, and the
-# namespace of your Prometheus, before you apply this.
+# namespace of your Prometheus, before you apply this. Add the nodes' range if konnectivity agents use the host's
+# network.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -12,6 +13,15 @@ spec:
   ingress:
     - from:
         - ipBlock: {cidr: 192.0.2.0/28}
+        # With konnectivity, the API server's calls come from its agents. GKE labels them one way, and AKS the other.
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: kube-system}
+          podSelector:
+            matchLabels: {k8s-app: konnectivity-agent}
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: kube-system}
+          podSelector:
+            matchLabels: {app: konnectivity-agent}
       ports:
         - port: webhook
     - from:

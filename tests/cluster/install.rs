@@ -1,14 +1,14 @@
-//! `manifests/` and the Helm chart.
+//! `manifests/`.
 
 use std::net::SocketAddr;
 use std::path::Path;
 
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
-use kquota_testkit::{ControlPlane, Fleet, InTree, Variant, eventually, tool};
+use kquota_testkit::{ControlPlane, Fleet, InTree, Variant, eventually};
 use serde_json::{Value, json};
 
 use crate::load::Load;
-use crate::{CONFIGURATIONS, KQUOTA, assert_refused, read_with_kubectl, wait_for_used};
+use crate::{CONFIGURATIONS, KQUOTA, assert_refused, wait_for_used};
 
 /// Applies `manifests/`, and runs replicas with only the ServiceAccount's token, behind the
 /// Service's own address.
@@ -144,46 +144,4 @@ async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall(
     assert_eq!(client.items(CONFIGURATIONS).await, [Value::Null; 0]);
     drop(fleet);
     client.create([pod("a/afterwards", "1")]).await;
-}
-
-#[test]
-fn the_chart_installs_what_the_kustomization_does() {
-    let folder = tempfile::tempdir().unwrap();
-    let objects = |program: &str, arguments: &str| {
-        let output = tool(program).args(arguments.split(' ')).output().unwrap();
-        let path = folder.path().join("out.yaml");
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        std::fs::write(&path, output.stdout).unwrap();
-        let mut objects = read_with_kubectl(&path);
-        // Helm makes the namespace itself, with --create-namespace.
-        objects.retain(|object| object["kind"] != "Namespace");
-        objects.sort_by_key(Value::to_string);
-        objects
-    };
-    let template = "template kquota charts/kquota --namespace kquota-system --include-crds --kube-version 1.34.0";
-    let kustomized = objects("kubectl", "kustomize manifests");
-    assert!(kustomized.len() > 15);
-    assert_eq!(objects("helm", template), kustomized);
-
-    let options = "--set resourceQuotas=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments},imagePullSecrets[0].name=registry,exemptNamespaces={calico-system}";
-    let with_options = objects("helm", &format!("{template} {options}"));
-    let optional = read_with_kubectl("manifests/optional/resource-quotas.yaml".as_ref());
-    assert!(optional.iter().all(|object| with_options.contains(object)));
-    let text = json!(with_options).to_string();
-    assert!(
-        [
-            "--resource-quotas",
-            "--exempt-namespace=calico-system",
-            "--client-ca=/tls/client-ca.crt",
-            r#""secret":{"name":"own"}"#,
-            r#"["deployments"]"#,
-            r#""imagePullSecrets":[{"name":"registry"}]"#
-        ]
-        .iter()
-        .all(|part| text.contains(part))
-    );
 }

@@ -3,11 +3,13 @@ kind: ServiceAccount
 metadata:
   name: kquota
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
@@ -24,6 +26,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kquota
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
@@ -33,6 +36,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota-count
+  {{ include "kquota.labels" . }}
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {kquota.dev/aggregate-to-count: "true"}
@@ -41,6 +45,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kquota-count
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-count}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
@@ -49,7 +54,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota-count-default
-  labels: {kquota.dev/aggregate-to-count: "true"}
+  {{ include "kquota.union" (list "labels" (dict "kquota.dev/aggregate-to-count" "true") .Values.commonLabels) }}
 rules:
   - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
@@ -63,6 +68,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota-warn
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
@@ -78,6 +84,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kquota-warn
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-warn}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
@@ -88,7 +95,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota-tenant
-  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+  {{ include "kquota.union" (list "labels" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true") .Values.commonLabels) }}
 rules:
   - {apiGroups: [kquota.dev], resources: [appliedclusterquotas], verbs: [get, list, watch]}
 ---
@@ -97,6 +104,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota-viewer
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [kquota.dev], resources: [clusterquotas, quotaledgers], verbs: [get, list, watch]}
   # Shows whether kquota is running.
@@ -107,6 +115,7 @@ kind: Role
 metadata:
   name: kquota
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [kquota.dev], resources: [quotaledgers], verbs: [get, list, watch, create, patch, delete]}
   # RBAC cannot limit a create to one name.
@@ -120,6 +129,7 @@ kind: RoleBinding
 metadata:
   name: kquota
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kquota}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
@@ -130,6 +140,7 @@ kind: Role
 metadata:
   name: kquota-events
   namespace: default
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
@@ -138,6 +149,7 @@ kind: RoleBinding
 metadata:
   name: kquota-events
   namespace: default
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kquota-events}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}

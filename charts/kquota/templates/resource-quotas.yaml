@@ -4,6 +4,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kquota-resource-quotas
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [""], resources: [resourcequotas/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -12,6 +13,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kquota-resource-quotas
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-resource-quotas}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
@@ -22,6 +24,7 @@ kind: Role
 metadata:
   name: kquota-resource-quotas
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
 rules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [create]}
   - {apiGroups: [""], resources: [resourcequotas], resourceNames: [kquota-in-tree-probe], verbs: [get, delete]}
@@ -31,6 +34,7 @@ kind: RoleBinding
 metadata:
   name: kquota-resource-quotas
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kquota-resource-quotas}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}

@@ -1,38 +1,59 @@
+{{- $name := dict "app.kubernetes.io/name" "kquota" }}
+{{- $webhookPort := .Values.webhookPort | default 8443 | int }}
+{{- $opsPort := .Values.opsPort | default 8080 | int }}
+{{- if eq $webhookPort $opsPort }}
+{{- fail "webhookPort and opsPort must differ" }}
+{{- end }}
+{{- if and .Values.hostNetwork (has 10250 (list $webhookPort $opsPort)) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's; choose another" }}
+{{- end }}
+{{- if not .Values.priorityClassName }}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
   name: kquota
+  {{ include "kquota.labels" . }}
 value: 1000000000
 description: For kquota's own pods. While none runs, nothing that a Deny quota limits can be created.
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: kquota
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
+  {{ include "kquota.union" (list "annotations" .Values.deploymentAnnotations) }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}
+    # A further pod would need a further node, since a node has each port once.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels: {app.kubernetes.io/name: kquota}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: kquota}
+      {{ include "kquota.union" (list "labels" $name .Values.podLabels .Values.commonLabels) }}
+      {{ include "kquota.union" (list "annotations" .Values.podAnnotations) }}
     spec:
       serviceAccountName: kquota
-      priorityClassName: kquota
+      priorityClassName: {{ .Values.priorityClassName | default "kquota" | quote }}
       enableServiceLinks: false
-      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "hostNetwork" }}
       {{- with $value }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      # The image names a user. OpenShift gives each namespace its own, and refuses a pod that asks for another.
+      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{ mergeOverwrite $restricted (.Values.podSecurityContext | default dict) | toJson }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- else }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -46,9 +67,20 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: kquota}
+      {{- end }}
       containers:
         - name: kquota
+          {{- if .Values.image.digest }}
+          image: "{{ .Values.image.repository }}@{{ .Values.image.digest }}"
+          {{- else }}
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          {{- end }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           args:
             - serve
             - --namespace={{ .Release.Namespace }}
@@ -56,6 +88,15 @@ spec:
             - --shutdown-delay=10s
             {{- if .Values.warnWorkloads }}
             - --warn-workloads
+            {{- end }}
+            {{- if ne $webhookPort 8443 }}
+            - --listen=[::]:{{ $webhookPort }}
+            {{- end }}
+            {{- if ne $opsPort 8080 }}
+            - --ops-listen=[::]:{{ $opsPort }}
+            {{- end }}
+            {{- if .Values.namespaceMetrics }}
+            - --namespace-metrics
             {{- end }}
             {{- range .Values.exemptNamespaces }}
             - {{ printf "--exempt-namespace=%s" (toString .) | quote }}
@@ -74,8 +115,8 @@ spec:
             - {{ quote . }}
             {{- end }}
           ports:
-            - {name: webhook, containerPort: 8443}
-            - {name: ops, containerPort: 8080}
+            - {name: webhook, containerPort: {{ $webhookPort }}}
+            - {name: ops, containerPort: {{ $opsPort }}}
           livenessProbe:
             httpGet: {path: /healthz, port: ops}
             timeoutSeconds: 5
@@ -83,10 +124,8 @@ spec:
             httpGet: {path: /readyz, port: ops}
             periodSeconds: 2
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{ mergeOverwrite $confined (.Values.securityContext | default dict) | toJson }}
       {{- if or .Values.tls.secretName .Values.tls.clientCAConfigMap }}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
@@ -109,7 +148,8 @@ kind: Service
 metadata:
   name: kquota
   namespace: {{ .Release.Namespace | quote }}
-  labels: {app.kubernetes.io/name: kquota}
+  {{ include "kquota.union" (list "labels" $name .Values.commonLabels) }}
+  {{ include "kquota.union" (list "annotations" .Values.serviceAnnotations) }}
 spec:
   selector: {app.kubernetes.io/name: kquota}
   ports:
@@ -121,6 +161,7 @@ kind: PodDisruptionBudget
 metadata:
   name: kquota
   namespace: {{ .Release.Namespace | quote }}
+  {{ include "kquota.labels" . }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

@@ -4,13 +4,15 @@
 #
 # Applying this over an earlier release's manifests clears the selector that those had, until a new replica sets it.
 # The condition keeps the two namespaces exempt meanwhile.
+#
+# The annotation keeps AKS from adding to the selectors, which would leave a quota's namespaces unintercepted.
+{{- $aks := dict "admissions.enforcer/disabled" "true" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kquota
-  {{- with .Values.webhookAnnotations }}
-  annotations: {{ toJson . }}
-  {{- end }}
+  {{ include "kquota.labels" . }}
+  {{ include "kquota.union" (list "annotations" .Values.webhookAnnotations $aks) }}
 webhooks:
   - name: create.kquota.dev
     clientConfig:
@@ -38,6 +40,5 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kquota-fail-open
-  {{- with .Values.webhookAnnotations }}
-  annotations: {{ toJson . }}
-  {{- end }}
+  {{ include "kquota.labels" . }}
+  {{ include "kquota.union" (list "annotations" .Values.webhookAnnotations $aks) }}
