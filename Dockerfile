@@ -1,10 +1,11 @@
+# The same contents as scripts/image gives, for those who build with an engine.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --release --bin kquota
+RUN scripts/program /kquota
 
-FROM gcr.io/distroless/cc-debian12:nonroot
-COPY --from=build /src/target/release/kquota /kquota
+FROM scratch
+COPY --from=build /kquota /kquota
 USER 65532:65532
 ENTRYPOINT ["/kquota"]
 CMD ["serve"]
