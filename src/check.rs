@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
     after_help = "Exit status: 0 if everything fits, 1 if something is refused, 2 on bad input or usage.
 
 Examples:
-  kquota check manifests/examples/
+  kquota check manifests/examples/*.yaml
   helm template ./chart | kquota check -n shop quota.yaml -
   kquota check --live -n shop release/ --fail-on stuck
   kquota check -k overlays/prod --rules operators.yaml --fail-on uncounted

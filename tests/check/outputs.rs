@@ -91,6 +91,38 @@ fn a_refusal_has_its_file_and_line_in_every_output() {
 }
 
 #[test]
+fn a_variable_for_one_command_does_not_break_another() {
+    // It gets past its flags only to find that there is no cluster.
+    let no_cluster = "no cluster is configured";
+    for (variables, words) in [
+        (&[("KQUOTA_OUTPUT", "markdown")][..], no_cluster),
+        (&[("KQUOTA_OUTPUT", "json")], no_cluster),
+        (&[("KQUOTA_CHECK_OUTPUT", "yaml")], no_cluster),
+        (&[("KQUOTA_OUTPUT", "yaml")], "invalid value 'yaml'"),
+        (
+            &[("KQUOTA_STATUS_OUTPUT", "junit")],
+            "invalid value 'junit'",
+        ),
+    ] {
+        let mut status = kquota();
+        status.env_clear().env("KUBECONFIG", "/nonexistent");
+        let result = run(status.arg("status").envs(variables.to_vec()), "");
+        assert!(
+            result.stderr.contains(words),
+            "{variables:?}: {}",
+            result.stderr
+        );
+    }
+
+    let both = [
+        ("KQUOTA_OUTPUT", "markdown"),
+        ("KQUOTA_CHECK_OUTPUT", "json"),
+    ];
+    let result = run(kquota().args(["check", "-"]).envs(both), refused_release());
+    assert_eq!(result.json()["passed"], false);
+}
+
+#[test]
 fn colour_follows_the_terminal_and_no_color() {
     for (variables, coloured) in [
         (&[][..], false),
@@ -155,7 +187,8 @@ fn the_committed_crds_are_those_of_the_program() {
 
 #[test]
 fn the_readme_shows_what_the_program_prints() {
-    let result = run(kquota().args(["check", "manifests/examples/"]), "");
+    let files = ["quota", "shop"].map(|name| format!("manifests/examples/{name}.yaml"));
+    let result = run(kquota().arg("check").args(files), "");
     assert_eq!(result.code, 0);
     assert!(
         repository_file("README.md").contains(&format!("```text\n{}```", result.stdout)),

@@ -6,6 +6,7 @@
 )]
 
 mod budgets;
+mod chart;
 mod cluster_quota;
 mod differential;
 mod faults;
@@ -21,6 +22,7 @@ mod load;
 mod nodes;
 mod observation;
 mod operation;
+mod own_namespace;
 mod pool_differential;
 mod pool_race;
 mod pools;
@@ -29,10 +31,12 @@ mod recorded_cases;
 mod release_gate;
 mod resource_quota;
 mod shares;
+mod shipped;
 mod sickness;
 mod storm;
 mod tasks;
 mod tenants;
+mod tutorial;
 mod unreadable;
 mod upgrade;
 mod versions;

@@ -134,15 +134,16 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
         assert_eq!(replica.metric(&series).await, Some(want), "{series}");
     }
     let metrics = replica.ops("/metrics").await;
+    assert!(!metrics.contains("kquota_namespace_used"), "it is opt-in");
     let page =
-        std::fs::read_to_string(kquota_testkit::repository().join("docs/operations.md")).unwrap();
+        std::fs::read_to_string(kquota_testkit::repository().join("docs/monitoring.md")).unwrap();
     for name in metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
     {
         assert!(
             page.contains(&format!("`{name}")),
-            "docs/operations.md does not list {name}"
+            "docs/monitoring.md does not list {name}"
         );
     }
     client.delete(&quota).await.unwrap();
@@ -206,4 +207,8 @@ async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
     let second = issue("own");
     eventually(400, async || status(&second, Some(&known)).await).await;
     assert_eq!(status(&first, Some(&known)).await, 0);
+
+    // rcgen's certificates last until the year 4096.
+    let expiry = replica.metric("kquota_certificate_expiry_timestamp_seconds");
+    assert_eq!(expiry.await, Some(67_090_118_400.0));
 }

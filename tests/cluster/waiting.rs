@@ -147,7 +147,7 @@ async fn a_batch_that_races_for_a_resource_quotas_last_room_strands_none() {
 #[tokio::test(flavor = "multi_thread")]
 async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not_taken_again_at_once()
  {
-    let (plane, _fleet, client) = with_real_controllers(2).await;
+    let (plane, fleet, client) = with_real_controllers(2).await;
     let _policy = webhook::deny(&plane, "train").await;
     client
         .create([namespace("research", "gpu"), namespace("neighbour", "gpu")])
@@ -171,6 +171,10 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
             .1
             .contains("Deployment research/train holds cpu=8")
     );
+    let series = r#"kquota_quota_overdue{kind="ClusterQuota",quota_namespace="",quota="gpu",resource="cpu"}"#;
+    for replica in &fleet.replicas {
+        eventually(Some(8.0), async || replica.metric(series).await).await;
+    }
 
     let own = client
         .try_create(&pod("research/p", "3"))

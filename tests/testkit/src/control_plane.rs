@@ -73,7 +73,8 @@ impl ControlPlane {
     pub async fn start_as(variant: Variant, in_tree: InTree) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let token = format!("{:032x}", fastrand::u128(..));
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let addresses = ["127.0.0.1", "::1"].map(String::from);
+        let serving = rcgen::generate_simple_self_signed(addresses).unwrap();
         let accounts = rcgen::KeyPair::generate().unwrap();
         for (name, text) in [
             ("serving.crt", serving.cert.pem()),
@@ -217,7 +218,8 @@ impl ControlPlane {
         )
     }
 
-    pub(crate) fn port(&self) -> u16 {
+    /// Where the first API server listens, on 127.0.0.1.
+    pub fn port(&self) -> u16 {
         self.settings.port
     }
 

@@ -15,7 +15,8 @@ pub struct Replica {
     pub process: Process,
     /// Where its webhook listens.
     pub port: u16,
-    ops_port: u16,
+    /// Where it serves its probes and its metrics.
+    pub ops_port: u16,
 }
 
 impl Replica {

@@ -1,0 +1,41 @@
+# A department: each team has a floor, and what is left goes to whoever asks first.
+apiVersion: kquota.dev/v1alpha1
+kind: ClusterQuota
+metadata:
+  name: commerce
+spec:
+  enforcement: Audit
+  namespaceSelector:
+    matchLabels: {department: commerce}
+  hard: {requests.cpu: "10"}
+  shares:
+    by: team
+    members:
+      checkout: {floor: {requests.cpu: "4"}}
+      search: {floor: {requests.cpu: "3"}}
+---
+# Previews: one budget for all, and a cap on each namespace.
+apiVersion: kquota.dev/v1alpha1
+kind: ClusterQuota
+metadata:
+  name: previews
+spec:
+  enforcement: Audit
+  namespaceSelector:
+    matchLabels: {purpose: preview}
+  hard: {requests.cpu: "20"}
+  shares:
+    default: {hard: {requests.cpu: "2"}}
+---
+# One model of GPU. Others are not limited.
+apiVersion: kquota.dev/v1alpha1
+kind: ClusterQuota
+metadata:
+  name: h100
+spec:
+  enforcement: Audit
+  namespaceSelector:
+    matchLabels: {department: research}
+  nodePool:
+    nodeLabels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}
+  hard: {requests.nvidia.com/gpu: "2"}

@@ -1,0 +1,223 @@
+//! The alerts, the recording rules and the dashboard, on a real Prometheus.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use kquota_testkit::objects::{cluster_quota, labelled, namespace, pod};
+use kquota_testkit::{
+    ControlPlane, Fleet, InTree, Process, eventually, free_port, install_crds, repository,
+};
+use serde_json::{Value, json};
+
+use super::{fetch, output_of};
+use crate::{KQUOTA, assert_refused, read_with_kubectl};
+
+/// The groups of the shipped PrometheusRules, as the Operator hands them to Prometheus.
+fn rule_groups() -> Vec<Value> {
+    let mut groups = Vec::new();
+    for file in ["alerts", "resource-hours"] {
+        let path = format!("manifests/optional/{file}.yaml");
+        let rule = read_with_kubectl(path.as_ref()).remove(0);
+        groups.extend(rule["spec"]["groups"].as_array().unwrap().clone());
+    }
+    groups
+}
+
+fn write_rules(folder: &Path, groups: &[Value]) {
+    let rules = json!({"groups": groups});
+    std::fs::write(folder.join("rules.json"), rules.to_string()).unwrap();
+}
+
+fn alerts() -> Vec<Value> {
+    rule_groups()[0]["rules"].as_array().unwrap().clone()
+}
+
+#[test]
+#[ignore = "scripts/test-shipped runs it"]
+fn each_rule_passes_its_promtool_tests() {
+    let folder = tempfile::tempdir().unwrap();
+    write_rules(folder.path(), &rule_groups());
+    let mut cases = String::new();
+    for file in std::fs::read_dir(repository().join("tests/monitoring")).unwrap() {
+        let file = file.unwrap();
+        let copy = folder.path().join(file.file_name());
+        std::fs::copy(file.path(), &copy).unwrap();
+        output_of(Command::new("promtool").args(["test", "rules"]).arg(&copy));
+        cases += &std::fs::read_to_string(copy).unwrap();
+    }
+    let page = std::fs::read_to_string(repository().join("docs/monitoring.md")).unwrap();
+    for alert in alerts() {
+        let name = &alert["alert"];
+        assert!(cases.contains(&format!("alertname={name}")), "{name}");
+        assert!(page.contains(name.as_str().unwrap()), "{name}");
+    }
+}
+
+struct Prometheus {
+    _process: Process,
+    url: String,
+}
+
+impl Prometheus {
+    /// It scrapes and evaluates each second, and gives the labels that a ServiceMonitor would.
+    fn start(folder: &Path, fleet: &Fleet) -> Self {
+        let mut groups = rule_groups();
+        for group in &mut groups {
+            group["interval"] = json!("1s");
+        }
+        write_rules(folder, &groups);
+        let targets = fleet.replicas.iter().map(|replica| {
+            let labels = json!({"namespace": "kquota-system", "pod": replica.port.to_string()});
+            json!({"targets": [format!("127.0.0.1:{}", replica.ops_port)], "labels": labels})
+        });
+        let job = json!({"job_name": "kquota", "static_configs": Vec::from_iter(targets)});
+        let config = json!({
+            "global": {"scrape_interval": "1s"},
+            "rule_files": ["rules.json"],
+            "scrape_configs": [job],
+        });
+        std::fs::write(folder.join("prometheus.json"), config.to_string()).unwrap();
+
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut command = Command::new("prometheus");
+        command.current_dir(folder);
+        command.args(["--config.file=prometheus.json", "--storage.tsdb.path=tsdb"]);
+        command.args(["--web.listen-address", &address]);
+        Self {
+            _process: Process::spawn(&mut command, folder.join("prometheus.log")),
+            url: format!("http://{address}/api/v1/query"),
+        }
+    }
+
+    /// The series that have a number.
+    fn query(&self, query: &str) -> Result<Vec<Value>, String> {
+        let answer = fetch(&self.url, &[format!("query={query}")])?;
+        let mut answer: Value = serde_json::from_str(&answer).unwrap();
+        let mut series: Vec<Value> =
+            serde_json::from_value(answer["data"]["result"].take()).unwrap();
+        series.retain(|series| series["value"][1] != "NaN");
+        Ok(series)
+    }
+
+    /// Waits until a query gives a series, and returns all that it gives.
+    async fn series(&self, query: &str) -> Vec<Value> {
+        let found = async || (query, self.query(query).map(|series| !series.is_empty()));
+        eventually((query, Ok(true)), found).await;
+        self.query(query).unwrap()
+    }
+}
+
+/// A quota with a member above its share, and one that is not ready.
+async fn use_quotas(plane: &ControlPlane) {
+    let client = &plane.client;
+    let mut retail = cluster_quota("retail", json!({"requests.cpu": "100"}));
+    retail["spec"]["shares"] = json!({"by": "unit", "default": {"hard": {"requests.cpu": "95"}}});
+    let in_unit = |name, unit| labelled(namespace(name, "retail"), "unit", unit);
+    client
+        .create([in_unit("cart", "checkout"), in_unit("index", "search")])
+        .await;
+    client.enforce(&retail).await;
+    client.create([pod("cart/large", "93")]).await;
+    let floor = json!({"members": {"search": {"floor": {"requests.cpu": "20"}}}});
+    let patch = json!({"spec": {"shares": floor}});
+    client.patch(&retail, "", patch).await.unwrap();
+    let typo = cluster_quota("typo", json!({"limits.nvidia.com/gpu": "1"}));
+    client.create([typo]).await;
+}
+
+/// As Grafana fills them in when the dashboard opens.
+fn with_variables(query: &str, dashboard: &Value) -> String {
+    let variables = &dashboard["templating"]["list"];
+    let resource = variables[2]["current"]["value"].as_str().unwrap();
+    query
+        .replace("$quota", variables[1]["allValue"].as_str().unwrap())
+        .replace("$resource", resource)
+        .replace("$__rate_interval", "5m")
+        .replace("$__range", "6h")
+}
+
+async fn check_dashboard(prometheus: &Prometheus) {
+    let text = std::fs::read_to_string(repository().join("charts/kquota/files/dashboard.json"));
+    let dashboard: Value = serde_json::from_str(&text.unwrap()).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let targets = panels.flat_map(|panel| panel["targets"].as_array().unwrap());
+    let mut asked = 0;
+    for target in targets {
+        let query = with_variables(target["expr"].as_str().unwrap(), &dashboard);
+        let series = prometheus.series(&query).await;
+        // A ClusterQuota's is empty, and Prometheus keeps no empty label.
+        let legend = target["legendFormat"].as_str().unwrap();
+        let legend = legend.replace("{{quota_namespace}}", "");
+        for rest in legend.split("{{").skip(1) {
+            let (label, _) = rest.split_once("}}").unwrap();
+            assert!(series[0]["metric"][label].is_string(), "{label}: {query}");
+        }
+        asked += 1;
+    }
+    assert_eq!(asked, dashboard.to_string().matches("\"expr\"").count());
+
+    for variable in &dashboard["templating"]["list"].as_array().unwrap()[1..] {
+        let call = variable["query"].as_str().unwrap();
+        let (selector, label) = call["label_values(".len()..].rsplit_once(", ").unwrap();
+        let series = prometheus
+            .series(&with_variables(selector, &dashboard))
+            .await;
+        assert!(series[0]["metric"][label.trim_end_matches(')')].is_string());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "scripts/test-shipped runs it"]
+async fn every_query_finds_what_real_replicas_report() {
+    let plane = ControlPlane::start(InTree::On).await;
+    install_crds(&plane);
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+    let url = format!("--advertise-url=https://{address}");
+    let flags = vec![url, "--namespace-metrics".into(), "--warn-workloads".into()];
+    let mut fleet = Fleet::behind(address, KQUOTA, flags).await;
+    for _ in 0..2 {
+        fleet.add(&plane.kubeconfig).await;
+    }
+    let prometheus = Prometheus::start(plane.folder(), &fleet);
+    prometheus.series("sum(kquota_ready) == 2").await;
+
+    use_quotas(&plane).await;
+    // An increase needs a sample from before it.
+    let unrefused = r#"count(kquota_quota_violations_total{quota="retail"}) == 2"#;
+    prometheus.series(unrefused).await;
+    let refused = plane.client.try_create(&pod("cart/more", "9")).await;
+    assert_refused(refused, "exceeded quota: retail");
+    // A misspelt name would give an alert that never fires.
+    for alert in alerts() {
+        let expression = alert["expr"].as_str().unwrap();
+        let words = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        for metric in words.filter(|word| word.starts_with("kquota_")) {
+            prometheus.series(metric).await;
+        }
+    }
+    let raised = async || {
+        let mut names = Vec::new();
+        for series in prometheus.query("count by (alertname) (ALERTS)").unwrap() {
+            names.push(series["metric"]["alertname"].as_str().unwrap().to_owned());
+        }
+        names.sort();
+        names.join(" ")
+    };
+    let want = "KquotaFloorNotKept KquotaNearlyFull KquotaQuotaNotReady KquotaRefusing";
+    eventually(want.to_owned(), raised).await;
+
+    check_dashboard(&prometheus).await;
+
+    // Each sample is a minute's share of an hour, and both replicas report the 93 cores.
+    let of_cart = r#"namespace:kquota_resource_hours:1m{team="checkout", namespace="cart"}"#;
+    let minute = prometheus.series(of_cart).await;
+    assert_eq!(minute.len(), 1);
+    assert_eq!(minute[0]["value"][1], "1.55");
+    let page = std::fs::read_to_string(repository().join("docs/monitoring.md")).unwrap();
+    let reports: Vec<_> = page.split("```promql\n").skip(1).collect();
+    assert!(!reports.is_empty());
+    for report in reports {
+        prometheus.series(report.split_once("```").unwrap().0).await;
+    }
+}
