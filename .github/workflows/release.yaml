@@ -26,13 +26,22 @@ jobs:
     needs: settings
     strategy:
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
+        # The archives have musl. To look up a name, a static glibc would load the host's modules, of another version.
+        include:
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-musl}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl}
+          - {runner: macos-15, target: aarch64-apple-darwin}
+          - {runner: macos-15-intel, target: x86_64-apple-darwin}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 90
+    env:
+      TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/program "$RUNNER_TEMP/kquota"
+      - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update -q && sudo apt-get install -y -q musl-tools
+      - run: scripts/program "$RUNNER_TEMP/kquota" --release --target "$TARGET"
       - run: '"$RUNNER_TEMP/kquota" check manifests/examples/*.yaml'
       - run: scripts/release-archive out/files "$RUNNER_TEMP/kquota"
       - name: Build the image, and run it
@@ -40,7 +49,7 @@ jobs:
         run: |
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           layout=out/images/$(scripts/platform)
-          scripts/image "$layout" "$RUNNER_TEMP/kquota"
+          scripts/image "$layout"
           scripts/test-shipped "$layout"
       - uses: actions/upload-artifact@v4
         with:
