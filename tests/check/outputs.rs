@@ -186,6 +186,21 @@ fn the_committed_crds_are_those_of_the_program() {
 }
 
 #[test]
+fn the_readme_opens_with_a_valid_quota_and_a_warning_from_the_tutorial() {
+    let readme = repository_file("README.md");
+    let (_, rest) = readme.split_once("```yaml\n").unwrap();
+    let (quota, rest) = rest.split_once("```").unwrap();
+    let result = run(
+        kquota().args(["check", "--strict", "-o", "json", "-"]),
+        quota,
+    );
+    assert_eq!(result.json()["quotas"][0]["name"], "h100");
+
+    let warning = rest.lines().find(|line| line.contains("Warning:")).unwrap();
+    assert!(repository_file("docs/tutorial.md").contains(warning.trim()));
+}
+
+#[test]
 fn the_readme_shows_what_the_program_prints() {
     let files = ["quota", "shop"].map(|name| format!("manifests/examples/{name}.yaml"));
     let result = run(kquota().arg("check").args(files), "");

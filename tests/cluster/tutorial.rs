@@ -39,11 +39,6 @@ impl Step<'_> {
             .output()
             .unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
-        if std::env::var_os("SHOW").is_some() {
-            std::thread::sleep(std::time::Duration::from_millis(1500));
-            eprintln!("$ {}\n{printed}", self.command);
-            return Ok(());
-        }
         let shows_failure = self.shown.contains("Error from server");
         if output.status.success() != shows_failure && matches(self.shown, &printed) {
             Ok(())
@@ -65,16 +60,16 @@ fn steps(page: &str) -> Vec<Step<'_>> {
     steps
 }
 
-/// `...` stands for any text, and a step that shows nothing may print anything. The width of a
-/// column may depend on an age.
+/// `...` as a word stands for any text, and a step that shows nothing may print anything. The width
+/// of a column may depend on an age.
 fn matches(shown: &str, printed: &str) -> bool {
     let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
-    let shown = words(shown);
-    let printed = words(printed);
     if shown.is_empty() {
         return true;
     }
-    let parts: Vec<_> = shown.split("...").map(str::trim).collect();
+    let shown = format!(" {} ", words(shown));
+    let printed = words(printed);
+    let parts: Vec<_> = shown.split(" ... ").map(str::trim).collect();
     let mut rest = printed.as_str();
     for part in &parts {
         let Some((_, after)) = rest.split_once(part) else {

@@ -1,4 +1,4 @@
-//! The guarantee leads to the code that keeps it.
+//! The docs' links lead somewhere, and the guarantee's to the code that keeps it.
 
 use std::path::Path;
 
@@ -34,5 +34,40 @@ fn each_rule_of_the_guarantee_names_a_function_that_exists() {
             .iter()
             .any(|next| source.contains(&format!("fn {function}{next}")));
         assert!(is_defined, "{path} has no function {function}");
+    }
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase();
+    let is_kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
+    String::from_iter(words.chars().filter(is_kept)).replace(' ', "-")
+}
+
+#[test]
+fn each_link_leads_to_a_file_and_a_heading() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut pages = vec![root.join("README.md"), root.join("CONTRIBUTING.md")];
+    for entry in root.join("docs").read_dir().unwrap() {
+        pages.push(entry.unwrap().path());
+    }
+    for page in pages {
+        for rest in read(&page).split("](").skip(1) {
+            let (link, _) = rest.split_once(')').unwrap();
+            if link.starts_with("https:") {
+                continue;
+            }
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => page.clone(),
+                _ => page.with_file_name(file),
+            };
+            let is_heading = |line: &str| line.starts_with('#') && anchor(line) == heading;
+            let is_found = match heading {
+                "" => target.exists(),
+                _ => read(&target).lines().any(is_heading),
+            };
+            assert!(is_found, "{}: {link}", page.display());
+        }
     }
 }
