@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::read;
+use crate::{read, root};
 
 /// Each link such as ``[`Account::grow`](../ledger/src/account/grow.rs)``, as the function and its
 /// file.
@@ -46,7 +46,7 @@ fn anchor(heading: &str) -> String {
 
 #[test]
 fn each_link_leads_to_a_file_and_a_heading() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = root();
     let mut pages = vec![root.join("README.md"), root.join("CONTRIBUTING.md")];
     for entry in root.join("docs").read_dir().unwrap() {
         pages.push(entry.unwrap().path());
