@@ -5,7 +5,7 @@ inputs:
     description: Files and directories, one a line
     required: false
   flags:
-    description: Further flags for `kquota check`, one a line, such as --fail-on=stuck
+    description: Further flags for `kquota check`, such as -n shop --fail-on stuck
     required: false
   repository:
     description: The repository that holds kquota's releases, if not this action's own

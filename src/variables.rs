@@ -23,11 +23,15 @@ fn with_variable(arg: Arg, command: &str, understood: &BTreeSet<String>) -> Arg 
     let shared = variable(flag);
     // A value that no command takes is a mistake, and is left to be refused.
     let is_for_another_command = understood.contains(&shared) && !takes_value_of(&arg, &shared);
-    let chosen = if env::var_os(&own).is_some() || is_for_another_command {
+    let chosen = if has_value(&own) || is_for_another_command {
         own
     } else {
         shared
     };
+    // A pipeline passes a setting that was left out as an empty one.
+    if env::var_os(&chosen).is_some_and(|value| value.is_empty()) {
+        return arg;
+    }
     let arg = arg.env(chosen).hide_env_values(true);
     if matches!(arg.get_action(), ArgAction::SetTrue) {
         arg.value_parser(BoolishValueParser::new())
@@ -56,6 +60,10 @@ fn takes_value_of(arg: &Arg, variable: &str) -> bool {
     };
     let choices = arg.get_possible_values();
     choices.iter().any(|choice| choice.matches(&value, false))
+}
+
+fn has_value(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 fn variable(words: &str) -> String {

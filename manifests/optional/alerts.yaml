@@ -29,9 +29,13 @@ spec:
           labels: {severity: warning}
           annotations: {summary: "{{ $labels.kind }} are not counted; see the Ready condition of the quota."}
         - alert: KquotaWatchStale
-          expr: max by (kind) (kquota_watch_staleness_seconds{kind="pods"}) > 300
+          # In a quiet cluster every replica hears nothing, and rightly so.
+          expr: >-
+            max by (kind) (kquota_watch_staleness_seconds{kind="pods"}) > 300
+            and min by (kind) (kquota_watch_staleness_seconds{kind="pods"}) < 60
+          for: 5m
           labels: {severity: warning}
-          annotations: {summary: "A replica has heard nothing of pods for five minutes."}
+          annotations: {summary: "A replica has heard nothing of pods for ten minutes, while another has."}
         - alert: KquotaRequestsDelayed
           expr: sum(rate(kquota_admission_decisions_total{result="delayed"}[5m])) > 0.1
           for: 10m
@@ -55,8 +59,8 @@ spec:
           annotations: {summary: "{{ $labels.quota }} keeps refusing requests; its Events say whose."}
         - alert: KquotaRoomOverdue
           # Overdue room is let go after 40 s, and taken again at the controller's next try.
-          expr: max by (kind, quota_namespace, quota) (max_over_time(kquota_quota_overdue[10m])) > 0
-          for: 15m
+          expr: max by (kind, quota_namespace, quota) (max_over_time(kquota_quota_overdue[20m])) > 0
+          for: 25m
           labels: {severity: warning}
           annotations: {summary: "{{ $labels.quota }} keeps holding room for objects that are never stored; kquota status says whose."}
         - alert: KquotaFloorNotKept

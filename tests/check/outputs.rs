@@ -98,6 +98,8 @@ fn a_variable_for_one_command_does_not_break_another() {
         (&[("KQUOTA_OUTPUT", "markdown")][..], no_cluster),
         (&[("KQUOTA_OUTPUT", "json")], no_cluster),
         (&[("KQUOTA_CHECK_OUTPUT", "yaml")], no_cluster),
+        (&[("KQUOTA_OUTPUT", "")], no_cluster),
+        (&[("KQUOTA_STATUS_OUTPUT", "")], no_cluster),
         (&[("KQUOTA_OUTPUT", "yaml")], "invalid value 'yaml'"),
         (
             &[("KQUOTA_STATUS_OUTPUT", "junit")],

@@ -87,6 +87,7 @@ fn a_mistake_in_the_values_is_refused_by_name() {
         ("replicas=two", "/replicas"),
         ("podLabels.tier=1", "/podLabels/tier"),
         ("exemptNamespaces={Calico}", "/exemptNamespaces/0"),
+        ("image.repository=host:5000/kquota:1", "must have no tag"),
         ("webhookPort=443", "/webhookPort"),
         ("webhookPort=8080", "must differ"),
         ("hostNetwork=true,webhookPort=10250", "is the kubelet's"),
@@ -94,6 +95,17 @@ fn a_mistake_in_the_values_is_refused_by_name() {
         let error = rendered(values).unwrap_err();
         assert!(error.contains(words), "{values}: {error}");
     }
+}
+
+#[test]
+fn digits_in_a_tag_or_a_namespace_stay_as_they_are() {
+    let image = r#"image={"repository":"host:5000/kquota","tag":20261230}"#;
+    let values = format!("--set-json {image},exemptNamespaces=[12345678]");
+    let objects = printed("helm", &format!("{TEMPLATE} {values}")).unwrap();
+    let container = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["image"], "host:5000/kquota:20261230");
+    let arguments = container["args"].as_array().unwrap();
+    assert!(arguments.contains(&json!("--exempt-namespace=12345678")));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -12,7 +12,9 @@ tests:
       - {series: 'kquota_leader{pod="b"}', values: 0x60}
       - {series: 'kquota_watch_state{kind="pods", state="Synced"}', values: 1x60}
       - {series: 'kquota_watch_state{kind="pods", state="Denied"}', values: 0x60}
-      - {series: 'kquota_watch_staleness_seconds{kind="pods"}', values: 4x60}
+      # No pod changes. One replica starts anew after half an hour.
+      - {series: 'kquota_watch_staleness_seconds{pod="a", kind="pods"}', values: 0+60x60}
+      - {series: 'kquota_watch_staleness_seconds{pod="b", kind="pods"}', values: 0+60x29 0+60x30}
       - {series: 'kquota_webhook_widened', values: 0x60}
       - {series: 'kquota_admission_decisions_total{result="delayed"}', values: 0+1x60}
       - {series: 'kquota_quota_used{quota="none", resource="pods"}', values: 1x60}
@@ -46,7 +48,8 @@ tests:
       - {series: 'kquota_ready{pod="b"}', values: 0x20}
       - {series: 'kquota_leader{pod="a"}', values: 0x20}
       - {series: 'kquota_watch_state{kind="pods", state="Denied"}', values: 1x20}
-      - {series: 'kquota_watch_staleness_seconds{kind="pods"}', values: 0+60x20}
+      - {series: 'kquota_watch_staleness_seconds{pod="a", kind="pods"}', values: 0+60x20}
+      - {series: 'kquota_watch_staleness_seconds{pod="b", kind="pods"}', values: 4x20}
       - {series: 'kquota_webhook_widened', values: 1x20}
       - {series: 'kquota_admission_decisions_total{result="delayed"}', values: 0+30x20}
       # Only one replica still serves the old certificate, which has 6 days left.
@@ -75,8 +78,8 @@ tests:
       # A controller that has backed off tries every 17 minutes, on either replica.
       - {series: 'kquota_quota_violations_total{pod="a", quota="refusing", enforcement="Deny"}', values: 0 1x33 2x5}
       - {series: 'kquota_quota_violations_total{pod="b", quota="refusing", enforcement="Deny"}', values: 0x17 1x22}
-      - {series: 'kquota_quota_overdue{pod="a", quota="held", resource="pods"}', values: 0x9 1 0x7 1 0x7 1 0x7 1 0x2}
-      - {series: 'kquota_quota_overdue{pod="b", quota="held", resource="cpu"}', values: 0x9 8 0x7 8 0x7 8 0x7 8 0x2}
+      - {series: 'kquota_quota_overdue{pod="a", quota="held", resource="pods"}', values: 0x4 1 0x15 1 0x15 1 0}
+      - {series: 'kquota_quota_overdue{pod="b", quota="held", resource="cpu"}', values: 0x4 8 0x15 8 0x15 8 0}
       - {series: 'kquota_quota_condition{pod="a", quota="short", condition="FloorsKept", status="False"}', values: 1x40}
       - {series: 'kquota_quota_condition{pod="b", quota="short", condition="FloorsKept", status="False"}', values: 1x40}
       - {series: 'kquota_quota_condition{quota="new", condition="Ready", status="False", reason="Forbidden"}', values: 1x40}

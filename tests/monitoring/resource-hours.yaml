@@ -20,9 +20,9 @@ tests:
       - expr: sum_over_time(namespace:kquota_resource_hours:1m[2h])
         eval_time: 2h30s
         exp_samples:
-          - {labels: '{quota="retail", team="checkout", namespace="cart", resource="requests.cpu"}', value: 60}
-          - {labels: '{quota="retail", team="checkout", namespace="pay", resource="requests.cpu"}', value: 30}
-          - {labels: '{quota="ml", team="ml", namespace="train", resource="requests.cpu"}', value: 30}
+          - {labels: '{quota="retail", team="checkout", workload_namespace="cart", resource="requests.cpu"}', value: 60}
+          - {labels: '{quota="retail", team="checkout", workload_namespace="pay", resource="requests.cpu"}', value: 30}
+          - {labels: '{quota="ml", team="ml", workload_namespace="train", resource="requests.cpu"}', value: 30}
       - expr: sum_over_time(team:kquota_resource_hours:1m[2h])
         eval_time: 2h30s
         exp_samples:

@@ -12,13 +12,10 @@ spec:
       rules:
         - record: namespace:kquota_resource_hours:1m
           # Every replica reports the same usage. The team is the member, and without shares the quota.
+          # `namespace` is left alone, since a Prometheus for many tenants sets it to that of the rule.
           expr: >-
-            max by (quota, team, namespace, resource) (
-              label_replace(
-                label_replace(
-                  label_replace(kquota_namespace_used, "team", "$1", "quota", "(.+)"),
-                  "team", "$1", "member", "(.+)"),
-                "namespace", "$1", "workload_namespace", "(.+)")
+            max by (quota, team, workload_namespace, resource) (
+              label_replace(label_replace(kquota_namespace_used, "team", "$1", "quota", "(.+)"), "team", "$1", "member", "(.+)")
             ) / 60
         - record: team:kquota_resource_hours:1m
           expr: sum by (quota, team, resource) (namespace:kquota_resource_hours:1m)

@@ -14,3 +14,8 @@ absent value for its default, and the schema requires none.
 {{- define "kquota.labels" -}}
 {{ include "kquota.union" (list "labels" .Values.commonLabels) }}
 {{- end }}
+
+{{/* A tag or a name as text. Helm reads digits in a values file as a float, and would print 2.026123e+07. */}}
+{{- define "kquota.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}

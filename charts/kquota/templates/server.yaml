@@ -7,6 +7,9 @@
 {{- if and .Values.hostNetwork (has 10250 (list $webhookPort $opsPort)) }}
 {{- fail "with hostNetwork, port 10250 is the kubelet's; choose another" }}
 {{- end }}
+{{- if contains ":" (base .Values.image.repository) }}
+{{- fail "image.repository must have no tag; set image.tag or image.digest" }}
+{{- end }}
 {{- if not .Values.priorityClassName }}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
@@ -73,7 +76,7 @@ spec:
           {{- if .Values.image.digest }}
           image: "{{ .Values.image.repository }}@{{ .Values.image.digest }}"
           {{- else }}
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ include "kquota.text" (.Values.image.tag | default .Chart.AppVersion) }}"
           {{- end }}
           {{- with .Values.image.pullPolicy }}
           imagePullPolicy: {{ . }}
@@ -99,7 +102,7 @@ spec:
             - --namespace-metrics
             {{- end }}
             {{- range .Values.exemptNamespaces }}
-            - {{ printf "--exempt-namespace=%s" (toString .) | quote }}
+            - {{ printf "--exempt-namespace=%s" (include "kquota.text" .) | quote }}
             {{- end }}
             {{- if .Values.resourceQuotas }}
             - --resource-quotas

@@ -2,6 +2,7 @@ apiVersion: v1
 kind: Pod
 metadata: {name: batch}
 spec:
+  schedulerName: none
   containers:
     - name: batch
       image: registry.example/batch:1.0

@@ -38,6 +38,7 @@ spec:
     metadata:
       labels: {app: web}
     spec:
+      schedulerName: none
       containers:
         - name: web
           image: registry.example/web:1.0
@@ -55,6 +56,7 @@ spec:
     metadata:
       labels: {app: indexer}
     spec:
+      schedulerName: none
       containers:
         - name: indexer
           image: registry.example/indexer:1.0
@@ -72,6 +74,7 @@ spec:
     metadata:
       labels: {app: preview}
     spec:
+      schedulerName: none
       containers:
         - name: preview
           image: registry.example/preview:1.0

@@ -51,8 +51,8 @@ struct Container {
 }
 
 impl Container {
-    /// With a token that is bound to the pod, and with the API server at `api`.
-    async fn run(plane: &ControlPlane, image: &Image, user: &str, api: SocketAddr) -> Self {
+    /// With a token that is bound to the pod, and with the API server at this host and port.
+    async fn run(plane: &ControlPlane, image: &Image, user: &str, api: (&str, u16)) -> Self {
         let pods = "/api/v1/namespaces/kquota-system/pods";
         eventually(2, async || plane.client.items(pods).await.len()).await;
         let pod = plane.client.items(pods).await.remove(0);
@@ -65,9 +65,10 @@ impl Container {
         std::fs::write(account.join("token"), token_of(plane, &pod).await).unwrap();
         std::fs::write(account.join("namespace"), "kquota-system").unwrap();
         std::fs::copy(plane.folder().join("serving.crt"), account.join("ca.crt")).unwrap();
-        for mount_point in [ACCOUNT, "/proc", "/dev"] {
+        for mount_point in [ACCOUNT, "/proc", "/dev", "/etc"] {
             std::fs::create_dir_all(image.root.join(&mount_point[1..])).unwrap();
         }
+        std::fs::write(image.root.join("etc/hosts"), "127.0.0.1 api.test\n").unwrap();
 
         let mut sandbox = Command::new("bwrap");
         sandbox.args(["--unshare-user", "--uid", user, "--gid", "0"]);
@@ -78,8 +79,8 @@ impl Container {
         sandbox.args(["--proc", "/proc", "--dev", "/dev"]);
         for (name, value) in [
             ("HOSTNAME", pod["metadata"]["name"].as_str().unwrap()),
-            ("KUBERNETES_SERVICE_HOST", &api.ip().to_string()),
-            ("KUBERNETES_SERVICE_PORT", &api.port().to_string()),
+            ("KUBERNETES_SERVICE_HOST", api.0),
+            ("KUBERNETES_SERVICE_PORT", &api.1.to_string()),
         ] {
             sandbox.args(["--setenv", name, value]);
         }
@@ -188,10 +189,14 @@ async fn the_image_enforces_a_quota_as_the_manifests_and_the_chart_run_it() {
     let plane = cluster().await;
     let image = Image::unpack(plane.folder());
     plane.kubectl("apply --server-side -k manifests");
-    let api = SocketAddr::from(([127, 0, 0, 1], plane.port()));
+    let api = ("127.0.0.1", plane.port());
     // It listens on every address, and so on the Service's too.
     let container = Container::run(&plane, &image, "1000650000", api).await;
     enforces_and_warns(&plane).await;
+    container.stop().await;
+
+    // Some platforms give a name for the API server. A replica is ready only once it has reached that.
+    let container = Container::run(&plane, &image, "1000", ("api.test", plane.port())).await;
     container.stop().await;
 
     // With the port that private GKE allows, and with the API server at an IPv6 address.
@@ -202,7 +207,7 @@ async fn the_image_enforces_a_quota_as_the_manifests_and_the_chart_run_it() {
         .unwrap();
     let api = Proxy::start((Ipv6Addr::LOCALHOST, free_port()).into()).await;
     api.add(plane.port());
-    let container = Container::run(&plane, &image, "65532", api.address).await;
+    let container = Container::run(&plane, &image, "65532", ("::1", api.address.port())).await;
     let service = "/api/v1/namespaces/kquota-system/services/kquota";
     let service = plane.client.get(service).await["spec"].take();
     let address: IpAddr = serde_json::from_value(service["clusterIP"].clone()).unwrap();

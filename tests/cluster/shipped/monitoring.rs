@@ -210,7 +210,8 @@ async fn every_query_finds_what_real_replicas_report() {
     check_dashboard(&prometheus).await;
 
     // Each sample is a minute's share of an hour, and both replicas report the 93 cores.
-    let of_cart = r#"namespace:kquota_resource_hours:1m{team="checkout", namespace="cart"}"#;
+    let of_cart =
+        r#"namespace:kquota_resource_hours:1m{team="checkout", workload_namespace="cart"}"#;
     let minute = prometheus.series(of_cart).await;
     assert_eq!(minute.len(), 1);
     assert_eq!(minute[0]["value"][1], "1.55");

@@ -73,7 +73,7 @@ impl ControlPlane {
     pub async fn start_as(variant: Variant, in_tree: InTree) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let token = format!("{:032x}", fastrand::u128(..));
-        let addresses = ["127.0.0.1", "::1"].map(String::from);
+        let addresses = ["127.0.0.1", "::1", "api.test"].map(String::from);
         let serving = rcgen::generate_simple_self_signed(addresses).unwrap();
         let accounts = rcgen::KeyPair::generate().unwrap();
         for (name, text) in [
