@@ -169,7 +169,7 @@ async fn check_dashboard(prometheus: &Prometheus) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "scripts/test-shipped runs it"]
-async fn every_query_finds_what_real_replicas_report() {
+async fn every_query_finds_what_the_replicas_report() {
     let plane = ControlPlane::start(InTree::On).await;
     install_crds(&plane);
     let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
