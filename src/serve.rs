@@ -22,6 +22,7 @@ pub(crate) const NAMESPACE: &str = "kquota-system";
   kquota serve                 In a pod that manifests/ installed
   kquota serve --listen 127.0.0.1:8443 --advertise-url https://127.0.0.1:8443
                                Beside a local API server, after: kubectl apply -f manifests/crds/")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub(crate) struct Flags {
     /// kquota's own namespace, for its Lease, its certificate and the ledgers
     #[arg(short, long, default_value = NAMESPACE)]
