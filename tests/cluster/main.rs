@@ -39,6 +39,7 @@ mod tenants;
 mod tutorial;
 mod unreadable;
 mod upgrade;
+mod upgrade_chart;
 mod versions;
 mod waiting;
 mod warned;
