@@ -28,7 +28,8 @@ fn with_variable(arg: Arg, command: &str, understood: &BTreeSet<String>) -> Arg 
     } else {
         shared
     };
-    // A pipeline passes a setting that was left out as an empty one.
+    // A pipeline passes a setting that was left out as an empty one. One that is unset is still
+    // attached, so that --help names it.
     if env::var_os(&chosen).is_some_and(|value| value.is_empty()) {
         return arg;
     }

@@ -147,10 +147,6 @@ impl Admission {
         if pending.fits && outcome != Outcome::Admitted {
             self.resource_quotas.withdraw(write);
         }
-        let write_fault = match outcome {
-            Outcome::Delayed(_, Delay::Behind) => self.driver.write_fault(),
-            _ => None,
-        };
         let decision = pending.conclude(
             &self.handle.read(),
             write,
@@ -158,20 +154,29 @@ impl Admission {
             call.on_failure,
         );
         match decision {
-            Some(decision) => match (self.record(write, decision), write_fault) {
-                (Answer::Delayed(Delayed { clears_soon, .. }), Some(fault)) => {
-                    let reason = format!("kquota cannot write its ledger: {fault}");
-                    let delayed = Delayed::new(write, Delay::Behind, &reason, clears_soon);
-                    Try::Answered(Answer::Delayed(delayed))
-                }
-                (answer, _) => Try::Answered(answer),
-            },
+            Some(decision) => {
+                let answer = self.record(write, decision);
+                Try::Answered(self.name_write_fault(write, answer))
+            }
             None if Instant::now() < call.deadline => Try::Again,
             None => Try::Behind(Behind {
                 reason: "its quotas are changing".into(),
                 is_catching_up: true,
             }),
         }
+    }
+
+    /// A replica that cannot write its ledger looks to the protocol like one that is behind.
+    fn name_write_fault(&self, write: &Write, answer: Answer) -> Answer {
+        if let Answer::Delayed(delayed) = &answer
+            && delayed.replica_is_behind
+            && let Some(fault) = self.driver.write_fault()
+        {
+            let reason = format!("kquota cannot write its ledger: {fault}");
+            let named = Delayed::new(write, Delay::Behind, &reason, delayed.clears_soon);
+            return Answer::Delayed(named);
+        }
+        answer
     }
 
     /// Turns a decision's incidents into Events and metrics, of which a dry run leaves none.
