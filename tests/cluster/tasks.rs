@@ -107,6 +107,9 @@ async fn a_panic_while_serving_a_connection_ends_the_replica() {
     let log = tracing_subscriber::fmt()
         .with_env_filter("kquota_webhook::process::connection=debug")
         .with_writer(panic_on_log);
+    // While only one subscriber exists, tracing asks the thread that first reaches a log line whether
+    // anyone wants it, and keeps the answer. That thread may be another test's.
+    let _second = tracing_subscriber::registry().set_default();
     let _subscriber = log.finish().set_default();
     let port = free_port();
     let fail_a_handshake = async || {
