@@ -1,6 +1,6 @@
 //! What the Helm chart renders.
 
-use kquota_testkit::tool;
+use kquota_testkit::{output_or_errors, tool};
 use serde_json::{Value, json};
 
 use crate::read_with_kubectl;
@@ -11,11 +11,9 @@ const TEMPLATE: &str =
 /// The objects that a program prints, or its errors.
 fn printed(program: &str, arguments: &str) -> Result<Vec<Value>, String> {
     let output = tool(program).args(arguments.split(' ')).output().unwrap();
-    if !output.status.success() {
-        return Err(String::from_utf8(output.stderr).unwrap());
-    }
+    let text = output_or_errors(output)?;
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, output.stdout).unwrap();
+    std::fs::write(&file, text).unwrap();
     let mut objects = read_with_kubectl(file.path());
     // Helm makes the namespace itself, with --create-namespace.
     objects.retain(|object| object["kind"] != "Namespace");

@@ -6,7 +6,7 @@ mod monitoring;
 
 use std::process::Command;
 
-use kquota_testkit::repository;
+use kquota_testkit::{all_printed, repository};
 
 /// Runs a program that must succeed, and returns what it printed.
 fn output_of(command: &mut Command) -> String {
@@ -25,11 +25,5 @@ fn fetch(url: &str, form: &[String]) -> Result<String, String> {
     for field in form {
         curl.args(["--data-urlencode", field]);
     }
-    let output = curl.output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    if output.status.success() {
-        Ok(text)
-    } else {
-        Err(text)
-    }
+    all_printed(curl.output().unwrap())
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::process::{tool_in, tools_of};
+use crate::process::{all_printed, output_or_errors, tool_in, tools_of};
 use crate::{Client, Process, eventually, free_port, tool};
 
 const SCHEDULER: &str = "system:kube-scheduler";
@@ -247,12 +247,7 @@ impl ControlPlane {
 
     /// Runs Helm in the repository, and returns what it printed: its errors, if it failed.
     pub fn try_helm(&self, arguments: &str) -> Result<String, String> {
-        let output = self.helm(arguments);
-        if output.status.success() {
-            Ok(String::from_utf8(output.stdout).unwrap())
-        } else {
-            Err(String::from_utf8(output.stderr).unwrap())
-        }
+        output_or_errors(self.helm(arguments))
     }
 
     /// Runs Helm, which must succeed, and returns what it printed to standard error.
@@ -290,13 +285,7 @@ impl ControlPlane {
             .unwrap()
             .write_all(stdin.as_bytes())
             .unwrap();
-        let output = child.wait_with_output().unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        if output.status.success() {
-            Ok(text)
-        } else {
-            Err(text)
-        }
+        all_printed(child.wait_with_output().unwrap())
     }
 
     /// Runs kubectl, which must succeed, and returns what it printed.

@@ -26,7 +26,9 @@ pub use control_plane::{ControlPlane, InTree, Variant};
 use kquota_evaluators::{Quantity, ResourceList};
 pub use link::Link;
 pub use peak::Peak;
-pub use process::{Process, free_port, peak_memory, released, repository, tool};
+pub use process::{
+    Process, all_printed, free_port, output_or_errors, peak_memory, released, repository, tool,
+};
 pub use proxy::Proxy;
 pub use replica::{Fleet, Replica, install_crds};
 use serde_json::Value;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -35,6 +35,25 @@ pub(crate) fn tool_in(folder: &Path, name: &str) -> Command {
         .current_dir(repository())
         .env("KUBECONFIG", "/dev/null");
     command
+}
+
+/// What a program printed to standard output, or if it failed, to standard error.
+pub fn output_or_errors(output: Output) -> Result<String, String> {
+    if output.status.success() {
+        Ok(String::from_utf8(output.stdout).unwrap())
+    } else {
+        Err(String::from_utf8(output.stderr).unwrap())
+    }
+}
+
+/// All that a program printed: as an error if it failed.
+pub fn all_printed(output: Output) -> Result<String, String> {
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    if output.status.success() {
+        Ok(text)
+    } else {
+        Err(text)
+    }
 }
 
 /// The folder with the last release's `bin/kquota`, `manifests` and `charts`.
