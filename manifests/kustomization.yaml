@@ -4,5 +4,6 @@ resources:
   - crds/kquota.dev.yaml
   - namespace.yaml
   - rbac.yaml
+  - flow-control.yaml
   - server.yaml
   - webhook.yaml

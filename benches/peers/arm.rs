@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use kquota_testkit::objects::{cluster_quota, namespace, pod, resource_quota};
-use kquota_testkit::{ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port, webhook};
+use kquota_testkit::{
+    Client, ControlPlane, Fleet, InTree, Process, Proxy, Replica, free_port, webhook,
+};
 use serde_json::{Value, json};
 
 use crate::KQUOTA;
@@ -36,6 +38,8 @@ pub(crate) struct Running {
     processes: Vec<Process>,
     _proxy: Option<Proxy>,
     plane: ControlPlane,
+    /// Sends the creates.
+    tenant: Client,
     quotas: Vec<Value>,
     created: AtomicUsize,
 }
@@ -62,14 +66,12 @@ impl Arm {
                     quota["metadata"]["name"] = json!(format!("q{index}"));
                     quotas.push(quota);
                 }
-                let started = kquotas(&plane, replicas).await;
-                add_shipped_condition(&plane, "kquota");
-                started
+                kquotas(&plane, replicas).await
             }
             Self::Floor { replicas } => floors(&plane, replicas).await,
             Self::FloorWithCondition { replicas } => {
                 let started = floors(&plane, replicas).await;
-                add_shipped_condition(&plane, "floor");
+                add_shipped_condition(&plane);
                 started
             }
         };
@@ -80,6 +82,7 @@ impl Arm {
             arm: self,
             processes,
             _proxy: proxy,
+            tenant: plane.tenant("runner").await,
             plane,
             quotas,
             created: AtomicUsize::new(0),
@@ -104,7 +107,7 @@ async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pr
 }
 
 /// The manifests give the webhook for creates a match condition, which costs the API server time.
-fn add_shipped_condition(plane: &ControlPlane, configuration: &str) {
+fn add_shipped_condition(plane: &ControlPlane) {
     let shipped = plane.kubectl("create --dry-run=client -o json -f manifests/webhook.yaml");
     let shipped: Value = serde_json::Deserializer::from_str(&shipped)
         .into_iter()
@@ -113,10 +116,8 @@ fn add_shipped_condition(plane: &ControlPlane, configuration: &str) {
         .unwrap();
     let conditions = &shipped["webhooks"][0]["matchConditions"];
     let patch = json!([{"op": "add", "path": "/webhooks/0/matchConditions", "value": conditions}]);
-    let command = format!(
-        "patch validatingwebhookconfiguration {configuration} --type=json --patch-file=/dev/stdin"
-    );
-    plane.try_kubectl(&command, &patch.to_string()).unwrap();
+    let command = "patch validatingwebhookconfiguration floor --type=json --patch-file=/dev/stdin";
+    plane.try_kubectl(command, &patch.to_string()).unwrap();
 }
 
 async fn floors(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Proxy>) {
@@ -150,8 +151,7 @@ impl Running {
                 .created
                 .fetch_update(Relaxed, Relaxed, |next| (next < goal).then_some(next + 1))
             {
-                self.plane
-                    .client
+                self.tenant
                     .create([pod(&format!("load/p{name}"), "10m")])
                     .await;
             }

@@ -231,7 +231,7 @@ impl Cluster {
         };
         let restart = async {
             for _ in 0..REPLICAS {
-                self.fleet.add(&self.plane.kubeconfig).await;
+                self.fleet.add(&self.plane.kquota_kubeconfig().await).await;
                 let oldest = &self.fleet.replicas[0];
                 oldest.process.signal("TERM");
                 let is_stopping = async || oldest.ops("/readyz").await.contains("shutting down");

@@ -85,7 +85,7 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
             answers.count(403) + answers.count(429) > 0,
             "the quota held nobody back: {answers:?}"
         );
-        fleet.add(&plane.kubeconfig).await;
+        fleet.add(&plane.kquota_kubeconfig().await).await;
         runs.push((team, peak));
     }
 
@@ -166,7 +166,7 @@ async fn a_rolling_restart_fails_no_request() {
         Some(20),
     );
     for _ in 0..3 {
-        fleet.add(&plane.kubeconfig).await;
+        fleet.add(&plane.kquota_kubeconfig().await).await;
         load.progress(30).await;
         fleet.replicas[0].process.signal("TERM");
         eventually(true, async || {

@@ -1,7 +1,7 @@
 //! A way to a real API server, on which some calls are answered in its place.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::Router;
@@ -18,9 +18,10 @@ use crate::file;
 /// Answers a call in the API server's place, or lets it pass.
 pub(crate) type Filter = Arc<dyn Fn(&str) -> Option<Response> + Send + Sync>;
 
-/// It passes calls on with the administrator's rights.
-pub(crate) fn filtered(plane: &ControlPlane, filter: Filter) -> Router {
-    let real = kube::Client::try_from(Kubeconfig::read_from(&plane.kubeconfig).unwrap()).unwrap();
+/// The router passes calls on as the user of `kubeconfig`.
+pub(crate) fn filtered(kubeconfig: &Path, filter: Filter) -> Router {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
+    let real = kube::Client::try_from(kubeconfig).unwrap();
     Router::new().fallback(async move |request: Request| {
         let (head, body) = request.into_parts();
         if let Some(answer) = filter(&format!("{} {}", head.method, head.uri)) {
@@ -32,9 +33,10 @@ pub(crate) fn filtered(plane: &ControlPlane, filter: Filter) -> Router {
     })
 }
 
-/// Serves that until the tasks are dropped, and returns a kubeconfig for it.
+/// Serves that router until the tasks are dropped, and returns a kubeconfig for it.
 pub(crate) async fn serve_filtered(
     plane: &ControlPlane,
+    user: &Path,
     filter: Filter,
 ) -> (PathBuf, JoinSet<io::Result<()>>) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -46,6 +48,6 @@ pub(crate) async fn serve_filtered(
     });
     let kubeconfig = file(plane, "filter.kubeconfig", &[config]);
     let mut server = JoinSet::new();
-    server.spawn(axum::serve(listener, filtered(plane, filter)).into_future());
+    server.spawn(axum::serve(listener, filtered(user, filter)).into_future());
     (kubeconfig.into(), server)
 }

@@ -78,7 +78,7 @@ pub(crate) async fn deployed(
         .skip(1)
         .chain(flags.iter().map(|flag| (*flag).to_owned()));
     let mut fleet = Fleet::behind(address, binary, arguments.collect()).await;
-    let kubeconfig = plane.kubeconfig_of("kquota-system", "kquota").await;
+    let kubeconfig = plane.kquota_kubeconfig().await;
     for _ in 0..replicas {
         fleet.add(&kubeconfig).await;
     }

@@ -341,7 +341,7 @@ async fn deleting_the_crd_lets_every_namespace_go() {
     client.create([pod("a/p", "1")]).await;
     replica.ready().await;
 
-    kquota_testkit::install_crds(&plane);
+    plane.install_crds();
     client.enforce(&quota).await;
     assert_refused(
         client.try_create(&pod("a/q", "1")).await,

@@ -48,7 +48,7 @@ async fn one_list_serves_new_quotas_and_no_request_waits_for_another() {
     client.create([pod("a-1/second", "1")]).await;
     assert_eq!(lists(client).await, after_one_list);
 
-    fleet.add(&plane.kubeconfig).await;
+    fleet.add(&plane.kquota_kubeconfig().await).await;
     let mut old = fleet.take();
     old.process.signal("TERM");
     assert!(old.process.exit_status().await.success());

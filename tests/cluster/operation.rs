@@ -15,9 +15,10 @@ use crate::{KQUOTA, holds, served, wait_for_used};
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() {
     let plane = ControlPlane::start(InTree::On).await;
+    plane.install_without_crds().await;
     let mut replica = Replica::spawn(
         KQUOTA.as_ref(),
-        &plane.kubeconfig,
+        &plane.kquota_kubeconfig().await,
         free_port(),
         &["--no-webhook", "--workers=3"],
     );

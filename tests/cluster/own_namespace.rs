@@ -1,10 +1,10 @@
 //! kquota's own namespace, when it is mistaken or deleted.
 
-use kquota_testkit::eventually;
 use kquota_testkit::objects::{cluster_quota, namespace, object, pod};
+use kquota_testkit::{ControlPlane, InTree, Replica, eventually};
 use serde_json::{Value, json};
 
-use crate::{assert_refused, kquota_json, served, wait_for_used};
+use crate::{KQUOTA, assert_refused, kquota_json, served, wait_for_used};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_namespace_that_is_not_kquotas_does_not_read_as_nothing_reserved() {
@@ -24,7 +24,11 @@ async fn a_namespace_that_is_not_kquotas_does_not_read_as_nothing_reserved() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn outside_the_cluster_a_deleted_namespace_is_named_as_the_cause_and_made_again() {
-    let (plane, replica, client) = served().await;
+    let plane = ControlPlane::start(InTree::On).await;
+    let client = plane.client.clone();
+    plane.install_crds();
+    // The shipped account would go with its namespace.
+    let replica = Replica::start_with(KQUOTA, &plane.kubeconfig, &[]).await;
     let _controller = plane.controller_manager("namespace");
     let quota = cluster_quota("team", json!({"pods": "2"}));
     client.create([namespace("a", "team")]).await;

@@ -234,9 +234,7 @@ async fn a_relabelled_node_brings_its_pods_and_a_deleted_one_raises_no_charge_ev
     let mut earlier = fleet.take();
     earlier.process.signal("TERM");
     earlier.process.exit_status().await;
-    fleet
-        .add(&plane.kubeconfig_of("kquota-system", "kquota").await)
-        .await;
+    fleet.add(&plane.kquota_kubeconfig().await).await;
     let early = gpu_pod("shop/early", pinned_to("h100"));
     eventually(true, async || client.try_create(&early).await.is_ok()).await;
     wait_for_pool(client, &quota, [0, 1, 1]).await;

@@ -17,8 +17,8 @@ const NOTICED: Duration = Duration::from_secs(30);
 /// quota on `audit`.
 async fn linked() -> (ControlPlane, Fleet, Link) {
     let plane = ControlPlane::start(InTree::On).await;
-    let link = Link::start(&plane).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
+    let link = Link::start(&plane).await;
     fleet.add(&link.kubeconfig).await;
     let quota = cluster_quota("team", json!({"pods": "1000"}));
     let audit = quota_on(
@@ -89,7 +89,7 @@ async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_heal
 
     // The Service takes it out, and leaves its open connections alone.
     let sick = fleet.take();
-    fleet.add(&plane.kubeconfig).await;
+    fleet.add(&plane.kquota_kubeconfig().await).await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     client
         .create((0..10).map(|index| pod(&format!("a/p{index}"), "1")))

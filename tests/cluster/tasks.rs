@@ -10,7 +10,7 @@ use http::StatusCode;
 use kquota_controller::Settings;
 use kquota_controller::api::Api;
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
-use kquota_testkit::{ControlPlane, InTree, eventually, free_port, install_crds};
+use kquota_testkit::{ControlPlane, InTree, eventually, free_port};
 use kquota_webhook::{Certificate, WebhookSettings};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
@@ -20,7 +20,7 @@ use crate::filter::{Filter, filtered};
 
 async fn plane_with_a_quota() -> ControlPlane {
     let plane = ControlPlane::start(InTree::On).await;
-    install_crds(&plane);
+    plane.install().await;
     plane
         .client
         .create([
@@ -37,7 +37,8 @@ async fn serve(
     port: u16,
     filter: Filter,
 ) -> Result<(), kquota_webhook::Error> {
-    let api = Api::new(kube::Client::new(filtered(plane, filter), "default"));
+    let router = filtered(&plane.kquota_kubeconfig().await, filter);
+    let api = Api::new(kube::Client::new(router, "default"));
     let mut settings = Settings::new("kquota-system".into(), format!("replica-{port}"));
     settings.webhook = true;
     let listen = SocketAddr::from(([127, 0, 0, 1], port));

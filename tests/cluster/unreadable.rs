@@ -15,7 +15,7 @@ use crate::{KQUOTA, file, findings, kquota, kquota_json, wait_for_ready};
 
 /// Runs the command line through a filter.
 async fn through(plane: &ControlPlane, filter: Filter, arguments: &[&str]) -> (i32, String) {
-    let (kubeconfig, _server) = serve_filtered(plane, filter).await;
+    let (kubeconfig, _server) = serve_filtered(plane, &plane.kubeconfig, filter).await;
     block_in_place(|| kquota(&kubeconfig, arguments))
 }
 

@@ -187,7 +187,7 @@ async fn a_rolling_upgrade_from_the_release_fails_no_request_is_never_over_and_n
 
     let load = start_load();
     fleet.binary = KQUOTA.into();
-    let account = plane.kubeconfig_of("kquota-system", "kquota").await;
+    let account = plane.kquota_kubeconfig().await;
     for _ in 0..2 {
         fleet.add(&account).await;
         load.progress(20).await;

@@ -285,7 +285,7 @@ async fn the_server_and_a_live_check_follow_the_version_that_the_cluster_reports
                 .then(|| later.into_response())
         })
     };
-    let (kubeconfig, _filter) = serve_filtered(&plane, filter).await;
+    let (kubeconfig, _filter) = serve_filtered(&plane, &plane.kubeconfig, filter).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
     fleet.add(&kubeconfig).await;
     add_driver(client).await;

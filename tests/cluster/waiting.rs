@@ -242,7 +242,7 @@ async fn a_replica_killed_under_a_trickle_leaves_little_held_and_that_goes_altho
     client.create([namespace("a", "team")]).await;
     client.enforce(&quota).await;
     // The replica that is to stay gets no traffic yet.
-    fleet.add(&plane.kubeconfig).await;
+    fleet.add(&plane.kquota_kubeconfig().await).await;
     fleet.proxy.remove(fleet.replicas[1].port);
     for index in 0..8 {
         sleep(Duration::from_millis(400)).await;

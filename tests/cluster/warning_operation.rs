@@ -3,7 +3,7 @@
 use kquota_testkit::objects::{
     cluster_quota, deployment, labelled, namespace, object, object_path, resource_quota,
 };
-use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually, free_port, install_crds};
+use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually, free_port};
 use serde_json::{Value, json};
 
 use crate::install::installed;
@@ -111,12 +111,14 @@ async fn promise_8_warnings_spare_controllers_and_every_apply_succeeds_without_a
 async fn warnings_are_registered_only_while_the_leader_gives_them_and_can_be_reached() {
     let plane = ControlPlane::start(InTree::Off).await;
     let client = &plane.client;
-    install_crds(&plane);
+    plane.install().await;
+    plane.kubectl("apply -f manifests/optional/resource-quotas.yaml");
+    let kubeconfig = plane.kquota_kubeconfig().await;
     let port = free_port();
     let start = async |listen: u16, flags: &[&str]| {
         let url = format!("--advertise-url=https://127.0.0.1:{port}");
         let flags = [&[url.as_str(), "--shutdown-delay=0s"], flags].concat();
-        let replica = Replica::spawn(KQUOTA.as_ref(), &plane.kubeconfig, listen, &flags);
+        let replica = Replica::spawn(KQUOTA.as_ref(), &kubeconfig, listen, &flags);
         replica.ready().await;
         replica
     };

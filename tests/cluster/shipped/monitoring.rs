@@ -5,9 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, pod};
-use kquota_testkit::{
-    ControlPlane, Fleet, InTree, Process, eventually, free_port, install_crds, repository,
-};
+use kquota_testkit::{ControlPlane, Fleet, InTree, Process, eventually, free_port, repository};
 use serde_json::{Value, json};
 
 use super::{fetch, output_of};
@@ -171,13 +169,13 @@ async fn check_dashboard(prometheus: &Prometheus) {
 #[ignore = "scripts/test-shipped runs it"]
 async fn every_query_finds_what_the_replicas_report() {
     let plane = ControlPlane::start(InTree::On).await;
-    install_crds(&plane);
+    plane.install().await;
     let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
     let url = format!("--advertise-url=https://{address}");
     let flags = vec![url, "--namespace-metrics".into(), "--warn-workloads".into()];
     let mut fleet = Fleet::behind(address, KQUOTA, flags).await;
     for _ in 0..2 {
-        fleet.add(&plane.kubeconfig).await;
+        fleet.add(&plane.kquota_kubeconfig().await).await;
     }
     let prometheus = Prometheus::start(plane.folder(), &fleet);
     prometheus.series("sum(kquota_ready) == 2").await;

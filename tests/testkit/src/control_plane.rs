@@ -11,6 +11,7 @@ use crate::process::{all_printed, output_or_errors, tool_in, tools_of};
 use crate::{Client, Process, eventually, free_port, tool};
 
 const SCHEDULER: &str = "system:kube-scheduler";
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
 /// Whether the API server runs its own ResourceQuota admission plugin.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +51,7 @@ pub struct ControlPlane {
     pub kubeconfig: PathBuf,
     controllers: Vec<Process>,
     api_servers: Vec<Process>,
-    _etcd: Process,
+    etcd: Option<Process>,
     settings: Settings,
 }
 
@@ -83,24 +84,15 @@ impl ControlPlane {
             ("accounts.pub", accounts.public_key_pem()),
             (
                 "tokens.csv",
-                format!("{token},admin,admin,system:masters\n{token}-s,{SCHEDULER},scheduler\n"),
+                format!(
+                    "{token},admin,admin,system:masters\n{token}-s,{SCHEDULER},scheduler\n\
+                     {token}-c,{CONTROLLER_MANAGER},controllers\n"
+                ),
             ),
         ] {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
-        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = tool("etcd");
-        etcd.current_dir(&folder)
-            .args(["--data-dir=etcd", "--listen-peer-urls", &peer_url]);
-        etcd.args([
-            "--listen-client-urls",
-            &etcd_url,
-            "--advertise-client-urls",
-            &etcd_url,
-        ]);
-        // A single member elects itself after this long.
-        etcd.args(["--heartbeat-interval=10", "--election-timeout=100"]);
-        let etcd = Process::spawn(&mut etcd, folder.path().join("etcd.log"));
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let settings = Settings {
             folder,
             in_tree,
@@ -109,13 +101,14 @@ impl ControlPlane {
             etcd_url,
             port: free_port(),
         };
+        let etcd = settings.etcd();
         let (api_server, kubeconfig, client) = settings.api_server(settings.port).await;
         Self {
             client,
             kubeconfig,
             controllers: Vec::new(),
             api_servers: vec![api_server],
-            _etcd: etcd,
+            etcd: Some(etcd),
             settings,
         }
     }
@@ -139,10 +132,14 @@ impl ControlPlane {
 
     fn spawn_controllers(&self, controllers: &str, flags: &[&str]) -> Process {
         let mut command = self.settings.program("kube-controller-manager");
+        let token = format!("{}-c", self.settings.token);
+        let own = self
+            .settings
+            .kubeconfig("controllers", self.port(), &token, "default");
         command
             .current_dir(self.folder())
             .arg("--kubeconfig")
-            .arg(&self.kubeconfig)
+            .arg(own)
             .args(["--controllers", controllers])
             .args(flags);
         command.args([
@@ -151,6 +148,7 @@ impl ControlPlane {
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
             "--root-ca-file=serving.crt",
+            "--use-service-account-credentials",
         ]);
         Process::spawn(
             &mut command,
@@ -192,6 +190,28 @@ impl ControlPlane {
             .push(self.settings.api_server(self.settings.port).await.0);
     }
 
+    /// Backs up etcd, by copying its files while it is stopped.
+    pub fn back_up_etcd(&self) {
+        let etcd = self.etcd.as_ref().unwrap();
+        etcd.signal("STOP");
+        let mut copy = Command::new("cp");
+        copy.current_dir(self.folder())
+            .args(["-R", "etcd", "backup"]);
+        assert!(copy.status().unwrap().success());
+        etcd.signal("CONT");
+    }
+
+    /// Stops the API server and etcd, and starts them again from the backup.
+    pub async fn restore_etcd(&mut self) {
+        self.api_servers.clear();
+        self.etcd = None;
+        let data = self.folder().join("etcd");
+        std::fs::remove_dir_all(&data).unwrap();
+        std::fs::rename(self.folder().join("backup"), data).unwrap();
+        self.etcd = Some(self.settings.etcd());
+        self.restart_api_server().await;
+    }
+
     /// The first API server.
     pub fn api_server(&self) -> &Process {
         &self.api_servers[0]
@@ -204,18 +224,16 @@ impl ControlPlane {
 
     /// A kubeconfig with the token of a ServiceAccount, and its namespace as the context's.
     pub async fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
+        let token = self.token_of(namespace, account).await;
+        self.settings
+            .kubeconfig(account, self.settings.port, &token, namespace)
+    }
+
+    async fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let granted = self
-            .client
-            .send("POST", &path, &json!({"spec": {}}))
-            .await
-            .unwrap();
-        self.settings.kubeconfig(
-            account,
-            self.settings.port,
-            granted["status"]["token"].as_str().unwrap(),
-            namespace,
-        )
+        let request = json!({"spec": {"expirationSeconds": 24 * 3600}});
+        let granted = self.client.send("POST", &path, &request).await.unwrap();
+        granted["status"]["token"].as_str().unwrap().to_owned()
     }
 
     /// Where the first API server listens, on 127.0.0.1.
@@ -223,15 +241,11 @@ impl ControlPlane {
         self.settings.port
     }
 
-    /// The administrator's kubeconfig for something on `port` that passes connections on to the API
-    /// server.
-    pub(crate) fn kubeconfig_through(&self, port: u16) -> PathBuf {
-        self.settings.kubeconfig(
-            &format!("through-{port}"),
-            port,
-            &self.settings.token,
-            "default",
-        )
+    /// kquota's kubeconfig for something on `port` that passes connections on to the API server.
+    pub(crate) async fn kubeconfig_through(&self, port: u16) -> PathBuf {
+        let token = self.token_of("kquota-system", "kquota").await;
+        let name = format!("through-{port}");
+        self.settings.kubeconfig(&name, port, &token, "default")
     }
 
     /// kubectl, aimed at this cluster alone.
@@ -307,6 +321,18 @@ impl Settings {
         };
         command.args(["--feature-gates", self.variant.feature_gates]);
         command
+    }
+
+    fn etcd(&self) -> Process {
+        let peer_url = format!("http://127.0.0.1:{}", free_port());
+        let mut etcd = tool("etcd");
+        etcd.current_dir(&self.folder)
+            .args(["--data-dir=etcd", "--listen-peer-urls", &peer_url])
+            .args(["--listen-client-urls", &self.etcd_url])
+            .args(["--advertise-client-urls", &self.etcd_url]);
+        // A single member elects itself after this long.
+        etcd.args(["--heartbeat-interval=10", "--election-timeout=100"]);
+        Process::spawn(&mut etcd, self.folder.path().join("etcd.log"))
     }
 
     async fn api_server(&self, port: u16) -> (Process, PathBuf, Client) {

@@ -9,6 +9,7 @@
     reason = "a failure here should stop the run"
 )]
 
+mod accounts;
 mod client;
 mod control_plane;
 mod link;
@@ -30,7 +31,7 @@ pub use process::{
     Process, all_printed, free_port, output_or_errors, peak_memory, released, repository, tool,
 };
 pub use proxy::Proxy;
-pub use replica::{Fleet, Replica, install_crds};
+pub use replica::{Fleet, Replica};
 use serde_json::Value;
 
 /// Generous, because the tests share two cores with the control planes of other tests.

@@ -11,7 +11,7 @@ use crate::ControlPlane;
 
 /// A TCP proxy to the API server.
 pub struct Link {
-    /// Reaches the API server through this link.
+    /// Reaches the API server through this link, as kquota's ServiceAccount.
     pub kubeconfig: PathBuf,
     /// Each change silences the open connections. The value says whether new ones work.
     works: watch::Sender<bool>,
@@ -22,7 +22,8 @@ impl Link {
     /// Starts it on a free loopback port.
     pub async fn start(plane: &ControlPlane) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", 0)).await.unwrap();
-        let kubeconfig = plane.kubeconfig_through(listener.local_addr().unwrap().port());
+        let port = listener.local_addr().unwrap().port();
+        let kubeconfig = plane.kubeconfig_through(port).await;
         let works = watch::Sender::new(true);
         let server_port = plane.port();
         let state = works.clone();

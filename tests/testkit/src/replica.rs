@@ -48,17 +48,21 @@ impl Replica {
         }
     }
 
-    /// One replica outside the cluster, which the API server calls directly.
+    /// One replica with the shipped account and rights, which the API server calls directly.
     pub async fn start(binary: impl AsRef<Path>, plane: &ControlPlane, flags: &[&str]) -> Self {
-        install_crds(plane);
+        plane.install().await;
+        if flags.contains(&"--resource-quotas") {
+            plane.kubectl("apply -f manifests/optional/resource-quotas.yaml");
+        }
+        Self::start_with(binary, &plane.kquota_kubeconfig().await, flags).await
+    }
+
+    /// As [`Replica::start`], with the rights of any kubeconfig. It installs nothing.
+    pub async fn start_with(binary: impl AsRef<Path>, kubeconfig: &Path, flags: &[&str]) -> Self {
         let port = free_port();
         let url = format!("--advertise-url=https://127.0.0.1:{port}");
-        let replica = Self::spawn(
-            binary.as_ref(),
-            &plane.kubeconfig,
-            port,
-            &[&[url.as_str()], flags].concat(),
-        );
+        let flags = [&[url.as_str()], flags].concat();
+        let replica = Self::spawn(binary.as_ref(), kubeconfig, port, &flags);
         replica.ready().await;
         replica
     }
@@ -92,12 +96,6 @@ impl Replica {
     }
 }
 
-/// Applies the shipped CRDs, and waits until they are served.
-pub fn install_crds(plane: &ControlPlane) {
-    plane.kubectl("apply --server-side -f manifests/crds/");
-    plane.kubectl("wait --for=condition=Established -f manifests/crds/");
-}
-
 /// Replicas behind a proxy.
 pub struct Fleet {
     /// Those that are running.
@@ -110,9 +108,9 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// Outside the cluster, with the proxy's URL advertised.
+    /// With the shipped account and rights, and the proxy's URL advertised.
     pub async fn start(binary: impl AsRef<Path>, plane: &ControlPlane, replicas: usize) -> Self {
-        install_crds(plane);
+        plane.install().await;
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let mut fleet = Self::behind(
             address,
@@ -121,7 +119,7 @@ impl Fleet {
         )
         .await;
         for _ in 0..replicas {
-            fleet.add(&plane.kubeconfig).await;
+            fleet.add(&plane.kquota_kubeconfig().await).await;
         }
         fleet
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::routing::post;
 use axum::{Json, Router};
@@ -19,10 +20,10 @@ use crate::{ControlPlane, eventually, free_port};
 /// Answers reviews with kquota's TLS settings, and with the API server's own certificate from
 /// `folder`.
 pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
-    respond(port, folder, json!({"allowed": allowed})).await;
+    respond(port, folder, json!({"allowed": allowed}), Duration::ZERO).await;
 }
 
-async fn respond(port: u16, folder: PathBuf, response: Value) {
+async fn respond(port: u16, folder: PathBuf, response: Value, delay: Duration) {
     let chain = vec![CertificateDer::from_pem_file(folder.join("serving.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("serving.key")).unwrap();
     let builder = rustls::ServerConfig::builder_with_provider(crate::tls_provider());
@@ -36,6 +37,9 @@ async fn respond(port: u16, folder: PathBuf, response: Value) {
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
 
     let answer = async move |Json(review): Json<Value>| {
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         let mut response = response.clone();
         response["uid"] = review["request"]["uid"].clone();
         Json(
@@ -96,6 +100,25 @@ pub async fn deny(plane: &ControlPlane, app: &str) -> JoinSet<()> {
     server
 }
 
+/// Admits every pod after `delay`, until the result is dropped.
+pub async fn admit_slowly(plane: &ControlPlane, delay: Duration) -> JoinSet<()> {
+    let response = json!({"allowed": true, "warnings": ["slow"]});
+    let port = free_port();
+    let mut server = JoinSet::new();
+    server.spawn(respond(port, plane.folder().into(), response, delay));
+    let slow = configuration("slow", port, plane.folder());
+    plane.client.create([slow]).await;
+
+    let trial = pod("default/trial", "1");
+    let is_called = async || {
+        let path = "/api/v1/namespaces/default/pods?dryRun=All";
+        let warnings = plane.client.warnings("POST", path, &trial).await;
+        warnings.is_ok_and(|warnings| !warnings.is_empty())
+    };
+    eventually(true, is_called).await;
+    server
+}
+
 /// Adds this container to every pod, until the result is dropped.
 pub async fn inject(plane: &ControlPlane, container: Value) -> JoinSet<()> {
     let patch = json!([{"op": "add", "path": "/spec/containers/-", "value": container}]);
@@ -103,7 +126,12 @@ pub async fn inject(plane: &ControlPlane, container: Value) -> JoinSet<()> {
     let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": patch});
     let port = free_port();
     let mut server = JoinSet::new();
-    server.spawn(respond(port, plane.folder().into(), response));
+    server.spawn(respond(
+        port,
+        plane.folder().into(),
+        response,
+        Duration::ZERO,
+    ));
     let mut injector = configuration("injector", port, plane.folder());
     injector["kind"] = json!("MutatingWebhookConfiguration");
     plane.client.create([injector]).await;
