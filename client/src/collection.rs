@@ -42,9 +42,12 @@ impl Collection {
         let scope = namespace
             .map(|namespace| format!("/namespaces/{namespace}"))
             .unwrap_or_default();
-        let request = Request::new(format!("{root}/{version}{scope}/{}", kind.resource()));
+        Self::at(&format!("{root}/{version}{scope}/{}", kind.resource()))
+    }
+
+    pub(crate) fn at(path: &str) -> Self {
         Self {
-            request,
+            request: Request::new(path),
             metadata_only: false,
             name: None,
             labels: None,
@@ -54,13 +57,7 @@ impl Collection {
 
     /// The objects of a Rust type, in one namespace or in all.
     pub fn of<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Self {
-        Self {
-            request: Request::new(K::url_path(&(), namespace)),
-            metadata_only: false,
-            name: None,
-            labels: None,
-            page: Page::USUAL,
-        }
+        Self::at(&K::url_path(&(), namespace))
     }
 
     /// The quotas of one API type, in one namespace or in all.

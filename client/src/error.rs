@@ -18,6 +18,9 @@ pub enum Error {
     /// The call ran past its time limit. A write may still be applied.
     #[error("the API server did not answer in time")]
     Timeout,
+    /// The cluster is in an earlier state than was known, so nothing was sent.
+    #[error("resource versions have gone back")]
+    VersionsWentBack,
     /// It gives the place only: serde's own message can quote the object.
     #[error("unexpected JSON at column {}", .0.column())]
     Json(#[from] serde_json::Error),
@@ -57,6 +60,11 @@ impl Error {
     /// Whether another write came first.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
+    }
+
+    /// Whether the API server was away, or a proxy answered in its place.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Transport(_)) || matches!(self.code(), Some(502..=504))
     }
 
     /// The HTTP status, if the API server answered.

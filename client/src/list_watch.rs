@@ -152,6 +152,13 @@ impl ApiServer {
                 }
                 // Forbidden, or not served: trying again soon would not help.
                 Some(error) if matches!(error.code(), Some(403..=405)) => return error,
+                // The API server may come back on a restored etcd. A watch would then resume without
+                // a word of what was undone.
+                Some(error) if error.is_outage() => {
+                    self.transport.note_interruption();
+                    must_list = true;
+                    Some(error)
+                }
                 other => other,
             };
             let retry_at = Instant::now() + backoff.pause(error.as_ref());
@@ -173,7 +180,12 @@ impl ApiServer {
                 sink.apply(Update::Item(item));
             }
         };
+        let reached = self.continuity.reached(from);
         let version = self.list(from, each_page).await?;
+        if version < reached {
+            self.note_versions_went_back(&from.request.url_path);
+        }
+        self.continuity.reach(from, version);
         sink.apply(Update::Listed(version));
         while sink.has_backlog() {
             sink.work_off();
@@ -227,6 +239,7 @@ impl ApiServer {
             }
             let version = Meta::version_of(line.object)?;
             position.version = version;
+            self.continuity.reach(from, version);
             sink.apply(match line.r#type {
                 "BOOKMARK" => Update::Bookmark(version),
                 "DELETED" => Update::Deleted(line.object, version),

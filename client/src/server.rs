@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::continuity::Continuity;
 use crate::error::absent_if_not_found;
 use crate::transport::Transport;
 use crate::{Collection, Error, post_params};
@@ -34,6 +35,7 @@ pub enum Patch {
 #[derive(Clone)]
 pub struct ApiServer {
     pub(crate) transport: Arc<Transport>,
+    pub(crate) continuity: Arc<Continuity>,
     /// Made on first use, since that needs a runtime.
     typed: Arc<OnceLock<kube::Client>>,
 }
@@ -74,9 +76,19 @@ impl ApiServer {
         Self::over(self.transport.patient())
     }
 
+    /// The same connections, for a caller that has dropped all that it knew of the cluster.
+    #[must_use]
+    pub fn starting_over(&self) -> Self {
+        Self {
+            continuity: Arc::default(),
+            ..self.clone()
+        }
+    }
+
     fn over(transport: Transport) -> Self {
         Self {
             transport: Arc::new(transport),
+            continuity: Arc::default(),
             typed: Arc::default(),
         }
     }
@@ -206,6 +218,14 @@ impl ApiServer {
                 return Ok(page.metadata.resource_version);
             }
         }
+    }
+
+    /// The version that a consistent list would have now.
+    pub async fn current_version(&self, of: &Collection) -> Result<Version, Error> {
+        let request = of.request.list_metadata(&ListParams::default().limit(1))?;
+        let bytes = self.transport.call(request, CALL_TIMEOUT).await?;
+        let page: Page = serde_json::from_slice(&bytes)?;
+        Ok(page.metadata.resource_version)
     }
 
     /// Every object of a list that decodes as `T`.

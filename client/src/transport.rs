@@ -1,6 +1,7 @@
 //! Sends requests, and gives up on connections that have gone silent.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
@@ -22,6 +23,7 @@ pub(crate) struct Transport {
     config: Option<kube::Config>,
     /// Whether it repeats a call that the API server puts off.
     is_patient: bool,
+    interruptions: AtomicU64,
 }
 
 impl Transport {
@@ -30,6 +32,7 @@ impl Transport {
             client: RwLock::new(Arc::new(client)),
             config,
             is_patient: false,
+            interruptions: AtomicU64::new(0),
         }
     }
 
@@ -39,7 +42,17 @@ impl Transport {
             client: RwLock::new(self.client()),
             config: self.config.clone(),
             is_patient: true,
+            interruptions: AtomicU64::new(0),
         }
+    }
+
+    /// How often a call or a watch has found the API server away.
+    pub(crate) fn interruptions(&self) -> u64 {
+        self.interruptions.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_interruption(&self) {
+        self.interruptions.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The client for the next call.
@@ -106,7 +119,11 @@ impl Transport {
             let bytes = Limited::new(body, most_bytes).collect().await;
             Ok(bytes.map_err(kube::Error::Service)?.to_bytes().into())
         };
-        self.within(limit, &client, call).await?
+        let result: Result<_, Error> = self.within(limit, &client, call).await?;
+        if result.as_ref().is_err_and(Error::is_outage) {
+            self.note_interruption();
+        }
+        result
     }
 
     /// Runs one step of a call on `client`, within `limit`.
@@ -118,6 +135,7 @@ impl Transport {
     ) -> Result<T, Error> {
         let result = tokio::time::timeout(limit, step).await;
         if result.is_err() {
+            self.note_interruption();
             self.replace(client);
         }
         result.map_err(|_| Error::Timeout)

@@ -56,3 +56,15 @@ pub async fn compare_and_swap<K: Resource + Clone + DeserializeOwned + Debug>(
     ]))?;
     version_of(&objects.patch(name, &patch_params(), &patch).await?)
 }
+
+/// Has the API server check a patch of an object that changes nothing, without storing it.
+pub async fn try_patch<K: Resource + Clone + DeserializeOwned + Debug>(
+    objects: &kube::Api<K>,
+    name: &str,
+) -> Result<(), Error> {
+    let params = patch_params().dry_run();
+    objects
+        .patch(name, &params, &json_patch(json!([]))?)
+        .await?;
+    Ok(())
+}

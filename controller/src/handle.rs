@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use crate::latest::LatestStatuses;
+use crate::leadership::Leadership;
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Interception, Interest, Meta, Observer, Settings};
+use crate::{Cache, Interception, LedgerTrial, Meta, Observer, Settings};
 
 /// A cheap, shared handle on a controller.
 #[derive(Clone)]
@@ -23,7 +24,7 @@ pub(crate) struct Shared {
     api: ApiServer,
     settings: Settings,
     pub cache: Arc<SharedCache>,
-    pub leading: watch::Sender<bool>,
+    pub leadership: Leadership,
     pub latest: LatestStatuses,
     /// Held while many namespaces of a kind are listed.
     pub list_turns: Mutex<BTreeMap<GroupResource, Arc<tokio::sync::Mutex<()>>>>,
@@ -35,7 +36,7 @@ impl Handle {
             api,
             cache: SharedCache::new(&settings),
             settings,
-            leading: watch::Sender::new(false),
+            leadership: Leadership::default(),
             latest: LatestStatuses::default(),
             list_turns: Mutex::default(),
         }))
@@ -62,19 +63,24 @@ impl Handle {
         self.0.latest.observer()
     }
 
-    /// Whether this replica holds the Lease.
-    pub fn leading(&self) -> watch::Receiver<bool> {
-        self.0.leading.subscribe()
+    /// Whether this replica holds the Lease at this instant.
+    pub fn is_leading(&self) -> bool {
+        self.0.leadership.is_leading()
     }
 
-    /// Wakes when [`Cache::interests`] may have changed.
+    /// Wakes when this replica has begun or ceased to lead. Ask [`Handle::is_leading`] before acting.
+    pub fn leading(&self) -> watch::Receiver<bool> {
+        self.0.leadership.changes()
+    }
+
+    /// Says whether a quota's ledger can be written, for its `Ready` condition. `None` forgets that.
+    pub fn set_ledger_trial(&self, quota: &Uid, trial: Option<LedgerTrial>) {
+        self.write(|cache| cache.set_ledger_trial(quota, trial));
+    }
+
+    /// Wakes when the kinds that quotas limit, or the namespaces or labels that they select, may have changed.
     pub fn interest_changes(&self) -> watch::Receiver<()> {
         self.0.cache.interest_changes()
-    }
-
-    /// As [`Handle::intercept`], for rules that apply in every namespace.
-    pub fn register(&self, intercepted: BTreeMap<GroupResource, Interest>) {
-        self.intercept(Box::new(intercepted));
     }
 
     /// Says what the webhook's rules intercept. A resource shows in `status.used` only once they

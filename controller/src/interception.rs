@@ -1,25 +1,54 @@
 //! What the API server sends to the webhook. Status calls a resource enforced only where it does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kquota_evaluators::{GroupResource, Labels, Quota};
 
-/// Which writes to a kind can change a charge.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The most label keys that are told apart for one kind. The API server looks at each on every update.
+const MOST_LABELS: usize = 64;
+
+/// The labels of a kind's objects that quotas select by. A change to one can raise a charge, as can a
+/// create and the updates that the kind's evaluator names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
-    /// Creates, and the updates that the kind's evaluator names.
-    Spec,
-    /// Some quota selects objects by label, so relabelling does too.
-    SpecAndLabels,
+    /// Those with these keys, of which there may be none.
+    Labels(BTreeSet<String>),
+    /// Too many to tell apart.
+    AnyLabel,
 }
 
 impl Interest {
+    /// No quota selects by label.
+    pub const NO_LABEL: Self = Self::Labels(BTreeSet::new());
+
     /// What this quota needs to see.
     pub fn of(quota: &Quota) -> Self {
-        if quota.selects_by_label() {
-            Self::SpecAndLabels
-        } else {
-            Self::Spec
+        let requirements = quota.object_selector().requirements();
+        Self::of_keys(requirements.map(|requirement| requirement.key).collect())
+    }
+
+    fn of_keys(keys: BTreeSet<String>) -> Self {
+        if keys.len() > MOST_LABELS {
+            return Self::AnyLabel;
+        }
+        Self::Labels(keys)
+    }
+
+    /// Whether all that `other` needs to see is seen with this.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::AnyLabel, _) => true,
+            (Self::Labels(_), Self::AnyLabel) => false,
+            (Self::Labels(own), Self::Labels(others)) => own.is_superset(others),
+        }
+    }
+
+    /// What sees all that either does.
+    #[must_use]
+    pub fn with(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Labels(own), Self::Labels(others)) => Self::of_keys(own | others),
+            _ => Self::AnyLabel,
         }
     }
 }
@@ -74,7 +103,7 @@ impl Interception for BTreeMap<GroupResource, Interest> {
     fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
         let is_registered = self
             .get(kind)
-            .is_some_and(|registered| *registered >= Interest::of(quota));
+            .is_some_and(|registered| registered.covers(&Interest::of(quota)));
         (!is_registered).then_some(Missing::Pending)
     }
 

@@ -1,5 +1,4 @@
-//! Picks the one replica that writes status. Admission does not depend on it, so two leaders for a
-//! moment do no harm.
+//! Picks the one replica that writes status and narrows the webhooks. No decision waits for it.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -7,14 +6,18 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Error, LEASE_NAME, post_params};
-use tokio::time::{Instant, sleep, timeout};
+use kquota_client::{Error, LEASE_NAME, post_params, version_of};
+use kquota_evaluators::Version;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::{Cache, Handle};
 
 const TERM_SECONDS: u8 = 15;
 const TERM: Duration = Duration::from_secs(TERM_SECONDS as u64);
 const RENEW: Duration = Duration::from_secs(5);
+/// How long after it began to renew the Lease a replica acts as the leader. The rest of the term is
+/// for calls that are still on their way.
+const LEAD: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Election {
@@ -22,8 +25,7 @@ pub(crate) struct Election {
     leases: kube::Api<Lease>,
     /// The Lease's version, and since when this replica has seen it so. Other machines' clocks are
     /// not consulted.
-    seen: Option<(Option<String>, Instant)>,
-    renewed: Option<Instant>,
+    seen: Option<(Version, Instant)>,
 }
 
 impl Election {
@@ -33,46 +35,48 @@ impl Election {
             handle,
             leases,
             seen: None,
-            renewed: None,
         }
     }
 
     pub(crate) async fn run(&mut self) -> Infallible {
+        let handle = self.handle.clone();
         loop {
-            let began = Instant::now();
-            let mut retry_after = Duration::ZERO;
-            match self.acquire().await {
-                Ok(won) => self.renewed = won.then_some(began),
-                Err(error) if error.is_conflict() => self.renewed = None,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot renew or read the Lease");
-                    retry_after = error.retry_after().unwrap_or_default().min(RENEW);
+            let until = handle.0.leadership.until();
+            let mut round = std::pin::pin!(self.round());
+            // A call can take longer than the lead lasts.
+            if let Some(until) = until {
+                tokio::select! {
+                    () = &mut round => continue,
+                    () = sleep_until(until) => lead(&handle, handle.0.leadership.until()),
                 }
             }
-            let leading = self
-                .renewed
-                .is_some_and(|renewed| renewed.elapsed() < TERM - RENEW);
-            if self
-                .handle
-                .0
-                .leading
-                .send_if_modified(|known| std::mem::replace(known, leading) != leading)
-            {
-                tracing::info!(leading, "leadership changed");
-                self.handle.write(Cache::touch_all);
-            }
-            sleep(if self.renewed == Some(began) {
-                RENEW
-            } else {
-                POLL.max(retry_after)
-            })
-            .await;
+            round.await;
         }
+    }
+
+    /// One try at the Lease, and the pause after it.
+    async fn round(&mut self) {
+        let began = Instant::now();
+        let pause = match self.acquire().await {
+            Ok(true) => {
+                lead(&self.handle, Some(began + LEAD));
+                RENEW.saturating_sub(began.elapsed())
+            }
+            Err(error) if !error.is_conflict() => {
+                tracing::warn!(%error, "cannot renew or read the Lease");
+                error.retry_after().unwrap_or_default().clamp(POLL, RENEW)
+            }
+            Ok(false) | Err(_) => {
+                lead(&self.handle, None);
+                POLL
+            }
+        };
+        sleep(pause).await;
     }
 
     /// Frees the Lease, so that the next leader need not wait for it to run out.
     pub(crate) async fn resign(&self) {
-        self.handle.0.leading.send_replace(false);
+        self.handle.0.leadership.set(None);
         // If this fails, the Lease only runs out later.
         let _ = timeout(POLL, self.release()).await;
     }
@@ -91,8 +95,12 @@ impl Election {
 
     /// Takes or renews the Lease. Returns whether this replica now holds it.
     async fn acquire(&mut self) -> Result<bool, Error> {
-        let mut lease = self.leases.get_opt(LEASE_NAME).await?.unwrap_or_default();
-        let unchanged_for = self.unchanged_for(&lease);
+        let stored = self.leases.get_opt(LEASE_NAME).await?;
+        let unchanged_for = match &stored {
+            Some(lease) => self.observe(lease)?,
+            None => Duration::ZERO,
+        };
+        let mut lease = stored.unwrap_or_default();
         let me = &self.handle.settings().replica;
         let now = MicroTime(Timestamp::now());
         let spec = lease.spec.get_or_insert_default();
@@ -107,7 +115,7 @@ impl Election {
         spec.renew_time = Some(now);
         spec.lease_duration_seconds = Some(TERM_SECONDS.into());
         lease.metadata.name = Some(LEASE_NAME.into());
-        match lease.metadata.resource_version {
+        let written = match lease.metadata.resource_version {
             Some(_) => {
                 self.leases
                     .replace(LEASE_NAME, &post_params(), &lease)
@@ -115,16 +123,28 @@ impl Election {
             }
             None => self.leases.create(&post_params(), &lease).await?,
         };
+        self.observe(&written)?;
         Ok(true)
     }
 
-    /// For how long this replica has seen the Lease at this version.
-    fn unchanged_for(&mut self, lease: &Lease) -> Duration {
-        let version = &lease.metadata.resource_version;
-        self.seen.take_if(|(seen, _)| seen != version);
-        let (_, since) = self
-            .seen
-            .get_or_insert_with(|| (version.clone(), Instant::now()));
-        since.elapsed()
+    /// Returns for how long this replica has seen the Lease at this version.
+    fn observe(&mut self, lease: &Lease) -> Result<Duration, Error> {
+        let version = version_of(lease)?;
+        // The Lease is written every few seconds, so almost any restore takes it back. That still
+        // shows after the cluster's revision has passed all that this replica had seen.
+        if self.seen.is_some_and(|(seen, _)| version < seen) {
+            self.handle.api().note_versions_went_back("the Lease");
+            return Err(Error::VersionsWentBack);
+        }
+        self.seen.take_if(|(seen, _)| *seen != version);
+        let (_, since) = self.seen.get_or_insert_with(|| (version, Instant::now()));
+        Ok(since.elapsed())
+    }
+}
+
+fn lead(handle: &Handle, until: Option<Instant>) {
+    if handle.0.leadership.set(until) {
+        tracing::info!(leading = handle.is_leading(), "leadership changed");
+        handle.write(Cache::touch_all);
     }
 }

@@ -7,6 +7,7 @@ mod handle;
 mod in_tree;
 mod interception;
 mod latest;
+mod leadership;
 mod lease;
 mod metrics;
 mod queue;
@@ -17,7 +18,7 @@ mod status;
 mod views;
 mod watchers;
 
-pub use cache::{Cache, Observation, Reason, Tracked, Unobserved};
+pub use cache::{Cache, LedgerTrial, Observation, Reason, Tracked, Unobserved};
 pub use controller::Controller;
 pub use handle::Handle;
 pub use interception::{Interception, Interest, Missing};

@@ -214,7 +214,7 @@ impl Collector for Metrics {
             (
                 "leader",
                 "1 if this replica writes status.",
-                usize::from(*self.0.0.leading.borrow()),
+                usize::from(self.0.is_leading()),
             ),
         ] {
             encoder

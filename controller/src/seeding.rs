@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kquota_client::{Backoff, Collection, Error};
-use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, QuotaKind, Uid, Version};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 use tokio::time::{sleep, timeout};
@@ -49,6 +49,29 @@ impl Handle {
         let unlisted = |cache: &Cache| cache.unlisted(quota, kind);
         let of_the_rest = self.list_unless_listed(kind, unlisted).await?;
         Ok(of_the_rest.max(self.read().highest_listed(kind)))
+    }
+
+    /// `None` if the cluster has reached version `seen` of a kind. Otherwise the highest item version
+    /// in a new consistent list of all its objects.
+    pub async fn audit(
+        &self,
+        kind: &GroupResource,
+        seen: Version,
+    ) -> Result<Option<Version>, Error> {
+        let all = if *kind == GroupResource::NAMESPACES {
+            Collection::new(kind, "v1", None)
+        } else if *kind == GroupResource::CLUSTER_QUOTAS {
+            Collection::of_quotas(QuotaKind::ClusterQuota, None)
+        } else if let Some(version) = self.api_version(kind).await? {
+            Collection::new(kind, &version, None)
+        } else {
+            return Ok(None);
+        };
+        if self.api().current_version(&all).await? >= seen {
+            return Ok(None);
+        }
+        let highest = self.highest_version_in(all.metadata_only(true)).await?;
+        Ok(Some(highest))
     }
 
     async fn list_unless_listed(

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smol_str::SmolStr;
 
-use crate::{Member, Quota, ResourceList, ResourceName, Room};
+use crate::{Member, Quantity, Quota, ResourceList, ResourceName, Room};
 
 /// Why a quota refuses a request. It prints as the in-tree plugin words it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Refusal {
         quota: SmolStr,
         /// What the request adds.
         requested: ResourceList,
-        /// What is counted already.
+        /// What is counted already, with what is reserved or kept for others.
         used: ResourceList,
         /// The limit that it would pass.
         limited: ResourceList,
@@ -50,6 +50,17 @@ impl Refusal {
             limited: requested.map(|name, _| limits.amount(name)),
             requested,
         })
+    }
+
+    /// The same where only `left` of the `limits` may be taken. All the rest counts as used.
+    pub(crate) fn leaving(
+        quota: &Quota,
+        limits: &ResourceList,
+        left: &ResourceList,
+        amount: &ResourceList,
+    ) -> Option<Self> {
+        let used = left.map(|name, left| limits.amount(name) - left.max(Quantity::ZERO));
+        Self::past(quota, limits, &used, amount)
     }
 }
 

@@ -120,10 +120,35 @@ impl<'a> Standing<'a> {
         if self.kept_for_others.is_empty() {
             return None;
         }
+        self.denial_by_hard(&Room::new(&self.reach(), self.used).all_left(), amount)
+    }
+
+    /// The refusal of `amount` where reservations leave the member only `left`. As in Kubernetes'
+    /// own quota, what is reserved counts in `used`.
+    pub fn denial_within(&self, left: &ResourceList, amount: &ResourceList) -> Option<Denial> {
         let reach = self.reach();
-        let too_large = Room::new(&reach, self.used).too_large(amount);
-        let kept = too_large.map(|name, _| self.kept_for_others.amount(name));
-        let refusal = Refusal::past(self.quota, &reach, self.used, amount)?;
+        let mut capped = left.clone();
+        capped.retain(|name, _| {
+            let of_hard = reach.get(name).map(|reach| reach - self.used.amount(name));
+            let of_cap = self.cap.get(name).map(|_| self.cap().left(name));
+            of_cap.is_some_and(|of_cap| of_hard.is_none_or(|of_hard| of_cap <= of_hard))
+        });
+        match Refusal::leaving(self.quota, self.cap, &capped, amount) {
+            Some(refusal) => Some(Denial::new(refusal, Bound::Cap(self.member.clone()))),
+            None => self.denial_by_hard(left, amount),
+        }
+    }
+
+    /// Clients such as Flyte give up for good on a request that is not below `limited`. So that
+    /// stays `hard`, and other members' floors count in `used`.
+    fn denial_by_hard(&self, left: &ResourceList, amount: &ResourceList) -> Option<Denial> {
+        let refusal = Refusal::leaving(self.quota, self.quota.hard(), left, amount)?;
+        let too_large = Room::new(left, ResourceList::none()).too_large(amount);
+        let mut kept = self.kept_for_others.clone();
+        kept.retain(|name, _| too_large.get(name).is_some());
+        if kept.is_empty() {
+            return Some(refusal.into());
+        }
         Some(Denial::new(refusal, Bound::Floors(kept)))
     }
 

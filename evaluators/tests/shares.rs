@@ -72,7 +72,7 @@ fn a_denial_or_a_warning_says_which_limit_it_comes_from() {
         (
             "b",
             4,
-            "pods=4, used: pods=4, limited: pods=7; pods=3 is kept for other members' floors",
+            "pods=4, used: pods=7, limited: pods=10; pods=3 is kept for other members' floors",
         ),
         ("a", 7, "pods=7, used: pods=4, limited: pods=10"),
     ];

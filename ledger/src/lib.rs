@@ -8,21 +8,27 @@
 mod account;
 mod allotment;
 mod desk;
+mod in_tree;
 mod member_amounts;
 mod message;
+mod outcome;
 mod overdue;
 mod pass;
 mod queues;
 mod record;
 mod rules;
+mod sender;
 mod spec;
 mod view;
 mod waiter;
 
 pub use desk::Desk;
-pub use message::{Action, Charge, Delay, Event, Failure, Holdup, Outcome, Request, Ticket};
+pub use in_tree::InTreeCharge;
+pub use message::{Action, Charge, Event, Failure, Request, Ticket};
+pub use outcome::{Cause, Delay, Holders, Outcome, Withheld};
 pub use overdue::{Holder, Workload};
 pub use record::{Hold, Ledger, StoredLedger, Want};
+pub use sender::Sender;
 pub use spec::LedgerSpec;
 pub use view::{CachedQuota, CachedShares, View};
 

@@ -1,10 +1,10 @@
 //! What goes into a [`Desk`](crate::Desk), and what comes out.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Refusal, ResourceList, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, ResourceList, Uid, Version};
 
-use crate::{Holder, Ledger, StoredLedger};
+use crate::{InTreeCharge, Ledger, Outcome, Sender, StoredLedger, Workload};
 
 /// Names a request. Tickets must rise in order of arrival, which is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,12 @@ pub struct Request {
     pub replaces: Option<Version>,
     /// Its charges, in the order in which refusals are reported.
     pub claims: Vec<Charge>,
+    /// What it needs of the ResourceQuotas that requests in flight could fill.
+    pub in_tree: Vec<InTreeCharge>,
+    /// What the object belongs to.
+    pub workload: Workload,
+    /// Who sent it.
+    pub sender: Sender,
     /// When it is answered at the latest.
     pub deadline: Instant,
 }
@@ -36,57 +42,6 @@ pub struct Charge {
     pub amount: ResourceList,
 }
 
-/// The answer to a [`Request`].
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    /// None of the quotas that it is charged to can be overrun by storing it.
-    Admitted,
-    /// Stored objects fill this quota.
-    Refused(Uid, Refusal),
-    /// It might fit: the client should try again.
-    Delayed(Uid, Delay),
-    /// A quota changed: work the charges out again.
-    Outdated,
-}
-
-/// Why a request that might fit was not admitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delay {
-    /// Requests in flight hold the room.
-    InFlight,
-    /// The cache is behind the ledger, or the ledger cannot be reached.
-    Behind,
-    /// Its namespace already holds its share for objects that have not appeared.
-    Unfair,
-    /// Too many requests are waiting or unsettled.
-    Overloaded,
-}
-
-/// Why a [`Delay`] will not end within a second or so. Its client should not be asked to repeat the
-/// request at once.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Holdup {
-    /// The room is held for objects that have not appeared.
-    #[non_exhaustive]
-    Held {
-        /// Largest first.
-        holders: Vec<Holder>,
-        /// For how long a replica that holds some of the room has not written.
-        silent_replica: Option<Duration>,
-    },
-    /// Earlier creates of its workload or namespace held scarce room, and were never stored.
-    #[non_exhaustive]
-    Paused {
-        /// Until it may take scarce room again.
-        remaining: Duration,
-    },
-    /// There are too many unsettled reservations.
-    Crowded,
-    /// A request has just waited in vain for the cache to catch up.
-    StillBehind,
-}
-
 /// How a call to the API server failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -96,8 +51,8 @@ pub enum Failure {
     Unknown,
 }
 
-/// Something that a replica learned. Every [`Action`] but `Answer` must be followed by exactly one
-/// result.
+/// Something that a replica learned. Every [`Action`] but `Answer` and `StartOver` must be followed
+/// by exactly one result.
 #[derive(Debug)]
 pub enum Event {
     /// A write needs room. It gets exactly one [`Action::Answer`].
@@ -126,6 +81,9 @@ pub enum Event {
     Seeded(Uid, GroupResource, Result<Version, Failure>),
     /// The result of [`Action::Probe`]: `None` if nothing is stored there.
     Probed(Uid, ObjectKey, Result<Option<(Uid, Version)>, Failure>),
+    /// The result of [`Action::Audit`]: `None` if the cluster has reached that version, and otherwise
+    /// the highest item version in a new consistent list of the whole kind.
+    Audited(Uid, GroupResource, Result<Option<Version>, Failure>),
     /// Due at the interval that [`Desk::tick_interval`](crate::Desk::tick_interval) gives.
     Tick,
     /// The replica is shutting down: give back all that can be.
@@ -160,4 +118,9 @@ pub enum Action {
     },
     /// Read this object consistently.
     Probe(Uid, ObjectKey),
+    /// Find out whether the cluster has reached this version of a kind, which the ledger has `seen`.
+    Audit(Uid, GroupResource, Version),
+    /// Resource versions have gone back, as after a restore of etcd. Drop the cache and this desk,
+    /// and start again under a new name.
+    StartOver,
 }

@@ -12,6 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::Sender;
+
 /// One replica's reservations for objects that should have been stored by now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Overdue {
@@ -24,7 +26,7 @@ pub(crate) struct Overdue {
 impl Overdue {
     /// Whether only the ages differ. Readers work those out, so they are not worth a write.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let alike = |(a, b): (&Holder, &Holder)| a.is_same_workload(b) && a.amount == b.amount;
+        let alike = |(a, b): (&Holder, &Holder)| a.key() == b.key() && a.amount == b.amount;
         self.amount == other.amount
             && self.holders.len() == other.holders.len()
             && self.holders.iter().zip(&other.holders).all(alike)
@@ -39,6 +41,8 @@ pub struct Holder {
     pub(crate) namespace: SmolStr,
     #[serde(flatten)]
     pub(crate) workload: Workload,
+    #[serde(default, skip_serializing_if = "Sender::is_controller")]
+    pub(crate) sender: Sender,
     /// The room that it holds.
     pub(crate) amount: ResourceList,
     /// The age of its oldest reservation when this was written.
@@ -67,16 +71,16 @@ impl Holder {
         Duration::from_secs(self.seconds)
     }
 
-    fn is_same_workload(&self, other: &Self) -> bool {
-        self.namespace == other.namespace && self.workload == other.workload
+    fn key(&self) -> (&SmolStr, &Workload, &Sender) {
+        (&self.namespace, &self.workload, &self.sender)
     }
 
-    /// One holder for each workload, in the order of their names.
+    /// One holder for each workload and sender, in the order of their names.
     pub(crate) fn merge(parts: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut parts: Vec<_> = parts.collect();
-        parts.sort_by(|a, b| (&a.namespace, &a.workload).cmp(&(&b.namespace, &b.workload)));
+        parts.sort_by(|a, b| a.key().cmp(&b.key()));
         parts.dedup_by(|part, total| {
-            let same = part.is_same_workload(total);
+            let same = part.key() == total.key();
             if same {
                 total.amount.add(&part.amount);
                 total.seconds = total.seconds.max(part.seconds);

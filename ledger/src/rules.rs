@@ -12,7 +12,8 @@ pub(crate) const STORABLE: Duration = Duration::from_secs(40);
 pub(crate) const ABANDONED: Duration = Duration::from_secs(50);
 const _: () = assert!(SPENDABLE.as_secs() + STORABLE.as_secs() < ABANDONED.as_secs());
 
-/// A want outlives the request behind it by this much at most, even if its replica dies.
+/// A want outlives the request behind it by this much at most, even if its replica dies. A request
+/// that waits for longer has its want written again.
 pub(crate) const WANT_LIFE: Duration = Duration::from_secs(4);
 /// Nobody waits for a reservation this old.
 pub(crate) const LATE: Duration = Duration::from_secs(1);
@@ -21,6 +22,8 @@ pub(crate) const LATE: Duration = Duration::from_secs(1);
 pub(crate) const STALLED: Duration = Duration::from_secs(4);
 /// A reservation this old is probably for an object that was never stored.
 pub(crate) const OVERDUE: Duration = Duration::from_secs(2);
+/// How long an admitted object that has not appeared is expected to take room in a ResourceQuota.
+pub(crate) const EXPECTED: Duration = Duration::from_secs(4);
 /// Room reserved ahead is given back after this long without a request.
 pub(crate) const IDLE: Duration = Duration::from_secs(2);
 /// How often a hold is brought up to date when nobody is waiting for that.

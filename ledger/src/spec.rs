@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::allotment::Allotment;
+use crate::in_tree::InTreeRoom;
 use crate::overdue::Overdue;
 use crate::{Holder, Ledger};
 
@@ -25,15 +26,16 @@ pub struct LedgerSpec {
     /// In a quota with shares, which members each replica's hold is for. Without this, it counts for any.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) allotments: BTreeMap<String, Allotment>,
+    /// For each replica, what the objects that it has just admitted will take of ResourceQuotas, by namespace/name.
+    #[serde(default, rename = "inTree", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) in_tree: BTreeMap<String, InTreeRoom>,
 }
 
 impl From<Ledger> for LedgerSpec {
     fn from(ledger: Ledger) -> Self {
         Self {
             ledger,
-            overdue: BTreeMap::new(),
-            kept_out: None,
-            allotments: BTreeMap::new(),
+            ..Self::default()
         }
     }
 }
@@ -79,6 +81,7 @@ mod tests {
         let mut present = earlier.clone();
         present["overdue"] = json!({"a": overdue, "b": overdue});
         present["keptOut"] = json!(4);
+        present["inTree"] = json!({"a": {"shop/compute": {"pods": "1"}}});
         present["allotments"] = json!({"a": {
             "generation": 2, "namespacesVersion": "90", "tested": true, "wanting": "ml",
             "members": {"(none)": {"pods": "1"}, "ml": {"pods": "1"}}, "overdue": {"ml": {"pods": "1"}},

@@ -8,15 +8,14 @@ use kquota_evaluators::Uid;
 use crate::account::{Account, superseded};
 use crate::pass::{Pass, PassId};
 use crate::view::standing;
-use crate::{Charge, Delay, Holdup, Outcome, Request, View, Workload};
+use crate::{Charge, Delay, Outcome, Request, View};
 
 /// How long a request waits for a cache that an earlier one has waited for in vain.
 const GLANCE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Waiter {
     pub request: Request,
-    pub workload: Workload,
-    arrived: Instant,
+    pub arrived: Instant,
     /// Indices of the charges in UID order. Every replica takes quotas in that order, so none waits
     /// in a circle.
     order: Vec<usize>,
@@ -27,43 +26,36 @@ pub(crate) struct Waiter {
     /// The last pass whose view showed its charges to be current, and to fit.
     fits_in: Option<PassId>,
     pub delay: Delay,
-    pub holdup: Option<Holdup>,
+    /// Its answer, unless stored objects refuse it by then.
+    pub turned_away: Option<Outcome>,
 }
 
 pub(crate) enum Judgement {
     Answer(Outcome),
-    /// It may take room in its next quota.
+    /// It may take room in its next quota. That quota's account ends its wait, if there is none.
     Take,
     /// It does not fit, by a cache that is known to be behind.
     Wait,
 }
 
 impl Waiter {
-    pub(crate) fn new(request: Request, workload: Workload, now: Instant) -> Self {
+    pub(crate) fn new(request: Request, now: Instant) -> Self {
         let mut order: Vec<_> = (0..request.claims.len()).collect();
         order.sort_by_key(|index| &request.claims[*index].quota);
         Self {
             request,
-            workload,
             arrived: now,
             order,
             taken: Vec::new(),
             queue: None,
             fits_in: None,
             delay: Delay::Behind,
-            holdup: None,
+            turned_away: None,
         }
     }
 
     pub(crate) fn next_charge(&self) -> Option<&Charge> {
         self.request.claims.get(*self.order.get(self.taken.len())?)
-    }
-
-    /// Ends its wait. Unless stored objects now refuse it, it is delayed for this reason.
-    pub(crate) fn turn_away(&mut self, delay: Delay, holdup: Option<Holdup>, now: Instant) {
-        self.delay = delay;
-        self.holdup = holdup;
-        self.request.deadline = now;
     }
 
     pub(crate) fn stop_waiting_if_still_behind(
@@ -79,11 +71,13 @@ impl Waiter {
         {
             return;
         }
-        let account = self
-            .next_charge()
-            .and_then(|charge| accounts.get(&charge.quota));
-        if account.is_some_and(|account| account.is_still_behind(&self.request.object.kind, now)) {
-            self.turn_away(Delay::Behind, Some(Holdup::StillBehind), now);
+        let Some(Charge { quota, .. }) = self.next_charge() else {
+            return;
+        };
+        let account = accounts.get(quota);
+        if account.is_some_and(|account| account.is_still_behind(&self.request, now)) {
+            let outcome = Outcome::Delayed(quota.clone(), Delay::StillBehind);
+            self.turned_away.get_or_insert(outcome);
         }
     }
 
@@ -130,20 +124,19 @@ impl Waiter {
             }
         }
         self.fits_in = exceeded.is_none().then_some(pass.id);
-        // Admit: such an update needs no room. Its write must fail, and the API server will ask
-        // again with the current object.
+        // Settle: no later version would come to end the reservation of such an update.
         if request
             .replaces
             .is_some_and(|base| superseded(view, &request.object, base))
         {
-            return Judgement::Answer(Outcome::Admitted);
+            return Judgement::Answer(Outcome::Superseded);
         }
         // Grow: all or none. It is admitted only once it has room in every quota.
         let Some(next) = self.next_charge() else {
             return Judgement::Answer(Outcome::Admitted);
         };
 
-        let mut waiting = Judgement::Take;
+        let mut judgement = Judgement::Take;
         if let Some((Charge { quota, amount, .. }, cached, refusal)) = exceeded {
             // An honest refusal: a cache that is known to be behind may still count what has gone.
             let is_current = |account: &Account| {
@@ -153,12 +146,13 @@ impl Waiter {
             if accounts.get(quota).is_none_or(is_current) {
                 return Judgement::Answer(Outcome::Refused(quota.clone(), refusal));
             }
-            waiting = Judgement::Wait;
+            judgement = if now < request.deadline {
+                Judgement::Wait
+            } else {
+                Judgement::Answer(Outcome::Delayed(next.quota.clone(), Delay::Behind))
+            };
         }
-        if now >= request.deadline {
-            return Judgement::Answer(Outcome::Delayed(next.quota.clone(), self.delay));
-        }
-        waiting
+        self.turned_away.take().map_or(judgement, Judgement::Answer)
     }
 
     /// Admit: whether room that it took earlier has run out, while it waited for its other quotas.

@@ -645,6 +645,15 @@ spec:
                 default: {}
                 description: The hold of each replica.
                 type: object
+              inTree:
+                additionalProperties:
+                  additionalProperties:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  type: object
+                description: For each replica, what the objects that it has just admitted will take of ResourceQuotas, by namespace/name.
+                type: object
               keptOut:
                 description: Rises when overdue room keeps out a workload that holds none of it.
                 format: int64
@@ -688,6 +697,10 @@ spec:
                             format: int64
                             minimum: 0.0
                             type: integer
+                          sender:
+                            description: The name of the user who sent the creates. Kubernetes' own controllers have none.
+                            nullable: true
+                            type: string
                         required:
                         - amount
                         - kind

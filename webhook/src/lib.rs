@@ -2,9 +2,11 @@
 
 mod deciding;
 mod driver;
+mod event;
 mod process;
 mod readiness;
 mod registration;
+mod resource_quotas;
 mod singleton;
 mod tls;
 mod warning;
@@ -24,4 +26,5 @@ pub mod simulation {
     pub use crate::deciding::decision::{Pending, Step, evaluate};
     pub use crate::deciding::review::{Review, Write};
     pub use crate::driver::view::{CacheView, event_of};
+    pub use crate::resource_quotas::ResourceQuotas;
 }

@@ -4,6 +4,7 @@ mod device_cache;
 mod devices;
 mod intern;
 mod kind;
+mod ledger_trials;
 mod listed;
 mod lists;
 mod lookups;
@@ -31,6 +32,7 @@ pub(crate) use intern::Interner;
 pub(crate) use kind::Object;
 use kind::Objects;
 use kquota_client::QuotaObject;
+pub use ledger_trials::LedgerTrial;
 #[cfg_attr(
     not(any(test, feature = "simulation")),
     expect(unreachable_pub, reason = "public for the simulation")
@@ -95,6 +97,7 @@ pub struct Cache {
     graces: BTreeSet<(Timestamp, SmolStr, SmolStr)>,
     /// What the webhook's rules intercept; `None` if there is no webhook.
     interception: Option<Box<dyn Interception>>,
+    ledger_trials: HashMap<Uid, LedgerTrial>,
     exempt: Vec<String>,
     /// Whether the cluster is known to have no ClusterQuota CRD, and so no ClusterQuotas.
     lacks_definition: bool,
@@ -152,14 +155,18 @@ impl Cache {
 
     /// Why it is not yet known which quotas apply where, if so.
     pub fn unready(&self) -> Option<String> {
+        let (kind, reason) = self.unsynced_membership().next()?;
+        Some(format!("{kind}: {reason}"))
+    }
+
+    /// The watches on namespaces and quotas that are not synced, each with the reason.
+    pub(crate) fn unsynced_membership(&self) -> impl Iterator<Item = (&GroupResource, &Reason)> {
         let is_needed = |kind: &GroupResource| {
             !(self.lacks_definition && *kind == GroupResource::CLUSTER_QUOTAS)
         };
-        let mut watches = self
-            .membership_watches
-            .iter()
-            .filter(|(kind, _)| is_needed(kind));
-        watches.find_map(|(kind, watch)| Some(format!("{kind}: {}", watch.observation.reason()?)))
+        let watches = self.membership_watches.iter();
+        let needed = watches.filter(move |(kind, _)| is_needed(kind));
+        needed.filter_map(|(kind, watch)| Some((kind, watch.observation.reason()?)))
     }
 
     /// Whether the cluster has no ClusterQuota CRD. It then has no such quotas, and

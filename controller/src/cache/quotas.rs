@@ -1,6 +1,6 @@
 //! Quotas and their running totals.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kquota_client::QuotaObject;
@@ -8,7 +8,6 @@ use kquota_evaluators::{GroupResource, KubernetesVersion, Member, Quota, QuotaKi
 
 use super::membership::Joining;
 use super::{Arrival, Cache, Tracked};
-use crate::Interest;
 
 impl Cache {
     /// The quota of this UID, with its usage.
@@ -31,15 +30,9 @@ impl Cache {
     }
 
     /// Every kind that some quota limits; `None` until the quotas are known.
-    pub fn interests(&self) -> Option<BTreeMap<GroupResource, Interest>> {
-        let mut interests = BTreeMap::new();
-        for quota in self.quotas() {
-            for kind in quota.kinds() {
-                let interest = interests.entry(kind).or_insert(Interest::Spec);
-                *interest = Interest::of(quota).max(*interest);
-            }
-        }
-        self.unready().is_none().then_some(interests)
+    pub(crate) fn limited_kinds(&self) -> Option<BTreeSet<GroupResource>> {
+        let kinds = self.quotas().flat_map(|quota| quota.kinds());
+        self.unready().is_none().then(|| kinds.collect())
     }
 
     pub(crate) fn quota_object(&self, uid: &Uid) -> Option<&QuotaObject> {

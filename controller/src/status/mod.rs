@@ -10,12 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use kquota_client::QuotaObject;
 use kquota_evaluators::Uid;
 
 pub(crate) use report::status_of;
 
 use crate::queue::Then;
-use crate::{Handle, QuotaStatus};
+use crate::{Cache, Handle, LedgerTrial, QuotaStatus};
 
 /// Changes to a quota's usage within this time of a write share the next one.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -32,21 +33,24 @@ pub(crate) async fn run_workers(handle: Handle) -> Infallible {
 }
 
 async fn report(handle: &Handle, uid: Uid) -> Then {
-    let (report, is_stored) = {
+    let (report, must_write) = {
         let cache = handle.read();
         let Some(object) = cache.quota_object(&uid) else {
             handle.0.latest.remove(&uid);
             return Then::Forget;
         };
-        if cache.unready().is_some() {
+        let report = match cache.unready() {
+            None => Some(status_of(&cache, object, Timestamp::now())),
+            Some(_) => report::while_blind(&cache, object, Timestamp::now()),
+        };
+        let Some(report) = report else {
             return Then::Rest(Duration::ZERO);
-        }
-        let report = Arc::new(status_of(&cache, object, Timestamp::now()));
-        let is_stored = report.status == *object.status();
-        (report, is_stored)
+        };
+        let must_write = report.status != *object.status() && may_write(handle, &cache, object);
+        (Arc::new(report), must_write)
     };
     handle.0.latest.publish(uid.clone(), report.clone());
-    if is_stored || !*handle.0.leading.borrow() {
+    if !must_write {
         return Then::Rest(REPORT_INTERVAL);
     }
     let QuotaStatus { name, status } = &*report;
@@ -56,6 +60,16 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
             tracing::warn!(quota = %name, %error, "cannot write status");
             Then::Retry(error.retry_after().unwrap_or(WRITE_INTERVAL))
         }
+    }
+}
+
+/// The leader writes status, but only a replica that is asked for room finds a ledger unwritable.
+fn may_write(handle: &Handle, cache: &Cache, object: &QuotaObject) -> bool {
+    match cache.ledger_trial(object.uid()) {
+        Some(LedgerTrial::Failed(_)) if conditions::is_ready(object) => true,
+        // Another replica's report stands until this one has tried the ledger for itself.
+        None if handle.settings().webhook && LedgerTrial::is_reported(object) => false,
+        _ => handle.is_leading(),
     }
 }
 

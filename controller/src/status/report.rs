@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::problems::{Problem, left_out, usage};
 use super::{conditions, members};
 use crate::cache::Covered;
-use crate::{Cache, QuotaStatus, Reason, Tracked};
+use crate::{Cache, LedgerTrial, QuotaStatus, Reason, Tracked};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
@@ -23,6 +23,10 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
     let tracked = cache.quota(object.uid());
     let mut status = Status::default();
     let mut problems = Vec::new();
+    if let Some(LedgerTrial::Failed(error)) = cache.ledger_trial(object.uid()) {
+        let message = format!("kquota cannot write the quota's ledger: {error}");
+        problems.push(Problem::unenforced(LedgerTrial::REASON, message));
+    }
     if let Err(error) = object.spec() {
         problems.push(Problem::uncounted("InvalidSpec", error.into()));
     }
@@ -73,6 +77,24 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         name: object.name().clone(),
         status,
     }
+}
+
+/// The stored status, no longer ready, while a watch on namespaces or quotas is failing. `None` while
+/// they are only being listed, as at every start.
+pub(crate) fn while_blind(
+    cache: &Cache,
+    object: &QuotaObject,
+    now: Timestamp,
+) -> Option<QuotaStatus> {
+    let mut unsynced = cache.unsynced_membership();
+    let (kind, reason) = unsynced.find(|(_, reason)| **reason != Reason::Listing)?;
+    let problem = Problem::uncounted(reason.name(), format!("{kind}: {reason}"));
+    let mut status = object.status().clone();
+    if object.name().kind == QuotaKind::ClusterQuota {
+        status.conditions = conditions::of(cache, &status, &[problem], object, now);
+    }
+    let name = object.name().clone();
+    Some(QuotaStatus { name, status })
 }
 
 /// The long lists that a quota waits for to become ready. Those for namespaces that join or grow

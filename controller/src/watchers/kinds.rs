@@ -27,10 +27,10 @@ pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
     let mut tasks = Tasks::new();
     let mut changes = handle.interest_changes();
     loop {
-        let interests = handle.read().interests();
-        if let Some(interests) = interests {
+        let limited = handle.read().limited_kinds();
+        if let Some(limited) = limited {
             let unwanted: Vec<_> = tasks
-                .extract_if(.., |kind, _| !interests.contains_key(kind))
+                .extract_if(.., |kind, _| !limited.contains(kind))
                 .collect();
             for (kind, task) in unwanted {
                 task.abort();
@@ -38,7 +38,7 @@ pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
                 handle.write(|cache| cache.forget(&kind));
                 tracing::info!(%kind, "no longer watched");
             }
-            for kind in interests.into_keys() {
+            for kind in limited {
                 let start = || {
                     AbortOnDropHandle::new(tokio::spawn(follow_kind(handle.clone(), kind.clone())))
                 };

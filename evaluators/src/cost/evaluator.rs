@@ -23,15 +23,12 @@ pub struct Evaluator {
 
 /// The updates, other than of labels, that can raise an object's charge.
 #[derive(Debug)]
-pub(super) enum Updates {
-    /// Any that changes `spec`.
-    OfSpec,
-    /// Those that meet a condition, in the CEL of a webhook's `matchConditions`. They may come
-    /// through `subresources`.
-    Matching {
-        condition: &'static str,
-        subresources: &'static [&'static str],
-    },
+pub(super) struct Updates {
+    /// In the CEL of a webhook's `matchConditions`, on one line. An update that it leaves out is
+    /// never checked, and one that it takes in fails while kquota is down.
+    pub condition: &'static str,
+    /// The subresources through which they can come, beside the object itself.
+    pub subresources: &'static [&'static str],
 }
 
 /// An object that has not been decoded yet.
@@ -96,18 +93,12 @@ impl Evaluator {
     /// CEL that holds for each update of this kind that can raise its charge, apart from a change
     /// of labels.
     pub fn raising_condition(&self) -> &'static str {
-        match self.raised_by {
-            Updates::OfSpec => "object.spec != oldObject.spec",
-            Updates::Matching { condition, .. } => condition,
-        }
+        self.raised_by.condition
     }
 
     /// The subresources through which such an update can come.
     pub fn raising_subresources(&self) -> &'static [&'static str] {
-        match self.raised_by {
-            Updates::OfSpec => &[],
-            Updates::Matching { subresources, .. } => subresources,
-        }
+        self.raised_by.subresources
     }
 
     pub(super) fn is_for(&self, resource: &GroupResource) -> bool {

@@ -13,7 +13,7 @@ pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Pod>(counts, RAISED_BY);
 /// A resize; a deadline, which moves the pod to another scope; a toleration, which may let it into
 /// a node pool; and any change to the spec of a pod whose resize is `Infeasible`, since that
 /// outdates the condition which kept the resize uncharged.
-const RAISED_BY: Updates = Updates::Matching {
+const RAISED_BY: Updates = Updates {
     condition: "(has(request.subResource) && request.subResource == 'resize') \
         || has(object.spec.activeDeadlineSeconds) != has(oldObject.spec.activeDeadlineSeconds) \
         || (!has(object.spec.nodeName) && has(object.spec.tolerations) \

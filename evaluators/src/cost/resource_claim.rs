@@ -12,7 +12,7 @@ pub(super) const EVALUATOR: Evaluator =
     Evaluator::of::<ResourceClaim>(counts, RAISED_BY).also_reading(&["v1beta2", "v1beta1"]);
 
 /// A claim that stops naming a pod is no longer paid for by it.
-const RAISED_BY: Updates = Updates::Matching {
+const RAISED_BY: Updates = Updates {
     condition: "has(oldObject.metadata.ownerReferences) && has(oldObject.metadata.annotations) \
         && 'resource.kubernetes.io/extended-resource-claim' in oldObject.metadata.annotations \
         && (!has(object.metadata.ownerReferences) || !has(object.metadata.annotations) \

@@ -6,7 +6,19 @@ use super::evaluator::{Evaluator, Updates};
 use crate::FieldError;
 use crate::footprint::{Cost, Footprint, Traits, labels_of};
 
-pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Service>(counts, Updates::OfSpec);
+pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Service>(counts, RAISED_BY);
+
+/// Those that give a Service a load balancer or more node ports.
+const RAISED_BY: Updates = Updates {
+    condition: "object.spec.type in ['NodePort', 'LoadBalancer'] \
+        && (object.spec.type != oldObject.spec.type \
+            || object.spec.?allocateLoadBalancerNodePorts \
+                != oldObject.spec.?allocateLoadBalancerNodePorts \
+            || object.spec.?ports.orValue([]).size() > oldObject.spec.?ports.orValue([]).size() \
+            || object.spec.?ports.orValue([]).filter(p, has(p.nodePort)).size() \
+                > oldObject.spec.?ports.orValue([]).filter(p, has(p.nodePort)).size())",
+    subresources: &[],
+};
 
 const LOAD_BALANCERS: &str = "services.loadbalancers";
 const NODE_PORTS: &str = "services.nodeports";

@@ -6,8 +6,17 @@ use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{Cost, Footprint, Traits, labels_of};
 use crate::{FieldError, Quantity, ResourceList};
 
-pub(super) const EVALUATOR: Evaluator =
-    Evaluator::of::<PersistentVolumeClaim>(counts, Updates::OfSpec);
+pub(super) const EVALUATOR: Evaluator = Evaluator::of::<PersistentVolumeClaim>(counts, RAISED_BY);
+
+/// Another size or another class. A write to the status can change the annotation too.
+const RAISED_BY: Updates = Updates {
+    condition: "object.spec.?resources.?requests != oldObject.spec.?resources.?requests \
+        || object.spec.?storageClassName != oldObject.spec.?storageClassName \
+        || object.spec.?volumeAttributesClassName != oldObject.spec.?volumeAttributesClassName \
+        || object.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class'] \
+            != oldObject.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class']",
+    subresources: &["status"],
+};
 
 const STORAGE: &str = "requests.storage";
 const CLAIMS: &str = "persistentvolumeclaims";

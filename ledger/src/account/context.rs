@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
-use kquota_evaluators::{Member, Standing, Uid};
+use kquota_evaluators::{Member, ResourceList, Standing, Uid};
 
 use crate::view::standing;
-use crate::{CachedQuota, CachedShares, Charge, Delay, Holdup, Request, Ticket, View, Workload};
+use crate::{
+    CachedQuota, CachedShares, Cause, Charge, Delay, Outcome, Request, Ticket, View, Withheld,
+};
 
 /// A request in an account's queue.
 #[derive(Clone, Copy)]
@@ -14,7 +16,7 @@ pub(crate) struct Queued<'a> {
     pub request: &'a Request,
     pub charge: &'a Charge,
     pub member: &'a Member,
-    pub workload: &'a Workload,
+    pub arrived: Instant,
 }
 
 pub(crate) struct Context<'a, V> {
@@ -40,6 +42,20 @@ impl<'a, V: View> Context<'a, V> {
     pub(crate) fn standing(&self, cached: &CachedQuota<'a>, namespace: &str) -> Standing<'a> {
         standing(self.view, self.quota, cached, namespace)
     }
+
+    /// Turns a request away because only `left` is there for it. `None` if that is enough.
+    pub(crate) fn withhold(
+        &self,
+        cached: &CachedQuota<'a>,
+        queued: Queued,
+        left: &ResourceList,
+        cause: Cause,
+    ) -> Option<Turn> {
+        let standing = self.standing(cached, &queued.request.object.namespace);
+        let denial = standing.denial_within(left, &queued.charge.amount)?;
+        let outcome = Outcome::Withheld(self.quota.clone(), Withheld { denial, cause });
+        Some(Turn::TurnedAway(outcome))
+    }
 }
 
 /// How far a queued request got.
@@ -49,5 +65,5 @@ pub(crate) enum Turn {
         until: Instant,
     },
     Waiting(Delay),
-    TurnedAway(Delay, Option<Holdup>),
+    TurnedAway(Outcome),
 }

@@ -1,21 +1,18 @@
-//! Keeps one namespace's failing creates from holding all of a shared quota.
+//! Share: keeps one sender's failing creates from holding all of a shared quota.
 //!
 //! Another webhook can deny what kquota admits, and the name check runs after both, so admitted
 //! requests that are never stored are routine. Each holds its room for 40 s. A controller makes ten
-//! such requests in its first two seconds, so the share has to bind from the first one, before
-//! anything is known to be wrong.
+//! such requests in its first two seconds, so its share has to bind from the first one, before
+//! anything is known to be wrong. Any other sender has a share only once it has lost a create.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::collections::BTreeMap;
 
 use kquota_evaluators::{Quantity, ResourceList, ResourceName, Room, Standing};
 use smol_str::SmolStr;
 
-use super::Queued;
-use super::mirror::Mirror;
-use super::reservations::Reservations;
+use super::{Account, Context, Queued};
 use crate::rules::{OVERDUE, Rule};
-use crate::{CachedQuota, Request};
+use crate::{CachedQuota, Request, Sender, View};
 
 /// Keep floors: whether a namespace that holds so much of a resource takes room from other members.
 /// Within its floor it takes none, and nor does it of a resource that only a cap limits.
@@ -30,23 +27,21 @@ pub(super) fn competes(
     hard.get(name).is_some() && !is_within_floor
 }
 
-/// `None` for a quota of one namespace, which has nobody to be unfair to.
-pub(super) struct Fairness<'a>(Option<Tenants<'a>>);
-
-struct Tenants<'a> {
+pub(super) struct Fairness<'a> {
     hard: &'a ResourceList,
     /// What is used, or held by any replica for a request.
     taken: ResourceList,
     replicas: u64,
-    tenants: BTreeMap<SmolStr, Tenant>,
+    /// The senders in the queue that are held to a share, in each of their namespaces.
+    tenants: BTreeMap<(SmolStr, Sender), Tenant>,
 }
 
-/// Why a namespace has no share left.
-#[derive(Clone, Copy)]
+/// Why a sender has no share left.
 pub(super) enum Spent {
     /// Its reservations are young, and will probably settle in a moment.
     InFlight,
-    Overdue,
+    /// With what is left for it: nothing of one resource.
+    Overdue(ResourceList),
 }
 
 #[derive(Default)]
@@ -57,94 +52,92 @@ struct Tenant {
     repeated_a_name: bool,
 }
 
-impl<'a> Fairness<'a> {
-    /// It can be asked only about the requests in `queue`.
-    pub(super) fn new(
-        queue: &[Queued],
+fn tenant_of(request: &Request) -> (SmolStr, Sender) {
+    (request.object.namespace.clone(), request.sender.clone())
+}
+
+impl Account {
+    /// The result can be asked only about the requests in `queue`.
+    pub(super) fn fairness<'a>(
+        &self,
+        context: &Context<impl View>,
         cached: &CachedQuota<'a>,
-        replica: &str,
-        mirror: &Mirror,
-        reservations: &Reservations,
-        now: Instant,
-    ) -> Self {
-        if !cached.shared {
-            return Self(None);
-        }
-        let mut all = Tenants {
+        queue: &[Queued],
+    ) -> Fairness<'a> {
+        // A quota of one namespace has nobody to be unfair to.
+        let sharing = queue
+            .iter()
+            .filter(|queued| cached.shared && self.suspects.must_share(queued.request));
+        let tenants = sharing.map(|queued| (tenant_of(queued.request), Tenant::default()));
+        let mut all = Fairness {
             hard: cached.quota.hard(),
-            taken: cached.used.clone(),
+            taken: ResourceList::default(),
             replicas: 1,
-            tenants: BTreeMap::new(),
+            tenants: tenants.collect(),
         };
-        for (_, hold, _) in mirror.others(replica) {
+        if all.tenants.is_empty() {
+            return all;
+        }
+        all.taken.add(cached.used);
+        all.taken.add(self.reservations.total());
+        for (_, hold, _) in self.mirror.others(context.replica) {
             all.taken.add(&hold.amount);
             all.replicas += 1;
         }
         // Lone objects are left out, since one create of a taken name shows on every replica that
         // it reached.
-        for holder in mirror
-            .holders(replica, now)
-            .filter(|holder| holder.workload.is_controller())
-        {
-            all.tenants
-                .entry(holder.namespace)
-                .or_default()
-                .overdue_elsewhere
-                .add(&holder.amount);
-        }
-        all.taken.add(reservations.total());
-        let asking = BTreeSet::from_iter(queue.iter().map(|it| &it.request.object.namespace));
-        for (object, slot) in reservations.slots() {
-            if !asking.contains(&object.namespace) {
-                continue;
+        let holders = self.mirror.holders(context.replica, context.now);
+        for holder in holders.filter(|holder| holder.workload.is_controller()) {
+            if let Some(tenant) = all.tenants.get_mut(&(holder.namespace, holder.sender)) {
+                tenant.overdue_elsewhere.add(&holder.amount);
             }
-            let tenant = all.tenants.entry(object.namespace.clone()).or_default();
-            // One create of a name that exists is a slip, and costs a namespace no more than that
+        }
+        for (object, slot) in self.reservations.slots() {
+            let key = (object.namespace.clone(), slot.sender.clone());
+            let Some(tenant) = all.tenants.get_mut(&key) else {
+                continue;
+            };
+            // One create of a name that exists is a slip, and costs its sender no more than that
             // create's room.
             if slot.published && !std::mem::replace(&mut tenant.repeated_a_name, true) {
                 continue;
             }
             tenant.unsettled.add(&slot.amount);
-            tenant.overdue |= slot.is_as_old_as(OVERDUE, now);
+            tenant.overdue |= slot.is_as_old_as(OVERDUE, context.now);
         }
-        Self(Some(all))
+        all
     }
+}
 
-    /// Counts the request towards its namespace, unless that would give the namespace more than
-    /// half of the free room. What is in flight on other replicas is not known, so each takes its
-    /// part of that half. A namespace's first request always passes.
-    pub(super) fn admit(
-        &mut self,
-        request: &Request,
-        amount: &ResourceList,
-        standing: &Standing,
-    ) -> Option<Spent> {
-        let all = self.0.as_mut()?;
-        let tenant = all
-            .tenants
-            .entry(request.object.namespace.clone())
-            .or_default();
+impl Fairness<'_> {
+    /// Counts the request towards its sender, unless that would give the sender more than half of
+    /// the free room. What is in flight on other replicas is not known, so each takes its part of
+    /// that half. A sender's first request always passes.
+    pub(super) fn admit(&mut self, queued: Queued, standing: &Standing) -> Option<Spent> {
+        let amount = &queued.charge.amount;
+        let tenant = self.tenants.get_mut(&tenant_of(queued.request))?;
         for (name, asked) in amount.iter() {
             let here = tenant.unsettled.amount(name);
             let elsewhere = tenant.overdue_elsewhere.amount(name);
-            if !competes(all.hard, standing, name, elsewhere + here + asked) {
+            if !competes(self.hard, standing, name, elsewhere + here + asked) {
                 continue;
             }
             let kept = standing.kept_for_others().amount(name);
-            let free = Room::new(all.hard, &all.taken).left(name) + here - kept;
+            let free = Room::new(self.hard, &self.taken).left(name) + here - kept;
+            let overdue = || Spent::Overdue([(name.clone(), Quantity::ZERO)].into_iter().collect());
             if elsewhere.is_positive() && (elsewhere + here + asked).times(2) > free + elsewhere {
-                return Some(Spent::Overdue);
+                return Some(overdue());
             }
-            if here.is_positive() && (here + asked).times(2 * all.replicas) > free {
+            if here.is_positive() && (here + asked).times(2 * self.replicas) > free {
                 return Some(if tenant.overdue {
-                    Spent::Overdue
+                    overdue()
                 } else {
                     Spent::InFlight
                 });
             }
         }
         tenant.unsettled.add(amount);
-        all.taken.add(amount);
+        self.taken.add(amount);
         None
     }
 }

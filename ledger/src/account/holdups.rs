@@ -4,73 +4,140 @@
 //! else.
 
 use std::cmp::Reverse;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use kquota_evaluators::{ResourceList, Standing, weight};
+use kquota_evaluators::{ResourceList, weight};
 
 use super::draft::{Draft, Need};
 use super::member_room::Wanted;
-use super::suspects::is_scarce;
+use super::reservations::Slots;
 use super::{Account, Context, Queued, Turn};
 use crate::overdue::Overdue;
 use crate::rules::{LATE, OVERDUE, STALLED};
-use crate::{CachedQuota, Delay, Hold, Holder, Holdup, Ledger, Ticket, View};
+use crate::{CachedQuota, Cause, Delay, Hold, Holder, Holders, Ledger, Outcome, View};
 
 /// The most workloads that a replica names in a ledger.
 const NAMED_HOLDERS: usize = 10;
 
 impl Account {
-    /// Takes out of `queue` the requests that overdue room leaves no place for. They get no want,
+    /// Takes out of `queue` the requests that late room leaves no place for. They get no want,
     /// which would keep the free room from smaller requests for as long.
-    pub(super) fn turn_away_blocked(
+    pub(super) fn take_out_blocked<'q>(
         &self,
         context: &Context<impl View>,
         cached: &CachedQuota,
-        queue: &mut Vec<Queued>,
-    ) -> Vec<(Ticket, Turn)> {
-        let late = self.unmoving(context, LATE);
-        let overdue = self.unmoving(context, OVERDUE);
-        let mut turned_away = Vec::new();
-        queue.retain(|queued| {
-            let Queued { ticket, charge, .. } = *queued;
-            let need = Need::of(*queued, &self.reservations, context.view);
+        queue: &mut Vec<Queued<'q>>,
+    ) -> Vec<(Queued<'q>, Turn)> {
+        let late = self.reservations.unseen(LATE, context);
+        let here = self.beside(context, Ledger::default(), &late);
+        let anywhere = self.beside(context, self.unmoving_holds(context), &late);
+        let mut blocked = Vec::new();
+        queue.retain(|&queued| {
+            let need = Need::of(queued, &self.reservations, context.view);
             let fits_beside = |held: &Draft| held.has_room(cached, &need, &Wanted::default());
             // A cache that is behind may still count what has gone.
-            if !self.trusts_for(context.view, cached, *queued) || fits_beside(&late) {
+            if !self.trusts_for(context.view, cached, queued) || fits_beside(&anywhere) {
                 return true;
             }
-            let holdup =
-                (!fits_beside(&overdue)).then(|| self.held(context, cached, &charge.amount));
-            turned_away.push((ticket, Turn::TurnedAway(Delay::InFlight, holdup)));
+            // What fits is admitted: a late reservation of this replica's is either lost or about to
+            // be counted, but another replica's may be counted already.
+            let may_fit = !queued.request.sender.is_controller()
+                && fits_beside(&here)
+                && self.settling.is_worth_waiting(queued.arrived, context.now);
+            let turn = if may_fit {
+                None
+            } else {
+                self.withhold_reserved(context, cached, &anywhere, queued)
+            };
+            blocked.push((queued, turn.unwrap_or(Turn::Waiting(Delay::InFlight))));
             false
         });
-        turned_away
+        blocked
     }
 
-    /// The ledger as it would be if all else were given back: this replica's reservations of at
-    /// least `age`, what others report as overdue, and the whole holds of replicas that have
-    /// stopped writing.
-    fn unmoving<'c>(&self, context: &Context<'c, impl View>, age: Duration) -> Draft<'c> {
+    /// Turns away the requests that are still waiting at their deadline.
+    pub(super) fn end_waits(&self, context: &Context<impl View>, turns: &mut [(Queued, Turn)]) {
+        let mut all_held = None;
+        for (queued, turn) in turns {
+            let Turn::Waiting(delay) = *turn else {
+                continue;
+            };
+            if context.now < queued.request.deadline {
+                continue;
+            }
+            // An honest refusal: a replica that is behind does not know what is reserved.
+            let withheld = match &context.enforced {
+                Some(cached) if !delay.is_behind() => {
+                    let held = all_held.get_or_insert_with(|| self.all_held(context));
+                    self.withhold_reserved(context, cached, held, *queued)
+                }
+                _ => None,
+            };
+            let delayed = || Turn::TurnedAway(Outcome::Delayed(context.quota.clone(), delay));
+            *turn = withheld.unwrap_or_else(delayed);
+        }
+    }
+
+    /// `None` if the request fits beside what is `held`.
+    fn withhold_reserved(
+        &self,
+        context: &Context<impl View>,
+        cached: &CachedQuota,
+        held: &Draft,
+        queued: Queued,
+    ) -> Option<Turn> {
+        let left = held.left(cached, queued.member, &Wanted::default());
+        let holders = self.holders_of(context, cached, &queued.charge.amount);
+        context.withhold(cached, queued, &left, Cause::Reserved(holders))
+    }
+
+    /// The ledger with this replica's reservations, and without the room that it has reserved ahead.
+    fn all_held<'c>(&self, context: &Context<'c, impl View>) -> Draft<'c> {
+        let others = self.mirror.others(context.replica);
+        let holds = others.map(|(replica, hold, _)| (replica.clone(), hold.clone()));
+        let others = Ledger {
+            holds: holds.collect(),
+            ..Ledger::default()
+        };
+        let mut draft = Draft::new(context, others, &self.reservations.all());
+        self.divide(context, &mut draft, |_, allotment| &allotment.members);
+        draft
+    }
+
+    /// What other replicas would hold if they gave back all that they can: what they report as
+    /// overdue, and the whole holds of those that have stopped writing.
+    fn unmoving_holds(&self, context: &Context<impl View>) -> Ledger {
         let mut others = Ledger::default();
-        let mut stalled = Vec::new();
-        for (replica, hold, since) in self.mirror.others(context.replica) {
-            if context.now >= since + STALLED {
-                stalled.push(replica.as_str());
+        for (replica, hold, _) in self.mirror.others(context.replica) {
+            if self.is_stalled(replica, context.now) {
                 others.holds.insert(replica.clone(), hold.clone());
             } else if let Some(overdue) = self.mirror.overdue(replica) {
-                others.holds.insert(
-                    replica.clone(),
-                    Hold {
-                        amount: overdue.amount.clone(),
-                        ..hold.clone()
-                    },
-                );
+                let amount = overdue.amount.clone();
+                let hold = Hold {
+                    amount,
+                    ..hold.clone()
+                };
+                others.holds.insert(replica.clone(), hold);
             }
         }
-        let own = self.reservations.since(age, context.now);
-        let mut draft = Draft::new(context, others, &own);
+        others
+    }
+
+    fn is_stalled(&self, replica: &str, now: Instant) -> bool {
+        let since = self.mirror.since(replica);
+        since.is_some_and(|since| now >= since + STALLED)
+    }
+
+    /// A ledger of only some unmoving holds, and some of this replica's reservations.
+    fn beside<'c>(
+        &self,
+        context: &Context<'c, impl View>,
+        unmoving: Ledger,
+        own: &Slots,
+    ) -> Draft<'c> {
+        let mut draft = Draft::new(context, unmoving, own);
         self.divide(context, &mut draft, |replica, allotment| {
-            if stalled.contains(&replica) {
+            if self.is_stalled(replica, context.now) {
                 &allotment.members
             } else {
                 &allotment.overdue
@@ -79,13 +146,21 @@ impl Account {
         draft
     }
 
+    pub(super) fn follow_settling(&mut self, context: &Context<impl View>) {
+        if let Some(cached) = &context.enforced {
+            self.settling.note_usage(cached.used, context.now);
+        }
+        let overdue = self.unmoving_holds(context).reserved();
+        self.settling.note_overdue(overdue, context.now);
+    }
+
     /// Who holds the resources of `amount`, largest first.
-    pub(super) fn held(
+    pub(super) fn holders_of(
         &self,
         context: &Context<impl View>,
         cached: &CachedQuota,
         amount: &ResourceList,
-    ) -> Holdup {
+    ) -> Holders {
         let competes = |held: &ResourceList| held.names().any(|name| amount.get(name).is_some());
         let mut holders = self.holders(context);
         holders.retain(|holder| competes(&holder.amount));
@@ -102,8 +177,8 @@ impl Account {
                 silent_replica = silent_replica.max(Some(context.now - since));
             }
         }
-        Holdup::Held {
-            holders,
+        Holders {
+            workloads: holders,
             silent_replica,
         }
     }
@@ -128,76 +203,5 @@ impl Account {
             amount: self.reservations.since(OVERDUE, now).hold().amount,
             holders,
         })
-    }
-
-    /// Notes whether overdue room has just kept out a workload that holds none of it.
-    pub(super) fn note_victims(
-        &mut self,
-        queue: &[Queued],
-        turns: &[(Ticket, Turn)],
-        now: Instant,
-    ) {
-        for (ticket, turn) in turns {
-            let Turn::TurnedAway(_, Some(Holdup::Held { holders, .. })) = turn else {
-                continue;
-            };
-            let Some(queued) = queue.iter().find(|queued| queued.ticket == *ticket) else {
-                continue;
-            };
-            let is_own = |holder: &Holder| {
-                holder.namespace == queued.request.object.namespace
-                    && holder.workload.is_revision_of(queued.workload)
-            };
-            if !holders.is_empty() && !holders.iter().any(is_own) {
-                return self.harm.note(now);
-            }
-        }
-    }
-
-    pub(super) fn review_suspects(&mut self, context: &Context<impl View>) {
-        if let Some(count) = self.mirror.kept_out() {
-            self.harm.observe(count, context.now);
-        }
-        if let Some(cached) = &context.enforced
-            && self.suspects.is_review_due(context.now)
-        {
-            let mut holders = self.holders(context);
-            holders.retain(|holder| self.harm.happened_within(holder.age(), context.now));
-            let is_scarce = |namespace: &str, amount: &ResourceList| {
-                is_scarce(amount, cached, &context.standing(cached, namespace))
-            };
-            self.suspects
-                .review(holders, cached.shared, is_scarce, context.now);
-        }
-    }
-
-    /// Turns a request away if its workload or namespace is paused, unless all that it would then
-    /// hold is too little to shut anyone out.
-    pub(super) fn paused(
-        &self,
-        context: &Context<impl View>,
-        cached: &CachedQuota,
-        standing: &Standing,
-        queued: Queued,
-    ) -> Option<Turn> {
-        let namespace = &queued.request.object.namespace;
-        let remaining = self
-            .suspects
-            .pause(namespace, queued.workload, context.now)?;
-        let mut held = queued.charge.amount.clone();
-        for (object, slot) in self.reservations.slots() {
-            if object.namespace == *namespace {
-                held.add(&slot.amount);
-            }
-        }
-        for holder in self.mirror.holders(context.replica, context.now) {
-            if holder.namespace == *namespace {
-                held.add(&holder.amount);
-            }
-        }
-        is_scarce(&held, cached, standing).then_some(Turn::TurnedAway(
-            Delay::Unfair,
-            Some(Holdup::Paused { remaining }),
-        ))
     }
 }

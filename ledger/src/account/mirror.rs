@@ -6,6 +6,7 @@ use std::time::Instant;
 use kquota_evaluators::{GroupResource, Member, Version};
 
 use crate::allotment::Allotment;
+use crate::in_tree::InTreeRoom;
 use crate::overdue::Overdue;
 use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
 use crate::{CachedQuota, Failure, Hold, Holder, LedgerSpec, StoredLedger, Want};
@@ -29,8 +30,12 @@ pub(super) struct Mirror {
 struct Beside {
     overdue: BTreeMap<String, Overdue>,
     allotments: BTreeMap<String, Allotment>,
+    in_tree: BTreeMap<String, InTreeRoom>,
     kept_out: u64,
 }
+
+/// A consistent read has found an earlier version of the ledger than was known before it.
+pub(crate) struct VersionWentBack;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -59,6 +64,16 @@ impl Mirror {
     /// Whether a write may be based on this.
     pub(super) fn is_usable(&self) -> bool {
         self.state == State::Usable
+    }
+
+    /// Whether it is usable, or only being read again because another replica wrote first.
+    pub(super) fn is_reachable(&self) -> bool {
+        self.is_usable() || (self.stored.is_some() && self.failures == 0)
+    }
+
+    /// When this replica first saw a hold as it is.
+    pub(super) fn since(&self, replica: &str) -> Option<Instant> {
+        self.since.get(replica).copied()
     }
 
     pub(super) fn is_active(&self) -> bool {
@@ -97,6 +112,7 @@ impl Mirror {
             let beside = Beside {
                 overdue: spec.overdue.clone(),
                 allotments: spec.allotments.clone(),
+                in_tree: spec.in_tree.clone(),
                 kept_out: spec.kept_out.unwrap_or_default(),
             };
             self.announced.insert(version, beside);
@@ -119,6 +135,10 @@ impl Mirror {
     /// Whose a replica's hold is.
     pub(super) fn allotment(&self, replica: &str) -> Option<&Allotment> {
         self.beside.allotments.get(replica)
+    }
+
+    pub(super) fn in_tree(&self, replica: &str) -> Option<&InTreeRoom> {
+        self.beside.in_tree.get(replica)
     }
 
     /// The workloads that hold overdue room on other replicas, with their ages as of `now`.
@@ -181,10 +201,22 @@ impl Mirror {
         due
     }
 
-    pub(super) fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
-        let is_overtaken = matches!(self.state, State::Reading(known) if known != self.version());
+    pub(super) fn read(
+        &mut self,
+        result: Result<Option<StoredLedger>, Failure>,
+        now: Instant,
+    ) -> Result<(), VersionWentBack> {
+        let known = match self.state {
+            State::Reading(known) => known,
+            _ => self.version(),
+        };
+        let is_overtaken = known != self.version();
         self.state = State::Usable;
         match result {
+            Ok(Some(stored)) if Some(stored.version) < known => {
+                self.back_off(now);
+                return Err(VersionWentBack);
+            }
             Ok(Some(stored)) => self.learn(stored, now),
             // The watch has shown a ledger since, and would not show it again if it were forgotten.
             Ok(None) if is_overtaken => self.doubt(),
@@ -195,6 +227,7 @@ impl Mirror {
             }
             Err(_) => self.back_off(now),
         }
+        Ok(())
     }
 
     /// The holds of other replicas, each with when it was first seen as it is.

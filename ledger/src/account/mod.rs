@@ -2,19 +2,24 @@
 
 mod ahead;
 mod allotting;
+mod audit;
 mod context;
 mod draft;
 mod fairness;
+mod foresight;
+mod gave_up;
 mod grow;
 mod harm;
 mod holdups;
 mod lists;
 mod member_room;
 mod mirror;
+mod pausing;
 mod pool;
 mod queue;
 mod recent;
 mod reservations;
+mod settling;
 mod suspects;
 mod write;
 mod writer;
@@ -22,26 +27,26 @@ mod writer;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Epoch, GroupResource, Member, ObjectKey, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Member, ObjectKey, ResourceList, Uid, Version};
 
 use crate::record::raise;
 use crate::rules::Rule;
 use crate::{
     Action, CachedQuota, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View,
 };
+use audit::Audits;
 pub(crate) use context::{Context, Queued, Turn};
+use gave_up::GaveUp;
 use harm::Harm;
 use lists::{ConsistentLists, NewList};
-use mirror::Mirror;
+use mirror::{Mirror, VersionWentBack};
 use pool::Pool;
 use recent::RecentRequests;
 use reservations::Reservations;
 pub(crate) use reservations::superseded;
+use settling::Settling;
 use suspects::Suspects;
 use writer::Writer;
-
-/// How long a wait in vain for the cache keeps later requests from waiting for it too.
-const STILL_BEHIND: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Account {
@@ -58,8 +63,9 @@ pub(crate) struct Account {
     harm: Harm,
     suspects: Suspects,
     writer: Writer,
-    /// For each kind, when a request last gave up on the cache, unless one has been served since.
-    gave_up: BTreeMap<GroupResource, Instant>,
+    gave_up: GaveUp,
+    settling: Settling,
+    audits: Audits,
     /// Versions that every write must raise the ledger's `seen` to.
     seen: BTreeMap<GroupResource, Version>,
 }
@@ -72,20 +78,26 @@ impl Account {
 
     /// Ends the reservations that this sight of an object settles. Their room stays in the ledger
     /// until a write.
-    pub(crate) fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
+    pub(crate) fn settle(
+        &mut self,
+        object: &ObjectKey,
+        uid: &Uid,
+        version: Version,
+        now: Instant,
+    ) -> bool {
         let settled = self.reservations.settle(object, uid, version);
         if settled {
             // Settle: from the next write on, only a cache that counts this object is trusted.
             raise(&mut self.seen, &object.kind, version);
-            self.writer.reservation_ended();
+            self.writer.reservation_ended(now);
         }
         settled
     }
 
-    pub(crate) fn settle_from(&mut self, view: &impl View) {
+    pub(crate) fn settle_from(&mut self, view: &impl View, now: Instant) {
         for object in self.reservations.objects() {
             if let Some((uid, version)) = view.stored(&object) {
-                self.settle(&object, uid, version);
+                self.settle(&object, uid, version, now);
             }
         }
     }
@@ -102,21 +114,26 @@ impl Account {
     ) {
         self.reservations.conclude(ticket, request, admitted);
         if let Some(now) = admitted {
-            let recent = self.recent.entry(member.clone()).or_default();
-            recent.note_admitted(&charge.amount, now);
-            self.gave_up.remove(&request.object.kind);
+            self.gave_up.forget(request);
+            // Foresee: a request that must go through the ledger has no use for room reserved ahead.
+            if request.in_tree.is_empty() {
+                let recent = self.recent.entry(member.clone()).or_default();
+                recent.note_admitted(&charge.amount, now);
+            }
         }
     }
 
-    pub(crate) fn note_gave_up(&mut self, kind: &GroupResource, now: Instant) {
-        self.gave_up.insert(kind.clone(), now);
+    pub(crate) fn note_gave_up(&mut self, request: &Request, now: Instant) {
+        self.gave_up.note(request, now);
     }
 
-    /// Whether a request has just waited in vain for the cache of this kind.
-    pub(crate) fn is_still_behind(&self, kind: &GroupResource, now: Instant) -> bool {
-        self.gave_up
-            .get(kind)
-            .is_some_and(|at| now < *at + STILL_BEHIND)
+    /// Whether a request like this one has just waited in vain for the cache.
+    pub(crate) fn is_still_behind(&self, request: &Request, now: Instant) -> bool {
+        self.gave_up.has_just(request, now)
+    }
+
+    pub(crate) fn note_usage(&mut self, used: &ResourceList, now: Instant) {
+        self.settling.note_usage(used, now);
     }
 
     pub(crate) fn has_reservations_in(&self, namespace: &str) -> bool {
@@ -142,13 +159,17 @@ impl Account {
         }
     }
 
-    pub(crate) fn read(&mut self, result: Result<Option<StoredLedger>, Failure>, now: Instant) {
+    pub(crate) fn read(
+        &mut self,
+        result: Result<Option<StoredLedger>, Failure>,
+        now: Instant,
+    ) -> Result<(), VersionWentBack> {
         if self.has_ledger() && result == Ok(None) {
             // Seed: what the lost ledger had seen must be found again.
             self.lists.forget();
             self.pool.give_up();
         }
-        self.mirror.read(result, now);
+        self.mirror.read(result, now)
     }
 
     pub(crate) fn seeded(
@@ -169,15 +190,20 @@ impl Account {
         now: Instant,
     ) {
         if let Ok(Some((uid, version))) = &result {
-            self.settle(object, uid, *version);
+            self.settle(object, uid, *version, now);
         }
         self.reservations.probed(object, result.is_ok(), now);
-        self.writer.reservation_ended();
+        self.writer.reservation_ended(now);
     }
 
     /// For how much longer it writes nothing, to leave a gap for other replicas.
     pub(crate) fn rest_left(&self, now: Instant) -> Option<Duration> {
         self.writer.rest_left(now)
+    }
+
+    /// Whether other replicas' requests may be waiting for its next write.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.writer.is_awaited()
     }
 
     pub(crate) fn has_ledger(&self) -> bool {
@@ -195,6 +221,7 @@ impl Account {
         !self.reservations.is_empty()
             || self.writer.is_busy()
             || self.lists.is_busy()
+            || self.audits.is_active()
             || self.mirror.is_active()
     }
 
@@ -265,9 +292,10 @@ impl Account {
         self.follow_shares(context);
         self.pool.expire(context.now);
         self.review_suspects(context);
+        self.follow_settling(context);
         let (mut turns, unserved) = self.serve(context, queue);
-        self.note_victims(queue, &turns, context.now);
 
+        self.start_audits(context, actions);
         self.start_lists(context, &unserved, actions);
         for object in self.reservations.start_probes(context.now) {
             actions.push(Action::Probe(context.quota.clone(), object));
@@ -280,18 +308,22 @@ impl Account {
         }
         actions.extend(self.write(context, &unserved, serial));
 
-        for queued in unserved {
-            let trusted = context
-                .enforced
-                .is_some_and(|cached| self.trusts_for(context.view, &cached, queued));
-            let delay = if trusted && self.mirror.is_usable() {
-                Delay::InFlight
-            } else {
-                Delay::Behind
-            };
-            turns.push((queued.ticket, Turn::Waiting(delay)));
+        let waiting = |queued| (queued, Turn::Waiting(self.delay_of(context, queued)));
+        turns.extend(unserved.into_iter().map(waiting));
+        self.end_waits(context, &mut turns);
+        self.note_victims(&turns, context.now);
+        let by_ticket = |(queued, turn): (Queued, Turn)| (queued.ticket, turn);
+        turns.into_iter().map(by_ticket).collect()
+    }
+
+    /// What a request that needs a write is waiting for.
+    fn delay_of(&self, context: &Context<impl View>, queued: Queued) -> Delay {
+        let is_trusted = |cached| self.trusts_for(context.view, &cached, queued);
+        if context.enforced.is_some_and(is_trusted) && self.mirror.is_reachable() {
+            Delay::InFlight
+        } else {
+            Delay::Behind
         }
-        turns
     }
 
     /// Seed: lists the kinds that requests wait for, and those that abandoned holds have room in.

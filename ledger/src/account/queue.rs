@@ -1,9 +1,11 @@
 //! Serves an account's queue from the room at hand.
 
+use std::time::Instant;
+
 use super::fairness::{Fairness, Spent};
 use super::reservations::creates_a_taken_name;
 use super::{Account, Context, Queued, Turn};
-use crate::{CachedQuota, Delay, Holdup, Ticket, View};
+use crate::{CachedQuota, Cause, Delay, Outcome, View};
 
 impl Account {
     /// Gives each request the room that a write gained for it, or room from the pool. Returns those
@@ -12,7 +14,7 @@ impl Account {
         &mut self,
         context: &Context<impl View>,
         queue: &[Queued<'q>],
-    ) -> (Vec<(Ticket, Turn)>, Vec<Queued<'q>>) {
+    ) -> (Vec<(Queued<'q>, Turn)>, Vec<Queued<'q>>) {
         let mut turns = Vec::new();
         let mut unserved = Vec::new();
         let granted = self.writer.collect(&mut self.pool, context.now);
@@ -22,50 +24,49 @@ impl Account {
         if queue.is_empty() {
             return (turns, unserved);
         }
-        let mut fairness = Fairness::new(
-            queue,
-            &cached,
-            context.replica,
-            &self.mirror,
-            &self.reservations,
-            context.now,
-        );
+        // These passed every check before their write was sent, and the ledger has their room by now.
+        let mut rest = Vec::new();
         for &queued in queue {
-            let Queued {
-                ticket,
-                request,
-                charge,
-                member,
-                ..
-            } = queued;
-            let name_taken = creates_a_taken_name(context.view, request);
-            if name_taken {
-                self.reservations.publish(&request.object);
+            match granted.get(&queued.ticket) {
+                Some(&until) => turns.push((queued, self.take(context, queued, until))),
+                None => rest.push(queued),
             }
-            // Share: this also counts the request towards its namespace, so every one is asked.
-            let held_back = self.hold_back(context, &cached, &mut fairness, queued);
-            let turn = if let Some(&(_, until)) = granted.iter().find(|(id, _)| *id == ticket) {
-                // It passed before its write was sent, and the room is in the ledger by now.
-                Some(Turn::Taken { until })
-            } else if held_back.is_some() {
-                held_back
+        }
+
+        let mut foresight = self.foresight(context, &rest);
+        let mut fairness = self.fairness(context, &cached, &rest);
+        for queued in rest {
+            if creates_a_taken_name(context.view, queued.request) {
+                self.reservations.publish(&queued.request.object);
+            }
+            let held_back = foresight
+                .hold_back(context, queued)
+                .or_else(|| self.hold_back(context, &cached, &mut fairness, queued));
+            if let Some(turn) = held_back {
+                turns.push((queued, turn));
+                continue;
+            }
+            foresight.expect(queued);
+            // Foresee: other replicas learn of a charge to a ResourceQuota only from a write.
+            if queued.request.in_tree.is_empty()
+                && let Some(until) = self.pool.spend(queued.member, &queued.charge.amount)
+            {
+                turns.push((queued, self.take(context, queued, until)));
             } else {
-                let spent = self.pool.spend(member, &charge.amount);
-                spent.map(|until| Turn::Taken { until })
-            };
-            // Reserve: room that is taken is bound at once, so the next hold covers it.
-            if let Some(Turn::Taken { .. }) = turn {
-                self.reservations.bind(queued, name_taken);
-            }
-            match turn {
-                Some(turn) => turns.push((ticket, turn)),
-                None => unserved.push(queued),
+                unserved.push(queued);
             }
         }
         if !unserved.is_empty() {
-            turns.extend(self.turn_away_blocked(context, &cached, &mut unserved));
+            turns.extend(self.take_out_blocked(context, &cached, &mut unserved));
         }
         (turns, unserved)
+    }
+
+    /// Reserve: room that is taken is bound at once, so the next hold covers it.
+    fn take(&mut self, context: &Context<impl View>, queued: Queued, until: Instant) -> Turn {
+        let is_name_taken = creates_a_taken_name(context.view, queued.request);
+        self.reservations.bind(queued, is_name_taken);
+        Turn::Taken { until }
     }
 
     /// Share and Pause: what keeps a request from taking room that is there, for the sake of
@@ -78,20 +79,19 @@ impl Account {
         queued: Queued,
     ) -> Option<Turn> {
         if self.reservations.is_full(queued.request, cached.shared) {
-            return Some(Turn::TurnedAway(Delay::Overloaded, Some(Holdup::Crowded)));
+            let outcome = Outcome::Delayed(context.quota.clone(), Delay::Crowded);
+            return Some(Turn::TurnedAway(outcome));
         }
         let standing = context.standing(cached, &queued.request.object.namespace);
         if let Some(paused) = self.paused(context, cached, &standing, queued) {
             return Some(paused);
         }
-        let amount = &queued.charge.amount;
-        let turn = match fairness.admit(queued.request, amount, &standing)? {
-            Spent::InFlight => Turn::Waiting(Delay::InFlight),
-            Spent::Overdue => {
-                let holdup = self.held(context, cached, amount);
-                Turn::TurnedAway(Delay::Unfair, Some(holdup))
+        match fairness.admit(queued, &standing)? {
+            Spent::InFlight => Some(Turn::Waiting(Delay::InFlight)),
+            Spent::Overdue(left) => {
+                let holders = self.holders_of(context, cached, &queued.charge.amount);
+                context.withhold(cached, queued, &left, Cause::Share(holders))
             }
-        };
-        Some(turn)
+        }
     }
 }

@@ -8,8 +8,8 @@ use smol_str::SmolStr;
 
 use super::{Context, Queued};
 use crate::member_amounts::MemberAmounts;
-use crate::rules::{OVERDUE, REVIEW, Rule, STORABLE};
-use crate::{Hold, Holder, Request, Ticket, View, Workload};
+use crate::rules::{EXPECTED, OVERDUE, REVIEW, Rule, STORABLE};
+use crate::{Hold, Holder, InTreeCharge, Request, Sender, Ticket, View, Workload};
 
 /// The most unsettled reservations in one account, and in one slot, so that one repeated create
 /// cannot take them all.
@@ -47,6 +47,7 @@ pub(super) struct Slot {
     /// Whether the ledger lists it by name, so that other replicas can share it.
     pub published: bool,
     workload: Workload,
+    pub sender: Sender,
     entries: Vec<Entry>,
 }
 
@@ -57,6 +58,7 @@ struct Entry {
     admitted: Option<Instant>,
     /// Whether its room was gained under the floors and the members that the quota has now.
     is_tested: bool,
+    in_tree: Vec<InTreeCharge>,
 }
 
 impl Slot {
@@ -151,6 +153,32 @@ impl Reservations {
         Slots(old.collect())
     }
 
+    /// The same, without those whose objects the cache shows and is about to tell of.
+    pub(super) fn unseen(&self, age: Duration, context: &Context<impl View>) -> Slots<'_> {
+        let mut unseen = Vec::new();
+        for (key, object) in &self.objects {
+            for (replaces, slot) in &object.slots {
+                let is_shown = |(uid, version): (&Uid, Version)| match replaces {
+                    None => slot.entries.iter().all(|entry| entry.uid == *uid),
+                    Some(base) => version > *base,
+                };
+                if slot.is_as_old_as(age, context.now)
+                    && !context.view.stored(key).is_some_and(is_shown)
+                {
+                    unseen.push((key, slot));
+                }
+            }
+        }
+        Slots(unseen)
+    }
+
+    /// Foresee: what the requests that are still expected to be stored take of ResourceQuotas.
+    pub(super) fn in_tree(&self, now: Instant) -> impl Iterator<Item = &InTreeCharge> {
+        let entries = self.slots().flat_map(|(_, slot)| &slot.entries);
+        let expected = entries.filter(move |it| it.admitted.is_none_or(|at| now < at + EXPECTED));
+        expected.flat_map(|entry| &entry.in_tree)
+    }
+
     pub(super) fn are_tested(&self) -> bool {
         let mut entries = self.slots().flat_map(|(_, slot)| &slot.entries);
         entries.all(|entry| entry.is_tested)
@@ -173,6 +201,7 @@ impl Reservations {
             (age >= OVERDUE).then(|| Holder {
                 namespace: object.namespace.clone(),
                 workload: slot.workload.clone(),
+                sender: slot.sender.clone(),
                 amount: slot.amount.clone(),
                 seconds: age.as_secs(),
             })
@@ -186,7 +215,6 @@ impl Reservations {
             ticket,
             request,
             charge,
-            workload,
             ..
         }: Queued,
         published: bool,
@@ -198,7 +226,8 @@ impl Reservations {
             .or_insert_with(|| Slot {
                 amount: ResourceList::default(),
                 published,
-                workload: workload.clone(),
+                workload: request.workload.clone(),
+                sender: request.sender.clone(),
                 entries: Vec::new(),
             });
         self.total.add(&charge.amount.beyond(&slot.amount));
@@ -209,6 +238,7 @@ impl Reservations {
             uid: request.uid.clone(),
             admitted: None,
             is_tested: true,
+            in_tree: request.in_tree.clone(),
         });
         self.len += 1;
         *self

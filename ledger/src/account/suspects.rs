@@ -1,4 +1,4 @@
-//! Workloads and namespaces that have kept others out, by holding scarce room for objects that were
+//! Workloads and senders that have kept others out, by holding scarce room for objects that were
 //! never stored.
 //!
 //! Each such create holds its room for 40 s, and a controller repeats it for ever. So each time
@@ -13,11 +13,13 @@ use smol_str::SmolStr;
 
 use super::fairness::competes;
 use crate::rules::{REVIEW, STORABLE};
-use crate::{CachedQuota, Holder, Workload};
+use crate::{CachedQuota, Holder, Request, Sender, Workload};
 
-/// A reservation this old is taken for lost. That is before it expires, so every replica knows by
-/// then.
-const LOST: Duration = Duration::from_secs(30);
+/// A reservation this old is lost, since the API server gives a request 34 s. That is before it
+/// expires, so every replica knows by then.
+const LOST: Duration = Duration::from_secs(35);
+/// How long after a loss its sender is held to a share of the free room.
+const PROBATION: Duration = Duration::from_mins(10);
 /// The pause after the first, the second and each later loss.
 const PAUSES: [Duration; 3] = [
     Duration::from_secs(90),
@@ -27,19 +29,27 @@ const PAUSES: [Duration; 3] = [
 /// How long after its last loss a suspect is forgotten.
 const MEMORY: Duration = Duration::from_mins(40);
 
-/// Whether `amount` is more than a tenth of the room that stored objects and others' floors leave.
-pub(super) fn is_scarce(amount: &ResourceList, cached: &CachedQuota, standing: &Standing) -> bool {
-    amount.iter().any(|(name, held)| {
+/// The entries of `amount` that are more than a tenth of the room that stored objects and others'
+/// floors leave.
+pub(super) fn scarce(
+    amount: &ResourceList,
+    cached: &CachedQuota,
+    standing: &Standing,
+) -> ResourceList {
+    let mut scarce = amount.clone();
+    scarce.retain(|name, held| {
         competes(cached.quota.hard(), standing, name, held)
             && held.times(10) > standing.left_of_surplus(name)
-    })
+    });
+    scarce
 }
 
+/// Each within one namespace.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Suspect {
     Controller(SmolStr, Workload),
     /// For creates that come under a new name each time, such as those of a CronJob or a script.
-    Namespace(SmolStr),
+    Sender(SmolStr, Sender),
 }
 
 struct Record {
@@ -51,23 +61,37 @@ struct Record {
 #[derive(Default)]
 pub(super) struct Suspects {
     records: BTreeMap<Suspect, Record>,
+    /// When each sender last lost a create in each namespace, whether or not that kept anyone out.
+    losses: BTreeMap<(SmolStr, Sender), Instant>,
     review_at: Option<Instant>,
 }
 
 impl Suspects {
-    /// How much longer this workload must do without scarce room.
-    pub(super) fn pause(
-        &self,
-        namespace: &SmolStr,
-        workload: &Workload,
-        now: Instant,
-    ) -> Option<Duration> {
+    /// Share: whether a request's sender is held to a share. A slow create and a failed one look
+    /// alike at first, so only a sender that is sure to try again is held back before it has lost any.
+    pub(super) fn must_share(&self, request: &Request) -> bool {
+        let sender = &request.sender;
+        let key = (request.object.namespace.clone(), sender.clone());
+        sender.is_controller() || self.losses.contains_key(&key)
+    }
+
+    pub(super) fn note_losses(&mut self, holders: &[Holder], now: Instant) {
+        self.losses.retain(|_, lost| now < *lost + PROBATION);
+        for holder in holders.iter().filter(|holder| holder.age() >= LOST) {
+            let key = (holder.namespace.clone(), holder.sender.clone());
+            self.losses.insert(key, now);
+        }
+    }
+
+    /// How much longer a request's workload or sender must do without scarce room.
+    pub(super) fn pause(&self, request: &Request, now: Instant) -> Option<Duration> {
         if self.records.is_empty() {
             return None;
         }
+        let namespace = &request.object.namespace;
         let suspects = [
-            Suspect::Controller(namespace.clone(), workload.clone()),
-            Suspect::Namespace(namespace.clone()),
+            Suspect::Controller(namespace.clone(), request.workload.clone()),
+            Suspect::Sender(namespace.clone(), request.sender.clone()),
         ];
         let records = suspects
             .iter()
@@ -91,14 +115,14 @@ impl Suspects {
         self.review_at = Some(now + REVIEW);
         self.records.retain(|_, record| now < record.last + MEMORY);
 
-        let mut by_namespace = BTreeMap::<SmolStr, ResourceList>::new();
+        let mut by_sender = BTreeMap::<(SmolStr, Sender), ResourceList>::new();
         for holder in holders.into_iter().filter(|holder| holder.age() >= LOST) {
             let suspect = Suspect::Controller(holder.namespace.clone(), holder.workload.clone());
             // One controller that keeps failing is paused alone, and costs the rest of its
             // namespace nothing.
             if !self.suspects_a_revision_of(&holder) {
-                by_namespace
-                    .entry(holder.namespace.clone())
+                by_sender
+                    .entry((holder.namespace.clone(), holder.sender.clone()))
                     .or_default()
                     .add(&holder.amount);
             }
@@ -106,9 +130,9 @@ impl Suspects {
                 self.count_loss(suspect, now);
             }
         }
-        for (namespace, amount) in by_namespace {
+        for ((namespace, sender), amount) in by_sender {
             if shared && is_scarce(&namespace, &amount) {
-                self.count_loss(Suspect::Namespace(namespace), now);
+                self.count_loss(Suspect::Sender(namespace, sender), now);
             }
         }
     }
@@ -118,7 +142,7 @@ impl Suspects {
             Suspect::Controller(namespace, workload) => {
                 *namespace == holder.namespace && workload.is_revision_of(&holder.workload)
             }
-            Suspect::Namespace(_) => false,
+            Suspect::Sender(..) => false,
         })
     }
 
@@ -131,9 +155,8 @@ impl Suspects {
         let losses = earlier.map_or(0, |record| record.losses) + 1;
         let held_against = match suspect {
             Suspect::Controller(..) => losses,
-            // Someone whose pod was denied can mend it and try again, without a pause for the whole
-            // namespace.
-            Suspect::Namespace(_) => losses - 1,
+            // Someone whose pod was denied can mend it and try again, without a pause.
+            Suspect::Sender(..) => losses - 1,
         };
         let pause = PAUSES
             .into_iter()

@@ -9,10 +9,11 @@ use super::grow::Growth;
 use super::writer::{Flight, Gain};
 use super::{Account, Context, Queued};
 use crate::allotment::Allotment;
+use crate::in_tree::InTreeRoom;
 use crate::member_amounts::MemberAmounts;
 use crate::overdue::Overdue;
 use crate::record::raise;
-use crate::rules::{Rule, SPENDABLE};
+use crate::rules::{Rule, SPENDABLE, WANT_LIFE};
 use crate::{Action, Failure, Hold, Ledger, LedgerSpec, StoredLedger, View};
 
 /// Why a write is being considered.
@@ -32,7 +33,15 @@ struct Proposal<'q> {
     /// This replica's hold as the ledger has it.
     stored: Hold,
     growth: Growth,
-    removes_abandoned_room: bool,
+    /// Whether it removes abandoned room, or corrects `seen`.
+    repairs: bool,
+}
+
+/// What a replica says of its hold, beside the ledger.
+struct Notes {
+    overdue: Option<Overdue>,
+    allotment: Option<Allotment>,
+    in_tree: InTreeRoom,
 }
 
 impl Account {
@@ -60,19 +69,21 @@ impl Account {
         };
         self.pool.aim_at(ahead);
 
-        let overdue = self.own_overdue(context.enforced.as_ref(), context.now);
-        let allotment = self.own_allotment(context, &proposal.draft);
-        let mut is_worth_sending = self.moves_room(&proposal, context.now);
+        let notes = Notes {
+            overdue: self.own_overdue(context.enforced.as_ref(), context.now),
+            allotment: self.own_allotment(context, &proposal.draft),
+            in_tree: self.own_in_tree(context, queue, &proposal.growth.tickets),
+        };
+        let mut is_worth_sending = self.moves_room(context, &proposal);
         if occasion != Occasion::Requests {
             self.writer.reviewed(context.now);
-            is_worth_sending |= self.is_out_of_date(context, &proposal, overdue.as_ref());
-            is_worth_sending |= self.has_outdated_allotment(context.replica, allotment.as_ref());
+            is_worth_sending |= self.is_out_of_date(context, &proposal, &notes);
         }
         if !is_worth_sending {
             return None;
         }
         *serial += 1;
-        Some(self.send(context, proposal, overdue, allotment, *serial))
+        Some(self.send(context, proposal, &notes, *serial))
     }
 
     pub(crate) fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
@@ -142,6 +153,7 @@ impl Account {
             .unwrap_or_default();
         let stored = others.holds.remove(context.replica).unwrap_or_default();
         let removes_abandoned_room = self.remove_abandoned(context, &mut others);
+        let corrects_seen = self.correct_seen(&mut others);
 
         // Settle: the new hold starts from the reservations that are left, so it drops those that
         // have ended.
@@ -152,16 +164,20 @@ impl Account {
             draft,
             stored,
             growth,
-            removes_abandoned_room,
+            repairs: removes_abandoned_room || corrects_seen,
         }
     }
 
-    /// Whether the write gains room, asks for some, or frees what was abandoned.
-    fn moves_room(&self, proposal: &Proposal, now: Instant) -> bool {
-        proposal.removes_abandoned_room
+    /// Whether the write gains room, asks for some, or frees what nobody could use.
+    fn moves_room(&self, context: &Context<impl View>, proposal: &Proposal) -> bool {
+        let wants = &proposal.draft.own.wants;
+        let written = self.mirror.since(context.replica);
+        let is_old = written.is_some_and(|at| context.now >= at + WANT_LIFE / 2);
+        proposal.repairs
             || !proposal.growth.tickets.is_empty()
-            || proposal.draft.own.wants != proposal.stored.wants
-            || self.pool.runs_low(now)
+            || *wants != proposal.stored.wants
+            || (wants.is_some() && is_old)
+            || self.pool.runs_low(context.now)
     }
 
     /// Whether the ledger says something of this replica that is no longer so.
@@ -169,7 +185,7 @@ impl Account {
         &self,
         context: &Context<impl View>,
         proposal: &Proposal,
-        overdue: Option<&Overdue>,
+        notes: &Notes,
     ) -> bool {
         let Proposal { draft, stored, .. } = proposal;
         let hold_differs = draft.own.amount != stored.amount || draft.own.names != stored.names;
@@ -177,20 +193,23 @@ impl Account {
         if hold_differs && !self.pool.has_target() {
             return true;
         }
-        let overdue_differs = match (overdue, self.mirror.overdue(context.replica)) {
+        let overdue_differs = match (&notes.overdue, self.mirror.overdue(context.replica)) {
             (Some(overdue), Some(reported)) => !overdue.is_like(reported),
             (None, None) => false,
             _ => true,
         };
-        overdue_differs || self.harm.is_unreported()
+        let in_tree = Some(&notes.in_tree).filter(|room| !room.is_empty());
+        overdue_differs
+            || in_tree != self.mirror.in_tree(context.replica)
+            || self.has_outdated_allotment(context.replica, notes.allotment.as_ref())
+            || self.harm.is_unreported()
     }
 
     fn send(
         &mut self,
         context: &Context<impl View>,
         proposal: Proposal,
-        overdue: Option<Overdue>,
-        allotment: Option<Allotment>,
+        notes: &Notes,
         serial: u64,
     ) -> Action {
         let Draft {
@@ -218,11 +237,10 @@ impl Account {
 
         let base = self.mirror.version();
         let Growth { tickets, blocked } = proposal.growth;
-        self.writer.sent(Flight {
+        let flight = Flight {
             sent: context.now,
             base,
-            reports_overdue: overdue.is_some(),
-            spec: self.spec_of(ledger.clone(), context.replica, overdue, allotment),
+            spec: self.spec_of(ledger.clone(), context.replica, notes),
             wanting: blocked,
             // Admit: the time runs from the sending, which is before any other replica can see the
             // serial.
@@ -231,7 +249,8 @@ impl Account {
                 pool: self.pool.missing(),
                 until: context.now + SPENDABLE,
             }),
-        });
+        };
+        self.writer.sent(flight, context.replica);
         Action::Write {
             quota: context.quota.clone(),
             base,
@@ -240,21 +259,23 @@ impl Account {
     }
 
     /// What a replica says of its hold stays in the ledger for as long as the hold does.
-    fn spec_of(
-        &self,
-        ledger: Ledger,
-        replica: &str,
-        overdue: Option<Overdue>,
-        allotment: Option<Allotment>,
-    ) -> LedgerSpec {
+    fn spec_of(&self, ledger: Ledger, replica: &str, notes: &Notes) -> LedgerSpec {
         let mut spec = LedgerSpec::from(ledger);
         spec.kept_out = self.harm.count_to_write();
         for name in spec.ledger.holds.keys() {
-            let (overdue, allotment) = if name == replica {
-                (overdue.as_ref(), allotment.as_ref())
+            let (overdue, allotment, in_tree) = if name == replica {
+                let in_tree = Some(&notes.in_tree).filter(|room| !room.is_empty());
+                (notes.overdue.as_ref(), notes.allotment.as_ref(), in_tree)
             } else {
-                (self.mirror.overdue(name), self.mirror.allotment(name))
+                let mirror = &self.mirror;
+                (
+                    mirror.overdue(name),
+                    mirror.allotment(name),
+                    mirror.in_tree(name),
+                )
             };
+            spec.in_tree
+                .extend(in_tree.map(|said| (name.clone(), said.clone())));
             spec.overdue
                 .extend(overdue.map(|said| (name.clone(), said.clone())));
             spec.allotments

@@ -1,5 +1,6 @@
 //! The write that an account has in flight, and what its last one left behind.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kquota_evaluators::Version;
@@ -13,6 +14,9 @@ use crate::{LedgerSpec, Ticket};
 /// writes in a row it leaves a gap in which another can read and write.
 const STREAK: u32 = 4;
 const MAX_GAP: Duration = Duration::from_millis(100);
+/// A note of room in a ResourceQuota is taken out this soon after its object has appeared. The next
+/// request's write often does that first.
+const CLEAR_IN_TREE: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -23,8 +27,8 @@ pub(super) struct Writer {
     wanting: Option<Ticket>,
     /// When the hold is next brought up to date; `None` for at once.
     review_at: Option<Instant>,
-    /// Whether the last write reported overdue room.
-    reported_overdue: bool,
+    /// How soon the end of a reservation must be told, if the last write left others waiting for that.
+    tell_within: Option<Duration>,
     streak: u32,
     /// A write sent before this continues the streak.
     gap_ends: Option<Instant>,
@@ -37,7 +41,6 @@ pub(super) struct Flight {
     pub spec: LedgerSpec,
     /// The request that its want stands for.
     pub wanting: Option<Ticket>,
-    pub reports_overdue: bool,
     /// `None` once it is forfeited.
     pub gain: Option<Gain>,
 }
@@ -79,17 +82,29 @@ impl Writer {
         self.review_at = Some(now + REVIEW);
     }
 
-    /// Other replicas turn requests away for room that is reported as overdue, so its end is told
-    /// at once.
-    pub(super) fn reservation_ended(&mut self) {
-        if self.reported_overdue {
-            self.review_at = None;
+    pub(super) fn review_at_once(&mut self) {
+        self.review_at = None;
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        self.tell_within == Some(CLEAR_IN_TREE)
+    }
+
+    pub(super) fn reservation_ended(&mut self, now: Instant) {
+        if let Some(within) = self.tell_within {
+            self.review_at = self.review_at.map(|due| due.min(now + within));
         }
     }
 
-    pub(super) fn sent(&mut self, flight: Flight) {
+    pub(super) fn sent(&mut self, flight: Flight, replica: &str) {
         self.reviewed(flight.sent);
-        self.reported_overdue = flight.reports_overdue;
+        // Other replicas turn requests away for room that is overdue, or expected in a ResourceQuota.
+        self.tell_within = if flight.spec.overdue.contains_key(replica) {
+            Some(Duration::ZERO)
+        } else {
+            let has_note = flight.spec.in_tree.contains_key(replica);
+            has_note.then_some(CLEAR_IN_TREE)
+        };
         self.flight = Some(flight);
     }
 
@@ -127,14 +142,14 @@ impl Writer {
     }
 
     /// Puts gained room into the pool, and returns the requests that room was gained for.
-    pub(super) fn collect(&mut self, pool: &mut Pool, now: Instant) -> Vec<(Ticket, Instant)> {
+    pub(super) fn collect(&mut self, pool: &mut Pool, now: Instant) -> BTreeMap<Ticket, Instant> {
         let Some(gain) = self.gained.take() else {
-            return Vec::new();
+            return BTreeMap::new();
         };
         // Admit: after a late reply, other replicas may remove the hold before the object could be
         // stored.
         if now >= gain.until {
-            return Vec::new();
+            return BTreeMap::new();
         }
         if !Rule::GiveUpBeforeSending.applies() {
             pool.trim();

@@ -2,7 +2,7 @@
 
 mod serving;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
@@ -12,7 +12,7 @@ use crate::account::Account;
 use crate::pass::{Pass, PassId};
 use crate::queues::Queues;
 use crate::waiter::Waiter;
-use crate::{Action, Event, Holdup, LedgerSpec, Request, Ticket, View, Workload};
+use crate::{Action, Event, LedgerSpec, View};
 
 /// How often time is looked at while any request waits.
 const TICK: Duration = Duration::from_millis(25);
@@ -32,11 +32,11 @@ pub struct Desk {
     rest: Option<Duration>,
     /// Accounts that have something to do when time passes.
     active: BTreeSet<Uid>,
+    /// Those of them that other replicas' requests may be waiting for.
+    awaited: BTreeSet<Uid>,
     /// The accounts that may have reservations in each namespace. It may have left their quotas
     /// since.
     reserved_in: HashMap<SmolStr, BTreeSet<Uid>>,
-    /// For the latest answers.
-    holdups: BTreeMap<Ticket, Holdup>,
 }
 
 impl Desk {
@@ -52,14 +52,14 @@ impl Desk {
             last_pass: PassId::default(),
             rest: None,
             active: BTreeSet::new(),
+            awaited: BTreeSet::new(),
             reserved_in: HashMap::new(),
-            holdups: BTreeMap::new(),
         }
     }
 
     /// How soon the next [`Event::Tick`] is due; `None` if nothing depends on time.
     pub fn tick_interval(&self) -> Option<Duration> {
-        if !self.queues.is_empty() {
+        if !self.queues.is_empty() || !self.awaited.is_empty() {
             return Some(self.rest.map_or(TICK, |rest| rest.min(TICK)));
         }
         (!self.active.is_empty()).then_some(Duration::from_millis(500))
@@ -81,25 +81,6 @@ impl Desk {
         let mut pass = self.begin(now, view);
         self.record(event, &mut pass);
         self.run(pass)
-    }
-
-    /// As [`Event::Request`], which takes each object for a workload of its own.
-    pub fn request(
-        &mut self,
-        ticket: Ticket,
-        request: Request,
-        workload: Workload,
-        now: Instant,
-        view: &impl View,
-    ) -> Vec<Action> {
-        let mut pass = self.begin(now, view);
-        self.enqueue(ticket, Waiter::new(request, workload, now), &mut pass);
-        self.run(pass)
-    }
-
-    /// For an [`Outcome::Delayed`](crate::Outcome::Delayed) among the latest actions: why the delay will last, if it will.
-    pub fn take_holdup(&mut self, ticket: Ticket) -> Option<Holdup> {
-        self.holdups.remove(&ticket)
     }
 
     /// For an [`Action::Write`] among the latest actions: its ledger, with what is stored beside
@@ -129,9 +110,7 @@ impl Desk {
         let now = pass.now;
         match event {
             Event::Request(ticket, request) => {
-                let workload =
-                    Workload::object(request.object.kind.resource(), &request.object.name);
-                self.enqueue(ticket, Waiter::new(request, workload, now), pass);
+                self.enqueue(ticket, Waiter::new(request, now), pass)
             }
             Event::Observed {
                 object,
@@ -141,7 +120,7 @@ impl Desk {
             Event::Resynced => {
                 for quota in &self.active {
                     if let Some(account) = self.accounts.get_mut(quota) {
-                        account.settle_from(pass.view);
+                        account.settle_from(pass.view, now);
                     }
                 }
                 self.wake_all(pass);
@@ -157,13 +136,20 @@ impl Desk {
             Event::LedgerChanged(quota, stored) => {
                 self.wake(quota, pass).ledger_changed(stored, now);
             }
-            Event::Read(quota, result) => self.reply_to(quota, pass).read(result, now),
+            Event::Read(quota, result) => {
+                if self.reply_to(quota, pass).read(result, now).is_err() {
+                    pass.actions.push(Action::StartOver);
+                }
+            }
             Event::Written(quota, result) => self.reply_to(quota, pass).written(result, now),
             Event::Seeded(quota, kind, result) => {
                 self.reply_to(quota, pass).seeded(&kind, result, now);
             }
             Event::Probed(quota, object, result) => {
                 self.wake(quota, pass).probed(&object, result, now);
+            }
+            Event::Audited(quota, kind, result) => {
+                self.reply_to(quota, pass).audited(&kind, result, now);
             }
         }
     }
@@ -178,12 +164,19 @@ impl Desk {
         let reserving = self.reserved_in.get(&object.namespace);
         for quota in reserving.into_iter().flatten() {
             let account = self.accounts.get_mut(quota);
-            if account.is_some_and(|account| account.settle(object, uid, version)) {
+            if account.is_some_and(|account| account.settle(object, uid, version, pass.now)) {
                 pass.due.insert(quota.clone());
             }
         }
-        // The change may have freed room, or be the last that a cache had to catch up with.
         let covering = pass.view.quotas_of(&object.namespace);
+        for quota in covering {
+            if let Some(account) = self.accounts.get_mut(quota)
+                && let Some(cached) = pass.view.policy(quota)
+            {
+                account.note_usage(cached.used, pass.now);
+            }
+        }
+        // The change may have freed room, or be the last that a cache had to catch up with.
         for quota in self.queues.quotas() {
             let awaited = self.accounts.get(quota);
             let awaited = awaited.and_then(|account| account.required_version(&object.kind));
@@ -195,6 +188,7 @@ impl Desk {
 
     fn tick(&mut self, pass: &mut Pass<impl View>) {
         self.rest = None;
+        pass.due.extend(self.awaited.iter().cloned());
         pass.due.extend(self.queues.quotas().cloned());
         if self.next_sweep.is_none_or(|next| pass.now >= next) {
             self.next_sweep = Some(pass.now + SWEEP);

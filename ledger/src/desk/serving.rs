@@ -20,7 +20,6 @@ enum Readiness {
 
 impl Desk {
     pub(super) fn begin<'v, V>(&mut self, now: Instant, view: &'v V) -> Pass<'v, V> {
-        self.holdups.clear();
         self.last_pass.0 += 1;
         Pass {
             id: self.last_pass,
@@ -119,15 +118,10 @@ impl Desk {
         self.conclude(ticket, admitted, pass);
         if let Some(waiter) = self.queues.remove(ticket)
             && let Outcome::Delayed(quota, delay) = &outcome
+            && delay.is_behind()
+            && let Some(account) = self.accounts.get_mut(quota)
         {
-            if let Some(holdup) = waiter.holdup {
-                self.holdups.insert(ticket, holdup);
-            }
-            if *delay == Delay::Behind
-                && let Some(account) = self.accounts.get_mut(quota)
-            {
-                account.note_gave_up(&waiter.request.object.kind, pass.now);
-            }
+            account.note_gave_up(&waiter.request, pass.now);
         }
         pass.actions.push(Action::Answer(ticket, outcome));
     }
@@ -169,7 +163,7 @@ impl Desk {
                 request: &waiter.request,
                 charge: waiter.next_charge()?,
                 member: view.member_of(quota, &waiter.request.object.namespace),
-                workload: &waiter.workload,
+                arrived: waiter.arrived,
             })
         };
         let queue: Vec<_> = queue.iter().filter_map(queued).collect();
@@ -188,6 +182,11 @@ impl Desk {
             && let Some(rest) = account.rest_left(pass.now)
         {
             self.rest = Some(self.rest.map_or(rest, |other| other.min(rest)));
+        }
+        if account.is_active() && account.is_awaited() {
+            self.awaited.insert(quota.clone());
+        } else {
+            self.awaited.remove(quota);
         }
         if account.is_active() {
             self.active.insert(quota.clone());
@@ -214,7 +213,7 @@ impl Desk {
                     let reserving = self.reserved_in.entry(namespace).or_default();
                     reserving.insert(quota.clone());
                 }
-                Turn::TurnedAway(delay, holdup) => waiter.turn_away(delay, holdup, pass.now),
+                Turn::TurnedAway(outcome) => waiter.turned_away = Some(outcome),
             }
             moved.push(ticket);
         }

@@ -2,8 +2,8 @@
 
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{FailurePolicy, ObjectKey, Uid, Version};
-use kquota_ledger::{Delay, Outcome, Ticket};
-use kquota_webhook::simulation::{Answer, CacheView, Pending, Review, Step, Write, evaluate};
+use kquota_ledger::{Delay, Event, Outcome, Ticket};
+use kquota_webhook::simulation::{Answer, Pending, Review, Step, Write, evaluate};
 use serde_json::value::to_raw_value;
 
 use super::attempt::{Attempt, Commit};
@@ -11,8 +11,10 @@ use super::model::{Change, Object, Time, Versions, kubernetes_version};
 use super::replica::{Asking, Replica};
 use super::world::World;
 
-/// How long a request may wait for room, and for a cache that is not ready.
-pub(crate) const DEADLINE: Time = 3_000;
+/// How long a user's request may wait for room, and a controller's.
+pub(crate) const DEADLINE: Time = 9_000;
+pub(crate) const CONTROLLERS_DEADLINE: Time = 3_000;
+/// How long either waits for a cache that is not ready.
 const CACHE_WAIT: Time = 1_000;
 const POLL: Time = 100;
 
@@ -54,10 +56,11 @@ impl World {
             owner: None,
             commit_delay,
             sent: self.now,
+            era: self.era,
             watched: Versions::default(),
+            was_misled: false,
             charges: Vec::new(),
             outcome: None,
-            holdup: None,
             committed: None,
         });
         self.on(replica, 0, move |world| {
@@ -86,7 +89,9 @@ impl World {
     }
 
     fn decide(&mut self, id: usize, write: Write) {
-        let Attempt { replica, sent, .. } = self.attempts[id];
+        let Attempt {
+            replica, sent, era, ..
+        } = self.attempts[id];
         self.attempts[id].charges.clear();
         let step = evaluate(&self.replicas[replica].cache.read(), &write);
         match step {
@@ -98,7 +103,7 @@ impl World {
                 self.answer(id, Outcome::Admitted);
             }
             Step::Reserve(pending) => self.reserve(id, write, pending),
-            _ if self.now >= sent + CACHE_WAIT => {
+            _ if self.now >= sent + CACHE_WAIT || era != self.era => {
                 self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind));
             }
             Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
@@ -125,76 +130,71 @@ impl World {
 
     fn reserve(&mut self, id: usize, write: Write, pending: Pending) {
         let Attempt { replica, sent, .. } = self.attempts[id];
-        let now = self.instant_at(self.now);
-        let request = pending.request(&write, self.instant_at(sent + DEADLINE));
+        let wait = if write.sender.is_controller() {
+            CONTROLLERS_DEADLINE
+        } else {
+            DEADLINE
+        };
+        let in_tree = &self.replicas[replica].resource_quotas;
+        let request = pending.request(&write, Some(in_tree), self.instant_at(sent + wait));
         let ticket = Ticket(self.next_number());
         self.attempts[id].charges = request.claims.clone();
-
-        let Replica {
-            desk,
-            cache,
-            asking,
-            ..
-        } = &mut self.replicas[replica];
-        let actions = desk.request(
-            ticket,
-            request,
-            write.workload.clone(),
-            now,
-            &CacheView(&cache.read()),
-        );
-        asking.insert(
-            ticket,
-            Asking {
-                attempt: id,
-                write,
-                pending,
-            },
-        );
-        self.act(replica, actions);
+        let asking = Asking {
+            attempt: id,
+            write,
+            pending,
+        };
+        self.replicas[replica].asking.insert(ticket, asking);
+        self.tell(replica, Event::Request(ticket, request));
     }
 
     /// Takes a desk's outcome back to the decision.
     pub(crate) fn conclude(&mut self, replica: usize, ticket: Ticket, outcome: Outcome) {
-        let Replica {
-            desk,
-            cache,
-            asking,
-            ..
-        } = &mut self.replicas[replica];
+        let Replica { cache, asking, .. } = &mut self.replicas[replica];
         let Asking {
             attempt: id,
             write,
             pending,
         } = asking.remove(&ticket).unwrap();
-        let holdup = desk.take_holdup(ticket);
-        let decision = pending.conclude(
-            &cache.read(),
-            &write,
-            (outcome.clone(), holdup.clone()),
-            FailurePolicy::Fail,
-        );
-        let Some(decision) = decision else {
-            return self.on(replica, 0, move |world| world.decide(id, write));
-        };
+        let decision =
+            pending.conclude(&cache.read(), &write, outcome.clone(), FailurePolicy::Fail);
+        match (decision.map(|decision| decision.answer), outcome) {
+            (_, Outcome::Superseded) => self.confirm_superseded(id),
+            (_, outcome @ Outcome::FullInTree) => {
+                assert!(
+                    self.is_full_in_tree(&write.object),
+                    "nothing is deleted under one"
+                );
+                self.answer(id, outcome);
+            }
+            (None, _) => self.on(replica, 0, move |world| world.decide(id, write)),
+            // The checks go by what the API server is told.
+            (Some(Answer::Allowed(_)), _) => self.answer(id, Outcome::Admitted),
+            (Some(_), outcome) => self.answer(id, outcome),
+        }
+    }
 
-        // The checks go by what the API server is told.
-        let outcome = match decision.answer {
-            Answer::Allowed(_) => Outcome::Admitted,
-            _ => outcome,
-        };
-        self.attempts[id].holdup = holdup;
-        self.answer(id, outcome);
+    fn confirm_superseded(&mut self, id: usize) {
+        let attempt = &mut self.attempts[id];
+        attempt.charges.clear();
+        let stored = self.state.objects.get(&attempt.object.key);
+        if stored.map(|it| it.version) != attempt.old.as_ref().map(|it| it.version) {
+            return self.answer(id, Outcome::Admitted);
+        }
+        let replica = attempt.replica;
+        self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind));
+        self.start_over(replica);
     }
 
     fn answer(&mut self, id: usize, outcome: Outcome) {
         let is_admitted = outcome == Outcome::Admitted;
         let attempt = &mut self.attempts[id];
         attempt.outcome = Some((outcome, self.now));
-        if !is_admitted {
+        if !is_admitted || attempt.era != self.era {
             return;
         }
         attempt.watched = self.replicas[attempt.replica].watched();
+        attempt.was_misled = self.replicas[attempt.replica].is_misled;
         if !attempt.charges.is_empty() {
             self.reserved.insert(id);
         }
@@ -205,10 +205,13 @@ impl World {
     }
 
     fn commit(&mut self, id: usize) {
-        let Attempt { object, old, .. } = &self.attempts[id];
+        let Attempt {
+            object, old, era, ..
+        } = &self.attempts[id];
         let stored = self.state.objects.get(&object.key);
-        if stored.map(|stored| stored.version) != old.as_ref().map(|old| old.version) {
-            self.attempts[id].committed = Some(Commit::Conflict);
+        let is_conflict = stored.map(|it| it.version) != old.as_ref().map(|it| it.version);
+        if is_conflict || *era != self.era || self.is_full_in_tree(&object.key) {
+            self.attempts[id].committed = Some(Commit::Failed);
             return;
         }
         self.store(Change::Put(object.clone()));

@@ -2,8 +2,9 @@
 //! who gets to hold it.
 
 use kquota_evaluators::Enforcement;
-use kquota_ledger::{Delay, Holdup, Outcome};
+use kquota_ledger::{Cause, Delay, Holders, Outcome};
 
+use super::admission::{CONTROLLERS_DEADLINE, DEADLINE};
 use super::model::{Change, Spec, Time};
 use super::script::{A, B, C, NEVER, SOON, key, world};
 use super::world::World;
@@ -61,10 +62,10 @@ fn nobody_waits_for_an_overdue_reservation_and_every_replica_names_its_holder() 
     for replica in [A, B, C] {
         let id = world.pod(replica, "b/p", 1, SOON);
         assert!(world.waited(id) < 50, "replica {replica}");
-        let Some(Holdup::Held { holders, .. }) = &world.attempts[id].holdup else {
+        let Some(Cause::Reserved(holders)) = world.attempts[id].cause() else {
             panic!("replica {replica}")
         };
-        let [holder] = &holders[..] else {
+        let [holder] = &holders.workloads[..] else {
             panic!("{holders:?}")
         };
         assert_eq!(
@@ -84,11 +85,11 @@ fn nobody_waits_for_the_hold_of_a_dead_replica() {
     let id = world.pod(B, "q", 1, SOON);
     assert!(world.waited(id) < 50);
     assert!(matches!(
-        world.attempts[id].holdup,
-        Some(Holdup::Held {
+        world.attempts[id].cause(),
+        Some(Cause::Reserved(Holders {
             silent_replica: Some(_),
             ..
-        })
+        }))
     ));
 }
 
@@ -98,18 +99,23 @@ fn only_one_request_waits_for_a_cache_that_stays_behind() {
     world.stall_pods(B, 20_000);
     world.pod(A, "p", 1, SOON);
     world.run(2_000);
-    let first = world.pod(B, "q", 1, SOON);
-    world.run(3_000);
-    let second = world.pod(B, "q", 1, SOON);
-    world.run(100);
-    assert_eq!(
-        (&world.attempts[first].holdup, world.waited(first) >= 3_000),
-        (&None, true)
-    );
-    assert_eq!(
-        (&world.attempts[second].holdup, world.waited(second) < 200),
-        (&Some(Holdup::StillBehind), true)
-    );
+    // A user waits longer than a controller does, so a controller's wait tells it nothing.
+    let cases = [
+        (Some("web"), Delay::Behind, CONTROLLERS_DEADLINE),
+        (Some("web"), Delay::StillBehind, 100),
+        (None, Delay::Behind, DEADLINE),
+        (None, Delay::StillBehind, 100),
+    ];
+    for (deployment, delay, wait) in cases {
+        let id = world.create(B, key("q"), (1, false), SOON);
+        if let Some(deployment) = deployment {
+            world.own(id, deployment, "1");
+        }
+        world.run(wait + 50);
+        let (outcome, _) = world.attempts[id].outcome.clone().unwrap();
+        assert_eq!(outcome, Outcome::Delayed("q".into(), delay));
+        assert!(world.waited(id) >= wait);
+    }
     world.run(15_000);
     assert!(world.takes(B, "q", 1));
 }
@@ -168,7 +174,7 @@ fn a_pause_spares_a_mended_template_and_plentiful_room_and_it_ends() {
             "revision {revision}, {cpu} cores, after {wait} ms"
         );
         assert_eq!(
-            matches!(world.attempts[id].holdup, Some(Holdup::Paused { .. })),
+            matches!(world.attempts[id].cause(), Some(Cause::Paused { .. })),
             !admitted
         );
     }
@@ -211,7 +217,7 @@ fn a_create_that_is_only_slow_is_not_held_against_its_workload() {
 }
 
 #[test]
-fn a_namespace_that_fails_under_ever_new_names_is_paused_after_its_second_loss() {
+fn a_sender_that_fails_under_ever_new_names_is_paused_after_its_second_loss() {
     let mut world = world(0, 8, &["a", "b"]);
     for (name, admitted) in [("first", true), ("second", true), ("third", false)] {
         let id = world.pod(A, name, 8, NEVER);
@@ -232,7 +238,7 @@ fn one_namespace_cannot_take_all_the_reservations_of_a_shared_quota() {
     }
     assert!(matches!(
         world.attempts[4_999].outcome,
-        Some((Outcome::Delayed(_, Delay::Overloaded), _))
+        Some((Outcome::Delayed(_, Delay::Crowded), _))
     ));
     assert!(world.takes(A, "b/p", 1));
 }

@@ -3,6 +3,7 @@
 use kquota_controller::ListPlan;
 use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{Action, Event, Failure, LedgerSpec, StoredLedger};
+use serde_json::{Value, from_value};
 
 use super::model::Change;
 use super::replica::Replica;
@@ -17,17 +18,12 @@ struct List {
 
 impl World {
     pub(crate) fn call(&mut self, replica: usize, action: Action) {
-        let failure = match &action {
-            Action::Read(quota) => Event::Read(quota.clone(), Err(Failure::Unknown)),
-            Action::Write { quota, .. } => Event::Written(quota.clone(), Err(Failure::Unknown)),
-            Action::Seed { quota, kind, .. } => {
-                Event::Seeded(quota.clone(), kind.clone(), Err(Failure::Unknown))
-            }
-            Action::Probe(quota, object) => {
-                Event::Probed(quota.clone(), object.clone(), Err(Failure::Unknown))
-            }
-            Action::Answer(..) => return,
-        };
+        // The client confirms the cluster's versions before the first write after an outage.
+        if matches!(action, Action::Write { .. }) && self.is_stale(replica) {
+            return self.start_over(replica);
+        }
+        let era = self.era;
+        let failure = failure_of(&action);
         let list = self.list_for(replica, &action);
         let spec = self.spec_as_stored(replica, &action);
         let there = self.latency();
@@ -43,12 +39,18 @@ impl World {
                 .flatten()
             {
                 self.after(delay, move |world| {
-                    drop(world.serve(action, list.as_ref(), spec));
+                    if world.era == era {
+                        drop(world.serve(action, list.as_ref(), spec));
+                    }
                 });
             }
         } else {
             self.after(there, move |world| {
-                let reply = world.serve(action, list.as_ref(), spec);
+                let reply = if world.era == era {
+                    world.serve(action, list.as_ref(), spec)
+                } else {
+                    failure
+                };
                 world.on(replica, back, move |world| {
                     let reply = world.share_list(replica, list, reply);
                     world.tell(replica, reply);
@@ -165,7 +167,29 @@ impl World {
                     .map(|object| (object.uid.clone(), object.version));
                 Event::Probed(quota, key, Ok(found))
             }
-            Action::Answer(..) => Event::Tick,
+            Action::Audit(quota, kind, seen) => {
+                let version = |item: &Value| {
+                    from_value::<Version>(item["metadata"]["resourceVersion"].clone()).unwrap()
+                };
+                let highest = self.state.list(&kind).iter().map(version).max();
+                let listed = (seen > self.version()).then(|| highest.unwrap_or_default());
+                Event::Audited(quota, kind, Ok(listed))
+            }
+            Action::Answer(..) | Action::StartOver => panic!("no call"),
         }
+    }
+}
+
+fn failure_of(action: &Action) -> Event {
+    let failure = Failure::Unknown;
+    match action {
+        Action::Read(quota) => Event::Read(quota.clone(), Err(failure)),
+        Action::Write { quota, .. } => Event::Written(quota.clone(), Err(failure)),
+        Action::Seed { quota, kind, .. } => {
+            Event::Seeded(quota.clone(), kind.clone(), Err(failure))
+        }
+        Action::Probe(quota, object) => Event::Probed(quota.clone(), object.clone(), Err(failure)),
+        Action::Audit(quota, kind, _) => Event::Audited(quota.clone(), kind.clone(), Err(failure)),
+        Action::Answer(..) | Action::StartOver => panic!("no call"),
     }
 }

@@ -34,7 +34,7 @@ impl World {
                 .map(|old| budget.share(old))
                 .unwrap_or_default();
             let growth = budget.share(&attempt.object).beyond(&old);
-            if !budget.is_known_at(attempt.watched) {
+            if attempt.was_misled || !budget.is_known_at(attempt.watched) {
                 let reserved = attempt
                     .charge_to(&budget.uid)
                     .unwrap_or(ResourceList::none());
@@ -120,7 +120,7 @@ impl World {
         };
         let stored = || self.state.objects.get(&attempt.object.key);
         match attempt.committed {
-            Some(Commit::Conflict) => false,
+            Some(Commit::Failed) => false,
             Some(Commit::Stored(version)) => {
                 let seen = budget
                     .ledger

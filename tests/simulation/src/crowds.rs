@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, Quota, ResourceList, Uid, Version};
 use kquota_ledger::{CachedQuota, Delay, Event, Outcome, View};
 use kquota_webhook::simulation::CacheView;
 
@@ -33,6 +33,10 @@ impl View for Counting<'_> {
     fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)> {
         self.0.stored(object)
     }
+
+    fn in_tree_usage(&self, quota: &Quota) -> ResourceList {
+        self.0.in_tree_usage(quota)
+    }
 }
 
 /// So many requests in `a`, and the first of them.
@@ -58,7 +62,7 @@ fn a_crowd_is_not_looked_at_for_another_quotas_events_nor_for_each_of_its_own() 
         let now = world.instant_at(start + after);
         let replica = &mut world.replicas[A];
         let cache = replica.cache.read();
-        let view = Counting(CacheView(&cache), Cell::new(0));
+        let view = Counting(CacheView(&cache, &replica.resource_quotas), Cell::new(0));
         let event = Event::Observed {
             object: key(path),
             uid: "other".into(),

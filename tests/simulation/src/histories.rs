@@ -2,8 +2,9 @@
 //! overrun without it.
 
 use kquota_ledger::simulation::{Rule, without};
-use kquota_ledger::{Delay, Event, Outcome};
+use kquota_ledger::{Cause, Delay, Event, Outcome};
 
+use super::admission::DEADLINE;
 use super::model::{Change, Object, Spec};
 use super::script::{A, B, C, LATE, NEVER, SOON, key, world};
 use super::world::World;
@@ -107,14 +108,14 @@ fn room_held_under_an_old_policy_is_not_spent() {
 }
 
 #[test]
-fn promise_7_only_stored_objects_cause_a_refusal() {
+fn promise_7_a_refusal_says_whether_the_room_is_used_or_reserved() {
     let mut world = world(0, 4, &["a"]);
     world.pod(A, "slow", 4, LATE);
     let blocked = world.pod(B, "p", 1, SOON);
     world.run(11_000);
     assert!(matches!(
         world.attempts[blocked].outcome,
-        Some((Outcome::Delayed(_, Delay::InFlight), 2_000..2_700))
+        Some((Outcome::Withheld(..), 2_000..2_700))
     ));
     let refused = world.pod(B, "p", 1, SOON);
     assert!(matches!(
@@ -123,13 +124,13 @@ fn promise_7_only_stored_objects_cause_a_refusal() {
     ));
 
     // B's cache shows a full quota, but the ledger shows that the cache is behind.
-    world.stall_pods(B, 10_000);
+    world.stall_pods(B, 20_000);
     world.delete(&key("slow"));
     world.run(10);
     world.pod(A, "small", 1, SOON);
     world.run(2_000);
     let behind = world.pod(B, "p", 1, SOON);
-    world.run(3_000);
+    world.run(DEADLINE);
     assert!(matches!(
         world.attempts[behind].outcome,
         Some((Outcome::Delayed(_, Delay::Behind), _))
@@ -195,15 +196,14 @@ fn creates_of_an_existing_name_share_one_room_across_replicas() {
 }
 
 #[test]
-fn a_namespace_whose_creates_are_never_stored_leaves_half_to_the_others() {
+fn a_controller_whose_creates_are_never_stored_leaves_half_to_the_others() {
     let mut world = world(0, 10, &["a", "b"]);
     for name in 0..30 {
-        world.pod(A, &name.to_string(), 1, NEVER);
+        let id = world.create(A, key(&name.to_string()), (1, false), NEVER);
+        world.own(id, "web", "1");
+        world.run(100);
     }
-    assert!(matches!(
-        world.attempts[29].outcome,
-        Some((Outcome::Delayed(_, Delay::Unfair), _))
-    ));
+    assert!(matches!(world.attempts[29].cause(), Some(Cause::Share(_))));
     let others: Vec<_> = (0..5)
         .map(|name| world.pod(name % 3, &format!("b/{name}"), 1, SOON))
         .collect();

@@ -170,6 +170,7 @@ pub(crate) struct Versions {
 }
 
 /// A ClusterQuota, with its namespaces, its true usage and its ledger.
+#[derive(Clone)]
 pub(crate) struct Budget {
     pub uid: Uid,
     pub spec: Spec,
@@ -189,7 +190,7 @@ pub(crate) struct Budget {
     pub excused: BTreeMap<Uid, Excused>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Excused {
     /// It may be held under another member, so a cap is excused all of it.
     pub all: ResourceList,
@@ -288,6 +289,7 @@ impl Change {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct State {
     pub objects: BTreeMap<ObjectKey, Object>,
     pub namespaces: BTreeMap<&'static str, Version>,

@@ -5,17 +5,22 @@ use std::collections::BTreeMap;
 use kquota_controller::Replay;
 use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{Desk, Ticket};
-use kquota_webhook::simulation::{Pending, Write};
+use kquota_webhook::simulation::{Pending, ResourceQuotas, Write};
 
 use super::model::{Time, Versions, kubernetes_version, watched_kinds};
 
 pub(crate) struct Replica {
     pub desk: Desk,
     pub cache: Replay,
+    pub resource_quotas: ResourceQuotas,
     pub watches: BTreeMap<GroupResource, Watch>,
     /// The requests that its desk has yet to answer.
     pub asking: BTreeMap<Ticket, Asking>,
     pub alive: bool,
+    /// How many restores there had been when it started.
+    pub era: u32,
+    /// Whether a restore has since undone a change to the quotas.
+    pub is_misled: bool,
     pub paused_until: Time,
     /// How much longer than usual replies take to reach it.
     pub reply_delay: Time,
@@ -39,7 +44,7 @@ pub(crate) struct Watch {
 }
 
 impl Replica {
-    pub(crate) fn new(name: String) -> Self {
+    pub(crate) fn new(name: String, era: u32) -> Self {
         let mut cache = Replay::default();
         cache.learn_version(kubernetes_version());
         Self {
@@ -49,7 +54,10 @@ impl Replica {
                 .map(|kind| (kind, Watch::default()))
                 .collect(),
             asking: BTreeMap::new(),
+            resource_quotas: ResourceQuotas::default(),
             alive: true,
+            era,
+            is_misled: false,
             paused_until: 0,
             reply_delay: 0,
             next_tick: None,

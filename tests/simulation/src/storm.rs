@@ -4,14 +4,15 @@
 
 use std::ops::Range;
 
-use kquota_evaluators::{Enforcement, GroupResource, ObjectKey};
+use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Version};
 use kquota_ledger::simulation::{Rule, without};
 use kquota_ledger::{Event, Outcome};
 use rayon::prelude::*;
 
 use super::admission::DEADLINE;
 use super::model::{
-    Budget, CLAIMS, CONFIG_MAPS, Change, KINDS, NAMESPACES, NEW_NAMESPACE, Object, Spec, Time,
+    Budget, CLAIMS, CONFIG_MAPS, Change, KINDS, LEDGERS, NAMESPACES, NEW_NAMESPACE, Object, Spec,
+    Time,
 };
 use super::script::key;
 use super::shares::{Shares, Team};
@@ -42,6 +43,10 @@ enum Fault {
     FailWatch,
     /// A replica lists a quota's namespaces before any request needs that.
     ListAhead,
+    /// etcd is restored from a snapshot of any earlier version.
+    Restore,
+    /// A ledger has seen a version that the cluster has not reached.
+    SeenFromTheFuture,
 }
 
 const ALL_FAULTS: &[Fault] = {
@@ -62,6 +67,8 @@ const ALL_FAULTS: &[Fault] = {
         Gap,
         FailWatch,
         ListAhead,
+        Restore,
+        SeenFromTheFuture,
     ]
 };
 const CHANGES_OF_EPOCH: &[Fault] = {
@@ -201,6 +208,18 @@ impl World {
         }
     }
 
+    /// Each replica serves on with what it knew, until a write or one of its watches notices.
+    fn restore_at_random(&mut self) {
+        let snapshot = Version(self.rng.u64(0..=self.version().0));
+        self.restore(snapshot);
+        for replica in 0..self.replicas.len() {
+            let delay = self.rng.choice([0, 300, 5_000]).unwrap();
+            if self.is_stale(replica) {
+                self.on(replica, delay, move |world| world.start_over(replica));
+            }
+        }
+    }
+
     fn with_other_hard(&mut self, quota: usize) -> Spec {
         let spec = self.state.budgets[quota].spec;
         let Spec { cpu, count, .. } = random_spec(&mut self.rng, Devices::Without);
@@ -292,6 +311,9 @@ impl World {
             Fault::FailWatch => self.on(replica, 0, move |world| {
                 world.fail_watch(replica, kind, duration);
             }),
+            Fault::Restore => self.restore_at_random(),
+            Fault::SeenFromTheFuture if kind == LEDGERS => {}
+            Fault::SeenFromTheFuture => self.see_the_future(quota, kind),
         }
     }
 

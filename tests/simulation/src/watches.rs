@@ -44,6 +44,10 @@ impl World {
     /// cache serves requests while the list is being read, and between any two objects that it
     /// takes in.
     pub(crate) fn relist(&mut self, replica: usize, kind: GroupResource) {
+        // The list is of an earlier version than the watch had reached.
+        if self.is_stale(replica) {
+            return self.start_over(replica);
+        }
         let interruption = self.interrupt(replica, &kind);
         let version = self.version();
         self.begin_list(replica, &kind);
@@ -123,7 +127,7 @@ impl World {
         self.notify(replica, notices);
     }
 
-    fn interrupt(&mut self, replica: usize, kind: &GroupResource) -> Option<u64> {
+    pub(crate) fn interrupt(&mut self, replica: usize, kind: &GroupResource) -> Option<u64> {
         // A watcher takes no further step until it has taken in its last list.
         while let Some(notices) = self.replicas[replica].cache.work_off(kind) {
             self.notify(replica, notices);

@@ -22,6 +22,12 @@ pub(crate) struct World {
     agenda: BTreeMap<(Time, u64), Step>,
     sequence: u64,
     pub state: State,
+    /// The state before any change, from which a restore replays the log.
+    pub origin: State,
+    /// How many restores there have been.
+    pub era: u32,
+    /// The limit on pods of a ResourceQuota in namespace `a`, if it has one.
+    pub in_tree_pods: Option<usize>,
     /// Change `n` has version `n + 1`. Each comes with its object as a watch shows it.
     pub log: Vec<(Change, Box<RawValue>)>,
     /// Every version of every ledger, with what was stored beside it.
@@ -60,7 +66,10 @@ impl World {
             start: Instant::now(),
             agenda: BTreeMap::new(),
             sequence: 0,
-            state: State::new(budgets),
+            state: State::new(budgets.clone()),
+            origin: State::new(budgets),
+            era: 0,
+            in_tree_pods: None,
             log: Vec::new(),
             specs: BTreeMap::new(),
             replicas: Vec::new(),
@@ -107,7 +116,8 @@ impl World {
 
     pub(crate) fn start_replica(&mut self) {
         let index = self.replicas.len();
-        self.replicas.push(Replica::new(index.to_string()));
+        self.replicas
+            .push(Replica::new(index.to_string(), self.era));
         self.list_everything(index);
     }
 
@@ -155,21 +165,27 @@ impl World {
     /// Gives an event to a replica's desk.
     pub(crate) fn tell(&mut self, index: usize, event: Event) {
         let now = self.instant_at(self.now);
-        let Replica { desk, cache, .. } = &mut self.replicas[index];
+        let Replica {
+            desk,
+            cache,
+            resource_quotas,
+            ..
+        } = &mut self.replicas[index];
         if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) =
             &event
         {
             desk.learn_spec(quota, stored.version, &self.specs[&stored.version]);
         }
-        let actions = desk.handle(event, now, &CacheView(&cache.read()));
+        let actions = desk.handle(event, now, &CacheView(&cache.read(), resource_quotas));
         self.act(index, actions);
     }
 
-    pub(crate) fn act(&mut self, index: usize, actions: Vec<Action>) {
+    fn act(&mut self, index: usize, actions: Vec<Action>) {
         self.keep_time(index);
         for action in actions {
             match action {
                 Action::Answer(ticket, outcome) => self.conclude(index, ticket, outcome),
+                Action::StartOver => self.start_over(index),
                 call => self.call(index, call),
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Handle, Listener, Notice};
-use kquota_evaluators::FailurePolicy;
+use kquota_evaluators::{FailurePolicy, Refusal, Version};
 use kquota_ledger::{Delay, Outcome};
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
@@ -16,17 +16,21 @@ use super::answer::{Answer, Delayed};
 use super::decision::{Behind, Decision, Incident, Pending, Step, evaluate};
 use super::events::Recorder;
 use super::metrics::Metrics;
-use super::resource_quotas::ResourceQuotas;
 use super::review::Write;
+use super::{explain, foresight};
 use crate::driver::LedgerDriver;
 use crate::driver::view::event_of;
+use crate::resource_quotas::ResourceQuotas;
 
 /// The most requests being decided at once. The ledger lets one quota have half of them.
 const MAX_DECIDING: usize = 2048;
 /// How often a request looks again at a cache that is not ready for it.
 const POLL: Duration = Duration::from_millis(20);
-/// How long it does so.
+/// How long a controller's request does so.
 const CACHE_WAIT: Duration = Duration::from_secs(1);
+/// The longest that a controller's request waits for room, since its worker serves nobody else
+/// meanwhile. The answer follows within 3 s.
+const CONTROLLERS_WAIT: Duration = Duration::from_millis(2_900);
 
 /// The webhook without its socket: [`Admission::router`] answers reviews, and it hears the
 /// controller as a [`Listener`].
@@ -34,7 +38,7 @@ pub struct Admission {
     pub(crate) handle: Handle,
     pub(crate) driver: Arc<LedgerDriver>,
     pub(super) metrics: Arc<Metrics>,
-    pub(crate) resource_quotas: ResourceQuotas,
+    pub(crate) resource_quotas: Arc<ResourceQuotas>,
     recorder: Recorder,
     deciding: Semaphore,
 }
@@ -64,10 +68,11 @@ enum Try {
 impl Admission {
     /// Must be called within a tokio runtime.
     pub fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
+        let resource_quotas = Arc::<ResourceQuotas>::default();
         Arc::new(Self {
             metrics: Metrics::register(handle.clone(), registry),
-            driver: LedgerDriver::new(handle.clone(), registry),
-            resource_quotas: ResourceQuotas::default(),
+            driver: LedgerDriver::new(handle.clone(), resource_quotas.clone(), registry),
+            resource_quotas,
             recorder: Recorder::new(handle.clone()),
             deciding: Semaphore::new(MAX_DECIDING),
             handle,
@@ -79,9 +84,13 @@ impl Admission {
         self.driver.clone().keep_time().await
     }
 
-    pub(super) async fn decide(&self, write: Write, call: Call) -> Answer {
+    pub(super) async fn decide(&self, write: Write, mut call: Call) -> Answer {
         let permit = self.deciding.try_acquire();
-        let cache_deadline = call.deadline.min(Instant::now() + CACHE_WAIT);
+        let mut cache_deadline = call.deadline;
+        if write.sender.is_controller() {
+            call.deadline = call.deadline.min(Instant::now() + CONTROLLERS_WAIT);
+            cache_deadline = call.deadline.min(Instant::now() + CACHE_WAIT);
+        }
         loop {
             let step = evaluate(&self.handle.read(), &write);
             let tried = match step {
@@ -92,8 +101,8 @@ impl Admission {
                 }
                 // All else has to wait for something.
                 _ if permit.is_err() => {
-                    let reason = "too many requests are waiting";
-                    return Answer::Delayed(Delayed::new(&write, Delay::Overloaded, reason, true));
+                    let reason = explain::delay(Delay::Overloaded);
+                    return Answer::Delayed(Delayed::new(&write, Delay::Overloaded, reason));
                 }
                 Step::Behind(behind) => Try::Behind(behind),
                 Step::FetchNamespace => self.fetch_namespace(&write.object.namespace, call).await,
@@ -127,32 +136,14 @@ impl Admission {
     }
 
     async fn reserve(&self, write: &Write, pending: Pending, call: Call) -> Try {
-        // Foresee. If kquota's own quota refuses too, that is the answer, as it comes first in
-        // admission.
-        if pending.fits
-            && let Some(refusal) = self
-                .resource_quotas
-                .refusal(self.handle.api(), write, call.deadline)
-                .await
-        {
-            return Try::Answered(Answer::forbidden(write, refusal));
+        let outcome = match self.ask(write, &pending, call).await {
+            Ok(outcome) => outcome,
+            Err(refusal) => return Try::Answered(Answer::forbidden(write, refusal)),
+        };
+        if let (Outcome::Superseded, Some((_, base))) = (&outcome, &write.old) {
+            return self.confirm_superseded(write, *base, call).await;
         }
-        let (outcome, holdup) = self
-            .driver
-            .ask(
-                pending.request(write, call.deadline),
-                write.workload.clone(),
-            )
-            .await;
-        if pending.fits && outcome != Outcome::Admitted {
-            self.resource_quotas.withdraw(write);
-        }
-        let decision = pending.conclude(
-            &self.handle.read(),
-            write,
-            (outcome, holdup),
-            call.on_failure,
-        );
+        let decision = pending.conclude(&self.handle.read(), write, outcome, call.on_failure);
         match decision {
             Some(decision) => {
                 let answer = self.record(write, decision);
@@ -166,6 +157,46 @@ impl Admission {
         }
     }
 
+    /// The ledger's outcome, or Foresee: the refusal that a ResourceQuota is about to give.
+    async fn ask(&self, write: &Write, pending: &Pending, call: Call) -> Result<Outcome, Refusal> {
+        // If kquota's own quota refuses too, that is the answer, as it comes first in admission.
+        if !(pending.fits && foresight::seems_refused(&self.resource_quotas, write)) {
+            let request = pending.request(write, Some(&self.resource_quotas), call.deadline);
+            let outcome = self.driver.ask(request).await;
+            if outcome != Outcome::FullInTree {
+                return Ok(outcome);
+            }
+        }
+        let read = foresight::confirmed_refusal(self.handle.api(), write);
+        if let Ok(Some(refusal)) = timeout_at(call.deadline.into(), read).await {
+            return Err(refusal);
+        }
+        // Kubernetes goes by the status, which has room after all.
+        let request = pending.request(write, None, call.deadline);
+        Ok(self.driver.ask(request).await)
+    }
+
+    /// Admit: an update of a version that has been replaced needs no room. Its write must fail, and
+    /// the API server will ask again with the current object. But after a restore of etcd the cache
+    /// knows versions that never came to be, so only a consistent read tells.
+    async fn confirm_superseded(&self, write: &Write, base: Version, call: Call) -> Try {
+        let read = timeout_at(call.deadline.into(), self.handle.probe(&write.object));
+        let reason = match read.await {
+            Ok(Ok(Some((_, stored)))) if stored == base => {
+                let kind = write.object.kind.to_string();
+                self.handle.api().note_versions_went_back(&kind);
+                "resource versions have gone back"
+            }
+            Ok(Ok(_)) => return Try::Answered(Answer::allowed()),
+            _ if call.fails_open() => return Try::Answered(Answer::allowed()),
+            _ => "the object cannot be read",
+        };
+        Try::Behind(Behind {
+            reason: reason.into(),
+            is_catching_up: false,
+        })
+    }
+
     /// A replica that cannot write its ledger looks to the protocol like one that is behind.
     fn name_write_fault(&self, write: &Write, answer: Answer) -> Answer {
         if let Answer::Delayed(delayed) = &answer
@@ -173,8 +204,7 @@ impl Admission {
             && let Some(fault) = self.driver.write_fault()
         {
             let reason = format!("kquota cannot write its ledger: {fault}");
-            let named = Delayed::new(write, Delay::Behind, &reason, delayed.clears_soon);
-            return Answer::Delayed(named);
+            return Answer::Delayed(Delayed::new(write, Delay::Behind, &reason));
         }
         answer
     }

@@ -44,22 +44,21 @@ pub enum Answer {
 #[derive(Debug)]
 pub struct Delayed {
     pub message: String,
-    /// Only then is Retry-After sent. client-go follows that ten times within one call, which keeps
-    /// one of a controller's few workers from every other namespace.
-    pub clears_soon: bool,
+    /// Whether Retry-After is sent. Tekton fails a task for good without it. But client-go follows it
+    /// ten times within one call, which would keep one of kube-controller-manager's few workers from
+    /// every other namespace.
+    pub has_retry_after: bool,
     /// Whether the cause lies in this replica, so that another may do better.
     pub replica_is_behind: bool,
 }
 
 impl Delayed {
-    pub(super) fn new(write: &Write, delay: Delay, reason: &str, clears_soon: bool) -> Self {
+    pub(super) fn new(write: &Write, delay: Delay, reason: &str) -> Self {
         let ObjectKey { kind, name, .. } = &write.object;
-        let later = if clears_soon { "" } else { " later" };
-        let message = format!("{kind} {name:?} cannot be admitted yet: {reason}; try again{later}");
         Self {
-            message,
-            clears_soon,
-            replica_is_behind: delay == Delay::Behind,
+            message: format!("{kind} {name:?} cannot be admitted yet: {reason}; try again"),
+            has_retry_after: !write.sender.is_controller(),
+            replica_is_behind: delay.is_behind(),
         }
     }
 }
@@ -115,10 +114,10 @@ impl Answer {
             Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
             Self::Delayed(Delayed {
                 message,
-                clears_soon,
+                has_retry_after,
                 ..
             }) => {
-                let details = if clears_soon {
+                let details = if has_retry_after {
                     json!({"retryAfterSeconds": 1})
                 } else {
                     Value::Null

@@ -13,12 +13,13 @@ use kquota_controller::{Cache, Observation, Reason, Tracked, Unobserved};
 use kquota_evaluators::{
     Denial, Epoch, FailurePolicy, Limit, PlacedDemand, Quota, Refusal, ResourceName, Uid,
 };
-use kquota_ledger::{Charge, Delay, Holder, Holdup, Outcome, Request};
+use kquota_ledger::{Charge, Delay, Holder, Outcome, Request, Withheld};
 
 use super::answer::{Answer, Delayed, Remarks};
 use super::asked::{Asked, QuotaDemand, demands_of};
-use super::explain;
 use super::review::Write;
+use super::{explain, foresight};
+use crate::resource_quotas::ResourceQuotas;
 
 /// A cache that has not been ready for this long is not about to be.
 const CATCHING_UP: Duration = Duration::from_secs(3);
@@ -208,36 +209,48 @@ fn charges(demands: &[QuotaDemand]) -> Vec<Charge> {
 }
 
 impl Pending {
-    /// What to ask of the ledger.
-    pub fn request(&self, write: &Write, deadline: Instant) -> Request {
+    /// What to ask of the ledger. It holds back what the ResourceQuotas in `foreseen` would refuse.
+    pub fn request(
+        &self,
+        write: &Write,
+        foreseen: Option<&ResourceQuotas>,
+        deadline: Instant,
+    ) -> Request {
+        let in_tree = foreseen.map(|quotas| foresight::charges(quotas, write));
         Request {
             object: write.object.clone(),
             uid: write.uid.clone(),
             replaces: write.old.as_ref().map(|(_, version)| *version),
             claims: self.charges.clone(),
+            in_tree: in_tree.unwrap_or_default(),
+            workload: write.workload.clone(),
+            sender: write.sender.clone(),
             deadline,
         }
     }
 
-    /// `None` if the quotas changed in the meantime, so that the write must be evaluated again.
+    /// `None` if the write must be evaluated again: the quotas changed in the meantime, or a read has
+    /// not borne out what the cache shows.
     pub fn conclude(
         self,
         cache: &Cache,
         write: &Write,
-        (outcome, holdup): (Outcome, Option<Holdup>),
+        outcome: Outcome,
         on_failure: FailurePolicy,
     ) -> Option<Decision> {
-        // A ledger that stays out of reach is an outage, which such a quota has chosen not to be
-        // closed by.
-        let fails_open = on_failure == FailurePolicy::Ignore && holdup == Some(Holdup::StillBehind);
         match outcome {
             Outcome::Admitted => self.unless_outdated(cache, write),
-            Outcome::Outdated => None,
+            Outcome::Outdated | Outcome::Superseded | Outcome::FullInTree => None,
             Outcome::Refused(quota, refusal) => Self::refused(cache, write, &quota, refusal),
-            Outcome::Delayed(..) if fails_open => Some(self.if_admitted),
-            Outcome::Delayed(quota, delay) => {
-                Decision::delayed(cache, write, &quota, delay, holdup)
+            Outcome::Withheld(quota, withheld) => {
+                Some(Decision::withheld(write, &quota, &withheld))
             }
+            // A ledger that stays out of reach is an outage, which such a quota has chosen not to be
+            // closed by.
+            Outcome::Delayed(_, Delay::StillBehind) if on_failure == FailurePolicy::Ignore => {
+                Some(self.if_admitted)
+            }
+            Outcome::Delayed(quota, delay) => Decision::delayed(cache, write, &quota, delay),
         }
     }
 
@@ -271,12 +284,7 @@ impl Pending {
 impl Behind {
     /// The answer once the write can wait no longer.
     pub(super) fn answer(&self, write: &Write) -> Answer {
-        Answer::Delayed(Delayed::new(
-            write,
-            Delay::Behind,
-            &self.reason,
-            self.is_catching_up,
-        ))
+        Answer::Delayed(Delayed::new(write, Delay::Behind, &self.reason))
     }
 }
 
@@ -332,33 +340,24 @@ impl Decision {
         }
     }
 
-    /// `None` if the quota is gone.
-    fn delayed(
-        cache: &Cache,
-        write: &Write,
-        quota: &Uid,
-        delay: Delay,
-        holdup: Option<Holdup>,
-    ) -> Option<Self> {
-        let name = &cache.quota(quota)?.quota().name().name;
-        let cause = explain::delay(delay, holdup.as_ref(), &write.object.namespace);
-        // Do not wait in vain: a client is asked to come back at once only if nothing lasting is in
-        // its way.
-        let clears_soon = holdup.is_none();
-        let answer = Answer::Delayed(Delayed::new(
-            write,
-            delay,
-            &format!("quota {name}: {cause}"),
-            clears_soon,
-        ));
-
-        let mut incidents = Vec::new();
-        if let Some(Holdup::Held { holders, .. }) = holdup {
-            for holder in holders {
-                incidents.push((quota.clone(), Incident::RoomHeld(holder)));
-            }
+    /// A 403 in Kubernetes' words, on which CI systems wait and try again.
+    fn withheld(write: &Write, quota: &Uid, Withheld { denial, cause }: &Withheld) -> Self {
+        let explained = explain::cause(cause, &write.object.namespace);
+        let room_held = |holder: &Holder| (quota.clone(), Incident::RoomHeld(holder.clone()));
+        Self {
+            answer: Answer::forbidden(write, format_args!("{denial}; {explained}")),
+            incidents: cause.workloads().iter().map(room_held).collect(),
         }
-        Some(Self { answer, incidents })
+    }
+
+    /// `None` if the quota is gone.
+    fn delayed(cache: &Cache, write: &Write, quota: &Uid, delay: Delay) -> Option<Self> {
+        let name = &cache.quota(quota)?.quota().name().name;
+        let reason = format!("quota {name}: {}", explain::delay(delay));
+        Some(Self {
+            answer: Answer::Delayed(Delayed::new(write, delay, &reason)),
+            incidents: Vec::new(),
+        })
     }
 }
 

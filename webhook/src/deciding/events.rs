@@ -4,10 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use k8s_openapi::jiff::Timestamp;
-use kquota_client::post_params;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kquota_controller::Handle;
 use kquota_evaluators::{QuotaName, Uid};
 use kquota_ledger::Holder;
@@ -15,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::explain;
 use super::review::Write;
+use crate::event;
 
 /// In each window, a replica reports each workload once, and only so many workloads for each quota
 /// and reason.
@@ -91,7 +89,7 @@ impl Recorder {
         let age = explain::age(holder);
         let message = format_args!(
             "{subject} has held {amount} {age}, for objects that were admitted and not stored; \
-             requests that need the room get 429"
+             requests that need the room are refused"
         );
         self.record(uid, quota, Reason::RoomHeld, &subject, message);
     }
@@ -107,8 +105,7 @@ impl Recorder {
         if !self.is_news(uid, reason, subject) {
             return;
         }
-        let now = Time(Timestamp::now());
-        let involved_object = ObjectReference {
+        let about = ObjectReference {
             api_version: Some(quota.kind.api_version().into()),
             kind: Some(quota.kind.to_string()),
             namespace: quota.namespace.as_deref().map(Into::into),
@@ -116,38 +113,8 @@ impl Recorder {
             uid: Some(uid.as_str().into()),
             ..ObjectReference::default()
         };
-        let event = Event {
-            metadata: ObjectMeta {
-                generate_name: Some("kquota-".into()),
-                ..ObjectMeta::default()
-            },
-            involved_object,
-            type_: Some("Warning".into()),
-            reason: Some(format!("{reason:?}")),
-            message: Some(message.to_string()),
-            source: Some(EventSource {
-                component: Some("kquota".into()),
-                host: None,
-            }),
-            first_timestamp: Some(now.clone()),
-            last_timestamp: Some(now),
-            count: Some(1),
-            ..Event::default()
-        };
-        // The API server keeps the events of a cluster-scoped object in `default`.
-        let events = self
-            .handle
-            .api()
-            .namespaced(quota.namespace.as_deref().unwrap_or("default"));
-        tokio::spawn(async move {
-            if let Err(error) = events
-                .create(&post_params(), &event)
-                .await
-                .map_err(kquota_client::Error::from)
-            {
-                tracing::warn!(%error, "cannot record an Event");
-            }
-        });
+        let reason = format!("{reason:?}");
+        event::warn(self.handle.api(), about, reason, message.to_string());
     }
 
     fn is_news(&self, quota: &Uid, reason: Reason, subject: &str) -> bool {

@@ -1,46 +1,54 @@
-//! The words of a 429. They reach the tenant, so they name nothing of another namespace.
+//! Why a request that stored objects leave room for is not admitted. These words reach the tenant, so
+//! they name nothing of another namespace.
 
-use kquota_ledger::{Delay, Holder, Holdup};
+use kquota_ledger::{Cause, Delay, Holder, Holders};
 
 /// How many of its own workloads a message names.
 const NAMED: usize = 3;
 
-pub(super) fn delay(delay: Delay, holdup: Option<&Holdup>, namespace: &str) -> String {
-    let cause = match delay {
-        Delay::InFlight => "its free room is reserved for requests that are not stored yet",
-        Delay::Behind => "kquota's view of its usage is behind",
-        Delay::Unfair => {
-            "this namespace holds its share of the free room for objects that were never stored"
-        }
+/// The words of a 429.
+pub(super) fn delay(delay: Delay) -> &'static str {
+    match delay {
+        Delay::InFlight => "other requests kept it from its turn",
+        Delay::Behind | Delay::StillBehind => "kquota's view of its usage is behind",
         Delay::Overloaded => "too many requests are waiting",
-    };
-    match holdup {
-        Some(Holdup::Held {
-            holders,
-            silent_replica,
-            ..
-        }) => {
-            let mut parts = held_by(holders, namespace);
-            if let Some(silent) = silent_replica {
-                let seconds = silent.as_secs();
-                parts.push(format!(
-                    "by a kquota replica that has been silent for {seconds}s of at most 50s"
-                ));
-            }
-            if parts.is_empty() {
-                cause.into()
-            } else {
-                format!("{cause}: held {}", parts.join(", and "))
-            }
-        }
-        Some(Holdup::Paused { remaining, .. }) => format!(
-            "earlier creates of this workload or namespace held scarce room and were never \
-             stored, perhaps because another webhook denied them; it gets its next chance in {}s",
+        Delay::Crowded => "too many requests that were admitted are not stored yet",
+    }
+}
+
+/// What follows Kubernetes' words in a 403: the true cause, and how long it can last.
+pub(super) fn cause(cause: &Cause, namespace: &str) -> String {
+    match cause {
+        Cause::Reserved(holders) => format!(
+            "used includes room that is reserved for requests that are not stored yet: {}",
+            held(holders, namespace)
+        ),
+        Cause::Share(holders) => format!(
+            "used includes room that is kept for others, since this sender holds its share of the \
+             free room for objects that are not stored yet: {}",
+            held(holders, namespace)
+        ),
+        Cause::Paused { remaining } => format!(
+            "used includes room that is kept for others, since earlier creates of this workload or \
+             sender held scarce room and were never stored, perhaps because another webhook denied \
+             them; it gets its next chance in {}s",
             remaining.as_secs().saturating_add(1)
         ),
-        Some(Holdup::Crowded) => format!("{cause}: too many that were admitted are not stored yet"),
-        _ => cause.into(),
     }
+}
+
+fn held(holders: &Holders, namespace: &str) -> String {
+    let mut parts = held_by(&holders.workloads, namespace);
+    if let Some(silent) = holders.silent_replica {
+        let seconds = silent.as_secs();
+        parts.push(format!(
+            "by a kquota replica that has been silent for {seconds}s of at most 50s"
+        ));
+    }
+    if parts.is_empty() {
+        return "held for at most 40s".into();
+    }
+    format!("held {}", parts.join(", and "))
 }
 
 fn held_by(holders: &[Holder], namespace: &str) -> Vec<String> {

@@ -7,14 +7,13 @@ pub(crate) mod body;
 pub(crate) mod decision;
 mod events;
 mod explain;
-mod in_tree_quota;
+mod foresight;
 mod metrics;
-mod resource_quotas;
 pub(crate) mod review;
 mod routes;
+mod sender;
 
 pub use admission::Admission;
 pub(crate) use answer::PROBE_ARRIVED;
-pub(crate) use in_tree_quota::InTreeQuota;
 pub(crate) use metrics::LATENCY_BUCKETS;
-pub(crate) use routes::{FAIL_OPEN, PATH};
+pub(crate) use routes::{FAIL_OPEN, LONGEST_WAIT, PATH};

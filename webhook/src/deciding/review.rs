@@ -5,14 +5,18 @@
     expect(unreachable_pub, reason = "public for the simulation")
 )]
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::cost::Evaluator;
 use kquota_evaluators::stored::{Meta, evaluate_on};
 use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ObjectKey, Uid, Version};
-use kquota_ledger::{Ledger, Workload};
+use kquota_ledger::{Ledger, Sender, Workload};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use smol_str::SmolStr;
+
+use super::sender::sender_of;
 
 pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const KIND: &str = "AdmissionReview";
@@ -87,6 +91,8 @@ pub struct Write {
     pub uid: Uid,
     /// What the object belongs to.
     pub workload: Workload,
+    /// Who sent it.
+    pub sender: Sender,
     /// The object as it would be stored.
     pub new: Footprint,
     /// What an update replaces.
@@ -152,6 +158,14 @@ impl<'a> Review<'a> {
         Workload::controller(&owner, revision.unwrap_or_default())
     }
 
+    /// The object as it would be stored, with the metadata that it has now.
+    fn with_old_metadata(&self) -> Option<Box<RawValue>> {
+        let mut new: BTreeMap<String, &RawValue> = serde_json::from_str(self.object?.get()).ok()?;
+        let mut old: BTreeMap<String, _> = serde_json::from_str(self.old_object?.get()).ok()?;
+        new.extend(old.remove_entry("metadata"));
+        to_raw_value(&new).ok()
+    }
+
     /// `None` for a request that cannot raise any charge.
     pub fn write(
         &self,
@@ -186,12 +200,11 @@ impl<'a> Review<'a> {
         let (meta, new) = read("object", self.object)?;
         let mut old = None;
         if self.operation == Operation::Update {
-            let (meta, mut footprint) = read("oldObject", self.old_object)?;
-            if subresource == "status" {
-                // Status reports what has already happened, so only its relabelling can be refused.
-                footprint.cost = new.cost.clone();
-                footprint.placement = new.placement.clone();
-            }
+            // Status reports what has already happened, so only a change of metadata that comes with
+            // it can be refused.
+            let reported = (subresource == "status").then(|| self.with_old_metadata());
+            let before = reported.flatten();
+            let (meta, footprint) = read("oldObject", before.as_deref().or(self.old_object))?;
             // An update of an object that was never stored creates it.
             old = meta.version().map(|version| (footprint, version));
         }
@@ -201,6 +214,7 @@ impl<'a> Review<'a> {
             .and_then(|user| user.username.as_deref());
         Ok(Some(Write {
             workload: self.workload(&meta),
+            sender: sender_of(user.unwrap_or_default()),
             object: ObjectKey {
                 kind,
                 namespace,

@@ -24,8 +24,8 @@ pub(crate) const PATH: &str = "/validate";
 /// Follows the path for webhooks that fail open. A replica that knows no quota yet still knows to
 /// admit those calls.
 pub(crate) const FAIL_OPEN: &str = "/fail-open";
-/// The longest that a request waits for room. The answer follows within 3 s.
-const LONGEST_WAIT: Duration = Duration::from_millis(2_900);
+/// The longest that a request waits for room, within the shipped webhooks' timeout of 10 s.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_millis(8_900);
 const BODIES_MIB: usize = 64;
 
 struct Service {

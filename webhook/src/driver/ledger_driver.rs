@@ -1,6 +1,6 @@
 //! Drives the ledger's state machine: feeds it events and the time, and carries out its actions.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use kquota_controller::Handle;
 use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
-    Action, Desk, Event, Failure, Holdup, LedgerSpec, Outcome, Request, StoredLedger, Ticket,
-    Workload,
+    Action, Desk, Event, Failure, LedgerSpec, Outcome, Request, StoredLedger, Ticket,
 };
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -20,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::metrics::Metrics;
 use super::store;
 use super::view::CacheView;
+use crate::resource_quotas::ResourceQuotas;
 
 /// Reads of expired reservations can come by the thousand, and none is urgent.
 const PROBES_AT_ONCE: usize = 8;
@@ -27,7 +27,8 @@ const PROBES_AT_ONCE: usize = 8;
 const RECENT: Duration = Duration::from_secs(10);
 
 pub(crate) struct LedgerDriver {
-    handle: Handle,
+    pub(super) handle: Handle,
+    resource_quotas: Arc<ResourceQuotas>,
     pub(super) metrics: Metrics,
     /// Always locked before the cache.
     state: Mutex<State>,
@@ -35,6 +36,8 @@ pub(crate) struct LedgerDriver {
     probes: Semaphore,
     /// Why the latest ledger write failed, and when, unless it succeeded.
     write_fault: Mutex<Option<(String, Instant)>>,
+    /// The quotas whose ledgers have failed a call, and are yet to be tried.
+    pub(super) failed: Mutex<BTreeSet<Uid>>,
     /// The state machine waits for the result of every call, so it cannot go on after one that
     /// panicked.
     pub call_died: CancellationToken,
@@ -43,13 +46,17 @@ pub(crate) struct LedgerDriver {
 struct State {
     desk: Desk,
     next_ticket: u64,
-    answers: HashMap<Ticket, oneshot::Sender<(Outcome, Option<Holdup>)>>,
+    answers: HashMap<Ticket, oneshot::Sender<Outcome>>,
     /// The pause that the ticker is in.
     ticking: Option<Duration>,
 }
 
 impl LedgerDriver {
-    pub(crate) fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
+    pub(crate) fn new(
+        handle: Handle,
+        resource_quotas: Arc<ResourceQuotas>,
+        registry: &mut Registry,
+    ) -> Arc<Self> {
         let metrics = Metrics::register(handle.clone(), registry);
         let desk = Desk::new(handle.settings().replica.clone());
         let state = Mutex::new(State {
@@ -61,6 +68,8 @@ impl LedgerDriver {
         let probes = Semaphore::new(PROBES_AT_ONCE);
         Arc::new(Self {
             handle,
+            resource_quotas,
+            failed: Mutex::default(),
             metrics,
             state,
             tick_sooner: Notify::new(),
@@ -70,28 +79,20 @@ impl LedgerDriver {
         })
     }
 
-    pub(crate) async fn ask(
-        self: &Arc<Self>,
-        request: Request,
-        workload: Workload,
-    ) -> (Outcome, Option<Holdup>) {
+    pub(crate) async fn ask(self: &Arc<Self>, request: Request) -> Outcome {
         let (sender, answer) = oneshot::channel();
         {
             let mut state = self.state.lock();
             state.next_ticket += 1;
             let ticket = Ticket(state.next_ticket);
             state.answers.insert(ticket, sender);
-            self.step(&mut state, |desk, now, view| {
-                desk.request(ticket, request, workload, now, view)
-            });
+            self.step(&mut state, Event::Request(ticket, request));
         }
-        answer.await.unwrap_or((Outcome::Outdated, None))
+        answer.await.unwrap_or(Outcome::Outdated)
     }
 
     pub(crate) fn tell(self: &Arc<Self>, event: Event) {
-        self.step(&mut self.state.lock(), |desk, now, view| {
-            desk.handle(event, now, view)
-        });
+        self.step(&mut self.state.lock(), event);
     }
 
     /// Takes in what is stored beside a ledger, and returns the ledger for the event that shows it.
@@ -129,21 +130,18 @@ impl LedgerDriver {
         }
     }
 
-    fn step(
-        self: &Arc<Self>,
-        state: &mut State,
-        input: impl FnOnce(&mut Desk, Instant, &CacheView) -> Vec<Action>,
-    ) {
+    fn step(self: &Arc<Self>, state: &mut State, event: Event) {
         let actions = {
             let cache = self.handle.read();
-            input(&mut state.desk, Instant::now(), &CacheView(&cache))
+            let view = CacheView(&cache, &self.resource_quotas);
+            state.desk.handle(event, Instant::now(), &view)
         };
         for action in actions {
             match action {
                 Action::Answer(ticket, outcome) => {
                     if let Some(sender) = state.answers.remove(&ticket) {
                         // The request's connection may have gone.
-                        let _ = sender.send((outcome, state.desk.take_holdup(ticket)));
+                        let _ = sender.send(outcome);
                     }
                 }
                 Action::Write {
@@ -167,6 +165,10 @@ impl LedgerDriver {
                     }
                 }
                 Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
+                Action::Audit(quota, kind, seen) => {
+                    self.call(self.clone().audit(quota, kind, seen))
+                }
+                Action::StartOver => self.handle.api().note_versions_went_back("a ledger"),
             }
         }
         let interval = state.desk.tick_interval();
@@ -186,7 +188,11 @@ impl LedgerDriver {
     }
 
     async fn read(self: Arc<Self>, quota: Uid) -> Event {
-        let result = outcome("read a ledger", store::read(&self.handle, &quota).await).await;
+        let read = store::read(&self.handle, &quota).await;
+        if read.is_err() {
+            self.failed.lock().insert(quota.clone());
+        }
+        let result = outcome("read a ledger", read).await;
         let result = result
             .map(|found| found.map(|(version, ledger)| self.learn(&quota, version, &ledger.spec)));
         Event::Read(quota, result)
@@ -194,10 +200,11 @@ impl LedgerDriver {
 
     async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
         let written = store::write(&self.handle, &quota, base, spec).await;
-        *self.write_fault.lock() = match &written {
-            Err(error) if !error.is_conflict() => Some((error.to_string(), Instant::now())),
-            _ => None,
-        };
+        let fault = written.as_ref().err().filter(|error| !error.is_conflict());
+        *self.write_fault.lock() = fault.map(|error| (error.to_string(), Instant::now()));
+        if fault.is_some() {
+            self.failed.lock().insert(quota.clone());
+        }
         let result = outcome("write a ledger", written).await;
         let result = result.and_then(|version| version.ok_or(Failure::Unknown));
         self.metrics.count_write(result.err());
@@ -217,6 +224,15 @@ impl LedgerDriver {
     ) -> Event {
         let listed = self.handle.highest_version(&quota, &kind, since).await;
         Event::Seeded(quota, kind, outcome("list a quota's objects", listed).await)
+    }
+
+    async fn audit(self: Arc<Self>, quota: Uid, kind: GroupResource, seen: Version) -> Event {
+        let result = outcome("audit a ledger", self.handle.audit(&kind, seen).await).await;
+        if let Ok(Some(_)) = result {
+            tracing::warn!(ledger = quota.as_str(), %kind, "a ledger has seen a version that the \
+                cluster has not reached; correcting it");
+        }
+        Event::Audited(quota, kind, result)
     }
 
     async fn probe(self: Arc<Self>, quota: Uid, object: ObjectKey) -> Event {

@@ -4,8 +4,10 @@ mod ledger_driver;
 mod metrics;
 mod orphans;
 mod store;
+mod trials;
 pub(crate) mod view;
 mod watch;
 
 pub(crate) use ledger_driver::LedgerDriver;
+pub(crate) use trials::try_doubted_ledgers;
 pub(crate) use watch::follow_ledgers;

@@ -21,7 +21,7 @@ pub(super) type KnownLedgers = Mutex<BTreeMap<Uid, Option<QuotaName>>>;
 pub(super) async fn collect(handle: &Handle, known: &KnownLedgers) -> Infallible {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        if !*handle.leading().borrow() || handle.read().unready().is_some() {
+        if !handle.is_leading() || handle.read().unready().is_some() {
             continue;
         }
         for (uid, name) in missing_from_cache(handle, known) {

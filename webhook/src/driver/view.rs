@@ -6,8 +6,10 @@
 )]
 
 use kquota_controller::{Cache, Notice};
-use kquota_evaluators::{GroupResource, Member, ObjectKey, Uid, Version};
+use kquota_evaluators::{GroupResource, Member, ObjectKey, Quota, ResourceList, Uid, Version};
 use kquota_ledger::{CachedQuota, CachedShares, Event, View};
+
+use crate::resource_quotas::ResourceQuotas;
 
 /// What the state machine is told of a change to the cache.
 pub fn event_of(notice: Notice) -> Event {
@@ -22,8 +24,8 @@ pub fn event_of(notice: Notice) -> Event {
     }
 }
 
-/// The cache at one instant.
-pub struct CacheView<'a>(pub &'a Cache);
+/// The cache at one instant, with the ResourceQuotas that Kubernetes enforces.
+pub struct CacheView<'a>(pub &'a Cache, pub &'a ResourceQuotas);
 
 impl View for CacheView<'_> {
     fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
@@ -68,5 +70,17 @@ impl View for CacheView<'_> {
 
     fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)> {
         self.0.stored(object)
+    }
+
+    fn in_tree_usage(&self, quota: &Quota) -> ResourceList {
+        // The status has a watch of its own, which may not show yet what the ledger takes for counted.
+        let mut usage = ResourceList::default();
+        let namespace = quota.name().namespace.as_deref().unwrap_or_default();
+        for kind in quota.kinds() {
+            let counted = self.0.usage_under(quota, &kind, namespace);
+            usage.add(&counted.unwrap_or_default());
+        }
+        usage.raise_to(&self.1.used(quota.name()).unwrap_or_default());
+        usage
     }
 }

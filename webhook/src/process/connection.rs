@@ -24,11 +24,14 @@ use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
 use super::health::Health;
+use crate::deciding::LONGEST_WAIT;
 
 const MAX_CONNECTIONS: u32 = 2048;
 const MAX_HEADERS: usize = 64 << 10;
 /// For a handshake, and for a request's headers once they have begun.
 const STALL: Duration = Duration::from_secs(5);
+/// For the request that a connection has when the server closes.
+const LAST_ANSWER: Duration = LONGEST_WAIT.saturating_add(Duration::from_secs(1));
 /// Longer than the API server's own 90 s. If this end closed first, a request could be sent into
 /// the closing connection, and the API server does not retry.
 const IDLE: Duration = Duration::from_secs(120);
@@ -135,7 +138,7 @@ impl Shared {
             () = self.should_end(phase) => return,
             () = self.server.closing.cancelled() => connection.as_mut().graceful_shutdown(),
         }
-        let _ = timeout(STALL, connection).await;
+        let _ = timeout(LAST_ANSWER, connection).await;
     }
 
     /// Hyper's own timeout cannot tell an idle connection from one that stopped in the middle of

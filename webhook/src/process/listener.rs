@@ -9,9 +9,26 @@ use tokio::net::{TcpListener, TcpSocket};
 /// The API server opens a connection for each request in flight.
 const BACKLOG: u32 = 1024;
 
+/// A bound port. It stays open while a replica starts over, so no other program can take it.
+pub(super) struct Port {
+    pub address: SocketAddr,
+    socket: std::net::TcpListener,
+}
+
+impl Port {
+    pub(super) async fn open(address: SocketAddr) -> io::Result<Self> {
+        let socket = bind(address).await?.into_std()?;
+        Ok(Self { address, socket })
+    }
+
+    pub(super) fn listener(&self) -> io::Result<TcpListener> {
+        TcpListener::from_std(self.socket.try_clone()?)
+    }
+}
+
 /// `[::]` means every address of either family, as an empty host does in Go. One Deployment must
 /// serve clusters of both, and nodes whose kernel has no IPv6.
-pub(super) async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     if address.ip() != Ipv6Addr::UNSPECIFIED {
         return TcpListener::bind(address).await;
     }

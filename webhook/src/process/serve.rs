@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use http::Uri;
 use kquota_client::ApiServer;
 use kquota_controller::{Controller, Handle, Listener, Settings};
 use kquota_ledger::Event;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
@@ -23,8 +25,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Server;
 use super::health::Health;
+use super::listener::Port;
+use super::namespace;
 use super::ops::Ops;
-use super::{listener, namespace};
 use crate::registration::{Registration, Warnings};
 use crate::tls::{self, Certificate, Serving, SharedCertificate};
 use crate::warning::Warner;
@@ -86,32 +89,73 @@ pub enum Error {
     LedgerCall,
 }
 
-/// Runs one replica until `stop`.
+/// Runs one replica until `stop`. If the cluster's resource versions go back, all that it knows is
+/// void, and it starts over as another.
 pub async fn serve(
-    api: ApiServer,
+    mut api: ApiServer,
     settings: Settings,
     ops_listen: SocketAddr,
     webhook: Option<WebhookSettings>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    let ops = open(ops_listen).await?;
+    let mut webhook = match webhook {
+        Some(settings) => Some((open(settings.listen).await?, settings)),
+        None => None,
+    };
+    let mut stop = pin!(stop);
+    let mut current = settings.clone();
+    for start in 2_u64.. {
+        let ending = run(&api, current, &ops, &mut webhook, &mut stop).await?;
+        if ending == Ending::Stopped {
+            break;
+        }
+        // Expire: the holds under the old name are now those of a dead replica.
+        current = settings.clone();
+        current.replica = format!("{}-{start}", settings.replica);
+        api = api.starting_over();
+    }
+    Ok(())
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Stopped,
+    VersionsWentBack,
+}
+
+async fn run(
+    api: &ApiServer,
+    settings: Settings,
+    ops_port: &Port,
+    webhook_port: &mut Option<(Port, WebhookSettings)>,
+    stop: impl Future<Output = ()>,
+) -> Result<Ending, Error> {
     let mut registry = Registry::with_prefix("kquota");
     registry.register(
         "build",
         "The version of kquota",
         Info::new([("version", env!("CARGO_PKG_VERSION"))]),
     );
-    let controller = Controller::new(api, settings, &mut registry);
+    let controller = Controller::new(api.clone(), settings, &mut registry);
     let handle = controller.handle();
     let mut ops = Ops::new(Health::new(handle.clone()), registry);
     let mut tasks = JoinSet::new();
     let running = ops.health.need(None);
-    let ops_listener = listen(ops_listen).await?;
-    let mut webhook = match webhook {
-        Some(settings) => Some(Webhook::start(&handle, settings, &mut ops, &mut tasks).await?),
+    let mut webhook = match webhook_port {
+        Some((port, settings)) => {
+            let (listener, settings) = (listen(port)?, settings.clone());
+            Some(Webhook::start(&handle, listener, settings, &mut ops, &mut tasks).await?)
+        }
         None => None,
     };
+    // A scraper keeps its connection, and must not go on reading a replica that has started over.
+    let ended = CancellationToken::new();
+    let _ends_connections = ended.drop_guard_ref();
+    let ops_server = axum::serve(listen(ops_port)?, ops.router())
+        .with_graceful_shutdown(ended.clone().cancelled_owned());
     tasks.spawn(async move {
-        let _ = axum::serve(ops_listener, ops.router()).await;
+        let _ = ops_server.await;
         std::future::pending().await
     });
     tasks.spawn(namespace::keep(handle.clone()));
@@ -120,7 +164,8 @@ pub async fn serve(
     let listener = webhook
         .as_ref()
         .map(|webhook| webhook.admission.clone() as Arc<dyn Listener>);
-    let mut controller = tokio::spawn(controller.run(listener, stop_controller.clone()));
+    let controller = tokio::spawn(controller.run(listener, stop_controller.clone()));
+    let mut controller = AbortOnDropHandle::new(controller);
     tracing::info!(
         replica = handle.settings().replica,
         version = env!("CARGO_PKG_VERSION"),
@@ -128,19 +173,23 @@ pub async fn serve(
     );
     tokio::select! {
         () = stop => {}
-        ended = &mut controller => return Ok(ended??),
+        // The Lease is left as it is, since other replicas may have yet to notice by it.
+        () = api.versions_went_back() => return Ok(Ending::VersionsWentBack),
+        ended = &mut controller => return Ok(ended?.map(|()| Ending::Stopped)?),
         Some(ended) = tasks.join_next() => match ended? {},
         Some(error) = async { Some(webhook.as_mut()?.died().await) } => return Err(error),
     }
 
     running.set(Some("shutting down".into()));
+    // Once the server has closed too, a client is refused at once and can go elsewhere.
+    *webhook_port = None;
     if let Some(webhook) = webhook {
         webhook.stop().await?;
     }
     stop_controller.cancel();
     controller.await??;
     tracing::info!("stopped");
-    Ok(())
+    Ok(Ending::Stopped)
 }
 
 struct Webhook {
@@ -153,6 +202,7 @@ struct Webhook {
 impl Webhook {
     async fn start(
         handle: &Handle,
+        listener: TcpListener,
         settings: WebhookSettings,
         ops: &mut Ops,
         tasks: &mut JoinSet<Infallible>,
@@ -162,7 +212,6 @@ impl Webhook {
             .register_collector(Box::new(tls::Validity(serving.clone())));
         let config = tls::server_config(serving.clone(), settings.client_ca.as_deref());
         let config = config.map_err(|error| Error::Tls("--client-ca", error))?;
-        let listener = listen(settings.listen).await?;
         // The certificate's task says what the API server should trust, and the registration what
         // it does.
         let (wanted, wanted_changes) = watch::channel(None);
@@ -195,6 +244,10 @@ impl Webhook {
         let help = "Whether the webhook also intercepts namespaces that no quota covers";
         ops.registry
             .register("webhook_widened", help, widened.clone());
+        let repairs = Counter::default();
+        let help = "Times that this replica put back webhook rules which something had removed";
+        ops.registry
+            .register("webhook_repairs", help, repairs.clone());
         let admission = start_admission(handle, ops, tasks);
         let mut router = admission.router();
         let mut warnings = Warnings::Off;
@@ -212,6 +265,7 @@ impl Webhook {
                 trusted,
                 readiness,
                 widened,
+                repairs,
                 warnings,
             }
             .run(),
@@ -271,6 +325,7 @@ fn start_admission(
         ops.health.need(Some("the ledgers are not read yet")),
     ));
     tasks.spawn(admission.clone().keep_time());
+    tasks.spawn(driver::try_doubted_ledgers(admission.driver.clone()));
     // With --resource-quotas, Kubernetes no longer enforces them.
     if !handle.settings().resource_quotas {
         let admission = admission.clone();
@@ -304,8 +359,12 @@ fn webhook_url(advertised: &Uri) -> String {
     }
 }
 
-async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
-    listener::bind(address)
-        .await
-        .map_err(|error| Error::Listen(address, error))
+async fn open(address: SocketAddr) -> Result<Port, Error> {
+    let port = Port::open(address).await;
+    port.map_err(|error| Error::Listen(address, error))
+}
+
+fn listen(port: &Port) -> Result<TcpListener, Error> {
+    let listener = port.listener();
+    listener.map_err(|error| Error::Listen(port.address, error))
 }

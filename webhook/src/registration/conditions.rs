@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingWebhook};
 
-pub(super) fn has(webhook: &ValidatingWebhook, name: &str) -> bool {
+pub(super) fn get<'w>(webhook: &'w ValidatingWebhook, name: &str) -> Option<&'w str> {
     let mut conditions = webhook.match_conditions.iter().flatten();
-    conditions.any(|condition| condition.name == name)
+    let found = conditions.find(|condition| condition.name == name)?;
+    Some(&found.expression)
 }
 
 /// A condition that is there already keeps its place.

@@ -5,15 +5,28 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingWebhook, ValidatingWebhookConfiguration,
 };
+use k8s_openapi::api::core::v1::ObjectReference;
 use kquota_client::{ApiServer, Error, compare_and_swap, post_params, version_of};
 use kquota_evaluators::Version;
+use kube::Resource;
 use kube::api::ObjectMeta;
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use crate::singleton::{Known, lost_race_is_fine};
 
 /// If the same webhooks must be written again within this time, something is undoing the write.
 const QUARREL: Duration = Duration::from_secs(5);
+/// The pause before a repair is made again all the same.
+const BETWEEN_REPAIRS: Duration = Duration::from_millis(50);
+
+/// Why a configuration is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Update,
+    /// Requests are passing unchecked.
+    Repair,
+}
 
 pub(super) struct Configuration {
     pub name: &'static str,
@@ -34,6 +47,7 @@ struct LastWrite {
 #[derive(Default)]
 pub(super) struct Webhooks {
     pub list: Vec<ValidatingWebhook>,
+    pub reference: ObjectReference,
     version: Version,
 }
 
@@ -72,6 +86,7 @@ impl Configuration {
             (Known::Present(stored), _) => {
                 let version = version_of(&stored).unwrap_or_default();
                 return Ok(Webhooks {
+                    reference: stored.object_ref(&()),
                     list: stored.webhooks.unwrap_or_default(),
                     version,
                 });
@@ -113,8 +128,9 @@ impl Configuration {
         api: &ApiServer,
         stored: &Webhooks,
         webhooks: Vec<ValidatingWebhook>,
+        purpose: Purpose,
     ) -> Written {
-        let result = self.try_write(api, stored, webhooks).await;
+        let result = self.try_write(api, stored, webhooks, purpose).await;
         let failure = result.as_ref().err().map(|error| self.problem(error));
         if let Some(reason) = &failure
             && self.failure != failure
@@ -130,16 +146,19 @@ impl Configuration {
         api: &ApiServer,
         stored: &Webhooks,
         webhooks: Vec<ValidatingWebhook>,
+        purpose: Purpose,
     ) -> Result<Written, Error> {
         if webhooks == stored.list {
             return Ok(Written::Done);
         }
-        if self
-            .last_write
-            .as_ref()
-            .is_some_and(|last| last.webhooks == webhooks && last.at.elapsed() < QUARREL)
-        {
-            return Ok(Written::Later);
+        if let Some(last) = &self.last_write {
+            match purpose {
+                Purpose::Repair => sleep(BETWEEN_REPAIRS.saturating_sub(last.at.elapsed())).await,
+                Purpose::Update if last.webhooks == webhooks && last.at.elapsed() < QUARREL => {
+                    return Ok(Written::Later);
+                }
+                Purpose::Update => {}
+            }
         }
         let configurations = api.all::<ValidatingWebhookConfiguration>();
         match compare_and_swap(

@@ -44,7 +44,7 @@ impl Registered {
         }
         stored.has_earlier_condition = closed
             .iter()
-            .any(|webhook| conditions::has(webhook, EARLIER_CONDITION));
+            .any(|webhook| conditions::get(webhook, EARLIER_CONDITION).is_some());
         stored
     }
 

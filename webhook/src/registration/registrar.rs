@@ -6,16 +6,18 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use kquota_controller::Handle;
 use kquota_evaluators::QuotaKind;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::configuration::{Configuration, Webhooks, Written};
+use super::configuration::{Configuration, Purpose, Webhooks, Written};
 use super::coverage::{Coverage, Settling};
 use super::history::{History, Role, Target};
 use super::probe::Probe;
 use super::registered::{self, Registered};
 use super::render::{self, Renderer};
+use super::repairs::Repairs;
 use super::routing::{Exempt, Failing, MOST_ENTRIES, Need, Needs, Routing};
 use super::rules::Operation;
 use super::warnings::{self, Warnings};
@@ -38,6 +40,7 @@ pub(crate) struct Registration {
     pub trusted: watch::Sender<String>,
     pub readiness: Readiness,
     pub widened: Gauge,
+    pub repairs: Counter,
     pub warnings: Warnings,
 }
 
@@ -59,6 +62,7 @@ impl Registration {
             open: Configuration::new(OPEN, open),
             history: History::default(),
             probe: Probe::default(),
+            repairs: Repairs::new(self.repairs.clone()),
             settling: Settling::default(),
             published: None,
             registration: self,
@@ -78,6 +82,7 @@ struct Registrar {
     open: Configuration,
     history: History,
     probe: Probe,
+    repairs: Repairs,
     settling: Settling,
     published: Option<Coverage>,
 }
@@ -139,18 +144,16 @@ impl Registrar {
             self.publish(&found.registered.routing);
             return Ok(Written::Done);
         };
-        let role = if *self.registration.handle.leading().borrow() {
-            Role::Leader
-        } else {
-            Role::Follower
-        };
-        let mut warnings = self.registration.warnings.for_role(role);
+        let lost = self.repairs.lost(&needs, &found.registered.routing);
+        let mut warnings = self.registration.warnings.for_role(self.role());
         // No harm to bystanders: a rule for a webhook that cannot be reached would close its
         // namespaces, or hold up every apply in them.
         let is_withheld = self
-            .withhold_if_unreachable(&mut needs, &mut warnings, &found)
+            .withhold_if_unreachable(&mut needs, &lost, &mut warnings, &found)
             .await;
 
+        // The lead may have run out during the probe.
+        let role = self.role();
         let target = self.history.target(
             &needs,
             &found.registered,
@@ -160,8 +163,16 @@ impl Registrar {
         );
         // Never over: status stops calling a resource enforced before its rule is taken away.
         self.publish(&target.routing);
-        let written = self.write(&target, warnings, &found, role).await?;
+        let written = self.write(&target, &lost, warnings, &found, role).await?;
         Ok(if is_withheld { Written::Later } else { written })
+    }
+
+    fn role(&self) -> Role {
+        if self.registration.handle.is_leading() {
+            Role::Leader
+        } else {
+            Role::Follower
+        }
     }
 
     async fn read(&mut self) -> Result<Found, String> {
@@ -225,11 +236,12 @@ impl Registrar {
         Some(needs)
     }
 
-    /// Takes out the needs that are not met yet, unless a call from the API server arrives. Returns
-    /// whether it did.
+    /// Takes out the needs that have never been met, unless a call from the API server arrives.
+    /// Returns whether it did.
     async fn withhold_if_unreachable(
         &mut self,
         needs: &mut Needs,
+        lost: &Needs,
         warnings: &mut Warnings,
         found: &Found,
     ) -> bool {
@@ -241,10 +253,11 @@ impl Registrar {
             self.probe = Probe::default();
             return false;
         }
-        if self.probe.arrives(&self.registration.handle).await {
+        // A repair does not wait for a probe.
+        if lost.is_empty() && self.probe.arrives(&self.registration.handle).await {
             return false;
         }
-        needs.retain(|need| stored.meets(need));
+        needs.retain(|need| stored.meets(need) || lost.contains(need));
         if adds_warnings {
             *warnings = Warnings::Kept;
         }
@@ -254,6 +267,7 @@ impl Registrar {
     async fn write(
         &mut self,
         target: &Target,
+        lost: &Needs,
         warnings: Warnings,
         found: &Found,
         role: Role,
@@ -262,7 +276,6 @@ impl Registrar {
             template: self.template(&found.closed, role)?,
             exempt: &self.exempt,
             namespace: &self.registration.handle.settings().namespace,
-            role,
             earlier_release: target.earlier_release,
             warnings,
         };
@@ -274,17 +287,27 @@ impl Registrar {
             Failing::Open => [Failing::Open, Failing::Closed],
         };
         for failing in order {
-            let written = match (failing, &found.open) {
+            let (configuration, stored, webhooks) = match (failing, &found.open) {
                 (Failing::Closed, _) => {
                     let webhooks = renderer.closed(&target.routing.closed, &found.closed.list);
-                    self.closed.write(api, &found.closed, webhooks).await
+                    (&mut self.closed, &found.closed, webhooks)
                 }
                 (Failing::Open, Some(open)) => {
                     let webhooks = renderer.open(&target.routing.open, &open.list);
-                    self.open.write(api, open, webhooks).await
+                    (&mut self.open, open, webhooks)
                 }
-                (Failing::Open, None) => Written::Done,
+                (Failing::Open, None) => continue,
             };
+            let has_lost = lost.iter().any(|need| need.failing == failing);
+            let purpose = if has_lost && webhooks != stored.list {
+                Purpose::Repair
+            } else {
+                Purpose::Update
+            };
+            let written = configuration.write(api, stored, webhooks, purpose).await;
+            if purpose == Purpose::Repair && written == Written::Done {
+                self.repairs.report(api, stored.reference.clone());
+            }
             match (written, failing) {
                 // No harm to bystanders: a deleted quota's namespaces are let go even if the other
                 // write failed.
@@ -325,6 +348,7 @@ impl Registrar {
     /// Without the configuration nothing is known to be intercepted.
     fn withdraw(&mut self) {
         if matches!(*self.closed.latest.borrow(), Known::Absent) {
+            self.repairs.forget();
             self.settling = Settling::default();
             self.publish(&Routing::default());
         }

@@ -9,18 +9,17 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClie
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::conditions;
-use super::history::{EarlierRelease, Role};
-use super::probe;
+use super::history::EarlierRelease;
 use super::region::Term;
 use super::registered::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
 use super::routing::{Entry, Exempt};
 use super::rules::{self, Interests, Operation};
 use super::warnings::{self, Warnings};
+use super::{probe, raising};
 use crate::deciding::FAIL_OPEN;
 use crate::tls::Trust;
 use crate::warning::WARN;
 
-const CONDITION: &str = "may-raise-a-charge";
 /// How long a request is held up by a kquota that does not answer, before it is admitted.
 const FAIL_OPEN_SECONDS: i32 = 2;
 
@@ -31,9 +30,6 @@ pub(super) struct Renderer<'a> {
     /// The stored webhook for creates that fails closed, with its address and bundle brought up to
     /// date.
     pub template: ValidatingWebhook,
-    /// Only the leader changes a condition, so that replicas of two releases do not undo each
-    /// other's work.
-    pub role: Role,
     pub earlier_release: EarlierRelease,
     pub warnings: Warnings,
 }
@@ -142,7 +138,7 @@ impl Renderer<'_> {
                 webhook.rules = (!rules.is_empty()).then_some(rules);
                 webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));
                 if operation == Operation::Update {
-                    self.set_condition(&mut webhook);
+                    self.set_condition(&mut webhook, &entry.interests);
                 }
                 webhooks.push(webhook);
             }
@@ -193,15 +189,13 @@ impl Renderer<'_> {
         }
     }
 
-    fn set_condition(&self, webhook: &mut ValidatingWebhook) {
+    fn set_condition(&self, webhook: &mut ValidatingWebhook, interests: &Interests) {
         if self.earlier_release == EarlierRelease::BeingTested
             && let Some(stored) = &mut webhook.match_conditions
         {
             stored.retain(|condition| condition.name != EARLIER_CONDITION);
         }
-        if self.role == Role::Leader || !conditions::has(webhook, CONDITION) {
-            conditions::set(webhook, CONDITION, rules::can_raise_a_charge());
-        }
+        conditions::set(webhook, raising::NAME, raising::condition(interests));
     }
 }
 

@@ -170,14 +170,16 @@ impl Routing {
                 // Every kind gets the same namespaces, so that they share an entry and with it
                 // their audit key.
                 for term in disjoint(terms(Failing::Open, open_width, None), &closed_region)? {
-                    open.entry(term).or_default().insert(kind.clone(), interest);
+                    open.entry(term)
+                        .or_default()
+                        .insert(kind.clone(), interest.clone());
                 }
             }
             for term in closed_region {
                 closed
                     .entry(term)
                     .or_default()
-                    .insert(kind.clone(), interest);
+                    .insert(kind.clone(), interest.clone());
             }
             if closed.len().max(open.len()) > MOST_ENTRIES {
                 return None;
@@ -201,7 +203,7 @@ impl Routing {
             entry
                 .interests
                 .get(&need.kind)
-                .is_some_and(|sent| *sent >= need.interest)
+                .is_some_and(|sent| sent.covers(&need.interest))
         };
         let entries = self.closed.iter().chain(open).filter(sends_kind);
         need.namespaces
@@ -217,11 +219,11 @@ impl Routing {
                 interests,
             } in entries
             {
-                for (kind, &interest) in interests {
+                for (kind, interest) in interests {
                     needs.insert(Need {
                         failing,
                         kind: kind.clone(),
-                        interest,
+                        interest: interest.clone(),
                         namespaces: namespaces.clone(),
                     });
                 }
@@ -247,12 +249,14 @@ impl Routing {
     }
 }
 
-/// For each kind, the most that any need asks for.
+/// For each kind, all that the needs ask for.
 fn interests(needs: &Needs) -> Interests {
     let mut interests = Interests::new();
     for need in needs {
-        let interest = interests.entry(need.kind.clone()).or_insert(need.interest);
-        *interest = need.interest.max(*interest);
+        let interest = interests
+            .entry(need.kind.clone())
+            .or_insert(Interest::NO_LABEL);
+        *interest = interest.with(&need.interest);
     }
     interests
 }

@@ -1,14 +1,15 @@
 //! Which kinds of request the API server sends to kquota.
 //!
-//! Creates and updates are two webhooks, because only updates need the costly match condition
-//! below.
+//! Creates and updates are two webhooks, because only updates need a costly match condition.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
 use kquota_controller::Interest;
 use kquota_evaluators::GroupResource;
-use kquota_evaluators::cost::{EVALUATORS, Evaluator};
+use kquota_evaluators::cost::Evaluator;
+
+use super::raising;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Operation {
@@ -32,34 +33,18 @@ impl Operation {
     }
 }
 
-const LABELS_CHANGED: &str = "(has(object.metadata.labels) ? object.metadata.labels : {}) \
-    != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})";
-
 /// The one subresource that the first release lists in its kind's rule. That release knows a kind's
 /// rule only in that exact form, so every other subresource has a rule of its own.
 const IN_ITS_KINDS_RULE: &str = "resize";
+const STATUS: &str = "status";
 
 pub(super) type Interests = BTreeMap<GroupResource, Interest>;
-
-/// CEL for the updates that can raise a charge. No other depends on kquota being up: not a
-/// kubelet's status, nor the removal of a finalizer.
-pub(super) fn can_raise_a_charge() -> String {
-    let mut alternatives = vec![LABELS_CHANGED.to_owned()];
-    for evaluator in EVALUATORS {
-        let condition = evaluator.raising_condition();
-        let kind = evaluator.resource();
-        let is_group = format!("request.resource.group == '{}'", kind.group());
-        let is_resource = format!("request.resource.resource == '{}'", kind.resource());
-        alternatives.push(format!("({is_resource} && {is_group} && ({condition}))"));
-    }
-    alternatives.join(" || ")
-}
 
 /// One rule for each kind that the webhook must see.
 pub(super) fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
     interests
         .iter()
-        .filter_map(|(kind, interest)| rule(webhook, kind, *interest))
+        .filter_map(|(kind, interest)| rule(webhook, kind, interest))
         .collect()
 }
 
@@ -67,7 +52,7 @@ pub(super) fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<Rule
 pub(super) fn later_rules(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
     let mut rules = Vec::new();
     for (kind, interest) in interests {
-        let mut own = Vec::from_iter(rule(webhook, kind, *interest));
+        let mut own = Vec::from_iter(rule(webhook, kind, interest));
         let known_to_first_release = own.len();
         if webhook == Operation::Update {
             let mut resources = Vec::new();
@@ -75,7 +60,10 @@ pub(super) fn later_rules(webhook: Operation, interests: &Interests) -> Vec<Rule
                 resources.push(kind.resource().to_owned());
             }
             let subresources = raising_subresources(kind).iter();
-            let further = subresources.filter(|name| **name != IN_ITS_KINDS_RULE);
+            let is_listed = |name: &str| {
+                name == IN_ITS_KINDS_RULE || (name == STATUS && *interest != Interest::NO_LABEL)
+            };
+            let further = subresources.filter(|name| !is_listed(name));
             resources.extend(further.map(|name| format!("{}/{name}", kind.resource())));
             if !resources.is_empty() {
                 own.push(rule_on(kind, "UPDATE", resources));
@@ -111,19 +99,19 @@ fn raising_subresources(kind: &GroupResource) -> &'static [&'static str] {
 fn rule(
     webhook: Operation,
     kind: &GroupResource,
-    interest: Interest,
+    interest: &Interest,
 ) -> Option<RuleWithOperations> {
     let name = kind.resource();
     let mut resources = vec![name.to_owned()];
     if webhook == Operation::Create {
         return Some(rule_on(kind, "CREATE", resources));
     }
-    match interest {
+    if *interest != Interest::NO_LABEL {
         // A write to the status can change labels too.
-        Interest::SpecAndLabels => resources.push(format!("{name}/status")),
+        resources.push(format!("{name}/{STATUS}"));
+    } else if !kind.has_evaluator() || *kind == GroupResource::RESOURCE_CLAIMS {
         // The first release has no rule for updates of claims, so theirs is among the later ones.
-        Interest::Spec if kind.has_evaluator() && *kind != GroupResource::RESOURCE_CLAIMS => {}
-        Interest::Spec => return None,
+        return None;
     }
     if raising_subresources(kind).contains(&IN_ITS_KINDS_RULE) {
         resources.push(format!("{name}/{IN_ITS_KINDS_RULE}"));
@@ -146,7 +134,7 @@ fn rule_on(kind: &GroupResource, operation: &str, resources: Vec<String>) -> Rul
 
 /// What stored webhooks intercept: the inverse of [`for_webhook`].
 pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
-    let has_rules = |kind: &GroupResource, interest: Interest| {
+    let has_rules = |kind: &GroupResource, interest: &Interest| {
         [(Operation::Create, create), (Operation::Update, update)]
             .into_iter()
             .all(|(operation, webhook)| {
@@ -159,9 +147,9 @@ pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook
             stored.api_groups.as_ref()?.first()?,
             stored.resources.as_ref()?.first()?,
         );
-        let interest = [Interest::SpecAndLabels, Interest::Spec]
+        let interest = [raising::labels(update, &kind), Interest::NO_LABEL]
             .into_iter()
-            .find(|interest| has_rules(&kind, *interest))?;
+            .find(|interest| has_rules(&kind, interest))?;
         Some((kind, interest))
     };
     create.rules.iter().flatten().filter_map(covered).collect()
@@ -169,7 +157,10 @@ pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook
 
 #[cfg(test)]
 mod tests {
+    use kquota_evaluators::cost::EVALUATORS;
+
     use super::*;
+    use crate::registration::conditions;
 
     const SECRETS: GroupResource = GroupResource::from_static("secrets");
 
@@ -182,33 +173,35 @@ mod tests {
     }
 
     fn webhook(operation: Operation, interests: &Interests) -> ValidatingWebhook {
-        ValidatingWebhook {
+        let mut webhook = ValidatingWebhook {
             rules: Some(for_webhook(operation, interests)),
             ..ValidatingWebhook::default()
-        }
+        };
+        conditions::set(&mut webhook, raising::NAME, raising::condition(interests));
+        webhook
     }
 
     #[test]
     fn only_the_updates_that_can_raise_a_charge_are_sent() {
         let cases = [
-            (GroupResource::PODS, Interest::Spec, "pods pods/resize"),
+            (GroupResource::PODS, Interest::NO_LABEL, "pods pods/resize"),
             (
                 GroupResource::PODS,
-                Interest::SpecAndLabels,
+                Interest::AnyLabel,
                 "pods pods/status pods/resize",
             ),
-            (GroupResource::SERVICES, Interest::Spec, "services"),
+            (GroupResource::SERVICES, Interest::NO_LABEL, "services"),
             (
                 GroupResource::VOLUME_CLAIMS,
-                Interest::Spec,
+                Interest::NO_LABEL,
                 "persistentvolumeclaims",
             ),
-            (GroupResource::RESOURCE_CLAIMS, Interest::Spec, ""),
-            (SECRETS, Interest::Spec, ""),
-            (SECRETS, Interest::SpecAndLabels, "secrets secrets/status"),
+            (GroupResource::RESOURCE_CLAIMS, Interest::NO_LABEL, ""),
+            (SECRETS, Interest::NO_LABEL, ""),
+            (SECRETS, Interest::AnyLabel, "secrets secrets/status"),
         ];
         for (kind, interest, want) in cases {
-            let interests = Interests::from([(kind.clone(), interest)]);
+            let interests = Interests::from([(kind.clone(), interest.clone())]);
             assert_eq!(
                 resources(for_webhook(Operation::Create, &interests)),
                 kind.resource()
@@ -223,9 +216,10 @@ mod tests {
 
     #[test]
     fn stored_rules_read_back_as_what_they_were_made_for() {
-        for interest in [Interest::Spec, Interest::SpecAndLabels] {
+        let keys = Interest::Labels(["tier".into(), "a\"\n|| b".into()].into());
+        for interest in [Interest::NO_LABEL, keys, Interest::AnyLabel] {
             let kinds = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
-            let interests: Interests = kinds.map(|kind| (kind, interest)).collect();
+            let interests: Interests = kinds.map(|kind| (kind, interest.clone())).collect();
             let create = webhook(Operation::Create, &interests);
             assert_eq!(
                 intercepted(&create, &webhook(Operation::Update, &interests)),
@@ -237,13 +231,13 @@ mod tests {
     #[test]
     fn a_kind_that_has_lost_its_rule_for_updates_is_not_intercepted() {
         let interests = Interests::from([
-            (GroupResource::PODS, Interest::Spec),
-            (SECRETS, Interest::Spec),
+            (GroupResource::PODS, Interest::NO_LABEL),
+            (SECRETS, Interest::NO_LABEL),
         ]);
         let found = intercepted(
             &webhook(Operation::Create, &interests),
             &ValidatingWebhook::default(),
         );
-        assert_eq!(found, Interests::from([(SECRETS, Interest::Spec)]));
+        assert_eq!(found, Interests::from([(SECRETS, Interest::NO_LABEL)]));
     }
 }

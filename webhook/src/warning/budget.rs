@@ -9,7 +9,7 @@ use kquota_evaluators::{
 };
 use kquota_model::Quotas;
 
-use crate::deciding::InTreeQuota;
+use crate::resource_quotas::InTreeQuota;
 
 /// A copy of a quota's usage. It holds nothing of other members but totals.
 #[derive(Clone)]

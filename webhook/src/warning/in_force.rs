@@ -13,7 +13,8 @@ use tokio::time::sleep;
 use super::budget::Budget;
 use super::reader::{Reader, Unknown};
 use super::settings::{Named, Settings};
-use crate::deciding::{Admission, InTreeQuota};
+use crate::deciding::Admission;
+use crate::resource_quotas::InTreeQuota;
 
 /// How long a ResourceQuota that was applied with the workload is given to get its status.
 const STATUS_WAIT: Duration = Duration::from_millis(500);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Collection, Served};
 use kquota_controller::Handle;
+use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::stored::evaluate_on;
 use kquota_evaluators::{GroupResource, Member, Nodes, Quota, ResourceList, Room};
 use serde_json::value::RawValue;
@@ -14,7 +15,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
 use super::reader::{Reader, Unknown};
-use super::surroundings::Node;
+use super::surroundings::{Node, device_classes};
 use super::words;
 
 /// What is known by then is said, although the rest has not been counted.
@@ -136,6 +137,19 @@ impl Census<'_> {
         Some(usage)
     }
 
+    /// `None` unless the quota charges objects of this kind by their DeviceClass.
+    async fn classes_for(&self, kind: &GroupResource) -> Result<Option<DeviceClasses>, Unknown> {
+        let mut limits = self.quota.limits().iter();
+        if !limits.any(|limit| limit.kind == *kind && limit.needs_device_classes()) {
+            return Ok(None);
+        }
+        let mut classes = DeviceClasses::default();
+        for class in device_classes(self.reader).await? {
+            classes.insert(&class);
+        }
+        Ok(Some(classes))
+    }
+
     async fn listed(&self, served: &Served) -> Result<ByMember, Unknown> {
         let kind = &served.kind;
         let version = self.handle.read().kubernetes_version();
@@ -143,9 +157,16 @@ impl Census<'_> {
             Some(_) => Node::by_name(&Node::all(self.reader).await?),
             None => Nodes::default(),
         };
+        let classes = self.classes_for(kind).await?;
         let mut usage = ByMember::new();
         let mut take = |raw: &RawValue| {
-            let (meta, object) = evaluate_on(version, kind, raw, Timestamp::now())?;
+            let (meta, mut object) = evaluate_on(version, kind, raw, Timestamp::now())?;
+            // The devices of a claim that was made for a pod are counted with that pod.
+            if let Some(classes) = &classes
+                && object.cost.owner().is_none()
+            {
+                object.cost = classes.charge(&object.cost, None);
+            }
             if let Some(node) = object.placement.scheduled_on() {
                 nodes.note_absent(node);
             }

@@ -139,7 +139,7 @@ async fn claim_templates(
     Ok(claims)
 }
 
-async fn device_classes(reader: &Reader) -> Result<Vec<DeviceClass>, Unknown> {
+pub(super) async fn device_classes(reader: &Reader) -> Result<Vec<DeviceClass>, Unknown> {
     let mut classes = Vec::new();
     let take = |raw: &RawValue| {
         classes.push(serde_json::from_str(raw.get())?);

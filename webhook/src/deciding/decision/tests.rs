@@ -68,7 +68,7 @@ fn describe(answer: &Answer) -> String {
     match answer {
         Answer::Allowed(Remarks { warnings, audit }) => format!("allowed {warnings:?} {audit:?}"),
         Answer::Refused(message) => message.replace(r#"pods "p" is forbidden"#, "refused"),
-        Answer::Delayed(delayed) => format!("delayed, soon: {}", delayed.clears_soon),
+        Answer::Delayed(delayed) => format!("delayed, Retry-After: {}", delayed.has_retry_after),
         other => panic!("{other:?}"),
     }
 }
@@ -218,43 +218,34 @@ fn the_ledger_has_the_last_word_unless_it_stays_out_of_reach_of_a_call_that_fail
     let cases = [
         (
             Outcome::Admitted,
-            None,
             FailurePolicy::Fail,
             Some("allowed [] []"),
         ),
-        (Outcome::Outdated, None, FailurePolicy::Fail, None),
+        (Outcome::Outdated, FailurePolicy::Fail, None),
         (
             Outcome::Refused("q0".into(), exceeded),
-            None,
             FailurePolicy::Ignore,
             Some(refused.as_str()),
         ),
         (
             delayed(Delay::InFlight),
-            None,
             FailurePolicy::Ignore,
-            Some("delayed, soon: true"),
+            Some("delayed, Retry-After: true"),
         ),
         (
-            delayed(Delay::Behind),
-            Some(Holdup::StillBehind),
+            delayed(Delay::StillBehind),
             FailurePolicy::Fail,
-            Some("delayed, soon: false"),
+            Some("delayed, Retry-After: true"),
         ),
         (
-            delayed(Delay::Behind),
-            Some(Holdup::StillBehind),
+            delayed(Delay::StillBehind),
             FailurePolicy::Ignore,
             Some("allowed [] []"),
         ),
     ];
-    for (row, (outcome, holdup, on_failure, want)) in cases.into_iter().enumerate() {
-        let decision = pending(&replay, &write).conclude(
-            &replay.read(),
-            &write,
-            (outcome, holdup),
-            on_failure,
-        );
+    for (row, (outcome, on_failure, want)) in cases.into_iter().enumerate() {
+        let decision =
+            pending(&replay, &write).conclude(&replay.read(), &write, outcome, on_failure);
         assert_eq!(
             decision
                 .map(|decision| describe(&decision.answer))
@@ -283,7 +274,7 @@ fn a_write_is_evaluated_again_if_another_quota_came_to_bind_it_while_it_waited()
         let decision = pending.conclude(
             &replay.read(),
             &write,
-            (Outcome::Admitted, None),
+            Outcome::Admitted,
             FailurePolicy::Fail,
         );
         assert!(decision.is_none(), "from {before:?}: {decision:?}");
@@ -302,7 +293,7 @@ fn a_change_to_a_quota_that_does_not_charge_a_write_does_not_send_it_back() {
     );
     assert_eq!(replay.read().quotas_of("a").len(), 2);
 
-    let admitted = (Outcome::Admitted, None);
+    let admitted = Outcome::Admitted;
     let decision = pending.conclude(&replay.read(), &write, admitted, FailurePolicy::Fail);
     assert_eq!(describe(&decision.unwrap().answer), "allowed [] []");
 }
