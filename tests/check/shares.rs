@@ -27,7 +27,7 @@ fn a_shortfall_names_the_field_to_raise() {
         ),
         (
             "members: {other: {floor: {cpu: 8}}, default: {floor: {cpu: 1}}}",
-            "used: cpu=2, limited: cpu=2; cpu=8 is kept for other members' floors",
+            "used: cpu=10, limited: cpu=10; cpu=8 is kept for other members' floors",
             "q: cpu is short by 3; raise spec.hard from 10 to 13, of which 8 is kept for other",
         ),
     ];

@@ -66,12 +66,13 @@ async fn assert_never_over(
 async fn promise_6_never_over_under_churn_with_a_replica_killed() {
     let (plane, mut fleet, client) = three_replicas().await;
     let mut rng = fastrand::Rng::with_seed(6);
+    let tenant = [plane.tenant("runner").await];
     let mut runs = Vec::new();
     for run in 0..std::env::var("KQUOTA_KILL_RUNS").map_or(2, |runs| runs.parse().unwrap()) {
         let team = format!("run{run}");
         let (_, peak) = limit(&client, &team, json!({"pods": 100})).await;
         let load = Load::start(
-            std::slice::from_ref(&client),
+            &tenant,
             &[&format!("{team}-a"), &format!("{team}-b")],
             64,
             Some(0),
@@ -93,7 +94,7 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
     // room is free again.
     for (team, peak) in runs {
         let fill = Load::start(
-            std::slice::from_ref(&client),
+            &tenant,
             &[&format!("{team}-a"), &format!("{team}-b")],
             8,
             None,
@@ -109,10 +110,10 @@ async fn promise_6_never_over_under_churn_with_a_replica_killed() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_starved() {
-    let (_plane, fleet, client) = three_replicas().await;
+    let (plane, fleet, client) = three_replicas().await;
     let (quota, peak) = limit(&client, "burst", json!({"pods": 500})).await;
     let answers = Load::bounded(
-        std::slice::from_ref(&client),
+        &[plane.tenant("runner").await],
         &["burst-a", "burst-b"],
         32,
         None,
@@ -160,7 +161,7 @@ async fn a_rolling_restart_fails_no_request() {
     let (plane, mut fleet, client) = three_replicas().await;
     let (_, peak) = limit(&client, "roll", json!({"pods": 5_000})).await;
     let load = Load::start(
-        std::slice::from_ref(&client),
+        &[plane.tenant("runner").await],
         &["roll-a", "roll-b"],
         8,
         Some(20),

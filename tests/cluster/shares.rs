@@ -163,7 +163,7 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
     assert_eq!(warnings, [header(near_cap)]);
     crate::wait_for_used(client, &quota, "requests.cpu=1500m,services=0").await;
     let past_cap = "exceeded quota: q, requested: requests.cpu=1, used: requests.cpu=1500m, limited: requests.cpu=2; that is the cap of member (none)";
-    let into_floor = "exceeded quota: q, requested: requests.cpu=5, used: requests.cpu=1500m, limited: requests.cpu=6; requests.cpu=4 is kept for other members' floors";
+    let into_floor = "exceeded quota: q, requested: requests.cpu=5, used: requests.cpu=5500m, limited: requests.cpu=10; requests.cpu=4 is kept for other members' floors";
     assert_refused(client.try_create(&pod("c/more", "1")).await, past_cap);
     assert_refused(client.try_create(&pod("b/large", "5")).await, into_floor);
     assert_refused(

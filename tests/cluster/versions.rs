@@ -17,7 +17,7 @@ use crate::load::Load;
 use crate::nodes::{GPU, GPUS, add_nodes, gpu_pod, h100_quota, node, pinned_to, two_of_each_model};
 use crate::pools::tolerate;
 use crate::shares::shared;
-use crate::warned::is_warning;
+use crate::warned::{dry_run, is_warning};
 use crate::{KQUOTA, assert_refused, file, kquota_json, wait_for_used};
 
 const DEVICES: &str = "gpu.deviceclass.resource.k8s.io/devices";
@@ -270,6 +270,18 @@ async fn as_on_1_36_a_full_pool_refuses_a_claim_for_a_pod_elsewhere_unless_it_is
     })
     .await;
     wait_for_used(client, &pool, &format!("{GPUS}=0")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_warning_for_a_new_quota_charges_claims_by_their_class() {
+    let as_1_36 = ["--kubernetes-version=1.36"];
+    let (plane, _fleet) = installed_on(WITH_EXTENDED_RESOURCES, KQUOTA, 1, &as_1_36).await;
+    let client = &plane.client;
+    add_driver(client).await;
+    client.create([claim("early", 4)]).await;
+    let quota = cluster_quota("ml", json!({GPUS: 3}));
+    let want = format!("ClusterQuota ml: {GPUS} is 3 in spec.hard, below the present usage of 4");
+    eventually(vec![want], async || dry_run(client, &quota).await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -105,14 +105,12 @@ async fn what_a_resource_quota_will_refuse_is_refused_with_its_words_and_reserve
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_batch_that_races_for_a_resource_quotas_last_room_strands_none() {
-    let (_plane, _fleet, client) = with_real_controllers(1).await;
-    // The rest of a batch waits only briefly, so a busy machine gets further tries.
+    let (plane, _fleet, client) = with_real_controllers(2).await;
+    let tenant = plane.tenant("runner").await;
     for team in ["first", "second", "third"] {
+        let sibling = format!("{team}-sibling");
         client
-            .create([
-                namespace(team, team),
-                namespace(&format!("{team}-sibling"), team),
-            ])
+            .create([namespace(team, team), namespace(&sibling, team)])
             .await;
         client
             .enforce(&cluster_quota(team, json!({"cpu": "40"})))
@@ -121,27 +119,14 @@ async fn a_batch_that_races_for_a_resource_quotas_last_room_strands_none() {
             .enforce(&resource_quota(&format!("{team}/own"), json!({"cpu": "8"})))
             .await;
         // The controller sends batches of 1, 2, 4 and 8, and one of the last fits.
-        client
+        tenant
             .create([deployment(&format!("{team}/web"), 15, "1")])
             .await;
         wait_for_event(&client, team, "exceeded quota: own").await;
-        sleep(Duration::from_secs(3)).await;
-        assert_eq!(
-            client
-                .items(&format!("/api/v1/namespaces/{team}/pods"))
-                .await
-                .len(),
-            8
-        );
-        if client
-            .try_create(&pod(&format!("{team}-sibling/rest"), "32"))
-            .await
-            .is_ok()
-        {
-            return;
-        }
+        let pods = format!("/api/v1/namespaces/{team}/pods");
+        eventually(8, async || client.items(&pods).await.len()).await;
+        tenant.create([pod(&format!("{sibling}/rest"), "32")]).await;
     }
-    panic!("room was stranded in every try");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -199,7 +184,7 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
     );
     assert_eq!(
         [&own, &other].map(|refused| (refused.code, refused.retry_after)),
-        [(429, false); 2]
+        [(403, false); 2]
     );
     let named = "Deployment/train in namespace research has held cpu=8";
     eventually(true, async || {
@@ -217,7 +202,7 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
         let (large, small) = tokio::join!(client.try_create(&large), client.try_create(&small));
         assert_eq!(
             (large.map_err(|refused| refused.code), small),
-            (Err(429), Ok(vec![]))
+            (Err(403), Ok(vec![]))
         );
     }
 
@@ -258,7 +243,7 @@ async fn a_replica_killed_under_a_trickle_leaves_little_held_and_that_goes_altho
         .try_create(&pod("a/rest", "99200m"))
         .await
         .unwrap_err();
-    assert_eq!((blocked.code, blocked.retry_after), (429, false));
+    assert_eq!((blocked.code, blocked.retry_after), (403, false));
     assert!(
         blocked
             .message

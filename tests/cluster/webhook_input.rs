@@ -306,28 +306,6 @@ async fn assert_unfinished_requests_do_no_harm(caller: &Caller, replica: &Replic
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn promise_7_room_held_by_a_request_in_flight_gives_429_and_never_403() {
-    let (_plane, replica, client) = served().await;
-    client.create([namespace("a", "team")]).await;
-    client
-        .enforce(&cluster_quota("team", json!({"pods": "1"})))
-        .await;
-    let caller = Caller::new(&client, replica.port).await;
-    assert_eq!(
-        caller.review(&pod("a/in-flight", "1")).await["allowed"],
-        true
-    );
-    let status = caller.review(&pod("a/next", "1")).await["status"].take();
-    assert_eq!(
-        (&status["code"], &status["details"]["retryAfterSeconds"]),
-        (&json!(429), &json!(1))
-    );
-    let through_the_api_server = client.try_create(&pod("a/next", "1")).await.unwrap_err();
-    let words = r#"pods "next" cannot be admitted yet: quota team: its free room is reserved for requests that are not stored yet; try again"#;
-    assert_eq!(through_the_api_server.by_kquota(), (429, words));
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn a_replica_that_is_behind_closes_the_connection_that_it_answers_and_no_idle_one() {
     let (_plane, replica, client) = served().await;
     // The cluster has no widgets, so the replica is behind for them, and only for them.

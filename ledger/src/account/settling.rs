@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 
 use kquota_evaluators::ResourceList;
 
-/// How long a replica is given to catch up.
-const CATCH_UP: Duration = Duration::from_secs(3);
+/// How long after an object has appeared here a healthy replica may have yet to give its room back.
+const LAG: Duration = Duration::from_secs(6);
+/// How long a request waits while no overdue room is given back.
+const IN_VAIN: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Settling {
@@ -39,8 +41,7 @@ impl Settling {
     /// Whether a request should go on waiting: objects have just appeared, and it has not yet waited
     /// in vain for any of the overdue room to be given back.
     pub(super) fn is_worth_waiting(&self, arrived: Instant, now: Instant) -> bool {
-        let is_recent = |at: Instant| now < at + CATCH_UP;
-        self.used_rose.is_some_and(is_recent)
-            && (is_recent(arrived) || self.overdue_fell.is_some_and(is_recent))
+        let waits_since = self.overdue_fell.map_or(arrived, |fell| fell.max(arrived));
+        self.used_rose.is_some_and(|rose| now < rose + LAG) && now < waits_since + IN_VAIN
     }
 }

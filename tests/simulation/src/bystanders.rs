@@ -163,7 +163,7 @@ fn a_pause_spares_a_mended_template_and_plentiful_room_and_it_ends() {
         ("1", 8, 0, false),
         ("2", 8, 0, true),
         ("1", 4, 0, true),
-        ("1", 8, 80_000, true),
+        ("1", 8, 85_000, true),
     ] {
         let mut world = paused_world();
         world.run(wait);

@@ -73,7 +73,7 @@ fn a_crowd_is_not_looked_at_for_another_quotas_events_nor_for_each_of_its_own() 
     };
     assert_eq!(looks("b/p", 60), 0);
     assert!(looks("a/p", 60) >= 1_000);
-    assert_eq!(looks("a/p", 70), 0);
+    assert_eq!(looks("a/p", 70), 1, "for its usage, and for no request");
 }
 
 #[test]

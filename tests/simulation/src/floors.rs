@@ -48,12 +48,13 @@ fn needs(rule: Rule, failure: &str, spec: Spec, history: impl Fn(&mut World)) {
 }
 
 impl World {
-    /// Sends creates that are within their member's floor, all at once, and none of which may wait.
+    /// Sends a controller's creates within their member's floor, all at once. None may wait.
     fn expect_floor(&mut self, replica: usize, namespace: &str, sizes: &[usize]) {
         let first = self.attempts.len();
         for (index, cpu) in sizes.iter().enumerate() {
             let key = key(&format!("{namespace}/floor-{}", first + index));
-            self.create(replica, key, (*cpu, false), Some(200));
+            let id = self.create(replica, key, (*cpu, false), Some(200));
+            self.own(id, "web", "1");
         }
         self.run(PROMPTLY);
         for id in first..first + sizes.len() {
