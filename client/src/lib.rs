@@ -13,6 +13,7 @@ mod list_watch;
 mod quota_ledger;
 mod quota_object;
 mod relist;
+mod restore;
 mod server;
 mod transport;
 mod typed;

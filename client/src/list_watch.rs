@@ -27,6 +27,8 @@ const OPENING: Duration = Duration::from_secs(6);
 /// How long after the API server was last heard a watch is still trusted. It covers a silence and
 /// one more try.
 const PATIENCE: Duration = Duration::from_secs(14);
+/// No API server restarts faster than this. A shorter outage is one of several going away.
+const RESTART: Duration = Duration::from_secs(1);
 /// A watch that ends sooner than this, and shows nothing, is not tried again at once.
 const HEALTHY: Duration = Duration::from_secs(1);
 
@@ -156,7 +158,7 @@ impl ApiServer {
                 // a word of what was undone.
                 Some(error) if error.is_outage() => {
                     self.transport.note_interruption();
-                    must_list = true;
+                    must_list |= position.heard.elapsed() >= RESTART;
                     Some(error)
                 }
                 other => other,

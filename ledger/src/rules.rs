@@ -22,6 +22,8 @@ pub(crate) const LATE: Duration = Duration::from_secs(1);
 pub(crate) const STALLED: Duration = Duration::from_secs(4);
 /// A reservation this old is probably for an object that was never stored.
 pub(crate) const OVERDUE: Duration = Duration::from_secs(2);
+/// A call for a ledger that has taken this long is no mere contention.
+pub(crate) const HANGING: Duration = Duration::from_secs(2);
 /// How long an admitted object that has not appeared is expected to take room in a ResourceQuota.
 pub(crate) const EXPECTED: Duration = Duration::from_secs(4);
 /// Room reserved ahead is given back after this long without a request.

@@ -26,9 +26,8 @@ async fn limit(client: &Client, team: &str, pods: usize) -> [String; 2] {
 }
 
 /// Sends so many creates at once, each once.
-async fn burst(tenant: &Client, namespace: &str, creates: usize) -> Answers {
-    let clients = std::slice::from_ref(tenant);
-    let load = Load::bounded(clients, &[namespace], creates, None, creates);
+async fn burst(senders: &[Client], namespace: &str, creates: usize) -> Answers {
+    let load = Load::bounded(senders, &[namespace], creates, None, creates);
     load.finish().await
 }
 
@@ -41,15 +40,17 @@ fn assert_all_created(answers: &Answers, creates: usize) {
 async fn promise_11_a_burst_of_400_fills_its_quota_on_one_to_three_replicas() {
     let plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
-    let tenant = plane.tenant("runner").await;
+    // The API server queues only 300 requests of one account. It turns the rest away itself, if any
+    // webhook at all keeps the first from finishing.
+    let tenants = [plane.tenant("runner").await, plane.tenant("other").await];
     for replicas in 1..=3 {
         fleet.add(&plane.kquota_kubeconfig().await).await;
         for round in 0..rounds() {
             let team = format!("on{replicas}-{round}");
             let [own, _] = limit(&plane.client, &team, 400).await;
-            assert_all_created(&burst(&tenant, &own, 400).await, 400);
+            assert_all_created(&burst(&tenants, &own, 400).await, 400);
             let more = pod(&format!("{own}/more"), "10m");
-            assert_refused(tenant.try_create(&more).await, "exceeded quota");
+            assert_refused(tenants[0].try_create(&more).await, "exceeded quota");
         }
     }
 }
@@ -59,7 +60,7 @@ async fn promise_11_creates_that_another_webhook_keeps_waiting_are_not_taken_for
     let plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
     let _slow = webhook::admit_slowly(&plane, Duration::from_secs(3)).await;
-    let tenant = plane.tenant("runner").await;
+    let tenant = [plane.tenant("runner").await];
     for replicas in 1..=3 {
         fleet.add(&plane.kquota_kubeconfig().await).await;
         for round in 0..rounds() {
@@ -70,7 +71,7 @@ async fn promise_11_creates_that_another_webhook_keeps_waiting_are_not_taken_for
 }
 
 /// One namespace runs into its ResourceQuota of 20, and its sibling then takes the other 40.
-async fn fill_siblings(plane: &ControlPlane, tenant: &Client, team: &str) {
+async fn fill_siblings(plane: &ControlPlane, tenant: &[Client], team: &str) {
     let [own, sibling] = limit(&plane.client, team, 60).await;
     let in_tree = resource_quota(&format!("{own}/own"), json!({"pods": 20}));
     plane.client.enforce(&in_tree).await;
@@ -85,7 +86,7 @@ async fn promise_11_a_burst_at_a_resource_quota_costs_its_sibling_nothing() {
     let plane = ControlPlane::start(InTree::On).await;
     let plane = plane.with_controllers("resourcequota");
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
-    let tenant = plane.tenant("runner").await;
+    let tenant = [plane.tenant("runner").await];
     for replicas in 1..=3 {
         fleet.add(&plane.kquota_kubeconfig().await).await;
         for round in 0..rounds() {

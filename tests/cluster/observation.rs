@@ -33,7 +33,8 @@ async fn intercepted(client: &Client) -> Vec<Value> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
-    let (_plane, replica, client) = served().await;
+    let (plane, replica, client) = served().await;
+    plane.allow_counting("widgets.example.com").await;
     let quota = cluster_quota(
         "team",
         json!({"count/widgets.example.com": "1", "pods": "0"}),
@@ -85,7 +86,8 @@ async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_broken_aggregated_api_affects_only_its_own_resource() {
-    let (_plane, _replica, client) = served().await;
+    let (plane, _replica, client) = served().await;
+    plane.allow_counting("widgets.example.com").await;
     // No Service has this name, so the API server has nowhere to send the group's requests.
     let service = json!({"namespace": "default", "name": "absent", "port": free_port()});
     let spec = json!({"group": "example.com", "version": "v1", "service": service, "groupPriorityMinimum": 9, "versionPriority": 9});

@@ -32,7 +32,9 @@ struct Case {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_recorded_cases_get_their_verdicts_through_the_webhook() {
-    let (_plane, _replica, client) = served("serviceaccount,root-ca-cert-publisher").await;
+    let (plane, _replica, client) = served("serviceaccount,root-ca-cert-publisher").await;
+    // The cases count some thirty kinds.
+    plane.allow_counting("*.*").await;
     let cases = cases();
     assert!(cases.len() >= 100, "{}", cases.len());
 

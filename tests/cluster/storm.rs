@@ -185,7 +185,8 @@ async fn assert_figures_equal_a_recount(client: &Client, quota: &Value) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn after_a_storm_every_status_member_and_view_equals_a_recount() {
-    let (_plane, _replica, client) = served().await;
+    let (plane, _replica, client) = served().await;
+    plane.allow_counting("configmaps").await;
     client
         .create((0..4).map(|index| namespace(&format!("n{index}"), TEAMS[index % 2])))
         .await;

@@ -13,6 +13,7 @@ use crate::nodes::{GPUS, gpu_pod, gpu_taint, tolerating};
 use crate::{KQUOTA, assert_refused, wait_for_used};
 
 const CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+const FOR_A_POD: &str = "resource.kubernetes.io/extended-resource-claim";
 const GOLD: &str = "gold.storageclass.storage.k8s.io/requests.storage";
 
 fn claim(name: &str, size: &str, class: Option<&str>) -> Value {
@@ -57,6 +58,7 @@ fn quotas() -> Vec<Value> {
     let specs = [
         json!({"hard": {"requests.cpu": 99, "requests.storage": "1Ti", GOLD: "1Ti"}}),
         json!({"hard": {"services.nodeports": 99, "services.loadbalancers": 99}}),
+        json!({"hard": {"gpu.deviceclass.resource.k8s.io/devices": 99}}),
         json!({"hard": {"pods": 99}, "scopes": ["Terminating"]}),
         json!({"hard": {"requests.storage": "1Ti"}, "scopeSelector": {"matchExpressions": [fast]}}),
         json!({"hard": counts, "objectSelector": {"matchExpressions": [not_web]}}),
@@ -170,6 +172,28 @@ fn claims() -> Subject {
     }
 }
 
+fn device_claims() -> Subject {
+    let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu"}});
+    let spec = json!({"devices": {"requests": [request]}});
+    let mut claim = object("resource.k8s.io/v1", "ResourceClaim", "a/for-a-pod", spec);
+    let owner = |uid| json!({"apiVersion": "v1", "kind": "Pod", "name": "plain", "uid": uid, "controller": true});
+    claim["metadata"]["ownerReferences"] = json!([owner("1")]);
+    claim["metadata"]["annotations"] = json!({FOR_A_POD: "true"});
+    let removal = json!({"$patch": "delete", "uid": "1"});
+    Subject {
+        kind: GroupResource::RESOURCE_CLAIMS,
+        objects: vec![claim],
+        subresources: &["", "/status"],
+        harmless: Vec::new(),
+        others: vec![
+            json!({"metadata": {"ownerReferences": null}}),
+            json!({"metadata": {"ownerReferences": [removal, owner("2")]}}),
+            json!({"metadata": {"annotations": null}}),
+            json!({"metadata": {"annotations": {FOR_A_POD: "false"}}}),
+        ],
+    }
+}
+
 /// Stores the subjects' objects, and adds the changes that any kind can have.
 async fn store(client: &Client, subject: &mut Subject) {
     let web = |object: &Value| labelled(object.clone(), "tier", "web");
@@ -203,7 +227,9 @@ fn raises_a_charge(quotas: &[Quota], kind: &GroupResource, old: &Value, new: &Va
     });
     let quotas = quotas.iter().map(|quota| ((), quota));
     let demands = PlacedDemand::all(quotas, &new, Some(&old), &Nodes::default());
-    demands.iter().any(|demand| !demand.amount.is_empty())
+    // From 1.36 a pod pays for the claim that was made for it.
+    let loses_its_payer = old.cost.owner().is_some() && new.cost.owner() != old.cost.owner();
+    loses_its_payer || demands.iter().any(|demand| !demand.amount.is_empty())
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -215,7 +241,7 @@ async fn every_update_that_raises_a_charge_is_intercepted_and_a_failover_is_not(
     gold["provisioner"] = json!("example.com/gold");
     gold["allowVolumeExpansion"] = json!(true);
     client.create([namespace("a", "team"), gold]).await;
-    let mut subjects = [pods(), services(), claims()];
+    let mut subjects = [pods(), services(), claims(), device_claims()];
     for subject in &mut subjects {
         store(client, subject).await;
     }

@@ -9,7 +9,7 @@ spec:
   type: Limited
   limited:
     nominalConcurrencyShares: 20
-    lendablePercent: 0
+    lendablePercent: 50
     limitResponse:
       type: Queue
       queuing: {queues: 16, handSize: 4, queueLengthLimit: 200}

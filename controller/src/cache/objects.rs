@@ -199,9 +199,23 @@ impl Cache {
     pub(super) fn count_kind(&self, quota: &Quota, kind: &GroupResource, namespace: &str) -> Usage {
         let objects = self.kinds.get(kind);
         let names = objects.and_then(|objects| objects.by_namespace.get(namespace));
-        let mut used = Usage::default();
+        // Requests wait for this. The pods of a workload share their parts, and are evaluated once.
+        let mut alike = HashMap::new();
         for object in names.into_iter().flat_map(HashMap::values) {
-            used.add(&object.usage(quota, self.nodes()));
+            let placement = quota.node_pool().map(|_| Arc::as_ptr(&object.placement));
+            let labels = quota
+                .selects_by_label()
+                .then_some(Arc::as_ptr(&object.labels));
+            let parts = (Arc::as_ptr(&object.cost), labels, placement);
+            alike.entry(parts).or_insert((object, 0)).1 += 1;
+        }
+        let mut used = Usage::default();
+        for (object, count) in alike.into_values() {
+            let one = object.usage(quota, self.nodes());
+            used.add(&Usage {
+                used: one.used.times(count),
+                may_land: one.may_land.times(count),
+            });
         }
         used
     }

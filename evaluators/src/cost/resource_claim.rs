@@ -13,11 +13,11 @@ pub(super) const EVALUATOR: Evaluator =
 
 /// A claim that stops naming a pod is no longer paid for by it.
 const RAISED_BY: Updates = Updates {
-    condition: "has(oldObject.metadata.ownerReferences) && has(oldObject.metadata.annotations) \
-        && 'resource.kubernetes.io/extended-resource-claim' in oldObject.metadata.annotations \
-        && (!has(object.metadata.ownerReferences) || !has(object.metadata.annotations) \
-            || object.metadata.ownerReferences != oldObject.metadata.ownerReferences \
-            || object.metadata.annotations != oldObject.metadata.annotations)",
+    condition: "oldObject.metadata.?annotations[?'resource.kubernetes.io/extended-resource-claim'] \
+            .hasValue() \
+        && (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences \
+            || object.metadata.?annotations[?'resource.kubernetes.io/extended-resource-claim'] \
+                != oldObject.metadata.annotations[?'resource.kubernetes.io/extended-resource-claim'])",
     subresources: &[],
 };
 

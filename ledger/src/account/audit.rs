@@ -60,8 +60,7 @@ impl Account {
                     let ledger = stored.version;
                     Audit::Sent { ledger }
                 }
-                // The ledger was written during the audit, which must be made again.
-                Some(Audit::Found { .. }) => Audit::Due { seen, at: now },
+                // Either the cache has only just fallen behind, or the ledger was written during the audit.
                 _ => {
                     let at = now + SUSPICIOUS;
                     Audit::Due { seen, at }

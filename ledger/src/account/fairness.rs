@@ -97,8 +97,7 @@ impl Account {
             let Some(tenant) = all.tenants.get_mut(&key) else {
                 continue;
             };
-            // One create of a name that exists is a slip, and costs its sender no more than that
-            // create's room.
+            // One create of a name that exists is a slip, and takes none of its sender's share.
             if slot.published && !std::mem::replace(&mut tenant.repeated_a_name, true) {
                 continue;
             }

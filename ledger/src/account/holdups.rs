@@ -19,40 +19,46 @@ use crate::{CachedQuota, Cause, Delay, Hold, Holder, Holders, Ledger, Outcome, V
 /// The most workloads that a replica names in a ledger.
 const NAMED_HOLDERS: usize = 10;
 
+/// The ledger as it would be if all were given back that can be.
+pub(super) struct LateRoom<'c> {
+    /// With only this replica's late reservations.
+    here: Draft<'c>,
+    anywhere: Draft<'c>,
+}
+
 impl Account {
-    /// Takes out of `queue` the requests that late room leaves no place for. They get no want,
-    /// which would keep the free room from smaller requests for as long.
-    pub(super) fn take_out_blocked<'q>(
+    pub(super) fn late_room<'c>(&self, context: &Context<'c, impl View>) -> LateRoom<'c> {
+        let late = self.reservations.unseen(LATE, context);
+        LateRoom {
+            here: self.beside(context, Ledger::default(), &late),
+            anywhere: self.beside(context, self.unmoving_holds(context), &late),
+        }
+    }
+
+    /// The turn of a request that late room leaves no place for. It gets no want, which would keep
+    /// the free room from smaller requests for as long.
+    pub(super) fn blocked(
         &self,
         context: &Context<impl View>,
         cached: &CachedQuota,
-        queue: &mut Vec<Queued<'q>>,
-    ) -> Vec<(Queued<'q>, Turn)> {
-        let late = self.reservations.unseen(LATE, context);
-        let here = self.beside(context, Ledger::default(), &late);
-        let anywhere = self.beside(context, self.unmoving_holds(context), &late);
-        let mut blocked = Vec::new();
-        queue.retain(|&queued| {
-            let need = Need::of(queued, &self.reservations, context.view);
-            let fits_beside = |held: &Draft| held.has_room(cached, &need, &Wanted::default());
-            // A cache that is behind may still count what has gone.
-            if !self.trusts_for(context.view, cached, queued) || fits_beside(&anywhere) {
-                return true;
-            }
-            // What fits is admitted: a late reservation of this replica's is either lost or about to
-            // be counted, but another replica's may be counted already.
-            let may_fit = !queued.request.sender.is_controller()
-                && fits_beside(&here)
-                && self.settling.is_worth_waiting(queued.arrived, context.now);
-            let turn = if may_fit {
-                None
-            } else {
-                self.withhold_reserved(context, cached, &anywhere, queued)
-            };
-            blocked.push((queued, turn.unwrap_or(Turn::Waiting(Delay::InFlight))));
-            false
-        });
-        blocked
+        late: &LateRoom,
+        queued: Queued,
+    ) -> Option<Turn> {
+        let need = Need::of(queued, &self.reservations, context.view);
+        let fits_beside = |held: &Draft| held.has_room(cached, &need, &Wanted::default());
+        // A cache that is behind may still count what has gone.
+        if !self.trusts_for(context.view, cached, queued) || fits_beside(&late.anywhere) {
+            return None;
+        }
+        // What fits is admitted: a late reservation of this replica's is either lost or about to be
+        // counted, but another replica's may be counted already.
+        let may_fit = !queued.request.sender.is_controller()
+            && fits_beside(&late.here)
+            && self.settling.is_worth_waiting(queued.arrived, context.now);
+        if may_fit {
+            return Some(Turn::Waiting(Delay::InFlight));
+        }
+        self.withhold_reserved(context, cached, &late.anywhere, queued)
     }
 
     /// Turns away the requests that are still waiting at their deadline.

@@ -8,7 +8,7 @@ use kquota_evaluators::{GroupResource, Member, Version};
 use crate::allotment::Allotment;
 use crate::in_tree::InTreeRoom;
 use crate::overdue::Overdue;
-use crate::rules::{ABANDONED, WANT_LIFE, retry_pause};
+use crate::rules::{ABANDONED, HANGING, WANT_LIFE, retry_pause};
 use crate::{CachedQuota, Failure, Hold, Holder, LedgerSpec, StoredLedger, Want};
 
 #[derive(Default)]
@@ -43,8 +43,8 @@ enum State {
     Unread,
     /// It must be read again, but not before the time given.
     Doubted(Option<Instant>),
-    /// With the version that was known when the read was sent.
-    Reading(Option<Version>),
+    /// With the version that was known when the read was sent, and that time.
+    Reading(Option<Version>, Instant),
     Usable,
 }
 
@@ -67,8 +67,12 @@ impl Mirror {
     }
 
     /// Whether it is usable, or only being read again because another replica wrote first.
-    pub(super) fn is_reachable(&self) -> bool {
-        self.is_usable() || (self.stored.is_some() && self.failures == 0)
+    pub(super) fn is_reachable(&self, now: Instant) -> bool {
+        match self.state {
+            State::Usable => true,
+            State::Reading(Some(_), sent) => self.failures == 0 && now < sent + HANGING,
+            _ => false,
+        }
     }
 
     /// When this replica first saw a hold as it is.
@@ -77,7 +81,7 @@ impl Mirror {
     }
 
     pub(super) fn is_active(&self) -> bool {
-        matches!(self.state, State::Doubted(_) | State::Reading(_)) || !self.since.is_empty()
+        matches!(self.state, State::Doubted(_) | State::Reading(..)) || !self.since.is_empty()
     }
 
     pub(super) fn learn(&mut self, stored: StoredLedger, now: Instant) {
@@ -161,7 +165,7 @@ impl Mirror {
     }
 
     pub(super) fn doubt(&mut self) {
-        if !matches!(self.state, State::Reading(_)) {
+        if !matches!(self.state, State::Reading(..)) {
             self.state = State::Doubted(None);
         }
     }
@@ -193,10 +197,10 @@ impl Mirror {
     pub(super) fn start_read(&mut self, now: Instant) -> bool {
         let due = match self.state {
             State::Doubted(after) => after.is_none_or(|after| now >= after),
-            State::Unread | State::Reading(_) | State::Usable => false,
+            State::Unread | State::Reading(..) | State::Usable => false,
         };
         if due {
-            self.state = State::Reading(self.version());
+            self.state = State::Reading(self.version(), now);
         }
         due
     }
@@ -207,7 +211,7 @@ impl Mirror {
         now: Instant,
     ) -> Result<(), VersionWentBack> {
         let known = match self.state {
-            State::Reading(known) => known,
+            State::Reading(known, _) => known,
             _ => self.version(),
         };
         let is_overtaken = known != self.version();

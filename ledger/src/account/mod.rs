@@ -319,7 +319,9 @@ impl Account {
     /// What a request that needs a write is waiting for.
     fn delay_of(&self, context: &Context<impl View>, queued: Queued) -> Delay {
         let is_trusted = |cached| self.trusts_for(context.view, &cached, queued);
-        if context.enforced.is_some_and(is_trusted) && self.mirror.is_reachable() {
+        let is_reachable =
+            self.mirror.is_reachable(context.now) && !self.writer.is_hanging(context.now);
+        if context.enforced.is_some_and(is_trusted) && is_reachable {
             Delay::InFlight
         } else {
             Delay::Behind

@@ -35,31 +35,36 @@ impl Account {
 
         let mut foresight = self.foresight(context, &rest);
         let mut fairness = self.fairness(context, &cached, &rest);
+        let mut late = None;
         for queued in rest {
             if creates_a_taken_name(context.view, queued.request) {
                 self.reservations.publish(&queued.request.object);
             }
-            let held_back = foresight
+            let turn = foresight
                 .hold_back(context, queued)
-                .or_else(|| self.hold_back(context, &cached, &mut fairness, queued));
-            if let Some(turn) = held_back {
+                .or_else(|| self.hold_back(context, &cached, &mut fairness, queued))
+                .or_else(|| self.take_from_pool(context, queued))
+                .or_else(|| {
+                    let late = late.get_or_insert_with(|| self.late_room(context));
+                    self.blocked(context, &cached, late, queued)
+                });
+            if let Some(turn) = turn {
                 turns.push((queued, turn));
-                continue;
-            }
-            foresight.expect(queued);
-            // Foresee: other replicas learn of a charge to a ResourceQuota only from a write.
-            if queued.request.in_tree.is_empty()
-                && let Some(until) = self.pool.spend(queued.member, &queued.charge.amount)
-            {
-                turns.push((queued, self.take(context, queued, until)));
             } else {
+                foresight.expect(queued);
                 unserved.push(queued);
             }
         }
-        if !unserved.is_empty() {
-            turns.extend(self.take_out_blocked(context, &cached, &mut unserved));
-        }
         (turns, unserved)
+    }
+
+    fn take_from_pool(&mut self, context: &Context<impl View>, queued: Queued) -> Option<Turn> {
+        // Foresee: other replicas learn of a charge to a ResourceQuota only from a write.
+        if !queued.request.in_tree.is_empty() {
+            return None;
+        }
+        let until = self.pool.spend(queued.member, &queued.charge.amount)?;
+        Some(self.take(context, queued, until))
     }
 
     /// Reserve: room that is taken is bound at once, so the next hold covers it.

@@ -7,7 +7,7 @@ use kquota_evaluators::Version;
 
 use super::pool::Pool;
 use crate::member_amounts::MemberAmounts;
-use crate::rules::{REVIEW, Rule};
+use crate::rules::{HANGING, REVIEW, Rule};
 use crate::{LedgerSpec, Ticket};
 
 /// A replica that wins a write knows the new version first, and could win for ever. After this many
@@ -58,6 +58,11 @@ pub(super) struct Gain {
 impl Writer {
     pub(super) fn is_busy(&self) -> bool {
         self.flight.is_some()
+    }
+
+    pub(super) fn is_hanging(&self, now: Instant) -> bool {
+        let sent = self.flight.as_ref().map(|flight| flight.sent);
+        sent.is_some_and(|sent| now >= sent + HANGING)
     }
 
     /// For how much longer it is leaving a gap for other replicas, if it is.

@@ -110,7 +110,7 @@ impl Desk {
         let now = pass.now;
         match event {
             Event::Request(ticket, request) => {
-                self.enqueue(ticket, Waiter::new(request, now), pass)
+                self.enqueue(ticket, Waiter::new(request, now), pass);
             }
             Event::Observed {
                 object,

@@ -91,3 +91,25 @@ fn reserved_room_counts_as_used_in_a_refusal() {
         );
     }
 }
+
+#[test]
+fn a_replica_whose_write_hangs_does_not_take_anothers_spare_room_for_reserved() {
+    let mut world = world(0, 40, &["a"]);
+    world.pod(B, "first", 1, SOON);
+    for name in 0..5 {
+        world.pod(A, &name.to_string(), 1, SOON);
+    }
+    world.replicas[B].reply_delay = 20_000;
+    world.pod(B, "hangs", 8, SOON);
+    let id = world.create(B, key("rest"), (25, false), SOON);
+    world.own(id, "web", "1");
+    for name in 5..40 {
+        world.pod(A, &name.to_string(), 1, SOON);
+        world.delete(&key(&name.to_string()));
+    }
+    let (outcome, _) = world.attempts[id].outcome.as_ref().unwrap();
+    assert!(
+        matches!(outcome, Outcome::Delayed(_, delay) if delay.is_behind()),
+        "{outcome:?}"
+    );
+}

@@ -69,3 +69,15 @@ fn promise_11_a_lost_create_does_not_keep_the_next_from_a_resource_quota() {
     world.run(DEADLINE);
     assert!(world.was_admitted(next));
 }
+
+#[test]
+fn promise_11_a_request_that_waits_for_overdue_room_takes_none_of_a_resource_quota() {
+    let mut world = world(0, 10, &["a", "b"]);
+    world.limit_in_tree(1);
+    world.pod(0, "b/lost", 5, NEVER);
+    world.run(3_000);
+    world.pod(1, "b/stored", 1, Some(2));
+    world.pod(1, "large", 8, Some(2));
+    let small = world.pod(1, "small", 1, Some(2));
+    assert!(world.was_admitted(small));
+}

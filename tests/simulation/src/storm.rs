@@ -415,13 +415,13 @@ fn a_storm_replays_exactly() {
 fn the_storms_notice_each_rule_being_taken_out() {
     // Each with a seed that is known to show it. If a change moves that, the search goes on from there.
     let rules = [
-        (Rule::SettleCreatesByUid, 4),
-        (Rule::SettleUpdatesByVersion, 103),
-        (Rule::GiveUpBeforeSending, 304),
-        (Rule::SeedBeforeRemoving, 45),
+        (Rule::SettleCreatesByUid, 6),
+        (Rule::SettleUpdatesByVersion, 131),
+        (Rule::GiveUpBeforeSending, 350),
+        (Rule::SeedBeforeRemoving, 87),
         (Rule::GiveBackOnNewEpoch, 3_850),
         (Rule::SeedOnNewEpoch, 1_774),
-        (Rule::WaitForSeen, 72),
+        (Rule::WaitForSeen, 81),
     ];
     for (rule, first) in rules {
         let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));

@@ -166,7 +166,7 @@ impl LedgerDriver {
                 }
                 Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
                 Action::Audit(quota, kind, seen) => {
-                    self.call(self.clone().audit(quota, kind, seen))
+                    self.call(self.clone().audit(quota, kind, seen));
                 }
                 Action::StartOver => self.handle.api().note_versions_went_back("a ledger"),
             }

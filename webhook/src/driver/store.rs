@@ -44,6 +44,7 @@ pub(super) async fn write(
 
 /// Reads a ledger, and makes a dry run of the write that would follow.
 pub(super) async fn try_out(handle: &Handle, quota: &Uid) -> Result<(), Error> {
+    handle.api().confirm_versions().await?;
     if read(handle, quota).await?.is_some() {
         return try_patch(&api(handle), quota.as_str()).await;
     }

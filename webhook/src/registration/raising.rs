@@ -31,7 +31,7 @@ pub(super) fn condition<'i>(
             Interest::Labels(keys) if keys.is_empty() => {}
             // A list of strings is written alike in JSON and in CEL.
             Interest::Labels(keys) => {
-                alternatives.push(format!("{of_kind}{}{ONE_CHANGED}", json!(keys)))
+                alternatives.push(format!("{of_kind}{}{ONE_CHANGED}", json!(keys)));
             }
             Interest::AnyLabel => alternatives.push(format!("{of_kind}{ANY_LABEL_CHANGED}")),
         }
