@@ -7,12 +7,13 @@ use kquota_evaluators::Version;
 
 use crate::{ApiServer, Collection, Error};
 
+const PODS: &str = "/api/v1/pods";
 /// The endings of the paths by which versions are confirmed. Any other kind may be unlistable for
 /// long, as Secrets are without their key, and must not hold up every quota. Its own next list
 /// checks it.
 const CONFIRMED: [&str; 4] = [
     "/api/v1/namespaces",
-    "/api/v1/pods",
+    PODS,
     "/clusterquotas",
     "/quotaledgers",
 ];
@@ -54,8 +55,10 @@ impl ApiServer {
         match self.current_version(&Collection::at(path)).await {
             Ok(current) if current < reached => self.note_versions_went_back(path),
             Ok(_) => {}
-            // The kind is no longer served, or kquota may no longer list it.
-            Err(error) if matches!(error.code(), Some(403 | 404)) => {}
+            Err(error) if error.code() == Some(404) => {}
+            // Other quotas do without pods. For the rest, 403 is no answer: an API server that has
+            // just started gives it to everyone, until it has read its roles.
+            Err(error) if error.code() == Some(403) && path == PODS => {}
             Err(error) => return Err(error),
         }
         Ok(())

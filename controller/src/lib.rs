@@ -9,6 +9,7 @@ mod interception;
 mod latest;
 mod leadership;
 mod lease;
+mod ledger_trial;
 mod metrics;
 mod queue;
 mod seeding;
@@ -18,7 +19,7 @@ mod status;
 mod views;
 mod watchers;
 
-pub use cache::{Cache, LedgerTrial, Observation, Reason, Tracked, Unobserved};
+pub use cache::{Cache, Observation, Reason, Tracked, Unobserved};
 pub use controller::Controller;
 pub use handle::Handle;
 pub use interception::{Interception, Interest, Missing};
@@ -26,6 +27,7 @@ pub use kquota_client::{NamespaceUsage, Status, cluster_quota_crd, last_renewal}
 pub use kquota_evaluators::stored::{ConvertError, Meta, evaluate, quota};
 pub use kquota_evaluators::weight;
 pub use latest::{Observer, QuotaStatus as Report, QuotaStatus};
+pub use ledger_trial::LedgerTrial;
 pub use metrics::{quota_gauges, quota_labels};
 pub use settings::Settings;
 pub use shared_cache::{Listener, Notice};

@@ -38,7 +38,10 @@ async fn recovers_from_a_restore(later_writes: usize) {
     wait_for_used(&client, &quota, "cpu=1").await;
     plane.restore_etcd().await;
 
-    let is_refused = async || resize(&client, "50").await.unwrap_err().code == 403;
+    let is_refused = async || {
+        let refused = resize(&client, "50").await.unwrap_err();
+        refused.message.contains("exceeded quota")
+    };
     eventually(true, is_refused).await;
     let fits = pod("a/fits", "750m");
     eventually(true, async || tenant.try_create(&fits).await.is_ok()).await;

@@ -1,31 +1,11 @@
-//! Whether each quota's ledger can be written. A quota whose ledger cannot admits nothing.
+//! The ledgers that are in doubt, and what this replica has found of them.
 
 use std::collections::BTreeSet;
 
-use kquota_client::QuotaObject;
 use kquota_evaluators::Uid;
 
 use super::Cache;
-
-/// The result of this replica's latest try at a ledger that is in doubt.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum LedgerTrial {
-    /// It can be read and written.
-    Passed,
-    /// With the API server's error.
-    Failed(String),
-}
-
-impl LedgerTrial {
-    /// The reason of the Ready condition after a failure.
-    pub(crate) const REASON: &str = "LedgerUnavailable";
-
-    /// Whether a quota's stored status says that some replica's trial failed.
-    pub(crate) fn is_reported(object: &QuotaObject) -> bool {
-        let mut conditions = object.status().conditions.iter();
-        conditions.any(|condition| condition.reason == Self::REASON)
-    }
-}
+use crate::LedgerTrial;
 
 impl Cache {
     /// The quotas whose stored status says that their ledger cannot be written.

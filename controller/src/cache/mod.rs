@@ -32,7 +32,6 @@ pub(crate) use intern::Interner;
 pub(crate) use kind::Object;
 use kind::Objects;
 use kquota_client::QuotaObject;
-pub use ledger_trials::LedgerTrial;
 #[cfg_attr(
     not(any(test, feature = "simulation")),
     expect(unreachable_pub, reason = "public for the simulation")
@@ -48,7 +47,7 @@ pub(crate) use tracked::Covered;
 pub use tracked::Tracked;
 
 use crate::interception::Unread;
-use crate::{Interception, Settings};
+use crate::{Interception, LedgerTrial, Settings};
 
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
 /// can change it:

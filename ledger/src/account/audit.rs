@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use kquota_evaluators::{GroupResource, Version};
 
-use super::{Account, Context};
-use crate::{Action, Failure, Ledger, View};
+use super::Context;
+use crate::{Action, Failure, Ledger, StoredLedger, View};
 
 /// A cache that is behind `seen` for this long may never get there.
 const SUSPICIOUS: Duration = Duration::from_secs(1);
@@ -24,8 +24,8 @@ pub(super) struct Audits(BTreeMap<GroupResource, Audit>);
 enum Audit {
     /// Due at this time, unless the cache reaches `seen` first.
     Due { seen: Version, at: Instant },
-    /// Sent while the ledger had this version.
-    Sent { ledger: Version },
+    /// Sent while the ledger had this version, and this `seen`.
+    Sent { ledger: Version, seen: Version },
     /// The `seen` to write over this version of the ledger.
     Found { ledger: Version, listed: Version },
 }
@@ -34,22 +34,26 @@ impl Audits {
     pub(super) fn is_active(&self) -> bool {
         !self.0.is_empty()
     }
-}
 
-impl Account {
-    pub(super) fn start_audits(&mut self, context: &Context<impl View>, actions: &mut Vec<Action>) {
+    /// Compares the cache with the `stored` ledger, and asks for the audits that are due.
+    pub(super) fn start(
+        &mut self,
+        context: &Context<impl View>,
+        stored: Option<&StoredLedger>,
+        actions: &mut Vec<Action>,
+    ) {
         let now = context.now;
-        let mut earlier = std::mem::take(&mut self.audits.0);
+        let mut earlier = std::mem::take(&mut self.0);
         let is_sent = |_: &GroupResource, audit: &mut Audit| matches!(audit, Audit::Sent { .. });
-        self.audits.0.extend(earlier.extract_if(.., is_sent));
-        let Some(stored) = self.mirror.stored() else {
+        self.0.extend(earlier.extract_if(.., is_sent));
+        let Some(stored) = stored else {
             return;
         };
         for (kind, &seen) in &stored.ledger.seen {
             let Some(reached) = context.view.progress(kind) else {
                 continue;
             };
-            if reached >= seen || self.audits.0.contains_key(kind) {
+            if reached >= seen || self.0.contains_key(kind) {
                 continue;
             }
             let audit = match earlier.remove(kind) {
@@ -58,7 +62,7 @@ impl Account {
                 Some(Audit::Due { seen: awaited, .. }) if reached < awaited => {
                     actions.push(Action::Audit(context.quota.clone(), kind.clone(), seen));
                     let ledger = stored.version;
-                    Audit::Sent { ledger }
+                    Audit::Sent { ledger, seen }
                 }
                 // Either the cache has only just fallen behind, or the ledger was written during the audit.
                 _ => {
@@ -66,37 +70,34 @@ impl Account {
                     Audit::Due { seen, at }
                 }
             };
-            self.audits.0.insert(kind.clone(), audit);
+            self.0.insert(kind.clone(), audit);
         }
     }
 
-    pub(crate) fn audited(
+    pub(super) fn finish(
         &mut self,
         kind: &GroupResource,
         result: Result<Option<Version>, Failure>,
         now: Instant,
     ) {
-        let Some(Audit::Sent { ledger }) = self.audits.0.remove(kind) else {
+        let Some(Audit::Sent { ledger, seen }) = self.0.remove(kind) else {
             return;
         };
-        let audit = if let Ok(Some(listed)) = result {
-            self.writer.review_at_once();
-            Audit::Found { ledger, listed }
-        } else {
-            let seen = self.required_version(kind).unwrap_or_default();
-            let at = now + AGAIN;
-            Audit::Due { seen, at }
+        let at = now + AGAIN;
+        let audit = match result {
+            Ok(Some(listed)) => Audit::Found { ledger, listed },
+            Ok(None) | Err(_) => Audit::Due { seen, at },
         };
-        self.audits.0.insert(kind.clone(), audit);
+        self.0.insert(kind.clone(), audit);
     }
 
-    /// Lowers the `seen` of the next version of the ledger. Returns whether there was any to lower.
-    pub(super) fn correct_seen(&self, next: &mut Ledger) -> bool {
+    /// Lowers `seen` in the ledger that is to replace version `base`. Returns whether it did.
+    pub(super) fn correct(&self, base: Option<Version>, next: &mut Ledger) -> bool {
         let mut is_corrected = false;
-        for (kind, audit) in &self.audits.0 {
+        for (kind, audit) in &self.0 {
             // Seed: the list shows all that was settled up to that version of the ledger, and no more.
             if let Audit::Found { ledger, listed } = *audit
-                && self.mirror.version() == Some(ledger)
+                && base == Some(ledger)
             {
                 next.seen.insert(kind.clone(), listed);
                 is_corrected = true;

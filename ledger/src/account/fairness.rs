@@ -7,25 +7,13 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{Quantity, ResourceList, ResourceName, Room, Standing};
+use kquota_evaluators::{Quantity, ResourceList, Room, Standing};
 use smol_str::SmolStr;
 
+use super::scarcity::competes;
 use super::{Account, Context, Queued};
-use crate::rules::{OVERDUE, Rule};
+use crate::rules::OVERDUE;
 use crate::{CachedQuota, Request, Sender, View};
-
-/// Keep floors: whether a namespace that holds so much of a resource takes room from other members.
-/// Within its floor it takes none, and nor does it of a resource that only a cap limits.
-pub(super) fn competes(
-    hard: &ResourceList,
-    standing: &Standing,
-    name: &ResourceName,
-    held: Quantity,
-) -> bool {
-    let is_within_floor =
-        held <= standing.left_of_floor(name) && Rule::FloorsPassFairness.applies();
-    hard.get(name).is_some() && !is_within_floor
-}
 
 pub(super) struct Fairness<'a> {
     hard: &'a ResourceList,

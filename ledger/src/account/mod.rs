@@ -19,6 +19,7 @@ mod pool;
 mod queue;
 mod recent;
 mod reservations;
+mod scarcity;
 mod settling;
 mod suspects;
 mod write;
@@ -196,6 +197,16 @@ impl Account {
         self.writer.reservation_ended(now);
     }
 
+    pub(crate) fn audited(
+        &mut self,
+        kind: &GroupResource,
+        result: Result<Option<Version>, Failure>,
+        now: Instant,
+    ) {
+        self.audits.finish(kind, result, now);
+        self.writer.review_at_once();
+    }
+
     /// For how much longer it writes nothing, to leave a gap for other replicas.
     pub(crate) fn rest_left(&self, now: Instant) -> Option<Duration> {
         self.writer.rest_left(now)
@@ -295,7 +306,7 @@ impl Account {
         self.follow_settling(context);
         let (mut turns, unserved) = self.serve(context, queue);
 
-        self.start_audits(context, actions);
+        self.audits.start(context, self.mirror.stored(), actions);
         self.start_lists(context, &unserved, actions);
         for object in self.reservations.start_probes(context.now) {
             actions.push(Action::Probe(context.quota.clone(), object));

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use kquota_evaluators::{Quantity, ResourceList, Standing};
 
-use super::suspects::scarce;
+use super::scarcity::scarce;
 use super::{Account, Context, Queued, Turn};
 use crate::{CachedQuota, Cause, Holder, Outcome, View};
 

@@ -8,12 +8,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{ResourceList, Standing};
+use kquota_evaluators::ResourceList;
 use smol_str::SmolStr;
 
-use super::fairness::competes;
 use crate::rules::{REVIEW, STORABLE};
-use crate::{CachedQuota, Holder, Request, Sender, Workload};
+use crate::{Holder, Request, Sender, Workload};
 
 /// A reservation this old is lost, since the API server gives a request 34 s. That is before it
 /// expires, so every replica knows by then.
@@ -28,21 +27,6 @@ const PAUSES: [Duration; 3] = [
 ];
 /// How long after its last loss a suspect is forgotten.
 const MEMORY: Duration = Duration::from_mins(40);
-
-/// The entries of `amount` that are more than a tenth of the room that stored objects and others'
-/// floors leave.
-pub(super) fn scarce(
-    amount: &ResourceList,
-    cached: &CachedQuota,
-    standing: &Standing,
-) -> ResourceList {
-    let mut scarce = amount.clone();
-    scarce.retain(|name, held| {
-        competes(cached.quota.hard(), standing, name, held)
-            && held.times(10) > standing.left_of_surplus(name)
-    });
-    scarce
-}
 
 /// Each within one namespace.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

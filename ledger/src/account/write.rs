@@ -153,7 +153,7 @@ impl Account {
             .unwrap_or_default();
         let stored = others.holds.remove(context.replica).unwrap_or_default();
         let removes_abandoned_room = self.remove_abandoned(context, &mut others);
-        let corrects_seen = self.correct_seen(&mut others);
+        let corrects_seen = self.audits.correct(self.mirror.version(), &mut others);
 
         // Settle: the new hold starts from the reservations that are left, so it drops those that
         // have ended.
