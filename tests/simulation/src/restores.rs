@@ -34,6 +34,10 @@ impl World {
         };
         for replica in &mut self.replicas {
             replica.is_misled |= undone.iter().any(is_of_a_quota);
+            // The checks go by this. Whatever its cache believes, it has seen no later change.
+            for watch in replica.watches.values_mut() {
+                watch.position = watch.position.min(to);
+            }
         }
         self.state = self.origin.clone();
         for (index, (change, _)) in self.log.iter().enumerate() {
