@@ -10,8 +10,8 @@ use crate::Collection;
 
 #[derive(Default)]
 pub(crate) struct Continuity {
-    /// The highest version that each followed collection has reached, by its path. Kinds can be kept
-    /// in different stores, so each is compared only with itself.
+    /// The highest version that each followed collection has reached, by its path. Kinds can be
+    /// kept in different stores, so each is compared only with itself.
     pub reached: Mutex<BTreeMap<String, Version>>,
     /// How many interruptions there had been when the versions were last confirmed.
     pub confirmed: tokio::sync::Mutex<u64>,

@@ -154,8 +154,8 @@ impl ApiServer {
                 }
                 // Forbidden, or not served: trying again soon would not help.
                 Some(error) if matches!(error.code(), Some(403..=405)) => return error,
-                // The API server may come back on a restored etcd. A watch would then resume without
-                // a word of what was undone.
+                // The API server may come back on a restored etcd. A watch would then resume
+                // without a word of what was undone.
                 Some(error) if error.is_outage() => {
                     self.transport.note_interruption();
                     must_list |= position.heard.elapsed() >= RESTART;

@@ -1,6 +1,7 @@
 //! Notices that the cluster's resource versions have gone back, as they do when etcd is restored.
 //!
-//! The API server does not say so. A watch from a version that lies in its future just stays silent.
+//! The API server does not say so. A watch from a version that lies in its future just stays
+//! silent.
 
 use futures::future::try_join_all;
 use kquota_evaluators::Version;
@@ -33,8 +34,8 @@ impl ApiServer {
         let _ = went_back.wait_for(|went_back| *went_back).await;
     }
 
-    /// Fails if versions have gone back. That takes calls only if the API server has been away since
-    /// the last time.
+    /// Fails if versions have gone back. That takes calls only if the API server has been away
+    /// since the last time.
     pub async fn confirm_versions(&self) -> Result<(), Error> {
         let mut confirmed = self.continuity.confirmed.lock().await;
         let interruptions = self.transport.interruptions();

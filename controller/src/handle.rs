@@ -68,17 +68,20 @@ impl Handle {
         self.0.leadership.is_leading()
     }
 
-    /// Wakes when this replica has begun or ceased to lead. Ask [`Handle::is_leading`] before acting.
+    /// Wakes when this replica has begun or ceased to lead. Ask [`Handle::is_leading`] before
+    /// acting.
     pub fn leading(&self) -> watch::Receiver<bool> {
         self.0.leadership.changes()
     }
 
-    /// Says whether a quota's ledger can be written, for its `Ready` condition. `None` forgets that.
+    /// Says whether a quota's ledger can be written, for its `Ready` condition. `None` forgets
+    /// that.
     pub fn set_ledger_trial(&self, quota: &Uid, trial: Option<LedgerTrial>) {
         self.write(|cache| cache.set_ledger_trial(quota, trial));
     }
 
-    /// Wakes when the kinds that quotas limit, or the namespaces or labels that they select, may have changed.
+    /// Wakes when the kinds that quotas limit, or the namespaces or labels that they select, may
+    /// have changed.
     pub fn interest_changes(&self) -> watch::Receiver<()> {
         self.0.cache.interest_changes()
     }

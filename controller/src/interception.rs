@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kquota_evaluators::{GroupResource, Labels, Quota};
 
-/// The most label keys that are told apart for one kind. The API server looks at each on every update.
+/// The most label keys that are told apart for one kind. The API server looks at each on every
+/// update.
 const MOST_LABELS: usize = 64;
 
-/// The labels of a kind's objects that quotas select by. A change to one can raise a charge, as can a
-/// create and the updates that the kind's evaluator names.
+/// The labels of a kind's objects that quotas select by. A change to one can raise a charge, as can
+/// a create and the updates that the kind's evaluator names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
     /// Those with these keys, of which there may be none.

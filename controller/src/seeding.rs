@@ -51,8 +51,8 @@ impl Handle {
         Ok(of_the_rest.max(self.read().highest_listed(kind)))
     }
 
-    /// `None` if the cluster has reached version `seen` of a kind. Otherwise the highest item version
-    /// in a new consistent list of all its objects.
+    /// `None` if the cluster has reached version `seen` of a kind. Otherwise the highest item
+    /// version in a new consistent list of all its objects.
     pub async fn audit(
         &self,
         kind: &GroupResource,

@@ -81,8 +81,8 @@ pub enum Event {
     Seeded(Uid, GroupResource, Result<Version, Failure>),
     /// The result of [`Action::Probe`]: `None` if nothing is stored there.
     Probed(Uid, ObjectKey, Result<Option<(Uid, Version)>, Failure>),
-    /// The result of [`Action::Audit`]: `None` if the cluster has reached that version, and otherwise
-    /// the highest item version in a new consistent list of the whole kind.
+    /// The result of [`Action::Audit`]: `None` if the cluster has reached that version, and
+    /// otherwise the highest item version in a new consistent list of the whole kind.
     Audited(Uid, GroupResource, Result<Option<Version>, Failure>),
     /// Due at the interval that [`Desk::tick_interval`](crate::Desk::tick_interval) gives.
     Tick,
@@ -118,7 +118,8 @@ pub enum Action {
     },
     /// Read this object consistently.
     Probe(Uid, ObjectKey),
-    /// Find out whether the cluster has reached this version of a kind, which the ledger has `seen`.
+    /// Find out whether the cluster has reached this version of a kind, which the ledger has
+    /// `seen`.
     Audit(Uid, GroupResource, Version),
     /// Resource versions have gone back, as after a restore of etcd. Drop the cache and this desk,
     /// and start again under a new name.

@@ -19,8 +19,8 @@ pub enum Outcome {
     Delayed(Uid, Delay),
     /// A quota changed: work the charges out again.
     Outdated,
-    /// By the cache, the update is of a version that has been replaced. If a consistent read agrees,
-    /// its write must fail, and it needs no room.
+    /// By the cache, the update is of a version that has been replaced. If a consistent read
+    /// agrees, its write must fail, and it needs no room.
     Superseded,
     /// By the cache, a ResourceQuota of its namespace is going to refuse it.
     FullInTree,

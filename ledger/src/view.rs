@@ -30,7 +30,8 @@ pub trait View {
     fn progress(&self, kind: &GroupResource) -> Option<Version>;
     /// The UID and the version of the object that is cached under this key.
     fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)>;
-    /// The usage of a ResourceQuota: its status, or what the cached objects add up to if that is more.
+    /// The usage of a ResourceQuota: its status, or what the cached objects add up to if that is
+    /// more.
     fn in_tree_usage(&self, quota: &Quota) -> ResourceList;
 }
 

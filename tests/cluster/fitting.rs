@@ -1,5 +1,5 @@
-//! Promise 11, with kquota and its clients under ServiceAccounts: what fits is admitted at the first
-//! try, and what does not is refused in words that clients understand.
+//! Promise 11, with kquota and its clients under ServiceAccounts: what fits is admitted at the
+//! first try, and what does not is refused in words that clients understand.
 
 use std::time::Duration;
 

@@ -23,7 +23,8 @@ async fn resize(client: &Client, cpu: &str) -> Result<(), Refused> {
     client.patch(&pod("a/first", ""), "/resize", patch).await
 }
 
-/// With few `later_writes`, the restarted API server's own take the revision past all that was undone.
+/// With few `later_writes`, the restarted API server's own take the revision past all that was
+/// undone.
 async fn recovers_from_a_restore(later_writes: usize) {
     let mut plane = ControlPlane::start(InTree::On).await;
     let fleet = Fleet::start(KQUOTA, &plane, 2).await;

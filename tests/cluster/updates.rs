@@ -272,8 +272,8 @@ async fn every_update_that_raises_a_charge_is_intercepted_and_a_failover_is_not(
     }
 }
 
-/// Makes a dry run of each patch, on each object and through each subresource. Returns how many were
-/// intercepted.
+/// Makes a dry run of each patch, on each object and through each subresource. Returns how many
+/// were intercepted.
 async fn try_each(
     client: &Client,
     subject: &Subject,
@@ -298,7 +298,8 @@ async fn try_each(
                         assert!(!is_harmless, "{case}");
                         intercepted += 1;
                     }
-                    // Kubernetes does not allow the change. An error in a condition would name that.
+                    // Kubernetes does not allow the change. An error in a condition would name
+                    // that.
                     Err(refused) => assert!(
                         !is_harmless && !refused.message.contains("expression"),
                         "{case}"

@@ -79,8 +79,8 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
     }
 }
 
-/// The stored status, no longer ready, while a watch on namespaces or quotas is failing. `None` while
-/// they are only being listed, as at every start.
+/// The stored status, no longer ready, while a watch on namespaces or quotas is failing. `None`
+/// while they are only being listed, as at every start.
 pub(crate) fn while_blind(
     cache: &Cache,
     object: &QuotaObject,

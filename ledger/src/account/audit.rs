@@ -1,7 +1,8 @@
 //! Finds a `seen` that the cluster has not reached, and puts a true one in its place.
 //!
 //! A ledger has one when resource versions went back and it did not: its storage was moved, or a
-//! replica wrote to it with what it knew from before a restore. No cache would ever be trusted again.
+//! replica wrote to it with what it knew from before a restore. No cache would ever be trusted
+//! again.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -64,7 +65,8 @@ impl Audits {
                     let ledger = stored.version;
                     Audit::Sent { ledger, seen }
                 }
-                // Either the cache has only just fallen behind, or the ledger was written during the audit.
+                // Either the cache has only just fallen behind, or the ledger was written during
+                // the audit.
                 _ => {
                     let at = now + SUSPICIOUS;
                     Audit::Due { seen, at }
@@ -95,7 +97,8 @@ impl Audits {
     pub(super) fn correct(&self, base: Option<Version>, next: &mut Ledger) -> bool {
         let mut is_corrected = false;
         for (kind, audit) in &self.0 {
-            // Seed: the list shows all that was settled up to that version of the ledger, and no more.
+            // Seed: the list shows all that was settled up to that version of the ledger, and no
+            // more.
             if let Audit::Found { ledger, listed } = *audit
                 && base == Some(ledger)
             {

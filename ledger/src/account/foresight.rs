@@ -1,8 +1,9 @@
-//! Foresee: keeps a request from reserving room that its namespace's ResourceQuota will not let it use.
+//! Foresee: keeps a request from reserving room that its namespace's ResourceQuota will not let it
+//! use.
 //!
 //! Kubernetes enforces those after every webhook, so each create that one refuses would hold room
-//! here for 40 s. Replicas note in the ledger what they have just admitted under each ResourceQuota,
-//! and so admit no more between them than it takes.
+//! here for 40 s. Replicas note in the ledger what they have just admitted under each
+//! ResourceQuota, and so admit no more between them than it takes.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -97,7 +97,8 @@ impl Account {
         context.withhold(cached, queued, &left, Cause::Reserved(holders))
     }
 
-    /// The ledger with this replica's reservations, and without the room that it has reserved ahead.
+    /// The ledger with this replica's reservations, and without the room that it has reserved
+    /// ahead.
     fn all_held<'c>(&self, context: &Context<'c, impl View>) -> Draft<'c> {
         let others = self.mirror.others(context.replica);
         let holds = others.map(|(replica, hold, _)| (replica.clone(), hold.clone()));

@@ -116,7 +116,8 @@ impl Account {
         self.reservations.conclude(ticket, request, admitted);
         if let Some(now) = admitted {
             self.gave_up.forget(request);
-            // Foresee: a request that must go through the ledger has no use for room reserved ahead.
+            // Foresee: a request that must go through the ledger has no use for room reserved
+            // ahead.
             if request.in_tree.is_empty() {
                 let recent = self.recent.entry(member.clone()).or_default();
                 recent.note_admitted(&charge.amount, now);

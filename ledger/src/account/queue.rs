@@ -24,7 +24,8 @@ impl Account {
         if queue.is_empty() {
             return (turns, unserved);
         }
-        // These passed every check before their write was sent, and the ledger has their room by now.
+        // These passed every check before their write was sent, and the ledger has their room by
+        // now.
         let mut rest = Vec::new();
         for &queued in queue {
             match granted.get(&queued.ticket) {

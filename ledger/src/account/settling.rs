@@ -1,7 +1,7 @@
 //! Whether another replica's overdue room may be for objects that are stored already.
 //!
-//! A busy replica is slow to see what it admitted, and reports that as overdue. Until it catches up,
-//! every other replica counts those objects twice, and a burst that fits seems not to.
+//! A busy replica is slow to see what it admitted, and reports that as overdue. Until it catches
+//! up, every other replica counts those objects twice, and a burst that fits seems not to.
 
 use std::time::{Duration, Instant};
 
@@ -38,8 +38,8 @@ impl Settling {
         self.overdue = overdue;
     }
 
-    /// Whether a request should go on waiting: objects have just appeared, and it has not yet waited
-    /// in vain for any of the overdue room to be given back.
+    /// Whether a request should go on waiting: objects have just appeared, and it has not yet
+    /// waited in vain for any of the overdue room to be given back.
     pub(super) fn is_worth_waiting(&self, arrived: Instant, now: Instant) -> bool {
         let waits_since = self.overdue_fell.map_or(arrived, |fell| fell.max(arrived));
         self.used_rose.is_some_and(|rose| now < rose + LAG) && now < waits_since + IN_VAIN

@@ -52,7 +52,8 @@ pub(super) struct Suspects {
 
 impl Suspects {
     /// Share: whether a request's sender is held to a share. A slow create and a failed one look
-    /// alike at first, so only a sender that is sure to try again is held back before it has lost any.
+    /// alike at first, so only a sender that is sure to try again is held back before it has lost
+    /// any.
     pub(super) fn must_share(&self, request: &Request) -> bool {
         let sender = &request.sender;
         let key = (request.object.namespace.clone(), sender.clone());

@@ -27,7 +27,8 @@ pub(super) struct Writer {
     wanting: Option<Ticket>,
     /// When the hold is next brought up to date; `None` for at once.
     review_at: Option<Instant>,
-    /// How soon the end of a reservation must be told, if the last write left others waiting for that.
+    /// How soon the end of a reservation must be told, if the last write left others waiting for
+    /// that.
     tell_within: Option<Duration>,
     streak: u32,
     /// A write sent before this continues the streak.
@@ -103,7 +104,8 @@ impl Writer {
 
     pub(super) fn sent(&mut self, flight: Flight, replica: &str) {
         self.reviewed(flight.sent);
-        // Other replicas turn requests away for room that is overdue, or expected in a ResourceQuota.
+        // Other replicas turn requests away for room that is overdue, or expected in a
+        // ResourceQuota.
         self.tell_within = if flight.spec.overdue.contains_key(replica) {
             Some(Duration::ZERO)
         } else {

@@ -1,5 +1,5 @@
-//! Scripted histories for promise 11: what fits is admitted, and only a sender whose creates fail is
-//! held back.
+//! Scripted histories for promise 11: what fits is admitted, and only a sender whose creates fail
+//! is held back.
 
 use kquota_ledger::{Cause, Outcome};
 
@@ -9,7 +9,8 @@ use super::script::{A, B, NEVER, SOON, key, world};
 use super::world::World;
 
 impl World {
-    /// A user's creates of one core each in `a`, through every replica. Returns how many are admitted.
+    /// A user's creates of one core each in `a`, through every replica. Returns how many are
+    /// admitted.
     fn burst(&mut self, creates: usize, commit_delay: Option<Time>) -> usize {
         let first = self.attempts.len();
         for id in first..first + creates {

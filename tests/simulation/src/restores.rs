@@ -13,8 +13,8 @@ use super::world::World;
 const OUTAGE: Time = 6_000;
 
 impl World {
-    /// Takes the cluster back to version `to`. Every call and request on its way is lost. The replicas
-    /// run on, and their watches stay silent.
+    /// Takes the cluster back to version `to`. Every call and request on its way is lost. The
+    /// replicas run on, and their watches stay silent.
     pub(crate) fn restore(&mut self, to: Version) {
         for replica in 0..self.replicas.len() {
             for kind in watched_kinds() {

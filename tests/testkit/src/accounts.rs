@@ -16,8 +16,8 @@ impl ControlPlane {
         self.kubectl("wait --for=condition=Established -f manifests/crds/");
     }
 
-    /// Applies all of `manifests/` but the Deployment and its Service, for replicas that run outside
-    /// the cluster with the shipped account and rights.
+    /// Applies all of `manifests/` but the Deployment and its Service, for replicas that run
+    /// outside the cluster with the shipped account and rights.
     pub async fn install(&self) {
         self.install_crds();
         self.install_without_crds().await;

@@ -44,9 +44,9 @@ pub enum Answer {
 #[derive(Debug)]
 pub struct Delayed {
     pub message: String,
-    /// Whether Retry-After is sent. Tekton fails a task for good without it. But client-go follows it
-    /// ten times within one call, which would keep one of kube-controller-manager's few workers from
-    /// every other namespace.
+    /// Whether Retry-After is sent. Tekton fails a task for good without it. But client-go follows
+    /// it ten times within one call, which would keep one of kube-controller-manager's few workers
+    /// from every other namespace.
     pub has_retry_after: bool,
     /// Whether the cause lies in this replica, so that another may do better.
     pub replica_is_behind: bool,

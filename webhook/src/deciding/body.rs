@@ -14,7 +14,8 @@ const MAX_BODY: usize = 20 * MIB;
 /// A body arrives in blocks of one size, which the allocator can use again. Buffers that double as
 /// they grow leave it with several times the budget in holes.
 const BLOCK: usize = 64 << 10;
-/// The webhooks' timeout, so that no body is given up on while a busy API server is still sending it.
+/// The webhooks' timeout, so that no body is given up on while a busy API server is still sending
+/// it.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why a request is not a review that can be answered. With `failurePolicy: Fail` the API server

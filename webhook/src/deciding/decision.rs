@@ -229,8 +229,8 @@ impl Pending {
         }
     }
 
-    /// `None` if the write must be evaluated again: the quotas changed in the meantime, or a read has
-    /// not borne out what the cache shows.
+    /// `None` if the write must be evaluated again: the quotas changed in the meantime, or a read
+    /// has not borne out what the cache shows.
     pub fn conclude(
         self,
         cache: &Cache,
@@ -245,8 +245,8 @@ impl Pending {
             Outcome::Withheld(quota, withheld) => {
                 Some(Decision::withheld(write, &quota, &withheld))
             }
-            // A ledger that stays out of reach is an outage, which such a quota has chosen not to be
-            // closed by.
+            // A ledger that stays out of reach is an outage, which such a quota has chosen not to
+            // be closed by.
             Outcome::Delayed(_, Delay::StillBehind) if on_failure == FailurePolicy::Ignore => {
                 Some(self.if_admitted)
             }

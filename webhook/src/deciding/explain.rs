@@ -1,5 +1,5 @@
-//! Why a request that stored objects leave room for is not admitted. These words reach the tenant, so
-//! they name nothing of another namespace.
+//! Why a request that stored objects leave room for is not admitted. These words reach the tenant,
+//! so they name nothing of another namespace.
 
 use kquota_ledger::{Cause, Delay, Holder, Holders};
 

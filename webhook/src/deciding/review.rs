@@ -200,8 +200,8 @@ impl<'a> Review<'a> {
         let (meta, new) = read("object", self.object)?;
         let mut old = None;
         if self.operation == Operation::Update {
-            // Status reports what has already happened, so only a change of metadata that comes with
-            // it can be refused.
+            // Status reports what has already happened, so only a change of metadata that comes
+            // with it can be refused.
             let reported = (subresource == "status").then(|| self.with_old_metadata());
             let before = reported.flatten();
             let (meta, footprint) = read("oldObject", before.as_deref().or(self.old_object))?;

@@ -1,6 +1,7 @@
 //! Tries the ledgers that are in doubt, so that a quota is not `Ready` while it can admit nothing.
 //!
-//! Requests alone would not do: one failure may be chance, and none may come after the fault has gone.
+//! Requests alone would not do: one failure may be chance, and none may come after the fault has
+//! gone.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;

@@ -73,7 +73,8 @@ impl View for CacheView<'_> {
     }
 
     fn in_tree_usage(&self, quota: &Quota) -> ResourceList {
-        // The status has a watch of its own, which may not show yet what the ledger takes for counted.
+        // The status has a watch of its own, which may not show yet what the ledger takes for
+        // counted.
         let mut usage = ResourceList::default();
         let namespace = quota.name().namespace.as_deref().unwrap_or_default();
         for kind in quota.kinds() {

@@ -28,8 +28,8 @@ use crate::deciding::LONGEST_WAIT;
 
 const MAX_CONNECTIONS: u32 = 2048;
 const MAX_HEADERS: usize = 64 << 10;
-/// For a handshake, and for a request's headers once they have begun. It is the webhooks' timeout: a
-/// busy API server can take seconds over either, and fails the write whose connection is closed.
+/// For a handshake, and for a request's headers once they have begun. It is the webhooks' timeout:
+/// a busy API server can take seconds over either, and fails the write whose connection is closed.
 const STALL: Duration = Duration::from_secs(10);
 /// For the request that a connection has when the server closes.
 const LAST_ANSWER: Duration = LONGEST_WAIT.saturating_add(Duration::from_secs(1));

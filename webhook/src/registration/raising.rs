@@ -1,8 +1,8 @@
 //! The match condition for the updates that can raise a charge.
 //!
-//! No other update depends on kquota being up: not a kubelet's status, the removal of a finalizer, or
-//! the relabelling with which a database fails over. The condition has one alternative a line, so
-//! that a replica can read back which labels it covers.
+//! No other update depends on kquota being up: not a kubelet's status, the removal of a finalizer,
+//! or the relabelling with which a database fails over. The condition has one alternative a line,
+//! so that a replica can read back which labels it covers.
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use kquota_controller::Interest;

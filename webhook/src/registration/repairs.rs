@@ -1,6 +1,7 @@
 //! Notices that something has taken away rules which quotas still need, as `kubectl replace` does.
 //!
-//! Requests pass unchecked until the rules are back. So a repair waits for nothing, and is reported.
+//! Requests pass unchecked until the rules are back. So a repair waits for nothing, and is
+//! reported.
 
 use std::time::{Duration, Instant};
 
