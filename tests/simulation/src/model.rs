@@ -256,10 +256,14 @@ impl Budget {
         share
     }
 
-    fn recount(&mut self, objects: &BTreeMap<ObjectKey, Object>) {
-        self.excused.clear();
+    /// After a change to one `namespace`, or else to all. Replicas list only what has changed, so an
+    /// object elsewhere that had no reservation still counts only once a watch shows it.
+    fn recount(&mut self, objects: &BTreeMap<ObjectKey, Object>, namespace: Option<&str>) {
         self.used = ResourceList::default();
         for object in objects.values() {
+            if namespace.is_none_or(|changed| object.key.namespace == changed) {
+                self.excused.remove(&object.uid);
+            }
             self.used.add(&self.share(object));
         }
     }
@@ -351,7 +355,7 @@ impl State {
                 budget.changed.quotas = version;
                 if !keeps_its_shape {
                     budget.reshaped = version;
-                    budget.recount(&self.objects);
+                    budget.recount(&self.objects, None);
                 }
                 budget.to_json()
             }
@@ -360,7 +364,7 @@ impl State {
                 budget.namespaces.remove(namespace);
                 budget.namespaces.extend(joins.then_some(namespace));
                 budget.changed.namespaces = version;
-                budget.recount(&self.objects);
+                budget.recount(&self.objects, Some(namespace));
                 self.namespaces.insert(namespace, version);
                 self.namespace_json(namespace)
             }
@@ -373,7 +377,7 @@ impl State {
                     }
                     budget.moved = version;
                     if budget.spec.shares.is_some() {
-                        budget.recount(&self.objects);
+                        budget.recount(&self.objects, Some(namespace));
                     }
                 }
                 self.namespaces.insert(namespace, version);
