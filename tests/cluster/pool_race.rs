@@ -51,10 +51,12 @@ async fn peak_on_h100s(client: &Client) -> (usize, usize) {
     }
 }
 
-/// Creates pods of every sort, and deletes each a while later. Returns each sort and status code.
+/// Creates pods of every sort. Each is deleted only once the next has its answer, so the clients want
+/// more than the limit however slow the answers are. Returns each sort and status code.
 async fn churn(client: &Client, seed: u64) -> Vec<(&'static str, u16)> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut answers = Vec::new();
+    let mut stored = None;
     for index in 0..CREATES_EACH {
         let sorts = [
             ("pinned", pinned_to("h100")),
@@ -76,10 +78,13 @@ async fn churn(client: &Client, seed: u64) -> Vec<(&'static str, u16)> {
             answer = tolerate(client, &pod).await;
         }
         answers.push((sort, answer.map_or_else(|refused| refused.code, |()| 200)));
-        sleep(Duration::from_millis(rng.u64(0..800))).await;
-        if is_stored {
-            client.delete(&pod).await.unwrap();
+        if let Some(earlier) = std::mem::replace(&mut stored, is_stored.then_some(pod)) {
+            client.delete(&earlier).await.unwrap();
         }
+        sleep(Duration::from_millis(rng.u64(0..800))).await;
+    }
+    if let Some(last) = stored {
+        client.delete(&last).await.unwrap();
     }
     answers
 }
@@ -132,9 +137,10 @@ async fn promise_6_the_pods_on_a_pools_nodes_never_pass_its_limit_and_binding_el
     assert!(all > 3 * LIMIT, "only {all} pods ever reached the pool");
     for sort in ["pinned", "on a node", "tolerating", "tolerating later"] {
         let got = |code| counts.contains_key(&(sort, code));
-        // On a busy machine the room is mostly held by creates that are not stored yet.
-        let was_both = got(200) && (got(403) || got(429));
-        assert!(was_both, "{sort} pods did not race for the limit");
+        assert!(
+            got(200) && got(403),
+            "{sort} pods did not race for the limit"
+        );
     }
     let codes_of = |wanted| counts.keys().filter(move |(sort, _)| *sort == wanted);
     assert_eq!(Vec::from_iter(codes_of("elsewhere")), [&("elsewhere", 200)]);
