@@ -33,5 +33,5 @@ pub use quota_ledger::{QuotaLedger, QuotaLedgerSpec, ledger_crd};
 pub use quota_object::QuotaObject;
 pub use relist::{Change, Relist};
 pub use server::{ApiServer, Patch};
-pub use typed::{compare_and_swap, post_params, try_patch, version_of};
+pub use typed::{compare_and_swap, dry_run_params, post_params, try_patch, version_of};
 pub use viewed::ViewedQuota;

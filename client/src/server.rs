@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use crate::continuity::Continuity;
 use crate::error::absent_if_not_found;
 use crate::transport::Transport;
-use crate::{Collection, Error, post_params};
+use crate::{Collection, Error, dry_run_params, post_params};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -135,9 +135,9 @@ impl ApiServer {
 
     /// Has an object go through admission without storing it, and returns it as it would be stored.
     pub async fn dry_run_create(&self, to: &Collection, object: &Value) -> Result<Value, Error> {
-        let mut params = post_params();
-        params.dry_run = true;
-        let request = to.request.create(&params, serde_json::to_vec(object)?)?;
+        let request = to
+            .request
+            .create(&dry_run_params(), serde_json::to_vec(object)?)?;
         self.json(request).await
     }
 

@@ -21,6 +21,14 @@ pub fn post_params() -> PostParams {
     }
 }
 
+/// The parameters of a create that stores nothing.
+pub fn dry_run_params() -> PostParams {
+    PostParams {
+        dry_run: true,
+        ..post_params()
+    }
+}
+
 pub(crate) fn patch_params() -> PatchParams {
     PatchParams {
         field_manager: Some(FIELD_MANAGER.into()),

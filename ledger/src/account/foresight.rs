@@ -62,11 +62,12 @@ impl Account {
         context: &Context<impl View>,
         queue: &[Queued],
         gaining: &[Ticket],
-    ) -> InTreeRoom {
+    ) -> Option<InTreeRoom> {
         let new = queue.iter().filter(|it| !it.request.in_tree.is_empty());
         let new = new.filter(|queued| gaining.contains(&queued.ticket));
         let new = new.flat_map(|queued| &queued.request.in_tree);
-        InTreeCharge::total(self.reservations.in_tree(context.now).chain(new))
+        let room = InTreeCharge::total(self.reservations.in_tree(context.now).chain(new));
+        (!room.is_empty()).then_some(room)
     }
 }
 

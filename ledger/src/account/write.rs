@@ -41,7 +41,7 @@ struct Proposal<'q> {
 struct Notes {
     overdue: Option<Overdue>,
     allotment: Option<Allotment>,
-    in_tree: InTreeRoom,
+    in_tree: Option<InTreeRoom>,
 }
 
 impl Account {
@@ -198,9 +198,8 @@ impl Account {
             (None, None) => false,
             _ => true,
         };
-        let in_tree = Some(&notes.in_tree).filter(|room| !room.is_empty());
         overdue_differs
-            || in_tree != self.mirror.in_tree(context.replica)
+            || notes.in_tree.as_ref() != self.mirror.in_tree(context.replica)
             || self.has_outdated_allotment(context.replica, notes.allotment.as_ref())
             || self.harm.is_unreported()
     }
@@ -264,8 +263,11 @@ impl Account {
         spec.kept_out = self.harm.count_to_write();
         for name in spec.ledger.holds.keys() {
             let (overdue, allotment, in_tree) = if name == replica {
-                let in_tree = Some(&notes.in_tree).filter(|room| !room.is_empty());
-                (notes.overdue.as_ref(), notes.allotment.as_ref(), in_tree)
+                (
+                    notes.overdue.as_ref(),
+                    notes.allotment.as_ref(),
+                    notes.in_tree.as_ref(),
+                )
             } else {
                 let mirror = &self.mirror;
                 (

@@ -1,10 +1,11 @@
 //! Reads and writes QuotaLedger objects.
 
-use kquota_client::{Error, QuotaLedger, compare_and_swap, post_params, try_patch, version_of};
+use kquota_client::{
+    Error, QuotaLedger, compare_and_swap, dry_run_params, post_params, try_patch, version_of,
+};
 use kquota_controller::Handle;
 use kquota_evaluators::{Uid, Version};
 use kquota_ledger::LedgerSpec;
-use kube::api::PostParams;
 
 pub(super) fn api(handle: &Handle) -> kube::Api<QuotaLedger> {
     handle.api().namespaced(&handle.settings().namespace)
@@ -49,11 +50,7 @@ pub(super) async fn try_out(handle: &Handle, quota: &Uid) -> Result<(), Error> {
         return try_patch(&api(handle), quota.as_str()).await;
     }
     if let Some(ledger) = new_ledger(handle, quota, LedgerSpec::default())? {
-        let dry_run = PostParams {
-            dry_run: true,
-            ..post_params()
-        };
-        api(handle).create(&dry_run, &ledger).await?;
+        api(handle).create(&dry_run_params(), &ledger).await?;
     }
     Ok(())
 }

@@ -8,11 +8,10 @@ use std::time::Instant;
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kquota_client::{Backoff, Error, QuotaLedger, post_params};
+use kquota_client::{Backoff, Error, QuotaLedger, dry_run_params};
 use kquota_controller::Handle;
 use kquota_ledger::{Ledger, LedgerSpec};
 use kube::ResourceExt;
-use kube::api::PostParams;
 
 use super::region::NAME_LABEL;
 use crate::deciding::PROBE_ARRIVED;
@@ -66,11 +65,7 @@ impl Probe {
         let mut ledger = QuotaLedger::new("probe", LedgerSpec::default().into());
         ledger.labels_mut().insert(LABEL.into(), "true".into());
         let ledgers = handle.api().namespaced(&handle.settings().namespace);
-        let dry_run = PostParams {
-            dry_run: true,
-            ..post_params()
-        };
-        let error = match ledgers.create(&dry_run, &ledger).await {
+        let error = match ledgers.create(&dry_run_params(), &ledger).await {
             Err(kube::Error::Api(status)) if status.reason == PROBE_ARRIVED => {
                 *self = Self::default();
                 return true;
