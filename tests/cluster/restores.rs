@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{KQUOTA, LEDGERS, assert_refused, holds, wait_for_ready, wait_for_used};
 
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kquota-system/leases";
+
 /// A quota of one core, a quarter of which is used by `a/first`, and a tenant.
 async fn in_use(plane: &ControlPlane) -> (Value, Client) {
     let quota = cluster_quota("team", json!({"cpu": "1"}));
@@ -23,19 +25,17 @@ async fn resize(client: &Client, cpu: &str) -> Result<(), Refused> {
     client.patch(&pod("a/first", ""), "/resize", patch).await
 }
 
-/// With few `later_writes`, the restarted API server's own take the revision past all that was
-/// undone.
-async fn recovers_from_a_restore(later_writes: usize) {
+/// Restores a backup that is older than a pod, a change to another, and `meanwhile`. Gives the
+/// replicas' logs once the quota is right again.
+async fn recovers_from_a_restore(meanwhile: impl AsyncFnOnce(&Client)) -> Vec<String> {
     let mut plane = ControlPlane::start(InTree::On).await;
     let fleet = Fleet::start(KQUOTA, &plane, 2).await;
     let client = plane.client.clone();
     let (quota, tenant) = in_use(&plane).await;
     plane.back_up_etcd();
     tenant.create([pod("a/undone", "750m")]).await;
-    for write in 0..later_writes {
-        let patch = json!({"metadata": {"annotations": {"write": write.to_string()}}});
-        tenant.patch(&pod("a/first", ""), "", patch).await.unwrap();
-    }
+    annotate(&tenant, 0).await;
+    meanwhile(&client).await;
     wait_for_used(&client, &quota, "cpu=1").await;
     plane.restore_etcd().await;
 
@@ -46,25 +46,58 @@ async fn recovers_from_a_restore(later_writes: usize) {
     eventually(true, is_refused).await;
     let fits = pod("a/fits", "750m");
     eventually(true, async || tenant.try_create(&fits).await.is_ok()).await;
-    for replica in &fleet.replicas {
-        let has_noticed = async || replica.process.log().contains("versions have gone back");
-        eventually(true, has_noticed).await;
-        replica.ready().await;
-    }
     let over = async || tenant.try_create(&pod("a/over", "1m")).await;
     eventually(403, async || over().await.unwrap_err().code).await;
     wait_for_used(&client, &quota, "cpu=1").await;
     wait_for_ready(&client, &quota, "True/Counted").await;
+
+    let mut logs = Vec::new();
+    for replica in &fleet.replicas {
+        replica.ready().await;
+        logs.push(replica.process.log());
+    }
+    logs
+}
+
+async fn annotate(client: &Client, write: usize) {
+    let patch = json!({"metadata": {"annotations": {"write": write.to_string()}}});
+    client.patch(&pod("a/first", ""), "", patch).await.unwrap();
+}
+
+fn assert_all_noticed(logs: &[String]) {
+    for log in logs {
+        assert!(log.contains("versions have gone back; was etcd"), "{log}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn promise_6_a_restore_of_etcd_causes_no_overrun_and_needs_no_restart() {
-    recovers_from_a_restore(1_000).await;
+    let many_writes = async |client: &Client| {
+        for write in 1..1_000 {
+            annotate(client, write).await;
+        }
+    };
+    assert_all_noticed(&recovers_from_a_restore(many_writes).await);
 }
 
+/// The restarted API server's own writes take the revision past all that was undone.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_restore_is_noticed_although_the_revision_has_caught_up() {
-    recovers_from_a_restore(1).await;
+async fn a_restore_is_noticed_by_the_lease_although_the_revision_has_caught_up() {
+    // By the second renewal, every replica has read the first.
+    let two_renewals = async |client: &Client| {
+        let renewed = async || client.items(LEASES).await[0]["spec"]["renewTime"].clone();
+        for _ in 0..2 {
+            let last = renewed().await;
+            eventually(true, async || renewed().await != last).await;
+        }
+    };
+    assert_all_noticed(&recovers_from_a_restore(two_renewals).await);
+}
+
+/// Neither the revision nor the Lease need show this one, so a replica may only list again.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restore_that_undoes_only_a_moment_leaves_the_quota_right() {
+    recovers_from_a_restore(async |_: &Client| {}).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
