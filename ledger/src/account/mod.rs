@@ -22,6 +22,7 @@ mod reservations;
 mod scarcity;
 mod settling;
 mod suspects;
+mod trust;
 mod write;
 mod writer;
 
@@ -235,61 +236,6 @@ impl Account {
             || self.lists.is_busy()
             || self.audits.is_active()
             || self.mirror.is_active()
-    }
-
-    /// Whether the cache is at or past `seen` for `kind`, and for all that decides what the quota
-    /// covers.
-    pub(crate) fn caught_up(
-        &self,
-        view: &impl View,
-        cached: &CachedQuota,
-        kind: &GroupResource,
-    ) -> bool {
-        // Grow: a kind that is not synced has no usage, even if nothing was ever settled.
-        let is_synced = view.progress(kind).is_some();
-        is_synced && self.reached(view, kind) && self.knows_membership(view, cached)
-    }
-
-    /// Grow: whether the cache has the spec and the namespaces that any other replica has gained
-    /// room under.
-    fn knows_membership(&self, view: &impl View, cached: &CachedQuota) -> bool {
-        self.reached(view, &GroupResource::NAMESPACES)
-            && self.reached(view, &cached.quota.name().kind.resource())
-    }
-
-    /// Grow: whether the cache of a kind is at or past `seen`.
-    fn reached(&self, view: &impl View, kind: &GroupResource) -> bool {
-        if !Rule::WaitForSeen.applies() {
-            return true;
-        }
-        let Some(required) = self.required_version(kind) else {
-            return true; // No hold was ever settled for this kind, so no cache can have missed one.
-        };
-        view.progress(kind)
-            .is_some_and(|reached| reached >= required)
-    }
-
-    /// The ledger's `seen`, or what this replica's next write will raise that to.
-    pub(crate) fn required_version(&self, kind: &GroupResource) -> Option<Version> {
-        let shared = self
-            .mirror
-            .stored()
-            .and_then(|stored| stored.ledger.seen.get(kind));
-        let own = self.seen.get(kind);
-        shared.into_iter().chain(own).max().copied()
-    }
-
-    /// Whether room in resources of this kind may be gained on the cache's word.
-    fn trusts(&self, view: &impl View, cached: &CachedQuota, kind: &GroupResource) -> bool {
-        // Seed: objects from before this epoch had no reservations, so only a list puts them under
-        // `seen`.
-        self.lists.covers(kind, cached.epoch) && self.caught_up(view, cached, kind)
-    }
-
-    /// The same for all that a request asks for.
-    fn trusts_for(&self, view: &impl View, cached: &CachedQuota, queued: Queued) -> bool {
-        let mut kinds = cached.competing_kinds(&queued.request.object.kind, &queued.charge.amount);
-        kinds.all(|kind| self.trusts(view, cached, kind))
     }
 
     /// Serves the queue from the room at hand, and asks the API server for whatever else is due.

@@ -67,14 +67,14 @@ impl Interception for Coverage {
 
 /// Follows the stored configurations, [`PROPAGATION`] behind.
 #[derive(Default)]
-pub(super) struct Settling {
+pub(super) struct Propagation {
     pub settled: Registered,
     /// A later state does not replace this one while it waits, or a run of changes would let none
     /// settle.
     next: Option<(Registered, Instant)>,
 }
 
-impl Settling {
+impl Propagation {
     pub(super) fn observe(&mut self, stored: &Registered, now: Instant) {
         if let Some((next, _)) = self.next.take_if(|(_, due)| now >= *due) {
             self.settled = next;

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::configuration::{Configuration, Purpose, Webhooks, Written};
-use super::coverage::{Coverage, Settling};
+use super::coverage::{Coverage, Propagation};
 use super::history::{History, Role, Target};
 use super::probe::Probe;
 use super::registered::{self, Registered};
@@ -63,7 +63,7 @@ impl Registration {
             history: History::default(),
             probe: Probe::default(),
             repairs: Repairs::new(self.repairs.clone()),
-            settling: Settling::default(),
+            propagation: Propagation::default(),
             published: None,
             registration: self,
         };
@@ -83,7 +83,7 @@ struct Registrar {
     history: History,
     probe: Probe,
     repairs: Repairs,
-    settling: Settling,
+    propagation: Propagation,
     published: Option<Coverage>,
 }
 
@@ -120,7 +120,7 @@ impl Registrar {
         let is_unfinished =
             *written == Written::Later || self.history.is_waiting() || self.open.failure.is_some();
         let retry = is_unfinished.then(|| now + RETRY);
-        let times = [retry, self.settling.due(), self.probe.retry_at()]
+        let times = [retry, self.propagation.due(), self.probe.retry_at()]
             .into_iter()
             .flatten();
         // A time can have passed while a call was out.
@@ -132,7 +132,7 @@ impl Registrar {
     /// One round. An error makes the replica unready.
     async fn reconcile(&mut self) -> Result<Written, String> {
         let found = self.read().await?;
-        self.settling.observe(&found.registered, Instant::now());
+        self.propagation.observe(&found.registered, Instant::now());
         // One configuration from before this replica's own change and one from after would look
         // like a fault.
         if self.is_behind_own_write(&found) {
@@ -349,7 +349,7 @@ impl Registrar {
     fn withdraw(&mut self) {
         if matches!(*self.closed.latest.borrow(), Known::Absent) {
             self.repairs.forget();
-            self.settling = Settling::default();
+            self.propagation = Propagation::default();
             self.publish(&Routing::default());
         }
     }
@@ -357,8 +357,8 @@ impl Registrar {
     fn publish(&mut self, latest: &Routing) {
         let coverage = Coverage {
             exempt: self.exempt.clone(),
-            settled: self.settling.settled.clone(),
-            stored: self.settling.newest().routing.clone(),
+            settled: self.propagation.settled.clone(),
+            stored: self.propagation.newest().routing.clone(),
             latest: latest.clone(),
             unreachable: self.probe.failure().map(Into::into),
             closed_failure: self.closed.failure.clone(),
