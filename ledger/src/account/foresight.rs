@@ -16,7 +16,8 @@ use crate::rules::EXPECTED;
 use crate::{Cause, Delay, Holders, InTreeCharge, Outcome, Ticket, View, Withheld};
 
 /// How long a controller's worker waits to see whether requests in flight fill a ResourceQuota.
-const CONTROLLERS_WAIT: Duration = Duration::from_millis(250);
+/// Another replica clears its note of a stored one in less, and other teams need the worker.
+const WORKERS_PATIENCE: Duration = Duration::from_millis(100);
 
 /// The ResourceQuotas of the requests in one queue.
 pub(super) struct Foresight<'q>(BTreeMap<&'q str, Usage>);
@@ -86,7 +87,7 @@ impl Foresight<'_> {
             Refusal::exceeding(&charge.quota, &usage.expected, &charge.amount)
         })?;
         let waits_until = if queued.request.sender.is_controller() {
-            queued.arrived + CONTROLLERS_WAIT
+            queued.arrived + WORKERS_PATIENCE
         } else {
             queued.request.deadline
         };
