@@ -15,6 +15,7 @@ mod quota_object;
 mod relist;
 mod restore;
 mod server;
+mod shown;
 mod transport;
 mod typed;
 mod viewed;

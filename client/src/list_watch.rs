@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::shown::{History, Shown};
 use crate::{ApiServer, Backoff, Collection, Error, transport};
 
 /// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is
@@ -81,13 +82,35 @@ struct Line<'a> {
 /// How far a watch has got, and when it last heard from the API server.
 struct Position {
     version: Version,
-    heard: Instant,
+    heard: Heard,
+}
+
+#[derive(Clone, Copy)]
+struct Heard {
+    at: Instant,
+    /// How often the API server had been found away by then.
+    interruptions: u64,
+}
+
+/// What must follow a watch that has ended without an error.
+enum Next {
+    Watch,
+    List,
 }
 
 impl ApiServer {
     /// Follows a collection for ever, listing again after each failure.
     pub async fn follow(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Infallible {
         let mut backoff = Backoff::default();
+        let mut shown = Shown::default();
+        let mut sink = |update: Update| {
+            // Start over: a sink that also learns from replies keeps the later of two versions, and
+            // so would keep a change that was undone.
+            if shown.observe(&update) == History::Undone {
+                self.note_versions_went_back(&from.request.url_path);
+            }
+            sink(update);
+        };
         loop {
             let error = self
                 .follow_until_failure(from, &mut backoff, &mut sink)
@@ -133,7 +156,14 @@ impl ApiServer {
             } else {
                 let began = Instant::now();
                 let earlier = position.version;
-                let failure = self.watch(from, &mut position, sink).await.err();
+                let failure = match self.watch(from, &mut position, sink).await {
+                    Ok(Next::Watch) => None,
+                    Ok(Next::List) => {
+                        must_list = true;
+                        continue;
+                    }
+                    Err(error) => Some(error),
+                };
                 // A watch that ends at once with nothing to show must not be repeated at once.
                 let was_useful = position.version > earlier || began.elapsed() >= HEALTHY;
                 if failure.is_none() && was_useful {
@@ -154,11 +184,8 @@ impl ApiServer {
                 }
                 // Forbidden, or not served: trying again soon would not help.
                 Some(error) if matches!(error.code(), Some(403..=405)) => return error,
-                // The API server may come back on a restored etcd. A watch would then resume
-                // without a word of what was undone.
                 Some(error) if error.is_outage() => {
                     self.transport.note_interruption();
-                    must_list |= position.heard.elapsed() >= RESTART;
                     Some(error)
                 }
                 other => other,
@@ -166,13 +193,26 @@ impl ApiServer {
             let retry_at = Instant::now() + backoff.pause(error.as_ref());
             if let Some(error) = error {
                 tracing::debug!(%error, path = from.request.url_path, "watch interrupted");
-                if retry_at > position.heard + PATIENCE {
-                    sleep_until(position.heard + PATIENCE).await;
+                if retry_at > position.heard.at + PATIENCE {
+                    sleep_until(position.heard.at + PATIENCE).await;
                     return error;
                 }
             }
             sleep_until(retry_at).await;
         }
+    }
+
+    fn heard_now(&self) -> Heard {
+        Heard {
+            at: Instant::now(),
+            interruptions: self.transport.interruptions(),
+        }
+    }
+
+    /// Start over: the API server may have come back on a restored etcd. A watch would then resume
+    /// without a word of what was undone, so a list must come first.
+    fn may_have_restarted(&self, heard: Heard) -> bool {
+        self.transport.interruptions() != heard.interruptions && heard.at.elapsed() >= RESTART
     }
 
     async fn list_into(&self, from: &Collection, sink: &mut impl Sink) -> Result<Position, Error> {
@@ -195,7 +235,7 @@ impl ApiServer {
         }
         Ok(Position {
             version,
-            heard: Instant::now(),
+            heard: self.heard_now(),
         })
     }
 
@@ -206,7 +246,7 @@ impl ApiServer {
         from: &Collection,
         position: &mut Position,
         sink: &mut impl Sink,
-    ) -> Result<(), Error> {
+    ) -> Result<Next, Error> {
         let params = WatchParams {
             field_selector: from.fields(),
             label_selector: from.labels.clone(),
@@ -225,7 +265,12 @@ impl ApiServer {
             .transport
             .within(OPENING, &client, transport::send(&client, request?))
             .await??;
-        position.heard = Instant::now();
+        // Only now is the gap known: a starting API server takes connections at once, and answers
+        // them when it is up.
+        if self.may_have_restarted(position.heard) {
+            return Ok(Next::List);
+        }
+        position.heard = self.heard_now();
         let mut lines = pin!(
             body.into_data_stream()
                 .map_err(std::io::Error::other)
@@ -233,7 +278,7 @@ impl ApiServer {
                 .lines()
         );
         while let Ok(next) = self.transport.within(SILENCE, &client, lines.next()).await {
-            position.heard = Instant::now();
+            position.heard = self.heard_now();
             let Some(Ok(text)) = next else { break };
             let line: Line = serde_json::from_str(&text)?;
             if line.r#type == "ERROR" {
@@ -248,6 +293,6 @@ impl ApiServer {
                 _ => Update::Put(line.object, version),
             });
         }
-        Ok(())
+        Ok(Next::Watch)
     }
 }

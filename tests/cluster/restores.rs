@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use crate::{KQUOTA, LEDGERS, assert_refused, holds, wait_for_ready, wait_for_used};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kquota-system/leases";
+const USED: &str =
+    r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="team",resource="cpu"}"#;
 
 /// A quota of one core, a quarter of which is used by `a/first`, and a tenant.
 async fn in_use(plane: &ControlPlane) -> (Value, Client) {
@@ -80,9 +82,9 @@ async fn promise_6_a_restore_of_etcd_causes_no_overrun_and_needs_no_restart() {
     assert_all_noticed(&recovers_from_a_restore(many_writes).await);
 }
 
-/// The restarted API server's own writes take the revision past all that was undone.
+/// The restarted API server's own writes can take the revision past all that was undone.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_restore_is_noticed_by_the_lease_although_the_revision_has_caught_up() {
+async fn every_replica_notices_a_restore_that_undoes_few_writes_and_a_renewal_of_the_lease() {
     // By the second renewal, every replica has read the first.
     let two_renewals = async |client: &Client| {
         let renewed = async || client.items(LEASES).await[0]["spec"]["renewTime"].clone();
@@ -98,6 +100,31 @@ async fn a_restore_is_noticed_by_the_lease_although_the_revision_has_caught_up()
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restore_that_undoes_only_a_moment_leaves_the_quota_right() {
     recovers_from_a_restore(async |_: &Client| {}).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving() {
+    let mut plane = ControlPlane::start(InTree::On).await;
+    let fleet = Fleet::start(KQUOTA, &plane, 2).await;
+    let client = plane.client.clone();
+    let (_, tenant) = in_use(&plane).await;
+    let every_replica_counts = async |cores| {
+        for replica in &fleet.replicas {
+            eventually(Some(cores), async || replica.metric(USED).await).await;
+        }
+    };
+    plane.back_up_etcd();
+    let elsewhere = namespace("a", "other");
+    client
+        .patch(&elsewhere, "", elsewhere.clone())
+        .await
+        .unwrap();
+    every_replica_counts(0.0).await;
+    plane.restore_etcd().await;
+
+    every_replica_counts(0.25).await;
+    let over = async || tenant.try_create(&pod("a/over", "751m")).await;
+    eventually(403, async || over().await.unwrap_err().code).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -33,9 +33,7 @@ use kquota_evaluators::{Epoch, GroupResource, Member, ObjectKey, ResourceList, U
 
 use crate::record::raise;
 use crate::rules::Rule;
-use crate::{
-    Action, CachedQuota, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View,
-};
+use crate::{Action, Charge, Delay, Failure, LedgerSpec, Request, StoredLedger, Ticket, View};
 use audit::Audits;
 pub(crate) use context::{Context, Queued, Turn};
 use gave_up::GaveUp;

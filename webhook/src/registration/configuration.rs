@@ -17,6 +17,8 @@ use crate::singleton::{Known, lost_race_is_fine};
 
 /// If the same webhooks must be written again within this time, something is undoing the write.
 const QUARREL: Duration = Duration::from_secs(5);
+/// A watch that works shows a write sooner than this. A restore of etcd may have undone the write.
+const UNSEEN_WRITE: Duration = Duration::from_secs(15);
 /// The pause before a repair is made again all the same.
 const BETWEEN_REPAIRS: Duration = Duration::from_millis(50);
 
@@ -119,7 +121,7 @@ impl Configuration {
     pub(super) fn is_behind(&self, stored: &Webhooks) -> bool {
         self.last_write
             .as_ref()
-            .is_some_and(|last| stored.version < last.version)
+            .is_some_and(|last| stored.version < last.version && last.at.elapsed() < UNSEEN_WRITE)
     }
 
     /// Replaces the webhooks, if they differ and nothing else has changed them.

@@ -1,0 +1,122 @@
+//! Compares a new list with what the watch before it has shown.
+//!
+//! After a restore of etcd that undid few writes, the list's own version can be later than any that
+//! was seen. An object whose change was undone still gives the restore away.
+
+use std::collections::HashMap;
+
+use kquota_evaluators::stored::Meta;
+use kquota_evaluators::{Uid, Version};
+use serde_json::value::RawValue;
+
+use crate::Update;
+
+/// The version of each object of one collection.
+#[derive(Default)]
+pub(crate) struct Shown {
+    versions: HashMap<Uid, Version>,
+    /// Every change up to this version is in `versions`.
+    reached: Version,
+    /// The list that is under way.
+    listed: HashMap<Uid, Version>,
+}
+
+/// Whether a step of a list-watch agrees with the steps before it.
+#[derive(Debug, PartialEq)]
+pub(crate) enum History {
+    Continues,
+    Undone,
+}
+
+impl Shown {
+    pub(crate) fn observe(&mut self, update: &Update) -> History {
+        match *update {
+            Update::Listing => self.listed.clear(),
+            Update::Item(object) => return self.compare(object),
+            Update::Listed(version) => {
+                self.versions = std::mem::take(&mut self.listed);
+                self.reached = version;
+            }
+            Update::Put(object, version) => {
+                self.versions.extend(identity(object));
+                self.reached = version;
+            }
+            Update::Deleted(object, version) => {
+                if let Some((uid, _)) = identity(object) {
+                    self.versions.remove(&uid);
+                }
+                self.reached = version;
+            }
+            Update::Bookmark(version) => self.reached = version,
+            Update::Failed(_) => {}
+        }
+        History::Continues
+    }
+
+    fn compare(&mut self, object: &RawValue) -> History {
+        let Some((uid, version)) = identity(object) else {
+            return History::Continues;
+        };
+        let is_new_change = version > self.reached;
+        let is_as_shown = self.versions.get(&uid) == Some(&version);
+        self.listed.insert(uid, version);
+        if is_new_change || is_as_shown {
+            History::Continues
+        } else {
+            History::Undone
+        }
+    }
+}
+
+fn identity(object: &RawValue) -> Option<(Uid, Version)> {
+    let meta = Meta::of(object).ok()?;
+    let version = meta.version()?;
+    Some((meta.uid, version))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use serde_json::value::to_raw_value;
+
+    use super::*;
+
+    fn object(uid: &str, version: u64) -> Box<RawValue> {
+        let metadata = json!({"uid": uid, "resourceVersion": version.to_string()});
+        to_raw_value(&json!({"metadata": metadata})).unwrap()
+    }
+
+    #[test]
+    fn a_listed_object_shows_a_restore_unless_it_is_as_last_seen_or_has_changed_since() {
+        for (uid, version, want) in [
+            ("untouched", 1, History::Continues),
+            ("updated", 5, History::Continues),
+            ("updated", 9, History::Continues),
+            ("unseen", 9, History::Continues),
+            ("updated", 2, History::Undone),
+            ("updated", 7, History::Undone),
+            ("deleted", 3, History::Undone),
+            ("unseen", 8, History::Undone),
+        ] {
+            let mut shown = Shown::default();
+            for update in [
+                Update::Listing,
+                Update::Item(&object("untouched", 1)),
+                Update::Item(&object("updated", 2)),
+                Update::Item(&object("deleted", 3)),
+                Update::Listed(Version(4)),
+                Update::Put(&object("updated", 5), Version(5)),
+                Update::Deleted(&object("deleted", 6), Version(6)),
+                Update::Bookmark(Version(8)),
+                // A list that is cut off changes nothing.
+                Update::Listing,
+                Update::Item(&object("untouched", 9)),
+                Update::Listing,
+            ] {
+                assert_eq!(shown.observe(&update), History::Continues);
+            }
+            let found = shown.observe(&Update::Item(&object(uid, version)));
+            assert_eq!(found, want, "{uid} at {version}");
+        }
+    }
+}
