@@ -159,6 +159,8 @@ impl ApiServer {
                 let failure = match self.watch(from, &mut position, sink).await {
                     Ok(Next::Watch) => None,
                     Ok(Next::List) => {
+                        let path = &from.request.url_path;
+                        tracing::info!(path, "the API server was away; listing again");
                         must_list = true;
                         continue;
                     }

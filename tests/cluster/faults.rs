@@ -239,13 +239,14 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     load.progress(20).await;
 
     // The new API server has no history from the version at which this replica's watch stopped.
+    // The replica finds that out, or first finds that the API server has been away.
     sleeper.process.signal("CONT");
     fleet.proxy.add(sleeper.port);
     eventually(true, async || {
         sleeper
             .process
             .log()
-            .contains(r#"the watch expired; listing again path="/api/v1/pods""#)
+            .contains(r#"listing again path="/api/v1/pods""#)
     })
     .await;
     load.progress(20).await;

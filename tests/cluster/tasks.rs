@@ -173,3 +173,26 @@ async fn lists_and_watches_back_off_and_obey_retry_after() {
         "{failing:?}"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_watch_whose_version_has_expired_is_followed_by_a_list() {
+    let plane = plane_with_a_quota().await;
+    let calls = Arc::new(Mutex::new(Vec::new()));
+    let noted = calls.clone();
+    let filter: Filter = Arc::new(move |request| {
+        let query = request.strip_prefix("GET /api/v1/resourcequotas?")?;
+        let is_watch = query.contains("watch=true");
+        let verb = if is_watch { "watch" } else { "list" };
+        noted.lock().unwrap().push(verb);
+        let expired = json!({"type": "ERROR", "object": {"code": 410, "reason": "Expired"}});
+        is_watch.then(|| format!("{expired}\n").into_response())
+    });
+    tokio::select! {
+        ended = serve(&plane, free_port(), filter) => panic!("{ended:?}"),
+        () = eventually(true, async || calls.lock().unwrap().len() >= 4) => {}
+    }
+    assert_eq!(
+        calls.lock().unwrap()[..4],
+        ["list", "watch", "list", "watch"]
+    );
+}
