@@ -16,7 +16,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::shown::{History, Shown};
-use crate::{ApiServer, Backoff, Collection, Error, transport};
+use crate::{ApiServer, Backoff, Collection, Error, Sink, Update, transport};
 
 /// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is
 /// alive: over HTTP/1.1 there are no pings, and a proxy answers TCP's own.
@@ -32,37 +32,6 @@ const PATIENCE: Duration = Duration::from_secs(14);
 const RESTART: Duration = Duration::from_secs(1);
 /// A watch that ends sooner than this, and shows nothing, is not tried again at once.
 const HEALTHY: Duration = Duration::from_secs(1);
-
-/// One step of a list-watch.
-pub enum Update<'a> {
-    /// A list begins, and any unfinished one is void.
-    Listing,
-    /// One object of the list that is under way.
-    Item(&'a RawValue),
-    /// The list is whole: what it did not show is gone.
-    Listed(Version),
-    /// The watch showed an object being created or changed.
-    Put(&'a RawValue, Version),
-    /// The watch showed a deletion, with the object's last state.
-    Deleted(&'a RawValue, Version),
-    /// Every change up to this version has been shown.
-    Bookmark(Version),
-    /// Nothing more will be seen until the next list.
-    Failed(&'a Error),
-}
-
-/// Takes the steps of a list-watch. It can put off the work of a long list, so that this is done in
-/// pieces, between which other tasks run.
-pub trait Sink {
-    /// Takes one step.
-    fn apply(&mut self, update: Update);
-    /// Whether work is left from [`Update::Listed`]. No further step comes while there is.
-    fn has_backlog(&self) -> bool {
-        false
-    }
-    /// Does one piece of that.
-    fn work_off(&mut self) {}
-}
 
 struct AtOnce<F>(F);
 
