@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::shown::{History, Shown};
+use crate::known_versions::{Consistency, KnownVersions};
 use crate::{ApiServer, Backoff, Collection, Error, Sink, Update, transport};
 
 /// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is
@@ -51,11 +51,12 @@ struct Line<'a> {
 /// How far a watch has got, and when it last heard from the API server.
 struct Position {
     version: Version,
-    heard: Heard,
+    heard: LastContact,
 }
 
+/// The last time that a watch heard from the API server.
 #[derive(Clone, Copy)]
-struct Heard {
+struct LastContact {
     at: Instant,
     /// How often the API server had been found away by then.
     interruptions: u64,
@@ -71,11 +72,11 @@ impl ApiServer {
     /// Follows a collection for ever, listing again after each failure.
     pub async fn follow(&self, from: &Collection, mut sink: impl FnMut(Update)) -> Infallible {
         let mut backoff = Backoff::default();
-        let mut shown = Shown::default();
+        let mut known = KnownVersions::default();
         let mut sink = |update: Update| {
-            // Start over: a sink that also learns from replies keeps the later of two versions, and
-            // so would keep a change that was undone.
-            if shown.observe(&update) == History::Undone {
+            // Start over: caches ignore a lower version of an object that they hold. After a
+            // restore of etcd, the namespace cache would keep labels that were undone.
+            if known.observe(&update) == Consistency::Undone {
                 self.note_versions_went_back(&from.request.url_path);
             }
             sink(update);
@@ -173,8 +174,8 @@ impl ApiServer {
         }
     }
 
-    fn heard_now(&self) -> Heard {
-        Heard {
+    fn contact_now(&self) -> LastContact {
+        LastContact {
             at: Instant::now(),
             interruptions: self.transport.interruptions(),
         }
@@ -182,7 +183,7 @@ impl ApiServer {
 
     /// Start over: the API server may have come back on a restored etcd. A watch would then resume
     /// without a word of what was undone, so a list must come first.
-    fn may_have_restarted(&self, heard: Heard) -> bool {
+    fn may_have_restarted(&self, heard: LastContact) -> bool {
         self.transport.interruptions() != heard.interruptions && heard.at.elapsed() >= RESTART
     }
 
@@ -206,7 +207,7 @@ impl ApiServer {
         }
         Ok(Position {
             version,
-            heard: self.heard_now(),
+            heard: self.contact_now(),
         })
     }
 
@@ -241,7 +242,7 @@ impl ApiServer {
         if self.may_have_restarted(position.heard) {
             return Ok(Next::List);
         }
-        position.heard = self.heard_now();
+        position.heard = self.contact_now();
         let mut lines = pin!(
             body.into_data_stream()
                 .map_err(std::io::Error::other)
@@ -249,7 +250,7 @@ impl ApiServer {
                 .lines()
         );
         while let Ok(next) = self.transport.within(SILENCE, &client, lines.next()).await {
-            position.heard = self.heard_now();
+            position.heard = self.contact_now();
             let Some(Ok(text)) = next else { break };
             let line: Line = serde_json::from_str(&text)?;
             if line.r#type == "ERROR" {

@@ -16,8 +16,9 @@ use crate::rules::EXPECTED;
 use crate::{Cause, Delay, Holders, InTreeCharge, Outcome, Ticket, View, Withheld};
 
 /// How long a controller's worker waits to see whether requests in flight fill a ResourceQuota.
-/// Another replica clears its note of a stored one in less, and other teams need the worker.
-const WORKERS_PATIENCE: Duration = Duration::from_millis(100);
+/// The wait is short because all namespaces share the worker. It is still long enough for another
+/// replica to take a stored object out of the ledger's `inTree`.
+const CONTROLLER_IN_TREE_WAIT: Duration = Duration::from_millis(100);
 
 /// The ResourceQuotas of the requests in one queue.
 pub(super) struct Foresight<'q>(BTreeMap<&'q str, Usage>);
@@ -87,7 +88,7 @@ impl Foresight<'_> {
             Refusal::exceeding(&charge.quota, &usage.expected, &charge.amount)
         })?;
         let waits_until = if queued.request.sender.is_controller() {
-            queued.arrived + WORKERS_PATIENCE
+            queued.arrived + CONTROLLER_IN_TREE_WAIT
         } else {
             queued.request.deadline
         };

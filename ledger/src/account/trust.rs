@@ -61,7 +61,7 @@ impl Account {
         self.lists.covers(kind, cached.epoch) && self.caught_up(view, cached, kind)
     }
 
-    /// The same for all that a request asks for.
+    /// Whether the cache is trusted for every kind that a request's resources are counted from.
     pub(super) fn trusts_for(
         &self,
         view: &impl View,

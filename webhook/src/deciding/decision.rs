@@ -245,8 +245,7 @@ impl Pending {
             Outcome::Withheld(quota, withheld) => {
                 Some(Decision::withheld(write, &quota, &withheld))
             }
-            // A ledger that stays out of reach is an outage, which such a quota has chosen not to
-            // be closed by.
+            // With `failurePolicy: Ignore`, admit the request if the ledger stays unreachable.
             Outcome::Delayed(_, Delay::StillBehind) if on_failure == FailurePolicy::Ignore => {
                 Some(self.if_admitted)
             }

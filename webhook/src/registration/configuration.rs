@@ -17,8 +17,9 @@ use crate::singleton::{Known, lost_race_is_fine};
 
 /// If the same webhooks must be written again within this time, something is undoing the write.
 const QUARREL: Duration = Duration::from_secs(5);
-/// A watch that works shows a write sooner than this. A restore of etcd may have undone the write.
-const UNSEEN_WRITE: Duration = Duration::from_secs(15);
+/// How long a replica waits for the watch to show its own write. A write that a restore of etcd has
+/// undone never shows.
+const OWN_WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// The pause before a repair is made again all the same.
 const BETWEEN_REPAIRS: Duration = Duration::from_millis(50);
 
@@ -119,9 +120,9 @@ impl Configuration {
 
     /// Whether the watch has yet to show this replica's own last write.
     pub(super) fn is_behind(&self, stored: &Webhooks) -> bool {
-        self.last_write
-            .as_ref()
-            .is_some_and(|last| stored.version < last.version && last.at.elapsed() < UNSEEN_WRITE)
+        self.last_write.as_ref().is_some_and(|last| {
+            stored.version < last.version && last.at.elapsed() < OWN_WRITE_TIMEOUT
+        })
     }
 
     /// Replaces the webhooks, if they differ and nothing else has changed them.

@@ -13,7 +13,7 @@ use crate::Update;
 
 /// The version of each object of one collection.
 #[derive(Default)]
-pub(crate) struct Shown {
+pub(crate) struct KnownVersions {
     versions: HashMap<Uid, Version>,
     /// Every change up to this version is in `versions`.
     reached: Version,
@@ -23,13 +23,13 @@ pub(crate) struct Shown {
 
 /// Whether a step of a list-watch agrees with the steps before it.
 #[derive(Debug, PartialEq)]
-pub(crate) enum History {
-    Continues,
+pub(crate) enum Consistency {
+    Consistent,
     Undone,
 }
 
-impl Shown {
-    pub(crate) fn observe(&mut self, update: &Update) -> History {
+impl KnownVersions {
+    pub(crate) fn observe(&mut self, update: &Update) -> Consistency {
         match *update {
             Update::Listing => self.listed.clear(),
             Update::Item(object) => return self.compare(object),
@@ -50,20 +50,20 @@ impl Shown {
             Update::Bookmark(version) => self.reached = version,
             Update::Failed(_) => {}
         }
-        History::Continues
+        Consistency::Consistent
     }
 
-    fn compare(&mut self, object: &RawValue) -> History {
+    fn compare(&mut self, object: &RawValue) -> Consistency {
         let Some((uid, version)) = identity(object) else {
-            return History::Continues;
+            return Consistency::Consistent;
         };
         let is_new_change = version > self.reached;
         let is_as_shown = self.versions.get(&uid) == Some(&version);
         self.listed.insert(uid, version);
         if is_new_change || is_as_shown {
-            History::Continues
+            Consistency::Consistent
         } else {
-            History::Undone
+            Consistency::Undone
         }
     }
 }
@@ -89,16 +89,16 @@ mod tests {
     #[test]
     fn a_listed_object_shows_a_restore_unless_it_is_as_last_seen_or_has_changed_since() {
         for (uid, version, want) in [
-            ("untouched", 1, History::Continues),
-            ("updated", 5, History::Continues),
-            ("updated", 9, History::Continues),
-            ("unseen", 9, History::Continues),
-            ("updated", 2, History::Undone),
-            ("updated", 7, History::Undone),
-            ("deleted", 3, History::Undone),
-            ("unseen", 8, History::Undone),
+            ("untouched", 1, Consistency::Consistent),
+            ("updated", 5, Consistency::Consistent),
+            ("updated", 9, Consistency::Consistent),
+            ("unseen", 9, Consistency::Consistent),
+            ("updated", 2, Consistency::Undone),
+            ("updated", 7, Consistency::Undone),
+            ("deleted", 3, Consistency::Undone),
+            ("unseen", 8, Consistency::Undone),
         ] {
-            let mut shown = Shown::default();
+            let mut known = KnownVersions::default();
             for update in [
                 Update::Listing,
                 Update::Item(&object("untouched", 1)),
@@ -113,9 +113,9 @@ mod tests {
                 Update::Item(&object("untouched", 9)),
                 Update::Listing,
             ] {
-                assert_eq!(shown.observe(&update), History::Continues);
+                assert_eq!(known.observe(&update), Consistency::Consistent);
             }
-            let found = shown.observe(&Update::Item(&object(uid, version)));
+            let found = known.observe(&Update::Item(&object(uid, version)));
             assert_eq!(found, want, "{uid} at {version}");
         }
     }
