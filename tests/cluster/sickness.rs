@@ -97,13 +97,9 @@ async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_heal
 
     link.silence();
     sick.ready().await;
-    assert_eq!(
-        Caller::new(client, sick.port)
-            .await
-            .review(&pod("a/last", "1"))
-            .await["allowed"],
-        true
-    );
+    let caller = Caller::new(client, sick.port).await;
+    let answer = caller.review(&pod("a/last", "1")).await;
+    assert_eq!(answer["allowed"], true, "{answer}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

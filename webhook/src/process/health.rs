@@ -12,7 +12,8 @@ use crate::readiness::Readiness;
 pub(super) struct Health {
     handle: Handle,
     needs: Mutex<Vec<Readiness>>,
-    started: AtomicBool,
+    /// Whether every kind has been counted since the replica started, or last lost the API server.
+    has_caught_up: AtomicBool,
 }
 
 impl Health {
@@ -20,7 +21,7 @@ impl Health {
         Arc::new(Self {
             handle,
             needs: Mutex::default(),
-            started: AtomicBool::new(false),
+            has_caught_up: AtomicBool::new(false),
         })
     }
 
@@ -45,22 +46,23 @@ impl Health {
     fn cache_missing(&self) -> Option<String> {
         let cache = self.handle.read();
         if let Some(reason) = cache.unready() {
+            self.has_caught_up.store(false, Ordering::Relaxed);
             return Some(reason);
         }
-        if self.started.load(Ordering::Relaxed) {
+        if self.has_caught_up.load(Ordering::Relaxed) {
             return None;
         }
-        let missing = missing_at_start(&cache);
+        let missing = missing_to_catch_up(&cache);
         if missing.is_none() {
-            self.started.store(true, Ordering::Relaxed);
+            self.has_caught_up.store(true, Ordering::Relaxed);
         }
         missing
     }
 }
 
-/// These count only at start-up. A quota on a new kind, or a deleted CRD, must not make every
-/// replica unready at once.
-fn missing_at_start(cache: &Cache) -> Option<String> {
+/// These keep a replica from turning ready, and never turn it unready. A quota on a new kind, or a
+/// deleted CRD, must not make every replica unready at once.
+fn missing_to_catch_up(cache: &Cache) -> Option<String> {
     if cache.lacks_definition() {
         return Some(format!(
             "{}: {}",
@@ -68,7 +70,6 @@ fn missing_at_start(cache: &Cache) -> Option<String> {
             Reason::NotServed
         ));
     }
-    cache
-        .still_listing()
-        .map(|kind| format!("{kind}: {}", Reason::Listing))
+    let (kind, reason) = cache.awaited_kind()?;
+    Some(format!("{kind}: {reason}"))
 }
