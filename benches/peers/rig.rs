@@ -61,7 +61,7 @@ impl Rig {
         let webhook = kube::Client::new(admission.router(), "");
         tokio::spawn(admission.clone().keep_time());
         tokio::spawn(controller.run(Some(admission), Default::default()));
-        let is_synced = async || api.is_watched_from(1) && handle.read().awaited_kind().is_none();
+        let is_synced = async || api.is_watched_from(1) && handle.read().still_listing().is_none();
         eventually(true, is_synced).await;
         Self {
             api,

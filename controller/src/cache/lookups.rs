@@ -55,6 +55,7 @@ fn unobserved<'c>(kind: &GroupResource, watch: Option<&'c Watch>) -> Option<Unob
         kind: kind.clone(),
         reason,
         since,
+        was_listed: watch.is_some_and(|watch| watch.version > Version(0)),
     })
 }
 

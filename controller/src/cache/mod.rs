@@ -49,10 +49,6 @@ pub use tracked::Tracked;
 use crate::interception::Unread;
 use crate::{Interception, LedgerTrial, Settings};
 
-/// How long after the watches of namespaces and quotas the others may take to be back: a call that
-/// times out (10 s), and the longest pause (8 s). A kind that takes longer has a fault of its own.
-const RECOVERY: Duration = Duration::from_secs(20);
-
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
 /// can change it:
 ///
@@ -209,24 +205,31 @@ impl Cache {
         self.version.unwrap_or_default()
     }
 
-    /// A kind that some quota needs, and that should be counted in a moment, if there is one: its
-    /// first list is under way, or its watch has yet to recover from an outage that has just ended.
-    pub fn awaited_kind(&self) -> Option<(GroupResource, &Reason)> {
+    /// A kind that some quota needs, and whose first list has not finished, if there is one.
+    pub fn still_listing(&self) -> Option<GroupResource> {
         if self.unready().is_some() {
             return None;
         }
-        let is_recovering = self.unchanged_for(None) < RECOVERY;
         let limits = self.quotas().flat_map(|quota| {
             let limits = quota.limits().iter();
             limits.filter_map(|limit| self.unobserved(quota, limit))
         });
-        let awaited = limits.filter(|unobserved| match unobserved.reason {
-            Reason::Listing => true,
-            Reason::Unavailable(_) => is_recovering,
-            Reason::Forbidden(_) | Reason::NotServed | Reason::NotCountable => false,
+        let listing = limits.filter(|unobserved| *unobserved.reason == Reason::Listing);
+        listing.map(|unobserved| unobserved.kind).min()
+    }
+
+    /// A kind that an enforced quota needs, and whose watch failed in an outage and is not back
+    /// yet, if there is one. Each watch has a pause of its own, so they come back one by one.
+    pub fn still_recovering(&self) -> Option<Unobserved<'_>> {
+        let enforced = self.quotas().filter(|quota| quota.fails_closed());
+        let limits = enforced.flat_map(|quota| {
+            let limits = quota.limits().iter();
+            limits.filter_map(|limit| self.unobserved(quota, limit))
         });
-        let first = awaited.min_by(|one, other| one.kind.cmp(&other.kind))?;
-        Some((first.kind, first.reason))
+        let failed = limits.filter(|unobserved| {
+            unobserved.was_listed && matches!(unobserved.reason, Reason::Unavailable(_))
+        });
+        failed.min_by_key(|unobserved| unobserved.kind.clone())
     }
 
     /// Whether the objects of a kind are being counted.

@@ -95,6 +95,8 @@ pub struct Unobserved<'c> {
     pub reason: &'c Reason,
     /// How long it has been in that state.
     pub since: Duration,
+    /// Whether this replica has listed it before.
+    pub was_listed: bool,
 }
 
 /// How far one watch has got.

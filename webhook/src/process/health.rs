@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use kquota_controller::{Cache, Handle, Reason};
 use kquota_evaluators::GroupResource;
@@ -9,11 +10,15 @@ use parking_lot::Mutex;
 
 use crate::readiness::Readiness;
 
+/// How long a replica waits for its other watches, once those of namespaces and quotas are back
+/// from an outage. It covers a call that times out (10 s) and the longest pause (8 s). The wait
+/// must end, or one broken kind would keep every replica out of the Service.
+const RECOVERY: Duration = Duration::from_secs(20);
+
 pub(super) struct Health {
     handle: Handle,
     needs: Mutex<Vec<Readiness>>,
-    /// Whether every kind has been counted since the replica started, or last lost the API server.
-    has_caught_up: AtomicBool,
+    started: AtomicBool,
 }
 
 impl Health {
@@ -21,7 +26,7 @@ impl Health {
         Arc::new(Self {
             handle,
             needs: Mutex::default(),
-            has_caught_up: AtomicBool::new(false),
+            started: AtomicBool::new(false),
         })
     }
 
@@ -46,23 +51,22 @@ impl Health {
     fn cache_missing(&self) -> Option<String> {
         let cache = self.handle.read();
         if let Some(reason) = cache.unready() {
-            self.has_caught_up.store(false, Ordering::Relaxed);
             return Some(reason);
         }
-        if self.has_caught_up.load(Ordering::Relaxed) {
-            return None;
+        if self.started.load(Ordering::Relaxed) {
+            return missing_after_outage(&cache);
         }
-        let missing = missing_to_catch_up(&cache);
+        let missing = missing_at_start(&cache);
         if missing.is_none() {
-            self.has_caught_up.store(true, Ordering::Relaxed);
+            self.started.store(true, Ordering::Relaxed);
         }
         missing
     }
 }
 
-/// These keep a replica from turning ready, and never turn it unready. A quota on a new kind, or a
-/// deleted CRD, must not make every replica unready at once.
-fn missing_to_catch_up(cache: &Cache) -> Option<String> {
+/// These count only at start-up. A quota on a new kind, or a deleted CRD, must not make every
+/// replica unready at once.
+fn missing_at_start(cache: &Cache) -> Option<String> {
     if cache.lacks_definition() {
         return Some(format!(
             "{}: {}",
@@ -70,6 +74,16 @@ fn missing_to_catch_up(cache: &Cache) -> Option<String> {
             Reason::NotServed
         ));
     }
-    let (kind, reason) = cache.awaited_kind()?;
-    Some(format!("{kind}: {reason}"))
+    cache
+        .still_listing()
+        .map(|kind| format!("{kind}: {}", Reason::Listing))
+}
+
+/// A replica that joined the Service before it counts pods again would refuse pods that fit.
+fn missing_after_outage(cache: &Cache) -> Option<String> {
+    if cache.unchanged_for(None) >= RECOVERY {
+        return None;
+    }
+    let recovering = cache.still_recovering()?;
+    Some(format!("{}: {}", recovering.kind, recovering.reason))
 }

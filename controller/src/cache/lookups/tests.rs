@@ -9,7 +9,7 @@ use kquota_evaluators::{GroupResource, Nodes, ResourceList, Version};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-use crate::{Cache, Reason, Replay};
+use crate::{Cache, Replay};
 
 const PODS: GroupResource = GroupResource::PODS;
 const CLAIMS: GroupResource = GroupResource::RESOURCE_CLAIMS;
@@ -216,25 +216,20 @@ fn a_pool_that_outlives_the_watch_of_nodes_is_counted_without_them() {
     assert_eq!(gpus(&replay), ["1", "1"]);
     replay.write(Cache::stop_following_nodes);
     assert_eq!(gpus(&replay), ["1", "0"]);
-    let awaited = Some((Nodes::KIND, &Reason::Listing));
-    assert_eq!(replay.read().awaited_kind(), awaited);
+    assert_eq!(replay.read().still_listing(), Some(Nodes::KIND));
 }
 
 #[test]
-fn a_kind_whose_watch_failed_in_an_outage_is_awaited_once_the_quotas_are_back() {
+fn a_kind_is_recovering_only_if_its_watch_worked_before_it_failed() {
     let mut replay = with_pool();
-    replay.list(&PODS, &[], Version(1));
-    replay.list(&Nodes::KIND, &[], Version(1));
+    let recovering = |replay: &Replay| Some(replay.read().still_recovering()?.kind);
     for kind in [PODS, Nodes::KIND] {
-        assert_eq!(replay.read().awaited_kind(), None);
-        for failed in [&GroupResource::NAMESPACES, &kind] {
-            replay.apply(failed, Update::Failed(&Error::Timeout));
-        }
-        let namespaces = [object("a", Value::Null)];
-        replay.list(&GroupResource::NAMESPACES, &namespaces, Version(2));
-        let unavailable = Reason::Unavailable(Error::Timeout.to_string());
-        let awaited = Some((kind.clone(), &unavailable));
-        assert_eq!(replay.read().awaited_kind(), awaited);
+        replay.apply(&kind, Update::Failed(&Error::Timeout));
+        assert_eq!(recovering(&replay), None, "{kind}");
+        replay.list(&kind, &[], Version(1));
+        replay.apply(&kind, Update::Failed(&Error::Timeout));
+        assert_eq!(recovering(&replay), Some(kind.clone()));
         replay.list(&kind, &[], Version(2));
+        assert_eq!(recovering(&replay), None, "{kind}");
     }
 }
