@@ -8,7 +8,7 @@ use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually, webhook};
 use serde_json::{Value, json};
 
 use crate::load::{Answers, Load};
-use crate::{KQUOTA, assert_refused, wait_for_used};
+use crate::{KQUOTA, assert_refused, holds, wait_for_used};
 
 /// `KQUOTA_BURSTS=20` is the long form.
 fn rounds() -> usize {
@@ -29,6 +29,15 @@ async fn limit(client: &Client, team: &str, pods: usize) -> [String; 2] {
 async fn burst(senders: &[Client], namespace: &str, creates: usize) -> Answers {
     let load = Load::bounded(senders, &[namespace], creates, None, creates);
     load.finish().await
+}
+
+/// A client under the account that Kubernetes' ReplicaSet controller has.
+async fn replica_set_controller(plane: &ControlPlane) -> Client {
+    let name = "kube-system/replicaset-controller";
+    let account = object("v1", "ServiceAccount", name, Value::Null);
+    plane.client.create([account]).await;
+    let kubeconfig = plane.kubeconfig_of("kube-system", "replicaset-controller");
+    Client::new(&kubeconfig.await).await
 }
 
 #[track_caller]
@@ -98,6 +107,41 @@ async fn promise_11_a_burst_at_a_resource_quota_costs_its_sibling_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_refused_create_does_not_free_what_one_in_flight_takes_of_a_resource_quota() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let plane = plane.with_controllers("resourcequota");
+    let _fleet = Fleet::start(KQUOTA, &plane, 1).await;
+    let client = &plane.client;
+    let tenant = plane.tenant("runner").await;
+    let controller = replica_set_controller(&plane).await;
+    let namespaces = [namespace("own", "team"), namespace("sibling", "team")];
+    client.create(namespaces).await;
+    let shared = cluster_quota("team", json!({"cpu": "30"}));
+    let in_tree = resource_quota("own/own", json!({"cpu": "20"}));
+    client.enforce(&shared).await;
+    client.enforce(&in_tree).await;
+    let _slow = webhook::admit_slowly(&plane, Duration::from_secs(1)).await;
+
+    // The first pod fills the ResourceQuota, and is in flight while the other two arrive. kquota
+    // turns a controller's create away without waiting for that pod.
+    let first = tenant.create([pod("own/first", "20")]);
+    let first_is_admitted = || eventually(true, async || holds(client).await > 0);
+    let over_both = async {
+        first_is_admitted().await;
+        let answer = controller.try_create(&pod("own/over-both", "20")).await;
+        assert_refused(answer, "exceeded quota");
+    };
+    let over_own = async {
+        first_is_admitted().await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        let answer = tenant.try_create(&pod("own/over-own", "4")).await;
+        assert_refused(answer, "exceeded quota: own");
+    };
+    tokio::join!(first, over_both, over_own);
+    tenant.create([pod("sibling/rest", "10")]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn promise_7_reserved_room_is_refused_in_the_words_of_in_tree_quota_and_then_explained() {
     let plane = ControlPlane::start(InTree::On).await;
     let _fleet = Fleet::start(KQUOTA, &plane, 2).await;
@@ -126,19 +170,12 @@ async fn a_429_has_retry_after_for_everyone_but_kubernetes_controllers() {
     let plane = ControlPlane::start(InTree::On).await;
     let _fleet = Fleet::start(KQUOTA, &plane, 1).await;
     let client = &plane.client;
-    let account = "kube-system/replicaset-controller";
-    client
-        .create([
-            namespace("a", "team"),
-            object("v1", "ServiceAccount", account, Value::Null),
-        ])
-        .await;
+    client.create([namespace("a", "team")]).await;
     client
         .enforce(&cluster_quota("team", json!({"pods": 9})))
         .await;
-    let controller = plane.kubeconfig_of("kube-system", "replicaset-controller");
     let senders = [
-        (Client::new(&controller.await).await, false),
+        (replica_set_controller(&plane).await, false),
         (plane.tenant("runner").await, true),
     ];
     plane.kubectl("delete rolebinding kquota -n kquota-system");
