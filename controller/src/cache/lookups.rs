@@ -22,6 +22,15 @@ impl Cache {
         found
     }
 
+    /// What keeps a quota's usage from being known, for each limit that something does.
+    pub(super) fn unobserved_of<'c>(
+        &'c self,
+        quota: &'c Quota,
+    ) -> impl Iterator<Item = Unobserved<'c>> {
+        let limits = quota.limits().iter();
+        limits.filter_map(move |limit| self.unobserved(quota, limit))
+    }
+
     pub(crate) fn start_lookup(&mut self, kind: GroupResource) {
         self.lookups.insert(kind, Watch::default());
     }

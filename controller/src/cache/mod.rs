@@ -210,23 +210,23 @@ impl Cache {
         if self.unready().is_some() {
             return None;
         }
-        let limits = self.quotas().flat_map(|quota| {
-            let limits = quota.limits().iter();
-            limits.filter_map(|limit| self.unobserved(quota, limit))
-        });
-        let listing = limits.filter(|unobserved| *unobserved.reason == Reason::Listing);
+        let unobserved = self.quotas().flat_map(|quota| self.unobserved_of(quota));
+        let listing = unobserved.filter(|unobserved| *unobserved.reason == Reason::Listing);
         listing.map(|unobserved| unobserved.kind).min()
     }
 
-    /// A kind that an enforced quota needs, and whose watch failed in an outage and is not back
-    /// yet, if there is one. Each watch has a pause of its own, so they come back one by one.
+    /// A kind without which a quota fails closed, and whose watch failed in an outage and is not
+    /// back yet, if there is one. Each watch has its own backoff, so they come back one by one.
     pub fn still_recovering(&self) -> Option<Unobserved<'_>> {
-        let enforced = self.quotas().filter(|quota| quota.fails_closed());
-        let limits = enforced.flat_map(|quota| {
-            let limits = quota.limits().iter();
-            limits.filter_map(|limit| self.unobserved(quota, limit))
-        });
-        let failed = limits.filter(|unobserved| {
+        // Each admission response asks this, and there are far fewer watches than quotas.
+        let counted = self.kinds.values().map(|objects| &objects.watch);
+        let mut watches = counted.chain(self.lookups.values());
+        if watches.all(|watch| watch.observation == Observation::Synced) {
+            return None;
+        }
+        let failing_closed = self.quotas().filter(|quota| quota.fails_closed());
+        let unobserved = failing_closed.flat_map(|quota| self.unobserved_of(quota));
+        let failed = unobserved.filter(|unobserved| {
             unobserved.was_listed && matches!(unobserved.reason, Reason::Unavailable(_))
         });
         failed.min_by_key(|unobserved| unobserved.kind.clone())

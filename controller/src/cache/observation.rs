@@ -95,7 +95,7 @@ pub struct Unobserved<'c> {
     pub reason: &'c Reason,
     /// How long it has been in that state.
     pub since: Duration,
-    /// Whether this replica has listed it before.
+    /// Whether this replica has listed the kind before.
     pub was_listed: bool,
 }
 

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use crate::readiness::Readiness;
 
 /// How long a replica waits for its other watches, once those of namespaces and quotas are back
-/// from an outage. It covers a call that times out (10 s) and the longest pause (8 s). The wait
-/// must end, or one broken kind would keep every replica out of the Service.
+/// from an outage. It covers a call that times out (10 s) and the longest backoff (8 s). The
+/// wait must end, or one broken kind would keep every replica out of the Service.
 const RECOVERY: Duration = Duration::from_secs(20);
 
 pub(super) struct Health {
