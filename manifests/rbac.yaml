@@ -9,6 +9,10 @@ kind: ClusterRole
 metadata:
   name: kquota
 rules:
+  # The kinds that quotas count.
+  - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
+  # What decides which quotas apply, and what an object is charged.
   - {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
@@ -19,6 +23,9 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kquota, kquota-fail-open]
     verbs: [list, watch, patch]
+  # Whether a scraper may read /metrics.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -28,7 +35,9 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: kquota-system}
 ---
-# The kinds that kquota may count. To add one, create a ClusterRole with this label; optional/ has an example.
+# Further kinds that kquota may count. To add one, create a ClusterRole with this label; optional/ has an example.
+# No role of this install has the label. If one were deleted together with this role, Kubernetes' aggregation controller
+# could create this role again, and Helm would then refuse to install over it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -44,15 +53,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-count}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: kquota-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kquota-count-default
-  labels: {kquota.dev/aggregate-to-count: "true"}
-rules:
-  - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
 ---
 # What `--warn-workloads` reads, beside the pods, claims and nodes above.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -96,6 +96,16 @@ rules:
   - {apiGroups: [kquota.dev], resources: [clusterquotas, quotaledgers], verbs: [get, list, watch]}
   # Shows whether kquota is running.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kquota], verbs: [get]}
+  # Shows whether kquota may count the kinds that a new quota limits.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+# Bind this to a scraper that lacks the right already. Most installs of Prometheus have it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-metrics-reader
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,9 +1,14 @@
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
+# GKE admits a pod of a system PriorityClass outside kube-system only under a quota for that class.
+apiVersion: v1
+kind: ResourceQuota
 metadata:
-  name: kquota
-value: 1000000000
-description: For kquota's own pods. While none runs, nothing that a Deny quota limits can be created.
+  name: kquota-critical-pods
+  namespace: kquota-system
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -21,7 +26,8 @@ spec:
       labels: {app.kubernetes.io/name: kquota}
     spec:
       serviceAccountName: kquota
-      priorityClassName: kquota
+      # A class of kquota's own would be open to every tenant, who could preempt other teams' pods with it.
+      priorityClassName: system-cluster-critical
       enableServiceLinks: false
       # The image names a user. OpenShift gives each namespace its own, and refuses a pod that asks for another.
       securityContext:

@@ -120,7 +120,9 @@ impl Cluster {
     fn baseline(&self, input: &Input, flags: &Flags) -> anyhow::Result<Baseline> {
         self.runtime.block_on(async {
             let mut snapshot = kquota_inspect::read_cluster(&self.api, input).await?;
-            kquota_inspect::note_staleness(&self.api, &flags.server_namespace, &mut snapshot).await;
+            let server = &flags.server_namespace;
+            kquota_inspect::note_staleness(&self.api, server, &mut snapshot).await;
+            kquota_inspect::note_rights(&self.api, server, input, &mut snapshot).await;
             if flags.dry_run_pods {
                 kquota_inspect::try_pods(&self.api, input, &mut snapshot).await;
             }

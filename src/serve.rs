@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use http::Uri;
 use kquota_controller::Settings;
 use kquota_evaluators::KubernetesVersion;
-use kquota_webhook::{Certificate, WebhookSettings};
+use kquota_webhook::{Certificate, MetricsAccess, OpsSettings, WebhookSettings};
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster;
@@ -30,9 +30,12 @@ pub(crate) struct Flags {
     /// Where to serve the webhook. `[::]` is every address, of IPv4 too
     #[arg(long, value_name = "ADDR", default_value = "[::]:8443")]
     listen: SocketAddr,
-    /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
+    /// Where to serve /healthz, /readyz and /metrics. It takes both HTTP and HTTPS
     #[arg(long, value_name = "ADDR", default_value = "[::]:8080")]
     ops_listen: SocketAddr,
+    /// Serve /metrics to anyone. By default it needs HTTPS, and a token with the right to get it
+    #[arg(long)]
+    insecure_metrics: bool,
     /// Also report what each namespace uses of each ClusterQuota, as kquota_namespace_used
     #[arg(long)]
     namespace_metrics: bool,
@@ -66,7 +69,7 @@ pub(crate) struct Flags {
     /// How long kquota's own certificate lasts. It is renewed after two thirds of that
     #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = lifetime)]
     cert_lifetime: Duration,
-    /// Accept only clients whose certificate this PEM bundle signed
+    /// Accept only clients whose certificate this PEM bundle signed, whatever their address
     #[arg(long, value_name = "FILE")]
     client_ca: Option<PathBuf>,
     /// How long to go on serving after SIGTERM, while traffic moves to other replicas
@@ -143,6 +146,18 @@ impl Flags {
         settings
     }
 
+    fn ops_settings(&self) -> OpsSettings {
+        let metrics = if self.insecure_metrics {
+            MetricsAccess::Anyone
+        } else {
+            MetricsAccess::Authorized
+        };
+        OpsSettings {
+            listen: self.ops_listen,
+            metrics,
+        }
+    }
+
     fn webhook_settings(&self) -> Option<WebhookSettings> {
         if self.no_webhook {
             return None;
@@ -172,7 +187,7 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
     cluster::runtime()?.block_on(async {
         let stop = termination()?;
         let (api, _) = flags.cluster.connect().await?;
-        Ok(kquota_webhook::serve(api, settings, flags.ops_listen, webhook, stop).await?)
+        Ok(kquota_webhook::serve(api, settings, flags.ops_settings(), webhook, stop).await?)
     })
 }
 

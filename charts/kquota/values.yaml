@@ -39,12 +39,19 @@ tls:
 # Such as cert-manager.io/inject-ca-from, which tls.secretName needs.
 webhookAnnotations: {}
 
+# Lets only the API servers reach the webhook, and only one namespace reach the metrics.
+networkPolicy:
+  enabled: false
+  # The ranges from which the API servers connect. Add the nodes' if konnectivity agents use the host's network.
+  apiServerCIDRs: []
+  monitoringNamespace: monitoring
+
 nodeSelector: {}
 tolerations: []
 affinity: {}
 # In place of the chart's own, which spread the replicas over nodes and zones.
 topologySpreadConstraints: []
-# An existing class. Without one the chart creates `kquota`, which is above every class of a workload.
+# An existing class, in place of system-cluster-critical.
 priorityClassName: ""
 
 # Laid over the chart's own, which meet the `restricted` Pod Security Standard and name no user.
@@ -60,11 +67,15 @@ serviceAnnotations: {}
 
 # Report usage by namespace. With prometheusRule, also record resource-hours.
 namespaceMetrics: false
+# Serve every team's figures in plain HTTP and to anyone, for a scraper that has no token.
+insecureMetrics: false
 # These two need the Prometheus Operator. Give them the labels that your Prometheus selects by.
 serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+  # How Prometheus verifies the certificate of tls.secretName. kquota's own is self-signed, and is not verified.
+  tlsConfig: {}
 prometheusRule:
   enabled: false
   labels: {}

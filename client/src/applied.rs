@@ -1,8 +1,10 @@
 //! The AppliedClusterQuota object: a ClusterQuota as one of its namespaces may see it.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{GroupResource, ResourceList};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,10 @@ pub struct AppliedStatus {
     /// What all its namespaces use. A resource that is not being counted and enforced is absent, never zero.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
+    /// Those of the ClusterQuota. A kind that is not among them is not limited yet.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub watched_kinds: BTreeSet<GroupResource>,
     /// What this namespace uses.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used_here: ResourceList,

@@ -1,18 +1,22 @@
 //! The ClusterQuota object, and the status that kquota gives to quotas of either kind.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kquota_evaluators::{ClusterQuotaSpec, ResourceList};
+use kquota_evaluators::{ClusterQuotaSpec, GroupResource, Limit, ResourceList};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
 
-/// The usage of a quota as last counted. It is a report: admission does not read it.
+/// The usage of a quota as last counted. Admission reads none of it but watchedKinds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+// Helm and Flux take an object without a status to be ready, and wait for one that is out of date.
+#[schemars(extend("default" = json!({"observedGeneration": -1})))]
 #[non_exhaustive]
 pub struct Status {
     /// The limits that were in force.
@@ -21,6 +25,10 @@ pub struct Status {
     /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
+    /// The kinds that kquota has been able to watch for this quota. If it loses the right to watch one of these, requests that depend on it are refused. Any other kind is not limited yet.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub watched_kinds: BTreeSet<GroupResource>,
     /// The resource nearest to its limit, as text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fullest: Option<String>,
@@ -47,7 +55,7 @@ pub struct Status {
     /// The cluster's namespaces in which kquota refuses nothing. Those that the selector matches are still counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exempt_namespaces: Vec<String>,
-    /// The generation of the spec that this describes.
+    /// The generation of the spec that this describes. It is -1 until kquota has seen the quota.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// Ready: every resource is counted and enforced. Exceeded: usage is above a limit or a cap. FloorsKept: every member can reach its floor.
@@ -109,6 +117,15 @@ impl Status {
         serde_json::from_str(quota.get())
             .map(|quota: WithStatus| quota.status)
             .unwrap_or_default()
+    }
+
+    /// Whether a kind that a limit depends on has ever been watched for this quota.
+    pub fn has_watched(&self, kind: &GroupResource, limit: &Limit) -> bool {
+        if self.watched_kinds.is_empty() {
+            // A status that was stored without the field shows the same by its usage.
+            return self.used.get(&limit.name).is_some();
+        }
+        self.watched_kinds.contains(kind)
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Collection {
     pub(crate) page: Page,
 }
 
-/// How much of a list is in memory at once.
+/// How much of a list one call returns.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Page {
     pub objects: u32,

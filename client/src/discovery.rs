@@ -1,6 +1,8 @@
 //! Finds one kind in the API, asking only about its own group, so that a broken group affects no
 //! other.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
 use kquota_evaluators::GroupResource;
 use kube::core::Request;
@@ -52,6 +54,26 @@ impl ApiServer {
             resource.kind == kind && !resource.name.contains('/')
         })
         .await
+    }
+
+    /// Every kind that lives in namespaces, but for those of a group that is broken.
+    pub(crate) async fn namespaced_kinds(&self) -> Result<BTreeSet<GroupResource>, Error> {
+        let client = self.typed_client();
+        let core = client.list_core_api_versions_aggregated().await?;
+        let others = client.list_api_groups_aggregated().await?;
+        let mut kinds = BTreeSet::new();
+        for group in core.items.into_iter().chain(others.items) {
+            let name = group.metadata.and_then(|metadata| metadata.name);
+            let name = name.unwrap_or_default();
+            for served in group.versions.into_iter().flat_map(|it| it.resources) {
+                if let Some(plural) = served.resource
+                    && served.scope.as_deref() == Some("Namespaced")
+                {
+                    kinds.insert(GroupResource::new(&name, &plural));
+                }
+            }
+        }
+        Ok(kinds)
     }
 
     async fn find(

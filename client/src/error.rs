@@ -18,6 +18,9 @@ pub enum Error {
     /// The call ran past its time limit. A write may still be applied.
     #[error("the API server did not answer in time")]
     Timeout,
+    /// The answer was longer than the caller would read.
+    #[error("the API server's answer is too large")]
+    TooLarge,
     /// The cluster is in an earlier state than was known, so nothing was sent.
     #[error("resource versions have gone back")]
     VersionsWentBack,

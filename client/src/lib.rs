@@ -1,5 +1,6 @@
 //! kquota's access to the API server, and its own objects as Rust types.
 
+mod access;
 mod applied;
 mod backoff;
 mod cluster_quota;
@@ -8,9 +9,11 @@ mod collection;
 mod continuity;
 mod discovery;
 mod error;
+mod inventory;
 mod known_versions;
 mod lease;
 mod list_watch;
+mod page;
 mod quota_ledger;
 mod quota_object;
 mod relist;
@@ -21,6 +24,7 @@ mod typed;
 mod update;
 mod viewed;
 
+pub use access::{Account, PathAccess};
 pub use applied::{AppliedClusterQuota, AppliedSpec, AppliedStatus, applied_quota_crd};
 pub use backoff::Backoff;
 pub use cluster_quota::{

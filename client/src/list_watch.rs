@@ -189,13 +189,9 @@ impl ApiServer {
 
     async fn list_into(&self, from: &Collection, sink: &mut impl Sink) -> Result<Position, Error> {
         sink.apply(Update::Listing);
-        let each_page = |page: &[&RawValue]| {
-            for item in page {
-                sink.apply(Update::Item(item));
-            }
-        };
+        let take = |item: &RawValue| sink.apply(Update::Item(item));
         let reached = self.continuity.reached(from);
-        let version = self.list(from, each_page).await?;
+        let version = self.list(from, take).await?;
         if version < reached {
             self.note_versions_went_back(&from.request.url_path);
         }

@@ -4,20 +4,21 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use k8s_openapi::NamespaceResourceScope;
 use kquota_evaluators::Version;
 use kquota_evaluators::stored::Meta;
 use kube::Resource;
 use kube::api::{DeleteParams, GetParams, ListParams};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::continuity::Continuity;
 use crate::error::absent_if_not_found;
 use crate::transport::Transport;
-use crate::{Collection, Error, dry_run_params, post_params};
+use crate::{Collection, Error, dry_run_params, page, post_params};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -38,20 +39,6 @@ pub struct ApiServer {
     pub(crate) continuity: Arc<Continuity>,
     /// Made on first use, since that needs a runtime.
     typed: Arc<OnceLock<kube::Client>>,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageMeta {
-    resource_version: Version,
-    r#continue: Option<String>,
 }
 
 impl ApiServer {
@@ -106,7 +93,7 @@ impl ApiServer {
         kube::Api::all(self.typed_client())
     }
 
-    fn typed_client(&self) -> kube::Client {
+    pub(crate) fn typed_client(&self) -> kube::Client {
         self.typed
             .get_or_init(|| self.transport.clone().into_client(CALL_TIMEOUT))
             .clone()
@@ -122,6 +109,22 @@ impl ApiServer {
             self.json(from.request.get(name, &GetParams::default())?)
                 .await,
         )
+    }
+
+    /// As [`ApiServer::get`], but it fails at an object of more than `most_bytes`.
+    pub async fn get_within<T: DeserializeOwned>(
+        &self,
+        most_bytes: usize,
+        from: &Collection,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        let request = from.request.get(name, &GetParams::default())?;
+        let read = async |body| match Limited::new(body, most_bytes).collect().await {
+            Ok(reply) => Ok(serde_json::from_slice(&reply.to_bytes())?),
+            Err(error) if error.is::<LengthLimitError>() => Err(Error::TooLarge),
+            Err(error) => Err(kube::Error::Service(error).into()),
+        };
+        absent_if_not_found(self.transport.call_with(request, CALL_TIMEOUT, read).await)
     }
 
     /// Creates an object, and returns the version that it was stored at.
@@ -190,11 +193,11 @@ impl ApiServer {
             .map(drop)
     }
 
-    /// Reads a consistent list, one page at a time, and returns its version.
+    /// Reads a consistent list, one object at a time, and returns its version.
     pub async fn list(
         &self,
         from: &Collection,
-        mut each_page: impl FnMut(&[&RawValue]),
+        mut take: impl FnMut(&RawValue),
     ) -> Result<Version, Error> {
         let mut params = ListParams {
             field_selector: from.fields(),
@@ -207,15 +210,13 @@ impl ApiServer {
             } else {
                 from.request.list(&params)
             };
-            let bytes = self
-                .transport
-                .call_for(from.page.bytes, request?, PAGE_TIMEOUT)
-                .await?;
-            let page: Page = serde_json::from_slice(&bytes)?;
-            each_page(&page.items.unwrap_or_default());
-            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            let take = &mut take;
+            let read = move |body| page::read(body, from.page.bytes, take);
+            let page = self.transport.call_with(request?, PAGE_TIMEOUT, read);
+            let page = page.await?;
+            params.continue_token = page.r#continue.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(page.metadata.resource_version);
+                return Ok(page.resource_version);
             }
         }
     }
@@ -223,21 +224,16 @@ impl ApiServer {
     /// The version that a consistent list would have now.
     pub async fn current_version(&self, of: &Collection) -> Result<Version, Error> {
         let request = of.request.list_metadata(&ListParams::default().limit(1))?;
-        let bytes = self.transport.call(request, CALL_TIMEOUT).await?;
-        let page: Page = serde_json::from_slice(&bytes)?;
-        Ok(page.metadata.resource_version)
+        let read = |body| page::read(body, usize::MAX, |_| ());
+        let page = self.transport.call_with(request, CALL_TIMEOUT, read);
+        Ok(page.await?.resource_version)
     }
 
     /// Every object of a list that decodes as `T`.
     pub async fn list_all<T: DeserializeOwned>(&self, from: &Collection) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
-        self.list(from, |page| {
-            all.extend(
-                page.iter()
-                    .filter_map(|raw| serde_json::from_str(raw.get()).ok()),
-            );
-        })
-        .await?;
+        let take = |raw: &RawValue| all.extend(serde_json::from_str::<T>(raw.get()).ok());
+        self.list(from, take).await?;
         Ok(all)
     }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use http::header::RETRY_AFTER;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::core::Status;
 use kube::core::response::StatusDetails;
 use parking_lot::RwLock;
+use tokio::time::Instant;
 
 use crate::{Backoff, Error};
 
@@ -83,43 +83,35 @@ impl Transport {
         request: Request<Vec<u8>>,
         limit: Duration,
     ) -> Result<Vec<u8>, Error> {
-        self.call_for(usize::MAX, request, limit).await
+        let read = async |body: Body| Ok(body.collect_bytes().await?.into());
+        self.call_with(request, limit, read).await
     }
 
-    /// The same, but it fails at a reply of more than `most_bytes`.
-    pub(crate) async fn call_for(
+    /// The same, for a caller that reads the reply as it arrives.
+    pub(crate) async fn call_with<T, Reading: Future<Output = Result<T, Error>>>(
         &self,
-        most_bytes: usize,
         request: Request<Vec<u8>>,
         limit: Duration,
-    ) -> Result<Vec<u8>, Error> {
-        if self.is_patient {
-            let mut backoff = Backoff::default();
-            for _ in 0..MOST_REPEATS {
-                match self.call_once(most_bytes, request.clone(), limit).await {
-                    Err(error) if is_put_off(&request, &error) => {
-                        tokio::time::sleep(backoff.pause(Some(&error))).await;
-                    }
-                    result => return result,
+        read: impl FnOnce(Body) -> Reading,
+    ) -> Result<T, Error> {
+        let mut repeats_left = if self.is_patient { MOST_REPEATS } else { 0 };
+        let mut backoff = Backoff::default();
+        let result = loop {
+            let client = self.client();
+            let began = Instant::now();
+            let sending = send(&client, request.clone());
+            match self.within(limit, &client, sending).await? {
+                Ok(body) => {
+                    let time_left = limit.saturating_sub(began.elapsed());
+                    break self.within(time_left, &client, read(body)).await?;
                 }
+                Err(error) if repeats_left > 0 && is_put_off(&request, &error) => {
+                    repeats_left -= 1;
+                    tokio::time::sleep(backoff.pause(Some(&error))).await;
+                }
+                Err(error) => break Err(error),
             }
-        }
-        self.call_once(most_bytes, request, limit).await
-    }
-
-    async fn call_once(
-        &self,
-        most_bytes: usize,
-        request: Request<Vec<u8>>,
-        limit: Duration,
-    ) -> Result<Vec<u8>, Error> {
-        let client = self.client();
-        let call = async {
-            let body = send(&client, request).await?;
-            let bytes = Limited::new(body, most_bytes).collect().await;
-            Ok(bytes.map_err(kube::Error::Service)?.to_bytes().into())
         };
-        let result: Result<_, Error> = self.within(limit, &client, call).await?;
         if result.as_ref().is_err_and(Error::is_outage) {
             self.note_interruption();
         }

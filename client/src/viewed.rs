@@ -109,6 +109,7 @@ impl ViewedQuota {
             for (name, used) in seen.used.iter() {
                 status.used.set(name, used);
             }
+            status.watched_kinds = seen.watched_kinds.clone();
             status.node_pool = seen.node_pool.clone();
             status.conditions = seen.conditions.clone();
             status.idle_floors = seen.kept_for_others.clone();

@@ -19,7 +19,7 @@ mod status;
 mod views;
 mod watchers;
 
-pub use cache::{Cache, Observation, Reason, Tracked, Unobserved};
+pub use cache::{Cache, Caller, Observation, Reason, Tracked, Unobserved};
 pub use controller::Controller;
 pub use handle::Handle;
 pub use interception::{Interception, Interest, Missing};

@@ -122,12 +122,10 @@ impl Handle {
 
     async fn highest_version_in(&self, collection: Collection) -> Result<Version, Error> {
         let mut highest = Version(0);
-        let each_page = |page: &[&RawValue]| {
-            for item in page {
-                highest = highest.max(Meta::version_of(item).unwrap_or_default());
-            }
+        let take = |item: &RawValue| {
+            highest = highest.max(Meta::version_of(item).unwrap_or_default());
         };
-        self.api().list(&collection, each_page).await?;
+        self.api().list(&collection, take).await?;
         Ok(highest)
     }
 }

@@ -8,6 +8,7 @@ use kquota_evaluators::{KubernetesVersion, QuotaKind};
 /// How a controller runs.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a choice of its own")]
 pub struct Settings {
     /// kquota's own namespace.
     pub namespace: String,
@@ -20,6 +21,9 @@ pub struct Settings {
     pub resource_quotas: bool,
     /// Whether a webhook enforces the quotas, so that status must wait for its rules.
     pub webhook: bool,
+    /// Whether to watch pods even while no quota counts them, so that the webhook can refuse
+    /// connections from their addresses.
+    pub pod_addresses: bool,
     /// Whether the metrics have a series for each namespace of each ClusterQuota.
     pub namespace_metrics: bool,
     /// Namespaces to exempt, beside `kube-system` and kquota's own.
@@ -37,6 +41,7 @@ impl Settings {
             workers: NonZeroUsize::MIN,
             resource_quotas: false,
             webhook: false,
+            pod_addresses: false,
             namespace_metrics: false,
             exempt: Vec::new(),
             kubernetes_version: None,

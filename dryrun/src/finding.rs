@@ -70,6 +70,8 @@ pub(crate) enum Reason {
     AutoscaledShort,
     NearLimit,
     UnknownResource,
+    NoNamespace,
+    MissingRight,
     NoQuota,
     StaleUsage,
     NotCounted,

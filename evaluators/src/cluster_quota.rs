@@ -231,6 +231,8 @@ fn expressions(subject_field: &str, subject: Schema, value: Schema) -> Schema {
                 },
                 "values": {
                     "type": "array",
+                    // A namespace selector is copied into the webhooks' configuration.
+                    "maxItems": 1000,
                     "items": value,
                     "description": "The values for In and NotIn.",
                 },

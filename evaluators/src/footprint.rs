@@ -5,7 +5,9 @@ use k8s_openapi::jiff::Timestamp;
 use smol_str::SmolStr;
 
 use crate::placement::Constraints;
-use crate::{GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName, Uid};
+use crate::{
+    GroupResource, Labels, Placement, PodNetwork, Quantity, ResourceList, ResourceName, Uid,
+};
 
 /// What one object is charged, and the facts that scopes and node pools select it by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -146,6 +148,8 @@ pub struct Footprint {
     pub placement: Placement,
     /// When the deletion grace of a pod runs out. After it, the cost is [`Cost::finished`].
     pub charged_until: Option<Timestamp>,
+    /// The addresses of a stored pod.
+    pub network: PodNetwork,
     /// For `requests.cpu` and its like, the containers that leave it out.
     pub(crate) unspecified: Vec<(ResourceName, Vec<String>)>,
 }
@@ -173,6 +177,7 @@ impl Footprint {
             labels,
             placement: Placement::default(),
             charged_until: None,
+            network: PodNetwork::Detached,
             unspecified: Vec::new(),
         }
     }

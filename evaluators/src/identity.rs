@@ -29,6 +29,11 @@ impl GroupResource {
     /// The resource of ClusterQuota.
     pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
 
+    /// The resource of PriorityClass.
+    pub const PRIORITY_CLASSES: Self = Self::from_static("priorityclasses.scheduling.k8s.io");
+    /// The resource of StorageClass.
+    pub const STORAGE_CLASSES: Self = Self::from_static("storageclasses.storage.k8s.io");
+
     /// From the `resource.group` form.
     pub const fn from_static(name: &'static str) -> Self {
         Self(SmolStr::new_static(name))

@@ -150,6 +150,11 @@ impl Selector {
         })
     }
 
+    /// The labels that it tests.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key.as_str())
+    }
+
     /// The requirements that only an object with that label meets.
     pub(crate) fn demands(&self) -> impl Iterator<Item = (&str, &Test)> {
         let all = self.0.iter().map(|(key, test)| (key.as_str(), test));

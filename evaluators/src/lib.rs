@@ -3,6 +3,7 @@
 //! Everything here borrows its input and returns new values. There is no I/O, clock or client, so
 //! the controller, the webhook and the dry run all get the same answer from the same code.
 
+mod abridgement;
 mod cluster_quota;
 pub mod cost;
 mod demand;
@@ -11,10 +12,12 @@ mod footprint;
 mod identity;
 mod kubernetes_version;
 mod labels;
+pub mod lint;
 mod member;
 mod member_usage;
 mod placed_demand;
 mod placement;
+mod pod_network;
 mod pool;
 mod quantity;
 mod quota;
@@ -31,6 +34,7 @@ mod shares_spec;
 mod standing;
 pub mod stored;
 
+pub use abridgement::Abridgement;
 pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
 pub use demand::{Demand, demands};
 pub use error::FieldError;
@@ -42,6 +46,7 @@ pub use member::Member;
 pub use member_usage::MemberUsage;
 pub use placed_demand::{PlacedDemand, Verdict};
 pub use placement::Placement;
+pub use pod_network::PodNetwork;
 pub use pool::{Landing, NodePool, Nodes};
 pub use quantity::{Quantity, QuantityError};
 pub use quota::{Limit, Quota};

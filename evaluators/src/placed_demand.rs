@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use crate::{
     Demand, Denial, Enforcement, Footprint, Landing, Member, NodePool, Nodes, Quota, Refusal,
-    Standing,
+    ResourceName, Standing,
 };
 
 /// What one quota says of a request that is admitted.
@@ -67,6 +67,11 @@ impl<'q, K> PlacedDemand<'q, K> {
             })
         };
         quotas.into_iter().filter_map(placed).collect()
+    }
+
+    /// Asks for none of a resource.
+    pub fn waive(&mut self, resource: &ResourceName) {
+        self.demand.amount.retain(|name, _| name != resource);
     }
 
     /// Without the resources that only other members have a cap on. `None` if nothing is left.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 
+use crate::cost::DeviceClasses;
 use crate::scope::Scope;
 use crate::{
     ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
@@ -205,6 +206,27 @@ impl Quota {
     /// from two kinds is there twice.
     pub fn limits(&self) -> &[Limit] {
         &self.limits
+    }
+
+    /// The kinds that must be watched to count a limit: its own, and those that its charge depends
+    /// on.
+    pub fn inputs_of(&self, limit: &Limit) -> impl Iterator<Item = GroupResource> + use<> {
+        let nodes = self.pool.is_some().then_some(Nodes::KIND);
+        let classes = limit.needs_device_classes().then_some(DeviceClasses::KIND);
+        [limit.kind.clone()].into_iter().chain(nodes).chain(classes)
+    }
+
+    /// The same for all its limits.
+    pub fn inputs(&self) -> BTreeSet<GroupResource> {
+        let limits = self.limits.iter();
+        limits.flat_map(|limit| self.inputs_of(limit)).collect()
+    }
+
+    /// The classes that its names and its scopes refer to, each with its kind.
+    pub fn named_classes(&self) -> BTreeSet<(GroupResource, &str)> {
+        let in_names = self.limits.iter().filter_map(|limit| limit.name.class());
+        let in_scopes = self.scopes.iter().flat_map(Scope::wanted_classes);
+        in_names.chain(in_scopes).collect()
     }
 
     /// The names in `hard` and in caps that nothing counts.

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::GroupResource;
+use crate::cost::DeviceClasses;
+use crate::labels::is_label_letter;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// Kinds whose count has a name from before `count/`.
@@ -21,6 +23,12 @@ pub(crate) const BARE_COUNTS: [&str; 6] = [
 const NEVER_COUNTED: [&str; 2] = ["events", "events.events.k8s.io"];
 /// Before the name of a DeviceClass, it is a container resource for that class's devices.
 const OF_CLASS: &str = "deviceclass.resource.kubernetes.io/";
+/// Between the name of a StorageClass and what is limited of it.
+pub(crate) const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
+/// After the name of a DeviceClass, it limits that class's devices.
+pub(crate) const CLASS_DEVICES: &str = ".deviceclass.resource.k8s.io/devices";
+/// The longest name of a class or of an API group, with all that may stand around it.
+const LONGEST: usize = 330;
 
 /// The name of a resource in a container (`cpu`) or in a quota (`requests.cpu`,
 /// `count/jobs.batch`).
@@ -63,6 +71,22 @@ impl ResourceName {
     /// Whether it is a name that [`Self::of_class`] gives.
     pub(crate) fn is_of_class(&self) -> bool {
         self.0.starts_with(OF_CLASS)
+    }
+
+    /// The StorageClass or the DeviceClass that a quota of this name limits, with its kind.
+    pub(crate) fn class(&self) -> Option<(GroupResource, &str)> {
+        if let Some((class, _)) = self.0.split_once(STORAGE_CLASS) {
+            return Some((GroupResource::STORAGE_CLASSES, class));
+        }
+        let as_request = || self.0.strip_prefix("requests.")?.strip_prefix(OF_CLASS);
+        let class = self.0.strip_suffix(CLASS_DEVICES).or_else(as_request)?;
+        Some((DeviceClasses::KIND, class))
+    }
+
+    /// Whether Kubernetes would take it as a name. That leaves out a wildcard, for one.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let is_allowed = |letter| is_label_letter(letter) || letter == '/';
+        self.0.len() <= LONGEST && self.0.chars().all(is_allowed)
     }
 
     /// The container resource whose requests a quota of this name limits.

@@ -100,6 +100,17 @@ impl Scope {
         }
     }
 
+    /// The PriorityClasses of which an object must have one.
+    pub(crate) fn wanted_classes(&self) -> impl Iterator<Item = (GroupResource, &str)> {
+        let names = match self {
+            Self::PriorityClass(test) => test.wanted_values(),
+            _ => &[],
+        };
+        // The empty name stands for no class.
+        let named = names.iter().filter(|name| !name.is_empty());
+        named.map(|name| (GroupResource::PRIORITY_CLASSES, name.as_str()))
+    }
+
     /// Whether any object that this selects can be charged under `name`, which counts objects of
     /// `kind`.
     pub(crate) fn reaches(&self, kind: &GroupResource, name: &ResourceName) -> bool {

@@ -1,6 +1,6 @@
 //! From an object's JSON to the small values that kquota keeps.
 
-use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus, ResourceQuotaSpec};
+use k8s_openapi::api::core::v1::{PodStatus, ResourceQuotaSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -8,9 +8,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+use crate::cost::StoredSpec;
 use crate::{
-    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Owner, Quota, QuotaKind, Uid,
-    Version, cost,
+    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Owner, PodNetwork, Quota,
+    QuotaKind, Uid, Version, cost,
 };
 
 /// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and
@@ -158,7 +159,7 @@ fn pod(
         #[serde(rename = "kind")]
         _kind: Option<Kind>,
         metadata: Meta,
-        spec: Option<PodSpec>,
+        spec: Option<StoredSpec>,
         status: Option<PodStatus>,
     }
     let Parts {
@@ -173,14 +174,13 @@ fn pod(
         deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
         ..ObjectMeta::default()
     };
-    let mut footprint = cost::pod_on(
-        version,
-        &Pod {
-            metadata,
-            spec,
-            status,
-        },
-    )?;
+    let spec = spec.unwrap_or_default();
+    let is_on_host_network = spec.host_network == Some(true);
+    let mut footprint = cost::pod_on(version, &spec.into_shape()?, &metadata, status.as_ref())?;
+    if let Some(status) = &status {
+        let has_node = footprint.placement.node.is_some();
+        footprint.network = PodNetwork::of(has_node, is_on_host_network, status);
+    }
     footprint.labels = meta.labels.clone();
     footprint.charged_until = footprint
         .charged_until

@@ -9,6 +9,6 @@ mod surroundings;
 mod uncovered;
 
 pub use error::Error;
-pub use live::{kubernetes_version, note_staleness, read_cluster, try_pods};
+pub use live::{kubernetes_version, note_rights, note_staleness, read_cluster, try_pods};
 pub use status::{Query, Statuses, View};
 pub use uncovered::Uncovered;

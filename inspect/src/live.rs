@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
+use kquota_client::{Account, ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
 use kquota_dryrun::{Input, LiveObject, Snapshot, Survey, Wanted};
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::stored::evaluate_on;
@@ -27,8 +27,8 @@ const ALWAYS: [GroupResource; 11] = [
     GroupResource::CLUSTER_QUOTAS,
     GroupResource::from_static("runtimeclasses.node.k8s.io"),
     GroupResource::from_static("resourceclaimtemplates.resource.k8s.io"),
-    GroupResource::from_static("priorityclasses.scheduling.k8s.io"),
-    GroupResource::from_static("storageclasses.storage.k8s.io"),
+    GroupResource::PRIORITY_CLASSES,
+    GroupResource::STORAGE_CLASSES,
 ];
 
 /// The version whose rules the cluster applies.
@@ -54,7 +54,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
     {
         reader.read_views(&wanted).await?;
     }
-    reader.read_for_changed_quotas(input).await?;
+    reader.read_for_quotas(input, &wanted).await?;
 
     // They come after the pods, so that a pod's node which is not among them has gone.
     if wanted.needs_nodes() || reader.snapshot.needs_node_labels(input) {
@@ -87,6 +87,33 @@ pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &
         && let Some(reason) = server::staleness(&api.patient(), server_namespace).await
     {
         snapshot.may_be_stale(reason);
+    }
+}
+
+/// Adds the kinds that the input's ClusterQuotas need, and that kquota may not list or watch.
+pub async fn note_rights(
+    api: &ApiServer,
+    server_namespace: &str,
+    input: &Input,
+    snapshot: &mut Snapshot,
+) {
+    let mut kinds = Wanted::of(input).watched_by_kquota;
+    if kinds.is_empty() {
+        return;
+    }
+    // Every install grants these, so whoever may not ask loses nothing by that.
+    let is_shipped = |kind: &GroupResource| {
+        kind.has_evaluator() || [Nodes::KIND, DeviceClasses::KIND].contains(kind)
+    };
+    let needs_answer = !kinds.iter().all(is_shipped);
+    kinds.insert(GroupResource::CLUSTER_QUOTAS);
+    let account = Account::ServerIn(server_namespace);
+    match api.patient().forbidden_kinds(account, kinds).await {
+        // kquota is not installed yet, or runs under another account.
+        Ok(forbidden) if forbidden.contains(&GroupResource::CLUSTER_QUOTAS) => {}
+        Ok(forbidden) => snapshot.note_forbidden(Ok(forbidden)),
+        Err(error) if needs_answer => snapshot.note_forbidden(Err(error.to_string())),
+        Err(_) => {}
     }
 }
 
@@ -178,14 +205,28 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Such a quota is measured against all that runs in its namespaces.
-    async fn read_for_changed_quotas(&mut self, input: &Input) -> Result<(), Error> {
+    /// Reads what the input's quotas name. One that it changes is measured against all that runs in
+    /// its namespaces.
+    async fn read_for_quotas(&mut self, input: &Input, wanted: &Wanted) -> Result<(), Error> {
+        if !wanted.quotas.is_empty() {
+            let quotas = Vec::from_iter(&wanted.quotas);
+            self.snapshot
+                .take_inventory(self.api.inventory(&quotas).await);
+        }
         let mut namespaces = Vec::new();
-        if Survey::of(input, &self.snapshot).spans_namespaces() {
+        let is_changed = Survey::of(input, &self.snapshot).spans_namespaces();
+        if is_changed || !wanted.watched_by_kquota.is_empty() {
             let kind = GroupResource::NAMESPACES;
             let all = Collection::new(&kind, "v1", None).metadata_only(true);
-            let listed = self.api.list_all(&all).await;
-            namespaces = self.or_note(listed, &kind)?.unwrap_or_default();
+            match self.api.list_all(&all).await {
+                Ok(listed) => {
+                    self.snapshot.note_all_namespaces(&listed);
+                    namespaces = listed;
+                }
+                Err(error) if is_changed => _ = self.or_note::<()>(Err(error), &kind)?,
+                // Only the lint would have used them.
+                Err(_) => {}
+            }
         }
         match Survey::of(input, &self.snapshot).wanted(&namespaces) {
             Some(wanted) => self.read(&wanted).await,

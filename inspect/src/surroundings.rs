@@ -14,8 +14,8 @@ pub(crate) fn all_nodes() -> Collection {
 pub(crate) async fn nodes(api: &ApiServer, quota: &Quota) -> Result<Nodes, Error> {
     let mut nodes = Nodes::default();
     if quota.node_pool().is_some() {
-        api.list(&all_nodes(), |page| {
-            for node in page.iter().filter_map(|raw| Meta::of(raw).ok()) {
+        api.list(&all_nodes(), |raw| {
+            if let Ok(node) = Meta::of(raw) {
                 nodes.insert(&node.name, node.labels);
             }
         })

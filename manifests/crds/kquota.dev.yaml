@@ -93,6 +93,7 @@ spec:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
+                          maxItems: 1000
                           type: array
                       required:
                       - key
@@ -198,6 +199,7 @@ spec:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
+                          maxItems: 1000
                           type: array
                       required:
                       - key
@@ -252,6 +254,7 @@ spec:
                           items:
                             maxLength: 253
                             type: string
+                          maxItems: 1000
                           type: array
                       required:
                       - operator
@@ -369,7 +372,9 @@ spec:
               message: the floors may not sum to more than spec.hard
               rule: '!has(self.shares) || !has(self.shares.members) || [self.shares.members.map(m, has(self.shares.members[m].floor), self.shares.members[m].floor)].all(floors, self.hard.all(r, floors.map(floor, r in floor, floor[r]).map(amount, quantity(string(amount)).asApproximateFloat()).sum() <= [self.hard[r]].map(amount, quantity(string(amount)).asApproximateFloat())[0] * 1.0000000000002))'
           status:
-            description: 'The usage of a quota as last counted. It is a report: admission does not read it.'
+            default:
+              observedGeneration: -1
+            description: The usage of a quota as last counted. Admission reads none of it but watchedKinds.
             nullable: true
             properties:
               conditions:
@@ -513,7 +518,7 @@ spec:
                     type: integer
                 type: object
               observedGeneration:
-                description: The generation of the spec that this describes.
+                description: The generation of the spec that this describes. It is -1 until kquota has seen the quota.
                 format: int64
                 nullable: true
                 type: integer
@@ -522,6 +527,11 @@ spec:
                   type: string
                 description: The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
                 type: object
+              watchedKinds:
+                description: The kinds that kquota has been able to watch for this quota. If it loses the right to watch one of these, requests that depend on it are refused. Any other kind is not limited yet.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -902,6 +912,11 @@ spec:
                   type: string
                 description: What this namespace uses.
                 type: object
+              watchedKinds:
+                description: Those of the ClusterQuota. A kind that is not among them is not limited yet.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

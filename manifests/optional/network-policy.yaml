@@ -1,6 +1,6 @@
-# Whoever can reach the webhook can reserve room. Set the range from which your API servers connect, and the
-# namespace of your Prometheus, before you apply this. Add the nodes' range if konnectivity agents use the host's
-# network.
+# kquota refuses connections from tenants' pods by their addresses. This policy also stops what gets past that check.
+# Set the range from which your API servers connect, and the namespace of your Prometheus, before you apply it. Add the
+# nodes' range if konnectivity agents use the host's network.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -10,3 +10,8 @@ spec:
   endpoints:
     - port: ops
       interval: 30s
+      scheme: https
+      # The token of Prometheus' own ServiceAccount, which needs the ClusterRole kquota-metrics-reader or its like.
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      # kquota's own certificate is self-signed, as kube-scheduler's is.
+      tlsConfig: {insecureSkipVerify: true}

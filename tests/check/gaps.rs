@@ -83,7 +83,7 @@ fn a_pass_says_what_it_did_not_take_into_account() {
     let scoped = quota("count/jobs.batch: 1").replace("spec: {", "spec: {scopes: [Terminating], ");
     assert!(
         check(scoped + &web, &[]).findings("UnknownResource")[0]
-            .contains("its scopes select nothing that uses")
+            .contains("the quota selects nothing that uses")
     );
 }
 

@@ -40,8 +40,9 @@ fn the_chart_installs_what_the_kustomization_does() {
     };
     assert_eq!(kustomized.iter().filter(is_kept_from_aks).count(), 2);
 
-    let with_options = rendered("resourceQuotas=true,serviceMonitor.enabled=true,prometheusRule.enabled=true,namespaceMetrics=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments},imagePullSecrets[0].name=registry,exemptNamespaces={calico-system}").unwrap();
+    let with_options = rendered("resourceQuotas=true,serviceMonitor.enabled=true,prometheusRule.enabled=true,namespaceMetrics=true,tls.secretName=own,tls.clientCAConfigMap=ca,count[0].apiGroups={apps},count[0].resources={deployments},imagePullSecrets[0].name=registry,exemptNamespaces={calico-system},networkPolicy.enabled=true,networkPolicy.apiServerCIDRs={192.0.2.0/28}").unwrap();
     for name in [
+        "network-policy",
         "resource-quotas",
         "service-monitor",
         "alerts",
@@ -77,6 +78,17 @@ fn the_chart_installs_what_the_kustomization_does() {
 }
 
 #[test]
+fn insecure_metrics_are_scraped_in_plain_http_and_without_a_token() {
+    let objects = rendered("insecureMetrics=true,serviceMonitor.enabled=true").unwrap();
+    let deployment = of_kind(&objects, "Deployment").to_string();
+    assert!(deployment.contains("--insecure-metrics"));
+    assert_eq!(
+        of_kind(&objects, "ServiceMonitor")["spec"]["endpoints"],
+        json!([{"port": "ops", "interval": "30s"}])
+    );
+}
+
+#[test]
 fn a_mistake_in_the_values_is_refused_by_name() {
     for (values, words) in [
         ("replica=3", "'replica' not allowed"),
@@ -85,6 +97,7 @@ fn a_mistake_in_the_values_is_refused_by_name() {
         ("podLabels.tier=1", "/podLabels/tier"),
         ("exemptNamespaces={Calico}", "/exemptNamespaces/0"),
         ("image.repository=host:5000/kquota:1", "must have no tag"),
+        ("networkPolicy.enabled=true", "apiServerCIDRs must list"),
         ("webhookPort=443", "/webhookPort"),
         ("webhookPort=8080", "must differ"),
         ("hostNetwork=true,webhookPort=10250", "is the kubelet's"),

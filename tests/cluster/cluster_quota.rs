@@ -232,7 +232,7 @@ async fn warn_and_audit_admit_and_say_so() {
         })
         .await;
     }
-    let answer = crate::webhook_input::Caller::new(&client, replica.port)
+    let answer = crate::caller::Caller::new(&client, replica.port)
         .await
         .review(&pod("audit/more", "1"))
         .await;
@@ -324,6 +324,11 @@ async fn a_bad_spec_is_refused_at_apply_and_an_unknown_name_is_reported() {
             json!({"matchExpressions": [{"key": "a", "operator": "Equals"}]}),
             "Unsupported value",
         ),
+        (
+            "namespaceSelector",
+            json!({"matchExpressions": [{"key": "a", "operator": "In", "values": vec!["v"; 1_001]}]}),
+            "must have at most 1000 items",
+        ),
         ("scopes", json!(["Terminal"]), "Unsupported value"),
         (
             "scopes",
@@ -366,7 +371,8 @@ async fn a_bad_spec_is_refused_at_apply_and_an_unknown_name_is_reported() {
     .await;
     assert_eq!(
         client.read(&quota).await["status"]["conditions"][0]["message"],
-        "limits.nvidia.com/gpu: nothing counts this name"
+        "nothing counts limits.nvidia.com/gpu, so it limits nothing; did you mean \
+         requests.nvidia.com/gpu?"
     );
     assert_refused(
         client.try_create(&pod("a/p", "1")).await,

@@ -148,7 +148,7 @@ async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_star
     let trickle = Load::start(std::slice::from_ref(&client), &["mixed"], 3, Some(0));
     for replica in &fleet.replicas {
         trickle.progress(10).await;
-        let caller = crate::webhook_input::Caller::new(&client, replica.port).await;
+        let caller = crate::caller::Caller::new(&client, replica.port).await;
         let mut large = pod("mixed/large", "1100m");
         large["metadata"]["name"] = json!(format!("large-{}", replica.port));
         assert_eq!(caller.review(&large).await["allowed"], true);
@@ -213,7 +213,7 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
     wait_for_used(&client, &quota, "pods=100").await;
     fleet.proxy.add(paused.port);
     paused.process.signal("CONT");
-    let caller = crate::webhook_input::Caller::new(&client, paused.port).await;
+    let caller = crate::caller::Caller::new(&client, paused.port).await;
     assert_eq!(
         caller.review(&pod("pause-a/late", "1")).await["allowed"],
         false

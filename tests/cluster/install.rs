@@ -31,6 +31,9 @@ pub(crate) async fn installed_on(
         .with_controllers("clusterrole-aggregation,namespace");
     let applied = plane.kubectl("apply --server-side -k manifests");
     assert!(!applied.contains("Warning"), "{applied}");
+    // Any tenant could preempt other teams' pods with a class of kquota's.
+    let classes = plane.kubectl("get priorityclasses -o name");
+    assert_eq!(classes.matches("/system-").count(), classes.lines().count());
     // No replica is up, and no quota exists.
     plane.client.create([pod("default/early", "1")]).await;
     let fleet = deployed(&plane, binary.as_ref(), replicas, flags).await;
@@ -44,15 +47,6 @@ pub(crate) async fn deployed(
     replicas: usize,
     flags: &[&str],
 ) -> Fleet {
-    let role = async || {
-        plane
-            .client
-            .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/kquota-count")
-            .await["rules"]
-            .is_array()
-    };
-    eventually(true, role).await;
-
     let service = plane
         .client
         .get("/api/v1/namespaces/kquota-system/services/kquota")

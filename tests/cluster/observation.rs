@@ -1,4 +1,4 @@
-//! Kinds that come, go, or cannot be seen.
+//! Kinds that come, go, or break.
 
 use std::time::Instant;
 
@@ -6,7 +6,7 @@ use kquota_testkit::objects::{cluster_quota, namespace, object, pod};
 use kquota_testkit::{Client, eventually, free_port};
 use serde_json::{Value, json};
 
-use crate::{KQUOTA, assert_refused, condition, served, wait_for_ready, wait_for_used};
+use crate::{assert_refused, served, wait_for_ready, wait_for_used};
 
 fn definition() -> Value {
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
@@ -112,59 +112,4 @@ async fn a_broken_aggregated_api_affects_only_its_own_resource() {
     client.delete(&broken).await.unwrap();
     client.create([definition()]).await;
     wait_for_ready(&client, &quota, "True/Counted").await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn promise_5_a_forbidden_kind_is_never_reported_as_zero() {
-    let (plane, fleet) = crate::install::installed(KQUOTA, 1, &[]).await;
-    let client = &plane.client;
-    let replica = &fleet.replicas[0];
-    let quota = cluster_quota("team", json!({"secrets": "2", "pods": "1"}));
-    let secret = |name: &str| {
-        let mut secret = object("v1", "Secret", &format!("a/{name}"), Value::Null);
-        secret["stringData"] = json!({"password": "hunter2"});
-        secret
-    };
-    client
-        .create([namespace("a", "team"), secret("one"), quota.clone()])
-        .await;
-    wait_for_ready(client, &quota, "False/Forbidden").await;
-    wait_for_used(client, &quota, "pods=0").await;
-    assert_eq!(
-        condition(client, &quota, "Exceeded").await,
-        "Unknown/NotCounted"
-    );
-    let used = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="team",resource="secrets"}"#;
-    assert_eq!(
-        (
-            replica.metric(used).await,
-            replica
-                .metric(r#"kquota_watch_state{kind="secrets",state="Denied"}"#)
-                .await
-        ),
-        (None, Some(1.0))
-    );
-    assert!(
-        crate::kquota(&plane.kubeconfig, &["status"])
-            .1
-            .contains("not counted")
-    );
-    assert_refused(
-        client.try_create(&secret("two")).await,
-        "status unknown for quota: team, resources: secrets: secrets is forbidden",
-    );
-    eventually(true, async || {
-        plane
-            .kubectl("describe cquota team")
-            .contains("Refused secrets/two in namespace a: status unknown")
-    })
-    .await;
-    client.create([pod("a/p", "1")]).await;
-    assert_eq!(replica.ops("/readyz").await, "ok\n");
-
-    plane.kubectl("apply -f manifests/optional/count-secrets.yaml");
-    wait_for_used(client, &quota, "pods=1,secrets=1").await;
-    client.create([secret("two")]).await;
-    eventually(Some(2.0), async || replica.metric(used).await).await;
-    assert!(!replica.process.log().contains("hunter2"));
 }

@@ -9,7 +9,7 @@ use kquota_testkit::{ControlPlane, InTree, Replica, eventually, free_port};
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
 
-use crate::webhook_input::{Caller, trusting};
+use crate::caller::{Caller, trusting};
 use crate::{KQUOTA, holds, served, wait_for_used};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -58,7 +58,7 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
     assert!(
         crate::kquota(&plane.kubeconfig, &["status"])
             .1
-            .contains("its status is of an earlier spec")
+            .contains("its status is not yet of the present spec")
     );
     assert_eq!(
         client

@@ -264,13 +264,12 @@ async fn nodes_are_watched_only_for_a_pool_and_without_them_only_that_pool_refus
     eventually(1, node_watches).await;
     assert_eq!(fleet.replicas[0].metric(synced).await, None);
 
-    // As after an upgrade that left the old ClusterRole.
+    client.enforce(&quota).await;
     let without_nodes =
-        r#"[{"op":"replace","path":"/rules/0/resources","value":["namespaces","resourcequotas"]}]"#;
+        r#"[{"op":"replace","path":"/rules/2/resources","value":["namespaces","resourcequotas"]}]"#;
     plane.kubectl(&format!(
         "patch clusterrole kquota --type=json -p {without_nodes}"
     ));
-    client.create([quota.clone()]).await;
     wait_for_ready(client, &quota, "False/Forbidden").await;
     assert!(client.used(&quota).await.is_empty());
     let pinned = gpu_pod("shop/pinned", pinned_to("h100"));

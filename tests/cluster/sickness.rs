@@ -6,8 +6,8 @@ use kquota_testkit::objects::{cluster_quota, namespace, pod};
 use kquota_testkit::{ControlPlane, Fleet, InTree, Link, eventually};
 use serde_json::json;
 
+use crate::caller::Caller;
 use crate::interception::quota_on;
-use crate::webhook_input::Caller;
 use crate::{KQUOTA, file, kquota_json, served, wait_for_used};
 
 /// Twice the 15 s that the manual states, for a machine that is busy with other tests.

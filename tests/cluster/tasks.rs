@@ -11,7 +11,7 @@ use kquota_controller::Settings;
 use kquota_controller::api::Api;
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
 use kquota_testkit::{ControlPlane, InTree, eventually, free_port};
-use kquota_webhook::{Certificate, WebhookSettings};
+use kquota_webhook::{Certificate, MetricsAccess, OpsSettings, WebhookSettings};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -49,14 +49,11 @@ async fn serve(
         },
     );
     webhook.advertise_url = Some(format!("https://{listen}").parse().unwrap());
-    kquota_webhook::serve(
-        api,
-        settings,
-        ([127, 0, 0, 1], 0).into(),
-        Some(webhook),
-        std::future::pending(),
-    )
-    .await
+    let ops = OpsSettings {
+        listen: ([127, 0, 0, 1], 0).into(),
+        metrics: MetricsAccess::Authorized,
+    };
+    kquota_webhook::serve(api, settings, ops, Some(webhook), std::future::pending()).await
 }
 
 /// Repeats `provoke` until the replica has ended with an error.

@@ -27,6 +27,10 @@ async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_obje
         json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})
     );
     assert_eq!(pod["containers"][0]["ports"][0]["containerPort"], 8443);
+    // The earlier chart's own class was open to every tenant.
+    assert_eq!(pod["priorityClassName"], "system-cluster-critical");
+    let classes = plane.kubectl("get priorityclasses -o name");
+    assert!(!classes.contains("kquota"), "{classes}");
 
     let digest = format!("sha256:{}", "a".repeat(64));
     let term = json!({"topologyKey": "rack", "labelSelector": {}});
@@ -39,7 +43,7 @@ async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_obje
         "extraEnv": [{"name": "KQUOTA_WORKERS", "value": "2"}],
         "hostNetwork": true, "webhookPort": 9443, "opsPort": 9080,
         "affinity": affinity, "topologySpreadConstraints": spread,
-        "priorityClassName": "system-cluster-critical",
+        "priorityClassName": "platform",
         "podSecurityContext": {"runAsUser": 1234},
         "securityContext": {"readOnlyRootFilesystem": false},
         "commonLabels": {"owner": "platform"},
@@ -73,10 +77,7 @@ async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_obje
         (&template["spec"]["hostNetwork"], json!(true)),
         (&template["spec"]["affinity"], affinity),
         (&template["spec"]["topologySpreadConstraints"], spread),
-        (
-            &template["spec"]["priorityClassName"],
-            json!("system-cluster-critical"),
-        ),
+        (&template["spec"]["priorityClassName"], json!("platform")),
         (
             &template["spec"]["securityContext"]["runAsUser"],
             json!(1234),
@@ -94,8 +95,6 @@ async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_obje
     ] {
         assert_eq!(*got, want);
     }
-    let classes = plane.kubectl("get priorityclasses -o name");
-    assert!(!classes.contains("kquota"), "{classes}");
 
     let manifest = plane
         .try_helm("get manifest kquota -n kquota-system")

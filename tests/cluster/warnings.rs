@@ -284,13 +284,13 @@ async fn of_cluster_quotas(client: &Client) {
         .await;
     client.create([pod("a/one", "1"), pod("b/two", "2")]).await;
 
-    // Pods are watched for other quotas, and Services are not.
+    // Pods are watched, and Services are not.
     let hard = json!({"requests.cpus": "9", "count/pod": "9", "requests.cpu": "2", "services": "0", "pods": "2"});
     let mut quota = labelled(cluster_quota("new", hard), "version", "1");
     quota["spec"]["shares"] = json!({"default": {"hard": {"requests.cpu": "1500m"}}});
     let want = [
-        "nothing counts requests.cpus, so it limits nothing",
-        "nothing counts count/pod, so it limits nothing",
+        "nothing counts count/pod, so it limits nothing; did you mean count/pods?",
+        "nothing counts requests.cpus, so it limits nothing; did you mean requests.cpu?",
         "requests.cpu is 2 in spec.hard, below the present usage of 3",
         "services is 0 in spec.hard, below the present usage of 1",
         "requests.cpu is 1500m in spec.shares.default.hard, below the present usage of 2",

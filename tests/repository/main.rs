@@ -61,7 +61,7 @@ fn kquota_may_watch_every_kind_that_has_an_evaluator() {
     let manifests = read("manifests/rbac.yaml");
     let role = manifests
         .split("\n---")
-        .find(|role| role.contains("\n  name: kquota-count-default"))
+        .find(|role| role.contains("\nkind: ClusterRole\nmetadata:\n  name: kquota\n"))
         .unwrap();
     for kind in EVALUATORS.iter().map(|evaluator| evaluator.resource()) {
         let is_granted = |rule: &str| {
@@ -70,7 +70,7 @@ fn kquota_may_watch_every_kind_that_has_an_evaluator() {
         };
         assert!(
             role.lines().any(is_granted),
-            "add {kind} to the ClusterRole kquota-count-default"
+            "add {kind} to the ClusterRole kquota"
         );
     }
 }

@@ -15,7 +15,7 @@ mod warning;
 #[doc(hidden)]
 pub use deciding::Admission;
 pub use kquota_client::ledger_crd;
-pub use process::{Error, WebhookSettings, serve};
+pub use process::{Error, MetricsAccess, OpsSettings, WebhookSettings, serve};
 pub use tls::Certificate;
 
 /// For kquota's own tests. It is no part of the stable interface.

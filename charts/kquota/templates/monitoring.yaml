@@ -11,6 +11,11 @@ spec:
   endpoints:
     - port: ops
       interval: {{ .Values.serviceMonitor.interval | default "30s" }}
+      {{- if not .Values.insecureMetrics }}
+      scheme: https
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      tlsConfig: {{ .Values.serviceMonitor.tlsConfig | default (dict "insecureSkipVerify" true) | toJson }}
+      {{- end }}
 {{- end }}
 {{- if (.Values.prometheusRule).enabled }}
 {{- $files := list "files/alerts.yaml" }}

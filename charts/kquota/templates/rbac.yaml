@@ -11,6 +11,13 @@ metadata:
   name: kquota
   {{ include "kquota.labels" . }}
 rules:
+  # The kinds that quotas count.
+  - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
+  {{- range .Values.count }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
+  {{- end }}
+  # What decides which quotas apply, and what an object is charged.
   - {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
@@ -21,6 +28,9 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kquota, kquota-fail-open]
     verbs: [list, watch, patch]
+  # Whether a scraper may read /metrics.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -31,7 +41,9 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
 ---
-# The kinds that kquota may count. To add one, create a ClusterRole with this label, or set `count`.
+# Further kinds that kquota may count. To add one, create a ClusterRole with this label, or set `count`.
+# No role of this install has the label. If one were deleted together with this role, Kubernetes' aggregation controller
+# could create this role again, and Helm would then refuse to install over it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -49,18 +61,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kquota-count}
 subjects:
   - {kind: ServiceAccount, name: kquota, namespace: {{ .Release.Namespace | quote }}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kquota-count-default
-  {{ include "kquota.union" (list "labels" (dict "kquota.dev/aggregate-to-count" "true") .Values.commonLabels) }}
-rules:
-  - {apiGroups: [""], resources: [pods, services, persistentvolumeclaims], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
-  {{- range .Values.count }}
-  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
-  {{- end }}
 {{- if .Values.warnWorkloads }}
 ---
 # What `--warn-workloads` reads, beside the pods, claims and nodes above.
@@ -109,6 +109,17 @@ rules:
   - {apiGroups: [kquota.dev], resources: [clusterquotas, quotaledgers], verbs: [get, list, watch]}
   # Shows whether kquota is running.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kquota], verbs: [get]}
+  # Shows whether kquota may count the kinds that a new quota limits.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+# Bind this to a scraper that lacks the right already. Most installs of Prometheus have it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kquota-metrics-reader
+  {{ include "kquota.labels" . }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -10,14 +10,20 @@
 {{- if contains ":" (base .Values.image.repository) }}
 {{- fail "image.repository must have no tag; set image.tag or image.digest" }}
 {{- end }}
-{{- if not .Values.priorityClassName }}
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
+{{- $priorityClass := .Values.priorityClassName | default "system-cluster-critical" }}
+{{- if hasPrefix "system-" $priorityClass }}
+# GKE admits a pod of a system PriorityClass outside kube-system only under a quota for that class.
+apiVersion: v1
+kind: ResourceQuota
 metadata:
-  name: kquota
+  name: kquota-critical-pods
+  namespace: {{ .Release.Namespace | quote }}
   {{ include "kquota.labels" . }}
-value: 1000000000
-description: For kquota's own pods. While none runs, nothing that a Deny quota limits can be created.
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote $priorityClass }}]}
 {{- end }}
 ---
 apiVersion: apps/v1
@@ -44,7 +50,7 @@ spec:
       {{ include "kquota.union" (list "annotations" .Values.podAnnotations) }}
     spec:
       serviceAccountName: kquota
-      priorityClassName: {{ .Values.priorityClassName | default "kquota" | quote }}
+      priorityClassName: {{ quote $priorityClass }}
       enableServiceLinks: false
       {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "hostNetwork" }}
       {{- with $value }}
@@ -100,6 +106,9 @@ spec:
             {{- end }}
             {{- if .Values.namespaceMetrics }}
             - --namespace-metrics
+            {{- end }}
+            {{- if .Values.insecureMetrics }}
+            - --insecure-metrics
             {{- end }}
             {{- range .Values.exemptNamespaces }}
             - {{ printf "--exempt-namespace=%s" (include "kquota.text" .) | quote }}

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
 use kquota_evaluators::{
-    Cost, GroupResource, Labels, Landing, Nodes, ObjectKey, Payer, Placement, Quota, ResourceList,
-    Uid, Version,
+    Abridgement, Cost, GroupResource, Labels, Landing, Nodes, ObjectKey, Payer, Placement,
+    PodNetwork, Quota, ResourceList, Uid, Version,
 };
 use smol_str::SmolStr;
 
+use super::abridged::AbridgedObjects;
 use super::observation::Watch;
 use super::tracked::Usage;
 
@@ -25,6 +26,9 @@ pub(crate) struct Object {
     pub placement: Arc<Placement>,
     /// Boxed, because few have one.
     pub charged_until: Option<Box<Timestamp>>,
+    pub network: PodNetwork,
+    /// What is kept of its labels and its amounts, if they are too many to keep whole.
+    pub abridgement: Option<Arc<Abridgement>>,
 }
 
 impl Object {
@@ -53,6 +57,7 @@ impl Object {
 pub(super) struct Objects {
     pub(super) watch: Watch,
     pub(super) served: Option<Served>,
+    pub(super) abridged: AbridgedObjects,
     /// Boxed, because up to half of a table is empty.
     pub(super) by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
 }

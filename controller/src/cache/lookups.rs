@@ -2,24 +2,29 @@
 
 use std::time::Duration;
 
-use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{GroupResource, Limit, Nodes, Quota, Version};
+use kquota_evaluators::{GroupResource, Limit, Quota, Version};
 
 use super::{Cache, Observation, Reason, Unobserved, Watch};
 
 impl Cache {
     /// What keeps one limit's usage from being known, if anything does.
     pub fn unobserved(&self, quota: &Quota, limit: &Limit) -> Option<Unobserved<'_>> {
-        let counted = self.kinds.get(&limit.kind).map(|objects| &objects.watch);
-        let of_lookup = |kind: GroupResource| unobserved(&kind, self.lookups.get(&kind));
-        let mut found = unobserved(&limit.kind, counted);
-        if quota.node_pool().is_some() {
-            found = found.or_else(|| of_lookup(Nodes::KIND));
+        for kind in quota.inputs_of(limit) {
+            let watch = if kind == limit.kind {
+                self.kinds.get(&kind).map(|objects| &objects.watch)
+            } else {
+                self.lookups.get(&kind)
+            };
+            if let Some(found) = unobserved(&kind, watch) {
+                return Some(found);
+            }
         }
-        if limit.needs_device_classes() {
-            found = found.or_else(|| of_lookup(DeviceClasses::KIND));
-        }
-        found
+        self.has_dropped_part_of(quota, limit).then(|| Unobserved {
+            kind: limit.kind.clone(),
+            reason: &Reason::LargeObjects,
+            since: Duration::MAX,
+            was_listed: true,
+        })
     }
 
     /// What keeps a quota's usage from being known, for each limit that something does.
@@ -49,6 +54,7 @@ impl Cache {
     pub(crate) fn observe_lookup(&mut self, kind: &GroupResource, observation: Observation) {
         let watch = self.lookups.get_mut(kind);
         if watch.is_some_and(|watch| watch.observe(kind, observation)) {
+            self.changes.interests = true;
             self.touch_all();
         }
     }
@@ -64,7 +70,7 @@ fn unobserved<'c>(kind: &GroupResource, watch: Option<&'c Watch>) -> Option<Unob
         kind: kind.clone(),
         reason,
         since,
-        was_listed: watch.is_some_and(|watch| watch.version > Version(0)),
+        was_listed: watch.is_some_and(Watch::was_listed),
     })
 }
 

@@ -1,5 +1,7 @@
 //! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
 
+mod abridged;
+mod addresses;
 mod device_cache;
 mod devices;
 mod intern;
@@ -16,17 +18,23 @@ mod objects;
 mod observation;
 mod proposed;
 mod quotas;
+mod rights;
 #[cfg(test)]
 mod tests;
 mod tracked;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Epoch, GroupResource, KubernetesVersion, SelectorIndex, Uid, Version};
+use kquota_evaluators::{
+    Abridgement, Epoch, GroupResource, KubernetesVersion, SelectorIndex, Uid, Version,
+};
 use smol_str::SmolStr;
 
+use addresses::Addresses;
+pub use addresses::Caller;
 use device_cache::DeviceCache;
 pub(crate) use intern::Interner;
 pub(crate) use kind::Object;
@@ -83,6 +91,9 @@ pub struct Cache {
     lookups: BTreeMap<GroupResource, Watch>,
     nodes: NodeCache,
     devices: DeviceCache,
+    addresses: Addresses,
+    needs_pod_addresses: bool,
+    abridgement: Arc<Abridgement>,
     /// `None` until the cluster has been asked.
     version: Option<KubernetesVersion>,
     namespaces: HashMap<SmolStr, Namespace>,
@@ -122,7 +133,7 @@ pub(crate) struct Changes {
     pub status: Vec<Uid>,
     /// Quotas whose spec or namespaces changed.
     pub epochs: Vec<Uid>,
-    /// Whether the set of limited kinds may have changed.
+    /// Whether what must be watched, listed again or intercepted may have changed.
     pub interests: bool,
     /// Whether a watch or the webhook's rules have changed, which concerns every quota.
     pub everything: bool,
@@ -138,6 +149,7 @@ impl Cache {
         let unread: Box<dyn Interception> = Box::new(Unread);
         Self {
             membership_watches: watched.map(|kind| (kind, Watch::default())).collect(),
+            needs_pod_addresses: settings.pod_addresses,
             interception: settings.webhook.then_some(unread),
             exempt: settings
                 .exempt_namespaces()
@@ -205,10 +217,13 @@ impl Cache {
         self.version.unwrap_or_default()
     }
 
-    /// A kind that some quota needs, and whose first list has not finished, if there is one.
+    /// A kind that some quota or the webhook needs, and whose first list has not finished, if there is one.
     pub fn still_listing(&self) -> Option<GroupResource> {
         if self.unready().is_some() {
             return None;
+        }
+        if self.awaits_pod_addresses() {
+            return Some(GroupResource::PODS);
         }
         let unobserved = self.quotas().flat_map(|quota| self.unobserved_of(quota));
         let listing = unobserved.filter(|unobserved| *unobserved.reason == Reason::Listing);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
-use kquota_evaluators::{GroupResource, ObjectKey, Quota, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, PodNetwork, Quota, Uid, Version};
 use smol_str::SmolStr;
 
 use super::tracked::Usage;
@@ -82,6 +82,7 @@ impl Cache {
             .watch
             .observe(kind, observation)
         {
+            self.changes.interests = true;
             self.touch_all();
         }
     }
@@ -112,6 +113,16 @@ impl Cache {
         if names.is_empty() {
             objects.by_namespace.remove(&key.namespace);
         }
+        objects
+            .abridged
+            .replace(&key.namespace, old.as_ref(), new.as_ref());
+        // A quota may have come since the object was abridged.
+        self.changes.interests |= new.as_ref().is_some_and(|new| self.is_outdated(new));
+
+        let detached = &PodNetwork::Detached;
+        let old_network = old.as_ref().map_or(detached, |old| &old.network);
+        let new_network = new.as_ref().map_or(detached, |new| &new.network);
+        self.follow_addresses(&key.namespace, old_network, new_network);
 
         if let Some(&until) = old.as_ref().and_then(|old| old.charged_until.as_deref()) {
             self.graces

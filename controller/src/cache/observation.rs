@@ -24,6 +24,8 @@ pub enum Observation {
 pub enum Reason {
     /// A list is under way.
     Listing,
+    /// A list is under way, for what the cache did not keep of some large objects.
+    LargeObjects,
     /// A list or a watch failed, with this error.
     Unavailable(String),
     /// The API server answered 403, with this message.
@@ -66,7 +68,7 @@ impl Reason {
     /// The reason of a condition.
     pub(crate) fn name(&self) -> &'static str {
         match self {
-            Self::Listing => "Syncing",
+            Self::Listing | Self::LargeObjects => "Syncing",
             Self::Unavailable(_) => "Unavailable",
             Self::Forbidden(_) => "Forbidden",
             Self::NotServed => "NotServed",
@@ -79,6 +81,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Listing => "the first list has not finished",
+            Self::LargeObjects => "objects with many labels or resources are being read again",
             Self::Unavailable(message) | Self::Forbidden(message) => message,
             Self::NotServed => "the cluster does not serve this kind; is its CRD installed?",
             Self::NotCountable => "this kind is not namespaced, or cannot be watched",
@@ -123,6 +126,10 @@ impl Default for Watch {
 impl Watch {
     pub(crate) fn progress(&self) -> Option<Version> {
         (self.observation == Observation::Synced).then_some(self.version)
+    }
+
+    pub(crate) fn was_listed(&self) -> bool {
+        self.version > Version(0)
     }
 
     pub(crate) fn advance(&mut self, version: Version) {

@@ -29,9 +29,10 @@ impl Cache {
         self.covering.get(namespace).map_or(&[], Vec::as_slice)
     }
 
-    /// Every kind that some quota limits; `None` until the quotas are known.
-    pub(crate) fn limited_kinds(&self) -> Option<BTreeSet<GroupResource>> {
-        let kinds = self.quotas().flat_map(|quota| quota.kinds());
+    /// Every kind whose objects must be kept; `None` until the quotas are known.
+    pub(crate) fn kinds_to_watch(&self) -> Option<BTreeSet<GroupResource>> {
+        let limited = self.quotas().flat_map(|quota| quota.kinds());
+        let kinds = limited.chain(self.needs_pod_addresses.then_some(GroupResource::PODS));
         self.unready().is_none().then(|| kinds.collect())
     }
 
@@ -59,6 +60,8 @@ impl Cache {
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
+        let old_kinds = self.quotas.get(&uid).map(|old| &old.status().watched_kinds);
+        self.changes.interests |= old_kinds != Some(&new.status().watched_kinds);
         self.changes.status.push(uid.clone());
         self.quotas.insert(uid, new);
     }
@@ -142,6 +145,7 @@ impl Cache {
             uid.clone(),
             Tracked::new(quota.clone(), object.version(), generation, self.epoch),
         );
+        Arc::make_mut(&mut self.abridgement).keep_for(&quota);
         self.follow_rules(uid);
         if let Some(namespace) = &quota.name().namespace {
             let member = Member::unlabelled().clone();

@@ -1,4 +1,5 @@
-//! Status is a report. Workers work it out from the cache and publish it; admission never reads it.
+//! Status is a report. Workers work it out from the cache and publish it; admission never reads its
+//! figures.
 
 pub(crate) mod conditions;
 pub(crate) mod members;

@@ -1,6 +1,7 @@
 //! What keeps a quota from being ready.
 
-use kquota_evaluators::{Limit, Quantity, ResourceName};
+use kquota_evaluators::lint::{self, Inventory, Mistake};
+use kquota_evaluators::{Limit, Quantity, Quota, ResourceName, Uid};
 
 use crate::{Cache, Missing, Tracked, Unobserved};
 
@@ -41,20 +42,23 @@ impl Problem {
 /// Not `(Quantity, bool)`: there is no zero to read by mistake.
 pub(super) fn usage(
     cache: &Cache,
+    uid: &Uid,
     tracked: &Tracked,
     name: &ResourceName,
 ) -> Result<Quantity, Problem> {
     let limits = tracked.quota().limits().iter();
     for limit in limits.filter(|limit| limit.name == *name) {
-        is_enforced(cache, tracked, limit)?;
+        is_enforced(cache, uid, tracked, limit)?;
     }
     Ok(tracked.used().amount(name))
 }
 
-fn is_enforced(cache: &Cache, tracked: &Tracked, limit: &Limit) -> Result<(), Problem> {
+fn is_enforced(cache: &Cache, uid: &Uid, tracked: &Tracked, limit: &Limit) -> Result<(), Problem> {
     let Limit { name, kind, .. } = limit;
     if let Some(Unobserved { kind, reason, .. }) = cache.unobserved(tracked.quota(), limit) {
-        let message = if name.counted_from().as_ref() == Some(&kind) {
+        let message = if cache.awaits_right(uid, limit) {
+            format!("{name} is not enforced: {}", Mistake::Forbidden { kind })
+        } else if name.counted_from().as_ref() == Some(&kind) {
             format!("{name}: {reason}")
         } else {
             format!("{name}: {kind}: {reason}")
@@ -80,6 +84,18 @@ fn is_enforced(cache: &Cache, tracked: &Tracked, limit: &Limit) -> Result<(), Pr
             format!("{rule} is withheld: {reason}"),
         )),
     }
+}
+
+/// The names that limit nothing in any cluster.
+pub(super) fn mistakes(quota: &Quota) -> impl Iterator<Item = Problem> {
+    let mistakes = lint::limits(quota, &Inventory::default());
+    mistakes.into_iter().map(|mistake| {
+        let reason = match mistake {
+            Mistake::OutOfScope { .. } => "OutOfScope",
+            _ => "UnknownResource",
+        };
+        Problem::unenforced(reason, mistake.to_string())
+    })
 }
 
 /// The quota's namespaces that are counted, but whose requests a stored selector keeps from the

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{NamespaceUsage, PoolStatus, QuotaObject, Status};
-use kquota_evaluators::{QuotaKind, ResourceList, ResourceName, Shares, weight};
+use kquota_evaluators::{
+    GroupResource, Quota, QuotaKind, ResourceList, ResourceName, Shares, weight,
+};
 use serde::Serialize;
 
-use super::problems::{Problem, left_out, usage};
+use super::problems::{Problem, left_out, mistakes, usage};
 use super::{conditions, members};
 use crate::cache::Covered;
 use crate::{Cache, LedgerTrial, QuotaStatus, Reason, Tracked};
@@ -34,29 +36,14 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         status.hard = tracked.quota().hard().clone();
         let limits = tracked.quota().limits().iter();
         for name in BTreeSet::from_iter(limits.map(|limit| &limit.name)) {
-            match usage(cache, tracked, name) {
+            match usage(cache, object.uid(), tracked, name) {
                 Ok(used) => status.used.set(name, used),
                 Err(problem) => problems.push(problem),
             }
         }
         problems.extend(left_out(cache, tracked));
         problems.extend(first_lists(cache, object));
-        for name in tracked.quota().unknown_names() {
-            problems.push(Problem::unenforced(
-                "UnknownResource",
-                format!("{name}: nothing counts this name"),
-            ));
-        }
-        let selectors = match tracked.quota().node_pool() {
-            Some(_) => "the node pool and any scopes select",
-            None => "the scopes select",
-        };
-        for name in tracked.quota().names_out_of_scope() {
-            problems.push(Problem::unenforced(
-                "OutOfScope",
-                format!("{name}: {selectors} nothing that uses it"),
-            ));
-        }
+        problems.extend(mistakes(tracked.quota()));
     }
     // A ResourceQuota's status has only `hard` and `used`.
     if object.name().kind == QuotaKind::ClusterQuota {
@@ -64,6 +51,7 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         status.exempt_namespaces = cache.exempt().to_vec();
         status.fullest = fullest(&status);
         if let Some(tracked) = tracked {
+            status.watched_kinds = watched_kinds(tracked.quota(), object.status(), &status.used);
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);
             status.node_pool = pool_status(cache, tracked, &status.used);
@@ -95,6 +83,21 @@ pub(crate) fn while_blind(
     }
     let name = object.name().clone();
     Some(QuotaStatus { name, status })
+}
+
+/// The kinds of the limits that are counted now, or that the stored status says have been.
+fn watched_kinds(
+    quota: &Quota,
+    stored: &Status,
+    counted: &ResourceList,
+) -> BTreeSet<GroupResource> {
+    let mut kinds = BTreeSet::new();
+    for limit in quota.limits() {
+        let is_counted = counted.get(&limit.name).is_some();
+        let inputs = quota.inputs_of(limit);
+        kinds.extend(inputs.filter(|kind| is_counted || stored.has_watched(kind, limit)));
+    }
+    kinds
 }
 
 /// The long lists that a quota waits for to become ready. Those for namespaces that join or grow
@@ -180,7 +183,7 @@ fn add_members(status: &mut Status, tracked: &Tracked, shares: &Shares) {
 
 #[cfg(test)]
 mod tests {
-    use kquota_evaluators::{GroupResource, Version};
+    use kquota_evaluators::Version;
     use serde_json::{Map, json};
 
     use super::*;

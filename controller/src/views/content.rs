@@ -133,6 +133,7 @@ impl<'a> Source<'a> {
         let counted = &self.status.used;
         let mut status = AppliedStatus::default();
         status.hard = tracked.quota().hard().clone();
+        status.watched_kinds = self.status.watched_kinds.clone();
         status.available = members::available(tracked, member, counted);
         status.used = status.available.map(|name, _| tracked.used().amount(name));
         status.used_here = status.available.map(|name, _| usage.used.amount(name));

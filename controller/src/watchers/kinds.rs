@@ -1,4 +1,4 @@
-//! Starts and stops a watch for each kind, as quotas name it.
+//! Starts and stops a watch for each kind, as quotas or the webhook need it.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -15,7 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::metadata::definition_of;
 use super::objects::ObjectWatcher;
-use crate::{Handle, Observation, Reason};
+use super::on_demand::until_needed;
+use crate::{Cache, Handle, Observation, Reason};
 
 /// Discovery shows a CRD a moment after its event. Requests for its kind wait for that long.
 const DISCOVERY_LAG: Duration = Duration::from_secs(2);
@@ -27,7 +28,7 @@ pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
     let mut tasks = Tasks::new();
     let mut changes = handle.interest_changes();
     loop {
-        let limited = handle.read().limited_kinds();
+        let limited = handle.read().kinds_to_watch();
         if let Some(limited) = limited {
             let unwanted: Vec<_> = tasks
                 .extract_if(.., |kind, _| !limited.contains(kind))
@@ -79,8 +80,12 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
             if !(is_new && observation == Observation::Unwatched(Reason::NotServed)) {
                 handle.write(|cache| cache.observe(&kind, observation));
             }
+            // Another replica has been given the right, so requests are refused until this one has.
+            let was_watched = handle.read().was_watched_for_any(&kind);
+            let is_granted = |cache: &Cache| !was_watched && cache.was_watched_for_any(&kind);
             tokio::select! {
                 () = sleep(backoff.pause(error.as_ref())) => {}
+                () = until_needed(&handle, is_granted) => {}
                 () = defined.notified() => {
                     backoff = Backoff::default();
                     defined_at = Some(Instant::now());
@@ -117,7 +122,16 @@ async fn follow_until_failure(
         Ok(Some(served)) if served.countable => {
             let collection = served.collection(None);
             handle.write(|cache| cache.serve(served));
-            handle.api().feed(&collection, backoff, watcher).await
+            loop {
+                let listed_for = handle.read().abridgement().clone();
+                let needs_list = |cache: &Cache| {
+                    cache.has_outdated_objects(kind) && *cache.abridgement() != listed_for
+                };
+                tokio::select! {
+                    error = handle.api().feed(&collection, backoff, watcher) => break error,
+                    () = until_needed(handle, needs_list) => {}
+                }
+            }
         }
         Ok(Some(_)) => return (Observation::Unwatched(Reason::NotCountable), None),
         Ok(None) => return (Observation::Unwatched(Reason::NotServed), None),

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Sink, Update};
 use kquota_evaluators::{
-    Cost, Footprint, GroupResource, Labels, ObjectKey, Placement, Version, cost, stored,
+    Abridgement, Cost, Footprint, GroupResource, Labels, ObjectKey, Placement, Version, cost,
+    stored,
 };
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -148,14 +149,13 @@ impl ObjectWatcher {
 
         let cache = self.cache.read();
         let is_synced = *cache.observation(&self.kind) == Observation::Synced;
-        let stored = cache.stored(&key);
+        let stored = cache.entry(&key);
         let is_new = stored.is_none();
-        let is_unchanged = stored == Some((&meta.uid, version));
+        let is_unchanged = stored.is_some_and(|(_, stored)| {
+            stored.uid == meta.uid && stored.version == version && !cache.is_outdated(stored)
+        });
         // The cache's own copy of a long name costs nothing to clone.
-        let name = cache
-            .entry(&key)
-            .map_or(&key.name, |(name, _)| name)
-            .clone();
+        let name = stored.map_or(&key.name, |(name, _)| name).clone();
         drop(cache);
 
         self.list
@@ -219,7 +219,13 @@ impl ObjectWatcher {
     }
 
     fn convert(&mut self, raw: &RawValue, version: Version) -> Option<(Meta, Object)> {
-        let (meta, footprint) = self.evaluate(raw)?;
+        let (meta, mut footprint) = self.evaluate(raw)?;
+        let mut abridgement = None;
+        if Abridgement::is_needed_for(&footprint) {
+            let kept = self.cache.read().abridgement().clone();
+            kept.apply(&mut footprint);
+            abridgement = Some(kept);
+        }
         let object = Object {
             uid: meta.uid.clone(),
             version,
@@ -227,6 +233,8 @@ impl ObjectWatcher {
             labels: self.labels.share(footprint.labels),
             placement: self.placements.share(footprint.placement),
             charged_until: footprint.charged_until.map(Box::new),
+            network: footprint.network,
+            abridgement,
         };
         Some((meta, object))
     }

@@ -5,6 +5,7 @@ mod estimates;
 mod history;
 mod hooks;
 mod later_pods;
+mod lint;
 mod needs;
 mod notes;
 mod objects;

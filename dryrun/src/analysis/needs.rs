@@ -232,7 +232,9 @@ impl<'a> Tally<'a> {
 
         let is_counted = |name: &ResourceName, _| {
             let kinds = name.counted_on(run.environment.version);
-            kinds.iter().any(|kind| run.environment.serves(kind))
+            kinds
+                .iter()
+                .any(|kind| run.environment.served().contains(kind))
         };
         let beside_rest = |extra: &ResourceList| {
             let mut total = usage.used.clone();

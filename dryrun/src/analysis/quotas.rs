@@ -35,7 +35,6 @@ pub(super) fn results(
             advice.on_refusals(is_refused);
             advice.on_growth(run, needs);
             advice.on_nearness();
-            advice.on_spec();
         }
         Some(result)
     };
@@ -195,28 +194,6 @@ impl Advice<'_> {
         };
         if let Some(message) = warning {
             self.say(Severity::Warning, Reason::NearLimit, &message);
-        }
-    }
-
-    fn on_spec(&mut self) {
-        let quota = self.usage.quota;
-        let steady = self.result.needed.at(Level::Steady);
-        for name in self
-            .usage
-            .hard()
-            .names()
-            .filter(|name| steady.get(name).is_none())
-        {
-            let message = format!("nothing here counts {name}, so it limits nothing");
-            self.say(Severity::Warning, Reason::UnknownResource, &message);
-        }
-        if self.usage.member.is_some() {
-            return;
-        }
-        for name in quota.names_out_of_scope() {
-            let message =
-                format!("its scopes select nothing that uses {name}, so it limits nothing");
-            self.say(Severity::Warning, Reason::UnknownResource, &message);
         }
     }
 }

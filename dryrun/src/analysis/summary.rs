@@ -7,7 +7,7 @@ use super::estimates::Estimates;
 use super::needs::Needs;
 use super::results::{ObjectResult, QuotaResult, Uncounted};
 use super::{
-    Run, blind_spots, hooks, later_pods, notes, objects, quotas, rollouts, sizing, unread,
+    Run, blind_spots, hooks, later_pods, lint, notes, objects, quotas, rollouts, sizing, unread,
 };
 use crate::{FailOn, Finding, Severity};
 
@@ -37,6 +37,7 @@ impl Analysis {
         let is_refused = has_error(&findings);
 
         let quotas = quotas::results(run, &needs, &estimates.quotas, is_refused, &mut findings);
+        findings.extend(lint::list(run));
         let rollouts = rollouts::outcomes(run, &needs, is_refused, &mut findings);
         if !is_refused {
             findings.extend(hooks::at_next_upgrade(run));

@@ -1,8 +1,10 @@
 //! A quota of any kind, with what its status says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName, Shares};
+use kquota_evaluators::{
+    GroupResource, Labels, Member, Quota, QuotaKind, ResourceList, ResourceName, Shares,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,7 +18,7 @@ pub(crate) struct QuotaManifest {
     pub used: ResourceList,
     /// What its status says of its members, if it has shares.
     pub members: Option<MembersStatus>,
-    /// The names that its status has a limit and no usage for.
+    /// The names that its status has a limit in force and no usage for.
     pub unknown: Vec<ResourceName>,
     /// Why its status says that it is not ready.
     pub trouble: Option<String>,
@@ -46,6 +48,18 @@ impl MembersStatus {
     }
 }
 
+/// A ClusterQuota's limit is not in force until kquota has been able to watch all that it needs.
+fn is_in_force(quota: &Quota, name: &ResourceName, status: &Value) -> bool {
+    if quota.name().kind == QuotaKind::ResourceQuota {
+        return true;
+    }
+    let watched = BTreeSet::<GroupResource>::deserialize(&status["watchedKinds"]);
+    let watched = watched.unwrap_or_default();
+    let limits = quota.limits().iter().filter(|limit| limit.name == *name);
+    let mut inputs = limits.flat_map(|limit| quota.inputs_of(limit));
+    inputs.all(|kind| watched.contains(&kind))
+}
+
 pub(crate) struct ForeignQuota {
     pub api_version: String,
     /// The fields that lead from its spec to `hard`.
@@ -66,7 +80,8 @@ impl QuotaManifest {
             .names()
             .chain(capped)
             .filter(|name| used.get(name).is_none());
-        let unknown = unknown.cloned().collect();
+        let is_in_force = |name: &&ResourceName| is_in_force(&quota, name, status);
+        let unknown = unknown.filter(is_in_force).cloned().collect();
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
         let not_ready =
             conditions.find(|found| found["type"] == "Ready" && found["status"] == "False");

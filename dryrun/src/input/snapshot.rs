@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::lint::Inventory;
 use kquota_evaluators::{
-    FieldError, Footprint, GroupResource, KubernetesVersion, QuotaKind, ResourceList, Uid,
+    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, QuotaKind, ResourceList, Uid,
 };
 use kquota_model::{Fingerprint, LatestRevision, StoredRevision, Template};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::header::{self, Header};
@@ -46,6 +48,12 @@ pub struct Snapshot {
     pub(crate) invalid: Vec<(String, String)>,
     /// By the manifest whose pod was tried.
     pub(crate) trials: HashMap<Position, Trial>,
+    /// The kinds and the classes that the input's quotas name.
+    pub(crate) inventory: Inventory,
+    /// Why it is not known which kinds kquota may list, if that matters.
+    pub(crate) unknown_rights: Option<String>,
+    /// The labels of every namespace, if the input has a ClusterQuota and they could be read.
+    pub(crate) all_namespaces: Option<BTreeMap<String, Labels>>,
     rules: Rules,
     version: KubernetesVersion,
 }
@@ -197,6 +205,29 @@ impl Snapshot {
     /// Has the report warn that the usage in a ClusterQuota's status may be old.
     pub fn may_be_stale(&mut self, reason: String) {
         self.staleness = Some(reason);
+    }
+
+    /// Sets what is known of the kinds and the classes that the input's quotas name.
+    pub fn take_inventory(&mut self, inventory: Inventory) {
+        self.inventory = inventory;
+    }
+
+    /// Notes the kinds that kquota may not list or watch, or why they are not known.
+    pub fn note_forbidden(&mut self, kinds: Result<BTreeSet<GroupResource>, String>) {
+        match kinds {
+            Ok(kinds) => self.inventory.forbidden = kinds,
+            Err(reason) => self.unknown_rights = Some(reason),
+        }
+    }
+
+    /// Notes that these Namespace objects are all that the cluster has.
+    pub fn note_all_namespaces(&mut self, namespaces: &[Value]) {
+        let labelled = namespaces.iter().filter_map(|namespace| {
+            let metadata = &namespace["metadata"];
+            let labels = Labels::deserialize(&metadata["labels"]).ok()?;
+            Some((metadata["name"].as_str()?.into(), labels))
+        });
+        self.all_namespaces = Some(labelled.collect());
     }
 
     /// Sets the number of nodes, which gives a DaemonSet its pods.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{GroupKind, GroupResource};
+use kquota_evaluators::{GroupKind, GroupResource, Quota};
 use kquota_model::{Controller, Workload};
 
 use super::{Body, Input, Manifest, Rules, kinds};
@@ -30,6 +30,10 @@ pub struct Wanted {
     pub object_kinds: BTreeSet<(String, String)>,
     /// The kinds that the input's own quotas limit.
     pub limited: BTreeSet<GroupResource>,
+    /// The input's own quotas, of any kind.
+    pub quotas: Vec<Quota>,
+    /// The kinds that kquota must watch for the input's ClusterQuotas.
+    pub watched_by_kquota: BTreeSet<GroupResource>,
     has_daemon_set: bool,
     rules: Rules,
 }
@@ -94,7 +98,13 @@ impl Wanted {
         self.has_daemon_set |= controller == Some(Controller::DaemonSet);
         match &manifest.body {
             Body::Namespace { .. } => _ = self.namespaces.insert(id.name.clone()),
-            Body::Quota(written) => self.limited.extend(written.quota.kinds()),
+            Body::Quota(written) => {
+                self.limited.extend(written.quota.kinds());
+                self.quotas.push(written.quota.clone());
+                if id.namespace.is_none() && written.foreign.is_none() {
+                    self.watched_by_kquota.extend(written.quota.inputs());
+                }
+            }
             Body::Workload(_) if manifest.is_stand_in() => self.add_owners(),
             // They hold its history, and tell which of its pods have which template.
             Body::Workload(_) => match id.kind.as_str() {

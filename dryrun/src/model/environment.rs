@@ -261,9 +261,9 @@ impl<'a> Environment<'a> {
         }
     }
 
-    /// Whether the cluster has this kind, as far as can be told.
-    pub(crate) fn serves(&self, kind: &GroupResource) -> bool {
-        self.served.contains(kind)
+    /// The namespaced kinds that the cluster has, as far as can be told.
+    pub(crate) fn served(&self) -> &BTreeSet<GroupResource> {
+        &self.served
     }
 
     /// A namespace's marks, with the label that the API server adds.

@@ -11,15 +11,17 @@ mod pod_shape;
 mod resize;
 mod resource_claim;
 mod service;
+mod stored_pod;
 mod volume_claim;
 
 pub use device_classes::DeviceClasses;
 pub use evaluator::{Decode, Evaluator};
 pub use pod::pod;
-pub(crate) use pod::pod_on;
+pub(crate) use pod::{has_finished, pod_on};
 pub use pod_shape::{ContainerShape, PodShape, Requirements, Role};
 pub use resource_claim::{resource_claim, upgrade_claim_spec};
 pub use service::service;
+pub(crate) use stored_pod::StoredSpec;
 pub use volume_claim::volume_claim;
 
 pub use crate::footprint::{ClaimOwner, Cost, Footprint, counted};
@@ -66,6 +68,9 @@ impl GroupResource {
 impl ResourceName {
     /// Every kind of object that a quota on this name counts in a version of Kubernetes.
     pub fn counted_on(&self, version: KubernetesVersion) -> Vec<GroupResource> {
+        if !self.is_well_formed() {
+            return Vec::new();
+        }
         let requested = self.requested();
         let may_be_device = requested.is_some_and(|it| it.is_extended() || it.is_of_class());
         match self.counted_from() {
@@ -80,6 +85,9 @@ impl ResourceName {
 
     /// The kind of object that a quota on this name counts in Kubernetes 1.34, if anything does.
     pub fn counted_from(&self) -> Option<GroupResource> {
+        if !self.is_well_formed() {
+            return None;
+        }
         let name = self.canonical();
         if let Some(kind) = name.as_str().strip_prefix("count/") {
             return crate::resource_name::countable_kind(kind);

@@ -1,6 +1,7 @@
 //! Stored pods: their shape, corrected by what their status says.
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::evaluator::{Evaluator, Updates};
@@ -39,40 +40,43 @@ pub(super) fn evaluate(object: &Pod) -> Result<Footprint, FieldError> {
 
 /// The footprint of a pod to which the API server has applied its defaults.
 pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {
-    pod_on(KubernetesVersion::default(), pod)
+    let shape = pod.spec.as_ref().map(PodShape::of).transpose()?;
+    let shape = shape.unwrap_or_default();
+    let version = KubernetesVersion::default();
+    pod_on(version, &shape, &pod.metadata, pod.status.as_ref())
 }
 
-pub(crate) fn pod_on(version: KubernetesVersion, pod: &Pod) -> Result<Footprint, FieldError> {
-    let shape = pod
-        .spec
-        .as_ref()
-        .map(PodShape::of)
-        .transpose()?
-        .unwrap_or_default();
-    let labels = labels_of(&pod.metadata);
-    let Some(status) = &pod.status else {
+pub(crate) fn pod_on(
+    version: KubernetesVersion,
+    shape: &PodShape,
+    metadata: &ObjectMeta,
+    status: Option<&PodStatus>,
+) -> Result<Footprint, FieldError> {
+    let labels = labels_of(metadata);
+    let Some(status) = status else {
         return Ok(shape.footprint(labels));
     };
-    let peak = resize::container_peak(&shape, &pod.metadata, status, version)?;
+    let peak = resize::container_peak(shape, metadata, status, version)?;
     let mut footprint = shape.footprint_at(peak, labels);
     footprint.placement.note_status(status);
     if let (Traits::Pod(traits), Some(class)) = (&mut footprint.cost.traits, &status.qos_class) {
         traits.best_effort = class == "BestEffort";
     }
-    match status.phase.as_deref() {
-        Some("Succeeded" | "Failed") => footprint.cost = footprint.cost.finished(),
-        _ => footprint.charged_until = end_of_grace(pod),
+    if has_finished(status) {
+        footprint.cost = footprint.cost.finished();
+    } else {
+        footprint.charged_until = end_of_grace(metadata);
     }
     Ok(footprint)
 }
 
+pub(crate) fn has_finished(status: &PodStatus) -> bool {
+    matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
+}
+
 /// Kubernetes adds the grace period to `deletionTimestamp`, although that already includes it once.
-fn end_of_grace(pod: &Pod) -> Option<Timestamp> {
-    let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds?);
-    pod.metadata
-        .deletion_timestamp
-        .as_ref()?
-        .0
-        .checked_add(grace)
-        .ok()
+fn end_of_grace(metadata: &ObjectMeta) -> Option<Timestamp> {
+    let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds?);
+    let deleted = metadata.deletion_timestamp.as_ref()?;
+    deleted.0.checked_add(grace).ok()
 }

@@ -36,6 +36,37 @@ pub struct ContainerShape {
     pub resources: Requirements,
 }
 
+/// A container before it is known in which list of the spec it stands.
+pub(super) struct DeclaredContainer {
+    pub name: String,
+    pub restart_policy: Option<String>,
+    pub resources: Result<Requirements, FieldError>,
+}
+
+impl DeclaredContainer {
+    fn of(container: &Container) -> Self {
+        Self {
+            name: container.name.clone(),
+            restart_policy: container.restart_policy.clone(),
+            resources: Requirements::of(container.resources.as_ref()),
+        }
+    }
+
+    fn into_shape(
+        self,
+        list: &str,
+        index: usize,
+        role: Role,
+    ) -> Result<ContainerShape, FieldError> {
+        let locate = |error: FieldError| error.under(format!("spec.{list}[{index}]"));
+        Ok(ContainerShape {
+            name: self.name,
+            role,
+            resources: self.resources.map_err(locate)?,
+        })
+    }
+}
+
 /// When a container runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -122,34 +153,28 @@ impl Requirements {
 impl PodShape {
     /// Fails if a quantity in the spec cannot be read.
     pub fn of(spec: &PodSpec) -> Result<Self, FieldError> {
-        let shape = |list: &str, index: usize, container: &Container, role| {
-            let resources = Requirements::of(container.resources.as_ref());
-            let resources =
-                resources.map_err(|error| error.under(format!("spec.{list}[{index}]")))?;
-            Ok(ContainerShape {
-                name: container.name.clone(),
-                role,
-                resources,
-            })
-        };
-        let apps = spec
-            .containers
-            .iter()
+        let apps = spec.containers.iter().map(DeclaredContainer::of);
+        let inits = spec.init_containers.iter().flatten();
+        Self::with_containers(spec, apps, inits.map(DeclaredContainer::of))
+    }
+
+    /// A field of `spec` that is read here must be in `StoredSpec` too.
+    pub(super) fn with_containers(
+        spec: &PodSpec,
+        apps: impl Iterator<Item = DeclaredContainer>,
+        inits: impl Iterator<Item = DeclaredContainer>,
+    ) -> Result<Self, FieldError> {
+        let apps = apps
             .enumerate()
-            .map(|(index, app)| shape("containers", index, app, Role::App));
-        let inits = spec
-            .init_containers
-            .iter()
-            .flatten()
-            .enumerate()
-            .map(|(index, init)| {
-                let role = if init.restart_policy.as_deref() == Some("Always") {
-                    Role::Sidecar
-                } else {
-                    Role::Init
-                };
-                shape("initContainers", index, init, role)
-            });
+            .map(|(index, app)| app.into_shape("containers", index, Role::App));
+        let inits = inits.enumerate().map(|(index, init)| {
+            let role = if init.restart_policy.as_deref() == Some("Always") {
+                Role::Sidecar
+            } else {
+                Role::Init
+            };
+            init.into_shape("initContainers", index, role)
+        });
         let pod_level = spec
             .resources
             .as_ref()

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{ClaimOwner, Cost, Footprint, Traits, labels_of};
+use crate::resource_name::CLASS_DEVICES;
 use crate::{FieldError, Placement, Quantity, ResourceList, ResourceName};
 
 pub(super) const EVALUATOR: Evaluator =
@@ -23,12 +24,11 @@ const RAISED_BY: Updates = Updates {
 
 /// The scheduler's mark on the claim that it makes for a pod's extended resources.
 const FOR_A_POD: &str = "resource.kubernetes.io/extended-resource-claim";
-const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
 /// The most devices that one claim can be given, which is what `allocationMode: All` is charged.
 const ALL_DEVICES: u64 = 32;
 
 fn counts(name: &str) -> bool {
-    name.ends_with(DEVICE_CLASS)
+    name.ends_with(CLASS_DEVICES)
 }
 
 pub(super) fn evaluate(object: &ResourceClaim) -> Result<Footprint, FieldError> {
@@ -90,7 +90,7 @@ fn owner(claim: &ObjectMeta) -> Option<ClaimOwner> {
 /// Each class that a claim asks for, with the number of devices.
 pub(super) fn claimed_classes(claim: &Cost) -> impl Iterator<Item = (&str, Quantity)> {
     let amounts = claim.amounts().iter();
-    amounts.filter_map(|(name, count)| Some((name.as_str().strip_suffix(DEVICE_CLASS)?, count)))
+    amounts.filter_map(|(name, count)| Some((name.as_str().strip_suffix(CLASS_DEVICES)?, count)))
 }
 
 /// The cost of a claim for so many devices of each class.
@@ -111,7 +111,7 @@ pub(super) fn of_devices(devices: Vec<(&str, Quantity)>) -> Cost {
 }
 
 fn name_of(class: &str) -> ResourceName {
-    ResourceName::from(DEVICE_CLASS).prefixed(class)
+    ResourceName::from(CLASS_DEVICES).prefixed(class)
 }
 
 fn largest_alternatives(request: &DeviceRequest) -> ResourceList {

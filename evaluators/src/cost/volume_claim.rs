@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{Cost, Footprint, Traits, labels_of};
+use crate::resource_name::STORAGE_CLASS;
 use crate::{FieldError, Quantity, ResourceList};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<PersistentVolumeClaim>(counts, RAISED_BY);
@@ -20,7 +21,6 @@ const RAISED_BY: Updates = Updates {
 
 const STORAGE: &str = "requests.storage";
 const CLAIMS: &str = "persistentvolumeclaims";
-const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
 fn counts(name: &str) -> bool {

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{self as core, NodeSelectorTerm, PodSpec};
 use k8s_openapi::api::node::v1::Scheduling;
 use smol_str::SmolStr;
 
+use super::size::{is_small, texts_of_term, texts_of_toleration};
 use super::term::{Term, is_blank, named_node};
 use crate::Labels;
 
@@ -36,11 +37,10 @@ impl Constraints {
             let nameless = open.filter(|term| named_node(term).is_none());
             nameless.map(Term::of).collect()
         };
-        let tolerations = spec.tolerations.iter().flatten();
         Self {
-            selector: spec.node_selector.iter().flatten().collect(),
+            selector: node_selector(spec),
             terms: required_terms(spec).map(nameless),
-            tolerations: tolerations.map(Toleration::of).collect(),
+            tolerations: tolerations(spec),
         }
     }
 
@@ -96,10 +96,36 @@ pub(super) fn required_terms(spec: &PodSpec) -> Option<&[NodeSelectorTerm]> {
     let required = affinity
         .required_during_scheduling_ignored_during_execution
         .as_ref()?;
-    Some(&required.node_selector_terms)
+    let terms = required.node_selector_terms.as_slice();
+    is_small(terms.iter().flat_map(texts_of_term)).then_some(terms)
+}
+
+fn node_selector(spec: &PodSpec) -> Labels {
+    let pairs = spec.node_selector.iter().flatten();
+    let texts = pairs.clone().flat_map(|(key, value)| [key, value]);
+    if is_small(texts.map(String::as_str)) {
+        pairs.collect()
+    } else {
+        Labels::default()
+    }
+}
+
+fn tolerations(spec: &PodSpec) -> Vec<Toleration> {
+    let given = spec.tolerations.iter().flatten();
+    if is_small(given.clone().flat_map(texts_of_toleration)) {
+        given.map(Toleration::of).collect()
+    } else {
+        vec![Toleration::OF_ANY_TAINT]
+    }
 }
 
 impl Toleration {
+    const OF_ANY_TAINT: Self = Self {
+        key: None,
+        value: None,
+        effect: None,
+    };
+
     fn of(toleration: &core::Toleration) -> Self {
         let given = |text: &Option<String>| match text.as_deref() {
             None | Some("") => None,

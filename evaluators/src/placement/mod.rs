@@ -2,6 +2,7 @@
 
 mod constraints;
 mod named;
+mod size;
 mod term;
 
 pub(crate) use constraints::Constraints;

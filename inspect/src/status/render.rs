@@ -231,7 +231,7 @@ impl QuotaView {
             let _ = writeln!(text, "  from its AppliedClusterQuota, written at {time}");
         }
         if self.outdated {
-            text += "  its status is of an earlier spec; if this lasts, kquota is not running\n";
+            text += "  its status is not yet of the present spec; if this lasts, kquota is not running\n";
         }
         let is_news = |condition: &&Condition| {
             matches!(

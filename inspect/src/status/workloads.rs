@@ -101,7 +101,7 @@ async fn list<'n>(
     served: &Served,
     namespace: &'n str,
 ) -> Result<Vec<Listed<'n>>, kquota_client::Error> {
-    let read = |raw: &&RawValue| {
+    let read = |raw: &RawValue| {
         let (meta, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now()).ok()?;
         let owner = meta.owner().unwrap_or_else(|| Owner {
             kind: served.object_kind.clone(),
@@ -115,8 +115,8 @@ async fn list<'n>(
         })
     };
     let mut objects = Vec::new();
-    api.list(&served.collection(Some(namespace)), |page| {
-        objects.extend(page.iter().filter_map(read));
+    api.list(&served.collection(Some(namespace)), |raw| {
+        objects.extend(read(raw));
     })
     .await?;
     Ok(objects)

@@ -10,8 +10,6 @@ use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
 use super::{Defaults, Limits, Rejection, pod_level, validation};
 use crate::{Template, inject};
 
-const PRIORITY_CLASSES: GroupResource =
-    GroupResource::from_static("priorityclasses.scheduling.k8s.io");
 const RUNTIME_CLASSES: GroupResource = GroupResource::from_static("runtimeclasses.node.k8s.io");
 
 impl Defaults<'_> {
@@ -129,7 +127,7 @@ impl Defaults<'_> {
     }
 
     fn resolve_priority(&self, pod: &mut PodShape, written: Option<i32>) -> Result<(), Rejection> {
-        if self.unreadable.contains(&PRIORITY_CLASSES) {
+        if self.unreadable.contains(&GroupResource::PRIORITY_CLASSES) {
             return Ok(());
         }
         if pod.priority_class.is_none() {

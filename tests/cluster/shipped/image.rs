@@ -10,10 +10,12 @@ use kquota_testkit::{ControlPlane, InTree, Process, Proxy, eventually, free_port
 use serde_json::{Value, json};
 
 use super::{fetch, output_of};
+use crate::caller::Caller;
+use crate::ports::{assert_closed_to, is_served, run_at, scheduled};
 use crate::{assert_refused, wait_for_used};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-const CONTROLLERS: &str = "clusterrole-aggregation,deployment,replicaset";
+const CONTROLLERS: &str = "clusterrole-aggregation,deployment,replicaset,resourcequota";
 
 /// The image's files.
 struct Image {
@@ -59,6 +61,7 @@ impl Container {
         let spec = pod["spec"]["containers"][0].clone();
         assert!(!pod["spec"].to_string().contains("runAsUser"));
         assert_eq!(spec["command"], Value::Null);
+        assert_eq!(pod["spec"]["priority"], 2_000_000_000);
 
         let account = plane.folder().join(user);
         std::fs::create_dir(&account).unwrap();
@@ -113,6 +116,30 @@ impl Container {
         }
         let webhook = self.port(&json!("webhook"));
         std::net::TcpStream::connect((Ipv6Addr::LOCALHOST, webhook)).unwrap();
+    }
+
+    /// The API server calls from 127.0.0.1, as from a node. Its calls must go on arriving.
+    async fn is_closed_to_tenants(&self, plane: &ControlPlane) {
+        let client = &plane.client;
+        let caller = Caller::new(client, self.port(&json!("webhook"))).await;
+        let addresses = ["127.0.0.9", "::1"];
+        run_at(client, scheduled("default/tenant"), &addresses).await;
+        for address in addresses {
+            assert_closed_to(&caller.at(address)).await;
+        }
+        for host in ["127.0.0.1", "[::1]"] {
+            let url = format!("http://{host}:{}/metrics", self.port(&json!("ops")));
+            let refusal = fetch(&url, &[]).unwrap_err();
+            assert!(refusal.contains("401"), "{refusal}");
+        }
+        let excess = client.try_create(&pod("a/excess", "1")).await;
+        assert_refused(excess, "exceeded quota: team");
+
+        // A konnectivity agent is given the same addresses.
+        run_at(client, scheduled("kube-system/agent"), &addresses).await;
+        for address in addresses {
+            eventually(true, async || is_served(&caller.at(address)).await).await;
+        }
     }
 
     /// The id of kquota's own process, outside the sandbox.
@@ -193,6 +220,7 @@ async fn the_image_enforces_a_quota_as_the_manifests_and_the_chart_run_it() {
     // It listens on every address, and so on the Service's too.
     let container = Container::run(&plane, &image, "1000650000", api).await;
     enforces_and_warns(&plane).await;
+    container.is_closed_to_tenants(&plane).await;
     container.stop().await;
 
     // Some platforms give a name for the API server. A replica is ready only once it has reached that.
@@ -216,4 +244,5 @@ async fn the_image_enforces_a_quota_as_the_manifests_and_the_chart_run_it() {
     let front = Proxy::start(SocketAddr::new(address, number)).await;
     front.add(container.port(&port["targetPort"]));
     enforces_and_warns(&plane).await;
+    container.is_closed_to_tenants(&plane).await;
 }

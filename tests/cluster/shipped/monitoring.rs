@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, pod};
-use kquota_testkit::{ControlPlane, Fleet, InTree, Process, eventually, free_port, repository};
+use kquota_testkit::{
+    ControlPlane, Fleet, InTree, Metrics, Process, eventually, free_port, repository,
+};
 use serde_json::{Value, json};
 
 use super::{fetch, output_of};
@@ -58,8 +60,8 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    /// It scrapes and evaluates each second, and gives the labels that a ServiceMonitor would.
-    fn start(folder: &Path, fleet: &Fleet) -> Self {
+    /// It scrapes and evaluates each second, and otherwise as the shipped ServiceMonitor says.
+    fn start(folder: &Path, fleet: &Fleet, token: &str) -> Self {
         let mut groups = rule_groups();
         for group in &mut groups {
             group["interval"] = json!("1s");
@@ -69,7 +71,15 @@ impl Prometheus {
             let labels = json!({"namespace": "kquota-system", "pod": replica.port.to_string()});
             json!({"targets": [format!("127.0.0.1:{}", replica.ops_port)], "labels": labels})
         });
-        let job = json!({"job_name": "kquota", "static_configs": Vec::from_iter(targets)});
+        let monitor = read_with_kubectl("manifests/optional/service-monitor.yaml".as_ref());
+        let endpoint = &monitor[0]["spec"]["endpoints"][0];
+        let job = json!({
+            "job_name": "kquota",
+            "static_configs": Vec::from_iter(targets),
+            "scheme": endpoint["scheme"],
+            "tls_config": {"insecure_skip_verify": endpoint["tlsConfig"]["insecureSkipVerify"]},
+            "bearer_token": endpoint["bearerTokenFile"].is_string().then_some(token),
+        });
         let config = json!({
             "global": {"scrape_interval": "1s"},
             "rule_files": ["rules.json"],
@@ -174,10 +184,15 @@ async fn every_query_finds_what_the_replicas_report() {
     let url = format!("--advertise-url=https://{address}");
     let flags = vec![url, "--namespace-metrics".into(), "--warn-workloads".into()];
     let mut fleet = Fleet::behind(address, KQUOTA, flags).await;
+    fleet.metrics = Metrics::WithToken;
     for _ in 0..2 {
         fleet.add(&plane.kquota_kubeconfig().await).await;
     }
-    let prometheus = Prometheus::start(plane.folder(), &fleet);
+    plane
+        .account("prometheus", &["kquota-metrics-reader"])
+        .await;
+    let token = plane.token_of("default", "prometheus").await;
+    let prometheus = Prometheus::start(plane.folder(), &fleet, &token);
     prometheus.series("sum(kquota_ready) == 2").await;
 
     use_quotas(&plane).await;

@@ -28,9 +28,6 @@ impl ControlPlane {
         let files = ["namespace", "rbac", "flow-control", "webhook"];
         let files = files.map(|name| format!("-f manifests/{name}.yaml"));
         self.kubectl(&format!("apply --server-side {}", files.join(" ")));
-        // Most tests run no controller that would aggregate this role into `kquota-count`.
-        self.bind("kquota-count-default", "kquota-system", "kquota")
-            .await;
     }
 
     /// Lets kquota count a further kind, such as `configmaps` or `widgets.example.com`.
@@ -52,20 +49,22 @@ impl ControlPlane {
     /// A client under a new ServiceAccount with the rights of `edit` in every namespace, as a CI
     /// runner has. API Priority and Fairness limits it, as it does no administrator.
     pub async fn tenant(&self, name: &str) -> Client {
-        let account = object(
-            "v1",
-            "ServiceAccount",
-            &format!("default/{name}"),
-            Value::Null,
-        );
-        self.client.create([account]).await;
-        for role in ["system:aggregate-to-edit", "system:aggregate-to-view"] {
-            self.bind(role, "default", name).await;
-        }
+        let roles = ["system:aggregate-to-edit", "system:aggregate-to-view"];
+        self.account(name, &roles).await;
         let client = Client::new(&self.kubeconfig_of("default", name).await).await;
         let may_view = async || client.text("/api/v1/namespaces/default/pods").await.is_ok();
         eventually(true, may_view).await;
         client
+    }
+
+    /// Creates a ServiceAccount in `default`, with these ClusterRoles in every namespace.
+    pub async fn account(&self, name: &str, roles: &[&str]) {
+        let path = format!("default/{name}");
+        let account = object("v1", "ServiceAccount", &path, Value::Null);
+        self.client.create([account]).await;
+        for role in roles {
+            self.bind(role, "default", name).await;
+        }
     }
 
     async fn bind(&self, role: &str, namespace: &str, account: &str) {

@@ -229,7 +229,8 @@ impl ControlPlane {
             .kubeconfig(account, self.settings.port, &token, namespace)
     }
 
-    async fn token_of(&self, namespace: &str, account: &str) -> String {
+    /// A new token of a ServiceAccount.
+    pub async fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let request = json!({"spec": {"expirationSeconds": 24 * 3600}});
         let granted = self.client.send("POST", &path, &request).await.unwrap();
@@ -261,19 +262,19 @@ impl ControlPlane {
 
     /// Runs Helm in the repository, and returns what it printed: its errors, if it failed.
     pub fn try_helm(&self, arguments: &str) -> Result<String, String> {
-        output_or_errors(self.helm(arguments))
+        output_or_errors(self.run_helm(tool("helm"), arguments))
     }
 
     /// Runs Helm, which must succeed, and returns what it printed to standard error.
     pub fn helm_warnings(&self, arguments: &str) -> String {
-        let output = self.helm(arguments);
+        let output = self.run_helm(tool("helm"), arguments);
         let printed = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{printed}");
         printed
     }
 
-    fn helm(&self, arguments: &str) -> Output {
-        let mut command = tool("helm");
+    /// Runs some version of Helm on this cluster.
+    pub fn run_helm(&self, mut command: Command, arguments: &str) -> Output {
         command
             .args(arguments.split(' '))
             .arg("--kubeconfig")

@@ -28,10 +28,11 @@ use kquota_evaluators::{Quantity, ResourceList};
 pub use link::Link;
 pub use peak::Peak;
 pub use process::{
-    Process, all_printed, free_port, output_or_errors, peak_memory, released, repository, tool,
+    Process, all_printed, free_port, helm, output_or_errors, peak_memory, released, repository,
+    tool,
 };
 pub use proxy::Proxy;
-pub use replica::{Fleet, Replica};
+pub use replica::{Fleet, Metrics, Replica};
 use serde_json::Value;
 
 /// Generous, because the tests share two cores with the control planes of other tests.

@@ -24,6 +24,11 @@ pub fn tool(name: &str) -> Command {
     tool_in(&FOLDER, name)
 }
 
+/// Helm of one major version, `3` or `4`.
+pub fn helm(major: &str) -> Command {
+    tool_in(&folder_from("scripts/test-helm", &[major]), "helm")
+}
+
 /// The folder with the programs of another release of Kubernetes, such as `1.30.3`.
 pub(crate) fn tools_of(version: &str) -> PathBuf {
     folder_from("scripts/test-tools", &[version])

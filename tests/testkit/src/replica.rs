@@ -1,5 +1,6 @@
 //! `kquota serve` processes.
 
+use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,6 +9,15 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::{ControlPlane, Process, Proxy, eventually, free_port};
+
+/// Who may read a replica's metrics.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Metrics {
+    /// Anyone, so that a test can read them while the API server is down.
+    Open,
+    /// As by default.
+    WithToken,
+}
 
 /// One running `kquota serve`.
 pub struct Replica {
@@ -21,11 +31,16 @@ pub struct Replica {
 
 impl Replica {
     /// Does not wait for it to be ready.
-    pub fn spawn(
+    pub fn spawn(binary: &Path, kubeconfig: &Path, port: u16, flags: &[impl AsRef<OsStr>]) -> Self {
+        Self::spawn_with(Metrics::Open, binary, kubeconfig, port, flags)
+    }
+
+    fn spawn_with(
+        metrics: Metrics,
         binary: &Path,
         kubeconfig: &Path,
         port: u16,
-        flags: &[impl AsRef<std::ffi::OsStr>],
+        flags: &[impl AsRef<OsStr>],
     ) -> Self {
         let mut command = Command::new(binary);
         let ops_port = free_port();
@@ -38,6 +53,10 @@ impl Replica {
         command
             .arg(format!("--listen=127.0.0.1:{port}"))
             .env("KQUOTA_OPS_LISTEN", format!("127.0.0.1:{ops_port}"));
+        if metrics == Metrics::Open {
+            // An earlier release would refuse the flag, and ignores the variable.
+            command.env("KQUOTA_INSECURE_METRICS", "true");
+        }
         Self {
             process: Process::spawn(
                 &mut command,
@@ -74,17 +93,21 @@ impl Replica {
 
     /// The body of a page on the operations port; empty if there is no answer.
     pub async fn ops(&self, path: &str) -> String {
+        let reply = self
+            .ops_reply(&format!("GET {path} HTTP/1.0\r\n\r\n"))
+            .await;
+        let (_, body) = reply.split_once("\r\n\r\n").unwrap_or_default();
+        body.into()
+    }
+
+    /// All that the operations port answers to a request in plain HTTP.
+    pub async fn ops_reply(&self, request: &str) -> String {
         let mut reply = String::new();
         if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.ops_port)).await {
-            let _ = stream
-                .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
-                .await;
+            let _ = stream.write_all(request.as_bytes()).await;
             let _ = stream.read_to_string(&mut reply).await;
         }
         reply
-            .split_once("\r\n\r\n")
-            .map(|(_, body)| body.to_owned())
-            .unwrap_or_default()
     }
 
     /// The value of one series, given with its labels as they are printed.
@@ -104,6 +127,8 @@ pub struct Fleet {
     pub proxy: Proxy,
     /// What further replicas run.
     pub binary: PathBuf,
+    /// Who may read the metrics of further replicas.
+    pub metrics: Metrics,
     flags: Vec<String>,
 }
 
@@ -130,13 +155,16 @@ impl Fleet {
             replicas: Vec::new(),
             proxy: Proxy::start(address).await,
             binary: binary.as_ref().into(),
+            metrics: Metrics::Open,
             flags,
         }
     }
 
     /// Starts a replica, and sends it traffic once it is ready.
     pub async fn add(&mut self, kubeconfig: &Path) {
-        let replica = Replica::spawn(&self.binary, kubeconfig, free_port(), &self.flags);
+        let port = free_port();
+        let replica =
+            Replica::spawn_with(self.metrics, &self.binary, kubeconfig, port, &self.flags);
         replica.ready().await;
         self.proxy.add(replica.port);
         self.replicas.push(replica);

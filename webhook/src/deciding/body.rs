@@ -1,19 +1,18 @@
 //! Reads request bodies within a limit on each, and a limit on all of them together.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use futures::StreamExt;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout_at};
 
 const MIB: usize = 1 << 20;
-/// Two objects of etcd's 1.5 MiB in which JSON escapes every byte sixfold, with room to spare.
-const MAX_BODY: usize = 20 * MIB;
-/// A body arrives in blocks of one size, which the allocator can use again. Buffers that double as
-/// they grow leave it with several times the budget in holes.
-const BLOCK: usize = 64 << 10;
+/// A body of this size takes nothing of the budget, so large bodies cannot crowd out ordinary ones.
+const ORDINARY: usize = 64 << 10;
 /// The webhooks' timeout, so that no body is given up on while a busy API server is still sending
 /// it.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,20 +22,38 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) type Rejection = (StatusCode, String);
 
 pub(crate) struct Bodies {
-    blocks: Semaphore,
+    /// The most bytes of one body, and of all large ones together.
+    limit: usize,
+    budget: Semaphore,
+}
+
+/// A body, which keeps its part of the budget while it is being decoded.
+pub(crate) struct Received<'a> {
+    bytes: Vec<u8>,
+    _budget: Option<SemaphorePermit<'a>>,
+}
+
+impl Deref for Received<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl Bodies {
-    /// All the bodies being read may take so many MiB, beyond the first block of each. So large
-    /// bodies cannot crowd out ordinary ones.
     pub(crate) fn within(mebibytes: usize) -> Self {
         Self {
-            blocks: Semaphore::new(mebibytes * MIB / BLOCK),
+            limit: mebibytes * MIB,
+            budget: Semaphore::new(mebibytes * MIB),
         }
     }
 
-    /// The result is outside the budget, so it must be dropped before the next `await`.
-    pub(crate) async fn read(&self, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, Rejection> {
+    pub(crate) async fn read(
+        &self,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<Received<'_>, Rejection> {
         let media = headers
             .get(CONTENT_TYPE)
             .and_then(|value| value.to_str().ok()?.split(';').next());
@@ -46,130 +63,114 @@ impl Bodies {
                 "the content type must be application/json".into(),
             ));
         }
-        let slow = |_| {
-            (
-                StatusCode::REQUEST_TIMEOUT,
-                format!("the body did not arrive within {TIMEOUT:?}"),
-            )
-        };
-        tokio::time::timeout(TIMEOUT, self.collect(body))
-            .await
-            .map_err(slow)?
+        self.receive(body).await
     }
 
-    /// Takes budget as bytes arrive, so that a length which is promised and never sent holds none.
-    async fn collect(&self, body: Body) -> Result<Vec<u8>, Rejection> {
-        let too_large = || {
-            (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is larger than {} MiB", MAX_BODY / MIB),
-            )
+    async fn receive(&self, body: Body) -> Result<Received<'_>, Rejection> {
+        let deadline = Instant::now() + TIMEOUT;
+        // The API server always gives the length.
+        let announced = body.size_hint().exact();
+        let length = announced.map_or(Ok(self.limit), usize::try_from);
+        let length = length.unwrap_or(usize::MAX);
+        if length > self.limit {
+            return Err(self.too_large());
+        }
+        let budget = self.wait_for_budget(length, deadline).await?;
+        let Ok(bytes) = timeout_at(deadline, self.collect(body, length)).await else {
+            let message = format!("the body did not arrive within {TIMEOUT:?}");
+            return Err((StatusCode::REQUEST_TIMEOUT, message));
         };
-        let promised = usize::try_from(body.size_hint().lower())
-            .ok()
-            .filter(|length| *length <= MAX_BODY);
-        let mut block = Vec::with_capacity(promised.ok_or_else(too_large)?.min(BLOCK));
-        let mut blocks = Vec::new();
-        let mut permits = Vec::new();
+        Ok(Received {
+            bytes: bytes?,
+            _budget: budget,
+        })
+    }
+
+    /// Large bodies take turns, and what has not been read waits in the kernel and at its sender.
+    async fn wait_for_budget(
+        &self,
+        length: usize,
+        deadline: Instant,
+    ) -> Result<Option<SemaphorePermit<'_>>, Rejection> {
+        if length <= ORDINARY {
+            return Ok(None);
+        }
+        let bytes = u32::try_from(length).map_err(|_| self.too_large())?;
+        let Ok(Ok(permit)) = timeout_at(deadline, self.budget.acquire_many(bytes)).await else {
+            let message = "too many large bodies are being read".into();
+            return Err((StatusCode::TOO_MANY_REQUESTS, message));
+        };
+        Ok(Some(permit))
+    }
+
+    /// The buffer is allocated once. One that grew would leave several times its size in holes.
+    async fn collect(&self, body: Body, length: usize) -> Result<Vec<u8>, Rejection> {
+        let mut bytes = Vec::with_capacity(length);
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
-            let mut chunk = chunk.map_err(|error| {
-                (
-                    StatusCode::BAD_REQUEST,
-                    format!("cannot read the body: {error}"),
-                )
+            let chunk = chunk.map_err(|error| {
+                let message = format!("cannot read the body: {error}");
+                (StatusCode::BAD_REQUEST, message)
             })?;
-            if blocks.len() * BLOCK + block.len() + chunk.len() > MAX_BODY {
-                return Err(too_large());
+            if bytes.len() + chunk.len() > length {
+                return Err(self.too_large());
             }
-            while block.len() + chunk.len() > BLOCK {
-                let overloaded = |_| {
-                    (
-                        StatusCode::TOO_MANY_REQUESTS,
-                        "too many large bodies are being read".into(),
-                    )
-                };
-                permits.push(self.blocks.try_acquire().map_err(overloaded)?);
-                block.extend_from_slice(&chunk.split_to(BLOCK - block.len()));
-                blocks.push(std::mem::replace(&mut block, Vec::with_capacity(BLOCK)));
-            }
-            block.extend_from_slice(&chunk);
+            bytes.extend_from_slice(&chunk);
         }
-        if blocks.is_empty() {
-            return Ok(block);
-        }
-        blocks.push(block);
-        Ok(blocks.concat())
+        Ok(bytes)
+    }
+
+    fn too_large(&self) -> Rejection {
+        let message = format!("the body is larger than {} MiB", self.limit / MIB);
+        (StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::pin::pin;
+
     use futures::{poll, stream};
 
     use super::*;
 
-    const BUDGET: usize = 64 * MIB;
-
-    fn chunks(
-        bytes: &[u8],
-        size: usize,
-    ) -> impl futures::Stream<Item = std::io::Result<Vec<u8>>> + use<> {
-        stream::iter(
-            bytes
-                .chunks(size)
-                .map(|chunk| Ok(chunk.to_vec()))
-                .collect::<Vec<_>>(),
-        )
+    fn unannounced(bytes: &[u8]) -> Body {
+        let chunks = bytes.chunks(999).map(|chunk| chunk.to_vec());
+        Body::from_stream(stream::iter(Vec::from_iter(chunks)).map(std::io::Result::Ok))
     }
 
     #[tokio::test]
-    async fn a_body_is_read_whole_up_to_the_limit_however_it_is_cut() {
-        let bodies = Bodies::within(BUDGET / MIB);
-        let bytes = (0..=250).collect::<Vec<u8>>().repeat(MAX_BODY / 250);
-        for (length, size) in [
-            (0, 1),
-            (BLOCK, 999),
-            (BLOCK + 1, BLOCK),
-            (5 * BLOCK, 3 * BLOCK - 1),
-            (MAX_BODY, MIB),
-        ] {
-            let read = bodies
-                .collect(Body::from_stream(chunks(&bytes[..length], size)))
-                .await;
-            assert!(
-                read.unwrap() == bytes[..length],
-                "{length} bytes in chunks of {size}"
-            );
+    async fn a_body_is_read_whole_up_to_the_limit_whether_or_not_its_length_is_given() {
+        let bodies = Bodies::within(1);
+        let bytes = (0..=250).collect::<Vec<u8>>().repeat(MIB / 250);
+        for length in [0, ORDINARY, ORDINARY + 1, MIB, MIB + 1] {
+            let sent = &bytes[..length];
+            for body in [Body::from(sent.to_vec()), unannounced(sent)] {
+                let received = bodies.receive(body).await;
+                let got = received
+                    .map(|body| *body == *sent)
+                    .map_err(|(code, _)| code);
+                let want = (length <= MIB).then_some(true);
+                assert_eq!(got, want.ok_or(StatusCode::PAYLOAD_TOO_LARGE), "{length}");
+            }
         }
-        let unannounced = Body::from_stream(chunks(&bytes[..=MAX_BODY], MIB));
-        assert_eq!(
-            bodies.collect(unannounced).await.unwrap_err().0,
-            StatusCode::PAYLOAD_TOO_LARGE
-        );
     }
 
-    #[tokio::test]
-    async fn large_bodies_share_a_budget_that_ordinary_ones_do_not_need() {
-        let bodies = Bodies::within(BUDGET / MIB);
-        let quarter = vec![0; BUDGET / 4 + BLOCK];
-        let unfinished = || Body::from_stream(chunks(&quarter, MIB).chain(stream::pending()));
-        let mut stalled = Box::pin(futures::future::join_all(
-            [(); 4].map(|()| bodies.collect(unfinished())),
-        ));
-        assert!(poll!(&mut stalled).is_pending());
-        let status = async |length| {
-            bodies
-                .collect(vec![0; length].into())
-                .await
-                .err()
-                .map(|(status, _)| status)
+    #[tokio::test(start_paused = true)]
+    async fn large_bodies_wait_for_a_budget_that_ordinary_ones_do_not_need() {
+        let bodies = Bodies::within(1);
+        let receive = async |length| {
+            let received = bodies.receive(vec![0; length].into()).await;
+            received.map_err(|(code, _)| code)
         };
-        assert_eq!(
-            (status(BLOCK).await, status(BLOCK + 1).await),
-            (None, Some(StatusCode::TOO_MANY_REQUESTS))
-        );
-        drop(stalled);
-        assert_eq!(status(BLOCK + 1).await, None);
+        let largest = receive(MIB).await.unwrap();
+        assert!(receive(ORDINARY).await.is_ok());
+        let never_served = receive(ORDINARY + 1).await;
+        assert_eq!(never_served.err(), Some(StatusCode::TOO_MANY_REQUESTS));
+
+        let mut waiting = pin!(receive(ORDINARY + 1));
+        assert!(poll!(&mut waiting).is_pending());
+        drop(largest);
+        assert!(waiting.await.is_ok());
     }
 }

@@ -124,45 +124,69 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
 }
 
 /// Unobserved is not zero: what becomes of a write that concerns some usage which is not known.
-/// `None` if it can go on, without its demands on the quotas that then admit it.
+/// `None` if it can go on, without its demands on the limits that then admit it.
 fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -> Option<Step> {
     let kind = &write.object.kind;
     if *cache.observation(kind) == Observation::Unwatched(Reason::NotCountable) {
         return Some(Step::Decided(Decision::allowed()));
     }
-    let mut failing_open = Vec::new();
     for uid in cache.quotas_of(&write.object.namespace) {
         let Some(quota) = cache.quota(uid).map(Tracked::quota) else {
             continue;
         };
         let demand = demands.iter().find(|demand| demand.key.uid == uid);
-        let limits = limits_concerned(quota, write, demand);
-        let mut unobserved = limits.clone().filter_map(|it| cache.unobserved(quota, it));
-        let Some(unobserved) = unobserved.next() else {
-            continue;
-        };
-        if !quota.fails_closed() {
-            failing_open.push(uid);
-            continue;
+        let limits = || limits_concerned(quota, write, demand);
+        let mut not_in_force = Vec::new();
+        for limit in limits() {
+            let Some(unobserved) = cache.unobserved(quota, limit) else {
+                continue;
+            };
+            if quota.fails_closed() && !cache.awaits_right(uid, limit) {
+                return Some(fail_closed(write, uid, quota, limits(), &unobserved));
+            }
+            not_in_force.push(limit.name.clone());
         }
-        let Unobserved {
-            kind,
-            reason,
-            since,
-            ..
-        } = unobserved;
-        return Some(if let Reason::Forbidden(_) = reason {
-            let names = limits.map(|limit| &limit.name).collect();
-            Step::Decided(Decision::uncounted(write, uid, quota, names, reason))
-        } else {
-            Step::Behind(Behind {
-                reason: format!("{kind} are not counted yet: {reason}"),
-                is_catching_up: *reason != Reason::NotServed && since < CATCHING_UP,
-            })
-        });
+        if !not_in_force.is_empty() {
+            waive(demands, uid, &not_in_force);
+        }
     }
-    demands.retain(|demand| !failing_open.contains(&demand.key.uid));
     None
+}
+
+fn fail_closed<'q>(
+    write: &Write,
+    uid: &Uid,
+    quota: &Quota,
+    limits: impl Iterator<Item = &'q Limit>,
+    unobserved: &Unobserved,
+) -> Step {
+    let Unobserved {
+        kind,
+        reason,
+        since,
+        ..
+    } = unobserved;
+    if let Reason::Forbidden(_) = reason {
+        let names = limits.map(|limit| &limit.name).collect();
+        return Step::Decided(Decision::uncounted(write, uid, quota, names, reason));
+    }
+    Step::Behind(Behind {
+        reason: format!("{kind} are not counted yet: {reason}"),
+        is_catching_up: **reason != Reason::NotServed && *since < CATCHING_UP,
+    })
+}
+
+/// Takes these resources out of the demand on one quota, and drops that if nothing is left of it.
+fn waive(demands: &mut Vec<QuotaDemand>, quota: &Uid, resources: &[ResourceName]) {
+    demands.retain_mut(|demand| {
+        if demand.key.uid != quota {
+            return true;
+        }
+        for resource in resources {
+            demand.waive(resource);
+        }
+        !demand.amount.is_empty()
+    });
 }
 
 /// The limits whose usage must be known to answer a write.
@@ -170,7 +194,7 @@ fn limits_concerned<'q>(
     quota: &'q Quota,
     write: &'q Write,
     demand: Option<&'q QuotaDemand>,
-) -> impl Iterator<Item = &'q Limit> + Clone {
+) -> impl Iterator<Item = &'q Limit> {
     quota.limits().iter().filter(move |limit| {
         let is_asked_for = demand.is_some_and(|demand| demand.amount.get(&limit.name).is_some());
         // Never over: while its classes are not known, a claim only seems to ask for nothing.

@@ -26,7 +26,8 @@ pub(crate) const PATH: &str = "/validate";
 pub(crate) const FAIL_OPEN: &str = "/fail-open";
 /// The longest that a request waits for room, within the shipped webhooks' timeout of 10 s.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_millis(8_900);
-const BODIES_MIB: usize = 64;
+/// Two objects of etcd's 1.5 MiB in which JSON escapes every byte sixfold, with room to spare.
+const BODIES_MIB: usize = 20;
 
 struct Service {
     admission: Arc<Admission>,

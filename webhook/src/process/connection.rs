@@ -1,9 +1,11 @@
-//! Accepts TLS connections, and ends those that stall or that another replica would serve better.
+//! Accepts the webhook's connections, and ends those that are a tenant's, that stall, or that
+//! another replica would serve better.
 //!
 //! A Service moves only new connections away from an unready replica, and the API server keeps its
 //! own for ever.
 
-use std::convert::Infallible;
+use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +25,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
+use super::callers::Callers;
 use super::health::Health;
+use super::listener::accept;
 use crate::deciding::LONGEST_WAIT;
 
 const MAX_CONNECTIONS: u32 = 2048;
@@ -40,6 +44,7 @@ const IDLE: Duration = Duration::from_secs(120);
 pub(super) struct Server {
     pub tls: TlsAcceptor,
     pub router: Router,
+    pub callers: Callers,
     /// While it is not ready, each response asks the client to take its next request elsewhere.
     pub health: Arc<Health>,
     /// From then on nothing is accepted, and connections end after their present request.
@@ -69,28 +74,20 @@ impl Server {
         });
         let mut connections = JoinSet::new();
         loop {
-            let accept = async {
-                (
-                    shared.slots.clone().acquire_owned().await,
-                    listener.accept().await,
-                )
+            let next = async {
+                let slot = shared.slots.clone().acquire_owned().await;
+                (slot, accept(&listener).await)
             };
             tokio::select! {
                 () = shared.server.closing.cancelled() => break,
                 Some(ended) = connections.join_next() => ended?,
-                (slot, accepted) = accept => match accepted {
-                    Ok((stream, _)) => {
-                        let shared = shared.clone();
-                        connections.spawn(async move {
-                            shared.converse(stream).await;
-                            drop(slot);
-                        });
-                    }
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        sleep(Duration::from_millis(100)).await;
-                    }
-                },
+                (slot, (stream, peer)) = next => {
+                    let shared = shared.clone();
+                    connections.spawn(async move {
+                        shared.converse(stream, peer.ip()).await;
+                        drop(slot);
+                    });
+                }
             }
         }
         drop(listener);
@@ -102,7 +99,10 @@ impl Server {
 }
 
 impl Shared {
-    async fn converse(&self, stream: TcpStream) {
+    async fn converse(&self, stream: TcpStream, peer: IpAddr) {
+        if !self.server.callers.admits(peer).await {
+            return;
+        }
         let _ = stream.set_nodelay(true);
         let stream = match timeout(STALL, self.server.tls.accept(stream)).await {
             Ok(Ok(stream)) => stream,
@@ -118,6 +118,10 @@ impl Shared {
         });
         let routes = &TowerToHyperService::new(self.server.router.clone());
         let service = service_fn(|request| async move {
+            // A pod's address is stored a moment after the pod can use it.
+            if self.server.callers.refuses(peer) {
+                return Err(io::Error::from(io::ErrorKind::PermissionDenied));
+            }
             *phase.lock() = Phase::Answering;
             let Ok(mut response) = routes.call(request).await;
             *phase.lock() = Phase::Idle(Instant::now());
@@ -128,7 +132,7 @@ impl Shared {
                     .headers_mut()
                     .insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            Ok::<_, Infallible>(response)
+            Ok(response)
         });
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MAX_HEADERS).header_read_timeout(None);
@@ -136,7 +140,7 @@ impl Shared {
             std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
-            () = self.should_end(phase) => return,
+            () = self.should_end(phase, peer) => return,
             () = self.server.closing.cancelled() => connection.as_mut().graceful_shutdown(),
         }
         let _ = timeout(LAST_ANSWER, connection).await;
@@ -144,11 +148,12 @@ impl Shared {
 
     /// Hyper's own timeout cannot tell an idle connection from one that stopped in the middle of
     /// its headers.
-    async fn should_end(&self, phase: &Mutex<Phase>) {
+    async fn should_end(&self, phase: &Mutex<Phase>, peer: IpAddr) {
         loop {
             sleep(Duration::from_secs(1)).await;
             let phase = *phase.lock();
             match phase {
+                _ if self.server.callers.refuses(peer) => return,
                 Phase::Idle(since) if self.should_end_idle(since) => return,
                 Phase::Headers(since) if since.elapsed() > STALL => return,
                 _ => {}

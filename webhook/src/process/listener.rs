@@ -2,9 +2,11 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::sleep;
 
 /// The API server opens a connection for each request in flight.
 const BACKLOG: u32 = 1024;
@@ -23,6 +25,17 @@ impl Port {
 
     pub(super) fn listener(&self) -> io::Result<TcpListener> {
         TcpListener::from_std(self.socket.try_clone()?)
+    }
+}
+
+/// The next connection. A failure is usually a lack of file descriptors, which passes.
+pub(super) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+        }
+        sleep(Duration::from_millis(100)).await;
     }
 }
 

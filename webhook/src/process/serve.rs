@@ -23,11 +23,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::callers::Callers;
 use super::connection::Server;
 use super::health::Health;
 use super::listener::Port;
-use super::namespace;
-use super::ops::Ops;
+use super::ops::{MetricsAccess, Ops, OpsSettings};
+use super::scrapers::Scrapers;
+use super::{namespace, ops_port};
 use crate::registration::{Registration, Warnings};
 use crate::tls::{self, Certificate, Serving, SharedCertificate};
 use crate::warning::Warner;
@@ -58,7 +60,7 @@ pub struct WebhookSettings {
 }
 
 impl WebhookSettings {
-    /// Behind the Service, open to any client, and stopping at once.
+    /// Behind the Service, open to any client but tenants' pods, and stopping at once.
     pub fn new(listen: SocketAddr, certificate: Certificate) -> Self {
         Self {
             listen,
@@ -93,12 +95,15 @@ pub enum Error {
 /// void, and it starts over as another.
 pub async fn serve(
     mut api: ApiServer,
-    settings: Settings,
-    ops_listen: SocketAddr,
+    mut settings: Settings,
+    ops: OpsSettings,
     webhook: Option<WebhookSettings>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let ops = open(ops_listen).await?;
+    // A client certificate says more than an address can.
+    let webhook_settings = webhook.as_ref();
+    settings.pod_addresses = webhook_settings.is_some_and(|webhook| webhook.client_ca.is_none());
+    let ops = (open(ops.listen).await?, ops.metrics);
     let mut webhook = match webhook {
         Some(settings) => Some((open(settings.listen).await?, settings)),
         None => None,
@@ -127,7 +132,7 @@ enum Ending {
 async fn run(
     api: &ApiServer,
     settings: Settings,
-    ops_port: &Port,
+    (ops_port, metrics): &(Port, MetricsAccess),
     webhook_port: &mut Option<(Port, WebhookSettings)>,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending, Error> {
@@ -139,25 +144,23 @@ async fn run(
     );
     let controller = Controller::new(api.clone(), settings, &mut registry);
     let handle = controller.handle();
-    let mut ops = Ops::new(Health::new(handle.clone()), registry);
+    let scrapers = (*metrics == MetricsAccess::Authorized).then(|| Scrapers::new(api.clone()));
+    let mut ops = Ops::new(Health::new(handle.clone()), registry, scrapers);
+    let serving = Arc::new(Serving::default());
     let mut tasks = JoinSet::new();
     let running = ops.health.need(None);
     let mut webhook = match webhook_port {
         Some((port, settings)) => {
             let (listener, settings) = (listen(port)?, settings.clone());
-            Some(Webhook::start(&handle, listener, settings, &mut ops, &mut tasks).await?)
+            let serving = serving.clone();
+            Some(Webhook::start(&handle, listener, settings, serving, &mut ops, &mut tasks).await?)
         }
         None => None,
     };
-    // A scraper keeps its connection, and must not go on reading a replica that has started over.
-    let ended = CancellationToken::new();
-    let _ends_connections = ended.drop_guard_ref();
-    let ops_server = axum::serve(listen(ops_port)?, ops.router())
-        .with_graceful_shutdown(ended.clone().cancelled_owned());
-    tasks.spawn(async move {
-        let _ = ops_server.await;
-        std::future::pending().await
-    });
+    let ops_tls =
+        tls::ops_config(serving).map_err(|error| Error::Tls("a new certificate", error))?;
+    let ops_tls = Arc::new(ops_tls).into();
+    tasks.spawn(ops_port::serve(listen(ops_port)?, ops_tls, ops.router()));
     tasks.spawn(namespace::keep(handle.clone()));
 
     let stop_controller = CancellationToken::new();
@@ -204,10 +207,10 @@ impl Webhook {
         handle: &Handle,
         listener: TcpListener,
         settings: WebhookSettings,
+        serving: Arc<Serving>,
         ops: &mut Ops,
         tasks: &mut JoinSet<Infallible>,
     ) -> Result<Self, Error> {
-        let serving = Arc::new(Serving::default());
         ops.registry
             .register_collector(Box::new(tls::Validity(serving.clone())));
         let config = tls::server_config(serving.clone(), settings.client_ca.as_deref());
@@ -275,6 +278,7 @@ impl Webhook {
         let server = Server {
             tls: Arc::new(config).into(),
             router,
+            callers: Callers::new(handle.clone(), &mut ops.registry),
             health: ops.health.clone(),
             closing: closing.clone(),
         };

@@ -83,6 +83,13 @@ impl Values {
         matches!(self, Self::Only(values) if values.is_empty())
     }
 
+    /// About how many bytes a selector takes to list them.
+    fn size(&self) -> usize {
+        let (Self::Only(values) | Self::AllBut(values)) = self;
+        let listed = values.iter().flatten();
+        listed.map(|value| value.len() + r#""","#.len()).sum()
+    }
+
     /// A selector cannot say "absent, or one of these", so that is two parts.
     fn expressible_parts(self) -> Vec<Self> {
         match self {
@@ -186,6 +193,29 @@ impl Term {
             .or(other_than_name)
             .map(|(key, values)| (key.clone(), values.clone()));
         Self(kept.into_iter().collect())
+    }
+
+    /// About how many bytes it takes as a selector.
+    pub(super) fn size(&self) -> usize {
+        let tests = self.0.iter();
+        tests.map(|(key, values)| key.len() + values.size()).sum()
+    }
+
+    /// A term that matches all that this does, and lists at most `bytes` of values. In place of the
+    /// longest lists it asks only that the label exists, or nothing.
+    pub(super) fn cut_to(&self, mut bytes: usize) -> Self {
+        let mut tests: Vec<_> = self.0.iter().collect();
+        tests.sort_by_cached_key(|(_, values)| values.size());
+        let mut term = Self::default();
+        for (key, values) in tests {
+            if let Some(left) = bytes.checked_sub(values.size()) {
+                bytes = left;
+                term = term.with(key, values.clone());
+            } else if !values.contains(&None) && key != NAME_LABEL {
+                term = term.with(key, Values::AllBut([None].into()));
+            }
+        }
+        term
     }
 
     /// Whether `others` together match all that this does. It is false if that takes too much work

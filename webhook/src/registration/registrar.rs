@@ -202,28 +202,32 @@ impl Registrar {
     fn needs(&self, found: &Found) -> Option<Needs> {
         let quotas: Vec<_> = {
             let cache = self.registration.handle.read();
-            cache
-                .unready()
-                .is_none()
-                .then(|| cache.quotas().cloned().collect())?
+            if cache.unready().is_some() {
+                return None;
+            }
+            let intercepted = cache.kinds_to_intercept();
+            intercepted
+                .map(|(quota, kinds)| (quota.clone(), kinds))
+                .collect()
         };
-        let mut needs: Needs = quotas
-            .iter()
-            .flat_map(|quota| Need::of(quota, &self.exempt))
-            .collect();
+        let mut needs = Needs::new();
+        for (quota, kinds) in &quotas {
+            let of_quota = Need::of(quota, &self.exempt).into_iter();
+            needs.extend(of_quota.filter(|need| kinds.contains(&need.kind)));
+        }
         if found.open.is_none() {
             needs.retain(|need| need.failing == Failing::Closed);
         }
 
         let widening = if quotas
             .iter()
-            .any(|quota| quota.name().kind == QuotaKind::ResourceQuota)
+            .any(|(quota, _)| quota.name().kind == QuotaKind::ResourceQuota)
         {
             Some("any namespace may get a ResourceQuota".to_owned())
         } else {
             let (_, widened) = Routing::of(&needs, &self.exempt);
             widened.then(|| {
-                format!("the quotas' selectors would take more than {MOST_ENTRIES} entries")
+                format!("the quotas' selectors are too long, or need over {MOST_ENTRIES} entries")
             })
         };
         let was_widened = self.registration.widened.set(widening.is_some().into()) != 0;

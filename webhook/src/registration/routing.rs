@@ -9,11 +9,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 use kquota_controller::Interest;
 use kquota_evaluators::{GroupResource, Quota};
 
+use super::raising;
 use super::region::{NAME_LABEL, Term, disjoint};
 use super::rules::Interests;
 
 /// The most entries in one configuration. The API server tries each on every write in the cluster.
 pub(super) const MOST_ENTRIES: usize = 16;
+/// The most that the selectors and conditions of one configuration take: half of etcd's limit on an
+/// object.
+const MOST_BYTES: usize = 768 << 10;
+/// The API server compiles no CEL expression of more than 100,000 characters.
+const MOST_CONDITION_BYTES: usize = 90_000;
+/// The sizes that each quota's selectors are cut to in turn, until the configuration can be stored.
+const SELECTOR_SIZES: [usize; 7] = [256 << 10, 64 << 10, 16 << 10, 4 << 10, 1 << 10, 256, 0];
 
 /// What the API server does with a request when it gets no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +84,22 @@ impl Need {
         };
         quota.kinds().into_iter().map(need).collect()
     }
+
+    /// A need for the same requests and perhaps more, whose selectors take about `bytes` each.
+    fn cut_to(&self, bytes: usize) -> Self {
+        let interest = match &self.interest {
+            Interest::Labels(keys) if keys.iter().map(String::len).sum::<usize>() > bytes => {
+                Interest::AnyLabel
+            }
+            short => short.clone(),
+        };
+        Self {
+            failing: self.failing,
+            kind: self.kind.clone(),
+            interest,
+            namespaces: self.namespaces.cut_to(bytes),
+        }
+    }
 }
 
 /// A webhook for creates and one for updates, with the same selector.
@@ -102,9 +126,41 @@ enum Width {
 }
 
 impl Routing {
-    /// The narrowest routing that has few enough entries, and whether it had to be widened for
-    /// that.
+    /// The narrowest routing that can be stored, and whether it had to be widened for that.
+    ///
+    /// No harm to bystanders: all quotas share one configuration. If one of them made that too
+    /// large to store, no later quota would bind. So the longest selectors are widened first.
     pub(super) fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
+        let (exact, is_widened) = Self::with_few_entries(needs, exempt);
+        if exact.can_be_stored() {
+            return (exact, is_widened);
+        }
+        let cut_to = |bytes| needs.iter().map(|need| need.cut_to(bytes)).collect();
+        for bytes in SELECTOR_SIZES {
+            let (routing, _) = Self::with_few_entries(&cut_to(bytes), exempt);
+            if routing.can_be_stored() {
+                return (routing, true);
+            }
+        }
+        (Self::everywhere(&cut_to(0), exempt), true)
+    }
+
+    fn can_be_stored(&self) -> bool {
+        [&self.closed, &self.open].into_iter().all(|entries| {
+            let mut bytes = 0;
+            for entry in entries {
+                let condition = raising::condition(&entry.interests).len();
+                if condition > MOST_CONDITION_BYTES {
+                    return false;
+                }
+                // The webhooks for creates and for updates both have the selector.
+                bytes += 2 * entry.namespaces.size() + condition;
+            }
+            bytes <= MOST_BYTES
+        })
+    }
+
+    fn with_few_entries(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
         let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
         // Failing closed does more harm, so those entries are widened last.
         for closed in widths {

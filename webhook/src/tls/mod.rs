@@ -11,4 +11,4 @@ pub(crate) use files::{load_files, reload_files};
 pub(crate) use metrics::Validity;
 pub(crate) use secret::{SharedCertificate, Trust};
 pub use serving::Certificate;
-pub(crate) use serving::{Failure, Serving, server_config};
+pub(crate) use serving::{Failure, Serving, ops_config, server_config};

@@ -68,8 +68,32 @@ impl ResolvesServerCert for Serving {
     }
 }
 
-pub(crate) fn server_config(
+/// The webhook's certificate, or a stand-in while there is none.
+#[derive(Debug)]
+struct OrStandIn {
     serving: Arc<Serving>,
+    stand_in: Arc<CertifiedKey>,
+}
+
+impl ResolvesServerCert for OrStandIn {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let own = self.serving.resolve(hello);
+        own.or_else(|| Some(self.stand_in.clone()))
+    }
+}
+
+/// For the metrics, which a replica must serve even if it has no webhook, or cannot get its
+/// certificate.
+pub(crate) fn ops_config(serving: Arc<Serving>) -> Result<ServerConfig, Failure> {
+    let self_signed = rcgen::generate_simple_self_signed(["kquota".into()])?;
+    let key = PrivateKeyDer::try_from(self_signed.signing_key.serialize_der())?;
+    let certified = CertifiedKey::from_der(vec![self_signed.cert.into()], key, &provider())?;
+    let stand_in = certified.into();
+    server_config(Arc::new(OrStandIn { serving, stand_in }), None)
+}
+
+pub(crate) fn server_config(
+    serving: Arc<dyn ResolvesServerCert>,
     client_ca: Option<&Path>,
 ) -> Result<ServerConfig, Failure> {
     let provider = Arc::new(provider());

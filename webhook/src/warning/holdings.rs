@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::change::Change;
-use super::reader::{Reader, Unknown};
+use super::reader::{Reader, Unknown, decode_whole};
 
 const JOBS: GroupResource = GroupResource::from_static("jobs.batch");
 /// The label that every Job gives its pods, unless it has a `manualSelector`.
@@ -77,7 +77,7 @@ impl Reading<'_> {
         let mut revisions = Vec::new();
         let take = |raw: &RawValue| {
             let meta = Meta::of(raw)?;
-            let stored = serde_json::from_str(raw.get())?;
+            let stored = decode_whole(raw)?;
             if self.is_kept(&meta)
                 && let Some(revision) = StoredRevision::of(&stored, Fingerprint::of_stored)
             {

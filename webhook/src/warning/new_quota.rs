@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Collection, Served};
+use kquota_client::{Account, ApiServer, Collection, Served};
 use kquota_controller::Handle;
 use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::lint::{self, Inventory};
 use kquota_evaluators::stored::evaluate_on;
-use kquota_evaluators::{GroupResource, Member, Nodes, Quota, ResourceList, Room};
+use kquota_evaluators::{GroupResource, Member, Nodes, Quota, ResourceList};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 use tokio::task::yield_now;
@@ -33,72 +34,32 @@ pub(super) async fn warnings(handle: &Handle, reader: &Reader, quota: &Quota) ->
         namespaces: handle.read().namespaces_under(quota).into_iter().collect(),
     };
 
-    let mut uncounted: Vec<_> = quota.unknown_names().collect();
-    let mut usage = ByMember::new();
-    for kind in quota.kinds() {
-        match timeout_at(deadline, census.count(&kind)).await {
-            Ok(Ok(Some(counted))) => {
-                for (member, used) in counted {
-                    usage.entry(member).or_default().add(&used);
-                }
-            }
-            Ok(Ok(None)) => {
-                let names = quota.limits().iter().map(|limit| &limit.name);
-                uncounted.extend(names.filter(|name| name.counted_from().as_ref() == Some(&kind)));
-            }
-            // Without this kind the usage is too low, so a warning can be missed but not be false.
-            Ok(Err(_)) | Err(_) => {}
-        }
-    }
+    let (inventory, usage) = tokio::join!(
+        timeout_at(deadline, inventory(&reader.api, quota)),
+        census.usage(deadline)
+    );
+    let inventory = inventory.unwrap_or_default();
 
-    let mut problems = Vec::new();
-    for name in uncounted {
-        problems.push(format!("nothing counts {name}, so it limits nothing"));
-    }
-    for name in quota.names_out_of_scope() {
-        problems.push(format!(
-            "it selects nothing that uses {name}, so that limits nothing"
-        ));
-    }
-    problems.extend(below_usage(quota, &usage));
+    let mut mistakes = lint::rights(quota, &inventory);
+    mistakes.extend(lint::limits(quota, &inventory));
+    let members = census.namespaces.values().cloned().collect();
+    mistakes.extend(lint::selectors(quota, &members));
+    mistakes.extend(lint::amounts(quota, &usage));
     let subject = words::quota_name(quota.name());
-    let warning = |problem| words::fitted(&format!("{subject}: {problem}"));
-    problems.into_iter().map(warning).collect()
+    let warning = |mistake| words::fitted(&format!("{subject}: {mistake}"));
+    mistakes.into_iter().map(warning).collect()
 }
 
-fn below_usage(quota: &Quota, usage: &ByMember) -> Vec<String> {
-    let mut problems = Vec::new();
-    let mut compare = |field: &str, limits: &ResourceList, used: &ResourceList| {
-        for (name, used) in Room::new(limits, used).overdrawn().iter() {
-            let limit = limits.amount(name);
-            problems.push(format!(
-                "{name} is {limit} in spec.{field}, below the present usage of {used}"
-            ));
-        }
-    };
-    let mut total = ResourceList::default();
-    for used in usage.values() {
-        total.add(used);
+async fn inventory(api: &ApiServer, quota: &Quota) -> Inventory {
+    let quotas = [quota];
+    let (inventory, forbidden) = tokio::join!(
+        api.inventory(&quotas),
+        api.forbidden_kinds(Account::Own, quota.inputs())
+    );
+    Inventory {
+        forbidden: forbidden.unwrap_or_default(),
+        ..inventory
     }
-    compare("hard", quota.hard(), &total);
-
-    let Some(shares) = quota.shares() else {
-        return problems;
-    };
-    // The members that the spec does not name are not named here either.
-    let mut largest_unnamed = ResourceList::default();
-    let mut default_cap = ResourceList::none();
-    for (member, used) in usage {
-        if shares.names(member) {
-            let field = format!("shares.members.{member}.hard");
-            compare(&field, shares.cap(member), used);
-        } else {
-            largest_unnamed.raise_to(used);
-            default_cap = shares.cap(member);
-        }
-    }
-    compare("shares.default.hard", default_cap, &largest_unnamed);
-    problems
 }
 
 /// Counts what a quota would cover.
@@ -110,18 +71,30 @@ struct Census<'a> {
 }
 
 impl Census<'_> {
-    /// `None` if the cluster has no such objects in namespaces.
-    async fn count(&self, kind: &GroupResource) -> Result<Option<ByMember>, Unknown> {
+    async fn usage(&self, deadline: Instant) -> ByMember {
+        let mut usage = ByMember::new();
+        for kind in self.quota.kinds() {
+            // Without a kind the usage is too low, so a warning can be missed but not be false.
+            if let Ok(Ok(counted)) = timeout_at(deadline, self.count(&kind)).await {
+                for (member, used) in counted {
+                    usage.entry(member).or_default().add(&used);
+                }
+            }
+        }
+        usage
+    }
+
+    async fn count(&self, kind: &GroupResource) -> Result<ByMember, Unknown> {
         if let Some(usage) = self.cached(kind).await {
-            return Ok(Some(usage));
+            return Ok(usage);
         }
         match self.reader.discover(kind).await? {
-            Some(served) if served.countable => self.listed(&served).await.map(Some),
-            _ => Ok(None),
+            Some(served) if served.countable => self.listed(&served).await,
+            _ => Ok(ByMember::new()),
         }
     }
 
-    /// `None` unless some stored quota has the kind watched.
+    /// `None` unless the kind is being watched.
     async fn cached(&self, kind: &GroupResource) -> Option<ByMember> {
         self.handle.read().progress(kind)?;
         let mut usage = ByMember::new();

@@ -10,6 +10,8 @@ use tokio::sync::Semaphore;
 const CALLS_AT_ONCE: usize = 8;
 const PAGE_OBJECTS: u32 = 100;
 const PAGE_BYTES: usize = 4 << 20;
+/// The largest object that is decoded whole. Its types can take a hundred times as much as its text.
+const OBJECT_BYTES: usize = 256 << 10;
 
 /// Why nothing can be said of a request.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +25,8 @@ pub(super) enum Unknown {
     Behind,
     #[error("each of its pods has too many claims")]
     TooManyClaims,
+    #[error("an object is too large")]
+    TooLarge,
     #[error("too many requests are being looked at")]
     Busy,
     #[error("the time is up")]
@@ -47,6 +51,14 @@ impl From<ConvertError> for Unknown {
     }
 }
 
+/// All of an object that a tenant has written.
+pub(super) fn decode_whole(object: &RawValue) -> Result<Value, Unknown> {
+    if object.get().len() > OBJECT_BYTES {
+        return Err(Unknown::TooLarge);
+    }
+    Ok(serde_json::from_str(object.get())?)
+}
+
 pub(super) struct Reader {
     pub api: ApiServer,
     calls: Semaphore,
@@ -68,13 +80,13 @@ impl Reader {
     ) -> Result<(), Unknown> {
         let _permit = self.calls.acquire().await.or(Err(Unknown::Busy))?;
         let mut taken = Ok(());
-        let each_page = |page: &[&RawValue]| {
+        let until_failure = |object: &RawValue| {
             if taken.is_ok() {
-                taken = page.iter().try_for_each(|object| take(object));
+                taken = take(object);
             }
         };
         let from = from.in_pages_of(PAGE_OBJECTS, PAGE_BYTES);
-        self.api.list(&from, each_page).await?;
+        self.api.list(&from, until_failure).await?;
         taken
     }
 
@@ -91,6 +103,6 @@ impl Reader {
         name: &str,
     ) -> Result<Option<Value>, Unknown> {
         let _permit = self.calls.acquire().await.or(Err(Unknown::Busy))?;
-        Ok(self.api.get(from, name).await?)
+        Ok(self.api.get_within(OBJECT_BYTES, from, name).await?)
     }
 }

@@ -30,7 +30,7 @@ pub(crate) const WARN: &str = "/warn";
 const PATIENCE: Duration = Duration::from_millis(1_500);
 const MAX_AT_ONCE: usize = 64;
 /// They are not those of `/validate`, so that workloads cannot crowd out pods.
-const BODIES_MIB: usize = 16;
+const BODIES_MIB: usize = 4;
 
 const WARNED: &str = "warned";
 const SILENT: &str = "silent";

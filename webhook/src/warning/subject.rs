@@ -6,7 +6,7 @@ use kquota_evaluators::{GroupResource, Quota, QuotaKind};
 use serde_json::Value;
 
 use super::change::Change;
-use super::reader::{Reader, Unknown};
+use super::reader::{Reader, Unknown, decode_whole};
 use crate::deciding::review::{Review, Written};
 
 /// A kind of workload: its resource, and its Kind. All are at version `v1`.
@@ -59,11 +59,8 @@ impl Subject {
     }
 
     fn of_workload(kind: WorkloadKind, written: &Written) -> Result<Option<Self>, Unknown> {
-        let new: Value = serde_json::from_str(written.object.get())?;
-        let old = written
-            .old_object
-            .map(|old| serde_json::from_str(old.get()));
-        let old: Option<Value> = old.transpose()?;
+        let new = decode_whole(written.object)?;
+        let old = written.old_object.map(decode_whole).transpose()?;
         let replicas = |scale: &Value| scale["spec"]["replicas"].as_u64().unwrap_or(0);
         Ok(match (written.subresource, old) {
             ("", old) => Change::of(kind.1, written.namespace, &new, old.as_ref())?

@@ -23,6 +23,7 @@ fn list_quotas(replay: &mut Replay, specs: &[Value]) {
         let name = format!("q{index}");
         let mut quota =
             json!({"metadata": {"name": name, "uid": name, "resourceVersion": "1"}, "spec": spec});
+        quota["status"] = json!({"watchedKinds": ["pods"]});
         quota["spec"]["namespaceSelector"] = json!({});
         if spec["hard"].is_null() {
             quota["spec"]["hard"] = json!({"cpu": "4"});
@@ -139,13 +140,14 @@ fn only_a_real_write_under_a_deny_quota_goes_to_the_ledger() {
     }
 }
 
+fn forbidden() -> Error {
+    let status = kube::core::Status::failure("no", "Forbidden");
+    Error::Status(status.with_code(403).boxed())
+}
+
 #[test]
 fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
-    let forbidden = Error::Status(
-        kube::core::Status::failure("no", "Forbidden")
-            .with_code(403)
-            .boxed(),
-    );
+    let forbidden = forbidden();
     let cases = [
         (
             json!({}),
@@ -173,6 +175,43 @@ fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
         replay.apply(&GroupResource::PODS, Update::Failed(error));
         assert_eq!(step(&replay, &create("a", Some("1"))), want, "{spec}");
     }
+}
+
+#[test]
+fn a_limit_whose_right_was_never_given_refuses_nothing_and_the_others_still_bind() {
+    let hard = json!({"cpu": "4", "services": "0", "requests.example.com/gpu": "0"});
+    let mut replay = cache_with(&[json!({"hard": hard})]);
+    replay.apply(&GroupResource::SERVICES, Update::Failed(&forbidden()));
+    let service = json!({"metadata": {"namespace": "a", "name": "s"}, "spec": {}});
+    let service = create_of(&GroupResource::SERVICES, service);
+    assert_eq!(step(&replay, &service), "allowed [] []");
+    assert_eq!(step(&replay, &create("a", Some("3"))), "reserve cpu=3 in 1");
+}
+
+#[test]
+fn a_quota_that_names_what_was_dropped_of_a_large_object_waits_for_the_next_list() {
+    let mut large = pod("a", Some("2"));
+    let labels = (0..100).map(|index| (format!("label-{index}"), "yes"));
+    large["metadata"]["labels"] = labels.collect();
+    let mut replay = cache_with(&[json!({})]);
+    large["metadata"]["resourceVersion"] = json!("2");
+    replay.list(&GroupResource::PODS, &[large.clone()], Version(2));
+    let mut next = large.clone();
+    next["metadata"]["name"] = json!("next");
+    next["spec"] = pod("a", Some("3"))["spec"].take();
+    let next = Write {
+        dry_run: true,
+        ..create_of(&GroupResource::PODS, next)
+    };
+    assert_eq!(step(&replay, &next), format!("refused: {EXCEEDED}"));
+
+    let by_label = json!({"objectSelector": {"matchLabels": {"label-99": "yes"}}});
+    list_quotas(&mut replay, &[json!({"hard": {"pods": "9"}}), by_label]);
+    let waiting = step(&replay, &next);
+    assert!(waiting.ends_with("are being read again"), "{waiting}");
+    replay.list(&GroupResource::PODS, &[large], Version(2));
+    let refused = format!("refused: {}", EXCEEDED.replace("q0", "q1"));
+    assert_eq!(step(&replay, &next), refused);
 }
 
 #[test]

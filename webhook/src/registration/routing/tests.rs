@@ -163,3 +163,23 @@ fn too_many_pairs_of_labels_widen_to_one_label_and_not_to_every_namespace() {
         0
     );
 }
+
+#[test]
+fn only_the_selector_that_is_too_long_to_store_is_widened() {
+    let values = Vec::from_iter((0..20_000).map(|index| format!("{index:060}")));
+    let long = json!({"matchExpressions": [{"key": "unit", "operator": "In", "values": values}]});
+    let short = json!({"matchLabels": {"team": "a"}});
+    let quotas = [long, short].map(|selector| quota(selector, "pods", "Deny"));
+    let (routing, widened) = routing_of(&quotas);
+    assert!(widened && routing.can_be_stored());
+    for (label, want) in [
+        (("unit", values[0].as_str()), 1),
+        (("unit", "any"), 1),
+        (("team", "a"), 1),
+        (("team", "b"), 0),
+    ] {
+        let labels = [label].into_iter().collect();
+        let called = calls(&routing.closed, &GroupResource::PODS, &labels);
+        assert_eq!(called, want, "{label:?}");
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads what the lint of quotas needs to know of a cluster.
+
+use std::collections::BTreeSet;
+
+use kquota_evaluators::lint::Inventory;
+use kquota_evaluators::stored::Meta;
+use kquota_evaluators::{GroupResource, Quota};
+use serde_json::value::RawValue;
+
+use crate::{Account, ApiServer, Error};
+
+impl ApiServer {
+    /// The kinds and the classes that these quotas name. What cannot be read stays unknown.
+    pub async fn inventory(&self, quotas: &[&Quota]) -> Inventory {
+        let mut inventory = Inventory::default();
+        let limited = quotas.iter().flat_map(|quota| quota.kinds());
+        for kind in BTreeSet::from_iter(limited) {
+            if let Ok(served) = self.discover(&kind).await
+                && !served.is_some_and(|served| served.countable)
+            {
+                inventory.uncountable.insert(kind);
+            }
+        }
+        inventory.countable = self.namespaced_kinds().await.unwrap_or_default();
+
+        let classes = quotas.iter().flat_map(|quota| quota.named_classes());
+        for kind in BTreeSet::from_iter(classes.map(|(kind, _)| kind)) {
+            if let Ok(names) = self.names_of(&kind).await {
+                inventory.classes.insert(kind, names);
+            }
+        }
+        inventory
+    }
+
+    /// Those of `kinds` that an account may not list or watch.
+    pub async fn forbidden_kinds(
+        &self,
+        account: Account<'_>,
+        kinds: BTreeSet<GroupResource>,
+    ) -> Result<BTreeSet<GroupResource>, Error> {
+        let mut forbidden = BTreeSet::new();
+        for kind in kinds {
+            if !self.may_follow(account, &kind).await? {
+                forbidden.insert(kind);
+            }
+        }
+        Ok(forbidden)
+    }
+
+    async fn names_of(&self, kind: &GroupResource) -> Result<BTreeSet<String>, Error> {
+        let mut names = BTreeSet::new();
+        if let Some(served) = self.discover(kind).await? {
+            let take = |raw: &RawValue| names.extend(Meta::of(raw).map(|meta| meta.name.into()));
+            self.list(&served.collection(None), take).await?;
+        }
+        Ok(names)
+    }
+}

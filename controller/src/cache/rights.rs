@@ -1,0 +1,68 @@
+//! Tells a right that kquota has never had for a quota from one that it has lost.
+//!
+//! A limit on a kind that kquota may not list cannot be counted. If it has been counted before,
+//! requests are refused, or taking the right away would lift the limit. If it never has, it is not
+//! in force yet, and refusing would let one line in a budget stop every create of that kind. The
+//! quota's status remembers which, for all replicas and across restarts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kquota_evaluators::{GroupResource, Limit, Quota, QuotaKind, Uid};
+
+use super::{Cache, Observation, Reason};
+
+/// How many of a quota's kinds are intercepted ahead of their first list, such as a custom resource
+/// whose CRD is to come. Each takes a rule in a configuration that all quotas share.
+const MOST_AWAITED: usize = 16;
+
+impl Cache {
+    /// Whether a limit is not in force, for want of a right that kquota has never had for it.
+    pub fn awaits_right(&self, uid: &Uid, limit: &Limit) -> bool {
+        let Some(tracked) = self.quota(uid) else {
+            return false;
+        };
+        let Some(unobserved) = self.unobserved(tracked.quota(), limit) else {
+            return false;
+        };
+        matches!(unobserved.reason, Reason::Forbidden(_))
+            && !self.has_watched(uid, &unobserved.kind, limit)
+    }
+
+    /// Every valid quota, with the kinds whose requests the API server must send to the webhook.
+    pub fn kinds_to_intercept(
+        &self,
+    ) -> impl Iterator<Item = (&Arc<Quota>, BTreeSet<GroupResource>)> {
+        self.all_tracked().map(|(uid, tracked)| {
+            let mut kinds = BTreeSet::new();
+            let mut awaited = BTreeSet::new();
+            for limit in tracked.quota().limits() {
+                if self.awaits_right(uid, limit) {
+                    continue;
+                }
+                let is_synced = *self.observation(&limit.kind) == Observation::Synced;
+                if is_synced || self.has_watched(uid, &limit.kind, limit) {
+                    kinds.insert(limit.kind.clone());
+                } else {
+                    awaited.insert(limit.kind.clone());
+                }
+            }
+            kinds.extend(awaited.into_iter().take(MOST_AWAITED));
+            (tracked.quota(), kinds)
+        })
+    }
+
+    /// Whether the status of any quota says that a kind has been watched for it.
+    pub(crate) fn was_watched_for_any(&self, kind: &GroupResource) -> bool {
+        let mut quotas = self.quotas.values();
+        quotas.any(|object| object.status().watched_kinds.contains(kind))
+    }
+
+    /// A ResourceQuota's status has no room to remember this, so it always fails closed.
+    fn has_watched(&self, uid: &Uid, kind: &GroupResource, limit: &Limit) -> bool {
+        self.quota_object(uid).is_some_and(|object| {
+            object.name().kind == QuotaKind::ResourceQuota
+                || object.status().has_watched(kind, limit)
+        })
+    }
+}

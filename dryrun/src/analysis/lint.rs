@@ -1,0 +1,98 @@
+//! The mistakes in the quotas themselves, as `kubectl apply` would warn of them.
+
+use std::collections::BTreeSet;
+
+use kquota_evaluators::lint::{self, Inventory, Mistake};
+use kquota_evaluators::{Member, Quota};
+
+use super::Run;
+use crate::finding::{Finding, Reason, Severity};
+use crate::input::{Manifest, kinds};
+
+pub(super) fn list(run: &Run) -> Vec<Finding> {
+    let inventory = inventory(run);
+    let mut findings = Vec::new();
+    for usage in run.quotas().wholes().filter(|usage| run.applies(usage.id)) {
+        let Some(written) = usage.written else {
+            continue;
+        };
+        let manifest = written.manifest;
+        let mut mistakes = lint::limits(usage.quota, &inventory);
+        // A stored quota's status tells of the rest, and is not the input's to mend.
+        if usage.is_cluster_quota() && manifest.place.is_some() {
+            mistakes.extend(lint::rights(usage.quota, &inventory));
+            if let Some(members) = members(run, usage.quota) {
+                mistakes.extend(lint::selectors(usage.quota, &members));
+            }
+        }
+        findings.extend(mistakes.iter().map(|mistake| finding(manifest, mistake)));
+    }
+    if let Some(reason) = run
+        .baseline
+        .snapshot()
+        .and_then(|it| it.unknown_rights.as_ref())
+    {
+        let why = format!("cannot tell whether it may count the kinds that are limited: {reason}");
+        findings.push(Finding::uncounted("kquota's account", None, &why));
+    }
+    findings
+}
+
+fn finding(quota: &Manifest, mistake: &Mistake) -> Finding {
+    let (severity, reason) = match mistake {
+        Mistake::Forbidden { .. } => (Severity::Error, Reason::MissingRight),
+        Mistake::NoNamespace | Mistake::UnknownMember { .. } => {
+            (Severity::Warning, Reason::NoNamespace)
+        }
+        _ => (Severity::Warning, Reason::UnknownResource),
+    };
+    let message = format!("{}: {mistake}", quota.id);
+    let finding = Finding::new(severity, reason, quota.place.clone(), message);
+    match mistake {
+        Mistake::Forbidden { kind } => finding.in_brief(format!("kquota may not list {kind}")),
+        _ => finding,
+    }
+}
+
+/// What the cluster has, once the input has brought its own CRDs and classes.
+fn inventory(run: &Run) -> Inventory {
+    let snapshot = run.baseline.snapshot();
+    let mut inventory = snapshot.map(|it| it.inventory.clone()).unwrap_or_default();
+    let served = run.environment.served();
+    inventory.countable.extend(served.iter().cloned());
+    let limited = run.quotas().wholes().flat_map(|usage| usage.quota.kinds());
+    inventory.uncountable = &BTreeSet::from_iter(limited) - &inventory.countable;
+
+    let cluster_scoped = run
+        .input
+        .manifests
+        .iter()
+        .filter(|it| it.id.namespace.is_none());
+    for Manifest { id, .. } in cluster_scoped {
+        let kind = kinds::guess_resource(&id.group, &id.kind);
+        if let Some(names) = inventory.classes.get_mut(&kind) {
+            names.insert(id.name.clone());
+        }
+    }
+    inventory
+}
+
+/// The member of each namespace that a quota will cover. `None` unless all namespaces are known.
+fn members(run: &Run, quota: &Quota) -> Option<BTreeSet<Member>> {
+    let mut members = BTreeSet::new();
+    let mut add = |name: &str, labels: &_| {
+        if quota.covers_namespace(name, labels) {
+            members.insert(quota.member_of(labels));
+        }
+    };
+    let in_play = &run.environment.namespaces;
+    for (name, labels) in run.baseline.snapshot()?.all_namespaces.as_ref()? {
+        if !in_play.contains_key(name.as_str()) {
+            add(name, labels);
+        }
+    }
+    for name in in_play.keys() {
+        add(name, &run.environment.marks_of(name).labels);
+    }
+    Some(members)
+}

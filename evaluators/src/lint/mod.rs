@@ -1,0 +1,139 @@
+//! Finds the parts of a quota that do not limit what their author meant.
+//!
+//! The warnings at `kubectl apply`, `kquota check` and the `Ready` condition all take their words
+//! from here. Each passes what it knows of the cluster, and what is not known gives no finding.
+
+mod mistake;
+mod suggestion;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use mistake::Mistake;
+
+use crate::{GroupResource, Member, MemberUsage, Quota, ResourceList, Room};
+
+/// What is known of a cluster's kinds and classes. The default knows nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    /// Kinds that a quota can count. Suggestions are taken from these, so some may be left out.
+    pub countable: BTreeSet<GroupResource>,
+    /// Kinds that the cluster lacks, or that are not namespaced.
+    pub uncountable: BTreeSet<GroupResource>,
+    /// Kinds that kquota's account may not list or watch.
+    pub forbidden: BTreeSet<GroupResource>,
+    /// The names of all the classes of a kind.
+    pub classes: BTreeMap<GroupResource, BTreeSet<String>>,
+}
+
+/// The kinds that a quota needs and that kquota may not read.
+pub fn rights(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
+    // No right would help with a kind that the cluster lacks.
+    let needed = &quota.inputs() - &cluster.uncountable;
+    let lacking = needed.intersection(&cluster.forbidden).cloned();
+    lacking.map(|kind| Mistake::Forbidden { kind }).collect()
+}
+
+/// The limits that count nothing.
+pub fn limits(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
+    let mut mistakes = Vec::new();
+    let is_absent = |kind: GroupResource| cluster.uncountable.contains(&kind);
+    let names = quota.limits().iter().map(|limit| &limit.name);
+    let of_absent_kinds = names.filter(|name| name.counted_from().is_some_and(is_absent));
+    for name in BTreeSet::from_iter(quota.unknown_names().chain(of_absent_kinds)) {
+        mistakes.push(Mistake::UnknownResource {
+            name: name.clone(),
+            meant: suggestion::for_resource(name, &cluster.countable),
+        });
+    }
+    for name in BTreeSet::from_iter(quota.names_out_of_scope()) {
+        mistakes.push(Mistake::OutOfScope { name: name.clone() });
+    }
+
+    for (kind, name) in quota.named_classes() {
+        if let Some(known) = cluster.classes.get(&kind)
+            && !known.contains(name)
+        {
+            mistakes.push(Mistake::UnknownClass {
+                kind,
+                name: name.into(),
+                meant: suggestion::nearest(name, known).cloned(),
+            });
+        }
+    }
+    mistakes
+}
+
+/// What selects no namespace. `present` has the member of each namespace that the quota covers.
+pub fn selectors(quota: &Quota, present: &BTreeSet<Member>) -> Vec<Mistake> {
+    if present.is_empty() {
+        return vec![Mistake::NoNamespace];
+    }
+    let Some(shares) = quota.shares() else {
+        return Vec::new();
+    };
+    // A member that the spec names already is not the one that was meant.
+    let unnamed = present.iter().filter(|member| !shares.names(member));
+    let unnamed: Vec<_> = unnamed.map(Member::as_str).collect();
+    let absent = shares.named().filter(|member| !present.contains(member));
+    let mistake = |member: &Member| Mistake::UnknownMember {
+        member: member.clone(),
+        by: shares.by().into(),
+        meant: suggestion::nearest(member.as_str(), &unnamed).map(|name| (*name).into()),
+    };
+    absent.map(mistake).collect()
+}
+
+/// The limits, caps and floors that present usage leaves too little for.
+pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mistake> {
+    let mut total = ResourceList::default();
+    let mut members = MemberUsage::new(quota);
+    for (member, used) in usage {
+        total.add(used);
+        members.adjust(quota, member, ResourceList::none(), used);
+    }
+    let mut mistakes = below_usage("hard", quota.hard(), &total);
+    let Some(shares) = quota.shares() else {
+        return mistakes;
+    };
+
+    // The members that the spec does not name are not named here either.
+    let mut largest_unnamed = ResourceList::default();
+    let mut default_cap = ResourceList::none();
+    for (member, used) in usage {
+        if shares.names(member) {
+            let field = format!("shares.members.{member}.hard");
+            mistakes.extend(below_usage(&field, shares.cap(member), used));
+        } else {
+            largest_unnamed.raise_to(used);
+            default_cap = shares.cap(member);
+        }
+    }
+    let of_default = below_usage("shares.default.hard", default_cap, &largest_unnamed);
+    mistakes.extend(of_default);
+
+    let mut with_floors = total.clone();
+    with_floors.add(members.idle_floors());
+    for (name, needed) in quota.room(&with_floors).overdrawn().iter() {
+        let idle = members.idle_floors().amount(name);
+        if idle.is_positive() {
+            mistakes.push(Mistake::TooLittleForFloors {
+                name: name.clone(),
+                idle,
+                hard: quota.hard().amount(name),
+                needed,
+            });
+        }
+    }
+    mistakes
+}
+
+fn below_usage(field: &str, limits: &ResourceList, used: &ResourceList) -> Vec<Mistake> {
+    let over = Room::new(limits, used).overdrawn();
+    let mistakes = over.iter().map(|(name, used)| Mistake::BelowUsage {
+        name: name.clone(),
+        field: field.into(),
+        limit: limits.amount(name),
+        used,
+    });
+    mistakes.collect()
+}
