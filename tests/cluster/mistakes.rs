@@ -99,6 +99,9 @@ async fn a_limit_that_limits_nothing_is_named_at_apply_and_by_check() {
     let want = "ClusterQuota retail: requests.cpu is 8 in spec.hard, too little for the floors, of \
                 which members have yet to use 4; raise it to 9";
     assert_eq!(dry_run(client, &lowered).await, [want]);
-    let (_, report) = check(&plane, &lowered);
-    assert_eq!(findings(&report, "Short"), [want], "{report}");
+    // A budget that is too small fails the run, as any other shortfall does.
+    let (code, report) = check(&plane, &lowered);
+    let short = findings(&report, "Short").concat();
+    let cure = "raise spec.hard from 8 to 9, of which 4 is kept for other members' floors";
+    assert!(code == 1 && short.contains(cure), "{report}");
 }
