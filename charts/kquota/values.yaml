@@ -74,6 +74,8 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+  # A token in a Secret, such as {credentials: {name: scraper, key: token}}, in place of Prometheus' own.
+  authorization: {}
   # How Prometheus verifies the certificate of tls.secretName. kquota's own is self-signed, and is not verified.
   tlsConfig: {}
 prometheusRule:

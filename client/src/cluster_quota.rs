@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kquota_evaluators::{ClusterQuotaSpec, GroupResource, Limit, ResourceList};
+use kquota_evaluators::{ClusterQuotaSpec, GroupResource, ResourceList};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -117,15 +117,6 @@ impl Status {
         serde_json::from_str(quota.get())
             .map(|quota: WithStatus| quota.status)
             .unwrap_or_default()
-    }
-
-    /// Whether a kind that a limit depends on has ever been watched for this quota.
-    pub fn has_watched(&self, kind: &GroupResource, limit: &Limit) -> bool {
-        if self.watched_kinds.is_empty() {
-            // A status that was stored without the field shows the same by its usage.
-            return self.used.get(&limit.name).is_some();
-        }
-        self.watched_kinds.contains(kind)
     }
 }
 

@@ -28,7 +28,8 @@ impl GroupResource {
     pub const RESOURCE_QUOTAS: Self = Self::from_static("resourcequotas");
     /// The resource of ClusterQuota.
     pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
-
+    /// The resource of DeviceClass.
+    pub(crate) const DEVICE_CLASSES: Self = Self::from_static("deviceclasses.resource.k8s.io");
     /// The resource of PriorityClass.
     pub const PRIORITY_CLASSES: Self = Self::from_static("priorityclasses.scheduling.k8s.io");
     /// The resource of StorageClass.
@@ -158,6 +159,9 @@ pub struct ObjectKey {
     pub name: SmolStr,
 }
 
+/// No pod, workload or class has a longer name.
+pub(crate) const LONGEST_NAME: usize = 253;
+
 /// The workload that an object belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner {
@@ -178,15 +182,18 @@ impl Owner {
             && let Some(hash) = labels.get("pod-template-hash")
             && let Some(deployment) = owner.name.strip_suffix(&format!("-{hash}"))
         {
-            return Some(Self {
-                kind: "Deployment".into(),
-                name: deployment.into(),
-            });
+            return Some(Self::new("Deployment", deployment));
         }
-        Some(Self {
-            kind: owner.kind.clone(),
-            name: owner.name.clone(),
-        })
+        Some(Self::new(&owner.kind, &owner.name))
+    }
+
+    /// The API server takes a reference of any length, and this goes into ledgers and Events.
+    fn new(kind: &str, name: &str) -> Self {
+        let cut = |text: &str| text.chars().take(LONGEST_NAME).collect();
+        Self {
+            kind: cut(kind),
+            name: cut(name),
+        }
     }
 }
 

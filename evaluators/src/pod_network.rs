@@ -4,8 +4,6 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::PodStatus;
 
-use crate::cost::has_finished;
-
 /// Where a pod stands on the network.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum PodNetwork {
@@ -21,10 +19,8 @@ pub enum PodNetwork {
 }
 
 impl PodNetwork {
+    /// That of a pod which has not finished.
     pub(crate) fn of(has_node: bool, is_on_host_network: bool, status: &PodStatus) -> Self {
-        if has_finished(status) {
-            return Self::Detached;
-        }
         // The API server keeps `podIP` equal to the first of these.
         let reported = status.pod_ips.iter().flatten();
         let parsed = reported.filter_map(|reported| reported.ip.parse::<IpAddr>().ok());

@@ -222,6 +222,15 @@ impl Quota {
         limits.flat_map(|limit| self.inputs_of(limit)).collect()
     }
 
+    /// Whether a limit has been in force, given the kinds that have been watched for this quota.
+    /// One that has must fail closed, even if it has since come to depend on a further kind. A
+    /// ResourceQuota's status cannot remember those, so it always does.
+    pub fn has_enforced(&self, name: &ResourceName, watched: &BTreeSet<GroupResource>) -> bool {
+        let mut limits = self.limits.iter().filter(|limit| limit.name == *name);
+        self.name().kind == QuotaKind::ResourceQuota
+            || limits.any(|limit| watched.contains(&limit.kind))
+    }
+
     /// The classes that its names and its scopes refer to, each with its kind.
     pub fn named_classes(&self) -> BTreeSet<(GroupResource, &str)> {
         let in_names = self.limits.iter().filter_map(|limit| limit.name.class());

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::GroupResource;
-use crate::cost::DeviceClasses;
 use crate::labels::is_label_letter;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -80,7 +79,7 @@ impl ResourceName {
         }
         let as_request = || self.0.strip_prefix("requests.")?.strip_prefix(OF_CLASS);
         let class = self.0.strip_suffix(CLASS_DEVICES).or_else(as_request)?;
-        Some((DeviceClasses::KIND, class))
+        Some((GroupResource::DEVICE_CLASSES, class))
     }
 
     /// Whether Kubernetes would take it as a name. That leaves out a wildcard, for one.

@@ -1,5 +1,7 @@
 //! From an object's JSON to the small values that kquota keeps.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{PodStatus, ResourceQuotaSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -17,6 +19,15 @@ use crate::{
 /// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and
 /// then the removal, and a pod admitted on the mark could be stored while the old one still is.
 const REMOVAL: SignedDuration = SignedDuration::from_secs(3);
+
+/// Never over: in these fields JSON can be nested deeper than serde will decode, which would make an
+/// object unreadable, and so free. No evaluator reads them.
+const FREE_FORM: [&[&str]; 4] = [
+    &["metadata", "managedFields"],
+    &["spec", "devices", "config"],
+    &["status", "allocation", "devices", "config"],
+    &["status", "devices"],
+];
 
 /// An object that its evaluator cannot read.
 #[derive(Debug, thiserror::Error)]
@@ -110,26 +121,46 @@ pub fn evaluate_on(
     object: &RawValue,
     now: Timestamp,
 ) -> Result<(Meta, Footprint), ConvertError> {
-    let text = object.get();
     if *kind == GroupResource::PODS {
-        return pod(version, text, now);
+        return pod(version, object.get(), now);
     }
     let meta = Meta::of(object)?;
-    if *kind == GroupResource::RESOURCE_CLAIMS {
-        return Ok((meta, claim(text)?));
-    }
-    let evaluated = cost::evaluate(kind, &mut Text(text))?;
+    let evaluated = if *kind == GroupResource::RESOURCE_CLAIMS {
+        Some(claim(without(object, &FREE_FORM)?.get())?)
+    } else {
+        cost::evaluate(kind, &mut Text(object))?
+    };
     let footprint = evaluated.unwrap_or_else(|| cost::counted(kind.clone(), meta.labels.clone()));
     Ok((meta, footprint))
 }
 
-struct Text<'a>(&'a str);
+/// An object less the fields at these paths, which are skipped and never decoded.
+fn without(object: &RawValue, paths: &[&[&str]]) -> serde_json::Result<Box<RawValue>> {
+    if paths.is_empty() || !object.get().starts_with('{') {
+        return Ok(object.to_owned());
+    }
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object.get())?;
+    let mut kept = BTreeMap::new();
+    for (name, value) in fields {
+        let below = paths
+            .iter()
+            .filter_map(|path| path.strip_prefix(&[name.as_str()]));
+        let below: Vec<_> = below.collect();
+        if !below.iter().any(|path| path.is_empty()) {
+            let value = without(value, &below)?;
+            kept.insert(name, value);
+        }
+    }
+    serde_json::value::to_raw_value(&kept)
+}
+
+struct Text<'a>(&'a RawValue);
 
 impl cost::Decode for Text<'_> {
     type Error = ConvertError;
 
     fn object<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, ConvertError> {
-        Ok(serde_json::from_str(self.0)?)
+        Ok(serde_json::from_str(without(self.0, &FREE_FORM)?.get())?)
     }
 }
 
@@ -177,7 +208,9 @@ fn pod(
     let spec = spec.unwrap_or_default();
     let is_on_host_network = spec.host_network == Some(true);
     let mut footprint = cost::pod_on(version, &spec.into_shape()?, &metadata, status.as_ref())?;
-    if let Some(status) = &status {
+    if let Some(status) = &status
+        && !cost::has_finished(status)
+    {
         let has_node = footprint.placement.node.is_some();
         footprint.network = PodNetwork::of(has_node, is_on_host_network, status);
     }

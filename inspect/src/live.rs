@@ -108,12 +108,14 @@ pub async fn note_rights(
     let needs_answer = !kinds.iter().all(is_shipped);
     kinds.insert(GroupResource::CLUSTER_QUOTAS);
     let account = Account::ServerIn(server_namespace);
-    match api.patient().forbidden_kinds(account, kinds).await {
-        // kquota is not installed yet, or runs under another account.
-        Ok(forbidden) if forbidden.contains(&GroupResource::CLUSTER_QUOTAS) => {}
-        Ok(forbidden) => snapshot.note_forbidden(Ok(forbidden)),
-        Err(error) if needs_answer => snapshot.note_forbidden(Err(error.to_string())),
-        Err(_) => {}
+    let forbidden = match api.patient().forbidden_kinds(account, kinds).await {
+        Ok(forbidden) if forbidden.contains(&GroupResource::CLUSTER_QUOTAS) => Err(format!(
+            "kquota is not installed in {server_namespace}, or runs under another account"
+        )),
+        answer => answer.map_err(|error| error.to_string()),
+    };
+    if needs_answer || forbidden.is_ok() {
+        snapshot.note_forbidden(forbidden);
     }
 }
 

@@ -78,7 +78,13 @@ fn the_chart_installs_what_the_kustomization_does() {
 }
 
 #[test]
-fn insecure_metrics_are_scraped_in_plain_http_and_without_a_token() {
+fn the_metrics_can_be_scraped_with_the_token_of_a_secret_or_with_none() {
+    let secret = "serviceMonitor.enabled=true,serviceMonitor.authorization.credentials.name=s";
+    let objects = rendered(secret).unwrap();
+    let endpoint = &of_kind(&objects, "ServiceMonitor")["spec"]["endpoints"][0];
+    assert_eq!(endpoint["authorization"]["credentials"]["name"], "s");
+    assert_eq!(endpoint["bearerTokenFile"], Value::Null);
+
     let objects = rendered("insecureMetrics=true,serviceMonitor.enabled=true").unwrap();
     let deployment = of_kind(&objects, "Deployment").to_string();
     assert!(deployment.contains("--insecure-metrics"));

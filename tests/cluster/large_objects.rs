@@ -1,5 +1,6 @@
 //! A replica's memory does not depend on the size of tenants' objects.
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use kquota_testkit::objects::{cluster_quota, collection_path, deployment, namespace, object, pod};
 use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually};
@@ -101,9 +102,13 @@ async fn dry_runs_with_60_000_containers_leave_a_replica_small() {
     }
     assert_small(&replica, "two pods");
 
-    let mut web = deployment("a/web", 1, "1");
-    web["spec"]["template"]["spec"] = with_containers(json!({}), 10_000);
-    let (first, second) = tokio::join!(dry_run(&web), dry_run(&web));
-    assert!(first.is_ok() && second.is_ok(), "{first:?} {second:?}");
-    assert_small(&replica, "two Deployments");
+    // The first are too large for a warning, and the others nearly so.
+    for (count, containers) in [(2, 10_000), (40, 1_000)] {
+        let mut web = deployment("a/web", 1, "1");
+        web["spec"]["template"]["spec"] = with_containers(json!({}), containers);
+        for answer in join_all((0..count).map(|_| dry_run(&web))).await {
+            answer.unwrap();
+        }
+        assert_small(&replica, &format!("{count} Deployments"));
+    }
 }

@@ -164,6 +164,17 @@ async fn promise_12_the_metrics_need_tls_and_a_token_with_the_right_and_the_prob
     }
     assert_eq!(replica.ops("/healthz").await, "ok\n");
 
+    // A tenant's many connections push out only its own.
+    let waiting = over_tls.connect().await.unwrap();
+    let mut crowd = Vec::new();
+    for _ in 0..260 {
+        crowd.push(over_tls.at("127.0.0.9").connect().await.unwrap());
+    }
+    let (head, _) = exchange(waiting, get("/metrics", &scraper).as_bytes())
+        .await
+        .unwrap();
+    assert!(head.starts_with("HTTP/1.1 200"), "{head}");
+
     // The metrics are needed most while the API server is down.
     plane.api_server().signal("STOP");
     let known = over_tls.send(get("/metrics", &scraper).as_bytes()).await;

@@ -23,12 +23,13 @@ fn secret(name: &str) -> Value {
     secret
 }
 
-/// The exit code of `check --live` for someone who may view the cluster, and the rights it misses.
+/// The exit code of `check --live` for someone who may view the cluster, and its errors.
 async fn check(plane: &ControlPlane, objects: &[Value]) -> (i32, Vec<String>) {
     let input = file(plane, "input.json", objects);
     let viewer = plane.kubeconfig_of("default", "viewer").await;
     let (code, report) = kquota_json(&viewer, &["check", "--live", &input]);
-    (code, findings(&report, "MissingRight"))
+    let errors = ["MissingRight", "Refused"].map(|reason| findings(&report, reason));
+    (code, errors.concat())
 }
 
 async fn assert_not_reported_as_zero(plane: &ControlPlane, replica: &Replica, quota: &Value) {
@@ -56,6 +57,10 @@ async fn promise_5_a_right_that_was_never_given_refuses_nothing_and_a_lost_one_f
     client
         .enforce(&cluster_quota("team", json!({"pods": "1"})))
         .await;
+
+    // Half of the right is as none.
+    plane.kubectl("create clusterrole lister --verb=list --resource=secrets");
+    plane.kubectl("label clusterrole lister kquota.dev/aggregate-to-count=true");
 
     let quota = cluster_quota("team", json!({"secrets": "2", "pods": "1"}));
     let words = vec![format!("ClusterQuota team: {CURE}")];
@@ -89,8 +94,8 @@ async fn promise_5_a_right_that_was_never_given_refuses_nothing_and_a_lost_one_f
     // A replica that has never had the right itself knows that it was lost.
     fleet.take().process.signal("KILL");
     plane.kubectl(&format!("delete {GRANT}"));
-    let may_list = "auth can-i list secrets -A --as=system:serviceaccount:kquota-system:kquota";
-    eventually(true, async || plane.try_kubectl(may_list, "").is_err()).await;
+    let may_watch = "auth can-i watch secrets -A --as=system:serviceaccount:kquota-system:kquota";
+    eventually(true, async || plane.try_kubectl(may_watch, "").is_err()).await;
     fleet.add(&plane.kquota_kubeconfig().await).await;
     assert_not_reported_as_zero(&plane, &fleet.replicas[0], &quota).await;
     assert_refused(
@@ -102,5 +107,9 @@ async fn promise_5_a_right_that_was_never_given_refuses_nothing_and_a_lost_one_f
         plane.kubectl("describe cquota team").contains(event)
     })
     .await;
-    assert_eq!(check(&plane, &[secret("three")]).await.0, 1);
+    let (code, errors) = check(&plane, &[secret("three")]).await;
+    assert!(
+        code == 1 && errors[0].contains("cannot count secrets"),
+        "{errors:?}"
+    );
 }

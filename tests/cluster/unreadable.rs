@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::IntoResponse;
 use http::StatusCode;
-use kquota_testkit::objects::{cluster_quota, deployment, namespace, object, resource_quota};
+use kquota_testkit::objects::{cluster_quota, deployment, namespace, resource_quota};
 use kquota_testkit::{ControlPlane, InTree, eventually};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use crate::filter::{Filter, serve_filtered};
-use crate::{KQUOTA, file, findings, kquota, kquota_json, wait_for_ready};
+use crate::{KQUOTA, file, kquota, kquota_json};
 
 /// Runs the command line through a filter.
 async fn through(plane: &ControlPlane, filter: Filter, arguments: &[&str]) -> (i32, String) {
@@ -99,29 +99,14 @@ async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_i
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_quota_that_the_server_cannot_count_or_read_is_not_passed_over() {
+async fn a_quota_that_the_server_cannot_read_is_not_passed_over() {
     let (plane, _fleet) = crate::install::installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;
-    let quota = cluster_quota("team", json!({"secrets": "9", "pods": "9"}));
-    client.create([namespace("a", "team"), quota.clone()]).await;
-    wait_for_ready(client, &quota, "False/Forbidden").await;
+    client.create([namespace("a", "team")]).await;
     let check = |object: Value| {
         let path = file(&plane, "release.json", &[object]);
         kquota_json(&plane.kubeconfig, &["check", "--live", &path])
     };
-
-    let secret = object("v1", "Secret", "a/key", Value::Null);
-    let (code, report) = check(secret.clone());
-    assert!(
-        code == 1 && findings(&report, "Refused")[0].contains("cannot count secrets"),
-        "{report}"
-    );
-    assert_eq!(check(deployment("a/web", 1, "1")).0, 0);
-    let path = "/api/v1/namespaces/a/secrets?dryRun=All";
-    eventually(true, async || {
-        client.send("POST", path, &secret).await.is_err()
-    })
-    .await;
 
     let anything = r#"[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}]"#;
     plane.kubectl(&format!(

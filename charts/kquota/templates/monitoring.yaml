@@ -13,7 +13,11 @@ spec:
       interval: {{ .Values.serviceMonitor.interval | default "30s" }}
       {{- if not .Values.insecureMetrics }}
       scheme: https
+      {{- with .Values.serviceMonitor.authorization }}
+      authorization: {{ toJson . }}
+      {{- else }}
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      {{- end }}
       tlsConfig: {{ .Values.serviceMonitor.tlsConfig | default (dict "insecureSkipVerify" true) | toJson }}
       {{- end }}
 {{- end }}

@@ -1,10 +1,8 @@
 //! Objects that are too large to keep whole.
 //!
-//! The cache keeps only those of their labels and amounts that some quota has named. When a quota
-//! names another, their kind is listed again.
+//! The cache keeps only the parts of them that some quota has needed. When a quota that covers such
+//! an object needs another part, their kind is listed again.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use kquota_evaluators::{Abridgement, GroupResource, Limit, Quota};
@@ -12,32 +10,6 @@ use smol_str::SmolStr;
 
 use super::Cache;
 use super::kind::Object;
-
-/// How many objects of one kind each namespace has under each abridgement.
-#[derive(Default)]
-pub(super) struct AbridgedObjects(BTreeMap<(SmolStr, Arc<Abridgement>), usize>);
-
-impl AbridgedObjects {
-    pub(super) fn replace(
-        &mut self,
-        namespace: &SmolStr,
-        old: Option<&Object>,
-        new: Option<&Object>,
-    ) {
-        let key = |object: &Object| Some((namespace.clone(), object.abridgement.clone()?));
-        if let Some(key) = new.and_then(key) {
-            *self.0.entry(key).or_default() += 1;
-        }
-        if let Some(key) = old.and_then(key)
-            && let Entry::Occupied(mut count) = self.0.entry(key)
-        {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
-            }
-        }
-    }
-}
 
 impl Cache {
     /// What to keep of a large object now. It only grows.
@@ -51,14 +23,23 @@ impl Cache {
         kept.is_some_and(|kept| *kept != self.abridgement)
     }
 
-    /// Whether any object of a kind was.
-    pub(crate) fn has_outdated_objects(&self, kind: &GroupResource) -> bool {
-        self.abridged(kind)
-            .any(|(_, kept)| *kept != self.abridgement)
+    /// Whether any object was, of any kind.
+    pub(super) fn has_outdated_objects(&self) -> bool {
+        let mut abridged = self.kinds.keys().flat_map(|kind| self.abridged(kind));
+        abridged.any(|(_, kept)| *kept != self.abridgement)
+    }
+
+    /// Whether some quota needs what only a new list of a kind can show.
+    pub(crate) fn needs_dropped_parts(&self, kind: &GroupResource) -> bool {
+        let is_needed_by = |quota: &Arc<Quota>| {
+            let mut limits = quota.limits().iter();
+            limits.any(|limit| limit.kind == *kind && self.has_dropped_part_of(quota, limit))
+        };
+        self.has_outdated_objects() && self.quotas().any(is_needed_by)
     }
 
     /// Never over: whether an object in the quota's namespaces may be charged too little under a
-    /// limit, because the cache has dropped a label or an amount that the limit depends on.
+    /// limit, because the cache has dropped a part of it that the limit depends on.
     pub(super) fn has_dropped_part_of(&self, quota: &Quota, limit: &Limit) -> bool {
         let is_covered = |namespace: &str| {
             let labels = self.labels_of(namespace);

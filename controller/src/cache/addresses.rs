@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use kquota_evaluators::{GroupResource, PodNetwork};
-
-use super::{Cache, Observation};
+use kquota_evaluators::PodNetwork;
 
 /// Who connects from an address, as far as the pods show.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +35,7 @@ struct Holders {
 }
 
 impl Addresses {
-    fn count(&mut self, network: &PodNetwork, owner: Caller, change: i32) {
+    pub(super) fn count(&mut self, network: &PodNetwork, owner: Caller, change: i32) {
         let (addresses, owner) = match network {
             PodNetwork::Own(addresses) => (addresses, owner),
             PodNetwork::Host(addresses) => (addresses, Caller::Cluster),
@@ -59,47 +57,16 @@ impl Addresses {
             }
         }
     }
-}
 
-impl Cache {
-    /// Who connects from an address. While the watch on pods is failing, it goes by what that
-    /// showed last.
-    pub fn caller(&self, address: IpAddr) -> Caller {
-        if self.awaits_pod_addresses() {
-            return Caller::Unknown;
-        }
+    pub(super) fn caller(&self, address: IpAddr) -> Caller {
         // A socket that serves both families shows an IPv4 address as `::ffff:10.0.0.1`.
-        match self.addresses.holders.get(&address.to_canonical()) {
+        match self.holders.get(&address.to_canonical()) {
             // A pod on a lost node keeps its address after another has been given it. Refusing
             // that other would cut the API server off.
             Some(holders) if holders.cluster > 0 => Caller::Cluster,
             Some(_) => Caller::Tenant,
-            None if self.addresses.starting_tenants > 0 => Caller::PerhapsStarting,
+            None if self.starting_tenants > 0 => Caller::PerhapsStarting,
             None => Caller::NoPod,
         }
-    }
-
-    /// Whether the addresses are needed, and the first list of pods is still to come. Without the
-    /// right to list pods it never would, and to wait would close every `Deny` quota's namespaces.
-    pub fn awaits_pod_addresses(&self) -> bool {
-        let pods = self.kinds.get(&GroupResource::PODS);
-        self.needs_pod_addresses
-            && pods.is_none_or(|pods| {
-                let is_syncing = matches!(pods.watch.observation, Observation::Syncing(_));
-                is_syncing && !pods.watch.was_listed()
-            })
-    }
-
-    pub(super) fn follow_addresses(&mut self, namespace: &str, old: &PodNetwork, new: &PodNetwork) {
-        if old == new {
-            return;
-        }
-        let owner = if self.is_exempt(namespace) {
-            Caller::Cluster
-        } else {
-            Caller::Tenant
-        };
-        self.addresses.count(new, owner, 1);
-        self.addresses.count(old, owner, -1);
     }
 }

@@ -1,6 +1,7 @@
 //! What is kept of the objects of one counted kind.
 
-use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -11,7 +12,6 @@ use kquota_evaluators::{
 };
 use smol_str::SmolStr;
 
-use super::abridged::AbridgedObjects;
 use super::observation::Watch;
 use super::tracked::Usage;
 
@@ -27,7 +27,7 @@ pub(crate) struct Object {
     /// Boxed, because few have one.
     pub charged_until: Option<Box<Timestamp>>,
     pub network: PodNetwork,
-    /// What is kept of its labels and its amounts, if they are too many to keep whole.
+    /// What is kept of it, if it is too large to keep whole.
     pub abridgement: Option<Arc<Abridgement>>,
 }
 
@@ -77,5 +77,31 @@ impl Objects {
                     (key, &**object)
                 })
             })
+    }
+}
+
+/// How many objects of one kind each namespace has under each abridgement.
+#[derive(Default)]
+pub(super) struct AbridgedObjects(pub(super) BTreeMap<(SmolStr, Arc<Abridgement>), usize>);
+
+impl AbridgedObjects {
+    pub(super) fn replace(
+        &mut self,
+        namespace: &SmolStr,
+        old: Option<&Object>,
+        new: Option<&Object>,
+    ) {
+        let key = |object: &Object| Some((namespace.clone(), object.abridgement.clone()?));
+        if let Some(key) = new.and_then(key) {
+            *self.0.entry(key).or_default() += 1;
+        }
+        if let Some(key) = old.and_then(key)
+            && let Entry::Occupied(mut count) = self.0.entry(key)
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
     }
 }

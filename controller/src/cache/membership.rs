@@ -96,6 +96,8 @@ impl Cache {
         if self.labels_of(name) != labels.as_ref() {
             // Its labels also decide whether the webhook's selector leaves it out.
             self.changes.status.extend_from_slice(&quotas_until_now);
+            // It may bring a large object into a quota that needs more of that.
+            self.changes.interests |= self.has_outdated_objects();
         }
         let mut candidates = BTreeSet::from_iter(quotas_until_now);
         if let Some(labels) = &labels {

@@ -2,6 +2,7 @@
 
 mod abridged;
 mod addresses;
+mod callers;
 mod device_cache;
 mod devices;
 mod intern;

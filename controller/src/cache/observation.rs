@@ -81,7 +81,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Listing => "the first list has not finished",
-            Self::LargeObjects => "objects with many labels or resources are being read again",
+            Self::LargeObjects => "large objects are being read again",
             Self::Unavailable(message) | Self::Forbidden(message) => message,
             Self::NotServed => "the cluster does not serve this kind; is its CRD installed?",
             Self::NotCountable => "this kind is not namespaced, or cannot be watched",

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kquota_evaluators::{GroupResource, Limit, Quota, QuotaKind, Uid};
+use kquota_evaluators::{GroupResource, Limit, Quota, Uid};
 
 use super::{Cache, Observation, Reason};
 
@@ -26,7 +26,7 @@ impl Cache {
             return false;
         };
         matches!(unobserved.reason, Reason::Forbidden(_))
-            && !self.has_watched(uid, &unobserved.kind, limit)
+            && !self.has_enforced(uid, tracked.quota(), limit)
     }
 
     /// Every valid quota, with the kinds whose requests the API server must send to the webhook.
@@ -41,7 +41,7 @@ impl Cache {
                     continue;
                 }
                 let is_synced = *self.observation(&limit.kind) == Observation::Synced;
-                if is_synced || self.has_watched(uid, &limit.kind, limit) {
+                if is_synced || self.has_enforced(uid, tracked.quota(), limit) {
                     kinds.insert(limit.kind.clone());
                 } else {
                     awaited.insert(limit.kind.clone());
@@ -58,11 +58,12 @@ impl Cache {
         quotas.any(|object| object.status().watched_kinds.contains(kind))
     }
 
-    /// A ResourceQuota's status has no room to remember this, so it always fails closed.
-    fn has_watched(&self, uid: &Uid, kind: &GroupResource, limit: &Limit) -> bool {
+    /// A status that was stored without `watchedKinds` shows the same by its usage.
+    fn has_enforced(&self, uid: &Uid, quota: &Quota, limit: &Limit) -> bool {
         self.quota_object(uid).is_some_and(|object| {
-            object.name().kind == QuotaKind::ResourceQuota
-                || object.status().has_watched(kind, limit)
+            let status = object.status();
+            quota.has_enforced(&limit.name, &status.watched_kinds)
+                || status.used.get(&limit.name).is_some()
         })
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{NamespaceUsage, PoolStatus, QuotaObject, Status};
 use kquota_evaluators::{
-    GroupResource, Quota, QuotaKind, ResourceList, ResourceName, Shares, weight,
+    GroupResource, Limit, Quota, QuotaKind, ResourceList, ResourceName, Shares, weight,
 };
 use serde::Serialize;
 
@@ -91,13 +91,12 @@ fn watched_kinds(
     stored: &Status,
     counted: &ResourceList,
 ) -> BTreeSet<GroupResource> {
-    let mut kinds = BTreeSet::new();
-    for limit in quota.limits() {
-        let is_counted = counted.get(&limit.name).is_some();
-        let inputs = quota.inputs_of(limit);
-        kinds.extend(inputs.filter(|kind| is_counted || stored.has_watched(kind, limit)));
-    }
-    kinds
+    let has_been_counted = |limit: &&Limit| {
+        let has_usage = |usage: &ResourceList| usage.get(&limit.name).is_some();
+        has_usage(counted) || has_usage(&stored.used) || stored.watched_kinds.contains(&limit.kind)
+    };
+    let limits = quota.limits().iter().filter(has_been_counted);
+    limits.map(|limit| limit.kind.clone()).collect()
 }
 
 /// The long lists that a quota waits for to become ready. Those for namespaces that join or grow

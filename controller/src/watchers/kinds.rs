@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::select_all;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Backoff, Update};
+use kquota_client::{Account, Backoff, Update};
 use kquota_evaluators::GroupResource;
 use tokio::sync::Notify;
 use tokio::task::JoinError;
@@ -120,12 +120,16 @@ async fn follow_until_failure(
 ) -> (Observation, Option<kquota_client::Error>) {
     let error = match handle.api().discover(kind).await {
         Ok(Some(served)) if served.countable => {
+            if lacks_rights(handle, kind).await {
+                let reason = format!("{kind} is forbidden: kquota may not list and watch them");
+                return (Observation::Denied(Reason::Forbidden(reason)), None);
+            }
             let collection = served.collection(None);
             handle.write(|cache| cache.serve(served));
             loop {
                 let listed_for = handle.read().abridgement().clone();
                 let needs_list = |cache: &Cache| {
-                    cache.has_outdated_objects(kind) && *cache.abridgement() != listed_for
+                    *cache.abridgement() != listed_for && cache.needs_dropped_parts(kind)
                 };
                 tokio::select! {
                     error = handle.api().feed(&collection, backoff, watcher) => break error,
@@ -138,6 +142,13 @@ async fn follow_until_failure(
         Err(error) => error,
     };
     (Observation::after(&error), Some(error))
+}
+
+/// With the right to list and not to watch, a kind would be counted until its watch is refused. A
+/// right that was never whole would then seem lost, and its requests would be refused. Every install
+/// has both rights for the kinds that have an evaluator.
+async fn lacks_rights(handle: &Handle, kind: &GroupResource) -> bool {
+    !kind.has_evaluator() && matches!(handle.api().may_follow(Account::Own, kind).await, Ok(false))
 }
 
 /// No event marks the end of a pod's deletion grace, so a timer does.

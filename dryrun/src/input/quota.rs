@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{
-    GroupResource, Labels, Member, Quota, QuotaKind, ResourceList, ResourceName, Shares,
-};
+use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName, Shares};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -48,18 +46,6 @@ impl MembersStatus {
     }
 }
 
-/// A ClusterQuota's limit is not in force until kquota has been able to watch all that it needs.
-fn is_in_force(quota: &Quota, name: &ResourceName, status: &Value) -> bool {
-    if quota.name().kind == QuotaKind::ResourceQuota {
-        return true;
-    }
-    let watched = BTreeSet::<GroupResource>::deserialize(&status["watchedKinds"]);
-    let watched = watched.unwrap_or_default();
-    let limits = quota.limits().iter().filter(|limit| limit.name == *name);
-    let mut inputs = limits.flat_map(|limit| quota.inputs_of(limit));
-    inputs.all(|kind| watched.contains(&kind))
-}
-
 pub(crate) struct ForeignQuota {
     pub api_version: String,
     /// The fields that lead from its spec to `hard`.
@@ -80,7 +66,8 @@ impl QuotaManifest {
             .names()
             .chain(capped)
             .filter(|name| used.get(name).is_none());
-        let is_in_force = |name: &&ResourceName| is_in_force(&quota, name, status);
+        let watched = BTreeSet::deserialize(&status["watchedKinds"]).unwrap_or_default();
+        let is_in_force = |name: &&ResourceName| quota.has_enforced(name, &watched);
         let unknown = unknown.filter(is_in_force).cloned().collect();
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
         let not_ready =

@@ -16,7 +16,7 @@ pub struct DeviceClasses(BTreeMap<SmolStr, Option<ResourceName>>);
 
 impl DeviceClasses {
     /// The resource of DeviceClass.
-    pub const KIND: GroupResource = GroupResource::from_static("deviceclasses.resource.k8s.io");
+    pub const KIND: GroupResource = GroupResource::DEVICE_CLASSES;
 
     /// Adds a class, or replaces it.
     pub fn insert(&mut self, class: &DeviceClass) {

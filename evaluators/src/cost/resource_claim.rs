@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{ClaimOwner, Cost, Footprint, Traits, labels_of};
+use crate::identity::LONGEST_NAME;
 use crate::resource_name::CLASS_DEVICES;
 use crate::{FieldError, Placement, Quantity, ResourceList, ResourceName};
 
@@ -81,7 +82,8 @@ fn owner(claim: &ObjectMeta) -> Option<ClaimOwner> {
     }
     let mut owners = claim.owner_references.iter().flatten();
     let owner = owners.find(|owner| owner.controller == Some(true))?;
-    (owner.api_version == "v1" && owner.kind == "Pod").then(|| ClaimOwner {
+    let can_exist = owner.name.len().max(owner.uid.len()) <= LONGEST_NAME;
+    (owner.api_version == "v1" && owner.kind == "Pod" && can_exist).then(|| ClaimOwner {
         name: owner.name.as_str().into(),
         uid: owner.uid.as_str().into(),
     })

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::evaluator::{Evaluator, Updates};
 use crate::footprint::{Cost, Footprint, Traits, labels_of};
+use crate::identity::LONGEST_NAME;
 use crate::resource_name::STORAGE_CLASS;
 use crate::{FieldError, Quantity, ResourceList};
 
@@ -70,7 +71,7 @@ fn storage(claim: &PersistentVolumeClaim) -> Result<Quantity, FieldError> {
     Ok(sizes.amount(&"storage".into()).ceil_to_unit())
 }
 
-/// The old annotation outranks the field.
+/// The old annotation outranks the field, and may hold any text.
 fn storage_class(claim: &PersistentVolumeClaim) -> Option<&String> {
     let annotations = claim.metadata.annotations.as_ref();
     let annotated = annotations.and_then(|annotations| annotations.get(CLASS_ANNOTATION));
@@ -78,7 +79,8 @@ fn storage_class(claim: &PersistentVolumeClaim) -> Option<&String> {
         .spec
         .as_ref()
         .and_then(|spec| spec.storage_class_name.as_ref());
-    annotated.or(named).filter(|class| !class.is_empty())
+    let can_exist = |class: &&String| (1..=LONGEST_NAME).contains(&class.len());
+    annotated.or(named).filter(can_exist)
 }
 
 /// The class that it asks for, the one that it has, and the one that it is being moved to.

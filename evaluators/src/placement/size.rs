@@ -5,8 +5,8 @@
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 
-/// About a thousand host names.
-const MOST_BYTES: usize = 64 << 10;
+/// About 250 host names.
+const MOST_BYTES: usize = 16 << 10;
 /// What a string takes in memory beside its letters.
 const STRING_OVERHEAD: usize = 24;
 

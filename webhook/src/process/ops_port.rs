@@ -3,8 +3,8 @@
 //! The port takes both plain HTTP and TLS. A scraper's token needs TLS. The probes need neither,
 //! and keep working in Deployments and health checks that call them in plain HTTP.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::{Extension, Router};
@@ -24,26 +24,37 @@ use super::ops::Transport;
 const TLS_HANDSHAKE: u8 = 0x16;
 /// Each connection serves one request, within this time.
 const LIFETIME: Duration = Duration::from_secs(30);
-/// Any pod can connect. Past this many, the oldest connection is closed, so that a tenant can
-/// neither fill the replica's memory nor keep the liveness probe waiting.
+/// Any pod can connect. Past either limit the oldest connection is closed, so that a tenant can
+/// neither fill the replica's memory nor keep a probe or a scraper waiting.
 const MOST_CONNECTIONS: usize = 256;
+const MOST_OF_ONE_PEER: usize = 16;
 const MAX_HEADERS: usize = 32 << 10;
 
 /// Connections end when this is dropped.
 pub(super) async fn serve(listener: TcpListener, tls: TlsAcceptor, router: Router) -> Infallible {
     let mut connections = JoinSet::new();
-    let mut oldest_first = VecDeque::<AbortHandle>::new();
+    let mut oldest_first = Vec::<(IpAddr, AbortHandle)>::new();
     loop {
-        let (stream, _) = accept(&listener).await;
+        let (stream, peer) = accept(&listener).await;
         while connections.try_join_next().is_some() {}
-        oldest_first.retain(|connection| !connection.is_finished());
-        if oldest_first.len() >= MOST_CONNECTIONS
-            && let Some(oldest) = oldest_first.pop_front()
-        {
-            oldest.abort();
+        oldest_first.retain(|(_, connection)| !connection.is_finished());
+        if let Some(index) = to_close(&oldest_first, peer.ip()) {
+            let (_, connection) = oldest_first.remove(index);
+            connection.abort();
         }
         let conversation = converse(stream, tls.clone(), router.clone());
-        oldest_first.push_back(connections.spawn(timeout(LIFETIME, conversation)));
+        let connection = connections.spawn(timeout(LIFETIME, conversation));
+        oldest_first.push((peer.ip(), connection));
+    }
+}
+
+/// The connection that must make room for a new one from `peer`, if any must.
+fn to_close(oldest_first: &[(IpAddr, AbortHandle)], peer: IpAddr) -> Option<usize> {
+    let peers = || oldest_first.iter().map(|(address, _)| *address);
+    if peers().filter(|address| *address == peer).count() >= MOST_OF_ONE_PEER {
+        peers().position(|address| address == peer)
+    } else {
+        (oldest_first.len() >= MOST_CONNECTIONS).then_some(0)
     }
 }
 

@@ -179,7 +179,7 @@ fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
 
 #[test]
 fn a_limit_whose_right_was_never_given_refuses_nothing_and_the_others_still_bind() {
-    let hard = json!({"cpu": "4", "services": "0", "requests.example.com/gpu": "0"});
+    let hard = json!({"cpu": "4", "services": "0"});
     let mut replay = cache_with(&[json!({"hard": hard})]);
     replay.apply(&GroupResource::SERVICES, Update::Failed(&forbidden()));
     let service = json!({"metadata": {"namespace": "a", "name": "s"}, "spec": {}});
@@ -189,15 +189,28 @@ fn a_limit_whose_right_was_never_given_refuses_nothing_and_the_others_still_bind
 }
 
 #[test]
+fn promise_5_a_limit_that_comes_to_depend_on_a_forbidden_kind_is_not_lifted() {
+    let mut replay = cache_with(&[json!({"hard": {"requests.example.com/gpu": "0"}})]);
+    replay.learn_version("1.36".parse().unwrap());
+    replay.apply(
+        &GroupResource::RESOURCE_CLAIMS,
+        Update::Failed(&forbidden()),
+    );
+    let mut pod = pod("a", Some("1"));
+    pod["spec"]["containers"][0]["resources"]["requests"] = json!({"example.com/gpu": "1"});
+    let answer = step(&replay, &create_of(&GroupResource::PODS, pod));
+    assert!(answer.starts_with("refused: status unknown"), "{answer}");
+}
+
+#[test]
 fn a_quota_that_names_what_was_dropped_of_a_large_object_waits_for_the_next_list() {
     let mut large = pod("a", Some("2"));
-    let labels = (0..100).map(|index| (format!("label-{index}"), "yes"));
+    let labels = (0..200).map(|index| (format!("label-{index}"), "yes"));
     large["metadata"]["labels"] = labels.collect();
     let mut replay = cache_with(&[json!({})]);
     large["metadata"]["resourceVersion"] = json!("2");
     replay.list(&GroupResource::PODS, &[large.clone()], Version(2));
     let mut next = large.clone();
-    next["metadata"]["name"] = json!("next");
     next["spec"] = pod("a", Some("3"))["spec"].take();
     let next = Write {
         dry_run: true,
