@@ -151,7 +151,7 @@ pub struct Footprint {
     /// The addresses of a stored pod.
     pub network: PodNetwork,
     /// For `requests.cpu` and its like, the containers that leave it out.
-    pub(crate) unspecified: Vec<(ResourceName, Vec<String>)>,
+    pub(crate) unspecified: Vec<(ResourceName, Vec<SmolStr>)>,
 }
 
 impl Footprint {

@@ -147,7 +147,7 @@ impl<'q, K> PlacedDemand<'q, K> {
         if !self.pool_if_unpinned()?.denies_unpinned() {
             return None;
         }
-        let asked = self.amount.names().map(ToString::to_string);
+        let asked = self.amount.names().map(|name| name.as_str().into());
         Some(Refusal::MustSpecify {
             quota: self.quota.name().name.clone(),
             missing: vec![("nodeSelector".into(), asked.collect())],

@@ -14,7 +14,7 @@ pub enum Refusal {
         /// The quota's name.
         quota: SmolStr,
         /// Each such value, with the containers that lack it.
-        missing: Vec<(ResourceName, Vec<String>)>,
+        missing: Vec<(ResourceName, Vec<SmolStr>)>,
     },
     /// The lists hold only the resources that would go over.
     Exceeded {

@@ -87,9 +87,11 @@ async fn dry_runs_with_60_000_containers_leave_a_replica_small() {
     let replica = Replica::start(KQUOTA, &plane, &["--warn-workloads"]).await;
     client.create([namespace("a", "team")]).await;
     client
-        .enforce(&cluster_quota("team", json!({"pods": "0"})))
+        .enforce(&cluster_quota("team", json!({"cpu": "1", "memory": "1Gi"})))
         .await;
     eventually(true, async || is_warning(client).await).await;
+
+    assert_small(&replica, "idle");
 
     let dry_run = async |object: &Value| {
         let path = format!("{}?dryRun=All", collection_path(object));
@@ -98,7 +100,7 @@ async fn dry_runs_with_60_000_containers_leave_a_replica_small() {
     let large = object("v1", "Pod", "a/large", with_containers(json!({}), 60_000));
     let (first, second) = tokio::join!(dry_run(&large), dry_run(&large));
     for answer in [first, second] {
-        crate::assert_refused(answer, "exceeded quota: team");
+        crate::assert_refused(answer, "failed quota: team: must specify cpu for: c0,c1,");
     }
     assert_small(&replica, "two pods");
 

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Affinity, Container, PodSpec, ResourceRequirements};
 use k8s_openapi::api::node::v1::Scheduling;
+use smol_str::SmolStr;
 
 use crate::footprint::{Cost, Footprint, PodTraits, Traits};
 use crate::placement::Constraints;
@@ -29,7 +30,7 @@ pub struct PodShape {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContainerShape {
     /// As a refusal names it.
-    pub name: String,
+    pub name: SmolStr,
     /// Decides whether it adds to the others, or only has to fit.
     pub role: Role,
     /// Its own requests and limits.
@@ -38,18 +39,31 @@ pub struct ContainerShape {
 
 /// A container before it is known in which list of the spec it stands.
 pub(super) struct DeclaredContainer {
-    pub name: String,
-    pub restart_policy: Option<String>,
-    pub resources: Result<Requirements, FieldError>,
+    name: SmolStr,
+    is_always_restarted: bool,
+    resources: Result<Requirements, FieldError>,
 }
 
 impl DeclaredContainer {
-    fn of(container: &Container) -> Self {
+    pub(super) fn new(
+        name: &str,
+        restart_policy: Option<&str>,
+        resources: Option<&ResourceRequirements>,
+    ) -> Self {
         Self {
-            name: container.name.clone(),
-            restart_policy: container.restart_policy.clone(),
-            resources: Requirements::of(container.resources.as_ref()),
+            name: name.into(),
+            is_always_restarted: restart_policy == Some("Always"),
+            resources: Requirements::of(resources),
         }
+    }
+
+    fn of(container: &Container) -> Self {
+        let restart_policy = container.restart_policy.as_deref();
+        Self::new(
+            &container.name,
+            restart_policy,
+            container.resources.as_ref(),
+        )
     }
 
     fn into_shape(
@@ -168,7 +182,7 @@ impl PodShape {
             .enumerate()
             .map(|(index, app)| app.into_shape("containers", index, Role::App));
         let inits = inits.enumerate().map(|(index, init)| {
-            let role = if init.restart_policy.as_deref() == Some("Always") {
+            let role = if init.is_always_restarted {
                 Role::Sidecar
             } else {
                 Role::Init
@@ -281,7 +295,7 @@ impl PodShape {
 
     /// A quota on CPU or memory demands a value from every container, unless the pod sets any at
     /// pod level.
-    fn unspecified(&self) -> Vec<(ResourceName, Vec<String>)> {
+    fn unspecified(&self) -> Vec<(ResourceName, Vec<SmolStr>)> {
         if self
             .pod_level
             .iter()

@@ -11,8 +11,8 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use serde::Deserialize;
 
+use super::PodShape;
 use super::pod_shape::DeclaredContainer;
-use super::{PodShape, Requirements};
 use crate::FieldError;
 
 /// The fields of a `PodSpec` that [`PodShape::of`] reads.
@@ -48,11 +48,11 @@ struct ContainerFields {
 
 impl From<ContainerFields> for StoredContainer {
     fn from(fields: ContainerFields) -> Self {
-        Self(DeclaredContainer {
-            name: fields.name.unwrap_or_default(),
-            restart_policy: fields.restart_policy,
-            resources: Requirements::of(fields.resources.as_ref()),
-        })
+        Self(DeclaredContainer::new(
+            &fields.name.unwrap_or_default(),
+            fields.restart_policy.as_deref(),
+            fields.resources.as_ref(),
+        ))
     }
 }
 
