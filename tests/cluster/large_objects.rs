@@ -6,6 +6,7 @@ use kquota_testkit::objects::{cluster_quota, collection_path, deployment, namesp
 use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually};
 use serde_json::{Value, json};
 
+use crate::caller::{Caller, review_of};
 use crate::warned::{claim_spec, is_warning};
 use crate::{KQUOTA, wait_for_used};
 
@@ -93,14 +94,26 @@ async fn dry_runs_with_60_000_containers_leave_a_replica_small() {
 
     assert_small(&replica, "idle");
 
-    let dry_run = async |object: &Value| {
-        let path = format!("{}?dryRun=All", collection_path(object));
-        client.warnings("POST", &path, object).await
-    };
-    let large = object("v1", "Pod", "a/large", with_containers(json!({}), 60_000));
-    let (first, second) = tokio::join!(dry_run(&large), dry_run(&large));
-    for answer in [first, second] {
-        crate::assert_refused(answer, "failed quota: team: must specify cpu for: c0,c1,");
+    // The API server fills the pod in, which takes it seconds. The replica is then called directly,
+    // so that both reviews arrive at once.
+    let large = object(
+        "v1",
+        "Pod",
+        "default/large",
+        with_containers(json!({}), 60_000),
+    );
+    let path = "/api/v1/namespaces/default/pods?dryRun=All";
+    let mut large = client.send("POST", path, &large).await.unwrap();
+    large["metadata"]["namespace"] = json!("a");
+    let mut review = review_of(&large);
+    review["request"]["dryRun"] = json!(true);
+    let review = review.to_string();
+    let caller = Caller::new(client, replica.port).await;
+    for (_, answer) in join_all([caller.post(&review), caller.post(&review)]).await {
+        assert!(
+            answer.contains("must specify cpu for: c0,c1,"),
+            "{answer:.300}"
+        );
     }
     assert_small(&replica, "two pods");
 
@@ -108,7 +121,8 @@ async fn dry_runs_with_60_000_containers_leave_a_replica_small() {
     for (count, containers) in [(2, 10_000), (40, 1_000)] {
         let mut web = deployment("a/web", 1, "1");
         web["spec"]["template"]["spec"] = with_containers(json!({}), containers);
-        for answer in join_all((0..count).map(|_| dry_run(&web))).await {
+        let path = format!("{}?dryRun=All", collection_path(&web));
+        for answer in join_all((0..count).map(|_| client.warnings("POST", &path, &web))).await {
             answer.unwrap();
         }
         assert_small(&replica, &format!("{count} Deployments"));
