@@ -14,7 +14,13 @@ fn run(plane: &ControlPlane, major: &str, arguments: &str) -> Result<String, Str
 
 async fn cycles_leave_nothing(major: &str) {
     let plane = ControlPlane::start(InTree::On).await;
-    let plane = plane.with_controllers("clusterrole-aggregation");
+    // With an administrator's rights, this controller can create a role that was just deleted.
+    let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig.display());
+    let as_administrator = [
+        kubeconfig.as_str(),
+        "--use-service-account-credentials=false",
+    ];
+    let plane = plane.with_tuned_controllers("clusterrole-aggregation", &as_administrator);
     assert!(
         run(&plane, major, "version --short")
             .unwrap()

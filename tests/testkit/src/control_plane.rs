@@ -140,8 +140,7 @@ impl ControlPlane {
             .current_dir(self.folder())
             .arg("--kubeconfig")
             .arg(own)
-            .args(["--controllers", controllers])
-            .args(flags);
+            .args(["--controllers", controllers]);
         command.args([
             "--secure-port=0",
             "--leader-elect=false",
@@ -150,6 +149,7 @@ impl ControlPlane {
             "--root-ca-file=serving.crt",
             "--use-service-account-credentials",
         ]);
+        command.args(flags);
         Process::spawn(
             &mut command,
             self.folder()
