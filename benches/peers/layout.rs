@@ -1,5 +1,7 @@
 //! The objects of a synthetic cluster, each made from its number.
 
+use std::net::Ipv4Addr;
+
 use clap::ValueEnum;
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object};
 use serde_json::{Map, Value, json};
@@ -73,6 +75,8 @@ impl Layout {
         let cpu = format!("{}m", 100 + version % 7);
         let size = json!({"cpu": cpu, "memory": format!("{}Ki", 65_536 + workload)});
         pod["spec"]["containers"][0]["resources"] = json!({"requests": size, "limits": size});
+        let address = Ipv4Addr::from_bits((10 << 24) + u32::try_from(index).unwrap());
+        pod["status"] = json!({"podIPs": [{"ip": address}]});
         match self {
             Self::Featured => pod["spec"]["nodeName"] = node_name(index % self.namespaces()).into(),
             Self::Pools => pod["spec"]["nodeSelector"] = json!({"pool": pool_name(namespace)}),
