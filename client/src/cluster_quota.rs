@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-/// The usage of a quota as last counted. Admission reads none of it but watchedKinds.
+/// The usage of a quota as last counted. Admission reads none of its figures.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 // Helm and Flux take an object without a status to be ready, and wait for one that is out of date.

@@ -10,19 +10,13 @@ use serde_json::value::RawValue;
 use crate::{Account, ApiServer, Error};
 
 impl ApiServer {
-    /// The kinds and the classes that these quotas name. What cannot be read stays unknown.
+    /// The cluster's kinds, and its classes of the kinds that these quotas name. What cannot be
+    /// read stays unknown.
     pub async fn inventory(&self, quotas: &[&Quota]) -> Inventory {
-        let mut inventory = Inventory::default();
-        let limited = quotas.iter().flat_map(|quota| quota.kinds());
-        for kind in BTreeSet::from_iter(limited) {
-            if let Ok(served) = self.discover(&kind).await
-                && !served.is_some_and(|served| served.countable)
-            {
-                inventory.uncountable.insert(kind);
-            }
-        }
-        inventory.countable = self.namespaced_kinds().await.unwrap_or_default();
-
+        let mut inventory = Inventory {
+            countable: self.namespaced_kinds().await.unwrap_or_default(),
+            ..Inventory::default()
+        };
         let classes = quotas.iter().flat_map(|quota| quota.named_classes());
         for kind in BTreeSet::from_iter(classes.map(|(kind, _)| kind)) {
             if let Ok(names) = self.names_of(&kind).await {
@@ -30,6 +24,22 @@ impl ApiServer {
             }
         }
         inventory
+    }
+
+    /// Those of `kinds` that the cluster is known to lack, or that are not namespaced.
+    pub async fn uncountable_kinds(
+        &self,
+        kinds: BTreeSet<GroupResource>,
+    ) -> BTreeSet<GroupResource> {
+        let mut uncountable = BTreeSet::new();
+        for kind in kinds {
+            if let Ok(served) = self.discover(&kind).await
+                && !served.is_some_and(|served| served.countable)
+            {
+                uncountable.insert(kind);
+            }
+        }
+        uncountable
     }
 
     /// Those of `kinds` that an account may not list or watch.

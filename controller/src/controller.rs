@@ -57,7 +57,7 @@ impl Controller {
         for kind in handle.settings().quota_kinds() {
             tasks.spawn(watchers::follow_quotas(handle.clone(), *kind));
         }
-        tasks.spawn(watchers::follow_limited_kinds(handle.clone()));
+        tasks.spawn(watchers::follow_kinds(handle.clone()));
         tasks.spawn(watchers::follow_nodes(handle.clone()));
         tasks.spawn(watchers::follow_device_classes(handle.clone()));
         tasks.spawn(watchers::follow_version(handle.clone()));

@@ -374,7 +374,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The usage of a quota as last counted. Admission reads none of it but watchedKinds.
+            description: The usage of a quota as last counted. Admission reads none of its figures.
             nullable: true
             properties:
               conditions:

@@ -5,6 +5,7 @@
     reason = "a failure here should stop the run"
 )]
 
+mod bad_specs;
 mod budgets;
 mod caller;
 mod chart;
@@ -35,6 +36,7 @@ mod pools;
 mod ports;
 mod previews;
 mod recorded_cases;
+mod registration;
 mod release_gate;
 mod repairs;
 mod resource_quota;

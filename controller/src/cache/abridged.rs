@@ -25,8 +25,8 @@ impl Cache {
 
     /// Whether any object was, of any kind.
     pub(super) fn has_outdated_objects(&self) -> bool {
-        let mut abridged = self.kinds.keys().flat_map(|kind| self.abridged(kind));
-        abridged.any(|(_, kept)| *kept != self.abridgement)
+        let mut abridged = self.kinds.values().flat_map(|kind| kind.abridged.iter());
+        abridged.any(|(kept, _)| *kept != self.abridgement)
     }
 
     /// Whether some quota needs what only a new list of a kind can show.
@@ -41,16 +41,15 @@ impl Cache {
     /// Never over: whether an object in the quota's namespaces may be charged too little under a
     /// limit, because the cache has dropped a part of it that the limit depends on.
     pub(super) fn has_dropped_part_of(&self, quota: &Quota, limit: &Limit) -> bool {
-        let is_covered = |namespace: &str| {
+        let is_covered = |namespace: &SmolStr| {
             let labels = self.labels_of(namespace);
             labels.is_none_or(|labels| quota.covers_namespace(namespace, labels))
         };
-        let mut abridged = self.abridged(&limit.kind);
-        abridged.any(|(namespace, kept)| !kept.serves(quota, limit) && is_covered(namespace))
-    }
-
-    fn abridged(&self, kind: &GroupResource) -> impl Iterator<Item = &(SmolStr, Arc<Abridgement>)> {
-        let objects = self.kinds.get(kind).into_iter();
-        objects.flat_map(|objects| objects.abridged.0.keys())
+        let objects = self.kinds.get(&limit.kind).into_iter();
+        let abridged = objects.flat_map(|objects| objects.abridged.iter());
+        let lacking = abridged.filter(|(kept, _)| !kept.serves(quota, limit));
+        lacking
+            .flat_map(|(_, namespaces)| namespaces)
+            .any(is_covered)
     }
 }

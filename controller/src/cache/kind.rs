@@ -1,6 +1,5 @@
 //! What is kept of the objects of one counted kind.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -80,28 +79,33 @@ impl Objects {
     }
 }
 
-/// How many objects of one kind each namespace has under each abridgement.
+/// The large objects of one kind: for each abridgement, how many each namespace has. There are few
+/// abridgements, and a decision looks at the namespaces only of one that does not serve it.
 #[derive(Default)]
-pub(super) struct AbridgedObjects(pub(super) BTreeMap<(SmolStr, Arc<Abridgement>), usize>);
+pub(super) struct AbridgedObjects(BTreeMap<Arc<Abridgement>, HashMap<SmolStr, usize>>);
 
 impl AbridgedObjects {
-    pub(super) fn replace(
-        &mut self,
-        namespace: &SmolStr,
-        old: Option<&Object>,
-        new: Option<&Object>,
-    ) {
-        let key = |object: &Object| Some((namespace.clone(), object.abridgement.clone()?));
-        if let Some(key) = new.and_then(key) {
-            *self.0.entry(key).or_default() += 1;
+    pub(super) fn iter(
+        &self,
+    ) -> impl Iterator<Item = (&Arc<Abridgement>, impl Iterator<Item = &SmolStr>)> {
+        self.0.iter().map(|(kept, counts)| (kept, counts.keys()))
+    }
+
+    pub(super) fn add(&mut self, namespace: &SmolStr, kept: &Arc<Abridgement>) {
+        let counts = self.0.entry(kept.clone()).or_default();
+        *counts.entry(namespace.clone()).or_default() += 1;
+    }
+
+    pub(super) fn remove(&mut self, namespace: &SmolStr, kept: &Arc<Abridgement>) {
+        let Some(counts) = self.0.get_mut(kept) else {
+            return;
+        };
+        match counts.get_mut(namespace) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = counts.remove(namespace),
         }
-        if let Some(key) = old.and_then(key)
-            && let Entry::Occupied(mut count) = self.0.entry(key)
-        {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
-            }
+        if counts.is_empty() {
+            self.0.remove(kept);
         }
     }
 }

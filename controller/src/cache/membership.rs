@@ -96,7 +96,7 @@ impl Cache {
         if self.labels_of(name) != labels.as_ref() {
             // Its labels also decide whether the webhook's selector leaves it out.
             self.changes.status.extend_from_slice(&quotas_until_now);
-            // It may bring a large object into a quota that needs more of that.
+            // A quota that it joins may need what was dropped of its large objects.
             self.changes.interests |= self.has_outdated_objects();
         }
         let mut candidates = BTreeSet::from_iter(quotas_until_now);

@@ -113,11 +113,14 @@ impl Cache {
         if names.is_empty() {
             objects.by_namespace.remove(&key.namespace);
         }
-        objects
-            .abridged
-            .replace(&key.namespace, old.as_ref(), new.as_ref());
-        // A quota may have come since the object was abridged.
-        self.changes.interests |= new.as_ref().is_some_and(|new| self.is_outdated(new));
+        if let Some(kept) = old.as_ref().and_then(|old| old.abridgement.as_ref()) {
+            objects.abridged.remove(&key.namespace, kept);
+        }
+        if let Some(kept) = new.as_ref().and_then(|new| new.abridgement.as_ref()) {
+            objects.abridged.add(&key.namespace, kept);
+            // A quota may have come since the object was abridged.
+            self.changes.interests |= *kept != self.abridgement;
+        }
 
         let detached = &PodNetwork::Detached;
         let old_network = old.as_ref().map_or(detached, |old| &old.network);

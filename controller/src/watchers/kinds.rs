@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::select_all;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Account, Backoff, Update};
+use kquota_client::{Account, Backoff, Collection, Update};
 use kquota_evaluators::GroupResource;
 use tokio::sync::Notify;
 use tokio::task::JoinError;
@@ -24,7 +24,7 @@ const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 type Tasks = BTreeMap<GroupResource, AbortOnDropHandle<Infallible>>;
 
 /// Panics if the task of a kind does: its kind would stay `Synced`, and never change again.
-pub(crate) async fn follow_limited_kinds(handle: Handle) -> Infallible {
+pub(crate) async fn follow_kinds(handle: Handle) -> Infallible {
     let mut tasks = Tasks::new();
     let mut changes = handle.interest_changes();
     loop {
@@ -80,7 +80,8 @@ async fn follow_kind(handle: Handle, kind: GroupResource) -> Infallible {
             if !(is_new && observation == Observation::Unwatched(Reason::NotServed)) {
                 handle.write(|cache| cache.observe(&kind, observation));
             }
-            // Another replica has been given the right, so requests are refused until this one has.
+            // Once the leader reports the kind as watched, a replica that is still forbidden
+            // refuses its requests. So it tries again at once.
             let was_watched = handle.read().was_watched_for_any(&kind);
             let is_granted = |cache: &Cache| !was_watched && cache.was_watched_for_any(&kind);
             tokio::select! {
@@ -126,22 +127,34 @@ async fn follow_until_failure(
             }
             let collection = served.collection(None);
             handle.write(|cache| cache.serve(served));
-            loop {
-                let listed_for = handle.read().abridgement().clone();
-                let needs_list = |cache: &Cache| {
-                    *cache.abridgement() != listed_for && cache.needs_dropped_parts(kind)
-                };
-                tokio::select! {
-                    error = handle.api().feed(&collection, backoff, watcher) => break error,
-                    () = until_needed(handle, needs_list) => {}
-                }
-            }
+            feed(handle, kind, &collection, watcher, backoff).await
         }
         Ok(Some(_)) => return (Observation::Unwatched(Reason::NotCountable), None),
         Ok(None) => return (Observation::Unwatched(Reason::NotServed), None),
         Err(error) => error,
     };
     (Observation::after(&error), Some(error))
+}
+
+/// Lists and watches until that fails. It lists again when a quota needs what was dropped of a
+/// large object.
+async fn feed(
+    handle: &Handle,
+    kind: &GroupResource,
+    collection: &Collection,
+    watcher: &mut ObjectWatcher,
+    backoff: &mut Backoff,
+) -> kquota_client::Error {
+    loop {
+        // The list that begins now keeps all of this, so only a later abridgement can need another.
+        let listed_for = handle.read().abridgement().clone();
+        let needs_list =
+            |cache: &Cache| *cache.abridgement() != listed_for && cache.needs_dropped_parts(kind);
+        tokio::select! {
+            error = handle.api().feed(collection, backoff, watcher) => return error,
+            () = until_needed(handle, needs_list) => {}
+        }
+    }
 }
 
 /// With the right to list and not to watch, a kind would be counted until its watch is refused. A

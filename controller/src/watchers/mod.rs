@@ -16,7 +16,7 @@ mod replay;
 mod version;
 
 pub(crate) use device_classes::follow_device_classes;
-pub(crate) use kinds::{follow_limited_kinds, release_overdue_pods};
+pub(crate) use kinds::{follow_kinds, release_overdue_pods};
 pub(crate) use namespaces::follow_namespaces;
 pub(crate) use nodes::follow_nodes;
 pub(crate) use quotas::follow_quotas;

@@ -52,11 +52,13 @@ pub(super) async fn warnings(handle: &Handle, reader: &Reader, quota: &Quota) ->
 
 async fn inventory(api: &ApiServer, quota: &Quota) -> Inventory {
     let quotas = [quota];
-    let (inventory, forbidden) = tokio::join!(
+    let (inventory, uncountable, forbidden) = tokio::join!(
         api.inventory(&quotas),
+        api.uncountable_kinds(quota.kinds()),
         api.forbidden_kinds(Account::Own, quota.inputs())
     );
     Inventory {
+        uncountable,
         forbidden: forbidden.unwrap_or_default(),
         ..inventory
     }
