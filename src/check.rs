@@ -8,8 +8,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kquota_client::ApiServer;
 use kquota_dryrun::{
-    Baseline, Deployer, FailOn, Finding, Format, Input, Level, Options, ReadOptions, Rules,
-    Severity, Source, annotation, check,
+    AllowUncounted, Baseline, Deployer, FailOn, Finding, Format, Input, Level, Options,
+    ReadOptions, Rules, Severity, Source, annotation, check,
 };
 use kquota_evaluators::KubernetesVersion;
 use tokio::runtime::Runtime;
@@ -20,16 +20,19 @@ use crate::{cluster, memory, serve};
 /// A run that is over by then shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// What `--allow-uncounted` alone stands for.
+const ANY_KIND: &str = "*";
+
 /// Say whether manifests fit their quotas, whether they will roll out, and what must be raised
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 if everything fits, 1 if something is refused, 2 on bad input or usage.
+    after_help = "Exit status: 0 if everything fits, 1 if something is refused or could not be counted, 2 on bad input or usage.
 
 Examples:
   kquota check manifests/examples/*.yaml
   helm template ./chart | kquota check -n shop quota.yaml -
   kquota check --live -n shop release/ --fail-on stuck
-  kquota check -k overlays/prod --rules operators.yaml --fail-on uncounted
+  kquota check -k overlays/prod --rules operators.yaml --allow-uncounted=Kafka
   kquota check --previous v1/ v2/ quota.yaml
   kquota check release/ -o quota --level rollout > quota.yaml"
 )]
@@ -50,7 +53,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "TOOL")]
     deployer: Option<Deployer>,
     /// The namespace of objects that name none [default: default; with --live, the context's]
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = serve::namespace_name)]
     namespace: Option<String>,
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
@@ -61,6 +64,9 @@ pub(crate) struct Flags {
     /// What else fails the run; by default these are warnings
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
+    /// Pass although objects of these kinds could not be counted; with no kind, anything
+    #[arg(long, value_name = "KIND", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = ANY_KIND)]
+    allow_uncounted: Vec<String>,
     /// The release now running; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = "live")]
     previous: Vec<PathBuf>,
@@ -143,6 +149,12 @@ impl Flags {
         let mut options = Options::default();
         options.nodes = self.nodes.map(Into::into);
         options.fail_on = self.fail_on.clone();
+        options.allow_uncounted = if self.allow_uncounted.iter().any(|kind| kind == ANY_KIND) {
+            AllowUncounted::All
+        } else {
+            AllowUncounted::Kinds(self.allow_uncounted.clone())
+        };
+        options.is_namespace_guessed = self.namespace.is_none() && !self.live;
         options.exempt_namespaces = self.exempt_namespace.clone();
         options
             .exempt_namespaces

@@ -105,12 +105,8 @@ fn https_url(text: &str) -> anyhow::Result<Uri> {
 /// The name goes into the webhook's selector, and the API server would refuse all of that for one
 /// bad value.
 pub(crate) fn namespace_name(text: &str) -> anyhow::Result<String> {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    let is_label = (1..=63).contains(&text.len())
-        && text.bytes().all(is_allowed)
-        && text.trim_matches('-') == text;
     anyhow::ensure!(
-        is_label,
+        kquota_evaluators::is_namespace_name(text),
         "use the name of one namespace, such as calico-system"
     );
     Ok(text.into())

@@ -1,18 +1,119 @@
-# Kinds that make no pods or claims in their namespace. Without `kinds`, a rule is for the whole group.
+# Kinds that make no pods, claims, Services or Secrets in a namespace. They are named one by one, since a group of
+# settings often has one kind that installs its operator. Without `kinds`, a rule is for the whole group.
 ---
-group: acme.cert-manager.io
+group: argoproj.io
+kinds: [AppProject, ClusterWorkflowTemplate, WorkflowTemplate]
+---
+group: authorization.openshift.io
+kinds: [ClusterRole, ClusterRoleBinding, Role, RoleBinding, RoleBindingRestriction]
+---
+group: autoscaling.openshift.io
+kinds: [ClusterAutoscaler, MachineAutoscaler]
+---
+group: backstage.io
+kinds: [API, Component, Domain, Group, Location, Resource, System, User]
+---
+group: capsule.clastix.io
+kinds: [CapsuleConfiguration, TenantOwner]
 ---
 group: cert-manager.io
+kinds: [CertificateRequest]
 ---
-group: trust.cert-manager.io
+group: cilium.io
+kinds: [CiliumBGPAdvertisement, CiliumBGPClusterConfig, CiliumBGPPeerConfig, CiliumCIDRGroup,
+  CiliumClusterwideEnvoyConfig, CiliumClusterwideNetworkPolicy, CiliumEnvoyConfig, CiliumLoadBalancerIPPool,
+  CiliumNetworkPolicy, CiliumNodeConfig]
+---
+group: cloud.google.com
+kinds: [BackendConfig]
+---
+group: config.openshift.io
+kinds: [APIServer, Image, ImageDigestMirrorSet, ImageTagMirrorSet, OAuth, Proxy, Scheduler]
+---
+group: configuration.konghq.com
+kinds: [KongClusterPlugin, KongConsumer, KongConsumerGroup, KongIngress, KongPlugin, KongUpstreamPolicy, TCPIngress,
+  UDPIngress]
+---
+group: console.openshift.io
+kinds: [ConsoleCLIDownload, ConsoleExternalLogLink, ConsoleLink, ConsoleNotification, ConsolePlugin, ConsoleQuickStart,
+  ConsoleSample, ConsoleYAMLSample]
+---
+group: constraints.gatekeeper.sh
+---
+group: crd.projectcalico.org
+kinds: [BGPConfiguration, BGPPeer, FelixConfiguration, GlobalNetworkPolicy, GlobalNetworkSet, HostEndpoint, IPPool,
+  NetworkPolicy, NetworkSet]
+---
+group: elbv2.k8s.aws
+kinds: [IngressClassParams, TargetGroupBinding]
+---
+group: extensions.istio.io
+kinds: [WasmPlugin]
 ---
 group: external-secrets.io
+kinds: [ClusterPushSecret, ClusterSecretStore, PushSecret, SecretStore]
+---
+group: externaldns.k8s.io
+kinds: [DNSEndpoint]
+---
+group: gateway.networking.k8s.io
+kinds: [BackendTLSPolicy, GatewayClass, GRPCRoute, HTTPRoute, ReferenceGrant, TCPRoute, TLSRoute, UDPRoute]
 ---
 group: generators.external-secrets.io
+kinds: [ACRAccessToken, ClusterGenerator, ECRAuthorizationToken, Fake, GCRAccessToken, GithubAccessToken, Password,
+  UUID, VaultDynamicSecret, Webhook]
 ---
-group: secrets-store.csi.x-k8s.io
+group: getambassador.io
+kinds: [AuthService, Filter, FilterPolicy, Listener, LogService, Mapping, Module, RateLimit, RateLimitService,
+  TCPMapping, TLSContext, TracingService]
 ---
-group: secrets.hashicorp.com
+group: grafana.integreatly.org
+kinds: [GrafanaAlertRuleGroup, GrafanaContactPoint, GrafanaDashboard, GrafanaDatasource, GrafanaFolder]
+---
+group: image.openshift.io
+kinds: [Image, ImageStreamTag]
+---
+group: image.toolkit.fluxcd.io
+kinds: [ImagePolicy, ImageRepository, ImageUpdateAutomation]
+---
+group: integreatly.org
+kinds: [GrafanaDashboard, GrafanaDataSource, GrafanaNotificationChannel]
+---
+group: k8s.cni.cncf.io
+kinds: [NetworkAttachmentDefinition]
+---
+group: k8s.nginx.org
+kinds: [GlobalConfiguration, Policy, TransportServer, VirtualServer, VirtualServerRoute]
+---
+group: kafka.strimzi.io
+kinds: [KafkaConnector, KafkaRebalance, KafkaTopic]
+---
+group: karpenter.k8s.aws
+kinds: [EC2NodeClass]
+---
+group: karpenter.sh
+kinds: [NodePool]
+---
+group: keda.sh
+kinds: [ClusterTriggerAuthentication, TriggerAuthentication]
+---
+group: kueue.x-k8s.io
+kinds: [AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload, WorkloadPriorityClass]
+---
+group: kyverno.io
+kinds: [CleanupPolicy, ClusterCleanupPolicy, PolicyException]
+---
+group: linkerd.io
+kinds: [ServiceProfile]
+---
+group: machine.openshift.io
+kinds: [MachineHealthCheck, MachineSet]
+---
+group: machineconfiguration.openshift.io
+kinds: [ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool]
+---
+group: metallb.io
+kinds: [BFDProfile, BGPAdvertisement, BGPPeer, Community, IPAddressPool, L2Advertisement]
 ---
 group: monitoring.coreos.com
 kinds: [AlertmanagerConfig, PodMonitor, Probe, PrometheusRule, ScrapeConfig, ServiceMonitor]
@@ -20,98 +121,85 @@ kinds: [AlertmanagerConfig, PodMonitor, Probe, PrometheusRule, ScrapeConfig, Ser
 group: monitoring.googleapis.com
 kinds: [ClusterPodMonitoring, ClusterRules, PodMonitoring, Rules]
 ---
-group: operator.victoriametrics.com
-kinds: [VMNodeScrape, VMPodScrape, VMProbe, VMRule, VMServiceScrape, VMStaticScrape]
+group: networking.gke.io
+kinds: [FrontendConfig, GCPBackendPolicy, GCPGatewayPolicy, HealthCheckPolicy, ManagedCertificate]
 ---
-group: grafana.integreatly.org
-kinds: [GrafanaAlertRuleGroup, GrafanaContactPoint, GrafanaDashboard, GrafanaDatasource, GrafanaFolder]
+group: networking.istio.io
+kinds: [DestinationRule, EnvoyFilter, Gateway, ProxyConfig, ServiceEntry, Sidecar, VirtualService, WorkloadEntry,
+  WorkloadGroup]
+---
+group: notification.toolkit.fluxcd.io
+kinds: [Alert, Provider, Receiver]
 ---
 group: opentelemetry.io
 kinds: [Instrumentation]
 ---
-group: networking.istio.io
+group: operator.victoriametrics.com
+kinds: [VMNodeScrape, VMPodScrape, VMProbe, VMRule, VMServiceScrape, VMStaticScrape]
 ---
-group: security.istio.io
----
-group: telemetry.istio.io
----
-group: extensions.istio.io
----
-group: linkerd.io
+group: operators.coreos.com
+kinds: [OperatorGroup]
 ---
 group: policy.linkerd.io
----
-group: gateway.networking.k8s.io
-kinds: [BackendTLSPolicy, GatewayClass, GRPCRoute, HTTPRoute, ReferenceGrant, TCPRoute, TLSRoute, UDPRoute]
----
-group: traefik.io
----
-group: traefik.containo.us
----
-group: configuration.konghq.com
----
-group: k8s.nginx.org
----
-group: getambassador.io
----
-group: projectcontour.io
-kinds: [ExtensionService, HTTPProxy, TLSCertificateDelegation]
----
-group: cilium.io
----
-group: projectcalico.org
----
-group: crd.projectcalico.org
----
-group: metallb.io
----
-group: k8s.cni.cncf.io
----
-group: externaldns.k8s.io
----
-group: cloud.google.com
-kinds: [BackendConfig]
----
-group: networking.gke.io
----
-group: elbv2.k8s.aws
----
-group: keda.sh
-kinds: [ClusterTriggerAuthentication, TriggerAuthentication]
----
-group: argoproj.io
-kinds: [AppProject]
----
-group: kyverno.io
-kinds: [ClusterPolicy, Policy, PolicyException]
----
-group: constraints.gatekeeper.sh
----
-group: templates.gatekeeper.sh
----
-group: kafka.strimzi.io
-kinds: [KafkaConnector, KafkaTopic, KafkaUser]
+kinds: [AuthorizationPolicy, EgressNetwork, HTTPLocalRateLimitPolicy, HTTPRoute, MeshTLSAuthentication,
+  NetworkAuthentication, Server, ServerAuthorization]
 ---
 group: postgresql.cnpg.io
 kinds: [ClusterImageCatalog, Database, ImageCatalog, Publication, Subscription]
 ---
-group: snapshot.storage.k8s.io
+group: projectcalico.org
+kinds: [BGPConfiguration, BGPPeer, FelixConfiguration, GlobalNetworkPolicy, GlobalNetworkSet, HostEndpoint, IPPool,
+  NetworkPolicy, NetworkSet]
 ---
-group: source.toolkit.fluxcd.io
----
-group: notification.toolkit.fluxcd.io
----
-group: image.toolkit.fluxcd.io
----
-group: kueue.x-k8s.io
-kinds: [ClusterQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass]
+group: projectcontour.io
+kinds: [ExtensionService, HTTPProxy, TLSCertificateDelegation]
 ---
 group: route.openshift.io
+kinds: [Route]
 ---
-group: image.openshift.io
+group: scheduling.volcano.sh
+kinds: [PodGroup, Queue]
+---
+group: scheduling.x-k8s.io
+kinds: [PodGroup]
+---
+group: secrets.hashicorp.com
+kinds: [HCPAuth, SecretTransformation, VaultAuth, VaultAuthGlobal, VaultConnection]
+---
+group: security.istio.io
+kinds: [AuthorizationPolicy, PeerAuthentication, RequestAuthentication]
 ---
 group: security.openshift.io
+kinds: [SecurityContextConstraints]
 ---
-group: console.openshift.io
+group: snapshot.storage.k8s.io
+kinds: [VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent]
 ---
-group: authorization.openshift.io
+group: source.toolkit.fluxcd.io
+kinds: [Bucket, GitRepository, HelmChart, HelmRepository, OCIRepository]
+---
+group: tekton.dev
+kinds: [ClusterTask, Pipeline, StepAction, Task]
+---
+group: telemetry.istio.io
+kinds: [Telemetry]
+---
+group: templates.gatekeeper.sh
+kinds: [ConstraintTemplate]
+---
+group: traefik.containo.us
+kinds: [IngressRoute, IngressRouteTCP, IngressRouteUDP, Middleware, MiddlewareTCP, ServersTransport, TLSOption,
+  TLSStore, TraefikService]
+---
+group: traefik.io
+kinds: [IngressRoute, IngressRouteTCP, IngressRouteUDP, Middleware, MiddlewareTCP, ServersTransport,
+  ServersTransportTCP, TLSOption, TLSStore, TraefikService]
+---
+group: triggers.tekton.dev
+kinds: [ClusterTriggerBinding, Trigger, TriggerBinding, TriggerTemplate]
+---
+group: user.openshift.io
+kinds: [Group, Identity, User]
+---
+group: workspace.devfile.io
+kinds: [DevWorkspaceTemplate]

@@ -1,34 +1,43 @@
-# Kinds that become pods, claims or Secrets.
+# Kinds that become pods or claims.
 
 # From argoproj/argo-rollouts: pkg/apis/rollouts/v1alpha1/types.go and utils/replicaset/canary.go.
 group: argoproj.io
 kinds: [Rollout]
+understands: [replicas, template, strategy.blueGreen.previewReplicaCount, strategy.blueGreen.prePromotionAnalysis,
+  strategy.blueGreen.postPromotionAnalysis, strategy.canary.analysis, strategy.canary.steps.analysis,
+  strategy.canary.steps.experiment, strategy.canary.steps.setCanaryScale, strategy.canary.trafficRouting]
 then:
   $let:
   - canary: ${spec.strategy.canary}
-  # With a traffic router, maxSurge and maxUnavailable play no part.
-  - isRouted: ${canary.trafficRouting is defined}
+  - preview: ${spec.strategy.blueGreen.previewReplicaCount}
   workloads:
   - like: Deployment
     revisions: replicasets.apps
     templateFrom: ${spec.workloadRef}
-    swaps: ${spec.strategy.blueGreen is defined or (isRouted and not canary.dynamicStableScale)}
+    # With a traffic router, maxSurge and maxUnavailable play no part.
+    swaps: ${spec.strategy.blueGreen is defined or canary.trafficRouting is defined}
+    canary:
+      maxWeight: ${canary.trafficRouting.maxTrafficWeight}
+      shrinksStable: ${canary.dynamicStableScale}
+      minPods: ${canary.minPodsPerReplicaSet}
+      steps:
+      - {$if: "${preview}", scale: {replicas: "${preview}"}}
+      - $each:
+        - step: ${canary.steps}
+        $if: ${step.setWeight is defined or step.setCanaryScale is defined}
+        weight: ${step.setWeight}
+        scale:
+          $if: ${step.setCanaryScale is defined}
+          replicas: ${step.setCanaryScale.replicas}
+          weight: ${step.setCanaryScale.weight}
     spec:
       replicas: ${spec.replicas}
       revisionHistoryLimit: ${spec.revisionHistoryLimit}
       template: ${spec.template}
       strategy:
-        rollingUpdate:
-          maxSurge: ${'100%' if isRouted else canary.maxSurge}
-          maxUnavailable: ${0 if isRouted else canary.maxUnavailable}
+        rollingUpdate: {maxSurge: "${canary.maxSurge}", maxUnavailable: "${canary.maxUnavailable}"}
   uncounted:
   - ${'the pods of its experiments are not counted' if canary.steps | selectattr('experiment')}
-  - $let:
-    - counts:
-      - ${spec.strategy.blueGreen.previewReplicaCount | default(0)}
-      - {$each: [step: "${canary.steps}"], $merge: ["${step.setCanaryScale.replicas}"]}
-    $if: ${counts | max > spec.replicas | default(1)}
-    $merge: [a canary or a preview with more pods than its replicas is not counted]
 ---
 group: argoproj.io
 kinds: [AnalysisTemplate, ClusterAnalysisTemplate]
@@ -40,6 +49,9 @@ then:
 # instance up has the size of its pod, and ends before that starts.
 group: postgresql.cnpg.io
 kinds: [Cluster]
+understands: [instances, resources, storage, walStorage, tablespaces, ephemeralVolumeSource, ephemeralVolumesSizeLimit,
+  minSyncReplicas, maxSyncReplicas, backup, bootstrap, managed, plugins, postgresql, projectedVolumeTemplate,
+  serviceAccountTemplate]
 then:
   $let:
   - instances: ${spec.instances | default(1)}
@@ -75,18 +87,23 @@ then:
           $merge: ["${spec.inheritedMetadata}", {labels: "${labels}"}]
         spec:
           priorityClassName: ${spec.priorityClassName}
+          nodeSelector: ${spec.affinity.nodeSelector}
+          tolerations: ${spec.affinity.tolerations}
+          affinity: {nodeAffinity: "${spec.affinity.nodeAffinity}"}
           volumes:
           - {$if: "${spec.ephemeralVolumeSource}", name: scratch-data, ephemeral: "${spec.ephemeralVolumeSource}"}
           initContainers: [{name: bootstrap-controller, resources: "${spec.resources}"}]
           containers: [{name: postgres, image: "${spec.imageName}", resources: "${spec.resources}"}]
   alsoMakes: [services, secrets, configmaps, jobs.batch, serviceaccounts, poddisruptionbudgets.policy]
   uncounted:
-  - ${'the sidecars of its plugins are not counted' if spec.plugins}
+  - ${'the sidecars of its plugins are not counted' if spec.plugins or spec.externalClusters | selectattr('plugin')}
 ---
 # From prometheus-operator/prometheus-operator: pkg/prometheus/server/statefulset.go, pkg/alertmanager/statefulset.go
 # and cmd/operator/main.go.
 group: monitoring.coreos.com
 kinds: [Prometheus, Alertmanager]
+understands: [replicas, resources, storage, containers, initContainers, thanos, volumes, image, baseImage,
+  alertmanagerConfiguration, externalLabels]
 values:
   reloader:
     requests: {cpu: 10m, memory: 50Mi}
@@ -111,6 +128,7 @@ then:
     spec:
       replicas: ${spec.replicas}
       podManagementPolicy: ${spec.podManagementPolicy | default('Parallel')}
+      updateStrategy: ${spec.updateStrategy}
       volumeClaimTemplates:
       - $if: ${storage.volumeClaimTemplate and storage.emptyDir is not defined and not storage.ephemeral}
         metadata:
@@ -128,8 +146,14 @@ then:
               app.kubernetes.io/managed-by: prometheus-operator
         spec:
           priorityClassName: ${spec.priorityClassName}
+          hostNetwork: ${spec.hostNetwork}
+          nodeSelector: ${spec.nodeSelector}
+          tolerations: ${spec.tolerations}
+          affinity: ${spec.affinity}
           volumes:
-          - {$if: "${storage.ephemeral}", name: db, ephemeral: "${storage.ephemeral}"}
+            $merge:
+            - - {$if: "${storage.ephemeral}", name: db, ephemeral: "${storage.ephemeral}"}
+            - ${spec.volumes}
           initContainers:
             $merge:
             - - {name: init-config-reloader, resources: "${values.reloader}"}
@@ -141,16 +165,47 @@ then:
               - {$if: "${spec.thanos is defined}", name: thanos-sidecar, resources: "${spec.thanos.resources}"}
             - ${spec.containers}
 ---
-# From ray-project/kuberay: ray-operator/controllers/ray/common/pod.go and utils/util.go.
+# From ray-project/kuberay: ray-operator/controllers/ray/common/pod.go, common/gcs_ft.go and utils/util.go.
 group: ray.io
 kinds: [RayCluster]
+understands: [autoscalerOptions, gcsFaultToleranceOptions.storage, historyServerOptions.collectorOptions,
+  headGroupSpec.template, headGroupSpec.rayStartParams, headGroupSpec.resources, workerGroupSpecs.template,
+  workerGroupSpecs.rayStartParams, workerGroupSpecs.resources, workerGroupSpecs.replicas, workerGroupSpecs.minReplicas,
+  workerGroupSpecs.maxReplicas]
+values:
+  autoscaler: {requests: {cpu: 500m, memory: 512Mi}, limits: {cpu: 500m, memory: 512Mi}}
+  collector: {requests: {cpu: 50m, memory: 64Mi}, limits: {cpu: 200m, memory: 256Mi}}
+  gcsWaiter: {requests: {cpu: 200m, memory: 256Mi}, limits: {cpu: 200m, memory: 256Mi}}
+  tlsWaiter: {requests: {cpu: 50m, memory: 64Mi}, limits: {cpu: 50m, memory: 64Mi}}
 then:
   $let:
   - isAutoscaled: ${spec.enableInTreeAutoscaling}
+  # Kueue resumes a suspended cluster that names a queue.
+  - isQueued: ${spec.suspend and metadata.labels['kueue.x-k8s.io/queue-name']}
   - groups: ${spec.workerGroupSpecs | default([])}
-  - autoscaler: {cpu: 500m, memory: 512Mi}
-  - waiter: {cpu: 200m, memory: 256Mi}
-  alsoMakes: [services]
+  - gcs: ${spec.gcsFaultToleranceOptions}
+  - collector: ${spec.historyServerOptions.collectorOptions}
+  - onEveryPod:
+      spec:
+        initContainers:
+        - {$if: "${spec.tlsOptions.enabled}", name: wait-for-tls, resources: "${values.tlsWaiter}"}
+        containers:
+        - $if: ${collector is defined}
+          name: ray-history-collector
+          resources: ${collector.resources | default(values.collector)}
+  alsoMakes:
+  - services
+  - ${'secrets' if spec.authOptions or spec.tlsOptions}
+  - ${'serviceaccounts' if isAutoscaled}
+  - ${'ingresses.networking.k8s.io' if spec.headGroupSpec.enableIngress}
+  objects:
+  - $if: ${(gcs.backend == 'rocksdb' or gcs.storage is defined) and not gcs.storage.claimName}
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: "${metadata.name ~ '-gcs-pvc'}", labels: {ray.io/cluster: "${metadata.name}"}}
+    spec:
+      storageClassName: ${gcs.storage.storageClassName}
+      resources: {requests: {storage: "${gcs.storage.size | default('1Gi')}"}}
   workloads:
   - part: head
     like: ReplicaSet
@@ -159,13 +214,15 @@ then:
       template:
         $merge:
         - ${spec.headGroupSpec.template}
+        - ${onEveryPod}
+        - metadata: {labels: "${spec.headGroupSpec.labels}"}
         - metadata:
             labels: {ray.io/cluster: "${metadata.name}", ray.io/node-type: head}
           spec:
             containers:
             - $if: ${isAutoscaled}
               name: autoscaler
-              resources: "${spec.autoscalerOptions.resources | default({'requests': autoscaler, 'limits': autoscaler})}"
+              resources: ${spec.autoscalerOptions.resources | default(values.autoscaler)}
   - $each:
     - group: ${groups}
     $let:
@@ -178,31 +235,41 @@ then:
       template:
         $merge:
         - ${group.template}
+        - ${onEveryPod}
+        - metadata: {labels: "${group.labels}"}
         - metadata:
             labels: {ray.io/cluster: "${metadata.name}", ray.io/node-type: worker, ray.io/group: "${group.groupName}"}
           spec:
-            initContainers:
-            - {name: wait-gcs-ready, resources: {requests: "${waiter}", limits: "${waiter}"}}
+            initContainers: [{name: wait-gcs-ready, resources: "${values.gcsWaiter}"}]
   scales:
+  - $if: ${isQueued}
+    target: {apiVersion: "${apiVersion}", kind: RayCluster, name: "${metadata.name ~ '/head'}"}
+    min: 0
+    max: 1
   - $each:
-    - group: ${groups | selectattr('maxReplicas')}
-    $if: ${isAutoscaled and not spec.suspend and not group.suspend}
+    - group: ${groups}
+    $let:
+    - fixed: ${[group.replicas | default(0), group.minReplicas | default(0)] | max}
+    - most: ${group.maxReplicas | default(fixed) if isAutoscaled else fixed}
+    $if: ${(isQueued or (isAutoscaled and not spec.suspend)) and not group.suspend}
     target:
       apiVersion: ${apiVersion}
       kind: RayCluster
       name: ${metadata.name ~ '/workers-' ~ group.groupName}
     min: 0
-    max: ${[group.maxReplicas * group.numOfHosts | default(1), 2147483647] | min}
+    max: ${[most * group.numOfHosts | default(1), 2147483647] | min}
   uncounted:
   - $each:
     - group: ${groups}
     $if: ${isAutoscaled and group.maxReplicas is not defined}
-    $merge: ["${'the workers that its autoscaler adds to ' ~ group.groupName ~ ' are not counted; set maxReplicas'}"]
+    message: ${'the workers that its autoscaler adds to ' ~ group.groupName ~ ' are not counted'}
+    cure: set maxReplicas
 ---
 # From kubernetes-sigs/jobset: api/jobset/v1alpha2/jobset_types.go and pkg/webhooks/jobset_webhook.go. Jobs that wait for
 # others are counted beside them.
 group: jobset.x-k8s.io
 kinds: [JobSet]
+understands: [replicatedJobs.replicas, replicatedJobs.template, volumeClaimPolicies]
 then:
   alsoMakes: [services]
   objects:
@@ -213,7 +280,10 @@ then:
     kind: Job
     metadata:
       name: ${metadata.name ~ '-' ~ job.name ~ '-' ~ index}
-      labels: ${job.template.metadata.labels}
+      labels:
+        $merge:
+        - ${job.template.metadata.labels}
+        - kueue.x-k8s.io/queue-name: ${metadata.labels['kueue.x-k8s.io/queue-name']}
     spec:
       $merge:
       - completionMode: Indexed
@@ -229,11 +299,15 @@ then:
       $if: ${status.terminalState}
       conditions: [{type: Complete, status: "True"}]
   uncounted:
-  - ${'the claims of its volumeClaimPolicies are not counted' if spec.volumeClaimPolicies}
+  - $if: ${spec.volumeClaimPolicies}
+    message: the claims of its volumeClaimPolicies are not counted
+    resources: [persistentvolumeclaims]
 ---
 # From openshift/api: apps/v1/types.go. Each deployment is carried out by a pod of its own.
 group: apps.openshift.io
 kinds: [DeploymentConfig]
+understands: [replicas, template, triggers, strategy.resources, strategy.customParams, strategy.recreateParams,
+  strategy.rollingParams]
 then:
   $let:
   - strategy: ${spec.strategy}
@@ -263,32 +337,9 @@ then:
   uncounted:
   - ${'the pods of its lifecycle hooks are not counted' if steps.pre or steps.mid or steps.post}
 ---
-group: template.openshift.io
-kinds: [Template]
-then:
-  uncounted:
-  - "its objects are not counted; process it first, as in: oc process --local -f FILE | kquota check -"
----
 # Its name would pass for a setting's.
 group: nvidia.com
 kinds: [ClusterPolicy]
+scope: Cluster
 then:
   uncounted: [the DaemonSets that its operator makes are not counted]
----
-group: cert-manager.io
-kinds: [Certificate]
-then:
-  objects:
-  - {$if: "${spec.secretName}", apiVersion: v1, kind: Secret, metadata: {name: "${spec.secretName}"}}
----
-group: external-secrets.io
-kinds: [ExternalSecret]
-then:
-  objects:
-  - {apiVersion: v1, kind: Secret, metadata: {name: "${spec.target.name or metadata.name}"}}
----
-group: bitnami.com
-kinds: [SealedSecret]
-then:
-  objects:
-  - {apiVersion: v1, kind: Secret, metadata: {name: "${metadata.name}"}}

@@ -1,6 +1,6 @@
 # What service meshes add to pods. Both proxies are native sidecars by default, which is also the larger charge.
 
-# From istio/istio: injection-template.yaml, the istiod chart's values.yaml, and pkg/kube/inject/inject.go.
+# From istio/istio: injection-template.yaml, the istiod chart's values.yaml, and pkg/kube/inject.
 sidecar: Istio
 marks:
 - inject.istio.io/templates
@@ -28,17 +28,28 @@ then:
         cpu: ${notes['sidecar.istio.io/proxyCPULimit']}
         memory: ${notes['sidecar.istio.io/proxyMemoryLimit']}
   - isInjected: ${choice == 'true' or namespaceChoice == 'enabled' or revision}
+  # One annotation puts all four of the mesh's values out of force.
+  - size: ${own if own.requests or own.limits else values}
+  - template: ${notes['inject.istio.io/templates'] | default('sidecar')}
+  # A gateway's pod is the proxy, with the size that it gives itself.
+  - hasSidecar: ${isInjected and template != 'gateway'}
+  - isNative: ${notes['sidecar.istio.io/nativeSidecar'] != 'false'}
   $if: ${choice != 'false' and namespaceChoice != 'disabled' and not spec.hostNetwork}
-  uncounted:
-  - >-
-    ${'it sizes an Istio sidecar, which is not counted; add its Namespace to the input'
-    if not isInjected and not namespace}
+  merges: true
   initContainers:
-  - $if: ${isInjected}
-    name: istio-proxy
-    restartPolicy: Always
-    # One annotation puts all four of the mesh's values out of force.
-    resources: ${own if own.requests or own.limits else values}
+  - $if: ${hasSidecar and notes['sidecar.istio.io/interceptionMode'] != 'NONE'}
+    name: istio-init
+    resources: ${size}
+  - {$if: "${hasSidecar and isNative}", name: istio-proxy, restartPolicy: Always, resources: "${size}"}
+  containers:
+  - {$if: "${hasSidecar and not isNative}", name: istio-proxy, resources: "${size}"}
+  uncounted:
+  - $if: ${not isInjected and not namespace}
+    message: it sizes an Istio sidecar, which is not counted
+    cure: add its Namespace to the input
+  - $if: ${hasSidecar and template != 'sidecar'}
+    message: ${'what the Istio templates ' ~ template ~ ' add is not counted'}
+    cure: use --live --dry-run-pods
 ---
 # From linkerd/linkerd2: pkg/inject/report.go and pkg/k8s/labels.go. A default install gives the proxy no size.
 sidecar: Linkerd
@@ -73,9 +84,9 @@ then:
     restartPolicy: Always
     resources: ${size}
   uncounted:
-  - >-
-    ${'the sidecar that linkerd.io/inject asks for is not counted; give its size in annotations or in a rule, or use
-    --live --dry-run-pods' if isInjected and not isSized}
-  - >-
-    ${'it sizes a Linkerd sidecar, which is not counted; add its Namespace to the input'
-    if not isInjected and not namespace}
+  - $if: ${isInjected and not isSized}
+    message: the sidecar that linkerd.io/inject asks for is not counted
+    cure: give its size in annotations or in a rule, or use --live --dry-run-pods
+  - $if: ${not isInjected and not namespace}
+    message: it sizes a Linkerd sidecar, which is not counted
+    cure: add its Namespace to the input

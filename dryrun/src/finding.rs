@@ -85,12 +85,49 @@ impl fmt::Display for Reason {
     }
 }
 
-/// An object, a file or a kind that a finding is about.
+/// Something that the check did not see. It makes the run incomplete.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Subject {
+pub(crate) struct Gap {
     pub what: String,
+    /// What `--allow-uncounted` takes to accept it.
+    pub kind: String,
     #[serde(flatten)]
     pub place: Option<Place>,
+    /// What would make the check see it.
+    #[serde(skip)]
+    pub cure: Option<String>,
+}
+
+impl Gap {
+    pub(crate) fn new(kind: impl fmt::Display, what: impl fmt::Display) -> Self {
+        Self {
+            what: what.to_string(),
+            kind: kind.to_string(),
+            place: None,
+            cure: None,
+        }
+    }
+
+    pub(crate) fn at(self, place: Option<Place>) -> Self {
+        Self { place, ..self }
+    }
+
+    pub(crate) fn cured_by(self, cure: impl Into<String>) -> Self {
+        Self {
+            cure: Some(cure.into()),
+            ..self
+        }
+    }
+
+    /// The finding that reports it, with `why` it is not seen.
+    pub(crate) fn because(self, why: &str) -> Finding {
+        let mut message = format!("{}: {why}", self.what);
+        if let Some(cure) = &self.cure {
+            message = format!("{message}; {cure}");
+        }
+        let place = self.place.clone();
+        Finding::new(Severity::Note, Reason::NotCounted, place, message).leaving_out(self)
+    }
 }
 
 /// One thing to tell the user.
@@ -104,12 +141,12 @@ pub struct Finding {
     /// The object that it is about.
     #[serde(skip)]
     pub(crate) object: Option<Position>,
-    /// In a few words, for the last line of a run that it fails.
+    /// In a few words, for the last line.
     #[serde(skip)]
     pub(crate) brief: Option<String>,
-    /// What the check did not see, if this makes a pass incomplete.
+    /// What the check did not see, if this makes the run incomplete.
     #[serde(skip)]
-    pub(crate) uncounted: Vec<Subject>,
+    pub(crate) uncounted: Vec<Gap>,
 }
 
 impl Finding {
@@ -130,18 +167,9 @@ impl Finding {
         }
     }
 
-    /// A note that makes a pass incomplete.
-    pub(crate) fn uncounted(what: impl fmt::Display, place: Option<Place>, why: &str) -> Self {
-        let message = format!("{what}: {why}");
-        Self::new(Severity::Note, Reason::NotCounted, place, message).leaving_out(what)
-    }
-
-    /// Has it make a pass incomplete, for want of `what`.
-    pub(crate) fn leaving_out(mut self, what: impl fmt::Display) -> Self {
-        self.uncounted.push(Subject {
-            what: what.to_string(),
-            place: self.place.clone(),
-        });
+    /// Has it make the run incomplete.
+    pub(crate) fn leaving_out(mut self, gap: Gap) -> Self {
+        self.uncounted.push(gap);
         self
     }
 

@@ -19,6 +19,6 @@ pub use input::{
     Baseline, Deployer, Input, LiveObject, ReadOptions, Rules, Snapshot, Source, Survey, TrialPod,
     Wanted,
 };
-pub use options::{FailOn, Level, Options};
+pub use options::{AllowUncounted, FailOn, Level, Options};
 pub use report::{Format, Report, annotation, printable, table};
 pub use yaml::to_yaml;

@@ -8,11 +8,38 @@ pub struct Options {
     pub nodes: Option<u64>,
     /// What fails the run, beside a refusal.
     pub fail_on: Vec<FailOn>,
+    /// What a run may leave uncounted, and still pass.
+    pub allow_uncounted: AllowUncounted,
+    /// Whether nobody has said where objects without a namespace go.
+    pub is_namespace_guessed: bool,
     /// Also size quotas for the input, at this level.
     pub size_for: Option<Level>,
     /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server
     /// reports.
     pub exempt_namespaces: Vec<String>,
+}
+
+/// What a run may leave uncounted, and still pass.
+pub enum AllowUncounted {
+    /// Only these kinds, in any case.
+    Kinds(Vec<String>),
+    /// Anything.
+    All,
+}
+
+impl Default for AllowUncounted {
+    fn default() -> Self {
+        Self::Kinds(Vec::new())
+    }
+}
+
+impl AllowUncounted {
+    pub(crate) fn allows(&self, kind: &str) -> bool {
+        match self {
+            Self::Kinds(kinds) => kinds.iter().any(|own| own.eq_ignore_ascii_case(kind)),
+            Self::All => true,
+        }
+    }
 }
 
 /// How much a quota is asked to hold.
@@ -44,6 +71,6 @@ pub enum FailOn {
     Slow,
     /// An autoscaler that cannot reach its maximum.
     Autoscaled,
-    /// Anything that the check could not see, and that would make a pass incomplete.
+    /// Anything that the check could not see. That fails a run anyway.
     Uncounted,
 }

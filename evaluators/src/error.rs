@@ -19,7 +19,9 @@ impl FieldError {
         }
     }
 
-    pub(crate) fn under(self, parent: impl std::fmt::Display) -> Self {
+    /// The same error, in an object that has this one at `parent`.
+    #[must_use]
+    pub fn under(self, parent: impl std::fmt::Display) -> Self {
         Self {
             field: format!("{parent}.{}", self.field),
             ..self

@@ -39,7 +39,9 @@ pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
 pub use demand::{Demand, demands};
 pub use error::FieldError;
 pub use footprint::{Cost, Footprint, Payer};
-pub use identity::{Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version};
+pub use identity::{
+    Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version, is_namespace_name,
+};
 pub use kubernetes_version::{KubernetesVersion, KubernetesVersionError};
 pub use labels::{Labels, Selector};
 pub use member::Member;

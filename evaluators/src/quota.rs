@@ -6,6 +6,8 @@ use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 
 use crate::cost::DeviceClasses;
+use crate::labels::Test;
+use crate::scope::CPU_AND_MEMORY;
 use crate::scope::Scope;
 use crate::{
     ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
@@ -24,6 +26,11 @@ pub struct Limit {
 }
 
 impl Limit {
+    /// Whether a pod is refused if one of its containers leaves this resource out.
+    pub fn must_be_specified(&self) -> bool {
+        CPU_AND_MEMORY.contains(&self.name.as_str())
+    }
+
     /// Whether only a DeviceClass can say that a claim is charged under this name.
     pub fn needs_device_classes(&self) -> bool {
         self.kind == GroupResource::RESOURCE_CLAIMS
@@ -229,6 +236,11 @@ impl Quota {
         let mut limits = self.limits.iter().filter(|limit| limit.name == *name);
         self.name().kind == QuotaKind::ResourceQuota
             || limits.any(|limit| watched.contains(&limit.kind))
+    }
+
+    /// Whether it counts a pod only if that has a PriorityClass, of any name.
+    pub fn needs_any_priority_class(&self) -> bool {
+        self.scopes.contains(&Scope::PriorityClass(Test::Exists))
     }
 
     /// The classes that its names and its scopes refer to, each with its kind.

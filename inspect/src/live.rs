@@ -7,10 +7,11 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Account, ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
 use kquota_dryrun::{Input, LiveObject, Snapshot, Survey, Wanted};
 use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::stored::evaluate_on;
+use kquota_evaluators::stored::{ConvertError, evaluate_on};
 use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, Nodes, cost};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::lists::in_order;
 use crate::surroundings::all_nodes;
@@ -45,6 +46,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
         snapshot: Snapshot::for_input(input),
         served: BTreeMap::new(),
         listed: BTreeSet::new(),
+        only_surveys: false,
     };
     let wanted = Wanted::of(input);
     reader.read(&wanted).await?;
@@ -127,6 +129,8 @@ struct Reader<'a> {
     served: BTreeMap<GroupResource, Served>,
     /// Each kind with the namespace that it has been read for, if it is read for one.
     listed: BTreeSet<(GroupResource, Option<String>)>,
+    /// Whether the verdict on the release can do without what is being read now.
+    only_surveys: bool,
 }
 
 impl Reader<'_> {
@@ -151,11 +155,22 @@ impl Reader<'_> {
         }
         let mut results = in_order(lists);
         while let Some((served, result)) = results.next().await {
-            for object in self.or_note(result, &served.kind)?.unwrap_or_default() {
-                self.snapshot.add(object);
-            }
+            let objects = self.or_note(result, &served.kind)?;
+            self.add_all(served, objects.unwrap_or_default());
         }
         Ok(())
+    }
+
+    fn add_all(&mut self, served: &Served, objects: Vec<Result<LiveObject, Undecoded>>) {
+        for object in objects {
+            match object {
+                Ok(object) => self.snapshot.add(object),
+                Err(Undecoded { metadata, reason }) => {
+                    let kind = &served.object_kind;
+                    self.snapshot.could_not_decode(kind, &metadata, reason);
+                }
+            }
+        }
     }
 
     /// Their taints matter only to a DaemonSet.
@@ -170,9 +185,7 @@ impl Reader<'_> {
         let listed = objects(self.api, self.version, &served, &nodes).await;
         if let Some(nodes) = self.or_note(listed, &Nodes::KIND)? {
             self.snapshot.count_nodes(nodes.len() as u64);
-            for node in nodes {
-                self.snapshot.add(node);
-            }
+            self.add_all(&served, nodes);
         }
         Ok(())
     }
@@ -207,8 +220,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Reads what the input's quotas name. One that it changes is measured against all that runs in
-    /// its namespaces.
+    /// Reads what the input's quotas name, and all that runs in their namespaces.
     async fn read_for_quotas(&mut self, input: &Input, wanted: &Wanted) -> Result<(), Error> {
         if !wanted.quotas.is_empty() {
             let quotas = Vec::from_iter(&wanted.quotas);
@@ -216,8 +228,10 @@ impl Reader<'_> {
                 .take_inventory(self.api.inventory(&quotas).await);
         }
         let mut namespaces = Vec::new();
-        let is_changed = Survey::of(input, &self.snapshot).spans_namespaces();
-        if is_changed || !wanted.watched_by_kquota.is_empty() {
+        let survey = Survey::of(input, &self.snapshot);
+        let spans_namespaces = survey.spans_namespaces();
+        self.only_surveys = !survey.has_changes();
+        if spans_namespaces || !wanted.watched_by_kquota.is_empty() {
             let kind = GroupResource::NAMESPACES;
             let all = Collection::new(&kind, "v1", None).metadata_only(true);
             match self.api.list_all(&all).await {
@@ -225,15 +239,16 @@ impl Reader<'_> {
                     self.snapshot.note_all_namespaces(&listed);
                     namespaces = listed;
                 }
-                Err(error) if is_changed => _ = self.or_note::<()>(Err(error), &kind)?,
+                Err(error) if spans_namespaces => _ = self.or_note::<()>(Err(error), &kind)?,
                 // Only the lint would have used them.
                 Err(_) => {}
             }
         }
-        match Survey::of(input, &self.snapshot).wanted(&namespaces) {
-            Some(wanted) => self.read(&wanted).await,
-            None => Ok(()),
+        if let Some(wanted) = Survey::of(input, &self.snapshot).wanted(&namespaces) {
+            self.read(&wanted).await?;
         }
+        self.only_surveys = false;
+        Ok(())
     }
 
     async fn discover(&mut self, wanted: &Wanted) -> Result<(), Error> {
@@ -282,18 +297,20 @@ impl Reader<'_> {
         result: Result<T, kquota_client::Error>,
         kind: &GroupResource,
     ) -> Result<Option<T>, Error> {
-        match result {
-            Ok(value) => Ok(Some(value)),
-            Err(error)
-                if matches!(error.code(), Some(403 | 503))
-                    && *kind != GroupResource::RESOURCE_QUOTAS =>
-            {
-                self.snapshot
-                    .could_not_read(kind.clone(), error.to_string());
-                Ok(None)
-            }
-            Err(error) => Err(unreadable(error)),
+        let error = match result {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) if matches!(error.code(), Some(403 | 503)) => error,
+            Err(error) => return Err(unreadable(error)),
+        };
+        if self.only_surveys {
+            self.snapshot.could_not_survey(error.to_string());
+        } else if *kind == GroupResource::RESOURCE_QUOTAS {
+            return Err(unreadable(error));
+        } else {
+            self.snapshot
+                .could_not_read(kind.clone(), error.to_string());
         }
+        Ok(None)
     }
 }
 
@@ -327,33 +344,66 @@ fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w Strin
     }
 }
 
+/// A stored object that kquota cannot decode.
+struct Undecoded {
+    metadata: Value,
+    reason: String,
+}
+
+/// All that is needed to name an object.
+#[derive(Deserialize)]
+struct Named {
+    metadata: Name,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Name {
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
 async fn objects(
     api: &ApiServer,
     version: KubernetesVersion,
     served: &Served,
     collection: &Collection,
-) -> Result<Vec<LiveObject>, kquota_client::Error> {
+) -> Result<Vec<Result<LiveObject, Undecoded>>, kquota_client::Error> {
     let items: Vec<Box<RawValue>> = match collection.name() {
         // A tenant may get its own namespace, although it may not list any.
         Some(name) => Vec::from_iter(api.get(collection, name).await?),
         None => api.list_all(collection).await?,
     };
-    let api_version = [served.kind.group(), &served.version].join("/");
-    let convert = |raw: &RawValue| {
-        let (_, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now()).ok()?;
-        let mut json: Value = serde_json::from_str(raw.get()).ok()?;
-        if served.kind == Nodes::KIND {
-            // It is most of a node, and nothing reads it.
-            json.as_object_mut()?.remove("status");
-        }
-        json.as_object_mut()?.extend([
-            (
-                "apiVersion".into(),
-                json!(api_version.trim_start_matches('/')),
-            ),
-            ("kind".into(), json!(served.object_kind)),
-        ]);
-        Some(LiveObject { json, footprint })
+    let decode = |raw: &RawValue| {
+        live_object(version, served, raw).map_err(|error| {
+            let named = serde_json::from_str::<Named>(raw.get()).ok();
+            Undecoded {
+                metadata: json!(named.map(|named| named.metadata)),
+                reason: error.to_string(),
+            }
+        })
     };
-    Ok(items.iter().filter_map(|raw| convert(raw)).collect())
+    Ok(items.iter().map(|raw| decode(raw)).collect())
+}
+
+fn live_object(
+    version: KubernetesVersion,
+    served: &Served,
+    raw: &RawValue,
+) -> Result<LiveObject, ConvertError> {
+    let (_, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now())?;
+    let mut fields: Map<String, Value> = serde_json::from_str(raw.get())?;
+    if served.kind == Nodes::KIND {
+        // It is most of a node, and nothing reads it.
+        fields.remove("status");
+    }
+    let api_version = [served.kind.group(), &served.version].join("/");
+    fields.insert(
+        "apiVersion".into(),
+        api_version.trim_start_matches('/').into(),
+    );
+    fields.insert("kind".into(), json!(served.object_kind));
+    Ok(LiveObject {
+        json: fields.into(),
+        footprint,
+    })
 }

@@ -5,6 +5,7 @@
 //! [`Made`]. A [`Share`] says how its rollout goes in the room that one quota leaves. There is no
 //! I/O here, and nothing of files or reports.
 
+mod canary;
 mod controllers;
 mod defaults;
 mod fingerprint;
@@ -17,6 +18,7 @@ mod strategy;
 mod template;
 mod workload;
 
+pub use canary::Canary;
 pub use controllers::{
     Candidate, Controllers, Made, NumberedClaims, PodClaims, Pods, Quotas, Scaling, finished,
 };
@@ -25,6 +27,6 @@ pub use fingerprint::Fingerprint;
 pub use resizing::Resizing;
 pub use revision::{LatestRevision, StoredRevision};
 pub use rollout::RolloutOutcome;
-pub use share::{Obstacle, Share};
-pub use template::{Template, inject};
+pub use share::{NO_SURGE, Obstacle, Share};
+pub use template::{Sidecars, Template};
 pub use workload::{Controller, Fields, History, JobRun, Workload};

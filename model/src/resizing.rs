@@ -25,17 +25,26 @@ struct ContainerPolicy {
     /// Otherwise a limit keeps its proportion to the request.
     #[serde(default)]
     keeps_limits: bool,
+    boost: Option<Boost>,
+}
+
+/// What a container's CPU request is raised by while it starts. Quota admits the pod at that size.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Boost {
+    factor: Option<u32>,
+    quantity: Option<Quantity>,
 }
 
 impl Resizing {
     /// The pod with no request below its minimum.
     pub fn smallest(&self, pod: &PodShape) -> PodShape {
-        self.raised(pod, |policy| &policy.min)
+        self.raised(pod, |policy| [&policy.min, ResourceList::none()])
     }
 
     /// The pod with every request at its maximum, or as it is if that is more.
     pub fn largest(&self, pod: &PodShape) -> PodShape {
-        self.raised(&self.smallest(pod), |policy| &policy.max)
+        self.raised(pod, |policy| [&policy.min, &policy.max])
     }
 
     /// Each container that may grow without bound, and in what.
@@ -59,7 +68,11 @@ impl Resizing {
         named(container).or_else(|| named(ANY_CONTAINER))
     }
 
-    fn raised(&self, pod: &PodShape, bound: fn(&ContainerPolicy) -> &ResourceList) -> PodShape {
+    fn raised(
+        &self,
+        pod: &PodShape,
+        bounds: fn(&ContainerPolicy) -> [&ResourceList; 2],
+    ) -> PodShape {
         let mut pod = pod.clone();
         for app in pod
             .containers
@@ -69,17 +82,27 @@ impl Resizing {
             let Some(policy) = self.policy(&app.name) else {
                 continue;
             };
-            for name in &policy.resources {
-                if let Some(request) = bound(policy).get(name) {
-                    policy.raise(&mut app.resources, name, request);
+            for bound in bounds(policy) {
+                for name in &policy.resources {
+                    policy.raise(&mut app.resources, name, bound.amount(name));
                 }
             }
+            policy.boost(&mut app.resources);
         }
         pod
     }
 }
 
 impl ContainerPolicy {
+    fn boost(&self, own: &mut Requirements) {
+        let Some(Boost { factor, quantity }) = self.boost else {
+            return;
+        };
+        let cpu = ResourceName::from("cpu");
+        let multiplied = own.requests.amount(&cpu).times(factor.unwrap_or(1).into());
+        self.raise(own, &cpu, multiplied + quantity.unwrap_or(Quantity::ZERO));
+    }
+
     fn raise(&self, own: &mut Requirements, name: &ResourceName, mut request: Quantity) {
         let before = own.requests.amount(name);
         if request <= before {

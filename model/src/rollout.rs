@@ -7,6 +7,7 @@
 use kquota_evaluators::{Quantity, ResourceList, Room};
 use serde::Serialize;
 
+use crate::canary::Stage;
 use crate::old_pods::OldPods;
 use crate::strategy::{Pace, Strategy};
 use crate::{Controller, Workload};
@@ -31,8 +32,9 @@ pub(crate) struct Rollout {
     pace: Pace,
     /// Whether a new pod starts while the one that it replaces is still shutting down.
     overlaps_shutdown: bool,
-    /// Whether no old pod goes until all the new ones run.
+    /// Whether it goes from one of its `stages` straight to the next, whatever its pace.
     swaps: bool,
+    stages: Vec<Stage>,
     /// Whether the controller scales the old pods up if the number of replicas rises, as a
     /// Deployment's does. A StatefulSet and a DaemonSet make the missing pods from the new
     /// template, and replace none until they have them all.
@@ -59,11 +61,18 @@ impl Rollout {
         // A StatefulSet reuses the pod's name, and Recreate and a DaemonSet without surge wait for
         // the old pod to go.
         let overlaps_shutdown = workload.is_rolling_deployment() || pace.surge > 0;
+        let swaps = matches!(workload.strategy, Strategy::Swap);
+        let stages = if swaps {
+            workload.canary().routed_stages(replicas)
+        } else {
+            workload.canary().stages_by_ratio(replicas, pace.surge > 0)
+        };
         Self {
             replicas,
             pace,
             overlaps_shutdown,
-            swaps: matches!(workload.strategy, Strategy::Swap),
+            swaps,
+            stages,
             scales_old_pods: !matches!(
                 workload.controller(),
                 Controller::StatefulSet | Controller::DaemonSet
@@ -99,6 +108,18 @@ impl Rollout {
 
     /// The least room in which no pod is refused.
     pub(crate) fn peak(&self) -> ResourceList {
+        let mut peak = if self.swaps {
+            ResourceList::default()
+        } else {
+            self.peak_at_its_pace()
+        };
+        for stage in &self.stages {
+            peak.raise_to(&self.usage(stage.old, stage.new));
+        }
+        peak
+    }
+
+    fn peak_at_its_pace(&self) -> ResourceList {
         let Pace { surge, unavailable } = self.pace;
         let most_pods = self.replicas + surge;
         let beside_old_pods = |new_pods: u64| {
@@ -146,7 +167,7 @@ impl Rollout {
     pub(crate) fn outcome(&self, room: Room) -> RolloutOutcome {
         if self.replicas == 0 {
             RolloutOutcome::Fits
-        } else if self.gets_stuck(room, self.pace.unavailable) {
+        } else if self.gets_stuck(room) {
             RolloutOutcome::Stuck
         } else if room.fits(&self.peak()) {
             RolloutOutcome::Fits
@@ -155,19 +176,35 @@ impl Rollout {
         }
     }
 
-    /// Whether it allows no pod to be unavailable, and would finish if it allowed one.
-    pub(crate) fn would_finish_with_one_unavailable(&self, room: Room) -> bool {
-        self.pace.unavailable == 0 && !self.gets_stuck(room, 1)
+    /// Whether it surges, and would fit if it replaced one pod at a time.
+    ///
+    /// Allowing an unavailable pod is not enough. The controller would still ask for its surge, be
+    /// refused, and back off for so long that the workload stays a pod short for many minutes.
+    pub(crate) fn would_fit_without_surge(&self, room: Room) -> bool {
+        if self.swaps || self.pace.surge == 0 {
+            return false;
+        }
+        let one_at_a_time = Self {
+            pace: Pace::WITHOUT_SURGE,
+            // Without a surge, no step of a canary has more pods than the replicas.
+            stages: Vec::new(),
+            ..self.clone()
+        };
+        one_at_a_time.outcome(room) == RolloutOutcome::Fits
     }
 
     /// Whether, at some point, the next new pod does not fit beside the old ones that must stay.
-    fn gets_stuck(&self, room: Room, unavailable: u64) -> bool {
+    fn gets_stuck(&self, room: Room) -> bool {
         let Some(last) = self.replicas.checked_sub(1) else {
             return false;
         };
         let old_at_start = self.old_pods.count().min(self.replicas);
+        let fits = |stage: &Stage| room.fits(&self.usage(stage.old.min(old_at_start), stage.new));
+        if !self.stages.iter().all(fits) {
+            return true;
+        }
         if self.swaps {
-            return !room.fits(&self.usage(old_at_start, self.replicas));
+            return false;
         }
         if self
             .usage_once_filled()
@@ -180,7 +217,7 @@ impl Rollout {
             most_old_pods += self.missing().min(self.further_old_pods(room));
         }
 
-        let must_be_ready = self.replicas - unavailable;
+        let must_be_ready = self.replicas - self.pace.unavailable;
         let is_blocked = |new_pods: u64| {
             let old_pods = must_be_ready.saturating_sub(new_pods).min(most_old_pods);
             !room.fits(&self.usage(old_pods, new_pods + 1))
@@ -222,6 +259,7 @@ mod tests {
             pace: Pace { surge, unavailable },
             overlaps_shutdown: true,
             swaps: false,
+            stages: Vec::new(),
             scales_old_pods: true,
             old_pods: OldPods::alike(cpu(old), replicas),
             stranded: ResourceList::default(),
@@ -334,17 +372,17 @@ mod tests {
     }
 
     #[test]
-    fn one_unavailable_pod_is_advised_only_where_it_would_help() {
+    fn giving_up_the_surge_is_advised_only_where_it_would_help() {
         let cases = [
             ((1, 0), (1, 1), true),
             ((1, 0), (1, 2), false),
-            ((1, 1), (1, 1), false),
+            ((1, 1), (1, 1), true),
+            ((0, 1), (1, 1), false),
         ];
         for (pace, sizes, want) in cases {
             let hard = cpu(3);
             let taken = ResourceList::default();
-            let advised =
-                rollout(3, pace, sizes).would_finish_with_one_unavailable(Room::new(&hard, &taken));
+            let advised = rollout(3, pace, sizes).would_fit_without_surge(Room::new(&hard, &taken));
             assert_eq!(advised, want, "{pace:?} {sizes:?}");
         }
     }

@@ -7,6 +7,9 @@ use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
 use crate::{Controller, Made, Pods, RolloutOutcome};
 
+/// The setting with which a rollout needs no room beyond that of its pods at rest.
+pub const NO_SURGE: &str = "maxSurge: 0 and maxUnavailable: 1";
+
 /// One workload's part in one quota, once its controller has made all that it asks for.
 pub struct Share {
     replicas: u64,
@@ -31,7 +34,7 @@ pub struct Share {
 pub struct Obstacle {
     outcome: RolloutOutcome,
     raise_to: ResourceList,
-    one_unavailable_would_do: bool,
+    fits_without_surge: bool,
 }
 
 impl Obstacle {
@@ -45,9 +48,9 @@ impl Obstacle {
         &self.raise_to
     }
 
-    /// Whether it allows no pod to be unavailable, and would finish if it allowed one.
-    pub fn one_unavailable_would_do(&self) -> bool {
-        self.one_unavailable_would_do
+    /// Whether it would fit with [`NO_SURGE`].
+    pub fn fits_without_surge(&self) -> bool {
+        self.fits_without_surge
     }
 }
 
@@ -181,8 +184,7 @@ impl Share {
         Some(Obstacle {
             outcome,
             raise_to: Room::new(limits, &needed).overdrawn(),
-            one_unavailable_would_do: can_start
-                && self.rollout.would_finish_with_one_unavailable(room),
+            fits_without_surge: can_start && self.rollout.would_fit_without_surge(room),
         })
     }
 

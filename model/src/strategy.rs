@@ -33,7 +33,8 @@ pub(crate) enum Strategy {
         surge: Portion,
         unavailable: Portion,
     },
-    /// Every new pod must be ready before any old one goes, as in a blue-green release.
+    /// New pods must be ready before old ones go, as in a blue-green release. That is all of them,
+    /// unless the steps of a canary say otherwise.
     Swap,
     Recreate,
     /// It does not: only new pods get it.
@@ -46,6 +47,14 @@ pub(crate) enum Strategy {
 pub(crate) struct Pace {
     pub surge: u64,
     pub unavailable: u64,
+}
+
+impl Pace {
+    /// One pod at a time, and the old one goes first.
+    pub(crate) const WITHOUT_SURGE: Self = Self {
+        surge: 0,
+        unavailable: 1,
+    };
 }
 
 impl Strategy {

@@ -85,6 +85,11 @@ impl Template {
         self.shape.pod_level.is_some()
     }
 
+    /// The PriorityClass that it names.
+    pub fn priority_class(&self) -> Option<&str> {
+        self.shape.priority_class.as_deref()
+    }
+
     /// Whether it names a RuntimeClass, which may add to its charge.
     pub fn has_runtime_class(&self) -> bool {
         self.runtime_class.is_some()
@@ -100,20 +105,39 @@ fn claim_of(volume: &Volume) -> Option<PersistentVolumeClaim> {
     })
 }
 
-/// Puts a mutating webhook's containers before a pod's own. Where the pod has one of the same name,
-/// it was injected already, or its author has sized it.
-pub fn inject(sidecars: &PodShape, pod: &mut PodShape) {
-    for sidecar in sidecars.containers.iter().rev() {
-        match pod
-            .containers
-            .iter_mut()
-            .find(|own| own.name == sidecar.name)
-        {
-            Some(own) if own.resources == Requirements::default() => {
-                own.resources = sidecar.resources.clone();
+/// The containers that one mutating webhook adds to a pod.
+pub struct Sidecars {
+    /// A pod of only those containers.
+    pub shape: PodShape,
+    /// Whether a container that the pod has already is a patch to the webhook's of the same name.
+    /// Otherwise the pod's own stays as it is, unless it has no resources at all.
+    pub merges: bool,
+}
+
+impl Sidecars {
+    /// Puts them before the pod's own containers.
+    pub(crate) fn inject(&self, pod: &mut PodShape) {
+        for sidecar in self.shape.containers.iter().rev() {
+            let mut sidecar = sidecar.clone();
+            if let Some(index) = pod
+                .containers
+                .iter()
+                .position(|own| own.name == sidecar.name)
+            {
+                let own = &mut pod.containers[index].resources;
+                if !self.merges {
+                    if *own == Requirements::default() {
+                        *own = sidecar.resources;
+                    }
+                    continue;
+                }
+                // The API server has defaulted the requests before it calls the webhook.
+                own.requests.fill_from(&own.limits);
+                own.requests.fill_from(&sidecar.resources.requests);
+                own.limits.fill_from(&sidecar.resources.limits);
+                sidecar.resources = pod.containers.remove(index).resources;
             }
-            Some(_) => {}
-            None => pod.containers.insert(0, sidecar.clone()),
+            pod.containers.insert(0, sidecar);
         }
     }
 }

@@ -1,22 +1,23 @@
 //! What the check could not see in the input, so that a pass is not taken for more than it is.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 use kquota_evaluators::{GroupResource, Limit, Quantity, cost};
 use kquota_model::{Controller, Workload};
 
-use super::Run;
 use super::notes::note;
+use super::{Run, reach};
 use crate::Baseline;
-use crate::finding::{Finding, Reason, Subject};
-use crate::input::{Body, Event, Id, Manifest};
+use crate::finding::{Finding, Gap, Reason};
+use crate::input::{Body, Caveat, Event, Id, Manifest, Reach};
 use crate::model::{Applied, Doubt, Expansion};
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
     let mut findings = in_objects(run);
     findings.extend(in_custom_resources(run));
-    findings.extend(in_selectors(run));
+    findings.extend(in_namespaces(run));
+    findings.extend(in_object_selectors(run));
     findings.extend(in_ignored_status(run));
     findings.extend(in_changed_claims(run));
     if let Baseline::Previous(previous) = run.baseline {
@@ -25,23 +26,12 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
             .iter()
             .filter(|finding| finding.reason == Reason::Skipped);
         for file in unseen.flat_map(|finding| &finding.uncounted) {
-            let why =
-                "it is not counted in the previous release; give the output of kustomize build";
-            findings.push(Finding::uncounted(&file.what, None, why));
+            let gap =
+                Gap::new(&file.kind, &file.what).cured_by("give the output of kustomize build");
+            findings.push(gap.because("it is not counted in the previous release"));
         }
     }
     findings
-}
-
-fn gap(manifest: &Manifest, why: &str) -> Finding {
-    Finding::uncounted(manifest.source(), manifest.place.clone(), why)
-}
-
-fn admitted<'r>(run: &'r Run) -> impl Iterator<Item = &'r Applied<'r>> {
-    run.actual
-        .applied
-        .iter()
-        .filter(|applied| applied.rejection.is_none())
 }
 
 fn in_objects(run: &Run) -> Vec<Finding> {
@@ -57,176 +47,194 @@ fn in_objects(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     // The parts of a custom resource are often alike.
     let mut said = HashSet::new();
-    for applied in admitted(run) {
-        let manifest = applied.expansion.manifest;
-        let mut reasons = in_pods(run, applied);
-        reasons.extend(in_hook(run, applied).map(String::from));
-        reasons.extend(in_device_classes(run, applied.expansion));
-        match &manifest.body {
+    for applied in run.admitted() {
+        let expansion = applied.expansion;
+        let mut unseen = in_pods(run, applied);
+        let missing = |why, target| Caveat::new(why, format!("add {target} to the input"));
+        match &expansion.manifest.body {
             Body::Autoscaler { target, .. } if !scalable.contains(target) => {
-                reasons.push(format!(
-                    "the pods that it adds are not counted; add {target} to the input"
-                ));
+                let caveat = missing("the pods that it adds are not counted", target);
+                unseen.push((caveat, pods_and_claims()));
             }
             Body::VerticalAutoscaler { target, .. }
                 if !scalable.contains(target) && !resizable.contains(target) =>
             {
-                reasons.push(format!(
-                    "what it adds to pods is not counted; add {target} to the input"
-                ));
-            }
-            Body::Unseen(kinds) => {
-                let limited = kinds.iter().filter(|kind| is_limited(run, manifest, kind));
-                reasons.extend(
-                    limited
-                        .map(|kind| format!("the {kind} that its operator makes are not counted")),
-                );
+                let caveat = missing("what it adds to pods is not counted", target);
+                unseen.push((caveat, Reach::PodSizes));
             }
             _ => {}
         }
-        for why in reasons {
-            if said.insert((applied.expansion.source_position(), why.clone())) {
-                findings.push(gap(manifest, &why));
+        unseen.retain(|(_, reach)| reach::matters(run, expansion, reach));
+
+        let caveats = unseen.into_iter().map(|(caveat, _)| caveat);
+        let caveats = caveats
+            .chain(in_hook(run, applied))
+            .chain(in_device_classes(run, expansion));
+        for caveat in caveats {
+            if said.insert((expansion.source_position(), caveat.clone())) {
+                findings.push(expansion.manifest.uncounted(&caveat));
             }
         }
     }
     findings
 }
 
-fn is_limited(run: &Run, beside: &Manifest, kind: &GroupResource) -> bool {
-    let mut covering = run.quotas().covering(beside.id.namespace());
-    covering.any(|usage| usage.quota.limits().iter().any(|limit| limit.kind == *kind))
+fn pods_and_claims() -> Reach {
+    let claims = [GroupResource::VOLUME_CLAIMS, GroupResource::RESOURCE_CLAIMS];
+    Reach::Resources([GroupResource::PODS].into_iter().chain(claims).collect())
 }
 
 /// Only its class says under which extended resource a claim's devices are charged.
-fn in_device_classes(run: &Run, expansion: &Expansion) -> Option<String> {
+fn in_device_classes(run: &Run, expansion: &Expansion) -> Option<Caveat> {
     let classes = run.environment.defaults.device_classes();
     let mut objects = expansion.objects();
     let class = objects.find_map(|object| classes.missing_for(&object.cost))?;
     let covering = run.quotas().covering(expansion.namespace());
     let mut limits = covering.flat_map(|usage| usage.quota.limits());
     let Limit { name, .. } = limits.find(|limit| limit.needs_device_classes())?;
-    Some(format!(
-        "its devices may count towards {name}; add DeviceClass {class} to the input"
+    Some(Caveat::new(
+        format!("its devices may count towards {name}"),
+        format!("add DeviceClass {class} to the input"),
     ))
 }
 
-fn in_hook(run: &Run, applied: &Applied) -> Option<&'static str> {
-    let manifest = applied.expansion.manifest;
+fn in_hook(run: &Run, applied: &Applied) -> Option<Caveat> {
+    let expansion = applied.expansion;
+    let manifest = expansion.manifest;
     let hook = manifest.delivery.hook.as_ref()?;
+    let covering = || run.quotas().covering(manifest.id.namespace());
+    if covering().all(|usage| usage.share(expansion.objects()).is_empty()) {
+        return None;
+    }
     let may_be_upgrade = run.release.helm.iter().any(|helm| helm.may_be_installed);
     let piles_up = || {
         let ended = applied.record.map(|id| run.actual.cluster.record(id));
-        let mut covering = run.quotas().covering(manifest.id.namespace());
         manifest.generated_name
-            && ended.is_some_and(|left| covering.any(|usage| !left.share(usage).is_empty()))
+            && ended.is_some_and(|left| covering().any(|usage| !left.share(usage).is_empty()))
     };
     if hook.is_disputed {
-        Some(
-            "Helm and Argo CD run this hook in different phases; say which applies it with --deployer",
-        )
+        Some(Caveat::new(
+            "Helm and Argo CD run this hook in different phases",
+            "say which applies it with --deployer",
+        ))
     } else if applied.is_dormant && may_be_upgrade && run.release.event == Event::Install {
-        Some(
-            "it is not counted, but runs if this upgrades one of the namespace's Helm releases; label the objects with app.kubernetes.io/instance",
-        )
+        Some(Caveat::new(
+            "it is not counted, but runs if this upgrades one of the namespace's Helm releases",
+            "label the objects with app.kubernetes.io/instance",
+        ))
     } else if piles_up() {
-        Some("each run leaves one more of it behind, which is not counted; delete it on success")
+        Some(Caveat::new(
+            "each run leaves one more of it behind, which is not counted",
+            "delete it on success",
+        ))
     } else {
         None
     }
 }
 
-fn in_pods(run: &Run, applied: &Applied) -> Vec<String> {
+fn in_pods(run: &Run, applied: &Applied) -> Vec<(Caveat, Reach)> {
     let expansion = applied.expansion;
+    let mut unseen = Vec::new();
     let Some(template) = expansion.manifest.body.template() else {
-        return Vec::new();
+        return unseen;
     };
-    let mut reasons = Vec::new();
     if let Some(pods) = &expansion.pods {
         if pods.is_asleep() {
-            return reasons;
+            return unseen;
         }
         let is_daemon_set = pods.workload().controller() == Controller::DaemonSet;
         if is_daemon_set && applied.pods.is_none() && !applied.is_dormant {
-            reasons.push("its pods are not counted; give the number of nodes with --nodes".into());
+            let caveat = Caveat::new(
+                "its pods are not counted",
+                "give the number of nodes with --nodes",
+            );
+            let objects = pods.pod().into_iter().chain(expansion.pod_claims.objects());
+            let kinds = objects.map(|object| object.cost.kind().clone());
+            unseen.push((caveat, Reach::Resources(kinds.collect())));
         }
     }
     for doubt in &expansion.doubts {
-        if let Doubt::Uncounted(why) = doubt {
-            reasons.push(why.clone());
+        if let Doubt::Uncounted(caveat) = doubt {
+            unseen.push((caveat.clone(), Reach::PodSizes));
         }
     }
+    let defaults = &run.environment.defaults;
     for name in template.device_claims() {
-        if run
-            .environment
-            .defaults
+        if defaults
             .claim_template(expansion.namespace(), name)
             .is_none()
         {
-            reasons.push(format!(
-                "its devices are not counted; add ResourceClaimTemplate {name} to the input"
+            let cure = format!("add ResourceClaimTemplate {name} to the input");
+            let caveat = Caveat::new("its devices are not counted", cure);
+            unseen.push((
+                caveat,
+                Reach::Resources(vec![GroupResource::RESOURCE_CLAIMS]),
             ));
         }
     }
-    reasons
+    unseen
 }
 
-/// One finding for each kind, however many objects it has.
+/// One finding for each kind and reason, however many objects have it.
 fn in_custom_resources(run: &Run) -> Vec<Finding> {
-    let mut by_kind = IndexMap::new();
-    let manifests = admitted(run).map(|applied| applied.expansion.manifest);
-    for manifest in manifests.filter(|manifest| matches!(manifest.body, Body::Opaque)) {
-        let id = &manifest.id;
-        let Some(first): Option<&mut Finding> = by_kind.get_mut(&id.group_kind()) else {
-            let why = format!(
-                "a custom resource; any pods that an operator makes for a {} are not counted; \
-                 describe the kind with --rules",
-                id.kind
-            );
-            by_kind.insert(id.group_kind(), gap(manifest, &why));
-            continue;
-        };
-        first.uncounted.push(Subject {
-            what: id.to_string(),
-            place: manifest.place.clone(),
-        });
-    }
-    by_kind.into_values().collect()
-}
-
-/// Labels that a quota selects by, and whose values are not known.
-fn in_selectors(run: &Run) -> Vec<Finding> {
-    let quotas = || run.environment.quotas.values();
-    let mut findings = Vec::new();
-    if quotas().any(|written| written.body.selects_namespaces()) {
-        let stored = run
-            .release
-            .objects
-            .iter()
-            .filter(|expansion| expansion.own.is_some());
-        let namespaces: BTreeSet<_> = stored.map(Expansion::namespace).collect();
-        for name in namespaces {
-            if let Some(None) = run.environment.namespaces.get(name) {
-                let why = "its labels are unknown, so a ClusterQuota may miss it; add its Namespace to the input";
-                findings.push(Finding::uncounted(format!("namespace {name}"), None, why));
-            }
+    let mut findings = IndexMap::<_, Finding>::new();
+    let objects = run.admitted().map(|applied| applied.expansion);
+    for (Expansion { manifest, .. }, unseen) in reach::unseen(run, objects) {
+        let finding = manifest.uncounted(&unseen.caveat);
+        let key = (manifest.source().group_kind(), &unseen.caveat);
+        match findings.get_mut(&key) {
+            Some(first) => first.uncounted.extend(finding.uncounted),
+            None => _ = findings.insert(key, finding),
         }
     }
+    findings.into_values().collect()
+}
+
+/// The namespaces whose labels are unknown, where that leaves open whether a quota counts an object.
+fn in_namespaces(run: &Run) -> Vec<Finding> {
+    let mut kinds = BTreeMap::<&str, BTreeSet<&GroupResource>>::new();
+    for expansion in &run.release.objects {
+        let namespace = expansion.namespace();
+        if let Some(None) = run.environment.namespaces.get(namespace) {
+            let objects = expansion.objects().map(|object| object.cost.kind());
+            kinds.entry(namespace).or_default().extend(objects);
+        }
+    }
+    let mut findings = Vec::new();
+    for (namespace, kinds) in kinds {
+        let known = run.environment.marks_of(namespace).labels;
+        let mut quotas = run.environment.quotas.values().map(|written| written.body);
+        let is_open = quotas.any(|body| {
+            let mut limits = body.quota.limits().iter();
+            body.needs_more_than(&known) && limits.any(|limit| kinds.contains(&limit.kind))
+        });
+        if is_open {
+            let gap = Gap::new("Namespace", format!("namespace {namespace}"));
+            let gap = gap.cured_by("add its Namespace to the input");
+            findings.push(gap.because("its labels are unknown, so a ClusterQuota may miss it"));
+        }
+    }
+    findings
+}
+
+/// Labels that a quota selects objects by, and whose values are not known.
+fn in_object_selectors(run: &Run) -> Vec<Finding> {
+    let mut findings = Vec::new();
     if run.release.objects.is_empty() {
         return findings;
     }
-    for written in quotas() {
-        let mut requirements = written.body.quota.object_selector().requirements();
+    for usage in run.quotas().wholes().filter(|usage| run.applies(usage.id)) {
+        let mut requirements = usage.quota.object_selector().requirements();
         let varying = requirements.find(|requirement| {
             requirement.values.is_some()
                 && Workload::VARYING_LABELS.contains(&requirement.key.as_str())
         });
-        if let Some(requirement) = varying {
+        if let Some((requirement, written)) = varying.zip(usage.written) {
             let why = format!(
                 "it selects by the value of {}, which only the cluster knows",
                 requirement.key
             );
-            findings.push(gap(written.manifest, &why));
+            findings.push(written.manifest.gap().because(&why));
         }
     }
     findings
@@ -252,7 +260,8 @@ fn in_ignored_status(run: &Run) -> Vec<Finding> {
         findings.push(if usage.used.covers(saved) {
             ignored
         } else {
-            ignored.leaving_out(format!("the status of {}", manifest.id))
+            let gap = Gap::new(&manifest.id.kind, format!("the status of {}", manifest.id));
+            ignored.leaving_out(gap.at(manifest.place.clone()).cured_by("use --live"))
         });
     }
     findings
@@ -274,16 +283,16 @@ fn in_changed_claims(run: &Run) -> Vec<Finding> {
         {
             continue;
         }
-        findings.push(if new.ruled.is_some() {
-            gap(
-                new,
-                "its claims change, and those that exist are counted at their old size",
-            )
-        } else {
-            let why =
-                "which the API server refuses in an update; the claims that exist keep their size";
-            gap(new, &format!("its volumeClaimTemplates change, {why}"))
-        });
+        let claims = Reach::Resources(vec![GroupResource::VOLUME_CLAIMS]);
+        let why = match &new.ruled {
+            Some(_) if !reach::matters_in(run, Some(new.id.namespace()), &claims) => continue,
+            Some(_) => "its claims change, and those that exist are counted at their old size",
+            None => {
+                "its volumeClaimTemplates change, which the API server refuses in an update; \
+                the claims that exist keep their size"
+            }
+        };
+        findings.push(new.gap().because(why));
     }
     findings
 }

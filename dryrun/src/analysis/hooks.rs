@@ -4,9 +4,9 @@ use kquota_evaluators::Room;
 
 use super::Run;
 use super::objects::{about, explain};
-use crate::FailOn;
 use crate::finding::{Finding, Reason, Severity};
 use crate::model::QuotaUsage;
+use crate::{Baseline, FailOn};
 
 /// What fails this install or upgrade.
 pub(super) fn refusals(run: &Run) -> Vec<Finding> {
@@ -51,17 +51,22 @@ pub(super) fn at_next_upgrade(run: &Run) -> Vec<Finding> {
     let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
     let mut findings = Vec::new();
     for hook in run.actual.next_upgrade.iter().flat_map(|next| &next.hooks) {
-        if let Some(why) = explain(hook).first() {
-            let message =
-                format!("the next upgrade would fail, as this runs beside the release: {why}");
-            let brief = format!(
-                "the next upgrade would fail on {}",
-                hook.expansion.manifest.source()
-            );
-            findings.push(
-                about(hook.expansion, severity, Reason::RolloutStuck, message).in_brief(brief),
-            );
+        let Some(why) = explain(run, hook).into_iter().next() else {
+            continue;
+        };
+        let manifest = hook.expansion.manifest;
+        let message =
+            format!("the next upgrade would fail, as this runs beside the release: {why}");
+        let brief = format!("the next upgrade would fail on {}", manifest.source());
+        let mut finding =
+            about(hook.expansion, severity, Reason::RolloutStuck, message).in_brief(brief);
+        // Without a baseline, this very input may be that upgrade.
+        if matches!(run.baseline, Baseline::Empty) {
+            let cure = "use --live or --previous, to tell whether this is an upgrade";
+            finding.message += &format!("; {cure}");
+            finding = finding.leaving_out(manifest.gap().cured_by(cure));
         }
+        findings.push(finding);
     }
     findings
 }

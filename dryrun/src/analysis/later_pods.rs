@@ -1,16 +1,16 @@
-//! Pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes, and the next
-//! ones of a running workload.
+//! Pods that the model does not make: a CronJob's, a DaemonSet's on unknown nodes, those of a
+//! workload that is woken from zero, and the next ones of a running workload.
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use kquota_evaluators::{PlacedDemand, Refusal, ResourceList};
-use kquota_model::Controller;
+use kquota_evaluators::{Denial, Refusal, ResourceList};
+use kquota_model::{Controller, Pods};
 
 use super::Run;
 use super::objects::{about, hint};
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::{Expansion, QuotaId, QuotaUsage, Role};
+use crate::model::{Applied, Expansion, QuotaId, QuotaUsage, Role};
 use crate::{Baseline, FailOn};
 
 /// For each workload that has no pods yet, and would never get one.
@@ -23,10 +23,10 @@ pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for applied in &run.actual.applied {
         let expansion = applied.expansion;
-        if applied.pods.is_some() || applied.rejection.is_some() {
+        if !has_only_later_pods(applied) {
             continue;
         }
-        let refusal = refusal(run, expansion, |_| true);
+        let refusal = refusal(run, expansion, |usage| usage.can_refuse());
         // Without a baseline this may be an upgrade, so a hook counts if no room would help it.
         let is_hopeless = matches!(refusal, Some((Severity::Error, _)));
         let may_be_upgrade = matches!(run.baseline, Baseline::Empty);
@@ -35,16 +35,16 @@ pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
         }
         match refusal {
             Some((severity, why)) => findings.push(never(expansion, severity, why)),
-            // While the release does not fit, it is not known what will run beside a CronJob.
-            None if is_cron_job(expansion) && !is_refused => {
-                let why = refusal_of_runs(run, expansion, &lasting, |_| true);
+            // While the release does not fit, it is not known what will run beside these pods.
+            None if starts_later(expansion) && !is_refused => {
+                let why = refusal_of_runs(run, expansion, &lasting, |usage| usage.can_refuse());
                 findings.extend(why.map(|why| never(expansion, Severity::Error, why)));
             }
             None => {}
         }
     }
 
-    // What a changed quota does to others fails a run only on request.
+    // What a quota of the input does to others fails a run only on request.
     let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
     for expansion in run
         .release
@@ -52,13 +52,40 @@ pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
         .iter()
         .filter(|other| will_make_pods(run, other))
     {
-        let mut why = refusal(run, expansion, |usage| usage.is_changed()).map(|(_, why)| why);
-        if why.is_none() && is_cron_job(expansion) {
-            why = refusal_of_runs(run, expansion, &lasting, |usage| usage.is_changed());
-        }
+        let why = refusal_for_good(run, expansion, &lasting, refuses_bystanders);
         findings.extend(why.map(|why| never(expansion, severity, why)));
     }
     findings
+}
+
+fn has_only_later_pods(applied: &Applied) -> bool {
+    let can_be_woken = applied
+        .expansion
+        .pods
+        .as_ref()
+        .is_some_and(Pods::can_be_woken);
+    let is_waiting = applied
+        .pods
+        .is_none_or(|pods| pods.wanted == 0 && can_be_woken);
+    is_waiting && applied.rejection.is_none()
+}
+
+pub(super) fn refuses_bystanders(usage: &QuotaUsage) -> bool {
+    usage.can_refuse() && usage.is_surveyed()
+}
+
+/// Why a workload would never get its next pod, `among` some of the quotas.
+pub(super) fn refusal_for_good(
+    run: &Run,
+    expansion: &Expansion,
+    lasting: &HashMap<QuotaId, ResourceList>,
+    among: impl Fn(&QuotaUsage) -> bool + Copy,
+) -> Option<String> {
+    match refusal(run, expansion, among) {
+        Some((_, why)) => Some(why),
+        None if is_cron_job(expansion) => refusal_of_runs(run, expansion, lasting, among),
+        None => None,
+    }
 }
 
 /// Whether a bystander is a workload of its own, whose next pods would get as far as quota.
@@ -84,23 +111,38 @@ pub(super) fn refusal(
     let pod = match pods.pod() {
         Ok(pod) => pod,
         Err(rejection) => {
-            return Some((Severity::Error, format!("{rejection}{}", hint(rejection))));
+            let hint = hint(run, expansion, rejection);
+            return Some((Severity::Error, format!("{rejection}{hint}")));
         }
     };
     let quotas = run.quotas();
     let namespace = expansion.namespace();
-    let written = quotas
-        .asked(namespace, [&pod.labels])
-        .filter(|usage| usage.written.is_some() && among(usage));
-    let asked = quotas.demands(written, namespace, pod, None);
-    let when_empty = |id: &QuotaId| quotas.standing_if(*id, namespace, |_| ResourceList::none());
-    let (_, denial) = PlacedDemand::first_denial(&asked, when_empty)?;
-    let severity = match denial.refusal() {
-        // It may never be asked for, and raising the quota would cure it.
-        Refusal::Exceeded { .. } if !is_cron_job(expansion) => Severity::Warning,
-        Refusal::Exceeded { .. } | Refusal::MustSpecify { .. } => Severity::Error,
+    let when_empty = |id| quotas.standing_if(id, namespace, |_| ResourceList::none());
+    let mut denials = Vec::new();
+    // A StatefulSet that has pods has their claims already.
+    let claims = starts_later(expansion).then(|| pods.claims());
+    for object in claims.into_iter().flatten().chain([pod]) {
+        let considered = quotas
+            .asked(namespace, [&object.labels])
+            .filter(|usage| among(usage));
+        let asked = quotas.demands(considered, namespace, object, None);
+        denials.extend(asked.iter().filter_map(|it| it.denial(&when_empty(it.key))));
+    }
+    // As in the API server, what a pod leaves out is reported before any excess.
+    let is_excess = |denial: &Denial| matches!(denial.refusal(), Refusal::Exceeded { .. });
+    let denial = denials.into_iter().min_by_key(is_excess)?;
+    // A hook that is skipped, or a DaemonSet's pod, may never be asked for.
+    let severity = if is_excess(&denial) && !starts_later(expansion) {
+        Severity::Warning
+    } else {
+        Severity::Error
     };
     Some((severity, denial.to_string()))
+}
+
+/// Whether it is at rest without pods, and will ask for one by itself.
+fn starts_later(expansion: &Expansion) -> bool {
+    is_cron_job(expansion) || expansion.pods.as_ref().is_some_and(Pods::can_be_woken)
 }
 
 fn is_cron_job(expansion: &Expansion) -> bool {
@@ -111,7 +153,7 @@ fn is_cron_job(expansion: &Expansion) -> bool {
 }
 
 /// What each quota holds when every Job has ended.
-fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
+pub(super) fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
     let quotas = run.quotas();
     let mut lasting: HashMap<_, _> = quotas
         .iter()
@@ -129,18 +171,19 @@ fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
     lasting
 }
 
-/// Why a CronJob's run does not get through beside what always runs, even without its own history.
+/// Why a CronJob's run, or the first pod of a workload that is woken, does not get through beside
+/// what always runs, even without its own history.
 fn refusal_of_runs(
     run: &Run,
-    cron_job: &Expansion,
+    workload: &Expansion,
     lasting: &HashMap<QuotaId, ResourceList>,
     among: impl Fn(&QuotaUsage) -> bool,
 ) -> Option<String> {
-    let record = run.actual.cluster.record_of(&cron_job.manifest.id)?;
-    let pods = cron_job.pods.as_ref()?;
+    let record = run.actual.cluster.record_of(&workload.manifest.id)?;
+    let pods = workload.pods.as_ref()?;
 
     let quotas = run.quotas();
-    let namespace = cron_job.namespace();
+    let namespace = workload.namespace();
     let without_history = |usage: &QuotaUsage| {
         let history = record.made.share_of_history(usage.quota, &usage.nodes);
         let others = lasting.get(&usage.id)?.beyond(&history);
@@ -159,18 +202,23 @@ fn refusal_of_runs(
     };
 
     let wholes = quotas
-        .asked(namespace, cron_job.labels())
+        .asked(namespace, workload.labels())
         .filter(|usage| usage.member.is_none());
-    wholes
-        .filter(|usage| usage.can_refuse() && among(usage))
-        .find_map(|usage| {
-            let amount =
-                pods.share_of_one_run(&cron_job.manifest.labels, usage.quota, &usage.nodes);
-            let denial = quotas
-                .standing_if(usage.id, namespace, used)
-                .denial(&amount)?;
-            Some(format!(
-                "one run does not fit beside what always runs: {denial}"
-            ))
-        })
+    wholes.filter(|usage| among(usage)).find_map(|usage| {
+        let labels = &workload.manifest.labels;
+        let (what, amount) = if is_cron_job(workload) {
+            (
+                "run",
+                pods.share_of_one_run(labels, usage.quota, &usage.nodes),
+            )
+        } else {
+            ("pod", usage.share(pods.pod()))
+        };
+        let denial = quotas
+            .standing_if(usage.id, namespace, used)
+            .denial(&amount)?;
+        Some(format!(
+            "one {what} does not fit beside what always runs: {denial}"
+        ))
+    })
 }

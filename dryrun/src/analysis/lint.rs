@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use kquota_evaluators::lint::{self, Inventory, Mistake};
-use kquota_evaluators::{Member, Quota};
+use kquota_evaluators::{GroupResource, Member, Quota};
 
 use super::Run;
-use crate::finding::{Finding, Reason, Severity};
+use crate::finding::{Finding, Gap, Reason, Severity};
 use crate::input::{Manifest, kinds};
+use crate::model::QuotaUsage;
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
     let inventory = inventory(run);
@@ -18,6 +19,9 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         };
         let manifest = written.manifest;
         let mut mistakes = lint::limits(usage.quota, &inventory);
+        if !usage.is_cluster_quota() {
+            mistakes.retain(|mistake| !is_of_openshift(mistake));
+        }
         // A stored quota's status tells of the rest, and is not the input's to mend.
         if usage.is_cluster_quota() && manifest.place.is_some() {
             mistakes.extend(lint::rights(usage.quota, &inventory));
@@ -33,9 +37,14 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         .and_then(|it| it.unknown_rights.as_ref())
     {
         let why = format!("cannot tell whether it may count the kinds that are limited: {reason}");
-        findings.push(Finding::uncounted("kquota's account", None, &why));
+        findings.push(Gap::new("ServiceAccount", "kquota's account").because(&why));
     }
     findings
+}
+
+/// OpenShift's API server counts further names than Kubernetes does.
+fn is_of_openshift(mistake: &Mistake) -> bool {
+    matches!(mistake, Mistake::UnknownResource { name, .. } if name.as_str().starts_with("openshift.io/"))
 }
 
 fn finding(quota: &Manifest, mistake: &Mistake) -> Finding {
@@ -60,8 +69,14 @@ fn inventory(run: &Run) -> Inventory {
     let mut inventory = snapshot.map(|it| it.inventory.clone()).unwrap_or_default();
     let served = run.environment.served();
     inventory.countable.extend(served.iter().cloned());
-    let limited = run.quotas().wholes().flat_map(|usage| usage.quota.kinds());
-    inventory.uncountable = &BTreeSet::from_iter(limited) - &inventory.countable;
+    for usage in run.quotas().wholes() {
+        let unserved = &usage.quota.kinds() - served;
+        inventory.uncountable.extend(
+            unserved
+                .into_iter()
+                .filter(|kind| is_known_to_lack(run, usage, kind)),
+        );
+    }
 
     let cluster_scoped = run
         .input
@@ -75,6 +90,18 @@ fn inventory(run: &Run) -> Inventory {
         }
     }
     inventory
+}
+
+/// A custom kind that the input does not mention may well be in the cluster.
+fn is_known_to_lack(run: &Run, usage: &QuotaUsage, kind: &GroupResource) -> bool {
+    // The group of a CustomResourceDefinition has a dot.
+    let could_be_custom = kind.group().contains('.') && !kinds::is_builtin_group(kind.group());
+    let was_discovered = usage.is_surveyed()
+        && run
+            .baseline
+            .snapshot()
+            .is_some_and(|it| !it.is_unreadable(kind));
+    !could_be_custom || was_discovered || run.environment.is_cluster_scoped(kind)
 }
 
 /// The member of each namespace that a quota will cover. `None` unless all namespaces are known.

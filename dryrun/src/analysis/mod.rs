@@ -1,6 +1,7 @@
 //! The third stage: from what happened in the model cluster to what a person can act on.
 
 mod blind_spots;
+mod default_classes;
 mod estimates;
 mod history;
 mod hooks;
@@ -10,15 +11,18 @@ mod needs;
 mod notes;
 mod objects;
 mod quotas;
+mod reach;
 mod results;
 mod rollouts;
 mod run;
 mod sizing;
 mod summary;
 mod trouble;
+mod uncovered;
+mod under_deny;
 mod unread;
 
-pub(crate) use results::QuotaResult;
+pub(crate) use results::{QuotaResult, Uncounted};
 pub(crate) use run::Run;
 pub(crate) use sizing::proposed_quotas;
 pub(crate) use summary::Analysis;

@@ -164,9 +164,9 @@ impl Holder<'_> {
         held.chain(self.expansion.labels())
     }
 
-    /// A bystander is looked at only for the sake of a quota that changes.
+    /// A bystander is looked at only for the sake of a quota that is surveyed.
     pub(super) fn concerns(&self, usage: &QuotaUsage) -> bool {
-        !self.is_bystander() || usage.is_changed()
+        !self.is_bystander() || usage.is_surveyed()
     }
 
     /// What it uses when the quota is at its fullest.

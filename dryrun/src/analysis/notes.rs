@@ -9,9 +9,9 @@ use crate::finding::{Finding, Place, Reason, Severity};
 use crate::model::Expansion;
 use crate::{Baseline, Deployer, Level};
 
-/// `has_failed` is whether the run fails already.
-pub(super) fn list(run: &Run, has_failed: bool) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(without_a_quota(run, has_failed));
+/// `found` is all that has been reported so far.
+pub(super) fn list(run: &Run, found: &[Finding]) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(without_a_quota(run, found));
     findings.extend(on_the_tool(run));
     findings.extend(on_objects(run));
     findings.extend(on_dropped_fields(run));
@@ -31,7 +31,9 @@ fn has_any_quota_applied(run: &Run) -> bool {
         .any(|usage| usage.written.is_some() && usage.applied)
 }
 
-fn without_a_quota(run: &Run, has_failed: bool) -> Option<Finding> {
+/// For a run that is complete, although no quota counted anything.
+fn without_a_quota(run: &Run, found: &[Finding]) -> Option<Finding> {
+    let has_failed = found.iter().any(|it| it.severity == Severity::Error);
     let quotas = &run.environment.quotas;
     // What is rejected on the way never reaches a quota.
     let may_not_have_reached_one = !quotas.is_empty() && has_failed;
@@ -39,6 +41,7 @@ fn without_a_quota(run: &Run, has_failed: bool) -> Option<Finding> {
     if has_any_quota_applied(run)
         || may_not_have_reached_one
         || is_only_quotas
+        || found.iter().any(|it| it.reason == Reason::NoQuota)
         || run.options.size_for.is_some()
     {
         return None;
@@ -50,17 +53,10 @@ fn without_a_quota(run: &Run, has_failed: bool) -> Option<Finding> {
         .map(Expansion::namespace)
         .collect();
     let is_covered = namespaces.iter().any(|name| run.quotas().covers(name));
-    let has_resource_quota = quotas.keys().any(|id| id.namespace.is_some());
     let cause = match run.baseline {
         _ if is_covered => "the quotas of their namespace limit nothing that was counted",
         Baseline::Live(_) => "no quota that could be read covers their namespace",
-        _ if has_resource_quota => {
-            "check that the quotas and the objects are in the same namespace (-n)"
-        }
-        _ if !quotas.is_empty() => "no quota selects their namespace; check its labels",
-        _ => {
-            "add a ResourceQuota or a ClusterQuota to the input, use --live, or size one with -o quota"
-        }
+        _ => "no quota in the input covers their namespace",
     };
     let message = format!("no quota applied to any object; {cause}");
     Some(Finding::new(
@@ -91,12 +87,7 @@ fn on_objects(run: &Run) -> Vec<Finding> {
         .size_for
         .is_some_and(|level| level != Level::Worst);
     let mut findings = Vec::new();
-    for applied in run
-        .actual
-        .applied
-        .iter()
-        .filter(|applied| applied.rejection.is_none())
-    {
+    for applied in run.admitted() {
         let manifest = applied.expansion.manifest;
         let message = match (&manifest.delivery.hook, manifest.body.workload()) {
             (Some(hook), _) if applied.is_dormant && !manifest.is_made() => {
@@ -165,7 +156,8 @@ fn on_given_nodes(run: &Run) -> Vec<Finding> {
 fn on_coverage(run: &Run) -> Vec<Finding> {
     let objects = &run.release.objects;
     let mut messages = Vec::new();
-    if has_any_quota_applied(run) {
+    // Without a cluster, that makes the run incomplete.
+    if has_any_quota_applied(run) && run.baseline.snapshot().is_some() {
         let with_pods = objects
             .iter()
             .filter(|expansion| expansion.manifest.body.template().is_some());

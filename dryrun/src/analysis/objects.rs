@@ -93,7 +93,7 @@ pub(super) fn refusals(run: &Run) -> Vec<Finding> {
     let mut said = HashSet::new();
     for applied in &run.actual.applied {
         let expansion = applied.expansion;
-        for (failure, message) in applied.all_failures().zip(explain(applied)) {
+        for (failure, message) in applied.all_failures().zip(explain(run, applied)) {
             if said.insert((expansion.source_position(), failure.resource)) {
                 findings.push(about(expansion, Severity::Error, Reason::Refused, message));
             }
@@ -103,7 +103,8 @@ pub(super) fn refusals(run: &Run) -> Vec<Finding> {
 }
 
 /// A message for each of [`Applied::all_failures`].
-pub(super) fn explain(applied: &Applied) -> Vec<String> {
+pub(super) fn explain(run: &Run, applied: &Applied) -> Vec<String> {
+    let hint = |rejection| hint(run, applied.expansion, rejection);
     if let (Some(rejection), Some(message)) = (&applied.rejection, applied.refusal()) {
         return vec![format!("{message}{}", hint(rejection))];
     }
@@ -116,16 +117,19 @@ pub(super) fn explain(applied: &Applied) -> Vec<String> {
         }
         _ => String::new(),
     };
-    let message = |Failure {
-                       resource,
-                       rejection,
-                   }: &Failure| {
-        format!(
-            "{progress}{resource} refused: {rejection}{}",
-            hint(rejection)
-        )
-    };
-    applied.failures.iter().map(message).collect()
+    let failures = applied.failures.iter();
+    let messages = failures.map(
+        |Failure {
+             resource,
+             rejection,
+         }| {
+            format!(
+                "{progress}{resource} refused: {rejection}{}",
+                hint(rejection)
+            )
+        },
+    );
+    messages.collect()
 }
 
 pub(super) fn about(
@@ -161,10 +165,21 @@ pub(super) fn about(
     }
 }
 
-/// The cluster's classes are not in the input unless the user put them there.
-pub(super) fn hint(rejection: &Rejection) -> &'static str {
-    match rejection {
-        Rejection::UnknownClass(_) => " (add the class to the input, or use --live)",
-        _ => "",
+/// What to do about a class that does not exist when the pod is made.
+pub(super) fn hint(run: &Run, expansion: &Expansion, rejection: &Rejection) -> &'static str {
+    let is_for_a_class = |rejection: &Rejection| matches!(rejection, Rejection::UnknownClass(_));
+    let Some(template) = expansion.manifest.body.template() else {
+        return "";
+    };
+    if !is_for_a_class(rejection) {
+        return "";
     }
+    let after_release = run
+        .environment
+        .defaults
+        .admit_pod(expansion.namespace(), template);
+    if after_release.is_err_and(|later| is_for_a_class(&later)) {
+        return " (add the class to the input, or use --live)";
+    }
+    " (the class comes after this hook; make the class a hook that runs earlier, or apply it first)"
 }

@@ -122,8 +122,8 @@ impl Advice<'_> {
                 Severity::Warning
             }
         };
-        // A new budget that is overdrawn refuses its namespaces' next pods, if none of the input's.
-        let severity = self.if_enforced(fails_if(is_refused || self.usage.is_changed()));
+        // A budget of the input that is overdrawn refuses its namespaces' next pods, if none of the input's.
+        let severity = self.if_enforced(fails_if(is_refused || self.usage.is_surveyed()));
         for shortfall in &self.result.short {
             let missing = shortfall.needed - shortfall.hard;
             let brief = format!("{id} is short of {} by {missing}", shortfall.resource);
@@ -198,14 +198,14 @@ impl Advice<'_> {
     }
 }
 
-/// A resource that the input uses none of does not hold it up, and is left out unless the input
-/// changes the quota.
+/// A resource that the input uses none of does not hold it up, and is left out unless the quota
+/// is surveyed.
 fn shortfalls(usage: &QuotaUsage, needs: &QuotaNeeds) -> Vec<Shortfall> {
     let over = usage.room(needs.needed.at(Level::Steady)).overdrawn();
     let mut shortfalls = Vec::new();
     for (resource, needed) in over.iter() {
         let largest = largest_consumers(resource, needs);
-        if !largest.is_empty() || usage.is_changed() {
+        if !largest.is_empty() || usage.is_surveyed() {
             shortfalls.push(Shortfall {
                 resource: resource.clone(),
                 hard: usage.hard().amount(resource),

@@ -5,7 +5,7 @@ use kquota_model::RolloutOutcome;
 use serde::Serialize;
 
 use crate::Level;
-use crate::finding::{Place, Position, Subject};
+use crate::finding::{Gap, Place, Position};
 use crate::input::Id;
 use crate::model::{Failure, PodCount};
 
@@ -38,8 +38,10 @@ pub(crate) struct ObjectResult {
 #[derive(Serialize)]
 pub(crate) struct Uncounted {
     #[serde(flatten)]
-    pub subject: Subject,
+    pub gap: Gap,
     pub message: String,
+    /// Whether `--allow-uncounted` accepts it.
+    pub allowed: bool,
 }
 
 #[derive(Serialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use kquota_model::RolloutOutcome;
+use kquota_model::{NO_SURGE, RolloutOutcome};
 
 use super::needs::{Holder, Needs};
 use super::objects::about;
@@ -10,11 +10,11 @@ use super::trouble::{Trouble, troubles};
 use super::{Run, later_pods};
 use crate::FailOn;
 use crate::finding::{Finding, Position, Reason, Severity};
-use crate::model::Applied;
+use crate::model::{Applied, QuotaUsage};
 
 /// Which of a workload's rollouts is meant.
 #[derive(Clone, Copy, PartialEq)]
-enum When {
+pub(super) enum When {
     /// The input changes its template.
     Now,
     Next,
@@ -27,7 +27,7 @@ pub(super) fn outcomes(
     is_refused: bool,
     findings: &mut Vec<Finding>,
 ) -> HashMap<Position, RolloutOutcome> {
-    let troubles = troubles(needs);
+    let troubles = troubles(needs, QuotaUsage::can_refuse);
     let with_pods = run
         .actual
         .applied
@@ -88,11 +88,11 @@ pub(super) fn outcomes(
     outcomes
 }
 
-/// What a changed quota does to a workload that is not in the input. It fails a run only on request.
+/// What a quota of the input does to a workload that is not in the input. It fails a run only on request.
 fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option<Finding> {
     let expansion = holder.expansion;
     // One whose new pods are all refused has been reported.
-    let is_barred = later_pods::refusal(run, expansion, |usage| usage.is_changed()).is_some();
+    let is_barred = later_pods::refusal(run, expansion, later_pods::refuses_bystanders).is_some();
     if is_barred || holder.record.made.running() == 0 || !later_pods::will_make_pods(run, expansion)
     {
         return None;
@@ -116,7 +116,7 @@ fn why_new_pods_are_barred(run: &Run, applied: &Applied) -> Option<String> {
     if !applied.failures.is_empty() || applied.pods?.admitted == 0 {
         return None;
     }
-    let (_, reason) = later_pods::refusal(run, applied.expansion, |_| true)?;
+    let (_, reason) = later_pods::refusal(run, applied.expansion, |usage| usage.can_refuse())?;
     Some(reason)
 }
 
@@ -129,7 +129,7 @@ fn outgrows_steady_state(trouble: &Trouble) -> bool {
         .any(|(usage, values)| !usage.used.covers(values))
 }
 
-fn explain(trouble: &Trouble, when: When) -> String {
+pub(super) fn explain(trouble: &Trouble, when: When) -> String {
     let subject = match when {
         When::Now => "this rollout will",
         When::Next => "its next rollout would",
@@ -146,7 +146,10 @@ fn explain(trouble: &Trouble, when: When) -> String {
              {raise}"
         );
     }
-    let or = trouble.or_set.map(|setting| format!(", or set {setting}"));
-    let or = or.unwrap_or_default();
+    let or = if trouble.fits_without_surge {
+        format!(", or set {NO_SURGE}")
+    } else {
+        String::new()
+    };
     format!("{subject} be stuck: no old pod may go, and no new one fits; raise {raise}{or}")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Environment, Installation, QuotaId, Quotas, Release};
+use crate::model::{Applied, Environment, Installation, QuotaId, Quotas, Release};
 use crate::{Baseline, FailOn, Input, Options, Severity};
 
 pub(crate) struct Run<'a> {
@@ -28,6 +28,19 @@ impl<'a> Run<'a> {
     /// Whether a person should hear of the quota. A live cluster has other teams' too.
     pub(crate) fn applies(&self, quota: QuotaId) -> bool {
         self.relevant.contains(&quota)
+    }
+
+    /// Whether no quota covers this namespace, and objects may be in it only because neither they
+    /// nor `-n` name one.
+    pub(crate) fn may_be_misplaced(&self, namespace: &str) -> bool {
+        let is_guess = self.options.is_namespace_guessed && namespace == self.input.namespace;
+        is_guess && !self.quotas().covers(namespace)
+    }
+
+    /// What became of each object that the API server stores, or will once its hook runs.
+    pub(crate) fn admitted(&self) -> impl Iterator<Item = &Applied<'a>> {
+        let all = self.actual.applied.iter();
+        all.filter(|applied| applied.rejection.is_none())
     }
 
     /// Of a finding that fails the run only if the user asked for one of `causes` to.

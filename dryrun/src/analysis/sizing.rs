@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use kquota_evaluators::{
@@ -13,7 +14,8 @@ use super::Run;
 use super::needs::Needs;
 use crate::Level;
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::{Environment, QuotaUsage, Quotas, Release};
+use crate::input::Id;
+use crate::model::{Environment, QuotaId, QuotaUsage, Quotas, Release};
 
 /// The name of a quota made up for a namespace that has none.
 const NAME: &str = "release";
@@ -73,9 +75,19 @@ fn proposed_quota(
 /// Every quota, written or proposed, with the values of one level, and the LimitRanges that those
 /// need.
 pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
-    let quotas = applied(run).filter(|usage| !is_only_viewed(run, usage));
-    let quotas = quotas.map(|usage| resized(usage, needs, level));
-    quotas.chain(zero_defaults(run)).collect()
+    let mut manifests = IndexMap::<(Option<&Id>, Option<QuotaId>), Value>::new();
+    for usage in applied(run).filter(|usage| !is_only_viewed(run, usage)) {
+        // One custom resource can hold several quotas.
+        let key = match usage.written {
+            Some(written) if written.body.foreign.is_some() => {
+                (Some(written.manifest.source()), None)
+            }
+            _ => (None, Some(usage.id)),
+        };
+        let manifest = manifests.entry(key).or_insert_with(|| as_written(usage));
+        resize(&mut manifest["spec"], usage, needs, level);
+    }
+    manifests.into_values().chain(zero_defaults(run)).collect()
 }
 
 /// A warning for each quota that [`manifests`] leaves out.
@@ -162,8 +174,12 @@ fn sized(limits: &ResourceList, needed: &ResourceList, floor: &ResourceList) -> 
     limits.map(|name, limit| needed.get(name).unwrap_or(limit).max(floor.amount(name)))
 }
 
-/// Sets the caps of the members in play. The default cap must do for each that has it.
-fn resize_caps(spec: &mut Value, whole: &QuotaUsage, needs: &Needs, level: Level) {
+/// The caps of the members in play, by their path. The default cap must do for each that has it.
+fn sized_caps<'n>(
+    whole: &QuotaUsage,
+    needs: &'n Needs,
+    level: Level,
+) -> BTreeMap<Vec<&'n str>, ResourceList> {
     let mut caps = BTreeMap::<_, ResourceList>::new();
     let parts = needs.quotas.parts_of(whole);
     for part in parts.filter(|part| !part.hard().is_empty()) {
@@ -179,49 +195,70 @@ fn resize_caps(spec: &mut Value, whole: &QuotaUsage, needs: &Needs, level: Level
             field.raise_to(part.hard());
         }
     }
-    for (path, cap) in caps {
-        set(spec, &path, json!(cap));
-    }
+    caps
 }
 
-/// The quota as a manifest, with its spec as written but for the values of one level.
-fn resized(usage: &QuotaUsage, needs: &Needs, level: Level) -> Value {
-    let floors = usage
-        .quota
-        .shares()
-        .map_or(ResourceList::none(), Shares::floors);
-    let hard = sized(usage.hard(), needs.of(usage.id).needed.at(level), floors);
-    let written = usage.written.map(|written| written.body);
-    let mut spec = written.map(|body| body.spec.clone()).unwrap_or_default();
-    resize_caps(&mut spec, usage, needs, level);
+/// The quota as a manifest, with only its name and its spec.
+fn as_written(usage: &QuotaUsage) -> Value {
     let QuotaName {
         kind,
         namespace,
         name,
     } = usage.quota.name();
-    let mut metadata = json!({"name": name});
-    if let Some(namespace) = namespace {
-        metadata["namespace"] = json!(namespace);
-    }
-
+    let spec = usage.written.map(|written| &written.body.spec);
+    let mut manifest = json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let mut namespace = namespace.as_deref();
     if let Some(written) = usage.written
         && let Some(foreign) = &written.body.foreign
     {
-        set(&mut spec, &foreign.hard_at, json!(hard));
-        let kind = &written.manifest.id.kind;
-        return json!({"apiVersion": foreign.api_version, "kind": kind, "metadata": metadata, "spec": spec});
+        let source = written.manifest.source();
+        manifest["apiVersion"] = json!(foreign.api_version);
+        manifest["kind"] = json!(source.kind);
+        namespace = source.namespace.as_deref();
     }
-    set(&mut spec, &["hard"], json!(hard));
-    json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": metadata, "spec": spec})
+    if let Some(namespace) = namespace {
+        manifest["metadata"]["namespace"] = json!(namespace);
+    }
+    manifest
 }
 
-/// Sets the field at the end of `path`, and makes a mapping of each on the way.
-fn set(mut field: &mut Value, path: &[impl AsRef<str>], value: Value) {
-    for key in path {
-        if !field.is_object() {
-            *field = json!({});
+/// Gives the quota's limits in its `spec` the values of one level.
+fn resize(spec: &mut Value, usage: &QuotaUsage, needs: &Needs, level: Level) {
+    let floors = usage
+        .quota
+        .shares()
+        .map_or(ResourceList::none(), Shares::floors);
+    let hard = sized(usage.hard(), needs.of(usage.id).needed.at(level), floors);
+    let caps = sized_caps(usage, needs, level);
+    let Some(foreign) = usage.written.and_then(|it| it.body.foreign.as_ref()) else {
+        for (path, cap) in caps {
+            set(spec, &path, json!(cap));
         }
-        field = &mut field[key.as_ref()];
+        return set(spec, &["hard"], json!(hard));
+    };
+    // A foreign quota has one list of limits: for all its namespaces together, or for each.
+    let limits = match usage.quota.shares() {
+        Some(_) => caps.into_values().next(),
+        None => Some(hard),
+    };
+    if let Some(limits) = limits {
+        set(spec, &foreign.hard_at, json!(limits));
     }
-    *field = value;
+}
+
+/// Sets the field at the end of `path`, and makes a mapping of each that is missing on the way. A
+/// number in the path picks an item of a list.
+fn set(field: &mut Value, path: &[impl AsRef<str>], value: Value) {
+    let Some((key, rest)) = path.split_first() else {
+        *field = value;
+        return;
+    };
+    let index = key.as_ref().parse::<usize>().ok();
+    if let Some(item) = index.and_then(|index| field.get_mut(index)) {
+        return set(item, rest, value);
+    }
+    if !field.is_object() {
+        *field = json!({});
+    }
+    set(&mut field[key.as_ref()], rest, value);
 }

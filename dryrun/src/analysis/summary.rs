@@ -7,9 +7,10 @@ use super::estimates::Estimates;
 use super::needs::Needs;
 use super::results::{ObjectResult, QuotaResult, Uncounted};
 use super::{
-    Run, blind_spots, hooks, later_pods, lint, notes, objects, quotas, rollouts, sizing, unread,
+    Run, blind_spots, default_classes, hooks, later_pods, lint, notes, objects, quotas, rollouts,
+    sizing, uncovered, under_deny, unread,
 };
-use crate::{FailOn, Finding, Severity};
+use crate::{AllowUncounted, Finding, Severity};
 
 #[derive(Serialize)]
 pub(crate) struct Analysis {
@@ -19,7 +20,7 @@ pub(crate) struct Analysis {
     pub quotas: Vec<QuotaResult>,
     /// The most severe first.
     pub findings: Vec<Finding>,
-    /// What makes a pass incomplete.
+    /// What makes the run incomplete.
     pub uncounted: Vec<Uncounted>,
     /// Quotas sized for the input, if they were asked for.
     #[serde(skip)]
@@ -42,18 +43,23 @@ impl Analysis {
         if !is_refused {
             findings.extend(hooks::at_next_upgrade(run));
         }
+        findings.extend(under_deny::list(run, &needs));
         findings.extend(unread::list(run));
-        findings.extend(notes::list(run, has_error(&findings)));
+        findings.extend(uncovered::list(run));
+        findings.extend(notes::list(run, &findings));
         findings.extend(blind_spots::list(run));
+        findings.extend(default_classes::list(run));
         findings.extend(estimates.findings);
         if run.options.size_for.is_some() {
             findings.extend(sizing::left_out(run));
         }
 
-        if run.options.fail_on.contains(&FailOn::Uncounted) {
-            for finding in findings
-                .iter_mut()
-                .filter(|finding| !finding.uncounted.is_empty())
+        let allowed = &run.options.allow_uncounted;
+        for finding in &mut findings {
+            if finding
+                .uncounted
+                .iter()
+                .any(|gap| !allowed.allows(&gap.kind))
             {
                 finding.severity = Severity::Error;
             }
@@ -66,7 +72,7 @@ impl Analysis {
             passed: !has_error(&findings),
             objects: objects::results(run, &rollouts, &estimates.objects),
             quotas,
-            uncounted: uncounted(&findings),
+            uncounted: uncounted(&findings, allowed),
             findings,
             sized: sized.unwrap_or_default(),
         }
@@ -79,11 +85,12 @@ fn has_error(findings: &[Finding]) -> bool {
         .any(|finding| finding.severity == Severity::Error)
 }
 
-fn uncounted(findings: &[Finding]) -> Vec<Uncounted> {
+fn uncounted(findings: &[Finding], allowed: &AllowUncounted) -> Vec<Uncounted> {
     let mut all = Vec::new();
     for finding in findings {
-        all.extend(finding.uncounted.iter().map(|subject| Uncounted {
-            subject: subject.clone(),
+        all.extend(finding.uncounted.iter().map(|gap| Uncounted {
+            allowed: allowed.allows(&gap.kind),
+            gap: gap.clone(),
             message: finding.message.clone(),
         }));
     }

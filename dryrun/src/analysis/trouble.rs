@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use kquota_evaluators::{ResourceList, Standing};
-use kquota_model::{Controller, RolloutOutcome, Share};
+use kquota_model::{RolloutOutcome, Share};
 use rayon::prelude::*;
 
 use super::needs::{Holder, Needs};
@@ -18,13 +18,12 @@ pub(super) struct Trouble<'a> {
     pub outcome: RolloutOutcome,
     /// For each quota in the way, the values with which it would fit.
     pub raise: Vec<(&'a QuotaUsage<'a>, ResourceList)>,
-    /// The setting with which a stuck one would finish, if one unavailable pod is enough.
-    pub or_set: Option<&'static str>,
+    /// Whether it would fit every quota if it replaced one pod at a time.
+    pub fits_without_surge: bool,
 }
 
 struct Rolling<'a> {
-    controller: Controller,
-    /// Its share of each quota that can refuse it.
+    /// Its share of each quota that is considered.
     shares: Vec<(&'a QuotaUsage<'a>, Share)>,
     /// Where its member stands at rest, in each quota that has shares.
     standings: BTreeMap<QuotaId, Standing<'a>>,
@@ -35,9 +34,17 @@ struct Rolling<'a> {
 /// For each quota, what is held beyond the steady state by rollouts that are not known to finish.
 type Held = HashMap<QuotaId, ResourceList>;
 
-/// The workloads whose rollouts do not simply fit.
-pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> {
-    let rolling = |holder: &Holder| Some((holder.expansion.position, Rolling::of(needs, holder)?));
+/// The workloads whose rollouts do not simply fit, `among` some of the quotas.
+pub(super) fn troubles<'a>(
+    needs: &Needs<'a>,
+    among: fn(&QuotaUsage<'a>) -> bool,
+) -> HashMap<Position, Trouble<'a>> {
+    let rolling = |holder: &Holder| {
+        Some((
+            holder.expansion.position,
+            Rolling::of(needs, holder, among)?,
+        ))
+    };
     let mut workloads: BTreeMap<_, _> = needs.objects.par_iter().filter_map(rolling).collect();
 
     let mut held = Held::new();
@@ -65,7 +72,7 @@ pub(super) fn troubles<'a>(needs: &Needs<'a>) -> HashMap<Position, Trouble<'a>> 
 }
 
 impl<'a> Rolling<'a> {
-    fn of(needs: &Needs<'a>, holder: &Holder) -> Option<Self> {
+    fn of(needs: &Needs<'a>, holder: &Holder, among: fn(&QuotaUsage<'a>) -> bool) -> Option<Self> {
         let Holder {
             expansion, record, ..
         } = *holder;
@@ -73,7 +80,7 @@ impl<'a> Rolling<'a> {
         let refusing = needs
             .quotas
             .asked(expansion.namespace(), holder.labels())
-            .filter(|usage| usage.can_refuse() && holder.concerns(usage));
+            .filter(|usage| among(usage) && holder.concerns(usage));
         let shares: Vec<_> = refusing
             .map(|usage| {
                 (
@@ -86,7 +93,6 @@ impl<'a> Rolling<'a> {
         let divided = shares.iter().filter(|(usage, _)| usage.member.is_some());
         let standing = |whole| (whole, needs.quotas.standing(whole, expansion.namespace()));
         Some(Self {
-            controller: pods.workload().controller(),
             standings: divided.map(|(part, _)| standing(part.whole)).collect(),
             shares,
             is_holding_more,
@@ -109,7 +115,7 @@ impl<'a> Rolling<'a> {
         let mut trouble = Trouble {
             outcome: RolloutOutcome::Fits,
             raise: Vec::new(),
-            or_set: Some(self.controller.one_unavailable()),
+            fits_without_surge: true,
         };
         for (usage, share) in &self.shares {
             let others = self.used_by_others(usage, share, held);
@@ -118,9 +124,7 @@ impl<'a> Rolling<'a> {
                 continue;
             };
             trouble.outcome = trouble.outcome.max(obstacle.outcome());
-            if !obstacle.one_unavailable_would_do() {
-                trouble.or_set = None;
-            }
+            trouble.fits_without_surge &= obstacle.fits_without_surge();
             trouble.raise.push((usage, obstacle.raise_to().clone()));
         }
         trouble

@@ -4,17 +4,13 @@ use kquota_evaluators::{GroupResource, Limit, Member};
 
 use super::Run;
 use super::notes::note;
-use crate::finding::{Finding, Reason, Severity};
-use crate::input::{Body, Manifest, Snapshot, kinds};
+use super::reach;
+use crate::FailOn;
+use crate::finding::{Finding, Gap, Reason, Severity};
+use crate::input::{Body, Manifest, Reach, Snapshot, kinds};
 use crate::model::{QuotaUsage, WrittenQuota};
 
-/// The kinds that bear on any release.
-const POLICY: [&str; 4] = [
-    "clusterquotas.kquota.dev",
-    "horizontalpodautoscalers.autoscaling",
-    "limitranges",
-    "namespaces",
-];
+const MORE_RIGHTS: &str = "use an account that may list them";
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
     let Some(snapshot) = run.baseline.snapshot() else {
@@ -25,7 +21,8 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         let stale = Finding::new(Severity::Warning, Reason::StaleUsage, None, reason);
         let mut applying = run.quotas().iter().filter(|usage| run.applies(usage.id));
         findings.push(if applying.any(rests_on_kquota) {
-            stale.leaving_out("the present usage of ClusterQuotas")
+            let gap = Gap::new("ClusterQuota", "the present usage of ClusterQuotas");
+            stale.leaving_out(gap.cured_by("start kquota"))
         } else {
             stale
         });
@@ -45,12 +42,14 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
             format!("the cluster's {kind} are not taken into account: {reason}"),
         );
         if could_change_the_verdict(run, kind) {
-            findings.push(finding.leaving_out(format!("the cluster's {kind}")));
+            let gap = Gap::new(kind, format!("the cluster's {kind}"));
+            findings.push(finding.leaving_out(gap.cured_by(MORE_RIGHTS)));
         } else if !kind.resource().ends_with("classes") {
             // Few tenants may read classes, and they would be told so on every run.
             findings.push(finding);
         }
     }
+    findings.extend(unsurveyed(run, snapshot));
     findings.extend(invalid(snapshot));
     for usage in run
         .unlimited
@@ -101,7 +100,7 @@ fn without_member(usage: &QuotaUsage, member: &Member, written: WrittenQuota) ->
     let why = format!(
         "its status does not list member {member}, so only the input's namespaces count towards that"
     );
-    Some(Finding::uncounted(&written.manifest.id, None, &why))
+    Some(written.manifest.gap().because(&why))
 }
 
 /// Whether its usage is taken from a status that kquota writes.
@@ -110,12 +109,32 @@ fn rests_on_kquota(usage: &QuotaUsage) -> bool {
     usage.is_cluster_quota() && status.is_some_and(|status| !status.used.is_empty())
 }
 
+/// Whether a release fits an unchanged quota follows from its status. The other workloads under it
+/// matter only to a run that is about the quota, or about their rollouts.
+fn unsurveyed(run: &Run, snapshot: &Snapshot) -> Option<Finding> {
+    let reason = snapshot.unsurveyed.as_ref()?;
+    let gap = Gap::new("ClusterQuota", "the workloads under the input's quotas");
+    let mut finding = gap
+        .cured_by(MORE_RIGHTS)
+        .because(&format!("they are not judged: {reason}"));
+    let judges_rollouts =
+        run.severity(&[FailOn::Stuck, FailOn::Slow, FailOn::Autoscaled]) == Severity::Error;
+    if !run.release.objects.is_empty() && !judges_rollouts && run.options.size_for.is_none() {
+        finding.uncounted.clear();
+    }
+    Some(finding)
+}
+
 fn invalid(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
-    snapshot.invalid.iter().map(|(what, reason)| {
-        let why = format!("the cluster's copy cannot be read, and is left out: {reason}");
+    snapshot.invalid.iter().map(|object| {
+        let gap = Gap::new(&object.kind, format!("{} {}", object.kind, object.name));
+        let why = format!(
+            "the cluster's copy cannot be read, and is left out: {}",
+            object.reason
+        );
         Finding {
             severity: Severity::Warning,
-            ..Finding::uncounted(what, None, &why)
+            ..gap.because(&why)
         }
     })
 }
@@ -129,20 +148,27 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
         .iter()
         .filter_map(|own| own.body.template());
     let name = kind.to_string();
-    let is_ruled_policy = run.input.rules.kinds().iter().any(|(ruled, rule)| {
-        rule.affects_others() && kinds::guess_resource(ruled.group(), ruled.kind()) == *kind
-    });
+    let ruled = run.input.rules.kinds();
+    let mut ruled = ruled.iter().filter(|(_, rule)| rule.affects_others());
+    let rule = ruled.find(|(ruled, _)| kinds::guess_resource(ruled.group(), ruled.kind()) == *kind);
+    let has_limited = |reach| {
+        let mut objects = run.release.objects.iter().chain(&run.release.bystanders);
+        let is_made_from =
+            |body: &Body| body.template().is_some() || matches!(body, Body::VolumeClaim(_));
+        objects.any(|it| is_made_from(&it.manifest.body) && reach::matters(run, it, &reach))
+    };
     match name.as_str() {
-        _ if POLICY.contains(&name.as_str()) || is_ruled_policy => true,
+        "clusterquotas.kquota.dev" | "namespaces" => true,
+        _ if rule.is_some_and(|(_, rule)| rule.sets_limits()) => true,
+        // A LimitRange can refuse a pod that no quota would.
+        "limitranges" => has_limited(Reach::Limits),
+        "horizontalpodautoscalers.autoscaling" => has_limited(Reach::Anything),
+        _ if rule.is_some() => has_limited(Reach::Anything),
         "runtimeclasses.node.k8s.io" => templates.any(|template| template.has_runtime_class()),
         // The status of any other quota says what its pool holds.
         "nodes" => quotas.any(|usage| usage.quota.node_pool().is_some() && usage.is_changed()),
-        "priorityclasses.scheduling.k8s.io" => quotas
-            .filter_map(|usage| usage.written)
-            .any(|written| written.body.spec.to_string().contains("PriorityClass")),
-        "storageclasses.storage.k8s.io" => quotas
-            .flat_map(|usage| usage.hard().names())
-            .any(|name| name.as_str().contains(".storageclass.")),
+        // Only what names no class depends on them, and that has findings of its own.
+        "priorityclasses.scheduling.k8s.io" | "storageclasses.storage.k8s.io" => false,
         // Whether Helm adds one depends on how many it has.
         "secrets" if !run.release.helm.is_empty() => {
             quotas.any(|usage| usage.quota.kinds().contains(kind))
@@ -186,9 +212,9 @@ fn without_usage(usage: &QuotaUsage, written: WrittenQuota) -> Option<Finding> {
         return Some(refused.in_brief(format!("the cluster cannot count {name} for {id}")));
     }
     // Otherwise all that it counts has been listed.
-    let spans_unread_namespaces = id.namespace.is_none() && !written.is_changed;
+    let spans_unread_namespaces = written.body.spans_namespaces() && !written.is_changed;
     let why = format!(
         "its status has no usage of {name}, so only the input's namespaces are counted{cause}"
     );
-    spans_unread_namespaces.then(|| Finding::uncounted(id, None, &why))
+    spans_unread_namespaces.then(|| written.manifest.gap().because(&why))
 }

@@ -16,6 +16,7 @@ use serde_json::Value;
 use super::id::Id;
 use super::kinds::{self, Builtin};
 use super::quota::QuotaManifest;
+use super::unseen::Unseen;
 
 pub(crate) enum Body {
     Pod(Box<Template>),
@@ -46,11 +47,23 @@ pub(crate) enum Body {
         taints: Vec<Taint>,
     },
     Definition(Definition),
-    /// A custom resource that no rule describes, and that an operator may make pods for.
-    Opaque,
-    /// The kinds of which an operator makes some objects that its rule does not give.
-    Unseen(Vec<GroupResource>),
+    /// Where a namespace stands in a tree of namespaces.
+    Branch(Box<Branch>),
+    /// What a custom resource leads to, and no rule counts.
+    Unseen(Vec<Unseen>),
+    /// A custom resource that rules out what another would lead to. See [`Unseen::unless`].
+    Inert,
     Other,
+}
+
+/// A namespace that has these labels, and passes them on to all those below it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Branch {
+    pub name: String,
+    pub parent: Option<String>,
+    #[serde(default)]
+    pub labels: Labels,
 }
 
 /// Which resource a kind is, as a CRD or a cluster says.

@@ -14,7 +14,7 @@ use super::header::{self, Header};
 use super::manifest::Manifest;
 use super::ruled::{Context, Family};
 use super::tree::{Marks, Scalar};
-use super::{kinds, kustomization};
+use super::{kinds, kustomization, variables};
 use crate::finding::{Finding, Place, Reason, Severity};
 use crate::yaml::Syntax;
 
@@ -36,6 +36,7 @@ struct Source<'a> {
     file: &'a File,
     document: &'a Document<'a>,
     lines: Lines<'a>,
+    has_variables: bool,
     context: Context<'a>,
     made: &'a AtomicUsize,
 }
@@ -51,6 +52,7 @@ pub(super) fn document(
         file,
         document,
         lines: Lines::new(document, language),
+        has_variables: document.text.contains("${"),
         context,
         made,
     };
@@ -106,6 +108,14 @@ impl Source<'_> {
 
         drop_status(kind, &mut object);
         let mut family = Family::new(self.context);
+        if self.has_variables && self.context.reads_whole(kind) {
+            let taken = variables::take_defaults(&mut object).into_iter();
+            family
+                .problems
+                .extend(taken.map(|field| (Severity::Warning, field)));
+        } else if self.has_variables {
+            variables::take_defaults(&mut object["metadata"]);
+        }
         let result = family.decode(kind, object, Some(self.place(marks.at)));
         if let Some(note) = family.manifests.first().and_then(why_it_never_runs) {
             return vec![Decoded::Finding(note)];
@@ -126,12 +136,8 @@ impl Source<'_> {
         }
         match result {
             Ok(()) if is_partial => {
-                decoded.extend(
-                    family
-                        .manifests
-                        .pop()
-                        .map(|own| Decoded::Partial(own.into())),
-                );
+                let own = family.manifests.into_iter().next();
+                decoded.extend(own.map(|own| Decoded::Partial(own.into())));
             }
             Ok(()) => decoded.extend(self.manifests(family)),
             Err(error) => decoded.push(self.at_field(Severity::Error, &error, marks)),
@@ -141,12 +147,8 @@ impl Source<'_> {
 
     fn manifests(&self, family: Family) -> Vec<Decoded> {
         let mut decoded = Vec::new();
-        if let Some((own, made)) = family.manifests.split_first() {
-            self.made.fetch_add(made.len(), Ordering::Relaxed);
-            let gaps = family.uncounted.iter();
-            let gaps = gaps.map(|why| Finding::uncounted(&own.id, own.place.clone(), why));
-            decoded.extend(gaps.map(Decoded::Finding));
-        }
+        let made = family.manifests.len().saturating_sub(1);
+        self.made.fetch_add(made, Ordering::Relaxed);
         for mut manifest in family.manifests {
             manifest.delivery.is_from_chart |= self.document.helm_source().is_some();
             decoded.push(Decoded::Manifest(manifest.into()));
@@ -252,9 +254,10 @@ fn why_it_never_runs(manifest: &Manifest) -> Option<Finding> {
         .filter(|hook| hook.runs.is_empty())?;
     let place = manifest.place.clone();
     if hook.is_disputed {
-        let why =
-            "Argo CD does not run this hook, and Helm does; say which applies it with --deployer";
-        return Some(Finding::uncounted(&manifest.id, place, why));
+        let gap = manifest
+            .gap()
+            .cured_by("say which applies it with --deployer");
+        return Some(gap.because("Argo CD does not run this hook, and Helm does"));
     }
     let message = format!(
         "a hook for {:?} is not part of an install or an upgrade, and is not counted",

@@ -5,12 +5,11 @@ use std::sync::OnceLock;
 
 use super::json;
 use super::tree::{Node, Reader, Scalar};
+use super::variables::{self, UNRENDERED};
 use crate::yaml::{self, Syntax};
 
 const MAX_DOCUMENT_MIB: usize = 32;
 const LARGE_DOCUMENT: usize = 1 << 20;
-pub(super) const UNRENDERED: &str =
-    "an unrendered {{ }} template; render it first, as in: helm template . | kquota check -";
 
 pub(super) struct Document<'a> {
     pub text: &'a str,
@@ -125,6 +124,11 @@ impl<'a> Document<'a> {
         let is_templated = |line: &str| {
             line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#')
         };
+        // Between braces or brackets, the braces of a variable without quotes break the YAML.
+        let has_variable_in_flow = |line: &str| {
+            let before = line.split_once(" ${").map(|(before, _)| before);
+            before.is_some_and(|before| before.contains(['{', '[']))
+        };
         let is_tabbed = |line: &str| {
             language == Language::Yaml && line.trim_start_matches([' ', '-']).starts_with('\t')
         };
@@ -132,6 +136,8 @@ impl<'a> Document<'a> {
             (start, "a Markdown code fence; remove the ``` lines")
         } else if let Some((start, _)) = near().find(|(_, line)| is_templated(line)) {
             (*start, UNRENDERED)
+        } else if let Some((start, line)) = near().find(|(_, line)| has_variable_in_flow(line)) {
+            (*start, variables::unfilled(line)?)
         } else if let Some((start, _)) = near().find(|(_, line)| is_tabbed(line)) {
             (
                 *start,

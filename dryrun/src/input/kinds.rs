@@ -6,7 +6,7 @@ use kquota_evaluators::cost::{EVALUATORS, Evaluator};
 use kquota_evaluators::{GroupKind, GroupResource};
 
 /// By group: the namespaced kinds, and the cluster-scoped ones.
-const GROUPS: [(&str, &str, &str); 19] = [
+const GROUPS: [(&str, &str, &str); 20] = [
     (
         "",
         "ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate \
@@ -32,10 +32,10 @@ const GROUPS: [(&str, &str, &str); 19] = [
     ("apiregistration.k8s.io", "", "APIService"),
     (
         "certificates.k8s.io",
-        "",
+        "PodCertificateRequest",
         "CertificateSigningRequest ClusterTrustBundle",
     ),
-    ("coordination.k8s.io", "Lease", ""),
+    ("coordination.k8s.io", "Lease LeaseCandidate", ""),
     ("discovery.k8s.io", "EndpointSlice", ""),
     (
         "flowcontrol.apiserver.k8s.io",
@@ -56,9 +56,10 @@ const GROUPS: [(&str, &str, &str); 19] = [
     (
         "resource.k8s.io",
         "ResourceClaim ResourceClaimTemplate",
-        "DeviceClass ResourceSlice",
+        "DeviceClass DeviceTaintRule ResourceSlice",
     ),
-    ("scheduling.k8s.io", "", "PriorityClass"),
+    ("scheduling.k8s.io", "PodGroup Workload", "PriorityClass"),
+    ("storagemigration.k8s.io", "", "StorageVersionMigration"),
     (
         "storage.k8s.io",
         "CSIStorageCapacity",
@@ -69,6 +70,14 @@ const GROUPS: [(&str, &str, &str); 19] = [
         "AppliedClusterQuota QuotaLedger",
         "ClusterQuota",
     ),
+];
+
+/// Kubernetes' own groups, in which nothing bears on quota.
+const OTHER_GROUPS: [&str; 4] = [
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "events.k8s.io",
+    "internal.apiserver.k8s.io",
 ];
 
 /// The kinds that have no evaluator, and of which more than the metadata is read all the same.
@@ -158,7 +167,7 @@ pub(crate) fn builtin(group: &str, kind: &str) -> Option<&'static Builtin> {
 }
 
 pub(crate) fn is_builtin_group(group: &str) -> bool {
-    GROUPS.iter().any(|(builtin, ..)| *builtin == group)
+    GROUPS.iter().any(|(builtin, ..)| *builtin == group) || OTHER_GROUPS.contains(&group)
 }
 
 /// In any group, and in any case.

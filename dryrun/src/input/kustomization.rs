@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::documents;
 use super::files::{File, Files, Origin, skipped};
-use crate::finding::{Finding, Place, Reason, Severity};
+use crate::finding::{Finding, Gap, Place, Reason, Severity};
 
 /// The fields that name its resources.
 const RESOURCES: [&str; 3] = ["resources", "bases", "components"];
@@ -56,14 +56,20 @@ pub(super) fn set_aside(files: &mut Files) {
 
 /// For a kustomization of which nothing more is known.
 pub(super) fn not_built(file: &str, folder: &str) -> Finding {
-    let why = format!("what this kustomization changes is not counted; use -k {folder}");
-    skipped(file, &why).leaving_out(file)
+    let why = "what this kustomization changes is not counted";
+    not_applied(file, why, format!("use -k {folder}"))
 }
 
 /// For a patch that no kustomization in the input names.
 pub(super) fn stray_patch(file: &str) -> Finding {
-    let why = "a workload without a selector can only be a patch; use -k";
-    skipped(file, why).leaving_out(file)
+    let why = "a workload without a selector can only be a patch";
+    not_applied(file, why, "use -k".into())
+}
+
+fn not_applied(file: &str, why: &str, cure: String) -> Finding {
+    let finding = skipped(file, &format!("{why}; {cure}"));
+    let gap = Gap::new("Kustomization", file).at(finding.place.clone());
+    finding.leaving_out(gap.cured_by(cure))
 }
 
 fn judge(file: &File, kustomization: &Value, in_input: &HashSet<PathBuf>) -> Finding {

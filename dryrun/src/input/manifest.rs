@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::body::Body;
 use super::delivery::Delivery;
 use super::id::Id;
-use crate::finding::Place;
+use super::unseen::Caveat;
+use crate::finding::{Finding, Gap, Place};
 
 pub(crate) struct Manifest {
     pub id: Id,
@@ -69,6 +70,21 @@ impl Manifest {
     /// The object that its author knows it by.
     pub(crate) fn source(&self) -> &Id {
         self.ruled.as_ref().map_or(&self.id, |ruled| &ruled.source)
+    }
+
+    /// Names it as something that is not counted in full.
+    pub(crate) fn gap(&self) -> Gap {
+        let source = self.source();
+        Gap::new(&source.kind, source).at(self.place.clone())
+    }
+
+    /// The finding that it is not counted in full.
+    pub(crate) fn uncounted(&self, caveat: &Caveat) -> Finding {
+        let gap = Gap {
+            cure: caveat.cure.clone(),
+            ..self.gap()
+        };
+        gap.because(&caveat.why)
     }
 
     pub(crate) fn template_from(&self) -> Option<&Id> {

@@ -1,17 +1,17 @@
 //! From one object's JSON to its manifest.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_evaluators::{FieldError, GroupKind, Labels, Owner, cost};
+use kquota_evaluators::{FieldError, GroupKind, Labels, Owner, cost, is_namespace_name};
 use kquota_model::Fields;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::body::Body;
 use super::delivery::{Delivery, Deployer};
-use super::documents::UNRENDERED;
 use super::id::Id;
 use super::kinds::{self, Builtin};
 use super::manifest::Manifest;
+use super::variables::{self, UNRENDERED};
 use super::{quantities, typed};
 use crate::finding::{Place, Severity};
 
@@ -135,16 +135,16 @@ fn identify(
     };
     let namespace =
         default_namespace.map(|default| given(metadata.namespace.as_deref()).unwrap_or(default));
-    for (field, text) in [
-        ("metadata.name", Some(name)),
-        ("metadata.namespace", namespace),
-    ] {
-        if text.is_some_and(|text| text.contains("{{")) {
-            return Err(FieldError {
-                field: field.into(),
-                reason: UNRENDERED.into(),
-            });
-        }
+    if name.contains("{{") {
+        return Err(FieldError::new("metadata.name", UNRENDERED));
+    }
+    if kind.group().is_empty() && kind.kind() == "Namespace" && metadata.name.is_some() {
+        check_namespace_name("metadata.name", name)?;
+    }
+    if let Some(written) = given(metadata.namespace.as_deref())
+        && namespace.is_some()
+    {
+        check_namespace_name("metadata.namespace", written)?;
     }
     Ok(Id {
         group: kind.group().into(),
@@ -152,6 +152,20 @@ fn identify(
         namespace: namespace.map(Into::into),
         name: name.into(),
     })
+}
+
+/// A quota in a namespace that cannot exist would cover nothing, and so let anything pass.
+fn check_namespace_name(field: &str, name: &str) -> Result<(), FieldError> {
+    if is_namespace_name(name) {
+        return Ok(());
+    }
+    let reason = match variables::unfilled(name) {
+        Some(cause) => cause.into(),
+        None => format!(
+            "no namespace can be named {name:?}; use up to 63 lower-case letters, digits and hyphens"
+        ),
+    };
+    Err(FieldError::new(field, reason))
 }
 
 fn given(text: Option<&str>) -> Option<&str> {

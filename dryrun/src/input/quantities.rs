@@ -6,6 +6,7 @@ use std::fmt::Write;
 use kquota_evaluators::{FieldError, Quantity, ResourceName};
 use serde_json::Value;
 
+use super::variables;
 use crate::finding::Severity;
 
 /// The fields that hold a map of quantities, in the kinds that are decoded whole.
@@ -123,8 +124,8 @@ fn quantity(name: &str, amount: &mut Value, is_ratio: bool) -> Option<(Severity,
     };
     let value = match text.parse::<Quantity>() {
         Ok(value) => value,
-        Err(_) if text.contains("{{") => {
-            return Some((Severity::Error, super::documents::UNRENDERED.into()));
+        Err(_) if let Some(cause) = variables::unfilled(&text) => {
+            return Some((Severity::Error, cause.into()));
         }
         Err(error) => return Some((Severity::Error, error.to_string())),
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName, Shares};
+use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName, Selector, Shares};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -102,10 +102,16 @@ impl QuotaManifest {
         by == viewed_by && self.quota.selects_objects_like(&viewed.quota)
     }
 
-    /// Whether it matters which labels or annotations a namespace has.
-    pub(crate) fn selects_namespaces(&self) -> bool {
+    /// Whether it can cover other namespaces than one of its own.
+    pub(crate) fn spans_namespaces(&self) -> bool {
+        self.quota.namespace_selector().is_some()
+    }
+
+    /// Whether it matters which labels or annotations a namespace has, beside the `known` labels.
+    pub(crate) fn needs_more_than(&self, known: &Labels) -> bool {
         let selector = self.quota.namespace_selector();
-        selector.is_some_and(|selector| !selector.matches_everything())
+        let mut requirements = selector.into_iter().flat_map(Selector::requirements);
+        requirements.any(|requirement| known.get(&requirement.key).is_none())
             || self
                 .quota
                 .shares()

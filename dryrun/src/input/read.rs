@@ -11,7 +11,7 @@ use super::decode::{self, Decoded, MAX_MADE};
 use super::documents::Document;
 use super::files::{self, File, Files, Origin};
 use super::ruled::Context;
-use super::{Body, Deployer, Manifest, Rules, Source, documents, kustomization};
+use super::{Body, Caveat, Deployer, Manifest, Rules, Source, Unseen, documents, kustomization};
 use crate::finding::{Finding, Reason, Severity};
 
 const MAX_DOCUMENTS: usize = 250_000;
@@ -76,6 +76,7 @@ impl Input {
             namespace,
             keeps_pods: options.keep_pods,
             deployer: options.deployer,
+            is_stored: false,
         };
         let total = files.read.iter().map(|file| file.text.len() as u64).sum();
         let done = AtomicU64::new(0);
@@ -217,11 +218,9 @@ impl Input {
                     manifest.written_pod = written;
                 }
                 _ => {
-                    let why = format!("its pods are not counted; add {lender} to the input");
-                    let place = manifest.place.clone();
-                    self.findings
-                        .push(Finding::uncounted(&manifest.id, place, &why));
-                    manifest.body = Body::Other;
+                    let cure = format!("add {lender} to the input");
+                    let caveat = Caveat::new("its pods are not counted", cure);
+                    manifest.body = Body::Unseen(vec![Unseen::anything(caveat)]);
                     manifest.written_pod = None;
                 }
             }

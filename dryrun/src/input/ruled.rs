@@ -1,6 +1,6 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
-use kquota_evaluators::{FieldError, GroupKind};
+use kquota_evaluators::{FieldError, GroupKind, GroupResource, cost};
 use kquota_model::Scaling;
 use serde_json::{Value, json};
 
@@ -8,35 +8,17 @@ use super::body::Body;
 use super::delivery::{Deployer, Hook};
 use super::header::{self, Header};
 use super::id::Id;
-use super::kinds;
 use super::manifest::{Manifest, Ruled};
 use super::object::Decoder;
 use super::quota::ForeignQuota;
-use super::rules::{Outcome, QuotaOutcome, Reference, Rule, Rules, StandIn};
+use super::rules::{Outcome, QuotaOutcome, Reference, Rule, Rules, StandIn, Uncounted};
+use super::unseen::{Caveat, Destination, PassingObject, Reach, Unseen};
+use super::{kinds, signs};
 use crate::finding::{Place, Severity};
 
-/// The last words of kinds that only configure something.
-const SETTINGS: [&str; 9] = [
-    "RoleBinding",
-    "Class",
-    "Issuer",
-    "Monitor",
-    "Policy",
-    "Role",
-    "Route",
-    "Rule",
-    "Rules",
-];
-/// Fields that tell of pods or claims, at any depth.
-const SIGNS_OF_PODS: [&str; 7] = [
-    "containers",
-    "image",
-    "instances",
-    "podTemplate",
-    "replicas",
-    "storage",
-    "template",
-];
+/// No document is nested more deeply.
+const DEEPEST_FIELD: usize = 100;
+const GIVE_A_RULE: &str = "describe the kind with --rules";
 
 /// What is the same for all the objects of an input.
 #[derive(Clone, Copy)]
@@ -46,6 +28,18 @@ pub(super) struct Context<'a> {
     pub namespace: &'a str,
     pub keeps_pods: bool,
     pub deployer: Option<Deployer>,
+    /// Whether the objects are a cluster's, beside which operators have made theirs already.
+    pub is_stored: bool,
+}
+
+impl Context<'_> {
+    /// Whether more than the metadata of this kind matters.
+    pub(super) fn reads_whole(&self, kind: &GroupKind) -> bool {
+        match kinds::builtin(kind.group(), kind.kind()) {
+            Some(builtin) => builtin.is_read_whole(),
+            None => self.rules.for_kind(kind).is_some_and(Rule::has_effect),
+        }
+    }
 }
 
 /// The manifests of one object, its own first.
@@ -54,8 +48,6 @@ pub(super) struct Family<'a> {
     pub manifests: Vec<Manifest>,
     /// What is wrong with it, short of what stops it from being decoded.
     pub problems: Vec<(Severity, FieldError)>,
-    /// What its rule cannot tell.
-    pub uncounted: Vec<String>,
 }
 
 impl<'a> Family<'a> {
@@ -64,7 +56,6 @@ impl<'a> Family<'a> {
             context,
             manifests: Vec::new(),
             problems: Vec::new(),
-            uncounted: Vec::new(),
         }
     }
 
@@ -74,16 +65,14 @@ impl<'a> Family<'a> {
         object: Value,
         place: Option<Place>,
     ) -> Result<(), FieldError> {
-        if kinds::builtin(kind.group(), kind.kind()).is_some() {
-            let own = self.manifest(kind, object, place)?;
-            self.manifests.push(own);
-            return Ok(());
+        if kinds::is_builtin_group(kind.group()) {
+            return self.decode_builtin(kind, object, place);
         }
         let head = json!({"metadata": object["metadata"]});
         let mut own = self.manifest(kind, head, place)?;
         let Some(rule) = self.context.rules.for_kind(kind) else {
-            if may_hide_pods(kind, &object) {
-                own.body = Body::Opaque;
+            if let Some(unseen) = without_a_rule(kind, &object) {
+                own.body = Body::Unseen(vec![unseen]);
             }
             self.manifests.push(own);
             return Ok(());
@@ -91,14 +80,46 @@ impl<'a> Family<'a> {
         if !rule.is_namespaced {
             own.id.namespace = None;
         }
-        self.apply(rule, own, object)
+        let id = own.id.clone();
+        self.manifests.push(own);
+        self.apply(rule, &id, object)
     }
 
-    fn apply(&mut self, rule: &Rule, own: Manifest, mut object: Value) -> Result<(), FieldError> {
-        let id = own.id.clone();
-        object["metadata"]["name"] = json!(id.name);
-        object["metadata"]["namespace"] = json!(id.namespace);
+    /// An operator may act on a label or an annotation of a built-in object.
+    fn decode_builtin(
+        &mut self,
+        kind: &GroupKind,
+        object: Value,
+        place: Option<Place>,
+    ) -> Result<(), FieldError> {
+        let rules = if self.context.is_stored {
+            Vec::new()
+        } else {
+            self.context.rules.for_marks(kind, &object["metadata"])
+        };
+        let marked: Vec<_> = rules
+            .into_iter()
+            .map(|rule| (rule, object.clone()))
+            .collect();
+        let own = self.manifest(kind, object, place)?;
         self.manifests.push(own);
+        for (rule, object) in marked {
+            let id = self.manifests[0].id.clone();
+            self.apply(rule, &id, object)?;
+        }
+        Ok(())
+    }
+
+    /// Adds all that the rule makes of `object`, as parts of the one with this `id`.
+    fn apply(&mut self, rule: &Rule, id: &Id, mut object: Value) -> Result<(), FieldError> {
+        if object["metadata"]["name"]
+            .as_str()
+            .is_none_or(str::is_empty)
+        {
+            object["metadata"]["name"] = json!(id.name);
+        }
+        object["metadata"]["namespace"] = json!(id.namespace);
+        let mut unseen = Vec::new();
         let outcome: Outcome = match (rule.apply(&object), &rule.place) {
             (Ok(outcome), _) => outcome,
             (Err(why), Some(place)) => {
@@ -106,36 +127,48 @@ impl<'a> Family<'a> {
                 return Err(FieldError::new("spec", reason));
             }
             // The object may be right for a version of the operator that the rule does not know.
-            (Err(why), None) => Outcome {
-                uncounted: vec![format!(
-                    "it is not counted, as the built-in rule cannot read it: {why}"
-                )],
-                ..Outcome::default()
-            },
+            (Err(why), None) => {
+                unseen.push(unreadable(rule, &why, &object));
+                Outcome::default()
+            }
         };
-        self.uncounted = outcome.uncounted;
+        if let Some(field) = rule.overlooked_field(&object["spec"]) {
+            let why =
+                format!("its spec.{field} may hold pods or storage, which its rule does not count");
+            unseen.push(Unseen::anything(Caveat::new(why, GIVE_A_RULE)));
+        }
+        unseen.extend(outcome.also_makes.into_iter().map(also_made));
+        for uncounted in outcome.uncounted {
+            unseen.push(self.unseen(id, uncounted)?);
+        }
 
-        if let Some(quota) = outcome.quota {
-            self.become_quota(&id, quota, &object)?;
+        if outcome.inert && matches!(self.manifests[0].body, Body::Other) {
+            self.manifests[0].body = Body::Inert;
+        }
+        for quota in outcome.quota.into_iter().chain(outcome.quotas) {
+            self.add_quota(id, quota, &object)?;
         }
         for made in outcome.objects {
-            self.add_object(&id, made)?;
+            self.add_object(id, made, &object)?;
         }
         for stand_in in outcome.workloads {
-            self.add_stand_in(&id, stand_in)?;
+            self.add_stand_in(id, stand_in)?;
         }
-        if !outcome.also_makes.is_empty() {
-            self.add_effect(&id, Body::Unseen(outcome.also_makes));
+        if !unseen.is_empty() {
+            self.add_effect(id, Body::Unseen(unseen));
+        }
+        for branch in outcome.namespaces {
+            self.add_effect(id, Body::Branch(branch.into()));
         }
         for scales in outcome.scales {
             let bounds = Scaling::between(scales.min.into(), scales.max.into()).waking();
-            let target = resolve(&id, &scales.target);
-            self.add_effect(&id, Body::Autoscaler { target, bounds });
+            let target = resolve(id, &scales.target);
+            self.add_effect(id, Body::Autoscaler { target, bounds });
         }
         for resizes in outcome.resizes {
-            let target = resolve(&id, &resizes.target);
+            let target = resolve(id, &resizes.target);
             let resizing = resizes.containers;
-            self.add_effect(&id, Body::VerticalAutoscaler { target, resizing });
+            self.add_effect(id, Body::VerticalAutoscaler { target, resizing });
         }
         Ok(())
     }
@@ -163,12 +196,64 @@ impl<'a> Family<'a> {
         Ok(manifest)
     }
 
-    fn become_quota(
+    fn unseen(&mut self, source: &Id, uncounted: Uncounted) -> Result<Unseen, FieldError> {
+        let caveat = uncounted.caveat();
+        let sets_limits =
+            |kind: &GroupResource| ["limitranges", "resourcequotas"].contains(&kind.resource());
+        let reach = match (
+            uncounted.passing,
+            uncounted.quota_names,
+            uncounted.resources,
+        ) {
+            (Some(objects), ..) => {
+                let objects = objects
+                    .into_iter()
+                    .map(|it| self.passing_object(source, it));
+                Reach::Passing(objects.collect::<Result<_, _>>()?)
+            }
+            (_, Some(names), _) => Reach::Names(names),
+            (.., Some(kinds)) if kinds.iter().any(sets_limits) => Reach::Limits,
+            (.., Some(kinds)) => Reach::Resources(kinds),
+            (None, None, None) => Reach::Anything,
+        };
+        let destination = match uncounted.namespace {
+            None => Destination::Own,
+            Some(name) if name == "*" => Destination::Any,
+            Some(name) => Destination::Named(name),
+        };
+        Ok(Unseen {
+            caveat,
+            reach,
+            destination,
+            unless: uncounted.unless.map(|other| resolve(source, &other)),
+        })
+    }
+
+    fn passing_object(&mut self, source: &Id, object: Value) -> Result<PassingObject, FieldError> {
+        let kind = kind_of(source, &object)?;
+        let made = self.manifest(&kind, object, None)?;
+        Ok(match made.body {
+            Body::Pod(template) => PassingObject::Pod(template),
+            Body::Service { footprint, .. } | Body::Evaluated(footprint) => {
+                PassingObject::Other(footprint.into())
+            }
+            _ => {
+                let resource = kinds::guess_resource(kind.group(), kind.kind());
+                PassingObject::Other(cost::counted(resource, made.labels).into())
+            }
+        })
+    }
+
+    /// The custom resource is its first quota, and any further ones are its parts.
+    fn add_quota(
         &mut self,
         id: &Id,
         quota: QuotaOutcome,
         object: &Value,
     ) -> Result<(), FieldError> {
+        if quota.hard_at.len() > DEEPEST_FIELD {
+            return Err(mistake(id, "has a `hardAt` that is too long"));
+        }
         let status = json!({"used": quota.used});
         let like = json!({"metadata": {"name": id.name}, "spec": quota.spec, "status": status});
         let kind = GroupKind::new("kquota.dev", "ClusterQuota");
@@ -181,35 +266,48 @@ impl<'a> Family<'a> {
                 annotations: quota.namespace_annotations,
             });
         }
-        self.manifests[0].body = body;
+        match &mut self.manifests[0].body {
+            own @ Body::Other => *own = body,
+            _ => self.add_effect(id, body),
+        }
         Ok(())
     }
 
-    fn add_object(&mut self, source: &Id, mut object: Value) -> Result<(), FieldError> {
-        let kind = match header::read(&object)? {
-            Header::Object(kind) if kinds::builtin(kind.group(), kind.kind()).is_some() => kind,
-            _ => {
-                return Err(mistake(
-                    source,
-                    "makes an object that is of no built-in kind",
-                ));
-            }
-        };
+    /// `from` is the object that the rule was applied to.
+    fn add_object(
+        &mut self,
+        source: &Id,
+        mut object: Value,
+        from: &Value,
+    ) -> Result<(), FieldError> {
+        let kind = kind_of(source, &object)?;
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata
                 .entry("namespace")
                 .or_insert(json!(source.namespace));
         }
-        let made = self.manifest(&kind, object, None)?;
-        let ruled = self.ruled(source);
-        self.add_part(
-            made,
-            Ruled {
-                is_stand_in: false,
-                ..ruled
-            },
-        );
-        Ok(())
+        let ruled = Ruled {
+            is_stand_in: false,
+            ..self.ruled(source)
+        };
+        if kinds::is_builtin_group(kind.group()) {
+            let made = self.manifest(&kind, object, None)?;
+            self.add_part(made, ruled);
+            return Ok(());
+        }
+        // Only a built-in object may lead to a custom one, so rules cannot go round in a circle.
+        if !kinds::is_builtin_group(kind_of(source, from)?.group()) {
+            return Err(mistake(
+                source,
+                "makes an object that is of no built-in kind",
+            ));
+        }
+        let made = self.manifest(&kind, json!({"metadata": object["metadata"]}), None)?;
+        self.add_part(made, ruled);
+        match self.context.rules.for_kind(&kind) {
+            Some(rule) => self.apply(rule, source, object),
+            None => Ok(()),
+        }
     }
 
     fn add_stand_in(&mut self, source: &Id, stand_in: StandIn) -> Result<(), FieldError> {
@@ -223,6 +321,9 @@ impl<'a> Family<'a> {
         workload.keep_revisions_as(stand_in.revisions);
         if stand_in.swaps {
             workload.swap_all_at_once();
+        }
+        if let Some(canary) = stand_in.canary {
+            workload.roll_out_as(canary);
         }
         let ruled = Ruled {
             is_temporary: stand_in.temporary,
@@ -308,18 +409,45 @@ fn mistake(source: &Id, what: &str) -> FieldError {
     FieldError::new("kind", format!("the rule for {} {what}", source.kind))
 }
 
-/// A kind without a rule is harmless only if both its name and its fields say so.
-fn may_hide_pods(kind: &GroupKind, object: &Value) -> bool {
-    let is_setting = SETTINGS.iter().any(|word| kind.kind().ends_with(word));
-    !is_setting || tells_of_pods(object)
+fn kind_of(source: &Id, object: &Value) -> Result<GroupKind, FieldError> {
+    match header::read(object)? {
+        Header::Object(kind) => Ok(kind),
+        _ => Err(mistake(source, "makes something that is no object")),
+    }
 }
 
-fn tells_of_pods(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(tells_of_pods),
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(key, field)| SIGNS_OF_PODS.contains(&key.as_str()) || tells_of_pods(field)),
-        _ => false,
+fn without_a_rule(kind: &GroupKind, object: &Value) -> Option<Unseen> {
+    let kind = kind.kind();
+    if signs::has_hard_limits(&object["spec"]) {
+        let why = format!("a custom resource; any quota that a {kind} sets is not counted");
+        return Some(Unseen {
+            reach: Reach::Limits,
+            ..Unseen::anything(Caveat::new(why, GIVE_A_RULE))
+        });
+    }
+    let why =
+        format!("a custom resource; any pods that an operator makes for a {kind} are not counted");
+    signs::may_make_pods(kind, object).then(|| Unseen::anything(Caveat::new(why, GIVE_A_RULE)))
+}
+
+fn unreadable(rule: &Rule, why: &str, object: &Value) -> Unseen {
+    let why = format!("it is not counted, as the built-in rule cannot read it: {why}");
+    let has_variable = object["spec"].to_string().contains("${");
+    let cure = has_variable.then(|| "fill in its variables with flux envsubst".into());
+    Unseen {
+        reach: if rule.sets_limits() {
+            Reach::Limits
+        } else {
+            Reach::Anything
+        },
+        ..Unseen::anything(Caveat { why, cure })
+    }
+}
+
+fn also_made(kind: GroupResource) -> Unseen {
+    let why = format!("the {kind} that its operator makes are not counted");
+    Unseen {
+        reach: Reach::Resources(vec![kind]),
+        ..Unseen::anything(Caveat { why, cure: None })
     }
 }

@@ -44,8 +44,9 @@ pub struct Snapshot {
     pub(crate) viewed_at: Option<Timestamp>,
     /// What rules make of the stored objects.
     pub(crate) made: Vec<Manifest>,
-    /// The objects that could not be decoded, each with the reason.
-    pub(crate) invalid: Vec<(String, String)>,
+    pub(crate) invalid: Vec<InvalidObject>,
+    /// Why not all the workloads under an unchanged quota of the input could be read.
+    pub(crate) unsurveyed: Option<String>,
     /// By the manifest whose pod was tried.
     pub(crate) trials: HashMap<Position, Trial>,
     /// The kinds and the classes that the input's quotas name.
@@ -56,6 +57,14 @@ pub struct Snapshot {
     pub(crate) all_namespaces: Option<BTreeMap<String, Labels>>,
     rules: Rules,
     version: KubernetesVersion,
+}
+
+/// A stored object that could not be decoded.
+pub(crate) struct InvalidObject {
+    pub kind: String,
+    /// With its namespace.
+    pub name: String,
+    pub reason: String,
 }
 
 /// What the API server answered to the dry run of a pod.
@@ -105,16 +114,15 @@ impl Snapshot {
             self.exempt
                 .extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let name = format!(
-            "{} {}",
-            text(&json["kind"]),
-            text(&json["metadata"]["name"])
-        );
+        let kind = json["kind"].as_str().unwrap_or_default().to_owned();
+        let name = name_of(&json["metadata"]);
         let uid = Uid::from(json["metadata"]["uid"].as_str().unwrap_or_default());
         let mut manifests = match decode(json, &self.rules) {
             Ok(manifests) => manifests.into_iter(),
-            Err(error) => return self.invalid.push((name, error.to_string())),
+            Err(error) => {
+                let reason = error.to_string();
+                return self.invalid.push(InvalidObject { kind, name, reason });
+            }
         };
         if let Some(mut manifest) = manifests.next() {
             manifest.body.set_kubernetes_version(self.version);
@@ -128,6 +136,21 @@ impl Snapshot {
             });
         }
         self.made.extend(manifests);
+    }
+
+    /// Notes a stored object of this Kind that could not be evaluated, so that it is not left out
+    /// in silence.
+    pub fn could_not_decode(&mut self, kind: &str, metadata: &Value, reason: String) {
+        self.invalid.push(InvalidObject {
+            kind: kind.into(),
+            name: name_of(metadata),
+            reason,
+        });
+    }
+
+    /// Notes that some workloads under the input's quotas, none of which it changes, are missing.
+    pub fn could_not_survey(&mut self, reason: String) {
+        self.unsurveyed.get_or_insert(reason);
     }
 
     /// Charges the stored claims as their classes and their pods require, once all those have been
@@ -236,6 +259,11 @@ impl Snapshot {
     }
 }
 
+fn name_of(metadata: &Value) -> String {
+    let parts = ["namespace", "name"].map(|field| metadata[field].as_str());
+    Vec::from_iter(parts.into_iter().flatten()).join("/")
+}
+
 /// What would be a warning in a file is the cluster's business.
 fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
     let Header::Object(kind) = header::read(&object)? else {
@@ -246,6 +274,7 @@ fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
         namespace: "",
         keeps_pods: false,
         deployer: None,
+        is_stored: true,
     });
     family.decode(&kind, object, None)?;
     // A quantity that cannot be read has become zero, which must not pass for the real one.

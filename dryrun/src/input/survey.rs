@@ -1,5 +1,5 @@
-//! The quotas that an input changes. They bind all that runs in their namespaces, and not only the
-//! input.
+//! The quotas that an input gives or changes. They bind all that runs in their namespaces, and not
+//! only the input.
 
 use std::collections::HashMap;
 
@@ -9,15 +9,17 @@ use serde_json::Value;
 
 use super::{Body, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Snapshot, Wanted};
 
-/// The quotas that an input adds or changes, or makes another namespace join or change member in.
+/// The quotas that an input gives, or makes another namespace join or change member in.
 pub struct Survey<'a> {
     input: &'a Input,
-    pub(crate) changes: Vec<Change<'a>>,
+    pub(crate) quotas: Vec<Surveyed<'a>>,
 }
 
-pub(crate) struct Change<'a> {
+pub(crate) struct Surveyed<'a> {
     pub id: &'a Id,
     quota: &'a QuotaManifest,
+    /// Whether the cluster does not have it just so already.
+    pub is_changed: bool,
     /// Whether the stored quota counts the same objects, so that its status holds.
     pub selects_as_before: bool,
 }
@@ -28,11 +30,12 @@ impl<'a> Survey<'a> {
         let stored = || snapshot.stored.iter().map(|stored| &stored.manifest);
         let with_quota = |manifest: &'a Manifest| Some((&manifest.id, manifest.body.quota()?));
         let before: HashMap<_, _> = stored().filter_map(with_quota).collect();
+        let given: HashMap<_, _> = input.manifests.iter().filter_map(with_quota).collect();
         let mut after = before.clone();
-        after.extend(input.manifests.iter().filter_map(with_quota));
+        after.extend(&given);
         let relabelled = relabelled(stored(), input);
 
-        let mut changes = Vec::new();
+        let mut quotas = Vec::new();
         for (id, quota) in after {
             let old = before.get(id);
             let gains_namespace = relabelled.iter().any(|(name, before, after)| {
@@ -48,34 +51,39 @@ impl<'a> Survey<'a> {
             }
             let selects_as_before =
                 old.is_some_and(|old| old.selects_like(quota)) && !gains_namespace;
-            if !selects_as_before || old.is_some_and(|old| old.quota != quota.quota) {
-                changes.push(Change {
+            let is_changed = !selects_as_before || old.is_some_and(|old| old.quota != quota.quota);
+            if is_changed || given.contains_key(id) {
+                quotas.push(Surveyed {
                     id,
                     quota,
+                    is_changed,
                     selects_as_before,
                 });
             }
         }
-        Self { input, changes }
+        Self { input, quotas }
     }
 
     /// Whether [`Survey::wanted`] needs every namespace of the cluster.
     pub fn spans_namespaces(&self) -> bool {
-        self.changes
-            .iter()
-            .any(|change| change.id.namespace.is_none())
+        self.quotas.iter().any(|it| it.quota.spans_namespaces())
+    }
+
+    /// Whether the input changes any quota. If not, the status of each says what it uses.
+    pub fn has_changes(&self) -> bool {
+        self.quotas.iter().any(|it| it.is_changed)
     }
 
     /// What must be read to measure the quotas, given the cluster's Namespace objects. `None` if
-    /// the input changes no quota.
+    /// there is no such quota.
     pub fn wanted(&self, namespaces: &[Value]) -> Option<Wanted> {
-        if self.changes.is_empty() {
+        if self.quotas.is_empty() {
             return None;
         }
         let mut wanted = Wanted::of(self.input);
         wanted.add_workloads();
-        for change in &self.changes {
-            wanted.limited.extend(change.quota.quota.kinds());
+        for surveyed in &self.quotas {
+            wanted.limited.extend(surveyed.quota.quota.kinds());
         }
         for namespace in namespaces {
             let metadata = &namespace["metadata"];
@@ -84,11 +92,7 @@ impl<'a> Survey<'a> {
                 labels: Labels::deserialize(&metadata["labels"]).unwrap_or_default(),
                 annotations: Labels::deserialize(&metadata["annotations"]).unwrap_or_default(),
             };
-            if self
-                .changes
-                .iter()
-                .any(|change| change.quota.covers(name, &marks))
-            {
+            if self.quotas.iter().any(|it| it.quota.covers(name, &marks)) {
                 wanted.namespaces.insert(name.into());
             }
         }

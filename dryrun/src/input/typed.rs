@@ -7,7 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
-use super::documents::UNRENDERED;
+use super::variables;
+
+pub(super) const UNKNOWN_FIELD: &str =
+    "unknown field, which has no effect; check its spelling and indentation";
 
 /// `root` is where `value` stands in its object. Fields that `T` does not have are given to
 /// `unknown`.
@@ -19,11 +22,9 @@ pub(super) fn decode<T: DeserializeOwned>(
     let mut ignored = |path: serde_ignored::Path| {
         let mut field = root.to_owned();
         write_path(&path, &mut field);
-        let reason =
-            "unknown field, which has no effect; check its spelling and indentation".into();
         unknown(FieldError {
             field: field.trim_start_matches('.').into(),
-            reason,
+            reason: UNKNOWN_FIELD.into(),
         });
     };
     tracked(value, &mut ignored).map_err(|error| FieldError {
@@ -44,7 +45,7 @@ fn tracked<T: DeserializeOwned>(
 fn explain<T: DeserializeOwned>(whole: &Value, path: &Path, error: &serde_json::Error) -> String {
     let pointer = pointer_to(path);
     match whole.pointer(&pointer) {
-        Some(Value::String(text)) if text.contains("{{") => UNRENDERED.into(),
+        Some(Value::String(text)) if let Some(cause) = variables::unfilled(text) => cause.into(),
         Some(Value::Bool(_) | Value::Number(_)) if takes_only_text::<T>(whole, &pointer) => {
             format!("{error}; put it in quotes")
         }

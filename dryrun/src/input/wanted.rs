@@ -6,7 +6,7 @@ use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupKind, GroupResource, Quota};
 use kquota_model::{Controller, Workload};
 
-use super::{Body, Input, Manifest, Rules, kinds};
+use super::{Body, Deployer, Input, Manifest, Rules, kinds};
 
 /// The kinds through which a pod can belong to a workload.
 const OWNERS: [(&str, &str); 8] = [
@@ -47,6 +47,11 @@ impl Wanted {
         };
         for manifest in &input.manifests {
             wanted.add(manifest);
+        }
+        // Helm keeps its releases in Secrets.
+        let is_from_chart = input.manifests.iter().any(|it| it.delivery.is_from_chart);
+        if is_from_chart || input.deployer == Some(Deployer::Helm) {
+            wanted.add_kind("", "Secret");
         }
         for (kind, rule) in input.rules.kinds() {
             if rule.affects_others() {
@@ -105,6 +110,11 @@ impl Wanted {
                     self.watched_by_kquota.extend(written.quota.inputs());
                 }
             }
+            Body::Unseen(unseen) => {
+                for other in unseen.iter().filter_map(|unseen| unseen.unless.as_ref()) {
+                    self.add_kind(&other.group, &other.kind);
+                }
+            }
             Body::Workload(_) if manifest.is_stand_in() => self.add_owners(),
             // They hold its history, and tell which of its pods have which template.
             Body::Workload(_) => match id.kind.as_str() {
@@ -114,10 +124,6 @@ impl Wanted {
                 _ => {}
             },
             _ => {}
-        }
-        // Helm keeps its releases in them.
-        if manifest.delivery.is_from_chart {
-            self.add_kind("", "Secret");
         }
     }
 

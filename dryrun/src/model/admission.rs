@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use kquota_evaluators::cost::PodShape;
 use kquota_evaluators::{Footprint, ResourceName};
-use kquota_model::{Candidate, Rejection, Template};
+use kquota_model::{Candidate, Rejection, Sidecars, Template};
 
 use super::Environment;
 use crate::finding::Position;
-use crate::input::{Injection, Manifest, Trial};
+use crate::input::{Caveat, Injection, Manifest, Trial};
 
 /// Why a manifest's figures may be off.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Doubt {
     /// They rest on the rule for this kind or this sidecar.
     Estimate(String),
-    /// They leave something out, for this reason.
-    Uncounted(String),
+    /// They leave out something that makes its pods larger.
+    Uncounted(Caveat),
 }
 
 pub(super) struct AdmittedPod {
@@ -95,8 +95,8 @@ fn trial<'a>(
         .values()
         .any(|written| written.is_changed);
     let mut unseen = |why: &str| {
-        let message = format!("what webhooks add to its pods is not counted, since {why}");
-        doubts.push(Doubt::Uncounted(message));
+        let why = format!("what webhooks add to its pods is not counted, since {why}");
+        doubts.push(Doubt::Uncounted(Caveat { why, cure: None }));
     };
     match trial {
         Trial::Void(message) => unseen(&format!("the dry run failed: {message}")),
@@ -126,7 +126,7 @@ fn trial<'a>(
     None
 }
 
-fn sidecars(injection: Injection, doubts: &mut Vec<Doubt>) -> Vec<PodShape> {
+fn sidecars(injection: Injection, doubts: &mut Vec<Doubt>) -> Vec<Sidecars> {
     let estimates = injection
         .names
         .iter()
@@ -157,11 +157,13 @@ fn resize(
     };
     if let Some((container, resource)) = resizing.unbounded(pod).find(|(_, name)| is_limited(name))
     {
-        doubts.push(Doubt::Uncounted(format!(
+        let why = format!(
             "{autoscaler} may raise the {resource} of container {container} without bound, which \
-             is not counted; give it a maximum"
-        )));
+             is not counted"
+        );
+        doubts.push(Doubt::Uncounted(Caveat::new(why, "give it a maximum")));
     }
+    let largest = resizing.largest(pod);
     *pod = resizing.smallest(pod);
-    Some(resizing.largest(pod))
+    Some(largest)
 }

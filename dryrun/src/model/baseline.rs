@@ -80,6 +80,9 @@ impl<'a> Cluster<'a> {
         let environment = Environment::of_previous(previous, input);
         let release = Release::expand(previous, &Baseline::Empty, &environment);
         self.apply_prerequisites(&release);
+        for helm in release.helm.iter().filter(|helm| helm.adds_one()) {
+            self.quotas.charge(helm.namespace, &helm.secret, 1);
+        }
 
         let kept: HashSet<_> = input
             .manifests

@@ -29,10 +29,9 @@ pub(super) fn namespaces_of_quotas<'a>(environment: &Environment<'a>) -> Vec<Vec
     let mut covered = vec![Vec::new(); quotas.len()];
     let mut index = SelectorIndex::default();
     for (number, written) in quotas.iter().enumerate() {
-        let selector = written.body.quota.namespace_selector();
-        match (&written.manifest.id.namespace, selector) {
-            (Some(namespace), _) => covered[number].push(namespace.as_str()),
-            (None, selector) => index.insert(selector.unwrap_or(&Default::default()), &number),
+        match written.body.quota.namespace_selector() {
+            Some(selector) => index.insert(selector, &number),
+            None => covered[number].push(written.manifest.id.namespace()),
         }
     }
     for name in environment.namespaces.keys() {

@@ -10,9 +10,12 @@ use kquota_model::{Defaults, Resizing, Scaling, Setting};
 
 use crate::Options;
 use crate::input::{
-    Baseline, Body, Definition, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Rules,
+    Baseline, Body, Branch, Definition, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Rules,
     Snapshot, Survey, kinds,
 };
+
+/// How many levels of a tree of namespaces are followed.
+const DEEPEST_BRANCH: usize = 32;
 
 /// The objects that others depend on. Of two with one name, the later counts.
 #[derive(Clone, Default)]
@@ -40,6 +43,8 @@ pub(crate) struct Environment<'a> {
     pub snapshot: Option<&'a Snapshot>,
     /// The namespaces whose labels, annotations or LimitRanges the input changes.
     pub changed_namespaces: HashSet<&'a str>,
+    /// By namespace.
+    branches: HashMap<&'a str, Vec<&'a Branch>>,
     settings: HashMap<&'a Id, &'a Setting>,
     custom_kinds: HashMap<GroupKind, &'a Definition>,
     served: BTreeSet<GroupResource>,
@@ -52,7 +57,10 @@ pub(crate) struct WrittenQuota<'a> {
     pub body: &'a QuotaManifest,
     /// The baseline's quota of the same name, which may be this one.
     pub earlier: Option<&'a QuotaManifest>,
-    /// Whether the input changes it in a live cluster, so that all its namespaces were read.
+    /// Whether it is judged with all that a live cluster runs under it. That goes for each quota
+    /// that the input gives, or that it brings a namespace into.
+    pub is_surveyed: bool,
+    /// Whether the input changes it in a live cluster.
     pub is_changed: bool,
     has_status: bool,
 }
@@ -169,10 +177,11 @@ impl<'a> Environment<'a> {
         for written in self.quotas.values_mut() {
             written.has_status = true;
         }
-        for change in &survey.changes {
-            if let Some(written) = self.quotas.get_mut(change.id) {
-                written.is_changed = true;
-                written.has_status = change.selects_as_before;
+        for surveyed in &survey.quotas {
+            if let Some(written) = self.quotas.get_mut(surveyed.id) {
+                written.is_surveyed = true;
+                written.is_changed = surveyed.is_changed;
+                written.has_status = surveyed.selects_as_before;
             }
         }
     }
@@ -189,6 +198,7 @@ impl<'a> Environment<'a> {
                         .quotas
                         .get(&manifest.id)
                         .and_then(|known| known.earlier),
+                    is_surveyed: false,
                     is_changed: false,
                     has_status: false,
                 };
@@ -234,6 +244,7 @@ impl<'a> Environment<'a> {
                 let earlier = nodes.labels_of(name).into_iter().flat_map(Labels::iter);
                 nodes.insert(name, earlier.chain(manifest.labels.iter()).collect());
             }
+            Body::Branch(branch) => self.branches.entry(&branch.name).or_default().push(branch),
             Body::Definition(definition) => self.define(definition),
             _ => {}
         }
@@ -261,18 +272,40 @@ impl<'a> Environment<'a> {
         }
     }
 
+    /// Whether a CRD or the cluster says that this custom kind is not namespaced.
+    pub(crate) fn is_cluster_scoped(&self, kind: &GroupResource) -> bool {
+        let mut definitions = self.custom_kinds.values();
+        definitions.any(|definition| definition.resource == *kind && !definition.namespaced)
+    }
+
     /// The namespaced kinds that the cluster has, as far as can be told.
     pub(crate) fn served(&self) -> &BTreeSet<GroupResource> {
         &self.served
     }
 
-    /// A namespace's marks, with the label that the API server adds.
+    /// A namespace's marks, with the labels that the API server and operators add.
     pub(crate) fn marks_of(&self, namespace: &str) -> NamespaceMarks {
         let known = self.namespaces.get(namespace).cloned();
         let mut marks = known.flatten().unwrap_or_default();
+        let inherited = self.branches_above(namespace).into_iter();
+        let inherited = inherited.flat_map(|branch| branch.labels.iter());
         let name = [("kubernetes.io/metadata.name", namespace)];
-        marks.labels = marks.labels.iter().chain(name).collect();
+        marks.labels = inherited.chain(marks.labels.iter()).chain(name).collect();
         marks
+    }
+
+    /// Those of the namespace, of its parent, and so on. Parents can form a circle.
+    fn branches_above(&self, namespace: &str) -> Vec<&'a Branch> {
+        let mut found = Vec::new();
+        let mut next = Some(namespace);
+        for _ in 0..DEEPEST_BRANCH {
+            let Some(own) = next.and_then(|name| self.branches.get(name)) else {
+                break;
+            };
+            found.extend(own);
+            next = own.iter().rev().find_map(|branch| branch.parent.as_deref());
+        }
+        found
     }
 
     pub(crate) fn pools(&self) -> impl Iterator<Item = &'a NodePool> {

@@ -14,8 +14,10 @@ const HISTORY: u64 = 10;
 pub(crate) struct HelmRelease<'a> {
     pub namespace: &'a str,
     pub secret: Arc<Footprint>,
-    /// How many revisions a live cluster has. With any, it is certain that Helm applies the input.
+    /// How many revisions it is known to have.
     pub stored: u64,
+    /// Whether it is known that Helm applies the input, and not another tool.
+    is_certain: bool,
     /// Whether the namespace has releases of which it may be one, since its own name is unknown.
     pub may_be_installed: bool,
 }
@@ -33,7 +35,15 @@ impl<'a> HelmRelease<'a> {
         if names.is_empty() {
             names = labelled(input);
         }
-        let release = |(namespace, name)| Self::new(namespace, name, stored);
+        let release = |(namespace, name)| {
+            let mut release = Self::new(namespace, name, stored);
+            if input.deployer == Some(Deployer::Helm) {
+                release.is_certain = true;
+                // The previous release has a Secret at least.
+                release.stored += u64::from(matches!(baseline, Baseline::Previous(_)));
+            }
+            release
+        };
         names.into_iter().map(release).collect()
     }
 
@@ -46,17 +56,19 @@ impl<'a> HelmRelease<'a> {
             .clone()
             .filter(|revision| revision.starts_with(&prefix));
         let labels = Labels::from_iter([("name", name), ("owner", "helm")]);
+        let stored = own.count() as u64;
         Self {
             namespace,
             secret: counted("secrets", &labels),
-            stored: own.count() as u64,
+            stored,
+            is_certain: stored > 0,
             may_be_installed: name.is_empty() && revisions.next().is_some(),
         }
     }
 
-    /// Whether this upgrade is known to add a Secret. With a full history it replaces one.
+    /// Whether this install or upgrade is known to add a Secret. With a full history it replaces one.
     pub(crate) fn adds_one(&self) -> bool {
-        (1..HISTORY).contains(&self.stored)
+        self.is_certain && self.stored < HISTORY
     }
 
     /// How many more it can have at once, after this upgrade. Helm deletes the oldest just before
@@ -92,10 +104,12 @@ fn installed<'a>(input: &Input, stored: &'a [StoredObject]) -> Names<'a> {
 /// The releases that the input's own labels tell of.
 fn labelled(input: &Input) -> Names<'_> {
     let mut namespaces = BTreeMap::new();
-    let rendered = input
-        .manifests
-        .iter()
-        .filter(|manifest| manifest.delivery.is_from_chart);
+    // A chart need not label its objects. A quota without a label may only describe the cluster.
+    let is_rendered = |manifest: &&Manifest| {
+        let is_helms = input.deployer == Some(Deployer::Helm) && !manifest.body.is_prerequisite();
+        manifest.delivery.is_from_chart || (is_helms && !manifest.is_made())
+    };
+    let rendered = input.manifests.iter().filter(is_rendered);
     for manifest in rendered.filter(|manifest| manifest.id.namespace.is_some()) {
         let namespace = manifest.id.namespace();
         let known = namespaces

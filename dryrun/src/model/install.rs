@@ -34,6 +34,8 @@ impl<'a> Cluster<'a> {
     /// Applies the release while the quotas only count, which shows what they would have to be.
     pub(crate) fn install_unlimited(mut self, release: &'a Release<'a>) -> Installation<'a> {
         let mut unstored = None;
+        // Helm stores its Secret before any object of the chart.
+        self.quotas.await_release(true);
         for helm in release.helm.iter().filter(|helm| helm.adds_one()) {
             unstored = unstored.or(self.quotas.admit(helm.namespace, &helm.secret, None).err());
         }

@@ -138,7 +138,7 @@ impl<'a> Quotas<'a> {
         let covering = namespaces.into_iter().flat_map(|name| self.covering(name));
         let given = self.iter().filter(|usage| {
             let written = usage.written;
-            written.is_none_or(|written| written.is_changed || written.manifest.place.is_some())
+            written.is_none_or(|written| written.is_surveyed || written.manifest.place.is_some())
         });
         covering.chain(given).map(|usage| usage.id).collect()
     }
@@ -196,6 +196,15 @@ impl<'a> Quotas<'a> {
         }
         self.charge(namespace, new, 1);
         Ok(())
+    }
+
+    /// Whether an enforced quota would refuse the create of this object now.
+    pub(crate) fn would_refuse(&self, namespace: &str, object: &Footprint) -> bool {
+        let refusing = self
+            .asked(namespace, [&object.labels])
+            .filter(|it| it.can_refuse());
+        let asked = self.demands(refusing, namespace, object, None);
+        PlacedDemand::first_denial(&asked, |id| self.standing(*id, namespace)).is_some()
     }
 
     /// How many more times all of `objects` fit together.

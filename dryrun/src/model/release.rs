@@ -15,7 +15,7 @@ pub(crate) struct Release<'a> {
     /// How many manifests were left out because a controller makes them from another, as in the
     /// output of `kubectl get all`.
     pub generated: usize,
-    /// What else a live cluster has under the quotas that the input changes.
+    /// What else a live cluster has under the quotas that are surveyed.
     pub bystanders: Vec<Expansion<'a>>,
     pub helm: Vec<HelmRelease<'a>>,
     pub tool: Deployer,
@@ -128,7 +128,7 @@ fn bystanders<'a>(
     if !environment
         .quotas
         .values()
-        .any(|written| written.is_changed)
+        .any(|written| written.is_surveyed)
     {
         return Vec::new();
     }
@@ -144,7 +144,7 @@ fn bystanders<'a>(
         is_stored
             && manifest.delivery.hook.is_none()
             && !in_input.contains(&manifest.id)
-            && covering.any(|usage| usage.is_changed())
+            && covering.any(|usage| usage.is_surveyed())
     };
     // Their positions follow the input's.
     let first = input.manifests.len();

@@ -116,7 +116,14 @@ impl<'a> QuotaUsage<'a> {
     /// The field to raise, if the quota has several.
     pub(crate) fn field(&self) -> Option<String> {
         self.quota.shares()?;
-        Some(format!("spec.{}", self.path().join(".")))
+        let path = match self
+            .written
+            .and_then(|written| written.body.foreign.as_ref())
+        {
+            Some(foreign) => foreign.hard_at.join("."),
+            None => self.path().join("."),
+        };
+        Some(format!("spec.{path}"))
     }
 
     /// What the cluster's status says that it uses.
@@ -134,6 +141,11 @@ impl<'a> QuotaUsage<'a> {
     /// Whether it is real, and denies what does not fit.
     pub(crate) fn can_refuse(&self) -> bool {
         self.written.is_some() && self.quota.is_enforced()
+    }
+
+    /// Whether it is real, and in `Warn` or `Audit`.
+    pub(crate) fn only_reports(&self) -> bool {
+        self.written.is_some() && !self.quota.is_enforced()
     }
 
     /// The least `hard` with which nothing is refused on the way.
@@ -166,6 +178,11 @@ impl<'a> QuotaUsage<'a> {
     /// Whether the input changes it in a live cluster.
     pub(crate) fn is_changed(&self) -> bool {
         self.written.is_some_and(|written| written.is_changed)
+    }
+
+    /// Whether it is judged with all that a live cluster runs under it.
+    pub(crate) fn is_surveyed(&self) -> bool {
+        self.written.is_some_and(|written| written.is_surveyed)
     }
 
     /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.

@@ -1,11 +1,11 @@
-//! The verdict in one line: why a run failed, what was admitted, and what a pass did not see.
+//! The verdict in one line: why a run failed, what it did not see, and what was admitted.
 
 use indexmap::IndexSet;
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Uncounted};
 use crate::finding::{Finding, Reason, Severity};
 
-/// How many causes, and how many uncounted things, it names.
+/// How many causes, warnings and uncounted things it names.
 const NAMED: usize = 3;
 
 pub(super) fn verdict(report: &Analysis) -> &'static str {
@@ -15,39 +15,64 @@ pub(super) fn verdict(report: &Analysis) -> &'static str {
 /// It holds the user's text.
 pub(super) fn summary(report: &Analysis) -> String {
     let mut parts = Vec::new();
-    let causes = causes(&report.findings);
+    let causes = briefs(&report.findings, Severity::Error);
     if !causes.is_empty() {
-        parts.push(some_of(&causes));
+        parts.push(some_of(causes));
     }
-    let uncounted: IndexSet<_> = report
-        .uncounted
-        .iter()
-        .map(|gap| &*gap.subject.what)
-        .collect();
-    if !uncounted.is_empty() {
-        parts.push(format!("incomplete, uncounted: {}", some_of(&uncounted)));
+    parts.extend(incompleteness(&report.uncounted));
+    let mut counts = counts(report);
+    let warnings = briefs(&report.findings, Severity::Warning);
+    if report.passed && !warnings.is_empty() {
+        counts += &format!("; found: {}", some_of(warnings));
     }
-    parts.push(counts(report));
+    parts.push(counts);
     parts.join("; ")
 }
 
 /// What is wrong with a quota says more than each object that it then refuses.
-fn causes(findings: &[Finding]) -> IndexSet<&str> {
-    let errors = || {
+fn briefs(findings: &[Finding], severity: Severity) -> IndexSet<&str> {
+    let all = || {
         findings
             .iter()
-            .filter(|finding| finding.severity == Severity::Error)
+            .filter(|finding| finding.severity == severity)
     };
     let is_of_quota =
         |finding: &Finding| matches!(finding.reason, Reason::Short | Reason::MustSpecify);
-    let has_quota_cause = errors().any(is_of_quota);
-    errors()
+    let has_quota_cause = all().any(is_of_quota);
+    all()
         .filter(|finding| !has_quota_cause || is_of_quota(finding))
         .filter_map(|finding| finding.brief.as_deref())
         .collect()
 }
 
-fn some_of(all: &IndexSet<&str>) -> String {
+/// Names what was not counted. If that fails the run, it names the cures and the flag too.
+fn incompleteness(uncounted: &[Uncounted]) -> Vec<String> {
+    let failing: Vec<_> = uncounted
+        .iter()
+        .filter(|it| !it.allowed)
+        .map(|it| &it.gap)
+        .collect();
+    if failing.is_empty() {
+        let allowed: IndexSet<_> = uncounted.iter().map(|it| it.gap.what.as_str()).collect();
+        let any = !allowed.is_empty();
+        return Vec::from_iter(any.then(|| format!("incomplete, uncounted: {}", some_of(allowed))));
+    }
+    let names: IndexSet<_> = failing.iter().map(|gap| gap.what.as_str()).collect();
+    let cures: IndexSet<_> = failing
+        .iter()
+        .filter_map(|gap| gap.cure.as_deref())
+        .collect();
+    let kinds: IndexSet<_> = failing.iter().map(|gap| gap.kind.as_str()).collect();
+
+    let mut parts = vec![format!("incomplete, uncounted: {}", some_of(names))];
+    parts.extend(cures.iter().take(NAMED).map(ToString::to_string));
+    let or = if cures.is_empty() { "" } else { "or " };
+    let kinds = Vec::from_iter(kinds).join(",");
+    parts.push(format!("{or}pass --allow-uncounted={kinds} to accept that"));
+    parts
+}
+
+fn some_of(all: IndexSet<&str>) -> String {
     let named: Vec<_> = all.iter().take(NAMED).copied().collect();
     match all.len() - named.len() {
         0 => named.join(", "),
@@ -57,7 +82,10 @@ fn some_of(all: &IndexSet<&str>) -> String {
 
 fn counts(
     Analysis {
-        objects, findings, ..
+        objects,
+        quotas,
+        findings,
+        ..
     }: &Analysis,
 ) -> String {
     let objects: Vec<_> = objects.iter().filter(|object| !object.skipped).collect();
@@ -71,6 +99,10 @@ fn counts(
         summary += &format!(" and {admitted} of {wanted} workload pods");
     }
     summary += " admitted";
+    let quotas = quotas.iter().filter(|quota| quota.applies).count();
+    if objects.is_empty() && quotas > 0 {
+        summary = format!("{} checked", so_many(quotas, "quota"));
+    }
 
     let estimates = objects.iter().filter(|object| object.estimated).count();
     let warnings = findings
@@ -86,11 +118,16 @@ fn counts(
         (warnings, "warning"),
         (skipped, "skipped file"),
     ] {
-        match count {
-            0 => {}
-            1 => summary += &format!(", 1 {what}"),
-            _ => summary += &format!(", {count} {what}s"),
+        if count > 0 {
+            summary += &format!(", {}", so_many(count, what));
         }
     }
     summary
+}
+
+fn so_many(count: usize, what: &str) -> String {
+    match count {
+        1 => format!("1 {what}"),
+        _ => format!("{count} {what}s"),
+    }
 }

@@ -22,7 +22,7 @@ pub use pod_shape::{ContainerShape, PodShape, Requirements, Role};
 pub use resource_claim::{resource_claim, upgrade_claim_spec};
 pub use service::service;
 pub(crate) use stored_pod::StoredSpec;
-pub use volume_claim::volume_claim;
+pub use volume_claim::{takes_default_class, volume_claim};
 
 pub use crate::footprint::{ClaimOwner, Cost, Footprint, counted};
 use crate::{GroupResource, KubernetesVersion, ResourceName};

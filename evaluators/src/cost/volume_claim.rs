@@ -71,6 +71,14 @@ fn storage(claim: &PersistentVolumeClaim) -> Result<Quantity, FieldError> {
     Ok(sizes.amount(&"storage".into()).ceil_to_unit())
 }
 
+/// Whether a claim leaves its class to the cluster's default. An empty name asks for no class.
+pub fn takes_default_class(claim: &PersistentVolumeClaim) -> bool {
+    let mut annotations = claim.metadata.annotations.iter();
+    let mut spec = claim.spec.iter();
+    !annotations.any(|annotations| annotations.contains_key(CLASS_ANNOTATION))
+        && !spec.any(|spec| spec.storage_class_name.is_some())
+}
+
 /// The old annotation outranks the field, and may hold any text.
 fn storage_class(claim: &PersistentVolumeClaim) -> Option<&String> {
     let annotations = claim.metadata.annotations.as_ref();

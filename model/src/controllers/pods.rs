@@ -51,12 +51,13 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    /// Those of a HorizontalPodAutoscaler, which leaves a workload at zero alone.
+    /// Those of a HorizontalPodAutoscaler, which leaves a workload at zero alone unless its own
+    /// minimum is zero.
     pub fn between(min: u64, max: u64) -> Self {
         Self {
             min,
             max,
-            wakes: false,
+            wakes: min == 0,
         }
     }
 
@@ -163,10 +164,13 @@ impl<'a> Pods<'a> {
 
     /// Whether it is at zero, and nothing would wake it.
     pub fn is_asleep(&self) -> bool {
-        let is_woken = self
-            .autoscaled
-            .is_some_and(|bounds| bounds.wakes && bounds.max > 0);
-        self.ended_with.is_some() || (self.workload.replicas() == Some(0) && !is_woken)
+        self.ended_with.is_some() || (self.workload.replicas() == Some(0) && !self.can_be_woken())
+    }
+
+    /// Whether something scales it up from zero.
+    pub fn can_be_woken(&self) -> bool {
+        self.autoscaled
+            .is_some_and(|bounds| bounds.wakes && bounds.max > 0)
     }
 
     /// One replica's pod and its own claims, as far as they get to quota.
@@ -187,7 +191,7 @@ impl<'a> Pods<'a> {
     }
 
     /// One replica's own claims, as far as they get to quota.
-    pub(crate) fn claims(&self) -> impl Iterator<Item = &Footprint> {
+    pub fn claims(&self) -> impl Iterator<Item = &Footprint> {
         self.ordinal_claims
             .iter()
             .filter_map(|ordinal| ordinal.claim.as_deref().ok())

@@ -8,7 +8,7 @@ use kquota_evaluators::cost::{self, PodShape, Requirements};
 use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
 
 use super::{Defaults, Limits, Rejection, pod_level, validation};
-use crate::{Template, inject};
+use crate::{Sidecars, Template};
 
 const RUNTIME_CLASSES: GroupResource = GroupResource::from_static("runtimeclasses.node.k8s.io");
 
@@ -25,12 +25,12 @@ impl Defaults<'_> {
         &self,
         namespace: &str,
         template: &Template,
-        sidecars: &[PodShape],
+        sidecars: &[Sidecars],
     ) -> Result<PodShape, Rejection> {
         let mut pod = self.as_stored(template);
         // The API server applies its defaults again after a webhook, so a sidecar gets them too.
         for sidecars in sidecars {
-            inject(sidecars, &mut pod);
+            sidecars.inject(&mut pod);
         }
         default_requests(&mut pod);
         if !self.version.defaults_pod_level_last() {
@@ -116,6 +116,21 @@ impl Defaults<'_> {
         } else {
             self.limit_ranges(namespace).collect()
         }
+    }
+
+    /// Whether a claim that names no class is known to get a default.
+    pub fn has_default_storage_class(&self) -> bool {
+        !self.default_storage_classes.is_empty()
+    }
+
+    /// Whether a pod that names no class is known to get a default.
+    pub fn has_default_priority_class(&self) -> bool {
+        !self.default_priorities.is_empty()
+    }
+
+    /// Whether the PriorityClass of this name is known.
+    pub fn has_priority_class(&self, name: &str) -> bool {
+        self.priorities.contains_key(name)
     }
 
     /// Of several, the newest.

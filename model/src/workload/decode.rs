@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, ReplicationController};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kquota_evaluators::{FieldError, GroupResource};
 
-use super::{Controller, Details, Fields, History, JobLabels, JobRun, Workload};
+use super::{Controller, Details, Fields, History, JobLabels, JobRun, KUEUE_QUEUE, Workload};
 use crate::strategy::{Portion, Strategy};
 use crate::{Fingerprint, Template};
 
@@ -212,6 +212,10 @@ fn job(Job { spec, status, .. }: Job) -> Result<Parts, FieldError> {
 
 fn cron_job(CronJob { spec, .. }: CronJob) -> Result<Parts, FieldError> {
     let mut run = spec.job_template.spec.unwrap_or_default();
+    let job_labels = spec.job_template.metadata.and_then(|job| job.labels);
+    if job_labels.is_some_and(|labels| labels.contains_key(KUEUE_QUEUE)) {
+        run.suspend = None;
+    }
     if spec.suspend == Some(true) {
         run.suspend = Some(true);
     }
@@ -230,10 +234,10 @@ fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, 
     let parallelism = count(spec.parallelism, &format!("{field}.parallelism"))?.unwrap_or(1);
     let completions =
         count(spec.completions, &format!("{field}.completions"))?.unwrap_or(parallelism);
-    let pods = if spec.suspend == Some(true) {
-        0
-    } else {
-        parallelism.min(completions)
+    let at_once = parallelism.min(completions);
+    let (pods, suspended_pods) = match spec.suspend {
+        Some(true) => (0, at_once),
+        _ => (at_once, 0),
     };
     let pod_spec = spec.template.spec.as_ref();
     // Such a pod's containers start again inside it, so a failure leaves no further pod.
@@ -253,6 +257,7 @@ fn one_run(controller: Controller, spec: JobSpec, field: &str) -> Result<Parts, 
             name: spec.manual_selector != Some(true),
             index: spec.completion_mode.as_deref() == Some("Indexed"),
         },
+        suspended_pods,
         ..Details::default()
     };
     Ok(Parts {

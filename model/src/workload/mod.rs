@@ -5,12 +5,15 @@ mod labels;
 mod stored;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kquota_evaluators::{FieldError, GroupResource};
+use kquota_evaluators::{FieldError, GroupResource, Labels};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::strategy::Strategy;
-use crate::{Fingerprint, Template};
+use crate::{Canary, Fingerprint, Template};
+
+/// Kueue resumes a suspended Job that has this label.
+const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
 /// An object that has not been decoded yet. It need not have its `apiVersion`, `kind` and
 /// `metadata`.
@@ -56,15 +59,6 @@ impl Controller {
         match self {
             Self::CronJob => "spec.jobTemplate.spec.template.",
             _ => "spec.template.",
-        }
-    }
-
-    /// What lets a rollout that allows no pod to be unavailable allow one.
-    pub fn one_unavailable(self) -> &'static str {
-        match self {
-            // The API server refuses one that has both.
-            Self::DaemonSet => "maxUnavailable: 1 and maxSurge: 0",
-            _ => "maxUnavailable: 1",
         }
     }
 
@@ -130,6 +124,9 @@ struct Details {
     history: Option<History>,
     run: JobRun,
     job_labels: JobLabels,
+    /// How many pods a suspended Job has once it is resumed.
+    suspended_pods: u64,
+    canary: Canary,
 }
 
 /// Which labels a Job's controller gives its pods.
@@ -212,6 +209,23 @@ impl Workload {
     /// Has it start all the new pods of a rollout before it stops any old one.
     pub fn swap_all_at_once(&mut self) {
         self.strategy = Strategy::Swap;
+    }
+
+    /// Has its rollouts go by these steps.
+    pub fn roll_out_as(&mut self, canary: Canary) {
+        self.details.canary = canary;
+    }
+
+    pub(crate) fn canary(&self) -> &Canary {
+        &self.details.canary
+    }
+
+    /// How many pods Kueue will start, if it is a suspended Job with a queue in its `labels`.
+    pub fn queued_pods(&self, labels: &Labels) -> Option<u64> {
+        let is_suspended_job =
+            self.controller == Controller::Job && self.details.suspended_pods > 0;
+        let is_queued = is_suspended_job && labels.get(KUEUE_QUEUE).is_some();
+        is_queued.then_some(self.details.suspended_pods)
     }
 
     /// Has it make its pods from this template, which has this fingerprint.

@@ -4,7 +4,8 @@ use kquota_evaluators::{
     Denial, Footprint, GroupResource, Labels, Landing, Nodes, Refusal, ResourceList, Room,
 };
 use kquota_model::{
-    Controller, Controllers, Made, Obstacle, Pods, Quotas, Rejection, RolloutOutcome, Share,
+    Controller, Controllers, Made, NO_SURGE, Obstacle, Pods, Quotas, Rejection, RolloutOutcome,
+    Share,
 };
 
 use super::budget::{Budget, Mode, NoQuotas, Trial};
@@ -44,7 +45,7 @@ pub(super) struct Cure {
     pub hard: ResourceList,
     /// The same for the member's cap.
     pub cap: ResourceList,
-    /// The setting with which a stuck rollout would finish.
+    /// The setting with which a stuck rollout would fit.
     pub or_set: Option<&'static str>,
     /// Whether the pods are charged only because nothing keeps them out of the quota's pool.
     pub or_pinning: bool,
@@ -167,22 +168,23 @@ impl Forecast<'_> {
             return None;
         }
         let share = Share::new(&at_rest.quota, self.nodes, self.pods, made);
-        let stuck_in = |limits, standing, used: &ResourceList| {
-            let obstacle = share.obstacle(limits, standing, &used.beyond(share.at_rest()));
-            obstacle.filter(|obstacle| obstacle.outcome() == RolloutOutcome::Stuck)
+        let obstacle_in = |limits, standing, used: &ResourceList| {
+            share.obstacle(limits, standing, &used.beyond(share.at_rest()))
         };
         let standing = at_rest.standing();
-        let hard = stuck_in(at_rest.quota.hard(), Some(&standing), &at_rest.used);
-        let cap = stuck_in(at_rest.cap(), None, &at_rest.used_by_member);
-        if hard.is_none() && cap.is_none() {
+        let hard = obstacle_in(at_rest.quota.hard(), Some(&standing), &at_rest.used);
+        let cap = obstacle_in(at_rest.cap(), None, &at_rest.used_by_member);
+        let obstacles = || hard.iter().chain(&cap);
+        if !obstacles().any(|obstacle| obstacle.outcome() == RolloutOutcome::Stuck) {
             return None;
         }
-        let one_would_do = (hard.iter().chain(&cap)).all(Obstacle::one_unavailable_would_do);
+        // The cure must also clear a limit that only slows the rollout.
+        let fits_without_surge = obstacles().all(Obstacle::fits_without_surge);
         let raised = |obstacle: Option<Obstacle>| obstacle.map(|it| it.raise_to().clone());
         Some(Cure {
             hard: raised(hard).unwrap_or_default(),
             cap: raised(cap).unwrap_or_default(),
-            or_set: one_would_do.then(|| self.pods.workload().controller().one_unavailable()),
+            or_set: fits_without_surge.then_some(NO_SURGE),
             or_pinning: false,
         })
     }

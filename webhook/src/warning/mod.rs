@@ -12,6 +12,7 @@ mod new_quota;
 mod reader;
 mod routes;
 mod settings;
+mod stranded;
 mod subject;
 mod surroundings;
 mod warner;

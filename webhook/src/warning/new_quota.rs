@@ -16,6 +16,8 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
 use super::reader::{Reader, Unknown};
+use super::settings::Settings;
+use super::stranded::{Search, Stranded, may_strand};
 use super::surroundings::{Node, device_classes};
 use super::words;
 
@@ -24,7 +26,13 @@ const COUNTING: Duration = Duration::from_millis(1_200);
 
 type ByMember = BTreeMap<Member, ResourceList>;
 
-pub(super) async fn warnings(handle: &Handle, reader: &Reader, quota: &Quota) -> Vec<String> {
+pub(super) async fn warnings(
+    handle: &Handle,
+    reader: &Reader,
+    settings: &Settings,
+    quota: &Quota,
+    old: Option<&Quota>,
+) -> Vec<String> {
     let deadline = Instant::now() + COUNTING;
     let quota = &quota.on(handle.read().kubernetes_version());
     let census = Census {
@@ -34,9 +42,10 @@ pub(super) async fn warnings(handle: &Handle, reader: &Reader, quota: &Quota) ->
         namespaces: handle.read().namespaces_under(quota).into_iter().collect(),
     };
 
-    let (inventory, usage) = tokio::join!(
+    let (inventory, usage, stranded) = tokio::join!(
         timeout_at(deadline, inventory(&reader.api, quota)),
-        census.usage(deadline)
+        census.usage(deadline),
+        census.stranded(settings, old, deadline)
     );
     let inventory = inventory.unwrap_or_default();
 
@@ -46,8 +55,10 @@ pub(super) async fn warnings(handle: &Handle, reader: &Reader, quota: &Quota) ->
     mistakes.extend(lint::selectors(quota, &members));
     mistakes.extend(lint::amounts(quota, &usage));
     let subject = words::quota_name(quota.name());
-    let warning = |mistake| words::fitted(&format!("{subject}: {mistake}"));
-    mistakes.into_iter().map(warning).collect()
+    let mistakes = mistakes.iter().map(ToString::to_string);
+    let all = stranded.warning().into_iter().chain(mistakes);
+    all.map(|text| words::fitted(&format!("{subject}: {text}")))
+        .collect()
 }
 
 async fn inventory(api: &ApiServer, quota: &Quota) -> Inventory {
@@ -84,6 +95,30 @@ impl Census<'_> {
             }
         }
         usage
+    }
+
+    async fn stranded(
+        &self,
+        settings: &Settings,
+        old: Option<&Quota>,
+        deadline: Instant,
+    ) -> Stranded {
+        if !may_strand(self.quota, old) {
+            return Stranded::default();
+        }
+        let exempt = self.handle.settings().exempt_namespaces();
+        let mut namespaces = self.namespaces.clone();
+        namespaces.retain(|name, _| !exempt.contains(name.as_str()));
+        let mut search = Search {
+            quota: self.quota,
+            settings,
+            version: self.handle.read().kubernetes_version(),
+            namespaces,
+            found: Stranded::default(),
+        };
+        // Those that have been found by a failure or by the deadline are still worth naming.
+        let _ = timeout_at(deadline, search.run(self.reader)).await;
+        search.found
     }
 
     async fn count(&self, kind: &GroupResource) -> Result<ByMember, Unknown> {

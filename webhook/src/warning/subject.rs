@@ -30,7 +30,10 @@ pub(crate) const SCALED: [WorkloadKind; 2] = [DEPLOYMENTS, STATEFUL_SETS];
 pub(super) enum Subject {
     Workload(Box<Change>),
     ScaleUp(ScaleUp),
-    Quota(Box<Quota>),
+    Quota {
+        new: Box<Quota>,
+        old: Option<Box<Quota>>,
+    },
 }
 
 /// A write to `scale`, which holds nothing else of its workload.
@@ -48,8 +51,11 @@ impl Subject {
         };
         if written.resource == GroupResource::CLUSTER_QUOTAS && written.subresource.is_empty() {
             let meta = Meta::of(written.object)?;
-            let quota = stored::quota(QuotaKind::ClusterQuota, &meta, written.object)?;
-            return Ok(Some(Self::Quota(quota.into())));
+            let decode = |raw| stored::quota(QuotaKind::ClusterQuota, &meta, raw).map(Box::new);
+            return Ok(Some(Self::Quota {
+                new: decode(written.object)?,
+                old: written.old_object.and_then(|old| decode(old).ok()),
+            }));
         }
         let mut kinds = WORKLOADS.into_iter();
         match kinds.find(|(resource, _)| *resource == written.resource) {

@@ -56,7 +56,10 @@ impl Warner {
                 Some(change) => self.of_workload(change.into()).await?,
                 None => Vec::new(),
             },
-            Subject::Quota(quota) => new_quota::warnings(handle, &self.reader, &quota).await,
+            Subject::Quota { new, old } => {
+                new_quota::warnings(handle, &self.reader, &self.settings, &new, old.as_deref())
+                    .await
+            }
         };
         warnings.truncate(MOST_WARNINGS);
         Ok(warnings)

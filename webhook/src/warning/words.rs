@@ -1,4 +1,4 @@
-//! The words of a warning. They reach the tenant, so they name nothing of another namespace.
+//! The words of a warning. Those of a workload reach the tenant, so they name nothing of another namespace.
 
 use kquota_evaluators::{GroupResource, Owner, QuotaName, ResourceList};
 
@@ -108,6 +108,11 @@ fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
 /// A ResourceQuota's namespace goes without saying.
 pub(super) fn quota_name(quota: &QuotaName) -> String {
     format!("{} {}", quota.kind, name(&quota.name))
+}
+
+/// Only for whoever applies a ClusterQuota, which spans namespaces.
+pub(super) fn workload_in(namespace: &str, workload: &Owner) -> String {
+    format!("{} {namespace}/{}", workload.kind, name(&workload.name))
 }
 
 fn name(name: &str) -> String {

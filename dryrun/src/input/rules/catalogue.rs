@@ -3,14 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use kquota_evaluators::GroupKind;
+use serde_json::Value;
 
 use super::rule::{Rule, Subject};
 use crate::finding::{Finding, Place, Reason, Severity};
 use crate::input::documents::{self, Language, Lines};
 use crate::input::files::Files;
+use crate::input::kinds;
 use crate::input::source::Source;
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 7] = [
     (
         "harmless.yaml",
         include_str!("../../../rules/harmless.yaml"),
@@ -22,6 +24,12 @@ const BUILT_IN: [(&str, &str); 4] = [
     (
         "autoscalers.yaml",
         include_str!("../../../rules/autoscalers.yaml"),
+    ),
+    ("quotas.yaml", include_str!("../../../rules/quotas.yaml")),
+    ("secrets.yaml", include_str!("../../../rules/secrets.yaml")),
+    (
+        "renderers.yaml",
+        include_str!("../../../rules/renderers.yaml"),
     ),
     (
         "sidecars.yaml",
@@ -64,11 +72,28 @@ impl Rules {
         Ok(Self(reading.rules.into()))
     }
 
+    /// The rule for a custom kind.
     pub(crate) fn for_kind(&self, kind: &GroupKind) -> Option<&Rule> {
+        if kinds::is_builtin_group(kind.group()) {
+            return None;
+        }
         self.0.iter().rfind(|rule| rule.is_for(kind))
     }
 
-    /// The kinds that rules name, each with the rule that counts for it.
+    /// The rules for a built-in object with this metadata. Of two with the same marks, the later
+    /// counts.
+    pub(crate) fn for_marks(&self, kind: &GroupKind, metadata: &Value) -> Vec<&Rule> {
+        let mut rules = Vec::<&Rule>::new();
+        for rule in self.0.iter() {
+            if !rule.marks.is_empty() && rule.is_for(kind) && rule.is_marked_in(metadata) {
+                rules.retain(|earlier| earlier.marks != rule.marks);
+                rules.push(rule);
+            }
+        }
+        rules
+    }
+
+    /// The custom kinds that rules name, each with the rule that counts for it.
     pub(crate) fn kinds(&self) -> Vec<(GroupKind, &Rule)> {
         let mut named = Vec::new();
         for rule in self.0.iter() {

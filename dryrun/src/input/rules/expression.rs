@@ -19,7 +19,9 @@ static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     language.set_undefined_behavior(UndefinedBehavior::Chainable);
     language.add_filter("default", filters::default);
     language.add_filter("first", filters::first);
+    language.add_filter("fromjson", parse_json);
     language.add_filter("int", filters::int);
+    language.add_filter("length", filters::length);
     language.add_filter("max", filters::max);
     language.add_filter("min", filters::min);
     language.add_filter("selectattr", filters::selectattr);
@@ -28,6 +30,14 @@ static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     language.add_test("eq", tests::is_eq);
     language
 });
+
+/// For an annotation that holds JSON.
+fn parse_json(text: &str) -> Result<minijinja::Value, minijinja::Error> {
+    let invalid = |error: serde_json::Error| {
+        minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, error.to_string())
+    };
+    Ok(from_json(&serde_json::from_str(text).map_err(invalid)?))
+}
 
 pub(super) struct Expression(minijinja::Expression<'static, 'static>);
 

@@ -4,11 +4,13 @@
 mod catalogue;
 mod expression;
 mod form;
+mod marks;
 mod outcome;
 mod rule;
 mod sidecars;
+mod spelling;
 
 pub use catalogue::Rules;
-pub(super) use outcome::{Outcome, QuotaOutcome, Reference, StandIn};
+pub(super) use outcome::{Outcome, QuotaOutcome, Reference, StandIn, Uncounted};
 pub(super) use rule::Rule;
 pub(crate) use sidecars::Injection;

@@ -1,9 +1,12 @@
 //! What a rule says of one custom resource.
 
-use kquota_evaluators::{GroupResource, Labels};
-use kquota_model::Resizing;
+use kquota_evaluators::{GroupResource, Labels, ResourceName};
+use kquota_model::{Canary, Resizing};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::input::body::Branch;
+use crate::input::unseen::Caveat;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -16,8 +19,53 @@ pub(crate) struct Outcome {
     pub scales: Vec<Scales>,
     pub resizes: Vec<Resizes>,
     pub quota: Option<QuotaOutcome>,
-    /// What the rule cannot tell.
-    pub uncounted: Vec<String>,
+    /// Quotas for which the operator stores ResourceQuotas, so that `--live` sees them anyway.
+    pub quotas: Vec<QuotaOutcome>,
+    pub namespaces: Vec<Branch>,
+    pub uncounted: Vec<Uncounted>,
+    /// Whether it rules out what names it under `unless`.
+    pub inert: bool,
+}
+
+/// What a rule cannot tell. A rule may write it as just its message.
+#[derive(Default, Deserialize)]
+#[serde(
+    remote = "Self",
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields
+)]
+pub(crate) struct Uncounted {
+    pub message: String,
+    pub cure: Option<String>,
+    /// Where the objects are made, if not beside the custom resource. `*` is any.
+    pub namespace: Option<String>,
+    pub resources: Option<Vec<GroupResource>>,
+    pub quota_names: Option<Vec<ResourceName>>,
+    /// Built-in objects that come and go.
+    pub passing: Option<Vec<Value>>,
+    pub unless: Option<Reference>,
+}
+
+impl<'de> Deserialize<'de> for Uncounted {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match Value::deserialize(from)? {
+            Value::String(message) => Ok(Self {
+                message,
+                ..Self::default()
+            }),
+            fields => Self::deserialize(fields).map_err(serde::de::Error::custom),
+        }
+    }
+}
+
+impl Uncounted {
+    pub(crate) fn caveat(&self) -> Caveat {
+        Caveat {
+            why: self.message.clone(),
+            cure: self.cure.clone(),
+        }
+    }
 }
 
 /// Pods that the operator runs itself, as a built-in controller would.
@@ -33,6 +81,7 @@ pub(crate) struct StandIn {
     pub revisions: Option<GroupResource>,
     #[serde(default)]
     pub swaps: bool,
+    pub canary: Option<Canary>,
     #[serde(default)]
     pub temporary: bool,
 }

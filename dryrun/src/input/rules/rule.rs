@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::expression::{Allowance, Scope};
 use super::form::Form;
+use super::spelling;
 use crate::finding::Place;
-use crate::input::{kinds, typed};
+use crate::input::{kinds, signs, typed};
 
 /// What expressions can name of an object or a pod.
 const FIELDS: [&str; 6] = [
@@ -28,8 +29,10 @@ pub(crate) struct Rule {
     /// `None` for a built-in one.
     pub place: Option<Place>,
     pub is_namespaced: bool,
-    /// The labels and annotations that ask for a sidecar.
+    /// The labels and annotations that ask for a sidecar, or that a built-in object must have.
     pub(super) marks: Vec<String>,
+    /// The paths of the fields in `spec` that it accounts for. `None` stands for all.
+    understands: Option<Vec<String>>,
     values: Value,
     /// `None` for kinds that make nothing.
     then: Option<Arc<Form>>,
@@ -56,6 +59,7 @@ struct Written {
     sidecar: Option<String>,
     #[serde(default)]
     marks: Vec<String>,
+    understands: Option<Vec<String>>,
     #[serde(default)]
     values: Value,
     #[serde(default)]
@@ -92,6 +96,16 @@ impl Rule {
                 ..base.clone()
             });
         }
+        match &subject {
+            Subject::Kinds { group, .. }
+                if kinds::is_builtin_group(group) && written.marks.is_empty() =>
+            {
+                let reason = "this group is built in, so a rule for it needs `marks`";
+                return Err(FieldError::new("group", reason));
+            }
+            Subject::Kinds { .. } => spelling::check_rule_for_kind(&written.then)?,
+            Subject::Sidecar(_) => spelling::check_rule_for_sidecar(&written.then)?,
+        }
         let then = match &written.then {
             Value::Null => None,
             then => Some(Form::compile(then, "then", &[&FIELDS[..], &["values"]].concat())?.into()),
@@ -101,6 +115,7 @@ impl Rule {
             place,
             is_namespaced: written.scope == KindScope::Namespaced,
             marks: written.marks,
+            understands: written.understands,
             values: written.values,
             then,
         })
@@ -118,9 +133,32 @@ impl Rule {
         self.then.is_some()
     }
 
+    /// Whether an object with this metadata has one of its marks.
+    pub(super) fn is_marked_in(&self, metadata: &Value) -> bool {
+        let has =
+            |key| !metadata["labels"][key].is_null() || !metadata["annotations"][key].is_null();
+        self.marks.iter().any(has)
+    }
+
+    /// The path of a field that may hold pods or storage, and that it does not account for.
+    pub(crate) fn overlooked_field(&self, spec: &Value) -> Option<String> {
+        let understood: Vec<_> = self
+            .understands
+            .as_ref()?
+            .iter()
+            .map(String::as_str)
+            .collect();
+        signs::first_field(spec, &understood)
+    }
+
     /// Whether its kinds bear on other objects, and so on a release that has none of them.
     pub(crate) fn affects_others(&self) -> bool {
         self.gives("scales") || self.gives("resizes") || self.gives("quota")
+    }
+
+    /// Whether it may give a quota.
+    pub(crate) fn sets_limits(&self) -> bool {
+        self.gives("quota") || self.gives("quotas") || !self.marks.is_empty()
     }
 
     /// Whether pods may be running for its kinds.
@@ -175,10 +213,6 @@ impl Subject {
             (Some(group), None) if group.contains('/') => Err(FieldError::new(
                 "group",
                 "leave out the version, which plays no part",
-            )),
-            (Some(group), None) if kinds::is_builtin_group(&group) => Err(FieldError::new(
-                "group",
-                "rules are for custom resources, and this group is built in",
             )),
             (Some(group), None) => Ok(Self::Kinds { group, kinds }),
             _ => Err(FieldError::new(

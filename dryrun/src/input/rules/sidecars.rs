@@ -3,24 +3,26 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kquota_evaluators::Labels;
 use kquota_evaluators::cost::PodShape;
-use kquota_model::Template;
+use kquota_model::{Sidecars, Template};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::marks::asks_for_a_sidecar;
+use super::outcome::Uncounted;
 use super::{Rule, Rules};
 use crate::input::namespace::NamespaceMarks;
+use crate::input::unseen::Caveat;
 
-/// Marks that ask for a sidecar, although they do not have the word `inject`.
-const OTHER_MARKS: [&str; 2] = ["dapr.io/enabled", "istio.io/rev"];
+const CURE: &str = "give a rule for the sidecar, or use --live --dry-run-pods";
 
 /// What is added to the pods of one template.
 #[derive(Default)]
 pub(crate) struct Injection<'r> {
-    pub sidecars: Vec<PodShape>,
+    pub sidecars: Vec<Sidecars>,
     /// The rules that gave those.
     pub names: Vec<&'r str>,
     /// What may be added too.
-    pub uncounted: Vec<String>,
+    pub uncounted: Vec<Caveat>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,7 +30,8 @@ pub(crate) struct Injection<'r> {
 struct Added {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
-    uncounted: Vec<String>,
+    merges: bool,
+    uncounted: Vec<Uncounted>,
 }
 
 impl Rules {
@@ -56,16 +59,16 @@ impl Rules {
                 continue;
             }
             if let Err(why) = injection.add(name, rule, &pod(template, namespace)) {
-                let message = format!("its {name} sidecar is not counted; the rule failed: {why}");
-                injection.uncounted.push(message);
+                let message =
+                    format!("its {name} sidecar is not counted, as the rule failed: {why}");
+                injection.uncounted.push(Caveat::new(message, CURE));
             }
         }
         let has_no_rule = |key| !rules.iter().any(|(_, rule)| has(rule, key));
-        if let Some((key, _)) = marks().find(|(key, value)| asks(key, value) && has_no_rule(key)) {
-            injection.uncounted.push(format!(
-                "sidecars injected because of {key} are not counted; give a rule for them, or use \
-                 --live --dry-run-pods"
-            ));
+        let mut asking = marks().filter(|(key, value)| asks_for_a_sidecar(key, value));
+        if let Some((key, _)) = asking.find(|(key, _)| has_no_rule(key)) {
+            let why = format!("sidecars injected because of {key} are not counted");
+            injection.uncounted.push(Caveat::new(why, CURE));
         }
         injection
     }
@@ -74,25 +77,21 @@ impl Rules {
 impl<'r> Injection<'r> {
     fn add(&mut self, name: &'r str, rule: &Rule, pod: &Value) -> Result<(), String> {
         let added: Added = rule.apply(pod)?;
-        self.uncounted.extend(added.uncounted);
+        self.uncounted
+            .extend(added.uncounted.iter().map(Uncounted::caveat));
         let spec = PodSpec {
             containers: added.containers,
             init_containers: Some(added.init_containers),
             ..PodSpec::default()
         };
-        let sidecars = PodShape::of(&spec).map_err(|error| error.to_string())?;
-        if !sidecars.containers.is_empty() {
-            self.sidecars.push(sidecars);
+        let shape = PodShape::of(&spec).map_err(|error| error.to_string())?;
+        if !shape.containers.is_empty() {
+            let merges = added.merges;
+            self.sidecars.push(Sidecars { shape, merges });
             self.names.push(name);
         }
         Ok(())
     }
-}
-
-/// Whether a label or an annotation looks like a request to inject a container.
-fn asks(key: &str, value: &str) -> bool {
-    (key.contains("inject") || OTHER_MARKS.contains(&key))
-        && !["false", "disabled"].contains(&value)
 }
 
 /// As much of a pod as a rule is told.

@@ -1,0 +1,64 @@
+//! What the quotas that are in `Warn` or `Audit` would do to each workload, if they were in `Deny`.
+
+use kquota_model::RolloutOutcome;
+
+use super::needs::{Holder, Needs};
+use super::objects::about;
+use super::rollouts::{self, When};
+use super::trouble::troubles;
+use super::{Run, later_pods};
+use crate::FailOn;
+use crate::finding::{Finding, Reason, Severity};
+use crate::model::QuotaUsage;
+
+pub(super) fn list(run: &Run, needs: &Needs) -> Vec<Finding> {
+    if !run.quotas().iter().any(QuotaUsage::only_reports) {
+        return Vec::new();
+    }
+    let troubles = troubles(needs, QuotaUsage::only_reports);
+    let lasting = later_pods::lasting_usage(run);
+
+    let mut findings = Vec::new();
+    for holder in needs.objects.iter().filter(|it| will_make_pods(run, it)) {
+        let expansion = holder.expansion;
+        let among = |usage: &QuotaUsage| usage.only_reports() && holder.concerns(usage);
+        let refusal = later_pods::refusal_for_good(run, expansion, &lasting, among);
+        let (reason, message) = match (refusal, troubles.get(&expansion.position)) {
+            (Some(why), _) => (
+                Reason::PodsRefused,
+                format!("every pod would be refused: {why}"),
+            ),
+            (None, Some(trouble)) if holder.record.made.running() > 0 => {
+                let reason = match trouble.outcome {
+                    RolloutOutcome::Stuck => Reason::RolloutStuck,
+                    _ => Reason::RolloutSlow,
+                };
+                (reason, rollouts::explain(trouble, When::Next))
+            }
+            (None, _) => continue,
+        };
+        // Such a quota stops no release. It can fail a run only when it is itself being checked.
+        let severity = match reason {
+            _ if !holder.is_bystander() => Severity::Warning,
+            Reason::RolloutSlow => run.severity(&[FailOn::Slow]),
+            _ => run.severity(&[FailOn::Stuck, FailOn::Slow]),
+        };
+        let mut finding = about(
+            expansion,
+            severity,
+            reason,
+            format!("under Deny, {message}"),
+        );
+        finding.brief = finding.brief.map(|brief| format!("under Deny {brief}"));
+        findings.push(finding);
+    }
+    findings
+}
+
+fn will_make_pods(run: &Run, holder: &Holder) -> bool {
+    if holder.is_bystander() {
+        return later_pods::will_make_pods(run, holder.expansion);
+    }
+    let pods = holder.expansion.pods.as_ref();
+    pods.is_some_and(|pods| pods.pod().is_ok())
+}
