@@ -27,7 +27,7 @@ mod warnings;
 
 use kquota_evaluators::Quantity;
 use kquota_testkit::objects::pod;
-use kquota_testkit::{Client, eventually};
+use kquota_testkit::{Client, eventually, pin_tools, tool};
 use serde_json::{Value, json};
 
 /// As the program has, since some parts run its code in this process.
@@ -35,6 +35,9 @@ use serde_json::{Value, json};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
+
+/// The release of every Kubernetes program that is measured, or measured against.
+const KUBERNETES: &str = "1.34.3";
 
 /// How many times each arm runs. `KQUOTA_BENCH_ROUNDS` changes it.
 fn rounds() -> usize {
@@ -69,8 +72,25 @@ fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Runtime::new().unwrap()
 }
 
+/// Builds of one program can differ fivefold in speed, so none is taken from the `PATH`.
+fn print_peers() {
+    let asked = [
+        ("kube-apiserver", "--version"),
+        ("kube-controller-manager", "--version"),
+        ("kubectl", "version --client"),
+        ("etcd", "--version"),
+    ];
+    for (name, arguments) in asked {
+        let output = tool(name).args(arguments.split(' ')).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        println!("- {name}: {}", printed.lines().next().unwrap());
+    }
+    println!();
+}
+
 /// Runs the named parts, or all of them if none is named.
 fn run_parts(parts: &[&str]) {
+    print_peers();
     let wanted = |part| parts.is_empty() || parts.contains(&part);
     if wanted("growth") {
         runtime().block_on(growth::run());
@@ -99,6 +119,7 @@ fn run_parts(parts: &[&str]) {
 }
 
 fn main() {
+    pin_tools(KUBERNETES);
     let arguments: Vec<_> = std::env::args()
         .skip(1)
         .filter(|argument| argument != "--bench")

@@ -27,8 +27,11 @@ kinds: [CiliumBGPAdvertisement, CiliumBGPClusterConfig, CiliumBGPPeerConfig, Cil
 group: cloud.google.com
 kinds: [BackendConfig]
 ---
+group: cluster.open-cluster-management.io
+kinds: [ManagedClusterSet, ManagedClusterSetBinding, Placement]
+---
 group: config.openshift.io
-kinds: [APIServer, Image, ImageDigestMirrorSet, ImageTagMirrorSet, OAuth, Proxy, Scheduler]
+kinds: [APIServer, Image, ImageDigestMirrorSet, ImageTagMirrorSet, OAuth, Project, Proxy, Scheduler]
 ---
 group: configuration.konghq.com
 kinds: [KongClusterPlugin, KongConsumer, KongConsumerGroup, KongIngress, KongPlugin, KongUpstreamPolicy, TCPIngress,
@@ -43,6 +46,9 @@ group: constraints.gatekeeper.sh
 group: crd.projectcalico.org
 kinds: [BGPConfiguration, BGPPeer, FelixConfiguration, GlobalNetworkPolicy, GlobalNetworkSet, HostEndpoint, IPPool,
   NetworkPolicy, NetworkSet]
+---
+group: dashboard.opendatahub.io
+kinds: [AcceleratorProfile]
 ---
 group: elbv2.k8s.aws
 kinds: [IngressClassParams, TargetGroupBinding]
@@ -130,6 +136,9 @@ kinds: [DestinationRule, EnvoyFilter, Gateway, ProxyConfig, ServiceEntry, Sideca
 ---
 group: notification.toolkit.fluxcd.io
 kinds: [Alert, Provider, Receiver]
+---
+group: opendatahub.io
+kinds: [OdhDashboardConfig]
 ---
 group: opentelemetry.io
 kinds: [Instrumentation]

@@ -160,7 +160,7 @@ then:
     - rule: ${spec.rules | default([]) | selectattr('generate')}
     - made: ${rule.generate.foreach or [rule.generate]}
     message: ${'the ' ~ (made.kind or 'object') ~ ' that its rule ' ~ rule.name ~ ' generates is not counted'}
-    cure: check the output of kyverno apply in its place, or use --live
+    cure: check the output of kyverno apply in its place
     namespace: ${'*' if kind == 'ClusterPolicy'}
     # A list of kinds to clone may hold quotas.
     resources: ${values[made.kind] if made.kind else values.ResourceQuota}

@@ -10,7 +10,7 @@ fn the_report_says_what_it_could_not_count() {
     );
     let postgres = "---\n{apiVersion: db.example.com/v1, kind: Postgres, metadata: {name: main}}\n";
     let result = check(
-        workload("DaemonSet", "agent", "1", "") + &meshed + postgres,
+        quota("cpu: 9") + &workload("DaemonSet", "agent", "1", "") + &meshed + postgres,
         &[],
     );
     let notes = result.findings("NotCounted");
@@ -20,12 +20,7 @@ fn the_report_says_what_it_could_not_count() {
             && notes[2].contains("Postgres"),
         "{notes:?}"
     );
-    assert!(result.findings("NoQuota")[0].starts_with("no quota applied"));
-    assert_eq!(result.code, 0);
-    assert_eq!(
-        check(quota("pods: 9") + &meshed, &[]).findings("NoQuota"),
-        [""; 0]
-    );
+    assert_eq!(result.code, 1);
 }
 
 #[test]
@@ -42,7 +37,6 @@ fn a_pass_says_what_it_did_not_take_into_account() {
             &format!("volumeClaimTemplates: [{claim}],"),
         )
     };
-    let elsewhere = web.replace("{name: web}", "{name: web, namespace: shop}");
     for (result, want) in [
         (
             check(
@@ -52,14 +46,10 @@ fn a_pass_says_what_it_did_not_take_into_account() {
             "its status.used is ignored",
         ),
         (
-            check(quota("cpu: 9") + &web + &elsewhere, &[]),
-            "namespace shop: no quota covers it",
-        ),
-        (
             upgrade(
                 &set("5Gi"),
                 &(quota("requests.storage: 9Gi") + &set("50Gi")),
-                &[],
+                &["--allow-uncounted"],
             ),
             "its volumeClaimTemplates change",
         ),
@@ -88,7 +78,7 @@ fn a_pass_says_what_it_did_not_take_into_account() {
 }
 
 #[test]
-fn promise_10_a_pass_names_what_it_did_not_see_in_its_last_line() {
+fn promise_10_a_run_names_what_it_did_not_see_in_its_last_line() {
     let reference = "workloadRef: {apiVersion: apps/v1, kind: Deployment, name: gone}";
     let by_index = "---\n{apiVersion: kquota.dev/v1alpha1, kind: ClusterQuota, metadata: {name: first}, spec: {namespaceSelector: {}, objectSelector: {matchLabels: {apps.kubernetes.io/pod-index: '1'}}, hard: {pods: 1}}}\n";
     let cases = [
@@ -129,16 +119,18 @@ fn promise_10_a_pass_names_what_it_did_not_see_in_its_last_line() {
     for (unseen, what) in cases {
         let release = quota("pods: 9") + &unseen;
         assert_eq!(check(&release, &[]).uncounted(), [what]);
+        let kind = what.split(' ').next().unwrap();
+        let flag = format!("--allow-uncounted={kind}");
         let line = last_line(&release, &[]);
+        assert!(
+            line.starts_with(&format!("FAIL: incomplete, uncounted: {what};"))
+                && line.contains(&flag),
+            "{line}"
+        );
+        let line = last_line(&release, &[&flag]);
         assert!(
             line.starts_with(&format!("PASS: incomplete, uncounted: {what};")),
             "{line}"
-        );
-        assert!(last_line(&release, &["--fail-on", "uncounted"]).starts_with("FAIL: incomplete"));
-        assert_eq!(
-            check(&release, &["--fail-on", "uncounted"]).code,
-            1,
-            "{what}"
         );
     }
     let template = check(custom("template.openshift.io/v1", "Template", ""), &[]);
@@ -212,7 +204,7 @@ fn advice_fits_the_case() {
     assert!(advice(quota("services: 1") + &web).ends_with("limit nothing that was counted"));
     assert!(
         advice(quota("cpu: 1").replace("name: q", "name: q, namespace: other") + &web)
-            .contains("same namespace")
+            .ends_with("give the release's namespace with -n")
     );
 
     let shared = |hard: &str| {

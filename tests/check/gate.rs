@@ -91,7 +91,9 @@ fn a_rollout_in_a_full_quota_is_a_warning_unless_asked_to_fail() {
     }
     let stuck = check(quota("pods: 1") + &deployment("1", ""), &[]).findings("RolloutStuck");
     assert!(
-        stuck[0].ends_with("raise ResourceQuota default/q to pods=2, or set maxUnavailable: 1"),
+        stuck[0].ends_with(
+            "raise ResourceQuota default/q to pods=2, or set maxSurge: 0 and maxUnavailable: 1"
+        ),
         "{stuck:?}"
     );
 }
@@ -172,7 +174,7 @@ fn a_cluster_quota_spans_the_namespaces_that_it_selects() {
         );
         let result = check(
             budget + &namespace("a", "ml") + &namespace("b", "web") + &namespace("c", "ml"),
-            &[],
+            &["--allow-uncounted=ResourceQuota"],
         );
         assert_eq!(
             (result.code, &result.json()["quotas"][0]["used"]["pods"]),

@@ -2,14 +2,10 @@
 
 use serde_json::json;
 
-use crate::{check, deployment, kquota, needed, quota, run, upgrade, workload};
+use crate::{check, deployment, kquota, needed, quota, run, upgrade, with_metadata, workload};
 
 fn annotated(object: &str, annotations: &str) -> String {
-    object.replacen(
-        "metadata: {name:",
-        &format!("metadata: {{annotations: {{{annotations}}}, name:"),
-        1,
-    )
+    with_metadata(object, &format!("annotations: {{{annotations}}}"))
 }
 
 fn job(name: &str, cpu: &str, annotations: &str) -> String {
@@ -90,7 +86,9 @@ fn the_peak_of_an_install_decides_its_verdict_and_its_quota() {
     ];
     for (case, hooks, peak) in cases {
         let release = web(2) + &hooks;
-        let under = |milli: u32| check(quota(&format!("cpu: {milli}m")) + &release, &[]);
+        // Some of these hooks would not fit at an upgrade.
+        let first_install = ["--allow-uncounted=Job"];
+        let under = |milli: u32| check(quota(&format!("cpu: {milli}m")) + &release, &first_install);
         assert_eq!((under(peak).code, under(peak - 1).code), (0, 1), "{case}");
         let sized = run(kquota().args(["check", "-", "-o", "quota"]), &release).stdout;
         assert!(
@@ -159,9 +157,16 @@ fn an_upgrade_runs_its_hook_again_before_it_frees_anything() {
 }
 
 #[test]
-fn an_install_is_told_that_its_first_upgrade_would_fail() {
+fn a_hook_that_would_fail_an_upgrade_passes_only_if_this_is_known_to_be_an_install() {
     let release = quota("cpu: 1") + &web(2) + &job("migrate", "500m", "helm.sh/hook: pre-upgrade");
-    let result = check(&release, &[]);
+    let unknown = check(&release, &[]);
+    assert_eq!(
+        (unknown.code, unknown.uncounted()),
+        (1, vec!["Job default/migrate".into()])
+    );
+    assert_eq!(upgrade(&web(2), &release, &["--allow-uncounted"]).code, 1);
+
+    let result = check(&release, &["--allow-uncounted=Job"]);
     assert_eq!(
         (result.code, needed(&result, "cpu")),
         (0, json!(["800m", "1300m", "800m", "1300m"]))
@@ -170,7 +175,11 @@ fn an_install_is_told_that_its_first_upgrade_would_fail() {
     assert_eq!(result.json()["objects"][1]["skipped"], true);
     for cpu in ["500m", "2"] {
         assert_eq!(
-            check(release.replace("500m", cpu), &["--fail-on", "stuck"]).code,
+            check(
+                release.replace("500m", cpu),
+                &["--allow-uncounted", "--fail-on", "stuck"]
+            )
+            .code,
             1,
             "{cpu}"
         );
@@ -237,12 +246,11 @@ fn a_hook_that_the_two_tools_run_differently_needs_the_deployer_named() {
             &format!("helm.sh/hook: post-install, argocd.argoproj.io/hook: {argo}"),
         );
         let release = quota("cpu: 1") + &web(2) + &both;
-        assert_eq!(check(&release, &[]).uncounted(), ["Job default/a"]);
+        let roomy = release.replace("{cpu: 1}", "{cpu: 2}");
+        assert_eq!(check(&roomy, &[]).uncounted(), ["Job default/a"]);
         for (deployer, code) in [("helm", 1), ("argo-cd", 0)] {
-            let result = check(
-                &release,
-                &["--deployer", deployer, "--fail-on", "uncounted"],
-            );
+            assert_eq!(check(&roomy, &["--deployer", deployer]).code, 0);
+            let result = check(&release, &["--deployer", deployer, "--allow-uncounted"]);
             assert_eq!(result.code, code, "{argo} under {deployer}");
         }
     }
@@ -262,5 +270,23 @@ fn a_hook_that_leaves_one_more_behind_at_each_sync_is_uncounted() {
             uncounted,
             "{policy}"
         );
+    }
+}
+
+#[test]
+fn helm_needs_room_for_a_secret_of_its_own_only_where_it_is_known_to_deploy() {
+    let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: login}}\n";
+    let helm = ["--deployer", "helm"];
+    for chart in [secret.to_owned(), in_chart(secret)] {
+        let under = |secrets: u8| quota(&format!("secrets: {secrets}")) + &chart;
+        let codes = [
+            check(under(1), &[]),
+            check(under(1), &["--deployer", "argo-cd"]),
+            check(under(1), &helm),
+            check(under(2), &helm),
+            upgrade(&chart, &under(2), &helm),
+            upgrade(&chart, &under(3), &helm),
+        ];
+        assert_eq!(codes.map(|run| run.code), [0, 0, 1, 0, 1, 0], "{chart}");
     }
 }

@@ -82,7 +82,7 @@ fn a_patch_in_a_folder_is_not_a_deployment() {
         );
         assert_eq!(
             (result.code, result.uncounted()),
-            (0, vec![uncounted.to_owned()]),
+            (1, vec![uncounted.to_owned()]),
             "{kustomization}"
         );
         assert_eq!(result.json()["quotas"][0]["used"]["cpu"], "400m");

@@ -68,7 +68,12 @@ fn input_that_outgrows_the_memory_is_refused_and_the_message_names_the_cure() {
     let input = format!(
         r#"{{"apiVersion": "a.example/v1", "kind": "A", "metadata": {{"name": "a"}}, "spec": {data}}}"#
     );
-    let within = |mib| run(kquota().args(["check", "-", "--max-memory", mib]), &input);
+    let within = |mib| {
+        run(
+            kquota().args(["check", "-", "--allow-uncounted", "--max-memory", mib]),
+            &input,
+        )
+    };
     let refused = within("100");
     assert_eq!((refused.code, refused.stdout.as_str()), (2, ""));
     let cure = "more than 100 MiB of memory; check it in parts, or raise --max-memory";

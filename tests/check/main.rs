@@ -6,11 +6,14 @@
 )]
 
 mod conformance;
+mod dormant;
+mod foreign_quotas;
 mod forms;
 mod gaps;
 mod gate;
 mod history;
 mod hooks;
+mod incomplete;
 mod kustomize;
 mod limits;
 mod mistakes;
@@ -23,6 +26,8 @@ mod shares;
 mod sidecars;
 mod sizing;
 mod upgrades;
+mod variables;
+mod verdicts;
 mod versions;
 
 use std::io::Write;
@@ -168,6 +173,15 @@ fn last_line(manifests: &str, flags: &[&str]) -> String {
 fn custom(api_version: &str, kind: &str, spec: &str) -> String {
     format!(
         "---\n{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: main}}, spec: {{{spec}}}}}\n"
+    )
+}
+
+/// The same object, with these fields of `metadata` before its name.
+fn with_metadata(object: &str, fields: &str) -> String {
+    object.replacen(
+        "metadata: {name:",
+        &format!("metadata: {{{fields}, name:"),
+        1,
     )
 }
 

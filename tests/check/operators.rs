@@ -28,7 +28,7 @@ fn assert_levels(cases: &[(String, &str, [&str; 4])]) {
     for (release, name, want) in cases {
         let result = check(
             quota(&format!("{name}: 1e15")) + release,
-            &["--strict", "--fail-on", "uncounted"],
+            &["--strict", "--allow-uncounted=StorageClass"],
         );
         assert_eq!(
             (result.code, needed(&result, name)),
@@ -250,8 +250,9 @@ fn an_openshift_quota_selects_by_annotation_and_is_sized_as_its_own_kind() {
         );
         namespace + &deployment("1", "replicas: 3,")
     };
-    assert_eq!(check(release("other") + &shared, &[]).code, 0);
-    assert_eq!(check(release("maps") + &shared, &[]).code, 1);
+    let flags = ["--allow-uncounted"];
+    assert_eq!(check(release("other") + &shared, &flags).code, 0);
+    assert_eq!(check(release("maps") + &shared, &flags).code, 1);
 
     let sized = run(
         kquota().args(["check", "-", "-o", "quota"]),
@@ -301,7 +302,7 @@ fn what_a_rule_leaves_out_is_uncounted_where_it_could_matter() {
         (
             "pods: 99",
             rollout(
-                "canary: {steps: [{pause: {}}, {setCanaryScale: {replicas: 9}}]}",
+                "canary: {steps: [{pause: {}}, {experiment: {duration: 1m}}]}",
                 "1",
             ),
             1,
@@ -312,11 +313,25 @@ fn what_a_rule_leaves_out_is_uncounted_where_it_could_matter() {
             0,
         ),
         ("pods: 9", vertical(""), 0),
+        ("pods: 9", postgres("readers: {replicas: 2}"), 1),
+        ("pods: 9", postgres("cache: [{disk: {size: 10Gi}}]"), 1),
+        ("pods: 9", postgres("affinity: {helper: {image: a}}"), 1),
+        (
+            "pods: 9",
+            postgres("newOption: {level: 3, sidecars: []}"),
+            0,
+        ),
+        ("pods: 9", postgres("maxSyncReplicas: 1"), 0),
+        (
+            "pods: 9",
+            rollout("canary: {shadow: {replicas: 1}}", "1"),
+            1,
+        ),
     ] {
         let result = check(quota(hard) + &release, &[]);
         assert_eq!(
             (result.code, result.uncounted().len()),
-            (0, uncounted),
+            (i32::from(uncounted > 0), uncounted),
             "{hard} with {release}"
         );
     }
@@ -343,5 +358,140 @@ fn what_is_paused_or_has_ended_adds_no_pods() {
     );
     for release in [ended, deployment("1", "replicas: 0,") + &paused] {
         assert_eq!(check(quota("cpu: 0") + &release, &[]).code, 0, "{release}");
+    }
+}
+
+#[test]
+fn a_canary_needs_room_for_each_of_its_steps() {
+    let routed = "trafficRouting: {nginx: {}}";
+    let shrinking = format!("{routed}, dynamicStableScale: true");
+    // The fewest pods in which a rollout of four finishes.
+    let cases = [
+        ("steps: [{setWeight: 25}]".to_owned(), 4),
+        ("steps: [{setWeight: 20}]".to_owned(), 5),
+        ("maxSurge: 0, steps: [{setWeight: 20}]".to_owned(), 4),
+        (format!("{routed}, steps: [{{setWeight: 50}}]"), 8),
+        (
+            format!("{routed}, steps: [{{setCanaryScale: {{replicas: 9}}}}]"),
+            13,
+        ),
+        (format!("{shrinking}, steps: [{{setWeight: 50}}]"), 6),
+        (format!("{shrinking}, steps: [{{setWeight: 25}}]"), 7),
+        (shrinking.clone(), 8),
+    ];
+    for (canary, pods) in cases {
+        let release = |cpu| rollout(&format!("canary: {{{canary}}}"), cpu);
+        let under = |pods: u32| {
+            let next = quota(&format!("pods: {pods}")) + &release("2");
+            upgrade(&release("1"), &next, &[]).code
+        };
+        assert_eq!((under(pods), under(pods - 1)), (0, 1), "{canary}");
+    }
+}
+
+#[test]
+fn a_startup_boost_is_charged_in_every_update_mode() {
+    let off = "updatePolicy: {updateMode: 'Off'}";
+    let of_container = |fields: &str| {
+        format!("resourcePolicy: {{containerPolicies: [{{containerName: app, {fields}}}]}}")
+    };
+    let triple = "startupBoost: {cpu: {type: Factor, factor: 3}}";
+    let bounded = of_container("minAllowed: {cpu: 2}, maxAllowed: {cpu: 4, memory: 1Gi}");
+    assert_levels(&[
+        (vertical(&format!("{off}, {triple}")), "cpu", ["6"; 4]),
+        (
+            vertical(&format!("{off}, {triple}")),
+            "limits.cpu",
+            ["9"; 4],
+        ),
+        (
+            vertical(&format!("{off}, {}", of_container(triple))),
+            "cpu",
+            ["6"; 4],
+        ),
+        (
+            vertical(&format!("{triple}, {}", of_container("mode: 'Off'"))),
+            "cpu",
+            ["2"; 4],
+        ),
+        (
+            vertical(&format!("{triple}, {bounded}")),
+            "cpu",
+            ["12", "12", "24", "24"],
+        ),
+    ]);
+}
+
+#[test]
+fn a_ray_cluster_has_its_collectors_and_its_store() {
+    let ray = |spec: &str| {
+        let pod = template("1");
+        let groups = format!(
+            "headGroupSpec: {{template: {pod}}}, workerGroupSpecs: [{{groupName: w, replicas: 2, template: {pod}}}]"
+        );
+        custom("ray.io/v1", "RayCluster", &format!("{groups}, {spec}"))
+    };
+    let collector = |fields| format!("historyServerOptions: {{collectorOptions: {{{fields}}}}}");
+    let store =
+        |fields| format!("gcsFaultToleranceOptions: {{backend: rocksdb, storage: {{{fields}}}}}");
+    assert_levels(&[
+        (ray(&collector("image: c")), "cpu", ["3150m"; 4]),
+        (
+            ray(&collector("resources: {requests: {cpu: 1}}")),
+            "cpu",
+            ["6"; 4],
+        ),
+        (ray(&store("")), "requests.storage", ["1Gi"; 4]),
+        (ray(&store("size: 50Gi")), "requests.storage", ["50Gi"; 4]),
+    ]);
+}
+
+#[test]
+fn operators_secrets_are_counted() {
+    let cases = [
+        (
+            "secrets.hashicorp.com/v1beta1",
+            "VaultStaticSecret",
+            "destination: {name: s, create: true}",
+            "1",
+        ),
+        (
+            "secrets.hashicorp.com/v1beta1",
+            "VaultPKISecret",
+            "destination: {name: s}",
+            "0",
+        ),
+        (
+            "kafka.strimzi.io/v1",
+            "KafkaUser",
+            "authentication: {type: tls}",
+            "1",
+        ),
+        (
+            "kafka.strimzi.io/v1",
+            "KafkaUser",
+            "authentication: {type: tls-external}",
+            "0",
+        ),
+        (
+            "cert-manager.io/v1",
+            "Issuer",
+            "acme: {privateKeySecretRef: {name: s}}",
+            "1",
+        ),
+        (
+            "secrets-store.csi.x-k8s.io/v1",
+            "SecretProviderClass",
+            "secretObjects: [{secretName: a}, {secretName: b}]",
+            "2",
+        ),
+    ];
+    for (version, kind, spec, want) in cases {
+        let result = check(quota("secrets: 9") + &custom(version, kind, spec), &[]);
+        assert_eq!(
+            (result.code, &needed(&result, "secrets")[0]),
+            (0, &json!(want)),
+            "{kind}: {spec}"
+        );
     }
 }

@@ -83,7 +83,29 @@ fn a_mistake_in_a_rule_is_named_with_its_place() {
             ":3: then.objects: sepc is unknown",
         ),
         (then("$for: []"), ":3: then.$for: unknown"),
-        (then("pods: []"), ":1 cannot read this: pods: unknown field"),
+        (then("pods: []"), ":3: then.pods: unknown field"),
+        (
+            then("workloads:\n  - like: Deployment\n    sepc: {}"),
+            ":5: then.workloads[0].sepc: unknown field",
+        ),
+        (
+            then("workloads:\n  - like: Deployment\n    spec:\n      replica: 3"),
+            ":6: then.workloads[0].spec.replica: unknown field",
+        ),
+        (
+            then("workloads:\n  - like: Deployment\n    spec:\n      replica: ${spec.size}"),
+            ":6: then.workloads[0].spec.replica: unknown field",
+        ),
+        (
+            then(
+                "objects:\n  - {apiVersion: v1, kind: Service, metadata: {name: s},\n     spec: {typ: NodePort}}",
+            ),
+            ":5: then.objects[0].spec.typ: unknown field",
+        ),
+        (
+            "sidecar: Own\nthen:\n  containers:\n  - name: c\n    resource: {}\n".into(),
+            ":5: then.containers[0].resource: unknown field",
+        ),
         (then("objects: ${spec.size | nothing}"), "unknown filter"),
         (
             then("workloads: [{like: Service, spec: {}}]"),

@@ -122,3 +122,49 @@ fn a_size_for_a_sidecar_is_uncounted_while_its_namespace_is_unknown() {
         assert_eq!(check(meshed("", &size), &[]).uncounted(), [""; 0], "{key}");
     }
 }
+
+#[test]
+fn a_pod_that_sizes_its_istio_proxy_patches_the_meshs_values() {
+    let with_proxy = |pod: &str, resources: &str| {
+        let proxy = format!("containers: [{{name: istio-proxy, resources: {{{resources}}}}}, ");
+        let release = meshed(ISTIO, pod).replace("containers: [", &proxy);
+        release
+            .replace("{cpu: 9}", "{limits.cpu: 9}")
+            .replace("{cpu: 1}", "{cpu: 1}, limits: {cpu: 1}")
+    };
+    let no_init = "annotations: {sidecar.istio.io/interceptionMode: NONE}";
+    let gateway = "annotations: {inject.istio.io/templates: gateway}";
+    for (pod, resources, want) in [
+        ("", "requests: {cpu: 7m}", "3"),
+        ("", "limits: {cpu: 200m}", "2"),
+        (no_init, "limits: {cpu: 200m}", "1200m"),
+        (gateway, "limits: {cpu: 200m}", "1200m"),
+    ] {
+        let result = check(with_proxy(pod, resources), &[]);
+        let used = &result.json()["quotas"][0]["used"]["limits.cpu"];
+        assert_eq!((result.code, used), (0, &json!(want)), "{pod} {resources}");
+    }
+}
+
+#[test]
+fn a_mark_makes_the_run_incomplete_only_if_it_asks_for_a_container() {
+    for (mark, uncounted) in [
+        ("gke-gcsfuse/volumes: 'true'", 1),
+        ("gke-gcsfuse/volumes: 'false'", 0),
+        ("appmesh.k8s.aws/sidecarInjectorWebhook: enabled", 1),
+        ("vault.security.banzaicloud.io/vault-role: app", 1),
+        ("admission.datadoghq.com/java-lib.version: v1", 1),
+        ("telegraf.influxdata.com/class: app", 1),
+        ("vault.hashicorp.com/agent-inject: 'true'", 1),
+        ("dapr.io/enabled: 'true'", 1),
+        ("cert-manager.io/inject-ca-from: a/b", 0),
+        ("service.beta.openshift.io/inject-cabundle: 'true'", 0),
+        ("checksum/sidecar-config: abc", 0),
+        ("traffic.sidecar.istio.io/excludeOutboundPorts: '53'", 0),
+    ] {
+        let marks = format!("annotations: {{{mark}}}");
+        for release in [meshed(&marks, ""), meshed("", &marks)] {
+            assert_eq!(check(release, &[]).uncounted().len(), uncounted, "{mark}");
+        }
+    }
+}

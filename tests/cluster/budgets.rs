@@ -3,8 +3,10 @@
 use kquota_testkit::objects::{cluster_quota, deployment, namespace, object, pod, resource_quota};
 use kquota_testkit::{ControlPlane, InTree, Replica, eventually};
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
 use crate::release_gate::CONTROLLERS;
+use crate::warned::{NONE, Warned, apply, has_its_pods, limit_range, pod_of};
 use crate::{KQUOTA, file, findings, kquota, kquota_json};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -104,5 +106,71 @@ async fn a_new_or_changed_quota_is_measured_against_all_that_runs_under_it() {
     assert!(
         sized.contains("name: shop") && !sized.contains("other"),
         "{sized}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_budget_is_judged_with_its_workloads_in_every_mode_and_once_it_is_applied() {
+    let cluster = Warned::start().await;
+    let plane = &cluster.plane;
+    let client = &plane.client;
+    let bare = |path| {
+        let mut bare = deployment(path, 1, "0");
+        pod_of(&mut bare)["containers"][0]["resources"] = json!({});
+        bare
+    };
+    let workloads = [
+        deployment("a/web", 3, "1"),
+        bare("a/bare"),
+        bare("b/defaulted"),
+    ];
+    client
+        .create([namespace("a", "shop"), namespace("b", "shop")])
+        .await;
+    client.create(workloads.clone()).await;
+    for workload in &workloads {
+        eventually(true, async || has_its_pods(&client.read(workload).await)).await;
+    }
+    client
+        .create([limit_range("b", json!({"defaultRequest": {"cpu": "0"}}))])
+        .await;
+    let budget = |mode: &str, cpu: &str| {
+        let mut budget = cluster_quota("shop", json!({"requests.cpu": cpu}));
+        budget["spec"]["enforcement"] = json!(mode);
+        budget
+    };
+    let check = |budget: &Value, flags: &[&str]| {
+        let path = file(plane, "budget.json", std::slice::from_ref(budget));
+        let arguments = [&["check", "--live", &path], flags].concat();
+        block_in_place(|| kquota(&plane.kubeconfig, &arguments))
+    };
+
+    let (code, text) = check(&budget("Audit", "250m"), &[]);
+    let want = "found: ClusterQuota shop is short of requests.cpu by 2750m\n";
+    assert!(
+        code == 0 && text.contains("\nPASS: 1 quota checked, ") && text.ends_with(want),
+        "{text}"
+    );
+
+    let stranded = "ClusterQuota shop: 1 workload cannot replace a pod until every container sets \
+        requests.cpu, or a LimitRange does: Deployment a/bare";
+    for (mode, warnings) in [("Audit", &[][..]), ("Warn", &[]), ("Deny", &[stranded])] {
+        let budget = budget(mode, "3");
+        let before = check(&budget, &["--fail-on", "stuck"]);
+        assert_eq!(apply(client, &budget).await, warnings, "{mode}");
+        client.wait_until_ready(&budget).await;
+        for (code, text) in [before, check(&budget, &["--fail-on", "stuck"])] {
+            let is_named = |name| text.contains(&format!("error: Deployment {name}: "));
+            let named = ["a/bare", "a/web", "b/defaulted"].map(is_named);
+            assert_eq!((code, named), (1, [true, true, false]), "{mode}: {text}");
+        }
+        assert_eq!(check(&budget, &[]).0, 0, "{mode}");
+        let (_, sized) = check(&budget, &["-o", "quota", "--level", "rollout"]);
+        assert!(sized.contains("requests.cpu: '4'"), "{mode}: {sized}");
+    }
+    assert_eq!(
+        apply(client, &budget("Deny", "4")).await,
+        NONE,
+        "it has been said"
     );
 }

@@ -10,6 +10,7 @@ mod budgets;
 mod caller;
 mod chart;
 mod cluster_quota;
+mod cures;
 mod differential;
 mod faults;
 mod filter;

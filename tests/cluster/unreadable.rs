@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::IntoResponse;
 use http::StatusCode;
-use kquota_testkit::objects::{cluster_quota, deployment, namespace, resource_quota};
+use kquota_testkit::objects::{cluster_quota, deployment, namespace, pod, resource_quota};
 use kquota_testkit::{ControlPlane, InTree, eventually};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
@@ -74,20 +74,46 @@ async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_i
     let unlisted = answer(StatusCode::FORBIDDEN, "/deployments");
     let (_, text) = through(&plane, unlisted, &["check", "--live", &budget]).await;
     assert!(
-        text.contains("PASS: incomplete, uncounted: the cluster's deployments.apps;"),
+        text.contains("FAIL: incomplete, uncounted: the cluster's deployments.apps;"),
         "{text}"
     );
+
+    let stored = resource_quota("default/q", json!({"pods": "1"}));
+    let alone = file(&plane, "alone.json", std::slice::from_ref(&stored));
+    let beside = file(&plane, "beside.json", &[stored, pod("default/p", "1")]);
+    for (arguments, code) in [
+        (&[alone.as_str()][..], 1),
+        (&[&beside], 0),
+        (&[&beside, "--fail-on", "stuck"], 1),
+    ] {
+        let unlisted = answer(StatusCode::FORBIDDEN, "/deployments");
+        let arguments = [&["check", "--live"], arguments].concat();
+        let (got, text) = through(&plane, unlisted, &arguments).await;
+        let says_so = text.contains("the workloads under the input's quotas: they are not judged");
+        assert!(got == code && says_so, "{arguments:?}: {text}");
+    }
+
+    // No API server stores such a pod today, but a later one may have fields that mean as little.
+    let strange =
+        json!({"metadata": {"resourceVersion": "1"}, "items": [pod("default/odd", "lots")]});
+    let with_strange_pod: Filter = Arc::new(move |call| {
+        call.contains("/pods")
+            .then(|| axum::Json(&strange).into_response())
+    });
+    let (code, text) = through(&plane, with_strange_pod, &fits).await;
+    let is_named = text.contains("FAIL: incomplete, uncounted: Pod default/odd;");
+    assert!(code == 1 && is_named, "{text}");
 
     for (call, last_line) in [
         (
             "/apis/kquota.dev",
-            "PASS: incomplete, uncounted: the cluster's clusterquotas.kquota.dev;",
+            "FAIL: incomplete, uncounted: the cluster's clusterquotas.kquota.dev;",
         ),
         (
             "/limitranges",
-            "PASS: incomplete, uncounted: the cluster's limitranges;",
+            "FAIL: incomplete, uncounted: the cluster's limitranges;",
         ),
-        ("/pods", "PASS: incomplete, uncounted: the cluster's pods;"),
+        ("/pods", "FAIL: incomplete, uncounted: the cluster's pods;"),
         ("/runtimeclasses", "PASS: 1 of 1 objects"),
     ] {
         let (_, text) = through(&plane, answer(StatusCode::FORBIDDEN, call), &fits).await;

@@ -37,7 +37,7 @@ async fn of_rollouts(cluster: &Warned) {
     let web = deployment("roll/web", 3, "550m");
     run(client, &web, &quota, "requests.cpu=1650m").await;
 
-    let stuck = "Deployment web: this rollout will be stuck; raise requests.cpu to 2200m, or set maxUnavailable: 1";
+    let stuck = "Deployment web: this rollout will be stuck; raise requests.cpu to 2200m, or set maxSurge: 0 and maxUnavailable: 1";
     let mut next = with_new_image(&web);
     assert_eq!(dry_run(client, &next).await, [stuck]);
     next["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
@@ -123,7 +123,7 @@ async fn of_a_daemon_sets_rollback(cluster: &Warned) {
     assert_eq!(
         apply(client, &with_new_image(&agent)).await,
         [
-            "DaemonSet agent: this rollout will be stuck; raise requests.cpu to 300m, or set maxUnavailable: 1 and maxSurge: 0"
+            "DaemonSet agent: this rollout will be stuck; raise requests.cpu to 300m, or set maxSurge: 0 and maxUnavailable: 1"
         ]
     );
     assert_eq!(check(cluster, &agent), 0);

@@ -257,7 +257,7 @@ fn in_ignored_status(run: &Run) -> Vec<Finding> {
         let why = "its status.used is ignored, and only the input is counted; use --live to add what the cluster holds";
         let manifest = written.manifest;
         let ignored = note(manifest.place.clone(), format!("{}: {why}", manifest.id));
-        findings.push(if usage.used.covers(saved) {
+        findings.push(if !usage.applied || usage.used.covers(saved) {
             ignored
         } else {
             let gap = Gap::new(&manifest.id.kind, format!("the status of {}", manifest.id));

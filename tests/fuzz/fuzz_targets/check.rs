@@ -4,8 +4,8 @@
 #![no_main]
 
 use kquota_dryrun::{
-    Baseline, FailOn, Format, Input, Level, Options, ReadOptions, Rules, Severity, Snapshot,
-    Source, Wanted, check,
+    Baseline, Format, Input, Level, Options, ReadOptions, Rules, Severity, Snapshot, Source,
+    Wanted, check,
 };
 
 const DIVIDER: &[u8] = b"\n===\n";
@@ -49,8 +49,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let mut options = Options::default();
     options.nodes = Some(3);
-    options.size_for = Some(Level::Worst);
-    options.fail_on = vec![FailOn::Uncounted];
+    // A run that sizes quotas skips some findings, so half of the runs do not.
+    options.size_for = bytes.len().is_multiple_of(2).then_some(Level::Worst);
+    options.is_namespace_guessed = true;
     let report = check(&input, &baseline, &options);
     for format in [
         Format::Json,
@@ -65,8 +66,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let last_line = table.lines().last().unwrap();
     let verdict = if report.passed() { "PASS" } else { "FAIL" };
     assert!(last_line.contains(verdict), "{last_line}");
-    assert!(
-        !(report.passed() && last_line.contains("incomplete")),
-        "{last_line}"
-    );
+    let is_complete = report
+        .render(Format::Json)
+        .ends_with("\"uncounted\": []\n}\n");
+    assert!(is_complete || !report.passed(), "{last_line}");
 });

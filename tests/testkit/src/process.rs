@@ -5,7 +5,7 @@ use std::fs::File;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,10 +18,18 @@ pub fn repository() -> &'static Path {
         .unwrap()
 }
 
+static TOOLS: OnceLock<PathBuf> = OnceLock::new();
+
 /// One of the programs that `scripts/test-tools` finds or installs.
 pub fn tool(name: &str) -> Command {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| folder_from("scripts/test-tools", &[]));
-    tool_in(&FOLDER, name)
+    let folder = TOOLS.get_or_init(|| folder_from("scripts/test-tools", &[]));
+    tool_in(folder, name)
+}
+
+/// Has [`tool`] give only the programs that are installed for this release of Kubernetes, whatever
+/// is on the `PATH`. Call it before any is run.
+pub fn pin_tools(version: &str) {
+    TOOLS.set(tools_of(version)).unwrap();
 }
 
 /// Helm of one major version, `3` or `4`.

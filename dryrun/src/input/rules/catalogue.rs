@@ -38,7 +38,13 @@ const BUILT_IN: [(&str, &str); 7] = [
 ];
 
 /// A test shows that nothing is wrong with them.
-static DEFAULT: LazyLock<Rules> = LazyLock::new(|| Rules(built_in().rules.into()));
+static DEFAULT: LazyLock<Rules> = LazyLock::new(|| {
+    let reading = Reading {
+        is_built_in: true,
+        ..Reading::default()
+    };
+    Rules(reading.with_built_in_files().rules.into())
+});
 
 /// What operators make of custom resources, and what injectors add to pods. The default is the
 /// built-in rules.
@@ -119,25 +125,21 @@ impl Rules {
     }
 }
 
+#[derive(Default)]
 struct Reading {
     rules: Vec<Rule>,
     errors: Vec<Finding>,
     is_built_in: bool,
 }
 
-fn built_in() -> Reading {
-    let mut reading = Reading {
-        rules: Vec::new(),
-        errors: Vec::new(),
-        is_built_in: true,
-    };
-    for (name, text) in BUILT_IN {
-        reading.add(name, text);
-    }
-    reading
-}
-
 impl Reading {
+    fn with_built_in_files(mut self) -> Self {
+        for (name, text) in BUILT_IN {
+            self.add(name, text);
+        }
+        self
+    }
+
     fn add(&mut self, file: &str, text: &str) {
         let error = |line, message| {
             let place = Place::new(file.into(), line);
@@ -178,7 +180,7 @@ impl Reading {
 mod tests {
     #[test]
     fn the_built_in_rules_have_no_mistake() {
-        let errors = super::built_in().errors;
+        let errors = super::Reading::default().with_built_in_files().errors;
         assert!(errors.is_empty(), "{errors:#?}");
     }
 }

@@ -96,13 +96,16 @@ impl Rule {
                 ..base.clone()
             });
         }
+        if let Subject::Kinds { group, .. } = &subject
+            && kinds::is_builtin_group(group)
+            && written.marks.is_empty()
+        {
+            let reason = "this group is built in, so a rule for it needs `marks`";
+            return Err(FieldError::new("group", reason));
+        }
+        // A test reads the built-in rules as a user's, so that no run pays for checking them.
         match &subject {
-            Subject::Kinds { group, .. }
-                if kinds::is_builtin_group(group) && written.marks.is_empty() =>
-            {
-                let reason = "this group is built in, so a rule for it needs `marks`";
-                return Err(FieldError::new("group", reason));
-            }
+            _ if place.is_none() => {}
             Subject::Kinds { .. } => spelling::check_rule_for_kind(&written.then)?,
             Subject::Sidecar(_) => spelling::check_rule_for_sidecar(&written.then)?,
         }

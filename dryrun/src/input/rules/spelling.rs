@@ -1,6 +1,5 @@
 //! Finds misspelt fields in a rule when it is read, so that they are reported at their own line.
 
-use k8s_openapi::api::core::v1::PodSpec;
 use kquota_evaluators::{FieldError, GroupKind};
 use serde_json::{Value, json};
 
@@ -44,16 +43,17 @@ const OF_SIDECAR: &Schema = &[
 
 pub(super) fn check_rule_for_kind(then: &Value) -> Result<(), FieldError> {
     check_own_fields(then, "then", "then", OF_KIND)?;
-    let then = constant_part(then);
     for (index, workload) in items(&then["workloads"]) {
         if let Some(like) = workload["like"].as_str().and_then(kinds::builtin_by_kind) {
-            let field = format!("then.workloads[{index}]");
-            check_object(&like.kind, json!({"spec": workload["spec"]}), &field)?;
+            let field = format!("then.workloads[{index}].spec");
+            let is_unknown = |spec| has_unknown_field(&like.kind, json!({"spec": spec}));
+            check_object_fields(&workload["spec"], &field, &is_unknown)?;
         }
     }
     for (index, object) in items(&then["objects"]) {
         if let Ok(Header::Object(kind)) = header::read(object) {
-            check_object(&kind, object.clone(), &format!("then.objects[{index}]"))?;
+            let field = format!("then.objects[{index}]");
+            check_object_fields(object, &field, &|object| has_unknown_field(&kind, object))?;
         }
     }
     Ok(())
@@ -61,22 +61,16 @@ pub(super) fn check_rule_for_kind(then: &Value) -> Result<(), FieldError> {
 
 pub(super) fn check_rule_for_sidecar(then: &Value) -> Result<(), FieldError> {
     check_own_fields(then, "then", "then", OF_SIDECAR)?;
-    let then = constant_part(then);
-    let mut unknown = None;
-    let spec = json!({"containers": items_or_none(&then["containers"]), "initContainers": then["initContainers"]});
-    // An expression may yet give what is missing, so only an unknown field is a mistake.
-    let _ = typed::decode::<PodSpec>(&spec, "then", |field| {
-        unknown.get_or_insert(field);
-    });
-    unknown.map_or(Ok(()), Err)
+    let pod = GroupKind::new("", "Pod");
+    for list in ["containers", "initContainers"] {
+        let is_unknown = |containers| has_unknown_field(&pod, json!({"spec": {list: containers}}));
+        check_object_fields(&then[list], &format!("then.{list}"), &is_unknown)?;
+    }
+    Ok(())
 }
 
 fn items(list: &Value) -> impl Iterator<Item = (usize, &Value)> {
-    items_or_none(list).iter().enumerate()
-}
-
-fn items_or_none(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+    list.as_array().into_iter().flatten().enumerate()
 }
 
 /// `field` is where `value` stands, and `path` is the same without indexes.
@@ -106,38 +100,43 @@ fn check_own_fields(
     Ok(())
 }
 
-/// Reports the first field that the built-in `kind` does not have.
-fn check_object(kind: &GroupKind, mut object: Value, field: &str) -> Result<(), FieldError> {
+/// Tries each key of a Kubernetes object alone, since the expressions beside it would not decode.
+/// `is_unknown` says whether a value in the place of this one has a field that its kind lacks.
+fn check_object_fields(
+    value: &Value,
+    field: &str,
+    is_unknown: &dyn Fn(Value) -> bool,
+) -> Result<(), FieldError> {
+    for (index, item) in items(value) {
+        check_object_fields(item, &format!("{field}[{index}]"), &|item| {
+            is_unknown(json!([item]))
+        })?;
+    }
+    for (index, layer) in items(&value["$merge"]) {
+        check_object_fields(layer, &format!("{field}.$merge[{index}]"), is_unknown)?;
+    }
+    let fields = value.as_object().into_iter().flatten();
+    for (key, below) in fields.filter(|(key, _)| !key.starts_with('$')) {
+        let field = format!("{field}.{key}");
+        let is_unknown = |below| is_unknown(json!({key: below}));
+        if is_unknown(json!({})) {
+            return Err(FieldError::new(field, typed::UNKNOWN_FIELD));
+        }
+        check_object_fields(below, &field, &is_unknown)?;
+    }
+    Ok(())
+}
+
+fn has_unknown_field(kind: &GroupKind, mut object: Value) -> bool {
     if !object["metadata"].is_object() {
         object["metadata"] = json!({});
     }
     object["metadata"]["name"] = json!("any");
     let mut decoder = Decoder::new(object);
-    // An expression may yet give what is missing, so only an unknown field is a mistake.
+    // The object is only a fragment, so any other error means nothing.
     let _ = decoder.manifest(kind, "any", None, None);
-    let mut problems = decoder.problems.into_iter().map(|(_, problem)| problem);
-    match problems.find(|problem| problem.reason == typed::UNKNOWN_FIELD) {
-        Some(unknown) => Err(unknown.under(field)),
-        None => Ok(()),
-    }
-}
-
-/// The value without its directives, and without the fields that expressions give. In a list, an
-/// expression becomes an empty mapping, so that the other items keep their indexes.
-fn constant_part(value: &Value) -> Value {
-    let is_expression = |value: &Value| value.as_str().is_some_and(|it| it.starts_with("${"));
-    let is_computed = |value: &Value| is_expression(value) || value.get("$merge").is_some();
-    match value {
-        Value::Array(items) => items.iter().map(constant_part).collect(),
-        Value::Object(fields) => {
-            let fields = fields.iter();
-            let constant =
-                fields.filter(|(key, field)| !key.starts_with('$') && !is_computed(field));
-            constant
-                .map(|(key, field)| (key.clone(), constant_part(field)))
-                .collect()
-        }
-        _ if is_expression(value) => json!({}),
-        constant => constant.clone(),
-    }
+    decoder
+        .problems
+        .iter()
+        .any(|(_, problem)| problem.reason == typed::UNKNOWN_FIELD)
 }

@@ -1,0 +1,113 @@
+//! Quotas that another tool makes. The answers follow from their makers' source.
+
+use serde_json::json;
+
+use crate::{check, custom, deployment, kquota, quota, run, with_metadata};
+
+/// Two pods of one CPU, in a namespace with these fields in its `metadata`.
+fn two_pods_in(name: &str, fields: &str) -> String {
+    let namespace =
+        format!("---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}, {fields}}}}}\n");
+    let web = deployment("1", "replicas: 2, strategy: {type: Recreate},");
+    namespace + &with_metadata(&web, &format!("namespace: {name}"))
+}
+
+fn tenant(scope: &str, cpu: u32) -> String {
+    let items = format!("[{{hard: {{pods: 9}}}}, {{hard: {{cpu: {cpu}}}}}]");
+    let spec = format!("resourceQuotas: {{scope: {scope}, items: {items}}}");
+    let label = "labels: {capsule.clastix.io/tenant: main}";
+    custom("capsule.clastix.io/v1beta2", "Tenant", &spec)
+        + &two_pods_in("a", label)
+        + &two_pods_in("b", label)
+}
+
+fn profile(cpu: u32) -> String {
+    let spec = format!("resourceQuotaSpec: {{hard: {{cpu: {cpu}}}}}");
+    custom("kubeflow.org/v1", "Profile", &spec) + &two_pods_in("main", "")
+}
+
+/// `a` is the parent of `main`, and that of `c`.
+fn tree(cpu: u32) -> String {
+    let hnc = |kind, spec: &str, namespace: &str| {
+        with_metadata(
+            &custom("hnc.x-k8s.io/v1alpha2", kind, spec),
+            &format!("namespace: {namespace}"),
+        )
+    };
+    hnc(
+        "HierarchicalResourceQuota",
+        &format!("hard: {{cpu: {cpu}}}"),
+        "a",
+    ) + &hnc("SubnamespaceAnchor", "", "a")
+        + &hnc("HierarchyConfiguration", "parent: main", "c")
+        + &two_pods_in("a", "")
+        + &two_pods_in("c", "")
+        + &two_pods_in("d", "annotations: {hnc.x-k8s.io/subnamespace-of: c}")
+}
+
+fn rancher(cpu: u32) -> String {
+    let limit = json!({"limit": {"requestsCpu": format!("{cpu}000m")}});
+    two_pods_in(
+        "a",
+        &format!("annotations: {{field.cattle.io/resourceQuota: '{limit}'}}"),
+    )
+}
+
+#[test]
+fn each_is_a_quota_on_its_namespaces_and_is_sized_as_it_was_written() {
+    let cases: [(&dyn Fn(u32) -> String, u32); 5] = [
+        (&|cpu| tenant("Tenant", cpu), 4),
+        (&|cpu| tenant("Namespace", cpu), 2),
+        (&profile, 2),
+        (&tree, 6),
+        (&rancher, 2),
+    ];
+    for (release, cpu) in cases {
+        let too_small = release(cpu - 1);
+        let fitting = check(release(cpu), &[]);
+        assert_eq!(fitting.code, 0, "{}", fitting.stdout);
+        assert!(
+            !check(&too_small, &[]).findings("Short").is_empty(),
+            "{too_small}"
+        );
+
+        let sized = run(kquota().args(["check", "-", "-o", "quota"]), &too_small).stdout;
+        assert_eq!(sized.matches("\nkind: ").count(), 1, "{sized}");
+        assert_eq!(check(too_small + "---\n" + &sized, &[]).code, 0, "{sized}");
+    }
+}
+
+#[test]
+fn ranchers_default_size_applies_to_a_container_without_one() {
+    let annotations = r#"annotations: {field.cattle.io/containerDefaultResourceLimit: '{"requestsCpu": "300m"}'}"#;
+    let release = two_pods_in("default", annotations).replace("requests: {cpu: 1}", "");
+    let report = check(quota("cpu: 1") + &release, &[]).json();
+    assert_eq!(report["quotas"][0]["used"]["cpu"], "600m");
+}
+
+#[test]
+fn what_may_set_limits_and_has_no_rule_makes_any_run_incomplete() {
+    let generating = |kind: &str| {
+        let rules = format!("rules: [{{name: r, generate: {{kind: {kind}}}}}]");
+        custom("kyverno.io/v1", "ClusterPolicy", &rules)
+    };
+    let with_containers = |rule: &str| {
+        let rules = format!(
+            "rules: [{{name: r, {rule}: {{pattern: {{spec: {{containers: [{{name: c}}]}}}}}}}}]"
+        );
+        custom("kyverno.io/v1", "ClusterPolicy", &rules)
+    };
+    let unknown = custom("example.com/v1", "BudgetPolicy", "quota: {hard: {pods: 1}}");
+    for (object, uncounted) in [
+        (generating("ResourceQuota"), 1),
+        (generating("LimitRange"), 1),
+        (generating("Deployment"), 1),
+        (generating("NetworkPolicy"), 0),
+        (with_containers("mutate"), 1),
+        (with_containers("validate"), 0),
+        (with_metadata(&unknown, "namespace: other"), 1),
+    ] {
+        let result = check(quota("pods: 9") + &deployment("1", "") + &object, &[]);
+        assert_eq!(result.uncounted().len(), uncounted, "{object}");
+    }
+}
