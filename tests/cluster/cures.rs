@@ -1,12 +1,13 @@
 //! Each cure that is printed for a rollout is followed to the letter, on real controllers.
 
-use kquota_testkit::objects::{cluster_quota, namespace, object, resource_quota};
-use kquota_testkit::{Client, amounts, eventually};
+use kquota_evaluators::Quantity;
+use kquota_testkit::objects::{cluster_quota, namespace, object, pod, resource_quota};
+use kquota_testkit::{Client, amounts, eventually, webhook};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use crate::warned::{Warned, apply, dry_run, has_its_pods, with_new_image, workload};
-use crate::{file, kquota_json};
+use crate::{file, findings, kquota_json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cure {
@@ -90,19 +91,10 @@ impl Case {
         }
         assert_eq!(self.advice_of_check(cluster, &next), "", "{}", self.name);
 
+        let refused_before = refused_pods(client).await;
         apply(client, &next).await;
         self.wait_for_pods(client).await;
-        let path = format!(
-            "/api/v1/namespaces/{}/events?fieldSelector=reason=FailedCreate",
-            self.name
-        );
-        let refusals = client.items(&path).await;
-        println!(
-            "{} {:?}: {:?}",
-            self.name,
-            self.cure,
-            Vec::from_iter(refusals.iter().map(|it| (&it["count"], &it["message"])))
-        );
+        assert_eq!(refused_pods(client).await, refused_before, "{}", self.name);
     }
 
     async fn wait_for_pods(&self, client: &Client) {
@@ -116,12 +108,9 @@ impl Case {
         let path = file(&cluster.plane, self.name, std::slice::from_ref(next));
         let arguments = ["check", "--live", &path];
         let (_, report) = block_in_place(|| kquota_json(&cluster.plane.kubeconfig, &arguments));
-        let findings = report["findings"].as_array().unwrap().iter();
-        let mut messages = findings.map(|finding| finding["message"].as_str().unwrap());
-        messages
-            .find(|message| message.contains("; raise "))
-            .unwrap_or_default()
-            .into()
+        let of_rollout =
+            ["Short", "RolloutStuck", "RolloutSlow"].map(|reason| findings(&report, reason));
+        of_rollout.concat().into_iter().next().unwrap_or_default()
     }
 
     /// Each case is short of one resource, and the advice ends with the amount for that.
@@ -156,6 +145,52 @@ impl Case {
     }
 }
 
+/// By the API server's own count.
+async fn refused_pods(client: &Client) -> u64 {
+    let labels = [
+        r#"resource="pods""#,
+        r#"verb="POST""#,
+        r#"code="403""#,
+        r#"dry_run="""#,
+    ];
+    client.metric("apiserver_request_total", &labels).await as u64
+}
+
+/// A controller asks for a new pod as soon as it has told an old one to go, and a quota refuses
+/// that until it has seen the old one gone. No limit that we could advise prevents that, short of
+/// room for every pod twice. So each new pod waits here until the old one has left the quota.
+async fn wait_for_stopping_pods(client: Client, namespace: String) {
+    let pods = format!("/api/v1/namespaces/{namespace}/pods");
+    let sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
+    let too_large = pod(&format!("{namespace}/probe"), "99");
+    loop {
+        let sets = client.items(&sets).await;
+        let stored = client.items(&pods).await;
+        let has_too_many = |set: &Value| {
+            let is_own = |pod: &&Value| {
+                pod["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"]
+            };
+            stored.iter().filter(is_own).count() as u64 > set["spec"]["replicas"].as_u64().unwrap()
+        };
+        // A refusal shows the usage as admission sees it, which can lag behind the quota's status.
+        let answer = client
+            .send("POST", &format!("{pods}?dryRun=All"), &too_large)
+            .await;
+        let used = answer.err().and_then(|refused| {
+            let (_, rest) = refused.message.split_once("used: requests.cpu=")?;
+            rest.split(',').next()?.parse::<Quantity>().ok()
+        });
+        let of_stored = "100m"
+            .parse::<Quantity>()
+            .unwrap()
+            .times(stored.len() as u64);
+        if !sets.iter().any(has_too_many) && used.is_none_or(|used| used <= of_stored) {
+            return;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+}
+
 /// The fields in `or set a: 1 and b: 2`.
 fn settings(advice: &str) -> Value {
     let (_, settings) = advice.split_once(", or set ").unwrap();
@@ -175,6 +210,9 @@ async fn a_rollout_finishes_once_its_cure_is_followed() {
     cluster
         .plane
         .kubectl("taint nodes --all node.kubernetes.io/not-ready-");
+    let client = cluster.plane.client.clone();
+    let wait = move |namespace| wait_for_stopping_pods(client.clone(), namespace);
+    let _holder = webhook::hold(&cluster.plane, "web", wait).await;
     let cases = [
         Case::new("stuck", Cure::Raise),
         Case::new("warned", Cure::RaiseAsWarned),

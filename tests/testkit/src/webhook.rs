@@ -1,4 +1,4 @@
-//! A webhook other than kquota, which gives every pod the same answer.
+//! A webhook other than kquota, for the creates of pods.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,10 +20,18 @@ use crate::{ControlPlane, eventually, free_port};
 /// Answers reviews with kquota's TLS settings, and with the API server's own certificate from
 /// `folder`.
 pub async fn serve(port: u16, folder: PathBuf, allowed: bool) {
-    respond(port, folder, json!({"allowed": allowed}), Duration::ZERO).await;
+    respond(port, folder, json!({"allowed": allowed}), at_once).await;
 }
 
-async fn respond(port: u16, folder: PathBuf, response: Value, delay: Duration) {
+async fn at_once(_namespace: String) {}
+
+/// Gives every review the same `response`, once `wait` has returned for its namespace.
+async fn respond<F: Future<Output = ()> + Send>(
+    port: u16,
+    folder: PathBuf,
+    response: Value,
+    wait: impl Fn(String) -> F + Clone + Send + Sync + 'static,
+) {
     let chain = vec![CertificateDer::from_pem_file(folder.join("serving.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("serving.key")).unwrap();
     let builder = rustls::ServerConfig::builder_with_provider(crate::tls_provider());
@@ -36,11 +44,9 @@ async fn respond(port: u16, folder: PathBuf, response: Value, delay: Duration) {
     config.send_tls13_tickets = 0;
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
 
-    let answer = async move |Json(review): Json<Value>| {
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
-        }
-        let mut response = response.clone();
+    let answer = move |Json(review): Json<Value>| async move {
+        wait(review["request"]["namespace"].as_str().unwrap().into()).await;
+        let mut response = response;
         response["uid"] = review["request"]["uid"].clone();
         Json(
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
@@ -105,18 +111,42 @@ pub async fn admit_slowly(plane: &ControlPlane, delay: Duration) -> JoinSet<()> 
     let response = json!({"allowed": true, "warnings": ["slow"]});
     let port = free_port();
     let mut server = JoinSet::new();
-    server.spawn(respond(port, plane.folder().into(), response, delay));
+    server.spawn(respond(port, plane.folder().into(), response, move |_| {
+        tokio::time::sleep(delay)
+    }));
     let slow = configuration("slow", port, plane.folder());
     plane.client.create([slow]).await;
+    wait_for_warning(plane, &pod("default/trial", "1")).await;
+    server
+}
 
-    let trial = pod("default/trial", "1");
+/// Holds each pod whose `app` label is `app` until `wait` has returned for its namespace. That is
+/// before any quota is asked.
+pub async fn hold<F: Future<Output = ()> + Send + 'static>(
+    plane: &ControlPlane,
+    app: &str,
+    wait: impl Fn(String) -> F + Clone + Send + Sync + 'static,
+) -> JoinSet<()> {
+    let response = json!({"allowed": true, "warnings": ["held"]});
+    let port = free_port();
+    let mut server = JoinSet::new();
+    server.spawn(respond(port, plane.folder().into(), response, wait));
+    let mut holder = configuration("holder", port, plane.folder());
+    holder["kind"] = json!("MutatingWebhookConfiguration");
+    holder["webhooks"][0]["objectSelector"] = json!({"matchLabels": {"app": app}});
+    holder["webhooks"][0]["timeoutSeconds"] = json!(30);
+    plane.client.create([holder]).await;
+    wait_for_warning(plane, &labelled(pod("default/trial", "1"), "app", app)).await;
+    server
+}
+
+async fn wait_for_warning(plane: &ControlPlane, trial: &Value) {
     let is_called = async || {
         let path = "/api/v1/namespaces/default/pods?dryRun=All";
-        let warnings = plane.client.warnings("POST", path, &trial).await;
+        let warnings = plane.client.warnings("POST", path, trial).await;
         warnings.is_ok_and(|warnings| !warnings.is_empty())
     };
     eventually(true, is_called).await;
-    server
 }
 
 /// Adds this container to every pod, until the result is dropped.
@@ -126,12 +156,7 @@ pub async fn inject(plane: &ControlPlane, container: Value) -> JoinSet<()> {
     let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": patch});
     let port = free_port();
     let mut server = JoinSet::new();
-    server.spawn(respond(
-        port,
-        plane.folder().into(),
-        response,
-        Duration::ZERO,
-    ));
+    server.spawn(respond(port, plane.folder().into(), response, at_once));
     let mut injector = configuration("injector", port, plane.folder());
     injector["kind"] = json!("MutatingWebhookConfiguration");
     plane.client.create([injector]).await;
