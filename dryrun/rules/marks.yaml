@@ -2,15 +2,20 @@
 # the mark, the pod is uncounted. Keys are matched in lower case, and * stands for any text.
 injecting:
 - "*inject*"
-- "*sidecar*"
+- "*enable*sidecar*"
+- "*sidecar*enable*"
 - admission.datadoghq.com/*-lib.*
 - admission.datadoghq.com/enabled
+- agent.datadoghq.com/sidecar
 - akeyless/enabled
 - appmesh.k8s.aws/virtualnode
 - co.elastic.traces/agent
 - dapr.io/enabled
 - gke-*/volumes
 - istio.io/rev
+- openfeature.dev/enabled
+- secrets-webhook.security.bank-vaults.io/*
+- sidecar.*
 - telegraf.influxdata.com/*
 - vault.security.banzaicloud.io/*
 
@@ -20,12 +25,18 @@ harmless:
 - "*cabundle*"
 - "*checksum*"
 - "*skip*"
-- "*sidecar.istio.io/*"
+- "*/mutate"
+- ad.datadoghq.com/*
 - cert-manager.io/*
+- co.elastic.logs*
 - config.*linkerd.io/proxy-enable-native-sidecar
 - config.openshift.io/*
+- container.*.kubernetes.io/*
 - elbv2.k8s.aws/pod-readiness-gate-inject
-- vault.security.banzaicloud.io/mutate
+- fluentbit.io/*
+- instrumentation.opentelemetry.io/inject-sdk
+- sidecar.istio.io/*
+- vault.hashicorp.com/agent-inject-*
 
 # A mark with one of these values turns its injector off.
 offValues: ["disabled", "false", "no", "off", "skip"]

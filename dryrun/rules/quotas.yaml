@@ -142,25 +142,49 @@ then:
 # From kyverno/kyverno: api/kyverno/v1. A rule that only validates changes no charge.
 group: kyverno.io
 kinds: [ClusterPolicy, Policy]
-understands: [rules.context, rules.exclude, rules.generate, rules.match, rules.preconditions, rules.validate,
-  rules.verifyImages]
-values:
-  ConfigMap: [configmaps]
-  LimitRange: [limitranges]
-  NetworkPolicy: [networkpolicies.networking.k8s.io]
-  PodDisruptionBudget: [poddisruptionbudgets.policy]
-  ResourceQuota: [resourcequotas]
-  Role: [roles.rbac.authorization.k8s.io]
-  RoleBinding: [rolebindings.rbac.authorization.k8s.io]
-  Secret: [secrets]
-  ServiceAccount: [serviceaccounts]
 then:
+  $let:
+  - rules: ${spec.rules | default([])}
+  - namespace: ${'*' if kind == 'ClusterPolicy'}
+  # Any other kind may make pods.
+  - resources:
+      ConfigMap: [configmaps]
+      LimitRange: [limitranges]
+      NetworkPolicy: [networkpolicies.networking.k8s.io]
+      PodDisruptionBudget: [poddisruptionbudgets.policy]
+      ResourceQuota: [resourcequotas]
+      Role: [roles.rbac.authorization.k8s.io]
+      RoleBinding: [rolebindings.rbac.authorization.k8s.io]
+      Secret: [secrets]
+      ServiceAccount: [serviceaccounts]
   uncounted:
   - $each:
-    - rule: ${spec.rules | default([]) | selectattr('generate')}
+    - rule: ${rules | selectattr('generate')}
     - made: ${rule.generate.foreach or [rule.generate]}
     message: ${'the ' ~ (made.kind or 'object') ~ ' that its rule ' ~ rule.name ~ ' generates is not counted'}
     cure: check the output of kyverno apply in its place
-    namespace: ${'*' if kind == 'ClusterPolicy'}
+    namespace: ${namespace}
     # A list of kinds to clone may hold quotas.
-    resources: ${values[made.kind] if made.kind else values.ResourceQuota}
+    resources: ${resources[made.kind or 'ResourceQuota']}
+  - $each:
+    - rule: ${rules | selectattr('mutate')}
+    $let:
+    - patch: ${'' ~ rule.mutate}
+    $if: ${'resources' in patch or 'replicas' in patch or 'image:' in patch or "'image'" in patch or '"image"' in patch}
+    message: ${'what its rule ' ~ rule.name ~ ' does to the size or the number of pods is not counted'}
+    cure: check the output of kyverno apply in its place
+    namespace: ${namespace}
+    resources: [pods]
+---
+group: kyverno.io
+kinds: [ClusterPolicy]
+scope: Cluster
+values: {}
+---
+group: policies.kyverno.io
+kinds: [GeneratingPolicy, NamespacedGeneratingPolicy]
+then:
+  uncounted:
+  - message: what it generates is not counted, and may be a quota
+    cure: check the output of kyverno apply in its place
+    resources: [resourcequotas]

@@ -22,7 +22,7 @@ then:
   uncounted:
   - message: the objects that it applies are not counted
     cure: check the output of flux build kustomization in its place
-    namespace: ${spec.targetNamespace | default('*')}
+    namespace: ${spec.targetNamespace or '*'}
 ---
 group: argoproj.io
 kinds: [Application]
@@ -30,7 +30,7 @@ then:
   uncounted:
   - message: the objects that it syncs are not counted
     cure: check the output of argocd app manifests in its place
-    namespace: ${spec.destination.namespace | default('*')}
+    namespace: ${spec.destination.namespace or '*'}
 ---
 group: argoproj.io
 kinds: [ApplicationSet]

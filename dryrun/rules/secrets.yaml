@@ -6,6 +6,7 @@ kinds: [Certificate]
 then:
   $let:
   - issuer: ${spec.issuerRef}
+  - reference: {apiVersion: cert-manager.io/v1, kind: "${issuer.kind or 'Issuer'}", name: "${issuer.name}"}
   - mayBeAcme: ${issuer.name and (issuer.group or 'cert-manager.io') == 'cert-manager.io'}
   objects:
   - {$if: "${spec.secretName}", apiVersion: v1, kind: Secret, metadata: {name: "${spec.secretName}"}}
@@ -15,9 +16,9 @@ then:
     cure: leave room for one more Secret
     passing: [{apiVersion: v1, kind: Secret, metadata: {name: next-key}}]
   - $if: ${mayBeAcme}
-    message: if its issuer uses HTTP-01, there is no room for the solver's pod, NodePort Service or Ingress
+    message: if its issuer uses HTTP-01, there is no room for the solver's pod, Service or Ingress
     cure: leave room for those, or add an issuer without HTTP-01 to the input
-    unless: {apiVersion: cert-manager.io/v1, kind: "${issuer.kind or 'Issuer'}", name: "${issuer.name}"}
+    unless: {$merge: ["${reference}", {rulesOut: http01}]}
     passing:
     - apiVersion: v1
       kind: Pod
@@ -26,32 +27,42 @@ then:
         containers:
         - name: acmesolver
           resources: {requests: {cpu: 10m, memory: 64Mi}, limits: {cpu: 100m, memory: 64Mi}}
-    - {apiVersion: v1, kind: Service, metadata: {name: solver}, spec: {type: NodePort, ports: [{port: 8089}]}}
+    - {apiVersion: v1, kind: Service, metadata: {name: solver}}
     - {apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: solver}}
+  - $if: ${mayBeAcme}
+    message: if its issuer uses HTTP-01, there is no room for the solver's NodePort
+    cure: add an issuer to the input whose solvers use DNS-01, or have serviceType ClusterIP
+    unless: {$merge: ["${reference}", {rulesOut: nodePort}]}
+    passing: [{apiVersion: v1, kind: Service, metadata: {name: solver}, spec: {type: NodePort, ports: [{port: 8089}]}}]
 ---
 group: cert-manager.io
-kinds: [Issuer]
+kinds: [Issuer, ClusterIssuer]
 then:
   $let:
-  - accountKey: ${spec.acme.privateKeySecretRef.name}
-  inert: ${not (spec.acme.solvers | selectattr('http01', 'defined'))}
+  - accountKey: ${spec.acme.privateKeySecretRef.name if kind == 'Issuer'}
+  - http01: ${spec.acme.solvers | selectattr('http01', 'defined')}
+  - nodePorts:
+    - $each:
+      - solver: ${http01}
+      $if: ${(solver.http01.ingress or solver.http01.gatewayHTTPRoute).serviceType != 'ClusterIP'}
+  rulesOut: ["${'http01' if not http01}", "${'nodePort' if not nodePorts}"]
   objects:
   - {$if: "${accountKey}", apiVersion: v1, kind: Secret, metadata: {name: "${accountKey}"}}
 ---
 group: cert-manager.io
 kinds: [ClusterIssuer]
 scope: Cluster
-then:
-  inert: ${not (spec.acme.solvers | selectattr('http01', 'defined'))}
+values: {}
 ---
 # From cert-manager/cert-manager: pkg/controller/certificate-shim.
 group: networking.k8s.io
 kinds: [Ingress]
-marks: [cert-manager.io/issuer, cert-manager.io/cluster-issuer]
+marks: [cert-manager.io/issuer, cert-manager.io/cluster-issuer, kubernetes.io/tls-acme]
 then:
   $let:
   - notes: ${metadata.annotations}
   - ofCluster: ${notes['cert-manager.io/cluster-issuer']}
+  $if: ${ofCluster or notes['cert-manager.io/issuer'] or notes['kubernetes.io/tls-acme'] == 'true'}
   objects:
   - $each:
     - tls: ${spec.tls | selectattr('secretName')}
@@ -61,7 +72,7 @@ then:
     spec:
       secretName: ${tls.secretName}
       issuerRef:
-        name: ${ofCluster or notes['cert-manager.io/issuer']}
+        name: ${ofCluster or notes['cert-manager.io/issuer'] or '(default)'}
         kind: ${'ClusterIssuer' if ofCluster else notes['cert-manager.io/issuer-kind']}
         group: ${notes['cert-manager.io/issuer-group']}
 ---
@@ -77,7 +88,10 @@ group: external-secrets.io
 kinds: [ExternalSecret]
 then:
   objects:
-  - {apiVersion: v1, kind: Secret, metadata: {name: "${spec.target.name or metadata.name}"}}
+  - $if: ${spec.target.creationPolicy not in ['Merge', 'None']}
+    apiVersion: v1
+    kind: Secret
+    metadata: {name: "${spec.target.name or metadata.name}"}
 ---
 group: external-secrets.io
 kinds: [ClusterExternalSecret]
@@ -129,9 +143,10 @@ then:
 # OpenShift's service CA answers this annotation.
 group: ""
 kinds: [Service]
-marks: [service.beta.openshift.io/serving-cert-secret-name]
+marks: [service.beta.openshift.io/serving-cert-secret-name, service.alpha.openshift.io/serving-cert-secret-name]
 then:
+  $let:
+  - beta: ${metadata.annotations['service.beta.openshift.io/serving-cert-secret-name']}
+  - alpha: ${metadata.annotations['service.alpha.openshift.io/serving-cert-secret-name']}
   objects:
-  - apiVersion: v1
-    kind: Secret
-    metadata: {name: "${metadata.annotations['service.beta.openshift.io/serving-cert-secret-name']}"}
+  - {$if: "${beta or alpha}", apiVersion: v1, kind: Secret, metadata: {name: "${beta or alpha}"}}

@@ -1,7 +1,7 @@
 //! The dry run from end to end.
 
 use crate::analysis::{Analysis, Run, proposed_quotas};
-use crate::model::{Cluster, Environment, Release};
+use crate::model::{Cluster, Environment, Expansion, Release};
 use crate::{Baseline, Input, Options, Report};
 
 /// Applies the input to a model of the cluster, its prerequisites first and the rest in order.
@@ -23,6 +23,9 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
         || copy.install_unlimited(&release),
     );
 
+    let is_covered = |object: &Expansion| actual.cluster.quotas.covers(object.namespace());
+    let has_checked_nothing =
+        baseline.snapshot().is_none() && !release.objects.iter().any(is_covered);
     let run = Run {
         input,
         baseline,
@@ -30,6 +33,7 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
         environment: &environment,
         release: &release,
         relevant: actual.cluster.quotas.relevant_to(&release.objects),
+        has_checked_nothing,
         actual,
         unlimited,
     };

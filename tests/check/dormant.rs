@@ -77,3 +77,26 @@ fn a_stateful_set_that_will_be_woken_must_be_able_to_get_its_claims() {
         (0, 1)
     );
 }
+
+#[test]
+fn all_that_is_asked_for_on_waking_must_fit_beside_what_always_runs() {
+    let storage = "{resources: {requests: {storage: 2Gi}}}";
+    let claims =
+        format!("replicas: 0, volumeClaimTemplates: [{{metadata: {{name: d}}, spec: {storage}}}],");
+    let other = format!(
+        "---\n{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: o}}, spec: {storage}}}\n"
+    );
+    let set =
+        workload("StatefulSet", "web", "1", &claims) + &autoscaler("StatefulSet", 0, 1) + &other;
+    let job = with_metadata(
+        &workload("Job", "train", "1", "suspend: true, parallelism: 8,"),
+        QUEUE,
+    );
+    for (release, enough, too_little) in [
+        (set, "requests.storage: 4Gi", "requests.storage: 3Gi"),
+        (job, "cpu: 8", "cpu: 7"),
+    ] {
+        let under = |hard| check(quota(hard) + &release, &[]).code;
+        assert_eq!((under(enough), under(too_little)), (0, 1), "{release}");
+    }
+}

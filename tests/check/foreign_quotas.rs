@@ -91,10 +91,9 @@ fn what_may_set_limits_and_has_no_rule_makes_any_run_incomplete() {
         let rules = format!("rules: [{{name: r, generate: {{kind: {kind}}}}}]");
         custom("kyverno.io/v1", "ClusterPolicy", &rules)
     };
-    let with_containers = |rule: &str| {
-        let rules = format!(
-            "rules: [{{name: r, {rule}: {{pattern: {{spec: {{containers: [{{name: c}}]}}}}}}}}]"
-        );
+    let policy = |action: &str, container: &str| {
+        let pod = format!("{{spec: {{containers: [{{name: c, {container}}}]}}}}");
+        let rules = format!("rules: [{{name: r, {action}: {{patchStrategicMerge: {pod}}}}}]");
         custom("kyverno.io/v1", "ClusterPolicy", &rules)
     };
     let unknown = custom("example.com/v1", "BudgetPolicy", "quota: {hard: {pods: 1}}");
@@ -103,8 +102,19 @@ fn what_may_set_limits_and_has_no_rule_makes_any_run_incomplete() {
         (generating("LimitRange"), 1),
         (generating("Deployment"), 1),
         (generating("NetworkPolicy"), 0),
-        (with_containers("mutate"), 1),
-        (with_containers("validate"), 0),
+        (policy("mutate", "image: proxy"), 1),
+        (policy("mutate", "resources: {requests: {cpu: 1}}"), 1),
+        (policy("mutate", "imagePullPolicy: Always"), 0),
+        (policy("validate", "image: proxy"), 0),
+        (custom("policies.kyverno.io/v1", "GeneratingPolicy", ""), 1),
+        (
+            custom(
+                "example.com/v1",
+                "RawPolicy",
+                "objects: 'kind: ResourceQuota'",
+            ),
+            1,
+        ),
         (with_metadata(&unknown, "namespace: other"), 1),
     ] {
         let result = check(quota("pods: 9") + &deployment("1", "") + &object, &[]);

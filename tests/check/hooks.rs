@@ -290,3 +290,14 @@ fn helm_needs_room_for_a_secret_of_its_own_only_where_it_is_known_to_deploy() {
         assert_eq!(codes.map(|run| run.code), [0, 0, 1, 0, 1, 0], "{chart}");
     }
 }
+
+#[test]
+fn helms_secret_goes_to_the_namespace_that_it_is_given() {
+    let elsewhere =
+        "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: other}}\n";
+    for (secrets, code) in [(0, 1), (1, 0)] {
+        let release = quota(&format!("secrets: {secrets}")) + elsewhere;
+        let result = check(release, &["-n", "shop", "--deployer", "helm"]);
+        assert_eq!(result.code, code, "{}", result.stdout);
+    }
+}

@@ -56,7 +56,7 @@ fn a_workload_that_no_quota_covers_has_not_been_checked() {
         );
         custom("kquota.dev/v1alpha1", "ClusterQuota", &spec)
     };
-    let cases: [(&str, String, &[&str], i32); 11] = [
+    let cases: [(&str, String, &[&str], i32); 13] = [
         ("no quota", web.clone(), &[], 1),
         (
             "no quota, accepted",
@@ -73,8 +73,20 @@ fn a_workload_that_no_quota_covers_has_not_been_checked() {
             1,
         ),
         (
-            "a Secret elsewhere",
+            "-n mistyped for a Secret",
             in_shop.clone() + secret,
+            &["-n", "shpo"],
+            1,
+        ),
+        (
+            "-n mistyped for an operator",
+            in_shop.clone() + &kafka(),
+            &["-n", "shpo"],
+            1,
+        ),
+        (
+            "a Secret elsewhere",
+            in_shop.clone() + &in_namespace(&web, "shop") + secret,
             &["-n", "other"],
             0,
         ),
@@ -120,6 +132,12 @@ fn what_no_quota_could_charge_leaves_a_run_complete() {
         ("count/kafkas.kafka.strimzi.io: 9", kafka(), 0),
         ("pods: 9", release("default"), 1),
         ("pods: 9", release("other"), 0),
+        ("pods: 9", release("'${NS}'"), 1),
+        (
+            "pods: 9",
+            release("''").replace("flux-system", "default"),
+            1,
+        ),
         ("openshift.io/imagestreams: 1", stream.clone(), 1),
         ("pods: 9", stream, 0),
         (
@@ -146,7 +164,8 @@ fn what_no_quota_could_charge_leaves_a_run_complete() {
         ),
     ];
     for (hard, object, uncounted) in cases {
-        let result = check(quota(hard) + &object, &[]);
+        let covered = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}\n";
+        let result = check(quota(hard) + covered + &object, &[]);
         assert_eq!(result.uncounted().len(), uncounted, "{hard} with {object}");
         assert_eq!(result.findings("UnknownResource"), [""; 0], "{hard}");
     }
@@ -217,6 +236,7 @@ fn a_default_class_must_be_known_where_a_quota_depends_on_it() {
         (on_fast.clone() + &db(""), (1, 1)),
         (on_fast.clone() + &db("storageClassName: slow,"), (0, 0)),
         (on_fast.clone() + &db("storageClassName: '',"), (0, 0)),
+        (on_fast.clone() + &db("storageClassName: '${C}',"), (1, 1)),
         (
             on_fast.clone() + &db("") + &storage_class("slow", true),
             (0, 0),
@@ -274,6 +294,8 @@ fn a_certificate_needs_room_for_what_issues_it() {
         &ingress,
         "annotations: {cert-manager.io/cluster-issuer: main}",
     );
+    let without_node_port =
+        issuer("acme: {solvers: [{http01: {ingress: {serviceType: ClusterIP}}}]}");
     let cluster_issuer = custom(
         "cert-manager.io/v1",
         "ClusterIssuer",
@@ -301,7 +323,17 @@ fn a_certificate_needs_room_for_what_issues_it() {
             certificate.clone() + &solving("dns01"),
             0,
         ),
-        ("pods: 0", certificate + &issuer("selfSigned: {}"), 0),
+        (
+            "pods: 0",
+            certificate.clone() + &issuer("selfSigned: {}"),
+            0,
+        ),
+        (
+            "services.nodeports: 0",
+            certificate.clone() + &without_node_port,
+            0,
+        ),
+        ("pods: 0", certificate + &without_node_port, 1),
         ("pods: 0", ingress.clone(), 1),
         ("pods: 0", ingress.clone() + &cluster_issuer, 0),
         ("secrets: 0", ingress + &cluster_issuer, 1),

@@ -154,6 +154,8 @@ fn a_mark_makes_the_run_incomplete_only_if_it_asks_for_a_container() {
         ("appmesh.k8s.aws/sidecarInjectorWebhook: enabled", 1),
         ("vault.security.banzaicloud.io/vault-role: app", 1),
         ("admission.datadoghq.com/java-lib.version: v1", 1),
+        ("secrets-webhook.security.bank-vaults.io/provider: vault", 1),
+        ("ad.datadoghq.com/sidecar.logs: '[]'", 0),
         ("telegraf.influxdata.com/class: app", 1),
         ("vault.hashicorp.com/agent-inject: 'true'", 1),
         ("dapr.io/enabled: 'true'", 1),
@@ -166,5 +168,14 @@ fn a_mark_makes_the_run_incomplete_only_if_it_asks_for_a_container() {
         for release in [meshed(&marks, ""), meshed("", &marks)] {
             assert_eq!(check(release, &[]).uncounted().len(), uncounted, "{mark}");
         }
+    }
+}
+
+#[test]
+fn a_pod_can_opt_out_of_what_its_namespace_asks_for() {
+    let mark = |value| format!("labels: {{kuma.io/sidecar-injection: {value}}}");
+    for (own, uncounted) in [("enabled", 1), ("disabled", 0)] {
+        let result = check(meshed(&mark("enabled"), &mark(own)), &[]);
+        assert_eq!(result.uncounted().len(), uncounted, "{own}");
     }
 }

@@ -29,6 +29,7 @@ fn a_variable_without_a_default_names_the_command_that_fills_it() {
     for release in [
         deployment("1", "replicas: '${N}',"),
         deployment("'${CPU}'", ""),
+        custom("v1", "Service", "type: '${TYPE}'"),
         deployment("${CPU:=1}", ""),
         deployment("'$${CPU:=1}'", ""),
         with_metadata(&deployment("1", ""), "namespace: '${NS}'"),

@@ -1,4 +1,4 @@
-//! Pods and claims that get the cluster's default class, where a quota depends on which that is.
+//! Pods and claims whose class is not known, where a quota depends on it. Most get the default.
 
 use std::collections::HashSet;
 
@@ -59,13 +59,14 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
                 findings.push(finding(run, expansion, kind, &quota.name()));
             }
         };
-        if lacks_storage && has_claim_without_class(&expansion.manifest.body) {
+        if lacks_storage && claims_of(&expansion.manifest.body).any(cost::takes_default_class) {
             report("StorageClass", &may_limit_claims);
         }
         let template = expansion.manifest.body.template();
         if lacks_priority && template.is_some_and(|it| it.priority_class().is_none()) {
             report("PriorityClass", &may_limit_pods);
         }
+        findings.extend(with_variable_for_class(run, expansion));
     }
     findings
 }
@@ -78,17 +79,28 @@ fn classes_of<'q>(quota: &'q Quota, kind: &GroupResource) -> Vec<&'q str> {
         .collect()
 }
 
-fn has_claim_without_class(body: &Body) -> bool {
-    let own: Option<&PersistentVolumeClaim> = match body {
-        Body::VolumeClaim(claim) => Some(claim),
+fn claims_of(body: &Body) -> impl Iterator<Item = &PersistentVolumeClaim> {
+    let own = match body {
+        Body::VolumeClaim(claim) => Some(&**claim),
         _ => None,
     };
     let numbered = body.workload().map_or(&[][..], Workload::claim_templates);
     let ephemeral = body.template().map_or(&[][..], Template::ephemeral_volumes);
-    own.into_iter()
-        .chain(numbered)
-        .chain(ephemeral)
-        .any(cost::takes_default_class)
+    own.into_iter().chain(numbered).chain(ephemeral)
+}
+
+/// A class that Flux has yet to fill in may be any.
+fn with_variable_for_class(run: &Run, expansion: &Expansion) -> Option<Finding> {
+    let manifest = expansion.manifest;
+    let mut classes =
+        claims_of(&manifest.body).filter_map(|it| it.spec.as_ref()?.storage_class_name.as_ref());
+    let variable = classes.find(|class| class.contains("${"))?;
+    let mut covering = run.quotas().covering(expansion.namespace());
+    let quota =
+        covering.find(|it| !classes_of(it.quota, &GroupResource::STORAGE_CLASSES).is_empty())?;
+    let gap = Gap::new("StorageClass", manifest.source()).at(manifest.place.clone());
+    let why = format!("its class is {variable}, which {} may limit", quota.name());
+    Some(gap.cured_by("run flux envsubst first").because(&why))
 }
 
 fn finding(run: &Run, expansion: &Expansion, kind: &str, quota: &str) -> Finding {

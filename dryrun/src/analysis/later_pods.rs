@@ -205,20 +205,37 @@ fn refusal_of_runs(
         .asked(namespace, workload.labels())
         .filter(|usage| usage.member.is_none());
     wholes.filter(|usage| among(usage)).find_map(|usage| {
-        let labels = &workload.manifest.labels;
-        let (what, amount) = if is_cron_job(workload) {
-            (
-                "run",
-                pods.share_of_one_run(labels, usage.quota, &usage.nodes),
-            )
-        } else {
-            ("pod", usage.share(pods.pod()))
-        };
+        let (what, amount) = first_demand(run, workload, pods, usage);
         let denial = quotas
             .standing_if(usage.id, namespace, used)
             .denial(&amount)?;
         Some(format!(
-            "one {what} does not fit beside what always runs: {denial}"
+            "{what} does not fit beside what always runs: {denial}"
         ))
     })
+}
+
+/// What a workload without pods asks of a quota when it starts, and the words for that.
+fn first_demand(
+    run: &Run,
+    workload: &Expansion,
+    pods: &Pods,
+    usage: &QuotaUsage,
+) -> (&'static str, ResourceList) {
+    if is_cron_job(workload) {
+        let labels = &workload.manifest.labels;
+        return (
+            "one run",
+            pods.share_of_one_run(labels, usage.quota, &usage.nodes),
+        );
+    }
+    let mut pod = usage.share(pods.pod());
+    // A StatefulSet that has run before has its claims already.
+    if matches!(run.baseline, Baseline::Empty) {
+        pod.add(&usage.share(pods.claims()));
+    }
+    match pods.when_woken() {
+        Some(count @ 2..) => ("its parallelism", pod.times(count)),
+        _ => ("one pod", pod),
+    }
 }

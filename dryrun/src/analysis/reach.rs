@@ -21,15 +21,13 @@ pub(super) fn matters(run: &Run, beside: &Expansion, reach: &Reach) -> bool {
 pub(super) fn matters_in(run: &Run, namespace: Option<&str>, reach: &Reach) -> bool {
     let is_live = run.baseline.snapshot().is_some();
     let is_unknown = |name| !run.environment.namespaces.contains_key(name);
-    // A cluster is read only for the input's namespaces, and others may have quotas of their own.
-    if is_live && namespace.is_none_or(is_unknown) {
-        return true;
-    }
     let mut quotas = quotas_that_may_cover(run, namespace).into_iter();
     match reach {
         Reach::Limits => true,
-        // Without any quota, nothing has been checked for what may be a workload.
-        Reach::Anything if !is_live && run.environment.quotas.is_empty() => true,
+        // Such objects may be workloads, and a workload passes only if its quotas are known. A
+        // cluster is read for the input's namespaces, and others may have quotas of their own.
+        Reach::Anything if run.has_checked_nothing => true,
+        Reach::Anything if is_live && namespace.is_none_or(is_unknown) => true,
         Reach::Names(names) => {
             let is_limited =
                 |usage: &QuotaUsage| names.iter().any(|it| usage.hard().get(it).is_some());
@@ -92,13 +90,14 @@ pub(super) fn unseen<'r>(
     run: &'r Run,
     objects: impl Iterator<Item = &'r Expansion<'r>>,
 ) -> Vec<(&'r Expansion<'r>, &'r Unseen)> {
-    let known = LazyCell::new(|| inertness(run));
-    let is_inert = |id: &Id| {
+    let stored = LazyCell::new(|| bodies(run));
+    let is_ruled_out = |(other, what): &(Id, String)| {
         let cluster_scoped = Id {
             namespace: None,
-            ..id.clone()
+            ..other.clone()
         };
-        known.get(id).or(known.get(&cluster_scoped)) == Some(&true)
+        let body = stored.get(other).or(stored.get(&cluster_scoped));
+        matches!(body, Some(Body::RulesOut(all)) if all.contains(what))
     };
 
     let mut found = Vec::new();
@@ -114,7 +113,7 @@ pub(super) fn unseen<'r>(
                 Destination::Named(name) => matters_in(run, Some(name), &unseen.reach),
                 Destination::Own | Destination::Any => matters_in(run, None, &unseen.reach),
             };
-            if could_be_charged && !unseen.unless.as_ref().is_some_and(is_inert) {
+            if could_be_charged && !unseen.unless.as_ref().is_some_and(is_ruled_out) {
                 found.push((expansion, unseen));
             }
         }
@@ -122,13 +121,12 @@ pub(super) fn unseen<'r>(
     found
 }
 
-/// Whether each object is inert once the input has been applied.
-fn inertness<'r>(run: &'r Run) -> HashMap<&'r Id, bool> {
+/// Each object as it is once the input has been applied.
+fn bodies<'r>(run: &'r Run) -> HashMap<&'r Id, &'r Body> {
     let all = run
         .baseline
         .manifests()
         .into_iter()
         .chain(&run.input.manifests);
-    all.map(|it| (&it.id, matches!(it.body, Body::Inert)))
-        .collect()
+    all.map(|it| (&it.id, &it.body)).collect()
 }

@@ -17,6 +17,8 @@ pub(crate) struct Run<'a> {
     pub unlimited: Installation<'a>,
     /// The quotas that are in the input, or cover any of it.
     pub relevant: BTreeSet<QuotaId>,
+    /// Whether no quota covers any object, and no cluster shows that this is right.
+    pub has_checked_nothing: bool,
 }
 
 impl<'a> Run<'a> {
@@ -30,11 +32,11 @@ impl<'a> Run<'a> {
         self.relevant.contains(&quota)
     }
 
-    /// Whether no quota covers this namespace, and objects may be in it only because neither they
-    /// nor `-n` name one.
+    /// Whether objects may be in this namespace only because `-n` is missing or wrong. No quota
+    /// covers it, and either `-n` was not given, or no quota covers anything else either.
     pub(crate) fn may_be_misplaced(&self, namespace: &str) -> bool {
-        let is_guess = self.options.is_namespace_guessed && namespace == self.input.namespace;
-        is_guess && !self.quotas().covers(namespace)
+        let is_doubtful = self.options.is_namespace_guessed || self.has_checked_nothing;
+        is_doubtful && namespace == self.input.namespace && !self.quotas().covers(namespace)
     }
 
     /// What became of each object that the API server stores, or will once its hook runs.

@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Run;
 use crate::finding::{Finding, Gap, Reason, Severity};
+use crate::input::Body;
 use crate::model::Expansion;
 
 /// One finding for each namespace.
@@ -31,6 +32,11 @@ fn needs_a_quota(run: &Run, expansion: &Expansion) -> bool {
     match &expansion.pods {
         Some(pods) => !pods.is_asleep(),
         None if expansion.manifest.body.template().is_some() => true,
+        None if run.has_checked_nothing
+            && matches!(expansion.manifest.body, Body::VolumeClaim(_)) =>
+        {
+            true
+        }
         // Its real namespace may be one whose quota would count it.
         None => run.may_be_misplaced(expansion.namespace()) && is_counted_elsewhere(run, expansion),
     }

@@ -7,7 +7,7 @@ use super::notes::note;
 use super::reach;
 use crate::FailOn;
 use crate::finding::{Finding, Gap, Reason, Severity};
-use crate::input::{Body, Manifest, Reach, Snapshot, kinds};
+use crate::input::{Body, InvalidObject, Manifest, Reach, Snapshot, kinds};
 use crate::model::{QuotaUsage, WrittenQuota};
 
 const MORE_RIGHTS: &str = "use an account that may list them";
@@ -50,7 +50,7 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         }
     }
     findings.extend(unsurveyed(run, snapshot));
-    findings.extend(invalid(snapshot));
+    findings.extend(snapshot.invalid.iter().map(|object| invalid(run, object)));
     for usage in run
         .unlimited
         .cluster
@@ -111,32 +111,51 @@ fn rests_on_kquota(usage: &QuotaUsage) -> bool {
 
 /// Whether a release fits an unchanged quota follows from its status. The other workloads under it
 /// matter only to a run that is about the quota, or about their rollouts.
+fn needs_other_workloads(run: &Run) -> bool {
+    let judges_rollouts =
+        run.severity(&[FailOn::Stuck, FailOn::Slow, FailOn::Autoscaled]) == Severity::Error;
+    let changes_a_quota = run.quotas().iter().any(QuotaUsage::is_changed);
+    run.release.objects.is_empty()
+        || changes_a_quota
+        || judges_rollouts
+        || run.options.size_for.is_some()
+}
+
 fn unsurveyed(run: &Run, snapshot: &Snapshot) -> Option<Finding> {
     let reason = snapshot.unsurveyed.as_ref()?;
     let gap = Gap::new("ClusterQuota", "the workloads under the input's quotas");
     let mut finding = gap
         .cured_by(MORE_RIGHTS)
         .because(&format!("they are not judged: {reason}"));
-    let judges_rollouts =
-        run.severity(&[FailOn::Stuck, FailOn::Slow, FailOn::Autoscaled]) == Severity::Error;
-    if !run.release.objects.is_empty() && !judges_rollouts && run.options.size_for.is_none() {
+    if !needs_other_workloads(run) {
         finding.uncounted.clear();
     }
     Some(finding)
 }
 
-fn invalid(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
-    snapshot.invalid.iter().map(|object| {
-        let gap = Gap::new(&object.kind, format!("{} {}", object.kind, object.name));
-        let why = format!(
-            "the cluster's copy cannot be read, and is left out: {}",
-            object.reason
-        );
-        Finding {
-            severity: Severity::Warning,
-            ..gap.because(&why)
-        }
-    })
+fn invalid(run: &Run, object: &InvalidObject) -> Finding {
+    let name = match &object.namespace {
+        Some(namespace) => format!("{namespace}/{}", object.name),
+        None => object.name.clone(),
+    };
+    let gap = Gap::new(&object.kind, format!("{} {name}", object.kind));
+    let why = format!(
+        "the cluster's copy cannot be read, and is left out: {}",
+        object.reason
+    );
+    let mut finding = gap.because(&why);
+    finding.severity = Severity::Warning;
+
+    let mut own = run
+        .input
+        .manifests
+        .iter()
+        .map(|manifest| &manifest.id.namespace);
+    let is_another_teams = object.namespace.is_some() && !own.any(|it| *it == object.namespace);
+    if is_another_teams && !needs_other_workloads(run) {
+        finding.uncounted.clear();
+    }
+    finding
 }
 
 /// Not knowing that an object exists only makes the check charge it again.
@@ -178,14 +197,20 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
                 usage.is_changed() && ["apps", "batch"].contains(&kind.group());
             let mut limits = usage.quota.limits().iter();
             may_hide_bystanders
-                || limits.any(|limit| limit.kind == *kind && !is_in_status(usage, limit))
+                || limits.any(|limit| limit.kind == *kind && lacks_usage(usage, limit))
         }),
     }
 }
 
-fn is_in_status(usage: &QuotaUsage, limit: &Limit) -> bool {
-    let status = usage.written.and_then(|written| written.status());
-    status.is_some_and(|status| status.used.get(&limit.name).is_some())
+/// Whether the limit may refuse something, and the quota's status does not say how much is used.
+fn lacks_usage(usage: &QuotaUsage, limit: &Limit) -> bool {
+    let Some(status) = usage.written.and_then(|written| written.status()) else {
+        return true;
+    };
+    // A limit that kquota has never been able to count is not in force, and `Ready` says why.
+    let is_not_in_force =
+        !usage.is_changed() && status.trouble.is_some() && !status.unknown.contains(&limit.name);
+    status.used.get(&limit.name).is_none() && !is_not_in_force
 }
 
 /// For a quota whose status lacks the usage of something that the input asks for.
@@ -193,7 +218,7 @@ fn without_usage(usage: &QuotaUsage, written: WrittenQuota) -> Option<Finding> {
     let status = written.status()?;
     let peak = usage.peak();
     let limit = usage.quota.limits().iter().find(|limit| {
-        peak.amount(&limit.name) > usage.before.amount(&limit.name) && !is_in_status(usage, limit)
+        peak.amount(&limit.name) > usage.before.amount(&limit.name) && lacks_usage(usage, limit)
     })?;
     let id = &written.manifest.id;
     let name = &limit.name;

@@ -17,6 +17,7 @@ use super::id::Id;
 use super::kinds::{self, Builtin};
 use super::quota::QuotaManifest;
 use super::unseen::Unseen;
+use super::variables;
 
 pub(crate) enum Body {
     Pod(Box<Template>),
@@ -52,7 +53,7 @@ pub(crate) enum Body {
     /// What a custom resource leads to, and no rule counts.
     Unseen(Vec<Unseen>),
     /// A custom resource that rules out what another would lead to. See [`Unseen::unless`].
-    Inert,
+    RulesOut(Vec<String>),
     Other,
 }
 
@@ -112,7 +113,7 @@ impl Body {
             "Service" => service(&Service {
                 metadata: metadata.clone(),
                 ..from.typed()?
-            }),
+            })?,
             "PersistentVolumeClaim" => Self::VolumeClaim(
                 PersistentVolumeClaim {
                     metadata: metadata.clone(),
@@ -213,17 +214,22 @@ fn pod(pod: Pod) -> Result<Body, FieldError> {
     Ok(Body::Pod(template.into()))
 }
 
-fn service(service: &Service) -> Body {
+fn service(service: &Service) -> Result<Body, FieldError> {
+    // Its type decides its charge.
+    let written_type = service.spec.as_ref().and_then(|spec| spec.type_.as_deref());
+    if let Some(cause) = written_type.and_then(variables::unfilled) {
+        return Err(FieldError::new("spec.type", cause));
+    }
     let spec = service
         .spec
         .as_ref()
         .filter(|spec| spec.type_.as_deref() != Some("ExternalName"));
     let selector = spec.and_then(|spec| spec.selector.as_ref());
     let has_endpoints = selector.is_some_and(|selector| !selector.is_empty());
-    Body::Service {
+    Ok(Body::Service {
         footprint: cost::service(service),
         has_endpoints,
-    }
+    })
 }
 
 fn claim_template(template: ResourceClaimTemplate) -> Body {

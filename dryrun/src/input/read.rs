@@ -11,7 +11,9 @@ use super::decode::{self, Decoded, MAX_MADE};
 use super::documents::Document;
 use super::files::{self, File, Files, Origin};
 use super::ruled::Context;
-use super::{Body, Caveat, Deployer, Manifest, Rules, Source, Unseen, documents, kustomization};
+use super::{
+    Body, Caveat, Deployer, Manifest, Reach, Rules, Source, Unseen, documents, kustomization,
+};
 use crate::finding::{Finding, Reason, Severity};
 
 const MAX_DOCUMENTS: usize = 250_000;
@@ -130,6 +132,12 @@ impl Input {
         input
     }
 
+    /// Where Helm stores the release, if it is known to deploy and has been given a namespace.
+    pub(crate) fn helm_namespace(&self) -> Option<&str> {
+        let is_given = self.deployer == Some(Deployer::Helm) && self.namespace != "default";
+        is_given.then_some(&self.namespace)
+    }
+
     /// Errors, warnings and notes about the files, in their order.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
@@ -220,7 +228,7 @@ impl Input {
                 _ => {
                     let cure = format!("add {lender} to the input");
                     let caveat = Caveat::new("its pods are not counted", cure);
-                    manifest.body = Body::Unseen(vec![Unseen::anything(caveat)]);
+                    manifest.body = Body::Unseen(vec![Unseen::new(caveat, Reach::Anything)]);
                     manifest.written_pod = None;
                 }
             }

@@ -1,6 +1,6 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
-use kquota_evaluators::{FieldError, GroupKind, GroupResource, cost};
+use kquota_evaluators::{FieldError, GroupKind};
 use kquota_model::Scaling;
 use serde_json::{Value, json};
 
@@ -11,14 +11,12 @@ use super::id::Id;
 use super::manifest::{Manifest, Ruled};
 use super::object::Decoder;
 use super::quota::ForeignQuota;
-use super::rules::{Outcome, QuotaOutcome, Reference, Rule, Rules, StandIn, Uncounted};
-use super::unseen::{Caveat, Destination, PassingObject, Reach, Unseen};
-use super::{kinds, signs};
+use super::rules::{Outcome, QuotaOutcome, Reference, Rule, Rules, StandIn};
+use super::{kinds, uncounted};
 use crate::finding::{Place, Severity};
 
 /// No document is nested more deeply.
 const DEEPEST_FIELD: usize = 100;
-const GIVE_A_RULE: &str = "describe the kind with --rules";
 
 /// What is the same for all the objects of an input.
 #[derive(Clone, Copy)]
@@ -71,7 +69,7 @@ impl<'a> Family<'a> {
         let head = json!({"metadata": object["metadata"]});
         let mut own = self.manifest(kind, head, place)?;
         let Some(rule) = self.context.rules.for_kind(kind) else {
-            if let Some(unseen) = without_a_rule(kind, &object) {
+            if let Some(unseen) = uncounted::without_a_rule(kind, &object) {
                 own.body = Body::Unseen(vec![unseen]);
             }
             self.manifests.push(own);
@@ -128,22 +126,18 @@ impl<'a> Family<'a> {
             }
             // The object may be right for a version of the operator that the rule does not know.
             (Err(why), None) => {
-                unseen.push(unreadable(rule, &why, &object));
+                unseen.push(uncounted::unreadable(rule, &why, &object));
                 Outcome::default()
             }
         };
-        if let Some(field) = rule.overlooked_field(&object["spec"]) {
-            let why =
-                format!("its spec.{field} may hold pods or storage, which its rule does not count");
-            unseen.push(Unseen::anything(Caveat::new(why, GIVE_A_RULE)));
-        }
-        unseen.extend(outcome.also_makes.into_iter().map(also_made));
-        for uncounted in outcome.uncounted {
-            unseen.push(self.unseen(id, uncounted)?);
+        unseen.extend(uncounted::overlooked(rule, &object));
+        unseen.extend(outcome.also_makes.into_iter().map(uncounted::also_made));
+        for written in outcome.uncounted {
+            unseen.push(uncounted::by_rule(id, written)?);
         }
 
-        if outcome.inert && matches!(self.manifests[0].body, Body::Other) {
-            self.manifests[0].body = Body::Inert;
+        if !outcome.rules_out.is_empty() && matches!(self.manifests[0].body, Body::Other) {
+            self.manifests[0].body = Body::RulesOut(outcome.rules_out);
         }
         for quota in outcome.quota.into_iter().chain(outcome.quotas) {
             self.add_quota(id, quota, &object)?;
@@ -194,54 +188,6 @@ impl<'a> Family<'a> {
             manifest.written_pod = decoder.written_pod(&manifest);
         }
         Ok(manifest)
-    }
-
-    fn unseen(&mut self, source: &Id, uncounted: Uncounted) -> Result<Unseen, FieldError> {
-        let caveat = uncounted.caveat();
-        let sets_limits =
-            |kind: &GroupResource| ["limitranges", "resourcequotas"].contains(&kind.resource());
-        let reach = match (
-            uncounted.passing,
-            uncounted.quota_names,
-            uncounted.resources,
-        ) {
-            (Some(objects), ..) => {
-                let objects = objects
-                    .into_iter()
-                    .map(|it| self.passing_object(source, it));
-                Reach::Passing(objects.collect::<Result<_, _>>()?)
-            }
-            (_, Some(names), _) => Reach::Names(names),
-            (.., Some(kinds)) if kinds.iter().any(sets_limits) => Reach::Limits,
-            (.., Some(kinds)) => Reach::Resources(kinds),
-            (None, None, None) => Reach::Anything,
-        };
-        let destination = match uncounted.namespace {
-            None => Destination::Own,
-            Some(name) if name == "*" => Destination::Any,
-            Some(name) => Destination::Named(name),
-        };
-        Ok(Unseen {
-            caveat,
-            reach,
-            destination,
-            unless: uncounted.unless.map(|other| resolve(source, &other)),
-        })
-    }
-
-    fn passing_object(&mut self, source: &Id, object: Value) -> Result<PassingObject, FieldError> {
-        let kind = kind_of(source, &object)?;
-        let made = self.manifest(&kind, object, None)?;
-        Ok(match made.body {
-            Body::Pod(template) => PassingObject::Pod(template),
-            Body::Service { footprint, .. } | Body::Evaluated(footprint) => {
-                PassingObject::Other(footprint.into())
-            }
-            _ => {
-                let resource = kinds::guess_resource(kind.group(), kind.kind());
-                PassingObject::Other(cost::counted(resource, made.labels).into())
-            }
-        })
     }
 
     /// The custom resource is its first quota, and any further ones are its parts.
@@ -413,41 +359,5 @@ fn kind_of(source: &Id, object: &Value) -> Result<GroupKind, FieldError> {
     match header::read(object)? {
         Header::Object(kind) => Ok(kind),
         _ => Err(mistake(source, "makes something that is no object")),
-    }
-}
-
-fn without_a_rule(kind: &GroupKind, object: &Value) -> Option<Unseen> {
-    let kind = kind.kind();
-    if signs::has_hard_limits(&object["spec"]) {
-        let why = format!("a custom resource; any quota that a {kind} sets is not counted");
-        return Some(Unseen {
-            reach: Reach::Limits,
-            ..Unseen::anything(Caveat::new(why, GIVE_A_RULE))
-        });
-    }
-    let why =
-        format!("a custom resource; any pods that an operator makes for a {kind} are not counted");
-    signs::may_make_pods(kind, object).then(|| Unseen::anything(Caveat::new(why, GIVE_A_RULE)))
-}
-
-fn unreadable(rule: &Rule, why: &str, object: &Value) -> Unseen {
-    let why = format!("it is not counted, as the built-in rule cannot read it: {why}");
-    let has_variable = object["spec"].to_string().contains("${");
-    let cure = has_variable.then(|| "fill in its variables with flux envsubst".into());
-    Unseen {
-        reach: if rule.sets_limits() {
-            Reach::Limits
-        } else {
-            Reach::Anything
-        },
-        ..Unseen::anything(Caveat { why, cure })
-    }
-}
-
-fn also_made(kind: GroupResource) -> Unseen {
-    let why = format!("the {kind} that its operator makes are not counted");
-    Unseen {
-        reach: Reach::Resources(vec![kind]),
-        ..Unseen::anything(Caveat { why, cure: None })
     }
 }

@@ -56,11 +56,15 @@ pub(super) fn may_make_pods(kind: &str, object: &Value) -> bool {
     !is_setting || first_field(object, &[]).is_some()
 }
 
-/// Whether an object has limits in the form of a ResourceQuota's.
-pub(super) fn has_hard_limits(value: &Value) -> bool {
+/// Whether an object has limits in the form of a ResourceQuota's, or tells of a quota that it makes.
+pub(super) fn may_set_limits(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(has_hard_limits),
-        Value::Object(fields) => value["hard"].is_object() || fields.values().any(has_hard_limits),
+        Value::String(text) => text == "ResourceQuota" || text.contains("kind: ResourceQuota"),
+        Value::Array(items) => items.iter().any(may_set_limits),
+        Value::Object(fields) => fields.iter().any(|(key, field)| {
+            let holds_limits = key == "hard" || key.to_lowercase().ends_with("resourcequota");
+            (holds_limits && field.is_object()) || may_set_limits(field)
+        }),
         _ => false,
     }
 }

@@ -12,7 +12,7 @@ use kquota_evaluators::{
 };
 use kquota_model::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::header::{self, Header};
 use super::ruled::{Context, Family};
@@ -62,7 +62,7 @@ pub struct Snapshot {
 /// A stored object that could not be decoded.
 pub(crate) struct InvalidObject {
     pub kind: String,
-    /// With its namespace.
+    pub namespace: Option<String>,
     pub name: String,
     pub reason: String,
 }
@@ -115,14 +115,12 @@ impl Snapshot {
                 .extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
         let kind = json["kind"].as_str().unwrap_or_default().to_owned();
-        let name = name_of(&json["metadata"]);
+        let metadata = &json["metadata"];
+        let names = json!({"namespace": metadata["namespace"], "name": metadata["name"]});
         let uid = Uid::from(json["metadata"]["uid"].as_str().unwrap_or_default());
         let mut manifests = match decode(json, &self.rules) {
             Ok(manifests) => manifests.into_iter(),
-            Err(error) => {
-                let reason = error.to_string();
-                return self.invalid.push(InvalidObject { kind, name, reason });
-            }
+            Err(error) => return self.could_not_decode(&kind, &names, error.to_string()),
         };
         if let Some(mut manifest) = manifests.next() {
             manifest.body.set_kubernetes_version(self.version);
@@ -143,7 +141,8 @@ impl Snapshot {
     pub fn could_not_decode(&mut self, kind: &str, metadata: &Value, reason: String) {
         self.invalid.push(InvalidObject {
             kind: kind.into(),
-            name: name_of(metadata),
+            namespace: metadata["namespace"].as_str().map(Into::into),
+            name: metadata["name"].as_str().unwrap_or_default().into(),
             reason,
         });
     }
@@ -259,11 +258,6 @@ impl Snapshot {
     }
 }
 
-fn name_of(metadata: &Value) -> String {
-    let parts = ["namespace", "name"].map(|field| metadata[field].as_str());
-    Vec::from_iter(parts.into_iter().flatten()).join("/")
-}
-
 /// What would be a warning in a file is the cluster's business.
 fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
     let Header::Object(kind) = header::read(&object)? else {
@@ -288,7 +282,6 @@ fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
 #[cfg(test)]
 mod tests {
     use kquota_evaluators::cost::EVALUATORS;
-    use serde_json::json;
 
     use super::*;
     use crate::input::kinds;

@@ -26,16 +26,16 @@ pub(crate) struct Unseen {
     pub caveat: Caveat,
     pub reach: Reach,
     pub destination: Destination,
-    /// They are not made if this object is known, and its rule calls it inert.
-    pub unless: Option<Id>,
+    /// They are not made if this object is known, and rules out what has this name.
+    pub unless: Option<(Id, String)>,
 }
 
 impl Unseen {
-    /// Objects of any kind, in the namespace of the one that leads to them.
-    pub(crate) fn anything(caveat: Caveat) -> Self {
+    /// In the namespace of the object that leads to them.
+    pub(crate) fn new(caveat: Caveat, reach: Reach) -> Self {
         Self {
             caveat,
-            reach: Reach::Anything,
+            reach,
             destination: Destination::Own,
             unless: None,
         }

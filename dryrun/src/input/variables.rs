@@ -65,8 +65,9 @@ fn fill(value: &mut Value, path: &str, taken: &mut Vec<FieldError>) {
             );
             taken.push(FieldError::new(path.trim_start_matches('.'), reason));
             // Flux substitutes in the text of the YAML, so a number or a flag gets its type.
+            let is_name = path.ends_with(".name") || path.ends_with(".namespace");
             *value = match filled.parse() {
-                Ok(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar,
+                Ok(scalar @ (Value::Number(_) | Value::Bool(_))) if !is_name => scalar,
                 _ => filled.into(),
             };
         }

@@ -53,6 +53,9 @@ impl Wanted {
         if is_from_chart || input.deployer == Some(Deployer::Helm) {
             wanted.add_kind("", "Secret");
         }
+        wanted
+            .namespaces
+            .extend(input.helm_namespace().map(Into::into));
         for (kind, rule) in input.rules.kinds() {
             if rule.affects_others() {
                 wanted.add_kind(kind.group(), kind.kind());
@@ -111,7 +114,7 @@ impl Wanted {
                 }
             }
             Body::Unseen(unseen) => {
-                for other in unseen.iter().filter_map(|unseen| unseen.unless.as_ref()) {
+                for (other, _) in unseen.iter().filter_map(|unseen| unseen.unless.as_ref()) {
                     self.add_kind(&other.group, &other.kind);
                 }
             }

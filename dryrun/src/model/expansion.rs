@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
-use kquota_model::{Candidate, Controller, PodClaims, Pods, Scaling, Workload};
+use kquota_model::{Candidate, Controller, PodClaims, Pods, Workload};
 
 use super::admission::AdmittedPod;
 use super::{Doubt, Environment};
@@ -153,10 +153,8 @@ fn pods<'a>(
     let defaults = &environment.defaults;
     let mut pods = Pods::new(id.namespace(), &id.name, workload, admitted.pod, defaults);
     let bounds = environment.autoscalers.get(id).map(|(_, bounds)| *bounds);
-    let queued = workload
-        .queued_pods(labels)
-        .map(|pods| Scaling::between(0, pods));
-    pods.autoscale(bounds.or(queued), admitted.largest);
+    pods.autoscale(bounds, admitted.largest);
+    pods.note_queue(labels);
     let is_live = environment.snapshot.is_some();
     // A live cluster would run a Job that it does not have, whatever its manifest says.
     if !is_live {

@@ -124,6 +124,17 @@ fn labelled(input: &Input) -> Names<'_> {
     if namespaces.len() > 1 {
         namespaces.remove(&None);
     }
+    if let Some(given) = input.helm_namespace() {
+        let names = namespaces
+            .keys()
+            .map(|name| (given, name.unwrap_or_default()));
+        let names: Names = names.collect();
+        return if names.is_empty() {
+            [(given, "")].into()
+        } else {
+            names
+        };
+    }
     let named = namespaces.into_iter();
     named
         .map(|(name, namespace)| (namespace, name.unwrap_or_default()))

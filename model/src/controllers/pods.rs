@@ -29,6 +29,8 @@ pub struct Pods<'a> {
     pub(super) nodes: Option<DaemonNodes>,
     /// The bounds of the autoscaler that scales it.
     pub(crate) autoscaled: Option<Scaling>,
+    /// How many pods a suspended Job starts with, if a queue will resume it.
+    queued: Option<u64>,
     /// How many pods a Job has left behind, if it is taken to have ended.
     pub(super) ended_with: Option<u64>,
 }
@@ -101,6 +103,7 @@ impl<'a> Pods<'a> {
             revision,
             nodes: None,
             autoscaled: None,
+            queued: None,
             ended_with: None,
         }
     }
@@ -109,6 +112,11 @@ impl<'a> Pods<'a> {
     pub fn autoscale(&mut self, bounds: Option<Scaling>, largest_pod: Option<Arc<Footprint>>) {
         self.autoscaled = bounds;
         self.largest_pod = largest_pod;
+    }
+
+    /// Notes whether Kueue will resume the workload, which has these `labels`.
+    pub fn note_queue(&mut self, labels: &Labels) {
+        self.queued = self.workload.queued_pods(labels);
     }
 
     /// Takes a Job to have ended, if its status says so.
@@ -169,8 +177,15 @@ impl<'a> Pods<'a> {
 
     /// Whether something scales it up from zero.
     pub fn can_be_woken(&self) -> bool {
-        self.autoscaled
-            .is_some_and(|bounds| bounds.wakes && bounds.max > 0)
+        self.when_woken().is_some()
+    }
+
+    /// How many pods it asks for at once, if something scales it up from zero.
+    pub fn when_woken(&self) -> Option<u64> {
+        let is_scaled = self
+            .autoscaled
+            .is_some_and(|bounds| bounds.wakes && bounds.max > 0);
+        self.queued.or(is_scaled.then_some(1))
     }
 
     /// One replica's pod and its own claims, as far as they get to quota.

@@ -221,7 +221,7 @@ impl Workload {
     }
 
     /// How many pods Kueue will start, if it is a suspended Job with a queue in its `labels`.
-    pub fn queued_pods(&self, labels: &Labels) -> Option<u64> {
+    pub(crate) fn queued_pods(&self, labels: &Labels) -> Option<u64> {
         let is_suspended_job =
             self.controller == Controller::Job && self.details.suspended_pods > 0;
         let is_queued = is_suspended_job && labels.get(KUEUE_QUEUE).is_some();

@@ -23,8 +23,8 @@ pub(crate) struct Outcome {
     pub quotas: Vec<QuotaOutcome>,
     pub namespaces: Vec<Branch>,
     pub uncounted: Vec<Uncounted>,
-    /// Whether it rules out what names it under `unless`.
-    pub inert: bool,
+    /// What it rules out, for the objects that name it under `unless`.
+    pub rules_out: Vec<String>,
 }
 
 /// What a rule cannot tell. A rule may write it as just its message.
@@ -44,7 +44,17 @@ pub(crate) struct Uncounted {
     pub quota_names: Option<Vec<ResourceName>>,
     /// Built-in objects that come and go.
     pub passing: Option<Vec<Value>>,
-    pub unless: Option<Reference>,
+    pub unless: Option<Unless>,
+}
+
+/// Another object, and what its rule must rule out.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Unless {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub rules_out: String,
 }
 
 impl<'de> Deserialize<'de> for Uncounted {

@@ -93,6 +93,7 @@ impl Rule {
                 subject,
                 place,
                 values: written.values,
+                is_namespaced: base.is_namespaced && written.scope == KindScope::Namespaced,
                 ..base.clone()
             });
         }

@@ -65,7 +65,10 @@ impl Rules {
             }
         }
         let has_no_rule = |key| !rules.iter().any(|(_, rule)| has(rule, key));
-        let mut asking = marks().filter(|(key, value)| asks_for_a_sidecar(key, value));
+        // A pod's own value for a mark outranks its namespace's.
+        let in_force = |key, value| own.iter().find_map(|marks| marks.get(key)).unwrap_or(value);
+        let mut asking =
+            marks().filter(|(key, value)| asks_for_a_sidecar(key, in_force(key, value)));
         if let Some((key, _)) = asking.find(|(key, _)| has_no_rule(key)) {
             let why = format!("sidecars injected because of {key} are not counted");
             injection.uncounted.push(Caveat::new(why, CURE));

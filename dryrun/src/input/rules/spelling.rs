@@ -15,7 +15,7 @@ const QUOTA: &str = "spec namespaceAnnotations used hardAt";
 const OF_KIND: &Schema = &[
     (
         "then",
-        "workloads objects alsoMakes scales resizes quota quotas namespaces uncounted inert",
+        "workloads objects alsoMakes scales resizes quota quotas namespaces uncounted rulesOut",
     ),
     (
         "then.workloads",
