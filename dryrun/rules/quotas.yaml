@@ -170,7 +170,9 @@ then:
     - rule: ${rules | selectattr('mutate')}
     $let:
     - patch: ${'' ~ rule.mutate}
-    $if: ${'resources' in patch or 'replicas' in patch or 'image:' in patch or "'image'" in patch or '"image"' in patch}
+    - isSized: ${'resources' in patch or 'replicas' in patch}
+    - addsContainer: ${'ontainers/-' in patch or 'image:' in patch or '"image"' in patch or "'image'" in patch}
+    $if: ${isSized or addsContainer}
     message: ${'what its rule ' ~ rule.name ~ ' does to the size or the number of pods is not counted'}
     cure: check the output of kyverno apply in its place
     namespace: ${namespace}

@@ -139,7 +139,10 @@ impl Reader<'_> {
         self.discover(wanted).await?;
         let api = self.api;
         let version = self.version;
-        let all: Vec<_> = self.served.values().cloned().collect();
+        let mut all: Vec<_> = self.served.values().cloned().collect();
+        if self.only_surveys {
+            all.retain(|served| bears_on_workloads(served, wanted));
+        }
         let mut lists = Vec::new();
         for served in &all {
             for (namespace, collection) in collections(served, wanted) {
@@ -319,6 +322,15 @@ fn unreadable(reason: impl ToString) -> Error {
         what: "the cluster".into(),
         reason: reason.to_string(),
     }
+}
+
+/// For any other kind, such as Secrets, the status of an unchanged quota says all that is needed.
+fn bears_on_workloads(served: &Served, wanted: &Wanted) -> bool {
+    let kind = &served.kind;
+    ALWAYS.contains(kind)
+        || ["apps", "batch"].contains(&kind.group())
+        || kind.resource() == "replicationcontrollers"
+        || wanted.by_a_rule(&GroupKind::new(kind.group(), &served.object_kind))
 }
 
 /// Each with the namespace that it is read for.
