@@ -71,6 +71,8 @@ fn greedy_inputs() -> [(&'static str, String); 3] {
 fn spawn(path: &Path, threads: &str) -> Child {
     let mut command = Command::new(KQUOTA);
     command.args(["check", "-o", "json"]).arg(path);
+    // No quota selects most of the workloads in `by_label`.
+    command.arg("--allow-uncounted=ResourceQuota");
     command.env("RAYON_NUM_THREADS", threads);
     command.stdout(Stdio::piped()).spawn().unwrap()
 }
