@@ -72,7 +72,6 @@ fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Runtime::new().unwrap()
 }
 
-/// Builds of one program can differ fivefold in speed, so none is taken from the `PATH`.
 fn print_peers() {
     let asked = [
         ("kube-apiserver", "--version"),
@@ -119,6 +118,7 @@ fn run_parts(parts: &[&str]) {
 }
 
 fn main() {
+    // Builds of one program can differ fivefold in speed, so none is taken from the `PATH`.
     pin_tools(KUBERNETES);
     let arguments: Vec<_> = std::env::args()
         .skip(1)

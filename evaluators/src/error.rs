@@ -19,9 +19,7 @@ impl FieldError {
         }
     }
 
-    /// The same error, in an object that has this one at `parent`.
-    #[must_use]
-    pub fn under(self, parent: impl std::fmt::Display) -> Self {
+    pub(crate) fn under(self, parent: impl std::fmt::Display) -> Self {
         Self {
             field: format!("{parent}.{}", self.field),
             ..self

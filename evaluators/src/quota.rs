@@ -7,8 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 
 use crate::cost::DeviceClasses;
 use crate::labels::Test;
-use crate::scope::CPU_AND_MEMORY;
-use crate::scope::Scope;
+use crate::scope::{CPU_AND_MEMORY, Scope};
 use crate::{
     ClusterQuotaSpec, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
     KubernetesVersion, Labels, Landing, Member, NodePool, Nodes, Placement, QuotaKind, QuotaName,

@@ -3,6 +3,7 @@
 mod error;
 mod lists;
 mod live;
+mod live_objects;
 mod server;
 mod status;
 mod surroundings;

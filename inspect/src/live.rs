@@ -5,17 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Account, ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
-use kquota_dryrun::{Input, LiveObject, Snapshot, Survey, Wanted};
+use kquota_dryrun::{Input, InvalidObject, LiveObject, Snapshot, Survey, Wanted};
 use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::stored::{ConvertError, evaluate_on};
 use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, Nodes, cost};
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
 use crate::lists::in_order;
 use crate::surroundings::all_nodes;
-use crate::{Error, server};
+use crate::{Error, live_objects, server};
 
 /// What is always read, in each of the input's namespaces or from the whole cluster.
 const ALWAYS: [GroupResource; 11] = [
@@ -151,7 +147,8 @@ impl Reader<'_> {
                     .insert((served.kind.clone(), namespace.cloned()))
                 {
                     lists.push(async move {
-                        (served, objects(api, version, served, &collection).await)
+                        let listed = live_objects::list(api, version, served, &collection).await;
+                        (served, listed)
                     });
                 }
             }
@@ -159,19 +156,16 @@ impl Reader<'_> {
         let mut results = in_order(lists);
         while let Some((served, result)) = results.next().await {
             let objects = self.or_note(result, &served.kind)?;
-            self.add_all(served, objects.unwrap_or_default());
+            self.add_all(objects.unwrap_or_default());
         }
         Ok(())
     }
 
-    fn add_all(&mut self, served: &Served, objects: Vec<Result<LiveObject, Undecoded>>) {
+    fn add_all(&mut self, objects: Vec<Result<LiveObject, InvalidObject>>) {
         for object in objects {
             match object {
                 Ok(object) => self.snapshot.add(object),
-                Err(Undecoded { metadata, reason }) => {
-                    let kind = &served.object_kind;
-                    self.snapshot.could_not_decode(kind, &metadata, reason);
-                }
+                Err(invalid) => self.snapshot.could_not_decode(invalid),
             }
         }
     }
@@ -185,10 +179,10 @@ impl Reader<'_> {
             countable: false,
         };
         let nodes = all_nodes().metadata_only(!with_taints);
-        let listed = objects(self.api, self.version, &served, &nodes).await;
+        let listed = live_objects::list(self.api, self.version, &served, &nodes).await;
         if let Some(nodes) = self.or_note(listed, &Nodes::KIND)? {
             self.snapshot.count_nodes(nodes.len() as u64);
-            self.add_all(&served, nodes);
+            self.add_all(nodes);
         }
         Ok(())
     }
@@ -354,68 +348,4 @@ fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w Strin
     } else {
         Vec::new()
     }
-}
-
-/// A stored object that kquota cannot decode.
-struct Undecoded {
-    metadata: Value,
-    reason: String,
-}
-
-/// All that is needed to name an object.
-#[derive(Deserialize)]
-struct Named {
-    metadata: Name,
-}
-
-#[derive(Deserialize, Serialize)]
-struct Name {
-    namespace: Option<String>,
-    name: Option<String>,
-}
-
-async fn objects(
-    api: &ApiServer,
-    version: KubernetesVersion,
-    served: &Served,
-    collection: &Collection,
-) -> Result<Vec<Result<LiveObject, Undecoded>>, kquota_client::Error> {
-    let items: Vec<Box<RawValue>> = match collection.name() {
-        // A tenant may get its own namespace, although it may not list any.
-        Some(name) => Vec::from_iter(api.get(collection, name).await?),
-        None => api.list_all(collection).await?,
-    };
-    let decode = |raw: &RawValue| {
-        live_object(version, served, raw).map_err(|error| {
-            let named = serde_json::from_str::<Named>(raw.get()).ok();
-            Undecoded {
-                metadata: json!(named.map(|named| named.metadata)),
-                reason: error.to_string(),
-            }
-        })
-    };
-    Ok(items.iter().map(|raw| decode(raw)).collect())
-}
-
-fn live_object(
-    version: KubernetesVersion,
-    served: &Served,
-    raw: &RawValue,
-) -> Result<LiveObject, ConvertError> {
-    let (_, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now())?;
-    let mut fields: Map<String, Value> = serde_json::from_str(raw.get())?;
-    if served.kind == Nodes::KIND {
-        // It is most of a node, and nothing reads it.
-        fields.remove("status");
-    }
-    let api_version = [served.kind.group(), &served.version].join("/");
-    fields.insert(
-        "apiVersion".into(),
-        api_version.trim_start_matches('/').into(),
-    );
-    fields.insert("kind".into(), json!(served.object_kind));
-    Ok(LiveObject {
-        json: fields.into(),
-        footprint,
-    })
 }

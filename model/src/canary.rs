@@ -59,8 +59,8 @@ impl Canary {
             .collect()
     }
 
-    /// A traffic router moves traffic only once the canary has all the pods of a step, so the stable
-    /// pods are still those of the step before.
+    /// A traffic router moves traffic only once the canary has all the pods of a step, so the
+    /// stable pods are still those of the step before.
     pub(crate) fn routed_stages(&self, replicas: u64) -> Vec<Stage> {
         let all = self.all_traffic();
         let pods_for = |weight: u64| self.at_least_min((replicas * weight).div_ceil(all), replicas);
@@ -125,7 +125,8 @@ impl Canary {
         }
         candidates.retain(|(new, total)| (1..*total).contains(new));
 
-        // The distance from the weight is `error / total`, so each error is scaled by the other total.
+        // The distance from the weight is `error / total`, so each error is scaled by the other
+        // total.
         let error = |(new, total): (u64, u64)| u128::from((new * all).abs_diff(total * weight));
         let (new, total) = candidates.into_iter().min_by(|one, other| {
             (error(*one) * u128::from(other.1)).cmp(&(error(*other) * u128::from(one.1)))

@@ -121,3 +121,33 @@ fn what_may_set_limits_and_has_no_rule_makes_any_run_incomplete() {
         assert_eq!(result.uncounted().len(), uncounted, "{object}");
     }
 }
+
+#[test]
+fn an_openshift_quota_selects_by_annotation_and_is_sized_as_its_own_kind() {
+    let shared = custom(
+        "quota.openshift.io/v1",
+        "ClusterResourceQuota",
+        "selector: {annotations: {owner: maps}}, quota: {hard: {pods: 1}}",
+    );
+    let release = |owner: &str| {
+        let namespace = format!(
+            "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: default, annotations: {{owner: {owner}}}}}}}\n"
+        );
+        namespace + &deployment("1", "replicas: 3,")
+    };
+    let flags = ["--allow-uncounted"];
+    assert_eq!(check(release("other") + &shared, &flags).code, 0);
+    assert_eq!(check(release("maps") + &shared, &flags).code, 1);
+
+    let sized = run(
+        kquota().args(["check", "-", "-o", "quota"]),
+        release("maps") + &shared,
+    )
+    .stdout;
+    let result = check(sized + &release("maps"), &[]);
+    let quota = &result.json()["quotas"][0];
+    assert_eq!(
+        (result.code, &quota["kind"], &quota["hard"]["pods"]),
+        (0, &json!("ClusterResourceQuota"), &json!("3"))
+    );
+}

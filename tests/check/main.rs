@@ -5,6 +5,8 @@
     reason = "a failure here should stop the run"
 )]
 
+mod argo_rollouts;
+mod autoscalers;
 mod conformance;
 mod dormant;
 mod foreign_quotas;

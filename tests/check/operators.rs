@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::{check, custom, deployment, kquota, needed, quota, run, template, upgrade};
+use crate::{check, custom, deployment, needed, quota, template, upgrade};
 
-fn rollout(strategy: &str, cpu: &str) -> String {
+pub(crate) fn rollout(strategy: &str, cpu: &str) -> String {
     let spec = format!(
         "replicas: 4, strategy: {{{strategy}}}, template: {}",
         template(cpu)
@@ -12,7 +12,7 @@ fn rollout(strategy: &str, cpu: &str) -> String {
     custom("argoproj.io/v1alpha1", "Rollout", &spec)
 }
 
-fn vertical(spec: &str) -> String {
+pub(crate) fn vertical(spec: &str) -> String {
     let target = "targetRef: {apiVersion: apps/v1, kind: Deployment, name: web}";
     let limited = deployment("1", "replicas: 2, strategy: {type: Recreate},")
         .replace("{cpu: 1}", "{cpu: 1}, limits: {cpu: 1500m}");
@@ -24,7 +24,7 @@ fn vertical(spec: &str) -> String {
         )
 }
 
-fn assert_levels(cases: &[(String, &str, [&str; 4])]) {
+pub(crate) fn assert_levels(cases: &[(String, &str, [&str; 4])]) {
     for (release, name, want) in cases {
         let result = check(
             quota(&format!("{name}: 1e15")) + release,
@@ -133,84 +133,6 @@ fn operators_make_their_pods_and_claims() {
 }
 
 #[test]
-fn autoscalers_move_the_workloads_that_they_name() {
-    let keda = |spec: &str| {
-        custom(
-            "keda.sh/v1alpha1",
-            "ScaledObject",
-            &format!("scaleTargetRef: {{name: web}}, {spec}"),
-        )
-    };
-    let asleep = deployment("1", "replicas: 0, strategy: {type: Recreate},");
-    let of_rollout = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}, spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: main}}}\n";
-    let bounds = |more: &str| {
-        format!(
-            "resourcePolicy: {{containerPolicies: [{{containerName: '*', minAllowed: {{cpu: 1200m}}, maxAllowed: {{cpu: 4, memory: 1Gi}}, {more}}}]}}"
-        )
-    };
-    assert_levels(&[
-        (
-            asleep.clone() + &keda("minReplicaCount: 2"),
-            "cpu",
-            ["2", "2", "100", "100"],
-        ),
-        (
-            asleep.clone() + &keda("maxReplicaCount: 7"),
-            "cpu",
-            ["0", "0", "7", "7"],
-        ),
-        (
-            asleep
-                + &keda("").replace(
-                    "{name: main}",
-                    "{name: main, annotations: {autoscaling.keda.sh/paused-replicas: '3'}}",
-                ),
-            "cpu",
-            ["3"; 4],
-        ),
-        (
-            rollout("canary: {}", "1") + of_rollout,
-            "cpu",
-            ["4", "5", "9", "18"],
-        ),
-        (vertical(&bounds("")), "cpu", ["2400m", "2400m", "8", "8"]),
-        (
-            vertical(&bounds("")),
-            "limits.cpu",
-            ["3600m", "3600m", "12", "12"],
-        ),
-        (
-            vertical(&bounds("controlledValues: RequestsOnly")),
-            "cpu",
-            ["2400m", "2400m", "3", "3"],
-        ),
-        (vertical(&bounds("mode: 'Off'")), "cpu", ["2"; 4]),
-    ]);
-    for (spec, uncounted) in [("", 1), ("updatePolicy: {updateMode: 'Off'}", 0)] {
-        assert_eq!(
-            check(quota("cpu: 9") + &vertical(spec), &[])
-                .uncounted()
-                .len(),
-            uncounted,
-            "{spec}"
-        );
-    }
-}
-
-#[test]
-fn a_blue_green_release_is_stuck_without_room_for_all_its_new_pods() {
-    for (strategy, hard, code) in [
-        ("blueGreen: {}", 11, 1),
-        ("blueGreen: {}", 12, 0),
-        ("canary: {}", 9, 0),
-    ] {
-        let next = quota(&format!("cpu: {hard}")) + &rollout(strategy, "2");
-        let result = upgrade(&rollout(strategy, "1"), &next, &[]);
-        assert_eq!(result.code, code, "{strategy} in {hard}: {}", result.stdout);
-    }
-}
-
-#[test]
 fn a_custom_resource_is_one_object_and_no_deployment() {
     let result = check(
         quota("count/deployments.apps: 0, count/rollouts.argoproj.io: 1")
@@ -234,36 +156,6 @@ fn a_custom_resource_is_one_object_and_no_deployment() {
     assert_eq!(
         objects[0]["refusals"][0]["resource"],
         "persistentvolumeclaims"
-    );
-}
-
-#[test]
-fn an_openshift_quota_selects_by_annotation_and_is_sized_as_its_own_kind() {
-    let shared = custom(
-        "quota.openshift.io/v1",
-        "ClusterResourceQuota",
-        "selector: {annotations: {owner: maps}}, quota: {hard: {pods: 1}}",
-    );
-    let release = |owner: &str| {
-        let namespace = format!(
-            "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: default, annotations: {{owner: {owner}}}}}}}\n"
-        );
-        namespace + &deployment("1", "replicas: 3,")
-    };
-    let flags = ["--allow-uncounted"];
-    assert_eq!(check(release("other") + &shared, &flags).code, 0);
-    assert_eq!(check(release("maps") + &shared, &flags).code, 1);
-
-    let sized = run(
-        kquota().args(["check", "-", "-o", "quota"]),
-        release("maps") + &shared,
-    )
-    .stdout;
-    let result = check(sized + &release("maps"), &[]);
-    let quota = &result.json()["quotas"][0];
-    assert_eq!(
-        (result.code, &quota["kind"], &quota["hard"]["pods"]),
-        (0, &json!("ClusterResourceQuota"), &json!("3"))
     );
 }
 
@@ -359,67 +251,6 @@ fn what_is_paused_or_has_ended_adds_no_pods() {
     for release in [ended, deployment("1", "replicas: 0,") + &paused] {
         assert_eq!(check(quota("cpu: 0") + &release, &[]).code, 0, "{release}");
     }
-}
-
-#[test]
-fn a_canary_needs_room_for_each_of_its_steps() {
-    let routed = "trafficRouting: {nginx: {}}";
-    let shrinking = format!("{routed}, dynamicStableScale: true");
-    // The fewest pods in which a rollout of four finishes.
-    let cases = [
-        ("steps: [{setWeight: 25}]".to_owned(), 4),
-        ("steps: [{setWeight: 20}]".to_owned(), 5),
-        ("maxSurge: 0, steps: [{setWeight: 20}]".to_owned(), 4),
-        (format!("{routed}, steps: [{{setWeight: 50}}]"), 8),
-        (
-            format!("{routed}, steps: [{{setCanaryScale: {{replicas: 9}}}}]"),
-            13,
-        ),
-        (format!("{shrinking}, steps: [{{setWeight: 50}}]"), 6),
-        (format!("{shrinking}, steps: [{{setWeight: 25}}]"), 7),
-        (shrinking.clone(), 8),
-    ];
-    for (canary, pods) in cases {
-        let release = |cpu| rollout(&format!("canary: {{{canary}}}"), cpu);
-        let under = |pods: u32| {
-            let next = quota(&format!("pods: {pods}")) + &release("2");
-            upgrade(&release("1"), &next, &[]).code
-        };
-        assert_eq!((under(pods), under(pods - 1)), (0, 1), "{canary}");
-    }
-}
-
-#[test]
-fn a_startup_boost_is_charged_in_every_update_mode() {
-    let off = "updatePolicy: {updateMode: 'Off'}";
-    let of_container = |fields: &str| {
-        format!("resourcePolicy: {{containerPolicies: [{{containerName: app, {fields}}}]}}")
-    };
-    let triple = "startupBoost: {cpu: {type: Factor, factor: 3}}";
-    let bounded = of_container("minAllowed: {cpu: 2}, maxAllowed: {cpu: 4, memory: 1Gi}");
-    assert_levels(&[
-        (vertical(&format!("{off}, {triple}")), "cpu", ["6"; 4]),
-        (
-            vertical(&format!("{off}, {triple}")),
-            "limits.cpu",
-            ["9"; 4],
-        ),
-        (
-            vertical(&format!("{off}, {}", of_container(triple))),
-            "cpu",
-            ["6"; 4],
-        ),
-        (
-            vertical(&format!("{triple}, {}", of_container("mode: 'Off'"))),
-            "cpu",
-            ["2"; 4],
-        ),
-        (
-            vertical(&format!("{triple}, {bounded}")),
-            "cpu",
-            ["12", "12", "24", "24"],
-        ),
-    ]);
 }
 
 #[test]

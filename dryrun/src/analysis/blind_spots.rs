@@ -190,7 +190,8 @@ fn in_custom_resources(run: &Run) -> Vec<Finding> {
     findings.into_values().collect()
 }
 
-/// The namespaces whose labels are unknown, where that leaves open whether a quota counts an object.
+/// The namespaces whose labels are unknown, where that leaves open whether a quota counts an
+/// object.
 fn in_namespaces(run: &Run) -> Vec<Finding> {
     let mut kinds = BTreeMap::<&str, BTreeSet<&GroupResource>>::new();
     for expansion in &run.release.objects {

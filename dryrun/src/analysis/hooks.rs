@@ -4,9 +4,9 @@ use kquota_evaluators::Room;
 
 use super::Run;
 use super::objects::{about, explain};
+use crate::Baseline;
 use crate::finding::{Finding, Reason, Severity};
 use crate::model::QuotaUsage;
-use crate::{Baseline, FailOn};
 
 /// What fails this install or upgrade.
 pub(super) fn refusals(run: &Run) -> Vec<Finding> {
@@ -48,7 +48,7 @@ fn raised_too_late(usage: &QuotaUsage) -> Option<Finding> {
 
 /// The hooks that would fail the next upgrade.
 pub(super) fn at_next_upgrade(run: &Run) -> Vec<Finding> {
-    let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
+    let severity = run.severity_of_forecast(Reason::RolloutStuck);
     let mut findings = Vec::new();
     for hook in run.actual.next_upgrade.iter().flat_map(|next| &next.hooks) {
         let Some(why) = explain(run, hook).into_iter().next() else {

@@ -9,9 +9,9 @@ use kquota_model::{Controller, Pods};
 
 use super::Run;
 use super::objects::{about, hint};
+use crate::Baseline;
 use crate::finding::{Finding, Reason, Severity};
 use crate::model::{Applied, Expansion, QuotaId, QuotaUsage, Role};
-use crate::{Baseline, FailOn};
 
 /// For each workload that has no pods yet, and would never get one.
 pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
@@ -45,7 +45,7 @@ pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {
     }
 
     // What a quota of the input does to others fails a run only on request.
-    let severity = run.severity(&[FailOn::Stuck, FailOn::Slow]);
+    let severity = run.severity_of_forecast(Reason::PodsRefused);
     for expansion in run
         .release
         .bystanders

@@ -156,7 +156,7 @@ fn on_given_nodes(run: &Run) -> Vec<Finding> {
 fn on_coverage(run: &Run) -> Vec<Finding> {
     let objects = &run.release.objects;
     let mut messages = Vec::new();
-    // Without a cluster, that makes the run incomplete.
+    // Without `--live`, a workload that no quota covers is reported as uncounted instead.
     if has_any_quota_applied(run) && run.baseline.snapshot().is_some() {
         let with_pods = objects
             .iter()

@@ -104,9 +104,9 @@ pub(super) fn refusals(run: &Run) -> Vec<Finding> {
 
 /// A message for each of [`Applied::all_failures`].
 pub(super) fn explain(run: &Run, applied: &Applied) -> Vec<String> {
-    let hint = |rejection| hint(run, applied.expansion, rejection);
     if let (Some(rejection), Some(message)) = (&applied.rejection, applied.refusal()) {
-        return vec![format!("{message}{}", hint(rejection))];
+        let hint = hint(run, applied.expansion, rejection);
+        return vec![format!("{message}{hint}")];
     }
     let progress = match (applied.pods, applied.completions) {
         (Some(PodCount { wanted, admitted }), _) if admitted < wanted => {
@@ -117,19 +117,12 @@ pub(super) fn explain(run: &Run, applied: &Applied) -> Vec<String> {
         }
         _ => String::new(),
     };
-    let failures = applied.failures.iter();
-    let messages = failures.map(
-        |Failure {
-             resource,
-             rejection,
-         }| {
-            format!(
-                "{progress}{resource} refused: {rejection}{}",
-                hint(rejection)
-            )
-        },
-    );
-    messages.collect()
+    let message = |failure: &Failure| {
+        let rejection = &failure.rejection;
+        let hint = hint(run, applied.expansion, rejection);
+        format!("{progress}{} refused: {rejection}{hint}", failure.resource)
+    };
+    applied.failures.iter().map(message).collect()
 }
 
 pub(super) fn about(

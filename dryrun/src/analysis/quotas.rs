@@ -122,7 +122,8 @@ impl Advice<'_> {
                 Severity::Warning
             }
         };
-        // A budget of the input that is overdrawn refuses its namespaces' next pods, if none of the input's.
+        // An overdrawn quota of the input fails the run even if nothing of the input is refused,
+        // since it refuses the next pods of its namespaces.
         let severity = self.if_enforced(fails_if(is_refused || self.usage.is_surveyed()));
         for shortfall in &self.result.short {
             let missing = shortfall.needed - shortfall.hard;

@@ -8,7 +8,6 @@ use super::needs::{Holder, Needs};
 use super::objects::about;
 use super::trouble::{Trouble, troubles};
 use super::{Run, later_pods};
-use crate::FailOn;
 use crate::finding::{Finding, Position, Reason, Severity};
 use crate::model::{Applied, QuotaUsage};
 
@@ -75,21 +74,20 @@ pub(super) fn outcomes(
             }
             (None, _) => continue,
         };
-        let (severity, reason) = match (outcome, when) {
-            (RolloutOutcome::Stuck, When::Now) => (Severity::Error, Reason::RolloutStuck),
-            (RolloutOutcome::Stuck, When::Next) => (
-                run.severity(&[FailOn::Stuck, FailOn::Slow]),
-                Reason::RolloutStuck,
-            ),
-            _ => (run.severity(&[FailOn::Slow]), Reason::RolloutSlow),
+        let reason = reason_for(outcome);
+        let severity = match (outcome, when) {
+            (RolloutOutcome::Stuck, When::Now) => Severity::Error,
+            _ => run.severity_of_forecast(reason),
         };
         findings.push(about(expansion, severity, reason, message));
     }
     outcomes
 }
 
-/// What a quota of the input does to a workload that is not in the input. It fails a run only on request.
+/// What a quota of the input does to a workload that is not in the input. It fails a run only on
+/// request.
 fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option<Finding> {
+    let trouble = trouble?;
     let expansion = holder.expansion;
     // One whose new pods are all refused has been reported.
     let is_barred = later_pods::refusal(run, expansion, later_pods::refuses_bystanders).is_some();
@@ -97,18 +95,18 @@ fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option
     {
         return None;
     }
-    let when_stuck = run.severity(&[FailOn::Stuck, FailOn::Slow]);
-    let trouble = trouble?;
-    let (severity, reason) = match trouble.outcome {
-        RolloutOutcome::Stuck => (when_stuck, Reason::RolloutStuck),
-        _ => (run.severity(&[FailOn::Slow]), Reason::RolloutSlow),
-    };
-    Some(about(
-        expansion,
-        severity,
-        reason,
-        explain(trouble, When::Next),
-    ))
+    let reason = reason_for(trouble.outcome);
+    let severity = run.severity_of_forecast(reason);
+    let message = explain(trouble, When::Next);
+    Some(about(expansion, severity, reason, message))
+}
+
+/// For a rollout that does not simply fit.
+pub(super) fn reason_for(outcome: RolloutOutcome) -> Reason {
+    match outcome {
+        RolloutOutcome::Stuck => Reason::RolloutStuck,
+        _ => Reason::RolloutSlow,
+    }
 }
 
 /// A workload's pods may be older than the quota or the LimitRange that would now refuse them.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::finding::Reason;
 use crate::model::{Applied, Environment, Installation, QuotaId, Quotas, Release};
 use crate::{Baseline, FailOn, Input, Options, Severity};
 
@@ -54,6 +55,15 @@ impl<'a> Run<'a> {
             Severity::Error
         } else {
             Severity::Warning
+        }
+    }
+
+    /// Of a finding about what a later pod, rollout or upgrade would meet. Whoever fails on a slow
+    /// rollout also fails on anything worse.
+    pub(crate) fn severity_of_forecast(&self, reason: Reason) -> Severity {
+        match reason {
+            Reason::RolloutSlow => self.severity(&[FailOn::Slow]),
+            _ => self.severity(&[FailOn::Stuck, FailOn::Slow]),
         }
     }
 }

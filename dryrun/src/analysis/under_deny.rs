@@ -1,13 +1,10 @@
 //! What the quotas that are in `Warn` or `Audit` would do to each workload, if they were in `Deny`.
 
-use kquota_model::RolloutOutcome;
-
 use super::needs::{Holder, Needs};
 use super::objects::about;
 use super::rollouts::{self, When};
 use super::trouble::troubles;
 use super::{Run, later_pods};
-use crate::FailOn;
 use crate::finding::{Finding, Reason, Severity};
 use crate::model::QuotaUsage;
 
@@ -29,19 +26,16 @@ pub(super) fn list(run: &Run, needs: &Needs) -> Vec<Finding> {
                 format!("every pod would be refused: {why}"),
             ),
             (None, Some(trouble)) if holder.record.made.running() > 0 => {
-                let reason = match trouble.outcome {
-                    RolloutOutcome::Stuck => Reason::RolloutStuck,
-                    _ => Reason::RolloutSlow,
-                };
+                let reason = rollouts::reason_for(trouble.outcome);
                 (reason, rollouts::explain(trouble, When::Next))
             }
             (None, _) => continue,
         };
         // Such a quota stops no release. It can fail a run only when it is itself being checked.
-        let severity = match reason {
-            _ if !holder.is_bystander() => Severity::Warning,
-            Reason::RolloutSlow => run.severity(&[FailOn::Slow]),
-            _ => run.severity(&[FailOn::Stuck, FailOn::Slow]),
+        let severity = if holder.is_bystander() {
+            run.severity_of_forecast(reason)
+        } else {
+            Severity::Warning
         };
         let mut finding = about(
             expansion,

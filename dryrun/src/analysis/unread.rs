@@ -170,19 +170,19 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
     let ruled = run.input.rules.kinds();
     let mut ruled = ruled.iter().filter(|(_, rule)| rule.affects_others());
     let rule = ruled.find(|(ruled, _)| kinds::guess_resource(ruled.group(), ruled.kind()) == *kind);
-    let has_limited = |reach| {
+    let would_bear_on_the_run = |reach| {
         let mut objects = run.release.objects.iter().chain(&run.release.bystanders);
-        let is_made_from =
+        let is_pod_or_claim =
             |body: &Body| body.template().is_some() || matches!(body, Body::VolumeClaim(_));
-        objects.any(|it| is_made_from(&it.manifest.body) && reach::matters(run, it, &reach))
+        objects.any(|it| is_pod_or_claim(&it.manifest.body) && reach::matters(run, it, &reach))
     };
     match name.as_str() {
         "clusterquotas.kquota.dev" | "namespaces" => true,
         _ if rule.is_some_and(|(_, rule)| rule.sets_limits()) => true,
         // A LimitRange can refuse a pod that no quota would.
-        "limitranges" => has_limited(Reach::Limits),
-        "horizontalpodautoscalers.autoscaling" => has_limited(Reach::Anything),
-        _ if rule.is_some() => has_limited(Reach::Anything),
+        "limitranges" => would_bear_on_the_run(Reach::Limits),
+        "horizontalpodautoscalers.autoscaling" => would_bear_on_the_run(Reach::Anything),
+        _ if rule.is_some() => would_bear_on_the_run(Reach::Anything),
         "runtimeclasses.node.k8s.io" => templates.any(|template| template.has_runtime_class()),
         // The status of any other quota says what its pool holds.
         "nodes" => quotas.any(|usage| usage.quota.node_pool().is_some() && usage.is_changed()),

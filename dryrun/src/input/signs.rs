@@ -56,7 +56,8 @@ pub(super) fn may_make_pods(kind: &str, object: &Value) -> bool {
     !is_setting || first_field(object, &[]).is_some()
 }
 
-/// Whether an object has limits in the form of a ResourceQuota's, or tells of a quota that it makes.
+/// Whether an object has limits in the form of a ResourceQuota's, or tells of a quota that it
+/// makes.
 pub(super) fn may_set_limits(value: &Value) -> bool {
     match value {
         Value::String(text) => text == "ResourceQuota" || text.contains("kind: ResourceQuota"),

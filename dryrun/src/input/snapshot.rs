@@ -12,7 +12,7 @@ use kquota_evaluators::{
 };
 use kquota_model::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::header::{self, Header};
 use super::ruled::{Context, Family};
@@ -60,10 +60,14 @@ pub struct Snapshot {
 }
 
 /// A stored object that could not be decoded.
-pub(crate) struct InvalidObject {
+pub struct InvalidObject {
+    /// Such as `Deployment`.
     pub kind: String,
+    /// `None` if its kind has none.
     pub namespace: Option<String>,
+    /// Empty if not even that could be read.
     pub name: String,
+    /// What is wrong with it.
     pub reason: String,
 }
 
@@ -114,13 +118,21 @@ impl Snapshot {
             self.exempt
                 .extend(exempt.filter_map(Value::as_str).map(Into::into));
         }
-        let kind = json["kind"].as_str().unwrap_or_default().to_owned();
-        let metadata = &json["metadata"];
-        let names = json!({"namespace": metadata["namespace"], "name": metadata["name"]});
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let kind = text(&json["kind"]).unwrap_or_default();
+        let namespace = text(&json["metadata"]["namespace"]);
+        let name = text(&json["metadata"]["name"]).unwrap_or_default();
         let uid = Uid::from(json["metadata"]["uid"].as_str().unwrap_or_default());
         let mut manifests = match decode(json, &self.rules) {
             Ok(manifests) => manifests.into_iter(),
-            Err(error) => return self.could_not_decode(&kind, &names, error.to_string()),
+            Err(error) => {
+                return self.could_not_decode(InvalidObject {
+                    kind,
+                    namespace,
+                    name,
+                    reason: error.to_string(),
+                });
+            }
         };
         if let Some(mut manifest) = manifests.next() {
             manifest.body.set_kubernetes_version(self.version);
@@ -136,15 +148,9 @@ impl Snapshot {
         self.made.extend(manifests);
     }
 
-    /// Notes a stored object of this Kind that could not be evaluated, so that it is not left out
-    /// in silence.
-    pub fn could_not_decode(&mut self, kind: &str, metadata: &Value, reason: String) {
-        self.invalid.push(InvalidObject {
-            kind: kind.into(),
-            namespace: metadata["namespace"].as_str().map(Into::into),
-            name: metadata["name"].as_str().unwrap_or_default().into(),
-            reason,
-        });
+    /// Notes such an object, so that it is not left out in silence.
+    pub fn could_not_decode(&mut self, object: InvalidObject) {
+        self.invalid.push(object);
     }
 
     /// Notes that some workloads under the input's quotas, none of which it changes, are missing.
@@ -282,6 +288,7 @@ fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
 #[cfg(test)]
 mod tests {
     use kquota_evaluators::cost::EVALUATORS;
+    use serde_json::json;
 
     use super::*;
     use crate::input::kinds;

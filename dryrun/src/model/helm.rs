@@ -66,7 +66,8 @@ impl<'a> HelmRelease<'a> {
         }
     }
 
-    /// Whether this install or upgrade is known to add a Secret. With a full history it replaces one.
+    /// Whether this install or upgrade is known to add a Secret. With a full history it replaces
+    /// one.
     pub(crate) fn adds_one(&self) -> bool {
         self.is_certain && self.stored < HISTORY
     }

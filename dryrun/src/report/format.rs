@@ -35,7 +35,7 @@ impl Report {
         Self(analysis)
     }
 
-    /// Whether nothing was refused or left uncounted, and nothing that was asked to fail the run did.
+    /// Whether nothing was refused or left uncounted, and no cause of `--fail-on` was found.
     pub fn passed(&self) -> bool {
         self.0.passed
     }

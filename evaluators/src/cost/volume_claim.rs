@@ -73,10 +73,11 @@ fn storage(claim: &PersistentVolumeClaim) -> Result<Quantity, FieldError> {
 
 /// Whether a claim leaves its class to the cluster's default. An empty name asks for no class.
 pub fn takes_default_class(claim: &PersistentVolumeClaim) -> bool {
-    let mut annotations = claim.metadata.annotations.iter();
-    let mut spec = claim.spec.iter();
-    !annotations.any(|annotations| annotations.contains_key(CLASS_ANNOTATION))
-        && !spec.any(|spec| spec.storage_class_name.is_some())
+    let annotations = claim.metadata.annotations.as_ref();
+    let spec = claim.spec.as_ref();
+    let has_annotation = annotations.is_some_and(|all| all.contains_key(CLASS_ANNOTATION));
+    let has_field = spec.is_some_and(|spec| spec.storage_class_name.is_some());
+    !has_annotation && !has_field
 }
 
 /// The old annotation outranks the field, and may hold any text.

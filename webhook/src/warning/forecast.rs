@@ -4,8 +4,7 @@ use kquota_evaluators::{
     Denial, Footprint, GroupResource, Labels, Landing, Nodes, Refusal, ResourceList, Room,
 };
 use kquota_model::{
-    Controller, Controllers, Made, NO_SURGE, Obstacle, Pods, Quotas, Rejection, RolloutOutcome,
-    Share,
+    Controller, Controllers, Made, Obstacle, Pods, Quotas, Rejection, RolloutOutcome, Share,
 };
 
 use super::budget::{Budget, Mode, NoQuotas, Trial};
@@ -45,8 +44,8 @@ pub(super) struct Cure {
     pub hard: ResourceList,
     /// The same for the member's cap.
     pub cap: ResourceList,
-    /// The setting with which a stuck rollout would fit.
-    pub or_set: Option<&'static str>,
+    /// Whether a stuck rollout would fit if it replaced one pod at a time.
+    pub or_no_surge: bool,
     /// Whether the pods are charged only because nothing keeps them out of the quota's pool.
     pub or_pinning: bool,
 }
@@ -157,7 +156,7 @@ impl Forecast<'_> {
         Cure {
             hard: overdrawn(needed.quota.hard(), &with_idle_floors),
             cap: overdrawn(needed.cap(), &needed.used_by_member),
-            or_set: None,
+            or_no_surge: false,
             or_pinning: self.pods.pod().ok().and_then(landing) == Some(Landing::Unpinned),
         }
     }
@@ -184,7 +183,7 @@ impl Forecast<'_> {
         Some(Cure {
             hard: raised(hard).unwrap_or_default(),
             cap: raised(cap).unwrap_or_default(),
-            or_set: fits_without_surge.then_some(NO_SURGE),
+            or_no_surge: fits_without_surge,
             or_pinning: false,
         })
     }

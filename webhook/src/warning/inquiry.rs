@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use kquota_controller::Handle;
 use kquota_evaluators::{KubernetesVersion, Nodes};
-use kquota_model::{Controller, Defaults, Pods};
+use kquota_model::{Controller, Pods};
 use smol_str::SmolStr;
 
 use super::change::Change;
 use super::forecast::Forecast;
 use super::holdings::Holdings;
 use super::in_force::InForce;
+use super::settings;
 use super::surroundings::{Node, Surroundings};
 use super::words::{self, Source};
 
@@ -59,10 +60,7 @@ impl Inquiry {
             new,
             ..
         } = &*self.change;
-        let mut defaults = Defaults::on(self.version);
-        for named in &self.in_force.settings {
-            defaults.add(&named.namespace, &named.name, &named.setting);
-        }
+        let mut defaults = settings::defaults(self.version, &self.in_force.settings);
         self.surroundings.add_to(&mut defaults, namespace);
 
         let pod = defaults.admit_pod(namespace, new.template()).map(Arc::new);

@@ -15,9 +15,9 @@ use smol_str::SmolStr;
 use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
+use super::omissions::{Omissions, Search, demands_more};
 use super::reader::{Reader, Unknown};
 use super::settings::Settings;
-use super::stranded::{Search, Stranded, may_strand};
 use super::surroundings::{Node, device_classes};
 use super::words;
 
@@ -42,10 +42,10 @@ pub(super) async fn warnings(
         namespaces: handle.read().namespaces_under(quota).into_iter().collect(),
     };
 
-    let (inventory, usage, stranded) = tokio::join!(
+    let (inventory, usage, omissions) = tokio::join!(
         timeout_at(deadline, inventory(&reader.api, quota)),
         census.usage(deadline),
-        census.stranded(settings, old, deadline)
+        census.omissions(settings, old, deadline)
     );
     let inventory = inventory.unwrap_or_default();
 
@@ -56,7 +56,7 @@ pub(super) async fn warnings(
     mistakes.extend(lint::amounts(quota, &usage));
     let subject = words::quota_name(quota.name());
     let mistakes = mistakes.iter().map(ToString::to_string);
-    let all = stranded.warning().into_iter().chain(mistakes);
+    let all = omissions.warning().into_iter().chain(mistakes);
     all.map(|text| words::fitted(&format!("{subject}: {text}")))
         .collect()
 }
@@ -97,14 +97,14 @@ impl Census<'_> {
         usage
     }
 
-    async fn stranded(
+    async fn omissions(
         &self,
         settings: &Settings,
         old: Option<&Quota>,
         deadline: Instant,
-    ) -> Stranded {
-        if !may_strand(self.quota, old) {
-            return Stranded::default();
+    ) -> Omissions {
+        if !demands_more(self.quota, old) {
+            return Omissions::default();
         }
         let exempt = self.handle.settings().exempt_namespaces();
         let mut namespaces = self.namespaces.clone();
@@ -114,7 +114,7 @@ impl Census<'_> {
             settings,
             version: self.handle.read().kubernetes_version(),
             namespaces,
-            found: Stranded::default(),
+            found: Omissions::default(),
         };
         // Those that have been found by a failure or by the deadline are still worth naming.
         let _ = timeout_at(deadline, search.run(self.reader)).await;

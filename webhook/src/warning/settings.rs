@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures::future::{select_all, try_join_all};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kquota_client::{ApiServer, Change, Collection};
-use kquota_evaluators::GroupResource;
-use kquota_model::Setting;
+use kquota_evaluators::{GroupResource, KubernetesVersion};
+use kquota_model::{Defaults, Setting};
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
@@ -124,6 +124,15 @@ impl Named {
     fn key(&self) -> (String, String) {
         (self.namespace.clone(), self.name.clone())
     }
+}
+
+/// What the API server would give to pods and claims under these settings.
+pub(super) fn defaults(version: KubernetesVersion, settings: &[Arc<Named>]) -> Defaults<'_> {
+    let mut defaults = Defaults::on(version);
+    for named in settings {
+        defaults.add(&named.namespace, &named.name, &named.setting);
+    }
+    defaults
 }
 
 /// `None` for a kind whose objects apply in every namespace.

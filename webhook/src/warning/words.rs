@@ -1,6 +1,8 @@
-//! The words of a warning. Those of a workload reach the tenant, so they name nothing of another namespace.
+//! The words of a warning. Those of a workload reach the tenant, so they name nothing of another
+//! namespace.
 
 use kquota_evaluators::{GroupResource, Owner, QuotaName, ResourceList};
+use kquota_model::NO_SURGE;
 
 use super::budget::Budget;
 use super::forecast::{Cure, Problem, Shortage};
@@ -85,10 +87,12 @@ fn raises(cure: &Cure, budget: &Budget, is_brief: bool) -> Vec<String> {
 
 /// It names as many of the `raises` as there is room for.
 fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
-    let alternative = match cure.or_set {
-        Some(setting) => format!(", or set {setting}"),
-        None if cure.or_pinning => ", or keep the pods out of its node pool".into(),
-        None => String::new(),
+    let alternative = if cure.or_no_surge {
+        format!(", or set {NO_SURGE}")
+    } else if cure.or_pinning {
+        ", or keep the pods out of its node pool".into()
+    } else {
+        String::new()
     };
     let mut warning = statement.to_owned();
     for named in (1..=raises.len()).rev() {

@@ -160,7 +160,7 @@ impl Rule {
         self.gives("scales") || self.gives("resizes") || self.gives("quota")
     }
 
-    /// Whether it may give a quota.
+    /// Whether it may give a quota. One for a built-in kind, which has `marks`, is taken to.
     pub(crate) fn sets_limits(&self) -> bool {
         self.gives("quota") || self.gives("quotas") || !self.marks.is_empty()
     }

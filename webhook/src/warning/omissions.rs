@@ -11,20 +11,20 @@ use kquota_evaluators::{
     Footprint, GroupResource, KubernetesVersion, Member, Nodes, PlacedDemand, Quota, Refusal,
     ResourceName,
 };
-use kquota_model::{Defaults, Template};
+use kquota_model::Template;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::reader::{Reader, Unknown, decode_whole};
-use super::settings::Settings;
+use super::settings::{self, Settings};
 use super::words;
 
 /// No more are noted, which bounds the memory of a search.
 const MOST_WORKLOADS: usize = 1_000;
 
 /// Whether `new` may refuse a pod for an omission that the `old` version of the quota let pass.
-pub(super) fn may_strand(new: &Quota, old: Option<&Quota>) -> bool {
+pub(super) fn demands_more(new: &Quota, old: Option<&Quota>) -> bool {
     let demanded = |quota: &Quota| -> BTreeSet<ResourceName> {
         let limits = quota
             .limits()
@@ -43,11 +43,11 @@ pub(super) struct Search<'a> {
     pub version: KubernetesVersion,
     /// Those that the quota covers, and that are not exempt.
     pub namespaces: BTreeMap<SmolStr, Member>,
-    pub found: Stranded,
+    pub found: Omissions,
 }
 
 #[derive(Default)]
-pub(super) struct Stranded {
+pub(super) struct Omissions {
     /// Each as its kind, its namespace and its name.
     workloads: BTreeSet<String>,
     missing: BTreeSet<ResourceName>,
@@ -98,12 +98,8 @@ impl Search<'_> {
             .settings
             .watched(&meta.namespace)
             .ok_or(Unknown::Behind)?;
-        let mut defaults = Defaults::on(self.version);
-        for named in &settings {
-            defaults.add(&named.namespace, &named.name, &named.setting);
-        }
         // A pod that is rejected before quota is not this quota's doing.
-        defaults
+        settings::defaults(self.version, &settings)
             .admit_pod(&meta.namespace, &template)
             .or(Err(Unknown::Undecoded))
     }
@@ -123,7 +119,7 @@ impl Search<'_> {
     }
 }
 
-impl Stranded {
+impl Omissions {
     /// The cure comes before the names, of which a warning may have room for only some.
     pub(super) fn warning(&self) -> Option<String> {
         let workloads = match self.workloads.len() {
