@@ -2,9 +2,6 @@
 # All that is left out here, so that applying this again keeps it, and so that nothing is intercepted until a quota
 # exists.
 #
-# Applying this over an earlier release's manifests clears the selector that those had, until a new replica sets it.
-# The condition keeps the two namespaces exempt meanwhile.
-#
 # The annotation keeps AKS from adding to the selectors, which would leave a quota's namespaces unintercepted.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -19,9 +16,6 @@ webhooks:
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
-    matchConditions:
-      - name: not-exempt
-        expression: "!(request.namespace in ['kube-system', 'kquota-system'])"
   - name: update.kquota.dev
     clientConfig:
       service: {name: kquota, namespace: kquota-system, port: 8443, path: /validate}
@@ -29,9 +23,6 @@ webhooks:
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
-    matchConditions:
-      - name: not-exempt
-        expression: "!(request.namespace in ['kube-system', 'kquota-system'])"
 ---
 # For Warn and Audit quotas, those with `failurePolicy: Ignore`, and `--warn-workloads`. `kquota serve` fills it in.
 apiVersion: admissionregistration.k8s.io/v1

@@ -23,10 +23,6 @@ const fn floor(replicas: usize) -> Arm {
     Arm::Floor { replicas }
 }
 
-const fn guarded_floor(replicas: usize) -> Arm {
-    Arm::FloorWithCondition { replicas }
-}
-
 fn series(what: &str, arm: Arm, clients: usize) -> String {
     format!("{what}, {arm:?}, {clients} at once")
 }
@@ -34,14 +30,9 @@ fn series(what: &str, arm: Arm, clients: usize) -> String {
 pub(crate) async fn run() {
     let mut samples = Samples::default();
     for _ in 0..rounds() {
-        let of_one = [in_tree(1), floor(1), guarded_floor(1), kquota(1, 1)];
+        let of_one = [in_tree(1), floor(1), kquota(1, 1)];
         race(&of_one, &CLIENTS, &mut samples).await;
-        race(
-            &[floor(3), guarded_floor(3), kquota(1, 3)],
-            &CLIENTS,
-            &mut samples,
-        )
-        .await;
+        race(&[floor(3), kquota(1, 3)], &CLIENTS, &mut samples).await;
         race(&[in_tree(3), kquota(3, 1)], &[1], &mut samples).await;
         for arm in [in_tree(1), kquota(1, 1)] {
             samples.add(series("writes", arm, 1), writes(&arm.start().await).await);
@@ -69,28 +60,22 @@ fn print_against_in_tree(samples: &Samples) {
     samples.row(work, &own, &peer, Target::AtMost(0.05));
 }
 
-/// With where the time goes: the CPU microseconds for a create of the floor, the floor with the
-/// condition, and kquota.
+/// With where the time goes: the CPU microseconds for a create of the floor, and of kquota.
 fn print_against_the_floor(samples: &Samples) {
     println!(
-        "\n| Replicas | At once | Against the floor | Target | Against the floor with the condition \
-         | API server's CPU | Own CPU |\n|--:|--:|--:|---|--:|--:|--:|"
+        "\n| Replicas | At once | Against the floor | Target | API server's CPU | Own CPU |\n|--:|--:|--:|---|--:|--:|"
     );
     for replicas in [1, 3] {
         for clients in CLIENTS {
-            let arms = [
-                floor(replicas),
-                guarded_floor(replicas),
-                kquota(1, replicas),
-            ];
-            let [plain, guarded, own] = arms.map(|arm| series("rate", arm, clients));
+            let arms = [floor(replicas), kquota(1, replicas)];
+            let [plain, own] = arms.map(|arm| series("rate", arm, clients));
             let target = samples.target_cell(&own, &plain, Target::AtLeast(0.97));
-            let [plain, guarded] = [plain, guarded].map(|peer| samples.ratio_cell(&own, &peer));
+            let plain = samples.ratio_cell(&own, &plain);
             let [api, own] = ["api", "own"].map(|who| {
                 let cpu = |arm| format!("{:.0}", samples.median(&series(who, arm, clients)));
                 arms.map(cpu).join(" / ")
             });
-            println!("| {replicas} | {clients} | {plain} | {target} | {guarded} | {api} | {own} |");
+            println!("| {replicas} | {clients} | {plain} | {target} | {api} | {own} |");
         }
     }
 }

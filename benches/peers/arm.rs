@@ -27,9 +27,6 @@ pub(crate) enum Arm {
     Floor {
         replicas: usize,
     },
-    FloorWithCondition {
-        replicas: usize,
-    },
 }
 
 /// An arm's processes, until this is dropped. Several replicas stand behind a proxy.
@@ -69,11 +66,6 @@ impl Arm {
                 kquotas(&plane, replicas).await
             }
             Self::Floor { replicas } => floors(&plane, replicas).await,
-            Self::FloorWithCondition { replicas } => {
-                let started = floors(&plane, replicas).await;
-                add_shipped_condition(&plane);
-                started
-            }
         };
         for quota in &quotas {
             plane.client.enforce(quota).await;
@@ -104,20 +96,6 @@ async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pr
             .collect(),
         Some(proxy),
     )
-}
-
-/// The manifests give the webhook for creates a match condition, which costs the API server time.
-fn add_shipped_condition(plane: &ControlPlane) {
-    let shipped = plane.kubectl("create --dry-run=client -o json -f manifests/webhook.yaml");
-    let shipped: Value = serde_json::Deserializer::from_str(&shipped)
-        .into_iter()
-        .next()
-        .unwrap()
-        .unwrap();
-    let conditions = &shipped["webhooks"][0]["matchConditions"];
-    let patch = json!([{"op": "add", "path": "/webhooks/0/matchConditions", "value": conditions}]);
-    let command = "patch validatingwebhookconfiguration floor --type=json --patch-file=/dev/stdin";
-    plane.try_kubectl(command, &patch.to_string()).unwrap();
 }
 
 async fn floors(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Proxy>) {

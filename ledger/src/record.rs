@@ -20,19 +20,46 @@ pub struct Ledger {
 
 /// Room that one replica may hand out, or has handed out and not yet seen stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "StoredHold")]
 pub struct Hold {
-    /// The room, apart from what is under names.
-    #[serde(default)]
+    /// The room.
     pub amount: ResourceList,
-    /// Room for creates of a namespace/name that was taken. Each name counts once, however many replicas list it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub names: BTreeMap<String, ResourceList>,
     /// Changes with every write by the replica, which shows that it is alive.
-    #[schemars(extend("format" = "int64"))]
     pub serial: u64,
     /// What the replica's oldest blocked request is waiting for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub wants: Option<Want>,
+}
+
+/// Room that one replica may hand out, or has handed out and not yet seen stored.
+#[derive(Deserialize, JsonSchema)]
+struct StoredHold {
+    /// The room.
+    #[serde(default)]
+    amount: ResourceList,
+    /// More room, by namespace/name. kquota adds it to amount when it reads a ledger, and never writes it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    names: BTreeMap<String, ResourceList>,
+    /// Changes with every write by the replica, which shows that it is alive.
+    #[schemars(extend("format" = "int64"))]
+    serial: u64,
+    /// What the replica's oldest blocked request is waiting for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wants: Option<Want>,
+}
+
+impl From<StoredHold> for Hold {
+    fn from(stored: StoredHold) -> Self {
+        let mut amount = stored.amount;
+        for named in stored.names.values() {
+            amount.add(named);
+        }
+        Self {
+            amount,
+            serial: stored.serial,
+            wants: stored.wants,
+        }
+    }
 }
 
 /// Room that other replicas should give back, and leave alone.
@@ -63,16 +90,8 @@ impl Ledger {
     /// All the room that is held.
     pub fn reserved(&self) -> ResourceList {
         let mut total = ResourceList::default();
-        let mut names = BTreeMap::<&str, ResourceList>::new();
         for hold in self.holds.values() {
             total.add(&hold.amount);
-            for (name, amount) in &hold.names {
-                names.entry(name).or_default().raise_to(amount);
-            }
-        }
-        // Reserve: only one object can have a name, so it counts once, at the largest.
-        for amount in names.values() {
-            total.add(amount);
         }
         total
     }
@@ -86,15 +105,11 @@ impl Hold {
             ..self.clone()
         };
         rest.amount.retain(|name, _| is_kept(name));
-        for amount in rest.names.values_mut() {
-            amount.retain(|name, _| is_kept(name));
-        }
-        rest.names.retain(|_, amount| !amount.is_empty());
         rest
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.amount.is_empty() && self.names.is_empty() && self.wants.is_none()
+        self.amount.is_empty() && self.wants.is_none()
     }
 }
 
@@ -105,27 +120,5 @@ pub(crate) fn raise(
 ) {
     if seen.get(kind).copied().unwrap_or_default() < version {
         seen.insert(kind.clone(), version);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    /// Clusters hold ledgers in this form, so every later release must read it whole.
-    #[test]
-    fn a_stored_ledger_is_read_whole() {
-        let stored = json!({
-            "holds": {
-                "a": {"amount": {"pods": "2"}, "names": {"shop/web": {"pods": "1"}}, "serial": 7},
-                "b": {"amount": {}, "names": {"shop/web": {"pods": "1"}}, "serial": 9, "wants": {"amount": {"pods": "5"}, "turn": 1}},
-            },
-            "seen": {"clusterquotas.kquota.dev": "12", "pods": "88120"},
-        });
-        let ledger: Ledger = serde_json::from_value(stored.clone()).unwrap();
-        assert_eq!(ledger.reserved().to_string(), "pods=3");
-        assert_eq!(json!(ledger), stored);
     }
 }

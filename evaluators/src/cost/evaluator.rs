@@ -80,14 +80,15 @@ impl Evaluator {
         self.version
     }
 
-    /// The other API versions that [`stored`](crate::stored) can read.
-    pub fn earlier_versions(&self) -> &'static [&'static str] {
-        self.earlier_versions
+    /// Whether it can read objects of this API version.
+    pub fn reads(&self, version: &str) -> bool {
+        self.versions().any(|own| own == version)
     }
 
-    /// Whether it is [`Self::version`], or one of the earlier ones.
-    pub fn reads(&self, version: &str) -> bool {
-        self.version == version || self.earlier_versions.contains(&version)
+    /// The API versions that it can read: that of its Rust type, and then any earlier ones.
+    pub fn versions(&self) -> impl Iterator<Item = &'static str> {
+        let earlier = self.earlier_versions.iter().copied();
+        [self.version].into_iter().chain(earlier)
     }
 
     /// CEL that holds for each update of this kind that can raise its charge, apart from a change

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kquota_evaluators::{Member, ObjectKey, ResourceList, Room, Version};
 
 use super::member_room::{MemberRoom, Wanted};
-use super::reservations::{Reservations, Slots, creates_a_taken_name, published_name};
+use super::reservations::{Reservations, Slots};
 use super::{Context, Queued};
 use crate::member_amounts::MemberAmounts;
 use crate::{CachedQuota, Hold, Ledger, Request, View};
@@ -17,8 +17,6 @@ pub(super) struct Need<'a> {
     amount: &'a ResourceList,
     /// What this replica has reserved for requests that cannot be stored together with this one.
     reserved: ResourceList,
-    /// The name under which the ledger lists its room, if it does.
-    listed_name: Option<String>,
 }
 
 impl<'a> Need<'a> {
@@ -30,17 +28,13 @@ impl<'a> Need<'a> {
             ..
         }: Queued<'a>,
         reservations: &Reservations,
-        view: &impl View,
     ) -> Self {
         let slot = reservations.slot(request);
-        let is_listed =
-            creates_a_taken_name(view, request) || slot.is_some_and(|slot| slot.published);
         Self {
             request,
             member,
             amount: &charge.amount,
             reserved: slot.map(|slot| slot.amount.clone()).unwrap_or_default(),
-            listed_name: is_listed.then(|| published_name(&request.object)),
         }
     }
 }
@@ -126,39 +120,19 @@ impl<'a> Draft<'a> {
         }
         let mut covered = self.covered(need);
         let missing = need.amount.beyond(&covered);
-        match &need.listed_name {
-            // Reserve: this hold lists all of it, because the other replicas that list the name may
-            // drop it first.
-            Some(name) => {
-                self.take(need.member, &missing);
-                let listed = self.own.names.entry(name.clone()).or_default();
-                listed.raise_to(need.amount);
-            }
-            None => {
-                self.add_amount(need.member, &missing);
-                covered.add(&missing);
-                self.grown
-                    .insert((&need.request.object, need.request.replaces), covered);
-            }
-        }
+        self.add_amount(need.member, &missing);
+        covered.add(&missing);
+        self.grown
+            .insert((&need.request.object, need.request.replaces), covered);
         true
     }
 
     /// Reserve: the room that is already held for requests which cannot be stored together with
     /// this one.
     fn covered(&self, need: &Need) -> ResourceList {
-        let Some(name) = &need.listed_name else {
-            let grown = self
-                .grown
-                .get(&(&need.request.object, need.request.replaces));
-            return grown.unwrap_or(&need.reserved).clone();
-        };
-        let mut covered = ResourceList::default();
-        for hold in self.others.holds.values().chain([&self.own]) {
-            if let Some(amount) = hold.names.get(name) {
-                covered.raise_to(amount);
-            }
-        }
-        covered
+        let grown = self
+            .grown
+            .get(&(&need.request.object, need.request.replaces));
+        grown.unwrap_or(&need.reserved).clone()
     }
 }

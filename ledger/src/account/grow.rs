@@ -42,7 +42,7 @@ impl Account {
             // Grow: a cache behind `seen` does not count objects whose room has already left the
             // holds.
             let is_trusted = self.trusts_for(context.view, cached, queued);
-            let need = Need::of(queued, &self.reservations, context.view);
+            let need = Need::of(queued, &self.reservations);
             if is_trusted && draft.grow(cached, &need, &wanted) {
                 growth.tickets.push(queued.ticket);
                 continue;

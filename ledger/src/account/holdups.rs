@@ -44,7 +44,7 @@ impl Account {
         late: &LateRoom,
         queued: Queued,
     ) -> Option<Turn> {
-        let need = Need::of(queued, &self.reservations, context.view);
+        let need = Need::of(queued, &self.reservations);
         let fits_beside = |held: &Draft| held.has_room(cached, &need, &Wanted::default());
         // A cache that is behind may still count what has gone.
         if !self.trusts_for(context.view, cached, queued) || fits_beside(&late.anywhere) {

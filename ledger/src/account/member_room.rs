@@ -1,11 +1,8 @@
 //! The room that each member has in a quota with shares, beside what is counted and what is held.
 
-use std::collections::BTreeMap;
-
 use kquota_evaluators::{Member, MemberUsage, Quota, ResourceList, Standing};
 
 use super::Context;
-use super::reservations::namespace_of_published;
 use crate::allotment::Reliance;
 use crate::member_amounts::MemberAmounts;
 use crate::rules::Rule;
@@ -60,7 +57,6 @@ impl<'c> MemberRoom<'c> {
         for held in holds {
             known.extend(room.sort_out(held));
         }
-        known.extend(named_room(context, holds));
         let is_tested = |(.., reliance): &(_, _, Reliance)| {
             *reliance == Reliance::Tested && Rule::DiscountTestedHolds.applies()
         };
@@ -170,31 +166,4 @@ impl<'c> MemberRoom<'c> {
         besides.add(&wanted.by_own_member);
         left.map(|name, left| left - besides.amount(name))
     }
-}
-
-/// Reserve: the room under each name once, at the largest, as in [`crate::Ledger::reserved`].
-fn named_room<'c>(
-    context: &Context<'c, impl View>,
-    holds: &[Held],
-) -> Vec<(&'c Member, ResourceList, Reliance)> {
-    let mut names = BTreeMap::<&str, (ResourceList, Reliance)>::new();
-    for Held { hold, allotted } in holds {
-        let is_tested = matches!(allotted, Some((_, Reliance::Tested)));
-        for (name, amount) in &hold.names {
-            let unseen = (ResourceList::default(), Reliance::Tested);
-            let (largest, reliance) = names.entry(name).or_insert(unseen);
-            largest.raise_to(amount);
-            if !is_tested {
-                *reliance = Reliance::Untested;
-            }
-        }
-    }
-    let with_member = |(name, (amount, reliance))| {
-        (
-            context.member_of(namespace_of_published(name)),
-            amount,
-            reliance,
-        )
-    };
-    names.into_iter().map(with_member).collect()
 }

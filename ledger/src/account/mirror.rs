@@ -281,12 +281,7 @@ impl Mirror {
     ) -> Vec<(GroupResource, Instant)> {
         let mut kinds = Vec::new();
         for (_, hold, due) in self.abandoned(replica, now) {
-            let held = |name| {
-                hold.names
-                    .values()
-                    .chain([&hold.amount])
-                    .any(|amount| amount.get(name).is_some())
-            };
+            let held = |name| hold.amount.get(name).is_some();
             let limits = cached
                 .quota
                 .limits()

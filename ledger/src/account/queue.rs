@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::fairness::{Fairness, Spent};
-use super::reservations::creates_a_taken_name;
 use super::{Account, Context, Queued, Turn};
 use crate::{CachedQuota, Cause, Delay, Outcome, View};
 
@@ -38,9 +37,6 @@ impl Account {
         let mut fairness = self.fairness(context, &cached, &rest);
         let mut late = None;
         for queued in rest {
-            if creates_a_taken_name(context.view, queued.request) {
-                self.reservations.publish(&queued.request.object);
-            }
             let turn = foresight
                 .hold_back(context, queued)
                 .or_else(|| self.hold_back(context, &cached, &mut fairness, queued))
@@ -70,7 +66,9 @@ impl Account {
 
     /// Reserve: room that is taken is bound at once, so the next hold covers it.
     fn take(&mut self, context: &Context<impl View>, queued: Queued, until: Instant) -> Turn {
-        let is_name_taken = creates_a_taken_name(context.view, queued.request);
+        let request = queued.request;
+        let is_name_taken =
+            request.replaces.is_none() && context.view.stored(&request.object).is_some();
         self.reservations.bind(queued, is_name_taken);
         Turn::Taken { until }
     }

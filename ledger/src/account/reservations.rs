@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{GroupResource, ObjectKey, ResourceList, Uid, Version};
+use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
 use super::{Context, Queued};
@@ -70,27 +70,6 @@ impl Slot {
     pub(super) fn is_as_old_as(&self, age: Duration, now: Instant) -> bool {
         self.since().is_some_and(|since| now >= since + age)
     }
-}
-
-/// How the ledger names a create.
-pub(super) fn published_name(object: &ObjectKey) -> String {
-    let name = format!("{}/{}", object.namespace, object.name);
-    // Reserve: a pod and a claim of one name can both be stored, and both ask for devices. No other
-    // two kinds have a resource in common, so theirs keep the name that a released replica lists.
-    if object.kind == GroupResource::RESOURCE_CLAIMS {
-        return format!("{name}/claim");
-    }
-    name
-}
-
-pub(super) fn namespace_of_published(name: &str) -> &str {
-    name.split_once('/')
-        .map_or(name, |(namespace, _)| namespace)
-}
-
-/// Whether the request creates an object under a name that the cache shows stored.
-pub(super) fn creates_a_taken_name(view: &impl View, request: &Request) -> bool {
-    request.replaces.is_none() && view.stored(&request.object).is_some()
 }
 
 /// Whether the cache shows that `object` has moved on from version `base`.
@@ -247,16 +226,6 @@ impl Reservations {
             .or_default() += 1;
     }
 
-    pub(super) fn publish(&mut self, object: &ObjectKey) {
-        if let Some(slot) = self
-            .objects
-            .get_mut(object)
-            .and_then(|object| object.slots.get_mut(&None))
-        {
-            slot.published = true;
-        }
-    }
-
     pub(super) fn conclude(
         &mut self,
         ticket: Ticket,
@@ -366,15 +335,8 @@ impl Slots<'_> {
     /// The hold that covers exactly these.
     pub(super) fn hold(&self) -> Hold {
         let mut hold = Hold::default();
-        for (object, slot) in &self.0 {
-            if slot.published {
-                hold.names
-                    .entry(published_name(object))
-                    .or_default()
-                    .raise_to(&slot.amount);
-            } else {
-                hold.amount.add(&slot.amount);
-            }
+        for (_, slot) in &self.0 {
+            hold.amount.add(&slot.amount);
         }
         hold
     }
@@ -383,7 +345,7 @@ impl Slots<'_> {
     pub(super) fn by_member(&self, context: &Context<impl View>) -> MemberAmounts {
         let mut members = MemberAmounts::default();
         if context.shares.is_some() {
-            for (object, slot) in self.0.iter().filter(|(_, slot)| !slot.published) {
+            for (object, slot) in &self.0 {
                 members.add(context.member_of(&object.namespace), &slot.amount);
             }
         }

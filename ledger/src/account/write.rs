@@ -188,7 +188,7 @@ impl Account {
         notes: &Notes,
     ) -> bool {
         let Proposal { draft, stored, .. } = proposal;
-        let hold_differs = draft.own.amount != stored.amount || draft.own.names != stored.names;
+        let hold_differs = draft.own.amount != stored.amount;
         // While room is reserved ahead, its renewals bring the hold up to date.
         if hold_differs && !self.pool.has_target() {
             return true;

@@ -115,16 +115,12 @@ impl World {
         let Action::Write { quota, ledger, .. } = action else {
             return LedgerSpec::default();
         };
-        let mut spec = self.replicas[replica]
+        let spec = self.replicas[replica]
             .desk
             .spec_to_write(quota)
             .unwrap()
             .clone();
         assert_eq!(spec.ledger(), ledger);
-        if self.unlucky() {
-            // As an earlier release writes it.
-            spec = ledger.clone().into();
-        }
         spec
     }
 

@@ -252,12 +252,5 @@ fn held_by(budget: &Budget, replica: usize) -> ResourceList {
         .ledger
         .as_ref()
         .and_then(|stored| stored.ledger.holds.get(&replica.to_string()));
-    let Some(hold) = hold else {
-        return ResourceList::default();
-    };
-    let mut held = hold.amount.clone();
-    for amount in hold.names.values() {
-        held.add(amount);
-    }
-    held
+    hold.map(|hold| hold.amount.clone()).unwrap_or_default()
 }

@@ -48,7 +48,7 @@ fn a_pod_gains_no_devices_on_a_replica_that_is_behind_on_claims() {
 #[test]
 fn a_pod_and_a_claim_of_one_name_do_not_share_their_room() {
     let mut world = with_four_devices();
-    // The second time the names are taken, so the ledger lists the room under them.
+    // The second time the names are taken, so both creates keep their room.
     for commit_delay in [SOON, NEVER] {
         let pod = world.pod(A, "same", 1, commit_delay);
         let claim = world.create(B, claim_key("same"), (1, false), commit_delay);

@@ -179,15 +179,15 @@ fn a_large_request_is_not_starved_by_a_trickle_on_another_replica() {
 }
 
 #[test]
-fn creates_of_an_existing_name_share_one_room_across_replicas() {
+fn creates_of_an_existing_name_hold_their_room_once_on_each_replica() {
     let mut world = world(0, 10, &["a", "b"]);
     world.pod(A, "p", 1, SOON);
     for attempt in 0..9 {
         world.pod(attempt % 3, "p", 1, NEVER);
     }
     world.run(4_000);
-    assert_eq!(world.reserved_cpu(), "1");
-    let rest: Vec<_> = (0..8)
+    assert_eq!(world.reserved_cpu(), "3");
+    let rest: Vec<_> = (0..6)
         .map(|name| world.pod(name % 3, &name.to_string(), 1, SOON))
         .collect();
     assert!(rest.into_iter().all(|id| world.was_admitted(id)));

@@ -69,11 +69,6 @@ pub fn all_printed(output: Output) -> Result<String, String> {
     }
 }
 
-/// The folder with the last release's `bin/kquota`, `manifests` and `charts`.
-pub fn released() -> PathBuf {
-    folder_from("scripts/released-binary", &[])
-}
-
 fn folder_from(script: &str, arguments: &[&str]) -> PathBuf {
     let output = Command::new(repository().join(script))
         .args(arguments)

@@ -54,8 +54,7 @@ impl Replica {
             .arg(format!("--listen=127.0.0.1:{port}"))
             .env("KQUOTA_OPS_LISTEN", format!("127.0.0.1:{ops_port}"));
         if metrics == Metrics::Open {
-            // An earlier release would refuse the flag, and ignores the variable.
-            command.env("KQUOTA_INSECURE_METRICS", "true");
+            command.arg("--insecure-metrics");
         }
         Self {
             process: Process::spawn(

@@ -4,13 +4,9 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kquota_evaluators::{GroupResource, Labels};
 
-use super::conditions;
 use super::region::{NAME_LABEL, Term};
 use super::routing::{Entry, MOST_ENTRIES, Routing};
 use super::rules::{self, Operation};
-
-/// Earlier releases keep a match condition of this name, and restore it at once if it is removed.
-pub(super) const EARLIER_CONDITION: &str = "can-raise-a-charge";
 
 /// Both configurations, as the API server has them.
 #[derive(Clone, Default, PartialEq)]
@@ -20,7 +16,6 @@ pub(super) struct Registered {
     narrowed: Vec<Narrowed>,
     /// The CA bundle, if every webhook that fails closed has the same.
     pub bundle: String,
-    pub has_earlier_condition: bool,
 }
 
 /// An entry whose selector something else has added to.
@@ -42,9 +37,6 @@ impl Registered {
         if bundles.all(|other| other == first) {
             stored.bundle = first;
         }
-        stored.has_earlier_condition = closed
-            .iter()
-            .any(|webhook| conditions::get(webhook, EARLIER_CONDITION).is_some());
         stored
     }
 

@@ -280,7 +280,6 @@ impl Registrar {
             template: self.template(&found.closed, role)?,
             exempt: &self.exempt,
             namespace: &self.registration.handle.settings().namespace,
-            earlier_release: target.earlier_release,
             warnings,
         };
         let api = self.registration.handle.api();

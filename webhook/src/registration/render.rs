@@ -9,9 +9,8 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClie
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::conditions;
-use super::history::EarlierRelease;
 use super::region::Term;
-use super::registered::{EARLIER_CONDITION, bundle, find, is_exemption, is_own, split_selector};
+use super::registered::{bundle, find, is_exemption, is_own, split_selector};
 use super::routing::{Entry, Exempt};
 use super::rules::{self, Interests, Operation};
 use super::warnings::{self, Warnings};
@@ -30,12 +29,10 @@ pub(super) struct Renderer<'a> {
     /// The stored webhook for creates that fails closed, with its address and bundle brought up to
     /// date.
     pub template: ValidatingWebhook,
-    pub earlier_release: EarlierRelease,
     pub warnings: Warnings,
 }
 
-/// What `manifests/` installs, with a URL in place of the Service. It needs no guard for
-/// `kube-system`, since nothing but kquota writes its selector.
+/// What `manifests/` installs, with a URL in place of the Service.
 pub(super) fn standalone(url: &str) -> Vec<ValidatingWebhook> {
     let webhook = |operation: Operation| ValidatingWebhook {
         name: operation.webhook_name(0),
@@ -131,14 +128,11 @@ impl Renderer<'_> {
         for (index, entry) in entries.iter().enumerate() {
             for operation in [Operation::Create, Operation::Update] {
                 let mut webhook = self.named(operation.webhook_name(index), stored);
-                let mut rules = rules::for_webhook(operation, &entry.interests);
-                if self.earlier_release == EarlierRelease::Gone {
-                    rules.extend(rules::later_rules(operation, &entry.interests));
-                }
-                webhook.rules = (!rules.is_empty()).then_some(rules);
+                rules::set(&mut webhook, operation, &entry.interests);
                 webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));
                 if operation == Operation::Update {
-                    self.set_condition(&mut webhook, &entry.interests);
+                    let condition = raising::condition(&entry.interests);
+                    conditions::set(&mut webhook, raising::NAME, condition);
                 }
                 webhooks.push(webhook);
             }
@@ -187,15 +181,6 @@ impl Renderer<'_> {
             match_expressions: Some(own),
             match_labels: additions.match_labels,
         }
-    }
-
-    fn set_condition(&self, webhook: &mut ValidatingWebhook, interests: &Interests) {
-        if self.earlier_release == EarlierRelease::BeingTested
-            && let Some(stored) = &mut webhook.match_conditions
-        {
-            stored.retain(|condition| condition.name != EARLIER_CONDITION);
-        }
-        conditions::set(webhook, raising::NAME, raising::condition(interests));
     }
 }
 

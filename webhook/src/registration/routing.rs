@@ -173,8 +173,8 @@ impl Routing {
         (Self::everywhere(needs, exempt), true)
     }
 
-    /// One entry that fails closed for every kind in every namespace, as earlier releases keep it.
-    pub(super) fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
+    /// One entry that fails closed for every kind in every namespace.
+    fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
         let interests = interests(needs);
         if interests.is_empty() {
             return Self::default();

@@ -2,7 +2,7 @@
 //!
 //! Creates and updates are two webhooks, because only updates need a costly match condition.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
 use kquota_controller::Interest;
@@ -33,126 +33,99 @@ impl Operation {
     }
 }
 
-/// The one subresource that the first release lists in its kind's rule. That release knows a kind's
-/// rule only in that exact form, so every other subresource has a rule of its own.
-const IN_ITS_KINDS_RULE: &str = "resize";
-const STATUS: &str = "status";
-
 pub(super) type Interests = BTreeMap<GroupResource, Interest>;
 
-/// One rule for each kind that the webhook must see.
-pub(super) fn for_webhook(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
-    interests
-        .iter()
-        .filter_map(|(kind, interest)| rule(webhook, kind, interest))
-        .collect()
-}
+/// One sort of request that a rule matches: its operation, API group, version, resource and scope.
+type Match<'r> = [&'r str; 5];
 
-/// The rules that the first release does not know, and would remove.
-pub(super) fn later_rules(webhook: Operation, interests: &Interests) -> Vec<RuleWithOperations> {
-    let mut rules = Vec::new();
-    for (kind, interest) in interests {
-        let mut own = Vec::from_iter(rule(webhook, kind, interest));
-        let known_to_first_release = own.len();
-        if webhook == Operation::Update {
-            let mut resources = Vec::new();
-            if own.is_empty() && kind.has_evaluator() {
-                resources.push(kind.resource().to_owned());
-            }
-            let subresources = raising_subresources(kind).iter();
-            let is_listed = |name: &str| {
-                name == IN_ITS_KINDS_RULE || (name == STATUS && *interest != Interest::NO_LABEL)
-            };
-            let further = subresources.filter(|name| !is_listed(name));
-            resources.extend(further.map(|name| format!("{}/{name}", kind.resource())));
-            if !resources.is_empty() {
-                own.push(rule_on(kind, "UPDATE", resources));
-            }
-        }
-        rules.extend(
-            own.iter()
-                .filter_map(|rule| at_earlier_versions(kind, rule)),
-        );
-        rules.extend(own.into_iter().skip(known_to_first_release));
+/// Gives a webhook one rule for each resource that it must see. Stored rules that match exactly the
+/// same requests are left as they are, which saves a write.
+pub(super) fn set(webhook: &mut ValidatingWebhook, operation: Operation, interests: &Interests) {
+    let rules = interests.iter();
+    let rules = rules.filter_map(|(resource, interest)| rule(operation, resource, interest));
+    let rules: Vec<_> = rules.collect();
+    if matches(webhook.rules.iter().flatten()) != matches(&rules) {
+        webhook.rules = (!rules.is_empty()).then_some(rules);
     }
-    rules
 }
 
-/// The same rule for a cluster that does not serve the version which that names.
-fn at_earlier_versions(
-    kind: &GroupResource,
-    rule: &RuleWithOperations,
+/// The rule for one resource. `None` if no request with this operation can raise its charge.
+fn rule(
+    operation: Operation,
+    resource: &GroupResource,
+    interest: &Interest,
 ) -> Option<RuleWithOperations> {
-    let versions = kind.evaluator()?.earlier_versions();
-    (!versions.is_empty()).then(|| RuleWithOperations {
-        api_versions: Some(versions.iter().map(ToString::to_string).collect()),
-        ..rule.clone()
+    let evaluator = resource.evaluator();
+    let selects_by_label = *interest != Interest::NO_LABEL;
+    let mut subresources = BTreeSet::<&str>::new();
+    if operation == Operation::Update {
+        if evaluator.is_none() && !selects_by_label {
+            return None;
+        }
+        subresources.extend(
+            evaluator
+                .into_iter()
+                .flat_map(Evaluator::raising_subresources),
+        );
+        // A write to the status can change labels too.
+        subresources.extend(selects_by_label.then_some(&"status"));
+    }
+    let plural = resource.resource();
+    let mut paths = vec![plural.to_owned()];
+    paths.extend(subresources.iter().map(|name| format!("{plural}/{name}")));
+
+    // An evaluator reads only some API versions. Metadata is alike in all of them.
+    let versions = match evaluator {
+        Some(evaluator) => evaluator.versions().map(Into::into).collect(),
+        None => vec!["*".into()],
+    };
+    let verb = match operation {
+        Operation::Create => "CREATE",
+        Operation::Update => "UPDATE",
+    };
+    Some(RuleWithOperations {
+        api_groups: Some(vec![resource.group().into()]),
+        api_versions: Some(versions),
+        operations: Some(vec![verb.into()]),
+        resources: Some(paths),
+        scope: Some("Namespaced".into()),
     })
 }
 
-fn raising_subresources(kind: &GroupResource) -> &'static [&'static str] {
-    kind.evaluator()
-        .map_or(&[], Evaluator::raising_subresources)
+/// Every sort of request that these rules match.
+fn matches<'r>(rules: impl IntoIterator<Item = &'r RuleWithOperations>) -> BTreeSet<Match<'r>> {
+    let mut all = BTreeSet::new();
+    for rule in rules {
+        let scope = rule.scope.as_deref().unwrap_or_default();
+        for operation in rule.operations.iter().flatten() {
+            for group in rule.api_groups.iter().flatten() {
+                for version in rule.api_versions.iter().flatten() {
+                    for resource in rule.resources.iter().flatten() {
+                        all.insert([operation.as_str(), group, version, resource, scope]);
+                    }
+                }
+            }
+        }
+    }
+    all
 }
 
-/// `None` if no such request can raise a charge.
-fn rule(
-    webhook: Operation,
-    kind: &GroupResource,
-    interest: &Interest,
-) -> Option<RuleWithOperations> {
-    let name = kind.resource();
-    let mut resources = vec![name.to_owned()];
-    if webhook == Operation::Create {
-        return Some(rule_on(kind, "CREATE", resources));
-    }
-    if *interest != Interest::NO_LABEL {
-        // A write to the status can change labels too.
-        resources.push(format!("{name}/{STATUS}"));
-    } else if !kind.has_evaluator() || *kind == GroupResource::RESOURCE_CLAIMS {
-        // The first release has no rule for updates of claims, so theirs is among the later ones.
-        return None;
-    }
-    if raising_subresources(kind).contains(&IN_ITS_KINDS_RULE) {
-        resources.push(format!("{name}/{IN_ITS_KINDS_RULE}"));
-    }
-    Some(rule_on(kind, "UPDATE", resources))
-}
-
-fn rule_on(kind: &GroupResource, operation: &str, resources: Vec<String>) -> RuleWithOperations {
-    // The API server converts an object to the version that its evaluator reads. Metadata is alike
-    // in all versions.
-    let version = kind.evaluator().map_or("*", Evaluator::version);
-    RuleWithOperations {
-        api_groups: Some(vec![kind.group().into()]),
-        api_versions: Some(vec![version.into()]),
-        operations: Some(vec![operation.into()]),
-        resources: Some(resources),
-        scope: Some("Namespaced".into()),
-    }
-}
-
-/// What stored webhooks intercept: the inverse of [`for_webhook`].
+/// What a stored pair of webhooks intercepts: the inverse of [`set`].
 pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
-    let has_rules = |kind: &GroupResource, interest: &Interest| {
-        [(Operation::Create, create), (Operation::Update, update)]
-            .into_iter()
-            .all(|(operation, webhook)| {
-                let stored = webhook.rules.as_deref().unwrap_or_default();
-                rule(operation, kind, interest).is_none_or(|rule| stored.contains(&rule))
-            })
+    let creates = matches(create.rules.iter().flatten());
+    let updates = matches(update.rules.iter().flatten());
+    let has_rules = |resource: &GroupResource, interest: &Interest| {
+        matches(&rule(Operation::Create, resource, interest)).is_subset(&creates)
+            && matches(&rule(Operation::Update, resource, interest)).is_subset(&updates)
     };
-    let covered = |stored: &RuleWithOperations| {
-        let kind = GroupResource::new(
-            stored.api_groups.as_ref()?.first()?,
-            stored.resources.as_ref()?.first()?,
-        );
-        let interest = [raising::labels(update, &kind), Interest::NO_LABEL]
+    let with_interest = |[_, group, _, plural, _]: &Match| {
+        let resource = GroupResource::new(group, plural);
+        let interest = [raising::labels(update, &resource), Interest::NO_LABEL]
             .into_iter()
-            .find(|interest| has_rules(&kind, interest))?;
-        Some((kind, interest))
+            .find(|interest| has_rules(&resource, interest))?;
+        Some((resource, interest))
     };
-    create.rules.iter().flatten().filter_map(covered).collect()
+    creates.iter().filter_map(with_interest).collect()
 }
 
 #[cfg(test)]
@@ -164,19 +137,14 @@ mod tests {
 
     const SECRETS: GroupResource = GroupResource::from_static("secrets");
 
-    fn resources(rules: Vec<RuleWithOperations>) -> String {
-        let names: Vec<_> = rules
-            .into_iter()
-            .flat_map(|rule| rule.resources.unwrap())
-            .collect();
-        names.join(" ")
+    fn resources(operation: Operation, interests: &Interests) -> String {
+        let rules = webhook(operation, interests).rules.into_iter().flatten();
+        Vec::from_iter(rules.flat_map(|rule| rule.resources.unwrap())).join(" ")
     }
 
     fn webhook(operation: Operation, interests: &Interests) -> ValidatingWebhook {
-        let mut webhook = ValidatingWebhook {
-            rules: Some(for_webhook(operation, interests)),
-            ..ValidatingWebhook::default()
-        };
+        let mut webhook = ValidatingWebhook::default();
+        set(&mut webhook, operation, interests);
         conditions::set(&mut webhook, raising::NAME, raising::condition(interests));
         webhook
     }
@@ -184,30 +152,35 @@ mod tests {
     #[test]
     fn only_the_updates_that_can_raise_a_charge_are_sent() {
         let cases = [
-            (GroupResource::PODS, Interest::NO_LABEL, "pods pods/resize"),
+            (
+                GroupResource::PODS,
+                Interest::NO_LABEL,
+                "pods pods/ephemeralcontainers pods/resize",
+            ),
             (
                 GroupResource::PODS,
                 Interest::AnyLabel,
-                "pods pods/status pods/resize",
+                "pods pods/ephemeralcontainers pods/resize pods/status",
             ),
             (GroupResource::SERVICES, Interest::NO_LABEL, "services"),
             (
                 GroupResource::VOLUME_CLAIMS,
                 Interest::NO_LABEL,
-                "persistentvolumeclaims",
+                "persistentvolumeclaims persistentvolumeclaims/status",
             ),
-            (GroupResource::RESOURCE_CLAIMS, Interest::NO_LABEL, ""),
+            (
+                GroupResource::RESOURCE_CLAIMS,
+                Interest::NO_LABEL,
+                "resourceclaims",
+            ),
             (SECRETS, Interest::NO_LABEL, ""),
             (SECRETS, Interest::AnyLabel, "secrets secrets/status"),
         ];
         for (kind, interest, want) in cases {
             let interests = Interests::from([(kind.clone(), interest.clone())]);
+            assert_eq!(resources(Operation::Create, &interests), kind.resource());
             assert_eq!(
-                resources(for_webhook(Operation::Create, &interests)),
-                kind.resource()
-            );
-            assert_eq!(
-                resources(for_webhook(Operation::Update, &interests)),
+                resources(Operation::Update, &interests),
                 want,
                 "{kind}, {interest:?}"
             );

@@ -1,7 +1,9 @@
-//! From the last release's chart to this one. Tests run in the order of their names, and with an
-//! early one this would hold a thread while that release is built.
+//! Each value of the chart reaches its object, and values that an earlier chart stored still work.
 
-use kquota_testkit::{ControlPlane, InTree, released};
+use std::path::PathBuf;
+use std::process::Command;
+
+use kquota_testkit::{ControlPlane, InTree, repository};
 use serde_json::{Value, json};
 
 use crate::chart::of_kind;
@@ -9,11 +11,22 @@ use crate::read_with_kubectl;
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kquota-system/deployments/kquota";
 
+/// A copy of the chart whose defaults are those of the first release.
+fn chart_with_first_defaults(plane: &ControlPlane) -> PathBuf {
+    let chart = plane.folder().join("chart");
+    let mut copy = Command::new("cp");
+    copy.arg("-r").arg(repository().join("charts/kquota"));
+    assert!(copy.arg(&chart).status().unwrap().success());
+    let defaults = repository().join("tests/stored/6f51143/values.yaml");
+    std::fs::copy(defaults, chart.join("values.yaml")).unwrap();
+    chart
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_object() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;
-    let earlier = released().join("charts/kquota");
+    let earlier = chart_with_first_defaults(&plane);
     let install = format!("install kquota {} -n kquota-system", earlier.display());
     plane
         .try_helm(&format!("{install} --create-namespace"))
@@ -27,10 +40,7 @@ async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_obje
         json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})
     );
     assert_eq!(pod["containers"][0]["ports"][0]["containerPort"], 8443);
-    // The earlier chart's own class was open to every tenant.
     assert_eq!(pod["priorityClassName"], "system-cluster-critical");
-    let classes = plane.kubectl("get priorityclasses -o name");
-    assert!(!classes.contains("kquota"), "{classes}");
 
     let digest = format!("sha256:{}", "a".repeat(64));
     let term = json!({"topologyKey": "rack", "labelSelector": {}});
