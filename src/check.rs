@@ -118,19 +118,19 @@ impl Cluster {
     }
 
     fn kubernetes_version(&self) -> anyhow::Result<KubernetesVersion> {
-        let version = kquota_inspect::kubernetes_version(&self.api);
+        let version = kquota_dryrun::live::kubernetes_version(&self.api);
         Ok(self.runtime.block_on(version)?)
     }
 
     /// What the cluster holds now, as far as it matters to `input`.
     fn baseline(&self, input: &Input, flags: &Flags) -> anyhow::Result<Baseline> {
         self.runtime.block_on(async {
-            let mut snapshot = kquota_inspect::read_cluster(&self.api, input).await?;
+            let mut snapshot = kquota_dryrun::live::read_cluster(&self.api, input).await?;
             let server = &flags.server_namespace;
-            kquota_inspect::note_staleness(&self.api, server, &mut snapshot).await;
-            kquota_inspect::note_rights(&self.api, server, input, &mut snapshot).await;
+            kquota_dryrun::live::note_staleness(&self.api, server, &mut snapshot).await;
+            kquota_dryrun::live::note_rights(&self.api, server, input, &mut snapshot).await;
             if flags.dry_run_pods {
-                kquota_inspect::try_pods(&self.api, input, &mut snapshot).await;
+                kquota_dryrun::live::try_pods(&self.api, input, &mut snapshot).await;
             }
             Ok(Baseline::Live(snapshot))
         })

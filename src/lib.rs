@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
         Command::Crds => {
             let crds = [
                 kquota_controller::cluster_quota_crd(),
-                kquota_webhook::ledger_crd(),
+                kquota_client::ledger_crd(),
                 kquota_client::applied_quota_crd(),
             ];
             print(&crds.map(|crd| to_yaml(&crd)).join("---\n")).map(|_| ExitCode::SUCCESS)

@@ -3,6 +3,7 @@
 mod access;
 mod applied;
 mod backoff;
+pub mod charging;
 mod cluster_quota;
 mod cluster_version;
 mod collection;
@@ -13,6 +14,8 @@ mod inventory;
 mod known_versions;
 mod lease;
 mod list_watch;
+pub mod lists;
+pub mod liveness;
 mod page;
 mod quota_ledger;
 mod quota_object;
@@ -21,6 +24,7 @@ mod restore;
 mod server;
 mod transport;
 mod typed;
+pub mod unreadable;
 mod update;
 mod viewed;
 

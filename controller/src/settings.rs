@@ -7,7 +7,6 @@ use kquota_evaluators::{KubernetesVersion, QuotaKind};
 
 /// How a controller runs.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 #[expect(clippy::struct_excessive_bools, reason = "each is a choice of its own")]
 pub struct Settings {
     /// kquota's own namespace.

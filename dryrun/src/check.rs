@@ -1,7 +1,7 @@
 //! The dry run from end to end.
 
 use crate::analysis::{Analysis, Run, proposed_quotas};
-use crate::model::{Cluster, Environment, Expansion, Release};
+use crate::simulate::{Cluster, Environment, Expansion, Release};
 use crate::{Baseline, Input, Options, Report};
 
 /// Applies the input to a model of the cluster, its prerequisites first and the rest in order.

@@ -1,6 +1,6 @@
 //! `kquota check`: what a cluster's quotas would make of a set of manifests.
 //!
-//! It is a pipeline, and each stage knows only those before it. `input` reads manifests, `model`
+//! It is a pipeline, and each stage knows only those before it. `input` reads manifests, `simulate`
 //! expands them and applies them to a model of the cluster, `analysis` works out what to say of
 //! that, and `report` renders it. [`check`] runs them in turn.
 
@@ -8,9 +8,10 @@ mod analysis;
 mod check;
 mod finding;
 mod input;
-mod model;
+pub mod live;
 mod options;
 mod report;
+mod simulate;
 mod yaml;
 
 pub use check::check;

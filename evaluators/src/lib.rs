@@ -3,60 +3,38 @@
 //! Everything here borrows its input and returns new values. There is no I/O, clock or client, so
 //! the controller, the webhook and the dry run all get the same answer from the same code.
 
-mod abridgement;
-mod cluster_quota;
 pub mod cost;
-mod demand;
-mod error;
-mod footprint;
-mod identity;
-mod kubernetes_version;
-mod labels;
-pub mod lint;
-mod member;
-mod member_usage;
-mod placed_demand;
-mod placement;
-mod pod_network;
-mod pool;
+mod meta;
 mod quantity;
 mod quota;
-mod quota_name;
-mod refusal;
-mod resource_list;
-mod resource_name;
-mod room;
-mod schema;
-mod scope;
-mod selector_index;
-mod shares;
-mod shares_spec;
-mod standing;
-pub mod stored;
+mod verdict;
 
-pub use abridgement::Abridgement;
-pub use cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
-pub use demand::{Demand, demands};
-pub use error::FieldError;
-pub use footprint::{Cost, Footprint, Payer};
-pub use identity::{
+pub use cost::footprint::{Cost, Footprint, Payer};
+pub use cost::nodes::Nodes;
+pub use cost::placement::Placement;
+pub use cost::pod_network::PodNetwork;
+pub use cost::stored;
+pub use meta::error::FieldError;
+pub use meta::identity::{
     Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version, is_namespace_name,
 };
-pub use kubernetes_version::{KubernetesVersion, KubernetesVersionError};
-pub use labels::{Labels, Selector};
-pub use member::Member;
-pub use member_usage::MemberUsage;
-pub use placed_demand::{PlacedDemand, Verdict};
-pub use placement::Placement;
-pub use pod_network::PodNetwork;
-pub use pool::{Landing, NodePool, Nodes};
+pub use meta::kubernetes_version::{KubernetesVersion, KubernetesVersionError};
+pub use meta::labels::{Labels, Selector};
+pub use meta::selector_index::SelectorIndex;
+pub use quantity::headroom::Room;
+pub use quantity::list::{ResourceList, weight};
+pub use quantity::name::ResourceName;
 pub use quantity::{Quantity, QuantityError};
-pub use quota::{Limit, Quota};
-pub use quota_name::{QuotaKind, QuotaName};
-pub use refusal::{Denial, Refusal};
-pub use resource_list::{ResourceList, weight};
-pub use resource_name::ResourceName;
-pub use room::Room;
-pub use selector_index::SelectorIndex;
-pub use shares::Shares;
-pub use standing::Standing;
+pub use quota::abridgement::Abridgement;
+pub use quota::checked::{Limit, Quota};
+pub use quota::cluster_quota::{ClusterQuotaSpec, Enforcement, FailurePolicy};
+pub use quota::lint;
+pub use quota::member::Member;
+pub use quota::member_usage::MemberUsage;
+pub use quota::name::{QuotaKind, QuotaName};
+pub use quota::pool::{Landing, NodePool};
+pub use quota::shares::Shares;
+pub use verdict::demand::{Demand, demands};
+pub use verdict::member_headroom::Standing;
+pub use verdict::placed_demand::{PlacedDemand, Verdict};
+pub use verdict::refusal::{Denial, Refusal};

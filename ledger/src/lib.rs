@@ -5,15 +5,15 @@
 //! `docs/guarantee.md` has the argument. A comment that starts with the name of one of its rules,
 //! such as "Grow:", marks the code that keeps that rule.
 
-mod account;
 mod allotment;
-mod desk;
 mod in_tree;
+mod manager;
 mod member_amounts;
 mod message;
 mod outcome;
 mod overdue;
 mod pass;
+mod protocol;
 mod queues;
 mod record;
 mod rules;
@@ -22,8 +22,8 @@ mod spec;
 mod view;
 mod waiter;
 
-pub use desk::Desk;
 pub use in_tree::InTreeCharge;
+pub use manager::Desk;
 pub use message::{Action, Charge, Event, Failure, Request, Ticket};
 pub use outcome::{Cause, Delay, Holders, Outcome, Withheld};
 pub use overdue::{Holder, Workload};

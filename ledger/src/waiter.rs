@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use kquota_evaluators::Uid;
 
-use crate::account::{Account, superseded};
 use crate::pass::{Pass, PassId};
+use crate::protocol::{Account, superseded};
 use crate::view::standing;
 use crate::{Charge, Delay, Outcome, Request, View};
 

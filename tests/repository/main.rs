@@ -12,16 +12,15 @@ use std::path::{Path, PathBuf};
 
 use kquota_evaluators::cost::EVALUATORS;
 
-const CRATES: [&str; 9] = [
+const CRATES: [&str; 8] = [
     ".",
     "client",
     "controller",
     "dryrun",
     "evaluators",
-    "inspect",
     "ledger",
-    "model",
     "webhook",
+    "workloads",
 ];
 
 fn root() -> &'static Path {

@@ -1,30 +1,26 @@
-//! `kquota serve`: the controller, and the validating webhook that decides through the ledger.
+//! The validating webhook: admission, warnings, its own registration, and TLS.
 
-mod deciding;
-mod driver;
+mod admission;
 mod event;
-mod process;
 mod readiness;
 mod registration;
-mod resource_quotas;
+mod server;
 mod singleton;
 mod tls;
-mod warning;
+mod warnings;
 
-/// Only for the benchmark, which decides in process.
-#[doc(hidden)]
-pub use deciding::Admission;
-pub use kquota_client::ledger_crd;
-pub use process::{Error, MetricsAccess, OpsSettings, WebhookSettings, serve};
-pub use tls::Certificate;
+pub use admission::{Admission, LONGEST_WAIT};
+pub use readiness::Readiness;
+pub use server::{TlsError, Webhook, WebhookSettings};
+pub use tls::{Certificate, Serving, ops_config};
 
 /// For kquota's own tests. It is no part of the stable interface.
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod simulation {
-    pub use crate::deciding::answer::Answer;
-    pub use crate::deciding::decision::{Pending, Step, evaluate};
-    pub use crate::deciding::review::{Review, Write};
-    pub use crate::driver::view::{CacheView, event_of};
-    pub use crate::resource_quotas::ResourceQuotas;
+    pub use crate::admission::answer::Answer;
+    pub use crate::admission::decision::{Pending, Step, evaluate};
+    pub use crate::admission::ledger::view::{CacheView, event_of};
+    pub use crate::admission::resource_quotas::ResourceQuotas;
+    pub use crate::admission::review::{Review, Write};
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 use kquota_evaluators::{GroupResource, Limit, Quantity, cost};
-use kquota_model::{Controller, Workload};
+use kquota_workloads::{Controller, Workload};
 
 use super::notes::note;
 use super::{Run, reach};
 use crate::Baseline;
 use crate::finding::{Finding, Gap, Reason};
 use crate::input::{Body, Caveat, Event, Id, Manifest, Reach};
-use crate::model::{Applied, Doubt, Expansion};
+use crate::simulate::{Applied, Doubt, Expansion};
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
     let mut findings = in_objects(run);

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kquota_evaluators::{GroupResource, Quota, cost};
-use kquota_model::{Pods, Template, Workload};
+use kquota_workloads::{Pods, Template, Workload};
 
 use super::Run;
 use crate::finding::{Finding, Gap};
 use crate::input::Body;
-use crate::model::Expansion;
+use crate::simulate::Expansion;
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
     let defaults = &run.environment.defaults;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::Run;
 use crate::finding::{Finding, Position, Reason, Severity};
-use crate::model::{Doubt, Expansion, QuotaId};
+use crate::simulate::{Doubt, Expansion, QuotaId};
 
 #[derive(Default)]
 pub(super) struct Estimates {

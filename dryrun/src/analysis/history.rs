@@ -1,9 +1,9 @@
 //! What piles up over many releases and runs, and the quotas that it will outgrow.
 
 use kquota_evaluators::{Footprint, ResourceList, ResourceName};
-use kquota_model::{Controller, History, Pods, finished};
+use kquota_workloads::{Controller, History, Pods, finished};
 
-use crate::model::{Expansion, QuotaUsage, Record, counted};
+use crate::simulate::{Expansion, QuotaUsage, Record, counted};
 
 /// The most that a workload's past adds to what it has at rest.
 pub(super) fn growth(

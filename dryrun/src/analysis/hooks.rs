@@ -6,7 +6,7 @@ use super::Run;
 use super::objects::{about, explain};
 use crate::Baseline;
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::QuotaUsage;
+use crate::simulate::QuotaUsage;
 
 /// What fails this install or upgrade.
 pub(super) fn refusals(run: &Run) -> Vec<Finding> {

@@ -5,13 +5,13 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use kquota_evaluators::{Denial, Refusal, ResourceList};
-use kquota_model::{Controller, Pods};
+use kquota_workloads::{Controller, Pods};
 
 use super::Run;
 use super::objects::{about, hint};
 use crate::Baseline;
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::{Applied, Expansion, QuotaId, QuotaUsage, Role};
+use crate::simulate::{Applied, Expansion, QuotaId, QuotaUsage, Role};
 
 /// For each workload that has no pods yet, and would never get one.
 pub(super) fn list(run: &Run, is_refused: bool) -> Vec<Finding> {

@@ -8,7 +8,7 @@ use kquota_evaluators::{GroupResource, Member, Quota};
 use super::Run;
 use crate::finding::{Finding, Gap, Reason, Severity};
 use crate::input::{Manifest, kinds};
-use crate::model::QuotaUsage;
+use crate::simulate::QuotaUsage;
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
     let inventory = inventory(run);

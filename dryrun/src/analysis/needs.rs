@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use kquota_evaluators::{Labels, ResourceList, ResourceName};
-use kquota_model::Share;
+use kquota_workloads::Share;
 
 use super::results::Needed;
 use super::{Run, history};
 use crate::Level;
-use crate::model::{Expansion, QuotaId, QuotaUsage, Quotas, Record, RecordId, Role};
+use crate::simulate::{Expansion, QuotaId, QuotaUsage, Quotas, Record, RecordId, Role};
 
 /// The input applied to a cluster whose quotas count and never refuse.
 pub(super) struct Needs<'a> {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use kquota_model::{Controller, Pods, Template};
+use kquota_workloads::{Controller, Pods, Template};
 
 use super::Run;
 use crate::finding::{Finding, Place, Reason, Severity};
-use crate::model::Expansion;
+use crate::simulate::Expansion;
 use crate::{Baseline, Deployer, Level};
 
 /// `found` is all that has been reported so far.

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use kquota_model::{Rejection, RolloutOutcome};
+use kquota_workloads::{Rejection, RolloutOutcome};
 
 use super::Run;
 use super::results::ObjectResult;
 use crate::finding::{Finding, Position, Reason, Severity};
-use crate::model::{Applied, Expansion, Failure, PodCount};
+use crate::simulate::{Applied, Expansion, Failure, PodCount};
 
 /// One for each object that was written, with all that a rule makes of it.
 pub(super) fn results(

@@ -9,7 +9,7 @@ use super::needs::{Needs, QuotaNeeds};
 use super::results::{Consumer, QuotaResult, Shortfall};
 use super::{Run, history};
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::{QuotaId, QuotaUsage};
+use crate::simulate::{QuotaId, QuotaUsage};
 use crate::{Baseline, FailOn, Level};
 
 /// How many of its largest consumers a shortfall names.

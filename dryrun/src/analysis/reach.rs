@@ -8,7 +8,7 @@ use kquota_evaluators::{GroupResource, Limit};
 
 use super::Run;
 use crate::input::{Body, Destination, Id, PassingObject, QuotaManifest, Reach, Unseen, kinds};
-use crate::model::{Expansion, QuotaUsage};
+use crate::simulate::{Expansion, QuotaUsage};
 
 /// Whether what an object leads to in its own namespace could be charged to a quota.
 pub(super) fn matters(run: &Run, beside: &Expansion, reach: &Reach) -> bool {

@@ -1,13 +1,13 @@
 //! The figures of each object and each quota. Their fields are those of `-o json`.
 
 use kquota_evaluators::{Enforcement, Member, Quantity, ResourceList, ResourceName};
-use kquota_model::RolloutOutcome;
+use kquota_workloads::RolloutOutcome;
 use serde::Serialize;
 
 use crate::Level;
 use crate::finding::{Gap, Place, Position};
 use crate::input::Id;
-use crate::model::{Failure, PodCount};
+use crate::simulate::{Failure, PodCount};
 
 #[derive(Serialize)]
 pub(crate) struct ObjectResult {

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use kquota_model::{NO_SURGE, RolloutOutcome};
+use kquota_workloads::{NO_SURGE, RolloutOutcome};
 
 use super::needs::{Holder, Needs};
 use super::objects::about;
 use super::trouble::{Trouble, troubles};
 use super::{Run, later_pods};
 use crate::finding::{Finding, Position, Reason, Severity};
-use crate::model::{Applied, QuotaUsage};
+use crate::simulate::{Applied, QuotaUsage};
 
 /// Which of a workload's rollouts is meant.
 #[derive(Clone, Copy, PartialEq)]

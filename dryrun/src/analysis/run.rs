@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::finding::Reason;
-use crate::model::{Applied, Environment, Installation, QuotaId, Quotas, Release};
+use crate::simulate::{Applied, Environment, Installation, QuotaId, Quotas, Release};
 use crate::{Baseline, FailOn, Input, Options, Severity};
 
 pub(crate) struct Run<'a> {

@@ -15,7 +15,7 @@ use super::needs::Needs;
 use crate::Level;
 use crate::finding::{Finding, Reason, Severity};
 use crate::input::Id;
-use crate::model::{Environment, QuotaId, QuotaUsage, Quotas, Release};
+use crate::simulate::{Environment, QuotaId, QuotaUsage, Quotas, Release};
 
 /// The name of a quota made up for a namespace that has none.
 const NAME: &str = "release";

@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use kquota_evaluators::{ResourceList, Standing};
-use kquota_model::{RolloutOutcome, Share};
+use kquota_workloads::{RolloutOutcome, Share};
 use rayon::prelude::*;
 
 use super::needs::{Holder, Needs};
 use crate::finding::Position;
-use crate::model::{QuotaId, QuotaUsage};
+use crate::simulate::{QuotaId, QuotaUsage};
 
 /// A rollout that does not simply fit.
 pub(super) struct Trouble<'a> {

@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Run;
 use crate::finding::{Finding, Gap, Reason, Severity};
 use crate::input::Body;
-use crate::model::Expansion;
+use crate::simulate::Expansion;
 
 /// One finding for each namespace.
 pub(super) fn list(run: &Run) -> Vec<Finding> {

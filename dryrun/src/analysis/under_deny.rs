@@ -6,7 +6,7 @@ use super::rollouts::{self, When};
 use super::trouble::troubles;
 use super::{Run, later_pods};
 use crate::finding::{Finding, Reason, Severity};
-use crate::model::QuotaUsage;
+use crate::simulate::QuotaUsage;
 
 pub(super) fn list(run: &Run, needs: &Needs) -> Vec<Finding> {
     if !run.quotas().iter().any(QuotaUsage::only_reports) {

@@ -8,7 +8,7 @@ use super::reach;
 use crate::FailOn;
 use crate::finding::{Finding, Gap, Reason, Severity};
 use crate::input::{Body, InvalidObject, Manifest, Reach, Snapshot, kinds};
-use crate::model::{QuotaUsage, WrittenQuota};
+use crate::simulate::{QuotaUsage, WrittenQuota};
 
 const MORE_RIGHTS: &str = "use an account that may list them";
 

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kquota_evaluators::{
     FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Quota, cost,
 };
-use kquota_model::{Fields, Resizing, Scaling, Setting, Template, Workload};
+use kquota_workloads::{Fields, Resizing, Scaling, Setting, Template, Workload};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

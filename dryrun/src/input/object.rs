@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kquota_evaluators::{FieldError, GroupKind, Labels, Owner, cost, is_namespace_name};
-use kquota_model::Fields;
+use kquota_workloads::Fields;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

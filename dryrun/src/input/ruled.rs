@@ -1,7 +1,7 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
 use kquota_evaluators::{FieldError, GroupKind};
-use kquota_model::Scaling;
+use kquota_workloads::Scaling;
 use serde_json::{Value, json};
 
 use super::body::Body;

@@ -10,7 +10,7 @@ use kquota_evaluators::lint::Inventory;
 use kquota_evaluators::{
     FieldError, Footprint, GroupResource, KubernetesVersion, Labels, QuotaKind, ResourceList, Uid,
 };
-use kquota_model::{Fingerprint, LatestRevision, StoredRevision, Template};
+use kquota_workloads::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde::Deserialize;
 use serde_json::Value;
 

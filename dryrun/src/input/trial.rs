@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::Pod;
 use kquota_evaluators::ResourceList;
-use kquota_model::Template;
+use kquota_workloads::Template;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

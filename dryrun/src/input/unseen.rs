@@ -1,7 +1,7 @@
 //! What an object leads to, and the check cannot count.
 
 use kquota_evaluators::{Footprint, GroupResource, ResourceName};
-use kquota_model::Template;
+use kquota_workloads::Template;
 
 use super::id::Id;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupKind, GroupResource, Quota};
-use kquota_model::{Controller, Workload};
+use kquota_workloads::{Controller, Workload};
 
 use super::{Body, Deployer, Input, Manifest, Rules, kinds};
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::resource::v1::DeviceClass;
 use smol_str::SmolStr;
 
 use super::resource_claim::{claimed_classes, of_devices};
-use crate::footprint::Traits;
+use crate::cost::footprint::Traits;
 use crate::{Cost, Footprint, GroupResource, Payer, ResourceList, ResourceName, Uid};
 
 /// DeviceClasses by name, each with its `spec.extendedResourceName`.

@@ -6,11 +6,16 @@
 
 mod device_classes;
 mod evaluator;
+pub(crate) mod footprint;
+pub(crate) mod nodes;
+pub(crate) mod placement;
 mod pod;
+pub(crate) mod pod_network;
 mod pod_shape;
 mod resize;
 mod resource_claim;
 mod service;
+pub mod stored;
 mod stored_pod;
 mod volume_claim;
 
@@ -24,7 +29,7 @@ pub use service::service;
 pub(crate) use stored_pod::StoredSpec;
 pub use volume_claim::{takes_default_class, volume_claim};
 
-pub use crate::footprint::{ClaimOwner, Cost, Footprint, counted};
+pub use crate::cost::footprint::{ClaimOwner, Cost, Footprint, counted};
 use crate::{GroupResource, KubernetesVersion, ResourceName};
 
 /// Each module must have an `EVALUATOR` and an `evaluate`. One that is left out here is reported as
@@ -90,7 +95,7 @@ impl ResourceName {
         }
         let name = self.canonical();
         if let Some(kind) = name.as_str().strip_prefix("count/") {
-            return crate::resource_name::countable_kind(kind);
+            return crate::quantity::name::countable_kind(kind);
         }
         let evaluator = EVALUATORS
             .iter()

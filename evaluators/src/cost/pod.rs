@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::evaluator::{Evaluator, Updates};
 use super::{PodShape, resize};
-use crate::footprint::{Footprint, Traits, labels_of};
+use crate::cost::footprint::{Footprint, Traits, labels_of};
 use crate::{FieldError, KubernetesVersion, ResourceName};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Pod>(counts, RAISED_BY);

@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::{Affinity, Container, PodSpec, ResourceRequireme
 use k8s_openapi::api::node::v1::Scheduling;
 use smol_str::SmolStr;
 
-use crate::footprint::{Cost, Footprint, PodTraits, Traits};
-use crate::placement::Constraints;
+use crate::cost::footprint::{Cost, Footprint, PodTraits, Traits};
+use crate::cost::placement::Constraints;
 use crate::{FieldError, GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName};
 
 /// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the

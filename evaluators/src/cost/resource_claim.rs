@@ -5,9 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value};
 
 use super::evaluator::{Evaluator, Updates};
-use crate::footprint::{ClaimOwner, Cost, Footprint, Traits, labels_of};
-use crate::identity::LONGEST_NAME;
-use crate::resource_name::CLASS_DEVICES;
+use crate::cost::footprint::{ClaimOwner, Cost, Footprint, Traits, labels_of};
+use crate::meta::identity::LONGEST_NAME;
+use crate::quantity::name::CLASS_DEVICES;
 use crate::{FieldError, Placement, Quantity, ResourceList, ResourceName};
 
 pub(super) const EVALUATOR: Evaluator =

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Service, ServicePort};
 
 use super::evaluator::{Evaluator, Updates};
 use crate::FieldError;
-use crate::footprint::{Cost, Footprint, Traits, labels_of};
+use crate::cost::footprint::{Cost, Footprint, Traits, labels_of};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Service>(counts, RAISED_BY);
 

@@ -3,9 +3,9 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::evaluator::{Evaluator, Updates};
-use crate::footprint::{Cost, Footprint, Traits, labels_of};
-use crate::identity::LONGEST_NAME;
-use crate::resource_name::STORAGE_CLASS;
+use crate::cost::footprint::{Cost, Footprint, Traits, labels_of};
+use crate::meta::identity::LONGEST_NAME;
+use crate::quantity::name::STORAGE_CLASS;
 use crate::{FieldError, Quantity, ResourceList};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<PersistentVolumeClaim>(counts, RAISED_BY);

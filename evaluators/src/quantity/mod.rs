@@ -1,5 +1,8 @@
-//! Exact Kubernetes quantities.
+//! Exact Kubernetes quantities, and lists of them by resource name.
 
+pub(crate) mod headroom;
+pub(crate) mod list;
+pub(crate) mod name;
 mod parse;
 mod print;
 mod value;

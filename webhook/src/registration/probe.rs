@@ -14,7 +14,7 @@ use kquota_ledger::{Ledger, LedgerSpec};
 use kube::ResourceExt;
 
 use super::region::NAME_LABEL;
-use crate::deciding::PROBE_ARRIVED;
+use crate::admission::PROBE_ARRIVED;
 
 pub(super) const WEBHOOK: &str = "probe.kquota.dev";
 const LABEL: &str = "kquota.dev/probe";

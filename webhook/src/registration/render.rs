@@ -15,9 +15,9 @@ use super::routing::{Entry, Exempt};
 use super::rules::{self, Interests, Operation};
 use super::warnings::{self, Warnings};
 use super::{probe, raising};
-use crate::deciding::FAIL_OPEN;
+use crate::admission::FAIL_OPEN;
 use crate::tls::Trust;
-use crate::warning::WARN;
+use crate::warnings::WARN;
 
 /// How long a request is held up by a kquota that does not answer, before it is admitted.
 const FAIL_OPEN_SECONDS: i32 = 2;

@@ -6,7 +6,7 @@ use kquota_evaluators::GroupResource;
 use super::conditions;
 use super::history::Role;
 use super::registered::find;
-use crate::warning::{SCALED, WORKLOADS};
+use crate::warnings::{SCALED, WORKLOADS};
 
 pub(super) const OF_WORKLOADS: &str = "workloads.kquota.dev";
 pub(super) const OF_QUOTAS: &str = "clusterquotas.kquota.dev";

@@ -10,5 +10,5 @@ mod serving;
 pub(crate) use files::{load_files, reload_files};
 pub(crate) use metrics::Validity;
 pub(crate) use secret::{SharedCertificate, Trust};
-pub use serving::Certificate;
-pub(crate) use serving::{Failure, Serving, ops_config, server_config};
+pub use serving::{Certificate, Serving, ops_config};
+pub(crate) use serving::{Failure, server_config};

@@ -36,7 +36,7 @@ pub enum Certificate {
 
 /// The certificate that new connections get.
 #[derive(Debug, Default)]
-pub(crate) struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
+pub struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
 
 impl Serving {
     pub(crate) fn set(&self, certificate: &[u8], key: &[u8]) -> Result<(), Failure> {
@@ -84,7 +84,7 @@ impl ResolvesServerCert for OrStandIn {
 
 /// For the metrics, which a replica must serve even if it has no webhook, or cannot get its
 /// certificate.
-pub(crate) fn ops_config(serving: Arc<Serving>) -> Result<ServerConfig, Failure> {
+pub fn ops_config(serving: Arc<Serving>) -> Result<ServerConfig, Failure> {
     let self_signed = rcgen::generate_simple_self_signed(["kquota".into()])?;
     let key = PrivateKeyDer::try_from(self_signed.signing_key.serialize_der())?;
     let certified = CertifiedKey::from_der(vec![self_signed.cert.into()], key, &provider())?;

@@ -1,7 +1,7 @@
 //! What a rule says of one custom resource.
 
 use kquota_evaluators::{GroupResource, Labels, ResourceName};
-use kquota_model::{Canary, Resizing};
+use kquota_workloads::{Canary, Resizing};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kquota_evaluators::Labels;
 use kquota_evaluators::cost::PodShape;
-use kquota_model::{Sidecars, Template};
+use kquota_workloads::{Sidecars, Template};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

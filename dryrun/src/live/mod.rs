@@ -1,0 +1,353 @@
+//! Reads what a check needs from a cluster. It stores nothing, and makes do with a tenant's rights.
+
+mod objects;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Input, InvalidObject, LiveObject, Snapshot, Survey, Wanted};
+use futures::StreamExt;
+use k8s_openapi::jiff::Timestamp;
+use kquota_client::{Account, ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
+use kquota_evaluators::cost::DeviceClasses;
+use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, Nodes, cost};
+
+use kquota_client::charging::all_nodes;
+use kquota_client::lists::in_order;
+use kquota_client::{liveness, unreadable::Error};
+
+/// What is always read, in each of the input's namespaces or from the whole cluster.
+const ALWAYS: [GroupResource; 11] = [
+    GroupResource::RESOURCE_QUOTAS,
+    GroupResource::from_static("limitranges"),
+    GroupResource::NAMESPACES,
+    GroupResource::VOLUME_CLAIMS,
+    GroupResource::PODS,
+    GroupResource::from_static("horizontalpodautoscalers.autoscaling"),
+    GroupResource::CLUSTER_QUOTAS,
+    GroupResource::from_static("runtimeclasses.node.k8s.io"),
+    GroupResource::from_static("resourceclaimtemplates.resource.k8s.io"),
+    GroupResource::PRIORITY_CLASSES,
+    GroupResource::STORAGE_CLASSES,
+];
+
+/// The version whose rules the cluster applies.
+pub async fn kubernetes_version(api: &ApiServer) -> Result<KubernetesVersion, Error> {
+    api.patient().kubernetes_version().await.map_err(unreadable)
+}
+
+/// Reads the quotas, defaults and objects that `input` would meet.
+pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Error> {
+    let api = &api.patient();
+    let mut reader = Reader {
+        api,
+        version: input.kubernetes_version(),
+        snapshot: Snapshot::for_input(input),
+        served: BTreeMap::new(),
+        listed: BTreeSet::new(),
+        only_surveys: false,
+    };
+    let wanted = Wanted::of(input);
+    reader.read(&wanted).await?;
+    if reader
+        .snapshot
+        .is_unreadable(&GroupResource::CLUSTER_QUOTAS)
+    {
+        reader.read_views(&wanted).await?;
+    }
+    reader.read_for_quotas(input, &wanted).await?;
+
+    // They come after the pods, so that a pod's node which is not among them has gone.
+    if wanted.needs_nodes() || reader.snapshot.needs_node_labels(input) {
+        reader.read_nodes(wanted.needs_nodes()).await?;
+    }
+    reader.snapshot.charge_claims();
+    Ok(reader.snapshot)
+}
+
+/// Sends each of the input's pod templates as a dry run, and adds the answers to the snapshot.
+pub async fn try_pods(api: &ApiServer, input: &Input, snapshot: &mut Snapshot) {
+    let api = &api.patient();
+    let trials = input.trial_pods(snapshot);
+    let mut answers = in_order(trials.iter().map(async |trial| {
+        let pods = Collection::new(&GroupResource::PODS, "v1", Some(trial.namespace()));
+        (trial, api.dry_run_create(&pods, trial.json()).await)
+    }));
+    while let Some((trial, answer)) = answers.next().await {
+        match answer {
+            Ok(stored) => snapshot.trial_admitted(trial, &stored),
+            Err(error) => snapshot.trial_failed(trial, error.code(), error.to_string()),
+        }
+    }
+}
+
+/// Adds a warning if the snapshot has ClusterQuotas, and kquota is not running in
+/// `server_namespace` to count them.
+pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &mut Snapshot) {
+    if snapshot.has_cluster_quotas()
+        && let Some(reason) = liveness::staleness(&api.patient(), server_namespace).await
+    {
+        snapshot.may_be_stale(reason);
+    }
+}
+
+/// Adds the kinds that the input's ClusterQuotas need, and that kquota may not list or watch.
+pub async fn note_rights(
+    api: &ApiServer,
+    server_namespace: &str,
+    input: &Input,
+    snapshot: &mut Snapshot,
+) {
+    let mut kinds = Wanted::of(input).watched_by_kquota;
+    if kinds.is_empty() {
+        return;
+    }
+    // Every install grants these, so whoever may not ask loses nothing by that.
+    let is_shipped = |kind: &GroupResource| {
+        kind.has_evaluator() || [Nodes::KIND, DeviceClasses::KIND].contains(kind)
+    };
+    let needs_answer = !kinds.iter().all(is_shipped);
+    kinds.insert(GroupResource::CLUSTER_QUOTAS);
+    let account = Account::ServerIn(server_namespace);
+    let forbidden = match api.patient().forbidden_kinds(account, kinds).await {
+        Ok(forbidden) if forbidden.contains(&GroupResource::CLUSTER_QUOTAS) => Err(format!(
+            "kquota is not installed in {server_namespace}, or runs under another account"
+        )),
+        answer => answer.map_err(|error| error.to_string()),
+    };
+    if needs_answer || forbidden.is_ok() {
+        snapshot.note_forbidden(forbidden);
+    }
+}
+
+struct Reader<'a> {
+    api: &'a ApiServer,
+    version: KubernetesVersion,
+    snapshot: Snapshot,
+    /// The kinds that are to be read, and that the cluster has.
+    served: BTreeMap<GroupResource, Served>,
+    /// Each kind with the namespace that it has been read for, if it is read for one.
+    listed: BTreeSet<(GroupResource, Option<String>)>,
+    /// Whether the verdict on the release can do without what is being read now.
+    only_surveys: bool,
+}
+
+impl Reader<'_> {
+    /// Reads all that is wanted, and has not been read yet.
+    async fn read(&mut self, wanted: &Wanted) -> Result<(), Error> {
+        self.discover(wanted).await?;
+        let api = self.api;
+        let version = self.version;
+        let mut all: Vec<_> = self.served.values().cloned().collect();
+        if self.only_surveys {
+            all.retain(|served| bears_on_workloads(served, wanted));
+        }
+        let mut lists = Vec::new();
+        for served in &all {
+            for (namespace, collection) in collections(served, wanted) {
+                if self
+                    .listed
+                    .insert((served.kind.clone(), namespace.cloned()))
+                {
+                    lists.push(async move {
+                        let listed = objects::list(api, version, served, &collection).await;
+                        (served, listed)
+                    });
+                }
+            }
+        }
+        let mut results = in_order(lists);
+        while let Some((served, result)) = results.next().await {
+            let objects = self.or_note(result, &served.kind)?;
+            self.add_all(objects.unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    fn add_all(&mut self, objects: Vec<Result<LiveObject, InvalidObject>>) {
+        for object in objects {
+            match object {
+                Ok(object) => self.snapshot.add(object),
+                Err(invalid) => self.snapshot.could_not_decode(invalid),
+            }
+        }
+    }
+
+    /// Their taints matter only to a DaemonSet.
+    async fn read_nodes(&mut self, with_taints: bool) -> Result<(), Error> {
+        let served = Served {
+            kind: Nodes::KIND,
+            version: "v1".into(),
+            object_kind: "Node".into(),
+            countable: false,
+        };
+        let nodes = all_nodes().metadata_only(!with_taints);
+        let listed = objects::list(self.api, self.version, &served, &nodes).await;
+        if let Some(nodes) = self.or_note(listed, &Nodes::KIND)? {
+            self.snapshot.count_nodes(nodes.len() as u64);
+            self.add_all(nodes);
+        }
+        Ok(())
+    }
+
+    /// Takes ClusterQuotas from the AppliedClusterQuotas of the input's namespaces.
+    async fn read_views(&mut self, wanted: &Wanted) -> Result<(), Error> {
+        let api = self.api;
+        let lists = wanted.namespaces.iter().map(async |namespace| {
+            let views = Collection::of::<AppliedClusterQuota>(Some(namespace));
+            api.list_all::<AppliedClusterQuota>(&views).await
+        });
+        let mut views = Vec::new();
+        for listed in in_order(lists).collect::<Vec<_>>().await {
+            match listed {
+                Ok(listed) => views.extend(listed),
+                // The report says that the ClusterQuotas of a namespace without a view are unknown.
+                Err(error) if matches!(error.code(), Some(403 | 404 | 503)) => {}
+                Err(error) => return Err(unreadable(error)),
+            }
+        }
+        for quota in ViewedQuota::gather(views) {
+            if let Some(reason) = quota.staleness(Timestamp::now()) {
+                self.snapshot.may_be_stale(reason);
+            }
+            let object = LiveObject {
+                json: quota.to_json(),
+                footprint: cost::counted(GroupResource::CLUSTER_QUOTAS, Labels::default()),
+            };
+            self.snapshot
+                .add_viewed(object, quota.namespaces(), quota.updated());
+        }
+        Ok(())
+    }
+
+    /// Reads what the input's quotas name, and all that runs in their namespaces.
+    async fn read_for_quotas(&mut self, input: &Input, wanted: &Wanted) -> Result<(), Error> {
+        if !wanted.quotas.is_empty() {
+            let quotas = Vec::from_iter(&wanted.quotas);
+            self.snapshot
+                .take_inventory(self.api.inventory(&quotas).await);
+        }
+        let mut namespaces = Vec::new();
+        let survey = Survey::of(input, &self.snapshot);
+        let spans_namespaces = survey.spans_namespaces();
+        self.only_surveys = !survey.has_changes();
+        if spans_namespaces || !wanted.watched_by_kquota.is_empty() {
+            let kind = GroupResource::NAMESPACES;
+            let all = Collection::new(&kind, "v1", None).metadata_only(true);
+            match self.api.list_all(&all).await {
+                Ok(listed) => {
+                    self.snapshot.note_all_namespaces(&listed);
+                    namespaces = listed;
+                }
+                Err(error) if spans_namespaces => _ = self.or_note::<()>(Err(error), &kind)?,
+                // Only the lint would have used them.
+                Err(_) => {}
+            }
+        }
+        if let Some(wanted) = Survey::of(input, &self.snapshot).wanted(&namespaces) {
+            self.read(&wanted).await?;
+        }
+        self.only_surveys = false;
+        Ok(())
+    }
+
+    async fn discover(&mut self, wanted: &Wanted) -> Result<(), Error> {
+        let classes = self
+            .version
+            .charges_devices_as_requests()
+            .then_some(DeviceClasses::KIND);
+        for resource in ALWAYS.iter().chain(&wanted.limited).chain(&classes) {
+            if !self.served.contains_key(resource) {
+                let found = self.api.discover(resource).await;
+                self.add_served(found, resource)?;
+            }
+        }
+        if !self.served.contains_key(&GroupResource::RESOURCE_QUOTAS) {
+            return Err(unreadable(
+                "it does not serve ResourceQuotas, as every cluster does",
+            ));
+        }
+        for (group, kind) in &wanted.object_kinds {
+            let resource = Wanted::presumed_resource(&GroupKind::new(group, kind));
+            if !self.served.contains_key(&resource) {
+                let found = self.api.discover_object_kind(group, kind).await;
+                self.add_served(found, &resource)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_served(
+        &mut self,
+        found: Result<Option<Served>, kquota_client::Error>,
+        kind: &GroupResource,
+    ) -> Result<(), Error> {
+        if let Some(served) = self.or_note(found, kind)?.flatten() {
+            self.snapshot
+                .serves(&served.object_kind, served.kind.clone(), served.countable);
+            self.served.insert(served.kind.clone(), served);
+        }
+        Ok(())
+    }
+
+    /// What the API server refuses or cannot serve is noted in the report. Without its quotas there
+    /// is nothing to check.
+    fn or_note<T>(
+        &mut self,
+        result: Result<T, kquota_client::Error>,
+        kind: &GroupResource,
+    ) -> Result<Option<T>, Error> {
+        let error = match result {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) if matches!(error.code(), Some(403 | 503)) => error,
+            Err(error) => return Err(unreadable(error)),
+        };
+        if self.only_surveys {
+            self.snapshot.could_not_survey(error.to_string());
+        } else if *kind == GroupResource::RESOURCE_QUOTAS {
+            return Err(unreadable(error));
+        } else {
+            self.snapshot
+                .could_not_read(kind.clone(), error.to_string());
+        }
+        Ok(None)
+    }
+}
+
+fn unreadable(reason: impl ToString) -> Error {
+    Error::Unreadable {
+        what: "the cluster".into(),
+        reason: reason.to_string(),
+    }
+}
+
+/// For any other kind, such as Secrets, the status of an unchanged quota says all that is needed.
+fn bears_on_workloads(served: &Served, wanted: &Wanted) -> bool {
+    let kind = &served.kind;
+    ALWAYS.contains(kind)
+        || ["apps", "batch"].contains(&kind.group())
+        || kind.resource() == "replicationcontrollers"
+        || wanted.by_a_rule(&GroupKind::new(kind.group(), &served.object_kind))
+}
+
+/// Each with the namespace that it is read for.
+fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w String>, Collection)> {
+    let kind = &served.kind;
+    let is_ruled = wanted.by_a_rule(&GroupKind::new(kind.group(), &served.object_kind));
+    let is_read_whole = is_ruled || Wanted::whole(kind.group(), &served.object_kind);
+    let within =
+        |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!is_read_whole);
+    let namespaces = wanted.namespaces.iter();
+    if served.countable {
+        namespaces
+            .map(|name| (Some(name), within(Some(name.as_str()))))
+            .collect()
+    } else if *kind == GroupResource::NAMESPACES {
+        namespaces
+            .map(|name| (Some(name), within(None).named(name)))
+            .collect()
+    } else if is_ruled || ALWAYS.contains(kind) || *kind == DeviceClasses::KIND {
+        vec![(None, within(None))]
+    } else {
+        Vec::new()
+    }
+}

@@ -1,0 +1,53 @@
+//! What one object of the model cluster, and all that was made for it, is charged.
+
+use std::sync::Arc;
+
+use kquota_evaluators::{Footprint, Labels, ResourceList};
+use kquota_workloads::Made;
+
+use super::QuotaUsage;
+
+/// One of a cluster's records. Older records come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RecordId(pub(super) usize);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Role {
+    #[default]
+    Lasting,
+    /// Its pods end by themselves.
+    Job,
+    /// It is in another's record too, among the pods or the history.
+    Part,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    pub own: Option<Arc<Footprint>>,
+    pub made: Made,
+    /// Whether it was read from a cluster.
+    pub live: bool,
+    pub role: Role,
+}
+
+impl Record {
+    pub(crate) fn new(own: Arc<Footprint>) -> Self {
+        Self {
+            own: Some(own),
+            ..Self::default()
+        }
+    }
+
+    /// Its own, and those of all that was made for it.
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &Labels> {
+        let own = self.own.iter().map(|own| &own.labels);
+        own.chain(self.made.labels())
+    }
+
+    /// What it and all that was made for it use of a quota.
+    pub(crate) fn share(&self, usage: &QuotaUsage) -> ResourceList {
+        let mut total = self.made.share(usage.quota, &usage.nodes);
+        total.add(&usage.share(self.own.as_deref()));
+        total
+    }
+}

@@ -1,0 +1,8 @@
+//! Node pools: a pod is charged to a pool unless it cannot land there.
+
+mod daemon_set;
+mod rule;
+mod spec;
+
+pub use rule::{Landing, NodePool};
+pub(crate) use spec::NodePoolSpec;

@@ -1,0 +1,6 @@
+//! Whether a request fits a quota, and if it does not, why.
+
+pub(crate) mod demand;
+pub(crate) mod member_headroom;
+pub(crate) mod placed_demand;
+pub(crate) mod refusal;

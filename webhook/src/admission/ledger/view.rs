@@ -1,0 +1,87 @@
+//! The controller's cache, as the ledger's state machine sees it.
+
+#![cfg_attr(
+    not(feature = "simulation"),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
+
+use kquota_controller::{Cache, Notice};
+use kquota_evaluators::{GroupResource, Member, ObjectKey, Quota, ResourceList, Uid, Version};
+use kquota_ledger::{CachedQuota, CachedShares, Event, View};
+
+use crate::admission::resource_quotas::ResourceQuotas;
+
+/// What the state machine is told of a change to the cache.
+pub fn event_of(notice: Notice) -> Event {
+    match notice {
+        Notice::Object { key, uid, version } => Event::Observed {
+            object: key,
+            uid,
+            version,
+        },
+        Notice::Resynced => Event::Resynced,
+        Notice::Policy(quota) => Event::PolicyChanged(quota),
+    }
+}
+
+/// The cache at one instant, with the ResourceQuotas that Kubernetes enforces.
+pub struct CacheView<'a>(pub &'a Cache, pub &'a ResourceQuotas);
+
+impl View for CacheView<'_> {
+    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
+        self.counted(quota)
+            .filter(|cached| cached.quota.is_enforced())
+    }
+
+    fn counted(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
+        let tracked = self.0.quota(quota)?;
+        Some(CachedQuota {
+            quota: tracked.quota(),
+            used: tracked.used(),
+            epoch: tracked.epoch(),
+            quota_version: tracked.quota_version(),
+            namespaces_version: tracked.namespaces_version(),
+            shared: tracked.namespace_count() > 1,
+        })
+    }
+
+    fn shares(&self, quota: &Uid) -> Option<CachedShares<'_>> {
+        let tracked = self.0.quota(quota)?;
+        tracked.quota().shares()?;
+        Some(CachedShares::new(
+            tracked.members(),
+            tracked.generation(),
+            tracked.relabelled_version(),
+        ))
+    }
+
+    fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {
+        let tracked = self.0.quota(quota);
+        tracked.map_or(Member::unlabelled(), |tracked| tracked.member_of(namespace))
+    }
+
+    fn quotas_of(&self, namespace: &str) -> &[Uid] {
+        self.0.quotas_of(namespace)
+    }
+
+    fn progress(&self, kind: &GroupResource) -> Option<Version> {
+        self.0.progress(kind)
+    }
+
+    fn stored(&self, object: &ObjectKey) -> Option<(&Uid, Version)> {
+        self.0.stored(object)
+    }
+
+    fn in_tree_usage(&self, quota: &Quota) -> ResourceList {
+        // The status has a watch of its own, which may not show yet what the ledger takes for
+        // counted.
+        let mut usage = ResourceList::default();
+        let namespace = quota.name().namespace.as_deref().unwrap_or_default();
+        for kind in quota.kinds() {
+            let counted = self.0.usage_under(quota, &kind, namespace);
+            usage.add(&counted.unwrap_or_default());
+        }
+        usage.raise_to(&self.1.used(quota.name()).unwrap_or_default());
+        usage
+    }
+}

@@ -1,0 +1,22 @@
+//! From an AdmissionReview to its answer.
+
+pub(crate) mod answer;
+mod asked;
+pub(crate) mod body;
+pub(crate) mod decision;
+mod events;
+mod explain;
+mod foresight;
+mod handler;
+pub(crate) mod ledger;
+mod metrics;
+pub(crate) mod resource_quotas;
+pub(crate) mod review;
+mod routes;
+mod sender;
+
+pub(crate) use answer::PROBE_ARRIVED;
+pub use handler::Admission;
+pub(crate) use metrics::LATENCY_BUCKETS;
+pub use routes::LONGEST_WAIT;
+pub(crate) use routes::{FAIL_OPEN, PATH};

@@ -1,0 +1,100 @@
+//! What a review is about, if it may deserve a warning.
+
+use kquota_client::Collection;
+use kquota_evaluators::stored::{self, Meta};
+use kquota_evaluators::{GroupResource, Quota, QuotaKind};
+use serde_json::Value;
+
+use super::change::Change;
+use super::reader::{Reader, Unknown, decode_whole};
+use crate::admission::review::{Review, Written};
+
+/// A kind of workload: its resource, and its Kind. All are at version `v1`.
+type WorkloadKind = (GroupResource, &'static str);
+
+const DEPLOYMENTS: WorkloadKind = (GroupResource::from_static("deployments.apps"), "Deployment");
+const STATEFUL_SETS: WorkloadKind = (
+    GroupResource::from_static("statefulsets.apps"),
+    "StatefulSet",
+);
+pub(crate) const WORKLOADS: [WorkloadKind; 5] = [
+    DEPLOYMENTS,
+    STATEFUL_SETS,
+    (GroupResource::from_static("daemonsets.apps"), "DaemonSet"),
+    (GroupResource::from_static("jobs.batch"), "Job"),
+    (GroupResource::from_static("cronjobs.batch"), "CronJob"),
+];
+/// Those that have the subresource `scale`.
+pub(crate) const SCALED: [WorkloadKind; 2] = [DEPLOYMENTS, STATEFUL_SETS];
+
+pub(super) enum Subject {
+    Workload(Box<Change>),
+    ScaleUp(ScaleUp),
+    Quota {
+        new: Box<Quota>,
+        old: Option<Box<Quota>>,
+    },
+}
+
+/// A write to `scale`, which holds nothing else of its workload.
+pub(super) struct ScaleUp {
+    kind: WorkloadKind,
+    namespace: String,
+    name: String,
+    replicas: u64,
+}
+
+impl Subject {
+    pub(super) fn of(review: &Review) -> Result<Option<Self>, Unknown> {
+        let Some(written) = review.written() else {
+            return Ok(None);
+        };
+        if written.resource == GroupResource::CLUSTER_QUOTAS && written.subresource.is_empty() {
+            let meta = Meta::of(written.object)?;
+            let decode = |raw| stored::quota(QuotaKind::ClusterQuota, &meta, raw).map(Box::new);
+            return Ok(Some(Self::Quota {
+                new: decode(written.object)?,
+                old: written.old_object.and_then(|old| decode(old).ok()),
+            }));
+        }
+        let mut kinds = WORKLOADS.into_iter();
+        match kinds.find(|(resource, _)| *resource == written.resource) {
+            Some(kind) => Self::of_workload(kind, &written),
+            None => Ok(None),
+        }
+    }
+
+    fn of_workload(kind: WorkloadKind, written: &Written) -> Result<Option<Self>, Unknown> {
+        let new = decode_whole(written.object)?;
+        let old = written.old_object.map(decode_whole).transpose()?;
+        let replicas = |scale: &Value| scale["spec"]["replicas"].as_u64().unwrap_or(0);
+        Ok(match (written.subresource, old) {
+            ("", old) => Change::of(kind.1, written.namespace, &new, old.as_ref())?
+                .map(|change| Self::Workload(change.into())),
+            ("scale", Some(old)) if replicas(&new) > replicas(&old) => {
+                Some(Self::ScaleUp(ScaleUp {
+                    kind,
+                    namespace: written.namespace.into(),
+                    name: Meta::of(written.object)?.name.into(),
+                    replicas: replicas(&new),
+                }))
+            }
+            _ => None,
+        })
+    }
+}
+
+impl ScaleUp {
+    /// The update of the workload that it amounts to.
+    pub(super) async fn change(&self, reader: &Reader) -> Result<Option<Change>, Unknown> {
+        let (resource, kind) = &self.kind;
+        let workloads = Collection::new(resource, "v1", Some(&self.namespace));
+        let Some(old) = reader.get(&workloads, &self.name).await? else {
+            return Ok(None);
+        };
+        let mut new = old.clone();
+        let replicas = new.pointer_mut("/spec/replicas");
+        *replicas.ok_or(Unknown::Undecoded)? = self.replicas.into();
+        Change::of(kind, &self.namespace, &new, Some(&old))
+    }
+}
