@@ -132,7 +132,7 @@ impl Cluster {
             if flags.dry_run_pods {
                 kquota_dryrun::live::try_pods(&self.api, input, &mut snapshot).await;
             }
-            Ok(Baseline::Live(snapshot))
+            Ok(Baseline::Live(snapshot.into()))
         })
     }
 }
@@ -146,21 +146,20 @@ impl Flags {
     }
 
     fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.nodes = self.nodes.map(Into::into);
-        options.fail_on = self.fail_on.clone();
-        options.allow_uncounted = if self.allow_uncounted.iter().any(|kind| kind == ANY_KIND) {
+        let allow_uncounted = if self.allow_uncounted.iter().any(|kind| kind == ANY_KIND) {
             AllowUncounted::All
         } else {
             AllowUncounted::Kinds(self.allow_uncounted.clone())
         };
-        options.is_namespace_guessed = self.namespace.is_none() && !self.live;
-        options.exempt_namespaces = self.exempt_namespace.clone();
-        options
-            .exempt_namespaces
-            .push(self.server_namespace.clone());
-        options.size_for = (self.output == Format::Quota).then_some(self.level);
-        options
+        let exempt = self.exempt_namespace.iter().chain([&self.server_namespace]);
+        Options {
+            nodes: self.nodes.map(Into::into),
+            fail_on: self.fail_on.clone(),
+            allow_uncounted,
+            is_namespace_guessed: self.namespace.is_none() && !self.live,
+            exempt_namespaces: exempt.cloned().collect(),
+            size_for: (self.output == Format::Quota).then_some(self.level),
+        }
     }
 }
 
@@ -177,18 +176,26 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         (None, None) => "default",
     };
 
-    let mut reading = ReadOptions::default();
-    reading.keep_pods = flags.dry_run_pods;
-    reading.deployer = flags.deployer;
-    reading.rules = match Rules::read(&as_sources(&flags.rules)) {
+    let rules = match Rules::read(&as_sources(&flags.rules)) {
         Ok(rules) => rules,
         Err(errors) => return refuse(&Vec::from_iter(&errors), flags.output),
+    };
+    let version = match (flags.kubernetes_version, &cluster) {
+        (Some(given), _) => given,
+        (None, Some(cluster)) => cluster.kubernetes_version()?,
+        (None, None) => KubernetesVersion::default(),
+    };
+    let reading = ReadOptions {
+        rules,
+        keep_pods: flags.dry_run_pods,
+        deployer: flags.deployer,
+        version,
     };
     let mut input = read(&flags.sources(), namespace, &reading)?;
     if flags.strict {
         input.be_strict();
     }
-    let mut previous = if flags.previous.is_empty() {
+    let previous = if flags.previous.is_empty() {
         None
     } else {
         Some(read(&as_sources(&flags.previous), namespace, &reading)?)
@@ -208,14 +215,6 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         complain(finding);
     }
 
-    let version = match (flags.kubernetes_version, &cluster) {
-        (Some(given), _) => given,
-        (None, Some(cluster)) => cluster.kubernetes_version()?,
-        (None, None) => KubernetesVersion::default(),
-    };
-    for release in previous.iter_mut().chain([&mut input]) {
-        release.set_kubernetes_version(version);
-    }
     let baseline = match (previous, &cluster) {
         (Some(previous), _) => Baseline::Previous(previous),
         (None, Some(cluster)) => cluster.baseline(&input, &flags)?,
@@ -267,7 +266,7 @@ fn read(sources: &[Source], namespace: &str, options: &ReadOptions) -> anyhow::R
         "reading {bar:30} {bytes}/{total_bytes}",
     )?);
     let shown = Once::new();
-    let input = Input::read_sources(sources, namespace, options, &|done, total| {
+    let input = Input::read(sources, namespace, options, &|done, total| {
         bar.update(|state| {
             state.set_len(total);
             state.set_pos(done);

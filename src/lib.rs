@@ -8,6 +8,8 @@ mod serve;
 mod status;
 mod variables;
 
+pub use serve::Flags as ServeFlags;
+
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -47,11 +49,7 @@ pub fn main() -> ExitCode {
         Command::Serve(flags) => serve::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Status(flags) => status::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Crds => {
-            let crds = [
-                kquota_controller::cluster_quota_crd(),
-                kquota_client::ledger_crd(),
-                kquota_client::applied_quota_crd(),
-            ];
+            let crds = kquota_api::crds();
             print(&crds.map(|crd| to_yaml(&crd)).join("---\n")).map(|_| ExitCode::SUCCESS)
         }
         Command::Completions { shell } => {

@@ -112,12 +112,12 @@ impl Cluster {
         join_all((0..TEAMS).map(|team| plane.client.create(namespaces(team)))).await;
         let fleet = Fleet::start(KQUOTA, &plane, REPLICAS).await;
         // It keeps the watch of pods running, whose own first list would otherwise serve.
-        let standing = cluster_quota("standing", json!({"pods": 100_000}));
+        let headroom = cluster_quota("standing", json!({"pods": 100_000}));
         plane
             .client
             .create([namespace("standing", "standing")])
             .await;
-        plane.client.enforce(&standing).await;
+        plane.client.enforce(&headroom).await;
         Self {
             fleet,
             plane,

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use kquota_testkit::{Replica, eventually, free_port};
 use serde_json::json;
-use tokio::net::TcpListener;
 
 use crate::layout::Layout;
 use crate::samples::{Samples, Target};
@@ -130,9 +129,7 @@ pub(crate) async fn run() {
 /// same after a scrape of its metrics.
 async fn served(layout: Layout, flags: &[&str]) -> [f64; 2] {
     let api = Synthetic::new(layout);
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let server = format!("http://{}", listener.local_addr().unwrap());
-    let serving = tokio::spawn(axum::serve(listener, api.router()).into_future());
+    let server = api.serve().cluster_url.to_string();
 
     let folder = tempfile::tempdir().unwrap();
     let kubeconfig = folder.path().join("kubeconfig");
@@ -161,6 +158,5 @@ async fn served(layout: Layout, flags: &[&str]) -> [f64; 2] {
         .lines()
         .filter(|line| line.starts_with("kquota_quota_hard"));
     assert_eq!(quotas.count(), 3 * layout.quotas());
-    serving.abort();
     [before_the_scrape, replica.process.peak_memory()].map(|kib| kib as f64 / 1024.0)
 }

@@ -27,7 +27,7 @@ mod warnings;
 
 use kquota_evaluators::Quantity;
 use kquota_testkit::objects::pod;
-use kquota_testkit::{Client, eventually, pin_tools, tool};
+use kquota_testkit::{Client, eventually, tool};
 use serde_json::{Value, json};
 
 /// As the program has, since some parts run its code in this process.
@@ -35,9 +35,6 @@ use serde_json::{Value, json};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const KQUOTA: &str = env!("CARGO_BIN_EXE_kquota");
-
-/// The release of every Kubernetes program that is measured, or measured against.
-const KUBERNETES: &str = "1.34.3";
 
 /// How many times each arm runs. `KQUOTA_BENCH_ROUNDS` changes it.
 fn rounds() -> usize {
@@ -119,7 +116,6 @@ fn run_parts(parts: &[&str]) {
 
 fn main() {
     // Builds of one program can differ fivefold in speed, so none is taken from the `PATH`.
-    pin_tools(KUBERNETES);
     let arguments: Vec<_> = std::env::args()
         .skip(1)
         .filter(|argument| argument != "--bench")

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use kquota_controller::api::Api;
+use kquota_client::ApiServer;
 use kquota_controller::{Controller, Handle, Settings};
 use kquota_evaluators::{GroupResource, Version};
 use kquota_testkit::{eventually, peak_memory};
@@ -54,8 +54,8 @@ impl Rig {
         let mut registry = prometheus_client::registry::Registry::default();
         let mut settings = Settings::new("kquota-system".into(), "bench".into());
         settings.workers = 4.try_into().unwrap();
-        let client = kube::Client::new(api.router(), "default");
-        let controller = Controller::new(Api::new(client), settings, &mut registry);
+        let client = ApiServer::connect(api.serve()).unwrap();
+        let controller = Controller::new(client, settings, &mut registry);
         let handle = controller.handle();
         let admission = Admission::new(controller.handle(), &mut registry);
         let webhook = kube::Client::new(admission.router(), "");

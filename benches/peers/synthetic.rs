@@ -10,6 +10,7 @@ use axum::body::Body;
 use axum::extract::{Query, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -38,8 +39,23 @@ impl Synthetic {
         self.version.fetch_add(1, SeqCst) + 1
     }
 
-    pub(crate) fn router(self: &Arc<Self>) -> Router {
-        Router::new().fallback(answer).with_state(self.clone())
+    /// Serves on loopback, off the thread that is measured, and returns how to get there.
+    pub(crate) fn serve(self: &Arc<Self>) -> kube::Config {
+        let router = Router::new().fallback(answer).with_state(self.clone());
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build();
+            runtime.unwrap().block_on(async {
+                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+                let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap());
+                axum::serve(listener, router).await
+            })
+        });
+        kube::Config::new(url.parse().unwrap())
     }
 
     /// Whether pods have been listed at this version or later, and are being watched.
@@ -113,21 +129,14 @@ async fn answer(
     Query(query): Query<Parameters>,
     body: String,
 ) -> Response {
-    // A real connection lets other tasks run between two calls.
-    tokio::task::yield_now().await;
     let path = uri.path().to_owned();
     let is_ledger = path.contains("quotaledgers");
     let reply = match path.as_str() {
         _ if query.contains_key("watch") => return api.watch(&path, &query).into_response(),
-        _ if query.contains_key("limit") => {
-            // That is the API server's work, so it is kept off the thread that is measured.
-            let page = move || api.page(&path, &query).to_string();
-            return tokio::task::spawn_blocking(page)
-                .await
-                .unwrap()
-                .into_response();
-        }
+        _ if query.contains_key("limit") => api.page(&path, &query),
+        "/apis" => json!({"groups": []}),
         "/version" => json!({"gitVersion": "v1.34.3"}),
+        "/api" => json!({"versions": ["v1"], "serverAddressByClientCIDRs": []}),
         "/api/v1" => {
             let pods =
                 json!({"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["watch"]});

@@ -6,8 +6,12 @@ use k8s_openapi::api::authorization::v1::{
     SubjectAccessReviewSpec,
 };
 use kquota_evaluators::GroupResource;
+use kube::Resource;
+use kube::api::PostParams;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::{ApiServer, Error, post_params};
+use crate::{ApiServer, Collection, Error};
 
 /// The ServiceAccount that the manifests and the chart run kquota under.
 const SERVICE_ACCOUNT: &str = "kquota";
@@ -42,7 +46,7 @@ impl ApiServer {
             },
             ..TokenReview::default()
         };
-        let review = self.all().create(&post_params(), &review).await?;
+        let review = self.review(&review).await?;
         let status = review.status.unwrap_or_default();
         let (Some(true), Some(user)) = (status.authenticated, status.user) else {
             return Ok(PathAccess::Unauthenticated);
@@ -69,13 +73,13 @@ impl ApiServer {
     pub async fn may_follow(
         &self,
         account: Account<'_>,
-        kind: &GroupResource,
+        resource: &GroupResource,
     ) -> Result<bool, Error> {
         for verb in ["list", "watch"] {
             let action = ResourceAttributes {
                 verb: Some(verb.into()),
-                group: Some(kind.group().into()),
-                resource: Some(kind.resource().into()),
+                group: Some(resource.group().into()),
+                resource: Some(resource.resource().into()),
                 ..ResourceAttributes::default()
             };
             let is_allowed = match account {
@@ -91,19 +95,28 @@ impl ApiServer {
         Ok(true)
     }
 
+    /// Sends a review, and returns it with its status filled in.
+    async fn review<K>(&self, review: &K) -> Result<K, Error>
+    where
+        K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+    {
+        self.post(&Collection::of::<K>(None), review, &PostParams::default())
+            .await
+    }
+
     async fn is_allowed(&self, spec: SubjectAccessReviewSpec) -> Result<bool, Error> {
         let review = SubjectAccessReview {
             spec,
             ..SubjectAccessReview::default()
         };
-        let review = self.all().create(&post_params(), &review).await?;
+        let review = self.review(&review).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     async fn is_allowed_itself(&self, action: ResourceAttributes) -> Result<bool, Error> {
         let mut review = SelfSubjectAccessReview::default();
         review.spec.resource_attributes = Some(action);
-        let review = self.all().create(&post_params(), &review).await?;
+        let review = self.review(&review).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 }

@@ -1,11 +1,13 @@
 //! Which objects a list or a watch is about.
 
+use futures::{Stream, StreamExt, stream};
 use kquota_evaluators::{GroupResource, QuotaKind};
 use kube::Resource;
 use kube::core::Request;
 
 /// Above this many namespaces, one list of the whole cluster is cheaper than one of each.
 const MOST_LISTS: usize = 32;
+const LISTS_AT_ONCE: usize = 8;
 
 /// The objects of one kind, or a part of them.
 #[derive(Clone, Debug)]
@@ -14,35 +16,20 @@ pub struct Collection {
     pub(crate) metadata_only: bool,
     name: Option<String>,
     pub(crate) labels: Option<String>,
-    pub(crate) page: Page,
-}
-
-/// How much of a list one call returns.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Page {
-    pub objects: u32,
-    pub bytes: usize,
-}
-
-impl Page {
-    const USUAL: Self = Self {
-        objects: 250,
-        bytes: usize::MAX,
-    };
 }
 
 impl Collection {
     /// The objects of a kind at an API version, in one namespace or in all.
-    pub fn new(kind: &GroupResource, version: &str, namespace: Option<&str>) -> Self {
-        let root = if kind.group().is_empty() {
+    pub fn new(resource: &GroupResource, version: &str, namespace: Option<&str>) -> Self {
+        let root = if resource.group().is_empty() {
             "/api".into()
         } else {
-            format!("/apis/{}", kind.group())
+            format!("/apis/{}", resource.group())
         };
         let scope = namespace
             .map(|namespace| format!("/namespaces/{namespace}"))
             .unwrap_or_default();
-        Self::at(&format!("{root}/{version}{scope}/{}", kind.resource()))
+        Self::at(&format!("{root}/{version}{scope}/{}", resource.resource()))
     }
 
     pub(crate) fn at(path: &str) -> Self {
@@ -51,7 +38,6 @@ impl Collection {
             metadata_only: false,
             name: None,
             labels: None,
-            page: Page::USUAL,
         }
     }
 
@@ -103,15 +89,6 @@ impl Collection {
         }
     }
 
-    /// Lists come in pages of so many `objects`, and fail at a page of more `bytes`.
-    #[must_use]
-    pub fn in_pages_of(self, objects: u32, bytes: usize) -> Self {
-        Self {
-            page: Page { objects, bytes },
-            ..self
-        }
-    }
-
     /// The one name that lists and watches are limited to, if there is one.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
@@ -125,4 +102,9 @@ impl Collection {
             .replace('=', r"\=");
         Some(format!("metadata.name={name}"))
     }
+}
+
+/// Reads a few lists at a time, and gives their results in order.
+pub fn in_order<F: Future>(lists: impl IntoIterator<Item = F>) -> impl Stream<Item = F::Output> {
+    stream::iter(lists).buffered(LISTS_AT_ONCE)
 }

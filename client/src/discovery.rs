@@ -1,44 +1,46 @@
-//! Finds one kind in the API, asking only about its own group, so that a broken group affects no
-//! other.
+//! Finds a resource in the API. Only its own group is asked, so a broken group affects no other.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
+use http::Method;
 use kquota_evaluators::GroupResource;
-use kube::core::Request;
+use kube::discovery::{ApiResource, Scope, verbs};
+use kube::error::DiscoveryError;
 
-use crate::error::absent_if_not_found;
+use crate::server::CALL_TIMEOUT;
 use crate::{ApiServer, Collection, Error};
 
 /// How the cluster serves a kind.
 #[derive(Clone, Debug)]
 pub struct Served {
-    /// As URLs and quotas name it.
-    pub kind: GroupResource,
+    /// The resource, as URLs and quotas name it.
+    pub resource: GroupResource,
     /// The API version to ask for.
     pub version: String,
     /// The kind as manifests spell it, such as `Deployment`.
     pub object_kind: String,
-    /// Whether it lives in namespaces, and can be listed and watched.
+    /// Whether the objects live in namespaces, and can be listed and watched.
     pub countable: bool,
 }
 
 impl Served {
     /// As much of each object as its evaluator reads.
     pub fn collection(&self, namespace: Option<&str>) -> Collection {
-        Collection::new(&self.kind, &self.version, namespace)
-            .metadata_only(!self.kind.has_evaluator())
+        Collection::new(&self.resource, &self.version, namespace)
+            .metadata_only(!self.resource.has_evaluator())
     }
 }
 
 impl ApiServer {
     /// `None` if the cluster has no such kind.
-    pub async fn discover(&self, kind: &GroupResource) -> Result<Option<Served>, Error> {
+    pub async fn discover(&self, resource: &GroupResource) -> Result<Option<Served>, Error> {
         let served = self
-            .find(kind.group(), |resource| resource.name == kind.resource())
+            .find(resource.group(), |it| it.plural == resource.resource())
             .await?;
         let is_readable = |served: &Served| {
-            kind.evaluator()
+            resource
+                .evaluator()
                 .is_none_or(|evaluator| evaluator.reads(&served.version))
         };
         Ok(served.filter(is_readable))
@@ -50,17 +52,19 @@ impl ApiServer {
         group: &str,
         kind: &str,
     ) -> Result<Option<Served>, Error> {
-        self.find(group, |resource| {
-            resource.kind == kind && !resource.name.contains('/')
-        })
-        .await
+        self.find(group, |it| it.kind == kind).await
     }
 
     /// Every kind that lives in namespaces, but for those of a group that is broken.
-    pub(crate) async fn namespaced_kinds(&self) -> Result<BTreeSet<GroupResource>, Error> {
-        let client = self.typed_client();
-        let core = client.list_core_api_versions_aggregated().await?;
-        let others = client.list_api_groups_aggregated().await?;
+    pub(crate) async fn namespaced_resources(&self) -> Result<BTreeSet<GroupResource>, Error> {
+        let list = async |client: Arc<kube::Client>| {
+            let core = client.list_core_api_versions_aggregated().await?;
+            Ok((core, client.list_api_groups_aggregated().await?))
+        };
+        let (core, others) = self
+            .transport
+            .attempt(&Method::GET, CALL_TIMEOUT, list)
+            .await?;
         let mut kinds = BTreeSet::new();
         for group in core.items.into_iter().chain(others.items) {
             let name = group.metadata.and_then(|metadata| metadata.name);
@@ -76,50 +80,30 @@ impl ApiServer {
         Ok(kinds)
     }
 
+    /// The first resource of a group that is `wanted`, at the most stable version that has it.
     async fn find(
         &self,
         group: &str,
-        wanted: impl Fn(&APIResource) -> bool,
+        wanted: impl Fn(&ApiResource) -> bool,
     ) -> Result<Option<Served>, Error> {
-        let (root, versions) = if group.is_empty() {
-            ("/api".to_owned(), vec!["v1".to_owned()])
-        } else {
-            let found: Option<APIGroup> = self.document("/apis", group).await?;
-            let versions = found
-                .into_iter()
-                .flat_map(|group| group.versions)
-                .map(|version| version.version);
-            (format!("/apis/{group}"), versions.collect())
-        };
-        for version in versions {
-            let list: Option<APIResourceList> = self.document(&root, &version).await?;
-            if let Some(resource) = list
-                .into_iter()
-                .flat_map(|list| list.resources)
-                .find(&wanted)
-            {
-                let countable =
-                    resource.namespaced && resource.verbs.iter().any(|verb| verb == "watch");
-                let kind = GroupResource::new(group, &resource.name);
-                return Ok(Some(Served {
-                    kind,
-                    version,
-                    object_kind: resource.kind,
-                    countable,
-                }));
+        let _turn = self.turn_to_read().await;
+        let discover = |client: Arc<kube::Client>| async move {
+            match kube::discovery::group(&client, group).await {
+                Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => Ok(Vec::new()),
+                result => Ok(result?.resources_by_stability()),
             }
-        }
-        Ok(None)
-    }
-
-    async fn document<T: serde::de::DeserializeOwned>(
-        &self,
-        root: &str,
-        name: &str,
-    ) -> Result<Option<T>, Error> {
-        absent_if_not_found(
-            self.json(Request::new(root).get(name, &Default::default())?)
-                .await,
-        )
+        };
+        let resources = self
+            .transport
+            .attempt(&Method::GET, CALL_TIMEOUT, discover)
+            .await?;
+        let found = resources.into_iter().find(|(resource, _)| wanted(resource));
+        Ok(found.map(|(resource, capabilities)| Served {
+            resource: GroupResource::new(group, &resource.plural),
+            version: resource.version,
+            object_kind: resource.kind,
+            countable: capabilities.scope == Scope::Namespaced
+                && capabilities.supports_operation(verbs::WATCH),
+        }))
     }
 }

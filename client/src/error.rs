@@ -7,7 +7,6 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// A call that failed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The API server answered with an error.
     #[error("{}", .0.message)]
@@ -24,7 +23,7 @@ pub enum Error {
     /// The cluster is in an earlier state than was known, so nothing was sent.
     #[error("resource versions have gone back")]
     VersionsWentBack,
-    /// It gives the place only: serde's own message can quote the object.
+    /// The reply cannot be decoded. Only the place is given, since serde's message can quote it.
     #[error("unexpected JSON at column {}", .0.column())]
     Json(#[from] serde_json::Error),
     /// The request could not be built, so nothing was sent.
@@ -42,24 +41,12 @@ impl From<kube::Error> for Error {
             kube::Error::Api(status) => Self::Status(status),
             kube::Error::SerdeError(error) => Self::Json(error),
             kube::Error::BuildRequest(error) => Self::Request(error),
-            kube::Error::Service(error) => match error.downcast() {
-                Ok(own) => *own,
-                Err(other) => Self::Transport(kube::Error::Service(other)),
-            },
             other => Self::Transport(other),
         }
     }
 }
 
 impl Error {
-    /// The form in which it passes through a [`kube::Api`]. Converting that back loses nothing.
-    pub(crate) fn into_kube(self) -> kube::Error {
-        match self {
-            Self::Status(status) => kube::Error::Api(status),
-            own => kube::Error::Service(Box::new(own)),
-        }
-    }
-
     /// Whether another write came first.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
@@ -93,20 +80,5 @@ pub(crate) fn absent_if_not_found<T>(result: Result<T, Error>) -> Result<Option<
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
         result => result.map(Some),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_error_keeps_its_code_and_its_words_on_the_way_through_kube() {
-        let throttled = kube::core::Status::failure("slow down", "TooManyRequests").with_code(429);
-        for error in [Error::Timeout, Error::Status(throttled.boxed())] {
-            let sent = (error.code(), error.to_string());
-            let received = Error::from(error.into_kube());
-            assert_eq!((received.code(), received.to_string()), sent);
-        }
     }
 }

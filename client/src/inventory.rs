@@ -14,52 +14,52 @@ impl ApiServer {
     /// read stays unknown.
     pub async fn inventory(&self, quotas: &[&Quota]) -> Inventory {
         let mut inventory = Inventory {
-            countable: self.namespaced_kinds().await.unwrap_or_default(),
+            countable: self.namespaced_resources().await.unwrap_or_default(),
             ..Inventory::default()
         };
         let classes = quotas.iter().flat_map(|quota| quota.named_classes());
-        for kind in BTreeSet::from_iter(classes.map(|(kind, _)| kind)) {
-            if let Ok(names) = self.names_of(&kind).await {
-                inventory.classes.insert(kind, names);
+        for resource in BTreeSet::from_iter(classes.map(|(resource, _)| resource)) {
+            if let Ok(names) = self.names_of(&resource).await {
+                inventory.classes.insert(resource, names);
             }
         }
         inventory
     }
 
-    /// Those of `kinds` that the cluster is known to lack, or that are not namespaced.
-    pub async fn uncountable_kinds(
+    /// Those of `resources` that the cluster is known to lack, or that are not namespaced.
+    pub async fn uncountable_resources(
         &self,
-        kinds: BTreeSet<GroupResource>,
+        resources: BTreeSet<GroupResource>,
     ) -> BTreeSet<GroupResource> {
         let mut uncountable = BTreeSet::new();
-        for kind in kinds {
-            if let Ok(served) = self.discover(&kind).await
+        for resource in resources {
+            if let Ok(served) = self.discover(&resource).await
                 && !served.is_some_and(|served| served.countable)
             {
-                uncountable.insert(kind);
+                uncountable.insert(resource);
             }
         }
         uncountable
     }
 
-    /// Those of `kinds` that an account may not list or watch.
-    pub async fn forbidden_kinds(
+    /// Those of `resources` that an account may not list or watch.
+    pub async fn forbidden_resources(
         &self,
         account: Account<'_>,
-        kinds: BTreeSet<GroupResource>,
+        resources: BTreeSet<GroupResource>,
     ) -> Result<BTreeSet<GroupResource>, Error> {
         let mut forbidden = BTreeSet::new();
-        for kind in kinds {
-            if !self.may_follow(account, &kind).await? {
-                forbidden.insert(kind);
+        for resource in resources {
+            if !self.may_follow(account, &resource).await? {
+                forbidden.insert(resource);
             }
         }
         Ok(forbidden)
     }
 
-    async fn names_of(&self, kind: &GroupResource) -> Result<BTreeSet<String>, Error> {
+    async fn names_of(&self, resource: &GroupResource) -> Result<BTreeSet<String>, Error> {
         let mut names = BTreeSet::new();
-        if let Some(served) = self.discover(kind).await? {
+        if let Some(served) = self.discover(resource).await? {
             let take = |raw: &RawValue| names.extend(Meta::of(raw).map(|meta| meta.name.into()));
             self.list(&served.collection(None), take).await?;
         }

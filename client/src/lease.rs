@@ -1,24 +1,48 @@
-//! The Lease that kquota's leader holds.
+//! The Lease that kquota's leader holds, which shows whether kquota is running. While kquota is not
+//! running, the usage in a ClusterQuota's status only looks current.
 
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::{ApiServer, Error};
+use crate::{ApiServer, Collection, Error};
 
 /// The Lease's name, in kquota's own namespace.
 pub const LEASE_NAME: &str = "kquota";
+/// A leader renews the Lease three times in its term.
+const TERM: SignedDuration = SignedDuration::from_secs(15);
 
-/// When a running replica last renewed the Lease in kquota's `namespace`, by its own clock. `None`
-/// if none holds it.
-pub async fn last_renewal(api: &ApiServer, namespace: &str) -> Result<Option<Timestamp>, Error> {
-    let lease = api
-        .namespaced::<Lease>(namespace)
-        .get_opt(LEASE_NAME)
-        .await?;
-    let held = lease
-        .and_then(|lease| lease.spec)
-        .filter(|spec| spec.holder_identity.is_some());
-    Ok(held
-        .and_then(|spec| spec.renew_time)
-        .map(|renewed| renewed.0))
+impl ApiServer {
+    /// The Lease in kquota's `namespace`. `None` if kquota has never run there.
+    pub async fn lease(&self, namespace: &str) -> Result<Option<Lease>, Error> {
+        self.get(&Collection::of::<Lease>(Some(namespace)), LEASE_NAME)
+            .await
+    }
+
+    /// Why the usage of ClusterQuotas may be out of date, if it may.
+    pub async fn staleness(&self, namespace: &str) -> Option<String> {
+        let held = match self.lease(namespace).await {
+            Ok(Some(lease)) => lease.spec.filter(|spec| spec.holder_identity.is_some()),
+            Ok(None) => {
+                return Some(format!(
+                    "kquota is not running in namespace {namespace}, so the usage of ClusterQuotas \
+                     may be out of date; if it runs elsewhere, pass --server-namespace"
+                ));
+            }
+            Err(error) => {
+                return Some(format!(
+                    "cannot tell whether kquota is running, and so whether usage is current: {error}"
+                ));
+            }
+        };
+        let sign = match held.and_then(|spec| spec.renew_time).map(|time| time.0) {
+            Some(renewed) if Timestamp::now().duration_since(renewed) <= TERM => return None,
+            Some(renewed) => format!("no replica has renewed its Lease since {renewed:.0}"),
+            None => format!(
+                "no replica holds its Lease in namespace {namespace} (see --server-namespace)"
+            ),
+        };
+        Some(format!(
+            "kquota is not running, so the usage of ClusterQuotas may be out of date: {sign}"
+        ))
+    }
 }

@@ -1,10 +1,7 @@
-//! kquota's access to the API server, and its own objects as Rust types.
+//! kquota's access to the API server: calls with time limits, discovery, and list-watch.
 
 mod access;
-mod applied;
 mod backoff;
-pub mod charging;
-mod cluster_quota;
 mod cluster_version;
 mod collection;
 mod continuity;
@@ -14,34 +11,26 @@ mod inventory;
 mod known_versions;
 mod lease;
 mod list_watch;
-pub mod lists;
-pub mod liveness;
+mod nodes;
 mod page;
-mod quota_ledger;
-mod quota_object;
+mod read_error;
+mod recount;
 mod relist;
 mod restore;
 mod server;
 mod transport;
-mod typed;
-pub mod unreadable;
 mod update;
-mod viewed;
+mod write;
 
 pub use access::{Account, PathAccess};
-pub use applied::{AppliedClusterQuota, AppliedSpec, AppliedStatus, applied_quota_crd};
 pub use backoff::Backoff;
-pub use cluster_quota::{
-    ClusterQuota, MemberStatus, NamespaceUsage, PoolStatus, QuotaSpec, Status, cluster_quota_crd,
-};
-pub use collection::Collection;
+pub use collection::{Collection, in_order};
 pub use discovery::Served;
 pub use error::Error;
-pub use lease::{LEASE_NAME, last_renewal};
-pub use quota_ledger::{QuotaLedger, QuotaLedgerSpec, ledger_crd};
-pub use quota_object::QuotaObject;
+pub use lease::LEASE_NAME;
+pub use nodes::Node;
+pub use read_error::ReadError;
+pub use recount::Charged;
 pub use relist::{Change, Relist};
-pub use server::{ApiServer, Patch};
-pub use typed::{compare_and_swap, dry_run_params, post_params, try_patch, version_of};
+pub use server::{ApiServer, ReadLimits};
 pub use update::{Sink, Update};
-pub use viewed::ViewedQuota;

@@ -33,14 +33,6 @@ const RESTART: Duration = Duration::from_secs(1);
 /// A watch that ends sooner than this, and shows nothing, is not tried again at once.
 const HEALTHY: Duration = Duration::from_secs(1);
 
-struct AtOnce<F>(F);
-
-impl<F: FnMut(Update)> Sink for AtOnce<F> {
-    fn apply(&mut self, update: Update) {
-        self.0(update);
-    }
-}
-
 #[derive(Deserialize)]
 struct Line<'a> {
     r#type: &'a str,
@@ -93,16 +85,6 @@ impl ApiServer {
     /// Follows a collection through dropped connections and expired versions, until it is refused
     /// or stays away. `backoff` starts anew whenever a watch works, and not when only a list does.
     pub async fn follow_until_failure(
-        &self,
-        from: &Collection,
-        backoff: &mut Backoff,
-        sink: impl FnMut(Update),
-    ) -> Error {
-        self.feed(from, backoff, &mut AtOnce(sink)).await
-    }
-
-    /// As [`ApiServer::follow_until_failure`], into a [`Sink`].
-    pub async fn feed(
         &self,
         from: &Collection,
         backoff: &mut Backoff,

@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 use crate::{ApiServer, Collection, Error, Update};
 
 /// What has happened to a collection of `T`, and the version that it has reached by that.
-#[non_exhaustive]
 pub enum Change<'a, T> {
     /// These are all of its objects. Any number of changes may have gone unseen before.
     Replaced(Vec<T>, Version),

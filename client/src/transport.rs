@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use kube::client::Body;
 use kube::core::Status;
 use kube::core::response::StatusDetails;
@@ -19,24 +19,24 @@ const MOST_REPEATS: usize = 10;
 
 pub(crate) struct Transport {
     client: RwLock<Arc<kube::Client>>,
-    /// How to make another client, if that is known.
-    config: Option<kube::Config>,
-    /// Whether it repeats a call that the API server puts off.
+    /// How to make another client.
+    config: kube::Config,
+    /// Whether a call that the API server puts off is repeated.
     is_patient: bool,
     interruptions: AtomicU64,
 }
 
 impl Transport {
-    pub(crate) fn new(client: kube::Client, config: Option<kube::Config>) -> Self {
-        Self {
-            client: RwLock::new(Arc::new(client)),
+    pub(crate) fn new(config: kube::Config) -> Result<Self, kube::Error> {
+        Ok(Self {
+            client: RwLock::new(Arc::new(config.clone().try_into()?)),
             config,
             is_patient: false,
             interruptions: AtomicU64::new(0),
-        }
+        })
     }
 
-    /// The same connections, for a caller that has no retry of its own.
+    /// A transport over these connections, for a caller that has no retry of its own.
     pub(crate) fn patient(&self) -> Self {
         Self {
             client: RwLock::new(self.client()),
@@ -60,62 +60,51 @@ impl Transport {
         self.client.read().clone()
     }
 
-    /// A client whose calls all go through [`Transport::call`].
-    pub(crate) fn into_client(self: Arc<Self>, limit: Duration) -> kube::Client {
-        let service = tower::service_fn(move |request: Request<Body>| {
-            let transport = self.clone();
-            async move {
-                let (head, body) = request.into_parts();
-                let request = Request::from_parts(head, body.collect_bytes().await?.into());
-                let reply = transport
-                    .call(request, limit)
-                    .await
-                    .map_err(Error::into_kube)?;
-                Ok::<_, kube::Error>(Response::new(Body::from(reply)))
-            }
-        });
-        kube::Client::new(service, "default")
-    }
-
-    /// Sends a request and reads all of its reply, within `limit` for each try.
-    pub(crate) async fn call(
-        &self,
-        request: Request<Vec<u8>>,
-        limit: Duration,
-    ) -> Result<Vec<u8>, Error> {
-        let read = async |body: Body| Ok(body.collect_bytes().await?.into());
-        self.call_with(request, limit, read).await
-    }
-
-    /// The same, for a caller that reads the reply as it arrives.
-    pub(crate) async fn call_with<T, Reading: Future<Output = Result<T, Error>>>(
+    /// Sends a request, and gives its reply to `read` as it arrives. Each try has `limit` for both.
+    pub(crate) async fn call<T, Reading: Future<Output = Result<T, Error>>>(
         &self,
         request: Request<Vec<u8>>,
         limit: Duration,
         read: impl FnOnce(Body) -> Reading,
     ) -> Result<T, Error> {
+        let send = |client: Arc<kube::Client>| {
+            let request = request.clone();
+            async move {
+                let began = Instant::now();
+                Ok((send(&client, request).await?, client, began))
+            }
+        };
+        let (body, client, began) = self.attempt(request.method(), limit, send).await?;
+        let time_left = limit.saturating_sub(began.elapsed());
+        let result = self.within(time_left, &client, read(body)).await?;
+        result.inspect_err(|error| self.note_if_outage(error))
+    }
+
+    /// Runs `call` within `limit`. A patient transport repeats it while the API server puts it off.
+    pub(crate) async fn attempt<T, Call: Future<Output = Result<T, Error>>>(
+        &self,
+        method: &Method,
+        limit: Duration,
+        call: impl Fn(Arc<kube::Client>) -> Call,
+    ) -> Result<T, Error> {
         let mut repeats_left = if self.is_patient { MOST_REPEATS } else { 0 };
         let mut backoff = Backoff::default();
-        let result = loop {
+        loop {
             let client = self.client();
-            let began = Instant::now();
-            let sending = send(&client, request.clone());
-            match self.within(limit, &client, sending).await? {
-                Ok(body) => {
-                    let time_left = limit.saturating_sub(began.elapsed());
-                    break self.within(time_left, &client, read(body)).await?;
-                }
-                Err(error) if repeats_left > 0 && is_put_off(&request, &error) => {
+            match self.within(limit, &client, call(client.clone())).await? {
+                Err(error) if repeats_left > 0 && is_put_off(method, &error) => {
                     repeats_left -= 1;
                     tokio::time::sleep(backoff.pause(Some(&error))).await;
                 }
-                Err(error) => break Err(error),
+                result => return result.inspect_err(|error| self.note_if_outage(error)),
             }
-        };
-        if result.as_ref().is_err_and(Error::is_outage) {
+        }
+    }
+
+    fn note_if_outage(&self, error: &Error) {
+        if error.is_outage() {
             self.note_interruption();
         }
-        result
     }
 
     /// Runs one step of a call on `client`, within `limit`.
@@ -136,11 +125,10 @@ impl Transport {
     /// What silenced one connection has probably silenced the idle ones too, and each would cost a
     /// call its whole time limit. A new client has none.
     fn replace(&self, silent: &Arc<kube::Client>) {
-        let Some(config) = &self.config else { return };
         if !Arc::ptr_eq(&self.client.read(), silent) {
             return;
         }
-        match kube::Client::try_from(config.clone()) {
+        match kube::Client::try_from(self.config.clone()) {
             Ok(client) => *self.client.write() = Arc::new(client),
             Err(error) => tracing::warn!(%error, "cannot make new connections to the API server"),
         }
@@ -148,8 +136,8 @@ impl Transport {
 }
 
 /// A webhook's 429 without Retry-After says that waiting is no use, but no webhook sees a read.
-fn is_put_off(request: &Request<Vec<u8>>, error: &Error) -> bool {
-    let is_read = request.method() == http::Method::GET;
+fn is_put_off(method: &Method, error: &Error) -> bool {
+    let is_read = method == Method::GET;
     error.retry_after().is_some() || (is_read && error.code() == Some(429))
 }
 

@@ -35,3 +35,9 @@ pub trait Sink {
     /// Does one piece of that.
     fn work_off(&mut self) {}
 }
+
+impl<F: FnMut(Update)> Sink for F {
+    fn apply(&mut self, update: Update) {
+        self(update);
+    }
+}

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::lease::Election;
 use crate::metrics::Metrics;
-use crate::{Handle, Listener, Settings, in_tree, seeding, status, views, watchers};
+use crate::{Handle, Listener, Settings, in_tree, lists, status, views, watchers};
 
 /// The accounting half of `kquota serve`. Running it consumes it:
 ///
@@ -54,15 +54,15 @@ impl Controller {
         }
         let mut tasks = JoinSet::new();
         tasks.spawn(watchers::follow_namespaces(handle.clone()));
-        for kind in handle.settings().quota_kinds() {
-            tasks.spawn(watchers::follow_quotas(handle.clone(), *kind));
+        for resource in handle.settings().quota_kinds() {
+            tasks.spawn(watchers::follow_quotas(handle.clone(), *resource));
         }
-        tasks.spawn(watchers::follow_kinds(handle.clone()));
+        tasks.spawn(watchers::follow_resources(handle.clone()));
         tasks.spawn(watchers::follow_nodes(handle.clone()));
         tasks.spawn(watchers::follow_device_classes(handle.clone()));
         tasks.spawn(watchers::follow_version(handle.clone()));
         tasks.spawn(watchers::release_overdue_pods(handle.clone()));
-        tasks.spawn(seeding::list_ahead(handle.clone()));
+        tasks.spawn(lists::list_ahead(handle.clone()));
         tasks.spawn(status::run_workers(handle.clone()));
         tasks.spawn(views::keep_views(handle.clone()));
         if handle.settings().resource_quotas {

@@ -2,10 +2,12 @@
 //! its behalf.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use kquota_client::{ApiServer, Collection, Error};
+use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -14,7 +16,7 @@ use tokio::sync::watch;
 use crate::latest::LatestStatuses;
 use crate::leadership::Leadership;
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Interception, LedgerTrial, Meta, Observer, Settings};
+use crate::{Cache, Interception, LedgerHealth, Observer, Settings};
 
 /// A cheap, shared handle on a controller.
 #[derive(Clone)]
@@ -76,14 +78,35 @@ impl Handle {
 
     /// Says whether a quota's ledger can be written, for its `Ready` condition. `None` forgets
     /// that.
-    pub fn set_ledger_trial(&self, quota: &Uid, trial: Option<LedgerTrial>) {
-        self.write(|cache| cache.set_ledger_trial(quota, trial));
+    pub fn set_ledger_health(&self, quota: &Uid, health: Option<LedgerHealth>) {
+        self.write(|cache| cache.set_ledger_health(quota, health));
     }
 
     /// Wakes when the kinds that quotas limit, or the namespaces or labels that they select, may
     /// have changed.
     pub fn interest_changes(&self) -> watch::Receiver<()> {
         self.0.cache.interest_changes()
+    }
+
+    /// Waits until `condition` holds. It is tested again at each of [`Handle::interest_changes`].
+    pub async fn until(&self, condition: impl Fn(&Cache) -> bool) {
+        let mut changes = self.interest_changes();
+        while !condition(&self.read()) {
+            // The sender lives in the handle.
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Runs a watch for as long as some quota needs it.
+    pub(crate) async fn run_while(
+        &self,
+        is_needed: fn(&Cache) -> bool,
+        watch: impl Future<Output = Infallible>,
+    ) {
+        tokio::select! {
+            never = watch => match never {},
+            () = self.until(|cache| !is_needed(cache)) => {}
+        }
     }
 
     /// Says what the webhook's rules intercept. A resource shows in `status.used` only once they
@@ -104,13 +127,13 @@ impl Handle {
     }
 
     /// The UID and version of an object, by a consistent read.
-    pub async fn probe(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, Error> {
-        let Some(version) = self.api_version(&key.kind).await? else {
+    pub async fn read_object(&self, key: &ObjectKey) -> Result<Option<(Uid, Version)>, Error> {
+        let Some(version) = self.api_version(&key.resource).await? else {
             return Ok(None);
         };
         let found = self
             .find(
-                Collection::new(&key.kind, &version, Some(&key.namespace)),
+                Collection::new(&key.resource, &version, Some(&key.namespace)),
                 &key.name,
             )
             .await?;
@@ -118,18 +141,21 @@ impl Handle {
     }
 
     /// `None` if the cluster has no objects of this kind in namespaces.
-    pub(crate) async fn api_version(&self, kind: &GroupResource) -> Result<Option<String>, Error> {
+    pub(crate) async fn api_version(
+        &self,
+        resource: &GroupResource,
+    ) -> Result<Option<String>, Error> {
         let watched = {
             let cache = self.read();
             cache
-                .progress(kind)
-                .and(cache.served(kind).map(|served| served.version.clone()))
+                .progress(resource)
+                .and(cache.served(resource).map(|served| served.version.clone()))
         };
         match watched {
             Some(version) => Ok(Some(version)),
             None => Ok(self
                 .api()
-                .discover(kind)
+                .discover(resource)
                 .await?
                 .filter(|served| served.countable)
                 .map(|served| served.version)),

@@ -11,14 +11,14 @@ const MOST_LABELS: usize = 64;
 /// The labels of a kind's objects that quotas select by. A change to one can raise a charge, as can
 /// a create and the updates that the kind's evaluator names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Interest {
+pub enum WatchedLabels {
     /// Those with these keys, of which there may be none.
     Labels(BTreeSet<String>),
     /// Too many to tell apart.
     AnyLabel,
 }
 
-impl Interest {
+impl WatchedLabels {
     /// No quota selects by label.
     pub const NO_LABEL: Self = Self::Labels(BTreeSet::new());
 
@@ -57,22 +57,21 @@ impl Interest {
 /// The webhook's stored configuration, as far as status needs it. It is asked with the cache
 /// locked.
 pub trait Interception: Send + Sync {
-    /// Why requests for `kind` are not sent to the webhook as `quota` needs them to be, if they are
+    /// Why requests for `resource` are not sent to the webhook as `quota` needs them to be, if they are
     /// not.
-    fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing>;
+    fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing>;
     /// Whether requests may be passing without the rule. One that was already stored when this
     /// replica started is [missing](Self::missing) for a moment, but not absent.
-    fn is_absent(&self, quota: &Quota, kind: &GroupResource) -> bool {
-        self.missing(quota, kind).is_some()
+    fn is_absent(&self, quota: &Quota, resource: &GroupResource) -> bool {
+        self.missing(quota, resource).is_some()
     }
     /// Whether a namespace of the quota is left out all the same, because someone has added to a
     /// stored selector.
-    fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool;
+    fn leaves_out(&self, resource: &GroupResource, namespace: &Labels) -> bool;
 }
 
 /// Why a quota's requests are not intercepted.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Missing {
     /// Its rule is being registered.
     Pending,
@@ -100,11 +99,11 @@ impl Interception for Unread {
 }
 
 /// Rules that apply in every namespace.
-impl Interception for BTreeMap<GroupResource, Interest> {
-    fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
+impl Interception for BTreeMap<GroupResource, WatchedLabels> {
+    fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing> {
         let is_registered = self
-            .get(kind)
-            .is_some_and(|registered| registered.covers(&Interest::of(quota)));
+            .get(resource)
+            .is_some_and(|registered| registered.covers(&WatchedLabels::of(quota)));
         (!is_registered).then_some(Missing::Pending)
     }
 

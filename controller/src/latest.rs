@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kquota_client::Status;
+use kquota_api::Status;
 use kquota_evaluators::{QuotaName, Uid};
 use tokio::sync::watch;
+
+use crate::status::problems::Problem;
 
 /// A quota's status at one instant.
 #[derive(Debug, PartialEq)]
@@ -14,6 +16,8 @@ pub struct QuotaStatus {
     pub name: QuotaName,
     /// What a worker last worked out for it.
     pub status: Status,
+    /// Why the quota is not ready. The `Ready` condition has the same facts as text.
+    pub(crate) problems: Vec<Problem>,
 }
 
 type Statuses = BTreeMap<Uid, Arc<QuotaStatus>>;
@@ -60,9 +64,15 @@ mod tests {
             namespace: None,
             name: "team".into(),
         };
-        let mut status = Status::default();
-        status.namespace_count = Some(count);
-        Arc::new(QuotaStatus { name, status })
+        let status = Status {
+            namespace_count: Some(count),
+            ..Status::default()
+        };
+        Arc::new(QuotaStatus {
+            name,
+            status,
+            problems: Vec::new(),
+        })
     }
 
     /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Error, LEASE_NAME, post_params, version_of};
+use kquota_client::{Collection, Error, LEASE_NAME};
 use kquota_evaluators::Version;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Election {
     handle: Handle,
-    leases: kube::Api<Lease>,
+    leases: Collection,
     /// The Lease's version, and since when this replica has seen it so. Other machines' clocks are
     /// not consulted.
     seen: Option<(Version, Instant)>,
@@ -30,7 +30,7 @@ pub(crate) struct Election {
 
 impl Election {
     pub(crate) fn new(handle: Handle) -> Self {
-        let leases = handle.api().namespaced(&handle.settings().namespace);
+        let leases = Collection::of::<Lease>(Some(&handle.settings().namespace));
         Self {
             handle,
             leases,
@@ -82,22 +82,22 @@ impl Election {
     }
 
     async fn release(&self) -> Result<(), Error> {
-        let mut lease = self.leases.get(LEASE_NAME).await?;
+        let api = self.handle.api();
+        let mut lease: Lease = api.get(&self.leases, LEASE_NAME).await?.unwrap_or_default();
         let holder = &mut lease.spec.get_or_insert_default().holder_identity;
         if holder.as_ref() == Some(&self.handle.settings().replica) {
             *holder = None;
-            self.leases
-                .replace(LEASE_NAME, &post_params(), &lease)
-                .await?;
+            api.replace(&self.leases, LEASE_NAME, &lease).await?;
         }
         Ok(())
     }
 
     /// Takes or renews the Lease. Returns whether this replica now holds it.
     async fn acquire(&mut self) -> Result<bool, Error> {
-        let stored = self.leases.get_opt(LEASE_NAME).await?;
+        let api = self.handle.api().clone();
+        let stored: Option<Lease> = api.get(&self.leases, LEASE_NAME).await?;
         let unchanged_for = match &stored {
-            Some(lease) => self.observe(lease)?,
+            Some(lease) => self.observe(Version::of(&lease.metadata))?,
             None => Duration::ZERO,
         };
         let mut lease = stored.unwrap_or_default();
@@ -116,20 +116,15 @@ impl Election {
         spec.lease_duration_seconds = Some(TERM_SECONDS.into());
         lease.metadata.name = Some(LEASE_NAME.into());
         let written = match lease.metadata.resource_version {
-            Some(_) => {
-                self.leases
-                    .replace(LEASE_NAME, &post_params(), &lease)
-                    .await?
-            }
-            None => self.leases.create(&post_params(), &lease).await?,
+            Some(_) => api.replace(&self.leases, LEASE_NAME, &lease).await?,
+            None => api.create(&self.leases, &lease).await?,
         };
-        self.observe(&written)?;
+        self.observe(written)?;
         Ok(true)
     }
 
     /// Returns for how long this replica has seen the Lease at this version.
-    fn observe(&mut self, lease: &Lease) -> Result<Duration, Error> {
-        let version = version_of(lease)?;
+    fn observe(&mut self, version: Version) -> Result<Duration, Error> {
         // The Lease is written every few seconds, so almost any restore takes it back. That still
         // shows after the cluster's revision has passed all that this replica had seen.
         if self.seen.is_some_and(|(seen, _)| version < seen) {

@@ -4,13 +4,13 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use kquota_client::MemberStatus;
+use kquota_api::MemberStatus;
 use kquota_evaluators::{QuotaKind, QuotaName, ResourceList, Uid};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
-use crate::{Cache, Handle, Observation, QuotaStatus};
+use crate::{Cache, Handle, QuotaStatus, SyncState};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -173,10 +173,10 @@ impl Collector for Metrics {
         }
 
         let watches: Vec<_> = (self.0.read().watches().into_iter())
-            .map(|(kind, watch)| {
+            .map(|(resource, watch)| {
                 (
-                    kind.to_string(),
-                    watch.observation.name(),
+                    resource.to_string(),
+                    watch.sync_state.name(),
                     watch.heard.elapsed(),
                 )
             })
@@ -187,18 +187,18 @@ impl Collector for Metrics {
             None,
             Gauge,
         )?;
-        for (kind, current, _) in &watches {
-            for state in Observation::NAMES {
+        for (resource, current, _) in &watches {
+            for state in SyncState::NAMES {
                 metric
-                    .encode_family(&[("kind", kind.as_str()), ("state", state)])?
+                    .encode_family(&[("kind", resource.as_str()), ("state", state)])?
                     .encode_gauge(&i64::from(state == *current))?;
             }
         }
         let help = "Time since a kind's last event, bookmark or list.";
         let mut metric = encoder.encode_descriptor("watch_staleness_seconds", help, None, Gauge)?;
-        for (kind, _, silence) in &watches {
+        for (resource, _, silence) in &watches {
             metric
-                .encode_family(&[("kind", kind.as_str())])?
+                .encode_family(&[("kind", resource.as_str())])?
                 .encode_gauge(&silence.as_secs_f64())?;
         }
 

@@ -25,7 +25,7 @@ pub enum Notice {
     /// A list has been taken in.
     Resynced,
     /// A quota's spec or namespaces changed, or it is gone.
-    Policy(Uid),
+    QuotaChanged(Uid),
 }
 
 /// Hears of each change in order, on the watch's own task, with the cache unlocked. It must not
@@ -85,7 +85,7 @@ impl SharedCache {
             self.lists_due.notify_one();
         }
         for quota in changes.epochs {
-            self.notify(Notice::Policy(quota));
+            self.notify(Notice::QuotaChanged(quota));
         }
         if changes.interests {
             self.interests.send_replace(());

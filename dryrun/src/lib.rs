@@ -17,8 +17,8 @@ mod yaml;
 pub use check::check;
 pub use finding::{Finding, Severity};
 pub use input::{
-    Baseline, Deployer, Input, InvalidObject, LiveObject, ReadOptions, Rules, Snapshot, Source,
-    Survey, TrialPod, Wanted,
+    Baseline, ChangedQuotas, Deployer, Input, InvalidObject, LiveObject, ReadOptions, Rules,
+    Snapshot, Source, TrialPod, Wanted,
 };
 pub use options::{AllowUncounted, FailOn, Level, Options};
 pub use report::{Format, Report, annotation, printable, table};

@@ -2,7 +2,6 @@
 
 /// The choices that change a check's result.
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Options {
     /// The pods of each DaemonSet.
     pub nodes: Option<u64>,
@@ -44,7 +43,6 @@ impl AllowUncounted {
 
 /// How much a quota is asked to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
 pub enum Level {
     /// The whole input, at rest or at the peak of its hooks.
     Steady,
@@ -63,7 +61,6 @@ impl Level {
 
 /// What can be made to fail a run, beside a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
 pub enum FailOn {
     /// A rollout that would never finish.
     Stuck,

@@ -3,7 +3,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::stored::{self, Meta};
-use kquota_evaluators::{Abridgement, Footprint, GroupResource, Nodes, Quota};
+use kquota_evaluators::{ChargeContext, Footprint, GroupResource, KeptFields, Quota};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -16,12 +16,15 @@ fn evaluate(kind: &GroupResource, object: &Value) -> (Meta, Footprint) {
         .to_string()
         .replace(&json!(DEEP).to_string(), &nested);
     let object = RawValue::from_string(text).unwrap();
-    stored::evaluate(kind, &object, Timestamp::UNIX_EPOCH).unwrap()
+    stored::evaluate(Default::default(), kind, &object, Timestamp::UNIX_EPOCH).unwrap()
 }
 
 fn quota(mut spec: Value) -> Quota {
     spec["namespaceSelector"] = json!({});
-    Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
+    serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("q", Default::default())
+        .unwrap()
 }
 
 fn many(prefix: &str, value: &str) -> Value {
@@ -65,7 +68,7 @@ fn long_names_and_deep_fields_leave_a_charge_as_it_is_and_a_footprint_small() {
             footprint.cost.amounts().to_string().contains(want),
             "{kind}"
         );
-        assert!(!Abridgement::is_needed_for(&footprint), "{kind}");
+        assert!(!KeptFields::is_needed_for(&footprint), "{kind}");
         assert_eq!(meta.owner().unwrap().name.len(), 253);
     }
 }
@@ -80,12 +83,12 @@ fn an_abridged_pod_is_charged_as_the_whole_one_under_each_limit_that_the_abridge
     });
     let pod = json!({"metadata": {"labels": many("label", "a")}, "spec": spec});
     let (_, whole) = evaluate(&GroupResource::PODS, &pod);
-    assert!(Abridgement::is_needed_for(&whole));
+    assert!(KeptFields::is_needed_for(&whole));
 
-    let mut kept = Abridgement::default();
-    let mut abridged = whole.clone();
-    kept.apply(&mut abridged);
-    assert!(!Abridgement::is_needed_for(&abridged));
+    let mut kept = KeptFields::default();
+    let mut trimmed = whole.clone();
+    kept.apply(&mut trimmed);
+    assert!(!KeptFields::is_needed_for(&trimmed));
     let cpu = json!({"cpu": "9"});
     for (spec, is_served) in [
         (json!({"hard": cpu}), true),
@@ -100,18 +103,18 @@ fn an_abridged_pod_is_charged_as_the_whole_one_under_each_limit_that_the_abridge
         ),
     ] {
         let quota = quota(spec.clone());
-        let is_charged_alike = |abridged: &Footprint| {
-            let charge = |pod| quota.share_of(pod, &Nodes::default());
-            charge(abridged) == charge(&whole)
+        let is_charged_alike = |trimmed: &Footprint| {
+            let charge = |pod| quota.charge_of(pod, &ChargeContext::default());
+            charge(trimmed) == charge(&whole)
         };
         assert_eq!(kept.serves(&quota, &quota.limits()[0]), is_served, "{spec}");
-        assert_eq!(is_charged_alike(&abridged), is_served, "{spec}");
+        assert_eq!(is_charged_alike(&trimmed), is_served, "{spec}");
 
         kept.keep_for(&quota);
-        abridged = whole.clone();
-        kept.apply(&mut abridged);
+        trimmed = whole.clone();
+        kept.apply(&mut trimmed);
         assert!(kept.serves(&quota, &quota.limits()[0]), "{spec}");
-        assert!(is_charged_alike(&abridged), "{spec}");
+        assert!(is_charged_alike(&trimmed), "{spec}");
     }
 }
 
@@ -119,8 +122,8 @@ fn an_abridged_pod_is_charged_as_the_whole_one_under_each_limit_that_the_abridge
 fn an_abridged_claim_keeps_its_devices_although_no_quota_names_their_class() {
     let claim = json!({"metadata": {"labels": many("label", "a")}, "spec": claim_spec()});
     let (_, whole) = evaluate(&GroupResource::RESOURCE_CLAIMS, &claim);
-    assert!(Abridgement::is_needed_for(&whole));
-    let mut abridged = whole.clone();
-    Abridgement::default().apply(&mut abridged);
-    assert_eq!(abridged.cost, whole.cost);
+    assert!(KeptFields::is_needed_for(&whole));
+    let mut trimmed = whole.clone();
+    KeptFields::default().apply(&mut trimmed);
+    assert_eq!(trimmed.cost, whole.cost);
 }

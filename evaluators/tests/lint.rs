@@ -3,14 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::lint::{self, Inventory, Mistake};
 use kquota_evaluators::{GroupResource, Member, Quota};
 use serde_json::{Value, json};
 
 fn quota(mut spec: Value) -> Quota {
     spec["namespaceSelector"] = json!({});
-    Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
+    serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("q", Default::default())
+        .unwrap()
 }
 
 fn words(mistakes: &[Mistake]) -> Vec<String> {
@@ -43,7 +45,7 @@ fn a_name_that_nothing_counts_comes_with_the_one_that_was_meant() {
         let quota = quota(json!({"hard": {written: "1"}}));
         let cluster = Inventory {
             countable: countable.map(GroupResource::from_static).into(),
-            uncountable: quota.kinds(),
+            uncountable: quota.resources(),
             ..Inventory::default()
         };
         let found = lint::limits(&quota, &cluster);
@@ -66,7 +68,7 @@ fn a_class_is_missed_only_where_the_classes_of_its_kind_are_known() {
         ),
         (
             json!({"hard": {"tpu.deviceclass.resource.k8s.io/devices": "1"}}),
-            DeviceClasses::KIND,
+            GroupResource::DEVICE_CLASSES,
             "deviceclasses is named tpu",
         ),
         (

@@ -3,7 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
 use k8s_openapi::api::core::v1::Pod;
-use kquota_evaluators::{Demand, Footprint, Quota, ResourceList, cost, demands};
+use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Quota, ResourceList, cost};
 use serde_json::{Value, json};
 
 fn pod(cpu: &str, metadata: Value, status: Value) -> Pod {
@@ -12,7 +12,7 @@ fn pod(cpu: &str, metadata: Value, status: Value) -> Pod {
 }
 
 fn footprint(cpu: &str, metadata: Value, status: Value) -> Footprint {
-    cost::pod(&pod(cpu, metadata, status)).unwrap()
+    cost::pod(&pod(cpu, metadata, status), Default::default()).unwrap()
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn promise_1_conversion_keeps_only_what_is_charged_and_reads_no_clock() {
         json!({"phase": "Running", "message": filler, "podIP": "10.0.0.1"}),
     );
     large.spec.as_mut().unwrap().containers[0].args = Some(vec![filler]);
-    assert_eq!(cost::pod(&large).unwrap(), plain);
+    assert_eq!(cost::pod(&large, Default::default()).unwrap(), plain);
 
     // Its grace ran out long ago, but only the caller can say what time it is.
     let deleted =
@@ -159,7 +159,21 @@ fn a_pod_is_only_counted_once_it_finishes_or_outlives_its_grace() {
 
 fn batch_quota() -> Quota {
     let spec = json!({"namespaceSelector": {}, "objectSelector": {"matchLabels": {"tier": "batch"}}, "hard": {"cpu": "4"}, "warnAt": 75});
-    Quota::from_cluster_quota("batch", &serde_json::from_value(spec).unwrap()).unwrap()
+    serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("batch", Default::default())
+        .unwrap()
+}
+
+fn demands<'q>(quota: &'q Quota, new: &Footprint, old: Option<&Footprint>) -> Vec<Demand<'q, ()>> {
+    Vec::from_iter(Demand::new(
+        (),
+        quota,
+        Member::unlabelled(),
+        new,
+        old,
+        &Default::default(),
+    ))
 }
 
 fn tiered(tier: &str, cpu: &str) -> Footprint {
@@ -177,7 +191,7 @@ fn an_update_asks_for_its_growth_and_a_side_outside_the_quota_is_zero() {
     ];
     for (old_tier, old_cpu, new_tier, new_cpu, want) in cases {
         let asked = demands(
-            [((), &quota)],
+            &quota,
             &tiered(new_tier, new_cpu),
             Some(&tiered(old_tier, old_cpu)),
         );
@@ -199,12 +213,18 @@ fn a_request_may_fill_a_quota_but_not_pass_it_and_is_warned_above_warn_at() {
         ("2", false, true),
         ("2001m", true, true),
     ] {
-        let asked = demands([((), &quota)], &tiered("batch", cpu), None);
+        let asked = demands(&quota, &tiered("batch", cpu), None);
         assert_eq!(
-            Demand::first_refusal(&asked, |()| &used).is_some(),
+            Demand::first_refusal(&asked, |()| MemberHeadroom::of(&quota, &used)).is_some(),
             refused,
             "{cpu}"
         );
-        assert_eq!(asked[0].near_limit(&used).is_some(), warned, "{cpu}");
+        assert_eq!(
+            MemberHeadroom::of(&quota, &used)
+                .near_limit(&asked[0].amount)
+                .is_some(),
+            warned,
+            "{cpu}"
+        );
     }
 }

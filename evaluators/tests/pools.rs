@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
 use kquota_evaluators::{
-    Footprint, Landing, Nodes, PlacedDemand, Quota, ResourceList, Standing, cost,
+    ChargeContext, Demand, Footprint, Landing, Member, MemberHeadroom, Quota, ResourceList, cost,
 };
 use serde_json::{Value, json};
 
@@ -10,21 +10,29 @@ use Landing::{Bound, Outside, Possible, Unpinned};
 
 fn quota(hard: Value, pool: Value) -> Quota {
     let spec = json!({"namespaceSelector": {}, "hard": hard, "nodePool": pool});
-    Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
+    serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("q", Default::default())
+        .unwrap()
 }
 
 /// `inside` is in the pool `memory=80`, `outside` is not, and `gone` was deleted unseen.
-fn nodes() -> Nodes {
-    let mut nodes = Nodes::default();
+fn context() -> ChargeContext {
+    let mut context = ChargeContext::default();
+    let nodes = &mut context.nodes;
     nodes.insert("inside", [("memory", "80")].into_iter().collect());
     nodes.insert("outside", [("memory", "40")].into_iter().collect());
     nodes.note_absent("gone");
-    nodes
+    context
 }
 
 fn pod(mut spec: Value, status: Value) -> Footprint {
     spec["containers"] = json!([{"name": "app", "resources": {"requests": {"cpu": "1"}}}]);
-    cost::pod(&serde_json::from_value(json!({"spec": spec, "status": status})).unwrap()).unwrap()
+    cost::pod(
+        &serde_json::from_value(json!({"spec": spec, "status": status})).unwrap(),
+        Default::default(),
+    )
+    .unwrap()
 }
 
 fn landing(taints: Value, pod: &Footprint) -> Landing {
@@ -32,7 +40,9 @@ fn landing(taints: Value, pod: &Footprint) -> Landing {
         json!({"pods": "1"}),
         json!({"nodeLabels": {"memory": "80"}, "nodeTaints": taints}),
     );
-    quota.landing(&pod.cost, &pod.placement, &nodes()).unwrap()
+    quota
+        .landing(&pod.cost, &pod.placement, &context())
+        .unwrap()
 }
 
 fn requiring(terms: Value) -> Value {
@@ -162,9 +172,16 @@ fn unpinned_deny_refuses_only_a_request_that_adds_to_a_limited_resource() {
     let unpinned = pod(json!({}), Value::Null);
     let answer = |hard: Value, old: Option<&Footprint>| {
         let quota = quota(hard, pool.clone());
-        let asked = PlacedDemand::all([((), &quota)], &unpinned, old, &nodes());
-        let standing = |(): &()| Standing::of(&quota, ResourceList::none());
-        PlacedDemand::first_denial(&asked, standing).map(|(_, denial)| denial.to_string())
+        let asked = Vec::from_iter(Demand::new(
+            (),
+            &quota,
+            Member::unlabelled(),
+            &unpinned,
+            old,
+            &context(),
+        ));
+        let headroom = |(): &()| MemberHeadroom::of(&quota, ResourceList::none());
+        Demand::first_refusal(&asked, headroom).map(|(_, refusal)| refusal.to_string())
     };
     let want = "failed quota: q: must specify nodeSelector for: cpu; the pod could land both in this \
         node pool and outside it: nodeSelector {memory: \"80\", model: \"h100\"} would pin it there, \
@@ -182,6 +199,6 @@ fn a_pool_limits_nothing_that_is_not_on_a_node() {
     );
     let names = Vec::from_iter(quota.names_out_of_scope().map(ToString::to_string));
     assert_eq!(names, ["secrets"]);
-    let secret = cost::counted(quota.limits()[1].kind.clone(), Default::default());
-    assert!(quota.share_of(&secret, &nodes()).is_empty());
+    let secret = cost::counted(quota.limits()[1].resource.clone(), Default::default());
+    assert!(quota.charge_of(&secret, &context()).is_empty());
 }

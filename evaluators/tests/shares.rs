@@ -1,12 +1,15 @@
 //! The rules of shares, against the design's own formulas.
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
-use kquota_evaluators::{Member, MemberUsage, Nodes, PlacedDemand, Quota, ResourceList, cost};
+use kquota_evaluators::{Demand, Member, MemberHeadroom, MemberUsage, Quota, ResourceList, cost};
 use serde_json::{Value, json};
 
 fn quota(hard: Value, shares: Value) -> Quota {
     let spec = json!({"namespaceSelector": {}, "hard": hard, "shares": shares, "warnAt": 50});
-    Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
+    serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("q", Default::default())
+        .unwrap()
 }
 
 fn pods(count: u64) -> ResourceList {
@@ -48,10 +51,10 @@ fn a_request_is_denied_exactly_when_it_breaks_one_of_the_three_rules() {
             && (used[asker] <= floors[asker] || committed <= hard);
 
         let member = names[asker].into();
-        let standing = usage.standing(&quota, &member, &total);
+        let headroom = MemberHeadroom::of_member(&quota, &total, &usage, &member);
         let case = format!("{asker} to {used:?} of {hard}, floors {floors:?}, caps {caps:?}");
-        assert_eq!(standing.denial(&pods(asked)).is_none(), fits, "{case}");
-        assert_eq!(standing.available().covers(&pods(asked)), fits, "{case}");
+        assert_eq!(headroom.refusal(&pods(asked)).is_none(), fits, "{case}");
+        assert_eq!(headroom.available().covers(&pods(asked)), fits, "{case}");
         denied += usize::from(!fits);
     }
     assert!((1_000..4_000).contains(&denied), "{denied}");
@@ -78,12 +81,13 @@ fn a_denial_or_a_warning_says_which_limit_it_comes_from() {
     ];
     for (member, asked, want) in cases {
         let member = member.into();
-        let denial = usage.standing(&quota, &member, &total).denial(&pods(asked));
+        let refusal =
+            MemberHeadroom::of_member(&quota, &total, &usage, &member).refusal(&pods(asked));
         let want = format!("exceeded quota: q, requested: {want}");
-        assert_eq!(denial.unwrap().to_string(), want);
+        assert_eq!(refusal.unwrap().to_string(), want);
     }
     let member = "c".into();
-    let warning = usage.standing(&quota, &member, &total).near_limit(&pods(1));
+    let warning = MemberHeadroom::of_member(&quota, &total, &usage, &member).near_limit(&pods(1));
     let want = "quota q is above 50% of the cap of member c: used: pods=2, limited: pods=2";
     assert_eq!(warning.unwrap(), want);
 }
@@ -95,12 +99,19 @@ fn a_resource_that_only_one_member_has_a_cap_on_is_not_demanded_of_the_others() 
         json!({"members": {"a": {"hard": {"limits.cpu": 1}}}}),
     );
     let pod = json!({"spec": {"containers": [{"name": "app"}]}});
-    let pod = cost::pod(&serde_json::from_value(pod).unwrap()).unwrap();
+    let pod = cost::pod(&serde_json::from_value(pod).unwrap(), Default::default()).unwrap();
     let of = |member: &str| {
-        let demand = PlacedDemand::all([((), &quota)], &pod, None, &Nodes::default()).remove(0);
-        demand.of_member(&Member::from(member))
+        Demand::new(
+            (),
+            &quota,
+            &Member::from(member),
+            &pod,
+            None,
+            &Default::default(),
+        )
     };
-    let refusal = of("a").unwrap().unspecified.clone().unwrap().to_string();
+    let headroom = MemberHeadroom::of(&quota, ResourceList::none());
+    let refusal = of("a").unwrap().refusal(&headroom).unwrap().to_string();
     assert_eq!(refusal, "failed quota: q: must specify limits.cpu for: app");
     assert!(of("b").is_none());
 }

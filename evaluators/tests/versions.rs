@@ -2,9 +2,8 @@
 //! from Kubernetes' source.
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
-use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::stored::evaluate_on;
-use kquota_evaluators::{Footprint, GroupResource, Nodes, Payer, Quota};
+use kquota_evaluators::stored::evaluate;
+use kquota_evaluators::{ChargeContext, Footprint, GroupResource, Payer, Quota};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
@@ -13,40 +12,43 @@ const OF_CLASS: &str = "deviceclass.resource.kubernetes.io/gpu";
 fn footprint(version: &str, kind: GroupResource, mut object: Value) -> Footprint {
     object["metadata"]["generation"] = json!(2);
     let object = to_raw_value(&object).unwrap();
-    evaluate_on(version.parse().unwrap(), &kind, &object, Default::default())
+    evaluate(version.parse().unwrap(), &kind, &object, Default::default())
         .unwrap()
         .1
 }
 
 fn quota(version: &str, mut spec: Value) -> Quota {
     spec["namespaceSelector"] = json!({});
-    let quota = Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap());
-    quota.unwrap().on(version.parse().unwrap())
+    let quota = serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("q", version.parse().unwrap());
+    quota.unwrap()
 }
 
-fn classes() -> DeviceClasses {
+fn context(version: &str) -> ChargeContext {
     let class = |name| json!({"metadata": {"name": name}, "spec": {"extendedResourceName": "example.com/gpu"}});
     let classes = ["gpu", "other-gpu"].map(|name| serde_json::from_value(class(name)).unwrap());
-    classes.iter().collect()
+    ChargeContext {
+        device_classes: classes.iter().collect(),
+        ..ChargeContext::new(version.parse().unwrap())
+    }
 }
 
 fn claim(counts: &[(&str, u32)], status: Value) -> Footprint {
     let request = |(class, count): &(&str, u32)| json!({"name": class, "exactly": {"deviceClassName": class, "count": count}});
     let spec = json!({"devices": {"requests": Vec::from_iter(counts.iter().map(request))}});
-    let mut claim = footprint(
+    footprint(
         "1.36",
         GroupResource::RESOURCE_CLAIMS,
         json!({"spec": spec, "status": status}),
-    );
-    claim.cost = classes().charge(&claim.cost, None);
-    claim
+    )
 }
 
 /// One for two devices, which names this pod.
 fn claim_of(pod: &Footprint) -> Footprint {
     let mut claim = claim(&[("gpu", 2)], Value::Null);
     let payer = Payer::new(&pod.cost, &pod.labels, &pod.placement);
-    claim.cost = classes().charge(&claim.cost, Some(payer));
+    claim.cost = claim.cost.paid_by(Some(payer));
     claim
 }
 
@@ -63,20 +65,20 @@ fn pod(resource: &str, count: u32) -> Footprint {
 #[test]
 fn from_1_36_devices_count_as_requests_under_both_names_of_their_class() {
     let spec = json!({"hard": {"requests.example.com/gpu": "9", format!("requests.{OF_CLASS}"): "9", "count/resourceclaims.resource.k8s.io": "9"}});
-    let share = |version, object: &Footprint| {
-        let mut share = quota(version, spec.clone()).share_of(object, &Nodes::default());
-        share.retain(|name, _| name.as_str().starts_with("requests."));
-        share.to_string()
+    let charge = |version, object: &Footprint| {
+        let mut charge = quota(version, spec.clone()).charge_of(object, &context(version));
+        charge.retain(|name, _| name.as_str().starts_with("requests."));
+        charge.to_string()
     };
     let claim = claim(&[("gpu", 2), ("other-gpu", 3), ("unknown", 7)], Value::Null);
-    assert_eq!(share("1.35", &claim), "");
+    assert_eq!(charge("1.35", &claim), "");
     assert_eq!(
-        share("1.36", &claim),
+        charge("1.36", &claim),
         format!("requests.{OF_CLASS}=2,requests.example.com/gpu=5")
     );
-    assert_eq!(share("1.35", &pod(OF_CLASS, 4)), "");
+    assert_eq!(charge("1.35", &pod(OF_CLASS, 4)), "");
     assert_eq!(
-        share("1.36", &pod(OF_CLASS, 4)),
+        charge("1.36", &pod(OF_CLASS, 4)),
         format!("requests.{OF_CLASS}=4")
     );
     let unknown = |version| quota(version, spec.clone()).unknown_names().count();
@@ -96,8 +98,8 @@ fn a_pod_pays_for_its_claim_under_the_name_that_it_asked_by_and_no_further() {
     for (pod, want) in cases {
         let hard = json!({"requests.example.com/gpu": "9", format!("requests.{OF_CLASS}"): "9"});
         let quota = quota("1.36", json!({"hard": hard}));
-        let share = quota.share_of(&claim_of(&pod), &Nodes::default());
-        assert_eq!(share.to_string(), want);
+        let charge = quota.charge_of(&claim_of(&pod), &context("1.36"));
+        assert_eq!(charge.to_string(), want);
     }
 }
 
@@ -115,8 +117,8 @@ fn a_pod_pays_for_its_claim_only_in_a_quota_that_counts_it() {
     ];
     for (mut spec, want) in cases {
         spec["hard"] = json!({"requests.example.com/gpu": "9"});
-        let share = quota("1.36", spec.clone()).share_of(&claim, &Nodes::default());
-        let gpus = share.amount(&"requests.example.com/gpu".into());
+        let charge = quota("1.36", spec.clone()).charge_of(&claim, &context("1.36"));
+        let gpus = charge.amount(&"requests.example.com/gpu".into());
         assert_eq!(gpus.to_string(), want, "{spec}");
     }
 }
@@ -128,9 +130,11 @@ fn a_claim_is_charged_to_a_pool_until_its_devices_are_found_elsewhere_and_to_no_
         "1.36",
         json!({"hard": hard, "nodePool": {"nodeLabels": {"model": "h100"}}}),
     );
-    let mut nodes = Nodes::default();
+    let mut context = context("1.36");
     for model in ["h100", "a100"] {
-        nodes.insert(model, [("model", model)].into_iter().collect());
+        context
+            .nodes
+            .insert(model, [("model", model)].into_iter().collect());
     }
     for (node, is_charged) in [(None, true), (Some("h100"), true), (Some("a100"), false)] {
         let term =
@@ -138,13 +142,13 @@ fn a_claim_is_charged_to_a_pool_until_its_devices_are_found_elsewhere_and_to_no_
         let status =
             node.map(|_| json!({"allocation": {"nodeSelector": {"nodeSelectorTerms": [term]}}}));
         assert_eq!(
-            pool.counts(&claim(&[("gpu", 2)], json!(status)), &nodes),
+            pool.counts(&claim(&[("gpu", 2)], json!(status)), &context),
             is_charged,
             "{node:?}"
         );
     }
     let scoped = quota("1.36", json!({"hard": hard, "scopes": ["Terminating"]}));
-    assert_eq!(scoped.kinds(), [GroupResource::PODS].into());
+    assert_eq!(scoped.resources(), [GroupResource::PODS].into());
 }
 
 #[test]

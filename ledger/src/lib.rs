@@ -1,43 +1,31 @@
-//! The reservation protocol that keeps a quota from being overrun by any number of replicas.
+//! The reservation protocol that keeps any number of replicas from overrunning a quota.
 //!
-//! A [`Desk`] is one replica's side of it: [`Event`]s and the time go in, [`Action`]s come out.
-//! Replicas meet only in the [`Ledger`] of each quota, which they change by compare-and-swap.
-//! `docs/guarantee.md` has the argument. A comment that starts with the name of one of its rules,
-//! such as "Grow:", marks the code that keeps that rule.
+//! There is no I/O here. [`Event`]s and the time go into a [`ReservationManager`], and [`Action`]s
+//! come out.
+//!
+//! - `protocol` has all that "never over" rests on, and imports nothing from the other modules.
+//! - `prefetch` suggests how much room to take before any request asks for it.
+//! - `throttle` makes a request wait, or turns it away, for the sake of other requests.
+//! - `manager` queues the requests, and runs the other three for each quota.
+//!
+//! A mistake in `prefetch` or `throttle` can cost time or refuse what fits, but cannot overrun a
+//! quota. Neither can change the protocol's state.
 
-mod allotment;
-mod in_tree;
 mod manager;
-mod member_amounts;
-mod message;
-mod outcome;
-mod overdue;
-mod pass;
+mod prefetch;
 mod protocol;
-mod queues;
-mod record;
-mod rules;
-mod sender;
-mod spec;
-mod view;
-mod waiter;
+mod throttle;
 
-pub use in_tree::InTreeCharge;
-pub use manager::Desk;
-pub use message::{Action, Charge, Event, Failure, Request, Ticket};
-pub use outcome::{Cause, Delay, Holders, Outcome, Withheld};
-pub use overdue::{Holder, Workload};
-pub use record::{Hold, Ledger, StoredLedger, Want};
-pub use sender::Sender;
-pub use spec::LedgerSpec;
-pub use view::{CachedQuota, CachedShares, View};
+pub use manager::ReservationManager;
+pub use protocol::cache::{Cache, CachedQuota, CachedShares};
+pub use protocol::message::{
+    Action, Charge, Event, Failure, InTreeCharge, ListScope, Request, RequestId, StoredLedger,
+};
+pub use protocol::outcome::{Cause, Holders, Outcome, RetryReason};
 
-// The names under which these were first released.
-pub use {CachedQuota as Policy, Charge as Claim, StoredLedger as Stored};
-
-/// For kquota's own tests. It is no part of the stable interface.
+/// For kquota's own tests.
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod simulation {
-    pub use crate::rules::{Rule, without};
+    pub use crate::protocol::rules::{Rule, without};
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use kquota_controller::{Cache, Handle, Reason};
+use kquota_controller::{Cache, Handle, SyncProblem};
 use kquota_evaluators::GroupResource;
 use kquota_webhook::Readiness;
 use parking_lot::Mutex;
@@ -69,12 +69,12 @@ fn missing_at_start(cache: &Cache) -> Option<String> {
         return Some(format!(
             "{}: {}",
             GroupResource::CLUSTER_QUOTAS,
-            Reason::NotServed
+            SyncProblem::NotServed
         ));
     }
     cache
         .still_listing()
-        .map(|kind| format!("{kind}: {}", Reason::Listing))
+        .map(|kind| format!("{kind}: {}", SyncProblem::Listing))
 }
 
 /// A replica that joined the Service before it counts pods again would refuse pods that fit.
@@ -83,5 +83,5 @@ fn missing_after_outage(cache: &Cache) -> Option<String> {
         return None;
     }
     let recovering = cache.still_recovering()?;
-    Some(format!("{}: {}", recovering.kind, recovering.reason))
+    Some(format!("{}: {}", recovering.resource, recovering.reason))
 }

@@ -36,7 +36,7 @@ pub(crate) const NAMESPACE: &str = "kquota-system";
   kquota serve --listen 127.0.0.1:8443 --advertise-url https://127.0.0.1:8443
                                Beside a local API server, after: kubectl apply -f manifests/crds/")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
-pub(crate) struct Flags {
+pub struct Flags {
     /// kquota's own namespace, for its Lease, its certificate and the ledgers
     #[arg(short, long, default_value = NAMESPACE)]
     namespace: String,
@@ -140,6 +140,13 @@ fn lifetime(text: &str) -> anyhow::Result<Duration> {
 }
 
 impl Flags {
+    /// Runs a replica until `stop`, or until one of its tasks dies.
+    pub async fn serve(&self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let (api, _) = self.cluster.connect().await?;
+        let replica = self.open_ports().await?;
+        replica.serve(api, self.settings(), stop).await
+    }
+
     fn settings(&self) -> Settings {
         let host = std::env::var("HOSTNAME").unwrap_or("kquota".into());
         // A restarted container keeps its host name, and must not take its former self's holds for
@@ -196,12 +203,7 @@ impl Flags {
 
 pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
     start_log(flags.log_format, &flags.log_level);
-    cluster::runtime()?.block_on(async {
-        let stop = termination()?;
-        let (api, _) = flags.cluster.connect().await?;
-        let replica = flags.open_ports().await?;
-        replica.serve(api, flags.settings(), stop).await
-    })
+    cluster::runtime()?.block_on(async { flags.serve(termination()?).await })
 }
 
 fn start_log(format: LogFormat, level: &str) {

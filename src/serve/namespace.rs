@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
-use kquota_client::{Error, post_params};
+use kquota_client::{Collection, Error};
 use kquota_controller::Handle;
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ async fn find_or_create(handle: &Handle, name: &str) -> Result<(), Error> {
     }
     let mut namespace = Namespace::default();
     namespace.metadata.name = Some(name.into());
-    let namespaces = handle.api().all();
-    namespaces.create(&post_params(), &namespace).await?;
+    let namespaces = Collection::of::<Namespace>(None);
+    handle.api().create(&namespaces, &namespace).await?;
     Ok(())
 }

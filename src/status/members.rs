@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kquota_client::MemberStatus;
+use kquota_api::MemberStatus;
 use kquota_dryrun::table;
 use kquota_evaluators::ResourceList;
 

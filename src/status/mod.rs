@@ -5,6 +5,7 @@ mod pool;
 mod quotas;
 mod render;
 mod uncovered;
+mod valid;
 mod watch;
 mod workloads;
 
@@ -14,7 +15,7 @@ use kquota_dryrun::printable;
 use crate::cluster;
 use crate::output::{Reader, complain, print};
 use quotas::{Query, Statuses};
-use render::View;
+use render::Report;
 use uncovered::Uncovered;
 
 /// Show how full each quota is, and for one quota who uses the most
@@ -80,14 +81,14 @@ async fn follow(flags: Flags) -> anyhow::Result<()> {
     let mut statuses = Statuses::follow(api, query);
     let mut shown = None;
     loop {
-        match statuses.view().await {
-            Ok(view) if shown.as_ref() == Some(&view) => {}
-            Ok(view) => {
-                let reader = show(&view, &flags)?;
+        match statuses.report().await {
+            Ok(report) if shown.as_ref() == Some(&report) => {}
+            Ok(report) => {
+                let reader = show(&report, &flags)?;
                 if reader == Reader::Gone || !flags.watch {
                     return Ok(());
                 }
-                shown = Some(view);
+                shown = Some(report);
             }
             // A watch outlasts a fault, once it has shown that it can work.
             Err(error) if shown.is_some() => warn(&error.to_string()),
@@ -97,14 +98,14 @@ async fn follow(flags: Flags) -> anyhow::Result<()> {
     }
 }
 
-fn show(view: &View, flags: &Flags) -> anyhow::Result<Reader> {
-    for warning in view.warnings() {
+fn show(report: &Report, flags: &Flags) -> anyhow::Result<Reader> {
+    for warning in report.warnings() {
         warn(warning);
     }
     let text = match flags.output {
-        Output::Table if flags.watch => view.to_table() + "\n",
-        Output::Table => view.to_table(),
-        Output::Json => view.to_json(),
+        Output::Table if flags.watch => report.to_table() + "\n",
+        Output::Table => report.to_table(),
+        Output::Json => report.to_json(),
     };
     print(&text)
 }

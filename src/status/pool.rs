@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_client::{PoolStatus, Status};
+use kquota_api::{PoolStatus, Status};
 use kquota_dryrun::printable;
 use kquota_evaluators::{Quantity, Quota, ResourceName};
 use serde::Serialize;
@@ -12,14 +12,14 @@ pub(super) const COLUMNS: [&str; 2] = ["BOUND", "MAY LAND"];
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct PoolView {
+pub(super) struct PoolReport {
     node_labels: BTreeMap<String, String>,
     /// `None` while nothing is counted.
     #[serde(flatten)]
     status: Option<PoolStatus>,
 }
 
-impl PoolView {
+impl PoolReport {
     pub(super) fn of(quota: &Quota, status: &Status) -> Option<Self> {
         let labels = quota.node_pool()?.labels().iter();
         Some(Self {

@@ -6,16 +6,15 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, AppliedClusterQuota, Collection, ViewedQuota};
+use kquota_api::{AppliedClusterQuota, Ledger, MergedViews, StoredQuota};
+use kquota_client::{ApiServer, Collection, ReadError};
 use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{GroupResource, Labels, QuotaKind, Uid};
-use kquota_ledger::LedgerSpec;
+use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid};
 use serde_json::value::RawValue;
 
-use kquota_client::{liveness, unreadable::Error};
-
-use super::render::{QuotaView, View};
-use super::watch::{self, Found, Objects, ValidQuota, Watched};
+use super::render::{QuotaReport, Report};
+use super::valid::ValidQuota;
+use super::watch::{self, Watched};
 use super::workloads::{self, Largest};
 
 /// No event shows that kquota has stopped, so a watch looks this often.
@@ -23,7 +22,6 @@ const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// Which quotas to show.
 #[derive(Clone)]
-#[non_exhaustive]
 pub(super) struct Query {
     /// With a name, the quota's largest namespaces and workloads are shown too.
     pub name: Option<String>,
@@ -52,13 +50,15 @@ impl Query {
 pub(super) struct Statuses {
     api: ApiServer,
     query: Query,
-    cluster_quotas: Watched<Found>,
+    /// Read once, when the first quotas are known.
+    version: Option<KubernetesVersion>,
+    cluster_quotas: Watched<Arc<StoredQuota>>,
     /// Followed only once the ClusterQuotas could not be read.
     views: Option<Watched<AppliedClusterQuota>>,
-    resource_quotas: Watched<Found>,
-    ledgers: Watched<LedgerSpec>,
+    resource_quotas: Watched<Arc<StoredQuota>>,
+    ledgers: Watched<Ledger>,
     /// Listing a quota's objects is costly, so it is done again only when the usage changes.
-    workloads: BTreeMap<Uid, (Arc<ValidQuota>, Largest)>,
+    workloads: BTreeMap<Uid, (ValidQuota, Largest)>,
 }
 
 impl Statuses {
@@ -76,13 +76,14 @@ impl Statuses {
             ),
             ledgers: watch::ledgers(&api, &query.ledger_namespace),
             views: None,
+            version: None,
             workloads: BTreeMap::new(),
             api,
             query,
         }
     }
 
-    /// Waits until something may have changed since the last view.
+    /// Waits until something may have changed since the last report.
     pub(super) async fn changed(&mut self) {
         let views_changed = OptionFuture::from(self.views.as_mut().map(Watched::changed));
         tokio::select! {
@@ -95,52 +96,67 @@ impl Statuses {
     }
 
     /// The quotas as they are now.
-    pub(super) async fn view(&mut self) -> Result<View, Error> {
+    pub(super) async fn report(&mut self) -> Result<Report, ReadError> {
         let mut warnings = Vec::new();
-        let found = self.quotas(&mut warnings).await?;
+        let (stored, viewed) = self.quotas(&mut warnings).await?;
+        let version = self.version().await?;
+        let mut found = Vec::new();
+        for stored in stored {
+            match ValidQuota::of_stored(&stored, version) {
+                Ok(quota) => found.push(quota),
+                Err(warning) => warnings.push(warning),
+            }
+        }
+        found.extend(
+            viewed
+                .iter()
+                .filter_map(|views| ValidQuota::of_views(views, version)),
+        );
+        found.sort_by(|a, b| a.quota.name().cmp(b.quota.name()));
+
         let ledgers = self.ledgers().await;
         let mut staleness = None;
-        if found.iter().any(|(_, found)| {
+        if found.iter().any(|found| {
             found.quota.name().kind == QuotaKind::ClusterQuota && found.viewed_at.is_none()
         }) {
-            staleness = liveness::staleness(&self.api, &self.query.ledger_namespace).await;
+            staleness = self.api.staleness(&self.query.ledger_namespace).await;
         }
 
         let covered = self.namespace_to_cover().await;
         let mut quotas = Vec::new();
-        for (uid, found) in found {
+        for found in found {
             let ledger = ledgers
                 .as_ref()
-                .map(|ledgers| ledgers.get(&uid).cloned().unwrap_or_default());
+                .map(|ledgers| ledgers.get(&found.uid).cloned().unwrap_or_default());
             // A view does not lead to its quota's ledger.
             let ledger = if found.viewed_at.is_some() {
                 None
             } else {
                 ledger
             };
-            let mut view = QuotaView::new(&found, ledger.as_ref());
+            let mut report = QuotaReport::new(&found, ledger.as_ref());
             if let Some((name, labels)) = &covered {
-                view.is_in_table = found.quota.covers_namespace(name, labels);
+                report.is_in_table = found.quota.covers_namespace(name, labels);
             }
             if self.query.name.is_some() {
-                let Largest { workloads, unread } = self.workloads(uid, &found).await;
-                view.add_detail(&found.status, workloads);
+                let Largest { workloads, unread } = self.workloads(&found, version).await;
+                report.add_detail(&found.status, workloads);
                 if let Some(reason) = unread {
                     warnings.push(unreadable("all of the quota's objects", reason).to_string());
                 }
             }
-            quotas.push(view);
+            quotas.push(report);
         }
         warnings.extend(staleness);
-        Ok(View { quotas, warnings })
+        Ok(Report { quotas, warnings })
     }
 
     /// `None` if they are not known. A namespace that is not kquota's has none either, and that
     /// must not read as nothing reserved.
-    async fn ledgers(&mut self) -> Option<BTreeMap<Uid, LedgerSpec>> {
+    async fn ledgers(&mut self) -> Option<BTreeMap<Uid, Ledger>> {
         let ledgers = self.ledgers.latest().await.ok()?;
         let namespace = &self.query.ledger_namespace;
-        if ledgers.is_empty() && !liveness::has_run_in(&self.api, namespace).await {
+        if ledgers.is_empty() && !matches!(self.api.lease(namespace).await, Ok(Some(_))) {
             return None;
         }
         Some(ledgers)
@@ -157,79 +173,78 @@ impl Statuses {
         Some((name, Meta::of(&namespace).ok()?.labels))
     }
 
-    /// In the order of their names. A tenant may be allowed to read only one kind, and gets a
-    /// warning for the other.
+    /// The stored quotas, and the ClusterQuotas that are known only from their views. A tenant may be
+    /// allowed to read only one kind, and gets a warning for the other.
     async fn quotas(
         &mut self,
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<(Uid, Arc<ValidQuota>)>, Error> {
-        let (quotas, unread) = match (
-            self.cluster_quotas(warnings).await,
-            self.resource_quotas.latest().await,
-        ) {
-            (Ok(mut quotas), Ok(more)) => {
-                quotas.extend(more);
-                (quotas, None)
+    ) -> Result<(Vec<Arc<StoredQuota>>, Vec<MergedViews>), ReadError> {
+        let mut stored = Vec::new();
+        let mut viewed = Vec::new();
+        let mut unread = None;
+        match self.cluster_quotas.latest().await {
+            Ok(quotas) => stored.extend(quotas.into_values()),
+            Err(reason) => {
+                viewed = self.views().await;
+                // No view may mean no quota, or a kquota that has written none.
+                unread = viewed
+                    .is_empty()
+                    .then(|| unreadable("ClusterQuotas", reason));
             }
-            (Err(reason), Ok(quotas)) => (quotas, Some(unreadable("ClusterQuotas", reason))),
-            (Ok(quotas), Err(reason)) => (quotas, Some(unreadable("ResourceQuotas", reason))),
-            (Err(_), Err(reason)) => return Err(unreadable("ResourceQuotas", reason)),
-        };
+        }
+        match self.resource_quotas.latest().await {
+            Ok(quotas) => stored.extend(quotas.into_values()),
+            Err(reason) if unread.is_some() => return Err(unreadable("ResourceQuotas", reason)),
+            Err(reason) => unread = Some(unreadable("ResourceQuotas", reason)),
+        }
         if let Some(name) = &self.query.name
-            && quotas.is_empty()
+            && stored.is_empty()
+            && viewed.is_empty()
         {
-            return Err(unread.unwrap_or(Error::NotFound(name.clone())));
+            return Err(unread.unwrap_or(ReadError::NotFound(name.clone())));
         }
+        warnings.extend(
+            viewed
+                .iter()
+                .find_map(|views| views.staleness(Timestamp::now())),
+        );
         warnings.extend(unread.map(|error| error.to_string()));
-        let mut valid = Vec::new();
-        for (uid, found) in quotas {
-            match found {
-                Ok(quota) => valid.push((uid, quota)),
-                Err(warning) => warnings.push(warning),
-            }
-        }
-        valid.sort_by(|(_, a), (_, b)| a.quota.name().cmp(b.quota.name()));
-        Ok(valid)
+        Ok((stored, viewed))
     }
 
-    /// Whoever may not read them gets those that the namespace's AppliedClusterQuotas show.
-    async fn cluster_quotas(&mut self, warnings: &mut Vec<String>) -> Objects<Found> {
-        let reason = match self.cluster_quotas.latest().await {
-            Ok(quotas) => return Ok(quotas),
-            Err(reason) => reason,
-        };
+    async fn version(&mut self) -> Result<KubernetesVersion, ReadError> {
+        if let Some(known) = self.version {
+            return Ok(known);
+        }
+        let read = self.api.kubernetes_version().await;
+        let read = read.map_err(|error| unreadable("the cluster's version", error.to_string()))?;
+        Ok(*self.version.insert(read))
+    }
+
+    async fn views(&mut self) -> Vec<MergedViews> {
         let Query {
             namespace, name, ..
         } = &self.query;
         let follow = || watch::views(&self.api, namespace.as_deref(), name.as_deref());
         let views = self.views.get_or_insert_with(follow).latest().await;
-        let viewed = ViewedQuota::gather(views.unwrap_or_default().into_values());
-        // No view may mean no quota, or a kquota that has written none.
-        if viewed.is_empty() {
-            return Err(reason);
-        }
-        warnings.extend(
-            viewed
-                .iter()
-                .find_map(|quota| quota.staleness(Timestamp::now())),
-        );
-        Ok(viewed.iter().filter_map(watch::viewed).collect())
+        MergedViews::gather(views.unwrap_or_default().into_values())
     }
 
-    async fn workloads(&mut self, uid: Uid, found: &Arc<ValidQuota>) -> Largest {
-        if let Some((counted_at, largest)) = self.workloads.get(&uid)
+    async fn workloads(&mut self, found: &ValidQuota, version: KubernetesVersion) -> Largest {
+        if let Some((counted_at, largest)) = self.workloads.get(&found.uid)
             && counted_at == found
         {
             return largest.clone();
         }
-        let largest = workloads::largest(&self.api, &found.quota, &found.status).await;
-        self.workloads.insert(uid, (found.clone(), largest.clone()));
+        let largest = workloads::largest(&self.api, &found.quota, &found.status, version).await;
+        self.workloads
+            .insert(found.uid.clone(), (found.clone(), largest.clone()));
         largest
     }
 }
 
-fn unreadable(what: &str, reason: String) -> Error {
-    Error::Unreadable {
+fn unreadable(what: &str, reason: String) -> ReadError {
+    ReadError::Unreadable {
         what: what.into(),
         reason,
     }

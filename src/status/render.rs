@@ -3,15 +3,14 @@
 use std::fmt::Write;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kquota_client::{MemberStatus, NamespaceUsage, Status};
+use kquota_api::{Holder, Ledger, MemberStatus, NamespaceUsage, Status};
 use kquota_dryrun::{printable, table};
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
-use kquota_ledger::{Holder, LedgerSpec};
 use serde::Serialize;
 
 use super::members;
-use super::pool::{self, PoolView};
-use super::watch::ValidQuota;
+use super::pool::{self, PoolReport};
+use super::valid::ValidQuota;
 
 /// How many namespaces and workloads are shown.
 pub(super) const LARGEST: usize = 10;
@@ -19,14 +18,14 @@ const BAR: u64 = 20;
 
 /// The quotas at one instant.
 #[derive(PartialEq, Serialize)]
-pub(super) struct View {
-    pub(super) quotas: Vec<QuotaView>,
+pub(super) struct Report {
+    pub(super) quotas: Vec<QuotaReport>,
     pub(super) warnings: Vec<String>,
 }
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct QuotaView {
+pub(super) struct QuotaReport {
     #[serde(flatten)]
     name: QuotaName,
     enforcement: Enforcement,
@@ -45,7 +44,7 @@ pub(super) struct QuotaView {
     #[serde(skip_serializing_if = "ResourceList::is_empty")]
     idle_floors: ResourceList,
     #[serde(skip_serializing_if = "Option::is_none")]
-    node_pool: Option<PoolView>,
+    node_pool: Option<PoolReport>,
     /// When the AppliedClusterQuota was written, if all this is from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     update_time: Option<String>,
@@ -79,15 +78,15 @@ struct HeldRoom {
 impl HeldRoom {
     fn of(holder: &Holder) -> Self {
         Self {
-            namespace: holder.namespace().into(),
-            kind: holder.workload().kind().into(),
-            name: holder.workload().name().into(),
-            reserved: holder.amount().clone(),
+            namespace: holder.namespace.to_string(),
+            kind: holder.workload.kind.to_string(),
+            name: holder.workload.name.to_string(),
+            reserved: holder.amount.clone(),
         }
     }
 }
 
-impl View {
+impl Report {
     /// What could not be read, or may be out of date.
     pub(super) fn warnings(&self) -> &[String] {
         &self.warnings
@@ -101,7 +100,7 @@ impl View {
     /// The view as a person reads it in a terminal.
     pub(super) fn to_table(&self) -> String {
         let shown = self.quotas.iter().filter(|quota| quota.is_in_table);
-        let tables: Vec<_> = shown.map(QuotaView::to_table).collect();
+        let tables: Vec<_> = shown.map(QuotaReport::to_table).collect();
         if !tables.is_empty() {
             return tables.join("\n");
         }
@@ -119,23 +118,24 @@ impl View {
     }
 }
 
-impl QuotaView {
+impl QuotaReport {
     pub(super) fn new(
         ValidQuota {
             quota,
             status,
             outdated,
             viewed_at,
+            ..
         }: &ValidQuota,
-        ledger: Option<&LedgerSpec>,
+        ledger: Option<&Ledger>,
     ) -> Self {
-        let reserved = ledger.map(|spec| spec.ledger().reserved());
-        let holders = ledger.map(LedgerSpec::holders).unwrap_or_default();
-        let mut view = Self {
+        let reserved = ledger.map(|spec| spec.reserved());
+        let holders = ledger.map(Ledger::holders).unwrap_or_default();
+        let mut report = Self {
             member_count: status.member_count,
             members: Vec::new(),
             idle_floors: status.idle_floors.clone(),
-            node_pool: PoolView::of(quota, status),
+            node_pool: PoolReport::of(quota, status),
             update_time: viewed_at.map(|time| time.to_string()),
             name: quota.name().clone(),
             enforcement: quota.enforcement(),
@@ -152,9 +152,9 @@ impl QuotaView {
         };
         // A tenant's own part is what it came for.
         if viewed_at.is_some() {
-            view.add_parts(status);
+            report.add_parts(status);
         }
-        view
+        report
     }
 
     fn add_parts(&mut self, status: &Status) {
@@ -222,7 +222,7 @@ impl QuotaView {
 
     /// The lines below the quota's own table.
     fn remarks(&self) -> String {
-        let mut text = String::from_iter(self.node_pool.iter().map(PoolView::remark));
+        let mut text = String::from_iter(self.node_pool.iter().map(PoolReport::remark));
         if !self.idle_floors.is_empty() {
             let line = format!("{} is kept for floors that are not used", self.idle_floors);
             let _ = writeln!(text, "  {}", printable(&line));

@@ -1,13 +1,12 @@
 //! `kquota status --uncovered`: the namespaces that no ClusterQuota covers.
 
-use kquota_client::{ApiServer, Collection};
+use kquota_api::StoredQuota;
+use kquota_client::{ApiServer, Collection, ReadError};
 use kquota_dryrun::{printable, table};
-use kquota_evaluators::stored::{self, Meta};
+use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{GroupResource, QuotaKind};
 use serde::Serialize;
 use serde_json::value::RawValue;
-
-use kquota_client::unreadable::Error;
 
 /// The namespaces that no ClusterQuota selects, in order of name. One that is not valid selects none.
 #[derive(Serialize)]
@@ -17,11 +16,16 @@ pub(super) struct Uncovered {
 
 impl Uncovered {
     /// It needs the rights to list namespaces and ClusterQuotas.
-    pub(super) async fn read(api: &ApiServer) -> Result<Self, Error> {
+    pub(super) async fn read(api: &ApiServer) -> Result<Self, ReadError> {
         let api = api.patient();
         let kind = QuotaKind::ClusterQuota;
         let stored = list(&api, &Collection::of_quotas(kind, None), "ClusterQuotas").await?;
-        let valid = |raw: &RawValue| stored::quota(kind, &Meta::of(raw).ok()?, raw).ok();
+        // Which namespaces a quota selects does not depend on the version of Kubernetes.
+        let valid = |raw: &RawValue| {
+            StoredQuota::read(kind, &Meta::of(raw).ok()?, raw)
+                .to_quota(Default::default())
+                .ok()
+        };
         let quotas: Vec<_> = stored.iter().filter_map(|raw| valid(raw)).collect();
 
         let all = Collection::new(&GroupResource::NAMESPACES, "v1", None).metadata_only(true);
@@ -60,12 +64,16 @@ impl Uncovered {
     }
 }
 
-async fn list(api: &ApiServer, from: &Collection, what: &str) -> Result<Vec<Box<RawValue>>, Error> {
+async fn list(
+    api: &ApiServer,
+    from: &Collection,
+    what: &str,
+) -> Result<Vec<Box<RawValue>>, ReadError> {
     match api.list_all(from).await {
         Ok(objects) => Ok(objects),
         // A cluster without kquota's CRDs has none of their objects.
         Err(error) if error.code() == Some(404) => Ok(Vec::new()),
-        Err(error) => Err(Error::Unreadable {
+        Err(error) => Err(ReadError::Unreadable {
             what: what.into(),
             reason: error.to_string(),
         }),

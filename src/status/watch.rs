@@ -4,33 +4,16 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
-use kquota_client::{
-    ApiServer, AppliedClusterQuota, Change, Collection, QuotaLedger, QuotaObject, Status,
-    ViewedQuota,
-};
+use kquota_api::{AppliedClusterQuota, Ledger, QuotaLedger, StoredQuota};
+use kquota_client::{ApiServer, Change, Collection};
 use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{Quota, QuotaKind, Uid};
-use kquota_ledger::LedgerSpec;
-use serde_json::value::{RawValue, to_raw_value};
+use kquota_evaluators::{QuotaKind, Uid};
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 /// A collection's objects by the UID of their quota, or why they cannot be read.
 pub(super) type Objects<T> = Result<BTreeMap<Uid, T>, String>;
-
-#[derive(PartialEq)]
-pub(super) struct ValidQuota {
-    pub quota: Arc<Quota>,
-    pub status: Status,
-    /// Whether the status is of an earlier spec.
-    pub outdated: bool,
-    /// Set if all this is from an AppliedClusterQuota: when that was written.
-    pub viewed_at: Option<Timestamp>,
-}
-
-/// A quota, or the warning that it has a spec which cannot be read.
-pub(super) type Found = Result<Arc<ValidQuota>, String>;
 
 /// One watch, which ends when this is dropped.
 pub(super) struct Watched<T> {
@@ -44,14 +27,14 @@ pub(super) fn quotas(
     kind: QuotaKind,
     namespace: Option<&str>,
     name: Option<&str>,
-) -> Watched<Found> {
+) -> Watched<Arc<StoredQuota>> {
     let mut collection = Collection::of_quotas(kind, namespace);
     if let Some(name) = name {
         collection = collection.named(name);
     }
     Watched::start(api.clone(), collection, move |raw| {
-        let object = QuotaObject::read(kind, &Meta::of(raw).ok()?, raw)?;
-        Some((object.uid().clone(), Some(valid(&object, None))))
+        let object = StoredQuota::read(kind, &Meta::of(raw).ok()?, raw);
+        Some((object.uid.clone(), Some(object.into())))
     })
 }
 
@@ -72,32 +55,14 @@ pub(super) fn views(
     })
 }
 
-/// Under the UID of one of its views.
-pub(super) fn viewed(quota: &ViewedQuota) -> Option<(Uid, Found)> {
-    let raw = to_raw_value(&quota.to_json()).ok()?;
-    let object = QuotaObject::read(QuotaKind::ClusterQuota, &Meta::of(&raw).ok()?, &raw)?;
-    Some((object.uid().clone(), valid(&object, quota.updated())))
-}
-
-fn valid(object: &QuotaObject, viewed_at: Option<Timestamp>) -> Found {
-    let invalid = |why| format!("{} is not enforced (InvalidSpec): {why}", object.name());
-    let generations = object.status().observed_generation.zip(object.generation());
-    Ok(Arc::new(ValidQuota {
-        quota: object.spec().map_err(invalid)?.clone(),
-        status: object.status().clone(),
-        outdated: generations.is_some_and(|(observed, present)| observed < present),
-        viewed_at,
-    }))
-}
-
-pub(super) fn ledgers(api: &ApiServer, namespace: &str) -> Watched<LedgerSpec> {
+pub(super) fn ledgers(api: &ApiServer, namespace: &str) -> Watched<Ledger> {
     Watched::start(
         api.clone(),
         Collection::of::<QuotaLedger>(Some(namespace)),
         |raw| {
             let quota = Meta::of(raw).ok()?.name.as_str().into();
             let ledger = serde_json::from_str::<QuotaLedger>(raw.get()).ok();
-            Some((quota, ledger.map(|ledger| LedgerSpec::clone(&ledger.spec))))
+            Some((quota, ledger.map(|ledger| ledger.spec)))
         },
     )
 }

@@ -4,15 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
-use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, Served, Status};
-use kquota_evaluators::stored::evaluate_on;
-use kquota_evaluators::{Footprint, KubernetesVersion, Owner, Quota, ResourceList, Uid, weight};
-use serde_json::value::RawValue;
+use kquota_api::Status;
+use kquota_client::{ApiServer, Charged, in_order};
+use kquota_evaluators::{
+    ChargeContext, KubernetesVersion, Owner, Quota, ResourceList, largest_fraction,
+};
 
 use super::render::{LARGEST, WorkloadUsage};
-use kquota_client::charging as surroundings;
-use kquota_client::lists::in_order;
 
 #[derive(Clone)]
 pub(super) struct Largest {
@@ -22,7 +20,12 @@ pub(super) struct Largest {
 }
 
 /// It looks only in the namespaces that status lists, which are the largest.
-pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> Largest {
+pub(super) async fn largest(
+    api: &ApiServer,
+    quota: &Quota,
+    status: &Status,
+    version: KubernetesVersion,
+) -> Largest {
     let mut unread = None;
     let in_use = status
         .namespaces
@@ -31,39 +34,41 @@ pub(super) async fn largest(api: &ApiServer, quota: &Quota, status: &Status) -> 
     let mut namespaces: Vec<_> = in_use.map(|namespace| namespace.name.as_str()).collect();
     namespaces.extend(quota.name().namespace.as_deref());
 
-    let version = or_note(api.kubernetes_version().await, &mut unread);
-    let quota = &quota.on(version);
-    let mut objects = Vec::new();
-    for kind in quota.kinds() {
-        let served = or_note(api.discover(&kind).await, &mut unread);
-        let Some(served) = served.filter(|served| served.countable) else {
+    let context = or_note(
+        api.charge_context(quota, version).await.map(Some),
+        &mut unread,
+    );
+    let context = &context.unwrap_or(ChargeContext::new(version));
+    let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
+    for resource in quota.resources() {
+        let served = or_note(api.discover(&resource).await, &mut unread);
+        let Some(served) = &served.filter(|served| served.countable) else {
             continue;
         };
-        let lists = namespaces
-            .iter()
-            .map(|namespace| list(api, version, &served, namespace));
+        let lists = namespaces.iter().map(async |namespace| {
+            let mut charges = Vec::new();
+            let take = |Charged { meta, amount }| {
+                let owner = meta.owner().unwrap_or_else(|| Owner {
+                    kind: served.object_kind.clone(),
+                    name: meta.name.into(),
+                });
+                charges.push(((*namespace, owner), amount));
+            };
+            api.recount(quota, served, Some(namespace), context, take)
+                .await?;
+            Ok(charges)
+        });
         for listed in in_order(lists).collect::<Vec<_>>().await {
-            objects.extend(or_note(listed, &mut unread));
+            for (workload, amount) in or_note(listed, &mut unread) {
+                totals.entry(workload).or_default().add(&amount);
+            }
         }
-    }
-
-    let classes = or_note(surroundings::device_classes(api, quota).await, &mut unread);
-    classes.charge_all(objects.iter_mut().map(|it| (&it.uid, &mut it.footprint)));
-    // They come after the pods, so that a pod's node which is not among them has gone.
-    let mut nodes = or_note(surroundings::nodes(api, quota).await, &mut unread);
-    let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
-    for object in objects {
-        if let Some(node) = object.footprint.placement.scheduled_on() {
-            nodes.note_absent(node);
-        }
-        let total = totals.entry((object.namespace, object.owner)).or_default();
-        total.add(&quota.share_of(&object.footprint, &nodes));
     }
     let mut ranked: Vec<_> = totals
         .into_iter()
         .filter(|(_, used)| !used.is_empty())
         .collect();
-    ranked.sort_by_cached_key(|(_, used)| Reverse(weight(used, quota.hard())));
+    ranked.sort_by_cached_key(|(_, used)| Reverse(largest_fraction(used, quota.hard())));
     let usage = |((namespace, Owner { kind, name }), used): ((&str, _), _)| WorkloadUsage {
         namespace: namespace.into(),
         kind,
@@ -86,38 +91,4 @@ fn or_note<T: Default>(result: Result<T, kquota_client::Error>, unread: &mut Opt
         unread.get_or_insert(error.to_string());
         T::default()
     })
-}
-
-struct Listed<'n> {
-    namespace: &'n str,
-    uid: Uid,
-    owner: Owner,
-    footprint: Footprint,
-}
-
-async fn list<'n>(
-    api: &ApiServer,
-    version: KubernetesVersion,
-    served: &Served,
-    namespace: &'n str,
-) -> Result<Vec<Listed<'n>>, kquota_client::Error> {
-    let read = |raw: &RawValue| {
-        let (meta, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now()).ok()?;
-        let owner = meta.owner().unwrap_or_else(|| Owner {
-            kind: served.object_kind.clone(),
-            name: meta.name.to_string(),
-        });
-        Some(Listed {
-            namespace,
-            uid: meta.uid,
-            owner,
-            footprint,
-        })
-    };
-    let mut objects = Vec::new();
-    api.list(&served.collection(Some(namespace)), |raw| {
-        objects.extend(read(raw));
-    })
-    .await?;
-    Ok(objects)
 }

@@ -19,7 +19,7 @@ use crate::file;
 pub(crate) type Filter = Arc<dyn Fn(&str) -> Option<Response> + Send + Sync>;
 
 /// The router passes calls on as the user of `kubeconfig`.
-pub(crate) fn filtered(kubeconfig: &Path, filter: Filter) -> Router {
+fn filtered(kubeconfig: &Path, filter: Filter) -> Router {
     let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
     let real = kube::Client::try_from(kubeconfig).unwrap();
     Router::new().fallback(async move |request: Request| {

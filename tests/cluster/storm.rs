@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use kquota_evaluators::{Labels, Quantity, Quota, ResourceList, cost};
+use kquota_api::ClusterQuotaSpec;
+use kquota_evaluators::{ChargeContext, Labels, Quantity, ResourceList, cost};
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object, pod};
 use kquota_testkit::{Client, amounts, eventually};
 use serde_json::{Value, json};
@@ -74,11 +75,9 @@ async fn step(client: &Client, rng: &mut fastrand::Rng) -> Option<u8> {
 type Recount = BTreeMap<(String, String), ResourceList>;
 
 async fn recount(client: &Client, stored: &Value) -> Recount {
-    let quota = Quota::from_cluster_quota(
-        "q",
-        &serde_json::from_value(stored["spec"].clone()).unwrap(),
-    )
-    .unwrap();
+    let spec: ClusterQuotaSpec = serde_json::from_value(stored["spec"].clone()).unwrap();
+    let context = ChargeContext::default();
+    let quota = spec.to_quota("q", context.version).unwrap();
     let labels = |object: &Value| {
         serde_json::from_value::<Labels>(object["metadata"]["labels"].clone()).unwrap()
     };
@@ -100,8 +99,8 @@ async fn recount(client: &Client, stored: &Value) -> Recount {
             .items(&format!("/api/v1/namespaces/{name}/pods"))
             .await
         {
-            let pod = cost::pod(&serde_json::from_value(pod).unwrap()).unwrap();
-            used.add(&quota.share(&pod.cost, &pod.labels));
+            let pod = cost::pod(&serde_json::from_value(pod).unwrap(), context.version).unwrap();
+            used.add(&quota.charge_of(&pod, &context));
         }
         for map in client
             .items(&format!("/api/v1/namespaces/{name}/configmaps"))
@@ -111,7 +110,7 @@ async fn recount(client: &Client, stored: &Value) -> Recount {
                 kquota_evaluators::GroupResource::from_static("configmaps"),
                 labels(&map),
             );
-            used.add(&quota.share(&map.cost, &map.labels));
+            used.add(&quota.charge_of(&map, &context));
         }
     }
     recount

@@ -1,22 +1,25 @@
-//! A replica in this process, whose calls to a real API server pass a filter that throttles them or
-//! panics.
+//! A replica in this process, whose calls to a real API server pass a filter that throttles or fails
+//! them.
 
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::response::IntoResponse;
+use clap::Parser;
 use http::StatusCode;
-use kquota_controller::Settings;
-use kquota_controller::api::Api;
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
 use kquota_testkit::{ControlPlane, InTree, eventually, free_port};
-use kquota_webhook::{Certificate, MetricsAccess, OpsSettings, WebhookSettings};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::filter::{Filter, filtered};
+use crate::filter::{Filter, serve_filtered};
+
+#[derive(Parser)]
+struct Command {
+    #[command(flatten)]
+    flags: kquota::ServeFlags,
+}
 
 async fn plane_with_a_quota() -> ControlPlane {
     let plane = ControlPlane::start(InTree::On).await;
@@ -32,90 +35,71 @@ async fn plane_with_a_quota() -> ControlPlane {
 }
 
 /// Runs until the replica ends by itself.
-async fn serve(
-    plane: &ControlPlane,
-    port: u16,
-    filter: Filter,
-) -> Result<(), kquota_webhook::Error> {
-    let router = filtered(&plane.kquota_kubeconfig().await, filter);
-    let api = Api::new(kube::Client::new(router, "default"));
-    let mut settings = Settings::new("kquota-system".into(), format!("replica-{port}"));
-    settings.webhook = true;
-    let listen = SocketAddr::from(([127, 0, 0, 1], port));
-    let mut webhook = WebhookSettings::new(
-        listen,
-        Certificate::Own {
-            lifetime: Duration::from_hours(1),
-        },
-    );
-    webhook.advertise_url = Some(format!("https://{listen}").parse().unwrap());
-    let ops = OpsSettings {
-        listen: ([127, 0, 0, 1], 0).into(),
-        metrics: MetricsAccess::Authorized,
-    };
-    kquota_webhook::serve(api, settings, ops, Some(webhook), std::future::pending()).await
+async fn serve(plane: &ControlPlane, port: u16, filter: Filter) -> anyhow::Result<()> {
+    let (kubeconfig, _filter) =
+        serve_filtered(plane, &plane.kquota_kubeconfig().await, filter).await;
+    let command = Command::parse_from([
+        "serve",
+        &format!("--kubeconfig={}", kubeconfig.display()),
+        &format!("--listen=127.0.0.1:{port}"),
+        &format!("--advertise-url=https://127.0.0.1:{port}"),
+        "--ops-listen=127.0.0.1:0",
+    ]);
+    command.flags.serve(std::future::pending()).await
 }
 
-/// Repeats `provoke` until the replica has ended with an error.
-async fn assert_ends(plane: &ControlPlane, port: u16, filter: Filter, provoke: impl AsyncFn()) {
-    let provoking = async {
-        for _ in 0..60 {
-            provoke().await;
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-    };
-    tokio::select! {
-        ended = serve(plane, port, filter) => assert!(ended.unwrap_err().to_string().contains("died")),
-        () = provoking => panic!("the replica is still running"),
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_panic_in_a_feed_or_in_a_ledger_call_ends_the_replica() {
+/// Each case makes one task log a line, and the log panics. All runs on one thread, so that the
+/// subscriber is that of every task.
+#[tokio::test]
+async fn a_panic_in_a_watch_a_ledger_call_or_a_connection_ends_the_replica() {
     let plane = plane_with_a_quota().await;
     let port = free_port();
-    for call in [
-        "GET /api/v1/pods?",
-        "GET /apis/kquota.dev/v1alpha1/namespaces/kquota-system/quotaledgers/",
+    // While only one subscriber exists, tracing asks the thread that first reaches a log line whether
+    // anyone wants it, and keeps the answer. That thread may be another test's.
+    let _second = tracing_subscriber::registry().set_default();
+    for (logged_by, failing_call) in [
+        (
+            "kquota_controller::cache::sync_state=warn",
+            Some("GET /api/v1/pods?"),
+        ),
+        (
+            "kquota_webhook::admission::ledger::driver=warn",
+            Some("GET /apis/kquota.dev/v1alpha1/namespaces/kquota-system/quotaledgers/"),
+        ),
+        ("kquota::serve::connection=debug", None),
     ] {
-        let filter: Filter =
-            Arc::new(move |request| request.starts_with(call).then(|| panic!("injected")));
-        let create = async || {
-            drop(
-                plane
-                    .client
-                    .try_create(&pod(&format!("a/p{}", fastrand::u32(..)), "1"))
-                    .await,
-            );
+        let panic_on_log = || -> std::io::Sink { panic!("injected") };
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(logged_by)
+            .with_writer(panic_on_log);
+        let _subscriber = log.finish().set_default();
+        let filter: Filter = Arc::new(move |request| {
+            let fails = failing_call.is_some_and(|call| request.starts_with(call));
+            fails.then(|| StatusCode::FORBIDDEN.into_response())
+        });
+        let provoke = async {
+            for _ in 0..60 {
+                let pod = pod(&format!("a/p{}", fastrand::u32(..)), "1");
+                if failing_call.is_some() {
+                    drop(plane.client.try_create(&pod).await);
+                } else if let Ok(mut stream) =
+                    tokio::net::TcpStream::connect(("127.0.0.1", port)).await
+                {
+                    drop(stream.write_all(b"not TLS\r\n").await);
+                }
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
         };
-        assert_ends(&plane, port, filter, create).await;
+        tokio::select! {
+            ended = serve(&plane, port, filter) => assert!(ended.unwrap_err().to_string().contains("died")),
+            () = provoke => panic!("the replica survived a panic in {logged_by}"),
+        }
         // The listener closes once the aborted tasks have been dropped.
         eventually(true, async || {
             std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()
         })
         .await;
     }
-}
-
-/// On one thread, so that the subscriber is that of every task.
-#[tokio::test]
-async fn a_panic_while_serving_a_connection_ends_the_replica() {
-    let plane = plane_with_a_quota().await;
-    let panic_on_log = || -> std::io::Sink { panic!("injected") };
-    let log = tracing_subscriber::fmt()
-        .with_env_filter("kquota_webhook::process::connection=debug")
-        .with_writer(panic_on_log);
-    // While only one subscriber exists, tracing asks the thread that first reaches a log line whether
-    // anyone wants it, and keeps the answer. That thread may be another test's.
-    let _second = tracing_subscriber::registry().set_default();
-    let _subscriber = log.finish().set_default();
-    let port = free_port();
-    let fail_a_handshake = async || {
-        if let Ok(mut stream) = tokio::net::TcpStream::connect(("127.0.0.1", port)).await {
-            drop(stream.write_all(b"not TLS\r\n").await);
-        }
-    };
-    assert_ends(&plane, port, Arc::new(|_| None), fail_a_handshake).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

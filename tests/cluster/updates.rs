@@ -2,8 +2,9 @@
 //! API server fails exactly the former.
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::stored::{Meta, evaluate, quota};
-use kquota_evaluators::{GroupResource, Nodes, PlacedDemand, Quota, QuotaKind};
+use kquota_api::StoredQuota;
+use kquota_evaluators::stored::{Meta, evaluate};
+use kquota_evaluators::{Demand, GroupResource, Member, Quota, QuotaKind};
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object, object_path};
 use kquota_testkit::{Client, ControlPlane, Fleet, InTree};
 use serde_json::value::to_raw_value;
@@ -223,10 +224,21 @@ fn merge(into: &mut Value, patch: &Value) {
 fn raises_a_charge(quotas: &[Quota], kind: &GroupResource, old: &Value, new: &Value) -> bool {
     let [old, new] = [old, new].map(|object| {
         let raw = to_raw_value(object).unwrap();
-        evaluate(kind, &raw, Timestamp::now()).unwrap().1
+        evaluate(Default::default(), kind, &raw, Timestamp::now())
+            .unwrap()
+            .1
     });
-    let quotas = quotas.iter().map(|quota| ((), quota));
-    let demands = PlacedDemand::all(quotas, &new, Some(&old), &Nodes::default());
+    let demand = |quota| {
+        Demand::new(
+            (),
+            quota,
+            Member::unlabelled(),
+            &new,
+            Some(&old),
+            &Default::default(),
+        )
+    };
+    let demands: Vec<_> = quotas.iter().filter_map(demand).collect();
     // From 1.36 a pod pays for the claim that was made for it.
     let loses_its_payer = old.cost.owner().is_some() && new.cost.owner() != old.cost.owner();
     loses_its_payer || demands.iter().any(|demand| !demand.amount.is_empty())
@@ -252,7 +264,8 @@ async fn every_update_that_raises_a_charge_is_intercepted_and_a_failover_is_not(
     for written in quotas() {
         client.enforce(&written).await;
         let raw = to_raw_value(&written).unwrap();
-        in_force.push(quota(QuotaKind::ClusterQuota, &Meta::of(&raw).unwrap(), &raw).unwrap());
+        let stored = StoredQuota::read(QuotaKind::ClusterQuota, &Meta::of(&raw).unwrap(), &raw);
+        in_force.push(stored.to_quota(Default::default()).unwrap());
     }
     drop(fleet);
 

@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 
 use kquota_evaluators::cost::EVALUATORS;
 
-const CRATES: [&str; 8] = [
+const CRATES: [&str; 9] = [
     ".",
+    "api",
     "client",
     "controller",
     "dryrun",

@@ -3,12 +3,12 @@
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, Error, post_params};
+use kquota_client::{ApiServer, Collection};
 
 /// Records a warning about an object, without waiting for that.
 pub(crate) fn warn(api: &ApiServer, about: ObjectReference, reason: String, message: String) {
     // The API server keeps the events of a cluster-scoped object in `default`.
-    let events = api.namespaced(about.namespace.as_deref().unwrap_or("default"));
+    let events = Collection::of::<Event>(about.namespace.as_deref().or(Some("default")));
     let now = Time(Timestamp::now());
     let event = Event {
         metadata: ObjectMeta {
@@ -28,9 +28,10 @@ pub(crate) fn warn(api: &ApiServer, about: ObjectReference, reason: String, mess
         count: Some(1),
         ..Event::default()
     };
+    let api = api.clone();
     tokio::spawn(async move {
-        if let Err(error) = events.create(&post_params(), &event).await {
-            tracing::warn!(error = %Error::from(error), "cannot record an Event");
+        if let Err(error) = api.create(&events, &event).await {
+            tracing::warn!(%error, "cannot record an Event");
         }
     });
 }

@@ -171,12 +171,12 @@ fn spawn_admission(
         driver.clone(),
         readiness,
     ));
-    tasks.spawn(ledger::try_doubted_ledgers(driver));
+    tasks.spawn(ledger::check_failing_ledgers(driver));
     tasks.spawn(admission.clone().keep_time());
     // With --resource-quotas, Kubernetes no longer enforces ResourceQuotas itself.
     if !handle.settings().resource_quotas {
         let quotas = admission.resource_quotas.clone();
-        tasks.spawn(async move { quotas.follow(handle.api()).await });
+        tasks.spawn(async move { quotas.follow(&handle).await });
     }
 }
 

@@ -40,8 +40,8 @@ pub(crate) async fn follow_one<T: Resource<DynamicType = ()> + DeserializeOwned>
 }
 
 /// The watch will show what the winner wrote.
-pub(crate) fn lost_race_is_fine<T>(result: Result<T, impl Into<Error>>) -> Result<(), String> {
-    match result.map_err(Into::into) {
+pub(crate) fn lost_race_is_fine<T>(result: Result<T, Error>) -> Result<(), String> {
+    match result {
         Err(error) if !error.is_conflict() => Err(error.to_string()),
         _ => Ok(()),
     }

@@ -4,7 +4,7 @@
 //! replaced, between a few corners, so only the corners are tried and the number of replicas costs
 //! nothing.
 
-use kquota_evaluators::{Quantity, ResourceList, Room};
+use kquota_evaluators::{Headroom, Quantity, ResourceList};
 use serde::Serialize;
 
 use crate::canary::Stage;
@@ -15,7 +15,6 @@ use crate::{Controller, Workload};
 /// How a rollout goes. Worse outcomes are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum RolloutOutcome {
     /// No pod is refused.
     Fits,
@@ -164,7 +163,7 @@ impl Rollout {
     }
 
     /// `room` is what the quota has for this workload's pods.
-    pub(crate) fn outcome(&self, room: Room) -> RolloutOutcome {
+    pub(crate) fn outcome(&self, room: Headroom) -> RolloutOutcome {
         if self.replicas == 0 {
             RolloutOutcome::Fits
         } else if self.gets_stuck(room) {
@@ -180,7 +179,7 @@ impl Rollout {
     ///
     /// Allowing an unavailable pod is not enough. The controller would still ask for its surge, be
     /// refused, and back off for so long that the workload stays a pod short for many minutes.
-    pub(crate) fn would_fit_without_surge(&self, room: Room) -> bool {
+    pub(crate) fn would_fit_without_surge(&self, room: Headroom) -> bool {
         if self.swaps || self.pace.surge == 0 {
             return false;
         }
@@ -194,7 +193,7 @@ impl Rollout {
     }
 
     /// Whether, at some point, the next new pod does not fit beside the old ones that must stay.
-    fn gets_stuck(&self, room: Room) -> bool {
+    fn gets_stuck(&self, room: Headroom) -> bool {
         let Some(last) = self.replicas.checked_sub(1) else {
             return false;
         };
@@ -231,9 +230,9 @@ impl Rollout {
     }
 
     /// How many more old pods fit beside all that run at the start.
-    fn further_old_pods(&self, room: Room) -> u64 {
+    fn further_old_pods(&self, room: Headroom) -> u64 {
         let left = room.all_left();
-        Room::new(&left, &self.usage_at_start()).times(self.old_pods.further())
+        Headroom::new(&left, &self.usage_at_start()).times(self.old_pods.further())
     }
 
     /// What so many old and new pods use, of the resources for which a new pod can be refused.
@@ -286,7 +285,7 @@ mod tests {
     }
 
     fn outcome(rollout: &Rollout, cores: u64) -> RolloutOutcome {
-        rollout.outcome(Room::new(&cpu(cores), &ResourceList::default()))
+        rollout.outcome(Headroom::new(&cpu(cores), &ResourceList::default()))
     }
 
     /// What a Deployment's controller does, one pod at a time.
@@ -382,7 +381,8 @@ mod tests {
         for (pace, sizes, want) in cases {
             let hard = cpu(3);
             let taken = ResourceList::default();
-            let advised = rollout(3, pace, sizes).would_fit_without_surge(Room::new(&hard, &taken));
+            let advised =
+                rollout(3, pace, sizes).would_fit_without_surge(Headroom::new(&hard, &taken));
             assert_eq!(advised, want, "{pace:?} {sizes:?}");
         }
     }

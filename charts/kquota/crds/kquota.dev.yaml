@@ -34,10 +34,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A resource budget shared by the namespaces that it selects.
+        description: A resource quota for all the namespaces that it selects.
         properties:
           spec:
-            description: One budget, shared by every namespace that the selector matches.
+            description: One set of limits for all the namespaces that the selector matches, taken together.
             properties:
               enforcement:
                 default: Deny
@@ -68,7 +68,7 @@ spec:
                 maxProperties: 256
                 type: object
               namespaceSelector:
-                description: The namespaces that share the budget. The empty selector matches every namespace.
+                description: The namespaces that the quota covers. The empty selector matches every namespace.
                 properties:
                   matchExpressions:
                     description: Expressions that must all hold.
@@ -289,7 +289,7 @@ spec:
                 - message: conflicting scopes
                   rule: '!(''Terminating'' in self && ''NotTerminating'' in self) && !(''BestEffort'' in self && ''NotBestEffort'' in self)'
               shares:
-                description: Divides the budget among members. Each may have a floor and a cap, and what is nobody's floor is shared.
+                description: Divides the quota among members. Each may have a floor and a cap, and any may use what is nobody's floor.
                 nullable: true
                 properties:
                   by:
@@ -495,7 +495,7 @@ spec:
                   type: object
                 type: array
               nodePool:
-                description: If it is a budget for a node pool, how much of used is on its nodes.
+                description: If the quota has a node pool, how much of used is on its nodes.
                 nullable: true
                 properties:
                   bound:
@@ -571,7 +571,7 @@ spec:
             properties:
               allotments:
                 additionalProperties:
-                  description: One replica's hold, by member.
+                  description: Which members one replica's hold is for.
                   properties:
                     generation:
                       description: The generation of the quota that the replica had.
@@ -607,7 +607,7 @@ spec:
                   - namespacesVersion
                   - tested
                   type: object
-                description: In a quota with shares, which members each replica's hold is for. Without this, it counts for any.
+                description: In a quota with shares, which members each replica's hold is for. A hold without an entry counts for any member.
                 type: object
               holds:
                 additionalProperties:
@@ -617,14 +617,14 @@ spec:
                       additionalProperties:
                         type: string
                       default: {}
-                      description: The room, apart from what is under names.
+                      description: The room.
                       type: object
                     names:
                       additionalProperties:
                         additionalProperties:
                           type: string
                         type: object
-                      description: Room for creates of a namespace/name that was taken. Each name counts once, however many replicas list it.
+                      description: More room, by namespace/name. kquota adds it to amount when it reads a ledger, and never writes it.
                       type: object
                     serial:
                       description: Changes with every write by the replica, which shows that it is alive.
@@ -677,7 +677,7 @@ spec:
                     amount:
                       additionalProperties:
                         type: string
-                      description: Their room, apart from what the hold lists under names.
+                      description: The room of those reservations.
                       type: object
                     holders:
                       description: The workloads that hold the most of it.
@@ -708,7 +708,7 @@ spec:
                             minimum: 0.0
                             type: integer
                           sender:
-                            description: The name of the user who sent the creates. Kubernetes' own controllers have none.
+                            description: The user who sent the creates. It is absent for Kubernetes' own controllers.
                             nullable: true
                             type: string
                         required:
@@ -729,7 +729,7 @@ spec:
                 additionalProperties:
                   type: string
                 default: {}
-                description: For each kind, the resource version that a cache must have reached to be trusted against this ledger.
+                description: For each resource, the resource version that a replica's cache must have reached before the replica takes more room.
                 type: object
             type: object
         required:
@@ -867,7 +867,7 @@ spec:
                 - name
                 type: object
               nodePool:
-                description: If it is a budget for a node pool, how much of used is on its nodes.
+                description: If the quota has a node pool, how much of used is on its nodes.
                 nullable: true
                 properties:
                   bound:

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use kquota_evaluators::{GroupResource, PodNetwork};
 
 use super::addresses::Caller;
-use super::{Cache, Observation};
+use super::{Cache, SyncState};
 
 impl Cache {
     /// Who connects from an address. While the watch on pods is failing, it goes by what that
@@ -20,10 +20,10 @@ impl Cache {
     /// Whether the addresses are needed, and the first list of pods is still to come. Without the
     /// right to list pods it never would, and to wait would close every `Deny` quota's namespaces.
     pub fn awaits_pod_addresses(&self) -> bool {
-        let pods = self.kinds.get(&GroupResource::PODS);
+        let pods = self.resources.get(&GroupResource::PODS);
         self.needs_pod_addresses
             && pods.is_none_or(|pods| {
-                let is_syncing = matches!(pods.watch.observation, Observation::Syncing(_));
+                let is_syncing = matches!(pods.watch.sync_state, SyncState::Syncing(_));
                 is_syncing && !pods.watch.was_listed()
             })
     }

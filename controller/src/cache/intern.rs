@@ -21,7 +21,7 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Eq + Hash> Interner<T> {
-    pub(crate) fn share(&mut self, value: T) -> Arc<T> {
+    pub(crate) fn intern(&mut self, value: T) -> Arc<T> {
         if let Some(shared) = self.values.get(&value) {
             return shared.clone();
         }

@@ -32,7 +32,7 @@ impl Listed {
 
 /// A consistent list that has not begun yet.
 pub struct ListPlan {
-    pub(crate) kind: GroupResource,
+    pub(crate) resource: GroupResource,
     pub(super) epoch: Epoch,
     /// `None` for the whole cluster.
     pub namespaces: Option<Vec<SmolStr>>,

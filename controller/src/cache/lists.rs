@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::listed::{ListPlan, are_many};
 use super::tracked::Registered;
-use super::{Cache, Reason};
+use super::{Cache, SyncProblem};
 
 /// What a call costs the API server beside its objects, counted in objects.
 const CALL_COST: usize = 50;
@@ -16,17 +16,17 @@ const LONG_LIST: usize = 250;
 
 impl Cache {
     /// The namespaces of a quota in which a kind has not been listed since the quota bound them.
-    pub(crate) fn unlisted(&self, quota: &Uid, kind: &GroupResource) -> Vec<SmolStr> {
+    pub(crate) fn unlisted(&self, quota: &Uid, resource: &GroupResource) -> Vec<SmolStr> {
         let Some(tracked) = self.quota(quota) else {
             return Vec::new();
         };
         // Seed: until the rule is registered, objects are stored without reservations.
-        let registered = match tracked.rules.get(kind) {
-            Some(Registered::NotYet) => return self.joined_after(quota, None),
+        let registered = match tracked.rules.get(resource) {
+            Some(Registered::NotYet) => return self.namespaces_of(quota),
             Some(Registered::Since(epoch)) => *epoch,
             None => Epoch::default(),
         };
-        let listed = self.listed.get(kind);
+        let listed = self.listed.get(resource);
         let mut unlisted = Vec::new();
         for (name, covered) in tracked.namespaces() {
             let bound = covered.joined.max(registered);
@@ -45,12 +45,12 @@ impl Cache {
         };
         let quota = tracked.quota().clone();
         let mut have_come = Vec::new();
-        for kind in quota.kinds() {
-            let was_absent = tracked.rules.get(&kind) == Some(&Registered::NotYet);
-            if interception.is_absent(&quota, &kind) {
-                tracked.rules.insert(kind, Registered::NotYet);
-            } else if was_absent && interception.missing(&quota, &kind).is_none() {
-                have_come.push(kind);
+        for resource in quota.resources() {
+            let was_absent = tracked.rules.get(&resource) == Some(&Registered::NotYet);
+            if interception.is_absent(&quota, &resource) {
+                tracked.rules.insert(resource, Registered::NotYet);
+            } else if was_absent && interception.missing(&quota, &resource).is_none() {
+                have_come.push(resource);
             }
         }
         if have_come.is_empty() {
@@ -61,31 +61,31 @@ impl Cache {
         self.start_epoch(uid);
         if let Some(tracked) = self.tracked.get_mut(uid) {
             let since = Registered::Since(self.epoch);
-            let rules = have_come.into_iter().map(|kind| (kind, since));
+            let rules = have_come.into_iter().map(|resource| (resource, since));
             tracked.rules.extend(rules);
         }
     }
 
     /// The highest item version in the lists that cover a kind.
-    pub(crate) fn highest_listed(&self, kind: &GroupResource) -> Version {
-        let listed = self.listed.get(kind);
+    pub(crate) fn highest_listed(&self, resource: &GroupResource) -> Version {
+        let listed = self.listed.get(resource);
         listed.map(|listed| listed.highest).unwrap_or_default()
     }
 
     /// The cheapest way to list these namespaces.
-    pub(crate) fn plan_list(&self, kind: &GroupResource, namespaces: Vec<SmolStr>) -> ListPlan {
-        let mut plan = self.plan_list_of_cluster(kind);
+    pub(crate) fn plan_list(&self, resource: &GroupResource, namespaces: Vec<SmolStr>) -> ListPlan {
+        let mut plan = self.plan_list_of_cluster(resource);
         let is_cheaper_at_once = are_many(&namespaces)
-            && self.object_count(kind) <= self.cost_of_listing(kind, &namespaces);
+            && self.object_count(resource) <= self.cost_of_listing(resource, &namespaces);
         if !is_cheaper_at_once {
             plan.namespaces = Some(namespaces);
         }
         plan
     }
 
-    pub(crate) fn plan_list_of_cluster(&self, kind: &GroupResource) -> ListPlan {
+    pub(crate) fn plan_list_of_cluster(&self, resource: &GroupResource) -> ListPlan {
         ListPlan {
-            kind: kind.clone(),
+            resource: resource.clone(),
             epoch: self.epoch,
             namespaces: None,
         }
@@ -93,7 +93,7 @@ impl Cache {
 
     /// Takes in a finished list, with the highest item version that it showed.
     pub(crate) fn note_list(&mut self, plan: ListPlan, highest: Version) {
-        let listed = self.listed.entry(plan.kind).or_default();
+        let listed = self.listed.entry(plan.resource).or_default();
         listed.highest = listed.highest.max(highest);
         let Some(namespaces) = plan.namespaces else {
             listed.everywhere = listed.everywhere.max(plan.epoch);
@@ -131,15 +131,16 @@ impl Cache {
             return lists;
         };
         let quota = tracked.quota();
-        for kind in quota.kinds() {
+        for resource in quota.resources() {
             // A list that is made before the rule is registered would not count.
-            let is_binding = quota.is_enforced() && interception.missing(quota, &kind).is_none();
-            if !is_binding || self.progress(&kind).is_none() {
+            let is_binding =
+                quota.is_enforced() && interception.missing(quota, &resource).is_none();
+            if !is_binding || self.progress(&resource).is_none() {
                 continue;
             }
-            let unlisted = self.unlisted(uid, &kind);
-            if self.cost_of_listing(&kind, &unlisted) > LONG_LIST {
-                lists.insert(kind, unlisted);
+            let unlisted = self.unlisted(uid, &resource);
+            if self.cost_of_listing(&resource, &unlisted) > LONG_LIST {
+                lists.insert(resource, unlisted);
             }
         }
         lists
@@ -149,8 +150,8 @@ impl Cache {
     pub(crate) fn long_lists(&self) -> BTreeMap<GroupResource, BTreeSet<SmolStr>> {
         let mut lists = BTreeMap::<_, BTreeSet<_>>::new();
         for uid in self.tracked.keys() {
-            for (kind, namespaces) in self.long_lists_of(uid) {
-                lists.entry(kind).or_default().extend(namespaces);
+            for (resource, namespaces) in self.long_lists_of(uid) {
+                lists.entry(resource).or_default().extend(namespaces);
             }
         }
         lists
@@ -159,15 +160,15 @@ impl Cache {
     /// Has status look again at the quotas that it says are being listed.
     pub(crate) fn touch_syncing(&mut self) {
         for (uid, object) in &self.quotas {
-            let mut conditions = object.status().conditions.iter();
-            if conditions.any(|condition| condition.reason == Reason::Listing.name()) {
+            let mut conditions = object.status.conditions.iter();
+            if conditions.any(|condition| condition.reason == SyncProblem::Listing.name()) {
                 self.changes.status.push(uid.clone());
             }
         }
     }
 
-    fn cost_of_listing(&self, kind: &GroupResource, namespaces: &[SmolStr]) -> usize {
-        let objects = self.kinds.get(kind);
+    fn cost_of_listing(&self, resource: &GroupResource, namespaces: &[SmolStr]) -> usize {
+        let objects = self.resources.get(resource);
         let cost = |name: &SmolStr| {
             let names = objects.and_then(|objects| objects.by_namespace.get(name));
             CALL_COST + names.map_or(0, HashMap::len)
@@ -175,8 +176,8 @@ impl Cache {
         namespaces.iter().map(cost).sum()
     }
 
-    fn object_count(&self, kind: &GroupResource) -> usize {
-        let objects = self.kinds.get(kind).into_iter();
+    fn object_count(&self, resource: &GroupResource) -> usize {
+        let objects = self.resources.get(resource).into_iter();
         let by_namespace = objects.flat_map(|objects| objects.by_namespace.values());
         by_namespace.map(HashMap::len).sum()
     }

@@ -4,56 +4,56 @@ use std::time::Duration;
 
 use kquota_evaluators::{GroupResource, Limit, Quota, Version};
 
-use super::{Cache, Observation, Reason, Unobserved, Watch};
+use super::{Cache, SyncProblem, SyncState, Unsynced, Watch};
 
 impl Cache {
     /// What keeps one limit's usage from being known, if anything does.
-    pub fn unobserved(&self, quota: &Quota, limit: &Limit) -> Option<Unobserved<'_>> {
-        for kind in quota.inputs_of(limit) {
-            let watch = if kind == limit.kind {
-                self.kinds.get(&kind).map(|objects| &objects.watch)
+    pub fn unsynced(&self, quota: &Quota, limit: &Limit) -> Option<Unsynced<'_>> {
+        for resource in quota.inputs_of(limit) {
+            let watch = if resource == limit.resource {
+                self.resources.get(&resource).map(|objects| &objects.watch)
             } else {
-                self.lookups.get(&kind)
+                self.lookups.get(&resource)
             };
-            if let Some(found) = unobserved(&kind, watch) {
+            if let Some(found) = unsynced(&resource, watch) {
                 return Some(found);
             }
         }
-        self.has_dropped_part_of(quota, limit).then(|| Unobserved {
-            kind: limit.kind.clone(),
-            reason: &Reason::LargeObjects,
+        self.has_dropped_part_of(quota, limit).then(|| Unsynced {
+            resource: limit.resource.clone(),
+            reason: &SyncProblem::LargeObjects,
             since: Duration::MAX,
             was_listed: true,
         })
     }
 
     /// What keeps a quota's usage from being known, for each limit that something does.
-    pub(super) fn unobserved_of<'c>(
+    pub(super) fn unsynced_of<'c>(
         &'c self,
         quota: &'c Quota,
-    ) -> impl Iterator<Item = Unobserved<'c>> {
+    ) -> impl Iterator<Item = Unsynced<'c>> {
         let limits = quota.limits().iter();
-        limits.filter_map(move |limit| self.unobserved(quota, limit))
+        limits.filter_map(move |limit| self.unsynced(quota, limit))
     }
 
-    pub(crate) fn start_lookup(&mut self, kind: GroupResource) {
-        self.lookups.insert(kind, Watch::default());
+    pub(crate) fn start_lookup(&mut self, resource: GroupResource) {
+        self.lookups.insert(resource, Watch::default());
     }
 
-    pub(crate) fn stop_lookup(&mut self, kind: &GroupResource) {
-        self.lookups.remove(kind);
+    pub(crate) fn stop_lookup(&mut self, resource: &GroupResource) {
+        self.lookups.remove(resource);
         self.touch_all();
     }
 
-    pub(crate) fn advance_lookup(&mut self, kind: &GroupResource, version: Version) {
-        if let Some(watch) = self.lookups.get_mut(kind) {
+    pub(crate) fn advance_lookup(&mut self, resource: &GroupResource, version: Version) {
+        if let Some(watch) = self.lookups.get_mut(resource) {
             watch.advance(version);
         }
     }
 
-    pub(crate) fn observe_lookup(&mut self, kind: &GroupResource, observation: Observation) {
-        let watch = self.lookups.get_mut(kind);
-        if watch.is_some_and(|watch| watch.observe(kind, observation)) {
+    pub(crate) fn set_lookup_state(&mut self, resource: &GroupResource, sync_state: SyncState) {
+        let watch = self.lookups.get_mut(resource);
+        if watch.is_some_and(|watch| watch.observe(resource, sync_state)) {
             self.changes.interests = true;
             self.touch_all();
         }
@@ -61,13 +61,13 @@ impl Cache {
 }
 
 /// A watch that has not been started is about to be.
-fn unobserved<'c>(kind: &GroupResource, watch: Option<&'c Watch>) -> Option<Unobserved<'c>> {
+fn unsynced<'c>(resource: &GroupResource, watch: Option<&'c Watch>) -> Option<Unsynced<'c>> {
     let (reason, since) = match watch {
-        Some(watch) => (watch.observation.reason()?, watch.since.elapsed()),
-        None => (&Reason::Listing, Duration::ZERO),
+        Some(watch) => (watch.sync_state.reason()?, watch.since.elapsed()),
+        None => (&SyncProblem::Listing, Duration::ZERO),
     };
-    Some(Unobserved {
-        kind: kind.clone(),
+    Some(Unsynced {
+        resource: resource.clone(),
         reason,
         since,
         was_listed: watch.is_some_and(Watch::was_listed),

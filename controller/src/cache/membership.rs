@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use kquota_evaluators::{Epoch, GroupResource, Labels, Member, Uid, Version};
+use kquota_evaluators::{GroupResource, Labels, Member, Uid, Version};
 use smol_str::SmolStr;
 
 use super::namespaces::Namespace;
-use super::tracked::{Covered, Usage};
+use super::tracked::{CoveredNamespace, TrackedQuota, Usage};
 use super::{Arrival, Cache};
 
 /// What a namespace may bring into a quota.
@@ -50,15 +50,13 @@ impl Cache {
         names
     }
 
-    /// The namespaces that have joined a quota since an epoch; all of its namespaces for `None`.
-    pub(crate) fn joined_after(&self, quota: &Uid, epoch: Option<Epoch>) -> Vec<SmolStr> {
-        let Some(tracked) = self.tracked.get(quota) else {
-            return Vec::new();
-        };
-        let joined = tracked
-            .namespaces()
-            .filter(|(_, covered)| epoch.is_none_or(|epoch| covered.joined > epoch));
-        joined.map(|(name, _)| name.clone()).collect()
+    /// The namespaces that a quota covers, in no order.
+    pub(crate) fn namespaces_of(&self, quota: &Uid) -> Vec<SmolStr> {
+        let namespaces = self
+            .quota(quota)
+            .into_iter()
+            .flat_map(TrackedQuota::namespaces);
+        namespaces.map(|(name, _)| name.clone()).collect()
     }
 
     /// Stores a namespace that was read directly, unless the watch has already got that far.
@@ -168,7 +166,7 @@ impl Cache {
         };
         tracked.namespaces.insert(
             namespace.clone(),
-            Box::new(Covered {
+            Box::new(CoveredNamespace {
                 member,
                 joined: self.epoch,
                 usage: Usage::default(),
@@ -186,14 +184,10 @@ impl Cache {
         let Some(tracked) = self.tracked.get_mut(uid) else {
             return;
         };
-        let Some(used) = tracked
-            .covered(namespace)
-            .map(|covered| covered.usage.clone())
-        else {
+        tracked.set_usage(namespace, &Usage::default());
+        if tracked.namespaces.remove(namespace).is_none() {
             return;
-        };
-        tracked.adjust(namespace, &used, &Usage::default());
-        tracked.namespaces.remove(namespace);
+        }
         tracked.epoch = self.epoch;
         if let Some(covering) = self.covering.get_mut(namespace) {
             covering.retain(|other| other != uid);

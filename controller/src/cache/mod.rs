@@ -1,13 +1,10 @@
 //! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
 
-mod abridged;
 mod addresses;
 mod callers;
-mod device_cache;
-mod devices;
+mod context;
 mod intern;
-mod kind;
-mod ledger_trials;
+mod ledger_health;
 mod listed;
 mod lists;
 mod lookups;
@@ -16,31 +13,31 @@ mod namespaces;
 mod node_cache;
 mod nodes;
 mod objects;
-mod observation;
+mod payers;
 mod proposed;
 mod quotas;
+mod resource;
 mod rights;
+mod sync_state;
 #[cfg(test)]
 mod tests;
 mod tracked;
+mod trimmed;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use kquota_api::StoredQuota;
 use kquota_evaluators::{
-    Abridgement, Epoch, GroupResource, KubernetesVersion, SelectorIndex, Uid, Version,
+    ChargeContext, Epoch, GroupResource, KeptFields, SelectorIndex, Uid, Version,
 };
 use smol_str::SmolStr;
 
 use addresses::Addresses;
 pub use addresses::Caller;
-use device_cache::DeviceCache;
 pub(crate) use intern::Interner;
-pub(crate) use kind::Object;
-use kind::Objects;
-use kquota_client::QuotaObject;
 #[cfg_attr(
     not(any(test, feature = "simulation")),
     expect(unreachable_pub, reason = "public for the simulation")
@@ -50,13 +47,16 @@ use listed::Listed;
 pub(crate) use listed::are_many;
 use namespaces::Namespace;
 use node_cache::NodeCache;
-pub(crate) use observation::Watch;
-pub use observation::{Observation, Reason, Unobserved};
-pub(crate) use tracked::Covered;
-pub use tracked::Tracked;
+use payers::Dependents;
+pub(crate) use resource::Object;
+use resource::Objects;
+pub(crate) use sync_state::Watch;
+pub use sync_state::{SyncProblem, SyncState, Unsynced};
+pub(crate) use tracked::CoveredNamespace;
+pub use tracked::TrackedQuota;
 
 use crate::interception::Unread;
-use crate::{Interception, LedgerTrial, Settings};
+use crate::{Interception, LedgerHealth, Settings};
 
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
 /// can change it:
@@ -86,20 +86,21 @@ use crate::{Interception, LedgerTrial, Settings};
 pub struct Cache {
     /// The watches on namespaces and quotas, which say what each quota covers.
     membership_watches: BTreeMap<GroupResource, Watch>,
-    kinds: HashMap<GroupResource, Objects>,
+    resources: HashMap<GroupResource, Objects>,
     listed: HashMap<GroupResource, Listed>,
     /// The watches on nodes and DeviceClasses, while they run.
     lookups: BTreeMap<GroupResource, Watch>,
     nodes: NodeCache,
-    devices: DeviceCache,
+    dependents: Dependents,
     addresses: Addresses,
     needs_pod_addresses: bool,
-    abridgement: Arc<Abridgement>,
-    /// `None` until the cluster has been asked.
-    version: Option<KubernetesVersion>,
+    kept_fields: Arc<KeptFields>,
+    context: ChargeContext,
+    /// Whether the version in `context` is the cluster's, and not only the default.
+    knows_version: bool,
     namespaces: HashMap<SmolStr, Namespace>,
-    quotas: HashMap<Uid, QuotaObject>,
-    tracked: HashMap<Uid, Tracked>,
+    quotas: HashMap<Uid, StoredQuota>,
+    tracked: HashMap<Uid, TrackedQuota>,
     /// The quotas of each namespace, in the order in which refusals are reported.
     covering: HashMap<SmolStr, Vec<Uid>>,
     /// ClusterQuotas by their namespace selectors.
@@ -108,7 +109,7 @@ pub struct Cache {
     graces: BTreeSet<(Timestamp, SmolStr, SmolStr)>,
     /// What the webhook's rules intercept; `None` if there is no webhook.
     interception: Option<Box<dyn Interception>>,
-    ledger_trials: HashMap<Uid, LedgerTrial>,
+    ledger_health: HashMap<Uid, LedgerHealth>,
     exempt: Vec<String>,
     /// Whether the cluster is known to have no ClusterQuota CRD, and so no ClusterQuotas.
     lacks_definition: bool,
@@ -149,7 +150,9 @@ impl Cache {
             .chain([GroupResource::NAMESPACES]);
         let unread: Box<dyn Interception> = Box::new(Unread);
         Self {
-            membership_watches: watched.map(|kind| (kind, Watch::default())).collect(),
+            membership_watches: watched
+                .map(|resource| (resource, Watch::default()))
+                .collect(),
             needs_pod_addresses: settings.pod_addresses,
             interception: settings.webhook.then_some(unread),
             exempt: settings
@@ -167,18 +170,20 @@ impl Cache {
 
     /// Why it is not yet known which quotas apply where, if so.
     pub fn unready(&self) -> Option<String> {
-        let (kind, reason) = self.unsynced_membership().next()?;
-        Some(format!("{kind}: {reason}"))
+        let (resource, reason) = self.unsynced_membership().next()?;
+        Some(format!("{resource}: {reason}"))
     }
 
     /// The watches on namespaces and quotas that are not synced, each with the reason.
-    pub(crate) fn unsynced_membership(&self) -> impl Iterator<Item = (&GroupResource, &Reason)> {
-        let is_needed = |kind: &GroupResource| {
-            !(self.lacks_definition && *kind == GroupResource::CLUSTER_QUOTAS)
+    pub(crate) fn unsynced_membership(
+        &self,
+    ) -> impl Iterator<Item = (&GroupResource, &SyncProblem)> {
+        let is_needed = |resource: &GroupResource| {
+            !(self.lacks_definition && *resource == GroupResource::CLUSTER_QUOTAS)
         };
         let watches = self.membership_watches.iter();
-        let needed = watches.filter(move |(kind, _)| is_needed(kind));
-        needed.filter_map(|(kind, watch)| Some((kind, watch.observation.reason()?)))
+        let needed = watches.filter(move |(resource, _)| is_needed(resource));
+        needed.filter_map(|(resource, watch)| Some((resource, watch.sync_state.reason()?)))
     }
 
     /// Whether the cluster has no ClusterQuota CRD. It then has no such quotas, and
@@ -189,11 +194,11 @@ impl Cache {
 
     /// How long the watch of a counted kind has been in its present state; without a kind, any
     /// watch of namespaces or quotas.
-    pub fn unchanged_for(&self, kind: Option<&GroupResource>) -> Duration {
-        let unchanged = match kind {
-            Some(kind) => self
-                .kinds
-                .get(kind)
+    pub fn unchanged_for(&self, resource: Option<&GroupResource>) -> Duration {
+        let unchanged = match resource {
+            Some(resource) => self
+                .resources
+                .get(resource)
                 .map(|objects| objects.watch.since.elapsed()),
             None => self
                 .membership_watches
@@ -213,11 +218,6 @@ impl Cache {
         &self.exempt
     }
 
-    /// The version of Kubernetes whose charges apply.
-    pub fn kubernetes_version(&self) -> KubernetesVersion {
-        self.version.unwrap_or_default()
-    }
-
     /// A kind that some quota or the webhook needs, and whose first list has not finished, if there is one.
     pub fn still_listing(&self) -> Option<GroupResource> {
         if self.unready().is_some() {
@@ -226,75 +226,75 @@ impl Cache {
         if self.awaits_pod_addresses() {
             return Some(GroupResource::PODS);
         }
-        let unobserved = self.quotas().flat_map(|quota| self.unobserved_of(quota));
-        let listing = unobserved.filter(|unobserved| *unobserved.reason == Reason::Listing);
-        listing.map(|unobserved| unobserved.kind).min()
+        let unsynced = self.quotas().flat_map(|quota| self.unsynced_of(quota));
+        let listing = unsynced.filter(|unsynced| *unsynced.reason == SyncProblem::Listing);
+        listing.map(|unsynced| unsynced.resource).min()
     }
 
     /// A kind without which a quota fails closed, and whose watch failed in an outage and is not
     /// back yet, if there is one. Each watch has its own backoff, so they come back one by one.
-    pub fn still_recovering(&self) -> Option<Unobserved<'_>> {
+    pub fn still_recovering(&self) -> Option<Unsynced<'_>> {
         // Each admission response asks this, and there are far fewer watches than quotas.
-        let counted = self.kinds.values().map(|objects| &objects.watch);
+        let counted = self.resources.values().map(|objects| &objects.watch);
         let mut watches = counted.chain(self.lookups.values());
-        if watches.all(|watch| watch.observation == Observation::Synced) {
+        if watches.all(|watch| watch.sync_state == SyncState::Synced) {
             return None;
         }
         let failing_closed = self.quotas().filter(|quota| quota.fails_closed());
-        let unobserved = failing_closed.flat_map(|quota| self.unobserved_of(quota));
-        let failed = unobserved.filter(|unobserved| {
-            unobserved.was_listed && matches!(unobserved.reason, Reason::Unavailable(_))
+        let unsynced = failing_closed.flat_map(|quota| self.unsynced_of(quota));
+        let failed = unsynced.filter(|unsynced| {
+            unsynced.was_listed && matches!(unsynced.reason, SyncProblem::Unavailable(_))
         });
-        failed.min_by_key(|unobserved| unobserved.kind.clone())
+        failed.min_by_key(|unsynced| unsynced.resource.clone())
     }
 
     /// Whether the objects of a kind are being counted.
-    pub fn observation(&self, kind: &GroupResource) -> &Observation {
-        self.kinds
-            .get(kind)
-            .map_or(&Observation::Syncing(Reason::Listing), |objects| {
-                &objects.watch.observation
+    pub fn sync_state(&self, resource: &GroupResource) -> &SyncState {
+        self.resources
+            .get(resource)
+            .map_or(&SyncState::Syncing(SyncProblem::Listing), |objects| {
+                &objects.watch.sync_state
             })
     }
 
     /// The version up to which every change to a kind is reflected here; `None` unless it is
     /// synced.
-    pub fn progress(&self, kind: &GroupResource) -> Option<Version> {
+    pub fn progress(&self, resource: &GroupResource) -> Option<Version> {
         // ResourceQuotas can be both quotas and counted objects, and then two watches follow them.
         let counted = self
-            .kinds
-            .get(kind)
+            .resources
+            .get(resource)
             .filter(|objects| objects.served.is_some())
             .map(|objects| &objects.watch);
-        match (counted, self.membership_watches.get(kind)) {
+        match (counted, self.membership_watches.get(resource)) {
             (Some(counted), Some(quotas)) => Some(counted.progress()?.min(quotas.progress()?)),
             (counted, membership) => counted.or(membership)?.progress(),
         }
     }
 
     pub(crate) fn watches(&self) -> BTreeMap<&GroupResource, &Watch> {
-        self.kinds
+        self.resources
             .iter()
-            .map(|(kind, objects)| (kind, &objects.watch))
+            .map(|(resource, objects)| (resource, &objects.watch))
             .chain(&self.membership_watches)
             .chain(&self.lookups)
             .collect()
     }
 
-    pub(crate) fn advance_membership(&mut self, kind: &GroupResource, version: Version) {
-        if let Some(watch) = self.membership_watches.get_mut(kind) {
+    pub(crate) fn advance_membership(&mut self, resource: &GroupResource, version: Version) {
+        if let Some(watch) = self.membership_watches.get_mut(resource) {
             watch.advance(version);
         }
     }
 
-    pub(crate) fn observe_membership(&mut self, kind: &GroupResource, observation: Observation) {
-        if *kind == GroupResource::CLUSTER_QUOTAS && observation == Observation::Synced {
+    pub(crate) fn set_membership_state(&mut self, resource: &GroupResource, sync_state: SyncState) {
+        if *resource == GroupResource::CLUSTER_QUOTAS && sync_state == SyncState::Synced {
             self.lacks_definition = false;
         }
         if self
             .membership_watches
-            .get_mut(kind)
-            .is_some_and(|watch| watch.observe(kind, observation))
+            .get_mut(resource)
+            .is_some_and(|watch| watch.observe(resource, sync_state))
         {
             self.changes.interests = true;
             self.touch_all();

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use kquota_evaluators::{GroupResource, Nodes, ObjectKey};
 use smol_str::SmolStr;
 
-use super::kind::Object;
+use super::resource::Object;
 
 /// It is empty unless nodes are being watched.
 #[derive(Default)]
 pub(super) struct NodeCache {
-    pub(super) known: Nodes,
     /// Deleted nodes that objects still name. They keep their labels until none does, so that a
     /// node that goes away raises no charge.
     pub(super) departed: HashSet<SmolStr>,
@@ -24,8 +23,8 @@ type Paths = Vec<(SmolStr, SmolStr)>;
 impl NodeCache {
     pub(super) fn index(&mut self, key: &ObjectKey, object: &Object) {
         for node in object.nodes() {
-            let of_kind = self.naming.entry(key.kind.clone()).or_default();
-            let paths = of_kind.entry(node.clone()).or_default();
+            let of_resource = self.naming.entry(key.resource.clone()).or_default();
+            let paths = of_resource.entry(node.clone()).or_default();
             if let Err(place) = find(paths, key) {
                 paths.insert(place, (key.namespace.clone(), key.name.clone()));
             }
@@ -33,17 +32,17 @@ impl NodeCache {
     }
 
     pub(super) fn unindex(&mut self, key: &ObjectKey, node: &SmolStr) {
-        let Some(of_kind) = self.naming.get_mut(&key.kind) else {
+        let Some(of_resource) = self.naming.get_mut(&key.resource) else {
             return;
         };
-        let Some(paths) = of_kind.get_mut(node) else {
+        let Some(paths) = of_resource.get_mut(node) else {
             return;
         };
         if let Ok(place) = find(paths, key) {
             paths.remove(place);
         }
         if paths.is_empty() {
-            of_kind.remove(node);
+            of_resource.remove(node);
         }
     }
 
@@ -53,27 +52,27 @@ impl NodeCache {
     }
 
     pub(super) fn is_named(&self, node: &str) -> bool {
-        let mut kinds = self.naming.values();
-        kinds.any(|of_kind| of_kind.contains_key(node))
+        let mut resources = self.naming.values();
+        resources.any(|of_resource| of_resource.contains_key(node))
     }
 
     pub(super) fn objects_naming(&self, node: &str) -> impl Iterator<Item = ObjectKey> {
-        self.naming.iter().flat_map(move |(kind, of_kind)| {
-            let paths = of_kind.get(node).into_iter().flatten();
+        self.naming.iter().flat_map(move |(resource, of_resource)| {
+            let paths = of_resource.get(node).into_iter().flatten();
             paths.map(|(namespace, name)| ObjectKey {
-                kind: kind.clone(),
+                resource: resource.clone(),
                 namespace: namespace.clone(),
                 name: name.clone(),
             })
         })
     }
 
-    pub(super) fn forget_if_unnamed(&mut self, node: &SmolStr) {
+    pub(super) fn forget_if_unnamed(&mut self, node: &SmolStr, known: &mut Nodes) {
         if self.is_named(node) {
             return;
         }
-        if self.departed.remove(node) || self.known.is_gone(node) {
-            self.known.remove(node);
+        if self.departed.remove(node) || known.is_gone(node) {
+            known.remove(node);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use kquota_evaluators::{Labels, NodePool, Nodes, ObjectKey, Uid};
+use kquota_evaluators::{GroupResource, Labels, NodePool, Nodes, ObjectKey, Uid};
 use smol_str::SmolStr;
 
 use super::node_cache::NodeCache;
@@ -10,11 +10,6 @@ use super::tracked::Usage;
 use super::{Cache, Object};
 
 impl Cache {
-    /// The nodes, as far as they are known. They are watched only while some quota has a pool.
-    pub fn nodes(&self) -> &Nodes {
-        &self.nodes.known
-    }
-
     pub(crate) fn needs_nodes(&self) -> bool {
         self.quotas().any(|quota| quota.node_pool().is_some())
     }
@@ -31,14 +26,14 @@ impl Cache {
     }
 
     fn present_nodes(&self) -> impl Iterator<Item = (&SmolStr, &Labels)> {
-        let known = self.nodes.known.iter();
+        let known = self.context.nodes.iter();
         known.filter(|(name, _)| !self.nodes.departed.contains(*name))
     }
 
     /// The nodes that something was scheduled on, and that the watch has not shown. Either it is
     /// behind, or they were deleted before it began.
     pub(crate) fn missing_nodes(&self) -> Vec<SmolStr> {
-        let known = &self.nodes.known;
+        let known = &self.context.nodes;
         let is_unknown = |name: &str| known.labels_of(name).is_none() && !known.is_gone(name);
         let mut missing = Vec::new();
         for name in self.nodes.named().filter(|name| is_unknown(name)) {
@@ -54,27 +49,28 @@ impl Cache {
     }
 
     pub(crate) fn start_following_nodes(&mut self) {
-        self.start_lookup(Nodes::KIND);
-        for (kind, objects) in &self.kinds {
-            for (key, object) in objects.iter(kind) {
+        self.start_lookup(GroupResource::NODES);
+        for (resource, objects) in &self.resources {
+            for (key, object) in objects.iter(resource) {
                 self.nodes.index(&key, object);
             }
         }
     }
 
     pub(crate) fn stop_following_nodes(&mut self) {
-        self.stop_lookup(&Nodes::KIND);
+        self.stop_lookup(&GroupResource::NODES);
         // A quota with a pool may have arrived since that was decided, and counted by these labels.
         for name in Vec::from_iter(self.nodes.named().cloned()) {
             self.change_node(&name, |nodes| nodes.remove(&name));
         }
         self.nodes = NodeCache::default();
+        self.context.nodes = Nodes::default();
     }
 
     pub(crate) fn put_node(&mut self, name: &SmolStr, labels: Labels) {
         let has_returned = self.nodes.departed.remove(name);
         // Most events are of this sort: a kubelet reporting its node's status.
-        if !has_returned && self.nodes.known.labels_of(name) == Some(&labels) {
+        if !has_returned && self.context.nodes.labels_of(name) == Some(&labels) {
             return;
         }
         self.change_node(name, |nodes| nodes.insert(name, labels));
@@ -85,7 +81,7 @@ impl Cache {
         if self.nodes.is_named(name) {
             self.nodes.departed.insert(name.clone());
         } else {
-            self.nodes.known.remove(name);
+            self.context.nodes.remove(name);
         }
         self.touch_pools();
     }
@@ -104,7 +100,7 @@ impl Cache {
         old: Option<&Object>,
         new: Option<&Object>,
     ) {
-        if !self.lookups.contains_key(&Nodes::KIND) {
+        if !self.lookups.contains_key(&GroupResource::NODES) {
             return;
         }
         let names_until_now = || old.into_iter().flat_map(Object::nodes);
@@ -119,14 +115,14 @@ impl Cache {
             self.nodes.index(key, new);
         }
         for name in names_until_now() {
-            self.nodes.forget_if_unnamed(name);
+            self.nodes.forget_if_unnamed(name, &mut self.context.nodes);
         }
     }
 
     /// Moves each pool's totals by what a change to one node does to the objects that name it.
     fn change_node(&mut self, name: &SmolStr, change: impl FnOnce(&mut Nodes)) {
         let before = self.usage_naming(name);
-        change(&mut self.nodes.known);
+        change(&mut self.context.nodes);
         let mut raised = HashSet::new();
         for (place, after) in self.usage_naming(name) {
             let Some(before) = before.get(&place).filter(|before| **before != after) else {
@@ -154,7 +150,7 @@ impl Cache {
             let quotas = covering.filter_map(|uid| Some((uid, self.quota(uid)?.quota())));
             for (uid, quota) in quotas.filter(|(_, quota)| quota.node_pool().is_some()) {
                 let total = usage.entry((uid.clone(), key.namespace.clone()));
-                let own = self.object(&key).map(|it| it.usage(quota, self.nodes()));
+                let own = self.object(&key).map(|it| it.usage(quota, &self.context));
                 total.or_default().add(&own.unwrap_or_default());
             }
         }

@@ -10,7 +10,7 @@ use kquota_evaluators::{GroupResource, ObjectKey, PodNetwork, Quota, Uid, Versio
 use smol_str::SmolStr;
 
 use super::tracked::Usage;
-use super::{Cache, Object, Observation};
+use super::{Cache, Object, SyncState};
 
 impl Cache {
     /// The UID and version of the object stored under a key.
@@ -25,62 +25,62 @@ impl Cache {
     /// With the cache's own copy of the name, which costs nothing to clone.
     pub(crate) fn entry(&self, key: &ObjectKey) -> Option<(&SmolStr, &Object)> {
         let (name, object) = self
-            .kinds
-            .get(&key.kind)?
+            .resources
+            .get(&key.resource)?
             .by_namespace
             .get(&key.namespace)?
             .get_key_value(&key.name)?;
         Some((name, object))
     }
 
-    pub(crate) fn served(&self, kind: &GroupResource) -> Option<&Served> {
-        self.kinds.get(kind)?.served.as_ref()
+    pub(crate) fn served(&self, resource: &GroupResource) -> Option<&Served> {
+        self.resources.get(resource)?.served.as_ref()
     }
 
-    pub(crate) fn namespaces_with(&self, kind: &GroupResource) -> Vec<SmolStr> {
-        self.kinds
-            .get(kind)
+    pub(crate) fn namespaces_with(&self, resource: &GroupResource) -> Vec<SmolStr> {
+        self.resources
+            .get(resource)
             .into_iter()
             .flat_map(|objects| objects.by_namespace.keys().cloned())
             .collect()
     }
 
-    pub(super) fn keys_of(&self, kind: &GroupResource) -> Vec<ObjectKey> {
-        let objects = self.kinds.get(kind).into_iter();
-        let all = objects.flat_map(|objects| objects.iter(kind));
+    pub(super) fn keys_of(&self, resource: &GroupResource) -> Vec<ObjectKey> {
+        let objects = self.resources.get(resource).into_iter();
+        let all = objects.flat_map(|objects| objects.iter(resource));
         all.map(|(key, _)| key).collect()
     }
 
     pub(crate) fn names_in(
         &self,
-        kind: &GroupResource,
+        resource: &GroupResource,
         namespace: &str,
     ) -> impl Iterator<Item = &SmolStr> {
-        self.kinds
-            .get(kind)
+        self.resources
+            .get(resource)
             .and_then(|objects| objects.by_namespace.get(namespace))
             .into_iter()
             .flat_map(HashMap::keys)
     }
 
     pub(crate) fn serve(&mut self, served: Served) {
-        let objects = self.kinds.entry(served.kind.clone()).or_default();
+        let objects = self.resources.entry(served.resource.clone()).or_default();
         objects.served = Some(served);
     }
 
-    pub(crate) fn advance(&mut self, kind: &GroupResource, version: Version) {
-        if let Some(objects) = self.kinds.get_mut(kind) {
+    pub(crate) fn advance(&mut self, resource: &GroupResource, version: Version) {
+        if let Some(objects) = self.resources.get_mut(resource) {
             objects.watch.advance(version);
         }
     }
 
-    pub(crate) fn observe(&mut self, kind: &GroupResource, observation: Observation) {
+    pub(crate) fn observe(&mut self, resource: &GroupResource, sync_state: SyncState) {
         if self
-            .kinds
-            .entry(kind.clone())
+            .resources
+            .entry(resource.clone())
             .or_default()
             .watch
-            .observe(kind, observation)
+            .observe(resource, sync_state)
         {
             self.changes.interests = true;
             self.touch_all();
@@ -89,17 +89,21 @@ impl Cache {
 
     /// Stores an object, or removes it.
     pub(crate) fn put(&mut self, key: &ObjectKey, new: Option<Object>) {
-        let affected_claims = self.follow_owners(key, new.as_ref());
-        let new = new.map(|new| self.charged(key, new));
-        self.store(key, new);
-        for claim in affected_claims {
-            self.recharge(&claim);
+        let affected = self.index_dependent(key, new.as_ref());
+        match new {
+            Some(new) => self.store_with_payer(key, new),
+            None => self.store(key, None),
+        }
+        for key in affected {
+            if let Some(dependent) = self.object(&key).cloned() {
+                self.store_with_payer(&key, dependent);
+            }
         }
     }
 
-    /// The same, for an object whose cost is settled, and on which no other's depends.
+    /// Stores or removes one object, and moves the totals. No other object is touched.
     pub(super) fn store(&mut self, key: &ObjectKey, new: Option<Object>) {
-        let Some(objects) = self.kinds.get_mut(&key.kind) else {
+        let Some(objects) = self.resources.get_mut(&key.resource) else {
             return;
         };
         let names = objects
@@ -113,13 +117,13 @@ impl Cache {
         if names.is_empty() {
             objects.by_namespace.remove(&key.namespace);
         }
-        if let Some(kept) = old.as_ref().and_then(|old| old.abridgement.as_ref()) {
-            objects.abridged.remove(&key.namespace, kept);
+        if let Some(kept) = old.as_ref().and_then(|old| old.kept_fields.as_ref()) {
+            objects.trimmed.remove(&key.namespace, kept);
         }
-        if let Some(kept) = new.as_ref().and_then(|new| new.abridgement.as_ref()) {
-            objects.abridged.add(&key.namespace, kept);
+        if let Some(kept) = new.as_ref().and_then(|new| new.kept_fields.as_ref()) {
+            objects.trimmed.add(&key.namespace, kept);
             // A quota may have come since the object was abridged.
-            self.changes.interests |= *kept != self.abridgement;
+            self.changes.interests |= *kept != self.kept_fields;
         }
 
         let detached = &PodNetwork::Detached;
@@ -153,7 +157,7 @@ impl Cache {
             let Some(tracked) = self.tracked.get_mut(uid) else {
                 continue;
             };
-            let usage = |object: &Object| object.usage(tracked.quota(), &self.nodes.known);
+            let usage = |object: &Object| object.usage(tracked.quota(), &self.context);
             let before = old.map(usage).unwrap_or_default();
             let after = new.map(usage).unwrap_or_default();
             if before != after {
@@ -164,13 +168,13 @@ impl Cache {
     }
 
     /// Drops a kind that no quota limits any more.
-    pub(crate) fn forget(&mut self, kind: &GroupResource) {
+    pub(crate) fn forget(&mut self, resource: &GroupResource) {
         // A quota that names the kind again may have arrived since that was decided, and counted
         // these objects.
-        for key in self.keys_of(kind) {
+        for key in self.keys_of(resource) {
             self.put(&key, None);
         }
-        self.kinds.remove(kind);
+        self.resources.remove(resource);
     }
 
     pub(crate) fn has_overdue_pods(&self, now: Timestamp) -> bool {
@@ -184,7 +188,7 @@ impl Cache {
                 return;
             };
             let key = ObjectKey {
-                kind: GroupResource::PODS,
+                resource: GroupResource::PODS,
                 namespace,
                 name,
             };
@@ -204,14 +208,19 @@ impl Cache {
     /// Counts one namespace from scratch.
     pub(super) fn count(&self, quota: &Quota, namespace: &str) -> Usage {
         let mut used = Usage::default();
-        for kind in quota.kinds() {
-            used.add(&self.count_kind(quota, &kind, namespace));
+        for resource in quota.resources() {
+            used.add(&self.count_resource(quota, &resource, namespace));
         }
         used
     }
 
-    pub(super) fn count_kind(&self, quota: &Quota, kind: &GroupResource, namespace: &str) -> Usage {
-        let objects = self.kinds.get(kind);
+    pub(super) fn count_resource(
+        &self,
+        quota: &Quota,
+        resource: &GroupResource,
+        namespace: &str,
+    ) -> Usage {
+        let objects = self.resources.get(resource);
         let names = objects.and_then(|objects| objects.by_namespace.get(namespace));
         // Requests wait for this. The pods of a workload share their parts, and are evaluated once.
         let mut alike = HashMap::new();
@@ -225,7 +234,7 @@ impl Cache {
         }
         let mut used = Usage::default();
         for (object, count) in alike.into_values() {
-            let one = object.usage(quota, self.nodes());
+            let one = object.usage(quota, &self.context);
             used.add(&Usage {
                 used: one.used.times(count),
                 may_land: one.may_land.times(count),

@@ -20,11 +20,14 @@ impl Cache {
     pub fn usage_under(
         &self,
         quota: &Quota,
-        kind: &GroupResource,
+        resource: &GroupResource,
         namespace: &str,
     ) -> Option<ResourceList> {
-        let mut limits = quota.limits().iter().filter(|limit| limit.kind == *kind);
-        let is_observed = limits.all(|limit| self.unobserved(quota, limit).is_none());
-        is_observed.then(|| self.count_kind(quota, kind, namespace).used)
+        let mut limits = quota
+            .limits()
+            .iter()
+            .filter(|limit| limit.resource == *resource);
+        let is_observed = limits.all(|limit| self.unsynced(quota, limit).is_none());
+        is_observed.then(|| self.count_resource(quota, resource, namespace).used)
     }
 }

@@ -3,24 +3,24 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kquota_client::QuotaObject;
-use kquota_evaluators::{GroupResource, KubernetesVersion, Member, Quota, QuotaKind, Uid, Version};
+use kquota_api::StoredQuota;
+use kquota_evaluators::{GroupResource, Member, Quota, QuotaKind, Uid, Version};
 
 use super::membership::Joining;
-use super::{Arrival, Cache, Tracked};
+use super::{Arrival, Cache, TrackedQuota};
 
 impl Cache {
     /// The quota of this UID, with its usage.
-    pub fn quota(&self, uid: &Uid) -> Option<&Tracked> {
+    pub fn quota(&self, uid: &Uid) -> Option<&TrackedQuota> {
         self.tracked.get(uid)
     }
 
     /// Every valid quota, in no order.
     pub fn quotas(&self) -> impl Iterator<Item = &Arc<Quota>> {
-        self.tracked.values().map(Tracked::quota)
+        self.tracked.values().map(TrackedQuota::quota)
     }
 
-    pub(crate) fn all_tracked(&self) -> impl Iterator<Item = (&Uid, &Tracked)> {
+    pub(crate) fn all_tracked(&self) -> impl Iterator<Item = (&Uid, &TrackedQuota)> {
         self.tracked.iter()
     }
 
@@ -30,29 +30,29 @@ impl Cache {
     }
 
     /// Every kind whose objects must be kept; `None` until the quotas are known.
-    pub(crate) fn kinds_to_watch(&self) -> Option<BTreeSet<GroupResource>> {
-        let limited = self.quotas().flat_map(|quota| quota.kinds());
-        let kinds = limited.chain(self.needs_pod_addresses.then_some(GroupResource::PODS));
-        self.unready().is_none().then(|| kinds.collect())
+    pub(crate) fn resources_to_watch(&self) -> Option<BTreeSet<GroupResource>> {
+        let limited = self.quotas().flat_map(|quota| quota.resources());
+        let resources = limited.chain(self.needs_pod_addresses.then_some(GroupResource::PODS));
+        self.unready().is_none().then(|| resources.collect())
     }
 
-    pub(crate) fn quota_object(&self, uid: &Uid) -> Option<&QuotaObject> {
+    pub(crate) fn quota_object(&self, uid: &Uid) -> Option<&StoredQuota> {
         self.quotas.get(uid)
     }
 
     /// In the order of their UIDs.
     pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> Vec<Uid> {
-        let of_kind = self
+        let of_resource = self
             .quotas
             .values()
-            .filter(|object| object.name().kind == kind);
-        let mut uids: Vec<_> = of_kind.map(|object| object.uid().clone()).collect();
+            .filter(|object| object.name.kind == kind);
+        let mut uids: Vec<_> = of_resource.map(|object| object.uid.clone()).collect();
         uids.sort();
         uids
     }
 
-    pub(crate) fn put_quota(&mut self, new: QuotaObject, arrival: Arrival) {
-        let uid = new.uid().clone();
+    pub(crate) fn put_quota(&mut self, new: StoredQuota, arrival: Arrival) {
+        let uid = new.uid.clone();
         let is_unchanged = self
             .quotas
             .get(&uid)
@@ -60,8 +60,8 @@ impl Cache {
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
-        let old_kinds = self.quotas.get(&uid).map(|old| &old.status().watched_kinds);
-        self.changes.interests |= old_kinds != Some(&new.status().watched_kinds);
+        let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
+        self.changes.interests |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
         self.quotas.insert(uid, new);
     }
@@ -71,22 +71,6 @@ impl Cache {
         self.untrack(uid);
         self.note_new_spec(uid);
         self.changes.status.push(uid.clone());
-    }
-
-    /// During an upgrade, API servers of two versions answer in turn. The later one stands.
-    pub(crate) fn learn_version(&mut self, version: KubernetesVersion) {
-        if self.version.is_some_and(|known| known >= version) {
-            return;
-        }
-        tracing::info!(%version, "charging as this version of Kubernetes does");
-        self.version = Some(version);
-        self.recharge_all_claims();
-        let quotas = std::mem::take(&mut self.quotas);
-        for object in quotas.values() {
-            self.recount(object);
-        }
-        self.quotas = quotas;
-        self.touch_all();
     }
 
     /// Give back: for other limits, or usage that has risen without a reservation.
@@ -100,35 +84,37 @@ impl Cache {
 
     /// Takes in an edit of only the amounts in `hard`, and returns whether it was one. The same
     /// objects are counted and reserved for as before, so the totals and the lists still hold.
-    fn change_amounts(&mut self, new: &QuotaObject, arrival: Arrival) -> bool {
-        let uid = new.uid();
+    fn change_amounts(&mut self, new: &StoredQuota, arrival: Arrival) -> bool {
+        let uid = &new.uid;
         let Some(old) = self.quotas.get(uid) else {
             return false;
         };
         // Seed: a spec in between may have let objects in without reservations.
-        let next_generation = old.generation().and_then(|old| old.checked_add(1));
+        let next_generation = old.generation.and_then(|old| old.checked_add(1));
         let is_next = arrival == Arrival::Watched
-            || next_generation.is_some_and(|next| new.generation() == Some(next));
-        let version = self.kubernetes_version();
-        let (Ok(quota), Some(tracked)) = (new.spec(), self.tracked.get_mut(uid)) else {
+            || next_generation.is_some_and(|next| new.generation == Some(next));
+        let quota = new.to_quota(self.context.version);
+        let (Ok(quota), Some(tracked)) = (quota, self.tracked.get_mut(uid)) else {
             return false;
         };
-        let quota = quota.on(version);
         if !is_next || !quota.is_like_but_for_hard(tracked.quota()) {
             return false;
         }
-        let generation = new.generation().unwrap_or_default();
-        tracked.edit(quota.into(), new.version(), generation);
+        let generation = new.generation.unwrap_or_default();
+        tracked.edit(quota.into(), new.version, generation);
         self.start_epoch(uid);
         true
     }
 
-    fn recount(&mut self, object: &QuotaObject) {
-        self.untrack(object.uid());
-        if let Ok(quota) = object.spec() {
-            self.track(object, quota.on(self.kubernetes_version()).into());
+    pub(super) fn recount(&mut self, object: &StoredQuota) {
+        self.untrack(&object.uid);
+        match object.to_quota(self.context.version) {
+            Ok(quota) => self.track(object, quota.into()),
+            Err(_) => {
+                tracing::warn!(quota = %object.name, "the quota is invalid, and is not enforced");
+            }
         }
-        self.note_new_spec(object.uid());
+        self.note_new_spec(&object.uid);
     }
 
     fn note_new_spec(&mut self, uid: &Uid) {
@@ -137,15 +123,15 @@ impl Cache {
     }
 
     /// Counts a quota from scratch, in a new epoch.
-    fn track(&mut self, object: &QuotaObject, quota: Arc<Quota>) {
-        let uid = object.uid();
-        let generation = object.generation().unwrap_or_default();
+    fn track(&mut self, object: &StoredQuota, quota: Arc<Quota>) {
+        let uid = &object.uid;
+        let generation = object.generation.unwrap_or_default();
         self.epoch.0 += 1;
         self.tracked.insert(
             uid.clone(),
-            Tracked::new(quota.clone(), object.version(), generation, self.epoch),
+            TrackedQuota::new(quota.clone(), object.version, generation, self.epoch),
         );
-        Arc::make_mut(&mut self.abridgement).keep_for(&quota);
+        Arc::make_mut(&mut self.kept_fields).keep_for(&quota);
         self.follow_rules(uid);
         if let Some(namespace) = &quota.name().namespace {
             let member = Member::unlabelled().clone();
@@ -170,7 +156,7 @@ impl Cache {
     }
 
     fn untrack(&mut self, uid: &Uid) {
-        for namespace in self.joined_after(uid, None) {
+        for namespace in self.namespaces_of(uid) {
             self.leave(uid, &namespace);
         }
         let Some(tracked) = self.tracked.remove(uid) else {
@@ -184,10 +170,10 @@ impl Cache {
 
 /// Seed: if a quota had another spec in between, objects were stored that no reservation accounts
 /// for.
-fn has_kept_its_spec(old: &QuotaObject, new: &QuotaObject, arrival: Arrival) -> bool {
+fn has_kept_its_spec(old: &StoredQuota, new: &StoredQuota, arrival: Arrival) -> bool {
     // A generation shows every change, but a ResourceQuota has none. After a gap, any new version
     // may hide one.
     let may_hide_a_change =
-        arrival == Arrival::Listed && new.generation().is_none() && old.version() != new.version();
-    old.spec() == new.spec() && old.generation() == new.generation() && !may_hide_a_change
+        arrival == Arrival::Listed && new.generation.is_none() && old.version != new.version;
+    old.spec == new.spec && old.generation == new.generation && !may_hide_a_change
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::{GroupResource, Limit, Quota, Uid};
 
-use super::{Cache, Observation, Reason};
+use super::{Cache, SyncProblem, SyncState};
 
 /// How many of a quota's kinds are intercepted ahead of their first list, such as a custom resource
 /// whose CRD is to come. Each takes a rule in a configuration that all quotas share.
@@ -22,46 +22,46 @@ impl Cache {
         let Some(tracked) = self.quota(uid) else {
             return false;
         };
-        let Some(unobserved) = self.unobserved(tracked.quota(), limit) else {
+        let Some(unsynced) = self.unsynced(tracked.quota(), limit) else {
             return false;
         };
-        matches!(unobserved.reason, Reason::Forbidden(_))
+        matches!(unsynced.reason, SyncProblem::Forbidden(_))
             && !self.has_enforced(uid, tracked.quota(), limit)
     }
 
     /// Every valid quota, with the kinds whose requests the API server must send to the webhook.
-    pub fn kinds_to_intercept(
+    pub fn resources_to_intercept(
         &self,
     ) -> impl Iterator<Item = (&Arc<Quota>, BTreeSet<GroupResource>)> {
         self.all_tracked().map(|(uid, tracked)| {
-            let mut kinds = BTreeSet::new();
+            let mut resources = BTreeSet::new();
             let mut awaited = BTreeSet::new();
             for limit in tracked.quota().limits() {
                 if self.awaits_right(uid, limit) {
                     continue;
                 }
-                let is_synced = *self.observation(&limit.kind) == Observation::Synced;
+                let is_synced = *self.sync_state(&limit.resource) == SyncState::Synced;
                 if is_synced || self.has_enforced(uid, tracked.quota(), limit) {
-                    kinds.insert(limit.kind.clone());
+                    resources.insert(limit.resource.clone());
                 } else {
-                    awaited.insert(limit.kind.clone());
+                    awaited.insert(limit.resource.clone());
                 }
             }
-            kinds.extend(awaited.into_iter().take(MOST_AWAITED));
-            (tracked.quota(), kinds)
+            resources.extend(awaited.into_iter().take(MOST_AWAITED));
+            (tracked.quota(), resources)
         })
     }
 
     /// Whether the status of any quota says that a kind has been watched for it.
-    pub(crate) fn was_watched_for_any(&self, kind: &GroupResource) -> bool {
+    pub(crate) fn was_watched_for_any(&self, resource: &GroupResource) -> bool {
         let mut quotas = self.quotas.values();
-        quotas.any(|object| object.status().watched_kinds.contains(kind))
+        quotas.any(|object| object.status.watched_kinds.contains(resource))
     }
 
     /// A status that was stored without `watchedKinds` shows the same by its usage.
     fn has_enforced(&self, uid: &Uid, quota: &Quota, limit: &Limit) -> bool {
         self.quota_object(uid).is_some_and(|object| {
-            let status = object.status();
+            let status = &object.status;
             quota.has_enforced(&limit.name, &status.watched_kinds)
                 || status.used.get(&limit.name).is_some()
         })

@@ -42,9 +42,12 @@ fn synced() -> Replay {
     replay
 }
 
-fn put(replay: &mut Replay, kind: &GroupResource, object: &Value) -> Vec<Notice> {
+fn put(replay: &mut Replay, resource: &GroupResource, object: &Value) -> Vec<Notice> {
     let version = serde_json::from_value(object["metadata"]["resourceVersion"].clone()).unwrap();
-    replay.apply(kind, Update::Put(&to_raw_value(object).unwrap(), version))
+    replay.apply(
+        resource,
+        Update::Put(&to_raw_value(object).unwrap(), version),
+    )
 }
 
 fn cpu(replay: &Replay) -> String {
@@ -71,8 +74,8 @@ fn the_total_follows_objects_and_the_namespaces_that_join_and_leave() {
         (NAMESPACES, namespace("b", "ml", 5), "4500m"),
         (NAMESPACES, namespace("a", "web", 6), "3"),
     ];
-    for (kind, object, want) in steps {
-        put(&mut replay, &kind, &object);
+    for (resource, object, want) in steps {
+        put(&mut replay, &resource, &object);
         assert_eq!(cpu(&replay), want, "after {object}");
     }
     replay.apply(
@@ -109,7 +112,7 @@ fn a_namespace_that_changed_in_a_gap_joins_anew_and_one_that_was_watched_does_no
 
     replay.list(&NAMESPACES, &[namespace("a", "ml", 4)], Version(4));
     assert!(epoch(&replay) > first);
-    assert_eq!(replay.joined_after(&Uid::from("ml"), Some(first)), ["a"]);
+    assert_eq!(replay.unlisted(&Uid::from("ml"), &PODS), ["a"]);
     assert_eq!(cpu(&replay), "1");
 }
 
@@ -147,9 +150,9 @@ fn promise_2_the_cache_holds_no_whole_object_and_no_secret_data() {
         cache.quota(&"ml".into()).unwrap().used().to_string(),
         "cpu=4,secrets=1"
     );
-    for kind in [SECRETS, PODS] {
+    for resource in [SECRETS, PODS] {
         // Debug is derived, so this is every field of every object.
-        let kept = format!("{:?}", cache.kinds[&kind].by_namespace);
+        let kept = format!("{:?}", cache.resources[&resource].by_namespace);
         assert!(
             kept.contains("SELECTABLE") && !kept.contains("PRIVATE"),
             "{kept}"

@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use kquota_evaluators::{
-    Epoch, GroupResource, Member, MemberUsage, Quota, ResourceList, Standing, Version,
+    Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Quota, ResourceList, Version,
 };
 use smol_str::SmolStr;
 
 /// A valid quota with its totals.
-pub struct Tracked {
+pub struct TrackedQuota {
     quota: Arc<Quota>,
     usage: Usage,
     members: MemberUsage,
     /// Boxed, because up to half of a table is empty.
-    pub(super) namespaces: HashMap<SmolStr, Box<Covered>>,
+    pub(super) namespaces: HashMap<SmolStr, Box<CoveredNamespace>>,
     pub(super) epoch: Epoch,
     /// Only of the kinds whose rule this replica has known to be absent.
     pub(super) rules: BTreeMap<GroupResource, Registered>,
@@ -32,7 +32,7 @@ pub(super) enum Registered {
 }
 
 /// One of a quota's namespaces.
-pub(crate) struct Covered {
+pub(crate) struct CoveredNamespace {
     pub joined: Epoch,
     pub member: Member,
     pub usage: Usage,
@@ -62,7 +62,7 @@ impl Usage {
     }
 }
 
-impl Tracked {
+impl TrackedQuota {
     /// Before any namespace has joined it.
     pub(super) fn new(
         quota: Arc<Quota>,
@@ -118,8 +118,8 @@ impl Tracked {
     }
 
     /// Where a member stands, by the cached objects.
-    pub fn standing<'a>(&'a self, member: &'a Member) -> Standing<'a> {
-        self.members.standing(&self.quota, member, self.used())
+    pub fn headroom<'a>(&'a self, member: &'a Member) -> MemberHeadroom<'a> {
+        MemberHeadroom::of_member(&self.quota, self.used(), &self.members, member)
     }
 
     /// The present state of its spec and its namespaces.
@@ -153,13 +153,19 @@ impl Tracked {
         self.namespaces.len()
     }
 
-    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &Covered)> {
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&SmolStr, &CoveredNamespace)> {
         let namespaces = self.namespaces.iter();
         namespaces.map(|(name, covered)| (name, &**covered))
     }
 
-    pub(crate) fn covered(&self, namespace: &str) -> Option<&Covered> {
+    pub(crate) fn covered(&self, namespace: &str) -> Option<&CoveredNamespace> {
         self.namespaces.get(namespace).map(Box::as_ref)
+    }
+
+    pub(super) fn set_usage(&mut self, namespace: &str, usage: &Usage) {
+        if let Some(before) = self.covered(namespace).map(|covered| covered.usage.clone()) {
+            self.adjust(namespace, &before, usage);
+        }
     }
 
     /// Moves the totals by the difference between two charges in one namespace.

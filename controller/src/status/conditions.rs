@@ -2,13 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{QuotaObject, Status};
-use kquota_evaluators::{Member, Room, Shares};
+use kquota_api::{Status, StoredQuota};
+use kquota_evaluators::{Headroom, Member, Shares};
 
 use super::members;
-use super::problems::{LEFT_OUT, Problem, SEPARATOR};
-use crate::{Cache, Tracked};
+use super::problems::Problem;
+use crate::{Cache, QuotaStatus, TrackedQuota};
 
+const READY: &str = "Ready";
 const ABOVE_CAP: &str = "UsedAboveCap";
 /// How many members a condition's message names.
 const NAMED_MEMBERS: usize = 5;
@@ -20,22 +21,22 @@ pub(super) fn of(
     cache: &Cache,
     status: &Status,
     problems: &[Problem],
-    object: &QuotaObject,
+    object: &StoredQuota,
     now: Timestamp,
 ) -> Vec<Condition> {
-    let tracked = cache.quota(object.uid());
+    let tracked = cache.quota(&object.uid);
     let with_shares = tracked.and_then(|tracked| Some((tracked, tracked.quota().shares()?)));
     let above_cap = with_shares.map(|(tracked, shares)| above_cap(tracked, shares));
     let above_cap = above_cap.unwrap_or_default();
 
     let mut states = vec![
-        ("Ready", ready(cache, problems)),
+        (READY, ready(cache, problems)),
         ("Exceeded", exceeded(status, &above_cap, problems)),
     ];
     if let Some((_, shares)) = with_shares {
         states.push(("FloorsKept", floors_kept(status, shares)));
     }
-    let stored = &object.status().conditions;
+    let stored = &object.status.conditions;
     let condition = |(kind, State(value, reason, message)): (&str, State)| {
         let same = stored
             .iter()
@@ -45,7 +46,7 @@ pub(super) fn of(
             status: value.into(),
             reason: reason.into(),
             message,
-            observed_generation: object.generation(),
+            observed_generation: object.generation,
             last_transition_time: same.map_or(Time(now), |old| old.last_transition_time.clone()),
         }
     };
@@ -54,8 +55,12 @@ pub(super) fn of(
 
 /// The same as one member may see them: they name no namespace and no member, and another's cap
 /// does not make them `Exceeded`.
-pub(crate) fn for_member(all: &[Condition], tracked: &Tracked, member: &Member) -> Vec<Condition> {
-    let mut conditions = all.to_vec();
+pub(crate) fn for_member(
+    report: &QuotaStatus,
+    tracked: &TrackedQuota,
+    member: &Member,
+) -> Vec<Condition> {
+    let mut conditions = report.status.conditions.clone();
     for condition in &mut conditions {
         // The generation would be taken for the view's own.
         condition.observed_generation = None;
@@ -69,24 +74,18 @@ pub(crate) fn for_member(all: &[Condition], tracked: &Tracked, member: &Member) 
             condition.reason = reason.into();
             condition.message = message;
         }
-        let parts = condition.message.split(SEPARATOR);
-        let unnamed = parts.map(|part| {
-            if part.starts_with(LEFT_OUT) {
-                LEFT_OUT
-            } else {
-                part
-            }
-        });
-        condition.message = Vec::from_iter(unnamed).join(SEPARATOR);
+        if condition.type_ == READY && !report.problems.is_empty() {
+            condition.message = joined(&report.problems, |problem| problem.summary.clone());
+        }
     }
     conditions
 }
 
 /// Whether its stored status says so of its present spec.
-pub(super) fn is_ready(object: &QuotaObject) -> bool {
-    let status = object.status();
-    let says_ready = |it: &Condition| it.type_ == "Ready" && it.status == "True";
-    status.observed_generation == object.generation() && status.conditions.iter().any(says_ready)
+pub(super) fn is_ready(object: &StoredQuota) -> bool {
+    let status = &object.status;
+    let says_ready = |it: &Condition| it.type_ == READY && it.status == "True";
+    status.observed_generation == object.generation && status.conditions.iter().any(says_ready)
 }
 
 fn ready(cache: &Cache, problems: &[Problem]) -> State {
@@ -97,16 +96,15 @@ fn ready(cache: &Cache, problems: &[Problem]) -> State {
         };
         return State("True", "Counted", message.into());
     };
-    let messages = problems.iter().map(|problem| problem.message.as_str());
-    State(
-        "False",
-        first.reason,
-        Vec::from_iter(messages).join(SEPARATOR),
-    )
+    State("False", first.reason, joined(problems, Problem::message))
+}
+
+fn joined(problems: &[Problem], words: fn(&Problem) -> String) -> String {
+    Vec::from_iter(problems.iter().map(words)).join("; ")
 }
 
 fn exceeded(status: &Status, above_cap: &[&Member], problems: &[Problem]) -> State {
-    let over = Room::new(&status.hard, &status.used).overdrawn();
+    let over = Headroom::new(&status.hard, &status.used).overdrawn();
     if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
         State(
@@ -130,8 +128,8 @@ fn exceeded(status: &Status, above_cap: &[&Member], problems: &[Problem]) -> Sta
 }
 
 fn floors_kept(status: &Status, shares: &Shares) -> State {
-    let free = Room::new(&status.hard, &status.used).all_left();
-    let short = Room::new(&free, &status.idle_floors).overdrawn();
+    let free = Headroom::new(&status.hard, &status.used).all_left();
+    let short = Headroom::new(&free, &status.idle_floors).overdrawn();
     if !short.is_empty() {
         let free = short.map(|name, _| free.amount(name).max(Default::default()));
         let message = format!("unused floors: {short}, free: {free}");
@@ -163,15 +161,15 @@ fn not_counted() -> State {
     )
 }
 
-fn above_cap<'a>(tracked: &'a Tracked, shares: &'a Shares) -> Vec<&'a Member> {
+fn above_cap<'a>(tracked: &'a TrackedQuota, shares: &'a Shares) -> Vec<&'a Member> {
     let all = members::all(tracked, shares).into_iter();
     all.filter(|member| is_above_cap(tracked, member)).collect()
 }
 
-fn is_above_cap(tracked: &Tracked, member: &Member) -> bool {
+fn is_above_cap(tracked: &TrackedQuota, member: &Member) -> bool {
     let Some(shares) = tracked.quota().shares() else {
         return false;
     };
-    let room = Room::new(shares.cap(member), tracked.members().of(member));
+    let room = Headroom::new(shares.cap(member), tracked.members().of(member));
     !room.overdrawn().is_empty()
 }

@@ -3,23 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use kquota_client::MemberStatus;
-use kquota_evaluators::{Member, ResourceList, Shares, weight};
+use kquota_api::MemberStatus;
+use kquota_evaluators::{Member, ResourceList, Shares, largest_fraction};
 
-use crate::Tracked;
+use crate::TrackedQuota;
 
 /// Those that the spec names, and those that have a namespace.
-pub(super) fn all<'a>(tracked: &'a Tracked, shares: &'a Shares) -> BTreeSet<&'a Member> {
+pub(super) fn all<'a>(tracked: &'a TrackedQuota, shares: &'a Shares) -> BTreeSet<&'a Member> {
     let present = tracked.namespaces().map(|(_, covered)| &covered.member);
     present.chain(shares.named()).collect()
 }
 
 /// Those with a floor first, and otherwise by the largest part that they use of any limit.
-pub(super) fn ranked<'a>(tracked: &'a Tracked, shares: &'a Shares) -> Vec<&'a Member> {
+pub(super) fn ranked<'a>(tracked: &'a TrackedQuota, shares: &'a Shares) -> Vec<&'a Member> {
     let mut members = Vec::from_iter(all(tracked, shares));
     members.sort_by_cached_key(|member| {
         let used = tracked.members().of(member);
-        let part = weight(used, tracked.quota().hard()).max(weight(used, shares.cap(member)));
+        let part = largest_fraction(used, tracked.quota().hard())
+            .max(largest_fraction(used, shares.cap(member)));
         (shares.floor(member).is_empty(), Reverse(part))
     });
     members
@@ -27,28 +28,29 @@ pub(super) fn ranked<'a>(tracked: &'a Tracked, shares: &'a Shares) -> Vec<&'a Me
 
 /// What a member could still take, of the resources that are `counted`.
 pub(crate) fn available(
-    tracked: &Tracked,
+    tracked: &TrackedQuota,
     member: &Member,
     counted: &ResourceList,
 ) -> ResourceList {
-    let mut available = tracked.standing(member).available();
+    let mut available = tracked.headroom(member).available();
     // Unobserved is not zero, and nor is it all free.
     available.retain(|name, _| counted.get(name).is_some());
     available
 }
 
 pub(crate) fn status_of(
-    tracked: &Tracked,
+    tracked: &TrackedQuota,
     shares: &Shares,
     member: &Member,
     counted: &ResourceList,
 ) -> MemberStatus {
-    let mut status = MemberStatus::default();
-    status.name = member.to_string();
-    status.floor = shares.floor(member).clone();
-    status.hard = shares.cap(member).clone();
-    status.available = available(tracked, member, counted);
+    let available = available(tracked, member, counted);
     let used = tracked.members().of(member);
-    status.used = status.available.map(|name, _| used.amount(name));
-    status
+    MemberStatus {
+        name: member.to_string(),
+        floor: shares.floor(member).clone(),
+        hard: shares.cap(member).clone(),
+        used: available.map(|name, _| used.amount(name)),
+        available,
+    }
 }

@@ -3,7 +3,7 @@
 
 pub(crate) mod conditions;
 pub(crate) mod members;
-mod problems;
+pub(crate) mod problems;
 mod report;
 
 use std::convert::Infallible;
@@ -11,13 +11,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::QuotaObject;
-use kquota_evaluators::Uid;
+use kquota_api::{Status, StoredQuota};
+use kquota_client::{ApiServer, Collection, Error};
+use kquota_evaluators::{QuotaName, Uid};
+use serde_json::json;
 
 pub(crate) use report::status_of;
 
 use crate::queue::Then;
-use crate::{Cache, Handle, LedgerTrial, QuotaStatus};
+use crate::{Cache, Handle, LedgerHealth, QuotaStatus};
 
 /// Changes to a quota's usage within this time of a write share the next one.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,20 +44,20 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         };
         let report = match cache.unready() {
             None => Some(status_of(&cache, object, Timestamp::now())),
-            Some(_) => report::while_blind(&cache, object, Timestamp::now()),
+            Some(_) => report::while_unsynced(&cache, object, Timestamp::now()),
         };
         let Some(report) = report else {
             return Then::Rest(Duration::ZERO);
         };
-        let must_write = report.status != *object.status() && may_write(handle, &cache, object);
+        let must_write = report.status != object.status && may_write(handle, &cache, object);
         (Arc::new(report), must_write)
     };
     handle.0.latest.publish(uid.clone(), report.clone());
     if !must_write {
         return Then::Rest(REPORT_INTERVAL);
     }
-    let QuotaStatus { name, status } = &*report;
-    match handle.api().write_status(name, &uid, status).await {
+    let QuotaStatus { name, status, .. } = &*report;
+    match write_status(handle.api(), name, &uid, status).await {
         Ok(()) => Then::Rest(WRITE_INTERVAL),
         Err(error) => {
             tracing::warn!(quota = %name, %error, "cannot write status");
@@ -64,21 +66,36 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
     }
 }
 
+/// Replaces a quota's status, unless its name has passed to another quota.
+async fn write_status(
+    api: &ApiServer,
+    quota: &QuotaName,
+    uid: &Uid,
+    status: &Status,
+) -> Result<(), Error> {
+    let quotas = Collection::of_quotas(quota.kind, quota.namespace.as_deref());
+    let operations = json!([
+        {"op": "test", "path": "/metadata/uid", "value": uid},
+        {"op": "add", "path": "/status", "value": status},
+    ]);
+    api.patch(&quotas, &format!("{}/status", quota.name), &operations)
+        .await?;
+    Ok(())
+}
+
 /// The leader writes status, but only a replica that is asked for room finds a ledger unwritable.
-fn may_write(handle: &Handle, cache: &Cache, object: &QuotaObject) -> bool {
-    match cache.ledger_trial(object.uid()) {
-        Some(LedgerTrial::Failed(_)) if conditions::is_ready(object) => true,
+fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota) -> bool {
+    match cache.ledger_health(&object.uid) {
+        Some(LedgerHealth::Unwritable(_)) if conditions::is_ready(object) => true,
         // Another replica's report stands until this one has tried the ledger for itself.
-        None if handle.settings().webhook && LedgerTrial::is_reported(object) => false,
+        None if handle.settings().webhook && LedgerHealth::is_reported(object) => false,
         _ => handle.is_leading(),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use kquota_client::ApiServer;
     use kquota_evaluators::{GroupResource, Version};
-    use serde_json::json;
 
     use super::*;
     use crate::{Replay, Settings};
@@ -88,11 +105,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn promise_4_counting_goes_on_beside_a_stalled_observer_whose_snapshot_stays_as_it_was() {
         // A replica that does not lead makes no calls.
-        let client =
-            kube::Client::try_from(kube::Config::new("http://127.0.0.1:9".parse().unwrap()))
-                .unwrap();
+        let config = kube::Config::new("http://127.0.0.1:9".parse().unwrap());
         let handle = Handle::new(
-            ApiServer::new(client),
+            ApiServer::connect(config).unwrap(),
             Settings::new("kquota-system".into(), "a".into()),
         );
         let _workers = tokio::spawn(run_workers(handle.clone()));

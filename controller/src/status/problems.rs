@@ -3,39 +3,59 @@
 use kquota_evaluators::lint::{self, Inventory, Mistake};
 use kquota_evaluators::{Limit, Quantity, Quota, ResourceName, Uid};
 
-use crate::{Cache, Missing, Tracked, Unobserved};
+use crate::{Cache, Missing, TrackedQuota, Unsynced};
 
-/// Stands between the messages of several problems.
-pub(super) const SEPARATOR: &str = "; ";
-/// How the one message begins that goes on to name namespaces.
-pub(super) const LEFT_OUT: &str = "something has added to the webhook's namespaceSelector";
 /// How many namespaces a condition's message names.
 const NAMED_NAMESPACES: usize = 5;
 
 /// Why a quota is not ready.
-pub(super) struct Problem {
+#[derive(Debug, PartialEq)]
+pub(crate) struct Problem {
     /// The reason of the Ready condition.
     pub reason: &'static str,
-    pub message: String,
+    /// What is wrong, in words that name no namespace. Tenants may read them.
+    pub summary: String,
+    /// The namespaces that the problem is limited to, in order. Only the quota's owner is told.
+    pub namespaces: Vec<String>,
     /// Whether some of the usage is unknown because of it.
     pub hides_usage: bool,
 }
 
 impl Problem {
-    pub(super) fn uncounted(reason: &'static str, message: String) -> Self {
+    pub(super) fn uncounted(reason: &'static str, summary: String) -> Self {
         Self {
             reason,
-            message,
+            summary,
+            namespaces: Vec::new(),
             hides_usage: true,
         }
     }
 
-    pub(super) fn unenforced(reason: &'static str, message: String) -> Self {
+    pub(super) fn unenforced(reason: &'static str, summary: String) -> Self {
         Self {
             reason,
-            message,
+            summary,
+            namespaces: Vec::new(),
             hides_usage: false,
         }
+    }
+
+    /// The whole message, for the quota's own status.
+    pub(super) fn message(&self) -> String {
+        let Self {
+            summary,
+            namespaces,
+            ..
+        } = self;
+        if namespaces.is_empty() {
+            return summary.clone();
+        }
+        let named = namespaces.iter().take(NAMED_NAMESPACES).map(String::as_str);
+        format!(
+            "{summary}, so nothing is enforced in {} of the quota's namespaces: {}",
+            namespaces.len(),
+            Vec::from_iter(named).join(", ")
+        )
     }
 }
 
@@ -43,7 +63,7 @@ impl Problem {
 pub(super) fn usage(
     cache: &Cache,
     uid: &Uid,
-    tracked: &Tracked,
+    tracked: &TrackedQuota,
     name: &ResourceName,
 ) -> Result<Quantity, Problem> {
     let limits = tracked.quota().limits().iter();
@@ -53,22 +73,33 @@ pub(super) fn usage(
     Ok(tracked.used().amount(name))
 }
 
-fn is_enforced(cache: &Cache, uid: &Uid, tracked: &Tracked, limit: &Limit) -> Result<(), Problem> {
-    let Limit { name, kind, .. } = limit;
-    if let Some(Unobserved { kind, reason, .. }) = cache.unobserved(tracked.quota(), limit) {
+fn is_enforced(
+    cache: &Cache,
+    uid: &Uid,
+    tracked: &TrackedQuota,
+    limit: &Limit,
+) -> Result<(), Problem> {
+    let Limit { name, resource, .. } = limit;
+    if let Some(Unsynced {
+        resource, reason, ..
+    }) = cache.unsynced(tracked.quota(), limit)
+    {
         let message = if cache.awaits_right(uid, limit) {
-            format!("{name} is not enforced: {}", Mistake::Forbidden { kind })
-        } else if name.counted_from().as_ref() == Some(&kind) {
+            format!(
+                "{name} is not enforced: {}",
+                Mistake::Forbidden { resource }
+            )
+        } else if name.counted_from().as_ref() == Some(&resource) {
             format!("{name}: {reason}")
         } else {
-            format!("{name}: {kind}: {reason}")
+            format!("{name}: {resource}: {reason}")
         };
         return Err(Problem::uncounted(reason.name(), message));
     }
-    let rule = format!("{name}: the webhook's rule for {kind}");
+    let rule = format!("{name}: the webhook's rule for {resource}");
     match cache
         .interception()
-        .and_then(|interception| interception.missing(tracked.quota(), kind))
+        .and_then(|interception| interception.missing(tracked.quota(), resource))
     {
         None => Ok(()),
         Some(Missing::Pending) => Err(Problem::uncounted(
@@ -100,15 +131,15 @@ pub(super) fn mistakes(quota: &Quota) -> impl Iterator<Item = Problem> {
 
 /// The quota's namespaces that are counted, but whose requests a stored selector keeps from the
 /// webhook.
-pub(super) fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
+pub(super) fn left_out(cache: &Cache, tracked: &TrackedQuota) -> Option<Problem> {
     let interception = cache.interception()?;
-    let kinds = tracked.quota().kinds();
+    let resources = tracked.quota().resources();
     let is_left_out = |name: &&str| {
         let labels = cache.labels_of(name);
         labels.is_some_and(|labels| {
-            kinds
+            resources
                 .iter()
-                .any(|kind| interception.leaves_out(kind, labels))
+                .any(|resource| interception.leaves_out(resource, labels))
         })
     };
     let members = tracked.namespaces().map(|(name, _)| name.as_str());
@@ -119,12 +150,10 @@ pub(super) fn left_out(cache: &Cache, tracked: &Tracked) -> Option<Problem> {
     if names.is_empty() {
         return None;
     }
-    let count = names.len();
     names.sort_unstable();
-    names.truncate(NAMED_NAMESPACES);
-    let message = format!(
-        "{LEFT_OUT}, so nothing is enforced in {count} of the quota's namespaces: {}",
-        names.join(", ")
-    );
-    Some(Problem::unenforced("NamespacesNotIntercepted", message))
+    let summary = "something has added to the webhook's namespaceSelector";
+    Some(Problem {
+        namespaces: names.into_iter().map(Into::into).collect(),
+        ..Problem::unenforced("NamespacesNotIntercepted", summary.into())
+    })
 }

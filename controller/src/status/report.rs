@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{NamespaceUsage, PoolStatus, QuotaObject, Status};
+use kquota_api::{NamespaceUsage, PoolStatus, Status, StoredQuota};
 use kquota_evaluators::{
-    GroupResource, Limit, Quota, QuotaKind, ResourceList, ResourceName, Shares, weight,
+    GroupResource, Limit, Quota, QuotaKind, ResourceList, ResourceName, Shares, largest_fraction,
 };
 use serde::Serialize;
 
 use super::problems::{Problem, left_out, mistakes, usage};
 use super::{conditions, members};
-use crate::cache::Covered;
-use crate::{Cache, LedgerTrial, QuotaStatus, Reason, Tracked};
+use crate::cache::CoveredNamespace;
+use crate::{Cache, LedgerHealth, QuotaStatus, SyncProblem, TrackedQuota};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
@@ -21,22 +21,24 @@ const LISTED_NAMESPACES: usize = 100;
 const NAMESPACES_SIZE: usize = 128 << 10;
 const MEMBERS_SIZE: usize = 256 << 10;
 
-pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> QuotaStatus {
-    let tracked = cache.quota(object.uid());
+pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> QuotaStatus {
+    let tracked = cache.quota(&object.uid);
     let mut status = Status::default();
     let mut problems = Vec::new();
-    if let Some(LedgerTrial::Failed(error)) = cache.ledger_trial(object.uid()) {
+    if let Some(LedgerHealth::Unwritable(error)) = cache.ledger_health(&object.uid) {
         let message = format!("kquota cannot write the quota's ledger: {error}");
-        problems.push(Problem::unenforced(LedgerTrial::REASON, message));
+        problems.push(Problem::unenforced(LedgerHealth::REASON, message));
     }
-    if let Err(error) = object.spec() {
-        problems.push(Problem::uncounted("InvalidSpec", error.into()));
+    if tracked.is_none()
+        && let Err(error) = object.to_quota(cache.context().version)
+    {
+        problems.push(Problem::uncounted("InvalidSpec", error.to_string()));
     }
     if let Some(tracked) = tracked {
         status.hard = tracked.quota().hard().clone();
         let limits = tracked.quota().limits().iter();
         for name in BTreeSet::from_iter(limits.map(|limit| &limit.name)) {
-            match usage(cache, object.uid(), tracked, name) {
+            match usage(cache, &object.uid, tracked, name) {
                 Ok(used) => status.used.set(name, used),
                 Err(problem) => problems.push(problem),
             }
@@ -46,12 +48,12 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         problems.extend(mistakes(tracked.quota()));
     }
     // A ResourceQuota's status has only `hard` and `used`.
-    if object.name().kind == QuotaKind::ClusterQuota {
-        status.observed_generation = object.generation();
+    if object.name.kind == QuotaKind::ClusterQuota {
+        status.observed_generation = object.generation;
         status.exempt_namespaces = cache.exempt().to_vec();
         status.fullest = fullest(&status);
         if let Some(tracked) = tracked {
-            status.watched_kinds = watched_kinds(tracked.quota(), object.status(), &status.used);
+            status.watched_kinds = watched_kinds(tracked.quota(), &object.status, &status.used);
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);
             status.node_pool = pool_status(cache, tracked, &status.used);
@@ -62,27 +64,35 @@ pub(crate) fn status_of(cache: &Cache, object: &QuotaObject, now: Timestamp) -> 
         status.conditions = conditions::of(cache, &status, &problems, object, now);
     }
     QuotaStatus {
-        name: object.name().clone(),
+        name: object.name.clone(),
         status,
+        problems,
     }
 }
 
 /// The stored status, no longer ready, while a watch on namespaces or quotas is failing. `None`
 /// while they are only being listed, as at every start.
-pub(crate) fn while_blind(
+pub(crate) fn while_unsynced(
     cache: &Cache,
-    object: &QuotaObject,
+    object: &StoredQuota,
     now: Timestamp,
 ) -> Option<QuotaStatus> {
     let mut unsynced = cache.unsynced_membership();
-    let (kind, reason) = unsynced.find(|(_, reason)| **reason != Reason::Listing)?;
-    let problem = Problem::uncounted(reason.name(), format!("{kind}: {reason}"));
-    let mut status = object.status().clone();
-    if object.name().kind == QuotaKind::ClusterQuota {
-        status.conditions = conditions::of(cache, &status, &[problem], object, now);
+    let (resource, reason) = unsynced.find(|(_, reason)| **reason != SyncProblem::Listing)?;
+    let problems = vec![Problem::uncounted(
+        reason.name(),
+        format!("{resource}: {reason}"),
+    )];
+    let mut status = object.status.clone();
+    if object.name.kind == QuotaKind::ClusterQuota {
+        status.conditions = conditions::of(cache, &status, &problems, object, now);
     }
-    let name = object.name().clone();
-    Some(QuotaStatus { name, status })
+    let name = object.name.clone();
+    Some(QuotaStatus {
+        name,
+        status,
+        problems,
+    })
 }
 
 /// The kinds of the limits that are counted now, or that the stored status says have been.
@@ -93,43 +103,49 @@ fn watched_kinds(
 ) -> BTreeSet<GroupResource> {
     let has_been_counted = |limit: &&Limit| {
         let has_usage = |usage: &ResourceList| usage.get(&limit.name).is_some();
-        has_usage(counted) || has_usage(&stored.used) || stored.watched_kinds.contains(&limit.kind)
+        has_usage(counted)
+            || has_usage(&stored.used)
+            || stored.watched_kinds.contains(&limit.resource)
     };
     let limits = quota.limits().iter().filter(has_been_counted);
-    limits.map(|limit| limit.kind.clone()).collect()
+    limits.map(|limit| limit.resource.clone()).collect()
 }
 
 /// The long lists that a quota waits for to become ready. Those for namespaces that join or grow
 /// later do not make it unready again.
-fn first_lists(cache: &Cache, object: &QuotaObject) -> Vec<Problem> {
+fn first_lists(cache: &Cache, object: &StoredQuota) -> Vec<Problem> {
     if conditions::is_ready(object) {
         return Vec::new();
     }
-    let problem = |kind| {
-        let message = format!("{kind} are being listed in the quota's namespaces");
-        Problem::unenforced(Reason::Listing.name(), message)
+    let problem = |resource| {
+        let message = format!("{resource} are being listed in the quota's namespaces");
+        Problem::unenforced(SyncProblem::Listing.name(), message)
     };
-    let kinds = cache.long_lists_of(object.uid()).into_keys();
-    kinds.map(problem).collect()
+    let resources = cache.long_lists_of(&object.uid).into_keys();
+    resources.map(problem).collect()
 }
 
 /// `None` without a pool, and while nothing is counted, which may be for want of the nodes.
-fn pool_status(cache: &Cache, tracked: &Tracked, counted: &ResourceList) -> Option<PoolStatus> {
+fn pool_status(
+    cache: &Cache,
+    tracked: &TrackedQuota,
+    counted: &ResourceList,
+) -> Option<PoolStatus> {
     let pool = tracked.quota().node_pool()?;
     if counted.is_empty() {
         return None;
     }
     let may_land = tracked.may_land();
-    let mut status = PoolStatus::default();
-    status.node_count = cache.size_of(pool).try_into().unwrap_or(u32::MAX);
-    status.bound = counted.map(|name, used| used - may_land.amount(name));
-    status.may_land = counted.map(|name, _| may_land.amount(name));
-    Some(status)
+    Some(PoolStatus {
+        node_count: cache.size_of(pool).try_into().unwrap_or(u32::MAX),
+        bound: counted.map(|name, used| used - may_land.amount(name)),
+        may_land: counted.map(|name, _| may_land.amount(name)),
+    })
 }
 
 fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
     let part = |name: &ResourceName, amount| {
-        weight(&ResourceList::from_iter([(name.clone(), amount)]), hard)
+        largest_fraction(&ResourceList::from_iter([(name.clone(), amount)]), hard)
     };
     let (name, amount) = used
         .iter()
@@ -138,19 +154,19 @@ fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
     Some(format!("{name}: {amount}/{}", hard.amount(name)))
 }
 
-fn largest_namespaces(tracked: &Tracked, counted: &ResourceList) -> Vec<NamespaceUsage> {
+fn largest_namespaces(tracked: &TrackedQuota, counted: &ResourceList) -> Vec<NamespaceUsage> {
     let hard = tracked.quota().hard();
     let shares = tracked.quota().shares();
     let mut ranked: Vec<_> = tracked
         .namespaces()
-        .map(|(name, Covered { member, usage, .. })| {
+        .map(|(name, CoveredNamespace { member, usage, .. })| {
             let used = &usage.used;
             let cap = shares.map_or(ResourceList::none(), |shares| shares.cap(member));
-            let part = weight(used, hard).max(weight(used, cap));
+            let part = largest_fraction(used, hard).max(largest_fraction(used, cap));
             (Reverse(part), name, used)
         })
         .collect();
-    ranked.sort_unstable_by_key(|(weight, name, _)| (*weight, *name));
+    ranked.sort_unstable_by_key(|(part, name, _)| (*part, *name));
     let largest = ranked.into_iter().take(LISTED_NAMESPACES);
     let entries = largest.map(|(_, name, used)| NamespaceUsage {
         name: name.to_string(),
@@ -168,7 +184,7 @@ fn within<T: Serialize>(mut size: usize, entries: impl Iterator<Item = T>) -> Ve
     fitting.collect()
 }
 
-fn add_members(status: &mut Status, tracked: &Tracked, shares: &Shares) {
+fn add_members(status: &mut Status, tracked: &TrackedQuota, shares: &Shares) {
     let counted = &status.used;
     let ranked = members::ranked(tracked, shares);
     status.member_count = ranked.len().try_into().ok();

@@ -5,14 +5,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kquota_client::{AppliedClusterQuota, AppliedStatus, QuotaObject, Status};
-use kquota_evaluators::{ClusterQuotaSpec, QuotaKind, ResourceList};
+use kquota_api::{AppliedClusterQuota, AppliedStatus, ClusterQuotaSpec, StoredQuota};
+use kquota_evaluators::{QuotaKind, ResourceList};
 use kube::Resource;
 use serde_json::{Value, json};
 
-use crate::cache::Covered;
+use crate::cache::CoveredNamespace;
 use crate::status::{conditions, members};
-use crate::{Cache, Tracked};
+use crate::{Cache, QuotaStatus, TrackedQuota};
 
 /// How many resources the printer column names.
 const IN_SUMMARY: usize = 4;
@@ -44,10 +44,10 @@ impl Digest {
 
 /// One ClusterQuota, as its views are made from it.
 pub(super) struct Source<'a> {
-    object: &'a QuotaObject,
-    tracked: &'a Tracked,
-    /// It says which resources are counted, and has the conditions.
-    status: &'a Status,
+    object: &'a StoredQuota,
+    tracked: &'a TrackedQuota,
+    /// The report says which resources are counted, and has the conditions.
+    report: &'a QuotaStatus,
     /// Of all that is the same for every namespace.
     totals: Digest,
     /// Only a view that is written needs it.
@@ -57,32 +57,33 @@ pub(super) struct Source<'a> {
 impl<'a> Source<'a> {
     /// `None` while the status is of another spec.
     pub(super) fn new(
-        object: &'a QuotaObject,
-        tracked: &'a Tracked,
-        status: &'a Status,
+        object: &'a StoredQuota,
+        tracked: &'a TrackedQuota,
+        report: &'a QuotaStatus,
     ) -> Option<Self> {
+        let status = &report.status;
         let conditions = status.conditions.iter();
         let conditions = conditions.map(|it| (&it.status, &it.message, it.last_transition_time.0));
         let totals = Digest::of((
-            object.uid(),
-            object.generation(),
+            &object.uid,
+            object.generation,
             Vec::from_iter(status.used.names()),
             Vec::from_iter(conditions),
             tracked.used(),
             tracked.members().idle_floors(),
             &status.node_pool,
         ));
-        (status.observed_generation == object.generation()).then_some(Self {
+        (status.observed_generation == object.generation).then_some(Self {
             object,
             tracked,
-            status,
+            report,
             totals,
             written_spec: OnceCell::new(),
         })
     }
 
     /// As [`Digest::of_own`].
-    pub(super) fn own(&self, covered: &Covered) -> Digest {
+    pub(super) fn own(&self, covered: &CoveredNamespace) -> Digest {
         let has_shares = self.tracked.quota().shares().is_some();
         Digest::of_own(
             has_shares.then_some(covered.member.as_str()),
@@ -91,7 +92,7 @@ impl<'a> Source<'a> {
     }
 
     /// Of all that a view is made from. It is cheaper to work out than the view.
-    pub(super) fn inputs(&self, covered: &Covered) -> Digest {
+    pub(super) fn inputs(&self, covered: &CoveredNamespace) -> Digest {
         let of_member = self.tracked.members().of(&covered.member);
         Digest::of((self.totals, self.own(covered), of_member))
     }
@@ -101,7 +102,7 @@ impl<'a> Source<'a> {
         &self,
         cache: &Cache,
         namespace: &str,
-        covered: &Covered,
+        covered: &CoveredNamespace,
         now: Timestamp,
         life: SignedDuration,
     ) -> Value {
@@ -110,15 +111,17 @@ impl<'a> Source<'a> {
         status.update_time = Some(Time(now));
         status.stale_time = now.checked_add(life).ok().map(Time);
 
-        let name = &self.object.name().name;
+        let name = &self.object.name.name;
         // The garbage collector then removes it with the quota, even if kquota has gone first.
         let owner = json!({
             "apiVersion": QuotaKind::ClusterQuota.api_version(),
             "kind": QuotaKind::ClusterQuota,
             "name": name,
-            "uid": self.object.uid(),
+            "uid": self.object.uid,
         });
-        let written = self.written_spec.get_or_init(|| self.object.written_spec());
+        let written = self
+            .written_spec
+            .get_or_init(|| self.object.cluster_quota_spec().ok());
         json!({
             "apiVersion": AppliedClusterQuota::api_version(&()),
             "kind": AppliedClusterQuota::kind(&()),
@@ -128,16 +131,19 @@ impl<'a> Source<'a> {
         })
     }
 
-    fn figures(&self, Covered { member, usage, .. }: &Covered) -> AppliedStatus {
+    fn figures(&self, CoveredNamespace { member, usage, .. }: &CoveredNamespace) -> AppliedStatus {
         let tracked = self.tracked;
-        let counted = &self.status.used;
-        let mut status = AppliedStatus::default();
-        status.hard = tracked.quota().hard().clone();
-        status.watched_kinds = self.status.watched_kinds.clone();
-        status.available = members::available(tracked, member, counted);
-        status.used = status.available.map(|name, _| tracked.used().amount(name));
-        status.used_here = status.available.map(|name, _| usage.used.amount(name));
-        status.node_pool = self.status.node_pool.clone();
+        let counted = &self.report.status.used;
+        let available = members::available(tracked, member, counted);
+        let mut status = AppliedStatus {
+            hard: tracked.quota().hard().clone(),
+            watched_kinds: self.report.status.watched_kinds.clone(),
+            used: available.map(|name, _| tracked.used().amount(name)),
+            used_here: available.map(|name, _| usage.used.amount(name)),
+            available,
+            node_pool: self.report.status.node_pool.clone(),
+            ..AppliedStatus::default()
+        };
         if let Some(pool) = &mut status.node_pool {
             // A cap that is only another member's is none of this one's business.
             for part in [&mut pool.bound, &mut pool.may_land] {
@@ -145,10 +151,10 @@ impl<'a> Source<'a> {
             }
         }
         status.summary = summary(&status.available);
-        status.conditions = conditions::for_member(&self.status.conditions, tracked, member);
+        status.conditions = conditions::for_member(self.report, tracked, member);
         if let Some(shares) = tracked.quota().shares() {
             status.member = Some(members::status_of(tracked, shares, member, counted));
-            status.kept_for_others = tracked.standing(member).kept_for_others().clone();
+            status.kept_for_others = tracked.headroom(member).kept_for_others().clone();
             status
                 .kept_for_others
                 .retain(|name, _| counted.get(name).is_some());

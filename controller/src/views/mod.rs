@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{ApiServer, AppliedClusterQuota, Change, Collection, Error, Patch};
+use kquota_api::AppliedClusterQuota;
+use kquota_client::{ApiServer, Change, Collection, Error};
 use kquota_evaluators::Version;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -101,7 +102,5 @@ async fn send(api: &ApiServer, Write { key, step }: &Write) -> Result<Option<Ver
             set("/status", &view.object["status"]),
         ],
     };
-    api.patch(&views, &key.name, Patch::Json, &patch)
-        .await
-        .map(Some)
+    api.patch(&views, &key.name, &patch).await.map(Some)
 }

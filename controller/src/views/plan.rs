@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::content::{Digest, Source};
 use super::stored::{Key, State, StoredViews, Summary};
-use crate::cache::Covered;
+use crate::cache::CoveredNamespace;
 use crate::{Cache, QuotaStatus};
 
 /// The most writes in a batch, and the most of those that are routine.
@@ -65,7 +65,7 @@ struct Due<'a> {
     rests_until: Option<Instant>,
     key: Key,
     /// `None` for one that is to go.
-    wanted: Option<(&'a Source<'a>, &'a Covered)>,
+    wanted: Option<(&'a Source<'a>, &'a CoveredNamespace)>,
 }
 
 pub(super) fn next_batch(
@@ -82,7 +82,7 @@ pub(super) fn next_batch(
     for (uid, tracked) in cache.all_tracked() {
         if tracked.quota().name().kind == QuotaKind::ClusterQuota {
             let reported = cache.quota_object(uid).zip(statuses.get(uid));
-            let source = reported.and_then(|(object, it)| Source::new(object, tracked, &it.status));
+            let source = reported.and_then(|(object, it)| Source::new(object, tracked, it));
             quotas.push((tracked, source));
         }
     }
@@ -136,7 +136,7 @@ fn if_due<'a>(
     stored: &mut StoredViews,
     key: Key,
     source: &'a Source,
-    covered: &'a Covered,
+    covered: &'a CoveredNamespace,
     now: Timestamp,
 ) -> Option<Due<'a>> {
     let entry = stored.entry(key.clone());

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{AppliedStatus, Change};
+use kquota_api::AppliedStatus;
+use kquota_client::Change;
 use kquota_evaluators::Version;
+use kquota_evaluators::stored::Meta;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -12,7 +14,6 @@ use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::content::Digest;
-use crate::Meta;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {

@@ -2,16 +2,15 @@
 
 use kquota_client::Collection;
 use kquota_evaluators::GroupResource;
+use kquota_evaluators::stored::Meta;
 use serde_json::value::RawValue;
 
-use crate::Meta;
-
 /// The CRD of a kind.
-pub(super) fn definition_of(kind: &GroupResource) -> Collection {
+pub(super) fn definition_of(resource: &GroupResource) -> Collection {
     let definitions = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
     Collection::new(&definitions, "v1", None)
         .metadata_only(true)
-        .named(&kind.to_string())
+        .named(&resource.to_string())
 }
 
 /// An object whose metadata cannot be read is passed over, and the watch goes on.

@@ -4,22 +4,21 @@
 //! no calls itself.
 
 mod device_classes;
-mod kinds;
 mod metadata;
 mod namespaces;
 mod nodes;
 mod objects;
-mod on_demand;
 mod quotas;
 #[cfg(any(test, feature = "simulation"))]
 mod replay;
+mod resources;
 mod version;
 
 pub(crate) use device_classes::follow_device_classes;
-pub(crate) use kinds::{follow_kinds, release_overdue_pods};
 pub(crate) use namespaces::follow_namespaces;
 pub(crate) use nodes::follow_nodes;
 pub(crate) use quotas::follow_quotas;
 #[cfg(any(test, feature = "simulation"))]
 pub use replay::Replay;
+pub(crate) use resources::{follow_resources, release_overdue_pods};
 pub(crate) use version::follow_version;

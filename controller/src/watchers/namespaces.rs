@@ -5,12 +5,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use kquota_client::{Change, Collection, Relist, Update};
+use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{GroupResource, Version};
 
 use super::metadata::readable;
 use crate::cache::Arrival;
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Handle, Meta, Observation};
+use crate::{Cache, Handle, SyncState};
 
 const KIND: GroupResource = GroupResource::NAMESPACES;
 
@@ -51,8 +52,7 @@ impl NamespaceWatcher {
                 cache.advance_membership(&KIND, version);
             }
             Change::Advanced(version) => cache.advance_membership(&KIND, version),
-            Change::Failed(error) => cache.observe_membership(&KIND, Observation::after(error)),
-            _ => {}
+            Change::Failed(error) => cache.set_membership_state(&KIND, SyncState::after(error)),
         });
     }
 }
@@ -77,5 +77,5 @@ fn replace(cache: &mut Cache, listed: Vec<Meta>, version: Version) {
         put(cache, meta, own_version, Arrival::Listed);
     }
     cache.advance_membership(&KIND, version);
-    cache.observe_membership(&KIND, Observation::Synced);
+    cache.set_membership_state(&KIND, SyncState::Synced);
 }

@@ -5,22 +5,22 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kquota_client::{Change, Collection, Relist, Update};
-use kquota_evaluators::{Nodes, Version};
+use kquota_client::{Change, Collection, Node, Relist, Update};
+use kquota_evaluators::stored::Meta;
+use kquota_evaluators::{GroupResource, Version};
 use tokio::time::sleep;
 
 use super::metadata::readable;
-use super::on_demand::{until_needed, while_needed};
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Handle, Meta, Observation};
+use crate::{Cache, Handle, SyncState};
 
 /// How often the cache is asked for nodes that pods are on, and that the watch has not shown.
 const LOOK_FOR_MISSING: Duration = Duration::from_millis(500);
 
 pub(crate) async fn follow_nodes(handle: Handle) -> Infallible {
-    let nodes = Collection::new(&Nodes::KIND, "v1", None).metadata_only(true);
+    let nodes = Node::collection().metadata_only(true);
     loop {
-        until_needed(&handle, Cache::needs_nodes).await;
+        handle.until(Cache::needs_nodes).await;
         let mut watcher = NodeWatcher::start(handle.0.cache.clone());
         let follow = async {
             tokio::select! {
@@ -28,9 +28,9 @@ pub(crate) async fn follow_nodes(handle: Handle) -> Infallible {
                 never = look_for_missing(&handle, &nodes) => never,
             }
         };
-        while_needed(&handle, Cache::needs_nodes, follow).await;
+        handle.run_while(Cache::needs_nodes, follow).await;
         handle.write(Cache::stop_following_nodes);
-        tracing::info!(kind = %Nodes::KIND, "no longer watched");
+        tracing::info!(resource = %GroupResource::NODES, "no longer watched");
     }
 }
 
@@ -69,18 +69,18 @@ impl NodeWatcher {
             Some(Change::Replaced(listed, version)) => self.replace(listed, version),
             Some(Change::Put(node, version)) => self.cache.write(|cache| {
                 cache.put_node(&node.name, node.labels);
-                cache.advance_lookup(&Nodes::KIND, version);
+                cache.advance_lookup(&GroupResource::NODES, version);
             }),
             Some(Change::Deleted(node, version)) => self.cache.write(|cache| {
                 cache.remove_node(&node.name);
-                cache.advance_lookup(&Nodes::KIND, version);
+                cache.advance_lookup(&GroupResource::NODES, version);
             }),
             Some(Change::Advanced(version)) => self
                 .cache
-                .write(|cache| cache.advance_lookup(&Nodes::KIND, version)),
-            Some(Change::Failed(error)) => self
-                .cache
-                .write(|cache| cache.observe_lookup(&Nodes::KIND, Observation::after(error))),
+                .write(|cache| cache.advance_lookup(&GroupResource::NODES, version)),
+            Some(Change::Failed(error)) => self.cache.write(|cache| {
+                cache.set_lookup_state(&GroupResource::NODES, SyncState::after(error));
+            }),
             _ => {}
         }
     }
@@ -97,8 +97,8 @@ impl NodeWatcher {
                     cache.remove_node(&name);
                 }
             }
-            cache.advance_lookup(&Nodes::KIND, version);
-            cache.observe_lookup(&Nodes::KIND, Observation::Synced);
+            cache.advance_lookup(&GroupResource::NODES, version);
+            cache.set_lookup_state(&GroupResource::NODES, SyncState::Synced);
         });
     }
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Sink, Update};
+use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{
-    Abridgement, Cost, Footprint, GroupResource, Labels, ObjectKey, Placement, Version, cost,
-    stored,
+    Cost, Footprint, GroupResource, KeptFields, Labels, ObjectKey, Placement, Version, cost, stored,
 };
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -18,14 +18,14 @@ use smol_str::SmolStr;
 use super::metadata::readable;
 use crate::cache::{Interner, ListPlan, Object};
 use crate::shared_cache::SharedCache;
-use crate::{Meta, Notice, Observation};
+use crate::{Notice, SyncState};
 
 /// How many objects of a list are put in under one lock. Admission waits for that long.
 const STEP: usize = 100;
 
 pub(super) struct ObjectWatcher {
     cache: Arc<SharedCache>,
-    kind: GroupResource,
+    resource: GroupResource,
     costs: Interner<Cost>,
     labels: Interner<Labels>,
     placements: Interner<Placement>,
@@ -55,12 +55,12 @@ impl Sink for ObjectWatcher {
         match update {
             Update::Listing => {
                 self.list = ListSoFar::default();
-                self.list.plan = Some(self.cache.read().plan_list_of_cluster(&self.kind));
+                self.list.plan = Some(self.cache.read().plan_list_of_cluster(&self.resource));
             }
             Update::Item(raw) => self.stage(raw),
             Update::Listed(version) => {
                 self.list.version = Some(version);
-                self.list.unsearched = self.cache.read().namespaces_with(&self.kind);
+                self.list.unsearched = self.cache.read().namespaces_with(&self.resource);
             }
             Update::Put(raw, version) => match self.convert(raw, version) {
                 Some((meta, object)) => self.change(meta, Some(object), version),
@@ -73,7 +73,7 @@ impl Sink for ObjectWatcher {
             Update::Bookmark(version) => self.advance(version),
             Update::Failed(error) => self
                 .cache
-                .write(|cache| cache.observe(&self.kind, Observation::after(error))),
+                .write(|cache| cache.observe(&self.resource, SyncState::after(error))),
         }
     }
 
@@ -106,10 +106,10 @@ impl Sink for ObjectWatcher {
 }
 
 impl ObjectWatcher {
-    pub(super) fn new(cache: Arc<SharedCache>, kind: GroupResource) -> Self {
+    pub(super) fn new(cache: Arc<SharedCache>, resource: GroupResource) -> Self {
         Self {
             cache,
-            kind,
+            resource,
             costs: Interner::default(),
             labels: Interner::default(),
             placements: Interner::default(),
@@ -124,7 +124,8 @@ impl ObjectWatcher {
     }
 
     fn advance(&self, version: Version) {
-        self.cache.write(|cache| cache.advance(&self.kind, version));
+        self.cache
+            .write(|cache| cache.advance(&self.resource, version));
     }
 
     fn change(&self, meta: Meta, object: Option<Object>, version: Version) {
@@ -132,7 +133,7 @@ impl ObjectWatcher {
         // Grow: under one lock, so that nobody sees the version without the object.
         self.cache.write(|cache| {
             cache.put(&key, object);
-            cache.advance(&self.kind, version);
+            cache.advance(&self.resource, version);
         });
         self.cache.notify(Notice::Object {
             key,
@@ -148,7 +149,7 @@ impl ObjectWatcher {
         self.list.highest = self.list.highest.max(version);
 
         let cache = self.cache.read();
-        let is_synced = *cache.observation(&self.kind) == Observation::Synced;
+        let is_synced = *cache.sync_state(&self.resource) == SyncState::Synced;
         let stored = cache.entry(&key);
         let is_new = stored.is_none();
         let is_unchanged = stored.is_some_and(|(_, stored)| {
@@ -181,7 +182,7 @@ impl ObjectWatcher {
     fn search(&mut self, namespace: &SmolStr) {
         let listed = self.list.names.remove(namespace).unwrap_or_default();
         let listed = HashSet::<_>::from_iter(listed);
-        for name in self.cache.read().names_in(&self.kind, namespace) {
+        for name in self.cache.read().names_in(&self.resource, namespace) {
             if !listed.contains(name) {
                 self.list.gone.push(self.key(namespace, name));
             }
@@ -200,8 +201,8 @@ impl ObjectWatcher {
     fn finish_list(&mut self, version: Version) {
         let list = std::mem::take(&mut self.list);
         self.cache.write(|cache| {
-            cache.advance(&self.kind, version);
-            cache.observe(&self.kind, Observation::Synced);
+            cache.advance(&self.resource, version);
+            cache.observe(&self.resource, SyncState::Synced);
             // Seed: this list was consistent too.
             if let Some(plan) = list.plan {
                 cache.note_list(plan, list.highest);
@@ -212,7 +213,7 @@ impl ObjectWatcher {
 
     fn key(&self, namespace: &SmolStr, name: &SmolStr) -> ObjectKey {
         ObjectKey {
-            kind: self.kind.clone(),
+            resource: self.resource.clone(),
             namespace: namespace.clone(),
             name: name.clone(),
         }
@@ -220,36 +221,36 @@ impl ObjectWatcher {
 
     fn convert(&mut self, raw: &RawValue, version: Version) -> Option<(Meta, Object)> {
         let (meta, mut footprint) = self.evaluate(raw)?;
-        let mut abridgement = None;
-        if Abridgement::is_needed_for(&footprint) {
-            let kept = self.cache.read().abridgement().clone();
+        let mut kept_fields = None;
+        if KeptFields::is_needed_for(&footprint) {
+            let kept = self.cache.read().kept_fields().clone();
             kept.apply(&mut footprint);
-            abridgement = Some(kept);
+            kept_fields = Some(kept);
         }
         let object = Object {
             uid: meta.uid.clone(),
             version,
-            cost: self.costs.share(footprint.cost),
-            labels: self.labels.share(footprint.labels),
-            placement: self.placements.share(footprint.placement),
+            cost: self.costs.intern(footprint.cost),
+            labels: self.labels.intern(footprint.labels),
+            placement: self.placements.intern(footprint.placement),
             charged_until: footprint.charged_until.map(Box::new),
             network: footprint.network,
-            abridgement,
+            kept_fields,
         };
         Some((meta, object))
     }
 
     fn evaluate(&self, raw: &RawValue) -> Option<(Meta, Footprint)> {
-        let version = self.cache.read().kubernetes_version();
-        if let Ok(evaluated) = stored::evaluate_on(version, &self.kind, raw, Timestamp::now()) {
+        let version = self.cache.read().context().version;
+        if let Ok(evaluated) = stored::evaluate(version, &self.resource, raw, Timestamp::now()) {
             return Some(evaluated);
         }
         let meta = readable(raw)?;
         let Meta {
             namespace, name, ..
         } = &meta;
-        tracing::warn!(kind = %self.kind, %namespace, %name, "a malformed object is only counted");
-        let footprint = cost::counted(self.kind.clone(), meta.labels.clone());
+        tracing::warn!(resource = %self.resource, %namespace, %name, "a malformed object is only counted");
+        let footprint = cost::counted(self.resource.clone(), meta.labels.clone());
         Some((meta, footprint))
     }
 }

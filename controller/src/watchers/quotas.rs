@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use kquota_client::{Backoff, Change, Collection, QuotaObject, Relist, Update};
+use kquota_api::StoredQuota;
+use kquota_client::{Backoff, Change, Collection, Relist, Update};
 use kquota_evaluators::{GroupResource, QuotaKind, Version};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -13,7 +14,7 @@ use super::metadata::{definition_of, readable};
 use super::version::learn_version;
 use crate::cache::Arrival;
 use crate::shared_cache::SharedCache;
-use crate::{Handle, Observation, in_tree};
+use crate::{Handle, SyncState, in_tree};
 
 pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible {
     let mut watcher = QuotaWatcher::new(handle.0.cache.clone(), kind, &handle.settings().namespace);
@@ -27,7 +28,9 @@ pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible
     loop {
         let error = handle
             .api()
-            .follow_until_failure(&quotas, &mut backoff, |update| watcher.apply(update))
+            .follow_until_failure(&quotas, &mut backoff, &mut |update: Update| {
+                watcher.apply(update);
+            })
             .await;
         if kind == QuotaKind::ClusterQuota {
             match error.code() {
@@ -64,9 +67,9 @@ async fn forget_if_undefined(handle: &Handle) {
 pub(super) struct QuotaWatcher {
     cache: Arc<SharedCache>,
     kind: QuotaKind,
-    /// kquota's own namespace, in which one ResourceQuota is only a probe.
+    /// kquota's own namespace, in which one ResourceQuota is only a canary.
     own_namespace: String,
-    relist: Relist<QuotaObject>,
+    relist: Relist<StoredQuota>,
 }
 
 impl QuotaWatcher {
@@ -94,7 +97,7 @@ impl QuotaWatcher {
                 cache.advance_membership(&kind, version);
             }),
             Change::Deleted(quota, version) => self.cache.write(|cache| {
-                cache.remove_quota(quota.uid());
+                cache.remove_quota(&quota.uid);
                 cache.advance_membership(&kind, version);
             }),
             Change::Advanced(version) => self
@@ -102,13 +105,12 @@ impl QuotaWatcher {
                 .write(|cache| cache.advance_membership(&kind, version)),
             Change::Failed(error) => self
                 .cache
-                .write(|cache| cache.observe_membership(&kind, Observation::after(error))),
-            _ => {}
+                .write(|cache| cache.set_membership_state(&kind, SyncState::after(error))),
         }
     }
 
-    fn replace(&self, listed: Vec<QuotaObject>, version: Version) {
-        let present: HashSet<_> = listed.iter().map(|quota| quota.uid().clone()).collect();
+    fn replace(&self, listed: Vec<StoredQuota>, version: Version) {
+        let present: HashSet<_> = listed.iter().map(|quota| quota.uid.clone()).collect();
         // Each is applied under a lock of its own, since counting them all at once could take long.
         // The cache is then ahead of its version, which makes it no less safe to trust.
         for quota in listed {
@@ -122,19 +124,13 @@ impl QuotaWatcher {
                 }
             }
             cache.advance_membership(&self.kind.resource(), version);
-            cache.observe_membership(&self.kind.resource(), Observation::Synced);
+            cache.set_membership_state(&self.kind.resource(), SyncState::Synced);
         });
     }
 }
 
-fn read(kind: QuotaKind, own_namespace: &str, object: &RawValue) -> Option<QuotaObject> {
+fn read(kind: QuotaKind, own_namespace: &str, object: &RawValue) -> Option<StoredQuota> {
     let meta = readable(object)?;
-    if in_tree::is_probe(own_namespace, &meta) {
-        return None;
-    }
-    let quota = QuotaObject::read(kind, &meta, object)?;
-    if quota.spec().is_err() {
-        tracing::warn!(quota = %quota.name(), "the quota is invalid, and is not enforced");
-    }
-    Some(quota)
+    let is_canary = in_tree::is_canary(own_namespace, &meta);
+    (!is_canary).then(|| StoredQuota::read(kind, &meta, object))
 }

@@ -6,10 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
 use kquota_client::{Relist, Served, Sink, Update};
-use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{
-    Epoch, GroupResource, KubernetesVersion, Labels, Nodes, QuotaKind, Uid, Version,
-};
+use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid, Version};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
@@ -87,17 +84,17 @@ impl Replay {
 
     /// Gives one step of a list-watch to the watcher of its kind, and returns what a listener hears
     /// of that.
-    pub fn apply(&mut self, kind: &GroupResource, update: Update) -> Vec<Notice> {
-        let mut notices = self.begin(kind, update);
-        while let Some(more) = self.work_off(kind) {
+    pub fn apply(&mut self, resource: &GroupResource, update: Update) -> Vec<Notice> {
+        let mut notices = self.begin(resource, update);
+        while let Some(more) = self.work_off(resource) {
             notices.extend(more);
         }
         notices
     }
 
     /// Takes one piece of a list into the cache. `None` if there is none left.
-    pub fn work_off(&mut self, kind: &GroupResource) -> Option<Vec<Notice>> {
-        let watcher = self.objects.get_mut(kind)?;
+    pub fn work_off(&mut self, resource: &GroupResource) -> Option<Vec<Notice>> {
+        let watcher = self.objects.get_mut(resource)?;
         if !watcher.has_backlog() {
             return None;
         }
@@ -106,17 +103,18 @@ impl Replay {
     }
 
     /// As [`Replay::apply`], but a list of counted objects is left to [`Replay::work_off`].
-    pub fn begin(&mut self, kind: &GroupResource, update: Update) -> Vec<Notice> {
-        if *kind == GroupResource::NAMESPACES {
+    pub fn begin(&mut self, resource: &GroupResource, update: Update) -> Vec<Notice> {
+        if *resource == GroupResource::NAMESPACES {
             self.namespaces.apply(update);
-        } else if *kind == GroupResource::CLUSTER_QUOTAS {
+        } else if *resource == GroupResource::CLUSTER_QUOTAS {
             self.quotas.apply(update);
-        } else if *kind == Nodes::KIND {
+        } else if *resource == GroupResource::NODES {
             let start = || NodeWatcher::start(self.cache.clone());
             self.nodes.get_or_insert_with(start).apply(update);
-        } else if *kind == DeviceClasses::KIND {
+        } else if *resource == GroupResource::DEVICE_CLASSES {
             let start = || {
-                self.cache.write(|cache| cache.start_lookup(kind.clone()));
+                self.cache
+                    .write(|cache| cache.start_lookup(resource.clone()));
                 Relist::default()
             };
             let relist = self.device_classes.get_or_insert_with(start);
@@ -125,9 +123,9 @@ impl Replay {
                     .write(|cache| device_classes::apply(cache, change));
             }
         } else {
-            let start = || Self::start_watcher(&self.cache, kind);
+            let start = || Self::start_watcher(&self.cache, resource);
             self.objects
-                .entry(kind.clone())
+                .entry(resource.clone())
                 .or_insert_with(start)
                 .apply(update);
         }
@@ -137,15 +135,15 @@ impl Replay {
     /// As [`Replay::apply`], for a whole list of objects in JSON.
     pub fn list(
         &mut self,
-        kind: &GroupResource,
+        resource: &GroupResource,
         items: &[serde_json::Value],
         version: Version,
     ) -> Vec<Notice> {
-        let mut notices = self.apply(kind, Update::Listing);
+        let mut notices = self.apply(resource, Update::Listing);
         for item in items.iter().flat_map(serde_json::value::to_raw_value) {
-            notices.extend(self.apply(kind, Update::Item(&item)));
+            notices.extend(self.apply(resource, Update::Item(&item)));
         }
-        notices.extend(self.apply(kind, Update::Listed(version)));
+        notices.extend(self.apply(resource, Update::Listed(version)));
         notices
     }
 
@@ -162,38 +160,38 @@ impl Replay {
         self.take_notices()
     }
 
-    /// The namespaces that [`Handle::highest_version`](crate::Handle::highest_version) lists.
-    pub fn joined_after(&self, quota: &Uid, since: Option<Epoch>) -> Vec<SmolStr> {
-        self.read().joined_after(quota, since)
+    /// The namespaces that [`Handle::list_all_namespaces`](crate::Handle::list_all_namespaces) lists.
+    pub fn namespaces_of(&self, quota: &Uid) -> Vec<SmolStr> {
+        self.read().namespaces_of(quota)
     }
 
-    /// The namespaces that [`Handle::listed_version`](crate::Handle::listed_version) lists.
-    pub fn unlisted(&self, quota: &Uid, kind: &GroupResource) -> Vec<SmolStr> {
-        self.read().unlisted(quota, kind)
+    /// The namespaces that [`Handle::list_new_namespaces`](crate::Handle::list_new_namespaces) lists.
+    pub fn unlisted(&self, quota: &Uid, resource: &GroupResource) -> Vec<SmolStr> {
+        self.read().unlisted(quota, resource)
     }
 
     /// How either of them would list those.
-    pub fn plan_list(&self, kind: &GroupResource, namespaces: Vec<SmolStr>) -> ListPlan {
-        self.read().plan_list(kind, namespaces)
+    pub fn plan_list(&self, resource: &GroupResource, namespaces: Vec<SmolStr>) -> ListPlan {
+        self.read().plan_list(resource, namespaces)
     }
 
     /// Takes in a finished list, and returns the highest item version in all of its kind.
     pub fn note_list(&mut self, plan: ListPlan, highest: Version) -> Version {
-        let kind = plan.kind.clone();
+        let resource = plan.resource.clone();
         self.cache.write(|cache| cache.note_list(plan, highest));
-        self.read().highest_listed(&kind)
+        self.read().highest_listed(&resource)
     }
 
-    fn start_watcher(cache: &Arc<SharedCache>, kind: &GroupResource) -> ObjectWatcher {
+    fn start_watcher(cache: &Arc<SharedCache>, resource: &GroupResource) -> ObjectWatcher {
         let served = Served {
-            kind: kind.clone(),
+            resource: resource.clone(),
             version: "v1".into(),
             object_kind: String::new(),
             countable: true,
         };
         cache.write(|cache| cache.serve(served));
         // One object at a time, so that a test can stop between any two.
-        ObjectWatcher::new(cache.clone(), kind.clone()).in_steps_of(1)
+        ObjectWatcher::new(cache.clone(), resource.clone()).in_steps_of(1)
     }
 
     fn take_notices(&self) -> Vec<Notice> {

@@ -103,14 +103,14 @@ fn in_hook(run: &Run, applied: &Applied) -> Option<Caveat> {
     let manifest = expansion.manifest;
     let hook = manifest.delivery.hook.as_ref()?;
     let covering = || run.quotas().covering(manifest.id.namespace());
-    if covering().all(|usage| usage.share(expansion.objects()).is_empty()) {
+    if covering().all(|usage| usage.charge_of_all(expansion.objects()).is_empty()) {
         return None;
     }
     let may_be_upgrade = run.release.helm.iter().any(|helm| helm.may_be_installed);
     let piles_up = || {
         let ended = applied.record.map(|id| run.actual.cluster.record(id));
         manifest.generated_name
-            && ended.is_some_and(|left| covering().any(|usage| !left.share(usage).is_empty()))
+            && ended.is_some_and(|left| covering().any(|usage| !left.charge_of(usage).is_empty()))
     };
     if hook.is_disputed {
         Some(Caveat::new(
@@ -149,7 +149,7 @@ fn in_pods(run: &Run, applied: &Applied) -> Vec<(Caveat, Reach)> {
                 "give the number of nodes with --nodes",
             );
             let objects = pods.pod().into_iter().chain(expansion.pod_claims.objects());
-            let kinds = objects.map(|object| object.cost.kind().clone());
+            let kinds = objects.map(|object| object.cost.resource().clone());
             unseen.push((caveat, Reach::Resources(kinds.collect())));
         }
     }
@@ -197,7 +197,7 @@ fn in_namespaces(run: &Run) -> Vec<Finding> {
     for expansion in &run.release.objects {
         let namespace = expansion.namespace();
         if let Some(None) = run.environment.namespaces.get(namespace) {
-            let objects = expansion.objects().map(|object| object.cost.kind());
+            let objects = expansion.objects().map(|object| object.cost.resource());
             kinds.entry(namespace).or_default().extend(objects);
         }
     }
@@ -207,7 +207,7 @@ fn in_namespaces(run: &Run) -> Vec<Finding> {
         let mut quotas = run.environment.quotas.values().map(|written| written.body);
         let is_open = quotas.any(|body| {
             let mut limits = body.quota.limits().iter();
-            body.needs_more_than(&known) && limits.any(|limit| kinds.contains(&limit.kind))
+            body.needs_more_than(&known) && limits.any(|limit| kinds.contains(&limit.resource))
         });
         if is_open {
             let gap = Gap::new("Namespace", format!("namespace {namespace}"));

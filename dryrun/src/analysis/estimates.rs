@@ -76,6 +76,6 @@ fn quotas_that_count(run: &Run, expansion: &Expansion) -> Vec<QuotaId> {
         .selecting(expansion.namespace(), expansion.labels());
     let counting = selecting
         .into_iter()
-        .filter(|usage| !usage.share(expansion.objects()).is_empty());
+        .filter(|usage| !usage.charge_of_all(expansion.objects()).is_empty());
     counting.map(|usage| usage.id).collect()
 }

@@ -16,7 +16,7 @@ pub(super) fn growth(
         // The old ones are deleted only once a rollout is over, so the present and the next are
         // there beside them.
         (Some(History::Revisions { limit, .. }), _) => {
-            let revision = quota.share(pods.revision());
+            let revision = quota.charge_of_all(pods.revision());
             revision.times(limit + 2)
         }
         (_, Ok(pod))
@@ -26,7 +26,7 @@ pub(super) fn growth(
         }
         _ => return ResourceList::default(),
     };
-    most.beyond(&record.made.share_of_history(quota.quota, &quota.nodes))
+    most.beyond(&record.owned.charge_of_history(quota.quota, &quota.context))
 }
 
 /// The Jobs that it keeps and the one that runs, with all their pods that have ended.
@@ -42,8 +42,8 @@ fn of_cron_job(
     };
     let run = pods.workload().run();
     let running = pods.workload().replicas().unwrap_or(0);
-    let ended_pod = quota.share_of(&finished(pod));
-    let job = quota.share_of(&counted("jobs.batch", &cron_job.manifest.labels));
+    let ended_pod = quota.charge_of(&finished(pod));
+    let job = quota.charge_of(&counted("jobs.batch", &cron_job.manifest.labels));
 
     let mut most = job.times(succeeded + failed + 1);
     most.add(&ended_pod.times(run.completions).times(succeeded));

@@ -1,6 +1,6 @@
 //! What stops Helm or Argo CD, although all the objects fit.
 
-use kquota_evaluators::Room;
+use kquota_evaluators::Headroom;
 
 use super::Run;
 use super::objects::{about, explain};
@@ -28,7 +28,7 @@ fn raised_too_late(usage: &QuotaUsage) -> Option<Finding> {
     if !manifest.delivery.follows_early_hooks() || !earlier.is_enforced() {
         return None;
     }
-    let over = Room::new(usage.hard_in(earlier), &usage.early_peak).overdrawn();
+    let over = Headroom::new(usage.hard_in(earlier), &usage.early_peak).overdrawn();
     if over.is_empty() {
         return None;
     }

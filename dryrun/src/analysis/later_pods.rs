@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use kquota_evaluators::{Denial, Refusal, ResourceList};
+use kquota_evaluators::{Refusal, ResourceList};
 use kquota_workloads::{Controller, Pods};
 
 use super::Run;
@@ -71,7 +71,7 @@ fn has_only_later_pods(applied: &Applied) -> bool {
 }
 
 pub(super) fn refuses_bystanders(usage: &QuotaUsage) -> bool {
-    usage.can_refuse() && usage.is_surveyed()
+    usage.can_refuse() && usage.checks_all_workloads()
 }
 
 /// Why a workload would never get its next pod, `among` some of the quotas.
@@ -117,8 +117,8 @@ pub(super) fn refusal(
     };
     let quotas = run.quotas();
     let namespace = expansion.namespace();
-    let when_empty = |id| quotas.standing_if(id, namespace, |_| ResourceList::none());
-    let mut denials = Vec::new();
+    let when_empty = |id| quotas.headroom_if(id, namespace, |_| ResourceList::none());
+    let mut refusals = Vec::new();
     // A StatefulSet that has pods has their claims already.
     let claims = starts_later(expansion).then(|| pods.claims());
     for object in claims.into_iter().flatten().chain([pod]) {
@@ -126,18 +126,22 @@ pub(super) fn refusal(
             .asked(namespace, [&object.labels])
             .filter(|usage| among(usage));
         let asked = quotas.demands(considered, namespace, object, None);
-        denials.extend(asked.iter().filter_map(|it| it.denial(&when_empty(it.key))));
+        refusals.extend(
+            asked
+                .iter()
+                .filter_map(|it| it.refusal(&when_empty(it.key))),
+        );
     }
     // As in the API server, what a pod leaves out is reported before any excess.
-    let is_excess = |denial: &Denial| matches!(denial.refusal(), Refusal::Exceeded { .. });
-    let denial = denials.into_iter().min_by_key(is_excess)?;
+    let is_excess = |refusal: &Refusal| !refusal.is_omission();
+    let refusal = refusals.into_iter().min_by_key(is_excess)?;
     // A hook that is skipped, or a DaemonSet's pod, may never be asked for.
-    let severity = if is_excess(&denial) && !starts_later(expansion) {
+    let severity = if is_excess(&refusal) && !starts_later(expansion) {
         Severity::Warning
     } else {
         Severity::Error
     };
-    Some((severity, denial.to_string()))
+    Some((severity, refusal.to_string()))
 }
 
 /// Whether it is at rest without pods, and will ask for one by itself.
@@ -165,7 +169,7 @@ pub(super) fn lasting_usage(run: &Run) -> HashMap<QuotaId, ResourceList> {
             lasting
                 .entry(usage.id)
                 .or_default()
-                .subtract(&job.made.share_of_pods(usage.quota, &usage.nodes));
+                .subtract(&job.owned.charge_of_pods(usage.quota, &usage.context));
         }
     }
     lasting
@@ -185,7 +189,7 @@ fn refusal_of_runs(
     let quotas = run.quotas();
     let namespace = workload.namespace();
     let without_history = |usage: &QuotaUsage| {
-        let history = record.made.share_of_history(usage.quota, &usage.nodes);
+        let history = record.owned.charge_of_history(usage.quota, &usage.context);
         let others = lasting.get(&usage.id)?.beyond(&history);
         Some((usage.id, others))
     };
@@ -206,11 +210,11 @@ fn refusal_of_runs(
         .filter(|usage| usage.member.is_none());
     wholes.filter(|usage| among(usage)).find_map(|usage| {
         let (what, amount) = first_demand(run, workload, pods, usage);
-        let denial = quotas
-            .standing_if(usage.id, namespace, used)
-            .denial(&amount)?;
+        let refusal = quotas
+            .headroom_if(usage.id, namespace, used)
+            .refusal(&amount)?;
         Some(format!(
-            "{what} does not fit beside what always runs: {denial}"
+            "{what} does not fit beside what always runs: {refusal}"
         ))
     })
 }
@@ -226,13 +230,13 @@ fn first_demand(
         let labels = &workload.manifest.labels;
         return (
             "one run",
-            pods.share_of_one_run(labels, usage.quota, &usage.nodes),
+            pods.charge_of_one_run(labels, usage.quota, &usage.context),
         );
     }
-    let mut pod = usage.share(pods.pod());
+    let mut pod = usage.charge_of_all(pods.pod());
     // A StatefulSet that has run before has its claims already.
     if matches!(run.baseline, Baseline::Empty) {
-        pod.add(&usage.share(pods.claims()));
+        pod.add(&usage.charge_of_all(pods.claims()));
     }
     match pods.when_woken() {
         Some(count @ 2..) => ("its parallelism", pod.times(count)),

@@ -58,7 +58,9 @@ fn finding(quota: &Manifest, mistake: &Mistake) -> Finding {
     let message = format!("{}: {mistake}", quota.id);
     let finding = Finding::new(severity, reason, quota.place.clone(), message);
     match mistake {
-        Mistake::Forbidden { kind } => finding.in_brief(format!("kquota may not list {kind}")),
+        Mistake::Forbidden { resource: kind } => {
+            finding.in_brief(format!("kquota may not list {kind}"))
+        }
         _ => finding,
     }
 }
@@ -70,7 +72,7 @@ fn inventory(run: &Run) -> Inventory {
     let served = run.environment.served();
     inventory.countable.extend(served.iter().cloned());
     for usage in run.quotas().wholes() {
-        let unserved = &usage.quota.kinds() - served;
+        let unserved = &usage.quota.resources() - served;
         inventory.uncountable.extend(
             unserved
                 .into_iter()
@@ -96,7 +98,7 @@ fn inventory(run: &Run) -> Inventory {
 fn is_known_to_lack(run: &Run, usage: &QuotaUsage, kind: &GroupResource) -> bool {
     // The group of a CustomResourceDefinition has a dot.
     let could_be_custom = kind.group().contains('.') && !kinds::is_builtin_group(kind.group());
-    let was_discovered = usage.is_surveyed()
+    let was_discovered = usage.checks_all_workloads()
         && run
             .baseline
             .snapshot()

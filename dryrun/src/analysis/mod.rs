@@ -2,6 +2,7 @@
 
 mod blind_spots;
 mod default_classes;
+mod diagnoses;
 mod estimates;
 mod history;
 mod hooks;
@@ -17,7 +18,6 @@ mod rollouts;
 mod run;
 mod sizing;
 mod summary;
-mod trouble;
 mod uncovered;
 mod under_deny;
 mod unread;

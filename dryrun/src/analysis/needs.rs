@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kquota_evaluators::{Labels, ResourceList, ResourceName};
-use kquota_workloads::Share;
+use kquota_workloads::WorkloadUsage;
 
 use super::results::Needed;
 use super::{Run, history};
@@ -69,7 +69,7 @@ impl<'a> Needs<'a> {
                 if let Some(tally) = tallies.get_mut(&usage.id) {
                     tally
                         .history
-                        .add(&usage.share_of(&helm.secret).times(helm.still_to_come()));
+                        .add(&usage.charge_of(&helm.secret).times(helm.still_to_come()));
                 }
             }
         }
@@ -166,25 +166,25 @@ impl Holder<'_> {
 
     /// A bystander is looked at only for the sake of a quota that is surveyed.
     pub(super) fn concerns(&self, usage: &QuotaUsage) -> bool {
-        !self.is_bystander() || usage.is_surveyed()
+        !self.is_bystander() || usage.checks_all_workloads()
     }
 
     /// What it uses when the quota is at its fullest.
-    fn share(&self, usage: &QuotaUsage) -> ResourceList {
-        let mut share = self.record.share(usage);
+    fn charge_of(&self, usage: &QuotaUsage) -> ResourceList {
+        let mut charge = self.record.charge_of(usage);
         if let Some(at_peak) = self.at_peak {
             let passing = usage.peak().beyond(&usage.used);
-            let mut held = at_peak.share(usage);
+            let mut held = at_peak.charge_of(usage);
             held.retain(|name, _| passing.get(name).is_some());
-            share.raise_to(&held);
+            charge.raise_to(&held);
         }
-        share
+        charge
     }
 }
 
 impl<'a> Tally<'a> {
     fn new(usage: &'a QuotaUsage<'a>) -> Self {
-        let is_short = !usage.room(&usage.peak()).overdrawn().is_empty();
+        let is_short = !usage.headroom(&usage.peak()).overdrawn().is_empty();
         // What floors take is known only once every part has been added up.
         let may_be_short = is_short || usage.quota.shares().is_some();
         Self {
@@ -200,23 +200,24 @@ impl<'a> Tally<'a> {
             expansion, record, ..
         } = *holder;
         if let Some(consumers) = &mut self.consumers {
-            consumers.push((expansion, holder.share(self.usage)));
+            consumers.push((expansion, holder.charge_of(self.usage)));
         }
         // A hook is made anew each time, so it has no rollout and no history.
         if let Some(pods) = &expansion.pods
             && expansion.manifest.delivery.hook.is_none()
         {
-            let share = Share::new(self.usage.quota, &self.usage.nodes, pods, &record.made);
+            let charge =
+                WorkloadUsage::new(self.usage.quota, &self.usage.context, pods, &record.owned);
             let extras = [
-                (Level::Rollout, share.extra_for_rollout()),
-                (Level::Autoscaled, share.extra_when_scaled()),
-                (Level::Worst, share.extra_at_worst()),
+                (Level::Rollout, charge.extra_for_rollout()),
+                (Level::Autoscaled, charge.extra_when_scaled()),
+                (Level::Worst, charge.extra_at_worst()),
             ];
             for (level, extra) in extras {
                 self.extra.at_mut(level).add(&extra);
             }
             let mut growth = history::growth(self.usage, expansion, pods, record);
-            growth.raise_to(share.revision());
+            growth.raise_to(charge.revision());
             self.history.add(&growth);
         }
     }
@@ -277,7 +278,7 @@ impl<'a> Tally<'a> {
             if next.quotas.is_covered_by(expansion.namespace(), usage.id)
                 && let Some(old) = run.unlimited.cluster.record_of(&expansion.manifest.id)
             {
-                hooks.add(&old.share(usage));
+                hooks.add(&old.charge_of(usage));
             }
         }
         self.extra.at_mut(Level::Worst).add(&hooks);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use kquota_evaluators::{Quantity, ResourceList, ResourceName, Standing};
+use kquota_evaluators::{MemberHeadroom, Quantity, ResourceList, ResourceName};
 
 use super::needs::{Needs, QuotaNeeds};
 use super::results::{Consumer, QuotaResult, Shortfall};
@@ -124,7 +124,7 @@ impl Advice<'_> {
         };
         // An overdrawn quota of the input fails the run even if nothing of the input is refused,
         // since it refuses the next pods of its namespaces.
-        let severity = self.if_enforced(fails_if(is_refused || self.usage.is_surveyed()));
+        let severity = self.if_enforced(fails_if(is_refused || self.usage.checks_all_workloads()));
         for shortfall in &self.result.short {
             let missing = shortfall.needed - shortfall.hard;
             let brief = format!("{id} is short of {} by {missing}", shortfall.resource);
@@ -154,7 +154,7 @@ impl Advice<'_> {
         let limit = self.limit();
         let steady = needs.needed.at(Level::Steady);
         let outgrown = |level: &ResourceList| {
-            let mut over = usage.room(level).overdrawn();
+            let mut over = usage.headroom(level).overdrawn();
             over.retain(|name, amount| amount > steady.amount(name));
             over
         };
@@ -188,7 +188,7 @@ impl Advice<'_> {
         let mut within = usage.used.clone();
         within.retain(|name, amount| amount <= usage.hard().amount(name));
         let nothing = ResourceList::none();
-        let empty = Standing::of(usage.quota, nothing);
+        let empty = MemberHeadroom::of(usage.quota, nothing);
         let warning = match &usage.member {
             Some(member) => empty.for_member(member, nothing, nothing).near_cap(&within),
             None => empty.near_limit(&within),
@@ -202,11 +202,11 @@ impl Advice<'_> {
 /// A resource that the input uses none of does not hold it up, and is left out unless the quota
 /// is surveyed.
 fn shortfalls(usage: &QuotaUsage, needs: &QuotaNeeds) -> Vec<Shortfall> {
-    let over = usage.room(needs.needed.at(Level::Steady)).overdrawn();
+    let over = usage.headroom(needs.needed.at(Level::Steady)).overdrawn();
     let mut shortfalls = Vec::new();
     for (resource, needed) in over.iter() {
         let largest = largest_consumers(resource, needs);
-        if !largest.is_empty() || usage.is_surveyed() {
+        if !largest.is_empty() || usage.checks_all_workloads() {
             shortfalls.push(Shortfall {
                 resource: resource.clone(),
                 hard: usage.hard().amount(resource),
@@ -223,7 +223,7 @@ fn largest_consumers(resource: &ResourceName, needs: &QuotaNeeds) -> Vec<Consume
     let consumers = needs
         .consumers
         .iter()
-        .filter_map(|(expansion, share)| Some((expansion, share.get(resource)?)));
+        .filter_map(|(expansion, charge)| Some((expansion, charge.get(resource)?)));
     let mut consumers: Vec<(_, Quantity)> = consumers.collect();
     consumers.sort_by_key(|(expansion, amount)| (Reverse(*amount), expansion.position));
     consumers.truncate(LARGEST);

@@ -62,12 +62,12 @@ fn quotas_that_may_cover<'r>(run: &'r Run, namespace: Option<&str>) -> Vec<&'r Q
 
 fn is_reached(limit: &Limit, reach: &Reach) -> bool {
     match reach {
-        Reach::Resources(kinds) => kinds.contains(&limit.kind),
+        Reach::Resources(kinds) => kinds.contains(&limit.resource),
         Reach::PodSizes => {
             let is_count = ["pods", "count/pods"].contains(&limit.name.as_str());
-            limit.kind == GroupResource::PODS && !is_count
+            limit.resource == GroupResource::PODS && !is_count
         }
-        _ => kinds::is_builtin_group(limit.kind.group()),
+        _ => kinds::is_builtin_group(limit.resource.group()),
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use kquota_workloads::{NO_SURGE, RolloutOutcome};
+use kquota_workloads::RolloutOutcome;
 
+use super::diagnoses::{RolloutDiagnosis, diagnoses};
 use super::needs::{Holder, Needs};
 use super::objects::about;
-use super::trouble::{Trouble, troubles};
 use super::{Run, later_pods};
 use crate::finding::{Finding, Position, Reason, Severity};
 use crate::simulate::{Applied, QuotaUsage};
@@ -26,7 +26,7 @@ pub(super) fn outcomes(
     is_refused: bool,
     findings: &mut Vec<Finding>,
 ) -> HashMap<Position, RolloutOutcome> {
-    let troubles = troubles(needs, QuotaUsage::can_refuse);
+    let diagnoses = diagnoses(needs, QuotaUsage::can_refuse);
     let with_pods = run
         .actual
         .applied
@@ -41,14 +41,14 @@ pub(super) fn outcomes(
         let Holder {
             expansion, record, ..
         } = *holder;
-        let trouble = troubles.get(&expansion.position);
+        let diagnosis = diagnoses.get(&expansion.position);
         if holder.is_bystander() {
-            findings.extend(of_bystander(run, holder, trouble));
+            findings.extend(of_bystander(run, holder, diagnosis));
         }
         let Some(applied) = actual.get(&expansion.position) else {
             continue;
         };
-        let when = if record.made.rolls_out() {
+        let when = if record.owned.rolls_out() {
             When::Now
         } else {
             When::Next
@@ -56,21 +56,21 @@ pub(super) fn outcomes(
         let barred = why_new_pods_are_barred(run, applied);
         let has_its_pods = applied.failures.is_empty();
 
-        let outcome = match trouble {
+        let outcome = match diagnosis {
             _ if !has_its_pods || barred.is_some() => RolloutOutcome::Stuck,
-            Some(trouble) => trouble.outcome,
+            Some(diagnosis) => diagnosis.outcome,
             None => RolloutOutcome::Fits,
         };
         outcomes.insert(expansion.position, outcome);
 
-        let message = match (barred, trouble) {
+        let message = match (barred, diagnosis) {
             (Some(reason), _) => {
                 format!("its next rollout would be stuck: every new pod is refused: {reason}")
             }
             // While the release does not even fit, how its next version would roll out is noise.
             _ if is_refused && when == When::Next => continue,
-            (None, Some(trouble)) if has_its_pods || outgrows_steady_state(trouble) => {
-                explain(trouble, when)
+            (None, Some(diagnosis)) if has_its_pods || outgrows_steady_state(diagnosis) => {
+                explain(diagnosis, when)
             }
             (None, _) => continue,
         };
@@ -86,18 +86,24 @@ pub(super) fn outcomes(
 
 /// What a quota of the input does to a workload that is not in the input. It fails a run only on
 /// request.
-fn of_bystander(run: &Run, holder: &Holder, trouble: Option<&Trouble>) -> Option<Finding> {
-    let trouble = trouble?;
+fn of_bystander(
+    run: &Run,
+    holder: &Holder,
+    diagnosis: Option<&RolloutDiagnosis>,
+) -> Option<Finding> {
+    let diagnosis = diagnosis?;
     let expansion = holder.expansion;
     // One whose new pods are all refused has been reported.
     let is_barred = later_pods::refusal(run, expansion, later_pods::refuses_bystanders).is_some();
-    if is_barred || holder.record.made.running() == 0 || !later_pods::will_make_pods(run, expansion)
+    if is_barred
+        || holder.record.owned.running() == 0
+        || !later_pods::will_make_pods(run, expansion)
     {
         return None;
     }
-    let reason = reason_for(trouble.outcome);
+    let reason = reason_for(diagnosis.outcome);
     let severity = run.severity_of_forecast(reason);
-    let message = explain(trouble, When::Next);
+    let message = explain(diagnosis, When::Next);
     Some(about(expansion, severity, reason, message))
 }
 
@@ -120,34 +126,31 @@ fn why_new_pods_are_barred(run: &Run, applied: &Applied) -> Option<String> {
 
 /// Whether raising the quotas to what the release needs at rest would still leave this rollout
 /// short.
-fn outgrows_steady_state(trouble: &Trouble) -> bool {
-    trouble
-        .raise
+fn outgrows_steady_state(diagnosis: &RolloutDiagnosis) -> bool {
+    diagnosis
+        .raises
         .iter()
         .any(|(usage, values)| !usage.used.covers(values))
 }
 
-pub(super) fn explain(trouble: &Trouble, when: When) -> String {
+pub(super) fn explain(diagnosis: &RolloutDiagnosis, when: When) -> String {
     let subject = match when {
         When::Now => "this rollout will",
         When::Next => "its next rollout would",
     };
-    let raise: Vec<_> = trouble
-        .raise
+    let raise: Vec<_> = diagnosis
+        .raises
         .iter()
         .map(|(usage, values)| format!("{} to {values}", usage.name()))
         .collect();
     let raise = raise.join(" and ");
-    if trouble.outcome != RolloutOutcome::Stuck {
+    if diagnosis.outcome != RolloutOutcome::Stuck {
         return format!(
             "{subject} be slow: pods are refused on the way, and the controller backs off; raise \
              {raise}"
         );
     }
-    let or = if trouble.fits_without_surge {
-        format!(", or set {NO_SURGE}")
-    } else {
-        String::new()
-    };
+    let or = diagnosis.alternative().map(|cure| format!(", or {cure}"));
+    let or = or.unwrap_or_default();
     format!("{subject} be stuck: no old pod may go, and no new one fits; raise {raise}{or}")
 }

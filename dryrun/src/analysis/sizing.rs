@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use kquota_evaluators::{
-    Footprint, KubernetesVersion, Quota, QuotaName, Refusal, ResourceList, ResourceName, Shares,
+    ChargeContext, Footprint, Quota, QuotaName, ResourceList, ResourceName, Shares,
 };
 use serde_json::{Value, json};
 
@@ -32,9 +32,10 @@ pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> V
                 .extend(expansion.objects());
         }
     }
+    let context = environment.charge_context();
     by_namespace
         .iter()
-        .filter_map(|(namespace, objects)| proposed_quota(namespace, objects, environment.version))
+        .filter_map(|(namespace, objects)| proposed_quota(namespace, objects, &context))
         .collect()
 }
 
@@ -44,11 +45,12 @@ pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> V
 fn proposed_quota(
     namespace: &str,
     objects: &[&Footprint],
-    version: KubernetesVersion,
+    context: &ChargeContext,
 ) -> Option<Quota> {
+    let version = context.version;
     let mut used = ResourceList::default();
     for object in objects {
-        used.raise_to(object.cost.amounts());
+        used.raise_to(&context.amounts(&object.cost));
     }
     let mut hard = BTreeMap::new();
     for (name, amount) in used.iter() {
@@ -68,8 +70,7 @@ fn proposed_quota(
         hard: Some(hard),
         ..ResourceQuotaSpec::default()
     };
-    let quota = Quota::from_resource_quota(namespace, NAME, &spec).ok()?;
-    Some(quota.on(version))
+    Quota::from_resource_quota(namespace, NAME, &spec, version).ok()
 }
 
 /// Every quota, written or proposed, with the values of one level, and the LimitRanges that those
@@ -144,14 +145,8 @@ fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec
     let mut names = Vec::new();
     let selecting = quotas.selecting(namespace, [&object.labels]);
     for demand in quotas.demands(selecting.into_iter(), namespace, object, None) {
-        if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
-            names.extend(
-                missing
-                    .iter()
-                    .map(|(name, _)| name.clone())
-                    .filter(|name| !is_limit(name)),
-            );
-        }
+        let missing = demand.missing.into_iter().map(|(name, _)| name);
+        names.extend(missing.filter(|name| !is_limit(name)));
     }
     names
 }

@@ -1,9 +1,9 @@
 //! What the quotas that are in `Warn` or `Audit` would do to each workload, if they were in `Deny`.
 
+use super::diagnoses::diagnoses;
 use super::needs::{Holder, Needs};
 use super::objects::about;
 use super::rollouts::{self, When};
-use super::trouble::troubles;
 use super::{Run, later_pods};
 use crate::finding::{Finding, Reason, Severity};
 use crate::simulate::QuotaUsage;
@@ -12,7 +12,7 @@ pub(super) fn list(run: &Run, needs: &Needs) -> Vec<Finding> {
     if !run.quotas().iter().any(QuotaUsage::only_reports) {
         return Vec::new();
     }
-    let troubles = troubles(needs, QuotaUsage::only_reports);
+    let diagnoses = diagnoses(needs, QuotaUsage::only_reports);
     let lasting = later_pods::lasting_usage(run);
 
     let mut findings = Vec::new();
@@ -20,14 +20,14 @@ pub(super) fn list(run: &Run, needs: &Needs) -> Vec<Finding> {
         let expansion = holder.expansion;
         let among = |usage: &QuotaUsage| usage.only_reports() && holder.concerns(usage);
         let refusal = later_pods::refusal_for_good(run, expansion, &lasting, among);
-        let (reason, message) = match (refusal, troubles.get(&expansion.position)) {
+        let (reason, message) = match (refusal, diagnoses.get(&expansion.position)) {
             (Some(why), _) => (
                 Reason::PodsRefused,
                 format!("every pod would be refused: {why}"),
             ),
-            (None, Some(trouble)) if holder.record.made.running() > 0 => {
-                let reason = rollouts::reason_for(trouble.outcome);
-                (reason, rollouts::explain(trouble, When::Next))
+            (None, Some(diagnosis)) if holder.record.owned.running() > 0 => {
+                let reason = rollouts::reason_for(diagnosis.outcome);
+                (reason, rollouts::explain(diagnosis, When::Next))
             }
             (None, _) => continue,
         };

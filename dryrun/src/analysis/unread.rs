@@ -2,9 +2,8 @@
 
 use kquota_evaluators::{GroupResource, Limit, Member};
 
-use super::Run;
 use super::notes::note;
-use super::reach;
+use super::{Run, reach};
 use crate::FailOn;
 use crate::finding::{Finding, Gap, Reason, Severity};
 use crate::input::{Body, InvalidObject, Manifest, Reach, Snapshot, kinds};
@@ -49,7 +48,7 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
             findings.push(finding);
         }
     }
-    findings.extend(unsurveyed(run, snapshot));
+    findings.extend(unread_workloads(run, snapshot));
     findings.extend(snapshot.invalid.iter().map(|object| invalid(run, object)));
     for usage in run
         .unlimited
@@ -121,8 +120,8 @@ fn needs_other_workloads(run: &Run) -> bool {
         || run.options.size_for.is_some()
 }
 
-fn unsurveyed(run: &Run, snapshot: &Snapshot) -> Option<Finding> {
-    let reason = snapshot.unsurveyed.as_ref()?;
+fn unread_workloads(run: &Run, snapshot: &Snapshot) -> Option<Finding> {
+    let reason = snapshot.unread_workloads.as_ref()?;
     let gap = Gap::new("ClusterQuota", "the workloads under the input's quotas");
     let mut finding = gap
         .cured_by(MORE_RIGHTS)
@@ -190,14 +189,14 @@ fn could_change_the_verdict(run: &Run, kind: &GroupResource) -> bool {
         "priorityclasses.scheduling.k8s.io" | "storageclasses.storage.k8s.io" => false,
         // Whether Helm adds one depends on how many it has.
         "secrets" if !run.release.helm.is_empty() => {
-            quotas.any(|usage| usage.quota.kinds().contains(kind))
+            quotas.any(|usage| usage.quota.resources().contains(kind))
         }
         _ => quotas.any(|usage| {
             let may_hide_bystanders =
                 usage.is_changed() && ["apps", "batch"].contains(&kind.group());
             let mut limits = usage.quota.limits().iter();
             may_hide_bystanders
-                || limits.any(|limit| limit.kind == *kind && lacks_usage(usage, limit))
+                || limits.any(|limit| limit.resource == *kind && lacks_usage(usage, limit))
         }),
     }
 }
@@ -231,7 +230,7 @@ fn without_usage(usage: &QuotaUsage, written: WrittenQuota) -> Option<Finding> {
     if status.unknown.contains(name) && usage.quota.fails_closed() {
         let message = format!(
             "{id}: the cluster cannot count {name}, and refuses to create any {}{cause}",
-            limit.kind
+            limit.resource
         );
         let refused = Finding::new(Severity::Error, Reason::Refused, None, message);
         return Some(refused.in_brief(format!("the cluster cannot count {name} for {id}")));

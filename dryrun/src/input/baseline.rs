@@ -3,19 +3,15 @@
 use super::{Input, Manifest, Snapshot};
 
 /// What the cluster holds before the input is applied.
-#[non_exhaustive]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "a run has one, and its variants are released"
-)]
 pub enum Baseline {
     /// New namespaces.
     Empty,
     /// The release that these manifests installed.
     Previous(Input),
     /// What was read from a real cluster.
-    Live(Snapshot),
+    Live(Box<Snapshot>),
 }
+
 impl Baseline {
     pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
         match self {

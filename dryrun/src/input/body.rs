@@ -5,6 +5,7 @@ use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kquota_api::{ClusterQuotaSpec, validate_shares};
 use kquota_evaluators::{
     FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Quota, cost,
 };
@@ -100,16 +101,20 @@ impl Body {
     pub(crate) fn decode(
         id: &Id,
         metadata: &ObjectMeta,
+        version: KubernetesVersion,
         from: &mut impl Fields,
     ) -> Result<Self, FieldError> {
         let Some(builtin) = kinds::builtin(&id.group, &id.kind) else {
             return Ok(Self::Other);
         };
         let body = match builtin.kind.kind() {
-            "Pod" => pod(Pod {
-                metadata: metadata.clone(),
-                ..from.typed()?
-            })?,
+            "Pod" => pod(
+                Pod {
+                    metadata: metadata.clone(),
+                    ..from.typed()?
+                },
+                version,
+            )?,
             "Service" => service(&Service {
                 metadata: metadata.clone(),
                 ..from.typed()?
@@ -126,16 +131,14 @@ impl Body {
             "ResourceQuota" => {
                 let spec = from.typed::<ResourceQuota>()?.spec.unwrap_or_default();
                 quota(
-                    Quota::from_resource_quota(id.namespace(), &id.name, &spec)?,
+                    Quota::from_resource_quota(id.namespace(), &id.name, &spec, version)?,
                     from.json(),
                 )
             }
             "ClusterQuota" => {
-                let WithSpec { spec, .. } = from.typed()?;
-                let written = Quota::from_cluster_quota(&id.name, &spec)?;
-                if let Some(shares) = written.shares() {
-                    shares.validate(written.hard())?;
-                }
+                let WithSpec::<ClusterQuotaSpec> { spec, .. } = from.typed()?;
+                let written = spec.to_quota(&id.name, version)?;
+                validate_shares(&written)?;
                 quota(written, from.json())
             }
             "Namespace" => Self::Namespace {
@@ -144,7 +147,7 @@ impl Body {
             "DeviceClass" => device_class(metadata, &from.json()["spec"]),
             "Node" => node(&from.json()["spec"])?,
             "CustomResourceDefinition" => definition(&from.json()["spec"]),
-            _ => Self::of_other_kind(builtin, metadata, from)?,
+            _ => Self::of_other_kind(builtin, metadata, version, from)?,
         };
         Ok(body)
     }
@@ -152,6 +155,7 @@ impl Body {
     fn of_other_kind(
         builtin: &Builtin,
         metadata: &ObjectMeta,
+        version: KubernetesVersion,
         from: &mut impl Fields,
     ) -> Result<Self, FieldError> {
         let kind = builtin.kind.kind();
@@ -161,7 +165,11 @@ impl Body {
         if let Some(workload) = Workload::decode(kind, from)? {
             return Ok(Self::Workload(workload.into()));
         }
-        let footprint = cost::evaluate(&builtin.resource, &mut WithMetadata(metadata, from))?;
+        let footprint = cost::evaluate(
+            version,
+            &builtin.resource,
+            &mut WithMetadata(metadata, from),
+        )?;
         Ok(footprint.map_or(Self::Other, Self::Evaluated))
     }
 
@@ -171,12 +179,6 @@ impl Body {
             self,
             Self::Quota(_) | Self::Setting(_) | Self::Namespace { .. } | Self::Definition(_)
         )
-    }
-
-    pub(super) fn set_kubernetes_version(&mut self, version: KubernetesVersion) {
-        if let Self::Quota(written) = self {
-            written.quota = written.quota.on(version);
-        }
     }
 
     pub(crate) fn quota(&self) -> Option<&QuotaManifest> {
@@ -202,13 +204,13 @@ impl Body {
     }
 }
 
-fn pod(pod: Pod) -> Result<Body, FieldError> {
+fn pod(pod: Pod, version: KubernetesVersion) -> Result<Body, FieldError> {
     let phase = pod
         .status
         .as_ref()
         .and_then(|status| status.phase.as_deref());
     if matches!(phase, Some("Succeeded" | "Failed")) {
-        return cost::pod(&pod).map(Body::Evaluated);
+        return cost::pod(&pod, version).map(Body::Evaluated);
     }
     let template = Template::of_pod(&pod.metadata, &pod.spec.unwrap_or_default())?;
     Ok(Body::Pod(template.into()))

@@ -10,7 +10,6 @@ const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
 
 /// The tool that applies a release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
 pub enum Deployer {
     /// Helm, to which Argo CD's annotations mean nothing.
     Helm,

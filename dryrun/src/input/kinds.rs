@@ -95,8 +95,8 @@ pub(crate) struct Builtin {
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     let mut builtins: Vec<_> = EVALUATORS.iter().map(Builtin::evaluated).collect();
-    for (group, namespaced_kinds, cluster_kinds) in GROUPS {
-        for (kinds, namespaced) in [(namespaced_kinds, true), (cluster_kinds, false)] {
+    for (group, namespaced_resources, cluster_kinds) in GROUPS {
+        for (kinds, namespaced) in [(namespaced_resources, true), (cluster_kinds, false)] {
             let listed = kinds
                 .split_whitespace()
                 .map(|kind| Builtin::listed(group, kind, namespaced));

@@ -3,6 +3,7 @@
 
 mod baseline;
 mod body;
+mod changed_quotas;
 mod decode;
 mod delivery;
 mod documents;
@@ -23,7 +24,6 @@ mod rules;
 mod signs;
 mod snapshot;
 mod source;
-mod survey;
 mod tree;
 mod trial;
 mod typed;
@@ -34,6 +34,7 @@ mod wanted;
 
 pub use baseline::Baseline;
 pub(crate) use body::{Body, Branch, Definition};
+pub use changed_quotas::ChangedQuotas;
 pub use delivery::Deployer;
 pub(crate) use delivery::{Event, Phase};
 pub(crate) use id::Id;
@@ -46,7 +47,6 @@ pub use rules::Rules;
 pub use snapshot::{InvalidObject, LiveObject, Snapshot};
 pub(crate) use snapshot::{StoredObject, Trial};
 pub use source::Source;
-pub use survey::Survey;
 pub use trial::TrialPod;
 pub(crate) use unseen::{Caveat, Destination, PassingObject, Reach, Unseen};
 pub use wanted::Wanted;

@@ -1,7 +1,9 @@
 //! From one object's JSON to its manifest.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_evaluators::{FieldError, GroupKind, Labels, Owner, cost, is_namespace_name};
+use kquota_evaluators::{
+    FieldError, GroupKind, KubernetesVersion, Labels, Owner, cost, is_namespace_name,
+};
 use kquota_workloads::Fields;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -34,6 +36,7 @@ impl Decoder {
         &mut self,
         kind: &GroupKind,
         namespace: &str,
+        version: KubernetesVersion,
         deployer: Option<Deployer>,
         place: Option<Place>,
     ) -> Result<Manifest, FieldError> {
@@ -47,7 +50,7 @@ impl Decoder {
         let id = identify(kind, &metadata, is_namespaced.then_some(namespace))?;
         let labels: Labels = metadata.labels.iter().flatten().collect();
         Ok(Manifest {
-            body: Body::decode(&id, &metadata, self)?,
+            body: Body::decode(&id, &metadata, version, self)?,
             generated_name: given(metadata.name.as_deref()).is_none(),
             owner: Owner::of(
                 metadata.owner_references.as_deref().unwrap_or_default(),

@@ -1,7 +1,6 @@
 //! Reads all the files of an input.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use kquota_evaluators::KubernetesVersion;
@@ -32,7 +31,6 @@ pub struct Input {
 
 /// How manifests are read.
 #[derive(Clone, Default)]
-#[non_exhaustive]
 pub struct ReadOptions {
     /// For custom resources and sidecars.
     pub rules: Rules,
@@ -40,18 +38,11 @@ pub struct ReadOptions {
     pub keep_pods: bool,
     /// Without one, it is told from the annotations.
     pub deployer: Option<Deployer>,
+    /// The version of Kubernetes whose rules apply.
+    pub version: KubernetesVersion,
 }
 
 impl Input {
-    /// Has it be checked by the rules of this version, and not of 1.34. Call it before a cluster is
-    /// read for it.
-    pub fn set_kubernetes_version(&mut self, version: KubernetesVersion) {
-        self.version = version;
-        for manifest in &mut self.manifests {
-            manifest.body.set_kubernetes_version(version);
-        }
-    }
-
     /// The version by whose rules it is checked.
     pub fn kubernetes_version(&self) -> KubernetesVersion {
         self.version
@@ -59,13 +50,7 @@ impl Input {
 
     /// Reads files, directories and `-`. Objects without a namespace go to `namespace`. `progress`
     /// gets the bytes parsed so far and the total, from any thread.
-    pub fn read(paths: &[PathBuf], namespace: &str, progress: &(dyn Fn(u64, u64) + Sync)) -> Self {
-        let sources: Vec<_> = paths.iter().cloned().map(Source::Path).collect();
-        Self::read_sources(&sources, namespace, &ReadOptions::default(), progress)
-    }
-
-    /// As [`Input::read`], from sources of any sort.
-    pub fn read_sources(
+    pub fn read(
         sources: &[Source],
         namespace: &str,
         options: &ReadOptions,
@@ -79,6 +64,7 @@ impl Input {
             keeps_pods: options.keep_pods,
             deployer: options.deployer,
             is_stored: false,
+            version: options.version,
         };
         let total = files.read.iter().map(|file| file.text.len() as u64).sum();
         let done = AtomicU64::new(0);
@@ -97,7 +83,7 @@ impl Input {
             namespace: namespace.into(),
             rules: options.rules.clone(),
             deployer: options.deployer,
-            version: KubernetesVersion::default(),
+            version: options.version,
         };
         let Some(mut parsed) = parsed else {
             input.fail(format!(

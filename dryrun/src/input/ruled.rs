@@ -1,6 +1,6 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
-use kquota_evaluators::{FieldError, GroupKind};
+use kquota_evaluators::{FieldError, GroupKind, KubernetesVersion};
 use kquota_workloads::Scaling;
 use serde_json::{Value, json};
 
@@ -28,6 +28,7 @@ pub(super) struct Context<'a> {
     pub deployer: Option<Deployer>,
     /// Whether the objects are a cluster's, beside which operators have made theirs already.
     pub is_stored: bool,
+    pub version: KubernetesVersion,
 }
 
 impl Context<'_> {
@@ -176,7 +177,13 @@ impl<'a> Family<'a> {
         // A stand-in has no kind. The labels of its pods are all in its rule.
         let has_controller = object.get("kind").is_some();
         let mut decoder = Decoder::new(object);
-        let decoded = decoder.manifest(kind, self.context.namespace, self.context.deployer, place);
+        let decoded = decoder.manifest(
+            kind,
+            self.context.namespace,
+            self.context.version,
+            self.context.deployer,
+            place,
+        );
         self.problems.append(&mut decoder.problems);
         let mut manifest = decoded?;
         if let Body::Workload(workload) = &mut manifest.body

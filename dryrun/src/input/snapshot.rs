@@ -1,14 +1,13 @@
-//! What `--live` has read from a cluster. This crate has no client: it says what it wants, and is
-//! handed the objects.
+//! What `--live` has read from a cluster.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::lint::Inventory;
 use kquota_evaluators::{
     FieldError, Footprint, GroupResource, KubernetesVersion, Labels, QuotaKind, ResourceList, Uid,
+    cost,
 };
 use kquota_workloads::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde::Deserialize;
@@ -16,7 +15,7 @@ use serde_json::Value;
 
 use super::header::{self, Header};
 use super::ruled::{Context, Family};
-use super::{Body, Definition, Input, Manifest, QuotaManifest, Rules};
+use super::{Definition, Input, Manifest, QuotaManifest, Rules};
 use crate::finding::{Position, Severity};
 
 /// An object as a cluster has it.
@@ -46,7 +45,7 @@ pub struct Snapshot {
     pub(crate) made: Vec<Manifest>,
     pub(crate) invalid: Vec<InvalidObject>,
     /// Why not all the workloads under an unchanged quota of the input could be read.
-    pub(crate) unsurveyed: Option<String>,
+    pub(crate) unread_workloads: Option<String>,
     /// By the manifest whose pod was tried.
     pub(crate) trials: HashMap<Position, Trial>,
     /// The kinds and the classes that the input's quotas name.
@@ -110,7 +109,7 @@ impl Snapshot {
         };
         let is_being_deleted = !json["metadata"]["deletionTimestamp"].is_null();
         let latest_revision = LatestRevision::of(&json);
-        if *footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS {
+        if *footprint.cost.resource() == GroupResource::CLUSTER_QUOTAS {
             let exempt = json["status"]["exemptNamespaces"]
                 .as_array()
                 .into_iter()
@@ -123,7 +122,7 @@ impl Snapshot {
         let namespace = text(&json["metadata"]["namespace"]);
         let name = text(&json["metadata"]["name"]).unwrap_or_default();
         let uid = Uid::from(json["metadata"]["uid"].as_str().unwrap_or_default());
-        let mut manifests = match decode(json, &self.rules) {
+        let mut manifests = match decode(json, &self.rules, self.version) {
             Ok(manifests) => manifests.into_iter(),
             Err(error) => {
                 return self.could_not_decode(InvalidObject {
@@ -134,8 +133,7 @@ impl Snapshot {
                 });
             }
         };
-        if let Some(mut manifest) = manifests.next() {
-            manifest.body.set_kubernetes_version(self.version);
+        if let Some(manifest) = manifests.next() {
             self.stored.push(StoredObject {
                 manifest,
                 footprint: footprint.into(),
@@ -154,24 +152,14 @@ impl Snapshot {
     }
 
     /// Notes that some workloads under the input's quotas, none of which it changes, are missing.
-    pub fn could_not_survey(&mut self, reason: String) {
-        self.unsurveyed.get_or_insert(reason);
+    pub fn could_not_read_other_workloads(&mut self, reason: String) {
+        self.unread_workloads.get_or_insert(reason);
     }
 
-    /// Charges the stored claims as their classes and their pods require, once all those have been
-    /// added.
-    pub fn charge_claims(&mut self) {
-        if !self.version.charges_devices_as_requests() {
-            return;
-        }
-        let classes: DeviceClasses = (self.stored.iter())
-            .filter_map(|stored| match &stored.manifest.body {
-                Body::DeviceClass(class) => Some(&**class),
-                _ => None,
-            })
-            .collect();
+    /// Links each claim that was made for a pod to that pod, once all objects have been added.
+    pub fn link_payers(&mut self) {
         let stored = self.stored.iter_mut();
-        classes.charge_all(stored.map(|it| (&it.uid, Arc::make_mut(&mut it.footprint))));
+        cost::link_payers(stored.map(|it| (&it.uid, Arc::make_mut(&mut it.footprint))));
     }
 
     /// Whether a stored quota, or one of `input`, has a node pool, so that nodes must be added.
@@ -227,7 +215,7 @@ impl Snapshot {
             && self
                 .stored
                 .iter()
-                .any(|stored| *stored.footprint.cost.kind() == GroupResource::CLUSTER_QUOTAS)
+                .any(|stored| *stored.footprint.cost.resource() == GroupResource::CLUSTER_QUOTAS)
     }
 
     /// Has the report warn that the usage in a ClusterQuota's status may be old.
@@ -265,7 +253,11 @@ impl Snapshot {
 }
 
 /// What would be a warning in a file is the cluster's business.
-fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
+fn decode(
+    object: Value,
+    rules: &Rules,
+    version: KubernetesVersion,
+) -> Result<Vec<Manifest>, FieldError> {
     let Header::Object(kind) = header::read(&object)? else {
         return Ok(Vec::new());
     };
@@ -275,6 +267,7 @@ fn decode(object: Value, rules: &Rules) -> Result<Vec<Manifest>, FieldError> {
         keeps_pods: false,
         deployer: None,
         is_stored: true,
+        version,
     });
     family.decode(&kind, object, None)?;
     // A quantity that cannot be read has become zero, which must not pass for the real one.
@@ -291,7 +284,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::input::kinds;
+    use crate::input::{Body, kinds};
 
     /// A kind that `check` reads for another purpose, such as a Job, does not reach the registry.
     #[test]
@@ -304,7 +297,7 @@ mod tests {
                 "spec": {"containers": [{"name": "app"}]},
             });
             let is_charged = matches!(
-                decode(object, &Rules::default()).unwrap()[0].body,
+                decode(object, &Rules::default(), Default::default()).unwrap()[0].body,
                 Body::Evaluated(_) | Body::Pod(_) | Body::Service { .. } | Body::VolumeClaim(_)
             );
             assert!(

@@ -11,7 +11,6 @@ const JOINED_MARK: &str = "\n\u{feff}";
 
 /// Where manifests or rules come from.
 #[derive(Clone)]
-#[non_exhaustive]
 pub enum Source {
     /// A file, a directory, or `-` for standard input.
     Path(PathBuf),

@@ -93,7 +93,7 @@ fn passing_object(object: Value) -> Result<PassingObject, FieldError> {
             "its rule has a `passing` item that is no object",
         ));
     };
-    let made = Decoder::new(object).manifest(&kind, "any", None, None)?;
+    let made = Decoder::new(object).manifest(&kind, "any", Default::default(), None, None)?;
     Ok(match made.body {
         Body::Pod(template) => PassingObject::Pod(template),
         Body::Service { footprint, .. } | Body::Evaluated(footprint) => {

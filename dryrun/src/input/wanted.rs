@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupKind, GroupResource, Quota};
 use kquota_workloads::{Controller, Workload};
 
@@ -22,7 +21,6 @@ const OWNERS: [(&str, &str); 8] = [
 
 /// What a cluster must be asked about an input.
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Wanted {
     /// The namespaces that the input has objects in.
     pub namespaces: BTreeSet<String>,
@@ -72,7 +70,7 @@ impl Wanted {
     /// Whether more than the metadata of this built-in kind is needed. It never is of a Secret.
     pub fn whole(group: &str, kind: &str) -> bool {
         let builtin = kinds::builtin(group, kind);
-        builtin.is_some_and(|it| it.is_read_whole() || it.resource == DeviceClasses::KIND)
+        builtin.is_some_and(|it| it.is_read_whole() || it.resource == GroupResource::DEVICE_CLASSES)
     }
 
     /// Whether a rule reads more than the metadata of this kind.
@@ -107,7 +105,7 @@ impl Wanted {
         match &manifest.body {
             Body::Namespace { .. } => _ = self.namespaces.insert(id.name.clone()),
             Body::Quota(written) => {
-                self.limited.extend(written.quota.kinds());
+                self.limited.extend(written.quota.resources());
                 self.quotas.push(written.quota.clone());
                 if id.namespace.is_none() && written.foreign.is_none() {
                     self.watched_by_kquota.extend(written.quota.inputs());

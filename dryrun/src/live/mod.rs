@@ -4,16 +4,13 @@ mod objects;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Input, InvalidObject, LiveObject, Snapshot, Survey, Wanted};
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Account, ApiServer, AppliedClusterQuota, Collection, Served, ViewedQuota};
-use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, Nodes, cost};
+use kquota_api::{AppliedClusterQuota, MergedViews};
+use kquota_client::{Account, ApiServer, Collection, Node, ReadError, Served, in_order};
+use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, cost};
 
-use kquota_client::charging::all_nodes;
-use kquota_client::lists::in_order;
-use kquota_client::{liveness, unreadable::Error};
+use crate::{ChangedQuotas, Input, InvalidObject, LiveObject, Snapshot, Wanted};
 
 /// What is always read, in each of the input's namespaces or from the whole cluster.
 const ALWAYS: [GroupResource; 11] = [
@@ -31,12 +28,12 @@ const ALWAYS: [GroupResource; 11] = [
 ];
 
 /// The version whose rules the cluster applies.
-pub async fn kubernetes_version(api: &ApiServer) -> Result<KubernetesVersion, Error> {
+pub async fn kubernetes_version(api: &ApiServer) -> Result<KubernetesVersion, ReadError> {
     api.patient().kubernetes_version().await.map_err(unreadable)
 }
 
 /// Reads the quotas, defaults and objects that `input` would meet.
-pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Error> {
+pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, ReadError> {
     let api = &api.patient();
     let mut reader = Reader {
         api,
@@ -44,7 +41,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
         snapshot: Snapshot::for_input(input),
         served: BTreeMap::new(),
         listed: BTreeSet::new(),
-        only_surveys: false,
+        is_optional: false,
     };
     let wanted = Wanted::of(input);
     reader.read(&wanted).await?;
@@ -60,7 +57,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Er
     if wanted.needs_nodes() || reader.snapshot.needs_node_labels(input) {
         reader.read_nodes(wanted.needs_nodes()).await?;
     }
-    reader.snapshot.charge_claims();
+    reader.snapshot.link_payers();
     Ok(reader.snapshot)
 }
 
@@ -84,7 +81,7 @@ pub async fn try_pods(api: &ApiServer, input: &Input, snapshot: &mut Snapshot) {
 /// `server_namespace` to count them.
 pub async fn note_staleness(api: &ApiServer, server_namespace: &str, snapshot: &mut Snapshot) {
     if snapshot.has_cluster_quotas()
-        && let Some(reason) = liveness::staleness(&api.patient(), server_namespace).await
+        && let Some(reason) = api.patient().staleness(server_namespace).await
     {
         snapshot.may_be_stale(reason);
     }
@@ -103,12 +100,12 @@ pub async fn note_rights(
     }
     // Every install grants these, so whoever may not ask loses nothing by that.
     let is_shipped = |kind: &GroupResource| {
-        kind.has_evaluator() || [Nodes::KIND, DeviceClasses::KIND].contains(kind)
+        kind.has_evaluator() || [GroupResource::NODES, GroupResource::DEVICE_CLASSES].contains(kind)
     };
     let needs_answer = !kinds.iter().all(is_shipped);
     kinds.insert(GroupResource::CLUSTER_QUOTAS);
     let account = Account::ServerIn(server_namespace);
-    let forbidden = match api.patient().forbidden_kinds(account, kinds).await {
+    let forbidden = match api.patient().forbidden_resources(account, kinds).await {
         Ok(forbidden) if forbidden.contains(&GroupResource::CLUSTER_QUOTAS) => Err(format!(
             "kquota is not installed in {server_namespace}, or runs under another account"
         )),
@@ -128,17 +125,17 @@ struct Reader<'a> {
     /// Each kind with the namespace that it has been read for, if it is read for one.
     listed: BTreeSet<(GroupResource, Option<String>)>,
     /// Whether the verdict on the release can do without what is being read now.
-    only_surveys: bool,
+    is_optional: bool,
 }
 
 impl Reader<'_> {
     /// Reads all that is wanted, and has not been read yet.
-    async fn read(&mut self, wanted: &Wanted) -> Result<(), Error> {
+    async fn read(&mut self, wanted: &Wanted) -> Result<(), ReadError> {
         self.discover(wanted).await?;
         let api = self.api;
         let version = self.version;
         let mut all: Vec<_> = self.served.values().cloned().collect();
-        if self.only_surveys {
+        if self.is_optional {
             all.retain(|served| bears_on_workloads(served, wanted));
         }
         let mut lists = Vec::new();
@@ -146,7 +143,7 @@ impl Reader<'_> {
             for (namespace, collection) in collections(served, wanted) {
                 if self
                     .listed
-                    .insert((served.kind.clone(), namespace.cloned()))
+                    .insert((served.resource.clone(), namespace.cloned()))
                 {
                     lists.push(async move {
                         let listed = objects::list(api, version, served, &collection).await;
@@ -157,7 +154,7 @@ impl Reader<'_> {
         }
         let mut results = in_order(lists);
         while let Some((served, result)) = results.next().await {
-            let objects = self.or_note(result, &served.kind)?;
+            let objects = self.or_note(result, &served.resource)?;
             self.add_all(objects.unwrap_or_default());
         }
         Ok(())
@@ -173,16 +170,16 @@ impl Reader<'_> {
     }
 
     /// Their taints matter only to a DaemonSet.
-    async fn read_nodes(&mut self, with_taints: bool) -> Result<(), Error> {
+    async fn read_nodes(&mut self, with_taints: bool) -> Result<(), ReadError> {
         let served = Served {
-            kind: Nodes::KIND,
+            resource: GroupResource::NODES,
             version: "v1".into(),
             object_kind: "Node".into(),
             countable: false,
         };
-        let nodes = all_nodes().metadata_only(!with_taints);
+        let nodes = Node::collection().metadata_only(!with_taints);
         let listed = objects::list(self.api, self.version, &served, &nodes).await;
-        if let Some(nodes) = self.or_note(listed, &Nodes::KIND)? {
+        if let Some(nodes) = self.or_note(listed, &GroupResource::NODES)? {
             self.snapshot.count_nodes(nodes.len() as u64);
             self.add_all(nodes);
         }
@@ -190,7 +187,7 @@ impl Reader<'_> {
     }
 
     /// Takes ClusterQuotas from the AppliedClusterQuotas of the input's namespaces.
-    async fn read_views(&mut self, wanted: &Wanted) -> Result<(), Error> {
+    async fn read_views(&mut self, wanted: &Wanted) -> Result<(), ReadError> {
         let api = self.api;
         let lists = wanted.namespaces.iter().map(async |namespace| {
             let views = Collection::of::<AppliedClusterQuota>(Some(namespace));
@@ -205,12 +202,12 @@ impl Reader<'_> {
                 Err(error) => return Err(unreadable(error)),
             }
         }
-        for quota in ViewedQuota::gather(views) {
+        for quota in MergedViews::gather(views) {
             if let Some(reason) = quota.staleness(Timestamp::now()) {
                 self.snapshot.may_be_stale(reason);
             }
             let object = LiveObject {
-                json: quota.to_json(),
+                json: serde_json::json!(quota.to_cluster_quota()),
                 footprint: cost::counted(GroupResource::CLUSTER_QUOTAS, Labels::default()),
             };
             self.snapshot
@@ -220,16 +217,16 @@ impl Reader<'_> {
     }
 
     /// Reads what the input's quotas name, and all that runs in their namespaces.
-    async fn read_for_quotas(&mut self, input: &Input, wanted: &Wanted) -> Result<(), Error> {
+    async fn read_for_quotas(&mut self, input: &Input, wanted: &Wanted) -> Result<(), ReadError> {
         if !wanted.quotas.is_empty() {
             let quotas = Vec::from_iter(&wanted.quotas);
             self.snapshot
                 .take_inventory(self.api.inventory(&quotas).await);
         }
         let mut namespaces = Vec::new();
-        let survey = Survey::of(input, &self.snapshot);
-        let spans_namespaces = survey.spans_namespaces();
-        self.only_surveys = !survey.has_changes();
+        let changed_quotas = ChangedQuotas::of(input, &self.snapshot);
+        let spans_namespaces = changed_quotas.spans_namespaces();
+        self.is_optional = !changed_quotas.has_changes();
         if spans_namespaces || !wanted.watched_by_kquota.is_empty() {
             let kind = GroupResource::NAMESPACES;
             let all = Collection::new(&kind, "v1", None).metadata_only(true);
@@ -243,18 +240,18 @@ impl Reader<'_> {
                 Err(_) => {}
             }
         }
-        if let Some(wanted) = Survey::of(input, &self.snapshot).wanted(&namespaces) {
+        if let Some(wanted) = ChangedQuotas::of(input, &self.snapshot).wanted(&namespaces) {
             self.read(&wanted).await?;
         }
-        self.only_surveys = false;
+        self.is_optional = false;
         Ok(())
     }
 
-    async fn discover(&mut self, wanted: &Wanted) -> Result<(), Error> {
+    async fn discover(&mut self, wanted: &Wanted) -> Result<(), ReadError> {
         let classes = self
             .version
             .charges_devices_as_requests()
-            .then_some(DeviceClasses::KIND);
+            .then_some(GroupResource::DEVICE_CLASSES);
         for resource in ALWAYS.iter().chain(&wanted.limited).chain(&classes) {
             if !self.served.contains_key(resource) {
                 let found = self.api.discover(resource).await;
@@ -280,11 +277,14 @@ impl Reader<'_> {
         &mut self,
         found: Result<Option<Served>, kquota_client::Error>,
         kind: &GroupResource,
-    ) -> Result<(), Error> {
+    ) -> Result<(), ReadError> {
         if let Some(served) = self.or_note(found, kind)?.flatten() {
-            self.snapshot
-                .serves(&served.object_kind, served.kind.clone(), served.countable);
-            self.served.insert(served.kind.clone(), served);
+            self.snapshot.serves(
+                &served.object_kind,
+                served.resource.clone(),
+                served.countable,
+            );
+            self.served.insert(served.resource.clone(), served);
         }
         Ok(())
     }
@@ -295,14 +295,15 @@ impl Reader<'_> {
         &mut self,
         result: Result<T, kquota_client::Error>,
         kind: &GroupResource,
-    ) -> Result<Option<T>, Error> {
+    ) -> Result<Option<T>, ReadError> {
         let error = match result {
             Ok(value) => return Ok(Some(value)),
             Err(error) if matches!(error.code(), Some(403 | 503)) => error,
             Err(error) => return Err(unreadable(error)),
         };
-        if self.only_surveys {
-            self.snapshot.could_not_survey(error.to_string());
+        if self.is_optional {
+            self.snapshot
+                .could_not_read_other_workloads(error.to_string());
         } else if *kind == GroupResource::RESOURCE_QUOTAS {
             return Err(unreadable(error));
         } else {
@@ -313,8 +314,8 @@ impl Reader<'_> {
     }
 }
 
-fn unreadable(reason: impl ToString) -> Error {
-    Error::Unreadable {
+fn unreadable(reason: impl ToString) -> ReadError {
+    ReadError::Unreadable {
         what: "the cluster".into(),
         reason: reason.to_string(),
     }
@@ -322,7 +323,7 @@ fn unreadable(reason: impl ToString) -> Error {
 
 /// For any other kind, such as Secrets, the status of an unchanged quota says all that is needed.
 fn bears_on_workloads(served: &Served, wanted: &Wanted) -> bool {
-    let kind = &served.kind;
+    let kind = &served.resource;
     ALWAYS.contains(kind)
         || ["apps", "batch"].contains(&kind.group())
         || kind.resource() == "replicationcontrollers"
@@ -331,7 +332,7 @@ fn bears_on_workloads(served: &Served, wanted: &Wanted) -> bool {
 
 /// Each with the namespace that it is read for.
 fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w String>, Collection)> {
-    let kind = &served.kind;
+    let kind = &served.resource;
     let is_ruled = wanted.by_a_rule(&GroupKind::new(kind.group(), &served.object_kind));
     let is_read_whole = is_ruled || Wanted::whole(kind.group(), &served.object_kind);
     let within =
@@ -345,7 +346,7 @@ fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w Strin
         namespaces
             .map(|name| (Some(name), within(None).named(name)))
             .collect()
-    } else if is_ruled || ALWAYS.contains(kind) || *kind == DeviceClasses::KIND {
+    } else if is_ruled || ALWAYS.contains(kind) || *kind == GroupResource::DEVICE_CLASSES {
         vec![(None, within(None))]
     } else {
         Vec::new()

@@ -1,13 +1,14 @@
 //! Lists the objects of one collection, each with what it is charged now.
 
-use crate::{InvalidObject, LiveObject};
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection, Served};
-use kquota_evaluators::stored::{ConvertError, evaluate_on};
-use kquota_evaluators::{KubernetesVersion, Nodes};
+use kquota_evaluators::stored::{ConvertError, evaluate};
+use kquota_evaluators::{GroupResource, KubernetesVersion};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+
+use crate::{InvalidObject, LiveObject};
 
 /// All that is needed to name an object, whatever is wrong with the rest of its metadata.
 #[derive(Default, Deserialize)]
@@ -44,13 +45,13 @@ fn live_object(
     served: &Served,
     raw: &RawValue,
 ) -> Result<LiveObject, ConvertError> {
-    let (_, footprint) = evaluate_on(version, &served.kind, raw, Timestamp::now())?;
+    let (_, footprint) = evaluate(version, &served.resource, raw, Timestamp::now())?;
     let mut fields: Map<String, Value> = serde_json::from_str(raw.get())?;
-    if served.kind == Nodes::KIND {
+    if served.resource == GroupResource::NODES {
         // It is most of a node, and nothing reads it.
         fields.remove("status");
     }
-    let api_version = [served.kind.group(), &served.version].join("/");
+    let api_version = [served.resource.group(), &served.version].join("/");
     fields.insert(
         "apiVersion".into(),
         api_version.trim_start_matches('/').into(),

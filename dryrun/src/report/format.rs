@@ -14,7 +14,6 @@ pub struct Report(Analysis);
 /// A way to print a [`Report`]. A table has colour codes, which the caller strips where they are
 /// not wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
 pub enum Format {
     /// For a terminal.
     Table,

@@ -48,7 +48,7 @@ impl<'a> Cluster<'a> {
         self.apply_prerequisites(release);
         self.quotas.forget_peaks();
         for record in &mut self.records {
-            record.made.settle();
+            record.owned.settle();
         }
         for usage in self.quotas.iter_mut() {
             usage.applied = false;

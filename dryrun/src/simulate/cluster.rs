@@ -61,7 +61,7 @@ impl<'a> Cluster<'a> {
         {
             self.with_record(id, |cluster, record| {
                 cluster.control(expansion, |controllers| {
-                    controllers.stop_pods(pods, &mut record.made);
+                    controllers.stop_pods(pods, &mut record.owned);
                 });
             });
         }
@@ -71,7 +71,7 @@ impl<'a> Cluster<'a> {
         self.by_id.remove(&expansion.manifest.id);
         let record = std::mem::take(&mut self.records[id.0]);
         let mut quotas = self.quotas.of(expansion.namespace());
-        record.made.delete(&mut quotas);
+        record.owned.delete(&mut quotas);
         if let Some(own) = &record.own {
             quotas.release(own, 1);
         }
@@ -138,9 +138,9 @@ impl<'a> Cluster<'a> {
             } else if found.is_none() {
                 applied.failures = cluster.control(expansion, |controllers| {
                     for endpoints in &expansion.endpoints {
-                        controllers.create_lasting(endpoints, &mut record.made);
+                        controllers.create_lasting(endpoints, &mut record.owned);
                     }
-                    controllers.create_pod_claims(&expansion.pod_claims, 1, &mut record.made);
+                    controllers.create_pod_claims(&expansion.pod_claims, 1, &mut record.owned);
                 });
             }
         });
@@ -181,7 +181,7 @@ impl<'a> Cluster<'a> {
         for object in pods.objects() {
             self.quotas.note_applied(namespace, object);
         }
-        let made = &mut record.made;
+        let made = &mut record.owned;
         applied.failures = self.control(expansion, |controllers| controllers.run(pods, made));
 
         let controller = pods.workload().controller();

@@ -1,24 +1,25 @@
 //! What is in force in the cluster while a release is applied.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::Taint;
-use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes};
+use kquota_evaluators::{
+    ChargeContext, GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes,
+};
 use kquota_workloads::{Defaults, Resizing, Scaling, Setting};
 
 use crate::Options;
 use crate::input::{
-    Baseline, Body, Branch, Definition, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Rules,
-    Snapshot, Survey, kinds,
+    Baseline, Body, Branch, ChangedQuotas, Definition, Id, Input, Manifest, NamespaceMarks,
+    QuotaManifest, Rules, Snapshot, kinds,
 };
 
 /// How many levels of a tree of namespaces are followed.
 const DEEPEST_BRANCH: usize = 32;
 
 /// The objects that others depend on. Of two with one name, the later counts.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Environment<'a> {
     pub defaults: Defaults<'a>,
     pub quotas: IndexMap<&'a Id, WrittenQuota<'a>>,
@@ -29,7 +30,7 @@ pub(crate) struct Environment<'a> {
     /// How many pods a new DaemonSet gets, if that is known.
     pub nodes: Option<u64>,
     /// Those of the input, and those of a live cluster where they matter.
-    pub labelled_nodes: Arc<Nodes>,
+    pub labelled_nodes: Nodes,
     /// Whether they are taken for all that the cluster has.
     pub has_all_nodes: bool,
     /// By node, for those that have any.
@@ -59,7 +60,7 @@ pub(crate) struct WrittenQuota<'a> {
     pub earlier: Option<&'a QuotaManifest>,
     /// Whether it is judged with all that a live cluster runs under it. That goes for each quota
     /// that the input gives, or that it brings a namespace into.
-    pub is_surveyed: bool,
+    pub checks_all_workloads: bool,
     /// Whether the input changes it in a live cluster.
     pub is_changed: bool,
     has_status: bool,
@@ -75,7 +76,7 @@ impl<'a> WrittenQuota<'a> {
 impl<'a> Environment<'a> {
     /// That of the baseline, with the input's own prerequisites.
     pub(crate) fn new(input: &'a Input, baseline: &'a Baseline, options: &'a Options) -> Self {
-        let mut environment = Self::of(&baseline.manifests(), input, input.version);
+        let mut environment = Self::of(&baseline.manifests(), input);
         environment.nodes = options.nodes;
         let has_nodes = environment.labelled_nodes.iter().next().is_some();
         environment.has_all_nodes = has_nodes && options.nodes.is_none();
@@ -97,9 +98,13 @@ impl<'a> Environment<'a> {
             }
             environment.note_absent_nodes(snapshot);
             environment.snapshot = Some(snapshot);
-            environment.note_changes(&Survey::of(input, snapshot));
+            environment.note_changes(&ChangedQuotas::of(input, snapshot));
         }
         environment
+    }
+
+    pub(crate) fn charge_context(&self) -> ChargeContext {
+        self.defaults.charge_context(self.labelled_nodes.clone())
     }
 
     /// That in which the previous release was applied. Its pods got the defaults of its own time,
@@ -110,7 +115,7 @@ impl<'a> Environment<'a> {
             body.is_prerequisite() || matches!(body, Body::Node { .. } | Body::DeviceClass(_))
         };
         let shared: Vec<_> = input.manifests.iter().filter(is_shared).collect();
-        let mut environment = Self::of(&shared, previous, input.version);
+        let mut environment = Self::of(&shared, previous);
         environment.has_all_nodes = environment.labelled_nodes.iter().next().is_some();
         environment.defaults.waive_bounds();
         environment
@@ -122,7 +127,7 @@ impl<'a> Environment<'a> {
             .manifests
             .iter()
             .filter(|own| !own.delivery.follows_early_hooks());
-        let mut earlier = Self::default();
+        let mut earlier = Self::empty(input);
         for manifest in baseline.manifests().into_iter().chain(given) {
             earlier.add(manifest);
         }
@@ -131,14 +136,32 @@ impl<'a> Environment<'a> {
         early
     }
 
-    fn of(first: &[&'a Manifest], input: &'a Input, version: KubernetesVersion) -> Self {
-        let then = &input.manifests;
-        let mut environment = Self {
-            defaults: Defaults::on(version),
-            version,
+    fn empty(input: &Input) -> Self {
+        Self {
+            defaults: Defaults::new(input.version),
+            quotas: IndexMap::new(),
+            namespaces: BTreeMap::new(),
+            exempt: BTreeSet::new(),
+            nodes: None,
+            labelled_nodes: Nodes::default(),
+            has_all_nodes: false,
+            node_taints: HashMap::new(),
+            version: input.version,
+            autoscalers: HashMap::new(),
+            vertical_autoscalers: HashMap::new(),
             rules: input.rules.clone(),
-            ..Self::default()
-        };
+            snapshot: None,
+            changed_namespaces: HashSet::new(),
+            branches: HashMap::new(),
+            settings: HashMap::new(),
+            custom_kinds: HashMap::new(),
+            served: BTreeSet::new(),
+        }
+    }
+
+    fn of(first: &[&'a Manifest], input: &'a Input) -> Self {
+        let then = &input.manifests;
+        let mut environment = Self::empty(input);
         let namespaced = kinds::builtins().iter().filter(|kind| kind.namespaced);
         environment
             .served
@@ -166,20 +189,20 @@ impl<'a> Environment<'a> {
     /// Where the nodes could not be read, this has a pod that the input replaces free its room in a
     /// pool only if it is pinned there.
     fn note_absent_nodes(&mut self, snapshot: &Snapshot) {
-        let nodes = Arc::make_mut(&mut self.labelled_nodes);
+        let nodes = &mut self.labelled_nodes;
         let placements = snapshot.stored.iter().map(|it| &it.footprint.placement);
         for name in placements.filter_map(|placement| placement.scheduled_on()) {
             nodes.note_absent(name);
         }
     }
 
-    fn note_changes(&mut self, survey: &Survey) {
+    fn note_changes(&mut self, changed_quotas: &ChangedQuotas) {
         for written in self.quotas.values_mut() {
             written.has_status = true;
         }
-        for surveyed in &survey.quotas {
+        for surveyed in &changed_quotas.quotas {
             if let Some(written) = self.quotas.get_mut(surveyed.id) {
-                written.is_surveyed = true;
+                written.checks_all_workloads = true;
                 written.is_changed = surveyed.is_changed;
                 written.has_status = surveyed.selects_as_before;
             }
@@ -198,7 +221,7 @@ impl<'a> Environment<'a> {
                         .quotas
                         .get(&manifest.id)
                         .and_then(|known| known.earlier),
-                    is_surveyed: false,
+                    checks_all_workloads: false,
                     is_changed: false,
                     has_status: false,
                 };
@@ -239,7 +262,7 @@ impl<'a> Environment<'a> {
                 if !taints.is_empty() {
                     self.node_taints.insert(name, taints);
                 }
-                let nodes = Arc::make_mut(&mut self.labelled_nodes);
+                let nodes = &mut self.labelled_nodes;
                 // Applying a Node adds to the labels that it has.
                 let earlier = nodes.labels_of(name).into_iter().flat_map(Labels::iter);
                 nodes.insert(name, earlier.chain(manifest.labels.iter()).collect());

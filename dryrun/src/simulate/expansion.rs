@@ -119,9 +119,7 @@ fn own_footprint(
     let namespace = manifest.id.namespace();
     let footprint = match &manifest.body {
         Body::VolumeClaim(claim) => environment.defaults.admit_claim(namespace, claim)?,
-        Body::Service { footprint, .. } | Body::Evaluated(footprint) => {
-            environment.defaults.charged(footprint)
-        }
+        Body::Service { footprint, .. } | Body::Evaluated(footprint) => footprint.clone(),
         body => {
             if let Some(workload) = body.workload() {
                 environment.defaults.validate(workload.template())?;

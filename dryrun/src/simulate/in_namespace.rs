@@ -1,6 +1,6 @@
 //! The model cluster's quotas, as the controllers of one namespace meet them.
 
-use kquota_evaluators::{Denial, Footprint};
+use kquota_evaluators::{Footprint, Refusal};
 
 use super::Quotas;
 
@@ -19,7 +19,7 @@ impl<'a> Quotas<'a> {
 }
 
 impl kquota_workloads::Quotas for InNamespace<'_, '_> {
-    fn admit(&mut self, object: &Footprint) -> Result<(), Denial> {
+    fn admit(&mut self, object: &Footprint) -> Result<(), Refusal> {
         self.quotas.admit(self.namespace, object, None)
     }
 

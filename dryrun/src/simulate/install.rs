@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kquota_evaluators::Denial;
+use kquota_evaluators::Refusal;
 
 use super::timeline::{self, Stage};
 use super::{Applied, Cluster, Expansion, Quotas, Release};
@@ -13,7 +13,7 @@ pub(crate) struct Installation<'a> {
     pub cluster: Cluster<'a>,
     pub applied: Vec<Applied<'a>>,
     /// Why Helm could not store the release.
-    pub unstored: Option<Denial>,
+    pub unstored: Option<Refusal>,
     /// `None` if the next upgrade runs no hook.
     pub next_upgrade: Option<NextUpgrade<'a>>,
 }
@@ -81,7 +81,7 @@ impl<'a> Cluster<'a> {
             .pods
             .as_ref()
             .zip(record)
-            .is_some_and(|(pods, record)| record.made.is_all_of(pods.workload().fingerprint()))
+            .is_some_and(|(pods, record)| record.owned.is_all_of(pods.workload().fingerprint()))
     }
 
     fn run_stage(&mut self, stage: &Stage, all: &mut [Applied]) {

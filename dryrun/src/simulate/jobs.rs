@@ -20,7 +20,7 @@ impl Cluster<'_> {
         let mut at_peak = self.record(id).clone();
         let mut completed = None;
         applied.failures = self.control(expansion, |controllers| {
-            completed = controllers.make_later_pods(pods, &mut at_peak.made);
+            completed = controllers.make_later_pods(pods, &mut at_peak.owned);
         });
         let Some(admitted) = completed else {
             return false;
@@ -57,7 +57,7 @@ impl Cluster<'_> {
         }
         self.with_record(id, |cluster, record| {
             if is_job {
-                record.made.end_pods(&mut cluster.quotas.of(namespace));
+                record.owned.end_pods(&mut cluster.quotas.of(namespace));
             }
             if is_hook
                 && let Body::Pod(_) = manifest.body

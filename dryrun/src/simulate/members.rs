@@ -1,7 +1,7 @@
 //! The members of the model's quotas. Each that has a namespace in play is a part of its quota, with
 //! a usage of its own and its cap for a limit.
 
-use kquota_evaluators::{Footprint, Member, PlacedDemand, ResourceList, Standing};
+use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, ResourceList};
 
 use super::{QuotaId, QuotaUsage, Quotas};
 
@@ -32,27 +32,27 @@ impl<'a> Quotas<'a> {
     }
 
     /// Where a namespace's member would stand, if the quota and each part `used` so much.
-    pub(crate) fn standing_if<'s>(
+    pub(crate) fn headroom_if<'s>(
         &'s self,
         whole: QuotaId,
         namespace: &str,
         used: impl Fn(QuotaId) -> &'s ResourceList,
-    ) -> Standing<'s> {
-        let standing = Standing::of(self[whole].quota, used(whole));
+    ) -> MemberHeadroom<'s> {
+        let headroom = MemberHeadroom::of(self[whole].quota, used(whole));
         let Some(QuotaUsage {
             id,
             member: Some(member),
             ..
         }) = self.part_for(whole, namespace)
         else {
-            return standing;
+            return headroom;
         };
-        standing.for_member(member, used(*id), &self.idle_floors(&self[whole], &used))
+        headroom.for_member(member, used(*id), &self.idle_floors(&self[whole], &used))
     }
 
     /// Where a namespace's member stands now.
-    pub(crate) fn standing(&self, whole: QuotaId, namespace: &str) -> Standing<'_> {
-        self.standing_if(whole, namespace, |id| &self[id].used)
+    pub(crate) fn headroom(&self, whole: QuotaId, namespace: &str) -> MemberHeadroom<'_> {
+        self.headroom_if(whole, namespace, |id| &self[id].used)
     }
 
     /// What a write asks of each of the namespace's `quotas`. Parts are asked through their quota.
@@ -62,19 +62,18 @@ impl<'a> Quotas<'a> {
         namespace: &str,
         new: &Footprint,
         old: Option<&Footprint>,
-    ) -> Vec<PlacedDemand<'a, QuotaId>>
+    ) -> Vec<Demand<'a, QuotaId>>
     where
         'a: 'q,
     {
         let wholes = quotas.filter(|usage| usage.member.is_none());
-        let quotas = wholes.map(|usage| (usage.id, usage.quota));
-        let all = PlacedDemand::all(quotas, new, old, &self.nodes);
-        let of_member = |demand: PlacedDemand<'a, QuotaId>| {
-            let part = self.part_for(demand.key, namespace);
+        let demand = |usage: &QuotaUsage<'a>| {
+            let part = self.part_for(usage.id, namespace);
             let member = part.and_then(|part| part.member.as_ref());
-            demand.of_member(member.unwrap_or(Member::unlabelled()))
+            let member = member.unwrap_or(Member::unlabelled());
+            Demand::new(usage.id, usage.quota, member, new, old, &self.context)
         };
-        all.into_iter().filter_map(of_member).collect()
+        wholes.filter_map(demand).collect()
     }
 
     /// A quota's own status counts where it has one, since a tenant may not be allowed to list all

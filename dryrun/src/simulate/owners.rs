@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use kquota_workloads::{Fingerprint, Workload};
+use kquota_workloads::{Fingerprint, StoredWorkload, Workload};
 
 use crate::input::{Id, Manifest, OwnerKey, Snapshot, StoredObject};
 
@@ -67,29 +67,23 @@ impl<'s> Owners<'s> {
         let stored = self
             .stored
             .get(&(workload.namespace(), &workload.kind, &workload.name));
-        let Some(stored) = stored else {
-            return self.fingerprint(workload);
-        };
-        let revision = self.revision_of(pod, &stored.manifest);
-        let template = stored.latest_revision.as_ref().map_or(revision, |latest| {
-            latest.earlier_template(&pod.labels, revision)
-        });
-        template.unwrap_or_else(|| self.fingerprint(workload))
-    }
-
-    /// The template of the ReplicaSet or the ControllerRevision that a pod names, if that was read.
-    fn revision_of(&self, pod: &Manifest, workload: &Manifest) -> Option<Fingerprint> {
-        let id = &workload.id;
-        let name = workload
-            .body
-            .workload()?
-            .revision_of(&id.name, &pod.labels)?;
-        let kind = match id.kind.as_str() {
+        let kind = match workload.kind.as_str() {
             "Deployment" => "ReplicaSet",
             _ => "ControllerRevision",
         };
-        let stored = self.stored.get(&(id.namespace(), kind, name.as_str()))?;
-        Some(stored.revision?.template())
+        let revision = |name: &str| {
+            let stored = self.stored.get(&(workload.namespace(), kind, name))?;
+            Some(stored.revision?.template())
+        };
+        let template = stored.and_then(|stored| {
+            let stored = StoredWorkload {
+                name: &workload.name,
+                workload: stored.manifest.body.workload()?,
+                latest_revision: stored.latest_revision.as_ref(),
+            };
+            stored.template_of(&pod.labels, revision)
+        });
+        template.unwrap_or_else(|| self.fingerprint(workload))
     }
 
     fn fingerprint(&self, workload: &Id) -> Fingerprint {

@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use kquota_evaluators::{
-    Denial, Footprint, Labels, Member, Nodes, PlacedDemand, Quota, Refusal, ResourceList, Room,
+    ChargeContext, Demand, Footprint, Headroom, Labels, Member, Quota, Refusal, ResourceList,
 };
 
 use super::coverage::{Coverage, namespaces_of_quotas};
@@ -17,7 +17,7 @@ pub(crate) struct Quotas<'a> {
     all: Vec<QuotaUsage<'a>>,
     pub(super) coverage: Arc<Coverage<'a>>,
     exempt: BTreeSet<&'a str>,
-    pub(super) nodes: Arc<Nodes>,
+    pub(super) context: Arc<ChargeContext>,
     /// Until then they only count.
     are_enforced: bool,
     /// Whether the hooks are running that come before the quotas which the release brings.
@@ -39,7 +39,7 @@ impl<'a> Quotas<'a> {
             all: Vec::new(),
             coverage: Arc::default(),
             exempt: environment.exempt.clone(),
-            nodes: environment.labelled_nodes.clone(),
+            context: environment.charge_context().into(),
             are_enforced: false,
             awaits_release: false,
         };
@@ -73,7 +73,7 @@ impl<'a> Quotas<'a> {
     fn add(&mut self, quota: &'a Quota, written: Option<WrittenQuota<'a>>) -> QuotaId {
         let id = QuotaId(self.all.len());
         self.all
-            .push(QuotaUsage::new(id, quota, written, self.nodes.clone()));
+            .push(QuotaUsage::new(id, quota, written, self.context.clone()));
         id
     }
 
@@ -83,7 +83,7 @@ impl<'a> Quotas<'a> {
         let usage = &mut self.all[whole.0];
         let id = *usage.parts.entry(member.clone()).or_insert(next);
         if id == next {
-            let mut part = QuotaUsage::new(id, usage.quota, usage.written, self.nodes.clone());
+            let mut part = QuotaUsage::new(id, usage.quota, usage.written, self.context.clone());
             part.member = Some(member);
             part.whole = whole;
             usage.idle_elsewhere.subtract(part.floor());
@@ -138,7 +138,9 @@ impl<'a> Quotas<'a> {
         let covering = namespaces.into_iter().flat_map(|name| self.covering(name));
         let given = self.iter().filter(|usage| {
             let written = usage.written;
-            written.is_none_or(|written| written.is_surveyed || written.manifest.place.is_some())
+            written.is_none_or(|written| {
+                written.checks_all_workloads || written.manifest.place.is_some()
+            })
         });
         covering.chain(given).map(|usage| usage.id).collect()
     }
@@ -173,23 +175,20 @@ impl<'a> Quotas<'a> {
         namespace: &str,
         new: &Footprint,
         old: Option<&Footprint>,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), Refusal> {
         let quotas = self.asked(namespace, [&new.labels]);
         let mut asked = self.demands(quotas, namespace, new, old);
         for demand in &asked {
-            if let Some(Refusal::MustSpecify { missing, .. }) = &demand.unspecified {
-                self.all[demand.key.0]
-                    .unspecified
-                    .extend(missing.iter().map(|(name, _)| name.clone()));
-            }
+            let missing = demand.missing.iter().map(|(name, _)| name.clone());
+            self.all[demand.key.0].unspecified.extend(missing);
         }
         self.note_applied(namespace, new);
 
         asked.retain(|demand| self.refuses(&self[demand.key]));
-        if let Some((_, denial)) =
-            PlacedDemand::first_denial(&asked, |id| self.standing(*id, namespace))
+        if let Some((_, refusal)) =
+            Demand::first_refusal(&asked, |id| self.headroom(*id, namespace))
         {
-            return Err(denial);
+            return Err(refusal);
         }
         if let Some(old) = old {
             self.release(namespace, old, 1);
@@ -204,7 +203,7 @@ impl<'a> Quotas<'a> {
             .asked(namespace, [&object.labels])
             .filter(|it| it.can_refuse());
         let asked = self.demands(refusing, namespace, object, None);
-        PlacedDemand::first_denial(&asked, |id| self.standing(*id, namespace)).is_some()
+        Demand::first_refusal(&asked, |id| self.headroom(*id, namespace)).is_some()
     }
 
     /// How many more times all of `objects` fit together.
@@ -213,8 +212,9 @@ impl<'a> Quotas<'a> {
         let refusing = asked.filter(|usage| self.refuses(usage));
         let wholes = refusing.filter(|usage| usage.member.is_none());
         let times = wholes.map(|usage| {
-            let available = self.standing(usage.id, namespace).available();
-            Room::new(&available, ResourceList::none()).times(&usage.share(objects.iter().copied()))
+            let available = self.headroom(usage.id, namespace).available();
+            Headroom::new(&available, ResourceList::none())
+                .times(&usage.charge_of_all(objects.iter().copied()))
         });
         times.min().unwrap_or(u64::MAX)
     }
@@ -252,7 +252,7 @@ impl<'a> Quotas<'a> {
 
     pub(crate) fn charge(&mut self, namespace: &str, object: &Footprint, count: u64) {
         self.update(namespace, object, |usage| {
-            usage.used.add(&usage.share_of(object).times(count));
+            usage.used.add(&usage.charge_of(object).times(count));
             // In-tree quota keeps its total in the object's status, and messages show it as it
             // comes back from there.
             usage.used = usage.used.map(|_, total| total.stored());
@@ -261,7 +261,7 @@ impl<'a> Quotas<'a> {
 
     pub(crate) fn release(&mut self, namespace: &str, object: &Footprint, count: u64) {
         self.update(namespace, object, |usage| {
-            usage.used.subtract(&usage.share_of(object).times(count));
+            usage.used.subtract(&usage.charge_of(object).times(count));
         });
     }
 

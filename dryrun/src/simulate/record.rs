@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kquota_evaluators::{Footprint, Labels, ResourceList};
-use kquota_workloads::Made;
+use kquota_workloads::OwnedObjects;
 
 use super::QuotaUsage;
 
@@ -24,7 +24,7 @@ pub(crate) enum Role {
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     pub own: Option<Arc<Footprint>>,
-    pub made: Made,
+    pub owned: OwnedObjects,
     /// Whether it was read from a cluster.
     pub live: bool,
     pub role: Role,
@@ -41,13 +41,13 @@ impl Record {
     /// Its own, and those of all that was made for it.
     pub(crate) fn labels(&self) -> impl Iterator<Item = &Labels> {
         let own = self.own.iter().map(|own| &own.labels);
-        own.chain(self.made.labels())
+        own.chain(self.owned.labels())
     }
 
     /// What it and all that was made for it use of a quota.
-    pub(crate) fn share(&self, usage: &QuotaUsage) -> ResourceList {
-        let mut total = self.made.share(usage.quota, &usage.nodes);
-        total.add(&usage.share(self.own.as_deref()));
+    pub(crate) fn charge_of(&self, usage: &QuotaUsage) -> ResourceList {
+        let mut total = self.owned.charge_of(usage.quota, &usage.context);
+        total.add(&usage.charge_of_all(self.own.as_deref()));
         total
     }
 }

@@ -128,7 +128,7 @@ fn bystanders<'a>(
     if !environment
         .quotas
         .values()
-        .any(|written| written.is_surveyed)
+        .any(|written| written.checks_all_workloads)
     {
         return Vec::new();
     }
@@ -144,7 +144,7 @@ fn bystanders<'a>(
         is_stored
             && manifest.delivery.hook.is_none()
             && !in_input.contains(&manifest.id)
-            && covering.any(|usage| usage.is_surveyed())
+            && covering.any(|usage| usage.checks_all_workloads())
     };
     // Their positions follow the input's.
     let first = input.manifests.len();

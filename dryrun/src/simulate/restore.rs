@@ -1,7 +1,7 @@
 //! Takes the objects of a live cluster into the model.
 
 use kquota_evaluators::GroupResource;
-use kquota_workloads::{Controller, Made};
+use kquota_workloads::{Controller, OwnedObjects};
 
 use super::owners::Owners;
 use super::{Cluster, Record, Role, counted};
@@ -49,7 +49,7 @@ impl Cluster<'_> {
         // Revisions are kept oldest first, so a template that has no pods yet is added last.
         for (id, template) in owners.workloads() {
             if let Some(record) = self.record_mut(id) {
-                record.made.add_revision(template);
+                record.owned.add_revision(template);
             }
         }
         for manifest in stored()
@@ -64,7 +64,7 @@ impl Cluster<'_> {
     fn restore_object(&mut self, manifest: &Manifest, mut record: Record) {
         record.live = true;
         if let Some(workload) = manifest.body.workload() {
-            record.made = Made::of_stored(workload);
+            record.owned = OwnedObjects::of_stored(workload);
             if workload.controller() == Controller::Job {
                 record.role = Role::Job;
             }
@@ -79,11 +79,8 @@ impl Cluster<'_> {
         };
         let template = owners.template_of(&pod.manifest, workload);
         if let Some(record) = self.record_mut(workload) {
-            if pod.is_being_deleted {
-                record.made.add_leaving_pod(&pod.footprint);
-            } else {
-                record.made.add_pods(template, &pod.footprint, 1);
-            }
+            let template = (!pod.is_being_deleted).then_some(template);
+            record.owned.add_stored_pod(&pod.footprint, template);
             self.mark_as_part(&pod.manifest);
         }
     }
@@ -96,9 +93,9 @@ impl Cluster<'_> {
             .owner
             .as_ref()
             .is_some_and(|owner| owner.kind == "Pod");
-        if is_of_pod && claims.contains(object.footprint.cost.kind()) {
+        if is_of_pod && claims.contains(object.footprint.cost.resource()) {
             if let Some(record) = owners.nearest(manifest).and_then(|id| self.record_mut(id)) {
-                record.made.add_pod_claim(&object.footprint);
+                record.owned.add_pod_claim(&object.footprint);
                 self.mark_as_part(manifest);
             }
             return;
@@ -112,12 +109,12 @@ impl Cluster<'_> {
         let Some(record) = self.record_mut(workload) else {
             return;
         };
-        record.made.add_history(&object.footprint, 1);
+        record.owned.add_history(&object.footprint, 1);
         // A workload that is rolled back uses its old revision again.
         if REVISED.contains(&workload.kind.as_str())
             && let Some(revision) = &object.revision
         {
-            record.made.add_stored_revision(revision);
+            record.owned.add_stored_revision(revision);
         }
         self.mark_as_part(manifest);
     }
@@ -138,7 +135,9 @@ impl Cluster<'_> {
             return;
         };
         if manifest.is_stand_in() {
-            let running = self.record_of(id).map_or(0, |record| record.made.running());
+            let running = self
+                .record_of(id)
+                .map_or(0, |record| record.owned.running());
             let unseen = counted("persistentvolumeclaims", &manifest.labels);
             self.claims_in(id.namespace())
                 .presume(&id.name, workload, running, &unseen);

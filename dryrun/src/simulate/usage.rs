@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kquota_evaluators::{
-    Footprint, Member, Nodes, Quota, QuotaKind, ResourceList, ResourceName, Room,
+    ChargeContext, Footprint, Headroom, Member, Quota, QuotaKind, ResourceList, ResourceName,
 };
 
 use super::WrittenQuota;
@@ -27,7 +27,7 @@ pub(crate) struct QuotaUsage<'a> {
     pub(super) parts: BTreeMap<Member, QuotaId>,
     /// What the members that have no part leave unused of their floors.
     pub(super) idle_elsewhere: ResourceList,
-    pub nodes: Arc<Nodes>,
+    pub context: Arc<ChargeContext>,
     pub used: ResourceList,
     /// What was used before the input.
     pub before: ResourceList,
@@ -46,7 +46,7 @@ impl<'a> QuotaUsage<'a> {
         id: QuotaId,
         quota: &'a Quota,
         written: Option<WrittenQuota<'a>>,
-        nodes: Arc<Nodes>,
+        context: Arc<ChargeContext>,
     ) -> Self {
         Self {
             id,
@@ -56,7 +56,7 @@ impl<'a> QuotaUsage<'a> {
             whole: id,
             parts: BTreeMap::new(),
             idle_elsewhere: ResourceList::default(),
-            nodes,
+            context,
             used: ResourceList::default(),
             before: ResourceList::default(),
             early_peak: ResourceList::default(),
@@ -94,8 +94,8 @@ impl<'a> QuotaUsage<'a> {
     }
 
     /// What `taken` leaves of [`QuotaUsage::hard`].
-    pub(crate) fn room<'r>(&'r self, taken: &'r ResourceList) -> Room<'r> {
-        Room::new(self.hard(), taken)
+    pub(crate) fn headroom<'r>(&'r self, taken: &'r ResourceList) -> Headroom<'r> {
+        Headroom::new(self.hard(), taken)
     }
 
     /// The fields that lead from the spec to [`QuotaUsage::hard`].
@@ -181,8 +181,9 @@ impl<'a> QuotaUsage<'a> {
     }
 
     /// Whether it is judged with all that a live cluster runs under it.
-    pub(crate) fn is_surveyed(&self) -> bool {
-        self.written.is_some_and(|written| written.is_surveyed)
+    pub(crate) fn checks_all_workloads(&self) -> bool {
+        self.written
+            .is_some_and(|written| written.checks_all_workloads)
     }
 
     /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.
@@ -194,14 +195,14 @@ impl<'a> QuotaUsage<'a> {
     }
 
     /// What so many objects together use of it.
-    pub(crate) fn share<'o>(
+    pub(crate) fn charge_of_all<'o>(
         &self,
         objects: impl IntoIterator<Item = &'o Footprint>,
     ) -> ResourceList {
-        self.quota.share_of_all(objects, &self.nodes)
+        self.quota.charge_of_all(objects, &self.context)
     }
 
-    pub(crate) fn share_of(&self, object: &Footprint) -> ResourceList {
-        self.quota.share_of(object, &self.nodes)
+    pub(crate) fn charge_of(&self, object: &Footprint) -> ResourceList {
+        self.quota.charge_of(object, &self.context)
     }
 }

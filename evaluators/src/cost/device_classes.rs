@@ -1,23 +1,19 @@
 //! From Kubernetes 1.36, a pod can ask for a class's devices as for any extended resource, and a
 //! claim is charged under the same names. Each device is charged once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
 use smol_str::SmolStr;
 
 use super::resource_claim::{claimed_classes, of_devices};
-use crate::cost::footprint::Traits;
-use crate::{Cost, Footprint, GroupResource, Payer, ResourceList, ResourceName, Uid};
+use crate::{Cost, Footprint, Payer, ResourceList, ResourceName};
 
 /// DeviceClasses by name, each with its `spec.extendedResourceName`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceClasses(BTreeMap<SmolStr, Option<ResourceName>>);
 
 impl DeviceClasses {
-    /// The resource of DeviceClass.
-    pub const KIND: GroupResource = GroupResource::DEVICE_CLASSES;
-
     /// Adds a class, or replaces it.
     pub fn insert(&mut self, class: &DeviceClass) {
         let spec = class.spec.as_ref();
@@ -38,9 +34,8 @@ impl DeviceClasses {
         classes.find(|class| !self.0.contains_key(*class))
     }
 
-    /// The claim's cost with its devices as `requests.`, and with the pod that is charged for them
-    /// already, if one is. It may have been through here before.
-    pub fn charge(&self, claim: &Cost, pod: Option<Payer>) -> Cost {
+    /// A claim's devices under the `requests.` names that a pod would ask for them by.
+    pub(super) fn requests_of(&self, claim: &Cost) -> ResourceList {
         let mut requests = ResourceList::default();
         for (class, count) in claimed_classes(claim) {
             let extended = self.0.get(class).cloned().flatten();
@@ -48,27 +43,7 @@ impl DeviceClasses {
             let amounts = names.map(|name| (name.prefixed("requests."), count));
             requests.add(&amounts.collect());
         }
-        let mut charged = claim.clone();
-        if let Traits::Devices { payer, .. } = &mut charged.traits {
-            *payer = pod.map(Box::new);
-        }
-        let is_own = |name: &ResourceName, _| name.counted_from().as_ref() == Some(claim.kind());
-        charged.amounts.retain(is_own);
-        charged.amounts.add(&requests);
-        charged
-    }
-
-    /// [Charges](Self::charge) each claim among these objects, which come with their UIDs.
-    /// A pod pays for one claim: the first that names it.
-    pub fn charge_all<'o>(&self, objects: impl IntoIterator<Item = (&'o Uid, &'o mut Footprint)>) {
-        let (claims, others): (Vec<_>, Vec<_>) = objects
-            .into_iter()
-            .partition(|(_, object)| *object.cost.kind() == GroupResource::RESOURCE_CLAIMS);
-        let mut pods: HashMap<_, _> = others.into_iter().collect();
-        for (_, claim) in claims {
-            let pod = claim.cost.owner().and_then(|owner| pods.remove(&owner.uid));
-            claim.cost = self.charge(&claim.cost, pod.as_deref().map(as_payer));
-        }
+        requests
     }
 
     /// The claim that the scheduler makes for a pod, if that asks for any class's devices and no
@@ -88,7 +63,7 @@ impl DeviceClasses {
         if devices.is_empty() {
             return None;
         }
-        let claim = self.charge(&of_devices(devices), Some(as_payer(pod)));
+        let claim = of_devices(devices).paid_by(Some(Payer::of(pod)));
         Some(claim.as_the_schedulers())
     }
 }
@@ -101,10 +76,6 @@ impl<'c> FromIterator<&'c DeviceClass> for DeviceClasses {
         }
         all
     }
-}
-
-fn as_payer(pod: &Footprint) -> Payer {
-    Payer::new(&pod.cost, &pod.labels, &pod.placement)
 }
 
 fn name_of(class: &DeviceClass) -> &str {

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{Metadata, NamespaceResourceScope, Resource};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{FieldError, GroupKind, GroupResource};
 
@@ -13,6 +14,8 @@ pub struct Evaluator {
     group: &'static str,
     version: &'static str,
     earlier_versions: &'static [&'static str],
+    /// Rewrites the spec of one of those versions as `version` has it.
+    pub(super) upgrade_spec: Option<fn(&mut Value)>,
     kind: &'static str,
     plural: &'static str,
     /// Whether a quota's name, in its canonical form, is counted from this kind. `count/` names are
@@ -50,6 +53,7 @@ impl Evaluator {
             group: T::GROUP,
             version: T::VERSION,
             earlier_versions: &[],
+            upgrade_spec: None,
             kind: T::KIND,
             plural: T::URL_PATH_SEGMENT,
             counts,
@@ -58,9 +62,14 @@ impl Evaluator {
     }
 
     /// For a kind that older clusters serve only at these versions.
-    pub(super) const fn also_reading(self, earlier_versions: &'static [&'static str]) -> Self {
+    pub(super) const fn also_reading(
+        self,
+        earlier_versions: &'static [&'static str],
+        upgrade_spec: fn(&mut Value),
+    ) -> Self {
         Self {
             earlier_versions,
+            upgrade_spec: Some(upgrade_spec),
             ..self
         }
     }

@@ -1,5 +1,7 @@
 //! What an evaluator makes of an object.
 
+use std::collections::HashMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use smol_str::SmolStr;
@@ -12,7 +14,7 @@ use crate::{
 /// What one object is charged, and the facts that scopes and node pools select it by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Cost {
-    kind: GroupResource,
+    resource: GroupResource,
     pub(crate) amounts: ResourceList,
     pub(crate) traits: Traits,
 }
@@ -26,6 +28,8 @@ pub(crate) enum Traits {
     Devices {
         owner: Option<ClaimOwner>,
         payer: Option<Box<Payer>>,
+        /// The requests of the pod, if the claim is known to be the scheduler's own for that pod.
+        prepaid: ResourceList,
     },
     None,
 }
@@ -41,7 +45,6 @@ pub(crate) struct PodTraits {
 
 /// The pod for whose extended resources the scheduler has made a claim, by that claim's own word.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct ClaimOwner {
     /// Its name, in the claim's namespace.
     pub name: SmolStr,
@@ -51,7 +54,6 @@ pub struct ClaimOwner {
 
 /// The pod that a claim was made for, as far as it decides what that pod is charged to a quota.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Payer {
     pub(crate) cost: Cost,
     pub(crate) labels: Labels,
@@ -68,6 +70,11 @@ impl Payer {
         }
     }
 
+    /// From the whole footprint of the pod.
+    pub fn of(pod: &Footprint) -> Self {
+        Self::new(&pod.cost, &pod.labels, &pod.placement)
+    }
+
     /// The nodes that the pod names, on which the claim's charge depends too.
     pub fn placement(&self) -> &Placement {
         &self.placement
@@ -77,27 +84,28 @@ impl Payer {
 impl Cost {
     /// Every object counts once under `count/<resource>.<group>`, beside its other `amounts`.
     pub(crate) fn new(
-        kind: GroupResource,
+        resource: GroupResource,
         amounts: impl IntoIterator<Item = (ResourceName, Quantity)>,
         traits: Traits,
     ) -> Self {
         let amounts = amounts
             .into_iter()
-            .chain([(ResourceName::count_of(&kind), Quantity::ONE)])
+            .chain([(ResourceName::count_of(&resource), Quantity::ONE)])
             .collect();
         Self {
-            kind,
+            resource,
             amounts,
             traits,
         }
     }
 
     /// The kind of the object that costs this.
-    pub fn kind(&self) -> &GroupResource {
-        &self.kind
+    pub fn resource(&self) -> &GroupResource {
+        &self.resource
     }
 
-    /// The charge, under one name for each thing: `requests.cpu` and never `cpu`.
+    /// What the object itself says that it uses, under one name for each thing: `requests.cpu` and
+    /// never `cpu`. [`ChargeContext::amounts`](crate::ChargeContext::amounts) has all of its charge.
     pub fn amounts(&self) -> &ResourceList {
         &self.amounts
     }
@@ -119,21 +127,31 @@ impl Cost {
         }
     }
 
+    /// The cost of the same claim, with the pod that is charged for its devices already.
+    #[must_use]
+    pub fn paid_by(&self, pod: Option<Payer>) -> Self {
+        let mut cost = self.clone();
+        if let Traits::Devices { payer, .. } = &mut cost.traits {
+            *payer = pod.map(Box::new);
+        }
+        cost
+    }
+
     /// The cost of a claim that is known to be the scheduler's own. Its devices go where its pod
-    /// does, so it asks for them of no quota, whether or not that counts the pod.
+    /// does, so it asks for them of no quota, whether or not that quota counts the pod.
     #[must_use]
     pub fn as_the_schedulers(mut self) -> Self {
-        if let Traits::Devices { payer, .. } = &mut self.traits
+        if let Traits::Devices { payer, prepaid, .. } = &mut self.traits
             && let Some(pod) = payer.take()
         {
-            self.amounts.subtract(&pod.cost.amounts);
+            *prepaid = pod.cost.amounts;
         }
         self
     }
 
     /// The cost of the same object once it has finished: it is still stored, and uses nothing else.
     pub fn finished(&self) -> Self {
-        Self::new(self.kind.clone(), [], self.traits.clone())
+        Self::new(self.resource.clone(), [], self.traits.clone())
     }
 }
 
@@ -215,9 +233,21 @@ impl Footprint {
     }
 }
 
+/// Links each claim among these objects to the pod that pays for it. A pod pays for one claim: the
+/// first that names it.
+pub fn link_payers<'o>(objects: impl IntoIterator<Item = (&'o Uid, &'o mut Footprint)>) {
+    let names_a_pod = |(_, object): &(_, &mut Footprint)| object.cost.owner().is_some();
+    let (claims, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(names_a_pod);
+    let mut pods: HashMap<_, _> = others.into_iter().collect();
+    for (_, claim) in claims {
+        let pod = claim.cost.owner().and_then(|owner| pods.remove(&owner.uid));
+        claim.cost = claim.cost.paid_by(pod.as_deref().map(Payer::of));
+    }
+}
+
 /// An object of any kind that is only counted.
-pub fn counted(kind: GroupResource, labels: Labels) -> Footprint {
-    Footprint::new(Cost::new(kind, [], Traits::None), labels)
+pub fn counted(resource: GroupResource, labels: Labels) -> Footprint {
+    Footprint::new(Cost::new(resource, [], Traits::None), labels)
 }
 
 pub(crate) fn labels_of(metadata: &ObjectMeta) -> Labels {

@@ -4,6 +4,7 @@
 //! The registry here is the only list of them. The watches, the webhook's rules and the dry run all
 //! follow it.
 
+mod context;
 mod device_classes;
 mod evaluator;
 pub(crate) mod footprint;
@@ -19,8 +20,10 @@ pub mod stored;
 mod stored_pod;
 mod volume_claim;
 
+pub use context::ChargeContext;
 pub use device_classes::DeviceClasses;
 pub use evaluator::{Decode, Evaluator};
+pub use footprint::{counted, link_payers};
 pub use pod::pod;
 pub(crate) use pod::{has_finished, pod_on};
 pub use pod_shape::{ContainerShape, PodShape, Requirements, Role};
@@ -29,8 +32,7 @@ pub use service::service;
 pub(crate) use stored_pod::StoredSpec;
 pub use volume_claim::{takes_default_class, volume_claim};
 
-pub use crate::cost::footprint::{ClaimOwner, Cost, Footprint, counted};
-use crate::{GroupResource, KubernetesVersion, ResourceName};
+use crate::{Footprint, GroupResource, KubernetesVersion, ResourceName};
 
 /// Each module must have an `EVALUATOR` and an `evaluate`. One that is left out here is reported as
 /// dead code.
@@ -42,11 +44,12 @@ macro_rules! registry {
         /// Decodes an object and works out its footprint. `None` if its kind has no evaluator, and
         /// is only counted.
         pub fn evaluate<D: Decode>(
-            kind: &GroupResource,
+            version: KubernetesVersion,
+            resource: &GroupResource,
             from: &mut D,
         ) -> Result<Option<Footprint>, D::Error> {
-            $(if $module::EVALUATOR.is_for(kind) {
-                return Ok(Some($module::evaluate(&from.object()?)?));
+            $(if $module::EVALUATOR.is_for(resource) {
+                return Ok(Some($module::evaluate(&from.object()?, version)?));
             })+
             Ok(None)
         }
@@ -80,22 +83,23 @@ impl ResourceName {
         let may_be_device = requested.is_some_and(|it| it.is_extended() || it.is_of_class());
         match self.counted_from() {
             // A class may be named `requests.<anything>`.
-            Some(kind) if kind != GroupResource::PODS => vec![kind],
+            Some(resource) if resource != GroupResource::PODS => vec![resource],
             _ if may_be_device && version.charges_devices_as_requests() => {
                 vec![GroupResource::PODS, GroupResource::RESOURCE_CLAIMS]
             }
-            kind => Vec::from_iter(kind),
+            resource => Vec::from_iter(resource),
         }
     }
 
-    /// The kind of object that a quota on this name counts in Kubernetes 1.34, if anything does.
+    /// The kind of object that a quota on this name chiefly counts, if anything does. From 1.36
+    /// claims count towards some names of pods too; see [`Self::counted_on`].
     pub fn counted_from(&self) -> Option<GroupResource> {
         if !self.is_well_formed() {
             return None;
         }
         let name = self.canonical();
-        if let Some(kind) = name.as_str().strip_prefix("count/") {
-            return crate::quantity::name::countable_kind(kind);
+        if let Some(resource) = name.as_str().strip_prefix("count/") {
+            return crate::quantity::name::countable_kind(resource);
         }
         let evaluator = EVALUATORS
             .iter()

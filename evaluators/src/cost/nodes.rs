@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use smol_str::SmolStr;
 
-use crate::{GroupResource, Labels};
+use crate::Labels;
 
 /// Nodes by name. One that is not here may exist all the same, in any pool.
 #[derive(Clone, Debug, Default)]
@@ -18,9 +18,6 @@ enum Node {
 }
 
 impl Nodes {
-    /// The resource of Node.
-    pub const KIND: GroupResource = GroupResource::from_static("nodes");
-
     /// Adds a node, or gives it other labels.
     pub fn insert(&mut self, name: &str, labels: Labels) {
         self.0.insert(name.into(), Node::Labelled(labels));

@@ -34,15 +34,14 @@ fn counts(name: &str) -> bool {
     }
 }
 
-pub(super) fn evaluate(object: &Pod) -> Result<Footprint, FieldError> {
-    pod(object)
+pub(super) fn evaluate(object: &Pod, version: KubernetesVersion) -> Result<Footprint, FieldError> {
+    pod(object, version)
 }
 
 /// The footprint of a pod to which the API server has applied its defaults.
-pub fn pod(pod: &Pod) -> Result<Footprint, FieldError> {
+pub fn pod(pod: &Pod, version: KubernetesVersion) -> Result<Footprint, FieldError> {
     let shape = pod.spec.as_ref().map(PodShape::of).transpose()?;
     let shape = shape.unwrap_or_default();
-    let version = KubernetesVersion::default();
     pod_on(version, &shape, &pod.metadata, pod.status.as_ref())
 }
 

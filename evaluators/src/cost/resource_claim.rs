@@ -8,10 +8,10 @@ use super::evaluator::{Evaluator, Updates};
 use crate::cost::footprint::{ClaimOwner, Cost, Footprint, Traits, labels_of};
 use crate::meta::identity::LONGEST_NAME;
 use crate::quantity::name::CLASS_DEVICES;
-use crate::{FieldError, Placement, Quantity, ResourceList, ResourceName};
+use crate::{FieldError, KubernetesVersion, Placement, Quantity, ResourceList, ResourceName};
 
-pub(super) const EVALUATOR: Evaluator =
-    Evaluator::of::<ResourceClaim>(counts, RAISED_BY).also_reading(&["v1beta2", "v1beta1"]);
+pub(super) const EVALUATOR: Evaluator = Evaluator::of::<ResourceClaim>(counts, RAISED_BY)
+    .also_reading(&["v1beta2", "v1beta1"], upgrade_claim_spec);
 
 /// A claim that stops naming a pod is no longer paid for by it.
 const RAISED_BY: Updates = Updates {
@@ -32,7 +32,10 @@ fn counts(name: &str) -> bool {
     name.ends_with(CLASS_DEVICES)
 }
 
-pub(super) fn evaluate(object: &ResourceClaim) -> Result<Footprint, FieldError> {
+pub(super) fn evaluate(
+    object: &ResourceClaim,
+    _: KubernetesVersion,
+) -> Result<Footprint, FieldError> {
     Ok(resource_claim(object))
 }
 
@@ -50,6 +53,7 @@ pub fn resource_claim(claim: &ResourceClaim) -> Footprint {
     let traits = Traits::Devices {
         owner: owner(&claim.metadata),
         payer: None,
+        prepaid: ResourceList::default(),
     };
     let cost = Cost::new(EVALUATOR.resource(), amounts, traits);
     Footprint {
@@ -108,6 +112,7 @@ pub(super) fn of_devices(devices: Vec<(&str, Quantity)>) -> Cost {
         Traits::Devices {
             owner: None,
             payer: None,
+            prepaid: ResourceList::default(),
         },
     )
 }

@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 
 use super::evaluator::{Evaluator, Updates};
-use crate::FieldError;
 use crate::cost::footprint::{Cost, Footprint, Traits, labels_of};
+use crate::{FieldError, KubernetesVersion};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<Service>(counts, RAISED_BY);
 
@@ -27,7 +27,7 @@ fn counts(name: &str) -> bool {
     matches!(name, LOAD_BALANCERS | NODE_PORTS)
 }
 
-pub(super) fn evaluate(object: &Service) -> Result<Footprint, FieldError> {
+pub(super) fn evaluate(object: &Service, _: KubernetesVersion) -> Result<Footprint, FieldError> {
     Ok(service(object))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{PodStatus, ResourceQuotaSpec};
+use k8s_openapi::api::core::v1::PodStatus;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -12,8 +12,8 @@ use smol_str::SmolStr;
 
 use crate::cost::StoredSpec;
 use crate::{
-    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Owner, PodNetwork, Quota,
-    QuotaKind, Uid, Version, cost,
+    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Owner, PodNetwork, Uid,
+    Version, cost,
 };
 
 /// How long a pod stays charged after its grace. A delete with no grace is two writes, a mark and
@@ -31,7 +31,6 @@ const FREE_FORM: [&[&str]; 4] = [
 
 /// An object that its evaluator cannot read.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ConvertError {
     /// It does not have the shape of its kind.
     #[error(transparent)]
@@ -67,11 +66,6 @@ struct WithMeta<T> {
     metadata: T,
 }
 
-#[derive(Deserialize)]
-struct WithSpec<T> {
-    spec: T,
-}
-
 impl Meta {
     /// Reads an object's metadata, and skips the rest.
     pub fn of(object: &RawValue) -> serde_json::Result<Self> {
@@ -105,32 +99,24 @@ impl Meta {
     }
 }
 
-/// Evaluates an object of any kind, as it stands at `now` in Kubernetes 1.34.
+/// Evaluates an object of any resource, as it stands at `now`.
 pub fn evaluate(
-    kind: &GroupResource,
-    object: &RawValue,
-    now: Timestamp,
-) -> Result<(Meta, Footprint), ConvertError> {
-    evaluate_on(KubernetesVersion::default(), kind, object, now)
-}
-
-/// As [`evaluate`], in any version of Kubernetes.
-pub fn evaluate_on(
     version: KubernetesVersion,
-    kind: &GroupResource,
+    resource: &GroupResource,
     object: &RawValue,
     now: Timestamp,
 ) -> Result<(Meta, Footprint), ConvertError> {
-    if *kind == GroupResource::PODS {
+    if *resource == GroupResource::PODS {
         return pod(version, object.get(), now);
     }
     let meta = Meta::of(object)?;
-    let evaluated = if *kind == GroupResource::RESOURCE_CLAIMS {
-        Some(claim(without(object, &FREE_FORM)?.get())?)
-    } else {
-        cost::evaluate(kind, &mut Text(object))?
+    let mut text = Text {
+        object,
+        upgrade_spec: resource.evaluator().and_then(|it| it.upgrade_spec),
     };
-    let footprint = evaluated.unwrap_or_else(|| cost::counted(kind.clone(), meta.labels.clone()));
+    let evaluated = cost::evaluate(version, resource, &mut text)?;
+    let footprint =
+        evaluated.unwrap_or_else(|| cost::counted(resource.clone(), meta.labels.clone()));
     Ok((meta, footprint))
 }
 
@@ -154,24 +140,26 @@ fn without(object: &RawValue, paths: &[&[&str]]) -> serde_json::Result<Box<RawVa
     serde_json::value::to_raw_value(&kept)
 }
 
-struct Text<'a>(&'a RawValue);
+struct Text<'a> {
+    object: &'a RawValue,
+    upgrade_spec: Option<fn(&mut Value)>,
+}
 
 impl cost::Decode for Text<'_> {
     type Error = ConvertError;
 
     fn object<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, ConvertError> {
-        Ok(serde_json::from_str(without(self.0, &FREE_FORM)?.get())?)
+        let text = without(self.object, &FREE_FORM)?;
+        let Some(upgrade_spec) = self.upgrade_spec else {
+            return Ok(serde_json::from_str(text.get())?);
+        };
+        let mut fields: serde_json::Map<String, Value> = serde_json::from_str(text.get())?;
+        fields.remove("apiVersion");
+        if let Some(spec) = fields.get_mut("spec") {
+            upgrade_spec(spec);
+        }
+        Ok(serde_json::from_value(fields.into())?)
     }
-}
-
-/// Of any API version that its evaluator reads.
-fn claim(text: &str) -> Result<Footprint, ConvertError> {
-    let mut claim: serde_json::Map<String, Value> = serde_json::from_str(text)?;
-    claim.remove("apiVersion");
-    if let Some(spec) = claim.get_mut("spec") {
-        cost::upgrade_claim_spec(spec);
-    }
-    Ok(cost::resource_claim(&serde_json::from_value(claim.into())?))
 }
 
 /// Pods are the busy path. One pass reads them, and skips `managedFields`, which can be half of the
@@ -221,24 +209,6 @@ fn pod(
     Ok((meta, footprint.at(now)))
 }
 
-/// Reads a quota of either kind.
-pub fn quota(kind: QuotaKind, meta: &Meta, object: &RawValue) -> Result<Quota, ConvertError> {
-    Ok(match kind {
-        QuotaKind::ClusterQuota => Quota::from_cluster_quota(
-            &meta.name,
-            &serde_json::from_str::<WithSpec<_>>(object.get())?.spec,
-        )?,
-        QuotaKind::ResourceQuota => {
-            let object: WithSpec<Option<ResourceQuotaSpec>> = serde_json::from_str(object.get())?;
-            Quota::from_resource_quota(
-                &meta.namespace,
-                &meta.name,
-                &object.spec.unwrap_or_default(),
-            )?
-        }
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -255,8 +225,13 @@ mod tests {
             ("2030-01-01T00:00:02Z", "count/pods=1,pods=1"),
             ("2030-01-01T00:00:04Z", "count/pods=1"),
         ] {
-            let (_, footprint) =
-                evaluate(&GroupResource::PODS, &pod, now.parse().unwrap()).unwrap();
+            let (_, footprint) = evaluate(
+                Default::default(),
+                &GroupResource::PODS,
+                &pod,
+                now.parse().unwrap(),
+            )
+            .unwrap();
             assert_eq!(footprint.cost.amounts().to_string(), want, "{now}");
         }
     }

@@ -6,7 +6,7 @@ use super::evaluator::{Evaluator, Updates};
 use crate::cost::footprint::{Cost, Footprint, Traits, labels_of};
 use crate::meta::identity::LONGEST_NAME;
 use crate::quantity::name::STORAGE_CLASS;
-use crate::{FieldError, Quantity, ResourceList};
+use crate::{FieldError, KubernetesVersion, Quantity, ResourceList};
 
 pub(super) const EVALUATOR: Evaluator = Evaluator::of::<PersistentVolumeClaim>(counts, RAISED_BY);
 
@@ -31,7 +31,10 @@ fn counts(name: &str) -> bool {
     }
 }
 
-pub(super) fn evaluate(object: &PersistentVolumeClaim) -> Result<Footprint, FieldError> {
+pub(super) fn evaluate(
+    object: &PersistentVolumeClaim,
+    _: KubernetesVersion,
+) -> Result<Footprint, FieldError> {
     volume_claim(object)
 }
 

@@ -19,7 +19,9 @@ impl FieldError {
         }
     }
 
-    pub(crate) fn under(self, parent: impl std::fmt::Display) -> Self {
+    /// The same error, for a field that stands below `parent`.
+    #[must_use]
+    pub fn under(self, parent: impl std::fmt::Display) -> Self {
         Self {
             field: format!("{parent}.{}", self.field),
             ..self

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smol_str::SmolStr;
 
@@ -24,12 +24,14 @@ impl GroupResource {
     pub const RESOURCE_CLAIMS: Self = Self::from_static("resourceclaims.resource.k8s.io");
     /// The resource of Namespace.
     pub const NAMESPACES: Self = Self::from_static("namespaces");
+    /// The resource of Node.
+    pub const NODES: Self = Self::from_static("nodes");
     /// The resource of ResourceQuota.
     pub const RESOURCE_QUOTAS: Self = Self::from_static("resourcequotas");
     /// The resource of ClusterQuota.
     pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
     /// The resource of DeviceClass.
-    pub(crate) const DEVICE_CLASSES: Self = Self::from_static("deviceclasses.resource.k8s.io");
+    pub const DEVICE_CLASSES: Self = Self::from_static("deviceclasses.resource.k8s.io");
     /// The resource of PriorityClass.
     pub const PRIORITY_CLASSES: Self = Self::from_static("priorityclasses.scheduling.k8s.io");
     /// The resource of StorageClass.
@@ -132,6 +134,17 @@ impl From<&str> for Uid {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(pub u64);
 
+impl Version {
+    /// The version of a stored object. It is zero for an object that was never stored.
+    pub fn of(metadata: &ObjectMeta) -> Self {
+        let number = metadata
+            .resource_version
+            .as_ref()
+            .and_then(|text| text.parse().ok());
+        Self(number.unwrap_or_default())
+    }
+}
+
 impl Serialize for Version {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&self.0)
@@ -151,8 +164,8 @@ impl<'de> Deserialize<'de> for Version {
 /// Where an object is stored. At most one object has a given key at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
-    /// The collection that it is in.
-    pub kind: GroupResource,
+    /// The collection that the object is in.
+    pub resource: GroupResource,
     /// Its `metadata.namespace`.
     pub namespace: SmolStr,
     /// Its `metadata.name`.

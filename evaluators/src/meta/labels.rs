@@ -8,6 +8,9 @@ use smol_str::SmolStr;
 
 use crate::FieldError;
 
+/// The label that the API server gives every namespace, with the namespace's name as its value.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 /// An object's labels, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Box<[(SmolStr, SmolStr)]>);
@@ -49,7 +52,7 @@ impl<'de> Deserialize<'de> for Labels {
 
 /// One of the four operators, with its values. Label selectors and scope selectors share them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Test {
+pub enum Test {
     In(Vec<String>),
     NotIn(Vec<String>),
     Exists,
@@ -106,7 +109,8 @@ impl Test {
 pub struct Selector(Vec<(String, Test)>);
 
 impl Selector {
-    pub(crate) fn new(selector: &LabelSelector) -> Result<Self, FieldError> {
+    /// The error names the requirement at fault.
+    pub fn new(selector: &LabelSelector) -> Result<Self, FieldError> {
         let pairs = selector.match_labels.iter().flatten();
         let mut terms: Vec<_> = pairs
             .map(|(key, value)| (key.clone(), Test::In(vec![value.clone()])))
@@ -160,17 +164,9 @@ impl Selector {
         let all = self.0.iter().map(|(key, test)| (key.as_str(), test));
         all.filter(|(_, test)| !test.passes(None))
     }
-
-    /// A key, and the values of which every match has one: what to index this selector by.
-    pub fn anchor(&self) -> Option<(&str, &[String])> {
-        self.0.iter().find_map(|(key, test)| match test {
-            Test::In(values) => Some((key.as_str(), values.as_slice())),
-            _ => None,
-        })
-    }
 }
 
-/// Whether it may stand in a label's value, or in either part of its key.
-pub(crate) fn is_label_letter(letter: char) -> bool {
+/// Whether a letter may stand in a label's value, or in either part of its key.
+pub fn is_label_letter(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "-_.".contains(letter)
 }

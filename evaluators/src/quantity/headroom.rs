@@ -6,12 +6,12 @@ use crate::{Quantity, ResourceList, ResourceName};
 ///
 /// Any amount fits of a resource without a limit, such as one that only a member's cap names.
 #[derive(Clone, Copy, Debug)]
-pub struct Room<'a> {
+pub struct Headroom<'a> {
     hard: &'a ResourceList,
     taken: &'a ResourceList,
 }
 
-impl<'a> Room<'a> {
+impl<'a> Headroom<'a> {
     /// The room that `taken` leaves of `hard`.
     pub fn new(hard: &'a ResourceList, taken: &'a ResourceList) -> Self {
         Self { hard, taken }
@@ -80,7 +80,7 @@ mod tests {
     fn a_request_may_fill_the_room_and_is_not_kept_out_by_another_resource() {
         let hard = list(json!({"cpu": "4", "pods": "2"}));
         let taken = list(json!({"cpu": "3", "pods": "3"}));
-        let room = Room::new(&hard, &taken);
+        let room = Headroom::new(&hard, &taken);
         let cases = [
             (json!({"cpu": "400m"}), 2, ""),
             (json!({"cpu": "1"}), 1, ""),

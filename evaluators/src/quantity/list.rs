@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::iter::Sum;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -35,7 +36,7 @@ impl ResourceList {
     }
 
     /// As [`ResourceList::parse`], for limits, which cannot be negative.
-    pub(crate) fn parse_limits(
+    pub fn parse_limits(
         list: Option<&BTreeMap<String, QuantityText>>,
         field: &str,
     ) -> Result<Self, FieldError> {
@@ -168,7 +169,7 @@ impl ResourceList {
 }
 
 /// The largest part of any limit that `used` takes, in millionths. It ranks the users of a quota.
-pub fn weight(used: &ResourceList, hard: &ResourceList) -> u64 {
+pub fn largest_fraction(used: &ResourceList, hard: &ResourceList) -> u64 {
     let in_use = used.iter().filter(|(_, amount)| !amount.is_zero());
     in_use
         .filter_map(|(name, amount)| Some(amount.times(1_000_000).holds(hard.get(name)?)))
@@ -183,6 +184,16 @@ impl FromIterator<(ResourceName, Quantity)> for ResourceList {
         entries.dedup_by(|a, b| a.0 == b.0);
         entries.shrink_to_fit();
         Self(entries)
+    }
+}
+
+impl<'a> Sum<&'a Self> for ResourceList {
+    fn sum<I: Iterator<Item = &'a Self>>(lists: I) -> Self {
+        let mut total = Self::default();
+        for list in lists {
+            total.add(list);
+        }
+        total
     }
 }
 

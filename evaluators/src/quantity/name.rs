@@ -10,7 +10,7 @@ use crate::meta::labels::is_label_letter;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// Kinds whose count has a name from before `count/`.
-pub(crate) const BARE_COUNTS: [&str; 6] = [
+pub const BARE_COUNTS: [&str; 6] = [
     "configmaps",
     "persistentvolumeclaims",
     "replicationcontrollers",
@@ -107,21 +107,6 @@ impl ResourceName {
             self.prefixed("count/")
         } else {
             self.clone()
-        }
-    }
-
-    /// The name without `requests.` or `count/` if it has one, and otherwise with it. It mirrors a
-    /// rule of the CRD, so that `check` refuses the same floors, and pairs some names that are not
-    /// one resource. [`Self::canonical`] says which are.
-    pub(crate) fn other_name(&self) -> Self {
-        let name = self.as_str();
-        match name
-            .strip_prefix("requests.")
-            .or(name.strip_prefix("count/"))
-        {
-            Some(bare) => bare.into(),
-            None if BARE_COUNTS.contains(&name) => self.prefixed("count/"),
-            None => self.prefixed("requests."),
         }
     }
 

@@ -5,14 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::meta::labels::is_label_letter;
-
 /// Those of a quota's namespaces that have one value of the label `spec.shares.by`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Member(SmolStr);
-
-const LONGEST_LABEL_VALUE: usize = 63;
 
 /// No label can have this value.
 static UNLABELLED: Member = Member(SmolStr::new_static("(none)"));
@@ -26,15 +22,6 @@ impl Member {
     /// The value of the label, or `(none)`.
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-
-    /// Whether any namespace could belong to a member of this name.
-    pub(crate) fn can_exist(&self) -> bool {
-        let is_inner = |letter: char| !letter.is_ascii_alphanumeric();
-        let is_label_value = self.0.len() <= LONGEST_LABEL_VALUE
-            && self.0.chars().all(is_label_letter)
-            && self.0.trim_matches(is_inner) == self.as_str();
-        is_label_value || self == Self::unlabelled()
     }
 }
 

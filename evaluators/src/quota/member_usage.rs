@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Member, Quota, ResourceList, Standing};
+use crate::{Member, Quota, ResourceList};
 
 /// The usage of each member of one quota. No question or change costs more with more members.
 #[derive(Clone, Debug, Default)]
@@ -53,15 +53,5 @@ impl MemberUsage {
         if used.is_empty() {
             self.used.remove(member);
         }
-    }
-
-    /// Where a member stands, when all members together have `used` so much.
-    pub fn standing<'a>(
-        &'a self,
-        quota: &'a Quota,
-        member: &'a Member,
-        used: &'a ResourceList,
-    ) -> Standing<'a> {
-        Standing::of(quota, used).for_member(member, self.of(member), &self.idle_floors)
     }
 }

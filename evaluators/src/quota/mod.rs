@@ -1,14 +1,12 @@
 //! A quota: its limits, and which objects it counts.
 
-pub(crate) mod abridgement;
 pub(crate) mod checked;
-pub(crate) mod cluster_quota;
+pub(crate) mod kept_fields;
 pub mod lint;
 pub(crate) mod member;
 pub(crate) mod member_usage;
 pub(crate) mod name;
 pub(crate) mod pool;
-pub(crate) mod schema;
 pub(crate) mod scope;
 pub(crate) mod shares;
-pub(crate) mod shares_spec;
+pub(crate) mod spec;

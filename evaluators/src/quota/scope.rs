@@ -6,7 +6,8 @@ use crate::cost::footprint::Traits;
 use crate::meta::labels::Test;
 use crate::{FieldError, GroupResource, ResourceName};
 
-pub(crate) const NAMES: [&str; 7] = [
+/// The scopes that Kubernetes has.
+pub const SCOPE_NAMES: [&str; 7] = [
     "Terminating",
     "NotTerminating",
     "BestEffort",
@@ -16,7 +17,8 @@ pub(crate) const NAMES: [&str; 7] = [
     "VolumeAttributesClass",
 ];
 
-pub(crate) const CPU_AND_MEMORY: [&str; 6] = [
+/// The names under which a quota can limit CPU and memory.
+pub const CPU_AND_MEMORY: [&str; 6] = [
     "cpu",
     "memory",
     "requests.cpu",
@@ -25,8 +27,13 @@ pub(crate) const CPU_AND_MEMORY: [&str; 6] = [
     "limits.memory",
 ];
 
+/// One term of `spec.scopes` or `spec.scopeSelector`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
+#[expect(
+    missing_docs,
+    reason = "the variants have the names that Kubernetes gives them"
+)]
+pub enum Scope {
     Terminating,
     NotTerminating,
     BestEffort,
@@ -38,7 +45,7 @@ pub(crate) enum Scope {
 
 impl Scope {
     /// Joins `spec.scopes` and `spec.scopeSelector`: an object must match every term of both.
-    pub(crate) fn all(
+    pub fn all(
         plain: Option<&[String]>,
         selector: Option<&ScopeSelector>,
     ) -> Result<Vec<Self>, FieldError> {
@@ -87,7 +94,10 @@ impl Scope {
             "NotBestEffort" => Self::NotBestEffort,
             "CrossNamespacePodAffinity" => Self::CrossNamespacePodAffinity,
             _ => {
-                let reason = format!("{name:?} is not a scope; use one of {}", NAMES.join(", "));
+                let reason = format!(
+                    "{name:?} is not a scope; use one of {}",
+                    SCOPE_NAMES.join(", ")
+                );
                 return Err(FieldError::new("scopeName", reason));
             }
         };
@@ -112,12 +122,12 @@ impl Scope {
     }
 
     /// Whether any object that this selects can be charged under `name`, which counts objects of
-    /// `kind`.
-    pub(crate) fn reaches(&self, kind: &GroupResource, name: &ResourceName) -> bool {
+    /// `resource`.
+    pub(crate) fn reaches(&self, resource: &GroupResource, name: &ResourceName) -> bool {
         match self {
-            Self::VolumeAttributesClass(_) => *kind == GroupResource::VOLUME_CLAIMS,
+            Self::VolumeAttributesClass(_) => *resource == GroupResource::VOLUME_CLAIMS,
             Self::BestEffort if CPU_AND_MEMORY.contains(&name.as_str()) => false,
-            _ => *kind == GroupResource::PODS,
+            _ => *resource == GroupResource::PODS,
         }
     }
 

@@ -1,6 +1,10 @@
-//! What a create or an update asks of a quota.
+//! What a create or an update asks of a quota, and what the quota answers.
 
-use crate::{Footprint, Nodes, Quota, Refusal, ResourceList, Standing};
+use super::refusal::{Missing, RefusalReason};
+use crate::{
+    ChargeContext, Enforcement, Footprint, Landing, Member, MemberHeadroom, NodePool, Quota,
+    Refusal, ResourceList, ResourceName,
+};
 
 /// What one request asks of one quota.
 #[derive(Clone, Debug)]
@@ -11,68 +15,61 @@ pub struct Demand<'q, K> {
     pub quota: &'q Quota,
     /// `max(0, new - old)`, where a side that the quota does not match counts as zero.
     pub amount: ResourceList,
-    /// Set if the request leaves out a value that the quota demands.
-    pub unspecified: Option<Refusal>,
+    /// The values that the quota demands and the request leaves out.
+    pub missing: Missing,
+    landing: Option<Landing>,
 }
 
-/// What a create (`old` is `None`) or an update asks of each of `quotas`, which are those of the
-/// object's namespace. Quotas of which it asks nothing are left out. No node is known here; see
-/// [`PlacedDemand`](crate::PlacedDemand).
-pub fn demands<'q, K>(
-    quotas: impl IntoIterator<Item = (K, &'q Quota)>,
-    new: &Footprint,
-    old: Option<&Footprint>,
-) -> Vec<Demand<'q, K>> {
-    let nodes = Nodes::default();
-    let demand = |(key, quota)| Demand::of(key, quota, new, old, &nodes);
-    quotas.into_iter().filter_map(demand).collect()
-}
-
-fn unspecified(quota: &Quota, object: &Footprint) -> Option<Refusal> {
-    let missing = quota.limits().iter().filter_map(|limit| {
-        let (_, containers) = object
-            .unspecified
-            .iter()
-            .find(|(name, _)| *name == limit.canonical)?;
-        Some((limit.name.clone(), containers.clone()))
-    });
-    let missing: Vec<_> = missing.collect();
-    (!missing.is_empty()).then(|| Refusal::MustSpecify {
-        quota: quota.name().name.clone(),
-        missing,
-    })
+/// What one quota says of a request that is admitted.
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    /// The request fits.
+    Fits,
+    /// The request fits, and takes usage above `warnAt`. The text is for the client.
+    NearLimit(String),
+    /// A `Warn` quota would have refused the request. The client is told.
+    Warn(Refusal),
+    /// An `Audit` quota would have refused the request. The audit log is told.
+    Audit(Refusal),
 }
 
 impl<'q, K> Demand<'q, K> {
-    /// `None` if the request asks nothing of the quota.
-    pub(crate) fn of(
+    /// What a create (`old` is `None`) or an update in one of `member`'s namespaces asks of a quota.
+    /// `None` if it asks nothing.
+    pub fn new(
         key: K,
         quota: &'q Quota,
+        member: &Member,
         new: &Footprint,
         old: Option<&Footprint>,
-        nodes: &Nodes,
+        context: &ChargeContext,
     ) -> Option<Self> {
-        if !quota.counts(new, nodes) {
+        if !quota.counts(new, context) {
             return None;
         }
-        let old = old.filter(|old| quota.counts(old, nodes));
-        let mut amount = quota.share_of(new, nodes);
-        // Reserve: an update is charged only for what it adds.
+        let old = old.filter(|old| quota.counts(old, context));
+        let mut amount = quota.charge_of(new, context);
         if let Some(old) = old {
-            amount.subtract(&quota.share_of(old, nodes));
+            amount.subtract(&quota.charge_of(old, context));
         }
-        // A pod that the quota already counts may be updated, although it predates the demand for
-        // values.
-        let unspecified = if old.is_some() && amount.is_empty() {
-            None
-        } else {
-            unspecified(quota, new)
-        };
-        (!amount.is_empty() || unspecified.is_some()).then_some(Self {
+        // A pod may be older than the quota's demand for values, and can still be updated.
+        let mut missing = Missing::new();
+        if old.is_none() || !amount.is_empty() {
+            missing = missing_values(quota, new);
+        }
+        // A resource that only other members have a cap on is not limited for this one.
+        if let Some(shares) = quota.shares() {
+            let limits = [quota.hard(), shares.cap(member)];
+            let is_limited = |name: &_| limits.iter().any(|limits| limits.get(name).is_some());
+            amount.retain(|name, _| is_limited(name));
+            missing.retain(|(name, _)| is_limited(name));
+        }
+        (!amount.is_empty() || !missing.is_empty()).then(|| Self {
             key,
             quota,
             amount,
-            unspecified,
+            missing,
+            landing: quota.landing(&new.cost, &new.placement, context),
         })
     }
 
@@ -81,26 +78,74 @@ impl<'q, K> Demand<'q, K> {
         self.quota.is_enforced()
     }
 
-    /// What the quota would answer if it were enforced. Shares and `unpinned` play no part.
-    pub fn refusal(&self, used: &ResourceList) -> Option<Refusal> {
-        let unspecified = self.unspecified.clone();
-        unspecified.or_else(|| Refusal::exceeding(self.quota, used, &self.amount))
+    /// Asks for none of a resource.
+    pub fn waive(&mut self, resource: &ResourceName) {
+        self.amount.retain(|name, _| name != resource);
     }
 
-    /// The verdict of the enforced quotas among `demands`. A missing value is reported before any
-    /// excess, and otherwise the first quota in the order given. Shares play no part.
-    pub fn first_refusal<'u>(
+    /// What the quota says of the request, should every `Deny` quota admit it.
+    pub fn verdict(&self, headroom: &MemberHeadroom) -> Verdict {
+        match (self.quota.enforcement(), self.refusal(headroom)) {
+            (Enforcement::Warn, Some(refusal)) => Verdict::Warn(refusal),
+            (Enforcement::Audit, Some(refusal)) => Verdict::Audit(refusal),
+            (Enforcement::Deny, _) | (_, None) => {
+                let warning = headroom.near_limit(&self.amount);
+                warning.map_or(Verdict::Fits, Verdict::NearLimit)
+            }
+        }
+    }
+
+    /// What the quota would answer if it were enforced.
+    pub fn refusal(&self, headroom: &MemberHeadroom) -> Option<Refusal> {
+        let mut refusal = self.omission().or_else(|| headroom.refusal(&self.amount))?;
+        refusal.advice = self.advice();
+        Some(refusal)
+    }
+
+    /// How to keep the pod out of the quota's node pool, if it is charged only because it may land
+    /// there.
+    pub fn advice(&self) -> Option<String> {
+        self.pool_if_unpinned().map(NodePool::advice)
+    }
+
+    /// The answer of the enforced quotas among `demands`. What the request leaves out is reported
+    /// before any excess, and otherwise the first quota in the order given.
+    pub fn first_refusal<'h>(
         demands: &[Self],
-        used: impl Fn(&K) -> &'u ResourceList,
+        headroom: impl Fn(&K) -> MemberHeadroom<'h>,
     ) -> Option<(&Self, Refusal)> {
         let enforced = || demands.iter().filter(|demand| demand.is_enforced());
-        let unspecified = enforced().filter(|demand| demand.unspecified.is_some());
-        let mut in_order = unspecified.chain(enforced());
-        in_order.find_map(|demand| Some((demand, demand.refusal(used(&demand.key))?)))
+        let omitting = enforced().filter(|demand| demand.omission().is_some());
+        let mut in_order = omitting.chain(enforced());
+        in_order.find_map(|demand| Some((demand, demand.refusal(&headroom(&demand.key))?)))
     }
 
-    /// The warning for a request that lands above `warnAt`. Shares play no part.
-    pub fn near_limit(&self, used: &ResourceList) -> Option<String> {
-        Standing::of(self.quota, used).near_limit(&self.amount)
+    /// The refusal for what the request leaves out, which no room would cure.
+    fn omission(&self) -> Option<Refusal> {
+        let must_specify = |missing| Refusal::new(self.quota, RefusalReason::MustSpecify(missing));
+        if !self.missing.is_empty() {
+            return Some(must_specify(self.missing.clone()));
+        }
+        if !self.pool_if_unpinned()?.denies_unpinned() {
+            return None;
+        }
+        let asked = self.amount.names().map(|name| name.as_str().into());
+        Some(must_specify(vec![("nodeSelector".into(), asked.collect())]))
     }
+
+    fn pool_if_unpinned(&self) -> Option<&'q NodePool> {
+        match self.landing? {
+            Landing::Unpinned => self.quota.node_pool(),
+            Landing::Outside | Landing::Possible | Landing::Bound => None,
+        }
+    }
+}
+
+fn missing_values(quota: &Quota, object: &Footprint) -> Missing {
+    let missing = quota.limits().iter().filter_map(|limit| {
+        let mut unspecified = object.unspecified.iter();
+        let (_, containers) = unspecified.find(|(name, _)| *name == limit.canonical)?;
+        Some((limit.name.clone(), containers.clone()))
+    });
+    missing.collect()
 }

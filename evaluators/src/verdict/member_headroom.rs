@@ -7,11 +7,11 @@
 //! ```
 
 use crate::verdict::refusal::Bound;
-use crate::{Denial, Member, Quantity, Quota, Refusal, ResourceList, ResourceName, Room};
+use crate::{Headroom, Member, MemberUsage, Quantity, Quota, Refusal, ResourceList, ResourceName};
 
-/// Where one member stands in a quota. Without shares, only `hard` bounds it.
+/// What one member may still take of a quota. Without shares, only `hard` bounds it.
 #[derive(Clone, Debug)]
-pub struct Standing<'a> {
+pub struct MemberHeadroom<'a> {
     quota: &'a Quota,
     /// By all members together.
     used: &'a ResourceList,
@@ -22,8 +22,8 @@ pub struct Standing<'a> {
     kept_for_others: ResourceList,
 }
 
-impl<'a> Standing<'a> {
-    /// In the quota as a whole, as if it had no shares.
+impl<'a> MemberHeadroom<'a> {
+    /// The headroom of the quota as a whole, as if it had no shares.
     pub fn of(quota: &'a Quota, used: &'a ResourceList) -> Self {
         Self {
             quota,
@@ -36,7 +36,17 @@ impl<'a> Standing<'a> {
         }
     }
 
-    /// That of a member which uses `own` of the total. `idle_floors` is what all members, this one
+    /// The headroom of a member, when all members together have `used` so much.
+    pub fn of_member(
+        quota: &'a Quota,
+        used: &'a ResourceList,
+        members: &'a MemberUsage,
+        member: &'a Member,
+    ) -> Self {
+        Self::of(quota, used).for_member(member, members.of(member), members.idle_floors())
+    }
+
+    /// The headroom of a member which uses `own` of the total. `idle_floors` is what all members, this one
     /// included, leave unused of their floors.
     #[must_use]
     pub fn for_member(
@@ -65,8 +75,8 @@ impl<'a> Standing<'a> {
     }
 
     /// What the member leaves of its cap.
-    pub fn cap(&self) -> Room<'a> {
-        Room::new(self.cap, self.own)
+    pub fn cap(&self) -> Headroom<'a> {
+        Headroom::new(self.cap, self.own)
     }
 
     /// What the member leaves of its floor. It is negative once the member is past that.
@@ -76,7 +86,7 @@ impl<'a> Standing<'a> {
 
     /// What is neither used nor kept for another member.
     pub fn left_of_surplus(&self, name: &ResourceName) -> Quantity {
-        self.quota.room(self.used).left(name) - self.kept_for_others.amount(name)
+        self.quota.headroom(self.used).left(name) - self.kept_for_others.amount(name)
     }
 
     /// For each name in `hard`, the total to which this member may take the quota, caps aside.
@@ -103,29 +113,30 @@ impl<'a> Standing<'a> {
 
     /// What the member could still take of each resource that is limited for it.
     pub fn available(&self) -> ResourceList {
-        let mut left = Room::new(&self.reach(), self.used).all_left();
+        let mut left = Headroom::new(&self.reach(), self.used).all_left();
         left.lower_to(&self.cap().all_left());
         left.map(|_, amount| amount.max(Quantity::ZERO))
     }
 
     /// The first rule that `amount` would break, if any.
-    pub fn denial(&self, amount: &ResourceList) -> Option<Denial> {
-        let past = |limits, used| Refusal::past(self.quota, limits, used, amount);
-        if let Some(refusal) = past(self.cap, self.own) {
-            return Some(Denial::new(refusal, Bound::Cap(self.member.clone())));
+    pub fn refusal(&self, amount: &ResourceList) -> Option<Refusal> {
+        let cap = |_: &_| Bound::Cap(self.member.clone());
+        if let Some(refusal) = Refusal::past(self.quota, self.cap, self.own, amount, cap) {
+            return Some(refusal);
         }
-        if let Some(refusal) = past(self.quota.hard(), self.used) {
-            return Some(refusal.into());
+        let hard = self.quota.hard();
+        if let Some(refusal) = Refusal::past(self.quota, hard, self.used, amount, |_| Bound::Hard) {
+            return Some(refusal);
         }
         if self.kept_for_others.is_empty() {
             return None;
         }
-        self.denial_by_hard(&Room::new(&self.reach(), self.used).all_left(), amount)
+        self.refusal_by_hard(&Headroom::new(&self.reach(), self.used).all_left(), amount)
     }
 
     /// The refusal of `amount` where reservations leave the member only `left`. As in Kubernetes'
     /// own quota, what is reserved counts in `used`.
-    pub fn denial_within(&self, left: &ResourceList, amount: &ResourceList) -> Option<Denial> {
+    pub fn refusal_within(&self, left: &ResourceList, amount: &ResourceList) -> Option<Refusal> {
         let reach = self.reach();
         let mut capped = left.clone();
         capped.retain(|name, _| {
@@ -133,23 +144,24 @@ impl<'a> Standing<'a> {
             let of_cap = self.cap.get(name).map(|_| self.cap().left(name));
             of_cap.is_some_and(|of_cap| of_hard.is_none_or(|of_hard| of_cap <= of_hard))
         });
-        match Refusal::leaving(self.quota, self.cap, &capped, amount) {
-            Some(refusal) => Some(Denial::new(refusal, Bound::Cap(self.member.clone()))),
-            None => self.denial_by_hard(left, amount),
-        }
+        let cap = |_: &_| Bound::Cap(self.member.clone());
+        let by_cap = Refusal::leaving(self.quota, self.cap, &capped, amount, cap);
+        by_cap.or_else(|| self.refusal_by_hard(left, amount))
     }
 
     /// Clients such as Flyte give up for good on a request that is not below `limited`. So that
     /// stays `hard`, and other members' floors count in `used`.
-    fn denial_by_hard(&self, left: &ResourceList, amount: &ResourceList) -> Option<Denial> {
-        let refusal = Refusal::leaving(self.quota, self.quota.hard(), left, amount)?;
-        let too_large = Room::new(left, ResourceList::none()).too_large(amount);
-        let mut kept = self.kept_for_others.clone();
-        kept.retain(|name, _| too_large.get(name).is_some());
-        if kept.is_empty() {
-            return Some(refusal.into());
-        }
-        Some(Denial::new(refusal, Bound::Floors(kept)))
+    fn refusal_by_hard(&self, left: &ResourceList, amount: &ResourceList) -> Option<Refusal> {
+        let bound = |too_large: &ResourceList| {
+            let mut kept = self.kept_for_others.clone();
+            kept.retain(|name, _| too_large.get(name).is_some() && left.get(name).is_some());
+            if kept.is_empty() {
+                Bound::Hard
+            } else {
+                Bound::Floors(kept)
+            }
+        };
+        Refusal::leaving(self.quota, self.quota.hard(), left, amount, bound)
     }
 
     /// The warning for `amount`, if it lands above `warnAt` of the member's cap or of `hard`.

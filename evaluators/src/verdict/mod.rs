@@ -2,5 +2,4 @@
 
 pub(crate) mod demand;
 pub(crate) mod member_headroom;
-pub(crate) mod placed_demand;
 pub(crate) mod refusal;

@@ -1,157 +1,133 @@
-//! Kubernetes' words for a request that does not fit.
+//! Why a quota refuses a request, and the words for that.
 
 use std::fmt;
 
 use smol_str::SmolStr;
 
-use crate::{Member, Quantity, Quota, ResourceList, ResourceName, Room};
+use crate::{Headroom, Member, Quantity, Quota, ResourceList, ResourceName};
 
-/// Why a quota refuses a request. It prints as the in-tree plugin words it.
+/// Each value that a quota demands and a pod leaves out, with the containers that lack it.
+pub(super) type Missing = Vec<(ResourceName, Vec<SmolStr>)>;
+
+/// A quota's refusal of a request. It prints in the words of Kubernetes' own quota, on which clients
+/// rely, and then adds what only kquota knows. It names no other member.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// Containers leave out a value that the quota limits.
-    MustSpecify {
-        /// The quota's name.
-        quota: SmolStr,
-        /// Each such value, with the containers that lack it.
-        missing: Vec<(ResourceName, Vec<SmolStr>)>,
-    },
-    /// The lists hold only the resources that would go over.
-    Exceeded {
-        /// The quota's name.
-        quota: SmolStr,
-        /// What the request adds.
-        requested: ResourceList,
-        /// What is counted already, with what is reserved or kept for others.
-        used: ResourceList,
-        /// The limit that it would pass.
-        limited: ResourceList,
-    },
+pub struct Refusal {
+    quota: SmolStr,
+    reason: RefusalReason,
+    /// How the request could be changed to be admitted.
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum RefusalReason {
+    MustSpecify(Missing),
+    /// Boxed, so that a `Result` with a refusal in it is small.
+    Exceeded(Box<Excess>),
+}
+
+/// The lists hold only the resources that would go over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Excess {
+    requested: ResourceList,
+    /// What is counted already, with what is reserved or kept for others.
+    used: ResourceList,
+    limited: ResourceList,
+    bound: Bound,
+}
+
+/// Which of a quota's limits a request would pass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Bound {
+    Hard,
+    Cap(Member),
+    /// `hard`, less this room that is kept for other members' floors.
+    Floors(ResourceList),
 }
 
 impl Refusal {
-    /// What the request would take past `hard`, if anything. Resources that it does not ask for
-    /// play no part.
-    pub fn exceeding(quota: &Quota, used: &ResourceList, amount: &ResourceList) -> Option<Self> {
-        Self::past(quota, quota.hard(), used, amount)
+    pub(super) fn new(quota: &Quota, reason: RefusalReason) -> Self {
+        Self {
+            quota: quota.name().name.clone(),
+            reason,
+            advice: None,
+        }
     }
 
-    /// The same for other `limits` of the quota, such as a member's cap.
-    pub(crate) fn past(
+    /// The refusal of `amount`, if it would take `used` past `limits`.
+    pub(super) fn past(
         quota: &Quota,
         limits: &ResourceList,
         used: &ResourceList,
         amount: &ResourceList,
+        bound: impl FnOnce(&ResourceList) -> Bound,
     ) -> Option<Self> {
-        let requested = Room::new(limits, used).too_large(amount);
-        (!requested.is_empty()).then(|| Self::Exceeded {
-            quota: quota.name().name.clone(),
+        let requested = Headroom::new(limits, used).too_large(amount);
+        if requested.is_empty() {
+            return None;
+        }
+        let excess = Excess {
             used: requested.map(|name, _| used.amount(name)),
             limited: requested.map(|name, _| limits.amount(name)),
+            bound: bound(&requested),
             requested,
-        })
+        };
+        Some(Self::new(quota, RefusalReason::Exceeded(excess.into())))
     }
 
-    /// The same where only `left` of the `limits` may be taken. All the rest counts as used.
-    pub(crate) fn leaving(
+    /// The refusal of `amount`, if only `left` of `limits` may be taken. The rest counts as used.
+    pub(super) fn leaving(
         quota: &Quota,
         limits: &ResourceList,
         left: &ResourceList,
         amount: &ResourceList,
+        bound: impl FnOnce(&ResourceList) -> Bound,
     ) -> Option<Self> {
         let used = left.map(|name, left| limits.amount(name) - left.max(Quantity::ZERO));
-        Self::past(quota, limits, &used, amount)
+        Self::past(quota, limits, &used, amount, bound)
+    }
+
+    /// Whether the request leaves out something that the quota demands, so that no room would help.
+    pub fn is_omission(&self) -> bool {
+        matches!(self.reason, RefusalReason::MustSpecify(_))
     }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::MustSpecify { quota, missing } => {
-                let parts: Vec<_> = missing
-                    .iter()
-                    .map(|(name, who)| format!("{name} for: {}", who.join(",")))
-                    .collect();
-                write!(
-                    f,
-                    "failed quota: {quota}: must specify {}",
-                    parts.join("; ")
-                )
+        let quota = &self.quota;
+        match &self.reason {
+            RefusalReason::MustSpecify(missing) => {
+                let parts = missing.iter();
+                let parts = parts.map(|(name, who)| format!("{name} for: {}", who.join(",")));
+                let parts = Vec::from_iter(parts).join("; ");
+                write!(f, "failed quota: {quota}: must specify {parts}")?;
             }
-            Self::Exceeded {
-                quota,
-                requested,
-                used,
-                limited,
-            } => {
-                write!(
-                    f,
-                    "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: \
-                     {limited}"
-                )
-            }
-        }
-    }
-}
-
-/// A [`Refusal`], with which of a quota's limits it comes from. It names no other member.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Denial {
-    /// Boxed, so that a `Result` with this in it is small.
-    refusal: Box<Refusal>,
-    bound: Bound,
-    /// How the request could be changed to get past it.
-    advice: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Bound {
-    /// One that Kubernetes' own quota has too.
-    Quota,
-    Cap(Member),
-    /// With the room that is kept for them.
-    Floors(ResourceList),
-}
-
-impl Denial {
-    pub(crate) fn new(refusal: Refusal, bound: Bound) -> Self {
-        Self {
-            refusal: Box::new(refusal),
-            bound,
-            advice: None,
-        }
-    }
-
-    pub(crate) fn with_advice(self, advice: String) -> Self {
-        Self {
-            advice: Some(advice),
-            ..self
-        }
-    }
-
-    /// The part that is in Kubernetes' words.
-    pub fn refusal(&self) -> &Refusal {
-        &self.refusal
-    }
-}
-
-impl From<Refusal> for Denial {
-    fn from(refusal: Refusal) -> Self {
-        Self::new(refusal, Bound::Quota)
-    }
-}
-
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.refusal.fmt(f)?;
-        match &self.bound {
-            Bound::Quota => {}
-            Bound::Cap(member) => write!(f, "; that is the cap of member {member}")?,
-            Bound::Floors(kept) => write!(f, "; {kept} is kept for other members' floors")?,
+            RefusalReason::Exceeded(excess) => write!(f, "exceeded quota: {quota}, {excess}")?,
         }
         match &self.advice {
             Some(advice) => write!(f, "; {advice}"),
             None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Excess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            requested,
+            used,
+            limited,
+            bound,
+        } = self;
+        write!(
+            f,
+            "requested: {requested}, used: {used}, limited: {limited}"
+        )?;
+        match bound {
+            Bound::Hard => Ok(()),
+            Bound::Cap(member) => write!(f, "; that is the cap of member {member}"),
+            Bound::Floors(kept) => write!(f, "; {kept} is kept for other members' floors"),
         }
     }
 }

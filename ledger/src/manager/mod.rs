@@ -1,156 +1,147 @@
-//! One replica's side of the protocol: what it is told, and which of its accounts that concerns.
+//! One replica's side of the protocol: takes in each event, and finds the quotas that it concerns.
 
+mod queues;
+mod quota;
 mod serving;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{ObjectKey, Uid, Version};
 use smol_str::SmolStr;
 
-use crate::pass::{Pass, PassId};
-use crate::protocol::Account;
-use crate::queues::Queues;
-use crate::waiter::Waiter;
-use crate::{Action, Event, LedgerSpec, View};
+use crate::protocol::cache::Cache;
+use crate::protocol::message::{Action, Event};
+use crate::protocol::pending::EventId;
+use crate::protocol::state::LedgerState;
+use queues::Queues;
+use quota::QuotaState;
 
-/// How often time is looked at while any request waits.
+/// How often a tick is due while any request waits.
 const TICK: Duration = Duration::from_millis(25);
-/// The accounts that none waits for get a tick only this often.
+/// The quotas that no request waits for get a tick only this often.
 const SWEEP: Duration = Duration::from_millis(250);
+const IDLE_TICK: Duration = Duration::from_millis(500);
 
-/// One replica's side of the protocol.
-pub struct Desk {
+/// One replica's side of the protocol, for all quotas.
+#[derive(Default)]
+pub struct ReservationManager {
     replica: String,
+    /// The serial of this replica's last ledger write.
     serial: u64,
-    stopping: bool,
-    accounts: HashMap<Uid, Account>,
+    is_stopping: bool,
+    quotas: HashMap<Uid, QuotaState>,
     queues: Queues,
     next_sweep: Option<Instant>,
-    last_pass: PassId,
-    /// The shortest rest of a writer that has kept a request waiting since the last tick.
-    rest: Option<Duration>,
-    /// Accounts that have something to do when time passes.
+    last_event: EventId,
+    /// The shortest pause between writes that has kept a request waiting since the last tick.
+    write_pause: Option<Duration>,
+    /// The quotas that have something to do when time passes.
     active: BTreeSet<Uid>,
-    /// Those of them that other replicas' requests may be waiting for.
-    awaited: BTreeSet<Uid>,
-    /// The accounts that may have reservations in each namespace. It may have left their quotas
-    /// since.
+    /// The active quotas that need every tick, and not only the sweeps.
+    urgent: BTreeSet<Uid>,
+    /// The quotas that may have reservations in each namespace, even one that has left them since.
     reserved_in: HashMap<SmolStr, BTreeSet<Uid>>,
 }
 
-impl Desk {
-    /// `replica` must differ from that of every other process, past or present.
+/// The work that follows from one event. The time and the cache stay the same during it.
+struct EventContext<'c, C> {
+    id: EventId,
+    now: Instant,
+    cache: &'c C,
+    /// The quotas that have yet to be advanced.
+    due: BTreeSet<Uid>,
+    actions: Vec<Action>,
+}
+
+impl ReservationManager {
+    /// `replica` must differ from the name of every other process, past or present.
     pub fn new(replica: String) -> Self {
         Self {
             replica,
-            serial: 0,
-            stopping: false,
-            accounts: HashMap::new(),
-            queues: Queues::default(),
-            next_sweep: None,
-            last_pass: PassId::default(),
-            rest: None,
-            active: BTreeSet::new(),
-            awaited: BTreeSet::new(),
-            reserved_in: HashMap::new(),
+            ..Self::default()
         }
     }
 
     /// How soon the next [`Event::Tick`] is due; `None` if nothing depends on time.
     pub fn tick_interval(&self) -> Option<Duration> {
-        if !self.queues.is_empty() || !self.awaited.is_empty() {
-            return Some(self.rest.map_or(TICK, |rest| rest.min(TICK)));
+        if !self.queues.is_empty() || !self.urgent.is_empty() {
+            return Some(self.write_pause.map_or(TICK, |pause| pause.min(TICK)));
         }
-        (!self.active.is_empty()).then_some(Duration::from_millis(500))
+        (!self.active.is_empty()).then_some(IDLE_TICK)
     }
 
-    /// Whether this replica holds nothing and nobody waits for it.
+    /// Whether this replica holds no room, and no request waits.
     pub fn is_drained(&self) -> bool {
-        let holding = |quota| {
-            self.accounts
-                .get(quota)
-                .is_some_and(|account| account.holds_room(&self.replica))
+        let mut active = self.active.iter().filter_map(|uid| self.quotas.get(uid));
+        self.queues.is_empty() && !active.any(|state| state.ledger.holds_room(&self.replica))
+    }
+
+    /// Takes in one event. Returns all that must be done because of it, or because time has passed.
+    pub fn handle(&mut self, event: Event, now: Instant, cache: &impl Cache) -> Vec<Action> {
+        self.last_event.0 += 1;
+        let mut context = EventContext {
+            id: self.last_event,
+            now,
+            cache,
+            due: BTreeSet::new(),
+            actions: Vec::new(),
         };
-        self.queues.is_empty() && !self.active.iter().any(holding)
+        self.record(event, &mut context);
+        self.advance_due(&mut context);
+        context.actions
     }
 
-    /// Takes in one event, and returns all that must be done because of it, or because time has
-    /// passed.
-    pub fn handle(&mut self, event: Event, now: Instant, view: &impl View) -> Vec<Action> {
-        let mut pass = self.begin(now, view);
-        self.record(event, &mut pass);
-        self.run(pass)
-    }
-
-    /// For an [`Action::Write`] among the latest actions: its ledger, with what is stored beside
-    /// that.
-    pub fn spec_to_write(&self, quota: &Uid) -> Option<&LedgerSpec> {
-        self.accounts.get(quota)?.spec_in_flight()
-    }
-
-    /// For an [`Action::Seed`] among the latest actions: whether it must list anew. If not, any
-    /// list of a namespace will do that began after that joined the quota.
-    pub fn needs_fresh_list(&self, quota: &Uid, kind: &GroupResource) -> bool {
-        let account = self.accounts.get(quota);
-        account.is_none_or(|account| account.needs_fresh_list(kind))
-    }
-
-    /// Takes in what is stored beside a ledger. Call it before the event that shows the ledger
-    /// itself.
-    pub fn learn_spec(&mut self, quota: &Uid, version: Version, spec: &LedgerSpec) {
-        self.accounts
-            .entry(quota.clone())
-            .or_default()
-            .learn_spec(version, spec);
-    }
-
-    /// Notes what happened, and which accounts that concerns.
-    fn record(&mut self, event: Event, pass: &mut Pass<impl View>) {
-        let now = pass.now;
+    /// Notes what happened, and which quotas that concerns.
+    fn record(&mut self, event: Event, context: &mut EventContext<impl Cache>) {
+        let now = context.now;
         match event {
-            Event::Request(ticket, request) => {
-                self.enqueue(ticket, Waiter::new(request, now), pass);
-            }
+            Event::Request(id, request) => self.enqueue(id, request, context),
             Event::Observed {
                 object,
                 uid,
                 version,
-            } => self.observe(&object, &uid, version, pass),
+            } => self.observe(&object, &uid, version, context),
             Event::Resynced => {
                 for quota in &self.active {
-                    if let Some(account) = self.accounts.get_mut(quota) {
-                        account.settle_from(pass.view, now);
+                    if let Some(state) = self.quotas.get_mut(quota) {
+                        state.ledger.settle_from(context.cache, now);
                     }
                 }
-                self.wake_all(pass);
+                self.wake_all(context);
             }
-            Event::Tick => self.tick(pass),
+            Event::Tick => self.tick(context),
             Event::Stop => {
-                self.stopping = true;
-                self.wake_all(pass);
+                self.is_stopping = true;
+                self.wake_all(context);
             }
-            Event::PolicyChanged(quota) => {
-                pass.due.insert(quota);
+            Event::QuotaChanged(quota) => {
+                context.due.insert(quota);
             }
             Event::LedgerChanged(quota, stored) => {
-                self.wake(quota, pass).ledger_changed(stored, now);
+                self.wake(quota, context).on_ledger_changed(stored, now);
             }
-            Event::Read(quota, result) => {
-                if self.reply_to(quota, pass).read(result, now).is_err() {
-                    pass.actions.push(Action::StartOver);
+            Event::LedgerRead(quota, result) => {
+                if self
+                    .wake_queue(quota, context)
+                    .on_ledger_read(result, now)
+                    .is_err()
+                {
+                    context.actions.push(Action::StartOver);
                 }
             }
-            Event::Written(quota, result) => self.reply_to(quota, pass).written(result, now),
-            Event::Seeded(quota, kind, result) => {
-                self.reply_to(quota, pass).seeded(&kind, result, now);
-            }
-            Event::Probed(quota, object, result) => {
-                self.wake(quota, pass).probed(&object, result, now);
-            }
-            Event::Audited(quota, kind, result) => {
-                self.reply_to(quota, pass).audited(&kind, result, now);
-            }
+            Event::LedgerWritten(quota, result) => self
+                .wake_queue(quota, context)
+                .on_ledger_written(result, now),
+            Event::Listed(quota, resource, result) => self
+                .wake_queue(quota, context)
+                .on_listed(&resource, result, now),
+            Event::ObjectRead(quota, object, result) => self
+                .wake(quota, context)
+                .on_object_read(&object, result, now),
+            Event::SeenChecked(quota, resource, result) => self
+                .wake_queue(quota, context)
+                .on_seen_checked(&resource, result, now),
         }
     }
 
@@ -159,66 +150,74 @@ impl Desk {
         object: &ObjectKey,
         uid: &Uid,
         version: Version,
-        pass: &mut Pass<impl View>,
+        context: &mut EventContext<impl Cache>,
     ) {
-        let reserving = self.reserved_in.get(&object.namespace);
-        for quota in reserving.into_iter().flatten() {
-            let account = self.accounts.get_mut(quota);
-            if account.is_some_and(|account| account.settle(object, uid, version, pass.now)) {
-                pass.due.insert(quota.clone());
+        let EventContext { now, cache, .. } = *context;
+        for quota in self
+            .reserved_in
+            .get(&object.namespace)
+            .into_iter()
+            .flatten()
+        {
+            let state = self.quotas.get_mut(quota);
+            if state.is_some_and(|state| state.ledger.settle(object, uid, version, now)) {
+                context.due.insert(quota.clone());
             }
         }
-        let covering = pass.view.quotas_of(&object.namespace);
+        let covering = cache.quotas_of(&object.namespace);
         for quota in covering {
-            if let Some(account) = self.accounts.get_mut(quota)
-                && let Some(cached) = pass.view.policy(quota)
+            if let Some(state) = self.quotas.get_mut(quota)
+                && let Some(cached) = cache.enforced(quota)
             {
-                account.note_usage(cached.used, pass.now);
+                state.throttle.note_usage(cached.used, now);
             }
         }
-        // The change may have freed room, or be the last that a cache had to catch up with.
+        // The change may have freed room, or be the last one that the cache had to catch up with.
         for quota in self.queues.quotas() {
-            let awaited = self.accounts.get(quota);
-            let awaited = awaited.and_then(|account| account.required_version(&object.kind));
-            if awaited == Some(version) || covering.contains(quota) {
-                pass.due.insert(quota.clone());
+            let state = self.quotas.get(quota);
+            let required = state.and_then(|it| it.ledger.required_version(&object.resource));
+            if required == Some(version) || covering.contains(quota) {
+                context.due.insert(quota.clone());
             }
         }
     }
 
-    fn tick(&mut self, pass: &mut Pass<impl View>) {
-        self.rest = None;
-        pass.due.extend(self.awaited.iter().cloned());
-        pass.due.extend(self.queues.quotas().cloned());
-        if self.next_sweep.is_none_or(|next| pass.now >= next) {
-            self.next_sweep = Some(pass.now + SWEEP);
+    fn tick(&mut self, context: &mut EventContext<impl Cache>) {
+        self.write_pause = None;
+        context.due.extend(self.urgent.iter().cloned());
+        context.due.extend(self.queues.quotas().cloned());
+        if self.next_sweep.is_none_or(|next| context.now >= next) {
+            self.next_sweep = Some(context.now + SWEEP);
             self.forget_settled_namespaces();
-            self.wake_all(pass);
+            self.wake_all(context);
         }
     }
 
-    fn wake_all(&self, pass: &mut Pass<impl View>) {
-        pass.due.extend(self.active.iter().cloned());
-        pass.due.extend(self.queues.quotas().cloned());
+    fn wake_all(&self, context: &mut EventContext<impl Cache>) {
+        context.due.extend(self.active.iter().cloned());
+        context.due.extend(self.queues.quotas().cloned());
     }
 
-    fn wake(&mut self, quota: Uid, pass: &mut Pass<impl View>) -> &mut Account {
-        pass.due.insert(quota.clone());
-        self.accounts.entry(quota).or_default()
+    fn wake(&mut self, quota: Uid, context: &mut EventContext<impl Cache>) -> &mut LedgerState {
+        context.due.insert(quota.clone());
+        &mut self.quotas.entry(quota).or_default().ledger
     }
 
-    /// For the reply to a call that the quota's queue waits for.
-    fn reply_to(&mut self, quota: Uid, pass: &mut Pass<impl View>) -> &mut Account {
+    /// Wakes a quota even if its queue is resting, for a reply that the queue waits for.
+    fn wake_queue(
+        &mut self,
+        quota: Uid,
+        context: &mut EventContext<impl Cache>,
+    ) -> &mut LedgerState {
         self.queues.end_rest(&quota);
-        self.wake(quota, pass)
+        self.wake(quota, context)
     }
 
     fn forget_settled_namespaces(&mut self) {
         self.reserved_in.retain(|namespace, quotas| {
             quotas.retain(|quota| {
-                self.accounts
-                    .get(quota)
-                    .is_some_and(|account| account.has_reservations_in(namespace))
+                let state = self.quotas.get(quota);
+                state.is_some_and(|state| state.ledger.reservations().len_in(namespace) > 0)
             });
             !quotas.is_empty()
         });

@@ -1,15 +1,18 @@
-//! The way of a replica's requests through the accounts of their quotas.
+//! Moves each request through the queues of its quotas, until it has its answer.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use kquota_evaluators::Uid;
 
-use super::Desk;
-use crate::pass::Pass;
-use crate::protocol::{Context, Queued, Turn};
-use crate::waiter::{Judgement, Waiter};
-use crate::{Action, Delay, Outcome, Ticket, View};
+use super::queues::Waiter;
+use super::quota::Served;
+use super::{EventContext, ReservationManager};
+use crate::protocol::cache::Cache;
+use crate::protocol::context::{Queued, QuotaContext};
+use crate::protocol::message::{Action, Charge, Request, RequestId};
+use crate::protocol::outcome::{Outcome, RetryReason};
+use crate::protocol::pending::{NextStep, PendingRequest};
+use crate::throttle::HeldBack;
 
 /// Whether a request may take room in its next quota.
 #[derive(PartialEq)]
@@ -18,204 +21,244 @@ enum Readiness {
     NotReady,
 }
 
-impl Desk {
-    pub(super) fn begin<'v, V>(&mut self, now: Instant, view: &'v V) -> Pass<'v, V> {
-        self.last_pass.0 += 1;
-        Pass {
-            id: self.last_pass,
-            now,
-            view,
-            due: BTreeSet::new(),
-            actions: Vec::new(),
-        }
-    }
-
-    /// Advances the accounts that are due until nothing moves. The requests in other accounts'
-    /// queues are not looked at, so that one quota's crowd does not slow another.
-    pub(super) fn run(&mut self, mut pass: Pass<impl View>) -> Vec<Action> {
-        while let Some(quota) = pass.due.pop_first() {
-            // One that rests gets its turn at a tick.
-            let Some(mut queue) = self.queues.take_turn(&quota, pass.now) else {
+impl ReservationManager {
+    /// Advances the quotas that are due until nothing moves. The requests in other quotas' queues
+    /// are not looked at, so that one quota's crowd does not slow another quota.
+    pub(super) fn advance_due(&mut self, context: &mut EventContext<impl Cache>) {
+        while let Some(quota) = context.due.pop_first() {
+            // A queue that is resting gets its turn at a tick.
+            let Some(mut queue) = self.queues.take_turn(&quota, context.now) else {
                 continue;
             };
-            queue.retain(|ticket| self.review(*ticket, &mut pass) == Readiness::Ready);
-            pass.due.remove(&quota);
-            for ticket in self.advance(&quota, &queue, &mut pass) {
-                self.review(ticket, &mut pass);
+            queue.retain(|id| self.review(*id, context) == Readiness::Ready);
+            context.due.remove(&quota);
+            for id in self.advance(&quota, &queue, context) {
+                self.review(id, context);
             }
         }
-        pass.actions
     }
 
-    pub(super) fn enqueue(&mut self, ticket: Ticket, waiter: Waiter, pass: &mut Pass<impl View>) {
-        let request = &waiter.request;
-        let mut charges = request.claims.iter();
+    pub(super) fn enqueue(
+        &mut self,
+        id: RequestId,
+        request: Request,
+        context: &mut EventContext<impl Cache>,
+    ) {
+        let mut charges = request.charges.iter();
         if let Some(charge) = charges.find(|charge| self.queues.is_full(&charge.quota)) {
-            let outcome = Outcome::Delayed(charge.quota.clone(), Delay::Overloaded);
-            pass.actions.push(Action::Answer(ticket, outcome));
+            let outcome = Outcome::Delayed(charge.quota.clone(), RetryReason::Overloaded);
+            context.actions.push(Action::Answer(id, outcome));
             return;
         }
-        for charge in &request.claims {
-            let member = pass
-                .view
-                .member_of(&charge.quota, &request.object.namespace);
-            let account = self.accounts.entry(charge.quota.clone()).or_default();
-            account.note_request(member, pass.now);
-            self.active.insert(charge.quota.clone());
+        for Charge { quota, .. } in &request.charges {
+            let member = context.cache.member_of(quota, &request.object.namespace);
+            let state = self.quotas.entry(quota.clone()).or_default();
+            state.prefetcher.note_request(member, context.now);
+            self.active.insert(quota.clone());
         }
-        self.queues.add(ticket, waiter);
-        self.review(ticket, pass);
+        self.queues
+            .add(id, PendingRequest::new(request, context.now));
+        self.review(id, context);
     }
 
     /// Answers a request if it can be answered, and otherwise keeps it in the queue of its next
-    /// quota. If that is another than until now, it is not ready before that quota's turn.
-    fn review(&mut self, ticket: Ticket, pass: &mut Pass<impl View>) -> Readiness {
-        let now = pass.now;
-        let waiter = self.queues.get(ticket);
-        if waiter.is_some_and(|waiter| waiter.has_expired_room(now)) {
-            self.conclude(ticket, None, pass);
+    /// quota. A request that has just joined that queue is not ready before the queue's turn.
+    fn review(&mut self, id: RequestId, context: &mut EventContext<impl Cache>) -> Readiness {
+        let now = context.now;
+        if self
+            .queues
+            .get(id)
+            .is_some_and(|it| it.pending.has_expired_room(now))
+        {
+            self.conclude(id, None, context);
         }
-        let Some(waiter) = self.queues.get_mut(ticket) else {
+        let Some(Waiter {
+            pending, reason, ..
+        }) = self.queues.get_mut(id)
+        else {
             return Readiness::NotReady;
         };
-        waiter.stop_waiting_if_still_behind(&self.accounts, now);
-        let readiness = match waiter.judge(&self.accounts, pass) {
-            Judgement::Take => Readiness::Ready,
-            Judgement::Wait => {
-                waiter.delay = Delay::Behind;
+        if *reason == RetryReason::Behind
+            && let Some(Charge { quota, .. }) = pending.next_charge()
+            && let Some(state) = self.quotas.get(quota)
+            && let Some(reason) = state
+                .throttle
+                .cuts_short(&pending.request, pending.arrived, now)
+        {
+            let outcome = Outcome::Delayed(quota.clone(), reason);
+            pending.turned_away.get_or_insert(outcome);
+        }
+        let state_of = |quota: &Uid| self.quotas.get(quota).map(|state| &state.ledger);
+        let readiness = match pending.next_step(context.id, now, context.cache, state_of) {
+            NextStep::Take => Readiness::Ready,
+            NextStep::Wait => {
+                *reason = RetryReason::Behind;
                 Readiness::NotReady
             }
-            Judgement::Answer(outcome) => {
-                self.answer(ticket, outcome, pass);
+            NextStep::Answer(outcome) => {
+                self.answer(id, outcome, context);
                 return Readiness::NotReady;
             }
         };
-        let Some(joined) = self.queues.place(ticket) else {
+        let Some(joined) = self.queues.place(id) else {
             return readiness;
         };
-        self.keep_floor(ticket, &joined, pass.view);
-        pass.due.insert(joined);
+        self.keep_floor(id, &joined, context.cache);
+        context.due.insert(joined);
         Readiness::NotReady
     }
 
-    /// Keep floors: a request within its floor does not wait out a rest that other members'
-    /// requests have caused.
-    fn keep_floor(&mut self, ticket: Ticket, quota: &Uid, view: &impl View) {
-        let waiter = self.queues.get(ticket);
-        let Some(waiter) = waiter.filter(|waiter| waiter.draws_on_a_floor(view)) else {
+    /// Ends the rest of a queue for a request within its floor, unless the request's own member has
+    /// made the queue long. Other members must not delay a floor.
+    fn keep_floor(&mut self, id: RequestId, quota: &Uid, cache: &impl Cache) {
+        let with_shares = cache.enforced(quota).filter(|it| it.shares.is_some());
+        let (Some(cached), Some(waiter)) = (with_shares, self.queues.get(id)) else {
             return;
         };
-        let member_of = |waiter: &Waiter| view.member_of(quota, &waiter.request.object.namespace);
+        let member_of = |it: &Waiter| cache.member_of(quota, &it.pending.request.object.namespace);
         let member = member_of(waiter);
-        let is_own = |other: &Waiter| member_of(other) == member;
-        if !self.queues.is_long_with(quota, is_own) {
+        let headroom = cached.headroom(member);
+        let mut amounts = waiter
+            .pending
+            .next_charge()
+            .into_iter()
+            .flat_map(|it| it.amount.iter());
+        let is_within_floor = amounts.any(|(name, amount)| amount <= headroom.left_of_floor(name));
+        drop(amounts);
+        if is_within_floor
+            && !self
+                .queues
+                .is_long_with(quota, |other| member_of(other) == member)
+        {
             self.queues.end_rest(quota);
         }
     }
 
-    fn answer(&mut self, ticket: Ticket, outcome: Outcome, pass: &mut Pass<impl View>) {
-        let admitted = (outcome == Outcome::Admitted).then_some(pass.now);
-        self.conclude(ticket, admitted, pass);
-        if let Some(waiter) = self.queues.remove(ticket)
-            && let Outcome::Delayed(quota, delay) = &outcome
-            && delay.is_behind()
-            && let Some(account) = self.accounts.get_mut(quota)
-        {
-            account.note_gave_up(&waiter.request, pass.now);
+    fn answer(&mut self, id: RequestId, outcome: Outcome, context: &mut EventContext<impl Cache>) {
+        let now = context.now;
+        self.conclude(id, (outcome == Outcome::Admitted).then_some(now), context);
+        if let Some(Waiter { pending, .. }) = self.queues.remove(id) {
+            let request = &pending.request;
+            for Charge { quota, amount, .. } in &request.charges {
+                let Some(state) = self.quotas.get_mut(quota) else {
+                    continue;
+                };
+                state.throttle.note_answer(quota, request, &outcome, now);
+                // A request that always needs a ledger write has no use for prefetched room.
+                if outcome == Outcome::Admitted && request.in_tree.is_empty() {
+                    let member = context.cache.member_of(quota, &request.object.namespace);
+                    state.prefetcher.note_admitted(member, amount, now);
+                }
+            }
         }
-        pass.actions.push(Action::Answer(ticket, outcome));
+        context.actions.push(Action::Answer(id, outcome));
     }
 
     /// Keeps the room that a request has taken if it was `admitted`, and otherwise lets go of it.
-    fn conclude(&mut self, ticket: Ticket, admitted: Option<Instant>, pass: &mut Pass<impl View>) {
-        let Some(waiter) = self.queues.get_mut(ticket) else {
+    fn conclude(
+        &mut self,
+        id: RequestId,
+        admitted: Option<Instant>,
+        context: &mut EventContext<impl Cache>,
+    ) {
+        let Some(Waiter { pending, .. }) = self.queues.get_mut(id) else {
             return;
         };
-        waiter.taken.clear();
-        let request = &waiter.request;
-        for charge in &request.claims {
-            if let Some(account) = self.accounts.get_mut(&charge.quota) {
-                let member = pass
-                    .view
-                    .member_of(&charge.quota, &request.object.namespace);
-                account.conclude(ticket, request, charge, member, admitted);
-                pass.due.insert(charge.quota.clone());
+        pending.taken.clear();
+        for Charge { quota, .. } in &pending.request.charges {
+            if let Some(state) = self.quotas.get_mut(quota) {
+                state.ledger.conclude(id, &pending.request, admitted);
+                context.due.insert(quota.clone());
             }
         }
     }
 
-    /// Lets an account serve its queue and talk to the API server. Returns the requests that have
-    /// moved on.
+    /// Serves one quota's queue, and returns the requests that have room or have been turned away.
     fn advance(
         &mut self,
-        quota: &Uid,
-        queue: &[Ticket],
-        pass: &mut Pass<impl View>,
-    ) -> Vec<Ticket> {
-        let view = pass.view;
-        let Some(account) = self.accounts.get_mut(quota) else {
+        uid: &Uid,
+        queue: &[RequestId],
+        event: &mut EventContext<impl Cache>,
+    ) -> Vec<RequestId> {
+        let Some(state) = self.quotas.get_mut(uid) else {
             return Vec::new();
         };
-        let queued = |ticket: &Ticket| {
-            let waiter = self.queues.get(*ticket)?;
+        let context = QuotaContext {
+            uid,
+            replica: &self.replica,
+            is_stopping: self.is_stopping,
+            now: event.now,
+            cache: event.cache,
+            quota: event.cache.quota(uid),
+        };
+        let queued = |id: &RequestId| {
+            let pending = &self.queues.get(*id)?.pending;
             Some(Queued {
-                ticket: *ticket,
-                request: &waiter.request,
-                charge: waiter.next_charge()?,
-                member: view.member_of(quota, &waiter.request.object.namespace),
-                arrived: waiter.arrived,
+                id: *id,
+                request: &pending.request,
+                charge: pending.next_charge()?,
+                member: context.member_of(&pending.request.object.namespace),
+                arrived: pending.arrived,
             })
         };
         let queue: Vec<_> = queue.iter().filter_map(queued).collect();
-        let context = Context {
-            quota,
-            replica: &self.replica,
-            stopping: self.stopping,
-            now: pass.now,
-            view,
-            enforced: view.policy(quota),
-            counted: view.counted(quota),
-            shares: view.shares(quota),
-        };
-        let turns = account.advance(&context, &queue, &mut self.serial, &mut pass.actions);
-        if !queue.is_empty()
-            && let Some(rest) = account.rest_left(pass.now)
-        {
-            self.rest = Some(self.rest.map_or(rest, |other| other.min(rest)));
-        }
-        if account.is_active() && account.is_awaited() {
-            self.awaited.insert(quota.clone());
-        } else {
-            self.awaited.remove(quota);
-        }
-        if account.is_active() {
-            self.active.insert(quota.clone());
-        } else {
-            self.active.remove(quota);
-            if context.enforced.is_none() && !account.has_ledger() {
-                self.accounts.remove(quota);
-            }
-        }
+        let Served { taken, held_back } =
+            state.advance(&context, &queue, &mut self.serial, &mut event.actions);
+        let held_back: Vec<_> = held_back
+            .into_iter()
+            .map(|(queued, why)| (queued.id, why))
+            .collect();
 
-        let mut moved = Vec::new();
-        for (ticket, turn) in turns {
-            let Some(waiter) = self.queues.get_mut(ticket) else {
-                continue;
-            };
-            match turn {
-                Turn::Waiting(delay) => {
-                    waiter.delay = delay;
-                    continue;
-                }
-                Turn::Taken { until } => {
-                    waiter.taken.push(until);
-                    let namespace = waiter.request.object.namespace.clone();
-                    let reserving = self.reserved_in.entry(namespace).or_default();
-                    reserving.insert(quota.clone());
-                }
-                Turn::TurnedAway(outcome) => waiter.turned_away = Some(outcome),
+        let ledger = &state.ledger;
+        if !queue.is_empty()
+            && let Some(pause) = ledger.write_pause_left(event.now)
+        {
+            self.write_pause = Some(self.write_pause.map_or(pause, |other| other.min(pause)));
+        }
+        if ledger.is_active() && ledger.has_short_timer() {
+            self.urgent.insert(uid.clone());
+        } else {
+            self.urgent.remove(uid);
+        }
+        if ledger.is_active() {
+            self.active.insert(uid.clone());
+        } else {
+            self.active.remove(uid);
+            if context.enforced().is_none() && !ledger.has_ledger() {
+                self.quotas.remove(uid);
             }
-            moved.push(ticket);
+        }
+        self.apply(uid, taken, held_back)
+    }
+
+    /// Tells each request what became of it in one quota, and returns those that can move on.
+    fn apply(
+        &mut self,
+        quota: &Uid,
+        taken: Vec<(RequestId, Instant)>,
+        held_back: Vec<(RequestId, HeldBack)>,
+    ) -> Vec<RequestId> {
+        let mut moved = Vec::new();
+        for (id, until) in taken {
+            if let Some(Waiter { pending, .. }) = self.queues.get_mut(id) {
+                pending.taken.push(until);
+                let namespace = pending.request.object.namespace.clone();
+                self.reserved_in
+                    .entry(namespace)
+                    .or_default()
+                    .insert(quota.clone());
+                moved.push(id);
+            }
+        }
+        for (id, held_back) in held_back {
+            match (self.queues.get_mut(id), held_back) {
+                (Some(waiter), HeldBack::Waiting(reason)) => waiter.reason = reason,
+                (Some(waiter), HeldBack::TurnedAway(outcome)) => {
+                    waiter.pending.turned_away = Some(outcome);
+                    moved.push(id);
+                }
+                (None, _) => {}
+            }
         }
         moved
     }

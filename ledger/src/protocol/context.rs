@@ -1,69 +1,46 @@
-//! What an account is given each time it is advanced, and what it gives back.
+//! What the code for one quota is given each time that it runs.
 
 use std::time::Instant;
 
-use kquota_evaluators::{Member, ResourceList, Standing, Uid};
+use kquota_evaluators::{Member, Uid};
 
-use crate::view::standing;
-use crate::{
-    CachedQuota, CachedShares, Cause, Charge, Delay, Outcome, Request, Ticket, View, Withheld,
-};
+use super::cache::{Cache, CachedQuota, CachedShares};
+use super::message::{Charge, Request, RequestId};
 
-/// A request in an account's queue.
+/// One quota, on one replica, at one instant.
+pub(crate) struct QuotaContext<'a, C> {
+    pub uid: &'a Uid,
+    /// This replica's name in ledgers.
+    pub replica: &'a str,
+    pub is_stopping: bool,
+    pub now: Instant,
+    pub cache: &'a C,
+    /// The quota, if it exists. Abandoned holds are removed whether or not it is enforced.
+    pub quota: Option<CachedQuota<'a>>,
+}
+
+impl<'a, C: Cache> QuotaContext<'a, C> {
+    /// The quota, if it is enforced. Only then is room taken.
+    pub(crate) fn enforced(&self) -> Option<&CachedQuota<'a>> {
+        self.quota.as_ref().filter(|it| it.quota.is_enforced())
+    }
+
+    pub(crate) fn shares(&self) -> Option<CachedShares<'a>> {
+        self.quota?.shares
+    }
+
+    pub(crate) fn member_of(&self, namespace: &str) -> &'a Member {
+        self.cache.member_of(self.uid, namespace)
+    }
+}
+
+/// A request in one quota's queue.
 #[derive(Clone, Copy)]
 pub(crate) struct Queued<'a> {
-    pub ticket: Ticket,
+    pub id: RequestId,
     pub request: &'a Request,
+    /// What the request needs of this quota.
     pub charge: &'a Charge,
     pub member: &'a Member,
     pub arrived: Instant,
-}
-
-pub(crate) struct Context<'a, V> {
-    pub quota: &'a Uid,
-    pub replica: &'a str,
-    pub stopping: bool,
-    pub now: Instant,
-    pub view: &'a V,
-    /// The quota, if it is enforced. Only then is room gained.
-    pub enforced: Option<CachedQuota<'a>>,
-    /// The quota, enforced or not. Abandoned holds are removed either way.
-    pub counted: Option<CachedQuota<'a>>,
-    /// Its members, if it has shares.
-    pub shares: Option<CachedShares<'a>>,
-}
-
-impl<'a, V: View> Context<'a, V> {
-    pub(crate) fn member_of(&self, namespace: &str) -> &'a Member {
-        self.view.member_of(self.quota, namespace)
-    }
-
-    /// Where a namespace's member stands, by the cached objects.
-    pub(crate) fn standing(&self, cached: &CachedQuota<'a>, namespace: &str) -> Standing<'a> {
-        standing(self.view, self.quota, cached, namespace)
-    }
-
-    /// Turns a request away because only `left` is there for it. `None` if that is enough.
-    pub(crate) fn withhold(
-        &self,
-        cached: &CachedQuota<'a>,
-        queued: Queued,
-        left: &ResourceList,
-        cause: Cause,
-    ) -> Option<Turn> {
-        let standing = self.standing(cached, &queued.request.object.namespace);
-        let denial = standing.denial_within(left, &queued.charge.amount)?;
-        let outcome = Outcome::Withheld(self.quota.clone(), Withheld { denial, cause });
-        Some(Turn::TurnedAway(outcome))
-    }
-}
-
-/// How far a queued request got.
-pub(crate) enum Turn {
-    /// It has its room, and may be admitted until then.
-    Taken {
-        until: Instant,
-    },
-    Waiting(Delay),
-    TurnedAway(Outcome),
 }

@@ -1,77 +1,99 @@
-//! Which of the waiting requests a write gains room for, and which it leaves a want for.
+//! The two ways in which a hold grows: for requests that wait, and for requests that are expected.
 
-use kquota_evaluators::{Member, ResourceList};
+use std::time::Instant;
 
-use super::draft::{Draft, Need};
-use super::member_room::Wanted;
-use super::{Account, Context, Queued};
-use crate::rules::Rule;
-use crate::{Hold, Ticket, View, Want};
+use kquota_api::{Hold, MemberAmounts, Want};
+use kquota_evaluators::{Member, ResourceList, ResourceName};
+
+use super::cache::Cache;
+use super::context::{Queued, QuotaContext};
+use super::draft::Draft;
+use super::members::Wanted;
+use super::message::RequestId;
+use super::rules::Rule;
+use super::state::LedgerState;
+
+/// Suggests room to take for requests that have not come yet. The protocol tests each suggestion,
+/// so no implementation can overrun a quota.
+pub(crate) trait Prefetch {
+    /// The members that are expected to send more requests, each with the size of those requests.
+    fn expected(&self, now: Instant) -> impl Iterator<Item = (&Member, ResourceList)>;
+
+    /// How much to take for a member's requests of this `size`, when so many `takers` compete for
+    /// the room that is `left`.
+    fn amount(
+        &self,
+        member: &Member,
+        size: &ResourceList,
+        left: &ResourceList,
+        takers: u64,
+        now: Instant,
+    ) -> ResourceList;
+}
 
 #[derive(Default)]
 pub(super) struct Growth {
     /// The requests that the draft has room for.
-    pub tickets: Vec<Ticket>,
-    /// The oldest request that it has none for.
-    pub blocked: Option<Ticket>,
+    pub served: Vec<RequestId>,
+    /// The oldest request that the draft has no room for.
+    pub blocked: Option<RequestId>,
 }
 
-impl Account {
-    /// Grows the draft for each request that fits, oldest first. The first that does not becomes
-    /// the hold's want, and later requests, here and on other replicas, leave its room alone.
+impl LedgerState {
+    /// Grows the draft for each request that fits, oldest first.
+    ///
+    /// The first request that does not fit becomes the hold's *want*. Other replicas then give back
+    /// their unspent room, and later requests leave the wanted room alone, so that small requests
+    /// cannot starve a large one.
     pub(super) fn grow<'q>(
         &self,
-        context: &Context<impl View>,
+        context: &QuotaContext<impl Cache>,
         queue: &[Queued<'q>],
         stored: &Hold,
         draft: &mut Draft<'q>,
     ) -> Growth {
         let mut growth = Growth::default();
-        let Some(cached) = &context.enforced else {
+        let Some(quota) = context.enforced() else {
             return growth;
         };
         let mut blocked: Option<Queued> = None;
         for &queued in queue {
-            let own_want = if self.writer.has_want_for(queued.ticket) {
+            let own_want = if self.writer.has_want_for(queued.id) {
                 stored.wants.as_ref()
             } else {
                 None
             };
             let wanted = self.wanted_before(context, queued.member, own_want, blocked);
 
-            // Grow: a cache behind `seen` does not count objects whose room has already left the
-            // holds.
-            let is_trusted = self.trusts_for(context.view, cached, queued);
-            let need = Need::of(queued, &self.reservations);
-            if is_trusted && draft.grow(cached, &need, &wanted) {
-                growth.tickets.push(queued.ticket);
+            // Never over: a cache behind `seen` misses objects whose room has left the holds.
+            let is_trusted = self.trusts_for(context.cache, quota, queued);
+            if is_trusted && draft.grow(self, quota, queued, &wanted) {
+                growth.served.push(queued.id);
                 continue;
             }
 
-            // A request that only waits for the cache may not need a want, but keeps the turn that
-            // it has.
-            if growth.blocked.is_none() && (is_trusted || own_want.is_some()) {
-                growth.blocked = Some(queued.ticket);
+            // A request that only waits for the cache may need no want, but keeps one that it has.
+            if blocked.is_none() && (is_trusted || own_want.is_some()) {
+                growth.blocked = Some(queued.id);
                 blocked = Some(queued);
                 draft.wanting = Some(queued.member);
-                draft.own.wants = own_want
-                    .cloned()
-                    .or_else(|| new_want(draft, stored, &queued.charge.amount));
+                let new = || new_want(draft, stored, &queued.charge.amount);
+                draft.own.wants = own_want.cloned().or_else(new);
             }
         }
         growth
     }
 
-    /// Wants take turns: the room of the request that is `blocked` here, and of other replicas'
-    /// wants that come before a request's own, if it has one.
+    /// The room that a request must leave alone: that of the request which is `blocked` here, and of
+    /// the other replicas' wants that come before its `own`.
     fn wanted_before(
         &self,
-        context: &Context<impl View>,
+        context: &QuotaContext<impl Cache>,
         member: &Member,
         own: Option<&Want>,
         blocked: Option<Queued>,
     ) -> Wanted {
-        let wants = self.mirror.wants(context.replica, context.now);
+        let wants = self.cached.wants(context.replica, context.now);
         let earlier = wants.filter(|(other, _)| own.is_none_or(|own| other.turn < own.turn));
         let elsewhere = earlier.map(|(want, whose)| (&want.amount, whose));
         let here = blocked.map(|blocked| (&blocked.charge.amount, Some(blocked.member)));
@@ -79,30 +101,67 @@ impl Account {
         let mut wanted = Wanted::default();
         for (amount, whose) in elsewhere.chain(here) {
             wanted.by_all.add(amount);
-            // Keep floors: within a floor, and under a cap, only the same member takes turns.
+            // Within a floor, and under a cap, a request waits only for its own member's wants.
             if whose == Some(member) || !Rule::FloorsPassWants.applies() {
                 wanted.by_own_member.add(amount);
             }
         }
         wanted
     }
+
+    /// Grows the draft for the requests that `prefetch` expects, and returns that room. `None` if it
+    /// is better not to write just now.
+    pub(super) fn grow_ahead(
+        &self,
+        context: &QuotaContext<impl Cache>,
+        prefetch: &impl Prefetch,
+        growth: &Growth,
+        draft: &mut Draft,
+    ) -> Option<MemberAmounts> {
+        let mut taken = MemberAmounts::default();
+        let Some(quota) = context.enforced() else {
+            return Some(taken);
+        };
+        // Never over: room for later requests is taken on the cache's word too.
+        let is_trusted = |name: &ResourceName, _| {
+            let mut resources = quota.counted_from(name).peekable();
+            resources.peek().is_some() && resources.all(|it| self.trusts(context.cache, quota, it))
+        };
+        let mut expected = Vec::new();
+        for (member, size) in prefetch.expected(context.now) {
+            let mut trusted = size.clone();
+            trusted.retain(is_trusted);
+            if trusted != size && growth.served.is_empty() && !self.prefetched.is_empty() {
+                // A write now would only give up the prefetched room. The cache is about to catch up.
+                return None;
+            }
+            if !trusted.is_empty() {
+                expected.push((member, trusted));
+            }
+        }
+
+        let takers = (draft.others.len() as u64 + 1) * expected.len() as u64;
+        for (member, size) in expected {
+            let left = draft.left(quota, member, &Wanted::default());
+            let mut amount = prefetch.amount(member, &size, &left, takers, context.now);
+            // Never over: whatever is suggested, only trusted room that is left is taken.
+            amount.retain(|name, amount| size.get(name).is_some() && amount <= left.amount(name));
+            draft.add(member, &amount);
+            taken.add(member, &amount);
+        }
+        Some(taken)
+    }
 }
 
-/// A want that comes after all others. `None` if no other replica holds anything that it could give
-/// back.
+/// A want that comes after all others. `None` if no other replica holds room that it could give back.
 fn new_want(draft: &Draft, stored: &Hold, amount: &ResourceList) -> Option<Want> {
-    if draft.others.holds.is_empty() {
+    if draft.others.is_empty() {
         return None;
     }
-    let wants = draft
-        .others
-        .holds
-        .values()
-        .chain([stored])
-        .filter_map(|hold| hold.wants.as_ref());
-    let last_turn = wants.map(|want| want.turn).max().unwrap_or(0);
+    let holds = draft.others.values().chain([stored]);
+    let turns = holds.filter_map(|hold| Some(hold.wants.as_ref()?.turn));
     Some(Want {
         amount: amount.clone(),
-        turn: last_turn.saturating_add(1),
+        turn: turns.max().unwrap_or(0).saturating_add(1),
     })
 }

@@ -1,156 +1,147 @@
 //! Consistent lists, which find the stored objects that no reservation accounts for.
 //!
-//! Such objects come from before the quota or a namespace's joining, and from a replica that died.
+//! Such objects were stored before the quota existed, or before their namespace joined it, or were
+//! admitted by a replica that died. The highest version in a list raises `seen`, so that every
+//! replica must count those objects before it takes more room.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use kquota_evaluators::{Epoch, GroupResource};
 
-use crate::rules::{REVIEW, Rule, retry_pause};
+use super::message::ListScope;
+use super::rules::Rule;
+use super::timing::{REVIEW, retry_pause};
 
 #[derive(Default)]
 pub(super) struct ConsistentLists {
-    kinds: BTreeMap<GroupResource, Lists>,
-    /// Whether a ledger of the quota has been lost.
+    by_resource: BTreeMap<GroupResource, Lists>,
+    /// Whether a ledger of the quota has been deleted.
     has_lost_ledger: bool,
 }
 
 #[derive(Default)]
 struct Lists {
-    done: Option<Listing>,
-    running: Option<Listing>,
-    /// Whether the ledger was lost after the running list began.
-    is_overtaken: bool,
+    done: Option<List>,
+    running: Option<List>,
+    /// Whether the ledger was deleted after the running list began.
+    is_running_too_early: bool,
     retry_at: Option<Instant>,
     failures: u32,
 }
 
 #[derive(Clone, Copy)]
-struct Listing {
+struct List {
     epoch: Epoch,
-    /// Every namespace of the quota in that epoch has been listed at this time or later. `None` if
+    /// Every namespace that the quota has in that epoch was listed at this time or later. `None` if
     /// lists that were made for other quotas may have stood in.
     from: Option<Instant>,
-    is_fresh: bool,
-    for_request: bool,
+    /// Whether a request waits for the list, so that a failure is retried sooner.
+    is_for_request: bool,
 }
 
-impl Listing {
+impl List {
     fn is_from(self, time: Instant) -> bool {
         self.from.is_some_and(|from| from >= time)
     }
 }
 
-pub(super) struct NewList {
-    /// It skips the namespaces that the quota had by this epoch.
-    pub since: Option<Epoch>,
-}
-
 impl ConsistentLists {
     pub(super) fn is_busy(&self) -> bool {
-        self.kinds.values().any(|lists| lists.running.is_some())
+        self.by_resource.values().any(|it| it.running.is_some())
     }
 
-    /// Seed: whether every namespace that the quota has in this epoch has been listed.
-    pub(super) fn covers(&self, kind: &GroupResource, epoch: Epoch) -> bool {
-        let Some(done) = self.done(kind) else {
+    /// Whether every namespace that the quota has in this epoch has been listed.
+    pub(super) fn covers(&self, resource: &GroupResource, epoch: Epoch) -> bool {
+        let Some(done) = self.done(resource) else {
             return false;
         };
-        done.epoch == epoch || !Rule::SeedOnNewEpoch.applies()
+        done.epoch == epoch || !Rule::ListOnNewEpoch.applies()
     }
 
-    /// Seed: whether they have all been listed at `time` or later.
-    pub(super) fn covers_since(&self, kind: &GroupResource, epoch: Epoch, time: Instant) -> bool {
-        if !Rule::SeedBeforeRemoving.applies() {
+    /// Whether every namespace that the quota has in this epoch was listed at `time` or later.
+    pub(super) fn covers_since(
+        &self,
+        resource: &GroupResource,
+        epoch: Epoch,
+        time: Instant,
+    ) -> bool {
+        if !Rule::ListBeforeRemoving.applies() {
             return true;
         }
-        self.done(kind)
-            .is_some_and(|done| done.epoch == epoch && done.is_from(time))
+        let done = self.done(resource);
+        done.is_some_and(|done| done.epoch == epoch && done.is_from(time))
     }
 
-    /// Starts a list if one is needed for `epoch`, or for what was stored before `after`.
+    /// Starts a list if one is needed for `epoch`, or for what was stored before the time `after`.
     pub(super) fn start(
         &mut self,
-        kind: &GroupResource,
+        resource: &GroupResource,
         epoch: Epoch,
         after: Option<Instant>,
         now: Instant,
-    ) -> Option<NewList> {
+    ) -> Option<ListScope> {
         let is_covered = match after {
-            Some(after) => self.covers_since(kind, epoch, after),
-            None => self.covers(kind, epoch),
+            Some(after) => self.covers_since(resource, epoch, after),
+            None => self.covers(resource, epoch),
         };
         if is_covered {
             return None;
         }
-        let lists = self.kinds.entry(kind.clone()).or_default();
+        let lists = self.by_resource.entry(resource.clone()).or_default();
         if lists.running.is_some() || lists.retry_at.is_some_and(|at| now < at) {
             return None;
         }
-        // The namespaces of an earlier list can be skipped, if that was recent enough.
-        let earlier = lists
-            .done
-            .filter(|done| after.is_none_or(|after| done.is_from(after)));
-        // Seed: a list that was made for another quota can be older than what a dead replica
-        // admitted, or a lost ledger had seen. But one that covers a namespace which joined after
-        // the earlier list is later than that too.
-        let is_fresh = earlier.is_none() && (after.is_some() || self.has_lost_ledger);
-        let from = match earlier {
-            Some(earlier) => earlier.from,
-            None => is_fresh.then_some(now),
+        let is_recent = |done: &List| after.is_none_or(|after| done.is_from(after));
+        let (scope, from) = match lists.done.filter(is_recent) {
+            // A namespace that is not in the earlier list joined after it. So any list that covers
+            // that namespace is later than the earlier list too.
+            Some(earlier) => (ListScope::Unlisted, earlier.from),
+            // Never over: a list that was made for another quota can be older than what a dead
+            // replica admitted, or than what a deleted ledger had seen.
+            None if after.is_some() || self.has_lost_ledger => (ListScope::All, Some(now)),
+            None => (ListScope::Unlisted, None),
         };
-        lists.running = Some(Listing {
+        lists.running = Some(List {
             epoch,
             from,
-            is_fresh,
-            for_request: after.is_none(),
+            is_for_request: after.is_none(),
         });
-        Some(NewList {
-            since: earlier.map(|done| done.epoch),
-        })
+        Some(scope)
     }
 
-    /// Whether the list that is running must be made now, whatever has been listed before.
-    pub(super) fn must_be_fresh(&self, kind: &GroupResource) -> bool {
-        let running = self.kinds.get(kind).and_then(|lists| lists.running);
-        running.is_some_and(|listing| listing.is_fresh)
-    }
-
-    pub(super) fn finish(&mut self, kind: &GroupResource, succeeded: bool, now: Instant) {
-        let Some(lists) = self.kinds.get_mut(kind) else {
+    pub(super) fn finish(&mut self, resource: &GroupResource, succeeded: bool, now: Instant) {
+        let Some(lists) = self.by_resource.get_mut(resource) else {
             return;
         };
-        let Some(listing) = lists.running.take() else {
+        let Some(list) = lists.running.take() else {
             return;
         };
-        let is_overtaken = std::mem::take(&mut lists.is_overtaken);
+        let was_too_early = std::mem::take(&mut lists.is_running_too_early);
         if succeeded {
-            lists.done = (!is_overtaken).then_some(listing);
+            lists.done = (!was_too_early).then_some(list);
             lists.failures = 0;
             return;
         }
-        let pause = retry_pause(lists.failures);
-        lists.retry_at = Some(
-            now + if listing.for_request {
-                pause
-            } else {
-                pause.max(REVIEW)
-            },
-        );
+        let mut pause = retry_pause(lists.failures);
+        if !list.is_for_request {
+            pause = pause.max(REVIEW);
+        }
+        lists.retry_at = Some(now + pause);
         lists.failures = lists.failures.saturating_add(1);
     }
 
+    /// Voids every list, because the ledger has been deleted.
     pub(super) fn forget(&mut self) {
-        for lists in self.kinds.values_mut() {
+        for lists in self.by_resource.values_mut() {
             lists.done = None;
-            lists.is_overtaken = lists.running.is_some();
+            lists.is_running_too_early = lists.running.is_some();
         }
         self.has_lost_ledger = true;
     }
 
-    fn done(&self, kind: &GroupResource) -> Option<Listing> {
-        self.kinds.get(kind)?.done
+    fn done(&self, resource: &GroupResource) -> Option<List> {
+        self.by_resource.get(resource)?.done
     }
 }
 
@@ -167,8 +158,7 @@ mod tests {
         lists.finish(pods, true, now);
         assert!(!lists.covers(pods, epoch));
 
-        lists.start(pods, epoch, None, now);
-        assert!(lists.must_be_fresh(pods));
+        assert_eq!(lists.start(pods, epoch, None, now), Some(ListScope::All));
         lists.finish(pods, true, now);
         assert!(lists.covers(pods, epoch));
     }

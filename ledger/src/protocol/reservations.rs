@@ -1,26 +1,24 @@
-//! Room handed to requests whose objects have not been seen stored.
+//! The room that requests have taken, for objects that have not been seen stored.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use kquota_api::{Sender, WorkloadRef};
 use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
 use smol_str::SmolStr;
 
-use super::{Context, Queued};
-use crate::member_amounts::MemberAmounts;
-use crate::rules::{EXPECTED, OVERDUE, REVIEW, Rule, STORABLE};
-use crate::{Hold, Holder, InTreeCharge, Request, Sender, Ticket, View, Workload};
-
-/// The most unsettled reservations in one account, and in one slot, so that one repeated create
-/// cannot take them all.
-const MAX_RESERVATIONS: usize = 4096;
-const MAX_REPEATS: usize = 128;
+use super::cache::Cache;
+use super::context::Queued;
+use super::message::{InTreeCharge, Request, RequestId};
+use super::rules::Rule;
+use super::timing::{REVIEW, STORABLE};
 
 #[derive(Default)]
-pub(super) struct Reservations {
+pub(crate) struct Reservations {
     objects: BTreeMap<ObjectKey, Object>,
-    /// The sum of all slots.
+    /// The sum of all reservations.
     total: ResourceList,
+    /// How many requests the reservations cover, in all and in each namespace.
     len: usize,
     len_by_namespace: BTreeMap<SmolStr, usize>,
 }
@@ -28,296 +26,216 @@ pub(super) struct Reservations {
 #[derive(Default)]
 struct Object {
     /// By the version that the requests replace; `None` for creates.
-    slots: BTreeMap<Option<Version>, Slot>,
-    probe: Probe,
+    reservations: BTreeMap<Option<Version>, Reservation>,
+    read: Read,
 }
 
+/// The consistent read that decides whether an object was stored, once its time has run out.
 #[derive(Clone, Copy, Default)]
-enum Probe {
+enum Read {
     #[default]
     None,
     Sent(Instant),
     Failed(Instant),
 }
 
-/// Requests of which at most one can be stored at a time: creates of one name, or updates of one
-/// version. They are charged once, at the largest, until the last of them ends.
-pub(super) struct Slot {
+/// The room for the creates of one name, or for the updates of one version. At most one of those
+/// requests can be stored at a time, so they are charged once, at the largest, until the last ends.
+pub(crate) struct Reservation {
     pub amount: ResourceList,
-    /// Whether the ledger lists it by name, so that other replicas can share it.
-    pub published: bool,
-    workload: Workload,
+    /// The version that the requests replace; `None` for creates.
+    pub replaces: Option<Version>,
+    pub requests: Vec<ReservedRequest>,
+    // Only the throttle reads the rest.
+    pub workload: WorkloadRef,
     pub sender: Sender,
-    entries: Vec<Entry>,
+    /// Whether the cache showed an object of this name when a create took its room.
+    pub is_name_taken: bool,
 }
 
-struct Entry {
-    ticket: Ticket,
-    uid: Uid,
+pub(crate) struct ReservedRequest {
+    id: RequestId,
+    pub uid: Uid,
     /// `None` while the request waits for its other quotas.
-    admitted: Option<Instant>,
-    /// Whether its room was gained under the floors and the members that the quota has now.
+    pub admitted: Option<Instant>,
+    /// Whether its room was taken under the floors and the members that the quota has now.
     is_tested: bool,
-    in_tree: Vec<InTreeCharge>,
+    pub in_tree: Vec<InTreeCharge>,
 }
 
-impl Slot {
-    /// When its oldest request was admitted.
-    pub(super) fn since(&self) -> Option<Instant> {
-        self.entries.iter().filter_map(|entry| entry.admitted).min()
+impl Reservation {
+    /// When the oldest of the requests was admitted.
+    pub(crate) fn since(&self) -> Option<Instant> {
+        self.requests.iter().filter_map(|it| it.admitted).min()
     }
 
-    pub(super) fn is_as_old_as(&self, age: Duration, now: Instant) -> bool {
+    pub(crate) fn is_as_old_as(&self, age: Duration, now: Instant) -> bool {
         self.since().is_some_and(|since| now >= since + age)
     }
 }
 
-/// Whether the cache shows that `object` has moved on from version `base`.
-pub(crate) fn superseded(view: &impl View, object: &ObjectKey, base: Version) -> bool {
-    match view.stored(object) {
-        Some((_, version)) => version > base,
-        // A cache that has got as far as `base` would have the object, so it was deleted since.
-        None => view
-            .progress(&object.kind)
-            .is_some_and(|reached| reached >= base),
-    }
-}
-
 impl Reservations {
-    /// In a `shared` quota a namespace may have only as many reservations as are left for the
-    /// others.
-    pub(super) fn is_full(&self, request: &Request, shared: bool) -> bool {
-        let left = MAX_RESERVATIONS.saturating_sub(self.len);
-        let has_its_share = shared && self.len_in(&request.object.namespace) >= left;
-        let repeats = self.slot(request).map_or(0, |slot| slot.entries.len());
-        left == 0 || has_its_share || repeats >= MAX_REPEATS
+    pub(crate) fn len(&self) -> usize {
+        self.len
     }
 
-    pub(super) fn len_in(&self, namespace: &str) -> usize {
+    pub(crate) fn len_in(&self, namespace: &str) -> usize {
         self.len_by_namespace.get(namespace).copied().unwrap_or(0)
-    }
-
-    pub(super) fn total(&self) -> &ResourceList {
-        &self.total
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.objects.is_empty()
     }
 
+    pub(crate) fn total(&self) -> &ResourceList {
+        &self.total
+    }
+
     pub(super) fn objects(&self) -> Vec<ObjectKey> {
         self.objects.keys().cloned().collect()
     }
 
-    pub(super) fn slots(&self) -> impl Iterator<Item = (&ObjectKey, &Slot)> {
-        self.objects
-            .iter()
-            .flat_map(|(key, object)| object.slots.values().map(move |slot| (key, slot)))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&ObjectKey, &Reservation)> + Clone {
+        let objects = self.objects.iter();
+        objects.flat_map(|(key, object)| object.reservations.values().map(move |it| (key, it)))
     }
 
-    pub(super) fn slot(&self, request: &Request) -> Option<&Slot> {
-        self.objects
-            .get(&request.object)?
-            .slots
-            .get(&request.replaces)
-    }
-
-    pub(super) fn all(&self) -> Slots<'_> {
-        Slots(self.slots().collect())
-    }
-
-    /// Those which were admitted at least `age` ago.
-    pub(super) fn since(&self, age: Duration, now: Instant) -> Slots<'_> {
-        let old = self.slots().filter(|(_, slot)| slot.is_as_old_as(age, now));
-        Slots(old.collect())
-    }
-
-    /// The same, without those whose objects the cache shows and is about to tell of.
-    pub(super) fn unseen(&self, age: Duration, context: &Context<impl View>) -> Slots<'_> {
-        let mut unseen = Vec::new();
-        for (key, object) in &self.objects {
-            for (replaces, slot) in &object.slots {
-                let is_shown = |(uid, version): (&Uid, Version)| match replaces {
-                    None => slot.entries.iter().all(|entry| entry.uid == *uid),
-                    Some(base) => version > *base,
-                };
-                if slot.is_as_old_as(age, context.now)
-                    && !context.view.stored(key).is_some_and(is_shown)
-                {
-                    unseen.push((key, slot));
-                }
-            }
-        }
-        Slots(unseen)
-    }
-
-    /// Foresee: what the requests that are still expected to be stored take of ResourceQuotas.
-    pub(super) fn in_tree(&self, now: Instant) -> impl Iterator<Item = &InTreeCharge> {
-        let entries = self.slots().flat_map(|(_, slot)| &slot.entries);
-        let expected = entries.filter(move |it| it.admitted.is_none_or(|at| now < at + EXPECTED));
-        expected.flat_map(|entry| &entry.in_tree)
+    /// The reservation that a request would join, if there is one.
+    pub(crate) fn get(&self, request: &Request) -> Option<&Reservation> {
+        let object = self.objects.get(&request.object)?;
+        object.reservations.get(&request.replaces)
     }
 
     pub(super) fn are_tested(&self) -> bool {
-        let mut entries = self.slots().flat_map(|(_, slot)| &slot.entries);
-        entries.all(|entry| entry.is_tested)
+        let mut requests = self.iter().flat_map(|(_, it)| &it.requests);
+        requests.all(|request| request.is_tested)
     }
 
     pub(super) fn mark_untested(&mut self) {
-        let slots = self
-            .objects
-            .values_mut()
-            .flat_map(|object| object.slots.values_mut());
-        for entry in slots.flat_map(|slot| &mut slot.entries) {
-            entry.is_tested = false;
+        let objects = self.objects.values_mut();
+        let reservations = objects.flat_map(|object| object.reservations.values_mut());
+        for request in reservations.flat_map(|it| &mut it.requests) {
+            request.is_tested = false;
         }
     }
 
-    /// A holder for each overdue slot.
-    pub(super) fn holders(&self, now: Instant) -> impl Iterator<Item = Holder> {
-        self.slots().filter_map(move |(object, slot)| {
-            let age = now.saturating_duration_since(slot.since()?);
-            (age >= OVERDUE).then(|| Holder {
-                namespace: object.namespace.clone(),
-                workload: slot.workload.clone(),
-                sender: slot.sender.clone(),
-                amount: slot.amount.clone(),
-                seconds: age.as_secs(),
-            })
-        })
-    }
-
-    /// Reserve: ties room to a request, in the slot of all that cannot be stored together with it.
-    pub(super) fn bind(
+    /// Reserves a request's room. The caller has that room in its hold.
+    pub(super) fn add(
         &mut self,
         Queued {
-            ticket,
+            id,
             request,
             charge,
             ..
         }: Queued,
-        published: bool,
+        cache: &impl Cache,
     ) {
         let object = self.objects.entry(request.object.clone()).or_default();
-        let slot = object
-            .slots
-            .entry(request.replaces)
-            .or_insert_with(|| Slot {
-                amount: ResourceList::default(),
-                published,
-                workload: request.workload.clone(),
-                sender: request.sender.clone(),
-                entries: Vec::new(),
-            });
-        self.total.add(&charge.amount.beyond(&slot.amount));
-        slot.amount.raise_to(&charge.amount);
-        slot.published |= published;
-        slot.entries.push(Entry {
-            ticket,
+        let entry = object.reservations.entry(request.replaces);
+        let reservation = entry.or_insert_with(|| Reservation {
+            amount: ResourceList::default(),
+            replaces: request.replaces,
+            requests: Vec::new(),
+            workload: request.workload.clone(),
+            sender: request.sender.clone(),
+            is_name_taken: false,
+        });
+        self.total.add(&charge.amount.beyond(&reservation.amount));
+        reservation.amount.raise_to(&charge.amount);
+        reservation.is_name_taken |=
+            request.replaces.is_none() && cache.stored(&request.object).is_some();
+        reservation.requests.push(ReservedRequest {
+            id,
             uid: request.uid.clone(),
             admitted: None,
             is_tested: true,
             in_tree: request.in_tree.clone(),
         });
         self.len += 1;
-        *self
-            .len_by_namespace
-            .entry(request.object.namespace.clone())
-            .or_default() += 1;
+        let namespace = request.object.namespace.clone();
+        *self.len_by_namespace.entry(namespace).or_default() += 1;
     }
 
-    pub(super) fn conclude(
-        &mut self,
-        ticket: Ticket,
-        request: &Request,
-        admitted: Option<Instant>,
-    ) {
-        self.end(&request.object, |_, entry| {
-            if entry.ticket == ticket {
-                entry.admitted = admitted;
+    /// Notes when a request was `admitted`, or drops it if it was not.
+    pub(super) fn conclude(&mut self, id: RequestId, request: &Request, admitted: Option<Instant>) {
+        self.end(&request.object, |_, reserved| {
+            if reserved.id == id {
+                reserved.admitted = admitted;
             }
-            entry.ticket == ticket && admitted.is_none()
+            reserved.id == id && admitted.is_none()
         });
     }
 
-    /// Settle: a create by its UID, and an update by any later version. Returns whether any was.
+    /// Ends the requests that this sight of an object decides. Returns whether there were any.
     pub(super) fn settle(&mut self, object: &ObjectKey, uid: &Uid, version: Version) -> bool {
-        self.end(object, |replaces, entry| match replaces {
-            // A name would not do: the watch may be showing an earlier object of that name.
-            None => entry.uid == *uid || !Rule::SettleCreatesByUid.applies(),
-            // Once the object has any later version, an update of `base` can no longer be stored.
+        self.end(object, |replaces, request| match replaces {
+            // Never over: the watch may be showing an earlier object of the same name.
+            None => request.uid == *uid || !Rule::SettleCreatesByUid.applies(),
+            // Never over: only once the object has a later version is an update of `base` stored,
+            // or sure to fail.
             Some(base) => version > base || !Rule::SettleUpdatesByVersion.applies(),
         })
     }
 
-    /// Expire: the objects to read, because a request for them can no longer be stored.
-    pub(super) fn start_probes(&mut self, now: Instant) -> Vec<ObjectKey> {
+    /// The objects to read now, because the time in which a request could store them has run out.
+    pub(super) fn start_reads(&mut self, now: Instant) -> Vec<ObjectKey> {
         let mut due = Vec::new();
         for (key, object) in &mut self.objects {
-            let free = match object.probe {
-                Probe::None => true,
-                Probe::Sent(_) => false,
-                Probe::Failed(at) => now >= at + REVIEW,
+            let may_read = match object.read {
+                Read::None => true,
+                Read::Sent(_) => false,
+                Read::Failed(at) => now >= at + REVIEW,
             };
-            if free
-                && object
-                    .slots
-                    .values()
-                    .any(|slot| slot.is_as_old_as(STORABLE, now))
-            {
-                object.probe = Probe::Sent(now);
+            let mut reservations = object.reservations.values();
+            if may_read && reservations.any(|it| it.is_as_old_as(STORABLE, now)) {
+                object.read = Read::Sent(now);
                 due.push(key.clone());
             }
         }
         due
     }
 
-    /// Expire: drops the reservations that had run out when the read was sent, and that it did not
-    /// settle.
-    pub(super) fn probed(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
+    /// Drops the requests that had run out when the read was sent, and that it did not settle.
+    pub(super) fn finish_read(&mut self, key: &ObjectKey, succeeded: bool, now: Instant) {
         let Some(object) = self.objects.get_mut(key) else {
             return;
         };
-        let probe = std::mem::replace(
-            &mut object.probe,
-            if succeeded {
-                Probe::None
-            } else {
-                Probe::Failed(now)
-            },
-        );
-        self.end(key, |_, entry| match (probe, entry.admitted) {
-            // A read that was sent sooner can have missed an object that was stored in time.
-            (Probe::Sent(sent), Some(admitted)) => succeeded && sent >= admitted + STORABLE,
+        let next = if succeeded {
+            Read::None
+        } else {
+            Read::Failed(now)
+        };
+        let read = std::mem::replace(&mut object.read, next);
+        self.end(key, |_, request| match (read, request.admitted) {
+            // Never over: a read that was sent sooner can have missed an object that was stored.
+            (Read::Sent(sent), Some(admitted)) => succeeded && sent >= admitted + STORABLE,
             _ => false,
         });
     }
 
-    /// An object outlives its reservations while a probe is out, so that the reply cannot be taken
-    /// for a later one's.
+    /// Removes the requests for which `ends` is true, and returns whether there were any.
     fn end(
         &mut self,
         key: &ObjectKey,
-        mut ends: impl FnMut(Option<Version>, &mut Entry) -> bool,
+        mut ends: impl FnMut(Option<Version>, &mut ReservedRequest) -> bool,
     ) -> bool {
         let Some(object) = self.objects.get_mut(key) else {
             return false;
         };
-        let before = self.len;
-        object.slots.retain(|replaces, slot| {
-            self.len -= slot
-                .entries
-                .extract_if(.., |entry| ends(*replaces, entry))
-                .count();
-            if slot.entries.is_empty() {
-                self.total.subtract(&slot.amount);
+        let mut ended = 0;
+        object.reservations.retain(|replaces, reservation| {
+            let requests = &mut reservation.requests;
+            ended += requests.extract_if(.., |it| ends(*replaces, it)).count();
+            if requests.is_empty() {
+                self.total.subtract(&reservation.amount);
             }
-            !slot.entries.is_empty()
+            !requests.is_empty()
         });
-        if object.slots.is_empty() && !matches!(object.probe, Probe::Sent(_)) {
+        // The entry stays while a read is out, so that the reply is not taken for a later read's.
+        if object.reservations.is_empty() && !matches!(object.read, Read::Sent(_)) {
             self.objects.remove(key);
         }
-        let ended = before - self.len;
+        self.len -= ended;
         if let Some(len) = self.len_by_namespace.get_mut(&key.namespace) {
             *len -= ended;
             if *len == 0 {
@@ -325,30 +243,5 @@ impl Reservations {
             }
         }
         ended > 0
-    }
-}
-
-/// Some of an account's slots.
-pub(super) struct Slots<'a>(Vec<(&'a ObjectKey, &'a Slot)>);
-
-impl Slots<'_> {
-    /// The hold that covers exactly these.
-    pub(super) fn hold(&self) -> Hold {
-        let mut hold = Hold::default();
-        for (_, slot) in &self.0 {
-            hold.amount.add(&slot.amount);
-        }
-        hold
-    }
-
-    /// That hold's `amount`, by the members that the namespaces belong to now.
-    pub(super) fn by_member(&self, context: &Context<impl View>) -> MemberAmounts {
-        let mut members = MemberAmounts::default();
-        if context.shares.is_some() {
-            for (object, slot) in &self.0 {
-                members.add(context.member_of(&object.namespace), &slot.amount);
-            }
-        }
-        members
     }
 }

@@ -1,25 +1,37 @@
-//! When an account writes its ledger, and what it writes.
+//! When a replica writes a ledger, and what it writes.
 
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use kquota_evaluators::{ResourceName, Version};
+use kquota_api::{Allotment, Hold, InTreeRoom, Ledger, MemberAmounts, Overdue};
+use kquota_evaluators::Version;
 
+use super::cache::Cache;
+use super::context::{Queued, QuotaContext};
 use super::draft::Draft;
-use super::grow::Growth;
-use super::writer::{Flight, Gain};
-use super::{Account, Context, Queued};
-use crate::allotment::Allotment;
-use crate::in_tree::InTreeRoom;
-use crate::member_amounts::MemberAmounts;
-use crate::overdue::Overdue;
-use crate::record::raise;
-use crate::rules::{Rule, SPENDABLE, WANT_LIFE};
-use crate::{Action, Failure, Hold, Ledger, LedgerSpec, StoredLedger, View};
+use super::grow::{Growth, Prefetch};
+use super::message::{Action, Failure, RequestId, StoredLedger};
+use super::rules::Rule;
+use super::state::{LedgerState, raise};
+use super::timing::{SPENDABLE, WANT_LIFE};
+use super::writer::{Gain, WriteInFlight};
+
+/// What the throttle tells other replicas with a write. The protocol stores this and never acts on it.
+pub(crate) struct Notes {
+    pub overdue: Option<Overdue>,
+    pub overdue_by_member: MemberAmounts,
+    pub in_tree: Option<InTreeRoom>,
+    pub kept_out: Option<u64>,
+    /// Whether these notes differ enough from the stored ones to be worth a write.
+    pub are_news: bool,
+    /// How soon after a reservation ends the notes must be written again.
+    pub renew_within: Option<Duration>,
+}
 
 /// Why a write is being considered.
 #[derive(Clone, Copy, PartialEq)]
 enum Occasion {
-    /// This replica is stopping, or another waits for room. Nothing is reserved ahead.
+    /// This replica is stopping, or another waits for room. Nothing is prefetched.
     GiveBack,
     /// It is time to bring the hold up to date.
     Review,
@@ -29,27 +41,25 @@ enum Occasion {
 
 /// A write that may or may not be worth sending.
 struct Proposal<'q> {
+    /// The next ledger, without its holds. Those are in the draft.
+    ledger: Ledger,
     draft: Draft<'q>,
-    /// This replica's hold as the ledger has it.
+    /// This replica's hold as it is stored now.
     stored: Hold,
     growth: Growth,
-    /// Whether it removes abandoned room, or corrects `seen`.
+    /// Whether the write removes abandoned room, or corrects `seen`.
     repairs: bool,
 }
 
-/// What a replica says of its hold, beside the ledger.
-struct Notes {
-    overdue: Option<Overdue>,
-    allotment: Option<Allotment>,
-    in_tree: Option<InTreeRoom>,
-}
-
-impl Account {
-    /// Sends a write if one is due. All the requests in `queue` that fit share it.
-    pub(super) fn write<'c>(
+impl LedgerState {
+    /// Sends a write if one is due. One write serves all the requests in `queue` that fit, and
+    /// `notes` is told which those are.
+    pub(crate) fn write<'c>(
         &mut self,
-        context: &Context<'c, impl View>,
+        context: &QuotaContext<'c, impl Cache>,
         queue: &[Queued<'c>],
+        prefetch: &impl Prefetch,
+        notes: impl FnOnce(&Self, &[RequestId]) -> Notes,
         serial: &mut u64,
     ) -> Option<Action> {
         let occasion = self.occasion(context, queue)?;
@@ -58,109 +68,93 @@ impl Account {
         }
 
         let mut proposal = self.propose(context, queue);
-        self.recent
-            .retain(|_, recent| !recent.has_lapsed(context.now));
-        // Give back: a request that is waiting, here or elsewhere, comes before those that may
-        // never come.
+        // A request that is waiting, here or elsewhere, comes before those that may never come.
         let ahead = if occasion == Occasion::GiveBack || proposal.growth.blocked.is_some() {
             MemberAmounts::default()
         } else {
-            self.reserve_ahead(context, &proposal.growth, &mut proposal.draft)?
+            self.grow_ahead(context, prefetch, &proposal.growth, &mut proposal.draft)?
         };
-        self.pool.aim_at(ahead);
+        self.prefetched.set_target(ahead);
 
-        let notes = Notes {
-            overdue: self.own_overdue(context.enforced.as_ref(), context.now),
-            allotment: self.own_allotment(context, &proposal.draft),
-            in_tree: self.own_in_tree(context, queue, &proposal.growth.tickets),
-        };
+        let mut notes = notes(self, &proposal.growth.served);
+        let overdue = std::mem::take(&mut notes.overdue_by_member);
+        let allotment = self.own_allotment(context, &proposal.draft, overdue);
         let mut is_worth_sending = self.moves_room(context, &proposal);
         if occasion != Occasion::Requests {
             self.writer.reviewed(context.now);
-            is_worth_sending |= self.is_out_of_date(context, &proposal, &notes);
+            // While room is prefetched, its renewals bring the hold up to date.
+            let hold_differs = proposal.draft.own.amount != proposal.stored.amount;
+            is_worth_sending |= (hold_differs && !self.prefetched.has_target())
+                || self.has_outdated_allotment(context.replica, allotment.as_ref())
+                || notes.are_news;
         }
         if !is_worth_sending {
             return None;
         }
         *serial += 1;
-        Some(self.send(context, proposal, &notes, *serial))
+        Some(self.send(context, proposal, allotment, notes, *serial))
     }
 
-    pub(crate) fn written(&mut self, result: Result<Version, Failure>, now: Instant) {
+    pub(crate) fn on_ledger_written(&mut self, result: Result<Version, Failure>, now: Instant) {
         match result {
             Ok(version) => {
-                let Some(flight) = self.writer.acknowledged(now) else {
-                    return;
-                };
-                self.mirror.learn_spec(version, &flight.spec);
-                self.mirror.learn(
-                    StoredLedger {
-                        version,
-                        ledger: flight.spec.ledger,
-                    },
-                    now,
-                );
+                if let Some(WriteInFlight { ledger, .. }) = self.writer.acknowledged(now) {
+                    self.cached.update(StoredLedger { version, ledger }, now);
+                }
             }
             Err(failure) => {
-                let Some(flight) = self.writer.failed() else {
-                    return;
-                };
-                self.mirror.write_failed(flight.base, failure, now);
+                if let Some(WriteInFlight { base, .. }) = self.writer.failed() {
+                    self.cached.write_failed(base, failure, now);
+                }
             }
         }
     }
 
-    fn occasion(&self, context: &Context<impl View>, queue: &[Queued]) -> Option<Occasion> {
-        let another_waits = self
-            .mirror
-            .wants(context.replica, context.now)
-            .next()
-            .is_some();
-        // Give back: at once, without waiting for the next review.
-        if context.stopping || another_waits {
+    fn occasion(&self, context: &QuotaContext<impl Cache>, queue: &[Queued]) -> Option<Occasion> {
+        let mut wants = self.cached.wants(context.replica, context.now);
+        if context.is_stopping || wants.next().is_some() {
             return Some(Occasion::GiveBack);
         }
         if self.writer.is_review_due(context.now) {
             return Some(Occasion::Review);
         }
-        // The request behind a stored want may have gone, and others leave that room alone until
-        // they hear so.
-        let has_stored_want = self
-            .mirror
-            .hold(context.replica)
-            .is_some_and(|hold| hold.wants.is_some());
-        let needs_room = !queue.is_empty() || self.pool.runs_low(context.now);
+        // The request behind a stored want may have gone, and other replicas leave that room alone
+        // until they hear so.
+        let own = self.cached.hold(context.replica);
+        let has_stored_want = own.is_some_and(|hold| hold.wants.is_some());
+        let needs_room = !queue.is_empty() || self.prefetched.runs_low(context.now);
         (has_stored_want || needs_room).then_some(Occasion::Requests)
     }
 
-    fn can_write(&self, context: &Context<impl View>) -> bool {
-        // Write: one at a time, and after a failure only once the ledger is known again.
-        if self.writer.is_busy() || !self.mirror.is_usable() {
+    fn can_write(&self, context: &QuotaContext<impl Cache>) -> bool {
+        // Never over: one write at a time, and after a failure only once the ledger is known again.
+        if self.writer.is_busy() || !self.cached.is_usable() {
             return false;
         }
         // A quota that is not enforced gets no ledger, but one that it has is still cleared.
-        if context.enforced.is_none() && !self.has_ledger() {
+        if context.enforced().is_none() && !self.has_ledger() {
             return false;
         }
-        self.writer.rest_left(context.now).is_none()
+        self.writer.pause_left(context.now).is_none()
     }
 
-    fn propose<'q>(&self, context: &Context<'q, impl View>, queue: &[Queued<'q>]) -> Proposal<'q> {
-        let mut others = self
-            .mirror
-            .stored()
-            .map(|stored| stored.ledger.clone())
-            .unwrap_or_default();
-        let stored = others.holds.remove(context.replica).unwrap_or_default();
+    fn propose<'q>(
+        &self,
+        context: &QuotaContext<'q, impl Cache>,
+        queue: &[Queued<'q>],
+    ) -> Proposal<'q> {
+        let mut ledger = self.cached.ledger().cloned().unwrap_or_default();
+        let mut others = std::mem::take(&mut ledger.holds);
+        let stored = others.remove(context.replica).unwrap_or_default();
         let removes_abandoned_room = self.remove_abandoned(context, &mut others);
-        let corrects_seen = self.audits.correct(self.mirror.version(), &mut others);
+        let corrects_seen = self.seen_checks.correct(self.cached.version(), &mut ledger);
 
-        // Settle: the new hold starts from the reservations that are left, so it drops those that
-        // have ended.
-        let mut draft = Draft::new(context, others, &self.reservations.all());
-        self.divide(context, &mut draft, |_, allotment| &allotment.members);
+        // The new hold starts from the reservations that are left, so it drops those that ended.
+        let own = self.reservations.iter();
+        let mut draft = Draft::new(context, self, others, own, |_, it| &it.members);
         let growth = self.grow(context, queue, &stored, &mut draft);
         Proposal {
+            ledger,
             draft,
             stored,
             growth,
@@ -168,152 +162,130 @@ impl Account {
         }
     }
 
-    /// Whether the write gains room, asks for some, or frees what nobody could use.
-    fn moves_room(&self, context: &Context<impl View>, proposal: &Proposal) -> bool {
-        let wants = &proposal.draft.own.wants;
-        let written = self.mirror.since(context.replica);
-        let is_old = written.is_some_and(|at| context.now >= at + WANT_LIFE / 2);
-        proposal.repairs
-            || !proposal.growth.tickets.is_empty()
-            || *wants != proposal.stored.wants
-            || (wants.is_some() && is_old)
-            || self.pool.runs_low(context.now)
+    /// Removes from abandoned holds every resource that has been listed since they were abandoned.
+    /// Returns whether it removed any.
+    fn remove_abandoned(
+        &self,
+        context: &QuotaContext<impl Cache>,
+        holds: &mut BTreeMap<String, Hold>,
+    ) -> bool {
+        let Some(quota) = &context.quota else {
+            return false;
+        };
+        // Never over: with an older spec, or fewer namespaces, the lists may have missed objects
+        // that the hold was spent on.
+        if !self.knows_membership(context.cache, quota) {
+            return false;
+        }
+        let mut has_removed = false;
+        for (replica, hold, since) in self.cached.abandoned(context.replica, context.now) {
+            let mut rest = Hold {
+                wants: None,
+                ..hold.clone()
+            };
+            // Never over: only a list from after the hold was abandoned raises `seen` past all the
+            // objects that the hold was spent on.
+            rest.amount.retain(|name, _| {
+                let mut resources = quota.counted_from(name);
+                resources.any(|resource| !self.lists.covers_since(resource, quota.epoch, since))
+            });
+            has_removed |= rest.is_empty() || rest != *hold;
+            set(holds, replica, Some(rest).filter(|rest| !rest.is_empty()));
+        }
+        has_removed
     }
 
-    /// Whether the ledger says something of this replica that is no longer so.
-    fn is_out_of_date(
-        &self,
-        context: &Context<impl View>,
-        proposal: &Proposal,
-        notes: &Notes,
-    ) -> bool {
-        let Proposal { draft, stored, .. } = proposal;
-        let hold_differs = draft.own.amount != stored.amount;
-        // While room is reserved ahead, its renewals bring the hold up to date.
-        if hold_differs && !self.pool.has_target() {
-            return true;
-        }
-        let overdue_differs = match (&notes.overdue, self.mirror.overdue(context.replica)) {
-            (Some(overdue), Some(reported)) => !overdue.is_like(reported),
-            (None, None) => false,
-            _ => true,
-        };
-        overdue_differs
-            || notes.in_tree.as_ref() != self.mirror.in_tree(context.replica)
-            || self.has_outdated_allotment(context.replica, notes.allotment.as_ref())
-            || self.harm.is_unreported()
+    /// Whether the write takes room, asks for some, or frees room that nobody could use.
+    fn moves_room(&self, context: &QuotaContext<impl Cache>, proposal: &Proposal) -> bool {
+        let wants = &proposal.draft.own.wants;
+        let written = self.cached.since(context.replica);
+        let is_old = written.is_some_and(|at| context.now >= at + WANT_LIFE / 2);
+        proposal.repairs
+            || !proposal.growth.served.is_empty()
+            || *wants != proposal.stored.wants
+            || (wants.is_some() && is_old)
+            || self.prefetched.runs_low(context.now)
     }
 
     fn send(
         &mut self,
-        context: &Context<impl View>,
-        proposal: Proposal,
-        notes: &Notes,
+        context: &QuotaContext<impl Cache>,
+        Proposal {
+            mut ledger,
+            draft,
+            growth,
+            ..
+        }: Proposal,
+        allotment: Option<Allotment>,
+        notes: Notes,
         serial: u64,
     ) -> Action {
-        let Draft {
-            others: mut ledger,
-            own,
-            ..
-        } = proposal.draft;
-        if !own.is_empty() {
-            // Expire: a new serial starts the other replicas' 50 s anew, so they outlast what this
-            // write gains.
-            ledger
-                .holds
-                .insert(context.replica.to_owned(), Hold { serial, ..own });
+        let replica = context.replica;
+        ledger.holds = draft.others;
+        if !draft.own.is_empty() {
+            // Never over: a new serial starts the other replicas' 50 s anew, so that they outlast
+            // the room that this write gains.
+            ledger.holds.insert(
+                replica.into(),
+                Hold {
+                    serial,
+                    ..draft.own
+                },
+            );
         }
-        // Settle: room leaves the hold in the same write that makes every cache count the objects
-        // that it was for.
-        for (kind, version) in &self.seen {
-            raise(&mut ledger.seen, kind, *version);
+        // Never over: room leaves the hold in the same write that makes every cache count the
+        // objects that it was for.
+        for (resource, version) in &self.seen {
+            raise(&mut ledger.seen, resource, *version);
         }
-        // Write: from now on another replica may take what the hold no longer covers, whatever
+        // Never over: from now on another replica may take what the hold no longer covers, whatever
         // reply comes.
         if Rule::GiveUpBeforeSending.applies() {
-            self.pool.trim();
+            self.prefetched.trim();
         }
 
-        let base = self.mirror.version();
-        let Growth { tickets, blocked } = proposal.growth;
-        let flight = Flight {
+        set(&mut ledger.allotments, replica, allotment);
+        set(&mut ledger.overdue, replica, notes.overdue);
+        set(&mut ledger.in_tree, replica, notes.in_tree);
+        ledger.kept_out = notes.kept_out;
+        // What a replica has said of its hold goes with that hold.
+        let Ledger {
+            holds,
+            allotments,
+            overdue,
+            in_tree,
+            ..
+        } = &mut ledger;
+        allotments.retain(|name, _| holds.contains_key(name));
+        overdue.retain(|name, _| holds.contains_key(name));
+        in_tree.retain(|name, _| holds.contains_key(name));
+
+        let base = self.cached.version();
+        let write = WriteInFlight {
             sent: context.now,
             base,
-            spec: self.spec_of(ledger.clone(), context.replica, notes),
-            wanting: blocked,
-            // Admit: the time runs from the sending, which is before any other replica can see the
-            // serial.
+            ledger: ledger.clone(),
+            wanting: growth.blocked,
             gain: Some(Gain {
-                tickets,
-                pool: self.pool.missing(),
+                served: growth.served,
+                prefetched: self.prefetched.missing(),
+                // Never over: the time runs from now, before any other replica can see the serial.
                 until: context.now + SPENDABLE,
             }),
         };
-        self.writer.sent(flight, context.replica);
-        Action::Write {
-            quota: context.quota.clone(),
+        self.writer.sent(write, notes.renew_within);
+        Action::WriteLedger {
+            quota: context.uid.clone(),
             base,
             ledger,
         }
     }
+}
 
-    /// What a replica says of its hold stays in the ledger for as long as the hold does.
-    fn spec_of(&self, ledger: Ledger, replica: &str, notes: &Notes) -> LedgerSpec {
-        let mut spec = LedgerSpec::from(ledger);
-        spec.kept_out = self.harm.count_to_write();
-        for name in spec.ledger.holds.keys() {
-            let (overdue, allotment, in_tree) = if name == replica {
-                (
-                    notes.overdue.as_ref(),
-                    notes.allotment.as_ref(),
-                    notes.in_tree.as_ref(),
-                )
-            } else {
-                let mirror = &self.mirror;
-                (
-                    mirror.overdue(name),
-                    mirror.allotment(name),
-                    mirror.in_tree(name),
-                )
-            };
-            spec.in_tree
-                .extend(in_tree.map(|said| (name.clone(), said.clone())));
-            spec.overdue
-                .extend(overdue.map(|said| (name.clone(), said.clone())));
-            spec.allotments
-                .extend(allotment.map(|said| (name.clone(), said.clone())));
-        }
-        spec
-    }
-
-    /// Expire: takes out of abandoned holds every resource whose kinds have been listed since.
-    /// Returns whether any went.
-    fn remove_abandoned(&self, context: &Context<impl View>, ledger: &mut Ledger) -> bool {
-        let Some(cached) = &context.counted else {
-            return false;
-        };
-        // Seed: with an older spec, or fewer namespaces, the lists may have missed what the hold
-        // was spent on.
-        if !self.knows_membership(context.view, cached) {
-            return false;
-        }
-        let mut removed = false;
-        for (replica, hold, since) in self.mirror.abandoned(context.replica, context.now) {
-            // Seed: only a list from after the hold was abandoned raises `seen` past all that it
-            // was spent on.
-            let must_stay = |name: &ResourceName| {
-                let mut kinds = cached.kinds_of(name);
-                kinds.any(|kind| !self.lists.covers_since(kind, cached.epoch, since))
-            };
-            let rest = hold.keeping(must_stay);
-            if rest.is_empty() {
-                ledger.holds.remove(replica);
-                removed = true;
-            } else if rest != *hold {
-                ledger.holds.insert(replica.clone(), rest);
-                removed = true;
-            }
-        }
-        removed
-    }
+/// Sets a replica's entry, or removes it.
+fn set<T>(entries: &mut BTreeMap<String, T>, replica: &str, value: Option<T>) {
+    match value {
+        Some(value) => entries.insert(replica.into(), value),
+        None => entries.remove(replica),
+    };
 }

@@ -1,74 +1,70 @@
-//! The write that an account has in flight, and what its last one left behind.
+//! The ledger write that a replica has in flight, and the room that its last one gained.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use kquota_api::{Ledger, MemberAmounts};
 use kquota_evaluators::Version;
 
-use super::pool::Pool;
-use crate::member_amounts::MemberAmounts;
-use crate::rules::{HANGING, REVIEW, Rule};
-use crate::{LedgerSpec, Ticket};
+use super::message::RequestId;
+use super::prefetched::Prefetched;
+use super::rules::Rule;
+use super::timing::{HANGING, REVIEW};
 
 /// A replica that wins a write knows the new version first, and could win for ever. After this many
-/// writes in a row it leaves a gap in which another can read and write.
+/// writes in a row it pauses, so that another replica can read and write.
 const STREAK: u32 = 4;
-const MAX_GAP: Duration = Duration::from_millis(100);
-/// A note of room in a ResourceQuota is taken out this soon after its object has appeared. The next
-/// request's write often does that first.
-const CLEAR_IN_TREE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Writer {
-    flight: Option<Flight>,
+    in_flight: Option<WriteInFlight>,
     /// What an acknowledged write gained, until the queue is next served.
     gained: Option<Gain>,
     /// The request that the stored want stands for.
-    wanting: Option<Ticket>,
+    wanting: Option<RequestId>,
     /// When the hold is next brought up to date; `None` for at once.
     review_at: Option<Instant>,
-    /// How soon the end of a reservation must be told, if the last write left others waiting for
-    /// that.
-    tell_within: Option<Duration>,
+    /// How soon after a reservation ends the hold is brought up to date, if sooner than usual.
+    renew_within: Option<Duration>,
     streak: u32,
-    /// A write sent before this continues the streak.
-    gap_ends: Option<Instant>,
+    /// A write that is sent before this time continues the streak.
+    pause_ends: Option<Instant>,
 }
 
 /// A write that has been sent and not answered.
-pub(super) struct Flight {
+pub(super) struct WriteInFlight {
     pub sent: Instant,
     pub base: Option<Version>,
-    pub spec: LedgerSpec,
-    /// The request that its want stands for.
-    pub wanting: Option<Ticket>,
-    /// `None` once it is forfeited.
+    pub ledger: Ledger,
+    /// The request that the write's want stands for.
+    pub wanting: Option<RequestId>,
+    /// `None` once the quota has changed under the write.
     pub gain: Option<Gain>,
 }
 
 /// The room that a write asks for.
 pub(super) struct Gain {
-    /// The requests that it has room for.
-    pub tickets: Vec<Ticket>,
-    /// The room that it reserves ahead.
-    pub pool: MemberAmounts,
-    /// Until when either may be handed out.
+    /// The requests that the write has room for.
+    pub served: Vec<RequestId>,
+    pub prefetched: MemberAmounts,
+    /// The time until which requests may be admitted with this room.
     pub until: Instant,
 }
 
 impl Writer {
     pub(super) fn is_busy(&self) -> bool {
-        self.flight.is_some()
+        self.in_flight.is_some()
     }
 
     pub(super) fn is_hanging(&self, now: Instant) -> bool {
-        let sent = self.flight.as_ref().map(|flight| flight.sent);
+        let sent = self.in_flight.as_ref().map(|write| write.sent);
         sent.is_some_and(|sent| now >= sent + HANGING)
     }
 
-    /// For how much longer it is leaving a gap for other replicas, if it is.
-    pub(super) fn rest_left(&self, now: Instant) -> Option<Duration> {
-        let end = self.gap_ends?;
+    /// For how much longer the replica pauses after a streak of writes, if it does.
+    pub(super) fn pause_left(&self, now: Instant) -> Option<Duration> {
+        let end = self.pause_ends?;
         (self.streak >= STREAK && now < end).then(|| end - now)
     }
 
@@ -76,12 +72,8 @@ impl Writer {
         self.review_at.is_none_or(|due| now >= due)
     }
 
-    pub(super) fn has_want_for(&self, ticket: Ticket) -> bool {
-        self.wanting == Some(ticket)
-    }
-
-    pub(super) fn spec_in_flight(&self) -> Option<&LedgerSpec> {
-        self.flight.as_ref().map(|flight| &flight.spec)
+    pub(super) fn has_want_for(&self, id: RequestId) -> bool {
+        self.wanting == Some(id)
     }
 
     pub(super) fn reviewed(&mut self, now: Instant) {
@@ -92,79 +84,73 @@ impl Writer {
         self.review_at = None;
     }
 
-    pub(super) fn is_awaited(&self) -> bool {
-        self.tell_within == Some(CLEAR_IN_TREE)
+    pub(super) fn has_short_timer(&self) -> bool {
+        self.renew_within.is_some_and(|within| !within.is_zero())
     }
 
     pub(super) fn reservation_ended(&mut self, now: Instant) {
-        if let Some(within) = self.tell_within {
+        if let Some(within) = self.renew_within {
             self.review_at = self.review_at.map(|due| due.min(now + within));
         }
     }
 
-    pub(super) fn sent(&mut self, flight: Flight, replica: &str) {
-        self.reviewed(flight.sent);
-        // Other replicas turn requests away for room that is overdue, or expected in a
-        // ResourceQuota.
-        self.tell_within = if flight.spec.overdue.contains_key(replica) {
-            Some(Duration::ZERO)
-        } else {
-            let has_note = flight.spec.in_tree.contains_key(replica);
-            has_note.then_some(CLEAR_IN_TREE)
-        };
-        self.flight = Some(flight);
+    pub(super) fn sent(&mut self, write: WriteInFlight, renew_within: Option<Duration>) {
+        self.reviewed(write.sent);
+        self.renew_within = renew_within;
+        self.in_flight = Some(write);
     }
 
-    /// Ends the write in flight, and returns it.
-    pub(super) fn acknowledged(&mut self, now: Instant) -> Option<Flight> {
-        let mut flight = self.flight.take()?;
-        // Write: only here does room become this replica's.
-        self.gained = flight.gain.take();
-        self.wanting = flight.wanting;
+    /// Ends the write in flight as stored, and returns it.
+    pub(super) fn acknowledged(&mut self, now: Instant) -> Option<WriteInFlight> {
+        let mut write = self.in_flight.take()?;
+        // Never over: only here does room become this replica's.
+        self.gained = write.gain.take();
+        self.wanting = write.wanting;
 
-        let continues_streak = self.gap_ends.is_some_and(|end| flight.sent < end);
+        let continues_streak = self.pause_ends.is_some_and(|end| write.sent < end);
         self.streak = if continues_streak { self.streak + 1 } else { 1 };
-        let round_trip = now - flight.sent;
-        self.gap_ends = Some(now + MAX_GAP.min(round_trip * 3));
-        Some(flight)
+        let round_trip = now - write.sent;
+        self.pause_ends = Some(now + LONGEST_PAUSE.min(round_trip * 3));
+        Some(write)
     }
 
-    /// Ends the write in flight, and returns it. Write: it gains nothing, although it may have been
+    /// Ends the write in flight, and returns it. The write gains no room, although it may have been
     /// stored.
-    pub(super) fn failed(&mut self) -> Option<Flight> {
-        let flight = self.flight.take()?;
+    pub(super) fn failed(&mut self) -> Option<WriteInFlight> {
+        let write = self.in_flight.take()?;
         self.streak = 0;
         self.review_at = None;
-        Some(flight)
+        Some(write)
     }
 
-    /// Give back: forgets room that was asked for under a spec, or for namespaces, that have
-    /// changed since.
+    /// Forgets the room that was asked for under a spec, or for namespaces, that have changed since.
     pub(super) fn forfeit(&mut self) {
-        if let Some(flight) = &mut self.flight {
-            flight.gain = None;
+        if let Some(write) = &mut self.in_flight {
+            write.gain = None;
         }
         self.gained = None;
         self.review_at = None;
     }
 
-    /// Puts gained room into the pool, and returns the requests that room was gained for.
-    pub(super) fn collect(&mut self, pool: &mut Pool, now: Instant) -> BTreeMap<Ticket, Instant> {
+    /// Adds the prefetched part of the last gain to `prefetched`. Returns the requests that the rest
+    /// is for, each with the time until which it may be admitted.
+    pub(super) fn collect(
+        &mut self,
+        prefetched: &mut Prefetched,
+        now: Instant,
+    ) -> BTreeMap<RequestId, Instant> {
         let Some(gain) = self.gained.take() else {
             return BTreeMap::new();
         };
-        // Admit: after a late reply, other replicas may remove the hold before the object could be
-        // stored.
+        // Never over: after a late reply, other replicas could remove the hold before an admitted
+        // object is stored.
         if now >= gain.until {
             return BTreeMap::new();
         }
         if !Rule::GiveUpBeforeSending.applies() {
-            pool.trim();
+            prefetched.trim();
         }
-        pool.gain(&gain.pool, gain.until);
-        gain.tickets
-            .into_iter()
-            .map(|ticket| (ticket, gain.until))
-            .collect()
+        prefetched.gain(&gain.prefetched, gain.until);
+        gain.served.into_iter().map(|id| (id, gain.until)).collect()
     }
 }

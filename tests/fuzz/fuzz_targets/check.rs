@@ -24,7 +24,7 @@ fn part(rest: &mut &[u8]) -> Vec<Source> {
 }
 
 fn read(sources: &[Source], options: &ReadOptions) -> Option<Input> {
-    let input = Input::read_sources(sources, "default", options, &|_, _| {});
+    let input = Input::read(sources, "default", options, &|_, _| {});
     for finding in input.findings() {
         assert!(!finding.to_string().contains('\n'));
     }
@@ -37,9 +37,11 @@ fn read(sources: &[Source], options: &ReadOptions) -> Option<Input> {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut rest = bytes;
     let manifests = part(&mut rest);
-    let mut reading = ReadOptions::default();
-    reading.keep_pods = true;
-    reading.rules = Rules::read(&part(&mut rest)).unwrap_or_default();
+    let reading = ReadOptions {
+        keep_pods: true,
+        rules: Rules::read(&part(&mut rest)).unwrap_or_default(),
+        ..ReadOptions::default()
+    };
     let Some(input) = read(&manifests, &reading) else {
         return;
     };
@@ -47,11 +49,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     input.trial_pods(&Snapshot::for_input(&input));
     let baseline = read(&part(&mut rest), &reading).map_or(Baseline::Empty, Baseline::Previous);
 
-    let mut options = Options::default();
-    options.nodes = Some(3);
-    // A run that sizes quotas skips some findings, so half of the runs do not.
-    options.size_for = bytes.len().is_multiple_of(2).then_some(Level::Worst);
-    options.is_namespace_guessed = true;
+    let options = Options {
+        nodes: Some(3),
+        // A run that sizes quotas skips some findings, so half of the runs do not.
+        size_for: bytes.len().is_multiple_of(2).then_some(Level::Worst),
+        is_namespace_guessed: true,
+        ..Options::default()
+    };
     let report = check(&input, &baseline, &options);
     for format in [
         Format::Json,

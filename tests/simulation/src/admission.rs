@@ -2,7 +2,7 @@
 
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{FailurePolicy, ObjectKey, Uid, Version};
-use kquota_ledger::{Delay, Event, Outcome, Ticket};
+use kquota_ledger::{Event, Outcome, RequestId, RetryReason};
 use kquota_webhook::simulation::{Answer, Pending, Review, Step, Write, evaluate};
 use serde_json::value::to_raw_value;
 
@@ -104,7 +104,7 @@ impl World {
             }
             Step::Reserve(pending) => self.reserve(id, write, pending),
             _ if self.now >= sent + CACHE_WAIT || era != self.era => {
-                self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind));
+                self.answer(id, Outcome::Delayed(Uid::default(), RetryReason::Behind));
             }
             Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
             Step::FetchNamespace => self.fetch_namespace(id, write),
@@ -137,25 +137,25 @@ impl World {
         };
         let in_tree = &self.replicas[replica].resource_quotas;
         let request = pending.request(&write, Some(in_tree), self.instant_at(sent + wait));
-        let ticket = Ticket(self.next_number());
-        self.attempts[id].charges = request.claims.clone();
+        let request_id = RequestId(self.next_number());
+        self.attempts[id].charges = request.charges.clone();
         let asking = Asking {
             attempt: id,
             write,
             pending,
         };
-        self.replicas[replica].asking.insert(ticket, asking);
-        self.tell(replica, Event::Request(ticket, request));
+        self.replicas[replica].asking.insert(request_id, asking);
+        self.tell(replica, Event::Request(request_id, request));
     }
 
-    /// Takes a desk's outcome back to the decision.
-    pub(crate) fn conclude(&mut self, replica: usize, ticket: Ticket, outcome: Outcome) {
+    /// Takes a manager's outcome back to the decision.
+    pub(crate) fn conclude(&mut self, replica: usize, id: RequestId, outcome: Outcome) {
         let Replica { cache, asking, .. } = &mut self.replicas[replica];
         let Asking {
             attempt: id,
             write,
             pending,
-        } = asking.remove(&ticket).unwrap();
+        } = asking.remove(&id).unwrap();
         let decision =
             pending.conclude(&cache.read(), &write, outcome.clone(), FailurePolicy::Fail);
         match (decision.map(|decision| decision.answer), outcome) {
@@ -182,7 +182,7 @@ impl World {
             return self.answer(id, Outcome::Admitted);
         }
         let replica = attempt.replica;
-        self.answer(id, Outcome::Delayed(Uid::default(), Delay::Behind));
+        self.answer(id, Outcome::Delayed(Uid::default(), RetryReason::Behind));
         self.start_over(replica);
     }
 

@@ -44,7 +44,7 @@ impl Attempt {
     /// Why room was withheld from it, if any was.
     pub(crate) fn cause(&self) -> Option<&Cause> {
         match &self.outcome {
-            Some((Outcome::Withheld(_, withheld), _)) => Some(&withheld.cause),
+            Some((Outcome::Withheld(_, _, cause), _)) => Some(cause),
             _ => None,
         }
     }
@@ -65,7 +65,7 @@ impl Attempt {
         let request = json!({
             "userInfo": {"username": user},
             "uid": "review",
-            "resource": {"resource": self.object.key.kind},
+            "resource": {"resource": self.object.key.resource},
             "namespace": self.object.key.namespace,
             "operation": if self.old.is_some() { "UPDATE" } else { "CREATE" },
             "object": object,

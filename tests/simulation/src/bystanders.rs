@@ -2,7 +2,7 @@
 //! who gets to hold it.
 
 use kquota_evaluators::Enforcement;
-use kquota_ledger::{Cause, Delay, Holders, Outcome};
+use kquota_ledger::{Cause, Holders, Outcome, RetryReason};
 
 use super::admission::{CONTROLLERS_DEADLINE, DEADLINE};
 use super::model::{Change, Spec, Time};
@@ -69,7 +69,10 @@ fn nobody_waits_for_an_overdue_reservation_and_every_replica_names_its_holder() 
             panic!("{holders:?}")
         };
         assert_eq!(
-            (holder.namespace(), holder.workload().to_string().as_str()),
+            (
+                holder.namespace.as_str(),
+                holder.workload.to_string().as_str()
+            ),
             ("a", "Deployment/train")
         );
         assert!((9..=10).contains(&holder.age().as_secs()), "{holder:?}");
@@ -101,10 +104,10 @@ fn only_one_request_waits_for_a_cache_that_stays_behind() {
     world.run(2_000);
     // A user waits longer than a controller does, so a controller's wait tells it nothing.
     let cases = [
-        (Some("web"), Delay::Behind, CONTROLLERS_DEADLINE),
-        (Some("web"), Delay::StillBehind, 100),
-        (None, Delay::Behind, DEADLINE),
-        (None, Delay::StillBehind, 100),
+        (Some("web"), RetryReason::Behind, CONTROLLERS_DEADLINE),
+        (Some("web"), RetryReason::StillBehind, 100),
+        (None, RetryReason::Behind, DEADLINE),
+        (None, RetryReason::StillBehind, 100),
     ];
     for (deployment, delay, wait) in cases {
         let id = world.create(B, key("q"), (1, false), SOON);
@@ -238,7 +241,7 @@ fn one_namespace_cannot_take_all_the_reservations_of_a_shared_quota() {
     }
     assert!(matches!(
         world.attempts[4_999].outcome,
-        Some((Outcome::Delayed(_, Delay::Crowded), _))
+        Some((Outcome::Delayed(_, RetryReason::Crowded), _))
     ));
     assert!(world.takes(A, "b/p", 1));
 }

@@ -1,12 +1,11 @@
-//! A desk's calls to the API server, which are slow, fail, and take effect after they have failed.
+//! A manager's calls to the API server, which are slow, fail, and take effect after they have failed.
 
 use kquota_controller::ListPlan;
 use kquota_evaluators::{GroupResource, Version};
-use kquota_ledger::{Action, Event, Failure, LedgerSpec, StoredLedger};
+use kquota_ledger::{Action, Event, Failure, ListScope, StoredLedger};
 use serde_json::{Value, from_value};
 
 use super::model::Change;
-use super::replica::Replica;
 use super::world::World;
 
 /// A consistent list on its way.
@@ -19,13 +18,12 @@ struct List {
 impl World {
     pub(crate) fn call(&mut self, replica: usize, action: Action) {
         // The client confirms the cluster's versions before the first write after an outage.
-        if matches!(action, Action::Write { .. }) && self.is_stale(replica) {
+        if matches!(action, Action::WriteLedger { .. }) && self.is_stale(replica) {
             return self.start_over(replica);
         }
         let era = self.era;
         let failure = failure_of(&action);
         let list = self.list_for(replica, &action);
-        let spec = self.spec_as_stored(replica, &action);
         let there = self.latency();
         let back = self.latency() + self.replicas[replica].reply_delay;
         if self.unlucky() {
@@ -40,14 +38,14 @@ impl World {
             {
                 self.after(delay, move |world| {
                     if world.era == era {
-                        drop(world.serve(action, list.as_ref(), spec));
+                        drop(world.serve(action, list.as_ref()));
                     }
                 });
             }
         } else {
             self.after(there, move |world| {
                 let reply = if world.era == era {
-                    world.serve(action, list.as_ref(), spec)
+                    world.serve(action, list.as_ref())
                 } else {
                     failure
                 };
@@ -62,7 +60,7 @@ impl World {
     /// Lists a quota's namespaces with no request waiting, as the controller does for a long list.
     pub(crate) fn list_ahead(&mut self, replica: usize, quota: usize, kind: GroupResource) {
         let cache = &self.replicas[replica].cache;
-        let plan = cache.plan_list(&kind, cache.unlisted(&self.state.budgets[quota].uid, &kind));
+        let plan = cache.plan_list(&kind, cache.unlisted(&self.state.quotas[quota].uid, &kind));
         let (there, back) = (self.latency(), self.latency());
         self.after(there, move |world| {
             let highest = world.highest_version(&kind, &plan);
@@ -73,15 +71,15 @@ impl World {
     }
 
     fn list_for(&mut self, replica: usize, action: &Action) -> Option<List> {
-        let Action::Seed { quota, kind, since } = action else {
+        let Action::List(quota, kind, scope) = action else {
             return None;
         };
-        let Replica { desk, cache, .. } = &self.replicas[replica];
-        let is_shared = !desk.needs_fresh_list(quota, kind);
+        let cache = &self.replicas[replica].cache;
+        let is_shared = *scope == ListScope::Unlisted;
         let namespaces = if is_shared {
             cache.unlisted(quota, kind)
         } else {
-            cache.joined_after(quota, *since)
+            cache.namespaces_of(quota)
         };
         self.listed_namespaces += namespaces.len();
         let plan = cache.plan_list(kind, namespaces);
@@ -92,84 +90,70 @@ impl World {
         let mut highest = Version(0);
         for (key, object) in &self.state.objects {
             let namespaces = plan.namespaces.as_ref();
-            if key.kind == *kind && namespaces.is_none_or(|all| all.contains(&key.namespace)) {
+            if key.resource == *kind && namespaces.is_none_or(|all| all.contains(&key.namespace)) {
                 highest = highest.max(object.version);
             }
         }
         highest
     }
 
-    /// Tells the cache of a list, and returns what the desk hears.
+    /// Tells the cache of a list, and returns what the manager hears.
     fn share_list(&mut self, replica: usize, list: Option<List>, reply: Event) -> Event {
         match (list, reply) {
-            (Some(List { plan, is_shared }), Event::Seeded(quota, kind, Ok(own))) => {
+            (Some(List { plan, is_shared }), Event::Listed(quota, kind, Ok(own))) => {
                 let of_all = self.replicas[replica].cache.note_list(plan, own);
                 let highest = if is_shared { own.max(of_all) } else { own };
-                Event::Seeded(quota, kind, Ok(highest))
+                Event::Listed(quota, kind, Ok(highest))
             }
             (_, reply) => reply,
         }
     }
 
-    fn spec_as_stored(&mut self, replica: usize, action: &Action) -> LedgerSpec {
-        let Action::Write { quota, ledger, .. } = action else {
-            return LedgerSpec::default();
-        };
-        let spec = self.replicas[replica]
-            .desk
-            .spec_to_write(quota)
-            .unwrap()
-            .clone();
-        assert_eq!(spec.ledger(), ledger);
-        spec
-    }
-
-    fn serve(&mut self, action: Action, list: Option<&List>, spec: LedgerSpec) -> Event {
+    fn serve(&mut self, action: Action, list: Option<&List>) -> Event {
         match action {
-            Action::Read(quota) => {
-                let ledger = self.state.budgets[self.state.index(&quota)].ledger.clone();
-                Event::Read(quota, Ok(ledger))
+            Action::ReadLedger(quota) => {
+                let ledger = self.state.quotas[self.state.index(&quota)].ledger.clone();
+                Event::LedgerRead(quota, Ok(ledger))
             }
-            Action::Write {
+            Action::WriteLedger {
                 quota,
                 base,
                 ledger,
             } => {
                 self.writes += 1;
                 let index = self.state.index(&quota);
-                if self.state.budgets[index]
+                if self.state.quotas[index]
                     .ledger
                     .as_ref()
                     .map(|stored| stored.version)
                     != base
                 {
-                    return Event::Written(quota, Err(Failure::Conflict));
+                    return Event::LedgerWritten(quota, Err(Failure::Conflict));
                 }
                 let version = Version(self.version().0 + 1);
-                self.specs.insert(version, spec);
                 self.store(Change::Ledger(index, StoredLedger { version, ledger }));
                 self.check_invariant();
-                Event::Written(quota, Ok(version))
+                Event::LedgerWritten(quota, Ok(version))
             }
-            Action::Seed { quota, kind, .. } => {
+            Action::List(quota, kind, _) => {
                 let highest = self.highest_version(&kind, &list.unwrap().plan);
-                Event::Seeded(quota, kind, Ok(highest))
+                Event::Listed(quota, kind, Ok(highest))
             }
-            Action::Probe(quota, key) => {
+            Action::ReadObject(quota, key) => {
                 let found = self
                     .state
                     .objects
                     .get(&key)
                     .map(|object| (object.uid.clone(), object.version));
-                Event::Probed(quota, key, Ok(found))
+                Event::ObjectRead(quota, key, Ok(found))
             }
-            Action::Audit(quota, kind, seen) => {
+            Action::CheckSeen(quota, kind, seen) => {
                 let version = |item: &Value| {
                     from_value::<Version>(item["metadata"]["resourceVersion"].clone()).unwrap()
                 };
                 let highest = self.state.list(&kind).iter().map(version).max();
                 let listed = (seen > self.version()).then(|| highest.unwrap_or_default());
-                Event::Audited(quota, kind, Ok(listed))
+                Event::SeenChecked(quota, kind, Ok(listed))
             }
             Action::Answer(..) | Action::StartOver => panic!("no call"),
         }
@@ -179,13 +163,15 @@ impl World {
 fn failure_of(action: &Action) -> Event {
     let failure = Failure::Unknown;
     match action {
-        Action::Read(quota) => Event::Read(quota.clone(), Err(failure)),
-        Action::Write { quota, .. } => Event::Written(quota.clone(), Err(failure)),
-        Action::Seed { quota, kind, .. } => {
-            Event::Seeded(quota.clone(), kind.clone(), Err(failure))
+        Action::ReadLedger(quota) => Event::LedgerRead(quota.clone(), Err(failure)),
+        Action::WriteLedger { quota, .. } => Event::LedgerWritten(quota.clone(), Err(failure)),
+        Action::List(quota, kind, _) => Event::Listed(quota.clone(), kind.clone(), Err(failure)),
+        Action::ReadObject(quota, object) => {
+            Event::ObjectRead(quota.clone(), object.clone(), Err(failure))
         }
-        Action::Probe(quota, object) => Event::Probed(quota.clone(), object.clone(), Err(failure)),
-        Action::Audit(quota, kind, _) => Event::Audited(quota.clone(), kind.clone(), Err(failure)),
+        Action::CheckSeen(quota, kind, _) => {
+            Event::SeenChecked(quota.clone(), kind.clone(), Err(failure))
+        }
         Action::Answer(..) | Action::StartOver => panic!("no call"),
     }
 }

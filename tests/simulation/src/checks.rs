@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kquota_evaluators::{Quantity, ResourceList, ResourceName};
 
 use super::attempt::{Attempt, Commit};
-use super::model::{Budget, Excused, Object, Time};
+use super::model::{Excused, ModelQuota, Object, Time};
 use super::shares::Team;
 use super::world::World;
 
@@ -22,33 +22,30 @@ impl World {
     /// never takes that quota past `hard`, nor its member past its cap or into another's floor.
     /// What it admitted before is the stated exception.
     pub(crate) fn check_limits(&mut self, id: usize) {
-        for index in 0..self.state.budgets.len() {
+        for index in 0..self.state.quotas.len() {
             let attempt = &self.attempts[id];
-            let budget = &mut self.state.budgets[index];
-            if !budget.quota.is_enforced() {
+            let quota = &mut self.state.quotas[index];
+            if !quota.quota.is_enforced() {
                 continue;
             }
             let old = attempt
                 .old
                 .as_ref()
-                .map(|old| budget.share(old))
+                .map(|old| quota.charge_of(old))
                 .unwrap_or_default();
-            let growth = budget.share(&attempt.object).beyond(&old);
-            if attempt.was_misled || !budget.is_known_at(attempt.watched) {
+            let growth = quota.charge_of(&attempt.object).beyond(&old);
+            if attempt.was_misled || !quota.is_known_at(attempt.watched) {
                 let reserved = attempt
-                    .charge_to(&budget.uid)
+                    .charge_to(&quota.uid)
                     .unwrap_or(ResourceList::none());
-                let excused = budget
-                    .excused
-                    .entry(attempt.object.uid.clone())
-                    .or_default();
+                let excused = quota.excused.entry(attempt.object.uid.clone()).or_default();
                 excused.all.add(&growth);
                 excused.unreserved.add(&growth.beyond(reserved));
                 continue;
             }
             let team = self.state.team_of(&attempt.object.key.namespace);
             let usage = self.state.usage_by_team(index);
-            if let Some(what) = broken_rule(&self.state.budgets[index], &usage, team, &growth) {
+            if let Some(what) = broken_rule(&self.state.quotas[index], &usage, team, &growth) {
                 self.fail(format!("request {id} in quota {index}: {what}"));
             }
         }
@@ -57,19 +54,15 @@ impl World {
     /// Whether stored objects leave no room for a request in some quota.
     pub(crate) fn is_full_for(&self, object: &Object) -> bool {
         let team = self.state.team_of(&object.key.namespace);
-        self.state
-            .budgets
-            .iter()
-            .enumerate()
-            .any(|(index, budget)| {
-                let growth = budget.share(object);
-                let mut usage = self.state.usage_by_team(index);
-                usage[team as usize].add(&growth);
-                let nothing = Excused::default();
-                growth
-                    .names()
-                    .any(|name| broken_by(budget, &usage, team, name, &nothing).is_some())
-            })
+        self.state.quotas.iter().enumerate().any(|(index, quota)| {
+            let growth = quota.charge_of(object);
+            let mut usage = self.state.usage_by_team(index);
+            usage[team as usize].add(&growth);
+            let nothing = Excused::default();
+            growth
+                .names()
+                .any(|name| broken_by(quota, &usage, team, name, &nothing).is_some())
+        })
     }
 
     /// The invariant: each admitted request is covered by its replica's hold, or is stored at a
@@ -79,9 +72,9 @@ impl World {
         if !self.checks_invariant {
             return;
         }
-        for index in 0..self.state.budgets.len() {
-            for (replica, need) in self.to_be_covered(&self.state.budgets[index]) {
-                let held = held_by(&self.state.budgets[index], replica);
+        for index in 0..self.state.quotas.len() {
+            for (replica, need) in self.to_be_covered(&self.state.quotas[index]) {
+                let held = held_by(&self.state.quotas[index], replica);
                 if !held.covers(&need) {
                     self.fail(format!(
                         "replica {replica} admitted {need} to quota {index}, and holds {held}"
@@ -92,13 +85,13 @@ impl World {
     }
 
     /// By replica. Of requests that cannot be stored together, only the largest counts.
-    fn to_be_covered(&self, budget: &Budget) -> BTreeMap<usize, ResourceList> {
+    fn to_be_covered(&self, quota: &ModelQuota) -> BTreeMap<usize, ResourceList> {
         let mut slots = BTreeMap::<_, ResourceList>::new();
         for attempt in self.reserved.iter().map(|id| &self.attempts[*id]) {
-            let Some(charge) = attempt.charge_to(&budget.uid) else {
+            let Some(charge) = attempt.charge_to(&quota.uid) else {
                 continue;
             };
-            if self.needs_cover(attempt, budget) {
+            if self.needs_cover(attempt, quota) {
                 let slot = (
                     attempt.replica,
                     &attempt.object.key,
@@ -114,7 +107,7 @@ impl World {
         needs
     }
 
-    fn needs_cover(&self, attempt: &Attempt, budget: &Budget) -> bool {
+    fn needs_cover(&self, attempt: &Attempt, quota: &ModelQuota) -> bool {
         let Some((_, admitted)) = attempt.outcome else {
             return false;
         };
@@ -122,14 +115,14 @@ impl World {
         match attempt.committed {
             Some(Commit::Failed) => false,
             Some(Commit::Stored(version)) => {
-                let seen = budget
+                let seen = quota
                     .ledger
                     .as_ref()
-                    .and_then(|stored| stored.ledger.seen.get(&attempt.object.key.kind));
+                    .and_then(|stored| stored.ledger.seen.get(&attempt.object.key.resource));
                 let is_under_seen = seen.is_some_and(|seen| version <= *seen);
                 // After a change to what the quota counts, each replica lists for itself.
                 !is_under_seen
-                    && budget.is_shape_known_at(attempt.watched)
+                    && quota.is_shape_known_at(attempt.watched)
                     && stored().is_some_and(|stored| stored.uid == attempt.object.uid)
             }
             None => {
@@ -145,9 +138,9 @@ impl World {
     pub(crate) fn check_at_rest(&mut self) {
         let ledgers = self
             .state
-            .budgets
+            .quotas
             .iter()
-            .filter_map(|budget| budget.ledger.as_ref());
+            .filter_map(|quota| quota.ledger.as_ref());
         if let Some(hold) = ledgers.flat_map(|stored| &stored.ledger.holds).next() {
             self.fail(format!("still held: {hold:?}"));
         }
@@ -155,8 +148,9 @@ impl World {
             self.fail(miscount);
         }
         let mut live = self.replicas.iter().filter(|replica| replica.alive);
-        if live.any(|replica| !replica.desk.is_drained() || replica.desk.tick_interval().is_some())
-        {
+        if live.any(|replica| {
+            !replica.manager.is_drained() || replica.manager.tick_interval().is_some()
+        }) {
             self.fail("a replica is still busy".into());
         }
         if self
@@ -178,10 +172,10 @@ impl World {
             let cache = replica.cache.read();
             for (
                 quota,
-                Budget {
+                ModelQuota {
                     uid, used, spec, ..
                 },
-            ) in self.state.budgets.iter().enumerate()
+            ) in self.state.quotas.iter().enumerate()
             {
                 let tracked = cache.quota(uid).unwrap();
                 let by_team = self.state.usage_by_team(quota);
@@ -204,18 +198,18 @@ impl World {
 }
 
 fn broken_rule(
-    budget: &Budget,
+    quota: &ModelQuota,
     usage: &[ResourceList; 3],
     team: Team,
     growth: &ResourceList,
 ) -> Option<String> {
     let mut excused = Excused::default();
-    for Excused { all, unreserved } in budget.excused.values() {
+    for Excused { all, unreserved } in quota.excused.values() {
         excused.all.add(all);
         excused.unreserved.add(unreserved);
     }
     growth.names().find_map(|name| {
-        let rule = broken_by(budget, usage, team, name, &excused)?;
+        let rule = broken_by(quota, usage, team, name, &excused)?;
         let used = usage.each_ref().map(|used| used.amount(name).to_string());
         Some(format!("{rule}: {team:?} took {name} to {used:?}"))
     })
@@ -223,17 +217,17 @@ fn broken_rule(
 
 /// The design's three rules, written apart from the code that keeps them.
 fn broken_by(
-    budget: &Budget,
+    quota: &ModelQuota,
     usage: &[ResourceList; 3],
     team: Team,
     name: &ResourceName,
     excused: &Excused,
 ) -> Option<&'static str> {
-    let shares = budget.spec.shares.unwrap_or_default();
+    let shares = quota.spec.shares.unwrap_or_default();
     let used = |team: Team| usage[team as usize].amount(name);
     let floor = |team: Team| shares.floor(team, name);
     let sum = |each: [Quantity; 3]| each[0] + each[1] + each[2];
-    let hard = budget.quota.hard().amount(name) + excused.unreserved.amount(name);
+    let hard = quota.quota.hard().amount(name) + excused.unreserved.amount(name);
 
     if sum(Team::ALL.map(used)) > hard {
         return Some("overrun");
@@ -247,8 +241,8 @@ fn broken_by(
     (is_past_floor && committed > hard).then_some("floor taken")
 }
 
-fn held_by(budget: &Budget, replica: usize) -> ResourceList {
-    let hold = budget
+fn held_by(quota: &ModelQuota, replica: usize) -> ResourceList {
+    let hold = quota
         .ledger
         .as_ref()
         .and_then(|stored| stored.ledger.holds.get(&replica.to_string()));

@@ -2,24 +2,28 @@
 
 use std::cell::Cell;
 
-use kquota_evaluators::{GroupResource, ObjectKey, Quota, ResourceList, Uid, Version};
-use kquota_ledger::{CachedQuota, Delay, Event, Outcome, View};
-use kquota_webhook::simulation::CacheView;
+use kquota_evaluators::{GroupResource, Member, ObjectKey, Quota, ResourceList, Uid, Version};
+use kquota_ledger::{Cache, CachedQuota, Event, Outcome, RetryReason};
+use kquota_webhook::simulation::ReplicaCache;
 
 use super::admission::DEADLINE;
-use super::model::{Budget, Spec};
+use super::model::{ModelQuota, Spec};
 use super::script::{A, SOON, key};
 use super::shares::Shares;
 use super::world::World;
 
-/// Counts how often the desk looks at the crowded quota.
-struct Counting<'a>(CacheView<'a>, Cell<usize>);
+/// Counts how often the manager looks at the crowded quota.
+struct Counting<'a>(ReplicaCache<'a>, Cell<usize>);
 
-impl View for Counting<'_> {
-    fn policy(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
+impl Cache for Counting<'_> {
+    fn quota(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
         let is_crowded = quota.as_str() == "crowded";
         self.1.set(self.1.get() + usize::from(is_crowded));
-        self.0.policy(quota)
+        self.0.quota(quota)
+    }
+
+    fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {
+        self.0.member_of(quota, namespace)
     }
 
     fn quotas_of(&self, namespace: &str) -> &[Uid] {
@@ -41,8 +45,8 @@ impl View for Counting<'_> {
 
 /// So many requests in `a`, and the first of them.
 fn crowd(requests: usize, reply_delay: u64) -> (World, usize) {
-    let crowded = Budget::new("crowded".into(), Spec::of_cpu(10_000), ["a"]);
-    let quiet = Budget::new("quiet".into(), Spec::of_cpu(10_000), ["b"]);
+    let crowded = ModelQuota::new("crowded".into(), Spec::of_cpu(10_000), ["a"]);
+    let quiet = ModelQuota::new("quiet".into(), Spec::of_cpu(10_000), ["b"]);
     let mut world = World::new(0, 1, vec![crowded, quiet]);
     world.checks_invariant = false;
     world.replicas[A].reply_delay = reply_delay;
@@ -62,13 +66,13 @@ fn a_crowd_is_not_looked_at_for_another_quotas_events_nor_for_each_of_its_own() 
         let now = world.instant_at(start + after);
         let replica = &mut world.replicas[A];
         let cache = replica.cache.read();
-        let view = Counting(CacheView(&cache, &replica.resource_quotas), Cell::new(0));
+        let view = Counting(ReplicaCache(&cache, &replica.resource_quotas), Cell::new(0));
         let event = Event::Observed {
             object: key(path),
             uid: "other".into(),
             version: Version(1),
         };
-        replica.desk.handle(event, now, &view);
+        replica.manager.handle(event, now, &view);
         view.1.get()
     };
     assert_eq!(looks("b/p", 60), 0);
@@ -86,7 +90,7 @@ fn a_full_queue_turns_away_only_its_own_quotas_requests() {
     let last = &world.attempts[first + 1_024].outcome;
     assert!(matches!(
         last,
-        Some((Outcome::Delayed(_, Delay::Overloaded), _))
+        Some((Outcome::Delayed(_, RetryReason::Overloaded), _))
     ));
 }
 
@@ -98,7 +102,7 @@ fn a_crowd_that_is_never_served_is_answered_at_its_deadline() {
         let outcome = &attempt.outcome;
         assert!(matches!(
             outcome,
-            Some((Outcome::Delayed(_, Delay::Behind), _))
+            Some((Outcome::Delayed(_, RetryReason::Behind), _))
         ));
     }
 }
@@ -114,7 +118,7 @@ fn passes_a_crowd(namespace: &str, requests: usize) -> bool {
         shares: Some(shares),
         ..Spec::of_cpu(1_000_000)
     };
-    let mut world = World::new(0, 1, vec![Budget::new("q".into(), spec, ["a", "b"])]);
+    let mut world = World::new(0, 1, vec![ModelQuota::new("q".into(), spec, ["a", "b"])]);
     world.checks_invariant = false;
     for name in 0..20 {
         world.pod(A, &format!("b/reserves-ahead-{name}"), 1, SOON);

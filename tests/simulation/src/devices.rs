@@ -4,7 +4,7 @@ use kquota_evaluators::ObjectKey;
 use kquota_ledger::simulation::{Rule, without};
 use rayon::prelude::*;
 
-use super::model::{Budget, CLAIMS, DEVICES, Spec};
+use super::model::{CLAIMS, DEVICES, ModelQuota, Spec};
 use super::script::{A, B, NEVER, SOON, key};
 use super::storm::{Devices, seeds, storm_of};
 use super::world::World;
@@ -14,12 +14,12 @@ fn with_four_devices() -> World {
         devices: Some(4),
         ..Spec::of_cpu(100)
     };
-    World::new(0, 2, vec![Budget::new("q".into(), spec, ["a"])])
+    World::new(0, 2, vec![ModelQuota::new("q".into(), spec, ["a"])])
 }
 
 fn claim_key(name: &str) -> ObjectKey {
     ObjectKey {
-        kind: CLAIMS,
+        resource: CLAIMS,
         ..key(name)
     }
 }
@@ -41,7 +41,7 @@ fn pod_beside_an_unseen_claim() -> Option<String> {
 #[test]
 fn a_pod_gains_no_devices_on_a_replica_that_is_behind_on_claims() {
     assert_eq!(pod_beside_an_unseen_claim(), None);
-    let violation = without(Rule::WaitForEveryKind, pod_beside_an_unseen_claim);
+    let violation = without(Rule::WaitForEveryResource, pod_beside_an_unseen_claim);
     assert!(violation.unwrap().contains("overrun"));
 }
 
@@ -55,7 +55,7 @@ fn a_pod_and_a_claim_of_one_name_do_not_share_their_room() {
         world.run(5_000);
         assert!(world.was_admitted(pod) && world.was_admitted(claim));
     }
-    let ledger = &world.state.budgets[0].ledger.as_ref().unwrap().ledger;
+    let ledger = &world.state.quotas[0].ledger.as_ref().unwrap().ledger;
     let devices = format!("requests.{DEVICES}").as_str().into();
     assert_eq!(ledger.reserved().amount(&devices).to_string(), "2");
 }
@@ -72,6 +72,7 @@ fn promise_6_never_over_when_pods_and_claims_race_for_devices() {
     );
     assert!(admitted >= seeds.len());
 
-    let fails = |seed| without(Rule::WaitForEveryKind, || storm_of(Devices::With, seed)).is_err();
+    let fails =
+        |seed| without(Rule::WaitForEveryResource, || storm_of(Devices::With, seed)).is_err();
     assert!((0..2_000).any(fails), "no storm misses the rule");
 }

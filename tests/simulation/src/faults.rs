@@ -1,9 +1,9 @@
 //! Scripted histories for the faults that lie between the watches, the cache and the decision.
 
 use kquota_evaluators::{Enforcement, GroupResource};
-use kquota_ledger::{Delay, Outcome};
+use kquota_ledger::{Outcome, RetryReason};
 
-use super::model::{Budget, Change, NEW_NAMESPACE, Spec};
+use super::model::{Change, ModelQuota, NEW_NAMESPACE, Spec};
 use super::script::{A, B, LATE, SOON, key, world};
 use super::world::World;
 
@@ -53,7 +53,7 @@ fn a_replica_admits_nothing_while_a_kind_is_not_synced_and_then_counts_what_it_m
         assert!(
             matches!(
                 world.attempts[blind].outcome,
-                Some((Outcome::Delayed(_, Delay::Behind), _))
+                Some((Outcome::Delayed(_, RetryReason::Behind), _))
             ),
             "{kind}"
         );
@@ -101,8 +101,8 @@ fn a_namespace_that_left_and_joined_again_in_a_gap_is_listed_anew() {
 
 #[test]
 fn each_namespace_is_bound_by_its_own_quotas_and_a_new_one_from_its_first_request() {
-    let wide = Budget::new("wide".into(), Spec::of_cpu(6), ["a", "b"]);
-    let narrow = Budget::new("narrow".into(), Spec::of_cpu(2), ["b"]);
+    let wide = ModelQuota::new("wide".into(), Spec::of_cpu(6), ["a", "b"]);
+    let narrow = ModelQuota::new("narrow".into(), Spec::of_cpu(2), ["b"]);
     let mut world = World::new(0, 3, vec![wide, narrow]);
     world.stall(A, &GroupResource::NAMESPACES, 1_500);
     world.store(Change::Membership(1, NEW_NAMESPACE, true));
@@ -126,8 +126,8 @@ fn each_namespace_is_bound_by_its_own_quotas_and_a_new_one_from_its_first_reques
 
 #[test]
 fn a_quota_that_begins_to_deny_binds_a_request_that_is_waiting_for_another() {
-    let busy = Budget::new("busy".into(), Spec::of_cpu(4), ["a", "b"]);
-    let lenient = Budget::new("lenient".into(), warning(2), ["a"]);
+    let busy = ModelQuota::new("busy".into(), Spec::of_cpu(4), ["a", "b"]);
+    let lenient = ModelQuota::new("lenient".into(), warning(2), ["a"]);
     let mut world = World::new(0, 3, vec![busy, lenient]);
     world.replicas[A].reply_delay = 500;
     let waiting = world.pod(A, "p", 3, LATE);

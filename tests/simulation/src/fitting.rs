@@ -56,7 +56,7 @@ fn a_user_is_held_to_a_share_from_its_first_lost_create_until_ten_minutes_later(
     world.run(45_000);
     assert!(world.burst(30, NEVER) <= 20);
     let last = world.attempts.last().unwrap();
-    assert!(matches!(last.cause(), Some(Cause::Share(_))));
+    assert!(matches!(last.cause(), Some(Cause::SenderLimit(_))));
 
     world.run(11 * 60_000);
     assert_eq!(world.burst(30, Some(3_000)), 30);
@@ -83,11 +83,11 @@ fn reserved_room_counts_as_used_in_a_refusal() {
     for replica in [A, B] {
         let id = world.pod(replica, "next", 1, SOON);
         world.run(DEADLINE);
-        let Some((Outcome::Withheld(_, withheld), _)) = &world.attempts[id].outcome else {
+        let Some((Outcome::Withheld(_, refusal, _), _)) = &world.attempts[id].outcome else {
             panic!("{:?}", world.attempts[id].outcome)
         };
         assert_eq!(
-            withheld.denial.to_string(),
+            refusal.to_string(),
             "exceeded quota: q, requested: cpu=1, used: cpu=4, limited: cpu=4"
         );
     }

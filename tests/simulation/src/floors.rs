@@ -1,13 +1,12 @@
 //! Promise 9, and the histories in which shares could cost promise 6. Each scripted one runs twice:
 //! with its rule, and to a failure without it.
 
-use kquota_evaluators::{GroupResource, Member, Version};
-use kquota_ledger::LedgerSpec;
+use kquota_evaluators::{GroupResource, Member};
 use kquota_ledger::simulation::{Rule, without};
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::model::{Budget, Change, NAMESPACES, NEW_NAMESPACE, Spec, Time};
+use super::model::{Change, ModelQuota, NAMESPACES, NEW_NAMESPACE, Spec, Time};
 use super::script::{A, B, C, LATE, NEVER, SOON, key};
 use super::shares::{Shares, Team};
 use super::storm::seeds;
@@ -29,7 +28,7 @@ fn spec(cpu: u64, floors: [u64; 2]) -> Spec {
 }
 
 fn world(seed: u64, spec: Spec) -> World {
-    World::new(seed, 3, vec![Budget::new("q".into(), spec, NAMESPACES)])
+    World::new(seed, 3, vec![ModelQuota::new("q".into(), spec, NAMESPACES)])
 }
 
 fn needs(rule: Rule, failure: &str, spec: Spec, history: impl Fn(&mut World)) {
@@ -216,7 +215,7 @@ fn a_floor_does_not_take_turns_with_another_members_want() {
 #[test]
 fn a_floor_is_not_rationed_by_what_others_leave() {
     needs(
-        Rule::FloorsPassFairness,
+        Rule::FloorsPassThrottle,
         "floor withheld",
         spec(10, [5, 0]),
         |world| {
@@ -236,20 +235,6 @@ fn an_edit_does_not_let_another_members_denied_pods_block_a_floor() {
 }
 
 #[test]
-fn an_allotment_is_not_read_before_its_own_version_of_the_ledger() {
-    let mut world = world(0, spec(10, [5, 5]));
-    world.pod(A, "b/denied", 5, NEVER);
-    world.run(3_000);
-    // A replica hears what is beside a ledger first, and a request can come in between.
-    let later = Version(world.version().0 + 1_000);
-    world.replicas[B]
-        .desk
-        .learn_spec(&"q".into(), later, &LedgerSpec::default());
-    world.run(5_000);
-    world.expect_floor(B, "a", &[5]);
-}
-
-#[test]
 fn a_ledger_names_only_active_members_and_their_requests_need_few_writes() {
     let mut world = world(0, spec(5_000, [1_000, 1_000]));
     for name in 0..1_000 {
@@ -257,7 +242,7 @@ fn a_ledger_names_only_active_members_and_their_requests_need_few_writes() {
         world.create(A, key(&format!("{namespace}/{name}")), (1, false), SOON);
         world.run(6);
     }
-    let spec = json!(world.specs.values().next_back());
+    let spec = json!(world.state.quotas[0].ledger.as_ref().unwrap().ledger);
     let members = spec["allotments"]["0"]["members"].as_object().unwrap();
     let names: Vec<_> = members.keys().collect();
     assert_eq!(names, [Member::unlabelled().as_str(), "red"]);

@@ -2,7 +2,7 @@
 //! overrun without it.
 
 use kquota_ledger::simulation::{Rule, without};
-use kquota_ledger::{Cause, Delay, Event, Outcome};
+use kquota_ledger::{Cause, Event, Outcome, RetryReason};
 
 use super::admission::DEADLINE;
 use super::model::{Change, Object, Spec};
@@ -71,7 +71,7 @@ fn room_that_is_being_given_back_is_not_spent() {
 
 #[test]
 fn removing_a_dead_hold_stops_a_lagging_replica() {
-    needs(Rule::SeedBeforeRemoving, 4, |world| {
+    needs(Rule::ListBeforeRemoving, 4, |world| {
         world.pod(C, "first", 1, SOON);
         world.delete(&key("first"));
         world.run(10_000);
@@ -133,7 +133,7 @@ fn promise_7_a_refusal_says_whether_the_room_is_used_or_reserved() {
     world.run(DEADLINE);
     assert!(matches!(
         world.attempts[behind].outcome,
-        Some((Outcome::Delayed(_, Delay::Behind), _))
+        Some((Outcome::Delayed(_, RetryReason::Behind), _))
     ));
 }
 
@@ -203,7 +203,10 @@ fn a_controller_whose_creates_are_never_stored_leaves_half_to_the_others() {
         world.own(id, "web", "1");
         world.run(100);
     }
-    assert!(matches!(world.attempts[29].cause(), Some(Cause::Share(_))));
+    assert!(matches!(
+        world.attempts[29].cause(),
+        Some(Cause::SenderLimit(_))
+    ));
     let others: Vec<_> = (0..5)
         .map(|name| world.pod(name % 3, &format!("b/{name}"), 1, SOON))
         .collect();
@@ -261,7 +264,7 @@ fn waiting_requests_are_bounded() {
         answers,
         vec![
             (
-                Outcome::Delayed("q".into(), Delay::Overloaded),
+                Outcome::Delayed("q".into(), RetryReason::Overloaded),
                 world.now - 1
             );
             6

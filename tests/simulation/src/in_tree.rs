@@ -20,7 +20,9 @@ impl World {
         });
         for replica in &self.replicas {
             let quota = serde_json::from_value(quota.clone()).unwrap();
-            replica.resource_quotas.put(quota);
+            replica
+                .resource_quotas
+                .put(quota, super::model::kubernetes_version());
         }
     }
 

@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use kquota_api::{ClusterQuotaSpec, Ledger};
 use kquota_evaluators::{
     Enforcement, Footprint, GroupResource, KubernetesVersion, ObjectKey, Quota, ResourceList, Uid,
     Version, cost,
 };
-use kquota_ledger::{Ledger, StoredLedger};
+use kquota_ledger::StoredLedger;
 use serde_json::{Map, Value, json};
 
 use super::shares::{Shares, TEAM_LABEL, Team};
@@ -21,7 +22,7 @@ pub(crate) const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 /// A namespace that is created when it first joins a quota.
 pub(crate) const NEW_NAMESPACE: &str = "d";
 pub(crate) const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
-pub(crate) const LEDGERS: GroupResource = Ledger::KIND;
+pub(crate) const LEDGERS: GroupResource = Ledger::RESOURCE;
 pub(crate) const KINDS: [GroupResource; 5] = [
     GroupResource::PODS,
     CONFIG_MAPS,
@@ -66,9 +67,9 @@ impl Object {
             "resourceVersion": self.version,
             "labels": {"tier": if self.batch { "batch" } else { "web" }},
         }});
-        if self.key.kind == GroupResource::PODS {
+        if self.key.resource == GroupResource::PODS {
             object["spec"] = pod_spec(self.cpu);
-        } else if self.key.kind == CLAIMS {
+        } else if self.key.resource == CLAIMS {
             object["spec"] = claim_spec(self.cpu);
         }
         object
@@ -80,14 +81,15 @@ impl Object {
                 let pod = json!({"metadata": {"labels": {"tier": tier}}, "spec": pod_spec(cpu)});
                 match cpu {
                     0 => cost::counted(CONFIG_MAPS, [("tier", tier)].into_iter().collect()),
-                    _ => cost::pod(&serde_json::from_value(pod).unwrap()).unwrap(),
+                    _ => cost::pod(&serde_json::from_value(pod).unwrap(), kubernetes_version())
+                        .unwrap(),
                 }
             };
             (0..64)
                 .map(|cpu| [footprint(cpu, "web"), footprint(cpu, "batch")])
                 .collect()
         });
-        let cpu = if self.key.kind == CONFIG_MAPS {
+        let cpu = if self.key.resource == CONFIG_MAPS {
             0
         } else {
             self.cpu
@@ -148,12 +150,8 @@ impl Spec {
     }
 
     fn to_quota(self, uid: &Uid) -> Quota {
-        Quota::from_cluster_quota(
-            uid.as_str(),
-            &serde_json::from_value(self.to_json(uid)).unwrap(),
-        )
-        .unwrap()
-        .on(kubernetes_version())
+        let spec: ClusterQuotaSpec = serde_json::from_value(self.to_json(uid)).unwrap();
+        spec.to_quota(uid.as_str(), kubernetes_version()).unwrap()
     }
 }
 
@@ -171,7 +169,7 @@ pub(crate) struct Versions {
 
 /// A ClusterQuota, with its namespaces, its true usage and its ledger.
 #[derive(Clone)]
-pub(crate) struct Budget {
+pub(crate) struct ModelQuota {
     pub uid: Uid,
     pub spec: Spec,
     pub quota: Quota,
@@ -198,7 +196,7 @@ pub(crate) struct Excused {
     pub unreserved: ResourceList,
 }
 
-impl Budget {
+impl ModelQuota {
     pub(crate) fn new(
         uid: Uid,
         spec: Spec,
@@ -243,17 +241,19 @@ impl Budget {
             && knows_members
     }
 
-    pub(crate) fn share(&self, object: &Object) -> ResourceList {
+    pub(crate) fn charge_of(&self, object: &Object) -> ResourceList {
         if !self.namespaces.contains(object.key.namespace.as_str()) {
             return ResourceList::default();
         }
         let Footprint { cost, labels, .. } = object.footprint();
-        let mut share = self.quota.share(cost, labels);
+        let mut charge = self
+            .quota
+            .charge_anywhere(cost, labels, &Default::default());
         // A claim is taken as a pod of its size, and charged only that pod's devices.
-        if object.key.kind == CLAIMS {
-            share.retain(|name, _| name.as_str().ends_with(DEVICES));
+        if object.key.resource == CLAIMS {
+            charge.retain(|name, _| name.as_str().ends_with(DEVICES));
         }
-        share
+        charge
     }
 
     /// After a change to one `namespace`, or else to all. Replicas list only what has changed, so an
@@ -264,12 +264,12 @@ impl Budget {
             if namespace.is_none_or(|changed| object.key.namespace == changed) {
                 self.excused.remove(&object.uid);
             }
-            self.used.add(&self.share(object));
+            self.used.add(&self.charge_of(object));
         }
     }
 }
 
-/// One write to the API server. Quotas are given by their place in [`State::budgets`].
+/// One write to the API server. Quotas are given by their place in [`State::quotas`].
 #[derive(Clone)]
 pub(crate) enum Change {
     Put(Object),
@@ -285,7 +285,7 @@ pub(crate) enum Change {
 impl Change {
     pub(crate) fn kind(&self) -> GroupResource {
         match self {
-            Self::Put(object) | Self::Delete(object) => object.key.kind.clone(),
+            Self::Put(object) | Self::Delete(object) => object.key.resource.clone(),
             Self::Quota(..) => GroupResource::CLUSTER_QUOTAS,
             Self::Membership(..) | Self::Team(..) => GroupResource::NAMESPACES,
             Self::Ledger(..) => LEDGERS,
@@ -298,16 +298,16 @@ pub(crate) struct State {
     pub objects: BTreeMap<ObjectKey, Object>,
     pub namespaces: BTreeMap<&'static str, Version>,
     teams: BTreeMap<&'static str, Team>,
-    pub budgets: Vec<Budget>,
+    pub quotas: Vec<ModelQuota>,
 }
 
 impl State {
-    pub(crate) fn new(budgets: Vec<Budget>) -> Self {
+    pub(crate) fn new(quotas: Vec<ModelQuota>) -> Self {
         Self {
             objects: BTreeMap::new(),
             namespaces: NAMESPACES.map(|name| (name, Version(0))).into(),
             teams: NAMESPACES.into_iter().zip(Team::ALL).collect(),
-            budgets,
+            quotas,
         }
     }
 
@@ -324,11 +324,11 @@ impl State {
                     ..object.clone()
                 };
                 let old = self.objects.insert(new.key.clone(), new.clone());
-                for budget in &mut self.budgets {
-                    budget.used.add(&budget.share(&new));
-                    budget.used.subtract(
+                for quota in &mut self.quotas {
+                    quota.used.add(&quota.charge_of(&new));
+                    quota.used.subtract(
                         &old.as_ref()
-                            .map(|old| budget.share(old))
+                            .map(|old| quota.charge_of(old))
                             .unwrap_or_default(),
                     );
                 }
@@ -336,9 +336,9 @@ impl State {
             }
             Change::Delete(object) => {
                 self.objects.remove(&object.key);
-                for budget in &mut self.budgets {
-                    budget.used.subtract(&budget.share(object));
-                    budget.excused.remove(&object.uid);
+                for quota in &mut self.quotas {
+                    quota.used.subtract(&quota.charge_of(object));
+                    quota.excused.remove(&object.uid);
                 }
                 Object {
                     version,
@@ -347,56 +347,56 @@ impl State {
                 .to_json()
             }
             Change::Quota(index, spec) => {
-                let budget = &mut self.budgets[*index];
-                let keeps_its_shape = budget.spec.is_like_but_for_hard(*spec);
-                budget.spec = *spec;
-                budget.quota = spec.to_quota(&budget.uid);
-                budget.generation += 1;
-                budget.changed.quotas = version;
+                let quota = &mut self.quotas[*index];
+                let keeps_its_shape = quota.spec.is_like_but_for_hard(*spec);
+                quota.spec = *spec;
+                quota.quota = spec.to_quota(&quota.uid);
+                quota.generation += 1;
+                quota.changed.quotas = version;
                 if !keeps_its_shape {
-                    budget.reshaped = version;
-                    budget.recount(&self.objects, None);
+                    quota.reshaped = version;
+                    quota.recount(&self.objects, None);
                 }
-                budget.to_json()
+                quota.to_json()
             }
             Change::Membership(index, namespace, joins) => {
-                let budget = &mut self.budgets[*index];
-                budget.namespaces.remove(namespace);
-                budget.namespaces.extend(joins.then_some(namespace));
-                budget.changed.namespaces = version;
-                budget.recount(&self.objects, Some(namespace));
+                let quota = &mut self.quotas[*index];
+                quota.namespaces.remove(namespace);
+                quota.namespaces.extend(joins.then_some(namespace));
+                quota.changed.namespaces = version;
+                quota.recount(&self.objects, Some(namespace));
                 self.namespaces.insert(namespace, version);
                 self.namespace_json(namespace)
             }
             Change::Team(namespace, team) => {
                 let has_moved = self.team_of(namespace) != *team;
                 self.teams.insert(namespace, *team);
-                for budget in &mut self.budgets {
-                    if !has_moved || !budget.namespaces.contains(namespace) {
+                for quota in &mut self.quotas {
+                    if !has_moved || !quota.namespaces.contains(namespace) {
                         continue;
                     }
-                    budget.moved = version;
-                    if budget.spec.shares.is_some() {
-                        budget.recount(&self.objects, Some(namespace));
+                    quota.moved = version;
+                    if quota.spec.shares.is_some() {
+                        quota.recount(&self.objects, Some(namespace));
                     }
                 }
                 self.namespaces.insert(namespace, version);
                 self.namespace_json(namespace)
             }
             Change::Ledger(index, stored) => {
-                self.budgets[*index].ledger = Some(stored.clone());
+                self.quotas[*index].ledger = Some(stored.clone());
                 Value::Null
             }
         }
     }
 
     pub(crate) fn namespace_json(&self, name: &str) -> Value {
-        let budgets = self
-            .budgets
+        let quotas = self
+            .quotas
             .iter()
-            .filter(|budget| budget.namespaces.contains(name));
-        let mut labels: Map<_, _> = budgets
-            .map(|budget| (budget.uid.as_str().to_owned(), json!("member")))
+            .filter(|quota| quota.namespaces.contains(name));
+        let mut labels: Map<_, _> = quotas
+            .map(|quota| (quota.uid.as_str().to_owned(), json!("member")))
             .collect();
         if let Some(team) = self.team_of(name).label() {
             labels.insert(TEAM_LABEL.into(), team.into());
@@ -414,11 +414,11 @@ impl State {
                 .collect();
         }
         if *kind == GroupResource::CLUSTER_QUOTAS {
-            return self.budgets.iter().map(Budget::to_json).collect();
+            return self.quotas.iter().map(ModelQuota::to_json).collect();
         }
         self.objects
             .values()
-            .filter(|object| object.key.kind == *kind)
+            .filter(|object| object.key.resource == *kind)
             .map(Object::to_json)
             .collect()
     }
@@ -428,15 +428,12 @@ impl State {
         let mut usage: [ResourceList; 3] = Default::default();
         for object in self.objects.values() {
             let team = self.team_of(&object.key.namespace);
-            usage[team as usize].add(&self.budgets[quota].share(object));
+            usage[team as usize].add(&self.quotas[quota].charge_of(object));
         }
         usage
     }
 
     pub(crate) fn index(&self, quota: &Uid) -> usize {
-        self.budgets
-            .iter()
-            .position(|budget| budget.uid == *quota)
-            .unwrap()
+        self.quotas.iter().position(|it| it.uid == *quota).unwrap()
     }
 }

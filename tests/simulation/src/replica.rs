@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use kquota_controller::Replay;
 use kquota_evaluators::{GroupResource, Version};
-use kquota_ledger::{Desk, Ticket};
+use kquota_ledger::{RequestId, ReservationManager};
 use kquota_webhook::simulation::{Pending, ResourceQuotas, Write};
 
 use super::model::{Time, Versions, kubernetes_version, watched_kinds};
 
 pub(crate) struct Replica {
-    pub desk: Desk,
+    pub manager: ReservationManager,
     pub cache: Replay,
     pub resource_quotas: ResourceQuotas,
     pub watches: BTreeMap<GroupResource, Watch>,
-    /// The requests that its desk has yet to answer.
-    pub asking: BTreeMap<Ticket, Asking>,
+    /// The requests that its manager has yet to answer.
+    pub asking: BTreeMap<RequestId, Asking>,
     pub alive: bool,
     /// How many restores there had been when it started.
     pub era: u32,
@@ -48,7 +48,7 @@ impl Replica {
         let mut cache = Replay::default();
         cache.learn_version(kubernetes_version());
         Self {
-            desk: Desk::new(name),
+            manager: ReservationManager::new(name),
             cache,
             watches: watched_kinds()
                 .map(|kind| (kind, Watch::default()))

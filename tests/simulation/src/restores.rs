@@ -59,17 +59,11 @@ impl World {
 
     /// Gives a ledger a `seen` that no cache will reach, as a move to another store does.
     pub(crate) fn see_the_future(&mut self, quota: usize, kind: GroupResource) {
-        let Some(StoredLedger {
-            version,
-            mut ledger,
-        }) = self.state.budgets[quota].ledger.clone()
-        else {
+        let Some(StoredLedger { mut ledger, .. }) = self.state.quotas[quota].ledger.clone() else {
             return;
         };
         ledger.seen.insert(kind, Version(1_000_000));
-        let spec = self.specs[&version].clone();
         let version = Version(self.version().0 + 1);
-        self.specs.insert(version, spec);
         self.store(Change::Ledger(quota, StoredLedger { version, ledger }));
     }
 }

@@ -2,7 +2,7 @@
 
 use kquota_evaluators::{GroupResource, ObjectKey};
 
-use super::model::{Budget, Spec, Time};
+use super::model::{ModelQuota, Spec, Time};
 use super::world::World;
 
 pub(crate) const A: usize = 0;
@@ -17,7 +17,7 @@ pub(crate) fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
     World::new(
         seed,
         3,
-        vec![Budget::new(
+        vec![ModelQuota::new(
             "q".into(),
             Spec::of_cpu(cpu),
             members.iter().copied(),
@@ -28,7 +28,7 @@ pub(crate) fn world(seed: u64, cpu: u64, members: &[&'static str]) -> World {
 pub(crate) fn key(path: &str) -> ObjectKey {
     let (namespace, name) = path.split_once('/').unwrap_or(("a", path));
     ObjectKey {
-        kind: GroupResource::PODS,
+        resource: GroupResource::PODS,
         namespace: namespace.into(),
         name: name.into(),
     }
@@ -57,7 +57,7 @@ impl World {
     }
 
     pub(crate) fn reserved_cpu(&self) -> String {
-        self.state.budgets[0]
+        self.state.quotas[0]
             .ledger
             .as_ref()
             .unwrap()

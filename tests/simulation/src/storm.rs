@@ -11,8 +11,8 @@ use rayon::prelude::*;
 
 use super::admission::DEADLINE;
 use super::model::{
-    Budget, CLAIMS, CONFIG_MAPS, Change, KINDS, LEDGERS, NAMESPACES, NEW_NAMESPACE, Object, Spec,
-    Time,
+    CLAIMS, CONFIG_MAPS, Change, KINDS, LEDGERS, ModelQuota, NAMESPACES, NEW_NAMESPACE, Object,
+    Spec, Time,
 };
 use super::script::key;
 use super::shares::{Shares, Team};
@@ -113,13 +113,13 @@ fn random_spec(rng: &mut fastrand::Rng, devices: Devices) -> Spec {
 
 /// Namespaces differ in their quotas, and some have none. Most requests go to `a`, which most
 /// quotas cover.
-fn random_budget(rng: &mut fastrand::Rng, index: usize, devices: Devices) -> Budget {
+fn random_budget(rng: &mut fastrand::Rng, index: usize, devices: Devices) -> ModelQuota {
     let uid = format!("{}-{index}", rng.u8(..));
     let spec = random_spec(rng, devices);
     let namespaces = NAMESPACES
         .into_iter()
         .filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
-    Budget::new(uid.as_str().into(), spec, namespaces)
+    ModelQuota::new(uid.as_str().into(), spec, namespaces)
 }
 
 impl World {
@@ -180,7 +180,7 @@ impl World {
                 let id = self.create(
                     replica,
                     ObjectKey {
-                        kind,
+                        resource: kind,
                         namespace,
                         name,
                     },
@@ -221,7 +221,7 @@ impl World {
     }
 
     fn with_other_hard(&mut self, quota: usize) -> Spec {
-        let spec = self.state.budgets[quota].spec;
+        let spec = self.state.quotas[quota].spec;
         let Spec { cpu, count, .. } = random_spec(&mut self.rng, Devices::Without);
         Spec {
             // The floors must still fit.
@@ -237,7 +237,7 @@ impl World {
 
     fn fault(&mut self, fault: Fault, devices: Devices) {
         let replica = self.random_replica();
-        let quota = self.rng.usize(..self.state.budgets.len());
+        let quota = self.rng.usize(..self.state.quotas.len());
         let kind = if devices == Devices::With && self.rng.u8(0..3) == 0 {
             CLAIMS
         } else if self.rng.bool() {
@@ -271,7 +271,7 @@ impl World {
                 world.list_ahead(replica, quota, kind);
             }),
             Fault::SwitchEnforcement => {
-                let spec = self.state.budgets[quota].spec;
+                let spec = self.state.quotas[quota].spec;
                 let enforcement = match spec.enforcement {
                     Enforcement::Deny => self
                         .rng
@@ -289,11 +289,11 @@ impl World {
             }
             Fault::Relabel => {
                 let namespace = self.rng.choice(["a", "b", "c", NEW_NAMESPACE]).unwrap();
-                let joins = !self.state.budgets[quota].namespaces.contains(namespace);
+                let joins = !self.state.quotas[quota].namespaces.contains(namespace);
                 self.store(Change::Membership(quota, namespace, joins));
             }
             Fault::EditShares => {
-                let spec = self.state.budgets[quota].spec;
+                let spec = self.state.quotas[quota].spec;
                 let shares = Some(Shares::random(&mut self.rng, spec.cpu));
                 self.store(Change::Quota(quota, Spec { shares, ..spec }));
             }
@@ -323,7 +323,7 @@ impl World {
         let first = self.attempts.len();
         for name in 0..6 {
             let key = ObjectKey {
-                kind: GroupResource::PODS,
+                resource: GroupResource::PODS,
                 namespace: "a".into(),
                 name: format!("calm-{name}").into(),
             };
@@ -350,10 +350,10 @@ fn storm(seed: u64) -> Result<usize, String> {
 
 pub(crate) fn storm_of(devices: Devices, seed: u64) -> Result<usize, String> {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let budgets = (0..rng.usize(1..=3))
+    let quotas = (0..rng.usize(1..=3))
         .map(|index| random_budget(&mut rng, index, devices))
         .collect();
-    let mut world = World::new(seed, rng.usize(1..=5), budgets);
+    let mut world = World::new(seed, rng.usize(1..=5), quotas);
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
     world.list_pause = 0..=rng.choice([0, 3, 300]).unwrap();
     let names = rng.choice([2, 6, 100]).unwrap();
@@ -418,9 +418,9 @@ fn the_storms_notice_each_rule_being_taken_out() {
         (Rule::SettleCreatesByUid, 6),
         (Rule::SettleUpdatesByVersion, 131),
         (Rule::GiveUpBeforeSending, 350),
-        (Rule::SeedBeforeRemoving, 87),
+        (Rule::ListBeforeRemoving, 87),
         (Rule::GiveBackOnNewEpoch, 3_850),
-        (Rule::SeedOnNewEpoch, 1_774),
+        (Rule::ListOnNewEpoch, 1_774),
         (Rule::WaitForSeen, 81),
     ];
     for (rule, first) in rules {

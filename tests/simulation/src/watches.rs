@@ -115,7 +115,7 @@ impl World {
             _ if change.kind() != *kind => return,
             Change::Ledger(index, stored) => {
                 let event = Event::LedgerChanged(
-                    self.state.budgets[*index].uid.clone(),
+                    self.state.quotas[*index].uid.clone(),
                     Some(stored.clone()),
                 );
                 return self.tell(replica, event);
@@ -139,12 +139,12 @@ impl World {
 
     fn begin_list(&mut self, replica: usize, kind: &GroupResource) {
         if *kind == LEDGERS {
-            for index in 0..self.state.budgets.len() {
-                let budget = &self.state.budgets[index];
-                if budget.ledger.is_some() {
+            for index in 0..self.state.quotas.len() {
+                let quota = &self.state.quotas[index];
+                if quota.ledger.is_some() {
                     self.tell(
                         replica,
-                        Event::LedgerChanged(budget.uid.clone(), budget.ledger.clone()),
+                        Event::LedgerChanged(quota.uid.clone(), quota.ledger.clone()),
                     );
                 }
             }
@@ -157,7 +157,7 @@ impl World {
     }
 
     fn update(&mut self, replica: usize, kind: &GroupResource, update: Update) {
-        // Ledgers go straight to the desk.
+        // Ledgers go straight to the manager.
         if *kind != LEDGERS {
             let notices = self.replicas[replica].cache.apply(kind, update);
             self.notify(replica, notices);

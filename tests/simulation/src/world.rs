@@ -5,12 +5,12 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use kquota_evaluators::Version;
-use kquota_ledger::{Action, Event, LedgerSpec};
-use kquota_webhook::simulation::CacheView;
+use kquota_ledger::{Action, Event};
+use kquota_webhook::simulation::ReplicaCache;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::attempt::Attempt;
-use super::model::{Budget, Change, State, Time};
+use super::model::{Change, ModelQuota, State, Time};
 use super::replica::Replica;
 
 type Step = Box<dyn FnOnce(&mut World)>;
@@ -30,8 +30,6 @@ pub(crate) struct World {
     pub in_tree_pods: Option<usize>,
     /// Change `n` has version `n + 1`. Each comes with its object as a watch shows it.
     pub log: Vec<(Change, Box<RawValue>)>,
-    /// Every version of every ledger, with what was stored beside it.
-    pub specs: BTreeMap<Version, LedgerSpec>,
     /// Killed replicas stay in the list, and a restart adds a new one.
     pub replicas: Vec<Replica>,
     pub attempts: Vec<Attempt>,
@@ -59,19 +57,18 @@ impl Drop for World {
 }
 
 impl World {
-    pub(crate) fn new(seed: u64, replicas: usize, budgets: Vec<Budget>) -> Self {
+    pub(crate) fn new(seed: u64, replicas: usize, quotas: Vec<ModelQuota>) -> Self {
         let mut world = Self {
             rng: fastrand::Rng::with_seed(seed),
             now: 0,
             start: Instant::now(),
             agenda: BTreeMap::new(),
             sequence: 0,
-            state: State::new(budgets.clone()),
-            origin: State::new(budgets),
+            state: State::new(quotas.clone()),
+            origin: State::new(quotas),
             era: 0,
             in_tree_pods: None,
             log: Vec::new(),
-            specs: BTreeMap::new(),
             replicas: Vec::new(),
             attempts: Vec::new(),
             reserved: BTreeSet::new(),
@@ -162,21 +159,16 @@ impl World {
         self.broadcast(&kind);
     }
 
-    /// Gives an event to a replica's desk.
+    /// Gives an event to a replica's manager.
     pub(crate) fn tell(&mut self, index: usize, event: Event) {
         let now = self.instant_at(self.now);
         let Replica {
-            desk,
+            manager,
             cache,
             resource_quotas,
             ..
         } = &mut self.replicas[index];
-        if let Event::LedgerChanged(quota, Some(stored)) | Event::Read(quota, Ok(Some(stored))) =
-            &event
-        {
-            desk.learn_spec(quota, stored.version, &self.specs[&stored.version]);
-        }
-        let actions = desk.handle(event, now, &CacheView(&cache.read(), resource_quotas));
+        let actions = manager.handle(event, now, &ReplicaCache(&cache.read(), resource_quotas));
         self.act(index, actions);
     }
 
@@ -184,7 +176,7 @@ impl World {
         self.keep_time(index);
         for action in actions {
             match action {
-                Action::Answer(ticket, outcome) => self.conclude(index, ticket, outcome),
+                Action::Answer(id, outcome) => self.conclude(index, id, outcome),
                 Action::StartOver => self.start_over(index),
                 call => self.call(index, call),
             }
@@ -193,7 +185,7 @@ impl World {
 
     fn keep_time(&mut self, index: usize) {
         let replica = &mut self.replicas[index];
-        let Some(interval) = replica.desk.tick_interval() else {
+        let Some(interval) = replica.manager.tick_interval() else {
             return;
         };
         let due = self.now + interval.as_millis() as Time;

@@ -28,8 +28,7 @@ use kquota_evaluators::{Quantity, ResourceList};
 pub use link::Link;
 pub use peak::Peak;
 pub use process::{
-    Process, all_printed, free_port, helm, output_or_errors, peak_memory, pin_tools, repository,
-    tool,
+    Process, all_printed, free_port, helm, output_or_errors, peak_memory, repository, tool,
 };
 pub use proxy::Proxy;
 pub use replica::{Fleet, Metrics, Replica};

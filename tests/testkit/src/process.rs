@@ -26,12 +26,6 @@ pub fn tool(name: &str) -> Command {
     tool_in(folder, name)
 }
 
-/// Has [`tool`] give only the programs that are installed for this release of Kubernetes, whatever
-/// is on the `PATH`. Call it before any is run.
-pub fn pin_tools(version: &str) {
-    TOOLS.set(tools_of(version)).unwrap();
-}
-
 /// Helm of one major version, `3` or `4`.
 pub fn helm(major: &str) -> Command {
     tool_in(&folder_from("scripts/test-helm", &[major]), "helm")

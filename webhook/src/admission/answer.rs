@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use kquota_evaluators::{ObjectKey, Uid};
-use kquota_ledger::Delay;
+use kquota_ledger::RetryReason;
 use serde_json::{Value, json};
 
 use super::review::{API_VERSION, KIND, Write};
@@ -19,7 +19,7 @@ pub(crate) const PROBE_ARRIVED: &str = "KquotaProbeArrived";
 
 /// What is said about an admitted request.
 #[derive(Debug, Default)]
-pub struct Remarks {
+pub struct Notes {
     pub warnings: Vec<String>,
     /// For the audit log: what quotas in Audit mode would have refused.
     pub audit: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Remarks {
 #[derive(Debug)]
 pub enum Answer {
     /// The write may go on.
-    Allowed(Remarks),
+    Allowed(Notes),
     /// A 403, with its message.
     Refused(String),
     /// A 429.
@@ -53,10 +53,10 @@ pub struct Delayed {
 }
 
 impl Delayed {
-    pub(super) fn new(write: &Write, delay: Delay, reason: &str) -> Self {
-        let ObjectKey { kind, name, .. } = &write.object;
+    pub(super) fn new(write: &Write, delay: RetryReason, reason: &str) -> Self {
+        let ObjectKey { resource, name, .. } = &write.object;
         Self {
-            message: format!("{kind} {name:?} cannot be admitted yet: {reason}; try again"),
+            message: format!("{resource} {name:?} cannot be admitted yet: {reason}; try again"),
             has_retry_after: !write.sender.is_controller(),
             replica_is_behind: delay.is_behind(),
         }
@@ -69,11 +69,11 @@ impl Answer {
 
     /// With nothing to remark.
     pub(super) fn allowed() -> Self {
-        Self::Allowed(Remarks::default())
+        Self::Allowed(Notes::default())
     }
 
     pub(super) fn forbidden(write: &Write, reason: impl Display) -> Self {
-        Self::Refused(write.object.kind.forbidden(&write.object.name, reason))
+        Self::Refused(write.object.resource.forbidden(&write.object.name, reason))
     }
 
     /// `None` for a probe, which is no decision.
@@ -89,7 +89,7 @@ impl Answer {
 
     /// The AdmissionReview that answers the request of this UID.
     pub fn into_review(self, uid: &Uid) -> Value {
-        let denial = |code: u16, reason: &str, message: String, details: Value| {
+        let refusal = |code: u16, reason: &str, message: String, details: Value| {
             let status = json!({
                 "status": "Failure",
                 "code": code,
@@ -100,7 +100,7 @@ impl Answer {
             json!({"uid": uid, "allowed": false, "status": status})
         };
         let response = match self {
-            Self::Allowed(Remarks { warnings, audit }) => {
+            Self::Allowed(Notes { warnings, audit }) => {
                 let audit = BTreeMap::from_iter(
                     (!audit.is_empty()).then(|| ("exceeded", audit.join("; "))),
                 );
@@ -111,7 +111,7 @@ impl Answer {
                     "auditAnnotations": audit,
                 })
             }
-            Self::Refused(message) => denial(403, "Forbidden", message, Value::Null),
+            Self::Refused(message) => refusal(403, "Forbidden", message, Value::Null),
             Self::Delayed(Delayed {
                 message,
                 has_retry_after,
@@ -122,15 +122,15 @@ impl Answer {
                 } else {
                     Value::Null
                 };
-                denial(429, "TooManyRequests", message, details)
+                refusal(429, "TooManyRequests", message, details)
             }
-            Self::ProbeArrived => denial(
+            Self::ProbeArrived => refusal(
                 403,
                 PROBE_ARRIVED,
                 "the probe has arrived".into(),
                 Value::Null,
             ),
-            Self::Invalid(message) => denial(400, "BadRequest", message, Value::Null),
+            Self::Invalid(message) => refusal(400, "BadRequest", message, Value::Null),
         };
         json!({"apiVersion": API_VERSION, "kind": KIND, "response": response})
     }

@@ -24,13 +24,13 @@ pub(crate) type Rejection = (StatusCode, String);
 pub(crate) struct Bodies {
     /// The most bytes of one body, and of all large ones together.
     limit: usize,
-    budget: Semaphore,
+    memory: Semaphore,
 }
 
 /// A body, which keeps its part of the budget while it is being decoded.
 pub(crate) struct Received<'a> {
     bytes: Vec<u8>,
-    _budget: Option<SemaphorePermit<'a>>,
+    _memory: Option<SemaphorePermit<'a>>,
 }
 
 impl Deref for Received<'_> {
@@ -45,7 +45,7 @@ impl Bodies {
     pub(crate) fn within(mebibytes: usize) -> Self {
         Self {
             limit: mebibytes * MIB,
-            budget: Semaphore::new(mebibytes * MIB),
+            memory: Semaphore::new(mebibytes * MIB),
         }
     }
 
@@ -75,19 +75,19 @@ impl Bodies {
         if length > self.limit {
             return Err(self.too_large());
         }
-        let budget = self.wait_for_budget(length, deadline).await?;
+        let memory = self.wait_for_memory(length, deadline).await?;
         let Ok(bytes) = timeout_at(deadline, self.collect(body, length)).await else {
             let message = format!("the body did not arrive within {TIMEOUT:?}");
             return Err((StatusCode::REQUEST_TIMEOUT, message));
         };
         Ok(Received {
             bytes: bytes?,
-            _budget: budget,
+            _memory: memory,
         })
     }
 
     /// Large bodies take turns, and what has not been read waits in the kernel and at its sender.
-    async fn wait_for_budget(
+    async fn wait_for_memory(
         &self,
         length: usize,
         deadline: Instant,
@@ -96,7 +96,7 @@ impl Bodies {
             return Ok(None);
         }
         let bytes = u32::try_from(length).map_err(|_| self.too_large())?;
-        let Ok(Ok(permit)) = timeout_at(deadline, self.budget.acquire_many(bytes)).await else {
+        let Ok(Ok(permit)) = timeout_at(deadline, self.memory.acquire_many(bytes)).await else {
             let message = "too many large bodies are being read".into();
             return Err((StatusCode::TOO_MANY_REQUESTS, message));
         };

@@ -9,16 +9,17 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use kquota_controller::{Cache, Observation, Reason, Tracked, Unobserved};
+use kquota_api::Holder;
+use kquota_controller::{Cache, SyncProblem, SyncState, TrackedQuota, Unsynced};
 use kquota_evaluators::{
-    Denial, Epoch, FailurePolicy, Limit, PlacedDemand, Quota, Refusal, ResourceName, Uid,
+    Demand, Epoch, FailurePolicy, Limit, Quota, Refusal, ResourceName, Uid, Verdict,
 };
-use kquota_ledger::{Charge, Delay, Holder, Outcome, Request, Withheld};
+use kquota_ledger::{Cause, Charge, Outcome, Request, RetryReason};
 
-use super::answer::{Answer, Delayed, Remarks};
-use super::asked::{Asked, QuotaDemand, demands_of};
+use super::answer::{Answer, Delayed, Notes};
+use super::demands::{CoveringQuota, QuotaDemand, demands_of};
 use super::review::Write;
-use super::{explain, foresight};
+use super::{explain, in_tree};
 use crate::admission::resource_quotas::ResourceQuotas;
 
 /// A cache that has not been ready for this long is not about to be.
@@ -57,11 +58,11 @@ pub struct Decision {
 /// Something that a quota's owner should hear of.
 #[derive(Debug)]
 pub(super) enum Incident {
-    Refused(Denial),
+    Refused(Refusal),
     /// It refused, since kquota may not list what it counts.
     Uncounted(String),
     /// It is in `Warn` or `Audit` mode, and would have refused.
-    Waived(Denial),
+    Waived(Refusal),
     RoomHeld(Holder),
 }
 
@@ -71,6 +72,8 @@ pub struct Pending {
     /// The quotas of the namespace when this was worked out.
     quotas: Vec<(Uid, Option<Epoch>)>,
     charges: Vec<Charge>,
+    /// For each node pool that charges the pod only because it may land there, how to keep it out.
+    advice: Vec<(Uid, String)>,
     /// Whether the cache shows room for every charge.
     pub(super) fits: bool,
     if_admitted: Decision,
@@ -99,14 +102,14 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         return step;
     }
 
-    let denial = PlacedDemand::first_denial(&demands, Asked::standing);
-    let fits = denial.is_none();
+    let refusal = Demand::first_refusal(&demands, CoveringQuota::headroom);
+    let fits = refusal.is_none();
     // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A
     // dry run has no ledger to ask.
-    if let Some((demand, denial)) = denial
-        && (write.dry_run || matches!(denial.refusal(), Refusal::MustSpecify { .. }))
+    if let Some((demand, refusal)) = refusal
+        && (write.dry_run || refusal.is_omission())
     {
-        return Step::Decided(Decision::refused(write, demand.key.uid, denial));
+        return Step::Decided(Decision::refused(write, demand.key.uid, refusal));
     }
 
     let if_admitted = Decision::admitted(&demands);
@@ -115,9 +118,11 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
     }
+    let advice = |demand: &QuotaDemand| Some((demand.key.uid.clone(), demand.advice()?));
     Step::Reserve(Pending {
         quotas: quotas_now(cache, namespace),
         charges,
+        advice: demands.iter().filter_map(advice).collect(),
         fits,
         if_admitted,
     })
@@ -126,23 +131,23 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
 /// Unobserved is not zero: what becomes of a write that concerns some usage which is not known.
 /// `None` if it can go on, without its demands on the limits that then admit it.
 fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -> Option<Step> {
-    let kind = &write.object.kind;
-    if *cache.observation(kind) == Observation::Unwatched(Reason::NotCountable) {
+    let resource = &write.object.resource;
+    if *cache.sync_state(resource) == SyncState::Unwatched(SyncProblem::NotCountable) {
         return Some(Step::Decided(Decision::allowed()));
     }
     for uid in cache.quotas_of(&write.object.namespace) {
-        let Some(quota) = cache.quota(uid).map(Tracked::quota) else {
+        let Some(quota) = cache.quota(uid).map(TrackedQuota::quota) else {
             continue;
         };
         let demand = demands.iter().find(|demand| demand.key.uid == uid);
         let limits = || limits_concerned(quota, write, demand);
         let mut not_in_force = Vec::new();
         for limit in limits() {
-            let Some(unobserved) = cache.unobserved(quota, limit) else {
+            let Some(unsynced) = cache.unsynced(quota, limit) else {
                 continue;
             };
             if quota.fails_closed() && !cache.awaits_right(uid, limit) {
-                return Some(fail_closed(write, uid, quota, limits(), &unobserved));
+                return Some(fail_closed(write, uid, quota, limits(), &unsynced));
             }
             not_in_force.push(limit.name.clone());
         }
@@ -158,21 +163,21 @@ fn fail_closed<'q>(
     uid: &Uid,
     quota: &Quota,
     limits: impl Iterator<Item = &'q Limit>,
-    unobserved: &Unobserved,
+    unsynced: &Unsynced,
 ) -> Step {
-    let Unobserved {
-        kind,
+    let Unsynced {
+        resource,
         reason,
         since,
         ..
-    } = unobserved;
-    if let Reason::Forbidden(_) = reason {
+    } = unsynced;
+    if let SyncProblem::Forbidden(_) = reason {
         let names = limits.map(|limit| &limit.name).collect();
         return Step::Decided(Decision::uncounted(write, uid, quota, names, reason));
     }
     Step::Behind(Behind {
-        reason: format!("{kind} are not counted yet: {reason}"),
-        is_catching_up: **reason != Reason::NotServed && *since < CATCHING_UP,
+        reason: format!("{resource} are not counted yet: {reason}"),
+        is_catching_up: **reason != SyncProblem::NotServed && *since < CATCHING_UP,
     })
 }
 
@@ -199,7 +204,7 @@ fn limits_concerned<'q>(
         let is_asked_for = demand.is_some_and(|demand| demand.amount.get(&limit.name).is_some());
         // Never over: while its classes are not known, a claim only seems to ask for nothing.
         let may_be_asked_for = limit.needs_device_classes()
-            && limit.kind == write.object.kind
+            && limit.resource == write.object.resource
             && quota.matches(&write.new.cost, &write.new.labels);
         is_asked_for || may_be_asked_for
     })
@@ -211,7 +216,7 @@ fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
         let enforced = cache
             .quota(uid)
             .filter(|tracked| tracked.quota().is_enforced());
-        (uid.clone(), enforced.map(Tracked::epoch))
+        (uid.clone(), enforced.map(TrackedQuota::epoch))
     };
     cache.quotas_of(namespace).iter().map(with_epoch).collect()
 }
@@ -220,7 +225,7 @@ fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
 fn charges(demands: &[QuotaDemand]) -> Vec<Charge> {
     let mut charges = Vec::new();
     for demand in demands {
-        let Asked { uid, tracked, .. } = demand.key;
+        let CoveringQuota { uid, tracked, .. } = demand.key;
         if demand.is_enforced() && !demand.amount.is_empty() {
             charges.push(Charge {
                 quota: uid.clone(),
@@ -240,12 +245,12 @@ impl Pending {
         foreseen: Option<&ResourceQuotas>,
         deadline: Instant,
     ) -> Request {
-        let in_tree = foreseen.map(|quotas| foresight::charges(quotas, write));
+        let in_tree = foreseen.map(|quotas| in_tree::charges(quotas, write));
         Request {
             object: write.object.clone(),
             uid: write.uid.clone(),
             replaces: write.old.as_ref().map(|(_, version)| *version),
-            claims: self.charges.clone(),
+            charges: self.charges.clone(),
             in_tree: in_tree.unwrap_or_default(),
             workload: write.workload.clone(),
             sender: write.sender.clone(),
@@ -265,29 +270,22 @@ impl Pending {
         match outcome {
             Outcome::Admitted => self.unless_outdated(cache, write),
             Outcome::Outdated | Outcome::Superseded | Outcome::FullInTree => None,
-            Outcome::Refused(quota, refusal) => Self::refused(cache, write, &quota, refusal),
-            Outcome::Withheld(quota, withheld) => {
-                Some(Decision::withheld(write, &quota, &withheld))
+            Outcome::Refused(quota, mut refusal) => {
+                let advice = self.advice.into_iter().find(|(uid, _)| *uid == quota);
+                refusal.advice = advice.map(|(_, advice)| advice);
+                Some(Decision::refused(write, &quota, refusal))
+            }
+            Outcome::Withheld(quota, refusal, cause) => {
+                Some(Decision::withheld(write, &quota, &refusal, &cause))
             }
             // With `failurePolicy: Ignore`, admit the request if the ledger stays unreachable.
-            Outcome::Delayed(_, Delay::StillBehind) if on_failure == FailurePolicy::Ignore => {
+            Outcome::Delayed(_, RetryReason::StillBehind)
+                if on_failure == FailurePolicy::Ignore =>
+            {
                 Some(self.if_admitted)
             }
             Outcome::Delayed(quota, delay) => Decision::delayed(cache, write, &quota, delay),
         }
-    }
-
-    /// An [`Outcome`] has only Kubernetes' words, so a quota with shares or a node pool is asked
-    /// again for the rest. `None` if room has come free since.
-    fn refused(cache: &Cache, write: &Write, uid: &Uid, refusal: Refusal) -> Option<Decision> {
-        let says_more = |quota: &Quota| quota.shares().is_some() || quota.node_pool().is_some();
-        if !cache.quota(uid).is_some_and(|it| says_more(it.quota())) {
-            return Some(Decision::refused(write, uid, refusal.into()));
-        }
-        let demands = demands_of(cache, write);
-        let demand = demands.iter().find(|demand| demand.key.uid == uid)?;
-        let denial = demand.denial(&demand.key.standing())?;
-        Some(Decision::refused(write, uid, denial))
     }
 
     /// Grow: all or none. A quota that came to cover the write while it waited, or to deny, was not
@@ -307,7 +305,7 @@ impl Pending {
 impl Behind {
     /// The answer once the write can wait no longer.
     pub(super) fn answer(&self, write: &Write) -> Answer {
-        Answer::Delayed(Delayed::new(write, Delay::Behind, &self.reason))
+        Answer::Delayed(Delayed::new(write, RetryReason::Behind, &self.reason))
     }
 }
 
@@ -321,26 +319,36 @@ impl Decision {
 
     /// With all that the quotas have to say of it.
     fn admitted(demands: &[QuotaDemand]) -> Self {
-        let mut remarks = Remarks::default();
+        let mut notes = Notes::default();
         let mut incidents = Vec::new();
         for demand in demands {
-            let verdict = demand.verdict_at(&demand.key.standing());
-            remarks.warnings.extend(verdict.warning().map(Into::into));
-            remarks.audit.extend(verdict.audit_note().map(Into::into));
-            if let Some(denial) = verdict.waived_denial() {
-                incidents.push((demand.key.uid.clone(), Incident::Waived(denial.clone())));
-            }
+            let refusal = match demand.verdict(&demand.key.headroom()) {
+                Verdict::Fits => continue,
+                Verdict::NearLimit(warning) => {
+                    notes.warnings.push(warning);
+                    continue;
+                }
+                Verdict::Warn(refusal) => {
+                    notes.warnings.push(refusal.to_string());
+                    refusal
+                }
+                Verdict::Audit(refusal) => {
+                    notes.audit.push(refusal.to_string());
+                    refusal
+                }
+            };
+            incidents.push((demand.key.uid.clone(), Incident::Waived(refusal)));
         }
         Self {
-            answer: Answer::Allowed(remarks),
+            answer: Answer::Allowed(notes),
             incidents,
         }
     }
 
-    fn refused(write: &Write, quota: &Uid, denial: Denial) -> Self {
+    fn refused(write: &Write, quota: &Uid, refusal: Refusal) -> Self {
         Self {
-            answer: Answer::forbidden(write, &denial),
-            incidents: vec![(quota.clone(), Incident::Refused(denial))],
+            answer: Answer::forbidden(write, &refusal),
+            incidents: vec![(quota.clone(), Incident::Refused(refusal))],
         }
     }
 
@@ -349,7 +357,7 @@ impl Decision {
         uid: &Uid,
         quota: &Quota,
         names: BTreeSet<&ResourceName>,
-        reason: &Reason,
+        reason: &SyncProblem,
     ) -> Self {
         let quota = &quota.name().name;
         let names: Vec<_> = names.into_iter().map(ResourceName::as_str).collect();
@@ -364,17 +372,17 @@ impl Decision {
     }
 
     /// A 403 in Kubernetes' words, on which CI systems wait and try again.
-    fn withheld(write: &Write, quota: &Uid, Withheld { denial, cause }: &Withheld) -> Self {
+    fn withheld(write: &Write, quota: &Uid, refusal: &Refusal, cause: &Cause) -> Self {
         let explained = explain::cause(cause, &write.object.namespace);
         let room_held = |holder: &Holder| (quota.clone(), Incident::RoomHeld(holder.clone()));
         Self {
-            answer: Answer::forbidden(write, format_args!("{denial}; {explained}")),
+            answer: Answer::forbidden(write, format_args!("{refusal}; {explained}")),
             incidents: cause.workloads().iter().map(room_held).collect(),
         }
     }
 
     /// `None` if the quota is gone.
-    fn delayed(cache: &Cache, write: &Write, quota: &Uid, delay: Delay) -> Option<Self> {
+    fn delayed(cache: &Cache, write: &Write, quota: &Uid, delay: RetryReason) -> Option<Self> {
         let name = &cache.quota(quota)?.quota().name().name;
         let reason = format!("quota {name}: {}", explain::delay(delay));
         Some(Self {

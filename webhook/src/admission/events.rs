@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ObjectReference;
+use kquota_api::Holder;
 use kquota_controller::Handle;
 use kquota_evaluators::{QuotaName, Uid};
-use kquota_ledger::Holder;
 use parking_lot::Mutex;
 
 use super::explain;
@@ -84,8 +84,8 @@ impl Recorder {
 
     /// Says whose room has kept a request out.
     pub(super) fn room_held(&self, uid: &Uid, quota: &QuotaName, holder: &Holder) {
-        let subject = format!("{} in namespace {}", holder.workload(), holder.namespace());
-        let amount = holder.amount();
+        let subject = format!("{} in namespace {}", holder.workload, holder.namespace);
+        let amount = &holder.amount;
         let age = explain::age(holder);
         let message = format_args!(
             "{subject} has held {amount} {age}, for objects that were admitted and not stored; \
@@ -138,12 +138,12 @@ fn subject(
     if workload.is_controller() {
         format!(
             "{} of {workload} in namespace {}",
-            object.kind, object.namespace
+            object.resource, object.namespace
         )
     } else {
         format!(
             "{}/{} in namespace {}",
-            object.kind, object.name, object.namespace
+            object.resource, object.name, object.namespace
         )
     }
 }

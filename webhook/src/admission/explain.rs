@@ -1,18 +1,19 @@
 //! Why a request that stored objects leave room for is not admitted. These words reach the tenant,
 //! so they name nothing of another namespace.
 
-use kquota_ledger::{Cause, Delay, Holder, Holders};
+use kquota_api::Holder;
+use kquota_ledger::{Cause, Holders, RetryReason};
 
 /// How many of its own workloads a message names.
 const NAMED: usize = 3;
 
 /// The words of a 429.
-pub(super) fn delay(delay: Delay) -> &'static str {
+pub(super) fn delay(delay: RetryReason) -> &'static str {
     match delay {
-        Delay::InFlight => "other requests kept it from its turn",
-        Delay::Behind | Delay::StillBehind => "kquota's view of its usage is behind",
-        Delay::Overloaded => "too many requests are waiting",
-        Delay::Crowded => "too many requests that were admitted are not stored yet",
+        RetryReason::InFlight => "other requests kept it from its turn",
+        RetryReason::Behind | RetryReason::StillBehind => "kquota's view of its usage is behind",
+        RetryReason::Overloaded => "too many requests are waiting",
+        RetryReason::Crowded => "too many requests that were admitted are not stored yet",
     }
 }
 
@@ -23,7 +24,7 @@ pub(super) fn cause(cause: &Cause, namespace: &str) -> String {
             "used includes room that is reserved for requests that are not stored yet: {}",
             held(holders, namespace)
         ),
-        Cause::Share(holders) => format!(
+        Cause::SenderLimit(holders) => format!(
             "used includes room that is kept for others, since this sender holds its share of the \
              free room for objects that are not stored yet: {}",
             held(holders, namespace)
@@ -54,11 +55,11 @@ fn held(holders: &Holders, namespace: &str) -> String {
 fn held_by(holders: &[Holder], namespace: &str) -> Vec<String> {
     let (own, others): (Vec<_>, Vec<_>) = holders
         .iter()
-        .partition(|holder| holder.namespace() == namespace);
+        .partition(|holder| holder.namespace == namespace);
     let mut parts = Vec::new();
     for holder in own.into_iter().take(NAMED) {
-        let workload = holder.workload();
-        let amount = holder.amount();
+        let workload = &holder.workload;
+        let amount = &holder.amount;
         parts.push(format!(
             "by {workload} in namespace {namespace} ({amount}) {}",
             age(holder)

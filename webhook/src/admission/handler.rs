@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use kquota_controller::{Handle, Listener, Notice};
 use kquota_evaluators::{FailurePolicy, Refusal, Version};
-use kquota_ledger::{Delay, Outcome};
+use kquota_ledger::{Outcome, RetryReason};
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout_at};
@@ -17,9 +17,9 @@ use super::decision::{Behind, Decision, Incident, Pending, Step, evaluate};
 use super::events::Recorder;
 use super::metrics::Metrics;
 use super::review::Write;
-use super::{explain, foresight};
+use super::{explain, in_tree};
 use crate::admission::ledger::LedgerDriver;
-use crate::admission::ledger::view::event_of;
+use crate::admission::ledger::cache::event_of;
 use crate::admission::resource_quotas::ResourceQuotas;
 
 /// The most requests being decided at once. The ledger lets one quota have half of them.
@@ -101,8 +101,8 @@ impl Admission {
                 }
                 // All else has to wait for something.
                 _ if permit.is_err() => {
-                    let reason = explain::delay(Delay::Overloaded);
-                    return Answer::Delayed(Delayed::new(&write, Delay::Overloaded, reason));
+                    let reason = explain::delay(RetryReason::Overloaded);
+                    return Answer::Delayed(Delayed::new(&write, RetryReason::Overloaded, reason));
                 }
                 Step::Behind(behind) => Try::Behind(behind),
                 Step::FetchNamespace => self.fetch_namespace(&write.object.namespace, call).await,
@@ -160,14 +160,14 @@ impl Admission {
     /// The ledger's outcome, or Foresee: the refusal that a ResourceQuota is about to give.
     async fn ask(&self, write: &Write, pending: &Pending, call: Call) -> Result<Outcome, Refusal> {
         // If kquota's own quota refuses too, that is the answer, as it comes first in admission.
-        if !(pending.fits && foresight::seems_refused(&self.resource_quotas, write)) {
+        if !(pending.fits && in_tree::seems_refused(&self.resource_quotas, write)) {
             let request = pending.request(write, Some(&self.resource_quotas), call.deadline);
             let outcome = self.driver.ask(request).await;
             if outcome != Outcome::FullInTree {
                 return Ok(outcome);
             }
         }
-        let read = foresight::confirmed_refusal(self.handle.api(), write);
+        let read = in_tree::confirmed_refusal(&self.handle, write);
         if let Ok(Some(refusal)) = timeout_at(call.deadline.into(), read).await {
             return Err(refusal);
         }
@@ -180,11 +180,11 @@ impl Admission {
     /// the API server will ask again with the current object. But after a restore of etcd the cache
     /// knows versions that never came to be, so only a consistent read tells.
     async fn confirm_superseded(&self, write: &Write, base: Version, call: Call) -> Try {
-        let read = timeout_at(call.deadline.into(), self.handle.probe(&write.object));
+        let read = timeout_at(call.deadline.into(), self.handle.read_object(&write.object));
         let reason = match read.await {
             Ok(Ok(Some((_, stored)))) if stored == base => {
-                let kind = write.object.kind.to_string();
-                self.handle.api().note_versions_went_back(&kind);
+                let resource = write.object.resource.to_string();
+                self.handle.api().note_versions_went_back(&resource);
                 "resource versions have gone back"
             }
             Ok(Ok(_)) => return Try::Answered(Answer::allowed()),
@@ -204,7 +204,7 @@ impl Admission {
             && let Some(fault) = self.driver.write_fault()
         {
             let reason = format!("kquota cannot write its ledger: {fault}");
-            return Answer::Delayed(Delayed::new(write, Delay::Behind, &reason));
+            return Answer::Delayed(Delayed::new(write, RetryReason::Behind, &reason));
         }
         answer
     }
@@ -238,7 +238,7 @@ impl Admission {
 
 impl Listener for Admission {
     fn notice(&self, notice: Notice) {
-        if let Notice::Policy(quota) = &notice {
+        if let Notice::QuotaChanged(quota) = &notice {
             self.metrics.forget_if_deleted(quota);
         }
         self.driver.tell(event_of(notice));

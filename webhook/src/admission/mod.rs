@@ -1,13 +1,13 @@
 //! From an AdmissionReview to its answer.
 
 pub(crate) mod answer;
-mod asked;
 pub(crate) mod body;
 pub(crate) mod decision;
+mod demands;
 mod events;
 mod explain;
-mod foresight;
 mod handler;
+mod in_tree;
 pub(crate) mod ledger;
 mod metrics;
 pub(crate) mod resource_quotas;

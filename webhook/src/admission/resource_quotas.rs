@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
-use kquota_client::{ApiServer, Change, Collection};
-use kquota_evaluators::{Quota, QuotaName, ResourceList};
+use kquota_client::{Change, Collection};
+use kquota_controller::Handle;
+use kquota_evaluators::{KubernetesVersion, Quota, QuotaName, ResourceList};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -28,7 +29,7 @@ pub(crate) struct InTreeQuota {
 }
 
 impl InTreeQuota {
-    pub(crate) fn of(stored: ResourceQuota) -> Option<Self> {
+    pub(crate) fn of(stored: ResourceQuota, version: KubernetesVersion) -> Option<Self> {
         let status = stored.status?;
         let written = stored.spec?;
         let is_current = written.hard == status.hard;
@@ -37,7 +38,8 @@ impl InTreeQuota {
             ..written
         };
         let namespace = stored.metadata.namespace?;
-        let quota = Quota::from_resource_quota(&namespace, &stored.metadata.name?, &spec).ok()?;
+        let quota =
+            Quota::from_resource_quota(&namespace, &stored.metadata.name?, &spec, version).ok()?;
         Some(Self {
             quota: quota.into(),
             used: ResourceList::parse(status.used.as_ref(), "status.used").ok()?,
@@ -60,8 +62,8 @@ pub struct ResourceQuotas(Mutex<Option<ByNamespace>>);
 
 impl ResourceQuotas {
     /// Takes in one that was created or changed.
-    pub fn put(&self, quota: ResourceQuota) {
-        store(self.0.lock().get_or_insert_default(), quota);
+    pub fn put(&self, quota: ResourceQuota, version: KubernetesVersion) {
+        store(self.0.lock().get_or_insert_default(), quota, version);
     }
 
     /// The usage in the status of one, if it is known.
@@ -89,19 +91,20 @@ impl ResourceQuotas {
     }
 
     /// Without the right to list them, kquota only foresees less.
-    pub(crate) async fn follow(&self, api: &ApiServer) -> Infallible {
+    pub(crate) async fn follow(&self, handle: &Handle) -> Infallible {
+        let version = || handle.read().context().version;
         let mut is_failing = false;
         let read = |raw: &RawValue| serde_json::from_str(raw.get()).ok();
         let on_change = |change: Change<ResourceQuota>| match change {
             Change::Replaced(listed, _) => {
                 let mut all = ByNamespace::new();
                 for quota in listed {
-                    store(&mut all, quota);
+                    store(&mut all, quota, version());
                 }
                 *self.0.lock() = Some(all);
                 is_failing = false;
             }
-            Change::Put(quota, _) => self.put(quota),
+            Change::Put(quota, _) => self.put(quota, version()),
             Change::Deleted(quota, _) => _ = remove(self.0.lock().get_or_insert_default(), &quota),
             Change::Failed(error) => {
                 *self.0.lock() = None;
@@ -113,14 +116,18 @@ impl ResourceQuotas {
             }
             _ => {}
         };
-        api.follow_as(&Collection::of::<ResourceQuota>(None), read, on_change)
+        // A quota counts by the rules of the cluster's version, which a ready cache knows.
+        handle.until(|cache| cache.unready().is_none()).await;
+        handle
+            .api()
+            .follow_as(&Collection::of::<ResourceQuota>(None), read, on_change)
             .await
     }
 }
 
-fn store(all: &mut ByNamespace, stored: ResourceQuota) {
+fn store(all: &mut ByNamespace, stored: ResourceQuota, version: KubernetesVersion) {
     let earlier = remove(all, &stored);
-    let Some(stored) = InTreeQuota::of(stored) else {
+    let Some(stored) = InTreeQuota::of(stored, version) else {
         return;
     };
     let fell = match &earlier {
@@ -161,7 +168,7 @@ mod tests {
                 "spec": {},
                 "status": {"used": {"pods": used}},
             });
-            quotas.put(serde_json::from_value(quota).unwrap());
+            quotas.put(serde_json::from_value(quota).unwrap(), Default::default());
             assert_eq!(quotas.has_fallen("a", Duration::MAX), has_fallen, "{used}");
         }
         assert!(!quotas.has_fallen("a", Duration::ZERO));

@@ -8,10 +8,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
+use kquota_api::{Ledger, Sender, WorkloadRef};
 use kquota_evaluators::cost::Evaluator;
-use kquota_evaluators::stored::{Meta, evaluate_on};
+use kquota_evaluators::stored::{Meta, evaluate};
 use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ObjectKey, Uid, Version};
-use kquota_ledger::{Ledger, Sender, Workload};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use smol_str::SmolStr;
@@ -90,7 +90,7 @@ pub struct Write {
     /// The object's UID.
     pub uid: Uid,
     /// What the object belongs to.
-    pub workload: Workload,
+    pub workload: WorkloadRef,
     /// Who sent it.
     pub sender: Sender,
     /// The object as it would be stored.
@@ -127,7 +127,7 @@ impl<'a> Review<'a> {
     pub fn is_probe(&self, own_namespace: &str) -> bool {
         self.dry_run == Some(true)
             && self.namespace.as_deref() == Some(own_namespace)
-            && GroupResource::new(&self.resource.group, &self.resource.resource) == Ledger::KIND
+            && GroupResource::new(&self.resource.group, &self.resource.resource) == Ledger::RESOURCE
     }
 
     /// The object that it writes, whatever that may be charged. `None` if it writes none.
@@ -144,18 +144,18 @@ impl<'a> Review<'a> {
         })
     }
 
-    fn workload(&self, object: &Meta) -> Workload {
+    fn workload(&self, object: &Meta) -> WorkloadRef {
         let Some(owner) = object.owner() else {
             let kind = self
                 .kind
                 .as_ref()
                 .map_or(&self.resource.resource, |kind| &kind.kind);
-            return Workload::object(kind, &object.name);
+            return WorkloadRef::object(kind, &object.name);
         };
         let revision = REVISION_LABELS
             .into_iter()
             .find_map(|label| object.labels.get(label));
-        Workload::controller(&owner, revision.unwrap_or_default())
+        WorkloadRef::controller(&owner, revision.unwrap_or_default())
     }
 
     /// The object as it would be stored, with the metadata that it has now.
@@ -173,8 +173,8 @@ impl<'a> Review<'a> {
         now: Timestamp,
     ) -> Result<Option<Write>, String> {
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
-        let kind = GroupResource::new(&self.resource.group, &self.resource.resource);
-        let raising = kind
+        let resource = GroupResource::new(&self.resource.group, &self.resource.resource);
+        let raising = resource
             .evaluator()
             .map_or(&[][..], Evaluator::raising_subresources);
         let can_raise_a_charge = match self.operation {
@@ -194,8 +194,8 @@ impl<'a> Review<'a> {
             .ok_or("the request has no namespace")?;
         let read = |field: &str, object: Option<&RawValue>| {
             let object = object.ok_or_else(|| format!("the request has no {field}"))?;
-            evaluate_on(version, &kind, object, now)
-                .map_err(|error| format!("cannot read {field} as {kind}: {error}"))
+            evaluate(version, &resource, object, now)
+                .map_err(|error| format!("cannot read {field} as {resource}: {error}"))
         };
         let (meta, new) = read("object", self.object)?;
         let mut old = None;
@@ -216,7 +216,7 @@ impl<'a> Review<'a> {
             workload: self.workload(&meta),
             sender: sender_of(user.unwrap_or_default()),
             object: ObjectKey {
-                kind,
+                resource,
                 namespace,
                 name: meta.name,
             },

@@ -114,7 +114,7 @@ async fn answer(
         if review.is_probe(&service.admission.handle.settings().namespace) {
             return Ok(respond(Answer::ProbeArrived, &review.uid));
         }
-        let version = service.admission.handle.read().kubernetes_version();
+        let version = service.admission.handle.read().context().version;
         (review.uid.clone(), review.write(version, Timestamp::now()))
     };
     let answer = match write {

@@ -1,6 +1,6 @@
 //! Tells kube-controller-manager's requests from everyone else's.
 
-use kquota_ledger::Sender;
+use kquota_api::Sender;
 
 /// Its own user, under which all its controllers run without `--use-service-account-credentials`.
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";

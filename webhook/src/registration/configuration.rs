@@ -6,7 +6,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     ValidatingWebhook, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::api::core::v1::ObjectReference;
-use kquota_client::{ApiServer, Error, compare_and_swap, post_params, version_of};
+use kquota_client::{ApiServer, Collection, Error};
 use kquota_evaluators::Version;
 use kube::Resource;
 use kube::api::ObjectMeta;
@@ -87,7 +87,7 @@ impl Configuration {
         let known = self.latest.borrow_and_update().clone();
         let reason = match (known, standalone) {
             (Known::Present(stored), _) => {
-                let version = version_of(&stored).unwrap_or_default();
+                let version = Version::of(&stored.metadata);
                 return Ok(Webhooks {
                     reference: stored.object_ref(&()),
                     list: stored.webhooks.unwrap_or_default(),
@@ -107,7 +107,7 @@ impl Configuration {
                     metadata,
                     webhooks: Some(webhooks),
                 };
-                let created = lost_race_is_fine(api.all().create(&post_params(), &object).await);
+                let created = lost_race_is_fine(api.create(&all(), &object).await);
                 created.err().unwrap_or("it is being created".into())
             }
         };
@@ -163,15 +163,9 @@ impl Configuration {
                 Purpose::Update => {}
             }
         }
-        let configurations = api.all::<ValidatingWebhookConfiguration>();
-        match compare_and_swap(
-            &configurations,
-            self.name,
-            stored.version,
-            "webhooks",
-            &webhooks,
-        )
-        .await
+        match api
+            .compare_and_swap(&all(), self.name, stored.version, "webhooks", &webhooks)
+            .await
         {
             Ok(version) => {
                 self.last_write = Some(LastWrite {
@@ -185,4 +179,8 @@ impl Configuration {
             Err(error) => Err(error),
         }
     }
+}
+
+fn all() -> Collection {
+    Collection::of::<ValidatingWebhookConfiguration>(None)
 }

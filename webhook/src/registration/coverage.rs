@@ -6,13 +6,13 @@ use kquota_controller::{Interception, Missing};
 use kquota_evaluators::{GroupResource, Labels, Quota};
 
 use super::registered::Registered;
-use super::routing::{Exempt, Failing, Need, Routing};
+use super::routing::{Exempt, Failing, RequiredRule, Routing};
 
 /// The API server learns of a changed configuration through a watch too. This lets it finish.
 pub(super) const PROPAGATION: Duration = Duration::from_millis(250);
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Coverage {
+pub(super) struct RulesInEffect {
     pub exempt: Exempt,
     /// The configurations as they have been for long enough to be in force.
     pub settled: Registered,
@@ -27,16 +27,16 @@ pub(super) struct Coverage {
     pub open_failure: Option<String>,
 }
 
-impl Coverage {
-    fn need(&self, quota: &Quota, kind: &GroupResource) -> Option<Need> {
-        let mut needs = Need::of(quota, &self.exempt).into_iter();
-        needs.find(|need| need.kind == *kind)
+impl RulesInEffect {
+    fn need(&self, quota: &Quota, resource: &GroupResource) -> Option<RequiredRule> {
+        let mut needs = RequiredRule::of(quota, &self.exempt).into_iter();
+        needs.find(|need| need.resource == *resource)
     }
 }
 
-impl Interception for Coverage {
-    fn missing(&self, quota: &Quota, kind: &GroupResource) -> Option<Missing> {
-        let need = self.need(quota, kind)?;
+impl Interception for RulesInEffect {
+    fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing> {
+        let need = self.need(quota, resource)?;
         if self.settled.routing.meets(&need) && self.latest.meets(&need) {
             return None;
         }
@@ -51,8 +51,8 @@ impl Interception for Coverage {
         })
     }
 
-    fn is_absent(&self, quota: &Quota, kind: &GroupResource) -> bool {
-        let Some(need) = self.need(quota, kind) else {
+    fn is_absent(&self, quota: &Quota, resource: &GroupResource) -> bool {
+        let Some(need) = self.need(quota, resource) else {
             return false;
         };
         let is_first_read = self.settled == Registered::default();
@@ -60,8 +60,8 @@ impl Interception for Coverage {
         !is_in_force || !self.stored.meets(&need)
     }
 
-    fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
-        self.settled.leaves_out(kind, namespace)
+    fn leaves_out(&self, resource: &GroupResource, namespace: &Labels) -> bool {
+        self.settled.leaves_out(resource, namespace)
     }
 }
 
@@ -96,7 +96,7 @@ impl Propagation {
 
 #[cfg(test)]
 mod tests {
-    use kquota_client::QuotaObject;
+    use kquota_api::StoredQuota;
     use kquota_evaluators::QuotaKind;
     use serde_json::json;
     use serde_json::value::to_raw_value;
@@ -109,10 +109,10 @@ mod tests {
         let spec = json!({"namespaceSelector": {}, "hard": {"pods": "1"}});
         let raw = to_raw_value(&json!({"metadata": metadata, "spec": spec})).unwrap();
         let meta = serde_json::from_value(metadata).unwrap();
-        let object = QuotaObject::read(QuotaKind::ClusterQuota, &meta, &raw).unwrap();
-        let quota = object.spec().unwrap();
+        let object = StoredQuota::read(QuotaKind::ClusterQuota, &meta, &raw);
+        let quota = &object.to_quota(Default::default()).unwrap();
         let exempt = Exempt(Vec::new());
-        let needs = Need::of(quota, &exempt).into_iter().collect();
+        let needs = RequiredRule::of(quota, &exempt).into_iter().collect();
 
         let unread = Registered::default();
         let mut without = Registered::default();
@@ -126,7 +126,7 @@ mod tests {
             ("just added", &without, &with, true),
             ("just removed", &with, &without, true),
         ] {
-            let coverage = Coverage {
+            let coverage = RulesInEffect {
                 exempt: exempt.clone(),
                 settled: settled.clone(),
                 stored: stored.routing.clone(),

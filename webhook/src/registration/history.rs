@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::registered::Registered;
-use super::routing::{Exempt, Failing, Needs, Routing};
+use super::routing::{Exempt, Failing, RequiredRules, Routing};
 
 /// How long requests are still intercepted after their last quota has gone.
 const LINGER: Duration = Duration::from_secs(5);
@@ -31,24 +31,26 @@ pub(super) struct Target {
 pub(super) struct History {
     /// Since when the stored entries have been more than is needed, and all that has been needed
     /// since.
-    lingering: Option<(Instant, Needs)>,
+    lingering: Option<(Instant, RequiredRules)>,
 }
 
 impl History {
     pub(super) fn target(
         &mut self,
-        needs: &Needs,
+        needs: &RequiredRules,
         stored: &Registered,
         exempt: &Exempt,
         role: Role,
         now: Instant,
     ) -> Target {
         let target = |routing, first| Target { routing, first };
-        let routing_for = |needs: &Needs| Routing::of(needs, exempt).0;
+        let routing_for = |needs: &RequiredRules| Routing::of(needs, exempt).0;
 
         let falls_short = !needs.iter().all(|need| stored.routing.meets(need));
         if role == Role::Leader && stored.routing != routing_for(needs) {
-            let (since, recent) = self.lingering.get_or_insert_with(|| (now, Needs::new()));
+            let (since, recent) = self
+                .lingering
+                .get_or_insert_with(|| (now, RequiredRules::new()));
             recent.extend(needs.iter().cloned());
             // Adding comes first, because the two need their writes in opposite orders.
             if now >= *since + LINGER && !falls_short {

@@ -8,13 +8,14 @@ use std::time::Instant;
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kquota_client::{Backoff, Error, QuotaLedger, dry_run_params};
+use kquota_api::{Ledger, QuotaLedger};
+use kquota_client::{Backoff, Error};
 use kquota_controller::Handle;
-use kquota_ledger::{Ledger, LedgerSpec};
+use kquota_evaluators::NAMESPACE_NAME_LABEL;
 use kube::ResourceExt;
 
-use super::region::NAME_LABEL;
 use crate::admission::PROBE_ARRIVED;
+use crate::admission::ledger::ledgers;
 
 pub(super) const WEBHOOK: &str = "probe.kquota.dev";
 const LABEL: &str = "kquota.dev/probe";
@@ -24,10 +25,10 @@ const FAILURES_TO_REPORT: u32 = 4;
 
 pub(super) fn rule() -> RuleWithOperations {
     RuleWithOperations {
-        api_groups: Some(vec![Ledger::KIND.group().into()]),
+        api_groups: Some(vec![Ledger::RESOURCE.group().into()]),
         api_versions: Some(vec![Ledger::VERSION.into()]),
         operations: Some(vec!["CREATE".into()]),
-        resources: Some(vec![Ledger::KIND.resource().into()]),
+        resources: Some(vec![Ledger::RESOURCE.resource().into()]),
         scope: Some("Namespaced".into()),
     }
 }
@@ -37,7 +38,7 @@ pub(super) fn object_selector() -> LabelSelector {
 }
 
 pub(super) fn namespace_selector(namespace: &str) -> LabelSelector {
-    with_label(NAME_LABEL, namespace)
+    with_label(NAMESPACE_NAME_LABEL, namespace)
 }
 
 fn with_label(key: &str, value: &str) -> LabelSelector {
@@ -48,29 +49,28 @@ fn with_label(key: &str, value: &str) -> LabelSelector {
 }
 
 #[derive(Default)]
-pub(super) struct Probe {
+pub(super) struct ReachabilityProbe {
     backoff: Backoff,
     retry_at: Option<Instant>,
     failures: u32,
     reason: String,
 }
 
-impl Probe {
+impl ReachabilityProbe {
     /// Whether a call arrives now. After a failure it is false, without a try, until
-    /// [`Probe::retry_at`].
+    /// [`ReachabilityProbe::retry_at`].
     pub(super) async fn arrives(&mut self, handle: &Handle) -> bool {
         if self.retry_at.is_some_and(|at| Instant::now() < at) {
             return false;
         }
-        let mut ledger = QuotaLedger::new("probe", LedgerSpec::default().into());
+        let mut ledger = QuotaLedger::new("probe", Ledger::default());
         ledger.labels_mut().insert(LABEL.into(), "true".into());
-        let ledgers = handle.api().namespaced(&handle.settings().namespace);
-        let error = match ledgers.create(&dry_run_params(), &ledger).await {
-            Err(kube::Error::Api(status)) if status.reason == PROBE_ARRIVED => {
+        let error = match handle.api().dry_run_create(&ledgers(handle), &ledger).await {
+            Err(Error::Status(status)) if status.reason == PROBE_ARRIVED => {
                 *self = Self::default();
                 return true;
             }
-            result => result.err().map(Error::from),
+            result => result.err(),
         };
         self.retry_at = Some(Instant::now() + self.backoff.pause(error.as_ref()));
         self.failures = self.failures.saturating_add(1);

@@ -5,7 +5,7 @@
 //! so that a replica can read back which labels it covers.
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
-use kquota_controller::Interest;
+use kquota_controller::WatchedLabels;
 use kquota_evaluators::GroupResource;
 use serde_json::json;
 
@@ -19,21 +19,23 @@ const ONE_CHANGED: &str =
     ".exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])";
 
 pub(super) fn condition<'i>(
-    interests: impl IntoIterator<Item = (&'i GroupResource, &'i Interest)>,
+    interests: impl IntoIterator<Item = (&'i GroupResource, &'i WatchedLabels)>,
 ) -> String {
     let mut alternatives = Vec::new();
-    for (kind, interest) in interests {
-        let of_kind = for_kind(kind);
-        if let Some(evaluator) = kind.evaluator() {
-            alternatives.push(format!("{of_kind}({})", evaluator.raising_condition()));
+    for (resource, interest) in interests {
+        let of_resource = for_resource(resource);
+        if let Some(evaluator) = resource.evaluator() {
+            alternatives.push(format!("{of_resource}({})", evaluator.raising_condition()));
         }
         match interest {
-            Interest::Labels(keys) if keys.is_empty() => {}
+            WatchedLabels::Labels(keys) if keys.is_empty() => {}
             // A list of strings is written alike in JSON and in CEL.
-            Interest::Labels(keys) => {
-                alternatives.push(format!("{of_kind}{}{ONE_CHANGED}", json!(keys)));
+            WatchedLabels::Labels(keys) => {
+                alternatives.push(format!("{of_resource}{}{ONE_CHANGED}", json!(keys)));
             }
-            Interest::AnyLabel => alternatives.push(format!("{of_kind}{ANY_LABEL_CHANGED}")),
+            WatchedLabels::AnyLabel => {
+                alternatives.push(format!("{of_resource}{ANY_LABEL_CHANGED}"));
+            }
         }
     }
     if alternatives.is_empty() {
@@ -43,20 +45,20 @@ pub(super) fn condition<'i>(
 }
 
 /// The labels of a kind that a stored webhook is called for: the inverse of [`condition`].
-pub(super) fn labels(webhook: &ValidatingWebhook, kind: &GroupResource) -> Interest {
-    let of_kind = for_kind(kind);
-    let read = |alternative: &str| match alternative.strip_prefix(&of_kind)? {
-        ANY_LABEL_CHANGED => Some(Interest::AnyLabel),
+pub(super) fn labels(webhook: &ValidatingWebhook, resource: &GroupResource) -> WatchedLabels {
+    let of_resource = for_resource(resource);
+    let read = |alternative: &str| match alternative.strip_prefix(&of_resource)? {
+        ANY_LABEL_CHANGED => Some(WatchedLabels::AnyLabel),
         other => serde_json::from_str(other.strip_suffix(ONE_CHANGED)?)
             .ok()
-            .map(Interest::Labels),
+            .map(WatchedLabels::Labels),
     };
     let stored = conditions::get(webhook, NAME).unwrap_or_default();
     let found = stored.split(OR).find_map(read);
-    found.unwrap_or(Interest::NO_LABEL)
+    found.unwrap_or(WatchedLabels::NO_LABEL)
 }
 
-fn for_kind(kind: &GroupResource) -> String {
-    let (resource, group) = (json!(kind.resource()), json!(kind.group()));
+fn for_resource(resource: &GroupResource) -> String {
+    let (resource, group) = (json!(resource.resource()), json!(resource.group()));
     format!("request.resource.resource == {resource} && request.resource.group == {group} && ")
 }

@@ -7,11 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use kquota_evaluators::Labels;
+use kquota_evaluators::{Labels, NAMESPACE_NAME_LABEL};
 use smol_str::SmolStr;
 
-/// The label that the API server gives every namespace.
-pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// Taking one term from another can multiply them. Past this many the work is given up.
 const MOST_TERMS: usize = 256;
 
@@ -129,9 +127,9 @@ impl Values {
 
 /// The namespaces that one selector matches. The default is all of them, and none is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Term(BTreeMap<SmolStr, Values>);
+pub(super) struct NamespaceSet(BTreeMap<SmolStr, Values>);
 
-impl Term {
+impl NamespaceSet {
     /// `None` if the requirements contradict each other.
     pub(super) fn of(
         requirements: impl IntoIterator<Item = LabelSelectorRequirement>,
@@ -188,7 +186,7 @@ impl Term {
             .0
             .iter()
             .find(|(_, values)| matches!(values, Values::Only(_)));
-        let other_than_name = self.0.iter().find(|(key, _)| *key != NAME_LABEL);
+        let other_than_name = self.0.iter().find(|(key, _)| *key != NAMESPACE_NAME_LABEL);
         let kept = narrowest
             .or(other_than_name)
             .map(|(key, values)| (key.clone(), values.clone()));
@@ -211,7 +209,7 @@ impl Term {
             if let Some(left) = bytes.checked_sub(values.size()) {
                 bytes = left;
                 term = term.with(key, values.clone());
-            } else if !values.contains(&None) && key != NAME_LABEL {
+            } else if !values.contains(&None) && key != NAMESPACE_NAME_LABEL {
                 term = term.with(key, Values::AllBut([None].into()));
             }
         }
@@ -279,7 +277,10 @@ fn is_label_key(key: &str) -> bool {
 
 /// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None`
 /// if that takes too many.
-pub(super) fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Term>> {
+pub(super) fn disjoint(
+    included: Vec<NamespaceSet>,
+    excluded: &[NamespaceSet],
+) -> Option<Vec<NamespaceSet>> {
     let mut included = merged(included);
     // Leaving out a term of one label adds no term, and leaving out one of several can.
     included.sort_by_key(|term| term.0.len());
@@ -295,7 +296,7 @@ pub(super) fn disjoint(included: Vec<Term>, excluded: &[Term]) -> Option<Vec<Ter
 }
 
 /// Joins terms that differ in one label: `team=a` and `team=b` become `team In (a, b)`.
-fn merged(mut terms: Vec<Term>) -> Vec<Term> {
+fn merged(mut terms: Vec<NamespaceSet>) -> Vec<NamespaceSet> {
     loop {
         let before = terms.len();
         let keys: BTreeSet<_> = terms
@@ -314,8 +315,8 @@ fn merged(mut terms: Vec<Term>) -> Vec<Term> {
     }
 }
 
-fn merged_on(key: &str, terms: Vec<Term>) -> Vec<Term> {
-    let mut by_other_labels = BTreeMap::<Term, Values>::new();
+fn merged_on(key: &str, terms: Vec<NamespaceSet>) -> Vec<NamespaceSet> {
+    let mut by_other_labels = BTreeMap::<NamespaceSet, Values>::new();
     for mut term in terms {
         let values = term.0.remove(key).unwrap_or(ANY.clone());
         by_other_labels

@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kquota_evaluators::{GroupResource, Labels};
+use kquota_evaluators::{GroupResource, Labels, NAMESPACE_NAME_LABEL};
 
-use super::region::{NAME_LABEL, Term};
-use super::routing::{Entry, MOST_ENTRIES, Routing};
+use super::region::NamespaceSet;
+use super::routing::{MOST_ENTRIES, Routing, WebhookPair};
 use super::rules::{self, Operation};
 
 /// Both configurations, as the API server has them.
@@ -21,9 +21,9 @@ pub(super) struct Registered {
 /// An entry whose selector something else has added to.
 #[derive(Clone, PartialEq)]
 struct Narrowed {
-    entry: Entry,
+    entry: WebhookPair,
     /// `None` if the additions match no namespace.
-    additions: Option<Term>,
+    additions: Option<NamespaceSet>,
 }
 
 impl Registered {
@@ -40,7 +40,7 @@ impl Registered {
         stored
     }
 
-    fn read_entries(&mut self, webhooks: &[ValidatingWebhook]) -> Vec<Entry> {
+    fn read_entries(&mut self, webhooks: &[ValidatingWebhook]) -> Vec<WebhookPair> {
         let mut entries = Vec::new();
         for index in 0..MOST_ENTRIES {
             let Some(create) = find(webhooks, &Operation::Create.webhook_name(index)) else {
@@ -50,10 +50,10 @@ impl Registered {
                 continue;
             };
             let (own, additions) = split_selector(create);
-            let Some(namespaces) = Term::of(own) else {
+            let Some(namespaces) = NamespaceSet::of(own) else {
                 continue;
             };
-            let entry = Entry {
+            let entry = WebhookPair {
                 namespaces,
                 interests: rules::intercepted(create, update),
             };
@@ -65,7 +65,7 @@ impl Registered {
             if !additions.is_empty() {
                 self.narrowed.push(Narrowed {
                     entry: entry.clone(),
-                    additions: Term::of(additions),
+                    additions: NamespaceSet::of(additions),
                 });
             }
             entries.push(entry);
@@ -74,10 +74,10 @@ impl Registered {
     }
 
     /// Whether an addition to a selector keeps this namespace's requests from kquota.
-    pub(super) fn leaves_out(&self, kind: &GroupResource, namespace: &Labels) -> bool {
+    pub(super) fn leaves_out(&self, resource: &GroupResource, namespace: &Labels) -> bool {
         self.narrowed.iter().any(|Narrowed { entry, additions }| {
             let is_meant =
-                entry.interests.contains_key(kind) && entry.namespaces.matches(namespace);
+                entry.interests.contains_key(resource) && entry.namespaces.matches(namespace);
             is_meant
                 && !additions
                     .as_ref()
@@ -109,7 +109,7 @@ pub(super) fn bundle(webhook: &ValidatingWebhook) -> String {
 /// Whether this is the requirement that exempts namespaces, which kquota writes last.
 pub(super) fn is_exemption(requirement: &LabelSelectorRequirement) -> bool {
     let mut values = requirement.values.iter().flatten();
-    requirement.key == NAME_LABEL
+    requirement.key == NAMESPACE_NAME_LABEL
         && requirement.operator == "NotIn"
         && values.any(|name| name == "kube-system")
 }

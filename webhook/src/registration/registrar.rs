@@ -12,13 +12,13 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::configuration::{Configuration, Purpose, Webhooks, Written};
-use super::coverage::{Coverage, Propagation};
+use super::coverage::{Propagation, RulesInEffect};
 use super::history::{History, Role, Target};
-use super::probe::Probe;
+use super::probe::ReachabilityProbe;
 use super::registered::{self, Registered};
 use super::render::{self, Renderer};
 use super::repairs::Repairs;
-use super::routing::{Exempt, Failing, MOST_ENTRIES, Need, Needs, Routing};
+use super::routing::{Exempt, Failing, MOST_ENTRIES, RequiredRule, RequiredRules, Routing};
 use super::rules::Operation;
 use super::warnings::{self, Warnings};
 use crate::readiness::Readiness;
@@ -61,7 +61,7 @@ impl Registration {
             closed: Configuration::new(CLOSED, closed),
             open: Configuration::new(OPEN, open),
             history: History::default(),
-            probe: Probe::default(),
+            probe: ReachabilityProbe::default(),
             repairs: Repairs::new(self.repairs.clone()),
             propagation: Propagation::default(),
             published: None,
@@ -81,10 +81,10 @@ struct Registrar {
     closed: Configuration,
     open: Configuration,
     history: History,
-    probe: Probe,
+    probe: ReachabilityProbe,
     repairs: Repairs,
     propagation: Propagation,
-    published: Option<Coverage>,
+    published: Option<RulesInEffect>,
 }
 
 /// Both configurations, as their watches last showed them.
@@ -199,21 +199,21 @@ impl Registrar {
     }
 
     /// What the quotas need; `None` until they are known.
-    fn needs(&self, found: &Found) -> Option<Needs> {
+    fn needs(&self, found: &Found) -> Option<RequiredRules> {
         let quotas: Vec<_> = {
             let cache = self.registration.handle.read();
             if cache.unready().is_some() {
                 return None;
             }
-            let intercepted = cache.kinds_to_intercept();
+            let intercepted = cache.resources_to_intercept();
             intercepted
-                .map(|(quota, kinds)| (quota.clone(), kinds))
+                .map(|(quota, resources)| (quota.clone(), resources))
                 .collect()
         };
-        let mut needs = Needs::new();
-        for (quota, kinds) in &quotas {
-            let of_quota = Need::of(quota, &self.exempt).into_iter();
-            needs.extend(of_quota.filter(|need| kinds.contains(&need.kind)));
+        let mut needs = RequiredRules::new();
+        for (quota, resources) in &quotas {
+            let of_quota = RequiredRule::of(quota, &self.exempt).into_iter();
+            needs.extend(of_quota.filter(|need| resources.contains(&need.resource)));
         }
         if found.open.is_none() {
             needs.retain(|need| need.failing == Failing::Closed);
@@ -244,8 +244,8 @@ impl Registrar {
     /// Returns whether it did.
     async fn withhold_if_unreachable(
         &mut self,
-        needs: &mut Needs,
-        lost: &Needs,
+        needs: &mut RequiredRules,
+        lost: &RequiredRules,
         warnings: &mut Warnings,
         found: &Found,
     ) -> bool {
@@ -254,7 +254,7 @@ impl Registrar {
         let adds_warnings =
             *warnings == Warnings::On && found.open.as_ref().is_some_and(lacks_warnings);
         if !adds_warnings && needs.iter().all(|need| stored.meets(need)) {
-            self.probe = Probe::default();
+            self.probe = ReachabilityProbe::default();
             return false;
         }
         // A repair does not wait for a probe.
@@ -271,7 +271,7 @@ impl Registrar {
     async fn write(
         &mut self,
         target: &Target,
-        lost: &Needs,
+        lost: &RequiredRules,
         warnings: Warnings,
         found: &Found,
         role: Role,
@@ -358,7 +358,7 @@ impl Registrar {
     }
 
     fn publish(&mut self, latest: &Routing) {
-        let coverage = Coverage {
+        let coverage = RulesInEffect {
             exempt: self.exempt.clone(),
             settled: self.propagation.settled.clone(),
             stored: self.propagation.newest().routing.clone(),

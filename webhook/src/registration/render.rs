@@ -8,13 +8,12 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClientConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::conditions;
-use super::region::Term;
+use super::region::NamespaceSet;
 use super::registered::{bundle, find, is_exemption, is_own, split_selector};
-use super::routing::{Entry, Exempt};
+use super::routing::{Exempt, WebhookPair};
 use super::rules::{self, Interests, Operation};
 use super::warnings::{self, Warnings};
-use super::{probe, raising};
+use super::{conditions, probe, raising};
 use crate::admission::FAIL_OPEN;
 use crate::tls::Trust;
 use crate::warnings::WARN;
@@ -69,12 +68,12 @@ pub(super) fn template(
 impl Renderer<'_> {
     pub(super) fn closed(
         &self,
-        entries: &[Entry],
+        entries: &[WebhookPair],
         stored: &[ValidatingWebhook],
     ) -> Vec<ValidatingWebhook> {
         // The manifests' entry stays when it has nothing to intercept.
-        let idle = [Entry {
-            namespaces: Term::default(),
+        let idle = [WebhookPair {
+            namespaces: NamespaceSet::default(),
             interests: Interests::new(),
         }];
         let entries = if entries.is_empty() { &idle } else { entries };
@@ -91,7 +90,7 @@ impl Renderer<'_> {
 
     pub(super) fn open(
         &self,
-        entries: &[Entry],
+        entries: &[WebhookPair],
         stored: &[ValidatingWebhook],
     ) -> Vec<ValidatingWebhook> {
         let mut webhooks = self.entries(entries, stored);
@@ -111,7 +110,8 @@ impl Renderer<'_> {
                 Warnings::On => {
                     warnings::aim(&mut webhook);
                     // Any namespace may get a ResourceQuota or a LimitRange.
-                    webhook.namespace_selector = Some(self.selector(&Term::default(), &webhook));
+                    webhook.namespace_selector =
+                        Some(self.selector(&NamespaceSet::default(), &webhook));
                 }
                 Warnings::Kept if find(stored, name).is_some() => {}
                 Warnings::Kept | Warnings::Off => continue,
@@ -123,7 +123,11 @@ impl Renderer<'_> {
         webhooks
     }
 
-    fn entries(&self, entries: &[Entry], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
+    fn entries(
+        &self,
+        entries: &[WebhookPair],
+        stored: &[ValidatingWebhook],
+    ) -> Vec<ValidatingWebhook> {
         let mut webhooks = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
             for operation in [Operation::Create, Operation::Update] {
@@ -167,7 +171,7 @@ impl Renderer<'_> {
         webhook
     }
 
-    fn selector(&self, namespaces: &Term, stored: &ValidatingWebhook) -> LabelSelector {
+    fn selector(&self, namespaces: &NamespaceSet, stored: &ValidatingWebhook) -> LabelSelector {
         let namespaces = self
             .exempt
             .take_from(namespaces.clone())

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kquota_client::ApiServer;
 use prometheus_client::metrics::counter::Counter;
 
-use super::routing::{Need, Needs, Routing};
+use super::routing::{RequiredRule, RequiredRules, Routing};
 use crate::event;
 
 /// A tool that keeps undoing the repair must not fill etcd with Events.
@@ -32,9 +32,9 @@ impl Repairs {
     }
 
     /// Takes in the stored entries, and returns the needs that they have stopped meeting.
-    pub(super) fn lost(&mut self, needs: &Needs, stored: &Routing) -> Needs {
-        let is_lost = |need: &&Need| !stored.meets(need) && self.whole.meets(need);
-        let lost: Needs = needs.iter().filter(is_lost).cloned().collect();
+    pub(super) fn lost(&mut self, needs: &RequiredRules, stored: &Routing) -> RequiredRules {
+        let is_lost = |need: &&RequiredRule| !stored.meets(need) && self.whole.meets(need);
+        let lost: RequiredRules = needs.iter().filter(is_lost).cloned().collect();
         if lost.is_empty() {
             self.whole = stored.clone();
         }

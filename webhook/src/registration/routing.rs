@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use kquota_controller::Interest;
-use kquota_evaluators::{GroupResource, Quota};
+use kquota_controller::WatchedLabels;
+use kquota_evaluators::{GroupResource, NAMESPACE_NAME_LABEL, Quota};
 
 use super::raising;
-use super::region::{NAME_LABEL, Term, disjoint};
+use super::region::{NamespaceSet, disjoint};
 use super::rules::Interests;
 
 /// The most entries in one configuration. The API server tries each on every write in the cluster.
@@ -37,30 +37,30 @@ pub(super) struct Exempt(pub Vec<String>);
 impl Exempt {
     pub(super) fn requirement(&self) -> LabelSelectorRequirement {
         LabelSelectorRequirement {
-            key: NAME_LABEL.into(),
+            key: NAMESPACE_NAME_LABEL.into(),
             operator: "NotIn".into(),
             values: Some(self.0.clone()),
         }
     }
 
     /// `None` if all of the term's namespaces are exempt.
-    pub(super) fn take_from(&self, term: Term) -> Option<Term> {
+    pub(super) fn take_from(&self, term: NamespaceSet) -> Option<NamespaceSet> {
         term.and([self.requirement()])
     }
 }
 
 /// Requests that must be sent to kquota.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Need {
+pub(super) struct RequiredRule {
     pub failing: Failing,
-    pub kind: GroupResource,
-    pub interest: Interest,
-    pub namespaces: Term,
+    pub resource: GroupResource,
+    pub interest: WatchedLabels,
+    pub namespaces: NamespaceSet,
 }
 
-pub(super) type Needs = BTreeSet<Need>;
+pub(super) type RequiredRules = BTreeSet<RequiredRule>;
 
-impl Need {
+impl RequiredRule {
     /// One for each kind that the quota limits.
     pub(super) fn of(quota: &Quota, exempt: &Exempt) -> Vec<Self> {
         // A ResourceQuota can appear in any namespace, and must bind from then on.
@@ -68,7 +68,8 @@ impl Need {
             .namespace_selector()
             .into_iter()
             .flat_map(|selector| selector.requirements());
-        let Some(namespaces) = Term::of(selected).and_then(|term| exempt.take_from(term)) else {
+        let Some(namespaces) = NamespaceSet::of(selected).and_then(|term| exempt.take_from(term))
+        else {
             return Vec::new();
         };
         let failing = if quota.fails_closed() {
@@ -76,26 +77,26 @@ impl Need {
         } else {
             Failing::Open
         };
-        let need = |kind| Self {
+        let need = |resource| Self {
             failing,
-            kind,
-            interest: Interest::of(quota),
+            resource,
+            interest: WatchedLabels::of(quota),
             namespaces: namespaces.clone(),
         };
-        quota.kinds().into_iter().map(need).collect()
+        quota.resources().into_iter().map(need).collect()
     }
 
     /// A need for the same requests and perhaps more, whose selectors take about `bytes` each.
     fn cut_to(&self, bytes: usize) -> Self {
         let interest = match &self.interest {
-            Interest::Labels(keys) if keys.iter().map(String::len).sum::<usize>() > bytes => {
-                Interest::AnyLabel
+            WatchedLabels::Labels(keys) if keys.iter().map(String::len).sum::<usize>() > bytes => {
+                WatchedLabels::AnyLabel
             }
             short => short.clone(),
         };
         Self {
             failing: self.failing,
-            kind: self.kind.clone(),
+            resource: self.resource.clone(),
             interest,
             namespaces: self.namespaces.cut_to(bytes),
         }
@@ -104,16 +105,16 @@ impl Need {
 
 /// A webhook for creates and one for updates, with the same selector.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Entry {
-    pub namespaces: Term,
+pub(super) struct WebhookPair {
+    pub namespaces: NamespaceSet,
     pub interests: Interests,
 }
 
 /// The entries of both configurations. No request matches two.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Routing {
-    pub closed: Vec<Entry>,
-    pub open: Vec<Entry>,
+    pub closed: Vec<WebhookPair>,
+    pub open: Vec<WebhookPair>,
 }
 
 /// How closely entries follow the quotas.
@@ -130,7 +131,7 @@ impl Routing {
     ///
     /// No harm to bystanders: all quotas share one configuration. If one of them made that too
     /// large to store, no later quota would bind. So the longest selectors are widened first.
-    pub(super) fn of(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
+    pub(super) fn of(needs: &RequiredRules, exempt: &Exempt) -> (Self, bool) {
         let (exact, is_widened) = Self::with_few_entries(needs, exempt);
         if exact.can_be_stored() {
             return (exact, is_widened);
@@ -160,7 +161,7 @@ impl Routing {
         })
     }
 
-    fn with_few_entries(needs: &Needs, exempt: &Exempt) -> (Self, bool) {
+    fn with_few_entries(needs: &RequiredRules, exempt: &Exempt) -> (Self, bool) {
         let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
         // Failing closed does more harm, so those entries are widened last.
         for closed in widths {
@@ -174,14 +175,14 @@ impl Routing {
     }
 
     /// One entry that fails closed for every kind in every namespace.
-    fn everywhere(needs: &Needs, exempt: &Exempt) -> Self {
+    fn everywhere(needs: &RequiredRules, exempt: &Exempt) -> Self {
         let interests = interests(needs);
         if interests.is_empty() {
             return Self::default();
         }
-        let namespaces = exempt.take_from(Term::default());
+        let namespaces = exempt.take_from(NamespaceSet::default());
         Self {
-            closed: Vec::from_iter(namespaces.map(|namespaces| Entry {
+            closed: Vec::from_iter(namespaces.map(|namespaces| WebhookPair {
                 namespaces,
                 interests,
             })),
@@ -191,36 +192,42 @@ impl Routing {
 
     /// `None` if that takes too many entries, or too much work to keep them from overlapping.
     fn with_widths(
-        needs: &Needs,
+        needs: &RequiredRules,
         exempt: &Exempt,
         closed_width: Width,
         open_width: Width,
     ) -> Option<Self> {
-        let terms = |failing: Failing, width: Width, kind: Option<&GroupResource>| -> Vec<Term> {
+        let terms = |failing: Failing,
+                     width: Width,
+                     resource: Option<&GroupResource>|
+         -> Vec<NamespaceSet> {
             let chosen = needs.iter().filter(|need| {
-                need.failing == failing && kind.is_none_or(|kind| need.kind == *kind)
+                need.failing == failing
+                    && resource.is_none_or(|resource| need.resource == *resource)
             });
             let widened = chosen.map(|need| match width {
                 Width::Exact => need.namespaces.clone(),
                 Width::Coarse => need.namespaces.on_one_label(),
-                Width::Everywhere => Term::default(),
+                Width::Everywhere => NamespaceSet::default(),
             });
             widened.filter_map(|term| exempt.take_from(term)).collect()
         };
-        let mut closed = BTreeMap::<Term, Interests>::new();
-        let mut open = BTreeMap::<Term, Interests>::new();
-        for (kind, interest) in interests(needs) {
+        let mut closed = BTreeMap::<NamespaceSet, Interests>::new();
+        let mut open = BTreeMap::<NamespaceSet, Interests>::new();
+        for (resource, interest) in interests(needs) {
             let is_needed = |failing| {
                 needs
                     .iter()
-                    .any(|need| need.failing == failing && need.kind == kind)
+                    .any(|need| need.failing == failing && need.resource == resource)
             };
             // Where one quota fails closed and another open, the request fails closed.
             let mut closed_region = Vec::new();
             if is_needed(Failing::Closed) {
-                let only_this_kind = (closed_width == Width::Exact).then_some(&kind);
-                closed_region =
-                    disjoint(terms(Failing::Closed, closed_width, only_this_kind), &[])?;
+                let only_this_resource = (closed_width == Width::Exact).then_some(&resource);
+                closed_region = disjoint(
+                    terms(Failing::Closed, closed_width, only_this_resource),
+                    &[],
+                )?;
             }
             if is_needed(Failing::Open) {
                 // Every kind gets the same namespaces, so that they share an entry and with it
@@ -228,14 +235,14 @@ impl Routing {
                 for term in disjoint(terms(Failing::Open, open_width, None), &closed_region)? {
                     open.entry(term)
                         .or_default()
-                        .insert(kind.clone(), interest.clone());
+                        .insert(resource.clone(), interest.clone());
                 }
             }
             for term in closed_region {
                 closed
                     .entry(term)
                     .or_default()
-                    .insert(kind.clone(), interest.clone());
+                    .insert(resource.clone(), interest.clone());
             }
             if closed.len().max(open.len()) > MOST_ENTRIES {
                 return None;
@@ -249,36 +256,36 @@ impl Routing {
 
     /// Whether these entries send all of the need's requests. Failing closed serves a need to fail
     /// open too.
-    pub(super) fn meets(&self, need: &Need) -> bool {
+    pub(super) fn meets(&self, need: &RequiredRule) -> bool {
         let open = if need.failing == Failing::Open {
             &self.open[..]
         } else {
             &[]
         };
-        let sends_kind = |entry: &&Entry| {
+        let sends_resource = |entry: &&WebhookPair| {
             entry
                 .interests
-                .get(&need.kind)
+                .get(&need.resource)
                 .is_some_and(|sent| sent.covers(&need.interest))
         };
-        let entries = self.closed.iter().chain(open).filter(sends_kind);
+        let entries = self.closed.iter().chain(open).filter(sends_resource);
         need.namespaces
             .is_within(entries.map(|entry| &entry.namespaces))
     }
 
     /// The needs from which the same requests would be sent.
-    pub(super) fn needs(&self) -> Needs {
-        let mut needs = Needs::new();
+    pub(super) fn needs(&self) -> RequiredRules {
+        let mut needs = RequiredRules::new();
         for (failing, entries) in [(Failing::Closed, &self.closed), (Failing::Open, &self.open)] {
-            for Entry {
+            for WebhookPair {
                 namespaces,
                 interests,
             } in entries
             {
-                for (kind, interest) in interests {
-                    needs.insert(Need {
+                for (resource, interest) in interests {
+                    needs.insert(RequiredRule {
                         failing,
-                        kind: kind.clone(),
+                        resource: resource.clone(),
                         interest: interest.clone(),
                         namespaces: namespaces.clone(),
                     });
@@ -292,10 +299,10 @@ impl Routing {
     /// that failed.
     pub(super) fn overlaps(&self) -> bool {
         let entries: Vec<_> = self.closed.iter().chain(&self.open).collect();
-        let overlap = |a: &Entry, b: &Entry| {
+        let overlap = |a: &WebhookPair, b: &WebhookPair| {
             a.interests
                 .keys()
-                .any(|kind| b.interests.contains_key(kind))
+                .any(|resource| b.interests.contains_key(resource))
                 && a.namespaces.overlaps(&b.namespaces)
         };
         entries
@@ -306,20 +313,20 @@ impl Routing {
 }
 
 /// For each kind, all that the needs ask for.
-fn interests(needs: &Needs) -> Interests {
+fn interests(needs: &RequiredRules) -> Interests {
     let mut interests = Interests::new();
     for need in needs {
         let interest = interests
-            .entry(need.kind.clone())
-            .or_insert(Interest::NO_LABEL);
+            .entry(need.resource.clone())
+            .or_insert(WatchedLabels::NO_LABEL);
         *interest = interest.with(&need.interest);
     }
     interests
 }
 
 /// The first entry has the names that messages and audit keys are known by, so it goes to pods.
-fn entries(by_namespaces: BTreeMap<Term, Interests>) -> Vec<Entry> {
-    let entry = |(namespaces, interests)| Entry {
+fn entries(by_namespaces: BTreeMap<NamespaceSet, Interests>) -> Vec<WebhookPair> {
+    let entry = |(namespaces, interests)| WebhookPair {
         namespaces,
         interests,
     };

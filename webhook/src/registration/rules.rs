@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
-use kquota_controller::Interest;
+use kquota_controller::WatchedLabels;
 use kquota_evaluators::GroupResource;
 use kquota_evaluators::cost::Evaluator;
 
@@ -33,7 +33,7 @@ impl Operation {
     }
 }
 
-pub(super) type Interests = BTreeMap<GroupResource, Interest>;
+pub(super) type Interests = BTreeMap<GroupResource, WatchedLabels>;
 
 /// One sort of request that a rule matches: its operation, API group, version, resource and scope.
 type Match<'r> = [&'r str; 5];
@@ -53,10 +53,10 @@ pub(super) fn set(webhook: &mut ValidatingWebhook, operation: Operation, interes
 fn rule(
     operation: Operation,
     resource: &GroupResource,
-    interest: &Interest,
+    interest: &WatchedLabels,
 ) -> Option<RuleWithOperations> {
     let evaluator = resource.evaluator();
-    let selects_by_label = *interest != Interest::NO_LABEL;
+    let selects_by_label = *interest != WatchedLabels::NO_LABEL;
     let mut subresources = BTreeSet::<&str>::new();
     if operation == Operation::Update {
         if evaluator.is_none() && !selects_by_label {
@@ -114,13 +114,13 @@ fn matches<'r>(rules: impl IntoIterator<Item = &'r RuleWithOperations>) -> BTree
 pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
     let creates = matches(create.rules.iter().flatten());
     let updates = matches(update.rules.iter().flatten());
-    let has_rules = |resource: &GroupResource, interest: &Interest| {
+    let has_rules = |resource: &GroupResource, interest: &WatchedLabels| {
         matches(&rule(Operation::Create, resource, interest)).is_subset(&creates)
             && matches(&rule(Operation::Update, resource, interest)).is_subset(&updates)
     };
     let with_interest = |[_, group, _, plural, _]: &Match| {
         let resource = GroupResource::new(group, plural);
-        let interest = [raising::labels(update, &resource), Interest::NO_LABEL]
+        let interest = [raising::labels(update, &resource), WatchedLabels::NO_LABEL]
             .into_iter()
             .find(|interest| has_rules(&resource, interest))?;
         Some((resource, interest))
@@ -154,27 +154,27 @@ mod tests {
         let cases = [
             (
                 GroupResource::PODS,
-                Interest::NO_LABEL,
+                WatchedLabels::NO_LABEL,
                 "pods pods/ephemeralcontainers pods/resize",
             ),
             (
                 GroupResource::PODS,
-                Interest::AnyLabel,
+                WatchedLabels::AnyLabel,
                 "pods pods/ephemeralcontainers pods/resize pods/status",
             ),
-            (GroupResource::SERVICES, Interest::NO_LABEL, "services"),
+            (GroupResource::SERVICES, WatchedLabels::NO_LABEL, "services"),
             (
                 GroupResource::VOLUME_CLAIMS,
-                Interest::NO_LABEL,
+                WatchedLabels::NO_LABEL,
                 "persistentvolumeclaims persistentvolumeclaims/status",
             ),
             (
                 GroupResource::RESOURCE_CLAIMS,
-                Interest::NO_LABEL,
+                WatchedLabels::NO_LABEL,
                 "resourceclaims",
             ),
-            (SECRETS, Interest::NO_LABEL, ""),
-            (SECRETS, Interest::AnyLabel, "secrets secrets/status"),
+            (SECRETS, WatchedLabels::NO_LABEL, ""),
+            (SECRETS, WatchedLabels::AnyLabel, "secrets secrets/status"),
         ];
         for (kind, interest, want) in cases {
             let interests = Interests::from([(kind.clone(), interest.clone())]);
@@ -189,10 +189,10 @@ mod tests {
 
     #[test]
     fn stored_rules_read_back_as_what_they_were_made_for() {
-        let keys = Interest::Labels(["tier".into(), "a\"\n|| b".into()].into());
-        for interest in [Interest::NO_LABEL, keys, Interest::AnyLabel] {
-            let kinds = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
-            let interests: Interests = kinds.map(|kind| (kind, interest.clone())).collect();
+        let keys = WatchedLabels::Labels(["tier".into(), "a\"\n|| b".into()].into());
+        for interest in [WatchedLabels::NO_LABEL, keys, WatchedLabels::AnyLabel] {
+            let resources = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
+            let interests: Interests = resources.map(|kind| (kind, interest.clone())).collect();
             let create = webhook(Operation::Create, &interests);
             assert_eq!(
                 intercepted(&create, &webhook(Operation::Update, &interests)),
@@ -204,13 +204,13 @@ mod tests {
     #[test]
     fn a_kind_that_has_lost_its_rule_for_updates_is_not_intercepted() {
         let interests = Interests::from([
-            (GroupResource::PODS, Interest::NO_LABEL),
-            (SECRETS, Interest::NO_LABEL),
+            (GroupResource::PODS, WatchedLabels::NO_LABEL),
+            (SECRETS, WatchedLabels::NO_LABEL),
         ]);
         let found = intercepted(
             &webhook(Operation::Create, &interests),
             &ValidatingWebhook::default(),
         );
-        assert_eq!(found, Interests::from([(SECRETS, Interest::NO_LABEL)]));
+        assert_eq!(found, Interests::from([(SECRETS, WatchedLabels::NO_LABEL)]));
     }
 }

@@ -46,11 +46,11 @@ pub(super) fn are_registered(stored: &[ValidatingWebhook]) -> bool {
 pub(super) fn aim(webhook: &mut ValidatingWebhook) {
     let mut rules = Vec::new();
     if webhook.name == OF_QUOTAS {
-        let kind = GroupResource::CLUSTER_QUOTAS;
-        rules.push(rule(&kind, "", "v1alpha1", "Cluster"));
+        let resource = GroupResource::CLUSTER_QUOTAS;
+        rules.push(rule(&resource, "", "v1alpha1", "Cluster"));
     } else {
-        rules.extend(WORKLOADS.map(|(kind, _)| rule(&kind, "", "v1", "Namespaced")));
-        rules.extend(SCALED.map(|(kind, _)| rule(&kind, "/scale", "v1", "Namespaced")));
+        rules.extend(WORKLOADS.map(|(resource, _)| rule(&resource, "", "v1", "Namespaced")));
+        rules.extend(SCALED.map(|(resource, _)| rule(&resource, "/scale", "v1", "Namespaced")));
     }
     webhook.rules = Some(rules);
     webhook.side_effects = "None".into();
@@ -59,12 +59,17 @@ pub(super) fn aim(webhook: &mut ValidatingWebhook) {
     conditions::set(webhook, "spec-changed", SPEC_CHANGED.into());
 }
 
-fn rule(kind: &GroupResource, subresource: &str, version: &str, scope: &str) -> RuleWithOperations {
+fn rule(
+    resource: &GroupResource,
+    subresource: &str,
+    version: &str,
+    scope: &str,
+) -> RuleWithOperations {
     RuleWithOperations {
-        api_groups: Some(vec![kind.group().into()]),
+        api_groups: Some(vec![resource.group().into()]),
         api_versions: Some(vec![version.into()]),
         operations: Some(vec!["CREATE".into(), "UPDATE".into()]),
-        resources: Some(vec![format!("{}{subresource}", kind.resource())]),
+        resources: Some(vec![format!("{}{subresource}", resource.resource())]),
         scope: Some(scope.into()),
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::post_params;
+use kquota_client::Collection;
 use kquota_controller::Handle;
 use tokio::sync::watch;
 
@@ -173,16 +173,14 @@ impl SharedCertificate {
         if let Some(outgoing) = outgoing {
             outgoing.write(data, PREVIOUS)?;
         }
-        let secrets = self
-            .handle
-            .api()
-            .namespaced(&self.handle.settings().namespace);
+        let api = self.handle.api();
+        let secrets = Collection::of::<Secret>(Some(&self.handle.settings().namespace));
         let written = if secret.metadata.resource_version.is_some() {
-            secrets.replace(NAME, &post_params(), &secret).await
+            api.replace(&secrets, NAME, &secret).await
         } else {
             secret.metadata.name = Some(NAME.into());
             secret.type_ = Some("kubernetes.io/tls".into());
-            secrets.create(&post_params(), &secret).await
+            api.create(&secrets, &secret).await
         };
         Ok(lost_race_is_fine(written)?)
     }

@@ -18,7 +18,6 @@ pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Where the webhook's certificate comes from.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Certificate {
     /// kquota issues it, renews it, and shares it between replicas in a Secret.
     Own {

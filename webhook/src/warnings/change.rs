@@ -2,12 +2,12 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kquota_evaluators::{Labels, Owner};
-use kquota_workloads::{LatestRevision, Workload};
+use kquota_workloads::{LatestRevision, StoredWorkload, Workload};
 use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::reader::Unknown;
+use super::reads::Unknown;
 
 /// For one pod. The time and the memory that the model takes grow faster than their number.
 const MOST_CLAIMS: usize = 32;
@@ -75,6 +75,15 @@ impl Change {
     pub(super) fn is_at_most_a_create(&self) -> bool {
         let old = self.old.as_ref();
         old.is_none_or(|old| self.new.needs_only_own_pods(old))
+    }
+
+    /// The workload, for finding the revisions that are named after `name`.
+    pub(super) fn stored_as<'a>(&'a self, name: &'a str) -> StoredWorkload<'a> {
+        StoredWorkload {
+            name,
+            workload: &self.new,
+            latest_revision: self.latest_revision.as_ref(),
+        }
     }
 
     /// The workload as it will be, and as it was.

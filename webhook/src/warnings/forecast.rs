@@ -1,14 +1,15 @@
 //! What will become of a workload's pods. The model's controllers are run in each quota alone.
 
 use kquota_evaluators::{
-    Denial, Footprint, GroupResource, Labels, Landing, Nodes, Refusal, ResourceList, Room,
+    ChargeContext, Footprint, GroupResource, Headroom, Labels, Landing, ResourceList,
 };
 use kquota_workloads::{
-    Controller, Controllers, Made, Obstacle, Pods, Quotas, Rejection, RolloutOutcome, Share,
+    Controller, Controllers, Diagnosis, OwnedObjects, Pods, Quotas, Rejection, RolloutOutcome,
+    WorkloadUsage,
 };
 
-use super::budget::{Budget, Mode, NoQuotas, Trial};
-use super::holdings::Holdings;
+use super::current::CurrentObjects;
+use super::usage::{Mode, NoQuotas, QuotaUsage, SimulatedQuota};
 
 /// Why a workload will not get all that it asks for, for as long as nothing else changes.
 pub(super) enum Problem {
@@ -39,28 +40,32 @@ pub(super) enum Shortage {
     Run,
 }
 
+enum Limits {
+    Hard,
+    Cap,
+}
+
+#[derive(Default)]
 pub(super) struct Cure {
     /// What `hard` would have to be, where it is too small.
     pub hard: ResourceList,
     /// The same for the member's cap.
     pub cap: ResourceList,
-    /// Whether a stuck rollout would fit if it replaced one pod at a time.
-    pub or_no_surge: bool,
-    /// Whether the pods are charged only because nothing keeps them out of the quota's pool.
-    pub or_pinning: bool,
+    /// What the workload's author can do in place of having the limits raised.
+    pub alternative: Option<&'static str>,
 }
 
 pub(super) struct Forecast<'a> {
     pub pods: &'a Pods<'a>,
     /// The workload's own.
     pub labels: &'a Labels,
-    pub holdings: &'a Holdings,
-    pub nodes: &'a Nodes,
+    pub current: &'a CurrentObjects,
+    pub context: &'a ChargeContext,
 }
 
 /// Where the controllers have settled.
 struct Settled {
-    made: Made,
+    owned: OwnedObjects,
     /// At how many completions a Job stops.
     completions: Option<u64>,
     failures: Vec<(GroupResource, Rejection)>,
@@ -73,33 +78,33 @@ impl Forecast<'_> {
             let rejection = self.pods.pod().err()?;
             return Some(Problem::Refused(GroupResource::PODS, rejection.clone()));
         }
-        let (kind, rejection) = self.settle(&mut NoQuotas).failures.into_iter().next()?;
-        Some(Problem::Refused(kind, rejection))
+        let (resource, rejection) = self.settle(&mut NoQuotas).failures.into_iter().next()?;
+        Some(Problem::Refused(resource, rejection))
     }
 
     /// What this quota would refuse, if it were enforced.
-    pub(super) fn within(&self, budget: &Budget) -> Vec<Problem> {
+    pub(super) fn within(&self, usage: &QuotaUsage) -> Vec<Problem> {
         if self.is_cron_job() {
-            return Vec::from_iter(self.of_one_run(budget));
+            return Vec::from_iter(self.of_one_run(usage));
         }
-        let mut refusing = Trial::new(budget, self.nodes, Mode::Refusing);
+        let mut refusing = SimulatedQuota::new(usage, self.context, Mode::Refusing);
         let actual = self.settle(&mut refusing);
-        let Some((kind, denial)) = refusing.denial else {
-            let stuck = self.stuck(&refusing.budget, &actual.made);
+        let Some((resource, refusal)) = refusing.refusal else {
+            let stuck = self.stuck(&refusing.usage, &actual.owned);
             return Vec::from_iter(stuck.map(Problem::Stuck));
         };
-        if is_omission(&denial) {
-            return vec![Problem::Refused(kind, denial.into())];
+        if refusal.is_omission() {
+            return vec![Problem::Refused(resource, refusal.into())];
         }
 
-        let mut counting = Trial::new(budget, self.nodes, Mode::Counting);
+        let mut counting = SimulatedQuota::new(usage, self.context, Mode::Counting);
         let unlimited = self.settle(&mut counting);
-        let stuck = self.stuck(&counting.budget, &unlimited.made);
-        let at_rest = self.cure(&counting.budget, &counting.charged);
+        let stuck = self.stuck(&counting.usage, &unlimited.owned);
+        let at_rest = self.cure(&counting.usage, &counting.charged);
         // It is news only if the room that the workload needs at rest would not get it through.
         let stuck =
             stuck.filter(|cure| !at_rest.hard.covers(&cure.hard) || !at_rest.cap.covers(&cure.cap));
-        let short = Problem::Short(self.shortage(&kind, &actual), at_rest);
+        let short = Problem::Short(self.shortage(&resource, &actual), at_rest);
         [short]
             .into_iter()
             .chain(stuck.map(Problem::Stuck))
@@ -111,25 +116,25 @@ impl Forecast<'_> {
     }
 
     fn settle(&self, quotas: &mut dyn Quotas) -> Settled {
-        let mut made = self.holdings.made.clone();
-        let mut claims = self.holdings.claims.clone();
+        let mut owned = self.current.owned.clone();
+        let mut claims = self.current.claims.clone();
         // The nodes are unknown only where no pod meets a quota, and one pod shows a rejection.
         let mut controllers = Controllers::new(quotas, &mut claims).on_nodes(Some(1));
-        controllers.run(self.pods, &mut made);
+        controllers.run(self.pods, &mut owned);
         let mut completions = None;
-        if made.wanted() == Some(made.running()) {
-            completions = controllers.make_later_pods(self.pods, &mut made);
+        if owned.wanted() == Some(owned.running()) {
+            completions = controllers.make_later_pods(self.pods, &mut owned);
         }
         Settled {
-            made,
+            owned,
             completions,
             failures: controllers.into_failures(),
         }
     }
 
     fn shortage(&self, refused: &GroupResource, settled: &Settled) -> Shortage {
-        let admitted = settled.made.running();
-        let wanted = settled.made.wanted().unwrap_or(admitted);
+        let admitted = settled.owned.running();
+        let wanted = settled.owned.wanted().unwrap_or(admitted);
         let claims = [GroupResource::VOLUME_CLAIMS, GroupResource::RESOURCE_CLAIMS];
         match settled.completions {
             _ if claims.contains(refused) => Shortage::Claims {
@@ -145,69 +150,73 @@ impl Forecast<'_> {
     }
 
     /// The limits with which `needed` is overdrawn in none of the resources that were `charged`.
-    fn cure(&self, needed: &Budget, charged: &ResourceList) -> Cure {
+    fn cure(&self, needed: &QuotaUsage, charged: &ResourceList) -> Cure {
         let overdrawn = |limits, used: &ResourceList| {
-            let mut over = Room::new(limits, used).overdrawn();
+            let mut over = Headroom::new(limits, used).overdrawn();
             over.retain(|name, _| charged.get(name).is_some());
             over
         };
-        let with_idle_floors = needed.standing().hard_for(&needed.used);
-        let landing = |pod: &Footprint| needed.quota.landing(&pod.cost, &pod.placement, self.nodes);
+        let with_idle_floors = needed.headroom().hard_for(&needed.used);
+        let landing = |pod: &Footprint| {
+            needed
+                .quota
+                .landing(&pod.cost, &pod.placement, self.context)
+        };
+        let is_unpinned = self.pods.pod().ok().and_then(landing) == Some(Landing::Unpinned);
         Cure {
             hard: overdrawn(needed.quota.hard(), &with_idle_floors),
             cap: overdrawn(needed.cap(), &needed.used_by_member),
-            or_no_surge: false,
-            or_pinning: self.pods.pod().ok().and_then(landing) == Some(Landing::Unpinned),
+            alternative: is_unpinned.then_some("keep the pods out of its node pool"),
         }
     }
 
-    /// `at_rest` and `made` are as they would be after the rollout.
-    fn stuck(&self, at_rest: &Budget, made: &Made) -> Option<Cure> {
-        if !made.rolls_out() {
+    /// `at_rest` and `owned` are as they would be after the rollout.
+    fn stuck(&self, at_rest: &QuotaUsage, owned: &OwnedObjects) -> Option<Cure> {
+        if !owned.rolls_out() {
             return None;
         }
-        let share = Share::new(&at_rest.quota, self.nodes, self.pods, made);
-        let obstacle_in = |limits, standing, used: &ResourceList| {
-            share.obstacle(limits, standing, &used.beyond(share.at_rest()))
+        let usage = WorkloadUsage::new(&at_rest.quota, self.context, self.pods, owned);
+        let obstacle_in = |limits, headroom, used: &ResourceList| {
+            usage.obstacle(limits, headroom, &used.beyond(usage.at_rest()))
         };
-        let standing = at_rest.standing();
-        let hard = obstacle_in(at_rest.quota.hard(), Some(&standing), &at_rest.used);
+        let headroom = at_rest.headroom();
+        let hard = obstacle_in(at_rest.quota.hard(), Some(&headroom), &at_rest.used);
         let cap = obstacle_in(at_rest.cap(), None, &at_rest.used_by_member);
-        let obstacles = || hard.iter().chain(&cap);
-        if !obstacles().any(|obstacle| obstacle.outcome() == RolloutOutcome::Stuck) {
-            return None;
+        let obstacles = [
+            hard.map(|it| (Limits::Hard, it)),
+            cap.map(|it| (Limits::Cap, it)),
+        ];
+        let diagnosis = Diagnosis::new(obstacles.into_iter().flatten());
+        let mut cure = Cure {
+            alternative: diagnosis.alternative(),
+            ..Cure::default()
+        };
+        for (limits, values) in diagnosis.raises {
+            match limits {
+                Limits::Hard => cure.hard = values,
+                Limits::Cap => cure.cap = values,
+            }
         }
-        // The cure must also clear a limit that only slows the rollout.
-        let fits_without_surge = obstacles().all(Obstacle::fits_without_surge);
-        let raised = |obstacle: Option<Obstacle>| obstacle.map(|it| it.raise_to().clone());
-        Some(Cure {
-            hard: raised(hard).unwrap_or_default(),
-            cap: raised(cap).unwrap_or_default(),
-            or_no_surge: fits_without_surge,
-            or_pinning: false,
-        })
+        (diagnosis.outcome == RolloutOutcome::Stuck).then_some(cure)
     }
 
     /// A CronJob's run is judged beside what always runs.
-    fn of_one_run(&self, budget: &Budget) -> Option<Problem> {
-        let quota = &budget.quota;
-        let mut lasting = budget.clone();
-        lasting.free(&self.holdings.made.share(quota, self.nodes));
+    fn of_one_run(&self, usage: &QuotaUsage) -> Option<Problem> {
+        let quota = &usage.quota;
+        let mut lasting = usage.clone();
+        lasting.free(&self.current.owned.charge_of(quota, self.context));
 
-        let mut trial = Trial::new(&lasting, self.nodes, Mode::Refusing);
-        if let Err(denial) = trial.admit(self.pods.pod().ok()?)
-            && is_omission(&denial)
+        let mut trial = SimulatedQuota::new(&lasting, self.context, Mode::Refusing);
+        if let Err(refusal) = trial.admit(self.pods.pod().ok()?)
+            && refusal.is_omission()
         {
-            return Some(Problem::Refused(GroupResource::PODS, denial.into()));
+            return Some(Problem::Refused(GroupResource::PODS, refusal.into()));
         }
-        let run = self.pods.share_of_one_run(self.labels, quota, self.nodes);
-        lasting.standing().denial(&run)?;
+        let run = self
+            .pods
+            .charge_of_one_run(self.labels, quota, self.context);
+        lasting.headroom().refusal(&run)?;
         lasting.add(&run);
         Some(Problem::Short(Shortage::Run, self.cure(&lasting, &run)))
     }
-}
-
-/// Whether it is for something that the pod leaves out.
-fn is_omission(denial: &Denial) -> bool {
-    matches!(denial.refusal(), Refusal::MustSpecify { .. })
 }

@@ -2,19 +2,19 @@
 //!
 //! It admits every request, and reserves nothing.
 
-mod budget;
 mod change;
+mod cluster_inputs;
+mod current;
 mod forecast;
-mod holdings;
-mod in_force;
-mod inquiry;
 mod new_quota;
 mod omissions;
-mod reader;
+mod policies;
+mod reads;
+mod review;
 mod routes;
 mod settings;
 mod subject;
-mod surroundings;
+mod usage;
 mod warner;
 mod words;
 

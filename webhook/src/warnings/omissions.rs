@@ -5,18 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::Collection;
-use kquota_evaluators::stored::{Meta, evaluate_on};
+use kquota_client::{ApiServer, Collection};
+use kquota_evaluators::stored::{Meta, evaluate};
 use kquota_evaluators::{
-    Footprint, GroupResource, KubernetesVersion, Member, Nodes, PlacedDemand, Quota, Refusal,
-    ResourceName,
+    ChargeContext, Demand, Footprint, GroupResource, KubernetesVersion, Member, Quota, ResourceName,
 };
 use kquota_workloads::Template;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use super::reader::{Reader, Unknown, decode_whole};
+use super::reads::{self, Unknown, decode_whole};
 use super::settings::{self, Settings};
 use super::words;
 
@@ -55,7 +54,7 @@ pub(super) struct Omissions {
 
 impl Search<'_> {
     /// What has been found stays in `found` if this fails, or is dropped.
-    pub(super) async fn run(&mut self, reader: &Reader) -> Result<(), Unknown> {
+    pub(super) async fn run(&mut self, api: &ApiServer) -> Result<(), Unknown> {
         let names: Vec<_> = self.namespaces.keys().cloned().collect();
         for scope in Collection::scopes_for(names.iter().map(SmolStr::as_str)) {
             let pods = Collection::new(&GroupResource::PODS, "v1", scope);
@@ -64,13 +63,13 @@ impl Search<'_> {
                 let _ = self.look_at(pod);
                 Ok(())
             };
-            reader.each(pods, look).await?;
+            reads::each(api, pods, look).await?;
         }
         Ok(())
     }
 
     fn look_at(&mut self, raw: &RawValue) -> Result<(), Unknown> {
-        let (meta, pod) = evaluate_on(self.version, &GroupResource::PODS, raw, Timestamp::now())?;
+        let (meta, pod) = evaluate(self.version, &GroupResource::PODS, raw, Timestamp::now())?;
         // Nothing replaces a pod that has no controller.
         let Some(owner) = meta.owner() else {
             return Ok(());
@@ -108,11 +107,10 @@ impl Search<'_> {
         let Some(member) = self.namespaces.get(&meta.namespace) else {
             return Vec::new();
         };
-        let demand = PlacedDemand::all([((), self.quota)], pod, None, &Nodes::default()).pop();
-        let demand = demand.and_then(|demand| demand.of_member(member));
-        match demand.and_then(|demand| demand.unspecified.clone()) {
-            Some(Refusal::MustSpecify { missing, .. }) if pod.is_live_pod() => {
-                missing.into_iter().map(|(name, _)| name).collect()
+        let context = ChargeContext::new(self.version);
+        match Demand::new((), self.quota, member, pod, None, &context) {
+            Some(demand) if pod.is_live_pod() => {
+                demand.missing.into_iter().map(|(name, _)| name).collect()
             }
             _ => Vec::new(),
         }

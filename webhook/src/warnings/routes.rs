@@ -17,9 +17,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout_at;
 
 use super::Warner;
-use super::reader::Unknown;
+use super::reads::Unknown;
 use super::subject::Subject;
-use crate::admission::answer::{Answer, Remarks};
+use crate::admission::answer::{Answer, Notes};
 use crate::admission::body::{Bodies, Rejection};
 use crate::admission::review::Review;
 use crate::admission::{LATENCY_BUCKETS, PATH};
@@ -82,7 +82,8 @@ async fn warn(
     let (uid, subject) = {
         let bytes = service.bodies.read(&headers, body).await?;
         let review = Review::parse(&bytes).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
-        (review.uid.clone(), Subject::of(&review))
+        let version = service.warner.admission.handle.read().context().version;
+        (review.uid.clone(), Subject::of(&review, version))
     };
     let found = service.warnings(subject, began + PATIENCE).await;
     let result = match &found {
@@ -96,11 +97,11 @@ async fn warn(
     service.reviews.get_or_create(&[("result", result)]).inc();
     service.latency.observe(began.elapsed().as_secs_f64());
 
-    let remarks = Remarks {
+    let notes = Notes {
         warnings: found.unwrap_or_default(),
         audit: Vec::new(),
     };
-    Ok(Json(Answer::Allowed(remarks).into_review(&uid)))
+    Ok(Json(Answer::Allowed(notes).into_review(&uid)))
 }
 
 impl Service {

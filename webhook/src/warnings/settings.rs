@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::reader::{Reader, Unknown};
+use super::reads::{self, Unknown};
 
 const LIMIT_RANGE: &str = "LimitRange";
 /// Each Kind, with its resource.
@@ -54,7 +54,7 @@ impl Settings {
     }
 
     /// The same, by a fresh read.
-    pub(super) async fn read(reader: &Reader, namespace: &str) -> Result<Vec<Arc<Named>>, Unknown> {
+    pub(super) async fn read(api: &ApiServer, namespace: &str) -> Result<Vec<Arc<Named>>, Unknown> {
         let lists = KINDS.map(async |(kind, resource)| {
             let mut listed = Vec::new();
             let take = |raw: &RawValue| {
@@ -62,7 +62,7 @@ impl Settings {
                 Ok(())
             };
             let from = collection(resource, scope_of(kind, namespace));
-            reader.each(from, take).await?;
+            reads::each(api, from, take).await?;
             Ok::<_, Unknown>(listed)
         });
         Ok(try_join_all(lists).await?.concat())
@@ -128,7 +128,7 @@ impl Named {
 
 /// What the API server would give to pods and claims under these settings.
 pub(super) fn defaults(version: KubernetesVersion, settings: &[Arc<Named>]) -> Defaults<'_> {
-    let mut defaults = Defaults::on(version);
+    let mut defaults = Defaults::new(version);
     for named in settings {
         defaults.add(&named.namespace, &named.name, &named.setting);
     }

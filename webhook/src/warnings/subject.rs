@@ -1,12 +1,13 @@
 //! What a review is about, if it may deserve a warning.
 
-use kquota_client::Collection;
-use kquota_evaluators::stored::{self, Meta};
-use kquota_evaluators::{GroupResource, Quota, QuotaKind};
+use kquota_api::StoredQuota;
+use kquota_client::{ApiServer, Collection};
+use kquota_evaluators::stored::Meta;
+use kquota_evaluators::{GroupResource, KubernetesVersion, Quota, QuotaKind};
 use serde_json::Value;
 
 use super::change::Change;
-use super::reader::{Reader, Unknown, decode_whole};
+use super::reads::{Unknown, decode_whole};
 use crate::admission::review::{Review, Written};
 
 /// A kind of workload: its resource, and its Kind. All are at version `v1`.
@@ -45,13 +46,16 @@ pub(super) struct ScaleUp {
 }
 
 impl Subject {
-    pub(super) fn of(review: &Review) -> Result<Option<Self>, Unknown> {
+    pub(super) fn of(review: &Review, version: KubernetesVersion) -> Result<Option<Self>, Unknown> {
         let Some(written) = review.written() else {
             return Ok(None);
         };
         if written.resource == GroupResource::CLUSTER_QUOTAS && written.subresource.is_empty() {
             let meta = Meta::of(written.object)?;
-            let decode = |raw| stored::quota(QuotaKind::ClusterQuota, &meta, raw).map(Box::new);
+            let decode = |raw| {
+                let stored = StoredQuota::read(QuotaKind::ClusterQuota, &meta, raw);
+                stored.to_quota(version).map(Box::new)
+            };
             return Ok(Some(Self::Quota {
                 new: decode(written.object)?,
                 old: written.old_object.and_then(|old| decode(old).ok()),
@@ -86,10 +90,10 @@ impl Subject {
 
 impl ScaleUp {
     /// The update of the workload that it amounts to.
-    pub(super) async fn change(&self, reader: &Reader) -> Result<Option<Change>, Unknown> {
+    pub(super) async fn change(&self, api: &ApiServer) -> Result<Option<Change>, Unknown> {
         let (resource, kind) = &self.kind;
         let workloads = Collection::new(resource, "v1", Some(&self.namespace));
-        let Some(old) = reader.get(&workloads, &self.name).await? else {
+        let Some(old) = api.get::<Value>(&workloads, &self.name).await? else {
             return Ok(None);
         };
         let mut new = old.clone();

@@ -4,19 +4,20 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kquota_client::ApiServer;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::change::Change;
-use super::holdings::Holdings;
-use super::in_force::InForce;
-use super::inquiry::Inquiry;
+use super::cluster_inputs::ClusterInputs;
+use super::current::CurrentObjects;
 use super::new_quota;
-use super::reader::{Reader, Unknown};
+use super::policies::NamespacePolicies;
+use super::reads::{self, Unknown};
+use super::review::WorkloadReview;
 use super::settings::Settings;
 use super::subject::Subject;
-use super::surroundings::Surroundings;
 use crate::Admission;
 
 /// The API server passes on 4,096 characters for one request, and other webhooks need some.
@@ -25,16 +26,16 @@ const MOST_WARNINGS: usize = 8;
 const SETTLING: Duration = Duration::from_millis(250);
 
 pub(crate) struct Warner {
-    admission: Arc<Admission>,
+    pub(super) admission: Arc<Admission>,
     settings: Settings,
-    reader: Reader,
+    api: ApiServer,
     judging: Arc<Semaphore>,
 }
 
 impl Warner {
     pub(crate) fn new(admission: Arc<Admission>) -> Arc<Self> {
         Arc::new(Self {
-            reader: Reader::new(admission.handle.api().clone()),
+            api: admission.handle.api().limited(reads::LIMITS),
             settings: Settings::default(),
             judging: Arc::new(Semaphore::new(1)),
             admission,
@@ -42,7 +43,7 @@ impl Warner {
     }
 
     pub(crate) async fn follow(self: Arc<Self>) -> Infallible {
-        self.settings.follow(&self.reader.api).await
+        self.settings.follow(&self.api).await
     }
 
     pub(super) async fn warnings(&self, subject: Subject) -> Result<Vec<String>, Unknown> {
@@ -52,13 +53,12 @@ impl Warner {
         }
         let mut warnings = match subject {
             Subject::Workload(change) => self.of_workload(change.into()).await?,
-            Subject::ScaleUp(scale) => match scale.change(&self.reader).await? {
+            Subject::ScaleUp(scale) => match scale.change(&self.api).await? {
                 Some(change) => self.of_workload(change.into()).await?,
                 None => Vec::new(),
             },
             Subject::Quota { new, old } => {
-                new_quota::warnings(handle, &self.reader, &self.settings, &new, old.as_deref())
-                    .await
+                new_quota::warnings(handle, &self.api, &self.settings, &new, old.as_deref()).await
             }
         };
         warnings.truncate(MOST_WARNINGS);
@@ -72,51 +72,50 @@ impl Warner {
         if !is_known && !handle.fetch_namespace(namespace).await? {
             return Err(Unknown::Behind);
         }
-        let watched = InForce::watched(&self.admission, &self.settings, namespace);
+        let watched = NamespacePolicies::watched(&self.admission, &self.settings, namespace);
         let is_watched = watched.is_some();
-        let mut inquiry = Inquiry {
+        let mut review = WorkloadReview {
             handle: handle.clone(),
-            version: handle.read().kubernetes_version(),
+            version: handle.read().context().version,
             change: change.clone(),
-            in_force: watched.unwrap_or_default().into(),
-            holdings: Arc::default(),
-            surroundings: Surroundings::default(),
+            policies: watched.unwrap_or_default().into(),
+            current: Arc::default(),
+            cluster_inputs: ClusterInputs::default(),
         };
 
         if is_watched {
             // Most applies end here, with no call to the API server.
-            let needs_no_holdings =
-                change.is_at_most_a_create() || inquiry.in_force.budgets.is_empty();
-            if needs_no_holdings && self.judge(&mut inquiry).await?.is_empty() {
+            let needs_no_reads = change.is_at_most_a_create() || review.policies.quotas.is_empty();
+            if needs_no_reads && self.judge(&mut review).await?.is_empty() {
                 return Ok(Vec::new());
             }
             // Its own pods are in the usage, and must not be counted twice.
-            inquiry.holdings = Holdings::read(&self.reader, &change, inquiry.version)
+            review.current = CurrentObjects::read(&self.api, &change, review.version)
                 .await?
                 .into();
-            if self.judge(&mut inquiry).await?.is_empty() {
+            if self.judge(&mut review).await?.is_empty() {
                 return Ok(Vec::new());
             }
         }
-        self.confirm(inquiry).await
+        self.confirm(review).await
     }
 
     /// A warning can fail a pipeline, so none rests on a watch that may have yet to show what was
     /// applied a moment ago, or on a status that may still count pods which have gone.
-    async fn confirm(&self, mut inquiry: Inquiry) -> Result<Vec<String>, Unknown> {
-        let Self {
-            admission, reader, ..
-        } = self;
-        let change = inquiry.change.clone();
+    async fn confirm(&self, mut review: WorkloadReview) -> Result<Vec<String>, Unknown> {
+        let Self { admission, api, .. } = self;
+        let change = review.change.clone();
         let namespace = change.namespace.as_str();
-        inquiry.surroundings.read_nodes(reader, &change).await?;
+        review.cluster_inputs.read_nodes(api, &change).await?;
         loop {
-            inquiry.in_force = InForce::read(admission, reader, namespace).await?.into();
-            // A pod that is made between the two reads is then never taken for another's.
-            inquiry.holdings = Holdings::read(reader, &change, inquiry.version)
+            review.policies = NamespacePolicies::read(admission, api, namespace)
                 .await?
                 .into();
-            let warnings = self.judge(&mut inquiry).await?;
+            // A pod that is made between the two reads is then never taken for another's.
+            review.current = CurrentObjects::read(api, &change, review.version)
+                .await?
+                .into();
+            let warnings = self.judge(&mut review).await?;
             if warnings.is_empty() || !admission.resource_quotas.has_fallen(namespace, SETTLING) {
                 return Ok(warnings);
             }
@@ -125,26 +124,26 @@ impl Warner {
     }
 
     /// Reads what the inquiry still lacks, and runs the model on it.
-    async fn judge(&self, inquiry: &mut Inquiry) -> Result<Vec<String>, Unknown> {
-        let Inquiry {
-            surroundings,
+    async fn judge(&self, review: &mut WorkloadReview) -> Result<Vec<String>, Unknown> {
+        let WorkloadReview {
+            cluster_inputs,
             change,
-            in_force,
+            policies,
             version,
             ..
-        } = inquiry;
-        surroundings
-            .complete(&self.reader, change, in_force, *version)
+        } = review;
+        cluster_inputs
+            .complete(&self.api, change, policies, *version)
             .await?;
 
         // No harm to bystanders: a tenant can write a workload that takes long to judge, and that
         // must take neither a thread of admission nor more than one core.
         let permit = self.judging.clone().acquire_owned().await;
         let permit = permit.or(Err(Unknown::Busy))?;
-        let inquiry = inquiry.clone();
+        let review = review.clone();
         let judged = spawn_blocking(move || {
             let _permit = permit;
-            inquiry.warnings()
+            review.warnings()
         });
         judged.await.or(Err(Unknown::Late))
     }

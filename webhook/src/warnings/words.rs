@@ -2,10 +2,9 @@
 //! namespace.
 
 use kquota_evaluators::{GroupResource, Owner, QuotaName, ResourceList};
-use kquota_workloads::NO_SURGE;
 
-use super::budget::Budget;
 use super::forecast::{Cure, Problem, Shortage};
+use super::usage::QuotaUsage;
 
 /// The API server may cut a longer warning.
 const LONGEST: usize = 256;
@@ -16,7 +15,7 @@ const CUT: &str = "...";
 /// Which quota a problem comes from.
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
-    pub budget: &'a Budget,
+    pub usage: &'a QuotaUsage,
     /// Whether the namespace has no other.
     pub is_alone: bool,
 }
@@ -24,13 +23,13 @@ pub(super) struct Source<'a> {
 /// `source` is `None` for a problem that comes before any quota.
 pub(super) fn of_workload(workload: &Owner, problem: &Problem, source: Option<Source>) -> String {
     let mut subject = format!("{} {}", workload.kind, name(&workload.name));
-    if source.is_some_and(|source| !source.budget.quota.is_enforced()) {
+    if source.is_some_and(|source| !source.usage.quota.is_enforced()) {
         subject += ", if the quota were enforced";
     }
-    let quota = source.map(|source| quota_name(source.budget.quota.name()));
+    let quota = source.map(|source| quota_name(source.usage.quota.name()));
     let quota = quota.unwrap_or_default();
     let (what, cure) = match problem {
-        Problem::Refused(kind, rejection) if *kind == GroupResource::PODS => {
+        Problem::Refused(resource, rejection) if *resource == GroupResource::PODS => {
             (format!("its pods will be refused: {rejection}"), None)
         }
         Problem::Refused(_, rejection) => {
@@ -47,7 +46,7 @@ pub(super) fn of_workload(workload: &Owner, problem: &Problem, source: Option<So
         return fitted(&statement);
     };
     let is_stuck = matches!(problem, Problem::Stuck(_));
-    with_cure(&statement, &raises(cure, source.budget, is_stuck), cure)
+    with_cure(&statement, &raises(cure, source.usage, is_stuck), cure)
 }
 
 fn short(shortage: &Shortage, quota: &str) -> String {
@@ -68,7 +67,7 @@ fn short(shortage: &Shortage, quota: &str) -> String {
 }
 
 /// One for each limit that is too small, such as `requests.cpu from 1 to 1500m`.
-fn raises(cure: &Cure, budget: &Budget, is_brief: bool) -> Vec<String> {
+fn raises(cure: &Cure, usage: &QuotaUsage, is_brief: bool) -> Vec<String> {
     let mut raises = Vec::new();
     let mut add = |whose: &str, present: &ResourceList, needed: &ResourceList| {
         for (resource, amount) in needed.iter() {
@@ -79,21 +78,16 @@ fn raises(cure: &Cure, budget: &Budget, is_brief: bool) -> Vec<String> {
             raises.push(format!("{raise} to {amount}"));
         }
     };
-    let of_member = format!("the cap of member {} on ", budget.member);
-    add(&of_member, budget.cap(), &cure.cap);
-    add("", budget.quota.hard(), &cure.hard);
+    let of_member = format!("the cap of member {} on ", usage.member);
+    add(&of_member, usage.cap(), &cure.cap);
+    add("", usage.quota.hard(), &cure.hard);
     raises
 }
 
 /// It names as many of the `raises` as there is room for.
 fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
-    let alternative = if cure.or_no_surge {
-        format!(", or set {NO_SURGE}")
-    } else if cure.or_pinning {
-        ", or keep the pods out of its node pool".into()
-    } else {
-        String::new()
-    };
+    let alternative = cure.alternative.map(|cure| format!(", or {cure}"));
+    let alternative = alternative.unwrap_or_default();
     let mut warning = statement.to_owned();
     for named in (1..=raises.len()).rev() {
         let (first, rest) = raises.split_at(named);

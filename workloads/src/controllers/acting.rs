@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kquota_evaluators::{Denial, Footprint, GroupResource};
+use kquota_evaluators::{Footprint, GroupResource, Refusal};
 
 use super::NumberedClaims;
 use crate::Rejection;
@@ -13,7 +13,7 @@ pub type Candidate = Result<Arc<Footprint>, Rejection>;
 /// The quotas of one namespace, with their usage.
 pub trait Quotas {
     /// Charges a new object, unless a quota refuses it.
-    fn admit(&mut self, object: &Footprint) -> Result<(), Denial>;
+    fn admit(&mut self, object: &Footprint) -> Result<(), Refusal>;
     /// How many more times all of `objects` fit together.
     fn room_for(&self, objects: &[&Footprint]) -> u64;
     /// Charges so many such objects, whether or not they fit.

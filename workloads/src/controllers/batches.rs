@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kquota_evaluators::{Footprint, GroupResource, Nodes, Quota, ResourceList, cost};
+use kquota_evaluators::{ChargeContext, Footprint, GroupResource, Quota, ResourceList, cost};
 
 /// So many objects that are alike.
 #[derive(Clone)]
@@ -62,14 +62,14 @@ pub(crate) fn count<'b>(batches: impl IntoIterator<Item = &'b Batch>) -> u64 {
 }
 
 /// What they all use of a quota.
-pub(super) fn share<'b>(
+pub(super) fn charge_of<'b>(
     batches: impl IntoIterator<Item = &'b Batch>,
     quota: &Quota,
-    nodes: &Nodes,
+    context: &ChargeContext,
 ) -> ResourceList {
     let mut total = ResourceList::default();
     for Batch { object, count } in batches {
-        total.add(&quota.share_of(object, nodes).times(*count));
+        total.add(&quota.charge_of(object, context).times(*count));
     }
     total
 }

@@ -2,20 +2,23 @@
 
 use kquota_evaluators::GroupResource;
 
-use super::{Controllers, Made, Pods, finished};
+use super::{Controllers, OwnedObjects, Pods, finished};
 use crate::Controller;
 
 impl Controllers<'_> {
     /// Charges the pods that a Job makes after its first ones, each as it is once it has ended, and
     /// adds them to its history. Returns at how many completions it stops, unless it has no such
     /// pods to make.
-    pub fn make_later_pods(&mut self, pods: &Pods, made: &mut Made) -> Option<u64> {
-        let running = made.running();
+    pub fn make_later_pods(&mut self, pods: &Pods, owned: &mut OwnedObjects) -> Option<u64> {
+        let running = owned.running();
         if pods.workload.controller() != Controller::Job || running == 0 {
             return None;
         }
         let completions = pods.workload.run().completions;
-        let wanted = made.work_left.unwrap_or(completions).checked_sub(running)?;
+        let wanted = owned
+            .work_left
+            .unwrap_or(completions)
+            .checked_sub(running)?;
         if wanted == 0 {
             return None;
         }
@@ -26,23 +29,23 @@ impl Controllers<'_> {
             // This is refused, and gives the quota's words.
             self.create(&GroupResource::PODS, &Ok(pod.clone()));
         }
-        made.add_history(&pod, admitted);
+        owned.add_history(&pod, admitted);
         Some(completions.saturating_sub(wanted - admitted))
     }
 
     /// Takes over a Job that has ended, with the pods that it has left.
-    pub(super) fn adopt_ended_job(&mut self, pods: &Pods, made: &mut Made) {
+    pub(super) fn adopt_ended_job(&mut self, pods: &Pods, owned: &mut OwnedObjects) {
         let Some(count) = pods.ended_with else {
             return;
         };
-        if !made.has_revision(pods.template)
+        if !owned.has_revision(pods.template)
             && let Ok(pod) = pods.pod()
         {
             let pod = finished(pod);
             self.quotas.charge(&pod, count);
-            made.add_history(&pod, count);
+            owned.add_history(&pod, count);
         }
-        made.add_revision(pods.template);
-        made.work_left = Some(0);
+        owned.add_revision(pods.template);
+        owned.work_left = Some(0);
     }
 }

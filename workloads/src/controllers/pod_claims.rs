@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::{Footprint, GroupResource};
 
-use super::{Candidate, Controllers, Made};
+use super::{Candidate, Controllers, OwnedObjects};
 use crate::{Defaults, Template};
 
 /// The claims that are made for one pod.
@@ -25,7 +25,7 @@ impl PodClaims {
             .device_claims()
             .iter()
             .map_while(|name| defaults.claim_template(namespace, name))
-            .map(|claim| defaults.charged(claim))
+            .cloned()
             .chain(schedulers);
         Self {
             volumes: template.ephemeral_volumes().iter().map(admit).collect(),
@@ -45,7 +45,7 @@ impl PodClaims {
 impl Controllers<'_> {
     /// For so many new pods. Each controller gives up on a pod at the first of its claims that is
     /// refused.
-    pub fn create_pod_claims(&mut self, claims: &PodClaims, pods: u64, made: &mut Made) {
+    pub fn create_pod_claims(&mut self, claims: &PodClaims, pods: u64, owned: &mut OwnedObjects) {
         let volumes = (GroupResource::VOLUME_CLAIMS, &claims.volumes);
         let devices = (GroupResource::RESOURCE_CLAIMS, &claims.devices);
         for (kind, claims) in [volumes, devices] {
@@ -58,7 +58,7 @@ impl Controllers<'_> {
                 let objects: Vec<_> = admitted.iter().map(Arc::as_ref).collect();
                 let count = 1 + self.repeat(&objects, left - 1);
                 for claim in admitted {
-                    made.pod_claims.push(claim, count);
+                    owned.pod_claims.push(claim, count);
                 }
                 left -= count;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Taint;
 use kquota_evaluators::{
-    Footprint, GroupResource, Labels, NodePool, Nodes, Quota, ResourceList, cost,
+    ChargeContext, Footprint, GroupResource, Labels, NodePool, Quota, ResourceList, cost,
 };
 
 use super::daemon_nodes::{DaemonNodes, UNKNOWN_NODE};
@@ -88,8 +88,8 @@ impl<'a> Pods<'a> {
             claim: defaults.admit_claim(namespace, claim).map(Arc::new),
         });
         let revision = match workload.history() {
-            Some(History::Revisions { kind, .. }) => {
-                Some(cost::counted(kind.clone(), template.labels().clone()).into())
+            Some(History::Revisions { resource, .. }) => {
+                Some(cost::counted(resource.clone(), template.labels().clone()).into())
             }
             _ => None,
         };
@@ -194,15 +194,20 @@ impl<'a> Pods<'a> {
     }
 
     /// The least room in which one run of a CronJob gets through. Its Job has these labels.
-    pub fn share_of_one_run(&self, labels: &Labels, quota: &Quota, nodes: &Nodes) -> ResourceList {
-        let mut share = quota.share_of(&cost::counted(JOBS, labels.clone()), nodes);
+    pub fn charge_of_one_run(
+        &self,
+        labels: &Labels,
+        quota: &Quota,
+        context: &ChargeContext,
+    ) -> ResourceList {
+        let mut charge = quota.charge_of(&cost::counted(JOBS, labels.clone()), context);
         if let Ok(pod) = self.pod() {
             // Its last pod comes beside all those that have ended.
             let ended = self.workload.run().completions.saturating_sub(1);
-            share.add(&quota.share_of(pod, nodes));
-            share.add(&quota.share_of(&finished(pod), nodes).times(ended));
+            charge.add(&quota.charge_of(pod, context));
+            charge.add(&quota.charge_of(&finished(pod), context).times(ended));
         }
-        share
+        charge
     }
 
     /// One replica's own claims, as far as they get to quota.

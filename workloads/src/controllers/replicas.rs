@@ -12,7 +12,7 @@ use kquota_evaluators::{Footprint, GroupResource};
 use super::batches::count;
 use super::daemon_nodes::NodeGroup;
 use super::pods::OrdinalClaim;
-use super::{Controllers, Made, Pods};
+use super::{Controllers, OwnedObjects, Pods};
 
 /// The largest batch in which a Parallel StatefulSet starts pods.
 const MAX_BATCH: u64 = 500;
@@ -32,7 +32,7 @@ impl Controllers<'_> {
         &mut self,
         pods: &Pods,
         mut indices: Range<u64>,
-        made: &mut Made,
+        owned: &mut OwnedObjects,
     ) {
         while let Some(index) = indices.next() {
             let ordinal = pods.workload.first_ordinal() + index;
@@ -54,7 +54,7 @@ impl Controllers<'_> {
                 let more_alike =
                     (claims.alike_until - ordinal - 1).min(indices.end - indices.start);
                 count += self.repeat(&objects, more_alike);
-                made.add_pods(pods.template, pod, count);
+                owned.add_pods(pods.template, pod, count);
                 indices.start = index + count;
             } else if pods.workload.starts_in_parallel() {
                 indices.end = indices.end.min(end_of_batch(index));
@@ -63,21 +63,26 @@ impl Controllers<'_> {
             }
             for (prefix, claim) in claims.new {
                 self.claims.insert(prefix, ordinal..ordinal + count, &claim);
-                made.lasting.add(&claim, count);
+                owned.lasting.add(&claim, count);
             }
         }
     }
 
     /// Makes a DaemonSet's pod for each node that has none. A refusal in one pool keeps no other
     /// node waiting.
-    pub(super) fn create_on_nodes(&mut self, pods: &Pods, groups: &[NodeGroup], made: &mut Made) {
+    pub(super) fn create_on_nodes(
+        &mut self,
+        pods: &Pods,
+        groups: &[NodeGroup],
+        owned: &mut OwnedObjects,
+    ) {
         for group in groups {
-            let batches = made.pods().filter(|batch| group.has(&batch.object));
+            let batches = owned.pods().filter(|batch| group.has(&batch.object));
             let running = count(batches);
-            let wanted = made.replicas.unwrap_or(0).saturating_sub(made.running());
+            let wanted = owned.replicas.unwrap_or(0).saturating_sub(owned.running());
             let missing = group.size().saturating_sub(running).min(wanted);
             let on_these = pods.all_like(pods.template, group.pod.clone());
-            self.create_replicas(&on_these, 0..missing, made);
+            self.create_replicas(&on_these, 0..missing, owned);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::resource::v1::DeviceClass;
 use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{Footprint, GroupResource, Labels, cost};
+use kquota_evaluators::{ChargeContext, Footprint, GroupResource, Labels, Nodes, cost};
 
 use super::Defaults;
 
@@ -27,14 +27,13 @@ impl<'a> Defaults<'a> {
         self.claim_templates.get(&(namespace, name)).copied()
     }
 
-    /// An object as it is charged here, which for a claim depends on its classes.
-    pub fn charged(&self, object: &Footprint) -> Footprint {
-        let mut object = object.clone();
-        let is_claim = *object.cost.kind() == GroupResource::RESOURCE_CLAIMS;
-        if is_claim && self.version.charges_devices_as_requests() {
-            object.cost = self.device_classes.charge(&object.cost, None);
+    /// What charges depend on in a cluster with these defaults and these nodes.
+    pub fn charge_context(&self, nodes: Nodes) -> ChargeContext {
+        ChargeContext {
+            version: self.version,
+            nodes,
+            device_classes: self.device_classes.clone(),
         }
-        object
     }
 
     /// The claim that the scheduler makes for the extended resources that a DeviceClass stands

@@ -41,9 +41,9 @@ pub struct Defaults<'a> {
     version: KubernetesVersion,
 }
 
-impl Default for Defaults<'_> {
-    /// Those of a new cluster of version 1.34.
-    fn default() -> Self {
+impl<'a> Defaults<'a> {
+    /// The defaults of a new cluster of this version.
+    pub fn new(version: KubernetesVersion) -> Self {
         Self {
             limit_ranges: HashMap::new(),
             priorities: [
@@ -58,17 +58,7 @@ impl Default for Defaults<'_> {
             claim_templates: HashMap::new(),
             unreadable: BTreeSet::new(),
             waives_bounds: false,
-            version: KubernetesVersion::default(),
-        }
-    }
-}
-
-impl<'a> Defaults<'a> {
-    /// Those of a new cluster of this version.
-    pub fn on(version: KubernetesVersion) -> Self {
-        Self {
             version,
-            ..Self::default()
         }
     }
 

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use kquota_evaluators::{Denial, GroupKind, GroupResource, Refusal};
+use kquota_evaluators::{GroupKind, GroupResource, Refusal};
 
 /// Why the API server refuses to store an object.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Rejection {
     /// By its validation.
     Invalid(String),
@@ -32,12 +31,6 @@ impl Rejection {
 impl From<Refusal> for Rejection {
     fn from(refusal: Refusal) -> Self {
         Self::Forbidden(refusal.to_string())
-    }
-}
-
-impl From<Denial> for Rejection {
-    fn from(denial: Denial) -> Self {
-        Self::Forbidden(denial.to_string())
     }
 }
 

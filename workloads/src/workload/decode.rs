@@ -189,9 +189,9 @@ fn daemon_set(DaemonSet { spec, status, .. }: DaemonSet) -> Result<Parts, FieldE
     })
 }
 
-fn revisions(kind: GroupResource, limit: Option<i32>) -> History {
+fn revisions(resource: GroupResource, limit: Option<i32>) -> History {
     History::Revisions {
-        kind,
+        resource,
         limit: at_least_zero(limit.unwrap_or(10)),
     }
 }

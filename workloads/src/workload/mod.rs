@@ -37,7 +37,6 @@ impl Fields for &Value {
 
 /// The controller that makes a workload's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Controller {
     /// Through a ReplicaSet for each template.
     Deployment,
@@ -70,12 +69,11 @@ impl Controller {
 
 /// What a controller keeps of a workload's past.
 #[derive(Clone)]
-#[non_exhaustive]
 pub enum History {
     /// An object for each template that it has had.
     Revisions {
-        /// Their kind.
-        kind: GroupResource,
+        /// Their resource.
+        resource: GroupResource,
         /// How many it keeps beside the present one.
         limit: u64,
     },
@@ -90,7 +88,6 @@ pub enum History {
 
 /// The pods of a Job over its whole run. It keeps them all.
 #[derive(Clone, Copy, Default)]
-#[non_exhaustive]
 pub struct JobRun {
     /// How many must succeed.
     pub completions: u64,
@@ -202,7 +199,7 @@ impl Workload {
     /// For one that stands in for an operator's, which keeps revisions of another kind, or none.
     pub fn keep_revisions_as(&mut self, other: Option<GroupResource>) {
         if let Some(History::Revisions { limit, .. }) = self.details.history {
-            self.details.history = other.map(|kind| History::Revisions { kind, limit });
+            self.details.history = other.map(|resource| History::Revisions { resource, limit });
         }
     }
 

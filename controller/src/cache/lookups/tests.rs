@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kquota_client::{Error, Update};
-use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{GroupResource, Nodes, ResourceList, Version};
+use kquota_evaluators::{GroupResource, ResourceList, Version};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
@@ -76,16 +75,16 @@ fn with_pool() -> Replay {
     replay
 }
 
-fn put(replay: &mut Replay, kind: &GroupResource, object: &Value) {
+fn put(replay: &mut Replay, resource: &GroupResource, object: &Value) {
     replay.apply(
-        kind,
+        resource,
         Update::Put(&to_raw_value(object).unwrap(), Version(2)),
     );
 }
 
-fn delete(replay: &mut Replay, kind: &GroupResource, object: &Value) {
+fn delete(replay: &mut Replay, resource: &GroupResource, object: &Value) {
     replay.apply(
-        kind,
+        resource,
         Update::Deleted(&to_raw_value(object).unwrap(), Version(2)),
     );
 }
@@ -108,7 +107,7 @@ fn the_pods_of_a_daemon_set_share_one_cost_whether_or_not_they_are_bound() {
     ];
     replay.list(&PODS, &pods, Version(1));
     let cache = replay.read();
-    let costs = Vec::from_iter(cache.kinds[&PODS].iter(&PODS).map(|(_, pod)| &pod.cost));
+    let costs = Vec::from_iter(cache.resources[&PODS].iter(&PODS).map(|(_, pod)| &pod.cost));
     assert_eq!(costs.len(), 3);
     assert!(costs.iter().all(|cost| Arc::ptr_eq(cost, costs[0])));
 }
@@ -117,7 +116,7 @@ fn the_pods_of_a_daemon_set_share_one_cost_whether_or_not_they_are_bound() {
 fn a_node_keeps_its_labels_for_as_long_as_a_pod_names_it_and_joining_starts_an_epoch() {
     let mut replay = with_pool();
     let epoch = |replay: &Replay| replay.read().quota(&"q".into()).unwrap().epoch();
-    replay.list(&Nodes::KIND, &[], Version(1));
+    replay.list(&GroupResource::NODES, &[], Version(1));
     replay.list(&PODS, &[pod("p", "n", true)], Version(1));
     assert_eq!(
         gpus(&replay),
@@ -127,61 +126,66 @@ fn a_node_keeps_its_labels_for_as_long_as_a_pod_names_it_and_joining_starts_an_e
     assert_eq!(replay.read().missing_nodes(), ["n"]);
 
     let first = epoch(&replay);
-    put(&mut replay, &Nodes::KIND, &node("n", "a100"));
-    replay.list(&Nodes::KIND, &[], Version(3));
+    put(&mut replay, &GroupResource::NODES, &node("n", "a100"));
+    replay.list(&GroupResource::NODES, &[], Version(3));
     assert_eq!(gpus(&replay), ["0", "0"]);
     assert_eq!(epoch(&replay), first);
 
-    put(&mut replay, &Nodes::KIND, &node("n", "h100"));
+    put(&mut replay, &GroupResource::NODES, &node("n", "h100"));
     assert!(epoch(&replay) > first);
     // A read that was answered before the node came back.
     replay.write(|cache| cache.note_absent_node(&"n".into()));
-    delete(&mut replay, &Nodes::KIND, &node("n", "h100"));
+    delete(&mut replay, &GroupResource::NODES, &node("n", "h100"));
     assert_eq!(gpus(&replay), ["1", "1"]);
 
     delete(&mut replay, &PODS, &pod("p", "n", true));
     assert_eq!(gpus(&replay), ["0", "0"]);
-    assert_eq!(replay.read().nodes().labels_of("n"), None);
+    assert_eq!(replay.read().context().nodes.labels_of("n"), None);
 }
 
 #[test]
 fn the_running_totals_are_those_of_a_fresh_list_after_any_events() {
-    let kinds = [Nodes::KIND, DeviceClasses::KIND, CLAIMS, PODS];
+    let resources = [
+        GroupResource::NODES,
+        GroupResource::DEVICE_CLASSES,
+        CLAIMS,
+        PODS,
+    ];
     for seed in 0..200 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut replay = with_pool();
         let mut stored = BTreeMap::new();
-        for kind in &kinds {
-            replay.list(kind, &[], Version(1));
+        for resource in &resources {
+            replay.list(resource, &[], Version(1));
         }
         for _ in 0..40 {
             let [name, other] = [(); 2].map(|()| rng.choice(["x", "y", "z"]).unwrap());
-            let (kind, object) = match rng.u8(0..7) {
+            let (resource, object) = match rng.u8(0..7) {
                 0 | 1 => (
-                    Nodes::KIND,
+                    GroupResource::NODES,
                     node(name, rng.choice(["h100", "a100"]).unwrap()),
                 ),
                 2 => (
-                    DeviceClasses::KIND,
+                    GroupResource::DEVICE_CLASSES,
                     class(rng.choice(["example.com/gpu", "a/b"]).unwrap()),
                 ),
                 3 | 4 => (CLAIMS, claim(name, other)),
                 _ => (PODS, pod(name, other, rng.bool())),
             };
-            let key = (kind.clone(), object["metadata"]["name"].to_string());
+            let key = (resource.clone(), object["metadata"]["name"].to_string());
             // A fresh list could not know the labels of a deleted node.
-            if kind != Nodes::KIND && rng.u8(0..4) == 0 {
-                delete(&mut replay, &kind, &object);
+            if resource != GroupResource::NODES && rng.u8(0..4) == 0 {
+                delete(&mut replay, &resource, &object);
                 stored.remove(&key);
             } else {
-                put(&mut replay, &kind, &object);
+                put(&mut replay, &resource, &object);
                 stored.insert(key, object);
             }
             let mut fresh = with_pool();
-            for kind in &kinds {
-                let of_kind = stored.iter().filter(|((own, _), _)| own == kind);
-                let objects = Vec::from_iter(of_kind.map(|(_, object)| object.clone()));
-                fresh.list(kind, &objects, Version(1));
+            for resource in &resources {
+                let of_resource = stored.iter().filter(|((own, _), _)| own == resource);
+                let objects = Vec::from_iter(of_resource.map(|(_, object)| object.clone()));
+                fresh.list(resource, &objects, Version(1));
             }
             assert_eq!(gpus(&replay), gpus(&fresh), "seed {seed}");
         }
@@ -192,7 +196,7 @@ fn the_running_totals_are_those_of_a_fresh_list_after_any_events() {
 fn a_pod_pays_for_one_claim_and_only_while_it_is_there() {
     let mut replay = with_pool();
     replay.list(
-        &DeviceClasses::KIND,
+        &GroupResource::DEVICE_CLASSES,
         &[class("example.com/gpu")],
         Version(1),
     );
@@ -212,24 +216,24 @@ fn a_pod_pays_for_one_claim_and_only_while_it_is_there() {
 fn a_pool_that_outlives_the_watch_of_nodes_is_counted_without_them() {
     let mut replay = with_pool();
     replay.list(&PODS, &[pod("p", "n", true)], Version(1));
-    replay.list(&Nodes::KIND, &[node("n", "h100")], Version(1));
+    replay.list(&GroupResource::NODES, &[node("n", "h100")], Version(1));
     assert_eq!(gpus(&replay), ["1", "1"]);
     replay.write(Cache::stop_following_nodes);
     assert_eq!(gpus(&replay), ["1", "0"]);
-    assert_eq!(replay.read().still_listing(), Some(Nodes::KIND));
+    assert_eq!(replay.read().still_listing(), Some(GroupResource::NODES));
 }
 
 #[test]
 fn a_kind_is_recovering_only_if_its_watch_worked_before_it_failed() {
     let mut replay = with_pool();
-    let recovering = |replay: &Replay| Some(replay.read().still_recovering()?.kind);
-    for kind in [PODS, Nodes::KIND] {
-        replay.apply(&kind, Update::Failed(&Error::Timeout));
-        assert_eq!(recovering(&replay), None, "{kind}");
-        replay.list(&kind, &[], Version(1));
-        replay.apply(&kind, Update::Failed(&Error::Timeout));
-        assert_eq!(recovering(&replay), Some(kind.clone()));
-        replay.list(&kind, &[], Version(2));
-        assert_eq!(recovering(&replay), None, "{kind}");
+    let recovering = |replay: &Replay| Some(replay.read().still_recovering()?.resource);
+    for resource in [PODS, GroupResource::NODES] {
+        replay.apply(&resource, Update::Failed(&Error::Timeout));
+        assert_eq!(recovering(&replay), None, "{resource}");
+        replay.list(&resource, &[], Version(1));
+        replay.apply(&resource, Update::Failed(&Error::Timeout));
+        assert_eq!(recovering(&replay), Some(resource.clone()));
+        replay.list(&resource, &[], Version(2));
+        assert_eq!(recovering(&replay), None, "{resource}");
     }
 }

@@ -134,7 +134,7 @@ fn has_unknown_field(kind: &GroupKind, mut object: Value) -> bool {
     object["metadata"]["name"] = json!("any");
     let mut decoder = Decoder::new(object);
     // The object is only a fragment, so any other error means nothing.
-    let _ = decoder.manifest(kind, "any", None, None);
+    let _ = decoder.manifest(kind, "any", Default::default(), None, None);
     decoder
         .problems
         .iter()

@@ -9,7 +9,7 @@ use crate::{GroupResource, Member, Quantity, ResourceName};
 #[expect(missing_docs, reason = "the words below explain the fields")]
 pub enum Mistake {
     /// kquota lacks the right to read a kind that a limit depends on.
-    Forbidden { kind: GroupResource },
+    Forbidden { resource: GroupResource },
     /// No object is ever charged under a name.
     UnknownResource {
         name: ResourceName,
@@ -19,7 +19,7 @@ pub enum Mistake {
     OutOfScope { name: ResourceName },
     /// A name or a scope refers to a class that the cluster lacks.
     UnknownClass {
-        kind: GroupResource,
+        resource: GroupResource,
         name: String,
         meant: Option<String>,
     },
@@ -50,9 +50,9 @@ pub enum Mistake {
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Forbidden { kind } => write!(
+            Self::Forbidden { resource } => write!(
                 f,
-                "kquota cannot count without the rights to list and watch {kind}; grant them in a \
+                "kquota cannot count without the rights to list and watch {resource}; grant them in a \
                  ClusterRole with the label kquota.dev/aggregate-to-count=true"
             ),
             Self::UnknownResource { name, meant } => {
@@ -66,8 +66,12 @@ impl fmt::Display for Mistake {
                 f,
                 "the quota selects nothing that uses {name}, so that limits nothing"
             ),
-            Self::UnknownClass { kind, name, meant } => {
-                let classes = kind.resource();
+            Self::UnknownClass {
+                resource,
+                name,
+                meant,
+            } => {
+                let classes = resource.resource();
                 write!(f, "none of the cluster's {classes} is named {name}")?;
                 suggest(f, meant.as_ref())
             }

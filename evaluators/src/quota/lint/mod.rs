@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use mistake::Mistake;
 
-use crate::{GroupResource, Member, MemberUsage, Quota, ResourceList, Room};
+use crate::{GroupResource, Headroom, Member, MemberUsage, Quota, ResourceList};
 
 /// What is known of a cluster's kinds and classes. The default knows nothing.
 #[derive(Clone, Debug, Default)]
@@ -30,13 +30,15 @@ pub fn rights(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
     // No right would help with a kind that the cluster lacks.
     let needed = &quota.inputs() - &cluster.uncountable;
     let lacking = needed.intersection(&cluster.forbidden).cloned();
-    lacking.map(|kind| Mistake::Forbidden { kind }).collect()
+    lacking
+        .map(|resource| Mistake::Forbidden { resource })
+        .collect()
 }
 
 /// The limits that count nothing.
 pub fn limits(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
-    let is_absent = |kind: GroupResource| cluster.uncountable.contains(&kind);
+    let is_absent = |resource: GroupResource| cluster.uncountable.contains(&resource);
     let names = quota.limits().iter().map(|limit| &limit.name);
     let of_absent_kinds = names.filter(|name| name.counted_from().is_some_and(is_absent));
     for name in BTreeSet::from_iter(quota.unknown_names().chain(of_absent_kinds)) {
@@ -49,12 +51,12 @@ pub fn limits(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
         mistakes.push(Mistake::OutOfScope { name: name.clone() });
     }
 
-    for (kind, name) in quota.named_classes() {
-        if let Some(known) = cluster.classes.get(&kind)
+    for (resource, name) in quota.named_classes() {
+        if let Some(known) = cluster.classes.get(&resource)
             && !known.contains(name)
         {
             mistakes.push(Mistake::UnknownClass {
-                kind,
+                resource,
                 name: name.into(),
                 meant: suggestion::nearest(name, known).cloned(),
             });
@@ -113,7 +115,7 @@ pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mis
 
     let mut with_floors = total.clone();
     with_floors.add(members.idle_floors());
-    for (name, needed) in quota.room(&with_floors).overdrawn().iter() {
+    for (name, needed) in quota.headroom(&with_floors).overdrawn().iter() {
         let idle = members.idle_floors().amount(name);
         if idle.is_positive() {
             mistakes.push(Mistake::TooLittleForFloors {
@@ -128,7 +130,7 @@ pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mis
 }
 
 fn below_usage(field: &str, limits: &ResourceList, used: &ResourceList) -> Vec<Mistake> {
-    let over = Room::new(limits, used).overdrawn();
+    let over = Headroom::new(limits, used).overdrawn();
     let mistakes = over.iter().map(|(name, used)| Mistake::BelowUsage {
         name: name.clone(),
         field: field.into(),

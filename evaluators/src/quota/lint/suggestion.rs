@@ -45,8 +45,8 @@ pub(super) fn for_resource(
         return None;
     }
     let written = written.as_str();
-    if let Some(kind) = written.strip_prefix("count/") {
-        return as_count(kind, countable);
+    if let Some(resource) = written.strip_prefix("count/") {
+        return as_count(resource, countable);
     }
     if let Some((class, limited)) = written.split_once(STORAGE_CLASS) {
         let of_class = if limited.contains("claim") {
@@ -66,14 +66,18 @@ fn as_count(written: &str, countable: &BTreeSet<GroupResource>) -> Option<Resour
     let in_full: Vec<_> = countable.iter().map(ToString::to_string).collect();
     let plurals: Vec<_> = countable.iter().map(GroupResource::resource).collect();
     let (plural, _) = written.split_once('.').unwrap_or((written, ""));
-    let kind = match nearest(written, &in_full) {
-        Some(meant) => countable.iter().find(|kind| kind.to_string() == *meant),
+    let resource = match nearest(written, &in_full) {
+        Some(meant) => countable
+            .iter()
+            .find(|resource| resource.to_string() == *meant),
         None => {
             let meant = nearest(plural, &plurals)?;
-            countable.iter().find(|kind| kind.resource() == *meant)
+            countable
+                .iter()
+                .find(|resource| resource.resource() == *meant)
         }
     };
-    let name = ResourceName::count_of(kind?);
+    let name = ResourceName::count_of(resource?);
     name.counted_from().map(|_| name)
 }
 

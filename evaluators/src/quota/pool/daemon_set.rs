@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Taint;
 use smol_str::SmolStr;
 
-use super::spec::keeps_pods_out;
+use super::rule::keeps_pods_out;
 use crate::cost::footprint::Traits;
 use crate::{Footprint, Labels};
 

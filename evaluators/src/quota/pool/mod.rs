@@ -2,7 +2,5 @@
 
 mod daemon_set;
 mod rule;
-mod spec;
 
-pub use rule::{Landing, NodePool};
-pub(crate) use spec::NodePoolSpec;
+pub use rule::{Landing, NodePool, PoolTaint};

@@ -3,24 +3,32 @@
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::spec::{NodePoolSpec, Taint, Unpinned, keeps_pods_out};
-use crate::Nodes;
 use crate::cost::footprint::Traits;
 use crate::cost::placement::{Constraints, Placement, Term};
-use crate::{Cost, FieldError, Labels};
+use crate::{Cost, Labels, Nodes};
 
 /// A checked `spec.nodePool`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodePool {
     labels: Labels,
     /// Only those that keep pods out.
-    taints: Vec<Taint>,
-    unpinned: Unpinned,
+    taints: Vec<PoolTaint>,
+    denies_unpinned: bool,
+}
+
+/// A taint that every node of a pool has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PoolTaint {
+    /// The taint's key.
+    pub key: String,
+    /// The taint's value. Without one, a toleration of any value counts.
+    pub value: Option<String>,
+    /// The taint's effect, such as `NoSchedule`.
+    pub effect: String,
 }
 
 /// Where an object stands to a pool. It is charged unless it is `Outside`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Landing {
     /// It is on another node, or can land on none of the pool's.
     Outside,
@@ -40,15 +48,15 @@ struct Reach {
 }
 
 impl NodePool {
-    pub(crate) fn new(spec: &NodePoolSpec) -> Result<Self, FieldError> {
-        spec.validate()?;
-        let taints = spec.node_taints.iter();
-        let taints = taints.filter(|taint| keeps_pods_out(&taint.key, taint.effect.as_str()));
-        Ok(Self {
-            labels: spec.node_labels.iter().collect(),
-            taints: taints.cloned().collect(),
-            unpinned: spec.unpinned,
-        })
+    /// The pool of the nodes that have all these labels. `denies_unpinned` refuses a pod that could
+    /// land both in the pool and outside it.
+    pub fn new(labels: Labels, mut taints: Vec<PoolTaint>, denies_unpinned: bool) -> Self {
+        taints.retain(|taint| keeps_pods_out(&taint.key, &taint.effect));
+        Self {
+            labels,
+            taints,
+            denies_unpinned,
+        }
     }
 
     /// What a node must have to be in it.
@@ -63,7 +71,7 @@ impl NodePool {
     }
 
     pub(crate) fn denies_unpinned(&self) -> bool {
-        self.unpinned == Unpinned::Deny
+        self.denies_unpinned
     }
 
     /// Whether both charge the same pods.
@@ -122,8 +130,8 @@ impl NodePool {
     }
 
     fn is_tolerated(&self, constraints: &Constraints) -> bool {
-        self.taints.iter().all(|Taint { key, value, effect }| {
-            constraints.tolerates(key, value.as_deref(), effect.as_str())
+        self.taints.iter().all(|PoolTaint { key, value, effect }| {
+            constraints.tolerates(key, value.as_deref(), effect)
         })
     }
 
@@ -175,4 +183,10 @@ fn names_one_node(constraints: &Constraints, placement: &Placement) -> bool {
     let mut names = placement.alternatives(constraints).map(|(name, _)| name);
     let first: Option<&SmolStr> = names.next().flatten();
     first.is_some() && names.all(|name| name == first)
+}
+
+/// Whether a pod that does not tolerate such a taint can never be scheduled on its node.
+/// Kubernetes' own taints come and go with a node's conditions.
+pub(super) fn keeps_pods_out(key: &str, effect: &str) -> bool {
+    effect != "PreferNoSchedule" && !key.starts_with("node.kubernetes.io/")
 }

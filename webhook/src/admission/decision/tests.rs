@@ -1,6 +1,5 @@
 use kquota_client::{Error, Update};
 use kquota_controller::Replay;
-use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{GroupResource, ResourceList, Version};
 use serde_json::{Value, json};
 
@@ -47,10 +46,10 @@ fn create(namespace: &str, cpu: Option<&str>) -> Write {
     create_of(&GroupResource::PODS, pod(namespace, cpu))
 }
 
-fn create_of(kind: &GroupResource, object: Value) -> Write {
+fn create_of(resource: &GroupResource, object: Value) -> Write {
     let request = json!({
         "uid": "r",
-        "resource": {"group": kind.group(), "resource": kind.resource()},
+        "resource": {"group": resource.group(), "resource": resource.resource()},
         "namespace": object["metadata"]["namespace"],
         "operation": "CREATE",
         "object": object,
@@ -67,7 +66,7 @@ fn create_of(kind: &GroupResource, object: Value) -> Write {
 
 fn describe(answer: &Answer) -> String {
     match answer {
-        Answer::Allowed(Remarks { warnings, audit }) => format!("allowed {warnings:?} {audit:?}"),
+        Answer::Allowed(Notes { warnings, audit }) => format!("allowed {warnings:?} {audit:?}"),
         Answer::Refused(message) => message.replace(r#"pods "p" is forbidden"#, "refused"),
         Answer::Delayed(delayed) => format!("delayed, Retry-After: {}", delayed.has_retry_after),
         other => panic!("{other:?}"),
@@ -247,7 +246,7 @@ fn promise_5_a_claim_waits_for_its_class_and_a_pod_without_devices_does_not() {
 
     let metadata = json!({"name": "gpu", "resourceVersion": "1"});
     let class = json!({"metadata": metadata, "spec": {"extendedResourceName": "example.com/gpu"}});
-    replay.list(&DeviceClasses::KIND, &[class], Version(1));
+    replay.list(&GroupResource::DEVICE_CLASSES, &[class], Version(1));
     assert_eq!(
         step(&replay, &claim),
         "reserve requests.example.com/gpu=2 in 1"
@@ -259,12 +258,10 @@ fn the_ledger_has_the_last_word_unless_it_stays_out_of_reach_of_a_call_that_fail
     let replay = cache_with(&[json!({})]);
     let write = create("a", Some("3"));
     let cpu = |cores: &str| serde_json::from_value::<ResourceList>(json!({"cpu": cores})).unwrap();
-    let exceeded = Refusal::Exceeded {
-        quota: "q0".into(),
-        requested: cpu("3"),
-        used: cpu("2"),
-        limited: cpu("4"),
-    };
+    let quota = replay.read().quota(&"q0".into()).unwrap().quota().clone();
+    let exceeded = kquota_evaluators::MemberHeadroom::of(&quota, &cpu("2"))
+        .refusal(&cpu("3"))
+        .unwrap();
     let delayed = |delay| Outcome::Delayed("q0".into(), delay);
     let refused = format!("refused: {EXCEEDED}");
     let cases = [
@@ -280,17 +277,17 @@ fn the_ledger_has_the_last_word_unless_it_stays_out_of_reach_of_a_call_that_fail
             Some(refused.as_str()),
         ),
         (
-            delayed(Delay::InFlight),
+            delayed(RetryReason::InFlight),
             FailurePolicy::Ignore,
             Some("delayed, Retry-After: true"),
         ),
         (
-            delayed(Delay::StillBehind),
+            delayed(RetryReason::StillBehind),
             FailurePolicy::Fail,
             Some("delayed, Retry-After: true"),
         ),
         (
-            delayed(Delay::StillBehind),
+            delayed(RetryReason::StillBehind),
             FailurePolicy::Ignore,
             Some("allowed [] []"),
         ),

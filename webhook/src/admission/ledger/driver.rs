@@ -5,10 +5,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kquota_api::Ledger;
 use kquota_controller::Handle;
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
 use kquota_ledger::{
-    Action, Desk, Event, Failure, LedgerSpec, Outcome, Request, StoredLedger, Ticket,
+    Action, Event, Failure, ListScope, Outcome, Request, RequestId, ReservationManager,
 };
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -16,13 +17,13 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::cache::ReplicaCache;
 use super::metrics::Metrics;
 use super::store;
-use super::view::CacheView;
 use crate::admission::resource_quotas::ResourceQuotas;
 
 /// Reads of expired reservations can come by the thousand, and none is urgent.
-const PROBES_AT_ONCE: usize = 8;
+const OBJECT_READS_AT_ONCE: usize = 8;
 /// An older failure no longer explains why a request waits.
 const RECENT: Duration = Duration::from_secs(10);
 
@@ -33,7 +34,7 @@ pub(crate) struct LedgerDriver {
     /// Always locked before the cache.
     state: Mutex<State>,
     tick_sooner: Notify,
-    probes: Semaphore,
+    object_reads: Semaphore,
     /// Why the latest ledger write failed, and when, unless it succeeded.
     write_fault: Mutex<Option<(String, Instant)>>,
     /// The quotas whose ledgers have failed a call, and are yet to be tried.
@@ -44,9 +45,9 @@ pub(crate) struct LedgerDriver {
 }
 
 struct State {
-    desk: Desk,
-    next_ticket: u64,
-    answers: HashMap<Ticket, oneshot::Sender<Outcome>>,
+    manager: ReservationManager,
+    next_id: u64,
+    answers: HashMap<RequestId, oneshot::Sender<Outcome>>,
     /// The pause that the ticker is in.
     ticking: Option<Duration>,
 }
@@ -58,14 +59,14 @@ impl LedgerDriver {
         registry: &mut Registry,
     ) -> Arc<Self> {
         let metrics = Metrics::register(handle.clone(), registry);
-        let desk = Desk::new(handle.settings().replica.clone());
+        let manager = ReservationManager::new(handle.settings().replica.clone());
         let state = Mutex::new(State {
-            desk,
-            next_ticket: 0,
+            manager,
+            next_id: 0,
             answers: HashMap::new(),
             ticking: None,
         });
-        let probes = Semaphore::new(PROBES_AT_ONCE);
+        let object_reads = Semaphore::new(OBJECT_READS_AT_ONCE);
         Arc::new(Self {
             handle,
             resource_quotas,
@@ -73,7 +74,7 @@ impl LedgerDriver {
             metrics,
             state,
             tick_sooner: Notify::new(),
-            probes,
+            object_reads,
             write_fault: Mutex::default(),
             call_died: CancellationToken::new(),
         })
@@ -83,25 +84,16 @@ impl LedgerDriver {
         let (sender, answer) = oneshot::channel();
         {
             let mut state = self.state.lock();
-            state.next_ticket += 1;
-            let ticket = Ticket(state.next_ticket);
-            state.answers.insert(ticket, sender);
-            self.step(&mut state, Event::Request(ticket, request));
+            state.next_id += 1;
+            let id = RequestId(state.next_id);
+            state.answers.insert(id, sender);
+            self.step(&mut state, Event::Request(id, request));
         }
         answer.await.unwrap_or(Outcome::Outdated)
     }
 
     pub(crate) fn tell(self: &Arc<Self>, event: Event) {
         self.step(&mut self.state.lock(), event);
-    }
-
-    /// Takes in what is stored beside a ledger, and returns the ledger for the event that shows it.
-    pub(crate) fn learn(&self, quota: &Uid, version: Version, spec: &LedgerSpec) -> StoredLedger {
-        self.state.lock().desk.learn_spec(quota, version, spec);
-        StoredLedger {
-            version,
-            ledger: spec.ledger().clone(),
-        }
     }
 
     /// Why ledgers cannot be written just now. The state machine knows only that they cannot.
@@ -114,7 +106,7 @@ impl LedgerDriver {
         loop {
             let pause = {
                 let mut state = self.state.lock();
-                state.ticking = state.desk.tick_interval();
+                state.ticking = state.manager.tick_interval();
                 state.ticking.unwrap_or(Duration::MAX)
             };
             if timeout(pause, self.tick_sooner.notified()).await.is_err() {
@@ -125,7 +117,7 @@ impl LedgerDriver {
 
     /// Waits until all that this replica admitted is settled, and its holds are given back.
     pub(crate) async fn drained(&self) {
-        while !self.state.lock().desk.is_drained() {
+        while !self.state.lock().manager.is_drained() {
             sleep(Duration::from_millis(10)).await;
         }
     }
@@ -133,45 +125,36 @@ impl LedgerDriver {
     fn step(self: &Arc<Self>, state: &mut State, event: Event) {
         let actions = {
             let cache = self.handle.read();
-            let view = CacheView(&cache, &self.resource_quotas);
-            state.desk.handle(event, Instant::now(), &view)
+            let cache = ReplicaCache(&cache, &self.resource_quotas);
+            state.manager.handle(event, Instant::now(), &cache)
         };
         for action in actions {
             match action {
-                Action::Answer(ticket, outcome) => {
-                    if let Some(sender) = state.answers.remove(&ticket) {
+                Action::Answer(id, outcome) => {
+                    if let Some(sender) = state.answers.remove(&id) {
                         // The request's connection may have gone.
                         let _ = sender.send(outcome);
                     }
                 }
-                Action::Write {
+                Action::WriteLedger {
                     quota,
                     base,
                     ledger,
-                } => {
-                    let spec = state
-                        .desk
-                        .spec_to_write(&quota)
-                        .cloned()
-                        .unwrap_or_else(|| ledger.into());
-                    self.call(self.clone().write(quota, base, spec));
+                } => self.call(self.clone().write(quota, base, ledger)),
+                Action::ReadLedger(quota) => self.call(self.clone().read(quota)),
+                Action::List(quota, resource, scope) => {
+                    self.call(self.clone().list(quota, resource, scope));
                 }
-                Action::Read(quota) => self.call(self.clone().read(quota)),
-                Action::Seed { quota, kind, since } => {
-                    if state.desk.needs_fresh_list(&quota, &kind) {
-                        self.call(self.clone().seed_afresh(quota, kind, since));
-                    } else {
-                        self.call(self.clone().seed(quota, kind));
-                    }
+                Action::ReadObject(quota, object) => {
+                    self.call(self.clone().read_object(quota, object));
                 }
-                Action::Probe(quota, object) => self.call(self.clone().probe(quota, object)),
-                Action::Audit(quota, kind, seen) => {
-                    self.call(self.clone().audit(quota, kind, seen));
+                Action::CheckSeen(quota, resource, seen) => {
+                    self.call(self.clone().check_seen(quota, resource, seen));
                 }
                 Action::StartOver => self.handle.api().note_versions_went_back("a ledger"),
             }
         }
-        let interval = state.desk.tick_interval();
+        let interval = state.manager.tick_interval();
         if interval.unwrap_or(Duration::MAX) < state.ticking.unwrap_or(Duration::MAX) {
             state.ticking = interval;
             self.tick_sooner.notify_one();
@@ -192,14 +175,11 @@ impl LedgerDriver {
         if read.is_err() {
             self.failed.lock().insert(quota.clone());
         }
-        let result = outcome("read a ledger", read).await;
-        let result = result
-            .map(|found| found.map(|(version, ledger)| self.learn(&quota, version, &ledger.spec)));
-        Event::Read(quota, result)
+        Event::LedgerRead(quota, outcome("read a ledger", read).await)
     }
 
-    async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, spec: LedgerSpec) -> Event {
-        let written = store::write(&self.handle, &quota, base, spec).await;
+    async fn write(self: Arc<Self>, quota: Uid, base: Option<Version>, ledger: Ledger) -> Event {
+        let written = store::write(&self.handle, &quota, base, ledger).await;
         let fault = written.as_ref().err().filter(|error| !error.is_conflict());
         *self.write_fault.lock() = fault.map(|error| (error.to_string(), Instant::now()));
         if fault.is_some() {
@@ -208,41 +188,47 @@ impl LedgerDriver {
         let result = outcome("write a ledger", written).await;
         let result = result.and_then(|version| version.ok_or(Failure::Unknown));
         self.metrics.count_write(result.err());
-        Event::Written(quota, result)
+        Event::LedgerWritten(quota, result)
     }
 
-    async fn seed(self: Arc<Self>, quota: Uid, kind: GroupResource) -> Event {
-        let listed = self.handle.listed_version(&quota, &kind).await;
-        Event::Seeded(quota, kind, outcome("list a quota's objects", listed).await)
+    async fn list(self: Arc<Self>, quota: Uid, resource: GroupResource, scope: ListScope) -> Event {
+        let listed = match scope {
+            ListScope::Unlisted => self.handle.list_new_namespaces(&quota, &resource).await,
+            ListScope::All => self.handle.list_all_namespaces(&quota, &resource).await,
+        };
+        Event::Listed(
+            quota,
+            resource,
+            outcome("list a quota's objects", listed).await,
+        )
     }
 
-    async fn seed_afresh(
+    async fn check_seen(
         self: Arc<Self>,
         quota: Uid,
-        kind: GroupResource,
-        since: Option<Epoch>,
+        resource: GroupResource,
+        seen: Version,
     ) -> Event {
-        let listed = self.handle.highest_version(&quota, &kind, since).await;
-        Event::Seeded(quota, kind, outcome("list a quota's objects", listed).await)
-    }
-
-    async fn audit(self: Arc<Self>, quota: Uid, kind: GroupResource, seen: Version) -> Event {
-        let result = outcome("audit a ledger", self.handle.audit(&kind, seen).await).await;
-        if let Ok(Some(_)) = result {
-            tracing::warn!(ledger = quota.as_str(), %kind, "a ledger has seen a version that the \
-                cluster has not reached; correcting it");
-        }
-        Event::Audited(quota, kind, result)
-    }
-
-    async fn probe(self: Arc<Self>, quota: Uid, object: ObjectKey) -> Event {
-        let _permit = self.probes.acquire().await;
         let result = outcome(
-            "look for an admitted object",
-            self.handle.probe(&object).await,
+            "check a ledger's versions",
+            self.handle.check_seen(&resource, seen).await,
         )
         .await;
-        Event::Probed(quota, object, result)
+        if let Ok(Some(_)) = result {
+            tracing::warn!(ledger = quota.as_str(), %resource, "a ledger has seen a version that the \
+                cluster has not reached; correcting it");
+        }
+        Event::SeenChecked(quota, resource, result)
+    }
+
+    async fn read_object(self: Arc<Self>, quota: Uid, object: ObjectKey) -> Event {
+        let _permit = self.object_reads.acquire().await;
+        let result = outcome(
+            "look for an admitted object",
+            self.handle.read_object(&object).await,
+        )
+        .await;
+        Event::ObjectRead(quota, object, result)
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use kquota_api::Ledger;
 use kquota_controller::{Handle, quota_gauges};
 use kquota_evaluators::{ResourceList, Uid};
-use kquota_ledger::{Failure, LedgerSpec};
+use kquota_ledger::Failure;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
@@ -62,10 +63,10 @@ impl Metrics {
         }
     }
 
-    pub(super) fn put_ledger(&self, quota: &Uid, spec: &LedgerSpec) {
+    pub(super) fn put_ledger(&self, quota: &Uid, ledger: &Ledger) {
         let held = Held {
-            reserved: spec.ledger().reserved(),
-            overdue: spec.overdue_room(),
+            reserved: ledger.reserved(),
+            overdue: ledger.overdue_room(),
         };
         self.held.lock().insert(quota.clone(), held);
     }

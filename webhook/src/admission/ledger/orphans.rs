@@ -5,9 +5,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use kquota_client::{Collection, Error};
-use kquota_controller::{Handle, Meta};
+use kquota_controller::Handle;
+use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{QuotaName, Uid};
-use kube::api::DeleteParams;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
@@ -56,11 +56,8 @@ async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Res
     {
         return Ok(());
     }
-    match store::api(handle)
-        .delete(uid.as_str(), &DeleteParams::default())
+    handle
+        .api()
+        .delete(&store::ledgers(handle), uid.as_str())
         .await
-    {
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        result => Ok(result.map(drop)?),
-    }
 }

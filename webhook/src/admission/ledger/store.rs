@@ -1,68 +1,63 @@
 //! Reads and writes QuotaLedger objects.
 
-use kquota_client::{
-    Error, QuotaLedger, compare_and_swap, dry_run_params, post_params, try_patch, version_of,
-};
+use kquota_api::{Ledger, QuotaLedger};
+use kquota_client::{Collection, Error};
 use kquota_controller::Handle;
 use kquota_evaluators::{Uid, Version};
-use kquota_ledger::LedgerSpec;
+use kquota_ledger::StoredLedger;
 
-pub(super) fn api(handle: &Handle) -> kube::Api<QuotaLedger> {
-    handle.api().namespaced(&handle.settings().namespace)
+pub(crate) fn ledgers(handle: &Handle) -> Collection {
+    Collection::of::<QuotaLedger>(Some(&handle.settings().namespace))
 }
 
-pub(super) async fn read(
-    handle: &Handle,
-    quota: &Uid,
-) -> Result<Option<(Version, QuotaLedger)>, Error> {
-    let Some(ledger) = api(handle).get_opt(quota.as_str()).await? else {
-        return Ok(None);
-    };
-    Ok(Some((version_of(&ledger)?, ledger)))
+pub(super) fn stored(object: QuotaLedger) -> StoredLedger {
+    StoredLedger {
+        version: Version::of(&object.metadata),
+        ledger: object.spec,
+    }
 }
 
-/// Write: a compare-and-swap on `base`, or a create. `None` if there is no quota left to create it
-/// for.
+pub(super) async fn read(handle: &Handle, quota: &Uid) -> Result<Option<StoredLedger>, Error> {
+    let object = handle.api().get(&ledgers(handle), quota.as_str()).await?;
+    Ok(object.map(stored))
+}
+
+/// A compare-and-swap on `base`, or a create. `None` if there is no quota left to create it for.
 pub(super) async fn write(
     handle: &Handle,
     quota: &Uid,
     base: Option<Version>,
-    spec: LedgerSpec,
+    ledger: Ledger,
 ) -> Result<Option<Version>, Error> {
-    // Never over: a replica that knows a state which a restore has undone must gain no room by it.
-    handle.api().confirm_versions().await?;
+    let (api, ledgers) = (handle.api(), &ledgers(handle));
+    // Never over: a replica must gain no room by a state that a restore of etcd has undone.
+    api.confirm_versions().await?;
     if let Some(base) = base {
-        return compare_and_swap(&api(handle), quota.as_str(), base, "spec", &spec)
-            .await
-            .map(Some);
+        let written = api.compare_and_swap(ledgers, quota.as_str(), base, "spec", &ledger);
+        return written.await.map(Some);
     }
-    let Some(ledger) = new_ledger(handle, quota, spec)? else {
-        return Ok(None);
-    };
-    let created = api(handle).create(&post_params(), &ledger).await?;
-    version_of(&created).map(Some)
+    match new_object(handle, quota, ledger)? {
+        Some(object) => api.create(ledgers, &object).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 /// Reads a ledger, and makes a dry run of the write that would follow.
-pub(super) async fn try_out(handle: &Handle, quota: &Uid) -> Result<(), Error> {
-    handle.api().confirm_versions().await?;
+pub(super) async fn check_writable(handle: &Handle, quota: &Uid) -> Result<(), Error> {
+    let (api, ledgers) = (handle.api(), &ledgers(handle));
+    api.confirm_versions().await?;
     if read(handle, quota).await?.is_some() {
-        return try_patch(&api(handle), quota.as_str()).await;
-    }
-    if let Some(ledger) = new_ledger(handle, quota, LedgerSpec::default())? {
-        api(handle).create(&dry_run_params(), &ledger).await?;
+        api.dry_run_patch(ledgers, quota.as_str()).await?;
+    } else if let Some(object) = new_object(handle, quota, Ledger::default())? {
+        api.dry_run_create(ledgers, &object).await?;
     }
     Ok(())
 }
 
 /// `None` if the quota is gone.
-fn new_ledger(
-    handle: &Handle,
-    quota: &Uid,
-    spec: LedgerSpec,
-) -> Result<Option<QuotaLedger>, Error> {
+fn new_object(handle: &Handle, quota: &Uid, ledger: Ledger) -> Result<Option<QuotaLedger>, Error> {
     let cache = handle.read();
     let name = cache.quota(quota).map(|tracked| tracked.quota().name());
-    let ledger = name.map(|name| QuotaLedger::for_quota(quota, name, spec));
-    Ok(ledger.transpose()?)
+    let object = name.map(|name| QuotaLedger::for_quota(quota, name, ledger));
+    Ok(object.transpose()?)
 }

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use kquota_client::{Change, Collection, QuotaLedger, version_of};
-use kquota_controller::{Handle, Meta};
-use kquota_evaluators::{Uid, Version};
-use kquota_ledger::{Event, Ledger};
+use kquota_api::{Ledger, QuotaLedger};
+use kquota_client::Change;
+use kquota_controller::Handle;
+use kquota_evaluators::Uid;
+use kquota_evaluators::stored::Meta;
+use kquota_ledger::Event;
 use serde_json::value::RawValue;
 
-use super::LedgerDriver;
 use super::orphans::{self, KnownLedgers};
+use super::{LedgerDriver, store};
 use crate::readiness::Readiness;
 
 pub(crate) async fn follow_ledgers(
@@ -23,17 +25,17 @@ pub(crate) async fn follow_ledgers(
         driver,
         known: KnownLedgers::default(),
     };
-    let on_change = |change: Change<(Version, QuotaLedger)>| match change {
+    let on_change = |change: Change<QuotaLedger>| match change {
         Change::Replaced(listed, _) => {
-            watcher.replace(&listed);
+            watcher.replace(listed);
             readiness.set(None);
         }
-        Change::Put((version, ledger), _) => watcher.put(version, &ledger),
-        Change::Deleted((_, ledger), _) => watcher.remove(ledger.quota_uid()),
-        Change::Failed(error) => readiness.set(Some(format!("{}: {error}", Ledger::KIND))),
+        Change::Put(ledger, _) => watcher.put(ledger),
+        Change::Deleted(ledger, _) => watcher.remove(ledger.quota_uid()),
+        Change::Failed(error) => readiness.set(Some(format!("{}: {error}", Ledger::RESOURCE))),
         _ => {}
     };
-    let ledgers = Collection::of::<QuotaLedger>(Some(&handle.settings().namespace));
+    let ledgers = store::ledgers(&handle);
     tokio::select! {
         never = handle.api().follow_as(&ledgers, parse, on_change) => never,
         never = orphans::collect(&handle, &watcher.known) => never,
@@ -46,25 +48,25 @@ struct LedgerWatcher {
 }
 
 impl LedgerWatcher {
-    fn replace(&self, listed: &[(Version, QuotaLedger)]) {
+    fn replace(&self, listed: Vec<QuotaLedger>) {
         let mut gone: BTreeSet<_> = self.known.lock().keys().cloned().collect();
-        for (version, ledger) in listed {
+        for ledger in listed {
             gone.remove(&ledger.quota_uid());
-            self.put(*version, ledger);
+            self.put(ledger);
         }
         for quota in gone {
             self.remove(quota);
         }
     }
 
-    fn put(&self, version: Version, ledger: &QuotaLedger) {
+    fn put(&self, ledger: QuotaLedger) {
         let quota = ledger.quota_uid();
         self.known
             .lock()
             .entry(quota.clone())
             .or_insert_with(|| ledger.quota_name());
         self.driver.metrics.put_ledger(&quota, &ledger.spec);
-        let stored = self.driver.learn(&quota, version, &ledger.spec);
+        let stored = store::stored(ledger);
         self.driver.tell(Event::LedgerChanged(quota, Some(stored)));
     }
 
@@ -75,10 +77,8 @@ impl LedgerWatcher {
     }
 }
 
-fn parse(raw: &RawValue) -> Option<(Version, QuotaLedger)> {
-    let Ok(ledger) = serde_json::from_str(raw.get()) else {
-        tracing::warn!(ledger = %Meta::of(raw).unwrap_or_default().name, "a ledger is malformed");
-        return None;
-    };
-    Some((version_of(&ledger).ok()?, ledger))
+fn parse(raw: &RawValue) -> Option<QuotaLedger> {
+    let name = || Meta::of(raw).unwrap_or_default().name;
+    let warn = |_: &_| tracing::warn!(ledger = %name(), "a ledger is malformed");
+    serde_json::from_str(raw.get()).inspect_err(warn).ok()
 }

@@ -12,28 +12,31 @@ fn exempt() -> Exempt {
 fn quota(selector: Value, resource: &str, enforcement: &str) -> Quota {
     let spec =
         json!({"namespaceSelector": selector, "hard": {resource: "1"}, "enforcement": enforcement});
-    Quota::from_cluster_quota("q", &serde_json::from_value(spec).unwrap()).unwrap()
+    serde_json::from_value::<kquota_api::ClusterQuotaSpec>(spec)
+        .unwrap()
+        .to_quota("q", Default::default())
+        .unwrap()
 }
 
 fn routing_of(quotas: &[Quota]) -> (Routing, bool) {
     Routing::of(
         &quotas
             .iter()
-            .flat_map(|quota| Need::of(quota, &exempt()))
+            .flat_map(|quota| RequiredRule::of(quota, &exempt()))
             .collect(),
         &exempt(),
     )
 }
 
 /// How many of the entries are called, by the selectors as they would be stored.
-fn calls(entries: &[Entry], kind: &GroupResource, labels: &Labels) -> usize {
-    let is_called = |entry: &&Entry| {
+fn calls(entries: &[WebhookPair], resource: &GroupResource, labels: &Labels) -> usize {
+    let is_called = |entry: &&WebhookPair| {
         let stored = quota(
             json!({"matchExpressions": Vec::from_iter(entry.namespaces.requirements())}),
             "pods",
             "Deny",
         );
-        entry.interests.contains_key(kind) && stored.covers_namespace("", labels)
+        entry.interests.contains_key(resource) && stored.covers_namespace("", labels)
     };
     entries.iter().filter(is_called).count()
 }
@@ -41,7 +44,9 @@ fn calls(entries: &[Entry], kind: &GroupResource, labels: &Labels) -> usize {
 fn random_quota(rng: &mut fastrand::Rng) -> Quota {
     let mut requirements = Vec::new();
     for _ in 0..rng.usize(0..4) {
-        let key = rng.choice(["team", "env", "tier", NAME_LABEL]).unwrap();
+        let key = rng
+            .choice(["team", "env", "tier", NAMESPACE_NAME_LABEL])
+            .unwrap();
         let count = rng.usize(1..3);
         let values = rng.choose_multiple(["a", "b", "kube-system"], count);
         requirements.push(
@@ -66,7 +71,7 @@ fn random_quota(rng: &mut fastrand::Rng) -> Quota {
 
 fn random_namespace(rng: &mut fastrand::Rng) -> Labels {
     let mut labels = vec![(
-        NAME_LABEL,
+        NAMESPACE_NAME_LABEL,
         rng.choice(["a", "b", "c", "kube-system"]).unwrap(),
     )];
     for key in ["team", "env", "tier"] {
@@ -93,25 +98,25 @@ fn each_covered_request_is_sent_once_and_only_a_deny_quota_on_its_kind_fails_it_
         assert!(
             quotas
                 .iter()
-                .flat_map(|quota| Need::of(quota, &exempt()))
+                .flat_map(|quota| RequiredRule::of(quota, &exempt()))
                 .all(|need| routing.meets(&need)),
             "seed {seed}"
         );
 
-        for kind in KINDS.iter().cycle().take(40) {
+        for resource in KINDS.iter().cycle().take(40) {
             let labels = random_namespace(&mut rng);
-            let is_exempt = labels.get(NAME_LABEL) == Some("kube-system");
+            let is_exempt = labels.get(NAMESPACE_NAME_LABEL) == Some("kube-system");
             let covering = || {
                 quotas
                     .iter()
                     .filter(|quota| !is_exempt && quota.covers_namespace("", &labels))
             };
-            let limiting = || covering().filter(|quota| quota.kinds().contains(kind));
+            let limiting = || covering().filter(|quota| quota.resources().contains(resource));
             let denied = limiting().any(Quota::fails_closed);
-            let closed = calls(&routing.closed, kind, &labels);
-            let all = closed + calls(&routing.open, kind, &labels);
+            let closed = calls(&routing.closed, resource, &labels);
+            let all = closed + calls(&routing.open, resource, &labels);
 
-            let case = format!("seed {seed}, {kind} in {labels:?}");
+            let case = format!("seed {seed}, {resource} in {labels:?}");
             assert!(all <= usize::from(!is_exempt), "{case}");
             assert!(all == 1 || limiting().count() == 0, "{case}");
             assert!(closed == 1 || !denied, "{case}");

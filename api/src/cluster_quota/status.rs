@@ -1,0 +1,101 @@
+//! The status that kquota gives to quotas of either kind.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kquota_evaluators::{GroupResource, ResourceList};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// The usage of a quota as last counted. Admission reads none of its figures.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+// Helm and Flux take an object without a status to be ready, and wait for one that is out of date.
+#[schemars(extend("default" = json!({"observedGeneration": -1})))]
+pub struct Status {
+    /// The limits that were in force.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub hard: ResourceList,
+    /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub used: ResourceList,
+    /// The kinds that kquota has been able to watch for this quota. If it loses the right to watch one of these, requests that depend on it are refused. Any other kind is not limited yet.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub watched_kinds: BTreeSet<GroupResource>,
+    /// The resource nearest to its limit, as text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fullest: Option<String>,
+    /// How many namespaces the selector matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "int32"))]
+    pub namespace_count: Option<u32>,
+    /// The namespaces that use the largest part of any limit, largest first: at most 100, in at most 128 KiB.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<NamespaceUsage>,
+    /// How many members it has, if it has shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "int32"))]
+    pub member_count: Option<u32>,
+    /// As many of them as fit in 256 KiB: those with a floor, and then those that use the largest part of any limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberStatus>,
+    /// The sum of what members leave unused of their floors.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub idle_floors: ResourceList,
+    /// If the quota has a node pool, how much of used is on its nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_pool: Option<PoolStatus>,
+    /// The cluster's namespaces in which kquota refuses nothing. Those that the selector matches are still counted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exempt_namespaces: Vec<String>,
+    /// The generation of the spec that this describes. It is -1 until kquota has seen the quota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: every resource is counted and enforced. Exceeded: usage is above a limit or a cap. FloorsKept: every member can reach its floor.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// One namespace's part of a ClusterQuota.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespaceUsage {
+    /// The namespace.
+    pub name: String,
+    /// What its objects use.
+    pub used: ResourceList,
+}
+
+/// One member's part of a ClusterQuota.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MemberStatus {
+    /// Its value of the label, or (none) for the namespaces without it.
+    pub name: String,
+    /// The room that is kept for it.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub floor: ResourceList,
+    /// Its cap.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub hard: ResourceList,
+    /// What its namespaces use.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub used: ResourceList,
+    /// What it could still take, after its cap and other members' floors.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub available: ResourceList,
+}
+
+/// The usage of a node pool, in two parts that sum to used.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolStatus {
+    /// How many nodes have the pool's labels.
+    #[schemars(extend("format" = "int32"))]
+    pub node_count: u32,
+    /// What is on those nodes.
+    pub bound: ResourceList,
+    /// What is on no known node yet, and could land on one of them.
+    pub may_land: ResourceList,
+}

@@ -1,0 +1,20 @@
+//! How a command that reads a cluster fails.
+
+/// Why a cluster could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// A call failed, or was refused.
+    #[error("cannot read {what}: {reason}")]
+    Unreadable {
+        /// What was asked for.
+        what: String,
+        /// The error.
+        reason: String,
+    },
+    /// A quota was asked for by a name that none has.
+    #[error(
+        "no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace \
+         with -n"
+    )]
+    NotFound(String),
+}

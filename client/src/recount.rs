@@ -1,0 +1,99 @@
+//! Counts a quota from fresh lists, for a caller whose cache does not have the objects.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::resource::v1::DeviceClass;
+use k8s_openapi::jiff::Timestamp;
+use kquota_evaluators::stored::{Meta, evaluate};
+use kquota_evaluators::{
+    ChargeContext, Footprint, GroupResource, KubernetesVersion, Limit, Payer, Quota, ResourceList,
+};
+use serde_json::value::RawValue;
+
+use crate::{ApiServer, Collection, Error, Node, Served};
+
+/// A listed object, and what it adds to a quota's usage.
+pub struct Charged {
+    /// The object's metadata.
+    pub meta: Meta,
+    /// The object's charge.
+    pub amount: ResourceList,
+}
+
+impl ApiServer {
+    /// Reads the nodes and the DeviceClasses, if the charges to `quota` depend on them.
+    pub async fn charge_context(
+        &self,
+        quota: &Quota,
+        version: KubernetesVersion,
+    ) -> Result<ChargeContext, Error> {
+        let mut context = ChargeContext::new(version);
+        if quota.node_pool().is_some() {
+            context.nodes = Node::by_name(&self.nodes().await?);
+        }
+        if quota.limits().iter().any(Limit::needs_device_classes) {
+            context.device_classes = self.device_classes().await?.iter().collect();
+        }
+        Ok(context)
+    }
+
+    /// Lists every DeviceClass.
+    pub async fn device_classes(&self) -> Result<Vec<DeviceClass>, Error> {
+        self.list_all(&Collection::of::<DeviceClass>(None)).await
+    }
+
+    /// Lists one resource in a namespace, or in all, and gives each object's charge to `take`.
+    pub async fn recount(
+        &self,
+        quota: &Quota,
+        served: &Served,
+        namespace: Option<&str>,
+        context: &ChargeContext,
+        mut take: impl FnMut(Charged),
+    ) -> Result<(), Error> {
+        let version = context.version;
+        let mut context = context.clone();
+        let mut charge = |meta, object: Footprint| {
+            // A node that a pod is on, and that was not listed, has been deleted.
+            if let Some(node) = object.placement.scheduled_on() {
+                context.nodes.note_absent(node);
+            }
+            let amount = quota.charge_of(&object, &context);
+            take(Charged { meta, amount });
+        };
+        let read =
+            |resource, raw: &RawValue| evaluate(version, resource, raw, Timestamp::now()).ok();
+
+        // A pod can pay for one object that was made for it, so that object waits for its pod.
+        let mut by_payer = HashMap::new();
+        let on_object = |raw: &RawValue| {
+            let Some((meta, object)) = read(&served.resource, raw) else {
+                return;
+            };
+            match object.cost.owner() {
+                Some(pod) if !by_payer.contains_key(&pod.uid) => {
+                    by_payer.insert(pod.uid.clone(), (meta, object));
+                }
+                _ => charge(meta, object),
+            }
+        };
+        self.list(&served.collection(namespace), on_object).await?;
+
+        if !by_payer.is_empty() {
+            let pods = &GroupResource::PODS;
+            let on_pod = |raw: &RawValue| {
+                if let Some((meta, pod)) = read(pods, raw)
+                    && let Some((_, object)) = by_payer.get_mut(&meta.uid)
+                {
+                    object.cost = object.cost.paid_by(Some(Payer::of(&pod)));
+                }
+            };
+            self.list(&Collection::new(pods, "v1", namespace), on_pod)
+                .await?;
+        }
+        for (meta, object) in by_payer.into_values() {
+            charge(meta, object);
+        }
+        Ok(())
+    }
+}

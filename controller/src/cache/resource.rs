@@ -1,0 +1,114 @@
+//! What is kept of the objects of one counted kind.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kquota_client::Served;
+use kquota_evaluators::{
+    ChargeContext, Cost, GroupResource, KeptFields, Labels, Landing, ObjectKey, Payer, Placement,
+    PodNetwork, Quota, ResourceList, Uid, Version,
+};
+use smol_str::SmolStr;
+
+use super::sync_state::Watch;
+use super::tracked::Usage;
+
+/// What is kept of an object.
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub uid: Uid,
+    pub version: Version,
+    pub cost: Arc<Cost>,
+    pub labels: Arc<Labels>,
+    /// The pods of one node share this, as those of one workload do their cost.
+    pub placement: Arc<Placement>,
+    /// Boxed, because few have one.
+    pub charged_until: Option<Box<Timestamp>>,
+    pub network: PodNetwork,
+    /// What is kept of it, if it is too large to keep whole.
+    pub kept_fields: Option<Arc<KeptFields>>,
+}
+
+impl Object {
+    /// What it adds to a quota of its namespace.
+    pub(super) fn usage(&self, quota: &Quota, context: &ChargeContext) -> Usage {
+        let used = quota.charge_of_parts(&self.cost, &self.labels, &self.placement, context);
+        let may_land = match quota.landing(&self.cost, &self.placement, context) {
+            None | Some(Landing::Bound) => ResourceList::default(),
+            Some(_) => used.clone(),
+        };
+        Usage { used, may_land }
+    }
+
+    /// Every node on which its charge depends.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &SmolStr> {
+        let of_payer = self
+            .cost
+            .payer()
+            .map_or(Placement::none(), Payer::placement);
+        self.placement.names().chain(of_payer.names())
+    }
+}
+
+/// The objects of one kind, by namespace and name.
+#[derive(Default)]
+pub(super) struct Objects {
+    pub(super) watch: Watch,
+    pub(super) served: Option<Served>,
+    pub(super) trimmed: TrimmedObjects,
+    /// Boxed, because up to half of a table is empty.
+    pub(super) by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
+}
+
+impl Objects {
+    /// Each with its key, given their kind.
+    pub(super) fn iter(
+        &self,
+        resource: &GroupResource,
+    ) -> impl Iterator<Item = (ObjectKey, &Object)> {
+        self.by_namespace
+            .iter()
+            .flat_map(move |(namespace, names)| {
+                names.iter().map(move |(name, object)| {
+                    let key = ObjectKey {
+                        resource: resource.clone(),
+                        namespace: namespace.clone(),
+                        name: name.clone(),
+                    };
+                    (key, &**object)
+                })
+            })
+    }
+}
+
+/// The large objects of one kind: for each abridgement, how many each namespace has. There are few
+/// abridgements, and a decision looks at the namespaces only of one that does not serve it.
+#[derive(Default)]
+pub(super) struct TrimmedObjects(BTreeMap<Arc<KeptFields>, HashMap<SmolStr, usize>>);
+
+impl TrimmedObjects {
+    pub(super) fn iter(
+        &self,
+    ) -> impl Iterator<Item = (&Arc<KeptFields>, impl Iterator<Item = &SmolStr>)> {
+        self.0.iter().map(|(kept, counts)| (kept, counts.keys()))
+    }
+
+    pub(super) fn add(&mut self, namespace: &SmolStr, kept: &Arc<KeptFields>) {
+        let counts = self.0.entry(kept.clone()).or_default();
+        *counts.entry(namespace.clone()).or_default() += 1;
+    }
+
+    pub(super) fn remove(&mut self, namespace: &SmolStr, kept: &Arc<KeptFields>) {
+        let Some(counts) = self.0.get_mut(kept) else {
+            return;
+        };
+        match counts.get_mut(namespace) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = counts.remove(namespace),
+        }
+        if counts.is_empty() {
+            self.0.remove(kept);
+        }
+    }
+}

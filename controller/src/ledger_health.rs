@@ -1,0 +1,23 @@
+//! Whether a quota's ledger can be written. A quota whose ledger cannot admits nothing.
+
+use kquota_api::StoredQuota;
+
+/// The result of this replica's latest try at a ledger that is in doubt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LedgerHealth {
+    /// It can be read and written.
+    Writable,
+    /// With the API server's error.
+    Unwritable(String),
+}
+
+impl LedgerHealth {
+    /// The reason of the Ready condition after a failure.
+    pub(crate) const REASON: &str = "LedgerUnavailable";
+
+    /// Whether a quota's stored status says that some replica's trial failed.
+    pub(crate) fn is_reported(object: &StoredQuota) -> bool {
+        let mut conditions = object.status.conditions.iter();
+        conditions.any(|condition| condition.reason == Self::REASON)
+    }
+}

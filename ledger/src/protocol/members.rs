@@ -1,0 +1,213 @@
+//! The room that each member has in a quota with shares, beside what is counted and what is held.
+//!
+//! `counted + all holds` can count an object twice, because a hold covers it until its replica next
+//! writes. That must not block a floor. So a request within its floor passes over other members'
+//! *tested* room: room that was taken under the present floors and members, while every floor still
+//! fitted beside it.
+
+use kquota_api::{Allotment, MemberAmounts};
+use kquota_evaluators::{Member, MemberHeadroom, MemberUsage, Quota, ResourceList};
+
+use super::cache::{CachedQuota, CachedShares};
+use super::rules::Rule;
+
+/// One hold, with the members that its replica says it is for.
+pub(super) struct AllottedHold<'h> {
+    pub amount: &'h ResourceList,
+    pub members: Option<(&'h MemberAmounts, Reliance)>,
+}
+
+/// How far a replica can rely on an allotment.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reliance {
+    /// The room was taken under the floors and the members as they are now.
+    Tested,
+    /// The members are right, but some of the room is from before the last change.
+    Untested,
+    /// The allotment is from before the last change, so its namespaces may have other members now.
+    Outdated,
+}
+
+impl Reliance {
+    pub(super) fn of(allotment: &Allotment, shares: &CachedShares) -> Self {
+        // Never over: a replica that has died, or lags, cannot mark its room as untested.
+        let is_current = allotment.generation == shares.generation
+            && allotment.namespaces_version >= shares.relabelled_version;
+        if !is_current && Rule::DistrustOutdatedAllotments.applies() {
+            return Self::Outdated;
+        }
+        Self::of_tested(allotment.tested)
+    }
+
+    pub(super) fn of_tested(is_tested: bool) -> Self {
+        if is_tested {
+            Self::Tested
+        } else {
+            Self::Untested
+        }
+    }
+}
+
+/// The room that earlier requests are waiting for.
+#[derive(Default)]
+pub(crate) struct Wanted {
+    pub by_all: ResourceList,
+    /// The part of `by_all` that is for the member that asks now.
+    pub by_own_member: ResourceList,
+}
+
+pub(super) struct MemberRoom<'c> {
+    quota: &'c Quota,
+    counted: &'c MemberUsage,
+    /// The held room that is known to be each member's.
+    held: MemberAmounts,
+    /// The floors that neither `held` nor counted objects fill.
+    idle_floors: ResourceList,
+    /// The held room that may be any member's: the sum of `formerly` and `unallotted`.
+    anyones: ResourceList,
+    /// The room of outdated allotments, by the member that it was taken for.
+    formerly: MemberAmounts,
+    /// The room that no allotment accounts for.
+    unallotted: ResourceList,
+    /// The resources in which the floors are not known to fit, beside all that may yet be stored.
+    in_doubt: ResourceList,
+}
+
+impl<'c> MemberRoom<'c> {
+    pub(super) fn new(
+        quota: &CachedQuota<'c>,
+        counted: &'c MemberUsage,
+        holds: &[AllottedHold],
+    ) -> Self {
+        let mut room = Self {
+            quota: quota.quota,
+            counted,
+            held: MemberAmounts::default(),
+            idle_floors: counted.idle_floors().clone(),
+            anyones: ResourceList::default(),
+            formerly: MemberAmounts::default(),
+            unallotted: ResourceList::default(),
+            in_doubt: ResourceList::default(),
+        };
+        let mut known = Vec::new();
+        for hold in holds {
+            known.extend(room.split(hold));
+        }
+        let is_tested = |(.., reliance): &(_, _, Reliance)| {
+            *reliance == Reliance::Tested && Rule::DiscountTestedHolds.applies()
+        };
+        let (tested, untested): (Vec<_>, Vec<_>) = known.into_iter().partition(is_tested);
+
+        // Tested room is within its member's floor, or was taken while every floor fitted beside it.
+        // So it cannot put the floors in doubt, even where it covers objects that are counted as
+        // well. All other room can.
+        let mut committed = quota.used.clone();
+        for (member, amount, _) in untested {
+            room.hold(member, &amount);
+            committed.add(&amount);
+        }
+        committed.add(&room.anyones);
+        committed.add(&room.idle_floors);
+        room.in_doubt = quota.quota.headroom(&committed).overdrawn();
+
+        for (member, amount, _) in tested {
+            room.hold(member, &amount);
+        }
+        room
+    }
+
+    /// Notes the part of a hold that may be any member's, and returns the rest by member.
+    fn split<'h>(&mut self, hold: &AllottedHold<'h>) -> Vec<(&'h Member, ResourceList, Reliance)> {
+        let mut known = Vec::new();
+        let mut rest = hold.amount.clone();
+        if let Some((members, reliance)) = hold.members {
+            for (member, amount) in members.iter() {
+                // Another replica may have removed some resources from an abandoned hold.
+                let mut amount = amount.clone();
+                amount.retain(|name, _| hold.amount.get(name).is_some());
+                rest.subtract(&amount);
+                if reliance == Reliance::Outdated {
+                    self.formerly.add(member, &amount);
+                    self.anyones.add(&amount);
+                } else {
+                    known.push((member, amount, reliance));
+                }
+            }
+        }
+        self.anyones.add(&rest);
+        self.unallotted.add(&rest);
+        known
+    }
+
+    /// Adds room to what a member holds.
+    pub(super) fn hold(&mut self, member: &Member, amount: &ResourceList) {
+        if let Some(shares) = self.quota.shares() {
+            let idle = shares.floor(member).beyond(&self.taken_by(member));
+            let filled = idle.beyond(&idle.beyond(amount));
+            self.idle_floors.subtract(&filled);
+        }
+        self.held.add(member, amount);
+    }
+
+    fn taken_by(&self, member: &Member) -> ResourceList {
+        [self.counted.of(member), self.held.of(member)]
+            .into_iter()
+            .sum()
+    }
+
+    /// What a member may still take of each resource that is limited for it, when `taken` is all
+    /// that is counted or held. The result is negative where the member has too much.
+    pub(super) fn left(
+        &self,
+        member: &Member,
+        taken: &ResourceList,
+        wanted: &Wanted,
+    ) -> ResourceList {
+        let own = self.taken_by(member);
+        let idle_floors = if Rule::KeepIdleFloors.applies() {
+            &self.idle_floors
+        } else {
+            ResourceList::none()
+        };
+        let headroom = MemberHeadroom::of(self.quota, taken).for_member(member, &own, idle_floors);
+
+        let mut left = self.quota.hard().map(|name, _| {
+            let wanted_by_all = wanted.by_all.amount(name);
+            let of_hard = self.quota.headroom(taken).left(name) - wanted_by_all;
+            let of_surplus = headroom.left_of_surplus(name) - wanted_by_all;
+            let mut of_floor = headroom.left_of_floor(name) - wanted.by_own_member.amount(name);
+            // Never over: room that may be this member's must fit in its floor too, or room beyond
+            // the floor would pass for being within it.
+            if Rule::CountAnyonesRoomInFloor.applies() {
+                of_floor = of_floor - self.anyones.amount(name);
+            }
+            // Never over: others' holds may be passed over only while every floor is sure to fit.
+            if self.in_doubt.get(name).is_some() {
+                of_floor = of_floor.min(of_hard);
+            }
+            of_floor.max(of_surplus)
+        });
+        left.lower_to(&self.left_of_cap(member, &headroom, wanted));
+        left
+    }
+
+    /// Never over: a cap bounds what is counted for a member and all that may be held for it.
+    fn left_of_cap(
+        &self,
+        member: &Member,
+        headroom: &MemberHeadroom,
+        wanted: &Wanted,
+    ) -> ResourceList {
+        let left = headroom.cap().all_left();
+        if !Rule::CountHoldsInCap.applies() {
+            return left.map(|name, left| left + self.held.of(member).amount(name));
+        }
+        let besides = [
+            &self.unallotted,
+            self.formerly.of(member),
+            &wanted.by_own_member,
+        ];
+        let besides: ResourceList = besides.into_iter().sum();
+        left.map(|name, left| left - besides.amount(name))
+    }
+}

@@ -1,0 +1,209 @@
+//! One workload's part in one quota, at rest and on the way there.
+
+use kquota_evaluators::{ChargeContext, Footprint, Headroom, MemberHeadroom, Quota, ResourceList};
+
+use crate::controllers::{Batch, count};
+use crate::old_pods::OldPods;
+use crate::rollout::Rollout;
+use crate::{Controller, Obstacle, OwnedObjects, Pods, RolloutOutcome};
+
+/// One workload's part in one quota, once its controller has made all that it asks for.
+pub struct WorkloadUsage {
+    replicas: u64,
+    /// As many as an autoscaler may give it.
+    most_replicas: u64,
+    /// What one new pod uses, with the claims that go with it.
+    new_pod: ResourceList,
+    /// The same, as large as a vertical autoscaler may make it.
+    largest_pod: ResourceList,
+    /// A StatefulSet's claims for one more replica.
+    claims: ResourceList,
+    /// What its pods use in the steady state.
+    at_rest: ResourceList,
+    rollout: Rollout,
+    /// The ReplicaSet or the like that its next rollout adds.
+    revision: ResourceList,
+    /// Whether its pods are those of a CronJob's next run, and so none of the steady state.
+    runs_later: bool,
+}
+
+impl WorkloadUsage {
+    /// `owned` is what the controllers have made of `pods` with nothing refused.
+    pub fn new(quota: &Quota, context: &ChargeContext, pods: &Pods, owned: &OwnedObjects) -> Self {
+        let with_claims =
+            |pod: &Footprint| quota.charge_of_all(pods.pod_claims.objects().chain([pod]), context);
+        let mut at_rest = ResourceList::default();
+        for batch in owned.pods() {
+            at_rest.add(&with_claims(&batch.object).times(batch.count));
+        }
+        // Only those of a DaemonSet's pods that are on the nodes of a pool take part in it.
+        let is_partly_in_pool =
+            pods.workload().controller() == Controller::DaemonSet && quota.node_pool().is_some();
+        let takes_part =
+            |batch: &&Batch| !is_partly_in_pool || !with_claims(&batch.object).is_empty();
+        let of_running = |pod: &Footprint| {
+            let mut charge = with_claims(pod);
+            if is_partly_in_pool {
+                charge.raise_to(&quota.charge_anywhere(&pod.cost, &pod.labels, context));
+            }
+            charge
+        };
+
+        // A running pod may hold more than its template says, such as a sidecar, or less, such as
+        // an older default.
+        let mut new_pod = pods.pod().map(with_claims).unwrap_or_default();
+        let running_pod = owned
+            .latest()
+            .map_or_else(|| new_pod.clone(), |(_, pod)| of_running(pod));
+        new_pod.raise_to(&running_pod);
+
+        let mut largest_pod = pods
+            .largest_pod
+            .as_deref()
+            .map(with_claims)
+            .unwrap_or_default();
+        largest_pod.raise_to(&new_pod);
+
+        let is_cron_job = pods.workload().controller() == Controller::CronJob;
+        let replicas = if is_cron_job {
+            owned.wanted().unwrap_or(0)
+        } else {
+            count(owned.pods().filter(takes_part))
+        };
+        let most_replicas = match pods.autoscaled {
+            Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
+            _ => replicas,
+        };
+
+        let mut old_pods = OldPods::alike(running_pod, replicas);
+        let mut updated = 0;
+        let mut stranded = ResourceList::default();
+        let mut revision = quota.charge_of_all(pods.revision(), context);
+        if let Some(replaced) = &owned.replaced {
+            old_pods = OldPods::default();
+            for batch in replaced.old.iter().filter(takes_part) {
+                old_pods.push(with_claims(&batch.object), batch.count);
+            }
+            for batch in &replaced.stranded {
+                stranded.add(&with_claims(&batch.object).times(batch.count));
+            }
+            updated = count(replaced.updated.iter().filter(takes_part));
+            // The template has changed, so the steady state has the new revision already.
+            revision = ResourceList::default();
+        }
+        let rollout = Rollout::new(
+            pods.workload(),
+            replicas,
+            old_pods,
+            new_pod.clone(),
+            updated,
+        )
+        .beside(stranded);
+        Self {
+            replicas,
+            most_replicas,
+            new_pod,
+            largest_pod,
+            claims: quota.charge_of_all(pods.claims(), context),
+            at_rest,
+            rollout,
+            revision,
+            runs_later: is_cron_job,
+        }
+    }
+
+    /// What its pods use in the steady state.
+    pub fn at_rest(&self) -> &ResourceList {
+        &self.at_rest
+    }
+
+    /// The ReplicaSet or the like that its next rollout adds.
+    pub fn revision(&self) -> &ResourceList {
+        &self.revision
+    }
+
+    /// The room that its rollout frees once it has finished.
+    pub fn freed(&self) -> ResourceList {
+        self.rollout.usage_at_start().beyond(&self.at_rest)
+    }
+
+    /// What is in its rollout's way, where `others` use so much of `limits`. Where those are the
+    /// `hard` of a quota with shares, `headroom` is that of its member at rest.
+    pub fn obstacle(
+        &self,
+        limits: &ResourceList,
+        headroom: Option<&MemberHeadroom>,
+        others: &ResourceList,
+    ) -> Option<Obstacle> {
+        let reach = headroom.map(MemberHeadroom::reach);
+        let room = Headroom::new(reach.as_ref().unwrap_or(limits), others);
+        // Without room for its next ReplicaSet, it does not even start.
+        let can_start = self.replicas == 0 || room.fits(&self.revision);
+        let outcome = if can_start {
+            self.rollout.outcome(room)
+        } else {
+            RolloutOutcome::Stuck
+        };
+        if outcome == RolloutOutcome::Fits {
+            return None;
+        }
+
+        let mut peak = self.rollout.peak();
+        peak.add(&self.revision);
+        let mut needed = peak.map(|name, own| others.amount(name) + own);
+        if let Some(headroom) = headroom {
+            needed = headroom.hard_for(&needed);
+        }
+        Some(Obstacle {
+            outcome,
+            raise_to: Headroom::new(limits, &needed).overdrawn(),
+            fits_without_surge: can_start && self.rollout.would_fit_without_surge(room),
+        })
+    }
+
+    /// What its rollout needs beyond the steady state.
+    pub fn extra_for_rollout(&self) -> ResourceList {
+        if self.runs_later {
+            return ResourceList::default();
+        }
+        let mut extra = self.surge();
+        extra.add(&self.revision);
+        extra
+    }
+
+    /// What it needs beyond the steady state with its autoscalers at their maximum.
+    pub fn extra_when_scaled(&self) -> ResourceList {
+        if self.runs_later {
+            return ResourceList::default();
+        }
+        let mut replica = self.largest_pod.clone();
+        replica.add(&self.claims);
+        let mut extra = replica.times(self.most_replicas - self.replicas);
+        extra.add(&self.growth().times(self.replicas));
+        extra
+    }
+
+    /// The same if all the new pods run, and all the old ones are still shutting down.
+    pub fn extra_at_worst(&self) -> ResourceList {
+        if self.runs_later {
+            return self.largest_pod.times(self.replicas);
+        }
+        let mut extra = self.rollout.shutting_down(self.most_replicas);
+        if extra.iter().any(|(_, amount)| amount.is_positive()) {
+            extra.add(&self.growth().times(self.most_replicas));
+        }
+        extra.add(&self.new_pod.times(self.replicas).beyond(&self.at_rest));
+        extra.raise_to(&self.surge());
+        extra.add(&self.extra_when_scaled());
+        extra
+    }
+
+    fn surge(&self) -> ResourceList {
+        self.rollout.peak().beyond(&self.at_rest)
+    }
+
+    /// What a vertical autoscaler may add to one pod.
+    fn growth(&self) -> ResourceList {
+        self.largest_pod.beyond(&self.new_pod)
+    }
+}
