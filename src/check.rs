@@ -40,13 +40,13 @@ pub(crate) struct Flags {
     /// Files, directories, or - for standard input
     #[arg(value_name = "PATH", required_unless_present_any = ["filename", "kustomize"])]
     paths: Vec<PathBuf>,
-    /// As PATH, for those used to kubectl. These are applied first
+    /// A file or a directory, as for kubectl. These are applied before the PATH arguments
     #[arg(short, long, value_name = "PATH")]
     filename: Vec<PathBuf>,
     /// A kustomization, which is built with kustomize or kubectl; may be repeated
     #[arg(short, long, value_name = "DIR")]
     kustomize: Vec<PathBuf>,
-    /// What operators make of custom resources, and what injectors add to pods; may be repeated
+    /// A file of rules for custom resources and injected sidecars; may be repeated
     #[arg(long, value_name = "FILE")]
     rules: Vec<PathBuf>,
     /// The tool whose hooks and order count [default: Argo CD, if any object has its hooks or waves]
@@ -61,13 +61,13 @@ pub(crate) struct Flags {
     /// What -o quota sizes the quota for
     #[arg(long, default_value = "steady")]
     level: Level,
-    /// What else fails the run; by default these are warnings
+    /// Fail the run for these findings too. By default they are warnings
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
     /// Pass although objects of these kinds could not be counted; with no kind, anything
     #[arg(long, value_name = "KIND", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = ANY_KIND)]
     allow_uncounted: Vec<String>,
-    /// The release now running; may be repeated
+    /// The manifests of the release that is running now, to check an upgrade; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = "live")]
     previous: Vec<PathBuf>,
     /// Read quotas, defaults and present usage from the cluster. Nothing is written
@@ -79,7 +79,7 @@ pub(crate) struct Flags {
     /// The namespace that kquota runs in, which it exempts
     #[arg(long, value_name = "NAMESPACE", default_value = serve::NAMESPACE)]
     server_namespace: String,
-    /// As for serve: ClusterQuotas refuse nothing in this namespace. With --live, the server's own
+    /// A namespace in which ClusterQuotas refuse nothing, as for serve. With --live, the server's own
     /// list is used too
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = serve::namespace_name)]
     exempt_namespace: Vec<String>,

@@ -21,7 +21,7 @@ const SERVICE_ACCOUNT: &str = "kquota";
 pub enum Account<'a> {
     /// The client's own.
     Own,
-    /// Those of kquota's ServiceAccount in this namespace.
+    /// kquota's ServiceAccount in this namespace.
     ServerIn(&'a str),
 }
 
@@ -30,9 +30,9 @@ pub enum Account<'a> {
 pub enum PathAccess {
     /// The token is nobody's.
     Unauthenticated,
-    /// Its user lacks the right.
+    /// The token's user lacks the right.
     Forbidden,
-    /// Its user may `get` the path.
+    /// The token's user may `get` the path.
     Allowed,
 }
 

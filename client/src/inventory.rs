@@ -26,7 +26,7 @@ impl ApiServer {
         inventory
     }
 
-    /// Those of `resources` that the cluster is known to lack, or that are not namespaced.
+    /// The `resources` that the cluster is known to lack, or that are not namespaced.
     pub async fn uncountable_resources(
         &self,
         resources: BTreeSet<GroupResource>,
@@ -42,7 +42,7 @@ impl ApiServer {
         uncountable
     }
 
-    /// Those of `resources` that an account may not list or watch.
+    /// The `resources` that an account may not list or watch.
     pub async fn forbidden_resources(
         &self,
         account: Account<'_>,

@@ -66,8 +66,8 @@ impl ApiServer {
         let mut backoff = Backoff::default();
         let mut known = KnownVersions::default();
         let mut sink = |update: Update| {
-            // Start over: caches ignore a lower version of an object that they hold. After a
-            // restore of etcd, the namespace cache would keep labels that were undone.
+            // Caches ignore a lower version of an object that they hold. After a restore of etcd
+            // the namespace cache would keep labels that were undone, so the replica starts over.
             if known.observe(&update) == Consistency::Undone {
                 self.note_versions_went_back(&from.request.url_path);
             }
@@ -163,8 +163,8 @@ impl ApiServer {
         }
     }
 
-    /// Start over: the API server may have come back on a restored etcd. A watch would then resume
-    /// without a word of what was undone, so a list must come first.
+    /// Never over: the API server may have come back on a restored etcd. A watch would then resume
+    /// without showing what was undone, so a list must come first.
     fn may_have_restarted(&self, heard: LastContact) -> bool {
         self.transport.interruptions() != heard.interruptions && heard.at.elapsed() >= RESTART
     }

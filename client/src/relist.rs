@@ -9,7 +9,7 @@ use crate::{ApiServer, Collection, Error, Update};
 
 /// What has happened to a collection of `T`, and the version that it has reached by that.
 pub enum Change<'a, T> {
-    /// These are all of its objects. Any number of changes may have gone unseen before.
+    /// The collection has exactly these objects. Any number of changes may have gone unseen before.
     Replaced(Vec<T>, Version),
     /// An object was created or updated.
     Put(T, Version),

@@ -28,7 +28,7 @@ pub(crate) struct Shared {
     pub cache: Arc<SharedCache>,
     pub leadership: Leadership,
     pub latest: LatestStatuses,
-    /// Held while many namespaces of a kind are listed.
+    /// A lock for each resource, which is held while many of its namespaces are listed.
     pub list_turns: Mutex<BTreeMap<GroupResource, Arc<tokio::sync::Mutex<()>>>>,
 }
 

@@ -12,7 +12,7 @@ const MOST_LABELS: usize = 64;
 /// a create and the updates that the kind's evaluator names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WatchedLabels {
-    /// Those with these keys, of which there may be none.
+    /// The labels with these keys, of which there may be none.
     Labels(BTreeSet<String>),
     /// Too many to tell apart.
     AnyLabel,
@@ -73,15 +73,15 @@ pub trait Interception: Send + Sync {
 /// Why a quota's requests are not intercepted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Missing {
-    /// Its rule is being registered.
+    /// The webhook's rule is being registered.
     Pending,
-    /// Its rule cannot be registered, for this reason.
+    /// The webhook's rule cannot be registered, for this reason.
     Failed(String),
-    /// Its rule is withheld, because no call from the API server has arrived.
+    /// The webhook's rule is withheld, because no call from the API server has arrived.
     Unreachable(String),
 }
 
-/// Before the configuration has been read.
+/// Stands in for the webhook configuration until that has been read.
 pub(crate) struct Unread;
 
 impl Interception for Unread {

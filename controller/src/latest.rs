@@ -7,7 +7,7 @@ use kquota_api::Status;
 use kquota_evaluators::{QuotaName, Uid};
 use tokio::sync::watch;
 
-use crate::status::problems::Problem;
+use crate::problem::Problem;
 
 /// A quota's status at one instant.
 #[derive(Debug, PartialEq)]
@@ -75,7 +75,7 @@ mod tests {
         })
     }
 
-    /// It all runs on one thread, so a publisher that waited for the stalled observer would hang.
+    /// The test runs on one thread, so a publisher that waited for the stalled observer would hang.
     #[test]
     fn a_stalled_observer_delays_nobody_and_then_reads_the_latest_value() {
         let latest = LatestStatuses::default();

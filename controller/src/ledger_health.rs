@@ -2,12 +2,12 @@
 
 use kquota_api::StoredQuota;
 
-/// The result of this replica's latest try at a ledger that is in doubt.
+/// The result of this replica's latest check of a ledger that has failed a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LedgerHealth {
-    /// It can be read and written.
+    /// The ledger can be read and written.
     Writable,
-    /// With the API server's error.
+    /// The ledger cannot be written. The text is the API server's error.
     Unwritable(String),
 }
 
@@ -15,7 +15,7 @@ impl LedgerHealth {
     /// The reason of the Ready condition after a failure.
     pub(crate) const REASON: &str = "LedgerUnavailable";
 
-    /// Whether a quota's stored status says that some replica's trial failed.
+    /// Whether a quota's stored status says that some replica cannot write its ledger.
     pub(crate) fn is_reported(object: &StoredQuota) -> bool {
         let mut conditions = object.status.conditions.iter();
         conditions.any(|condition| condition.reason == Self::REASON)

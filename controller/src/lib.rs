@@ -12,6 +12,7 @@ mod lease;
 mod ledger_health;
 mod lists;
 mod metrics;
+mod problem;
 mod queue;
 mod settings;
 mod shared_cache;

@@ -1,7 +1,7 @@
 //! The consistent lists that tell how far a cache must have got before it is trusted for a quota.
 //!
-//! They yield the highest item version. A list's own version would not do: a quiet watch reaches
-//! that only at its next bookmark, up to a minute later.
+//! Each list yields the highest version of any item. The list's own version would not do: a quiet
+//! watch reaches that only at its next bookmark, up to a minute later.
 
 use std::convert::Infallible;
 use std::time::Duration;

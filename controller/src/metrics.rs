@@ -68,7 +68,7 @@ fn resource_gauges(
     Ok(())
 }
 
-/// For the members that status lists, which bounds the number of series.
+/// Writes gauges only for the members that status lists, which bounds the number of series.
 fn member_gauges(encoder: &mut DescriptorEncoder, reports: &[&QuotaStatus]) -> fmt::Result {
     let mut gauge = |name, help, amounts: fn(&MemberStatus) -> &ResourceList| {
         let series = reports.iter().flat_map(|report| {
@@ -129,7 +129,8 @@ fn namespace_series(cache: &Cache, uid: &Uid, report: &QuotaStatus) -> Vec<(Labe
         }
         // Prometheus gives every series the `namespace` of the pod that it scraped.
         labels.push(("workload_namespace", namespace.to_string()));
-        // Unobserved is not zero: only what the quota's status counts gets a series.
+        // Unknown usage is not zero, so only a resource that the quota's status counts gets a
+        // series.
         let counted = &report.status.used;
         let used = counted.map(|name, _| covered.usage.used.amount(name));
         series.push((labels, used));

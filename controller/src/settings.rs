@@ -16,7 +16,7 @@ pub struct Settings {
     pub replica: String,
     /// How many quotas can have their status worked out at once.
     pub workers: NonZeroUsize,
-    /// Whether to account `v1/ResourceQuota` too.
+    /// Whether to count and enforce `v1/ResourceQuota` too.
     pub resource_quotas: bool,
     /// Whether a webhook enforces the quotas, so that status must wait for its rules.
     pub webhook: bool,
@@ -32,7 +32,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// One worker that accounts ClusterQuotas, without a webhook.
+    /// Settings for one worker that counts ClusterQuotas, without a webhook.
     pub fn new(namespace: String, replica: String) -> Self {
         Self {
             namespace,

@@ -57,7 +57,7 @@ impl SharedCache {
         })
     }
 
-    /// Only the first listener counts. It is not kept alive, since it may hold the cache in turn.
+    /// Sets the one listener. The cache holds it weakly, since the listener may hold the cache.
     pub(crate) fn set_listener(&self, listener: &Arc<dyn Listener>) {
         self.listener.get_or_init(|| Arc::downgrade(listener));
     }

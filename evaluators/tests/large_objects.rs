@@ -56,7 +56,7 @@ fn long_names_and_deep_fields_leave_a_charge_as_it_is_and_a_footprint_small() {
     for (kind, spec, want) in [
         (GroupResource::VOLUME_CLAIMS, storage, "requests.storage=5"),
         (
-            GroupResource::SERVICES,
+            GroupResource::from_static("services"),
             json!({"type": "LoadBalancer"}),
             "services.loadbalancers=1",
         ),
@@ -74,7 +74,7 @@ fn long_names_and_deep_fields_leave_a_charge_as_it_is_and_a_footprint_small() {
 }
 
 #[test]
-fn an_abridged_pod_is_charged_as_the_whole_one_under_each_limit_that_the_abridgement_serves() {
+fn a_trimmed_pod_is_charged_as_the_whole_one_under_each_limit_that_its_kept_fields_serve() {
     let mut requests = many("example.com/r", "1");
     requests["cpu"] = json!("3");
     let spec = json!({
@@ -119,7 +119,7 @@ fn an_abridged_pod_is_charged_as_the_whole_one_under_each_limit_that_the_abridge
 }
 
 #[test]
-fn an_abridged_claim_keeps_its_devices_although_no_quota_names_their_class() {
+fn a_trimmed_claim_keeps_its_devices_although_no_quota_names_their_class() {
     let claim = json!({"metadata": {"labels": many("label", "a")}, "spec": claim_spec()});
     let (_, whole) = evaluate(&GroupResource::RESOURCE_CLAIMS, &claim);
     assert!(KeptFields::is_needed_for(&whole));

@@ -74,8 +74,8 @@ impl Callers {
 
     /// Whether a connection that was admitted has turned out to be a tenant's, and must end.
     ///
-    /// What it has reserved is left to expire. Addresses are reused, so the requests may have been
-    /// the API server's after all.
+    /// Room that the caller has reserved is left to expire. Addresses are reused, so the requests
+    /// may have been the API server's after all.
     pub(super) fn refuses(&self, peer: IpAddr) -> bool {
         let is_tenant = self.handle.settings().pod_addresses
             && self.handle.read().caller(peer) == Caller::Tenant;

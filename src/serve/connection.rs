@@ -32,10 +32,11 @@ use super::listener::accept;
 
 const MAX_CONNECTIONS: u32 = 2048;
 const MAX_HEADERS: usize = 64 << 10;
-/// For a handshake, and for a request's headers once they have begun. It is the webhooks' timeout:
-/// a busy API server can take seconds over either, and fails the write whose connection is closed.
+/// The time allowed for a handshake, and for a request's headers once they have begun. It equals
+/// the webhooks' timeout: a busy API server can take seconds over either, and fails the write whose
+/// connection is closed.
 const STALL: Duration = Duration::from_secs(10);
-/// For the request that a connection has when the server closes.
+/// The time allowed for the request that a connection has when the server closes.
 const LAST_ANSWER: Duration = LONGEST_WAIT.saturating_add(Duration::from_secs(1));
 /// Longer than the API server's own 90 s. If this end closed first, a request could be sent into
 /// the closing connection, and the API server does not retry.

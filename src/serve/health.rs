@@ -62,8 +62,8 @@ impl Health {
     }
 }
 
-/// These count only at start-up. A quota on a new kind, or a deleted CRD, must not make every
-/// replica unready at once.
+/// The checks that count only at start-up. A quota on a new resource, or a deleted CRD, must not
+/// make every replica unready at once.
 fn missing_at_start(cache: &Cache) -> Option<String> {
     if cache.lacks_definition() {
         return Some(format!(

@@ -55,10 +55,10 @@ pub struct Flags {
     /// Run outside the cluster: create the webhook configurations, at this https URL
     #[arg(long, value_name = "URL", value_parser = https_url)]
     advertise_url: Option<Uri>,
-    /// Never intercept this namespace, as kube-system and kquota's own are not; may be repeated
+    /// Never intercept this namespace; may be repeated. kube-system and kquota's own are always exempt
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = namespace_name)]
     exempt_namespace: Vec<String>,
-    /// Also account and enforce v1/ResourceQuota. The in-tree plugin and controller must be off
+    /// Also count and enforce v1/ResourceQuota. The in-tree plugin and controller must be off
     #[arg(long)]
     resource_quotas: bool,
     /// Warn whoever applies a workload whose pods will not fit, or a ClusterQuota with a mistake

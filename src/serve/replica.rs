@@ -55,7 +55,7 @@ impl Replica {
             if self.run(&api, settings.clone(), &mut stop).await? == Ending::Stopped {
                 break;
             }
-            // Expire: the holds under the old name are now those of a dead replica.
+            // Other replicas take the holds under the old name for those of a dead replica.
             settings.replica = format!("{first_name}-{start}");
             api = api.starting_over();
         }

@@ -23,8 +23,8 @@ pub(super) struct Scrapers {
     /// When each token was last found to be allowed. Others are not kept, since anyone can make up
     /// any number of them.
     allowed: Mutex<HashMap<String, Instant>>,
-    /// No harm to bystanders: any pod can cause reviews, and they share kquota's seats in the API
-    /// server with its ledger writes. So there is one at a time.
+    /// Allows one review at a time. Any pod can cause reviews, and they take the same seats in the
+    /// API server as kquota's ledger writes.
     turn: Semaphore,
 }
 

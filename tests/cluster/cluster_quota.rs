@@ -317,13 +317,15 @@ async fn creates_that_are_never_stored_do_not_block_the_quota() {
             r#"pods "taken" already exists"#
         );
     }
+    // Each of the three replicas holds room for the name once, however often it was asked.
     client
-        .create((0..8).map(|index| pod(&format!("repeat/p{index}"), "1")))
+        .create((0..6).map(|index| pod(&format!("repeat/p{index}"), "1")))
         .await;
     let reserved = async || {
         kquota_json(&plane.kubeconfig, &["status", "repeat"]).1["quotas"][0]["reserved"].to_string()
     };
-    eventually(r#"{"pods":"1"}"#.to_owned(), reserved).await;
+    let once_a_replica = [1, 2, 3].map(|pods| format!(r#"{{"pods":"{pods}"}}"#));
+    eventually(true, async || once_a_replica.contains(&reserved().await)).await;
 
     let shared = cluster_quota("shared", json!({"pods": "10"}));
     client

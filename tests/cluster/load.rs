@@ -23,11 +23,6 @@ impl Answers {
         self.0.get(&code).map_or(0, |(count, _)| *count)
     }
 
-    pub(crate) fn without(mut self, code: u16) -> Self {
-        self.0.remove(&code);
-        self
-    }
-
     pub(crate) fn failures(mut self) -> Self {
         assert!(self.0.remove(&201).is_some(), "{self:?}");
         self

@@ -6,7 +6,6 @@
 )]
 
 mod bad_specs;
-mod budgets;
 mod caller;
 mod chart;
 mod chart_values;
@@ -37,6 +36,7 @@ mod pool_race;
 mod pools;
 mod ports;
 mod previews;
+mod quota_edits;
 mod reapply;
 mod recorded_cases;
 mod registration;

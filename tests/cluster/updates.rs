@@ -133,7 +133,7 @@ fn services() -> Subject {
         object("v1", "Service", &format!("a/s{index}"), spec)
     };
     Subject {
-        kind: GroupResource::SERVICES,
+        kind: GroupResource::from_static("services"),
         objects: specs.into_iter().enumerate().map(service).collect(),
         subresources: &["", "/status"],
         harmless: vec![

@@ -14,7 +14,7 @@ pub use readiness::Readiness;
 pub use server::{TlsError, Webhook, WebhookSettings};
 pub use tls::{Certificate, Serving, ops_config};
 
-/// For kquota's own tests. It is no part of the stable interface.
+/// For kquota's own tests.
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod simulation {

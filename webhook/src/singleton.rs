@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 #[derive(Clone)]
 pub(crate) enum Known<T> {
-    /// With the reason.
+    /// The object cannot be read, for this reason.
     Unread(String),
     Absent,
     Present(T),

@@ -1,13 +1,11 @@
-//! Rebuilds a live workload's [`OwnedObjects`] from the objects that a cluster stores. The caller
-//! finds the objects that belong to the workload, and adds its revisions first, oldest first.
-
-use std::sync::Arc;
+//! Tells which template each of a live workload's pods was made from. The webhook's warnings and
+//! `check --live` both rebuild a workload's [`OwnedObjects`](crate::OwnedObjects) by this rule.
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Footprint, Labels};
+use kquota_evaluators::Labels;
 use serde_json::Value;
 
-use crate::{Fingerprint, OwnedObjects, Workload};
+use crate::{Fingerprint, Workload};
 
 /// What a ReplicaSet or a ControllerRevision says of a workload's past.
 #[derive(Clone, Copy)]
@@ -91,16 +89,5 @@ impl StoredWorkload<'_> {
         };
         let is_outdated = pod.get(latest.key).is_some_and(|own| own != latest.value);
         is_outdated.then(|| template.unwrap_or(Fingerprint::UNKNOWN))
-    }
-}
-
-impl OwnedObjects {
-    /// Adds a stored pod that has not ended. A pod without a `template` is on its way out: it is
-    /// being deleted, or the workload will not keep it.
-    pub fn add_stored_pod(&mut self, pod: &Arc<Footprint>, template: Option<Fingerprint>) {
-        match template {
-            Some(template) => self.add_pods(template, pod, 1),
-            None => self.add_leaving_pod(pod),
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! The ledgers that are in doubt, and what this replica has found of them.
+//! The ledgers that have failed a call, and whether this replica can write them now.
 
 use std::collections::BTreeSet;
 

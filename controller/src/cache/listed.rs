@@ -15,15 +15,15 @@ use smol_str::SmolStr;
 pub(super) struct Listed {
     /// The epoch in which the last list of the whole cluster began.
     pub(super) everywhere: Epoch,
-    /// The same for namespaces that have been listed since.
+    /// The epoch in which the last list began, for each namespace that has been listed since.
     pub(super) namespaces: HashMap<SmolStr, Epoch>,
     /// The highest item version in any of them.
     pub(super) highest: Version,
 }
 
 impl Listed {
-    /// Seed: a list that began before a quota bound a namespace may have missed objects that were stored
-    /// there without a reservation.
+    /// Never over: a list that began before a quota bound a namespace may have missed objects that
+    /// were stored there without a reservation.
     pub(super) fn covers(&self, namespace: &str, bound: Epoch) -> bool {
         let own = self.namespaces.get(namespace);
         self.everywhere >= bound || own.is_some_and(|began| *began >= bound)

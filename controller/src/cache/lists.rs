@@ -1,4 +1,4 @@
-//! Which namespaces have been listed consistently, so that one list can seed every quota.
+//! Records which namespaces have been listed consistently, so that one list serves every quota.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -20,7 +20,8 @@ impl Cache {
         let Some(tracked) = self.quota(quota) else {
             return Vec::new();
         };
-        // Seed: until the rule is registered, objects are stored without reservations.
+        // Never over: until the webhook's rule is registered, objects are stored without
+        // reservations.
         let registered = match tracked.rules.get(resource) {
             Some(Registered::NotYet) => return self.namespaces_of(quota),
             Some(Registered::Since(epoch)) => *epoch,
@@ -56,8 +57,8 @@ impl Cache {
         if have_come.is_empty() {
             return;
         }
-        // Seed: an account that has listed already, for a request that another quota's rule
-        // brought, does so again in a new epoch.
+        // Never over: the ledger may have had its list already, for a request that another quota's
+        // rule brought. A new epoch makes it list again.
         self.start_epoch(uid);
         if let Some(tracked) = self.tracked.get_mut(uid) {
             let since = Registered::Since(self.epoch);
@@ -98,7 +99,8 @@ impl Cache {
         let Some(namespaces) = plan.namespaces else {
             listed.everywhere = listed.everywhere.max(plan.epoch);
             listed.namespaces.retain(|_, began| *began > plan.epoch);
-            // It stands for all the others, whose versions a restore of etcd may have undone.
+            // This list replaces all earlier ones, whose versions a restore of etcd may have
+            // undone.
             if listed.everywhere == plan.epoch && listed.namespaces.is_empty() {
                 listed.highest = highest;
             }
@@ -106,7 +108,7 @@ impl Cache {
         };
         let mut quotas = BTreeSet::new();
         for name in namespaces {
-            // One that no quota covers must be listed anew when it joins.
+            // A namespace that no quota covers must be listed again when it joins one.
             let Some(covering) = self.covering.get(&name) else {
                 continue;
             };
@@ -117,7 +119,7 @@ impl Cache {
         self.changes.status.extend(quotas.into_iter().cloned());
     }
 
-    /// For a namespace that has left its last quota.
+    /// Forgets the lists of a namespace that has left its last quota.
     pub(super) fn forget_lists_of(&mut self, namespace: &str) {
         for listed in self.listed.values_mut() {
             listed.namespaces.remove(namespace);
@@ -146,7 +148,7 @@ impl Cache {
         lists
     }
 
-    /// The same for all quotas together.
+    /// The namespaces of [`Cache::long_lists_of`], for all quotas together.
     pub(crate) fn long_lists(&self) -> BTreeMap<GroupResource, BTreeSet<SmolStr>> {
         let mut lists = BTreeMap::<_, BTreeSet<_>>::new();
         for uid in self.tracked.keys() {

@@ -34,7 +34,7 @@ impl Cache {
         namespace.is_some_and(|namespace| namespace.is_terminating)
     }
 
-    /// Unless a later namespace of that name has been fetched.
+    /// Marks a namespace as being deleted, unless a later namespace of that name has been fetched.
     pub(crate) fn mark_terminating(&mut self, name: &str, version: Version) {
         if let Some(namespace) = self.namespaces.get_mut(name)
             && namespace.version == version
@@ -43,7 +43,7 @@ impl Cache {
         }
     }
 
-    /// In alphabetical order.
+    /// The names of all namespaces, in alphabetical order.
     pub(crate) fn namespace_names(&self) -> Vec<SmolStr> {
         let mut names: Vec<_> = self.namespaces.keys().cloned().collect();
         names.sort();
@@ -92,7 +92,7 @@ impl Cache {
         }
         let quotas_until_now = self.quotas_of(name).to_vec();
         if self.labels_of(name) != labels.as_ref() {
-            // Its labels also decide whether the webhook's selector leaves it out.
+            // A namespace's labels also decide whether the webhook's selector leaves it out.
             self.changes.status.extend_from_slice(&quotas_until_now);
             // A quota that it joins may need what was dropped of its large objects.
             self.changes.interests |= self.has_outdated_objects();
@@ -118,8 +118,8 @@ impl Cache {
             let belonged_to = tracked.covered(name).map(|covered| &covered.member);
             let selected = labels.as_ref().filter(|labels| selector.matches(labels));
             let belongs_to = selected.map(|labels| quota.member_of(labels));
-            // Seed: in a gap it may have left, gained objects without reservations, and joined
-            // again.
+            // Never over: while the watch was down, the namespace may have left the quota, gained
+            // objects without reservations, and joined again.
             let may_have_rejoined = belongs_to.is_some() && arrival == Arrival::Listed;
             if belongs_to.as_ref() == belonged_to && !may_have_rejoined {
                 continue;

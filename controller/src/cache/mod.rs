@@ -31,7 +31,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::StoredQuota;
 use kquota_evaluators::{
-    ChargeContext, Epoch, GroupResource, KeptFields, SelectorIndex, Uid, Version,
+    ChargeContext, Epoch, GroupResource, KeptFields, ObjectKey, SelectorIndex, Uid, Version,
 };
 use smol_str::SmolStr;
 
@@ -47,7 +47,6 @@ use listed::Listed;
 pub(crate) use listed::are_many;
 use namespaces::Namespace;
 use node_cache::NodeCache;
-use payers::Dependents;
 pub(crate) use resource::Object;
 use resource::Objects;
 pub(crate) use sync_state::Watch;
@@ -91,7 +90,8 @@ pub struct Cache {
     /// The watches on nodes and DeviceClasses, while they run.
     lookups: BTreeMap<GroupResource, Watch>,
     nodes: NodeCache,
-    dependents: Dependents,
+    /// For each pod, by its namespace and UID, the objects that say they were made for it.
+    dependents: HashMap<(SmolStr, Uid), BTreeSet<ObjectKey>>,
     addresses: Addresses,
     needs_pod_addresses: bool,
     kept_fields: Arc<KeptFields>,
@@ -120,11 +120,11 @@ pub struct Cache {
 /// How the cache learned of an object.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Arrival {
-    /// With every change before it.
+    /// The watch showed the object, and every change before it.
     Watched,
-    /// After a gap, in which it may have changed and changed back.
+    /// A list showed the object. It may have changed and changed back while the watch was down.
     Listed,
-    /// By a read, ahead of the watch, which will still show every change.
+    /// A read showed the object ahead of the watch, which will still show every change.
     Fetched,
 }
 

@@ -7,13 +7,13 @@ use smol_str::SmolStr;
 
 use super::resource::Object;
 
-/// It is empty unless nodes are being watched.
+/// The index is empty unless nodes are being watched.
 #[derive(Default)]
 pub(super) struct NodeCache {
     /// Deleted nodes that objects still name. They keep their labels until none does, so that a
     /// node that goes away raises no charge.
     pub(super) departed: HashSet<SmolStr>,
-    /// By kind, the objects that name each node, whether or not it is known.
+    /// The objects that name each node, by resource. The node need not be known.
     naming: BTreeMap<GroupResource, HashMap<SmolStr, Paths>>,
 }
 

@@ -14,7 +14,7 @@ impl Cache {
         self.quotas().any(|quota| quota.node_pool().is_some())
     }
 
-    /// Those that exist.
+    /// The names of the nodes that exist.
     pub(crate) fn node_names(&self) -> Vec<SmolStr> {
         self.present_nodes().map(|(name, _)| name.clone()).collect()
     }
@@ -86,7 +86,7 @@ impl Cache {
         self.touch_pools();
     }
 
-    /// For one of [`Cache::missing_nodes`] that a consistent read has not found.
+    /// Notes that a consistent read has not found one of the [`Cache::missing_nodes`].
     pub(crate) fn note_absent_node(&mut self, name: &SmolStr) {
         if self.nodes.is_named(name) {
             self.change_node(name, |nodes| nodes.note_absent(name));
@@ -157,7 +157,7 @@ impl Cache {
         usage
     }
 
-    /// Their status says how many nodes they have.
+    /// Queues the quotas that have a node pool, since their status gives its size.
     fn touch_pools(&mut self) {
         let all = self.tracked.iter();
         let pools = all.filter(|(_, tracked)| tracked.quota().node_pool().is_some());

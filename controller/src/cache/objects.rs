@@ -22,7 +22,7 @@ impl Cache {
         self.entry(key).map(|(_, object)| object)
     }
 
-    /// With the cache's own copy of the name, which costs nothing to clone.
+    /// An object with the cache's own copy of its name, which costs nothing to clone.
     pub(crate) fn entry(&self, key: &ObjectKey) -> Option<(&SmolStr, &Object)> {
         let (name, object) = self
             .resources
@@ -122,7 +122,7 @@ impl Cache {
         }
         if let Some(kept) = new.as_ref().and_then(|new| new.kept_fields.as_ref()) {
             objects.trimmed.add(&key.namespace, kept);
-            // A quota may have come since the object was abridged.
+            // A quota that needs more fields may have come since the object was trimmed.
             self.changes.interests |= *kept != self.kept_fields;
         }
 

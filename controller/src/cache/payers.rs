@@ -1,16 +1,12 @@
 //! Objects that a pod pays for, such as the ResourceClaim that the scheduler makes for the pod's
 //! extended resources. The pod is charged for those devices already, so the claim is not.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kquota_evaluators::{Cost, GroupResource, ObjectKey, Payer, Uid};
 use smol_str::SmolStr;
 
 use super::{Cache, Object};
-
-/// For each pod, by its namespace and UID, the objects that say they were made for it.
-pub(super) type Dependents = HashMap<(SmolStr, Uid), BTreeSet<ObjectKey>>;
 
 impl Cache {
     /// The cost of an object under this key, linked to the pod that pays for it. `None` if the

@@ -40,7 +40,7 @@ impl Cache {
         self.quotas.get(uid)
     }
 
-    /// In the order of their UIDs.
+    /// The quotas of one kind, in the order of their UIDs.
     pub(crate) fn quotas_of_kind(&self, kind: QuotaKind) -> Vec<Uid> {
         let of_resource = self
             .quotas
@@ -73,7 +73,8 @@ impl Cache {
         self.changes.status.push(uid.clone());
     }
 
-    /// Give back: for other limits, or usage that has risen without a reservation.
+    /// Never over: a new epoch makes every replica give up its unspent room in this quota. Call
+    /// this when the limits change, or when usage has risen without a reservation.
     pub(super) fn start_epoch(&mut self, uid: &Uid) {
         if let Some(tracked) = self.tracked.get_mut(uid) {
             self.epoch.0 += 1;
@@ -89,7 +90,8 @@ impl Cache {
         let Some(old) = self.quotas.get(uid) else {
             return false;
         };
-        // Seed: a spec in between may have let objects in without reservations.
+        // Never over: a spec that this replica has missed may have let objects in without
+        // reservations.
         let next_generation = old.generation.and_then(|old| old.checked_add(1));
         let is_next = arrival == Arrival::Watched
             || next_generation.is_some_and(|next| new.generation == Some(next));
@@ -168,8 +170,8 @@ impl Cache {
     }
 }
 
-/// Seed: if a quota had another spec in between, objects were stored that no reservation accounts
-/// for.
+/// Never over: if a quota had another spec in between, objects may have been stored without
+/// reservations.
 fn has_kept_its_spec(old: &StoredQuota, new: &StoredQuota, arrival: Arrival) -> bool {
     // A generation shows every change, but a ResourceQuota has none. After a gap, any new version
     // may hide one.

@@ -23,7 +23,7 @@ pub(crate) struct Object {
     pub labels: Arc<Labels>,
     /// The pods of one node share this, as those of one workload do their cost.
     pub placement: Arc<Placement>,
-    /// Boxed, because few have one.
+    /// When a deleted pod stops being charged. The time is boxed, because few objects have one.
     pub charged_until: Option<Box<Timestamp>>,
     pub network: PodNetwork,
     /// What is kept of it, if it is too large to keep whole.
@@ -31,7 +31,7 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    /// What it adds to a quota of its namespace.
+    /// What the object adds to a quota of its namespace.
     pub(super) fn usage(&self, quota: &Quota, context: &ChargeContext) -> Usage {
         let used = quota.charge_of_parts(&self.cost, &self.labels, &self.placement, context);
         let may_land = match quota.landing(&self.cost, &self.placement, context) {
@@ -57,12 +57,12 @@ pub(super) struct Objects {
     pub(super) watch: Watch,
     pub(super) served: Option<Served>,
     pub(super) trimmed: TrimmedObjects,
-    /// Boxed, because up to half of a table is empty.
+    /// The objects are boxed, because up to half of a hash table is empty.
     pub(super) by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
 }
 
 impl Objects {
-    /// Each with its key, given their kind.
+    /// Every object with its key.
     pub(super) fn iter(
         &self,
         resource: &GroupResource,
@@ -82,8 +82,9 @@ impl Objects {
     }
 }
 
-/// The large objects of one kind: for each abridgement, how many each namespace has. There are few
-/// abridgements, and a decision looks at the namespaces only of one that does not serve it.
+/// Counts the trimmed objects of one resource, by the fields that were kept and by namespace. There
+/// are few sets of kept fields, so a decision need only look at the namespaces of a set that lacks
+/// what it needs.
 #[derive(Default)]
 pub(super) struct TrimmedObjects(BTreeMap<Arc<KeptFields>, HashMap<SmolStr, usize>>);
 

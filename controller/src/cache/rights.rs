@@ -1,9 +1,9 @@
 //! Tells a right that kquota has never had for a quota from one that it has lost.
 //!
-//! A limit on a kind that kquota may not list cannot be counted. If it has been counted before,
-//! requests are refused, or taking the right away would lift the limit. If it never has, it is not
-//! in force yet, and refusing would let one line in a budget stop every create of that kind. The
-//! quota's status remembers which, for all replicas and across restarts.
+//! A limit on a resource that kquota may not list cannot be counted. If the limit has been counted
+//! before, requests are refused, or else taking the right away would lift the limit. If it never
+//! has, it is not in force yet: refusing would let one line in a quota stop every create of that
+//! resource. The quota's status records which case it is, for all replicas and across restarts.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

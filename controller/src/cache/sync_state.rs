@@ -8,9 +8,9 @@ use kquota_evaluators::{GroupResource, Version};
 /// The state of one kind. Only `Synced` has a usage: the others are not zero, they are unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SyncState {
-    /// It has been listed whole, and is being watched.
+    /// The resource has been listed whole, and is being watched.
     Synced,
-    /// It is being listed, or will be once the API server answers.
+    /// The resource is being listed, or will be once the API server answers.
     Syncing(SyncProblem),
     /// kquota lacks the right to read it.
     Denied(SyncProblem),
@@ -92,9 +92,9 @@ impl fmt::Display for SyncProblem {
 pub struct Unsynced<'c> {
     /// The kind that is counted, or one that its charge depends on.
     pub resource: GroupResource,
-    /// Why it is not synced.
+    /// Why the resource is not synced.
     pub reason: &'c SyncProblem,
-    /// How long it has been in that state.
+    /// How long the resource has been in that state.
     pub since: Duration,
     /// Whether this replica has listed the kind before.
     pub was_listed: bool,
@@ -105,7 +105,7 @@ pub(crate) struct Watch {
     pub sync_state: SyncState,
     pub version: Version,
     pub heard: Instant,
-    /// When it got into its present state, whatever the reason for that has been since.
+    /// When the watch got into its present state. A change of the reason alone does not count.
     pub since: Instant,
 }
 

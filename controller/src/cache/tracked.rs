@@ -13,10 +13,10 @@ pub struct TrackedQuota {
     quota: Arc<Quota>,
     usage: Usage,
     members: MemberUsage,
-    /// Boxed, because up to half of a table is empty.
+    /// The entries are boxed, because up to half of a hash table is empty.
     pub(super) namespaces: HashMap<SmolStr, Box<CoveredNamespace>>,
     pub(super) epoch: Epoch,
-    /// Only of the kinds whose rule this replica has known to be absent.
+    /// The state of the webhook's rule, for each resource whose rule this replica has seen absent.
     pub(super) rules: BTreeMap<GroupResource, Registered>,
     quota_version: Version,
     generation: i64,
@@ -63,7 +63,7 @@ impl Usage {
 }
 
 impl TrackedQuota {
-    /// Before any namespace has joined it.
+    /// A quota that no namespace has joined yet.
     pub(super) fn new(
         quota: Arc<Quota>,
         quota_version: Version,
@@ -84,14 +84,14 @@ impl TrackedQuota {
         }
     }
 
-    /// For a spec that counts the same objects in the same members.
+    /// Takes in a new spec that counts the same objects in the same members.
     pub(super) fn edit(&mut self, quota: Arc<Quota>, quota_version: Version, generation: i64) {
         self.quota = quota;
         self.quota_version = quota_version;
         self.generation = generation;
     }
 
-    /// Its spec, as last seen.
+    /// The quota's spec, as last seen.
     pub fn quota(&self) -> &Arc<Quota> {
         &self.quota
     }
@@ -106,7 +106,7 @@ impl TrackedQuota {
         &self.usage.may_land
     }
 
-    /// The same by member, if the quota has shares.
+    /// The total of the cached objects by member, if the quota has shares.
     pub fn members(&self) -> &MemberUsage {
         &self.members
     }

@@ -17,7 +17,7 @@ impl Cache {
         &self.kept_fields
     }
 
-    /// Whether an object was abridged before some quota named more.
+    /// Whether an object was trimmed before some quota came to need more of its fields.
     pub(crate) fn is_outdated(&self, object: &Object) -> bool {
         let kept = object.kept_fields.as_ref();
         kept.is_some_and(|kept| *kept != self.kept_fields)

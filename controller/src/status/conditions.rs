@@ -6,7 +6,7 @@ use kquota_api::{Status, StoredQuota};
 use kquota_evaluators::{Headroom, Member, Shares};
 
 use super::members;
-use super::problems::Problem;
+use crate::problem::Problem;
 use crate::{Cache, QuotaStatus, TrackedQuota};
 
 const READY: &str = "Ready";
@@ -53,8 +53,8 @@ pub(super) fn of(
     states.into_iter().map(condition).collect()
 }
 
-/// The same as one member may see them: they name no namespace and no member, and another's cap
-/// does not make them `Exceeded`.
+/// The conditions as one member may see them. They name no namespace and no other member, and
+/// another member's cap does not make them `Exceeded`.
 pub(crate) fn for_member(
     report: &QuotaStatus,
     tracked: &TrackedQuota,
@@ -81,7 +81,7 @@ pub(crate) fn for_member(
     conditions
 }
 
-/// Whether its stored status says so of its present spec.
+/// Whether the quota's stored status says that its present spec is ready.
 pub(super) fn is_ready(object: &StoredQuota) -> bool {
     let status = &object.status;
     let says_ready = |it: &Condition| it.type_ == READY && it.status == "True";

@@ -8,13 +8,13 @@ use kquota_evaluators::{Member, ResourceList, Shares, largest_fraction};
 
 use crate::TrackedQuota;
 
-/// Those that the spec names, and those that have a namespace.
+/// The members that the spec names, and those that have a namespace.
 pub(super) fn all<'a>(tracked: &'a TrackedQuota, shares: &'a Shares) -> BTreeSet<&'a Member> {
     let present = tracked.namespaces().map(|(_, covered)| &covered.member);
     present.chain(shares.named()).collect()
 }
 
-/// Those with a floor first, and otherwise by the largest part that they use of any limit.
+/// The members with a floor first, and then by the largest fraction that they use of any limit.
 pub(super) fn ranked<'a>(tracked: &'a TrackedQuota, shares: &'a Shares) -> Vec<&'a Member> {
     let mut members = Vec::from_iter(all(tracked, shares));
     members.sort_by_cached_key(|member| {
@@ -33,7 +33,7 @@ pub(crate) fn available(
     counted: &ResourceList,
 ) -> ResourceList {
     let mut available = tracked.headroom(member).available();
-    // Unobserved is not zero, and nor is it all free.
+    // A resource whose usage is unknown must not look free.
     available.retain(|name, _| counted.get(name).is_some());
     available
 }

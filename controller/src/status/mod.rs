@@ -3,7 +3,7 @@
 
 pub(crate) mod conditions;
 pub(crate) mod members;
-pub(crate) mod problems;
+mod problems;
 mod report;
 
 use std::convert::Infallible;
@@ -23,7 +23,7 @@ use crate::{Cache, Handle, LedgerHealth, QuotaStatus};
 
 /// Changes to a quota's usage within this time of a write share the next one.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
-/// The same, when nothing had to be written.
+/// The shortest time between two reports when nothing had to be written.
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run_workers(handle: Handle) -> Infallible {
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
     use crate::{Replay, Settings};
 
-    /// It all runs on one thread, so a watcher or a worker that waited for the stalled observer
+    /// The test runs on one thread, so a watcher or a worker that waited for the stalled observer
     /// would hang.
     #[tokio::test(start_paused = true)]
     async fn promise_4_counting_goes_on_beside_a_stalled_observer_whose_snapshot_stays_as_it_was() {

@@ -10,9 +10,10 @@ use kquota_evaluators::{
 };
 use serde::Serialize;
 
-use super::problems::{Problem, left_out, mistakes, usage};
+use super::problems::{left_out, mistakes, usage};
 use super::{conditions, members};
 use crate::cache::CoveredNamespace;
+use crate::problem::Problem;
 use crate::{Cache, LedgerHealth, QuotaStatus, SyncProblem, TrackedQuota};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.

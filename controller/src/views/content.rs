@@ -27,7 +27,7 @@ impl Digest {
         Self(hasher.finish())
     }
 
-    /// Of all that an object says but its times.
+    /// The digest of a view's spec and status, without its times.
     pub(super) fn of_content(object: &Value) -> Self {
         let fields = object["status"].as_object().into_iter().flatten();
         let mut status: Vec<_> = fields.filter(|(name, _)| !name.ends_with("Time")).collect();
@@ -35,7 +35,7 @@ impl Digest {
         Self::of((&object["spec"], status))
     }
 
-    /// Of what only the namespace itself can change.
+    /// The digest of what only the namespace itself can change.
     pub(super) fn of_own(member: Option<&str>, used_here: &ResourceList) -> Self {
         let in_use = used_here.iter().filter(|(_, amount)| amount.is_positive());
         Self::of((member, Vec::from_iter(in_use)))
@@ -48,9 +48,9 @@ pub(super) struct Source<'a> {
     tracked: &'a TrackedQuota,
     /// The report says which resources are counted, and has the conditions.
     report: &'a QuotaStatus,
-    /// Of all that is the same for every namespace.
+    /// The digest of the figures that are the same for every namespace.
     totals: Digest,
-    /// Only a view that is written needs it.
+    /// The spec is decoded only when a view must be written.
     written_spec: OnceCell<Option<ClusterQuotaSpec>>,
 }
 
@@ -91,7 +91,7 @@ impl<'a> Source<'a> {
         )
     }
 
-    /// Of all that a view is made from. It is cheaper to work out than the view.
+    /// The digest of all that a view is made from, which is cheaper to work out than the view.
     pub(super) fn inputs(&self, covered: &CoveredNamespace) -> Digest {
         let of_member = self.tracked.members().of(&covered.member);
         Digest::of((self.totals, self.own(covered), of_member))

@@ -113,7 +113,7 @@ pub(super) fn next_batch(
 
 /// Divides a batch among the urgencies.
 fn choose(mut due: Vec<Due>, mut write_for: impl FnMut(Due) -> Option<Write>) -> Vec<Write> {
-    // Those that have waited longest come first, so that none starves.
+    // The views that have waited longest come first, so that none starves.
     due.sort_unstable_by_key(|due| due.rests_until);
     let mut take = |urgency| Vec::from_iter(due.extract_if(.., |due| due.urgency == urgency));
     let own = take(Urgency::Own);

@@ -26,7 +26,7 @@ pub(super) struct Key {
 pub(super) struct Summary {
     pub content: Digest,
     pub own: Digest,
-    /// What it was made from, if it has been compared with the cache.
+    /// The digest of the view's inputs, once the view has been compared with the cache.
     pub inputs: Option<Digest>,
     /// Half way to its `staleTime`.
     pub refresh_at: Timestamp,
@@ -53,7 +53,7 @@ pub(super) enum State {
     #[default]
     Absent,
     Written(Summary),
-    /// By someone else.
+    /// Someone other than kquota has changed the view.
     Edited,
     HasFinalizers,
 }
@@ -62,7 +62,7 @@ pub(super) enum State {
 pub(super) struct Entry {
     pub state: State,
     version: Version,
-    /// When it may next be written.
+    /// When the view may next be written.
     pub rests_until: Option<Instant>,
 }
 

@@ -81,13 +81,14 @@ impl Sink for ObjectWatcher {
         self.list.version.is_some()
     }
 
-    /// Grow: between two steps each object is as it was at the cache's version, or later. The
-    /// holds cover all growth since that version, so the cache can go on serving.
+    /// Never over: between two steps, each object is as it was at the cache's version, or later.
+    /// The holds cover all growth since that version, so the cache can go on serving.
     fn work_off(&mut self) {
         let Some(version) = self.list.version else {
             return;
         };
-        // An honest refusal: what has gone or ended is taken out before what replaced it is added.
+        // Objects that have gone or ended are taken out before their replacements are added.
+        // Otherwise a request that fits could be refused.
         if !self.list.gone.is_empty() {
             let gone = take_last(&mut self.list.gone, self.step);
             self.put_all(gone.into_iter().map(|key| (key, None)));
@@ -130,7 +131,8 @@ impl ObjectWatcher {
 
     fn change(&self, meta: Meta, object: Option<Object>, version: Version) {
         let key = self.key(&meta.namespace, &meta.name);
-        // Grow: under one lock, so that nobody sees the version without the object.
+        // Never over: both changes are made under one lock, so that nobody sees the version without
+        // the object.
         self.cache.write(|cache| {
             cache.put(&key, object);
             cache.advance(&self.resource, version);
@@ -197,13 +199,13 @@ impl ObjectWatcher {
         });
     }
 
-    /// Grow: only now does the cache count all that was stored by the list's version.
+    /// Never over: the cache's version advances only now that it counts all that the list showed.
     fn finish_list(&mut self, version: Version) {
         let list = std::mem::take(&mut self.list);
         self.cache.write(|cache| {
             cache.advance(&self.resource, version);
             cache.observe(&self.resource, SyncState::Synced);
-            // Seed: this list was consistent too.
+            // The watch's list was consistent, so it saves the quotas a list of their own.
             if let Some(plan) = list.plan {
                 cache.note_list(plan, list.highest);
             }

@@ -19,7 +19,7 @@ use crate::cache::ListPlan;
 use crate::shared_cache::SharedCache;
 use crate::{Cache, Interception, Listener, Notice, Settings};
 
-/// A replica's cache, for kquota's own tests. It is no part of the stable interface.
+/// A replica's cache, for kquota's own tests.
 pub struct Replay {
     cache: Arc<SharedCache>,
     notices: Arc<Notices>,

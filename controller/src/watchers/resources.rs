@@ -54,7 +54,7 @@ pub(crate) async fn follow_resources(handle: Handle) -> Infallible {
             _ = changes.changed() => {}
             (ended, ..) = async { select_all(tasks.values_mut()).await }, if any_tasks => {
                 pass_on_panic(ended);
-                // It was cancelled, which only the end of the runtime does.
+                // The task was cancelled, which only the end of the runtime does.
                 return std::future::pending().await;
             }
         }
@@ -148,7 +148,8 @@ async fn feed(
     backoff: &mut Backoff,
 ) -> kquota_client::Error {
     loop {
-        // The list that begins now keeps all of this, so only a later abridgement can need another.
+        // The list that begins now keeps all these fields, so only a later quota can need another
+        // list.
         let listed_for = handle.read().kept_fields().clone();
         let needs_list = |cache: &Cache| {
             *cache.kept_fields() != listed_for && cache.needs_dropped_parts(resource)

@@ -16,8 +16,6 @@ pub struct GroupResource(SmolStr);
 impl GroupResource {
     /// The resource of Pod.
     pub const PODS: Self = Self::from_static("pods");
-    /// The resource of Service.
-    pub const SERVICES: Self = Self::from_static("services");
     /// The resource of PersistentVolumeClaim.
     pub const VOLUME_CLAIMS: Self = Self::from_static("persistentvolumeclaims");
     /// The resource of ResourceClaim.

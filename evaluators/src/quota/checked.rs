@@ -97,7 +97,7 @@ impl Quota {
         self.spec.shares.as_ref()
     }
 
-    /// The nodes that it is a budget for, if not for all.
+    /// The quota's node pool, if it has one.
     pub fn node_pool(&self) -> Option<&NodePool> {
         self.spec.pool.as_ref()
     }

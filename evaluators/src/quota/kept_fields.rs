@@ -62,7 +62,7 @@ impl KeptFields {
         }
     }
 
-    /// Whether an abridged object is charged under this limit as the whole one would be.
+    /// Whether a trimmed object is charged under this limit as the whole one would be.
     pub fn serves(&self, quota: &Quota, limit: &Limit) -> bool {
         let mut keys = quota.object_selector().keys();
         keys.all(|key| self.label_keys.contains(key))

@@ -46,7 +46,7 @@ pub(crate) struct Reservation {
     /// The version that the requests replace; `None` for creates.
     pub replaces: Option<Version>,
     pub requests: Vec<ReservedRequest>,
-    // Only the throttle reads the rest.
+    // The throttle reads the fields from here on. The protocol does not.
     pub workload: WorkloadRef,
     pub sender: Sender,
     /// Whether the cache showed an object of this name when a create took its room.
@@ -58,7 +58,7 @@ pub(crate) struct ReservedRequest {
     pub uid: Uid,
     /// `None` while the request waits for its other quotas.
     pub admitted: Option<Instant>,
-    /// Whether its room was taken under the floors and the members that the quota has now.
+    /// Whether the reservation was taken under the floors and the members that the quota has now.
     is_tested: bool,
     pub in_tree: Vec<InTreeCharge>,
 }

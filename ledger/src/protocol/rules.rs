@@ -17,11 +17,13 @@ pub enum Rule {
     ListBeforeRemoving,
     /// Unspent room is given up when the quota's spec or its namespaces change.
     GiveBackOnNewEpoch,
-    /// After such a change, room is taken only once the quota's namespaces have been listed.
+    /// After a change of the spec or the namespaces, room is taken only once the quota's namespaces
+    /// have been listed.
     ListOnNewEpoch,
     /// Room is taken only with a cache at or past `seen`.
     WaitForSeen,
-    /// That holds for every resource that a limit is counted from, not only the request's own.
+    /// The cache must have reached `seen` for every resource that a limit is counted from, and not
+    /// only for the request's own.
     WaitForEveryResource,
     /// The room that is held for a member counts towards its cap.
     CountHoldsInCap,

@@ -33,7 +33,7 @@ pub(crate) struct Notes {
 enum Occasion {
     /// This replica is stopping, or another waits for room. Nothing is prefetched.
     GiveBack,
-    /// It is time to bring the hold up to date.
+    /// The hold is due to be brought up to date.
     Review,
     /// Requests need room, or soon will.
     Requests,

@@ -24,9 +24,9 @@ const LATE: Duration = Duration::from_secs(1);
 
 /// The ledger as it would be if every replica gave back all the room that it can.
 pub(super) struct StuckRoom<'c> {
-    /// With only this replica's late reservations.
+    /// The headroom beside this replica's own late reservations.
     here: Draft<'c>,
-    /// With the stuck room of the other replicas too.
+    /// The headroom beside those, and the stuck room of the other replicas too.
     anywhere: Draft<'c>,
 }
 

@@ -67,7 +67,7 @@ impl Answer {
     /// The values of the `result` label in the metrics.
     pub const RESULTS: [&str; 4] = ["allowed", "refused", "delayed", "invalid"];
 
-    /// With nothing to remark.
+    /// Admits the request, with no warning.
     pub(super) fn allowed() -> Self {
         Self::Allowed(Notes::default())
     }

@@ -11,7 +11,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 const MIB: usize = 1 << 20;
-/// A body of this size takes nothing of the budget, so large bodies cannot crowd out ordinary ones.
+/// A body up to this size needs none of the shared memory, so large bodies cannot crowd out
+/// ordinary ones.
 const ORDINARY: usize = 64 << 10;
 /// The webhooks' timeout, so that no body is given up on while a busy API server is still sending
 /// it.
@@ -27,7 +28,7 @@ pub(crate) struct Bodies {
     memory: Semaphore,
 }
 
-/// A body, which keeps its part of the budget while it is being decoded.
+/// A body, which keeps its part of the shared memory while it is being decoded.
 pub(crate) struct Received<'a> {
     bytes: Vec<u8>,
     _memory: Option<SemaphorePermit<'a>>,

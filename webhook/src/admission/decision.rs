@@ -28,9 +28,9 @@ const CATCHING_UP: Duration = Duration::from_secs(3);
 /// What the cache alone says about a write.
 #[derive(Debug)]
 pub enum Step {
-    /// It cannot say.
+    /// The cache cannot say yet.
     Behind(Behind),
-    /// It has not seen the write's namespace.
+    /// The cache has not seen the write's namespace.
     FetchNamespace,
     /// No room is needed, or none would help.
     Decided(Decision),
@@ -49,9 +49,9 @@ pub struct Behind {
 /// An answer, and what is to be recorded with it.
 #[derive(Debug)]
 pub struct Decision {
-    /// For the API server.
+    /// The answer for the API server.
     pub answer: Answer,
-    /// Each with the quota that it concerns.
+    /// What to report as Events and metrics, each with the quota that it concerns.
     pub(super) incidents: Vec<(Uid, Incident)>,
 }
 
@@ -59,9 +59,9 @@ pub struct Decision {
 #[derive(Debug)]
 pub(super) enum Incident {
     Refused(Refusal),
-    /// It refused, since kquota may not list what it counts.
+    /// The quota refused, since kquota may not list what it counts.
     Uncounted(String),
-    /// It is in `Warn` or `Audit` mode, and would have refused.
+    /// The quota is in `Warn` or `Audit` mode, and would have refused.
     Waived(Refusal),
     RoomHeld(Holder),
 }
@@ -104,8 +104,8 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
 
     let refusal = Demand::first_refusal(&demands, CoveringQuota::headroom);
     let fits = refusal.is_none();
-    // An honest refusal: an excess is the ledger's to confirm, since this cache may be behind. A
-    // dry run has no ledger to ask.
+    // This cache may be behind, so the ledger confirms a lack of room before the write is refused.
+    // A dry run does not ask the ledger.
     if let Some((demand, refusal)) = refusal
         && (write.dry_run || refusal.is_omission())
     {
@@ -114,7 +114,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
 
     let if_admitted = Decision::admitted(&demands);
     let charges = charges(&demands);
-    // Admit: a dry run reserves nothing.
+    // A dry run reserves nothing, since it stores nothing.
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
     }
@@ -128,8 +128,9 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     })
 }
 
-/// Unobserved is not zero: what becomes of a write that concerns some usage which is not known.
-/// `None` if it can go on, without its demands on the limits that then admit it.
+/// Handles a write that depends on usage which is not known, and so must not be taken for zero.
+/// Returns `None` if the write can go on. Its demands on limits that are not in force are then
+/// waived.
 fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -> Option<Step> {
     let resource = &write.object.resource;
     if *cache.sync_state(resource) == SyncState::Unwatched(SyncProblem::NotCountable) {
@@ -221,7 +222,7 @@ fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
     cache.quotas_of(namespace).iter().map(with_epoch).collect()
 }
 
-/// Reserve: what the write adds to each quota that can refuse it.
+/// What the write adds to each quota that can refuse it.
 fn charges(demands: &[QuotaDemand]) -> Vec<Charge> {
     let mut charges = Vec::new();
     for demand in demands {
@@ -288,8 +289,8 @@ impl Pending {
         }
     }
 
-    /// Grow: all or none. A quota that came to cover the write while it waited, or to deny, was not
-    /// asked for room.
+    /// Never over: a quota that came to cover the write while it waited, or came to deny, was not
+    /// asked for room. The write must then be evaluated again.
     fn unless_outdated(self, cache: &Cache, write: &Write) -> Option<Decision> {
         if quotas_now(cache, &write.object.namespace) == self.quotas {
             return Some(self.if_admitted);
@@ -317,7 +318,7 @@ impl Decision {
         }
     }
 
-    /// With all that the quotas have to say of it.
+    /// Admits the write, with the quotas' warnings and audit notes.
     fn admitted(demands: &[QuotaDemand]) -> Self {
         let mut notes = Notes::default();
         let mut incidents = Vec::new();

@@ -25,8 +25,8 @@ pub(super) fn cause(cause: &Cause, namespace: &str) -> String {
             held(holders, namespace)
         ),
         Cause::SenderLimit(holders) => format!(
-            "used includes room that is kept for others, since this sender holds its share of the \
-             free room for objects that are not stored yet: {}",
+            "used includes room that is kept for others, since this sender holds as much of the \
+             free room as it may, for objects that are not stored yet: {}",
             held(holders, namespace)
         ),
         Cause::Paused { remaining } => format!(

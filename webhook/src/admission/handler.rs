@@ -47,7 +47,7 @@ pub struct Admission {
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     pub deadline: Instant,
-    /// What it would do without an answer. A replica that cannot decide does the same.
+    /// What the API server would do without an answer. A replica that cannot decide does the same.
     pub on_failure: FailurePolicy,
 }
 
@@ -157,7 +157,7 @@ impl Admission {
         }
     }
 
-    /// The ledger's outcome, or Foresee: the refusal that a ResourceQuota is about to give.
+    /// The ledger's outcome, or the refusal that a ResourceQuota is about to give.
     async fn ask(&self, write: &Write, pending: &Pending, call: Call) -> Result<Outcome, Refusal> {
         // If kquota's own quota refuses too, that is the answer, as it comes first in admission.
         if !(pending.fits && in_tree::seems_refused(&self.resource_quotas, write)) {
@@ -176,9 +176,9 @@ impl Admission {
         Ok(self.driver.ask(request).await)
     }
 
-    /// Admit: an update of a version that has been replaced needs no room. Its write must fail, and
-    /// the API server will ask again with the current object. But after a restore of etcd the cache
-    /// knows versions that never came to be, so only a consistent read tells.
+    /// Never over: an update of a version that has been replaced needs no room, because its write
+    /// must fail. The API server will ask again with the current object. But after a restore of
+    /// etcd the cache knows versions that never came to be, so only a consistent read tells.
     async fn confirm_superseded(&self, write: &Write, base: Version, call: Call) -> Try {
         let read = timeout_at(call.deadline.into(), self.handle.read_object(&write.object));
         let reason = match read.await {

@@ -1,4 +1,4 @@
-//! Foresee: a write's charges to its namespace's ResourceQuotas, which Kubernetes enforces after
+//! Works out what a write needs of its namespace's ResourceQuotas, which Kubernetes enforces after
 //! every webhook.
 //!
 //! Nothing is admitted on the strength of these. They can only hold back what would be refused a

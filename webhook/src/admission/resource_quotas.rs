@@ -73,7 +73,8 @@ impl ResourceQuotas {
         Some(quotas.get(&quota.name)?.stored.used.clone())
     }
 
-    /// Those of a namespace, as the watch last showed them. `None` while there is no watch.
+    /// The ResourceQuotas of a namespace, as the watch last showed them. `None` while there is no
+    /// watch.
     pub(crate) fn of(&self, namespace: &str) -> Option<Vec<InTreeQuota>> {
         let all = self.0.lock();
         let quotas = all.as_ref()?.get(namespace).into_iter();
@@ -90,7 +91,8 @@ impl ResourceQuotas {
         falls.any(|fell| fell.elapsed() < within)
     }
 
-    /// Without the right to list them, kquota only foresees less.
+    /// Watches all ResourceQuotas. Without the right to list them, kquota cannot foresee their
+    /// refusals.
     pub(crate) async fn follow(&self, handle: &Handle) -> Infallible {
         let version = || handle.read().context().version;
         let mut is_failing = false;

@@ -99,7 +99,7 @@ pub struct Write {
     pub old: Option<(Footprint, Version)>,
     /// Whether nothing will be stored, whatever the answer.
     pub dry_run: bool,
-    /// Whether it comes from kube-scheduler.
+    /// Whether the write comes from kube-scheduler.
     pub is_the_schedulers: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use kquota_api::Sender;
 
-/// Its own user, under which all its controllers run without `--use-service-account-credentials`.
+/// The user under which all controllers run without `--use-service-account-credentials`.
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 const SYSTEM_ACCOUNTS: &str = "system:serviceaccount:kube-system:";
 /// The ServiceAccounts of those of its controllers that create or raise what a quota can count.
@@ -28,7 +28,7 @@ const CONTROLLERS: [&str; 18] = [
     "statefulset-controller",
 ];
 
-/// By the authenticated user alone. An owner reference is the sender's own word.
+/// Tells the sender by the authenticated user alone. An owner reference could be forged.
 pub(super) fn sender_of(user: &str) -> Sender {
     let account = user.strip_prefix(SYSTEM_ACCOUNTS);
     if user == CONTROLLER_MANAGER || account.is_some_and(|name| CONTROLLERS.contains(&name)) {

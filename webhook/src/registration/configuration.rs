@@ -34,8 +34,8 @@ pub(super) enum Purpose {
 pub(super) struct Configuration {
     pub name: &'static str,
     pub latest: watch::Receiver<Known<ValidatingWebhookConfiguration>>,
-    /// Why it cannot be kept up to date. That makes no replica unready, which would close the
-    /// namespaces of every `Deny` quota. The quotas whose rules are missing report it.
+    /// Why the configuration cannot be kept up to date. The quotas whose rules are missing report
+    /// that. It makes no replica unready, which would close the namespaces of every `Deny` quota.
     pub failure: Option<String>,
     last_write: Option<LastWrite>,
 }

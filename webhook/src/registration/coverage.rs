@@ -16,10 +16,10 @@ pub(super) struct RulesInEffect {
     pub exempt: Exempt,
     /// The configurations as they have been for long enough to be in force.
     pub settled: Registered,
-    /// The entries that have been read, in force or not.
+    /// The webhook pairs that have been read, in force or not.
     pub stored: Routing,
-    /// The entries that are stored now, or about to be. What they lack is withdrawn from status at
-    /// once.
+    /// The webhook pairs that are stored now, or are about to be. Status stops calling a resource
+    /// enforced as soon as they lack its rule.
     pub latest: Routing,
     pub unreachable: Option<String>,
     /// Why each configuration cannot be kept up to date.

@@ -1,4 +1,4 @@
-//! Chooses the entries to have now, given those that are stored.
+//! Chooses the webhook pairs to register now, given those that are stored.
 //!
 //! Any replica adds to them. Only the leader takes anything away, and not at once, so that a quota
 //! being replaced has no gap, and replicas whose caches differ for a moment do not undo each
@@ -19,7 +19,7 @@ pub(super) enum Role {
     Follower,
 }
 
-/// The entries to write.
+/// The webhook pairs to write.
 pub(super) struct Target {
     pub routing: Routing,
     /// The configuration that gains what the other loses. It is written first, so that nothing goes
@@ -29,8 +29,8 @@ pub(super) struct Target {
 
 #[derive(Default)]
 pub(super) struct History {
-    /// Since when the stored entries have been more than is needed, and all that has been needed
-    /// since.
+    /// Since when the stored pairs have intercepted more than is required, and every rule that has
+    /// been required since.
     lingering: Option<(Instant, RequiredRules)>,
 }
 

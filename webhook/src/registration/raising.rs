@@ -14,7 +14,7 @@ use super::conditions;
 pub(super) const NAME: &str = "may-raise-a-charge";
 const OR: &str = "\n|| ";
 const ANY_LABEL_CHANGED: &str = "object.metadata.?labels != oldObject.metadata.?labels";
-/// Follows a list of keys.
+/// The end of a condition that starts with a list of label keys.
 const ONE_CHANGED: &str =
     ".exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])";
 

@@ -10,8 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 use kquota_evaluators::{Labels, NAMESPACE_NAME_LABEL};
 use smol_str::SmolStr;
 
-/// Taking one term from another can multiply them. Past this many the work is given up.
-const MOST_TERMS: usize = 256;
+/// Subtracting one set from another can give several. Past this many sets the work is given up.
+const MOST_SETS: usize = 256;
 
 /// The value of one label; `None` for a namespace that lacks it.
 type Value = Option<SmolStr>;
@@ -137,7 +137,7 @@ impl NamespaceSet {
         Self::default().and(requirements)
     }
 
-    /// Those of its namespaces that meet the requirements too, if there can be any.
+    /// The namespaces of this set that also meet the requirements, if there can be any.
     pub(super) fn and(
         mut self,
         requirements: impl IntoIterator<Item = LabelSelectorRequirement>,
@@ -180,7 +180,7 @@ impl NamespaceSet {
             .all(|(key, values)| !self.values(key).and(values).is_empty())
     }
 
-    /// A term that matches all that this does, and tests one label at most.
+    /// A set that contains this one, and tests one label at most.
     pub(super) fn on_one_label(&self) -> Self {
         let narrowest = self
             .0
@@ -199,21 +199,21 @@ impl NamespaceSet {
         tests.map(|(key, values)| key.len() + values.size()).sum()
     }
 
-    /// A term that matches all that this does, and lists at most `bytes` of values. In place of the
-    /// longest lists it asks only that the label exists, or nothing.
+    /// A set that contains this one, and lists at most `bytes` of values. In place of the longest
+    /// lists it asks only that the label exists, or nothing.
     pub(super) fn cut_to(&self, mut bytes: usize) -> Self {
         let mut tests: Vec<_> = self.0.iter().collect();
         tests.sort_by_cached_key(|(_, values)| values.size());
-        let mut term = Self::default();
+        let mut set = Self::default();
         for (key, values) in tests {
             if let Some(left) = bytes.checked_sub(values.size()) {
                 bytes = left;
-                term = term.with(key, values.clone());
+                set = set.with(key, values.clone());
             } else if !values.contains(&None) && key != NAMESPACE_NAME_LABEL {
-                term = term.with(key, Values::AllBut([None].into()));
+                set = set.with(key, Values::AllBut([None].into()));
             }
         }
-        term
+        set
     }
 
     /// Whether `others` together match all that this does. It is false if that takes too much work
@@ -235,8 +235,8 @@ impl NamespaceSet {
         self
     }
 
-    /// What is left, as terms that do not overlap. Each passes `other`'s tests up to one label, and
-    /// fails that one.
+    /// This set less `other`, as sets that do not overlap. Each of them passes `other`'s tests up
+    /// to one label, and fails that label's test.
     fn without(&self, other: &Self) -> Vec<Self> {
         if !self.overlaps(other) {
             return vec![self.clone()];
@@ -256,8 +256,8 @@ impl NamespaceSet {
     fn without_all<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Option<Vec<Self>> {
         let mut rest = vec![self.clone()];
         for other in others {
-            rest = rest.iter().flat_map(|term| term.without(other)).collect();
-            if rest.len() > MOST_TERMS {
+            rest = rest.iter().flat_map(|set| set.without(other)).collect();
+            if rest.len() > MOST_SETS {
                 return None;
             }
         }
@@ -275,52 +275,49 @@ fn is_label_key(key: &str) -> bool {
         .all(|part| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-'))
 }
 
-/// Terms that do not overlap, and match what any of `included` does and none of `excluded`. `None`
+/// Sets that do not overlap, and match what any of `included` does and none of `excluded`. `None`
 /// if that takes too many.
 pub(super) fn disjoint(
     included: Vec<NamespaceSet>,
     excluded: &[NamespaceSet],
 ) -> Option<Vec<NamespaceSet>> {
     let mut included = merged(included);
-    // Leaving out a term of one label adds no term, and leaving out one of several can.
-    included.sort_by_key(|term| term.0.len());
+    // Subtracting a set that tests one label adds no set, so those go first.
+    included.sort_by_key(|set| set.0.len());
     let mut region = Vec::new();
-    for term in included {
-        let new = term.without_all(excluded.iter().chain(&region))?;
+    for set in included {
+        let new = set.without_all(excluded.iter().chain(&region))?;
         region.extend(new);
-        if region.len() > MOST_TERMS {
+        if region.len() > MOST_SETS {
             return None;
         }
     }
     Some(merged(region))
 }
 
-/// Joins terms that differ in one label: `team=a` and `team=b` become `team In (a, b)`.
-fn merged(mut terms: Vec<NamespaceSet>) -> Vec<NamespaceSet> {
+/// Joins sets that differ in one label: `team=a` and `team=b` become `team In (a, b)`.
+fn merged(mut sets: Vec<NamespaceSet>) -> Vec<NamespaceSet> {
     loop {
-        let before = terms.len();
-        let keys: BTreeSet<_> = terms
-            .iter()
-            .flat_map(|term| term.0.keys().cloned())
-            .collect();
-        if keys.len() > MOST_TERMS {
-            return terms;
+        let before = sets.len();
+        let keys: BTreeSet<_> = sets.iter().flat_map(|set| set.0.keys().cloned()).collect();
+        if keys.len() > MOST_SETS {
+            return sets;
         }
         for key in keys {
-            terms = merged_on(&key, terms);
+            sets = merged_on(&key, sets);
         }
-        if terms.len() >= before {
-            return terms;
+        if sets.len() >= before {
+            return sets;
         }
     }
 }
 
-fn merged_on(key: &str, terms: Vec<NamespaceSet>) -> Vec<NamespaceSet> {
+fn merged_on(key: &str, sets: Vec<NamespaceSet>) -> Vec<NamespaceSet> {
     let mut by_other_labels = BTreeMap::<NamespaceSet, Values>::new();
-    for mut term in terms {
-        let values = term.0.remove(key).unwrap_or(ANY.clone());
+    for mut set in sets {
+        let values = set.0.remove(key).unwrap_or(ANY.clone());
         by_other_labels
-            .entry(term)
+            .entry(set)
             .or_insert(Values::Only(BTreeSet::new()))
             .add(values);
     }

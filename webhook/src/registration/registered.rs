@@ -5,23 +5,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use kquota_evaluators::{GroupResource, Labels, NAMESPACE_NAME_LABEL};
 
 use super::region::NamespaceSet;
-use super::routing::{MOST_ENTRIES, Routing, WebhookPair};
+use super::routing::{MOST_PAIRS, Routing, WebhookPair};
 use super::rules::{self, Operation};
 
 /// Both configurations, as the API server has them.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Registered {
-    /// The entries as kquota wrote them.
+    /// The webhook pairs as kquota wrote them.
     pub routing: Routing,
     narrowed: Vec<Narrowed>,
     /// The CA bundle, if every webhook that fails closed has the same.
     pub bundle: String,
 }
 
-/// An entry whose selector something else has added to.
+/// A webhook pair whose selector something else has added to.
 #[derive(Clone, PartialEq)]
 struct Narrowed {
-    entry: WebhookPair,
+    pair: WebhookPair,
     /// `None` if the additions match no namespace.
     additions: Option<NamespaceSet>,
 }
@@ -29,8 +29,8 @@ struct Narrowed {
 impl Registered {
     pub(super) fn read(closed: &[ValidatingWebhook], open: &[ValidatingWebhook]) -> Self {
         let mut stored = Self::default();
-        stored.routing.closed = stored.read_entries(closed);
-        stored.routing.open = stored.read_entries(open);
+        stored.routing.closed = stored.read_pairs(closed);
+        stored.routing.open = stored.read_pairs(open);
 
         let mut bundles = closed.iter().filter(|webhook| is_own(webhook)).map(bundle);
         let first = bundles.next().unwrap_or_default();
@@ -40,9 +40,9 @@ impl Registered {
         stored
     }
 
-    fn read_entries(&mut self, webhooks: &[ValidatingWebhook]) -> Vec<WebhookPair> {
-        let mut entries = Vec::new();
-        for index in 0..MOST_ENTRIES {
+    fn read_pairs(&mut self, webhooks: &[ValidatingWebhook]) -> Vec<WebhookPair> {
+        let mut pairs = Vec::new();
+        for index in 0..MOST_PAIRS {
             let Some(create) = find(webhooks, &Operation::Create.webhook_name(index)) else {
                 continue;
             };
@@ -53,31 +53,31 @@ impl Registered {
             let Some(namespaces) = NamespaceSet::of(own) else {
                 continue;
             };
-            let entry = WebhookPair {
+            let pair = WebhookPair {
                 namespaces,
                 interests: rules::intercepted(create, update),
             };
-            if entry.interests.is_empty() {
+            if pair.interests.is_empty() {
                 continue;
             }
             let mut additions = requirements(additions);
             additions.extend(requirements(split_selector(update).1));
             if !additions.is_empty() {
                 self.narrowed.push(Narrowed {
-                    entry: entry.clone(),
+                    pair: pair.clone(),
                     additions: NamespaceSet::of(additions),
                 });
             }
-            entries.push(entry);
+            pairs.push(pair);
         }
-        entries
+        pairs
     }
 
     /// Whether an addition to a selector keeps this namespace's requests from kquota.
     pub(super) fn leaves_out(&self, resource: &GroupResource, namespace: &Labels) -> bool {
-        self.narrowed.iter().any(|Narrowed { entry, additions }| {
+        self.narrowed.iter().any(|Narrowed { pair, additions }| {
             let is_meant =
-                entry.interests.contains_key(resource) && entry.namespaces.matches(namespace);
+                pair.interests.contains_key(resource) && pair.namespaces.matches(namespace);
             is_meant
                 && !additions
                     .as_ref()

@@ -18,7 +18,7 @@ use super::probe::ReachabilityProbe;
 use super::registered::{self, Registered};
 use super::render::{self, Renderer};
 use super::repairs::Repairs;
-use super::routing::{Exempt, Failing, MOST_ENTRIES, RequiredRule, RequiredRules, Routing};
+use super::routing::{Exempt, Failing, MOST_PAIRS, RequiredRule, RequiredRules, Routing};
 use super::rules::Operation;
 use super::warnings::{self, Warnings};
 use crate::readiness::Readiness;
@@ -32,7 +32,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Registration {
     pub handle: Handle,
-    /// Set when kquota runs outside the cluster, and owns the whole of both configurations.
+    /// kquota's address if it runs outside the cluster. It then owns the whole of both
+    /// configurations.
     pub url: Option<String>,
     /// The certificates that the API server should trust; `None` if someone else sees to that.
     pub wanted: watch::Receiver<Option<Trust>>,
@@ -146,8 +147,8 @@ impl Registrar {
         };
         let lost = self.repairs.lost(&needs, &found.registered.routing);
         let mut warnings = self.registration.warnings.for_role(self.role());
-        // No harm to bystanders: a rule for a webhook that cannot be reached would close its
-        // namespaces, or hold up every apply in them.
+        // A rule for a webhook that cannot be reached would close its namespaces, or hold up every
+        // apply in them.
         let is_withheld = self
             .withhold_if_unreachable(&mut needs, &lost, &mut warnings, &found)
             .await;
@@ -227,7 +228,7 @@ impl Registrar {
         } else {
             let (_, widened) = Routing::of(&needs, &self.exempt);
             widened.then(|| {
-                format!("the quotas' selectors are too long, or need over {MOST_ENTRIES} entries")
+                format!("the quotas' selectors are too long, or need over {MOST_PAIRS} pairs of webhooks")
             })
         };
         let was_widened = self.registration.widened.set(widening.is_some().into()) != 0;
@@ -312,8 +313,7 @@ impl Registrar {
                 self.repairs.report(api, stored.reference.clone());
             }
             match (written, failing) {
-                // No harm to bystanders: a deleted quota's namespaces are let go even if the other
-                // write failed.
+                // A deleted quota's namespaces are let go even if the other write failed.
                 (Written::Done, _) | (Written::Failed, Failing::Open) => {}
                 (Written::Later, _) | (Written::Failed, Failing::Closed) => {
                     return Ok(Written::Later);

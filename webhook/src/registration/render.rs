@@ -1,8 +1,8 @@
 //! Turns a routing into the webhooks of a configuration.
 //!
-//! The manifests hold only the first entry that fails closed, and leave out every field that is set
-//! here. So applying them again conflicts with nothing. Every other webhook takes its address and
-//! its CA bundle from that entry.
+//! The manifests hold only the first webhook pair that fails closed, and leave out every field that
+//! is set here. So applying them again conflicts with nothing. Every other webhook takes its
+//! address and its CA bundle from that pair.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, WebhookClientConfig};
@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use super::region::NamespaceSet;
 use super::registered::{bundle, find, is_exemption, is_own, split_selector};
 use super::routing::{Exempt, WebhookPair};
-use super::rules::{self, Interests, Operation};
+use super::rules::{self, Operation, WatchedResources};
 use super::warnings::{self, Warnings};
 use super::{conditions, probe, raising};
 use crate::admission::FAIL_OPEN;
@@ -68,16 +68,16 @@ pub(super) fn template(
 impl Renderer<'_> {
     pub(super) fn closed(
         &self,
-        entries: &[WebhookPair],
+        pairs: &[WebhookPair],
         stored: &[ValidatingWebhook],
     ) -> Vec<ValidatingWebhook> {
-        // The manifests' entry stays when it has nothing to intercept.
+        // The manifests' pair stays even when it has nothing to intercept.
         let idle = [WebhookPair {
             namespaces: NamespaceSet::default(),
-            interests: Interests::new(),
+            interests: WatchedResources::new(),
         }];
-        let entries = if entries.is_empty() { &idle } else { entries };
-        let mut webhooks = self.entries(entries, stored);
+        let pairs = if pairs.is_empty() { &idle } else { pairs };
+        let mut webhooks = self.pairs(pairs, stored);
         for further in webhooks.iter_mut().skip(2) {
             further
                 .failure_policy
@@ -90,10 +90,10 @@ impl Renderer<'_> {
 
     pub(super) fn open(
         &self,
-        entries: &[WebhookPair],
+        pairs: &[WebhookPair],
         stored: &[ValidatingWebhook],
     ) -> Vec<ValidatingWebhook> {
-        let mut webhooks = self.entries(entries, stored);
+        let mut webhooks = self.pairs(pairs, stored);
         for webhook in &mut webhooks {
             fail_open(webhook);
             extend_path(webhook, FAIL_OPEN);
@@ -123,19 +123,15 @@ impl Renderer<'_> {
         webhooks
     }
 
-    fn entries(
-        &self,
-        entries: &[WebhookPair],
-        stored: &[ValidatingWebhook],
-    ) -> Vec<ValidatingWebhook> {
+    fn pairs(&self, pairs: &[WebhookPair], stored: &[ValidatingWebhook]) -> Vec<ValidatingWebhook> {
         let mut webhooks = Vec::new();
-        for (index, entry) in entries.iter().enumerate() {
+        for (index, pair) in pairs.iter().enumerate() {
             for operation in [Operation::Create, Operation::Update] {
                 let mut webhook = self.named(operation.webhook_name(index), stored);
-                rules::set(&mut webhook, operation, &entry.interests);
-                webhook.namespace_selector = Some(self.selector(&entry.namespaces, &webhook));
+                rules::set(&mut webhook, operation, &pair.interests);
+                webhook.namespace_selector = Some(self.selector(&pair.namespaces, &webhook));
                 if operation == Operation::Update {
-                    let condition = raising::condition(&entry.interests);
+                    let condition = raising::condition(&pair.interests);
                     conditions::set(&mut webhook, raising::NAME, condition);
                 }
                 webhooks.push(webhook);
@@ -149,15 +145,16 @@ impl Renderer<'_> {
         fail_open(&mut webhook);
         webhook.rules = Some(vec![probe::rule()]);
         webhook.object_selector = Some(probe::object_selector());
-        // It is set once: whatever adds to every selector will add to this one too.
+        // The selector is set only once, since whatever adds to every selector will add to this one
+        // too.
         if find(stored, probe::WEBHOOK).is_none() {
             webhook.namespace_selector = Some(probe::namespace_selector(self.namespace));
         }
         webhook
     }
 
-    /// It starts from the stored webhook, which has the API server's defaults and the manifests'
-    /// own fields.
+    /// The webhook of this name. A stored one is reused, since it has the API server's defaults and
+    /// the manifests' own fields.
     fn named(&self, name: String, stored: &[ValidatingWebhook]) -> ValidatingWebhook {
         let mut webhook = find(stored, &name)
             .cloned()

@@ -16,7 +16,7 @@ use crate::event;
 const BETWEEN_EVENTS: Duration = Duration::from_secs(60);
 
 pub(super) struct Repairs {
-    /// The stored entries when they last lacked nothing that they had had.
+    /// The stored pairs as they were before any rule went missing.
     whole: Routing,
     count: Counter,
     last_event: Option<Instant>,
@@ -31,7 +31,7 @@ impl Repairs {
         }
     }
 
-    /// Takes in the stored entries, and returns the needs that they have stopped meeting.
+    /// Takes in the stored pairs, and returns the required rules that have gone missing from them.
     pub(super) fn lost(&mut self, needs: &RequiredRules, stored: &Routing) -> RequiredRules {
         let is_lost = |need: &&RequiredRule| !stored.meets(need) && self.whole.meets(need);
         let lost: RequiredRules = needs.iter().filter(is_lost).cloned().collect();
@@ -41,8 +41,8 @@ impl Repairs {
         lost
     }
 
-    /// After the configuration was deleted, which is how kquota is switched off in an emergency. A
-    /// new one must first show that its calls arrive.
+    /// Forgets the rules after the configuration was deleted, which is how kquota is switched off
+    /// in an emergency. A new configuration must first show that its calls arrive.
     pub(super) fn forget(&mut self) {
         self.whole = Routing::default();
     }

@@ -11,10 +11,11 @@ use kquota_evaluators::{GroupResource, NAMESPACE_NAME_LABEL, Quota};
 
 use super::raising;
 use super::region::{NamespaceSet, disjoint};
-use super::rules::Interests;
+use super::rules::WatchedResources;
 
-/// The most entries in one configuration. The API server tries each on every write in the cluster.
-pub(super) const MOST_ENTRIES: usize = 16;
+/// The most webhook pairs in one configuration. The API server tries each on every write in the
+/// cluster.
+pub(super) const MOST_PAIRS: usize = 16;
 /// The most that the selectors and conditions of one configuration take: half of etcd's limit on an
 /// object.
 const MOST_BYTES: usize = 768 << 10;
@@ -43,9 +44,9 @@ impl Exempt {
         }
     }
 
-    /// `None` if all of the term's namespaces are exempt.
-    pub(super) fn take_from(&self, term: NamespaceSet) -> Option<NamespaceSet> {
-        term.and([self.requirement()])
+    /// The set without the exempt namespaces. `None` if that leaves none.
+    pub(super) fn take_from(&self, set: NamespaceSet) -> Option<NamespaceSet> {
+        set.and([self.requirement()])
     }
 }
 
@@ -61,14 +62,14 @@ pub(super) struct RequiredRule {
 pub(super) type RequiredRules = BTreeSet<RequiredRule>;
 
 impl RequiredRule {
-    /// One for each kind that the quota limits.
+    /// The rules that a quota requires: one for each resource that it limits.
     pub(super) fn of(quota: &Quota, exempt: &Exempt) -> Vec<Self> {
         // A ResourceQuota can appear in any namespace, and must bind from then on.
         let selected = quota
             .namespace_selector()
             .into_iter()
             .flat_map(|selector| selector.requirements());
-        let Some(namespaces) = NamespaceSet::of(selected).and_then(|term| exempt.take_from(term))
+        let Some(namespaces) = NamespaceSet::of(selected).and_then(|set| exempt.take_from(set))
         else {
             return Vec::new();
         };
@@ -107,17 +108,17 @@ impl RequiredRule {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct WebhookPair {
     pub namespaces: NamespaceSet,
-    pub interests: Interests,
+    pub interests: WatchedResources,
 }
 
-/// The entries of both configurations. No request matches two.
+/// The webhook pairs of both configurations. No request matches two pairs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Routing {
     pub closed: Vec<WebhookPair>,
     pub open: Vec<WebhookPair>,
 }
 
-/// How closely entries follow the quotas.
+/// How closely the pairs' selectors follow the quotas'.
 #[derive(Clone, Copy, PartialEq)]
 enum Width {
     Exact,
@@ -129,16 +130,16 @@ enum Width {
 impl Routing {
     /// The narrowest routing that can be stored, and whether it had to be widened for that.
     ///
-    /// No harm to bystanders: all quotas share one configuration. If one of them made that too
-    /// large to store, no later quota would bind. So the longest selectors are widened first.
+    /// All quotas share one configuration. If one quota made that too large to store, no later
+    /// quota would bind. So the longest selectors are widened first.
     pub(super) fn of(needs: &RequiredRules, exempt: &Exempt) -> (Self, bool) {
-        let (exact, is_widened) = Self::with_few_entries(needs, exempt);
+        let (exact, is_widened) = Self::with_few_pairs(needs, exempt);
         if exact.can_be_stored() {
             return (exact, is_widened);
         }
         let cut_to = |bytes| needs.iter().map(|need| need.cut_to(bytes)).collect();
         for bytes in SELECTOR_SIZES {
-            let (routing, _) = Self::with_few_entries(&cut_to(bytes), exempt);
+            let (routing, _) = Self::with_few_pairs(&cut_to(bytes), exempt);
             if routing.can_be_stored() {
                 return (routing, true);
             }
@@ -147,23 +148,23 @@ impl Routing {
     }
 
     fn can_be_stored(&self) -> bool {
-        [&self.closed, &self.open].into_iter().all(|entries| {
+        [&self.closed, &self.open].into_iter().all(|pairs| {
             let mut bytes = 0;
-            for entry in entries {
-                let condition = raising::condition(&entry.interests).len();
+            for pair in pairs {
+                let condition = raising::condition(&pair.interests).len();
                 if condition > MOST_CONDITION_BYTES {
                     return false;
                 }
                 // The webhooks for creates and for updates both have the selector.
-                bytes += 2 * entry.namespaces.size() + condition;
+                bytes += 2 * pair.namespaces.size() + condition;
             }
             bytes <= MOST_BYTES
         })
     }
 
-    fn with_few_entries(needs: &RequiredRules, exempt: &Exempt) -> (Self, bool) {
+    fn with_few_pairs(needs: &RequiredRules, exempt: &Exempt) -> (Self, bool) {
         let widths = [Width::Exact, Width::Coarse, Width::Everywhere];
-        // Failing closed does more harm, so those entries are widened last.
+        // Failing closed does more harm, so those pairs are widened last.
         for closed in widths {
             for open in widths {
                 if let Some(routing) = Self::with_widths(needs, exempt, closed, open) {
@@ -174,7 +175,7 @@ impl Routing {
         (Self::everywhere(needs, exempt), true)
     }
 
-    /// One entry that fails closed for every kind in every namespace.
+    /// One pair that fails closed for every resource in every namespace.
     fn everywhere(needs: &RequiredRules, exempt: &Exempt) -> Self {
         let interests = interests(needs);
         if interests.is_empty() {
@@ -190,16 +191,16 @@ impl Routing {
         }
     }
 
-    /// `None` if that takes too many entries, or too much work to keep them from overlapping.
+    /// `None` if that takes too many pairs, or too much work to keep them from overlapping.
     fn with_widths(
         needs: &RequiredRules,
         exempt: &Exempt,
         closed_width: Width,
         open_width: Width,
     ) -> Option<Self> {
-        let terms = |failing: Failing,
-                     width: Width,
-                     resource: Option<&GroupResource>|
+        let sets = |failing: Failing,
+                    width: Width,
+                    resource: Option<&GroupResource>|
          -> Vec<NamespaceSet> {
             let chosen = needs.iter().filter(|need| {
                 need.failing == failing
@@ -210,10 +211,10 @@ impl Routing {
                 Width::Coarse => need.namespaces.on_one_label(),
                 Width::Everywhere => NamespaceSet::default(),
             });
-            widened.filter_map(|term| exempt.take_from(term)).collect()
+            widened.filter_map(|set| exempt.take_from(set)).collect()
         };
-        let mut closed = BTreeMap::<NamespaceSet, Interests>::new();
-        let mut open = BTreeMap::<NamespaceSet, Interests>::new();
+        let mut closed = BTreeMap::<NamespaceSet, WatchedResources>::new();
+        let mut open = BTreeMap::<NamespaceSet, WatchedResources>::new();
         for (resource, interest) in interests(needs) {
             let is_needed = |failing| {
                 needs
@@ -224,63 +225,60 @@ impl Routing {
             let mut closed_region = Vec::new();
             if is_needed(Failing::Closed) {
                 let only_this_resource = (closed_width == Width::Exact).then_some(&resource);
-                closed_region = disjoint(
-                    terms(Failing::Closed, closed_width, only_this_resource),
-                    &[],
-                )?;
+                closed_region =
+                    disjoint(sets(Failing::Closed, closed_width, only_this_resource), &[])?;
             }
             if is_needed(Failing::Open) {
-                // Every kind gets the same namespaces, so that they share an entry and with it
-                // their audit key.
-                for term in disjoint(terms(Failing::Open, open_width, None), &closed_region)? {
-                    open.entry(term)
+                // Every resource gets the same namespaces, so that all share one pair and with it
+                // one key in the audit log.
+                for set in disjoint(sets(Failing::Open, open_width, None), &closed_region)? {
+                    open.entry(set)
                         .or_default()
                         .insert(resource.clone(), interest.clone());
                 }
             }
-            for term in closed_region {
+            for set in closed_region {
                 closed
-                    .entry(term)
+                    .entry(set)
                     .or_default()
                     .insert(resource.clone(), interest.clone());
             }
-            if closed.len().max(open.len()) > MOST_ENTRIES {
+            if closed.len().max(open.len()) > MOST_PAIRS {
                 return None;
             }
         }
         Some(Self {
-            closed: entries(closed),
-            open: entries(open),
+            closed: pairs(closed),
+            open: pairs(open),
         })
     }
 
-    /// Whether these entries send all of the need's requests. Failing closed serves a need to fail
-    /// open too.
+    /// Whether these pairs send all the requests that a rule requires. A pair that fails closed
+    /// also serves a rule that fails open.
     pub(super) fn meets(&self, need: &RequiredRule) -> bool {
         let open = if need.failing == Failing::Open {
             &self.open[..]
         } else {
             &[]
         };
-        let sends_resource = |entry: &&WebhookPair| {
-            entry
-                .interests
+        let sends_resource = |pair: &&WebhookPair| {
+            pair.interests
                 .get(&need.resource)
                 .is_some_and(|sent| sent.covers(&need.interest))
         };
-        let entries = self.closed.iter().chain(open).filter(sends_resource);
+        let pairs = self.closed.iter().chain(open).filter(sends_resource);
         need.namespaces
-            .is_within(entries.map(|entry| &entry.namespaces))
+            .is_within(pairs.map(|pair| &pair.namespaces))
     }
 
     /// The needs from which the same requests would be sent.
     pub(super) fn needs(&self) -> RequiredRules {
         let mut needs = RequiredRules::new();
-        for (failing, entries) in [(Failing::Closed, &self.closed), (Failing::Open, &self.open)] {
+        for (failing, pairs) in [(Failing::Closed, &self.closed), (Failing::Open, &self.open)] {
             for WebhookPair {
                 namespaces,
                 interests,
-            } in entries
+            } in pairs
             {
                 for (resource, interest) in interests {
                     needs.insert(RequiredRule {
@@ -295,26 +293,26 @@ impl Routing {
         needs
     }
 
-    /// Whether some request would be sent twice. Stored entries can be so after an edit, or a write
-    /// that failed.
+    /// Whether some request would be sent twice. That can be so after an edit, or a write that
+    /// failed.
     pub(super) fn overlaps(&self) -> bool {
-        let entries: Vec<_> = self.closed.iter().chain(&self.open).collect();
+        let pairs: Vec<_> = self.closed.iter().chain(&self.open).collect();
         let overlap = |a: &WebhookPair, b: &WebhookPair| {
             a.interests
                 .keys()
                 .any(|resource| b.interests.contains_key(resource))
                 && a.namespaces.overlaps(&b.namespaces)
         };
-        entries
+        pairs
             .iter()
             .enumerate()
-            .any(|(index, a)| entries.iter().take(index).any(|b| overlap(a, b)))
+            .any(|(index, a)| pairs.iter().take(index).any(|b| overlap(a, b)))
     }
 }
 
-/// For each kind, all that the needs ask for.
-fn interests(needs: &RequiredRules) -> Interests {
-    let mut interests = Interests::new();
+/// For each resource, all the labels that any of the rules must watch.
+fn interests(needs: &RequiredRules) -> WatchedResources {
+    let mut interests = WatchedResources::new();
     for need in needs {
         let interest = interests
             .entry(need.resource.clone())
@@ -324,15 +322,16 @@ fn interests(needs: &RequiredRules) -> Interests {
     interests
 }
 
-/// The first entry has the names that messages and audit keys are known by, so it goes to pods.
-fn entries(by_namespaces: BTreeMap<NamespaceSet, Interests>) -> Vec<WebhookPair> {
-    let entry = |(namespaces, interests)| WebhookPair {
+/// The first pair has the names that users know from messages and the audit log, so it goes to
+/// pods.
+fn pairs(by_namespaces: BTreeMap<NamespaceSet, WatchedResources>) -> Vec<WebhookPair> {
+    let pair = |(namespaces, interests)| WebhookPair {
         namespaces,
         interests,
     };
-    let mut entries: Vec<_> = by_namespaces.into_iter().map(entry).collect();
-    entries.sort_by_key(|entry| !entry.interests.contains_key(&GroupResource::PODS));
-    entries
+    let mut pairs: Vec<_> = by_namespaces.into_iter().map(pair).collect();
+    pairs.sort_by_key(|pair| !pair.interests.contains_key(&GroupResource::PODS));
+    pairs
 }
 
 #[cfg(test)]

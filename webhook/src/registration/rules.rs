@@ -18,29 +18,33 @@ pub(super) enum Operation {
 }
 
 impl Operation {
-    /// The name of its webhook in a configuration's entry: `create.kquota.dev`, then
+    /// The name of this operation's webhook in the pair of this index: `create.kquota.dev`, then
     /// `2.create.kquota.dev`.
-    pub(super) fn webhook_name(self, entry: usize) -> String {
+    pub(super) fn webhook_name(self, pair: usize) -> String {
         let name = match self {
             Self::Create => "create.kquota.dev",
             Self::Update => "update.kquota.dev",
         };
-        if entry == 0 {
+        if pair == 0 {
             name.into()
         } else {
-            format!("{}.{name}", entry + 1)
+            format!("{}.{name}", pair + 1)
         }
     }
 }
 
-pub(super) type Interests = BTreeMap<GroupResource, WatchedLabels>;
+pub(super) type WatchedResources = BTreeMap<GroupResource, WatchedLabels>;
 
 /// One sort of request that a rule matches: its operation, API group, version, resource and scope.
 type Match<'r> = [&'r str; 5];
 
 /// Gives a webhook one rule for each resource that it must see. Stored rules that match exactly the
 /// same requests are left as they are, which saves a write.
-pub(super) fn set(webhook: &mut ValidatingWebhook, operation: Operation, interests: &Interests) {
+pub(super) fn set(
+    webhook: &mut ValidatingWebhook,
+    operation: Operation,
+    interests: &WatchedResources,
+) {
     let rules = interests.iter();
     let rules = rules.filter_map(|(resource, interest)| rule(operation, resource, interest));
     let rules: Vec<_> = rules.collect();
@@ -111,7 +115,10 @@ fn matches<'r>(rules: impl IntoIterator<Item = &'r RuleWithOperations>) -> BTree
 }
 
 /// What a stored pair of webhooks intercepts: the inverse of [`set`].
-pub(super) fn intercepted(create: &ValidatingWebhook, update: &ValidatingWebhook) -> Interests {
+pub(super) fn intercepted(
+    create: &ValidatingWebhook,
+    update: &ValidatingWebhook,
+) -> WatchedResources {
     let creates = matches(create.rules.iter().flatten());
     let updates = matches(update.rules.iter().flatten());
     let has_rules = |resource: &GroupResource, interest: &WatchedLabels| {
@@ -137,12 +144,12 @@ mod tests {
 
     const SECRETS: GroupResource = GroupResource::from_static("secrets");
 
-    fn resources(operation: Operation, interests: &Interests) -> String {
+    fn resources(operation: Operation, interests: &WatchedResources) -> String {
         let rules = webhook(operation, interests).rules.into_iter().flatten();
         Vec::from_iter(rules.flat_map(|rule| rule.resources.unwrap())).join(" ")
     }
 
-    fn webhook(operation: Operation, interests: &Interests) -> ValidatingWebhook {
+    fn webhook(operation: Operation, interests: &WatchedResources) -> ValidatingWebhook {
         let mut webhook = ValidatingWebhook::default();
         set(&mut webhook, operation, interests);
         conditions::set(&mut webhook, raising::NAME, raising::condition(interests));
@@ -162,7 +169,11 @@ mod tests {
                 WatchedLabels::AnyLabel,
                 "pods pods/ephemeralcontainers pods/resize pods/status",
             ),
-            (GroupResource::SERVICES, WatchedLabels::NO_LABEL, "services"),
+            (
+                GroupResource::from_static("services"),
+                WatchedLabels::NO_LABEL,
+                "services",
+            ),
             (
                 GroupResource::VOLUME_CLAIMS,
                 WatchedLabels::NO_LABEL,
@@ -177,7 +188,7 @@ mod tests {
             (SECRETS, WatchedLabels::AnyLabel, "secrets secrets/status"),
         ];
         for (kind, interest, want) in cases {
-            let interests = Interests::from([(kind.clone(), interest.clone())]);
+            let interests = WatchedResources::from([(kind.clone(), interest.clone())]);
             assert_eq!(resources(Operation::Create, &interests), kind.resource());
             assert_eq!(
                 resources(Operation::Update, &interests),
@@ -192,7 +203,8 @@ mod tests {
         let keys = WatchedLabels::Labels(["tier".into(), "a\"\n|| b".into()].into());
         for interest in [WatchedLabels::NO_LABEL, keys, WatchedLabels::AnyLabel] {
             let resources = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
-            let interests: Interests = resources.map(|kind| (kind, interest.clone())).collect();
+            let interests: WatchedResources =
+                resources.map(|kind| (kind, interest.clone())).collect();
             let create = webhook(Operation::Create, &interests);
             assert_eq!(
                 intercepted(&create, &webhook(Operation::Update, &interests)),
@@ -203,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_kind_that_has_lost_its_rule_for_updates_is_not_intercepted() {
-        let interests = Interests::from([
+        let interests = WatchedResources::from([
             (GroupResource::PODS, WatchedLabels::NO_LABEL),
             (SECRETS, WatchedLabels::NO_LABEL),
         ]);
@@ -211,6 +223,9 @@ mod tests {
             &webhook(Operation::Create, &interests),
             &ValidatingWebhook::default(),
         );
-        assert_eq!(found, Interests::from([(SECRETS, WatchedLabels::NO_LABEL)]));
+        assert_eq!(
+            found,
+            WatchedResources::from([(SECRETS, WatchedLabels::NO_LABEL)])
+        );
     }
 }

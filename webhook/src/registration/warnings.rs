@@ -22,7 +22,7 @@ const NOT_A_CONTROLLER: &str = "!request.userInfo.username.matches('^system:(\
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Warnings {
     Off,
-    /// They stay as they are stored, and only follow the address and the CA bundle.
+    /// The webhooks stay as they are stored, and only follow the address and the CA bundle.
     Kept,
     On,
 }

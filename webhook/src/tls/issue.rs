@@ -26,7 +26,7 @@ pub(super) struct Issued {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Terms {
     pub names: BTreeSet<String>,
-    /// In seconds since 1970.
+    /// When to renew, and when the certificate ends, in seconds since 1970.
     pub renew_after: i64,
     pub not_after: i64,
 }

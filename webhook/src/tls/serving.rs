@@ -28,7 +28,7 @@ pub enum Certificate {
     Files {
         /// The certificate, with any chain after it.
         certificate: PathBuf,
-        /// Its private key.
+        /// The certificate's private key.
         key: PathBuf,
     },
 }
@@ -55,7 +55,7 @@ impl Serving {
         Ok(())
     }
 
-    /// Without the rest of its chain.
+    /// The certificate, without the rest of its chain.
     pub(super) fn certificate(&self) -> Option<CertificateDer<'static>> {
         self.0.read().as_ref()?.cert.first().cloned()
     }
@@ -81,8 +81,8 @@ impl ResolvesServerCert for OrStandIn {
     }
 }
 
-/// For the metrics, which a replica must serve even if it has no webhook, or cannot get its
-/// certificate.
+/// The TLS configuration for the metrics, which a replica must serve even if it has no webhook, or
+/// cannot get its certificate.
 pub fn ops_config(serving: Arc<Serving>) -> Result<ServerConfig, Failure> {
     let self_signed = rcgen::generate_simple_self_signed(["kquota".into()])?;
     let key = PrivateKeyDer::try_from(self_signed.signing_key.serialize_der())?;

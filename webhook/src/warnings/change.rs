@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::reads::Unknown;
 
-/// For one pod. The time and the memory that the model takes grow faster than their number.
+/// The most claims of one pod. The time and the memory of a forecast grow faster than their number.
 const MOST_CLAIMS: usize = 32;
 const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
@@ -71,7 +71,8 @@ impl Change {
         }))
     }
 
-    /// Whether it surely fits if it would as a further workload, beside all that runs now.
+    /// Whether the change surely fits if the workload would fit as a new one, beside all that runs
+    /// now.
     pub(super) fn is_at_most_a_create(&self) -> bool {
         let old = self.old.as_ref();
         old.is_none_or(|old| self.new.needs_only_own_pods(old))

@@ -21,7 +21,7 @@ const CLAIM_TEMPLATES: GroupResource =
 pub(super) struct ClusterInputs {
     /// All the cluster's, if they have been read.
     pub nodes: Option<Arc<[Node]>>,
-    /// By name, each as the claim that is made from it.
+    /// The claim that is made from each template, by the template's name.
     claim_templates: Vec<(String, Footprint)>,
     device_classes: Option<Vec<DeviceClass>>,
 }
@@ -50,7 +50,7 @@ impl ClusterInputs {
         Ok(())
     }
 
-    /// Only for a DaemonSet, and only once.
+    /// Reads the nodes if the workload is a DaemonSet, unless they have been read.
     pub(super) async fn read_nodes(
         &mut self,
         api: &ApiServer,

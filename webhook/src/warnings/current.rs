@@ -23,7 +23,8 @@ const OF_A_JOB: &str = "batch.kubernetes.io/job-name";
 /// The default is that of a workload which has nothing.
 #[derive(Default)]
 pub(super) struct CurrentObjects {
-    /// For a CronJob, all that will have gone by some run: its history, and every Job's pods.
+    /// The workload's objects. A CronJob's are all that will have gone by some run: its history,
+    /// and every Job's pods.
     pub owned: OwnedObjects,
     pub claims: NumberedClaims,
     /// The nodes that those pods name.
@@ -64,7 +65,7 @@ struct Reading<'a> {
     change: &'a Change,
     version: KubernetesVersion,
     current: CurrentObjects,
-    /// Of the pods that have been added.
+    /// The names of the pods that have been added.
     pod_names: HashSet<SmolStr>,
 }
 
@@ -114,7 +115,7 @@ impl Reading<'_> {
         self.each(&resource, self.selected(&resource), take).await
     }
 
-    /// For a controller that makes its pods itself.
+    /// Adds the pods of a controller that makes them itself.
     async fn own_pods(&mut self) -> Result<(), Unknown> {
         let change = self.change;
         let templates = self.revisions().await?;
@@ -171,7 +172,7 @@ impl Reading<'_> {
             return Ok(());
         }
         let resource = GroupResource::VOLUME_CLAIMS;
-        // Only their names matter, so they share one value.
+        // Only the claims' names matter, so all claims use one value.
         let unseen = Arc::new(cost::counted(resource.clone(), Default::default()));
         let take = |this: &mut Self, meta: Meta, claim| {
             this.current.claims.note(&meta.name, &unseen);
@@ -226,7 +227,7 @@ impl Reading<'_> {
         Collection::new(resource, "v1", Some(&self.change.namespace))
     }
 
-    /// Those that the workload's selector matches.
+    /// The objects that the workload's selector matches.
     fn selected(&self, resource: &GroupResource) -> Collection {
         self.all(resource).labelled(self.change.selector.clone())
     }

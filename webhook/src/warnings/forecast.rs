@@ -1,4 +1,5 @@
-//! What will become of a workload's pods. The model's controllers are run in each quota alone.
+//! Forecasts what will become of a workload's pods, by simulating its controllers in each quota
+//! alone.
 
 use kquota_evaluators::{
     ChargeContext, Footprint, GroupResource, Headroom, Labels, Landing, ResourceList,
@@ -49,7 +50,7 @@ enum Limits {
 pub(super) struct Cure {
     /// What `hard` would have to be, where it is too small.
     pub hard: ResourceList,
-    /// The same for the member's cap.
+    /// What the member's cap would have to be, where it is too small.
     pub cap: ResourceList,
     /// What the workload's author can do in place of having the limits raised.
     pub alternative: Option<&'static str>,
@@ -101,7 +102,8 @@ impl Forecast<'_> {
         let unlimited = self.settle(&mut counting);
         let stuck = self.stuck(&counting.usage, &unlimited.owned);
         let at_rest = self.cure(&counting.usage, &counting.charged);
-        // It is news only if the room that the workload needs at rest would not get it through.
+        // A stuck rollout is worth a warning of its own only if the room that the workload needs at
+        // rest would not get it through.
         let stuck =
             stuck.filter(|cure| !at_rest.hard.covers(&cure.hard) || !at_rest.cap.covers(&cure.cap));
         let short = Problem::Short(self.shortage(&resource, &actual), at_rest);

@@ -1,6 +1,6 @@
 //! Warns whoever applies a workload whose pods will not fit, or a ClusterQuota with a mistake.
 //!
-//! It admits every request, and reserves nothing.
+//! This webhook admits every request, and reserves nothing.
 
 mod change;
 mod cluster_inputs;

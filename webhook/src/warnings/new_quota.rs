@@ -110,7 +110,7 @@ impl Recount<'_> {
             namespaces,
             found: Omissions::default(),
         };
-        // Those that have been found by a failure or by the deadline are still worth naming.
+        // The workloads that were found before a failure or the deadline are still worth naming.
         let _ = timeout_at(deadline, search.run(self.api)).await;
         search.found
     }

@@ -40,7 +40,7 @@ pub(super) struct Search<'a> {
     pub quota: &'a Quota,
     pub settings: &'a Settings,
     pub version: KubernetesVersion,
-    /// Those that the quota covers, and that are not exempt.
+    /// The namespaces that the quota covers, and that are not exempt.
     pub namespaces: BTreeMap<SmolStr, Member>,
     pub found: Omissions,
 }

@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct NamespacePolicies {
-    /// Only those whose usage is known.
+    /// The quotas whose usage is known.
     pub quotas: Vec<QuotaUsage>,
     pub settings: Vec<Arc<Named>>,
 }
@@ -48,7 +48,7 @@ impl NamespacePolicies {
         })
     }
 
-    /// With a fresh read of all that kquota does not account itself.
+    /// Reads the policies afresh, apart from the quotas that kquota counts itself.
     pub(super) async fn read(
         admission: &Admission,
         api: &ApiServer,

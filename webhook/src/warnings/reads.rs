@@ -19,7 +19,7 @@ pub(super) const LIMITS: ReadLimits = ReadLimits {
 pub(super) enum Unknown {
     #[error(transparent)]
     Call(#[from] kquota_client::Error),
-    /// It has no details, since those can quote the object.
+    /// The error has no details, since those could quote the object.
     #[error("an object cannot be decoded")]
     Undecoded,
     #[error("the quotas or the namespace are not known yet")]

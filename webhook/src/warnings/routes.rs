@@ -29,7 +29,8 @@ pub(crate) const WARN: &str = "/warn";
 /// The API server waits for 2 s, and counts a later answer as a failure.
 const PATIENCE: Duration = Duration::from_millis(1_500);
 const MAX_AT_ONCE: usize = 64;
-/// They are not those of `/validate`, so that workloads cannot crowd out pods.
+/// The memory for large bodies. It is apart from that of `/validate`, so that workloads cannot
+/// crowd out pods.
 const BODIES_MIB: usize = 4;
 
 const WARNED: &str = "warned";

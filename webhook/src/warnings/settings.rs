@@ -26,21 +26,22 @@ const KINDS: [(&str, &str); 4] = [
 ];
 
 pub(super) struct Named {
-    /// Empty for a class.
+    /// The LimitRange's namespace. It is empty for a class.
     pub namespace: String,
     pub name: String,
     pub setting: Setting,
 }
 
-/// By namespace and name.
+/// The objects of one Kind, by namespace and name.
 type OfKind = BTreeMap<(String, String), Arc<Named>>;
 
-/// By Kind, for those that are being watched.
+/// The LimitRanges and the classes, for each Kind that is being watched.
 #[derive(Default)]
 pub(super) struct Settings(RwLock<HashMap<&'static str, OfKind>>);
 
 impl Settings {
-    /// Those that apply in a namespace, as the watches last showed them. `None` while one is down.
+    /// The objects that apply in a namespace, as the watches last showed them. `None` while a watch
+    /// is down.
     pub(super) fn watched(&self, namespace: &str) -> Option<Vec<Arc<Named>>> {
         let all = self.0.read();
         let mut applying = Vec::new();
@@ -53,7 +54,7 @@ impl Settings {
         Some(applying)
     }
 
-    /// The same, by a fresh read.
+    /// The objects that apply in a namespace, by a fresh read.
     pub(super) async fn read(api: &ApiServer, namespace: &str) -> Result<Vec<Arc<Named>>, Unknown> {
         let lists = KINDS.map(async |(kind, resource)| {
             let mut listed = Vec::new();

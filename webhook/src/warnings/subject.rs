@@ -25,7 +25,7 @@ pub(crate) const WORKLOADS: [WorkloadKind; 5] = [
     (GroupResource::from_static("jobs.batch"), "Job"),
     (GroupResource::from_static("cronjobs.batch"), "CronJob"),
 ];
-/// Those that have the subresource `scale`.
+/// The workloads that have the subresource `scale`.
 pub(crate) const SCALED: [WorkloadKind; 2] = [DEPLOYMENTS, STATEFUL_SETS];
 
 pub(super) enum Subject {

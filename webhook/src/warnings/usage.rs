@@ -1,4 +1,4 @@
-//! One quota as one namespace meets it, and what trying a workload does to its usage.
+//! One quota's usage as one namespace sees it, and how a simulated workload changes it.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::admission::resource_quotas::InTreeQuota;
 pub(super) struct QuotaUsage {
     pub quota: Arc<Quota>,
     pub used: ResourceList,
-    /// That of the namespace.
+    /// The member that the namespace belongs to.
     pub member: Member,
     pub used_by_member: ResourceList,
     /// What other members leave unused of their floors.
@@ -71,16 +71,16 @@ impl QuotaUsage {
     }
 }
 
-/// What a trial does with an object that does not fit.
+/// What a simulated quota does with an object that does not fit.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
     /// As a `Deny` quota, which shows how far the controller gets.
     Refusing,
-    /// It is charged all the same, which shows what the quota would have to be.
+    /// The object is charged all the same, which shows what the quota would have to be.
     Counting,
 }
 
-/// A budget while controllers make objects in it.
+/// A copy of a quota, in which simulated controllers create objects.
 pub(super) struct SimulatedQuota<'a> {
     pub usage: QuotaUsage,
     /// All that has been charged, whatever was freed.

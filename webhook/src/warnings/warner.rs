@@ -89,7 +89,7 @@ impl Warner {
             if needs_no_reads && self.judge(&mut review).await?.is_empty() {
                 return Ok(Vec::new());
             }
-            // Its own pods are in the usage, and must not be counted twice.
+            // The workload's own pods are in the usage, and must not be counted twice.
             review.current = CurrentObjects::read(&self.api, &change, review.version)
                 .await?
                 .into();
@@ -123,7 +123,7 @@ impl Warner {
         }
     }
 
-    /// Reads what the inquiry still lacks, and runs the model on it.
+    /// Reads what the review still lacks, and makes the forecast.
     async fn judge(&self, review: &mut WorkloadReview) -> Result<Vec<String>, Unknown> {
         let WorkloadReview {
             cluster_inputs,
@@ -136,8 +136,8 @@ impl Warner {
             .complete(&self.api, change, policies, *version)
             .await?;
 
-        // No harm to bystanders: a tenant can write a workload that takes long to judge, and that
-        // must take neither a thread of admission nor more than one core.
+        // A tenant can write a workload whose forecast takes long. That must take no thread from
+        // admission, and at most one core.
         let permit = self.judging.clone().acquire_owned().await;
         let permit = permit.or(Err(Unknown::Busy))?;
         let review = review.clone();

@@ -66,7 +66,7 @@ fn short(shortage: &Shortage, quota: &str) -> String {
     }
 }
 
-/// One for each limit that is too small, such as `requests.cpu from 1 to 1500m`.
+/// One phrase for each limit that is too small, such as `requests.cpu from 1 to 1500m`.
 fn raises(cure: &Cure, usage: &QuotaUsage, is_brief: bool) -> Vec<String> {
     let mut raises = Vec::new();
     let mut add = |whose: &str, present: &ResourceList, needed: &ResourceList| {
@@ -84,7 +84,7 @@ fn raises(cure: &Cure, usage: &QuotaUsage, is_brief: bool) -> Vec<String> {
     raises
 }
 
-/// It names as many of the `raises` as there is room for.
+/// The statement with its cure, which names as many of the `raises` as there is room for.
 fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
     let alternative = cure.alternative.map(|cure| format!(", or {cure}"));
     let alternative = alternative.unwrap_or_default();
@@ -108,7 +108,7 @@ pub(super) fn quota_name(quota: &QuotaName) -> String {
     format!("{} {}", quota.kind, name(&quota.name))
 }
 
-/// Only for whoever applies a ClusterQuota, which spans namespaces.
+/// Names a workload with its namespace. Only whoever applies a ClusterQuota may be told that.
 pub(super) fn workload_in(namespace: &str, workload: &Owner) -> String {
     format!("{} {namespace}/{}", workload.kind, name(&workload.name))
 }

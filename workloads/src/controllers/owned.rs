@@ -89,9 +89,13 @@ impl OwnedObjects {
         self.revision(template).pods.append(pod, count);
     }
 
-    /// Adds a pod that is being deleted.
-    pub(crate) fn add_leaving_pod(&mut self, pod: &Arc<Footprint>) {
-        self.leaving.append(pod, 1);
+    /// Adds a stored pod that has not ended. A pod without a `template` is on its way out: it is
+    /// being deleted, or the workload will not keep it.
+    pub fn add_stored_pod(&mut self, pod: &Arc<Footprint>, template: Option<Fingerprint>) {
+        match template {
+            Some(template) => self.add_pods(template, pod, 1),
+            None => self.leaving.append(pod, 1),
+        }
     }
 
     /// Adds a claim that goes when its pod does.

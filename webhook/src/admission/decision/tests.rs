@@ -180,9 +180,12 @@ fn promise_5_a_kind_that_is_not_synced_is_not_taken_for_empty() {
 fn a_limit_whose_right_was_never_given_refuses_nothing_and_the_others_still_bind() {
     let hard = json!({"cpu": "4", "services": "0"});
     let mut replay = cache_with(&[json!({"hard": hard})]);
-    replay.apply(&GroupResource::SERVICES, Update::Failed(&forbidden()));
+    replay.apply(
+        &GroupResource::from_static("services"),
+        Update::Failed(&forbidden()),
+    );
     let service = json!({"metadata": {"namespace": "a", "name": "s"}, "spec": {}});
-    let service = create_of(&GroupResource::SERVICES, service);
+    let service = create_of(&GroupResource::from_static("services"), service);
     assert_eq!(step(&replay, &service), "allowed [] []");
     assert_eq!(step(&replay, &create("a", Some("3"))), "reserve cpu=3 in 1");
 }

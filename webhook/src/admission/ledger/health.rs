@@ -1,4 +1,5 @@
-//! Tries the ledgers that are in doubt, so that a quota is not `Ready` while it can admit nothing.
+//! Checks the ledgers that have failed a call, so that a quota is not `Ready` while it can admit
+//! nothing.
 //!
 //! Requests alone would not do: one failure may be chance, and none may come after the fault has
 //! gone.

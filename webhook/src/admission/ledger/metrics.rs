@@ -76,7 +76,7 @@ impl Metrics {
     }
 }
 
-/// Its series are made at each scrape, from the quotas that exist.
+/// Makes the series at each scrape, from the quotas that exist.
 struct ByQuota {
     handle: Handle,
     metrics: Metrics,

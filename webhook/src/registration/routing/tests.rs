@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const KINDS: [GroupResource; 2] = [GroupResource::PODS, GroupResource::SERVICES];
+const KINDS: [GroupResource; 2] = [GroupResource::PODS, GroupResource::from_static("services")];
 
 fn exempt() -> Exempt {
     Exempt(vec!["kquota-system".into(), "kube-system".into()])
@@ -29,16 +29,16 @@ fn routing_of(quotas: &[Quota]) -> (Routing, bool) {
 }
 
 /// How many of the entries are called, by the selectors as they would be stored.
-fn calls(entries: &[WebhookPair], resource: &GroupResource, labels: &Labels) -> usize {
-    let is_called = |entry: &&WebhookPair| {
+fn calls(pairs: &[WebhookPair], resource: &GroupResource, labels: &Labels) -> usize {
+    let is_called = |pair: &&WebhookPair| {
         let stored = quota(
-            json!({"matchExpressions": Vec::from_iter(entry.namespaces.requirements())}),
+            json!({"matchExpressions": Vec::from_iter(pair.namespaces.requirements())}),
             "pods",
             "Deny",
         );
-        entry.interests.contains_key(resource) && stored.covers_namespace("", labels)
+        pair.interests.contains_key(resource) && stored.covers_namespace("", labels)
     };
-    entries.iter().filter(is_called).count()
+    pairs.iter().filter(is_called).count()
 }
 
 fn random_quota(rng: &mut fastrand::Rng) -> Quota {
@@ -140,11 +140,11 @@ fn selectors_on_one_label_merge_and_each_further_label_takes_an_entry() {
     };
     let mut quotas: Vec<_> = (0..1_000).map(|team| on("team", team)).collect();
     assert_eq!(routing_of(&quotas).0.closed.len(), 1);
-    for label in 1..MOST_ENTRIES {
+    for label in 1..MOST_PAIRS {
         quotas.push(on(&format!("label-{label}"), 0));
     }
     let (routing, widened) = routing_of(&quotas);
-    assert_eq!((routing.closed.len(), widened), (MOST_ENTRIES, false));
+    assert_eq!((routing.closed.len(), widened), (MOST_PAIRS, false));
 
     quotas.push(on("one-too-many", 0));
     let (routing, widened) = routing_of(&quotas);

@@ -14,7 +14,7 @@ spec:
       checkout: {floor: {requests.cpu: "4"}}
       search: {floor: {requests.cpu: "3"}}
 ---
-# Previews: one budget for all, and a cap on each namespace.
+# Previews: one quota for all, and a cap on each namespace.
 apiVersion: kquota.dev/v1alpha1
 kind: ClusterQuota
 metadata:
