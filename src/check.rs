@@ -181,15 +181,16 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         Err(errors) => return refuse(&Vec::from_iter(&errors), flags.output),
     };
     let version = match (flags.kubernetes_version, &cluster) {
-        (Some(given), _) => given,
-        (None, Some(cluster)) => cluster.kubernetes_version()?,
-        (None, None) => KubernetesVersion::default(),
+        (Some(given), _) => Ok(given),
+        (None, Some(cluster)) => cluster.kubernetes_version(),
+        (None, None) => Ok(KubernetesVersion::default()),
     };
     let reading = ReadOptions {
         rules,
         keep_pods: flags.dry_run_pods,
         deployer: flags.deployer,
-        version,
+        // Bad input is reported even if the cluster cannot be reached.
+        version: version.as_ref().copied().unwrap_or_default(),
     };
     let mut input = read(&flags.sources(), namespace, &reading)?;
     if flags.strict {
@@ -215,6 +216,7 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         complain(finding);
     }
 
+    version?;
     let baseline = match (previous, &cluster) {
         (Some(previous), _) => Baseline::Previous(previous),
         (None, Some(cluster)) => cluster.baseline(&input, &flags)?,

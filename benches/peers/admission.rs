@@ -19,8 +19,8 @@ const fn kquota(quotas: usize, replicas: usize) -> Arm {
     Arm::Kquota { quotas, replicas }
 }
 
-const fn floor(replicas: usize) -> Arm {
-    Arm::Floor { replicas }
+const fn baseline(replicas: usize) -> Arm {
+    Arm::Baseline { replicas }
 }
 
 fn series(what: &str, arm: Arm, clients: usize) -> String {
@@ -30,16 +30,16 @@ fn series(what: &str, arm: Arm, clients: usize) -> String {
 pub(crate) async fn run() {
     let mut samples = Samples::default();
     for _ in 0..rounds() {
-        let of_one = [in_tree(1), floor(1), kquota(1, 1)];
+        let of_one = [in_tree(1), baseline(1), kquota(1, 1)];
         race(&of_one, &CLIENTS, &mut samples).await;
-        race(&[floor(3), kquota(1, 3)], &CLIENTS, &mut samples).await;
+        race(&[baseline(3), kquota(1, 3)], &CLIENTS, &mut samples).await;
         race(&[in_tree(3), kquota(3, 1)], &[1], &mut samples).await;
         for arm in [in_tree(1), kquota(1, 1)] {
             samples.add(series("writes", arm, 1), writes(&arm.start().await).await);
         }
     }
     print_against_in_tree(&samples);
-    print_against_the_floor(&samples);
+    print_against_the_baseline(&samples);
 }
 
 fn print_against_in_tree(samples: &Samples) {
@@ -60,14 +60,14 @@ fn print_against_in_tree(samples: &Samples) {
     samples.row(work, &own, &peer, Target::AtMost(0.05));
 }
 
-/// With where the time goes: the CPU microseconds for a create of the floor, and of kquota.
-fn print_against_the_floor(samples: &Samples) {
+/// With where the time goes: the CPU microseconds for a create of the baseline, and of kquota.
+fn print_against_the_baseline(samples: &Samples) {
     println!(
-        "\n| Replicas | At once | Against the floor | Target | API server's CPU | Own CPU |\n|--:|--:|--:|---|--:|--:|"
+        "\n| Replicas | At once | Against the baseline | Target | API server's CPU | Own CPU |\n|--:|--:|--:|---|--:|--:|"
     );
     for replicas in [1, 3] {
         for clients in CLIENTS {
-            let arms = [floor(replicas), kquota(1, replicas)];
+            let arms = [baseline(replicas), kquota(1, replicas)];
             let [plain, own] = arms.map(|arm| series("rate", arm, clients));
             let target = samples.target_cell(&own, &plain, Target::AtLeast(0.97));
             let plain = samples.ratio_cell(&own, &plain);

@@ -12,7 +12,7 @@ use kquota_testkit::{
 use serde_json::{Value, json};
 
 use crate::KQUOTA;
-use crate::floor::{self, Watch};
+use crate::baseline::{self, Watch};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arm {
@@ -24,7 +24,7 @@ pub(crate) enum Arm {
         replicas: usize,
     },
     /// It allows everything. Each replica also watches all pods, and throws them away.
-    Floor {
+    Baseline {
         replicas: usize,
     },
 }
@@ -65,7 +65,7 @@ impl Arm {
                 }
                 kquotas(&plane, replicas).await
             }
-            Self::Floor { replicas } => floors(&plane, replicas).await,
+            Self::Baseline { replicas } => baselines(&plane, replicas).await,
         };
         for quota in &quotas {
             plane.client.enforce(quota).await;
@@ -98,12 +98,12 @@ async fn kquotas(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pr
     )
 }
 
-async fn floors(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Proxy>) {
+async fn baselines(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Proxy>) {
     let proxy = Proxy::start(SocketAddr::from(([127, 0, 0, 1], free_port()))).await;
     let mut processes = Vec::new();
     let ports: Vec<_> = (0..count).map(|_| free_port()).collect();
     for port in &ports {
-        processes.push(floor::spawn(plane, *port, Watch::Pods));
+        processes.push(baseline::spawn(plane, *port, Watch::Pods));
         proxy.add(*port);
     }
     let port = if count > 1 {
@@ -113,7 +113,7 @@ async fn floors(plane: &ControlPlane, count: usize) -> (Vec<Process>, Option<Pro
     };
     plane
         .client
-        .create([webhook::configuration("floor", port, plane.folder())])
+        .create([webhook::configuration("baseline", port, plane.folder())])
         .await;
     tokio::time::sleep(Duration::from_millis(500)).await;
     (processes, Some(proxy))

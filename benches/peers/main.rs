@@ -14,10 +14,10 @@
 mod accounting;
 mod admission;
 mod arm;
+mod baseline;
 mod bystanders;
 mod check;
 mod cliffs;
-mod floor;
 mod growth;
 mod layout;
 mod rig;
@@ -121,13 +121,13 @@ fn main() {
         .filter(|argument| argument != "--bench")
         .collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["--floor", port, kubeconfig, rest @ ..] => {
+        ["--baseline", port, kubeconfig, rest @ ..] => {
             let watch = match rest {
-                ["--watch"] => floor::Watch::Pods,
-                _ => floor::Watch::Nothing,
+                ["--watch"] => baseline::Watch::Pods,
+                _ => baseline::Watch::Nothing,
             };
             let port = port.parse().unwrap();
-            runtime().block_on(floor::serve(port, kubeconfig.as_ref(), watch));
+            runtime().block_on(baseline::serve(port, kubeconfig.as_ref(), watch));
         }
         ["--rig", layout] => rig::measure(layout),
         parts => run_parts(parts),

@@ -136,7 +136,6 @@ async fn answer(
         _ if query.contains_key("limit") => api.page(&path, &query),
         "/apis" => json!({"groups": []}),
         "/version" => json!({"gitVersion": "v1.34.3"}),
-        "/api" => json!({"versions": ["v1"], "serverAddressByClientCIDRs": []}),
         "/api/v1" => {
             let pods =
                 json!({"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["watch"]});

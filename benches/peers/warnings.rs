@@ -10,7 +10,7 @@ use kquota_testkit::{
 use serde_json::{Value, json};
 
 use crate::samples::{Samples, Target};
-use crate::{KQUOTA, floor, rotated, rounds, wait_for_count};
+use crate::{KQUOTA, baseline, rotated, rounds, wait_for_count};
 
 const TURNS: usize = 20;
 const UPDATES: usize = 10;
@@ -54,7 +54,7 @@ const WORK: [Work; 4] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Arm {
     Kquota,
-    Floor,
+    Baseline,
 }
 
 struct Running {
@@ -102,14 +102,14 @@ impl Arm {
                     .await
                     .process
             }
-            Self::Floor => {
+            Self::Baseline => {
                 let port = free_port();
-                let mut configuration = webhook::configuration("floor", port, plane.folder());
+                let mut configuration = webhook::configuration("baseline", port, plane.folder());
                 configuration["webhooks"][0]["rules"] = json!([{
                     "apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"],
                 }]);
                 plane.client.create([configuration]).await;
-                floor::spawn(&plane, port, floor::Watch::Nothing)
+                baseline::spawn(&plane, port, baseline::Watch::Nothing)
             }
         };
         tokio::time::sleep(Duration::from_secs(2)).await;
@@ -144,7 +144,7 @@ pub(crate) async fn run() {
     let mut samples = Samples::default();
     let series = |work: &Work, arm: Arm| format!("{}, {arm:?}", work.name);
     for _ in 0..rounds() {
-        let arms = [Arm::Kquota.start().await, Arm::Floor.start().await];
+        let arms = [Arm::Kquota.start().await, Arm::Baseline.start().await];
         for work in &WORK {
             let mut times = [Duration::ZERO; 2];
             for turn in 0..TURNS {
@@ -158,9 +158,9 @@ pub(crate) async fn run() {
             }
         }
     }
-    samples.header("kquota", "Floor");
+    samples.header("kquota", "Baseline");
     for work in &WORK {
-        let [own, peer] = [Arm::Kquota, Arm::Floor].map(|arm| series(work, arm));
+        let [own, peer] = [Arm::Kquota, Arm::Baseline].map(|arm| series(work, arm));
         let name = format!("Milliseconds for an update: {}", work.name);
         samples.row(&name, &own, &peer, Target::None);
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use http::Method;
 use kquota_evaluators::GroupResource;
-use kube::discovery::{ApiResource, Scope, verbs};
-use kube::error::DiscoveryError;
+use kube::core::GroupVersion;
+use kube::discovery::{ApiResource, Scope, pinned_group, verbs};
 
+use crate::error::absent_if_not_found;
 use crate::server::CALL_TIMEOUT;
 use crate::{ApiServer, Collection, Error};
 
@@ -80,30 +81,51 @@ impl ApiServer {
         Ok(kinds)
     }
 
-    /// The first resource of a group that is `wanted`, at the most stable version that has it.
+    /// The first resource of a group that is `wanted`, at the most preferred version that has it.
     async fn find(
         &self,
         group: &str,
         wanted: impl Fn(&ApiResource) -> bool,
     ) -> Result<Option<Served>, Error> {
         let _turn = self.turn_to_read().await;
-        let discover = |client: Arc<kube::Client>| async move {
-            match kube::discovery::group(&client, group).await {
-                Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => Ok(Vec::new()),
-                result => Ok(result?.resources_by_stability()),
+        // Versions are asked one by one, so that a broken later version does no harm.
+        for version in self.versions_of(group).await? {
+            let group_version = &GroupVersion::gv(group, &version);
+            let discover = |client: Arc<kube::Client>| async move {
+                Ok(pinned_group(&client, group_version).await?)
+            };
+            let found = self
+                .transport
+                .attempt(&Method::GET, CALL_TIMEOUT, discover)
+                .await;
+            let resources = absent_if_not_found(found)?.map(|it| it.versioned_resources(&version));
+            let mut resources = resources.into_iter().flatten();
+            if let Some((resource, capabilities)) = resources.find(|(it, _)| wanted(it)) {
+                return Ok(Some(Served {
+                    resource: GroupResource::new(group, &resource.plural),
+                    version,
+                    object_kind: resource.kind,
+                    countable: capabilities.scope == Scope::Namespaced
+                        && capabilities.supports_operation(verbs::WATCH),
+                }));
             }
-        };
-        let resources = self
+        }
+        Ok(None)
+    }
+
+    async fn versions_of(&self, group: &str) -> Result<Vec<String>, Error> {
+        if group.is_empty() {
+            return Ok(vec!["v1".into()]);
+        }
+        let list = async |client: Arc<kube::Client>| Ok(client.list_api_groups().await?.groups);
+        let groups = self
             .transport
-            .attempt(&Method::GET, CALL_TIMEOUT, discover)
+            .attempt(&Method::GET, CALL_TIMEOUT, list)
             .await?;
-        let found = resources.into_iter().find(|(resource, _)| wanted(resource));
-        Ok(found.map(|(resource, capabilities)| Served {
-            resource: GroupResource::new(group, &resource.plural),
-            version: resource.version,
-            object_kind: resource.kind,
-            countable: capabilities.scope == Scope::Namespaced
-                && capabilities.supports_operation(verbs::WATCH),
-        }))
+        let versions = groups
+            .into_iter()
+            .filter(|it| it.name == group)
+            .flat_map(|it| it.versions);
+        Ok(versions.map(|it| it.version).collect())
     }
 }

@@ -29,7 +29,8 @@ impl ApiServer {
     ) -> Result<ChargeContext, Error> {
         let mut context = ChargeContext::new(version);
         if quota.node_pool().is_some() {
-            context.nodes = Node::by_name(&self.nodes().await?);
+            let labels_only = Node::collection().metadata_only(true);
+            context.nodes = Node::by_name(&self.list_all(&labels_only).await?);
         }
         if quota.limits().iter().any(Limit::needs_device_classes) {
             context.device_classes = self.device_classes().await?.iter().collect();

@@ -84,13 +84,13 @@ impl Handle {
 
     /// Wakes when the kinds that quotas limit, or the namespaces or labels that they select, may
     /// have changed.
-    pub fn interest_changes(&self) -> watch::Receiver<()> {
-        self.0.cache.interest_changes()
+    pub fn requirement_changes(&self) -> watch::Receiver<()> {
+        self.0.cache.requirement_changes()
     }
 
-    /// Waits until `condition` holds. It is tested again at each of [`Handle::interest_changes`].
+    /// Waits until `condition` holds. It is tested again at each of [`Handle::requirement_changes`].
     pub async fn until(&self, condition: impl Fn(&Cache) -> bool) {
-        let mut changes = self.interest_changes();
+        let mut changes = self.requirement_changes();
         while !condition(&self.read()) {
             // The sender lives in the handle.
             let _ = changes.changed().await;

@@ -44,7 +44,7 @@ impl WatchedLabels {
         }
     }
 
-    /// What sees all that either does.
+    /// The labels that either of the two watches.
     #[must_use]
     pub fn with(&self, other: &Self) -> Self {
         match (self, other) {

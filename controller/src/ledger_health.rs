@@ -1,4 +1,4 @@
-//! Whether a quota's ledger can be written. A quota whose ledger cannot admits nothing.
+//! Whether a quota's ledger can be written. While it cannot, the quota admits nothing.
 
 use kquota_api::StoredQuota;
 

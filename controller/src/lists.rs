@@ -21,7 +21,7 @@ const LISTS_AT_ONCE: usize = 8;
 /// Quotas that are applied together share one list, so it waits for a pause in their changes.
 const PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-/// A list also becomes long as objects are added, of which nothing tells.
+/// A list also becomes long as objects are added. No event says so, hence this timer.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
 impl Handle {
@@ -78,7 +78,8 @@ impl Handle {
         resource: &GroupResource,
         unlisted: impl Fn(&Cache) -> Vec<SmolStr>,
     ) -> Result<Version, Error> {
-        // A long list that is under way may cover them. A few are not kept waiting for that.
+        // A list of many namespaces waits for the one under way, which may cover them. A short list
+        // does not wait.
         let turns = self
             .0
             .list_turns

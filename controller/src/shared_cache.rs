@@ -38,7 +38,7 @@ pub trait Listener: Send + Sync {
 /// All that a watcher needs. It makes no calls, so the simulation can drive it.
 pub(crate) struct SharedCache {
     cache: RwLock<Cache>,
-    interests: watch::Sender<()>,
+    requirements: watch::Sender<()>,
     listener: OnceLock<Weak<dyn Listener>>,
     /// The quotas whose status may be out of date.
     pub queue: Queue<Uid>,
@@ -50,7 +50,7 @@ impl SharedCache {
     pub(crate) fn new(settings: &Settings) -> Arc<Self> {
         Arc::new(Self {
             cache: RwLock::new(Cache::new(settings)),
-            interests: watch::Sender::default(),
+            requirements: watch::Sender::default(),
             listener: OnceLock::new(),
             queue: Queue::default(),
             lists_due: Notify::new(),
@@ -62,8 +62,8 @@ impl SharedCache {
         self.listener.get_or_init(|| Arc::downgrade(listener));
     }
 
-    pub(crate) fn interest_changes(&self) -> watch::Receiver<()> {
-        self.interests.subscribe()
+    pub(crate) fn requirement_changes(&self) -> watch::Receiver<()> {
+        self.requirements.subscribe()
     }
 
     pub(crate) fn read(&self) -> impl Deref<Target = Cache> + '_ {
@@ -87,8 +87,8 @@ impl SharedCache {
         for quota in changes.epochs {
             self.notify(Notice::QuotaChanged(quota));
         }
-        if changes.interests {
-            self.interests.send_replace(());
+        if changes.requirements {
+            self.requirements.send_replace(());
         }
     }
 

@@ -99,19 +99,18 @@ impl Statuses {
     pub(super) async fn report(&mut self) -> Result<Report, ReadError> {
         let mut warnings = Vec::new();
         let (stored, viewed) = self.quotas(&mut warnings).await?;
-        let version = self.version().await?;
+        let version = self.version(&mut warnings).await;
+        let stored = stored.iter().map(|it| ValidQuota::of_stored(it, version));
+        let viewed = viewed
+            .iter()
+            .filter_map(|it| ValidQuota::of_views(it, version));
         let mut found = Vec::new();
-        for stored in stored {
-            match ValidQuota::of_stored(&stored, version) {
+        for checked in stored.chain(viewed) {
+            match checked {
                 Ok(quota) => found.push(quota),
                 Err(warning) => warnings.push(warning),
             }
         }
-        found.extend(
-            viewed
-                .iter()
-                .filter_map(|views| ValidQuota::of_views(views, version)),
-        );
         found.sort_by(|a, b| a.quota.name().cmp(b.quota.name()));
 
         let ledgers = self.ledgers().await;
@@ -212,13 +211,16 @@ impl Statuses {
         Ok((stored, viewed))
     }
 
-    async fn version(&mut self) -> Result<KubernetesVersion, ReadError> {
-        if let Some(known) = self.version {
-            return Ok(known);
+    /// Only the list of a named quota's workloads depends on the version.
+    async fn version(&mut self, warnings: &mut Vec<String>) -> KubernetesVersion {
+        if self.version.is_none() && self.query.name.is_some() {
+            match self.api.kubernetes_version().await {
+                Ok(version) => self.version = Some(version),
+                Err(error) => warnings
+                    .push(unreadable("the cluster's version", error.to_string()).to_string()),
+            }
         }
-        let read = self.api.kubernetes_version().await;
-        let read = read.map_err(|error| unreadable("the cluster's version", error.to_string()))?;
-        Ok(*self.version.insert(read))
+        self.version.unwrap_or_default()
     }
 
     async fn views(&mut self) -> Vec<MergedViews> {

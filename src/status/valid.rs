@@ -1,7 +1,7 @@
 //! A quota whose spec has been checked, with its status.
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_api::{MergedViews, Status, StoredQuota};
+use kquota_api::{ClusterQuota, MergedViews, Status, StoredQuota};
 use kquota_evaluators::{KubernetesVersion, Quota, Uid};
 
 #[derive(Clone, PartialEq)]
@@ -33,15 +33,25 @@ impl ValidQuota {
         })
     }
 
-    /// `None` if someone has edited a view so that it is invalid. kquota is about to undo that.
-    pub(super) fn of_views(views: &MergedViews, version: KubernetesVersion) -> Option<Self> {
-        let merged = views.to_cluster_quota()?;
-        Some(Self {
-            uid: merged.metadata.uid?.as_str().into(),
-            quota: merged.spec.to_quota(&merged.metadata.name?, version).ok()?,
-            status: merged.status?,
+    /// `None` if there are no views. The error is a warning that someone has made them invalid.
+    pub(super) fn of_views(
+        views: &MergedViews,
+        version: KubernetesVersion,
+    ) -> Option<Result<Self, String>> {
+        let ClusterQuota {
+            metadata,
+            spec,
+            status,
+        } = views.to_cluster_quota()?;
+        let (name, uid) = metadata.name.zip(metadata.uid)?;
+        let quota = spec.to_quota(&name, version);
+        let quota = quota.map_err(|why| format!("AppliedClusterQuota {name} is invalid: {why}"));
+        Some(quota.map(|quota| Self {
+            uid: uid.as_str().into(),
+            quota,
+            status: status.unwrap_or_default(),
             outdated: false,
             viewed_at: views.updated(),
-        })
+        }))
     }
 }

@@ -144,6 +144,7 @@ fn quotas_that_select_by_label_cost_only_what_they_match() {
 }
 
 #[test]
+#[ignore = "long: .ci/run runs it"]
 fn no_damage_to_a_file_causes_a_crash() {
     let mut rng = fastrand::Rng::with_seed(5);
     let folder = tempfile::tempdir().unwrap();

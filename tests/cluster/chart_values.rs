@@ -23,6 +23,7 @@ fn chart_with_first_defaults(plane: &ControlPlane) -> PathBuf {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_released_values_can_be_reused_and_each_further_one_reaches_its_object() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;

@@ -244,6 +244,7 @@ async fn warn_and_audit_admit_and_say_so() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_resize_is_charged_although_the_node_called_an_earlier_one_infeasible() {
     let (_plane, _replica, client) = served().await;
     // Kubelets say which generation they judged only from 1.34.
@@ -297,6 +298,7 @@ async fn a_resize_is_charged_although_the_node_called_an_earlier_one_infeasible(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn creates_that_are_never_stored_do_not_block_the_quota() {
     let plane = ControlPlane::start(InTree::On)
         .await

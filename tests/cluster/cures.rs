@@ -203,6 +203,7 @@ fn settings(advice: &str) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_rollout_finishes_once_its_cure_is_followed() {
     let cluster = Warned::start().await;
     let nodes = ["a", "b", "c"].map(|name| object("v1", "Node", name, Value::Null));

@@ -163,16 +163,19 @@ fn with_quoted_values(message: &str) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_in_tree_plugin_and_the_evaluators_agree() {
     agree_on(Variant::default()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn they_agree_on_kubernetes_1_30() {
     agree_on(Variant::of("1.30.3")).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn they_agree_on_kubernetes_1_32() {
     agree_on(Variant::of("1.32.3")).await;
 }

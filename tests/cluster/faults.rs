@@ -63,6 +63,7 @@ async fn assert_never_over(
 
 /// `KQUOTA_KILL_RUNS=20` is the long form.
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_6_never_over_under_churn_with_a_replica_killed() {
     let (plane, mut fleet, client) = three_replicas().await;
     let mut rng = fastrand::Rng::with_seed(6);
@@ -157,6 +158,7 @@ async fn promise_7_a_burst_fills_a_quota_exactly_and_a_large_request_is_not_star
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_rolling_restart_fails_no_request() {
     let (plane, mut fleet, client) = three_replicas().await;
     let (_, peak) = limit(&client, "roll", json!({"pods": 5_000})).await;
@@ -188,6 +190,7 @@ async fn a_rolling_restart_fails_no_request() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_twice() {
     let (_plane, mut fleet, client) = three_replicas().await;
     let (quota, peak) = limit(&client, "pause", json!({"pods": 100})).await;
@@ -224,6 +227,7 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     let (mut plane, mut fleet, client) = three_replicas().await;
     // A killed API server can leave a pod marked as deleted and still stored, which only
@@ -257,6 +261,7 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn two_api_servers_on_one_etcd_cause_no_overrun_and_no_conflict() {
     let mut plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 2).await;

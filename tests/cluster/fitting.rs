@@ -46,6 +46,7 @@ fn assert_all_created(answers: &Answers, creates: usize) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_11_a_burst_of_400_fills_its_quota_on_one_to_three_replicas() {
     let plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
@@ -65,6 +66,7 @@ async fn promise_11_a_burst_of_400_fills_its_quota_on_one_to_three_replicas() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_11_creates_that_another_webhook_keeps_waiting_are_not_taken_for_lost() {
     let plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;
@@ -91,6 +93,7 @@ async fn fill_siblings(plane: &ControlPlane, tenant: &[Client], team: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_11_a_burst_at_a_resource_quota_costs_its_sibling_nothing() {
     let plane = ControlPlane::start(InTree::On).await;
     let plane = plane.with_controllers("resourcequota");
@@ -107,6 +110,7 @@ async fn promise_11_a_burst_at_a_resource_quota_costs_its_sibling_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_refused_create_does_not_free_what_one_in_flight_takes_of_a_resource_quota() {
     let plane = ControlPlane::start(InTree::On).await;
     let plane = plane.with_controllers("resourcequota");
@@ -142,6 +146,7 @@ async fn a_refused_create_does_not_free_what_one_in_flight_takes_of_a_resource_q
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_7_reserved_room_is_refused_in_the_words_of_in_tree_quota_and_then_explained() {
     let plane = ControlPlane::start(InTree::On).await;
     let _fleet = Fleet::start(KQUOTA, &plane, 2).await;
@@ -166,6 +171,7 @@ async fn promise_7_reserved_room_is_refused_in_the_words_of_in_tree_quota_and_th
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_429_has_retry_after_for_everyone_but_kubernetes_controllers() {
     let plane = ControlPlane::start(InTree::On).await;
     let _fleet = Fleet::start(KQUOTA, &plane, 1).await;

@@ -137,6 +137,7 @@ fn template(objects: &[Value]) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
     let (plane, _kubelet) = cluster(&[]).await;
     let web = deployment("web", 2, "400m");
@@ -198,6 +199,7 @@ async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn fifteen_upgrades_succeed_at_the_worst_level_and_history_fills_most_of_it() {
     // In-tree quota keeps a controller's failed create charged until it next counts.
     let (plane, _kubelet) = cluster(&["--resource-quota-sync-period=5s"]).await;

@@ -40,16 +40,19 @@ async fn cycles_leave_nothing(major: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn helm_3_leaves_nothing_that_blocks_the_next_install() {
     cycles_leave_nothing("3").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn helm_4_leaves_nothing_that_blocks_the_next_install() {
     cycles_leave_nothing("4").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn helm_4_waits_for_a_quota_until_kquota_enforces_it() {
     let plane = ControlPlane::start(InTree::On).await;
     plane.install().await;

@@ -8,6 +8,7 @@ use crate::release_gate::CONTROLLERS;
 use crate::{file, findings, kquota_json};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_dry_run_charges_the_container_that_a_webhook_injects() {
     let plane = ControlPlane::start(InTree::On)
         .await
@@ -95,6 +96,7 @@ async fn a_dry_run_charges_the_container_that_a_webhook_injects() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_selector_finds_the_labels_that_controllers_give_their_pods() {
     let plane = ControlPlane::start(InTree::On)
         .await
@@ -146,6 +148,7 @@ async fn a_selector_finds_the_labels_that_controllers_give_their_pods() {
 
 /// The test plays the operator: it makes a ReplicaSet for the Rollout, and the pods of the Cluster.
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_pods_that_an_operator_runs_already_are_not_charged_again() {
     let plane = ControlPlane::start(InTree::On)
         .await

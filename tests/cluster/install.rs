@@ -80,6 +80,7 @@ pub(crate) async fn deployed(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_manifests_enforce_renew_their_certificate_under_load_and_uninstall() {
     let (plane, fleet) = installed(KQUOTA, 2, &["--cert-lifetime=21s"]).await;
     let client = &plane.client;

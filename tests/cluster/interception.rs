@@ -136,6 +136,7 @@ async fn promise_8_with_every_replica_killed_only_the_namespaces_of_deny_quotas_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_request_is_sent_once_however_its_quotas_overlap_and_change() {
     let (_plane, replica, client) = served().await;
     let hard = json!({"pods": "100"});
@@ -214,6 +215,7 @@ async fn a_request_is_sent_once_however_its_quotas_overlap_and_change() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn no_rule_is_registered_until_a_call_from_the_api_server_arrives() {
     let plane = ControlPlane::start(InTree::On).await;
     let fleet = Fleet::start(KQUOTA, &plane, 1).await;
@@ -235,6 +237,7 @@ async fn no_rule_is_registered_until_a_call_from_the_api_server_arrives() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn an_addition_to_the_selector_is_kept_and_the_namespaces_that_it_leaves_out_are_reported() {
     let (plane, _replica, client) = served().await;
     let quota = cluster_quota("team", json!({"pods": "1"}));
@@ -285,6 +288,7 @@ async fn an_addition_to_the_selector_is_kept_and_the_namespaces_that_it_leaves_o
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn deleting_the_crd_lets_every_namespace_go() {
     let (plane, replica, client) = served().await;
     let quota = cluster_quota("team", json!({"pods": "0"}));
@@ -305,6 +309,7 @@ async fn deleting_the_crd_lets_every_namespace_go() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn check_live_exempts_what_the_server_does() {
     let (plane, _fleet) = installed(KQUOTA, 1, &["--exempt-namespace=calico-system"]).await;
     let client = &plane.client;

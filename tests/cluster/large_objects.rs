@@ -45,6 +45,7 @@ async fn create_many(client: &Client, count: usize, make: impl Fn(String) -> Val
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn large_objects_of_any_kind_leave_a_starting_replica_small_and_are_counted_rightly() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;
@@ -82,6 +83,7 @@ async fn large_objects_of_any_kind_leave_a_starting_replica_small_and_are_counte
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn dry_runs_with_60_000_containers_leave_a_replica_small() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;

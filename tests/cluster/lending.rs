@@ -27,6 +27,7 @@ async fn running(client: &Client) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_team_borrows_an_idle_floor_and_the_scheduler_takes_it_back_for_its_owner() {
     let (plane, _replica, client) = served().await;
     let _scheduler = plane.scheduler();

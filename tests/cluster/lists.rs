@@ -15,6 +15,7 @@ async fn lists(client: &Client) -> [f64; 2] {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn one_list_serves_new_quotas_and_no_request_waits_for_another() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;
@@ -58,6 +59,7 @@ async fn one_list_serves_new_quotas_and_no_request_waits_for_another() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_list_that_has_grown_long_is_made_unasked_and_the_quota_stays_ready() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;

@@ -102,6 +102,7 @@ fn with(mut workload: Value, field: &str, value: Value) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_rollout_under_way_is_judged_from_where_it_stands() {
     let plane = ControlPlane::start(InTree::On)
         .await
@@ -151,6 +152,7 @@ async fn a_rollout_under_way_is_judged_from_where_it_stands() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_change_outside_the_template_is_charged_and_the_cluster_s_own_spelling_is_no_change() {
     let plane = ControlPlane::start(InTree::On)
         .await
@@ -336,6 +338,7 @@ async fn live_reports_no_growth_for_an_unchanged_release_and_predicts_a_changed_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn live_fails_if_it_may_not_even_discover_the_quotas() {
     let plane = ControlPlane::start(InTree::On).await;
     let account = object("v1", "ServiceAccount", "shop/tenant", Value::Null);

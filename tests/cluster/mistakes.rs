@@ -68,6 +68,7 @@ fn cases() -> [(Value, &'static str); 8] {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_limit_that_limits_nothing_is_named_at_apply_and_by_check() {
     let (plane, _fleet) = installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;

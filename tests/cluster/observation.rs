@@ -32,6 +32,7 @@ async fn intercepted(client: &Client) -> Vec<Value> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
     let (plane, replica, client) = served().await;
     plane.allow_counting("widgets.example.com").await;
@@ -85,6 +86,7 @@ async fn a_custom_resource_is_counted_as_its_definition_comes_and_goes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_broken_aggregated_api_affects_only_its_own_resource() {
     let (plane, _replica, client) = served().await;
     plane.allow_counting("widgets.example.com").await;

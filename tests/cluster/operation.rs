@@ -13,6 +13,7 @@ use crate::caller::{Caller, trusting};
 use crate::{KQUOTA, holds, served, wait_for_used};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() {
     let plane = ControlPlane::start(InTree::On).await;
     plane.install_without_crds().await;
@@ -69,6 +70,7 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_series() {
     let (plane, replica, client) = served().await;
     let quota = cluster_quota("team", json!({"pods": "90"}));
@@ -155,6 +157,7 @@ async fn an_idle_server_writes_only_its_lease_and_a_deleted_quota_leaves_no_seri
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn certificate_files_are_reloaded_and_a_client_ca_keeps_strangers_out() {
     type Issued = rcgen::CertifiedKey<rcgen::KeyPair>;
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{KQUOTA, assert_refused, kquota_json, served, wait_for_used};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_namespace_that_is_not_kquotas_does_not_read_as_nothing_reserved() {
     let (plane, _replica, client) = served().await;
     client
@@ -23,6 +24,7 @@ async fn a_namespace_that_is_not_kquotas_does_not_read_as_nothing_reserved() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn outside_the_cluster_a_deleted_namespace_is_named_as_the_cause_and_made_again() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = plane.client.clone();

@@ -275,6 +275,7 @@ fn compare_with_scheduler(name: &str, pool: &Value, cases: &[Case], nodes: &[Val
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_scheduler_puts_no_pod_in_a_pool_that_was_not_charged_it_and_check_agrees() {
     let (plane, _replica, client) = served().await;
     let seed = std::env::var("KQUOTA_SEED").map_or(14, |seed| seed.parse().unwrap());

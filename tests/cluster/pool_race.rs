@@ -90,6 +90,7 @@ async fn churn(client: &Client, seed: u64) -> Vec<(&'static str, u16)> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_6_the_pods_on_a_pools_nodes_never_pass_its_limit_and_binding_elsewhere_frees_room()
 {
     let plane = ControlPlane::start(InTree::On).await;

@@ -132,6 +132,7 @@ async fn a_full_pool_refuses_every_way_in_says_how_to_stay_out_and_check_agrees(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_daemon_set_is_charged_for_the_pools_nodes_alone_and_is_never_unpinned() {
     let (plane, _fleet, quota) = with_pool().await;
     let client = &plane.client;
@@ -165,6 +166,7 @@ async fn a_daemon_set_is_charged_for_the_pools_nodes_alone_and_is_never_unpinned
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_live_check_puts_a_changed_daemon_set_on_the_nodes_that_its_controller_will() {
     let (plane, _fleet, quota) = with_pool().await;
     let client = &plane.client;
@@ -203,6 +205,7 @@ async fn a_live_check_puts_a_changed_daemon_set_on_the_nodes_that_its_controller
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_relabelled_node_brings_its_pods_and_a_deleted_one_raises_no_charge_even_after_a_restart()
 {
     let (plane, mut fleet, quota) = with_pool().await;
@@ -243,6 +246,7 @@ async fn a_relabelled_node_brings_its_pods_and_a_deleted_one_raises_no_charge_ev
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn nodes_are_watched_only_for_a_pool_and_without_them_only_that_pool_refuses() {
     let (plane, fleet, quota) = with_pool().await;
     let client = &plane.client;
@@ -283,6 +287,7 @@ async fn nodes_are_watched_only_for_a_pool_and_without_them_only_that_pool_refus
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_pool_combines_with_shares_and_scopes_and_a_tenant_sees_and_checks_it() {
     let (plane, _fleet, quota) = with_pool().await;
     let client = &plane.client;

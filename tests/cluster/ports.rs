@@ -103,6 +103,7 @@ async fn promise_12_the_webhook_is_closed_to_tenants_pods_and_open_to_the_api_se
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_12_a_pod_that_calls_before_its_address_is_stored_waits_and_is_then_cut_off() {
     let (_plane, replica, client) = crate::served().await;
     let quota = cluster_quota("team", json!({"pods": "9"}));
@@ -125,6 +126,7 @@ async fn promise_12_a_pod_that_calls_before_its_address_is_stored_waits_and_is_t
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_12_the_metrics_need_tls_and_a_token_with_the_right_and_the_probes_need_neither() {
     let plane = ControlPlane::start(InTree::On).await;
     let client = &plane.client;

@@ -31,6 +31,7 @@ async fn view_writes(client: &Client) -> u64 {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn each_of_200_preview_namespaces_is_capped_from_its_first_pod() {
     let (_plane, _replica, client) = served().await;
     let mut quota = cluster_quota("previews", json!({"requests.cpu": "1000"}));

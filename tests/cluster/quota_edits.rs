@@ -10,6 +10,7 @@ use crate::warned::{NONE, Warned, apply, has_its_pods, limit_range, pod_of};
 use crate::{KQUOTA, file, findings, kquota, kquota_json};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_new_or_changed_quota_is_measured_against_all_that_runs_under_it() {
     let plane = ControlPlane::start(InTree::On)
         .await
@@ -110,6 +111,7 @@ async fn a_new_or_changed_quota_is_measured_against_all_that_runs_under_it() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_budget_is_judged_with_its_workloads_in_every_mode_and_once_it_is_applied() {
     let cluster = Warned::start().await;
     let plane = &cluster.plane;

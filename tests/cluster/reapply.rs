@@ -60,6 +60,7 @@ async fn registered(client: &Client) -> Vec<(Value, Value)> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn applying_the_manifests_or_the_chart_again_undoes_nothing_and_uninstalling_leaves_no_webhook()
  {
     let plane = control_plane().await;

@@ -9,6 +9,7 @@ use crate::interception::quota_on;
 use crate::{KQUOTA, assert_refused, served, wait_for_ready, wait_for_used};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_rule_that_cannot_be_registered_costs_no_other_quota_anything() {
     let (plane, fleet) = installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;
@@ -42,6 +43,7 @@ async fn a_rule_that_cannot_be_registered_costs_no_other_quota_anything() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn selectors_that_are_too_long_to_register_keep_no_quota_from_binding() {
     let (plane, replica, client) = served().await;
     // As under an earlier CRD, which let such a quota be stored.

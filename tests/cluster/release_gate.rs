@@ -58,6 +58,7 @@ pub(crate) async fn rolls_out(client: &Client, web: &Value, patience: Duration) 
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn rollout_verdicts_match_the_deployment_controller() {
     let plane = ControlPlane::start(InTree::On)
         .await

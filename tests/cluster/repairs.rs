@@ -10,6 +10,7 @@ use crate::install::installed;
 use crate::{KQUOTA, active_webhooks, assert_refused, events};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn rules_that_are_replaced_away_are_put_back_each_time_and_that_is_reported() {
     let (plane, fleet) = installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;
@@ -40,6 +41,7 @@ async fn rules_that_are_replaced_away_are_put_back_each_time_and_that_is_reporte
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_replica_that_was_frozen_past_its_term_never_takes_itself_for_the_leader() {
     let plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 0).await;

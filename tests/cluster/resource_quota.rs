@@ -161,6 +161,7 @@ async fn updates_are_charged_their_growth_and_a_dry_run_reserves_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_running_in_tree_controller_is_warned_of() {
     let (_plane, replica, _) = served("resourcequota").await;
     eventually(true, async || {

@@ -73,6 +73,7 @@ fn assert_all_noticed(logs: &[String]) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_6_a_restore_of_etcd_causes_no_overrun_and_needs_no_restart() {
     let many_writes = async |client: &Client| {
         for write in 1..1_000 {
@@ -84,6 +85,7 @@ async fn promise_6_a_restore_of_etcd_causes_no_overrun_and_needs_no_restart() {
 
 /// The restarted API server's own writes can take the revision past all that was undone.
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn every_replica_notices_a_restore_that_undoes_few_writes_and_a_renewal_of_the_lease() {
     // By the second renewal, every replica has read the first.
     let two_renewals = async |client: &Client| {
@@ -98,11 +100,13 @@ async fn every_replica_notices_a_restore_that_undoes_few_writes_and_a_renewal_of
 
 /// Neither the revision nor the Lease need show this one, so a replica may only list again.
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_restore_that_undoes_only_a_moment_leaves_the_quota_right() {
     recovers_from_a_restore(async |_: &Client| {}).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving() {
     let mut plane = ControlPlane::start(InTree::On).await;
     let fleet = Fleet::start(KQUOTA, &plane, 2).await;
@@ -128,6 +132,7 @@ async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_ledger_that_has_seen_the_future_is_corrected_within_one_request() {
     let plane = ControlPlane::start(InTree::On).await;
     let _fleet = Fleet::start(KQUOTA, &plane, 2).await;
@@ -145,6 +150,7 @@ async fn a_ledger_that_has_seen_the_future_is_corrected_within_one_request() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_quota_is_not_ready_while_its_ledger_cannot_be_written_or_its_namespaces_be_seen() {
     let plane = ControlPlane::start(InTree::On).await;
     let fleet = Fleet::start(KQUOTA, &plane, 2).await;

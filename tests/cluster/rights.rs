@@ -47,6 +47,7 @@ async fn assert_not_reported_as_zero(plane: &ControlPlane, replica: &Replica, qu
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_5_a_right_that_was_never_given_refuses_nothing_and_a_lost_one_fails_closed() {
     let (plane, mut fleet) = installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;

@@ -82,6 +82,7 @@ async fn follow_the_runbook(plane: &ControlPlane, other_tool: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_runbook_goes_as_it_says_after_helm_install() {
     let plane = ControlPlane::start(InTree::On).await;
     let plane = plane.with_controllers(CONTROLLERS);
@@ -91,6 +92,7 @@ async fn the_runbook_goes_as_it_says_after_helm_install() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_runbook_goes_as_it_says_after_kubectl_apply() {
     let plane = ControlPlane::start(InTree::On).await;
     let plane = plane.with_controllers(CONTROLLERS);

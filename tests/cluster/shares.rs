@@ -38,6 +38,7 @@ async fn take_floor(client: &Client, namespace: &str, count: usize) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_9_members_race_beside_a_killed_replica_and_the_last_to_come_gets_its_floor() {
     let plane = ControlPlane::start(InTree::On).await;
     let mut fleet = Fleet::start(KQUOTA, &plane, 3).await;

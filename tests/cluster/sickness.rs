@@ -39,6 +39,7 @@ async fn linked() -> (ControlPlane, Fleet, Link) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_replica_whose_connections_go_silent_makes_new_ones() {
     let (plane, fleet, link) = linked().await;
     let client = &plane.client;
@@ -59,6 +60,7 @@ async fn a_replica_whose_connections_go_silent_makes_new_ones() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_healthy_one() {
     let (plane, mut fleet, link) = linked().await;
     let client = &plane.client;
@@ -98,6 +100,7 @@ async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_heal
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn status_and_check_warn_that_usage_is_stale_while_no_replica_is_up() {
     let (plane, replica, client) = served().await;
     client.create([namespace("a", "team")]).await;

@@ -46,6 +46,7 @@ async fn restore(client: &Client, release: &str) -> (Value, Value) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_stored_quota_is_enforced_with_its_ledgers_holds_and_its_certificate() {
     // Of 4 cores, each ledger holds a part under `amount`, and one core under `names`.
     for (release, free) in [("6f51143", 1_700), ("3f3ce4a", 2_400)] {

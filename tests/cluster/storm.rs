@@ -183,6 +183,7 @@ async fn assert_figures_equal_a_recount(client: &Client, quota: &Value) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn after_a_storm_every_status_member_and_view_equals_a_recount() {
     let (plane, _replica, client) = served().await;
     plane.allow_counting("configmaps").await;

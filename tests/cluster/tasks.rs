@@ -51,6 +51,7 @@ async fn serve(plane: &ControlPlane, port: u16, filter: Filter) -> anyhow::Resul
 /// Each case makes one task log a line, and the log panics. All runs on one thread, so that the
 /// subscriber is that of every task.
 #[tokio::test]
+#[ignore = "long: .ci/run runs it"]
 async fn a_panic_in_a_watch_a_ledger_call_or_a_connection_ends_the_replica() {
     let plane = plane_with_a_quota().await;
     let port = free_port();
@@ -103,6 +104,7 @@ async fn a_panic_in_a_watch_a_ledger_call_or_a_connection_ends_the_replica() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn lists_and_watches_back_off_and_obey_retry_after() {
     let plane = plane_with_a_quota().await;
     let tries = Arc::new(Mutex::new([Vec::new(), Vec::new(), Vec::new()]));
@@ -156,6 +158,7 @@ async fn lists_and_watches_back_off_and_obey_retry_after() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_watch_whose_version_has_expired_is_followed_by_a_list() {
     let plane = plane_with_a_quota().await;
     let calls = Arc::new(Mutex::new(Vec::new()));

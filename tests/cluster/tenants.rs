@@ -53,6 +53,7 @@ fn kubectl_as(kubeconfig: &Path, arguments: &str) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_tenant_sees_and_checks_its_own_budget_and_cannot_change_it() {
     let (plane, _fleet) = installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;

@@ -24,6 +24,7 @@ fn answer(code: StatusCode, to: &'static str) -> Filter {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_is_refused() {
     let plane = ControlPlane::start(InTree::On).await;
     plane
@@ -104,6 +105,8 @@ async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_i
     let is_named = text.contains("FAIL: incomplete, uncounted: Pod default/odd;");
     assert!(code == 1 && is_named, "{text}");
 
+    // A group that the cluster lacks is never asked about.
+    plane.install().await;
     for (call, last_line) in [
         (
             "/apis/kquota.dev",
@@ -125,6 +128,7 @@ async fn live_retries_when_it_is_throttled_and_never_passes_in_silence_when_it_i
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_quota_that_the_server_cannot_read_is_not_passed_over() {
     let (plane, _fleet) = crate::install::installed(KQUOTA, 1, &[]).await;
     let client = &plane.client;

@@ -30,6 +30,7 @@ fn classless(name: &str, size: &str) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_6_a_claim_does_not_enter_a_class_by_losing_its_annotation() {
     let plane = ControlPlane::start(InTree::On).await;
     let _fleet = Fleet::start(KQUOTA, &plane, 1).await;
@@ -245,6 +246,7 @@ fn raises_a_charge(quotas: &[Quota], kind: &GroupResource, old: &Value, new: &Va
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn every_update_that_raises_a_charge_is_intercepted_and_a_failover_is_not() {
     let plane = ControlPlane::start(InTree::On).await;
     let fleet = Fleet::start(KQUOTA, &plane, 1).await;

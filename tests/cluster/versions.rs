@@ -96,11 +96,13 @@ async fn enforces_on(variant: Variant) -> (ControlPlane, Fleet) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn kubernetes_1_30_is_enforced() {
     enforces_on(Variant::of("1.30.3")).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn kubernetes_1_32_is_enforced_and_so_are_its_beta_claims() {
     let with_claims = Variant {
         feature_gates: "DynamicResourceAllocation=true",
@@ -182,6 +184,7 @@ async fn add_driver(client: &Client) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn as_on_1_36_each_device_is_charged_once_whether_a_pod_or_a_claim_asks_for_it() {
     let as_1_36 = ["--kubernetes-version=1.36"];
     let (plane, _fleet) = installed_on(WITH_EXTENDED_RESOURCES, KQUOTA, 2, &as_1_36).await;
@@ -242,6 +245,7 @@ async fn as_on_1_36_each_device_is_charged_once_whether_a_pod_or_a_claim_asks_fo
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn as_on_1_36_a_full_pool_refuses_a_claim_for_a_pod_elsewhere_unless_it_is_the_schedulers() {
     let as_1_36 = ["--kubernetes-version=1.36"];
     let (plane, _fleet) = installed_on(WITH_EXTENDED_RESOURCES, KQUOTA, 1, &as_1_36).await;
@@ -273,6 +277,7 @@ async fn as_on_1_36_a_full_pool_refuses_a_claim_for_a_pod_elsewhere_unless_it_is
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_warning_for_a_new_quota_charges_claims_by_their_class() {
     let as_1_36 = ["--kubernetes-version=1.36"];
     let (plane, _fleet) = installed_on(WITH_EXTENDED_RESOURCES, KQUOTA, 1, &as_1_36).await;
@@ -285,6 +290,7 @@ async fn the_warning_for_a_new_quota_charges_claims_by_their_class() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn the_server_and_a_live_check_follow_the_version_that_the_cluster_reports() {
     let plane = ControlPlane::start_as(WITH_EXTENDED_RESOURCES, InTree::On).await;
     let client = &plane.client;

@@ -40,6 +40,7 @@ async fn wait_for_event(client: &Client, namespace: &str, words: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn what_a_resource_quota_will_refuse_is_refused_with_its_words_and_reserves_nothing() {
     let (_plane, fleet, client) = with_real_controllers(2).await;
     let department = cluster_quota("department", json!({"cpu": "10"}));
@@ -104,6 +105,7 @@ async fn what_a_resource_quota_will_refuse_is_refused_with_its_words_and_reserve
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_batch_that_races_for_a_resource_quotas_last_room_strands_none() {
     let (plane, _fleet, client) = with_real_controllers(2).await;
     let tenant = plane.tenant("runner").await;
@@ -130,6 +132,7 @@ async fn a_batch_that_races_for_a_resource_quotas_last_room_strands_none() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not_taken_again_at_once()
  {
     let (plane, fleet, client) = with_real_controllers(2).await;
@@ -220,6 +223,7 @@ async fn room_that_another_webhook_strands_is_named_makes_nobody_wait_and_is_not
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_replica_killed_under_a_trickle_leaves_little_held_and_that_goes_although_the_quota_only_warns()
  {
     let (plane, mut fleet, client) = with_real_controllers(1).await;

@@ -133,6 +133,7 @@ async fn is_overrun(client: &Client, case: &Case) -> bool {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_agrees() {
     let seed = std::env::var("KQUOTA_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut rng = fastrand::Rng::with_seed(seed);

@@ -37,6 +37,7 @@ async fn full_namespace(client: &Client, name: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn promise_8_warnings_spare_controllers_and_every_apply_succeeds_without_a_replica() {
     let (plane, mut fleet) = installed(KQUOTA, 2, &[]).await;
     let client = &plane.client;
@@ -108,6 +109,7 @@ async fn promise_8_warnings_spare_controllers_and_every_apply_succeeds_without_a
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn warnings_are_registered_only_while_the_leader_gives_them_and_can_be_reached() {
     let plane = ControlPlane::start(InTree::Off).await;
     let client = &plane.client;

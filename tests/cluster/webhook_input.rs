@@ -28,6 +28,7 @@ fn deeply_nested() -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn bad_input_gets_a_clear_answer_and_is_never_allowed() {
     let (_plane, replica, client) = served().await;
     client.create([namespace("a", "team")]).await;
@@ -191,6 +192,7 @@ async fn assert_unfinished_requests_do_no_harm(caller: &Caller, replica: &Replic
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_replica_that_is_behind_closes_the_connection_that_it_answers_and_no_idle_one() {
     let (_plane, replica, client) = served().await;
     // The cluster has no widgets, so the replica is behind for them, and only for them.
@@ -215,6 +217,7 @@ async fn a_replica_that_is_behind_closes_the_connection_that_it_answers_and_no_i
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
 async fn a_malformed_stored_quota_or_ledger_stops_no_watch() {
     let (plane, _replica, client) = served().await;
     // As after an upgrade from a CRD that validated less.

@@ -142,7 +142,9 @@ impl ClusterQuotaSpec {
             scope_selector: self.scope_selector.clone(),
             shares: self.shares.as_ref().map(|shares| shares.for_member(member)),
             node_pool: self.node_pool.clone(),
-            ..*self
+            enforcement: self.enforcement,
+            failure_policy: self.failure_policy,
+            warn_at: self.warn_at,
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The watches on nodes and DeviceClasses. Nothing counts those, but charges depend on them.
+//! Whether all that a limit depends on is synced: the resource that it counts, and any lookups. A
+//! lookup is the watch on nodes or on DeviceClasses, which are not counted but decide charges.
 
 use std::time::Duration;
 
@@ -54,7 +55,7 @@ impl Cache {
     pub(crate) fn set_lookup_state(&mut self, resource: &GroupResource, sync_state: SyncState) {
         let watch = self.lookups.get_mut(resource);
         if watch.is_some_and(|watch| watch.observe(resource, sync_state)) {
-            self.changes.interests = true;
+            self.changes.requirements = true;
             self.touch_all();
         }
     }

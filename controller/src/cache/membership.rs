@@ -95,7 +95,7 @@ impl Cache {
             // A namespace's labels also decide whether the webhook's selector leaves it out.
             self.changes.status.extend_from_slice(&quotas_until_now);
             // A quota that it joins may need what was dropped of its large objects.
-            self.changes.interests |= self.has_outdated_objects();
+            self.changes.requirements |= self.has_outdated_objects();
         }
         let mut candidates = BTreeSet::from_iter(quotas_until_now);
         if let Some(labels) = &labels {

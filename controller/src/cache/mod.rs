@@ -136,7 +136,7 @@ pub(crate) struct Changes {
     /// Quotas whose spec or namespaces changed.
     pub epochs: Vec<Uid>,
     /// Whether what must be watched, listed again or intercepted may have changed.
-    pub interests: bool,
+    pub requirements: bool,
     /// Whether a watch or the webhook's rules have changed, which concerns every quota.
     pub everything: bool,
 }
@@ -296,14 +296,14 @@ impl Cache {
             .get_mut(resource)
             .is_some_and(|watch| watch.observe(resource, sync_state))
         {
-            self.changes.interests = true;
+            self.changes.requirements = true;
             self.touch_all();
         }
     }
 
     pub(crate) fn set_lacks_definition(&mut self, lacks: bool) {
         if std::mem::replace(&mut self.lacks_definition, lacks) != lacks {
-            self.changes.interests = true;
+            self.changes.requirements = true;
             self.touch_all();
         }
     }

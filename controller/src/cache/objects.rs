@@ -82,7 +82,7 @@ impl Cache {
             .watch
             .observe(resource, sync_state)
         {
-            self.changes.interests = true;
+            self.changes.requirements = true;
             self.touch_all();
         }
     }
@@ -123,7 +123,7 @@ impl Cache {
         if let Some(kept) = new.as_ref().and_then(|new| new.kept_fields.as_ref()) {
             objects.trimmed.add(&key.namespace, kept);
             // A quota that needs more fields may have come since the object was trimmed.
-            self.changes.interests |= *kept != self.kept_fields;
+            self.changes.requirements |= *kept != self.kept_fields;
         }
 
         let detached = &PodNetwork::Detached;

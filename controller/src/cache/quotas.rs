@@ -61,7 +61,7 @@ impl Cache {
             self.recount(&new);
         }
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
-        self.changes.interests |= old_resources != Some(&new.status.watched_kinds);
+        self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
         self.quotas.insert(uid, new);
     }
@@ -73,7 +73,7 @@ impl Cache {
         self.changes.status.push(uid.clone());
     }
 
-    /// Never over: a new epoch makes every replica give up its unspent room in this quota. Call
+    /// Never over: a new epoch makes this replica give up its unspent room in this quota. Call
     /// this when the limits change, or when usage has risen without a reservation.
     pub(super) fn start_epoch(&mut self, uid: &Uid) {
         if let Some(tracked) = self.tracked.get_mut(uid) {
@@ -121,7 +121,7 @@ impl Cache {
 
     fn note_new_spec(&mut self, uid: &Uid) {
         self.changes.epochs.push(uid.clone());
-        self.changes.interests = true;
+        self.changes.requirements = true;
     }
 
     /// Counts a quota from scratch, in a new epoch.

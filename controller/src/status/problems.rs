@@ -6,7 +6,7 @@ use kquota_evaluators::{Limit, Quantity, Quota, ResourceName, Uid};
 use crate::problem::Problem;
 use crate::{Cache, Missing, TrackedQuota, Unsynced};
 
-/// Not `(Quantity, bool)`: there is no zero to read by mistake.
+/// The usage of one resource, or why it is not known. Unknown usage is never given as zero.
 pub(super) fn usage(
     cache: &Cache,
     uid: &Uid,

@@ -28,8 +28,8 @@ const COMPARED: usize = 100;
 /// How long a view is left alone after a write, and after one that failed.
 const REST: Duration = Duration::from_secs(1);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(10);
-/// An unchanged view is written again half way through its life. That is a second for each view, so
-/// that this takes two writes a second at most, and no less than this.
+/// An unchanged view is written again half way through its life. A life lasts one second for each
+/// view in the cluster, so refreshing takes at most two writes a second. This is its least length.
 const SHORTEST_LIFE: SignedDuration = SignedDuration::from_mins(10);
 
 pub(super) struct Write {

@@ -43,7 +43,7 @@ struct ListSoFar {
     /// The objects that the cache has at another version, and those that it lacks.
     changed: Vec<(ObjectKey, Option<Object>)>,
     added: Vec<(ObjectKey, Option<Object>)>,
-    /// Once it is whole: its version.
+    /// The list's version, once all its pages have arrived.
     version: Option<Version>,
     /// The namespaces that are yet to be searched for objects that have gone, and those found.
     unsearched: Vec<SmolStr>,

@@ -25,7 +25,7 @@ type Tasks = BTreeMap<GroupResource, AbortOnDropHandle<Infallible>>;
 /// Panics if the task of a kind does: its kind would stay `Synced`, and never change again.
 pub(crate) async fn follow_resources(handle: Handle) -> Infallible {
     let mut tasks = Tasks::new();
-    let mut changes = handle.interest_changes();
+    let mut changes = handle.requirement_changes();
     loop {
         let limited = handle.read().resources_to_watch();
         if let Some(limited) = limited {

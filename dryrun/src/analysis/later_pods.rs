@@ -133,7 +133,7 @@ pub(super) fn refusal(
         );
     }
     // As in the API server, what a pod leaves out is reported before any excess.
-    let is_excess = |refusal: &Refusal| !refusal.is_omission();
+    let is_excess = |refusal: &Refusal| refusal.is_for_lack_of_room();
     let refusal = refusals.into_iter().min_by_key(is_excess)?;
     // A hook that is skipped, or a DaemonSet's pod, may never be asked for.
     let severity = if is_excess(&refusal) && !starts_later(expansion) {

@@ -97,7 +97,9 @@ impl<'q, K> Demand<'q, K> {
 
     /// What the quota would answer if it were enforced.
     pub fn refusal(&self, headroom: &MemberHeadroom) -> Option<Refusal> {
-        let mut refusal = self.omission().or_else(|| headroom.refusal(&self.amount))?;
+        let mut refusal = self
+            .refusal_at_any_usage()
+            .or_else(|| headroom.refusal(&self.amount))?;
         refusal.advice = self.advice();
         Some(refusal)
     }
@@ -115,13 +117,13 @@ impl<'q, K> Demand<'q, K> {
         headroom: impl Fn(&K) -> MemberHeadroom<'h>,
     ) -> Option<(&Self, Refusal)> {
         let enforced = || demands.iter().filter(|demand| demand.is_enforced());
-        let omitting = enforced().filter(|demand| demand.omission().is_some());
-        let mut in_order = omitting.chain(enforced());
+        let incurable = enforced().filter(|demand| demand.refusal_at_any_usage().is_some());
+        let mut in_order = incurable.chain(enforced());
         in_order.find_map(|demand| Some((demand, demand.refusal(&headroom(&demand.key))?)))
     }
 
-    /// The refusal for what the request leaves out, which no room would cure.
-    fn omission(&self) -> Option<Refusal> {
+    /// The refusal that no room would cure, as for a value that the request leaves out.
+    fn refusal_at_any_usage(&self) -> Option<Refusal> {
         let must_specify = |missing| Refusal::new(self.quota, RefusalReason::MustSpecify(missing));
         if !self.missing.is_empty() {
             return Some(must_specify(self.missing.clone()));

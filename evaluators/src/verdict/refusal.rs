@@ -87,9 +87,10 @@ impl Refusal {
         Self::past(quota, limits, &used, amount, bound)
     }
 
-    /// Whether the request leaves out something that the quota demands, so that no room would help.
-    pub fn is_omission(&self) -> bool {
-        matches!(self.reason, RefusalReason::MustSpecify(_))
+    /// Whether more room would cure the refusal. The webhook has the ledger confirm only such a
+    /// refusal, and gives any other at once.
+    pub fn is_for_lack_of_room(&self) -> bool {
+        matches!(self.reason, RefusalReason::Exceeded(_))
     }
 }
 

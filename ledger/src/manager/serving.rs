@@ -30,10 +30,10 @@ impl ReservationManager {
             let Some(mut queue) = self.queues.take_turn(&quota, context.now) else {
                 continue;
             };
-            queue.retain(|id| self.review(*id, context) == Readiness::Ready);
+            queue.retain(|id| self.try_to_answer(*id, context) == Readiness::Ready);
             context.due.remove(&quota);
             for id in self.advance(&quota, &queue, context) {
-                self.review(id, context);
+                self.try_to_answer(id, context);
             }
         }
     }
@@ -58,13 +58,18 @@ impl ReservationManager {
         }
         self.queues
             .add(id, PendingRequest::new(request, context.now));
-        self.review(id, context);
+        self.try_to_answer(id, context);
     }
 
     /// Answers a request if it can be answered, and otherwise keeps it in the queue of its next
     /// quota. A request that has just joined that queue is not ready before the queue's turn.
-    fn review(&mut self, id: RequestId, context: &mut EventContext<impl Cache>) -> Readiness {
+    fn try_to_answer(
+        &mut self,
+        id: RequestId,
+        context: &mut EventContext<impl Cache>,
+    ) -> Readiness {
         let now = context.now;
+        // Never over: a request whose room has run out gives up all its room, and starts again.
         if self
             .queues
             .get(id)

@@ -63,10 +63,10 @@ pub(super) struct MemberRoom<'c> {
     held: MemberAmounts,
     /// The floors that neither `held` nor counted objects fill.
     idle_floors: ResourceList,
-    /// The held room that may be any member's: the sum of `formerly` and `unallotted`.
-    anyones: ResourceList,
+    /// The held room that may be any member's: the sum of `of_earlier_members` and `unallotted`.
+    of_any_member: ResourceList,
     /// The room of outdated allotments, by the member that it was taken for.
-    formerly: MemberAmounts,
+    of_earlier_members: MemberAmounts,
     /// The room that no allotment accounts for.
     unallotted: ResourceList,
     /// The resources in which the floors are not known to fit, beside all that may yet be stored.
@@ -84,8 +84,8 @@ impl<'c> MemberRoom<'c> {
             counted,
             held: MemberAmounts::default(),
             idle_floors: counted.idle_floors().clone(),
-            anyones: ResourceList::default(),
-            formerly: MemberAmounts::default(),
+            of_any_member: ResourceList::default(),
+            of_earlier_members: MemberAmounts::default(),
             unallotted: ResourceList::default(),
             in_doubt: ResourceList::default(),
         };
@@ -106,7 +106,7 @@ impl<'c> MemberRoom<'c> {
             room.hold(member, &amount);
             committed.add(&amount);
         }
-        committed.add(&room.anyones);
+        committed.add(&room.of_any_member);
         committed.add(&room.idle_floors);
         room.in_doubt = quota.quota.headroom(&committed).overdrawn();
 
@@ -127,14 +127,14 @@ impl<'c> MemberRoom<'c> {
                 amount.retain(|name, _| hold.amount.get(name).is_some());
                 rest.subtract(&amount);
                 if reliance == Reliance::Outdated {
-                    self.formerly.add(member, &amount);
-                    self.anyones.add(&amount);
+                    self.of_earlier_members.add(member, &amount);
+                    self.of_any_member.add(&amount);
                 } else {
                     known.push((member, amount, reliance));
                 }
             }
         }
-        self.anyones.add(&rest);
+        self.of_any_member.add(&rest);
         self.unallotted.add(&rest);
         known
     }
@@ -179,7 +179,7 @@ impl<'c> MemberRoom<'c> {
             // Never over: room that may be this member's must fit in its floor too, or room beyond
             // the floor would pass for being within it.
             if Rule::CountAnyonesRoomInFloor.applies() {
-                of_floor = of_floor - self.anyones.amount(name);
+                of_floor = of_floor - self.of_any_member.amount(name);
             }
             // Never over: others' holds may be passed over only while every floor is sure to fit.
             if self.in_doubt.get(name).is_some() {
@@ -204,7 +204,7 @@ impl<'c> MemberRoom<'c> {
         }
         let besides = [
             &self.unallotted,
-            self.formerly.of(member),
+            self.of_earlier_members.of(member),
             &wanted.by_own_member,
         ];
         let besides: ResourceList = besides.into_iter().sum();

@@ -325,7 +325,7 @@ impl LedgerState {
         now: Instant,
     ) {
         self.seen_checks.finish(resource, result, now);
-        self.writer.review_at_once();
+        self.writer.renew_at_once();
     }
 }
 

@@ -16,7 +16,7 @@ use super::state::{LedgerState, raise};
 use super::timing::{SPENDABLE, WANT_LIFE};
 use super::writer::{Gain, WriteInFlight};
 
-/// What the throttle tells other replicas with a write. The protocol stores this and never acts on it.
+/// What the throttle tells other replicas. Notes can cause a write, but never change a hold.
 pub(crate) struct Notes {
     pub overdue: Option<Overdue>,
     pub overdue_by_member: MemberAmounts,
@@ -34,7 +34,7 @@ enum Occasion {
     /// This replica is stopping, or another waits for room. Nothing is prefetched.
     GiveBack,
     /// The hold is due to be brought up to date.
-    Review,
+    Renewal,
     /// Requests need room, or soon will.
     Requests,
 }
@@ -81,7 +81,7 @@ impl LedgerState {
         let allotment = self.own_allotment(context, &proposal.draft, overdue);
         let mut is_worth_sending = self.moves_room(context, &proposal);
         if occasion != Occasion::Requests {
-            self.writer.reviewed(context.now);
+            self.writer.renewed(context.now);
             // While room is prefetched, its renewals bring the hold up to date.
             let hold_differs = proposal.draft.own.amount != proposal.stored.amount;
             is_worth_sending |= (hold_differs && !self.prefetched.has_target())
@@ -115,8 +115,8 @@ impl LedgerState {
         if context.is_stopping || wants.next().is_some() {
             return Some(Occasion::GiveBack);
         }
-        if self.writer.is_review_due(context.now) {
-            return Some(Occasion::Review);
+        if self.writer.is_renewal_due(context.now) {
+            return Some(Occasion::Renewal);
         }
         // The request behind a stored want may have gone, and other replicas leave that room alone
         // until they hear so.

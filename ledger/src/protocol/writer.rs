@@ -68,7 +68,7 @@ impl Writer {
         (self.streak >= STREAK && now < end).then(|| end - now)
     }
 
-    pub(super) fn is_review_due(&self, now: Instant) -> bool {
+    pub(super) fn is_renewal_due(&self, now: Instant) -> bool {
         self.review_at.is_none_or(|due| now >= due)
     }
 
@@ -76,11 +76,11 @@ impl Writer {
         self.wanting == Some(id)
     }
 
-    pub(super) fn reviewed(&mut self, now: Instant) {
+    pub(super) fn renewed(&mut self, now: Instant) {
         self.review_at = Some(now + REVIEW);
     }
 
-    pub(super) fn review_at_once(&mut self) {
+    pub(super) fn renew_at_once(&mut self) {
         self.review_at = None;
     }
 
@@ -95,7 +95,7 @@ impl Writer {
     }
 
     pub(super) fn sent(&mut self, write: WriteInFlight, renew_within: Option<Duration>) {
-        self.reviewed(write.sent);
+        self.renewed(write.sent);
         self.renew_within = renew_within;
         self.in_flight = Some(write);
     }

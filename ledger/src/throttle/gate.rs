@@ -5,8 +5,8 @@ use kquota_evaluators::Quantity;
 use super::backoff::WorkloadBackoff;
 use super::holders::{self, HeldBack};
 use super::in_tree::InTreeUsage;
+use super::lagging::LaggingReplicas;
 use super::sender_limit::{OverLimit, SenderLimits};
-use super::settling::Settling;
 use super::stuck_room::StuckRoom;
 use crate::protocol::cache::{Cache, CachedQuota};
 use crate::protocol::context::{Queued, QuotaContext};
@@ -20,7 +20,7 @@ const MOST_REPEATS: usize = 128;
 
 pub(crate) struct Gate<'a, 'c, C> {
     backoff: &'a WorkloadBackoff,
-    settling: &'a Settling,
+    lagging: &'a LaggingReplicas,
     context: &'a QuotaContext<'c, C>,
     quota: &'a CachedQuota<'c>,
     in_tree: InTreeUsage<'c>,
@@ -33,7 +33,7 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
     /// `None` unless the quota is enforced.
     pub(super) fn new(
         backoff: &'a WorkloadBackoff,
-        settling: &'a Settling,
+        lagging: &'a LaggingReplicas,
         context: &'a QuotaContext<'c, C>,
         state: &LedgerState,
         queue: &[Queued<'c>],
@@ -41,7 +41,7 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
         let quota = context.enforced()?;
         Some(Self {
             backoff,
-            settling,
+            lagging,
             context,
             quota,
             in_tree: InTreeUsage::new(context, state, queue),
@@ -87,7 +87,7 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
         let stuck = self
             .stuck
             .get_or_insert_with(|| StuckRoom::new(context, state));
-        let held_back = stuck.hold_back(context, state, self.settling, queued);
+        let held_back = stuck.hold_back(context, state, self.lagging, queued);
         if held_back.is_none() {
             self.in_tree.expect(queued);
         }

@@ -12,8 +12,8 @@ mod gate;
 mod holders;
 mod in_tree;
 mod kept_out;
+mod lagging;
 mod sender_limit;
-mod settling;
 mod stuck_room;
 mod timeouts;
 
@@ -34,7 +34,7 @@ pub(crate) use gate::Gate;
 pub(crate) use holders::HeldBack;
 use holders::OVERDUE;
 use kept_out::KeptOut;
-use settling::Settling;
+use lagging::LaggingReplicas;
 use timeouts::Timeouts;
 
 /// A note under `inTree` is taken out this soon after its object has appeared. The next request's
@@ -46,7 +46,7 @@ const CLEAR_IN_TREE: Duration = Duration::from_millis(50);
 pub(crate) struct Throttle {
     backoff: WorkloadBackoff,
     kept_out: KeptOut,
-    settling: Settling,
+    lagging: LaggingReplicas,
     timeouts: Timeouts,
 }
 
@@ -71,10 +71,10 @@ impl Throttle {
                 self.backoff
                     .review(holders, quota.spans_namespaces, is_scarce, now);
             }
-            self.settling.note_usage(quota.used, now);
+            self.lagging.note_usage(quota.used, now);
         }
         let stuck = stuck_room::of_other_replicas(context, state);
-        self.settling
+        self.lagging
             .note_overdue(stuck.values().map(|hold| &hold.amount).sum(), now);
     }
 
@@ -85,7 +85,7 @@ impl Throttle {
         state: &LedgerState,
         queue: &[Queued<'c>],
     ) -> Option<Gate<'a, 'c, C>> {
-        Gate::new(&self.backoff, &self.settling, context, state, queue)
+        Gate::new(&self.backoff, &self.lagging, context, state, queue)
     }
 
     /// Turns away the requests that are still waiting at their deadline, and notes whether overdue
@@ -147,7 +147,7 @@ impl Throttle {
 
     /// Notes the quota's usage after a change to one of its objects.
     pub(crate) fn note_usage(&mut self, used: &ResourceList, now: Instant) {
-        self.settling.note_usage(used, now);
+        self.lagging.note_usage(used, now);
     }
 
     /// Notes how a request was answered. `own` is this throttle's quota.

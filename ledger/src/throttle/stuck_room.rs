@@ -10,7 +10,7 @@ use kquota_api::Hold;
 use kquota_evaluators::{ObjectKey, Uid, Version};
 
 use super::holders::{self, HeldBack, STALLED};
-use super::settling::Settling;
+use super::lagging::LaggingReplicas;
 use crate::protocol::cache::Cache;
 use crate::protocol::context::{Queued, QuotaContext};
 use crate::protocol::draft::Draft;
@@ -24,9 +24,9 @@ const LATE: Duration = Duration::from_secs(1);
 
 /// The ledger as it would be if every replica gave back all the room that it can.
 pub(super) struct StuckRoom<'c> {
-    /// The headroom beside this replica's own late reservations.
+    /// The ledger with only this replica's late reservations in it.
     here: Draft<'c>,
-    /// The headroom beside those, and the stuck room of the other replicas too.
+    /// The ledger with those, and with the other replicas' stuck room.
     anywhere: Draft<'c>,
 }
 
@@ -34,7 +34,7 @@ impl<'c> StuckRoom<'c> {
     pub(super) fn new(context: &QuotaContext<'c, impl Cache>, state: &LedgerState) -> Self {
         let late = holders::older_than(LATE, state, context.now);
         let late: Vec<_> = late
-            .filter(|(key, it)| !is_settling(context.cache, key, it))
+            .filter(|(key, it)| !may_be_lagging(context.cache, key, it))
             .collect();
         let beside = |others| {
             Draft::new(
@@ -62,7 +62,7 @@ impl<'c> StuckRoom<'c> {
         &self,
         context: &QuotaContext<impl Cache>,
         state: &LedgerState,
-        settling: &Settling,
+        lagging: &LaggingReplicas,
         queued: Queued,
     ) -> Option<HeldBack> {
         let quota = context.enforced()?;
@@ -75,7 +75,7 @@ impl<'c> StuckRoom<'c> {
         // replica's may be counted already, and then the request does fit.
         let may_fit = !queued.request.sender.is_controller()
             && fits_beside(&self.here)
-            && settling.is_worth_waiting(queued.arrived, context.now);
+            && lagging.is_worth_waiting(queued.arrived, context.now);
         if may_fit {
             return Some(HeldBack::Waiting(RetryReason::InFlight));
         }
@@ -162,7 +162,7 @@ fn is_stalled(state: &LedgerState, replica: &str, now: Instant) -> bool {
 }
 
 /// Whether the cache shows a reservation's object already, and its event is about to follow.
-fn is_settling(cache: &impl Cache, key: &ObjectKey, reservation: &Reservation) -> bool {
+fn may_be_lagging(cache: &impl Cache, key: &ObjectKey, reservation: &Reservation) -> bool {
     let is_shown = |(uid, version): (&Uid, Version)| match reservation.replaces {
         None => reservation.requests.iter().all(|it| it.uid == *uid),
         Some(base) => version > base,

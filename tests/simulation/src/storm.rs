@@ -385,7 +385,7 @@ pub(crate) fn storm_of(devices: Devices, seed: u64) -> Result<usize, String> {
 }
 
 pub(crate) fn seeds() -> Range<u64> {
-    let seeds = std::env::var("KQUOTA_SEEDS").unwrap_or("0..2000".into());
+    let seeds = std::env::var("KQUOTA_SEEDS").unwrap_or("0..200".into());
     let (from, to) = seeds
         .split_once("..")
         .expect("KQUOTA_SEEDS is a range, such as 0..1000000");

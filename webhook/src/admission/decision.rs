@@ -107,7 +107,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     // This cache may be behind, so the ledger confirms a lack of room before the write is refused.
     // A dry run does not ask the ledger.
     if let Some((demand, refusal)) = refusal
-        && (write.dry_run || refusal.is_omission())
+        && (write.dry_run || !refusal.is_for_lack_of_room())
     {
         return Step::Decided(Decision::refused(write, demand.key.uid, refusal));
     }

@@ -82,7 +82,7 @@ impl ResourceQuotas {
         Some(watched.map(|quota| quota.stored.clone()).collect())
     }
 
-    /// Whether the usage of any of a namespace's has gone down `within` this time.
+    /// Whether the usage of any ResourceQuota in a namespace has gone down `within` this time.
     pub(crate) fn has_fallen(&self, namespace: &str, within: Duration) -> bool {
         let all = self.0.lock();
         let quotas = all.as_ref().and_then(|all| all.get(namespace));

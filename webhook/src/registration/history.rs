@@ -52,7 +52,8 @@ impl History {
                 .lingering
                 .get_or_insert_with(|| (now, RequiredRules::new()));
             recent.extend(needs.iter().cloned());
-            // Adding comes first, because the two need their writes in opposite orders.
+            // Rules are added before any is removed. Adding and removing write the two
+            // configurations in opposite orders, so one round cannot do both.
             if now >= *since + LINGER && !falls_short {
                 recent.retain(|need| stored.routing.meets(need));
                 let narrowed = routing_for(recent);

@@ -98,7 +98,7 @@ struct Found {
 
 impl Registrar {
     async fn run(mut self) -> Infallible {
-        let mut interests = self.registration.handle.interest_changes();
+        let mut requirements = self.registration.handle.requirement_changes();
         let mut leading = self.registration.handle.leading();
         loop {
             let result = self.reconcile().await;
@@ -107,7 +107,7 @@ impl Registrar {
             tokio::select! {
                 Ok(()) = self.closed.latest.changed() => {}
                 Ok(()) = self.open.latest.changed() => {}
-                Ok(()) = interests.changed() => {}
+                Ok(()) = requirements.changed() => {}
                 Ok(()) = leading.changed() => {}
                 Ok(()) = self.registration.wanted.changed() => {}
                 () = sleep(pause) => {}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection};
 use kquota_evaluators::stored::{Meta, evaluate};
-use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, cost};
+use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, Payer, cost};
 use kquota_workloads::{
     Controller, Fingerprint, History, NumberedClaims, OwnedObjects, StoredRevision, Workload,
 };
@@ -42,7 +42,7 @@ impl CurrentObjects {
             change,
             version,
             current: Self::default(),
-            pod_names: HashSet::new(),
+            pods_by_name: HashMap::new(),
         };
         if let Some(old) = &change.old {
             reading.current.owned = OwnedObjects::of_stored(old);
@@ -65,8 +65,8 @@ struct Reading<'a> {
     change: &'a Change,
     version: KubernetesVersion,
     current: CurrentObjects,
-    /// The names of the pods that have been added.
-    pod_names: HashSet<SmolStr>,
+    /// The pods that have been added.
+    pods_by_name: HashMap<SmolStr, Arc<Footprint>>,
 }
 
 impl Reading<'_> {
@@ -183,7 +183,7 @@ impl Reading<'_> {
 
     async fn device_claims(&mut self) -> Result<(), Unknown> {
         let has_none = |workload: &Workload| workload.template().device_claims().is_empty();
-        if self.pod_names.is_empty() || self.change.versions().all(has_none) {
+        if self.pods_by_name.is_empty() || self.change.versions().all(has_none) {
             return Ok(());
         }
         let resource = GroupResource::RESOURCE_CLAIMS;
@@ -213,14 +213,19 @@ impl Reading<'_> {
         };
         self.current.owned.add_stored_pod(&pod, template);
         self.current.nodes.extend(pod.placement.names().cloned());
-        self.pod_names.insert(meta.name);
+        self.pods_by_name.insert(meta.name, pod);
     }
 
-    fn add_if_of_a_pod(&mut self, meta: Meta, claim: Arc<Footprint>) {
-        let pod = meta.owner().filter(|owner| owner.kind == "Pod");
-        if pod.is_some_and(|pod| self.pod_names.contains(pod.name.as_str())) {
-            self.current.owned.add_pod_claim(&claim);
+    fn add_if_of_a_pod(&mut self, meta: Meta, mut claim: Arc<Footprint>) {
+        let owner = meta.owner().filter(|owner| owner.kind == "Pod");
+        let Some(pod) = owner.and_then(|owner| self.pods_by_name.get(owner.name.as_str())) else {
+            return;
+        };
+        // The scheduler's own claim is for devices that its pod is charged already.
+        if claim.cost.owner().is_some() {
+            Arc::make_mut(&mut claim).cost = claim.cost.paid_by(Some(Payer::of(pod)));
         }
+        self.current.owned.add_pod_claim(&claim);
     }
 
     fn all(&self, resource: &GroupResource) -> Collection {

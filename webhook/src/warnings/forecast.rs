@@ -28,7 +28,8 @@ pub(super) enum Shortage {
         wanted: u64,
     },
     Claims {
-        /// The pods that get theirs, if the others are not made without.
+        /// How many pods get their claims, and how many are wanted, if pods are missing for lack of
+        /// them.
         admitted: Option<(u64, u64)>,
     },
     Revision,
@@ -58,7 +59,7 @@ pub(super) struct Cure {
 
 pub(super) struct Forecast<'a> {
     pub pods: &'a Pods<'a>,
-    /// The workload's own.
+    /// The workload's own labels.
     pub labels: &'a Labels,
     pub current: &'a CurrentObjects,
     pub context: &'a ChargeContext,
@@ -94,7 +95,7 @@ impl Forecast<'_> {
             let stuck = self.stuck(&refusing.usage, &actual.owned);
             return Vec::from_iter(stuck.map(Problem::Stuck));
         };
-        if refusal.is_omission() {
+        if !refusal.is_for_lack_of_room() {
             return vec![Problem::Refused(resource, refusal.into())];
         }
 
@@ -210,7 +211,7 @@ impl Forecast<'_> {
 
         let mut trial = SimulatedQuota::new(&lasting, self.context, Mode::Refusing);
         if let Err(refusal) = trial.admit(self.pods.pod().ok()?)
-            && refusal.is_omission()
+            && !refusal.is_for_lack_of_room()
         {
             return Some(Problem::Refused(GroupResource::PODS, refusal.into()));
         }

@@ -75,7 +75,7 @@ fn accounted(cache: &Cache, namespace: &str) -> Vec<QuotaUsage> {
     for tracked in covering.filter_map(|uid| cache.quota(uid)) {
         let quota = tracked.quota();
         let mut usage = QuotaUsage::of_tracked(tracked, namespace);
-        // What is left in the cache of a kind that is not observed may be gone. Without it the
+        // What is left in the cache of a kind that is not synced may be gone. Without it the
         // usage is too low, so that a warning can be missed but not be false.
         for limit in quota.limits() {
             if cache.unsynced(quota, limit).is_some() {

@@ -85,7 +85,7 @@ pub(super) struct SimulatedQuota<'a> {
     pub usage: QuotaUsage,
     /// All that has been charged, whatever was freed.
     pub charged: ResourceList,
-    /// The first, with the kind of the object.
+    /// The first refusal, with the resource of the refused object.
     pub refusal: Option<(GroupResource, Refusal)>,
     context: &'a ChargeContext,
     mode: Mode,
@@ -147,7 +147,7 @@ impl Quotas for SimulatedQuota<'_> {
     }
 }
 
-/// A namespace without any, which shows what is rejected before quota.
+/// A namespace without any quota, which shows what is rejected before quota.
 pub(super) struct NoQuotas;
 
 impl Quotas for NoQuotas {

@@ -43,7 +43,8 @@ impl Warner {
     }
 
     pub(crate) async fn follow(self: Arc<Self>) -> Infallible {
-        self.settings.follow(&self.api).await
+        // The watches are not limited as reviews are, or large LimitRanges could stop them.
+        self.settings.follow(self.admission.handle.api()).await
     }
 
     pub(super) async fn warnings(&self, subject: Subject) -> Result<Vec<String>, Unknown> {

@@ -16,12 +16,12 @@ pub(crate) enum Watch {
 pub(crate) fn spawn(plane: &ControlPlane, port: u16, watch: Watch) -> Process {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
-        .args(["--floor", &port.to_string()])
+        .args(["--baseline", &port.to_string()])
         .arg(&plane.kubeconfig)
         .args((watch == Watch::Pods).then_some("--watch"));
     Process::spawn(
         &mut command,
-        plane.folder().join(format!("floor-{port}.log")),
+        plane.folder().join(format!("baseline-{port}.log")),
     )
 }
 

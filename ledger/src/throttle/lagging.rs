@@ -13,14 +13,14 @@ const LAG: Duration = Duration::from_secs(6);
 const IN_VAIN: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub(super) struct Settling {
+pub(super) struct LaggingReplicas {
     used: ResourceList,
     used_rose: Option<Instant>,
     overdue: ResourceList,
     overdue_fell: Option<Instant>,
 }
 
-impl Settling {
+impl LaggingReplicas {
     pub(super) fn note_usage(&mut self, used: &ResourceList, now: Instant) {
         if !self.used.covers(used) {
             self.used_rose = Some(now);
