@@ -80,8 +80,11 @@ impl Work {
         let name = self.namespace();
         let quota = resource_quota(&format!("{name}/team"), json!({"pods": self.room}));
         client.create([namespace(&name, "")]).await;
-        client.enforce(&quota).await;
         client.create([self.deployment()]).await;
+        // The quota comes last, since in-tree quota can overcount pods that are created in a burst.
+        let pods = format!("/api/v1/namespaces/{name}/pods");
+        eventually(self.pods as usize, async || client.items(&pods).await.len()).await;
+        client.enforce(&quota).await;
         wait_for_count(client, &quota, self.pods as usize).await;
     }
 }
@@ -196,6 +199,9 @@ async fn memory() {
         eventually(true, is_steady).await;
         let mebibytes = replica.process.peak_memory() as f64 / 1024.0;
         samples.add(format!("{flags:?}"), mebibytes);
+        // The next replica installs the manifests again, which cannot be done over this one's URL.
+        drop(replica);
+        plane.kubectl("delete validatingwebhookconfiguration kquota kquota-fail-open");
     }
     samples.header("With the flag", "Without");
     let [own, peer] = arms.map(|flags| format!("{flags:?}"));
