@@ -10,6 +10,9 @@ use crate::caller::Caller;
 use crate::interception::quota_on;
 use crate::{KQUOTA, file, kquota_json, served, wait_for_used};
 
+/// Twice the 15 s that the manual states, for a machine that is busy with other tests.
+const NOTICED: Duration = Duration::from_secs(30);
+
 /// One replica that reaches the API server through a link, with a Deny quota on `a` and an Audit
 /// quota on `audit`.
 async fn linked() -> (ControlPlane, Fleet, Link) {
@@ -53,6 +56,7 @@ async fn a_replica_whose_connections_go_silent_makes_new_ones() {
         client.try_create(&pod("a/second", "1")).await.is_ok()
     })
     .await;
+    assert!(silenced.elapsed() < NOTICED, "{:?}", silenced.elapsed());
     println!(
         "admitting again {:.1?} after the silence began",
         silenced.elapsed()
@@ -72,6 +76,7 @@ async fn a_replica_that_is_cut_off_turns_unready_and_hands_its_callers_to_a_heal
         reasons.contains("namespaces: ") || reasons.contains("clusterquotas.kquota.dev: ")
     })
     .await;
+    assert!(cut.elapsed() < NOTICED, "{:?}", cut.elapsed());
     println!("unready {:.1?} after the cut", cut.elapsed());
     // It is still the only replica, and cannot decide.
     client.create([pod("audit/second", "1")]).await;
