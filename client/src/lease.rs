@@ -8,8 +8,9 @@ use crate::{ApiServer, Collection, Error};
 
 /// The Lease's name, in kquota's own namespace.
 pub const LEASE_NAME: &str = "kquota";
-/// A leader renews the Lease three times in its term.
-const TERM: SignedDuration = SignedDuration::from_secs(15);
+/// How long the Lease lasts. A leader renews it three times in that.
+pub const LEASE_SECONDS: u8 = 15;
+const TERM: SignedDuration = SignedDuration::from_secs(LEASE_SECONDS as i64);
 
 impl ApiServer {
     /// The Lease in kquota's `namespace`. `None` if kquota has never run there.

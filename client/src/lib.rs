@@ -27,7 +27,7 @@ pub use backoff::Backoff;
 pub use collection::{Collection, in_order};
 pub use discovery::Served;
 pub use error::Error;
-pub use lease::LEASE_NAME;
+pub use lease::{LEASE_NAME, LEASE_SECONDS};
 pub use nodes::Node;
 pub use read_error::ReadError;
 pub use recount::Charged;

@@ -1,5 +1,6 @@
 //! Counts a quota from fresh lists, for a caller whose cache does not have the objects.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
@@ -53,11 +54,13 @@ impl ApiServer {
         mut take: impl FnMut(Charged),
     ) -> Result<(), Error> {
         let version = context.version;
-        let mut context = context.clone();
+        let mut context = Cow::Borrowed(context);
         let mut charge = |meta, object: Footprint| {
             // A node that a pod is on, and that was not listed, has been deleted.
-            if let Some(node) = object.placement.scheduled_on() {
-                context.nodes.note_absent(node);
+            if let Some(node) = object.placement.scheduled_on()
+                && context.nodes.labels_of(node).is_none()
+            {
+                context.to_mut().nodes.note_absent(node);
             }
             let amount = quota.charge_of(&object, &context);
             take(Charged { meta, amount });

@@ -17,8 +17,8 @@ const FIELD_MANAGER: &str = "kquota";
 impl ApiServer {
     /// Creates an object.
     pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
-        let stored: Box<RawValue> = self.post(to, object, &post_params()).await?;
-        Ok(Meta::version_of(&stored)?)
+        let body = serde_json::to_vec(object)?;
+        self.write(to.request.create(&post_params(), body)?).await
     }
 
     /// Sends an object through admission without storing it. Returns what would be stored.

@@ -6,14 +6,13 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kquota_client::{Collection, Error, LEASE_NAME};
+use kquota_client::{Collection, Error, LEASE_NAME, LEASE_SECONDS};
 use kquota_evaluators::Version;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::{Cache, Handle};
 
-const TERM_SECONDS: u8 = 15;
-const TERM: Duration = Duration::from_secs(TERM_SECONDS as u64);
+const TERM: Duration = Duration::from_secs(LEASE_SECONDS as u64);
 const RENEW: Duration = Duration::from_secs(5);
 /// How long after it began to renew the Lease a replica acts as the leader. The rest of the term is
 /// for calls that are still on their way.
@@ -113,7 +112,7 @@ impl Election {
             }
         }
         spec.renew_time = Some(now);
-        spec.lease_duration_seconds = Some(TERM_SECONDS.into());
+        spec.lease_duration_seconds = Some(LEASE_SECONDS.into());
         lease.metadata.name = Some(LEASE_NAME.into());
         let written = match lease.metadata.resource_version {
             Some(_) => api.replace(&self.leases, LEASE_NAME, &lease).await?,

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::Taint;
 use kquota_evaluators::{
-    ChargeContext, GroupKind, GroupResource, KubernetesVersion, Labels, NodePool, Nodes,
+    ChargeContext, GroupKind, GroupResource, KubernetesVersion, Labels, NAMESPACE_NAME_LABEL,
+    NodePool, Nodes,
 };
 use kquota_workloads::{Defaults, Resizing, Scaling, Setting};
 
@@ -312,7 +313,7 @@ impl<'a> Environment<'a> {
         let mut marks = known.flatten().unwrap_or_default();
         let inherited = self.branches_above(namespace).into_iter();
         let inherited = inherited.flat_map(|branch| branch.labels.iter());
-        let name = [("kubernetes.io/metadata.name", namespace)];
+        let name = [(NAMESPACE_NAME_LABEL, namespace)];
         marks.labels = inherited.chain(marks.labels.iter()).chain(name).collect();
         marks
     }
