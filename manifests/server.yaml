@@ -55,6 +55,7 @@ spec:
             - --log-format=json
             - --shutdown-delay=10s
             - --warn-workloads
+            - --wake-workloads
           ports:
             - {name: webhook, containerPort: 8443}
             - {name: ops, containerPort: 8080}

@@ -61,6 +61,9 @@ pub(crate) struct Flags {
     /// What -o quota sizes the quota for
     #[arg(long, default_value = "steady")]
     level: Level,
+    /// Have -o quota give each ClusterQuota the surge with which its workloads can all roll out at once
+    #[arg(long)]
+    surge: bool,
     /// Fail the run for these findings too. By default they are warnings
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
@@ -158,6 +161,7 @@ impl Flags {
             allow_uncounted,
             is_namespace_guessed: self.namespace.is_none() && !self.live,
             exempt_namespaces: exempt.cloned().collect(),
+            sizes_surge: self.surge,
             size_for: (self.output == Format::Quota).then_some(self.level),
         }
     }

@@ -15,8 +15,10 @@ pub use applied::merge::MergedViews;
 pub use applied::view::{AppliedClusterQuota, AppliedStatus};
 pub use cluster_quota::shares::validate_shares;
 pub use cluster_quota::spec::{ClusterQuota, ClusterQuotaSpec};
-pub use cluster_quota::status::{MemberStatus, NamespaceUsage, PoolStatus, Status};
-pub use ledger::holds::{Allotment, Hold, InTreeRoom, Ledger, QuotaLedger, Want};
+pub use cluster_quota::status::{
+    MemberStatus, NamespaceUsage, PoolStatus, Status, WorkloadAmount, WorkloadBaseline,
+};
+pub use ledger::holds::{Allotment, Hold, InTreeRoom, Ledger, PodsInFlight, QuotaLedger, Want};
 pub use ledger::member_amounts::MemberAmounts;
 pub use ledger::overdue::{Holder, Overdue, WorkloadRef};
 pub use ledger::sender::Sender;

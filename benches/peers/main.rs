@@ -1,7 +1,7 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
 //! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`,
-//! `admission`, `cliffs`, `accounting`, `bystanders`, `warnings` or `gpu`.
+//! `admission`, `cliffs`, `accounting`, `bystanders`, `warnings`, `waking` or `gpu`.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,
@@ -23,6 +23,7 @@ mod layout;
 mod rig;
 mod samples;
 mod synthetic;
+mod waking;
 mod warnings;
 
 use kquota_evaluators::Quantity;
@@ -108,6 +109,9 @@ fn run_parts(parts: &[&str]) {
     }
     if wanted("warnings") {
         runtime().block_on(warnings::run());
+    }
+    if wanted("waking") {
+        runtime().block_on(waking::run());
     }
     if wanted("gpu") {
         runtime().block_on(bystanders::gpu());

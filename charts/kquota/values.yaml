@@ -17,6 +17,8 @@ resources:
 exemptNamespaces: []
 # Warn whoever applies a workload whose pods will not fit. It refuses nothing.
 warnWorkloads: true
+# Have a refused workload try again as soon as its pod would fit.
+wakeWorkloads: true
 # Also enforce v1/ResourceQuota. The in-tree plugin and controller must be off.
 resourceQuotas: false
 # Further kinds that quotas may count, such as: [{apiGroups: [""], resources: [secrets]}]

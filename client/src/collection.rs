@@ -16,6 +16,8 @@ pub struct Collection {
     pub(crate) metadata_only: bool,
     name: Option<String>,
     pub(crate) labels: Option<String>,
+    fields: Option<String>,
+    pub(crate) is_uncached: bool,
 }
 
 impl Collection {
@@ -38,6 +40,8 @@ impl Collection {
             metadata_only: false,
             name: None,
             labels: None,
+            fields: None,
+            is_uncached: false,
         }
     }
 
@@ -89,14 +93,35 @@ impl Collection {
         }
     }
 
+    /// Lists and watches return only the objects that match a field selector, such as `type=Warning`.
+    #[must_use]
+    pub fn with_fields(self, selector: &str) -> Self {
+        Self {
+            fields: Some(selector.into()),
+            ..self
+        }
+    }
+
+    /// Says that the API server has no watch cache for the kind, as for Events. Each new watch then
+    /// reads etcd's history, so watches are long, and a dead connection is noticed late.
+    #[must_use]
+    pub fn uncached(self) -> Self {
+        Self {
+            is_uncached: true,
+            ..self
+        }
+    }
+
     /// The one name that lists and watches are limited to, if there is one.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
     pub(crate) fn fields(&self) -> Option<String> {
-        let name = self
-            .name()?
+        let Some(name) = self.name() else {
+            return self.fields.clone();
+        };
+        let name = name
             .replace('\\', r"\\")
             .replace(',', r"\,")
             .replace('=', r"\=");

@@ -21,8 +21,10 @@ use crate::{ApiServer, Backoff, Collection, Error, Sink, Update, transport};
 /// How long the API server is asked to keep a watch open. Nothing else shows that a quiet watch is
 /// alive: over HTTP/1.1 there are no pings, and a proxy answers TCP's own.
 const WATCH_SECONDS: u32 = 6;
-/// A longer silence is a dead connection.
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
+/// The same for a kind without a watch cache.
+const LONG_WATCH_SECONDS: u32 = 290;
+/// A silence that is this much longer than the watch is a dead connection.
+const OVERTIME: Duration = Duration::from_secs(2);
 /// How long the API server may take to open a watch.
 const OPENING: Duration = Duration::from_secs(6);
 /// How long after the API server was last heard a watch is still trusted. It covers a silence and
@@ -197,10 +199,16 @@ impl ApiServer {
         position: &mut Position,
         sink: &mut impl Sink,
     ) -> Result<Next, Error> {
+        let seconds = if from.is_uncached {
+            LONG_WATCH_SECONDS
+        } else {
+            WATCH_SECONDS
+        };
+        let silence = Duration::from_secs(seconds.into()) + OVERTIME;
         let params = WatchParams {
             field_selector: from.fields(),
             label_selector: from.labels.clone(),
-            timeout: Some(WATCH_SECONDS),
+            timeout: Some(seconds),
             ..WatchParams::default()
         };
         let request = &from.request;
@@ -227,7 +235,7 @@ impl ApiServer {
                 .into_async_read()
                 .lines()
         );
-        while let Ok(next) = self.transport.within(SILENCE, &client, lines.next()).await {
+        while let Ok(next) = self.transport.within(silence, &client, lines.next()).await {
             position.heard = self.contact_now();
             let Some(Ok(text)) = next else { break };
             let line: Line = serde_json::from_str(&text)?;

@@ -3,7 +3,7 @@
 use http::header::CONTENT_TYPE;
 use kquota_evaluators::Version;
 use kquota_evaluators::stored::Meta;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
@@ -54,6 +54,25 @@ impl ApiServer {
         operations: &impl Serialize,
     ) -> Result<Version, Error> {
         self.write(json_patch(to, target, "", operations)?).await
+    }
+
+    /// Applies a strategic merge patch, which only built-in kinds take. `target` is as for
+    /// [`Self::patch`].
+    pub async fn merge(
+        &self,
+        to: &Collection,
+        target: &str,
+        patch: &Value,
+    ) -> Result<Version, Error> {
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        self.write(
+            to.request
+                .patch(target, &params, &Patch::Strategic(patch))?,
+        )
+        .await
     }
 
     /// Has the API server check a patch that changes nothing, without storing it.

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::lease::Election;
 use crate::metrics::Metrics;
-use crate::{Handle, Listener, Settings, in_tree, lists, status, views, watchers};
+use crate::workload_kind::WorkloadKind;
+use crate::{Handle, Listener, Settings, in_tree, lists, status, views, waking, watchers};
 
 /// The accounting half of `kquota serve`. Running it consumes it:
 ///
@@ -34,6 +35,8 @@ impl Controller {
     pub fn new(api: ApiServer, settings: Settings, metrics: &mut Registry) -> Self {
         let handle = Handle::new(api, settings);
         metrics.register_collector(Box::new(Metrics(handle.clone())));
+        let help = "How often a refused workload was made to try again";
+        metrics.register("workload_wakes", help, handle.0.wakes.clone());
         Self { handle }
     }
 
@@ -61,12 +64,23 @@ impl Controller {
         tasks.spawn(watchers::follow_nodes(handle.clone()));
         tasks.spawn(watchers::follow_device_classes(handle.clone()));
         tasks.spawn(watchers::follow_version(handle.clone()));
-        tasks.spawn(watchers::release_overdue_pods(handle.clone()));
+        tasks.spawn(watchers::keep_time(handle.clone()));
         tasks.spawn(lists::list_ahead(handle.clone()));
         tasks.spawn(status::run_workers(handle.clone()));
         tasks.spawn(views::keep_views(handle.clone()));
-        if handle.settings().resource_quotas {
+        let settings = handle.settings();
+        if settings.webhook {
+            for kind in WorkloadKind::ALL {
+                tasks.spawn(watchers::follow_workloads(handle.clone(), kind));
+            }
+        }
+        if settings.wake_workloads {
+            tasks.spawn(waking::wake_workloads(handle.clone()));
+        }
+        if settings.resource_quotas {
             tasks.spawn(in_tree::warn_if_running(handle.clone()));
+        } else if settings.webhook || settings.wake_workloads {
+            tasks.spawn(watchers::follow_in_tree_quotas(handle.clone()));
         }
         let mut election = Election::new(handle);
         let result = tokio::select! {

@@ -10,13 +10,14 @@ use kquota_client::{ApiServer, Collection, Error};
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{GroupResource, ObjectKey, Uid, Version};
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use crate::latest::LatestStatuses;
 use crate::leadership::Leadership;
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Interception, LedgerHealth, Observer, Settings};
+use crate::{Cache, Interception, LedgerHealth, Observer, ResourceQuotas, Settings};
 
 /// A cheap, shared handle on a controller.
 #[derive(Clone)]
@@ -28,6 +29,9 @@ pub(crate) struct Shared {
     pub cache: Arc<SharedCache>,
     pub leadership: Leadership,
     pub latest: LatestStatuses,
+    resource_quotas: ResourceQuotas,
+    /// How often a workload has been woken.
+    pub wakes: Counter,
     /// A lock for each resource, which is held while many of its namespaces are listed.
     pub list_turns: Mutex<BTreeMap<GroupResource, Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -40,6 +44,8 @@ impl Handle {
             settings,
             leadership: Leadership::default(),
             latest: LatestStatuses::default(),
+            resource_quotas: ResourceQuotas::default(),
+            wakes: Counter::default(),
             list_turns: Mutex::default(),
         }))
     }
@@ -60,6 +66,11 @@ impl Handle {
         self.0.cache.read()
     }
 
+    /// The ResourceQuotas that Kubernetes enforces itself.
+    pub fn resource_quotas(&self) -> &ResourceQuotas {
+        &self.0.resource_quotas
+    }
+
     /// The latest report of every quota.
     pub fn observer(&self) -> Observer {
         self.0.latest.observer()
@@ -74,6 +85,22 @@ impl Handle {
     /// acting.
     pub fn leading(&self) -> watch::Receiver<bool> {
         self.0.leadership.changes()
+    }
+
+    /// Runs a new `task` each time that this replica begins to lead, for as long as it does.
+    pub(crate) async fn while_leading<F: Future<Output = Infallible>>(
+        &self,
+        task: impl Fn() -> F,
+    ) -> Infallible {
+        let mut leading = self.leading();
+        loop {
+            // The sender lives in the handle, so neither wait can fail.
+            let _ = leading.wait_for(|leading| *leading).await;
+            tokio::select! {
+                never = task() => match never {},
+                _ = async { leading.wait_for(|leading| !leading).await.map(drop) } => {}
+            }
+        }
     }
 
     /// Says whether a quota's ledger can be written, for its `Ready` condition. `None` forgets

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kquota_api::Status;
+use kquota_api::{Status, WorkloadAmount};
 use kquota_evaluators::{QuotaName, Uid};
 use tokio::sync::watch;
 
@@ -18,6 +18,8 @@ pub struct QuotaStatus {
     pub status: Status,
     /// Why the quota is not ready. The `Ready` condition has the same facts as text.
     pub(crate) problems: Vec<Problem>,
+    /// All the workloads that wait for it, of which its status lists the first.
+    pub(crate) waiting: Vec<WorkloadAmount>,
 }
 
 type Statuses = BTreeMap<Uid, Arc<QuotaStatus>>;
@@ -72,6 +74,7 @@ mod tests {
             name,
             status,
             problems: Vec::new(),
+            waiting: Vec::new(),
         })
     }
 

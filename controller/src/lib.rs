@@ -14,11 +14,14 @@ mod lists;
 mod metrics;
 mod problem;
 mod queue;
+mod resource_quotas;
 mod settings;
 mod shared_cache;
 mod status;
 mod views;
+mod waking;
 mod watchers;
+mod workload_kind;
 
 pub use cache::{Cache, Caller, SyncProblem, SyncState, TrackedQuota, Unsynced};
 pub use controller::Controller;
@@ -27,6 +30,7 @@ pub use interception::{Interception, Missing, WatchedLabels};
 pub use latest::{Observer, QuotaStatus};
 pub use ledger_health::LedgerHealth;
 pub use metrics::{quota_gauges, quota_labels};
+pub use resource_quotas::{InTreeQuota, ResourceQuotas};
 pub use settings::Settings;
 pub use shared_cache::{Listener, Notice};
 #[cfg(any(test, feature = "simulation"))]

@@ -4,12 +4,13 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use kquota_api::MemberStatus;
+use kquota_api::{MemberStatus, WorkloadAmount};
 use kquota_evaluators::{QuotaKind, QuotaName, ResourceList, Uid};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
+use crate::status::LISTED_WORKLOADS;
 use crate::{Cache, Handle, QuotaStatus, SyncState};
 
 type Labels = Vec<(&'static str, String)>;
@@ -96,6 +97,87 @@ fn member_gauges(encoder: &mut DescriptorEncoder, reports: &[&QuotaStatus]) -> f
     )
 }
 
+/// Writes two gauges for the workloads that are in one `state`: their room, and since when.
+fn workload_gauges<'a>(
+    encoder: &mut DescriptorEncoder,
+    (state, help): (&str, &str),
+    quotas: impl Iterator<Item = (&'a QuotaName, &'a [WorkloadAmount])>,
+) -> fmt::Result {
+    let mut series = Vec::new();
+    for (quota, workloads) in quotas {
+        for entry in workloads.iter().take(LISTED_WORKLOADS) {
+            let mut labels = quota_labels(quota);
+            labels.push(("workload_namespace", entry.namespace.clone()));
+            // An owner reference can have any name.
+            labels.push(("workload", entry.workload.replace(['"', '\\', '\n'], "_")));
+            series.push((labels, entry));
+        }
+    }
+    let amounts = series
+        .iter()
+        .map(|(labels, entry)| (labels.clone(), &entry.amount));
+    resource_gauges(encoder, (&format!("workload_{state}"), help), amounts)?;
+
+    let name = format!("workload_{state}_since_seconds");
+    let help = format!("Since when a workload is {state}, as a Unix time.");
+    let mut metric = encoder.encode_descriptor(&name, &help, None, Gauge)?;
+    for (labels, entry) in &series {
+        metric
+            .encode_family(labels)?
+            .encode_gauge(&entry.since.0.as_second())?;
+    }
+    Ok(())
+}
+
+/// The gauges of kept room, of the surge, and of the workloads that wait.
+fn replacement_gauges(
+    encoder: &mut DescriptorEncoder,
+    handle: &Handle,
+    reports: &[&QuotaStatus],
+) -> fmt::Result {
+    let kept = reports.iter().map(|it| {
+        (
+            &it.name,
+            it.status.used.map(|name, _| it.status.kept.amount(name)),
+        )
+    });
+    let kept = kept.filter(|(name, _)| name.kind == QuotaKind::ClusterQuota);
+    let help = "The room that is kept for pods that are being replaced.";
+    resource_gauges(
+        encoder,
+        ("quota_kept", help),
+        kept.map(|(name, kept)| (quota_labels(name), kept)),
+    )?;
+
+    let quotas: Vec<_> = handle.read().quotas().cloned().collect();
+    let surges = quotas.iter().map(|quota| (quota.name(), quota.surge()));
+    quota_gauges(
+        encoder,
+        (
+            "quota_surge",
+            "How far replacement pods may pass the limit.",
+        ),
+        surges,
+    )?;
+
+    let surging = reports.iter().map(|it| (&it.name, &it.status.surging[..]));
+    workload_gauges(
+        encoder,
+        ("surging", "What a workload's rollout uses of the surge."),
+        surging,
+    )?;
+
+    let waiting = handle.read().waiting().cloned().unwrap_or_default();
+    let waiting = waiting
+        .iter()
+        .map(|(quota, workloads)| (quota, &workloads[..]));
+    workload_gauges(
+        encoder,
+        ("waiting", "The room that a workload's missing pods need."),
+        waiting,
+    )
+}
+
 /// One series for each condition. Its `status` and `reason` change with the condition's.
 fn condition_gauges(encoder: &mut DescriptorEncoder, reports: &[&QuotaStatus]) -> fmt::Result {
     let help = "1 for the state that a ClusterQuota's condition is in.";
@@ -164,6 +246,7 @@ impl Collector for Metrics {
         let all: Vec<_> = reports.values().map(AsRef::as_ref).collect();
         member_gauges(&mut encoder, &all)?;
         condition_gauges(&mut encoder, &all)?;
+        replacement_gauges(&mut encoder, &self.0, &all)?;
         if self.0.settings().namespace_metrics {
             // The cache is let go after each quota, since watches wait while it is held.
             let series = reports

@@ -23,6 +23,8 @@ pub struct Settings {
     /// Whether to watch pods even while no quota counts them, so that the webhook can refuse
     /// connections from their addresses.
     pub pod_addresses: bool,
+    /// Whether the leader makes a refused workload's controller try again once there is room.
+    pub wake_workloads: bool,
     /// Whether the metrics have a series for each namespace of each ClusterQuota.
     pub namespace_metrics: bool,
     /// Namespaces to exempt, beside `kube-system` and kquota's own.
@@ -41,6 +43,7 @@ impl Settings {
             resource_quotas: false,
             webhook: false,
             pod_addresses: false,
+            wake_workloads: false,
             namespace_metrics: false,
             exempt: Vec::new(),
             kubernetes_version: None,

@@ -13,6 +13,8 @@ pub struct Options {
     pub is_namespace_guessed: bool,
     /// Also size quotas for the input, at this level.
     pub size_for: Option<Level>,
+    /// Whether a ClusterQuota that is sized also gets a surge.
+    pub sizes_surge: bool,
     /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server
     /// reports.
     pub exempt_namespaces: Vec<String>,

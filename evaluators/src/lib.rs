@@ -3,12 +3,15 @@
 //! Everything here borrows its input and returns new values. There is no I/O, clock or client, so
 //! the controller, the webhook and the dry run all get the same answer from the same code.
 
+mod baseline;
 pub mod cost;
 mod meta;
 mod quantity;
 mod quota;
+mod rules;
 mod verdict;
 
+pub use baseline::{Baseline, PodCharge, PodState, Pods, PublishedBaseline, Replacement};
 pub use cost::footprint::{Cost, Footprint, Payer};
 pub use cost::nodes::Nodes;
 pub use cost::placement::Placement;
@@ -35,6 +38,10 @@ pub use quota::pool::{Landing, NodePool, PoolTaint};
 pub use quota::scope::{CPU_AND_MEMORY, SCOPE_NAMES, Scope};
 pub use quota::shares::{MemberLimits, Shares};
 pub use quota::spec::{Enforcement, FailurePolicy, QuotaSpec};
+pub use rules::Rule;
+#[cfg(feature = "simulation")]
+pub use rules::without;
 pub use verdict::demand::{Demand, Verdict};
 pub use verdict::member_headroom::MemberHeadroom;
+pub use verdict::occupancy::{Occupancy, Totals};
 pub use verdict::refusal::Refusal;

@@ -215,7 +215,7 @@ fn a_request_may_fill_a_quota_but_not_pass_it_and_is_warned_above_warn_at() {
     ] {
         let asked = demands(&quota, &tiered("batch", cpu), None);
         assert_eq!(
-            Demand::first_refusal(&asked, |()| MemberHeadroom::of(&quota, &used)).is_some(),
+            Demand::first_refusal(&asked, |_| MemberHeadroom::of(&quota, &used)).is_some(),
             refused,
             "{cpu}"
         );

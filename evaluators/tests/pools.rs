@@ -181,7 +181,8 @@ fn unpinned_deny_refuses_only_a_request_that_adds_to_a_limited_resource() {
             &context(),
         ));
         let headroom = |(): &()| MemberHeadroom::of(&quota, ResourceList::none());
-        Demand::first_refusal(&asked, headroom).map(|(_, refusal)| refusal.to_string())
+        Demand::first_refusal(&asked, |demand| headroom(&demand.key))
+            .map(|(_, refusal)| refusal.to_string())
     };
     let want = "failed quota: q: must specify nodeSelector for: cpu; the pod could land both in this \
         node pool and outside it: nodeSelector {memory: \"80\", model: \"h100\"} would pin it there, \

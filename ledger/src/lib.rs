@@ -23,10 +23,4 @@ pub use protocol::message::{
     Action, Charge, Event, Failure, InTreeCharge, ListScope, Request, RequestId, StoredLedger,
 };
 pub use protocol::outcome::{Cause, Holders, Outcome, RetryReason};
-
-/// For kquota's own tests.
-#[cfg(feature = "simulation")]
-#[doc(hidden)]
-pub mod simulation {
-    pub use crate::protocol::rules::{Rule, without};
-}
+pub use protocol::replacements::workload_of_new_pod;

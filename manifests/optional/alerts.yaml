@@ -63,6 +63,10 @@ spec:
           for: 25m
           labels: {severity: warning}
           annotations: {summary: "{{ $labels.quota }} keeps holding room for objects that are never stored; kquota status says whose."}
+        - alert: KquotaSurgeHeld
+          expr: time() - min by (quota, workload_namespace, workload) (kquota_workload_surging_since_seconds) > 1800
+          labels: {severity: warning}
+          annotations: {summary: "{{ $labels.workload }} in {{ $labels.workload_namespace }} has held the surge of {{ $labels.quota }} for 30 minutes; its rollout is paused or broken."}
         - alert: KquotaFloorNotKept
           expr: max by (quota) (kquota_quota_condition{condition="FloorsKept", status="False"}) == 1
           for: 10m

@@ -64,6 +64,9 @@ pub struct Flags {
     /// Warn whoever applies a workload whose pods will not fit, or a ClusterQuota with a mistake
     #[arg(long)]
     warn_workloads: bool,
+    /// Have a refused ReplicaSet, StatefulSet or DaemonSet try again as soon as its pod would fit
+    #[arg(long)]
+    wake_workloads: bool,
     /// Charge as this version does, on a cluster with its feature gates [default: the cluster's]
     #[arg(long, value_name = "V")]
     kubernetes_version: Option<KubernetesVersion>,
@@ -160,6 +163,7 @@ impl Flags {
             webhook: !self.no_webhook,
             // A client certificate says more about a caller than an address can.
             pod_addresses: !self.no_webhook && self.client_ca.is_none(),
+            wake_workloads: self.wake_workloads,
             namespace_metrics: self.namespace_metrics,
             exempt: self.exempt_namespace.clone(),
             kubernetes_version: self.kubernetes_version,

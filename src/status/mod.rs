@@ -4,6 +4,7 @@ mod members;
 mod pool;
 mod quotas;
 mod render;
+mod rollouts;
 mod uncovered;
 mod valid;
 mod watch;

@@ -3,14 +3,14 @@
 use std::fmt::Write;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kquota_api::{Holder, Ledger, MemberStatus, NamespaceUsage, Status};
+use kquota_api::{Holder, Ledger, MemberStatus, NamespaceUsage, Status, WorkloadAmount};
 use kquota_dryrun::{printable, table};
 use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
 use serde::Serialize;
 
-use super::members;
 use super::pool::{self, PoolReport};
 use super::valid::ValidQuota;
+use super::{members, rollouts};
 
 /// How many namespaces and workloads are shown.
 pub(super) const LARGEST: usize = 10;
@@ -33,6 +33,14 @@ pub(super) struct QuotaReport {
     used: ResourceList,
     /// `None` if the ledgers cannot be read.
     reserved: Option<ResourceList>,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    surge: ResourceList,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    kept: ResourceList,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    surging: Vec<WorkloadAmount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waiting: Vec<WorkloadAmount>,
     /// The workloads that hold reserved room for objects that have not appeared.
     overdue: Vec<HeldRoom>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,6 +150,10 @@ impl QuotaReport {
             hard: quota.hard().clone(),
             used: status.used.clone(),
             reserved: reserved.map(|reserved| quota.hard().map(|name, _| reserved.amount(name))),
+            surge: quota.surge().clone(),
+            kept: status.kept.clone(),
+            surging: status.surging.clone(),
+            waiting: status.waiting.clone(),
             overdue: holders.iter().map(HeldRoom::of).collect(),
             namespace_count: status.namespace_count,
             conditions: status.conditions.clone(),
@@ -206,6 +218,7 @@ impl QuotaReport {
             text += &table(&header, &rows.collect::<Vec<_>>());
         }
         text += &self.remarks();
+        text += &rollouts::remarks(&self.surge, &self.kept, &self.surging, &self.waiting);
         text += &members::to_table(&self.members, self.member_count);
         let namespaces = self
             .namespaces

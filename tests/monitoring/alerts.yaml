@@ -26,6 +26,8 @@ tests:
       - {series: 'kquota_quota_violations_total{quota="q", enforcement="Deny"}', values: 0x4 1x55}
       - {series: 'kquota_quota_overdue{quota="q", resource="pods"}', values: 0x4 1 0x54}
       - {series: 'kquota_quota_violations_total{quota="trial", enforcement="Audit"}', values: 0+9x60}
+      # A rollout that uses the surge for 20 minutes.
+      - {series: 'kquota_workload_surging_since_seconds{quota="q", workload="Deployment/web"}', values: 0x20 stale}
       # Of 90 days 8 are left, and of one day 4 hours.
       - {series: 'kquota_certificate_start_timestamp_seconds{pod="a"}', values: -7084800x60}
       - {series: 'kquota_certificate_expiry_timestamp_seconds{pod="a"}', values: 691200x60}
@@ -83,6 +85,8 @@ tests:
       - {series: 'kquota_quota_condition{pod="a", quota="short", condition="FloorsKept", status="False"}', values: 1x40}
       - {series: 'kquota_quota_condition{pod="b", quota="short", condition="FloorsKept", status="False"}', values: 1x40}
       - {series: 'kquota_quota_condition{quota="new", condition="Ready", status="False", reason="Forbidden"}', values: 1x40}
+      - {series: 'kquota_workload_surging_since_seconds{pod="a", quota="paused", workload="Deployment/web"}', values: 60x40}
+      - {series: 'kquota_workload_surging_since_seconds{pod="b", quota="paused", workload="Deployment/web"}', values: 61x40}
     promql_expr_test:
       - expr: *firing
         eval_time: 40m
@@ -92,3 +96,4 @@ tests:
           - {labels: '{alertname="KquotaRoomOverdue", quota="held"}', value: 1}
           - {labels: '{alertname="KquotaFloorNotKept", quota="short"}', value: 1}
           - {labels: '{alertname="KquotaQuotaNotReady", quota="new", reason="Forbidden"}', value: 1}
+          - {labels: '{alertname="KquotaSurgeHeld", quota="paused"}', value: 1}

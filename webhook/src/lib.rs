@@ -21,6 +21,5 @@ pub mod simulation {
     pub use crate::admission::answer::Answer;
     pub use crate::admission::decision::{Pending, Step, evaluate};
     pub use crate::admission::ledger::cache::{ReplicaCache, event_of};
-    pub use crate::admission::resource_quotas::ResourceQuotas;
     pub use crate::admission::review::{Review, Write};
 }

@@ -173,11 +173,6 @@ fn spawn_admission(
     ));
     tasks.spawn(ledger::check_failing_ledgers(driver));
     tasks.spawn(admission.clone().keep_time());
-    // With --resource-quotas, Kubernetes no longer enforces ResourceQuotas itself.
-    if !handle.settings().resource_quotas {
-        let quotas = admission.resource_quotas.clone();
-        tasks.spawn(async move { quotas.follow(&handle).await });
-    }
 }
 
 /// The names by which the API server may reach this replica.

@@ -9,6 +9,7 @@ use crate::RolloutOutcome;
 pub struct Obstacle {
     pub(crate) outcome: RolloutOutcome,
     pub(crate) raise_to: ResourceList,
+    pub(crate) surge_to: Option<ResourceList>,
     pub(crate) fits_without_surge: bool,
 }
 
@@ -19,21 +20,27 @@ pub struct Diagnosis<L> {
     /// Each set of limits that is in the way, with the values at which no pod would be refused. A
     /// limit that only slows the rollout is among them.
     pub raises: Vec<(L, ResourceList)>,
+    /// The limits among those whose quota's `spec.surge` would do in place of a raise, with its values.
+    pub surges: Vec<(L, ResourceList)>,
     fits_without_surge: bool,
 }
 
-impl<L> Diagnosis<L> {
+impl<L: Copy> Diagnosis<L> {
     /// Combines the obstacles of several sets of limits.
     pub fn new(obstacles: impl IntoIterator<Item = (L, Obstacle)>) -> Self {
         let mut diagnosis = Self {
             outcome: RolloutOutcome::Fits,
             raises: Vec::new(),
+            surges: Vec::new(),
             fits_without_surge: true,
         };
         for (limits, obstacle) in obstacles {
             diagnosis.outcome = diagnosis.outcome.max(obstacle.outcome);
             diagnosis.fits_without_surge &= obstacle.fits_without_surge;
             diagnosis.raises.push((limits, obstacle.raise_to));
+            diagnosis
+                .surges
+                .extend(obstacle.surge_to.map(|surge| (limits, surge)));
         }
         diagnosis
     }

@@ -162,6 +162,18 @@ impl Rollout {
         Some(usage.map(|name, amount| amount + self.stranded.amount(name)))
     }
 
+    /// Whether its new pods are replacements, which may use a quota's surge. They are if the workload
+    /// fits in `room` at its new size, and has all its pods before any goes.
+    pub(crate) fn only_replaces(&self, room: Headroom) -> bool {
+        let old = self.old_pods.count();
+        let missing = self.missing();
+        let mut filled = self.usage(old, self.new_at_start + missing);
+        if self.scales_old_pods {
+            filled.raise_to(&self.usage(old + missing, self.new_at_start));
+        }
+        room.fits(&self.usage(0, self.replicas)) && (missing == 0 || room.fits(&filled))
+    }
+
     /// `room` is what the quota has for this workload's pods.
     pub(crate) fn outcome(&self, room: Headroom) -> RolloutOutcome {
         if self.replicas == 0 {

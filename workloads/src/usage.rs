@@ -21,6 +21,8 @@ pub struct WorkloadUsage {
     /// What its pods use in the steady state.
     at_rest: ResourceList,
     rollout: Rollout,
+    /// The part of a new pod that can go into a surge. Its claims cannot.
+    replaceable: ResourceList,
     /// The ReplicaSet or the like that its next rollout adds.
     revision: ResourceList,
     /// Whether its pods are those of a CronJob's next run, and so none of the steady state.
@@ -99,7 +101,15 @@ impl WorkloadUsage {
             updated,
         )
         .beside(stranded);
+        let mut replaceable = new_pod.clone();
+        let is_replaced = matches!(
+            pods.workload().controller(),
+            Controller::Deployment | Controller::StatefulSet | Controller::DaemonSet
+        );
+        let claims = quota.charge_of_all(pods.pod_claims.objects(), context);
+        replaceable.retain(|name, _| is_replaced && claims.get(name).is_none());
         Self {
+            replaceable,
             replicas,
             most_replicas,
             new_pod,
@@ -128,17 +138,27 @@ impl WorkloadUsage {
     }
 
     /// What is in its rollout's way, where `others` use so much of `limits`. Where those are the
-    /// `hard` of a quota with shares, `headroom` is that of its member at rest.
+    /// `hard` of a quota with shares, `headroom` is that of its member at rest. `surge` is
+    /// the quota's, or `None` if it cannot have one.
     pub fn obstacle(
         &self,
         limits: &ResourceList,
         headroom: Option<&MemberHeadroom>,
         others: &ResourceList,
+        surge: Option<&ResourceList>,
     ) -> Option<Obstacle> {
         let reach = headroom.map(MemberHeadroom::reach);
-        let room = Headroom::new(reach.as_ref().unwrap_or(limits), others);
+        let reach = reach.as_ref().unwrap_or(limits);
+        let without_surge = Headroom::new(reach, others);
         // Without room for its next ReplicaSet, it does not even start.
-        let can_start = self.replicas == 0 || room.fits(&self.revision);
+        let can_start = self.replicas == 0 || without_surge.fits(&self.revision);
+
+        let may_surge = surge.is_some() && can_start && self.rollout.only_replaces(without_surge);
+        let can_surge_in = |name: &_| may_surge && self.replaceable.get(name).is_some();
+        let mut usable = surge.cloned().unwrap_or_default();
+        usable.retain(|name, _| can_surge_in(name));
+        let lifted = reach.map(|name, reach| reach + usable.amount(name));
+        let room = Headroom::new(&lifted, others);
         let outcome = if can_start {
             self.rollout.outcome(room)
         } else {
@@ -150,13 +170,17 @@ impl WorkloadUsage {
 
         let mut peak = self.rollout.peak();
         peak.add(&self.revision);
-        let mut needed = peak.map(|name, own| others.amount(name) + own);
+        let total = peak.map(|name, own| others.amount(name) + own);
+        let surge_to = Headroom::new(&lifted, &total).overdrawn().beyond(reach);
+        let is_cured_by_surge = !surge_to.is_empty() && surge_to.names().all(can_surge_in);
+        let mut needed = total.beyond(&usable);
         if let Some(headroom) = headroom {
             needed = headroom.hard_for(&needed);
         }
         Some(Obstacle {
             outcome,
             raise_to: Headroom::new(limits, &needed).overdrawn(),
+            surge_to: is_cured_by_surge.then_some(surge_to),
             fits_without_surge: can_start && self.rollout.would_fit_without_surge(room),
         })
     }
@@ -169,6 +193,13 @@ impl WorkloadUsage {
         let mut extra = self.surge();
         extra.add(&self.revision);
         extra
+    }
+
+    /// The surge with which no pod of its rollout is refused, in a quota that is full.
+    pub fn surge_for_rollout(&self) -> ResourceList {
+        let mut surge = self.surge();
+        surge.retain(|name, _| self.replaceable.get(name).is_some());
+        surge
     }
 
     /// What it needs beyond the steady state with its autoscalers at their maximum.

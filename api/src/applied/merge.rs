@@ -94,6 +94,9 @@ impl MergedViews {
             for (name, used) in seen.used.iter() {
                 status.used.set(name, used);
             }
+            status.kept = seen.kept.clone();
+            status.surging.extend_from_slice(&seen.surging);
+            status.waiting.extend_from_slice(&seen.waiting);
             status.watched_kinds = seen.watched_kinds.clone();
             status.node_pool = seen.node_pool.clone();
             status.conditions = seen.conditions.clone();

@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterQuotaSpec, MemberStatus, PoolStatus};
+use crate::{ClusterQuotaSpec, MemberStatus, PoolStatus, WorkloadAmount};
 
 /// The spec of the ClusterQuota, without what concerns only other namespaces or members.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -50,6 +50,15 @@ pub struct AppliedStatus {
     /// What all its namespaces use. A resource that is not being counted and enforced is absent, never zero.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
+    /// The room that is kept for pods that are being replaced, in all its namespaces. It is not part of used.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub kept: ResourceList,
+    /// This namespace's workloads whose rollouts are using the surge.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub surging: Vec<WorkloadAmount>,
+    /// This namespace's workloads whose pods the quota has no room for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<WorkloadAmount>,
     /// Those of the ClusterQuota. A kind that is not among them is not limited yet.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
@@ -57,7 +66,7 @@ pub struct AppliedStatus {
     /// What this namespace uses.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used_here: ResourceList,
-    /// What this namespace could still take, after caps and floors.
+    /// What this namespace could still take, after caps, floors and kept room.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub available: ResourceList,
     /// The first few entries of available, as text.

@@ -57,6 +57,10 @@ pub struct ClusterQuotaSpec {
     /// The limit for each resource, under the names that ResourceQuota uses.
     #[schemars(schema_with = "schema::amounts")]
     pub hard: BTreeMap<String, QuantityText>,
+    /// How far the pods that replace a workload's pods may take usage past hard, and past a member's cap, while the old ones still run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::amounts")]
+    pub surge: Option<BTreeMap<String, QuantityText>>,
     /// Counts only objects that match all of these scopes, as in ResourceQuota.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::scopes")]
@@ -119,6 +123,7 @@ impl ClusterQuotaSpec {
                 .transpose()?,
             scopes: Scope::all(self.scopes.as_deref(), self.scope_selector.as_ref())?,
             hard: ResourceList::parse_limits(Some(&self.hard), "spec.hard")?,
+            surge: ResourceList::parse_limits(self.surge.as_ref(), "spec.surge")?,
             enforcement: self.enforcement,
             failure_policy: self.failure_policy,
             warn_at: self.warn_at,
@@ -138,6 +143,7 @@ impl ClusterQuotaSpec {
             },
             object_selector: self.object_selector.clone(),
             hard: self.hard.clone(),
+            surge: self.surge.clone(),
             scopes: self.scopes.clone(),
             scope_selector: self.scope_selector.clone(),
             shares: self.shares.as_ref().map(|shares| shares.for_member(member)),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kquota_evaluators::{GroupResource, ResourceList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-/// The usage of a quota as last counted. Admission reads none of its figures.
+/// The usage of a quota as last counted. Admission reads no usage from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 // Helm and Flux take an object without a status to be ready, and wait for one that is out of date.
@@ -20,6 +20,18 @@ pub struct Status {
     /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
+    /// The room that is kept for pods that are being replaced. It is not part of used.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub kept: ResourceList,
+    /// The workloads whose rollouts are using the surge, the longest first: at most 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub surging: Vec<WorkloadAmount>,
+    /// The workloads whose pods this quota has no room for, the longest waiting first: at most 100. It needs --wake-workloads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<WorkloadAmount>,
+    /// For a replica of kquota that starts: the room that belongs to each workload that is replacing pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub baselines: Vec<WorkloadBaseline>,
     /// The kinds that kquota has been able to watch for this quota. If it loses the right to watch one of these, requests that depend on it are refused. Any other kind is not limited yet.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
@@ -68,6 +80,37 @@ pub struct NamespaceUsage {
     pub used: ResourceList,
 }
 
+/// A workload that uses some room, or waits for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadAmount {
+    /// The workload's namespace.
+    pub namespace: String,
+    /// Its kind and name, such as Deployment/web.
+    pub workload: String,
+    /// The room.
+    pub amount: ResourceList,
+    /// When that began.
+    pub since: Time,
+}
+
+/// What a workload's pods were charged before they began to go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadBaseline {
+    /// The workload's namespace.
+    pub namespace: String,
+    /// Its kind and name, such as Deployment/web.
+    pub workload: String,
+    /// The baseline.
+    pub amount: ResourceList,
+    /// What the largest of its missing pods was charged.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub pod: ResourceList,
+    /// When the last of its kept room lapses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_until: Option<Time>,
+}
+
 /// One member's part of a ClusterQuota.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MemberStatus {
@@ -82,7 +125,7 @@ pub struct MemberStatus {
     /// What its namespaces use.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
-    /// What it could still take, after its cap and other members' floors.
+    /// What it could still take, after its cap, kept room and other members' floors.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub available: ResourceList,
 }

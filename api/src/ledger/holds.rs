@@ -1,10 +1,12 @@
-//! The QuotaLedger object. "Never over" rests on `holds`, `seen` and `allotments`. The other fields
-//! only decide who waits, and what they are told.
+//! The QuotaLedger object. "Never over" rests on `holds`, `seen` and `allotments`. `workloads` tells
+//! replacement pods from growth. The other fields only decide who waits, and what they are told.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kquota_evaluators::{GroupResource, Member, QuotaKind, QuotaName, ResourceList, Uid, Version};
+use kquota_evaluators::{
+    GroupResource, Member, Pods, QuotaKind, QuotaName, ResourceList, Uid, Version,
+};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,9 @@ const QUOTA_ANNOTATION: &str = "kquota.dev/quota";
 
 /// Amounts by the `namespace/name` of each ResourceQuota.
 pub type InTreeRoom = BTreeMap<String, ResourceList>;
+
+/// Pods that are admitted and not seen stored, by the `namespace/Kind/name` of their workloads.
+pub type PodsInFlight = BTreeMap<String, Pods>;
 
 /// The room that kquota's replicas hold in one quota. Only kquota writes it; deleting it can let the quota overrun.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -47,6 +52,9 @@ pub struct Ledger {
     /// In a quota with shares, which members each replica's hold is for. A hold without an entry counts for any member.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub allotments: BTreeMap<String, Allotment>,
+    /// For each replica, the part of its hold that is for workloads' pods, by namespace/Kind/name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workloads: BTreeMap<String, PodsInFlight>,
     /// For each replica, the part of its hold that is for objects which were admitted and have not appeared.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub overdue: BTreeMap<String, Overdue>,

@@ -114,6 +114,11 @@ impl WorkloadRef {
         self.revision.is_some()
     }
 
+    /// The template that the request's object is made from.
+    pub fn revision(&self) -> &str {
+        self.revision.as_deref().unwrap_or_default()
+    }
+
     /// Whether the two differ at most in their templates.
     pub fn is_revision_of(&self, other: &Self) -> bool {
         self.kind == other.kind && self.name == other.name

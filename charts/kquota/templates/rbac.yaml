@@ -22,8 +22,12 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [kquota.dev], resources: [clusterquotas], verbs: [list, watch]}
+  # How many pods each workload asks for, so that room is kept for no more than those.
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  # What kquota reports.
   - {apiGroups: [kquota.dev], resources: [clusterquotas/status], verbs: [patch]}
   - {apiGroups: [kquota.dev], resources: [appliedclusterquotas], verbs: [list, watch, create, patch, delete]}
+  # Its own webhooks.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [kquota, kquota-fail-open]

@@ -98,6 +98,9 @@ spec:
             {{- if .Values.warnWorkloads }}
             - --warn-workloads
             {{- end }}
+            {{- if ne (toString .Values.wakeWorkloads) "false" }}
+            - --wake-workloads
+            {{- end }}
             {{- if ne $webhookPort 8443 }}
             - --listen=[::]:{{ $webhookPort }}
             {{- end }}

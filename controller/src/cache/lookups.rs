@@ -1,5 +1,6 @@
 //! Whether all that a limit depends on is synced: the resource that it counts, and any lookups. A
-//! lookup is the watch on nodes or on DeviceClasses, which are not counted but decide charges.
+//! lookup is a watch on nodes, DeviceClasses or workloads, which are not counted but decide charges
+//! and baselines.
 
 use std::time::Duration;
 
@@ -19,6 +20,14 @@ impl Cache {
             if let Some(found) = unsynced(&resource, watch) {
                 return Some(found);
             }
+        }
+        // Until the workloads are known no room is kept for them, and a rival could take it. A list
+        // that fails is not waited for, since no ceiling rests on it.
+        if quota.follows_workloads()
+            && limit.resource == GroupResource::PODS
+            && let Some(resource) = self.unlisted_workloads()
+        {
+            return unsynced(&resource, self.lookups.get(&resource));
         }
         self.has_dropped_part_of(quota, limit).then(|| Unsynced {
             resource: limit.resource.clone(),

@@ -1,6 +1,6 @@
 //! Which namespaces belong to which quotas.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use kquota_evaluators::{GroupResource, Labels, Member, Uid, Version};
 use smol_str::SmolStr;
@@ -125,9 +125,12 @@ impl Cache {
                 continue;
             }
             self.epoch.0 += 1;
+            let mut baselines = self.baselines_to_publish(&uid);
+            baselines.retain(|baseline| baseline.namespace == *name);
             self.leave(&uid, name);
             if let Some(member) = belongs_to {
                 self.join(&uid, name, member, version, joining);
+                self.adopt_baselines(&uid, &baselines);
             }
             self.changes.epochs.push(uid.clone());
             self.changes.status.push(uid);
@@ -170,6 +173,7 @@ impl Cache {
                 member,
                 joined: self.epoch,
                 usage: Usage::default(),
+                baselines: HashMap::new(),
             }),
         );
         tracked.adjust(namespace, &Usage::default(), &used);
@@ -178,9 +182,11 @@ impl Cache {
         if joining == Joining::WithObjects {
             tracked.relabelled_version = tracked.relabelled_version.max(version);
         }
+        self.count_baselines(uid, namespace);
     }
 
     pub(super) fn leave(&mut self, uid: &Uid, namespace: &SmolStr) {
+        self.forget_baselines(uid, namespace);
         let Some(tracked) = self.tracked.get_mut(uid) else {
             return;
         };

@@ -1,6 +1,7 @@
 //! The cache: converted objects, quotas, namespaces, and the totals that follow from them.
 
 mod addresses;
+mod baselines;
 mod callers;
 mod context;
 mod intern;
@@ -23,6 +24,8 @@ mod sync_state;
 mod tests;
 mod tracked;
 mod trimmed;
+mod waiting;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -37,6 +40,7 @@ use smol_str::SmolStr;
 
 use addresses::Addresses;
 pub use addresses::Caller;
+use baselines::Workloads;
 pub(crate) use intern::Interner;
 #[cfg_attr(
     not(any(test, feature = "simulation")),
@@ -47,14 +51,16 @@ use listed::Listed;
 pub(crate) use listed::are_many;
 use namespaces::Namespace;
 use node_cache::NodeCache;
-pub(crate) use resource::Object;
 use resource::Objects;
+pub(crate) use resource::{Object, Revision};
 pub(crate) use sync_state::Watch;
 pub use sync_state::{SyncProblem, SyncState, Unsynced};
 pub(crate) use tracked::CoveredNamespace;
 pub use tracked::TrackedQuota;
+pub(crate) use waiting::Waiting;
 
 use crate::interception::Unread;
+use crate::workload_kind::WorkloadKind;
 use crate::{Interception, LedgerHealth, Settings};
 
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
@@ -87,9 +93,12 @@ pub struct Cache {
     membership_watches: BTreeMap<GroupResource, Watch>,
     resources: HashMap<GroupResource, Objects>,
     listed: HashMap<GroupResource, Listed>,
-    /// The watches on nodes and DeviceClasses, while they run.
+    /// The watches on nodes, DeviceClasses and workloads, while they run.
     lookups: BTreeMap<GroupResource, Watch>,
     nodes: NodeCache,
+    workloads: Workloads,
+    /// Who waits for room. `None` on a replica that leaves it to the leader to find that out.
+    waiting: Option<Waiting>,
     /// For each pod, by its namespace and UID, the objects that say they were made for it.
     dependents: HashMap<(SmolStr, Uid), BTreeSet<ObjectKey>>,
     addresses: Addresses,
@@ -149,7 +158,19 @@ impl Cache {
             .map(|kind| kind.resource())
             .chain([GroupResource::NAMESPACES]);
         let unread: Box<dyn Interception> = Box::new(Unread);
+        // Only a webhook keeps room for workloads.
+        let followed = if settings.webhook {
+            &WorkloadKind::ALL[..]
+        } else {
+            &[]
+        };
+        let lookups = followed
+            .iter()
+            .map(|kind| (kind.resource(), Watch::default()));
         Self {
+            lookups: lookups.collect(),
+            workloads: Workloads::at(Timestamp::now()),
+            waiting: (!settings.wake_workloads).then(Waiting::default),
             membership_watches: watched
                 .map(|resource| (resource, Watch::default()))
                 .collect(),

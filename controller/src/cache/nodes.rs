@@ -1,6 +1,6 @@
 //! Nodes, whose labels decide which pools a bound pod is charged to.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use kquota_evaluators::{GroupResource, Labels, NodePool, Nodes, ObjectKey, Uid};
 use smol_str::SmolStr;
@@ -121,40 +121,44 @@ impl Cache {
 
     /// Moves each pool's totals by what a change to one node does to the objects that name it.
     fn change_node(&mut self, name: &SmolStr, change: impl FnOnce(&mut Nodes)) {
-        let before = self.usage_naming(name);
+        let charged = self.usage_naming(name);
         change(&mut self.context.nodes);
         let mut raised = HashSet::new();
-        for (place, after) in self.usage_naming(name) {
-            let Some(before) = before.get(&place).filter(|before| **before != after) else {
+        for (uid, namespace, object, before) in charged {
+            let Some(tracked) = self.tracked.get_mut(&uid) else {
                 continue;
             };
-            let (uid, namespace) = place;
-            if let Some(tracked) = self.tracked.get_mut(&uid) {
-                tracked.adjust(&namespace, before, &after);
+            let after = object.usage(tracked.quota(), &self.context);
+            if before == after {
+                continue;
             }
-            self.changes.status.push(uid.clone());
             if !before.used.covers(&after.used) {
-                raised.insert(uid);
+                raised.insert(uid.clone());
             }
+            let (before, after) = (Some((&object, before)), Some((&object, after)));
+            tracked.change_object(&namespace, before, after, &self.workloads);
+            self.changes.status.push(uid);
         }
         for uid in raised {
             self.start_epoch(&uid);
         }
     }
 
-    /// What the objects that name a node use of each pool, by quota and namespace.
-    fn usage_naming(&self, node: &SmolStr) -> HashMap<(Uid, SmolStr), Usage> {
-        let mut usage = HashMap::<_, Usage>::new();
+    /// Each object that names a node, with each pool of its namespace and what it uses of that.
+    fn usage_naming(&self, node: &SmolStr) -> Vec<(Uid, SmolStr, Object, Usage)> {
+        let mut charged = Vec::new();
         for key in self.nodes.objects_naming(node) {
+            let Some(object) = self.object(&key) else {
+                continue;
+            };
             let covering = self.quotas_of(&key.namespace).iter();
             let quotas = covering.filter_map(|uid| Some((uid, self.quota(uid)?.quota())));
             for (uid, quota) in quotas.filter(|(_, quota)| quota.node_pool().is_some()) {
-                let total = usage.entry((uid.clone(), key.namespace.clone()));
-                let own = self.object(&key).map(|it| it.usage(quota, &self.context));
-                total.or_default().add(&own.unwrap_or_default());
+                let usage = object.usage(quota, &self.context);
+                charged.push((uid.clone(), key.namespace.clone(), object.clone(), usage));
             }
         }
-        usage
+        charged
     }
 
     /// Queues the quotas that have a node pool, since their status gives its size.

@@ -87,6 +87,21 @@ impl Cache {
         }
     }
 
+    /// Notes that the cache has all that a list of a kind has shown.
+    pub(crate) fn finish_list(&mut self, resource: &GroupResource, version: Version) {
+        let had_pods = self.has_listed_pods();
+        self.advance(resource, version);
+        self.observe(resource, SyncState::Synced);
+        if !had_pods {
+            self.presume_all_baselines();
+        }
+    }
+
+    pub(super) fn has_listed_pods(&self) -> bool {
+        let pods = self.resources.get(&GroupResource::PODS);
+        pods.is_some_and(|pods| pods.watch.was_listed())
+    }
+
     /// Stores an object, or removes it.
     pub(crate) fn put(&mut self, key: &ObjectKey, new: Option<Object>) {
         let affected = self.index_dependent(key, new.as_ref());
@@ -150,6 +165,8 @@ impl Cache {
             && old.cost == new.cost
             && old.labels == new.labels
             && old.placement == new.placement
+            && old.revision == new.revision
+            && old.is_being_deleted == new.is_being_deleted
         {
             return;
         }
@@ -158,10 +175,9 @@ impl Cache {
                 continue;
             };
             let usage = |object: &Object| object.usage(tracked.quota(), &self.context);
-            let before = old.map(usage).unwrap_or_default();
-            let after = new.map(usage).unwrap_or_default();
-            if before != after {
-                tracked.adjust(namespace, &before, &after);
+            let before = old.map(|old| (old, usage(old)));
+            let after = new.map(|new| (new, usage(new)));
+            if tracked.change_object(namespace, before, after, &self.workloads) {
                 self.changes.status.push(uid.clone());
             }
         }
@@ -177,7 +193,14 @@ impl Cache {
         self.resources.remove(resource);
     }
 
-    pub(crate) fn has_overdue_pods(&self, now: Timestamp) -> bool {
+    /// Makes the changes that only time brings.
+    pub(crate) fn pass_time(&mut self, now: Timestamp) {
+        self.workloads.now = now;
+        self.release_overdue_pods(now);
+        self.review_baselines();
+    }
+
+    fn has_overdue_pods(&self, now: Timestamp) -> bool {
         self.graces.first().is_some_and(|(until, ..)| now > *until)
     }
 
@@ -220,20 +243,8 @@ impl Cache {
         resource: &GroupResource,
         namespace: &str,
     ) -> Usage {
-        let objects = self.resources.get(resource);
-        let names = objects.and_then(|objects| objects.by_namespace.get(namespace));
-        // Requests wait for this. The pods of a workload share their parts, and are evaluated once.
-        let mut alike = HashMap::new();
-        for object in names.into_iter().flat_map(HashMap::values) {
-            let placement = quota.node_pool().map(|_| Arc::as_ptr(&object.placement));
-            let labels = quota
-                .selects_by_label()
-                .then_some(Arc::as_ptr(&object.labels));
-            let parts = (Arc::as_ptr(&object.cost), labels, placement);
-            alike.entry(parts).or_insert((object, 0)).1 += 1;
-        }
         let mut used = Usage::default();
-        for (object, count) in alike.into_values() {
+        for (object, count) in self.alike_objects(quota, resource, namespace) {
             let one = object.usage(quota, &self.context);
             used.add(&Usage {
                 used: one.used.times(count),
@@ -241,5 +252,34 @@ impl Cache {
             });
         }
         used
+    }
+
+    /// One of each set of objects that a quota cannot tell apart, with their number. Requests wait
+    /// for a recount, so the pods of a workload, which share their parts, are evaluated once.
+    pub(super) fn alike_objects(
+        &self,
+        quota: &Quota,
+        resource: &GroupResource,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&Object, u64)> + use<'_> {
+        let objects = self.resources.get(resource);
+        let names = objects.and_then(|objects| objects.by_namespace.get(namespace));
+        let mut alike = HashMap::new();
+        for object in names.into_iter().flat_map(HashMap::values) {
+            let placement = quota.node_pool().map(|_| Arc::as_ptr(&object.placement));
+            let labels = quota
+                .selects_by_label()
+                .then_some(Arc::as_ptr(&object.labels));
+            let revision = object.revision.as_ref().map(Arc::as_ptr);
+            let parts = (
+                Arc::as_ptr(&object.cost),
+                labels,
+                placement,
+                revision,
+                object.is_being_deleted,
+            );
+            alike.entry(parts).or_insert((&**object, 0)).1 += 1;
+        }
+        alike.into_values()
     }
 }

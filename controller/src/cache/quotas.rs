@@ -60,6 +60,10 @@ impl Cache {
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
+        // A status of an earlier spec can have baselines of pods that no longer count.
+        if new.status.observed_generation == new.generation {
+            self.adopt_baselines(&uid, &new.status.baselines);
+        }
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
@@ -109,9 +113,19 @@ impl Cache {
     }
 
     pub(super) fn recount(&mut self, object: &StoredQuota) {
+        let earlier = self
+            .quota(&object.uid)
+            .map(|tracked| tracked.quota().clone());
+        let baselines = self.baselines_to_publish(&object.uid);
         self.untrack(&object.uid);
         match object.to_quota(self.context.version) {
-            Ok(quota) => self.track(object, quota.into()),
+            Ok(quota) => {
+                let counts_the_same = earlier.is_some_and(|it| it.selects_objects_like(&quota));
+                self.track(object, quota.into());
+                if counts_the_same {
+                    self.adopt_baselines(&object.uid, &baselines);
+                }
+            }
             Err(_) => {
                 tracing::warn!(quota = %object.name, "the quota is invalid, and is not enforced");
             }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
 use kquota_evaluators::{
-    ChargeContext, Cost, GroupResource, KeptFields, Labels, Landing, ObjectKey, Payer, Placement,
-    PodNetwork, Quota, ResourceList, Uid, Version,
+    ChargeContext, Cost, GroupResource, KeptFields, Labels, Landing, ObjectKey, Owner, Payer,
+    Placement, PodCharge, PodNetwork, PodState, Quota, ResourceList, Uid, Version,
 };
 use smol_str::SmolStr;
 
 use super::sync_state::Watch;
 use super::tracked::Usage;
+use crate::workload_kind::WorkloadKind;
+use kquota_evaluators::stored::Meta;
 
 /// What is kept of an object.
 #[derive(Clone, Debug)]
@@ -26,11 +28,54 @@ pub(crate) struct Object {
     /// When a deleted pod stops being charged. The time is boxed, because few objects have one.
     pub charged_until: Option<Box<Timestamp>>,
     pub network: PodNetwork,
+    /// The workload that a pod belongs to, if that replaces its pods.
+    pub revision: Option<Arc<Revision>>,
+    pub is_being_deleted: bool,
     /// What is kept of it, if it is too large to keep whole.
     pub kept_fields: Option<Arc<KeptFields>>,
 }
 
+/// One template of one workload. The pods that were made from it share this.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Revision {
+    pub workload: Owner,
+    pub name: SmolStr,
+}
+
+impl Revision {
+    pub(crate) fn of(resource: &GroupResource, object: &Meta) -> Option<Self> {
+        let workload = object.owner()?;
+        let is_replaced =
+            *resource == GroupResource::PODS && WorkloadKind::named(&workload.kind).is_some();
+        is_replaced.then(|| Self {
+            workload,
+            name: object.revision().into(),
+        })
+    }
+}
+
 impl Object {
+    pub(super) fn state(&self) -> PodState {
+        if self.is_being_deleted || !self.cost.is_of_live_pod() {
+            return PodState::Leaving;
+        }
+        PodState::Live
+    }
+
+    /// A workload's pod that is charged so much, with that workload.
+    pub(super) fn as_pod<'a>(
+        &'a self,
+        charge: &'a ResourceList,
+    ) -> Option<(&'a Owner, PodCharge<'a>)> {
+        let revision = self.revision.as_ref()?;
+        let pod = PodCharge {
+            revision: &revision.name,
+            state: self.state(),
+            charge,
+        };
+        Some((&revision.workload, pod))
+    }
+
     /// What the object adds to a quota of its namespace.
     pub(super) fn usage(&self, quota: &Quota, context: &ChargeContext) -> Usage {
         let used = quota.charge_of_parts(&self.cost, &self.labels, &self.placement, context);

@@ -3,16 +3,21 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::{
-    Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Quota, ResourceList, Version,
+    Baseline, Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Occupancy, Owner, Quota,
+    Replacement, ResourceList, Version,
 };
 use smol_str::SmolStr;
 
 /// A valid quota with its totals.
 pub struct TrackedQuota {
-    quota: Arc<Quota>,
-    usage: Usage,
-    members: MemberUsage,
+    pub(super) quota: Arc<Quota>,
+    pub(super) occupancy: Occupancy,
+    /// If the quota has a pool: the part of its usage that is not on the pool's nodes yet.
+    may_land: ResourceList,
+    /// The workloads that are not at rest, each with the time since when it is surging, if it is.
+    pub(super) replacing: BTreeMap<(SmolStr, Owner), Option<Timestamp>>,
     /// The entries are boxed, because up to half of a hash table is empty.
     pub(super) namespaces: HashMap<SmolStr, Box<CoveredNamespace>>,
     pub(super) epoch: Epoch,
@@ -36,6 +41,7 @@ pub(crate) struct CoveredNamespace {
     pub joined: Epoch,
     pub member: Member,
     pub usage: Usage,
+    pub baselines: HashMap<Owner, Box<Baseline>>,
 }
 
 /// What some objects use of a quota.
@@ -71,9 +77,10 @@ impl TrackedQuota {
         epoch: Epoch,
     ) -> Self {
         Self {
-            members: MemberUsage::new(&quota),
+            occupancy: Occupancy::new(&quota),
             quota,
-            usage: Usage::default(),
+            may_land: ResourceList::default(),
+            replacing: BTreeMap::new(),
             namespaces: HashMap::new(),
             epoch,
             rules: BTreeMap::new(),
@@ -98,17 +105,22 @@ impl TrackedQuota {
 
     /// The total of the cached objects. It is the usage only of kinds that are synced.
     pub fn used(&self) -> &ResourceList {
-        &self.usage.used
+        &self.occupancy.stored().used
     }
 
     /// The part of that which is not on the nodes of its pool yet.
     pub(crate) fn may_land(&self) -> &ResourceList {
-        &self.usage.may_land
+        &self.may_land
     }
 
     /// The total of the cached objects by member, if the quota has shares.
     pub fn members(&self) -> &MemberUsage {
-        &self.members
+        &self.occupancy.stored().members
+    }
+
+    /// What the cached objects use, and the room that is kept or surging.
+    pub fn occupancy(&self) -> &Occupancy {
+        &self.occupancy
     }
 
     /// The member that a namespace belongs to. One that is not the quota's is taken as unlabelled.
@@ -117,9 +129,16 @@ impl TrackedQuota {
         covered.map_or(Member::unlabelled(), |covered| &covered.member)
     }
 
-    /// Where a member stands, by the cached objects.
+    /// What the cached objects and the kept room leave for a member's growth.
     pub fn headroom<'a>(&'a self, member: &'a Member) -> MemberHeadroom<'a> {
-        MemberHeadroom::of_member(&self.quota, self.used(), &self.members, member)
+        self.occupancy
+            .headroom(&self.quota, member, Replacement::none())
+    }
+
+    /// What the stored objects of all other members leave unused of their floors.
+    pub fn idle_floors_of_others(&self, member: &Member) -> ResourceList {
+        let headroom = MemberHeadroom::of_member(&self.quota, self.used(), self.members(), member);
+        headroom.kept_for_others().clone()
     }
 
     /// The present state of its spec and its namespaces.
@@ -173,11 +192,11 @@ impl TrackedQuota {
         let Some(covered) = self.namespaces.get_mut(namespace) else {
             return;
         };
-        for usage in [&mut self.usage, &mut covered.usage] {
-            usage.add(after);
-            usage.subtract(before);
-        }
-        self.members
-            .adjust(&self.quota, &covered.member, &before.used, &after.used);
+        covered.usage.add(after);
+        covered.usage.subtract(before);
+        self.may_land.add(&after.may_land);
+        self.may_land.subtract(&before.may_land);
+        self.occupancy
+            .adjust_stored(&self.quota, &covered.member, &before.used, &after.used);
     }
 }

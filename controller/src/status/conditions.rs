@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{Status, StoredQuota};
-use kquota_evaluators::{Headroom, Member, Shares};
+use kquota_evaluators::{Headroom, Member, ResourceList, Shares};
 
 use super::members;
 use crate::problem::Problem;
@@ -29,12 +29,15 @@ pub(super) fn of(
     let above_cap = with_shares.map(|(tracked, shares)| above_cap(tracked, shares));
     let above_cap = above_cap.unwrap_or_default();
 
+    let in_surge = tracked.map(|it| it.occupancy().floor_allowance(it.quota()));
+    let steady = status.used.beyond(&in_surge.unwrap_or_default());
+
     let mut states = vec![
         (READY, ready(cache, problems)),
-        ("Exceeded", exceeded(status, &above_cap, problems)),
+        ("Exceeded", exceeded(status, &steady, &above_cap, problems)),
     ];
     if let Some((_, shares)) = with_shares {
-        states.push(("FloorsKept", floors_kept(status, shares)));
+        states.push(("FloorsKept", floors_kept(status, &steady, shares)));
     }
     let stored = &object.status.conditions;
     let condition = |(kind, State(value, reason, message)): (&str, State)| {
@@ -103,8 +106,15 @@ fn joined(problems: &[Problem], words: fn(&Problem) -> String) -> String {
     Vec::from_iter(problems.iter().map(words)).join("; ")
 }
 
-fn exceeded(status: &Status, above_cap: &[&Member], problems: &[Problem]) -> State {
-    let over = Headroom::new(&status.hard, &status.used).overdrawn();
+/// `steady` is the usage without what the surge covers.
+fn exceeded(
+    status: &Status,
+    steady: &ResourceList,
+    above_cap: &[&Member],
+    problems: &[Problem],
+) -> State {
+    let over = Headroom::new(&status.hard, steady).overdrawn();
+    let over = over.map(|name, _| status.used.amount(name));
     if !over.is_empty() {
         let limited = over.map(|name, _| status.hard.amount(name));
         State(
@@ -122,13 +132,16 @@ fn exceeded(status: &Status, above_cap: &[&Member], problems: &[Problem]) -> Sta
         State("True", ABOVE_CAP, message)
     } else if problems.iter().any(|problem| problem.hides_usage) {
         not_counted()
+    } else if !status.surging.is_empty() {
+        let message = "usage is within every limit, but for rollouts that are using the surge";
+        State("False", "WithinSurge", message.into())
     } else {
         within_limits()
     }
 }
 
-fn floors_kept(status: &Status, shares: &Shares) -> State {
-    let free = Headroom::new(&status.hard, &status.used).all_left();
+fn floors_kept(status: &Status, steady: &ResourceList, shares: &Shares) -> State {
+    let free = Headroom::new(&status.hard, steady).all_left();
     let short = Headroom::new(&free, &status.idle_floors).overdrawn();
     if !short.is_empty() {
         let free = short.map(|name, _| free.amount(name).max(Default::default()));
@@ -170,6 +183,20 @@ fn is_above_cap(tracked: &TrackedQuota, member: &Member) -> bool {
     let Some(shares) = tracked.quota().shares() else {
         return false;
     };
-    let room = Headroom::new(shares.cap(member), tracked.members().of(member));
-    !room.overdrawn().is_empty()
+    let is_above = |used| {
+        !Headroom::new(shares.cap(member), used)
+            .overdrawn()
+            .is_empty()
+    };
+    let used = tracked.members().of(member);
+    if !is_above(used) {
+        return false;
+    }
+    let mut surging = ResourceList::default();
+    for replacing in tracked.replacing() {
+        if tracked.member_of(replacing.namespace) == member {
+            surging.add(&replacing.baseline.surging());
+        }
+    }
+    is_above(&used.beyond(&surging.within(tracked.quota().surge())))
 }

@@ -1,10 +1,11 @@
-//! Status is a report. Workers work it out from the cache and publish it; admission never reads its
-//! figures.
+//! Status is a report. Workers work it out from the cache and publish it; admission reads no usage
+//! from it.
 
 pub(crate) mod conditions;
 pub(crate) mod members;
 mod problems;
 mod report;
+mod workloads;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use kquota_client::{ApiServer, Collection, Error};
 use kquota_evaluators::{QuotaName, Uid};
 use serde_json::json;
 
-pub(crate) use report::status_of;
+pub(crate) use report::{LISTED_WORKLOADS, status_of};
+pub(crate) use workloads::has_unpublished_room;
 
 use crate::queue::Then;
 use crate::{Cache, Handle, LedgerHealth, QuotaStatus};
@@ -49,7 +51,8 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         let Some(report) = report else {
             return Then::Rest(Duration::ZERO);
         };
-        let must_write = report.status != object.status && may_write(handle, &cache, object);
+        let must_write =
+            report.status != object.status && may_write(handle, &cache, object, &report.status);
         (Arc::new(report), must_write)
     };
     handle.0.latest.publish(uid.clone(), report.clone());
@@ -84,12 +87,12 @@ async fn write_status(
 }
 
 /// The leader writes status, but only a replica that is asked for room finds a ledger unwritable.
-fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota) -> bool {
+fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota, status: &Status) -> bool {
     match cache.ledger_health(&object.uid) {
         Some(LedgerHealth::Unwritable(_)) if conditions::is_ready(object) => true,
         // Another replica's report stands until this one has tried the ledger for itself.
         None if handle.settings().webhook && LedgerHealth::is_reported(object) => false,
-        _ => handle.is_leading(),
+        _ => handle.is_leading() || has_unpublished_room(status, &object.status),
     }
 }
 

@@ -70,6 +70,7 @@ pub(super) fn mistakes(quota: &Quota) -> impl Iterator<Item = Problem> {
     mistakes.into_iter().map(|mistake| {
         let reason = match mistake {
             Mistake::OutOfScope { .. } => "OutOfScope",
+            Mistake::UnusableSurge { .. } => "UnusableSurge",
             _ => "UnknownResource",
         };
         Problem::unenforced(reason, mistake.to_string())

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_api::{NamespaceUsage, PoolStatus, Status, StoredQuota};
+use kquota_api::{NamespaceUsage, PoolStatus, Status, StoredQuota, WorkloadAmount};
 use kquota_evaluators::{
     GroupResource, Limit, Quota, QuotaKind, ResourceList, ResourceName, Shares, largest_fraction,
 };
 use serde::Serialize;
 
 use super::problems::{left_out, mistakes, usage};
-use super::{conditions, members};
+use super::{conditions, members, workloads};
 use crate::cache::CoveredNamespace;
 use crate::problem::Problem;
 use crate::{Cache, LedgerHealth, QuotaStatus, SyncProblem, TrackedQuota};
@@ -21,6 +21,9 @@ const LISTED_NAMESPACES: usize = 100;
 /// The most bytes of JSON in each list. With many limits, even 100 entries could pass that limit.
 const NAMESPACES_SIZE: usize = 128 << 10;
 const MEMBERS_SIZE: usize = 256 << 10;
+const WORKLOADS_SIZE: usize = 32 << 10;
+const BASELINES_SIZE: usize = 256 << 10;
+pub(crate) const LISTED_WORKLOADS: usize = 100;
 
 pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> QuotaStatus {
     let tracked = cache.quota(&object.uid);
@@ -48,6 +51,7 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
         problems.extend(first_lists(cache, object));
         problems.extend(mistakes(tracked.quota()));
     }
+    let mut waiting = Vec::new();
     // A ResourceQuota's status has only `hard` and `used`.
     if object.name.kind == QuotaKind::ClusterQuota {
         status.observed_generation = object.generation;
@@ -58,6 +62,14 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);
             status.node_pool = pool_status(cache, tracked, &status.used);
+            waiting = workloads::waiting(cache, object);
+            status.kept = workloads::kept(tracked, &status.used);
+            status.surging = first_workloads(&workloads::surging(tracked, &object.status));
+            status.waiting = first_workloads(&waiting);
+            status.baselines = within(
+                BASELINES_SIZE,
+                workloads::baselines(cache, object).into_iter(),
+            );
             if let Some(shares) = tracked.quota().shares() {
                 add_members(&mut status, tracked, shares);
             }
@@ -68,6 +80,7 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
         name: object.name.clone(),
         status,
         problems,
+        waiting,
     }
 }
 
@@ -91,6 +104,7 @@ pub(crate) fn while_unsynced(
     let name = object.name.clone();
     Some(QuotaStatus {
         name,
+        waiting: status.waiting.clone(),
         status,
         problems,
     })
@@ -174,6 +188,10 @@ fn largest_namespaces(tracked: &TrackedQuota, counted: &ResourceList) -> Vec<Nam
         used: counted.map(|name, _| used.amount(name)),
     });
     within(NAMESPACES_SIZE, entries)
+}
+
+fn first_workloads(all: &[WorkloadAmount]) -> Vec<WorkloadAmount> {
+    within(WORKLOADS_SIZE, all.iter().take(LISTED_WORKLOADS).cloned())
 }
 
 /// So many of the first entries as fit in `size`.

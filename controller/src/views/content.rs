@@ -1,17 +1,20 @@
 //! What a view says, and digests by which to tell whether it must be written again.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kquota_api::{AppliedClusterQuota, AppliedStatus, ClusterQuotaSpec, StoredQuota};
+use kquota_api::{
+    AppliedClusterQuota, AppliedStatus, ClusterQuotaSpec, StoredQuota, WorkloadAmount,
+};
 use kquota_evaluators::{QuotaKind, ResourceList};
 use kube::Resource;
 use serde_json::{Value, json};
 
 use crate::cache::CoveredNamespace;
-use crate::status::{conditions, members};
+use crate::status::{LISTED_WORKLOADS, conditions, members};
 use crate::{Cache, QuotaStatus, TrackedQuota};
 
 /// How many resources the printer column names.
@@ -36,10 +39,23 @@ impl Digest {
     }
 
     /// The digest of what only the namespace itself can change.
-    pub(super) fn of_own(member: Option<&str>, used_here: &ResourceList) -> Self {
+    pub(super) fn of_own(
+        member: Option<&str>,
+        used_here: &ResourceList,
+        named: [&[WorkloadAmount]; 2],
+    ) -> Self {
         let in_use = used_here.iter().filter(|(_, amount)| amount.is_positive());
-        Self::of((member, Vec::from_iter(in_use)))
+        let named =
+            named.map(|all| Vec::from_iter(all.iter().map(|it| (&it.workload, &it.amount))));
+        Self::of((member, Vec::from_iter(in_use), named))
     }
+}
+
+/// The workloads of one namespace that a view names. A tenant is told of no other's.
+#[derive(Default)]
+struct NamedWorkloads {
+    surging: Vec<WorkloadAmount>,
+    waiting: Vec<WorkloadAmount>,
 }
 
 /// One ClusterQuota, as its views are made from it.
@@ -50,6 +66,8 @@ pub(super) struct Source<'a> {
     report: &'a QuotaStatus,
     /// The digest of the figures that are the same for every namespace.
     totals: Digest,
+    /// The workloads that the report names, by namespace.
+    workloads: HashMap<&'a str, NamedWorkloads>,
     /// The spec is decoded only when a view must be written.
     written_spec: OnceCell<Option<ClusterQuotaSpec>>,
 }
@@ -72,29 +90,52 @@ impl<'a> Source<'a> {
             tracked.used(),
             tracked.members().idle_floors(),
             &status.node_pool,
+            &status.kept,
+            tracked.occupancy().with_kept().members.idle_floors(),
+            tracked.occupancy().floor_allowance(tracked.quota()),
         ));
+        let mut workloads = HashMap::<_, NamedWorkloads>::new();
+        for entry in &status.surging {
+            let named = workloads.entry(entry.namespace.as_str()).or_default();
+            named.surging.push(entry.clone());
+        }
+        for entry in &report.waiting {
+            let named = workloads.entry(entry.namespace.as_str()).or_default();
+            if named.waiting.len() < LISTED_WORKLOADS {
+                named.waiting.push(entry.clone());
+            }
+        }
         (status.observed_generation == object.generation).then_some(Self {
             object,
             tracked,
             report,
             totals,
+            workloads,
             written_spec: OnceCell::new(),
         })
     }
 
     /// As [`Digest::of_own`].
-    pub(super) fn own(&self, covered: &CoveredNamespace) -> Digest {
+    pub(super) fn own(&self, namespace: &str, covered: &CoveredNamespace) -> Digest {
         let has_shares = self.tracked.quota().shares().is_some();
         Digest::of_own(
             has_shares.then_some(covered.member.as_str()),
             &covered.usage.used,
+            self.named(namespace),
         )
     }
 
     /// The digest of all that a view is made from, which is cheaper to work out than the view.
-    pub(super) fn inputs(&self, covered: &CoveredNamespace) -> Digest {
+    pub(super) fn inputs(&self, namespace: &str, covered: &CoveredNamespace) -> Digest {
         let of_member = self.tracked.members().of(&covered.member);
-        Digest::of((self.totals, self.own(covered), of_member))
+        let kept = self.tracked.occupancy().kept_for(&covered.member);
+        Digest::of((self.totals, self.own(namespace, covered), of_member, kept))
+    }
+
+    /// The namespace's workloads that are surging, and those that wait.
+    fn named(&self, namespace: &str) -> [&[WorkloadAmount]; 2] {
+        let named = self.workloads.get(namespace);
+        named.map_or([&[], &[]], |it| [&it.surging, &it.waiting])
     }
 
     /// The object to store. It is stale once it has not been written for `life`.
@@ -107,6 +148,7 @@ impl<'a> Source<'a> {
         life: SignedDuration,
     ) -> Value {
         let mut status = self.figures(covered);
+        [status.surging, status.waiting] = self.named(namespace).map(<[_]>::to_vec);
         status.exempt = cache.is_exempt(namespace);
         status.update_time = Some(Time(now));
         status.stale_time = now.checked_add(life).ok().map(Time);
@@ -141,11 +183,15 @@ impl<'a> Source<'a> {
             used: available.map(|name, _| tracked.used().amount(name)),
             used_here: available.map(|name, _| usage.used.amount(name)),
             available,
+            kept: self.report.status.kept.clone(),
             node_pool: self.report.status.node_pool.clone(),
             ..AppliedStatus::default()
         };
+        // A cap that is only another member's is none of this one's business.
+        status
+            .kept
+            .retain(|name, _| status.used.get(name).is_some());
         if let Some(pool) = &mut status.node_pool {
-            // A cap that is only another member's is none of this one's business.
             for part in [&mut pool.bound, &mut pool.may_land] {
                 part.retain(|name, _| status.used.get(name).is_some());
             }
@@ -154,7 +200,7 @@ impl<'a> Source<'a> {
         status.conditions = conditions::for_member(self.report, tracked, member);
         if let Some(shares) = tracked.quota().shares() {
             status.member = Some(members::status_of(tracked, shares, member, counted));
-            status.kept_for_others = tracked.headroom(member).kept_for_others().clone();
+            status.kept_for_others = tracked.idle_floors_of_others(member);
             status
                 .kept_for_others
                 .retain(|name, _| counted.get(name).is_some());

@@ -27,17 +27,14 @@ use stored::{Seen, StoredViews};
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) async fn keep_views(handle: Handle) -> Infallible {
-    let mut leading = handle.leading();
-    loop {
-        // The sender lives in the handle, so neither wait can fail.
-        let _ = leading.wait_for(|leading| *leading).await;
+    let keep = || async {
         let stored = Mutex::new(StoredViews::default());
         tokio::select! {
-            never = follow(handle.api(), &stored) => match never {},
-            never = write_batches(&handle, &stored) => match never {},
-            _ = async { leading.wait_for(|leading| !leading).await.map(drop) } => {}
+            never = follow(handle.api(), &stored) => never,
+            never = write_batches(&handle, &stored) => never,
         }
-    }
+    };
+    handle.while_leading(keep).await
 }
 
 async fn follow(api: &ApiServer, stored: &Mutex<StoredViews>) -> Infallible {

@@ -145,10 +145,12 @@ fn if_due<'a>(
         // A view that this replica has written before was deleted, which is an edit.
         State::Absent | State::Edited | State::HasFinalizers => Urgency::Own,
         State::Written(summary) => {
-            if summary.inputs == Some(source.inputs(covered)) && now < summary.refresh_at {
+            if summary.inputs == Some(source.inputs(&key.namespace, covered))
+                && now < summary.refresh_at
+            {
                 return None;
             }
-            if summary.own == source.own(covered) {
+            if summary.own == source.own(&key.namespace, covered) {
                 Urgency::Routine
             } else {
                 Urgency::Own
@@ -196,8 +198,8 @@ fn write_for(
     let object = source.view(cache, &key.namespace, covered, now, life);
     let summary = Summary {
         content: Digest::of_content(&object),
-        own: source.own(covered),
-        inputs: Some(source.inputs(covered)),
+        own: source.own(&key.namespace, covered),
+        inputs: Some(source.inputs(&key.namespace, covered)),
         refresh_at: now.checked_add(life / 2).ok()?,
     };
     let step = match state {

@@ -41,7 +41,11 @@ impl Summary {
         let life = status.stale_time?.0.duration_since(updated);
         Some(Self {
             content: Digest::of_content(object),
-            own: Digest::of_own(member, &status.used_here),
+            own: Digest::of_own(
+                member,
+                &status.used_here,
+                [&status.surging, &status.waiting],
+            ),
             inputs: None,
             refresh_at: updated.checked_add(life / 2).ok()?,
         })

@@ -3,6 +3,7 @@
 //! Each has a watcher, which turns the steps of a list-watch into changes to the cache, and makes
 //! no calls itself.
 
+mod clock;
 mod device_classes;
 mod metadata;
 mod namespaces;
@@ -13,12 +14,15 @@ mod quotas;
 mod replay;
 mod resources;
 mod version;
+mod workloads;
 
+pub(crate) use clock::keep_time;
 pub(crate) use device_classes::follow_device_classes;
 pub(crate) use namespaces::follow_namespaces;
 pub(crate) use nodes::follow_nodes;
-pub(crate) use quotas::follow_quotas;
+pub(crate) use quotas::{follow_in_tree_quotas, follow_quotas};
 #[cfg(any(test, feature = "simulation"))]
 pub use replay::Replay;
-pub(crate) use resources::{follow_resources, release_overdue_pods};
+pub(crate) use resources::follow_resources;
 pub(crate) use version::follow_version;
+pub(crate) use workloads::follow_workloads;

@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::metadata::readable;
-use crate::cache::{Interner, ListPlan, Object};
+use crate::cache::{Interner, ListPlan, Object, Revision};
 use crate::shared_cache::SharedCache;
 use crate::{Notice, SyncState};
 
@@ -29,6 +29,7 @@ pub(super) struct ObjectWatcher {
     costs: Interner<Cost>,
     labels: Interner<Labels>,
     placements: Interner<Placement>,
+    revisions: Interner<Revision>,
     list: ListSoFar,
     step: usize,
 }
@@ -114,6 +115,7 @@ impl ObjectWatcher {
             costs: Interner::default(),
             labels: Interner::default(),
             placements: Interner::default(),
+            revisions: Interner::default(),
             list: ListSoFar::default(),
             step: STEP,
         }
@@ -203,8 +205,7 @@ impl ObjectWatcher {
     fn finish_list(&mut self, version: Version) {
         let list = std::mem::take(&mut self.list);
         self.cache.write(|cache| {
-            cache.advance(&self.resource, version);
-            cache.observe(&self.resource, SyncState::Synced);
+            cache.finish_list(&self.resource, version);
             // The watch's list was consistent, so it saves the quotas a list of their own.
             if let Some(plan) = list.plan {
                 cache.note_list(plan, list.highest);
@@ -229,7 +230,10 @@ impl ObjectWatcher {
             kept.apply(&mut footprint);
             kept_fields = Some(kept);
         }
+        let revision = Revision::of(&self.resource, &meta);
         let object = Object {
+            revision: revision.map(|revision| self.revisions.intern(revision)),
+            is_being_deleted: meta.is_being_deleted(),
             uid: meta.uid.clone(),
             version,
             cost: self.costs.intern(footprint.cost),

@@ -43,6 +43,16 @@ pub(crate) async fn follow_quotas(handle: Handle, kind: QuotaKind) -> Infallible
     }
 }
 
+/// Follows the ResourceQuotas that Kubernetes enforces itself, which kquota does not count.
+pub(crate) async fn follow_in_tree_quotas(handle: Handle) -> Infallible {
+    // A quota counts by the rules of the cluster's version, which a ready cache knows.
+    handle.until(|cache| cache.unready().is_none()).await;
+    handle
+        .resource_quotas()
+        .follow(handle.api(), &handle.0.cache)
+        .await
+}
+
 /// Without the CRD there are no ClusterQuotas, and nothing may wait for them. A 404 alone does not
 /// show that: it can come from a proxy, or for a version that is not served, and then the quotas
 /// still stand.

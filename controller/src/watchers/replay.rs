@@ -15,9 +15,14 @@ use super::namespaces::NamespaceWatcher;
 use super::nodes::NodeWatcher;
 use super::objects::ObjectWatcher;
 use super::quotas::QuotaWatcher;
+use super::workloads::{self, Scale};
 use crate::cache::ListPlan;
 use crate::shared_cache::SharedCache;
+use crate::status;
+use crate::workload_kind::WorkloadKind;
 use crate::{Cache, Interception, Listener, Notice, Settings};
+use k8s_openapi::jiff::Timestamp;
+use kquota_api::Status;
 
 /// A replica's cache, for kquota's own tests.
 pub struct Replay {
@@ -27,6 +32,7 @@ pub struct Replay {
     quotas: QuotaWatcher,
     nodes: Option<NodeWatcher>,
     device_classes: Option<Relist<DeviceClass>>,
+    workloads: BTreeMap<WorkloadKind, Relist<Scale>>,
     objects: BTreeMap<GroupResource, ObjectWatcher>,
 }
 
@@ -55,6 +61,7 @@ impl Replay {
             quotas: QuotaWatcher::new(cache.clone(), QuotaKind::ClusterQuota, &settings.namespace),
             nodes: None,
             device_classes: None,
+            workloads: BTreeMap::new(),
             objects: BTreeMap::new(),
             cache,
             notices,
@@ -69,6 +76,20 @@ impl Replay {
     /// Has the webhook's rules be these.
     pub fn intercept(&mut self, rules: impl Interception + 'static) {
         self.cache.write(|cache| cache.intercept(Box::new(rules)));
+    }
+
+    /// Has the time be this.
+    pub fn pass_time(&mut self, now: Timestamp) {
+        self.cache.write(|cache| cache.pass_time(now));
+    }
+
+    /// The status that this replica would write for a quota, if it would write one.
+    pub fn status_to_write(&self, quota: &Uid, is_leading: bool, now: Timestamp) -> Option<Status> {
+        let cache = self.read();
+        let object = cache.quota_object(quota)?;
+        let status = status::status_of(&cache, object, now).status;
+        let may_write = is_leading || status::has_unpublished_room(&status, &object.status);
+        (may_write && status != object.status).then_some(status)
     }
 
     /// Changes the cache as one of the controller's own tasks would.
@@ -121,6 +142,18 @@ impl Replay {
             if let Some(change) = relist.apply(update, device_classes::read) {
                 self.cache
                     .write(|cache| device_classes::apply(cache, change));
+            }
+        } else if *resource == WorkloadKind::Deployment.resource() {
+            let kind = WorkloadKind::Deployment;
+            let start = || {
+                self.cache
+                    .write(|cache| cache.start_lookup(resource.clone()));
+                Relist::default()
+            };
+            let relist = self.workloads.entry(kind).or_insert_with(start);
+            if let Some(change) = relist.apply(update, workloads::read) {
+                self.cache
+                    .write(|cache| workloads::apply(cache, kind, change));
             }
         } else {
             let start = || Self::start_watcher(&self.cache, resource);

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures::future::select_all;
-use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Account, Backoff, Collection, Update};
 use kquota_evaluators::GroupResource;
 use tokio::sync::Notify;
@@ -170,15 +169,4 @@ async fn lacks_rights(handle: &Handle, resource: &GroupResource) -> bool {
             handle.api().may_follow(Account::Own, resource).await,
             Ok(false)
         )
-}
-
-/// No event marks the end of a pod's deletion grace, so a timer does.
-pub(crate) async fn release_overdue_pods(handle: Handle) -> Infallible {
-    loop {
-        sleep(Duration::from_secs(1)).await;
-        let now = Timestamp::now();
-        if handle.read().has_overdue_pods(now) {
-            handle.write(|cache| cache.release_overdue_pods(now));
-        }
-    }
 }

@@ -23,6 +23,7 @@ struct Rolling<'a> {
     headrooms: BTreeMap<QuotaId, MemberHeadroom<'a>>,
     /// Whether it holds room that it frees only by finishing, which it is not yet known to do.
     is_holding_more: bool,
+    may_surge: bool,
 }
 
 /// For each quota, what is held beyond the steady state by rollouts that are not known to finish.
@@ -90,6 +91,7 @@ impl<'a> Rolling<'a> {
             headrooms: divided.map(|(part, _)| headroom(part.whole)).collect(),
             usages,
             is_holding_more,
+            may_surge: holder.may_surge(),
         })
     }
 
@@ -109,7 +111,11 @@ impl<'a> Rolling<'a> {
         Diagnosis::new(self.usages.iter().filter_map(|(usage, charge)| {
             let others = self.used_by_others(usage, charge, held);
             let headroom = self.headrooms.get(&usage.id);
-            Some((*usage, charge.obstacle(usage.hard(), headroom, &others)?))
+            let surge = (self.may_surge && usage.is_cluster_quota()).then(|| usage.quota.surge());
+            Some((
+                *usage,
+                charge.obstacle(usage.hard(), headroom, &others, surge)?,
+            ))
         }))
     }
 

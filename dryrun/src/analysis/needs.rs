@@ -32,6 +32,8 @@ pub(super) struct QuotaNeeds<'a> {
     pub needed: Needed,
     /// What is used at rest, with all the history that piles up.
     pub piled_up: ResourceList,
+    /// The surge with which all its workloads can roll out at once.
+    pub surge: ResourceList,
     /// How much of the steady level is kept for floors that members do not use.
     pub kept_for_floors: ResourceList,
     /// What each object uses of it. That is worked out only if the quota is too small.
@@ -43,6 +45,7 @@ struct Tally<'a> {
     usage: &'a QuotaUsage<'a>,
     /// What workloads need beyond their steady state.
     extra: Needed,
+    surge: ResourceList,
     history: ResourceList,
     consumers: Option<Vec<(&'a Expansion<'a>, ResourceList)>>,
 }
@@ -157,6 +160,12 @@ impl Holder<'_> {
         self.expansion.manifest.place.is_none()
     }
 
+    /// Whether its new pods are sure to count as replacements. An operator's may not: Argo Rollouts,
+    /// for one, makes each revision a workload of its own.
+    pub(super) fn may_surge(&self) -> bool {
+        !self.expansion.manifest.is_made()
+    }
+
     /// Those of all that it holds, or may come to.
     pub(super) fn labels(&self) -> impl Iterator<Item = &Labels> {
         let records = [self.record].into_iter().chain(self.at_peak);
@@ -190,6 +199,7 @@ impl<'a> Tally<'a> {
         Self {
             usage,
             extra: Needed::default(),
+            surge: ResourceList::default(),
             history: ResourceList::default(),
             consumers: may_be_short.then(Vec::new),
         }
@@ -215,6 +225,9 @@ impl<'a> Tally<'a> {
             ];
             for (level, extra) in extras {
                 self.extra.at_mut(level).add(&extra);
+            }
+            if holder.may_surge() {
+                self.surge.add(&charge.surge_for_rollout());
             }
             let mut growth = history::growth(self.usage, expansion, pods, record);
             growth.raise_to(charge.revision());
@@ -252,6 +265,7 @@ impl<'a> Tally<'a> {
         QuotaNeeds {
             needed,
             piled_up: beside_rest(&self.history),
+            surge: self.surge,
             kept_for_floors: ResourceList::default(),
             consumers: self.consumers.unwrap_or_default(),
         }

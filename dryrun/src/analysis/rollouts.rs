@@ -1,7 +1,8 @@
 //! How each workload would roll out, in words.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use kquota_evaluators::ResourceList;
 use kquota_workloads::RolloutOutcome;
 
 use super::diagnoses::{RolloutDiagnosis, diagnoses};
@@ -138,19 +139,48 @@ pub(super) fn explain(diagnosis: &RolloutDiagnosis, when: When) -> String {
         When::Now => "this rollout will",
         When::Next => "its next rollout would",
     };
-    let raise: Vec<_> = diagnosis
-        .raises
-        .iter()
-        .map(|(usage, values)| format!("{} to {values}", usage.name()))
-        .collect();
-    let raise = raise.join(" and ");
+    let mut cure = raise(diagnosis.raises.iter());
+    if let Some(surge) = set_surge(diagnosis) {
+        cure = format!("{surge}, or {cure}");
+    }
     if diagnosis.outcome != RolloutOutcome::Stuck {
         return format!(
-            "{subject} be slow: pods are refused on the way, and the controller backs off; raise \
-             {raise}"
+            "{subject} be slow: pods are refused on the way, and the controller backs off; {cure}"
         );
     }
     let or = diagnosis.alternative().map(|cure| format!(", or {cure}"));
     let or = or.unwrap_or_default();
-    format!("{subject} be stuck: no old pod may go, and no new one fits; raise {raise}{or}")
+    format!("{subject} be stuck: no old pod may go, and no new one fits; {cure}{or}")
+}
+
+fn raise<'a>(raises: impl Iterator<Item = &'a (&'a QuotaUsage<'a>, ResourceList)>) -> String {
+    let raises = raises.map(|(usage, values)| format!("{} to {values}", usage.name()));
+    format!("raise {}", Vec::from_iter(raises).join(" and "))
+}
+
+/// The cure that lets nobody grow: a surge for each quota that can have one, and a raise of the rest.
+fn set_surge(diagnosis: &RolloutDiagnosis) -> Option<String> {
+    // One surge lifts a quota's `hard` and its caps.
+    let mut surges = BTreeMap::<_, ResourceList>::new();
+    for (usage, surge) in &diagnosis.surges {
+        surges
+            .entry(usage.quota.name())
+            .or_default()
+            .raise_to(surge);
+    }
+    if surges.is_empty() {
+        return None;
+    }
+    let surges = surges
+        .iter()
+        .map(|(quota, surge)| format!("spec.surge of {quota} to {surge}"));
+    let set = format!("set {}", Vec::from_iter(surges).join(" and "));
+
+    let is_uncured =
+        |(usage, _): &&(&QuotaUsage, _)| diagnosis.surges.iter().all(|(it, _)| it.id != usage.id);
+    let mut uncured = diagnosis.raises.iter().filter(is_uncured).peekable();
+    if uncured.peek().is_none() {
+        return Some(set);
+    }
+    Some(format!("{set} and {}", raise(uncured)))
 }

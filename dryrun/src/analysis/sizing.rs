@@ -87,11 +87,15 @@ pub(super) fn manifests(run: &Run, needs: &Needs, level: Level) -> Vec<Value> {
         };
         let manifest = manifests.entry(key).or_insert_with(|| as_written(usage));
         resize(&mut manifest["spec"], usage, needs, level);
+        let surge = &needs.of(usage.id).surge;
+        if run.options.sizes_surge && usage.is_cluster_quota() && !surge.is_empty() {
+            set(&mut manifest["spec"], &["surge"], json!(surge));
+        }
     }
     manifests.into_values().chain(zero_defaults(run)).collect()
 }
 
-/// A warning for each quota that [`manifests`] leaves out.
+/// A warning for each quota that [`manifests`] leaves out, or can give no surge.
 pub(super) fn left_out(run: &Run) -> Vec<Finding> {
     let warning = |usage: &QuotaUsage| {
         let message = format!(
@@ -102,7 +106,21 @@ pub(super) fn left_out(run: &Run) -> Vec<Finding> {
         Finding::new(Severity::Warning, Reason::NotCounted, None, message)
     };
     let viewed = applied(run).filter(|usage| is_only_viewed(run, usage));
-    viewed.map(warning).collect()
+    let no_surge = |usage: &QuotaUsage| {
+        let message = format!(
+            "{} gets no surge, since only a ClusterQuota has one; use --level rollout to size it for \
+             rollouts",
+            usage.quota.name()
+        );
+        Finding::new(Severity::Warning, Reason::RolloutStuck, None, message)
+    };
+    let lacks_surge = |usage: &&QuotaUsage| {
+        run.options.sizes_surge
+            && run.options.size_for == Some(Level::Steady)
+            && !usage.is_cluster_quota()
+    };
+    let without_surge = applied(run).filter(lacks_surge).map(no_surge);
+    viewed.map(warning).chain(without_surge).collect()
 }
 
 fn applied<'r>(run: &'r Run) -> impl Iterator<Item = &'r QuotaUsage<'r>> {

@@ -186,7 +186,7 @@ impl<'a> Quotas<'a> {
 
         asked.retain(|demand| self.refuses(&self[demand.key]));
         if let Some((_, refusal)) =
-            Demand::first_refusal(&asked, |id| self.headroom(*id, namespace))
+            Demand::first_refusal(&asked, |it| self.headroom(it.key, namespace))
         {
             return Err(refusal);
         }
@@ -203,7 +203,7 @@ impl<'a> Quotas<'a> {
             .asked(namespace, [&object.labels])
             .filter(|it| it.can_refuse());
         let asked = self.demands(refusing, namespace, object, None);
-        Demand::first_refusal(&asked, |id| self.headroom(*id, namespace)).is_some()
+        Demand::first_refusal(&asked, |it| self.headroom(it.key, namespace)).is_some()
     }
 
     /// How many more times all of `objects` fit together.

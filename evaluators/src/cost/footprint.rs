@@ -110,6 +110,11 @@ impl Cost {
         &self.amounts
     }
 
+    /// Whether it is the cost of a pod that has not ended.
+    pub fn is_of_live_pod(&self) -> bool {
+        self.amounts.get(&"pods".into()).is_some()
+    }
+
     /// Of a claim that says that the scheduler made it for a pod. Anyone can write that, so the pod
     /// must exist, and can pay for only one.
     pub fn owner(&self) -> Option<&ClaimOwner> {
@@ -202,7 +207,7 @@ impl Footprint {
 
     /// Whether it is a pod that has not ended.
     pub fn is_live_pod(&self) -> bool {
-        self.cost.amounts.get(&"pods".into()).is_some()
+        self.cost.is_of_live_pod()
     }
 
     /// The footprint as it stands at `now`.

@@ -29,6 +29,13 @@ const FREE_FORM: [&[&str]; 4] = [
     &["status", "devices"],
 ];
 
+/// The labels by which controllers tell one template of a workload from the next.
+const REVISION_LABELS: [&str; 3] = [
+    "pod-template-hash",
+    "controller-revision-hash",
+    "batch.kubernetes.io/controller-uid",
+];
+
 /// An object that its evaluator cannot read.
 #[derive(Debug, thiserror::Error)]
 pub enum ConvertError {
@@ -96,6 +103,13 @@ impl Meta {
     /// The workload that it belongs to, if any.
     pub fn owner(&self) -> Option<Owner> {
         Owner::of(self.owner_references.as_deref()?, &self.labels)
+    }
+
+    /// Which of its workload's templates it was made from. It is empty if no label says so.
+    pub fn revision(&self) -> &str {
+        let mut labels = REVISION_LABELS.into_iter();
+        let revision = labels.find_map(|label| self.labels.get(label));
+        revision.unwrap_or_default()
     }
 }
 

@@ -198,8 +198,15 @@ impl Owner {
         Some(Self::new(&owner.kind, &owner.name))
     }
 
-    /// The API server takes a reference of any length, and this goes into ledgers and Events.
-    fn new(kind: &str, name: &str) -> Self {
+    /// Reads the form in which it prints, such as `Deployment/web`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (kind, name) = text.split_once('/')?;
+        Some(Self::new(kind, name))
+    }
+
+    /// Cuts a long name. The API server takes a reference of any length, and this goes into ledgers
+    /// and Events.
+    pub fn new(kind: &str, name: &str) -> Self {
         let cut = |text: &str| text.chars().take(LONGEST_NAME).collect();
         Self {
             kind: cut(kind),

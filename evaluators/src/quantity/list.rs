@@ -109,6 +109,18 @@ impl ResourceList {
         rest
     }
 
+    /// What this has in common with `other`: `min(self, other)`, without the zeros.
+    pub fn within(&self, other: &Self) -> Self {
+        self.beyond(&self.beyond(other))
+    }
+
+    /// This and `other` together.
+    pub fn plus(&self, other: &Self) -> Self {
+        let mut sum = self.clone();
+        sum.add(other);
+        sum
+    }
+
     /// Raises each entry to at least that of `other`.
     pub fn raise_to(&mut self, other: &Self) {
         for (name, floor) in other.iter() {

@@ -92,6 +92,24 @@ impl Quota {
         &self.spec.hard
     }
 
+    /// Its `spec.surge`.
+    pub fn surge(&self) -> &ResourceList {
+        &self.spec.surge
+    }
+
+    /// Whether it tells a workload's replacement pods from its growth. A ResourceQuota does not.
+    pub fn follows_workloads(&self) -> bool {
+        let mut limits = self.limits.iter();
+        self.name.kind == QuotaKind::ClusterQuota
+            && limits.any(|limit| limit.resource == GroupResource::PODS)
+    }
+
+    /// Whether pods are charged under this name, so that a surge of it can be used.
+    pub fn charges_pods_under(&self, name: &ResourceName) -> bool {
+        let mut limits = self.limits.iter();
+        limits.any(|limit| limit.name == *name && limit.resource == GroupResource::PODS)
+    }
+
     /// How it is divided among members, if it is.
     pub fn shares(&self) -> Option<&Shares> {
         self.spec.shares.as_ref()

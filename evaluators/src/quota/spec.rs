@@ -10,6 +10,8 @@ use crate::{NodePool, ResourceList, Scope, Selector, Shares};
 pub struct QuotaSpec {
     /// The limits.
     pub hard: ResourceList,
+    /// How far replacement pods may take usage past the limits.
+    pub surge: ResourceList,
     /// An object must match all of these scopes to be counted.
     pub scopes: Vec<Scope>,
     /// The namespaces of a ClusterQuota. A ResourceQuota covers the namespace that it is in.

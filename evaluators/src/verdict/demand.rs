@@ -114,12 +114,12 @@ impl<'q, K> Demand<'q, K> {
     /// before any excess, and otherwise the first quota in the order given.
     pub fn first_refusal<'h>(
         demands: &[Self],
-        headroom: impl Fn(&K) -> MemberHeadroom<'h>,
+        headroom: impl Fn(&Self) -> MemberHeadroom<'h>,
     ) -> Option<(&Self, Refusal)> {
         let enforced = || demands.iter().filter(|demand| demand.is_enforced());
         let incurable = enforced().filter(|demand| demand.refusal_at_any_usage().is_some());
         let mut in_order = incurable.chain(enforced());
-        in_order.find_map(|demand| Some((demand, demand.refusal(&headroom(&demand.key))?)))
+        in_order.find_map(|demand| Some((demand, demand.refusal(&headroom(demand))?)))
     }
 
     /// The refusal that no room would cure, as for a value that the request leaves out.

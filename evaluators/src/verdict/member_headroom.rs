@@ -5,6 +5,12 @@
 //! sum of used <= hard
 //! used[member] <= floor[member]   or   sum over members of max(used, floor) <= hard
 //! ```
+//!
+//! Room that is kept for replacement pods counts as its member's usage. For a replacement, the surge
+//! lifts the bound of all three rules. A request within its floor may pass `hard` by as much as is
+//! surging.
+
+use std::borrow::Cow;
 
 use crate::verdict::refusal::Bound;
 use crate::{Headroom, Member, MemberUsage, Quantity, Quota, Refusal, ResourceList, ResourceName};
@@ -14,12 +20,19 @@ use crate::{Headroom, Member, MemberUsage, Quantity, Quota, Refusal, ResourceLis
 pub struct MemberHeadroom<'a> {
     quota: &'a Quota,
     /// By all members together.
-    used: &'a ResourceList,
+    used: Cow<'a, ResourceList>,
     member: &'a Member,
-    own: &'a ResourceList,
+    own: Cow<'a, ResourceList>,
     floor: &'a ResourceList,
     cap: &'a ResourceList,
     kept_for_others: ResourceList,
+    /// How far the request may pass each limit, as a replacement.
+    surge: ResourceList,
+    /// How far it may pass `hard` within its floor.
+    floor_allowance: ResourceList,
+    /// The parts of `used` and of `own` that are kept for replacement pods.
+    kept: ResourceList,
+    own_kept: ResourceList,
 }
 
 impl<'a> MemberHeadroom<'a> {
@@ -27,12 +40,16 @@ impl<'a> MemberHeadroom<'a> {
     pub fn of(quota: &'a Quota, used: &'a ResourceList) -> Self {
         Self {
             quota,
-            used,
+            used: Cow::Borrowed(used),
             member: Member::unlabelled(),
-            own: ResourceList::none(),
+            own: Cow::Borrowed(ResourceList::none()),
             floor: ResourceList::none(),
             cap: ResourceList::none(),
             kept_for_others: ResourceList::default(),
+            surge: ResourceList::default(),
+            floor_allowance: ResourceList::default(),
+            kept: ResourceList::default(),
+            own_kept: ResourceList::default(),
         }
     }
 
@@ -61,7 +78,7 @@ impl<'a> MemberHeadroom<'a> {
         let floor = shares.floor(member);
         Self {
             member,
-            own,
+            own: Cow::Borrowed(own),
             floor,
             cap: shares.cap(member),
             kept_for_others: idle_floors.beyond(&floor.beyond(own)),
@@ -69,14 +86,55 @@ impl<'a> MemberHeadroom<'a> {
         }
     }
 
+    /// The headroom of a request that may pass each limit by `surge`, and `hard` by
+    /// `floor_allowance` within its floor.
+    #[must_use]
+    pub fn with_surge(self, surge: &ResourceList, floor_allowance: ResourceList) -> Self {
+        Self {
+            surge: surge.clone(),
+            floor_allowance,
+            ..self
+        }
+    }
+
+    /// Says how much of the usage is kept room, in all and of this member, for a refusal to tell.
+    pub(super) fn of_which_kept(self, kept: ResourceList, own_kept: ResourceList) -> Self {
+        Self {
+            kept,
+            own_kept,
+            ..self
+        }
+    }
+
+    /// The headroom of a request for which so much of the usage is room that is kept for it.
+    #[must_use]
+    pub fn less_own_kept(mut self, kept: &ResourceList) -> Self {
+        if !kept.is_empty() {
+            self.used.to_mut().subtract(kept);
+            self.own.to_mut().subtract(kept);
+            self.kept.subtract(kept);
+            self.own_kept.subtract(kept);
+        }
+        self
+    }
+
+    /// The headroom once `all` more is used, of which this member uses `own`.
+    #[must_use]
+    pub fn beside(mut self, all: &ResourceList, own: &ResourceList) -> Self {
+        self.used.to_mut().add(all);
+        self.own.to_mut().add(own);
+        self
+    }
+
     /// What other members leave unused of their floors.
     pub fn kept_for_others(&self) -> &ResourceList {
         &self.kept_for_others
     }
 
-    /// What the member leaves of its cap.
-    pub fn cap(&self) -> Headroom<'a> {
-        Headroom::new(self.cap, self.own)
+    /// What the member leaves of its cap, for each resource that has one.
+    pub fn left_of_cap(&self) -> ResourceList {
+        let left = Headroom::new(self.cap, &self.own).all_left();
+        left.map(|name, left| left + self.surge.amount(name))
     }
 
     /// What the member leaves of its floor. It is negative once the member is past that.
@@ -86,17 +144,29 @@ impl<'a> MemberHeadroom<'a> {
 
     /// What is neither used nor kept for another member.
     pub fn left_of_surplus(&self, name: &ResourceName) -> Quantity {
-        self.quota.headroom(self.used).left(name) - self.kept_for_others.amount(name)
+        let left = self.quota.headroom(&self.used).left(name) + self.surge.amount(name);
+        left - self.kept_for_others.amount(name)
+    }
+
+    /// What is left of the quota for a request within its floor.
+    pub fn left_for_floors(&self, name: &ResourceName) -> Quantity {
+        let allowance = self.floor_allowance.amount(name);
+        self.quota.headroom(&self.used).left(name) + allowance.max(self.surge.amount(name))
+    }
+
+    /// What the member may take of each name in `hard`, caps aside. It can be negative.
+    fn left_of_hard(&self) -> ResourceList {
+        self.quota.hard().map(|name, _| {
+            // Never over: where the floors no longer fit, `hard` wins.
+            let of_floor = self.left_of_floor(name).min(self.left_for_floors(name));
+            of_floor.max(self.left_of_surplus(name))
+        })
     }
 
     /// For each name in `hard`, the total to which this member may take the quota, caps aside.
     pub fn reach(&self) -> ResourceList {
-        self.quota.hard().map(|name, hard| {
-            let to_surplus = hard - self.kept_for_others.amount(name);
-            let to_floor = self.used.amount(name) + self.left_of_floor(name);
-            // Never over: where the floors no longer fit, `hard` wins.
-            to_surplus.max(to_floor).min(hard)
-        })
+        let left = self.left_of_hard();
+        left.map(|name, left| self.used.amount(name) + left)
     }
 
     /// The least `hard` with which this member could take the quota to `total`.
@@ -111,63 +181,82 @@ impl<'a> MemberHeadroom<'a> {
         })
     }
 
+    /// What the member may take of each resource that is limited for it. It is negative where the
+    /// member, or the quota, has too much.
+    pub fn left(&self) -> ResourceList {
+        let mut left = self.left_of_hard();
+        left.lower_to(&self.left_of_cap());
+        left
+    }
+
     /// What the member could still take of each resource that is limited for it.
     pub fn available(&self) -> ResourceList {
-        let mut left = Headroom::new(&self.reach(), self.used).all_left();
-        left.lower_to(&self.cap().all_left());
-        left.map(|_, amount| amount.max(Quantity::ZERO))
+        self.left().map(|_, amount| amount.max(Quantity::ZERO))
     }
 
     /// The first rule that `amount` would break, if any.
     pub fn refusal(&self, amount: &ResourceList) -> Option<Refusal> {
-        let cap = |_: &_| Bound::Cap(self.member.clone());
-        if let Some(refusal) = Refusal::past(self.quota, self.cap, self.own, amount, cap) {
-            return Some(refusal);
+        let too_large = |left| Headroom::new(left, ResourceList::none()).too_large(amount);
+        let left_of_cap = self.left_of_cap();
+        let over_cap = too_large(&left_of_cap);
+        if !over_cap.is_empty() {
+            let bound = |over: &_| self.cap_bound(over);
+            return Refusal::past(self.quota, self.cap, &self.own, &over_cap, bound);
         }
-        let hard = self.quota.hard();
-        if let Some(refusal) = Refusal::past(self.quota, hard, self.used, amount, |_| Bound::Hard) {
-            return Some(refusal);
-        }
-        if self.kept_for_others.is_empty() {
+        let left = self.left_of_hard();
+        let over = too_large(&left);
+        if over.is_empty() {
             return None;
         }
-        self.refusal_by_hard(&Headroom::new(&self.reach(), self.used).all_left(), amount)
+        let bound = |over: &_| self.hard_bound(over, ResourceList::default());
+        let past_hard = Refusal::past(self.quota, self.quota.hard(), &self.used, &over, bound);
+        past_hard.or_else(|| self.refusal_by_hard(&left, amount))
     }
 
     /// The refusal of `amount` where reservations leave the member only `left`. As in Kubernetes'
     /// own quota, what is reserved counts in `used`.
     pub fn refusal_within(&self, left: &ResourceList, amount: &ResourceList) -> Option<Refusal> {
-        let reach = self.reach();
+        let of_hard = self.left_of_hard();
+        let of_cap = self.left_of_cap();
         let mut capped = left.clone();
         capped.retain(|name, _| {
-            let of_hard = reach.get(name).map(|reach| reach - self.used.amount(name));
-            let of_cap = self.cap.get(name).map(|_| self.cap().left(name));
-            of_cap.is_some_and(|of_cap| of_hard.is_none_or(|of_hard| of_cap <= of_hard))
+            let is_tighter = |of_cap| of_hard.get(name).is_none_or(|of_hard| of_cap <= of_hard);
+            of_cap.get(name).is_some_and(is_tighter)
         });
-        let cap = |_: &_| Bound::Cap(self.member.clone());
-        let by_cap = Refusal::leaving(self.quota, self.cap, &capped, amount, cap);
+        let bound = |over: &_| self.cap_bound(over);
+        let by_cap = Refusal::leaving(self.quota, self.cap, &capped, amount, bound);
         by_cap.or_else(|| self.refusal_by_hard(left, amount))
     }
 
     /// Clients such as Flyte give up for good on a request that is not below `limited`. So that
     /// stays `hard`, and other members' floors count in `used`.
     fn refusal_by_hard(&self, left: &ResourceList, amount: &ResourceList) -> Option<Refusal> {
-        let bound = |too_large: &ResourceList| {
-            let mut kept = self.kept_for_others.clone();
-            kept.retain(|name, _| too_large.get(name).is_some() && left.get(name).is_some());
-            if kept.is_empty() {
-                Bound::Hard
-            } else {
-                Bound::Floors(kept)
-            }
-        };
+        let bound = |over: &_| self.hard_bound(over, only_in(&self.kept_for_others, over));
         Refusal::leaving(self.quota, self.quota.hard(), left, amount, bound)
+    }
+
+    fn cap_bound(&self, over: &ResourceList) -> Bound {
+        Bound {
+            cap_of: Some(self.member.clone()),
+            kept_for_floors: ResourceList::default(),
+            kept_for_pods: only_in(&self.own_kept, over),
+            surge: only_in(&self.surge, over),
+        }
+    }
+
+    fn hard_bound(&self, over: &ResourceList, kept_for_floors: ResourceList) -> Bound {
+        Bound {
+            cap_of: None,
+            kept_for_floors,
+            kept_for_pods: only_in(&self.kept, over),
+            surge: only_in(&self.surge, over),
+        }
     }
 
     /// The warning for `amount`, if it lands above `warnAt` of the member's cap or of `hard`.
     pub fn near_limit(&self, amount: &ResourceList) -> Option<String> {
         let of_cap = self.near_cap(amount);
-        let of_hard = self.near(self.quota.hard(), self.used, amount, "");
+        let of_hard = self.near(self.quota.hard(), &self.used, amount, "");
         match (of_cap, of_hard) {
             (Some(of_cap), Some(of_hard)) => Some(format!("{of_cap}; {of_hard}")),
             (of_cap, of_hard) => of_cap.or(of_hard),
@@ -180,7 +269,7 @@ impl<'a> MemberHeadroom<'a> {
             return None;
         }
         let which = format!(" of the cap of member {}", self.member);
-        self.near(self.cap, self.own, amount, &which)
+        self.near(self.cap, &self.own, amount, &which)
     }
 
     fn near(
@@ -202,4 +291,11 @@ impl<'a> MemberHeadroom<'a> {
             format!("quota {name} is above {percent}%{which}: used: {landed}, limited: {limited}")
         })
     }
+}
+
+/// The entries of `amounts` whose names are in `names`.
+fn only_in(amounts: &ResourceList, names: &ResourceList) -> ResourceList {
+    let mut amounts = amounts.clone();
+    amounts.retain(|name, _| names.get(name).is_some());
+    amounts
 }

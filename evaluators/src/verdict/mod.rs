@@ -2,4 +2,5 @@
 
 pub(crate) mod demand;
 pub(crate) mod member_headroom;
+pub(crate) mod occupancy;
 pub(crate) mod refusal;

@@ -36,13 +36,17 @@ pub(super) struct Excess {
     bound: Bound,
 }
 
-/// Which of a quota's limits a request would pass.
+/// Which of a quota's limits a request would pass, and what counts there beside stored objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Bound {
-    Hard,
-    Cap(Member),
-    /// `hard`, less this room that is kept for other members' floors.
-    Floors(ResourceList),
+pub(super) struct Bound {
+    /// The member whose cap it is. `None` for `hard`.
+    pub cap_of: Option<Member>,
+    /// The part of `used` that is kept for other members' floors.
+    pub kept_for_floors: ResourceList,
+    /// The part of `used` that is kept for other workloads' replacement pods.
+    pub kept_for_pods: ResourceList,
+    /// How far the request was allowed to pass the limit.
+    pub surge: ResourceList,
 }
 
 impl Refusal {
@@ -123,12 +127,33 @@ impl fmt::Display for Excess {
         } = self;
         write!(
             f,
-            "requested: {requested}, used: {used}, limited: {limited}"
-        )?;
-        match bound {
-            Bound::Hard => Ok(()),
-            Bound::Cap(member) => write!(f, "; that is the cap of member {member}"),
-            Bound::Floors(kept) => write!(f, "; {kept} is kept for other members' floors"),
+            "requested: {requested}, used: {used}, limited: {limited}{bound}"
+        )
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(member) = &self.cap_of {
+            write!(f, "; that is the cap of member {member}")?;
         }
+        if !self.kept_for_floors.is_empty() {
+            write!(
+                f,
+                "; {} is kept for other members' floors",
+                self.kept_for_floors
+            )?;
+        }
+        if !self.kept_for_pods.is_empty() {
+            write!(
+                f,
+                "; {} is kept for pods that are being replaced",
+                self.kept_for_pods
+            )?;
+        }
+        if !self.surge.is_empty() {
+            write!(f, "; too little is left of the surge of {}", self.surge)?;
+        }
+        Ok(())
     }
 }

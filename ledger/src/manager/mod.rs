@@ -169,7 +169,7 @@ impl ReservationManager {
             if let Some(state) = self.quotas.get_mut(quota)
                 && let Some(cached) = cache.enforced(quota)
             {
-                state.throttle.note_usage(cached.used, now);
+                state.throttle.note_usage(cached.used(), now);
             }
         }
         // The change may have freed room, or be the last one that the cache had to catch up with.

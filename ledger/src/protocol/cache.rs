@@ -1,11 +1,11 @@
 //! What the protocol reads from a replica's cache of the cluster.
 
 use kquota_evaluators::{
-    Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, ObjectKey, Quota, ResourceList,
-    ResourceName, Uid, Version,
+    Baseline, Epoch, GroupResource, Member, MemberHeadroom, ObjectKey, Occupancy, Owner, Quota,
+    Replacement, ResourceList, ResourceName, Uid, Version,
 };
 
-use super::rules::Rule;
+use kquota_evaluators::Rule;
 
 /// A replica's cache at one instant. For each resource it must reflect every change up to
 /// [`Cache::progress`].
@@ -14,6 +14,8 @@ pub trait Cache {
     fn quota(&self, quota: &Uid) -> Option<CachedQuota<'_>>;
     /// The member of a quota that a namespace belongs to.
     fn member_of(&self, quota: &Uid, namespace: &str) -> &Member;
+    /// A workload's baseline in a quota, if it has one.
+    fn baseline(&self, quota: &Uid, namespace: &str, workload: &Owner) -> Option<&Baseline>;
     /// The quotas that cover a namespace.
     fn quotas_of(&self, namespace: &str) -> &[Uid];
     /// The resource version that the cache of a resource has reached; `None` unless it is synced.
@@ -35,9 +37,9 @@ pub trait Cache {
 pub struct CachedQuota<'a> {
     /// The quota's spec.
     pub quota: &'a Quota,
-    /// What the cached objects add up to.
-    pub used: &'a ResourceList,
-    /// The state of the spec and the namespaces that `used` was counted in.
+    /// What the cached objects add up to, and the room that is kept for replacement pods.
+    pub occupancy: &'a Occupancy,
+    /// The state of the spec and the namespaces that the objects were counted in.
     pub epoch: Epoch,
     /// A version of the quota object that has this spec.
     pub quota_version: Version,
@@ -45,15 +47,13 @@ pub struct CachedQuota<'a> {
     pub namespaces_version: Version,
     /// Whether the quota covers several namespaces, which compete for it.
     pub spans_namespaces: bool,
-    /// The usage by member, if the quota has shares.
-    pub shares: Option<CachedShares<'a>>,
+    /// The state of its members, if the quota has shares.
+    pub shares: Option<CachedShares>,
 }
 
 /// A quota's members as a cache has them.
 #[derive(Clone, Copy)]
-pub struct CachedShares<'a> {
-    /// What each member's cached objects add up to.
-    pub usage: &'a MemberUsage,
+pub struct CachedShares {
     /// The quota's `metadata.generation`.
     pub generation: i64,
     /// After this namespace version, no namespace has brought objects into the quota, or from one
@@ -62,12 +62,23 @@ pub struct CachedShares<'a> {
 }
 
 impl<'a> CachedQuota<'a> {
-    /// What the cached objects leave for a member.
+    /// What the cached objects add up to.
+    pub(crate) fn used(&self) -> &'a ResourceList {
+        &self.occupancy.stored().used
+    }
+
+    /// What the cached objects and the kept room leave for a member's growth.
     pub(crate) fn headroom(&self, member: &'a Member) -> MemberHeadroom<'a> {
-        match self.shares {
-            Some(shares) => MemberHeadroom::of_member(self.quota, self.used, shares.usage, member),
-            None => MemberHeadroom::of(self.quota, self.used),
-        }
+        self.headroom_for(member, Replacement::none())
+    }
+
+    /// The same for a request that may use this `replacement`.
+    pub(crate) fn headroom_for(
+        &self,
+        member: &'a Member,
+        replacement: &Replacement,
+    ) -> MemberHeadroom<'a> {
+        self.occupancy.headroom(self.quota, member, replacement)
     }
 
     /// The resources whose objects count towards one limit. A device can come with a pod or a claim.

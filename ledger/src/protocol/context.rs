@@ -25,7 +25,7 @@ impl<'a, C: Cache> QuotaContext<'a, C> {
         self.quota.as_ref().filter(|it| it.quota.is_enforced())
     }
 
-    pub(crate) fn shares(&self) -> Option<CachedShares<'a>> {
+    pub(crate) fn shares(&self) -> Option<CachedShares> {
         self.quota?.shares
     }
 

@@ -4,11 +4,15 @@
 use std::collections::BTreeMap;
 
 use kquota_api::{Allotment, Hold, MemberAmounts};
-use kquota_evaluators::{Headroom, Member, ObjectKey, ResourceList, Version};
+use kquota_evaluators::{
+    Headroom, Member, MemberHeadroom, ObjectKey, Occupancy, Pods, Quantity, Replacement,
+    ResourceList, Totals, Version,
+};
 
 use super::cache::{Cache, CachedQuota};
 use super::context::{Queued, QuotaContext};
 use super::members::{AllottedHold, MemberRoom, Reliance, Wanted};
+use super::replacements::WorkloadsInFlight;
 use super::reservations::Reservation;
 use super::state::LedgerState;
 
@@ -20,12 +24,24 @@ pub(crate) struct Draft<'a> {
     pub(super) own_members: MemberAmounts,
     /// The member whose request the want in this replica's hold stands for.
     pub(super) wanting: Option<&'a Member>,
-    /// The floors and caps, if the quota has shares.
-    members: Option<MemberRoom<'a>>,
-    /// What the cache counts, plus every hold.
-    taken: ResourceList,
+    /// The pods that this replica's hold is for.
+    pub(super) own_pods: WorkloadsInFlight,
+    /// The pods that all the holds are for.
+    pods: WorkloadsInFlight,
+    /// The room beside stored objects, kept room and holds. `None` unless the quota is enforced.
+    beside_kept: Option<Room<'a>>,
+    /// The room beside stored objects and holds alone. `None` while no room is kept.
+    beside_stored: Option<Room<'a>>,
     /// The size that each reservation has grown to in this draft.
     grown: BTreeMap<(&'a ObjectKey, Option<Version>), ResourceList>,
+}
+
+/// What some totals and all the holds leave of a quota.
+struct Room<'a> {
+    /// The totals, plus every hold.
+    taken: ResourceList,
+    /// The floors and caps, if the quota has shares.
+    members: Option<MemberRoom<'a>>,
 }
 
 /// Some reservations by the members that their namespaces belong to now. Empty without shares.
@@ -53,92 +69,138 @@ impl<'a> Draft<'a> {
         allotted: impl for<'x> Fn(&str, &'x Allotment) -> &'x MemberAmounts,
     ) -> Self {
         let own_members = by_member(context, own.clone());
+        let own_pods = WorkloadsInFlight::of(context, own.clone());
         let own = Hold {
             amount: own.map(|(_, reservation)| &reservation.amount).sum(),
             ..Hold::default()
         };
-        let held = others.values().chain([&own]).map(|hold| &hold.amount);
-        let taken = held.chain(context.enforced().map(|it| it.used)).sum();
+        let held: ResourceList = others.values().chain([&own]).map(|hold| &hold.amount).sum();
 
-        let members = context
-            .enforced()
-            .zip(context.shares())
-            .map(|(quota, shares)| {
-                let own_reliance = Reliance::of_tested(state.reservations.are_tested());
-                let mut holds = vec![AllottedHold {
-                    amount: &own.amount,
-                    members: Some((&own_members, own_reliance)),
-                }];
-                for (replica, hold) in &others {
-                    let allotment = state.cached.allotment(replica);
-                    holds.push(AllottedHold {
-                        amount: &hold.amount,
-                        members: allotment
-                            .map(|it| (allotted(replica, it), Reliance::of(it, &shares))),
-                    });
-                }
-                MemberRoom::new(quota, shares.usage, &holds)
-            });
+        let allotted_holds = context.shares().map(|shares| {
+            let own_reliance = Reliance::of_tested(state.reservations.are_tested());
+            let mut holds = vec![AllottedHold {
+                amount: &own.amount,
+                members: Some((&own_members, own_reliance)),
+            }];
+            for (replica, hold) in &others {
+                let allotment = state.cached.allotment(replica);
+                holds.push(AllottedHold {
+                    amount: &hold.amount,
+                    members: allotment.map(|it| (allotted(replica, it), Reliance::of(it, &shares))),
+                });
+            }
+            holds
+        });
+        let beside = |quota: &CachedQuota<'a>, totals: &'a Totals| Room {
+            taken: totals.used.plus(&held),
+            members: allotted_holds
+                .as_ref()
+                .map(|holds| MemberRoom::new(quota, totals, holds)),
+        };
+        let quota = context.enforced();
+        let beside_kept = quota.map(|quota| beside(quota, quota.occupancy.with_kept()));
+        let keeping = quota.filter(|quota| !quota.occupancy.kept().is_empty());
+        let beside_stored = keeping.map(|quota| beside(quota, quota.occupancy.stored()));
         Self {
+            pods: own_pods.clone().and_on(state, others.keys()),
+            own_pods,
             others,
             own,
             own_members,
             wanting: None,
-            members,
-            taken,
+            beside_kept,
+            beside_stored,
             grown: BTreeMap::new(),
         }
     }
 
-    /// What a member may take of each limited resource, beside what is counted, held or `wanted`.
+    /// What a member may take of each limited resource, beside what is counted, kept, held or
+    /// `wanted`, for a request that may use this `replacement`.
     pub(crate) fn left(
         &self,
         quota: &CachedQuota,
         member: &Member,
+        replacement: &Replacement,
         wanted: &Wanted,
     ) -> ResourceList {
-        if let Some(members) = &self.members {
-            return members.left(member, &self.taken, wanted);
+        match (&self.beside_stored, &self.beside_kept) {
+            // No other request can have the room that is kept for this one, so none is waited for.
+            (Some(room), _) if Occupancy::passes_kept_room(replacement) => {
+                // Never over: these totals have no kept room in them, so none is taken off.
+                let only_surge = Replacement {
+                    surge: replacement.surge.clone(),
+                    ..Replacement::default()
+                };
+                room.left(quota, member, &only_surge, &Wanted::default())
+            }
+            (_, Some(room)) => room.left(quota, member, replacement, wanted),
+            (_, None) => quota.quota.hard().map(|_, _| Quantity::ZERO),
         }
-        let headroom = quota.quota.headroom(&self.taken);
-        let hard = quota.quota.hard();
-        hard.map(|name, _| headroom.left(name) - wanted.by_all.amount(name))
+    }
+
+    /// What a request may use as a replacement, beside the pods that the holds are for.
+    pub(crate) fn replacement(
+        &self,
+        context: &QuotaContext<impl Cache>,
+        state: &LedgerState,
+        queued: Queued,
+    ) -> Replacement {
+        let Some(quota) = context.enforced() else {
+            return Replacement::default();
+        };
+        let shared = self.covered(state, queued);
+        self.pods.replacement(
+            context.cache,
+            quota,
+            (queued.request, queued.charge),
+            shared,
+        )
     }
 
     /// Never over: whether `counted + all holds + wanted` stays within the quota's limits with the
-    /// request, in each resource that the request asks for.
+    /// request, in each resource that the request asks for. For a replacement those include the surge.
     pub(crate) fn has_room(
         &self,
+        context: &QuotaContext<impl Cache>,
         state: &LedgerState,
-        quota: &CachedQuota,
         queued: Queued,
         wanted: &Wanted,
     ) -> bool {
+        let Some(quota) = context.enforced() else {
+            return false;
+        };
         let amount = &queued.charge.amount;
         let missing = amount.beyond(self.covered(state, queued));
         // A resource that is covered already is tested too, so that nothing enters an overdrawn
         // quota.
         let asked = amount.map(|name, _| missing.amount(name));
-        let left = self.left(quota, queued.member, wanted);
+        let replacement = self.replacement(context, state, queued);
+        let left = self.left(quota, queued.member, &replacement, wanted);
         Headroom::new(&left, ResourceList::none()).fits(&asked)
     }
 
     /// Grows this replica's hold to cover a request, if there is room. Returns whether there was.
     pub(super) fn grow(
         &mut self,
+        context: &QuotaContext<impl Cache>,
         state: &LedgerState,
-        quota: &CachedQuota,
         queued: Queued<'a>,
         wanted: &Wanted,
     ) -> bool {
-        if !self.has_room(state, quota, queued, wanted) {
+        if !self.has_room(context, state, queued, wanted) {
             return false;
         }
         let mut covered = self.covered(state, queued).clone();
         let missing = queued.charge.amount.beyond(&covered);
         self.add(queued.member, &missing);
-        covered.add(&missing);
         let request = queued.request;
+        let pods = Pods {
+            count: covered.is_empty().into(),
+            amount: missing,
+        };
+        self.own_pods.add(context, request, &pods);
+        self.pods.add(context, request, &pods);
+        covered.add(&pods.amount);
         self.grown
             .insert((&request.object, request.replaces), covered);
         true
@@ -146,11 +208,13 @@ impl<'a> Draft<'a> {
 
     /// Adds to this replica's hold. The caller has found that there is room.
     pub(super) fn add(&mut self, member: &Member, amount: &ResourceList) {
-        self.taken.add(amount);
         self.own.amount.add(amount);
         self.own_members.add(member, amount);
-        if let Some(members) = &mut self.members {
-            members.hold(member, amount);
+        for room in self.beside_kept.iter_mut().chain(&mut self.beside_stored) {
+            room.taken.add(amount);
+            if let Some(members) = &mut room.members {
+                members.hold(member, amount);
+            }
         }
     }
 
@@ -164,5 +228,24 @@ impl<'a> Draft<'a> {
         let grown = self.grown.get(&(&request.object, request.replaces));
         let reserved = state.reservations.get(request).map(|it| &it.amount);
         grown.or(reserved).unwrap_or(ResourceList::none())
+    }
+}
+
+impl Room<'_> {
+    fn left(
+        &self,
+        quota: &CachedQuota,
+        member: &Member,
+        replacement: &Replacement,
+        wanted: &Wanted,
+    ) -> ResourceList {
+        if let Some(members) = &self.members {
+            return members.left(member, &self.taken, replacement, wanted);
+        }
+        let headroom = MemberHeadroom::of(quota.quota, &self.taken)
+            .with_surge(&replacement.surge, ResourceList::default())
+            .less_own_kept(&replacement.kept);
+        let hard = quota.quota.hard();
+        hard.map(|name, _| headroom.left_of_surplus(name) - wanted.by_all.amount(name))
     }
 }

@@ -3,15 +3,15 @@
 use std::time::Instant;
 
 use kquota_api::{Hold, MemberAmounts, Want};
-use kquota_evaluators::{Member, ResourceList, ResourceName};
+use kquota_evaluators::{Member, Replacement, ResourceList, ResourceName};
 
 use super::cache::Cache;
 use super::context::{Queued, QuotaContext};
 use super::draft::Draft;
 use super::members::Wanted;
 use super::message::RequestId;
-use super::rules::Rule;
 use super::state::LedgerState;
+use kquota_evaluators::Rule;
 
 /// Suggests room to take for requests that have not come yet. The protocol tests each suggestion,
 /// so no implementation can overrun a quota.
@@ -67,7 +67,7 @@ impl LedgerState {
 
             // Never over: a cache behind `seen` misses objects whose room has left the holds.
             let is_trusted = self.trusts_for(context.cache, quota, queued);
-            if is_trusted && draft.grow(self, quota, queued, &wanted) {
+            if is_trusted && draft.grow(context, self, queued, &wanted) {
                 growth.served.push(queued.id);
                 continue;
             }
@@ -141,8 +141,13 @@ impl LedgerState {
         }
 
         let takers = (draft.others.len() as u64 + 1) * expected.len() as u64;
+        // Never over: any request may spend prefetched room, so none is taken in the surge.
+        let mut ceiling = Replacement::default();
+        if !Rule::PrefetchWithoutSurge.applies() {
+            ceiling.surge = quota.quota.surge().clone();
+        }
         for (member, size) in expected {
-            let left = draft.left(quota, member, &Wanted::default());
+            let left = draft.left(quota, member, &ceiling, &Wanted::default());
             let mut amount = prefetch.amount(member, &size, &left, takers, context.now);
             // Never over: whatever is suggested, only trusted room that is left is taken.
             amount.retain(|name, amount| size.get(name).is_some() && amount <= left.amount(name));

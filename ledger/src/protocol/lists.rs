@@ -10,8 +10,8 @@ use std::time::Instant;
 use kquota_evaluators::{Epoch, GroupResource};
 
 use super::message::ListScope;
-use super::rules::Rule;
 use super::timing::{REVIEW, retry_pause};
+use kquota_evaluators::Rule;
 
 #[derive(Default)]
 pub(super) struct ConsistentLists {

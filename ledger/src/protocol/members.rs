@@ -3,13 +3,16 @@
 //! `counted + all holds` can count an object twice, because a hold covers it until its replica next
 //! writes. That must not block a floor. So a request within its floor passes over other members'
 //! *tested* room: room that was taken under the present floors and members, while every floor still
-//! fitted beside it.
+//! fitted beside it. A replacement's room is tested against `hard` plus the surge, so that sum is
+//! what the floors are then sure to fit in.
 
 use kquota_api::{Allotment, MemberAmounts};
-use kquota_evaluators::{Member, MemberHeadroom, MemberUsage, Quota, ResourceList};
+use kquota_evaluators::{
+    Member, MemberHeadroom, MemberUsage, Quota, Replacement, ResourceList, Totals,
+};
 
 use super::cache::{CachedQuota, CachedShares};
-use super::rules::Rule;
+use kquota_evaluators::Rule;
 
 /// One hold, with the members that its replica says it is for.
 pub(super) struct AllottedHold<'h> {
@@ -59,6 +62,8 @@ pub(crate) struct Wanted {
 pub(super) struct MemberRoom<'c> {
     quota: &'c Quota,
     counted: &'c MemberUsage,
+    /// How far a request within its floor may pass `hard`.
+    floor_allowance: ResourceList,
     /// The held room that is known to be each member's.
     held: MemberAmounts,
     /// The floors that neither `held` nor counted objects fill.
@@ -74,16 +79,13 @@ pub(super) struct MemberRoom<'c> {
 }
 
 impl<'c> MemberRoom<'c> {
-    pub(super) fn new(
-        quota: &CachedQuota<'c>,
-        counted: &'c MemberUsage,
-        holds: &[AllottedHold],
-    ) -> Self {
+    pub(super) fn new(quota: &CachedQuota<'c>, totals: &'c Totals, holds: &[AllottedHold]) -> Self {
         let mut room = Self {
             quota: quota.quota,
-            counted,
+            counted: &totals.members,
+            floor_allowance: quota.occupancy.floor_allowance(quota.quota),
             held: MemberAmounts::default(),
-            idle_floors: counted.idle_floors().clone(),
+            idle_floors: totals.members.idle_floors().clone(),
             of_any_member: ResourceList::default(),
             of_earlier_members: MemberAmounts::default(),
             unallotted: ResourceList::default(),
@@ -101,13 +103,15 @@ impl<'c> MemberRoom<'c> {
         // Tested room is within its member's floor, or was taken while every floor fitted beside it.
         // So it cannot put the floors in doubt, even where it covers objects that are counted as
         // well. All other room can.
-        let mut committed = quota.used.clone();
+        let mut committed = totals.used.clone();
         for (member, amount, _) in untested {
             room.hold(member, &amount);
             committed.add(&amount);
         }
         committed.add(&room.of_any_member);
         committed.add(&room.idle_floors);
+        // What is surging lies above `hard`, and takes nothing from the floors.
+        committed.subtract(&room.floor_allowance);
         room.in_doubt = quota.quota.headroom(&committed).overdrawn();
 
         for (member, amount, _) in tested {
@@ -161,6 +165,7 @@ impl<'c> MemberRoom<'c> {
         &self,
         member: &Member,
         taken: &ResourceList,
+        replacement: &Replacement,
         wanted: &Wanted,
     ) -> ResourceList {
         let own = self.taken_by(member);
@@ -169,11 +174,14 @@ impl<'c> MemberRoom<'c> {
         } else {
             ResourceList::none()
         };
-        let headroom = MemberHeadroom::of(self.quota, taken).for_member(member, &own, idle_floors);
+        let headroom = MemberHeadroom::of(self.quota, taken)
+            .for_member(member, &own, idle_floors)
+            .with_surge(&replacement.surge, self.floor_allowance.clone())
+            .less_own_kept(&replacement.kept);
 
         let mut left = self.quota.hard().map(|name, _| {
             let wanted_by_all = wanted.by_all.amount(name);
-            let of_hard = self.quota.headroom(taken).left(name) - wanted_by_all;
+            let of_hard = headroom.left_for_floors(name) - wanted_by_all;
             let of_surplus = headroom.left_of_surplus(name) - wanted_by_all;
             let mut of_floor = headroom.left_of_floor(name) - wanted.by_own_member.amount(name);
             // Never over: room that may be this member's must fit in its floor too, or room beyond
@@ -198,7 +206,7 @@ impl<'c> MemberRoom<'c> {
         headroom: &MemberHeadroom,
         wanted: &Wanted,
     ) -> ResourceList {
-        let left = headroom.cap().all_left();
+        let left = headroom.left_of_cap();
         if !Rule::CountHoldsInCap.applies() {
             return left.map(|name, left| left + self.held.of(member).amount(name));
         }

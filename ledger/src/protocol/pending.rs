@@ -7,6 +7,7 @@ use kquota_evaluators::{ObjectKey, Uid, Version};
 use super::cache::Cache;
 use super::message::{Charge, Request};
 use super::outcome::{Outcome, RetryReason};
+use super::replacements;
 use super::state::LedgerState;
 
 /// Tells the handling of one event from that of any other. The cache stays the same during one.
@@ -82,8 +83,11 @@ impl PendingRequest {
                 return NextStep::Answer(Outcome::Outdated);
             };
             let member = cache.member_of(&charge.quota, &request.object.namespace);
+            let replacement = replacements::by_cache(cache, &quota, request, charge);
             if exceeded.is_none()
-                && let Some(refusal) = quota.headroom(member).refusal(&charge.amount)
+                && let Some(refusal) = quota
+                    .headroom_for(member, &replacement)
+                    .refusal(&charge.amount)
             {
                 exceeded = Some((charge, quota, refusal));
             }

@@ -10,8 +10,8 @@ use smol_str::SmolStr;
 use super::cache::Cache;
 use super::context::Queued;
 use super::message::{InTreeCharge, Request, RequestId};
-use super::rules::Rule;
 use super::timing::{REVIEW, STORABLE};
+use kquota_evaluators::Rule;
 
 #[derive(Default)]
 pub(crate) struct Reservations {

@@ -12,9 +12,9 @@ use super::lists::ConsistentLists;
 use super::message::{Action, Failure, Request, RequestId, StoredLedger};
 use super::prefetched::Prefetched;
 use super::reservations::Reservations;
-use super::rules::Rule;
 use super::seen_checks::SeenChecks;
 use super::writer::Writer;
+use kquota_evaluators::Rule;
 
 /// All that one replica knows and owes for one quota.
 #[derive(Default)]

@@ -11,10 +11,10 @@ use super::context::{Queued, QuotaContext};
 use super::draft::Draft;
 use super::grow::{Growth, Prefetch};
 use super::message::{Action, Failure, RequestId, StoredLedger};
-use super::rules::Rule;
 use super::state::{LedgerState, raise};
 use super::timing::{SPENDABLE, WANT_LIFE};
 use super::writer::{Gain, WriteInFlight};
+use kquota_evaluators::Rule;
 
 /// What the throttle tells other replicas. Notes can cause a write, but never change a hold.
 pub(crate) struct Notes {
@@ -83,7 +83,9 @@ impl LedgerState {
         if occasion != Occasion::Requests {
             self.writer.renewed(context.now);
             // While room is prefetched, its renewals bring the hold up to date.
-            let hold_differs = proposal.draft.own.amount != proposal.stored.amount;
+            let stored_pods = proposal.ledger.workloads.get(context.replica);
+            let hold_differs = proposal.draft.own.amount != proposal.stored.amount
+                || proposal.draft.own_pods.to_record().as_ref() != stored_pods;
             is_worth_sending |= (hold_differs && !self.prefetched.has_target())
                 || self.has_outdated_allotment(context.replica, allotment.as_ref())
                 || notes.are_news;
@@ -245,6 +247,7 @@ impl LedgerState {
         }
 
         set(&mut ledger.allotments, replica, allotment);
+        set(&mut ledger.workloads, replica, draft.own_pods.to_record());
         set(&mut ledger.overdue, replica, notes.overdue);
         set(&mut ledger.in_tree, replica, notes.in_tree);
         ledger.kept_out = notes.kept_out;
@@ -252,11 +255,13 @@ impl LedgerState {
         let Ledger {
             holds,
             allotments,
+            workloads,
             overdue,
             in_tree,
             ..
         } = &mut ledger;
         allotments.retain(|name, _| holds.contains_key(name));
+        workloads.retain(|name, _| holds.contains_key(name));
         overdue.retain(|name, _| holds.contains_key(name));
         in_tree.retain(|name, _| holds.contains_key(name));
 

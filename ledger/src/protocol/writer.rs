@@ -8,8 +8,8 @@ use kquota_evaluators::Version;
 
 use super::message::RequestId;
 use super::prefetched::Prefetched;
-use super::rules::Rule;
 use super::timing::{HANGING, REVIEW};
+use kquota_evaluators::Rule;
 
 /// A replica that wins a write knows the new version first, and could win for ever. After this many
 /// writes in a row it pauses, so that another replica can read and write.

@@ -1,6 +1,6 @@
 //! The checks that each request of one queue goes through, in order.
 
-use kquota_evaluators::Quantity;
+use kquota_evaluators::{Pods, Quantity, ResourceList, Rule};
 
 use super::backoff::WorkloadBackoff;
 use super::holders::{self, HeldBack};
@@ -11,6 +11,7 @@ use super::stuck_room::StuckRoom;
 use crate::protocol::cache::{Cache, CachedQuota};
 use crate::protocol::context::{Queued, QuotaContext};
 use crate::protocol::outcome::{Cause, Outcome, RetryReason};
+use crate::protocol::replacements::WorkloadsInFlight;
 use crate::protocol::state::LedgerState;
 
 /// The most unsettled requests in one quota, and for one object, so that one repeated create cannot
@@ -27,6 +28,8 @@ pub(crate) struct Gate<'a, 'c, C> {
     sender_limits: SenderLimits<'c>,
     /// Worked out when a request first needs it.
     stuck: Option<StuckRoom<'c>>,
+    /// Worked out when a request first needs it, too.
+    pods: Option<WorkloadsInFlight>,
 }
 
 impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
@@ -47,6 +50,7 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
             in_tree: InTreeUsage::new(context, state, queue),
             sender_limits: SenderLimits::new(context, state, quota, backoff, queue),
             stuck: None,
+            pods: None,
         })
     }
 
@@ -63,6 +67,9 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
             let outcome = Outcome::Delayed(self.context.uid.clone(), RetryReason::Crowded);
             return Some(HeldBack::TurnedAway(outcome));
         }
+        if self.takes_kept_room(state, queued) {
+            return None;
+        }
         if let Some(paused) = self.paused(state, queued) {
             return Some(paused);
         }
@@ -72,7 +79,7 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
             OverLimit::Overdue(left) => {
                 let holders =
                     holders::in_the_way(self.context, state, self.quota, &queued.charge.amount);
-                HeldBack::withhold(self.quota, queued, &left, Cause::SenderLimit(holders))
+                HeldBack::withhold(&headroom, queued, &left, Cause::SenderLimit(holders))
             }
         }
     }
@@ -92,6 +99,28 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
             self.in_tree.expect(queued);
         }
         held_back
+    }
+
+    /// Whether a request fits in the room that is kept for its workload, and if so counts it there.
+    /// Nobody else could have that room, so holding the request back would help nobody.
+    fn takes_kept_room(&mut self, state: &LedgerState, queued: Queued) -> bool {
+        if self.quota.occupancy.kept().is_empty() || !Rule::KeptRoomPassesThrottle.applies() {
+            return false;
+        }
+        let Queued {
+            request, charge, ..
+        } = queued;
+        let context = self.context;
+        let pods = self
+            .pods
+            .get_or_insert_with(|| WorkloadsInFlight::everywhere(context, state));
+        let reserved = state.reservations().get(request);
+        let shared = reserved.map_or(ResourceList::none(), |it| &it.amount);
+        let replacement = pods.replacement(context.cache, self.quota, (request, charge), shared);
+        if replacement.fits_in_kept && shared.is_empty() {
+            pods.add(context, request, &Pods::alike(&charge.amount, 1));
+        }
+        replacement.fits_in_kept
     }
 
     /// In a quota of several namespaces, each may have only as many unsettled requests as are left
@@ -122,6 +151,11 @@ impl<'a, 'c, C: Cache> Gate<'a, 'c, C> {
             }
         }
         let left = holders::scarce(&held, self.quota, queued.member).map(|_, _| Quantity::ZERO);
-        HeldBack::withhold(self.quota, queued, &left, Cause::Paused { remaining })
+        HeldBack::withhold(
+            &self.quota.headroom(queued.member),
+            queued,
+            &left,
+            Cause::Paused { remaining },
+        )
     }
 }

@@ -12,8 +12,8 @@ use crate::protocol::cache::{Cache, CachedQuota};
 use crate::protocol::context::{Queued, QuotaContext};
 use crate::protocol::outcome::{Cause, Holders, Outcome, RetryReason};
 use crate::protocol::reservations::Reservation;
-use crate::protocol::rules::Rule;
 use crate::protocol::state::LedgerState;
+use kquota_evaluators::Rule;
 
 /// A reservation this old is probably for an object that was never stored.
 pub(super) const OVERDUE: Duration = Duration::from_secs(2);
@@ -32,12 +32,11 @@ pub(crate) enum HeldBack {
 impl HeldBack {
     /// Turns a request away because only `left` is there for it. `None` if that is enough.
     pub(super) fn withhold(
-        quota: &CachedQuota,
+        headroom: &MemberHeadroom,
         queued: Queued,
         left: &ResourceList,
         cause: Cause,
     ) -> Option<Self> {
-        let headroom = quota.headroom(queued.member);
         let refusal = headroom.refusal_within(left, &queued.charge.amount)?;
         let outcome = Outcome::Withheld(queued.charge.quota.clone(), refusal, cause);
         Some(Self::TurnedAway(outcome))

@@ -71,7 +71,7 @@ impl Throttle {
                 self.backoff
                     .review(holders, quota.spans_namespaces, is_scarce, now);
             }
-            self.lagging.note_usage(quota.used, now);
+            self.lagging.note_usage(quota.used(), now);
         }
         let stuck = stuck_room::of_other_replicas(context, state);
         self.lagging

@@ -20,7 +20,7 @@ use crate::protocol::state::LedgerState;
 /// The limits of the senders in one queue.
 pub(super) struct SenderLimits<'a> {
     hard: &'a ResourceList,
-    /// What is used, or held by any replica for a request.
+    /// What is used, kept, or held by any replica for a request.
     taken: ResourceList,
     replicas: u64,
     /// The senders that have a limit, in each of their namespaces.
@@ -71,7 +71,7 @@ impl<'a> SenderLimits<'a> {
         if limits.senders.is_empty() {
             return limits;
         }
-        limits.taken.add(quota.used);
+        limits.taken.add(&quota.occupancy.with_kept().used);
         limits.taken.add(state.reservations().total());
         for (_, hold, _) in state.cached().others(context.replica) {
             limits.taken.add(&hold.amount);

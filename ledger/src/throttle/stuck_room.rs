@@ -66,7 +66,7 @@ impl<'c> StuckRoom<'c> {
         queued: Queued,
     ) -> Option<HeldBack> {
         let quota = context.enforced()?;
-        let fits_beside = |held: &Draft| held.has_room(state, quota, queued, &Wanted::default());
+        let fits_beside = |held: &Draft| held.has_room(context, state, queued, &Wanted::default());
         // A cache that is behind may still count objects that have gone.
         if !state.trusts_for(context.cache, quota, queued) || fits_beside(&self.anywhere) {
             return None;
@@ -140,9 +140,15 @@ fn withhold(
     queued: Queued,
 ) -> Option<HeldBack> {
     let quota = context.enforced()?;
-    let left = held.left(quota, queued.member, &Wanted::default());
+    let replacement = held.replacement(context, state, queued);
+    let left = held.left(quota, queued.member, &replacement, &Wanted::default());
     let holders = holders::in_the_way(context, state, quota, &queued.charge.amount);
-    HeldBack::withhold(quota, queued, &left, Cause::Reserved(holders))
+    HeldBack::withhold(
+        &quota.headroom_for(queued.member, &replacement),
+        queued,
+        &left,
+        Cause::Reserved(holders),
+    )
 }
 
 /// The ledger as it is, less the room that this replica has prefetched.

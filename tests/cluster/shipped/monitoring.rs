@@ -6,7 +6,7 @@ use std::process::Command;
 
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, pod};
 use kquota_testkit::{
-    ControlPlane, Fleet, InTree, Metrics, Process, eventually, free_port, repository,
+    ControlPlane, Fleet, InTree, Metrics, Process, eventually, free_port, objects, repository,
 };
 use serde_json::{Value, json};
 
@@ -134,6 +134,31 @@ async fn use_quotas(plane: &ControlPlane) {
     client.create([typo]).await;
 }
 
+/// Leaves a Deployment with a pod in the surge of its quota.
+async fn hold_a_surge(plane: &ControlPlane) {
+    let client = &plane.client;
+    let mut quota = objects::cluster_quota("rolling", json!({"pods": "1"}));
+    quota["spec"]["surge"] = json!({"pods": "1"});
+    client
+        .create([
+            objects::namespace("rolling", "rolling"),
+            objects::deployment("rolling/web", 1, "1"),
+        ])
+        .await;
+    for revision in ["old", "new"] {
+        let mut pod = objects::labelled(
+            pod(&format!("rolling/{revision}"), "1"),
+            "pod-template-hash",
+            revision,
+        );
+        let name = format!("web-{revision}");
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
+        pod["metadata"]["ownerReferences"] = json!([owner]);
+        client.create([pod]).await;
+    }
+    client.enforce(&quota).await;
+}
+
 /// As Grafana fills them in when the dashboard opens.
 fn with_variables(query: &str, dashboard: &Value) -> String {
     let variables = &dashboard["templating"]["list"];
@@ -196,6 +221,7 @@ async fn every_query_finds_what_the_replicas_report() {
     prometheus.series("sum(kquota_ready) == 2").await;
 
     use_quotas(&plane).await;
+    hold_a_surge(&plane).await;
     // An increase needs a sample from before it.
     let unrefused = r#"count(kquota_quota_violations_total{quota="retail"}) == 2"#;
     prometheus.series(unrefused).await;

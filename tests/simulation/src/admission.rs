@@ -7,7 +7,8 @@ use kquota_webhook::simulation::{Answer, Pending, Review, Step, Write, evaluate}
 use serde_json::value::to_raw_value;
 
 use super::attempt::{Attempt, Commit};
-use super::model::{Change, Object, Time, Versions, kubernetes_version};
+use super::model::{Change, Time, Versions};
+use super::object::{Object, kubernetes_version};
 use super::replica::{Asking, Replica};
 use super::world::World;
 
@@ -35,6 +36,8 @@ impl World {
                 version: Version(0),
                 cpu,
                 batch,
+                workload: None,
+                is_terminating: false,
             },
             None,
             commit_delay,
@@ -217,5 +220,6 @@ impl World {
         self.store(Change::Put(object.clone()));
         self.attempts[id].committed = Some(Commit::Stored(self.version()));
         self.check_limits(id);
+        self.check_rival(id);
     }
 }

@@ -4,7 +4,8 @@ use kquota_evaluators::{ResourceList, Uid, Version};
 use kquota_ledger::{Cause, Charge, Outcome};
 use serde_json::{Value, json};
 
-use super::model::{Object, Time, Versions};
+use super::model::{Time, Versions};
+use super::object::{Object, set_owner};
 
 pub(crate) struct Attempt {
     pub replica: usize,
@@ -53,10 +54,7 @@ impl Attempt {
     pub(crate) fn review(&self) -> Value {
         let mut object = self.object.to_json();
         if let Some((deployment, revision)) = &self.owner {
-            let name = format!("{deployment}-{revision}");
-            let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
-            object["metadata"]["ownerReferences"] = json!([owner]);
-            object["metadata"]["labels"]["pod-template-hash"] = json!(revision);
+            set_owner(&mut object, deployment, revision);
         }
         let user = match self.owner {
             Some(_) => "system:serviceaccount:kube-system:replicaset-controller",

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use kquota_evaluators::{Quantity, ResourceList, ResourceName};
 
 use super::attempt::{Attempt, Commit};
-use super::model::{Excused, ModelQuota, Object, Time};
+use super::model::{Excused, ModelQuota, Time};
+use super::object::Object;
 use super::shares::Team;
 use super::world::World;
 
@@ -215,7 +216,8 @@ fn broken_rule(
     })
 }
 
-/// The design's three rules, written apart from the code that keeps them.
+/// The design's three rules, written apart from the code that keeps them. They are the ceilings,
+/// which include the surge.
 fn broken_by(
     quota: &ModelQuota,
     usage: &[ResourceList; 3],
@@ -227,13 +229,14 @@ fn broken_by(
     let used = |team: Team| usage[team as usize].amount(name);
     let floor = |team: Team| shares.floor(team, name);
     let sum = |each: [Quantity; 3]| each[0] + each[1] + each[2];
-    let hard = quota.quota.hard().amount(name) + excused.unreserved.amount(name);
+    let surge = quota.quota.surge().amount(name);
+    let hard = quota.quota.hard().amount(name) + surge + excused.unreserved.amount(name);
 
     if sum(Team::ALL.map(used)) > hard {
         return Some("overrun");
     }
     let cap = shares.cap(team, name);
-    if cap.is_some_and(|cap| used(team) > cap + excused.all.amount(name)) {
+    if cap.is_some_and(|cap| used(team) > cap + surge + excused.all.amount(name)) {
         return Some("cap passed");
     }
     let is_past_floor = used(team) > floor(team) + excused.unreserved.amount(name);

@@ -11,6 +11,7 @@ use super::model::{ModelQuota, Spec};
 use super::script::{A, SOON, key};
 use super::shares::Shares;
 use super::world::World;
+use kquota_evaluators::{Baseline, Owner};
 
 /// Counts how often the manager looks at the crowded quota.
 struct Counting<'a>(ReplicaCache<'a>, Cell<usize>);
@@ -24,6 +25,10 @@ impl Cache for Counting<'_> {
 
     fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {
         self.0.member_of(quota, namespace)
+    }
+
+    fn baseline(&self, _: &Uid, _: &str, _: &Owner) -> Option<&Baseline> {
+        None
     }
 
     fn quotas_of(&self, namespace: &str) -> &[Uid] {

@@ -1,10 +1,11 @@
 //! One resource that is counted from two kinds, each with a watch of its own.
 
 use kquota_evaluators::ObjectKey;
-use kquota_ledger::simulation::{Rule, without};
+use kquota_evaluators::{Rule, without};
 use rayon::prelude::*;
 
-use super::model::{CLAIMS, DEVICES, ModelQuota, Spec};
+use super::model::{ModelQuota, Spec};
+use super::object::{CLAIMS, DEVICES};
 use super::script::{A, B, NEVER, SOON, key};
 use super::storm::{Devices, seeds, storm_of};
 use super::world::World;

@@ -2,7 +2,7 @@
 //! with its rule, and to a failure without it.
 
 use kquota_evaluators::{GroupResource, Member};
-use kquota_ledger::simulation::{Rule, without};
+use kquota_evaluators::{Rule, without};
 use rayon::prelude::*;
 use serde_json::json;
 

@@ -1,11 +1,12 @@
 //! Scripted histories. Those that once broke the protocol run twice: with their rule, and to an
 //! overrun without it.
 
-use kquota_ledger::simulation::{Rule, without};
+use kquota_evaluators::{Rule, without};
 use kquota_ledger::{Cause, Event, Outcome, RetryReason};
 
 use super::admission::DEADLINE;
-use super::model::{Change, Object, Spec};
+use super::model::{Change, Spec};
+use super::object::Object;
 use super::script::{A, B, C, LATE, NEVER, SOON, key, world};
 use super::world::World;
 

@@ -22,7 +22,7 @@ impl World {
             let quota = serde_json::from_value(quota.clone()).unwrap();
             replica
                 .resource_quotas
-                .put(quota, super::model::kubernetes_version());
+                .put(quota, super::object::kubernetes_version());
         }
     }
 

@@ -6,7 +6,8 @@ use kquota_controller::WatchedLabels;
 use kquota_evaluators::{Enforcement, GroupResource, Quantity, Version};
 use kquota_ledger::Outcome;
 
-use super::model::{Change, Object, Spec};
+use super::model::{Change, Spec};
+use super::object::Object;
 use super::script::{A, B, SOON, key, world};
 use super::world::World;
 
@@ -76,6 +77,8 @@ fn store_unasked(world: &mut World, path: &str, cpu: usize) {
         version: Version(world.version().0 + 1),
         cpu,
         batch: false,
+        workload: None,
+        is_terminating: false,
     }));
 }
 

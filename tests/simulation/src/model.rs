@@ -2,16 +2,15 @@
 //! wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
 use kquota_api::{ClusterQuotaSpec, Ledger};
 use kquota_evaluators::{
-    Enforcement, Footprint, GroupResource, KubernetesVersion, ObjectKey, Quota, ResourceList, Uid,
-    Version, cost,
+    Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version,
 };
 use kquota_ledger::StoredLedger;
 use serde_json::{Map, Value, json};
 
+use super::object::{CLAIMS, CONFIG_MAPS, DEVICES, Object, kubernetes_version};
 use super::shares::{Shares, TEAM_LABEL, Team};
 
 /// Milliseconds since the start.
@@ -21,8 +20,8 @@ pub(crate) type Time = u64;
 pub(crate) const NAMESPACES: [&str; 3] = ["a", "b", "c"];
 /// A namespace that is created when it first joins a quota.
 pub(crate) const NEW_NAMESPACE: &str = "d";
-pub(crate) const CONFIG_MAPS: GroupResource = GroupResource::from_static("configmaps");
 pub(crate) const LEDGERS: GroupResource = Ledger::RESOURCE;
+pub(crate) const DEPLOYMENTS: GroupResource = GroupResource::from_static("deployments.apps");
 pub(crate) const KINDS: [GroupResource; 5] = [
     GroupResource::PODS,
     CONFIG_MAPS,
@@ -31,77 +30,17 @@ pub(crate) const KINDS: [GroupResource; 5] = [
     LEDGERS,
 ];
 
-pub(crate) const CLAIMS: GroupResource = GroupResource::RESOURCE_CLAIMS;
-/// The one resource that is counted from two kinds.
-pub(crate) const DEVICES: &str = "deviceclass.resource.kubernetes.io/gpu";
-
 /// Every kind that a replica watches.
 pub(crate) fn watched_kinds() -> impl Iterator<Item = GroupResource> {
-    KINDS.into_iter().chain([CLAIMS])
-}
-
-/// A pod, a ConfigMap or a ResourceClaim. A pod or a claim asks for as many devices as `cpu` says.
-#[derive(Clone, Debug)]
-pub(crate) struct Object {
-    pub key: ObjectKey,
-    pub uid: Uid,
-    pub version: Version,
-    pub cpu: usize,
-    pub batch: bool,
-}
-
-fn pod_spec(cpu: usize) -> Value {
-    json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu.to_string(), DEVICES: cpu.to_string()}}}]})
-}
-
-fn claim_spec(devices: usize) -> Value {
-    json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": devices}}]}})
-}
-
-impl Object {
-    pub(crate) fn to_json(&self) -> Value {
-        let mut object = json!({"metadata": {
-            "namespace": self.key.namespace,
-            "name": self.key.name,
-            "uid": self.uid,
-            "resourceVersion": self.version,
-            "labels": {"tier": if self.batch { "batch" } else { "web" }},
-        }});
-        if self.key.resource == GroupResource::PODS {
-            object["spec"] = pod_spec(self.cpu);
-        } else if self.key.resource == CLAIMS {
-            object["spec"] = claim_spec(self.cpu);
-        }
-        object
-    }
-
-    fn footprint(&self) -> &'static Footprint {
-        static BY_CPU: LazyLock<Vec<[Footprint; 2]>> = LazyLock::new(|| {
-            let footprint = |cpu: usize, tier: &str| {
-                let pod = json!({"metadata": {"labels": {"tier": tier}}, "spec": pod_spec(cpu)});
-                match cpu {
-                    0 => cost::counted(CONFIG_MAPS, [("tier", tier)].into_iter().collect()),
-                    _ => cost::pod(&serde_json::from_value(pod).unwrap(), kubernetes_version())
-                        .unwrap(),
-                }
-            };
-            (0..64)
-                .map(|cpu| [footprint(cpu, "web"), footprint(cpu, "batch")])
-                .collect()
-        });
-        let cpu = if self.key.resource == CONFIG_MAPS {
-            0
-        } else {
-            self.cpu
-        };
-        &BY_CPU[cpu][usize::from(self.batch)]
-    }
+    KINDS.into_iter().chain([CLAIMS, DEPLOYMENTS])
 }
 
 /// What can be edited of a quota.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Spec {
     pub cpu: u64,
+    /// The surge of CPU.
+    pub surge: u64,
     /// The limit on pods, and on ConfigMaps.
     pub count: u64,
     pub batch_only: bool,
@@ -116,6 +55,7 @@ impl Spec {
     pub(crate) fn of_cpu(cpu: u64) -> Self {
         Self {
             cpu,
+            surge: 0,
             count: 10_000,
             batch_only: false,
             enforcement: Enforcement::Deny,
@@ -140,6 +80,7 @@ impl Spec {
             "namespaceSelector": {"matchLabels": {uid.as_str(): "member"}},
             "objectSelector": self.batch_only.then(|| json!({"matchLabels": {"tier": "batch"}})),
             "hard": {"cpu": self.cpu.to_string(), "pods": self.count.to_string(), "configmaps": self.count.to_string()},
+            "surge": (self.surge > 0).then(|| json!({"cpu": self.surge})),
             "enforcement": self.enforcement,
             "shares": self.shares.map(Shares::to_json),
         });
@@ -153,11 +94,6 @@ impl Spec {
         let spec: ClusterQuotaSpec = serde_json::from_value(self.to_json(uid)).unwrap();
         spec.to_quota(uid.as_str(), kubernetes_version()).unwrap()
     }
-}
-
-/// One that charges devices as requests.
-pub(crate) fn kubernetes_version() -> KubernetesVersion {
-    "1.36".parse().unwrap()
 }
 
 /// How far the changes to quotas and to namespaces have got.
@@ -182,6 +118,8 @@ pub(crate) struct ModelQuota {
     /// When one of its namespaces last got another team. That is a change only with shares.
     moved: Version,
     pub used: ResourceList,
+    /// Its status, and the version at which that was written.
+    status: (Value, Version),
     pub ledger: Option<StoredLedger>,
     /// The growth of objects that were admitted before that change was seen, and stored after it
     /// was made.
@@ -212,6 +150,7 @@ impl ModelQuota {
             reshaped: Version(0),
             moved: Version(0),
             used: ResourceList::default(),
+            status: (Value::Null, Version(0)),
             ledger: None,
             excused: BTreeMap::new(),
         }
@@ -224,8 +163,11 @@ impl ModelQuota {
             changed,
             ..
         } = self;
-        let metadata = json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": changed.quotas});
-        json!({"metadata": metadata, "spec": self.spec.to_json(uid)})
+        let (status, written) = &self.status;
+        let version = changed.quotas.max(*written);
+        let metadata =
+            json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": version});
+        json!({"metadata": metadata, "spec": self.spec.to_json(uid), "status": status})
     }
 
     /// Whether a replica whose watches have got this far knows the quota as it is now.
@@ -280,13 +222,17 @@ pub(crate) enum Change {
     /// A namespace moves to another member, in every quota that has shares.
     Team(&'static str, Team),
     Ledger(usize, StoredLedger),
+    Status(usize, Value),
+    /// A Deployment in namespace `a` asks for so many pods.
+    Scale(&'static str, usize),
 }
 
 impl Change {
     pub(crate) fn kind(&self) -> GroupResource {
         match self {
             Self::Put(object) | Self::Delete(object) => object.key.resource.clone(),
-            Self::Quota(..) => GroupResource::CLUSTER_QUOTAS,
+            Self::Quota(..) | Self::Status(..) => GroupResource::CLUSTER_QUOTAS,
+            Self::Scale(..) => DEPLOYMENTS,
             Self::Membership(..) | Self::Team(..) => GroupResource::NAMESPACES,
             Self::Ledger(..) => LEDGERS,
         }
@@ -299,6 +245,7 @@ pub(crate) struct State {
     pub namespaces: BTreeMap<&'static str, Version>,
     teams: BTreeMap<&'static str, Team>,
     pub quotas: Vec<ModelQuota>,
+    deployments: BTreeMap<&'static str, Value>,
 }
 
 impl State {
@@ -308,6 +255,7 @@ impl State {
             namespaces: NAMESPACES.map(|name| (name, Version(0))).into(),
             teams: NAMESPACES.into_iter().zip(Team::ALL).collect(),
             quotas,
+            deployments: BTreeMap::new(),
         }
     }
 
@@ -383,6 +331,16 @@ impl State {
                 self.namespaces.insert(namespace, version);
                 self.namespace_json(namespace)
             }
+            Change::Status(index, status) => {
+                self.quotas[*index].status = (status.clone(), version);
+                self.quotas[*index].to_json()
+            }
+            Change::Scale(name, replicas) => {
+                let metadata = json!({"namespace": "a", "name": name, "uid": name, "resourceVersion": version});
+                let deployment = json!({"metadata": metadata, "spec": {"replicas": replicas}});
+                self.deployments.insert(name, deployment.clone());
+                deployment
+            }
             Change::Ledger(index, stored) => {
                 self.quotas[*index].ledger = Some(stored.clone());
                 Value::Null
@@ -415,6 +373,9 @@ impl State {
         }
         if *kind == GroupResource::CLUSTER_QUOTAS {
             return self.quotas.iter().map(ModelQuota::to_json).collect();
+        }
+        if *kind == DEPLOYMENTS {
+            return self.deployments.values().cloned().collect();
         }
         self.objects
             .values()

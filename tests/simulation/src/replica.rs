@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use kquota_controller::Replay;
+use kquota_controller::{Replay, ResourceQuotas};
 use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{RequestId, ReservationManager};
-use kquota_webhook::simulation::{Pending, ResourceQuotas, Write};
+use kquota_webhook::simulation::{Pending, Write};
 
-use super::model::{Time, Versions, kubernetes_version, watched_kinds};
+use super::model::{Time, Versions, watched_kinds};
+use super::object::kubernetes_version;
 
 pub(crate) struct Replica {
     pub manager: ReservationManager,

@@ -6,7 +6,8 @@
 use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{Event, StoredLedger};
 
-use super::model::{Change, Object, Time, watched_kinds};
+use super::model::{Change, Time, watched_kinds};
+use super::object::Object;
 use super::script::{A, B, SOON, key, world};
 use super::world::World;
 

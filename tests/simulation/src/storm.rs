@@ -5,15 +5,13 @@
 use std::ops::Range;
 
 use kquota_evaluators::{Enforcement, GroupResource, ObjectKey, Version};
-use kquota_ledger::simulation::{Rule, without};
+use kquota_evaluators::{Rule, without};
 use kquota_ledger::{Event, Outcome};
 use rayon::prelude::*;
 
 use super::admission::DEADLINE;
-use super::model::{
-    CLAIMS, CONFIG_MAPS, Change, KINDS, LEDGERS, ModelQuota, NAMESPACES, NEW_NAMESPACE, Object,
-    Spec, Time,
-};
+use super::model::{Change, KINDS, LEDGERS, ModelQuota, NAMESPACES, NEW_NAMESPACE, Spec, Time};
+use super::object::{CLAIMS, CONFIG_MAPS, Object};
 use super::script::key;
 use super::shares::{Shares, Team};
 use super::world::World;
@@ -99,6 +97,7 @@ fn random_spec(rng: &mut fastrand::Rng, devices: Devices) -> Spec {
     let cpu = rng.choice([4, 6, 12, 30]).unwrap();
     Spec {
         cpu,
+        surge: 0,
         devices: (devices == Devices::With).then_some(cpu),
         shares: rng.bool().then(|| Shares::random(rng, cpu)),
         count: rng.choice([3, 8, 30]).unwrap(),

@@ -10,6 +10,7 @@ use kquota_webhook::simulation::ReplicaCache;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::attempt::Attempt;
+use super::controllers::Controllers;
 use super::model::{Change, ModelQuota, State, Time};
 use super::replica::Replica;
 
@@ -33,6 +34,7 @@ pub(crate) struct World {
     /// Killed replicas stay in the list, and a restart adds a new one.
     pub replicas: Vec<Replica>,
     pub attempts: Vec<Attempt>,
+    pub controllers: Controllers,
     /// The attempts that were admitted with room from a ledger.
     pub reserved: BTreeSet<usize>,
     /// The chance, in percent, of each fault in a call or a watch.
@@ -71,6 +73,7 @@ impl World {
             log: Vec::new(),
             replicas: Vec::new(),
             attempts: Vec::new(),
+            controllers: Controllers::default(),
             reserved: BTreeSet::new(),
             trouble: 0,
             list_pause: 0..=3,
@@ -115,6 +118,8 @@ impl World {
         let index = self.replicas.len();
         self.replicas
             .push(Replica::new(index.to_string(), self.era));
+        let now = self.wall_clock();
+        self.replicas[index].cache.pass_time(now);
         self.list_everything(index);
     }
 

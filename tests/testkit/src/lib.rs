@@ -12,6 +12,7 @@
 mod accounts;
 mod client;
 mod control_plane;
+mod kubelets;
 mod link;
 pub mod objects;
 mod peak;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Refused};
 pub use control_plane::{ControlPlane, InTree, Variant};
 use kquota_evaluators::{Quantity, ResourceList};
+pub use kubelets::Kubelets;
 pub use link::Link;
 pub use peak::Peak;
 pub use process::{

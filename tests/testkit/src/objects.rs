@@ -75,6 +75,16 @@ pub fn deployment(path: &str, replicas: u32, cpu: &str) -> Value {
     )
 }
 
+/// A ReplicaSet, a StatefulSet or a DaemonSet that is otherwise like a [`deployment`].
+pub fn workload(kind: &str, path: &str, replicas: u32, cpu: &str) -> Value {
+    let mut workload = deployment(path, replicas, cpu);
+    workload["kind"] = kind.into();
+    if kind == "DaemonSet" {
+        workload["spec"].as_object_mut().unwrap().remove("replicas");
+    }
+    workload
+}
+
 /// A ResourceQuota at `namespace/name`.
 pub fn resource_quota(path: &str, hard: Value) -> Value {
     object("v1", "ResourceQuota", path, json!({"hard": hard}))

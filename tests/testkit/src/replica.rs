@@ -134,14 +134,21 @@ pub struct Fleet {
 impl Fleet {
     /// With the shipped account and rights, and the proxy's URL advertised.
     pub async fn start(binary: impl AsRef<Path>, plane: &ControlPlane, replicas: usize) -> Self {
+        Self::start_with(binary, plane, replicas, &[]).await
+    }
+
+    /// As [`Fleet::start`], with further flags.
+    pub async fn start_with(
+        binary: impl AsRef<Path>,
+        plane: &ControlPlane,
+        replicas: usize,
+        flags: &[&str],
+    ) -> Self {
         plane.install().await;
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
-        let mut fleet = Self::behind(
-            address,
-            binary,
-            vec![format!("--advertise-url=https://{address}")],
-        )
-        .await;
+        let mut all_flags = vec![format!("--advertise-url=https://{address}")];
+        all_flags.extend(flags.iter().map(|flag| (*flag).to_owned()));
+        let mut fleet = Self::behind(address, binary, all_flags).await;
         for _ in 0..replicas {
             fleet.add(&plane.kquota_kubeconfig().await).await;
         }

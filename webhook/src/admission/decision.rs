@@ -6,21 +6,18 @@
     expect(unreachable_pub, reason = "public for the simulation")
 )]
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use kquota_api::Holder;
 use kquota_controller::{Cache, SyncProblem, SyncState, TrackedQuota, Unsynced};
-use kquota_evaluators::{
-    Demand, Epoch, FailurePolicy, Limit, Quota, Refusal, ResourceName, Uid, Verdict,
-};
-use kquota_ledger::{Cause, Charge, Outcome, Request, RetryReason};
+use kquota_evaluators::{Demand, Epoch, FailurePolicy, Limit, Quota, ResourceName, Uid};
+use kquota_ledger::{Charge, Outcome, Request, RetryReason};
 
-use super::answer::{Answer, Delayed, Notes};
-use super::demands::{CoveringQuota, QuotaDemand, demands_of};
+use super::answer::{Answer, Delayed};
+use super::decided::Decision;
+use super::demands::{CoveringQuota, QuotaDemand, demands_of, headroom};
+use super::in_tree;
 use super::review::Write;
-use super::{explain, in_tree};
-use crate::admission::resource_quotas::ResourceQuotas;
+use kquota_controller::ResourceQuotas;
 
 /// A cache that has not been ready for this long is not about to be.
 const CATCHING_UP: Duration = Duration::from_secs(3);
@@ -44,26 +41,6 @@ pub struct Behind {
     pub(super) reason: String,
     /// Whether that should pass in a moment.
     pub(super) is_catching_up: bool,
-}
-
-/// An answer, and what is to be recorded with it.
-#[derive(Debug)]
-pub struct Decision {
-    /// The answer for the API server.
-    pub answer: Answer,
-    /// What to report as Events and metrics, each with the quota that it concerns.
-    pub(super) incidents: Vec<(Uid, Incident)>,
-}
-
-/// Something that a quota's owner should hear of.
-#[derive(Debug)]
-pub(super) enum Incident {
-    Refused(Refusal),
-    /// The quota refused, since kquota may not list what it counts.
-    Uncounted(String),
-    /// The quota is in `Warn` or `Audit` mode, and would have refused.
-    Waived(Refusal),
-    RoomHeld(Holder),
 }
 
 /// A write that will be admitted if the ledger has room for it.
@@ -102,7 +79,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         return step;
     }
 
-    let refusal = Demand::first_refusal(&demands, CoveringQuota::headroom);
+    let refusal = Demand::first_refusal(&demands, |demand| headroom(demand, write));
     let fits = refusal.is_none();
     // This cache may be behind, so the ledger confirms a lack of room before the write is refused.
     // A dry run does not ask the ledger.
@@ -112,7 +89,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
         return Step::Decided(Decision::refused(write, demand.key.uid, refusal));
     }
 
-    let if_admitted = Decision::admitted(&demands);
+    let if_admitted = Decision::admitted(write, &demands);
     let charges = charges(&demands);
     // A dry run reserves nothing, since it stores nothing.
     if write.dry_run || charges.is_empty() {
@@ -307,89 +284,6 @@ impl Behind {
     /// The answer once the write can wait no longer.
     pub(super) fn answer(&self, write: &Write) -> Answer {
         Answer::Delayed(Delayed::new(write, RetryReason::Behind, &self.reason))
-    }
-}
-
-impl Decision {
-    fn allowed() -> Self {
-        Self {
-            answer: Answer::allowed(),
-            incidents: Vec::new(),
-        }
-    }
-
-    /// Admits the write, with the quotas' warnings and audit notes.
-    fn admitted(demands: &[QuotaDemand]) -> Self {
-        let mut notes = Notes::default();
-        let mut incidents = Vec::new();
-        for demand in demands {
-            let refusal = match demand.verdict(&demand.key.headroom()) {
-                Verdict::Fits => continue,
-                Verdict::NearLimit(warning) => {
-                    notes.warnings.push(warning);
-                    continue;
-                }
-                Verdict::Warn(refusal) => {
-                    notes.warnings.push(refusal.to_string());
-                    refusal
-                }
-                Verdict::Audit(refusal) => {
-                    notes.audit.push(refusal.to_string());
-                    refusal
-                }
-            };
-            incidents.push((demand.key.uid.clone(), Incident::Waived(refusal)));
-        }
-        Self {
-            answer: Answer::Allowed(notes),
-            incidents,
-        }
-    }
-
-    fn refused(write: &Write, quota: &Uid, refusal: Refusal) -> Self {
-        Self {
-            answer: Answer::forbidden(write, &refusal),
-            incidents: vec![(quota.clone(), Incident::Refused(refusal))],
-        }
-    }
-
-    fn uncounted(
-        write: &Write,
-        uid: &Uid,
-        quota: &Quota,
-        names: BTreeSet<&ResourceName>,
-        reason: &SyncProblem,
-    ) -> Self {
-        let quota = &quota.name().name;
-        let names: Vec<_> = names.into_iter().map(ResourceName::as_str).collect();
-        let reason = format!(
-            "status unknown for quota: {quota}, resources: {}: {reason}",
-            names.join(",")
-        );
-        Self {
-            answer: Answer::forbidden(write, &reason),
-            incidents: vec![(uid.clone(), Incident::Uncounted(reason))],
-        }
-    }
-
-    /// A 403 in Kubernetes' words, on which CI systems wait and try again.
-    fn withheld(write: &Write, quota: &Uid, refusal: &Refusal, cause: &Cause) -> Self {
-        let explained = explain::cause(cause, &write.object.namespace);
-        let room_held = |holder: &Holder| (quota.clone(), Incident::RoomHeld(holder.clone()));
-        Self {
-            answer: Answer::forbidden(write, format_args!("{refusal}; {explained}")),
-            incidents: cause.workloads().iter().map(room_held).collect(),
-        }
-    }
-
-    /// `None` if the quota is gone.
-    fn delayed(cache: &Cache, write: &Write, quota: &Uid, delay: RetryReason) -> Option<Self> {
-        let name = &cache.quota(quota)?.quota().name().name;
-        let reason = format!("quota {name}: {}", explain::delay(delay));
-        Some(Self {
-            answer: Answer::Delayed(Delayed::new(write, delay, &reason)),
-            incidents: Vec::new(),
-        })
     }
 }
 

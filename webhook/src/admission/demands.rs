@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use kquota_controller::{Cache, TrackedQuota};
-use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Uid};
+use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Pods, Uid};
+use kquota_ledger::workload_of_new_pod;
 
 use super::review::Write;
 
@@ -24,13 +25,32 @@ impl<'c> CoveringQuota<'c> {
             member: tracked.member_of(&write.object.namespace),
         })
     }
-
-    pub(super) fn headroom(&self) -> MemberHeadroom<'c> {
-        self.tracked.headroom(self.member)
-    }
 }
 
 pub(super) type QuotaDemand<'c> = Demand<'c, CoveringQuota<'c>>;
+
+/// What stored objects and kept room leave for a write in one quota. The ledger also counts the
+/// requests in flight.
+pub(super) fn headroom<'c>(demand: &QuotaDemand<'c>, write: &Write) -> MemberHeadroom<'c> {
+    let CoveringQuota {
+        tracked, member, ..
+    } = demand.key;
+    let replaces = write.old.as_ref().map(|(_, version)| *version);
+    let workload = workload_of_new_pod(&write.object, replaces, &write.workload, &write.sender);
+    let baseline = workload.and_then(|it| tracked.baseline(&write.object.namespace, &it));
+    let replacement = baseline.map(|baseline| {
+        let revision = write.workload.revision();
+        baseline.replacement(
+            revision,
+            &demand.amount,
+            &Pods::default(),
+            demand.quota.surge(),
+        )
+    });
+    tracked
+        .occupancy()
+        .headroom(tracked.quota(), member, &replacement.unwrap_or_default())
+}
 
 /// What a write asks of each quota of its namespace.
 pub(super) fn demands_of<'c>(cache: &'c Cache, write: &Write) -> Vec<QuotaDemand<'c>> {

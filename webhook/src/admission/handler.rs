@@ -13,14 +13,14 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout_at};
 
 use super::answer::{Answer, Delayed};
-use super::decision::{Behind, Decision, Incident, Pending, Step, evaluate};
+use super::decided::{Decision, Incident};
+use super::decision::{Behind, Pending, Step, evaluate};
 use super::events::Recorder;
 use super::metrics::Metrics;
 use super::review::Write;
 use super::{explain, in_tree};
 use crate::admission::ledger::LedgerDriver;
 use crate::admission::ledger::cache::event_of;
-use crate::admission::resource_quotas::ResourceQuotas;
 
 /// The most requests being decided at once. The ledger lets one quota have half of them.
 const MAX_DECIDING: usize = 2048;
@@ -38,7 +38,6 @@ pub struct Admission {
     pub(crate) handle: Handle,
     pub(crate) driver: Arc<LedgerDriver>,
     pub(super) metrics: Arc<Metrics>,
-    pub(crate) resource_quotas: Arc<ResourceQuotas>,
     recorder: Recorder,
     deciding: Semaphore,
 }
@@ -68,11 +67,9 @@ enum Try {
 impl Admission {
     /// Must be called within a tokio runtime.
     pub fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
-        let resource_quotas = Arc::<ResourceQuotas>::default();
         Arc::new(Self {
             metrics: Metrics::register(handle.clone(), registry),
-            driver: LedgerDriver::new(handle.clone(), resource_quotas.clone(), registry),
-            resource_quotas,
+            driver: LedgerDriver::new(handle.clone(), registry),
             recorder: Recorder::new(handle.clone()),
             deciding: Semaphore::new(MAX_DECIDING),
             handle,
@@ -160,8 +157,9 @@ impl Admission {
     /// The ledger's outcome, or the refusal that a ResourceQuota is about to give.
     async fn ask(&self, write: &Write, pending: &Pending, call: Call) -> Result<Outcome, Refusal> {
         // If kquota's own quota refuses too, that is the answer, as it comes first in admission.
-        if !(pending.fits && in_tree::seems_refused(&self.resource_quotas, write)) {
-            let request = pending.request(write, Some(&self.resource_quotas), call.deadline);
+        if !(pending.fits && in_tree::seems_refused(self.handle.resource_quotas(), write)) {
+            let request =
+                pending.request(write, Some(self.handle.resource_quotas()), call.deadline);
             let outcome = self.driver.ask(request).await;
             if outcome != Outcome::FullInTree {
                 return Ok(outcome);

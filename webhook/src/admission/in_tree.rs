@@ -11,7 +11,7 @@ use kquota_evaluators::{ChargeContext, Demand, Member, MemberHeadroom, Quota, Re
 use kquota_ledger::InTreeCharge;
 
 use super::review::Write;
-use crate::admission::resource_quotas::{InTreeQuota, ResourceQuotas};
+use kquota_controller::{InTreeQuota, ResourceQuotas};
 
 /// No more writes than this are in flight at once. A ResourceQuota with room for so many is passed
 /// over, which saves each of them a ledger write.

@@ -2,6 +2,7 @@
 
 pub(crate) mod answer;
 pub(crate) mod body;
+mod decided;
 pub(crate) mod decision;
 mod demands;
 mod events;
@@ -10,7 +11,6 @@ mod handler;
 mod in_tree;
 pub(crate) mod ledger;
 mod metrics;
-pub(crate) mod resource_quotas;
 pub(crate) mod review;
 mod routes;
 mod sender;

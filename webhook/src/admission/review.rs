@@ -22,12 +22,6 @@ pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const KIND: &str = "AdmissionReview";
 /// The user that kube-scheduler runs as.
 const SCHEDULER: &str = "system:kube-scheduler";
-/// The labels by which controllers tell one template of a workload from the next.
-const REVISION_LABELS: [&str; 3] = [
-    "pod-template-hash",
-    "controller-revision-hash",
-    "batch.kubernetes.io/controller-uid",
-];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -152,10 +146,7 @@ impl<'a> Review<'a> {
                 .map_or(&self.resource.resource, |kind| &kind.kind);
             return WorkloadRef::object(kind, &object.name);
         };
-        let revision = REVISION_LABELS
-            .into_iter()
-            .find_map(|label| object.labels.get(label));
-        WorkloadRef::controller(&owner, revision.unwrap_or_default())
+        WorkloadRef::controller(&owner, object.revision())
     }
 
     /// The object as it would be stored, with the metadata that it has now.

@@ -42,6 +42,7 @@ pub(super) enum Shortage {
     Run,
 }
 
+#[derive(Clone, Copy)]
 enum Limits {
     Hard,
     Cap,
@@ -49,6 +50,8 @@ enum Limits {
 
 #[derive(Default)]
 pub(super) struct Cure {
+    /// The `spec.surge` that would do in place of the raises below, if any would.
+    pub surge: ResourceList,
     /// What `hard` would have to be, where it is too small.
     pub hard: ResourceList,
     /// What the member's cap would have to be, where it is too small.
@@ -167,6 +170,7 @@ impl Forecast<'_> {
         };
         let is_unpinned = self.pods.pod().ok().and_then(landing) == Some(Landing::Unpinned);
         Cure {
+            surge: ResourceList::default(),
             hard: overdrawn(needed.quota.hard(), &with_idle_floors),
             cap: overdrawn(needed.cap(), &needed.used_by_member),
             alternative: is_unpinned.then_some("keep the pods out of its node pool"),
@@ -179,8 +183,12 @@ impl Forecast<'_> {
             return None;
         }
         let usage = WorkloadUsage::new(&at_rest.quota, self.context, self.pods, owned);
+        let surge = at_rest
+            .quota
+            .follows_workloads()
+            .then(|| at_rest.quota.surge());
         let obstacle_in = |limits, headroom, used: &ResourceList| {
-            usage.obstacle(limits, headroom, &used.beyond(usage.at_rest()))
+            usage.obstacle(limits, headroom, &used.beyond(usage.at_rest()), surge)
         };
         let headroom = at_rest.headroom();
         let hard = obstacle_in(at_rest.quota.hard(), Some(&headroom), &at_rest.used);
@@ -194,6 +202,11 @@ impl Forecast<'_> {
             alternative: diagnosis.alternative(),
             ..Cure::default()
         };
+        if diagnosis.surges.len() == diagnosis.raises.len() {
+            for (_, surge) in &diagnosis.surges {
+                cure.surge.raise_to(surge);
+            }
+        }
         for (limits, values) in diagnosis.raises {
             match limits {
                 Limits::Hard => cure.hard = values,

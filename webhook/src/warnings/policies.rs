@@ -14,7 +14,7 @@ use super::reads::{self, Unknown};
 use super::settings::{Named, Settings};
 use super::usage::QuotaUsage;
 use crate::admission::Admission;
-use crate::admission::resource_quotas::InTreeQuota;
+use kquota_controller::InTreeQuota;
 
 /// How long a ResourceQuota that was applied with the workload is given to get its status.
 const STATUS_WAIT: Duration = Duration::from_millis(500);
@@ -36,7 +36,7 @@ impl NamespacePolicies {
     ) -> Option<Self> {
         let mut quotas = accounted(&admission.handle.read(), namespace);
         if !admission.handle.settings().resource_quotas {
-            let in_tree = admission.resource_quotas.of(namespace)?;
+            let in_tree = admission.handle.resource_quotas().of(namespace)?;
             if !in_tree.iter().all(|quota| quota.is_current) {
                 return None;
             }

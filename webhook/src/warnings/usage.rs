@@ -9,7 +9,7 @@ use kquota_evaluators::{
 };
 use kquota_workloads::Quotas;
 
-use crate::admission::resource_quotas::InTreeQuota;
+use kquota_controller::InTreeQuota;
 
 /// A copy of a quota's usage. It holds nothing of other members but totals.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl QuotaUsage {
             used: tracked.used().clone(),
             member: member.clone(),
             used_by_member: tracked.members().of(member).clone(),
-            kept_for_others: tracked.headroom(member).kept_for_others().clone(),
+            kept_for_others: tracked.idle_floors_of_others(member),
         }
     }
 

@@ -117,7 +117,12 @@ impl Warner {
                 .await?
                 .into();
             let warnings = self.judge(&mut review).await?;
-            if warnings.is_empty() || !admission.resource_quotas.has_fallen(namespace, SETTLING) {
+            if warnings.is_empty()
+                || !admission
+                    .handle
+                    .resource_quotas()
+                    .has_fallen(namespace, SETTLING)
+            {
                 return Ok(warnings);
             }
             sleep(SETTLING).await;

@@ -84,10 +84,16 @@ fn raises(cure: &Cure, usage: &QuotaUsage, is_brief: bool) -> Vec<String> {
     raises
 }
 
-/// The statement with its cure, which names as many of the `raises` as there is room for.
+/// The statement with its cure, which names as many of the `raises` as there is room for. A surge
+/// comes first, since it lets nobody grow.
 fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
     let alternative = cure.alternative.map(|cure| format!(", or {cure}"));
     let alternative = alternative.unwrap_or_default();
+    let mut surge = String::new();
+    if !cure.surge.is_empty() {
+        surge = format!("set the quota's spec.surge to {}", cure.surge);
+    }
+    let then = if surge.is_empty() { "" } else { ", or " };
     let mut warning = statement.to_owned();
     for named in (1..=raises.len()).rev() {
         let (first, rest) = raises.split_at(named);
@@ -95,10 +101,14 @@ fn with_cure(statement: &str, raises: &[String], cure: &Cure) -> String {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        warning = format!("{statement}; raise {}{more}{alternative}", first.join(", "));
+        let first = first.join(", ");
+        warning = format!("{statement}; {surge}{then}raise {first}{more}{alternative}");
         if warning.len() <= LONGEST {
             break;
         }
+    }
+    if warning.len() > LONGEST && !surge.is_empty() {
+        warning = format!("{statement}; {surge}{alternative}");
     }
     fitted(&warning)
 }

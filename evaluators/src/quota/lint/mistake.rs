@@ -17,6 +17,11 @@ pub enum Mistake {
     },
     /// The scopes or the node pool leave out every object that is charged under a name.
     OutOfScope { name: ResourceName },
+    /// The surge has a name under which the quota charges no pod.
+    UnusableSurge {
+        name: ResourceName,
+        meant: Option<ResourceName>,
+    },
     /// A name or a scope refers to a class that the cluster lacks.
     UnknownClass {
         resource: GroupResource,
@@ -66,6 +71,13 @@ impl fmt::Display for Mistake {
                 f,
                 "the quota selects nothing that uses {name}, so that limits nothing"
             ),
+            Self::UnusableSurge { name, meant } => {
+                write!(
+                    f,
+                    "spec.surge has {name}, which is no limit of this quota on pods"
+                )?;
+                suggest(f, meant.as_ref())
+            }
             Self::UnknownClass {
                 resource,
                 name,

@@ -50,6 +50,15 @@ pub fn limits(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
     for name in BTreeSet::from_iter(quota.names_out_of_scope()) {
         mistakes.push(Mistake::OutOfScope { name: name.clone() });
     }
+    let surging = quota.surge().names();
+    for name in surging.filter(|name| !quota.charges_pods_under(name)) {
+        let mut limits = quota.limits().iter();
+        let same = limits.find(|limit| limit.canonical == name.canonical() && limit.name != *name);
+        mistakes.push(Mistake::UnusableSurge {
+            name: name.clone(),
+            meant: same.map(|limit| limit.name.clone()),
+        });
+    }
 
     for (resource, name) in quota.named_classes() {
         if let Some(known) = cluster.classes.get(&resource)

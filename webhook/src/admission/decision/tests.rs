@@ -4,6 +4,7 @@ use kquota_evaluators::{GroupResource, ResourceList, Version};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::admission::answer::Notes;
 use crate::admission::review::Review;
 
 const EXCEEDED: &str = "exceeded quota: q0, requested: cpu=3, used: cpu=2, limited: cpu=4";

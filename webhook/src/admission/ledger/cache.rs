@@ -6,10 +6,12 @@
 )]
 
 use kquota_controller::{Cache, Notice};
-use kquota_evaluators::{GroupResource, Member, ObjectKey, Quota, ResourceList, Uid, Version};
+use kquota_evaluators::{
+    Baseline, GroupResource, Member, ObjectKey, Owner, Quota, ResourceList, Uid, Version,
+};
 use kquota_ledger::{CachedQuota, CachedShares, Event};
 
-use crate::admission::resource_quotas::ResourceQuotas;
+use kquota_controller::ResourceQuotas;
 
 /// What the state machine is told of a change to the cache.
 pub fn event_of(notice: Notice) -> Event {
@@ -32,13 +34,12 @@ impl kquota_ledger::Cache for ReplicaCache<'_> {
         let tracked = self.0.quota(quota)?;
         Some(CachedQuota {
             quota: tracked.quota(),
-            used: tracked.used(),
+            occupancy: tracked.occupancy(),
             epoch: tracked.epoch(),
             quota_version: tracked.quota_version(),
             namespaces_version: tracked.namespaces_version(),
             spans_namespaces: tracked.namespace_count() > 1,
             shares: tracked.quota().shares().map(|_| CachedShares {
-                usage: tracked.members(),
                 generation: tracked.generation(),
                 relabelled_version: tracked.relabelled_version(),
             }),
@@ -48,6 +49,10 @@ impl kquota_ledger::Cache for ReplicaCache<'_> {
     fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {
         let tracked = self.0.quota(quota);
         tracked.map_or(Member::unlabelled(), |tracked| tracked.member_of(namespace))
+    }
+
+    fn baseline(&self, quota: &Uid, namespace: &str, workload: &Owner) -> Option<&Baseline> {
+        self.0.quota(quota)?.baseline(namespace, workload)
     }
 
     fn quotas_of(&self, namespace: &str) -> &[Uid] {

@@ -20,7 +20,6 @@ use tokio_util::sync::CancellationToken;
 use super::cache::ReplicaCache;
 use super::metrics::Metrics;
 use super::store;
-use crate::admission::resource_quotas::ResourceQuotas;
 
 /// Reads of expired reservations can come by the thousand, and none is urgent.
 const OBJECT_READS_AT_ONCE: usize = 8;
@@ -29,7 +28,6 @@ const RECENT: Duration = Duration::from_secs(10);
 
 pub(crate) struct LedgerDriver {
     pub(super) handle: Handle,
-    resource_quotas: Arc<ResourceQuotas>,
     pub(super) metrics: Metrics,
     /// Always locked before the cache.
     state: Mutex<State>,
@@ -53,11 +51,7 @@ struct State {
 }
 
 impl LedgerDriver {
-    pub(crate) fn new(
-        handle: Handle,
-        resource_quotas: Arc<ResourceQuotas>,
-        registry: &mut Registry,
-    ) -> Arc<Self> {
+    pub(crate) fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
         let metrics = Metrics::register(handle.clone(), registry);
         let manager = ReservationManager::new(handle.settings().replica.clone());
         let state = Mutex::new(State {
@@ -69,7 +63,6 @@ impl LedgerDriver {
         let object_reads = Semaphore::new(OBJECT_READS_AT_ONCE);
         Arc::new(Self {
             handle,
-            resource_quotas,
             failed: Mutex::default(),
             metrics,
             state,
@@ -125,7 +118,7 @@ impl LedgerDriver {
     fn step(self: &Arc<Self>, state: &mut State, event: Event) {
         let actions = {
             let cache = self.handle.read();
-            let cache = ReplicaCache(&cache, &self.resource_quotas);
+            let cache = ReplicaCache(&cache, self.handle.resource_quotas());
             state.manager.handle(event, Instant::now(), &cache)
         };
         for action in actions {

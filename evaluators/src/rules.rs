@@ -1,11 +1,8 @@
 //! Switches with which the simulation shows that each safety rule is needed.
 
-/// A rule without which a quota can be overrun, a cap passed, or a floor not kept.
+/// A rule without which a quota can be overrun, a cap passed, a floor not kept, or a workload left
+/// without its room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(
-    not(feature = "simulation"),
-    expect(unreachable_pub, reason = "public for the simulation")
-)]
 pub enum Rule {
     /// Only an object with the admitted UID settles a create.
     SettleCreatesByUid,
@@ -41,6 +38,32 @@ pub enum Rule {
     DistrustOutdatedAllotments,
     /// Room that may be any member's counts towards the floor of the member that asks.
     CountAnyonesRoomInFloor,
+    /// The room of a workload's pods that have gone is kept from other requests.
+    KeepRoom,
+    /// A pod that fits in its workload's kept room does not wait for room that is kept for others.
+    KeptRoomIsSeparate,
+    /// A baseline is never more than the workload's desired replicas would cost.
+    LimitBaselineToDesired,
+    /// A pod that leaves its workload and runs on takes its part of the baseline with it.
+    OrphansTakeTheirRoom,
+    /// Kept room lapses.
+    KeptRoomLapses,
+    /// A replica that has not seen a workload whole adopts its published baseline.
+    AdoptBaselines,
+    /// Only a pod that one of Kubernetes' controllers sends can be a replacement.
+    OnlyControllersReplace,
+    /// What a replacement adds to its workload's baseline must fit without the surge.
+    GrowthFitsWithoutSurge,
+    /// A workload has no more than its baseline in the surge.
+    LimitSurgeToBaseline,
+    /// A workload's pods in flight count as its live pods.
+    CountPodsInFlight,
+    /// Room is prefetched only under the limits themselves, and never in the surge.
+    PrefetchWithoutSurge,
+    /// A request within its floor may pass `hard` by as much as is surging.
+    FloorsPassSurge,
+    /// The throttle does not stand in the way of a workload's kept room.
+    KeptRoomPassesThrottle,
 }
 
 #[cfg(feature = "simulation")]
@@ -48,7 +71,7 @@ thread_local! {
     static TAKEN_OUT: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
 }
 
-/// Runs `body` with one rule of the protocol taken out.
+/// Runs `body` with one rule taken out.
 #[cfg(feature = "simulation")]
 pub fn without<T>(rule: Rule, body: impl FnOnce() -> T) -> T {
     TAKEN_OUT.set(Some(rule));
@@ -59,7 +82,7 @@ pub fn without<T>(rule: Rule, body: impl FnOnce() -> T) -> T {
 
 impl Rule {
     /// True always, except in the simulation.
-    pub(crate) fn applies(self) -> bool {
+    pub fn applies(self) -> bool {
         #[cfg(feature = "simulation")]
         if TAKEN_OUT.get() == Some(self) {
             return false;

@@ -1,35 +1,34 @@
 //! The ResourceQuotas that Kubernetes enforces itself, as a watch shows them.
 
-#![cfg_attr(
-    not(feature = "simulation"),
-    expect(unreachable_pub, reason = "public for the simulation")
-)]
-
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
-use kquota_client::{Change, Collection};
-use kquota_controller::Handle;
+use kquota_client::{ApiServer, Change, Collection};
 use kquota_evaluators::{KubernetesVersion, Quota, QuotaName, ResourceList};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+use crate::shared_cache::SharedCache;
+
 /// A ResourceQuota as the in-tree plugin sees it, which goes by status for both the limits and the
 /// usage.
 #[derive(Clone)]
-pub(crate) struct InTreeQuota {
+pub struct InTreeQuota {
+    /// The quota, with the limits in its status.
     pub quota: Arc<Quota>,
+    /// The usage in its status.
     pub used: ResourceList,
     /// Whether the status has caught up with the spec.
     pub is_current: bool,
 }
 
 impl InTreeQuota {
-    pub(crate) fn of(stored: ResourceQuota, version: KubernetesVersion) -> Option<Self> {
+    /// `None` while it has no status, and so refuses every create.
+    pub fn of(stored: ResourceQuota, version: KubernetesVersion) -> Option<Self> {
         let status = stored.status?;
         let written = stored.spec?;
         let is_current = written.hard == status.hard;
@@ -67,7 +66,7 @@ impl ResourceQuotas {
     }
 
     /// The usage in the status of one, if it is known.
-    pub(crate) fn used(&self, quota: &QuotaName) -> Option<ResourceList> {
+    pub fn used(&self, quota: &QuotaName) -> Option<ResourceList> {
         let all = self.0.lock();
         let quotas = all.as_ref()?.get(quota.namespace.as_ref()?)?;
         Some(quotas.get(&quota.name)?.stored.used.clone())
@@ -75,7 +74,7 @@ impl ResourceQuotas {
 
     /// The ResourceQuotas of a namespace, as the watch last showed them. `None` while there is no
     /// watch.
-    pub(crate) fn of(&self, namespace: &str) -> Option<Vec<InTreeQuota>> {
+    pub fn of(&self, namespace: &str) -> Option<Vec<InTreeQuota>> {
         let all = self.0.lock();
         let quotas = all.as_ref()?.get(namespace).into_iter();
         let watched = quotas.flat_map(BTreeMap::values);
@@ -83,7 +82,7 @@ impl ResourceQuotas {
     }
 
     /// Whether the usage of any ResourceQuota in a namespace has gone down `within` this time.
-    pub(crate) fn has_fallen(&self, namespace: &str, within: Duration) -> bool {
+    pub fn has_fallen(&self, namespace: &str, within: Duration) -> bool {
         let all = self.0.lock();
         let quotas = all.as_ref().and_then(|all| all.get(namespace));
         let watched = quotas.into_iter().flat_map(BTreeMap::values);
@@ -93,8 +92,8 @@ impl ResourceQuotas {
 
     /// Watches all ResourceQuotas. Without the right to list them, kquota cannot foresee their
     /// refusals.
-    pub(crate) async fn follow(&self, handle: &Handle) -> Infallible {
-        let version = || handle.read().context().version;
+    pub(crate) async fn follow(&self, api: &ApiServer, cache: &SharedCache) -> Infallible {
+        let version = || cache.read().context().version;
         let mut is_failing = false;
         let read = |raw: &RawValue| serde_json::from_str(raw.get()).ok();
         let on_change = |change: Change<ResourceQuota>| match change {
@@ -112,17 +111,13 @@ impl ResourceQuotas {
                 *self.0.lock() = None;
                 if !is_failing {
                     tracing::warn!(%error, "cannot watch ResourceQuotas, so creates that they \
-                        refuse will hold room");
+                        refuse will hold room, and are not woken");
                 }
                 is_failing = true;
             }
             _ => {}
         };
-        // A quota counts by the rules of the cluster's version, which a ready cache knows.
-        handle.until(|cache| cache.unready().is_none()).await;
-        handle
-            .api()
-            .follow_as(&Collection::of::<ResourceQuota>(None), read, on_change)
+        api.follow_as(&Collection::of::<ResourceQuota>(None), read, on_change)
             .await
     }
 }

@@ -1,0 +1,147 @@
+//! One look at all waiters: who has no room, and whom to wake.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kquota_api::WorkloadAmount;
+use kquota_evaluators::Uid;
+
+use super::controllers::Short;
+use super::needs::{Need, Priority, Promised};
+use super::waiters::{Waiter, Waiters};
+use crate::Handle;
+use crate::cache::Waiting;
+
+/// The most wakes in one round.
+const MOST_WAKES: usize = 5;
+/// The most waiters of one namespace that a round looks at, so that no tenant can make it slow.
+const MOST_IN_NAMESPACE: usize = 256;
+/// How long a workload that was woken has to take its room, before another is woken for that.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Round {
+    pub waiting: Waiting,
+    pub to_wake: Vec<Short>,
+}
+
+impl Round {
+    pub(super) fn new(handle: &Handle, waiters: &mut Waiters, now: Timestamp) -> Self {
+        let mut round = Self::default();
+        let mut fitting = Vec::new();
+        let mut counts = HashMap::<_, usize>::new();
+        for (uid, waiter) in &mut waiters.by_uid {
+            let count = counts.entry(waiter.short.namespace.clone()).or_default();
+            *count += 1;
+            if *count <= MOST_IN_NAMESPACE
+                && let Some(priority) = round.look_at(handle, waiter, now)
+                && let Some(since) = waiter.since
+            {
+                fitting.push((priority, since, uid.clone()));
+            }
+        }
+        fitting.sort();
+        round.choose(handle, waiters, fitting.into_iter().map(|(.., uid)| uid));
+        for workloads in round.waiting.values_mut() {
+            merge_revisions(workloads);
+        }
+        round
+    }
+
+    /// Lists a waiter under each quota that has no room for it. Returns its priority if all have.
+    fn look_at(
+        &mut self,
+        handle: &Handle,
+        waiter: &mut Waiter,
+        now: Timestamp,
+    ) -> Option<Priority> {
+        // The cache is let go after each waiter, since watches wait while it is held.
+        let in_tree = handle
+            .resource_quotas()
+            .of(&waiter.short.namespace)
+            .unwrap_or_default();
+        let cache = handle.read();
+        let needs = Need::all(&cache, &in_tree, waiter);
+        if needs.iter().all(Need::fits) {
+            return Some(
+                needs
+                    .iter()
+                    .map(Need::priority)
+                    .min()
+                    .unwrap_or(Priority::Growth),
+            );
+        }
+        waiter.note_no_room(now);
+        let since = waiter.since?;
+        for need in needs.iter().filter(|need| !need.fits()) {
+            self.waiting
+                .entry(need.quota.clone())
+                .or_default()
+                .push(WorkloadAmount {
+                    namespace: waiter.short.namespace.to_string(),
+                    workload: waiter.short.workload.to_string(),
+                    amount: need.amount.times(waiter.short.missing),
+                    since: Time(since),
+                });
+        }
+        None
+    }
+
+    /// Goes through the waiters whose pods fit, in order, and wakes those that also fit beside the
+    /// earlier ones.
+    fn choose(
+        &mut self,
+        handle: &Handle,
+        waiters: &mut Waiters,
+        in_order: impl Iterator<Item = Uid>,
+    ) {
+        let now = Instant::now();
+        let mut promised = Promised::default();
+        for uid in in_order {
+            let Some(waiter) = waiters.by_uid.get_mut(&uid) else {
+                continue;
+            };
+            let is_due = waiter.is_due(now);
+            let has_head_start = waiter.woken.is_some_and(|woken| now < woken + HEAD_START);
+            if !is_due && !has_head_start {
+                continue;
+            }
+            let in_tree = handle
+                .resource_quotas()
+                .of(&waiter.short.namespace)
+                .unwrap_or_default();
+            let cache = handle.read();
+            let needs = Need::all(&cache, &in_tree, waiter);
+            if !needs.iter().all(|need| promised.leaves_room_for(need)) {
+                continue;
+            }
+            for need in &needs {
+                promised.add(need, waiter.short.missing);
+            }
+            if is_due {
+                waiter.note_woken(now);
+                self.to_wake.push(waiter.short.clone());
+            }
+            if self.to_wake.len() == MOST_WAKES {
+                return;
+            }
+        }
+    }
+}
+
+/// Makes one entry of a Deployment's ReplicaSets, and puts the longest waiting first.
+fn merge_revisions(workloads: &mut Vec<WorkloadAmount>) {
+    workloads.sort_by(|a, b| {
+        (&a.namespace, &a.workload, &a.since).cmp(&(&b.namespace, &b.workload, &b.since))
+    });
+    workloads.dedup_by(|later, first| {
+        let is_same = later.namespace == first.namespace && later.workload == first.workload;
+        if is_same {
+            first.amount.add(&later.amount);
+        }
+        is_same
+    });
+    workloads.sort_by_key(|workload| workload.since.0);
+}

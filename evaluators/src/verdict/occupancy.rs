@@ -1,0 +1,140 @@
+//! What takes up a quota's room: stored objects, and the room that is kept for replacement pods.
+
+use crate::{Member, MemberHeadroom, MemberUsage, Quota, Replacement, ResourceList, Rule};
+
+/// A total, and each member's part of it.
+#[derive(Clone, Debug)]
+pub struct Totals {
+    /// Of all members together.
+    pub used: ResourceList,
+    /// By member, if the quota has shares.
+    pub members: MemberUsage,
+}
+
+impl Totals {
+    fn adjust(
+        &mut self,
+        quota: &Quota,
+        member: &Member,
+        before: &ResourceList,
+        after: &ResourceList,
+    ) {
+        self.used.add(after);
+        self.used.subtract(before);
+        self.members.adjust(quota, member, before, after);
+    }
+}
+
+/// The running totals of one quota.
+#[derive(Clone, Debug)]
+pub struct Occupancy {
+    stored: Totals,
+    with_kept: Totals,
+    surging: ResourceList,
+}
+
+impl Occupancy {
+    /// While nothing is used.
+    pub fn new(quota: &Quota) -> Self {
+        let nothing = Totals {
+            used: ResourceList::default(),
+            members: MemberUsage::new(quota),
+        };
+        Self {
+            stored: nothing.clone(),
+            with_kept: nothing,
+            surging: ResourceList::default(),
+        }
+    }
+
+    /// What stored objects use.
+    pub fn stored(&self) -> &Totals {
+        &self.stored
+    }
+
+    /// The same, with kept room counted as its member's usage.
+    pub fn with_kept(&self) -> &Totals {
+        &self.with_kept
+    }
+
+    /// All the room that is kept.
+    pub fn kept(&self) -> ResourceList {
+        self.with_kept.used.beyond(&self.stored.used)
+    }
+
+    /// The room that is kept for one member's workloads.
+    pub fn kept_for(&self, member: &Member) -> ResourceList {
+        let stored = self.stored.members.of(member);
+        self.with_kept.members.of(member).beyond(stored)
+    }
+
+    /// What workloads are charged beyond their baselines.
+    pub fn surging(&self) -> &ResourceList {
+        &self.surging
+    }
+
+    /// How far a request within its floor may pass `hard`, so that one member's rollout takes
+    /// nothing from another's floor.
+    pub fn floor_allowance(&self, quota: &Quota) -> ResourceList {
+        if !Rule::FloorsPassSurge.applies() {
+            return ResourceList::default();
+        }
+        // Never over: pods can be surging in free room too, and that must not lift the ceiling.
+        quota.surge().within(&self.surging)
+    }
+
+    /// Whether a request need leave no kept room alone. A pod that fits in its own workload's kept
+    /// room takes none of another's, so it does not wait while that is counted twice, as kept and as
+    /// reserved.
+    pub fn passes_kept_room(replacement: &Replacement) -> bool {
+        replacement.fits_in_kept && Rule::KeptRoomIsSeparate.applies()
+    }
+
+    /// What a member may still take, for a request that may use this `replacement`.
+    pub fn headroom<'a>(
+        &'a self,
+        quota: &'a Quota,
+        member: &'a Member,
+        replacement: &Replacement,
+    ) -> MemberHeadroom<'a> {
+        let of = |totals: &'a Totals| {
+            MemberHeadroom::of_member(quota, &totals.used, &totals.members, member)
+                .with_surge(&replacement.surge, self.floor_allowance(quota))
+        };
+        if Self::passes_kept_room(replacement) {
+            return of(&self.stored);
+        }
+        of(&self.with_kept)
+            .of_which_kept(self.kept(), self.kept_for(member))
+            .less_own_kept(&replacement.kept)
+    }
+
+    /// Moves a member's usage by the difference between two charges.
+    pub fn adjust_stored(
+        &mut self,
+        quota: &Quota,
+        member: &Member,
+        before: &ResourceList,
+        after: &ResourceList,
+    ) {
+        self.stored.adjust(quota, member, before, after);
+        self.with_kept.adjust(quota, member, before, after);
+    }
+
+    /// Moves the room that is kept for one of a member's workloads.
+    pub fn adjust_kept(
+        &mut self,
+        quota: &Quota,
+        member: &Member,
+        before: &ResourceList,
+        after: &ResourceList,
+    ) {
+        self.with_kept.adjust(quota, member, before, after);
+    }
+
+    /// Moves what one workload is charged beyond its baseline.
+    pub fn adjust_surging(&mut self, before: &ResourceList, after: &ResourceList) {
+        self.surging.add(after);
+        self.surging.subtract(before);
+    }
+}
