@@ -56,22 +56,23 @@ impl ApiServer {
         self.write(json_patch(to, target, "", operations)?).await
     }
 
-    /// Applies a strategic merge patch, which only built-in kinds take. `target` is as for
-    /// [`Self::patch`].
-    pub async fn merge(
+    /// Applies a strategic merge patch to the status of an object of a built-in kind.
+    pub async fn merge_status(
         &self,
         to: &Collection,
-        target: &str,
+        name: &str,
         patch: &Value,
     ) -> Result<Version, Error> {
         let params = PatchParams {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PatchParams::default()
         };
-        self.write(
-            to.request
-                .patch(target, &params, &Patch::Strategic(patch))?,
-        )
+        self.write(to.request.patch_subresource(
+            "status",
+            name,
+            &params,
+            &Patch::Strategic(patch),
+        )?)
         .await
     }
 

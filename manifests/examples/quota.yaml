@@ -29,3 +29,6 @@ spec:
     pods: "10"
     requests.cpu: "2"
     requests.memory: 4Gi
+  # A rollout may take this much more, while its old pods still run.
+  surge:
+    requests.cpu: 150m

@@ -27,6 +27,7 @@ mod rules;
 mod shares;
 mod sidecars;
 mod sizing;
+mod surge;
 mod upgrades;
 mod variables;
 mod verdicts;

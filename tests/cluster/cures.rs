@@ -15,6 +15,8 @@ enum Cure {
     Raise,
     /// `raise ...`, from the warning.
     RaiseAsWarned,
+    /// `set spec.surge ...`, on which both must agree.
+    Surge,
     /// `or set ...`, on which both must agree.
     Set,
 }
@@ -80,6 +82,12 @@ impl Case {
         match self.cure {
             Cure::Raise => self.raise(client, &checked).await,
             Cure::RaiseAsWarned => self.raise(client, &warned).await,
+            Cure::Surge => {
+                assert_eq!(surge(&checked), surge(&warned));
+                let patch = json!({"spec": {"surge": surge(&checked)}});
+                client.patch(&self.quota, "", patch).await.unwrap();
+                client.wait_until_ready(&self.quota).await;
+            }
             Cure::Set => {
                 assert_eq!(settings(&checked), settings(&warned));
                 let field = match next["kind"].as_str() {
@@ -191,6 +199,15 @@ async fn wait_for_stopping_pods(client: Client, namespace: String) {
     }
 }
 
+/// The amount in the first cure, which must be a surge.
+fn surge(advice: &str) -> Value {
+    let (_, cures) = advice.split_once("; set ").unwrap();
+    let (first, _) = cures.split_once(", or ").unwrap();
+    assert!(first.contains("spec.surge"), "{advice}");
+    let (resource, amount) = first.rsplit(' ').next().unwrap().split_once('=').unwrap();
+    json!({resource: amount})
+}
+
 /// The fields in `or set a: 1 and b: 2`.
 fn settings(advice: &str) -> Value {
     let (_, settings) = advice.split_once(", or set ").unwrap();
@@ -222,6 +239,10 @@ async fn a_rollout_finishes_once_its_cure_is_followed() {
         Case::new("cap", Cure::Raise).under_a_cap(),
         Case::new("warned-cap", Cure::RaiseAsWarned).under_a_cap(),
         Case::new("daemon", Cure::Raise).of_a_daemon_set(),
+        Case::new("surge", Cure::Surge).under_a_cap(),
+        Case::new("surge-daemon", Cure::Surge)
+            .under_a_cap()
+            .of_a_daemon_set(),
         Case::new("set", Cure::Set),
         Case::new("set-cap", Cure::Set).under_a_cap(),
         Case::new("set-daemon", Cure::Set).of_a_daemon_set(),

@@ -79,7 +79,10 @@ async fn promise_13_every_pod_of_a_drained_node_is_replaced_and_the_rival_gains_
     assert!(drained.status.success(), "{drained:?}");
 
     full.wait_until_whole(&workloads).await;
-    assert_eq!((full.rivals_pods().await, full.peak.most()), (0, 11));
+    assert_eq!(
+        (full.rivals_pods().await, full.kubelets.most_running()),
+        (0, 11)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -127,7 +130,7 @@ async fn promise_13_the_pods_of_a_lost_node_keep_their_room_also_when_the_leader
 
     full.plane.kubectl("delete pods -n q-shop -l app!=agent --field-selector spec.nodeName=n0 --force --grace-period=0");
     full.wait_until_whole(&workloads).await;
-    assert_eq!((full.rivals_pods().await, full.peak.now()), (0, 11));
+    assert_eq!((full.rivals_pods().await, full.kubelets.running()), (0, 11));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -178,5 +181,5 @@ async fn a_preempted_pod_keeps_its_room_and_a_scale_down_or_a_deletion_frees_it(
     eventually(1, async || full.rivals_pods().await).await;
     full.tenant.delete(&web).await.unwrap();
     eventually(3, async || full.rivals_pods().await).await;
-    assert_eq!(full.peak.most(), 4);
+    assert_eq!(full.kubelets.most_running(), 4);
 }

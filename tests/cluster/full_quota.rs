@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use kquota_testkit::objects::{cluster_quota, labelled, namespace, object_path, pod};
-use kquota_testkit::{Client, ControlPlane, Fleet, InTree, Kubelets, Peak, Process, eventually};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, Kubelets, Process, eventually};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -21,7 +21,6 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruptio
 pub(crate) struct FullQuota {
     pub fleet: Fleet,
     pub kubelets: Kubelets,
-    pub peak: Peak,
     pub client: Client,
     pub tenant: Client,
     pub quota: Value,
@@ -52,7 +51,6 @@ impl FullQuota {
         client.enforce(&quota).await;
         let mut full = Self {
             kubelets: Kubelets::start(&client),
-            peak: client.watch_peak("q-").await,
             tenant: plane.tenant("tenant").await,
             rival: JoinSet::new(),
             refusals: Arc::default(),

@@ -63,7 +63,7 @@ async fn storm(seed: u64) {
         let workload = &workloads[index];
         match rng.u8(0..8) {
             0..3 => {
-                full.change(workload, json!({"image": format!("app:{seed}-{step}")}))
+                full.change(workload, json!({"image": format!("app:{seed}-{step}")}));
                     .await
             }
             3..6 => full.evict_one_of(workload, &mut rng).await,
@@ -88,15 +88,15 @@ async fn storm(seed: u64) {
     full.wait_until_whole(&workloads).await;
     let spare = hard - FLOOR - owed.iter().sum::<usize>();
     eventually(spare, async || full.rivals_pods().await).await;
-    assert_eq!(full.peak.now(), hard, "seed {seed}");
+    assert_eq!(full.kubelets.running(), hard, "seed {seed}");
     assert!(
-        full.peak.most() <= hard + SURGE,
+        full.kubelets.most_running() <= hard + SURGE,
         "seed {seed}: {}",
-        full.peak.most()
+        full.kubelets.most_running()
     );
     println!(
         "seed {seed}: at most {} pods, and {hard} at rest",
-        full.peak.most()
+        full.kubelets.most_running()
     );
 }
 

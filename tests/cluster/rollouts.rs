@@ -53,7 +53,10 @@ async fn promise_13_each_workload_rolls_out_through_a_surge_of_one_pod_alone_and
         }
         assert_eq!(full.rivals_pods().await, 0);
     }
-    assert_eq!((full.peak.most(), full.peak.now()), (33, 32));
+    assert_eq!(
+        (full.kubelets.most_running(), full.kubelets.running()),
+        (33, 32)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -71,7 +74,7 @@ async fn a_surge_lifts_a_cap_in_a_pool_and_a_scope_and_takes_nothing_from_a_floo
 
     full.change(&web[0], json!({"image": "broken"})).await;
     eventually(json!("Deployment/web"), async || {
-        full.status("surging").await[0]["workload"].take()
+        full.status("surging").await[0]["workload"].clone()
     })
     .await;
     full.tenant.create([pod("q-idle/first", "1")]).await;
@@ -87,7 +90,10 @@ async fn a_surge_lifts_a_cap_in_a_pool_and_a_scope_and_takes_nothing_from_a_floo
 
     full.change(&web[0], json!({"image": "app:2"})).await;
     full.wait_until_whole(&web).await;
-    assert_eq!((full.rivals_pods().await, full.peak.most()), (0, 4));
+    assert_eq!(
+        (full.rivals_pods().await, full.kubelets.most_running()),
+        (0, 4)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -100,12 +106,12 @@ async fn a_rollout_that_never_becomes_ready_is_named_to_its_own_namespace_alone(
     let full = FullQuota::start(3, ONE_POD(), &web).await;
     full.change(&web[0], json!({"image": "broken"})).await;
     eventually(json!("Deployment/web"), async || {
-        full.status("surging").await[0]["workload"].take()
+        full.status("surging").await[0]["workload"].clone()
     })
     .await;
     full.change(&web[1], json!({"image": "app:2"})).await;
     eventually(json!("Deployment/api"), async || {
-        full.status("waiting").await[0]["workload"].take()
+        full.status("waiting").await[0]["workload"].clone()
     })
     .await;
 
@@ -152,10 +158,10 @@ async fn a_tenant_cannot_grow_through_the_surge() {
     let full = FullQuota::start(3, json!({"surge": {"requests.cpu": "10"}}), &web).await;
     let is_refused = async || {
         eventually(json!("Deployment/web"), async || {
-            full.status("waiting").await[0]["workload"].take()
+            full.status("waiting").await[0]["workload"].clone()
         })
         .await;
-        assert_eq!(full.peak.most(), 3);
+        assert_eq!(full.kubelets.most_running(), 3);
     };
     let restore = async || {
         let patch = json!({"spec": web[0]["spec"]});
@@ -190,7 +196,11 @@ async fn a_tenant_cannot_grow_through_the_surge() {
         tokio::time::sleep(std::time::Duration::from_millis(500)).await;
     }
     full.wait_until_whole(&web).await;
-    assert!((4..=6).contains(&full.peak.most()), "{}", full.peak.most());
+    assert!(
+        (4..=6).contains(&full.kubelets.most_running()),
+        "{}",
+        full.kubelets.most_running()
+    );
 
     // A pod that is relabelled out of its ReplicaSet runs on, so its successor is growth.
     let mut orphan = full.pods_of(&web[0]).await.remove(0);
@@ -199,8 +209,8 @@ async fn a_tenant_cannot_grow_through_the_surge() {
     let relabelled = json!({"metadata": {"labels": {"app": "debugging"}}});
     full.tenant.patch(&orphan, "", relabelled).await.unwrap();
     eventually(json!("Deployment/web"), async || {
-        full.status("waiting").await[0]["workload"].take()
+        full.status("waiting").await[0]["workload"].clone()
     })
     .await;
-    assert_eq!((full.rivals_pods().await, full.peak.now()), (0, 3));
+    assert_eq!((full.rivals_pods().await, full.kubelets.running()), (0, 3));
 }

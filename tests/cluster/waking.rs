@@ -170,7 +170,7 @@ async fn promise_14_only_what_fits_is_woken_after_a_deletion_and_the_rest_after_
     replica.process.signal("TERM");
     eventually(String::new(), async || replica.ops("/healthz").await).await;
     raise(client, &quota, "3").await;
-    let replica = Replica::start(KQUOTA, &plane, &[WAKE]).await;
+    let replica = Replica::start_with(KQUOTA, &plane.kquota_kubeconfig().await, &[WAKE]).await;
     eventually(vec!["defaulted".to_owned()], async || {
         woken(client, &workloads[..1]).await
     })

@@ -344,6 +344,15 @@ spec:
                     - message: a member's name must be a label value, or (none)
                       rule: self.all(m, m == '(none)' || m.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'))
                 type: object
+              surge:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: How far the pods that replace a workload's pods may take usage past hard, and past a member's cap, while the old ones still run.
+                maxProperties: 256
+                type: object
               warnAt:
                 description: Warns the client whose request takes usage above this percentage of a limit.
                 format: int32
@@ -374,9 +383,41 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The usage of a quota as last counted. Admission reads none of its figures.
+            description: The usage of a quota as last counted. Admission reads no usage from it.
             nullable: true
             properties:
+              baselines:
+                description: 'For a replica of kquota that starts: the room that belongs to each workload that is replacing pods.'
+                items:
+                  description: What a workload's pods were charged before they began to go.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      description: The baseline.
+                      type: object
+                    keptUntil:
+                      description: When the last of its kept room lapses.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                    pod:
+                      additionalProperties:
+                        type: string
+                      description: What the largest of its missing pods was charged.
+                      type: object
+                    workload:
+                      description: Its kind and name, such as Deployment/web.
+                      type: string
+                  required:
+                  - amount
+                  - namespace
+                  - workload
+                  type: object
+                type: array
               conditions:
                 description: 'Ready: every resource is counted and enforced. Exceeded: usage is above a limit or a cap. FloorsKept: every member can reach its floor.'
                 items:
@@ -432,6 +473,11 @@ spec:
                   type: string
                 description: The sum of what members leave unused of their floors.
                 type: object
+              kept:
+                additionalProperties:
+                  type: string
+                description: The room that is kept for pods that are being replaced. It is not part of used.
+                type: object
               memberCount:
                 description: How many members it has, if it has shares.
                 format: int32
@@ -446,7 +492,7 @@ spec:
                     available:
                       additionalProperties:
                         type: string
-                      description: What it could still take, after its cap and other members' floors.
+                      description: What it could still take, after its cap, kept room and other members' floors.
                       type: object
                     floor:
                       additionalProperties:
@@ -522,11 +568,65 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              surging:
+                description: 'The workloads whose rollouts are using the surge, the longest first: at most 100.'
+                items:
+                  description: A workload that uses some room, or waits for it.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      description: The room.
+                      type: object
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                    since:
+                      description: When that began.
+                      format: date-time
+                      type: string
+                    workload:
+                      description: Its kind and name, such as Deployment/web.
+                      type: string
+                  required:
+                  - amount
+                  - namespace
+                  - since
+                  - workload
+                  type: object
+                type: array
               used:
                 additionalProperties:
                   type: string
                 description: The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
                 type: object
+              waiting:
+                description: 'The workloads whose pods this quota has no room for, the longest waiting first: at most 100. It needs --wake-workloads.'
+                items:
+                  description: A workload that uses some room, or waits for it.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      description: The room.
+                      type: object
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                    since:
+                      description: When that began.
+                      format: date-time
+                      type: string
+                    workload:
+                      description: Its kind and name, such as Deployment/web.
+                      type: string
+                  required:
+                  - amount
+                  - namespace
+                  - since
+                  - workload
+                  type: object
+                type: array
               watchedKinds:
                 description: The kinds that kquota has been able to watch for this quota. If it loses the right to watch one of these, requests that depend on it are refused. Any other kind is not limited yet.
                 items:
@@ -731,6 +831,28 @@ spec:
                 default: {}
                 description: For each resource, the resource version that a replica's cache must have reached before the replica takes more room.
                 type: object
+              workloads:
+                additionalProperties:
+                  additionalProperties:
+                    description: A number of pods, and what they are charged together.
+                    properties:
+                      amount:
+                        additionalProperties:
+                          type: string
+                        description: What they are charged together.
+                        type: object
+                      count:
+                        description: How many pods there are.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - amount
+                    - count
+                    type: object
+                  type: object
+                description: For each replica, the part of its hold that is for workloads' pods, by namespace/Kind/name.
+                type: object
             type: object
         required:
         - spec
@@ -785,7 +907,7 @@ spec:
               available:
                 additionalProperties:
                   type: string
-                description: What this namespace could still take, after caps and floors.
+                description: What this namespace could still take, after caps, floors and kept room.
                 type: object
               conditions:
                 description: Those of the ClusterQuota.
@@ -831,6 +953,11 @@ spec:
                   type: string
                 description: The limits of the whole quota.
                 type: object
+              kept:
+                additionalProperties:
+                  type: string
+                description: The room that is kept for pods that are being replaced, in all its namespaces. It is not part of used.
+                type: object
               keptForOthers:
                 additionalProperties:
                   type: string
@@ -843,7 +970,7 @@ spec:
                   available:
                     additionalProperties:
                       type: string
-                    description: What it could still take, after its cap and other members' floors.
+                    description: What it could still take, after its cap, kept room and other members' floors.
                     type: object
                   floor:
                     additionalProperties:
@@ -897,6 +1024,33 @@ spec:
               summary:
                 description: The first few entries of available, as text.
                 type: string
+              surging:
+                description: This namespace's workloads whose rollouts are using the surge.
+                items:
+                  description: A workload that uses some room, or waits for it.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      description: The room.
+                      type: object
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                    since:
+                      description: When that began.
+                      format: date-time
+                      type: string
+                    workload:
+                      description: Its kind and name, such as Deployment/web.
+                      type: string
+                  required:
+                  - amount
+                  - namespace
+                  - since
+                  - workload
+                  type: object
+                type: array
               updateTime:
                 description: When this was written.
                 format: date-time
@@ -912,6 +1066,33 @@ spec:
                   type: string
                 description: What this namespace uses.
                 type: object
+              waiting:
+                description: This namespace's workloads whose pods the quota has no room for.
+                items:
+                  description: A workload that uses some room, or waits for it.
+                  properties:
+                    amount:
+                      additionalProperties:
+                        type: string
+                      description: The room.
+                      type: object
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                    since:
+                      description: When that began.
+                      format: date-time
+                      type: string
+                    workload:
+                      description: Its kind and name, such as Deployment/web.
+                      type: string
+                  required:
+                  - amount
+                  - namespace
+                  - since
+                  - workload
+                  type: object
+                type: array
               watchedKinds:
                 description: Those of the ClusterQuota. A kind that is not among them is not limited yet.
                 items:

@@ -123,7 +123,7 @@ impl Cache {
             // The workload's own event may be yet to come, and the next status will say this again.
             if self.workloads.desired(&entry.namespace, &workload) > 0 {
                 self.change_baseline(uid, &entry.namespace, &workload, |it| {
-                    it.adopt(&published, now)
+                    it.adopt(&published, now);
                 });
             }
         }

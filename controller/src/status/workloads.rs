@@ -77,12 +77,17 @@ pub(super) fn baselines(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadBase
     baselines
 }
 
-/// Whether a `new` status has kept room for a workload of which the `stored` one says nothing. Any
-/// replica then writes it: the leader may have been lost with the pods, and a replica that starts
-/// before there is another would give their room away.
+/// Whether a `new` status has kept room or a surge for a workload whose baseline the `stored` one
+/// lacks. Any replica then writes it: the leader may have been lost with the pods, and a replica that
+/// starts before there is another would give their room away.
 pub(crate) fn has_unpublished_room(new: &Status, stored: &Status) -> bool {
-    let mut kept = new.baselines.iter().filter(|it| it.kept_until.is_some());
-    !new.kept.is_empty() && kept.any(|baseline| find(stored, baseline).is_none())
+    let keeps = |baseline: &WorkloadBaseline| baseline.kept_until.is_some() && !new.kept.is_empty();
+    let surges = |baseline: &WorkloadBaseline| {
+        let mut surging = new.surging.iter();
+        surging.any(|it| it.namespace == baseline.namespace && it.workload == baseline.workload)
+    };
+    let mut in_use = new.baselines.iter().filter(|it| keeps(it) || surges(it));
+    in_use.any(|baseline| find(stored, baseline).is_none())
 }
 
 fn find<'s>(status: &'s Status, like: &WorkloadBaseline) -> Option<&'s WorkloadBaseline> {

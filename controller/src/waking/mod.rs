@@ -173,11 +173,7 @@ async fn wake(
     });
     let objects = Collection::new(&kind.resource(), "v1", Some(namespace));
     let patch = json!({"status": {"conditions": [condition]}});
-    if let Err(error) = handle
-        .api()
-        .merge(&objects, &format!("{name}/status"), &patch)
-        .await
-    {
+    if let Err(error) = handle.api().merge_status(&objects, name, &patch).await {
         tracing::warn!(%error, kind = kind.name(), %namespace, %name, "cannot wake a workload");
         return Err(error);
     }

@@ -232,9 +232,10 @@ impl Baseline {
         self.settle(now);
     }
 
-    /// What other replicas must be told. `None` if the live pods show it all.
+    /// What other replicas must be told. `None` if the stored pods show it all. They do not
+    /// show whether a pod that is leaving has been replaced.
     pub fn published(&self) -> Option<PublishedBaseline> {
-        (self.amount != self.live.amount()).then(|| PublishedBaseline {
+        (!self.is_at_rest()).then(|| PublishedBaseline {
             amount: self.amount.clone(),
             pod: self.largest_gone.clone(),
             kept_until: self.lapses.last(),

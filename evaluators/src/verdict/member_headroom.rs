@@ -150,7 +150,10 @@ impl<'a> MemberHeadroom<'a> {
 
     /// What is left of the quota for a request within its floor.
     pub fn left_for_floors(&self, name: &ResourceName) -> Quantity {
-        let allowance = self.floor_allowance.amount(name);
+        let allowance = match self.floor.get(name) {
+            Some(_) => self.floor_allowance.amount(name),
+            None => Quantity::ZERO,
+        };
         self.quota.headroom(&self.used).left(name) + allowance.max(self.surge.amount(name))
     }
 

@@ -8,6 +8,7 @@ spec:
   namespaceSelector:
     matchLabels: {department: commerce}
   hard: {requests.cpu: "10"}
+  surge: {requests.cpu: "2"}
   shares:
     by: team
     members:
@@ -24,6 +25,7 @@ spec:
   namespaceSelector:
     matchLabels: {purpose: preview}
   hard: {requests.cpu: "20"}
+  surge: {requests.cpu: "2"}
   shares:
     default: {hard: {requests.cpu: "2"}}
 ---

@@ -33,7 +33,7 @@ impl World {
         }
         for replica in 0..self.replicas.len() {
             self.on(replica, 0, move |world| {
-                world.report_on(replica, replica == lease.holder)
+                world.report_on(replica, replica == lease.holder);
             });
         }
         self.after(1_000, move |world| world.report(lease));
@@ -46,7 +46,7 @@ impl World {
         if let Some(status) = cache.status_to_write(&self.state.quotas[0].uid, is_leading, now) {
             let latency = self.latency();
             self.after(latency, move |world| {
-                world.store(Change::Status(0, json!(status)))
+                world.store(Change::Status(0, json!(status)));
             });
         }
     }

@@ -302,6 +302,51 @@ fn in_a_quota_that_is_over_its_limit_kept_room_passes_no_limit_and_blocks_no_rep
 }
 
 #[test]
+fn an_edit_of_the_quota_does_not_count_a_stopping_pod_and_its_replacement_as_two() {
+    let mut world = full(1, 1);
+    world.scale(0, 2);
+    let old = world.state.objects[&key("web-0")].clone();
+    world.evict(&old, 5_000);
+    world.run(100);
+    assert!(world.gets(A, OLD, 1, SOON));
+    world.store(Change::Quota(
+        0,
+        Spec {
+            surge: 2,
+            ..Spec::of_cpu(1)
+        },
+    ));
+    world.run(6_000);
+    assert!(!world.gets(A, OLD, 1, SOON));
+}
+
+#[test]
+fn a_pod_that_a_scale_up_leaves_in_the_surge_is_replaced_only_once_it_has_fitted() {
+    for (hard, is_replaced) in [(1, false), (2, true)] {
+        let mut world = full(1, 1);
+        assert!(world.gets(A, NEW, 1, SOON));
+        world.scale(0, 2);
+        world.store(Change::Quota(
+            0,
+            Spec {
+                surge: 1,
+                ..Spec::of_cpu(hard)
+            },
+        ));
+        world.run(3_000);
+        world.store(Change::Quota(
+            0,
+            Spec {
+                surge: 1,
+                ..Spec::of_cpu(1)
+            },
+        ));
+        world.lose("web-0");
+        assert_eq!(world.gets(A, NEW, 1, SOON), is_replaced, "under {hard}");
+    }
+}
+
+#[test]
 fn kept_room_outlasts_an_edit_of_the_quota_and_a_move_to_another_member() {
     let mut world = full(1, 0);
     world.lose("web-0");

@@ -33,6 +33,9 @@ struct Seen {
     /// The label `app` of each pod that is ready and not being deleted, by its UID.
     available: HashMap<String, String>,
     fewest: BTreeMap<String, usize>,
+    /// The UIDs of the pods outside `kube-system` that have not ended, and the most that there were.
+    running: HashSet<String>,
+    most_running: usize,
     /// The pods that have been started, and those that have been told to stop.
     handled: HashSet<(String, bool)>,
 }
@@ -49,6 +52,16 @@ impl Kubelets {
     /// From now on nothing on this node starts or stops.
     pub fn lose(&self, node: &str) {
         self.seen.lock().lost_nodes.insert(node.into());
+    }
+
+    /// How many pods outside `kube-system` have not ended.
+    pub fn running(&self) -> usize {
+        self.seen.lock().running.len()
+    }
+
+    /// The most that there have been.
+    pub fn most_running(&self) -> usize {
+        self.seen.lock().most_running
     }
 
     /// For each `app`, the fewest pods that were available at once since the last call.
@@ -69,19 +82,23 @@ async fn run(client: Client, seen: Arc<Mutex<Seen>>) {
         let mut seen = seen.lock();
         match event {
             Event::Apply(pod) | Event::InitApply(pod) => {
-                seen.count(&pod, is_available(&pod));
+                seen.count_available(&pod, is_available(&pod));
+                seen.count_running(&pod, !has_ended(&pod));
                 if seen.is_news(&pod) {
                     work.spawn(start_or_stop(client.clone(), pod));
                 }
             }
-            Event::Delete(pod) => seen.count(&pod, false),
+            Event::Delete(pod) => {
+                seen.count_available(&pod, false);
+                seen.count_running(&pod, false);
+            }
             Event::Init | Event::InitDone => {}
         }
     }
 }
 
 impl Seen {
-    fn count(&mut self, pod: &Pod, is_available: bool) {
+    fn count_available(&mut self, pod: &Pod, is_available: bool) {
         let uid = pod.uid().unwrap();
         let Some(app) = pod.labels().get("app") else {
             return;
@@ -95,6 +112,16 @@ impl Seen {
         }
     }
 
+    fn count_running(&mut self, pod: &Pod, is_running: bool) {
+        let uid = pod.uid().unwrap();
+        if is_running && pod.namespace().unwrap() != "kube-system" {
+            self.running.insert(uid);
+        } else {
+            self.running.remove(&uid);
+        }
+        self.most_running = self.most_running.max(self.running.len());
+    }
+
     fn is_news(&mut self, pod: &Pod) -> bool {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
         let step = (
@@ -103,6 +130,14 @@ impl Seen {
         );
         node.is_some_and(|node| !self.lost_nodes.contains(node)) && self.handled.insert(step)
     }
+}
+
+fn has_ended(pod: &Pod) -> bool {
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 fn is_available(pod: &Pod) -> bool {
