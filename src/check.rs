@@ -36,6 +36,7 @@ Examples:
   kquota check --previous v1/ v2/ quota.yaml
   kquota check release/ -o quota --level rollout > quota.yaml"
 )]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub(crate) struct Flags {
     /// Files, directories, or - for standard input
     #[arg(value_name = "PATH", required_unless_present_any = ["filename", "kustomize"])]

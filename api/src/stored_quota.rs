@@ -6,7 +6,7 @@ use kquota_evaluators::{KubernetesVersion, Quota, QuotaKind, QuotaName, Uid, Ver
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{ClusterQuotaSpec, Status};
+use crate::{ClusterQuotaSpec, Status, WorkloadBaseline};
 
 /// A ClusterQuota or a ResourceQuota as the API server has it.
 ///
@@ -63,6 +63,14 @@ impl StoredQuota {
         };
         let spec: ResourceQuotaSpec = serde_json::from_str(&self.spec)?;
         Ok(Quota::from_resource_quota(namespace, name, &spec, version)?)
+    }
+
+    /// The baselines in its status. Those of an earlier spec may be of pods that no longer count.
+    pub fn published_baselines(&self) -> &[WorkloadBaseline] {
+        if self.status.observed_generation != self.generation {
+            return &[];
+        }
+        &self.status.baselines
     }
 
     /// Decodes the spec of a ClusterQuota as it was written.

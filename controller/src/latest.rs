@@ -22,6 +22,9 @@ pub struct QuotaStatus {
     pub(crate) waiting: Vec<WorkloadAmount>,
 }
 
+/// For each quota of either kind, the workloads that it has no room for, the longest waiting first.
+pub(crate) type Waiting = BTreeMap<QuotaName, Vec<WorkloadAmount>>;
+
 type Statuses = BTreeMap<Uid, Arc<QuotaStatus>>;
 
 #[derive(Default)]

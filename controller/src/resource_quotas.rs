@@ -65,6 +65,10 @@ impl ResourceQuotas {
         store(self.0.lock().get_or_insert_default(), quota, version);
     }
 
+    pub(crate) fn are_known(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
     /// The usage in the status of one, if it is known.
     pub fn used(&self, quota: &QuotaName) -> Option<ResourceList> {
         let all = self.0.lock();

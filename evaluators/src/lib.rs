@@ -11,7 +11,9 @@ mod quota;
 mod rules;
 mod verdict;
 
-pub use baseline::{Baseline, PodCharge, PodState, Pods, PublishedBaseline, Replacement};
+pub use baseline::{
+    Baseline, KEPT_FOR, NewPod, PodCharge, PodState, Pods, PublishedBaseline, Replacement,
+};
 pub use cost::footprint::{Cost, Footprint, Payer};
 pub use cost::nodes::Nodes;
 pub use cost::placement::Placement;

@@ -63,8 +63,8 @@ async fn storm(seed: u64) {
         let workload = &workloads[index];
         match rng.u8(0..8) {
             0..3 => {
-                full.change(workload, json!({"image": format!("app:{seed}-{step}")}));
-                    .await
+                full.change(workload, json!({"image": format!("app:{seed}-{step}")}))
+                    .await;
             }
             3..6 => full.evict_one_of(workload, &mut rng).await,
             _ => {

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Baseline, Owner, PodCharge, ResourceList, Rule};
+use kquota_evaluators::{
+    Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList, Rule,
+};
 use smol_str::SmolStr;
 
 use super::tracked::Usage;
@@ -48,6 +50,27 @@ impl TrackedQuota {
             .map(Box::as_ref)
     }
 
+    /// What a pod that a workload's controller sends may use as a replacement, by stored objects
+    /// alone.
+    pub fn replacement(
+        &self,
+        namespace: &str,
+        workload: &Owner,
+        revision: &str,
+        charge: &ResourceList,
+    ) -> Replacement {
+        let Some(baseline) = self.baseline(namespace, workload) else {
+            return Replacement::default();
+        };
+        let pod = NewPod {
+            revision,
+            charge,
+            in_flight: &Pods::default(),
+        };
+        self.occupancy
+            .replacement(&self.quota, self.member_of(namespace), baseline, pod)
+    }
+
     /// The workloads that are not at rest, in the order of their names.
     pub(crate) fn replacing(&self) -> impl Iterator<Item = Replacing<'_>> {
         self.replacing
@@ -85,16 +108,14 @@ impl TrackedQuota {
         let now = workloads.now;
         let mut old = pod_of(before.as_ref());
         let new = pod_of(after.as_ref());
+        // A list can show another pod under the same name.
+        let both = before.as_ref().zip(after.as_ref());
+        let is_same_pod = both.is_some_and(|((old, _), (new, _))| old.uid == new.uid);
         let has_left =
             |(workload, _): &mut (&Owner, _)| new.is_none_or(|(other, _)| other != *workload);
         if let Some((workload, pod)) = old.take_if(has_left) {
-            // A list can show another pod under the same name.
-            let is_still_stored = before
-                .as_ref()
-                .zip(after.as_ref())
-                .is_some_and(|((old, _), (new, _))| old.uid == new.uid);
             has_changed |= self.change_baseline(namespace, workload, workloads, |baseline| {
-                if is_still_stored {
+                if is_same_pod {
                     baseline.disown_pod(pod, now);
                 } else {
                     baseline.change_pod(Some(pod), None, now);
@@ -104,7 +125,11 @@ impl TrackedQuota {
         if let Some((workload, pod)) = new {
             let old = old.map(|(_, pod)| pod);
             has_changed |= self.change_baseline(namespace, workload, workloads, |baseline| {
-                baseline.change_pod(old, Some(pod), now);
+                if is_same_pod && old.is_none() {
+                    baseline.take_over_pod(pod, now);
+                } else {
+                    baseline.change_pod(old, Some(pod), now);
+                }
             });
         }
         has_changed
@@ -151,7 +176,8 @@ impl TrackedQuota {
             self.occupancy
                 .adjust_kept(&self.quota, &covered.member, &kept_before, &kept);
         }
-        self.occupancy.adjust_surging(&surging_before, &surging);
+        self.occupancy
+            .adjust_surging(&self.quota, &covered.member, &surging_before, &surging);
         true
     }
 

@@ -57,9 +57,9 @@ pub(crate) use sync_state::Watch;
 pub use sync_state::{SyncProblem, SyncState, Unsynced};
 pub(crate) use tracked::CoveredNamespace;
 pub use tracked::TrackedQuota;
-pub(crate) use waiting::Waiting;
 
 use crate::interception::Unread;
+use crate::latest::Waiting;
 use crate::workload_kind::WorkloadKind;
 use crate::{Interception, LedgerHealth, Settings};
 

@@ -60,10 +60,7 @@ impl Cache {
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
-        // A status of an earlier spec can have baselines of pods that no longer count.
-        if new.status.observed_generation == new.generation {
-            self.adopt_baselines(&uid, &new.status.baselines);
-        }
+        self.adopt_baselines(&uid, new.published_baselines());
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());

@@ -44,11 +44,14 @@ pub(crate) struct Revision {
 
 impl Revision {
     pub(crate) fn of(resource: &GroupResource, object: &Meta) -> Option<Self> {
-        let workload = object.owner()?;
-        let is_replaced =
-            *resource == GroupResource::PODS && WorkloadKind::named(&workload.kind).is_some();
-        is_replaced.then(|| Self {
-            workload,
+        let controller = WorkloadKind::named(object.controller_kind()?)?;
+        // A Deployment owns its pods through ReplicaSets. No controller would ever remove a pod that
+        // names it directly, so that pod must not pass for one that will go.
+        if *resource != GroupResource::PODS || controller == WorkloadKind::Deployment {
+            return None;
+        }
+        Some(Self {
+            workload: object.owner()?,
             name: object.revision().into(),
         })
     }

@@ -1,14 +1,7 @@
 //! The workloads that wait for room, as the leader last found them.
 
-use std::collections::BTreeMap;
-
-use kquota_api::WorkloadAmount;
-use kquota_evaluators::QuotaName;
-
 use super::Cache;
-
-/// For each quota of either kind, the workloads that it has no room for, the longest waiting first.
-pub(crate) type Waiting = BTreeMap<QuotaName, Vec<WorkloadAmount>>;
+use crate::latest::Waiting;
 
 impl Cache {
     pub(crate) fn waiting(&self) -> Option<&Waiting> {

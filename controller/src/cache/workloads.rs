@@ -138,7 +138,10 @@ impl Cache {
             for namespace in self.namespaces_of(&uid) {
                 self.presume_baselines(&uid, &namespace);
             }
-            let published = self.quotas.get(&uid).map(|it| it.status.baselines.clone());
+            let published = self
+                .quotas
+                .get(&uid)
+                .map(|it| it.published_baselines().to_vec());
             self.adopt_baselines(&uid, &published.unwrap_or_default());
         }
     }

@@ -92,7 +92,7 @@ fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota, status: &Stat
         Some(LedgerHealth::Unwritable(_)) if conditions::is_ready(object) => true,
         // Another replica's report stands until this one has tried the ledger for itself.
         None if handle.settings().webhook && LedgerHealth::is_reported(object) => false,
-        _ => handle.is_leading() || has_unpublished_room(status, &object.status),
+        _ => handle.is_leading() || has_unpublished_room(status, &object.status, Timestamp::now()),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_api::{Status, StoredQuota, WorkloadAmount, WorkloadBaseline};
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{KEPT_FOR, ResourceList};
 
 use crate::{Cache, TrackedQuota};
 
@@ -80,11 +80,20 @@ pub(super) fn baselines(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadBase
 /// Whether a `new` status has kept room or a surge for a workload whose baseline the `stored` one
 /// lacks. Any replica then writes it: the leader may have been lost with the pods, and a replica that
 /// starts before there is another would give their room away.
-pub(crate) fn has_unpublished_room(new: &Status, stored: &Status) -> bool {
-    let keeps = |baseline: &WorkloadBaseline| baseline.kept_until.is_some() && !new.kept.is_empty();
+pub(crate) fn has_unpublished_room(new: &Status, stored: &Status, now: Timestamp) -> bool {
+    // After this long there is a leader again. If it disagrees, the two must not take turns.
+    let is_recent = |age: SignedDuration| age < SignedDuration::from_secs(20);
+    let keeps = |baseline: &WorkloadBaseline| {
+        let until = baseline.kept_until.as_ref();
+        !new.kept.is_empty()
+            && until.is_some_and(|it| is_recent(KEPT_FOR - it.0.duration_since(now)))
+    };
     let surges = |baseline: &WorkloadBaseline| {
-        let mut surging = new.surging.iter();
-        surging.any(|it| it.namespace == baseline.namespace && it.workload == baseline.workload)
+        let mut recent = new
+            .surging
+            .iter()
+            .filter(|it| is_recent(now.duration_since(it.since.0)));
+        recent.any(|it| it.namespace == baseline.namespace && it.workload == baseline.workload)
     };
     let mut in_use = new.baselines.iter().filter(|it| keeps(it) || surges(it));
     in_use.any(|baseline| find(stored, baseline).is_none())

@@ -29,9 +29,9 @@ pub(super) struct Short {
     /// The workload that its pods belong to.
     pub workload: Owner,
     pub missing: u64,
-    /// Whether it has as many pods as it asks for, and may only be about to make one more. That is a
-    /// DaemonSet with `maxSurge`, during a rollout.
-    pub is_only_surging: bool,
+    /// Whether its controller is sure to be trying to make a pod. A StatefulSet's may be waiting for
+    /// another to be ready, and a surging DaemonSet's may have as many as it is allowed.
+    pub is_trying: bool,
     /// Its template, which can cost less than its pods do.
     pub pod: Footprint,
     /// What a ReplicaSet's condition says of its first failure, and when that was.
@@ -55,12 +55,14 @@ struct Spec<'a> {
     template: &'a RawValue,
     #[serde(default)]
     update_strategy: Value,
+    pod_management_policy: Option<SmolStr>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     replicas: u64,
+    ready_replicas: u64,
     desired_number_scheduled: u64,
     current_number_scheduled: u64,
     updated_number_scheduled: u64,
@@ -98,6 +100,8 @@ fn short(
     if metadata.is_being_deleted() || (missing == 0 && !is_only_surging) {
         return None;
     }
+    let is_in_order = spec.pod_management_policy.as_deref() == Some("OrderedReady");
+    let awaits_readiness = is_in_order && status.ready_replicas < status.replicas;
     let (template, pod) =
         stored::evaluate(version, &GroupResource::PODS, spec.template, Timestamp::MIN).ok()?;
     let reference = OwnerReference {
@@ -118,7 +122,7 @@ fn short(
         namespace: metadata.namespace,
         name: metadata.name,
         missing: missing.max(1),
-        is_only_surging,
+        is_trying: !is_only_surging && !awaits_readiness,
         pod,
         failure,
     }))

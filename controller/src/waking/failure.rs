@@ -9,6 +9,13 @@ use smol_str::SmolStr;
 /// The most resources that are taken from one message.
 const MOST_RESOURCES: usize = 16;
 
+/// How kquota, and Kubernetes' own quota, say that they could not decide.
+const UNDECIDED: [&str; 3] = [
+    " cannot be admitted yet: ",
+    "Operation cannot be fulfilled on resourcequotas",
+    "status unknown for quota",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Failure {
     /// A quota of this name had no room. `requested` has only the resources that did not fit. It
@@ -17,7 +24,7 @@ pub(super) enum Failure {
         quota: SmolStr,
         requested: ResourceList,
     },
-    /// kquota was down, or could not decide in time.
+    /// kquota was down, or a quota could not decide.
     Undecided,
     /// Something that room would not cure.
     Other,
@@ -31,7 +38,7 @@ impl Failure {
         let called = message.split_once("failed calling webhook \"");
         let called = called.and_then(|(_, rest)| rest.split_once('"'));
         let was_down = called.is_some_and(|(name, _)| name.ends_with(".kquota.dev"));
-        if was_down || message.contains(" cannot be admitted yet: ") {
+        if was_down || UNDECIDED.iter().any(|words| message.contains(words)) {
             return Self::Undecided;
         }
         Self::Other

@@ -129,12 +129,7 @@ async fn follow_events(handle: &Handle, waiters: &Mutex<Waiters>) -> Infallible 
 async fn run_rounds(handle: &Handle, waiters: &Mutex<Waiters>) -> Infallible {
     loop {
         sleep(PAUSE).await;
-        // Usage that is not known yet would look like room.
-        let is_counted = {
-            let cache = handle.read();
-            cache.unready().is_none() && cache.still_listing().is_none()
-        };
-        if !is_counted || !handle.is_leading() {
+        if !knows_usage(handle) || !handle.is_leading() {
             continue;
         }
         let round = Round::new(handle, &mut waiters.lock(), Timestamp::now());
@@ -151,6 +146,13 @@ async fn run_rounds(handle: &Handle, waiters: &Mutex<Waiters>) -> Infallible {
         )
         .await;
     }
+}
+
+/// Usage that is not known yet would look like room.
+fn knows_usage(handle: &Handle) -> bool {
+    let knows_in_tree = handle.settings().resource_quotas || handle.resource_quotas().are_known();
+    let cache = handle.read();
+    knows_in_tree && cache.unready().is_none() && cache.still_listing().is_none()
 }
 
 async fn wake(

@@ -1,15 +1,14 @@
 //! What one missing pod needs of each quota of its namespace, and whether that is there.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use kquota_evaluators::{
-    Member, MemberHeadroom, Pods, Quota, QuotaName, Replacement, ResourceList,
-};
+use kquota_evaluators::{Member, MemberHeadroom, Quota, QuotaName, Replacement, ResourceList};
 
 use super::failure::Failure;
 use super::waiters::Waiter;
 use crate::workload_kind::WorkloadKind;
-use crate::{Cache, InTreeQuota};
+use crate::{Cache, Handle, InTreeQuota};
 
 /// Who is woken first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,21 +20,36 @@ pub(super) enum Priority {
 
 /// What one pod needs of one quota.
 pub(super) struct Need<'a> {
-    pub quota: &'a QuotaName,
+    pub quota: &'a Arc<Quota>,
     pub amount: ResourceList,
     member: &'a Member,
     headroom: MemberHeadroom<'a>,
     replacement: Replacement,
 }
 
+/// Looks at the needs of a waiter's next pod, in the quotas that could refuse it. The cache is held
+/// for only one waiter, since watches wait meanwhile.
+pub(super) fn with_needs<T>(
+    handle: &Handle,
+    waiter: &mut Waiter,
+    look: impl FnOnce(&mut Waiter, &[Need]) -> T,
+) -> T {
+    let in_tree = handle
+        .resource_quotas()
+        .of(&waiter.short.namespace)
+        .unwrap_or_default();
+    let cache = handle.read();
+    let needs = Need::all(&cache, &in_tree, waiter);
+    look(waiter, &needs)
+}
+
 impl<'a> Need<'a> {
-    /// The needs of a waiter's next pod, in the quotas that could refuse it.
-    pub(super) fn all(cache: &'a Cache, in_tree: &'a [InTreeQuota], waiter: &Waiter) -> Vec<Self> {
+    fn all(cache: &'a Cache, in_tree: &'a [InTreeQuota], waiter: &Waiter) -> Vec<Self> {
         let namespace = &waiter.short.namespace;
         let mut needs = Vec::new();
         for InTreeQuota { quota, used, .. } in in_tree {
             needs.push(Self {
-                quota: quota.name(),
+                quota,
                 amount: amount(cache, quota, waiter),
                 member: Member::unlabelled(),
                 headroom: MemberHeadroom::of(quota, used),
@@ -51,13 +65,11 @@ impl<'a> Need<'a> {
             let quota = tracked.quota();
             let member = tracked.member_of(namespace);
             let amount = amount(cache, quota, waiter);
-            // The pod is taken to be of a new revision. That matters only if none is missing.
-            let baseline = tracked.baseline(namespace, &waiter.short.workload);
+            // A template does not say its revision, so the pod is taken to be the first of a new one.
             let replacement =
-                baseline.map(|it| it.replacement("next", &amount, &Pods::default(), quota.surge()));
-            let replacement = replacement.unwrap_or_default();
+                tracked.replacement(namespace, &waiter.short.workload, "next", &amount);
             needs.push(Self {
-                quota: quota.name(),
+                quota,
                 amount,
                 member,
                 headroom: tracked.occupancy().headroom(quota, member, &replacement),
@@ -115,32 +127,43 @@ pub(super) struct Promised {
 impl Promised {
     /// What is left for a need beside the promised room.
     fn headroom<'a>(&self, need: &Need<'a>) -> MemberHeadroom<'a> {
-        let all = self.by_quota.get(need.quota);
+        let all = self.by_quota.get(need.quota.name());
         let own = self
             .by_member
-            .get(&(need.quota.clone(), need.member.clone()));
+            .get(&(need.quota.name().clone(), need.member.clone()));
         let none = ResourceList::none();
         need.headroom
             .clone()
             .beside(all.unwrap_or(none), own.unwrap_or(none))
     }
 
-    pub(super) fn leaves_room_for(&self, need: &Need) -> bool {
+    /// Promises the room for so many pods, if one of them fits. Returns whether it does.
+    pub(super) fn take(&mut self, needs: &[Need], pods: u64) -> bool {
+        if !needs.iter().all(|need| self.leaves_room_for(need)) {
+            return false;
+        }
+        for need in needs {
+            self.add(need, pods);
+        }
+        true
+    }
+
+    fn leaves_room_for(&self, need: &Need) -> bool {
         need.replacement.fits_in_kept || self.headroom(need).refusal(&need.amount).is_none()
     }
 
     /// Promises the room for so many pods, or all that is left. Kept room is promised already.
-    pub(super) fn add(&mut self, need: &Need, pods: u64) {
+    fn add(&mut self, need: &Need, pods: u64) {
         let amount = need
             .amount
             .times(pods)
             .within(&self.headroom(need).available());
         let amount = amount.beyond(&need.replacement.kept);
         self.by_quota
-            .entry(need.quota.clone())
+            .entry(need.quota.name().clone())
             .or_default()
             .add(&amount);
-        let key = (need.quota.clone(), need.member.clone());
+        let key = (need.quota.name().clone(), need.member.clone());
         self.by_member.entry(key).or_default().add(&amount);
     }
 }

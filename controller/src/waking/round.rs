@@ -1,7 +1,7 @@
 //! One look at all waiters: who has no room, and whom to wake.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
@@ -9,17 +9,15 @@ use kquota_api::WorkloadAmount;
 use kquota_evaluators::Uid;
 
 use super::controllers::Short;
-use super::needs::{Need, Priority, Promised};
+use super::needs::{Need, Priority, Promised, with_needs};
 use super::waiters::{Waiter, Waiters};
 use crate::Handle;
-use crate::cache::Waiting;
+use crate::latest::Waiting;
 
 /// The most wakes in one round.
 const MOST_WAKES: usize = 5;
 /// The most waiters of one namespace that a round looks at, so that no tenant can make it slow.
 const MOST_IN_NAMESPACE: usize = 256;
-/// How long a workload that was woken has to take its room, before another is woken for that.
-const HEAD_START: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Round {
@@ -35,11 +33,14 @@ impl Round {
         for (uid, waiter) in &mut waiters.by_uid {
             let count = counts.entry(waiter.short.namespace.clone()).or_default();
             *count += 1;
-            if *count <= MOST_IN_NAMESPACE
-                && let Some(priority) = round.look_at(handle, waiter, now)
+            if *count > MOST_IN_NAMESPACE {
+                continue;
+            }
+            let look = |waiter: &mut _, needs: &[Need]| round.look_at(waiter, needs, now);
+            if let Some(priority) = with_needs(handle, waiter, look)
                 && let Some(since) = waiter.since
             {
-                fitting.push((priority, since, uid.clone()));
+                fitting.push((waiter.was_woken_in_vain(), priority, since, uid.clone()));
             }
         }
         fitting.sort();
@@ -51,33 +52,17 @@ impl Round {
     }
 
     /// Lists a waiter under each quota that has no room for it. Returns its priority if all have.
-    fn look_at(
-        &mut self,
-        handle: &Handle,
-        waiter: &mut Waiter,
-        now: Timestamp,
-    ) -> Option<Priority> {
-        // The cache is let go after each waiter, since watches wait while it is held.
-        let in_tree = handle
-            .resource_quotas()
-            .of(&waiter.short.namespace)
-            .unwrap_or_default();
-        let cache = handle.read();
-        let needs = Need::all(&cache, &in_tree, waiter);
+    fn look_at(&mut self, waiter: &mut Waiter, needs: &[Need], now: Timestamp) -> Option<Priority> {
+        waiter.note_quotas(needs.iter().map(|need| need.quota.clone()).collect());
         if needs.iter().all(Need::fits) {
-            return Some(
-                needs
-                    .iter()
-                    .map(Need::priority)
-                    .min()
-                    .unwrap_or(Priority::Growth),
-            );
+            let priorities = needs.iter().map(Need::priority);
+            return Some(priorities.min().unwrap_or(Priority::Growth));
         }
         waiter.note_no_room(now);
         let since = waiter.since?;
         for need in needs.iter().filter(|need| !need.fits()) {
             self.waiting
-                .entry(need.quota.clone())
+                .entry(need.quota.name().clone())
                 .or_default()
                 .push(WorkloadAmount {
                     namespace: waiter.short.namespace.to_string(),
@@ -104,21 +89,13 @@ impl Round {
                 continue;
             };
             let is_due = waiter.is_due(now);
-            let has_head_start = waiter.woken.is_some_and(|woken| now < woken + HEAD_START);
-            if !is_due && !has_head_start {
+            if !is_due && !waiter.has_head_start(now) {
                 continue;
             }
-            let in_tree = handle
-                .resource_quotas()
-                .of(&waiter.short.namespace)
-                .unwrap_or_default();
-            let cache = handle.read();
-            let needs = Need::all(&cache, &in_tree, waiter);
-            if !needs.iter().all(|need| promised.leaves_room_for(need)) {
+            let take =
+                |waiter: &mut Waiter, needs: &[Need]| promised.take(needs, waiter.short.missing);
+            if !with_needs(handle, waiter, take) {
                 continue;
-            }
-            for need in &needs {
-                promised.add(need, waiter.short.missing);
             }
             if is_due {
                 waiter.note_woken(now);

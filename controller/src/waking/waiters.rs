@@ -1,18 +1,22 @@
 //! The objects that lack pods, why they do, and how often each has been woken in vain.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::Uid;
+use kquota_evaluators::{Quota, Uid};
 
 use super::controllers::Short;
 use super::failure::{FailedCreate, Failure};
 use crate::workload_kind::WorkloadKind;
 
-/// The seconds between two wakes while nothing changes. The cache does not show reserved room, so
-/// they go on for longer than a dead replica's hold lasts. Then the controller is left to itself.
+/// The seconds between two wakes while nothing changes. The cache does not show reserved room, so a
+/// pod can be refused although it seems to fit.
 const PAUSES: [u64; 9] = [1, 2, 4, 8, 10, 10, 10, 10, 10];
+const LONGEST_PAUSE: u64 = 30;
+/// How long a workload that was woken has to take its room, before another is woken for that.
+const HEAD_START: Duration = Duration::from_secs(1);
 /// An Event can come before the status that shows the missing pod. It is kept for so long.
 const EARLY: Duration = Duration::from_secs(10);
 const MOST_EARLY: usize = 1024;
@@ -24,8 +28,10 @@ pub(super) struct Waiter {
     /// Since when it waits for a quota. `None` if it lacks pods for another reason.
     pub since: Option<Timestamp>,
     /// When it was last woken, and how often it has been since anything changed.
-    pub woken: Option<Instant>,
+    woken: Option<Instant>,
     wakes: usize,
+    /// The quotas that charge its pod, as they last were.
+    quotas: Vec<Arc<Quota>>,
 }
 
 impl Waiter {
@@ -33,9 +39,26 @@ impl Waiter {
         let (Some(woken), Some(last)) = (self.woken, self.wakes.checked_sub(1)) else {
             return true;
         };
-        PAUSES
-            .get(last)
-            .is_some_and(|pause| now >= woken + Duration::from_secs(*pause))
+        let pause = PAUSES.get(last).copied().unwrap_or(LONGEST_PAUSE);
+        now >= woken + Duration::from_secs(pause)
+    }
+
+    /// Whether it has just been woken for the first time, so that the room is left to it.
+    pub(super) fn has_head_start(&self, now: Instant) -> bool {
+        self.wakes == 1 && self.woken.is_some_and(|woken| now < woken + HEAD_START)
+    }
+
+    /// Whether it has had its head start, and so comes after all that have not.
+    pub(super) fn was_woken_in_vain(&self) -> bool {
+        self.wakes > 0 && !self.has_head_start(Instant::now())
+    }
+
+    /// An edit of a quota may be just what its pod lacked, even if that seemed to fit before.
+    pub(super) fn note_quotas(&mut self, quotas: Vec<Arc<Quota>>) {
+        if self.quotas != quotas {
+            self.wakes = 0;
+        }
+        self.quotas = quotas;
     }
 
     pub(super) fn note_woken(&mut self, now: Instant) {
@@ -47,7 +70,7 @@ impl Waiter {
     pub(super) fn note_no_room(&mut self, now: Timestamp) {
         self.wakes = 0;
         // Controllers write few Events for one object, so a refusal may have none.
-        if !self.short.is_only_surging {
+        if self.short.is_trying && self.failure != Some(Failure::Other) {
             self.since.get_or_insert(now);
         }
     }
@@ -85,6 +108,7 @@ impl Waiters {
                 since: None,
                 woken: None,
                 wakes: 0,
+                quotas: Vec::new(),
             },
         };
         if waiter.failure.is_none()
@@ -131,5 +155,65 @@ impl Waiters {
             self.early
                 .insert(event.controller.clone(), (event, Instant::now()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use serde_json::value::to_raw_value;
+
+    use super::super::controllers::read;
+    use super::*;
+
+    /// A StatefulSet that has one of its two pods.
+    fn waiter(ready: u64) -> Waiter {
+        let spec = json!({"replicas": 2, "podManagementPolicy": "OrderedReady", "template": {"metadata": {}}});
+        let set = json!({"metadata": {}, "spec": spec, "status": {"replicas": 1, "readyReplicas": ready}});
+        let (uid, short) = read(
+            WorkloadKind::StatefulSet,
+            Default::default(),
+            &to_raw_value(&set).unwrap(),
+        )
+        .unwrap();
+        let mut waiters = Waiters::default();
+        waiters.put(uid.clone(), short.map(|short| *short));
+        waiters.by_uid.remove(&uid).unwrap()
+    }
+
+    #[test]
+    fn a_workload_that_lacks_pods_for_another_reason_does_not_wait_for_a_full_quota() {
+        let cases = [
+            (1, None, true),
+            (0, None, false),
+            (1, Some(Failure::Other), false),
+            (0, Some(Failure::Undecided), true),
+        ];
+        for (ready, failure, waits) in cases {
+            let mut waiter = waiter(ready);
+            if let Some(failure) = failure.clone() {
+                waiter.note_failure(failure, Timestamp::UNIX_EPOCH);
+            }
+            waiter.note_no_room(Timestamp::UNIX_EPOCH);
+            assert_eq!(waiter.since.is_some(), waits, "{ready} ready, {failure:?}");
+        }
+    }
+
+    #[test]
+    fn wakes_in_vain_grow_rare_and_never_end() {
+        let mut waiter = waiter(1);
+        let start = Instant::now();
+        let mut wakes = Vec::new();
+        for second in 0..130 {
+            let now = start + Duration::from_secs(second);
+            if waiter.is_due(now) {
+                waiter.note_woken(now);
+                wakes.push(second);
+            }
+            assert_eq!(waiter.has_head_start(now), second == 0);
+        }
+        assert_eq!(wakes, [0, 1, 3, 7, 15, 25, 35, 45, 55, 65, 95, 125]);
+        waiter.note_no_room(Timestamp::UNIX_EPOCH);
+        assert!(waiter.is_due(start + Duration::from_secs(126)));
     }
 }

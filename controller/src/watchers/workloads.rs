@@ -43,13 +43,18 @@ pub(super) fn read(object: &RawValue) -> Option<Scale> {
     #[serde(rename_all = "camelCase")]
     struct Status {
         desired_number_scheduled: Option<u64>,
+        number_misscheduled: Option<u64>,
     }
     let Parts {
         metadata,
         spec,
         status,
     } = serde_json::from_str(object.get()).ok()?;
-    let of_daemon_set = status.and_then(|status| status.desired_number_scheduled);
+    // A node that is tainted, as when it is not ready, no longer counts as desired, and keeps its pod.
+    let of_daemon_set = status.and_then(|status| {
+        let staying = status.number_misscheduled.unwrap_or(0);
+        Some(status.desired_number_scheduled?.saturating_add(staying))
+    });
     let mut desired = spec.replicas.or(of_daemon_set).unwrap_or(0);
     if metadata.is_being_deleted() {
         desired = 0;
@@ -79,5 +84,31 @@ pub(super) fn apply(cache: &mut Cache, kind: WorkloadKind, change: Change<Scale>
         }
         Change::Advanced(version) => cache.advance_lookup(resource, version),
         Change::Failed(error) => cache.set_lookup_state(resource, SyncState::after(error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use serde_json::value::to_raw_value;
+
+    use super::*;
+
+    #[test]
+    fn a_workload_asks_for_the_pods_that_its_controller_would_keep() {
+        let on_nodes = json!({"desiredNumberScheduled": 4, "numberMisscheduled": 1});
+        let deleted = json!({"deletionTimestamp": "2030-01-01T00:00:00Z"});
+        let cases = [
+            (
+                json!({"metadata": {}, "spec": {"replicas": 3}, "status": {"replicas": 9}}),
+                3,
+            ),
+            (json!({"metadata": {}, "spec": {}, "status": on_nodes}), 5),
+            (json!({"metadata": deleted, "spec": {"replicas": 3}}), 0),
+        ];
+        for (workload, want) in cases {
+            let scale = read(&to_raw_value(&workload).unwrap()).unwrap();
+            assert_eq!(scale.desired, want, "{workload}");
+        }
     }
 }

@@ -15,10 +15,11 @@ mod tests;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{ResourceList, Rule};
+pub use lapses::KEPT_FOR;
 use lapses::Lapses;
 use live_pods::LivePods;
 pub use live_pods::Pods;
-pub use replacement::Replacement;
+pub use replacement::{NewPod, Replacement};
 
 /// One workload's pods in one quota, and the room that is theirs.
 #[derive(Clone, Debug, Default)]
@@ -158,6 +159,13 @@ impl Baseline {
         if Rule::OrphansTakeTheirRoom.applies() {
             self.release(pod.charge, now);
         }
+    }
+
+    /// Takes in that a stored pod has joined the workload. No admission has tested that, so the
+    /// baseline stays as it is.
+    pub fn take_over_pod(&mut self, pod: PodCharge, now: Timestamp) {
+        self.put_in(pod, 1);
+        self.settle(now);
     }
 
     /// Takes in how many pods the workload asks for.

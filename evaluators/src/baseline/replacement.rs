@@ -1,5 +1,7 @@
 //! Tells a pod that replaces another from one that makes its workload grow.
 
+use std::sync::LazyLock;
+
 use super::{Baseline, Pods};
 use crate::{Quantity, ResourceList, Rule};
 
@@ -14,7 +16,7 @@ pub struct Replacement {
     pub surge: ResourceList,
 }
 
-static NONE: std::sync::LazyLock<Replacement> = std::sync::LazyLock::new(Replacement::default);
+static NONE: LazyLock<Replacement> = LazyLock::new(Replacement::default);
 
 impl Replacement {
     /// What a request that replaces nothing may use.
@@ -23,47 +25,59 @@ impl Replacement {
     }
 }
 
+/// A pod that a workload's controller has sent.
+#[derive(Clone, Copy)]
+pub struct NewPod<'a> {
+    /// The template that it is made from.
+    pub revision: &'a str,
+    /// What the quota would charge it.
+    pub charge: &'a ResourceList,
+    /// The workload's other pods that may have been admitted, and are not counted yet.
+    pub in_flight: &'a Pods,
+}
+
 impl Baseline {
-    /// What a pod of this `revision` and `charge` may use, in a quota with this `surge`. `in_flight`
-    /// are the workload's pods that may have been admitted, and are not counted here yet.
-    pub fn replacement(
+    /// What a pod may use, in a quota with this `surge`. `surging` is what this workload and its
+    /// neighbours are charged beyond their baselines.
+    pub(crate) fn replacement(
         &self,
-        revision: &str,
-        charge: &ResourceList,
-        in_flight: &Pods,
+        pod: NewPod,
         surge: &ResourceList,
+        surging: &ResourceList,
     ) -> Replacement {
-        let mut coming = Pods::alike(charge, 1);
+        let mut coming = Pods::alike(pod.charge, 1);
         // A controller sends many pods at once, and each could pass for the one that is missing.
         if Rule::CountPodsInFlight.applies() {
-            coming.add(in_flight);
+            coming.add(pod.in_flight);
         }
         let kept = self.kept();
         Replacement {
             fits_in_kept: kept.covers(&coming.amount),
             kept,
-            surge: self.usable_surge(revision, charge, &coming, surge),
+            surge: self.usable_surge(pod, &coming, surge, surging),
         }
     }
 
     fn usable_surge(
         &self,
-        revision: &str,
-        charge: &ResourceList,
+        pod: NewPod,
         coming: &Pods,
         surge: &ResourceList,
+        surging: &ResourceList,
     ) -> ResourceList {
         // Nothing is replaced in a workload that is deleted, or not known.
         if surge.is_empty() || self.desired == 0 {
             return ResourceList::default();
         }
         let mut live = self.live.clone();
-        live.add(revision, coming);
+        live.add(pod.revision, coming);
         let growth = live.at_rest(self.desired).beyond(&self.amount);
         let baseline = self.amount.plus(&growth);
         let outgoing = live.amount().plus(&self.leaving).beyond(&baseline);
 
-        let mut usable = charge.map(|name, charge| {
+        let of_neighbours = surging.beyond(&self.surging());
+
+        let mut usable = pod.charge.map(|name, charge| {
             let surge = surge.amount(name);
             let growth = growth.amount(name);
             let outgoing = outgoing.amount(name);
@@ -78,9 +92,9 @@ impl Baseline {
             if growth >= charge {
                 return Quantity::ZERO;
             }
-            // The pod is larger than the one that it replaces. Once the outgoing pods have gone,
+            // The pod is larger than the one that it replaces. Once all outgoing pods have gone,
             // usage must be within the limits.
-            surge.min(outgoing)
+            surge.min(outgoing + of_neighbours.amount(name))
         });
         usable.retain(|_, amount| amount.is_positive());
         usable

@@ -44,8 +44,12 @@ impl Baseline {
     }
 
     fn surge_for(&self, revision: &str, size: u64) -> ResourceList {
-        let replacement = self.replacement(revision, &cpu(size), &Pods::default(), &cpu(100));
-        replacement.surge
+        let pod = NewPod {
+            revision,
+            charge: &cpu(size),
+            in_flight: &Pods::default(),
+        };
+        self.replacement(pod, &cpu(100), &self.surging()).surge
     }
 }
 

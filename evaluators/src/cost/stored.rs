@@ -105,6 +105,13 @@ impl Meta {
         Owner::of(self.owner_references.as_deref()?, &self.labels)
     }
 
+    /// The kind that its controlling owner reference names.
+    pub fn controller_kind(&self) -> Option<&str> {
+        let mut references = self.owner_references.iter().flatten();
+        let controller = references.find(|owner| owner.controller == Some(true))?;
+        Some(&controller.kind)
+    }
+
     /// Which of its workload's templates it was made from. It is empty if no label says so.
     pub fn revision(&self) -> &str {
         let mut labels = REVISION_LABELS.into_iter();

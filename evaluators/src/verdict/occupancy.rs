@@ -1,6 +1,8 @@
 //! What takes up a quota's room: stored objects, and the room that is kept for replacement pods.
 
-use crate::{Member, MemberHeadroom, MemberUsage, Quota, Replacement, ResourceList, Rule};
+use crate::{
+    Baseline, Member, MemberHeadroom, MemberUsage, NewPod, Quota, Replacement, ResourceList, Rule,
+};
 
 /// A total, and each member's part of it.
 #[derive(Clone, Debug)]
@@ -30,7 +32,7 @@ impl Totals {
 pub struct Occupancy {
     stored: Totals,
     with_kept: Totals,
-    surging: ResourceList,
+    surging: Totals,
 }
 
 impl Occupancy {
@@ -42,8 +44,8 @@ impl Occupancy {
         };
         Self {
             stored: nothing.clone(),
-            with_kept: nothing,
-            surging: ResourceList::default(),
+            with_kept: nothing.clone(),
+            surging: nothing,
         }
     }
 
@@ -70,7 +72,7 @@ impl Occupancy {
 
     /// What workloads are charged beyond their baselines.
     pub fn surging(&self) -> &ResourceList {
-        &self.surging
+        &self.surging.used
     }
 
     /// How far a request within its floor may pass `hard`, so that one member's rollout takes
@@ -80,7 +82,23 @@ impl Occupancy {
             return ResourceList::default();
         }
         // Never over: pods can be surging in free room too, and that must not lift the ceiling.
-        quota.surge().within(&self.surging)
+        quota.surge().within(self.surging())
+    }
+
+    /// What a new pod of a workload with this `baseline` may use.
+    pub fn replacement(
+        &self,
+        quota: &Quota,
+        member: &Member,
+        baseline: &Baseline,
+        pod: NewPod,
+    ) -> Replacement {
+        // Another member's outgoing pods would not make room under this member's cap.
+        let surging = match quota.shares() {
+            Some(_) => self.surging.members.of(member),
+            None => self.surging(),
+        };
+        baseline.replacement(pod, quota.surge(), surging)
     }
 
     /// Whether a request need leave no kept room alone. A pod that fits in its own workload's kept
@@ -133,8 +151,13 @@ impl Occupancy {
     }
 
     /// Moves what one workload is charged beyond its baseline.
-    pub fn adjust_surging(&mut self, before: &ResourceList, after: &ResourceList) {
-        self.surging.add(after);
-        self.surging.subtract(before);
+    pub fn adjust_surging(
+        &mut self,
+        quota: &Quota,
+        member: &Member,
+        before: &ResourceList,
+        after: &ResourceList,
+    ) {
+        self.surging.adjust(quota, member, before, after);
     }
 }

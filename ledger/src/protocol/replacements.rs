@@ -6,7 +6,7 @@
 
 use kquota_api::{PodsInFlight, Sender, WorkloadRef};
 use kquota_evaluators::{
-    GroupResource, ObjectKey, Owner, Pods, Replacement, ResourceList, Rule, Version,
+    GroupResource, NewPod, ObjectKey, Owner, Pods, Replacement, ResourceList, Rule, Version,
 };
 
 use super::cache::{Cache, CachedQuota};
@@ -130,8 +130,15 @@ impl WorkloadsInFlight {
         if !shared.is_empty() {
             in_flight.subtract(&Pods::alike(shared, 1));
         }
-        let revision = request.workload.revision();
-        baseline.replacement(revision, &charge.amount, &in_flight, quota.quota.surge())
+        let pod = NewPod {
+            revision: request.workload.revision(),
+            charge: &charge.amount,
+            in_flight: &in_flight,
+        };
+        let member = cache.member_of(&charge.quota, &request.object.namespace);
+        quota
+            .occupancy
+            .replacement(quota.quota, member, baseline, pod)
     }
 
     /// What to store in the ledger.

@@ -10,6 +10,9 @@ use super::script::{A, B, C, LATE, NEVER, SOON, key};
 use super::shares::Shares;
 use super::world::World;
 
+/// Returns whether its promise was kept.
+type History = fn() -> bool;
+
 const OLD: (&str, usize) = ("web", 0);
 const NEW: (&str, usize) = ("web", 1);
 
@@ -212,7 +215,7 @@ fn a_rollout_takes_nothing_from_another_members_floor() -> bool {
 
 #[test]
 fn promise_13_each_history_keeps_its_promise_and_breaks_it_without_its_rule() {
-    let histories: [(Rule, fn() -> bool); _] = [
+    let histories: [(Rule, History); _] = [
         (
             Rule::KeepRoom,
             a_lost_pods_room_goes_to_its_replacement_and_not_to_a_rival,
@@ -344,6 +347,36 @@ fn a_pod_that_a_scale_up_leaves_in_the_surge_is_replaced_only_once_it_has_fitted
         world.lose("web-0");
         assert_eq!(world.gets(A, NEW, 1, SOON), is_replaced, "under {hard}");
     }
+}
+
+#[test]
+fn a_stored_pod_that_is_given_to_a_workload_in_an_overdrawn_quota_wins_it_no_surge() {
+    let mut world = full(1, 5);
+    assert!(world.gets(A, NEW, 1, SOON));
+    world.store(Change::Scale("api", 1));
+    let pod = world.state.objects[&key("web-0")].clone();
+    world.store(Change::Put(Object {
+        workload: Some(("api", 0)),
+        ..pod
+    }));
+    world.run(3_000);
+    assert!(!world.gets(A, ("api", 1), 1, SOON));
+}
+
+#[test]
+fn a_larger_pod_whose_result_fits_is_not_kept_out_by_another_rollout() {
+    let mut world = running(
+        2,
+        Spec {
+            surge: 4,
+            ..Spec::of_cpu(4)
+        },
+    );
+    world.add_workload("api", Strategy::Recreate, 1, 1);
+    world.run(100);
+    assert!(world.gets(A, NEW, 1, SOON) && world.gets(A, NEW, 1, SOON));
+    assert!(!world.gets(B, ("api", 1), 3, SOON));
+    assert!(world.gets(B, ("api", 1), 2, SOON));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use kquota_controller::{Cache, TrackedQuota};
-use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Pods, Uid};
+use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Uid};
 use kquota_ledger::workload_of_new_pod;
 
 use super::review::Write;
@@ -37,16 +37,10 @@ pub(super) fn headroom<'c>(demand: &QuotaDemand<'c>, write: &Write) -> MemberHea
     } = demand.key;
     let replaces = write.old.as_ref().map(|(_, version)| *version);
     let workload = workload_of_new_pod(&write.object, replaces, &write.workload, &write.sender);
-    let baseline = workload.and_then(|it| tracked.baseline(&write.object.namespace, &it));
-    let replacement = baseline.map(|baseline| {
-        let revision = write.workload.revision();
-        baseline.replacement(
-            revision,
-            &demand.amount,
-            &Pods::default(),
-            demand.quota.surge(),
-        )
-    });
+    let namespace = &write.object.namespace;
+    let revision = write.workload.revision();
+    let replacement =
+        workload.map(|it| tracked.replacement(namespace, &it, revision, &demand.amount));
     tracked
         .occupancy()
         .headroom(tracked.quota(), member, &replacement.unwrap_or_default())
