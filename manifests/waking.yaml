@@ -25,12 +25,12 @@ spec:
   validations:
     - expression: >-
         variables.metadata.all(one, one.all(field,
-          field == 'managedFields' || variables.metadata.all(other, field in other && other[field] == one[field])))
+        field == 'managedFields' || variables.metadata.all(other, field in other && other[field] == one[field])))
       message: kquota may not change a workload's metadata
       reason: Forbidden
     - expression: >-
         variables.conditions[0] == variables.conditions[1] && variables.status.all(one, one.all(field,
-          field == 'conditions' || variables.status.all(other, field in other && other[field] == one[field])))
+        field == 'conditions' || variables.status.all(other, field in other && other[field] == one[field])))
       message: kquota may change only the condition WokenByKquota in a workload's status
       reason: Forbidden
 ---

@@ -186,7 +186,11 @@ async fn wait_for_stopping_pods(client: Client, namespace: String) {
             .await;
         let used = answer.err().and_then(|refused| {
             let (_, rest) = refused.message.split_once("used: requests.cpu=")?;
-            rest.split(',').next()?.parse::<Quantity>().ok()
+            let used: Quantity = rest.split(',').next()?.parse().ok()?;
+            // Room that is kept for the new pod counts as used in the refusal of another.
+            let kept = rest.strip_suffix(" is kept for pods that are being replaced");
+            let kept = kept.and_then(|text| text.rsplit('=').next()?.parse().ok());
+            Some(used - kept.unwrap_or_default())
         });
         let of_stored = "100m"
             .parse::<Quantity>()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{
     Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList, Rule,
 };
@@ -11,12 +11,21 @@ use smol_str::SmolStr;
 use super::tracked::Usage;
 use super::{Object, TrackedQuota};
 
+/// How long after its first lists a replica adopts published baselines. A leader that was lost has
+/// been replaced by then.
+const ADOPTING: SignedDuration = SignedDuration::from_secs(30);
+/// How long a workload is above its baseline before that may be raised to it. The pods of a
+/// scale-down are seen to go sooner.
+const LASTING: SignedDuration = SignedDuration::from_secs(5);
+
 /// What baselines depend on, beside pods.
 #[derive(Default)]
 pub(super) struct Workloads {
     /// How many pods each workload asks for, if it asks for any.
     pub desired: HashMap<(SmolStr, Owner), u64>,
     pub now: Timestamp,
+    /// When this replica first had the pods and the workloads.
+    pub listed: Timestamp,
 }
 
 impl Workloads {
@@ -25,6 +34,11 @@ impl Workloads {
             now,
             ..Self::default()
         }
+    }
+
+    /// Whether other replicas may know of pods that went before this one began to watch.
+    pub(super) fn is_adopting(&self) -> bool {
+        self.now.duration_since(self.listed) < ADOPTING
     }
 
     pub(super) fn desired(&self, namespace: &str, workload: &Owner) -> u64 {
@@ -124,6 +138,10 @@ impl TrackedQuota {
         }
         if let Some((workload, pod)) = new {
             let old = old.map(|(_, pod)| pod);
+            let earlier = self
+                .baseline(namespace, workload)
+                .map(Baseline::amount)
+                .cloned();
             has_changed |= self.change_baseline(namespace, workload, workloads, |baseline| {
                 if is_same_pod && old.is_none() {
                     baseline.take_over_pod(pod, now);
@@ -131,8 +149,38 @@ impl TrackedQuota {
                     baseline.change_pod(old, Some(pod), now);
                 }
             });
+            has_changed |=
+                self.undo_overdraft(namespace, workload, &earlier.unwrap_or_default(), workloads);
         }
         has_changed
+    }
+
+    /// Takes back what a baseline has risen from `earlier`, as far as that does not fit. Its pod then
+    /// came through the surge, and the workload was scaled up before the watch showed the pod.
+    fn undo_overdraft(
+        &mut self,
+        namespace: &str,
+        workload: &Owner,
+        earlier: &ResourceList,
+        workloads: &Workloads,
+    ) -> bool {
+        let surge = self.quota.surge();
+        if surge.is_empty() || !self.quota.is_enforced() {
+            return false;
+        }
+        let baseline = self.baseline(namespace, workload);
+        let rise = baseline
+            .filter(|it| it.is_replacing_pods())
+            .map(|it| it.amount().beyond(earlier))
+            .unwrap_or_default();
+        let overdraft = self
+            .occupancy
+            .overdraft_at_rest(&self.quota, self.member_of(namespace));
+        let undone = rise.within(surge).within(&overdraft);
+        !undone.is_empty()
+            && self.change_baseline(namespace, workload, workloads, |baseline| {
+                baseline.release(&undone, workloads.now);
+            })
     }
 
     /// Changes one baseline, and moves the totals with it. Returns whether status may have changed.
@@ -151,8 +199,10 @@ impl TrackedQuota {
             .baselines
             .entry(workload.clone())
             .or_insert_with(new);
-        let figures =
-            |baseline: &Baseline| (baseline.kept(), baseline.surging(), baseline.published());
+        let figures = |baseline: &Baseline| {
+            let published = (!baseline.is_at_rest()).then(|| baseline.published());
+            (baseline.kept(), baseline.surging(), published)
+        };
         let before = figures(baseline);
         change(baseline);
         let after = figures(baseline);
@@ -171,7 +221,7 @@ impl TrackedQuota {
             return false;
         }
         let ((kept_before, surging_before, _), (kept, surging, _)) = (before, after);
-        // A quota that refuses nothing cannot keep anything.
+        // A quota that refuses nothing keeps no room.
         if self.quota.is_enforced() && Rule::KeepRoom.applies() {
             self.occupancy
                 .adjust_kept(&self.quota, &covered.member, &kept_before, &kept);
@@ -185,9 +235,13 @@ impl TrackedQuota {
     /// whether status may have changed.
     pub(super) fn review_baselines(&mut self, workloads: &Workloads) -> bool {
         let mut has_changed = false;
-        for (namespace, workload) in Vec::from_iter(self.replacing.keys().cloned()) {
-            let baseline = self.baseline(&namespace, &workload);
-            let mut fitting = baseline.map(Baseline::lasting_excess).unwrap_or_default();
+        for ((namespace, workload), surging_since) in self.replacing.clone() {
+            let mut fitting = ResourceList::default();
+            if surging_since.is_some_and(|since| workloads.now.duration_since(since) >= LASTING)
+                && let Some(baseline) = self.baseline(&namespace, &workload)
+            {
+                fitting = baseline.lasting_excess();
+            }
             fitting.subtract(&self.overdraft(&namespace, &fitting));
             has_changed |= self.change_baseline(&namespace, &workload, workloads, |baseline| {
                 baseline.pass_time(workloads.now);

@@ -125,12 +125,11 @@ impl Cache {
                 continue;
             }
             self.epoch.0 += 1;
-            let mut baselines = self.baselines_to_publish(&uid);
-            baselines.retain(|baseline| baseline.namespace == *name);
+            let baselines = self.save_baselines(&uid, std::slice::from_ref(name));
             self.leave(&uid, name);
             if let Some(member) = belongs_to {
                 self.join(&uid, name, member, version, joining);
-                self.adopt_baselines(&uid, &baselines);
+                self.adopt_baselines(&uid, baselines);
             }
             self.changes.epochs.push(uid.clone());
             self.changes.status.push(uid);

@@ -4,6 +4,7 @@ mod addresses;
 mod baselines;
 mod callers;
 mod context;
+mod handover;
 mod intern;
 mod ledger_health;
 mod listed;

@@ -60,11 +60,11 @@ impl Cache {
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
-        self.adopt_baselines(&uid, new.published_baselines());
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
-        self.quotas.insert(uid, new);
+        self.quotas.insert(uid.clone(), new);
+        self.adopt_published_baselines(&uid);
     }
 
     pub(crate) fn remove_quota(&mut self, uid: &Uid) {
@@ -110,23 +110,15 @@ impl Cache {
     }
 
     pub(super) fn recount(&mut self, object: &StoredQuota) {
-        let earlier = self
-            .quota(&object.uid)
-            .map(|tracked| tracked.quota().clone());
-        let baselines = self.baselines_to_publish(&object.uid);
+        let baselines = self.save_baselines(&object.uid, &self.namespaces_of(&object.uid));
         self.untrack(&object.uid);
         match object.to_quota(self.context.version) {
-            Ok(quota) => {
-                let counts_the_same = earlier.is_some_and(|it| it.selects_objects_like(&quota));
-                self.track(object, quota.into());
-                if counts_the_same {
-                    self.adopt_baselines(&object.uid, &baselines);
-                }
-            }
+            Ok(quota) => self.track(object, quota.into()),
             Err(_) => {
                 tracing::warn!(quota = %object.name, "the quota is invalid, and is not enforced");
             }
         }
+        self.adopt_baselines(&object.uid, baselines);
         self.note_new_spec(&object.uid);
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
+use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{
     ChargeContext, Cost, GroupResource, KeptFields, Labels, Landing, ObjectKey, Owner, Payer,
     Placement, PodCharge, PodNetwork, PodState, Quota, ResourceList, Uid, Version,
@@ -14,7 +15,6 @@ use smol_str::SmolStr;
 use super::sync_state::Watch;
 use super::tracked::Usage;
 use crate::workload_kind::WorkloadKind;
-use kquota_evaluators::stored::Meta;
 
 /// What is kept of an object.
 #[derive(Clone, Debug)]

@@ -1,14 +1,10 @@
-//! Keeps every quota's baselines in step with the workloads, and gives a replica those that it has
-//! not seen arise.
+//! Keeps every quota's baselines in step with the workloads, and with the namespaces that it covers.
 
 use std::collections::HashMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kquota_api::WorkloadBaseline;
-use kquota_evaluators::{Baseline, GroupResource, Owner, PublishedBaseline, Rule, Uid, Version};
+use kquota_evaluators::{Baseline, GroupResource, Owner, Uid, Version};
 use smol_str::SmolStr;
 
-use super::baselines::Replacing;
 use super::{Cache, SyncProblem, SyncState};
 use crate::workload_kind::WorkloadKind;
 
@@ -75,58 +71,9 @@ impl Cache {
         }
     }
 
-    /// The baselines of a quota that its stored pods do not show, in the order of their names.
-    pub(crate) fn baselines_to_publish(&self, uid: &Uid) -> Vec<WorkloadBaseline> {
-        let entry = |Replacing {
-                         namespace,
-                         workload,
-                         baseline,
-                         ..
-                     }| {
-            let published = Baseline::published(baseline)?;
-            Some(WorkloadBaseline {
-                namespace: SmolStr::to_string(namespace),
-                workload: Owner::to_string(workload),
-                amount: published.amount,
-                pod: published.pod,
-                kept_until: published.kept_until.map(Time),
-            })
-        };
-        let tracked = self.quota(uid).into_iter();
-        tracked
-            .flat_map(|it| it.replacing())
-            .filter_map(entry)
-            .collect()
-    }
-
     /// Whether the pods and the workloads have been listed, so that baselines are known.
     pub(crate) fn knows_baselines(&self) -> bool {
         self.has_listed_pods() && self.unlisted_workloads().is_none()
-    }
-
-    /// Takes over the baselines that another replica has published, or that were counted before a
-    /// recount.
-    pub(super) fn adopt_baselines(&mut self, uid: &Uid, entries: &[WorkloadBaseline]) {
-        if !self.knows_baselines() || !Rule::AdoptBaselines.applies() {
-            return;
-        }
-        let now = self.workloads.now;
-        for entry in entries {
-            let Some(workload) = Owner::parse(&entry.workload) else {
-                continue;
-            };
-            let published = PublishedBaseline {
-                amount: entry.amount.clone(),
-                pod: entry.pod.clone(),
-                kept_until: entry.kept_until.as_ref().map(|until| until.0),
-            };
-            // The workload's own event may be yet to come, and the next status will say this again.
-            if self.workloads.desired(&entry.namespace, &workload) > 0 {
-                self.change_baseline(uid, &entry.namespace, &workload, |it| {
-                    it.adopt(&published, now);
-                });
-            }
-        }
     }
 
     /// Starts every baseline anew, after the first lists. Those show pods and workloads in any order.
@@ -134,15 +81,12 @@ impl Cache {
         if !self.knows_baselines() {
             return;
         }
+        self.workloads.listed = self.workloads.now;
         for uid in Vec::from_iter(self.tracked.keys().cloned()) {
             for namespace in self.namespaces_of(&uid) {
                 self.presume_baselines(&uid, &namespace);
             }
-            let published = self
-                .quotas
-                .get(&uid)
-                .map(|it| it.published_baselines().to_vec());
-            self.adopt_baselines(&uid, &published.unwrap_or_default());
+            self.adopt_published_baselines(&uid);
         }
     }
 
@@ -194,7 +138,7 @@ impl Cache {
         }
     }
 
-    fn change_baseline(
+    pub(super) fn change_baseline(
         &mut self,
         uid: &Uid,
         namespace: &str,

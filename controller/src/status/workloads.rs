@@ -81,8 +81,10 @@ pub(super) fn baselines(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadBase
 /// lacks. Any replica then writes it: the leader may have been lost with the pods, and a replica that
 /// starts before there is another would give their room away.
 pub(crate) fn has_unpublished_room(new: &Status, stored: &Status, now: Timestamp) -> bool {
+    // Nobody adopts the baselines of an earlier spec.
+    let is_outdated = stored.observed_generation != new.observed_generation;
     // After this long there is a leader again. If it disagrees, the two must not take turns.
-    let is_recent = |age: SignedDuration| age < SignedDuration::from_secs(20);
+    let is_recent = |age: SignedDuration| is_outdated || age < SignedDuration::from_secs(20);
     let keeps = |baseline: &WorkloadBaseline| {
         let until = baseline.kept_until.as_ref();
         !new.kept.is_empty()
@@ -96,7 +98,7 @@ pub(crate) fn has_unpublished_room(new: &Status, stored: &Status, now: Timestamp
         recent.any(|it| it.namespace == baseline.namespace && it.workload == baseline.workload)
     };
     let mut in_use = new.baselines.iter().filter(|it| keeps(it) || surges(it));
-    in_use.any(|baseline| find(stored, baseline).is_none())
+    in_use.any(|baseline| is_outdated || find(stored, baseline).is_none())
 }
 
 fn find<'s>(status: &'s Status, like: &WorkloadBaseline) -> Option<&'s WorkloadBaseline> {

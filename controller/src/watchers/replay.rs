@@ -5,6 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
+use k8s_openapi::jiff::Timestamp;
+use kquota_api::Status;
 use kquota_client::{Relist, Served, Sink, Update};
 use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid, Version};
 use parking_lot::Mutex;
@@ -18,11 +20,8 @@ use super::quotas::QuotaWatcher;
 use super::workloads::{self, Scale};
 use crate::cache::ListPlan;
 use crate::shared_cache::SharedCache;
-use crate::status;
 use crate::workload_kind::WorkloadKind;
-use crate::{Cache, Interception, Listener, Notice, Settings};
-use k8s_openapi::jiff::Timestamp;
-use kquota_api::Status;
+use crate::{Cache, Interception, Listener, Notice, Settings, status};
 
 /// A replica's cache, for kquota's own tests.
 pub struct Replay {

@@ -83,6 +83,10 @@ impl LivePods {
         self.charged().map(|pods| pods.count).sum::<u64>() + self.uncharged
     }
 
+    pub(super) fn has_several_revisions(&self) -> bool {
+        self.revisions.len() > 1
+    }
+
     pub(super) fn amount(&self) -> ResourceList {
         self.charged().map(|pods| &pods.amount).sum()
     }

@@ -14,7 +14,7 @@ mod tests;
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{ResourceList, Rule};
+use crate::{Quota, ResourceList, Rule};
 pub use lapses::KEPT_FOR;
 use lapses::Lapses;
 use live_pods::LivePods;
@@ -34,7 +34,6 @@ pub struct Baseline {
     /// since a template lacks injected sidecars.
     largest_gone: ResourceList,
     lapses: Lapses,
-    /// Whether this replica can know the baseline: it has seen the workload whole, or was told.
     is_known: bool,
 }
 
@@ -71,6 +70,11 @@ pub struct PublishedBaseline {
 
 /// What the baseline means for the quota.
 impl Baseline {
+    /// The baseline itself.
+    pub fn amount(&self) -> &ResourceList {
+        &self.amount
+    }
+
     /// The room that waits for replacement pods.
     pub fn kept(&self) -> ResourceList {
         self.amount.beyond(&self.charged())
@@ -87,9 +91,16 @@ impl Baseline {
         self.live.at_rest(self.desired).beyond(&self.amount)
     }
 
-    /// Whether the baseline is just what the pods are charged.
+    /// Whether the stored pods show the baseline. They do not while one is leaving, since that may or
+    /// may not have been replaced.
     pub fn is_at_rest(&self) -> bool {
         self.leaving.is_empty() && self.amount == self.live.amount()
+    }
+
+    /// Whether some of its pods are leaving, or are of different revisions. Only then can a pod of
+    /// its own have come through the surge.
+    pub fn is_replacing_pods(&self) -> bool {
+        !self.leaving.is_empty() || self.live.has_several_revisions()
     }
 
     /// Whether there is nothing left to remember.
@@ -101,13 +112,8 @@ impl Baseline {
         self.live.amount().plus(&self.leaving)
     }
 
-    fn missing_pods(&self) -> u64 {
-        let wanted = self.live.wanted(self.desired);
-        wanted.saturating_sub(self.live.count())
-    }
-
     fn is_whole(&self) -> bool {
-        self.desired > 0 && self.missing_pods() == 0
+        self.desired > 0 && self.live.count() >= self.desired
     }
 }
 
@@ -170,6 +176,12 @@ impl Baseline {
 
     /// Takes in how many pods the workload asks for.
     pub fn scale(&mut self, desired: u64, now: Timestamp) {
+        self.is_known |= self.is_whole();
+        // The baseline falls before the pods are seen to go. Otherwise a scale-down that is undone
+        // at once would keep its room on some replicas, while others gave that away.
+        if desired < self.desired {
+            self.limit_to(desired);
+        }
         self.desired = desired;
         self.settle(now);
     }
@@ -198,15 +210,23 @@ impl Baseline {
 
     /// Lowers the baseline to what the desired replicas would cost, and notes when kept room lapses.
     fn settle(&mut self, now: Timestamp) {
-        if Rule::LimitBaselineToDesired.applies() {
-            let present = self.live.largest(self.live.wanted(self.desired));
-            let missing = self.largest_gone.times(self.missing_pods());
-            self.amount = self.amount.within(&present.plus(&missing));
-        }
+        self.limit_to(self.live.wanted(self.desired));
         if self.is_whole() {
             self.largest_gone = ResourceList::default();
         }
         self.lapses.follow(&self.kept(), now);
+    }
+
+    /// Lowers the baseline to what so many pods would cost.
+    fn limit_to(&mut self, pods: u64) {
+        if Rule::LimitBaselineToDesired.applies() {
+            let missing = pods.saturating_sub(self.live.count());
+            let most = self
+                .live
+                .largest(pods)
+                .plus(&self.largest_gone.times(missing));
+            self.amount = self.amount.within(&most);
+        }
     }
 
     fn take_out(&mut self, pod: PodCharge) {
@@ -240,24 +260,29 @@ impl Baseline {
         self.settle(now);
     }
 
-    /// What other replicas must be told. `None` if the stored pods show it all. They do not
-    /// show whether a pod that is leaving has been replaced.
-    pub fn published(&self) -> Option<PublishedBaseline> {
-        (!self.is_at_rest()).then(|| PublishedBaseline {
+    /// Whether this replica has seen the workload whole, or has adopted its baseline.
+    pub fn is_known(&self) -> bool {
+        self.is_known
+    }
+
+    /// What another replica must be told to take this baseline over.
+    pub fn published(&self) -> PublishedBaseline {
+        PublishedBaseline {
             amount: self.amount.clone(),
             pod: self.largest_gone.clone(),
             kept_until: self.lapses.last(),
-        })
+        }
     }
 
-    /// Takes over a published baseline, unless this replica knows better.
-    pub fn adopt(&mut self, published: &PublishedBaseline, now: Timestamp) {
+    /// Takes over a published baseline, unless this replica knows better. It was counted under the
+    /// limits of `quota`, and says nothing of any other resource.
+    pub fn adopt(&mut self, published: &PublishedBaseline, quota: &Quota, now: Timestamp) {
         if std::mem::replace(&mut self.is_known, true) {
             return;
         }
-        // A resource that the published baseline lacks may be new to the quota.
-        let presumed = std::mem::replace(&mut self.amount, published.amount.clone());
-        self.amount.fill_from(&presumed);
+        self.amount
+            .retain(|name, _| !quota.charges_pods_under(name));
+        self.amount.add(&published.amount);
         self.largest_gone.raise_to(&published.pod);
         if let Some(until) = published.kept_until {
             self.lapses.follow_until(&self.kept(), until);

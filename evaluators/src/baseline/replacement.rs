@@ -23,6 +23,15 @@ impl Replacement {
     pub fn none() -> &'static Self {
         &NONE
     }
+
+    /// The same, for totals that have no kept room in them.
+    #[must_use]
+    pub fn only_surge(&self) -> Self {
+        Self {
+            surge: self.surge.clone(),
+            ..Self::default()
+        }
+    }
 }
 
 /// A pod that a workload's controller has sent.

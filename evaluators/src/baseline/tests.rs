@@ -129,7 +129,9 @@ fn an_adopted_baseline_lapses_when_it_would_have() {
     let mut watched = Baseline::running(1, &[2]);
     watched.lose(2, START);
     let mut started = Baseline::new(1);
-    started.adopt(&watched.published().unwrap(), minutes(9));
+    let spec = serde_json::from_str(r#"{"hard": {"cpu": "9"}}"#).unwrap();
+    let quota = Quota::from_resource_quota("a", "q", &spec, Default::default()).unwrap();
+    started.adopt(&watched.published(), &quota, minutes(9));
     assert_eq!(started.kept(), cpu(2));
     started.pass_time(minutes(10));
     assert!(started.is_empty());

@@ -118,6 +118,13 @@ impl<'a> MemberHeadroom<'a> {
         self
     }
 
+    /// The headroom once `all` less is used, of which this member used `own`.
+    pub(super) fn without(mut self, all: &ResourceList, own: &ResourceList) -> Self {
+        self.used.to_mut().subtract(all);
+        self.own.to_mut().subtract(own);
+        self
+    }
+
     /// The headroom once `all` more is used, of which this member uses `own`.
     #[must_use]
     pub fn beside(mut self, all: &ResourceList, own: &ResourceList) -> Self {

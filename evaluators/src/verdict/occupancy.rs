@@ -1,7 +1,8 @@
 //! What takes up a quota's room: stored objects, and the room that is kept for replacement pods.
 
 use crate::{
-    Baseline, Member, MemberHeadroom, MemberUsage, NewPod, Quota, Replacement, ResourceList, Rule,
+    Baseline, Member, MemberHeadroom, MemberUsage, NewPod, Quantity, Quota, Replacement,
+    ResourceList, Rule,
 };
 
 /// A total, and each member's part of it.
@@ -98,7 +99,12 @@ impl Occupancy {
             Some(_) => self.surging.members.of(member),
             None => self.surging(),
         };
-        baseline.replacement(pod, quota.surge(), surging)
+        let replacement = baseline.replacement(pod, quota.surge(), surging);
+        if quota.is_enforced() {
+            return replacement;
+        }
+        // A quota that refuses nothing keeps no room.
+        replacement.only_surge()
     }
 
     /// Whether a request need leave no kept room alone. A pod that fits in its own workload's kept
@@ -125,6 +131,16 @@ impl Occupancy {
         of(&self.with_kept)
             .of_which_kept(self.kept(), self.kept_for(member))
             .less_own_kept(&replacement.kept)
+    }
+
+    /// By how much a member will be past a limit once every workload is at its baseline.
+    pub fn overdraft_at_rest(&self, quota: &Quota, member: &Member) -> ResourceList {
+        let Totals { used, members } = &self.with_kept;
+        let headroom = MemberHeadroom::of_member(quota, used, members, member);
+        let left = headroom
+            .without(self.surging(), self.surging.members.of(member))
+            .left();
+        left.map(|_, _| Quantity::ZERO).beyond(&left)
     }
 
     /// Moves a member's usage by the difference between two charges.

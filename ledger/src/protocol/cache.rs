@@ -2,10 +2,8 @@
 
 use kquota_evaluators::{
     Baseline, Epoch, GroupResource, Member, MemberHeadroom, ObjectKey, Occupancy, Owner, Quota,
-    Replacement, ResourceList, ResourceName, Uid, Version,
+    Replacement, ResourceList, ResourceName, Rule, Uid, Version,
 };
-
-use kquota_evaluators::Rule;
 
 /// A replica's cache at one instant. For each resource it must reflect every change up to
 /// [`Cache::progress`].

@@ -127,11 +127,7 @@ impl<'a> Draft<'a> {
             // No other request can have the room that is kept for this one, so none is waited for.
             (Some(room), _) if Occupancy::passes_kept_room(replacement) => {
                 // Never over: these totals have no kept room in them, so none is taken off.
-                let only_surge = Replacement {
-                    surge: replacement.surge.clone(),
-                    ..Replacement::default()
-                };
-                room.left(quota, member, &only_surge, &Wanted::default())
+                room.left(quota, member, &replacement.only_surge(), &Wanted::default())
             }
             (_, Some(room)) => room.left(quota, member, replacement, wanted),
             (_, None) => quota.quota.hard().map(|_, _| Quantity::ZERO),

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use kquota_api::{Hold, MemberAmounts, Want};
-use kquota_evaluators::{Member, Replacement, ResourceList, ResourceName};
+use kquota_evaluators::{Member, Replacement, ResourceList, ResourceName, Rule};
 
 use super::cache::Cache;
 use super::context::{Queued, QuotaContext};
@@ -11,7 +11,6 @@ use super::draft::Draft;
 use super::members::Wanted;
 use super::message::RequestId;
 use super::state::LedgerState;
-use kquota_evaluators::Rule;
 
 /// Suggests room to take for requests that have not come yet. The protocol tests each suggestion,
 /// so no implementation can overrun a quota.

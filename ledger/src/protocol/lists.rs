@@ -7,11 +7,10 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use kquota_evaluators::{Epoch, GroupResource};
+use kquota_evaluators::{Epoch, GroupResource, Rule};
 
 use super::message::ListScope;
 use super::timing::{REVIEW, retry_pause};
-use kquota_evaluators::Rule;
 
 #[derive(Default)]
 pub(super) struct ConsistentLists {

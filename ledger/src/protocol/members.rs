@@ -8,11 +8,10 @@
 
 use kquota_api::{Allotment, MemberAmounts};
 use kquota_evaluators::{
-    Member, MemberHeadroom, MemberUsage, Quota, Replacement, ResourceList, Totals,
+    Member, MemberHeadroom, MemberUsage, Quota, Replacement, ResourceList, Rule, Totals,
 };
 
 use super::cache::{CachedQuota, CachedShares};
-use kquota_evaluators::Rule;
 
 /// One hold, with the members that its replica says it is for.
 pub(super) struct AllottedHold<'h> {

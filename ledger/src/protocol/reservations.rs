@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kquota_api::{Sender, WorkloadRef};
-use kquota_evaluators::{ObjectKey, ResourceList, Uid, Version};
+use kquota_evaluators::{ObjectKey, ResourceList, Rule, Uid, Version};
 use smol_str::SmolStr;
 
 use super::cache::Cache;
 use super::context::Queued;
 use super::message::{InTreeCharge, Request, RequestId};
 use super::timing::{REVIEW, STORABLE};
-use kquota_evaluators::Rule;
 
 #[derive(Default)]
 pub(crate) struct Reservations {

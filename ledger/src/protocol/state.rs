@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Rule, Uid, Version};
 
 use super::cache::{Cache, CachedQuota};
 use super::cached_ledger::{CachedLedger, VersionWentBack};
@@ -14,7 +14,6 @@ use super::prefetched::Prefetched;
 use super::reservations::Reservations;
 use super::seen_checks::SeenChecks;
 use super::writer::Writer;
-use kquota_evaluators::Rule;
 
 /// All that one replica knows and owes for one quota.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kquota_api::{Allotment, Hold, InTreeRoom, Ledger, MemberAmounts, Overdue};
-use kquota_evaluators::Version;
+use kquota_evaluators::{Rule, Version};
 
 use super::cache::Cache;
 use super::context::{Queued, QuotaContext};
@@ -14,7 +14,6 @@ use super::message::{Action, Failure, RequestId, StoredLedger};
 use super::state::{LedgerState, raise};
 use super::timing::{SPENDABLE, WANT_LIFE};
 use super::writer::{Gain, WriteInFlight};
-use kquota_evaluators::Rule;
 
 /// What the throttle tells other replicas. Notes can cause a write, but never change a hold.
 pub(crate) struct Notes {

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kquota_api::{Ledger, MemberAmounts};
-use kquota_evaluators::Version;
+use kquota_evaluators::{Rule, Version};
 
 use super::message::RequestId;
 use super::prefetched::Prefetched;
 use super::timing::{HANGING, REVIEW};
-use kquota_evaluators::Rule;
 
 /// A replica that wins a write knows the new version first, and could win for ever. After this many
 /// writes in a row it pauses, so that another replica can read and write.

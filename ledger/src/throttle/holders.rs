@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kquota_api::{Holder, Overdue};
 use kquota_evaluators::{
-    Member, MemberHeadroom, ObjectKey, Quantity, ResourceList, ResourceName, largest_fraction,
+    Member, MemberHeadroom, ObjectKey, Quantity, ResourceList, ResourceName, Rule, largest_fraction,
 };
 
 use crate::protocol::cache::{Cache, CachedQuota};
@@ -13,7 +13,6 @@ use crate::protocol::context::{Queued, QuotaContext};
 use crate::protocol::outcome::{Cause, Holders, Outcome, RetryReason};
 use crate::protocol::reservations::Reservation;
 use crate::protocol::state::LedgerState;
-use kquota_evaluators::Rule;
 
 /// A reservation this old is probably for an object that was never stored.
 pub(super) const OVERDUE: Duration = Duration::from_secs(2);

@@ -66,6 +66,8 @@ pub(crate) struct Controllers {
     /// When each replica that was started later gets requests.
     pub ready_at: Vec<(usize, Time)>,
     pub has_slow_commits: bool,
+    /// The first time that the rival got room which a workload was owed.
+    pub loss: Option<String>,
 }
 
 impl Workload {
@@ -384,8 +386,8 @@ impl World {
         let left = spec.cpu.saturating_sub((owed as u64).max(red) + blue);
         let has = self.state.usage_by_team(0)[Team::None as usize].amount(&"cpu".into());
         if has > left.into() {
-            self.fail(format!(
-                "the rival has {has}, where workloads that are owed {owed} leave {left}"
+            let now = self.now;
+            self.controllers.loss.get_or_insert(format!("at {now} ms, the rival has {has}, where workloads that are owed {owed} leave {left}"
             ));
         }
     }

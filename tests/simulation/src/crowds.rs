@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use kquota_evaluators::{GroupResource, Member, ObjectKey, Quota, ResourceList, Uid, Version};
+use kquota_evaluators::{
+    Baseline, GroupResource, Member, ObjectKey, Owner, Quota, ResourceList, Uid, Version,
+};
 use kquota_ledger::{Cache, CachedQuota, Event, Outcome, RetryReason};
 use kquota_webhook::simulation::ReplicaCache;
 
@@ -11,7 +13,6 @@ use super::model::{ModelQuota, Spec};
 use super::script::{A, SOON, key};
 use super::shares::Shares;
 use super::world::World;
-use kquota_evaluators::{Baseline, Owner};
 
 /// Counts how often the manager looks at the crowded quota.
 struct Counting<'a>(ReplicaCache<'a>, Cell<usize>);

@@ -336,7 +336,7 @@ fn a_pod_that_a_scale_up_leaves_in_the_surge_is_replaced_only_once_it_has_fitted
                 ..Spec::of_cpu(hard)
             },
         ));
-        world.run(3_000);
+        world.run(8_000);
         world.store(Change::Quota(
             0,
             Spec {
@@ -359,7 +359,7 @@ fn a_stored_pod_that_is_given_to_a_workload_in_an_overdrawn_quota_wins_it_no_sur
         workload: Some(("api", 0)),
         ..pod
     }));
-    world.run(3_000);
+    world.run(8_000);
     assert!(!world.gets(A, ("api", 1), 1, SOON));
 }
 
@@ -377,6 +377,57 @@ fn a_larger_pod_whose_result_fits_is_not_kept_out_by_another_rollout() {
     assert!(world.gets(A, NEW, 1, SOON) && world.gets(A, NEW, 1, SOON));
     assert!(!world.gets(B, ("api", 1), 3, SOON));
     assert!(world.gets(B, ("api", 1), 2, SOON));
+}
+
+#[test]
+fn a_scale_down_that_is_undone_at_once_frees_its_room_whatever_a_replica_sees_first() {
+    let mut world = full(2, 2);
+    world.stall_pods(B, 2_000);
+    world.scale(0, 1);
+    world.lose("web-0");
+    world.scale(0, 2);
+    assert!(world.bare_pod_gets(A, "c"));
+    world.run(3_000);
+    assert!(!world.gets(B, OLD, 1, SOON));
+}
+
+#[test]
+fn a_pod_in_the_surge_that_is_seen_only_after_a_scale_up_still_leaves_a_floor_its_room() {
+    let shares = Some(Shares {
+        floors: [0, 1],
+        caps: [None; 3],
+    });
+    let mut world = running(
+        1,
+        Spec {
+            surge: 1,
+            shares,
+            ..Spec::of_cpu(2)
+        },
+    );
+    world.stall_pods(B, 2_000);
+    assert!(world.gets(A, NEW, 1, SOON));
+    world.scale(0, 2);
+    world.run(3_000);
+    assert!(world.bare_pod_gets(B, "b"));
+}
+
+#[test]
+fn a_replica_that_starts_after_an_edit_that_no_leader_has_seen_keeps_the_room() {
+    let mut world = full(1, 0);
+    world.lose("web-0");
+    world.run(60_000);
+    world.replicas[A].alive = false;
+    world.store(Change::Quota(
+        0,
+        Spec {
+            surge: 1,
+            ..Spec::of_cpu(1)
+        },
+    ));
+    world.start_replica();
+    world.run(3_000);
+    assert!(!world.bare_pod_gets(3, "c"));
 }
 
 #[test]

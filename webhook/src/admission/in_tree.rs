@@ -6,12 +6,11 @@
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kquota_client::Collection;
-use kquota_controller::Handle;
+use kquota_controller::{Handle, InTreeQuota, ResourceQuotas};
 use kquota_evaluators::{ChargeContext, Demand, Member, MemberHeadroom, Quota, Refusal};
 use kquota_ledger::InTreeCharge;
 
 use super::review::Write;
-use kquota_controller::{InTreeQuota, ResourceQuotas};
 
 /// No more writes than this are in flight at once. A ResourceQuota with room for so many is passed
 /// over, which saves each of them a ledger write.

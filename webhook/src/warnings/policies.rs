@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kquota_client::{ApiServer, Collection};
-use kquota_controller::Cache;
+use kquota_controller::{Cache, InTreeQuota};
 use kquota_evaluators::{Enforcement, KubernetesVersion};
 use serde_json::value::RawValue;
 use tokio::time::sleep;
@@ -14,7 +14,6 @@ use super::reads::{self, Unknown};
 use super::settings::{Named, Settings};
 use super::usage::QuotaUsage;
 use crate::admission::Admission;
-use kquota_controller::InTreeQuota;
 
 /// How long a ResourceQuota that was applied with the workload is given to get its status.
 const STATUS_WAIT: Duration = Duration::from_millis(500);

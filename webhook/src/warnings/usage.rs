@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use kquota_controller::TrackedQuota;
+use kquota_controller::{InTreeQuota, TrackedQuota};
 use kquota_evaluators::{
     ChargeContext, Demand, Footprint, GroupResource, Headroom, Member, MemberHeadroom, Quota,
     Refusal, ResourceList,
 };
 use kquota_workloads::Quotas;
-
-use kquota_controller::InTreeQuota;
 
 /// A copy of a quota's usage. It holds nothing of other members but totals.
 #[derive(Clone)]
