@@ -201,7 +201,10 @@ impl TrackedQuota {
             .or_insert_with(new);
         let figures = |baseline: &Baseline| {
             let published = (!baseline.is_at_rest()).then(|| baseline.published());
-            (baseline.kept(), baseline.surging(), published)
+            (
+                [baseline.kept(), baseline.surging(), baseline.outgoing()],
+                published,
+            )
         };
         let before = figures(baseline);
         change(baseline);
@@ -220,7 +223,8 @@ impl TrackedQuota {
         if before == after {
             return false;
         }
-        let ((kept_before, surging_before, _), (kept, surging, _)) = (before, after);
+        let ([kept_before, surging_before, outgoing_before], _) = before;
+        let ([kept, surging, outgoing], _) = after;
         // A quota that refuses nothing keeps no room.
         if self.quota.is_enforced() && Rule::KeepRoom.applies() {
             self.occupancy
@@ -228,6 +232,8 @@ impl TrackedQuota {
         }
         self.occupancy
             .adjust_surging(&self.quota, &covered.member, &surging_before, &surging);
+        self.occupancy
+            .adjust_outgoing(&self.quota, &covered.member, &outgoing_before, &outgoing);
         true
     }
 

@@ -25,8 +25,9 @@ impl Cache {
                          baseline,
                          ..
                      }| {
-            let published = self.to_hand_on(baseline)?;
-            Some(WorkloadBaseline {
+            let published = Baseline::published(baseline);
+            // One that was only presumed must not take the place of one that another replica knows.
+            (published.is_known || !self.workloads.is_adopting()).then(|| WorkloadBaseline {
                 namespace: SmolStr::to_string(namespace),
                 workload: Owner::to_string(workload),
                 amount: published.amount,
@@ -41,11 +42,6 @@ impl Cache {
             .collect()
     }
 
-    /// A baseline that was only presumed must not take the place of one that another replica knows.
-    fn to_hand_on(&self, baseline: &Baseline) -> Option<PublishedBaseline> {
-        (baseline.is_known() || !self.workloads.is_adopting()).then(|| baseline.published())
-    }
-
     /// The baselines in some of a quota's namespaces, to be adopted once those are counted anew.
     pub(super) fn save_baselines(&self, uid: &Uid, namespaces: &[SmolStr]) -> Option<Handover> {
         let tracked = self.quota(uid)?;
@@ -56,10 +52,7 @@ impl Cache {
                 .into_iter()
                 .flat_map(|it| &it.baselines);
             for (workload, baseline) in all {
-                baselines.extend(
-                    self.to_hand_on(baseline)
-                        .map(|it| (namespace.clone(), workload.clone(), it)),
-                );
+                baselines.push((namespace.clone(), workload.clone(), baseline.published()));
             }
         }
         let quota = tracked.quota().clone();
@@ -79,6 +72,7 @@ impl Cache {
                 amount: entry.amount.clone(),
                 pod: entry.pod.clone(),
                 kept_until: entry.kept_until.as_ref().map(|until| until.0),
+                is_known: true,
             };
             Some((
                 entry.namespace.as_str().into(),

@@ -56,7 +56,7 @@ pub(super) fn waiting(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadAmount
 pub(super) fn baselines(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadBaseline> {
     // A leader that has just started must not erase what it has yet to adopt.
     if !cache.knows_baselines() {
-        return object.status.baselines.clone();
+        return object.published_baselines().to_vec();
     }
     let mut baselines = cache.baselines_to_publish(&object.uid);
     baselines.sort_by_key(|baseline| Reverse(baseline.kept_until.is_some()));

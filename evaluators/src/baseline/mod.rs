@@ -34,6 +34,7 @@ pub struct Baseline {
     /// since a template lacks injected sidecars.
     largest_gone: ResourceList,
     lapses: Lapses,
+    /// Whether this replica has seen the workload whole, or has adopted its baseline.
     is_known: bool,
 }
 
@@ -66,6 +67,8 @@ pub struct PublishedBaseline {
     pub pod: ResourceList,
     /// When the last of its kept room lapses, if it has any.
     pub kept_until: Option<Timestamp>,
+    /// Whether it is more than presumed.
+    pub is_known: bool,
 }
 
 /// What the baseline means for the quota.
@@ -89,6 +92,11 @@ impl Baseline {
     /// scaled up during a rollout, and its controller keeps the pods that were surging.
     pub fn lasting_excess(&self) -> ResourceList {
         self.live.at_rest(self.desired).beyond(&self.amount)
+    }
+
+    /// The part of what is surging that the controller will remove.
+    pub fn outgoing(&self) -> ResourceList {
+        self.surging().beyond(&self.lasting_excess())
     }
 
     /// Whether the stored pods show the baseline. They do not while one is leaving, since that may or
@@ -260,26 +268,23 @@ impl Baseline {
         self.settle(now);
     }
 
-    /// Whether this replica has seen the workload whole, or has adopted its baseline.
-    pub fn is_known(&self) -> bool {
-        self.is_known
-    }
-
     /// What another replica must be told to take this baseline over.
     pub fn published(&self) -> PublishedBaseline {
         PublishedBaseline {
             amount: self.amount.clone(),
             pod: self.largest_gone.clone(),
             kept_until: self.lapses.last(),
+            is_known: self.is_known,
         }
     }
 
-    /// Takes over a published baseline, unless this replica knows better. It was counted under the
-    /// limits of `quota`, and says nothing of any other resource.
+    /// Takes over a baseline, unless this replica knows better. It was counted under the limits of
+    /// `quota`, and says nothing of any other resource. One that was only presumed stays so.
     pub fn adopt(&mut self, published: &PublishedBaseline, quota: &Quota, now: Timestamp) {
-        if std::mem::replace(&mut self.is_known, true) {
+        if self.is_known {
             return;
         }
+        self.is_known = published.is_known;
         self.amount
             .retain(|name, _| !quota.charges_pods_under(name));
         self.amount.add(&published.amount);

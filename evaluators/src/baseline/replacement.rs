@@ -46,13 +46,13 @@ pub struct NewPod<'a> {
 }
 
 impl Baseline {
-    /// What a pod may use, in a quota with this `surge`. `surging` is what this workload and its
-    /// neighbours are charged beyond their baselines.
+    /// What a pod may use, in a quota with this `surge`. `all_outgoing` is what the outgoing pods of
+    /// this workload and its neighbours are charged.
     pub(crate) fn replacement(
         &self,
         pod: NewPod,
         surge: &ResourceList,
-        surging: &ResourceList,
+        all_outgoing: &ResourceList,
     ) -> Replacement {
         let mut coming = Pods::alike(pod.charge, 1);
         // A controller sends many pods at once, and each could pass for the one that is missing.
@@ -63,7 +63,7 @@ impl Baseline {
         Replacement {
             fits_in_kept: kept.covers(&coming.amount),
             kept,
-            surge: self.usable_surge(pod, &coming, surge, surging),
+            surge: self.usable_surge(pod, &coming, surge, all_outgoing),
         }
     }
 
@@ -72,7 +72,7 @@ impl Baseline {
         pod: NewPod,
         coming: &Pods,
         surge: &ResourceList,
-        surging: &ResourceList,
+        all_outgoing: &ResourceList,
     ) -> ResourceList {
         // Nothing is replaced in a workload that is deleted, or not known.
         if surge.is_empty() || self.desired == 0 {
@@ -84,7 +84,7 @@ impl Baseline {
         let baseline = self.amount.plus(&growth);
         let outgoing = live.amount().plus(&self.leaving).beyond(&baseline);
 
-        let of_neighbours = surging.beyond(&self.surging());
+        let of_neighbours = all_outgoing.beyond(&self.outgoing());
 
         let mut usable = pod.charge.map(|name, charge| {
             let surge = surge.amount(name);

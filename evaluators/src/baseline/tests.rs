@@ -49,7 +49,7 @@ impl Baseline {
             charge: &cpu(size),
             in_flight: &Pods::default(),
         };
-        self.replacement(pod, &cpu(100), &self.surging()).surge
+        self.replacement(pod, &cpu(100), &self.outgoing()).surge
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Occupancy {
     stored: Totals,
     with_kept: Totals,
     surging: Totals,
+    /// The part of `surging` that controllers will remove.
+    outgoing: Totals,
 }
 
 impl Occupancy {
@@ -46,7 +48,8 @@ impl Occupancy {
         Self {
             stored: nothing.clone(),
             with_kept: nothing.clone(),
-            surging: nothing,
+            surging: nothing.clone(),
+            outgoing: nothing,
         }
     }
 
@@ -95,11 +98,11 @@ impl Occupancy {
         pod: NewPod,
     ) -> Replacement {
         // Another member's outgoing pods would not make room under this member's cap.
-        let surging = match quota.shares() {
-            Some(_) => self.surging.members.of(member),
-            None => self.surging(),
+        let outgoing = match quota.shares() {
+            Some(_) => self.outgoing.members.of(member),
+            None => &self.outgoing.used,
         };
-        let replacement = baseline.replacement(pod, quota.surge(), surging);
+        let replacement = baseline.replacement(pod, quota.surge(), outgoing);
         if quota.is_enforced() {
             return replacement;
         }
@@ -175,5 +178,16 @@ impl Occupancy {
         after: &ResourceList,
     ) {
         self.surging.adjust(quota, member, before, after);
+    }
+
+    /// Moves the part of that which the workload's controller will remove.
+    pub fn adjust_outgoing(
+        &mut self,
+        quota: &Quota,
+        member: &Member,
+        before: &ResourceList,
+        after: &ResourceList,
+    ) {
+        self.outgoing.adjust(quota, member, before, after);
     }
 }

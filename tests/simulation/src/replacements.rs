@@ -380,6 +380,47 @@ fn a_larger_pod_whose_result_fits_is_not_kept_out_by_another_rollout() {
 }
 
 #[test]
+fn pods_that_outlast_a_scale_down_make_no_room_for_a_neighbours_larger_pod() {
+    let mut world = running(
+        4,
+        Spec {
+            surge: 5,
+            ..Spec::of_cpu(5)
+        },
+    );
+    world.add_workload("api", Strategy::Recreate, 1, 1);
+    world.run(100);
+    world.scale(0, 1);
+    world.scale(0, 4);
+    world.run(100);
+    assert!(!world.gets(B, ("api", 1), 3, SOON));
+    assert!(world.gets(B, ("api", 1), 1, SOON));
+}
+
+#[test]
+fn a_replica_that_has_just_started_keeps_a_short_workloads_room_across_an_edit() {
+    let mut world = full(2, 0);
+    world.scale(0, 3);
+    world.run(1_000);
+    for replica in [A, B, C] {
+        world.replicas[replica].alive = false;
+    }
+    world.start_replica();
+    world.run(3_000);
+    world.lose("web-0");
+    let shares = Some(Shares::default());
+    world.store(Change::Quota(
+        0,
+        Spec {
+            shares,
+            ..Spec::of_cpu(2)
+        },
+    ));
+    world.run(100);
+    assert!(!world.bare_pod_gets(3, "c"));
+}
+
+#[test]
 fn a_scale_down_that_is_undone_at_once_frees_its_room_whatever_a_replica_sees_first() {
     let mut world = full(2, 2);
     world.stall_pods(B, 2_000);
