@@ -6,12 +6,17 @@ metadata:
   name: kquota-wake
 spec:
   failurePolicy: Fail
+  # Server-side apply owns this as one value, so a default that is left out would be a conflict between two appliers.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [apps]
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [replicasets/status, statefulsets/status, daemonsets/status]
+        scope: Namespaced
   matchConditions:
     - name: from-kquota
       expression: request.userInfo.username == 'system:serviceaccount:kquota-system:kquota'

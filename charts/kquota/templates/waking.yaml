@@ -8,12 +8,17 @@ metadata:
   {{ include "kquota.labels" . }}
 spec:
   failurePolicy: Fail
+  # Server-side apply owns this as one value, so a default that is left out would be a conflict between two appliers.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [apps]
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [replicasets/status, statefulsets/status, daemonsets/status]
+        scope: Namespaced
   matchConditions:
     - name: from-kquota
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:kquota'
