@@ -1,6 +1,7 @@
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::*;
+use crate::{Quota, ResourceList};
 use PodState::{Leaving, Live};
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
