@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{ResourceList, ResourceName, Uid};
+use kquota_evaluators::{Refusal, ResourceList, Uid};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
@@ -44,19 +44,12 @@ impl Failure {
         Self::Other
     }
 
-    /// Kubernetes' own quota and kquota use the same words.
     fn no_room(message: &str) -> Option<Self> {
         let (_, rest) = message.split_once("is forbidden: exceeded quota: ")?;
-        let (quota, rest) = rest.split_once(", requested: ")?;
-        let (requested, _) = rest.split_once(", used: ")?;
-        let entry = |text: &str| {
-            let (name, amount) = text.split_once('=')?;
-            Some((ResourceName::from(name), amount.parse().ok()?))
-        };
-        let requested = requested.split(',').take(MOST_RESOURCES).map(entry);
+        let (quota, requested) = Refusal::read_requested(rest, MOST_RESOURCES)?;
         Some(Self::NoRoom {
             quota: quota.into(),
-            requested: requested.collect::<Option<_>>()?,
+            requested,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::Pod;
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{Refusal, ResourceList};
 use kquota_workloads::Template;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -96,13 +96,8 @@ impl Snapshot {
 /// The amounts that an `exceeded quota` message says were asked for.
 fn requested(message: &str) -> Option<ResourceList> {
     let (_, rest) = message.split_once("exceeded quota: ")?;
-    let (_, rest) = rest.split_once(", requested: ")?;
-    let (amounts, _) = rest.split_once(", used: ")?;
-    let amount = |text: &str| {
-        let (name, amount) = text.split_once('=')?;
-        Some((name.into(), amount.parse().ok()?))
-    };
-    amounts.split(',').map(amount).collect()
+    let (_, amounts) = Refusal::read_requested(rest, usize::MAX)?;
+    Some(amounts)
 }
 
 fn pod(manifest: &Manifest, to_come: &HashSet<&Id>) -> Option<Value> {

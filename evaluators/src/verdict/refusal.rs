@@ -117,6 +117,21 @@ impl fmt::Display for Refusal {
     }
 }
 
+impl Refusal {
+    /// Reads the quota's name, and the first `most` requested amounts, from what follows
+    /// `exceeded quota: ` in a message. Kubernetes' own quota and kquota use the same words.
+    pub fn read_requested(text: &str, most: usize) -> Option<(&str, ResourceList)> {
+        let (quota, rest) = text.split_once(", requested: ")?;
+        let (requested, _) = rest.split_once(", used: ")?;
+        let entry = |entry: &str| {
+            let (name, amount) = entry.split_once('=')?;
+            Some((name.into(), amount.parse().ok()?))
+        };
+        let requested = requested.split(',').take(most).map(entry);
+        Some((quota, requested.collect::<Option<_>>()?))
+    }
+}
+
 impl fmt::Display for Excess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
