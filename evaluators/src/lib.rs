@@ -12,7 +12,8 @@ mod rules;
 mod verdict;
 
 pub use baseline::{
-    Baseline, KEPT_FOR, NewPod, PodCharge, PodState, Pods, PublishedBaseline, Replacement,
+    Baseline, NewPod, ObservedWorkload, PodCharge, PodState, Pods, PublishedBaseline, Replacement,
+    WorkloadRoom,
 };
 pub use cost::footprint::{Cost, Footprint, Payer};
 pub use cost::nodes::Nodes;

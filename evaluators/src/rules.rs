@@ -48,8 +48,16 @@ pub enum Rule {
     OrphansTakeTheirRoom,
     /// Kept room lapses.
     KeptRoomLapses,
-    /// A replica that has not seen a workload whole adopts its published baseline.
+    /// A replica that starts adopts the published baselines.
     AdoptBaselines,
+    /// A replica adopts a baseline that another has published for the same state of the workload.
+    AgreeOnBaselines,
+    /// A replica that does not lead publishes its baselines too.
+    AnyReplicaPublishes,
+    /// A baseline stays published for a while after its workload has come to rest short of pods.
+    PublishShortWorkloads,
+    /// A request within its floor that only kept room is in the way of waits for that to be freed.
+    FloorsAwaitKeptRoom,
     /// Only a pod that one of Kubernetes' controllers sends can be a replacement.
     OnlyControllersReplace,
     /// What a replacement adds to its workload's baseline must fit without the surge.

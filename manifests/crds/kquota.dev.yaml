@@ -404,6 +404,40 @@ spec:
                     namespace:
                       description: The workload's namespace.
                       type: string
+                    observed:
+                      default:
+                        desired: 0
+                        live:
+                          amount: {}
+                          count: 0
+                      description: The state of the workload that this baseline is for.
+                      properties:
+                        desired:
+                          description: How many pods it asked for.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        live:
+                          description: Its pods that had neither ended nor begun to be deleted.
+                          properties:
+                            amount:
+                              additionalProperties:
+                                type: string
+                              description: What they are charged together.
+                              type: object
+                            count:
+                              description: How many pods there are.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - amount
+                          - count
+                          type: object
+                      required:
+                      - desired
+                      - live
+                      type: object
                     pod:
                       additionalProperties:
                         type: string

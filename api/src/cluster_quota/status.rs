@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kquota_evaluators::ObservedWorkload;
 use kquota_evaluators::{GroupResource, ResourceList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -109,6 +110,9 @@ pub struct WorkloadBaseline {
     /// When the last of its kept room lapses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_until: Option<Time>,
+    /// The state of the workload that this baseline is for.
+    #[serde(default)]
+    pub observed: ObservedWorkload,
 }
 
 /// One member's part of a ClusterQuota.

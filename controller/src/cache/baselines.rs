@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{
-    Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList, Rule,
+    Baseline, NewPod, Owner, PodCharge, Pods, PublishedBaseline, Replacement, ResourceList, Rule,
 };
 use smol_str::SmolStr;
 
 use super::tracked::Usage;
 use super::{Object, TrackedQuota};
 
-/// How long after its first lists a replica adopts published baselines. A leader that was lost has
-/// been replaced by then.
+/// How long after its first lists a replica takes any published baseline over one that it has
+/// presumed. A leader that was lost has been replaced by then.
 const ADOPTING: SignedDuration = SignedDuration::from_secs(30);
 /// How long a workload is above its baseline before that may be raised to it. The pods of a
 /// scale-down are seen to go sooner.
@@ -41,13 +41,28 @@ impl Workloads {
         self.now.duration_since(self.listed) < ADOPTING
     }
 
+    /// Whether a baseline is only presumed, while other replicas may yet say what it is.
+    pub(super) fn is_guess(&self, baseline: &Baseline) -> bool {
+        baseline.is_presumed() && self.is_adopting()
+    }
+
     pub(super) fn desired(&self, namespace: &str, workload: &Owner) -> u64 {
         let desired = self.desired.get(&(namespace.into(), workload.clone()));
         desired.copied().unwrap_or(0)
     }
 }
 
-/// A workload whose pods are not charged just its baseline.
+/// The times of a workload that is replacing pods.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Since {
+    /// When it was last seen not to be at rest.
+    unsettled: Timestamp,
+    /// When its baseline last fell.
+    lowered: Timestamp,
+    surging: Option<Timestamp>,
+}
+
+/// A workload whose pods are not charged just its baseline, or were not a moment ago.
 pub(crate) struct Replacing<'a> {
     pub namespace: &'a SmolStr,
     pub workload: &'a Owner,
@@ -55,8 +70,40 @@ pub(crate) struct Replacing<'a> {
     pub surging_since: Option<Timestamp>,
 }
 
+impl Since {
+    /// The times after a change to a baseline that was `amount_before`. `None` once the workload is
+    /// no longer replacing pods.
+    fn after(
+        earlier: Option<Self>,
+        baseline: &Baseline,
+        amount_before: &ResourceList,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let mut since = earlier.unwrap_or_default();
+        if !baseline.amount().covers(amount_before) {
+            since.lowered = now;
+        }
+        since.surging = (!baseline.surging().is_empty()).then(|| since.surging.unwrap_or(now));
+        if !baseline.is_at_rest() {
+            since.unsettled = now;
+            return Some(since);
+        }
+        // A replica that started while a pod was leaving has taken that pod for a missing one.
+        let may_be_misjudged = earlier.is_some()
+            && !baseline.is_evident()
+            && now.duration_since(since.unsettled) < ADOPTING;
+        (may_be_misjudged && Rule::PublishShortWorkloads.applies()).then_some(since)
+    }
+
+    /// Whether the workload has been above its baseline for longer than a scale-down explains.
+    fn has_lasted(self, now: Timestamp) -> bool {
+        let began = self.surging.map(|surging| surging.max(self.lowered));
+        began.is_some_and(|began| now.duration_since(began) >= LASTING)
+    }
+}
+
 impl TrackedQuota {
-    /// A workload's baseline, if it has pods or kept room.
+    /// A workload's baseline, if it has pods or asks for any.
     pub fn baseline(&self, namespace: &str, workload: &Owner) -> Option<&Baseline> {
         self.covered(namespace)?
             .baselines
@@ -85,7 +132,7 @@ impl TrackedQuota {
             .replacement(&self.quota, self.member_of(namespace), baseline, pod)
     }
 
-    /// The workloads that are not at rest, in the order of their names.
+    /// The workloads that are replacing pods, in the order of their names.
     pub(crate) fn replacing(&self) -> impl Iterator<Item = Replacing<'_>> {
         self.replacing
             .iter()
@@ -94,7 +141,7 @@ impl TrackedQuota {
                     namespace,
                     workload,
                     baseline: self.baseline(namespace, workload)?,
-                    surging_since: *since,
+                    surging_since: since.surging,
                 })
             })
     }
@@ -173,14 +220,26 @@ impl TrackedQuota {
             .filter(|it| it.is_replacing_pods())
             .map(|it| it.amount().beyond(earlier))
             .unwrap_or_default();
+        self.release_overdraft(namespace, workload, &rise.within(surge), workloads)
+    }
+
+    /// Takes back as much of a baseline's `rise` as would leave its member past a limit at rest.
+    pub(super) fn release_overdraft(
+        &mut self,
+        namespace: &str,
+        workload: &Owner,
+        rise: &ResourceList,
+        workloads: &Workloads,
+    ) -> bool {
+        if rise.is_empty() {
+            return false;
+        }
         let overdraft = self
             .occupancy
             .overdraft_at_rest(&self.quota, self.member_of(namespace));
-        let undone = rise.within(surge).within(&overdraft);
-        !undone.is_empty()
-            && self.change_baseline(namespace, workload, workloads, |baseline| {
-                baseline.release(&undone, workloads.now);
-            })
+        self.change_baseline(namespace, workload, workloads, |baseline| {
+            baseline.release(&rise.within(&overdraft), workloads.now);
+        })
     }
 
     /// Changes one baseline, and moves the totals with it. Returns whether status may have changed.
@@ -199,41 +258,33 @@ impl TrackedQuota {
             .baselines
             .entry(workload.clone())
             .or_insert_with(new);
-        let figures = |baseline: &Baseline| {
-            let published = (!baseline.is_at_rest()).then(|| baseline.published());
-            (
-                [baseline.kept(), baseline.surging(), baseline.outgoing()],
-                published,
-            )
-        };
-        let before = figures(baseline);
-        change(baseline);
-        let after = figures(baseline);
-
         let key = (namespace.into(), workload.clone());
-        if baseline.is_at_rest() {
-            self.replacing.remove(&key);
-        } else {
-            let since = self.replacing.entry(key).or_default();
-            *since = (!baseline.surging().is_empty()).then(|| since.unwrap_or(workloads.now));
-        }
+        let to_publish = |baseline: &Baseline, is_replacing: bool| {
+            (is_replacing && !baseline.is_evident()).then(|| baseline.published())
+        };
+        let room_before = baseline.room();
+        let amount_before = baseline.amount().clone();
+        let published_before = to_publish(baseline, self.replacing.contains_key(&key));
+        change(baseline);
+
+        let earlier = self.replacing.remove(&key);
+        let since = Since::after(earlier, baseline, &amount_before, workloads.now);
+        self.replacing.extend(since.map(|since| (key, since)));
+        let room = baseline.room();
+        let published = to_publish(baseline, since.is_some());
         if baseline.is_empty() {
             covered.baselines.remove(workload);
         }
-        if before == after {
-            return false;
+        let amount =
+            |published: &Option<PublishedBaseline>| published.as_ref().map(|it| it.amount.clone());
+        if amount(&published) != amount(&published_before) {
+            self.baselines_moved = workloads.now;
         }
-        let ([kept_before, surging_before, outgoing_before], _) = before;
-        let ([kept, surging, outgoing], _) = after;
-        // A quota that refuses nothing keeps no room.
-        if self.quota.is_enforced() && Rule::KeepRoom.applies() {
-            self.occupancy
-                .adjust_kept(&self.quota, &covered.member, &kept_before, &kept);
+        if room == room_before {
+            return published != published_before;
         }
         self.occupancy
-            .adjust_surging(&self.quota, &covered.member, &surging_before, &surging);
-        self.occupancy
-            .adjust_outgoing(&self.quota, &covered.member, &outgoing_before, &outgoing);
+            .adjust_workload(&self.quota, &covered.member, &room_before, &room);
         true
     }
 
@@ -241,9 +292,9 @@ impl TrackedQuota {
     /// whether status may have changed.
     pub(super) fn review_baselines(&mut self, workloads: &Workloads) -> bool {
         let mut has_changed = false;
-        for ((namespace, workload), surging_since) in self.replacing.clone() {
+        for ((namespace, workload), since) in self.replacing.clone() {
             let mut fitting = ResourceList::default();
-            if surging_since.is_some_and(|since| workloads.now.duration_since(since) >= LASTING)
+            if since.has_lasted(workloads.now)
                 && let Some(baseline) = self.baseline(&namespace, &workload)
             {
                 fitting = baseline.lasting_excess();

@@ -1,49 +1,91 @@
-//! Hands baselines on: through a quota's status to a replica that starts, and across a recount.
+//! Hands baselines on: through a quota's status to other replicas, and across a recount.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kquota_api::WorkloadBaseline;
+use k8s_openapi::jiff::SignedDuration;
+use kquota_api::{StoredQuota, WorkloadBaseline};
 use kquota_evaluators::{Baseline, Owner, PublishedBaseline, Quota, Rule, Uid};
 use smol_str::SmolStr;
 
-use super::Cache;
-use super::baselines::Replacing;
+use super::baselines::{Replacing, Since, Workloads};
+use super::{Cache, TrackedQuota};
+
+/// How long after its baselines have moved a replica that does not lead may publish them. There is a
+/// leader by then. A replica whose watch is stuck must not go on undoing what the others write.
+const PUBLISHING: SignedDuration = SignedDuration::from_secs(20);
 
 /// Some baselines by namespace and workload, with the spec that they were counted under.
-pub(super) struct Handover {
+pub(super) struct SavedBaselines {
     quota: Arc<Quota>,
-    baselines: Vec<(SmolStr, Owner, PublishedBaseline)>,
+    baselines: Vec<((SmolStr, Owner), Baseline, Option<Since>)>,
 }
 
 impl Cache {
     /// The baselines of a quota that its stored pods do not show, in the order of their names.
-    pub(crate) fn baselines_to_publish(&self, uid: &Uid) -> Vec<WorkloadBaseline> {
-        let entry = |Replacing {
-                         namespace,
-                         workload,
-                         baseline,
-                         ..
-                     }| {
-            let published = Baseline::published(baseline);
-            // One that was only presumed must not take the place of one that another replica knows.
-            (published.is_known || !self.workloads.is_adopting()).then(|| WorkloadBaseline {
-                namespace: SmolStr::to_string(namespace),
-                workload: Owner::to_string(workload),
-                amount: published.amount,
-                pod: published.pod,
-                kept_until: published.kept_until.map(Time),
-            })
+    pub(crate) fn baselines_to_publish(&self, object: &StoredQuota) -> Vec<WorkloadBaseline> {
+        let stored = object.published_baselines();
+        let Some(tracked) = self.quota(&object.uid).filter(|_| self.knows_baselines()) else {
+            return stored.to_vec();
         };
-        let tracked = self.quota(uid).into_iter();
-        tracked
-            .flat_map(|it| it.replacing())
-            .filter_map(entry)
-            .collect()
+        // Another replica may know what this one has only presumed, so the stored entry stays.
+        let is_guess = |baseline: &Baseline| self.workloads.is_guess(baseline);
+        let awaited = stored.iter().filter(|entry| {
+            let workload = Owner::parse(&entry.workload);
+            let own = workload.and_then(|it| tracked.baseline(&entry.namespace, &it));
+            own.is_some_and(is_guess)
+        });
+        let known = tracked
+            .replacing()
+            .filter(|it| !is_guess(it.baseline) && !it.baseline.is_evident());
+
+        let mut baselines: Vec<_> = known.map(to_entry).chain(awaited.cloned()).collect();
+        baselines.sort_by(|a, b| name_of(a).cmp(&name_of(b)));
+        baselines
     }
 
-    /// The baselines in some of a quota's namespaces, to be adopted once those are counted anew.
-    pub(super) fn save_baselines(&self, uid: &Uid, namespaces: &[SmolStr]) -> Option<Handover> {
+    /// Whether `baselines` have other amounts than a quota's stored status, after a recent change.
+    /// Any replica then writes them. The leader may have been lost together with the pods, and a
+    /// replica that starts before there is another would give their room away.
+    pub(crate) fn must_publish(
+        &self,
+        object: &StoredQuota,
+        baselines: &[WorkloadBaseline],
+    ) -> bool {
+        let moved = self.quota(&object.uid).map(|it| it.baselines_moved);
+        let is_recent = moved.is_some_and(|at| self.workloads.now.duration_since(at) < PUBLISHING);
+        let stored = object.published_baselines();
+        let amounts = |entry| (name_of(entry), &entry.amount);
+        let differs = || !baselines.iter().map(amounts).eq(stored.iter().map(amounts));
+        is_recent && differs() && Rule::AnyReplicaPublishes.applies()
+    }
+
+    /// Takes in the baselines in a quota's status, other than those that it had `earlier`.
+    pub(super) fn adopt_published_baselines(&mut self, uid: &Uid, earlier: &[WorkloadBaseline]) {
+        if !self.knows_baselines() || !Rule::AdoptBaselines.applies() {
+            return;
+        }
+        let (Some(object), Some(tracked)) = (self.quotas.get(uid), self.tracked.get_mut(uid))
+        else {
+            return;
+        };
+        let earlier: HashMap<_, _> = earlier.iter().map(|it| (name_of(it), it)).collect();
+        for entry in object.published_baselines() {
+            // An old entry can be for the same number of pods as there are now, but for other pods.
+            let is_new = earlier.get(&name_of(entry)) != Some(&entry);
+            if is_new && tracked.adopt(entry, &self.workloads) {
+                self.changes.status.push(uid.clone());
+            }
+        }
+    }
+
+    /// The baselines in some of a quota's namespaces, to be restored once those are counted anew.
+    pub(super) fn save_baselines(
+        &self,
+        uid: &Uid,
+        namespaces: &[SmolStr],
+    ) -> Option<SavedBaselines> {
         let tracked = self.quota(uid)?;
         let mut baselines = Vec::new();
         for namespace in namespaces {
@@ -52,63 +94,93 @@ impl Cache {
                 .into_iter()
                 .flat_map(|it| &it.baselines);
             for (workload, baseline) in all {
-                baselines.push((namespace.clone(), workload.clone(), baseline.published()));
+                let key = (namespace.clone(), workload.clone());
+                let since = tracked.replacing.get(&key).copied();
+                baselines.push((key, (**baseline).clone(), since));
             }
         }
         let quota = tracked.quota().clone();
-        Some(Handover { quota, baselines })
+        Some(SavedBaselines { quota, baselines })
     }
 
-    /// Takes over the baselines in a quota's status, if this replica has only just started.
-    pub(super) fn adopt_published_baselines(&mut self, uid: &Uid) {
-        let (Some(object), Some(tracked)) = (self.quotas.get(uid), self.quota(uid)) else {
-            return;
-        };
-        if !self.workloads.is_adopting() {
-            return;
-        }
-        let read = |entry: &WorkloadBaseline| {
-            let published = PublishedBaseline {
-                amount: entry.amount.clone(),
-                pod: entry.pod.clone(),
-                kept_until: entry.kept_until.as_ref().map(|until| until.0),
-                is_known: true,
-            };
-            Some((
-                entry.namespace.as_str().into(),
-                Owner::parse(&entry.workload)?,
-                published,
-            ))
-        };
-        let handover = Handover {
-            quota: tracked.quota().clone(),
-            baselines: object
-                .published_baselines()
-                .iter()
-                .filter_map(read)
-                .collect(),
-        };
-        self.adopt_baselines(uid, Some(handover));
-    }
-
-    /// Takes over baselines, if they were counted from the pods that the quota counts now.
-    pub(super) fn adopt_baselines(&mut self, uid: &Uid, handover: Option<Handover>) {
-        let (Some(Handover { quota, baselines }), Some(tracked)) = (handover, self.quota(uid))
+    /// Restores baselines, if they were counted from the pods that the quota counts now.
+    pub(super) fn restore_baselines(&mut self, uid: &Uid, saved: Option<SavedBaselines>) {
+        let (Some(SavedBaselines { quota, baselines }), Some(tracked)) =
+            (saved, self.tracked.get_mut(uid))
         else {
             return;
         };
-        let counts_the_same = quota.selects_objects_like(tracked.quota());
-        if !counts_the_same || !self.knows_baselines() || !Rule::AdoptBaselines.applies() {
+        if !quota.selects_objects_like(tracked.quota()) || !tracked.quota().follows_workloads() {
             return;
         }
-        let now = self.workloads.now;
-        for (namespace, workload, published) in baselines {
-            // The workload's own event may be yet to come, and the next status will say this again.
-            if self.workloads.desired(&namespace, &workload) > 0 {
-                self.change_baseline(uid, &namespace, &workload, |it| {
-                    it.adopt(&published, &quota, now);
-                });
+        let workloads = &self.workloads;
+        for (key, earlier, since) in baselines {
+            let (namespace, workload) = &key;
+            if let Some(since) = since
+                && tracked.covered(namespace).is_some()
+            {
+                tracked.replacing.insert(key.clone(), since);
             }
+            tracked.change_baseline(namespace, workload, workloads, |it| {
+                it.restore(&earlier, &quota, workloads.now);
+            });
         }
+    }
+}
+
+impl TrackedQuota {
+    /// Takes over one published baseline, if it is better than this replica's own. Returns whether
+    /// status may have changed.
+    fn adopt(&mut self, entry: &WorkloadBaseline, workloads: &Workloads) -> bool {
+        let namespace = &entry.namespace;
+        let Some(workload) = Owner::parse(&entry.workload) else {
+            return false;
+        };
+        let Some(own) = self.baseline(namespace, &workload) else {
+            return false;
+        };
+        // Replicas that see the same pods must have the same baseline. Otherwise one gives out room
+        // that another keeps, and the workload then gets it back from the surge.
+        let is_for_same_state =
+            own.observed() == entry.observed && Rule::AgreeOnBaselines.applies();
+        let is_guess = workloads.is_guess(own);
+        if !is_guess && !is_for_same_state {
+            return false;
+        }
+        let rise = entry.amount.beyond(own.amount());
+        let quota = self.quota().clone();
+        let mut has_changed = self.change_baseline(namespace, &workload, workloads, |it| {
+            it.adopt(&from_entry(entry), &quota, workloads.now);
+        });
+        // This replica may have given that room out already. The others then adopt its baseline.
+        if !is_guess {
+            has_changed |= self.release_overdraft(namespace, &workload, &rise, workloads);
+        }
+        has_changed
+    }
+}
+
+fn name_of(entry: &WorkloadBaseline) -> (&str, &str) {
+    (&entry.namespace, &entry.workload)
+}
+
+fn to_entry(replacing: Replacing) -> WorkloadBaseline {
+    let published = replacing.baseline.published();
+    WorkloadBaseline {
+        namespace: replacing.namespace.to_string(),
+        workload: replacing.workload.to_string(),
+        amount: published.amount,
+        pod: published.pod,
+        kept_until: published.kept_until.map(Time),
+        observed: published.observed,
+    }
+}
+
+fn from_entry(entry: &WorkloadBaseline) -> PublishedBaseline {
+    PublishedBaseline {
+        amount: entry.amount.clone(),
+        pod: entry.pod.clone(),
+        kept_until: entry.kept_until.as_ref().map(|until| until.0),
+        observed: entry.observed.clone(),
     }
 }

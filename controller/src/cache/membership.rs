@@ -129,7 +129,7 @@ impl Cache {
             self.leave(&uid, name);
             if let Some(member) = belongs_to {
                 self.join(&uid, name, member, version, joining);
-                self.adopt_baselines(&uid, baselines);
+                self.restore_baselines(&uid, baselines);
             }
             self.changes.epochs.push(uid.clone());
             self.changes.status.push(uid);

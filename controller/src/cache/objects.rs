@@ -195,7 +195,12 @@ impl Cache {
 
     /// Makes the changes that only time brings.
     pub(crate) fn pass_time(&mut self, now: Timestamp) {
+        let was_adopting = self.workloads.is_adopting();
         self.workloads.now = now;
+        // No other replica has corrected the presumed baselines, so they can be published.
+        if was_adopting && !self.workloads.is_adopting() {
+            self.touch_all();
+        }
         self.release_overdue_pods(now);
         self.review_baselines();
     }

@@ -60,11 +60,16 @@ impl Cache {
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
+        // An edit makes the published baselines void, so they must be published anew.
+        if !is_unchanged && let Some(tracked) = self.tracked.get_mut(&uid) {
+            tracked.baselines_moved = self.workloads.now;
+        }
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
-        self.quotas.insert(uid.clone(), new);
-        self.adopt_published_baselines(&uid);
+        let old = self.quotas.insert(uid.clone(), new);
+        let earlier = old.as_ref().map(StoredQuota::published_baselines);
+        self.adopt_published_baselines(&uid, earlier.unwrap_or_default());
     }
 
     pub(crate) fn remove_quota(&mut self, uid: &Uid) {
@@ -118,7 +123,7 @@ impl Cache {
                 tracing::warn!(quota = %object.name, "the quota is invalid, and is not enforced");
             }
         }
-        self.adopt_baselines(&object.uid, baselines);
+        self.restore_baselines(&object.uid, baselines);
         self.note_new_spec(&object.uid);
     }
 

@@ -159,3 +159,25 @@ fn promise_2_the_cache_holds_no_whole_object_and_no_secret_data() {
         );
     }
 }
+
+#[test]
+fn a_new_leader_passes_on_the_baselines_that_it_has_yet_to_adopt_unless_the_spec_has_changed() {
+    for (generation, passed_on) in [(1, 1), (2, 0)] {
+        let mut replay = synced();
+        replay.apply(
+            &GroupResource::from_static("deployments.apps"),
+            Update::Listing,
+        );
+        let baseline =
+            json!({"namespace": "a", "workload": "Deployment/web", "amount": {"cpu": "2"}});
+        let quota = json!({
+            "metadata": {"name": "ml", "uid": "ml", "generation": generation, "resourceVersion": "2"},
+            "spec": {"namespaceSelector": {"matchLabels": {"team": "ml"}}, "hard": {"cpu": "9"}},
+            "status": {"observedGeneration": 1, "baselines": [baseline]},
+        });
+        put(&mut replay, &GroupResource::CLUSTER_QUOTAS, &quota);
+        let cache = replay.read();
+        let object = cache.quota_object(&"ml".into()).unwrap();
+        assert_eq!(cache.baselines_to_publish(object).len(), passed_on);
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::baselines::Since;
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::{
     Baseline, Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Occupancy, Owner, Quota,
@@ -16,8 +17,10 @@ pub struct TrackedQuota {
     pub(super) occupancy: Occupancy,
     /// If the quota has a pool: the part of its usage that is not on the pool's nodes yet.
     may_land: ResourceList,
-    /// The workloads that are not at rest, each with the time since when it is surging, if it is.
-    pub(super) replacing: BTreeMap<(SmolStr, Owner), Option<Timestamp>>,
+    /// The workloads that are not at rest, or have only just come to rest short of pods.
+    pub(super) replacing: BTreeMap<(SmolStr, Owner), Since>,
+    /// When the amounts to publish for those last changed.
+    pub(super) baselines_moved: Timestamp,
     /// The entries are boxed, because up to half of a hash table is empty.
     pub(super) namespaces: HashMap<SmolStr, Box<CoveredNamespace>>,
     pub(super) epoch: Epoch,
@@ -81,6 +84,7 @@ impl TrackedQuota {
             quota,
             may_land: ResourceList::default(),
             replacing: BTreeMap::new(),
+            baselines_moved: Timestamp::MIN,
             namespaces: HashMap::new(),
             epoch,
             rules: BTreeMap::new(),

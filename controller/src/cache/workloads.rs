@@ -86,7 +86,7 @@ impl Cache {
             for namespace in self.namespaces_of(&uid) {
                 self.presume_baselines(&uid, &namespace);
             }
-            self.adopt_published_baselines(&uid);
+            self.adopt_published_baselines(&uid, &[]);
         }
     }
 

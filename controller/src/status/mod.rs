@@ -18,7 +18,6 @@ use kquota_evaluators::{QuotaName, Uid};
 use serde_json::json;
 
 pub(crate) use report::{LISTED_WORKLOADS, status_of};
-pub(crate) use workloads::has_unpublished_room;
 
 use crate::queue::Then;
 use crate::{Cache, Handle, LedgerHealth, QuotaStatus};
@@ -92,7 +91,7 @@ fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota, status: &Stat
         Some(LedgerHealth::Unwritable(_)) if conditions::is_ready(object) => true,
         // Another replica's report stands until this one has tried the ledger for itself.
         None if handle.settings().webhook && LedgerHealth::is_reported(object) => false,
-        _ => handle.is_leading() || has_unpublished_room(status, &object.status, Timestamp::now()),
+        _ => handle.is_leading() || cache.must_publish(object, &status.baselines),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kquota_api::{Status, StoredQuota, WorkloadAmount, WorkloadBaseline};
-use kquota_evaluators::{KEPT_FOR, ResourceList};
+use kquota_evaluators::ResourceList;
 
 use crate::{Cache, TrackedQuota};
 
@@ -54,11 +54,7 @@ pub(super) fn waiting(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadAmount
 
 /// The baselines to publish, those with kept room first.
 pub(super) fn baselines(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadBaseline> {
-    // A leader that has just started must not erase what it has yet to adopt.
-    if !cache.knows_baselines() {
-        return object.published_baselines().to_vec();
-    }
-    let mut baselines = cache.baselines_to_publish(&object.uid);
+    let mut baselines = cache.baselines_to_publish(object);
     baselines.sort_by_key(|baseline| Reverse(baseline.kept_until.is_some()));
 
     // Replicas' clocks differ by a moment, which is not worth a write.
@@ -75,30 +71,6 @@ pub(super) fn baselines(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadBase
         }
     }
     baselines
-}
-
-/// Whether a `new` status has kept room or a surge for a workload whose baseline the `stored` one
-/// lacks. Any replica then writes it: the leader may have been lost with the pods, and a replica that
-/// starts before there is another would give their room away.
-pub(crate) fn has_unpublished_room(new: &Status, stored: &Status, now: Timestamp) -> bool {
-    // Nobody adopts the baselines of an earlier spec.
-    let is_outdated = stored.observed_generation != new.observed_generation;
-    // After this long there is a leader again. If it disagrees, the two must not take turns.
-    let is_recent = |age: SignedDuration| is_outdated || age < SignedDuration::from_secs(20);
-    let keeps = |baseline: &WorkloadBaseline| {
-        let until = baseline.kept_until.as_ref();
-        !new.kept.is_empty()
-            && until.is_some_and(|it| is_recent(KEPT_FOR - it.0.duration_since(now)))
-    };
-    let surges = |baseline: &WorkloadBaseline| {
-        let mut recent = new
-            .surging
-            .iter()
-            .filter(|it| is_recent(now.duration_since(it.since.0)));
-        recent.any(|it| it.namespace == baseline.namespace && it.workload == baseline.workload)
-    };
-    let mut in_use = new.baselines.iter().filter(|it| keeps(it) || surges(it));
-    in_use.any(|baseline| is_outdated || find(stored, baseline).is_none())
 }
 
 fn find<'s>(status: &'s Status, like: &WorkloadBaseline) -> Option<&'s WorkloadBaseline> {

@@ -87,7 +87,7 @@ impl Replay {
         let cache = self.read();
         let object = cache.quota_object(quota)?;
         let status = status::status_of(&cache, object, now).status;
-        let may_write = is_leading || status::has_unpublished_room(&status, &object.status, now);
+        let may_write = is_leading || cache.must_publish(object, &status.baselines);
         (may_write && status != object.status).then_some(status)
     }
 

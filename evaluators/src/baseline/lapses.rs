@@ -5,7 +5,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use crate::ResourceList;
 
 /// How long room is kept after its pod has stopped being charged.
-pub const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
+const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// The parts of the kept room, oldest first.
 #[derive(Clone, Debug, Default)]

@@ -8,12 +8,13 @@
 
 mod lapses;
 mod live_pods;
+mod published;
 mod replacement;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-pub use lapses::KEPT_FOR;
 pub use live_pods::Pods;
+pub use published::{ObservedWorkload, PublishedBaseline};
 pub use replacement::{NewPod, Replacement};
-pub use workload::{Baseline, PodCharge, PodState, PublishedBaseline};
+pub use workload::{Baseline, PodCharge, PodState, WorkloadRoom};

@@ -135,5 +135,5 @@ fn an_adopted_baseline_lapses_when_it_would_have() {
     started.adopt(&watched.published(), &quota, minutes(9));
     assert_eq!(started.kept(), cpu(2));
     started.pass_time(minutes(10));
-    assert!(started.is_empty());
+    assert!(started.amount().is_empty());
 }

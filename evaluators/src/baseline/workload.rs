@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::lapses::Lapses;
 use super::live_pods::{LivePods, Pods};
-use crate::{Quota, ResourceList, Rule};
+use crate::{ResourceList, Rule};
 
 /// One workload's pods in one quota, and the room that is theirs.
 #[derive(Clone, Debug, Default)]
@@ -17,10 +17,10 @@ pub struct Baseline {
     pub(super) leaving: ResourceList,
     /// The largest pod that has gone since the workload was last whole. It prices a missing pod,
     /// since a template lacks injected sidecars.
-    largest_gone: ResourceList,
-    lapses: Lapses,
-    /// Whether this replica has seen the workload whole, or has adopted its baseline.
-    is_known: bool,
+    pub(super) largest_gone: ResourceList,
+    pub(super) lapses: Lapses,
+    /// Whether it was worked out from stored pods that need not show it, and is not confirmed yet.
+    pub(super) is_presumed: bool,
 }
 
 /// One stored pod of a workload.
@@ -43,17 +43,15 @@ pub enum PodState {
     Leaving,
 }
 
-/// What a replica needs to know of a baseline that the stored pods do not show.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PublishedBaseline {
-    /// The baseline.
-    pub amount: ResourceList,
-    /// The price of a missing pod.
-    pub pod: ResourceList,
-    /// When the last of its kept room lapses, if it has any.
-    pub kept_until: Option<Timestamp>,
-    /// Whether it is more than presumed.
-    pub is_known: bool,
+/// What one workload adds to its quota's totals, beside the charges of its pods.
+#[derive(Debug, PartialEq)]
+pub struct WorkloadRoom {
+    /// The room that waits for replacement pods.
+    pub kept: ResourceList,
+    /// What the workload's pods are charged beyond its baseline.
+    pub surging: ResourceList,
+    /// The part of `surging` that the controller will remove.
+    pub outgoing: ResourceList,
 }
 
 /// What the baseline means for the quota.
@@ -84,8 +82,16 @@ impl Baseline {
         self.surging().beyond(&self.lasting_excess())
     }
 
-    /// Whether the stored pods show the baseline. They do not while one is leaving, since that may or
-    /// may not have been replaced.
+    /// The kept, the surging and the outgoing room together.
+    pub fn room(&self) -> WorkloadRoom {
+        WorkloadRoom {
+            kept: self.kept(),
+            surging: self.surging(),
+            outgoing: self.outgoing(),
+        }
+    }
+
+    /// Whether its live pods are charged just the baseline, and none is leaving.
     pub fn is_at_rest(&self) -> bool {
         self.leaving.is_empty() && self.amount == self.live.amount()
     }
@@ -98,14 +104,14 @@ impl Baseline {
 
     /// Whether there is nothing left to remember.
     pub fn is_empty(&self) -> bool {
-        self.live.count() == 0 && self.leaving.is_empty() && self.amount.is_empty()
+        self.desired == 0 && self.live.count() == 0 && self.leaving.is_empty()
     }
 
-    fn charged(&self) -> ResourceList {
+    pub(super) fn charged(&self) -> ResourceList {
         self.live.amount().plus(&self.leaving)
     }
 
-    fn is_whole(&self) -> bool {
+    pub(super) fn is_whole(&self) -> bool {
         self.desired > 0 && self.live.count() >= self.desired
     }
 }
@@ -127,7 +133,6 @@ impl Baseline {
         after: Option<PodCharge>,
         now: Timestamp,
     ) {
-        self.is_known |= self.is_whole();
         let kept = self.kept();
         if let Some(pod) = before {
             self.take_out(pod);
@@ -169,7 +174,6 @@ impl Baseline {
 
     /// Takes in how many pods the workload asks for.
     pub fn scale(&mut self, desired: u64, now: Timestamp) {
-        self.is_known |= self.is_whole();
         // The baseline falls before the pods are seen to go. Otherwise a scale-down that is undone
         // at once would keep its room on some replicas, while others gave that away.
         if desired < self.desired {
@@ -202,10 +206,11 @@ impl Baseline {
     }
 
     /// Lowers the baseline to what the desired replicas would cost, and notes when kept room lapses.
-    fn settle(&mut self, now: Timestamp) {
+    pub(super) fn settle(&mut self, now: Timestamp) {
         self.limit_to(self.live.wanted(self.desired));
         if self.is_whole() {
             self.largest_gone = ResourceList::default();
+            self.is_presumed = false;
         }
         self.lapses.follow(&self.kept(), now);
     }
@@ -241,43 +246,6 @@ impl Baseline {
                 self.largest_gone.raise_to(pod.charge);
             }
         }
-    }
-}
-
-/// How a replica that has not watched a workload learns its baseline.
-impl Baseline {
-    /// Works the baseline out from the stored pods alone. That misses the pods that have gone.
-    pub fn presume(&mut self, now: Timestamp) {
-        self.amount = self.charged();
-        self.is_known = false;
-        self.settle(now);
-    }
-
-    /// What another replica must be told to take this baseline over.
-    pub fn published(&self) -> PublishedBaseline {
-        PublishedBaseline {
-            amount: self.amount.clone(),
-            pod: self.largest_gone.clone(),
-            kept_until: self.lapses.last(),
-            is_known: self.is_known,
-        }
-    }
-
-    /// Takes over a baseline, unless this replica knows better. It was counted under the limits of
-    /// `quota`, and says nothing of any other resource. One that was only presumed stays so.
-    pub fn adopt(&mut self, published: &PublishedBaseline, quota: &Quota, now: Timestamp) {
-        if self.is_known {
-            return;
-        }
-        self.is_known = published.is_known;
-        self.amount
-            .retain(|name, _| !quota.charges_pods_under(name));
-        self.amount.add(&published.amount);
-        self.largest_gone.raise_to(&published.pod);
-        if let Some(until) = published.kept_until {
-            self.lapses.follow_until(&self.kept(), until);
-        }
-        self.settle(now);
     }
 }
 

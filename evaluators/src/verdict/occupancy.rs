@@ -2,7 +2,7 @@
 
 use crate::{
     Baseline, Member, MemberHeadroom, MemberUsage, NewPod, Quantity, Quota, Replacement,
-    ResourceList, Rule,
+    ResourceList, Rule, WorkloadRoom,
 };
 
 /// A total, and each member's part of it.
@@ -124,16 +124,36 @@ impl Occupancy {
         member: &'a Member,
         replacement: &Replacement,
     ) -> MemberHeadroom<'a> {
-        let of = |totals: &'a Totals| {
-            MemberHeadroom::of_member(quota, &totals.used, &totals.members, member)
-                .with_surge(&replacement.surge, self.floor_allowance(quota))
-        };
         if Self::passes_kept_room(replacement) {
-            return of(&self.stored);
+            return self.headroom_beside(&self.stored, quota, member, replacement);
         }
-        of(&self.with_kept)
+        self.headroom_beside(&self.with_kept, quota, member, replacement)
             .of_which_kept(self.kept(), self.kept_for(member))
             .less_own_kept(&replacement.kept)
+    }
+
+    fn headroom_beside<'a>(
+        &self,
+        totals: &'a Totals,
+        quota: &'a Quota,
+        member: &'a Member,
+        replacement: &Replacement,
+    ) -> MemberHeadroom<'a> {
+        MemberHeadroom::of_member(quota, &totals.used, &totals.members, member)
+            .with_surge(&replacement.surge, self.floor_allowance(quota))
+    }
+
+    /// Whether `amount` is within a member's floor, and only kept room is in its way.
+    pub fn keeps_from_floor(&self, quota: &Quota, member: &Member, amount: &ResourceList) -> bool {
+        let beside_kept = self.headroom(quota, member, Replacement::none());
+        let left = beside_kept.left();
+        let mut lacking = amount
+            .iter()
+            .filter(|(name, asked)| left.get(name).is_some_and(|left| *asked > left));
+        let is_within_floor = lacking.all(|(name, asked)| asked <= beside_kept.left_of_floor(name));
+
+        let beside_stored = self.headroom_beside(&self.stored, quota, member, Replacement::none());
+        is_within_floor && beside_stored.refusal(amount).is_none()
     }
 
     /// By how much a member will be past a limit once every workload is at its baseline.
@@ -158,36 +178,22 @@ impl Occupancy {
         self.with_kept.adjust(quota, member, before, after);
     }
 
-    /// Moves the room that is kept for one of a member's workloads.
-    pub fn adjust_kept(
+    /// Moves the totals with the room of one of a member's workloads.
+    pub fn adjust_workload(
         &mut self,
         quota: &Quota,
         member: &Member,
-        before: &ResourceList,
-        after: &ResourceList,
+        before: &WorkloadRoom,
+        after: &WorkloadRoom,
     ) {
-        self.with_kept.adjust(quota, member, before, after);
-    }
-
-    /// Moves what one workload is charged beyond its baseline.
-    pub fn adjust_surging(
-        &mut self,
-        quota: &Quota,
-        member: &Member,
-        before: &ResourceList,
-        after: &ResourceList,
-    ) {
-        self.surging.adjust(quota, member, before, after);
-    }
-
-    /// Moves the part of that which the workload's controller will remove.
-    pub fn adjust_outgoing(
-        &mut self,
-        quota: &Quota,
-        member: &Member,
-        before: &ResourceList,
-        after: &ResourceList,
-    ) {
-        self.outgoing.adjust(quota, member, before, after);
+        // A quota that refuses nothing keeps no room.
+        if quota.is_enforced() && Rule::KeepRoom.applies() {
+            self.with_kept
+                .adjust(quota, member, &before.kept, &after.kept);
+        }
+        self.surging
+            .adjust(quota, member, &before.surging, &after.surging);
+        self.outgoing
+            .adjust(quota, member, &before.outgoing, &after.outgoing);
     }
 }

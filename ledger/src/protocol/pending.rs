@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use kquota_evaluators::{ObjectKey, Uid, Version};
+use kquota_evaluators::{ObjectKey, Rule, Uid, Version};
 
 use super::cache::Cache;
 use super::message::{Charge, Request};
@@ -32,7 +32,7 @@ pub(crate) enum NextStep {
     Answer(Outcome),
     /// The request may take room in its next quota.
     Take,
-    /// The request does not fit, but the cache is known to be behind.
+    /// The request does not fit, but the cache is behind, or may be.
     Wait,
 }
 
@@ -89,7 +89,7 @@ impl PendingRequest {
                     .headroom_for(member, &replacement)
                     .refusal(&charge.amount)
             {
-                exceeded = Some((charge, quota, refusal));
+                exceeded = Some((charge, quota, member, refusal));
             }
         }
         self.fitted_at = exceeded.is_none().then_some(event);
@@ -106,13 +106,20 @@ impl PendingRequest {
         };
 
         let mut step = NextStep::Take;
-        if let Some((charge, quota, refusal)) = exceeded {
+        if let Some((charge, quota, member, refusal)) = exceeded {
             // A cache that is known to be behind may still count objects that have gone.
             let is_current = |state: &LedgerState| {
                 let mut all = quota.competing_resources(&request.object.resource, &charge.amount);
                 all.all(|resource| state.caught_up(cache, &quota, resource))
             };
-            if state_of(&charge.quota).is_none_or(is_current) {
+            // No ledger shows that the watch on workloads is behind. Another replica may have seen a
+            // scale-down, and given out the room that this one still keeps. A floor waits to see.
+            let may_yet_fit = now < request.deadline
+                && Rule::FloorsAwaitKeptRoom.applies()
+                && quota
+                    .occupancy
+                    .keeps_from_floor(quota.quota, member, &charge.amount);
+            if state_of(&charge.quota).is_none_or(is_current) && !may_yet_fit {
                 return NextStep::Answer(Outcome::Refused(charge.quota.clone(), refusal));
             }
             step = if now < request.deadline {

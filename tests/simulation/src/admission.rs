@@ -221,5 +221,6 @@ impl World {
         self.attempts[id].committed = Some(Commit::Stored(self.version()));
         self.check_limits(id);
         self.check_rival(id);
+        self.note_if_spared(id);
     }
 }

@@ -3,6 +3,7 @@
 use kquota_evaluators::Version;
 use kquota_ledger::Outcome;
 
+use super::attempt::Attempt;
 use super::model::{Change, Time};
 use super::object::Object;
 use super::script::key;
@@ -47,7 +48,10 @@ pub(crate) struct Workload {
     pub owed: (usize, usize),
     client: Client,
     /// When it last lacked a pod, or had one too many.
-    pub unsettled: Time,
+    unsettled: Time,
+    scaled_down: Option<Time>,
+    /// The version at which it was last scaled up.
+    scaled_up: Version,
 }
 
 /// Something that sends creates, and waits for their answers.
@@ -68,6 +72,8 @@ pub(crate) struct Controllers {
     pub has_slow_commits: bool,
     /// The first time that the rival got room which a workload was owed.
     pub loss: Option<String>,
+    /// The CPU of pods that may be in the surge, and that stay because their workload was scaled up.
+    pub spared: usize,
 }
 
 impl Workload {
@@ -105,6 +111,8 @@ impl World {
             owed: (replicas, cpu),
             client: Client::default(),
             unsettled: 0,
+            scaled_down: None,
+            scaled_up: Version(0),
         });
     }
 
@@ -116,11 +124,21 @@ impl World {
 
     pub(crate) fn scale(&mut self, index: usize, replicas: usize) {
         let workload = &mut self.controllers.workloads[index];
-        workload.replicas = replicas;
+        let earlier = std::mem::replace(&mut workload.replicas, replicas);
         workload.owed.0 = workload.owed.0.min(replicas);
         let name = workload.name;
         self.store(Change::Scale(name, replicas));
         self.controllers.changed = self.now;
+        if replicas < earlier {
+            self.controllers.workloads[index].scaled_down = Some(self.now);
+        } else if replicas > earlier {
+            self.controllers.workloads[index].scaled_up = self.version();
+            let mut sizes: Vec<_> = self.live_pods_of(name).iter().map(|pod| pod.cpu).collect();
+            sizes.sort();
+            sizes.reverse();
+            sizes.truncate(sizes.len().saturating_sub(earlier).min(replicas - earlier));
+            self.controllers.spared += sizes.iter().sum::<usize>();
+        }
     }
 
     pub(crate) fn roll_out(&mut self, index: usize, template: Template) {
@@ -248,7 +266,13 @@ impl World {
         }
         if self.is_whole(workload) {
             // Every replica has seen that by now, however its watches lag.
-            if self.now >= workload.unsettled + 5_000 {
+            let is_seen = self.now >= workload.unsettled + 5_000;
+            // A scale-down gives room back even if it is undone at once, until the pods have stayed
+            // for five seconds.
+            let has_room_back = workload
+                .scaled_down
+                .is_none_or(|at| self.now >= at + 10_000);
+            if is_seen && has_room_back {
                 let workload = &mut self.controllers.workloads[index];
                 workload.owed = (workload.replicas, workload.template().cpu);
             }
@@ -368,6 +392,18 @@ impl World {
             .all(|id| self.attempts[*id].committed.is_some())
             || client.sent_at < self.controllers.changed + STEP
             || self.now >= client.sent_at + RETRY
+    }
+
+    /// Notes a stored pod whose workload was scaled up after the size that its admission went by.
+    pub(crate) fn note_if_spared(&mut self, id: usize) {
+        let Attempt {
+            object, watched, ..
+        } = &self.attempts[id];
+        let mut workloads = self.controllers.workloads.iter();
+        let own = workloads.find(|it| object.workload.is_some_and(|(name, _)| name == it.name));
+        if own.is_some_and(|it| watched.workloads < it.scaled_up) {
+            self.controllers.spared += object.cpu;
+        }
     }
 
     /// Promise 13: a pod of the rival is stored only if it fits beside all that workloads are owed.

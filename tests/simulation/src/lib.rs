@@ -7,6 +7,7 @@
 #![cfg(test)]
 
 mod admission;
+mod agreement;
 mod attempt;
 mod bystanders;
 mod calls;
@@ -17,18 +18,20 @@ mod devices;
 mod faults;
 mod fitting;
 mod floors;
+mod full_quota;
 mod histories;
 mod in_tree;
+mod kept_room;
 mod leader;
 mod lists;
 mod model;
 mod object;
-mod replacements;
 mod replica;
 mod restores;
 mod rollout_storm;
 mod script;
 mod shares;
 mod storm;
+mod surge;
 mod watches;
 mod world;

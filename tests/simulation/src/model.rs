@@ -96,11 +96,12 @@ impl Spec {
     }
 }
 
-/// How far the changes to quotas and to namespaces have got.
+/// How far the changes to quotas, to namespaces and to workloads have got.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Versions {
     pub quotas: Version,
     pub namespaces: Version,
+    pub workloads: Version,
 }
 
 /// A ClusterQuota, with its namespaces, its true usage and its ledger.

@@ -7,7 +7,7 @@ use kquota_evaluators::{GroupResource, Version};
 use kquota_ledger::{RequestId, ReservationManager};
 use kquota_webhook::simulation::{Pending, Write};
 
-use super::model::{Time, Versions, watched_kinds};
+use super::model::{DEPLOYMENTS, Time, Versions, watched_kinds};
 use super::object::kubernetes_version;
 
 pub(crate) struct Replica {
@@ -73,6 +73,7 @@ impl Replica {
         Versions {
             quotas: self.watches[&GroupResource::CLUSTER_QUOTAS].position,
             namespaces: self.watches[&GroupResource::NAMESPACES].position,
+            workloads: self.watches[&DEPLOYMENTS].position,
         }
     }
 }

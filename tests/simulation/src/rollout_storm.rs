@@ -22,15 +22,12 @@ enum Ending {
     /// A workload was scaled up while it had pods in the surge, and its controller kept them. kquota
     /// deletes no pod, so they stay until one of its pods next goes.
     ScaledUpInSurge,
-    /// Watches lagged or listed again, so that replicas saw changes in different orders, and came to
-    /// different baselines. This says what followed.
-    Disagreed(String),
 }
 
 struct Storm {
     world: World,
     floor_requests: Vec<usize>,
-    has_scaled_up_in_a_rollout: bool,
+
     has_lag: bool,
     has_edit: bool,
     /// The first promise that was broken, other than a ceiling.
@@ -79,7 +76,8 @@ impl Storm {
             world.add_workload(name, strategy, replicas, cpu);
         }
         world.start_reporting();
-        world.run(100);
+        // For its first 30 s, a replica treats published baselines differently.
+        world.run(rng.choice([100, 31_000]).unwrap());
         world.start_controllers();
         world.trouble = rng.choice([0, 0, 2, 10]).unwrap();
         world.controllers.has_slow_commits = rng.u8(0..4) == 0;
@@ -89,7 +87,6 @@ impl Storm {
             broken: None,
             world,
             floor_requests: Vec::new(),
-            has_scaled_up_in_a_rollout: false,
         }
     }
 
@@ -112,11 +109,7 @@ impl Storm {
             }
             8 | 9 => {
                 let replicas = world.rng.usize(0..6);
-                // A replica whose watch lags sees the scale-up that much later.
-                let was_replacing =
-                    world.now < workload.unsettled + 2_000 || !world.is_whole(workload);
-                let is_replacing = was_replacing || self.has_lag;
-                self.has_scaled_up_in_a_rollout |= replicas > workload.replicas && is_replacing;
+
                 world.scale(index, replicas);
             }
             10 | 11 => world.replace_replica(),
@@ -190,7 +183,7 @@ impl Storm {
         if excess.is_zero() {
             return Ending::WithinHard;
         }
-        if !self.has_scaled_up_in_a_rollout {
+        if excess > (self.world.controllers.spared as u64).into() {
             self.broken
                 .get_or_insert(format!("at rest, usage is {excess} above hard"));
         }
@@ -253,7 +246,6 @@ fn storm(seed: u64) -> Result<Ending, String> {
         return Err(format!("seed {seed} {violation}"));
     }
     match storm.world.controllers.loss.take().or(storm.broken.take()) {
-        Some(broken) if storm.has_lag => Ok(Ending::Disagreed(broken)),
         Some(broken) => Err(format!("seed {seed}: {broken}")),
         None => Ok(ending),
     }
@@ -269,15 +261,8 @@ fn promise_13_what_runs_keeps_its_room_in_any_storm() {
     }
     assert!(results.iter().all(|(_, result)| result.is_ok()));
 
-    // The two exceptions must stay rare, or a broken rule could hide among them.
-    let count = seeds().count();
-    assert!(
-        results.len() <= 1 + count / 100,
-        "{} of {count}",
-        results.len()
-    );
     println!(
-        "seeds {:?}: no violation, and {} exceptions",
+        "seeds {:?}: no violation, and {} scaled up in the surge",
         seeds(),
         results.len()
     );
