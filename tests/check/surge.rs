@@ -67,6 +67,31 @@ fn an_upgrade_may_use_the_surge_only_if_it_fits_without_it_in_the_end() {
 }
 
 #[test]
+fn a_rollout_that_also_grows_is_advised_to_raise_hard_only_for_its_growth() {
+    let stuck = |limits: &str, next: String| {
+        let quota = cluster_quota(limits);
+        upgrade(&(quota.clone() + &web(2, "1")), &(quota + &next), &[]).findings("RolloutStuck")
+    };
+    let larger = stuck("hard: {cpu: 2}", web(2, "1500m"));
+    let cure = "set spec.surge of ClusterQuota q to cpu=1 and raise ClusterQuota q to cpu=3, or \
+                raise ClusterQuota q to cpu=4";
+    assert!(larger[0].contains(cure), "{larger:?}");
+    assert_eq!(
+        stuck("hard: {cpu: 3}, surge: {cpu: 1}", web(2, "1500m")),
+        [""; 0]
+    );
+
+    // The raise for the third pod is reported already, and the surge does the rest.
+    assert_eq!(
+        stuck(
+            "hard: {cpu: 2}, surge: {cpu: 1}",
+            web(3, "1").replace("image: app", "image: app2")
+        ),
+        [""; 0]
+    );
+}
+
+#[test]
 fn a_sized_surge_lets_every_workload_roll_out_and_leaves_hard_at_rest() {
     let release = web(3, "1") + &workload("Deployment", "api", "2", "replicas: 8,");
     let input = cluster_quota("hard: {cpu: 1, pods: 1}") + &release;

@@ -9,8 +9,16 @@ use crate::RolloutOutcome;
 pub struct Obstacle {
     pub(crate) outcome: RolloutOutcome,
     pub(crate) raise_to: ResourceList,
-    pub(crate) surge_to: Option<ResourceList>,
+    pub(crate) with_surge: Option<SurgeCure>,
     pub(crate) fits_without_surge: bool,
+}
+
+/// A cure that raises the limits no further than the workload needs for good.
+pub struct SurgeCure {
+    /// What the quota's `spec.surge` would have to be, where it is too small.
+    pub surge: ResourceList,
+    /// What the limits would have to be as well, where they are too small.
+    pub raise_to: ResourceList,
 }
 
 /// How a rollout goes under all its limits together. `L` is the caller's name for a set of limits.
@@ -20,8 +28,8 @@ pub struct Diagnosis<L> {
     /// Each set of limits that is in the way, with the values at which no pod would be refused. A
     /// limit that only slows the rollout is among them.
     pub raises: Vec<(L, ResourceList)>,
-    /// The limits among those whose quota's `spec.surge` would do in place of a raise, with its values.
-    pub surges: Vec<(L, ResourceList)>,
+    /// The limits among those whose quota's `spec.surge` would do in place of some or all of the raise.
+    pub surges: Vec<(L, SurgeCure)>,
     fits_without_surge: bool,
 }
 
@@ -40,7 +48,7 @@ impl<L: Copy> Diagnosis<L> {
             diagnosis.raises.push((limits, obstacle.raise_to));
             diagnosis
                 .surges
-                .extend(obstacle.surge_to.map(|surge| (limits, surge)));
+                .extend(obstacle.with_surge.map(|surge| (limits, surge)));
         }
         diagnosis
     }

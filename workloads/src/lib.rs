@@ -25,7 +25,7 @@ pub use controllers::{
     finished,
 };
 pub use defaults::{Defaults, Rejection, Setting};
-pub use diagnosis::{Diagnosis, Obstacle};
+pub use diagnosis::{Diagnosis, Obstacle, SurgeCure};
 pub use fingerprint::Fingerprint;
 pub use live::{LatestRevision, StoredRevision, StoredWorkload};
 pub use resizing::Resizing;

@@ -162,16 +162,19 @@ impl Rollout {
         Some(usage.map(|name, amount| amount + self.stranded.amount(name)))
     }
 
-    /// Whether its new pods are replacements, which may use a quota's surge. They are if the workload
-    /// fits in `room` at its new size, and has all its pods before any goes.
-    pub(crate) fn only_replaces(&self, room: Headroom) -> bool {
+    /// What must fit without a quota's surge, for its new pods to be replacements: the workload at its
+    /// new size, and all its pods before any goes.
+    pub(crate) fn usage_outside_surge(&self) -> ResourceList {
         let old = self.old_pods.count();
         let missing = self.missing();
-        let mut filled = self.usage(old, self.new_at_start + missing);
-        if self.scales_old_pods {
-            filled.raise_to(&self.usage(old + missing, self.new_at_start));
+        let mut usage = self.usage(0, self.replicas);
+        if missing > 0 {
+            usage.raise_to(&self.usage(old, self.new_at_start + missing));
         }
-        room.fits(&self.usage(0, self.replicas)) && (missing == 0 || room.fits(&filled))
+        if missing > 0 && self.scales_old_pods {
+            usage.raise_to(&self.usage(old + missing, self.new_at_start));
+        }
+        usage
     }
 
     /// `room` is what the quota has for this workload's pods.

@@ -3,6 +3,7 @@
 use kquota_evaluators::{ChargeContext, Footprint, Headroom, MemberHeadroom, Quota, ResourceList};
 
 use crate::controllers::{Batch, count};
+use crate::diagnosis::SurgeCure;
 use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
 use crate::{Controller, Obstacle, OwnedObjects, Pods, RolloutOutcome};
@@ -153,12 +154,17 @@ impl WorkloadUsage {
         // Without room for its next ReplicaSet, it does not even start.
         let can_start = self.replicas == 0 || without_surge.fits(&self.revision);
 
-        let may_surge = surge.is_some() && can_start && self.rollout.only_replaces(without_surge);
-        let can_surge_in = |name: &_| may_surge && self.replaceable.get(name).is_some();
+        let can_surge_in = |name: &_| surge.is_some() && self.replaceable.get(name).is_some();
         let mut usable = surge.cloned().unwrap_or_default();
         usable.retain(|name, _| can_surge_in(name));
-        let lifted = reach.map(|name, reach| reach + usable.amount(name));
-        let room = Headroom::new(&lifted, others);
+        let lifted = |limits: &ResourceList| limits.map(|name, limit| limit + usable.amount(name));
+        let outside_surge = self.rollout.usage_outside_surge();
+        let ceiling = if without_surge.fits(&outside_surge) {
+            lifted(reach)
+        } else {
+            reach.clone()
+        };
+        let room = Headroom::new(&ceiling, others);
         let outcome = if can_start {
             self.rollout.outcome(room)
         } else {
@@ -171,16 +177,31 @@ impl WorkloadUsage {
         let mut peak = self.rollout.peak();
         peak.add(&self.revision);
         let total = peak.map(|name, own| others.amount(name) + own);
-        let surge_to = Headroom::new(&lifted, &total).overdrawn().beyond(reach);
-        let is_cured_by_surge = !surge_to.is_empty() && surge_to.names().all(can_surge_in);
-        let mut needed = total.beyond(&usable);
-        if let Some(headroom) = headroom {
-            needed = headroom.hard_for(&needed);
-        }
+        // No surge, however large, can stand in for this part of the total.
+        let least = total.map(|name, total| {
+            if can_surge_in(name) {
+                others.amount(name) + outside_surge.amount(name)
+            } else {
+                total
+            }
+        });
+        let raise_for = |total: &ResourceList| {
+            let needed = headroom.map(|headroom| headroom.hard_for(total));
+            Headroom::new(limits, needed.as_ref().unwrap_or(total)).overdrawn()
+        };
+        let raised = reach.map(|name, reach| reach.max(least.amount(name)));
+        let with_surge = SurgeCure {
+            surge: Headroom::new(&lifted(&raised), &total)
+                .overdrawn()
+                .beyond(&raised),
+            raise_to: raise_for(&least),
+        };
+        let mut beside_present_surge = total.beyond(&usable);
+        beside_present_surge.raise_to(&least);
         Some(Obstacle {
             outcome,
-            raise_to: Headroom::new(limits, &needed).overdrawn(),
-            surge_to: is_cured_by_surge.then_some(surge_to),
+            raise_to: raise_for(&beside_present_surge),
+            with_surge: (!with_surge.surge.is_empty()).then_some(with_surge),
             fits_without_surge: can_start && self.rollout.would_fit_without_surge(room),
         })
     }

@@ -139,7 +139,7 @@ pub(super) fn explain(diagnosis: &RolloutDiagnosis, when: When) -> String {
         When::Now => "this rollout will",
         When::Next => "its next rollout would",
     };
-    let mut cure = raise(diagnosis.raises.iter());
+    let mut cure = raise(&diagnosis.raises);
     if let Some(surge) = set_surge(diagnosis) {
         cure = format!("{surge}, or {cure}");
     }
@@ -153,8 +153,10 @@ pub(super) fn explain(diagnosis: &RolloutDiagnosis, when: When) -> String {
     format!("{subject} be stuck: no old pod may go, and no new one fits; {cure}{or}")
 }
 
-fn raise<'a>(raises: impl Iterator<Item = &'a (&'a QuotaUsage<'a>, ResourceList)>) -> String {
-    let raises = raises.map(|(usage, values)| format!("{} to {values}", usage.name()));
+fn raise(raises: &[(&QuotaUsage, ResourceList)]) -> String {
+    let raises = raises
+        .iter()
+        .map(|(usage, values)| format!("{} to {values}", usage.name()));
     format!("raise {}", Vec::from_iter(raises).join(" and "))
 }
 
@@ -162,11 +164,11 @@ fn raise<'a>(raises: impl Iterator<Item = &'a (&'a QuotaUsage<'a>, ResourceList)
 fn set_surge(diagnosis: &RolloutDiagnosis) -> Option<String> {
     // One surge lifts a quota's `hard` and its caps.
     let mut surges = BTreeMap::<_, ResourceList>::new();
-    for (usage, surge) in &diagnosis.surges {
+    for (usage, cure) in &diagnosis.surges {
         surges
             .entry(usage.quota.name())
             .or_default()
-            .raise_to(surge);
+            .raise_to(&cure.surge);
     }
     if surges.is_empty() {
         return None;
@@ -176,11 +178,15 @@ fn set_surge(diagnosis: &RolloutDiagnosis) -> Option<String> {
         .map(|(quota, surge)| format!("spec.surge of {quota} to {surge}"));
     let set = format!("set {}", Vec::from_iter(surges).join(" and "));
 
-    let is_uncured =
-        |(usage, _): &&(&QuotaUsage, _)| diagnosis.surges.iter().all(|(it, _)| it.id != usage.id);
-    let mut uncured = diagnosis.raises.iter().filter(is_uncured).peekable();
-    if uncured.peek().is_none() {
+    let mut raises = diagnosis.raises.clone();
+    for (usage, values) in &mut raises {
+        if let Some((_, cure)) = diagnosis.surges.iter().find(|(it, _)| it.id == usage.id) {
+            values.clone_from(&cure.raise_to);
+        }
+    }
+    raises.retain(|(_, values)| !values.is_empty());
+    if raises.is_empty() {
         return Some(set);
     }
-    Some(format!("{set} and {}", raise(uncured)))
+    Some(format!("{set} and {}", raise(&raises)))
 }

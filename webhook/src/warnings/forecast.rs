@@ -6,7 +6,7 @@ use kquota_evaluators::{
 };
 use kquota_workloads::{
     Controller, Controllers, Diagnosis, OwnedObjects, Pods, Quotas, Rejection, RolloutOutcome,
-    WorkloadUsage,
+    SurgeCure, WorkloadUsage,
 };
 
 use super::current::CurrentObjects;
@@ -95,7 +95,7 @@ impl Forecast<'_> {
         let mut refusing = SimulatedQuota::new(usage, self.context, Mode::Refusing);
         let actual = self.settle(&mut refusing);
         let Some((resource, refusal)) = refusing.refusal else {
-            let stuck = self.stuck(&refusing.usage, &actual.owned);
+            let stuck = self.stuck(&refusing.usage, &actual.owned, &Cure::default());
             return Vec::from_iter(stuck.map(Problem::Stuck));
         };
         if !refusal.is_for_lack_of_room() {
@@ -104,8 +104,8 @@ impl Forecast<'_> {
 
         let mut counting = SimulatedQuota::new(usage, self.context, Mode::Counting);
         let unlimited = self.settle(&mut counting);
-        let stuck = self.stuck(&counting.usage, &unlimited.owned);
         let at_rest = self.cure(&counting.usage, &counting.charged);
+        let stuck = self.stuck(&counting.usage, &unlimited.owned, &at_rest);
         // A stuck rollout is worth a warning of its own only if the room that the workload needs at
         // rest would not get it through.
         let stuck =
@@ -177,8 +177,9 @@ impl Forecast<'_> {
         }
     }
 
-    /// `at_rest` and `owned` are as they would be after the rollout.
-    fn stuck(&self, at_rest: &QuotaUsage, owned: &OwnedObjects) -> Option<Cure> {
+    /// `at_rest` and `owned` are as they would be after the rollout. Another warning gives the `advised`
+    /// raises.
+    fn stuck(&self, at_rest: &QuotaUsage, owned: &OwnedObjects, advised: &Cure) -> Option<Cure> {
         if !owned.rolls_out() {
             return None;
         }
@@ -202,9 +203,13 @@ impl Forecast<'_> {
             alternative: diagnosis.alternative(),
             ..Cure::default()
         };
-        if diagnosis.surges.len() == diagnosis.raises.len() {
-            for (_, surge) in &diagnosis.surges {
-                cure.surge.raise_to(surge);
+        let is_enough = |(limits, with_surge): &&(Limits, SurgeCure)| match limits {
+            Limits::Hard => advised.hard.covers(&with_surge.raise_to),
+            Limits::Cap => advised.cap.covers(&with_surge.raise_to),
+        };
+        if diagnosis.surges.iter().filter(is_enough).count() == diagnosis.raises.len() {
+            for (_, with_surge) in &diagnosis.surges {
+                cure.surge.raise_to(&with_surge.surge);
             }
         }
         for (limits, values) in diagnosis.raises {
