@@ -58,7 +58,7 @@ pub enum Rule {
     PublishShortWorkloads,
     /// A request within its floor that only kept room is in the way of waits for that to be freed.
     FloorsAwaitKeptRoom,
-    /// Only a pod that one of Kubernetes' controllers sends can be a replacement.
+    /// In a quota with a surge, only a pod that one of Kubernetes' controllers sends can be a replacement.
     OnlyControllersReplace,
     /// What a replacement adds to its workload's baseline must fit without the surge.
     GrowthFitsWithoutSurge,

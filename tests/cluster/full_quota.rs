@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::KQUOTA;
 use crate::nodes::{add_nodes, node};
 
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruption,garbagecollector,\
+pub(crate) const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruption,garbagecollector,\
     taint-eviction-controller,resourcequota";
 
 /// Workloads run in `q-shop`, and the rival in `q-batch`. Both are members of the quota `q`, as is
@@ -34,9 +34,17 @@ impl FullQuota {
     /// Runs the workloads in a quota of so many CPUs, with these further fields in its spec. The
     /// nodes are `n0`, `n1` and `n2`.
     pub(crate) async fn start(cpus: usize, fields: Value, workloads: &[Value]) -> Self {
-        let plane = ControlPlane::start(InTree::On)
-            .await
-            .with_controllers(CONTROLLERS);
+        let plane = ControlPlane::start(InTree::On).await;
+        Self::on(plane.with_controllers(CONTROLLERS), cpus, fields, workloads).await
+    }
+
+    /// The same, on a control plane whose controllers are running.
+    pub(crate) async fn on(
+        plane: ControlPlane,
+        cpus: usize,
+        fields: Value,
+        workloads: &[Value],
+    ) -> Self {
         let client = plane.client.clone();
         let fleet = Fleet::start_with(KQUOTA, &plane, 3, &["--wake-workloads"]).await;
         let nodes =

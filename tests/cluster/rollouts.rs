@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use kquota_testkit::eventually;
 use kquota_testkit::objects::{deployment, labelled, pod, workload};
+use kquota_testkit::{ControlPlane, InTree, eventually};
 use serde_json::{Value, json};
 
-use crate::full_quota::FullQuota;
+use crate::full_quota::{CONTROLLERS, FullQuota};
 use crate::{assert_refused, condition, kquota};
 
 const ONE_POD: fn() -> Value = || json!({"surge": {"requests.cpu": "1"}});
@@ -213,4 +213,20 @@ async fn a_tenant_cannot_grow_through_the_surge() {
     })
     .await;
     assert_eq!((full.rivals_pods().await, full.kubelets.running()), (0, 3));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
+async fn controllers_that_run_as_an_administrator_roll_out_through_the_surge() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig.display());
+    let as_administrator = [&kubeconfig, "--use-service-account-credentials=false"];
+    let plane = plane.with_tuned_controllers(CONTROLLERS, &as_administrator);
+    let web = [deployment("q-shop/web", 2, "1")];
+    let full = FullQuota::on(plane, 2, ONE_POD(), &web).await;
+
+    full.change(&web[0], json!({"image": "app:2"})).await;
+    full.wait_until_whole(&web).await;
+    assert_eq!(full.rivals_pods().await, 0);
+    assert_eq!(full.kubelets.most_running(), 3);
 }

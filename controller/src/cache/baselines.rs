@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{
-    Baseline, NewPod, Owner, PodCharge, Pods, PublishedBaseline, Replacement, ResourceList, Rule,
+    Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList, Rule,
 };
 use smol_str::SmolStr;
 
@@ -272,16 +272,15 @@ impl TrackedQuota {
         self.replacing.extend(since.map(|since| (key, since)));
         let room = baseline.room();
         let published = to_publish(baseline, since.is_some());
+        let has_moved = published != published_before || *baseline.amount() != amount_before;
+        if has_moved {
+            self.baselines_moved = workloads.now;
+        }
         if baseline.is_empty() {
             covered.baselines.remove(workload);
         }
-        let amount =
-            |published: &Option<PublishedBaseline>| published.as_ref().map(|it| it.amount.clone());
-        if amount(&published) != amount(&published_before) {
-            self.baselines_moved = workloads.now;
-        }
         if room == room_before {
-            return published != published_before;
+            return has_moved;
         }
         self.occupancy
             .adjust_workload(&self.quota, &covered.member, &room_before, &room);

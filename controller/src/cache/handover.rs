@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::SignedDuration;
 use kquota_api::{StoredQuota, WorkloadBaseline};
-use kquota_evaluators::{Baseline, Owner, PublishedBaseline, Quota, Rule, Uid};
+use kquota_evaluators::{Baseline, Owner, PublishedBaseline, Quota, ResourceList, Rule, Uid};
 use smol_str::SmolStr;
 
 use super::baselines::{Replacing, Since, Workloads};
@@ -31,11 +31,9 @@ impl Cache {
         };
         // Another replica may know what this one has only presumed, so the stored entry stays.
         let is_guess = |baseline: &Baseline| self.workloads.is_guess(baseline);
-        let awaited = stored.iter().filter(|entry| {
-            let workload = Owner::parse(&entry.workload);
-            let own = workload.and_then(|it| tracked.baseline(&entry.namespace, &it));
-            own.is_some_and(is_guess)
-        });
+        let awaited = stored
+            .iter()
+            .filter(|entry| tracked.baseline_for(entry).is_some_and(is_guess));
         let known = tracked
             .replacing()
             .filter(|it| !is_guess(it.baseline) && !it.baseline.is_evident());
@@ -45,20 +43,32 @@ impl Cache {
         baselines
     }
 
-    /// Whether `baselines` have other amounts than a quota's stored status, after a recent change.
-    /// Any replica then writes them. The leader may have been lost together with the pods, and a
-    /// replica that starts before there is another would give their room away.
+    /// Whether a quota's stored status would mislead a replica that starts, after a recent change. Any
+    /// replica then writes its `baselines`. The leader may have been lost together with the pods, and
+    /// there may be no other for 15 s.
     pub(crate) fn must_publish(
         &self,
         object: &StoredQuota,
         baselines: &[WorkloadBaseline],
     ) -> bool {
-        let moved = self.quota(&object.uid).map(|it| it.baselines_moved);
-        let is_recent = moved.is_some_and(|at| self.workloads.now.duration_since(at) < PUBLISHING);
-        let stored = object.published_baselines();
-        let amounts = |entry| (name_of(entry), &entry.amount);
-        let differs = || !baselines.iter().map(amounts).eq(stored.iter().map(amounts));
-        is_recent && differs() && Rule::AnyReplicaPublishes.applies()
+        let Some(tracked) = self.quota(&object.uid) else {
+            return false;
+        };
+        let is_recent = self.workloads.now.duration_since(tracked.baselines_moved) < PUBLISHING;
+        if !is_recent || !self.knows_baselines() || !Rule::AnyReplicaPublishes.applies() {
+            return false;
+        }
+        let mut stored = by_name(object.published_baselines());
+        let is_news = |own| {
+            let entry = stored.remove(&name_of(own));
+            entry.is_none_or(|it| it.amount != own.amount || !it.pod.covers(&own.pod))
+        };
+        // An entry that is merely no longer needed is left for the leader to remove.
+        let is_wrong = |entry: &WorkloadBaseline| {
+            let own = tracked.baseline_for(entry).map(Baseline::amount);
+            *own.unwrap_or(ResourceList::none()) != entry.amount
+        };
+        baselines.iter().any(is_news) || stored.into_values().any(is_wrong)
     }
 
     /// Takes in the baselines in a quota's status, other than those that it had `earlier`.
@@ -70,14 +80,17 @@ impl Cache {
         else {
             return;
         };
-        let earlier: HashMap<_, _> = earlier.iter().map(|it| (name_of(it), it)).collect();
+        let earlier = by_name(earlier);
+        let moved = tracked.baselines_moved;
         for entry in object.published_baselines() {
-            // An old entry can be for the same number of pods as there are now, but for other pods.
+            // An unchanged entry may match by chance, as after a scale-down that was undone.
             let is_new = earlier.get(&name_of(entry)) != Some(&entry);
             if is_new && tracked.adopt(entry, &self.workloads) {
                 self.changes.status.push(uid.clone());
             }
         }
+        // Otherwise two replicas that differ could keep each other writing.
+        tracked.baselines_moved = moved;
     }
 
     /// The baselines in some of a quota's namespaces, to be restored once those are counted anew.
@@ -129,8 +142,12 @@ impl Cache {
 }
 
 impl TrackedQuota {
-    /// Takes over one published baseline, if it is better than this replica's own. Returns whether
-    /// status may have changed.
+    fn baseline_for(&self, entry: &WorkloadBaseline) -> Option<&Baseline> {
+        self.baseline(&entry.namespace, &Owner::parse(&entry.workload)?)
+    }
+
+    /// Takes over a published baseline if it is for the workload as this replica sees it, or if this
+    /// replica's own is a guess. Returns whether status may have changed.
     fn adopt(&mut self, entry: &WorkloadBaseline, workloads: &Workloads) -> bool {
         let namespace = &entry.namespace;
         let Some(workload) = Owner::parse(&entry.workload) else {
@@ -162,6 +179,10 @@ impl TrackedQuota {
 
 fn name_of(entry: &WorkloadBaseline) -> (&str, &str) {
     (&entry.namespace, &entry.workload)
+}
+
+fn by_name(entries: &[WorkloadBaseline]) -> HashMap<(&str, &str), &WorkloadBaseline> {
+    entries.iter().map(|it| (name_of(it), it)).collect()
 }
 
 fn to_entry(replacing: Replacing) -> WorkloadBaseline {

@@ -63,6 +63,7 @@ impl Cache {
         // An edit makes the published baselines void, so they must be published anew.
         if !is_unchanged && let Some(tracked) = self.tracked.get_mut(&uid) {
             tracked.baselines_moved = self.workloads.now;
+            tracked.review_floors(self.workloads.now);
         }
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);

@@ -7,6 +7,7 @@ use crate::{Notice, Replay};
 
 const PODS: GroupResource = GroupResource::PODS;
 const NAMESPACES: GroupResource = GroupResource::NAMESPACES;
+const DEPLOYMENTS: GroupResource = GroupResource::from_static("deployments.apps");
 const SECRETS: GroupResource = GroupResource::from_static("secrets");
 
 fn namespace(name: &str, team: &str, version: u64) -> Value {
@@ -160,24 +161,49 @@ fn promise_2_the_cache_holds_no_whole_object_and_no_secret_data() {
     }
 }
 
+/// The quota, with a status of its first generation which keeps 2 CPUs for `web`.
+fn with_baseline(generation: i64) -> Value {
+    let baseline = json!({"namespace": "a", "workload": "Deployment/web", "amount": {"cpu": "2"}, "pod": {"cpu": "2"}});
+    json!({
+        "metadata": {"name": "ml", "uid": "ml", "generation": generation, "resourceVersion": "2"},
+        "spec": {"namespaceSelector": {"matchLabels": {"team": "ml"}}, "hard": {"cpu": "9"}},
+        "status": {"observedGeneration": 1, "baselines": [baseline]},
+    })
+}
+
 #[test]
 fn a_new_leader_passes_on_the_baselines_that_it_has_yet_to_adopt_unless_the_spec_has_changed() {
     for (generation, passed_on) in [(1, 1), (2, 0)] {
         let mut replay = synced();
-        replay.apply(
-            &GroupResource::from_static("deployments.apps"),
-            Update::Listing,
+        replay.apply(&DEPLOYMENTS, Update::Listing);
+        put(
+            &mut replay,
+            &GroupResource::CLUSTER_QUOTAS,
+            &with_baseline(generation),
         );
-        let baseline =
-            json!({"namespace": "a", "workload": "Deployment/web", "amount": {"cpu": "2"}});
-        let quota = json!({
-            "metadata": {"name": "ml", "uid": "ml", "generation": generation, "resourceVersion": "2"},
-            "spec": {"namespaceSelector": {"matchLabels": {"team": "ml"}}, "hard": {"cpu": "9"}},
-            "status": {"observedGeneration": 1, "baselines": [baseline]},
-        });
-        put(&mut replay, &GroupResource::CLUSTER_QUOTAS, &quota);
         let cache = replay.read();
         let object = cache.quota_object(&"ml".into()).unwrap();
         assert_eq!(cache.baselines_to_publish(object).len(), passed_on);
     }
+}
+
+#[test]
+fn a_workload_without_pods_that_is_listed_before_its_quota_has_its_room_kept() {
+    let mut replay = Replay::default();
+    let web = json!({"metadata": metadata("a/web", 1), "spec": {"replicas": 1}});
+    replay.list(&DEPLOYMENTS, &[web], Version(1));
+    replay.list(&NAMESPACES, &[namespace("a", "ml", 1)], Version(1));
+    replay.list(
+        &GroupResource::CLUSTER_QUOTAS,
+        &[with_baseline(1)],
+        Version(2),
+    );
+    replay.list(&PODS, &[], Version(2));
+    let kept = replay
+        .read()
+        .quota(&"ml".into())
+        .unwrap()
+        .occupancy()
+        .kept();
+    assert_eq!(kept.to_string(), "cpu=2");
 }

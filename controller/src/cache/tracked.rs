@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::baselines::Since;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{
     Baseline, Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Occupancy, Owner, Quota,
     Replacement, ResourceList, Version,
 };
 use smol_str::SmolStr;
+
+/// How long a floor that has become short is put down to a watch that lags.
+const LATELY: SignedDuration = SignedDuration::from_secs(5);
 
 /// A valid quota with its totals.
 pub struct TrackedQuota {
@@ -19,8 +22,10 @@ pub struct TrackedQuota {
     may_land: ResourceList,
     /// The workloads that are not at rest, or have only just come to rest short of pods.
     pub(super) replacing: BTreeMap<(SmolStr, Owner), Since>,
-    /// When the amounts to publish for those last changed.
+    /// When what this replica has seen last moved one of the baselines.
     pub(super) baselines_moved: Timestamp,
+    /// When the floors were last found to fit, if that was only a moment ago.
+    floors_fitted: Option<Timestamp>,
     /// The entries are boxed, because up to half of a hash table is empty.
     pub(super) namespaces: HashMap<SmolStr, Box<CoveredNamespace>>,
     pub(super) epoch: Epoch,
@@ -85,6 +90,7 @@ impl TrackedQuota {
             may_land: ResourceList::default(),
             replacing: BTreeMap::new(),
             baselines_moved: Timestamp::MIN,
+            floors_fitted: None,
             namespaces: HashMap::new(),
             epoch,
             rules: BTreeMap::new(),
@@ -120,6 +126,20 @@ impl TrackedQuota {
     /// The total of the cached objects by member, if the quota has shares.
     pub fn members(&self) -> &MemberUsage {
         &self.occupancy.stored().members
+    }
+
+    /// Whether the floors fit, or did a moment ago. A floor that is short may then be so only because
+    /// a watch lags.
+    pub fn floors_fitted_lately(&self) -> bool {
+        self.floors_fitted.is_some()
+    }
+
+    pub(super) fn review_floors(&mut self, now: Timestamp) {
+        if self.quota.shares().is_some() && self.occupancy.fits_floors(&self.quota) {
+            self.floors_fitted = Some(now);
+        }
+        self.floors_fitted
+            .take_if(|at| now.duration_since(*at) >= LATELY);
     }
 
     /// What the cached objects use, and the room that is kept or surging.

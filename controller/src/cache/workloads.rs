@@ -65,6 +65,7 @@ impl Cache {
 
     pub(super) fn review_baselines(&mut self) {
         for (uid, tracked) in &mut self.tracked {
+            tracked.review_floors(self.workloads.now);
             if tracked.review_baselines(&self.workloads) {
                 self.changes.status.push(uid.clone());
             }
@@ -82,6 +83,12 @@ impl Cache {
             return;
         }
         self.workloads.listed = self.workloads.now;
+        // A workload that was listed before its quota, and has no pods, has no baseline yet.
+        for (namespace, workload) in Vec::from_iter(self.workloads.desired.keys().cloned()) {
+            for uid in self.quotas_of(&namespace).to_vec() {
+                self.change_baseline(&uid, &namespace, &workload, |_| {});
+            }
+        }
         for uid in Vec::from_iter(self.tracked.keys().cloned()) {
             for namespace in self.namespaces_of(&uid) {
                 self.presume_baselines(&uid, &namespace);

@@ -14,7 +14,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{Status, StoredQuota};
 use kquota_client::{ApiServer, Collection, Error};
-use kquota_evaluators::{QuotaName, Uid};
+use kquota_evaluators::{QuotaName, Uid, Version};
 use serde_json::json;
 
 pub(crate) use report::{LISTED_WORKLOADS, status_of};
@@ -37,7 +37,7 @@ pub(crate) async fn run_workers(handle: Handle) -> Infallible {
 }
 
 async fn report(handle: &Handle, uid: Uid) -> Then {
-    let (report, must_write) = {
+    let (report, must_write, version) = {
         let cache = handle.read();
         let Some(object) = cache.quota_object(&uid) else {
             handle.0.latest.remove(&uid);
@@ -52,15 +52,19 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         };
         let must_write =
             report.status != object.status && may_write(handle, &cache, object, &report.status);
-        (Arc::new(report), must_write)
+        (Arc::new(report), must_write, object.version)
     };
     handle.0.latest.publish(uid.clone(), report.clone());
     if !must_write {
         return Then::Rest(REPORT_INTERVAL);
     }
     let QuotaStatus { name, status, .. } = &*report;
-    match write_status(handle.api(), name, &uid, status).await {
+    // Several replicas that do not lead may write at once, and one of them may be behind.
+    let replaces = (!handle.is_leading()).then_some(version);
+    match write_status(handle.api(), name, &uid, replaces, status).await {
         Ok(()) => Then::Rest(WRITE_INTERVAL),
+        // The write that came first will start another report.
+        Err(error) if error.is_conflict() && replaces.is_some() => Then::Rest(REPORT_INTERVAL),
         Err(error) => {
             tracing::warn!(quota = %name, %error, "cannot write status");
             Then::Retry(error.retry_after().unwrap_or(WRITE_INTERVAL))
@@ -68,20 +72,30 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
     }
 }
 
-/// Replaces a quota's status, unless its name has passed to another quota.
+/// Replaces a quota's status, unless its name has passed to another quota, or it is no longer at the
+/// version that this `replaces`.
 async fn write_status(
     api: &ApiServer,
     quota: &QuotaName,
     uid: &Uid,
+    replaces: Option<Version>,
     status: &Status,
 ) -> Result<(), Error> {
     let quotas = Collection::of_quotas(quota.kind, quota.namespace.as_deref());
-    let operations = json!([
-        {"op": "test", "path": "/metadata/uid", "value": uid},
-        {"op": "add", "path": "/status", "value": status},
-    ]);
-    api.patch(&quotas, &format!("{}/status", quota.name), &operations)
-        .await?;
+    let mut operations = vec![
+        json!({"op": "test", "path": "/metadata/uid", "value": uid}),
+        json!({"op": "add", "path": "/status", "value": status}),
+    ];
+    if let Some(version) = replaces {
+        operations
+            .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+    }
+    api.patch(
+        &quotas,
+        &format!("{}/status", quota.name),
+        &json!(operations),
+    )
+    .await?;
     Ok(())
 }
 
@@ -97,7 +111,7 @@ fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota, status: &Stat
 
 #[cfg(test)]
 mod tests {
-    use kquota_evaluators::{GroupResource, Version};
+    use kquota_evaluators::GroupResource;
 
     use super::*;
     use crate::{Replay, Settings};

@@ -82,13 +82,19 @@ impl Replay {
         self.cache.write(|cache| cache.pass_time(now));
     }
 
-    /// The status that this replica would write for a quota, if it would write one.
-    pub fn status_to_write(&self, quota: &Uid, is_leading: bool, now: Timestamp) -> Option<Status> {
+    /// The status that this replica would write for a quota, if it would write one, and the version of
+    /// the quota that it goes by.
+    pub fn status_to_write(
+        &self,
+        quota: &Uid,
+        is_leading: bool,
+        now: Timestamp,
+    ) -> Option<(Status, Version)> {
         let cache = self.read();
         let object = cache.quota_object(quota)?;
         let status = status::status_of(&cache, object, now).status;
         let may_write = is_leading || cache.must_publish(object, &status.baselines);
-        (may_write && status != object.status).then_some(status)
+        (may_write && status != object.status).then_some((status, object.version))
     }
 
     /// Changes the cache as one of the controller's own tasks would.

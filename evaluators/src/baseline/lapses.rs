@@ -23,12 +23,7 @@ impl Lapses {
 
         // A pod that comes takes the newest room. Otherwise a workload whose other pods come and
         // go would keep the room of a missing one for ever.
-        let mut taken = before.beyond(kept);
-        for (_, amount) in self.0.iter_mut().rev() {
-            let part = amount.within(&taken);
-            amount.subtract(&part);
-            taken.subtract(&part);
-        }
+        take(self.0.iter_mut().rev(), before.beyond(kept));
 
         let new = kept.beyond(&before);
         match self.0.last_mut() {
@@ -37,6 +32,11 @@ impl Lapses {
             _ => self.0.push((until, new)),
         }
         self.0.retain(|(_, amount)| !amount.is_empty());
+    }
+
+    /// Removes so much of the room that would lapse first.
+    pub(super) fn take_oldest(&mut self, amount: ResourceList) {
+        take(self.0.iter_mut(), amount);
     }
 
     /// Removes the room whose time is up, and returns it.
@@ -51,5 +51,17 @@ impl Lapses {
     /// When the last of the room lapses.
     pub(super) fn last(&self) -> Option<Timestamp> {
         self.0.last().map(|(until, _)| *until)
+    }
+}
+
+/// Takes an amount from some parts, in their order.
+fn take<'a>(
+    parts: impl Iterator<Item = &'a mut (Timestamp, ResourceList)>,
+    mut left: ResourceList,
+) {
+    for (_, amount) in parts {
+        let part = amount.within(&left);
+        amount.subtract(&part);
+        left.subtract(&part);
     }
 }

@@ -46,9 +46,11 @@ impl Baseline {
         self.is_presumed
     }
 
-    /// Whether any replica would presume this baseline: no pod is missing, and none is too many.
+    /// Whether any replica would presume this baseline: no pod is missing, and it covers as many pods
+    /// as the workload asks for.
     pub fn is_evident(&self) -> bool {
-        self.live.count() >= self.desired && self.lasting_excess().is_empty()
+        let presumed = self.live.largest(self.live.wanted(self.desired));
+        self.live.count() >= self.desired && self.amount.covers(&presumed)
     }
 
     /// The workload as this replica sees it.
@@ -86,11 +88,14 @@ impl Baseline {
     }
 
     fn take_over(&mut self, published: &PublishedBaseline, quota: &Quota, now: Timestamp) {
+        let kept = self.kept();
         // The published amount says nothing of a resource that its quota did not limit.
         self.amount
             .retain(|name, _| !quota.charges_pods_under(name));
         self.amount.add(&published.amount);
         self.largest_gone.raise_to(&published.pod);
+        // Room lapses a moment sooner on some replicas, and must not then lapse a second time here.
+        self.lapses.take_oldest(kept.beyond(&self.kept()));
         if let Some(until) = published.kept_until {
             self.lapses.follow_until(&self.kept(), until);
         }

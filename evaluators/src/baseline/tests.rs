@@ -16,6 +16,11 @@ fn minutes(count: i64) -> Timestamp {
     START + SignedDuration::from_mins(count)
 }
 
+fn quota() -> Quota {
+    let spec = serde_json::from_str(r#"{"hard": {"cpu": "9"}}"#).unwrap();
+    Quota::from_resource_quota("a", "q", &spec, Default::default()).unwrap()
+}
+
 type Pod = (&'static str, PodState, u64);
 
 impl Baseline {
@@ -130,10 +135,31 @@ fn an_adopted_baseline_lapses_when_it_would_have() {
     let mut watched = Baseline::running(1, &[2]);
     watched.lose(2, START);
     let mut started = Baseline::new(1);
-    let spec = serde_json::from_str(r#"{"hard": {"cpu": "9"}}"#).unwrap();
-    let quota = Quota::from_resource_quota("a", "q", &spec, Default::default()).unwrap();
-    started.adopt(&watched.published(), &quota, minutes(9));
+    started.adopt(&watched.published(), &quota(), minutes(9));
     assert_eq!(started.kept(), cpu(2));
     started.pass_time(minutes(10));
     assert!(started.amount().is_empty());
+}
+
+#[test]
+fn room_that_has_lapsed_on_another_replica_does_not_lapse_twice() {
+    let mut first = Baseline::running(2, &[1, 1]);
+    first.lose(1, START);
+    first.lose(1, minutes(9));
+    let mut second = first.clone();
+    first.pass_time(minutes(10));
+    second.adopt(&first.published(), &quota(), minutes(10));
+    second.pass_time(minutes(18));
+    assert_eq!(second.kept(), cpu(1));
+    second.pass_time(minutes(19));
+    assert_eq!(second.kept(), cpu(0));
+}
+
+#[test]
+fn a_surge_inside_a_pool_is_not_evident_beside_pods_outside_it() {
+    let mut baseline = Baseline::running(4, &[0, 0, 1, 1]);
+    assert!(baseline.is_evident());
+    baseline.step(None, Some(("new", Live, 1)), START);
+    assert_eq!(baseline.surging(), cpu(1));
+    assert!(!baseline.is_evident());
 }

@@ -143,6 +143,15 @@ impl Occupancy {
             .with_surge(&replacement.surge, self.floor_allowance(quota))
     }
 
+    /// Whether every member can reach its floor, beside what is stored and kept.
+    pub fn fits_floors(&self, quota: &Quota) -> bool {
+        let Totals { used, members } = &self.with_kept;
+        let committed = used
+            .plus(members.idle_floors())
+            .beyond(&self.floor_allowance(quota));
+        quota.headroom(&committed).overdrawn().is_empty()
+    }
+
     /// Whether `amount` is within a member's floor, and only kept room is in its way.
     pub fn keeps_from_floor(&self, quota: &Quota, member: &Member, amount: &ResourceList) -> bool {
         let beside_kept = self.headroom(quota, member, Replacement::none());

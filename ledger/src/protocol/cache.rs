@@ -57,6 +57,8 @@ pub struct CachedShares {
     /// After this namespace version, no namespace has brought objects into the quota, or from one
     /// member to another.
     pub relabelled_version: Version,
+    /// Whether every floor fits beside what is stored and kept, or did a few seconds ago.
+    pub floors_fitted_lately: bool,
 }
 
 impl<'a> CachedQuota<'a> {

@@ -113,8 +113,10 @@ impl PendingRequest {
                 all.all(|resource| state.caught_up(cache, &quota, resource))
             };
             // No ledger shows that the watch on workloads is behind. Another replica may have seen a
-            // scale-down, and given out the room that this one still keeps. A floor waits to see.
+            // scale-down, and given out the room that this one still keeps. So a floor that has only
+            // just become short waits. One that stays short must not hold up a controller's workers.
             let may_yet_fit = now < request.deadline
+                && quota.shares.is_some_and(|it| it.floors_fitted_lately)
                 && Rule::FloorsAwaitKeptRoom.applies()
                 && quota
                     .occupancy

@@ -6,7 +6,7 @@
 
 use kquota_api::{PodsInFlight, Sender, WorkloadRef};
 use kquota_evaluators::{
-    GroupResource, NewPod, ObjectKey, Owner, Pods, Replacement, ResourceList, Rule, Version,
+    GroupResource, NewPod, ObjectKey, Owner, Pods, Quota, Replacement, ResourceList, Rule, Version,
 };
 
 use super::cache::{Cache, CachedQuota};
@@ -19,23 +19,34 @@ use super::state::LedgerState;
 /// controllers work on 12 at a time by default.
 const MOST_RECORDED: usize = 64;
 
-/// The workload that a write makes a pod for, if that pod could be a replacement.
+/// The workload that a write makes a pod for, if that pod could be a replacement in this `quota`.
 pub fn workload_of_new_pod(
+    quota: &Quota,
     object: &ObjectKey,
     replaces: Option<Version>,
     workload: &WorkloadRef,
     sender: &Sender,
 ) -> Option<Owner> {
     let is_new_pod = object.resource == GroupResource::PODS && replaces.is_none();
-    // Anyone can give a pod an owner reference, but nobody can pass for the controller.
-    let is_controllers = sender.is_controller() || !Rule::OnlyControllersReplace.applies();
-    (is_new_pod && is_controllers && workload.is_controller())
+    // Anyone can give a pod an owner reference, so only a controller's can lead into the surge. Without
+    // a surge it wins no more than the workload's own room, and a controller that runs as an unknown
+    // user must not be locked out of that.
+    let is_believed = sender.is_controller()
+        || quota.surge().is_empty()
+        || !Rule::OnlyControllersReplace.applies();
+    (is_new_pod && is_believed && workload.is_controller())
         .then(|| Owner::new(&workload.kind, &workload.name))
 }
 
 impl Request {
-    fn workload_of_new_pod(&self) -> Option<Owner> {
-        workload_of_new_pod(&self.object, self.replaces, &self.workload, &self.sender)
+    fn workload_of_new_pod(&self, quota: &Quota) -> Option<Owner> {
+        workload_of_new_pod(
+            quota,
+            &self.object,
+            self.replaces,
+            &self.workload,
+            &self.sender,
+        )
     }
 }
 
@@ -50,8 +61,12 @@ impl WorkloadsInFlight {
         reservations: impl Iterator<Item = (&'r ObjectKey, &'r Reservation)>,
     ) -> Self {
         let mut in_flight = Self::default();
+        let Some(cached) = &context.quota else {
+            return in_flight;
+        };
         for (object, it) in reservations {
-            let owner = workload_of_new_pod(object, it.replaces, &it.workload, &it.sender);
+            let owner =
+                workload_of_new_pod(cached.quota, object, it.replaces, &it.workload, &it.sender);
             in_flight.add_pod(context, object, owner, &Pods::alike(&it.amount, 1));
         }
         in_flight
@@ -83,12 +98,10 @@ impl WorkloadsInFlight {
         request: &Request,
         pods: &Pods,
     ) {
-        self.add_pod(
-            context,
-            &request.object,
-            request.workload_of_new_pod(),
-            pods,
-        );
+        let owner = context
+            .quota
+            .and_then(|it| request.workload_of_new_pod(it.quota));
+        self.add_pod(context, &request.object, owner, pods);
     }
 
     fn add_pod(
@@ -118,7 +131,7 @@ impl WorkloadsInFlight {
         (request, charge): (&Request, &Charge),
         shared: &ResourceList,
     ) -> Replacement {
-        let Some(owner) = request.workload_of_new_pod() else {
+        let Some(owner) = request.workload_of_new_pod(quota.quota) else {
             return Replacement::default();
         };
         let Some(baseline) = cache.baseline(&charge.quota, &request.object.namespace, &owner)

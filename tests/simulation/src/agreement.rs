@@ -7,6 +7,7 @@ use super::model::{Change, DEPLOYMENTS, Spec};
 use super::script::{A, B, C, SOON, key};
 use super::shares::Shares;
 use super::world::World;
+use kquota_ledger::Outcome;
 
 /// A pod of 2 CPUs has replaced both of 1 CPU. That raised the baseline to 3, but replica B has seen it
 /// all in one list, and has 2.
@@ -75,13 +76,14 @@ fn promise_13_a_replica_that_starts_while_there_is_no_leader_does_not_adopt_an_o
 fn promise_13_a_replica_that_starts_does_not_take_a_pod_that_was_replaced_for_a_missing_one() {
     needs(Rule::PublishShortWorkloads, || {
         let mut world = full(1, 1);
+        world.run(1_550);
         assert!(world.gets(A, NEW, 1, SOON));
         let old = world.state.objects[&key("web-0")].clone();
-        world.evict(&old, 300);
-        world.run(100);
+        world.evict(&old, 100);
+        world.run(20);
         world.scale(0, 2);
         world.start_replica();
-        world.run(400);
+        world.run(120);
         world.store(Change::Quota(
             0,
             Spec {
@@ -210,7 +212,7 @@ fn room_that_one_replica_has_given_out_is_not_taken_back_by_adopting_a_baseline(
 }
 
 #[test]
-fn a_baseline_that_was_published_for_as_many_other_pods_is_not_adopted() {
+fn an_entry_that_is_unchanged_in_a_new_status_does_not_undo_a_scale_down() {
     let mut world = running(2, Spec::of_cpu(3));
     world.lose("web-0");
     world.run(2_000);
@@ -231,4 +233,39 @@ fn a_scale_down_in_a_long_rollout_is_not_undone_before_its_pods_are_seen_to_go()
     world.scale(0, 1);
     world.run(3_000);
     assert_eq!(world.baselines(), ["cpu=1"; 3]);
+}
+
+#[test]
+fn a_floor_that_stays_short_is_refused_at_once() {
+    let shares = Some(Shares {
+        floors: [0, 1],
+        caps: [None; 3],
+    });
+    let mut world = running(
+        1,
+        Spec {
+            shares,
+            ..Spec::of_cpu(1)
+        },
+    );
+    world.lose("web-0");
+    world.run(6_000);
+    let id = world.pod(B, "b/p", 1, SOON);
+    assert!(matches!(
+        world.attempts[id].outcome,
+        Some((Outcome::Refused(..), _))
+    ));
+}
+
+#[test]
+fn a_replica_that_starts_does_not_take_turns_with_the_leader_at_writing_status() {
+    let mut world = full(2, 0);
+    world.scale(0, 3);
+    world.lose("web-0");
+    assert!(world.gets(A, OLD, 1, SOON));
+    world.run(2_000);
+    world.start_replica();
+    let version = world.state.quotas[0].version();
+    world.run(15_000);
+    assert_eq!(world.state.quotas[0].version(), version);
 }

@@ -401,7 +401,15 @@ impl World {
         } = &self.attempts[id];
         let mut workloads = self.controllers.workloads.iter();
         let own = workloads.find(|it| object.workload.is_some_and(|(name, _)| name == it.name));
-        if own.is_some_and(|it| watched.workloads < it.scaled_up) {
+        let Some(own) = own.filter(|it| watched.workloads < it.scaled_up) else {
+            return;
+        };
+        // Only beside another revision can a pod that is one too many pass for a replacement.
+        if self
+            .live_pods_of(own.name)
+            .iter()
+            .any(|pod| pod.workload != object.workload)
+        {
             self.controllers.spared += object.cpu;
         }
     }

@@ -89,3 +89,12 @@ fn kept_room_outlasts_an_edit_of_the_quota_and_a_move_to_another_member() {
     assert!(!world.bare_pod_gets(A, "c"));
     assert!(world.gets(B, OLD, 1, SOON));
 }
+
+#[test]
+fn without_a_surge_a_controller_that_runs_as_an_unknown_user_gets_its_workloads_room() {
+    let mut world = full(2, 0);
+    world.lose("web-0");
+    let sent = [A, B].map(|replica| world.send_forged_pod(replica, OLD, 1, SOON));
+    world.run(10_000);
+    assert_eq!(sent.iter().filter(|id| world.was_admitted(**id)).count(), 1);
+}

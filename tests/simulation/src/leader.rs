@@ -32,7 +32,8 @@ impl World {
             lease.holder = self.random_replica();
         }
         for replica in 0..self.replicas.len() {
-            self.on(replica, 0, move |world| {
+            // Replicas' clocks do not tick together.
+            self.on(replica, replica as Time % 3 * 300, move |world| {
                 world.report_on(replica, replica == lease.holder);
             });
         }
@@ -43,10 +44,14 @@ impl World {
         let now = self.wall_clock();
         let cache = &mut self.replicas[replica].cache;
         cache.pass_time(now);
-        if let Some(status) = cache.status_to_write(&self.state.quotas[0].uid, is_leading, now) {
+        if let Some((status, version)) =
+            cache.status_to_write(&self.state.quotas[0].uid, is_leading, now)
+        {
             let latency = self.latency();
             self.after(latency, move |world| {
-                world.store(Change::Status(0, json!(status)));
+                if is_leading || world.state.quotas[0].version() == version {
+                    world.store(Change::Status(0, json!(status)));
+                }
             });
         }
     }

@@ -157,15 +157,18 @@ impl ModelQuota {
         }
     }
 
+    /// Its resource version.
+    pub(crate) fn version(&self) -> Version {
+        let (_, written) = self.status;
+        self.changed.quotas.max(written)
+    }
+
     pub(crate) fn to_json(&self) -> Value {
         let Self {
-            uid,
-            generation,
-            changed,
-            ..
+            uid, generation, ..
         } = self;
-        let (status, written) = &self.status;
-        let version = changed.quotas.max(*written);
+        let (status, _) = &self.status;
+        let version = self.version();
         let metadata =
             json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": version});
         json!({"metadata": metadata, "spec": self.spec.to_json(uid), "status": status})

@@ -261,6 +261,14 @@ fn promise_13_what_runs_keeps_its_room_in_any_storm() {
     }
     assert!(results.iter().all(|(_, result)| result.is_ok()));
 
+    // The exception must stay rare, or a broken rule could hide behind it.
+    let count = seeds().count();
+    assert!(
+        results.len() <= 1 + count / 200,
+        "{} of {count}",
+        results.len()
+    );
+
     println!(
         "seeds {:?}: no violation, and {} scaled up in the surge",
         seeds(),

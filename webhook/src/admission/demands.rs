@@ -36,7 +36,13 @@ pub(super) fn headroom<'c>(demand: &QuotaDemand<'c>, write: &Write) -> MemberHea
         tracked, member, ..
     } = demand.key;
     let replaces = write.old.as_ref().map(|(_, version)| *version);
-    let workload = workload_of_new_pod(&write.object, replaces, &write.workload, &write.sender);
+    let workload = workload_of_new_pod(
+        tracked.quota(),
+        &write.object,
+        replaces,
+        &write.workload,
+        &write.sender,
+    );
     let namespace = &write.object.namespace;
     let revision = write.workload.revision();
     let replacement =

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use smol_str::SmolStr;
 
-use super::sender::sender_of;
+use super::sender::User;
 
 pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const KIND: &str = "AdmissionReview";
@@ -44,7 +44,8 @@ pub struct Review<'a> {
     namespace: Option<SmolStr>,
     operation: Operation,
     dry_run: Option<bool>,
-    user_info: Option<User>,
+    #[serde(default)]
+    user_info: User,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -54,11 +55,6 @@ pub struct Review<'a> {
 #[derive(Deserialize)]
 struct ObjectKind {
     kind: SmolStr,
-}
-
-#[derive(Deserialize)]
-struct User {
-    username: Option<SmolStr>,
 }
 
 #[derive(Deserialize)]
@@ -199,13 +195,11 @@ impl<'a> Review<'a> {
             // An update of an object that was never stored creates it.
             old = meta.version().map(|version| (footprint, version));
         }
-        let user = self
-            .user_info
-            .as_ref()
-            .and_then(|user| user.username.as_deref());
+        let user = &self.user_info;
+        let sender = self.object.map(|object| user.sender_of(object));
         Ok(Some(Write {
             workload: self.workload(&meta),
-            sender: sender_of(user.unwrap_or_default()),
+            sender: sender.ok_or("the request has no object")?,
             object: ObjectKey {
                 resource,
                 namespace,
@@ -219,7 +213,7 @@ impl<'a> Review<'a> {
             new,
             old,
             dry_run: self.dry_run.unwrap_or(false),
-            is_the_schedulers: user == Some(SCHEDULER),
+            is_the_schedulers: user.username == SCHEDULER,
         }))
     }
 }

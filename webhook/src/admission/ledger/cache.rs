@@ -42,6 +42,7 @@ impl kquota_ledger::Cache for ReplicaCache<'_> {
             shares: tracked.quota().shares().map(|_| CachedShares {
                 generation: tracked.generation(),
                 relabelled_version: tracked.relabelled_version(),
+                floors_fitted_lately: tracked.floors_fitted_lately(),
             }),
         })
     }
