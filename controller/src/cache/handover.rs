@@ -93,6 +93,24 @@ impl Cache {
         tracked.baselines_moved = moved;
     }
 
+    /// Takes in a workload's published baseline if that is lower than its own. A replica that sees a
+    /// scale-down late may have seen other pods go since, and takes those for missing ones.
+    pub(super) fn adopt_after_scale_down(&mut self, uid: &Uid, namespace: &str, workload: &Owner) {
+        let (Some(object), Some(tracked)) = (self.quotas.get(uid), self.tracked.get_mut(uid))
+        else {
+            return;
+        };
+        let name = workload.to_string();
+        let mut entries = object.published_baselines().iter();
+        if let Some(entry) = entries.find(|it| name_of(it) == (namespace, &name))
+            && let Some(own) = tracked.baseline(namespace, workload)
+            && own.amount().covers(&entry.amount)
+            && tracked.adopt(entry, &self.workloads)
+        {
+            self.changes.status.push(uid.clone());
+        }
+    }
+
     /// The baselines in some of a quota's namespaces, to be restored once those are counted anew.
     pub(super) fn save_baselines(
         &self,

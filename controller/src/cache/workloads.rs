@@ -34,6 +34,9 @@ impl Cache {
         let now = self.workloads.now;
         for uid in self.quotas_of(namespace).to_vec() {
             self.change_baseline(&uid, namespace, workload, |it| it.scale(desired, now));
+            if desired < before.unwrap_or(0) {
+                self.adopt_after_scale_down(&uid, namespace, workload);
+            }
         }
     }
 

@@ -269,3 +269,18 @@ fn a_replica_that_starts_does_not_take_turns_with_the_leader_at_writing_status()
     world.run(15_000);
     assert_eq!(world.state.quotas[0].version(), version);
 }
+
+#[test]
+fn a_replica_that_sees_a_scale_down_late_takes_the_baseline_that_was_published_meanwhile() {
+    let mut world = running(3, Spec::of_cpu(4));
+    world.stall(B, &DEPLOYMENTS, 2_000);
+    world.scale(0, 2);
+    for pod in ["web-0", "web-1", "web-2"] {
+        world.lose(pod);
+    }
+    assert!(world.gets(A, NEW, 2, SOON));
+    without(Rule::AnyReplicaPublishes, || world.run(1_500));
+    assert_eq!(world.baselines(), ["cpu=2", "cpu=3", "cpu=2"]);
+    without(Rule::AnyReplicaPublishes, || world.run(300));
+    assert_eq!(world.baselines(), ["cpu=2"; 3]);
+}
