@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kquota_evaluators::ObservedWorkload;
-use kquota_evaluators::{GroupResource, ResourceList};
+use kquota_evaluators::{GroupResource, ObservedWorkload, ResourceList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

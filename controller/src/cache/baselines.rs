@@ -2,21 +2,13 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kquota_evaluators::{
-    Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList, Rule,
-};
+use k8s_openapi::jiff::Timestamp;
+use kquota_evaluators::{Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList};
 use smol_str::SmolStr;
 
+use super::since::{ADOPTING, Since};
 use super::tracked::Usage;
 use super::{Object, TrackedQuota};
-
-/// How long after its first lists a replica takes any published baseline over one that it has
-/// presumed. A leader that was lost has been replaced by then.
-const ADOPTING: SignedDuration = SignedDuration::from_secs(30);
-/// How long a workload is above its baseline before that may be raised to it. The pods of a
-/// scale-down are seen to go sooner.
-const LASTING: SignedDuration = SignedDuration::from_secs(5);
 
 /// What baselines depend on, beside pods.
 #[derive(Default)]
@@ -52,54 +44,12 @@ impl Workloads {
     }
 }
 
-/// The times of a workload that is replacing pods.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Since {
-    /// When it was last seen not to be at rest.
-    unsettled: Timestamp,
-    /// When its baseline last fell.
-    lowered: Timestamp,
-    surging: Option<Timestamp>,
-}
-
 /// A workload whose pods are not charged just its baseline, or were not a moment ago.
 pub(crate) struct Replacing<'a> {
     pub namespace: &'a SmolStr,
     pub workload: &'a Owner,
     pub baseline: &'a Baseline,
     pub surging_since: Option<Timestamp>,
-}
-
-impl Since {
-    /// The times after a change to a baseline that was `amount_before`. `None` once the workload is
-    /// no longer replacing pods.
-    fn after(
-        earlier: Option<Self>,
-        baseline: &Baseline,
-        amount_before: &ResourceList,
-        now: Timestamp,
-    ) -> Option<Self> {
-        let mut since = earlier.unwrap_or_default();
-        if !baseline.amount().covers(amount_before) {
-            since.lowered = now;
-        }
-        since.surging = (!baseline.surging().is_empty()).then(|| since.surging.unwrap_or(now));
-        if !baseline.is_at_rest() {
-            since.unsettled = now;
-            return Some(since);
-        }
-        // A replica that started while a pod was leaving has taken that pod for a missing one.
-        let may_be_misjudged = earlier.is_some()
-            && !baseline.is_evident()
-            && now.duration_since(since.unsettled) < ADOPTING;
-        (may_be_misjudged && Rule::PublishShortWorkloads.applies()).then_some(since)
-    }
-
-    /// Whether the workload has been above its baseline for longer than a scale-down explains.
-    fn has_lasted(self, now: Timestamp) -> bool {
-        let began = self.surging.map(|surging| surging.max(self.lowered));
-        began.is_some_and(|began| now.duration_since(began) >= LASTING)
-    }
 }
 
 impl TrackedQuota {

@@ -9,7 +9,8 @@ use kquota_api::{StoredQuota, WorkloadBaseline};
 use kquota_evaluators::{Baseline, Owner, PublishedBaseline, Quota, ResourceList, Rule, Uid};
 use smol_str::SmolStr;
 
-use super::baselines::{Replacing, Since, Workloads};
+use super::baselines::{Replacing, Workloads};
+use super::since::Since;
 use super::{Cache, TrackedQuota};
 
 /// How long after its baselines have moved a replica that does not lead may publish them. There is a
@@ -26,8 +27,10 @@ impl Cache {
     /// The baselines of a quota that its stored pods do not show, in the order of their names.
     pub(crate) fn baselines_to_publish(&self, object: &StoredQuota) -> Vec<WorkloadBaseline> {
         let stored = object.published_baselines();
-        let Some(tracked) = self.quota(&object.uid).filter(|_| self.knows_baselines()) else {
-            return stored.to_vec();
+        let tracked = match self.quota(&object.uid) {
+            Some(tracked) if self.knows_baselines() => tracked,
+            // A leader that has just started must not erase what it has yet to adopt.
+            _ => return stored.to_vec(),
         };
         // Another replica may know what this one has only presumed, so the stored entry stays.
         let is_guess = |baseline: &Baseline| self.workloads.is_guess(baseline);

@@ -20,6 +20,7 @@ mod proposed;
 mod quotas;
 mod resource;
 mod rights;
+mod since;
 mod sync_state;
 #[cfg(test)]
 mod tests;

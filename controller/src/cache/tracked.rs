@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::baselines::Since;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{
     Baseline, Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Occupancy, Owner, Quota,
     Replacement, ResourceList, Version,
 };
 use smol_str::SmolStr;
+
+use super::since::Since;
 
 /// How long a floor that has become short is put down to a watch that lags.
 const LATELY: SignedDuration = SignedDuration::from_secs(5);

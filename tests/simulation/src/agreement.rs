@@ -1,13 +1,13 @@
 //! Histories in which replicas start, lag or list again, and must come to the same baselines.
 
 use kquota_evaluators::{GroupResource, Owner, Rule, without};
+use kquota_ledger::Outcome;
 
 use super::full_quota::{NEW, OLD, full, needs, running};
 use super::model::{Change, DEPLOYMENTS, Spec};
 use super::script::{A, B, C, SOON, key};
 use super::shares::Shares;
 use super::world::World;
-use kquota_ledger::Outcome;
 
 /// A pod of 2 CPUs has replaced both of 1 CPU. That raised the baseline to 3, but replica B has seen it
 /// all in one list, and has 2.
