@@ -1,5 +1,7 @@
 //! Drains and lost nodes in a full quota that has no surge.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 use kquota_testkit::eventually;
 use kquota_testkit::objects::{deployment, object, pod, workload};
 use serde_json::{Value, json};
@@ -131,6 +133,40 @@ async fn promise_13_the_pods_of_a_lost_node_keep_their_room_also_when_the_leader
     full.plane.kubectl("delete pods -n q-shop -l app!=agent --field-selector spec.nodeName=n0 --force --grace-period=0");
     full.wait_until_whole(&workloads).await;
     assert_eq!((full.rivals_pods().await, full.kubelets.running()), (0, 11));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
+async fn baselines_are_published_while_no_replica_leads() {
+    let db = [workload("StatefulSet", "q-shop/db", 1, "1")];
+    let mut full = FullQuota::start(1, json!({}), &db).await;
+    let leader = full.leader().await;
+    full.fleet.replicas.swap(0, leader);
+    drop(full.fleet.take());
+
+    full.kubelets.lose(
+        full.pods_of(&db[0]).await[0]["spec"]["nodeName"]
+            .as_str()
+            .unwrap(),
+    );
+    full.plane.kubectl("delete pod -n q-shop db-0 --wait=false");
+    eventually(json!({"requests.cpu": "1"}), async || {
+        // Another holder renews the Lease, so that no replica takes it.
+        let spec = json!({"holderIdentity": "another", "renewTime": MicroTime(Timestamp::now())});
+        let lease = object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            "kquota-system/kquota",
+            json!({}),
+        );
+        full.client
+            .patch(&lease, "", json!({"spec": spec}))
+            .await
+            .unwrap();
+        full.status("baselines").await[0]["amount"].take()
+    })
+    .await;
+    assert_eq!(full.fleet.metric("kquota_leader").await, 0.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
