@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::{Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList};
 use smol_str::SmolStr;
 
-use super::since::{ADOPTING, Since};
+use super::replacement_times::{ADOPTING, ReplacementTimes};
 use super::tracked::Usage;
 use super::{Object, TrackedQuota};
 
@@ -86,12 +86,12 @@ impl TrackedQuota {
     pub(crate) fn replacing(&self) -> impl Iterator<Item = Replacing<'_>> {
         self.replacing
             .iter()
-            .filter_map(|((namespace, workload), since)| {
+            .filter_map(|((namespace, workload), times)| {
                 Some(Replacing {
                     namespace,
                     workload,
                     baseline: self.baseline(namespace, workload)?,
-                    surging_since: since.surging,
+                    surging_since: times.surging,
                 })
             })
     }
@@ -187,8 +187,12 @@ impl TrackedQuota {
         let overdraft = self
             .occupancy
             .overdraft_at_rest(&self.quota, self.member_of(namespace));
+        let excess = rise.within(&overdraft);
+        if excess.is_empty() {
+            return false;
+        }
         self.change_baseline(namespace, workload, workloads, |baseline| {
-            baseline.release(&rise.within(&overdraft), workloads.now);
+            baseline.release(&excess, workloads.now);
         })
     }
 
@@ -218,10 +222,10 @@ impl TrackedQuota {
         change(baseline);
 
         let earlier = self.replacing.remove(&key);
-        let since = Since::after(earlier, baseline, &amount_before, workloads.now);
-        self.replacing.extend(since.map(|since| (key, since)));
+        let times = ReplacementTimes::after(earlier, baseline, &amount_before, workloads.now);
+        self.replacing.extend(times.map(|times| (key, times)));
         let room = baseline.room();
-        let published = to_publish(baseline, since.is_some());
+        let published = to_publish(baseline, times.is_some());
         let has_moved = published != published_before || *baseline.amount() != amount_before;
         if has_moved {
             self.baselines_moved = workloads.now;
@@ -241,9 +245,9 @@ impl TrackedQuota {
     /// whether status may have changed.
     pub(super) fn review_baselines(&mut self, workloads: &Workloads) -> bool {
         let mut has_changed = false;
-        for ((namespace, workload), since) in self.replacing.clone() {
+        for ((namespace, workload), times) in self.replacing.clone() {
             let mut fitting = ResourceList::default();
-            if since.has_lasted(workloads.now)
+            if times.has_lasted(workloads.now)
                 && let Some(baseline) = self.baseline(&namespace, &workload)
             {
                 fitting = baseline.lasting_excess();

@@ -10,7 +10,7 @@ use kquota_evaluators::{Baseline, Owner, PublishedBaseline, Quota, ResourceList,
 use smol_str::SmolStr;
 
 use super::baselines::{Replacing, Workloads};
-use super::since::Since;
+use super::replacement_times::ReplacementTimes;
 use super::{Cache, TrackedQuota};
 
 /// How long after its baselines have moved a replica that does not lead may publish them. There is a
@@ -20,7 +20,7 @@ const PUBLISHING: SignedDuration = SignedDuration::from_secs(20);
 /// Some baselines by namespace and workload, with the spec that they were counted under.
 pub(super) struct SavedBaselines {
     quota: Arc<Quota>,
-    baselines: Vec<((SmolStr, Owner), Baseline, Option<Since>)>,
+    baselines: Vec<((SmolStr, Owner), Baseline, Option<ReplacementTimes>)>,
 }
 
 impl Cache {
@@ -129,8 +129,8 @@ impl Cache {
                 .flat_map(|it| &it.baselines);
             for (workload, baseline) in all {
                 let key = (namespace.clone(), workload.clone());
-                let since = tracked.replacing.get(&key).copied();
-                baselines.push((key, (**baseline).clone(), since));
+                let times = tracked.replacing.get(&key).copied();
+                baselines.push((key, (**baseline).clone(), times));
             }
         }
         let quota = tracked.quota().clone();
@@ -148,12 +148,12 @@ impl Cache {
             return;
         }
         let workloads = &self.workloads;
-        for (key, earlier, since) in baselines {
+        for (key, earlier, times) in baselines {
             let (namespace, workload) = &key;
-            if let Some(since) = since
+            if let Some(times) = times
                 && tracked.covered(namespace).is_some()
             {
-                tracked.replacing.insert(key.clone(), since);
+                tracked.replacing.insert(key.clone(), times);
             }
             tracked.change_baseline(namespace, workload, workloads, |it| {
                 it.restore(&earlier, &quota, workloads.now);

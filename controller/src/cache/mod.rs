@@ -18,9 +18,9 @@ mod objects;
 mod payers;
 mod proposed;
 mod quotas;
+mod replacement_times;
 mod resource;
 mod rights;
-mod since;
 mod sync_state;
 #[cfg(test)]
 mod tests;

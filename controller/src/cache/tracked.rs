@@ -10,7 +10,7 @@ use kquota_evaluators::{
 };
 use smol_str::SmolStr;
 
-use super::since::Since;
+use super::replacement_times::ReplacementTimes;
 
 /// How long a floor that has become short is put down to a watch that lags.
 const LATELY: SignedDuration = SignedDuration::from_secs(5);
@@ -22,7 +22,7 @@ pub struct TrackedQuota {
     /// If the quota has a pool: the part of its usage that is not on the pool's nodes yet.
     may_land: ResourceList,
     /// The workloads that are not at rest, or have only just come to rest short of pods.
-    pub(super) replacing: BTreeMap<(SmolStr, Owner), Since>,
+    pub(super) replacing: BTreeMap<(SmolStr, Owner), ReplacementTimes>,
     /// When what this replica has seen last moved one of the baselines.
     pub(super) baselines_moved: Timestamp,
     /// When the floors were last found to fit, if that was only a moment ago.

@@ -1,7 +1,7 @@
 //! What takes up a quota's room: stored objects, and the room that is kept for replacement pods.
 
 use crate::{
-    Baseline, Member, MemberHeadroom, MemberUsage, NewPod, Quantity, Quota, Replacement,
+    Baseline, Headroom, Member, MemberHeadroom, MemberUsage, NewPod, Quantity, Quota, Replacement,
     ResourceList, Rule, WorkloadRoom,
 };
 
@@ -156,10 +156,10 @@ impl Occupancy {
     pub fn keeps_from_floor(&self, quota: &Quota, member: &Member, amount: &ResourceList) -> bool {
         let beside_kept = self.headroom(quota, member, Replacement::none());
         let left = beside_kept.left();
-        let mut lacking = amount
+        let lacking = Headroom::new(&left, ResourceList::none()).too_large(amount);
+        let is_within_floor = lacking
             .iter()
-            .filter(|(name, asked)| left.get(name).is_some_and(|left| *asked > left));
-        let is_within_floor = lacking.all(|(name, asked)| asked <= beside_kept.left_of_floor(name));
+            .all(|(name, asked)| asked <= beside_kept.left_of_floor(name));
 
         let beside_stored = self.headroom_beside(&self.stored, quota, member, Replacement::none());
         is_within_floor && beside_stored.refusal(amount).is_none()

@@ -29,6 +29,22 @@ fn after_a_list_that_hides_a_larger_pods_growth() -> World {
     world
 }
 
+/// `web` runs one pod, and the member of namespace `b` has a floor of one CPU that it does not use.
+fn beside_an_idle_floor(hard: u64, surge: u64) -> World {
+    let shares = Some(Shares {
+        floors: [0, 1],
+        caps: [None; 3],
+    });
+    running(
+        1,
+        Spec {
+            surge,
+            shares,
+            ..Spec::of_cpu(hard)
+        },
+    )
+}
+
 impl World {
     /// The baseline of `web` on replicas A, B and C.
     fn baselines(&self) -> [String; 3] {
@@ -109,17 +125,7 @@ fn promise_13_replicas_agree_after_one_has_listed_again() {
 #[test]
 fn promise_13_a_floor_is_not_refused_for_room_that_a_lagging_replica_still_keeps() {
     needs(Rule::FloorsAwaitKeptRoom, || {
-        let shares = Some(Shares {
-            floors: [0, 1],
-            caps: [None; 3],
-        });
-        let mut world = running(
-            1,
-            Spec {
-                shares,
-                ..Spec::of_cpu(2)
-            },
-        );
+        let mut world = beside_an_idle_floor(2, 0);
         world.stall(B, &DEPLOYMENTS, 2_000);
         world.scale(0, 0);
         world.lose("web-0");
@@ -164,18 +170,7 @@ fn a_scale_down_that_is_undone_at_once_frees_its_room_whatever_a_replica_sees_fi
 
 #[test]
 fn a_pod_in_the_surge_that_is_seen_only_after_a_scale_up_still_leaves_a_floor_its_room() {
-    let shares = Some(Shares {
-        floors: [0, 1],
-        caps: [None; 3],
-    });
-    let mut world = running(
-        1,
-        Spec {
-            surge: 1,
-            shares,
-            ..Spec::of_cpu(2)
-        },
-    );
+    let mut world = beside_an_idle_floor(2, 1);
     world.stall_pods(B, 2_000);
     assert!(world.gets(A, NEW, 1, SOON));
     world.scale(0, 2);
@@ -237,17 +232,7 @@ fn a_scale_down_in_a_long_rollout_is_not_undone_before_its_pods_are_seen_to_go()
 
 #[test]
 fn a_floor_that_stays_short_is_refused_at_once() {
-    let shares = Some(Shares {
-        floors: [0, 1],
-        caps: [None; 3],
-    });
-    let mut world = running(
-        1,
-        Spec {
-            shares,
-            ..Spec::of_cpu(1)
-        },
-    );
+    let mut world = beside_an_idle_floor(1, 0);
     world.lose("web-0");
     world.run(6_000);
     let id = world.pod(B, "b/p", 1, SOON);

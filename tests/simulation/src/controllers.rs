@@ -3,11 +3,10 @@
 use kquota_evaluators::Version;
 use kquota_ledger::Outcome;
 
-use super::attempt::Attempt;
 use super::model::{Change, Time};
 use super::object::Object;
 use super::script::key;
-use super::shares::Team;
+
 use super::world::World;
 
 /// How often controllers and the rival look at the cluster.
@@ -51,7 +50,7 @@ pub(crate) struct Workload {
     unsettled: Time,
     scaled_down: Option<Time>,
     /// The version at which it was last scaled up.
-    scaled_up: Version,
+    pub scaled_up: Version,
 }
 
 /// Something that sends creates, and waits for their answers.
@@ -133,11 +132,7 @@ impl World {
             self.controllers.workloads[index].scaled_down = Some(self.now);
         } else if replicas > earlier {
             self.controllers.workloads[index].scaled_up = self.version();
-            let mut sizes: Vec<_> = self.live_pods_of(name).iter().map(|pod| pod.cpu).collect();
-            sizes.sort();
-            sizes.reverse();
-            sizes.truncate(sizes.len().saturating_sub(earlier).min(replicas - earlier));
-            self.controllers.spared += sizes.iter().sum::<usize>();
+            self.note_spared_pods(name, earlier, replicas);
         }
     }
 
@@ -341,6 +336,10 @@ impl World {
         (to_delete, to_create)
     }
 
+    pub(crate) fn has_rival(&self) -> bool {
+        self.controllers.rival.is_some()
+    }
+
     fn step_rival(&mut self) {
         let Some(rival) = &self.controllers.rival else {
             return;
@@ -392,48 +391,6 @@ impl World {
             .all(|id| self.attempts[*id].committed.is_some())
             || client.sent_at < self.controllers.changed + STEP
             || self.now >= client.sent_at + RETRY
-    }
-
-    /// Notes a stored pod whose workload was scaled up after the size that its admission went by.
-    pub(crate) fn note_if_spared(&mut self, id: usize) {
-        let Attempt {
-            object, watched, ..
-        } = &self.attempts[id];
-        let mut workloads = self.controllers.workloads.iter();
-        let own = workloads.find(|it| object.workload.is_some_and(|(name, _)| name == it.name));
-        let Some(own) = own.filter(|it| watched.workloads < it.scaled_up) else {
-            return;
-        };
-        // Only beside another revision can a pod that is one too many pass for a replacement.
-        if self
-            .live_pods_of(own.name)
-            .iter()
-            .any(|pod| pod.workload != object.workload)
-        {
-            self.controllers.spared += object.cpu;
-        }
-    }
-
-    /// Promise 13: a pod of the rival is stored only if it fits beside all that workloads are owed.
-    pub(crate) fn check_rival(&mut self, id: usize) {
-        if self.controllers.rival.is_none() || self.attempts[id].object.key.namespace != "c" {
-            return;
-        }
-        let spec = self.state.quotas[0].spec;
-        let [red, blue] = spec.shares.unwrap_or_default().floors;
-        let owed: usize = self
-            .controllers
-            .workloads
-            .iter()
-            .map(|it| it.owed.0 * it.owed.1)
-            .sum();
-        let left = spec.cpu.saturating_sub((owed as u64).max(red) + blue);
-        let has = self.state.usage_by_team(0)[Team::None as usize].amount(&"cpu".into());
-        if has > left.into() {
-            let now = self.now;
-            self.controllers.loss.get_or_insert(format!("at {now} ms, the rival has {has}, where workloads that are owed {owed} leave {left}"
-            ));
-        }
     }
 }
 

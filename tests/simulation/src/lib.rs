@@ -26,6 +26,7 @@ mod leader;
 mod lists;
 mod model;
 mod object;
+mod owed;
 mod replica;
 mod restores;
 mod rollout_storm;

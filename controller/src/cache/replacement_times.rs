@@ -12,7 +12,7 @@ const LASTING: SignedDuration = SignedDuration::from_secs(5);
 
 /// The times of a workload that is replacing pods.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Since {
+pub(super) struct ReplacementTimes {
     /// When it was last seen not to be at rest.
     unsettled: Timestamp,
     /// When its baseline last fell.
@@ -20,7 +20,7 @@ pub(super) struct Since {
     pub surging: Option<Timestamp>,
 }
 
-impl Since {
+impl ReplacementTimes {
     /// The times after a change to a baseline that was `amount_before`. `None` once the workload is
     /// no longer replacing pods.
     pub(super) fn after(
@@ -29,20 +29,20 @@ impl Since {
         amount_before: &ResourceList,
         now: Timestamp,
     ) -> Option<Self> {
-        let mut since = earlier.unwrap_or_default();
+        let mut times = earlier.unwrap_or_default();
         if !baseline.amount().covers(amount_before) {
-            since.lowered = now;
+            times.lowered = now;
         }
-        since.surging = (!baseline.surging().is_empty()).then(|| since.surging.unwrap_or(now));
+        times.surging = (!baseline.surging().is_empty()).then(|| times.surging.unwrap_or(now));
         if !baseline.is_at_rest() {
-            since.unsettled = now;
-            return Some(since);
+            times.unsettled = now;
+            return Some(times);
         }
         // A replica that started while a pod was leaving has taken that pod for a missing one.
         let may_be_misjudged = earlier.is_some()
             && !baseline.is_evident()
-            && now.duration_since(since.unsettled) < ADOPTING;
-        (may_be_misjudged && Rule::PublishShortWorkloads.applies()).then_some(since)
+            && now.duration_since(times.unsettled) < ADOPTING;
+        (may_be_misjudged && Rule::PublishShortWorkloads.applies()).then_some(times)
     }
 
     /// Whether the workload has been above its baseline for longer than a scale-down explains.
