@@ -4,6 +4,7 @@ resources:
   - crds/kquota.dev.yaml
   - namespace.yaml
   - rbac.yaml
+  - leads.yaml
   - waking.yaml
   - flow-control.yaml
   - server.yaml

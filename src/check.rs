@@ -16,6 +16,8 @@ use tokio::runtime::Runtime;
 
 use crate::output::{FAILED, complain, print};
 use crate::{cluster, memory, serve};
+use anyhow::ensure;
+use k8s_openapi::jiff::Timestamp;
 
 /// A run that is over by then shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -34,7 +36,8 @@ Examples:
   kquota check --live -n shop release/ --fail-on stuck
   kquota check -k overlays/prod --rules operators.yaml --allow-uncounted=Kafka
   kquota check --previous v1/ v2/ quota.yaml
-  kquota check release/ -o quota --level rollout > quota.yaml"
+  kquota check release/ -o quota --level rollout > quota.yaml
+  kquota check --live release/ -o grant --at 2027-11-26 --until 2027-11-30"
 )]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub(crate) struct Flags {
@@ -59,12 +62,19 @@ pub(crate) struct Flags {
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
-    /// What -o quota sizes the quota for
+    /// What -o quota and -o grant make room for
     #[arg(long, default_value = "steady")]
     level: Level,
     /// Have -o quota give each ClusterQuota the surge with which its workloads can all roll out at once
     #[arg(long)]
     surge: bool,
+    /// Count the grants that are in force at this time, such as 2027-11-26 or 2027-11-26T18:00:00+01:00.
+    /// The grant of -o grant begins then [default: now]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    at: Option<Timestamp>,
+    /// When the grant of -o grant ends [default: a week after it begins]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
     /// Fail the run for these findings too. By default they are warnings
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
@@ -149,14 +159,22 @@ impl Flags {
         sources
     }
 
-    fn options(&self) -> Options {
+    fn options(&self) -> anyhow::Result<Options> {
+        let now = Timestamp::now();
+        if let Some(until) = self.until {
+            ensure!(self.output == Format::Grant, "--until needs -o grant");
+            ensure!(
+                until > now && Some(until) > self.at,
+                "--until must be in the future, and after --at"
+            );
+        }
         let allow_uncounted = if self.allow_uncounted.iter().any(|kind| kind == ANY_KIND) {
             AllowUncounted::All
         } else {
             AllowUncounted::Kinds(self.allow_uncounted.clone())
         };
         let exempt = self.exempt_namespace.iter().chain([&self.server_namespace]);
-        Options {
+        Ok(Options {
             nodes: self.nodes.map(Into::into),
             fail_on: self.fail_on.clone(),
             allow_uncounted,
@@ -164,12 +182,17 @@ impl Flags {
             exempt_namespaces: exempt.cloned().collect(),
             sizes_surge: self.surge,
             size_for: (self.output == Format::Quota).then_some(self.level),
-        }
+            ask_for: (self.output == Format::Grant).then_some(self.level),
+            until: self.until,
+            now,
+            at: self.at,
+        })
     }
 }
 
 pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     memory::limit_to(flags.max_memory)?;
+    let options = flags.options()?;
     let cluster = if flags.live {
         Some(Cluster::connect(&flags.cluster)?)
     } else {
@@ -227,8 +250,8 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         (None, Some(cluster)) => cluster.baseline(&input, &flags)?,
         (None, None) => Baseline::Empty,
     };
-    let report = check(&input, &baseline, &flags.options());
-    if flags.output == Format::Quota {
+    let report = check(&input, &baseline, &options);
+    if matches!(flags.output, Format::Quota | Format::Grant) {
         // This output is a manifest, which has no place for findings.
         for finding in report
             .findings()
@@ -258,6 +281,14 @@ fn refuse(findings: &[&Finding], output: Format) -> anyhow::Result<ExitCode> {
         print(&String::from_iter(findings.iter().copied().map(annotation)))?;
     }
     Ok(FAILED.into())
+}
+
+/// A time with its offset, or a day, which begins at midnight UTC.
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let parsed = text
+        .parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse());
+    parsed.or(Err("use a form like 2027-11-26, or 2027-11-26T18:00:00Z"))
 }
 
 fn as_sources(paths: &[PathBuf]) -> Vec<Source> {

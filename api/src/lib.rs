@@ -5,6 +5,7 @@
 
 mod applied;
 mod cluster_quota;
+mod grant;
 mod ledger;
 mod stored_quota;
 
@@ -18,6 +19,8 @@ pub use cluster_quota::spec::{ClusterQuota, ClusterQuotaSpec};
 pub use cluster_quota::status::{
     MemberStatus, NamespaceUsage, PoolStatus, Status, WorkloadAmount, WorkloadBaseline,
 };
+pub use grant::spec::{GrantStatus, QuotaGrant, QuotaGrantSpec};
+pub use grant::stored::GrantObject;
 pub use ledger::holds::{Allotment, Hold, InTreeRoom, Ledger, PodsInFlight, QuotaLedger, Want};
 pub use ledger::member_amounts::MemberAmounts;
 pub use ledger::overdue::{Holder, Overdue, WorkloadRef};
@@ -25,11 +28,16 @@ pub use ledger::sender::Sender;
 pub use stored_quota::StoredQuota;
 
 /// The CustomResourceDefinitions of kquota's kinds.
-pub fn crds() -> [CustomResourceDefinition; 3] {
+pub fn crds() -> [CustomResourceDefinition; 4] {
     let mut applied = AppliedClusterQuota::crd();
     // Only kquota writes a view, and without a status subresource that takes one call.
     for version in &mut applied.spec.versions {
         version.subresources = None;
     }
-    [ClusterQuota::crd(), QuotaLedger::crd(), applied]
+    [
+        ClusterQuota::crd(),
+        QuotaLedger::crd(),
+        applied,
+        QuotaGrant::crd(),
+    ]
 }

@@ -55,11 +55,12 @@ impl StoredQuota {
         }
     }
 
-    /// Decodes and checks the spec.
+    /// Decodes and checks the spec, and adds the grants in its status.
     pub fn to_quota(&self, version: KubernetesVersion) -> Result<Quota, ConvertError> {
         let name = &self.name.name;
         let Some(namespace) = &self.name.namespace else {
-            return Ok(self.cluster_quota_spec()?.to_quota(name, version)?);
+            let own = self.cluster_quota_spec()?.to_quota(name, version)?;
+            return Ok(own.with_record(&self.status.grants));
         };
         let spec: ResourceQuotaSpec = serde_json::from_str(&self.spec)?;
         Ok(Quota::from_resource_quota(namespace, name, &spec, version)?)

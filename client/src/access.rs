@@ -1,9 +1,11 @@
 //! Asks the API server whose a token is, and what a user may do.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use k8s_openapi::api::authorization::v1::{
-    NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview, SubjectAccessReview,
-    SubjectAccessReviewSpec,
+    NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview, SelfSubjectRulesReview,
+    SubjectAccessReview, SubjectAccessReviewSpec,
 };
 use kquota_evaluators::GroupResource;
 use kube::Resource;
@@ -93,6 +95,28 @@ impl ApiServer {
             }
         }
         Ok(true)
+    }
+
+    /// The objects of a cluster-scoped kind that the client has been given the right to watch by name.
+    pub async fn watchable_names(
+        &self,
+        resource: &GroupResource,
+    ) -> Result<BTreeSet<String>, Error> {
+        let mut review = SelfSubjectRulesReview::default();
+        // The rules in any namespace include those for the whole cluster.
+        review.spec.namespace = Some("default".into());
+        let status = self.review(&review).await?.status.unwrap_or_default();
+        let has = |list: &[String], item: &str| list.iter().any(|it| it == item || it == "*");
+        let mut names = BTreeSet::new();
+        for rule in status.resource_rules {
+            if has(&rule.api_groups.unwrap_or_default(), resource.group())
+                && has(&rule.resources.unwrap_or_default(), resource.resource())
+                && has(&rule.verbs, "watch")
+            {
+                names.extend(rule.resource_names.unwrap_or_default());
+            }
+        }
+        Ok(names)
     }
 
     /// Sends a review, and returns it with its status filled in.

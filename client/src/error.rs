@@ -52,6 +52,15 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// Whether a `test` in a JSON Patch failed. An object that is invalid gets the same code, with causes.
+    pub fn is_failed_test(&self) -> bool {
+        let Self::Status(status) = self else {
+            return false;
+        };
+        let details = status.details.as_ref();
+        status.code == 422 && details.is_none_or(|details| details.causes.is_empty())
+    }
+
     /// Whether the API server was away, or a proxy answered in its place.
     pub(crate) fn is_outage(&self) -> bool {
         matches!(self, Self::Transport(_)) || matches!(self.code(), Some(502..=504))

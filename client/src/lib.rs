@@ -7,6 +7,7 @@ mod collection;
 mod continuity;
 mod discovery;
 mod error;
+mod event;
 mod inventory;
 mod known_versions;
 mod lease;

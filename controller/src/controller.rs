@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::lease::Election;
 use crate::metrics::Metrics;
 use crate::workload_kind::WorkloadKind;
-use crate::{Handle, Listener, Settings, in_tree, lists, status, views, waking, watchers};
+use crate::{Handle, Listener, Settings, grants, in_tree, lists, status, views, waking, watchers};
 
 /// The accounting half of `kquota serve`. Running it consumes it:
 ///
@@ -68,6 +68,7 @@ impl Controller {
         tasks.spawn(lists::list_ahead(handle.clone()));
         tasks.spawn(status::run_workers(handle.clone()));
         tasks.spawn(views::keep_views(handle.clone()));
+        tasks.spawn(grants::keep_grants(handle.clone()));
         let settings = handle.settings();
         if settings.webhook {
             for kind in WorkloadKind::ALL {

@@ -3,6 +3,8 @@
 
 mod cache;
 mod controller;
+mod gauges;
+mod grants;
 mod handle;
 mod in_tree;
 mod interception;
@@ -25,14 +27,14 @@ mod workload_kind;
 
 pub use cache::{Cache, Caller, SyncProblem, SyncState, TrackedQuota, Unsynced};
 pub use controller::Controller;
+pub use gauges::{quota_gauges, quota_labels};
 pub use handle::Handle;
 pub use interception::{Interception, Missing, WatchedLabels};
 pub use latest::{Observer, QuotaStatus};
 pub use ledger_health::LedgerHealth;
-pub use metrics::{quota_gauges, quota_labels};
 pub use resource_quotas::{InTreeQuota, ResourceQuotas};
 pub use settings::Settings;
 pub use shared_cache::{Listener, Notice};
 #[cfg(any(test, feature = "simulation"))]
 #[doc(hidden)]
-pub use {cache::ListPlan, watchers::Replay};
+pub use {cache::ListPlan, grants::plan::NewRecord, watchers::Replay};

@@ -1,7 +1,6 @@
 //! The controller's gauges. They are read at each scrape, so a deleted quota leaves no series
 //! behind.
 
-use std::borrow::Borrow;
 use std::fmt;
 
 use kquota_api::{MemberStatus, WorkloadAmount};
@@ -10,10 +9,10 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
+use crate::gauges::{Labels, quota_gauges, quota_labels, resource_gauges};
+use crate::grants::metrics::grant_gauges;
 use crate::status::LISTED_WORKLOADS;
 use crate::{Cache, Handle, QuotaStatus, SyncState};
-
-type Labels = Vec<(&'static str, String)>;
 
 pub(crate) struct Metrics(pub Handle);
 
@@ -21,52 +20,6 @@ impl fmt::Debug for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Metrics")
     }
-}
-
-/// The labels that name a quota.
-pub fn quota_labels(name: &QuotaName) -> Vec<(&'static str, String)> {
-    let namespace = name.namespace.as_deref().unwrap_or_default().to_owned();
-    vec![
-        ("kind", name.kind.to_string()),
-        ("quota_namespace", namespace),
-        ("quota", name.name.to_string()),
-    ]
-}
-
-/// Writes one gauge, with a series for each resource of each quota.
-pub fn quota_gauges<'a>(
-    encoder: &mut DescriptorEncoder,
-    (name, help): (&str, &str),
-    quotas: impl Iterator<Item = (&'a QuotaName, &'a ResourceList)>,
-) -> fmt::Result {
-    let series = quotas.map(|(quota, amounts)| (quota_labels(quota), amounts));
-    resource_gauges(encoder, (name, help), series)
-}
-
-fn resource_gauges(
-    encoder: &mut DescriptorEncoder,
-    (name, help): (&str, &str),
-    series: impl Iterator<Item = (Labels, impl Borrow<ResourceList>)>,
-) -> fmt::Result {
-    let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
-    for (labels, amounts) in series {
-        for (resource, amount) in amounts.borrow().iter() {
-            let mut labels = labels.clone();
-            labels.push(("resource", resource.to_string()));
-            // Only a name that nothing counts, or a member that no namespace can belong to, can
-            // hold a character that would need escaping.
-            if labels
-                .iter()
-                .any(|(_, value)| value.contains(['"', '\\', '\n']))
-            {
-                continue;
-            }
-            metric
-                .encode_family(&labels)?
-                .encode_gauge(&amount.to_gauge())?;
-        }
-    }
-    Ok(())
 }
 
 /// Writes gauges only for the members that status lists, which bounds the number of series.
@@ -231,6 +184,9 @@ impl Collector for Metrics {
             ("quota_hard", "The limit, in cores, bytes or objects."),
             hard,
         )?;
+        let granted = reports.values().map(|it| (&it.name, &it.status.granted));
+        let help = "The part of the limit that grants add.";
+        quota_gauges(&mut encoder, ("quota_granted", help), granted)?;
         let used = reports
             .values()
             .map(|report| (&report.name, &report.status.used));
@@ -247,6 +203,7 @@ impl Collector for Metrics {
         member_gauges(&mut encoder, &all)?;
         condition_gauges(&mut encoder, &all)?;
         replacement_gauges(&mut encoder, &self.0, &all)?;
+        grant_gauges(&mut encoder, &self.0)?;
         if self.0.settings().namespace_metrics {
             // The cache is let go after each quota, since watches wait while it is held.
             let series = reports

@@ -1,7 +1,7 @@
 //! The dry run from end to end.
 
 use crate::analysis::{Analysis, Run, proposed_quotas};
-use crate::simulate::{Cluster, Environment, Expansion, Release};
+use crate::simulate::{Cluster, Environment, Expansion, Grants, Release};
 use crate::{Baseline, Input, Options, Report};
 
 /// Applies the input to a model of the cluster, its prerequisites first and the rest in order.
@@ -13,7 +13,13 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
         None => Vec::new(),
     };
 
-    let mut cluster = Cluster::before(input, baseline, &environment, &proposed);
+    // A quota is sized for what must fit once its grants have ended.
+    let grants = match options.size_for {
+        Some(_) => Grants::default(),
+        None => Grants::new(input, baseline, &environment, options),
+    };
+
+    let mut cluster = Cluster::before(input, baseline, &environment, &grants, &proposed);
     cluster.prepare_for(&release);
 
     // Once to see what is refused, and once to see what the quotas would have to be.
@@ -31,6 +37,7 @@ pub fn check(input: &Input, baseline: &Baseline, options: &Options) -> Report {
         baseline,
         options,
         environment: &environment,
+        grants: &grants,
         release: &release,
         relevant: actual.cluster.quotas.relevant_to(&release.objects),
         has_checked_nothing,

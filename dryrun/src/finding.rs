@@ -77,6 +77,9 @@ pub(crate) enum Reason {
     NotCounted,
     HistoryShort,
     Estimated,
+    InvalidGrant,
+    FitsByGrant,
+    NoGrant,
 }
 
 impl fmt::Display for Reason {

@@ -1,5 +1,7 @@
 //! The choices that change a check's result.
 
+use k8s_openapi::jiff::Timestamp;
+
 /// The choices that change a check's result.
 #[derive(Default)]
 pub struct Options {
@@ -13,11 +15,25 @@ pub struct Options {
     pub is_namespace_guessed: bool,
     /// Also size quotas for the input, at this level.
     pub size_for: Option<Level>,
+    /// Also work out the grants that the input needs, at this level.
+    pub ask_for: Option<Level>,
+    /// When those grants end, if not after a week.
+    pub until: Option<Timestamp>,
+    /// The present time.
+    pub now: Timestamp,
+    /// The time whose grants count, if not the present.
+    pub at: Option<Timestamp>,
     /// Whether a ClusterQuota that is sized also gets a surge.
     pub sizes_surge: bool,
     /// Where ClusterQuotas count and refuse nothing, beside `kube-system` and what a live server
     /// reports.
     pub exempt_namespaces: Vec<String>,
+}
+
+impl Options {
+    pub(crate) fn judged_time(&self) -> Timestamp {
+        self.at.unwrap_or(self.now)
+    }
 }
 
 /// What a run may leave uncounted, and still pass.

@@ -5,6 +5,7 @@
 
 mod baseline;
 pub mod cost;
+mod grant;
 mod meta;
 mod quantity;
 mod quota;
@@ -20,6 +21,10 @@ pub use cost::nodes::Nodes;
 pub use cost::placement::Placement;
 pub use cost::pod_network::PodNetwork;
 pub use cost::{ChargeContext, stored};
+pub use grant::{
+    Grant, GrantPhase, GrantRecord, GrantUsage, InvalidGrant, MemberGrant, RecordedGrant, Schedule,
+    StoredGrant,
+};
 pub use meta::error::FieldError;
 pub use meta::identity::{
     Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version, is_namespace_name,

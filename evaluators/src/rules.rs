@@ -72,6 +72,20 @@ pub enum Rule {
     FloorsPassSurge,
     /// The throttle does not stand in the way of a workload's kept room.
     KeptRoomPassesThrottle,
+    /// The `hard` of a grant that is draining serves floors and replacement pods.
+    GrantsDrain,
+    /// A grant that has only just ended still serves floors.
+    EndedGrantsLinger,
+    /// What is draining serves no replacement of a member that is above its cap.
+    DrainingServesMembersWithinCaps,
+    /// No room is kept above the cap of a member whose grant is draining.
+    DrainingMembersKeepNoRoom,
+    /// A change of a quota's grants makes earlier room untested, as an edit does.
+    GrantsUntestRoom,
+    /// A replica whose clock is behind does not undo the beginning or the end of a grant.
+    GrantsKeepTheirTime,
+    /// A replica that does not lead begins and ends the grants that the leader is late for.
+    AnyReplicaEndsGrants,
 }
 
 #[cfg(feature = "simulation")]

@@ -1,5 +1,6 @@
 //! `kquota status`.
 
+mod grants;
 mod members;
 mod pool;
 mod quotas;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::future::OptionFuture;
+use futures::stream::FuturesUnordered;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{AppliedClusterQuota, Ledger, MergedViews, StoredQuota};
 use kquota_client::{ApiServer, Collection, ReadError};
@@ -53,6 +55,8 @@ pub(super) struct Statuses {
     /// Read once, when the first quotas are known.
     version: Option<KubernetesVersion>,
     cluster_quotas: Watched<Arc<StoredQuota>>,
+    /// The ClusterQuotas that a lead has rights to. Followed only once all could not be read.
+    own_quotas: Option<Vec<Watched<Arc<StoredQuota>>>>,
     /// Followed only once the ClusterQuotas could not be read.
     views: Option<Watched<AppliedClusterQuota>>,
     resource_quotas: Watched<Arc<StoredQuota>>,
@@ -75,6 +79,7 @@ impl Statuses {
                 name,
             ),
             ledgers: watch::ledgers(&api, &query.ledger_namespace),
+            own_quotas: None,
             views: None,
             version: None,
             workloads: BTreeMap::new(),
@@ -86,8 +91,11 @@ impl Statuses {
     /// Waits until something may have changed since the last report.
     pub(super) async fn changed(&mut self) {
         let views_changed = OptionFuture::from(self.views.as_mut().map(Watched::changed));
+        let own = self.own_quotas.iter_mut().flatten();
+        let mut own_changes: FuturesUnordered<_> = own.map(Watched::changed).collect();
         tokio::select! {
             Some(()) = views_changed => {}
+            Some(()) = own_changes.next() => {}
             () = self.cluster_quotas.changed() => {}
             () = self.resource_quotas.changed() => {}
             () = self.ledgers.changed() => {}
@@ -184,15 +192,20 @@ impl Statuses {
         match self.cluster_quotas.latest().await {
             Ok(quotas) => stored.extend(quotas.into_values()),
             Err(reason) => {
-                viewed = self.views().await;
+                stored = self.own_quotas().await;
+                viewed = self.views(&stored).await;
                 // No view may mean no quota, or a kquota that has written none.
-                unread = viewed
-                    .is_empty()
-                    .then(|| unreadable("ClusterQuotas", reason));
+                let has_none = stored.is_empty() && viewed.is_empty();
+                unread = has_none.then(|| unreadable("ClusterQuotas", reason));
             }
         }
+        // A lead who asks for its own quotas need not have rights in any namespace.
+        let has_own =
+            !stored.is_empty() && (self.query.name.is_some() || self.own_quotas.is_some());
+        let is_answered = has_own && !self.query.only_covering;
         match self.resource_quotas.latest().await {
             Ok(quotas) => stored.extend(quotas.into_values()),
+            Err(_) if is_answered => {}
             Err(reason) if unread.is_some() => return Err(unreadable("ResourceQuotas", reason)),
             Err(reason) => unread = Some(unreadable("ResourceQuotas", reason)),
         }
@@ -223,13 +236,35 @@ impl Statuses {
         self.version.unwrap_or_default()
     }
 
-    async fn views(&mut self) -> Vec<MergedViews> {
+    /// The ClusterQuotas that the account may watch by name.
+    async fn own_quotas(&mut self) -> Vec<Arc<StoredQuota>> {
+        if self.own_quotas.is_none() && self.query.name.is_none() {
+            let kind = QuotaKind::ClusterQuota;
+            let names = self.api.watchable_names(&kind.resource()).await;
+            let follow = |name: &String| watch::quotas(&self.api, kind, None, Some(name));
+            self.own_quotas = Some(names.iter().flatten().map(follow).collect());
+        }
+        let mut quotas = Vec::new();
+        for watched in self.own_quotas.iter_mut().flatten() {
+            quotas.extend(watched.latest().await.unwrap_or_default().into_values());
+        }
+        quotas
+    }
+
+    /// The views of other quotas than those that are `known`.
+    async fn views(&mut self, known: &[Arc<StoredQuota>]) -> Vec<MergedViews> {
         let Query {
             namespace, name, ..
         } = &self.query;
         let follow = || watch::views(&self.api, namespace.as_deref(), name.as_deref());
         let views = self.views.get_or_insert_with(follow).latest().await;
-        MergedViews::gather(views.unwrap_or_default().into_values())
+        let mut views = views.unwrap_or_default();
+        views.retain(|_, view| {
+            known
+                .iter()
+                .all(|it| view.metadata.name.as_deref() != Some(&it.name.name))
+        });
+        MergedViews::gather(views.into_values())
     }
 
     async fn workloads(&mut self, found: &ValidQuota, version: KubernetesVersion) -> Largest {

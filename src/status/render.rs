@@ -5,12 +5,12 @@ use std::fmt::Write;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kquota_api::{Holder, Ledger, MemberStatus, NamespaceUsage, Status, WorkloadAmount};
 use kquota_dryrun::{printable, table};
-use kquota_evaluators::{Enforcement, Quantity, QuotaName, ResourceList};
+use kquota_evaluators::{Enforcement, Quantity, QuotaName, RecordedGrant, ResourceList};
 use serde::Serialize;
 
 use super::pool::{self, PoolReport};
 use super::valid::ValidQuota;
-use super::{members, rollouts};
+use super::{grants, members, rollouts};
 
 /// How many namespaces and workloads are shown.
 pub(super) const LARGEST: usize = 10;
@@ -30,6 +30,10 @@ pub(super) struct QuotaReport {
     name: QuotaName,
     enforcement: Enforcement,
     hard: ResourceList,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    granted: ResourceList,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    grants: Vec<RecordedGrant>,
     used: ResourceList,
     /// `None` if the ledgers cannot be read.
     reserved: Option<ResourceList>,
@@ -148,6 +152,8 @@ impl QuotaReport {
             name: quota.name().clone(),
             enforcement: quota.enforcement(),
             hard: quota.hard().clone(),
+            granted: quota.granted(),
+            grants: status.grants.clone(),
             used: status.used.clone(),
             reserved: reserved.map(|reserved| quota.hard().map(|name, _| reserved.amount(name))),
             surge: quota.surge().clone(),
@@ -236,6 +242,9 @@ impl QuotaReport {
     /// The lines below the quota's own table.
     fn remarks(&self) -> String {
         let mut text = String::from_iter(self.node_pool.iter().map(PoolReport::remark));
+        for line in grants::remarks(&self.grants) {
+            let _ = writeln!(text, "  {}", printable(&line));
+        }
         if !self.idle_floors.is_empty() {
             let line = format!("{} is kept for floors that are not used", self.idle_floors);
             let _ = writeln!(text, "  {}", printable(&line));

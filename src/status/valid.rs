@@ -44,12 +44,13 @@ impl ValidQuota {
             status,
         } = views.to_cluster_quota()?;
         let (name, uid) = metadata.name.zip(metadata.uid)?;
+        let status = status.unwrap_or_default();
         let quota = spec.to_quota(&name, version);
         let quota = quota.map_err(|why| format!("AppliedClusterQuota {name} is invalid: {why}"));
         Some(quota.map(|quota| Self {
             uid: uid.as_str().into(),
-            quota,
-            status: status.unwrap_or_default(),
+            quota: quota.with_record(&status.grants),
+            status,
             outdated: false,
             viewed_at: views.updated(),
         }))

@@ -87,6 +87,14 @@ tests:
       - {series: 'kquota_quota_condition{quota="new", condition="Ready", status="False", reason="Forbidden"}', values: 1x40}
       - {series: 'kquota_workload_surging_since_seconds{pod="a", quota="paused", workload="Deployment/web"}', values: 60x40}
       - {series: 'kquota_workload_surging_since_seconds{pod="b", quota="paused", workload="Deployment/web"}', values: 61x40}
+      - {series: 'kquota_grant_end_timestamp_seconds{quota="ending", grant="a"}', values: 86400x40}
+      - {series: 'kquota_grant_in_use{quota="ending", grant="a"}', values: 1x40}
+      - {series: 'kquota_grant_end_timestamp_seconds{quota="unused", grant="b"}', values: 86400x40}
+      - {series: 'kquota_grant_in_use{quota="unused", grant="b"}', values: 0x40}
+      - {series: 'kquota_grant_end_timestamp_seconds{quota="lasting", grant="c"}', values: 90000x40}
+      - {series: 'kquota_grant_in_use{quota="lasting", grant="c"}', values: 1x40}
+      - {series: 'kquota_grant_draining_since_seconds{quota="draining", grant="d"}', values: 60x40}
+      - {series: 'kquota_grant_draining_since_seconds{quota="just-over", grant="e"}', values: 1200x40}
     promql_expr_test:
       - expr: *firing
         eval_time: 40m
@@ -97,3 +105,5 @@ tests:
           - {labels: '{alertname="KquotaFloorNotKept", quota="short"}', value: 1}
           - {labels: '{alertname="KquotaQuotaNotReady", quota="new", reason="Forbidden"}', value: 1}
           - {labels: '{alertname="KquotaSurgeHeld", quota="paused"}', value: 1}
+          - {labels: '{alertname="KquotaGrantEnding", quota="ending"}', value: 1}
+          - {labels: '{alertname="KquotaGrantDraining", quota="draining"}', value: 1}

@@ -1,7 +1,6 @@
 //! The validating webhook: admission, warnings, its own registration, and TLS.
 
 mod admission;
-mod event;
 mod readiness;
 mod registration;
 mod server;

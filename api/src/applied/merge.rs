@@ -1,10 +1,10 @@
 //! What a tenant can learn of a ClusterQuota from the AppliedClusterQuotas of its namespaces.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::NAMESPACE_NAME_LABEL;
+use kquota_evaluators::{Member, NAMESPACE_NAME_LABEL, RecordedGrant};
 use kube::ResourceExt;
 
 use crate::{AppliedClusterQuota, AppliedStatus, ClusterQuota, NamespaceUsage, Status};
@@ -91,6 +91,7 @@ impl MergedViews {
         for (view, seen) in self.views.iter().rev() {
             let namespace = view.namespace().unwrap_or_default();
             status.hard = seen.hard.clone();
+            status.granted = seen.granted.clone();
             for (name, used) in seen.used.iter() {
                 status.used.set(name, used);
             }
@@ -114,6 +115,28 @@ impl MergedViews {
             });
         }
         status.members = members.into_values().collect();
+        status.grants = self.grants();
         status
+    }
+
+    /// The grants as each member's latest view has them.
+    fn grants(&self) -> Vec<RecordedGrant> {
+        let mut members = BTreeSet::new();
+        let mut grants = Vec::<RecordedGrant>::new();
+        for (index, (_, seen)) in self.views.iter().enumerate() {
+            let member = seen.member.as_ref().map(|member| member.name.as_str());
+            if !members.insert(member) {
+                continue;
+            }
+            for entry in &seen.grants {
+                let is_own = entry.grant.member_name().map(Member::as_str) == member;
+                if index == 0 || is_own {
+                    // Another member's view has the same grant, without its names.
+                    grants.retain(|it| (&it.uid, it.generation) != (&entry.uid, entry.generation));
+                    grants.push(entry.clone());
+                }
+            }
+        }
+        grants
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kquota_evaluators::{GroupResource, ResourceList};
+use kquota_evaluators::{GroupResource, RecordedGrant, ResourceList};
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -44,9 +44,15 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AppliedStatus {
-    /// The limits of the whole quota.
+    /// The limits of the whole quota, with what grants add.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub hard: ResourceList,
+    /// The part of hard that grants add.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub granted: ResourceList,
+    /// The grants that bear on this namespace. One that is for another member has (other) for its name and its member's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<RecordedGrant>,
     /// What all its namespaces use. A resource that is not being counted and enforced is absent, never zero.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,

@@ -34,7 +34,7 @@ pub(super) fn label_value() -> Schema {
 }
 
 /// A quantity for each of some resources.
-pub(super) fn amounts(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn amounts(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "maxProperties": 256,

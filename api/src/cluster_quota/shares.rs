@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 1000;
 const MOST_IN_FLOOR: usize = 64;
 const LONGEST_LABEL_VALUE: usize = 63;
 
-const NO_SUCH_MEMBER: &str = "a member's name must be a label value, or (none)";
+pub(crate) const NO_SUCH_MEMBER: &str = "a member's name must be a label value, or (none)";
 const FLOOR_ABOVE_CAP: &str = "a floor may not be above its member's cap";
 const FLOOR_WITHOUT_LIMIT: &str = "a floor needs a limit on its resource in spec.hard";
 const FLOORS_ABOVE_HARD: &str = "the floors may not sum to more than spec.hard";
@@ -195,8 +195,13 @@ pub fn validate_shares(quota: &Quota) -> Result<(), FieldError> {
     Ok(())
 }
 
+/// The names that a member can have.
+pub(crate) fn member_pattern() -> String {
+    format!(r"^\(none\)$|{}", schema::label_value_pattern())
+}
+
 /// Whether any namespace could belong to a member of this name.
-fn can_exist(member: &Member) -> bool {
+pub(crate) fn can_exist(member: &Member) -> bool {
     let name = member.as_str();
     let is_label_value = name.len() <= LONGEST_LABEL_VALUE
         && name.chars().all(is_label_letter)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kquota_evaluators::{GroupResource, ObservedWorkload, ResourceList};
+use kquota_evaluators::{GroupResource, ObservedWorkload, RecordedGrant, ResourceList, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,9 +14,19 @@ use serde_json::json;
 // Helm and Flux take an object without a status to be ready, and wait for one that is out of date.
 #[schemars(extend("default" = json!({"observedGeneration": -1})))]
 pub struct Status {
-    /// The limits that were in force.
+    /// The limits that were in force, with what grants add.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub hard: ResourceList,
+    /// The part of hard that grants add.
+    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
+    pub granted: ResourceList,
+    /// The record of the quota's valid grants. Admission goes by this, and not by the QuotaGrants.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<RecordedGrant>,
+    /// It changes whenever grants does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub grants_revision: Option<Version>,
     /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
@@ -119,10 +129,10 @@ pub struct WorkloadBaseline {
 pub struct MemberStatus {
     /// Its value of the label, or (none) for the namespaces without it.
     pub name: String,
-    /// The room that is kept for it.
+    /// The room that is kept for it, with what grants add.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub floor: ResourceList,
-    /// Its cap.
+    /// Its cap, with what grants add.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub hard: ResourceList,
     /// What its namespaces use.

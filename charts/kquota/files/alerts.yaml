@@ -67,6 +67,16 @@ spec:
           expr: time() - min by (quota, workload_namespace, workload) (kquota_workload_surging_since_seconds) > 1800
           labels: {severity: warning}
           annotations: {summary: "{{ $labels.workload }} in {{ $labels.workload_namespace }} has held the surge of {{ $labels.quota }} for 30 minutes; its rollout is paused or broken."}
+        - alert: KquotaGrantEnding
+          expr: >-
+            max by (quota, grant) (kquota_grant_end_timestamp_seconds) - time() < 86400
+            and max by (quota, grant) (kquota_grant_in_use) == 1
+          labels: {severity: warning}
+          annotations: {summary: "The grant {{ $labels.grant }} ends within a day, and the usage of {{ $labels.quota }} does not fit without it."}
+        - alert: KquotaGrantDraining
+          expr: time() - min by (quota, grant) (kquota_grant_draining_since_seconds) > 1800
+          labels: {severity: warning}
+          annotations: {summary: "The grant {{ $labels.grant }} is over, and {{ $labels.quota }} has been above its limits for 30 minutes."}
         - alert: KquotaFloorNotKept
           expr: max by (quota) (kquota_quota_condition{condition="FloorsKept", status="False"}) == 1
           for: 10m

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList};
+use kquota_evaluators::{
+    Baseline, NewPod, Owner, PodCharge, Pods, Replacement, ResourceList, Rule,
+};
 use smol_str::SmolStr;
 
 use super::replacement_times::{ADOPTING, ReplacementTimes};
@@ -161,7 +163,7 @@ impl TrackedQuota {
         earlier: &ResourceList,
         workloads: &Workloads,
     ) -> bool {
-        let surge = self.quota.surge();
+        let surge = &self.quota.surge_and_draining();
         if surge.is_empty() || !self.quota.is_enforced() {
             return false;
         }
@@ -257,8 +259,27 @@ impl TrackedQuota {
                 baseline.pass_time(workloads.now);
                 baseline.raise_in(&fitting);
             });
+            has_changed |= self.release_granted_room(&namespace, &workload, workloads);
         }
         has_changed
+    }
+
+    /// Lets go of a workload's kept room, as far as that lies above the cap of a member whose grant
+    /// has ended. No pod can have that room, and it would keep the grant draining.
+    fn release_granted_room(
+        &mut self,
+        namespace: &str,
+        workload: &Owner,
+        workloads: &Workloads,
+    ) -> bool {
+        let member = self.member_of(namespace);
+        if !self.quota.is_draining(member) || !Rule::DrainingMembersKeepNoRoom.applies() {
+            return false;
+        }
+        let above_cap = self.occupancy.above_cap(&self.quota, member);
+        self.change_baseline(namespace, workload, workloads, |baseline| {
+            baseline.release(&baseline.kept().within(&above_cap), workloads.now);
+        })
     }
 
     /// The entries of `amounts` in which a namespace's member is past a limit.

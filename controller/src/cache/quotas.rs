@@ -53,10 +53,9 @@ impl Cache {
 
     pub(crate) fn put_quota(&mut self, new: StoredQuota, arrival: Arrival) {
         let uid = new.uid.clone();
-        let is_unchanged = self
-            .quotas
-            .get(&uid)
-            .is_some_and(|old| has_kept_its_spec(old, &new, arrival));
+        let is_unchanged = self.quotas.get(&uid).is_some_and(|old| {
+            has_kept_its_spec(old, &new, arrival) && has_kept_its_grants(old, &new)
+        });
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
         }
@@ -90,8 +89,8 @@ impl Cache {
         }
     }
 
-    /// Takes in an edit of only the amounts in `hard`, and returns whether it was one. The same
-    /// objects are counted and reserved for as before, so the totals and the lists still hold.
+    /// Takes in a change of only the grants, or the amounts in `hard`, and returns whether it was one.
+    /// The same objects are counted and reserved for as before, so the totals and the lists still hold.
     fn change_amounts(&mut self, new: &StoredQuota, arrival: Arrival) -> bool {
         let uid = &new.uid;
         let Some(old) = self.quotas.get(uid) else {
@@ -101,7 +100,8 @@ impl Cache {
         // reservations.
         let next_generation = old.generation.and_then(|old| old.checked_add(1));
         let is_next = arrival == Arrival::Watched
-            || next_generation.is_some_and(|next| new.generation == Some(next));
+            || next_generation.is_some_and(|next| new.generation == Some(next))
+            || has_kept_its_spec(old, new, arrival);
         let quota = new.to_quota(self.context.version);
         let (Ok(quota), Some(tracked)) = (quota, self.tracked.get_mut(uid)) else {
             return false;
@@ -109,8 +109,7 @@ impl Cache {
         if !is_next || !quota.is_like_but_for_hard(tracked.quota()) {
             return false;
         }
-        let generation = new.generation.unwrap_or_default();
-        tracked.edit(quota.into(), new.version, generation);
+        tracked.edit(quota.into(), new);
         self.start_epoch(uid);
         true
     }
@@ -136,11 +135,11 @@ impl Cache {
     /// Counts a quota from scratch, in a new epoch.
     fn track(&mut self, object: &StoredQuota, quota: Arc<Quota>) {
         let uid = &object.uid;
-        let generation = object.generation.unwrap_or_default();
+
         self.epoch.0 += 1;
         self.tracked.insert(
             uid.clone(),
-            TrackedQuota::new(quota.clone(), object.version, generation, self.epoch),
+            TrackedQuota::new(quota.clone(), object, self.epoch),
         );
         Arc::make_mut(&mut self.kept_fields).keep_for(&quota);
         self.follow_rules(uid);
@@ -187,4 +186,9 @@ fn has_kept_its_spec(old: &StoredQuota, new: &StoredQuota, arrival: Arrival) -> 
     let may_hide_a_change =
         arrival == Arrival::Listed && new.generation.is_none() && old.version != new.version;
     old.spec == new.spec && old.generation == new.generation && !may_hide_a_change
+}
+
+fn has_kept_its_grants(old: &StoredQuota, new: &StoredQuota) -> bool {
+    old.status.grants_revision == new.status.grants_revision
+        && old.status.grants == new.status.grants
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_evaluators::{
     Baseline, Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Occupancy, Owner, Quota,
-    Replacement, ResourceList, Version,
+    Replacement, ResourceList, Rule, Version,
 };
 use smol_str::SmolStr;
 
 use super::replacement_times::ReplacementTimes;
+use kquota_api::StoredQuota;
 
 /// How long a floor that has become short is put down to a watch that lags.
 const LATELY: SignedDuration = SignedDuration::from_secs(5);
@@ -34,6 +35,7 @@ pub struct TrackedQuota {
     pub(super) rules: BTreeMap<GroupResource, Registered>,
     quota_version: Version,
     generation: i64,
+    grants_revision: Option<Version>,
     pub(super) namespaces_version: Version,
     pub(super) relabelled_version: Version,
 }
@@ -79,12 +81,7 @@ impl Usage {
 
 impl TrackedQuota {
     /// A quota that no namespace has joined yet.
-    pub(super) fn new(
-        quota: Arc<Quota>,
-        quota_version: Version,
-        generation: i64,
-        epoch: Epoch,
-    ) -> Self {
+    pub(super) fn new(quota: Arc<Quota>, object: &StoredQuota, epoch: Epoch) -> Self {
         Self {
             occupancy: Occupancy::new(&quota),
             quota,
@@ -95,21 +92,24 @@ impl TrackedQuota {
             namespaces: HashMap::new(),
             epoch,
             rules: BTreeMap::new(),
-            quota_version,
-            generation,
+            quota_version: object.version,
+            generation: object.generation.unwrap_or_default(),
+            grants_revision: object.status.grants_revision,
             namespaces_version: Version(0),
             relabelled_version: Version(0),
         }
     }
 
-    /// Takes in a new spec that counts the same objects in the same members.
-    pub(super) fn edit(&mut self, quota: Arc<Quota>, quota_version: Version, generation: i64) {
+    /// Takes in new limits, under which the same objects are counted in the same members.
+    pub(super) fn edit(&mut self, quota: Arc<Quota>, object: &StoredQuota) {
+        self.occupancy.follow_floors(&quota);
         self.quota = quota;
-        self.quota_version = quota_version;
-        self.generation = generation;
+        self.quota_version = object.version;
+        self.generation = object.generation.unwrap_or_default();
+        self.grants_revision = object.status.grants_revision;
     }
 
-    /// The quota's spec, as last seen.
+    /// The quota's spec as last seen, with its grants.
     pub fn quota(&self) -> &Arc<Quota> {
         &self.quota
     }
@@ -179,6 +179,14 @@ impl TrackedQuota {
     /// The generation of this spec, which is the same on every replica. A ResourceQuota's is 0.
     pub fn generation(&self) -> i64 {
         self.generation
+    }
+
+    /// The revision of its grants, which is the same on every replica.
+    pub fn grants_revision(&self) -> Option<Version> {
+        if !Rule::GrantsUntestRoom.applies() {
+            return None;
+        }
+        self.grants_revision
     }
 
     /// A namespace version by which all its namespaces had joined.

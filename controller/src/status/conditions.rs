@@ -29,15 +29,17 @@ pub(super) fn of(
     let above_cap = with_shares.map(|(tracked, shares)| above_cap(tracked, shares));
     let above_cap = above_cap.unwrap_or_default();
 
-    let in_surge = tracked.map(|it| it.occupancy().floor_allowance(it.quota()));
+    let in_surge = tracked.map(|it| it.occupancy().in_surge(it.quota()));
     let steady = status.used.beyond(&in_surge.unwrap_or_default());
 
     let mut states = vec![
         (READY, ready(cache, problems)),
         ("Exceeded", exceeded(status, &steady, &above_cap, problems)),
     ];
-    if let Some((_, shares)) = with_shares {
-        states.push(("FloorsKept", floors_kept(status, &steady, shares)));
+    if let Some((tracked, shares)) = with_shares {
+        let allowance = tracked.occupancy().floor_allowance(tracked.quota());
+        let under_hard = status.used.beyond(&allowance);
+        states.push(("FloorsKept", floors_kept(status, &under_hard, shares)));
     }
     let stored = &object.status.conditions;
     let condition = |(kind, State(value, reason, message)): (&str, State)| {

@@ -13,10 +13,11 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{Status, StoredQuota};
-use kquota_client::{ApiServer, Collection, Error};
-use kquota_evaluators::{QuotaName, Uid, Version};
-use serde_json::json;
+use kquota_client::Collection;
+use kquota_evaluators::Uid;
+use serde_json::{Value, json};
 
+pub(crate) use problems::usage;
 pub(crate) use report::{LISTED_WORKLOADS, status_of};
 
 use crate::queue::Then;
@@ -37,7 +38,7 @@ pub(crate) async fn run_workers(handle: Handle) -> Infallible {
 }
 
 async fn report(handle: &Handle, uid: Uid) -> Then {
-    let (report, must_write, version) = {
+    let (report, must_write, mut patch, version) = {
         let cache = handle.read();
         let Some(object) = cache.quota_object(&uid) else {
             handle.0.latest.remove(&uid);
@@ -52,19 +53,29 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         };
         let must_write =
             report.status != object.status && may_write(handle, &cache, object, &report.status);
-        (Arc::new(report), must_write, object.version)
+        (
+            Arc::new(report),
+            must_write,
+            preconditions(object),
+            object.version,
+        )
     };
     handle.0.latest.publish(uid.clone(), report.clone());
     if !must_write {
         return Then::Rest(REPORT_INTERVAL);
     }
     let QuotaStatus { name, status, .. } = &*report;
+    patch.push(json!({"op": "add", "path": "/status", "value": status}));
     // Several replicas that do not lead may write at once, and one of them may be behind.
-    let replaces = (!handle.is_leading()).then_some(version);
-    match write_status(handle.api(), name, &uid, replaces, status).await {
-        Ok(()) => Then::Rest(WRITE_INTERVAL),
+    if !handle.is_leading() {
+        patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+    }
+    let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref());
+    let target = format!("{}/status", name.name);
+    match handle.api().patch(&quotas, &target, &patch).await {
+        Ok(_) => Then::Rest(WRITE_INTERVAL),
         // The write that came first will start another report.
-        Err(error) if error.is_conflict() && replaces.is_some() => Then::Rest(REPORT_INTERVAL),
+        Err(error) if error.is_conflict() || error.is_failed_test() => Then::Rest(REPORT_INTERVAL),
         Err(error) => {
             tracing::warn!(quota = %name, %error, "cannot write status");
             Then::Retry(error.retry_after().unwrap_or(WRITE_INTERVAL))
@@ -72,31 +83,18 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
     }
 }
 
-/// Replaces a quota's status, unless its name has passed to another quota, or it is no longer at the
-/// version that this `replaces`.
-async fn write_status(
-    api: &ApiServer,
-    quota: &QuotaName,
-    uid: &Uid,
-    replaces: Option<Version>,
-    status: &Status,
-) -> Result<(), Error> {
-    let quotas = Collection::of_quotas(quota.kind, quota.namespace.as_deref());
-    let mut operations = vec![
-        json!({"op": "test", "path": "/metadata/uid", "value": uid}),
-        json!({"op": "add", "path": "/status", "value": status}),
-    ];
-    if let Some(version) = replaces {
-        operations
-            .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+/// The tests with which a patch of a quota's status begins. It fails if the quota's name has passed to
+/// another, or its grants have changed.
+pub(crate) fn preconditions(object: &StoredQuota) -> Vec<Value> {
+    let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
+    let mut tests = vec![test("/metadata/uid", json!(object.uid))];
+    // Never over: a writer that is behind would bring back a grant that has ended. A test fails where
+    // there is no status, and such a writer has no grants to bring back.
+    if object.status != Status::default() {
+        let revision = object.status.grants_revision;
+        tests.push(test("/status/grantsRevision", json!(revision)));
     }
-    api.patch(
-        &quotas,
-        &format!("{}/status", quota.name),
-        &json!(operations),
-    )
-    .await?;
-    Ok(())
+    tests
 }
 
 /// The leader writes status, but only a replica that is asked for room finds a ledger unwritable.
@@ -111,7 +109,8 @@ fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota, status: &Stat
 
 #[cfg(test)]
 mod tests {
-    use kquota_evaluators::GroupResource;
+    use kquota_client::ApiServer;
+    use kquota_evaluators::{GroupResource, Version};
 
     use super::*;
     use crate::{Replay, Settings};

@@ -7,7 +7,7 @@ use crate::problem::Problem;
 use crate::{Cache, Missing, TrackedQuota, Unsynced};
 
 /// The usage of one resource, or why it is not known. Unknown usage is never given as zero.
-pub(super) fn usage(
+pub(crate) fn usage(
     cache: &Cache,
     uid: &Uid,
     tracked: &TrackedQuota,

@@ -55,9 +55,12 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
     // A ResourceQuota's status has only `hard` and `used`.
     if object.name.kind == QuotaKind::ClusterQuota {
         status.observed_generation = object.generation;
+        status.grants.clone_from(&object.status.grants);
+        status.grants_revision = object.status.grants_revision;
         status.exempt_namespaces = cache.exempt().to_vec();
         status.fullest = fullest(&status);
         if let Some(tracked) = tracked {
+            status.granted = tracked.quota().granted();
             status.watched_kinds = watched_kinds(tracked.quota(), &object.status, &status.used);
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);

@@ -84,7 +84,7 @@ impl<'a> Source<'a> {
         let conditions = conditions.map(|it| (&it.status, &it.message, it.last_transition_time.0));
         let totals = Digest::of((
             &object.uid,
-            object.generation,
+            (object.generation, object.status.grants_revision),
             Vec::from_iter(status.used.names()),
             Vec::from_iter(conditions),
             tracked.used(),
@@ -177,8 +177,11 @@ impl<'a> Source<'a> {
         let tracked = self.tracked;
         let counted = &self.report.status.used;
         let available = members::available(tracked, member, counted);
+        let grants = self.object.status.grants.iter();
         let mut status = AppliedStatus {
             hard: tracked.quota().hard().clone(),
+            granted: tracked.quota().granted(),
+            grants: Vec::from_iter(grants.filter_map(|entry| entry.for_member(member))),
             watched_kinds: self.report.status.watched_kinds.clone(),
             used: available.map(|name, _| tracked.used().amount(name)),
             used_here: available.map(|name, _| usage.used.amount(name)),

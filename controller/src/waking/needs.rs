@@ -86,7 +86,13 @@ impl<'a> Need<'a> {
 
     pub(super) fn priority(&self) -> Priority {
         let mut amounts = self.amount.iter();
-        if self.replacement.fits_in_kept || !self.replacement.surge.is_empty() {
+        let Replacement {
+            fits_in_kept,
+            surge,
+            draining,
+            ..
+        } = &self.replacement;
+        if *fits_in_kept || !surge.is_empty() || !draining.is_empty() {
             Priority::Replacement
         } else if amounts.any(|(name, amount)| amount <= self.headroom.left_of_floor(name)) {
             Priority::WithinFloor

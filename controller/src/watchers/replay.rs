@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::jiff::Timestamp;
-use kquota_api::Status;
+use kquota_api::{GrantObject, Status};
 use kquota_client::{Relist, Served, Sink, Update};
 use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid, Version};
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ use super::objects::ObjectWatcher;
 use super::quotas::QuotaWatcher;
 use super::workloads::{self, Scale};
 use crate::cache::ListPlan;
+use crate::grants::plan::{GrantedQuota, NewRecord};
 use crate::shared_cache::SharedCache;
 use crate::workload_kind::WorkloadKind;
 use crate::{Cache, Interception, Listener, Notice, Settings, status};
@@ -82,19 +83,35 @@ impl Replay {
         self.cache.write(|cache| cache.pass_time(now));
     }
 
-    /// The status that this replica would write for a quota, if it would write one, and the version of
-    /// the quota that it goes by.
+    /// The status that this replica would write for a quota, if it would write one. It comes with the
+    /// version of the quota that it goes by, and the tests that the stored quota must pass.
     pub fn status_to_write(
         &self,
         quota: &Uid,
         is_leading: bool,
         now: Timestamp,
-    ) -> Option<(Status, Version)> {
+    ) -> Option<(Status, Version, Vec<serde_json::Value>)> {
         let cache = self.read();
         let object = cache.quota_object(quota)?;
         let status = status::status_of(&cache, object, now).status;
         let may_write = is_leading || cache.must_publish(object, &status.baselines);
-        (may_write && status != object.status).then_some((status, object.version))
+        (may_write && status != object.status)
+            .then(|| (status, object.version, status::preconditions(object)))
+    }
+
+    /// The record of grants that this replica would write for its one quota that has any. Only the
+    /// leader knows the QuotaGrants.
+    pub fn record_to_write(
+        &self,
+        grants: Option<&[GrantObject]>,
+        now: Timestamp,
+    ) -> Option<NewRecord> {
+        let names = grants.into_iter().flatten().map(|it| it.quota.as_str());
+        let quota = GrantedQuota::all(&self.read(), &names.collect()).pop()?;
+        match grants {
+            Some(grants) => quota.plan(&Vec::from_iter(grants), now).record,
+            None => quota.overdue(now),
+        }
     }
 
     /// Changes the cache as one of the controller's own tasks would.

@@ -111,7 +111,12 @@ impl<'a> Rolling<'a> {
         Diagnosis::new(self.usages.iter().filter_map(|(usage, charge)| {
             let others = self.used_by_others(usage, charge, held);
             let headroom = self.headrooms.get(&usage.id);
-            let surge = (self.may_surge && usage.is_cluster_quota()).then(|| usage.quota.surge());
+            // What is draining lifts no cap.
+            let surge = match usage.member {
+                Some(_) => usage.quota.surge(),
+                None => &usage.quota.surge_and_draining(),
+            };
+            let surge = (self.may_surge && usage.is_cluster_quota()).then_some(surge);
             Some((
                 *usage,
                 charge.obstacle(usage.hard(), headroom, &others, surge)?,

@@ -7,7 +7,7 @@ use kquota_evaluators::{GroupResource, Member, Quota};
 
 use super::Run;
 use crate::finding::{Finding, Gap, Reason, Severity};
-use crate::input::{Manifest, kinds};
+use crate::input::{Manifest, QuotaManifest, kinds};
 use crate::simulate::QuotaUsage;
 
 pub(super) fn list(run: &Run) -> Vec<Finding> {
@@ -29,6 +29,7 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
                 mistakes.extend(lint::selectors(usage.quota, &members));
             }
         }
+        mistakes.extend(by_status(run, usage));
         findings.extend(mistakes.iter().map(|mistake| finding(manifest, mistake)));
     }
     if let Some(reason) = run
@@ -42,6 +43,26 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
     findings
 }
 
+/// What the usage in a quota's status leaves too little for, where nothing else of it can be read.
+fn by_status(run: &Run, usage: &QuotaUsage) -> Vec<Mistake> {
+    let given = usage
+        .written
+        .filter(|it| it.manifest.place.is_some() && !it.checks_all_workloads);
+    let stored = given.and_then(|written| written.status());
+    let is_led = |stored: &&QuotaManifest| {
+        let snapshot = run.baseline.snapshot();
+        snapshot.is_some_and(|snapshot| snapshot.is_read_by_name(stored))
+    };
+    let Some(stored) = stored.filter(is_led) else {
+        return Vec::new();
+    };
+    let by_member = match &stored.members {
+        Some(members) => members.used.clone().into_iter().collect(),
+        None => [(Member::unlabelled().clone(), stored.used.clone())].into(),
+    };
+    lint::amounts(usage.quota, &by_member)
+}
+
 /// OpenShift's API server counts further names than Kubernetes does.
 fn is_of_openshift(mistake: &Mistake) -> bool {
     matches!(mistake, Mistake::UnknownResource { name, .. } if name.as_str().starts_with("openshift.io/"))
@@ -52,6 +73,9 @@ fn finding(quota: &Manifest, mistake: &Mistake) -> Finding {
         Mistake::Forbidden { .. } => (Severity::Error, Reason::MissingRight),
         Mistake::NoNamespace | Mistake::UnknownMember { .. } => {
             (Severity::Warning, Reason::NoNamespace)
+        }
+        Mistake::BelowUsage { .. } | Mistake::TooLittleForFloors { .. } => {
+            (Severity::Warning, Reason::Short)
         }
         _ => (Severity::Warning, Reason::UnknownResource),
     };

@@ -1,11 +1,14 @@
 //! The third stage: from what happened in the model cluster to what a person can act on.
 
+mod asking;
 mod blind_spots;
 mod default_classes;
 mod diagnoses;
 mod estimates;
+mod grants;
 mod history;
 mod hooks;
+mod lack;
 mod later_pods;
 mod lint;
 mod needs;

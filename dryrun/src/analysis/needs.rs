@@ -30,6 +30,8 @@ pub(super) struct Holder<'a> {
 pub(super) struct QuotaNeeds<'a> {
     /// Under every name of the quota that something counts.
     pub needed: Needed,
+    /// The same, without the room that is kept for floors.
+    pub used: Needed,
     /// What is used at rest, with all the history that piles up.
     pub piled_up: ResourceList,
     /// The surge with which all its workloads can roll out at once.
@@ -179,7 +181,7 @@ impl Holder<'_> {
     }
 
     /// What it uses when the quota is at its fullest.
-    fn charge_of(&self, usage: &QuotaUsage) -> ResourceList {
+    pub(super) fn charge_of(&self, usage: &QuotaUsage) -> ResourceList {
         let mut charge = self.record.charge_of(usage);
         if let Some(at_peak) = self.at_peak {
             let passing = usage.peak().beyond(&usage.used);
@@ -263,6 +265,7 @@ impl<'a> Tally<'a> {
             *needed.at_mut(level) = beside_rest(self.extra.at(level));
         }
         QuotaNeeds {
+            used: needed.clone(),
             needed,
             piled_up: beside_rest(&self.history),
             surge: self.surge,

@@ -70,6 +70,7 @@ fn result_of(
         enforcement: usage.quota.enforcement(),
         floor: usage.floor().clone(),
         hard: usage.hard().clone(),
+        granted: usage.granted(),
         before: match run.baseline {
             Baseline::Empty => None,
             Baseline::Previous(_) | Baseline::Live(_) => Some(counted(&usage.before)),
@@ -258,6 +259,9 @@ fn describe(shortfall: &Shortfall, quota: &QuotaResult) -> String {
         format!("{resource} is short by {missing}; raise {limit} from {hard} to {needed}");
     if let Some(kept) = quota.kept_for_floors.get(resource) {
         message += &format!(", of which {kept} is kept for other members' floors");
+    }
+    if let Some(granted) = quota.granted.get(resource) {
+        message += &format!(", counting the {granted} that is granted");
     }
     if !largest.is_empty() {
         let largest: Vec<_> = largest.iter().map(named).collect();

@@ -57,6 +57,9 @@ pub(crate) struct QuotaResult {
     #[serde(skip_serializing_if = "ResourceList::is_empty")]
     pub floor: ResourceList,
     pub hard: ResourceList,
+    /// The part of `hard` that grants add.
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    pub granted: ResourceList,
     /// The usage before the input, with `--previous` or `--live`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<ResourceList>,

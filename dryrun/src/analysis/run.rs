@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::finding::Reason;
-use crate::simulate::{Applied, Environment, Installation, QuotaId, Quotas, Release};
+use crate::simulate::{Applied, Environment, Grants, Installation, QuotaId, Quotas, Release};
 use crate::{Baseline, FailOn, Input, Options, Severity};
 
 pub(crate) struct Run<'a> {
@@ -11,6 +11,7 @@ pub(crate) struct Run<'a> {
     pub baseline: &'a Baseline,
     pub options: &'a Options,
     pub environment: &'a Environment<'a>,
+    pub grants: &'a Grants<'a>,
     pub release: &'a Release<'a>,
     /// The release under its quotas.
     pub actual: Installation<'a>,

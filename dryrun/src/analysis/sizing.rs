@@ -15,14 +15,15 @@ use super::needs::Needs;
 use crate::Level;
 use crate::finding::{Finding, Reason, Severity};
 use crate::input::Id;
-use crate::simulate::{Environment, QuotaId, QuotaUsage, Quotas, Release};
+use crate::simulate::{Environment, Grants, QuotaId, QuotaUsage, Quotas, Release};
 
 /// The name of a quota made up for a namespace that has none.
 const NAME: &str = "release";
 
 /// For each namespace without a quota, one on everything that the input uses there.
 pub(crate) fn proposed_quotas(release: &Release, environment: &Environment) -> Vec<Quota> {
-    let written = Quotas::new(environment, &[]);
+    let no_grants = Grants::default();
+    let written = Quotas::new(environment, &no_grants, &[]);
     let mut by_namespace = BTreeMap::<&str, Vec<&Footprint>>::new();
     for expansion in &release.objects {
         if !written.covers(expansion.namespace()) {

@@ -7,8 +7,8 @@ use super::estimates::Estimates;
 use super::needs::Needs;
 use super::results::{ObjectResult, QuotaResult, Uncounted};
 use super::{
-    Run, blind_spots, default_classes, hooks, later_pods, lint, notes, objects, quotas, rollouts,
-    sizing, uncovered, under_deny, unread,
+    Run, asking, blind_spots, default_classes, grants, hooks, later_pods, lint, notes, objects,
+    quotas, rollouts, sizing, uncovered, under_deny, unread,
 };
 use crate::{AllowUncounted, Finding, Severity};
 
@@ -22,9 +22,9 @@ pub(crate) struct Analysis {
     pub findings: Vec<Finding>,
     /// What makes the run incomplete.
     pub uncounted: Vec<Uncounted>,
-    /// Quotas sized for the input, if they were asked for.
+    /// Quotas sized for the input or grants that it needs, if they were asked for.
     #[serde(skip)]
-    pub sized: Vec<Value>,
+    pub manifests: Vec<Value>,
 }
 
 impl Analysis {
@@ -39,6 +39,7 @@ impl Analysis {
 
         let quotas = quotas::results(run, &needs, &estimates.quotas, is_refused, &mut findings);
         findings.extend(lint::list(run));
+        findings.extend(grants::list(run, &needs));
         let rollouts = rollouts::outcomes(run, &needs, is_refused, &mut findings);
         if !is_refused {
             findings.extend(hooks::at_next_upgrade(run));
@@ -50,8 +51,13 @@ impl Analysis {
         findings.extend(blind_spots::list(run));
         findings.extend(default_classes::list(run));
         findings.extend(estimates.findings);
-        if run.options.size_for.is_some() {
+        let mut manifests = Vec::new();
+        if let Some(level) = run.options.size_for {
+            manifests = sizing::manifests(run, &needs, level);
             findings.extend(sizing::left_out(run));
+        }
+        if let Some(level) = run.options.ask_for {
+            manifests = asking::manifests(run, &needs, level, &mut findings);
         }
 
         let allowed = &run.options.allow_uncounted;
@@ -66,15 +72,13 @@ impl Analysis {
         }
         findings.sort_by_key(Finding::severity);
 
-        let size_for = run.options.size_for;
-        let sized = size_for.map(|level| sizing::manifests(run, &needs, level));
         Self {
             passed: !has_error(&findings),
             objects: objects::results(run, &rollouts, &estimates.objects),
             quotas,
             uncounted: uncounted(&findings, allowed),
             findings,
-            sized: sized.unwrap_or_default(),
+            manifests,
         }
     }
 }

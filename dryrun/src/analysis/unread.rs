@@ -77,12 +77,16 @@ fn do_views_suffice(run: &Run, snapshot: &Snapshot) -> bool {
             let name = manifest.id.name.as_str();
             snapshot.viewed.contains(name) && !run.environment.changed_namespaces.contains(name)
         }
-        (Body::Quota(_), None) => false,
+        (Body::Quota(_), None) => snapshot.read_by_name.contains(&manifest.id.name),
+        (Body::Grant { quota, .. }, _) => {
+            let mut known = run.quotas().wholes().filter(|it| it.is_cluster_quota());
+            known.any(|it| it.quota.name().name == *quota)
+        }
         (_, namespace) => namespace
             .as_ref()
             .is_none_or(|name| snapshot.viewed.contains(name)),
     };
-    !snapshot.viewed.is_empty() && manifests.all(is_shown)
+    (!snapshot.viewed.is_empty() || !snapshot.read_by_name.is_empty()) && manifests.all(is_shown)
 }
 
 /// For a member that status has no room to list, and that may have namespaces beside the input's.

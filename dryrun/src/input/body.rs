@@ -5,9 +5,9 @@ use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_api::{ClusterQuotaSpec, validate_shares};
+use kquota_api::{ClusterQuotaSpec, QuotaGrantSpec, validate_shares};
 use kquota_evaluators::{
-    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, Quota, cost,
+    FieldError, Footprint, Grant, GroupResource, KubernetesVersion, Labels, Quota, cost,
 };
 use kquota_workloads::{Fields, Resizing, Scaling, Setting, Template, Workload};
 use serde::Deserialize;
@@ -40,6 +40,11 @@ pub(crate) enum Body {
         resizing: Resizing,
     },
     Quota(Box<QuotaManifest>),
+    Grant {
+        /// The name of its ClusterQuota.
+        quota: String,
+        grant: Box<Grant>,
+    },
     Setting(Setting),
     Namespace {
         annotations: Labels,
@@ -141,6 +146,13 @@ impl Body {
                 validate_shares(&written)?;
                 quota(written, from.json())
             }
+            "QuotaGrant" => {
+                let WithSpec::<QuotaGrantSpec> { spec, .. } = from.typed()?;
+                Self::Grant {
+                    grant: spec.to_grant(&id.name)?.into(),
+                    quota: spec.quota,
+                }
+            }
             "Namespace" => Self::Namespace {
                 annotations: metadata.annotations.iter().flatten().collect(),
             },
@@ -177,7 +189,11 @@ impl Body {
     pub(crate) fn is_prerequisite(&self) -> bool {
         matches!(
             self,
-            Self::Quota(_) | Self::Setting(_) | Self::Namespace { .. } | Self::Definition(_)
+            Self::Quota(_)
+                | Self::Grant { .. }
+                | Self::Setting(_)
+                | Self::Namespace { .. }
+                | Self::Definition(_)
         )
     }
 

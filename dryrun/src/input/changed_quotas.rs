@@ -49,6 +49,11 @@ impl<'a> ChangedQuotas<'a> {
             if !gains_namespace && viewed.is_some_and(|viewed| quota.may_select_like(viewed)) {
                 continue;
             }
+            // A lead may read the quota, and not what runs under it. Its status has each member's usage.
+            let led = old.filter(|old| snapshot.is_read_by_name(old));
+            if !gains_namespace && led.is_some_and(|led| quota.shares_like(led)) {
+                continue;
+            }
             let selects_as_before =
                 old.is_some_and(|old| old.selects_like(quota)) && !gains_namespace;
             let is_changed = !selects_as_before || old.is_some_and(|old| old.quota != quota.quota);

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{Labels, Member, Quota, ResourceList, ResourceName, Selector, Shares};
+use kquota_evaluators::{
+    Labels, Member, Quota, RecordedGrant, ResourceList, ResourceName, Selector, Shares,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,6 +16,8 @@ pub(crate) struct QuotaManifest {
     pub spec: Value,
     /// The usage in its status.
     pub used: ResourceList,
+    /// The record of grants in its status. `quota` is without them.
+    pub grants: Vec<RecordedGrant>,
     /// What its status says of its members, if it has shares.
     pub members: Option<MembersStatus>,
     /// The names that its status has a limit in force and no usage for.
@@ -76,6 +80,7 @@ impl QuotaManifest {
             quota,
             spec: object["spec"].clone(),
             unknown,
+            grants: Vec::deserialize(&status["grants"]).unwrap_or_default(),
             members,
             used,
             trouble: not_ready.and_then(|found| Some(found["message"].as_str()?.to_owned())),
@@ -93,6 +98,11 @@ impl QuotaManifest {
     /// Whether both count the same objects, whatever they limit.
     pub(crate) fn selects_like(&self, other: &Self) -> bool {
         self.quota.selects_like(&other.quota) && self.annotations() == other.annotations()
+    }
+
+    /// Whether the usage in the status of `stored` is that of this quota and of its members.
+    pub(crate) fn shares_like(&self, stored: &Self) -> bool {
+        self.selects_like(stored) && self.may_select_like(stored)
     }
 
     /// Whether this could be the quota that `viewed` was made from, with other limits at most.

@@ -39,7 +39,9 @@ pub struct Snapshot {
     pub(crate) staleness: Option<String>,
     /// The namespaces whose ClusterQuotas are known from their AppliedClusterQuotas.
     pub(crate) viewed: BTreeSet<String>,
-    /// When the oldest of those was written.
+    /// The ClusterQuotas that were read by name, by an account that may not list them.
+    pub(crate) read_by_name: BTreeSet<String>,
+    /// When the oldest of the AppliedClusterQuotas was written.
     pub(crate) viewed_at: Option<Timestamp>,
     /// What rules make of the stored objects.
     pub(crate) made: Vec<Manifest>,
@@ -171,14 +173,26 @@ impl Snapshot {
         quotas.any(|written| written.quota.node_pool().is_some())
     }
 
-    /// Adds a ClusterQuota that was made from the AppliedClusterQuotas of these namespaces.
+    /// Adds a ClusterQuota that was read by its name.
+    pub fn add_named(&mut self, name: &str, quota: LiveObject) {
+        self.add(quota);
+        self.read_by_name.insert(name.into());
+    }
+
+    /// Adds a ClusterQuota that was made from the AppliedClusterQuotas of these namespaces, unless it has
+    /// been read whole.
     pub fn add_viewed(
         &mut self,
         quota: LiveObject,
         namespaces: Vec<String>,
         written: Option<Timestamp>,
     ) {
-        self.add(quota);
+        if !self
+            .read_by_name
+            .contains(quota.json["metadata"]["name"].as_str().unwrap_or_default())
+        {
+            self.add(quota);
+        }
         self.viewed.extend(namespaces);
         self.viewed_at = self.viewed_at.into_iter().chain(written).min();
     }
@@ -187,7 +201,13 @@ impl Snapshot {
     pub(crate) fn is_from_views(&self, stored: &QuotaManifest) -> bool {
         let is_ours =
             stored.quota.name().kind == QuotaKind::ClusterQuota && stored.foreign.is_none();
-        is_ours && !self.viewed.is_empty()
+        is_ours && !self.viewed.is_empty() && !self.is_read_by_name(stored)
+    }
+
+    /// Whether the account has rights to this stored quota, and not to all.
+    pub(crate) fn is_read_by_name(&self, stored: &QuotaManifest) -> bool {
+        let name = stored.quota.name();
+        name.namespace.is_none() && self.read_by_name.contains(name.name.as_str())
     }
 
     /// Notes what discovery says of a Kind.
@@ -211,7 +231,7 @@ impl Snapshot {
 
     /// Whether any ClusterQuota has been added as it is stored, and not from views.
     pub fn has_cluster_quotas(&self) -> bool {
-        self.viewed.is_empty()
+        (self.viewed.is_empty() || !self.read_by_name.is_empty())
             && self
                 .stored
                 .iter()

@@ -32,6 +32,8 @@ pub struct Wanted {
     pub quotas: Vec<Quota>,
     /// The kinds that kquota must watch for the input's ClusterQuotas.
     pub watched_by_kquota: BTreeSet<GroupResource>,
+    /// The ClusterQuotas that the input gives, or has grants for.
+    pub cluster_quotas: BTreeSet<String>,
     has_daemon_set: bool,
     rules: Rules,
 }
@@ -109,8 +111,10 @@ impl Wanted {
                 self.quotas.push(written.quota.clone());
                 if id.namespace.is_none() && written.foreign.is_none() {
                     self.watched_by_kquota.extend(written.quota.inputs());
+                    self.cluster_quotas.insert(id.name.clone());
                 }
             }
+            Body::Grant { quota, .. } => _ = self.cluster_quotas.insert(quota.clone()),
             Body::Unseen(unseen) => {
                 for (other, _) in unseen.iter().filter_map(|unseen| unseen.unless.as_ref()) {
                     self.add_kind(&other.group, &other.kind);

@@ -49,6 +49,7 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Re
         .snapshot
         .is_unreadable(&GroupResource::CLUSTER_QUOTAS)
     {
+        reader.read_named_quotas(&wanted).await?;
         reader.read_views(&wanted).await?;
     }
     reader.read_for_quotas(input, &wanted).await?;
@@ -182,6 +183,27 @@ impl Reader<'_> {
         if let Some(nodes) = self.or_note(listed, &GroupResource::NODES)? {
             self.snapshot.count_nodes(nodes.len() as u64);
             self.add_all(nodes);
+        }
+        Ok(())
+    }
+
+    /// Reads those of the input's ClusterQuotas that the account may get, as a lead may its own.
+    async fn read_named_quotas(&mut self, wanted: &Wanted) -> Result<(), ReadError> {
+        let Some(served) = self.served.get(&GroupResource::CLUSTER_QUOTAS) else {
+            return Ok(());
+        };
+        for name in &wanted.cluster_quotas {
+            let named = Collection::new(&served.resource, &served.version, None).named(name);
+            match objects::list(self.api, self.version, served, &named).await {
+                Ok(mut found) => match found.pop() {
+                    Some(Ok(quota)) => self.snapshot.add_named(name, quota),
+                    Some(Err(invalid)) => self.snapshot.could_not_decode(invalid),
+                    None => {}
+                },
+                // The report says that ClusterQuotas could not be read.
+                Err(error) if matches!(error.code(), Some(403 | 503)) => {}
+                Err(error) => return Err(unreadable(error)),
+            }
         }
         Ok(())
     }

@@ -27,6 +27,8 @@ pub enum Format {
     Github,
     /// Quotas sized for the input.
     Quota,
+    /// The smallest QuotaGrants with which the input fits.
+    Grant,
 }
 
 impl Report {
@@ -52,9 +54,9 @@ impl Report {
             Format::Markdown => markdown::render(&self.0),
             Format::Junit => junit::render(&self.0),
             Format::Github => github::render(&self.0),
-            Format::Quota => self
+            Format::Quota | Format::Grant => self
                 .0
-                .sized
+                .manifests
                 .iter()
                 .map(to_yaml)
                 .collect::<Vec<_>>()

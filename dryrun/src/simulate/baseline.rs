@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use kquota_evaluators::{Labels, Quota};
 
-use super::{Cluster, Environment, Quotas, Record, Release, counted};
+use super::{Cluster, Environment, Grants, Quotas, Record, Release, counted};
 use crate::input::{Baseline, Body, Id, Input, StoredObject};
 
 /// What controllers put in every new namespace: its kind, its resource and its name.
@@ -19,9 +19,13 @@ impl<'a> Cluster<'a> {
         input: &Input,
         baseline: &Baseline,
         environment: &Environment<'a>,
+        grants: &'a Grants,
         proposed: &'a [Quota],
     ) -> Self {
-        let mut cluster = Self::new(Quotas::new(environment, proposed), environment.nodes);
+        let mut cluster = Self::new(
+            Quotas::new(environment, grants, proposed),
+            environment.nodes,
+        );
         let stored = baseline
             .snapshot()
             .map_or(&[][..], |snapshot| &snapshot.stored);

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::Taint;
 use kquota_evaluators::{
     ChargeContext, GroupKind, GroupResource, KubernetesVersion, Labels, NAMESPACE_NAME_LABEL,
-    NodePool, Nodes,
+    NodePool, Nodes, QuotaKind,
 };
 use kquota_workloads::{Defaults, Resizing, Scaling, Setting};
 
@@ -68,6 +68,11 @@ pub(crate) struct WrittenQuota<'a> {
 }
 
 impl<'a> WrittenQuota<'a> {
+    /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.
+    pub(crate) fn is_cluster_quota(&self) -> bool {
+        self.body.quota.name().kind == QuotaKind::ClusterQuota && self.body.foreign.is_none()
+    }
+
     /// The stored quota, if the usage in its status is that of the objects which this selects.
     pub(crate) fn status(&self) -> Option<&'a QuotaManifest> {
         if self.has_status { self.earlier } else { None }

@@ -1,7 +1,7 @@
 //! The members of the model's quotas. Each that has a namespace in play is a part of its quota, with
 //! a usage of its own and its cap for a limit.
 
-use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, ResourceList};
+use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Quota, ResourceList};
 
 use super::{QuotaId, QuotaUsage, Quotas};
 
@@ -24,9 +24,32 @@ impl<'a> Quotas<'a> {
         whole: &QuotaUsage,
         used: impl Fn(QuotaId) -> &'u ResourceList,
     ) -> ResourceList {
-        let mut idle = whole.idle_elsewhere.clone();
-        for part in self.parts_of(whole).filter(|part| !part.floor().is_empty()) {
-            idle.add(&part.floor().beyond(used(part.id)));
+        self.with_idle_parts(whole.idle_elsewhere.clone(), whole, whole.quota, used)
+    }
+
+    /// The same in another `version` of the quota.
+    pub(crate) fn idle_floors_in<'u>(
+        &self,
+        whole: &QuotaUsage,
+        version: &Quota,
+        used: impl Fn(QuotaId) -> &'u ResourceList,
+    ) -> ResourceList {
+        let elsewhere = whole.move_idle(&whole.idle_elsewhere, whole.quota, version);
+        self.with_idle_parts(elsewhere, whole, version, used)
+    }
+
+    fn with_idle_parts<'u>(
+        &self,
+        mut idle: ResourceList,
+        whole: &QuotaUsage,
+        version: &Quota,
+        used: impl Fn(QuotaId) -> &'u ResourceList,
+    ) -> ResourceList {
+        for part in self.parts_of(whole) {
+            let floor = part.floor_in(version);
+            if !floor.is_empty() {
+                idle.add(&floor.beyond(used(part.id)));
+            }
         }
         idle
     }
@@ -95,10 +118,11 @@ impl<'a> Quotas<'a> {
                 .filter(|written| !written.is_changed)?
                 .status()?;
             let mut idle = status.members.as_ref()?.idle_floors.clone();
+            let stored = status.quota.with_record(&status.grants);
             for part in self.parts_of(whole) {
-                idle.subtract(&part.floor_in(&status.quota).beyond(&part.used));
+                idle.subtract(&part.floor_in(&stored).beyond(&part.used));
             }
-            Some(idle)
+            Some(whole.move_idle(&idle, &stored, whole.quota))
         };
         let idle: Vec<_> = self.iter().map(elsewhere).collect();
         for (usage, idle) in self.iter_mut().zip(idle) {

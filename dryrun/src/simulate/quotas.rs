@@ -9,7 +9,7 @@ use kquota_evaluators::{
 };
 
 use super::coverage::{Coverage, namespaces_of_quotas};
-use super::{Environment, Expansion, QuotaId, QuotaUsage, WrittenQuota};
+use super::{Environment, Expansion, Grants, QuotaId, QuotaUsage, WrittenQuota};
 use crate::input::Phase;
 
 #[derive(Clone)]
@@ -33,8 +33,12 @@ impl<'a> Index<QuotaId> for Quotas<'a> {
 }
 
 impl<'a> Quotas<'a> {
-    /// Those of the environment, and then the `proposed` ones.
-    pub(crate) fn new(environment: &Environment<'a>, proposed: &'a [Quota]) -> Self {
+    /// Those of the environment with their `grants`, and then the `proposed` ones.
+    pub(crate) fn new(
+        environment: &Environment<'a>,
+        grants: &'a Grants,
+        proposed: &'a [Quota],
+    ) -> Self {
         let mut quotas = Self {
             all: Vec::new(),
             coverage: Arc::default(),
@@ -46,8 +50,11 @@ impl<'a> Quotas<'a> {
         let mut coverage = Coverage::default();
         let covered = namespaces_of_quotas(environment);
         for (written, namespaces) in environment.quotas.values().zip(covered) {
-            let whole = quotas.add(&written.body.quota, Some(*written));
-            let shares = written.body.quota.shares();
+            let quota = grants
+                .of(written)
+                .map_or(&written.body.quota, |it| &it.in_force);
+            let whole = quotas.add(quota, Some(*written));
+            let shares = quota.shares();
             if let Some(shares) = shares {
                 quotas.all[whole.0].idle_elsewhere = shares.floors().clone();
             }

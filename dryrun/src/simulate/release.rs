@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::{Environment, Expansion, HelmRelease, Quotas, timeline};
+use super::{Environment, Expansion, Grants, HelmRelease, Quotas, timeline};
 use crate::finding::Position;
 use crate::input::{Baseline, Body, Deployer, Event, Input, Manifest, OwnerKey, Phase};
 
@@ -132,7 +132,8 @@ fn bystanders<'a>(
     {
         return Vec::new();
     }
-    let quotas = Quotas::new(environment, &[]);
+    let no_grants = Grants::default();
+    let quotas = Quotas::new(environment, &no_grants, &[]);
     let in_input: HashSet<_> = input
         .manifests
         .iter()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kquota_evaluators::{
-    ChargeContext, Footprint, Headroom, Member, Quota, QuotaKind, ResourceList, ResourceName,
+    ChargeContext, Footprint, Headroom, Member, Quota, ResourceList, ResourceName,
 };
 
 use super::WrittenQuota;
@@ -80,13 +80,43 @@ impl<'a> QuotaUsage<'a> {
         }
     }
 
+    /// The part of [`QuotaUsage::hard`] that grants add.
+    pub(crate) fn granted(&self) -> ResourceList {
+        self.hard()
+            .beyond(self.hard_in(self.quota.without_grants()))
+    }
+
+    /// What the members that have no part would leave unused of their floors, in another version of
+    /// the quota. `idle` is what they leave in the version `from`.
+    pub(super) fn move_idle(&self, idle: &ResourceList, from: &Quota, to: &Quota) -> ResourceList {
+        let status = self
+            .written
+            .and_then(|written| written.status()?.members.as_ref());
+        let idle_in = |quota: &Quota| {
+            let mut idle = ResourceList::default();
+            let Some(shares) = quota.shares() else {
+                return idle;
+            };
+            for member in shares.named().filter(|it| !self.parts.contains_key(it)) {
+                let used = status.and_then(|status| status.used.get(member));
+                idle.add(
+                    &shares
+                        .floor(member)
+                        .beyond(used.unwrap_or(ResourceList::none())),
+                );
+            }
+            idle
+        };
+        idle.plus(&idle_in(to)).beyond(&idle_in(from))
+    }
+
     /// That of a part. A whole quota has none.
     pub(crate) fn floor(&self) -> &'a ResourceList {
         self.floor_in(self.quota)
     }
 
     /// The same in another version of the quota.
-    pub(super) fn floor_in<'q>(&self, quota: &'q Quota) -> &'q ResourceList {
+    pub(crate) fn floor_in<'q>(&self, quota: &'q Quota) -> &'q ResourceList {
         let of_part = quota.shares().zip(self.member.as_ref());
         of_part.map_or(ResourceList::none(), |(shares, member)| {
             shares.floor(member)
@@ -109,7 +139,11 @@ impl<'a> QuotaUsage<'a> {
 
     /// Whether it is the part of a member that the spec does not name.
     pub(crate) fn has_default_cap(&self) -> bool {
-        let of_part = self.quota.shares().zip(self.member.as_ref());
+        let of_part = self
+            .quota
+            .without_grants()
+            .shares()
+            .zip(self.member.as_ref());
         of_part.is_some_and(|(shares, member)| !shares.names(member))
     }
 
@@ -188,10 +222,8 @@ impl<'a> QuotaUsage<'a> {
 
     /// Whether kquota enforces it, and neither Kubernetes nor OpenShift.
     pub(crate) fn is_cluster_quota(&self) -> bool {
-        let is_foreign = self
-            .written
-            .is_some_and(|written| written.body.foreign.is_some());
-        self.quota.name().kind == QuotaKind::ClusterQuota && !is_foreign
+        self.written
+            .is_some_and(|written| written.is_cluster_quota())
     }
 
     /// What so many objects together use of it.

@@ -14,6 +14,8 @@ pub struct Replacement {
     pub fits_in_kept: bool,
     /// How far the pod may take usage past each limit.
     pub surge: ResourceList,
+    /// How much further it may take usage past `hard`, but not past a cap, because grants are draining.
+    pub draining: ResourceList,
 }
 
 static NONE: LazyLock<Replacement> = LazyLock::new(Replacement::default);
@@ -29,6 +31,7 @@ impl Replacement {
     pub fn only_surge(&self) -> Self {
         Self {
             surge: self.surge.clone(),
+            draining: self.draining.clone(),
             ..Self::default()
         }
     }
@@ -46,12 +49,13 @@ pub struct NewPod<'a> {
 }
 
 impl Baseline {
-    /// What a pod may use, in a quota with this `surge`. `all_outgoing` is what the outgoing pods of
-    /// this workload and its neighbours are charged.
+    /// What a pod may use of a quota's `surge`, and of its grants that are `draining`. `all_outgoing`
+    /// is what the outgoing pods of this workload and its neighbours are charged.
     pub(crate) fn replacement(
         &self,
         pod: NewPod,
         surge: &ResourceList,
+        draining: &ResourceList,
         all_outgoing: &ResourceList,
     ) -> Replacement {
         let mut coming = Pods::alike(pod.charge, 1);
@@ -60,10 +64,17 @@ impl Baseline {
             coming.add(pod.in_flight);
         }
         let kept = self.kept();
+        let usable = |surge: &ResourceList| self.usable_surge(pod, &coming, surge, all_outgoing);
+        let of_surge = usable(surge);
+        let mut of_draining = ResourceList::default();
+        if !draining.is_empty() {
+            of_draining = usable(&surge.plus(draining)).beyond(&of_surge);
+        }
         Replacement {
             fits_in_kept: kept.covers(&coming.amount),
             kept,
-            surge: self.usable_surge(pod, &coming, surge, all_outgoing),
+            surge: of_surge,
+            draining: of_draining,
         }
     }
 

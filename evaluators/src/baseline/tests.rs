@@ -55,7 +55,8 @@ impl Baseline {
             charge: &cpu(size),
             in_flight: &Pods::default(),
         };
-        self.replacement(pod, &cpu(100), &self.outgoing()).surge
+        self.replacement(pod, &cpu(100), ResourceList::none(), &self.outgoing())
+            .surge
     }
 }
 

@@ -28,6 +28,8 @@ impl GroupResource {
     pub const RESOURCE_QUOTAS: Self = Self::from_static("resourcequotas");
     /// The resource of ClusterQuota.
     pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
+    /// The resource of QuotaGrant.
+    pub const QUOTA_GRANTS: Self = Self::from_static("quotagrants.kquota.dev");
     /// The resource of DeviceClass.
     pub const DEVICE_CLASSES: Self = Self::from_static("deviceclasses.resource.k8s.io");
     /// The resource of PriorityClass.

@@ -114,6 +114,13 @@ impl ResourceList {
         self.beyond(&self.beyond(other))
     }
 
+    /// The entries whose names `other` has too.
+    pub fn only_in(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.retain(|name, _| other.get(name).is_some());
+        rest
+    }
+
     /// This and `other` together.
     pub fn plus(&self, other: &Self) -> Self {
         let mut sum = self.clone();

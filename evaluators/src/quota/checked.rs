@@ -1,15 +1,17 @@
 //! The one internal quota type, which ResourceQuota and ClusterQuota both become.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 
 use super::scope::{CPU_AND_MEMORY, Scope};
+use crate::grant::Granted;
 use crate::meta::labels::Test;
 use crate::{
-    ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
-    Headroom, KubernetesVersion, Labels, Landing, Member, NodePool, Placement, QuotaKind,
-    QuotaName, QuotaSpec, ResourceList, ResourceName, Selector, Shares,
+    ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, Grant, GrantPhase,
+    GroupResource, Headroom, KubernetesVersion, Labels, Landing, Member, NodePool, Placement,
+    QuotaKind, QuotaName, QuotaSpec, RecordedGrant, ResourceList, ResourceName, Selector, Shares,
 };
 
 /// A name in `spec.hard`, or in a member's cap, with one kind that it is counted from.
@@ -41,6 +43,8 @@ pub struct Quota {
     name: QuotaName,
     spec: QuotaSpec,
     limits: Vec<Limit>,
+    /// Set if it has grants. `spec` then has the limits in force.
+    granted: Option<Arc<Granted>>,
 }
 
 impl Quota {
@@ -59,7 +63,12 @@ impl Quota {
                 canonical: name.canonical(),
             }));
         }
-        Self { name, spec, limits }
+        Self {
+            name,
+            spec,
+            limits,
+            granted: None,
+        }
     }
 
     /// Checks a ResourceQuota's spec. The error names the field at fault.
@@ -87,7 +96,7 @@ impl Quota {
         &self.name
     }
 
-    /// Its `spec.hard`.
+    /// Its `spec.hard`, with what its grants add.
     pub fn hard(&self) -> &ResourceList {
         &self.spec.hard
     }
@@ -254,11 +263,12 @@ impl Quota {
         self.spec.namespaces == other.spec.namespaces && self.selects_objects_like(other)
     }
 
-    /// Whether both are the same in all but the amounts in `hard`.
+    /// Whether both are the same in all but their grants and the amounts in `hard`.
     pub fn is_like_but_for_hard(&self, other: &Self) -> bool {
-        let mut with_others_amounts = self.clone();
+        let (own, other) = (self.without_grants(), other.without_grants());
+        let mut with_others_amounts = own.clone();
         with_others_amounts.spec.hard = other.hard().clone();
-        self.hard().names().eq(other.hard().names()) && with_others_amounts == *other
+        own.hard().names().eq(other.hard().names()) && with_others_amounts == *other
     }
 
     /// Whether both count the same objects in a namespace that both cover.
@@ -366,6 +376,62 @@ impl Quota {
             .filter(|it| it.resource == *cost.resource());
         let charges = limits.map(|limit| (limit.name.clone(), amounts.amount(&limit.canonical)));
         charges.filter(|(_, amount)| amount.is_positive()).collect()
+    }
+}
+
+/// A quota's grants.
+impl Quota {
+    /// The quota with these grants in place of any that it has.
+    #[must_use]
+    pub fn with_grants<'g>(&self, grants: impl Iterator<Item = (&'g Grant, GrantPhase)>) -> Self {
+        let own = self.without_grants();
+        let mut quota = own.clone();
+        let mut granted = None;
+        for (grant, phase) in grants {
+            let granted = granted.get_or_insert_with(|| Granted::none(own.clone()));
+            granted.add(&mut quota.spec, grant, phase);
+        }
+        quota.granted = granted.map(Arc::new);
+        quota
+    }
+
+    /// The quota with the grants of a record.
+    #[must_use]
+    pub fn with_record(&self, record: &[RecordedGrant]) -> Self {
+        self.with_grants(record.iter().map(|entry| (&entry.grant, entry.phase)))
+    }
+
+    /// The quota as its spec has it.
+    pub fn without_grants(&self) -> &Self {
+        self.granted.as_ref().map_or(self, |granted| &granted.own)
+    }
+
+    /// The part of `hard` that grants add.
+    pub fn granted(&self) -> ResourceList {
+        self.hard().beyond(self.without_grants().hard())
+    }
+
+    /// How far replacement pods may pass `hard`, beside the surge, because grants are draining.
+    pub fn draining(&self) -> &ResourceList {
+        let granted = self.granted.as_ref();
+        granted.map_or(ResourceList::none(), |granted| &granted.draining)
+    }
+
+    /// How far a request within its floor may pass `hard`, because grants have ended.
+    pub(crate) fn ended_grants(&self) -> &ResourceList {
+        let granted = self.granted.as_ref();
+        granted.map_or(ResourceList::none(), |granted| &granted.ended)
+    }
+
+    /// Whether a grant to this member is draining.
+    pub fn is_draining(&self, member: &Member) -> bool {
+        let granted = self.granted.as_ref();
+        granted.is_some_and(|granted| granted.draining_members.contains(member))
+    }
+
+    /// The most by which a replacement pod may pass `hard`.
+    pub fn surge_and_draining(&self) -> ResourceList {
+        self.surge().plus(self.draining())
     }
 }
 

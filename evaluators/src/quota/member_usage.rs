@@ -32,6 +32,22 @@ impl MemberUsage {
         &self.idle_floors
     }
 
+    /// The same, if the floors were those of another version of the quota.
+    pub(crate) fn idle_floors_under(&self, quota: &Quota) -> ResourceList {
+        let mut idle = ResourceList::default();
+        if let Some(shares) = quota.shares() {
+            for member in shares.named() {
+                idle.add(&shares.floor(member).beyond(self.of(member)));
+            }
+        }
+        idle
+    }
+
+    /// Takes in a version of the quota that has the same members, and may have other floors.
+    pub(crate) fn follow_floors(&mut self, quota: &Quota) {
+        self.idle_floors = self.idle_floors_under(quota);
+    }
+
     /// Moves a member's usage by the difference between two charges.
     pub fn adjust(
         &mut self,

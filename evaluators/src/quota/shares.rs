@@ -42,6 +42,18 @@ impl Shares {
         }
     }
 
+    /// Adds to a member's floor, and to the limits that its cap has.
+    pub(crate) fn raise(&mut self, member: &Member, floor: &ResourceList, cap: &ResourceList) {
+        let unnamed = || MemberLimits {
+            floor: ResourceList::default(),
+            cap: self.default_cap.clone(),
+        };
+        let limits = self.named.entry(member.clone()).or_insert_with(unnamed);
+        limits.floor.add(floor);
+        limits.cap.add(&cap.only_in(&limits.cap));
+        self.floors.add(floor);
+    }
+
     /// The namespace label whose values are the members.
     pub fn by(&self) -> &str {
         &self.by

@@ -8,12 +8,15 @@
 //!
 //! Room that is kept for replacement pods counts as its member's usage. For a replacement, the surge
 //! lifts the bound of all three rules. A request within its floor may pass `hard` by as much as is
-//! surging.
+//! surging. The `hard` of a grant that is draining serves both in the same way, but lifts no cap.
 
 use std::borrow::Cow;
 
 use crate::verdict::refusal::Bound;
-use crate::{Headroom, Member, MemberUsage, Quantity, Quota, Refusal, ResourceList, ResourceName};
+use crate::{
+    Headroom, Member, MemberUsage, Quantity, Quota, Refusal, Replacement, ResourceList,
+    ResourceName,
+};
 
 /// What one member may still take of a quota. Without shares, only `hard` bounds it.
 #[derive(Clone, Debug)]
@@ -28,6 +31,8 @@ pub struct MemberHeadroom<'a> {
     kept_for_others: ResourceList,
     /// How far the request may pass each limit, as a replacement.
     surge: ResourceList,
+    /// How much further it may pass `hard`, as a replacement while grants drain.
+    draining: ResourceList,
     /// How far it may pass `hard` within its floor.
     floor_allowance: ResourceList,
     /// The parts of `used` and of `own` that are kept for replacement pods.
@@ -47,7 +52,8 @@ impl<'a> MemberHeadroom<'a> {
             cap: ResourceList::none(),
             kept_for_others: ResourceList::default(),
             surge: ResourceList::default(),
-            floor_allowance: ResourceList::default(),
+            draining: ResourceList::default(),
+            floor_allowance: quota.ended_grants().clone(),
             kept: ResourceList::default(),
             own_kept: ResourceList::default(),
         }
@@ -86,12 +92,13 @@ impl<'a> MemberHeadroom<'a> {
         }
     }
 
-    /// The headroom of a request that may pass each limit by `surge`, and `hard` by
-    /// `floor_allowance` within its floor.
+    /// The headroom of a request that may pass the limits as far as this `replacement` says, and
+    /// `hard` by `floor_allowance` within its floor.
     #[must_use]
-    pub fn with_surge(self, surge: &ResourceList, floor_allowance: ResourceList) -> Self {
+    pub fn with_surge(self, replacement: &Replacement, floor_allowance: ResourceList) -> Self {
         Self {
-            surge: surge.clone(),
+            surge: replacement.surge.clone(),
+            draining: replacement.draining.clone(),
             floor_allowance,
             ..self
         }
@@ -151,7 +158,7 @@ impl<'a> MemberHeadroom<'a> {
 
     /// What is neither used nor kept for another member.
     pub fn left_of_surplus(&self, name: &ResourceName) -> Quantity {
-        let left = self.quota.headroom(&self.used).left(name) + self.surge.amount(name);
+        let left = self.quota.headroom(&self.used).left(name) + self.past_hard(name);
         left - self.kept_for_others.amount(name)
     }
 
@@ -161,7 +168,12 @@ impl<'a> MemberHeadroom<'a> {
             Some(_) => self.floor_allowance.amount(name),
             None => Quantity::ZERO,
         };
-        self.quota.headroom(&self.used).left(name) + allowance.max(self.surge.amount(name))
+        self.quota.headroom(&self.used).left(name) + allowance.max(self.past_hard(name))
+    }
+
+    /// How far the request may pass `hard` as a replacement.
+    fn past_hard(&self, name: &ResourceName) -> Quantity {
+        self.surge.amount(name) + self.draining.amount(name)
     }
 
     /// What the member may take of each name in `hard`, caps aside. It can be negative.
@@ -241,7 +253,7 @@ impl<'a> MemberHeadroom<'a> {
     /// Clients such as Flyte give up for good on a request that is not below `limited`. So that
     /// stays `hard`, and other members' floors count in `used`.
     fn refusal_by_hard(&self, left: &ResourceList, amount: &ResourceList) -> Option<Refusal> {
-        let bound = |over: &_| self.hard_bound(over, only_in(&self.kept_for_others, over));
+        let bound = |over: &_| self.hard_bound(over, self.kept_for_others.only_in(over));
         Refusal::leaving(self.quota, self.quota.hard(), left, amount, bound)
     }
 
@@ -249,8 +261,8 @@ impl<'a> MemberHeadroom<'a> {
         Bound {
             cap_of: Some(self.member.clone()),
             kept_for_floors: ResourceList::default(),
-            kept_for_pods: only_in(&self.own_kept, over),
-            surge: only_in(&self.surge, over),
+            kept_for_pods: self.own_kept.only_in(over),
+            surge: self.surge.only_in(over),
         }
     }
 
@@ -258,8 +270,8 @@ impl<'a> MemberHeadroom<'a> {
         Bound {
             cap_of: None,
             kept_for_floors,
-            kept_for_pods: only_in(&self.kept, over),
-            surge: only_in(&self.surge, over),
+            kept_for_pods: self.kept.only_in(over),
+            surge: self.surge.only_in(over),
         }
     }
 
@@ -301,11 +313,4 @@ impl<'a> MemberHeadroom<'a> {
             format!("quota {name} is above {percent}%{which}: used: {landed}, limited: {limited}")
         })
     }
-}
-
-/// The entries of `amounts` whose names are in `names`.
-fn only_in(amounts: &ResourceList, names: &ResourceList) -> ResourceList {
-    let mut amounts = amounts.clone();
-    amounts.retain(|name, _| names.get(name).is_some());
-    amounts
 }

@@ -79,14 +79,40 @@ impl Occupancy {
         &self.surging.used
     }
 
-    /// How far a request within its floor may pass `hard`, so that one member's rollout takes
-    /// nothing from another's floor.
-    pub fn floor_allowance(&self, quota: &Quota) -> ResourceList {
+    /// The part of what is surging that the quota's surge covers.
+    pub fn in_surge(&self, quota: &Quota) -> ResourceList {
         if !Rule::FloorsPassSurge.applies() {
             return ResourceList::default();
         }
         // Never over: pods can be surging in free room too, and that must not lift the ceiling.
         quota.surge().within(self.surging())
+    }
+
+    /// How far a request within its floor may pass `hard`, so that neither another member's rollout
+    /// nor the end of another member's grant takes anything from it.
+    pub fn floor_allowance(&self, quota: &Quota) -> ResourceList {
+        self.in_surge(quota).plus(quota.ended_grants())
+    }
+
+    /// What a member will use once each of its workloads is at its baseline.
+    pub fn at_rest(&self, member: &Member) -> ResourceList {
+        let with_kept = self.with_kept.members.of(member);
+        with_kept.beyond(self.surging.members.of(member))
+    }
+
+    /// By how much a member will then be past its cap.
+    pub fn above_cap(&self, quota: &Quota, member: &Member) -> ResourceList {
+        let cap = quota
+            .shares()
+            .map_or(ResourceList::none(), |it| it.cap(member));
+        self.at_rest(member).only_in(cap).beyond(cap)
+    }
+
+    /// What must fit under the `hard` of a version of the quota for every floor to be kept.
+    pub(crate) fn committed_under(&self, quota: &Quota) -> ResourceList {
+        let Totals { used, members } = &self.with_kept;
+        used.plus(&members.idle_floors_under(quota))
+            .beyond(&self.in_surge(quota))
     }
 
     /// What a new pod of a workload with this `baseline` may use.
@@ -102,7 +128,16 @@ impl Occupancy {
             Some(_) => self.outgoing.members.of(member),
             None => &self.outgoing.used,
         };
-        let replacement = baseline.replacement(pod, quota.surge(), outgoing);
+        // A member that is above its cap is the one to give the granted room back.
+        let is_to_drain = !quota.draining().is_empty()
+            && !self.above_cap(quota, member).only_in(pod.charge).is_empty()
+            && Rule::DrainingServesMembersWithinCaps.applies();
+        let draining = if is_to_drain {
+            ResourceList::none()
+        } else {
+            quota.draining()
+        };
+        let replacement = baseline.replacement(pod, quota.surge(), draining, outgoing);
         if quota.is_enforced() {
             return replacement;
         }
@@ -140,7 +175,7 @@ impl Occupancy {
         replacement: &Replacement,
     ) -> MemberHeadroom<'a> {
         MemberHeadroom::of_member(quota, &totals.used, &totals.members, member)
-            .with_surge(&replacement.surge, self.floor_allowance(quota))
+            .with_surge(replacement, self.floor_allowance(quota))
     }
 
     /// Whether every member can reach its floor, beside what is stored and kept.
@@ -173,6 +208,19 @@ impl Occupancy {
             .without(self.surging(), self.surging.members.of(member))
             .left();
         left.map(|_, _| Quantity::ZERO).beyond(&left)
+    }
+
+    /// Takes in a version of the quota that counts the same objects in the same members.
+    pub fn follow_floors(&mut self, quota: &Quota) {
+        let Self {
+            stored,
+            with_kept,
+            surging,
+            outgoing,
+        } = self;
+        for totals in [stored, with_kept, surging, outgoing] {
+            totals.members.follow_floors(quota);
+        }
     }
 
     /// Moves a member's usage by the difference between two charges.

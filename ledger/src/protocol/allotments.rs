@@ -26,6 +26,7 @@ impl LedgerState {
         let watched = context.cache.progress(&GroupResource::NAMESPACES);
         Some(Allotment {
             generation: shares.generation,
+            grants_revision: shares.grants_revision,
             namespaces_version: watched.or(stored.map(|stored| stored.namespaces_version))?,
             tested: self.reservations.are_tested(),
             members: draft.own_members.clone(),
@@ -44,7 +45,14 @@ impl LedgerState {
         };
         // While room is prefetched, its renewals bring the amounts up to date.
         if self.prefetched.has_target() {
-            let state = |of: &Allotment| (of.generation, of.namespaces_version, of.tested);
+            let state = |of: &Allotment| {
+                (
+                    of.generation,
+                    of.grants_revision,
+                    of.namespaces_version,
+                    of.tested,
+                )
+            };
             return state(stored) != state(new);
         }
         stored != new

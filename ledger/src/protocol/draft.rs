@@ -239,7 +239,7 @@ impl Room<'_> {
             return members.left(member, &self.taken, replacement, wanted);
         }
         let headroom = MemberHeadroom::of(quota.quota, &self.taken)
-            .with_surge(&replacement.surge, ResourceList::default())
+            .with_surge(replacement, ResourceList::default())
             .less_own_kept(&replacement.kept);
         let hard = quota.quota.hard();
         hard.map(|name, _| headroom.left_of_surplus(name) - wanted.by_all.amount(name))

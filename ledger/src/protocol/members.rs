@@ -34,6 +34,7 @@ impl Reliance {
     pub(super) fn of(allotment: &Allotment, shares: &CachedShares) -> Self {
         // Never over: a replica that has died, or lags, cannot mark its room as untested.
         let is_current = allotment.generation == shares.generation
+            && allotment.grants_revision == shares.grants_revision
             && allotment.namespaces_version >= shares.relabelled_version;
         if !is_current && Rule::DistrustOutdatedAllotments.applies() {
             return Self::Outdated;
@@ -109,7 +110,7 @@ impl<'c> MemberRoom<'c> {
         }
         committed.add(&room.of_any_member);
         committed.add(&room.idle_floors);
-        // What is surging lies above `hard`, and takes nothing from the floors.
+        // What is surging or draining lies above `hard`, and takes nothing from the floors.
         committed.subtract(&room.floor_allowance);
         room.in_doubt = quota.quota.headroom(&committed).overdrawn();
 
@@ -175,7 +176,7 @@ impl<'c> MemberRoom<'c> {
         };
         let headroom = MemberHeadroom::of(self.quota, taken)
             .for_member(member, &own, idle_floors)
-            .with_surge(&replacement.surge, self.floor_allowance.clone())
+            .with_surge(replacement, self.floor_allowance.clone())
             .less_own_kept(&replacement.kept);
 
         let mut left = self.quota.hard().map(|name, _| {

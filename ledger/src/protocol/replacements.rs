@@ -28,11 +28,11 @@ pub fn workload_of_new_pod(
     sender: &Sender,
 ) -> Option<Owner> {
     let is_new_pod = object.resource == GroupResource::PODS && replaces.is_none();
-    // Anyone can give a pod an owner reference, so only a controller's can lead into the surge. Without
-    // a surge it wins no more than the workload's own room, and a controller that runs as an unknown
-    // user must not be locked out of that.
+    // Anyone can give a pod an owner reference, so only a controller's can lead above `hard`. Where
+    // nothing does, it wins no more than the workload's own room, and a controller that runs as an
+    // unknown user must not be locked out of that.
     let is_believed = sender.is_controller()
-        || quota.surge().is_empty()
+        || quota.surge_and_draining().is_empty()
         || !Rule::OnlyControllersReplace.applies();
     (is_new_pod && is_believed && workload.is_controller())
         .then(|| Owner::new(&workload.kind, &workload.name))

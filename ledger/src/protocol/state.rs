@@ -32,7 +32,7 @@ pub(crate) struct LedgerState {
     /// The quota's epoch when room was last taken.
     epoch: Option<Epoch>,
     /// The quota's generation and its last relabelling, when new reservations were last tested.
-    shares_version: Option<(i64, Version)>,
+    shares_version: Option<(i64, Option<Version>, Version)>,
 }
 
 /// Raises the version of one resource in `seen`, and never lowers it.
@@ -117,7 +117,7 @@ impl LedgerState {
         self.follow_epoch(context);
         let shares_version = context
             .shares()
-            .map(|it| (it.generation, it.relabelled_version));
+            .map(|it| (it.generation, it.grants_revision, it.relabelled_version));
         let has_changed =
             std::mem::replace(&mut self.shares_version, shares_version) != shares_version;
         // Never over: earlier room was tested against other floors, or for other members.

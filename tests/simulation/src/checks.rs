@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_evaluators::{Quantity, ResourceList, ResourceName};
+use kquota_evaluators::{GrantPhase, Quantity, ResourceList, ResourceName};
 
 use super::attempt::{Attempt, Commit};
 use super::model::{Excused, ModelQuota, Time};
@@ -46,7 +46,14 @@ impl World {
             }
             let team = self.state.team_of(&attempt.object.key.namespace);
             let usage = self.state.usage_by_team(index);
-            if let Some(what) = broken_rule(&self.state.quotas[index], &usage, team, &growth) {
+            let may_replace = attempt.object.workload.is_some();
+            if let Some(what) = broken_rule(
+                &self.state.quotas[index],
+                &usage,
+                team,
+                &growth,
+                may_replace,
+            ) {
                 self.fail(format!("request {id} in quota {index}: {what}"));
             }
         }
@@ -62,7 +69,7 @@ impl World {
             let nothing = Excused::default();
             growth
                 .names()
-                .any(|name| broken_by(quota, &usage, team, name, &nothing).is_some())
+                .any(|name| broken_by(quota, &usage, team, name, &nothing, false).is_some())
         })
     }
 
@@ -203,6 +210,7 @@ fn broken_rule(
     usage: &[ResourceList; 3],
     team: Team,
     growth: &ResourceList,
+    may_replace: bool,
 ) -> Option<String> {
     let mut excused = Excused::default();
     for Excused { all, unreserved } in quota.excused.values() {
@@ -210,29 +218,33 @@ fn broken_rule(
         excused.unreserved.add(unreserved);
     }
     growth.names().find_map(|name| {
-        let rule = broken_by(quota, usage, team, name, &excused)?;
+        let rule = broken_by(quota, usage, team, name, &excused, may_replace)?;
         let used = usage.each_ref().map(|used| used.amount(name).to_string());
         Some(format!("{rule}: {team:?} took {name} to {used:?}"))
     })
 }
 
 /// The design's three rules, written apart from the code that keeps them. They are the ceilings,
-/// which include the surge.
+/// which include the surge and the grants.
 fn broken_by(
     quota: &ModelQuota,
     usage: &[ResourceList; 3],
     team: Team,
     name: &ResourceName,
     excused: &Excused,
+    may_replace: bool,
 ) -> Option<&'static str> {
-    let shares = quota.spec.shares.unwrap_or_default();
+    let shares = quota.in_force().shares.unwrap_or_default();
     let used = |team: Team| usage[team as usize].amount(name);
     let floor = |team: Team| shares.floor(team, name);
     let sum = |each: [Quantity; 3]| each[0] + each[1] + each[2];
     let surge = quota.quota.surge().amount(name);
-    let hard = quota.quota.hard().amount(name) + surge + excused.unreserved.amount(name);
+    let granted = quota.granted(name, GrantPhase::Active);
+    let hard = quota.quota.hard().amount(name) + granted + surge + excused.unreserved.amount(name);
+    let draining = quota.granted(name, GrantPhase::Draining);
+    let ended = quota.granted(name, GrantPhase::Ended);
 
-    if sum(Team::ALL.map(used)) > hard {
+    if sum(Team::ALL.map(used)) > hard + draining + ended {
         return Some("overrun");
     }
     let cap = shares.cap(team, name);
@@ -241,7 +253,9 @@ fn broken_by(
     }
     let is_past_floor = used(team) > floor(team) + excused.unreserved.amount(name);
     let committed = sum(Team::ALL.map(|team| used(team).max(floor(team))));
-    (is_past_floor && committed > hard).then_some("floor taken")
+    // Only a replacement may use what is draining.
+    let ceiling = if may_replace { hard + draining } else { hard };
+    (is_past_floor && committed > ceiling).then_some("floor taken")
 }
 
 fn held_by(quota: &ModelQuota, replica: usize) -> ResourceList {

@@ -1,4 +1,5 @@
-//! What replicas do once a second: let time pass in their caches, and write status.
+//! What replicas do once a second: let time pass in their caches, write status, and keep the
+//! record of grants.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
@@ -35,6 +36,7 @@ impl World {
             // Replicas' clocks do not tick together.
             self.on(replica, replica as Time % 3 * 300, move |world| {
                 world.report_on(replica, replica == lease.holder);
+                world.record_grants_on(replica, replica == lease.holder);
             });
         }
         self.after(1_000, move |world| world.report(lease));
@@ -44,12 +46,13 @@ impl World {
         let now = self.wall_clock();
         let cache = &mut self.replicas[replica].cache;
         cache.pass_time(now);
-        if let Some((status, version)) =
+        if let Some((status, version, tests)) =
             cache.status_to_write(&self.state.quotas[0].uid, is_leading, now)
         {
             let latency = self.latency();
             self.after(latency, move |world| {
-                if is_leading || world.state.quotas[0].version() == version {
+                let quota = &world.state.quotas[0];
+                if quota.passes(&tests) && (is_leading || quota.version() == version) {
                     world.store(Change::Status(0, json!(status)));
                 }
             });

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kquota_api::{ClusterQuotaSpec, Ledger};
 use kquota_evaluators::{
-    Enforcement, Footprint, GroupResource, ObjectKey, Quota, ResourceList, Uid, Version,
+    Enforcement, Footprint, GroupResource, ObjectKey, Quota, RecordedGrant, ResourceList, Uid,
+    Version,
 };
 use kquota_ledger::StoredLedger;
 use serde_json::{Map, Value, json};
@@ -112,13 +113,15 @@ pub(crate) struct ModelQuota {
     pub quota: Quota,
     generation: i64,
     pub namespaces: BTreeSet<&'static str>,
-    /// The last change to its spec, and to its namespaces.
+    /// The last change to its spec or its grants, and to its namespaces.
     pub changed: Versions,
     /// The last change to its spec that was of more than the amounts in `hard`.
     reshaped: Version,
     /// When one of its namespaces last got another team. That is a change only with shares.
     moved: Version,
     pub used: ResourceList,
+    /// The record of its grants, with its revision.
+    pub record: (Vec<RecordedGrant>, Option<Version>),
     /// Its status, and the version at which that was written.
     status: (Value, Version),
     pub ledger: Option<StoredLedger>,
@@ -151,7 +154,8 @@ impl ModelQuota {
             reshaped: Version(0),
             moved: Version(0),
             used: ResourceList::default(),
-            status: (Value::Null, Version(0)),
+            record: Default::default(),
+            status: (json!({"observedGeneration": -1}), Version(0)),
             ledger: None,
             excused: BTreeMap::new(),
         }
@@ -167,11 +171,24 @@ impl ModelQuota {
         let Self {
             uid, generation, ..
         } = self;
-        let (status, _) = &self.status;
+        let mut status = self.status.0.clone();
+        if let (entries, Some(revision)) = &self.record {
+            status["grants"] = json!(entries);
+            status["grantsRevision"] = json!(revision);
+        }
         let version = self.version();
         let metadata =
             json!({"name": uid, "uid": uid, "generation": generation, "resourceVersion": version});
         json!({"metadata": metadata, "spec": self.spec.to_json(uid), "status": status})
+    }
+
+    /// Whether it passes the `test` operations of a JSON Patch.
+    pub(crate) fn passes(&self, tests: &[Value]) -> bool {
+        let stored = self.to_json();
+        tests.iter().all(|test| {
+            let value = stored.pointer(test["path"].as_str().unwrap());
+            *value.unwrap_or(&Value::Null) == test["value"]
+        })
     }
 
     /// Whether a replica whose watches have got this far knows the quota as it is now.
@@ -227,6 +244,8 @@ pub(crate) enum Change {
     Team(&'static str, Team),
     Ledger(usize, StoredLedger),
     Status(usize, Value),
+    /// A quota gets a new record of grants, with a revision.
+    Grants(usize, Vec<RecordedGrant>, Version),
     /// A Deployment in namespace `a` asks for so many pods.
     Scale(&'static str, usize),
 }
@@ -235,7 +254,7 @@ impl Change {
     pub(crate) fn kind(&self) -> GroupResource {
         match self {
             Self::Put(object) | Self::Delete(object) => object.key.resource.clone(),
-            Self::Quota(..) | Self::Status(..) => GroupResource::CLUSTER_QUOTAS,
+            Self::Quota(..) | Self::Status(..) | Self::Grants(..) => GroupResource::CLUSTER_QUOTAS,
             Self::Scale(..) => DEPLOYMENTS,
             Self::Membership(..) | Self::Team(..) => GroupResource::NAMESPACES,
             Self::Ledger(..) => LEDGERS,
@@ -338,6 +357,12 @@ impl State {
             Change::Status(index, status) => {
                 self.quotas[*index].status = (status.clone(), version);
                 self.quotas[*index].to_json()
+            }
+            Change::Grants(index, entries, revision) => {
+                let quota = &mut self.quotas[*index];
+                quota.record = (entries.clone(), Some(*revision));
+                quota.changed.quotas = version;
+                quota.to_json()
             }
             Change::Scale(name, replicas) => {
                 let metadata = json!({"namespace": "a", "name": name, "uid": name, "resourceVersion": version});

@@ -40,7 +40,13 @@ impl World {
         if !self.has_rival() || self.attempts[id].object.key.namespace != "c" {
             return;
         }
-        let spec = self.state.quotas[0].spec;
+        let quota = &self.state.quotas[0];
+        // The end of a grant binds a replica only once that has seen it.
+        let has_had_grants = quota.record.1.is_some();
+        if has_had_grants && !quota.is_known_at(self.attempts[id].watched) {
+            return;
+        }
+        let spec = quota.in_force();
         let [red, blue] = spec.shares.unwrap_or_default().floors;
         let owed: usize = self
             .controllers

@@ -26,6 +26,8 @@ enum Fault {
     EditInARush,
     /// Only the amounts in `hard` change.
     EditHard,
+    /// A quota gets another record of grants.
+    Regrant,
     /// A quota stops being enforced, or starts again.
     SwitchEnforcement,
     /// A namespace joins or leaves a quota.
@@ -55,6 +57,7 @@ const ALL_FAULTS: &[Fault] = {
         Pause,
         EditQuota,
         EditHard,
+        Regrant,
         SwitchEnforcement,
         Relabel,
         EditShares,
@@ -75,6 +78,7 @@ const CHANGES_OF_EPOCH: &[Fault] = {
         EditQuota,
         EditInARush,
         EditHard,
+        Regrant,
         SwitchEnforcement,
         Relabel,
         Relabel,
@@ -256,6 +260,7 @@ impl World {
                 let spec = random_spec(&mut self.rng, devices);
                 self.store(Change::Quota(quota, spec));
             }
+            Fault::Regrant => self.record_at_random(quota),
             Fault::EditInARush => {
                 self.rush(replica, 2);
                 let spec = random_spec(&mut self.rng, devices);

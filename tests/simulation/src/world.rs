@@ -11,6 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::attempt::Attempt;
 use super::controllers::Controllers;
+use super::grants::Grants;
 use super::model::{Change, ModelQuota, State, Time};
 use super::replica::Replica;
 
@@ -35,6 +36,7 @@ pub(crate) struct World {
     pub replicas: Vec<Replica>,
     pub attempts: Vec<Attempt>,
     pub controllers: Controllers,
+    pub grants: Grants,
     /// The attempts that were admitted with room from a ledger.
     pub reserved: BTreeSet<usize>,
     /// The chance, in percent, of each fault in a call or a watch.
@@ -74,6 +76,7 @@ impl World {
             replicas: Vec::new(),
             attempts: Vec::new(),
             controllers: Controllers::default(),
+            grants: Grants::default(),
             reserved: BTreeSet::new(),
             trouble: 0,
             list_pause: 0..=3,

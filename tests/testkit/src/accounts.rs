@@ -25,7 +25,14 @@ impl ControlPlane {
 
     /// As [`Self::install`], without the CRDs.
     pub async fn install_without_crds(&self) {
-        let files = ["namespace", "rbac", "waking", "flow-control", "webhook"];
+        let files = [
+            "namespace",
+            "rbac",
+            "leads",
+            "waking",
+            "flow-control",
+            "webhook",
+        ];
         let files = files.map(|name| format!("-f manifests/{name}.yaml"));
         self.kubectl(&format!("apply --server-side {}", files.join(" ")));
     }

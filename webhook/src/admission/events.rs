@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 
 use super::explain;
 use super::review::Write;
-use crate::event;
 
 /// In each window, a replica reports each workload once, and only so many workloads for each quota
 /// and reason.
@@ -114,7 +113,9 @@ impl Recorder {
             ..ObjectReference::default()
         };
         let reason = format!("{reason:?}");
-        event::warn(self.handle.api(), about, reason, message.to_string());
+        self.handle
+            .api()
+            .record_warning(about, reason, message.to_string());
     }
 
     fn is_news(&self, quota: &Uid, reason: Reason, subject: &str) -> bool {

@@ -10,7 +10,6 @@ use kquota_client::ApiServer;
 use prometheus_client::metrics::counter::Counter;
 
 use super::routing::{RequiredRule, RequiredRules, Routing};
-use crate::event;
 
 /// A tool that keeps undoing the repair must not fill etcd with Events.
 const BETWEEN_EVENTS: Duration = Duration::from_secs(60);
@@ -57,7 +56,7 @@ impl Repairs {
             .is_none_or(|at| at.elapsed() >= BETWEEN_EVENTS)
         {
             self.last_event = Some(Instant::now());
-            event::warn(api, configuration, "WebhookRepaired".into(), message.into());
+            api.record_warning(configuration, "WebhookRepaired".into(), message.into());
         }
     }
 }

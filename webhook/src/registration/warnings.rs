@@ -46,8 +46,8 @@ pub(super) fn are_registered(stored: &[ValidatingWebhook]) -> bool {
 pub(super) fn aim(webhook: &mut ValidatingWebhook) {
     let mut rules = Vec::new();
     if webhook.name == OF_QUOTAS {
-        let resource = GroupResource::CLUSTER_QUOTAS;
-        rules.push(rule(&resource, "", "v1alpha1", "Cluster"));
+        let resources = [GroupResource::CLUSTER_QUOTAS, GroupResource::QUOTA_GRANTS];
+        rules.extend(resources.map(|resource| rule(&resource, "", "v1alpha1", "Cluster")));
     } else {
         rules.extend(WORKLOADS.map(|(resource, _)| rule(&resource, "", "v1", "Namespaced")));
         rules.extend(SCALED.map(|(resource, _)| rule(&resource, "/scale", "v1", "Namespaced")));

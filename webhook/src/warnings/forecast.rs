@@ -184,16 +184,15 @@ impl Forecast<'_> {
             return None;
         }
         let usage = WorkloadUsage::new(&at_rest.quota, self.context, self.pods, owned);
-        let surge = at_rest
-            .quota
-            .follows_workloads()
-            .then(|| at_rest.quota.surge());
-        let obstacle_in = |limits, headroom, used: &ResourceList| {
+        let quota = &at_rest.quota;
+        let obstacle_in = |limits, headroom, used: &ResourceList, surge: &ResourceList| {
+            let surge = quota.follows_workloads().then_some(surge);
             usage.obstacle(limits, headroom, &used.beyond(usage.at_rest()), surge)
         };
         let headroom = at_rest.headroom();
-        let hard = obstacle_in(at_rest.quota.hard(), Some(&headroom), &at_rest.used);
-        let cap = obstacle_in(at_rest.cap(), None, &at_rest.used_by_member);
+        let past_hard = quota.surge_and_draining();
+        let hard = obstacle_in(quota.hard(), Some(&headroom), &at_rest.used, &past_hard);
+        let cap = obstacle_in(at_rest.cap(), None, &at_rest.used_by_member, quota.surge());
         let obstacles = [
             hard.map(|it| (Limits::Hard, it)),
             cap.map(|it| (Limits::Cap, it)),

@@ -1,4 +1,4 @@
-//! Warns whoever applies a workload whose pods will not fit, or a ClusterQuota with a mistake.
+//! Warns whoever applies a workload whose pods will not fit, or a quota or a grant with a mistake.
 //!
 //! This webhook admits every request, and reserves nothing.
 
@@ -6,6 +6,7 @@ mod change;
 mod cluster_inputs;
 mod current;
 mod forecast;
+mod new_grant;
 mod new_quota;
 mod omissions;
 mod policies;

@@ -1,9 +1,9 @@
 //! What a review is about, if it may deserve a warning.
 
-use kquota_api::StoredQuota;
+use kquota_api::{GrantObject, StoredQuota};
 use kquota_client::{ApiServer, Collection};
 use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{GroupResource, KubernetesVersion, Quota, QuotaKind};
+use kquota_evaluators::{GroupResource, KubernetesVersion, Quota, QuotaKind, RecordedGrant};
 use serde_json::Value;
 
 use super::change::Change;
@@ -34,7 +34,10 @@ pub(super) enum Subject {
     Quota {
         new: Box<Quota>,
         old: Option<Box<Quota>>,
+        /// The record of its grants, which an edit leaves as it is.
+        grants: Vec<RecordedGrant>,
     },
+    Grant(Box<GrantObject>),
 }
 
 /// A write to `scale`, which holds nothing else of its workload.
@@ -52,14 +55,20 @@ impl Subject {
         };
         if written.resource == GroupResource::CLUSTER_QUOTAS && written.subresource.is_empty() {
             let meta = Meta::of(written.object)?;
-            let decode = |raw| {
-                let stored = StoredQuota::read(QuotaKind::ClusterQuota, &meta, raw);
-                stored.to_quota(version).map(Box::new)
-            };
+            let read = |raw| StoredQuota::read(QuotaKind::ClusterQuota, &meta, raw);
+            let stored = read(written.object);
+            let old = written
+                .old_object
+                .and_then(|old| read(old).to_quota(version).ok());
             return Ok(Some(Self::Quota {
-                new: decode(written.object)?,
-                old: written.old_object.and_then(|old| decode(old).ok()),
+                new: stored.to_quota(version)?.into(),
+                old: old.map(Box::new),
+                grants: stored.status.grants,
             }));
+        }
+        if written.resource == GroupResource::QUOTA_GRANTS && written.subresource.is_empty() {
+            let grant = GrantObject::read(written.object).ok_or(Unknown::Undecoded)?;
+            return Ok(Some(Self::Grant(grant.into())));
         }
         let mut kinds = WORKLOADS.into_iter();
         match kinds.find(|(resource, _)| *resource == written.resource) {

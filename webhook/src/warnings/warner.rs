@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use kquota_client::ApiServer;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -12,12 +13,12 @@ use tokio::time::sleep;
 use super::change::Change;
 use super::cluster_inputs::ClusterInputs;
 use super::current::CurrentObjects;
-use super::new_quota;
 use super::policies::NamespacePolicies;
 use super::reads::{self, Unknown};
 use super::review::WorkloadReview;
 use super::settings::Settings;
 use super::subject::Subject;
+use super::{new_grant, new_quota};
 use crate::Admission;
 
 /// The API server passes on 4,096 characters for one request, and other webhooks need some.
@@ -58,9 +59,15 @@ impl Warner {
                 Some(change) => self.of_workload(change.into()).await?,
                 None => Vec::new(),
             },
-            Subject::Quota { new, old } => {
-                new_quota::warnings(handle, &self.api, &self.settings, &new, old.as_deref()).await
+            Subject::Quota { new, old, grants } => {
+                let mut warnings = new_grant::of_all(&new, grants.iter(), None, Timestamp::now());
+                warnings.extend(
+                    new_quota::warnings(handle, &self.api, &self.settings, &new, old.as_deref())
+                        .await,
+                );
+                warnings
             }
+            Subject::Grant(grant) => new_grant::warnings(handle, &self.api, &grant).await?,
         };
         warnings.truncate(MOST_WARNINGS);
         Ok(warnings)

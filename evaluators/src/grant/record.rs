@@ -1,0 +1,233 @@
+//! The record of a quota's grants, and how it follows the QuotaGrants, the time and the usage.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::validity::{MOST_BYTES, size_of_json};
+use super::{Grant, GrantPhase, GrantUsage, InvalidGrant, Schedule};
+use crate::{Member, Quota, ResourceList, Rule, Uid};
+
+/// How long a grant stays in the record once it has ended. An object can be stored for 40 s after it
+/// was admitted, and may then take usage above the limits.
+const LINGERING: SignedDuration = SignedDuration::from_secs(60);
+
+/// In place of the names that a tenant is not told. No object and no member can have this name.
+const OTHER: &str = "(other)";
+
+/// One grant in a quota's record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordedGrant {
+    /// What it adds, and when.
+    #[serde(flatten)]
+    pub grant: Grant,
+    /// The UID of the QuotaGrant.
+    #[schemars(with = "String")]
+    pub uid: Uid,
+    /// The generation of the QuotaGrant that this is from.
+    pub generation: i64,
+    /// Pending, Active or Draining. For a minute after that it is listed as Ended.
+    pub phase: GrantPhase,
+    /// When that phase began.
+    pub since: Time,
+}
+
+/// A QuotaGrant whose spec can be read.
+#[derive(Clone, Debug)]
+pub struct StoredGrant {
+    /// Its spec.
+    pub grant: Grant,
+    /// Its `metadata.uid`.
+    pub uid: Uid,
+    /// Its `metadata.generation`.
+    pub generation: i64,
+    /// Its `metadata.creationTimestamp`.
+    pub created: Timestamp,
+    /// Whether it is being deleted, or its status says that this generation has ended.
+    pub has_ended: bool,
+}
+
+impl RecordedGrant {
+    /// Whether it is from the QuotaGrant as that is now.
+    pub fn is_from(&self, stored: &StoredGrant) -> bool {
+        self.uid == stored.uid && self.generation == stored.generation
+    }
+
+    /// The entry as one member may see it, if it bears on that member. It names no other member.
+    pub fn for_member(&self, member: &Member) -> Option<Self> {
+        let mut entry = self.clone();
+        if let Some(other) = &mut entry.grant.member
+            && other.name != *member
+        {
+            entry.grant.name = OTHER.into();
+            other.name = OTHER.into();
+            other.hard = ResourceList::default();
+            if other.floor.is_empty() && entry.grant.hard.is_empty() {
+                return None;
+            }
+        }
+        Some(entry)
+    }
+
+    /// The time to judge it by. A replica whose clock is behind must not undo what another has done.
+    fn clock(&self, now: Timestamp) -> Timestamp {
+        if !Rule::GrantsKeepTheirTime.applies() {
+            return now;
+        }
+        now.max(self.since.0)
+    }
+
+    fn in_phase(&self, phase: GrantPhase, now: Timestamp) -> Self {
+        let mut entry = self.clone();
+        if phase != self.phase {
+            entry.phase = phase;
+            entry.since = whole_seconds(self.clock(now));
+        }
+        entry
+    }
+
+    /// What is left to drain of an active grant that has been edited into `successor`.
+    fn less(&self, successor: &Grant) -> Option<Self> {
+        let mut rest = self.clone();
+        rest.grant.hard.subtract(&successor.hard);
+        let is_same_member = self.grant.member_name() == successor.member_name();
+        if is_same_member && successor.cap().covers(self.grant.cap()) {
+            rest.grant.member = None;
+        }
+        (!rest.grant.hard.is_empty() || rest.grant.member.is_some()).then_some(rest)
+    }
+}
+
+/// A quota's record, with all that its next version depends on.
+pub struct GrantRecord<'a> {
+    /// The quota, with or without grants.
+    pub quota: &'a Quota,
+    /// The record that is stored.
+    pub entries: &'a [RecordedGrant],
+    /// The quota's usage.
+    pub usage: &'a GrantUsage,
+    /// The time by this replica's clock.
+    pub now: Timestamp,
+}
+
+impl GrantRecord<'_> {
+    /// The record once its own grants have begun and ended as their times say. It needs no QuotaGrant.
+    pub fn advance(&self) -> Vec<RecordedGrant> {
+        let mut next = Vec::new();
+        for entry in self.entries {
+            let phase = entry.grant.phase_at(entry.clock(self.now));
+            next.push(match phase {
+                _ if !entry.phase.is_scheduled() => entry.clone(),
+                // Whether usage is above the limits is for `follow` to find out.
+                GrantPhase::Ended => entry.in_phase(GrantPhase::Draining, self.now),
+                phase => entry.in_phase(phase, self.now),
+            });
+        }
+        next
+    }
+
+    /// The record for these QuotaGrants, which are all that name the quota, and those that are invalid.
+    pub fn follow(
+        &self,
+        stored: &[&StoredGrant],
+    ) -> (Vec<RecordedGrant>, BTreeMap<Uid, InvalidGrant>) {
+        let mut invalid = BTreeMap::new();
+        let mut unended = Vec::new();
+        for &stored in stored {
+            if stored.grant.ends() <= stored.created {
+                let why = InvalidGrant::AlreadyEnded(stored.grant.ends());
+                invalid.insert(stored.uid.clone(), why);
+            } else if let Some(entry) = self.scheduled(stored) {
+                unended.push((stored.created, entry));
+            }
+        }
+        // No grant makes one invalid that is in the record already, or that is older.
+        unended.sort_by_cached_key(|(created, entry)| {
+            let is_recorded = self.entries.iter().any(|it| {
+                it.phase.is_scheduled()
+                    && (&it.uid, it.generation) == (&entry.uid, entry.generation)
+            });
+            (!is_recorded, *created, entry.grant.name.clone())
+        });
+        let grants: Vec<_> = unended.iter().map(|(_, entry)| &entry.grant).collect();
+        let results = Schedule::judge(self.quota, &grants, self.now);
+
+        let mut next = Vec::new();
+        for ((_, entry), result) in unended.into_iter().zip(results) {
+            match result {
+                Ok(()) => next.push(entry),
+                Err(why) => _ = invalid.insert(entry.uid, why),
+            }
+        }
+        next.extend(self.ended_beside(&next));
+        next.sort_by(|a, b| order(a).cmp(&order(b)));
+        (next, invalid)
+    }
+
+    /// The entry of a grant that has not ended.
+    fn scheduled(&self, stored: &StoredGrant) -> Option<RecordedGrant> {
+        let earlier = self.entries.iter().find(|entry| entry.is_from(stored));
+        let now = earlier.map_or(self.now, |entry| entry.clock(self.now));
+        let phase = stored.grant.phase_at(now);
+        if stored.has_ended || !phase.is_scheduled() {
+            return None;
+        }
+        let new = || RecordedGrant {
+            grant: stored.grant.clone(),
+            uid: stored.uid.clone(),
+            generation: stored.generation,
+            phase,
+            since: whole_seconds(now),
+        };
+        Some(earlier.map_or_else(new, |entry| entry.in_phase(phase, now)))
+    }
+
+    /// The entries of the grants that have been in force, and are not among those `scheduled`.
+    fn ended_beside(&self, scheduled: &[RecordedGrant]) -> Vec<RecordedGrant> {
+        let limits = self.quota.with_record(scheduled);
+        let mut ended = Vec::new();
+        for entry in self.entries {
+            let successor = scheduled.iter().find(|it| it.uid == entry.uid);
+            let rest = match (entry.phase, successor) {
+                (GrantPhase::Pending, _) => None,
+                (_, Some(same)) if same.generation == entry.generation => None,
+                (GrantPhase::Active, Some(edited)) if edited.phase == GrantPhase::Active => {
+                    entry.less(&edited.grant)
+                }
+                _ => Some(entry.clone()),
+            };
+            ended.extend(rest.and_then(|rest| self.drain(&rest, &limits)));
+        }
+        // Only `hard` serves anyone while it drains, so those grants stay if there are too many.
+        ended.sort_by_key(|entry| entry.grant.hard.is_empty());
+        let mut bytes = 0;
+        ended.retain(|entry| {
+            bytes += size_of_json(&entry.grant);
+            bytes <= MOST_BYTES
+        });
+        ended
+    }
+
+    /// The next entry of a grant that is no longer in force. `None` once it can be forgotten.
+    fn drain(&self, entry: &RecordedGrant, limits: &Quota) -> Option<RecordedGrant> {
+        // Unknown usage is not zero.
+        let is_above = self.usage.is_above(limits, &entry.grant);
+        if is_above.unwrap_or(entry.phase != GrantPhase::Ended) {
+            return Some(entry.in_phase(GrantPhase::Draining, self.now));
+        }
+        let ended = entry.in_phase(GrantPhase::Ended, self.now);
+        (self.now.duration_since(ended.since.0) < LINGERING).then_some(ended)
+    }
+}
+
+fn order(entry: &RecordedGrant) -> (&str, &Uid, i64) {
+    (&entry.grant.name, &entry.uid, entry.generation)
+}
+
+/// The time as a status stores it, so that the two compare as equal.
+fn whole_seconds(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
