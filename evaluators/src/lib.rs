@@ -23,7 +23,7 @@ pub use cost::pod_network::PodNetwork;
 pub use cost::{ChargeContext, stored};
 pub use grant::{
     Grant, GrantPhase, GrantRecord, GrantUsage, InvalidGrant, MemberGrant, RecordedGrant, Schedule,
-    StoredGrant,
+    StoredGrant, keeps_floors,
 };
 pub use meta::error::FieldError;
 pub use meta::identity::{

@@ -80,8 +80,10 @@ pub enum Rule {
     DrainingServesMembersWithinCaps,
     /// No room is kept above the cap of a member whose grant is draining.
     DrainingMembersKeepNoRoom,
-    /// A change of a quota's grants makes earlier room untested, as an edit does.
+    /// A grant that changes a floor makes earlier room untested, as an edit does.
     GrantsUntestRoom,
+    /// Any other beginning or end of a grant leaves it tested.
+    OtherGrantsLeaveRoomTested,
     /// A replica whose clock is behind does not undo the beginning or the end of a grant.
     GrantsKeepTheirTime,
     /// A replica that does not lead begins and ends the grants that the leader is late for.

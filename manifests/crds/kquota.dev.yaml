@@ -493,6 +493,10 @@ spec:
                 items:
                   type: string
                 type: array
+              floorsRevision:
+                description: It changes whenever grants change a floor, or leave less room for the floors.
+                nullable: true
+                type: string
               fullest:
                 description: The resource nearest to its limit, as text.
                 nullable: true
@@ -787,14 +791,14 @@ spec:
                 additionalProperties:
                   description: Which members one replica's hold is for.
                   properties:
+                    floorsRevision:
+                      description: The status.floorsRevision of the quota that the replica had.
+                      nullable: true
+                      type: string
                     generation:
                       description: The generation of the quota that the replica had.
                       format: int64
                       type: integer
-                    grantsRevision:
-                      description: The revision of the quota's grants that the replica had.
-                      nullable: true
-                      type: string
                     members:
                       additionalProperties:
                         additionalProperties:

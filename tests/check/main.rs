@@ -13,6 +13,7 @@ mod foreign_quotas;
 mod forms;
 mod gaps;
 mod gate;
+mod grants;
 mod history;
 mod hooks;
 mod incomplete;

@@ -7,6 +7,8 @@ use kquota_testkit::{ControlPlane, eventually, repository, tool};
 
 use crate::KQUOTA;
 
+const SHELL: &str = "/bin/sh";
+
 /// A line after `$ `, and the lines below it.
 pub(crate) struct Step<'a> {
     pub command: &'a str,
@@ -16,7 +18,12 @@ pub(crate) struct Step<'a> {
 impl Step<'_> {
     /// Runs the command, which must print what the page shows.
     pub(crate) async fn follow(&self, plane: &ControlPlane) {
-        let run = async || tokio::task::block_in_place(|| self.run(plane));
+        self.follow_with(plane, &[]).await;
+    }
+
+    /// The same with further environment variables, such as another `KUBECONFIG`.
+    pub(crate) async fn follow_with(&self, plane: &ControlPlane, variables: &[(&str, &str)]) {
+        let run = async || tokio::task::block_in_place(|| self.run(plane, variables));
         if self.changes_nothing() {
             eventually(Ok(()), run).await;
         } else {
@@ -32,11 +39,15 @@ impl Step<'_> {
     }
 
     /// Gives what it printed, unless that is what the page shows.
-    fn run(&self, plane: &ControlPlane) -> Result<(), String> {
+    fn run(&self, plane: &ControlPlane, variables: &[(&str, &str)]) -> Result<(), String> {
         let kubectl = tool("kubectl");
-        let folders = [Path::new(KQUOTA), kubectl.get_program().as_ref()];
+        let folders = [
+            Path::new(KQUOTA),
+            kubectl.get_program().as_ref(),
+            SHELL.as_ref(),
+        ];
         let path = std::env::join_paths(folders.map(|program| program.parent().unwrap()));
-        let output = Command::new("/bin/sh")
+        let output = Command::new(SHELL)
             .args(["-c", &format!("exec 2>&1; {}", self.command)])
             .current_dir(repository())
             .env_clear()
@@ -44,10 +55,13 @@ impl Step<'_> {
             .env("HOME", plane.folder())
             .env("KUBECONFIG", &plane.kubeconfig)
             .env("IMAGE", "registry.example/kquota")
+            .envs(variables.iter().copied())
             .output()
             .unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
-        let shows_failure = self.shown.contains("Error from server");
+        let shows_failure = ["Error from server", "error: "]
+            .iter()
+            .any(|it| self.shown.contains(it));
         if output.status.success() != shows_failure && matches(self.shown, &printed) {
             Ok(())
         } else {

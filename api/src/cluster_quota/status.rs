@@ -27,6 +27,10 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub grants_revision: Option<Version>,
+    /// It changes whenever grants change a floor, or leave less room for the floors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub floors_revision: Option<Version>,
     /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,

@@ -127,10 +127,10 @@ pub struct Want {
 pub struct Allotment {
     /// The generation of the quota that the replica had.
     pub generation: i64,
-    /// The revision of the quota's grants that the replica had.
+    /// The status.floorsRevision of the quota that the replica had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
-    pub grants_revision: Option<Version>,
+    pub floors_revision: Option<Version>,
     /// How far the replica's watch of namespaces had got.
     #[schemars(with = "String")]
     pub namespaces_version: Version,

@@ -493,14 +493,98 @@ spec:
                 items:
                   type: string
                 type: array
+              floorsRevision:
+                description: It changes whenever grants change a floor, or leave less room for the floors.
+                nullable: true
+                type: string
               fullest:
                 description: The resource nearest to its limit, as text.
+                nullable: true
+                type: string
+              granted:
+                additionalProperties:
+                  type: string
+                description: The part of hard that grants add.
+                type: object
+              grants:
+                description: The record of the quota's valid grants. Admission goes by this, and not by the QuotaGrants.
+                items:
+                  description: One grant in a quota's record.
+                  properties:
+                    generation:
+                      description: The generation of the QuotaGrant that this is from.
+                      format: int64
+                      type: integer
+                    hard:
+                      additionalProperties:
+                        type: string
+                      description: What it adds to the quota's hard.
+                      type: object
+                    member:
+                      description: What it adds for one member.
+                      nullable: true
+                      properties:
+                        floor:
+                          additionalProperties:
+                            type: string
+                          description: What is added to its floor.
+                          type: object
+                        hard:
+                          additionalProperties:
+                            type: string
+                          description: What is added to its cap.
+                          type: object
+                        name:
+                          description: The member.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: The name of the QuotaGrant.
+                      type: string
+                    notAfter:
+                      description: When it ends.
+                      format: date-time
+                      type: string
+                    notBefore:
+                      description: When it begins.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    phase:
+                      description: Pending, Active or Draining. For a minute after that it is listed as Ended.
+                      enum:
+                      - Pending
+                      - Active
+                      - Draining
+                      - Ended
+                      - Invalid
+                      type: string
+                    since:
+                      description: When that phase began.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The UID of the QuotaGrant.
+                      type: string
+                  required:
+                  - generation
+                  - name
+                  - notAfter
+                  - phase
+                  - since
+                  - uid
+                  type: object
+                type: array
+              grantsRevision:
+                description: It changes whenever grants does.
                 nullable: true
                 type: string
               hard:
                 additionalProperties:
                   type: string
-                description: The limits that were in force.
+                description: The limits that were in force, with what grants add.
                 type: object
               idleFloors:
                 additionalProperties:
@@ -531,12 +615,12 @@ spec:
                     floor:
                       additionalProperties:
                         type: string
-                      description: The room that is kept for it.
+                      description: The room that is kept for it, with what grants add.
                       type: object
                     hard:
                       additionalProperties:
                         type: string
-                      description: Its cap.
+                      description: Its cap, with what grants add.
                       type: object
                     name:
                       description: Its value of the label, or (none) for the namespaces without it.
@@ -707,6 +791,10 @@ spec:
                 additionalProperties:
                   description: Which members one replica's hold is for.
                   properties:
+                    floorsRevision:
+                      description: The status.floorsRevision of the quota that the replica had.
+                      nullable: true
+                      type: string
                     generation:
                       description: The generation of the quota that the replica had.
                       format: int64
@@ -982,10 +1070,86 @@ spec:
               exempt:
                 description: Whether kquota only counts this namespace, and refuses nothing in it.
                 type: boolean
+              granted:
+                additionalProperties:
+                  type: string
+                description: The part of hard that grants add.
+                type: object
+              grants:
+                description: The grants that bear on this namespace. One that is for another member has (other) for its name and its member's.
+                items:
+                  description: One grant in a quota's record.
+                  properties:
+                    generation:
+                      description: The generation of the QuotaGrant that this is from.
+                      format: int64
+                      type: integer
+                    hard:
+                      additionalProperties:
+                        type: string
+                      description: What it adds to the quota's hard.
+                      type: object
+                    member:
+                      description: What it adds for one member.
+                      nullable: true
+                      properties:
+                        floor:
+                          additionalProperties:
+                            type: string
+                          description: What is added to its floor.
+                          type: object
+                        hard:
+                          additionalProperties:
+                            type: string
+                          description: What is added to its cap.
+                          type: object
+                        name:
+                          description: The member.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: The name of the QuotaGrant.
+                      type: string
+                    notAfter:
+                      description: When it ends.
+                      format: date-time
+                      type: string
+                    notBefore:
+                      description: When it begins.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    phase:
+                      description: Pending, Active or Draining. For a minute after that it is listed as Ended.
+                      enum:
+                      - Pending
+                      - Active
+                      - Draining
+                      - Ended
+                      - Invalid
+                      type: string
+                    since:
+                      description: When that phase began.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The UID of the QuotaGrant.
+                      type: string
+                  required:
+                  - generation
+                  - name
+                  - notAfter
+                  - phase
+                  - since
+                  - uid
+                  type: object
+                type: array
               hard:
                 additionalProperties:
                   type: string
-                description: The limits of the whole quota.
+                description: The limits of the whole quota, with what grants add.
                 type: object
               kept:
                 additionalProperties:
@@ -1009,12 +1173,12 @@ spec:
                   floor:
                     additionalProperties:
                       type: string
-                    description: The room that is kept for it.
+                    description: The room that is kept for it, with what grants add.
                     type: object
                   hard:
                     additionalProperties:
                       type: string
-                    description: Its cap.
+                    description: Its cap, with what grants add.
                     type: object
                   name:
                     description: Its value of the label, or (none) for the namespaces without it.
@@ -1139,3 +1303,167 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: quotagrants.kquota.dev
+spec:
+  group: kquota.dev
+  names:
+    kind: QuotaGrant
+    plural: quotagrants
+    shortNames:
+    - qgrant
+    singular: quotagrant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.quota
+      name: Quota
+      type: string
+    - jsonPath: .spec.member.name
+      name: Member
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.inUse
+      name: In use
+      type: boolean
+    - jsonPath: .spec.notBefore
+      name: From
+      type: string
+    - jsonPath: .spec.notAfter
+      name: Until
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A raise of a ClusterQuota, or of one member's floor or cap, that ends by itself.
+        properties:
+          spec:
+            description: What is added to a ClusterQuota, and for how long.
+            properties:
+              hard:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: What is added to the quota's hard. Only an owner of the quota may set it.
+                maxProperties: 256
+                type: object
+              member:
+                description: What is added for one member, which the quota need not name.
+                nullable: true
+                properties:
+                  floor:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: What is added to the member's floor.
+                    maxProperties: 256
+                    type: object
+                  hard:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: What is added to the member's cap. A resource in which the member has no cap stays without one.
+                    maxProperties: 256
+                    type: object
+                  name:
+                    description: The member's value of the label in spec.shares.by, or (none).
+                    maxLength: 63
+                    pattern: ^\(none\)$|^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                    type: string
+                required:
+                - name
+                type: object
+              notAfter:
+                description: When the grant ends.
+                format: date-time
+                maxLength: 64
+                type: string
+              notBefore:
+                description: When the grant begins, such as 2027-11-26T00:00:00Z. By default it begins at once.
+                format: date-time
+                maxLength: 64
+                nullable: true
+                type: string
+              quota:
+                description: The name of the ClusterQuota. It cannot be changed.
+                maxLength: 253
+                minLength: 1
+                pattern: ^[a-z0-9][-a-z0-9.]*$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              reason:
+                description: What the grant is for, in words.
+                maxLength: 1024
+                nullable: true
+                type: string
+            required:
+            - notAfter
+            - quota
+            type: object
+            x-kubernetes-validations:
+            - message: a grant must add to hard, member.floor or member.hard
+              rule: has(self.hard) && size(self.hard) > 0 || has(self.member) && (has(self.member.floor) && size(self.member.floor) > 0 || has(self.member.hard) && size(self.member.hard) > 0)
+            - fieldPath: .notAfter
+              message: must be after notBefore
+              rule: '!has(self.notBefore) || self.notBefore < self.notAfter'
+          status:
+            description: What has become of a grant. Admission reads the ClusterQuota's status.grants, and not this.
+            nullable: true
+            properties:
+              inUse:
+                description: 'While it is Active: whether the present usage would be above the limits at its end.'
+                nullable: true
+                type: boolean
+              message:
+                description: Why it is Invalid.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this describes.
+                format: int64
+                type: integer
+              phase:
+                description: 'Pending: it has not begun. Active: it is in force. Draining: it is over, and usage is still above the limits. Ended: usage is within them. Invalid: it is not in force; see the message.'
+                enum:
+                - Pending
+                - Active
+                - Draining
+                - Ended
+                - Invalid
+                type: string
+              reason:
+                description: Why it is Invalid, as one word.
+                nullable: true
+                type: string
+            required:
+            - observedGeneration
+            - phase
+            type: object
+        required:
+        - spec
+        title: QuotaGrant
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

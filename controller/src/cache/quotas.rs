@@ -189,6 +189,6 @@ fn has_kept_its_spec(old: &StoredQuota, new: &StoredQuota, arrival: Arrival) -> 
 }
 
 fn has_kept_its_grants(old: &StoredQuota, new: &StoredQuota) -> bool {
-    old.status.grants_revision == new.status.grants_revision
+    old.status.floors_revision == new.status.floors_revision
         && old.status.grants == new.status.grants
 }

@@ -35,7 +35,7 @@ pub struct TrackedQuota {
     pub(super) rules: BTreeMap<GroupResource, Registered>,
     quota_version: Version,
     generation: i64,
-    grants_revision: Option<Version>,
+    floors_revision: Option<Version>,
     pub(super) namespaces_version: Version,
     pub(super) relabelled_version: Version,
 }
@@ -94,7 +94,7 @@ impl TrackedQuota {
             rules: BTreeMap::new(),
             quota_version: object.version,
             generation: object.generation.unwrap_or_default(),
-            grants_revision: object.status.grants_revision,
+            floors_revision: object.status.floors_revision,
             namespaces_version: Version(0),
             relabelled_version: Version(0),
         }
@@ -106,7 +106,7 @@ impl TrackedQuota {
         self.quota = quota;
         self.quota_version = object.version;
         self.generation = object.generation.unwrap_or_default();
-        self.grants_revision = object.status.grants_revision;
+        self.floors_revision = object.status.floors_revision;
     }
 
     /// The quota's spec as last seen, with its grants.
@@ -181,12 +181,12 @@ impl TrackedQuota {
         self.generation
     }
 
-    /// The revision of its grants, which is the same on every replica.
-    pub fn grants_revision(&self) -> Option<Version> {
+    /// The revision of what grants have made of its floors, which is the same on every replica.
+    pub fn floors_revision(&self) -> Option<Version> {
         if !Rule::GrantsUntestRoom.applies() {
             return None;
         }
-        self.grants_revision
+        self.floors_revision
     }
 
     /// A namespace version by which all its namespaces had joined.

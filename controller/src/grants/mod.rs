@@ -146,6 +146,9 @@ async fn write_record(api: &ApiServer, record: &NewRecord) -> Result<(), Error> 
         json!({"op": "add", "path": "/status/grants", "value": record.entries}),
         json!({"op": "add", "path": "/status/grantsRevision", "value": record.revision}),
     ]);
+    if let Some(revision) = record.floors_revision {
+        operations.push(json!({"op": "add", "path": "/status/floorsRevision", "value": revision}));
+    }
     let quotas = Collection::of_quotas(QuotaKind::ClusterQuota, None);
     let target = format!("{}/status", record.name);
     api.patch(&quotas, &target, &operations).await.map(drop)

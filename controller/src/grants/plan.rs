@@ -7,7 +7,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_api::{GrantObject, GrantStatus};
 use kquota_evaluators::{
     GrantPhase, GrantRecord, GrantUsage, InvalidGrant, Quota, QuotaKind, RecordedGrant, Rule,
-    StoredGrant, Version,
+    StoredGrant, Version, keeps_floors,
 };
 use smol_str::SmolStr;
 
@@ -23,6 +23,7 @@ pub(crate) struct GrantedQuota {
     pub quota: Arc<Quota>,
     pub entries: Vec<RecordedGrant>,
     version: Version,
+    floors_revision: Option<Version>,
     preconditions: Vec<Value>,
     usage: GrantUsage,
 }
@@ -34,6 +35,8 @@ pub struct NewRecord {
     pub preconditions: Vec<Value>,
     /// The version of the quota that it was worked out from. No two stored records have the same.
     pub revision: Version,
+    /// The same, if the record changes the floors or their room. Otherwise it is the stored one.
+    pub floors_revision: Option<Version>,
     /// The grants.
     pub entries: Vec<RecordedGrant>,
 }
@@ -66,6 +69,7 @@ impl GrantedQuota {
                 quota: tracked.quota().clone(),
                 entries: object.status.grants.clone(),
                 version: object.version,
+                floors_revision: object.status.floors_revision,
                 preconditions: status::preconditions(object),
                 usage: GrantUsage {
                     occupancy: tracked.occupancy().clone(),
@@ -123,10 +127,16 @@ impl GrantedQuota {
     }
 
     fn replaced_by(&self, entries: Vec<RecordedGrant>) -> NewRecord {
+        let keeps_floors = keeps_floors(&self.entries, &entries);
         NewRecord {
             name: self.name.clone(),
             preconditions: self.preconditions.clone(),
             revision: self.version,
+            floors_revision: if keeps_floors {
+                self.floors_revision
+            } else {
+                Some(self.version)
+            },
             entries,
         }
     }

@@ -57,6 +57,7 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
         status.observed_generation = object.generation;
         status.grants.clone_from(&object.status.grants);
         status.grants_revision = object.status.grants_revision;
+        status.floors_revision = object.status.floors_revision;
         status.exempt_namespaces = cache.exempt().to_vec();
         status.fullest = fullest(&status);
         if let Some(tracked) = tracked {

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Member, ResourceList};
 
 pub(crate) use limits::Granted;
-pub use record::{GrantRecord, RecordedGrant, StoredGrant};
+pub use record::{GrantRecord, RecordedGrant, StoredGrant, keeps_floors};
 pub use usage::GrantUsage;
 pub use validity::{InvalidGrant, Schedule};
 

@@ -223,6 +223,34 @@ impl GrantRecord<'_> {
     }
 }
 
+/// Never over: whether room that was tested against the floors under one `record` is still tested
+/// under the `next`. That needs the same floors, and no less room for them.
+pub fn keeps_floors(record: &[RecordedGrant], next: &[RecordedGrant]) -> bool {
+    let (floors, room) = floors_and_their_room(record);
+    let (next_floors, next_room) = floors_and_their_room(next);
+    floors == next_floors && next_room.covers(&room) && Rule::OtherGrantsLeaveRoomTested.applies()
+}
+
+/// What a record adds to each member's floor, and to the total that floors may reach.
+fn floors_and_their_room(
+    record: &[RecordedGrant],
+) -> (BTreeMap<&Member, ResourceList>, ResourceList) {
+    let mut floors = BTreeMap::<_, ResourceList>::new();
+    let mut room = ResourceList::default();
+    for RecordedGrant { grant, phase, .. } in record {
+        if *phase != GrantPhase::Pending {
+            room.add(&grant.hard);
+        }
+        if let Some(member) = grant.member_name()
+            && *phase == GrantPhase::Active
+            && !grant.floor().is_empty()
+        {
+            floors.entry(member).or_default().add(grant.floor());
+        }
+    }
+    (floors, room)
+}
+
 fn order(entry: &RecordedGrant) -> (&str, &Uid, i64) {
     (&entry.grant.name, &entry.uid, entry.generation)
 }

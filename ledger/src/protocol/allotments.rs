@@ -26,7 +26,7 @@ impl LedgerState {
         let watched = context.cache.progress(&GroupResource::NAMESPACES);
         Some(Allotment {
             generation: shares.generation,
-            grants_revision: shares.grants_revision,
+            floors_revision: shares.floors_revision,
             namespaces_version: watched.or(stored.map(|stored| stored.namespaces_version))?,
             tested: self.reservations.are_tested(),
             members: draft.own_members.clone(),
@@ -48,7 +48,7 @@ impl LedgerState {
             let state = |of: &Allotment| {
                 (
                     of.generation,
-                    of.grants_revision,
+                    of.floors_revision,
                     of.namespaces_version,
                     of.tested,
                 )

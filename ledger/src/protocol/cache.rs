@@ -54,8 +54,8 @@ pub struct CachedQuota<'a> {
 pub struct CachedShares {
     /// The quota's `metadata.generation`.
     pub generation: i64,
-    /// The quota's `status.grantsRevision`.
-    pub grants_revision: Option<Version>,
+    /// The quota's `status.floorsRevision`.
+    pub floors_revision: Option<Version>,
     /// After this namespace version, no namespace has brought objects into the quota, or from one
     /// member to another.
     pub relabelled_version: Version,

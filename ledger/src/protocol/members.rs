@@ -34,12 +34,12 @@ impl Reliance {
     pub(super) fn of(allotment: &Allotment, shares: &CachedShares) -> Self {
         // Never over: a replica that has died, or lags, cannot mark its room as untested.
         let is_current = allotment.generation == shares.generation
-            && allotment.grants_revision == shares.grants_revision
             && allotment.namespaces_version >= shares.relabelled_version;
         if !is_current && Rule::DistrustOutdatedAllotments.applies() {
             return Self::Outdated;
         }
-        Self::of_tested(allotment.tested)
+        // Never over: grants move no namespace, but its room was tested against other floors.
+        Self::of_tested(allotment.tested && allotment.floors_revision == shares.floors_revision)
     }
 
     pub(super) fn of_tested(is_tested: bool) -> Self {

@@ -117,7 +117,7 @@ impl LedgerState {
         self.follow_epoch(context);
         let shares_version = context
             .shares()
-            .map(|it| (it.generation, it.grants_revision, it.relabelled_version));
+            .map(|it| (it.generation, it.floors_revision, it.relabelled_version));
         let has_changed =
             std::mem::replace(&mut self.shares_version, shares_version) != shares_version;
         // Never over: earlier room was tested against other floors, or for other members.

@@ -156,6 +156,21 @@ fn promise_6_a_granted_floor_does_not_pass_over_room_that_was_reserved_before_it
 }
 
 #[test]
+fn promise_9_a_replica_that_dies_with_granted_room_takes_no_floor_at_the_end() {
+    needs(Rule::OtherGrantsLeaveRoomTested, || {
+        let mut world = divided();
+        world.grant(Raise::of(3, Team::None), 0, 5);
+        world.run(2_000);
+        // Its hold goes on covering the pod, which is counted too.
+        world.stall_pods(C, 10_000);
+        world.pod(C, "c/granted", 3, SOON);
+        world.replicas[C].alive = false;
+        world.run(6_000);
+        world.bare_pod_gets(B, "b") && world.bare_pod_gets(B, "b")
+    });
+}
+
+#[test]
 fn a_leader_whose_clock_is_behind_does_not_bring_back_a_grant() {
     needs(Rule::GrantsKeepTheirTime, || {
         let mut world = divided();

@@ -228,7 +228,7 @@ impl Storm {
         self.give_back(usize::MAX);
         self.world.run(70_000);
         let quota = &self.world.state.quotas[0];
-        if !quota.record.0.is_empty() || !quota.quota.hard().covers(&quota.used) {
+        if !quota.grants().is_empty() || !quota.quota.hard().covers(&quota.used) {
             let left = format!("in the end {} is used, with {:?}", quota.used, quota.record);
             self.broken.get_or_insert(left);
         }

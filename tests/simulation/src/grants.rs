@@ -3,11 +3,13 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_api::GrantObject;
-use kquota_evaluators::{GrantPhase, Quantity, RecordedGrant, ResourceList, ResourceName};
-use serde_json::json;
+use kquota_evaluators::{
+    GrantPhase, Quantity, RecordedGrant, ResourceList, ResourceName, Version, keeps_floors,
+};
 use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
 
-use super::model::{Change, ModelQuota, Spec, Time};
+use super::model::{Change, ModelQuota, Record, Spec, Time};
 use super::shares::Team;
 use super::world::World;
 
@@ -49,6 +51,13 @@ pub(crate) struct Grants {
     pub lag: Time,
 }
 
+fn cpu(amount: u64) -> Value {
+    match amount {
+        0 => json!({}),
+        amount => json!({"cpu": amount.to_string()}),
+    }
+}
+
 fn timestamp(time: Time) -> Timestamp {
     Timestamp::from_millisecond(time as i64).unwrap()
 }
@@ -58,7 +67,7 @@ impl World {
     pub(crate) fn grant(&mut self, raise: Raise, begins_in: u64, ends_in: u64) -> usize {
         let index = self.grants.all.len();
         let [begins, ends] = [begins_in, ends_in].map(|it| (self.now / 1_000 + it) * 1_000);
-        let cpu = |cpu: u64| (cpu > 0).then(|| json!({"cpu": cpu.to_string()}));
+
         let member = |team: Team| json!({"name": team.member(), "floor": cpu(raise.floor), "hard": cpu(raise.cap)});
         let name = format!("grant-{index}");
         let object = json!({
@@ -87,7 +96,7 @@ impl World {
 
     /// The phase that the stored record gives a grant.
     pub(crate) fn phase_of(&self, index: usize) -> Option<GrantPhase> {
-        let (entries, _) = &self.state.quotas[0].record;
+        let entries = self.state.quotas[0].grants();
         let uid = &self.grants.all[index].object.uid;
         let entry = entries.iter().find(|entry| entry.uid == *uid);
         entry.map(|entry| entry.phase)
@@ -113,7 +122,14 @@ impl World {
         let latency = self.latency();
         self.after(latency, move |world| {
             if world.state.quotas[0].passes(&record.preconditions) {
-                world.store(Change::Grants(0, record.entries, record.revision));
+                world.store(Change::Grants(
+                    0,
+                    Record {
+                        entries: record.entries,
+                        revision: record.revision,
+                        floors_revision: record.floors_revision,
+                    },
+                ));
                 // The leader wakes the workloads that have waited.
                 world.controllers.changed = world.now;
             }
@@ -128,8 +144,8 @@ impl World {
             let hard = self.rng.u64(0..6);
             let team = self.rng.choice(Team::ALL).unwrap();
             // The floors must still fit, and only a named member can have one in the model.
-            let floor = self.rng.u64(0..=hard) * u64::from(team != Team::None);
-            let cpu = |cpu: u64| json!({"cpu": cpu.to_string()});
+            let has_floor = team != Team::None && self.rng.bool();
+            let floor = if has_floor { self.rng.u64(0..=hard) } else { 0 };
             let time = timestamp(0).to_string();
             entries.push(json!({
                 "name": index.to_string(), "uid": index.to_string(), "generation": 1,
@@ -138,16 +154,35 @@ impl World {
                 "phase": self.rng.choice(phases), "notAfter": time, "since": time,
             }));
         }
-        let entries = serde_json::from_value(json!(entries)).unwrap();
-        self.store(Change::Grants(quota, entries, self.version()));
+        let entries: Vec<_> = serde_json::from_value(json!(entries)).unwrap();
+        let stored = &self.state.quotas[quota];
+        let revision = Version(self.version().0 + 1);
+        let floors_revision = if keeps_floors(stored.grants(), &entries) {
+            stored.record.as_ref().and_then(|it| it.floors_revision)
+        } else {
+            Some(revision)
+        };
+        self.store(Change::Grants(
+            quota,
+            Record {
+                entries,
+                revision,
+                floors_revision,
+            },
+        ));
     }
 }
 
 /// The limits, worked out apart from the code that kquota adds them up with.
 impl ModelQuota {
+    pub(crate) fn grants(&self) -> &[RecordedGrant] {
+        self.record.as_ref().map_or(&[], |record| &record.entries)
+    }
+
     fn grants_in(&self, phase: GrantPhase) -> impl Iterator<Item = &RecordedGrant> {
-        let (entries, _) = &self.record;
-        entries.iter().filter(move |entry| entry.phase == phase)
+        self.grants()
+            .iter()
+            .filter(move |entry| entry.phase == phase)
     }
 
     /// The `hard` of the grants in one phase.

@@ -105,6 +105,14 @@ pub(crate) struct Versions {
     pub workloads: Version,
 }
 
+/// A quota's record of its grants.
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    pub entries: Vec<RecordedGrant>,
+    pub revision: Version,
+    pub floors_revision: Option<Version>,
+}
+
 /// A ClusterQuota, with its namespaces, its true usage and its ledger.
 #[derive(Clone)]
 pub(crate) struct ModelQuota {
@@ -120,8 +128,8 @@ pub(crate) struct ModelQuota {
     /// When one of its namespaces last got another team. That is a change only with shares.
     moved: Version,
     pub used: ResourceList,
-    /// The record of its grants, with its revision.
-    pub record: (Vec<RecordedGrant>, Option<Version>),
+    /// The record of its grants, if it has ever had any.
+    pub record: Option<Record>,
     /// Its status, and the version at which that was written.
     status: (Value, Version),
     pub ledger: Option<StoredLedger>,
@@ -154,7 +162,7 @@ impl ModelQuota {
             reshaped: Version(0),
             moved: Version(0),
             used: ResourceList::default(),
-            record: Default::default(),
+            record: None,
             status: (json!({"observedGeneration": -1}), Version(0)),
             ledger: None,
             excused: BTreeMap::new(),
@@ -172,9 +180,10 @@ impl ModelQuota {
             uid, generation, ..
         } = self;
         let mut status = self.status.0.clone();
-        if let (entries, Some(revision)) = &self.record {
-            status["grants"] = json!(entries);
-            status["grantsRevision"] = json!(revision);
+        if let Some(record) = &self.record {
+            status["grants"] = json!(record.entries);
+            status["grantsRevision"] = json!(record.revision);
+            status["floorsRevision"] = json!(record.floors_revision);
         }
         let version = self.version();
         let metadata =
@@ -244,8 +253,7 @@ pub(crate) enum Change {
     Team(&'static str, Team),
     Ledger(usize, StoredLedger),
     Status(usize, Value),
-    /// A quota gets a new record of grants, with a revision.
-    Grants(usize, Vec<RecordedGrant>, Version),
+    Grants(usize, Record),
     /// A Deployment in namespace `a` asks for so many pods.
     Scale(&'static str, usize),
 }
@@ -358,9 +366,9 @@ impl State {
                 self.quotas[*index].status = (status.clone(), version);
                 self.quotas[*index].to_json()
             }
-            Change::Grants(index, entries, revision) => {
+            Change::Grants(index, record) => {
                 let quota = &mut self.quotas[*index];
-                quota.record = (entries.clone(), Some(*revision));
+                quota.record = Some(record.clone());
                 quota.changed.quotas = version;
                 quota.to_json()
             }

@@ -42,7 +42,7 @@ impl World {
         }
         let quota = &self.state.quotas[0];
         // The end of a grant binds a replica only once that has seen it.
-        let has_had_grants = quota.record.1.is_some();
+        let has_had_grants = quota.record.is_some();
         if has_had_grants && !quota.is_known_at(self.attempts[id].watched) {
             return;
         }

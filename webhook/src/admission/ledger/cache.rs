@@ -41,7 +41,7 @@ impl kquota_ledger::Cache for ReplicaCache<'_> {
             spans_namespaces: tracked.namespace_count() > 1,
             shares: tracked.quota().shares().map(|_| CachedShares {
                 generation: tracked.generation(),
-                grants_revision: tracked.grants_revision(),
+                floors_revision: tracked.floors_revision(),
                 relabelled_version: tracked.relabelled_version(),
                 floors_fitted_lately: tracked.floors_fitted_lately(),
             }),
