@@ -21,10 +21,9 @@ pub use cost::nodes::Nodes;
 pub use cost::placement::Placement;
 pub use cost::pod_network::PodNetwork;
 pub use cost::{ChargeContext, stored};
-pub use grant::{
-    Grant, GrantPhase, GrantRecord, GrantUsage, InvalidGrant, MemberGrant, RecordedGrant, Schedule,
-    StoredGrant, keeps_floors,
-};
+pub use grant::record::{GrantRecord, StoredGrant, keeps_floors};
+pub use grant::usage::GrantUsage;
+pub use grant::validity::{InvalidGrant, Schedule};
 pub use meta::error::FieldError;
 pub use meta::identity::{
     Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version, is_namespace_name,
@@ -37,6 +36,7 @@ pub use quantity::list::{ResourceList, largest_fraction};
 pub use quantity::name::{BARE_COUNTS, ResourceName};
 pub use quantity::{Quantity, QuantityError};
 pub use quota::checked::{Limit, Quota};
+pub use quota::grant::{Grant, GrantPhase, MemberGrant, RecordedGrant};
 pub use quota::kept_fields::KeptFields;
 pub use quota::lint;
 pub use quota::member::Member;

@@ -4,36 +4,17 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::validity::{MOST_BYTES, size_of_json};
-use super::{Grant, GrantPhase, GrantUsage, InvalidGrant, Schedule};
-use crate::{Member, Quota, ResourceList, Rule, Uid};
+
+use crate::{
+    Grant, GrantPhase, GrantUsage, InvalidGrant, Member, Quota, RecordedGrant, ResourceList, Rule,
+    Schedule, Uid,
+};
 
 /// How long a grant stays in the record once it has ended. An object can be stored for 40 s after it
 /// was admitted, and may then take usage above the limits.
 const LINGERING: SignedDuration = SignedDuration::from_secs(60);
-
-/// In place of the names that a tenant is not told. No object and no member can have this name.
-const OTHER: &str = "(other)";
-
-/// One grant in a quota's record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RecordedGrant {
-    /// What it adds, and when.
-    #[serde(flatten)]
-    pub grant: Grant,
-    /// The UID of the QuotaGrant.
-    #[schemars(with = "String")]
-    pub uid: Uid,
-    /// The generation of the QuotaGrant that this is from.
-    pub generation: i64,
-    /// Pending, Active or Draining. For a minute after that it is listed as Ended.
-    pub phase: GrantPhase,
-    /// When that phase began.
-    pub since: Time,
-}
 
 /// A QuotaGrant whose spec can be read.
 #[derive(Clone, Debug)]
@@ -52,24 +33,8 @@ pub struct StoredGrant {
 
 impl RecordedGrant {
     /// Whether it is from the QuotaGrant as that is now.
-    pub fn is_from(&self, stored: &StoredGrant) -> bool {
+    fn is_from(&self, stored: &StoredGrant) -> bool {
         self.uid == stored.uid && self.generation == stored.generation
-    }
-
-    /// The entry as one member may see it, if it bears on that member. It names no other member.
-    pub fn for_member(&self, member: &Member) -> Option<Self> {
-        let mut entry = self.clone();
-        if let Some(other) = &mut entry.grant.member
-            && other.name != *member
-        {
-            entry.grant.name = OTHER.into();
-            other.name = OTHER.into();
-            other.hard = ResourceList::default();
-            if other.floor.is_empty() && entry.grant.hard.is_empty() {
-                return None;
-            }
-        }
-        Some(entry)
     }
 
     /// The time to judge it by. A replica whose clock is behind must not undo what another has done.

@@ -1,8 +1,12 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::{MemberLimits, Occupancy, Quota, QuotaKind, QuotaName, QuotaSpec, Shares};
+use crate::{
+    Grant, GrantPhase, GrantRecord, GrantUsage, InvalidGrant, MemberGrant, MemberLimits, Occupancy,
+    Quota, QuotaKind, QuotaName, QuotaSpec, RecordedGrant, ResourceList, Schedule, Shares,
+    StoredGrant,
+};
 
 fn list(amounts: Value) -> ResourceList {
     serde_json::from_value(amounts).unwrap()

@@ -1,7 +1,6 @@
 //! Whether usage rests on a grant.
 
-use super::{Grant, GrantPhase, RecordedGrant};
-use crate::{Headroom, Occupancy, Quota, ResourceList};
+use crate::{Grant, GrantPhase, Headroom, Occupancy, Quota, RecordedGrant, ResourceList};
 
 /// The usage of a quota, as far as it is known.
 #[derive(Clone)]

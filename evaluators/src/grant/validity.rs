@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::Grant;
-use crate::{Headroom, Member, Quota, ResourceList, ResourceName, Shares};
+use crate::{Grant, Headroom, Member, Quota, ResourceList, ResourceName, Shares};
 
 /// The most bytes of JSON that a quota's grants may take together. Its status must stay within the
 /// limit of etcd.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 
+use super::draining::Draining;
 use super::scope::{CPU_AND_MEMORY, Scope};
-use crate::grant::Granted;
+
 use crate::meta::labels::Test;
 use crate::{
     ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, Grant, GrantPhase,
@@ -43,8 +44,9 @@ pub struct Quota {
     name: QuotaName,
     spec: QuotaSpec,
     limits: Vec<Limit>,
-    /// Set if it has grants. `spec` then has the limits in force.
-    granted: Option<Arc<Granted>>,
+    /// The quota without its grants, if it has any. `spec` has the limits in force.
+    own: Option<Arc<Quota>>,
+    draining: Draining,
 }
 
 impl Quota {
@@ -67,7 +69,8 @@ impl Quota {
             name,
             spec,
             limits,
-            granted: None,
+            own: None,
+            draining: Draining::default(),
         }
     }
 
@@ -386,12 +389,13 @@ impl Quota {
     pub fn with_grants<'g>(&self, grants: impl Iterator<Item = (&'g Grant, GrantPhase)>) -> Self {
         let own = self.without_grants();
         let mut quota = own.clone();
-        let mut granted = None;
         for (grant, phase) in grants {
-            let granted = granted.get_or_insert_with(|| Granted::none(own.clone()));
-            granted.add(&mut quota.spec, grant, phase);
+            quota.own.get_or_insert_with(|| own.clone().into());
+            match phase {
+                GrantPhase::Active => quota.spec.raise(grant),
+                phase => quota.draining.add(grant, phase, own.hard()),
+            }
         }
-        quota.granted = granted.map(Arc::new);
         quota
     }
 
@@ -403,7 +407,7 @@ impl Quota {
 
     /// The quota as its spec has it.
     pub fn without_grants(&self) -> &Self {
-        self.granted.as_ref().map_or(self, |granted| &granted.own)
+        self.own.as_deref().unwrap_or(self)
     }
 
     /// The part of `hard` that grants add.
@@ -413,20 +417,17 @@ impl Quota {
 
     /// How far replacement pods may pass `hard`, beside the surge, because grants are draining.
     pub fn draining(&self) -> &ResourceList {
-        let granted = self.granted.as_ref();
-        granted.map_or(ResourceList::none(), |granted| &granted.draining)
+        &self.draining.for_replacements
     }
 
     /// How far a request within its floor may pass `hard`, because grants have ended.
     pub(crate) fn ended_grants(&self) -> &ResourceList {
-        let granted = self.granted.as_ref();
-        granted.map_or(ResourceList::none(), |granted| &granted.ended)
+        &self.draining.for_floors
     }
 
     /// Whether a grant to this member is draining.
     pub fn is_draining(&self, member: &Member) -> bool {
-        let granted = self.granted.as_ref();
-        granted.is_some_and(|granted| granted.draining_members.contains(member))
+        self.draining.members.contains(member)
     }
 
     /// The most by which a replacement pod may pass `hard`.

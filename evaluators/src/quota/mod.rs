@@ -1,6 +1,8 @@
 //! A quota: its limits, and which objects it counts.
 
 pub(crate) mod checked;
+mod draining;
+pub(crate) mod grant;
 pub(crate) mod kept_fields;
 pub mod lint;
 pub(crate) mod member;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{NodePool, ResourceList, Scope, Selector, Shares};
+use crate::{Grant, NodePool, ResourceList, Scope, Selector, Shares};
 
 /// What a [`Quota`](crate::Quota) is made from. The default is a ResourceQuota that limits nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,6 +28,19 @@ pub struct QuotaSpec {
     pub shares: Option<Shares>,
     /// The nodes on which pods are counted, if not all.
     pub pool: Option<NodePool>,
+}
+
+impl QuotaSpec {
+    /// Adds a grant that is in force.
+    pub(super) fn raise(&mut self, grant: &Grant) {
+        // The record may be of an earlier spec. A grant raises only the limits that there are, since a
+        // new one would forbid what is free.
+        self.hard.add(&grant.hard.only_in(&self.hard));
+        if let (Some(shares), Some(member)) = (&mut self.shares, &grant.member) {
+            let floor = member.floor.only_in(&self.hard);
+            shares.raise(&member.name, &floor, &member.hard);
+        }
+    }
 }
 
 /// What happens to a request that does not fit.
