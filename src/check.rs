@@ -160,21 +160,13 @@ impl Flags {
     }
 
     fn options(&self) -> anyhow::Result<Options> {
-        let now = Timestamp::now();
-        if let Some(until) = self.until {
-            ensure!(self.output == Format::Grant, "--until needs -o grant");
-            ensure!(
-                until > now && Some(until) > self.at,
-                "--until must be in the future, and after --at"
-            );
-        }
         let allow_uncounted = if self.allow_uncounted.iter().any(|kind| kind == ANY_KIND) {
             AllowUncounted::All
         } else {
             AllowUncounted::Kinds(self.allow_uncounted.clone())
         };
         let exempt = self.exempt_namespace.iter().chain([&self.server_namespace]);
-        Ok(Options {
+        let options = Options {
             nodes: self.nodes.map(Into::into),
             fail_on: self.fail_on.clone(),
             allow_uncounted,
@@ -184,9 +176,19 @@ impl Flags {
             size_for: (self.output == Format::Quota).then_some(self.level),
             ask_for: (self.output == Format::Grant).then_some(self.level),
             until: self.until,
-            now,
+            now: Timestamp::now(),
             at: self.at,
-        })
+        };
+        let term = options.term();
+        if options.ask_for.is_some() {
+            ensure!(
+                term.end > term.start.max(options.now),
+                "the grant must end in the future, and after it begins; see --at and --until"
+            );
+        } else {
+            ensure!(self.until.is_none(), "--until needs -o grant");
+        }
+        Ok(options)
     }
 }
 

@@ -1,6 +1,10 @@
 //! The choices that change a check's result.
 
-use k8s_openapi::jiff::Timestamp;
+use std::ops::Range;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// The choices that change a check's result.
 #[derive(Default)]
@@ -33,6 +37,13 @@ pub struct Options {
 impl Options {
     pub(crate) fn judged_time(&self) -> Timestamp {
         self.at.unwrap_or(self.now)
+    }
+
+    /// The term of the grants that are asked for.
+    pub fn term(&self) -> Range<Timestamp> {
+        let begins = self.judged_time();
+        let after_a_week = begins.checked_add(WEEK).unwrap_or(Timestamp::MAX);
+        begins..self.until.unwrap_or(after_a_week)
     }
 }
 

@@ -74,6 +74,8 @@ pub enum Rule {
     KeptRoomPassesThrottle,
     /// The `hard` of a grant that is draining serves floors and replacement pods.
     GrantsDrain,
+    /// Room that has drained does not serve floors again.
+    DrainedRoomIsGone,
     /// A grant that has only just ended still serves floors.
     EndedGrantsLinger,
     /// What is draining serves no replacement of a member that is above its cap.

@@ -166,6 +166,45 @@ fn the_printed_grant_is_the_smallest_with_which_the_release_fits() {
 }
 
 #[test]
+fn the_printed_grant_lasts_its_term_and_leaves_out_what_the_surge_gives() {
+    let asked = |input: String, flags: &[&str]| {
+        let result = run(
+            kquota().args(["check", "-", "-o", "grant"]).args(flags),
+            input,
+        );
+        Vec::from_iter(result.stdout.split_whitespace()).join(" ")
+    };
+    let ending =
+        cluster_quota("hard: {cpu: 4}") + &grant("old", "hard: {cpu: 2}", WEEKEND) + &web(7);
+    for (until, want) in [("2999-11-30", "cpu: '1'"), ("2999-12-24", "cpu: '3'")] {
+        let printed = asked(ending.clone(), &["--at", "2999-11-28", "--until", until]);
+        assert!(printed.contains(want), "{printed}");
+    }
+    for (surge, want) in [(0, "cpu: '3'"), (2, "cpu: '1'")] {
+        let quota = cluster_quota(&format!("hard: {{cpu: 4}}, surge: {{cpu: {surge}}}"));
+        let printed = asked(
+            quota + &deployment("1", &rolling(4, "3", "0")),
+            &["--level", "rollout"],
+        );
+        assert!(printed.contains(want), "{printed}");
+    }
+    assert_eq!(asked(ending, &["--at", "2000-01-01"]), "");
+}
+
+#[test]
+fn a_grant_that_will_have_ended_lets_no_rollout_through() {
+    let web = deployment("1", &rolling(4, "1", "0"));
+    let input = cluster_quota("hard: {cpu: 4}") + &grant("sale", "hard: {cpu: 2}", WEEKEND) + &web;
+    for (time, code) in [("2999-11-27", 0), ("2999-12-24", 1)] {
+        assert_eq!(
+            check(&input, &["--fail-on", "stuck", "--at", time]).code,
+            code,
+            "{time}"
+        );
+    }
+}
+
+#[test]
 fn no_grant_is_printed_for_a_resource_quota_and_none_is_sized_into_a_quota() {
     let result = printing("grant", quota("cpu: 1") + &web(2));
     assert_eq!((result.code, result.stdout.as_str()), (1, ""));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_api::{GrantObject, GrantStatus};
 use kquota_evaluators::{
-    GrantPhase, GrantRecord, GrantUsage, InvalidGrant, Quota, QuotaKind, RecordedGrant, Rule,
-    StoredGrant, Version, keeps_floors,
+    GrantPhase, GrantRecord, GrantUsage, InvalidGrant, Quota, QuotaKind, RecordedGrant,
+    ResourceName, Rule, StoredGrant, Version, keeps_floors,
 };
 use smol_str::SmolStr;
 
@@ -60,20 +60,22 @@ impl GrantedQuota {
             if object.name.kind != QuotaKind::ClusterQuota || !has_grants {
                 continue;
             }
-            let counted = tracked.quota().limits().iter().filter_map(|limit| {
-                let used = status::usage(cache, uid, tracked, &limit.name).ok()?;
-                Some((limit.name.clone(), used))
-            });
+            let quota = tracked.quota();
+            let is_unknown = |name: &&ResourceName| {
+                quota.has_enforced(name, &object.status.watched_kinds)
+                    && status::usage(cache, uid, tracked, name).is_err()
+            };
+            let limited = quota.limits().iter().map(|limit| &limit.name);
             all.push(Self {
                 name: name.clone(),
-                quota: tracked.quota().clone(),
+                quota: quota.clone(),
                 entries: object.status.grants.clone(),
                 version: object.version,
                 floors_revision: object.status.floors_revision,
                 preconditions: status::preconditions(object),
                 usage: GrantUsage {
                     occupancy: tracked.occupancy().clone(),
-                    counted: counted.collect(),
+                    unknown: limited.filter(is_unknown).cloned().collect(),
                 },
             });
         }
@@ -93,7 +95,7 @@ impl GrantedQuota {
         }
         let status = |object: &GrantObject| match (&object.checked, invalid.get(&object.uid)) {
             (Err(why), _) | (_, Some(why)) => invalid_status(object, why),
-            (Ok(stored), None) => self.status_of(stored),
+            (Ok(stored), None) => self.status_of(stored, object.status.as_ref()),
         };
         Plan {
             record: None,
@@ -141,8 +143,8 @@ impl GrantedQuota {
         }
     }
 
-    /// The status of a valid grant.
-    fn status_of(&self, stored: &StoredGrant) -> GrantStatus {
+    /// The status of a grant that is valid, or is over. It had the status `earlier`.
+    fn status_of(&self, stored: &StoredGrant, earlier: Option<&GrantStatus>) -> GrantStatus {
         let mut own = self.entries.iter().filter(|entry| entry.uid == stored.uid);
         let scheduled = own.clone().find(|entry| entry.phase.is_scheduled());
         let phase = match scheduled {
@@ -151,6 +153,14 @@ impl GrantedQuota {
             None if own.any(|entry| entry.phase == GrantPhase::Draining) => GrantPhase::Draining,
             None => GrantPhase::Ended,
         };
+        // A grant that was invalid to its end keeps the reason.
+        if let Some(earlier) = earlier
+            && phase == GrantPhase::Ended
+            && (earlier.phase, earlier.observed_generation)
+                == (GrantPhase::Invalid, stored.generation)
+        {
+            return earlier.clone();
+        }
         GrantStatus {
             phase,
             reason: None,

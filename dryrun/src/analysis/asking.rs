@@ -1,10 +1,11 @@
 //! The smallest grants with which the release fits, for `-o grant`.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 
-use kquota_evaluators::{Member, QuotaKind};
+use kquota_evaluators::{Member, QuotaKind, ResourceList};
 
 use serde_json::{Value, json};
 
@@ -15,8 +16,6 @@ use crate::finding::{Finding, Reason, Severity};
 use crate::simulate::{QuotaGrants, QuotaUsage};
 use crate::{Level, Options};
 
-/// How long a grant lasts, unless the user says.
-const TERM: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// With a member's name and a date, this leaves a grant's name within its limit.
 const LONGEST_QUOTA_NAME: usize = 160;
 
@@ -30,8 +29,9 @@ pub(super) fn manifests(
     let mut manifests = Vec::new();
     let mut is_beyond_grants = false;
     for whole in needs.quotas.wholes().filter(|it| run.applies(it.id)) {
-        let lack = Request::new(needs, whole, level).lack_under(whole.quota);
-        match whole.written.and_then(|written| run.grants.of(&written)) {
+        let grants = whole.written.and_then(|written| run.grants.of(&written));
+        let lack = lack_in_term(needs, whole, grants, level, run.options);
+        match grants {
             Some(grants) => manifests.extend(grants_for(whole, grants, lack, run.options)),
             None if lack.is_empty() => {}
             None => {
@@ -54,6 +54,39 @@ pub(super) fn manifests(
     manifests
 }
 
+/// The most that a quota lacks at any time in the new grant's term, in which others may begin and end.
+fn lack_in_term<'a>(
+    needs: &'a Needs<'a>,
+    whole: &'a QuotaUsage<'a>,
+    grants: Option<&QuotaGrants>,
+    level: Level,
+    options: &Options,
+) -> Lack<'a> {
+    let term = options.term();
+    let mut versions = vec![whole.quota.clone()];
+    if let Some(grants) = grants {
+        let times = grants
+            .scheduled
+            .iter()
+            .flat_map(|it| [it.begins(), it.ends()]);
+        let times = BTreeSet::from_iter(times.filter(|time| term.contains(time)));
+        versions.extend(times.into_iter().map(|time| grants.limits_at(time)));
+    }
+    // Rollouts need no grant for what the quota's surge gives them.
+    let surge = match level {
+        Level::Rollout => needs.of(whole.id).surge.within(whole.quota.surge()),
+        _ => ResourceList::default(),
+    };
+    let steady = Request::new(needs, whole, Level::Steady);
+    let at_level = Request::new(needs, whole, level);
+    let mut lack = Lack::default();
+    for limits in &versions {
+        lack.raise_to(steady.lack_under(limits), ResourceList::none());
+        lack.raise_to(at_level.lack_under(limits), &surge);
+    }
+    lack
+}
+
 /// One grant for each member whose cap is short. The first also has what `hard` lacks.
 fn grants_for(
     whole: &QuotaUsage,
@@ -66,8 +99,10 @@ fn grants_for(
         members.push(None);
     }
     let quota = whole.quota.name().name.as_str();
-    let begins = options.judged_time();
-    let ends = options.until.or(begins.checked_add(TERM).ok());
+    let Range {
+        start: begins,
+        end: ends,
+    } = options.term();
     let mut taken: BTreeSet<_> = existing.names().map(String::from).collect();
 
     let mut manifests = Vec::new();
@@ -83,7 +118,7 @@ fn grants_for(
         if let Some(begins) = options.at {
             spec["notBefore"] = json!(format!("{begins:.0}"));
         }
-        spec["notAfter"] = json!(format!("{:.0}", ends.unwrap_or(Timestamp::MAX)));
+        spec["notAfter"] = json!(format!("{ends:.0}"));
         manifests.push(json!({
             "apiVersion": QuotaKind::ClusterQuota.api_version(),
             "kind": "QuotaGrant",

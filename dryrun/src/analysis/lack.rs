@@ -25,6 +25,17 @@ pub(super) struct Request<'a> {
 }
 
 impl Lack<'_> {
+    /// Raises each amount to at least that of `other`, less what is `spared`.
+    pub(super) fn raise_to(&mut self, other: Self, spared: &ResourceList) {
+        self.hard.raise_to(&other.hard.beyond(spared));
+        for (member, cap) in other.caps {
+            let cap = cap.beyond(spared);
+            if !cap.is_empty() {
+                self.caps.entry(member).or_default().raise_to(&cap);
+            }
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.hard.is_empty() && self.caps.is_empty()
     }
@@ -73,7 +84,7 @@ impl<'a> Request<'a> {
         let lacking =
             |limits, total: &ResourceList| Headroom::new(limits, total).overdrawn().beyond(limits);
         let beside_floors = lacking(limits.hard(), &used.plus(&idle));
-        let within_floors = lacking(limits.hard(), &used.beyond(limits.draining()));
+        let within_floors = lacking(limits.hard(), &used.beyond(limits.ended_grants()));
 
         let mut lack = Lack::default();
         for (usage, charge) in &self.charged {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{Grant, GrantPhase, InvalidGrant, Quota, Schedule};
+use kquota_evaluators::{Grant, GrantPhase, InvalidGrant, Quota, RecordedGrant, Schedule};
 
 use super::{Environment, WrittenQuota};
 use crate::Options;
@@ -22,8 +22,8 @@ pub(crate) struct Grants<'a> {
 pub(crate) struct QuotaGrants<'a> {
     /// Those that have not ended yet.
     pub scheduled: Vec<&'a Grant>,
-    /// Those of a live cluster that are draining.
-    draining: Vec<&'a Grant>,
+    /// What is left of those that are draining in a live cluster.
+    draining: Vec<Grant>,
     /// The quota at the time that is judged.
     pub in_force: Quota,
 }
@@ -83,6 +83,7 @@ impl<'a> Grants<'a> {
 
         let from = options.now.min(options.judged_time());
         all.retain(|(_, grant)| grant.ends() > from);
+        let recorded = all.len();
         for (manifest, grant) in given {
             if grant.ends() > from {
                 all.push((manifest, grant));
@@ -93,11 +94,13 @@ impl<'a> Grants<'a> {
         }
 
         let own = &written.body.quota;
-        let results = Schedule::judge(own, &Vec::from_iter(all.iter().map(|it| it.1)), from);
+        let grants: Vec<_> = all.iter().map(|(_, grant)| *grant).collect();
+        let (recorded, new) = grants.split_at(recorded);
+        let results = Schedule::judge(own, recorded, new, from);
         let draining = record.iter().filter(|it| it.phase == GrantPhase::Draining);
         let mut grants = QuotaGrants {
             scheduled: Vec::new(),
-            draining: draining.map(|it| &it.grant).collect(),
+            draining: draining.map(left_to_drain).collect(),
             in_force: own.clone(),
         };
         for ((manifest, grant), result) in all.into_iter().zip(results) {
@@ -122,21 +125,20 @@ impl<'a> Grants<'a> {
 impl QuotaGrants<'_> {
     /// The quota with the grants that are in force at some time.
     pub(crate) fn limits_at(&self, time: Timestamp) -> Quota {
-        let scheduled = self
-            .scheduled
-            .iter()
-            .map(|grant| match grant.phase_at(time) {
-                // What runs now is taken to run then.
-                GrantPhase::Ended => (*grant, GrantPhase::Draining),
-                phase => (*grant, phase),
-            });
-        let draining = self.draining.iter().map(|it| (*it, GrantPhase::Draining));
+        let scheduled = self.scheduled.iter().map(|it| (*it, it.phase_at(time)));
+        let draining = self.draining.iter().map(|it| (it, GrantPhase::Draining));
         self.in_force.with_grants(scheduled.chain(draining))
     }
 
     /// The names of all its grants.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        let all = self.scheduled.iter().chain(&self.draining);
+        let all = self.scheduled.iter().copied().chain(&self.draining);
         all.map(|grant| grant.name.as_str())
     }
+}
+
+fn left_to_drain(entry: &RecordedGrant) -> Grant {
+    let mut grant = entry.grant.clone();
+    grant.hard = entry.excess.clone().unwrap_or(grant.hard);
+    grant
 }

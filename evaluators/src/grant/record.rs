@@ -58,11 +58,14 @@ impl RecordedGrant {
     fn less(&self, successor: &Grant) -> Option<Self> {
         let mut rest = self.clone();
         rest.grant.hard.subtract(&successor.hard);
-        let is_same_member = self.grant.member_name() == successor.member_name();
-        if is_same_member && successor.cap().covers(self.grant.cap()) {
-            rest.grant.member = None;
+        // The member stays, since it decides which tenants are told the grant's name.
+        if let Some(member) = &mut rest.grant.member {
+            member.floor = ResourceList::default();
+            if successor.member_name() == Some(&member.name) {
+                member.hard.subtract(successor.cap());
+            }
         }
-        (!rest.grant.hard.is_empty() || rest.grant.member.is_some()).then_some(rest)
+        (!rest.grant.hard.is_empty() || !rest.grant.cap().is_empty()).then_some(rest)
     }
 }
 
@@ -84,12 +87,16 @@ impl GrantRecord<'_> {
         let mut next = Vec::new();
         for entry in self.entries {
             let phase = entry.grant.phase_at(entry.clock(self.now));
-            next.push(match phase {
-                _ if !entry.phase.is_scheduled() => entry.clone(),
+            match (entry.phase, phase) {
+                // It has never been in force, so it has nothing to drain.
+                (GrantPhase::Pending, GrantPhase::Ended) => {}
                 // Whether usage is above the limits is for `follow` to find out.
-                GrantPhase::Ended => entry.in_phase(GrantPhase::Draining, self.now),
-                phase => entry.in_phase(phase, self.now),
-            });
+                (GrantPhase::Active, GrantPhase::Ended) => {
+                    next.push(entry.in_phase(GrantPhase::Draining, self.now))
+                }
+                (GrantPhase::Pending, phase) => next.push(entry.in_phase(phase, self.now)),
+                _ => next.push(entry.clone()),
+            }
         }
         next
     }
@@ -105,26 +112,24 @@ impl GrantRecord<'_> {
             if stored.grant.ends() <= stored.created {
                 let why = InvalidGrant::AlreadyEnded(stored.grant.ends());
                 invalid.insert(stored.uid.clone(), why);
-            } else if let Some(entry) = self.scheduled(stored) {
-                unended.push((stored.created, entry));
+            } else if self.scheduled(stored).is_some() {
+                unended.push(stored);
             }
         }
         // No grant makes one invalid that is in the record already, or that is older.
-        unended.sort_by_cached_key(|(created, entry)| {
-            let is_recorded = self.entries.iter().any(|it| {
-                it.phase.is_scheduled()
-                    && (&it.uid, it.generation) == (&entry.uid, entry.generation)
-            });
-            (!is_recorded, *created, entry.grant.name.clone())
+        unended.sort_by_key(|stored| (stored.created, &stored.grant.name));
+        let (recorded, new): (Vec<_>, Vec<_>) = unended.into_iter().partition(|stored| {
+            let mut entries = self.entries.iter();
+            entries.any(|entry| entry.phase.is_scheduled() && entry.is_from(stored))
         });
-        let grants: Vec<_> = unended.iter().map(|(_, entry)| &entry.grant).collect();
-        let results = Schedule::judge(self.quota, &grants, self.now);
+        let grants = [&recorded, &new].map(|all| Vec::from_iter(all.iter().map(|it| &it.grant)));
+        let results = Schedule::judge(self.quota, &grants[0], &grants[1], self.now);
 
         let mut next = Vec::new();
-        for ((_, entry), result) in unended.into_iter().zip(results) {
+        for (stored, result) in recorded.into_iter().chain(new).zip(results) {
             match result {
-                Ok(()) => next.push(entry),
-                Err(why) => _ = invalid.insert(entry.uid, why),
+                Ok(()) => next.extend(self.scheduled(stored)),
+                Err(why) => _ = invalid.insert(stored.uid.clone(), why),
             }
         }
         next.extend(self.ended_beside(&next));
@@ -146,8 +151,10 @@ impl GrantRecord<'_> {
             generation: stored.generation,
             phase,
             since: whole_seconds(now),
+            excess: None,
         };
-        Some(earlier.map_or_else(new, |entry| entry.in_phase(phase, now)))
+        let unchanged = earlier.filter(|entry| entry.phase == phase);
+        Some(unchanged.map_or_else(new, Clone::clone))
     }
 
     /// The entries of the grants that have been in force, and are not among those `scheduled`.
@@ -166,6 +173,7 @@ impl GrantRecord<'_> {
             };
             ended.extend(rest.and_then(|rest| self.drain(&rest, &limits)));
         }
+        self.lower_excess(&mut ended, &limits);
         // Only `hard` serves anyone while it drains, so those grants stay if there are too many.
         ended.sort_by_key(|entry| entry.grant.hard.is_empty());
         let mut bytes = 0;
@@ -174,6 +182,23 @@ impl GrantRecord<'_> {
             bytes <= MOST_BYTES
         });
         ended
+    }
+
+    /// Lowers what draining grants leave to the floors, as usage falls. Otherwise a lead could fill an
+    /// ended grant again, by moving floors from member to member.
+    fn lower_excess(&self, ended: &mut [RecordedGrant], limits: &Quota) {
+        let mut unassigned = self.usage.excess(limits);
+        for entry in ended {
+            let is_settled = entry.phase == GrantPhase::Draining
+                && self.now.duration_since(entry.since.0) >= LINGERING
+                && self.usage.knows(&entry.grant);
+            if is_settled && Rule::DrainedRoomIsGone.applies() {
+                let earlier = entry.excess.as_ref().unwrap_or(&entry.grant.hard);
+                let excess = earlier.within(&unassigned);
+                unassigned.subtract(&excess);
+                entry.excess = Some(excess);
+            }
+        }
     }
 
     /// The next entry of a grant that is no longer in force. `None` once it can be forgotten.

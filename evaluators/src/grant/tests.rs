@@ -128,29 +128,79 @@ fn a_grant_is_valid_only_if_the_floors_fit_throughout_its_term() {
             Some("FloorAboveCap"),
         ),
         (
+            "beside an earlier floor",
+            vec![floor(2, [0, 9]), grant("blue", [1, 2, 0], [0, 9])],
+            above,
+        ),
+        (
+            "under another's cap",
+            vec![
+                grant("red", [0, 0, 9], [0, 9]),
+                grant("red", [4, 4, 0], [0, 9]),
+            ],
+            None,
+        ),
+        (
+            "of a member that a view does not name",
+            vec![grant("(other)", [9, 9, 0], [0, 9])],
+            None,
+        ),
+        (
             "with the cap",
             vec![grant("green", [0, 2, 1], [0, 9])],
             None,
         ),
     ];
     for (case, grants, want) in cases {
-        let mut results = Schedule::judge(&quota(), &Vec::from_iter(&grants), at(0));
+        let mut results = Schedule::judge(&quota(), &[], &Vec::from_iter(&grants), at(0));
         let last = results.pop().unwrap();
         assert_eq!(last.err().map(|why| why.reason()), want, "{case}");
         assert!(results.iter().all(Result::is_ok), "{case}");
     }
     let floor_first = [&floor(7, [10, 20]), &more_hard];
     assert_eq!(
-        Schedule::judge(&quota(), &floor_first, at(0)),
+        Schedule::judge(&quota(), &[], &floor_first, at(0)),
         [Ok(()), Ok(())]
     );
 }
 
 #[test]
+fn a_new_floor_takes_nothing_from_a_recorded_one_that_rests_on_a_later_grant() {
+    let recorded = [
+        &grant("blue", [0, 6, 0], [0, 9]),
+        &grant("red", [5, 1, 0], [0, 9]),
+    ];
+    let results = Schedule::judge(
+        &quota(),
+        &recorded,
+        &[&grant("blue", [0, 1, 0], [0, 9])],
+        at(0),
+    );
+    assert_eq!(
+        Vec::from_iter(results.iter().map(Result::is_ok)),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn what_is_left_of_an_edited_grant_names_no_member_to_another() {
+    let mut cluster = Cluster::with_red_using(10);
+    cluster.follow(1, Some((1, grant("red", [4, 0, 4], [1, 50]))));
+    cluster.follow(2, Some((2, grant("red", [1, 0, 4], [1, 50]))));
+    let shown: Vec<_> = cluster
+        .record
+        .iter()
+        .filter_map(|it| it.for_member(&"blue".into()))
+        .collect();
+    assert_eq!(shown.len(), 2);
+    assert!(!json!(shown).to_string().contains("red"));
+}
+
+#[test]
 fn grants_of_leads_do_not_crowd_out_one_of_the_owner() {
     let mut grants = vec![grant("red", [0, 0, 1], [0, 9]); 1_000];
-    grants.push(grant("red", [1, 0, 0], [0, 9]));
-    let results = Schedule::judge(&quota(), &Vec::from_iter(&grants), at(0));
+    grants.push(grant("red", [1, 2, 0], [0, 9]));
+    let results = Schedule::judge(&quota(), &[], &Vec::from_iter(&grants), at(0));
     assert_eq!(results[999], Err(InvalidGrant::TooMany));
     assert_eq!(results[1_000], Ok(()));
     assert!(results.iter().filter(|it| it.is_ok()).count() > 200);
@@ -171,9 +221,9 @@ impl Cluster {
             ResourceList::none(),
             &list(cpu(used)),
         );
-        let counted = list(cpu(used));
+        let unknown = Default::default();
         Self {
-            usage: GrantUsage { occupancy, counted },
+            usage: GrantUsage { occupancy, unknown },
             record: Vec::new(),
         }
     }
@@ -224,10 +274,10 @@ fn what_an_edit_or_a_deletion_takes_from_a_grant_drains() {
 #[test]
 fn a_grant_drains_while_its_usage_is_unknown() {
     let mut cluster = Cluster::with_red_using(1);
-    let counted = std::mem::take(&mut cluster.usage.counted);
+    cluster.usage.unknown.insert("cpu".into());
     cluster.follow(1, Some((1, grant("red", [4, 0, 4], [1, 5]))));
     assert_eq!(cluster.follow(2, None), "Draining cpu=4");
-    cluster.usage.counted = counted;
+    cluster.usage.unknown.clear();
     assert_eq!(cluster.follow(3, None), "Ended cpu=4");
     assert_eq!(cluster.follow(63, None), "");
 }

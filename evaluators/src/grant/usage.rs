@@ -1,14 +1,18 @@
 //! Whether usage rests on a grant.
 
-use crate::{Grant, GrantPhase, Headroom, Occupancy, Quota, RecordedGrant, ResourceList};
+use std::collections::BTreeSet;
+
+use crate::{
+    Grant, GrantPhase, Headroom, Occupancy, Quota, RecordedGrant, ResourceList, ResourceName,
+};
 
 /// The usage of a quota, as far as it is known.
 #[derive(Clone)]
 pub struct GrantUsage {
     /// What the cached objects use, and the room that is kept for replacement pods.
     pub occupancy: Occupancy,
-    /// The limited names that are being counted. The usage of any other is unknown.
-    pub counted: ResourceList,
+    /// The limited names that have been enforced, and are not being counted now.
+    pub unknown: BTreeSet<ResourceName>,
 }
 
 impl GrantUsage {
@@ -17,19 +21,28 @@ impl GrantUsage {
     /// Floors that are not used count too. Otherwise a grant would end while its member still had room
     /// that belongs to another.
     pub(super) fn is_above(&self, limits: &Quota, grant: &Grant) -> Option<bool> {
-        let committed = self.occupancy.committed_under(limits);
-        let mut over = limits.headroom(&committed).overdrawn().only_in(&grant.hard);
-        let mut raised = grant.hard.only_in(limits.hard());
+        let mut over = self.excess(limits).only_in(&grant.hard);
         if let (Some(shares), Some(member)) = (limits.shares(), &grant.member) {
             let cap = shares.cap(&member.name).only_in(&member.hard);
             let used = self.occupancy.at_rest(&member.name);
             over.add(&Headroom::new(&cap, &used).overdrawn());
-            raised.add(&cap);
         }
         if !over.is_empty() {
             return Some(true);
         }
-        (raised.only_in(&self.counted) == raised).then_some(false)
+        self.knows(grant).then_some(false)
+    }
+
+    /// By how much usage and unused floors are above the `hard` of `limits`.
+    pub(super) fn excess(&self, limits: &Quota) -> ResourceList {
+        let committed = self.occupancy.committed_under(limits);
+        committed.only_in(limits.hard()).beyond(limits.hard())
+    }
+
+    /// Whether all that a grant raises is being counted.
+    pub(super) fn knows(&self, grant: &Grant) -> bool {
+        let mut names = grant.hard.names().chain(grant.cap().names());
+        !names.any(|name| self.unknown.contains(name))
     }
 
     /// Whether the present usage would be above the limits once this grant of the `record` has ended.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{Grant, Headroom, Member, Quota, ResourceList, ResourceName, Shares};
+use crate::{Grant, Headroom, Member, Quota, ResourceList, ResourceName};
 
 /// The most bytes of JSON that a quota's grants may take together. Its status must stay within the
 /// limit of etcd.
@@ -89,7 +89,6 @@ pub struct Schedule<'a> {
     quota: &'a Quota,
     from: Timestamp,
     valid: Vec<&'a Grant>,
-    bytes: usize,
 }
 
 /// What some grants add to `hard`, to all floors, and to one member's floor and cap.
@@ -113,47 +112,61 @@ impl Sums {
 }
 
 impl<'a> Schedule<'a> {
-    /// Judges grants that have not ended by the time `from`, and gives the result for each, in order.
-    /// Where two cannot both be valid, the earlier one is.
+    /// Judges grants that have not ended by the time `from`: those that are `recorded` as valid, and
+    /// some `new` ones. The results are in that order. Where two cannot both be valid, the earlier is.
     pub fn judge(
         quota: &'a Quota,
-        grants: &[&'a Grant],
+        recorded: &[&'a Grant],
+        new: &[&'a Grant],
         from: Timestamp,
     ) -> Vec<Result<(), InvalidGrant>> {
         let mut schedule = Self {
             quota: quota.without_grants(),
             from,
             valid: Vec::new(),
-            bytes: 0,
         };
-        // A floor may rest on what another grant adds, so floors come last. Only an owner can add to
-        // `hard`, and a lead must not crowd that out.
-        let mut ordered: Vec<_> = grants.iter().enumerate().collect();
-        ordered.sort_by_key(|(_, it)| (!it.hard.covers(it.floor()), it.hard.is_empty()));
+        let grants = [recorded, new].concat();
+        let mut results: Vec<_> = grants.iter().map(|it| schedule.check_names(it)).collect();
+        limit_size(&grants, &mut results);
 
-        let mut results = BTreeMap::new();
-        for (index, grant) in ordered {
-            results.insert(index, schedule.add(grant));
+        let mut with_floors = Vec::new();
+        for (index, &grant) in grants.iter().enumerate() {
+            match results[index] {
+                Ok(()) if grant.floor().is_empty() => schedule.valid.push(grant),
+                Ok(()) => with_floors.push((index, grant)),
+                Err(_) => {}
+            }
         }
-        results.into_values().collect()
+        // A floor may rest on what a later grant adds, so floors are first tried together.
+        let of_recorded = with_floors.partition_point(|(index, _)| *index < recorded.len());
+        for count in [with_floors.len(), of_recorded] {
+            let together = with_floors[..count].iter().map(|(_, grant)| *grant);
+            if schedule.add(&Vec::from_iter(together)).is_ok() {
+                with_floors.drain(..count);
+                break;
+            }
+        }
+        for (index, grant) in with_floors {
+            results[index] = schedule.add(&[grant]);
+        }
+        results
     }
 
-    fn add(&mut self, grant: &'a Grant) -> Result<(), InvalidGrant> {
-        self.check_names(grant)?;
-        if let Some(member) = &grant.member {
-            let shares = self.quota.shares().ok_or(InvalidGrant::NoShares)?;
-            self.check_floors(grant, shares, &member.name)?;
+    /// Adds all of these grants if their floors fit, and otherwise none.
+    fn add(&mut self, grants: &[&'a Grant]) -> Result<(), InvalidGrant> {
+        let earlier = self.valid.len();
+        self.valid.extend(grants);
+        let result = grants.iter().try_for_each(|it| self.check_floors(it));
+        if result.is_err() {
+            self.valid.truncate(earlier);
         }
-        let bytes = self.bytes + size_of_json(grant);
-        if bytes > MOST_BYTES {
-            return Err(InvalidGrant::TooMany);
-        }
-        self.bytes = bytes;
-        self.valid.push(grant);
-        Ok(())
+        result
     }
 
     fn check_names(&self, grant: &Grant) -> Result<(), InvalidGrant> {
+        if grant.member.is_some() && self.quota.shares().is_none() {
+            return Err(InvalidGrant::NoShares);
+        }
         let in_hard: Vec<_> = self.quota.hard().names().collect();
         let mut limited = in_hard.clone();
         limited.extend(self.quota.limits().iter().map(|limit| &limit.name));
@@ -176,18 +189,13 @@ impl<'a> Schedule<'a> {
     }
 
     /// Tests the floors at the start of the grant's term, and whenever another begins or ends in it.
-    fn check_floors(
-        &self,
-        grant: &Grant,
-        shares: &Shares,
-        member: &Member,
-    ) -> Result<(), InvalidGrant> {
-        if grant.floor().is_empty() {
+    fn check_floors(&self, grant: &Grant) -> Result<(), InvalidGrant> {
+        let (Some(shares), Some(member)) = (self.quota.shares(), grant.member_name()) else {
             return Ok(());
-        }
+        };
         let start = grant.begins().max(self.from);
         // For each time, the grants that begin and those that end.
-        let mut changes = BTreeMap::from([(start, (vec![grant], Vec::new()))]);
+        let mut changes = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for other in self.valid.iter().filter(|other| other.ends() > start) {
             let begins = other.begins().max(start);
             changes.entry(begins).or_default().0.push(*other);
@@ -214,14 +222,49 @@ impl<'a> Schedule<'a> {
 
             let cap = shares.cap(member);
             let cap = cap.plus(&sums.cap.only_in(cap));
-            let floor = shares.floor(member).plus(&sums.floor);
-            let floor = Headroom::new(&cap, &floor.only_in(grant.floor())).overdrawn();
-            if !floor.is_empty() {
-                let cap = cap.only_in(&floor);
+            let floor = shares
+                .floor(member)
+                .plus(&sums.floor)
+                .only_in(grant.floor());
+            let (floor, cap) = above_cap(&floor, &cap);
+            // A tenant's view does not have another member's cap.
+            if !floor.is_empty() && *member != Member::other() {
                 return Err(InvalidGrant::FloorAboveCap { floor, cap, at });
             }
         }
         Ok(())
+    }
+}
+
+/// The entries of a floor that are above the cap under any name of their resource, and those of the cap.
+fn above_cap(floor: &ResourceList, cap: &ResourceList) -> (ResourceList, ResourceList) {
+    let mut above = (ResourceList::default(), ResourceList::default());
+    for (name, amount) in floor.iter() {
+        for (capped, limit) in cap.iter() {
+            if capped.canonical() == name.canonical() && amount > limit {
+                above.0.set(name, amount);
+                above.1.set(capped, limit);
+            }
+        }
+    }
+    above
+}
+
+/// Refuses the grants that the record has no room for. Only an owner can add to `hard`, and a lead
+/// must not crowd that out.
+fn limit_size(grants: &[&Grant], results: &mut [Result<(), InvalidGrant>]) {
+    let mut all: Vec<_> = grants
+        .iter()
+        .zip(results)
+        .filter(|(_, result)| result.is_ok())
+        .collect();
+    all.sort_by_key(|(grant, _)| grant.hard.is_empty());
+    let mut bytes = 0;
+    for (grant, result) in all {
+        bytes += size_of_json(grant);
+        if bytes > MOST_BYTES {
+            *result = Err(InvalidGrant::TooMany);
+        }
     }
 }
 

@@ -387,13 +387,21 @@ impl Quota {
     /// The quota with these grants in place of any that it has.
     #[must_use]
     pub fn with_grants<'g>(&self, grants: impl Iterator<Item = (&'g Grant, GrantPhase)>) -> Self {
+        self.with_all(grants.map(|(grant, phase)| (grant, phase, None)))
+    }
+
+    /// Each grant comes with its phase and its [excess](RecordedGrant::excess).
+    fn with_all<'g>(
+        &self,
+        grants: impl Iterator<Item = (&'g Grant, GrantPhase, Option<&'g ResourceList>)>,
+    ) -> Self {
         let own = self.without_grants();
         let mut quota = own.clone();
-        for (grant, phase) in grants {
+        for (grant, phase, excess) in grants {
             quota.own.get_or_insert_with(|| own.clone().into());
             match phase {
                 GrantPhase::Active => quota.spec.raise(grant),
-                phase => quota.draining.add(grant, phase, own.hard()),
+                phase => quota.draining.add((grant, phase, excess), own.hard()),
             }
         }
         quota
@@ -402,7 +410,11 @@ impl Quota {
     /// The quota with the grants of a record.
     #[must_use]
     pub fn with_record(&self, record: &[RecordedGrant]) -> Self {
-        self.with_grants(record.iter().map(|entry| (&entry.grant, entry.phase)))
+        self.with_all(
+            record
+                .iter()
+                .map(|it| (&it.grant, it.phase, it.excess.as_ref())),
+        )
     }
 
     /// The quota as its spec has it.
@@ -421,8 +433,13 @@ impl Quota {
     }
 
     /// How far a request within its floor may pass `hard`, because grants have ended.
-    pub(crate) fn ended_grants(&self) -> &ResourceList {
+    pub fn ended_grants(&self) -> &ResourceList {
         &self.draining.for_floors
+    }
+
+    /// The part of [`Quota::draining`] that only rollouts can fill.
+    pub(crate) fn spare_draining(&self) -> &ResourceList {
+        &self.draining.spare
     }
 
     /// Whether a grant to this member is draining.

@@ -9,9 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Member, ResourceList, Uid};
 
-/// In place of the names that a tenant is not told. No object and no member can have this name.
-const OTHER: &str = "(other)";
-
 /// What a QuotaGrant adds to its quota, and when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -143,6 +140,9 @@ pub struct RecordedGrant {
     pub phase: GrantPhase,
     /// When that phase began.
     pub since: Time,
+    /// Once it has drained for a minute: how much of its hard the floors still need. That never rises.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excess: Option<ResourceList>,
 }
 
 impl RecordedGrant {
@@ -152,8 +152,8 @@ impl RecordedGrant {
         if let Some(other) = &mut entry.grant.member
             && other.name != *member
         {
-            entry.grant.name = OTHER.into();
-            other.name = OTHER.into();
+            entry.grant.name = Member::other().to_string();
+            other.name = Member::other();
             other.hard = ResourceList::default();
             if other.floor.is_empty() && entry.grant.hard.is_empty() {
                 return None;

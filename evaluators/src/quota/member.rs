@@ -19,6 +19,11 @@ impl Member {
         &UNLABELLED
     }
 
+    /// In place of a member whose name a tenant is not told. No label can have this value either.
+    pub(crate) fn other() -> Self {
+        "(other)".into()
+    }
+
     /// The value of the label, or `(none)`.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -91,7 +91,14 @@ impl Occupancy {
     /// How far a request within its floor may pass `hard`, so that neither another member's rollout
     /// nor the end of another member's grant takes anything from it.
     pub fn floor_allowance(&self, quota: &Quota) -> ResourceList {
-        self.in_surge(quota).plus(quota.ended_grants())
+        let in_surge = self.in_surge(quota);
+        let in_draining = self
+            .surging()
+            .beyond(&in_surge)
+            .within(quota.spare_draining());
+        [&in_surge, &in_draining, quota.ended_grants()]
+            .into_iter()
+            .sum()
     }
 
     /// What a member will use once each of its workloads is at its baseline.

@@ -220,7 +220,16 @@ fn broken_rule(
     growth.names().find_map(|name| {
         let rule = broken_by(quota, usage, team, name, &excused, may_replace)?;
         let used = usage.each_ref().map(|used| used.amount(name).to_string());
-        Some(format!("{rule}: {team:?} took {name} to {used:?}"))
+        let grants = Vec::from_iter(
+            quota
+                .grants()
+                .iter()
+                .map(|it| format!("{} {}", it.phase, it.grant.hard)),
+        );
+        Some(format!(
+            "{rule}: {team:?} took {name} to {used:?}, with {} and grants {grants:?}",
+            quota.quota.hard()
+        ))
     })
 }
 

@@ -2,9 +2,9 @@
 
 use kquota_evaluators::{GrantPhase, GroupResource, Rule};
 
-use super::full_quota::{OLD, needs, running};
+use super::full_quota::{NEW, OLD, needs, running};
 use super::grants::Raise;
-use super::model::Spec;
+use super::model::{Change, Spec};
 use super::script::{A, B, C, LATE, SOON};
 use super::shares::{Shares, Team};
 use super::world::World;
@@ -71,6 +71,44 @@ fn a_grant_drains_until_the_floors_fit_and_is_then_forgotten() {
     }
     world.run(61_000);
     assert_eq!(world.phase_of(0), None);
+}
+
+#[test]
+fn a_floor_that_is_moved_does_not_fill_what_has_drained() {
+    needs(Rule::DrainedRoomIsGone, || {
+        let mut world = divided();
+        world.grant(Raise::of(9, Team::None), 0, 5);
+        world.run(2_000);
+        assert!(world.bare_pod_gets(A, "c"));
+        world.run(70_000);
+        assert!(world.bare_pod_gets(A, "b") && world.bare_pod_gets(A, "b"));
+
+        let mut spec = world.state.quotas[0].spec;
+        spec.shares = Some(Shares {
+            floors: [4, 0],
+            caps: [None, None, Some(0)],
+        });
+        world.store(Change::Quota(0, spec));
+        world.run(2_000);
+        !world.bare_pod_gets(A, "a")
+    });
+}
+
+#[test]
+fn promise_9_a_rollout_may_use_what_has_drained_and_takes_no_floor() {
+    let mut world = divided();
+    world.grant(Raise::of(3, Team::None), 0, 5);
+    world.run(2_000);
+    assert!(world.bare_pod_gets(A, "c"));
+    let mut spec = world.state.quotas[0].spec;
+    spec.shares = spec.shares.map(|shares| Shares {
+        caps: [None, None, Some(0)],
+        ..shares
+    });
+    world.store(Change::Quota(0, spec));
+    world.run(70_000);
+    assert!(world.gets(A, NEW, 1, SOON) && world.gets(B, NEW, 1, SOON));
+    assert!(world.bare_pod_gets(A, "b") && world.bare_pod_gets(B, "b"));
 }
 
 /// Red was granted two more pods for ten seconds, and still runs them.

@@ -50,8 +50,9 @@ pub(super) fn of_all<'g>(
     now: Timestamp,
 ) -> Vec<String> {
     let scheduled = recorded.filter(|it| it.phase.is_scheduled() && it.grant.ends() > now);
-    let grants: Vec<_> = scheduled.map(|entry| &entry.grant).chain(new).collect();
-    let results = grants.iter().zip(Schedule::judge(quota, &grants, now));
+    let recorded: Vec<_> = scheduled.map(|entry| &entry.grant).collect();
+    let results = Schedule::judge(quota, &recorded, new.as_slice(), now);
+    let results = recorded.iter().chain(&new).zip(results);
     let invalid =
         results.filter_map(|(grant, result)| Some(of_invalid(&grant.name, &result.err()?)));
     invalid.collect()
