@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use std::sync::Once;
 use std::time::Duration;
 
+use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use k8s_openapi::jiff::Timestamp;
 use kquota_client::ApiServer;
 use kquota_dryrun::{
     AllowUncounted, Baseline, Deployer, FailOn, Finding, Format, Input, Level, Options,
@@ -16,8 +18,6 @@ use tokio::runtime::Runtime;
 
 use crate::output::{FAILED, complain, print};
 use crate::{cluster, memory, serve};
-use anyhow::ensure;
-use k8s_openapi::jiff::Timestamp;
 
 /// A run that is over by then shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);

@@ -511,6 +511,12 @@ spec:
                 items:
                   description: One grant in a quota's record.
                   properties:
+                    excess:
+                      additionalProperties:
+                        type: string
+                      description: 'Once it has drained for a minute: how much of its hard the floors still need. That never rises.'
+                      nullable: true
+                      type: object
                     generation:
                       description: The generation of the QuotaGrant that this is from.
                       format: int64
@@ -1080,6 +1086,12 @@ spec:
                 items:
                   description: One grant in a quota's record.
                   properties:
+                    excess:
+                      additionalProperties:
+                        type: string
+                      description: 'Once it has drained for a minute: how much of its hard the floors still need. That never rises.'
+                      nullable: true
+                      type: object
                     generation:
                       description: The generation of the QuotaGrant that this is from.
                       format: int64

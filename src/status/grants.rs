@@ -14,7 +14,7 @@ fn remark(entry: &RecordedGrant) -> Option<String> {
         GrantPhase::Pending => format!("will add {additions} from {} until {ends}", grant.begins()),
         GrantPhase::Active => format!("adds {additions} until {ends}"),
         GrantPhase::Draining => format!(
-            "is draining: it added {additions}, and usage has been above the limits since {}",
+            "is draining: without {additions}, usage has been above the limits since {}",
             entry.since.0
         ),
         GrantPhase::Ended | GrantPhase::Invalid => return None,

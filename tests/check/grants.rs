@@ -51,7 +51,12 @@ fn a_grant_counts_for_just_its_term_and_a_release_that_needs_it_is_told_when_tha
                        2999-11-30T00:00:00Z; it is then short of cpu=2";
         let want = Vec::from_iter(is_warned.then_some(warning));
         assert_eq!(result.code, code, "{replicas} at {time}");
-        assert_eq!(result.findings("FitsByGrant"), want, "{replicas} at {time}");
+        let mut findings = result.findings("FitsByGrant");
+        let coming =
+            "ClusterQuota q: the release fits from 2999-11-26T00:00:00Z, by QuotaGrant sale";
+        let is_coming = findings.pop_if(|it| *it == coming).is_some();
+        assert_eq!(is_coming, time.starts_with("2999-11-25"), "{time}");
+        assert_eq!(findings, want, "{replicas} at {time}");
     }
 }
 

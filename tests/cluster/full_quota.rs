@@ -46,7 +46,8 @@ impl FullQuota {
         workloads: &[Value],
     ) -> Self {
         let client = plane.client.clone();
-        let fleet = Fleet::start_with(KQUOTA, &plane, 3, &["--wake-workloads"]).await;
+        let fleet =
+            Fleet::start_with(KQUOTA, &plane, 3, &["--wake-workloads", "--warn-workloads"]).await;
         let nodes =
             ["n0", "n1", "n2"].map(|name| node(name, json!({"model": "common"}), json!([])));
         add_nodes(&client, &nodes).await;

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use crate::full_quota::FullQuota;
 use crate::grants::{grant, in_seconds, wait_for_phase};
-use crate::{assert_refused, condition};
+use crate::{assert_refused, condition, file, kquota};
 
 const RACERS: usize = 12;
 /// The racers' cap, and what they are granted.
@@ -166,4 +166,17 @@ async fn others_are_unharmed(full: &FullQuota, web: &[Value]) {
         remove(&full.client, &pod(&format!("q-shop/{name}"), "1")).await;
     }
     full.wait_until_whole(web).await;
+
+    // Neither `check` nor a warning says otherwise, and both see that it cannot grow.
+    for (replicas, fits) in [(2, true), (3, false)] {
+        let mut next = deployment("q-shop/web", replicas, "1");
+        next["spec"]["strategy"] = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+        next["spec"]["template"]["spec"]["containers"][0]["image"] = json!("app:2");
+        let path = object_path(&next) + "?dryRun=All";
+        let warnings = full.tenant.warnings("PUT", &path, &next).await.unwrap();
+        assert_eq!(warnings.is_empty(), fits, "{warnings:?}");
+        let release = file(&full.plane, "web.json", &[next]);
+        let (code, report) = kquota(&full.plane.kubeconfig, &["check", "--live", &release]);
+        assert_eq!(code == 0, fits, "{report}");
+    }
 }

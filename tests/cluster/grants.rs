@@ -277,6 +277,31 @@ fn are_checked(plane: &ControlPlane, pod: &Value) {
     assert_eq!(code, 0, "{report}");
     assert!(findings(&report, "FitsByGrant")[0].contains("only by QuotaGrant later, until "));
 
+    let running = file(
+        plane,
+        "running.json",
+        &[kquota_testkit::objects::pod("green/p0", "1")],
+    );
+    let later = ["check", "--live", &running, "--at", &in_seconds(5_000)];
+    assert_eq!(kquota_json(&plane.kubeconfig, &later[..3]).0, 0);
+    assert_eq!(kquota_json(&plane.kubeconfig, &later).0, 1);
+
+    let lowered = grant(
+        "second",
+        json!({"hard": {"pods": "2"}, "member": {"name": "gren", "hard": {"pods": "2"}}}),
+    );
+    let applied = plane
+        .try_kubectl("apply --dry-run=server -f -", &lowered.to_string())
+        .unwrap();
+    let lowered = file(plane, "lowered.json", &[lowered]);
+    let (_, checked) = kquota(&plane.kubeconfig, &["check", "--live", &lowered]);
+    for text in [applied, checked] {
+        assert!(
+            text.contains("did you mean green") && text.contains("below the present usage of 4"),
+            "{text}"
+        );
+    }
+
     let (_, printed) = kquota(
         &plane.kubeconfig,
         &["check", "--live", &release, "-o", "grant"],

@@ -1,9 +1,11 @@
 //! The status that kquota gives to quotas of either kind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kquota_evaluators::{GroupResource, ObservedWorkload, RecordedGrant, ResourceList, Version};
+use kquota_evaluators::{
+    GroupResource, Member, ObservedWorkload, RecordedGrant, ResourceList, Version,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -83,6 +85,19 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+impl Status {
+    /// What each member uses that it lists. A quota without shares has one member.
+    pub fn usage_by_member(&self) -> BTreeMap<Member, ResourceList> {
+        if self.members.is_empty() {
+            return [(Member::unlabelled().clone(), self.used.clone())].into();
+        }
+        let members = self.members.iter();
+        members
+            .map(|it| (it.name.as_str().into(), it.used.clone()))
+            .collect()
+    }
 }
 
 /// One namespace's part of a ClusterQuota.

@@ -158,8 +158,14 @@ impl MemberGrantSpec {
 fn time(text: &str, field: &str) -> Result<Time, FieldError> {
     let parsed = text.parse::<Timestamp>();
     let whole = parsed.and_then(|time| Timestamp::from_second(time.as_second()));
-    whole.map(Time).map_err(|_| {
-        let reason = format!("{text:?} is not a time; use a form like 2027-11-30T00:00:00Z");
-        FieldError::new(field, reason)
-    })
+    match whole {
+        // The API server takes no other letter between the day and the hour.
+        Ok(time) if text.contains('T') => Ok(Time(time)),
+        _ => {
+            let reason = format!(
+                "{text:?} is not a time before the year 9999; use a form like 2027-11-30T00:00:00Z"
+            );
+            Err(FieldError::new(field, reason))
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kquota_api::StoredQuota;
 use kquota_evaluators::{
     Baseline, Epoch, GroupResource, Member, MemberHeadroom, MemberUsage, Occupancy, Owner, Quota,
     Replacement, ResourceList, Rule, Version,
@@ -11,7 +12,6 @@ use kquota_evaluators::{
 use smol_str::SmolStr;
 
 use super::replacement_times::ReplacementTimes;
-use kquota_api::StoredQuota;
 
 /// How long a floor that has become short is put down to a watch that lags.
 const LATELY: SignedDuration = SignedDuration::from_secs(5);

@@ -9,10 +9,10 @@ use kquota_evaluators::{
     GrantPhase, GrantRecord, GrantUsage, InvalidGrant, Quota, QuotaKind, RecordedGrant,
     ResourceName, Rule, StoredGrant, Version, keeps_floors,
 };
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::{Cache, status};
-use serde_json::Value;
 
 /// How long a replica that does not lead leaves the beginning or the end of a grant to the leader.
 const LEADERS_TURN: SignedDuration = SignedDuration::from_secs(2);

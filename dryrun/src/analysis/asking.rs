@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use k8s_openapi::jiff::Timestamp;
-
 use kquota_evaluators::{Member, QuotaKind, ResourceList};
-
 use serde_json::{Value, json};
 
 use super::Run;

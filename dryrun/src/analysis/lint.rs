@@ -56,11 +56,7 @@ fn by_status(run: &Run, usage: &QuotaUsage) -> Vec<Mistake> {
     let Some(stored) = stored.filter(is_led) else {
         return Vec::new();
     };
-    let by_member = match &stored.members {
-        Some(members) => members.used.clone().into_iter().collect(),
-        None => [(Member::unlabelled().clone(), stored.used.clone())].into(),
-    };
-    lint::amounts(usage.quota, &by_member)
+    lint::amounts(usage.quota, &stored.usage_by_member())
 }
 
 /// OpenShift's API server counts further names than Kubernetes does.
@@ -68,7 +64,7 @@ fn is_of_openshift(mistake: &Mistake) -> bool {
     matches!(mistake, Mistake::UnknownResource { name, .. } if name.as_str().starts_with("openshift.io/"))
 }
 
-fn finding(quota: &Manifest, mistake: &Mistake) -> Finding {
+pub(super) fn finding(quota: &Manifest, mistake: &Mistake) -> Finding {
     let (severity, reason) = match mistake {
         Mistake::Forbidden { .. } => (Severity::Error, Reason::MissingRight),
         Mistake::NoNamespace | Mistake::UnknownMember { .. } => {

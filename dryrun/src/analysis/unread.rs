@@ -78,6 +78,10 @@ fn do_views_suffice(run: &Run, snapshot: &Snapshot) -> bool {
             snapshot.viewed.contains(name) && !run.environment.changed_namespaces.contains(name)
         }
         (Body::Quota(_), None) => snapshot.read_by_name.contains(&manifest.id.name),
+        // A view lacks the floors of other members.
+        (Body::Grant { quota, grant }, _) if !grant.floor().is_empty() => {
+            snapshot.read_by_name.contains(quota)
+        }
         (Body::Grant { quota, .. }, _) => {
             let mut known = run.quotas().wholes().filter(|it| it.is_cluster_quota());
             known.any(|it| it.quota.name().name == *quota)

@@ -1,6 +1,6 @@
 //! A quota of any kind, with what its status says.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kquota_evaluators::{
     Labels, Member, Quota, RecordedGrant, ResourceList, ResourceName, Selector, Shares,
@@ -85,6 +85,14 @@ impl QuotaManifest {
             used,
             trouble: not_ready.and_then(|found| Some(found["message"].as_str()?.to_owned())),
             foreign: None,
+        }
+    }
+
+    /// What its status says that each member uses. A quota without shares has one member.
+    pub(crate) fn usage_by_member(&self) -> BTreeMap<Member, ResourceList> {
+        match &self.members {
+            Some(members) => members.used.clone().into_iter().collect(),
+            None => [(Member::unlabelled().clone(), self.used.clone())].into(),
         }
     }
 

@@ -134,7 +134,9 @@ impl<'a> Cluster<'a> {
         self.with_record(id, |cluster, record| {
             record.own = Some(own);
             if let Some(pods) = &expansion.pods {
+                cluster.quotas.lend_draining(expansion.namespace());
                 cluster.run_workload(pods, record, &mut applied);
+                cluster.quotas.end_lending(expansion.namespace());
             } else if found.is_none() {
                 applied.failures = cluster.control(expansion, |controllers| {
                     for endpoints in &expansion.endpoints {

@@ -22,6 +22,8 @@ pub(crate) struct Grants<'a> {
 pub(crate) struct QuotaGrants<'a> {
     /// Those that have not ended yet.
     pub scheduled: Vec<&'a Grant>,
+    /// Those of them that a file gives, each with its manifest.
+    pub given: Vec<(&'a Manifest, &'a Grant)>,
     /// What is left of those that are draining in a live cluster.
     draining: Vec<Grant>,
     /// The quota at the time that is judged.
@@ -100,12 +102,18 @@ impl<'a> Grants<'a> {
         let draining = record.iter().filter(|it| it.phase == GrantPhase::Draining);
         let mut grants = QuotaGrants {
             scheduled: Vec::new(),
+            given: Vec::new(),
             draining: draining.map(left_to_drain).collect(),
             in_force: own.clone(),
         };
         for ((manifest, grant), result) in all.into_iter().zip(results) {
             match result {
-                Ok(()) => grants.scheduled.push(grant),
+                Ok(()) => {
+                    grants.scheduled.push(grant);
+                    if matches!(manifest.body, Body::Grant { .. }) {
+                        grants.given.push((manifest, grant));
+                    }
+                }
                 Err(why) => self.invalid.push((manifest, grant, why)),
             }
         }

@@ -1,7 +1,9 @@
 //! The members of the model's quotas. Each that has a namespace in play is a part of its quota, with
 //! a usage of its own and its cap for a limit.
 
-use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Quota, ResourceList};
+use kquota_evaluators::{
+    Demand, Footprint, Member, MemberHeadroom, Quota, Replacement, ResourceList,
+};
 
 use super::{QuotaId, QuotaUsage, Quotas};
 
@@ -75,7 +77,26 @@ impl<'a> Quotas<'a> {
 
     /// Where a namespace's member stands now.
     pub(crate) fn headroom(&self, whole: QuotaId, namespace: &str) -> MemberHeadroom<'_> {
-        self.headroom_if(whole, namespace, |id| &self[id].used)
+        let headroom = self.headroom_if(whole, namespace, |id| &self[id].used);
+        headroom.for_replacement(&self[whole].draining)
+    }
+
+    /// Lets the workload that is applied next replace its pods from the grants that are draining.
+    pub(super) fn lend_draining(&mut self, namespace: &str) {
+        let draining = self
+            .covering(namespace)
+            .filter(|it| it.member.is_none() && !it.quota.draining().is_empty());
+        for whole in Vec::from_iter(draining.map(|usage| usage.id)) {
+            let headroom = self.headroom_if(whole, namespace, |id| &self[id].used);
+            self.all[whole.0].draining = headroom.draining_for_forecast();
+        }
+    }
+
+    /// Ends that.
+    pub(super) fn end_lending(&mut self, namespace: &str) {
+        for id in self.coverage.of(namespace) {
+            self.all[id.0].draining = Replacement::default();
+        }
     }
 
     /// What a write asks of each of the namespace's `quotas`. Parts are asked through their quota.

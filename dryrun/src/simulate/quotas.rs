@@ -14,7 +14,7 @@ use crate::input::Phase;
 
 #[derive(Clone)]
 pub(crate) struct Quotas<'a> {
-    all: Vec<QuotaUsage<'a>>,
+    pub(super) all: Vec<QuotaUsage<'a>>,
     pub(super) coverage: Arc<Coverage<'a>>,
     exempt: BTreeSet<&'a str>,
     pub(super) context: Arc<ChargeContext>,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kquota_evaluators::{
-    ChargeContext, Footprint, Headroom, Member, Quota, ResourceList, ResourceName,
+    ChargeContext, Footprint, Headroom, Member, Quota, Replacement, ResourceList, ResourceName,
 };
 
 use super::WrittenQuota;
@@ -27,6 +27,8 @@ pub(crate) struct QuotaUsage<'a> {
     pub(super) parts: BTreeMap<Member, QuotaId>,
     /// What the members that have no part leave unused of their floors.
     pub(super) idle_elsewhere: ResourceList,
+    /// What the workload that is being applied may use of the grants that are draining.
+    pub(super) draining: Replacement,
     pub context: Arc<ChargeContext>,
     pub used: ResourceList,
     /// What was used before the input.
@@ -56,6 +58,7 @@ impl<'a> QuotaUsage<'a> {
             whole: id,
             parts: BTreeMap::new(),
             idle_elsewhere: ResourceList::default(),
+            draining: Replacement::default(),
             context,
             used: ResourceList::default(),
             before: ResourceList::default(),

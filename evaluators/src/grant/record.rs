@@ -6,7 +6,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::validity::{MOST_BYTES, size_of_json};
-
 use crate::{
     Grant, GrantPhase, GrantUsage, InvalidGrant, Member, Quota, RecordedGrant, ResourceList, Rule,
     Schedule, Uid,
@@ -53,20 +52,6 @@ impl RecordedGrant {
         }
         entry
     }
-
-    /// What is left to drain of an active grant that has been edited into `successor`.
-    fn less(&self, successor: &Grant) -> Option<Self> {
-        let mut rest = self.clone();
-        rest.grant.hard.subtract(&successor.hard);
-        // The member stays, since it decides which tenants are told the grant's name.
-        if let Some(member) = &mut rest.grant.member {
-            member.floor = ResourceList::default();
-            if successor.member_name() == Some(&member.name) {
-                member.hard.subtract(successor.cap());
-            }
-        }
-        (!rest.grant.hard.is_empty() || !rest.grant.cap().is_empty()).then_some(rest)
-    }
 }
 
 /// A quota's record, with all that its next version depends on.
@@ -92,12 +77,17 @@ impl GrantRecord<'_> {
                 (GrantPhase::Pending, GrantPhase::Ended) => {}
                 // Whether usage is above the limits is for `follow` to find out.
                 (GrantPhase::Active, GrantPhase::Ended) => {
-                    next.push(entry.in_phase(GrantPhase::Draining, self.now))
+                    next.push(entry.in_phase(GrantPhase::Draining, self.now));
                 }
                 (GrantPhase::Pending, phase) => next.push(entry.in_phase(phase, self.now)),
                 _ => next.push(entry.clone()),
             }
         }
+        let (mut next, mut over): (Vec<_>, Vec<_>) =
+            next.into_iter().partition(|it| it.phase.is_scheduled());
+        self.hand_over(&mut over, &next);
+        next.extend(over);
+        next.sort_by(|a, b| order(a).cmp(&order(b)));
         next
     }
 
@@ -160,19 +150,18 @@ impl GrantRecord<'_> {
     /// The entries of the grants that have been in force, and are not among those `scheduled`.
     fn ended_beside(&self, scheduled: &[RecordedGrant]) -> Vec<RecordedGrant> {
         let limits = self.quota.with_record(scheduled);
-        let mut ended = Vec::new();
-        for entry in self.entries {
-            let successor = scheduled.iter().find(|it| it.uid == entry.uid);
-            let rest = match (entry.phase, successor) {
-                (GrantPhase::Pending, _) => None,
-                (_, Some(same)) if same.generation == entry.generation => None,
-                (GrantPhase::Active, Some(edited)) if edited.phase == GrantPhase::Active => {
-                    entry.less(&edited.grant)
-                }
-                _ => Some(entry.clone()),
-            };
-            ended.extend(rest.and_then(|rest| self.drain(&rest, &limits)));
-        }
+        let goes_on = |entry: &RecordedGrant| {
+            entry.phase == GrantPhase::Active
+                && scheduled.iter().any(|it| order(it) == order(entry))
+        };
+        let mut over = self.entries.to_vec();
+        over.retain(|entry| entry.phase != GrantPhase::Pending && !goes_on(entry));
+        self.hand_over(&mut over, scheduled);
+
+        let mut ended: Vec<_> = over
+            .iter()
+            .filter_map(|it| self.drain(it, &limits))
+            .collect();
         self.lower_excess(&mut ended, &limits);
         // Only `hard` serves anyone while it drains, so those grants stay if there are too many.
         ended.sort_by_key(|entry| entry.grant.hard.is_empty());
@@ -182,6 +171,33 @@ impl GrantRecord<'_> {
             bytes <= MOST_BYTES
         });
         ended
+    }
+
+    /// Never over: a grant that is extended or edited takes over from its entries that are `over`, and
+    /// only the rest drains. Otherwise each edit would lend the same room once more.
+    fn hand_over(&self, over: &mut Vec<RecordedGrant>, scheduled: &[RecordedGrant]) {
+        let was_active = |entry: &RecordedGrant| {
+            let mut earlier = self.entries.iter();
+            earlier.any(|it| it.phase == GrantPhase::Active && order(it) == order(entry))
+        };
+        for begun in scheduled
+            .iter()
+            .filter(|it| it.phase == GrantPhase::Active && !was_active(it))
+        {
+            let mut hard = begun.grant.hard.clone();
+            let mut cap = begun.grant.cap().clone();
+            for RecordedGrant { grant, .. } in over.iter_mut().filter(|it| it.uid == begun.uid) {
+                cancel_out(&mut grant.hard, &mut hard);
+                // The member stays, since it decides which tenants are told the grant's name.
+                if let Some(member) = &mut grant.member {
+                    member.floor = ResourceList::default();
+                    if begun.grant.member_name() == Some(&member.name) {
+                        cancel_out(&mut member.hard, &mut cap);
+                    }
+                }
+            }
+        }
+        over.retain(|it| !it.grant.hard.is_empty() || !it.grant.cap().is_empty());
     }
 
     /// Lowers what draining grants leave to the floors, as usage falls. Otherwise a lead could fill an
@@ -239,6 +255,13 @@ fn floors_and_their_room(
         }
     }
     (floors, room)
+}
+
+/// Takes from both lists what they have in common.
+fn cancel_out(one: &mut ResourceList, other: &mut ResourceList) {
+    let common = one.within(other);
+    one.subtract(&common);
+    other.subtract(&common);
 }
 
 fn order(entry: &RecordedGrant) -> (&str, &Uid, i64) {

@@ -228,6 +228,15 @@ impl Cluster {
         }
     }
 
+    fn at<'a>(&'a self, quota: &'a Quota, now: i64) -> GrantRecord<'a> {
+        GrantRecord {
+            quota,
+            entries: &self.record,
+            usage: &self.usage,
+            now: at(now),
+        }
+    }
+
     /// Takes in one QuotaGrant at some generation, or none, and gives the record in words.
     fn follow(&mut self, now: i64, grant: Option<(i64, Grant)>) -> String {
         let stored = grant.map(|(generation, grant)| StoredGrant {
@@ -237,13 +246,7 @@ impl Cluster {
             created: at(0),
             has_ended: false,
         });
-        let record = GrantRecord {
-            quota: &quota(),
-            entries: &self.record,
-            usage: &self.usage,
-            now: at(now),
-        };
-        (self.record, _) = record.follow(&Vec::from_iter(&stored));
+        (self.record, _) = self.at(&quota(), now).follow(&Vec::from_iter(&stored));
         let words = |it: &RecordedGrant| format!("{} {}", it.phase, it.grant.hard);
         Vec::from_iter(self.record.iter().map(words)).join(", ")
     }
@@ -268,6 +271,37 @@ fn what_an_edit_or_a_deletion_takes_from_a_grant_drains() {
         assert_eq!(cluster.follow(0, Some((1, of(4, 50)))), "Pending cpu=4");
         assert_eq!(cluster.follow(1, Some((1, of(4, 50)))), "Active cpu=4");
         assert_eq!(cluster.follow(10, edited), want, "{case}");
+    }
+}
+
+#[test]
+fn no_run_of_edits_lends_more_than_was_ever_granted_at_once() {
+    for seed in 0..300 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut cluster = Cluster::with_red_using(50);
+        let mut stored = None;
+        for now in 1..30 {
+            if rng.u8(0..3) == 0 {
+                let begins = now + rng.i64(0..3);
+                let edited = grant(
+                    "red",
+                    [rng.u64(1..=4), 0, 4],
+                    [begins, begins + rng.i64(1..4)],
+                );
+                stored = Some((now, edited));
+            }
+            if rng.bool() {
+                cluster.follow(now, stored.clone());
+            } else {
+                cluster.record = cluster.at(&quota(), now).advance();
+            }
+            let limits = quota().with_record(&cluster.record);
+            let lent = limits.granted().plus(limits.ended_grants());
+            assert!(
+                list(cpu(4)).covers(&lent),
+                "seed {seed} lends {lent} at {now}"
+            );
+        }
     }
 }
 

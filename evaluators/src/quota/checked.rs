@@ -7,7 +7,6 @@ use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 
 use super::draining::Draining;
 use super::scope::{CPU_AND_MEMORY, Scope};
-
 use crate::meta::labels::Test;
 use crate::{
     ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, Grant, GrantPhase,

@@ -104,6 +104,27 @@ impl<'a> MemberHeadroom<'a> {
         }
     }
 
+    /// For a forecast, in which a workload frees its pods and makes them again: how far it may pass
+    /// `hard` because grants are draining. That is as far as the quota is overdrawn, so it cannot grow.
+    pub fn draining_for_forecast(&self) -> Replacement {
+        let draining = self.quota.draining();
+        let overdrawn = draining.map(|name, _| Quantity::ZERO - self.left_of_surplus(name));
+        let above_cap = Headroom::new(self.cap, &self.own).overdrawn();
+        let mut draining = draining.within(&overdrawn.beyond(ResourceList::none()));
+        draining.retain(|name, _| above_cap.get(name).is_none());
+        Replacement {
+            draining,
+            ..Replacement::default()
+        }
+    }
+
+    /// The headroom of a request that may use this `replacement`, while nothing is surging.
+    #[must_use]
+    pub fn for_replacement(self, replacement: &Replacement) -> Self {
+        let floor_allowance = self.floor_allowance.clone();
+        self.with_surge(replacement, floor_allowance)
+    }
+
     /// Says how much of the usage is kept room, in all and of this member, for a refusal to tell.
     pub(super) fn of_which_kept(self, kept: ResourceList, own_kept: ResourceList) -> Self {
         Self {

@@ -1,12 +1,11 @@
 //! What is wrong with a QuotaGrant that is being applied, and which grants an edit of a quota breaks.
 
 use k8s_openapi::jiff::Timestamp;
-use kquota_api::GrantObject;
-use kquota_api::StoredQuota;
+use kquota_api::{GrantObject, Status, StoredQuota};
 use kquota_client::{ApiServer, Collection};
 use kquota_controller::Handle;
 use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{Grant, InvalidGrant, Quota, QuotaKind, RecordedGrant, Schedule};
+use kquota_evaluators::{Grant, InvalidGrant, Quota, QuotaKind, RecordedGrant, Schedule, lint};
 use serde_json::value::RawValue;
 
 use super::reads::Unknown;
@@ -30,16 +29,34 @@ pub(super) async fn warnings(
         let text = format!("QuotaGrant {name}: it ended at {ends}, and adds nothing");
         return Ok(vec![words::fitted(&text)]);
     }
-    let Some((quota, record)) = read_quota(handle, api, &object.quota).await? else {
+    let Some((quota, status)) = read_quota(handle, api, &object.quota).await? else {
         return Ok(invalid(&InvalidGrant::UnknownQuota(object.quota.clone())));
     };
 
-    let others = record.iter().filter(|entry| entry.grant.name != *name);
-    let mut warnings = of_all(&quota, others, Some(grant), now);
-    if warnings.is_empty() {
-        warnings.extend(without_effect(handle, &quota, grant));
+    let others = status
+        .grants
+        .iter()
+        .filter(|entry| entry.grant.name != *name);
+    let warnings = of_all(&quota, others.clone(), Some(grant), now);
+    if !warnings.is_empty() {
+        return Ok(warnings);
     }
-    Ok(warnings)
+
+    let begins = grant.begins().max(now);
+    let others = others
+        .filter(|it| it.phase.is_scheduled())
+        .map(|it| &it.grant);
+    let then = quota.with_grants(others.chain([grant]).map(|it| (it, it.phase_at(begins))));
+    let present = handle
+        .read()
+        .namespaces_under(&quota)
+        .into_iter()
+        .map(|(_, member)| member)
+        .collect();
+    let mut mistakes = lint::grant(&then, grant, Some(&present));
+    mistakes.extend(lint::new_amounts(&quota, &then, &status.usage_by_member()));
+    let warning = |mistake| words::fitted(&format!("QuotaGrant {name}: {mistake}"));
+    Ok(mistakes.iter().map(warning).collect())
 }
 
 /// A warning for each grant that would be invalid, of those `recorded` and a `new` one.
@@ -67,7 +84,7 @@ async fn read_quota(
     handle: &Handle,
     api: &ApiServer,
     name: &str,
-) -> Result<Option<(Quota, Vec<RecordedGrant>)>, Unknown> {
+) -> Result<Option<(Quota, Status)>, Unknown> {
     let kind = QuotaKind::ClusterQuota;
     let named = Collection::of_quotas(kind, None).named(name);
     let Some(raw) = api.list_all::<Box<RawValue>>(&named).await?.pop() else {
@@ -75,22 +92,5 @@ async fn read_quota(
     };
     let stored = StoredQuota::read(kind, &Meta::of(&raw)?, &raw);
     let quota = stored.to_quota(handle.read().context().version).ok();
-    Ok(quota.map(|quota| (quota, stored.status.grants)))
-}
-
-/// Why a valid grant would do nothing for its member, if that is so.
-fn without_effect(handle: &Handle, quota: &Quota, grant: &Grant) -> Option<String> {
-    let member = grant.member_name()?;
-    let shares = quota.shares()?;
-    let namespaces = handle.read().namespaces_under(quota);
-    let uncapped = grant.cap().beyond(&grant.cap().only_in(shares.cap(member)));
-    let text = if !namespaces.iter().any(|(_, present)| present == member) {
-        let by = shares.by();
-        format!("no namespace of the quota has the label {by}={member}")
-    } else if !uncapped.is_empty() && grant.hard.is_empty() && grant.floor().is_empty() {
-        format!("member {member} has no cap to add {uncapped} to")
-    } else {
-        return None;
-    };
-    Some(words::fitted(&format!("QuotaGrant {}: {text}", grant.name)))
+    Ok(quota.map(|quota| (quota, stored.status)))
 }

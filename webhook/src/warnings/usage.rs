@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kquota_controller::{InTreeQuota, TrackedQuota};
 use kquota_evaluators::{
     ChargeContext, Demand, Footprint, GroupResource, Headroom, Member, MemberHeadroom, Quota,
-    Refusal, ResourceList,
+    Refusal, Replacement, ResourceList,
 };
 use kquota_workloads::Quotas;
 
@@ -19,18 +19,23 @@ pub(super) struct QuotaUsage {
     pub used_by_member: ResourceList,
     /// What other members leave unused of their floors.
     kept_for_others: ResourceList,
+    /// What a workload may use of the grants that are draining.
+    draining: Replacement,
 }
 
 impl QuotaUsage {
     pub(super) fn of_tracked(tracked: &TrackedQuota, namespace: &str) -> Self {
         let member = tracked.member_of(namespace);
-        Self {
+        let mut usage = Self {
             quota: tracked.quota().clone(),
             used: tracked.used().clone(),
             member: member.clone(),
             used_by_member: tracked.members().of(member).clone(),
             kept_for_others: tracked.idle_floors_of_others(member),
-        }
+            draining: Replacement::default(),
+        };
+        usage.draining = usage.headroom().draining_for_forecast();
+        usage
     }
 
     pub(super) fn of_in_tree(InTreeQuota { quota, used, .. }: InTreeQuota) -> Self {
@@ -40,6 +45,7 @@ impl QuotaUsage {
             member: Member::unlabelled().clone(),
             used_by_member: ResourceList::default(),
             kept_for_others: ResourceList::default(),
+            draining: Replacement::default(),
         }
     }
 
@@ -49,7 +55,9 @@ impl QuotaUsage {
             idle_floors.add(&shares.floor(&self.member).beyond(&self.used_by_member));
         }
         let whole = MemberHeadroom::of(&self.quota, &self.used);
-        whole.for_member(&self.member, &self.used_by_member, &idle_floors)
+        whole
+            .for_member(&self.member, &self.used_by_member, &idle_floors)
+            .for_replacement(&self.draining)
     }
 
     pub(super) fn cap(&self) -> &ResourceList {

@@ -69,18 +69,25 @@ fn short(shortage: &Shortage, quota: &str) -> String {
 /// One phrase for each limit that is too small, such as `requests.cpu from 1 to 1500m`.
 fn raises(cure: &Cure, usage: &QuotaUsage, is_brief: bool) -> Vec<String> {
     let mut raises = Vec::new();
-    let mut add = |whose: &str, present: &ResourceList, needed: &ResourceList| {
-        for (resource, amount) in needed.iter() {
-            let mut raise = format!("{whose}{resource}");
-            if !is_brief {
-                raise += &format!(" from {}", present.amount(resource));
+    // The figures are those of the spec, to which grants go on being added.
+    let mut add =
+        |whose: &str, in_force: &ResourceList, present: &ResourceList, needed: &ResourceList| {
+            let granted = in_force.beyond(present);
+            for (resource, amount) in needed.beyond(&granted).iter() {
+                let mut raise = format!("{whose}{resource}");
+                if !is_brief {
+                    raise += &format!(" from {}", present.amount(resource));
+                }
+                raises.push(format!("{raise} to {amount}"));
             }
-            raises.push(format!("{raise} to {amount}"));
-        }
-    };
+        };
     let of_member = format!("the cap of member {} on ", usage.member);
-    add(&of_member, usage.cap(), &cure.cap);
-    add("", usage.quota.hard(), &cure.hard);
+    let own = usage.quota.without_grants();
+    let own_cap = own
+        .shares()
+        .map_or(ResourceList::none(), |it| it.cap(&usage.member));
+    add(&of_member, usage.cap(), own_cap, &cure.cap);
+    add("", usage.quota.hard(), own.hard(), &cure.hard);
     raises
 }
 

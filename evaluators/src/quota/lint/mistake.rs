@@ -43,9 +43,12 @@ pub enum Mistake {
         limit: Quantity,
         used: Quantity,
     },
+    /// A grant adds only to a cap that its member does not have.
+    NoCap { member: Member },
     /// Some member cannot reach its floor.
     TooLittleForFloors {
         name: ResourceName,
+        field: String,
         idle: Quantity,
         hard: Quantity,
         needed: Quantity,
@@ -97,6 +100,9 @@ impl fmt::Display for Mistake {
                 )?;
                 suggest(f, meant.as_ref())
             }
+            Self::NoCap { member } => {
+                write!(f, "member {member} has no such cap, so this adds nothing")
+            }
             Self::BelowUsage {
                 name,
                 field,
@@ -108,12 +114,13 @@ impl fmt::Display for Mistake {
             ),
             Self::TooLittleForFloors {
                 name,
+                field,
                 idle,
                 hard,
                 needed,
             } => write!(
                 f,
-                "{name} is {hard} in spec.hard, too little for the floors, of which members have yet \
+                "{name} is {hard} in spec.{field}, too little for the floors, of which members have yet \
                  to use {idle}; raise it to {needed}"
             ),
         }

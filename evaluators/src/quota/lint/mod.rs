@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use mistake::Mistake;
 
-use crate::{GroupResource, Headroom, Member, MemberUsage, Quota, ResourceList};
+use crate::{Grant, GroupResource, Headroom, Member, MemberUsage, Quota, ResourceList};
 
 /// What is known of a cluster's kinds and classes. The default knows nothing.
 #[derive(Clone, Debug, Default)]
@@ -94,6 +94,57 @@ pub fn selectors(quota: &Quota, present: &BTreeSet<Member>) -> Vec<Mistake> {
     absent.map(mistake).collect()
 }
 
+/// What a valid grant does not do for its member. `present` has the members that have a namespace,
+/// if those are known.
+pub fn grant(quota: &Quota, grant: &Grant, present: Option<&BTreeSet<Member>>) -> Vec<Mistake> {
+    let (Some(shares), Some(member)) = (quota.shares(), grant.member_name()) else {
+        return Vec::new();
+    };
+    let mut mistakes = Vec::new();
+    if let Some(present) = present.filter(|present| !present.contains(member)) {
+        let names: Vec<_> = present.iter().map(Member::as_str).collect();
+        mistakes.push(Mistake::UnknownMember {
+            member: member.clone(),
+            by: shares.by().into(),
+            meant: suggestion::nearest(member.as_str(), &names).map(|name| (*name).into()),
+        });
+    }
+    let adds_only_to_cap = grant.hard.is_empty() && grant.floor().is_empty();
+    if adds_only_to_cap && grant.cap().only_in(shares.cap(member)).is_empty() {
+        mistakes.push(Mistake::NoCap {
+            member: member.clone(),
+        });
+    }
+    mistakes
+}
+
+/// The [`amounts`] of a `new` version of a quota, unless it takes no room from anyone in the `old`.
+pub fn new_amounts(
+    old: &Quota,
+    new: &Quota,
+    usage: &BTreeMap<Member, ResourceList>,
+) -> Vec<Mistake> {
+    // A raise that leaves too little has still made nothing worse.
+    let takes_nothing = |member: &Member| match old.shares().zip(new.shares()) {
+        Some((old, new)) => new.cap(member).covers(old.cap(member)),
+        None => true,
+    };
+    let unpromised = |quota: &Quota| {
+        let floors = quota
+            .shares()
+            .map_or(ResourceList::none(), |it| it.floors());
+        quota.hard().beyond(floors)
+    };
+    let is_raise = new.hard().covers(old.hard())
+        && unpromised(new).covers(&unpromised(old))
+        && usage.keys().all(takes_nothing);
+    if is_raise {
+        Vec::new()
+    } else {
+        amounts(new, usage)
+    }
+}
+
 /// The limits, caps and floors that present usage leaves too little for.
 pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mistake> {
     let mut total = ResourceList::default();
@@ -102,7 +153,13 @@ pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mis
         total.add(used);
         members.adjust(quota, member, ResourceList::none(), used);
     }
-    let mut mistakes = below_usage("hard", quota.hard(), &total);
+    let with_grants = if quota.without_grants() == quota {
+        ""
+    } else {
+        " with its grants"
+    };
+    let hard = format!("hard{with_grants}");
+    let mut mistakes = below_usage(&hard, quota.hard(), &total);
     let Some(shares) = quota.shares() else {
         return mistakes;
     };
@@ -112,7 +169,7 @@ pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mis
     let mut default_cap = ResourceList::none();
     for (member, used) in usage {
         if shares.names(member) {
-            let field = format!("shares.members.{member}.hard");
+            let field = format!("shares.members.{member}.{hard}");
             mistakes.extend(below_usage(&field, shares.cap(member), used));
         } else {
             largest_unnamed.raise_to(used);
@@ -129,6 +186,7 @@ pub fn amounts(quota: &Quota, usage: &BTreeMap<Member, ResourceList>) -> Vec<Mis
         if idle.is_positive() {
             mistakes.push(Mistake::TooLittleForFloors {
                 name: name.clone(),
+                field: hard.clone(),
                 idle,
                 hard: quota.hard().amount(name),
                 needed,
