@@ -167,6 +167,14 @@ async fn others_are_unharmed(full: &FullQuota, web: &[Value]) {
     }
     full.wait_until_whole(web).await;
 
+    // `check` goes by the quota's status, which is written a moment later.
+    let used_by_shop = async || {
+        let members = full.status("members").await;
+        let mut members = members.as_array().unwrap().iter();
+        members.find(|it| it["name"] == "q-shop").unwrap()["used"].clone()
+    };
+    eventually(json!({"requests.cpu": "2"}), used_by_shop).await;
+
     // Neither `check` nor a warning says otherwise, and both see that it cannot grow.
     for (replicas, fits) in [(2, true), (3, false)] {
         let mut next = deployment("q-shop/web", replicas, "1");

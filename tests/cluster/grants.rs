@@ -304,7 +304,15 @@ fn are_checked(plane: &ControlPlane, pod: &Value) {
 
     let (_, printed) = kquota(
         &plane.kubeconfig,
-        &["check", "--live", &release, "-o", "grant"],
+        &[
+            "check",
+            "--live",
+            &release,
+            "-o",
+            "grant",
+            "--until",
+            &in_seconds(600),
+        ],
     );
     assert!(
         !printed.contains("\n  hard:"),

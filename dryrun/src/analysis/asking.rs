@@ -46,7 +46,7 @@ pub(super) fn manifests(
         }
     }
     if manifests.is_empty() && !is_beyond_grants {
-        let message = "no grant is printed, since no ClusterQuota is short";
+        let message = "no grant is printed, since the input fits; to extend a grant, pass --until";
         findings.push(Finding::new(Severity::Note, Reason::NoGrant, None, message));
     }
     manifests
@@ -81,6 +81,10 @@ fn lack_in_term<'a>(
     for limits in &versions {
         lack.raise_to(steady.lack_under(limits), ResourceList::none());
         lack.raise_to(at_level.lack_under(limits), &surge);
+        // Otherwise each run would ask to extend the grant of the run before, by the time in between.
+        if lack.is_empty() && options.until.is_none() {
+            break;
+        }
     }
     lack
 }
