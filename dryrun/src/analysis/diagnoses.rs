@@ -85,10 +85,23 @@ impl<'a> Rolling<'a> {
             })
             .collect();
         let is_holding_more = usages.iter().any(|(_, charge)| !charge.freed().is_empty());
-        let divided = usages.iter().filter(|(usage, _)| usage.member.is_some());
-        let headroom = |whole| (whole, needs.quotas.headroom(whole, expansion.namespace()));
+        let quotas = needs.quotas;
+        let namespace = expansion.namespace();
+        // Only floors and draining grants make a quota's room other than what its limits say.
+        let wholes = usages.iter().map(|(usage, _)| usage).filter(|usage| {
+            usage.member.is_none()
+                && (usage.quota.shares().is_some() || !usage.quota.draining().is_empty())
+        });
+        let headroom = |whole| {
+            let before = quotas.headroom_if(whole, namespace, |id| &quotas[id].before);
+            let headroom = quotas.headroom(whole, namespace);
+            (
+                whole,
+                headroom.for_replacement(&before.draining_for_forecast()),
+            )
+        };
         Some(Self {
-            headrooms: divided.map(|(part, _)| headroom(part.whole)).collect(),
+            headrooms: wholes.map(|usage| headroom(usage.id)).collect(),
             usages,
             is_holding_more,
             may_surge: holder.may_surge(),
@@ -111,12 +124,11 @@ impl<'a> Rolling<'a> {
         Diagnosis::new(self.usages.iter().filter_map(|(usage, charge)| {
             let others = self.used_by_others(usage, charge, held);
             let headroom = self.headrooms.get(&usage.id);
-            // What is draining lifts no cap.
-            let surge = match usage.member {
-                Some(_) => usage.quota.surge(),
-                None => &usage.quota.surge_and_draining(),
-            };
-            let surge = (self.may_surge && usage.is_cluster_quota()).then_some(surge);
+            let surge = headroom.map_or_else(
+                || usage.quota.surge().clone(),
+                MemberHeadroom::surge_for_forecast,
+            );
+            let surge = (self.may_surge && usage.is_cluster_quota()).then_some(&surge);
             Some((
                 *usage,
                 charge.obstacle(usage.hard(), headroom, &others, surge)?,

@@ -60,9 +60,11 @@ impl<'a> Cluster<'a> {
             && let Some((_, Ok(_))) = expansion.own
         {
             self.with_record(id, |cluster, record| {
+                let earlier = cluster.quotas.draining_usage(expansion.namespace());
                 cluster.control(expansion, |controllers| {
                     controllers.stop_pods(pods, &mut record.owned);
                 });
+                record.freed = cluster.quotas.freed_since(&earlier);
             });
         }
     }
@@ -134,9 +136,10 @@ impl<'a> Cluster<'a> {
         self.with_record(id, |cluster, record| {
             record.own = Some(own);
             if let Some(pods) = &expansion.pods {
-                cluster.quotas.lend_draining(expansion.namespace());
+                let freed = std::mem::take(&mut record.freed);
+                cluster.quotas.lend(expansion.namespace(), &freed);
                 cluster.run_workload(pods, record, &mut applied);
-                cluster.quotas.end_lending(expansion.namespace());
+                cluster.quotas.end_lending(&freed);
             } else if found.is_none() {
                 applied.failures = cluster.control(expansion, |controllers| {
                     for endpoints in &expansion.endpoints {

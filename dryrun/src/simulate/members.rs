@@ -1,9 +1,7 @@
 //! The members of the model's quotas. Each that has a namespace in play is a part of its quota, with
 //! a usage of its own and its cap for a limit.
 
-use kquota_evaluators::{
-    Demand, Footprint, Member, MemberHeadroom, Quota, Replacement, ResourceList,
-};
+use kquota_evaluators::{Demand, Footprint, Member, MemberHeadroom, Quota, ResourceList};
 
 use super::{QuotaId, QuotaUsage, Quotas};
 
@@ -79,24 +77,6 @@ impl<'a> Quotas<'a> {
     pub(crate) fn headroom(&self, whole: QuotaId, namespace: &str) -> MemberHeadroom<'_> {
         let headroom = self.headroom_if(whole, namespace, |id| &self[id].used);
         headroom.for_replacement(&self[whole].draining)
-    }
-
-    /// Lets the workload that is applied next replace its pods from the grants that are draining.
-    pub(super) fn lend_draining(&mut self, namespace: &str) {
-        let draining = self
-            .covering(namespace)
-            .filter(|it| it.member.is_none() && !it.quota.draining().is_empty());
-        for whole in Vec::from_iter(draining.map(|usage| usage.id)) {
-            let headroom = self.headroom_if(whole, namespace, |id| &self[id].used);
-            self.all[whole.0].draining = headroom.draining_for_forecast();
-        }
-    }
-
-    /// Ends that.
-    pub(super) fn end_lending(&mut self, namespace: &str) {
-        for id in self.coverage.of(namespace) {
-            self.all[id.0].draining = Replacement::default();
-        }
     }
 
     /// What a write asks of each of the namespace's `quotas`. Parts are asked through their quota.

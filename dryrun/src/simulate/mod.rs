@@ -6,6 +6,7 @@ mod applied;
 mod baseline;
 mod cluster;
 mod coverage;
+mod draining;
 mod environment;
 mod expansion;
 mod grants;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kquota_evaluators::{Footprint, Labels, ResourceList};
 use kquota_workloads::OwnedObjects;
 
-use super::QuotaUsage;
+use super::{QuotaId, QuotaUsage};
 
 /// One of a cluster's records. Older records come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,8 @@ pub(crate) struct Record {
     /// Whether it was read from a cluster.
     pub live: bool,
     pub role: Role,
+    /// What its stopped pods have freed in quotas whose grants are draining.
+    pub freed: Vec<(QuotaId, ResourceList)>,
 }
 
 impl Record {

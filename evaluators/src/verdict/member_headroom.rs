@@ -118,6 +118,11 @@ impl<'a> MemberHeadroom<'a> {
         }
     }
 
+    /// How much further such a workload may pass `hard` during a rollout.
+    pub fn surge_for_forecast(&self) -> ResourceList {
+        self.quota.surge_and_draining().beyond(&self.draining)
+    }
+
     /// The headroom of a request that may use this `replacement`, while nothing is surging.
     #[must_use]
     pub fn for_replacement(self, replacement: &Replacement) -> Self {

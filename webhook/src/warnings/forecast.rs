@@ -190,7 +190,7 @@ impl Forecast<'_> {
             usage.obstacle(limits, headroom, &used.beyond(usage.at_rest()), surge)
         };
         let headroom = at_rest.headroom();
-        let past_hard = quota.surge_and_draining();
+        let past_hard = headroom.surge_for_forecast();
         let hard = obstacle_in(quota.hard(), Some(&headroom), &at_rest.used, &past_hard);
         let cap = obstacle_in(at_rest.cap(), None, &at_rest.used_by_member, quota.surge());
         let obstacles = [
