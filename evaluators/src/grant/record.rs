@@ -158,10 +158,17 @@ impl GrantRecord<'_> {
         over.retain(|entry| entry.phase != GrantPhase::Pending && !goes_on(entry));
         self.hand_over(&mut over, scheduled);
 
-        let mut ended: Vec<_> = over
-            .iter()
-            .filter_map(|it| self.drain(it, &limits))
-            .collect();
+        // A grant that has ended drains again only for usage that no other grant accounts for.
+        let active = scheduled.iter().filter(|it| it.phase == GrantPhase::Active);
+        let unended = active.chain(over.iter().filter(|it| it.phase != GrantPhase::Ended));
+        let with_unended = self
+            .quota
+            .with_grants(unended.map(|it| (&it.grant, GrantPhase::Active)));
+        let drain = |entry: &RecordedGrant| match entry.phase {
+            GrantPhase::Ended => self.drain(entry, &with_unended),
+            _ => self.drain(entry, &limits),
+        };
+        let mut ended: Vec<_> = over.iter().filter_map(drain).collect();
         self.lower_excess(&mut ended, &limits);
         // Only `hard` serves anyone while it drains, so those grants stay if there are too many.
         ended.sort_by_key(|entry| entry.grant.hard.is_empty());

@@ -306,6 +306,25 @@ fn no_run_of_edits_lends_more_than_was_ever_granted_at_once() {
 }
 
 #[test]
+fn a_grant_that_has_ended_drains_again_only_for_usage_that_no_other_accounts_for() {
+    for (used, want) in [
+        (10, "Ended cpu=2, Draining cpu=4"),
+        (11, "Draining cpu=2, Draining cpu=4"),
+    ] {
+        let mut cluster = Cluster::with_red_using(used);
+        cluster.follow(1, Some((1, grant("red", [4, 0, 4], [1, 50]))));
+        let ended = RecordedGrant {
+            grant: grant("red", [2, 0, 2], [0, 1]),
+            uid: "earlier".into(),
+            phase: GrantPhase::Ended,
+            ..cluster.record[0].clone()
+        };
+        cluster.record.push(ended);
+        assert_eq!(cluster.follow(2, None), want);
+    }
+}
+
+#[test]
 fn a_grant_drains_while_its_usage_is_unknown() {
     let mut cluster = Cluster::with_red_using(1);
     cluster.usage.unknown.insert("cpu".into());

@@ -46,13 +46,15 @@ impl World {
             }
             let team = self.state.team_of(&attempt.object.key.namespace);
             let usage = self.state.usage_by_team(index);
-            let may_replace = attempt.object.workload.is_some();
+            // Replacements can be stored between a pod's admission and its commit. Where controllers
+            // send those, `check_rival` tests growth.
+            let has_replacements = attempt.object.workload.is_some() || self.has_rival();
             if let Some(what) = broken_rule(
                 &self.state.quotas[index],
                 &usage,
                 team,
                 &growth,
-                may_replace,
+                has_replacements,
             ) {
                 self.fail(format!("request {id} in quota {index}: {what}"));
             }
@@ -210,7 +212,7 @@ fn broken_rule(
     usage: &[ResourceList; 3],
     team: Team,
     growth: &ResourceList,
-    may_replace: bool,
+    has_replacements: bool,
 ) -> Option<String> {
     let mut excused = Excused::default();
     for Excused { all, unreserved } in quota.excused.values() {
@@ -218,7 +220,7 @@ fn broken_rule(
         excused.unreserved.add(unreserved);
     }
     growth.names().find_map(|name| {
-        let rule = broken_by(quota, usage, team, name, &excused, may_replace)?;
+        let rule = broken_by(quota, usage, team, name, &excused, has_replacements)?;
         let used = usage.each_ref().map(|used| used.amount(name).to_string());
         let grants = Vec::from_iter(
             quota
@@ -241,7 +243,7 @@ fn broken_by(
     team: Team,
     name: &ResourceName,
     excused: &Excused,
-    may_replace: bool,
+    has_replacements: bool,
 ) -> Option<&'static str> {
     let shares = quota.in_force().shares.unwrap_or_default();
     let used = |team: Team| usage[team as usize].amount(name);
@@ -262,8 +264,12 @@ fn broken_by(
     }
     let is_past_floor = used(team) > floor(team) + excused.unreserved.amount(name);
     let committed = sum(Team::ALL.map(|team| used(team).max(floor(team))));
-    // Only a replacement may use what is draining.
-    let ceiling = if may_replace { hard + draining } else { hard };
+    // Only replacements may use what is draining.
+    let ceiling = if has_replacements {
+        hard + draining
+    } else {
+        hard
+    };
     (is_past_floor && committed > ceiling).then_some("floor taken")
 }
 
