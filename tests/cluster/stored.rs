@@ -1,6 +1,6 @@
 //! What earlier releases stored opens whole. The objects are in `tests/stored`.
 
-use kquota_testkit::objects::{labelled, namespace, pod};
+use kquota_testkit::objects::{collection_path, labelled, namespace, object, pod};
 use kquota_testkit::{Client, ControlPlane, InTree, Replica, repository};
 use serde_json::{Value, json};
 
@@ -42,7 +42,23 @@ async fn restore(client: &Client, release: &str) -> (Value, Value) {
     ledger["metadata"]["name"] = restored["metadata"]["uid"].clone();
     let restored = client.send("POST", LEDGERS, &ledger).await.unwrap();
     assert_eq!(restored["spec"], ledger["spec"]);
+    reach_versions(client, &ledger["spec"]["seen"]).await;
     (quota, secret)
+}
+
+/// Takes the cluster past the versions that a ledger has seen, as the cluster that stored it was.
+async fn reach_versions(client: &Client, seen: &Value) {
+    let number = |version: &Value| version.as_str().unwrap().parse::<u64>().unwrap();
+    let highest = seen.as_object().unwrap().values().map(number).max();
+    for index in 0.. {
+        let filler = object("v1", "ConfigMap", &format!("default/c{index}"), Value::Null);
+        let stored = client
+            .send("POST", &collection_path(&filler), &filler)
+            .await;
+        if Some(number(&stored.unwrap()["metadata"]["resourceVersion"])) >= highest {
+            return;
+        }
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -84,8 +84,9 @@ async fn run_rounds(handle: &Handle, grants: &Mutex<Grants>) -> Infallible {
         };
         let mut pause = PAUSE;
         for error in results.into_iter().filter_map(Result::err) {
-            // Otherwise another write came first, and the next round will go by that.
-            if !error.is_failed_test() && error.code() != Some(404) {
+            // If another write came first, the next round will go by that.
+            let is_outdated = error.is_failed_test() || matches!(error.code(), Some(404 | 409));
+            if !is_outdated {
                 tracing::warn!(%error, "cannot write the status of a grant, or of its quota");
                 pause = pause.max(error.retry_after().unwrap_or(2 * PAUSE));
             }

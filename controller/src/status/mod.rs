@@ -14,7 +14,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{Status, StoredQuota};
 use kquota_client::Collection;
-use kquota_evaluators::Uid;
+use kquota_evaluators::{QuotaKind, Uid, Version};
 use serde_json::{Value, json};
 
 pub(crate) use problems::usage;
@@ -68,7 +68,7 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
     patch.push(json!({"op": "add", "path": "/status", "value": status}));
     // Several replicas that do not lead may write at once, and one of them may be behind.
     if !handle.is_leading() {
-        patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+        patch.push(at_version(version));
     }
     let quotas = Collection::of_quotas(name.kind, name.namespace.as_deref());
     let target = format!("{}/status", name.name);
@@ -83,18 +83,28 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
     }
 }
 
-/// The tests with which a patch of a quota's status begins. It fails if the quota's name has passed to
-/// another, or its grants have changed.
+/// The operations with which a patch of a quota's status begins. It fails if the quota's name has
+/// passed to another, or its grants have changed.
 pub(crate) fn preconditions(object: &StoredQuota) -> Vec<Value> {
     let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
-    let mut tests = vec![test("/metadata/uid", json!(object.uid))];
-    // Never over: a writer that is behind would bring back a grant that has ended. A test fails where
-    // there is no status, and such a writer has no grants to bring back.
-    if object.status != Status::default() {
-        let revision = object.status.grants_revision;
-        tests.push(test("/status/grantsRevision", json!(revision)));
+    let mut operations = vec![test("/metadata/uid", json!(object.uid))];
+    if object.name.kind != QuotaKind::ClusterQuota {
+        return operations;
     }
-    tests
+    // Never over: a writer that is behind would bring back a grant that has ended.
+    let status = &object.status;
+    operations.push(if status.conditions.is_empty() {
+        // No status may be stored yet, and a field of that could not be tested.
+        at_version(object.version)
+    } else {
+        test("/status/grantsRevision", json!(status.grants_revision))
+    });
+    operations
+}
+
+/// Makes a patch fail with a conflict, unless the object is at this version.
+fn at_version(version: Version) -> Value {
+    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})
 }
 
 /// The leader writes status, but only a replica that is asked for room finds a ledger unwritable.
@@ -110,7 +120,7 @@ fn may_write(handle: &Handle, cache: &Cache, object: &StoredQuota, status: &Stat
 #[cfg(test)]
 mod tests {
     use kquota_client::ApiServer;
-    use kquota_evaluators::{GroupResource, Version};
+    use kquota_evaluators::GroupResource;
 
     use super::*;
     use crate::{Replay, Settings};

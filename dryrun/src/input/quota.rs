@@ -36,6 +36,12 @@ pub(crate) struct MembersStatus {
 }
 
 impl MembersStatus {
+    /// `None` if that is not known.
+    pub(crate) fn usage_of(&self, member: &Member) -> Option<&ResourceList> {
+        let of_absent = self.are_all_listed.then_some(ResourceList::none());
+        self.used.get(member).or(of_absent)
+    }
+
     fn of(status: &Value) -> Option<Self> {
         let amounts = |list| ResourceList::deserialize(list).unwrap_or_default();
         let listed = status["members"].as_array()?;

@@ -100,13 +100,16 @@ impl<'a> QuotaUsage<'a> {
             let Some(shares) = quota.shares() else {
                 return idle;
             };
+            let own = quota.without_grants().shares();
             for member in shares.named().filter(|it| !self.parts.contains_key(it)) {
-                let used = status.and_then(|status| status.used.get(member));
-                idle.add(
-                    &shares
-                        .floor(member)
-                        .beyond(used.unwrap_or(ResourceList::none())),
-                );
+                let floor = shares.floor(member);
+                match status.and_then(|status| status.usage_of(member)) {
+                    Some(used) => idle.add(&floor.beyond(used)),
+                    // A view has the floors of other members only in its total, and not their usage.
+                    None => idle.add(
+                        &floor.beyond(own.map_or(ResourceList::none(), |it| it.floor(member))),
+                    ),
+                }
             }
             idle
         };

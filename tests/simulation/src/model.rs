@@ -191,7 +191,7 @@ impl ModelQuota {
         json!({"metadata": metadata, "spec": self.spec.to_json(uid), "status": status})
     }
 
-    /// Whether it passes the `test` operations of a JSON Patch.
+    /// Whether it has the values that the preconditions of a JSON Patch ask for.
     pub(crate) fn passes(&self, tests: &[Value]) -> bool {
         let stored = self.to_json();
         tests.iter().all(|test| {
