@@ -11,6 +11,7 @@ use kquota_testkit::{
 use serde_json::{Value, json};
 
 use super::{fetch, output_of};
+use crate::grants::{grant, wait_for_phase};
 use crate::{KQUOTA, assert_refused, read_with_kubectl};
 
 /// The groups of the shipped PrometheusRules, as the Operator hands them to Prometheus.
@@ -159,6 +160,29 @@ async fn hold_a_surge(plane: &ControlPlane) {
     client.enforce(&quota).await;
 }
 
+/// Leaves a quota with one grant that is in use and about to end, and one that is draining.
+async fn use_grants(plane: &ControlPlane) {
+    let client = &plane.client;
+    client.create([namespace("granted", "q")]).await;
+    client
+        .enforce(&cluster_quota("q", json!({"pods": "1"})))
+        .await;
+    client.create([pod("granted/own", "1")]).await;
+    let grants = ["ending", "deleted"].map(|name| grant(name, json!({"hard": {"pods": "1"}})));
+    client.create(grants.clone()).await;
+    for grant in &grants {
+        wait_for_phase(client, grant, "Active").await;
+    }
+    for name in ["granted/a", "granted/b"] {
+        // The replica that does not lead may see the grants a moment later.
+        eventually(true, async || {
+            client.try_create(&pod(name, "1")).await.is_ok()
+        })
+        .await;
+    }
+    client.delete(&grants[1]).await.unwrap();
+}
+
 /// As Grafana fills them in when the dashboard opens.
 fn with_variables(query: &str, dashboard: &Value) -> String {
     let variables = &dashboard["templating"]["list"];
@@ -222,6 +246,7 @@ async fn every_query_finds_what_the_replicas_report() {
 
     use_quotas(&plane).await;
     hold_a_surge(&plane).await;
+    use_grants(&plane).await;
     // An increase needs a sample from before it.
     let unrefused = r#"count(kquota_quota_violations_total{quota="retail"}) == 2"#;
     prometheus.series(unrefused).await;
@@ -243,7 +268,8 @@ async fn every_query_finds_what_the_replicas_report() {
         names.sort();
         names.join(" ")
     };
-    let want = "KquotaFloorNotKept KquotaNearlyFull KquotaQuotaNotReady KquotaRefusing";
+    let want =
+        "KquotaFloorNotKept KquotaGrantEnding KquotaNearlyFull KquotaQuotaNotReady KquotaRefusing";
     eventually(want.to_owned(), raised).await;
 
     check_dashboard(&prometheus).await;
