@@ -31,6 +31,7 @@ pub use meta::identity::{
 pub use meta::kubernetes_version::{KubernetesVersion, KubernetesVersionError};
 pub use meta::labels::{Labels, NAMESPACE_NAME_LABEL, Selector, is_label_letter};
 pub use meta::selector_index::SelectorIndex;
+pub use meta::time::whole_seconds;
 pub use quantity::headroom::Headroom;
 pub use quantity::list::{ResourceList, largest_fraction};
 pub use quantity::name::{BARE_COUNTS, ResourceName};

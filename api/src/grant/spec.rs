@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kquota_evaluators::{FieldError, Grant, GrantPhase, MemberGrant, ResourceList};
+use kquota_evaluators::{FieldError, Grant, GrantPhase, MemberGrant, ResourceList, whole_seconds};
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
@@ -156,11 +156,9 @@ impl MemberGrantSpec {
 
 /// In whole seconds, as a quota's status stores it.
 fn time(text: &str, field: &str) -> Result<Time, FieldError> {
-    let parsed = text.parse::<Timestamp>();
-    let whole = parsed.and_then(|time| Timestamp::from_second(time.as_second()));
-    match whole {
+    match text.parse::<Timestamp>() {
         // The API server takes no other letter between the day and the hour.
-        Ok(time) if text.contains('T') => Ok(Time(time)),
+        Ok(time) if text.contains('T') => Ok(Time(whole_seconds(time))),
         _ => {
             let reason = format!(
                 "{text:?} is not a time before the year 9999; use a form like 2027-11-30T00:00:00Z"

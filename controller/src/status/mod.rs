@@ -38,7 +38,7 @@ pub(crate) async fn run_workers(handle: Handle) -> Infallible {
 }
 
 async fn report(handle: &Handle, uid: Uid) -> Then {
-    let (report, must_write, mut patch, version) = {
+    let (report, write) = {
         let cache = handle.read();
         let Some(object) = cache.quota_object(&uid) else {
             handle.0.latest.remove(&uid);
@@ -53,17 +53,13 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
         };
         let must_write =
             report.status != object.status && may_write(handle, &cache, object, &report.status);
-        (
-            Arc::new(report),
-            must_write,
-            preconditions(object),
-            object.version,
-        )
+        let write = must_write.then(|| (preconditions(object), object.version));
+        (Arc::new(report), write)
     };
     handle.0.latest.publish(uid.clone(), report.clone());
-    if !must_write {
+    let Some((mut patch, version)) = write else {
         return Then::Rest(REPORT_INTERVAL);
-    }
+    };
     let QuotaStatus { name, status, .. } = &*report;
     patch.push(json!({"op": "add", "path": "/status", "value": status}));
     // Several replicas that do not lead may write at once, and one of them may be behind.

@@ -175,12 +175,11 @@ fn fullest(Status { used, hard, .. }: &Status) -> Option<String> {
 
 fn largest_namespaces(tracked: &TrackedQuota, counted: &ResourceList) -> Vec<NamespaceUsage> {
     let hard = tracked.quota().hard();
-    let shares = tracked.quota().shares();
     let mut ranked: Vec<_> = tracked
         .namespaces()
         .map(|(name, CoveredNamespace { member, usage, .. })| {
             let used = &usage.used;
-            let cap = shares.map_or(ResourceList::none(), |shares| shares.cap(member));
+            let cap = tracked.quota().cap_of(member);
             let part = largest_fraction(used, hard).max(largest_fraction(used, cap));
             (Reverse(part), name, used)
         })

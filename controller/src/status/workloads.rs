@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
+
 use kquota_api::{Status, StoredQuota, WorkloadAmount, WorkloadBaseline};
-use kquota_evaluators::ResourceList;
+use kquota_evaluators::{ResourceList, whole_seconds};
 
 use crate::{Cache, TrackedQuota};
 
@@ -91,9 +91,4 @@ fn continuing(mut entries: Vec<WorkloadAmount>, stored: &[WorkloadAmount]) -> Ve
     }
     entries.sort_by_key(|entry| entry.since.0);
     entries
-}
-
-/// The time as a status stores it, so that the two compare as equal.
-fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::validity::{MOST_BYTES, size_of_json};
 use crate::{
     Grant, GrantPhase, GrantUsage, InvalidGrant, Member, Quota, RecordedGrant, ResourceList, Rule,
-    Schedule, Uid,
+    Schedule, Uid, whole_seconds,
 };
 
 /// How long a grant stays in the record once it has ended. An object can be stored for 40 s after it
@@ -48,7 +48,7 @@ impl RecordedGrant {
         let mut entry = self.clone();
         if phase != self.phase {
             entry.phase = phase;
-            entry.since = whole_seconds(self.clock(now));
+            entry.since = Time(whole_seconds(self.clock(now)));
         }
         entry
     }
@@ -140,7 +140,7 @@ impl GrantRecord<'_> {
             uid: stored.uid.clone(),
             generation: stored.generation,
             phase,
-            since: whole_seconds(now),
+            since: Time(whole_seconds(now)),
             excess: None,
         };
         let unchanged = earlier.filter(|entry| entry.phase == phase);
@@ -273,9 +273,4 @@ fn cancel_out(one: &mut ResourceList, other: &mut ResourceList) {
 
 fn order(entry: &RecordedGrant) -> (&str, &Uid, i64) {
     (&entry.grant.name, &entry.uid, entry.generation)
-}
-
-/// The time as a status stores it, so that the two compare as equal.
-fn whole_seconds(time: Timestamp) -> Time {
-    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

@@ -5,3 +5,4 @@ pub(crate) mod identity;
 pub(crate) mod kubernetes_version;
 pub(crate) mod labels;
 pub(crate) mod selector_index;
+pub(crate) mod time;

@@ -9,9 +9,9 @@ use super::draining::Draining;
 use super::scope::{CPU_AND_MEMORY, Scope};
 use crate::meta::labels::Test;
 use crate::{
-    ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, Grant, GrantPhase,
-    GroupResource, Headroom, KubernetesVersion, Labels, Landing, Member, NodePool, Placement,
-    QuotaKind, QuotaName, QuotaSpec, RecordedGrant, ResourceList, ResourceName, Selector, Shares,
+    ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
+    Headroom, KubernetesVersion, Labels, Landing, Member, NodePool, Placement, QuotaKind,
+    QuotaName, QuotaSpec, ResourceList, ResourceName, Selector, Shares,
 };
 
 /// A name in `spec.hard`, or in a member's cap, with one kind that it is counted from.
@@ -41,11 +41,11 @@ impl Limit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quota {
     name: QuotaName,
-    spec: QuotaSpec,
+    pub(super) spec: QuotaSpec,
     limits: Vec<Limit>,
     /// The quota without its grants, if it has any. `spec` has the limits in force.
-    own: Option<Arc<Quota>>,
-    draining: Draining,
+    pub(super) own: Option<Arc<Quota>>,
+    pub(super) draining: Draining,
 }
 
 impl Quota {
@@ -124,6 +124,12 @@ impl Quota {
     /// How it is divided among members, if it is.
     pub fn shares(&self) -> Option<&Shares> {
         self.spec.shares.as_ref()
+    }
+
+    /// A member's cap. Without shares there is none.
+    pub fn cap_of(&self, member: &Member) -> &ResourceList {
+        self.shares()
+            .map_or(ResourceList::none(), |shares| shares.cap(member))
     }
 
     /// The quota's node pool, if it has one.
@@ -378,77 +384,6 @@ impl Quota {
             .filter(|it| it.resource == *cost.resource());
         let charges = limits.map(|limit| (limit.name.clone(), amounts.amount(&limit.canonical)));
         charges.filter(|(_, amount)| amount.is_positive()).collect()
-    }
-}
-
-/// A quota's grants.
-impl Quota {
-    /// The quota with these grants in place of any that it has.
-    #[must_use]
-    pub fn with_grants<'g>(&self, grants: impl Iterator<Item = (&'g Grant, GrantPhase)>) -> Self {
-        self.with_all(grants.map(|(grant, phase)| (grant, phase, None)))
-    }
-
-    /// Each grant comes with its phase and its [excess](RecordedGrant::excess).
-    fn with_all<'g>(
-        &self,
-        grants: impl Iterator<Item = (&'g Grant, GrantPhase, Option<&'g ResourceList>)>,
-    ) -> Self {
-        let own = self.without_grants();
-        let mut quota = own.clone();
-        for (grant, phase, excess) in grants {
-            quota.own.get_or_insert_with(|| own.clone().into());
-            match phase {
-                GrantPhase::Active => quota.spec.raise(grant),
-                phase => quota.draining.add((grant, phase, excess), own.hard()),
-            }
-        }
-        quota
-    }
-
-    /// The quota with the grants of a record.
-    #[must_use]
-    pub fn with_record(&self, record: &[RecordedGrant]) -> Self {
-        self.with_all(
-            record
-                .iter()
-                .map(|it| (&it.grant, it.phase, it.excess.as_ref())),
-        )
-    }
-
-    /// The quota as its spec has it.
-    pub fn without_grants(&self) -> &Self {
-        self.own.as_deref().unwrap_or(self)
-    }
-
-    /// The part of `hard` that grants add.
-    pub fn granted(&self) -> ResourceList {
-        self.hard().beyond(self.without_grants().hard())
-    }
-
-    /// How far replacement pods may pass `hard`, beside the surge, because grants are draining.
-    pub fn draining(&self) -> &ResourceList {
-        &self.draining.for_replacements
-    }
-
-    /// How far a request within its floor may pass `hard`, because grants have ended.
-    pub fn ended_grants(&self) -> &ResourceList {
-        &self.draining.for_floors
-    }
-
-    /// The part of [`Quota::draining`] that only rollouts can fill.
-    pub(crate) fn spare_draining(&self) -> &ResourceList {
-        &self.draining.spare
-    }
-
-    /// Whether a grant to this member is draining.
-    pub fn is_draining(&self, member: &Member) -> bool {
-        self.draining.members.contains(member)
-    }
-
-    /// The most by which a replacement pod may pass `hard`.
-    pub fn surge_and_draining(&self) -> ResourceList {
-        self.surge().plus(self.draining())
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod checked;
 mod draining;
 pub(crate) mod grant;
+mod granted;
 pub(crate) mod kept_fields;
 pub mod lint;
 pub(crate) mod member;

@@ -110,7 +110,7 @@ impl<'a> MemberHeadroom<'a> {
         let draining = self.quota.draining();
         let overdrawn = draining.map(|name, _| Quantity::ZERO - self.left_of_surplus(name));
         let above_cap = Headroom::new(self.cap, &self.own).overdrawn();
-        let mut draining = draining.within(&overdrawn.beyond(ResourceList::none()));
+        let mut draining = draining.within(&overdrawn);
         draining.retain(|name, _| above_cap.get(name).is_none());
         Replacement {
             draining,

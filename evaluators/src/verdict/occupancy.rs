@@ -109,9 +109,7 @@ impl Occupancy {
 
     /// By how much a member will then be past its cap.
     pub fn above_cap(&self, quota: &Quota, member: &Member) -> ResourceList {
-        let cap = quota
-            .shares()
-            .map_or(ResourceList::none(), |it| it.cap(member));
+        let cap = quota.cap_of(member);
         self.at_rest(member).only_in(cap).beyond(cap)
     }
 

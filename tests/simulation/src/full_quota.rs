@@ -1,4 +1,4 @@
-//! The words in which histories of kept room and the surge are scripted.
+//! The words in which histories of kept room, the surge and grants are scripted.
 
 use kquota_evaluators::{Rule, without};
 

@@ -1,7 +1,7 @@
 //! Seeded storms in which grants begin, end and drain, on replicas that lag, die and disagree on the
 //! time. A rival takes all that it is granted, and other members must lose nothing by that.
 
-use kquota_evaluators::{GrantPhase, GroupResource, Rule, without};
+use kquota_evaluators::{GrantPhase, GroupResource, Rule};
 use kquota_ledger::Outcome;
 use rayon::prelude::*;
 
@@ -10,7 +10,7 @@ use super::grants::{ModelGrant, Raise};
 use super::model::{ModelQuota, NAMESPACES, Spec, Time};
 use super::script::key;
 use super::shares::{Shares, Team};
-use super::storm::seeds;
+use super::storm::{assert_notices, seeds};
 use super::world::World;
 
 /// The floor of member blue, which has no workloads, and takes it pod by pod.
@@ -274,10 +274,6 @@ fn the_storms_of_grants_notice_each_main_rule_being_taken_out() {
         Rule::GrantsKeepTheirTime,
         Rule::AnyReplicaEndsGrants,
     ] {
-        let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
-        let caught = (0..2_000).find_map(failure);
-        let (seed, violation) = caught.unwrap_or_else(|| panic!("no storm misses {rule:?}"));
-        println!("without {rule:?}: {violation}");
-        assert!(storm(seed).is_ok(), "seed {seed} fails with {rule:?} too");
+        assert_notices(rule, 0..2_000, storm);
     }
 }

@@ -1,6 +1,6 @@
 //! Seeded storms of rollouts, evictions, scaling and killed replicas in a full quota.
 
-use kquota_evaluators::{GroupResource, Quantity, Rule, without};
+use kquota_evaluators::{GroupResource, Quantity, Rule};
 use kquota_ledger::Outcome;
 use rayon::prelude::*;
 
@@ -8,7 +8,7 @@ use super::controllers::{STOPPING, Strategy, Template};
 use super::model::{Change, ModelQuota, NAMESPACES, Spec};
 use super::script::key;
 use super::shares::Shares;
-use super::storm::seeds;
+use super::storm::{assert_notices, seeds};
 use super::world::World;
 
 const NAMES: [&str; 4] = ["web", "api", "db", "queue"];
@@ -291,10 +291,6 @@ fn the_storms_of_rollouts_notice_each_main_rule_being_taken_out() {
         Rule::AdoptBaselines,
         Rule::FloorsPassSurge,
     ] {
-        let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
-        let caught = (0..2_000).find_map(failure);
-        let (seed, violation) = caught.unwrap_or_else(|| panic!("no storm misses {rule:?}"));
-        println!("without {rule:?}: {violation}");
-        assert!(storm(seed).is_ok(), "seed {seed} fails with {rule:?} too");
+        assert_notices(rule, 0..2_000, storm);
     }
 }

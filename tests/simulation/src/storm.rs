@@ -415,23 +415,32 @@ fn a_storm_replays_exactly() {
     }
 }
 
+/// Asserts that some seed of a storm fails without a rule, and holds with it.
+pub(crate) fn assert_notices<T>(
+    rule: Rule,
+    mut seeds: Range<u64>,
+    storm: impl Fn(u64) -> Result<T, String>,
+) {
+    let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
+    let caught = seeds.find_map(failure);
+    let (seed, violation) = caught.unwrap_or_else(|| panic!("no storm misses {rule:?}"));
+    println!("without {rule:?}: {violation}");
+    assert!(storm(seed).is_ok(), "seed {seed} fails with {rule:?} too");
+}
+
 #[test]
 fn the_storms_notice_each_rule_being_taken_out() {
     // Each with a seed that is known to show it. If a change moves that, the search goes on from there.
     let rules = [
-        (Rule::SettleCreatesByUid, 6),
-        (Rule::SettleUpdatesByVersion, 131),
-        (Rule::GiveUpBeforeSending, 350),
-        (Rule::ListBeforeRemoving, 87),
-        (Rule::GiveBackOnNewEpoch, 3_850),
-        (Rule::ListOnNewEpoch, 1_774),
-        (Rule::WaitForSeen, 81),
+        (Rule::SettleCreatesByUid, 10),
+        (Rule::SettleUpdatesByVersion, 189),
+        (Rule::GiveUpBeforeSending, 352),
+        (Rule::ListBeforeRemoving, 131),
+        (Rule::GiveBackOnNewEpoch, 5_786),
+        (Rule::ListOnNewEpoch, 2_978),
+        (Rule::WaitForSeen, 111),
     ];
     for (rule, first) in rules {
-        let failure = |seed| Some((seed, without(rule, || storm(seed)).err()?));
-        let caught = (first..first + 20_000).find_map(failure);
-        let (seed, violation) = caught.unwrap_or_else(|| panic!("no storm misses {rule:?}"));
-        println!("without {rule:?}: {violation}");
-        assert!(storm(seed).is_ok(), "seed {seed} fails with {rule:?} too");
+        assert_notices(rule, first..first + 20_000, storm);
     }
 }

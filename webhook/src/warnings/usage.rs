@@ -61,8 +61,7 @@ impl QuotaUsage {
     }
 
     pub(super) fn cap(&self) -> &ResourceList {
-        let shares = self.quota.shares();
-        shares.map_or(ResourceList::none(), |shares| shares.cap(&self.member))
+        self.quota.cap_of(&self.member)
     }
 
     pub(super) fn add(&mut self, amount: &ResourceList) {

@@ -83,10 +83,13 @@ fn raises(cure: &Cure, usage: &QuotaUsage, is_brief: bool) -> Vec<String> {
         };
     let of_member = format!("the cap of member {} on ", usage.member);
     let own = usage.quota.without_grants();
-    let own_cap = own
-        .shares()
-        .map_or(ResourceList::none(), |it| it.cap(&usage.member));
-    add(&of_member, usage.cap(), own_cap, &cure.cap);
+
+    add(
+        &of_member,
+        usage.cap(),
+        own.cap_of(&usage.member),
+        &cure.cap,
+    );
     add("", usage.quota.hard(), own.hard(), &cure.hard);
     raises
 }
