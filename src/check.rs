@@ -137,7 +137,7 @@ impl Cluster {
     }
 
     /// What the cluster holds now, as far as it matters to `input`.
-    fn baseline(&self, input: &Input, flags: &Flags) -> anyhow::Result<Baseline> {
+    fn baseline(&self, input: &mut Input, flags: &Flags) -> anyhow::Result<Baseline> {
         self.runtime.block_on(async {
             let mut snapshot = kquota_dryrun::live::read_cluster(&self.api, input).await?;
             let server = &flags.server_namespace;
@@ -248,8 +248,11 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<ExitCode> {
 
     version?;
     let baseline = match (previous, &cluster) {
-        (Some(previous), _) => Baseline::Previous(previous),
-        (None, Some(cluster)) => cluster.baseline(&input, &flags)?,
+        (Some(mut previous), _) => {
+            input.share_meters_with(&mut previous);
+            Baseline::Previous(previous)
+        }
+        (None, Some(cluster)) => cluster.baseline(&mut input, &flags)?,
         (None, None) => Baseline::Empty,
     };
     let report = check(&input, &baseline, &options);

@@ -7,6 +7,7 @@ mod applied;
 mod cluster_quota;
 mod grant;
 mod ledger;
+mod meter;
 mod stored_quota;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -25,10 +26,12 @@ pub use ledger::holds::{Allotment, Hold, InTreeRoom, Ledger, PodsInFlight, Quota
 pub use ledger::member_amounts::MemberAmounts;
 pub use ledger::overdue::{Holder, Overdue, WorkloadRef};
 pub use ledger::sender::Sender;
+pub use meter::recorded::RecordedMeter;
+pub use meter::spec::{MeterObject, MeterSpec};
 pub use stored_quota::StoredQuota;
 
 /// The CustomResourceDefinitions of kquota's kinds.
-pub fn crds() -> [CustomResourceDefinition; 4] {
+pub fn crds() -> [CustomResourceDefinition; 5] {
     let mut applied = AppliedClusterQuota::crd();
     // Only kquota writes a view, and without a status subresource that takes one call.
     for version in &mut applied.spec.versions {
@@ -39,5 +42,6 @@ pub fn crds() -> [CustomResourceDefinition; 4] {
         QuotaLedger::crd(),
         applied,
         QuotaGrant::crd(),
+        MeterObject::crd(),
     ]
 }

@@ -55,12 +55,12 @@ impl StoredQuota {
         }
     }
 
-    /// Decodes and checks the spec, and adds the grants in its status.
+    /// Decodes and checks the spec, and adds the Meters and the grants in its status.
     pub fn to_quota(&self, version: KubernetesVersion) -> Result<Quota, ConvertError> {
         let name = &self.name.name;
         let Some(namespace) = &self.name.namespace else {
             let own = self.cluster_quota_spec()?.to_quota(name, version)?;
-            return Ok(own.with_record(&self.status.grants));
+            return Ok(self.status.apply_to(&own, version));
         };
         let spec: ResourceQuotaSpec = serde_json::from_str(&self.spec)?;
         Ok(Quota::from_resource_quota(namespace, name, &spec, version)?)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Method;
-use kquota_evaluators::GroupResource;
+use kquota_evaluators::{FieldTerms, GroupResource};
 use kube::core::GroupVersion;
 use kube::discovery::{ApiResource, Scope, pinned_group, verbs};
 
@@ -28,17 +28,49 @@ pub struct Served {
 impl Served {
     /// As much of each object as its evaluator reads.
     pub fn collection(&self, namespace: Option<&str>) -> Collection {
+        self.collection_for(&FieldTerms::default(), namespace)
+    }
+
+    /// As much of each object as its evaluator and these terms read.
+    pub fn collection_for(&self, terms: &FieldTerms, namespace: Option<&str>) -> Collection {
         Collection::new(&self.resource, &self.version, namespace)
-            .metadata_only(!self.resource.has_evaluator())
+            .metadata_only(terms.is_empty() && !self.resource.has_evaluator())
     }
 }
 
 impl ApiServer {
     /// `None` if the cluster has no such kind.
     pub async fn discover(&self, resource: &GroupResource) -> Result<Option<Served>, Error> {
-        let served = self
-            .find(resource.group(), |it| it.plural == resource.resource())
-            .await?;
+        self.discover_where(resource, |_| true).await
+    }
+
+    /// The kind at the API version that `terms` read it in, and those of them that read it there. If
+    /// the cluster has the kind only at other versions, that is none of them.
+    pub async fn discover_for(
+        &self,
+        resource: &GroupResource,
+        terms: &FieldTerms,
+    ) -> Result<Option<(Served, FieldTerms)>, Error> {
+        let terms = terms.only(|term| term.resource() == resource);
+        let is_read = |version: &str| terms.iter().any(|term| term.version() == version);
+        if !terms.is_empty()
+            && let Some(served) = self.discover_where(resource, is_read).await?
+        {
+            let terms = terms.of_kind(resource, &served.version);
+            return Ok(Some((served, terms)));
+        }
+        let served = self.discover(resource).await?;
+        Ok(served.map(|served| (served, FieldTerms::default())))
+    }
+
+    async fn discover_where(
+        &self,
+        resource: &GroupResource,
+        is_version: impl Fn(&str) -> bool,
+    ) -> Result<Option<Served>, Error> {
+        let is_wanted =
+            |it: &ApiResource| it.plural == resource.resource() && is_version(&it.version);
+        let served = self.find(resource.group(), is_wanted).await?;
         let is_readable = |served: &Served| {
             resource
                 .evaluator()

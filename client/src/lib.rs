@@ -5,6 +5,7 @@ mod backoff;
 mod cluster_version;
 mod collection;
 mod continuity;
+mod definitions;
 mod discovery;
 mod error;
 mod event;

@@ -2,13 +2,17 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::jiff::Timestamp;
+use kquota_api::MeterObject;
 use kquota_evaluators::stored::{Meta, evaluate};
 use kquota_evaluators::{
-    ChargeContext, Footprint, GroupResource, KubernetesVersion, Limit, Payer, Quota, ResourceList,
+    ChargeContext, Footprint, GroupResource, KubernetesVersion, Limit, Meter, Payer, Quota,
+    ResourceList,
 };
+use kube::ResourceExt;
 use serde_json::value::RawValue;
 
 use crate::{ApiServer, Collection, Error, Node, Served};
@@ -39,6 +43,25 @@ impl ApiServer {
         Ok(context)
     }
 
+    /// How the cluster serves a kind that a quota counts. `None` if it has no such objects in namespaces.
+    pub async fn discover_counted(
+        &self,
+        quota: &Quota,
+        resource: &GroupResource,
+    ) -> Result<Option<Served>, Error> {
+        let found = self.discover_for(resource, &quota.field_terms()).await?;
+        Ok(found.map(|(served, _)| served).filter(|it| it.countable))
+    }
+
+    /// Lists every valid Meter.
+    pub async fn meters(&self) -> Result<Vec<Arc<Meter>>, Error> {
+        let stored: Vec<MeterObject> = self.list_all(&Collection::of::<MeterObject>(None)).await?;
+        let valid = stored
+            .iter()
+            .filter_map(|it| it.spec.to_meter(&it.name_any()).ok());
+        Ok(valid.map(Arc::new).collect())
+    }
+
     /// Lists every DeviceClass.
     pub async fn device_classes(&self) -> Result<Vec<DeviceClass>, Error> {
         self.list_all(&Collection::of::<DeviceClass>(None)).await
@@ -67,6 +90,9 @@ impl ApiServer {
         };
         let read =
             |resource, raw: &RawValue| evaluate(version, resource, raw, Timestamp::now()).ok();
+        let terms = quota
+            .field_terms()
+            .of_kind(&served.resource, &served.version);
 
         // A pod can pay for one object that was made for it, so that object waits for its pod.
         let mut by_payer = HashMap::new();
@@ -74,6 +100,7 @@ impl ApiServer {
             let Some((meta, object)) = read(&served.resource, raw) else {
                 return;
             };
+            let object = object.with_readings(terms.read(raw));
             match object.cost.owner() {
                 Some(pod) if !by_payer.contains_key(&pod.uid) => {
                     by_payer.insert(pod.uid.clone(), (meta, object));
@@ -81,7 +108,8 @@ impl ApiServer {
                 _ => charge(meta, object),
             }
         };
-        self.list(&served.collection(namespace), on_object).await?;
+        self.list(&served.collection_for(&terms, namespace), on_object)
+            .await?;
 
         if !by_payer.is_empty() {
             let pods = &GroupResource::PODS;

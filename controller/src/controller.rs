@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::resource::v1::DeviceClass;
 use kquota_client::ApiServer;
 use prometheus_client::registry::Registry;
 use tokio::task::{JoinError, JoinSet};
@@ -62,7 +63,10 @@ impl Controller {
         }
         tasks.spawn(watchers::follow_resources(handle.clone()));
         tasks.spawn(watchers::follow_nodes(handle.clone()));
-        tasks.spawn(watchers::follow_device_classes(handle.clone()));
+        tasks.spawn(watchers::follow_lookup::<DeviceClass>(handle.clone()));
+        tasks.spawn(watchers::follow_lookup::<watchers::StoredMeter>(
+            handle.clone(),
+        ));
         tasks.spawn(watchers::follow_version(handle.clone()));
         tasks.spawn(watchers::keep_time(handle.clone()));
         tasks.spawn(lists::list_ahead(handle.clone()));

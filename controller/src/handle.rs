@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use crate::latest::LatestStatuses;
 use crate::leadership::Leadership;
 use crate::shared_cache::SharedCache;
-use crate::{Cache, Interception, LedgerHealth, Observer, ResourceQuotas, Settings};
+use crate::{Cache, Interception, LedgerHealth, Observer, ResourceQuotas, Role, Settings};
 
 /// A cheap, shared handle on a controller.
 #[derive(Clone)]
@@ -79,6 +79,15 @@ impl Handle {
     /// Whether this replica holds the Lease at this instant.
     pub fn is_leading(&self) -> bool {
         self.0.leadership.is_leading()
+    }
+
+    /// The same as a [`Role`].
+    pub fn role(&self) -> Role {
+        if self.is_leading() {
+            Role::Leader
+        } else {
+            Role::Follower
+        }
     }
 
     /// Wakes when this replica has begun or ceased to lead. Ask [`Handle::is_leading`] before

@@ -1,58 +1,10 @@
 //! What the API server sends to the webhook. Status calls a resource enforced only where it does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use kquota_evaluators::{GroupResource, Labels, Quota};
 
-/// The most label keys that are told apart for one kind. The API server looks at each on every
-/// update.
-const MOST_LABELS: usize = 64;
-
-/// The labels of a kind's objects that quotas select by. A change to one can raise a charge, as can
-/// a create and the updates that the kind's evaluator names.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WatchedLabels {
-    /// The labels with these keys, of which there may be none.
-    Labels(BTreeSet<String>),
-    /// Too many to tell apart.
-    AnyLabel,
-}
-
-impl WatchedLabels {
-    /// No quota selects by label.
-    pub const NO_LABEL: Self = Self::Labels(BTreeSet::new());
-
-    /// What this quota needs to see.
-    pub fn of(quota: &Quota) -> Self {
-        let requirements = quota.object_selector().requirements();
-        Self::of_keys(requirements.map(|requirement| requirement.key).collect())
-    }
-
-    fn of_keys(keys: BTreeSet<String>) -> Self {
-        if keys.len() > MOST_LABELS {
-            return Self::AnyLabel;
-        }
-        Self::Labels(keys)
-    }
-
-    /// Whether all that `other` needs to see is seen with this.
-    pub fn covers(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::AnyLabel, _) => true,
-            (Self::Labels(_), Self::AnyLabel) => false,
-            (Self::Labels(own), Self::Labels(others)) => own.is_superset(others),
-        }
-    }
-
-    /// The labels that either of the two watches.
-    #[must_use]
-    pub fn with(&self, other: &Self) -> Self {
-        match (self, other) {
-            (Self::Labels(own), Self::Labels(others)) => Self::of_keys(own | others),
-            _ => Self::AnyLabel,
-        }
-    }
-}
+use crate::Interest;
 
 /// The webhook's stored configuration, as far as status needs it. It is asked with the cache
 /// locked.
@@ -99,11 +51,11 @@ impl Interception for Unread {
 }
 
 /// Rules that apply in every namespace.
-impl Interception for BTreeMap<GroupResource, WatchedLabels> {
+impl Interception for BTreeMap<GroupResource, Interest> {
     fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing> {
         let is_registered = self
             .get(resource)
-            .is_some_and(|registered| registered.covers(&WatchedLabels::of(quota)));
+            .is_some_and(|registered| registered.covers(&Interest::of(quota, resource)));
         (!is_registered).then_some(Missing::Pending)
     }
 

@@ -32,3 +32,12 @@ impl Leadership {
         self.announced.subscribe()
     }
 }
+
+/// Whether a replica holds the Lease.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It does.
+    Leader,
+    /// Another does, or none.
+    Follower,
+}

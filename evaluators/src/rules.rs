@@ -90,6 +90,12 @@ pub enum Rule {
     GrantsKeepTheirTime,
     /// A replica that does not lead begins and ends the grants that the leader is late for.
     AnyReplicaEndsGrants,
+    /// A change to the record of a quota's Meters recounts the quota, and starts an epoch.
+    MetersBindLikeEdits,
+    /// A Meter's usage is unknown until every cached object has been read with its terms.
+    WaitForFields,
+    /// Room that was prefetched before that is given up.
+    NewEpochOnceRead,
 }
 
 #[cfg(feature = "simulation")]

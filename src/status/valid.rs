@@ -49,7 +49,7 @@ impl ValidQuota {
         let quota = quota.map_err(|why| format!("AppliedClusterQuota {name} is invalid: {why}"));
         Some(quota.map(|quota| Self {
             uid: uid.as_str().into(),
-            quota: quota.with_record(&status.grants),
+            quota: status.apply_to(&quota, version),
             status,
             outdated: false,
             viewed_at: views.updated(),

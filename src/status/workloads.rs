@@ -41,8 +41,8 @@ pub(super) async fn largest(
     let context = &context.unwrap_or(ChargeContext::new(version));
     let mut totals = BTreeMap::<(&str, Owner), ResourceList>::new();
     for resource in quota.resources() {
-        let served = or_note(api.discover(&resource).await, &mut unread);
-        let Some(served) = &served.filter(|served| served.countable) else {
+        let served = api.discover_counted(quota, &resource).await;
+        let Some(served) = &or_note(served, &mut unread) else {
             continue;
         };
         let lists = namespaces.iter().map(async |namespace| {

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kquota_evaluators::cost::{PodShape, Requirements};
-use kquota_evaluators::{FieldError, Labels};
+use kquota_evaluators::{FieldError, Labels, Readings};
 
 /// A pod as written, before any default.
 #[derive(Clone)]
@@ -53,6 +53,11 @@ impl Template {
             annotations: metadata.annotations.iter().flatten().collect(),
             uses_host_network: spec.host_network == Some(true),
         })
+    }
+
+    /// Gives its pods what the `fields` of Meters have read of it.
+    pub fn set_readings(&mut self, readings: Readings) {
+        self.shape.readings = readings;
     }
 
     /// The labels of its pods.

@@ -95,6 +95,10 @@ impl MergedViews {
             for (name, used) in seen.used.iter() {
                 status.used.set(name, used);
             }
+            for meter in &seen.meters {
+                status.meters.retain(|it| it.name != meter.name);
+                status.meters.push(meter.clone());
+            }
             status.kept = seen.kept.clone();
             status.surging.extend_from_slice(&seen.surging);
             status.waiting.extend_from_slice(&seen.waiting);

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kquota_evaluators::{GroupResource, RecordedGrant, ResourceList};
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterQuotaSpec, MemberStatus, PoolStatus, WorkloadAmount};
+use crate::cluster_quota::schema::any_object;
+use crate::{ClusterQuotaSpec, MemberStatus, PoolStatus, RecordedMeter, WorkloadAmount};
 
 /// The spec of the ClusterQuota, without what concerns only other namespaces or members.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -35,11 +36,6 @@ use crate::{ClusterQuotaSpec, MemberStatus, PoolStatus, WorkloadAmount};
 #[serde(transparent)]
 pub struct AppliedSpec(#[schemars(schema_with = "any_object")] pub ClusterQuotaSpec);
 
-/// A view's spec gets no schema of its own, since the ClusterQuota has been validated already.
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
 /// The usage of a ClusterQuota, and what it leaves for this namespace. Admission does not read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -53,6 +49,9 @@ pub struct AppliedStatus {
     /// The grants that bear on this namespace. One that is for another member has (other) for its name and its member's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<RecordedGrant>,
+    /// The terms of the Meters that limit this namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub meters: Vec<RecordedMeter>,
     /// What all its namespaces use. A resource that is not being counted and enforced is absent, never zero.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,

@@ -34,17 +34,27 @@ pub(super) fn label_value() -> Schema {
 }
 
 /// A quantity for each of some resources.
-pub(crate) fn amounts(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn amounts(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "maxProperties": 256,
-        "additionalProperties": {
-            "x-kubernetes-int-or-string": true,
-            "pattern": QUANTITY,
-            "maxLength": 64,
-            "minimum": 0,
-        },
+        "additionalProperties": amount(generator),
     })
+}
+
+/// A quantity that is not negative.
+pub(crate) fn amount(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "pattern": QUANTITY,
+        "maxLength": 64,
+        "minimum": 0,
+    })
+}
+
+/// The copy of a spec gets no schema of its own, since the original has been validated already.
+pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition

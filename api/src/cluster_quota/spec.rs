@@ -54,7 +54,7 @@ pub struct ClusterQuotaSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::label_selector")]
     pub object_selector: Option<LabelSelector>,
-    /// The limit for each resource, under the names that ResourceQuota uses.
+    /// The limit for each resource, under the names that ResourceQuota uses, or as meter/NAME for a Meter.
     #[schemars(schema_with = "schema::amounts")]
     pub hard: BTreeMap<String, QuantityText>,
     /// How far the pods that replace a workload's pods may take usage past hard, and past a member's cap, while the old ones still run.

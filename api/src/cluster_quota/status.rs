@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kquota_evaluators::{
-    GroupResource, Member, ObservedWorkload, RecordedGrant, ResourceList, Version,
+    GroupResource, KubernetesVersion, Member, ObservedWorkload, Quota, RecordedGrant, ResourceList,
+    ResourceName, Version,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+use crate::RecordedMeter;
 
 /// The usage of a quota as last counted. Admission reads no usage from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +36,13 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub floors_revision: Option<Version>,
+    /// The record of the Meters that the quota limits. Admission goes by this, and not by the Meters. An entry stays in force if its Meter is deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub meters: Vec<RecordedMeter>,
+    /// It changes whenever the terms in meters do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub meters_revision: Option<Version>,
     /// The usage. A resource that is not being counted and enforced is absent, never zero; Ready says why.
     #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub used: ResourceList,
@@ -88,6 +98,27 @@ pub struct Status {
 }
 
 impl Status {
+    /// Whether a limit has been in force. One that has must fail closed, even if it has since come to
+    /// depend on a further kind.
+    pub fn has_enforced(&self, quota: &Quota, name: &ResourceName) -> bool {
+        if let Some(meter) = name.meter() {
+            return self
+                .meters
+                .iter()
+                .any(|it| it.name == meter && it.was_counted);
+        }
+        // A status that was stored without `watchedKinds` shows the same by its usage.
+        quota.has_enforced(name, &self.watched_kinds) || self.used.get(name).is_some()
+    }
+
+    /// A quota with the Meters and the grants that this has recorded.
+    pub fn apply_to(&self, quota: &Quota, version: KubernetesVersion) -> Quota {
+        let meters = RecordedMeter::to_meters(&self.meters);
+        quota
+            .with_meters(&meters, version)
+            .with_record(&self.grants)
+    }
+
     /// What each member uses that it lists. A quota without shares has one member.
     pub fn usage_by_member(&self) -> BTreeMap<Member, ResourceList> {
         if self.members.is_empty() {

@@ -21,7 +21,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
-  - {apiGroups: [kquota.dev], resources: [clusterquotas, quotagrants], verbs: [list, watch]}
+  - {apiGroups: [kquota.dev], resources: [clusterquotas, quotagrants, meters], verbs: [list, watch]}
   # How many pods each workload asks for, so that room is kept for no more than those.
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   # What kquota reports.
@@ -110,7 +110,7 @@ metadata:
   name: kquota-viewer
   {{ include "kquota.labels" . }}
 rules:
-  - {apiGroups: [kquota.dev], resources: [clusterquotas, quotagrants, quotaledgers], verbs: [get, list, watch]}
+  - {apiGroups: [kquota.dev], resources: [clusterquotas, quotagrants, meters, quotaledgers], verbs: [get, list, watch]}
   # Shows whether kquota is running.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kquota], verbs: [get]}
   # Shows whether kquota may count the kinds that a new quota limits.

@@ -147,6 +147,10 @@ impl Cache {
         if !quota.selects_objects_like(tracked.quota()) || !tracked.quota().follows_workloads() {
             return;
         }
+        // What a Meter charged under its earlier terms says nothing of the room that is needed now.
+        let meters = tracked.quota().meters();
+        let unchanged = meters.filter(|meter| quota.meters().any(|earlier| earlier == *meter));
+        let quota = quota.with_meters(&Vec::from_iter(unchanged.cloned()), self.context.version);
         let workloads = &self.workloads;
         for (key, earlier, times) in baselines {
             let (namespace, workload) = &key;

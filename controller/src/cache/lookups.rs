@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use kquota_evaluators::{GroupResource, Limit, Quota, Version};
+use kquota_evaluators::{GroupResource, Limit, Quota, Rule, Version};
 
 use super::{Cache, SyncProblem, SyncState, Unsynced, Watch};
 
@@ -20,6 +20,17 @@ impl Cache {
             if let Some(found) = unsynced(&resource, watch) {
                 return Some(found);
             }
+        }
+        // Never over: an object that has not been read with a Meter's terms only seems to be free.
+        if let Some(reason) = self.unread(limit)
+            && Rule::WaitForFields.applies()
+        {
+            return Some(Unsynced {
+                resource: limit.resource.clone(),
+                reason,
+                since: self.terms_changed.map_or(Duration::MAX, |at| at.elapsed()),
+                was_listed: true,
+            });
         }
         // Until the workloads are known no room is kept for them, and a rival could take it. A list
         // that fails is not waited for, since no ceiling rests on it.

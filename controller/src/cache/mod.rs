@@ -4,6 +4,7 @@ mod addresses;
 mod baselines;
 mod callers;
 mod context;
+mod fields;
 mod handover;
 mod intern;
 mod ledger_health;
@@ -11,6 +12,7 @@ mod listed;
 mod lists;
 mod lookups;
 mod membership;
+mod meters;
 mod namespaces;
 mod node_cache;
 mod nodes;
@@ -31,12 +33,13 @@ mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::StoredQuota;
 use kquota_evaluators::{
-    ChargeContext, Epoch, GroupResource, KeptFields, ObjectKey, SelectorIndex, Uid, Version,
+    ChargeContext, Epoch, FieldTerms, GroupResource, KeptFields, ObjectKey, SelectorIndex, Uid,
+    Version,
 };
 use smol_str::SmolStr;
 
@@ -51,6 +54,7 @@ pub(crate) use intern::Interner;
 pub use listed::ListPlan;
 use listed::Listed;
 pub(crate) use listed::are_many;
+pub(crate) use meters::Meters;
 use namespaces::Namespace;
 use node_cache::NodeCache;
 use resource::Objects;
@@ -95,7 +99,7 @@ pub struct Cache {
     membership_watches: BTreeMap<GroupResource, Watch>,
     resources: HashMap<GroupResource, Objects>,
     listed: HashMap<GroupResource, Listed>,
-    /// The watches on nodes, DeviceClasses and workloads, while they run.
+    /// The watches on nodes, DeviceClasses, Meters and workloads, while they run.
     lookups: BTreeMap<GroupResource, Watch>,
     nodes: NodeCache,
     workloads: Workloads,
@@ -106,6 +110,11 @@ pub struct Cache {
     addresses: Addresses,
     needs_pod_addresses: bool,
     kept_fields: Arc<KeptFields>,
+    meters: Meters,
+    /// For each kind whose fields some quota's Meters read, their terms.
+    field_terms: BTreeMap<GroupResource, FieldTerms>,
+    /// When those last changed.
+    terms_changed: Option<Instant>,
     context: ChargeContext,
     /// Whether the version in `context` is the cluster's, and not only the default.
     knows_version: bool,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kquota_api::StoredQuota;
-use kquota_evaluators::{GroupResource, Member, Quota, QuotaKind, Uid, Version};
+use kquota_evaluators::{GroupResource, Member, Quota, QuotaKind, Rule, Uid, Version};
 
 use super::membership::Joining;
 use super::{Arrival, Cache, TrackedQuota};
@@ -54,7 +54,9 @@ impl Cache {
     pub(crate) fn put_quota(&mut self, new: StoredQuota, arrival: Arrival) {
         let uid = new.uid.clone();
         let is_unchanged = self.quotas.get(&uid).is_some_and(|old| {
-            has_kept_its_spec(old, &new, arrival) && has_kept_its_grants(old, &new)
+            has_kept_its_spec(old, &new, arrival)
+                && has_kept_its_grants(old, &new)
+                && has_kept_its_meters(old, &new)
         });
         if !is_unchanged && !self.change_amounts(&new, arrival) {
             self.recount(&new);
@@ -67,14 +69,21 @@ impl Cache {
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
+        let has_meters = has_record_of_meters(&new);
         let old = self.quotas.insert(uid.clone(), new);
+        if !is_unchanged && (has_meters || old.as_ref().is_some_and(has_record_of_meters)) {
+            self.gather_field_terms();
+        }
         let earlier = old.as_ref().map(StoredQuota::published_baselines);
         self.adopt_published_baselines(&uid, earlier.unwrap_or_default());
     }
 
     pub(crate) fn remove_quota(&mut self, uid: &Uid) {
-        self.quotas.remove(uid);
+        let old = self.quotas.remove(uid);
         self.untrack(uid);
+        if old.as_ref().is_some_and(has_record_of_meters) {
+            self.gather_field_terms();
+        }
         self.note_new_spec(uid);
         self.changes.status.push(uid.clone());
     }
@@ -106,7 +115,10 @@ impl Cache {
         let (Ok(quota), Some(tracked)) = (quota, self.tracked.get_mut(uid)) else {
             return false;
         };
-        if !is_next || !quota.is_like_but_for_hard(tracked.quota()) {
+        if !is_next
+            || !has_kept_its_meters(old, new)
+            || !quota.is_like_but_for_hard(tracked.quota())
+        {
             return false;
         }
         tracked.edit(quota.into(), new);
@@ -191,4 +203,14 @@ fn has_kept_its_spec(old: &StoredQuota, new: &StoredQuota, arrival: Arrival) -> 
 fn has_kept_its_grants(old: &StoredQuota, new: &StoredQuota) -> bool {
     old.status.floors_revision == new.status.floors_revision
         && old.status.grants == new.status.grants
+}
+
+/// Never over: if a Meter had other terms in between, objects may have been stored without
+/// reservations. The revision shows that too.
+fn has_kept_its_meters(old: &StoredQuota, new: &StoredQuota) -> bool {
+    old.status.meters_revision == new.status.meters_revision || !Rule::MetersBindLikeEdits.applies()
+}
+
+fn has_record_of_meters(quota: &StoredQuota) -> bool {
+    !quota.status.meters.is_empty()
 }

@@ -7,8 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_client::Served;
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{
-    ChargeContext, Cost, GroupResource, KeptFields, Labels, Landing, ObjectKey, Owner, Payer,
-    Placement, PodCharge, PodNetwork, PodState, Quota, ResourceList, Uid, Version,
+    ChargeContext, Cost, FieldTerms, GroupResource, KeptFields, Labels, Landing, ObjectKey, Owner,
+    Payer, Placement, PodCharge, PodNetwork, PodState, Quota, ResourceList, Uid, Version,
 };
 use smol_str::SmolStr;
 
@@ -105,6 +105,10 @@ pub(super) struct Objects {
     pub(super) watch: Watch,
     pub(super) served: Option<Served>,
     pub(super) trimmed: TrimmedObjects,
+    /// The terms with which every one of the objects has been read.
+    pub(super) read_with: FieldTerms,
+    /// The terms that cannot be read, since the kind is not served at their version.
+    pub(super) unserved: FieldTerms,
     /// The objects are boxed, because up to half of a hash table is empty.
     pub(super) by_namespace: HashMap<SmolStr, HashMap<SmolStr, Box<Object>>>,
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::{GroupResource, Limit, Quota, Uid};
 
-use super::{Cache, SyncProblem, SyncState};
+use super::{Cache, SyncProblem, SyncState, TrackedQuota, Unsynced};
 
 /// How many of a quota's kinds are intercepted ahead of their first list, such as a custom resource
 /// whose CRD is to come. Each takes a rule in a configuration that all quotas share.
@@ -18,7 +18,7 @@ const MOST_AWAITED: usize = 16;
 
 impl Cache {
     /// Whether a limit is not in force, for want of a right that kquota has never had for it.
-    pub fn awaits_right(&self, uid: &Uid, limit: &Limit) -> bool {
+    pub(crate) fn awaits_right(&self, uid: &Uid, limit: &Limit) -> bool {
         let Some(tracked) = self.quota(uid) else {
             return false;
         };
@@ -27,6 +27,25 @@ impl Cache {
         };
         matches!(unsynced.reason, SyncProblem::Forbidden(_))
             && !self.has_enforced(uid, tracked.quota(), limit)
+    }
+
+    /// Whether a limit is not in force for requests of some kind: it has never been counted, and
+    /// cannot be until somebody changes a right, a CRD or a Meter.
+    pub fn is_not_in_force(&self, uid: &Uid, limit: &Limit, asked: &GroupResource) -> bool {
+        let Some(quota) = self.quota(uid).map(TrackedQuota::quota) else {
+            return false;
+        };
+        let is_lasting = |unsynced: Unsynced| {
+            // Never over: a request of a kind that was not served shows that its CRD has just come.
+            let has_come =
+                *unsynced.reason == SyncProblem::NotServed && unsynced.resource == *asked;
+
+            let is_forbidden = matches!(unsynced.reason, SyncProblem::Forbidden(_));
+            is_forbidden || (limit.meter().is_some() && unsynced.reason.is_lasting() && !has_come)
+        };
+        let mut of_name = quota.limits().iter().filter(|it| it.name == limit.name);
+        of_name.any(|it| self.unsynced(quota, it).is_some_and(is_lasting))
+            && !self.has_enforced(uid, quota, limit)
     }
 
     /// Every valid quota, with the kinds whose requests the API server must send to the webhook.
@@ -58,12 +77,8 @@ impl Cache {
         quotas.any(|object| object.status.watched_kinds.contains(resource))
     }
 
-    /// A status that was stored without `watchedKinds` shows the same by its usage.
     fn has_enforced(&self, uid: &Uid, quota: &Quota, limit: &Limit) -> bool {
-        self.quota_object(uid).is_some_and(|object| {
-            let status = &object.status;
-            quota.has_enforced(&limit.name, &status.watched_kinds)
-                || status.used.get(&limit.name).is_some()
-        })
+        self.quota_object(uid)
+            .is_some_and(|object| object.status.has_enforced(quota, &limit.name))
     }
 }

@@ -25,6 +25,12 @@ pub enum SyncProblem {
     Listing,
     /// A list is under way, for what the cache did not keep of some large objects.
     LargeObjects,
+    /// A list is under way, for the fields that a Meter reads.
+    Fields,
+    /// The cluster does not serve the kind at the version that a Meter names.
+    VersionNotServed,
+    /// An older Meter reads the kind at another version.
+    OtherVersion,
     /// A list or a watch failed, with this error.
     Unavailable(String),
     /// The API server answered 403, with this message.
@@ -64,13 +70,22 @@ impl SyncState {
 }
 
 impl SyncProblem {
+    /// Whether it lasts until somebody changes a right, a CRD or a Meter.
+    pub(crate) fn is_lasting(&self) -> bool {
+        !matches!(
+            self,
+            Self::Listing | Self::LargeObjects | Self::Fields | Self::Unavailable(_)
+        )
+    }
+
     /// The reason of a condition.
     pub(crate) fn name(&self) -> &'static str {
         match self {
-            Self::Listing | Self::LargeObjects => "Syncing",
+            Self::Listing | Self::LargeObjects | Self::Fields => "Syncing",
             Self::Unavailable(_) => "Unavailable",
             Self::Forbidden(_) => "Forbidden",
-            Self::NotServed => "NotServed",
+            Self::NotServed | Self::VersionNotServed => "NotServed",
+            Self::OtherVersion => "InvalidMeter",
             Self::NotCountable => "NotCountable",
         }
     }
@@ -81,6 +96,11 @@ impl fmt::Display for SyncProblem {
         f.write_str(match self {
             Self::Listing => "the first list has not finished",
             Self::LargeObjects => "large objects are being read again",
+            Self::Fields => "the fields that its Meter names are being read",
+            Self::VersionNotServed => "the cluster does not serve the version that its Meter names",
+            Self::OtherVersion => {
+                "an older Meter reads this kind at another version; name that version"
+            }
             Self::Unavailable(message) | Self::Forbidden(message) => message,
             Self::NotServed => "the cluster does not serve this kind; is its CRD installed?",
             Self::NotCountable => "this kind is not namespaced, or cannot be watched",

@@ -94,7 +94,7 @@ impl TrackedQuota {
             rules: BTreeMap::new(),
             quota_version: object.version,
             generation: object.generation.unwrap_or_default(),
-            floors_revision: object.status.floors_revision,
+            floors_revision: floors_revision(object),
             namespaces_version: Version(0),
             relabelled_version: Version(0),
         }
@@ -106,7 +106,7 @@ impl TrackedQuota {
         self.quota = quota;
         self.quota_version = object.version;
         self.generation = object.generation.unwrap_or_default();
-        self.floors_revision = object.status.floors_revision;
+        self.floors_revision = floors_revision(object);
     }
 
     /// The quota's spec as last seen, with its grants.
@@ -181,7 +181,7 @@ impl TrackedQuota {
         self.generation
     }
 
-    /// The revision of what grants have made of its floors, which is the same on every replica.
+    /// The revision of what grants and Meters have made of its floors, which is the same on every replica.
     pub fn floors_revision(&self) -> Option<Version> {
         if !Rule::GrantsUntestRoom.applies() {
             return None;
@@ -232,4 +232,11 @@ impl TrackedQuota {
         self.occupancy
             .adjust_stored(&self.quota, &covered.member, &before.used, &after.used);
     }
+}
+
+/// Never over: room that was tested under a Meter's earlier terms was tested against other usage.
+/// Both revisions are versions of the quota, so the later one tells of any change.
+fn floors_revision(object: &StoredQuota) -> Option<Version> {
+    let status = &object.status;
+    status.floors_revision.max(status.meters_revision)
 }

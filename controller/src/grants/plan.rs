@@ -62,7 +62,7 @@ impl GrantedQuota {
             }
             let quota = tracked.quota();
             let is_unknown = |name: &&ResourceName| {
-                quota.has_enforced(name, &object.status.watched_kinds)
+                object.status.has_enforced(quota, name)
                     && status::usage(cache, uid, tracked, name).is_err()
             };
             let limited = quota.limits().iter().map(|limit| &limit.name);

@@ -3,6 +3,7 @@
 
 pub(crate) mod conditions;
 pub(crate) mod members;
+mod meters;
 mod problems;
 mod report;
 mod workloads;
@@ -45,7 +46,7 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
             return Then::Forget;
         };
         let report = match cache.unready() {
-            None => Some(status_of(&cache, object, Timestamp::now())),
+            None => Some(status_of(&cache, object, handle.role(), Timestamp::now())),
             Some(_) => report::while_unsynced(&cache, object, Timestamp::now()),
         };
         let Some(report) = report else {
@@ -80,21 +81,29 @@ async fn report(handle: &Handle, uid: Uid) -> Then {
 }
 
 /// The operations with which a patch of a quota's status begins. It fails if the quota's name has
-/// passed to another, or its grants have changed.
+/// passed to another, or its grants or its Meters have changed.
 pub(crate) fn preconditions(object: &StoredQuota) -> Vec<Value> {
     let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
     let mut operations = vec![test("/metadata/uid", json!(object.uid))];
     if object.name.kind != QuotaKind::ClusterQuota {
         return operations;
     }
-    // Never over: a writer that is behind would bring back a grant that has ended.
+    // Never over: a writer that is behind would bring back a grant that has ended, or a Meter's
+    // earlier terms.
     let status = &object.status;
-    operations.push(if status.conditions.is_empty() {
+    if status.conditions.is_empty() {
         // No status may be stored yet, and a field of that could not be tested.
-        at_version(object.version)
+        operations.push(at_version(object.version));
     } else {
-        test("/status/grantsRevision", json!(status.grants_revision))
-    });
+        operations.push(test(
+            "/status/grantsRevision",
+            json!(status.grants_revision),
+        ));
+        operations.push(test(
+            "/status/metersRevision",
+            json!(status.meters_revision),
+        ));
+    }
     operations
 }
 

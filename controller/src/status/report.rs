@@ -10,11 +10,12 @@ use kquota_evaluators::{
 };
 use serde::Serialize;
 
+use super::meters::Record;
 use super::problems::{left_out, mistakes, usage};
 use super::{conditions, members, workloads};
 use crate::cache::CoveredNamespace;
 use crate::problem::Problem;
-use crate::{Cache, LedgerHealth, QuotaStatus, SyncProblem, TrackedQuota};
+use crate::{Cache, LedgerHealth, QuotaStatus, Role, SyncProblem, TrackedQuota};
 
 /// 5,000 namespaces would pass etcd's limit on the size of an object.
 const LISTED_NAMESPACES: usize = 100;
@@ -25,7 +26,12 @@ const WORKLOADS_SIZE: usize = 32 << 10;
 const BASELINES_SIZE: usize = 256 << 10;
 pub(crate) const LISTED_WORKLOADS: usize = 100;
 
-pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> QuotaStatus {
+pub(crate) fn status_of(
+    cache: &Cache,
+    object: &StoredQuota,
+    role: Role,
+    now: Timestamp,
+) -> QuotaStatus {
     let tracked = cache.quota(&object.uid);
     let mut status = Status::default();
     let mut problems = Vec::new();
@@ -38,10 +44,17 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
     {
         problems.push(Problem::uncounted("InvalidSpec", error.to_string()));
     }
+    let mut record = None;
     if let Some(tracked) = tracked {
+        if object.name.kind == QuotaKind::ClusterQuota {
+            let record = record.insert(Record::of(cache, object, tracked.quota()));
+            problems.append(&mut record.problems);
+        }
+        let is_changing =
+            |name: &ResourceName| record.as_ref().is_some_and(|it| it.is_changing(name));
         status.hard = tracked.quota().hard().clone();
-        let limits = tracked.quota().limits().iter();
-        for name in BTreeSet::from_iter(limits.map(|limit| &limit.name)) {
+        let names = tracked.quota().limits().iter().map(|limit| &limit.name);
+        for name in BTreeSet::from_iter(names.filter(|name| !is_changing(name))) {
             match usage(cache, &object.uid, tracked, name) {
                 Ok(used) => status.used.set(name, used),
                 Err(problem) => problems.push(problem),
@@ -58,6 +71,8 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
         status.grants.clone_from(&object.status.grants);
         status.grants_revision = object.status.grants_revision;
         status.floors_revision = object.status.floors_revision;
+        status.meters.clone_from(&object.status.meters);
+        status.meters_revision = object.status.meters_revision;
         status.exempt_namespaces = cache.exempt().to_vec();
         status.fullest = fullest(&status);
         if let Some(tracked) = tracked {
@@ -77,6 +92,10 @@ pub(crate) fn status_of(cache: &Cache, object: &StoredQuota, now: Timestamp) -> 
             if let Some(shares) = tracked.quota().shares() {
                 add_members(&mut status, tracked, shares);
             }
+        }
+        // Replicas whose watches on Meters differ would undo each other's record.
+        if let (Some(record), Role::Leader) = (record, role) {
+            record.write_to(&mut status, object);
         }
         status.conditions = conditions::of(cache, &status, &problems, object, now);
     }
@@ -250,7 +269,8 @@ mod tests {
         replay.list(&GroupResource::PODS, &[], Version(1));
         let cache = replay.read();
         let object = cache.quota_object(&"q".into()).unwrap();
-        let QuotaStatus { status, .. } = status_of(&cache, object, Timestamp::UNIX_EPOCH);
+        let QuotaStatus { status, .. } =
+            status_of(&cache, object, Role::Leader, Timestamp::UNIX_EPOCH);
 
         assert_eq!(status.member_count, Some(5_000));
         assert_eq!(

@@ -7,9 +7,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kquota_api::{
-    AppliedClusterQuota, AppliedStatus, ClusterQuotaSpec, StoredQuota, WorkloadAmount,
+    AppliedClusterQuota, AppliedStatus, ClusterQuotaSpec, RecordedMeter, StoredQuota,
+    WorkloadAmount,
 };
-use kquota_evaluators::{QuotaKind, ResourceList};
+use kquota_evaluators::{Member, QuotaKind, ResourceList, ResourceName};
 use kube::Resource;
 use serde_json::{Value, json};
 
@@ -84,7 +85,12 @@ impl<'a> Source<'a> {
         let conditions = conditions.map(|it| (&it.status, &it.message, it.last_transition_time.0));
         let totals = Digest::of((
             &object.uid,
-            (object.generation, object.status.grants_revision),
+            (
+                object.generation,
+                object.status.grants_revision,
+                object.status.meters_revision,
+            ),
+            Vec::from_iter(object.status.meters.iter().map(|it| it.was_counted)),
             Vec::from_iter(status.used.names()),
             Vec::from_iter(conditions),
             tracked.used(),
@@ -173,6 +179,16 @@ impl<'a> Source<'a> {
         })
     }
 
+    /// A Meter that is only in another member's cap is none of this one's business.
+    fn meters_of(&self, member: &Member) -> Vec<RecordedMeter> {
+        let quota = self.tracked.quota();
+        let names = quota.hard().names().chain(quota.cap_of(member).names());
+        let names: Vec<_> = names.filter_map(ResourceName::meter).collect();
+        let record = self.object.status.meters.iter();
+        let limited = record.filter(|it| names.contains(&it.name.as_str()));
+        limited.cloned().collect()
+    }
+
     fn figures(&self, CoveredNamespace { member, usage, .. }: &CoveredNamespace) -> AppliedStatus {
         let tracked = self.tracked;
         let counted = &self.report.status.used;
@@ -182,6 +198,7 @@ impl<'a> Source<'a> {
             hard: tracked.quota().hard().clone(),
             granted: tracked.quota().granted(),
             grants: Vec::from_iter(grants.filter_map(|entry| entry.for_member(member))),
+            meters: self.meters_of(member),
             watched_kinds: self.report.status.watched_kinds.clone(),
             used: available.map(|name, _| tracked.used().amount(name)),
             used_here: available.map(|name, _| usage.used.amount(name)),

@@ -258,6 +258,7 @@ mod tests {
         let status = status_of(
             &cache,
             cache.quota_object(&"q".into()).unwrap(),
+            crate::Role::Leader,
             Timestamp::UNIX_EPOCH,
         );
         let statuses = BTreeMap::from([("q".into(), Arc::new(status))]);

@@ -5,12 +5,9 @@ use kquota_evaluators::GroupResource;
 use kquota_evaluators::stored::Meta;
 use serde_json::value::RawValue;
 
-/// The CRD of a kind.
+/// The metadata of the CRD of a kind.
 pub(super) fn definition_of(resource: &GroupResource) -> Collection {
-    let definitions = GroupResource::from_static("customresourcedefinitions.apiextensions.k8s.io");
-    Collection::new(&definitions, "v1", None)
-        .metadata_only(true)
-        .named(&resource.to_string())
+    Collection::definition_of(resource).metadata_only(true)
 }
 
 /// An object whose metadata cannot be read is passed over, and the watch goes on.

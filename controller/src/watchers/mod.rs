@@ -5,7 +5,9 @@
 
 mod clock;
 mod device_classes;
+mod lookup;
 mod metadata;
+mod meters;
 mod namespaces;
 mod nodes;
 mod objects;
@@ -17,7 +19,8 @@ mod version;
 mod workloads;
 
 pub(crate) use clock::keep_time;
-pub(crate) use device_classes::follow_device_classes;
+pub(crate) use lookup::follow_lookup;
+pub(crate) use meters::StoredMeter;
 pub(crate) use namespaces::follow_namespaces;
 pub(crate) use nodes::follow_nodes;
 pub(crate) use quotas::{follow_in_tree_quotas, follow_quotas};

@@ -10,7 +10,8 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_client::{Sink, Update};
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{
-    Cost, Footprint, GroupResource, KeptFields, Labels, ObjectKey, Placement, Version, cost, stored,
+    Cost, FieldTerms, Footprint, GroupResource, KeptFields, Labels, ObjectKey, Placement, Version,
+    cost, stored,
 };
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -26,6 +27,8 @@ const STEP: usize = 100;
 pub(super) struct ObjectWatcher {
     cache: Arc<SharedCache>,
     resource: GroupResource,
+    /// The terms with which the objects' fields are read.
+    terms: FieldTerms,
     costs: Interner<Cost>,
     labels: Interner<Labels>,
     placements: Interner<Placement>,
@@ -112,6 +115,7 @@ impl ObjectWatcher {
         Self {
             cache,
             resource,
+            terms: FieldTerms::default(),
             costs: Interner::default(),
             labels: Interner::default(),
             placements: Interner::default(),
@@ -124,6 +128,19 @@ impl ObjectWatcher {
     #[cfg(any(test, feature = "simulation"))]
     pub(super) fn in_steps_of(self, step: usize) -> Self {
         Self { step, ..self }
+    }
+
+    /// Sets the terms for the next list, and for the watch after it. With any terms, that list must be
+    /// of whole objects, at the terms' version.
+    pub(super) fn read_with(&mut self, terms: FieldTerms) {
+        self.cache
+            .write(|cache| cache.begin_reading(&self.resource, &terms));
+        self.terms = terms;
+    }
+
+    #[cfg(any(test, feature = "simulation"))]
+    pub(super) fn terms(&self) -> &FieldTerms {
+        &self.terms
     }
 
     fn advance(&self, version: Version) {
@@ -157,7 +174,8 @@ impl ObjectWatcher {
         let stored = cache.entry(&key);
         let is_new = stored.is_none();
         let is_unchanged = stored.is_some_and(|(_, stored)| {
-            stored.uid == meta.uid && stored.version == version && !cache.is_outdated(stored)
+            let is_whole = !cache.is_outdated(stored) && stored.cost.readings().are_of(&self.terms);
+            stored.uid == meta.uid && stored.version == version && is_whole
         });
         // The cache's own copy of a long name costs nothing to clone.
         let name = stored.map_or(&key.name, |(name, _)| name).clone();
@@ -205,6 +223,7 @@ impl ObjectWatcher {
     fn finish_list(&mut self, version: Version) {
         let list = std::mem::take(&mut self.list);
         self.cache.write(|cache| {
+            cache.set_read_with(&self.resource, self.terms.clone());
             cache.finish_list(&self.resource, version);
             // The watch's list was consistent, so it saves the quotas a list of their own.
             if let Some(plan) = list.plan {
@@ -230,6 +249,7 @@ impl ObjectWatcher {
             kept.apply(&mut footprint);
             kept_fields = Some(kept);
         }
+        let footprint = footprint.with_readings(self.terms.read(raw));
         let revision = Revision::of(&self.resource, &meta);
         let object = Object {
             revision: revision.map(|revision| self.revisions.intern(revision)),

@@ -12,7 +12,8 @@ use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
-use super::device_classes;
+use super::lookup::{self, Lookup};
+use super::meters::StoredMeter;
 use super::namespaces::NamespaceWatcher;
 use super::nodes::NodeWatcher;
 use super::objects::ObjectWatcher;
@@ -21,8 +22,9 @@ use super::workloads::{self, Scale};
 use crate::cache::ListPlan;
 use crate::grants::plan::{GrantedQuota, NewRecord};
 use crate::shared_cache::SharedCache;
+
 use crate::workload_kind::WorkloadKind;
-use crate::{Cache, Interception, Listener, Notice, Settings, status};
+use crate::{Cache, Interception, Listener, Notice, Role, Settings, status};
 
 /// A replica's cache, for kquota's own tests.
 pub struct Replay {
@@ -32,6 +34,7 @@ pub struct Replay {
     quotas: QuotaWatcher,
     nodes: Option<NodeWatcher>,
     device_classes: Option<Relist<DeviceClass>>,
+    meters: Option<Relist<StoredMeter>>,
     workloads: BTreeMap<WorkloadKind, Relist<Scale>>,
     objects: BTreeMap<GroupResource, ObjectWatcher>,
 }
@@ -61,6 +64,7 @@ impl Replay {
             quotas: QuotaWatcher::new(cache.clone(), QuotaKind::ClusterQuota, &settings.namespace),
             nodes: None,
             device_classes: None,
+            meters: None,
             workloads: BTreeMap::new(),
             objects: BTreeMap::new(),
             cache,
@@ -93,7 +97,12 @@ impl Replay {
     ) -> Option<(Status, Version, Vec<serde_json::Value>)> {
         let cache = self.read();
         let object = cache.quota_object(quota)?;
-        let status = status::status_of(&cache, object, now).status;
+        let role = if is_leading {
+            Role::Leader
+        } else {
+            Role::Follower
+        };
+        let status = status::status_of(&cache, object, role, now).status;
         let may_write = is_leading || cache.must_publish(object, &status.baselines);
         (may_write && status != object.status)
             .then(|| (status, object.version, status::preconditions(object)))
@@ -135,6 +144,12 @@ impl Replay {
         notices
     }
 
+    /// Whether the watcher of a kind would list again, since the quotas' Meters have other terms for it.
+    pub fn has_other_terms(&self, resource: &GroupResource) -> bool {
+        let watcher = self.objects.get(resource);
+        watcher.is_some_and(|it| *it.terms() != self.read().field_terms(resource))
+    }
+
     /// Takes one piece of a list into the cache. `None` if there is none left.
     pub fn work_off(&mut self, resource: &GroupResource) -> Option<Vec<Notice>> {
         let watcher = self.objects.get_mut(resource)?;
@@ -155,16 +170,9 @@ impl Replay {
             let start = || NodeWatcher::start(self.cache.clone());
             self.nodes.get_or_insert_with(start).apply(update);
         } else if *resource == GroupResource::DEVICE_CLASSES {
-            let start = || {
-                self.cache
-                    .write(|cache| cache.start_lookup(resource.clone()));
-                Relist::default()
-            };
-            let relist = self.device_classes.get_or_insert_with(start);
-            if let Some(change) = relist.apply(update, device_classes::read) {
-                self.cache
-                    .write(|cache| device_classes::apply(cache, change));
-            }
+            update_lookup(&self.cache, &mut self.device_classes, update);
+        } else if *resource == GroupResource::METERS {
+            update_lookup(&self.cache, &mut self.meters, update);
         } else if *resource == WorkloadKind::Deployment.resource() {
             let kind = WorkloadKind::Deployment;
             let start = || {
@@ -179,10 +187,12 @@ impl Replay {
             }
         } else {
             let start = || Self::start_watcher(&self.cache, resource);
-            self.objects
-                .entry(resource.clone())
-                .or_insert_with(start)
-                .apply(update);
+            let watcher = self.objects.entry(resource.clone()).or_insert_with(start);
+            if matches!(update, Update::Listing) {
+                let terms = self.cache.read().field_terms(resource);
+                watcher.read_with(terms);
+            }
+            watcher.apply(update);
         }
         self.take_notices()
     }
@@ -251,5 +261,15 @@ impl Replay {
 
     fn take_notices(&self) -> Vec<Notice> {
         std::mem::take(&mut self.notices.0.lock())
+    }
+}
+
+fn update_lookup<T: Lookup>(cache: &SharedCache, relist: &mut Option<Relist<T>>, update: Update) {
+    let start = || {
+        cache.write(|cache| cache.start_lookup(T::RESOURCE));
+        Relist::default()
+    };
+    if let Some(change) = relist.get_or_insert_with(start).apply(update, T::read) {
+        cache.write(|cache| lookup::apply(cache, change));
     }
 }

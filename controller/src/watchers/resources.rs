@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures::future::select_all;
-use kquota_client::{Account, Backoff, Collection, Update};
+use kquota_client::{Account, Backoff, Collection, Served, Update};
 use kquota_evaluators::GroupResource;
 use tokio::sync::Notify;
 use tokio::task::JoinError;
@@ -76,7 +76,8 @@ async fn follow_resource(handle: Handle, resource: GroupResource) -> Infallible 
         let mut defined_at = None::<Instant>;
         loop {
             let (sync_state, error) =
-                follow_until_failure(&handle, &resource, &mut watcher, &mut backoff).await;
+                follow_until_failure(&handle, &resource, &mut watcher, &mut backoff, &defined)
+                    .await;
             let is_new = defined_at.is_some_and(|at| at.elapsed() < DISCOVERY_LAG);
             if !(is_new && sync_state == SyncState::Unwatched(SyncProblem::NotServed)) {
                 handle.write(|cache| cache.observe(&resource, sync_state));
@@ -113,28 +114,55 @@ async fn follow_resource(handle: Handle, resource: GroupResource) -> Infallible 
     }
 }
 
-/// Returns the state that the kind is left in, and the failed call if there was one.
+/// Follows a kind, and starts again whenever the quotas' Meters need other fields of it. Returns the
+/// state that the kind is left in, and the failed call if there was one.
 async fn follow_until_failure(
     handle: &Handle,
     resource: &GroupResource,
     watcher: &mut ObjectWatcher,
     backoff: &mut Backoff,
+    defined: &Notify,
 ) -> (SyncState, Option<kquota_client::Error>) {
-    let error = match handle.api().discover(resource).await {
-        Ok(Some(served)) if served.countable => {
-            if lacks_rights(handle, resource).await {
-                let reason = format!("{resource} is forbidden: kquota may not list and watch them");
-                return (SyncState::Denied(SyncProblem::Forbidden(reason)), None);
-            }
-            let collection = served.collection(None);
-            handle.write(|cache| cache.serve(served));
-            feed(handle, resource, &collection, watcher, backoff).await
+    loop {
+        let wanted = handle.read().field_terms(resource);
+        let (served, terms) = match handle.api().discover_for(resource, &wanted).await {
+            Ok(Some(
+                found @ (
+                    Served {
+                        countable: true, ..
+                    },
+                    _,
+                ),
+            )) => found,
+            Ok(Some(_)) => return (SyncState::Unwatched(SyncProblem::NotCountable), None),
+            Ok(None) => return (SyncState::Unwatched(SyncProblem::NotServed), None),
+            Err(error) => return (SyncState::after(&error), Some(error)),
+        };
+        if lacks_rights(handle, resource).await {
+            let reason = format!("{resource} is forbidden: kquota may not list and watch them");
+            return (SyncState::Denied(SyncProblem::Forbidden(reason)), None);
         }
-        Ok(Some(_)) => return (SyncState::Unwatched(SyncProblem::NotCountable), None),
-        Ok(None) => return (SyncState::Unwatched(SyncProblem::NotServed), None),
-        Err(error) => error,
-    };
-    (SyncState::after(&error), Some(error))
+        let collection = served.collection_for(&terms, None);
+        let unserved = wanted.only(|term| !terms.contains(term));
+        let awaits_version = !unserved.is_empty();
+        handle.write(|cache| {
+            cache.serve(served);
+            cache.note_unserved(resource, unserved);
+        });
+        watcher.read_with(terms);
+
+        let new_version = async {
+            defined.notified().await;
+            sleep(DISCOVERY_LAG).await;
+        };
+        tokio::select! {
+            error = feed(handle, resource, &collection, watcher, backoff) => {
+                return (SyncState::after(&error), Some(error));
+            }
+            () = handle.until(|cache| cache.field_terms(resource) != wanted) => {}
+            () = new_version, if awaits_version => {}
+        }
+    }
 }
 
 /// Lists and watches until that fails. It lists again when a quota needs what was dropped of a

@@ -22,6 +22,7 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         if !usage.is_cluster_quota() {
             mistakes.retain(|mistake| !is_of_openshift(mistake));
         }
+
         // A stored quota's status tells of the rest, and is not the input's to mend.
         if usage.is_cluster_quota() && manifest.place.is_some() {
             mistakes.extend(lint::rights(usage.quota, &inventory));

@@ -11,6 +11,7 @@ mod hooks;
 mod lack;
 mod later_pods;
 mod lint;
+mod meters;
 mod needs;
 mod notes;
 mod objects;
@@ -25,7 +26,7 @@ mod uncovered;
 mod under_deny;
 mod unread;
 
-pub(crate) use results::{QuotaResult, Uncounted};
+pub(crate) use results::{MeterResult, QuotaResult, Uncounted};
 pub(crate) use run::Run;
 pub(crate) use sizing::proposed_quotas;
 pub(crate) use summary::Analysis;

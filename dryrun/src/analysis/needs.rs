@@ -247,10 +247,8 @@ impl<'a> Tally<'a> {
         self.extra.at_mut(Level::Worst).add(&lasting);
 
         let is_counted = |name: &ResourceName, _| {
-            let kinds = name.counted_on(run.environment.version);
-            kinds
-                .iter()
-                .any(|kind| run.environment.served().contains(kind))
+            let mut limits = usage.quota.limits().iter();
+            limits.any(|it| it.name == *name && run.environment.served().contains(&it.resource))
         };
         let beside_rest = |extra: &ResourceList| {
             let mut total = usage.used.clone();

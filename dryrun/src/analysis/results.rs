@@ -140,3 +140,39 @@ pub(crate) struct Consumer {
     pub id: Id,
     pub amount: Quantity,
 }
+
+/// What one of the input's Meters charges.
+#[derive(Serialize)]
+pub(crate) struct MeterResult {
+    pub name: String,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    pub total: Quantity,
+    /// The objects that it cannot charge, and then the largest first.
+    pub charges: Vec<MeterCharge>,
+}
+
+/// What a Meter charges one object, with all that is made for it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct MeterCharge {
+    #[serde(flatten)]
+    pub id: Id,
+    pub amount: Quantity,
+    /// The terms for the object itself, and for one of each of its pods and claims.
+    pub terms: Vec<String>,
+    /// What a quota on the Meter would refuse it for leaving out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub must_specify: Vec<String>,
+}
+
+impl MeterCharge {
+    pub(super) fn none(id: Id) -> Self {
+        Self {
+            id,
+            amount: Quantity::ZERO,
+            terms: Vec::new(),
+            must_specify: Vec::new(),
+        }
+    }
+}

@@ -164,7 +164,7 @@ fn missing_requests(quotas: &Quotas, namespace: &str, object: &Footprint) -> Vec
     let mut names = Vec::new();
     let selecting = quotas.selecting(namespace, [&object.labels]);
     for demand in quotas.demands(selecting.into_iter(), namespace, object, None) {
-        let missing = demand.missing.into_iter().map(|(name, _)| name);
+        let missing = demand.unspecified().cloned();
         names.extend(missing.filter(|name| !is_limit(name)));
     }
     names

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::estimates::Estimates;
 use super::needs::Needs;
-use super::results::{ObjectResult, QuotaResult, Uncounted};
+use super::results::{MeterResult, ObjectResult, QuotaResult, Uncounted};
 use super::{
-    Run, asking, blind_spots, default_classes, grants, hooks, later_pods, lint, notes, objects,
-    quotas, rollouts, sizing, uncovered, under_deny, unread,
+    Run, asking, blind_spots, default_classes, grants, hooks, later_pods, lint, meters, notes,
+    objects, quotas, rollouts, sizing, uncovered, under_deny, unread,
 };
 use crate::{AllowUncounted, Finding, Severity};
 
@@ -18,6 +18,8 @@ pub(crate) struct Analysis {
     /// The objects that are no prerequisites, in the order given.
     pub objects: Vec<ObjectResult>,
     pub quotas: Vec<QuotaResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub meters: Vec<MeterResult>,
     /// The most severe first.
     pub findings: Vec<Finding>,
     /// What makes the run incomplete.
@@ -39,6 +41,7 @@ impl Analysis {
 
         let quotas = quotas::results(run, &needs, &estimates.quotas, is_refused, &mut findings);
         findings.extend(lint::list(run));
+        findings.extend(meters::findings(run));
         findings.extend(grants::list(run, &needs));
         let rollouts = rollouts::outcomes(run, &needs, is_refused, &mut findings);
         if !is_refused {
@@ -76,6 +79,7 @@ impl Analysis {
             passed: !has_error(&findings),
             objects: objects::results(run, &rollouts, &estimates.objects),
             quotas,
+            meters: meters::results(run),
             uncounted: uncounted(&findings, allowed),
             findings,
             manifests,

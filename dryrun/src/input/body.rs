@@ -1,13 +1,15 @@
 //! What is kept of each kind of object, beside its metadata.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota, Service, Taint};
 use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kquota_api::{ClusterQuotaSpec, QuotaGrantSpec, validate_shares};
+use kquota_api::{ClusterQuotaSpec, MeterSpec, QuotaGrantSpec, validate_shares};
 use kquota_evaluators::{
-    FieldError, Footprint, Grant, GroupResource, KubernetesVersion, Labels, Quota, cost,
+    FieldError, Footprint, Grant, GroupResource, KubernetesVersion, Labels, Meter, Quota, cost,
 };
 use kquota_workloads::{Fields, Resizing, Scaling, Setting, Template, Workload};
 use serde::Deserialize;
@@ -45,6 +47,7 @@ pub(crate) enum Body {
         quota: String,
         grant: Box<Grant>,
     },
+    Meter(Arc<Meter>),
     Setting(Setting),
     Namespace {
         annotations: Labels,
@@ -153,6 +156,10 @@ impl Body {
                     quota: spec.quota,
                 }
             }
+            "Meter" => {
+                let WithSpec::<MeterSpec> { spec, .. } = from.typed()?;
+                Self::Meter(spec.to_meter(&id.name)?.into())
+            }
             "Namespace" => Self::Namespace {
                 annotations: metadata.annotations.iter().flatten().collect(),
             },
@@ -191,6 +198,7 @@ impl Body {
             self,
             Self::Quota(_)
                 | Self::Grant { .. }
+                | Self::Meter(_)
                 | Self::Setting(_)
                 | Self::Namespace { .. }
                 | Self::Definition(_)
@@ -200,6 +208,13 @@ impl Body {
     pub(crate) fn quota(&self) -> Option<&QuotaManifest> {
         match self {
             Self::Quota(quota) => Some(quota),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn meter(&self) -> Option<&Arc<Meter>> {
+        match self {
+            Self::Meter(meter) => Some(meter),
             _ => None,
         }
     }

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::{Body, Id, Input, Manifest, NamespaceMarks, QuotaManifest, Snapshot, Wanted};
 
-/// The quotas that an input gives, or makes another namespace join or change member in.
+/// The quotas that an input gives, changes a Meter of, or makes another namespace join or change
+/// member in.
 pub struct ChangedQuotas<'a> {
     input: &'a Input,
     pub(crate) quotas: Vec<Surveyed<'a>>,
@@ -43,19 +44,19 @@ impl<'a> ChangedQuotas<'a> {
                 let moves = member(before) != member(after);
                 quota.covers(name, after) && (moves || !quota.covers(name, before))
             });
+            let is_recounted = gains_namespace || old.is_some_and(|old| old.has_other_meters());
             // A view has neither the namespace selector nor other members. Nothing could be
             // recounted from it, so its figures stand, under the input's limits.
             let viewed = old.filter(|old| snapshot.is_from_views(old));
-            if !gains_namespace && viewed.is_some_and(|viewed| quota.may_select_like(viewed)) {
+            if !is_recounted && viewed.is_some_and(|viewed| quota.may_select_like(viewed)) {
                 continue;
             }
             // A lead may read the quota, and not what runs under it. Its status has each member's usage.
             let led = old.filter(|old| snapshot.is_read_by_name(old));
-            if !gains_namespace && led.is_some_and(|led| quota.shares_like(led)) {
+            if !is_recounted && led.is_some_and(|led| quota.shares_like(led)) {
                 continue;
             }
-            let selects_as_before =
-                old.is_some_and(|old| old.selects_like(quota)) && !gains_namespace;
+            let selects_as_before = old.is_some_and(|old| old.selects_like(quota)) && !is_recounted;
             let is_changed = !selects_as_before || old.is_some_and(|old| old.quota != quota.quota);
             if is_changed || given.contains_key(id) {
                 quotas.push(Surveyed {

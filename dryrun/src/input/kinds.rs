@@ -68,7 +68,7 @@ const GROUPS: [(&str, &str, &str); 20] = [
     (
         "kquota.dev",
         "AppliedClusterQuota QuotaLedger",
-        "ClusterQuota QuotaGrant",
+        "ClusterQuota Meter QuotaGrant",
     ),
 ];
 

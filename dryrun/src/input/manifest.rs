@@ -1,6 +1,6 @@
 //! An object of the input, reduced to what bears on quota.
 
-use kquota_evaluators::{Labels, Owner};
+use kquota_evaluators::{Labels, Owner, Readings};
 use serde_json::Value;
 
 use super::body::Body;
@@ -17,6 +17,8 @@ pub(crate) struct Manifest {
     pub generated_name: bool,
     pub owner: Option<Owner>,
     pub labels: Labels,
+    /// What the `fields` of Meters have read of the object itself.
+    pub readings: Readings,
     pub delivery: Delivery,
     pub body: Body,
     /// Set if its body comes from a rule.

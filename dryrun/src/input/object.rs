@@ -60,6 +60,7 @@ impl Decoder {
             id,
             place,
             labels,
+            readings: Default::default(),
             ruled: None,
             written_pod: None,
         })

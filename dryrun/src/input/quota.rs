@@ -1,9 +1,11 @@
 //! A quota of any kind, with what its status says.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
+use kquota_api::{RecordedMeter, Status};
 use kquota_evaluators::{
-    Labels, Member, Quota, RecordedGrant, ResourceList, ResourceName, Selector, Shares,
+    Labels, Member, Meter, Quota, RecordedGrant, ResourceList, ResourceName, Selector, Shares,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,6 +20,8 @@ pub(crate) struct QuotaManifest {
     pub used: ResourceList,
     /// The record of grants in its status. `quota` is without them.
     pub grants: Vec<RecordedGrant>,
+    /// The record of Meters in its status. `quota` has those that the check goes by.
+    pub recorded_meters: Vec<Arc<Meter>>,
     /// What its status says of its members, if it has shares.
     pub members: Option<MembersStatus>,
     /// The names that its status has a limit in force and no usage for.
@@ -70,14 +74,25 @@ impl QuotaManifest {
         let used = ResourceList::deserialize(&status["used"]).unwrap_or_default();
         let hard = ResourceList::deserialize(&status["hard"]).unwrap_or_default();
         let members = MembersStatus::of(status);
-        let capped = quota.limits().iter().map(|limit| &limit.name);
+
+        let meters: Vec<_> = quota.meter_names().map(ResourceName::of_meter).collect();
+        let capped = quota
+            .limits()
+            .iter()
+            .map(|limit| &limit.name)
+            .chain(&meters);
         let capped = capped.filter(|name| members.is_some() && hard.get(name).is_none());
         let unknown = hard
             .names()
             .chain(capped)
             .filter(|name| used.get(name).is_none());
-        let watched = BTreeSet::deserialize(&status["watchedKinds"]).unwrap_or_default();
-        let is_in_force = |name: &&ResourceName| quota.has_enforced(name, &watched);
+
+        let recorded = Status {
+            watched_kinds: BTreeSet::deserialize(&status["watchedKinds"]).unwrap_or_default(),
+            meters: Vec::deserialize(&status["meters"]).unwrap_or_default(),
+            ..Status::default()
+        };
+        let is_in_force = |name: &&ResourceName| recorded.has_enforced(&quota, name);
         let unknown = unknown.filter(is_in_force).cloned().collect();
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
         let not_ready =
@@ -87,6 +102,7 @@ impl QuotaManifest {
             spec: object["spec"].clone(),
             unknown,
             grants: Vec::deserialize(&status["grants"]).unwrap_or_default(),
+            recorded_meters: RecordedMeter::to_meters(&recorded.meters),
             members,
             used,
             trouble: not_ready.and_then(|found| Some(found["message"].as_str()?.to_owned())),
@@ -100,6 +116,12 @@ impl QuotaManifest {
             Some(members) => members.used.clone().into_iter().collect(),
             None => [(Member::unlabelled().clone(), self.used.clone())].into(),
         }
+    }
+
+    /// Whether the usage in its status was counted with other terms than its Meters now have.
+    pub(crate) fn has_other_meters(&self) -> bool {
+        let mut meters = self.quota.meters();
+        meters.any(|meter| !self.recorded_meters.contains(meter))
     }
 
     /// Whether objects in this namespace can count towards it.

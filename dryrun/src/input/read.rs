@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use kquota_evaluators::KubernetesVersion;
+use kquota_evaluators::{FieldTerms, KubernetesVersion};
 use rayon::prelude::*;
 
 use super::decode::{self, Decoded, MAX_MADE};
 use super::documents::Document;
 use super::files::{self, File, Files, Origin};
+use super::meters::KnownMeters;
 use super::ruled::Context;
 use super::{
     Body, Caveat, Deployer, Manifest, Reach, Rules, Source, Unseen, documents, kustomization,
@@ -27,6 +28,11 @@ pub struct Input {
     pub(crate) rules: Rules,
     pub(crate) deployer: Option<Deployer>,
     pub(crate) version: KubernetesVersion,
+    /// The terms of Meters with which its objects have been read.
+    pub(crate) terms: FieldTerms,
+    keeps_pods: bool,
+    /// No body is kept, so the files are decoded again once it is known which fields Meters read.
+    files: Vec<File>,
 }
 
 /// How manifests are read.
@@ -58,51 +64,18 @@ impl Input {
     ) -> Self {
         let mut files = Files::read(sources);
         kustomization::set_aside(&mut files);
-        let context = Context {
-            rules: &options.rules,
-            namespace,
-            keeps_pods: options.keep_pods,
-            deployer: options.deployer,
-            is_stored: false,
-            version: options.version,
-        };
-        let total = files.read.iter().map(|file| file.text.len() as u64).sum();
-        let done = AtomicU64::new(0);
-        let made = AtomicUsize::new(0);
-        let decode = |file: &File, document: &Document| {
-            let decoded = decode::document(file, document, context, &made);
-            let bytes = document.text.len() as u64;
-            progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
-            decoded
-        };
-        let parsed = decode_all(&files.read, decode);
-
         let mut input = Self {
-            manifests: Vec::new(),
             findings: files.findings,
             namespace: namespace.into(),
             rules: options.rules.clone(),
             deployer: options.deployer,
             version: options.version,
+            keeps_pods: options.keep_pods,
+            ..Self::default()
         };
-        let Some(mut parsed) = parsed else {
-            input.fail(format!(
-                "the input has more than {MAX_DOCUMENTS} documents; check it in parts"
-            ));
-            return input;
-        };
-        if made.into_inner() > MAX_MADE {
-            input.fail(format!(
-                "rules make more than {MAX_MADE} objects of the input; check it in parts"
-            ));
-            return input;
-        }
-        drop_patches(&files.read, &mut parsed);
-        input.manifests.reserve(parsed.iter().map(Vec::len).sum());
-        for (file, decoded) in files.read.iter().zip(parsed) {
-            input.add_file(file, decoded);
-        }
-        input.lend_templates();
+        input.add_files(&files.read, progress);
+        input.files = files.read;
+
         let has_failed = input
             .findings
             .iter()
@@ -115,7 +88,56 @@ impl Input {
                 names.join(", ")
             ));
         }
+        input.use_meters(&KnownMeters::of(&input));
         input
+    }
+
+    /// Decodes the files again, with other terms. Their findings have been made already.
+    pub(super) fn read_again(&mut self, terms: FieldTerms) {
+        self.terms = terms;
+        self.manifests.clear();
+        let files = std::mem::take(&mut self.files);
+        let findings = std::mem::take(&mut self.findings);
+        self.add_files(&files, &|_, _| {});
+        self.files = files;
+        self.findings = findings;
+    }
+
+    fn add_files(&mut self, files: &[File], progress: &(dyn Fn(u64, u64) + Sync)) {
+        let context = Context {
+            rules: &self.rules,
+            namespace: &self.namespace,
+            keeps_pods: self.keeps_pods,
+            deployer: self.deployer,
+            is_stored: false,
+            version: self.version,
+            terms: &self.terms,
+        };
+        let total = files.iter().map(|file| file.text.len() as u64).sum();
+        let done = AtomicU64::new(0);
+        let made = AtomicUsize::new(0);
+        let decode = |file: &File, document: &Document| {
+            let decoded = decode::document(file, document, context, &made);
+            let bytes = document.text.len() as u64;
+            progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
+            decoded
+        };
+        let Some(mut parsed) = decode_all(files, decode) else {
+            return self.fail(format!(
+                "the input has more than {MAX_DOCUMENTS} documents; check it in parts"
+            ));
+        };
+        if made.into_inner() > MAX_MADE {
+            return self.fail(format!(
+                "rules make more than {MAX_MADE} objects of the input; check it in parts"
+            ));
+        }
+        drop_patches(files, &mut parsed);
+        self.manifests.reserve(parsed.iter().map(Vec::len).sum());
+        for (file, decoded) in files.iter().zip(parsed) {
+            self.add_file(file, decoded);
+        }
+        self.lend_templates();
     }
 
     /// Where Helm stores the release, if it is known to deploy and has been given a namespace.

@@ -1,7 +1,7 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
-use kquota_evaluators::{FieldError, GroupKind, KubernetesVersion};
-use kquota_workloads::Scaling;
+use kquota_evaluators::{FieldError, FieldTerms, GroupKind, KubernetesVersion, Readings};
+use kquota_workloads::{Fields, Scaling};
 use serde_json::{Value, json};
 
 use super::body::Body;
@@ -29,15 +29,38 @@ pub(super) struct Context<'a> {
     /// Whether the objects are a cluster's, beside which operators have made theirs already.
     pub is_stored: bool,
     pub version: KubernetesVersion,
+    /// The terms with which Meters read objects.
+    pub terms: &'a FieldTerms,
 }
 
 impl Context<'_> {
     /// Whether more than the metadata of this kind matters.
     pub(super) fn reads_whole(&self, kind: &GroupKind) -> bool {
-        match kinds::builtin(kind.group(), kind.kind()) {
+        let is_read = match kinds::builtin(kind.group(), kind.kind()) {
             Some(builtin) => builtin.is_read_whole(),
             None => self.rules.for_kind(kind).is_some_and(Rule::has_effect),
-        }
+        };
+        is_read || !self.terms_for(kind).is_empty()
+    }
+
+    /// The terms that may be for this kind. Only its CRD says which resource a custom kind is, so it
+    /// gets all those of its group.
+    fn terms_for(&self, kind: &GroupKind) -> FieldTerms {
+        self.terms
+            .only(|term| match kinds::builtin(kind.group(), kind.kind()) {
+                Some(builtin) => *term.resource() == builtin.resource,
+                None => term.resource().group() == kind.group(),
+            })
+    }
+
+    /// Only an API server can convert an object, so a term for another version does not read it.
+    fn read_fields(&self, kind: &GroupKind, object: &Value) -> Readings {
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let version = api_version.rsplit('/').next();
+        let terms = self
+            .terms_for(kind)
+            .only(|term| Some(term.version()) == version);
+        terms.read_value(|| object.clone())
     }
 }
 
@@ -69,6 +92,7 @@ impl<'a> Family<'a> {
         }
         let head = json!({"metadata": object["metadata"]});
         let mut own = self.manifest(kind, head, place)?;
+        own.readings = self.context.read_fields(kind, &object);
         let Some(rule) = self.context.rules.for_kind(kind) else {
             if let Some(unseen) = uncounted::without_a_rule(kind, &object) {
                 own.body = Body::Unseen(vec![unseen]);
@@ -176,6 +200,7 @@ impl<'a> Family<'a> {
     ) -> Result<Manifest, FieldError> {
         // A stand-in has no kind. The labels of its pods are all in its rule.
         let has_controller = object.get("kind").is_some();
+        let readings = self.context.read_fields(kind, &object);
         let mut decoder = Decoder::new(object);
         let decoded = decoder.manifest(
             kind,
@@ -186,6 +211,12 @@ impl<'a> Family<'a> {
         );
         self.problems.append(&mut decoder.problems);
         let mut manifest = decoded?;
+        match &mut manifest.body {
+            Body::Pod(template) => template.set_readings(readings.clone()),
+            Body::Workload(workload) => workload.read_fields(self.context.terms, decoder.json()),
+            _ => {}
+        }
+        manifest.readings = readings;
         if let Body::Workload(workload) = &mut manifest.body
             && has_controller
         {
@@ -255,7 +286,8 @@ impl<'a> Family<'a> {
                 "makes an object that is of no built-in kind",
             ));
         }
-        let made = self.manifest(&kind, json!({"metadata": object["metadata"]}), None)?;
+        let mut made = self.manifest(&kind, json!({"metadata": object["metadata"]}), None)?;
+        made.readings = self.context.read_fields(&kind, &object);
         self.add_part(made, ruled);
         match self.context.rules.for_kind(&kind) {
             Some(rule) => self.apply(rule, source, object),
@@ -313,6 +345,7 @@ impl<'a> Family<'a> {
             generated_name: false,
             owner: None,
             labels: Default::default(),
+            readings: Default::default(),
             delivery: Default::default(),
             body,
             ruled: None,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::lint::Inventory;
 use kquota_evaluators::{
-    FieldError, Footprint, GroupResource, KubernetesVersion, Labels, QuotaKind, ResourceList, Uid,
-    cost,
+    FieldError, FieldTerms, Footprint, GroupResource, KubernetesVersion, Labels, QuotaKind,
+    ResourceList, Uid, cost,
 };
 use kquota_workloads::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde::Deserialize;
@@ -57,7 +57,9 @@ pub struct Snapshot {
     /// The labels of every namespace, if the input has a ClusterQuota and they could be read.
     pub(crate) all_namespaces: Option<BTreeMap<String, Labels>>,
     rules: Rules,
-    version: KubernetesVersion,
+    pub(super) version: KubernetesVersion,
+    /// The terms of Meters with which its objects are read.
+    pub(crate) terms: FieldTerms,
 }
 
 /// A stored object that could not be decoded.
@@ -99,6 +101,7 @@ impl Snapshot {
         Self {
             rules: input.rules.clone(),
             version: input.version,
+            terms: input.terms.clone(),
             ..Self::default()
         }
     }
@@ -124,7 +127,7 @@ impl Snapshot {
         let namespace = text(&json["metadata"]["namespace"]);
         let name = text(&json["metadata"]["name"]).unwrap_or_default();
         let uid = Uid::from(json["metadata"]["uid"].as_str().unwrap_or_default());
-        let mut manifests = match decode(json, &self.rules, self.version) {
+        let mut manifests = match decode(json, &self.rules, self.version, &self.terms) {
             Ok(manifests) => manifests.into_iter(),
             Err(error) => {
                 return self.could_not_decode(InvalidObject {
@@ -166,11 +169,19 @@ impl Snapshot {
 
     /// Whether a stored quota, or one of `input`, has a node pool, so that nodes must be added.
     pub fn needs_node_labels(&self, input: &Input) -> bool {
+        self.quotas_with(input)
+            .any(|written| written.quota.node_pool().is_some())
+    }
+
+    /// The stored quotas, and those of `input`.
+    pub(super) fn quotas_with<'a>(
+        &'a self,
+        input: &'a Input,
+    ) -> impl Iterator<Item = &'a QuotaManifest> {
         let stored = self.stored.iter().map(|stored| &stored.manifest);
-        let mut quotas = stored
+        stored
             .chain(&input.manifests)
-            .filter_map(|it| it.body.quota());
-        quotas.any(|written| written.quota.node_pool().is_some())
+            .filter_map(|it| it.body.quota())
     }
 
     /// Adds a ClusterQuota that was read by its name.
@@ -277,6 +288,7 @@ fn decode(
     object: Value,
     rules: &Rules,
     version: KubernetesVersion,
+    terms: &FieldTerms,
 ) -> Result<Vec<Manifest>, FieldError> {
     let Header::Object(kind) = header::read(&object)? else {
         return Ok(Vec::new());
@@ -288,6 +300,7 @@ fn decode(
         deployer: None,
         is_stored: true,
         version,
+        terms,
     });
     family.decode(&kind, object, None)?;
     // A quantity that cannot be read has become zero, which must not pass for the real one.
@@ -317,7 +330,14 @@ mod tests {
                 "spec": {"containers": [{"name": "app"}]},
             });
             let is_charged = matches!(
-                decode(object, &Rules::default(), Default::default()).unwrap()[0].body,
+                decode(
+                    object,
+                    &Rules::default(),
+                    Default::default(),
+                    &Default::default()
+                )
+                .unwrap()[0]
+                    .body,
                 Body::Evaluated(_) | Body::Pod(_) | Body::Service { .. } | Body::VolumeClaim(_)
             );
             assert!(

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Id, Input, Manifest, Snapshot, Trial};
 use crate::finding::Position;
+use kquota_evaluators::GroupResource;
 
 /// Words of refusals that would not meet a controller's pod once the input is applied.
 const NOT_ABOUT_THE_POD: [&str; 5] = [
@@ -71,7 +72,11 @@ impl Snapshot {
             .ok()
             .and_then(|pod| Template::of_pod(&pod.metadata, &pod.spec?).ok());
         let answer = match template {
-            Some(template) => Trial::Admitted(template.into()),
+            Some(mut template) => {
+                let terms = self.terms.of_kind(&GroupResource::PODS, "v1");
+                template.set_readings(terms.read_value(|| stored.clone()));
+                Trial::Admitted(template.into())
+            }
             None => Trial::Void("the answer is no pod".into()),
         };
         self.trials.insert(trial.position, answer);

@@ -3,13 +3,17 @@
 mod objects;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{AppliedClusterQuota, MergedViews};
 use kquota_client::{Account, ApiServer, Collection, Node, ReadError, Served, in_order};
-use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Labels, cost};
+use kquota_evaluators::{
+    FieldTerms, GroupKind, GroupResource, KubernetesVersion, Labels, Meter, cost,
+};
 
+use crate::input::KnownMeters;
 use crate::{ChangedQuotas, Input, InvalidObject, LiveObject, Snapshot, Wanted};
 
 /// What is always read, in each of the input's namespaces or from the whole cluster.
@@ -32,26 +36,22 @@ pub async fn kubernetes_version(api: &ApiServer) -> Result<KubernetesVersion, Re
     api.patient().kubernetes_version().await.map_err(unreadable)
 }
 
-/// Reads the quotas, defaults and objects that `input` would meet.
-pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, ReadError> {
+/// Reads the quotas, defaults and objects that `input` would meet, and gives `input` the cluster's
+/// Meters.
+pub async fn read_cluster(api: &ApiServer, input: &mut Input) -> Result<Snapshot, ReadError> {
     let api = &api.patient();
-    let mut reader = Reader {
-        api,
-        version: input.kubernetes_version(),
-        snapshot: Snapshot::for_input(input),
-        served: BTreeMap::new(),
-        listed: BTreeSet::new(),
-        is_optional: false,
-    };
-    let wanted = Wanted::of(input);
-    reader.read(&wanted).await?;
-    if reader
-        .snapshot
-        .is_unreadable(&GroupResource::CLUSTER_QUOTAS)
-    {
-        reader.read_named_quotas(&wanted).await?;
-        reader.read_views(&wanted).await?;
+    let mut reader = Reader::read_namespaces(api, input).await?;
+    if reader.snapshot.needs_meters(input) {
+        let known = KnownMeters::of_cluster(&reader.snapshot, meters(api).await?).then(input);
+        input.use_meters(&known);
+        // Only now is it known which fields to read of the objects.
+        if input.terms != reader.snapshot.terms {
+            reader = Reader::read_namespaces(api, input).await?;
+        }
+        reader.snapshot.use_meters(&known);
+        reader.read(&Wanted::of(input)).await?;
     }
+    let wanted = Wanted::of(input);
     reader.read_for_quotas(input, &wanted).await?;
 
     // They come after the pods, so that a pod's node which is not among them has gone.
@@ -60,6 +60,15 @@ pub async fn read_cluster(api: &ApiServer, input: &Input) -> Result<Snapshot, Re
     }
     reader.snapshot.link_payers();
     Ok(reader.snapshot)
+}
+
+/// `None` if the account may not list them, or the cluster has no such kind.
+async fn meters(api: &ApiServer) -> Result<Option<Vec<Arc<Meter>>>, ReadError> {
+    match api.meters().await {
+        Ok(meters) => Ok(Some(meters)),
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+        Err(error) => Err(unreadable(error)),
+    }
 }
 
 /// Sends each of the input's pod templates as a dry run, and adds the answers to the snapshot.
@@ -129,25 +138,48 @@ struct Reader<'a> {
     is_optional: bool,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    /// Reads the input's own namespaces, and the ClusterQuotas.
+    async fn read_namespaces(api: &'a ApiServer, input: &Input) -> Result<Self, ReadError> {
+        let mut reader = Reader {
+            api,
+            version: input.kubernetes_version(),
+            snapshot: Snapshot::for_input(input),
+            served: BTreeMap::new(),
+            listed: BTreeSet::new(),
+            is_optional: false,
+        };
+        let wanted = Wanted::of(input);
+        reader.read(&wanted).await?;
+        if reader
+            .snapshot
+            .is_unreadable(&GroupResource::CLUSTER_QUOTAS)
+        {
+            reader.read_named_quotas(&wanted).await?;
+            reader.read_views(&wanted).await?;
+        }
+        Ok(reader)
+    }
+
     /// Reads all that is wanted, and has not been read yet.
     async fn read(&mut self, wanted: &Wanted) -> Result<(), ReadError> {
         self.discover(wanted).await?;
         let api = self.api;
         let version = self.version;
+        let terms = &self.snapshot.terms.clone();
         let mut all: Vec<_> = self.served.values().cloned().collect();
         if self.is_optional {
             all.retain(|served| bears_on_workloads(served, wanted));
         }
         let mut lists = Vec::new();
         for served in &all {
-            for (namespace, collection) in collections(served, wanted) {
+            for (namespace, collection) in collections(served, wanted, terms) {
                 if self
                     .listed
                     .insert((served.resource.clone(), namespace.cloned()))
                 {
                     lists.push(async move {
-                        let listed = objects::list(api, version, served, &collection).await;
+                        let listed = objects::list(api, version, served, &collection, terms).await;
                         (served, listed)
                     });
                 }
@@ -179,7 +211,14 @@ impl Reader<'_> {
             countable: false,
         };
         let nodes = Node::collection().metadata_only(!with_taints);
-        let listed = objects::list(self.api, self.version, &served, &nodes).await;
+        let listed = objects::list(
+            self.api,
+            self.version,
+            &served,
+            &nodes,
+            &FieldTerms::default(),
+        )
+        .await;
         if let Some(nodes) = self.or_note(listed, &GroupResource::NODES)? {
             self.snapshot.count_nodes(nodes.len() as u64);
             self.add_all(nodes);
@@ -194,7 +233,15 @@ impl Reader<'_> {
         };
         for name in &wanted.cluster_quotas {
             let named = Collection::new(&served.resource, &served.version, None).named(name);
-            match objects::list(self.api, self.version, served, &named).await {
+            match objects::list(
+                self.api,
+                self.version,
+                served,
+                &named,
+                &FieldTerms::default(),
+            )
+            .await
+            {
                 Ok(mut found) => match found.pop() {
                     Some(Ok(quota)) => self.snapshot.add_named(name, quota),
                     Some(Err(invalid)) => self.snapshot.could_not_decode(invalid),
@@ -277,7 +324,7 @@ impl Reader<'_> {
         for resource in ALWAYS.iter().chain(&wanted.limited).chain(&classes) {
             if !self.served.contains_key(resource) {
                 let found = self.api.discover(resource).await;
-                self.add_served(found, resource)?;
+                self.add_served(found, resource).await?;
             }
         }
         if !self.served.contains_key(&GroupResource::RESOURCE_QUOTAS) {
@@ -289,18 +336,27 @@ impl Reader<'_> {
             let resource = Wanted::presumed_resource(&GroupKind::new(group, kind));
             if !self.served.contains_key(&resource) {
                 let found = self.api.discover_object_kind(group, kind).await;
-                self.add_served(found, &resource)?;
+                self.add_served(found, &resource).await?;
             }
         }
         Ok(())
     }
 
-    fn add_served(
+    async fn add_served(
         &mut self,
         found: Result<Option<Served>, kquota_client::Error>,
         kind: &GroupResource,
     ) -> Result<(), ReadError> {
-        if let Some(served) = self.or_note(found, kind)?.flatten() {
+        if let Some(mut served) = self.or_note(found, kind)?.flatten() {
+            // A Meter's paths hold in one version of the kind.
+            let terms = &self.snapshot.terms;
+            if terms.iter().any(|term| *term.resource() == served.resource) {
+                let found = self.api.discover_for(&served.resource, terms).await;
+                served = self
+                    .or_note(found, kind)?
+                    .flatten()
+                    .map_or(served, |(it, _)| it);
+            }
             self.snapshot.serves(
                 &served.object_kind,
                 served.resource.clone(),
@@ -353,10 +409,15 @@ fn bears_on_workloads(served: &Served, wanted: &Wanted) -> bool {
 }
 
 /// Each with the namespace that it is read for.
-fn collections<'w>(served: &Served, wanted: &'w Wanted) -> Vec<(Option<&'w String>, Collection)> {
+fn collections<'w>(
+    served: &Served,
+    wanted: &'w Wanted,
+    terms: &FieldTerms,
+) -> Vec<(Option<&'w String>, Collection)> {
     let kind = &served.resource;
     let is_ruled = wanted.by_a_rule(&GroupKind::new(kind.group(), &served.object_kind));
-    let is_read_whole = is_ruled || Wanted::whole(kind.group(), &served.object_kind);
+    let is_metered = !terms.of_kind(kind, &served.version).is_empty();
+    let is_read_whole = is_ruled || is_metered || Wanted::whole(kind.group(), &served.object_kind);
     let within =
         |namespace| Collection::new(kind, &served.version, namespace).metadata_only(!is_read_whole);
     let namespaces = wanted.namespaces.iter();

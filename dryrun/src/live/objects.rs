@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection, Served};
 use kquota_evaluators::stored::{ConvertError, evaluate};
-use kquota_evaluators::{GroupResource, KubernetesVersion};
+use kquota_evaluators::{FieldTerms, GroupResource, KubernetesVersion};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -28,14 +28,17 @@ pub(crate) async fn list(
     version: KubernetesVersion,
     served: &Served,
     collection: &Collection,
+    terms: &FieldTerms,
 ) -> Result<Vec<Result<LiveObject, InvalidObject>>, kquota_client::Error> {
     let items: Vec<Box<RawValue>> = match collection.name() {
         // A tenant may get its own namespace, although it may not list any.
         Some(name) => Vec::from_iter(api.get(collection, name).await?),
         None => api.list_all(collection).await?,
     };
+    let terms = terms.of_kind(&served.resource, &served.version);
     let decode = |raw: &RawValue| {
-        live_object(version, served, raw).map_err(|error| invalid_object(served, raw, &error))
+        live_object(version, served, raw, &terms)
+            .map_err(|error| invalid_object(served, raw, &error))
     };
     Ok(items.iter().map(|raw| decode(raw)).collect())
 }
@@ -44,6 +47,7 @@ fn live_object(
     version: KubernetesVersion,
     served: &Served,
     raw: &RawValue,
+    terms: &FieldTerms,
 ) -> Result<LiveObject, ConvertError> {
     let (_, footprint) = evaluate(version, &served.resource, raw, Timestamp::now())?;
     let mut fields: Map<String, Value> = serde_json::from_str(raw.get())?;
@@ -59,7 +63,7 @@ fn live_object(
     fields.insert("kind".into(), json!(served.object_kind));
     Ok(LiveObject {
         json: fields.into(),
-        footprint,
+        footprint: footprint.with_readings(terms.read(raw)),
     })
 }
 

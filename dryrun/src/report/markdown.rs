@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::figures::{Cell, Table, shown, title};
 use super::last_line::{summary, verdict};
-use super::printable;
+use super::{meters, printable};
 use crate::analysis::Analysis;
 
 /// Escapes every character that could start markup or HTML, or end a cell.
@@ -30,6 +30,16 @@ pub(super) fn render(report: &Analysis) -> String {
         verdict(report),
         prose(&summary(report))
     );
+    for meter in &report.meters {
+        let _ = writeln!(text, "\n### {}", prose(&meters::title(meter)));
+        if !meter.charges.is_empty() {
+            let _ = writeln!(text, "\n| {} |\n|---|--:|---|", meters::HEADER.join(" | "));
+        }
+        for row in meters::rows(meter) {
+            let cells: Vec<_> = row.iter().map(|cell| prose(cell)).collect();
+            let _ = writeln!(text, "| {} |", cells.join(" | "));
+        }
+    }
     for quota in shown(report) {
         let Table { header, rows } = Table::of(quota);
         let _ = writeln!(text, "\n### {}\n", prose(&title(quota)));

@@ -7,6 +7,7 @@ mod github;
 mod junit;
 mod last_line;
 mod markdown;
+mod meters;
 mod terminal;
 mod text;
 

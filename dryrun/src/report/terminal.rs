@@ -7,7 +7,7 @@ use kquota_evaluators::ResourceName;
 
 use super::figures::{Cell, Table, shown, title};
 use super::last_line::{summary, verdict};
-use super::printable;
+use super::{meters, printable};
 use crate::analysis::Analysis;
 use crate::finding::{Finding, Severity};
 
@@ -58,6 +58,13 @@ impl fmt::Display for Finding {
 
 pub(super) fn render(report: &Analysis) -> String {
     let mut text = String::new();
+    for meter in &report.meters {
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}", printable(&meters::title(meter)));
+        if !meter.charges.is_empty() {
+            text += &table(&meters::HEADER, &meters::rows(meter));
+        }
+        text += "\n";
+    }
     for quota in shown(report) {
         let Table { header, rows } = Table::of(quota);
         let rows: Vec<_> = rows.iter().map(|(name, cells)| row(name, cells)).collect();

@@ -151,7 +151,7 @@ fn resize(
     let is_limited = |resource: &ResourceName| {
         let quotas = environment.quotas.values();
         let limits = quotas.flat_map(|written| written.body.quota.limits());
-        let mut names = limits.map(|limit| &limit.name);
+        let mut names = limits.flat_map(|limit| &limit.counted);
         environment.quotas.is_empty()
             || names.any(|name| name.as_str().ends_with(resource.as_str()))
     };

@@ -143,8 +143,10 @@ impl<'a> Environment<'a> {
     }
 
     fn empty(input: &Input) -> Self {
+        let mut defaults = Defaults::new(input.version);
+        defaults.read_claims_with(&input.terms);
         Self {
-            defaults: Defaults::new(input.version),
+            defaults,
             quotas: IndexMap::new(),
             namespaces: BTreeMap::new(),
             exempt: BTreeSet::new(),

@@ -118,7 +118,9 @@ fn own_footprint(
 ) -> Candidate {
     let namespace = manifest.id.namespace();
     let footprint = match &manifest.body {
-        Body::VolumeClaim(claim) => environment.defaults.admit_claim(namespace, claim)?,
+        Body::VolumeClaim(claim) => {
+            return Ok(environment.defaults.admit_claim(namespace, claim)?.into());
+        }
         Body::Service { footprint, .. } | Body::Evaluated(footprint) => footprint.clone(),
         body => {
             if let Some(workload) = body.workload() {
@@ -127,7 +129,7 @@ fn own_footprint(
             cost::counted(resource.clone(), manifest.labels.clone())
         }
     };
-    Ok(footprint.into())
+    Ok(footprint.with_readings(manifest.readings.clone()).into())
 }
 
 fn endpoints(manifest: &Manifest) -> Vec<Arc<Footprint>> {

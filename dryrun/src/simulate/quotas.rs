@@ -99,6 +99,10 @@ impl<'a> Quotas<'a> {
         id
     }
 
+    pub(crate) fn context(&self) -> &ChargeContext {
+        &self.context
+    }
+
     pub(crate) fn enforce(&mut self) {
         self.are_enforced = true;
     }
@@ -186,7 +190,7 @@ impl<'a> Quotas<'a> {
         let quotas = self.asked(namespace, [&new.labels]);
         let mut asked = self.demands(quotas, namespace, new, old);
         for demand in &asked {
-            let missing = demand.missing.iter().map(|(name, _)| name.clone());
+            let missing = demand.unspecified().cloned();
             self.all[demand.key.0].unspecified.extend(missing);
         }
         self.note_applied(namespace, new);

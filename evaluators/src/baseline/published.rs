@@ -84,7 +84,12 @@ impl Baseline {
     /// Takes over what this replica had before it counted the pods anew, under the limits of `quota`.
     pub fn restore(&mut self, earlier: &Self, quota: &Quota, now: Timestamp) {
         self.is_presumed = earlier.is_presumed;
-        self.take_over(&earlier.published(), quota, now);
+        let mut published = earlier.published();
+        // An amount that was charged by a Meter's earlier terms means nothing now.
+        for amounts in [&mut published.amount, &mut published.pod] {
+            amounts.retain(|name, _| quota.charges_pods_under(name));
+        }
+        self.take_over(&published, quota, now);
     }
 
     fn take_over(&mut self, published: &PublishedBaseline, quota: &Quota, now: Timestamp) {

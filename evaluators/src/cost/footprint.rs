@@ -8,7 +8,8 @@ use smol_str::SmolStr;
 
 use crate::cost::placement::Constraints;
 use crate::{
-    GroupResource, Labels, Placement, PodNetwork, Quantity, ResourceList, ResourceName, Uid,
+    GroupResource, Labels, Placement, PodNetwork, Quantity, Readings, ResourceList, ResourceName,
+    Uid,
 };
 
 /// What one object is charged, and the facts that scopes and node pools select it by.
@@ -17,6 +18,7 @@ pub struct Cost {
     resource: GroupResource,
     pub(crate) amounts: ResourceList,
     pub(crate) traits: Traits,
+    readings: Readings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -96,6 +98,7 @@ impl Cost {
             resource,
             amounts,
             traits,
+            readings: Readings::default(),
         }
     }
 
@@ -108,6 +111,11 @@ impl Cost {
     /// never `cpu`. [`ChargeContext::amounts`](crate::ChargeContext::amounts) has all of its charge.
     pub fn amounts(&self) -> &ResourceList {
         &self.amounts
+    }
+
+    /// What the `fields` of Meters have read of the object.
+    pub fn readings(&self) -> &Readings {
+        &self.readings
     }
 
     /// Whether it is the cost of a pod that has not ended.
@@ -203,6 +211,13 @@ impl Footprint {
             network: PodNetwork::Detached,
             unspecified: Vec::new(),
         }
+    }
+
+    /// The same object, with what the `fields` of Meters have read of it.
+    #[must_use]
+    pub fn with_readings(mut self, readings: Readings) -> Self {
+        self.cost.readings = readings;
+        self
     }
 
     /// Whether it is a pod that has not ended.

@@ -99,7 +99,7 @@ impl ResourceName {
         }
         let name = self.canonical();
         if let Some(resource) = name.as_str().strip_prefix("count/") {
-            return crate::quantity::name::countable_kind(resource);
+            return GroupResource::countable(resource);
         }
         let evaluator = EVALUATORS
             .iter()

@@ -6,7 +6,9 @@ use smol_str::SmolStr;
 
 use crate::cost::footprint::{Cost, Footprint, PodTraits, Traits};
 use crate::cost::placement::Constraints;
-use crate::{FieldError, GroupResource, Labels, Placement, Quantity, ResourceList, ResourceName};
+use crate::{
+    FieldError, GroupResource, Labels, Placement, Quantity, Readings, ResourceList, ResourceName,
+};
 
 /// A pod spec reduced to its resources. The dry run applies defaults to one before it asks for the
 /// footprint.
@@ -20,6 +22,8 @@ pub struct PodShape {
     pub overhead: ResourceList,
     /// Its `priorityClassName`, which a scope can select.
     pub priority_class: Option<String>,
+    /// What the `fields` of Meters have read of the pod as it was written.
+    pub readings: Readings,
     has_deadline: bool,
     cross_namespace_affinity: bool,
     constraints: Constraints,
@@ -201,6 +205,7 @@ impl PodShape {
                 .priority_class_name
                 .clone()
                 .filter(|name| !name.is_empty()),
+            readings: Readings::default(),
             has_deadline: spec
                 .active_deadline_seconds
                 .is_some_and(|seconds| seconds >= 0),
@@ -279,7 +284,7 @@ impl PodShape {
         Footprint {
             placement: self.placement.clone(),
             unspecified: self.unspecified(),
-            ..footprint
+            ..footprint.with_readings(self.readings.clone())
         }
     }
 

@@ -30,6 +30,10 @@ impl GroupResource {
     pub const CLUSTER_QUOTAS: Self = Self::from_static("clusterquotas.kquota.dev");
     /// The resource of QuotaGrant.
     pub const QUOTA_GRANTS: Self = Self::from_static("quotagrants.kquota.dev");
+    /// The resource of Meter.
+    pub const METERS: Self = Self::from_static("meters.kquota.dev");
+    /// The resource of Secret.
+    pub const SECRETS: Self = Self::from_static("secrets");
     /// The resource of DeviceClass.
     pub const DEVICE_CLASSES: Self = Self::from_static("deviceclasses.resource.k8s.io");
     /// The resource of PriorityClass.

@@ -1,5 +1,6 @@
 //! Exact Kubernetes quantities, and lists of them by resource name.
 
+pub(crate) mod exact;
 pub(crate) mod headroom;
 pub(crate) mod list;
 pub(crate) mod name;

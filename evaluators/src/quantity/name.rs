@@ -26,6 +26,8 @@ const OF_CLASS: &str = "deviceclass.resource.kubernetes.io/";
 pub(crate) const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
 /// After the name of a DeviceClass, it limits that class's devices.
 pub(crate) const CLASS_DEVICES: &str = ".deviceclass.resource.k8s.io/devices";
+/// Before the name of a Meter, it limits what that Meter charges.
+const METER: &str = "meter/";
 /// The longest name of a class or of an API group, with all that may stand around it.
 const LONGEST: usize = 330;
 
@@ -70,6 +72,16 @@ impl ResourceName {
     /// Whether it is a name that [`Self::of_class`] gives.
     pub(crate) fn is_of_class(&self) -> bool {
         self.0.starts_with(OF_CLASS)
+    }
+
+    /// The name under which a quota limits a Meter.
+    pub fn of_meter(meter: &str) -> Self {
+        Self::from(meter).prefixed(METER)
+    }
+
+    /// The Meter that a quota of this name limits.
+    pub fn meter(&self) -> Option<&str> {
+        self.0.strip_prefix(METER)
     }
 
     /// The StorageClass or the DeviceClass that a quota of this name limits, with its kind.
@@ -119,13 +131,15 @@ impl ResourceName {
     }
 }
 
-/// The kind that `count/<kind>` names, if a cluster could have and count one of that name.
-pub(crate) fn countable_kind(kind: &str) -> Option<GroupResource> {
-    if !is_dns_name(kind) || NEVER_COUNTED.contains(&kind) {
-        return None;
+impl GroupResource {
+    /// The kind that `count/<kind>` names, if a cluster could have and count one of that name.
+    pub fn countable(kind: &str) -> Option<Self> {
+        if !is_dns_name(kind) || NEVER_COUNTED.contains(&kind) {
+            return None;
+        }
+        let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
+        Some(Self::new(group, resource))
     }
-    let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
-    Some(GroupResource::new(group, resource))
 }
 
 fn is_dns_name(name: &str) -> bool {

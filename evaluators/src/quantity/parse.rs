@@ -23,6 +23,13 @@ enum Suffix {
     Kibi(usize),
 }
 
+impl Quantity {
+    /// The billionths in the largest value that text can give.
+    pub(super) fn largest() -> I256 {
+        I256::new(10).pow(CAP_DIGITS)
+    }
+}
+
 impl FromStr for Quantity {
     type Err = QuantityError;
 

@@ -6,43 +6,20 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ResourceQuotaSpec;
 
 use super::draining::Draining;
-use super::scope::{CPU_AND_MEMORY, Scope};
+use super::scope::Scope;
 use crate::meta::labels::Test;
 use crate::{
-    ChargeContext, Cost, Enforcement, FailurePolicy, FieldError, Footprint, GroupResource,
-    Headroom, KubernetesVersion, Labels, Landing, Member, NodePool, Placement, QuotaKind,
-    QuotaName, QuotaSpec, ResourceList, ResourceName, Selector, Shares,
+    Enforcement, FailurePolicy, FieldError, GroupResource, Headroom, KubernetesVersion, Labels,
+    Limit, Member, NodePool, QuotaKind, QuotaName, QuotaSpec, ResourceList, ResourceName, Selector,
+    Shares,
 };
-
-/// A name in `spec.hard`, or in a member's cap, with one kind that it is counted from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Limit {
-    /// As the spec writes it.
-    pub name: ResourceName,
-    /// The kind of object that it is counted from.
-    pub resource: GroupResource,
-    pub(crate) canonical: ResourceName,
-}
-
-impl Limit {
-    /// Whether a pod is refused if one of its containers leaves this resource out.
-    pub fn must_be_specified(&self) -> bool {
-        CPU_AND_MEMORY.contains(&self.name.as_str())
-    }
-
-    /// Whether only a DeviceClass can say that a claim is charged under this name.
-    pub fn needs_device_classes(&self) -> bool {
-        self.resource == GroupResource::RESOURCE_CLAIMS
-            && self.name.counted_from() == Some(GroupResource::PODS)
-    }
-}
 
 /// A checked quota.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quota {
     name: QuotaName,
     pub(super) spec: QuotaSpec,
-    limits: Vec<Limit>,
+    pub(super) limits: Vec<Limit>,
     /// The quota without its grants, if it has any. `spec` has the limits in force.
     pub(super) own: Option<Arc<Quota>>,
     pub(super) draining: Draining,
@@ -53,16 +30,12 @@ impl Quota {
     pub fn new(name: QuotaName, spec: QuotaSpec, version: KubernetesVersion) -> Self {
         let mut limits = Vec::new();
         for name in limited_names(&spec.hard, spec.shares.as_ref()) {
-            let mut resources = name.counted_on(version);
+            let mut of_name = Limit::of_name(name, version);
             // No scope selects a ResourceClaim, so a quota with scopes need not wait for claims.
             if !spec.scopes.is_empty() {
-                resources.truncate(1);
+                of_name.truncate(1);
             }
-            limits.extend(resources.into_iter().map(|resource| Limit {
-                name: name.clone(),
-                resource,
-                canonical: name.canonical(),
-            }));
+            limits.extend(of_name);
         }
         Self {
             name,
@@ -176,6 +149,12 @@ impl Quota {
         &self.limits
     }
 
+    /// Those of its limits that are counted from one kind.
+    pub fn limits_on<'q>(&'q self, resource: &'q GroupResource) -> impl Iterator<Item = &'q Limit> {
+        let limits = self.limits.iter();
+        limits.filter(move |limit| limit.resource == *resource)
+    }
+
     /// The kinds that must be watched to count a limit: its own, and those that its charge depends
     /// on.
     pub fn inputs_of(&self, limit: &Limit) -> impl Iterator<Item = GroupResource> + use<> {
@@ -213,7 +192,8 @@ impl Quota {
 
     /// The classes that its names and its scopes refer to, each with its kind.
     pub fn named_classes(&self) -> BTreeSet<(GroupResource, &str)> {
-        let in_names = self.limits.iter().filter_map(|limit| limit.name.class());
+        let counted = self.limits.iter().flat_map(|limit| &limit.counted);
+        let in_names = counted.filter_map(ResourceName::class);
         let in_scopes = self.spec.scopes.iter().flat_map(Scope::wanted_classes);
         in_names.chain(in_scopes).collect()
     }
@@ -226,19 +206,19 @@ impl Quota {
 
     /// The limited names that no object within the scopes, or on a node, can use.
     pub fn names_out_of_scope(&self) -> impl Iterator<Item = &ResourceName> {
-        let unreached = |limit: &&Limit| {
-            let mut scopes = self.spec.scopes.iter();
-            !(self.pool_reaches(&limit.resource)
-                && scopes.all(|scope| scope.reaches(&limit.resource, &limit.name)))
-        };
-        self.limits
-            .iter()
-            .filter(unreached)
-            .map(|limit| &limit.name)
+        let unreached = self.limits.iter().filter(|limit| !self.reaches(limit));
+        unreached.map(|limit| &limit.name)
+    }
+
+    /// Whether any object within the scopes, and on a node, can be charged under a limit.
+    pub(super) fn reaches(&self, limit: &Limit) -> bool {
+        let mut scopes = self.spec.scopes.iter();
+        self.pool_reaches(&limit.resource)
+            && scopes.all(|scope| scope.reaches(&limit.resource, &limit.name))
     }
 
     /// Only pods and devices are on nodes.
-    fn pool_reaches(&self, resource: &GroupResource) -> bool {
+    pub(super) fn pool_reaches(&self, resource: &GroupResource) -> bool {
         self.spec.pool.is_none()
             || [GroupResource::PODS, GroupResource::RESOURCE_CLAIMS].contains(resource)
     }
@@ -297,98 +277,10 @@ impl Quota {
             None => self.name.namespace.as_deref() == Some(name),
         }
     }
-
-    /// Whether this quota counts an object that lies in one of its namespaces. If it has a node
-    /// pool, the object is taken to be in that.
-    pub fn matches(&self, cost: &Cost, labels: &Labels) -> bool {
-        self.limits
-            .iter()
-            .any(|limit| limit.resource == *cost.resource())
-            && self
-                .spec
-                .scopes
-                .iter()
-                .all(|scope| scope.matches(&cost.traits))
-            && self.spec.objects.matches(labels)
-            && self.pool_reaches(cost.resource())
-    }
-
-    /// Where an object stands to the quota's node pool. `None` if the quota has none.
-    pub fn landing(
-        &self,
-        cost: &Cost,
-        placement: &Placement,
-        context: &ChargeContext,
-    ) -> Option<Landing> {
-        Some(self.node_pool()?.landing(cost, placement, &context.nodes))
-    }
-
-    /// Whether the quota [matches](Self::matches) an object, and the object can be in its node pool.
-    pub fn counts(&self, object: &Footprint, context: &ChargeContext) -> bool {
-        self.matches(&object.cost, &object.labels)
-            && self.landing(&object.cost, &object.placement, context) != Some(Landing::Outside)
-    }
-
-    /// What an object adds to `used`, under this quota's own names and without zeros.
-    pub fn charge_of(&self, object: &Footprint, context: &ChargeContext) -> ResourceList {
-        self.charge_of_parts(&object.cost, &object.labels, &object.placement, context)
-    }
-
-    /// What these objects add to `used` together.
-    pub fn charge_of_all<'o>(
-        &self,
-        objects: impl IntoIterator<Item = &'o Footprint>,
-        context: &ChargeContext,
-    ) -> ResourceList {
-        let mut total = ResourceList::default();
-        for object in objects {
-            total.add(&self.charge_of(object, context));
-        }
-        total
-    }
-
-    /// [`Quota::charge_of`], for a caller that keeps the parts of a footprint apart.
-    pub fn charge_of_parts(
-        &self,
-        cost: &Cost,
-        labels: &Labels,
-        placement: &Placement,
-        context: &ChargeContext,
-    ) -> ResourceList {
-        if self.landing(cost, placement, context) == Some(Landing::Outside) {
-            return ResourceList::default();
-        }
-        let mut charge = self.charge_anywhere(cost, labels, context);
-        // Never over: anyone can write a claim that names a pod, so a pod which this quota does not
-        // count pays for nothing here.
-        if let Some(pod) = cost.payer() {
-            charge.subtract(&self.charge_of_parts(&pod.cost, &pod.labels, &pod.placement, context));
-        }
-        charge
-    }
-
-    /// What an object would add to `used` if it were in the quota's node pool.
-    pub fn charge_anywhere(
-        &self,
-        cost: &Cost,
-        labels: &Labels,
-        context: &ChargeContext,
-    ) -> ResourceList {
-        if !self.matches(cost, labels) {
-            return ResourceList::default();
-        }
-        let amounts = context.amounts(cost);
-        let limits = self
-            .limits
-            .iter()
-            .filter(|it| it.resource == *cost.resource());
-        let charges = limits.map(|limit| (limit.name.clone(), amounts.amount(&limit.canonical)));
-        charges.filter(|(_, amount)| amount.is_positive()).collect()
-    }
 }
 
 /// In order, and each once.
-fn limited_names<'a>(
+pub(super) fn limited_names<'a>(
     hard: &'a ResourceList,
     shares: Option<&'a Shares>,
 ) -> impl Iterator<Item = &'a ResourceName> {

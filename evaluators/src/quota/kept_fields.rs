@@ -28,10 +28,11 @@ impl KeptFields {
     pub fn keep_for(&mut self, quota: &Quota) {
         let keys = quota.object_selector().keys();
         self.label_keys.extend(keys.map(Into::into));
-        let limits = quota.limits().iter();
-        let limits = limits.filter(|limit| can_be_made_up(&limit.resource, &limit.canonical));
-        let names = limits.map(|limit| limit.canonical.clone());
-        self.pod_resources.extend(names);
+        for limit in quota.limits() {
+            let names = limit.counted.iter();
+            let names = names.filter(|name| can_be_made_up(&limit.resource, name));
+            self.pod_resources.extend(names.cloned());
+        }
         self.has_constraints |= quota.node_pool().is_some();
     }
 
@@ -65,8 +66,9 @@ impl KeptFields {
     /// Whether a trimmed object is charged under this limit as the whole one would be.
     pub fn serves(&self, quota: &Quota, limit: &Limit) -> bool {
         let mut keys = quota.object_selector().keys();
+        let mut names = limit.counted.iter();
         keys.all(|key| self.label_keys.contains(key))
-            && self.keeps(&limit.resource, &limit.canonical)
+            && names.all(|name| self.keeps(&limit.resource, name))
             && (self.has_constraints || quota.node_pool().is_none())
     }
 

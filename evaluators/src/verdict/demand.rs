@@ -1,8 +1,9 @@
 //! What a create or an update asks of a quota, and what the quota answers.
 
-use super::refusal::{Missing, RefusalReason};
+use super::omissions::Omissions;
+use super::refusal::RefusalReason;
 use crate::{
-    ChargeContext, Enforcement, Footprint, Landing, Member, MemberHeadroom, NodePool, Quota,
+    ChargeContext, Cost, Enforcement, Footprint, Landing, Member, MemberHeadroom, NodePool, Quota,
     Refusal, ResourceList, ResourceName,
 };
 
@@ -15,9 +16,10 @@ pub struct Demand<'q, K> {
     pub quota: &'q Quota,
     /// `max(0, new - old)`, where a side that the quota does not match counts as zero.
     pub amount: ResourceList,
-    /// The values that the quota demands and the request leaves out.
-    pub missing: Missing,
+    omissions: Omissions,
     landing: Option<Landing>,
+    /// If a Meter charges the object: its cost, and the amounts that are weighed.
+    metered: Option<Box<(Cost, ResourceList)>>,
 }
 
 /// What one quota says of a request that is admitted.
@@ -52,25 +54,47 @@ impl<'q, K> Demand<'q, K> {
         if let Some(old) = old {
             amount.subtract(&quota.charge_of(old, context));
         }
+        let mut omissions = Omissions::default();
+        omissions.add_fields(quota, new, old);
         // A pod may be older than the quota's demand for values, and can still be updated.
-        let mut missing = Missing::new();
         if old.is_none() || !amount.is_empty() {
-            missing = missing_values(quota, new);
+            omissions.add_containers(quota, new);
         }
         // A resource that only other members have a cap on is not limited for this one.
         if let Some(shares) = quota.shares() {
             let limits = [quota.hard(), shares.cap(member)];
             let is_limited = |name: &_| limits.iter().any(|limits| limits.get(name).is_some());
             amount.retain(|name, _| is_limited(name));
-            missing.retain(|(name, _)| is_limited(name));
+            omissions.retain(is_limited);
         }
-        (!amount.is_empty() || !missing.is_empty()).then(|| Self {
+        let metered = amount.names().any(|name| name.meter().is_some()).then(|| {
+            let amounts = quota.unpaid_amounts(&new.cost, context);
+            (new.cost.clone(), amounts.into_owned()).into()
+        });
+        let demand = Self {
             key,
             quota,
             amount,
-            missing,
+            omissions,
             landing: quota.landing(&new.cost, &new.placement, context),
-        })
+            metered,
+        };
+        (!demand.is_empty()).then_some(demand)
+    }
+
+    /// Whether it asks for nothing, and leaves nothing out.
+    pub fn is_empty(&self) -> bool {
+        self.amount.is_empty() && self.omissions.limits().next().is_none()
+    }
+
+    /// Whether the limit of this name has a say in it.
+    pub fn concerns(&self, limit: &ResourceName) -> bool {
+        self.amount.get(limit).is_some() || self.omissions.limits().any(|name| name == limit)
+    }
+
+    /// The requests and limits that the quota demands, and that some container leaves out.
+    pub fn unspecified(&self) -> impl Iterator<Item = &ResourceName> {
+        self.omissions.of_containers()
     }
 
     /// Whether the quota refuses what does not fit.
@@ -81,6 +105,7 @@ impl<'q, K> Demand<'q, K> {
     /// Asks for none of a resource.
     pub fn waive(&mut self, resource: &ResourceName) {
         self.amount.retain(|name, _| name != resource);
+        self.omissions.retain(|name| name != resource);
     }
 
     /// What the quota says of the request, should every `Deny` quota admit it.
@@ -97,17 +122,25 @@ impl<'q, K> Demand<'q, K> {
 
     /// What the quota would answer if it were enforced.
     pub fn refusal(&self, headroom: &MemberHeadroom) -> Option<Refusal> {
-        let mut refusal = self
+        let refusal = self
             .refusal_at_any_usage()
             .or_else(|| headroom.refusal(&self.amount))?;
-        refusal.advice = self.advice();
-        Some(refusal)
+        Some(self.explain(refusal))
     }
 
-    /// How to keep the pod out of the quota's node pool, if it is charged only because it may land
-    /// there.
-    pub fn advice(&self) -> Option<String> {
-        self.pool_if_unpinned().map(NodePool::advice)
+    /// Adds to a refusal of this request how it came by its charge: the terms of each Meter that it
+    /// would exceed, and how to keep out of a node pool that charges it only for what it may do.
+    pub fn explain(&self, mut refusal: Refusal) -> Refusal {
+        let mut remarks = Vec::new();
+        if let Some((cost, amounts)) = self.metered.as_deref() {
+            for meter in self.quota.meters().filter(|it| refusal.exceeds(it.name())) {
+                let terms = meter.explain(cost, amounts).join(" + ");
+                remarks.push(format!("{} charges it for {terms}", meter.name()));
+            }
+        }
+        remarks.extend(self.pool_if_unpinned().map(NodePool::advice));
+        refusal.remarks = remarks;
+        refusal
     }
 
     /// The answer of the enforced quotas among `demands`. What the request leaves out is reported
@@ -125,8 +158,9 @@ impl<'q, K> Demand<'q, K> {
     /// The refusal that no room would cure, as for a value that the request leaves out.
     fn refusal_at_any_usage(&self) -> Option<Refusal> {
         let must_specify = |missing| Refusal::new(self.quota, RefusalReason::MustSpecify(missing));
-        if !self.missing.is_empty() {
-            return Some(must_specify(self.missing.clone()));
+        let missing = self.omissions.listed();
+        if !missing.is_empty() {
+            return Some(must_specify(missing));
         }
         if !self.pool_if_unpinned()?.denies_unpinned() {
             return None;
@@ -141,13 +175,4 @@ impl<'q, K> Demand<'q, K> {
             Landing::Outside | Landing::Possible | Landing::Bound => None,
         }
     }
-}
-
-fn missing_values(quota: &Quota, object: &Footprint) -> Missing {
-    let missing = quota.limits().iter().filter_map(|limit| {
-        let mut unspecified = object.unspecified.iter();
-        let (_, containers) = unspecified.find(|(name, _)| *name == limit.canonical)?;
-        Some((limit.name.clone(), containers.clone()))
-    });
-    missing.collect()
 }

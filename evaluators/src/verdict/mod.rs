@@ -3,4 +3,5 @@
 pub(crate) mod demand;
 pub(crate) mod member_headroom;
 pub(crate) mod occupancy;
+mod omissions;
 pub(crate) mod refusal;

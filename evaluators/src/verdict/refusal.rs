@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use crate::{Headroom, Member, Quantity, Quota, ResourceList, ResourceName};
 
-/// Each value that a quota demands and a pod leaves out, with the containers that lack it.
-pub(super) type Missing = Vec<(ResourceName, Vec<SmolStr>)>;
+/// Each value that a request leaves out, with the containers that lack it or the Meter that needs it.
+pub(super) type Missing = Vec<(SmolStr, Vec<SmolStr>)>;
 
 /// A quota's refusal of a request. It prints in the words of Kubernetes' own quota, on which clients
 /// rely, and then adds what only kquota knows. It names no other member.
@@ -15,8 +15,8 @@ pub(super) type Missing = Vec<(ResourceName, Vec<SmolStr>)>;
 pub struct Refusal {
     quota: SmolStr,
     reason: RefusalReason,
-    /// How the request could be changed to be admitted.
-    pub advice: Option<String>,
+    /// How the request came by its charge, and how it could be changed to be admitted.
+    pub(super) remarks: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Refusal {
         Self {
             quota: quota.name().name.clone(),
             reason,
-            advice: None,
+            remarks: Vec::new(),
         }
     }
 
@@ -91,6 +91,11 @@ impl Refusal {
         Self::past(quota, limits, &used, amount, bound)
     }
 
+    /// Whether the request would pass a limit of this name.
+    pub(super) fn exceeds(&self, name: &ResourceName) -> bool {
+        matches!(&self.reason, RefusalReason::Exceeded(excess) if excess.requested.get(name).is_some())
+    }
+
     /// Whether more room would cure the refusal. The webhook has the ledger confirm only such a
     /// refusal, and gives any other at once.
     pub fn is_for_lack_of_room(&self) -> bool {
@@ -110,10 +115,10 @@ impl fmt::Display for Refusal {
             }
             RefusalReason::Exceeded(excess) => write!(f, "exceeded quota: {quota}, {excess}")?,
         }
-        match &self.advice {
-            Some(advice) => write!(f, "; {advice}"),
-            None => Ok(()),
+        for remark in &self.remarks {
+            write!(f, "; {remark}")?;
         }
+        Ok(())
     }
 }
 

@@ -68,9 +68,12 @@ impl World {
         });
         self.on(replica, 0, move |world| {
             let body = world.attempts[id].review().to_string();
-            let write = Review::parse(body.as_bytes())
-                .unwrap()
-                .write(kubernetes_version(), Default::default());
+            let review = Review::parse(body.as_bytes()).unwrap();
+            let terms = world.replicas[replica]
+                .cache
+                .read()
+                .field_terms(&review.resource());
+            let write = review.write(kubernetes_version(), &terms, Default::default());
             world.decide(id, write.unwrap().unwrap());
         });
         id
@@ -110,6 +113,7 @@ impl World {
                 self.answer(id, Outcome::Delayed(Uid::default(), RetryReason::Behind));
             }
             Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
+            Step::ReadScaled(_) => panic!("nothing is scaled here"),
             Step::FetchNamespace => self.fetch_namespace(id, write),
         }
     }

@@ -9,7 +9,9 @@
 use std::time::{Duration, Instant};
 
 use kquota_controller::{Cache, SyncProblem, SyncState, TrackedQuota, Unsynced};
-use kquota_evaluators::{Demand, Epoch, FailurePolicy, Limit, Quota, ResourceName, Uid};
+use kquota_evaluators::{
+    Demand, Epoch, FailurePolicy, Limit, Quota, Refusal, ResourceName, Rule, Uid,
+};
 use kquota_ledger::{Charge, Outcome, Request, RetryReason};
 
 use super::answer::{Answer, Delayed};
@@ -29,6 +31,8 @@ pub enum Step {
     Behind(Behind),
     /// The cache has not seen the write's namespace.
     FetchNamespace,
+    /// The write scales an object to so many replicas, and a Meter reads that object.
+    ReadScaled(u64),
     /// No room is needed, or none would help.
     Decided(Decision),
     /// The ledger must be asked for room.
@@ -49,8 +53,7 @@ pub struct Pending {
     /// The quotas of the namespace when this was worked out.
     quotas: Vec<(Uid, Option<Epoch>)>,
     charges: Vec<Charge>,
-    /// For each node pool that charges the pod only because it may land there, how to keep it out.
-    advice: Vec<(Uid, String)>,
+
     /// Whether the cache shows room for every charge.
     pub(super) fits: bool,
     if_admitted: Decision,
@@ -72,6 +75,11 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     }
     if !cache.knows_namespace(namespace) {
         return Step::FetchNamespace;
+    }
+    match write.scales_to {
+        Some(replicas) if is_metered(cache, write) => return Step::ReadScaled(replicas),
+        Some(_) => return Step::Decided(Decision::allowed()),
+        None => {}
     }
 
     let mut demands = demands_of(cache, write);
@@ -95,11 +103,11 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
     }
-    let advice = |demand: &QuotaDemand| Some((demand.key.uid.clone(), demand.advice()?));
+
     Step::Reserve(Pending {
         quotas: quotas_now(cache, namespace),
         charges,
-        advice: demands.iter().filter_map(advice).collect(),
+
         fits,
         if_admitted,
     })
@@ -121,11 +129,19 @@ fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -
         let limits = || limits_concerned(quota, write, demand);
         let mut not_in_force = Vec::new();
         for limit in limits() {
-            let Some(unsynced) = cache.unsynced(quota, limit) else {
+            let unsynced = cache.unsynced(quota, limit);
+            if unsynced.is_none() && has_read(limit, write) {
                 continue;
-            };
-            if quota.fails_closed() && !cache.awaits_right(uid, limit) {
-                return Some(fail_closed(write, uid, quota, limits(), &unsynced));
+            }
+            if quota.fails_closed() && !cache.is_not_in_force(uid, limit, resource) {
+                return Some(match unsynced {
+                    Some(unsynced) => fail_closed(write, uid, quota, limits(), &unsynced),
+                    // The objects are not kept, so only a new request can be read with the new terms.
+                    None => Step::Behind(Behind {
+                        reason: format!("{} has just changed", limit.name),
+                        is_catching_up: false,
+                    }),
+                });
             }
             not_in_force.push(limit.name.clone());
         }
@@ -134,6 +150,23 @@ fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -
         }
     }
     None
+}
+
+/// Whether a Meter that is in force for the write's namespace reads the fields of its kind.
+fn is_metered(cache: &Cache, write: &Write) -> bool {
+    let resource = &write.object.resource;
+    cache.quotas_of(&write.object.namespace).iter().any(|uid| {
+        let quota = cache.quota(uid).into_iter();
+        let mut limits = quota.flat_map(|tracked| tracked.quota().limits_on(resource));
+        limits.any(|limit| {
+            limit.field_terms().next().is_some() && !cache.is_not_in_force(uid, limit, resource)
+        })
+    })
+}
+
+/// Whether the write's objects were read with a limit's terms. A Meter may have changed since.
+fn has_read(limit: &Limit, write: &Write) -> bool {
+    limit.has_read(&write.new.cost) || !Rule::WaitForFields.applies()
 }
 
 fn fail_closed<'q>(
@@ -149,7 +182,9 @@ fn fail_closed<'q>(
         since,
         ..
     } = unsynced;
-    if let SyncProblem::Forbidden(_) = reason {
+    if let SyncProblem::Forbidden(_) | SyncProblem::VersionNotServed | SyncProblem::OtherVersion =
+        reason
+    {
         let names = limits.map(|limit| &limit.name).collect();
         return Step::Decided(Decision::uncounted(write, uid, quota, names, reason));
     }
@@ -168,7 +203,7 @@ fn waive(demands: &mut Vec<QuotaDemand>, quota: &Uid, resources: &[ResourceName]
         for resource in resources {
             demand.waive(resource);
         }
-        !demand.amount.is_empty()
+        !demand.is_empty()
     });
 }
 
@@ -178,13 +213,15 @@ fn limits_concerned<'q>(
     write: &'q Write,
     demand: Option<&'q QuotaDemand>,
 ) -> impl Iterator<Item = &'q Limit> {
+    // Never over: a claim only seems to ask for nothing while its classes are not known, and so does
+    // an object that a Meter has not read.
+    let may_be_asked_for = move |limit: &Limit| {
+        limit.resource == write.object.resource
+            && (limit.needs_device_classes() || !has_read(limit, write))
+            && quota.matches(&write.new.cost, &write.new.labels)
+    };
     quota.limits().iter().filter(move |limit| {
-        let is_asked_for = demand.is_some_and(|demand| demand.amount.get(&limit.name).is_some());
-        // Never over: while its classes are not known, a claim only seems to ask for nothing.
-        let may_be_asked_for = limit.needs_device_classes()
-            && limit.resource == write.object.resource
-            && quota.matches(&write.new.cost, &write.new.labels);
-        is_asked_for || may_be_asked_for
+        demand.is_some_and(|demand| demand.concerns(&limit.name)) || may_be_asked_for(limit)
     })
 }
 
@@ -248,12 +285,12 @@ impl Pending {
         match outcome {
             Outcome::Admitted => self.unless_outdated(cache, write),
             Outcome::Outdated | Outcome::Superseded | Outcome::FullInTree => None,
-            Outcome::Refused(quota, mut refusal) => {
-                let advice = self.advice.into_iter().find(|(uid, _)| *uid == quota);
-                refusal.advice = advice.map(|(_, advice)| advice);
+            Outcome::Refused(quota, refusal) => {
+                let refusal = explained(cache, write, &quota, refusal);
                 Some(Decision::refused(write, &quota, refusal))
             }
             Outcome::Withheld(quota, refusal, cause) => {
+                let refusal = explained(cache, write, &quota, refusal);
                 Some(Decision::withheld(write, &quota, &refusal, &cause))
             }
             // With `failurePolicy: Ignore`, admit the request if the ledger stays unreachable.
@@ -277,6 +314,15 @@ impl Pending {
             Step::Reserve(now) if now.charges == self.charges => Some(now.if_admitted),
             _ => None,
         }
+    }
+}
+
+/// The ledger knows only amounts, and not how a write came by them.
+fn explained(cache: &Cache, write: &Write, quota: &Uid, refusal: Refusal) -> Refusal {
+    let demands = demands_of(cache, write);
+    match demands.iter().find(|demand| demand.key.uid == quota) {
+        Some(demand) => demand.explain(refusal),
+        None => refusal,
     }
 }
 

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kquota_client::ApiServer;
 use kquota_controller::{Handle, Listener, Notice};
 use kquota_evaluators::{FailurePolicy, Refusal, Version};
 use kquota_ledger::{Outcome, RetryReason};
@@ -18,6 +19,7 @@ use super::decision::{Behind, Pending, Step, evaluate};
 use super::events::Recorder;
 use super::metrics::Metrics;
 use super::review::Write;
+use super::scale::{self, Scaled};
 use super::{explain, in_tree};
 use crate::admission::ledger::LedgerDriver;
 use crate::admission::ledger::cache::event_of;
@@ -39,6 +41,8 @@ pub struct Admission {
     pub(crate) driver: Arc<LedgerDriver>,
     pub(super) metrics: Arc<Metrics>,
     recorder: Recorder,
+    /// The client for the objects that are being scaled.
+    reader: ApiServer,
     deciding: Semaphore,
 }
 
@@ -71,6 +75,7 @@ impl Admission {
             metrics: Metrics::register(handle.clone(), registry),
             driver: LedgerDriver::new(handle.clone(), registry),
             recorder: Recorder::new(handle.clone()),
+            reader: handle.api().limited(scale::LIMITS),
             deciding: Semaphore::new(MAX_DECIDING),
             handle,
         })
@@ -81,7 +86,7 @@ impl Admission {
         self.driver.clone().keep_time().await
     }
 
-    pub(super) async fn decide(&self, write: Write, mut call: Call) -> Answer {
+    pub(super) async fn decide(&self, mut write: Write, mut call: Call) -> Answer {
         let permit = self.deciding.try_acquire();
         let mut cache_deadline = call.deadline;
         if write.sender.is_controller() {
@@ -93,7 +98,9 @@ impl Admission {
             let tried = match step {
                 Step::Decided(decision) => return self.record(&write, decision),
                 Step::Behind(_) if call.fails_open() => return Answer::allowed(),
-                Step::FetchNamespace if call.fails_open() && permit.is_err() => {
+                Step::FetchNamespace | Step::ReadScaled(_)
+                    if call.fails_open() && permit.is_err() =>
+                {
                     return Answer::allowed();
                 }
                 // All else has to wait for something.
@@ -103,6 +110,7 @@ impl Admission {
                 }
                 Step::Behind(behind) => Try::Behind(behind),
                 Step::FetchNamespace => self.fetch_namespace(&write.object.namespace, call).await,
+                Step::ReadScaled(replicas) => self.read_scaled(&mut write, replicas, call).await,
                 Step::Reserve(pending) => self.reserve(&write, pending, call).await,
             };
             match tried {
@@ -130,6 +138,32 @@ impl Admission {
                 is_catching_up: true,
             }),
         }
+    }
+
+    async fn read_scaled(&self, write: &mut Write, replicas: u64, call: Call) -> Try {
+        let (version, terms) = {
+            let cache = self.handle.read();
+            (
+                cache.context().version,
+                cache.field_terms(&write.object.resource),
+            )
+        };
+        let read = scale::read(&self.reader, write, replicas, &terms, version);
+        let failure = match timeout_at(call.deadline.into(), read).await {
+            Ok(Ok(Scaled::Read)) => return Try::Again,
+            Ok(Ok(Scaled::Superseded)) => return Try::Answered(Answer::allowed()),
+            _ if call.fails_open() => return Try::Answered(Answer::allowed()),
+            Ok(Ok(Scaled::UnknownField)) => {
+                let reason = "a Meter reads this kind at a version that has no scale; update the object itself";
+                return Try::Answered(Answer::forbidden(write, reason));
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(elapsed) => elapsed.to_string(),
+        };
+        Try::Behind(Behind {
+            reason: format!("the object cannot be read: {failure}"),
+            is_catching_up: false,
+        })
     }
 
     async fn reserve(&self, write: &Write, pending: Pending, call: Call) -> Try {

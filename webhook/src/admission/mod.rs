@@ -13,6 +13,7 @@ pub(crate) mod ledger;
 mod metrics;
 pub(crate) mod review;
 mod routes;
+mod scale;
 mod sender;
 
 pub(crate) use answer::PROBE_ARRIVED;

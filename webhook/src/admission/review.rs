@@ -7,11 +7,14 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::autoscaling::v1::ScaleSpec;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{Ledger, Sender, WorkloadRef};
 use kquota_evaluators::cost::Evaluator;
 use kquota_evaluators::stored::{Meta, evaluate};
-use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ObjectKey, Uid, Version};
+use kquota_evaluators::{
+    FieldTerms, Footprint, GroupResource, KubernetesVersion, ObjectKey, Uid, Version,
+};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use smol_str::SmolStr;
@@ -61,6 +64,9 @@ struct ObjectKind {
 struct Resource {
     #[serde(default)]
     group: SmolStr,
+    /// The API version that the objects have been converted to.
+    #[serde(default)]
+    version: SmolStr,
     resource: SmolStr,
 }
 
@@ -87,6 +93,9 @@ pub struct Write {
     pub new: Footprint,
     /// What an update replaces.
     pub old: Option<(Footprint, Version)>,
+    /// The replicas that a write to `scale` asks for. `new` and `old` then lack all of the object but
+    /// its name, until that has been read.
+    pub scales_to: Option<u64>,
     /// Whether nothing will be stored, whatever the answer.
     pub dry_run: bool,
     /// Whether the write comes from kube-scheduler.
@@ -117,7 +126,12 @@ impl<'a> Review<'a> {
     pub fn is_probe(&self, own_namespace: &str) -> bool {
         self.dry_run == Some(true)
             && self.namespace.as_deref() == Some(own_namespace)
-            && GroupResource::new(&self.resource.group, &self.resource.resource) == Ledger::RESOURCE
+            && self.resource() == Ledger::RESOURCE
+    }
+
+    /// The kind that it is about.
+    pub fn resource(&self) -> GroupResource {
+        GroupResource::new(&self.resource.group, &self.resource.resource)
     }
 
     /// The object that it writes, whatever that may be charged. `None` if it writes none.
@@ -126,7 +140,7 @@ impl<'a> Review<'a> {
             return None;
         }
         Some(Written {
-            resource: GroupResource::new(&self.resource.group, &self.resource.resource),
+            resource: self.resource(),
             subresource: self.sub_resource.as_deref().unwrap_or_default(),
             namespace: self.namespace.as_deref().unwrap_or_default(),
             object: self.object?,
@@ -153,21 +167,23 @@ impl<'a> Review<'a> {
         to_raw_value(&new).ok()
     }
 
-    /// `None` for a request that cannot raise any charge.
+    /// `None` for a request that cannot raise any charge. Its objects are read with `terms`.
     pub fn write(
         &self,
         version: KubernetesVersion,
+        terms: &FieldTerms,
         now: Timestamp,
     ) -> Result<Option<Write>, String> {
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
-        let resource = GroupResource::new(&self.resource.group, &self.resource.resource);
+        let resource = self.resource();
+        let terms = terms.of_kind(&resource, &self.resource.version);
         let raising = resource
             .evaluator()
             .map_or(&[][..], Evaluator::raising_subresources);
         let can_raise_a_charge = match self.operation {
             Operation::Create => subresource.is_empty(),
             Operation::Update => {
-                matches!(subresource, "" | "status") || raising.contains(&subresource)
+                matches!(subresource, "" | "status" | "scale") || raising.contains(&subresource)
             }
             Operation::Delete | Operation::Connect => false,
         };
@@ -181,8 +197,9 @@ impl<'a> Review<'a> {
             .ok_or("the request has no namespace")?;
         let read = |field: &str, object: Option<&RawValue>| {
             let object = object.ok_or_else(|| format!("the request has no {field}"))?;
-            evaluate(version, &resource, object, now)
-                .map_err(|error| format!("cannot read {field} as {resource}: {error}"))
+            let (meta, footprint) = evaluate(version, &resource, object, now)
+                .map_err(|error| format!("cannot read {field} as {resource}: {error}"))?;
+            Ok::<_, String>((meta, footprint.with_readings(terms.read(object))))
         };
         let (meta, new) = read("object", self.object)?;
         let mut old = None;
@@ -195,6 +212,10 @@ impl<'a> Review<'a> {
             // An update of an object that was never stored creates it.
             old = meta.version().map(|version| (footprint, version));
         }
+        let scales_to = match (subresource, self.object) {
+            ("scale", Some(scale)) => Some(replicas_of(scale)?),
+            _ => None,
+        };
         let user = &self.user_info;
         let sender = self.object.map(|object| user.sender_of(object));
         Ok(Some(Write {
@@ -212,8 +233,21 @@ impl<'a> Review<'a> {
             },
             new,
             old,
+            scales_to,
             dry_run: self.dry_run.unwrap_or(false),
             is_the_schedulers: user.username == SCHEDULER,
         }))
     }
+}
+
+fn replicas_of(scale: &RawValue) -> Result<u64, String> {
+    #[derive(Deserialize)]
+    struct Scale {
+        #[serde(default)]
+        spec: ScaleSpec,
+    }
+    let scale: Scale = serde_json::from_str(scale.get())
+        .map_err(|error| format!("cannot read object as a Scale: {error}"))?;
+    let replicas = scale.spec.replicas.unwrap_or_default();
+    Ok(replicas.try_into().unwrap_or_default())
 }

@@ -114,8 +114,17 @@ async fn answer(
         if review.is_probe(&service.admission.handle.settings().namespace) {
             return Ok(respond(Answer::ProbeArrived, &review.uid));
         }
-        let version = service.admission.handle.read().context().version;
-        (review.uid.clone(), review.write(version, Timestamp::now()))
+        let (version, terms) = {
+            let cache = service.admission.handle.read();
+            (
+                cache.context().version,
+                cache.field_terms(&review.resource()),
+            )
+        };
+        (
+            review.uid.clone(),
+            review.write(version, &terms, Timestamp::now()),
+        )
     };
     let answer = match write {
         Ok(Some(write)) => service.admission.decide(write, call).await,

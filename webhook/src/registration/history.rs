@@ -6,18 +6,13 @@
 
 use std::time::{Duration, Instant};
 
+use kquota_controller::Role;
+
 use super::registered::Registered;
-use super::routing::{Exempt, Failing, RequiredRules, Routing};
+use super::routing::{Exempt, Failing, RequiredRules, Routing, joined};
 
 /// How long requests are still intercepted after their last quota has gone.
 const LINGER: Duration = Duration::from_secs(5);
-
-/// Whether a replica holds the Lease.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    Leader,
-    Follower,
-}
 
 /// The webhook pairs to write.
 pub(super) struct Target {
@@ -51,7 +46,7 @@ impl History {
             let (since, recent) = self
                 .lingering
                 .get_or_insert_with(|| (now, RequiredRules::new()));
-            recent.extend(needs.iter().cloned());
+            *recent = joined(needs, std::mem::take(recent));
             // Rules are added before any is removed. Adding and removing write the two
             // configurations in opposite orders, so one round cannot do both.
             if now >= *since + LINGER && !falls_short {
@@ -68,7 +63,7 @@ impl History {
         // a fault.
         let must_untangle = role == Role::Leader && stored.routing.overlaps();
         if falls_short || must_untangle {
-            let needed_or_stored = needs | &stored.routing.needs();
+            let needed_or_stored = joined(needs, stored.routing.needs());
             return target(routing_for(&needed_or_stored), Failing::Closed);
         }
         target(stored.routing.clone(), Failing::Closed)

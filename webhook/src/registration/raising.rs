@@ -2,10 +2,12 @@
 //!
 //! No other update depends on kquota being up: not a kubelet's status, the removal of a finalizer,
 //! or the relabelling with which a database fails over. The condition has one alternative a line,
-//! so that a replica can read back which labels it covers.
+//! so that a replica can read back which labels and fields it covers.
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
-use kquota_controller::WatchedLabels;
+use kquota_controller::{Interest, WatchedFields, WatchedLabels};
 use kquota_evaluators::GroupResource;
 use serde_json::json;
 
@@ -17,9 +19,14 @@ const ANY_LABEL_CHANGED: &str = "object.metadata.?labels != oldObject.metadata.?
 /// The end of a condition that starts with a list of label keys.
 const ONE_CHANGED: &str =
     ".exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])";
+/// A product of fields does not fall with the replicas, so a scale-down needs no room.
+const SCALED_UP: &str = "request.?subResource == optional.of('scale') \
+    && object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)";
+const NOT_SCALE: &str = "request.?subResource != optional.of('scale') && ";
+const DIFFERS: &str = " != oldObject";
 
 pub(super) fn condition<'i>(
-    interests: impl IntoIterator<Item = (&'i GroupResource, &'i WatchedLabels)>,
+    interests: impl IntoIterator<Item = (&'i GroupResource, &'i Interest)>,
 ) -> String {
     let mut alternatives = Vec::new();
     for (resource, interest) in interests {
@@ -27,7 +34,16 @@ pub(super) fn condition<'i>(
         if let Some(evaluator) = resource.evaluator() {
             alternatives.push(format!("{of_resource}({})", evaluator.raising_condition()));
         }
-        match interest {
+        if let Some(fields) = &interest.fields {
+            alternatives.push(format!("{of_resource}{SCALED_UP}"));
+            for path in &fields.paths {
+                let field = selection(path);
+                alternatives.push(format!(
+                    "{of_resource}{NOT_SCALE}object{field}{DIFFERS}{field}"
+                ));
+            }
+        }
+        match &interest.labels {
             WatchedLabels::Labels(keys) if keys.is_empty() => {}
             // A list of strings is written alike in JSON and in CEL.
             WatchedLabels::Labels(keys) => {
@@ -44,18 +60,50 @@ pub(super) fn condition<'i>(
     alternatives.join(OR)
 }
 
-/// The labels of a kind that a stored webhook is called for: the inverse of [`condition`].
-pub(super) fn labels(webhook: &ValidatingWebhook, resource: &GroupResource) -> WatchedLabels {
+/// What a stored webhook is called for, of a kind whose rule has this API version: the inverse of
+/// [`condition`].
+pub(super) fn interest(
+    webhook: &ValidatingWebhook,
+    resource: &GroupResource,
+    version: &str,
+) -> Interest {
     let of_resource = for_resource(resource);
-    let read = |alternative: &str| match alternative.strip_prefix(&of_resource)? {
-        ANY_LABEL_CHANGED => Some(WatchedLabels::AnyLabel),
-        other => serde_json::from_str(other.strip_suffix(ONE_CHANGED)?)
-            .ok()
-            .map(WatchedLabels::Labels),
-    };
     let stored = conditions::get(webhook, NAME).unwrap_or_default();
-    let found = stored.split(OR).find_map(read);
-    found.unwrap_or(WatchedLabels::NO_LABEL)
+    let alternatives = || {
+        stored
+            .split(OR)
+            .filter_map(|it| it.strip_prefix(&of_resource))
+    };
+    let paths: BTreeSet<_> = alternatives().filter_map(read_path).collect();
+    let is_scaled = alternatives().any(|it| it == SCALED_UP);
+    Interest {
+        labels: alternatives()
+            .find_map(read_labels)
+            .unwrap_or(WatchedLabels::NO_LABEL),
+        fields: is_scaled.then(|| WatchedFields {
+            version: version.into(),
+            paths,
+        }),
+    }
+}
+
+fn read_labels(alternative: &str) -> Option<WatchedLabels> {
+    if alternative == ANY_LABEL_CHANGED {
+        return Some(WatchedLabels::AnyLabel);
+    }
+    let keys = serde_json::from_str(alternative.strip_suffix(ONE_CHANGED)?);
+    keys.ok().map(WatchedLabels::Labels)
+}
+
+/// `[?"spec"][?"instances"]`. No name in a Meter's path has a quote.
+fn selection(path: &[String]) -> String {
+    path.iter().map(|name| format!("[?\"{name}\"]")).collect()
+}
+
+fn read_path(alternative: &str) -> Option<Vec<String>> {
+    let (_, field) = alternative.strip_prefix(NOT_SCALE)?.split_once(DIFFERS)?;
+    let between_quotes = field.split('"').skip(1).step_by(2);
+    Some(between_quotes.map(Into::into).collect())
 }
 
 fn for_resource(resource: &GroupResource) -> String {

@@ -1,10 +1,11 @@
 //! The loop that compares the stored configurations with what the quotas need.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
-use kquota_controller::Handle;
+use kquota_controller::{Handle, Role};
 use kquota_evaluators::QuotaKind;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,7 +14,7 @@ use tokio::time::sleep;
 
 use super::configuration::{Configuration, Purpose, Webhooks, Written};
 use super::coverage::{Propagation, RulesInEffect};
-use super::history::{History, Role, Target};
+use super::history::{History, Target};
 use super::probe::ReachabilityProbe;
 use super::registered::{self, Registered};
 use super::render::{self, Renderer};
@@ -169,11 +170,7 @@ impl Registrar {
     }
 
     fn role(&self) -> Role {
-        if self.registration.handle.is_leading() {
-            Role::Leader
-        } else {
-            Role::Follower
-        }
+        self.registration.handle.role()
     }
 
     async fn read(&mut self) -> Result<Found, String> {
@@ -206,15 +203,27 @@ impl Registrar {
             if cache.unready().is_some() {
                 return None;
             }
+            let with_version = |resource| {
+                let version = cache.version_to_intercept(&resource).map(str::to_owned);
+                (resource, version)
+            };
             let intercepted = cache.resources_to_intercept();
             intercepted
-                .map(|(quota, resources)| (quota.clone(), resources))
+                .map(|(quota, resources)| {
+                    (
+                        quota.clone(),
+                        BTreeMap::from_iter(resources.into_iter().map(with_version)),
+                    )
+                })
                 .collect()
         };
         let mut needs = RequiredRules::new();
         for (quota, resources) in &quotas {
-            let of_quota = RequiredRule::of(quota, &self.exempt).into_iter();
-            needs.extend(of_quota.filter(|need| resources.contains(&need.resource)));
+            for need in RequiredRule::of(quota, &self.exempt) {
+                if let Some(version) = resources.get(&need.resource) {
+                    needs.insert(need.at_version(version.as_deref()));
+                }
+            }
         }
         if found.open.is_none() {
             needs.retain(|need| need.failing == Failing::Closed);

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use kquota_controller::WatchedLabels;
+use kquota_controller::Interest;
 use kquota_evaluators::{GroupResource, NAMESPACE_NAME_LABEL, Quota};
 
 use super::raising;
@@ -55,7 +55,7 @@ impl Exempt {
 pub(super) struct RequiredRule {
     pub failing: Failing,
     pub resource: GroupResource,
-    pub interest: WatchedLabels,
+    pub interest: Interest,
     pub namespaces: NamespaceSet,
 }
 
@@ -80,25 +80,27 @@ impl RequiredRule {
         };
         let need = |resource| Self {
             failing,
+            interest: Interest::of(quota, &resource),
             resource,
-            interest: WatchedLabels::of(quota),
             namespaces: namespaces.clone(),
         };
         quota.resources().into_iter().map(need).collect()
     }
 
+    /// The same rule, for objects in this API version if it is for any one.
+    pub(super) fn at_version(mut self, version: Option<&str>) -> Self {
+        if let (Some(fields), Some(version)) = (&mut self.interest.fields, version) {
+            fields.version = version.into();
+        }
+        self
+    }
+
     /// A need for the same requests and perhaps more, whose selectors take about `bytes` each.
     fn cut_to(&self, bytes: usize) -> Self {
-        let interest = match &self.interest {
-            WatchedLabels::Labels(keys) if keys.iter().map(String::len).sum::<usize>() > bytes => {
-                WatchedLabels::AnyLabel
-            }
-            short => short.clone(),
-        };
         Self {
             failing: self.failing,
             resource: self.resource.clone(),
-            interest,
+            interest: self.interest.cut_to(bytes),
             namespaces: self.namespaces.cut_to(bytes),
         }
     }
@@ -310,13 +312,30 @@ impl Routing {
     }
 }
 
-/// For each resource, all the labels that any of the rules must watch.
+/// The `needs`, and `earlier` rules beside them. A kind is sent in only one API version, so the
+/// earlier rules take that of the needs.
+pub(super) fn joined(needs: &RequiredRules, earlier: RequiredRules) -> RequiredRules {
+    let interests = interests(needs);
+    let follow = |rule: RequiredRule| {
+        let fields = interests
+            .get(&rule.resource)
+            .and_then(|it| it.fields.as_ref());
+        rule.at_version(fields.map(|fields| fields.version.as_str()))
+    };
+    earlier
+        .into_iter()
+        .map(follow)
+        .chain(needs.clone())
+        .collect()
+}
+
+/// For each resource, all the labels and fields that any of the rules must watch.
 fn interests(needs: &RequiredRules) -> WatchedResources {
     let mut interests = WatchedResources::new();
     for need in needs {
         let interest = interests
             .entry(need.resource.clone())
-            .or_insert(WatchedLabels::NO_LABEL);
+            .or_insert(Interest::NONE);
         *interest = interest.with(&need.interest);
     }
     interests

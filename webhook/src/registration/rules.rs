@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
-use kquota_controller::WatchedLabels;
+use kquota_controller::{Interest, WatchedFields, WatchedLabels};
 use kquota_evaluators::GroupResource;
 use kquota_evaluators::cost::Evaluator;
 
@@ -18,6 +18,13 @@ pub(super) enum Operation {
 }
 
 impl Operation {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+        }
+    }
+
     /// The name of this operation's webhook in the pair of this index: `create.kquota.dev`, then
     /// `2.create.kquota.dev`.
     pub(super) fn webhook_name(self, pair: usize) -> String {
@@ -33,12 +40,12 @@ impl Operation {
     }
 }
 
-pub(super) type WatchedResources = BTreeMap<GroupResource, WatchedLabels>;
+pub(super) type WatchedResources = BTreeMap<GroupResource, Interest>;
 
 /// One sort of request that a rule matches: its operation, API group, version, resource and scope.
 type Match<'r> = [&'r str; 5];
 
-/// Gives a webhook one rule for each resource that it must see. Stored rules that match exactly the
+/// Gives a webhook the rules for each resource that it must see. Stored rules that match exactly the
 /// same requests are left as they are, which saves a write.
 pub(super) fn set(
     webhook: &mut ValidatingWebhook,
@@ -46,54 +53,60 @@ pub(super) fn set(
     interests: &WatchedResources,
 ) {
     let rules = interests.iter();
-    let rules = rules.filter_map(|(resource, interest)| rule(operation, resource, interest));
+    let rules = rules.flat_map(|(resource, interest)| rules_for(operation, resource, interest));
     let rules: Vec<_> = rules.collect();
     if matches(webhook.rules.iter().flatten()) != matches(&rules) {
         webhook.rules = (!rules.is_empty()).then_some(rules);
     }
 }
 
-/// The rule for one resource. `None` if no request with this operation can raise its charge.
-fn rule(
+/// The rules for one resource. There are none if no request with this operation can raise its charge.
+fn rules_for(
     operation: Operation,
     resource: &GroupResource,
-    interest: &WatchedLabels,
-) -> Option<RuleWithOperations> {
+    interest: &Interest,
+) -> Vec<RuleWithOperations> {
     let evaluator = resource.evaluator();
-    let selects_by_label = *interest != WatchedLabels::NO_LABEL;
-    let mut subresources = BTreeSet::<&str>::new();
-    if operation == Operation::Update {
-        if evaluator.is_none() && !selects_by_label {
-            return None;
-        }
-        subresources.extend(
-            evaluator
-                .into_iter()
-                .flat_map(Evaluator::raising_subresources),
-        );
-        // A write to the status can change labels too.
-        subresources.extend(selects_by_label.then_some(&"status"));
-    }
     let plural = resource.resource();
-    let mut paths = vec![plural.to_owned()];
-    paths.extend(subresources.iter().map(|name| format!("{plural}/{name}")));
-
-    // An evaluator reads only some API versions. Metadata is alike in all of them.
-    let versions = match evaluator {
-        Some(evaluator) => evaluator.versions().map(Into::into).collect(),
-        None => vec!["*".into()],
-    };
-    let verb = match operation {
-        Operation::Create => "CREATE",
-        Operation::Update => "UPDATE",
-    };
-    Some(RuleWithOperations {
+    let rule = |versions: &[&str], paths| RuleWithOperations {
         api_groups: Some(vec![resource.group().into()]),
-        api_versions: Some(versions),
-        operations: Some(vec![verb.into()]),
+        api_versions: Some(versions.iter().map(ToString::to_string).collect()),
+        operations: Some(vec![operation.verb().into()]),
         resources: Some(paths),
         scope: Some("Namespaced".into()),
-    })
+    };
+    // The API server converts an object to a version that the rule has. A Meter's paths hold in one,
+    // an evaluator reads some, and metadata is alike in all.
+    let versions = match (&interest.fields, evaluator) {
+        (Some(fields), _) => vec![fields.version.as_str()],
+        (None, Some(evaluator)) => evaluator.versions().collect(),
+        (None, None) => vec!["*"],
+    };
+    let mut paths = vec![plural.to_owned()];
+    if operation == Operation::Create {
+        return vec![rule(&versions, paths)];
+    }
+    if evaluator.is_none() && *interest == Interest::NONE {
+        return Vec::new();
+    }
+
+    let raising = evaluator.map_or(&[][..], Evaluator::raising_subresources);
+    let mut subresources = BTreeSet::from_iter(raising);
+    // A write to the status can change labels and annotations too.
+    let reads_metadata = interest
+        .fields
+        .as_ref()
+        .is_some_and(WatchedFields::reach_metadata);
+    if reads_metadata || interest.labels != WatchedLabels::NO_LABEL {
+        subresources.insert(&"status");
+    }
+    paths.extend(subresources.iter().map(|name| format!("{plural}/{name}")));
+    let mut rules = vec![rule(&versions, paths)];
+    // Never over: a version may have `scale` although the Meter's has not.
+    if interest.fields.is_some() && evaluator.is_none() {
+        rules.push(rule(&["*"], vec![format!("{plural}/scale")]));
+    }
+    rules
 }
 
 /// Every sort of request that these rules match.
@@ -121,15 +134,18 @@ pub(super) fn intercepted(
 ) -> WatchedResources {
     let creates = matches(create.rules.iter().flatten());
     let updates = matches(update.rules.iter().flatten());
-    let has_rules = |resource: &GroupResource, interest: &WatchedLabels| {
-        matches(&rule(Operation::Create, resource, interest)).is_subset(&creates)
-            && matches(&rule(Operation::Update, resource, interest)).is_subset(&updates)
+    let has_rules = |resource: &GroupResource, interest: &Interest| {
+        matches(&rules_for(Operation::Create, resource, interest)).is_subset(&creates)
+            && matches(&rules_for(Operation::Update, resource, interest)).is_subset(&updates)
     };
-    let with_interest = |[_, group, _, plural, _]: &Match| {
+    let with_interest = |[_, group, version, plural, _]: &Match| {
         let resource = GroupResource::new(group, plural);
-        let interest = [raising::labels(update, &resource), WatchedLabels::NO_LABEL]
-            .into_iter()
-            .find(|interest| has_rules(&resource, interest))?;
+        let interest = [
+            raising::interest(update, &resource, version),
+            Interest::NONE,
+        ]
+        .into_iter()
+        .find(|interest| has_rules(&resource, interest))?;
         Some((resource, interest))
     };
     creates.iter().filter_map(with_interest).collect()
@@ -188,7 +204,7 @@ mod tests {
             (SECRETS, WatchedLabels::AnyLabel, "secrets secrets/status"),
         ];
         for (kind, interest, want) in cases {
-            let interests = WatchedResources::from([(kind.clone(), interest.clone())]);
+            let interests = WatchedResources::from([(kind.clone(), interest.clone().into())]);
             assert_eq!(resources(Operation::Create, &interests), kind.resource());
             assert_eq!(
                 resources(Operation::Update, &interests),
@@ -201,7 +217,28 @@ mod tests {
     #[test]
     fn stored_rules_read_back_as_what_they_were_made_for() {
         let keys = WatchedLabels::Labels(["tier".into(), "a\"\n|| b".into()].into());
-        for interest in [WatchedLabels::NO_LABEL, keys, WatchedLabels::AnyLabel] {
+        let fields = |paths: &[&[&str]]| {
+            let paths = paths
+                .iter()
+                .map(|path| path.iter().map(ToString::to_string).collect());
+            Some(WatchedFields {
+                version: "v1".into(),
+                paths: paths.collect(),
+            })
+        };
+        for interest in [
+            Interest::NONE,
+            keys.clone().into(),
+            WatchedLabels::AnyLabel.into(),
+            Interest {
+                labels: keys,
+                fields: fields(&[&["spec", "a.b/c"], &["data"]]),
+            },
+            Interest {
+                fields: fields(&[&[]]),
+                ..Interest::NONE
+            },
+        ] {
             let resources = EVALUATORS.iter().map(Evaluator::resource).chain([SECRETS]);
             let interests: WatchedResources =
                 resources.map(|kind| (kind, interest.clone())).collect();
@@ -216,16 +253,13 @@ mod tests {
     #[test]
     fn a_kind_that_has_lost_its_rule_for_updates_is_not_intercepted() {
         let interests = WatchedResources::from([
-            (GroupResource::PODS, WatchedLabels::NO_LABEL),
-            (SECRETS, WatchedLabels::NO_LABEL),
+            (GroupResource::PODS, Interest::NONE),
+            (SECRETS, Interest::NONE),
         ]);
         let found = intercepted(
             &webhook(Operation::Create, &interests),
             &ValidatingWebhook::default(),
         );
-        assert_eq!(
-            found,
-            WatchedResources::from([(SECRETS, WatchedLabels::NO_LABEL)])
-        );
+        assert_eq!(found, WatchedResources::from([(SECRETS, Interest::NONE)]));
     }
 }

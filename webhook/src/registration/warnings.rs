@@ -1,10 +1,11 @@
 //! The webhooks that only warn: which requests they get.
 
 use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
+use kquota_controller::Role;
 use kquota_evaluators::GroupResource;
 
 use super::conditions;
-use super::history::Role;
+
 use super::registered::find;
 use crate::warnings::{SCALED, WORKLOADS};
 

@@ -1,7 +1,7 @@
 //! A create or an update of a workload, reduced to what bears on its pods.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kquota_evaluators::{Labels, Owner};
+use kquota_evaluators::{FieldTerms, Labels, Owner};
 use kquota_workloads::{LatestRevision, StoredWorkload, Workload};
 use kube::core::Selector;
 use serde::Deserialize;
@@ -24,6 +24,8 @@ pub(super) struct Change {
     /// What an update replaces.
     pub old: Option<Workload>,
     pub latest_revision: Option<LatestRevision>,
+    /// The terms with which its pods and its claims are read.
+    pub terms: FieldTerms,
 }
 
 impl Change {
@@ -33,8 +35,13 @@ impl Change {
         namespace: &str,
         object: &Value,
         stored: Option<&Value>,
+        terms: &FieldTerms,
     ) -> Result<Option<Self>, Unknown> {
-        let decode = |object| Workload::of_stored(kind, object)?.ok_or(Unknown::Undecoded);
+        let decode = |object| {
+            let mut workload = Workload::of_stored(kind, object)?.ok_or(Unknown::Undecoded)?;
+            workload.read_fields(terms, object);
+            Ok::<_, Unknown>(workload)
+        };
         let new = decode(object)?;
         let old = stored.map(decode).transpose()?;
         let makes_pods = match &old {
@@ -68,6 +75,7 @@ impl Change {
             new,
             old,
             latest_revision: stored.and_then(LatestRevision::of),
+            terms: terms.clone(),
         }))
     }
 

@@ -244,9 +244,10 @@ impl Reading<'_> {
         mut take: impl FnMut(&mut Self, Meta, Arc<Footprint>),
     ) -> Result<(), Unknown> {
         let api = self.api;
+        let terms = self.change.terms.of_kind(resource, "v1");
         let evaluate = |raw: &RawValue| {
             let (meta, object) = evaluate(self.version, resource, raw, Timestamp::now())?;
-            take(self, meta, object.into());
+            take(self, meta, object.with_readings(terms.read(raw)).into());
             Ok(())
         };
         reads::each(api, from, evaluate).await

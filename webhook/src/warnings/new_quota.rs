@@ -1,12 +1,13 @@
 //! What is wrong with a ClusterQuota that is being applied.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kquota_client::{Account, ApiServer, Charged, Collection, Served};
 use kquota_controller::Handle;
 use kquota_evaluators::lint::{self, Inventory};
-use kquota_evaluators::{GroupResource, Member, Quota, ResourceList};
+use kquota_evaluators::{GroupResource, Member, Meter, Quota, RecordedGrant, ResourceList};
 use smol_str::SmolStr;
 use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
@@ -27,8 +28,18 @@ pub(super) async fn warnings(
     settings: &Settings,
     quota: &Quota,
     old: Option<&Quota>,
+    grants: &[RecordedGrant],
 ) -> Vec<String> {
     let deadline = Instant::now() + COUNTING;
+    let meters = timeout_at(deadline, meters(api, quota))
+        .await
+        .ok()
+        .flatten();
+    let version = handle.read().context().version;
+    let metered = meters
+        .as_ref()
+        .map(|meters| quota.with_meters(meters, version).with_record(grants));
+    let quota = metered.as_ref().unwrap_or(quota);
     let recount = Recount {
         handle,
         api,
@@ -45,6 +56,10 @@ pub(super) async fn warnings(
 
     let mut mistakes = lint::rights(quota, &inventory);
     mistakes.extend(lint::limits(quota, &inventory));
+    if let Some(meters) = &meters {
+        let names = meters.iter().filter_map(|meter| meter.name().meter());
+        mistakes.extend(lint::meters(quota, &Vec::from_iter(names)));
+    }
     let members = recount.namespaces.values().cloned().collect();
     mistakes.extend(lint::selectors(quota, &members));
     mistakes.extend(lint::amounts(quota, &usage));
@@ -53,6 +68,14 @@ pub(super) async fn warnings(
     let all = omissions.warning().into_iter().chain(mistakes);
     all.map(|text| words::fitted(&format!("{subject}: {text}")))
         .collect()
+}
+
+/// The Meters that the quota's record has, and then the cluster's. `None` if the quota names none, or
+/// they cannot be read.
+async fn meters(api: &ApiServer, quota: &Quota) -> Option<Vec<Arc<Meter>>> {
+    quota.meter_names().next()?;
+    let stored = api.meters().await.ok()?;
+    Some(quota.meters().cloned().chain(stored).collect())
 }
 
 async fn inventory(api: &ApiServer, quota: &Quota) -> Inventory {
@@ -119,9 +142,9 @@ impl Recount<'_> {
         if let Some(usage) = self.cached(resource).await {
             return Ok(usage);
         }
-        match self.api.discover(resource).await? {
-            Some(served) if served.countable => self.listed(&served).await,
-            _ => Ok(ByMember::new()),
+        match self.api.discover_counted(self.quota, resource).await? {
+            Some(served) => self.listed(&served).await,
+            None => Ok(ByMember::new()),
         }
     }
 

@@ -8,7 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection};
 use kquota_evaluators::stored::{Meta, evaluate};
 use kquota_evaluators::{
-    ChargeContext, Demand, Footprint, GroupResource, KubernetesVersion, Member, Quota, ResourceName,
+    ChargeContext, Demand, Footprint, GroupResource, KubernetesVersion, Limit, Member, Quota,
+    ResourceName,
 };
 use kquota_workloads::Template;
 use serde::Deserialize;
@@ -25,11 +26,8 @@ const MOST_WORKLOADS: usize = 1_000;
 /// Whether `new` may refuse a pod for an omission that the `old` version of the quota let pass.
 pub(super) fn demands_more(new: &Quota, old: Option<&Quota>) -> bool {
     let demanded = |quota: &Quota| -> BTreeSet<ResourceName> {
-        let limits = quota
-            .limits()
-            .iter()
-            .filter(|limit| limit.must_be_specified());
-        limits.map(|limit| limit.name.clone()).collect()
+        let limits = quota.limits().iter();
+        limits.flat_map(Limit::demanded).cloned().collect()
     };
     let enforced_before = old.filter(|old| old.is_enforced() && old.selects_like(new));
     let demanded_before = enforced_before.map(demanded).unwrap_or_default();
@@ -109,9 +107,7 @@ impl Search<'_> {
         };
         let context = ChargeContext::new(self.version);
         match Demand::new((), self.quota, member, pod, None, &context) {
-            Some(demand) if pod.is_live_pod() => {
-                demand.missing.into_iter().map(|(name, _)| name).collect()
-            }
+            Some(demand) if pod.is_live_pod() => demand.unspecified().cloned().collect(),
             _ => Vec::new(),
         }
     }

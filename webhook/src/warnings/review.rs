@@ -29,6 +29,7 @@ pub(super) struct WorkloadReview {
 impl WorkloadReview {
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut defaults = settings::defaults(self.version, &self.policies.settings);
+        defaults.read_claims_with(&self.change.terms);
         self.cluster_inputs
             .add_to(&mut defaults, &self.change.namespace);
         let pods = self.pods(&defaults);

@@ -84,7 +84,10 @@ async fn warn(
         let bytes = service.bodies.read(&headers, body).await?;
         let review = Review::parse(&bytes).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
         let version = service.warner.admission.handle.read().context().version;
-        (review.uid.clone(), Subject::of(&review, version))
+        (
+            review.uid.clone(),
+            Subject::of(&review, version, &service.warner.field_terms()),
+        )
     };
     let found = service.warnings(subject, began + PATIENCE).await;
     let result = match &found {

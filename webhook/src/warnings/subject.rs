@@ -3,7 +3,9 @@
 use kquota_api::{GrantObject, StoredQuota};
 use kquota_client::{ApiServer, Collection};
 use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{GroupResource, KubernetesVersion, Quota, QuotaKind, RecordedGrant};
+use kquota_evaluators::{
+    FieldTerms, GroupResource, KubernetesVersion, Quota, QuotaKind, RecordedGrant,
+};
 use serde_json::Value;
 
 use super::change::Change;
@@ -49,7 +51,11 @@ pub(super) struct ScaleUp {
 }
 
 impl Subject {
-    pub(super) fn of(review: &Review, version: KubernetesVersion) -> Result<Option<Self>, Unknown> {
+    pub(super) fn of(
+        review: &Review,
+        version: KubernetesVersion,
+        terms: &FieldTerms,
+    ) -> Result<Option<Self>, Unknown> {
         let Some(written) = review.written() else {
             return Ok(None);
         };
@@ -72,17 +78,21 @@ impl Subject {
         }
         let mut kinds = WORKLOADS.into_iter();
         match kinds.find(|(resource, _)| *resource == written.resource) {
-            Some(kind) => Self::of_workload(kind, &written),
+            Some(kind) => Self::of_workload(kind, &written, terms),
             None => Ok(None),
         }
     }
 
-    fn of_workload(kind: WorkloadKind, written: &Written) -> Result<Option<Self>, Unknown> {
+    fn of_workload(
+        kind: WorkloadKind,
+        written: &Written,
+        terms: &FieldTerms,
+    ) -> Result<Option<Self>, Unknown> {
         let new = decode_whole(written.object)?;
         let old = written.old_object.map(decode_whole).transpose()?;
         let replicas = |scale: &Value| scale["spec"]["replicas"].as_u64().unwrap_or(0);
         Ok(match (written.subresource, old) {
-            ("", old) => Change::of(kind.1, written.namespace, &new, old.as_ref())?
+            ("", old) => Change::of(kind.1, written.namespace, &new, old.as_ref(), terms)?
                 .map(|change| Self::Workload(change.into())),
             ("scale", Some(old)) if replicas(&new) > replicas(&old) => {
                 Some(Self::ScaleUp(ScaleUp {
@@ -99,7 +109,11 @@ impl Subject {
 
 impl ScaleUp {
     /// The update of the workload that it amounts to.
-    pub(super) async fn change(&self, api: &ApiServer) -> Result<Option<Change>, Unknown> {
+    pub(super) async fn change(
+        &self,
+        api: &ApiServer,
+        terms: &FieldTerms,
+    ) -> Result<Option<Change>, Unknown> {
         let (resource, kind) = &self.kind;
         let workloads = Collection::new(resource, "v1", Some(&self.namespace));
         let Some(old) = api.get::<Value>(&workloads, &self.name).await? else {
@@ -108,6 +122,6 @@ impl ScaleUp {
         let mut new = old.clone();
         let replicas = new.pointer_mut("/spec/replicas");
         *replicas.ok_or(Unknown::Undecoded)? = self.replicas.into();
-        Change::of(kind, &self.namespace, &new, Some(&old))
+        Change::of(kind, &self.namespace, &new, Some(&old), terms)
     }
 }

@@ -20,6 +20,7 @@ use super::settings::Settings;
 use super::subject::Subject;
 use super::{new_grant, new_quota};
 use crate::Admission;
+use kquota_evaluators::{FieldTerms, GroupResource};
 
 /// The API server passes on 4,096 characters for one request, and other webhooks need some.
 const MOST_WARNINGS: usize = 8;
@@ -48,6 +49,14 @@ impl Warner {
         self.settings.follow(self.admission.handle.api()).await
     }
 
+    /// The terms with which Meters read what a workload makes.
+    pub(super) fn field_terms(&self) -> FieldTerms {
+        let cache = self.admission.handle.read();
+        let of_kinds = [GroupResource::PODS, GroupResource::VOLUME_CLAIMS]
+            .map(|kind| cache.field_terms(&kind));
+        of_kinds.iter().flat_map(FieldTerms::iter).collect()
+    }
+
     pub(super) async fn warnings(&self, subject: Subject) -> Result<Vec<String>, Unknown> {
         let handle = &self.admission.handle;
         if handle.read().unready().is_some() {
@@ -55,15 +64,22 @@ impl Warner {
         }
         let mut warnings = match subject {
             Subject::Workload(change) => self.of_workload(change.into()).await?,
-            Subject::ScaleUp(scale) => match scale.change(&self.api).await? {
+            Subject::ScaleUp(scale) => match scale.change(&self.api, &self.field_terms()).await? {
                 Some(change) => self.of_workload(change.into()).await?,
                 None => Vec::new(),
             },
             Subject::Quota { new, old, grants } => {
                 let mut warnings = new_grant::of_all(&new, grants.iter(), None, Timestamp::now());
                 warnings.extend(
-                    new_quota::warnings(handle, &self.api, &self.settings, &new, old.as_deref())
-                        .await,
+                    new_quota::warnings(
+                        handle,
+                        &self.api,
+                        &self.settings,
+                        &new,
+                        old.as_deref(),
+                        &grants,
+                    )
+                    .await,
                 );
                 warnings
             }

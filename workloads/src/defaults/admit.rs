@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kquota_evaluators::cost::{self, PodShape, Requirements};
 use kquota_evaluators::{FieldError, Footprint, GroupResource, ResourceList};
+use serde_json::json;
 
 use super::{Defaults, Limits, Rejection, pod_level, validation};
 use crate::{Sidecars, Template};
@@ -100,7 +101,8 @@ impl Defaults<'_> {
         for limits in self.binding_limit_ranges(namespace) {
             limits.check_claim(&requests)?;
         }
-        cost::volume_claim(&claim).map_err(invalid)
+        let footprint = cost::volume_claim(&claim).map_err(invalid)?;
+        Ok(footprint.with_readings(self.claim_terms.read_value(|| json!(claim))))
     }
 
     fn limit_ranges(&self, namespace: &str) -> impl Iterator<Item = &Limits> {

@@ -16,6 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kquota_evaluators::cost::DeviceClasses;
 use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ResourceList};
 
+use kquota_evaluators::FieldTerms;
 use limit_range::Limits;
 pub use rejection::Rejection;
 use setting::Body;
@@ -37,6 +38,8 @@ pub struct Defaults<'a> {
     /// By namespace and name.
     claim_templates: HashMap<(&'a str, &'a str), &'a Footprint>,
     unreadable: BTreeSet<GroupResource>,
+    /// The terms with which Meters read a PersistentVolumeClaim.
+    claim_terms: FieldTerms,
     waives_bounds: bool,
     version: KubernetesVersion,
 }
@@ -57,9 +60,15 @@ impl<'a> Defaults<'a> {
             device_classes: DeviceClasses::default(),
             claim_templates: HashMap::new(),
             unreadable: BTreeSet::new(),
+            claim_terms: FieldTerms::default(),
             waives_bounds: false,
             version,
         }
+    }
+
+    /// Has claims be read with those of these terms that are for claims.
+    pub fn read_claims_with(&mut self, terms: &FieldTerms) {
+        self.claim_terms = terms.of_kind(&GroupResource::VOLUME_CLAIMS, "v1");
     }
 
     /// Adds the object of this name. A class has no `namespace`.
@@ -123,6 +132,7 @@ impl<'a> Defaults<'a> {
             device_classes: std::mem::take(&mut self.device_classes),
             claim_templates: std::mem::take(&mut self.claim_templates),
             unreadable: std::mem::take(&mut self.unreadable),
+            claim_terms: self.claim_terms.clone(),
             waives_bounds: self.waives_bounds,
             version: self.version,
             ..other

@@ -1,6 +1,6 @@
 //! A workload as an API server has it.
 
-use kquota_evaluators::{FieldError, Labels};
+use kquota_evaluators::{FieldError, FieldTerms, GroupResource, Labels};
 use serde_json::Value;
 
 use super::{Controller, Workload};
@@ -16,6 +16,14 @@ impl Workload {
         workload.fingerprint = Fingerprint::of_stored(workload.controller.template_in(object));
         workload.label_pods(object["metadata"]["name"].as_str().unwrap_or_default());
         Ok(Some(workload))
+    }
+
+    /// Reads its pod template with the terms that are for pods. `object` is what it was decoded from.
+    pub fn read_fields(&mut self, terms: &FieldTerms, object: &Value) {
+        let terms = terms.of_kind(&GroupResource::PODS, "v1");
+        let template = self.controller.template_in(object);
+        self.template
+            .set_readings(terms.read_value(|| template.clone()));
     }
 
     /// Whether its controller may make a pod that it would not have made for the `stored` one.

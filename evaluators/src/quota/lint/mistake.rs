@@ -15,6 +15,16 @@ pub enum Mistake {
         name: ResourceName,
         meant: Option<ResourceName>,
     },
+    /// A limit names a Meter that the cluster lacks.
+    UnknownMeter {
+        meter: String,
+        meant: Option<String>,
+    },
+    /// A Meter charges a kind that the cluster lacks.
+    UnknownKind {
+        name: ResourceName,
+        resource: GroupResource,
+    },
     /// The scopes or the node pool leave out every object that is charged under a name.
     OutOfScope { name: ResourceName },
     /// The surge has a name under which the quota charges no pod.
@@ -70,6 +80,17 @@ impl fmt::Display for Mistake {
                 }
                 suggest(f, meant.as_ref())
             }
+            Self::UnknownMeter { meter, meant } => {
+                write!(
+                    f,
+                    "there is no Meter {meter}, so meter/{meter} is not enforced until there is"
+                )?;
+                suggest(f, meant.as_ref())
+            }
+            Self::UnknownKind { name, resource } => write!(
+                f,
+                "{name} cannot be counted, since the cluster has no namespaced {resource}"
+            ),
             Self::OutOfScope { name } => write!(
                 f,
                 "the quota selects nothing that uses {name}, so that limits nothing"

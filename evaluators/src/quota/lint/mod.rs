@@ -10,7 +10,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use mistake::Mistake;
 
-use crate::{Grant, GroupResource, Headroom, Member, MemberUsage, Quota, ResourceList};
+use crate::{
+    Grant, GroupResource, Headroom, Member, MemberUsage, Quota, QuotaKind, ResourceList,
+    ResourceName,
+};
 
 /// What is known of a cluster's kinds and classes. The default knows nothing.
 #[derive(Clone, Debug, Default)]
@@ -38,22 +41,40 @@ pub fn rights(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
 /// The limits that count nothing.
 pub fn limits(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
+    // Only a ClusterQuota can limit a Meter. See `meters` for what can be wrong with that.
+    let is_of_meter = |name: &ResourceName| {
+        quota.name().kind == QuotaKind::ClusterQuota && name.meter().is_some()
+    };
     let is_absent = |resource: GroupResource| cluster.uncountable.contains(&resource);
     let names = quota.limits().iter().map(|limit| &limit.name);
     let of_absent_kinds = names.filter(|name| name.counted_from().is_some_and(is_absent));
     for name in BTreeSet::from_iter(quota.unknown_names().chain(of_absent_kinds)) {
+        if is_of_meter(name) {
+            continue;
+        }
         mistakes.push(Mistake::UnknownResource {
             name: name.clone(),
             meant: suggestion::for_resource(name, &cluster.countable),
         });
     }
+    for limit in quota.limits() {
+        if limit.meter().is_some() && cluster.uncountable.contains(&limit.resource) {
+            mistakes.push(Mistake::UnknownKind {
+                name: limit.name.clone(),
+                resource: limit.resource.clone(),
+            });
+        }
+    }
     for name in BTreeSet::from_iter(quota.names_out_of_scope()) {
         mistakes.push(Mistake::OutOfScope { name: name.clone() });
     }
-    let surging = quota.surge().names();
+    let is_undefined =
+        |name: &ResourceName| is_of_meter(name) && quota.unknown_names().any(|it| it == name);
+    let surging = quota.surge().names().filter(|name| !is_undefined(name));
     for name in surging.filter(|name| !quota.charges_pods_under(name)) {
         let mut limits = quota.limits().iter();
-        let same = limits.find(|limit| limit.canonical == name.canonical() && limit.name != *name);
+        let same =
+            limits.find(|limit| limit.name.canonical() == name.canonical() && limit.name != *name);
         mistakes.push(Mistake::UnusableSurge {
             name: name.clone(),
             meant: same.map(|limit| limit.name.clone()),
@@ -70,6 +91,19 @@ pub fn limits(quota: &Quota, cluster: &Inventory) -> Vec<Mistake> {
                 meant: suggestion::nearest(name, known).cloned(),
             });
         }
+    }
+    mistakes
+}
+
+/// The Meters that a ClusterQuota names and has not been given. `existing` has the names of the
+/// cluster's Meters.
+pub fn meters(quota: &Quota, existing: &[&str]) -> Vec<Mistake> {
+    let mut mistakes = Vec::new();
+    for meter in quota.unknown_names().filter_map(ResourceName::meter) {
+        mistakes.push(Mistake::UnknownMeter {
+            meter: meter.into(),
+            meant: suggestion::nearest(meter, existing).map(|name| (*name).into()),
+        });
     }
     mistakes
 }

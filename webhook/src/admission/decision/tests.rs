@@ -60,7 +60,7 @@ fn create_of(resource: &GroupResource, object: Value) -> Write {
             .to_string();
     Review::parse(body.as_bytes())
         .unwrap()
-        .write(Default::default(), Default::default())
+        .write(Default::default(), &Default::default(), Default::default())
         .unwrap()
         .unwrap()
 }
@@ -77,6 +77,7 @@ fn describe(answer: &Answer) -> String {
 fn step(replay: &Replay, write: &Write) -> String {
     match evaluate(&replay.read(), write) {
         Step::Behind(behind) => format!("behind: {}", behind.reason),
+        Step::ReadScaled(_) => "read".into(),
         Step::FetchNamespace => "fetch".into(),
         Step::Decided(decision) => describe(&decision.answer),
         Step::Reserve(pending) => format!(

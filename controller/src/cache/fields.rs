@@ -1,0 +1,122 @@
+//! Which fields of objects the quotas' Meters need, and which the cache has read.
+//!
+//! The cache keeps no body, so a kind is listed again whenever its terms change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use kquota_evaluators::{FieldTerm, FieldTerms, GroupResource, Limit, Rule};
+
+use super::{Cache, SyncProblem};
+
+impl Cache {
+    /// The terms with which objects of a kind are to be read. All are for one API version.
+    pub fn field_terms(&self, resource: &GroupResource) -> FieldTerms {
+        self.field_terms.get(resource).cloned().unwrap_or_default()
+    }
+
+    /// The API version in which the webhook must be sent objects of a kind. `None` if any will do.
+    pub fn version_to_intercept(&self, resource: &GroupResource) -> Option<&str> {
+        let wanted = self.field_terms.get(resource)?.iter().next()?.version();
+        // A rule for a version that is not served would match nothing, and lift the kind's `count/`.
+        match self.served(resource) {
+            Some(served) if self.lacks_version(resource) => Some(&served.version),
+            _ => Some(wanted),
+        }
+    }
+
+    /// Why some cached objects have not been read with a limit's terms, if that is so.
+    pub(super) fn unread(&self, limit: &Limit) -> Option<&'static SyncProblem> {
+        let resource = &limit.resource;
+        let read = &self.resources.get(resource)?.read_with;
+        let term = limit.field_terms().find(|term| !read.contains(term))?;
+        let wanted = self.field_terms.get(resource);
+        Some(match wanted.and_then(|terms| terms.iter().next()) {
+            Some(other) if other.version() != term.version() => &SyncProblem::OtherVersion,
+            Some(_) if self.lacks_version(resource) => &SyncProblem::VersionNotServed,
+            _ => &SyncProblem::Fields,
+        })
+    }
+
+    fn lacks_version(&self, resource: &GroupResource) -> bool {
+        let objects = self.resources.get(resource);
+        objects.is_some_and(|it| {
+            !it.unserved.is_empty() && Some(&it.unserved) == self.field_terms.get(resource)
+        })
+    }
+
+    /// Notes the terms whose version the cluster does not serve a kind at. There may be none.
+    pub(crate) fn note_unserved(&mut self, resource: &GroupResource, terms: FieldTerms) {
+        let objects = self.resources.entry(resource.clone()).or_default();
+        if objects.unserved != terms {
+            objects.unserved = terms;
+            self.changes.requirements = true;
+            self.touch_all();
+        }
+    }
+
+    /// Never over: from now on objects are read with only these terms, so any others no longer hold
+    /// for all of them.
+    pub(crate) fn begin_reading(&mut self, resource: &GroupResource, terms: &FieldTerms) {
+        if let Some(objects) = self.resources.get(resource) {
+            let still_read = objects.read_with.only(|term| terms.contains(term));
+            self.set_read_with(resource, still_read);
+        }
+    }
+
+    /// Notes that every cached object of a kind has been read with these terms.
+    pub(crate) fn set_read_with(&mut self, resource: &GroupResource, terms: FieldTerms) {
+        let Some(objects) = self.resources.get_mut(resource) else {
+            return;
+        };
+        let before = std::mem::replace(&mut objects.read_with, terms.clone());
+        let has_changed = |term: &Arc<FieldTerm>| before.contains(term) != terms.contains(term);
+        let concerned = self.all_tracked().filter(|(_, tracked)| {
+            let limits = tracked.quota().limits_on(resource);
+            limits.flat_map(Limit::field_terms).any(has_changed)
+        });
+        for uid in Vec::from_iter(concerned.map(|(uid, _)| uid.clone())) {
+            // Never over: room may have been prefetched while these objects seemed to cost nothing.
+            if Rule::NewEpochOnceRead.applies() {
+                self.start_epoch(&uid);
+            }
+            self.changes.status.push(uid);
+        }
+    }
+
+    /// Gathers the terms of all quotas. A kind is watched and intercepted at one API version, so a
+    /// Meter that names another version than an older Meter does is left out.
+    pub(super) fn gather_field_terms(&mut self) {
+        let mut by_age = Vec::new();
+        for (uid, tracked) in &self.tracked {
+            let record = self.quotas.get(uid).map_or(&[][..], |it| &it.status.meters);
+            for limit in tracked.quota().limits() {
+                let entry = record
+                    .iter()
+                    .find(|it| Some(it.name.as_str()) == limit.name.meter());
+                let created = entry.and_then(|entry| entry.created.as_ref());
+                by_age.extend(limit.field_terms().map(|term| (created, &limit.name, term)));
+            }
+        }
+        by_age.sort();
+        let mut by_kind = BTreeMap::<_, Vec<&Arc<FieldTerm>>>::new();
+        for (.., term) in by_age {
+            let terms = by_kind.entry(term.resource().clone()).or_default();
+            if terms
+                .first()
+                .is_none_or(|it| it.version() == term.version())
+            {
+                terms.push(term);
+            }
+        }
+        let by_kind = by_kind.into_iter();
+        let gathered = by_kind.map(|(resource, terms)| (resource, FieldTerms::from_iter(terms)));
+        let gathered = gathered.collect();
+        if self.field_terms != gathered {
+            self.field_terms = gathered;
+            self.terms_changed = Some(Instant::now());
+            self.touch_all();
+        }
+    }
+}

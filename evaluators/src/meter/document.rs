@@ -1,0 +1,141 @@
+//! An object's JSON, decoded only where a path leads.
+//!
+//! A tenant can nest the rest deeper than any decoder goes, and must not hide a field by that. Each
+//! part is decoded once, however many paths lead through it.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use super::path::Step;
+use crate::Quantity;
+
+/// No quantity in a Meter's own spec is longer.
+const LONGEST_QUANTITY: usize = 64;
+
+/// Why a field gives no quantity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Defect {
+    Missing,
+    Negative,
+    NoQuantity,
+    /// The path takes a name of a list, or an index of a map, or either of a plain value.
+    WrongShape,
+    TooManyItems,
+}
+
+/// How many more items `[*]` may lead to.
+pub(super) struct Budget(pub usize);
+
+/// One value of the JSON.
+pub(super) struct Node<'a> {
+    text: &'a str,
+    children: OnceCell<Children<'a>>,
+}
+
+enum Children<'a> {
+    Fields(BTreeMap<String, Node<'a>>),
+    /// No more than an index or a budget can reach, and one.
+    Items(Vec<Node<'a>>),
+    None,
+}
+
+impl<'a> Node<'a> {
+    /// The most items that one term may read of one object.
+    pub(super) const MOST_ITEMS: usize = 1_000;
+
+    pub(super) fn new(json: &'a RawValue) -> Self {
+        Self {
+            text: json.get(),
+            children: OnceCell::new(),
+        }
+    }
+
+    /// Gives `take` each value that the steps lead to, and a defect wherever they end early.
+    pub(super) fn select(
+        &self,
+        steps: &[Step],
+        budget: &mut Budget,
+        take: &mut dyn FnMut(Result<&Self, Defect>, &mut Budget),
+    ) {
+        if self.text == "null" {
+            return take(Err(Defect::Missing), budget);
+        }
+        let Some((step, rest)) = steps.split_first() else {
+            return take(Ok(self), budget);
+        };
+        let child = match (step, self.children()) {
+            (Step::Name(name), Children::Fields(fields)) => fields.get(name.as_str()),
+            (Step::Index(index), Children::Items(items)) => items.get(*index),
+            (Step::All, Children::Fields(fields)) => {
+                return Self::select_in_each(fields.values(), rest, budget, take);
+            }
+            (Step::All, Children::Items(items)) => {
+                return Self::select_in_each(items.iter(), rest, budget, take);
+            }
+            _ => return take(Err(Defect::WrongShape), budget),
+        };
+        match child {
+            Some(child) => child.select(rest, budget, take),
+            None => take(Err(Defect::Missing), budget),
+        }
+    }
+
+    fn select_in_each<'n>(
+        items: impl Iterator<Item = &'n Self>,
+        steps: &[Step],
+        budget: &mut Budget,
+        take: &mut dyn FnMut(Result<&Self, Defect>, &mut Budget),
+    ) where
+        'a: 'n,
+    {
+        for item in items {
+            let Some(left) = budget.0.checked_sub(1) else {
+                return take(Err(Defect::TooManyItems), budget);
+            };
+            budget.0 = left;
+            item.select(steps, budget, take);
+        }
+    }
+
+    /// A number is read from its text, so that no float comes between.
+    pub(super) fn quantity(&self) -> Result<Quantity, Defect> {
+        if self.text.len() > LONGEST_QUANTITY + 2 {
+            return Err(Defect::NoQuantity);
+        }
+        let string = serde_json::from_str::<String>(self.text);
+        let text = string.map_or(Cow::Borrowed(self.text), Cow::Owned);
+        // Kubernetes reads "Gi" and "." as zero, and an operator may read them as anything.
+        let has_digit = text.bytes().any(|byte| byte.is_ascii_digit());
+        match text.parse() {
+            Ok(quantity) if quantity < Quantity::ZERO => Err(Defect::Negative),
+            Ok(quantity) if has_digit => Ok(quantity),
+            _ => Err(Defect::NoQuantity),
+        }
+    }
+
+    fn children(&self) -> &Children<'a> {
+        self.children.get_or_init(|| {
+            let children = match self.text.as_bytes().first() {
+                Some(b'{') => serde_json::from_str(self.text).map(Children::of_fields),
+                Some(b'[') => serde_json::from_str(self.text).map(Children::of_items),
+                _ => Ok(Children::None),
+            };
+            children.unwrap_or(Children::None)
+        })
+    }
+}
+
+impl<'a> Children<'a> {
+    fn of_fields(fields: BTreeMap<String, &'a RawValue>) -> Self {
+        let fields = fields.into_iter();
+        Self::Fields(fields.map(|(name, json)| (name, Node::new(json))).collect())
+    }
+
+    fn of_items(items: Vec<&'a RawValue>) -> Self {
+        let reachable = items.into_iter().take(Node::MOST_ITEMS + 1);
+        Self::Items(reachable.map(Node::new).collect())
+    }
+}
