@@ -39,7 +39,7 @@ const BY_SIZE: [Row; 4] = [
         Target::Within(14.6),
     ),
 ];
-const BY_FEATURE: [Row; 8] = [
+const BY_FEATURE: [Row; 9] = [
     (
         "1,000 members, against a flat quota",
         "decision Members",
@@ -50,6 +50,12 @@ const BY_FEATURE: [Row; 8] = [
         "The same, with all 1,000 creating in turn",
         "spread Members",
         "spread Flat",
+        Target::AtMost(2.0),
+    ),
+    (
+        "Ten Meters that each charge the pod, against a flat quota",
+        "decision Metered",
+        "decision Flat",
         Target::AtMost(2.0),
     ),
     (
@@ -94,6 +100,7 @@ pub(crate) async fn run() {
     let by_feature = [
         Layout::Flat,
         Layout::Members,
+        Layout::Metered,
         Layout::Pools,
         Layout::Unpinned,
         Layout::Crowd,

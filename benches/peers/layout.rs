@@ -12,6 +12,7 @@ use crate::padded_pod;
 pub(crate) const PODS_PER_NAMESPACE: usize = 30;
 const NAMESPACES_PER_TEAM: usize = 5;
 const POOLS: usize = 10;
+const METERS: usize = 10;
 /// The quota of the last team in [`Layout::Crowd`]. No write of its ledger is ever answered.
 pub(crate) const CROWDED: &str = "crowded";
 
@@ -27,7 +28,9 @@ pub(crate) enum Layout {
     Flat,
     /// The same, with a floor and a cap for each namespace.
     Members,
-    /// The same under 10 pools. Each pod names one.
+    /// As `Flat`, and the quota limits ten Meters too.
+    Metered,
+    /// As `Flat`, under 10 pools. Each pod names one.
     Pools,
     /// The same, with pods that could land in all.
     Unpinned,
@@ -52,7 +55,7 @@ impl Layout {
         match self {
             Self::Small | Self::Large => self.teams(),
             Self::Featured => self.teams() + POOLS,
-            Self::Flat | Self::Members => 1,
+            Self::Flat | Self::Members | Self::Metered => 1,
             Self::Pools | Self::Unpinned => POOLS,
             Self::Crowd => 2,
         }
@@ -139,6 +142,14 @@ impl Layout {
                 spec["namespaceSelector"] = json!({});
                 spec["shares"] = shares(0..self.namespaces());
             }
+            Self::Metered => {
+                spec["namespaceSelector"] = json!({});
+                for index in 0..METERS {
+                    spec["hard"][format!("meter/meter-{index}")] = json!("10Pi");
+                }
+                quota["status"] =
+                    json!({"meters": Vec::from_iter((0..METERS).map(recorded_meter))});
+            }
             Self::Crowd if index == 0 => spec["namespaceSelector"] = of_last_team("NotIn"),
             Self::Crowd => {
                 spec["namespaceSelector"] = of_last_team("In");
@@ -147,6 +158,27 @@ impl Layout {
         }
         stored(quota, index, 1)
     }
+}
+
+/// Every Meter charges every pod. Eight have two weights that apply and six that do not, and two
+/// multiply fields of each container.
+fn recorded_meter(index: usize) -> Value {
+    let amount = format!("{}m", 31 + index);
+    let mut weights = vec![
+        json!({"resource": "requests.cpu", "amount": amount}),
+        json!({"resource": "requests.memory", "per": "1Gi", "amount": "4m"}),
+    ];
+    let profile = |size| json!({"resource": format!("requests.nvidia.com/mig-{size}g.10gb"), "amount": amount});
+    weights.extend((1..=6).map(profile));
+    let limit = |name| json!({"path": format!("$.{name}")});
+    let multiply = [limit("cpu"), json!({"path": "$.share", "default": amount})];
+    let field = json!({"resource": "pods", "version": "v1", "each": "$.spec.containers[*].resources.limits", "multiply": multiply});
+    let spec = match index {
+        0 | 1 => json!({"fields": [field]}),
+        _ => json!({"weights": weights}),
+    };
+    let name = format!("meter-{index}");
+    json!({"name": name, "uid": name, "generation": 1, "spec": spec, "wasCounted": true})
 }
 
 fn shares(namespaces: std::ops::Range<usize>) -> Value {

@@ -81,7 +81,7 @@ impl Rig {
                 note("stall", self.relist().await);
                 note("memory", peak_memory(std::process::id()) as f64 / 1024.0);
             }
-            Layout::Flat | Layout::Members | Layout::Pools | Layout::Unpinned => {
+            Layout::Flat | Layout::Members | Layout::Metered | Layout::Pools | Layout::Unpinned => {
                 note("decision", self.decisions(50, 1).await.mean);
                 note(
                     "spread",
@@ -133,7 +133,7 @@ impl Rig {
         let request = json!({
             "uid": "u",
             "operation": "CREATE",
-            "resource": {"resource": "pods"},
+            "resource": {"resource": "pods", "version": "v1"},
             "namespace": pod["metadata"]["namespace"],
             "object": pod,
             "dryRun": dry_run,

@@ -64,7 +64,7 @@ spec:
                   minimum: 0.0
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                   x-kubernetes-int-or-string: true
-                description: The limit for each resource, under the names that ResourceQuota uses.
+                description: The limit for each resource, under the names that ResourceQuota uses, or as meter/NAME for a Meter.
                 maxProperties: 256
                 type: object
               namespaceSelector:
@@ -640,6 +640,44 @@ spec:
                   - name
                   type: object
                 type: array
+              meters:
+                description: The record of the Meters that the quota limits. Admission goes by this, and not by the Meters. An entry stays in force if its Meter is deleted.
+                items:
+                  description: The terms of one Meter, as they are in force for one quota.
+                  properties:
+                    created:
+                      description: When the Meter was created. Of two that read one kind at different versions, the older is counted.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    generation:
+                      description: The generation of the Meter that has this spec.
+                      format: int64
+                      type: integer
+                    name:
+                      description: The Meter's name.
+                      type: string
+                    spec:
+                      description: The Meter's spec.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    uid:
+                      description: The Meter's metadata.uid.
+                      type: string
+                    wasCounted:
+                      description: Whether the quota has ever counted this Meter. If it has, and no longer can, the requests that the Meter charges are refused.
+                      type: boolean
+                  required:
+                  - generation
+                  - name
+                  - spec
+                  - uid
+                  type: object
+                type: array
+              metersRevision:
+                description: It changes whenever the terms in meters do.
+                nullable: true
+                type: string
               namespaceCount:
                 description: How many namespaces the selector matches.
                 format: int32
@@ -1203,6 +1241,40 @@ spec:
                 required:
                 - name
                 type: object
+              meters:
+                description: The terms of the Meters that limit this namespace.
+                items:
+                  description: The terms of one Meter, as they are in force for one quota.
+                  properties:
+                    created:
+                      description: When the Meter was created. Of two that read one kind at different versions, the older is counted.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    generation:
+                      description: The generation of the Meter that has this spec.
+                      format: int64
+                      type: integer
+                    name:
+                      description: The Meter's name.
+                      type: string
+                    spec:
+                      description: The Meter's spec.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    uid:
+                      description: The Meter's metadata.uid.
+                      type: string
+                    wasCounted:
+                      description: Whether the quota has ever counted this Meter. If it has, and no longer can, the requests that the Meter charges are refused.
+                      type: boolean
+                  required:
+                  - generation
+                  - name
+                  - spec
+                  - uid
+                  type: object
+                type: array
               nodePool:
                 description: If the quota has a node pool, how much of used is on its nodes.
                 nullable: true
@@ -1479,3 +1551,135 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: meters.kquota.dev
+spec:
+  group: kquota.dev
+  names:
+    kind: Meter
+    plural: meters
+    singular: meter
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A resource that any ClusterQuota can limit as meter/NAME.
+        properties:
+          spec:
+            description: An object is charged the sum of all the terms that apply to it, rounded up to a thousandth.
+            properties:
+              fields:
+                description: Terms over the fields of any namespaced kind.
+                items:
+                  properties:
+                    each:
+                      description: The items to sum, such as $.spec.disks[*]. Each is then $ in multiply. By default it is the object.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be $ and then at most 16 steps, each a name, an index below 1000 or [*], as in $.spec.disks[*].size or $.spec.limits['example.com/gpu']
+                        rule: self.matches("^\\$(\\.[-\\w]+|\\['[-\\w./]+'\\]|\\[\"[-\\w./]+\"\\]|\\[(\\*|[0-9]{1,3})\\]){0,16}$")
+                    multiply:
+                      description: The fields whose product is an item's charge.
+                      items:
+                        properties:
+                          default:
+                            description: What a missing field counts as. Without a default, an object that lacks the field is refused.
+                            maxLength: 64
+                            minimum: 0.0
+                            nullable: true
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          path:
+                            description: A JSONPath of names, indexes and [*], such as $.spec.instances. With [*] its values are added up.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be $ and then at most 16 steps, each a name, an index below 1000 or [*], as in $.spec.disks[*].size or $.spec.limits['example.com/gpu']
+                              rule: self.matches("^\\$(\\.[-\\w]+|\\['[-\\w./]+'\\]|\\[\"[-\\w./]+\"\\]|\\[(\\*|[0-9]{1,3})\\]){0,16}$")
+                        required:
+                        - path
+                        type: object
+                      maxItems: 4
+                      minItems: 1
+                      type: array
+                    resource:
+                      description: The kind, as its plural and its group, such as clusters.postgresql.cnpg.io or pods.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the plural and the group of a kind that a quota can count, in lower case, such as clusters.postgresql.cnpg.io or pods
+                        rule: self.matches("^[-a-z0-9]+(\\.[-a-z0-9]+)*$") && !(self in ['events', 'events.events.k8s.io'])
+                      - message: the fields of Secrets are never read; to count Secrets, put a weight on count/secrets
+                        rule: self != 'secrets'
+                    version:
+                      description: The API version in which the paths hold, such as v1. Objects of other versions are converted to it.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an API version without its group, such as v1
+                        rule: self.matches("^[-a-z0-9]+$")
+                  required:
+                  - multiply
+                  - resource
+                  - version
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .each
+                    message: must not lead into status, which reports what has happened already; use a field of spec
+                    rule: '!has(self.each) || !self.each.matches("^\\$(\\.status([.\\[]|$)|\\[(\\*|[''\"]status[''\"])\\])")'
+                  - fieldPath: .multiply
+                    message: must not lead into status, which reports what has happened already; use a field of spec
+                    rule: has(self.each) && self.each != '$' || self.multiply.all(m, !m.path.matches("^\\$(\\.status([.\\[]|$)|\\[(\\*|['\"]status['\"])\\])"))
+                maxItems: 16
+                type: array
+                x-kubernetes-validations:
+                - message: must name one version of each resource; the API server converts objects of other versions to it
+                  rule: self.all(a, self.all(b, a.resource != b.resource || a.version == b.version))
+              weights:
+                description: Terms over the resources that kquota counts already.
+                items:
+                  properties:
+                    amount:
+                      description: What is charged for each per of the resource.
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    per:
+                      description: How much of the resource the amount is for. It is 1 by default.
+                      maxLength: 64
+                      minimum: 0.0
+                      nullable: true
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be above zero; leave it out for 1
+                        rule: string(self).matches("^\\+?[0.]*[1-9]")
+                    resource:
+                      description: A name that a quota can limit, such as requests.nvidia.com/gpu.
+                      maxLength: 330
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a name that a quota can limit, and no meter, such as requests.cpu, requests.nvidia.com/gpu, services.loadbalancers or count/jobs.batch
+                        rule: self.matches("^(pods|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas|secrets|services|((requests|limits)\\.)?(cpu|memory|ephemeral-storage)|(requests\\.)?hugepages-[-\\w.]+|requests\\.(storage|[-\\w.]+/[-\\w.]+)|services\\.(loadbalancers|nodeports)|[-\\w.]+\\.storageclass\\.storage\\.k8s\\.io/(requests\\.storage|persistentvolumeclaims)|[-\\w.]+\\.deviceclass\\.resource\\.k8s\\.io/devices|count/[-a-z0-9]+(\\.[-a-z0-9]+)*)$") && !self.matches("^(requests\\.requests\\.|count/events(\\.events\\.k8s\\.io)?$)") && (!self.contains('kubernetes.io/') || self.startsWith('requests.deviceclass.resource.kubernetes.io/'))
+                  required:
+                  - amount
+                  - resource
+                  type: object
+                maxItems: 64
+                type: array
+            type: object
+            x-kubernetes-validations:
+            - message: a Meter must have weights, or fields, or both
+              rule: has(self.weights) && size(self.weights) > 0 || has(self.fields) && size(self.fields) > 0
+        required:
+        - spec
+        title: MeterObject
+        type: object
+    served: true
+    storage: true

@@ -34,6 +34,7 @@ fn beside_an_idle_floor(hard: u64, surge: u64) -> World {
     let shares = Some(Shares {
         floors: [0, 1],
         caps: [None; 3],
+        is_metered: false,
     });
     running(
         1,

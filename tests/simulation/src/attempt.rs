@@ -63,7 +63,7 @@ impl Attempt {
         let request = json!({
             "userInfo": {"username": user},
             "uid": "review",
-            "resource": {"resource": self.object.key.resource},
+            "resource": {"resource": self.object.key.resource, "version": "v1"},
             "namespace": self.object.key.namespace,
             "operation": if self.old.is_some() { "UPDATE" } else { "CREATE" },
             "object": object,

@@ -119,6 +119,7 @@ fn passes_a_crowd(namespace: &str, requests: usize) -> bool {
     let shares = Shares {
         floors: [0, 1_000],
         caps: [None; 3],
+        is_metered: false,
     };
     let spec = Spec {
         shares: Some(shares),

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::model::{ModelQuota, Spec};
 use super::object::{CLAIMS, DEVICES};
 use super::script::{A, B, NEVER, SOON, key};
-use super::storm::{Devices, seeds, storm_of};
+use super::storm::{Also, seeds, storm_of};
 use super::world::World;
 
 fn with_four_devices() -> World {
@@ -65,7 +65,7 @@ fn a_pod_and_a_claim_of_one_name_do_not_share_their_room() {
 fn promise_6_never_over_when_pods_and_claims_race_for_devices() {
     // A quarter as many as the main storm, which covers all that does not depend on the kind.
     let seeds = Vec::from_iter(seeds().step_by(4));
-    let storms = seeds.par_iter().map(|seed| storm_of(Devices::With, *seed));
+    let storms = seeds.par_iter().map(|seed| storm_of(Also::Devices, *seed));
     let admitted = storms.sum::<Result<usize, String>>().unwrap();
     println!(
         "{} seeds: {admitted} requests admitted, no violation",
@@ -74,6 +74,6 @@ fn promise_6_never_over_when_pods_and_claims_race_for_devices() {
     assert!(admitted >= seeds.len());
 
     let fails =
-        |seed| without(Rule::WaitForEveryResource, || storm_of(Devices::With, seed)).is_err();
+        |seed| without(Rule::WaitForEveryResource, || storm_of(Also::Devices, seed)).is_err();
     assert!((0..2_000).any(fails), "no storm misses the rule");
 }

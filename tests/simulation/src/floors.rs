@@ -20,6 +20,7 @@ fn spec(cpu: u64, floors: [u64; 2]) -> Spec {
     let shares = Shares {
         floors,
         caps: [None; 3],
+        is_metered: false,
     };
     Spec {
         shares: Some(shares),

@@ -14,6 +14,7 @@ fn divided() -> World {
     let shares = Shares {
         floors: [0, 2],
         caps: [Some(2), None, Some(0)],
+        is_metered: false,
     };
     running(
         2,
@@ -87,6 +88,7 @@ fn a_floor_that_is_moved_does_not_fill_what_has_drained() {
         spec.shares = Some(Shares {
             floors: [4, 0],
             caps: [None, None, Some(0)],
+            is_metered: false,
         });
         world.store(Change::Quota(0, spec));
         world.run(2_000);
@@ -116,6 +118,7 @@ fn red_draining(surge: u64) -> World {
     let shares = Shares {
         floors: [0, 0],
         caps: [Some(2), None, None],
+        is_metered: false,
     };
     let spec = Spec {
         shares: Some(shares),

@@ -42,6 +42,7 @@ impl Storm {
                 None,
                 rng.bool().then_some(spare),
             ],
+            is_metered: false,
         });
         let spec = Spec {
             surge: rng.choice([0, 0, 2]).unwrap(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kquota_controller::Interest;
+use kquota_controller::WatchedLabels;
 use kquota_evaluators::{Enforcement, GroupResource, Quantity, Version};
 use kquota_ledger::Outcome;
 
@@ -92,7 +92,7 @@ fn a_list_that_began_before_the_rule_was_registered_does_not_count() {
         world.stall_pods(B, 2_000);
         store_unasked(&mut world, "a/before-the-rule", 4);
         if has_seen_the_rule {
-            let rules = BTreeMap::from([(GroupResource::PODS, Interest::AnyLabel)]);
+            let rules = BTreeMap::from([(GroupResource::PODS, WatchedLabels::AnyLabel.into())]);
             world.replicas[B].cache.intercept(rules);
         }
 
@@ -109,7 +109,7 @@ fn an_account_that_listed_before_the_rule_was_registered_lists_again() {
     world.pod(B, "a/brought-by-another-rule", 1, SOON);
     world.stall_pods(B, 2_000);
     store_unasked(&mut world, "b/before-the-rule", 3);
-    let rules = BTreeMap::from([(GroupResource::PODS, Interest::AnyLabel)]);
+    let rules = BTreeMap::from([(GroupResource::PODS, WatchedLabels::AnyLabel.into())]);
     world.replicas[B].cache.intercept(rules);
 
     let id = world.pod(B, "p", 1, SOON);

@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::object::{CLAIMS, CONFIG_MAPS, DEVICES, Object, kubernetes_version};
 use super::shares::{Shares, TEAM_LABEL, Team};
+use super::terms::{METER, Terms};
 
 /// Milliseconds since the start.
 pub(crate) type Time = u64;
@@ -49,6 +50,8 @@ pub(crate) struct Spec {
     pub shares: Option<Shares>,
     /// The limit on devices, if it has one.
     pub devices: Option<u64>,
+    /// The limit on the Meter, if it has one.
+    pub metered: Option<u64>,
 }
 
 impl Spec {
@@ -62,6 +65,7 @@ impl Spec {
             enforcement: Enforcement::Deny,
             shares: None,
             devices: None,
+            metered: None,
         }
     }
 
@@ -70,9 +74,12 @@ impl Spec {
             cpu: other.cpu,
             count: other.count,
             devices: self.devices.and(other.devices),
+            metered: self.metered.and(other.metered),
             ..self
         };
-        with_others_amounts == other && self.devices.is_some() == other.devices.is_some()
+        with_others_amounts == other
+            && self.devices.is_some() == other.devices.is_some()
+            && self.metered.is_some() == other.metered.is_some()
     }
 
     /// It selects the namespaces that have its UID as a label.
@@ -87,6 +94,9 @@ impl Spec {
         });
         if let Some(devices) = self.devices {
             spec["hard"][format!("requests.{DEVICES}")] = json!(devices.to_string());
+        }
+        if let Some(metered) = self.metered {
+            spec["hard"][METER] = json!(metered);
         }
         spec
     }
@@ -130,6 +140,8 @@ pub(crate) struct ModelQuota {
     pub used: ResourceList,
     /// The record of its grants, if it has ever had any.
     pub record: Option<Record>,
+    /// The terms in its record of Meters, and the version at which those were written.
+    pub meter: Option<(Terms, Version)>,
     /// Its status, and the version at which that was written.
     status: (Value, Version),
     pub ledger: Option<StoredLedger>,
@@ -163,6 +175,7 @@ impl ModelQuota {
             moved: Version(0),
             used: ResourceList::default(),
             record: None,
+            meter: None,
             status: (json!({"observedGeneration": -1}), Version(0)),
             ledger: None,
             excused: BTreeMap::new(),
@@ -184,6 +197,10 @@ impl ModelQuota {
             status["grants"] = json!(record.entries);
             status["grantsRevision"] = json!(record.revision);
             status["floorsRevision"] = json!(record.floors_revision);
+        }
+        if let Some((terms, revision)) = self.meter {
+            status["meters"] = json!([terms.to_json(revision)]);
+            status["metersRevision"] = json!(revision);
         }
         let version = self.version();
         let metadata =
@@ -225,6 +242,13 @@ impl ModelQuota {
         if object.key.resource == CLAIMS {
             charge.retain(|name, _| name.as_str().ends_with(DEVICES));
         }
+        // Every object counts under `pods` or `configmaps`, unless the quota does not select it.
+        if let Some((terms, _)) = self.meter
+            && !charge.is_empty()
+            && let amount @ 1.. = terms.charge_of(object)
+        {
+            charge.set(&METER.into(), amount.into());
+        }
         charge
     }
 
@@ -254,6 +278,8 @@ pub(crate) enum Change {
     Ledger(usize, StoredLedger),
     Status(usize, Value),
     Grants(usize, Record),
+    /// The leader records an edit of the Meter in a quota's status.
+    Meter(usize, Terms),
     /// A Deployment in namespace `a` asks for so many pods.
     Scale(&'static str, usize),
 }
@@ -262,7 +288,9 @@ impl Change {
     pub(crate) fn kind(&self) -> GroupResource {
         match self {
             Self::Put(object) | Self::Delete(object) => object.key.resource.clone(),
-            Self::Quota(..) | Self::Status(..) | Self::Grants(..) => GroupResource::CLUSTER_QUOTAS,
+            Self::Quota(..) | Self::Status(..) | Self::Grants(..) | Self::Meter(..) => {
+                GroupResource::CLUSTER_QUOTAS
+            }
             Self::Scale(..) => DEPLOYMENTS,
             Self::Membership(..) | Self::Team(..) => GroupResource::NAMESPACES,
             Self::Ledger(..) => LEDGERS,
@@ -370,6 +398,14 @@ impl State {
                 let quota = &mut self.quotas[*index];
                 quota.record = Some(record.clone());
                 quota.changed.quotas = version;
+                quota.to_json()
+            }
+            Change::Meter(index, terms) => {
+                let quota = &mut self.quotas[*index];
+                quota.meter = Some((*terms, version));
+                quota.changed.quotas = version;
+                quota.reshaped = version;
+                quota.recount(&self.objects, None);
                 quota.to_json()
             }
             Change::Scale(name, replicas) => {

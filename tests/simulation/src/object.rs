@@ -17,7 +17,8 @@ pub(crate) fn kubernetes_version() -> KubernetesVersion {
     "1.36".parse().unwrap()
 }
 
-/// A pod, a ConfigMap or a ResourceClaim. A pod or a claim asks for as many devices as `cpu` says.
+/// A pod, a ConfigMap or a ResourceClaim. A pod or a claim asks for as many devices as `cpu` says,
+/// and that is a ConfigMap's size.
 #[derive(Clone, Debug)]
 pub(crate) struct Object {
     pub key: ObjectKey,
@@ -65,6 +66,8 @@ impl Object {
             object["spec"] = pod_spec(self.cpu);
         } else if self.key.resource == CLAIMS {
             object["spec"] = claim_spec(self.cpu);
+        } else {
+            object["data"] = json!({"size": self.cpu.to_string()});
         }
         object
     }

@@ -65,6 +65,7 @@ impl Storm {
         let shares = rng.bool().then(|| Shares {
             floors: [rng.u64(0..=used), IDLE_FLOOR],
             caps: [rng.bool().then_some(used), None, None],
+            is_metered: false,
         });
         let spec = Spec {
             surge: rng.choice([0, 2, 2, 5]).unwrap(),

@@ -3,6 +3,8 @@
 use kquota_evaluators::{Member, Quantity, ResourceName};
 use serde_json::{Value, json};
 
+use super::terms::METER;
+
 pub(crate) const TEAM_LABEL: &str = "team";
 
 /// At first, those of the namespaces `a`, `b` and `c`.
@@ -31,11 +33,13 @@ impl Team {
     }
 }
 
-/// Floors and caps on CPU, in the order of [`Team::ALL`].
+/// Floors and caps on one resource, in the order of [`Team::ALL`].
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Shares {
     pub floors: [u64; 2],
     pub caps: [Option<u64>; 3],
+    /// Whether they are on the Meter, and not on CPU.
+    pub is_metered: bool,
 }
 
 impl Shares {
@@ -51,29 +55,35 @@ impl Shares {
         Self {
             floors: [red, blue],
             caps: [cap(red), cap(blue), cap(0)],
+            is_metered: false,
         }
+    }
+
+    fn resource(self) -> &'static str {
+        if self.is_metered { METER } else { "cpu" }
     }
 
     pub(crate) fn floor(self, team: Team, name: &ResourceName) -> Quantity {
         match self.floors.get(team as usize) {
-            Some(floor) if name.as_str() == "cpu" => (*floor).into(),
+            Some(floor) if name.as_str() == self.resource() => (*floor).into(),
             _ => Quantity::ZERO,
         }
     }
 
     pub(crate) fn cap(self, team: Team, name: &ResourceName) -> Option<Quantity> {
         let cap = self.caps[team as usize]?;
-        (name.as_str() == "cpu").then_some(cap.into())
+        (name.as_str() == self.resource()).then_some(cap.into())
     }
 
     pub(crate) fn to_json(self) -> Value {
-        let [red, blue, default] = self.caps.map(|cap| cap.map(|cpu| json!({"cpu": cpu})));
+        let of = |amount| json!({self.resource(): amount});
+        let [red, blue, default] = self.caps.map(|cap| cap.map(of));
         json!({
             "by": TEAM_LABEL,
             "default": {"hard": default},
             "members": {
-                "red": {"floor": {"cpu": self.floors[0]}, "hard": red},
-                "blue": {"floor": {"cpu": self.floors[1]}, "hard": blue},
+                "red": {"floor": of(self.floors[0]), "hard": red},
+                "blue": {"floor": of(self.floors[1]), "hard": blue},
             },
         })
     }

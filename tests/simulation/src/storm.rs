@@ -14,6 +14,7 @@ use super::model::{Change, KINDS, LEDGERS, ModelQuota, NAMESPACES, NEW_NAMESPACE
 use super::object::{CLAIMS, CONFIG_MAPS, Object};
 use super::script::key;
 use super::shares::{Shares, Team};
+use super::terms::Terms;
 use super::world::World;
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,10 @@ enum Fault {
     EditHard,
     /// A quota gets another record of grants.
     Regrant,
+    /// A quota records other terms of the Meter.
+    EditMeter,
+    /// The same while a replica is busy.
+    EditMeterInARush,
     /// A quota stops being enforced, or starts again.
     SwitchEnforcement,
     /// A namespace joins or leaves a quota.
@@ -90,20 +95,31 @@ const CHANGES_OF_EPOCH: &[Fault] = {
     ]
 };
 
-/// Whether a storm has claims, and quotas on the devices that they and pods compete for.
+/// What a storm's quotas limit beside CPU and counts.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Devices {
-    Without,
-    With,
+pub(crate) enum Also {
+    Nothing,
+    /// The devices that pods and claims compete for.
+    Devices,
+    /// A Meter, whose terms are edited. The floors and the caps are on it too.
+    Meter,
 }
 
-fn random_spec(rng: &mut fastrand::Rng, devices: Devices) -> Spec {
+fn random_shares(rng: &mut fastrand::Rng, hard: u64, also: Also) -> Shares {
+    Shares {
+        is_metered: also == Also::Meter,
+        ..Shares::random(rng, hard)
+    }
+}
+
+fn random_spec(rng: &mut fastrand::Rng, also: Also) -> Spec {
     let cpu = rng.choice([4, 6, 12, 30]).unwrap();
     Spec {
         cpu,
         surge: 0,
-        devices: (devices == Devices::With).then_some(cpu),
-        shares: rng.bool().then(|| Shares::random(rng, cpu)),
+        devices: (also == Also::Devices).then_some(cpu),
+        metered: (also == Also::Meter).then_some(2 * cpu),
+        shares: rng.bool().then(|| random_shares(rng, cpu, also)),
         count: rng.choice([3, 8, 30]).unwrap(),
         batch_only: rng.u8(0..4) == 0,
         enforcement: if rng.u8(0..8) == 0 {
@@ -116,13 +132,15 @@ fn random_spec(rng: &mut fastrand::Rng, devices: Devices) -> Spec {
 
 /// Namespaces differ in their quotas, and some have none. Most requests go to `a`, which most
 /// quotas cover.
-fn random_budget(rng: &mut fastrand::Rng, index: usize, devices: Devices) -> ModelQuota {
+fn random_budget(rng: &mut fastrand::Rng, index: usize, also: Also) -> ModelQuota {
     let uid = format!("{}-{index}", rng.u8(..));
-    let spec = random_spec(rng, devices);
+    let spec = random_spec(rng, also);
     let namespaces = NAMESPACES
         .into_iter()
         .filter(|namespace| rng.u8(0..8) < if *namespace == "a" { 7 } else { 4 });
-    ModelQuota::new(uid.as_str().into(), spec, namespaces)
+    let mut quota = ModelQuota::new(uid.as_str().into(), spec, namespaces);
+    quota.meter = (also == Also::Meter).then(|| (Terms::random(rng), Version(0)));
+    quota
 }
 
 impl World {
@@ -146,7 +164,7 @@ impl World {
         }
     }
 
-    fn client_step(&mut self, names: u8, devices: Devices) {
+    fn client_step(&mut self, names: u8, also: Also) {
         let replica = self.random_replica();
         let delay = self.commit_delay();
         let size = (
@@ -171,7 +189,7 @@ impl World {
             _ => {
                 let kind = if self.rng.u8(0..6) == 0 {
                     CONFIG_MAPS
-                } else if devices == Devices::With && self.rng.bool() {
+                } else if also == Also::Devices && self.rng.bool() {
                     CLAIMS
                 } else {
                     GroupResource::PODS
@@ -223,9 +241,14 @@ impl World {
         }
     }
 
+    fn edit_meter(&mut self, quota: usize) {
+        let terms = Terms::random(&mut self.rng);
+        self.store(Change::Meter(quota, terms));
+    }
+
     fn with_other_hard(&mut self, quota: usize) -> Spec {
         let spec = self.state.quotas[quota].spec;
-        let Spec { cpu, count, .. } = random_spec(&mut self.rng, Devices::Without);
+        let Spec { cpu, count, .. } = random_spec(&mut self.rng, Also::Nothing);
         Spec {
             // The floors must still fit.
             cpu: if spec.shares.is_some() {
@@ -238,10 +261,10 @@ impl World {
         }
     }
 
-    fn fault(&mut self, fault: Fault, devices: Devices) {
+    fn fault(&mut self, fault: Fault, also: Also) {
         let replica = self.random_replica();
         let quota = self.rng.usize(..self.state.quotas.len());
-        let kind = if devices == Devices::With && self.rng.u8(0..3) == 0 {
+        let kind = if also == Also::Devices && self.rng.u8(0..3) == 0 {
             CLAIMS
         } else if self.rng.bool() {
             GroupResource::PODS
@@ -257,13 +280,19 @@ impl World {
             Fault::Stop => self.on(replica, 0, move |world| world.tell(replica, Event::Stop)),
             Fault::Pause => self.replicas[replica].paused_until = self.now + duration,
             Fault::EditQuota => {
-                let spec = random_spec(&mut self.rng, devices);
+                let spec = random_spec(&mut self.rng, also);
                 self.store(Change::Quota(quota, spec));
             }
             Fault::Regrant => self.record_at_random(quota),
+            Fault::EditMeter => self.edit_meter(quota),
+            Fault::EditMeterInARush => {
+                self.rush(replica, 2);
+                self.edit_meter(quota);
+                self.rush(replica, 1_000);
+            }
             Fault::EditInARush => {
                 self.rush(replica, 2);
-                let spec = random_spec(&mut self.rng, devices);
+                let spec = random_spec(&mut self.rng, also);
                 self.store(Change::Quota(quota, spec));
                 self.rush(replica, 1_000);
             }
@@ -298,7 +327,7 @@ impl World {
             }
             Fault::EditShares => {
                 let spec = self.state.quotas[quota].spec;
-                let shares = Some(Shares::random(&mut self.rng, spec.cpu));
+                let shares = Some(random_shares(&mut self.rng, spec.cpu, also));
                 self.store(Change::Quota(quota, Spec { shares, ..spec }));
             }
             Fault::MoveNamespace => {
@@ -349,13 +378,13 @@ impl World {
 
 /// Runs one seed, and returns how many requests were admitted.
 fn storm(seed: u64) -> Result<usize, String> {
-    storm_of(Devices::Without, seed)
+    storm_of(Also::Nothing, seed)
 }
 
-pub(crate) fn storm_of(devices: Devices, seed: u64) -> Result<usize, String> {
+pub(crate) fn storm_of(also: Also, seed: u64) -> Result<usize, String> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let quotas = (0..rng.usize(1..=3))
-        .map(|index| random_budget(&mut rng, index, devices))
+        .map(|index| random_budget(&mut rng, index, also))
         .collect();
     let mut world = World::new(seed, rng.usize(1..=5), quotas);
     world.trouble = rng.choice([0, 2, 10, 25]).unwrap();
@@ -366,10 +395,13 @@ pub(crate) fn storm_of(devices: Devices, seed: u64) -> Result<usize, String> {
         .choice([(ALL_FAULTS, 8), (ALL_FAULTS, 8), (CHANGES_OF_EPOCH, 5)])
         .unwrap();
     for _ in 0..100 {
-        if rng.u8(0..one_in) == 0 {
-            world.fault(*rng.choice(faults).unwrap(), devices);
+        if also == Also::Meter && rng.u8(0..16) == 0 {
+            let edits = [Fault::EditMeter, Fault::EditMeter, Fault::EditMeterInARush];
+            world.fault(rng.choice(edits).unwrap(), also);
+        } else if rng.u8(0..one_in) == 0 {
+            world.fault(*rng.choice(faults).unwrap(), also);
         } else {
-            world.client_step(names, devices);
+            world.client_step(names, also);
         }
         world.run(match rng.u8(0..50) {
             0 => rng.u64(40_000..60_000),

@@ -114,6 +114,7 @@ fn promise_13_a_rollout_takes_nothing_from_another_members_floor() {
         let shares = Shares {
             floors: [0, 1],
             caps: [Some(3), None, None],
+            is_metered: false,
         };
         let mut world = running(
             3,
@@ -132,6 +133,7 @@ fn a_floor_that_was_short_anyway_does_not_use_up_the_surge() {
     let shares = Shares {
         floors: [0, 1],
         caps: [None; 3],
+        is_metered: false,
     };
     let mut world = running(
         3,

@@ -8,6 +8,7 @@ use kquota_webhook::simulation::event_of;
 use serde_json::value::to_raw_value;
 
 use super::model::{Change, LEDGERS, Time, watched_kinds};
+use super::object::CONFIG_MAPS;
 use super::world::World;
 
 impl World {
@@ -83,7 +84,27 @@ impl World {
 
     pub(crate) fn notify(&mut self, replica: usize, notices: Vec<Notice>) {
         for notice in notices {
+            if matches!(notice, Notice::QuotaChanged(_)) {
+                self.follow_terms(replica);
+            }
             self.tell(replica, event_of(notice));
+        }
+    }
+
+    /// Lists each kind again whose fields the quotas' Meters now read otherwise, once its watch is not
+    /// stalled.
+    fn follow_terms(&mut self, replica: usize) {
+        for kind in [GroupResource::PODS, CONFIG_MAPS] {
+            if !self.replicas[replica].cache.has_other_terms(&kind) {
+                continue;
+            }
+            let stalled = self.replicas[replica].watch(&kind).stalled_until;
+            let delay = self.latency() + stalled.saturating_sub(self.now);
+            self.on(replica, delay, move |world| {
+                if world.replicas[replica].cache.has_other_terms(&kind) {
+                    world.relist(replica, kind);
+                }
+            });
         }
     }
 
