@@ -19,6 +19,7 @@ mod hooks;
 mod incomplete;
 mod kustomize;
 mod limits;
+mod meters;
 mod mistakes;
 mod operators;
 mod outputs;

@@ -40,7 +40,8 @@ impl Weight {
         amount: Quantity,
         per: Quantity,
     ) -> Result<Self, FieldError> {
-        if resource.counted_from().is_none() {
+        let is_of_class = resource.requested().is_some_and(|it| it.is_of_class());
+        if !resource.is_well_formed() || (resource.counted_from().is_none() && !is_of_class) {
             return Err(FieldError::new("resource", Self::NOT_COUNTED));
         }
         if !per.is_positive() {

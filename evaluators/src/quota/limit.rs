@@ -34,10 +34,15 @@ impl Limit {
 
     /// One limit for each kind that a Meter charges.
     pub(super) fn of_meter(meter: &Arc<Meter>, version: KubernetesVersion) -> Vec<Self> {
-        let of_weights = meter.weighed().flat_map(|name| name.counted_on(version));
+        // Only a request for a class's devices is counted from no kind, before 1.36. No pod has one then.
+        let kinds_of = |name: &ResourceName| match name.counted_on(version) {
+            none if none.is_empty() => vec![GroupResource::PODS],
+            kinds => kinds,
+        };
+        let of_weights = meter.weighed().flat_map(kinds_of);
         let of_fields = meter.field_terms().map(|term| term.resource().clone());
         let limit = |resource: GroupResource| {
-            let is_of_kind = |name: &&ResourceName| name.counted_on(version).contains(&resource);
+            let is_of_kind = |name: &&ResourceName| kinds_of(name).contains(&resource);
             Self {
                 name: meter.name().clone(),
                 counted: meter.weighed().filter(is_of_kind).cloned().collect(),

@@ -7,10 +7,11 @@ use kquota_evaluators::{
     GrantPhase, Quantity, RecordedGrant, ResourceList, ResourceName, Version, keeps_floors,
 };
 use serde_json::value::to_raw_value;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::model::{Change, ModelQuota, Record, Spec, Time};
 use super::shares::Team;
+use super::terms::METER;
 use super::world::World;
 
 /// The CPU that a grant adds.
@@ -139,6 +140,9 @@ impl World {
     /// Gives a quota any record at all, as a leader might whose view of the grants is far off.
     pub(crate) fn record_at_random(&mut self, quota: usize) {
         let phases = ["Pending", "Active", "Active", "Draining", "Ended"];
+        let name = self.state.quotas[quota].granted_resource();
+        let raise =
+            |amount: u64| Map::from_iter((amount > 0).then(|| (name.to_string(), json!(amount))));
         let mut entries = Vec::new();
         for index in 0..self.rng.usize(0..3) {
             let hard = self.rng.u64(0..6);
@@ -149,8 +153,8 @@ impl World {
             let time = timestamp(0).to_string();
             entries.push(json!({
                 "name": index.to_string(), "uid": index.to_string(), "generation": 1,
-                "hard": cpu(hard),
-                "member": {"name": team.member(), "floor": cpu(floor), "hard": cpu(self.rng.u64(floor..6))},
+                "hard": raise(hard),
+                "member": {"name": team.member(), "floor": raise(floor), "hard": raise(self.rng.u64(floor..6))},
                 "phase": self.rng.choice(phases), "notAfter": time, "since": time,
             }));
         }
@@ -179,6 +183,11 @@ impl ModelQuota {
         self.record.as_ref().map_or(&[], |record| &record.entries)
     }
 
+    /// The resource that its floors and its grants are on.
+    fn granted_resource(&self) -> ResourceName {
+        self.spec.metered.map_or("cpu", |_| METER).into()
+    }
+
     fn grants_in(&self, phase: GrantPhase) -> impl Iterator<Item = &RecordedGrant> {
         self.grants()
             .iter()
@@ -191,21 +200,22 @@ impl ModelQuota {
         all.amount(name)
     }
 
-    /// Its spec, with what the active grants add.
+    /// Its spec, with what the active grants add to CPU and to the shares.
     pub(crate) fn in_force(&self) -> Spec {
-        let cpu = |amounts: &ResourceList| amounts.amount(&"cpu".into()).holds(1_u64.into());
+        let whole = |amounts: &ResourceList, name| amounts.amount(name).holds(1_u64.into());
+        let (cpu, granted) = ("cpu".into(), self.granted_resource());
         let mut spec = self.spec;
         for RecordedGrant { grant, .. } in self.grants_in(GrantPhase::Active) {
-            spec.cpu += cpu(&grant.hard);
+            spec.cpu += whole(&grant.hard, &cpu);
             let is_for = |team: &Team| grant.member_name() == Some(&team.member());
             if let (Some(shares), Some(team)) =
                 (&mut spec.shares, Team::ALL.into_iter().find(is_for))
             {
                 if let Some(floor) = shares.floors.get_mut(team as usize) {
-                    *floor += cpu(grant.floor());
+                    *floor += whole(grant.floor(), &granted);
                 }
                 if let Some(cap) = &mut shares.caps[team as usize] {
-                    *cap += cpu(grant.cap());
+                    *cap += whole(grant.cap(), &granted);
                 }
             }
         }

@@ -74,7 +74,8 @@ impl ControlPlane {
         }
     }
 
-    async fn bind(&self, role: &str, namespace: &str, account: &str) {
+    /// Binds a ClusterRole to a ServiceAccount.
+    pub async fn bind(&self, role: &str, namespace: &str, account: &str) {
         let name = format!("{role}-for-{account}");
         let mut binding = object(RBAC, "ClusterRoleBinding", &name, Value::Null);
         binding["roleRef"] = json!({"kind": "ClusterRole", "name": role});

@@ -99,3 +99,38 @@ pub fn cluster_quota(name: &str, hard: Value) -> Value {
         json!({"namespaceSelector": {"matchLabels": {"team": name}}, "hard": hard}),
     )
 }
+
+/// A Meter with these `weights` and `fields`.
+pub fn meter(name: &str, spec: Value) -> Value {
+    object("kquota.dev/v1alpha1", "Meter", name, spec)
+}
+
+/// The CRD of a namespaced kind with any fields, whose plural ends in `s`. Its first version is the
+/// stored one, and each has a `scale` that sets `spec.instances`.
+pub fn definition(group: &str, kind: &str, versions: &[&str]) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let version = |name: &&str| {
+        json!({
+            "name": name,
+            "served": true,
+            "storage": versions.first() == Some(name),
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            "subresources": {
+                "status": {},
+                "scale": {"specReplicasPath": ".spec.instances", "statusReplicasPath": ".status.instances"},
+            },
+        })
+    };
+    let spec = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": Vec::from_iter(versions.iter().map(version)),
+    });
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("{plural}.{group}"),
+        spec,
+    )
+}

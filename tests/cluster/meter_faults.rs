@@ -1,0 +1,324 @@
+//! Meters that are bad, missing or cannot be counted.
+
+use kquota_testkit::objects::{cluster_quota, definition, meter, namespace, pod};
+use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually};
+use serde_json::{Value, json};
+
+use crate::meters::{DATABASES, database, define, scale, storage_meter, with_storage_quota};
+use crate::{KQUOTA, assert_refused, file, kquota, served, wait_for_ready, wait_for_used};
+
+const NO_PATH: &str = "at most 16 steps";
+
+async fn ready_message(client: &Client, quota: &Value) -> String {
+    let stored = client.read(quota).await;
+    stored["status"]["conditions"][0]["message"]
+        .as_str()
+        .unwrap_or_default()
+        .into()
+}
+
+fn weights(weight: Value) -> Value {
+    json!({"weights": [weight]})
+}
+
+fn on(resource: &str) -> Value {
+    weights(json!({"resource": resource, "amount": 1}))
+}
+
+/// A Meter with one term over fields, which has these in place of its own.
+fn fields(changes: Value) -> Value {
+    let mut term = json!({"resource": "pods", "version": "v1", "multiply": [{"path": "$.spec.a"}]});
+    term.as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
+    json!({"fields": [term]})
+}
+
+fn path(path: &str) -> Value {
+    fields(json!({"multiply": [{"path": path}]}))
+}
+
+/// Each with the field and the words that a refusal must have.
+fn bad_specs() -> Vec<(Value, &'static str, &'static str)> {
+    let term = |version: &str| fields(json!({"version": version}))["fields"][0].clone();
+    vec![
+        (json!({}), "spec", "must have weights, or fields"),
+        (
+            weights(json!({"resource": "cpu", "amount": 1, "per": "0.0Gi"})),
+            "spec.weights[0].per",
+            "above zero",
+        ),
+        (
+            weights(json!({"resource": "cpu", "amount": 1, "per": 0})),
+            "spec.weights[0].per",
+            "above zero",
+        ),
+        (
+            weights(json!({"resource": "cpu", "amount": "2GB"})),
+            "spec.weights[0].amount",
+            "",
+        ),
+        (
+            weights(json!({"resource": "cpu", "amount": -1})),
+            "spec.weights[0].amount",
+            "greater than or equal to 0",
+        ),
+        (
+            json!({"weights": vec![&on("cpu")["weights"][0]; 65]}),
+            "spec.weights",
+            "at most 64 items",
+        ),
+        (
+            json!({"fields": vec![term("v1"); 17]}),
+            "spec.fields",
+            "at most 16 items",
+        ),
+        (
+            json!({"fields": [term("v1"), term("v2")]}),
+            "spec.fields",
+            "one version of each resource",
+        ),
+        (
+            fields(json!({"resource": "secrets"})),
+            "spec.fields[0].resource",
+            "count/secrets",
+        ),
+        (
+            fields(json!({"resource": "Pod"})),
+            "spec.fields[0].resource",
+            "the plural and the group",
+        ),
+        (
+            fields(json!({"resource": "events"})),
+            "spec.fields[0].resource",
+            "the plural and the group",
+        ),
+        (
+            fields(json!({"version": "apps/v1"})),
+            "spec.fields[0].version",
+            "without its group",
+        ),
+        (
+            fields(json!({"multiply": []})),
+            "spec.fields[0].multiply",
+            "",
+        ),
+        (
+            fields(json!({"multiply": vec![json!({"path": "$.a"}); 5]})),
+            "spec.fields[0].multiply",
+            " 4 ",
+        ),
+        (
+            fields(json!({"each": "$.status.a[*]"})),
+            "spec.fields[0].each",
+            "into status",
+        ),
+        (
+            fields(json!({"each": "$..a"})),
+            "spec.fields[0].each",
+            NO_PATH,
+        ),
+    ]
+}
+
+fn bad_paths_and_names() -> Vec<(Value, &'static str, &'static str)> {
+    let mut specs = Vec::new();
+    for text in ["$.status", "$.status.a", "$['status'][0]", "$[*].a"] {
+        specs.push((path(text), "spec.fields[0].multiply", "into status"));
+    }
+    let too_deep = format!("${}", ".a".repeat(17));
+    for text in [
+        ".spec.a",
+        "$.a[?(@.b)]",
+        "$.a[1000]",
+        "$.a.*",
+        "$.é",
+        "$.a\n",
+        &too_deep,
+    ] {
+        specs.push((path(text), "spec.fields[0].multiply[0].path", NO_PATH));
+    }
+    for name in [
+        "nvidia.com/gpu",
+        "limits.nvidia.com/gpu",
+        "meter/other",
+        "requests.cpus",
+        "count/events",
+        "requests.kubernetes.io/x",
+        "requests.nvidia.com/mig-*",
+    ] {
+        specs.push((
+            on(name),
+            "spec.weights[0].resource",
+            "a name that a quota can limit",
+        ));
+    }
+    specs
+}
+
+#[tokio::test]
+async fn the_server_and_check_refuse_a_bad_meter_with_its_field_and_its_cure() {
+    let plane = ControlPlane::start(InTree::On).await;
+    plane.install().await;
+    let ask = async |spec: &Value| {
+        let meter = meter("m", spec.clone());
+        let path = "/apis/kquota.dev/v1alpha1/meters?dryRun=All";
+        let by_server = plane.client.send("POST", path, &meter).await;
+        let by_check = kquota(
+            &plane.kubeconfig,
+            &["check", &file(&plane, "m.json", &[meter])],
+        );
+        (by_server.map(drop), by_check)
+    };
+    for (spec, field, cure) in [bad_specs(), bad_paths_and_names()].concat() {
+        let (by_server, (code, by_check)) = ask(&spec).await;
+        let refused = by_server.expect_err(&spec.to_string());
+        assert_eq!((refused.code, code), (422, 2), "{spec}: {by_check}");
+        for message in [&refused.message, &by_check] {
+            assert!(
+                message.contains(field) && message.contains(cure),
+                "{spec}: {message}"
+            );
+        }
+    }
+
+    let names = "cpu limits.memory requests.ephemeral-storage hugepages-2Mi requests.hugepages-1Gi pods secrets \
+        requests.storage services.nodeports count/jobs.batch requests.nvidia.com/mig-1g.10gb \
+        gold.storageclass.storage.k8s.io/requests.storage gold.storageclass.storage.k8s.io/persistentvolumeclaims \
+        gpu.example.com.deviceclass.resource.k8s.io/devices requests.deviceclass.resource.kubernetes.io/gpu";
+    let paths = [
+        "$.statusCode",
+        "$.spec.status",
+        "$.a['b.c/d'][\"e\"][999][*]",
+    ];
+    let of_item = fields(json!({"each": "$.spec.a[*]", "multiply": [{"path": "$.status"}]}));
+    let small = weights(json!({"resource": "cpu", "amount": "1n", "per": "0.01"}));
+    for spec in names
+        .split(' ')
+        .map(on)
+        .chain(paths.map(path))
+        .chain([of_item, small])
+    {
+        let (by_server, (code, by_check)) = ask(&spec).await;
+        assert!(
+            by_server.is_ok() && code == 0,
+            "{spec}: {by_server:?}, {by_check}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_missing_meter_is_reported_and_a_deleted_one_stays_in_force() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let replica = Replica::start(KQUOTA, &plane, &["--warn-workloads"]).await;
+    let client = &plane.client;
+    let cost = meter("cost", on("cpu"));
+    client
+        .create([
+            namespace("a", "shop"),
+            pod("a/p", "2"),
+            meter("costs", on("cpu")),
+        ])
+        .await;
+    let quota = cluster_quota("shop", json!({"meter/cost": "3", "pods": "9"}));
+    let path = "/apis/kquota.dev/v1alpha1/clusterquotas?dryRun=All";
+    let warning = "ClusterQuota shop: there is no Meter cost, so meter/cost is not enforced until there is; did you mean costs?";
+    eventually(vec![warning.to_owned()], async || {
+        client.warnings("POST", path, &quota).await.unwrap()
+    })
+    .await;
+
+    client.create([quota.clone()]).await;
+    wait_for_used(client, &quota, "pods=1").await;
+    wait_for_ready(client, &quota, "False/UnknownMeter").await;
+    client.create([cost.clone()]).await;
+    wait_for_used(client, &quota, "meter/cost=2,pods=1").await;
+    wait_for_ready(client, &quota, "True/Counted").await;
+
+    client.delete(&cost).await.unwrap();
+    wait_for_ready(client, &quota, "False/UnknownMeter").await;
+    drop(replica);
+    let _replica = Replica::start(KQUOTA, &plane, &[]).await;
+    assert_refused(
+        client.try_create(&pod("a/q", "2")).await,
+        "requested: meter/cost=2, used: meter/cost=2",
+    );
+    client.create([pod("a/q", "1")]).await;
+}
+
+#[tokio::test]
+async fn a_meter_waits_for_its_crd_and_its_right_and_stops_no_pod_meanwhile() {
+    let (plane, _replica, client) = served().await;
+    let mut storage = storage_meter("v1");
+    storage["spec"]["weights"] = on("pods")["weights"].clone();
+    let quota = cluster_quota("db", json!({"meter/storage": "10", "pods": "9"}));
+    client
+        .create([namespace("a", "db"), storage, quota.clone()])
+        .await;
+    wait_for_used(&client, &quota, "pods=0").await;
+    wait_for_ready(&client, &quota, "False/NotServed").await;
+    client.create([pod("a/p", "1m")]).await;
+
+    define(&client, definition("example.com", "Database", &["v1"])).await;
+    wait_for_ready(&client, &quota, "False/Forbidden").await;
+    let stored = database("a/first", "2", 1);
+    client.create([pod("a/q", "1m"), stored.clone()]).await;
+    scale(&client, &stored, 3).await.unwrap();
+
+    plane.allow_counting(DATABASES).await;
+    wait_for_used(&client, &quota, "meter/storage=8,pods=2").await;
+    assert_refused(
+        scale(&client, &stored, 5).await,
+        "requested: meter/storage=4",
+    );
+}
+
+#[tokio::test]
+async fn a_version_that_cannot_be_read_is_reported_and_lifts_no_other_limit() {
+    let (_plane, _replica, client, older) = with_storage_quota().await;
+    // Meters are ordered by their age in whole seconds, and then by name.
+    let mut newer = storage_meter("v2");
+    newer["metadata"]["name"] = json!("uses-v2");
+    let other = cluster_quota(
+        "other",
+        json!({"meter/uses-v2": "1", "count/databases.example.com": "2"}),
+    );
+    client
+        .create([namespace("b", "other"), newer.clone(), other.clone()])
+        .await;
+    wait_for_ready(&client, &other, "False/InvalidMeter").await;
+    assert!(
+        ready_message(&client, &other)
+            .await
+            .contains("an older Meter reads this kind")
+    );
+    client.create([database("b/first", "5", 1)]).await;
+    assert_refused(
+        client.try_create(&database("a/first", "101Gi", 1)).await,
+        "exceeded quota: db",
+    );
+
+    client
+        .patch(
+            &storage_meter("v1"),
+            "",
+            json!({"spec": storage_meter("v9")["spec"]}),
+        )
+        .await
+        .unwrap();
+    wait_for_ready(&client, &older, "False/NotServed").await;
+    // This Meter has been counted, so its requests are refused.
+    let is_refused = async || {
+        let path = "/apis/example.com/v1/namespaces/a/databases?dryRun=All";
+        let answer = client
+            .send("POST", path, &database("a/first", "1", 1))
+            .await;
+        answer.is_err_and(|refused| refused.message.contains("status unknown for quota: db"))
+    };
+    eventually(true, is_refused).await;
+    client.create([database("b/second", "5", 1)]).await;
+    assert_refused(
+        client.try_create(&database("b/third", "5", 1)).await,
+        "requested: count/databases.example.com=1",
+    );
+}

@@ -1,0 +1,332 @@
+//! A Meter is a resource like any other, on pods and on custom resources.
+
+use kquota_testkit::objects::{
+    cluster_quota, definition, deployment, meter, namespace, object, object_path, pod,
+};
+use kquota_testkit::{Client, ControlPlane, InTree, Refused, Replica, eventually};
+use serde_json::{Value, json};
+
+use crate::{
+    KQUOTA, assert_refused, file, findings, kquota, kquota_json, served, wait_for_ready,
+    wait_for_used, webhook_calls,
+};
+
+pub(crate) const DATABASES: &str = "databases.example.com";
+
+pub(crate) fn database(path: &str, size: &str, instances: u64) -> Value {
+    let spec = json!({"storage": {"size": size}, "instances": instances});
+    object("example.com/v1", "Database", path, spec)
+}
+
+/// The Meter `storage`, which charges a Database its size times its instances.
+pub(crate) fn storage_meter(version: &str) -> Value {
+    let multiply =
+        json!([{"path": "$.spec.storage.size"}, {"path": "$.spec.instances", "default": 1}]);
+    let term = json!({"resource": DATABASES, "version": version, "multiply": multiply});
+    meter("storage", json!({"fields": [term]}))
+}
+
+/// Installs a CRD, and waits until it is served.
+pub(crate) async fn define(client: &Client, definition: Value) {
+    let spec = &definition["spec"];
+    let [group, version, plural] = [
+        &spec["group"],
+        &spec["versions"][0]["name"],
+        &spec["names"]["plural"],
+    ]
+    .map(|it| it.as_str().unwrap());
+    let path = format!("/apis/{group}/{version}/{plural}");
+    client.try_create(&definition).await.unwrap();
+    eventually(true, async || client.text(&path).await.is_ok()).await;
+}
+
+pub(crate) async fn define_databases(plane: &ControlPlane) {
+    define(
+        &plane.client,
+        definition("example.com", "Database", &["v1", "v2"]),
+    )
+    .await;
+    plane.allow_counting(DATABASES).await;
+}
+
+pub(crate) async fn scale(client: &Client, object: &Value, replicas: u64) -> Result<(), Refused> {
+    let patch = json!({"spec": {"replicas": replicas}});
+    client.patch(object, "/scale", patch).await
+}
+
+fn at_version(mut object: Value, version: &str) -> Value {
+    object["apiVersion"] = json!(format!("example.com/{version}"));
+    object
+}
+
+/// A quota of 100Gi on the storage of the Databases in namespace `a`.
+pub(crate) async fn with_storage_quota() -> (ControlPlane, Replica, Client, Value) {
+    let (plane, replica, client) = served().await;
+    define_databases(&plane).await;
+    client
+        .create([namespace("a", "db"), storage_meter("v1")])
+        .await;
+    let quota = cluster_quota("db", json!({"meter/storage": "100Gi"}));
+    client.enforce(&quota).await;
+    (plane, replica, client, quota)
+}
+
+#[tokio::test]
+async fn creates_updates_and_scales_of_any_version_are_charged_once() {
+    let (_plane, _replica, client, quota) = with_storage_quota().await;
+    let first = database("a/first", "10Gi", 3);
+    let second = at_version(database("a/second", "20Gi", 1), "v2");
+    client.create([first.clone(), second.clone()]).await;
+    wait_for_used(&client, &quota, "meter/storage=50Gi").await;
+
+    assert_refused(
+        client
+            .try_create(&at_version(database("a/third", "17Gi", 3), "v2"))
+            .await,
+        "exceeded quota: db, requested: meter/storage=51Gi, used: meter/storage=50Gi, limited: \
+         meter/storage=100Gi; meter/storage charges it for spec.storage.size x spec.instances (51Gi)",
+    );
+    let grow = |size: &str| json!({"spec": {"storage": {"size": size}}});
+    assert_refused(
+        client.patch(&second, "", grow("71Gi")).await,
+        "requested: meter/storage=51Gi",
+    );
+    assert_refused(
+        scale(&client, &first, 9).await,
+        "requested: meter/storage=60Gi",
+    );
+    assert_refused(
+        scale(&client, &second, 4).await,
+        "requested: meter/storage=60Gi",
+    );
+    let unsized_ = json!({"spec": {"storage": null}});
+    assert_refused(
+        client.patch(&first, "", unsized_).await,
+        "must specify spec.storage.size for: meter/storage",
+    );
+    assert_refused(
+        client.try_create(&database("a/third", "-1", 1)).await,
+        "spec.storage.size as zero or more",
+    );
+
+    scale(&client, &second, 3).await.unwrap();
+    scale(&client, &first, 4).await.unwrap();
+    wait_for_used(&client, &quota, "meter/storage=100Gi").await;
+    client.delete(&first).await.unwrap();
+    wait_for_used(&client, &quota, "meter/storage=60Gi").await;
+}
+
+#[tokio::test]
+async fn only_the_updates_that_can_raise_a_meter_depend_on_kquota() {
+    let (_plane, _replica, client, _) = with_storage_quota().await;
+    let stored = database("a/first", "10Gi", 3);
+    client.create([stored.clone()]).await;
+
+    let before = webhook_calls(&client).await;
+    let unrelated =
+        json!({"metadata": {"finalizers": ["a.b/c"]}, "spec": {"storage": {"class": "x"}}});
+    client.patch(&stored, "", unrelated).await.unwrap();
+    client
+        .patch(&stored, "/status", json!({"status": {"instances": 3}}))
+        .await
+        .unwrap();
+    scale(&client, &stored, 2).await.unwrap();
+    assert_eq!(webhook_calls(&client).await, before);
+
+    // The API server must be able to compare a field that has another shape than the Meter expects.
+    for storage in [json!("large"), json!([1]), json!(7)] {
+        let patch = json!({"spec": {"storage": storage}});
+        assert_refused(
+            client.patch(&stored, "", patch).await,
+            "must specify spec.storage.size in that shape",
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_meter_on_a_built_in_kind_follows_its_scale() {
+    let (_plane, _replica, client) = served().await;
+    let multiply = json!([{"path": "$.spec.replicas", "default": 1}]);
+    let term = json!({"resource": "deployments.apps", "version": "v1", "multiply": multiply});
+    client
+        .create([
+            namespace("a", "web"),
+            meter("replicas", json!({"fields": [term]})),
+        ])
+        .await;
+    let quota = cluster_quota(
+        "web",
+        json!({"meter/replicas": "5", "count/deployments.apps": "9"}),
+    );
+    client.enforce(&quota).await;
+    let web = deployment("a/web", 0, "1m");
+    client.create([web.clone()]).await;
+    assert_refused(scale(&client, &web, 6).await, "requested: meter/replicas=6");
+    scale(&client, &web, 5).await.unwrap();
+    wait_for_used(&client, &quota, "count/deployments.apps=1,meter/replicas=5").await;
+}
+
+#[tokio::test]
+async fn an_edit_of_a_meter_recounts_and_binds() {
+    let (_plane, _replica, client, quota) = with_storage_quota().await;
+    client
+        .create([database("a/first", "10Gi", 3), pod("a/p", "2")])
+        .await;
+    wait_for_used(&client, &quota, "meter/storage=30Gi").await;
+
+    // It gains a kind, and other fields of the one that it had.
+    let term = json!({"resource": DATABASES, "version": "v2", "multiply": [{"path": "$.spec.storage.size"}]});
+    let spec = json!({"weights": [{"resource": "cpu", "amount": "40Gi"}], "fields": [term]});
+    client
+        .patch(&storage_meter("v1"), "", json!({"spec": spec}))
+        .await
+        .unwrap();
+    wait_for_used(&client, &quota, "meter/storage=90Gi").await;
+    wait_for_ready(&client, &quota, "True/Counted").await;
+
+    assert_refused(
+        client.try_create(&pod("a/q", "1")).await,
+        "requested: meter/storage=40Gi",
+    );
+    assert_refused(
+        client.try_create(&database("a/second", "11Gi", 1)).await,
+        "requested: meter/storage=11Gi",
+    );
+    client.create([database("a/second", "10Gi", 30)]).await;
+    wait_for_used(&client, &quota, "meter/storage=100Gi").await;
+}
+
+#[tokio::test]
+async fn bodies_are_watched_only_while_a_quota_needs_their_fields() {
+    let (_plane, _replica, client, quota) = with_storage_quota().await;
+    let versions = async || {
+        let webhooks = crate::active_webhooks(&client, "kquota").await;
+        webhooks[0]["rules"][0]["apiVersions"].clone()
+    };
+    assert_eq!(versions().await, json!(["v1"]));
+
+    // The CRD prefers v2, so a watch at v1 is the one for the Meter's fields.
+    let watches_at = async |version: &str| {
+        let version = format!("version=\"{version}\"");
+        let labels = ["resource=\"databases\"", "verb=\"WATCH\"", &version];
+        client
+            .metric("apiserver_longrunning_requests", &labels)
+            .await as u64
+    };
+    assert_eq!([watches_at("v1").await, watches_at("v2").await], [1, 0]);
+
+    let hard = json!({"meter/storage": null, "count/databases.example.com": "1"});
+    client
+        .patch(&quota, "", json!({"spec": {"hard": hard}}))
+        .await
+        .unwrap();
+    eventually([0, 1], async || {
+        [watches_at("v1").await, watches_at("v2").await]
+    })
+    .await;
+    eventually(json!(["*"]), versions).await;
+    eventually(Value::Null, async || {
+        client.read(&quota).await["status"]["meters"].clone()
+    })
+    .await;
+}
+
+fn with_scratch(mut workload: Value, size: &str) -> Value {
+    workload["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "tmp", "emptyDir": {"sizeLimit": size}}]);
+    workload
+}
+
+#[tokio::test]
+async fn a_meter_is_in_caps_grants_views_metrics_warnings_and_a_tenants_check() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let replica = Replica::start(KQUOTA, &plane, &["--warn-workloads"]).await;
+    let client = &plane.client;
+    let scratch = json!({"resource": "pods", "version": "v1", "each": "$.spec.volumes[*].emptyDir", "multiply": [{"path": "$.sizeLimit"}]});
+    let spec = json!({"weights": [{"resource": "cpu", "amount": 10}], "fields": [scratch]});
+    client
+        .create([namespace("a", "shop"), meter("cost", spec)])
+        .await;
+    let mut quota = cluster_quota("shop", json!({"meter/cost": "100"}));
+    quota["spec"]["shares"] = json!({"default": {"hard": {"meter/cost": "30"}}});
+    client.enforce(&quota).await;
+    client.create([pod("a/p", "2")]).await;
+    assert_refused(
+        client.try_create(&pod("a/q", "2")).await,
+        "limited: meter/cost=30; that is the cap of member a",
+    );
+
+    let view = object(
+        "kquota.dev/v1alpha1",
+        "AppliedClusterQuota",
+        "a/shop",
+        Value::Null,
+    );
+    let available = async || {
+        let view = client.send("GET", &object_path(&view), &Value::Null).await;
+        view.unwrap_or_default()["status"]["available"]["meter/cost"].clone()
+    };
+    eventually(json!("10"), available).await;
+    let metrics = replica.ops("/metrics").await;
+    let mut used = metrics
+        .lines()
+        .filter(|line| line.starts_with("kquota_quota_used"));
+    assert!(
+        used.any(|line| line.contains("meter/cost") && line.contains("} 20")),
+        "{metrics}"
+    );
+
+    // Each pod costs 1 for its CPU, and 5 for its volume.
+    let web = with_scratch(deployment("a/web", 2, "100m"), "5");
+    let path = "/apis/apps/v1/namespaces/a/deployments?dryRun=All";
+    let is_warned = async || {
+        client
+            .warnings("POST", path, &web)
+            .await
+            .unwrap()
+            .join(" ")
+            .contains("meter/cost")
+    };
+    eventually(true, is_warned).await;
+
+    plane.tenant("dev").await;
+    let tenant = plane.kubeconfig_of("default", "dev").await;
+    let release = file(&plane, "web.json", &[web]);
+    let (code, report) = kquota_json(&tenant, &["check", "--live", &release]);
+    assert_eq!(
+        (code, &report["objects"][0]["pods"]),
+        (1, &json!({"wanted": 2, "admitted": 1})),
+        "{report}"
+    );
+    assert!(findings(&report, "Refused")[0].contains("spec.volumes[*].emptyDir.sizeLimit (5)"));
+    let (_, status) = kquota(&tenant, &["status", "-n", "a"]);
+    assert!(status.contains("meter/cost"), "{status}");
+
+    let member = json!({"name": "a", "hard": {"meter/cost": "10"}});
+    let grant = json!({"quota": "shop", "member": member, "notAfter": "2999-01-01T00:00:00Z"});
+    client
+        .create([object("kquota.dev/v1alpha1", "QuotaGrant", "more", grant)])
+        .await;
+    eventually(json!("20"), available).await;
+    client.create([pod("a/q", "2")]).await;
+}
+
+#[tokio::test]
+async fn check_recounts_a_stored_quota_whose_meter_the_input_changes() {
+    let (plane, _replica, client, quota) = with_storage_quota().await;
+    client.create([database("a/first", "10Gi", 6)]).await;
+    wait_for_used(&client, &quota, "meter/storage=60Gi").await;
+
+    let mut doubled = storage_meter("v1");
+    let factors = doubled["spec"]["fields"][0]["multiply"]
+        .as_array_mut()
+        .unwrap();
+    factors.push(json!({"path": "$.spec.copies", "default": 2}));
+    let change = file(&plane, "meter.json", &[doubled]);
+    let (code, report) = kquota_json(&plane.kubeconfig, &["check", "--live", &change]);
+    assert_eq!(
+        (code, &report["quotas"][0]["used"]),
+        (1, &json!({"meter/storage": "120Gi"})),
+        "{report}"
+    );
+}
