@@ -10,12 +10,17 @@ use crate::Interest;
 /// locked.
 pub trait Interception: Send + Sync {
     /// Why requests for `resource` are not sent to the webhook as `quota` needs them to be, if they are
-    /// not.
-    fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing>;
+    /// not. `version` is the API version that Meters read the kind in, if any does.
+    fn missing(
+        &self,
+        quota: &Quota,
+        resource: &GroupResource,
+        version: Option<&str>,
+    ) -> Option<Missing>;
     /// Whether requests may be passing without the rule. One that was already stored when this
     /// replica started is [missing](Self::missing) for a moment, but not absent.
-    fn is_absent(&self, quota: &Quota, resource: &GroupResource) -> bool {
-        self.missing(quota, resource).is_some()
+    fn is_absent(&self, quota: &Quota, resource: &GroupResource, version: Option<&str>) -> bool {
+        self.missing(quota, resource, version).is_some()
     }
     /// Whether a namespace of the quota is left out all the same, because someone has added to a
     /// stored selector.
@@ -37,11 +42,11 @@ pub enum Missing {
 pub(crate) struct Unread;
 
 impl Interception for Unread {
-    fn missing(&self, _: &Quota, _: &GroupResource) -> Option<Missing> {
+    fn missing(&self, _: &Quota, _: &GroupResource, _: Option<&str>) -> Option<Missing> {
         Some(Missing::Pending)
     }
 
-    fn is_absent(&self, _: &Quota, _: &GroupResource) -> bool {
+    fn is_absent(&self, _: &Quota, _: &GroupResource, _: Option<&str>) -> bool {
         false
     }
 
@@ -52,7 +57,7 @@ impl Interception for Unread {
 
 /// Rules that apply in every namespace.
 impl Interception for BTreeMap<GroupResource, Interest> {
-    fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing> {
+    fn missing(&self, quota: &Quota, resource: &GroupResource, _: Option<&str>) -> Option<Missing> {
         let is_registered = self
             .get(resource)
             .is_some_and(|registered| registered.covers(&Interest::of(quota, resource)));

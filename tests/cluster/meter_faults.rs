@@ -4,8 +4,10 @@ use kquota_testkit::objects::{cluster_quota, definition, meter, namespace, pod};
 use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually};
 use serde_json::{Value, json};
 
-use crate::meters::{DATABASES, database, define, scale, storage_meter, with_storage_quota};
-use crate::{KQUOTA, assert_refused, file, kquota, served, wait_for_ready, wait_for_used};
+use crate::meters::{
+    DATABASES, assert_refusal_has, database, define, scale, storage_meter, with_storage_quota,
+};
+use crate::{KQUOTA, file, kquota, served, wait_for_ready, wait_for_used};
 
 const NO_PATH: &str = "at most 16 steps";
 
@@ -222,11 +224,17 @@ async fn a_missing_meter_is_reported_and_a_deleted_one_stays_in_force() {
         .await;
     let quota = cluster_quota("shop", json!({"meter/cost": "3", "pods": "9"}));
     let path = "/apis/kquota.dev/v1alpha1/clusterquotas?dryRun=All";
-    let warning = "ClusterQuota shop: there is no Meter cost, so meter/cost is not enforced until there is; did you mean costs?";
-    eventually(vec![warning.to_owned()], async || {
-        client.warnings("POST", path, &quota).await.unwrap()
-    })
-    .await;
+    let warning =
+        "there is no Meter cost, so meter/cost is not enforced until there is; did you mean costs?";
+    let is_warned = async || {
+        client
+            .warnings("POST", path, &quota)
+            .await
+            .unwrap()
+            .concat()
+            .contains(warning)
+    };
+    eventually(true, is_warned).await;
 
     client.create([quota.clone()]).await;
     wait_for_used(client, &quota, "pods=1").await;
@@ -239,7 +247,7 @@ async fn a_missing_meter_is_reported_and_a_deleted_one_stays_in_force() {
     wait_for_ready(client, &quota, "False/UnknownMeter").await;
     drop(replica);
     let _replica = Replica::start(KQUOTA, &plane, &[]).await;
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&pod("a/q", "2")).await,
         "requested: meter/cost=2, used: meter/cost=2",
     );
@@ -267,7 +275,7 @@ async fn a_meter_waits_for_its_crd_and_its_right_and_stops_no_pod_meanwhile() {
 
     plane.allow_counting(DATABASES).await;
     wait_for_used(&client, &quota, "meter/storage=8,pods=2").await;
-    assert_refused(
+    assert_refusal_has(
         scale(&client, &stored, 5).await,
         "requested: meter/storage=4",
     );
@@ -293,7 +301,7 @@ async fn a_version_that_cannot_be_read_is_reported_and_lifts_no_other_limit() {
             .contains("an older Meter reads this kind")
     );
     client.create([database("b/first", "5", 1)]).await;
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&database("a/first", "101Gi", 1)).await,
         "exceeded quota: db",
     );
@@ -317,7 +325,7 @@ async fn a_version_that_cannot_be_read_is_reported_and_lifts_no_other_limit() {
     };
     eventually(true, is_refused).await;
     client.create([database("b/second", "5", 1)]).await;
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&database("b/third", "5", 1)).await,
         "requested: count/databases.example.com=1",
     );

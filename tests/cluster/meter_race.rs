@@ -7,8 +7,8 @@ use kquota_testkit::{Client, ControlPlane, Fleet, InTree, Refused, eventually};
 use serde_json::{Value, json};
 
 use crate::meter_recipes::recipe;
-use crate::meters::{database, define_databases, scale, storage_meter};
-use crate::{KQUOTA, assert_refused, holds, wait_for_used};
+use crate::meters::{assert_refusal_has, database, define_databases, scale, storage_meter};
+use crate::{KQUOTA, holds, wait_for_used};
 
 const CLIENTS: u64 = 16;
 
@@ -186,7 +186,7 @@ async fn promise_9_pods_of_mixed_mig_profiles_stop_exactly_at_the_limit_and_leav
             .unwrap();
     }
     wait_for_used(client, &quota, "meter/gpu-memory=800Gi").await;
-    assert_refused(
+    assert_refusal_has(
         tenant.try_create(&mig_pod("away/more", 5)).await,
         "1 of requests.nvidia.com/mig-1g.5gb at 5Gi each",
     );

@@ -7,11 +7,18 @@ use kquota_testkit::{Client, ControlPlane, InTree, Refused, Replica, eventually}
 use serde_json::{Value, json};
 
 use crate::{
-    KQUOTA, assert_refused, file, findings, kquota, kquota_json, served, wait_for_ready,
-    wait_for_used, webhook_calls,
+    KQUOTA, file, findings, kquota, kquota_json, served, wait_for_ready, wait_for_used,
+    webhook_calls,
 };
 
 pub(crate) const DATABASES: &str = "databases.example.com";
+
+#[track_caller]
+pub(crate) fn assert_refusal_has<T: std::fmt::Debug>(result: Result<T, Refused>, words: &str) {
+    let refused = result.unwrap_err();
+    let (code, message) = refused.by_kquota();
+    assert!(code == 403 && message.contains(words), "{refused:?}");
+}
 
 pub(crate) fn database(path: &str, size: &str, instances: u64) -> Value {
     let spec = json!({"storage": {"size": size}, "instances": instances});
@@ -79,7 +86,7 @@ async fn creates_updates_and_scales_of_any_version_are_charged_once() {
     client.create([first.clone(), second.clone()]).await;
     wait_for_used(&client, &quota, "meter/storage=50Gi").await;
 
-    assert_refused(
+    assert_refusal_has(
         client
             .try_create(&at_version(database("a/third", "17Gi", 3), "v2"))
             .await,
@@ -87,24 +94,24 @@ async fn creates_updates_and_scales_of_any_version_are_charged_once() {
          meter/storage=100Gi; meter/storage charges it for spec.storage.size x spec.instances (51Gi)",
     );
     let grow = |size: &str| json!({"spec": {"storage": {"size": size}}});
-    assert_refused(
+    assert_refusal_has(
         client.patch(&second, "", grow("71Gi")).await,
         "requested: meter/storage=51Gi",
     );
-    assert_refused(
+    assert_refusal_has(
         scale(&client, &first, 9).await,
         "requested: meter/storage=60Gi",
     );
-    assert_refused(
+    assert_refusal_has(
         scale(&client, &second, 4).await,
         "requested: meter/storage=60Gi",
     );
     let unsized_ = json!({"spec": {"storage": null}});
-    assert_refused(
+    assert_refusal_has(
         client.patch(&first, "", unsized_).await,
         "must specify spec.storage.size for: meter/storage",
     );
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&database("a/third", "-1", 1)).await,
         "spec.storage.size as zero or more",
     );
@@ -136,7 +143,7 @@ async fn only_the_updates_that_can_raise_a_meter_depend_on_kquota() {
     // The API server must be able to compare a field that has another shape than the Meter expects.
     for storage in [json!("large"), json!([1]), json!(7)] {
         let patch = json!({"spec": {"storage": storage}});
-        assert_refused(
+        assert_refusal_has(
             client.patch(&stored, "", patch).await,
             "must specify spec.storage.size in that shape",
         );
@@ -161,7 +168,7 @@ async fn a_meter_on_a_built_in_kind_follows_its_scale() {
     client.enforce(&quota).await;
     let web = deployment("a/web", 0, "1m");
     client.create([web.clone()]).await;
-    assert_refused(scale(&client, &web, 6).await, "requested: meter/replicas=6");
+    assert_refusal_has(scale(&client, &web, 6).await, "requested: meter/replicas=6");
     scale(&client, &web, 5).await.unwrap();
     wait_for_used(&client, &quota, "count/deployments.apps=1,meter/replicas=5").await;
 }
@@ -184,11 +191,11 @@ async fn an_edit_of_a_meter_recounts_and_binds() {
     wait_for_used(&client, &quota, "meter/storage=90Gi").await;
     wait_for_ready(&client, &quota, "True/Counted").await;
 
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&pod("a/q", "1")).await,
         "requested: meter/storage=40Gi",
     );
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&database("a/second", "11Gi", 1)).await,
         "requested: meter/storage=11Gi",
     );
@@ -251,7 +258,7 @@ async fn a_meter_is_in_caps_grants_views_metrics_warnings_and_a_tenants_check() 
     quota["spec"]["shares"] = json!({"default": {"hard": {"meter/cost": "30"}}});
     client.enforce(&quota).await;
     client.create([pod("a/p", "2")]).await;
-    assert_refused(
+    assert_refusal_has(
         client.try_create(&pod("a/q", "2")).await,
         "limited: meter/cost=30; that is the cap of member a",
     );

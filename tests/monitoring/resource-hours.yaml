@@ -28,3 +28,15 @@ tests:
         exp_samples:
           - {labels: '{quota="retail", team="checkout", resource="requests.cpu"}', value: 90}
           - {labels: '{quota="ml", team="ml", resource="requests.cpu"}', value: 30}
+  - name: the hours of a Meter of cost an hour are the cost
+    interval: 1m
+    input_series:
+      - series: 'kquota_namespace_used{pod="a", quota="retail", member="checkout", workload_namespace="cart", resource="meter/cost"}'
+        values: 7.5x119 stale
+      - series: 'kquota_namespace_used{pod="a", quota="retail", member="checkout", workload_namespace="cart", resource="requests.cpu"}'
+        values: 30x119 stale
+    promql_expr_test:
+      - expr: sum_over_time(team:kquota_resource_hours:1m{resource="meter/cost"}[30d])
+        eval_time: 3h
+        exp_samples:
+          - {labels: '{quota="retail", team="checkout", resource="meter/cost"}', value: 15}

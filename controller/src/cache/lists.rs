@@ -40,19 +40,22 @@ impl Cache {
 
     /// Notes which of a quota's rules are absent, and which have just come into force.
     pub(super) fn follow_rules(&mut self, uid: &Uid) {
-        let (Some(tracked), Some(interception)) = (self.tracked.get_mut(uid), &self.interception)
-        else {
+        let (Some(tracked), Some(interception)) = (self.quota(uid), self.interception()) else {
             return;
         };
-        let quota = tracked.quota().clone();
+        let quota = tracked.quota();
+        let mut absent = Vec::new();
         let mut have_come = Vec::new();
         for resource in quota.resources() {
             let was_absent = tracked.rules.get(&resource) == Some(&Registered::NotYet);
-            if interception.is_absent(&quota, &resource) {
-                tracked.rules.insert(resource, Registered::NotYet);
-            } else if was_absent && interception.missing(&quota, &resource).is_none() {
+            if interception.is_absent(quota, &resource, self.version_to_intercept(&resource)) {
+                absent.push((resource, Registered::NotYet));
+            } else if was_absent && self.missing_rule(quota, &resource).is_none() {
                 have_come.push(resource);
             }
+        }
+        if let Some(tracked) = self.tracked.get_mut(uid) {
+            tracked.rules.extend(absent);
         }
         if have_come.is_empty() {
             return;
@@ -129,14 +132,13 @@ impl Cache {
     /// The namespaces that a first request to this quota would have to wait long for, by kind.
     pub(crate) fn long_lists_of(&self, uid: &Uid) -> BTreeMap<GroupResource, Vec<SmolStr>> {
         let mut lists = BTreeMap::new();
-        let (Some(tracked), Some(interception)) = (self.quota(uid), self.interception()) else {
+        let (Some(tracked), Some(_)) = (self.quota(uid), self.interception()) else {
             return lists;
         };
         let quota = tracked.quota();
         for resource in quota.resources() {
             // A list that is made before the rule is registered would not count.
-            let is_binding =
-                quota.is_enforced() && interception.missing(quota, &resource).is_none();
+            let is_binding = quota.is_enforced() && self.missing_rule(quota, &resource).is_none();
             if !is_binding || self.progress(&resource).is_none() {
                 continue;
             }

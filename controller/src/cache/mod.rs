@@ -38,8 +38,8 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::StoredQuota;
 use kquota_evaluators::{
-    ChargeContext, Epoch, FieldTerms, GroupResource, KeptFields, ObjectKey, SelectorIndex, Uid,
-    Version,
+    ChargeContext, Epoch, FieldTerms, GroupResource, KeptFields, ObjectKey, Quota, SelectorIndex,
+    Uid, Version,
 };
 use smol_str::SmolStr;
 
@@ -67,7 +67,7 @@ pub use tracked::TrackedQuota;
 use crate::interception::Unread;
 use crate::latest::Waiting;
 use crate::workload_kind::WorkloadKind;
-use crate::{Interception, LedgerHealth, Settings};
+use crate::{Interception, LedgerHealth, Missing, Settings};
 
 /// All that a replica knows of the cluster. Readers get it by shared reference, and only this crate
 /// can change it:
@@ -350,6 +350,12 @@ impl Cache {
 
     pub(crate) fn interception(&self) -> Option<&dyn Interception> {
         self.interception.as_deref()
+    }
+
+    /// Why the webhook's rules do not send the requests for a kind that a quota needs, if they do not.
+    pub(crate) fn missing_rule(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing> {
+        let version = self.version_to_intercept(resource);
+        self.interception()?.missing(quota, resource, version)
     }
 
     pub(crate) fn touch_all(&mut self) {

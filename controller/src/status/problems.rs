@@ -44,10 +44,7 @@ fn is_enforced(
         return Err(Problem::uncounted(reason.name(), message));
     }
     let rule = format!("{name}: the webhook's rule for {resource}");
-    match cache
-        .interception()
-        .and_then(|interception| interception.missing(tracked.quota(), resource))
-    {
+    match cache.missing_rule(tracked.quota(), resource) {
         None => Ok(()),
         Some(Missing::Pending) => Err(Problem::uncounted(
             "WebhookPending",

@@ -62,7 +62,8 @@ impl Client {
         } else {
             "application/json"
         };
-        let media = if method == "PATCH" && path.contains("kquota.dev") {
+        let is_custom = path.contains("kquota.dev") || path.starts_with("/apis/example.com/");
+        let media = if method == "PATCH" && is_custom {
             "application/merge-patch+json"
         } else {
             media

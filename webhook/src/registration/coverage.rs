@@ -28,15 +28,26 @@ pub(super) struct RulesInEffect {
 }
 
 impl RulesInEffect {
-    fn need(&self, quota: &Quota, resource: &GroupResource) -> Option<RequiredRule> {
+    fn need(
+        &self,
+        quota: &Quota,
+        resource: &GroupResource,
+        version: Option<&str>,
+    ) -> Option<RequiredRule> {
         let mut needs = RequiredRule::of(quota, &self.exempt).into_iter();
-        needs.find(|need| need.resource == *resource)
+        let need = needs.find(|need| need.resource == *resource)?;
+        Some(need.at_version(version))
     }
 }
 
 impl Interception for RulesInEffect {
-    fn missing(&self, quota: &Quota, resource: &GroupResource) -> Option<Missing> {
-        let need = self.need(quota, resource)?;
+    fn missing(
+        &self,
+        quota: &Quota,
+        resource: &GroupResource,
+        version: Option<&str>,
+    ) -> Option<Missing> {
+        let need = self.need(quota, resource, version)?;
         if self.settled.routing.meets(&need) && self.latest.meets(&need) {
             return None;
         }
@@ -51,8 +62,8 @@ impl Interception for RulesInEffect {
         })
     }
 
-    fn is_absent(&self, quota: &Quota, resource: &GroupResource) -> bool {
-        let Some(need) = self.need(quota, resource) else {
+    fn is_absent(&self, quota: &Quota, resource: &GroupResource, version: Option<&str>) -> bool {
+        let Some(need) = self.need(quota, resource, version) else {
             return false;
         };
         let is_first_read = self.settled == Registered::default();
@@ -135,7 +146,7 @@ mod tests {
                 closed_failure: None,
                 open_failure: None,
             };
-            let answer = coverage.is_absent(quota, &GroupResource::PODS);
+            let answer = coverage.is_absent(quota, &GroupResource::PODS, None);
             assert_eq!(answer, is_absent, "{case}");
         }
     }
