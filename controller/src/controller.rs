@@ -67,6 +67,7 @@ impl Controller {
         tasks.spawn(watchers::follow_lookup::<watchers::StoredMeter>(
             handle.clone(),
         ));
+        tasks.spawn(watchers::probe_edits(handle.clone()));
         tasks.spawn(watchers::follow_version(handle.clone()));
         tasks.spawn(watchers::keep_time(handle.clone()));
         tasks.spawn(lists::list_ahead(handle.clone()));

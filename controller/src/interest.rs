@@ -70,7 +70,7 @@ pub struct Interest {
 pub struct WatchedFields {
     /// The API version in which objects must be sent.
     pub version: String,
-    /// Each field as the names that lead to it. With no name it is the whole object.
+    /// Each field as the names that lead to it.
     pub paths: BTreeSet<Vec<String>>,
 }
 
@@ -141,7 +141,7 @@ impl Interest {
                 .sum::<usize>()
                 > bytes
         {
-            fields.paths = [Vec::new()].into();
+            fields.paths = outermost(&fields.paths);
         }
         cut
     }
@@ -159,7 +159,7 @@ impl From<WatchedLabels> for Interest {
 impl WatchedFields {
     fn new(version: &str, mut paths: BTreeSet<Vec<String>>) -> Self {
         if paths.len() > MOST_FIELDS {
-            paths = [Vec::new()].into();
+            paths = outermost(&paths);
         }
         Self {
             version: version.into(),
@@ -177,4 +177,15 @@ impl WatchedFields {
         let is_seen = |path: &Vec<String>| self.paths.iter().any(|own| path.starts_with(own));
         self.version == other.version && other.paths.iter().all(is_seen)
     }
+}
+
+/// The fields that hold these, such as `spec`. Neither the status nor the resource version is in them,
+/// so a kubelet's writes still do not depend on kquota.
+fn outermost(paths: &BTreeSet<Vec<String>>) -> BTreeSet<Vec<String>> {
+    let cut = |path: &Vec<String>| {
+        let is_in_metadata = path.first().is_some_and(|name| name == "metadata");
+        let depth = if is_in_metadata { 2 } else { 1 };
+        path.iter().take(depth).cloned().collect()
+    };
+    paths.iter().map(cut).collect()
 }

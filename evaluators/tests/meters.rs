@@ -366,6 +366,23 @@ fn an_update_may_keep_a_field_unspecified_but_gains_nothing_by_it() {
 }
 
 #[test]
+fn one_faulty_value_does_not_make_the_others_free() {
+    let quota = over_widgets("$", json!([{"path": "$.spec[*].size"}]));
+    let old = r#"[{}, {"size": "2GB"}, {"size": 1}]"#;
+    assert_eq!(charge(&quota, &widget(&quota, old)), "1");
+    let cases = [
+        (old, true),
+        (r#"[{}, {"size": 2}]"#, true),
+        (r#"[{}, {"size": "2GB"}, {"size": 9}]"#, false),
+        (r#"[{}, {"size": "9000GB"}, {"size": 1}]"#, false),
+    ];
+    for (new, is_admitted) in cases {
+        let answer = answer(&quota, &widget(&quota, new), Some(&widget(&quota, old)));
+        assert_eq!(answer.is_empty(), is_admitted, "{new}: {answer}");
+    }
+}
+
+#[test]
 fn a_refusal_names_the_terms_that_made_the_charge() {
     let multiply = json!([{"path": "$.sizeLimit"}]);
     let quota = quota(json!({

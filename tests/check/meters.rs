@@ -120,3 +120,59 @@ fn the_claims_of_a_stateful_set_are_read() {
         (0, &json!("6Gi"))
     );
 }
+
+#[test]
+fn fields_have_the_api_servers_own_defaults() {
+    let pod = |spec: &str| custom("v1", "Pod", spec);
+    let limited = pod("containers: [{name: a, image: a, resources: {limits: {cpu: 8}}}]");
+    let bare_volume = pod("containers: [{name: a, image: a}], volumes: [{name: v, emptyDir: }]");
+    let empty_dirs = meter(
+        "{fields: [{resource: pods, version: v1, each: '$.spec.volumes[*].emptyDir', multiply: [{path: $.sizeLimit, default: 3}]}]}",
+    );
+    let cases = [
+        (
+            field("deployments.apps", "$.spec.replicas"),
+            deployment("1", ""),
+            "1",
+        ),
+        (
+            field("pods", "$.spec.containers[*].resources.requests.cpu"),
+            limited,
+            "8",
+        ),
+        (empty_dirs, bare_volume, "3"),
+    ];
+    for (meter, object, want) in cases {
+        let run = check(meter + &limiting("9") + &object, &[]);
+        assert_eq!(
+            (run.code, &run.json()["meters"][0]["total"]),
+            (0, &json!(want)),
+            "{object}"
+        );
+    }
+}
+
+#[test]
+fn fields_that_an_autoscaler_sets_or_whose_kind_is_a_guess_are_uncounted() {
+    let scaled = deployment("1", "replicas: 2,") + &crate::autoscaler("Deployment", 20, 50);
+    let cases = [
+        (
+            field("deployments.apps", "$.spec.replicas"),
+            scaled,
+            "its autoscaler",
+        ),
+        (
+            field("redis.example.com", "$.spec.size"),
+            custom("example.com/v1", "Redis", "size: 50"),
+            "add its CRD",
+        ),
+    ];
+    for (meter, objects, want) in cases {
+        let run = check(meter + &limiting("9") + &objects, &[]);
+        assert_eq!(run.code, 1, "{objects}");
+        assert!(
+            run.findings("NotCounted").concat().contains(want),
+            "{objects}"
+        );
+    }
+}

@@ -1,11 +1,16 @@
 //! Meters that are bad, missing or cannot be counted.
 
-use kquota_testkit::objects::{cluster_quota, definition, meter, namespace, pod};
+use std::pin::pin;
+
+use futures::StreamExt;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use kquota_testkit::objects::{cluster_quota, definition, meter, namespace, object_path, pod};
 use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually};
 use serde_json::{Value, json};
 
 use crate::meters::{
-    DATABASES, assert_refusal_has, database, define, scale, storage_meter, with_storage_quota,
+    DATABASES, assert_refusal_has, database, define, define_databases, scale, storage_meter,
+    with_storage_quota,
 };
 use crate::{KQUOTA, file, kquota, served, wait_for_ready, wait_for_used};
 
@@ -42,7 +47,9 @@ fn path(path: &str) -> Value {
 
 /// Each with the field and the words that a refusal must have.
 fn bad_specs() -> Vec<(Value, &'static str, &'static str)> {
-    let term = |version: &str| fields(json!({"version": version}))["fields"][0].clone();
+    let term = |version: &str| {
+        fields(json!({"resource": "jobs.batch", "version": version}))["fields"][0].clone()
+    };
     vec![
         (json!({}), "spec", "must have weights, or fields"),
         (
@@ -99,6 +106,16 @@ fn bad_specs() -> Vec<(Value, &'static str, &'static str)> {
             fields(json!({"version": "apps/v1"})),
             "spec.fields[0].version",
             "without its group",
+        ),
+        (
+            fields(json!({"version": "v2"})),
+            "spec.fields[0].version",
+            "must be v1",
+        ),
+        (
+            weights(json!({"resource": "cpu", "amount": 0.5})),
+            "spec.weights[0].amount",
+            "must be of type integer",
         ),
         (
             fields(json!({"multiply": []})),
@@ -246,7 +263,7 @@ async fn a_missing_meter_is_reported_and_a_deleted_one_stays_in_force() {
     client.delete(&cost).await.unwrap();
     wait_for_ready(client, &quota, "False/UnknownMeter").await;
     drop(replica);
-    let _replica = Replica::start(KQUOTA, &plane, &[]).await;
+    let _replica = Replica::start_with(KQUOTA, &plane.kquota_kubeconfig().await, &[]).await;
     assert_refusal_has(
         client.try_create(&pod("a/q", "2")).await,
         "requested: meter/cost=2, used: meter/cost=2",
@@ -298,7 +315,7 @@ async fn a_version_that_cannot_be_read_is_reported_and_lifts_no_other_limit() {
     assert!(
         ready_message(&client, &other)
             .await
-            .contains("an older Meter reads this kind")
+            .contains("another Meter reads this kind")
     );
     client.create([database("b/first", "5", 1)]).await;
     assert_refusal_has(
@@ -306,27 +323,128 @@ async fn a_version_that_cannot_be_read_is_reported_and_lifts_no_other_limit() {
         "exceeded quota: db",
     );
 
-    client
-        .patch(
-            &storage_meter("v1"),
-            "",
-            json!({"spec": storage_meter("v9")["spec"]}),
-        )
-        .await
-        .unwrap();
-    wait_for_ready(&client, &older, "False/NotServed").await;
-    // This Meter has been counted, so its requests are refused.
-    let is_refused = async || {
-        let path = "/apis/example.com/v1/namespaces/a/databases?dryRun=All";
-        let answer = client
-            .send("POST", path, &database("a/first", "1", 1))
-            .await;
-        answer.is_err_and(|refused| refused.message.contains("status unknown for quota: db"))
-    };
-    eventually(true, is_refused).await;
     client.create([database("b/second", "5", 1)]).await;
     assert_refusal_has(
         client.try_create(&database("b/third", "5", 1)).await,
         "requested: count/databases.example.com=1",
     );
+
+    // Once both Meters name v2, both are counted.
+    let moved = json!({"spec": storage_meter("v2")["spec"]});
+    client.patch(&storage_meter("v1"), "", moved).await.unwrap();
+    wait_for_used(
+        &client,
+        &other,
+        "count/databases.example.com=2,meter/uses-v2=10",
+    )
+    .await;
+    wait_for_ready(&client, &older, "True/Counted").await;
+}
+
+#[tokio::test]
+async fn a_version_that_is_not_served_is_never_in_a_rule_and_one_team_s_meter_leaves_others_alone()
+{
+    let (plane, replica, client) = served().await;
+    define_databases(&plane).await;
+    let counting = cluster_quota("b", json!({"count/databases.example.com": "1"}));
+    client
+        .create([namespace("a", "a"), namespace("b", "b")])
+        .await;
+    client.enforce(&counting).await;
+    let stored = database("b/first", "5", 1);
+    client.create([stored.clone()]).await;
+
+    let mut configurations = pin!(client.watch::<ValidatingWebhookConfiguration>());
+    let metering = cluster_quota("a", json!({"meter/storage": "1"}));
+    client.create([storage_meter("v9"), metering.clone()]).await;
+    wait_for_ready(&client, &metering, "False/NotServed").await;
+    client.create([database("a/first", "5", 1)]).await;
+    client
+        .patch(
+            &storage_meter("v9"),
+            "",
+            json!({"spec": storage_meter("v1")["spec"]}),
+        )
+        .await
+        .unwrap();
+    wait_for_used(&client, &metering, "meter/storage=5").await;
+    loop {
+        let shown = format!("{:?}", configurations.next().await.unwrap());
+        assert!(!shown.contains("\"v9\""), "{shown}");
+        if shown.contains("databases/scale") && shown.contains(r#"api_versions: Some(["v1"])"#) {
+            break;
+        }
+    }
+
+    drop(replica);
+    let grow = json!({"spec": {"instances": 9}});
+    client.patch(&stored, "", grow.clone()).await.unwrap();
+    let metered = client.patch(&database("a/first", "5", 1), "", grow).await;
+    assert!(
+        metered
+            .unwrap_err()
+            .message
+            .contains("failed calling webhook")
+    );
+}
+
+#[tokio::test]
+async fn an_edit_that_cannot_be_counted_leaves_the_earlier_terms_in_force() {
+    let (plane, _replica, client) = served().await;
+    let cost = meter("cost", on("cpu"));
+    let quota = cluster_quota("shop", json!({"meter/cost": "9"}));
+    client.create([namespace("a", "shop"), cost.clone()]).await;
+    client.enforce(&quota).await;
+    let add_term = async |version| {
+        let patch = json!({"spec": storage_meter(version)["spec"]});
+        client.patch(&cost, "", patch).await.unwrap();
+    };
+    let goes_on = async |reason: &str, why: &str, name: &str| {
+        wait_for_ready(&client, &quota, reason).await;
+        eventually(true, async || {
+            ready_message(&client, &quota).await.contains(why)
+        })
+        .await;
+        client.create([pod(name, "1")]).await;
+        assert_refusal_has(
+            client.try_create(&pod("a/large", "9")).await,
+            "exceeded quota",
+        );
+    };
+
+    add_term("v9").await;
+    goes_on("False/NotServed", "is its CRD installed?", "a/p").await;
+    define(&client, definition("example.com", "Database", &["v1"])).await;
+    goes_on("False/NotServed", "does not serve the version", "a/q").await;
+    add_term("v1").await;
+    goes_on(
+        "False/Forbidden",
+        "goes by the terms that it last had",
+        "a/r",
+    )
+    .await;
+
+    client.create([database("a/first", "2", 2)]).await;
+    plane.allow_counting(DATABASES).await;
+    wait_for_used(&client, &quota, "meter/cost=7").await;
+}
+
+#[tokio::test]
+async fn a_counted_meter_whose_version_is_taken_away_fails_closed() {
+    let (_plane, _replica, client, quota) = with_storage_quota().await;
+    let mut crd = definition("example.com", "Database", &["v1", "v2"]);
+    crd["spec"]["versions"][0]["served"] = json!(false);
+    let path = object_path(&crd);
+    crd["metadata"] = client.get(&path).await["metadata"].take();
+    client.send("PUT", &path, &crd).await.unwrap();
+    wait_for_ready(&client, &quota, "False/NotServed").await;
+
+    let mut small = database("a/first", "1", 1);
+    small["apiVersion"] = json!("example.com/v2");
+    let is_refused = async || {
+        let path = "/apis/example.com/v2/namespaces/a/databases?dryRun=All";
+        let answer = client.send("POST", path, &small).await;
+        answer.is_err_and(|refused| refused.message.contains("status unknown for quota: db"))
+    };
+    eventually(true, is_refused).await;
 }

@@ -148,6 +148,28 @@ async fn only_the_updates_that_can_raise_a_meter_depend_on_kquota() {
             "must specify spec.storage.size in that shape",
         );
     }
+
+    // An object from before the quota may have such a shape already.
+    let odd = object(
+        "example.com/v1",
+        "Database",
+        "b/odd",
+        json!({"storage": [1]}),
+    );
+    client.create([namespace("b", "none"), odd.clone()]).await;
+    let joins = json!({"metadata": {"labels": {"team": "db"}}});
+    client
+        .patch(&namespace("b", "none"), "", joins)
+        .await
+        .unwrap();
+    let path = "/apis/example.com/v1/namespaces/b/databases?dryRun=All";
+    let large = database("b/large", "1Ti", 1);
+    eventually(true, async || {
+        client.send("POST", path, &large).await.is_err()
+    })
+    .await;
+    let finalizer = json!({"metadata": {"finalizers": ["a.b/c"]}});
+    client.patch(&odd, "", finalizer).await.unwrap();
 }
 
 #[tokio::test]
@@ -274,14 +296,8 @@ async fn a_meter_is_in_caps_grants_views_metrics_warnings_and_a_tenants_check() 
         view.unwrap_or_default()["status"]["available"]["meter/cost"].clone()
     };
     eventually(json!("10"), available).await;
-    let metrics = replica.ops("/metrics").await;
-    let mut used = metrics
-        .lines()
-        .filter(|line| line.starts_with("kquota_quota_used"));
-    assert!(
-        used.any(|line| line.contains("meter/cost") && line.contains("} 20")),
-        "{metrics}"
-    );
+    let gauge = r#"kquota_quota_used{kind="ClusterQuota",quota_namespace="",quota="shop",resource="meter/cost"} 20.0"#;
+    eventually(true, async || replica.ops("/metrics").await.contains(gauge)).await;
 
     // Each pod costs 1 for its CPU, and 5 for its volume.
     let web = with_scratch(deployment("a/web", 2, "100m"), "5");

@@ -24,7 +24,7 @@ pub use controllers::{
     Candidate, Controllers, NumberedClaims, OwnedObjects, PodClaims, Pods, Quotas, Scaling,
     finished,
 };
-pub use defaults::{Defaults, Rejection, Setting};
+pub use defaults::{Defaults, Rejection, Setting, with_defaults};
 pub use diagnosis::{Diagnosis, Obstacle, SurgeCure};
 pub use fingerprint::Fingerprint;
 pub use live::{LatestRevision, StoredRevision, StoredWorkload};

@@ -22,7 +22,7 @@ pub struct RecordedMeter {
     pub uid: Uid,
     /// The generation of the Meter that has this spec.
     pub generation: i64,
-    /// When the Meter was created. Of two that read one kind at different versions, the older is counted.
+    /// When the Meter was created. Of two new ones that read a kind at different versions, the older is counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Time>,
     /// The Meter's spec.
@@ -44,6 +44,12 @@ impl RecordedMeter {
             spec: object.spec,
             was_counted: false,
         }
+    }
+
+    /// Whether it has the terms of `other`, or later ones of the same Meter.
+    pub fn is_at_least(&self, other: &Self) -> bool {
+        let is_same = self.generation == other.generation && self.spec == other.spec;
+        self.uid == other.uid && (is_same || self.generation > other.generation)
     }
 
     /// Checks its spec.

@@ -75,8 +75,15 @@ pub(super) fn path(_: &mut SchemaGenerator) -> Schema {
     text(FieldPath::LONGEST, &[(is_path, FieldPath::FORM)])
 }
 
+pub(super) fn term_rules() -> Vec<Schema> {
+    let rule = "self.resource.contains('.') || self.version == 'v1'";
+    let of_version =
+        json_schema!({"rule": rule, "message": FieldTerm::ONLY_V1, "fieldPath": ".version"});
+    not_into_status().into_iter().chain([of_version]).collect()
+}
+
 /// The paths in `multiply` start from the object only where `each` is the object.
-pub(super) fn not_into_status() -> [Schema; 2] {
+fn not_into_status() -> [Schema; 2] {
     let into_status = r#"^\$(\.status([.\[]|$)|\[(\*|['"]status['"])\])"#;
     let of_each = format!("!has(self.each) || !{}", matches("self.each", into_status));
     let of_factors = format!(

@@ -47,7 +47,7 @@ struct WeightSpec {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = schema::not_into_status()))]
+#[schemars(extend("x-kubernetes-validations" = schema::term_rules()))]
 struct FieldsSpec {
     /// The kind, as its plural and its group, such as clusters.postgresql.cnpg.io or pods.
     #[schemars(schema_with = "schema::read_resource")]

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use kquota_evaluators::{FieldTerm, FieldTerms, GroupResource, Limit, Rule};
 
-use super::{Cache, SyncProblem};
+use super::{Cache, SyncProblem, SyncState};
 
 impl Cache {
     /// The terms with which objects of a kind are to be read. All are for one API version.
@@ -16,14 +16,17 @@ impl Cache {
         self.field_terms.get(resource).cloned().unwrap_or_default()
     }
 
-    /// The API version in which the webhook must be sent objects of a kind. `None` if any will do.
+    /// The API version in which the webhook must be sent objects of a kind whose fields Meters read.
+    ///
+    /// Never over: it is the version that the kind is watched at, and `None` until discovery has shown
+    /// one. A rule for a version that is not served would match nothing, and lift every limit on the
+    /// kind.
     pub fn version_to_intercept(&self, resource: &GroupResource) -> Option<&str> {
-        let wanted = self.field_terms.get(resource)?.iter().next()?.version();
-        // A rule for a version that is not served would match nothing, and lift the kind's `count/`.
-        match self.served(resource) {
-            Some(served) if self.lacks_version(resource) => Some(&served.version),
-            _ => Some(wanted),
+        let is_gone = matches!(self.sync_state(resource), SyncState::Unwatched(_));
+        if is_gone || !self.field_terms.contains_key(resource) {
+            return None;
         }
+        Some(&self.served(resource)?.version)
     }
 
     /// Why some cached objects have not been read with a limit's terms, if that is so.
@@ -86,7 +89,7 @@ impl Cache {
     }
 
     /// Gathers the terms of all quotas. A kind is watched and intercepted at one API version, so a
-    /// Meter that names another version than an older Meter does is left out.
+    /// Meter is left out if it names another version than one that has been counted, or else an older one.
     pub(super) fn gather_field_terms(&mut self) {
         let mut by_age = Vec::new();
         for (uid, tracked) in &self.tracked {
@@ -95,8 +98,8 @@ impl Cache {
                 let entry = record
                     .iter()
                     .find(|it| Some(it.name.as_str()) == limit.name.meter());
-                let created = entry.and_then(|entry| entry.created.as_ref());
-                by_age.extend(limit.field_terms().map(|term| (created, &limit.name, term)));
+                let rank = entry.map(|entry| (!entry.was_counted, &entry.created));
+                by_age.extend(limit.field_terms().map(|term| (rank, &limit.name, term)));
             }
         }
         by_age.sort();
@@ -115,6 +118,7 @@ impl Cache {
         let gathered = gathered.collect();
         if self.field_terms != gathered {
             self.field_terms = gathered;
+            self.changes.requirements = true;
             self.terms_changed = Some(Instant::now());
             self.touch_all();
         }

@@ -12,6 +12,7 @@ mod listed;
 mod lists;
 mod lookups;
 mod membership;
+mod meter_edits;
 mod meters;
 mod namespaces;
 mod node_cache;
@@ -54,6 +55,7 @@ pub(crate) use intern::Interner;
 pub use listed::ListPlan;
 use listed::Listed;
 pub(crate) use listed::are_many;
+pub(crate) use meter_edits::{Probe, Probed};
 pub(crate) use meters::Meters;
 use namespaces::Namespace;
 use node_cache::NodeCache;
@@ -111,6 +113,7 @@ pub struct Cache {
     needs_pod_addresses: bool,
     kept_fields: Arc<KeptFields>,
     meters: Meters,
+    probed: Probed,
     /// For each kind whose fields some quota's Meters read, their terms.
     field_terms: BTreeMap<GroupResource, FieldTerms>,
     /// When those last changed.

@@ -65,6 +65,11 @@ impl Cache {
 
     pub(crate) fn serve(&mut self, served: Served) {
         let objects = self.resources.entry(served.resource.clone()).or_default();
+        let has_other_version = objects
+            .served
+            .as_ref()
+            .is_none_or(|it| it.version != served.version);
+        self.changes.requirements |= has_other_version;
         objects.served = Some(served);
     }
 

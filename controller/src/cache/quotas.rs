@@ -69,9 +69,15 @@ impl Cache {
         let old_resources = self.quotas.get(&uid).map(|old| &old.status.watched_kinds);
         self.changes.requirements |= old_resources != Some(&new.status.watched_kinds);
         self.changes.status.push(uid.clone());
+        let has_other_record = self
+            .quotas
+            .get(&uid)
+            .is_some_and(|old| old.status.meters != new.status.meters);
         let has_meters = has_record_of_meters(&new);
         let old = self.quotas.insert(uid.clone(), new);
-        if !is_unchanged && (has_meters || old.as_ref().is_some_and(has_record_of_meters)) {
+        if (!is_unchanged || has_other_record)
+            && (has_meters || old.as_ref().is_some_and(has_record_of_meters))
+        {
             self.gather_field_terms();
         }
         let earlier = old.as_ref().map(StoredQuota::published_baselines);

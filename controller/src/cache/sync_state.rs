@@ -29,7 +29,7 @@ pub enum SyncProblem {
     Fields,
     /// The cluster does not serve the kind at the version that a Meter names.
     VersionNotServed,
-    /// An older Meter reads the kind at another version.
+    /// Another Meter reads the kind at another version.
     OtherVersion,
     /// A list or a watch failed, with this error.
     Unavailable(String),
@@ -99,7 +99,7 @@ impl fmt::Display for SyncProblem {
             Self::Fields => "the fields that its Meter names are being read",
             Self::VersionNotServed => "the cluster does not serve the version that its Meter names",
             Self::OtherVersion => {
-                "an older Meter reads this kind at another version; name that version"
+                "another Meter reads this kind at another version; name the same one"
             }
             Self::Unavailable(message) | Self::Forbidden(message) => message,
             Self::NotServed => "the cluster does not serve this kind; is its CRD installed?",

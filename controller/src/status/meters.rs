@@ -14,6 +14,9 @@ use crate::{Cache, SyncProblem};
 /// The most bytes of JSON in a record. The rest of a status takes up to 700 KiB of etcd's limit.
 const RECORD_SIZE: usize = 128 << 10;
 
+/// Why a Meter is not recorded: the reason of a condition, and its message.
+type Obstacle = (&'static str, String);
+
 /// The record as it should be, beside the stored one.
 #[derive(Default)]
 pub(super) struct Record {
@@ -33,7 +36,8 @@ impl Record {
                 // A replica that starts has no reason to doubt the stored terms.
                 Err(SyncProblem::Listing) if stored.is_some() => Ok(None),
                 Err(problem) => Err((problem.name(), format!("Meters cannot be read: {problem}"))),
-                Ok(meters) => latest(meters, name, stored, room),
+                Ok(meters) => latest(meters, name, stored, room)
+                    .and_then(|latest| unless_uncountable(cache, quota, stored, latest)),
             };
             let entry = match latest {
                 Ok(Some(latest)) => Some(record.change_to(latest, stored)),
@@ -85,21 +89,20 @@ impl Record {
     }
 }
 
-/// The Meter of this name, if it is to replace the `stored` entry. The error has the reason of a
-/// condition, and its message.
+/// The Meter of this name, if it is to replace the `stored` entry.
 fn latest<'m>(
     meters: &'m Meters,
     name: &str,
     stored: Option<&RecordedMeter>,
     room: usize,
-) -> Result<Option<&'m RecordedMeter>, (&'static str, String)> {
+) -> Result<Option<&'m RecordedMeter>, Obstacle> {
     let latest = match meters.get(name) {
         Some(Ok(latest)) => latest,
         Some(Err(error)) => return Err(("InvalidMeter", format!("the Meter is invalid: {error}"))),
         None => return Err(("UnknownMeter", "there is no such Meter".into())),
     };
-    // Never over: a new leader's watch may be behind the record, and must not bring back old terms.
-    if stored.is_some_and(|it| it.uid == latest.uid && it.generation >= latest.generation) {
+    // A new leader's watch may be behind the record, and must not undo an edit.
+    if stored.is_some_and(|stored| stored.is_at_least(latest)) {
         return Ok(None);
     }
     if size(latest) > room {
@@ -110,6 +113,25 @@ fn latest<'m>(
         return Err(("InvalidMeter", why));
     }
     Ok(Some(latest))
+}
+
+/// The `latest` terms, unless they would take a Meter that is being counted to one that cannot be.
+fn unless_uncountable<'m>(
+    cache: &Cache,
+    quota: &Quota,
+    stored: Option<&RecordedMeter>,
+    latest: Option<&'m RecordedMeter>,
+) -> Result<Option<&'m RecordedMeter>, Obstacle> {
+    if let Some(latest) = latest
+        && stored.is_some_and(|stored| stored.was_counted)
+        && let Some((resource, problem)) = cache.obstacle_to(quota, latest)
+    {
+        return Err((
+            problem.name(),
+            format!("its edit waits for {resource}: {problem}"),
+        ));
+    }
+    Ok(latest)
 }
 
 /// Never over: the recorded terms stay in force, or else deleting a Meter would lift its limits.

@@ -7,6 +7,7 @@ mod clock;
 mod device_classes;
 mod lookup;
 mod metadata;
+mod meter_edits;
 mod meters;
 mod namespaces;
 mod nodes;
@@ -20,6 +21,7 @@ mod workloads;
 
 pub(crate) use clock::keep_time;
 pub(crate) use lookup::follow_lookup;
+pub(crate) use meter_edits::probe_edits;
 pub(crate) use meters::StoredMeter;
 pub(crate) use namespaces::follow_namespaces;
 pub(crate) use nodes::follow_nodes;

@@ -138,10 +138,6 @@ async fn follow_until_failure(
             Ok(None) => return (SyncState::Unwatched(SyncProblem::NotServed), None),
             Err(error) => return (SyncState::after(&error), Some(error)),
         };
-        if lacks_rights(handle, resource).await {
-            let reason = format!("{resource} is forbidden: kquota may not list and watch them");
-            return (SyncState::Denied(SyncProblem::Forbidden(reason)), None);
-        }
         let collection = served.collection_for(&terms, None);
         let unserved = wanted.only(|term| !terms.contains(term));
         let awaits_version = !unserved.is_empty();
@@ -149,6 +145,10 @@ async fn follow_until_failure(
             cache.serve(served);
             cache.note_unserved(resource, unserved);
         });
+        if lacks_rights(handle, resource).await {
+            let reason = format!("{resource} is forbidden: kquota may not list and watch them");
+            return (SyncState::Denied(SyncProblem::Forbidden(reason)), None);
+        }
         watcher.read_with(terms);
 
         let new_version = async {
@@ -191,7 +191,7 @@ async fn feed(
 /// With the right to list and not to watch, a kind would be counted until its watch is refused. A
 /// right that was never whole would then seem lost, and its requests would be refused. Every install
 /// has both rights for the kinds that have an evaluator.
-async fn lacks_rights(handle: &Handle, resource: &GroupResource) -> bool {
+pub(super) async fn lacks_rights(handle: &Handle, resource: &GroupResource) -> bool {
     !resource.has_evaluator()
         && matches!(
             handle.api().may_follow(Account::Own, resource).await,

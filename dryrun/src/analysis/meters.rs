@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use kquota_evaluators::{
-    Footprint, GroupResource, Limit, Meter, Quantity, Quota, QuotaKind, QuotaName, QuotaSpec,
+    GroupResource, Limit, Meter, Quantity, Quota, QuotaKind, QuotaName, QuotaSpec,
 };
 use kquota_workloads::{Controller, Pods};
 
 use super::Run;
 use super::results::{MeterCharge, MeterResult};
 use crate::finding::{Finding, Gap, Reason, Severity};
-use crate::input::Manifest;
+use crate::input::{Id, Manifest};
 use crate::simulate::{Applied, Expansion, counted};
 
 /// Each Meter of the input, whether or not a quota limits it. Of two with one name, the later counts.
@@ -110,10 +110,13 @@ pub(super) fn findings(run: &Run) -> Vec<Finding> {
         let covering = run.quotas().covering(expansion.namespace());
         let quotas = covering.map(|usage| usage.quota);
         for quota in quotas.chain(given.iter().map(|(_, quota)| quota)) {
-            if let Some(limit) = unread(quota, expansion)
-                && said.insert((expansion.source_position(), limit.name.clone()))
-            {
-                findings.push(not_read(expansion, limit));
+            let limits = quota.limits().iter();
+            for limit in limits.filter(|limit| limit.field_terms().next().is_some()) {
+                if let Some(finding) = not_counted(run, quota, limit, expansion)
+                    && said.insert((expansion.source_position(), limit.name.clone()))
+                {
+                    findings.push(finding);
+                }
             }
         }
     }
@@ -143,41 +146,62 @@ fn unknown(run: &Run) -> Vec<Finding> {
     findings
 }
 
-/// A limit whose Meter has not read some object that the manifest leads to.
-fn unread<'q>(quota: &'q Quota, expansion: &Expansion) -> Option<&'q Limit> {
-    let mut limits = quota
-        .limits()
-        .iter()
-        .filter(|it| it.field_terms().next().is_some())
-        .peekable();
-    limits.peek()?;
+/// Why the fields that a limit reads may come to more for a manifest than has been counted.
+fn not_counted(run: &Run, quota: &Quota, limit: &Limit, expansion: &Expansion) -> Option<Finding> {
+    let Limit { name, resource, .. } = limit;
+    let manifest = expansion.manifest;
+    let (own, _) = expansion.own.as_ref()?;
+    let is_own = own == resource && !manifest.is_made();
+    let gap = || manifest.gap();
+
+    if has_unread_object(quota, limit, expansion) {
+        let version = limit.field_terms().next()?.version();
+        return Some(if is_own {
+            let why =
+                format!("{name} is not counted, since it reads another version of {resource}");
+            gap()
+                .cured_by(format!("write it as {version}"))
+                .because(&why)
+        } else {
+            gap().because(&format!(
+                "{name} is not counted for the {resource} that are made for it"
+            ))
+        });
+    }
+    if is_own && run.environment.autoscalers.contains_key(&manifest.id) {
+        return Some(gap().because(&format!(
+            "{name} reads its fields as they are written, and not as its autoscaler sets them"
+        )));
+    }
+    if !run.environment.served().contains(resource) && may_be_plural(resource, &manifest.id) {
+        let why = format!("{name} reads {resource}, and it is not known whether that is its kind");
+        return Some(
+            gap()
+                .cured_by("add its CRD to the input, or use --live")
+                .because(&why),
+        );
+    }
+    None
+}
+
+fn has_unread_object(quota: &Quota, limit: &Limit, expansion: &Expansion) -> bool {
     let pods = expansion.pods.as_ref();
     let is_cron_job = pods.is_some_and(|it| it.workload().controller() == Controller::CronJob);
     let job = is_cron_job.then(|| counted("jobs.batch", &expansion.manifest.labels));
     let others = expansion.endpoints.iter().chain(&job).map(Arc::as_ref);
-    let objects: Vec<&Footprint> = expansion
+    let mut objects = expansion
         .objects()
         .chain(pods.and_then(Pods::revision))
-        .chain(others)
-        .collect();
-    limits.find(|limit| {
-        let mut objects = objects.iter();
-        objects.any(|it| !limit.has_read(&it.cost) && quota.matches(&it.cost, &it.labels))
-    })
+        .chain(others);
+    objects.any(|it| !limit.has_read(&it.cost) && quota.matches(&it.cost, &it.labels))
 }
 
-fn not_read(expansion: &Expansion, limit: &Limit) -> Finding {
-    let Limit { name, resource, .. } = limit;
-    let own: Option<&GroupResource> = expansion.own.as_ref().map(|(own, _)| own);
-    let gap = expansion.manifest.gap();
-    match limit.field_terms().next() {
-        Some(term) if own == Some(resource) && !expansion.manifest.is_made() => gap
-            .cured_by(format!("write it as {}", term.version()))
-            .because(&format!(
-                "{name} is not counted, since it reads another version of {resource}"
-            )),
-        _ => gap.because(&format!(
-            "{name} is not counted for the {resource} that are made for it"
-        )),
-    }
+/// Without a CRD the plural of a kind is guessed, and that is wrong for a `Redis` or an `Index`.
+fn may_be_plural(resource: &GroupResource, object: &Id) -> bool {
+    let singular = object.kind.to_lowercase();
+    let stem = singular
+        .get(..singular.len().saturating_sub(2))
+        .unwrap_or_default();
+    let ending = resource.resource().strip_prefix(stem);
+    resource.group() == object.group && ending.is_some_and(|ending| ending.len() <= "ices".len())
 }

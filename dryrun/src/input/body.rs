@@ -157,6 +157,7 @@ impl Body {
                 }
             }
             "Meter" => {
+                refuse_bare_fractions("spec", &from.json()["spec"])?;
                 let WithSpec::<MeterSpec> { spec, .. } = from.typed()?;
                 Self::Meter(spec.to_meter(&id.name)?.into())
             }
@@ -277,6 +278,23 @@ fn claim_template(template: ResourceClaimTemplate) -> Body {
 
 fn quota(quota: Quota, json: &Value) -> Body {
     Body::Quota(QuotaManifest::new(quota, json).into())
+}
+
+/// A CRD takes a quantity only as a whole number or as a string.
+fn refuse_bare_fractions(field: &str, value: &Value) -> Result<(), FieldError> {
+    match value {
+        Value::Number(number) if number.is_f64() => Err(FieldError::new(
+            field,
+            format!("must be of type integer or string; write \"{number}\" in quotes"),
+        )),
+        Value::Array(items) => (0..).zip(items).try_for_each(|(index, item)| {
+            refuse_bare_fractions(&format!("{field}[{index}]"), item)
+        }),
+        Value::Object(fields) => fields
+            .iter()
+            .try_for_each(|(name, value)| refuse_bare_fractions(&format!("{field}.{name}"), value)),
+        _ => Ok(()),
+    }
 }
 
 fn node(spec: &Value) -> Result<Body, FieldError> {

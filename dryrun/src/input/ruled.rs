@@ -1,7 +1,7 @@
 //! From one object to its manifests: its own, and those that a rule makes of it.
 
 use kquota_evaluators::{FieldError, FieldTerms, GroupKind, KubernetesVersion, Readings};
-use kquota_workloads::{Fields, Scaling};
+use kquota_workloads::{Fields, Scaling, with_defaults};
 use serde_json::{Value, json};
 
 use super::body::Body;
@@ -60,7 +60,10 @@ impl Context<'_> {
         let terms = self
             .terms_for(kind)
             .only(|term| Some(term.version()) == version);
-        terms.read_value(|| object.clone())
+        terms.read_value(|| match kinds::builtin(kind.group(), kind.kind()) {
+            Some(_) => with_defaults(kind.kind(), object.clone()),
+            None => object.clone(),
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::value::RawValue;
 
@@ -24,6 +25,20 @@ pub(crate) enum Defect {
     /// The path takes a name of a list, or an index of a map, or either of a plain value.
     WrongShape,
     TooManyItems,
+}
+
+/// A defect, with a digest of the value that has it. That is zero for a missing one.
+#[derive(Clone, Copy)]
+pub(super) struct Fault {
+    pub defect: Defect,
+    pub digest: u64,
+}
+
+impl Fault {
+    const MISSING: Self = Self {
+        defect: Defect::Missing,
+        digest: 0,
+    };
 }
 
 /// How many more items `[*]` may lead to.
@@ -53,15 +68,15 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Gives `take` each value that the steps lead to, and a defect wherever they end early.
+    /// Gives `take` each value that the steps lead to, and a fault wherever they end early.
     pub(super) fn select(
         &self,
         steps: &[Step],
         budget: &mut Budget,
-        take: &mut dyn FnMut(Result<&Self, Defect>, &mut Budget),
+        take: &mut dyn FnMut(Result<&Self, Fault>, &mut Budget),
     ) {
         if self.text == "null" {
-            return take(Err(Defect::Missing), budget);
+            return take(Err(Fault::MISSING), budget);
         }
         let Some((step, rest)) = steps.split_first() else {
             return take(Ok(self), budget);
@@ -70,30 +85,31 @@ impl<'a> Node<'a> {
             (Step::Name(name), Children::Fields(fields)) => fields.get(name.as_str()),
             (Step::Index(index), Children::Items(items)) => items.get(*index),
             (Step::All, Children::Fields(fields)) => {
-                return Self::select_in_each(fields.values(), rest, budget, take);
+                return self.select_in_each(fields.values(), rest, budget, take);
             }
             (Step::All, Children::Items(items)) => {
-                return Self::select_in_each(items.iter(), rest, budget, take);
+                return self.select_in_each(items.iter(), rest, budget, take);
             }
-            _ => return take(Err(Defect::WrongShape), budget),
+            _ => return take(Err(self.fault(Defect::WrongShape)), budget),
         };
         match child {
             Some(child) => child.select(rest, budget, take),
-            None => take(Err(Defect::Missing), budget),
+            None => take(Err(Fault::MISSING), budget),
         }
     }
 
     fn select_in_each<'n>(
+        &self,
         items: impl Iterator<Item = &'n Self>,
         steps: &[Step],
         budget: &mut Budget,
-        take: &mut dyn FnMut(Result<&Self, Defect>, &mut Budget),
+        take: &mut dyn FnMut(Result<&Self, Fault>, &mut Budget),
     ) where
         'a: 'n,
     {
         for item in items {
             let Some(left) = budget.0.checked_sub(1) else {
-                return take(Err(Defect::TooManyItems), budget);
+                return take(Err(self.fault(Defect::TooManyItems)), budget);
             };
             budget.0 = left;
             item.select(steps, budget, take);
@@ -101,19 +117,24 @@ impl<'a> Node<'a> {
     }
 
     /// A number is read from its text, so that no float comes between.
-    pub(super) fn quantity(&self) -> Result<Quantity, Defect> {
+    pub(super) fn quantity(&self) -> Result<Quantity, Fault> {
         if self.text.len() > LONGEST_QUANTITY + 2 {
-            return Err(Defect::NoQuantity);
+            return Err(self.fault(Defect::NoQuantity));
         }
         let string = serde_json::from_str::<String>(self.text);
         let text = string.map_or(Cow::Borrowed(self.text), Cow::Owned);
         // Kubernetes reads "Gi" and "." as zero, and an operator may read them as anything.
         let has_digit = text.bytes().any(|byte| byte.is_ascii_digit());
         match text.parse() {
-            Ok(quantity) if quantity < Quantity::ZERO => Err(Defect::Negative),
+            Ok(quantity) if quantity < Quantity::ZERO => Err(self.fault(Defect::Negative)),
             Ok(quantity) if has_digit => Ok(quantity),
-            _ => Err(Defect::NoQuantity),
+            _ => Err(self.fault(Defect::NoQuantity)),
         }
+    }
+
+    fn fault(&self, defect: Defect) -> Fault {
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(self.text);
+        Fault { defect, digest }
     }
 
     fn children(&self) -> &Children<'a> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
-use super::document::{Budget, Defect, Node};
+use super::document::{Budget, Defect, Fault, Node};
 use super::path::FieldPath;
 use crate::quantity::exact::Exact;
 use crate::{FieldError, GroupResource, Quantity};
@@ -30,7 +30,7 @@ pub struct Factor {
 /// What one term has read of one object. Nothing else of the object's fields is kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Reading {
-    /// The sum over the items that have all their fields.
+    /// The sum over the items, as far as their fields can be read.
     pub amount: Exact,
     pub unspecified: Option<Box<Unspecified>>,
 }
@@ -42,6 +42,8 @@ pub(crate) struct Unspecified {
     pub field: SmolStr,
     /// What those items would be charged if each field at fault were 1.
     pub extent: Exact,
+    /// Of the values at fault. It is zero if they are only missing.
+    pub digest: u64,
 }
 
 impl FieldTerm {
@@ -53,6 +55,8 @@ impl FieldTerm {
     /// Why Secrets are refused.
     pub const NO_SECRETS: &str =
         "the fields of Secrets are never read; to count Secrets, put a weight on count/secrets";
+    /// Why another version of a core kind is refused.
+    pub const ONLY_V1: &str = "must be v1 for a kind without a group";
 
     /// The error names the field at fault, from the term.
     pub fn new(
@@ -63,6 +67,9 @@ impl FieldTerm {
     ) -> Result<Self, FieldError> {
         if resource == GroupResource::SECRETS {
             return Err(FieldError::new("resource", Self::NO_SECRETS));
+        }
+        if resource.group().is_empty() && version != "v1" {
+            return Err(FieldError::new("version", Self::ONLY_V1));
         }
         if !(1..=Self::MOST_FACTORS).contains(&factors.len()) {
             let reason = format!("must have from 1 to {} paths", Self::MOST_FACTORS);
@@ -102,64 +109,73 @@ impl FieldTerm {
 
     pub(super) fn read(&self, object: &Node) -> Reading {
         let mut reading = Reading::default();
-        let mut add = |item: Result<&Node, Defect>, budget: &mut Budget| match item {
+        let mut add = |item: Result<&Node, Fault>, budget: &mut Budget| match item {
             Ok(item) => self.add_item(item, budget, &mut reading),
-            Err(Defect::Missing) => {}
-            Err(defect) => reading.note(&self.each, defect, &Exact::of(Quantity::ONE)),
+            Err(fault) if fault.defect == Defect::Missing => {}
+            Err(fault) => reading.note(fault, || self.each.clone()),
         };
         object.select(self.each.steps(), &mut Budget(Node::MOST_ITEMS), &mut add);
         reading
     }
 
+    /// A field at fault counts as 0 in the item's charge, and as 1 in its extent.
     fn add_item(&self, item: &Node, budget: &mut Budget, reading: &mut Reading) {
-        let mut product = Exact::of(Quantity::ONE);
-        let mut fault = None;
+        let mut factors = Vec::with_capacity(self.factors.len());
         for factor in &self.factors {
-            let value = factor.value(item, budget).unwrap_or_else(|defect| {
-                fault.get_or_insert((&factor.path, defect));
-                Quantity::ONE
-            });
-            product = product.times(value);
+            let (mut sum, mut faults) = (Quantity::ZERO, 0);
+            let mut add = |field: Result<&Node, Fault>, _: &mut Budget| match factor.value(field) {
+                Ok(value) => sum = sum + value,
+                Err(fault) => {
+                    faults += 1;
+                    reading.note(fault, || self.each.join(&factor.path));
+                }
+            };
+            item.select(factor.path.steps(), budget, &mut add);
+            factors.push((sum, faults));
         }
-        match fault {
-            None => reading.amount += &product,
-            Some((path, defect)) => reading.note(&self.each.join(path), defect, &product),
+        reading.amount += &Exact::product(factors.iter().map(|(sum, _)| *sum));
+        if let Some(unspecified) = &mut reading.unspecified
+            && factors.iter().any(|(_, faults)| *faults > 0)
+        {
+            let with_ones = factors
+                .iter()
+                .map(|(sum, faults)| *sum + Quantity::from(*faults));
+            unspecified.extent += &Exact::product(with_ones);
         }
     }
 }
 
 impl Factor {
-    fn value(&self, item: &Node, budget: &mut Budget) -> Result<Quantity, Defect> {
-        let mut sum = Ok(Quantity::ZERO);
-        let mut add = |field: Result<&Node, Defect>, _: &mut Budget| {
-            let value = match field {
-                Err(Defect::Missing) => self.default.ok_or(Defect::Missing),
-                field => field.and_then(Node::quantity),
-            };
-            sum = sum.and_then(|sum| Ok(sum + value?));
-        };
-        item.select(self.path.steps(), budget, &mut add);
-        sum
+    fn value(&self, field: Result<&Node, Fault>) -> Result<Quantity, Fault> {
+        match field {
+            Ok(field) => field.quantity(),
+            Err(fault) if fault.defect == Defect::Missing => self.default.ok_or(fault),
+            Err(fault) => Err(fault),
+        }
     }
 }
 
 impl Reading {
-    fn note(&mut self, path: &FieldPath, defect: Defect, extent: &Exact) {
+    fn note(&mut self, fault: Fault, path: impl FnOnce() -> FieldPath) {
         let first = || Unspecified {
-            field: describe(path, defect),
+            field: describe(&path(), fault.defect),
             extent: Exact::default(),
+            digest: 0,
         };
         let unspecified = self.unspecified.get_or_insert_with(|| first().into());
-        unspecified.extent += extent;
+        unspecified.digest = unspecified.digest.wrapping_add(fault.digest);
     }
 
     /// The field that an object must specify to be admitted. An object may be older than the Meter,
-    /// so an update of it is refused only if it leaves more uncharged than the `old` version did.
+    /// so an update of it is refused only if it may ask for more than the `old` version did, uncharged.
     pub(super) fn must_specify(&self, old: Option<&Self>) -> Option<&SmolStr> {
-        let unspecified = self.unspecified.as_ref()?;
-        let before = old.and_then(|old| old.unspecified.as_ref());
-        let is_worse = before.is_none_or(|before| unspecified.extent.exceeds(&before.extent));
-        is_worse.then_some(&unspecified.field)
+        let now = self.unspecified.as_ref()?;
+        let Some(before) = old.and_then(|old| old.unspecified.as_ref()) else {
+            return Some(&now.field);
+        };
+        // An operator may well understand `10GB`, and then `9000GB` too.
+        let has_other_values = now.digest != 0 && now.digest != before.digest;
+        (has_other_values || now.extent.exceeds(&before.extent)).then_some(&now.field)
     }
 }
 

@@ -25,20 +25,18 @@ pub(crate) struct Exact {
 }
 
 impl Exact {
-    /// A negative quantity is taken for zero.
-    pub(crate) fn of(quantity: Quantity) -> Self {
-        Self {
-            nanos: nanos_of(quantity),
-            divisor: 1_u8.into(),
-            is_binary: quantity.notation == Notation::Binary,
+    /// A negative factor is taken for zero.
+    pub(crate) fn product(factors: impl Iterator<Item = Quantity>) -> Self {
+        let mut product = Self {
+            nanos: NANOS_IN_UNIT.into(),
+            ..Self::default()
+        };
+        for factor in factors {
+            product.nanos *= nanos_of(factor);
+            product.divisor *= NANOS_IN_UNIT;
+            product.is_binary |= factor.notation == Notation::Binary;
         }
-    }
-
-    pub(crate) fn times(mut self, factor: Quantity) -> Self {
-        self.nanos *= nanos_of(factor);
-        self.divisor *= NANOS_IN_UNIT;
-        self.is_binary |= factor.notation == Notation::Binary;
-        self
+        product
     }
 
     /// Rounded up to a thousandth, as the amounts in a quota are. Like text, it is at most 10^40.
@@ -69,7 +67,11 @@ impl Exact {
 
 impl Default for Exact {
     fn default() -> Self {
-        Self::of(Quantity::ZERO)
+        Self {
+            nanos: BigUint::ZERO,
+            divisor: 1_u8.into(),
+            is_binary: false,
+        }
     }
 }
 

@@ -113,7 +113,7 @@ impl World {
                 self.answer(id, Outcome::Delayed(Uid::default(), RetryReason::Behind));
             }
             Step::Behind(_) => self.on(replica, POLL, move |world| world.decide(id, write)),
-            Step::ReadScaled(_) => panic!("nothing is scaled here"),
+            Step::ReadScaled(..) => panic!("nothing is scaled here"),
             Step::FetchNamespace => self.fetch_namespace(id, write),
         }
     }

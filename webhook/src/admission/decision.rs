@@ -31,8 +31,9 @@ pub enum Step {
     Behind(Behind),
     /// The cache has not seen the write's namespace.
     FetchNamespace,
-    /// The write scales an object to so many replicas, and a Meter reads that object.
-    ReadScaled(u64),
+    /// The write scales an object to so many replicas, and a Meter reads that object. The policy says what
+    /// becomes of the write if the object cannot be read.
+    ReadScaled(u64, FailurePolicy),
     /// No room is needed, or none would help.
     Decided(Decision),
     /// The ledger must be asked for room.
@@ -76,10 +77,15 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     if !cache.knows_namespace(namespace) {
         return Step::FetchNamespace;
     }
-    match write.scales_to {
-        Some(replicas) if is_metered(cache, write) => return Step::ReadScaled(replicas),
-        Some(_) => return Step::Decided(Decision::allowed()),
-        None => {}
+    if let Some(replicas) = write.scales_to {
+        let metering = metering(cache, write);
+        return if metering.is_empty() {
+            Step::Decided(Decision::allowed())
+        } else if metering.iter().any(|quota| quota.fails_closed()) {
+            Step::ReadScaled(replicas, FailurePolicy::Fail)
+        } else {
+            Step::ReadScaled(replicas, FailurePolicy::Ignore)
+        };
     }
 
     let mut demands = demands_of(cache, write);
@@ -152,16 +158,20 @@ fn unless_synced(cache: &Cache, write: &Write, demands: &mut Vec<QuotaDemand>) -
     None
 }
 
-/// Whether a Meter that is in force for the write's namespace reads the fields of its kind.
-fn is_metered(cache: &Cache, write: &Write) -> bool {
+/// The quotas of the write's namespace in which a Meter is in force that reads the fields of its kind.
+fn metering<'c>(cache: &'c Cache, write: &Write) -> Vec<&'c Quota> {
     let resource = &write.object.resource;
-    cache.quotas_of(&write.object.namespace).iter().any(|uid| {
-        let quota = cache.quota(uid).into_iter();
-        let mut limits = quota.flat_map(|tracked| tracked.quota().limits_on(resource));
-        limits.any(|limit| {
-            limit.field_terms().next().is_some() && !cache.is_not_in_force(uid, limit, resource)
-        })
-    })
+    let if_metering = |uid| {
+        let quota = cache.quota(uid)?.quota();
+        let mut limits = quota
+            .limits_on(resource)
+            .filter(|it| it.field_terms().next().is_some());
+        limits
+            .any(|limit| !cache.is_not_in_force(uid, limit, resource))
+            .then_some(&**quota)
+    };
+    let quotas = cache.quotas_of(&write.object.namespace).iter();
+    quotas.filter_map(if_metering).collect()
 }
 
 /// Whether the write's objects were read with a limit's terms. A Meter may have changed since.
@@ -182,9 +192,7 @@ fn fail_closed<'q>(
         since,
         ..
     } = unsynced;
-    if let SyncProblem::Forbidden(_) | SyncProblem::VersionNotServed | SyncProblem::OtherVersion =
-        reason
-    {
+    if let SyncProblem::Forbidden(_) | SyncProblem::VersionNotServed = reason {
         let names = limits.map(|limit| &limit.name).collect();
         return Step::Decided(Decision::uncounted(write, uid, quota, names, reason));
     }

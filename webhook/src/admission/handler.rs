@@ -98,7 +98,7 @@ impl Admission {
             let tried = match step {
                 Step::Decided(decision) => return self.record(&write, decision),
                 Step::Behind(_) if call.fails_open() => return Answer::allowed(),
-                Step::FetchNamespace | Step::ReadScaled(_)
+                Step::FetchNamespace | Step::ReadScaled(..)
                     if call.fails_open() && permit.is_err() =>
                 {
                     return Answer::allowed();
@@ -110,7 +110,10 @@ impl Admission {
                 }
                 Step::Behind(behind) => Try::Behind(behind),
                 Step::FetchNamespace => self.fetch_namespace(&write.object.namespace, call).await,
-                Step::ReadScaled(replicas) => self.read_scaled(&mut write, replicas, call).await,
+                Step::ReadScaled(replicas, on_failure) => {
+                    self.read_scaled(&mut write, replicas, on_failure, call)
+                        .await
+                }
                 Step::Reserve(pending) => self.reserve(&write, pending, call).await,
             };
             match tried {
@@ -140,7 +143,13 @@ impl Admission {
         }
     }
 
-    async fn read_scaled(&self, write: &mut Write, replicas: u64, call: Call) -> Try {
+    async fn read_scaled(
+        &self,
+        write: &mut Write,
+        replicas: u64,
+        on_failure: FailurePolicy,
+        call: Call,
+    ) -> Try {
         let (version, terms) = {
             let cache = self.handle.read();
             (
@@ -152,7 +161,9 @@ impl Admission {
         let failure = match timeout_at(call.deadline.into(), read).await {
             Ok(Ok(Scaled::Read)) => return Try::Again,
             Ok(Ok(Scaled::Superseded)) => return Try::Answered(Answer::allowed()),
-            _ if call.fails_open() => return Try::Answered(Answer::allowed()),
+            _ if call.fails_open() || on_failure == FailurePolicy::Ignore => {
+                return Try::Answered(Answer::allowed());
+            }
             Ok(Ok(Scaled::UnknownField)) => {
                 let reason = "a Meter reads this kind at a version that has no scale; update the object itself";
                 return Try::Answered(Answer::forbidden(write, reason));

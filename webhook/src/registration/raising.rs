@@ -95,9 +95,16 @@ fn read_labels(alternative: &str) -> Option<WatchedLabels> {
     keys.ok().map(WatchedLabels::Labels)
 }
 
-/// `[?"spec"][?"instances"]`. No name in a Meter's path has a quote.
+/// The CEL that follows an object, and gives the field at a path. No name in a Meter's path has a quote.
+///
+/// It stops at a value that is not a map. To take a name of a list would be an error, which would
+/// refuse every update of that object, even the removal of its finalizer.
 fn selection(path: &[String]) -> String {
-    path.iter().map(|name| format!("[?\"{name}\"]")).collect()
+    let step = |(depth, name)| match depth {
+        0 => format!(r#"[?"{name}"]"#),
+        _ => format!(r#".optFlatMap(v, type(v) == map ? v[?"{name}"] : optional.of(v))"#),
+    };
+    path.iter().enumerate().map(step).collect()
 }
 
 fn read_path(alternative: &str) -> Option<Vec<String>> {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use kquota_controller::Interest;
+use kquota_controller::{Interest, WatchedFields};
 use kquota_evaluators::{GroupResource, NAMESPACE_NAME_LABEL, Quota};
 
 use super::raising;
@@ -87,11 +87,13 @@ impl RequiredRule {
         quota.resources().into_iter().map(need).collect()
     }
 
-    /// The same rule, for objects in this API version if it is for any one.
+    /// The same rule, for objects in this API version. Without a version, it is for no fields.
     pub(super) fn at_version(mut self, version: Option<&str>) -> Self {
-        if let (Some(fields), Some(version)) = (&mut self.interest.fields, version) {
-            fields.version = version.into();
-        }
+        let fields = self.interest.fields.take().zip(version);
+        self.interest.fields = fields.map(|(fields, version)| WatchedFields {
+            version: version.into(),
+            ..fields
+        });
         self
     }
 
@@ -223,27 +225,44 @@ impl Routing {
                     .iter()
                     .any(|need| need.failing == failing && need.resource == resource)
             };
+            let is_metered = |set: &NamespaceSet| {
+                let mut needs = needs.iter().filter(|need| need.resource == resource);
+                needs.any(|need| need.interest.fields.is_some() && need.namespaces.overlaps(set))
+            };
+            let interest_in = |set: &NamespaceSet| {
+                if is_metered(set) {
+                    interest.clone()
+                } else {
+                    interest.labels.clone().into()
+                }
+            };
             // Where one quota fails closed and another open, the request fails closed.
             let mut closed_region = Vec::new();
             if is_needed(Failing::Closed) {
                 let only_this_resource = (closed_width == Width::Exact).then_some(&resource);
-                closed_region =
-                    disjoint(sets(Failing::Closed, closed_width, only_this_resource), &[])?;
+                let all = sets(Failing::Closed, closed_width, only_this_resource);
+                // Namespaces under a Meter get pairs of their own, so that others' updates of the same
+                // fields do not depend on kquota.
+                let (metered, others) = all.into_iter().partition(is_metered);
+                closed_region = disjoint(metered, &[])?;
+                closed_region.extend(disjoint(others, &closed_region)?);
             }
             if is_needed(Failing::Open) {
                 // Every resource gets the same namespaces, so that all share one pair and with it
                 // one key in the audit log.
                 for set in disjoint(sets(Failing::Open, open_width, None), &closed_region)? {
+                    let interest = interest_in(&set);
                     open.entry(set)
                         .or_default()
-                        .insert(resource.clone(), interest.clone());
+                        .insert(resource.clone(), interest);
                 }
             }
             for set in closed_region {
+                let interest = interest_in(&set);
                 closed
                     .entry(set)
                     .or_default()
-                    .insert(resource.clone(), interest.clone());
+                    .insert(resource.clone(), interest);
             }
             if closed.len().max(open.len()) > MOST_PAIRS {
                 return None;
@@ -320,7 +339,10 @@ pub(super) fn joined(needs: &RequiredRules, earlier: RequiredRules) -> RequiredR
         let fields = interests
             .get(&rule.resource)
             .and_then(|it| it.fields.as_ref());
-        rule.at_version(fields.map(|fields| fields.version.as_str()))
+        match fields {
+            Some(fields) => rule.at_version(Some(&fields.version)),
+            None => rule,
+        }
     };
     earlier
         .into_iter()

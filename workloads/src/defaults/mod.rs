@@ -7,6 +7,7 @@ mod pod_level;
 mod rejection;
 mod setting;
 mod validation;
+mod written;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -21,6 +22,7 @@ use limit_range::Limits;
 pub use rejection::Rejection;
 use setting::Body;
 pub use setting::Setting;
+pub use written::with_defaults;
 
 /// A cluster's LimitRanges, classes and claim templates. Of two with one name, the later counts.
 #[derive(Clone)]

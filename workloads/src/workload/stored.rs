@@ -4,7 +4,7 @@ use kquota_evaluators::{FieldError, FieldTerms, GroupResource, Labels};
 use serde_json::Value;
 
 use super::{Controller, Workload};
-use crate::Fingerprint;
+use crate::{Fingerprint, with_defaults};
 
 impl Workload {
     /// Reads an object that the API server has stored, or is about to store. `None` for a kind that
@@ -23,7 +23,7 @@ impl Workload {
         let terms = terms.of_kind(&GroupResource::PODS, "v1");
         let template = self.controller.template_in(object);
         self.template
-            .set_readings(terms.read_value(|| template.clone()));
+            .set_readings(terms.read_value(|| with_defaults("Pod", template.clone())));
     }
 
     /// Whether its controller may make a pod that it would not have made for the `stored` one.

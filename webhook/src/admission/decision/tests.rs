@@ -77,7 +77,7 @@ fn describe(answer: &Answer) -> String {
 fn step(replay: &Replay, write: &Write) -> String {
     match evaluate(&replay.read(), write) {
         Step::Behind(behind) => format!("behind: {}", behind.reason),
-        Step::ReadScaled(_) => "read".into(),
+        Step::ReadScaled(..) => "read".into(),
         Step::FetchNamespace => "fetch".into(),
         Step::Decided(decision) => describe(&decision.answer),
         Step::Reserve(pending) => format!(
