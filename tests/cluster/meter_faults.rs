@@ -315,7 +315,7 @@ async fn a_version_that_cannot_be_read_is_reported_and_lifts_no_other_limit() {
     assert!(
         ready_message(&client, &other)
             .await
-            .contains("another Meter reads this kind")
+            .contains("reads this kind at another version")
     );
     client.create([database("b/first", "5", 1)]).await;
     assert_refusal_has(

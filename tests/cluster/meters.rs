@@ -353,3 +353,71 @@ async fn check_recounts_a_stored_quota_whose_meter_the_input_changes() {
         "{report}"
     );
 }
+
+#[tokio::test]
+async fn an_edit_of_a_meter_is_warned_of_at_apply_and_by_check() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let _replica = Replica::start(KQUOTA, &plane, &["--warn-workloads"]).await;
+    let client = &plane.client;
+    define_databases(&plane).await;
+    client
+        .create([
+            namespace("a", "db"),
+            storage_meter("v1"),
+            database("a/first", "10Gi", 6),
+        ])
+        .await;
+    let quota = cluster_quota("db", json!({"meter/storage": "100Gi"}));
+    client.enforce(&quota).await;
+
+    let weight =
+        |resource: &str| json!({"spec": {"weights": [{"resource": resource, "amount": "50Gi"}]}});
+    let path = object_path(&storage_meter("v1")) + "?dryRun=All";
+    for (resource, want) in [
+        (
+            "count/databases.example.com",
+            "meter/storage is 100Gi in spec.hard, below the present usage of 110Gi",
+        ),
+        (
+            "count/secrets",
+            "without the rights to list and watch secrets",
+        ),
+    ] {
+        let is_warned = async || {
+            client
+                .warnings("PATCH", &path, &weight(resource))
+                .await
+                .unwrap()
+                .concat()
+                .contains(want)
+        };
+        eventually(true, is_warned).await;
+    }
+
+    let mut misspelt = storage_meter("v1");
+    misspelt["spec"]["fields"][0]["multiply"][0]["path"] = json!("$.spec.storage.siz");
+    let mut of_secrets = storage_meter("v1");
+    of_secrets["spec"]["weights"] = weight("count/secrets")["spec"]["weights"].take();
+    for (meter, code, reason, want) in [
+        (
+            storage_meter("v9"),
+            1,
+            "UnknownResource",
+            "the cluster does not serve that version",
+        ),
+        (of_secrets, 1, "MissingRight", "list and watch secrets"),
+        (
+            misspelt,
+            0,
+            "MustSpecify",
+            "a/first must specify spec.storage.siz",
+        ),
+    ] {
+        let change = file(&plane, "meter.json", &[meter]);
+        let (got, report) = kquota_json(&plane.kubeconfig, &["check", "--live", &change]);
+        assert!(
+            got == code && findings(&report, reason).concat().contains(want),
+            "{report}"
+        );
+    }
+}

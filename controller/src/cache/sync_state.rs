@@ -99,7 +99,7 @@ impl fmt::Display for SyncProblem {
             Self::Fields => "the fields that its Meter names are being read",
             Self::VersionNotServed => "the cluster does not serve the version that its Meter names",
             Self::OtherVersion => {
-                "another Meter reads this kind at another version; name the same one"
+                "another Meter, or a deleted one that a quota still names, reads this kind at another version"
             }
             Self::Unavailable(message) | Self::Forbidden(message) => message,
             Self::NotServed => "the cluster does not serve this kind; is its CRD installed?",

@@ -24,11 +24,15 @@ pub(super) fn list(run: &Run) -> Vec<Finding> {
         }
 
         // A stored quota's status tells of the rest, and is not the input's to mend.
-        if usage.is_cluster_quota() && manifest.place.is_some() {
+        if usage.is_cluster_quota() && (manifest.place.is_some() || written.body.has_other_meters())
+        {
             mistakes.extend(lint::rights(usage.quota, &inventory));
-            if let Some(members) = members(run, usage.quota) {
-                mistakes.extend(lint::selectors(usage.quota, &members));
-            }
+        }
+        if usage.is_cluster_quota()
+            && manifest.place.is_some()
+            && let Some(members) = members(run, usage.quota)
+        {
+            mistakes.extend(lint::selectors(usage.quota, &members));
         }
         mistakes.extend(by_status(run, usage));
         findings.extend(mistakes.iter().map(|mistake| finding(manifest, mistake)));

@@ -11,6 +11,7 @@ mod hooks;
 mod lack;
 mod later_pods;
 mod lint;
+mod meter_gaps;
 mod meters;
 mod needs;
 mod notes;

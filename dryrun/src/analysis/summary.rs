@@ -7,8 +7,8 @@ use super::estimates::Estimates;
 use super::needs::Needs;
 use super::results::{MeterResult, ObjectResult, QuotaResult, Uncounted};
 use super::{
-    Run, asking, blind_spots, default_classes, grants, hooks, later_pods, lint, meters, notes,
-    objects, quotas, rollouts, sizing, uncovered, under_deny, unread,
+    Run, asking, blind_spots, default_classes, grants, hooks, later_pods, lint, meter_gaps, meters,
+    notes, objects, quotas, rollouts, sizing, uncovered, under_deny, unread,
 };
 use crate::{AllowUncounted, Finding, Severity};
 
@@ -41,7 +41,7 @@ impl Analysis {
 
         let quotas = quotas::results(run, &needs, &estimates.quotas, is_refused, &mut findings);
         findings.extend(lint::list(run));
-        findings.extend(meters::findings(run));
+        findings.extend(meter_gaps::list(run));
         findings.extend(grants::list(run, &needs));
         let rollouts = rollouts::outcomes(run, &needs, is_refused, &mut findings);
         if !is_refused {

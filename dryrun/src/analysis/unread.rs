@@ -236,9 +236,12 @@ fn without_usage(usage: &QuotaUsage, written: WrittenQuota) -> Option<Finding> {
         .unwrap_or_default();
 
     if status.unknown.contains(name) && usage.quota.fails_closed() {
+        let refused = match limit.meter() {
+            Some(_) => "object that it charges".into(),
+            None => limit.resource.to_string(),
+        };
         let message = format!(
-            "{id}: the cluster cannot count {name}, and refuses to create any {}{cause}",
-            limit.resource
+            "{id}: the cluster cannot count {name}, and refuses to create any {refused}{cause}"
         );
         let refused = Finding::new(Severity::Error, Reason::Refused, None, message);
         return Some(refused.in_brief(format!("the cluster cannot count {name} for {id}")));

@@ -96,7 +96,7 @@ impl Snapshot {
 
     /// Whether a stored quota, or one of `input`, names a Meter.
     pub(crate) fn needs_meters(&self, input: &Input) -> bool {
-        self.quotas_with(input)
-            .any(|written| written.quota.meter_names().next().is_some())
+        let mut quotas = self.quotas_with(input);
+        quotas.any(|written| written.quota.meter_names().next().is_some())
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::lint::Inventory;
 use kquota_evaluators::{
-    FieldError, FieldTerms, Footprint, GroupResource, KubernetesVersion, Labels, QuotaKind,
-    ResourceList, Uid, cost,
+    FieldError, FieldTerm, FieldTerms, Footprint, GroupResource, KubernetesVersion, Labels,
+    QuotaKind, ResourceList, Uid, cost,
 };
 use kquota_workloads::{Fingerprint, LatestRevision, StoredRevision, Template};
 use serde::Deserialize;
@@ -60,6 +60,8 @@ pub struct Snapshot {
     pub(super) version: KubernetesVersion,
     /// The terms of Meters with which its objects are read.
     pub(crate) terms: FieldTerms,
+    /// Those of them that are for another version of their kind than the one that has been read.
+    pub(crate) unread_terms: Vec<Arc<FieldTerm>>,
 }
 
 /// A stored object that could not be decoded.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kquota_evaluators::{GroupKind, GroupResource, Quota};
+use kquota_evaluators::{GroupKind, GroupResource, KubernetesVersion, Limit, Quota};
 use kquota_workloads::{Controller, Workload};
 
 use super::{Body, Deployer, Input, Manifest, Rules, kinds};
@@ -26,16 +26,17 @@ pub struct Wanted {
     pub namespaces: BTreeSet<String>,
     /// The kinds that the input would change, or that bear on those, by group and kind.
     pub object_kinds: BTreeSet<(String, String)>,
-    /// The kinds that the input's own quotas limit.
+    /// The kinds that the input's own quotas limit, or its Meters charge.
     pub limited: BTreeSet<GroupResource>,
     /// The input's own quotas, of any kind.
     pub quotas: Vec<Quota>,
-    /// The kinds that kquota must watch for the input's ClusterQuotas.
+    /// The kinds that kquota must watch for the input's ClusterQuotas and Meters.
     pub watched_by_kquota: BTreeSet<GroupResource>,
     /// The ClusterQuotas that the input gives, or has grants for.
     pub cluster_quotas: BTreeSet<String>,
     has_daemon_set: bool,
     rules: Rules,
+    version: KubernetesVersion,
 }
 
 impl Wanted {
@@ -43,6 +44,7 @@ impl Wanted {
     pub fn of(input: &Input) -> Self {
         let mut wanted = Self {
             rules: input.rules.clone(),
+            version: input.version,
             ..Self::default()
         };
         for manifest in &input.manifests {
@@ -112,6 +114,12 @@ impl Wanted {
                 if id.namespace.is_none() && written.foreign.is_none() {
                     self.watched_by_kquota.extend(written.quota.inputs());
                     self.cluster_quotas.insert(id.name.clone());
+                }
+            }
+            Body::Meter(meter) => {
+                for Limit { resource, .. } in Limit::of_meter(meter, self.version) {
+                    self.limited.insert(resource.clone());
+                    self.watched_by_kquota.insert(resource);
                 }
             }
             Body::Grant { quota, .. } => _ = self.cluster_quotas.insert(quota.clone()),

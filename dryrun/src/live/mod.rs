@@ -349,13 +349,17 @@ impl<'a> Reader<'a> {
     ) -> Result<(), ReadError> {
         if let Some(mut served) = self.or_note(found, kind)?.flatten() {
             // A Meter's paths hold in one version of the kind.
-            let terms = &self.snapshot.terms;
-            if terms.iter().any(|term| *term.resource() == served.resource) {
-                let found = self.api.discover_for(&served.resource, terms).await;
-                served = self
-                    .or_note(found, kind)?
-                    .flatten()
-                    .map_or(served, |(it, _)| it);
+            let terms = self
+                .snapshot
+                .terms
+                .only(|term| *term.resource() == served.resource);
+            if !terms.is_empty() {
+                let found = self.api.discover_for(&served.resource, &terms).await;
+                if let Some((at_version, readable)) = self.or_note(found, kind)?.flatten() {
+                    served = at_version;
+                    let unread = terms.iter().filter(|term| !readable.contains(term));
+                    self.snapshot.unread_terms.extend(unread.cloned());
+                }
             }
             self.snapshot.serves(
                 &served.object_kind,

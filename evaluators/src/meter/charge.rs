@@ -165,7 +165,7 @@ impl Meter {
     }
 
     /// The fields that a create (`old` is `None`) or an update must specify, and does not.
-    pub(crate) fn must_specify<'c>(
+    pub fn must_specify<'c>(
         &'c self,
         new: &'c Cost,
         old: Option<&'c Cost>,

@@ -33,7 +33,7 @@ impl Limit {
     }
 
     /// One limit for each kind that a Meter charges.
-    pub(super) fn of_meter(meter: &Arc<Meter>, version: KubernetesVersion) -> Vec<Self> {
+    pub fn of_meter(meter: &Arc<Meter>, version: KubernetesVersion) -> Vec<Self> {
         // Only a request for a class's devices is counted from no kind, before 1.36. No pod has one then.
         let kinds_of = |name: &ResourceName| match name.counted_on(version) {
             none if none.is_empty() => vec![GroupResource::PODS],

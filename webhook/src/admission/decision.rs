@@ -192,7 +192,14 @@ fn fail_closed<'q>(
         since,
         ..
     } = unsynced;
-    if let SyncProblem::Forbidden(_) | SyncProblem::VersionNotServed = reason {
+    // A request of a kind that is not served shows that its CRD has just come, and is worth another try.
+    let is_gone = *resource != write.object.resource && **reason == SyncProblem::NotServed;
+    if is_gone
+        || matches!(
+            reason,
+            SyncProblem::Forbidden(_) | SyncProblem::VersionNotServed
+        )
+    {
         let names = limits.map(|limit| &limit.name).collect();
         return Step::Decided(Decision::uncounted(write, uid, quota, names, reason));
     }

@@ -47,7 +47,11 @@ pub(super) fn are_registered(stored: &[ValidatingWebhook]) -> bool {
 pub(super) fn aim(webhook: &mut ValidatingWebhook) {
     let mut rules = Vec::new();
     if webhook.name == OF_QUOTAS {
-        let resources = [GroupResource::CLUSTER_QUOTAS, GroupResource::QUOTA_GRANTS];
+        let resources = [
+            GroupResource::CLUSTER_QUOTAS,
+            GroupResource::QUOTA_GRANTS,
+            GroupResource::METERS,
+        ];
         rules.extend(resources.map(|resource| rule(&resource, "", "v1alpha1", "Cluster")));
     } else {
         rules.extend(WORKLOADS.map(|(resource, _)| rule(&resource, "", "v1", "Namespaced")));

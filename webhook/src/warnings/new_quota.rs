@@ -1,9 +1,10 @@
-//! What is wrong with a ClusterQuota that is being applied.
+//! What is wrong with a ClusterQuota that is being applied, or would be with a Meter that is.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use kquota_client::{Account, ApiServer, Charged, Collection, Served};
 use kquota_controller::Handle;
 use kquota_evaluators::lint::{self, Inventory};
@@ -20,8 +21,12 @@ use super::words;
 /// What is known by then is said, although the rest has not been counted.
 const COUNTING: Duration = Duration::from_millis(1_200);
 
+/// How many quotas are counted anew for an edit of a Meter. `check --live` counts them all.
+const MOST_QUOTAS: usize = 8;
+
 type ByMember = BTreeMap<Member, ResourceList>;
 
+/// For a quota that is being applied. Its `grants` are the record in its status.
 pub(super) async fn warnings(
     handle: &Handle,
     api: &ApiServer,
@@ -31,15 +36,45 @@ pub(super) async fn warnings(
     grants: &[RecordedGrant],
 ) -> Vec<String> {
     let deadline = Instant::now() + COUNTING;
-    let meters = timeout_at(deadline, meters(api, quota))
-        .await
-        .ok()
-        .flatten();
+    let Ok(Some(meters)) = timeout_at(deadline, meters(api, quota)).await else {
+        return of_quota(handle, api, settings, quota, old, deadline).await;
+    };
     let version = handle.read().context().version;
-    let metered = meters
-        .as_ref()
-        .map(|meters| quota.with_meters(meters, version).with_record(grants));
-    let quota = metered.as_ref().unwrap_or(quota);
+    let quota = &quota.with_meters(&meters, version).with_record(grants);
+    let names: Vec<_> = meters.iter().filter_map(|it| it.name().meter()).collect();
+    let unknown = lint::meters(quota, &names).into_iter();
+    let mut warnings: Vec<_> = unknown.map(|it| about(quota, &it.to_string())).collect();
+    warnings.extend(of_quota(handle, api, settings, quota, old, deadline).await);
+    warnings
+}
+
+/// For a Meter that is being applied: the warnings of the first few quotas that limit it.
+pub(super) async fn of_meter(
+    handle: &Handle,
+    api: &ApiServer,
+    settings: &Settings,
+    meter: &Arc<Meter>,
+) -> Vec<String> {
+    let deadline = Instant::now() + COUNTING;
+    let edits = handle.read().quotas_with(meter, MOST_QUOTAS);
+    let warn = async |(old, new): &(Arc<Quota>, Quota)| {
+        of_quota(handle, api, settings, new, Some(old), deadline).await
+    };
+    join_all(edits.iter().map(warn)).await.concat()
+}
+
+fn about(quota: &Quota, text: &str) -> String {
+    words::fitted(&format!("{}: {text}", words::quota_name(quota.name())))
+}
+
+async fn of_quota(
+    handle: &Handle,
+    api: &ApiServer,
+    settings: &Settings,
+    quota: &Quota,
+    old: Option<&Quota>,
+    deadline: Instant,
+) -> Vec<String> {
     let recount = Recount {
         handle,
         api,
@@ -56,18 +91,14 @@ pub(super) async fn warnings(
 
     let mut mistakes = lint::rights(quota, &inventory);
     mistakes.extend(lint::limits(quota, &inventory));
-    if let Some(meters) = &meters {
-        let names = meters.iter().filter_map(|meter| meter.name().meter());
-        mistakes.extend(lint::meters(quota, &Vec::from_iter(names)));
-    }
+
     let members = recount.namespaces.values().cloned().collect();
     mistakes.extend(lint::selectors(quota, &members));
     mistakes.extend(lint::amounts(quota, &usage));
-    let subject = words::quota_name(quota.name());
+
     let mistakes = mistakes.iter().map(ToString::to_string);
     let all = omissions.warning().into_iter().chain(mistakes);
-    all.map(|text| words::fitted(&format!("{subject}: {text}")))
-        .collect()
+    all.map(|text| about(quota, &text)).collect()
 }
 
 /// The Meters that the quota's record has, and then the cluster's. `None` if the quota names none, or

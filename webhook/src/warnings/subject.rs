@@ -1,10 +1,12 @@
 //! What a review is about, if it may deserve a warning.
 
-use kquota_api::{GrantObject, StoredQuota};
+use std::sync::Arc;
+
+use kquota_api::{GrantObject, RecordedMeter, StoredQuota};
 use kquota_client::{ApiServer, Collection};
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{
-    FieldTerms, GroupResource, KubernetesVersion, Quota, QuotaKind, RecordedGrant,
+    FieldTerms, GroupResource, KubernetesVersion, Meter, Quota, QuotaKind, RecordedGrant,
 };
 use serde_json::Value;
 
@@ -40,6 +42,7 @@ pub(super) enum Subject {
         grants: Vec<RecordedGrant>,
     },
     Grant(Box<GrantObject>),
+    Meter(Arc<Meter>),
 }
 
 /// A write to `scale`, which holds nothing else of its workload.
@@ -75,6 +78,10 @@ impl Subject {
         if written.resource == GroupResource::QUOTA_GRANTS && written.subresource.is_empty() {
             let grant = GrantObject::read(written.object).ok_or(Unknown::Undecoded)?;
             return Ok(Some(Self::Grant(grant.into())));
+        }
+        if written.resource == GroupResource::METERS {
+            let meter = RecordedMeter::of(serde_json::from_str(written.object.get())?);
+            return Ok(Some(Self::Meter(meter.to_meter()?.into())));
         }
         let mut kinds = WORKLOADS.into_iter();
         match kinds.find(|(resource, _)| *resource == written.resource) {

@@ -83,6 +83,9 @@ impl Warner {
                 );
                 warnings
             }
+            Subject::Meter(meter) => {
+                new_quota::of_meter(handle, &self.api, &self.settings, &meter).await
+            }
             Subject::Grant(grant) => new_grant::warnings(handle, &self.api, &grant).await?,
         };
         warnings.truncate(MOST_WARNINGS);
