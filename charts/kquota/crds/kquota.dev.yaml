@@ -646,7 +646,7 @@ spec:
                   description: The terms of one Meter, as they are in force for one quota.
                   properties:
                     created:
-                      description: When the Meter was created. Of two that read one kind at different versions, the older is counted.
+                      description: When the Meter was created. Of two new ones that read a kind at different versions, the older is counted.
                       format: date-time
                       nullable: true
                       type: string
@@ -1247,7 +1247,7 @@ spec:
                   description: The terms of one Meter, as they are in force for one quota.
                   properties:
                     created:
-                      description: When the Meter was created. Of two that read one kind at different versions, the older is counted.
+                      description: When the Meter was created. Of two new ones that read a kind at different versions, the older is counted.
                       format: date-time
                       nullable: true
                       type: string
@@ -1635,6 +1635,9 @@ spec:
                   - fieldPath: .multiply
                     message: must not lead into status, which reports what has happened already; use a field of spec
                     rule: has(self.each) && self.each != '$' || self.multiply.all(m, !m.path.matches("^\\$(\\.status([.\\[]|$)|\\[(\\*|['\"]status['\"])\\])"))
+                  - fieldPath: .version
+                    message: must be v1 for a kind without a group
+                    rule: self.resource.contains('.') || self.version == 'v1'
                 maxItems: 16
                 type: array
                 x-kubernetes-validations:

@@ -5,9 +5,11 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::path::Step;
@@ -44,6 +46,10 @@ impl Fault {
 /// How many more items `[*]` may lead to.
 pub(super) struct Budget(pub usize);
 
+/// A field's name, which is copied only if it has an escape.
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
 /// One value of the JSON.
 pub(super) struct Node<'a> {
     text: &'a str,
@@ -51,7 +57,7 @@ pub(super) struct Node<'a> {
 }
 
 enum Children<'a> {
-    Fields(BTreeMap<String, Node<'a>>),
+    Fields(Vec<(Name<'a>, Node<'a>)>),
     /// No more than an index or a budget can reach, and one.
     Items(Vec<Node<'a>>),
     None,
@@ -82,10 +88,18 @@ impl<'a> Node<'a> {
             return take(Ok(self), budget);
         };
         let child = match (step, self.children()) {
-            (Step::Name(name), Children::Fields(fields)) => fields.get(name.as_str()),
+            (Step::Name(name), Children::Fields(fields)) => {
+                let found = fields.iter().find(|(own, _)| own.0 == name.as_str());
+                found.map(|(_, child)| child)
+            }
             (Step::Index(index), Children::Items(items)) => items.get(*index),
             (Step::All, Children::Fields(fields)) => {
-                return self.select_in_each(fields.values(), rest, budget, take);
+                return self.select_in_each(
+                    fields.iter().map(|(_, child)| child),
+                    rest,
+                    budget,
+                    take,
+                );
             }
             (Step::All, Children::Items(items)) => {
                 return self.select_in_each(items.iter(), rest, budget, take);
@@ -121,8 +135,12 @@ impl<'a> Node<'a> {
         if self.text.len() > LONGEST_QUANTITY + 2 {
             return Err(self.fault(Defect::NoQuantity));
         }
-        let string = serde_json::from_str::<String>(self.text);
-        let text = string.map_or(Cow::Borrowed(self.text), Cow::Owned);
+        // A quantity has no letter that JSON would escape.
+        let text = self
+            .text
+            .strip_prefix('"')
+            .and_then(|text| text.strip_suffix('"'));
+        let text = text.unwrap_or(self.text);
         // Kubernetes reads "Gi" and "." as zero, and an operator may read them as anything.
         let has_digit = text.bytes().any(|byte| byte.is_ascii_digit());
         match text.parse() {
@@ -139,24 +157,38 @@ impl<'a> Node<'a> {
 
     fn children(&self) -> &Children<'a> {
         self.children.get_or_init(|| {
-            let children = match self.text.as_bytes().first() {
-                Some(b'{') => serde_json::from_str(self.text).map(Children::of_fields),
-                Some(b'[') => serde_json::from_str(self.text).map(Children::of_items),
-                _ => Ok(Children::None),
-            };
-            children.unwrap_or(Children::None)
+            let mut json = serde_json::Deserializer::from_str(self.text);
+            json.deserialize_any(ChildrenVisitor)
+                .unwrap_or(Children::None)
         })
     }
 }
 
-impl<'a> Children<'a> {
-    fn of_fields(fields: BTreeMap<String, &'a RawValue>) -> Self {
-        let fields = fields.into_iter();
-        Self::Fields(fields.map(|(name, json)| (name, Node::new(json))).collect())
+struct ChildrenVisitor;
+
+impl<'a> Visitor<'a> for ChildrenVisitor {
+    type Value = Children<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map or a list")
     }
 
-    fn of_items(items: Vec<&'a RawValue>) -> Self {
-        let reachable = items.into_iter().take(Node::MOST_ITEMS + 1);
-        Self::Items(reachable.map(Node::new).collect())
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Children<'a>, M::Error> {
+        let mut fields = Vec::new();
+        while let Some((name, json)) = map.next_entry()? {
+            fields.push((name, Node::new(json)));
+        }
+        Ok(Children::Fields(fields))
+    }
+
+    fn visit_seq<S: SeqAccess<'a>>(self, mut list: S) -> Result<Children<'a>, S::Error> {
+        let mut items = Vec::new();
+        while items.len() <= Node::MOST_ITEMS
+            && let Some(json) = list.next_element()?
+        {
+            items.push(Node::new(json));
+        }
+        while let Some(IgnoredAny) = list.next_element()? {}
+        Ok(Children::Items(items))
     }
 }

@@ -17,7 +17,7 @@ pub struct FieldTerms(Arc<[Arc<FieldTerm>]>);
 
 /// What each of some terms has read of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Readings(Box<[(Arc<FieldTerm>, Reading)]>);
+pub struct Readings(Arc<[(Arc<FieldTerm>, Reading)]>);
 
 impl FieldTerms {
     /// The terms, in an order that does not depend on their Meters.
@@ -38,7 +38,10 @@ impl FieldTerms {
     /// The terms for which `keep` is true.
     #[must_use]
     pub fn only(&self, keep: impl Fn(&Arc<FieldTerm>) -> bool) -> Self {
-        self.iter().filter(|term| keep(term)).collect()
+        if self.iter().all(&keep) {
+            return self.clone();
+        }
+        Self(self.iter().filter(|term| keep(term)).cloned().collect())
     }
 
     /// The terms that read objects of this kind at this API version.
@@ -49,6 +52,9 @@ impl FieldTerms {
 
     /// Reads an object with each of the terms, whatever its kind and its version.
     pub fn read(&self, object: &RawValue) -> Readings {
+        if self.is_empty() {
+            return Readings::default();
+        }
         let object = Node::new(object);
         let read = |term: &Arc<FieldTerm>| (term.clone(), term.read(&object));
         Readings(self.iter().map(read).collect())
@@ -85,7 +91,7 @@ impl Readings {
 /// The objects of one kind all have the same terms, so those are left out.
 impl Hash for Readings {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        for (_, reading) in &self.0 {
+        for (_, reading) in self.0.iter() {
             reading.hash(state);
         }
     }

@@ -2,9 +2,9 @@
 
 use std::ops::AddAssign;
 
+use dashu_int::UBig;
+use dashu_int::ops::Gcd;
 use ethnum::I256;
-use num_bigint::BigUint;
-use num_integer::Integer;
 
 use super::value::{Notation, Quantity};
 
@@ -17,9 +17,9 @@ const NANOS_IN_MILLI: u64 = 1_000_000;
 /// equal amounts are `==` only if they were worked out alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Exact {
-    nanos: BigUint,
+    nanos: UBig,
     /// What `nanos` is divided by. It is never zero.
-    divisor: BigUint,
+    divisor: UBig,
     /// Whether a quantity with a suffix such as `Gi` went into it. It then prints with one too.
     is_binary: bool,
 }
@@ -41,11 +41,9 @@ impl Exact {
 
     /// Rounded up to a thousandth, as the amounts in a quota are. Like text, it is at most 10^40.
     pub(crate) fn rounded_up(&self) -> Quantity {
-        let millis = self.nanos.div_ceil(&(&self.divisor * NANOS_IN_MILLI));
-        let nanos = match i128::try_from(&millis) {
-            Ok(millis) => I256::new(millis) * I256::from(NANOS_IN_MILLI),
-            Err(_) => at_most_largest(&(millis * NANOS_IN_MILLI)),
-        };
+        let milli = &self.divisor * NANOS_IN_MILLI;
+        let millis = (&self.nanos + &milli - UBig::ONE) / milli;
+        let nanos = to_nanos(&(millis * NANOS_IN_MILLI));
         Quantity {
             nanos,
             notation: if self.is_binary {
@@ -61,15 +59,15 @@ impl Exact {
     }
 
     fn is_zero(&self) -> bool {
-        self.nanos == BigUint::ZERO
+        self.nanos == UBig::ZERO
     }
 }
 
 impl Default for Exact {
     fn default() -> Self {
         Self {
-            nanos: BigUint::ZERO,
-            divisor: 1_u8.into(),
+            nanos: UBig::ZERO,
+            divisor: UBig::ONE,
             is_binary: false,
         }
     }
@@ -97,31 +95,34 @@ impl AddAssign<&Self> for Exact {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rates {
     /// Each rate's numerator, and whether its amount has a binary suffix.
-    rates: Vec<(BigUint, bool)>,
-    divisor: BigUint,
+    rates: Vec<(UBig, bool)>,
+    divisor: UBig,
 }
 
 impl Rates {
     /// From each rate's `amount` and `per`. A `per` must be positive.
-    pub(crate) fn new(rates: impl Iterator<Item = (Quantity, Quantity)> + Clone) -> Self {
-        let per_of = |per| nanos_of(per).max(1_u8.into());
-        let mut divisor = BigUint::from(1_u8);
-        for (_, per) in rates.clone() {
-            divisor = divisor.lcm(&per_of(per));
+    pub(crate) fn new(rates: impl Iterator<Item = (Quantity, Quantity)>) -> Self {
+        let reduced = rates.map(|(amount, per)| {
+            let is_binary = amount.notation == Notation::Binary;
+            let (amount, per) = (nanos_of(amount), nanos_of(per).max(UBig::ONE));
+            let common = (&amount).gcd(&per);
+            (amount / &common, per / common, is_binary)
+        });
+        let reduced: Vec<_> = reduced.collect();
+        let mut divisor = UBig::ONE;
+        for (_, per, _) in &reduced {
+            divisor = &divisor / (&divisor).gcd(per) * per;
         }
-        let numerator = |(amount, per): (Quantity, Quantity)| {
-            let numerator = nanos_of(amount) * (&divisor / per_of(per));
-            (numerator, amount.notation == Notation::Binary)
-        };
+        let over_divisor = |(amount, per, is_binary)| (amount * (&divisor / per), is_binary);
         Self {
-            rates: rates.map(numerator).collect(),
+            rates: reduced.into_iter().map(over_divisor).collect(),
             divisor,
         }
     }
 
     /// The sum of each rate times its quantity. The quantities are in the order of the rates.
     pub(crate) fn apply(&self, quantities: impl Iterator<Item = Quantity>) -> Exact {
-        let mut nanos = BigUint::ZERO;
+        let mut nanos = UBig::ZERO;
         let mut is_binary = false;
         for ((numerator, has_binary_amount), quantity) in self.rates.iter().zip(quantities) {
             if quantity.is_positive() {
@@ -137,18 +138,21 @@ impl Rates {
     }
 }
 
-fn nanos_of(quantity: Quantity) -> BigUint {
+fn nanos_of(quantity: Quantity) -> UBig {
     let nanos = quantity.max(Quantity::ZERO).nanos();
     match u128::try_from(nanos) {
         Ok(nanos) => nanos.into(),
-        Err(_) => BigUint::from_bytes_le(&nanos.to_le_bytes()),
+        Err(_) => UBig::from_le_bytes(&nanos.to_le_bytes()),
     }
 }
 
-fn at_most_largest(nanos: &BigUint) -> I256 {
-    let largest = BigUint::from_bytes_le(&Quantity::largest().to_le_bytes());
+fn to_nanos(nanos: &UBig) -> I256 {
+    if let Ok(nanos) = i128::try_from(nanos) {
+        return nanos.into();
+    }
+    let largest = UBig::from_le_bytes(&Quantity::largest().to_le_bytes());
     let mut bytes = [0; 32];
-    for (byte, digit) in bytes.iter_mut().zip(nanos.min(&largest).to_bytes_le()) {
+    for (byte, digit) in bytes.iter_mut().zip(nanos.min(&largest).to_le_bytes()) {
         *byte = digit;
     }
     I256::from_le_bytes(bytes)

@@ -24,7 +24,9 @@ impl<'a> Headroom<'a> {
 
     /// What is left of each resource that has a limit.
     pub fn all_left(&self) -> ResourceList {
-        self.hard.map(|name, _| self.left(name))
+        let mut taken = self.taken.in_order();
+        self.hard
+            .map(|name, hard| hard - taken(name).unwrap_or_default())
     }
 
     /// For each entry of `amount` that has a limit: its name, the amount, and what is left.
@@ -32,8 +34,9 @@ impl<'a> Headroom<'a> {
         &self,
         amount: &'l ResourceList,
     ) -> impl Iterator<Item = (&'l ResourceName, Quantity, Quantity)> {
-        amount.iter().filter_map(|(name, asked)| {
-            let left = self.hard.get(name)? - self.taken.amount(name);
+        let (mut hard, mut taken) = (self.hard.in_order(), self.taken.in_order());
+        amount.iter().filter_map(move |(name, asked)| {
+            let left = hard(name)? - taken(name).unwrap_or_default();
             Some((name, asked, left))
         })
     }

@@ -50,7 +50,18 @@ impl ResourceList {
 
     /// The entry for `name`. An entry of zero is not the same as none.
     pub fn get(&self, name: &ResourceName) -> Option<Quantity> {
-        self.position(name).ok().map(|index| self.0[index].1)
+        self.position(0, name).ok().map(|index| self.0[index].1)
+    }
+
+    /// As [`ResourceList::get`], for names that are asked for in order. That is faster where most of
+    /// them are here.
+    pub(crate) fn in_order(&self) -> impl FnMut(&ResourceName) -> Option<Quantity> {
+        let mut next = 0;
+        move |name| {
+            let found = self.position(next, name);
+            next = found.map_or_else(|later| later, |index| index + 1);
+            Some(self.0[found.ok()?].1)
+        }
     }
 
     /// The entry for `name`, or zero.
@@ -75,7 +86,7 @@ impl ResourceList {
 
     /// Adds the entry, or replaces it.
     pub fn set(&mut self, name: &ResourceName, quantity: Quantity) {
-        self.update(name, |_| quantity);
+        self.update(0, name, |_| quantity);
     }
 
     /// Drops the entries for which `keep` is false.
@@ -89,15 +100,14 @@ impl ResourceList {
             *self = other.clone();
             return;
         }
-        for (name, more) in other.iter() {
-            self.update(name, |old| old.map_or(more, |old| old + more));
-        }
+        self.merge(other, |old, more| old + more);
     }
 
     /// Takes `other` away, and drops every entry that is left with nothing.
     pub fn subtract(&mut self, other: &Self) {
+        let mut of_other = other.in_order();
         self.0.retain_mut(|(name, quantity)| {
-            *quantity = *quantity - other.amount(name);
+            *quantity = *quantity - of_other(name).unwrap_or_default();
             quantity.is_positive()
         });
     }
@@ -130,23 +140,17 @@ impl ResourceList {
 
     /// Raises each entry to at least that of `other`.
     pub fn raise_to(&mut self, other: &Self) {
-        for (name, floor) in other.iter() {
-            self.update(name, |old| old.filter(|old| *old >= floor).unwrap_or(floor));
-        }
+        self.merge(other, |old, floor| if old >= floor { old } else { floor });
     }
 
     /// Lowers each entry to at most that of `other`, and takes those that only `other` has.
     pub fn lower_to(&mut self, other: &Self) {
-        for (name, most) in other.iter() {
-            self.update(name, |old| old.filter(|old| *old <= most).unwrap_or(most));
-        }
+        self.merge(other, |old, most| if old <= most { old } else { most });
     }
 
     /// Takes from `defaults` the entries that this lacks.
     pub fn fill_from(&mut self, defaults: &Self) {
-        for (name, default) in defaults.iter() {
-            self.update(name, |old| old.unwrap_or(default));
-        }
+        self.merge(defaults, |old, _| old);
     }
 
     /// The sum of `count` of these.
@@ -155,7 +159,7 @@ impl ResourceList {
     }
 
     /// The same names, each with the quantity that `change` gives it.
-    pub fn map(&self, change: impl Fn(&ResourceName, Quantity) -> Quantity) -> Self {
+    pub fn map(&self, mut change: impl FnMut(&ResourceName, Quantity) -> Quantity) -> Self {
         Self(
             self.iter()
                 .map(|(name, quantity)| (name.clone(), change(name, quantity)))
@@ -165,23 +169,49 @@ impl ResourceList {
 
     /// Whether there is enough here for every entry of `other`.
     pub fn covers(&self, other: &Self) -> bool {
+        let mut own = self.in_order();
         other
             .iter()
-            .all(|(name, quantity)| self.amount(name) >= quantity)
+            .all(|(name, quantity)| own(name).unwrap_or_default() >= quantity)
     }
 
-    fn position(&self, name: &ResourceName) -> Result<usize, usize> {
-        self.0
-            .binary_search_by(|(candidate, _)| candidate.cmp(name))
+    /// Where a name is or belongs, if that is at `start` or after it.
+    fn position(&self, start: usize, name: &ResourceName) -> Result<usize, usize> {
+        let rest = self.0.get(start..).unwrap_or_default();
+        if rest.first().is_some_and(|(first, _)| first == name) {
+            return Ok(start);
+        }
+        let found = rest.binary_search_by(|(candidate, _)| candidate.cmp(name));
+        found
+            .map(|index| start + index)
+            .map_err(|index| start + index)
     }
 
-    fn update(&mut self, name: &ResourceName, value: impl FnOnce(Option<Quantity>) -> Quantity) {
-        match self.position(name) {
-            Ok(index) => self.0[index].1 = value(Some(self.0[index].1)),
+    /// Takes the entries that only `other` has, and combines those that both have.
+    fn merge(&mut self, other: &Self, combine: impl Fn(Quantity, Quantity) -> Quantity) {
+        let mut next = 0;
+        for (name, new) in other.iter() {
+            next = 1 + self.update(next, name, |old| old.map_or(new, |old| combine(old, new)));
+        }
+    }
+
+    /// Sets an entry that is or belongs at `start` or after it, and returns its index.
+    fn update(
+        &mut self,
+        start: usize,
+        name: &ResourceName,
+        value: impl FnOnce(Option<Quantity>) -> Quantity,
+    ) -> usize {
+        match self.position(start, name) {
+            Ok(index) => {
+                self.0[index].1 = value(Some(self.0[index].1));
+                index
+            }
             Err(index) => {
                 // Lists are short, and many are kept, so none has room to spare.
                 self.0.reserve_exact(1);
                 self.0.insert(index, (name.clone(), value(None)));
+                index
             }
         }
     }
