@@ -5,6 +5,7 @@
 
 mod applied;
 mod cluster_quota;
+mod common_schema;
 mod grant;
 mod ledger;
 mod meter;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kquota_testkit::objects::{cluster_quota, definition, meter, namespace, object_path, pod};
-use kquota_testkit::{Client, ControlPlane, InTree, Replica, eventually};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually};
 use serde_json::{Value, json};
 
 use crate::meters::{
@@ -229,7 +229,7 @@ async fn the_server_and_check_refuse_a_bad_meter_with_its_field_and_its_cure() {
 #[tokio::test]
 async fn a_missing_meter_is_reported_and_a_deleted_one_stays_in_force() {
     let plane = ControlPlane::start(InTree::On).await;
-    let replica = Replica::start(KQUOTA, &plane, &["--warn-workloads"]).await;
+    let mut fleet = Fleet::start_with(KQUOTA, &plane, 1, &["--warn-workloads"]).await;
     let client = &plane.client;
     let cost = meter("cost", on("cpu"));
     client
@@ -262,8 +262,8 @@ async fn a_missing_meter_is_reported_and_a_deleted_one_stays_in_force() {
 
     client.delete(&cost).await.unwrap();
     wait_for_ready(client, &quota, "False/UnknownMeter").await;
-    drop(replica);
-    let _replica = Replica::start_with(KQUOTA, &plane.kquota_kubeconfig().await, &[]).await;
+    drop(fleet.take());
+    fleet.add(&plane.kquota_kubeconfig().await).await;
     assert_refusal_has(
         client.try_create(&pod("a/q", "2")).await,
         "requested: meter/cost=2, used: meter/cost=2",

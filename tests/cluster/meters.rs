@@ -150,13 +150,19 @@ async fn only_the_updates_that_can_raise_a_meter_depend_on_kquota() {
     }
 
     // An object from before the quota may have such a shape already.
-    let odd = object(
-        "example.com/v1",
-        "Database",
-        "b/odd",
-        json!({"storage": [1]}),
-    );
-    client.create([namespace("b", "none"), odd.clone()]).await;
+    let with_storage = |path, storage| {
+        object(
+            "example.com/v1",
+            "Database",
+            path,
+            json!({"storage": storage}),
+        )
+    };
+    let listed = with_storage("b/listed", json!([1]));
+    let odd = with_storage("b/odd", json!("1Ti"));
+    client
+        .create([namespace("b", "none"), listed.clone(), odd.clone()])
+        .await;
     let joins = json!({"metadata": {"labels": {"team": "db"}}});
     client
         .patch(&namespace("b", "none"), "", joins)
@@ -169,7 +175,14 @@ async fn only_the_updates_that_can_raise_a_meter_depend_on_kquota() {
     })
     .await;
     let finalizer = json!({"metadata": {"finalizers": ["a.b/c"]}});
-    client.patch(&odd, "", finalizer).await.unwrap();
+    client.patch(&listed, "", finalizer).await.unwrap();
+
+    // The same value in the expected shape raises the charge.
+    let reshaped = json!({"spec": {"storage": {"size": "1Ti"}}});
+    assert_refusal_has(
+        client.patch(&odd, "", reshaped).await,
+        "requested: meter/storage=1Ti",
+    );
 }
 
 #[tokio::test]

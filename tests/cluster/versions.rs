@@ -14,6 +14,7 @@ use tokio::task::block_in_place;
 use crate::filter::{Filter, serve_filtered};
 use crate::install::installed_on;
 use crate::load::Load;
+use crate::meters::{assert_refusal_has, database, define_databases, storage_meter};
 use crate::nodes::{GPU, GPUS, add_nodes, gpu_pod, h100_quota, node, pinned_to, two_of_each_model};
 use crate::pools::tolerate;
 use crate::shares::shared;
@@ -29,7 +30,7 @@ const WITH_EXTENDED_RESOURCES: Variant = Variant {
     apis: "",
 };
 
-/// The shipped manifests, two replicas, a warning, a race for a shared quota, and a node pool.
+/// The shipped manifests, two replicas, a warning, a race for a shared quota, a node pool and a Meter.
 async fn enforces_on(variant: Variant) -> (ControlPlane, Fleet) {
     let (plane, fleet) = installed_on(variant, KQUOTA, 2, &[]).await;
     let client = &plane.client;
@@ -75,6 +76,22 @@ async fn enforces_on(variant: Variant) -> (ControlPlane, Fleet) {
     assert_refused(
         tolerate(client, &untolerating).await,
         "exceeded quota: h100",
+    );
+
+    // Each release has its own CEL, in which the match condition compares a Meter's fields.
+    define_databases(&plane).await;
+    client
+        .create([namespace("db", "db"), storage_meter("v1")])
+        .await;
+    client
+        .enforce(&cluster_quota("db", json!({"meter/storage": "10Gi"})))
+        .await;
+    let stored = database("db/first", "10Gi", 1);
+    client.create([stored.clone()]).await;
+    let grown = json!({"spec": {"storage": {"size": "11Gi"}}});
+    assert_refusal_has(
+        client.patch(&stored, "", grown).await,
+        "requested: meter/storage=1Gi",
     );
 
     // The API server drops the pod-level request, and `check` knows that from its version.

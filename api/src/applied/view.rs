@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster_quota::schema::any_object;
+use crate::common_schema::any_object;
 use crate::{ClusterQuotaSpec, MemberStatus, PoolStatus, RecordedMeter, WorkloadAmount};
 
 /// The spec of the ClusterQuota, without what concerns only other namespaces or members.

@@ -1,7 +1,7 @@
 //! ClusterQuota: its spec, its status, and the schema that validates it at `kubectl apply`.
 
 mod node_pool;
-pub(crate) mod schema;
+mod schema;
 pub(crate) mod shares;
 pub(crate) mod spec;
 pub(crate) mod status;

@@ -1,10 +1,8 @@
-//! The parts of the ClusterQuota's schema that cannot be derived: selectors, scopes and amounts.
+//! The parts of the ClusterQuota's schema that cannot be derived: selectors and scopes.
 
 use kquota_evaluators::{CPU_AND_MEMORY, SCOPE_NAMES};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-const QUANTITY: &str =
-    r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
 const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 const PREFIX: &str = "([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?";
 
@@ -31,30 +29,6 @@ pub(super) fn labels(most: usize) -> Schema {
 
 pub(super) fn label_value() -> Schema {
     json_schema!({"type": "string", "maxLength": 63, "pattern": label_value_pattern()})
-}
-
-/// A quantity for each of some resources.
-pub(crate) fn amounts(generator: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "object",
-        "maxProperties": 256,
-        "additionalProperties": amount(generator),
-    })
-}
-
-/// A quantity that is not negative.
-pub(crate) fn amount(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "x-kubernetes-int-or-string": true,
-        "pattern": QUANTITY,
-        "maxLength": 64,
-        "minimum": 0,
-    })
-}
-
-/// The copy of a spec gets no schema of its own, since the original has been validated already.
-pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// Refuses, as Kubernetes does, a standard name that a scope can never select. The Ready condition

@@ -12,6 +12,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::schema;
+use crate::common_schema::amounts;
 
 // The API server bounds the cost of the rules below, which is members times resources.
 const MOST_NAMED: usize = 1000;
@@ -44,7 +45,7 @@ pub(crate) struct SharesSpec {
 pub(crate) struct DefaultSpec {
     /// The cap of each such member. It may name resources that spec.hard does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     pub hard: Option<Amounts>,
 }
 
@@ -52,11 +53,11 @@ pub(crate) struct DefaultSpec {
 pub(crate) struct MemberSpec {
     /// Room that is kept for this member, and that no other may use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts", extend("maxProperties" = MOST_IN_FLOOR))]
+    #[schemars(schema_with = "amounts", extend("maxProperties" = MOST_IN_FLOOR))]
     pub floor: Option<Amounts>,
     /// The member's cap. It may name resources that spec.hard does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     pub hard: Option<Amounts>,
 }
 

@@ -17,6 +17,7 @@ use super::node_pool::NodePoolSpec;
 use super::schema;
 use super::shares::{SharesSpec, floor_rules};
 use super::status::Status;
+use crate::common_schema::amounts;
 
 /// One set of limits for all the namespaces that the selector matches, taken together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -55,11 +56,11 @@ pub struct ClusterQuotaSpec {
     #[schemars(schema_with = "schema::label_selector")]
     pub object_selector: Option<LabelSelector>,
     /// The limit for each resource, under the names that ResourceQuota uses, or as meter/NAME for a Meter.
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     pub hard: BTreeMap<String, QuantityText>,
     /// How far the pods that replace a workload's pods may take usage past hard, and past a member's cap, while the old ones still run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     pub surge: Option<BTreeMap<String, QuantityText>>,
     /// Counts only objects that match all of these scopes, as in ResourceQuota.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -10,8 +10,8 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster_quota::schema;
 use crate::cluster_quota::shares::{NO_SUCH_MEMBER, can_exist, member_pattern};
+use crate::common_schema::amounts;
 
 const ADDS_NOTHING: &str = "a grant must add to hard, member.floor or member.hard";
 const ENDS_BEFORE_IT_BEGINS: &str = "must be after notBefore";
@@ -50,7 +50,7 @@ pub struct QuotaGrantSpec {
     pub quota: String,
     /// What is added to the quota's hard. Only an owner of the quota may set it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     hard: Option<Amounts>,
     /// What is added for one member, which the quota need not name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -75,11 +75,11 @@ struct MemberGrantSpec {
     name: String,
     /// What is added to the member's floor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     floor: Option<Amounts>,
     /// What is added to the member's cap. A resource in which the member has no cap stays without one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::amounts")]
+    #[schemars(schema_with = "amounts")]
     hard: Option<Amounts>,
 }
 

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::spec::{MeterObject, MeterSpec};
-use crate::cluster_quota::schema::any_object;
+use crate::common_schema::any_object;
 
 /// The terms of one Meter, as they are in force for one quota.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

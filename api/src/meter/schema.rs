@@ -4,7 +4,7 @@ use kquota_evaluators::{BARE_COUNTS, FieldPath, FieldTerm, Meter, Weight};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::json;
 
-use crate::cluster_quota::schema::amount;
+use crate::common_schema::amount;
 
 pub(super) const NO_RESOURCE: &str = "must be the plural and the group of a kind that a quota can \
     count, in lower case, such as clusters.postgresql.cnpg.io or pods";

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schema;
-use crate::cluster_quota::schema::amount;
+use crate::common_schema::amount;
 
 /// An object is charged the sum of all the terms that apply to it, rounded up to a thousandth.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]

@@ -23,7 +23,9 @@ const ONE_CHANGED: &str =
 const SCALED_UP: &str = "request.?subResource == optional.of('scale') \
     && object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)";
 const NOT_SCALE: &str = "request.?subResource != optional.of('scale') && ";
-const DIFFERS: &str = " != oldObject";
+/// The start and the end of a condition that takes the same steps into the new and the old object.
+const BOTH: &str = "[[object, oldObject]";
+const DIFFER: &str = "].exists(v, v[0] != v[1])";
 
 pub(super) fn condition<'i>(
     interests: impl IntoIterator<Item = (&'i GroupResource, &'i Interest)>,
@@ -37,10 +39,8 @@ pub(super) fn condition<'i>(
         if let Some(fields) = &interest.fields {
             alternatives.push(format!("{of_resource}{SCALED_UP}"));
             for path in &fields.paths {
-                let field = selection(path);
-                alternatives.push(format!(
-                    "{of_resource}{NOT_SCALE}object{field}{DIFFERS}{field}"
-                ));
+                let steps: String = path.iter().map(|name| step_into(name)).collect();
+                alternatives.push(format!("{of_resource}{NOT_SCALE}{BOTH}{steps}{DIFFER}"));
             }
         }
         match &interest.labels {
@@ -95,21 +95,19 @@ fn read_labels(alternative: &str) -> Option<WatchedLabels> {
     keys.ok().map(WatchedLabels::Labels)
 }
 
-/// The CEL that follows an object, and gives the field at a path. No name in a Meter's path has a quote.
+/// The CEL that takes one field of each value in a list. No name in a Meter's path has a quote.
 ///
-/// It stops at a value that is not a map. To take a name of a list would be an error, which would
-/// refuse every update of that object, even the removal of its finalizer.
-fn selection(path: &[String]) -> String {
-    let step = |(depth, name)| match depth {
-        0 => format!(r#"[?"{name}"]"#),
-        _ => format!(r#".optFlatMap(v, type(v) == map ? v[?"{name}"] : optional.of(v))"#),
-    };
-    path.iter().enumerate().map(step).collect()
+/// To take a field of anything but a map would be an error, which would refuse every update of that
+/// object, even the removal of its finalizer. Such a value is kept as an optional instead, which equals
+/// no value that a field can have. (`optFlatMap` would be shorter, but Kubernetes 1.30 cannot chain it.)
+fn step_into(name: &str) -> String {
+    let of_map = format!(r#"v[?"{name}"].orValue(null)"#);
+    format!(".map(v, type(v) == map ? {of_map} : v == null ? v : dyn(optional.of(v)))")
 }
 
 fn read_path(alternative: &str) -> Option<Vec<String>> {
-    let (_, field) = alternative.strip_prefix(NOT_SCALE)?.split_once(DIFFERS)?;
-    let between_quotes = field.split('"').skip(1).step_by(2);
+    let steps = alternative.strip_prefix(NOT_SCALE)?.strip_prefix(BOTH)?;
+    let between_quotes = steps.strip_suffix(DIFFER)?.split('"').skip(1).step_by(2);
     Some(between_quotes.map(Into::into).collect())
 }
 
