@@ -55,6 +55,11 @@ fn bad_specs() -> Vec<(Value, &'static str, &'static str)> {
         (
             weights(json!({"resource": "cpu", "amount": 1, "per": "0.0Gi"})),
             "spec.weights[0].per",
+            "",
+        ),
+        (
+            weights(json!({"resource": "cpu", "amount": 1, "per": "0"})),
+            "spec.weights[0].per",
             "above zero",
         ),
         (

@@ -326,6 +326,7 @@ async fn a_meter_is_in_caps_grants_views_metrics_warnings_and_a_tenants_check() 
     eventually(true, is_warned).await;
 
     plane.tenant("dev").await;
+    plane.bind("kquota-tenant", "default", "dev").await;
     let tenant = plane.kubeconfig_of("default", "dev").await;
     let release = file(&plane, "web.json", &[web]);
     let (code, report) = kquota_json(&tenant, &["check", "--live", &release]);

@@ -9,6 +9,7 @@ mod canary;
 mod controllers;
 mod defaults;
 mod diagnosis;
+mod field_defaults;
 mod fingerprint;
 mod live;
 mod old_pods;
@@ -24,8 +25,9 @@ pub use controllers::{
     Candidate, Controllers, NumberedClaims, OwnedObjects, PodClaims, Pods, Quotas, Scaling,
     finished,
 };
-pub use defaults::{Defaults, Rejection, Setting, with_defaults};
+pub use defaults::{Defaults, Rejection, Setting};
 pub use diagnosis::{Diagnosis, Obstacle, SurgeCure};
+pub use field_defaults::with_defaults;
 pub use fingerprint::Fingerprint;
 pub use live::{LatestRevision, StoredRevision, StoredWorkload};
 pub use resizing::Resizing;

@@ -95,11 +95,13 @@ fn not_into_status() -> [Schema; 2] {
     })
 }
 
+/// Kubernetes 1.30 takes a rule that reads such a string to cost more than a CRD may. So the rule gives
+/// the cure for a plain zero, and a pattern refuses the other ways to write one.
 pub(super) fn positive_amount(generator: &mut SchemaGenerator) -> Schema {
-    let rule = matches("string(self)", r"^\+?[0.]*[1-9]");
     let mut schema = amount(generator);
-    let rules = json!([{"rule": rule, "message": Weight::NOT_POSITIVE}]);
-    schema.insert("x-kubernetes-validations".into(), rules);
+    let rule = json!({"rule": "self != 0 && self != '0'", "message": Weight::NOT_POSITIVE});
+    schema.insert("x-kubernetes-validations".into(), json!([rule]));
+    schema.insert("allOf".into(), json!([{"pattern": r"^\+?[0.]*[1-9]"}]));
     schema
 }
 

@@ -1654,6 +1654,8 @@ spec:
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     per:
+                      allOf:
+                      - pattern: ^\+?[0.]*[1-9]
                       description: How much of the resource the amount is for. It is 1 by default.
                       maxLength: 64
                       minimum: 0.0
@@ -1662,7 +1664,7 @@ spec:
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: must be above zero; leave it out for 1
-                        rule: string(self).matches("^\\+?[0.]*[1-9]")
+                        rule: self != 0 && self != '0'
                     resource:
                       description: A name that a quota can limit, such as requests.nvidia.com/gpu.
                       maxLength: 330

@@ -10,12 +10,7 @@ use std::sync::Arc;
 use kquota_api::RecordedMeter;
 use kquota_evaluators::{FieldTerm, GroupResource, Limit, Quota};
 
-use super::{Cache, SyncProblem};
-
-/// A kind that an edited Meter charges, with one of the terms that read it if there is any.
-pub(crate) type Probe = (GroupResource, Option<Arc<FieldTerm>>);
-/// What keeps each kind from being counted, if anything does.
-pub(crate) type Probed = BTreeMap<Probe, Option<SyncProblem>>;
+use super::{Cache, Probe, Probed, SyncProblem};
 
 impl Cache {
     /// The kinds that must be tried before the edits that are waiting can be recorded.

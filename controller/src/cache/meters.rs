@@ -1,15 +1,9 @@
 //! The cluster's Meters, from which the leader keeps each quota's record. No charge depends on them
 //! until they are recorded.
 
-use std::collections::BTreeMap;
-
-use kquota_api::RecordedMeter;
 use kquota_evaluators::{GroupResource, Quota, QuotaKind};
 
-use super::{Cache, SyncProblem};
-
-/// Each Meter by its name, as it would be recorded or with the reason why it cannot be.
-pub(crate) type Meters = BTreeMap<String, Result<RecordedMeter, String>>;
+use super::{Cache, Meters, SyncProblem};
 
 impl Cache {
     /// The Meters are watched only while some quota names one.

@@ -39,7 +39,6 @@ impl Cache {
             // Never over: a request of a kind that was not served shows that its CRD has just come.
             let has_come =
                 *unsynced.reason == SyncProblem::NotServed && unsynced.resource == *asked;
-
             let is_forbidden = matches!(unsynced.reason, SyncProblem::Forbidden(_));
             is_forbidden || (limit.meter().is_some() && unsynced.reason.is_lasting() && !has_come)
         };

@@ -4,7 +4,6 @@
 //! of the quotas that limit it, where a change binds as an edit does.
 
 use kquota_api::{RecordedMeter, Status, StoredQuota};
-
 use kquota_evaluators::{Quota, ResourceName};
 
 use crate::cache::Meters;

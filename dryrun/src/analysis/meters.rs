@@ -1,7 +1,6 @@
 //! What the input's Meters charge its objects.
 
 use std::cmp::Reverse;
-
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -9,7 +8,6 @@ use kquota_evaluators::{Meter, Quantity, Quota, QuotaKind, QuotaName, QuotaSpec}
 
 use super::Run;
 use super::results::{MeterCharge, MeterResult};
-
 use crate::input::Manifest;
 use crate::simulate::Applied;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kquota_evaluators::{FieldTerms, KubernetesVersion, Meter, QuotaKind};
 
-use super::{Body, Input, Manifest, Snapshot};
+use super::{Body, Manifest};
 
 /// The Meters that a check knows.
 #[derive(Default)]
@@ -17,21 +17,24 @@ pub(crate) struct KnownMeters {
 }
 
 impl KnownMeters {
-    pub(crate) fn of(input: &Input) -> Self {
-        Self::default().then(input)
+    pub(super) fn of(manifests: &[Manifest]) -> Self {
+        Self::default().then(manifests)
     }
 
     /// Those of a cluster. `listed` is `None` if its Meters cannot be read, as for a tenant. The
     /// records then stand for them.
-    pub(crate) fn of_cluster(snapshot: &Snapshot, listed: Option<Vec<Arc<Meter>>>) -> Self {
+    pub(crate) fn of_cluster<'m>(
+        stored: impl IntoIterator<Item = &'m Manifest>,
+        listed: Option<Vec<Arc<Meter>>>,
+    ) -> Self {
         let mut known = Self::default();
-        for stored in &snapshot.stored {
-            let Some(quota) = stored.manifest.body.quota() else {
+        for manifest in stored {
+            let Some(quota) = manifest.body.quota() else {
                 continue;
             };
             if !quota.recorded_meters.is_empty() {
                 known.all.extend_from_slice(&quota.recorded_meters);
-                let name = stored.manifest.id.name.clone();
+                let name = manifest.id.name.clone();
                 known.recorded.insert(name, quota.recorded_meters.clone());
             }
         }
@@ -40,13 +43,13 @@ impl KnownMeters {
     }
 
     /// With the Meters of an input that is applied afterwards.
-    pub(crate) fn then(mut self, input: &Input) -> Self {
-        let given = input.manifests.iter().filter_map(|it| it.body.meter());
+    pub(crate) fn then(mut self, manifests: &[Manifest]) -> Self {
+        let given = manifests.iter().filter_map(|it| it.body.meter());
         self.all.extend(given.cloned());
         self
     }
 
-    fn terms(&self) -> FieldTerms {
+    pub(super) fn terms(&self) -> FieldTerms {
         let meters = self.recorded.values().flatten().chain(&self.all);
         meters.flat_map(|meter| meter.field_terms()).collect()
     }
@@ -68,35 +71,5 @@ impl KnownMeters {
                 written.quota = written.quota.with_meters(&meters, version);
             }
         }
-    }
-}
-
-impl Input {
-    /// Has an upgrade and the release before it go by the Meters of both.
-    pub fn share_meters_with(&mut self, previous: &mut Self) {
-        let known = KnownMeters::of(previous).then(self);
-        self.use_meters(&known);
-        previous.use_meters(&known);
-    }
-
-    pub(crate) fn use_meters(&mut self, known: &KnownMeters) {
-        let terms = known.terms();
-        if terms != self.terms {
-            self.read_again(terms);
-        }
-        known.give_to(&mut self.manifests, self.version);
-    }
-}
-
-impl Snapshot {
-    pub(crate) fn use_meters(&mut self, known: &KnownMeters) {
-        let stored = self.stored.iter_mut().map(|stored| &mut stored.manifest);
-        known.give_to(stored, self.version);
-    }
-
-    /// Whether a stored quota, or one of `input`, names a Meter.
-    pub(crate) fn needs_meters(&self, input: &Input) -> bool {
-        let mut quotas = self.quotas_with(input);
-        quotas.any(|written| written.quota.meter_names().next().is_some())
     }
 }

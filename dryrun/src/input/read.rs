@@ -88,12 +88,27 @@ impl Input {
                 names.join(", ")
             ));
         }
-        input.use_meters(&KnownMeters::of(&input));
+        input.use_meters(&KnownMeters::of(&input.manifests));
         input
     }
 
+    /// Has an upgrade and the release before it go by the Meters of both.
+    pub fn share_meters_with(&mut self, previous: &mut Self) {
+        let known = KnownMeters::of(&previous.manifests).then(&self.manifests);
+        self.use_meters(&known);
+        previous.use_meters(&known);
+    }
+
+    pub(crate) fn use_meters(&mut self, known: &KnownMeters) {
+        let terms = known.terms();
+        if terms != self.terms {
+            self.read_again(terms);
+        }
+        known.give_to(&mut self.manifests, self.version);
+    }
+
     /// Decodes the files again, with other terms. Their findings have been made already.
-    pub(super) fn read_again(&mut self, terms: FieldTerms) {
+    fn read_again(&mut self, terms: FieldTerms) {
         self.terms = terms;
         self.manifests.clear();
         let files = std::mem::take(&mut self.files);

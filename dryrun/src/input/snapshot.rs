@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::header::{self, Header};
 use super::ruled::{Context, Family};
-use super::{Definition, Input, Manifest, QuotaManifest, Rules};
+use super::{Definition, Input, KnownMeters, Manifest, QuotaManifest, Rules};
 use crate::finding::{Position, Severity};
 
 /// An object as a cluster has it.
@@ -57,7 +57,7 @@ pub struct Snapshot {
     /// The labels of every namespace, if the input has a ClusterQuota and they could be read.
     pub(crate) all_namespaces: Option<BTreeMap<String, Labels>>,
     rules: Rules,
-    pub(super) version: KubernetesVersion,
+    version: KubernetesVersion,
     /// The terms of Meters with which its objects are read.
     pub(crate) terms: FieldTerms,
     /// Those of them that are for another version of their kind than the one that has been read.
@@ -175,11 +175,19 @@ impl Snapshot {
             .any(|written| written.quota.node_pool().is_some())
     }
 
+    /// Whether a stored quota, or one of `input`, names a Meter.
+    pub(crate) fn needs_meters(&self, input: &Input) -> bool {
+        let mut quotas = self.quotas_with(input);
+        quotas.any(|written| written.quota.meter_names().next().is_some())
+    }
+
+    pub(crate) fn use_meters(&mut self, known: &KnownMeters) {
+        let stored = self.stored.iter_mut().map(|stored| &mut stored.manifest);
+        known.give_to(stored, self.version);
+    }
+
     /// The stored quotas, and those of `input`.
-    pub(super) fn quotas_with<'a>(
-        &'a self,
-        input: &'a Input,
-    ) -> impl Iterator<Item = &'a QuotaManifest> {
+    fn quotas_with<'a>(&'a self, input: &'a Input) -> impl Iterator<Item = &'a QuotaManifest> {
         let stored = self.stored.iter().map(|stored| &stored.manifest);
         stored
             .chain(&input.manifests)

@@ -42,7 +42,9 @@ pub async fn read_cluster(api: &ApiServer, input: &mut Input) -> Result<Snapshot
     let api = &api.patient();
     let mut reader = Reader::read_namespaces(api, input).await?;
     if reader.snapshot.needs_meters(input) {
-        let known = KnownMeters::of_cluster(&reader.snapshot, meters(api).await?).then(input);
+        let listed = meters(api).await?;
+        let stored = reader.snapshot.stored.iter().map(|it| &it.manifest);
+        let known = KnownMeters::of_cluster(stored, listed).then(&input.manifests);
         input.use_meters(&known);
         // Only now is it known which fields to read of the objects.
         if input.terms != reader.snapshot.terms {

@@ -54,7 +54,6 @@ pub struct Pending {
     /// The quotas of the namespace when this was worked out.
     quotas: Vec<(Uid, Option<Epoch>)>,
     charges: Vec<Charge>,
-
     /// Whether the cache shows room for every charge.
     pub(super) fits: bool,
     if_admitted: Decision,
@@ -113,7 +112,6 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     Step::Reserve(Pending {
         quotas: quotas_now(cache, namespace),
         charges,
-
         fits,
         if_admitted,
     })

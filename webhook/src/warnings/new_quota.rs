@@ -91,7 +91,6 @@ async fn of_quota(
 
     let mut mistakes = lint::rights(quota, &inventory);
     mistakes.extend(lint::limits(quota, &inventory));
-
     let members = recount.namespaces.values().cloned().collect();
     mistakes.extend(lint::selectors(quota, &members));
     mistakes.extend(lint::amounts(quota, &usage));

@@ -7,7 +7,6 @@ mod pod_level;
 mod rejection;
 mod setting;
 mod validation;
-mod written;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -15,14 +14,12 @@ use indexmap::IndexMap;
 use k8s_openapi::api::node::v1::Scheduling;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kquota_evaluators::cost::DeviceClasses;
-use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, ResourceList};
+use kquota_evaluators::{FieldTerms, Footprint, GroupResource, KubernetesVersion, ResourceList};
 
-use kquota_evaluators::FieldTerms;
 use limit_range::Limits;
 pub use rejection::Rejection;
 use setting::Body;
 pub use setting::Setting;
-pub use written::with_defaults;
 
 /// A cluster's LimitRanges, classes and claim templates. Of two with one name, the later counts.
 #[derive(Clone)]

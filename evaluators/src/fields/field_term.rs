@@ -168,7 +168,7 @@ impl Reading {
 
     /// The field that an object must specify to be admitted. An object may be older than the Meter,
     /// so an update of it is refused only if it may ask for more than the `old` version did, uncharged.
-    pub(super) fn must_specify(&self, old: Option<&Self>) -> Option<&SmolStr> {
+    pub(crate) fn must_specify(&self, old: Option<&Self>) -> Option<&SmolStr> {
         let now = self.unspecified.as_ref()?;
         let Some(before) = old.and_then(|old| old.unspecified.as_ref()) else {
             return Some(&now.field);

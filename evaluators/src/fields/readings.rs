@@ -82,7 +82,7 @@ impl Readings {
     }
 
     /// `None` if the object was not read with this term.
-    pub(super) fn get(&self, term: &Arc<FieldTerm>) -> Option<&Reading> {
+    pub(crate) fn get(&self, term: &Arc<FieldTerm>) -> Option<&Reading> {
         let (_, reading) = self.0.iter().find(|(own, _)| own == term)?;
         Some(reading)
     }

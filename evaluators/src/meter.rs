@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::field_term::{FieldTerm, Reading};
+use crate::fields::field_term::{FieldTerm, Reading};
 use crate::quantity::exact::{Exact, Rates};
 use crate::{Cost, FieldError, Footprint, GroupResource, Quantity, ResourceList, ResourceName};
 
