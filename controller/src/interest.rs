@@ -87,7 +87,7 @@ impl Interest {
             .limits_on(resource)
             .flat_map(Limit::field_terms)
             .collect();
-        let paths = terms.iter().flat_map(|term| term.paths());
+        let paths = terms.iter().flat_map(|term| term.watched_paths());
         let paths = paths.map(|path| path.leading_names().map(Into::into).collect());
         let paths = paths.collect();
         Self {

@@ -373,7 +373,8 @@ fn one_faulty_value_does_not_make_the_others_free() {
     let cases = [
         (old, true),
         (r#"[{}, {"size": 2}]"#, true),
-        (r#"[{}, {"size": "2GB"}, {"size": 9}]"#, false),
+        (r#"[{}, {"size": "2GB"}, {"size": 9}]"#, true),
+        (r#"[{}, {"size": "2GB"}, {}, {"size": 0}]"#, false),
         (r#"[{}, {"size": "9000GB"}, {"size": 1}]"#, false),
     ];
     for (new, is_admitted) in cases {

@@ -1,13 +1,17 @@
 //! Meters that are bad, missing or cannot be counted.
 
 use std::pin::pin;
+use std::sync::Arc;
 
+use axum::response::IntoResponse;
 use futures::StreamExt;
+use http::StatusCode;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kquota_testkit::objects::{cluster_quota, definition, meter, namespace, object_path, pod};
-use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, Replica, eventually};
 use serde_json::{Value, json};
 
+use crate::filter::{Filter, serve_filtered};
 use crate::meters::{
     DATABASES, assert_refusal_has, database, define, define_databases, scale, storage_meter,
     with_storage_quota,
@@ -351,7 +355,8 @@ async fn a_version_that_is_not_served_is_never_in_a_rule_and_one_team_s_meter_le
 {
     let (plane, replica, client) = served().await;
     define_databases(&plane).await;
-    let counting = cluster_quota("b", json!({"count/databases.example.com": "1"}));
+    let mut counting = cluster_quota("all", json!({"count/databases.example.com": "2"}));
+    counting["spec"]["namespaceSelector"] = json!({});
     client
         .create([namespace("a", "a"), namespace("b", "b")])
         .await;
@@ -452,4 +457,72 @@ async fn a_counted_meter_whose_version_is_taken_away_fails_closed() {
         answer.is_err_and(|refused| refused.message.contains("status unknown for quota: db"))
     };
     eventually(true, is_refused).await;
+}
+
+#[tokio::test]
+async fn meters_move_to_another_version_only_when_each_edit_can_be_counted() {
+    let (_plane, _replica, client, quota) = with_storage_quota().await;
+    let mut second = storage_meter("v1");
+    second["metadata"]["name"] = json!("second");
+    let other = cluster_quota("other", json!({"meter/second": "9"}));
+    client
+        .create([namespace("b", "other"), second.clone()])
+        .await;
+    client.enforce(&other).await;
+
+    let moved = storage_meter("v2")["spec"].take();
+    let mut stuck = moved.clone();
+    stuck["weights"] = on("count/widgets.example.com")["weights"].take();
+    client
+        .patch(&second, "", json!({"spec": stuck}))
+        .await
+        .unwrap();
+    wait_for_ready(&client, &other, "False/InvalidMeter").await;
+    client
+        .patch(&storage_meter("v1"), "", json!({"spec": moved}))
+        .await
+        .unwrap();
+    wait_for_ready(&client, &other, "False/NotServed").await;
+    wait_for_ready(&client, &quota, "False/InvalidMeter").await;
+    client
+        .create([database("a/first", "1", 1), database("b/first", "1", 1)])
+        .await;
+
+    let cured = json!({"spec": {"weights": null}});
+    client.patch(&second, "", cured).await.unwrap();
+    for quota in [&quota, &other] {
+        wait_for_ready(&client, quota, "True/Counted").await;
+        let stored = client.read(quota).await;
+        assert_eq!(
+            stored["status"]["meters"][0]["spec"]["fields"][0]["version"],
+            "v2"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "long: .ci/run runs it"]
+async fn a_leader_whose_discovery_fails_keeps_the_rules_of_a_meter() {
+    let (plane, replica, client, _) = with_storage_quota().await;
+    let passing = cluster_quota("passing", json!({"services": "1"}));
+    client.create([namespace("b", "passing")]).await;
+    client.enforce(&passing).await;
+    let port = replica.port;
+    drop(replica);
+    client.delete(&passing).await.unwrap();
+
+    let filter: Filter = Arc::new(|call| {
+        let is_broken = call.starts_with("GET /apis/example.com/");
+        is_broken.then(|| StatusCode::SERVICE_UNAVAILABLE.into_response())
+    });
+    let account = plane.kquota_kubeconfig().await;
+    let (kubeconfig, _filter) = serve_filtered(&plane, &account, filter).await;
+    let url = format!("--advertise-url=https://127.0.0.1:{port}");
+    let _replica = Replica::spawn(KQUOTA.as_ref(), &kubeconfig, port, &[url]);
+
+    // The rule of the deleted quota goes when the new leader narrows the configuration.
+    let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kquota";
+    let stored = async || client.get(path).await["webhooks"].to_string();
+    eventually(false, async || stored().await.contains(r#"["services"]"#)).await;
+    assert!(stored().await.contains("databases/scale"));
 }

@@ -186,6 +186,27 @@ async fn only_the_updates_that_can_raise_a_meter_depend_on_kquota() {
 }
 
 #[tokio::test]
+async fn an_item_that_an_update_adds_is_charged_its_defaults() {
+    let (_plane, _replica, client, quota) = with_storage_quota().await;
+    let multiply = json!([{"path": "$.size", "default": "101Gi"}]);
+    let mut term = storage_meter("v1")["spec"]["fields"][0].take();
+    (term["each"], term["multiply"]) = (json!("$.spec.backup"), multiply);
+    let stored = database("a/first", "1", 1);
+    client.create([stored.clone()]).await;
+    wait_for_used(&client, &quota, "meter/storage=1").await;
+    let edit = json!({"spec": {"fields": [term]}});
+    client.patch(&storage_meter("v1"), "", edit).await.unwrap();
+    wait_for_used(&client, &quota, "meter/storage=0").await;
+    wait_for_ready(&client, &quota, "True/Counted").await;
+
+    let backup = json!({"spec": {"backup": {"enabled": true}}});
+    assert_refusal_has(
+        client.patch(&stored, "", backup).await,
+        "requested: meter/storage=101Gi",
+    );
+}
+
+#[tokio::test]
 async fn a_meter_on_a_built_in_kind_follows_its_scale() {
     let (_plane, _replica, client) = served().await;
     let multiply = json!([{"path": "$.spec.replicas", "default": 1}]);

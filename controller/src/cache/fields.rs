@@ -22,11 +22,26 @@ impl Cache {
     /// one. A rule for a version that is not served would match nothing, and lift every limit on the
     /// kind.
     pub fn version_to_intercept(&self, resource: &GroupResource) -> Option<&str> {
-        let is_gone = matches!(self.sync_state(resource), SyncState::Unwatched(_));
-        if is_gone || !self.field_terms.contains_key(resource) {
+        if !self.reads_fields_of(resource) || self.awaits_discovery(resource) {
             return None;
         }
         Some(&self.served(resource)?.version)
+    }
+
+    /// Whether Meters read a kind at a version that discovery has not yet been asked for, or has not
+    /// answered for.
+    pub fn awaits_discovery(&self, resource: &GroupResource) -> bool {
+        let served = self.served(resource);
+        let is_served =
+            |term: &Arc<FieldTerm>| served.is_some_and(|it| it.version == term.version());
+        self.reads_fields_of(resource)
+            && !self.field_terms(resource).iter().any(is_served)
+            && !self.lacks_version(resource)
+    }
+
+    fn reads_fields_of(&self, resource: &GroupResource) -> bool {
+        let is_gone = matches!(self.sync_state(resource), SyncState::Unwatched(_));
+        !is_gone && self.field_terms.contains_key(resource)
     }
 
     /// Why some cached objects have not been read with a limit's terms, if that is so.

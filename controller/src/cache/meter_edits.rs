@@ -16,16 +16,9 @@ impl Cache {
     /// The kinds that must be tried before the edits that are waiting can be recorded.
     pub(crate) fn kinds_to_probe(&self) -> BTreeSet<Probe> {
         let mut probes = BTreeSet::new();
-        for (uid, tracked) in self.all_tracked() {
-            let record = self
-                .quota_object(uid)
-                .map_or(&[][..], |it| &it.status.meters);
-            for stored in record.iter().filter(|stored| stored.was_counted) {
-                if let Some(latest) = self.latest_of(&stored.name)
-                    && !stored.is_at_least(latest)
-                {
-                    probes.extend(self.probes_for(tracked.quota(), latest));
-                }
+        for (quota, stored) in self.counted_meters() {
+            if let Some(edited) = self.edit_of(stored) {
+                probes.extend(self.probes_for(quota, edited));
             }
         }
         probes
@@ -51,7 +44,7 @@ impl Cache {
                 let problem = match (self.probed.get(&probe), term) {
                     (None, _) => SyncProblem::Listing,
                     (Some(Some(problem)), _) => problem.clone(),
-                    (Some(None), Some(term)) if self.is_read_otherwise(term) => {
+                    (Some(None), Some(term)) if self.is_read_otherwise(term, &latest.name) => {
                         SyncProblem::OtherVersion
                     }
                     (Some(None), _) => return None,
@@ -67,31 +60,42 @@ impl Cache {
         limits.map(probe).collect()
     }
 
-    /// Whether a counted Meter reads a term's kind at another version, and is not being edited to the
-    /// term's. So Meters that share a kind move to a new version once all of them have been edited.
-    fn is_read_otherwise(&self, term: &FieldTerm) -> bool {
+    /// Whether another counted Meter than `own` is to read a term's kind at another version. A Meter
+    /// goes by its edit if that can be counted, so those that share a kind move to a new version
+    /// together, once all have been edited.
+    fn is_read_otherwise(&self, term: &FieldTerm, own: &str) -> bool {
         let differs = |other: &Arc<FieldTerm>| {
             other.resource() == term.resource() && other.version() != term.version()
         };
-        let reads_otherwise = |meter: &RecordedMeter| {
-            meter
-                .to_meter()
+        let others = self.counted_meters().filter(|(_, it)| it.name != own);
+        let by_name: BTreeMap<_, _> = others.map(|it| (&it.1.name, it)).collect();
+        by_name.into_values().any(|(quota, stored)| {
+            let has_passed = |probe: &Probe| self.probed.get(probe) == Some(&None);
+            let can_be_counted =
+                |edited: &&_| self.probes_for(quota, edited).iter().all(has_passed);
+            let next = self
+                .edit_of(stored)
+                .filter(can_be_counted)
+                .unwrap_or(stored);
+            next.to_meter()
                 .is_ok_and(|it| it.field_terms().any(differs))
-        };
-        if !self.field_terms(term.resource()).iter().any(differs) {
-            return false;
-        }
-        let records = self.quotas.values().flat_map(|it| &it.status.meters);
-        let counted: BTreeMap<_, _> = records
-            .filter(|it| it.was_counted)
-            .map(|it| (&it.name, it))
-            .collect();
-        counted.into_values().any(|stored| {
-            reads_otherwise(stored) && self.latest_of(&stored.name).is_none_or(reads_otherwise)
         })
     }
 
-    fn latest_of(&self, name: &str) -> Option<&RecordedMeter> {
-        self.meters().ok()?.get(name)?.as_ref().ok()
+    /// Each quota's record of each Meter that it has counted.
+    fn counted_meters(&self) -> impl Iterator<Item = (&Quota, &RecordedMeter)> {
+        self.all_tracked().flat_map(|(uid, tracked)| {
+            let record = self
+                .quota_object(uid)
+                .map_or(&[][..], |it| &it.status.meters);
+            let counted = record.iter().filter(|stored| stored.was_counted);
+            counted.map(|stored| (&**tracked.quota(), stored))
+        })
+    }
+
+    /// The Meter as it now is, if that is later than a record of it.
+    fn edit_of(&self, stored: &RecordedMeter) -> Option<&RecordedMeter> {
+        let latest = self.meters().ok()?.get(&stored.name)?.as_ref().ok()?;
+        (!stored.is_at_least(latest)).then_some(latest)
     }
 }

@@ -29,6 +29,10 @@ pub(crate) struct GrantedQuota {
 }
 
 /// A record to store on a ClusterQuota.
+#[cfg_attr(
+    not(any(test, feature = "simulation")),
+    expect(unreachable_pub, reason = "public for the simulation")
+)]
 pub struct NewRecord {
     pub(super) name: SmolStr,
     /// The tests that the stored quota must pass.

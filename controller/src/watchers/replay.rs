@@ -22,7 +22,6 @@ use super::workloads::{self, Scale};
 use crate::cache::ListPlan;
 use crate::grants::plan::{GrantedQuota, NewRecord};
 use crate::shared_cache::SharedCache;
-
 use crate::workload_kind::WorkloadKind;
 use crate::{Cache, Interception, Listener, Notice, Role, Settings, status};
 

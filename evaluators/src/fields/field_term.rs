@@ -40,7 +40,7 @@ pub(crate) struct Reading {
 pub(crate) struct Unspecified {
     /// The first field at fault, with its defect, as a refusal words it.
     pub field: SmolStr,
-    /// What those items would be charged if each field at fault were 1.
+    /// How much more those items would be charged if each field at fault were 1.
     pub extent: Exact,
     /// Of the values at fault. It is zero if they are only missing.
     pub digest: u64,
@@ -101,8 +101,17 @@ impl FieldTerm {
         &self.version
     }
 
+    /// The paths of the fields whose change can change its charge. An item that comes to exist is
+    /// charged its defaults, although none of its factors has changed.
+    pub fn watched_paths(&self) -> Vec<FieldPath> {
+        if self.each.steps().is_empty() {
+            return self.paths().collect();
+        }
+        vec![self.each.clone()]
+    }
+
     /// Every path that it follows, from the object.
-    pub fn paths(&self) -> impl Iterator<Item = FieldPath> {
+    fn paths(&self) -> impl Iterator<Item = FieldPath> {
         let factors = self.factors.iter();
         factors.map(|factor| self.each.join(&factor.path))
     }
@@ -118,7 +127,7 @@ impl FieldTerm {
         reading
     }
 
-    /// A field at fault counts as 0 in the item's charge, and as 1 in its extent.
+    /// A field at fault counts as 0 in the item's charge.
     fn add_item(&self, item: &Node, budget: &mut Budget, reading: &mut Reading) {
         let mut factors = Vec::with_capacity(self.factors.len());
         for factor in &self.factors {
@@ -133,14 +142,15 @@ impl FieldTerm {
             item.select(factor.path.steps(), budget, &mut add);
             factors.push((sum, faults));
         }
-        reading.amount += &Exact::product(factors.iter().map(|(sum, _)| *sum));
+        let charge = Exact::product(factors.iter().map(|(sum, _)| *sum));
+        reading.amount += &charge;
         if let Some(unspecified) = &mut reading.unspecified
             && factors.iter().any(|(_, faults)| *faults > 0)
         {
             let with_ones = factors
                 .iter()
                 .map(|(sum, faults)| *sum + Quantity::from(*faults));
-            unspecified.extent += &Exact::product(with_ones);
+            unspecified.extent += &Exact::product(with_ones).excess_over(&charge);
         }
     }
 }

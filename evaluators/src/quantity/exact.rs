@@ -58,6 +58,13 @@ impl Exact {
         &self.nanos * &other.divisor > &other.nanos * &self.divisor
     }
 
+    /// How much more it is than a product of as many factors, or zero.
+    pub(crate) fn excess_over(mut self, other: &Self) -> Self {
+        // Such products have the same divisor.
+        self.nanos -= (&self.nanos).min(&other.nanos).clone();
+        self
+    }
+
     fn is_zero(&self) -> bool {
         self.nanos == UBig::ZERO
     }

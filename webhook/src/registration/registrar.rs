@@ -198,24 +198,26 @@ impl Registrar {
 
     /// What the quotas need; `None` until they are known.
     fn needs(&self, found: &Found) -> Option<RequiredRules> {
-        let quotas: Vec<_> = {
+        let quotas = {
             let cache = self.registration.handle.read();
             if cache.unready().is_some() {
                 return None;
             }
             let with_version = |resource| {
-                let version = cache.version_to_intercept(&resource).map(str::to_owned);
-                (resource, version)
+                // Never over: a replica whose discovery fails must not take a Meter's rules away.
+                let version = if cache.awaits_discovery(&resource) {
+                    found.registered.routing.version_of(&resource)
+                } else {
+                    cache.version_to_intercept(&resource)
+                };
+                (resource, version.map(str::to_owned))
             };
-            let intercepted = cache.resources_to_intercept();
-            intercepted
-                .map(|(quota, resources)| {
-                    (
-                        quota.clone(),
-                        BTreeMap::from_iter(resources.into_iter().map(with_version)),
-                    )
-                })
-                .collect()
+            let mut quotas = Vec::new();
+            for (quota, resources) in cache.resources_to_intercept() {
+                let versions = BTreeMap::from_iter(resources.into_iter().map(with_version));
+                quotas.push((quota.clone(), versions));
+            }
+            quotas
         };
         let mut needs = RequiredRules::new();
         for (quota, resources) in &quotas {

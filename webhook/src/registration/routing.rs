@@ -202,20 +202,16 @@ impl Routing {
         closed_width: Width,
         open_width: Width,
     ) -> Option<Self> {
-        let sets = |failing: Failing,
-                    width: Width,
-                    resource: Option<&GroupResource>|
-         -> Vec<NamespaceSet> {
-            let chosen = needs.iter().filter(|need| {
-                need.failing == failing
-                    && resource.is_none_or(|resource| need.resource == *resource)
-            });
+        let sets = |failing: Failing, width: Width, is_chosen: &dyn Fn(&RequiredRule) -> bool| {
+            let chosen = needs
+                .iter()
+                .filter(|need| need.failing == failing && is_chosen(need));
             let widened = chosen.map(|need| match width {
                 Width::Exact => need.namespaces.clone(),
                 Width::Coarse => need.namespaces.on_one_label(),
                 Width::Everywhere => NamespaceSet::default(),
             });
-            widened.filter_map(|set| exempt.take_from(set)).collect()
+            Vec::from_iter(widened.filter_map(|set| exempt.take_from(set)))
         };
         let mut closed = BTreeMap::<NamespaceSet, WatchedResources>::new();
         let mut open = BTreeMap::<NamespaceSet, WatchedResources>::new();
@@ -225,12 +221,13 @@ impl Routing {
                     .iter()
                     .any(|need| need.failing == failing && need.resource == resource)
             };
-            let is_metered = |set: &NamespaceSet| {
-                let mut needs = needs.iter().filter(|need| need.resource == resource);
-                needs.any(|need| need.interest.fields.is_some() && need.namespaces.overlaps(set))
-            };
+            let is_metered =
+                |need: &RequiredRule| need.resource == resource && need.interest.fields.is_some();
             let interest_in = |set: &NamespaceSet| {
-                if is_metered(set) {
+                if needs
+                    .iter()
+                    .any(|need| is_metered(need) && need.namespaces.overlaps(set))
+                {
                     interest.clone()
                 } else {
                     interest.labels.clone().into()
@@ -239,18 +236,18 @@ impl Routing {
             // Where one quota fails closed and another open, the request fails closed.
             let mut closed_region = Vec::new();
             if is_needed(Failing::Closed) {
-                let only_this_resource = (closed_width == Width::Exact).then_some(&resource);
-                let all = sets(Failing::Closed, closed_width, only_this_resource);
+                let is_shared =
+                    |need: &RequiredRule| closed_width != Width::Exact || need.resource == resource;
+                let all = sets(Failing::Closed, closed_width, &is_shared);
                 // Namespaces under a Meter get pairs of their own, so that others' updates of the same
                 // fields do not depend on kquota.
-                let (metered, others) = all.into_iter().partition(is_metered);
-                closed_region = disjoint(metered, &[])?;
-                closed_region.extend(disjoint(others, &closed_region)?);
+                closed_region = disjoint(sets(Failing::Closed, closed_width, &is_metered), &[])?;
+                closed_region.extend(disjoint(all, &closed_region)?);
             }
             if is_needed(Failing::Open) {
                 // Every resource gets the same namespaces, so that all share one pair and with it
                 // one key in the audit log.
-                for set in disjoint(sets(Failing::Open, open_width, None), &closed_region)? {
+                for set in disjoint(sets(Failing::Open, open_width, &|_| true), &closed_region)? {
                     let interest = interest_in(&set);
                     open.entry(set)
                         .or_default()
@@ -290,6 +287,13 @@ impl Routing {
         let pairs = self.closed.iter().chain(open).filter(sends_resource);
         need.namespaces
             .is_within(pairs.map(|pair| &pair.namespaces))
+    }
+
+    /// The API version in which objects of a kind are sent, if that is for their fields.
+    pub(super) fn version_of(&self, resource: &GroupResource) -> Option<&str> {
+        let mut pairs = self.closed.iter().chain(&self.open);
+        let fields = pairs.find_map(|pair| pair.interests.get(resource)?.fields.as_ref())?;
+        Some(&fields.version)
     }
 
     /// The needs from which the same requests would be sent.
