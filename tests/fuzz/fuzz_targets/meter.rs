@@ -46,7 +46,9 @@ fn quota(each: &str, factors: [&str; 2]) -> Option<Quota> {
         name: "q".into(),
     };
     let spec = QuotaSpec {
-        hard: [(meter.name().clone(), Quantity::ZERO)].into_iter().collect(),
+        hard: [(meter.name().clone(), Quantity::ZERO)]
+            .into_iter()
+            .collect(),
         ..QuotaSpec::default()
     };
     Some(Quota::new(name, spec, Default::default()).with_meters(&[meter], Default::default()))
