@@ -111,6 +111,37 @@ fn no_room_is_taken_until_every_object_has_been_read_with_the_new_terms() {
     });
 }
 
+/// The storms do not reach this: it takes a request that the Meter does not charge, between the edit and
+/// the list, to a replica that has been prefetching.
+#[test]
+fn room_that_was_prefetched_while_objects_were_unread_is_given_up() {
+    needs(Rule::NewEpochOnceRead, || {
+        let by_size = |map_field| Terms {
+            map_field,
+            ..Terms::default()
+        };
+        let create = |world: &mut World, name: &str, size| {
+            world.create(A, map_key(name), (size, false), SOON);
+            world.run(100);
+        };
+        let mut world = with_meter(63, by_size(1));
+        for name in ["first", "second", "third", "fourth"] {
+            create(&mut world, name, 5);
+        }
+        world.stall(A, &CONFIG_MAPS, 600);
+        world.store(Change::Meter(0, by_size(3)));
+        world.run(100);
+        create(&mut world, "free", 0);
+        world.run(500);
+        // 60 of 63 are used now, and each of these costs 3.
+        for name in ["fits", "too-much"] {
+            world.create(A, map_key(name), (1, false), Some(1_000));
+        }
+        world.run(5_000);
+        world
+    });
+}
+
 #[test]
 fn promise_6_never_over_while_a_meter_is_edited() {
     // A quarter as many as the main storm, which covers all that does not depend on the Meter.
@@ -125,12 +156,8 @@ fn promise_6_never_over_while_a_meter_is_edited() {
 }
 
 #[test]
-fn the_storms_notice_each_rule_of_meters_being_taken_out() {
-    for rule in [
-        Rule::MetersBindLikeEdits,
-        Rule::WaitForFields,
-        Rule::NewEpochOnceRead,
-    ] {
+fn the_storms_notice_each_main_rule_of_meters_being_taken_out() {
+    for rule in [Rule::MetersBindLikeEdits, Rule::WaitForFields] {
         assert_notices(rule, 0..2_000, |seed| storm_of(Also::Meter, seed));
     }
 }
