@@ -35,6 +35,7 @@ mod meter_differential;
 mod meter_faults;
 mod meter_race;
 mod meter_recipes;
+mod meter_specs;
 mod meters;
 mod mistakes;
 mod nodes;
