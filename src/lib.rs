@@ -6,6 +6,7 @@ mod memory;
 mod output;
 mod serve;
 mod status;
+mod suggest;
 mod variables;
 
 pub use serve::Flags as ServeFlags;
@@ -24,11 +25,13 @@ use crate::output::{FAILED, complain, print};
 #[command(after_help = "Examples:
   helm template ./chart | kquota check quota.yaml -    Will this release fit?
   kquota check --live -n shop release/                 Will it fit in the cluster as it is now?
-  kquota status team-ml                                Who is using this quota?")]
+  kquota status team-ml                                Who is using this quota?
+  kquota suggest --by department > quotas.yaml         Which quotas would fit what runs now?")]
 enum Command {
     Check(check::Flags),
     Serve(serve::Flags),
     Status(status::Flags),
+    Suggest(suggest::Flags),
     /// Print the CustomResourceDefinitions
     #[command(
         after_help = "Example:\n  kquota crds | kubectl apply --server-side --force-conflicts -f -"
@@ -48,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Check(flags) => check::run(flags),
         Command::Serve(flags) => serve::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Status(flags) => status::run(flags).map(|()| ExitCode::SUCCESS),
+        Command::Suggest(flags) => suggest::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Crds => {
             let crds = kquota_api::crds();
             print(&crds.map(|crd| to_yaml(&crd)).join("---\n")).map(|_| ExitCode::SUCCESS)

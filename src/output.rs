@@ -29,3 +29,11 @@ pub(crate) fn print(text: &str) -> anyhow::Result<Reader> {
 pub(crate) fn complain(line: impl std::fmt::Display) {
     let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
 }
+
+/// Such as `1 namespace` or `2 namespaces`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    match count {
+        1 => format!("1 {noun}"),
+        _ => format!("{count} {noun}s"),
+    }
+}

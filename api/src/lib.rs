@@ -16,7 +16,7 @@ use kube::CustomResourceExt;
 
 pub use applied::merge::MergedViews;
 pub use applied::view::{AppliedClusterQuota, AppliedStatus};
-pub use cluster_quota::shares::validate_shares;
+pub use cluster_quota::shares::{MOST_NAMED_MEMBERS, validate_shares};
 pub use cluster_quota::spec::{ClusterQuota, ClusterQuotaSpec};
 pub use cluster_quota::status::{
     MemberStatus, NamespaceUsage, PoolStatus, Status, WorkloadAmount, WorkloadBaseline,

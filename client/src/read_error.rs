@@ -11,10 +11,13 @@ pub enum ReadError {
         /// The error.
         reason: String,
     },
-    /// A quota was asked for by a name that none has.
+    /// A quota or a member was asked for by a name that none has.
     #[error(
-        "no ClusterQuota or ResourceQuota is named {0:?}; for a ResourceQuota, give its namespace \
-         with -n"
+        "no ClusterQuota, ResourceQuota or member is named {0:?}; for a ResourceQuota, give its \
+         namespace with -n"
     )]
     NotFound(String),
+    /// A namespace was asked for by a name that none has.
+    #[error("no namespace is named {0:?}")]
+    NoNamespace(String),
 }

@@ -55,6 +55,11 @@ impl Observer {
     pub fn snapshot(&self) -> BTreeMap<Uid, Arc<QuotaStatus>> {
         self.0.borrow().clone()
     }
+
+    /// The latest status of one quota.
+    pub fn status_of(&self, quota: &Uid) -> Option<Arc<QuotaStatus>> {
+        self.0.borrow().get(quota).cloned()
+    }
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ pub mod live;
 mod options;
 mod report;
 mod simulate;
+mod survey;
 mod yaml;
 
 pub use check::check;
@@ -22,4 +23,5 @@ pub use input::{
 };
 pub use options::{AllowUncounted, FailOn, Level, Options};
 pub use report::{Format, Report, annotation, printable, table};
+pub use survey::{Survey, SurveyedNamespace, SurveyedQuota};
 pub use yaml::to_yaml;

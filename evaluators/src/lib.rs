@@ -41,6 +41,7 @@ pub use meter::{Meter, Weight};
 pub use quantity::headroom::Headroom;
 pub use quantity::list::{ResourceList, largest_fraction};
 pub use quantity::name::{BARE_COUNTS, ResourceName};
+pub use quantity::unit::Unit;
 pub use quantity::{Quantity, QuantityError};
 pub use quota::checked::Quota;
 pub use quota::grant::{Grant, GrantPhase, MemberGrant, RecordedGrant};

@@ -139,3 +139,29 @@ fn any_text_is_refused_or_survives_a_round_trip() {
     }
     assert!(accepted > 5_000);
 }
+
+#[test]
+fn an_amount_is_shown_in_the_unit_of_its_limit() {
+    let cases = [
+        ("25088Mi", "64Gi", "24.5Gi of 64Gi"),
+        ("26306674688", "64Gi", "24.5Gi of 64Gi"),
+        ("1Gi", "68719476736", "1Gi of 64Gi"),
+        ("1Gi", "25088Mi", "1Gi of 24.5Gi"),
+        ("1Gi", "1500Mi", "1024Mi of 1500Mi"),
+        ("1Gi", "2G", "1.08G of 2G"),
+        ("100Mi", "4Gi", "0.098Gi of 4Gi"),
+        ("1", "4Ti", "0.001Ti of 4Ti"),
+        ("4097Mi", "4Gi", "4.01Gi of 4Gi"),
+        ("0", "4Gi", "0 of 4Gi"),
+        ("1Gi", "0", "1Gi of 0"),
+        ("1801m", "2", "1.801 of 2"),
+        ("250m", "500m", "0.25 of 0.5"),
+        ("100", "1k", "100 of 1000"),
+        ("1", "1e40", "0.001E of 10000000000000000000000E"),
+    ];
+    for (used, limit, want) in cases {
+        let [used, limit] = [used, limit].map(|text| text.parse::<Quantity>().unwrap());
+        let unit = kquota_evaluators::Unit::of([limit, used]);
+        assert_eq!(format!("{} of {}", unit.show(used), unit.show(limit)), want);
+    }
+}

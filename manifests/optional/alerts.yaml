@@ -47,10 +47,12 @@ spec:
           labels: {severity: info}
           annotations: {summary: "Namespaces that no quota covers depend on kquota; its log says why."}
         - alert: KquotaNearlyFull
-          expr: max by (kind, quota_namespace, quota, resource) (kquota_quota_used / (kquota_quota_hard > 0)) > 0.9
+          expr: >-
+            max by (kind, quota_namespace, quota, resource) (kquota_quota_used / (kquota_quota_hard > 0)) > 0.9
+            or max by (kind, quota_namespace, quota, member, resource) (kquota_member_used / (kquota_member_hard > 0)) > 0.9
           for: 15m
           labels: {severity: info}
-          annotations: {summary: "{{ $labels.quota }} has used over 90% of its {{ $labels.resource }}."}
+          annotations: {summary: "{{ with $labels.member }}{{ . }} in {{ end }}{{ $labels.quota }} has used over 90% of its {{ $labels.resource }}."}
         - alert: KquotaRefusing
           # A controller's tries grow to 17 minutes apart. A lone refusal leaves the window before `for` is over.
           expr: sum by (kind, quota_namespace, quota) (increase(kquota_quota_violations_total{enforcement="Deny"}[20m])) > 0

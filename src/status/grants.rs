@@ -1,12 +1,24 @@
 //! The lines about a quota's grants.
 
-use kquota_evaluators::{GrantPhase, RecordedGrant};
+use std::collections::BTreeMap;
 
-pub(super) fn remarks(record: &[RecordedGrant]) -> Vec<String> {
-    record.iter().filter_map(remark).collect()
+use kquota_api::QuotaGrant;
+use kquota_client::{ApiServer, Collection};
+use kquota_evaluators::{GrantPhase, RecordedGrant, Uid};
+
+/// What each QuotaGrant is for, which its quota does not record.
+pub(super) type Reasons = BTreeMap<Uid, String>;
+
+/// Whoever may not list QuotaGrants sees them without their reasons.
+pub(super) async fn reasons(api: &ApiServer) -> Reasons {
+    let listed = api.list_all(&Collection::of::<QuotaGrant>(None)).await;
+    let reason =
+        |grant: QuotaGrant| Some((grant.metadata.uid?.as_str().into(), grant.spec.reason?));
+    listed.into_iter().flatten().filter_map(reason).collect()
 }
 
-fn remark(entry: &RecordedGrant) -> Option<String> {
+/// `None` for a grant that is over.
+pub(super) fn remark(entry: &RecordedGrant) -> Option<String> {
     let grant = &entry.grant;
     let additions = grant.additions();
     let ends = grant.ends();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kquota_api::{PoolStatus, Status};
-use kquota_dryrun::printable;
+
 use kquota_evaluators::{Quantity, Quota, ResourceName};
 use serde::Serialize;
 
@@ -48,6 +48,6 @@ impl PoolReport {
             Some(1) => ", which has 1 node".into(),
             Some(count) => format!(", which has {count} nodes"),
         };
-        format!("  for the node pool {}{size}\n", printable(&labels))
+        format!("for the node pool {labels}{size}")
     }
 }

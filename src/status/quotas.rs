@@ -9,43 +9,18 @@ use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{AppliedClusterQuota, Ledger, MergedViews, StoredQuota};
-use kquota_client::{ApiServer, Collection, ReadError};
-use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid};
-use serde_json::value::RawValue;
+use kquota_client::{ApiServer, ReadError};
+use kquota_evaluators::{KubernetesVersion, QuotaKind, Uid};
 
-use super::render::{QuotaReport, Report};
+use super::covered::CoveredNamespace;
+use super::query::{Detail, Query};
+use super::report::{QuotaReport, Report};
 use super::valid::ValidQuota;
 use super::watch::{self, Watched};
 use super::workloads::{self, Largest};
 
 /// No event shows that kquota has stopped, so a watch looks this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
-
-/// Which quotas to show.
-#[derive(Clone)]
-pub(super) struct Query {
-    /// With a name, the quota's largest namespaces and workloads are shown too.
-    pub name: Option<String>,
-    /// Where to look for ResourceQuotas; `None` for everywhere.
-    pub namespace: Option<String>,
-    /// Have the table leave out the ClusterQuotas that do not cover `namespace`.
-    pub only_covering: bool,
-    /// kquota's own namespace, which holds the ledgers.
-    pub ledger_namespace: String,
-}
-
-impl Query {
-    /// Every quota in the cluster.
-    pub(super) fn new(ledger_namespace: String) -> Self {
-        Self {
-            name: None,
-            namespace: None,
-            only_covering: false,
-            ledger_namespace,
-        }
-    }
-}
 
 /// Follows the quotas in the background, and keeps only their latest state. A slow reader skips
 /// what it missed.
@@ -66,8 +41,24 @@ pub(super) struct Statuses {
 }
 
 impl Statuses {
-    /// Starts the watches. It must be called within a tokio runtime.
-    pub(super) fn follow(api: ApiServer, query: Query) -> Self {
+    /// Starts the watches, and gives the first report. A name that no quota has may be a member's.
+    pub(super) async fn start(api: &ApiServer, query: Query) -> Result<(Self, Report), ReadError> {
+        let for_member = query.for_member();
+        let mut statuses = Self::follow(api, query);
+        let error = match statuses.report().await {
+            Ok(report) => return Ok((statuses, report)),
+            Err(error) => error,
+        };
+        let Some(query) = for_member else {
+            return Err(error);
+        };
+        let mut statuses = Self::follow(api, query);
+        // The first error also says if quotas could not be read.
+        let report = statuses.report().await.map_err(|_| error)?;
+        Ok((statuses, report))
+    }
+
+    fn follow(api: &ApiServer, query: Query) -> Self {
         let api = api.patient();
         let name = query.name.as_deref();
         Self {
@@ -105,6 +96,7 @@ impl Statuses {
 
     /// The quotas as they are now.
     pub(super) async fn report(&mut self) -> Result<Report, ReadError> {
+        let covered = self.namespace_to_cover().await?;
         let mut warnings = Vec::new();
         let (stored, viewed) = self.quotas(&mut warnings).await?;
         let version = self.version(&mut warnings).await;
@@ -129,7 +121,6 @@ impl Statuses {
             staleness = self.api.staleness(&self.query.ledger_namespace).await;
         }
 
-        let covered = self.namespace_to_cover().await;
         let mut quotas = Vec::new();
         for found in found {
             let ledger = ledgers
@@ -142,17 +133,29 @@ impl Statuses {
                 ledger
             };
             let mut report = QuotaReport::new(&found, ledger.as_ref());
-            if let Some((name, labels)) = &covered {
-                report.is_in_table = found.quota.covers_namespace(name, labels);
+            if let Some(namespace) = &covered {
+                report.is_shown = namespace.may_be_covered_by(&found);
             }
-            if self.query.name.is_some() {
+            if self.query.detail >= Detail::Parts {
+                report.add_parts(&found.status);
+            }
+            if self.query.detail >= Detail::Workloads {
                 let Largest { workloads, unread } = self.workloads(&found, version).await;
-                report.add_detail(&found.status, workloads);
+                report.workloads = Some(workloads);
                 if let Some(reason) = unread {
                     warnings.push(unreadable("all of the quota's objects", reason).to_string());
                 }
             }
             quotas.push(report);
+        }
+        if let Some(member) = &self.query.member {
+            for quota in &mut quotas {
+                quota.keep_member(member);
+            }
+            quotas.retain(|quota| !quota.members.is_empty());
+            if quotas.is_empty() {
+                return Err(ReadError::NotFound(member.clone()));
+            }
         }
         warnings.extend(staleness);
         Ok(Report { quotas, warnings })
@@ -169,15 +172,13 @@ impl Statuses {
         Some(ledgers)
     }
 
-    /// With its labels. If those cannot be read, no quota is left out.
-    async fn namespace_to_cover(&self) -> Option<(String, Labels)> {
-        if !self.query.only_covering {
-            return None;
+    async fn namespace_to_cover(&self) -> Result<Option<CoveredNamespace>, ReadError> {
+        match &self.query.namespace {
+            Some(name) if self.query.only_covering => {
+                CoveredNamespace::read(&self.api, name).await.map(Some)
+            }
+            _ => Ok(None),
         }
-        let name = self.query.namespace.clone()?;
-        let namespaces = Collection::new(&GroupResource::NAMESPACES, "v1", None);
-        let namespace: Box<RawValue> = self.api.get(&namespaces, &name).await.ok()??;
-        Some((name, Meta::of(&namespace).ok()?.labels))
     }
 
     /// The stored quotas, and the ClusterQuotas that are known only from their views. A tenant may be
@@ -200,8 +201,10 @@ impl Statuses {
             }
         }
         // A lead who asks for its own quotas need not have rights in any namespace.
-        let has_own =
-            !stored.is_empty() && (self.query.name.is_some() || self.own_quotas.is_some());
+        let has_own = !stored.is_empty()
+            && (self.query.name.is_some()
+                || self.query.member.is_some()
+                || self.own_quotas.is_some());
         let is_answered = has_own && !self.query.only_covering;
         match self.resource_quotas.latest().await {
             Ok(quotas) => stored.extend(quotas.into_values()),
@@ -226,7 +229,7 @@ impl Statuses {
 
     /// Only the list of a named quota's workloads depends on the version.
     async fn version(&mut self, warnings: &mut Vec<String>) -> KubernetesVersion {
-        if self.version.is_none() && self.query.name.is_some() {
+        if self.version.is_none() && self.query.detail >= Detail::Workloads {
             match self.api.kubernetes_version().await {
                 Ok(version) => self.version = Some(version),
                 Err(error) => warnings

@@ -1,43 +1,37 @@
 //! The lines about kept room, the surge, and the workloads that wait.
 
 use kquota_api::WorkloadAmount;
-use kquota_dryrun::printable;
-use kquota_evaluators::ResourceList;
+
+use super::report::QuotaReport;
 
 /// How many workloads each list names.
 const NAMED: usize = 10;
 
-pub(super) fn remarks(
-    surge: &ResourceList,
-    kept: &ResourceList,
-    surging: &[WorkloadAmount],
-    waiting: &[WorkloadAmount],
-) -> String {
+pub(super) fn remarks(quota: &QuotaReport) -> Vec<String> {
     let mut lines = Vec::new();
-    if !kept.is_empty() {
-        lines.push(format!("{kept} is kept for pods that are being replaced"));
+    if !quota.kept.is_empty() {
+        lines.push(format!(
+            "{} is kept for pods that are being replaced",
+            quota.show(&quota.kept)
+        ));
     }
-    if !surge.is_empty() {
-        lines.push(format!("rollouts may use a surge of {surge}"));
+    if !quota.surge.is_empty() {
+        lines.push(format!(
+            "rollouts may use a surge of {}",
+            quota.show(&quota.surge)
+        ));
     }
-    lines.extend(named(surging, "has used the surge for"));
-    lines.extend(named(waiting, "has waited for"));
+    lines.extend(named(quota, &quota.surging, "has used the surge for"));
+    lines.extend(named(quota, &quota.waiting, "has waited for"));
     lines
-        .iter()
-        .map(|line| ["  ", &printable(line), "\n"].concat())
-        .collect()
 }
 
-fn named(workloads: &[WorkloadAmount], verb: &str) -> Vec<String> {
-    let line = |WorkloadAmount {
-                    namespace,
-                    workload,
-                    amount,
-                    since,
-                }: &WorkloadAmount| {
+fn named(quota: &QuotaReport, workloads: &[WorkloadAmount], verb: &str) -> Vec<String> {
+    let line = |it: &WorkloadAmount| {
+        let amount = quota.show(&it.amount);
         format!(
-            "{workload} in namespace {namespace} {verb} {amount} since {}",
-            since.0
+            "{} in namespace {} {verb} {amount} since {}",
+            it.workload, it.namespace, it.since.0
         )
     };
     let mut lines: Vec<_> = workloads.iter().take(NAMED).map(line).collect();

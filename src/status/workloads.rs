@@ -10,7 +10,7 @@ use kquota_evaluators::{
     ChargeContext, KubernetesVersion, Owner, Quota, ResourceList, largest_fraction,
 };
 
-use super::render::{LARGEST, WorkloadUsage};
+use super::report::{LARGEST, WorkloadUsage};
 
 #[derive(Clone)]
 pub(super) struct Largest {

@@ -77,6 +77,10 @@ tests:
       - {series: 'kquota_build_info{pod="a"}', values: 1x40}
       - {series: 'kquota_quota_used{pod="a", quota="full", resource="pods"}', values: 19x40}
       - {series: 'kquota_quota_hard{pod="a", quota="full", resource="pods"}', values: 20x40}
+      - {series: 'kquota_member_used{pod="a", quota="capped", member="search", resource="pods"}', values: 10x40}
+      - {series: 'kquota_member_hard{pod="a", quota="capped", member="search", resource="pods"}', values: 10x40}
+      - {series: 'kquota_member_used{pod="a", quota="capped", member="ads", resource="pods"}', values: 9x40}
+      - {series: 'kquota_member_hard{pod="a", quota="capped", member="ads", resource="pods"}', values: 10x40}
       # A controller that has backed off tries every 17 minutes, on either replica.
       - {series: 'kquota_quota_violations_total{pod="a", quota="refusing", enforcement="Deny"}', values: 0 1x33 2x5}
       - {series: 'kquota_quota_violations_total{pod="b", quota="refusing", enforcement="Deny"}', values: 0x17 1x22}
@@ -100,6 +104,7 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{alertname="KquotaNearlyFull", quota="full"}', value: 1}
+          - {labels: '{alertname="KquotaNearlyFull", quota="capped"}', value: 1}
           - {labels: '{alertname="KquotaRefusing", quota="refusing"}', value: 1}
           - {labels: '{alertname="KquotaRoomOverdue", quota="held"}', value: 1}
           - {labels: '{alertname="KquotaFloorNotKept", quota="short"}', value: 1}

@@ -33,5 +33,5 @@ pub use live::{LatestRevision, StoredRevision, StoredWorkload};
 pub use resizing::Resizing;
 pub use rollout::RolloutOutcome;
 pub use template::{Sidecars, Template};
-pub use usage::WorkloadUsage;
+pub use usage::{Outlook, WorkloadUsage};
 pub use workload::{Controller, Fields, History, JobRun, Workload};

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::schema;
 use crate::common_schema::amounts;
 
-// The API server bounds the cost of the rules below, which is members times resources.
-const MOST_NAMED: usize = 1000;
+/// How many members a quota can name. The API server bounds the cost of the rules below, which is
+/// members times resources.
+pub const MOST_NAMED_MEMBERS: usize = 1000;
 const MOST_IN_FLOOR: usize = 64;
 const LONGEST_LABEL_VALUE: usize = 63;
 
@@ -123,7 +124,7 @@ fn members(generator: &mut SchemaGenerator) -> Schema {
     );
     json_schema!({
         "type": "object",
-        "maxProperties": MOST_NAMED,
+        "maxProperties": MOST_NAMED_MEMBERS,
         "additionalProperties": member,
         "x-kubernetes-validations": [{"rule": names, "message": NO_SUCH_MEMBER}],
     })
@@ -161,8 +162,8 @@ pub fn validate_shares(quota: &Quota) -> Result<(), FieldError> {
     let Some(shares) = quota.shares() else {
         return Ok(());
     };
-    if shares.named().count() > MOST_NAMED {
-        let reason = format!("must have at most {MOST_NAMED} members");
+    if shares.named().count() > MOST_NAMED_MEMBERS {
+        let reason = format!("must have at most {MOST_NAMED_MEMBERS} members");
         return Err(FieldError::new(field, reason));
     }
     for member in shares.named() {

@@ -147,6 +147,9 @@ pub struct WorkloadAmount {
     pub namespace: String,
     /// Its kind and name, such as Deployment/web.
     pub workload: String,
+    /// The member that its namespace belongs to, if the quota has shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
     /// The room.
     pub amount: ResourceList,
     /// When that began.

@@ -740,6 +740,10 @@ spec:
                         type: string
                       description: The room.
                       type: object
+                    member:
+                      description: The member that its namespace belongs to, if the quota has shares.
+                      nullable: true
+                      type: string
                     namespace:
                       description: The workload's namespace.
                       type: string
@@ -772,6 +776,10 @@ spec:
                         type: string
                       description: The room.
                       type: object
+                    member:
+                      description: The member that its namespace belongs to, if the quota has shares.
+                      nullable: true
+                      type: string
                     namespace:
                       description: The workload's namespace.
                       type: string
@@ -1316,6 +1324,10 @@ spec:
                         type: string
                       description: The room.
                       type: object
+                    member:
+                      description: The member that its namespace belongs to, if the quota has shares.
+                      nullable: true
+                      type: string
                     namespace:
                       description: The workload's namespace.
                       type: string
@@ -1358,6 +1370,10 @@ spec:
                         type: string
                       description: The room.
                       type: object
+                    member:
+                      description: The member that its namespace belongs to, if the quota has shares.
+                      nullable: true
+                      type: string
                     namespace:
                       description: The workload's namespace.
                       type: string

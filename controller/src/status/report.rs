@@ -81,7 +81,7 @@ pub(crate) fn status_of(
             status.namespace_count = tracked.namespace_count().try_into().ok();
             status.namespaces = largest_namespaces(tracked, &status.used);
             status.node_pool = pool_status(cache, tracked, &status.used);
-            waiting = workloads::waiting(cache, object);
+            waiting = workloads::waiting(cache, tracked, object);
             status.kept = workloads::kept(tracked, &status.used);
             status.surging = first_workloads(&workloads::surging(tracked, &object.status));
             status.waiting = first_workloads(&waiting);

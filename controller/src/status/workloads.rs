@@ -36,20 +36,35 @@ pub(super) fn surging(tracked: &TrackedQuota, stored: &Status) -> Vec<WorkloadAm
             surging.push(WorkloadAmount {
                 namespace: replacing.namespace.to_string(),
                 workload: replacing.workload.to_string(),
+                member: None,
                 amount,
                 since: Time(since),
             });
         }
     }
-    continuing(surging, &stored.surging)
+    with_members(tracked, continuing(surging, &stored.surging))
 }
 
-pub(super) fn waiting(cache: &Cache, object: &StoredQuota) -> Vec<WorkloadAmount> {
+pub(super) fn waiting(
+    cache: &Cache,
+    tracked: &TrackedQuota,
+    object: &StoredQuota,
+) -> Vec<WorkloadAmount> {
     let stored = &object.status.waiting;
     let Some(all) = cache.waiting() else {
         return stored.clone();
     };
-    continuing(all.get(&object.name).cloned().unwrap_or_default(), stored)
+    let waiting = all.get(&object.name).cloned().unwrap_or_default();
+    with_members(tracked, continuing(waiting, stored))
+}
+
+fn with_members(tracked: &TrackedQuota, mut entries: Vec<WorkloadAmount>) -> Vec<WorkloadAmount> {
+    if tracked.quota().shares().is_some() {
+        for entry in &mut entries {
+            entry.member = Some(tracked.member_of(&entry.namespace).to_string());
+        }
+    }
+    entries
 }
 
 /// The baselines to publish, those with kept room first.

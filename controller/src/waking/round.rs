@@ -67,6 +67,7 @@ impl Round {
                 .push(WorkloadAmount {
                     namespace: waiter.short.namespace.to_string(),
                     workload: waiter.short.workload.to_string(),
+                    member: None,
                     amount: need.amount.times(waiter.short.missing),
                     since: Time(since),
                 });

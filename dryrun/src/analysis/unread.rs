@@ -141,11 +141,7 @@ fn unread_workloads(run: &Run, snapshot: &Snapshot) -> Option<Finding> {
 }
 
 fn invalid(run: &Run, object: &InvalidObject) -> Finding {
-    let name = match &object.namespace {
-        Some(namespace) => format!("{namespace}/{}", object.name),
-        None => object.name.clone(),
-    };
-    let gap = Gap::new(&object.kind, format!("{} {name}", object.kind));
+    let gap = Gap::new(&object.kind, object.subject());
     let why = format!(
         "the cluster's copy cannot be read, and is left out: {}",
         object.reason

@@ -64,17 +64,7 @@ impl Input {
     ) -> Self {
         let mut files = Files::read(sources);
         kustomization::set_aside(&mut files);
-        let mut input = Self {
-            findings: files.findings,
-            namespace: namespace.into(),
-            rules: options.rules.clone(),
-            deployer: options.deployer,
-            version: options.version,
-            keeps_pods: options.keep_pods,
-            ..Self::default()
-        };
-        input.add_files(&files.read, progress);
-        input.files = files.read;
+        let mut input = Self::of_files(files, namespace, options, progress);
 
         let has_failed = input
             .findings
@@ -89,6 +79,38 @@ impl Input {
             ));
         }
         input.use_meters(&KnownMeters::of(&input.manifests));
+        input
+    }
+
+    /// Reads manifests that kquota has written itself.
+    pub(crate) fn of_text(text: String, options: &ReadOptions) -> Self {
+        let mut files = Files::default();
+        files.read.push(File {
+            name: "kquota".into(),
+            text,
+            origin: Origin::Named,
+            path: None,
+        });
+        Self::of_files(files, "default", options, &|_, _| {})
+    }
+
+    fn of_files(
+        files: Files,
+        namespace: &str,
+        options: &ReadOptions,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Self {
+        let mut input = Self {
+            findings: files.findings,
+            namespace: namespace.into(),
+            rules: options.rules.clone(),
+            deployer: options.deployer,
+            version: options.version,
+            keeps_pods: options.keep_pods,
+            ..Self::default()
+        };
+        input.add_files(&files.read, progress);
+        input.files = files.read;
         input
     }
 

@@ -76,6 +76,16 @@ pub struct InvalidObject {
     pub reason: String,
 }
 
+impl InvalidObject {
+    /// Such as `Deployment shop/web`.
+    pub(crate) fn subject(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{} {namespace}/{}", self.kind, self.name),
+            None => format!("{} {}", self.kind, self.name),
+        }
+    }
+}
+
 /// What the API server answered to the dry run of a pod.
 pub(crate) enum Trial {
     Admitted(Box<Template>),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kquota_evaluators::{Enforcement, Quantity, ResourceName};
+use kquota_evaluators::{Enforcement, ResourceName, Unit};
 
 use crate::Level;
 use crate::analysis::{Analysis, QuotaResult};
@@ -39,9 +39,10 @@ pub(super) struct Table<'a> {
     pub rows: Vec<(&'a ResourceName, Vec<Cell>)>,
 }
 
+/// An amount, in the unit of its row.
 pub(super) enum Cell {
-    Within(Quantity),
-    AboveHard(Quantity),
+    Within(String),
+    AboveHard(String),
     /// It is not counted, or has no such limit.
     Absent,
 }
@@ -63,9 +64,11 @@ impl<'a> Table<'a> {
         let names = BTreeSet::from_iter(quota.hard.names().chain(quota.floor.names()));
         let rows = names.into_iter().map(|name| {
             let is_above = |amount| quota.hard.get(name).is_some_and(|hard| amount > hard);
+            let leading = [&quota.hard, &quota.floor, quota.needed.at(Level::Worst)];
+            let unit = Unit::of(leading.map(|amounts| amounts.amount(name)));
             let cells = columns.iter().map(|(_, amounts)| match amounts.get(name) {
-                Some(amount) if is_above(amount) => Cell::AboveHard(amount),
-                Some(amount) => Cell::Within(amount),
+                Some(amount) if is_above(amount) => Cell::AboveHard(unit.show(amount)),
+                Some(amount) => Cell::Within(unit.show(amount)),
                 None => Cell::Absent,
             });
             (name, cells.collect())

@@ -71,7 +71,7 @@ pub(super) fn render(report: &Analysis) -> String {
 
 fn cell(cell: &Cell) -> String {
     match cell {
-        Cell::Within(amount) => amount.to_string(),
+        Cell::Within(amount) => amount.clone(),
         Cell::AboveHard(amount) => format!("**{amount}**"),
         Cell::Absent => "-".into(),
     }

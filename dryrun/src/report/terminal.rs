@@ -101,7 +101,7 @@ pub(super) fn render(report: &Analysis) -> String {
 
 fn row(name: &ResourceName, cells: &[Cell]) -> Vec<String> {
     let text = |cell: &Cell| match cell {
-        Cell::Within(amount) => amount.to_string(),
+        Cell::Within(amount) => amount.clone(),
         Cell::AboveHard(amount) => format!("{amount} !"),
         Cell::Absent => "-".into(),
     };

@@ -31,6 +31,7 @@ pub(crate) use expansion::{Expansion, counted};
 pub(crate) use grants::{Grants, QuotaGrants};
 pub(crate) use helm::HelmRelease;
 pub(crate) use install::Installation;
+pub(crate) use owners::Owners;
 pub(crate) use quotas::Quotas;
 pub(crate) use record::{Record, RecordId, Role};
 pub(crate) use release::Release;

@@ -9,7 +9,7 @@ use crate::input::{Id, Manifest, OwnerKey, Snapshot, StoredObject};
 /// A claim, its pod, a Job, a CronJob and an operator's resource. Owners can also form a circle.
 const DEEPEST: usize = 5;
 
-pub(super) struct Owners<'s> {
+pub(crate) struct Owners<'s> {
     stored: HashMap<OwnerKey<'s>, &'s StoredObject>,
     /// By their custom resource.
     stand_ins: HashMap<&'s Id, Vec<&'s Manifest>>,
@@ -18,7 +18,7 @@ pub(super) struct Owners<'s> {
 }
 
 impl<'s> Owners<'s> {
-    pub(super) fn of(snapshot: &'s Snapshot) -> Self {
+    pub(crate) fn of(snapshot: &'s Snapshot) -> Self {
         let stored = snapshot.stored.iter();
         let mut owners = Self {
             stored: stored
@@ -57,9 +57,15 @@ impl<'s> Owners<'s> {
     }
 
     /// The workload whose history it is: for a CronJob's pod, the CronJob.
-    pub(super) fn furthest(&self, object: &Manifest) -> Option<&'s Id> {
+    pub(crate) fn furthest(&self, object: &Manifest) -> Option<&'s Id> {
         self.stand_in(object)
             .or_else(|| self.controllers(object).last())
+    }
+
+    /// Whether a custom resource controls it, whose pods belong to the workloads that a rule makes.
+    pub(crate) fn has_stand_in_above(&self, object: &Manifest) -> bool {
+        self.chain(object)
+            .any(|owner| self.stand_ins.contains_key(&owner.id))
     }
 
     /// The template that a pod of this workload was made from.

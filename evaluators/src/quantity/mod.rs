@@ -6,6 +6,7 @@ pub(crate) mod list;
 pub(crate) mod name;
 mod parse;
 mod print;
+pub(crate) mod unit;
 mod value;
 
 pub use parse::QuantityError;

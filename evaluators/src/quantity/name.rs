@@ -112,7 +112,7 @@ impl ResourceName {
 
     /// Several quota names mean one thing, such as `cpu` and `requests.cpu`. A cost holds only this
     /// one of them.
-    pub(crate) fn canonical(&self) -> Self {
+    pub fn canonical(&self) -> Self {
         if self.is_compute() || self.is_huge_pages() {
             self.prefixed("requests.")
         } else if BARE_COUNTS.contains(&self.as_str()) {

@@ -19,8 +19,9 @@ impl Member {
         &UNLABELLED
     }
 
-    /// In place of a member whose name a tenant is not told. No label can have this value either.
-    pub(crate) fn other() -> Self {
+    /// In place of members that are not named, such as those that a tenant is not told of. No label
+    /// can have this value either.
+    pub fn other() -> Self {
         "(other)".into()
     }
 

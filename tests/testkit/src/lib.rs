@@ -10,6 +10,7 @@
 )]
 
 mod accounts;
+mod browser;
 mod client;
 mod control_plane;
 mod kubelets;
@@ -23,6 +24,7 @@ pub mod webhook;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use client::{Client, Refused};
 pub use control_plane::{ControlPlane, InTree, Variant};
 use kquota_evaluators::{Quantity, ResourceList};

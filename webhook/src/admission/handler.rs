@@ -20,6 +20,7 @@ use super::events::Recorder;
 use super::metrics::Metrics;
 use super::review::Write;
 use super::scale::{self, Scaled};
+use super::violations::Violations;
 use super::{explain, in_tree};
 use crate::admission::ledger::LedgerDriver;
 use crate::admission::ledger::cache::event_of;
@@ -39,7 +40,8 @@ const CONTROLLERS_WAIT: Duration = Duration::from_millis(2_900);
 pub struct Admission {
     pub(crate) handle: Handle,
     pub(crate) driver: Arc<LedgerDriver>,
-    pub(super) metrics: Arc<Metrics>,
+    pub(super) metrics: Metrics,
+    violations: Violations,
     recorder: Recorder,
     /// The client for the objects that are being scaled.
     reader: ApiServer,
@@ -72,7 +74,8 @@ impl Admission {
     /// Must be called within a tokio runtime.
     pub fn new(handle: Handle, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
-            metrics: Metrics::register(handle.clone(), registry),
+            metrics: Metrics::register(registry),
+            violations: Violations::register(handle.clone(), registry),
             driver: LedgerDriver::new(handle.clone(), registry),
             recorder: Recorder::new(handle.clone()),
             reader: handle.api().limited(scale::LIMITS),
@@ -272,7 +275,8 @@ impl Admission {
                 Incident::RoomHeld(holder) => self.recorder.room_held(&uid, quota, holder),
             }
             if matches!(incident, Incident::Refused(_) | Incident::Waived(_)) {
-                self.metrics.count_violation(uid);
+                let member = tracked.member_of(&write.object.namespace);
+                self.violations.count(uid, member);
             }
         }
         answer
@@ -282,7 +286,7 @@ impl Admission {
 impl Listener for Admission {
     fn notice(&self, notice: Notice) {
         if let Notice::QuotaChanged(quota) = &notice {
-            self.metrics.forget_if_deleted(quota);
+            self.violations.forget_if_deleted(quota);
         }
         self.driver.tell(event_of(notice));
     }

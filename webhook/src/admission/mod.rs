@@ -15,6 +15,7 @@ pub(crate) mod review;
 mod routes;
 mod scale;
 mod sender;
+mod violations;
 
 pub(crate) use answer::PROBE_ARRIVED;
 pub use handler::Admission;

@@ -170,6 +170,14 @@ impl<'a> Pods<'a> {
         self.nodes.is_some()
     }
 
+    /// The most replicas that an autoscaler may make of so many.
+    pub(crate) fn most_replicas(&self, replicas: u64) -> u64 {
+        match self.autoscaled {
+            Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
+            _ => replicas,
+        }
+    }
+
     /// Whether it is at zero, and nothing would wake it.
     pub fn is_asleep(&self) -> bool {
         self.ended_with.is_some() || (self.workload.replicas() == Some(0) && !self.can_be_woken())

@@ -1,5 +1,7 @@
 //! One workload's part in one quota, at rest and on the way there.
 
+mod outlook;
+
 use kquota_evaluators::{ChargeContext, Footprint, Headroom, MemberHeadroom, Quota, ResourceList};
 
 use crate::controllers::{Batch, count};
@@ -7,6 +9,8 @@ use crate::diagnosis::SurgeCure;
 use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
 use crate::{Controller, Obstacle, OwnedObjects, Pods, RolloutOutcome};
+
+pub use outlook::Outlook;
 
 /// One workload's part in one quota, once its controller has made all that it asks for.
 pub struct WorkloadUsage {
@@ -73,10 +77,7 @@ impl WorkloadUsage {
         } else {
             count(owned.pods().filter(takes_part))
         };
-        let most_replicas = match pods.autoscaled {
-            Some(scaling) if replicas > 0 || scaling.wakes => scaling.max.max(replicas),
-            _ => replicas,
-        };
+        let most_replicas = pods.most_replicas(replicas);
 
         let mut old_pods = OldPods::alike(running_pod, replicas);
         let mut updated = 0;

@@ -1,0 +1,116 @@
+//! The top of the page: who is near a limit, what is idle, and who waits.
+
+use std::cmp::Reverse;
+
+use kquota_evaluators::{Quantity, ResourceName};
+use serde::Serialize;
+
+use crate::status::report::Report;
+use crate::status::teams::{Team, percent};
+
+/// How many teams each list has.
+const LISTED: usize = 8;
+/// From this percentage on, a team is listed as near its limit.
+const NEAR: u64 = 75;
+
+#[derive(Serialize)]
+pub(super) struct Overview {
+    fullest: List,
+    idle: List,
+    waiting: List,
+}
+
+#[derive(Serialize)]
+struct List {
+    lines: Vec<Line>,
+    /// How many lines are left out.
+    more: usize,
+}
+
+#[derive(Serialize)]
+struct Line {
+    quota: String,
+    member: Option<String>,
+    /// The figure that the list is about.
+    figure: String,
+    detail: String,
+}
+
+impl Overview {
+    pub(super) fn of(report: &Report) -> Self {
+        let teams = Team::fullest_first(report.shown());
+        Self {
+            fullest: List::of(teams.iter().filter_map(fullest)),
+            idle: List::of(most_idle(&teams)),
+            waiting: List::of(teams.iter().filter_map(waiting)),
+        }
+    }
+}
+
+impl List {
+    fn of(mut all: impl Iterator<Item = Line>) -> Self {
+        Self {
+            lines: all.by_ref().take(LISTED).collect(),
+            more: all.count(),
+        }
+    }
+}
+
+impl Line {
+    fn new(team: &Team, figure: String, detail: String) -> Self {
+        Self {
+            quota: team.quota.short_name(),
+            member: team.member.map(Into::into),
+            figure,
+            detail,
+        }
+    }
+}
+
+fn fullest(team: &Team) -> Option<Line> {
+    let (name, percent) = team.fullest().filter(|(_, percent)| *percent >= NEAR)?;
+    let detail = part_of(team, name, team.used.get(name)?, team.limit(name)?);
+    Some(Line::new(team, format!("{percent}%"), detail))
+}
+
+/// The teams whose idle floors keep the largest part of their quota from others.
+fn most_idle(teams: &[Team]) -> impl Iterator<Item = Line> {
+    let largest = |team: &Team| {
+        let idle = team
+            .floor
+            .names()
+            .filter_map(|name| Some((name, team.idle(name)?)));
+        let of_quota =
+            |name, idle: Quantity| percent(idle.times(100), team.quota.hard.amount(name));
+        let (name, idle) = idle
+            .filter(|(_, idle)| idle.is_positive())
+            .max_by_key(|(name, idle)| of_quota(name, *idle))?;
+        let floor = team.floor.amount(name);
+        let line = Line::new(
+            team,
+            format!("{}%", percent(idle, floor)),
+            part_of(team, name, idle, floor),
+        );
+        Some((of_quota(name, idle), line))
+    };
+    let mut idle: Vec<_> = teams.iter().filter_map(largest).collect();
+    idle.sort_by_key(|(part, _)| Reverse(*part));
+    idle.into_iter().map(|(_, line)| line)
+}
+
+fn waiting(team: &Team) -> Option<Line> {
+    let longest = team.waiting().next()?;
+    let count = team.waiting().count();
+    let others = if count > 1 { ", and others" } else { "" };
+    Some(Line::new(
+        team,
+        count.to_string(),
+        format!("{}{others}", longest.workload),
+    ))
+}
+
+/// Such as `24.5Gi of 64Gi requests.memory`.
+fn part_of(team: &Team, name: &ResourceName, part: Quantity, whole: Quantity) -> String {
+    let unit = team.quota.unit(name);
+    format!("{} of {} {name}", unit.show(part), unit.show(whole))
+}
