@@ -37,7 +37,8 @@ impl<'a> Team<'a> {
         quota.members.iter().map(team).collect()
     }
 
-    fn whole(quota: &'a QuotaReport) -> Self {
+    /// All of a quota, with or without shares.
+    pub(super) fn whole(quota: &'a QuotaReport) -> Self {
         let free = quota.hard.beyond(&quota.used.plus(&quota.kept));
         Self {
             quota,
@@ -45,7 +46,10 @@ impl<'a> Team<'a> {
             floor: ResourceList::none(),
             cap: &quota.hard,
             used: &quota.used,
-            available: quota.used.map(|name, _| free.amount(name)),
+            available: quota
+                .used
+                .only_in(&quota.hard)
+                .map(|name, _| free.amount(name)),
         }
     }
 

@@ -181,10 +181,13 @@ async fn the_page_shows_the_figures_of_the_json_with_3_quotas_and_with_300() {
     let mut browser = Browser::start();
     let kubeconfig = &company.plane.kubeconfig;
     check_page(&mut browser, kubeconfig, "quotas-3.html", 3);
-    let overview = "Array.from(document.querySelectorAll('.overview li:first-child'), it => it.innerText.replace(/\\s+/g, ' '))";
+    let overview = "Array.from(document.querySelectorAll('.overview li'), it => it.innerText.replace(/\\s+/g, ' '))";
     let want = [
         "100% search in retail 20 of 20 requests.cpu",
+        "91% vision in research 11 of 12 requests.nvidia.com/gpu",
+        "75% research 12 of 16 requests.nvidia.com/gpu",
         "87% ads in retail 14Gi of 16Gi requests.memory",
+        "75% speech in research 3 of 4 requests.nvidia.com/gpu",
         "1 search in retail Deployment/indexer",
     ];
     assert_eq!(browser.evaluate(overview), json!(want));

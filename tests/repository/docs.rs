@@ -51,6 +51,7 @@ fn each_link_leads_to_a_file_and_a_heading() {
     for entry in root.join("docs").read_dir().unwrap() {
         pages.push(entry.unwrap().path());
     }
+    pages.retain(|path| path.extension().is_some_and(|it| it == "md"));
     for page in pages {
         for rest in read(&page).split("](").skip(1) {
             let (link, _) = rest.split_once(')').unwrap();

@@ -1,6 +1,6 @@
 //! Measures one namespace of a survey.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kquota_evaluators::{
     ChargeContext, Footprint, Labels, Quantity, Quota, QuotaKind, QuotaName, QuotaSpec,
@@ -8,9 +8,35 @@ use kquota_evaluators::{
 };
 use kquota_workloads::{Outlook, WorkloadUsage};
 
-use super::{SurveyedNamespace, SurveyedQuota, requests};
+use super::requests;
 use crate::Snapshot;
 use crate::simulate::{Cluster, Expansion, Owners, QuotaUsage, Release, Role};
+
+/// One namespace. Its amounts are requests of CPU, memory, storage, huge pages and devices.
+pub struct SurveyedNamespace {
+    /// Its name.
+    pub name: String,
+    /// Its labels.
+    pub labels: Labels,
+    /// What its stored objects use.
+    pub used: ResourceList,
+    /// What its workloads may need beyond that.
+    pub outlook: Outlook,
+    /// The most that its ResourceQuotas let it use, of each resource that they limit for all pods.
+    pub allowed: ResourceList,
+    /// Its ResourceQuotas.
+    pub resource_quotas: Vec<SurveyedQuota>,
+    /// The workloads, as `Deployment/web`, in which a container lacks these requests.
+    pub without_requests: BTreeMap<String, BTreeSet<ResourceName>>,
+}
+
+/// A ResourceQuota.
+pub struct SurveyedQuota {
+    /// The quota.
+    pub quota: Quota,
+    /// What its limits would have to be for the whole outlook of its namespace.
+    pub needed: ResourceList,
+}
 
 pub(super) struct Measure<'a> {
     cluster: &'a Cluster<'a>,
@@ -135,7 +161,7 @@ fn quota_on_requests(contents: &Contents, context: &ChargeContext) -> Quota {
     let name = QuotaName {
         kind: QuotaKind::ClusterQuota,
         namespace: None,
-        name: super::PROBE.into(),
+        name: "requests".into(),
     };
     let spec = QuotaSpec {
         hard: names

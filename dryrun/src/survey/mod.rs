@@ -6,16 +6,17 @@
 mod measure;
 mod requests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use kquota_client::{ApiServer, ReadError};
-use kquota_evaluators::{GroupResource, Labels, Quota, ResourceList, ResourceName};
-use kquota_workloads::Outlook;
+use kquota_evaluators::{GroupResource, Labels, Quota};
+
 use serde_json::json;
 
 use crate::simulate::{Cluster, Environment, Grants, Release};
 use crate::{Baseline, Input, Options, ReadOptions, Snapshot, live};
 use measure::Measure;
+pub use measure::{SurveyedNamespace, SurveyedQuota};
 
 /// No stored quota can have this name, so the survey's own replaces none.
 const PROBE: &str = "(survey)";
@@ -30,33 +31,6 @@ pub struct Survey {
     pub cluster_quotas: Result<Vec<Quota>, String>,
     /// Each stored object that could not be read, with the reason.
     pub left_out: Vec<String>,
-}
-
-/// One namespace. Its amounts are requests of CPU, memory, storage, huge pages and devices.
-#[derive(Default)]
-pub struct SurveyedNamespace {
-    /// Its name.
-    pub name: String,
-    /// Its labels.
-    pub labels: Labels,
-    /// What its stored objects use.
-    pub used: ResourceList,
-    /// What its workloads may need beyond that.
-    pub outlook: Outlook,
-    /// The most that its ResourceQuotas let it use, of each resource that they limit for all pods.
-    pub allowed: ResourceList,
-    /// Its ResourceQuotas.
-    pub resource_quotas: Vec<SurveyedQuota>,
-    /// The workloads, as `Deployment/web`, in which a container lacks these requests.
-    pub without_requests: BTreeMap<String, BTreeSet<ResourceName>>,
-}
-
-/// A ResourceQuota.
-pub struct SurveyedQuota {
-    /// The quota.
-    pub quota: Quota,
-    /// What its limits would have to be for the whole outlook of its namespace.
-    pub needed: ResourceList,
 }
 
 impl Survey {

@@ -1,20 +1,3 @@
-# A department: each team has a floor, and what is left goes to whoever asks first.
-apiVersion: kquota.dev/v1alpha1
-kind: ClusterQuota
-metadata:
-  name: commerce
-spec:
-  enforcement: Audit
-  namespaceSelector:
-    matchLabels: {department: commerce}
-  hard: {requests.cpu: "10"}
-  surge: {requests.cpu: "2"}
-  shares:
-    by: team
-    members:
-      checkout: {floor: {requests.cpu: "4"}}
-      search: {floor: {requests.cpu: "3"}}
----
 # Previews: one quota for all, and a cap on each namespace.
 apiVersion: kquota.dev/v1alpha1
 kind: ClusterQuota

@@ -40,7 +40,7 @@ impl Overview {
     pub(super) fn of(report: &Report) -> Self {
         let teams = Team::fullest_first(report.shown());
         Self {
-            fullest: List::of(teams.iter().filter_map(fullest)),
+            fullest: List::of(near_their_limit(report, &teams)),
             idle: List::of(most_idle(&teams)),
             waiting: List::of(teams.iter().filter_map(waiting)),
         }
@@ -67,10 +67,21 @@ impl Line {
     }
 }
 
-fn fullest(team: &Team) -> Option<Line> {
-    let (name, percent) = team.fullest().filter(|(_, percent)| *percent >= NEAR)?;
-    let detail = part_of(team, name, team.used.get(name)?, team.limit(name)?);
-    Some(Line::new(team, format!("{percent}%"), detail))
+/// A quota that many teams share can be nearly full while each could still double, so it is listed too.
+fn near_their_limit(report: &Report, teams: &[Team]) -> impl Iterator<Item = Line> {
+    let shared = report.shown().filter(|quota| !quota.members.is_empty());
+    let wholes: Vec<_> = shared.map(Team::whole).collect();
+    let near = |team: &Team| {
+        let (name, percent) = team.fullest().filter(|(_, percent)| *percent >= NEAR)?;
+        let detail = part_of(team, name, team.used.get(name)?, team.limit(name)?);
+        Some((percent, Line::new(team, format!("{percent}%"), detail)))
+    };
+    largest_first(teams.iter().chain(&wholes).filter_map(near).collect())
+}
+
+fn largest_first(mut lines: Vec<(u64, Line)>) -> impl Iterator<Item = Line> {
+    lines.sort_by_key(|(rank, _)| Reverse(*rank));
+    lines.into_iter().map(|(_, line)| line)
 }
 
 /// The teams whose idle floors keep the largest part of their quota from others.
@@ -93,9 +104,7 @@ fn most_idle(teams: &[Team]) -> impl Iterator<Item = Line> {
         );
         Some((of_quota(name, idle), line))
     };
-    let mut idle: Vec<_> = teams.iter().filter_map(largest).collect();
-    idle.sort_by_key(|(part, _)| Reverse(*part));
-    idle.into_iter().map(|(_, line)| line)
+    largest_first(teams.iter().filter_map(largest).collect())
 }
 
 fn waiting(team: &Team) -> Option<Line> {

@@ -1,7 +1,5 @@
 //! One workload's part in one quota, at rest and on the way there.
 
-mod outlook;
-
 use kquota_evaluators::{ChargeContext, Footprint, Headroom, MemberHeadroom, Quota, ResourceList};
 
 use crate::controllers::{Batch, count};
@@ -10,28 +8,26 @@ use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
 use crate::{Controller, Obstacle, OwnedObjects, Pods, RolloutOutcome};
 
-pub use outlook::Outlook;
-
 /// One workload's part in one quota, once its controller has made all that it asks for.
 pub struct WorkloadUsage {
-    replicas: u64,
+    pub(crate) replicas: u64,
     /// As many as an autoscaler may give it.
     most_replicas: u64,
     /// What one new pod uses, with the claims that go with it.
-    new_pod: ResourceList,
+    pub(crate) new_pod: ResourceList,
     /// The same, as large as a vertical autoscaler may make it.
-    largest_pod: ResourceList,
+    pub(crate) largest_pod: ResourceList,
     /// A StatefulSet's claims for one more replica.
-    claims: ResourceList,
+    pub(crate) claims: ResourceList,
     /// What its pods use in the steady state.
-    at_rest: ResourceList,
+    pub(crate) at_rest: ResourceList,
     rollout: Rollout,
     /// The part of a new pod that can go into a surge. Its claims cannot.
-    replaceable: ResourceList,
+    pub(crate) replaceable: ResourceList,
     /// The ReplicaSet or the like that its next rollout adds.
-    revision: ResourceList,
+    pub(crate) revision: ResourceList,
     /// Whether its pods are those of a CronJob's next run, and so none of the steady state.
-    runs_later: bool,
+    pub(crate) runs_later: bool,
 }
 
 impl WorkloadUsage {
@@ -251,7 +247,7 @@ impl WorkloadUsage {
         extra
     }
 
-    fn surge(&self) -> ResourceList {
+    pub(crate) fn surge(&self) -> ResourceList {
         self.rollout.peak().beyond(&self.at_rest)
     }
 

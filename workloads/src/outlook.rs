@@ -2,10 +2,9 @@
 
 use kquota_evaluators::ResourceList;
 
-use super::WorkloadUsage;
 use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
-use crate::{OwnedObjects, Pods};
+use crate::{OwnedObjects, Pods, WorkloadUsage};
 
 /// The room that workloads may need beyond what their stored objects use. The parts add up.
 #[derive(Clone, Debug, Default, PartialEq)]
