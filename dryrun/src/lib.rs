@@ -23,5 +23,5 @@ pub use input::{
 };
 pub use options::{AllowUncounted, FailOn, Level, Options};
 pub use report::{Format, Report, annotation, printable, table};
-pub use survey::{Survey, SurveyedNamespace, SurveyedQuota};
+pub use survey::{StoredClusterQuota, Survey, SurveyedNamespace, SurveyedQuota, ZERO_REQUESTS};
 pub use yaml::to_yaml;

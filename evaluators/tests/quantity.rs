@@ -1,7 +1,7 @@
 //! Quantities against the answers recorded from Kubernetes, and seeded properties.
 #![allow(clippy::unwrap_used, reason = "a failure here should stop the run")]
 
-use kquota_evaluators::{Quantity, ResourceList};
+use kquota_evaluators::{Quantity, ResourceList, Unit};
 use serde_json::{Value, json};
 
 fn q(text: &str) -> Quantity {
@@ -142,26 +142,38 @@ fn any_text_is_refused_or_survives_a_round_trip() {
 
 #[test]
 fn an_amount_is_shown_in_the_unit_of_its_limit() {
+    let of_class = "gold.storageclass.storage.k8s.io/requests.storage";
     let cases = [
-        ("25088Mi", "64Gi", "24.5Gi of 64Gi"),
-        ("26306674688", "64Gi", "24.5Gi of 64Gi"),
-        ("1Gi", "68719476736", "1Gi of 64Gi"),
-        ("1Gi", "25088Mi", "1Gi of 24.5Gi"),
-        ("1Gi", "1500Mi", "1024Mi of 1500Mi"),
-        ("1Gi", "2G", "1.08G of 2G"),
-        ("100Mi", "4Gi", "0.098Gi of 4Gi"),
-        ("1", "4Ti", "0.001Ti of 4Ti"),
-        ("4097Mi", "4Gi", "4.01Gi of 4Gi"),
-        ("0", "4Gi", "0 of 4Gi"),
-        ("1Gi", "0", "1Gi of 0"),
-        ("1801m", "2", "1.801 of 2"),
-        ("250m", "500m", "0.25 of 0.5"),
-        ("100", "1k", "100 of 1000"),
-        ("1", "1e40", "0.001E of 10000000000000000000000E"),
+        ("memory", "25088Mi", "64Gi", "24.5Gi of 64Gi"),
+        ("requests.memory", "26306674688", "64Gi", "24.5Gi of 64Gi"),
+        ("limits.memory", "1Gi", "68719476736", "1Gi of 64Gi"),
+        ("memory", "1Gi", "25088Mi", "1Gi of 24.5Gi"),
+        ("memory", "1Gi", "1500Mi", "1024Mi of 1500Mi"),
+        (of_class, "1Gi", "2G", "1.08G of 2G"),
+        ("memory", "100Mi", "4Gi", "0.098Gi of 4Gi"),
+        ("memory", "100M", "1Ti", "<0.001Ti of 1Ti"),
+        ("memory", "4097Mi", "4Gi", "4.01Gi of 4Gi"),
+        ("memory", "0", "4Gi", "0 of 4Gi"),
+        ("memory", "1Gi", "0", "1Gi of 0"),
+        ("memory", "1E", "1e40", "1E of 10000000000000000000000E"),
+        ("meter/gpu-memory", "10Gi", "1Ti", "0.01Ti of 1Ti"),
+        ("cpu", "1801m", "2", "1.801 of 2"),
+        ("cpu", "250m", "500m", "0.25 of 0.5"),
+        ("pods", "10", "1G", "10 of 1000000000"),
     ];
-    for (used, limit, want) in cases {
+    for (name, used, limit, want) in cases {
         let [used, limit] = [used, limit].map(|text| text.parse::<Quantity>().unwrap());
-        let unit = kquota_evaluators::Unit::of([limit, used]);
+        let unit = Unit::of(&name.into(), [limit, used]);
         assert_eq!(format!("{} of {}", unit.show(used), unit.show(limit)), want);
     }
+}
+
+#[test]
+fn room_that_is_left_is_never_shown_larger_than_it_is() {
+    let [limit, used] = ["10G", "2Gi"].map(|text| text.parse::<Quantity>().unwrap());
+    let unit = Unit::of(&"memory".into(), [limit]);
+    assert_eq!(
+        [unit.show(used), unit.show_at_least(limit - used)],
+        ["2.15G", "7.85G"]
+    );
 }

@@ -1,5 +1,6 @@
 //! Members as a table: those of one quota, or with `--members` those of all.
 
+use kquota_api::WorkloadAmount;
 use kquota_dryrun::{printable, table};
 use kquota_evaluators::{Quantity, ResourceName};
 use serde::Serialize;
@@ -46,7 +47,6 @@ pub(super) fn of_quota(quota: &QuotaReport) -> String {
 pub(super) fn of_all(report: &Report) -> String {
     let mut rows = Vec::new();
     for team in Team::fullest_first(report.shown()) {
-        let mut waiting = waiting(&team);
         for name in team.resources() {
             let Cells {
                 floor,
@@ -57,7 +57,7 @@ pub(super) fn of_all(report: &Report) -> String {
             } = Cells::of(&team, name);
             let full = team.percent(name).map_or("?".into(), |it| format!("{it}%"));
             let mut row = vec![
-                team.quota.short_name(),
+                team.quota.name_with_mode(),
                 team.member.unwrap_or("-").into(),
                 name.to_string(),
             ];
@@ -68,7 +68,7 @@ pub(super) fn of_all(report: &Report) -> String {
                 idle,
                 available,
                 full,
-                std::mem::take(&mut waiting),
+                waiting(&team, name),
             ]);
             rows.push(row);
         }
@@ -116,17 +116,27 @@ impl Cells {
             cap: cell(team.cap.get(name), "-"),
             used: cell(team.used.get(name), "?"),
             idle: cell(team.idle(name), "-"),
-            available: cell(team.available.get(name), "?"),
+            available: team
+                .available
+                .get(name)
+                .map_or("?".into(), |it| unit.show_at_least(it)),
         }
     }
 }
 
-fn waiting(team: &Team) -> String {
-    let named = team.waiting().take(NAMED);
+/// The workloads that lack this resource. One that seems to lack none stands beside the fullest.
+fn waiting(team: &Team, name: &ResourceName) -> String {
+    let is_fullest = team.fullest().is_some_and(|(fullest, _)| fullest == name);
+    let lacks_it = |workload: &&WorkloadAmount| {
+        let lacking = workload.amount.beyond(&team.available);
+        lacking.get(name).is_some() || (lacking.is_empty() && is_fullest)
+    };
+    let mut workloads = team.waiting().filter(lacks_it);
+    let named = workloads.by_ref().take(NAMED);
     let mut names: Vec<_> = named
         .map(|it| format!("{} in {}", it.workload, it.namespace))
         .collect();
-    let more = team.waiting().skip(NAMED).count();
+    let more = workloads.count();
     if more > 0 {
         names.push(format!("and {more} more"));
     }

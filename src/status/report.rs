@@ -3,7 +3,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kquota_api::{Holder, Ledger, MemberStatus, NamespaceUsage, Status, WorkloadAmount};
 use kquota_dryrun::printable;
-use kquota_evaluators::{Enforcement, QuotaName, RecordedGrant, ResourceList, ResourceName, Unit};
+use kquota_evaluators::{
+    Enforcement, Member, QuotaName, RecordedGrant, ResourceList, ResourceName, Unit,
+};
 use serde::Serialize;
 
 use super::pool::PoolReport;
@@ -168,11 +170,19 @@ impl QuotaReport {
         self.namespaces = Some(status.namespaces.iter().take(LARGEST).cloned().collect());
     }
 
-    /// Leaves out the other members, and their workloads.
+    /// Leaves out the other members, with their workloads and what their grants say of them.
     pub(super) fn keep_member(&mut self, member: &str) {
         self.members.retain(|it| it.name == member);
         self.unlisted_members = 0;
         self.namespaces = None;
+        // Nothing says which member these belong to.
+        self.overdue.clear();
+        let own = Member::from(member);
+        self.grants = self
+            .grants
+            .iter()
+            .filter_map(|it| it.for_member(&own))
+            .collect();
         for workloads in [&mut self.surging, &mut self.waiting] {
             workloads.retain(|it| it.member.as_deref() == Some(member));
         }
@@ -207,6 +217,14 @@ impl QuotaReport {
         }
     }
 
+    /// The same with its mode, if that is one in which a full quota refuses nothing.
+    pub(super) fn name_with_mode(&self) -> String {
+        match self.enforcement {
+            Enforcement::Deny => self.short_name(),
+            mode => format!("{} ({mode:?})", self.short_name()),
+        }
+    }
+
     /// Such as `Deny, 2 namespaces, 2 members`.
     pub(super) fn summary(&self) -> String {
         let counts = [
@@ -224,7 +242,7 @@ impl QuotaReport {
     pub(super) fn unit(&self, name: &ResourceName) -> Unit {
         let caps = self.members.iter().map(|member| &member.hard);
         let lists = [&self.hard].into_iter().chain(caps).chain([&self.used]);
-        Unit::of(lists.map(|amounts| amounts.amount(name)))
+        Unit::of(name, lists.map(|amounts| amounts.amount(name)))
     }
 
     /// The amounts in those units, such as `requests.cpu=1.5,requests.memory=0.5Gi`.

@@ -69,7 +69,8 @@ impl Needs {
 
 impl<'a> Budget<'a> {
     pub(super) fn new(
-        (label, value): (&'a str, &'a str),
+        label: &'a str,
+        value: &'a str,
         shares_by: &'a str,
         namespaces: Vec<&'a SurveyedNamespace>,
         spare: u16,
@@ -106,7 +107,7 @@ impl<'a> Budget<'a> {
             value,
             shares_by,
             spare,
-            surge: rounded(&needs.outlook.surge).only_in(&hard),
+            surge: rounded(&needs.outlook.surge.plus(&needs.outlook.stopping)).only_in(&hard),
             hard,
             for_floors,
             needs,
@@ -116,7 +117,7 @@ impl<'a> Budget<'a> {
     }
 
     /// The most that a namespace could use, if no other grew.
-    pub(super) fn reach_of(&self, namespace: &SurveyedNamespace) -> ResourceList {
+    pub(super) fn most_for(&self, namespace: &SurveyedNamespace) -> ResourceList {
         let mut taken = ResourceList::default();
         for share in self.members.values() {
             let mut held = share.needs.used.clone();

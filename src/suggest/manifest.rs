@@ -1,12 +1,11 @@
 //! The suggested quotas as YAML, with a comment on where each figure comes from.
 
-use kquota_dryrun::{Survey, SurveyedNamespace, printable, to_yaml};
+use kquota_dryrun::{Survey, SurveyedNamespace, ZERO_REQUESTS, printable, to_yaml};
 use kquota_evaluators::{NAMESPACE_NAME_LABEL, ResourceList, ResourceName, Unit};
 
 use super::budget::{Budget, Needs};
-use super::{names, remarks};
-
-const LIMIT_RANGE: &str = "kquota-zero-requests";
+use super::names::{self, SUGGESTED};
+use super::remarks;
 
 const PREFACE: &str = "\
 # Sized by kquota suggest. Every figure is rounded up.
@@ -32,14 +31,17 @@ pub(super) fn render(survey: &Survey, by: &str, budgets: &[Budget]) -> String {
             text += &without_requests;
             continue;
         }
+
         let remarks = comments(remarks::on_budget(budget, &name, stored));
-        documents.push(remarks + &without_requests + &cluster_quota(budget, &name));
+
+        // The LimitRanges come first, so that the quota is never in force without them.
         documents.extend(
             budget
                 .namespaces
                 .iter()
                 .filter_map(|it| zero_requests(it, &budget.hard)),
         );
+        documents.push(remarks + &without_requests + &cluster_quota(budget, &name));
     }
     for document in documents {
         text += "---\n";
@@ -54,6 +56,7 @@ fn cluster_quota(budget: &Budget, name: &str) -> String {
     } = &budget.needs;
     let mut terms = terms_at_rest(&budget.needs);
     terms.extend([
+        (&outlook.ended_pods, "for the volumes of Jobs' ended pods"),
         (&outlook.autoscalers, "for autoscalers"),
         (&outlook.beyond_surge, "for rollouts that get no surge"),
         (allowed, "more that ResourceQuotas allow"),
@@ -66,6 +69,7 @@ fn cluster_quota(budget: &Budget, name: &str) -> String {
 kind: ClusterQuota
 metadata:
   name: {}
+  labels: {{{SUGGESTED}: \"true\"}}
 spec:
   enforcement: Audit
   namespaceSelector:
@@ -83,7 +87,10 @@ spec:
         text += &figures(
             4,
             &budget.surge,
-            &[(&outlook.surge, "for all rollouts at once")],
+            &[
+                (&outlook.surge, "for all rollouts at once"),
+                (&outlook.stopping, "while old pods shut down"),
+            ],
             "",
         );
     }
@@ -119,7 +126,7 @@ fn terms_at_rest(needs: &Needs) -> Vec<Term<'_>> {
 fn figures(indent: usize, figures: &ResourceList, terms: &[Term], ending: &str) -> String {
     let mut text = String::new();
     for (name, figure) in figures.iter() {
-        let unit = Unit::of([figure]);
+        let unit = Unit::of(name, [figure]);
         let amounts = terms
             .iter()
             .map(|(amounts, words)| (amounts.amount(name), words));
@@ -140,13 +147,19 @@ fn figures(indent: usize, figures: &ResourceList, terms: &[Term], ending: &str) 
 /// A quota on CPU or memory refuses a pod in which any container lacks that request. A default of
 /// zero gets such pods past it, and changes neither their charge nor their QoS class.
 fn zero_requests(namespace: &SurveyedNamespace, hard: &ResourceList) -> Option<String> {
-    let is_missing = |name: &&ResourceName| {
-        namespace
-            .without_requests
-            .values()
-            .any(|it| it.contains(*name))
+    if namespace.is_exempt {
+        return None;
+    }
+    // An earlier default stays: it has filled in the sidecars that showed the need for it.
+    let needs_default = |name: &ResourceName| {
+        let mut earlier = namespace.zero_requests.names();
+        earlier.any(|it| it.canonical() == *name)
+            || namespace
+                .without_requests
+                .values()
+                .any(|it| it.contains(name))
     };
-    let missing = hard.names().filter(is_missing);
+    let missing = hard.names().filter(|name| needs_default(name));
     let zeros: Vec<_> = missing
         .filter_map(|name| name.as_str().strip_prefix("requests."))
         .map(|name| format!("{name}: \"0\""))
@@ -156,11 +169,11 @@ fn zero_requests(namespace: &SurveyedNamespace, hard: &ResourceList) -> Option<S
     }
     Some(format!(
         "# Without this, Deny would refuse the pods that lack a request. They are charged nothing for it.
-# Delete this once the workloads that are named above have requests.
+# A ResourceQuota then admits them too. Delete this once every container here has requests.
 apiVersion: v1
 kind: LimitRange
 metadata:
-  name: {LIMIT_RANGE}
+  name: {ZERO_REQUESTS}
   namespace: {}
 spec:
   limits:

@@ -12,8 +12,8 @@ use anyhow::bail;
 use kquota_dryrun::{Survey, SurveyedNamespace};
 use kquota_evaluators::{Labels, NAMESPACE_NAME_LABEL};
 
-use crate::cluster;
 use crate::output::{complain, counted, print};
+use crate::{cluster, serve};
 use budget::Budget;
 
 /// How many of the cluster's labels an error names.
@@ -36,6 +36,9 @@ pub(crate) struct Flags {
     /// How much to add to each limit, for growth
     #[arg(long, value_name = "PERCENT", default_value = "20", value_parser = percentage)]
     spare: u16,
+    /// The namespace that kquota runs in, which it exempts
+    #[arg(long, value_name = "NAMESPACE", default_value = serve::NAMESPACE)]
+    server_namespace: String,
     #[command(flatten)]
     cluster: cluster::Flags,
 }
@@ -51,7 +54,7 @@ fn percentage(text: &str) -> Result<u16, &'static str> {
 pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
     let survey = cluster::runtime()?.block_on(async {
         let (api, _) = flags.cluster.connect().await?;
-        anyhow::Ok(Survey::read(&api, &flags.by).await?)
+        anyhow::Ok(Survey::read(&api, &flags.by, &flags.server_namespace).await?)
     })?;
     let shares_by = flags.shares_by.as_deref().unwrap_or(NAMESPACE_NAME_LABEL);
     check_labels(&survey, &flags.by, shares_by)?;
@@ -64,7 +67,7 @@ pub(crate) fn run(flags: Flags) -> anyhow::Result<()> {
     let budgets: Vec<_> = groups
         .into_iter()
         .map(|(value, namespaces)| {
-            Budget::new((&flags.by, value), shares_by, namespaces, flags.spare)
+            Budget::new(&flags.by, value, shares_by, namespaces, flags.spare)
         })
         .collect();
 
@@ -105,7 +108,7 @@ fn summary(survey: &Survey, by: &str, budgets: &[Budget]) -> String {
         counted(covered, "namespace")
     );
 
-    let without_requests = survey.namespaces.iter().map(|it| it.without_requests.len());
+    let without_requests = budgets.iter().map(|it| remarks::without_requests(it).len());
     let binding = sized.iter().map(|it| remarks::resource_quotas(it).len());
     let named = [
         (

@@ -1,7 +1,7 @@
 //! What a person should know before the suggested quotas are applied.
 
-use kquota_dryrun::{Survey, SurveyedQuota};
-use kquota_evaluators::{Member, Quota, ResourceList};
+use kquota_dryrun::{StoredClusterQuota, Survey, SurveyedQuota};
+use kquota_evaluators::{Member, ResourceList};
 
 use super::budget::Budget;
 use crate::serve;
@@ -40,8 +40,14 @@ pub(super) fn on_cluster(survey: &Survey, by: &str) -> Vec<String> {
 }
 
 /// `name` is the quota's, and `stored` are the cluster's ClusterQuotas.
-pub(super) fn on_budget(budget: &Budget, name: &str, stored: &[Quota]) -> Vec<String> {
+pub(super) fn on_budget(budget: &Budget, name: &str, stored: &[StoredClusterQuota]) -> Vec<String> {
     let mut lines = Vec::new();
+    for namespace in budget.namespaces.iter().filter(|it| it.is_exempt) {
+        lines.push(format!(
+            "Namespace {} is exempt: it counts here, and nothing in it is refused.",
+            namespace.name
+        ));
+    }
     for namespace in budget
         .members
         .get(Member::unlabelled())
@@ -56,12 +62,12 @@ pub(super) fn on_budget(budget: &Budget, name: &str, stored: &[Quota]) -> Vec<St
         ));
     }
     lines.extend(resource_quotas(budget));
-    for quota in stored {
+    for StoredClusterQuota { quota, .. } in stored {
         let own = &quota.name().name;
         let mut namespaces = budget.namespaces.iter();
         if own == name {
             lines.push(format!(
-                "This replaces the cluster's ClusterQuota {own}, which is in Audit mode."
+                "This replaces the cluster's ClusterQuota {own}, an earlier suggestion."
             ));
         } else if namespaces.any(|it| quota.covers_namespace(&it.name, &it.labels)) {
             lines.push(format!(
@@ -74,7 +80,7 @@ pub(super) fn on_budget(budget: &Budget, name: &str, stored: &[Quota]) -> Vec<St
 
 pub(super) fn without_requests(budget: &Budget) -> Vec<String> {
     let mut lines = Vec::new();
-    for namespace in &budget.namespaces {
+    for namespace in budget.namespaces.iter().filter(|it| !it.is_exempt) {
         for (workload, names) in &namespace.without_requests {
             let names = Vec::from_iter(names.iter().map(|name| name.as_str())).join(" and ");
             lines.push(format!(
@@ -96,7 +102,7 @@ pub(super) fn resource_quotas(budget: &Budget) -> Vec<String> {
     {
         // A ResourceQuota knows nothing of the surge.
         let reach = budget
-            .reach_of(namespace)
+            .most_for(namespace)
             .plus(&namespace.outlook.surge.only_in(&budget.surge));
         let quotas = namespace.resource_quotas.iter();
         lines.extend(quotas.filter_map(|quota| binding(quota, &budget.hard, &reach)));

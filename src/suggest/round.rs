@@ -7,12 +7,9 @@ const STEPS: u64 = 8;
 
 /// CPUs go in steps of 1, 2, 5, 10 and so on. Sizes and devices go in powers of two.
 pub(super) fn round_up(name: &ResourceName, amount: Quantity) -> Quantity {
-    let name = name.as_str();
-    let is_size = ["requests.memory", "requests.storage"].contains(&name)
-        || name.starts_with("requests.hugepages-");
-    let (fine, unit, factors) = match name {
+    let (fine, unit, factors) = match name.as_str() {
         "requests.cpu" => ("100m", "1", [2, 5, 10].as_slice()),
-        _ if is_size => ("128Mi", "1Gi", [2].as_slice()),
+        _ if name.is_size() => ("128Mi", "1Gi", [2].as_slice()),
         _ => ("1", "1", [2].as_slice()),
     };
     let [fine, unit] = [fine, unit].map(|text| text.parse().unwrap_or(Quantity::ONE));

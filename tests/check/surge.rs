@@ -124,3 +124,19 @@ fn a_surge_under_another_name_than_its_limit_is_a_mistake() {
     assert!(result.stdout.contains(words), "{}", result.stdout);
     assert_eq!(result.findings("RolloutStuck").len(), 1);
 }
+
+#[test]
+fn an_argo_rollout_gets_no_surge() {
+    let rollout = deployment(
+        "1",
+        "replicas: 4, strategy: {blueGreen: {activeService: web}},",
+    )
+    .replace("apps/v1", "argoproj.io/v1alpha1")
+    .replace("kind: Deployment", "kind: Rollout");
+    let full = cluster_quota("hard: {cpu: 4}, surge: {cpu: 4}");
+    let stuck = check(full + &rollout, &[]).findings("RolloutStuck");
+    assert!(
+        stuck.len() == 1 && stuck[0].contains("; raise ClusterQuota q to cpu=8"),
+        "{stuck:?}"
+    );
+}

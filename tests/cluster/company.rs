@@ -110,7 +110,7 @@ impl Company {
         wait_for_used(client, &research, "requests.nvidia.com/gpu=12").await;
         wait_for_used(client, &platform, "requests.cpu=17,requests.memory=70Gi").await;
         eventually(json!("4"), async || {
-            client.read(&retail).await["status"]["waiting"][0]["amount"]["requests.cpu"].take()
+            client.read(&retail).await["status"]["waiting"][0]["amount"]["requests.cpu"].clone()
         })
         .await;
         Self {

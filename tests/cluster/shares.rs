@@ -182,8 +182,8 @@ async fn shares_are_validated_worded_and_reported_with_any_kind_scope_and_mode()
     eventually(Some(4.5), async || replica.metric(series).await).await;
     let rows = status_rows(&plane, "q");
     for row in [
-        "a requests.cpu 4 - 0 8500m",
-        "(none) requests.cpu - 2 1500m 500m",
+        "a requests.cpu 4 - 0 8.5",
+        "(none) requests.cpu - 2 1.5 0.5",
         "b services - 0 0 0",
     ] {
         assert!(rows.contains(&row.to_owned()), "{row}: {rows:#?}");

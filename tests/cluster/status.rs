@@ -23,8 +23,8 @@ retail search requests.memory 8Gi - 10Gi 0 13.5Gi 42%
 research vision requests.nvidia.com/gpu 4 - 11 0 1 91%
 retail checkout requests.cpu 30 60 44.5 0 15.5 74%
 retail checkout requests.memory 16Gi - 24.5Gi 0 13.5Gi 64%
-platform - requests.cpu - 40 17 - 23 42%
-platform - requests.memory - 128Gi 70Gi - 58Gi 54%
+platform (Audit) - requests.cpu - 40 17 - 23 42%
+platform (Audit) - requests.memory - 128Gi 70Gi - 58Gi 54%
 research speech requests.nvidia.com/gpu 4 - 1 3 4 20%
 retail ads requests.cpu 20 - 4 16 31.5 11%
 retail ads requests.memory 16Gi - 2Gi 14Gi 27.5Gi 6%
@@ -52,13 +52,22 @@ async fn every_team_is_shown_fullest_first_and_found_by_its_name() {
         "{text}"
     );
     assert!(
-        !text.contains("ads") && !text.contains("research") && !text.contains("more"),
+        !text.contains("ads")
+            && !text.contains("checkout")
+            && !text.contains("sale")
+            && !text.contains("research")
+            && !text.contains("more"),
         "{text}"
     );
     let (_, text) = status(manager, &["ads", "--members"]);
     assert_eq!(
         text.lines().skip(1).collect::<Vec<_>>(),
         MEMBERS.lines().skip(9).collect::<Vec<_>>()
+    );
+    assert!(
+        !status(manager, &["search", "-o", "html"])
+            .1
+            .contains("Winter")
     );
     let (_, exact) = kquota_json(manager, &["status", "checkout"]);
     assert_eq!(

@@ -4,7 +4,8 @@
 use std::path::PathBuf;
 
 use kquota_testkit::objects::{
-    cluster_quota, deployment, labelled, object, pod, pod_spec, resource_quota, workload,
+    cluster_quota, definition, deployment, labelled, object, pod, pod_spec, resource_quota,
+    workload,
 };
 use kquota_testkit::{ControlPlane, InTree, eventually};
 use serde_json::{Value, json};
@@ -110,16 +111,16 @@ async fn each_figure_is_the_rounded_sum_that_its_comment_gives() {
     // 8 for checkout, and the 8 that the ResourceQuota of search allows.
     for (spare, want) in [("0", "16"), ("50%", "24")] {
         let (_, manifests) = suggest(&plane, &["--spare", spare]);
-        assert_eq!(manifests[0]["spec"]["hard"]["requests.cpu"], want);
-        let members = manifests[0]["spec"]["shares"]["members"]
-            .as_object()
-            .unwrap();
+        let spec = &manifests.last().unwrap()["spec"];
+        assert_eq!(spec["hard"]["requests.cpu"], want);
+        let members = spec["shares"]["members"].as_object().unwrap();
         assert_eq!(Vec::from_iter(members.keys()), ["cart", "index"]);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn any_value_of_a_label_gives_a_quota_that_applies_and_replaces_none_that_is_enforced() {
+async fn any_value_of_a_label_gives_a_quota_that_applies_and_replaces_none_that_was_written_by_hand()
+ {
     let plane = ControlPlane::start(InTree::On).await;
     plane.install_crds();
     let values = [
@@ -134,7 +135,10 @@ async fn any_value_of_a_label_gives_a_quota_that_applies_and_replaces_none_that_
             .await;
     }
     let enforced = cluster_quota("retail", json!({"pods": "5"}));
-    plane.client.create([enforced.clone()]).await;
+    let mut by_hand = cluster_quota("y", json!({"pods": "5"}));
+    by_hand["spec"]["enforcement"] = json!("Audit");
+    by_hand["spec"]["namespaceSelector"] = json!({"matchLabels": {"department": "y"}});
+    plane.client.create([enforced.clone(), by_hand]).await;
 
     // The second time, the first suggestion is in the cluster.
     for _ in 0..2 {
@@ -144,7 +148,7 @@ async fn any_value_of_a_label_gives_a_quota_that_applies_and_replaces_none_that_
             .map(|it| it["metadata"]["name"].as_str().unwrap());
         assert_eq!(
             Vec::from_iter(names).join(" "),
-            "department 007 0x1f 1-000 1e3 r-and-d retail-2 no null retail-3 y"
+            "department 007 0x1f 1-000 1e3 r-and-d retail-2 no null retail-3 y-2"
         );
         for (manifest, value) in manifests.iter().zip(values) {
             assert_eq!(
@@ -215,4 +219,107 @@ async fn nothing_is_suggested_for_a_label_that_is_not_there_or_from_a_part_of_th
         let (code, text) = kquota(kubeconfig, &arguments);
         assert!(code == 2 && text.contains(want), "{flags}: {text}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn operators_jobs_and_rollouts_under_way_are_each_counted_once() {
+    let plane = ControlPlane::start(InTree::Off).await;
+    plane
+        .client
+        .create([definition("argoproj.io", "Rollout", &["v1alpha1"])])
+        .await;
+    plane.kubectl("wait --for=condition=Established crd --all");
+    let mut rollout = workload("Rollout", "argo/web", 4, "1");
+    rollout["apiVersion"] = json!("argoproj.io/v1alpha1");
+    rollout["spec"]["strategy"] = json!({"blueGreen": {"activeService": "web"}});
+    let revision = owned_by(workload("ReplicaSet", "argo/web-1", 4, "1"), &rollout);
+
+    let nightly = cron_job("running/nightly", "8");
+    let run = owned_by(
+        object("batch/v1", "Job", "running/nightly-1", job_spec("8")),
+        &nightly,
+    );
+
+    let mut with_volume = cron_job("volumes/nightly", "1");
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let job = &mut with_volume["spec"]["jobTemplate"]["spec"];
+    job["backoffLimit"] = json!(1);
+    job["template"]["spec"]["volumes"] =
+        json!([{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
+
+    let doubled = deployment("surging/web", 2, "1");
+    let names = ["argo", "running", "surging", "volumes"];
+    let mut objects = Vec::from(names.map(|name| in_department(name, name)));
+    for index in 0..4 {
+        objects.push(owned_by(
+            labelled(pod(&format!("argo/p{index}"), "1"), "app", "web"),
+            &revision,
+        ));
+        objects.push(owned_by(pod(&format!("surging/p{index}"), "1"), &doubled));
+    }
+    objects.push(owned_by(pod("running/p", "8"), &run));
+    objects.extend([rollout, revision, nightly, run, with_volume, doubled]);
+    plane.client.create(objects).await;
+
+    let (text, manifests) = suggest(&plane, &["--spare=0"]);
+    let figures = manifests
+        .iter()
+        .map(|it| json!([it["spec"]["hard"], it["spec"]["surge"]]));
+    let cpus = |count: &str| json!({"requests.cpu": count});
+    // The volumes are those of the next run, of three that succeeded, and of two tries that failed.
+    let want = json!([
+        [cpus("8"), null],
+        [cpus("8"), null],
+        [cpus("4"), cpus("2")],
+        [{"requests.cpu": "1", "requests.storage": "6Gi"}, null],
+    ]);
+    assert_eq!(Value::from_iter(figures), want, "{text}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_later_suggestion_keeps_the_defaults_that_an_earlier_one_gave() {
+    let plane = ControlPlane::start(InTree::On).await;
+    plane.install_crds();
+    let requesting = |path: &str, requests: Value| {
+        let mut web = deployment(path, 1, "0");
+        web["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"] = requests;
+        web
+    };
+    plane.kubectl("label namespace kube-system department=retail");
+    let no_memory = requesting("cart/no-memory", json!({"cpu": "1"}));
+    let whole = requesting("cart/whole", json!({"cpu": "1", "memory": "1Gi"}));
+    let exempt = requesting("kube-system/dns", json!({}));
+    plane
+        .client
+        .create([
+            in_department("cart", "retail"),
+            no_memory.clone(),
+            whole,
+            exempt,
+        ])
+        .await;
+    let apply_suggestion = || {
+        let (text, manifests) = suggest(&plane, &[]);
+        plane.apply(&text);
+        let [limit_range, _] = manifests.as_slice() else {
+            panic!("{text}");
+        };
+        (
+            text.contains("# Deployment/no-memory"),
+            limit_range["spec"]["limits"][0]["defaultRequest"].clone(),
+        )
+    };
+    for _ in 0..2 {
+        assert_eq!(apply_suggestion(), (true, json!({"memory": "0"})));
+    }
+    plane
+        .client
+        .create([requesting("cart/no-cpu", json!({"memory": "1Gi"}))])
+        .await;
+    plane.client.delete(&no_memory).await.unwrap();
+    assert_eq!(
+        apply_suggestion(),
+        (false, json!({"cpu": "0", "memory": "0"}))
+    );
 }

@@ -249,7 +249,7 @@ async fn suggested_quotas_pass_the_check_as_deny_and_let_every_workload_scale_an
     let (code, report) = check_as_deny(&plane, &without_defaults.join("---\n"));
     assert!(code == 1 && !findings(&report, "PodsRefused").is_empty());
 
-    let _fleet = Fleet::start_with(KQUOTA, &plane, 2, &["--wake-workloads"]).await;
+    let fleet = Fleet::start_with(KQUOTA, &plane, 2, &["--wake-workloads"]).await;
     plane.apply(&deny);
     let quotas = client
         .items("/apis/kquota.dev/v1alpha1/clusterquotas")
@@ -278,6 +278,12 @@ async fn suggested_quotas_pass_the_check_as_deny_and_let_every_workload_scale_an
     }
 
     // Every quota is now full, so only the surge lets a rollout through.
+    let refusals = async || {
+        fleet
+            .metric(r#"kquota_admission_decisions_total{result="refused"}"#)
+            .await
+    };
+    let refused_before = refusals().await;
     let before = pods_of_workloads(client).await;
     for index in 0..40 {
         plane.kubectl(&format!(
@@ -291,6 +297,7 @@ async fn suggested_quotas_pass_the_check_as_deny_and_let_every_workload_scale_an
         (now.len(), now.intersection(&before).count())
     })
     .await;
+    assert_eq!(refusals().await, refused_before);
 }
 
 async fn pods_of_workloads(client: &Client) -> BTreeSet<String> {

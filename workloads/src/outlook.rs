@@ -4,7 +4,7 @@ use kquota_evaluators::ResourceList;
 
 use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
-use crate::{OwnedObjects, Pods, WorkloadUsage};
+use crate::{History, JobRun, OwnedObjects, Pods, WorkloadUsage};
 
 /// The room that workloads may need beyond what their stored objects use. The parts add up.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,10 +13,14 @@ pub struct Outlook {
     pub missing: ResourceList,
     /// For one run of each CronJob.
     pub cron_jobs: ResourceList,
+    /// For the ephemeral volumes of Jobs' pods, which stay until those pods are deleted.
+    pub ended_pods: ResourceList,
     /// For every autoscaler at its maximum.
     pub autoscalers: ResourceList,
     /// For rollouts at that size, as far as a quota's surge can take them.
     pub surge: ResourceList,
+    /// The further surge with which no new pod waits for an old one to shut down.
+    pub stopping: ResourceList,
     /// For the rest of those rollouts, such as their pods' claims.
     pub beyond_surge: ResourceList,
 }
@@ -26,15 +30,28 @@ impl Outlook {
     pub fn add(&mut self, other: &Self) {
         self.missing.add(&other.missing);
         self.cron_jobs.add(&other.cron_jobs);
+        self.ended_pods.add(&other.ended_pods);
         self.autoscalers.add(&other.autoscalers);
         self.surge.add(&other.surge);
+        self.stopping.add(&other.stopping);
         self.beyond_surge.add(&other.beyond_surge);
     }
 
-    /// The same for a workload whose new pods may not count as replacements.
+    /// The same for a workload whose new pods may not count as replacements. They wait for old ones to
+    /// shut down, since room for both would double its part of `hard`.
     #[must_use]
     pub fn without_surge(mut self) -> Self {
         self.beyond_surge.add(&std::mem::take(&mut self.surge));
+        self.stopping = ResourceList::default();
+        self
+    }
+
+    /// The same for a CronJob whose Jobs have taken so much already.
+    #[must_use]
+    pub fn beside_jobs(mut self, taken: &ResourceList) -> Self {
+        let left = self.cron_jobs.plus(&self.ended_pods).beyond(taken);
+        self.cron_jobs = left.within(&self.cron_jobs);
+        self.ended_pods = left.beyond(&self.cron_jobs);
         self
     }
 
@@ -43,6 +60,7 @@ impl Outlook {
         let parts = [
             &self.missing,
             &self.cron_jobs,
+            &self.ended_pods,
             &self.autoscalers,
             &self.beyond_surge,
         ];
@@ -53,19 +71,19 @@ impl Outlook {
 impl WorkloadUsage {
     /// `pods` and `owned` are those that this was made from, and are a live cluster's.
     pub fn outlook(&self, pods: &Pods, owned: &OwnedObjects) -> Outlook {
+        let workload = pods.workload();
         if self.runs_later {
             return Outlook {
                 cron_jobs: self.largest_pod.times(self.replicas),
+                ended_pods: self.pod_volumes.times(kept_by_cron_job(pods)),
                 ..Outlook::default()
             };
         }
-        // A Job starts no more pods than it has work left for.
-        let work_left = pods.workload().work_left().unwrap_or(u64::MAX);
-        let wanted = owned
-            .wanted()
-            .unwrap_or(0)
-            .min(work_left)
-            .max(self.replicas);
+        // A Job starts no more pods than it has work left for, and keeps each that has ended.
+        let asked_for = owned.wanted().unwrap_or(self.replicas);
+        let work_left = workload.work_left().unwrap_or(asked_for);
+        let wanted = asked_for.min(work_left);
+        let later_pods = if wanted > 0 { work_left - wanted } else { 0 };
         let most = pods.most_replicas(wanted);
 
         let with_replicas = |count: u64, pod: &ResourceList| {
@@ -77,16 +95,40 @@ impl WorkloadUsage {
 
         let pod = &self.largest_pod;
         let old_pods = OldPods::alike(pod.clone(), most);
-        let rollout = Rollout::new(pods.workload(), most, old_pods, pod.clone(), 0);
-        let mut extra = rollout.peak().beyond(&pod.times(most));
-        extra.raise_to(&self.surge());
+        let rollout = Rollout::new(workload, most, old_pods, pod.clone(), 0);
+        let extra = rollout.peak().beyond(&pod.times(most));
         let surge = extra.only_in(&self.replaceable);
+        let stopping = rollout.shutting_down(most).only_in(&self.replaceable);
         Outlook {
             missing: whole.beyond(&self.at_rest),
             cron_jobs: ResourceList::default(),
+            ended_pods: self.pod_volumes.times(later_pods),
             autoscalers: with_replicas(most, pod).beyond(&whole),
             beyond_surge: extra.beyond(&surge).plus(&self.revision),
+            stopping: stopping.beyond(&surge),
             surge,
         }
     }
+}
+
+/// The most pods that have ended, in the Jobs that a CronJob keeps and the one that runs.
+fn kept_by_cron_job(pods: &Pods) -> u64 {
+    let workload = pods.workload();
+    let Some(History::Jobs { succeeded, failed }) = workload.history() else {
+        return 0;
+    };
+    if pods.is_asleep() {
+        return 0;
+    }
+    let JobRun {
+        completions,
+        failures,
+        ..
+    } = workload.run();
+    let of_succeeded = succeeded.saturating_mul(completions);
+    let of_failed = failed.saturating_mul(completions.saturating_add(failures));
+    let of_running = completions.saturating_sub(workload.replicas().unwrap_or(0));
+    of_succeeded
+        .saturating_add(of_failed)
+        .saturating_add(of_running)
 }

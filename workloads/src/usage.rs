@@ -1,6 +1,8 @@
 //! One workload's part in one quota, at rest and on the way there.
 
-use kquota_evaluators::{ChargeContext, Footprint, Headroom, MemberHeadroom, Quota, ResourceList};
+use kquota_evaluators::{
+    ChargeContext, Footprint, GroupResource, Headroom, MemberHeadroom, Quota, ResourceList,
+};
 
 use crate::controllers::{Batch, count};
 use crate::diagnosis::SurgeCure;
@@ -19,6 +21,8 @@ pub struct WorkloadUsage {
     pub(crate) largest_pod: ResourceList,
     /// A StatefulSet's claims for one more replica.
     pub(crate) claims: ResourceList,
+    /// The part of a new pod that is its ephemeral volumes.
+    pub(crate) pod_volumes: ResourceList,
     /// What its pods use in the steady state.
     pub(crate) at_rest: ResourceList,
     rollout: Rollout,
@@ -106,7 +110,9 @@ impl WorkloadUsage {
         );
         let claims = quota.charge_of_all(pods.pod_claims.objects(), context);
         replaceable.retain(|name, _| is_replaced && claims.get(name).is_none());
+        let is_volume = |claim: &&Footprint| *claim.cost.resource() == GroupResource::VOLUME_CLAIMS;
         Self {
+            pod_volumes: quota.charge_of_all(pods.pod_claims.objects().filter(is_volume), context),
             replaceable,
             replicas,
             most_replicas,
@@ -247,7 +253,7 @@ impl WorkloadUsage {
         extra
     }
 
-    pub(crate) fn surge(&self) -> ResourceList {
+    fn surge(&self) -> ResourceList {
         self.rollout.peak().beyond(&self.at_rest)
     }
 

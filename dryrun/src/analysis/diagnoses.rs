@@ -104,7 +104,7 @@ impl<'a> Rolling<'a> {
             headrooms: wholes.map(|usage| headroom(usage.id)).collect(),
             usages,
             is_holding_more,
-            may_surge: holder.may_surge(),
+            may_surge: expansion.manifest.may_surge(),
         })
     }
 

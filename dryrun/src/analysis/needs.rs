@@ -162,12 +162,6 @@ impl Holder<'_> {
         self.expansion.manifest.place.is_none()
     }
 
-    /// Whether its new pods are sure to count as replacements. An operator's may not: Argo Rollouts,
-    /// for one, makes each revision a workload of its own.
-    pub(super) fn may_surge(&self) -> bool {
-        !self.expansion.manifest.is_made()
-    }
-
     /// Those of all that it holds, or may come to.
     pub(super) fn labels(&self) -> impl Iterator<Item = &Labels> {
         let records = [self.record].into_iter().chain(self.at_peak);
@@ -228,7 +222,7 @@ impl<'a> Tally<'a> {
             for (level, extra) in extras {
                 self.extra.at_mut(level).add(&extra);
             }
-            if holder.may_surge() {
+            if expansion.manifest.may_surge() {
                 self.surge.add(&charge.surge_for_rollout());
             }
             let mut growth = history::growth(self.usage, expansion, pods, record);

@@ -61,6 +61,12 @@ impl Manifest {
         self.ruled.as_ref().is_some_and(|ruled| ruled.distance > 0)
     }
 
+    /// Whether its new pods are sure to count as replacements. An operator's may not: Argo Rollouts,
+    /// for one, makes each revision a workload of its own.
+    pub(crate) fn may_surge(&self) -> bool {
+        self.ruled.is_none()
+    }
+
     pub(crate) fn is_stand_in(&self) -> bool {
         self.ruled.as_ref().is_some_and(|ruled| ruled.is_stand_in)
     }

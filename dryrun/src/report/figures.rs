@@ -65,7 +65,7 @@ impl<'a> Table<'a> {
         let rows = names.into_iter().map(|name| {
             let is_above = |amount| quota.hard.get(name).is_some_and(|hard| amount > hard);
             let leading = [&quota.hard, &quota.floor, quota.needed.at(Level::Worst)];
-            let unit = Unit::of(leading.map(|amounts| amounts.amount(name)));
+            let unit = Unit::of(name, leading.map(|amounts| amounts.amount(name)));
             let cells = columns.iter().map(|(_, amounts)| match amounts.get(name) {
                 Some(amount) if is_above(amount) => Cell::AboveHard(unit.show(amount)),
                 Some(amount) => Cell::Within(unit.show(amount)),

@@ -28,6 +28,10 @@ pub struct SurveyedNamespace {
     pub resource_quotas: Vec<SurveyedQuota>,
     /// The workloads, as `Deployment/web`, in which a container lacks these requests.
     pub without_requests: BTreeMap<String, BTreeSet<ResourceName>>,
+    /// The requests that its LimitRange from an earlier suggestion gives a default.
+    pub zero_requests: ResourceList,
+    /// Whether ClusterQuotas only count it, and refuse nothing there.
+    pub is_exempt: bool,
 }
 
 /// A ResourceQuota.
@@ -109,6 +113,8 @@ impl<'a> Measure<'a> {
                 .map(|it| self.resource_quota(it, contents))
                 .collect(),
             without_requests: requests::missing(&contents.expansions, self.cluster, &self.owners),
+            zero_requests: ResourceList::default(),
+            is_exempt: self.cluster.quotas.only_counts(name),
         }
     }
 
@@ -122,7 +128,9 @@ impl<'a> Measure<'a> {
 
     fn outlook(&self, quota: &Quota, contents: &Contents) -> Outlook {
         let context = self.cluster.quotas.context();
-        let mut total = Outlook::default();
+        let mut outlooks = Vec::new();
+        // By CronJob. A run that is under way stands in for the next.
+        let mut taken_by_jobs = HashMap::<_, ResourceList>::new();
         for Expansion { manifest, pods, .. } in &contents.expansions {
             let Some((pods, record)) = pods.as_ref().zip(self.cluster.record_of(&manifest.id))
             else {
@@ -132,13 +140,24 @@ impl<'a> Measure<'a> {
             if record.role == Role::Part || self.owners.has_stand_in_above(manifest) {
                 continue;
             }
-            let outlook = WorkloadUsage::new(quota, context, pods, &record.owned)
-                .outlook(pods, &record.owned);
-            // An operator's new pods may not count as replacements.
-            total.add(&if manifest.is_made() {
-                outlook.without_surge()
-            } else {
-                outlook
+            let usage = WorkloadUsage::new(quota, context, pods, &record.owned);
+            let mut outlook = usage.outlook(pods, &record.owned);
+            if !manifest.may_surge() {
+                outlook = outlook.without_surge();
+            }
+            if let Some(cron_job) = self.owners.furthest(manifest) {
+                let taken = taken_by_jobs.entry(cron_job).or_default();
+                taken.add(&record.owned.charge_of(quota, context));
+                taken.add(&outlook.under_hard());
+            }
+            outlooks.push((&manifest.id, outlook));
+        }
+
+        let mut total = Outlook::default();
+        for (id, outlook) in outlooks {
+            total.add(&match taken_by_jobs.get(id) {
+                Some(taken) if id.kind == "CronJob" => outlook.beside_jobs(taken),
+                _ => outlook,
             });
         }
         total

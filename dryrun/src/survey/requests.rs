@@ -2,12 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kquota_evaluators::ResourceName;
+use kquota_evaluators::{ResourceList, ResourceName};
 
-use crate::input::Body;
+use crate::input::{Body, Snapshot, StoredObject};
 use crate::simulate::{Cluster, Expansion, Owners, Role};
 
+/// The LimitRange that a suggestion gives to a namespace with such workloads.
+pub const ZERO_REQUESTS: &str = "kquota-zero-requests";
+
 const DEMANDED: [&str; 2] = ["requests.cpu", "requests.memory"];
+
+/// Takes those LimitRanges out, since they would hide the workloads that they are there for. Returns
+/// their defaults by namespace.
+pub(super) fn set_aside_zero_defaults(snapshot: &mut Snapshot) -> BTreeMap<String, ResourceList> {
+    let mut defaults = BTreeMap::new();
+    snapshot
+        .stored
+        .retain(|StoredObject { manifest, .. }| match &manifest.body {
+            Body::Setting(setting)
+                if manifest.id.kind == "LimitRange" && manifest.id.name == ZERO_REQUESTS =>
+            {
+                defaults.insert(
+                    manifest.id.namespace().to_owned(),
+                    setting.default_requests(),
+                );
+                false
+            }
+            _ => true,
+        });
+    defaults
+}
 
 /// The requests that each workload leaves out, after the defaults of its namespace.
 pub(super) fn missing(

@@ -59,6 +59,19 @@ impl ResourceName {
         COMPUTE.contains(&self.as_str())
     }
 
+    /// Whether a quota of this name limits bytes: of memory, huge pages or storage.
+    pub fn is_size(&self) -> bool {
+        // A StorageClass's limit has the class before the slash.
+        let name = self
+            .0
+            .split_once(STORAGE_CLASS)
+            .map_or(self.as_str(), |(_, name)| name);
+        let name = name
+            .trim_start_matches("requests.")
+            .trim_start_matches("limits.");
+        ["memory", "storage", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-")
+    }
+
     /// Whether quota charges a container's request for this.
     pub(crate) fn is_charged_as_request(&self) -> bool {
         self.is_compute() || self.is_huge_pages() || self.is_extended()

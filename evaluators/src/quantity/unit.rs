@@ -4,9 +4,7 @@ use ethnum::I256;
 
 use super::print::{BINARY, DECIMAL};
 use super::value::{Notation, Quantity, UNIT};
-
-/// From this size on, a limit that was written without a suffix is taken for bytes.
-const MILLION: I256 = I256::new(1_000_000);
+use crate::ResourceName;
 
 /// The unit in which amounts of one resource are compared with their limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,19 +21,20 @@ impl Unit {
     };
 
     /// The unit for the first of the amounts that is not zero. Give the limit first.
-    pub fn of(amounts: impl IntoIterator<Item = Quantity>) -> Self {
+    pub fn of(name: &ResourceName, amounts: impl IntoIterator<Item = Quantity>) -> Self {
         let mut amounts = amounts.into_iter();
         match amounts.find(|amount| amount.is_positive()) {
-            Some(limit) => Self::of_limit(limit),
-            None => Self::PLAIN,
+            // A Meter or a device is a size if its limit is written as one.
+            Some(limit) if name.is_size() || limit.notation == Notation::Binary => {
+                Self::for_size(limit)
+            }
+            _ => Self::PLAIN,
         }
     }
 
-    fn of_limit(limit: Quantity) -> Self {
+    fn for_size(limit: Quantity) -> Self {
         let is_binary = limit.notation == Notation::Binary;
-        if !is_binary && limit.nanos() < UNIT * MILLION {
-            return Self::PLAIN;
-        }
+
         // A sum of sizes can come back from the API server as bare bytes.
         let units = if is_binary || limit.nanos() % (UNIT * 1000) != 0 {
             Self::ladder(1024, BINARY.into_iter())
@@ -66,9 +65,18 @@ impl Unit {
         amount.nanos().saturating_mul(100.into()) % self.nanos == 0
     }
 
-    /// The amount in this unit. It is rounded up, so that nothing shows as zero that is not, and
-    /// nothing above the limit shows as equal to it.
+    /// The amount in this unit, rounded up, so that nothing above the limit shows as equal to it.
     pub fn show(self, amount: Quantity) -> String {
+        self.rounded(amount, self.nanos - 1)
+    }
+
+    /// The same rounded down, for room that is promised to be there.
+    pub fn show_at_least(self, amount: Quantity) -> String {
+        self.rounded(amount, I256::ZERO)
+    }
+
+    /// `bias` is added before the division, which rounds down.
+    fn rounded(self, amount: Quantity, bias: I256) -> String {
         if !amount.is_positive() {
             return amount.to_string();
         }
@@ -76,7 +84,10 @@ impl Unit {
         let is_fine = self == Self::PLAIN || amount.nanos() < self.nanos;
         let (scale, places) = if is_fine { (1000, 3) } else { (100, 2) };
         let scaled = amount.nanos().saturating_mul(I256::new(scale));
-        let parts = (scaled - 1) / self.nanos + 1;
+        if scaled < self.nanos {
+            return format!("<0.001{}", self.suffix);
+        }
+        let parts = scaled.saturating_add(bias) / self.nanos;
         let fraction = (parts % scale).as_u32();
         let number = format!("{}.{fraction:0places$}", parts / scale);
         let number = number.trim_end_matches('0').trim_end_matches('.');

@@ -93,7 +93,7 @@ impl Chart {
         let mut end = Quantity::ZERO;
         let mut rows = Vec::new();
         for part in &parts {
-            let own_length = part.reach(name, hard);
+            let own_length = part.bar_length(name, hard);
             let mark = |amounts: &ResourceList| Some(css_length(amounts.get(name)?, own_length));
             rows.push(Row {
                 letter: part.place.and_then(|place| LETTERS.chars().nth(place)),
@@ -127,7 +127,7 @@ impl Chart {
 
 impl Part<'_> {
     /// How long its own bar is: as its limit, or longer if its usage, floor or cap is beyond that.
-    fn reach(&self, name: &ResourceName, hard: Option<Quantity>) -> Quantity {
+    fn bar_length(&self, name: &ResourceName, hard: Option<Quantity>) -> Quantity {
         let marks = match self.team {
             Some(team) => vec![team.limit(name), team.floor.get(name), team.cap.get(name)],
             None => vec![hard],

@@ -29,6 +29,8 @@ struct List {
 
 #[derive(Serialize)]
 struct Line {
+    /// The id of the quota's section.
+    section: String,
     quota: String,
     member: Option<String>,
     /// The figure that the list is about.
@@ -59,7 +61,8 @@ impl List {
 impl Line {
     fn new(team: &Team, figure: String, detail: String) -> Self {
         Self {
-            quota: team.quota.short_name(),
+            section: team.quota.short_name(),
+            quota: team.quota.name_with_mode(),
             member: team.member.map(Into::into),
             figure,
             detail,
@@ -87,10 +90,9 @@ fn largest_first(mut lines: Vec<(u64, Line)>) -> impl Iterator<Item = Line> {
 /// The teams whose idle floors keep the largest part of their quota from others.
 fn most_idle(teams: &[Team]) -> impl Iterator<Item = Line> {
     let largest = |team: &Team| {
-        let idle = team
-            .floor
-            .names()
-            .filter_map(|name| Some((name, team.idle(name)?)));
+        // In a quota that is over its limit, the rest of a floor may not be there.
+        let free = |name| Some((name, team.idle(name)?.min(team.available.get(name)?)));
+        let idle = team.floor.names().filter_map(free);
         let of_quota =
             |name, idle: Quantity| percent(idle.times(100), team.quota.hard.amount(name));
         let (name, idle) = idle

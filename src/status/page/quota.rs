@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::WorkloadAmount;
-use kquota_evaluators::{Enforcement, RecordedGrant};
+use kquota_evaluators::{Enforcement, Member, RecordedGrant};
 use serde::Serialize;
 
 use super::chart::Chart;
@@ -60,9 +60,15 @@ impl Section {
             remarks.push(format!("as one namespace may see it, at {time}"));
         }
         let grant = |entry: &RecordedGrant| {
+            let is_anothers = entry.grant.member_name() == Some(&Member::other());
+            let reason = if is_anothers {
+                None
+            } else {
+                reasons.get(&entry.uid)
+            };
             Some(GrantLine {
                 text: grants::remark(entry)?,
-                reason: reasons.get(&entry.uid).cloned(),
+                reason: reason.cloned(),
             })
         };
         let of_teams = teams

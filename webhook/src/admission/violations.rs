@@ -94,7 +94,12 @@ impl Collector for Violations {
         let mut of_quotas = Vec::new();
         let mut of_members = Vec::new();
         for (uid, report) in self.handle.observer().snapshot() {
-            let Some(quota) = self.handle.read().quota(&uid).map(|it| it.quota().clone()) else {
+            let Some(quota) = self
+                .handle
+                .read()
+                .quota(&uid)
+                .map(|it| Arc::clone(it.quota()))
+            else {
                 continue;
             };
             let counts = by_quota.remove(&uid).unwrap_or_default();

@@ -36,6 +36,10 @@ impl Limits {
         Ok(Self(bounds.collect::<Result<_, _>>()?))
     }
 
+    pub(super) fn default_requests(&self) -> ResourceList {
+        self.0.iter().map(|bounds| &bounds.defaults.requests).sum()
+    }
+
     pub(super) fn apply_defaults(&self, pod: &mut PodShape) {
         for bounds in self.0.iter().filter(|bounds| bounds.subject == "Container") {
             for container in &mut pod.containers {

@@ -36,6 +36,14 @@ pub(super) enum Body {
 }
 
 impl Setting {
+    /// The requests that it gives to containers which lack them. Only a LimitRange has any.
+    pub fn default_requests(&self) -> ResourceList {
+        match &self.0 {
+            Body::LimitRange(limits) => limits.default_requests(),
+            _ => ResourceList::default(),
+        }
+    }
+
     /// Reads an object of a built-in kind. `None` for any other than those.
     pub fn decode(
         kind: &str,
