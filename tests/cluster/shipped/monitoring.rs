@@ -248,8 +248,12 @@ async fn every_query_finds_what_the_replicas_report() {
     hold_a_surge(&plane).await;
     use_grants(&plane).await;
     // An increase needs a sample from before it.
-    let unrefused = r#"count(kquota_quota_violations_total{quota="retail"}) == 2"#;
-    prometheus.series(unrefused).await;
+    for counter in [
+        r#"kquota_quota_violations_total{quota="retail"}"#,
+        r#"kquota_member_violations_total{member="checkout"}"#,
+    ] {
+        prometheus.series(&format!("count({counter}) == 2")).await;
+    }
     let refused = plane.client.try_create(&pod("cart/more", "9")).await;
     assert_refused(refused, "exceeded quota: retail");
     // A misspelt name would give an alert that never fires.
