@@ -323,3 +323,23 @@ async fn a_later_suggestion_keeps_the_defaults_that_an_earlier_one_gave() {
         (false, json!({"cpu": "0", "memory": "0"}))
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_resource_quota_whose_status_has_missed_a_pod_is_still_named_as_too_small() {
+    let plane = ControlPlane::start(InTree::Off).await;
+    let hard = json!({"requests.cpu": "2"});
+    let quota = resource_quota("cart/compute", hard.clone());
+    let objects = [
+        in_department("cart", "retail"),
+        quota.clone(),
+        pod("cart/one", "2"),
+        cron_job("cart/nightly", "1"),
+    ];
+    plane.client.create(objects).await;
+    let behind = json!({"status": {"hard": hard, "used": {"requests.cpu": "0"}}});
+    plane.client.patch(&quota, "/status", behind).await.unwrap();
+
+    let (text, _) = suggest(&plane, &[]);
+    let remark = "it is too small for its workloads, which need requests.cpu=3 to";
+    assert!(text.contains(remark), "{text}");
+}

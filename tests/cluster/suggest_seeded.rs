@@ -278,12 +278,7 @@ async fn suggested_quotas_pass_the_check_as_deny_and_let_every_workload_scale_an
     }
 
     // Every quota is now full, so only the surge lets a rollout through.
-    let refusals = async || {
-        fleet
-            .metric(r#"kquota_admission_decisions_total{result="refused"}"#)
-            .await
-    };
-    let refused_before = refusals().await;
+    let violations_before = violations(&fleet, &quotas).await;
     let before = pods_of_workloads(client).await;
     for index in 0..40 {
         plane.kubectl(&format!(
@@ -297,7 +292,31 @@ async fn suggested_quotas_pass_the_check_as_deny_and_let_every_workload_scale_an
         (now.len(), now.intersection(&before).count())
     })
     .await;
-    assert_eq!(refusals().await, refused_before);
+    let events = client
+        .items("/api/v1/events?fieldSelector=reason=FailedCreate")
+        .await;
+    let messages = Vec::from_iter(events.iter().map(|event| event["message"].as_str()));
+    assert_eq!(
+        violations(&fleet, &quotas).await,
+        violations_before,
+        "{messages:#?}"
+    );
+}
+
+/// The requests that did not fit these quotas. That leaves out those which a controller is only told to
+/// repeat, as when pods in flight may be about to fill a ResourceQuota.
+async fn violations(fleet: &Fleet, quotas: &[Value]) -> f64 {
+    let mut total = 0.0;
+    for quota in quotas {
+        let name = &quota["metadata"]["name"];
+        let series = format!(
+            r#"kquota_quota_violations_total{{kind="ClusterQuota",quota_namespace="",quota={name},enforcement="Deny"}}"#
+        );
+        for replica in &fleet.replicas {
+            total += replica.metric(&series).await.unwrap();
+        }
+    }
+    total
 }
 
 async fn pods_of_workloads(client: &Client) -> BTreeSet<String> {

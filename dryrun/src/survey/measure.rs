@@ -119,10 +119,15 @@ impl<'a> Measure<'a> {
     }
 
     fn resource_quota(&self, usage: &QuotaUsage, contents: &Contents) -> SurveyedQuota {
+        let context = self.cluster.quotas.context();
+        let stored = contents.stored.iter().copied();
+        // A status can miss pods for minutes, and the outlook takes those for counted.
+        let mut used = usage.quota.charge_of_all(stored, context);
+        used.raise_to(&usage.used);
         let outlook = self.outlook(usage.quota, contents).without_surge();
         SurveyedQuota {
             quota: usage.quota.clone(),
-            needed: usage.used.plus(&outlook.under_hard()),
+            needed: used.plus(&outlook.under_hard()),
         }
     }
 
