@@ -56,6 +56,7 @@ mod recorded_cases;
 mod registration;
 mod release_gate;
 mod repairs;
+mod repeats;
 mod resource_quota;
 mod restores;
 mod rights;

@@ -32,6 +32,8 @@ pub enum Answer {
     Allowed(Notes),
     /// A 403, with its message.
     Refused(String),
+    /// The 409 that the API server would give after admission, with its message.
+    AlreadyExists(String),
     /// A 429.
     Delayed(Delayed),
     /// The review could not be read, for this reason.
@@ -76,11 +78,16 @@ impl Answer {
         Self::Refused(write.object.resource.forbidden(&write.object.name, reason))
     }
 
+    pub(super) fn already_exists(write: &Write) -> Self {
+        let ObjectKey { resource, name, .. } = &write.object;
+        Self::AlreadyExists(format!("{resource} {name:?} already exists"))
+    }
+
     /// `None` for a probe, which is no decision.
     pub fn result(&self) -> Option<&'static str> {
         Some(match self {
             Self::Allowed(_) => "allowed",
-            Self::Refused(_) => "refused",
+            Self::Refused(_) | Self::AlreadyExists(_) => "refused",
             Self::Delayed(_) => "delayed",
             Self::Invalid(_) => "invalid",
             Self::ProbeArrived => return None,
@@ -112,6 +119,7 @@ impl Answer {
                 })
             }
             Self::Refused(message) => refusal(403, "Forbidden", message, Value::Null),
+            Self::AlreadyExists(message) => refusal(409, "AlreadyExists", message, Value::Null),
             Self::Delayed(Delayed {
                 message,
                 has_retry_after,

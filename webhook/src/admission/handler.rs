@@ -21,7 +21,7 @@ use super::metrics::Metrics;
 use super::review::Write;
 use super::scale::{self, Scaled};
 use super::violations::Violations;
-use super::{explain, in_tree};
+use super::{explain, in_tree, repeats};
 use crate::admission::ledger::LedgerDriver;
 use crate::admission::ledger::cache::event_of;
 
@@ -181,6 +181,9 @@ impl Admission {
     }
 
     async fn reserve(&self, write: &Write, pending: Pending, call: Call) -> Try {
+        if repeats::is_repeat(&self.handle, write, call.deadline).await {
+            return Try::Answered(Answer::already_exists(write));
+        }
         let outcome = match self.ask(write, &pending, call).await {
             Ok(outcome) => outcome,
             Err(refusal) => return Try::Answered(Answer::forbidden(write, refusal)),

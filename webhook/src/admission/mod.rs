@@ -11,6 +11,7 @@ mod handler;
 mod in_tree;
 pub(crate) mod ledger;
 mod metrics;
+mod repeats;
 pub(crate) mod review;
 mod routes;
 mod scale;
