@@ -292,19 +292,22 @@ async fn suggested_quotas_pass_the_check_as_deny_and_let_every_workload_scale_an
         (now.len(), now.intersection(&before).count())
     })
     .await;
-    let events = client
-        .items("/api/v1/events?fieldSelector=reason=FailedCreate")
-        .await;
-    let messages = Vec::from_iter(events.iter().map(|event| event["message"].as_str()));
-    assert_eq!(
-        violations(&fleet, &quotas).await,
-        violations_before,
-        "{messages:#?}"
-    );
+    assert_eq!(refusals_by_suggested_quotas(client).await, [""; 0]);
+    assert_eq!(violations(&fleet, &quotas).await, violations_before);
 }
 
-/// The requests that did not fit these quotas. That leaves out those which a controller is only told to
-/// repeat, as when pods in flight may be about to fill a ResourceQuota.
+/// As the controllers report them. A controller that comes near a ResourceQuota's limit may have to try
+/// again, which is why `suggest` names those.
+async fn refusals_by_suggested_quotas(client: &Client) -> Vec<String> {
+    let failures = "/api/v1/events?fieldSelector=reason=FailedCreate";
+    let events = client.items(failures).await;
+    let messages = events.iter().map(|event| event["message"].to_string());
+    messages
+        .filter(|it| it.contains("kquota.dev") && !it.contains("exceeded quota: other,"))
+        .collect()
+}
+
+/// The requests that did not fit these quotas, which unlike Events are counted at once.
 async fn violations(fleet: &Fleet, quotas: &[Value]) -> f64 {
     let mut total = 0.0;
     for quota in quotas {

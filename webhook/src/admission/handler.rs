@@ -18,10 +18,11 @@ use super::decided::{Decision, Incident};
 use super::decision::{Behind, Pending, Step, evaluate};
 use super::events::Recorder;
 use super::metrics::Metrics;
+use super::repeats::Repeats;
 use super::review::Write;
 use super::scale::{self, Scaled};
 use super::violations::Violations;
-use super::{explain, in_tree, repeats};
+use super::{explain, in_tree};
 use crate::admission::ledger::LedgerDriver;
 use crate::admission::ledger::cache::event_of;
 
@@ -43,6 +44,7 @@ pub struct Admission {
     pub(super) metrics: Metrics,
     violations: Violations,
     recorder: Recorder,
+    repeats: Repeats,
     /// The client for the objects that are being scaled.
     reader: ApiServer,
     deciding: Semaphore,
@@ -78,6 +80,7 @@ impl Admission {
             violations: Violations::register(handle.clone(), registry),
             driver: LedgerDriver::new(handle.clone(), registry),
             recorder: Recorder::new(handle.clone()),
+            repeats: Repeats::new(handle.clone()),
             reader: handle.api().limited(scale::LIMITS),
             deciding: Semaphore::new(MAX_DECIDING),
             handle,
@@ -181,7 +184,7 @@ impl Admission {
     }
 
     async fn reserve(&self, write: &Write, pending: Pending, call: Call) -> Try {
-        if repeats::is_repeat(&self.handle, write, call.deadline).await {
+        if self.repeats.is_repeat(write, call.deadline).await {
             return Try::Answered(Answer::already_exists(write));
         }
         let outcome = match self.ask(write, &pending, call).await {

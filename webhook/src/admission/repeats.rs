@@ -9,22 +9,42 @@ use std::time::{Duration, Instant};
 
 use kquota_controller::Handle;
 use kquota_evaluators::GroupResource;
+use tokio::sync::Semaphore;
 use tokio::time::timeout_at;
 
 use super::review::Write;
 
 /// The rest of a controller's time is left for the ledger.
 const READ_WAIT: Duration = Duration::from_millis(500);
+/// A tenant can have a controller send many creates at once.
+const READS_AT_ONCE: usize = 8;
 
-/// Whether a controller creates an object that exists. kquota's cache can lack it too, so only a
-/// consistent read tells. If that fails, the create is taken for a new one.
-pub(super) async fn is_repeat(handle: &Handle, write: &Write, deadline: Instant) -> bool {
-    if !may_be_repeat(write) {
-        return false;
+pub(super) struct Repeats {
+    handle: Handle,
+    reads: Semaphore,
+}
+
+impl Repeats {
+    pub(super) fn new(handle: Handle) -> Self {
+        Self {
+            handle,
+            reads: Semaphore::new(READS_AT_ONCE),
+        }
     }
-    let deadline = deadline.min(Instant::now() + READ_WAIT);
-    let read = timeout_at(deadline.into(), handle.read_object(&write.object));
-    matches!(read.await, Ok(Ok(Some(_))))
+
+    /// Whether a controller creates an object that exists. kquota's cache can lack it too, so only a
+    /// consistent read tells. Without that read, the create is taken for a new one.
+    pub(super) async fn is_repeat(&self, write: &Write, deadline: Instant) -> bool {
+        if !may_be_repeat(write) {
+            return false;
+        }
+        let Ok(_permit) = self.reads.try_acquire() else {
+            return false;
+        };
+        let deadline = deadline.min(Instant::now() + READ_WAIT);
+        let read = timeout_at(deadline.into(), self.handle.read_object(&write.object));
+        matches!(read.await, Ok(Ok(Some(_))))
+    }
 }
 
 fn may_be_repeat(write: &Write) -> bool {
