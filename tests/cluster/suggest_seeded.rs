@@ -307,19 +307,19 @@ async fn refusals_by_suggested_quotas(client: &Client) -> Vec<String> {
         .collect()
 }
 
-/// The requests that did not fit these quotas, which unlike Events are counted at once.
-async fn violations(fleet: &Fleet, quotas: &[Value]) -> f64 {
-    let mut total = 0.0;
+/// The requests that did not fit, by quota and replica. Unlike Events, these are counted at once.
+async fn violations(fleet: &Fleet, quotas: &[Value]) -> Vec<f64> {
+    let mut counts = Vec::new();
     for quota in quotas {
         let name = &quota["metadata"]["name"];
         let series = format!(
             r#"kquota_quota_violations_total{{kind="ClusterQuota",quota_namespace="",quota={name},enforcement="Deny"}}"#
         );
         for replica in &fleet.replicas {
-            total += replica.metric(&series).await.unwrap();
+            counts.push(replica.metric(&series).await.unwrap());
         }
     }
-    total
+    counts
 }
 
 async fn pods_of_workloads(client: &Client) -> BTreeSet<String> {
