@@ -248,8 +248,14 @@ async fn operators_jobs_and_rollouts_under_way_are_each_counted_once() {
     job["template"]["spec"]["volumes"] =
         json!([{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
 
+    let mut without_history = with_volume.clone();
+    without_history["metadata"]["namespace"] = json!("wiped");
+    let job = &mut without_history["spec"]["jobTemplate"]["spec"];
+    job["ttlSecondsAfterFinished"] = json!(0);
+    job["completions"] = json!(3);
+
     let doubled = deployment("surging/web", 2, "1");
-    let names = ["argo", "running", "surging", "volumes"];
+    let names = ["argo", "running", "surging", "volumes", "wiped"];
     let mut objects = Vec::from(names.map(|name| in_department(name, name)));
     for index in 0..4 {
         objects.push(owned_by(
@@ -259,7 +265,15 @@ async fn operators_jobs_and_rollouts_under_way_are_each_counted_once() {
         objects.push(owned_by(pod(&format!("surging/p{index}"), "1"), &doubled));
     }
     objects.push(owned_by(pod("running/p", "8"), &run));
-    objects.extend([rollout, revision, nightly, run, with_volume, doubled]);
+    objects.extend([
+        rollout,
+        revision,
+        nightly,
+        run,
+        with_volume,
+        without_history,
+        doubled,
+    ]);
     plane.client.create(objects).await;
 
     let (text, manifests) = suggest(&plane, &["--spare=0"]);
@@ -268,11 +282,13 @@ async fn operators_jobs_and_rollouts_under_way_are_each_counted_once() {
         .map(|it| json!([it["spec"]["hard"], it["spec"]["surge"]]));
     let cpus = |count: &str| json!({"requests.cpu": count});
     // The volumes are those of the next run, of three that succeeded, and of two tries that failed.
+    // Without a history, they are those of the three pods of one run.
     let want = json!([
         [cpus("8"), null],
         [cpus("8"), null],
         [cpus("4"), cpus("2")],
         [{"requests.cpu": "1", "requests.storage": "6Gi"}, null],
+        [{"requests.cpu": "1", "requests.storage": "3Gi"}, null],
     ]);
     assert_eq!(Value::from_iter(figures), want, "{text}");
 }

@@ -4,7 +4,7 @@ use kquota_evaluators::ResourceList;
 
 use crate::old_pods::OldPods;
 use crate::rollout::Rollout;
-use crate::{History, JobRun, OwnedObjects, Pods, WorkloadUsage};
+use crate::{OwnedObjects, Pods, WorkloadUsage};
 
 /// The room that workloads may need beyond what their stored objects use. The parts add up.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,7 +75,7 @@ impl WorkloadUsage {
         if self.runs_later {
             return Outlook {
                 cron_jobs: self.largest_pod.times(self.replicas),
-                ended_pods: self.pod_volumes.times(kept_by_cron_job(pods)),
+                ended_pods: self.pod_volumes.times(pods.most_ended_pods()),
                 ..Outlook::default()
             };
         }
@@ -109,26 +109,4 @@ impl WorkloadUsage {
             surge,
         }
     }
-}
-
-/// The most pods that have ended, in the Jobs that a CronJob keeps and the one that runs.
-fn kept_by_cron_job(pods: &Pods) -> u64 {
-    let workload = pods.workload();
-    let Some(History::Jobs { succeeded, failed }) = workload.history() else {
-        return 0;
-    };
-    if pods.is_asleep() {
-        return 0;
-    }
-    let JobRun {
-        completions,
-        failures,
-        ..
-    } = workload.run();
-    let of_succeeded = succeeded.saturating_mul(completions);
-    let of_failed = failed.saturating_mul(completions.saturating_add(failures));
-    let of_running = completions.saturating_sub(workload.replicas().unwrap_or(0));
-    of_succeeded
-        .saturating_add(of_failed)
-        .saturating_add(of_running)
 }

@@ -40,19 +40,11 @@ fn of_cron_job(
         Some(History::Jobs { succeeded, failed }) => (*succeeded, *failed),
         _ => (0, 0),
     };
-    let run = pods.workload().run();
-    let running = pods.workload().replicas().unwrap_or(0);
     let ended_pod = quota.charge_of(&finished(pod));
     let job = quota.charge_of(&counted("jobs.batch", &cron_job.manifest.labels));
 
     let mut most = job.times(succeeded + failed + 1);
-    most.add(&ended_pod.times(run.completions).times(succeeded));
-    most.add(
-        &ended_pod
-            .times(run.completions + run.failures)
-            .times(failed),
-    );
-    most.add(&ended_pod.times(run.completions.saturating_sub(running)));
+    most.add(&ended_pod.times(pods.most_ended_pods()));
     most
 }
 

@@ -178,6 +178,25 @@ impl<'a> Pods<'a> {
         }
     }
 
+    /// The most pods that have ended, in the Jobs that a CronJob keeps and the one that runs.
+    pub fn most_ended_pods(&self) -> u64 {
+        if self.is_asleep() {
+            return 0;
+        }
+        let (succeeded, failed) = match self.workload.history() {
+            Some(History::Jobs { succeeded, failed }) => (*succeeded, *failed),
+            _ => (0, 0),
+        };
+        let run = self.workload.run();
+        let running = self.workload.replicas().unwrap_or(0);
+        let of_succeeded = succeeded.saturating_mul(run.completions);
+        let of_failed = failed.saturating_mul(run.completions.saturating_add(run.failures));
+        let of_running = run.completions.saturating_sub(running);
+        of_succeeded
+            .saturating_add(of_failed)
+            .saturating_add(of_running)
+    }
+
     /// Whether it is at zero, and nothing would wake it.
     pub fn is_asleep(&self) -> bool {
         self.ended_with.is_some() || (self.workload.replicas() == Some(0) && !self.can_be_woken())
