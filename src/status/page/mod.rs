@@ -19,6 +19,8 @@ use quota::Section;
 struct Page<'a> {
     time: String,
     warnings: &'a [String],
+    /// The percentage from which a team is near its limit.
+    near: u64,
     overview: Overview,
     /// The fullest first.
     quotas: Vec<Section>,
@@ -33,6 +35,7 @@ pub(super) fn render(report: &Report, reasons: &Reasons, now: Timestamp) -> anyh
     let page = Page {
         time: quota::minute(now),
         warnings: report.warnings(),
+        near: overview::NEAR,
         overview: Overview::of(report),
         quotas,
     };

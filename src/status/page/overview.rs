@@ -11,7 +11,7 @@ use crate::status::teams::{Team, percent};
 /// How many teams each list has.
 const LISTED: usize = 8;
 /// From this percentage on, a team is listed as near its limit.
-const NEAR: u64 = 75;
+pub(super) const NEAR: u64 = 75;
 
 #[derive(Serialize)]
 pub(super) struct Overview {
