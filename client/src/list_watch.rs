@@ -30,8 +30,11 @@ const OPENING: Duration = Duration::from_secs(6);
 /// How long after the API server was last heard a watch is still trusted. It covers a silence and
 /// one more try.
 const PATIENCE: Duration = Duration::from_secs(14);
-/// No API server restarts faster than this. A shorter outage is one of several going away.
-const RESTART: Duration = Duration::from_secs(1);
+/// An outage that is shorter than this is most likely one of several API servers going away. It is
+/// not worth a list of a large collection from every replica.
+const SHORT_OUTAGE: Duration = Duration::from_secs(1);
+/// A collection of up to this many objects is cheap to list.
+const FEW_OBJECTS: usize = 500;
 /// A watch that ends sooner than this, and shows nothing, is not tried again at once.
 const HEALTHY: Duration = Duration::from_secs(1);
 
@@ -45,6 +48,8 @@ struct Line<'a> {
 /// How far a watch has got, and when it last heard from the API server.
 struct Position {
     version: Version,
+    /// How many objects the collection has at that version.
+    objects: usize,
     heard: LastContact,
 }
 
@@ -166,14 +171,21 @@ impl ApiServer {
     }
 
     /// Never over: the API server may have come back on a restored etcd. A watch would then resume
-    /// without showing what was undone, so a list must come first.
-    fn may_have_restarted(&self, heard: LastContact) -> bool {
-        self.transport.interruptions() != heard.interruptions && heard.at.elapsed() >= RESTART
+    /// without showing what was undone, so a list must come first. A small cluster's API server can
+    /// restart within a short outage.
+    fn may_have_restarted(&self, position: &Position) -> bool {
+        let was_away = self.transport.interruptions() != position.heard.interruptions;
+        let was_short = position.heard.at.elapsed() < SHORT_OUTAGE;
+        was_away && (position.objects <= FEW_OBJECTS || !was_short)
     }
 
     async fn list_into(&self, from: &Collection, sink: &mut impl Sink) -> Result<Position, Error> {
         sink.apply(Update::Listing);
-        let take = |item: &RawValue| sink.apply(Update::Item(item));
+        let mut objects = 0;
+        let take = |item: &RawValue| {
+            objects += 1;
+            sink.apply(Update::Item(item));
+        };
         let reached = self.continuity.reached(from);
         let version = self.list(from, take).await?;
         if version < reached {
@@ -187,12 +199,13 @@ impl ApiServer {
         }
         Ok(Position {
             version,
+            objects,
             heard: self.contact_now(),
         })
     }
 
     /// Runs one watch to its end. A connection that opened and then broke or fell silent is no
-    /// error: the next resumes from it.
+    /// error, but counts as an interruption.
     async fn watch(
         &self,
         from: &Collection,
@@ -225,7 +238,7 @@ impl ApiServer {
             .await??;
         // Only now is the gap known: a starting API server takes connections at once, and answers
         // them when it is up.
-        if self.may_have_restarted(position.heard) {
+        if self.may_have_restarted(position) {
             return Ok(Next::List);
         }
         position.heard = self.contact_now();
@@ -237,13 +250,26 @@ impl ApiServer {
         );
         while let Ok(next) = self.transport.within(silence, &client, lines.next()).await {
             position.heard = self.contact_now();
-            let Some(Ok(text)) = next else { break };
+            let text = match next {
+                Some(Ok(text)) => text,
+                // This may be all that shows of an outage, to a replica that was paused during it.
+                Some(Err(_)) => {
+                    self.transport.note_interruption();
+                    break;
+                }
+                None => break,
+            };
             let line: Line = serde_json::from_str(&text)?;
             if line.r#type == "ERROR" {
                 return Err(Error::Status(serde_json::from_str(line.object.get())?));
             }
             let version = Meta::version_of(line.object)?;
             position.version = version;
+            match line.r#type {
+                "ADDED" => position.objects += 1,
+                "DELETED" => position.objects = position.objects.saturating_sub(1),
+                _ => {}
+            }
             self.continuity.reach(from, version);
             sink.apply(match line.r#type {
                 "BOOKMARK" => Update::Bookmark(version),

@@ -105,6 +105,7 @@ async fn a_restore_that_undoes_only_a_moment_leaves_the_quota_right() {
     recovers_from_a_restore(async |_: &Client| {}).await;
 }
 
+/// The second replica is paused meanwhile, so it finds the API server back at its first try.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "long: .ci/run runs it"]
 async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving() {
@@ -124,7 +125,16 @@ async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving
         .await
         .unwrap();
     every_replica_counts(0.0).await;
+    let paused = &fleet.replicas[1].process;
+    paused.signal("STOP");
     plane.restore_etcd().await;
+    // These writes take the revision past all that the paused replica has seen.
+    for write in 0..20 {
+        let patch = json!({"metadata": {"annotations": {"write": write.to_string()}}});
+        let unrelated = namespace("default", "");
+        client.patch(&unrelated, "", patch).await.unwrap();
+    }
+    paused.signal("CONT");
 
     every_replica_counts(0.25).await;
     let over = async || tenant.try_create(&pod("a/over", "751m")).await;
