@@ -33,7 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(14);
 /// An outage that is shorter than this is most likely one of several API servers going away. It is
 /// not worth a list of a large collection from every replica.
 const SHORT_OUTAGE: Duration = Duration::from_secs(1);
-/// A collection of up to this many objects is cheap to list.
+/// A collection of up to this many objects is cheap to list, if the API server caches it.
 const FEW_OBJECTS: usize = 500;
 /// A watch that ends sooner than this, and shows nothing, is not tried again at once.
 const HEALTHY: Duration = Duration::from_secs(1);
@@ -173,10 +173,11 @@ impl ApiServer {
     /// Never over: the API server may have come back on a restored etcd. A watch would then resume
     /// without showing what was undone, so a list must come first. A small cluster's API server can
     /// restart within a short outage.
-    fn may_have_restarted(&self, position: &Position) -> bool {
+    fn may_have_restarted(&self, from: &Collection, position: &Position) -> bool {
         let was_away = self.transport.interruptions() != position.heard.interruptions;
         let was_short = position.heard.at.elapsed() < SHORT_OUTAGE;
-        was_away && (position.objects <= FEW_OBJECTS || !was_short)
+        let is_cheap_to_list = position.objects <= FEW_OBJECTS && !from.is_uncached;
+        was_away && (is_cheap_to_list || !was_short)
     }
 
     async fn list_into(&self, from: &Collection, sink: &mut impl Sink) -> Result<Position, Error> {
@@ -238,7 +239,7 @@ impl ApiServer {
             .await??;
         // Only now is the gap known: a starting API server takes connections at once, and answers
         // them when it is up.
-        if self.may_have_restarted(position) {
+        if self.may_have_restarted(from, position) {
             return Ok(Next::List);
         }
         position.heard = self.contact_now();
@@ -253,11 +254,12 @@ impl ApiServer {
             let text = match next {
                 Some(Ok(text)) => text,
                 // This may be all that shows of an outage, to a replica that was paused during it.
-                Some(Err(_)) => {
+                // A long watch is quiet enough for a proxy to cut it, and so shows nothing.
+                Some(Err(_)) if !from.is_uncached => {
                     self.transport.note_interruption();
                     break;
                 }
-                None => break,
+                Some(Err(_)) | None => break,
             };
             let line: Line = serde_json::from_str(&text)?;
             if line.r#type == "ERROR" {

@@ -126,6 +126,8 @@ async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving
         .unwrap();
     every_replica_counts(0.0).await;
     let paused = &fleet.replicas[1].process;
+    // With the API server stopped first, no watch ends in good order while the replica is paused.
+    plane.api_server().signal("STOP");
     paused.signal("STOP");
     plane.restore_etcd().await;
     // These writes take the revision past all that the paused replica has seen.
