@@ -206,7 +206,7 @@ impl ApiServer {
     }
 
     /// Runs one watch to its end. A connection that opened and then broke or fell silent is no
-    /// error, but counts as an interruption.
+    /// error: the next watch decides whether to resume or to list.
     async fn watch(
         &self,
         from: &Collection,
@@ -253,8 +253,8 @@ impl ApiServer {
             position.heard = self.contact_now();
             let text = match next {
                 Some(Ok(text)) => text,
-                // This may be all that shows of an outage, to a replica that was paused during it.
-                // A long watch is quiet enough for a proxy to cut it, and so shows nothing.
+                // A replica that was paused during an outage sees only a broken connection. The long
+                // watch of an uncached kind is exempt, because proxies cut it whenever it is idle.
                 Some(Err(_)) if !from.is_uncached => {
                     self.transport.note_interruption();
                     break;
