@@ -10,6 +10,10 @@ use crate::samples::{Samples, Target};
 const CLIENTS: [usize; 3] = [1, 16, 64];
 const TURNS: usize = 20;
 const WARM_UP: usize = 300;
+const BURST: usize = 500;
+const BURSTS: usize = 8;
+/// Twice this is long enough for all room that was reserved ahead to be given back.
+const BEFORE_A_BURST: Duration = Duration::from_millis(1_750);
 
 const fn in_tree(quotas: usize) -> Arm {
     Arm::InTree { quotas }
@@ -34,19 +38,24 @@ pub(crate) async fn run() {
         race(&of_one, &CLIENTS, &mut samples).await;
         race(&[baseline(3), kquota(1, 3)], &CLIENTS, &mut samples).await;
         race(&[in_tree(3), kquota(3, 1)], &[1], &mut samples).await;
+        bursts([baseline(3), kquota(1, 3)], &mut samples).await;
         for arm in [in_tree(1), kquota(1, 1)] {
             samples.add(series("writes", arm, 1), writes(&arm.start().await).await);
         }
     }
     print_against_in_tree(&samples);
     print_against_the_baseline(&samples);
+    samples.header("kquota", "Baseline");
+    let [own, peer] = [kquota(1, 3), baseline(3)].map(|arm| series("burst", arm, BURST));
+    let work = "Milliseconds for 500 creates at once, on three replicas";
+    samples.row(work, &own, &peer, Target::AtMost(1.2));
 }
 
 fn print_against_in_tree(samples: &Samples) {
     samples.header("kquota", "In-tree");
     for (clients, quotas, work, target) in [
-        (1, 1, "one quota", Target::AtLeast(1.5)),
-        (1, 3, "three quotas", Target::AtLeast(3.0)),
+        (1, 1, "one quota", Target::AtLeast(1.7)),
+        (1, 3, "three quotas", Target::AtLeast(3.3)),
         (16, 1, "one quota", Target::None),
         (64, 1, "one quota", Target::None),
     ] {
@@ -69,7 +78,7 @@ fn print_against_the_baseline(samples: &Samples) {
         for clients in CLIENTS {
             let arms = [baseline(replicas), kquota(1, replicas)];
             let [plain, own] = arms.map(|arm| series("rate", arm, clients));
-            let target = samples.target_cell(&own, &plain, Target::AtLeast(0.97));
+            let target = samples.target_cell(&own, &plain, Target::AtLeast(0.95));
             let plain = samples.ratio_cell(&own, &plain);
             let [api, own] = ["api", "own"].map(|who| {
                 let cpu = |arm| format!("{:.0}", samples.median(&series(who, arm, clients)));
@@ -115,6 +124,28 @@ async fn race(arms: &[Arm], clients: &[usize], samples: &mut Samples) {
     }
     for arm in &running {
         arm.counted().await;
+    }
+}
+
+/// Records the mean milliseconds until the last create of a burst has its answer.
+async fn bursts(arms: [Arm; 2], samples: &mut Samples) {
+    let running = [arms[0].start().await, arms[1].start().await];
+    let mut times = [Duration::ZERO; 2];
+    // The first burst opens the clients' connections.
+    for arm in &running {
+        arm.create(BURST, BURST).await;
+    }
+    for _ in 0..BURSTS {
+        for (arm, time) in running.iter().zip(&mut times) {
+            // An arm rests for two of these pauses, and for the other's burst.
+            tokio::time::sleep(BEFORE_A_BURST).await;
+            *time += arm.create(BURST, BURST).await;
+        }
+    }
+    for (arm, time) in running.iter().zip(times) {
+        arm.counted().await;
+        let mean = time.as_secs_f64() * 1e3 / BURSTS as f64;
+        samples.add(series("burst", arm.arm, BURST), mean);
     }
 }
 

@@ -14,6 +14,9 @@ use serde_json::{Value, json};
 use crate::KQUOTA;
 use crate::baseline::{self, Watch};
 
+/// The API server may turn away more than about 350 requests at once from one account.
+const PER_ACCOUNT: usize = 250;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arm {
     InTree {
@@ -35,8 +38,8 @@ pub(crate) struct Running {
     processes: Vec<Process>,
     _proxy: Option<Proxy>,
     plane: ControlPlane,
-    /// Sends the creates.
-    tenant: Client,
+    /// They send the creates.
+    tenants: [Client; 2],
     quotas: Vec<Value>,
     created: AtomicUsize,
 }
@@ -74,7 +77,7 @@ impl Arm {
             arm: self,
             processes,
             _proxy: proxy,
-            tenant: plane.tenant("runner").await,
+            tenants: [plane.tenant("first").await, plane.tenant("second").await],
             plane,
             quotas,
             created: AtomicUsize::new(0),
@@ -124,12 +127,12 @@ impl Running {
     pub(crate) async fn create(&self, pods: usize, clients: usize) -> Duration {
         let goal = self.created.load(Relaxed) + pods;
         let began = Instant::now();
-        let one_client = async |_| {
+        let one_client = async |client: usize| {
             while let Ok(name) = self
                 .created
                 .fetch_update(Relaxed, Relaxed, |next| (next < goal).then_some(next + 1))
             {
-                self.tenant
+                self.tenants[client / PER_ACCOUNT]
                     .create([pod(&format!("load/p{name}"), "10m")])
                     .await;
             }

@@ -3,16 +3,22 @@
 use std::net::Ipv4Addr;
 
 use clap::ValueEnum;
-use kquota_testkit::objects::{cluster_quota, labelled, namespace, object};
-use serde_json::{Map, Value, json};
+use kquota_api::RecordedMeter;
+use kquota_testkit::objects::{cluster_quota, labelled, namespace, object, workload};
+use serde_json::{Map, Value, from_value, json};
 
 use crate::padded_pod;
 
+const KQUOTA_API: &str = "kquota.dev/v1alpha1";
 /// As in Kubernetes' envelope, which has as many nodes as namespaces.
 pub(crate) const PODS_PER_NAMESPACE: usize = 30;
+const PODS_PER_WORKLOAD: usize = 5;
 const NAMESPACES_PER_TEAM: usize = 5;
 const POOLS: usize = 10;
-const METERS: usize = 10;
+pub(crate) const METERS: usize = 10;
+/// Of those, one that multiplies fields and one with weights.
+const TEAM_METERS: [usize; 2] = [1, 2];
+const TEMPLATE_HASH: &str = "5d4f7c9b8d";
 /// The quota of the last team in [`Layout::Crowd`]. No write of its ledger is ever answered.
 pub(crate) const CROWDED: &str = "crowded";
 
@@ -22,7 +28,8 @@ pub(crate) enum Layout {
     Small,
     /// 150,000 pods, and the same.
     Large,
-    /// The same with shares in each quota, and 10 pools over all. Every pod is on a node of one.
+    /// The same with shares and two Meters in each quota, and 10 pools over all. Every five pods
+    /// are a Deployment's, and are on the nodes of five pools.
     Featured,
     /// 30,000 pods in 1,000 namespaces, under one quota.
     Flat,
@@ -61,31 +68,83 @@ impl Layout {
         }
     }
 
-    fn teams(self) -> usize {
+    /// The Deployments, each of which has one ReplicaSet.
+    pub(crate) fn workloads(self) -> usize {
+        match self {
+            Self::Featured => self.pods() / PODS_PER_WORKLOAD,
+            _ => 0,
+        }
+    }
+
+    /// A namespace has a view of its team's quota, and one of each pool.
+    pub(crate) fn views(self) -> usize {
+        match self {
+            Self::Featured => self.namespaces() * (1 + POOLS),
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn teams(self) -> usize {
         self.namespaces() / NAMESPACES_PER_TEAM
     }
 
     /// Every five pods are a workload, with a size and labels that no other has. Numbers past the
     /// last pod go round the workloads again.
     pub(crate) fn pod(self, index: usize, version: u64) -> Value {
-        let workload = index % self.pods() / 5;
+        let workload = index % self.pods() / PODS_PER_WORKLOAD;
         let namespace = index % self.pods() / PODS_PER_NAMESPACE;
         let name = format!("service-{workload}");
-        let path = format!("ns-{namespace}/{name}-5d4f7c9b8d-{index:05x}");
+        let path = format!("ns-{namespace}/{name}-{TEMPLATE_HASH}-{index:05x}");
         let mut pod = stored(padded_pod(&path, 2), index, version);
         pod["metadata"]["labels"] =
-            json!({"app.kubernetes.io/name": name, "pod-template-hash": "5d4f7c9b8d"});
+            json!({"app.kubernetes.io/name": name, "pod-template-hash": TEMPLATE_HASH});
         let cpu = format!("{}m", 100 + version % 7);
         let size = json!({"cpu": cpu, "memory": format!("{}Ki", 65_536 + workload)});
         pod["spec"]["containers"][0]["resources"] = json!({"requests": size, "limits": size});
         let address = Ipv4Addr::from_bits((10 << 24) + u32::try_from(index).unwrap());
         pod["status"] = json!({"podIPs": [{"ip": address}]});
         match self {
-            Self::Featured => pod["spec"]["nodeName"] = node_name(index % self.namespaces()).into(),
+            Self::Featured => {
+                pod["spec"]["nodeName"] = node_name(index % self.namespaces()).into();
+                let owner = format!("{name}-{TEMPLATE_HASH}");
+                pod["metadata"]["ownerReferences"] = json!([
+                    {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": owner, "controller": true},
+                ]);
+            }
             Self::Pools => pod["spec"]["nodeSelector"] = json!({"pool": pool_name(namespace)}),
             _ => {}
         }
         pod
+    }
+
+    pub(crate) fn deployment(index: usize) -> Value {
+        workload_named("Deployment", index, &format!("service-{index}"))
+    }
+
+    pub(crate) fn replica_set(index: usize) -> Value {
+        let name = format!("service-{index}-{TEMPLATE_HASH}");
+        workload_named("ReplicaSet", index, &name)
+    }
+
+    pub(crate) fn view(index: usize) -> Value {
+        let namespace = index / (1 + POOLS);
+        let quota = match index % (1 + POOLS) {
+            POOLS => namespace / NAMESPACES_PER_TEAM,
+            pool => Self::Featured.teams() + pool,
+        };
+        let path = format!("ns-{namespace}/team-{quota}");
+        let mut view = object(KQUOTA_API, "AppliedClusterQuota", &path, json!({}));
+        view["status"] =
+            json!({"updateTime": "2027-01-01T00:00:00Z", "staleTime": "2027-01-02T00:00:00Z"});
+        stored(view, index, 1)
+    }
+
+    pub(crate) fn meter(index: usize) -> Value {
+        let RecordedMeter { name, spec, .. } = from_value(recorded_meter(index)).unwrap();
+        let mut meter = stored(object(KQUOTA_API, "Meter", &name, json!(spec)), index, 1);
+        meter["metadata"]["uid"] = name.into();
+        meter["metadata"]["generation"] = 1.into();
+        meter
     }
 
     pub(crate) fn namespace(index: usize) -> Value {
@@ -132,6 +191,7 @@ impl Layout {
             Self::Featured if index < self.teams() => {
                 let first = index * NAMESPACES_PER_TEAM;
                 spec["shares"] = shares(first..first + NAMESPACES_PER_TEAM);
+                limit_meters(&mut quota, TEAM_METERS);
             }
             Self::Featured | Self::Pools | Self::Unpinned => {
                 spec["namespaceSelector"] = json!({});
@@ -144,11 +204,7 @@ impl Layout {
             }
             Self::Metered => {
                 spec["namespaceSelector"] = json!({});
-                for index in 0..METERS {
-                    spec["hard"][format!("meter/meter-{index}")] = json!("10Pi");
-                }
-                quota["status"] =
-                    json!({"meters": Vec::from_iter((0..METERS).map(recorded_meter))});
+                limit_meters(&mut quota, 0..METERS);
             }
             Self::Crowd if index == 0 => spec["namespaceSelector"] = of_last_team("NotIn"),
             Self::Crowd => {
@@ -158,6 +214,24 @@ impl Layout {
         }
         stored(quota, index, 1)
     }
+}
+
+fn workload_named(kind: &str, index: usize, name: &str) -> Value {
+    let namespace = index * PODS_PER_WORKLOAD / PODS_PER_NAMESPACE;
+    let path = format!("ns-{namespace}/{name}");
+    let replicas = u32::try_from(PODS_PER_WORKLOAD).unwrap();
+    let mut workload = workload(kind, &path, replicas, "100m");
+    workload["status"] = json!({"replicas": replicas});
+    stored(workload, index, 1)
+}
+
+fn limit_meters(quota: &mut Value, meters: impl IntoIterator<Item = usize>) {
+    let mut record = Vec::new();
+    for index in meters {
+        quota["spec"]["hard"][format!("meter/meter-{index}")] = json!("10Pi");
+        record.push(recorded_meter(index));
+    }
+    quota["status"] = json!({"meters": record});
 }
 
 /// Every Meter charges every pod. Eight have two weights that apply and six that do not, and two

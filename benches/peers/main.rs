@@ -1,7 +1,7 @@
 //! kquota and its peers, side by side on a real control plane. Linux only.
 //!
-//! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `check`,
-//! `admission`, `cliffs`, `accounting`, `bystanders`, `warnings`, `waking` or `gpu`.
+//! `cargo bench --bench peers [-- PART...]` prints Markdown for each part: `growth`, `memory`,
+//! `check`, `admission`, `joins`, `cliffs`, `accounting`, `bystanders`, `warnings`, `waking` or `gpu`.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,
@@ -18,10 +18,14 @@ mod baseline;
 mod bystanders;
 mod check;
 mod cliffs;
+mod configurations;
 mod growth;
+mod joins;
 mod layout;
+mod memory;
 mod rig;
 mod samples;
+mod slow_link;
 mod synthetic;
 mod waking;
 mod warnings;
@@ -90,13 +94,19 @@ fn run_parts(parts: &[&str]) {
     print_peers();
     let wanted = |part| parts.is_empty() || parts.contains(&part);
     if wanted("growth") {
-        runtime().block_on(growth::run());
+        growth::run();
+    }
+    if wanted("memory") {
+        runtime().block_on(memory::run());
     }
     if wanted("check") {
         runtime().block_on(check::run());
     }
     if wanted("admission") {
         runtime().block_on(admission::run());
+    }
+    if wanted("joins") {
+        runtime().block_on(joins::run());
     }
     if wanted("cliffs") {
         runtime().block_on(cliffs::run());

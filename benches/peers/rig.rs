@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::task::{JoinSet, yield_now};
 
 use crate::layout::{Layout, PODS_PER_NAMESPACE};
-use crate::synthetic::Synthetic;
+use crate::synthetic::{Lease, Synthetic};
 
 const DECISIONS: usize = 10_000;
 const CROWD: usize = 1_000;
@@ -50,7 +50,7 @@ struct Rig {
 
 impl Rig {
     async fn start(layout: Layout) -> Self {
-        let api = Synthetic::new(layout);
+        let api = Synthetic::new(layout, Lease::Taken);
         let mut registry = prometheus_client::registry::Registry::default();
         let mut settings = Settings::new("kquota-system".into(), "bench".into());
         settings.workers = 4.try_into().unwrap();

@@ -15,22 +15,34 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::layout::{CROWDED, Layout};
+use crate::configurations::{self, Configurations};
+use crate::layout::{CROWDED, Layout, METERS};
 
 type Parameters = HashMap<String, String>;
 
+/// Whether a replica finds the Lease taken, and so does not lead.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Lease {
+    Taken,
+    Free,
+}
+
 pub(crate) struct Synthetic {
     pub layout: Layout,
+    lease: Lease,
     version: AtomicU64,
+    configurations: Mutex<Configurations>,
     /// The open watch of pods, and the version that it began from.
     pod_watch: Mutex<Option<(UnboundedSender<String>, u64)>>,
 }
 
 impl Synthetic {
-    pub(crate) fn new(layout: Layout) -> Arc<Self> {
+    pub(crate) fn new(layout: Layout, lease: Lease) -> Arc<Self> {
         Arc::new(Self {
             layout,
+            lease,
             version: AtomicU64::new(1),
+            configurations: Mutex::default(),
             pod_watch: None.into(),
         })
     }
@@ -66,10 +78,15 @@ impl Synthetic {
 
     /// Shows pods to the watch, each at a new version. Returns the last of those.
     pub(crate) fn show(&self, indices: impl Iterator<Item = usize>) -> u64 {
+        self.show_as("MODIFIED", indices)
+    }
+
+    /// The same, for any type of event.
+    pub(crate) fn show_as(&self, event: &str, indices: impl Iterator<Item = usize>) -> u64 {
         let mut version = 0;
         for index in indices {
             version = self.next_version();
-            self.send(json!({"type": "MODIFIED", "object": self.layout.pod(index, version)}));
+            self.send(json!({"type": event, "object": self.layout.pod(index, version)}));
         }
         version
     }
@@ -88,6 +105,10 @@ impl Synthetic {
     }
 
     fn watch(&self, path: &str, query: &Parameters) -> Body {
+        if path == configurations::PATH {
+            let lines = self.configurations.lock().unwrap().watch(name_in(query));
+            return Body::from_stream(lines.map(Ok::<_, Infallible>));
+        }
         if path != "/api/v1/pods" {
             return Body::from_stream(stream::pending::<Result<String, Infallible>>());
         }
@@ -99,6 +120,7 @@ impl Synthetic {
 
     fn page(&self, path: &str, query: &Parameters) -> Value {
         let layout = self.layout;
+        let configuration = self.configurations.lock().unwrap().get(name_in(query));
         let (total, item): (usize, &dyn Fn(usize) -> Value) = match path {
             "/api/v1/pods" => (layout.pods(), &|index| layout.pod(index, 1)),
             "/api/v1/namespaces" => (layout.namespaces(), &Layout::namespace),
@@ -107,6 +129,14 @@ impl Synthetic {
             "/apis/kquota.dev/v1alpha1/clusterquotas" => {
                 (layout.quotas(), &|index| layout.quota(index))
             }
+            "/apis/kquota.dev/v1alpha1/meters" => (METERS, &Layout::meter),
+            "/apis/kquota.dev/v1alpha1/appliedclusterquotas" => (layout.views(), &Layout::view),
+            "/apis/apps/v1/deployments" => (layout.workloads(), &Layout::deployment),
+            // A selector asks for those that are no Deployment's.
+            "/apis/apps/v1/replicasets" if !query.contains_key("labelSelector") => {
+                (layout.workloads(), &Layout::replica_set)
+            }
+            configurations::PATH => (configuration.iter().len(), &|_| json!(configuration)),
             _ => (0, &|_| Value::Null),
         };
         let from = query
@@ -120,6 +150,12 @@ impl Synthetic {
         });
         json!({"metadata": metadata, "items": items})
     }
+}
+
+/// The name that a list or a watch is narrowed to, or nothing.
+fn name_in(query: &Parameters) -> &str {
+    let selector = query.get("fieldSelector").map_or("", String::as_str);
+    selector.strip_prefix("metadata.name=").unwrap_or_default()
 }
 
 async fn answer(
@@ -141,12 +177,23 @@ async fn answer(
                 json!({"name": "pods", "kind": "Pod", "namespaced": true, "verbs": ["watch"]});
             json!({"groupVersion": "v1", "resources": [pods]})
         }
+        _ if path.starts_with(configurations::PATH) => {
+            let body = serde_json::from_str(&body).unwrap();
+            let mut configurations = api.configurations.lock().unwrap();
+            configurations.write(&path, &body, api.next_version())
+        }
+        // As if the API server had called the webhook, which refuses its own probe.
+        _ if is_ledger && body.contains("kquota.dev/probe") => {
+            let status = json!({"status": "Failure", "reason": "KquotaProbeArrived", "code": 403});
+            return (StatusCode::FORBIDDEN, status.to_string()).into_response();
+        }
         _ if is_ledger && method == Method::GET => return StatusCode::NOT_FOUND.into_response(),
         _ if is_ledger && body.contains(CROWDED) => std::future::pending().await,
-        // A write is acknowledged, and the Lease is another replica's.
+        // A write is acknowledged, and any other read is taken for one of the Lease.
         _ => {
             let metadata = json!({"resourceVersion": api.next_version().to_string()});
-            json!({"metadata": metadata, "spec": {"holderIdentity": "other"}})
+            let holder = (api.lease == Lease::Taken).then_some("other");
+            json!({"metadata": metadata, "spec": {"holderIdentity": holder}})
         }
     };
     reply.to_string().into_response()

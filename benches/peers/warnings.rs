@@ -22,6 +22,7 @@ struct Work {
     pods: u32,
     room: u32,
     warnings: usize,
+    target: Target,
 }
 
 const WORK: [Work; 4] = [
@@ -30,24 +31,28 @@ const WORK: [Work; 4] = [
         pods: 10,
         room: 20,
         warnings: 0,
+        target: Target::None,
     },
     Work {
         name: "10 pods, room for the surge",
         pods: 10,
         room: 11,
         warnings: 0,
+        target: Target::None,
     },
     Work {
         name: "10 pods, stuck",
         pods: 10,
         room: 10,
         warnings: 1,
+        target: Target::None,
     },
     Work {
         name: "500 pods, room for the surge",
         pods: 500,
         room: 501,
         warnings: 0,
+        target: Target::AtMost(3.0),
     },
 ];
 
@@ -165,7 +170,7 @@ pub(crate) async fn run() {
     for work in &WORK {
         let [own, peer] = [Arm::Kquota, Arm::Baseline].map(|arm| series(work, arm));
         let name = format!("Milliseconds for an update: {}", work.name);
-        samples.row(&name, &own, &peer, Target::None);
+        samples.row(&name, &own, &peer, work.target);
     }
     memory().await;
 }

@@ -76,6 +76,7 @@ impl Controller {
         tasks.spawn(grants::keep_grants(handle.clone()));
         let settings = handle.settings();
         if settings.webhook {
+            tasks.spawn(watchers::date_bindings(handle.clone()));
             for kind in WorkloadKind::ALL {
                 tasks.spawn(watchers::follow_workloads(handle.clone(), kind));
             }

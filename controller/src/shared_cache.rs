@@ -44,6 +44,8 @@ pub(crate) struct SharedCache {
     pub queue: Queue<Uid>,
     /// Wakes when a quota, a rule or a watch may have added to [`Cache::long_lists`].
     pub lists_due: Notify,
+    /// Wakes when a quota may have come to bind its namespaces anew.
+    pub bindings_due: Notify,
 }
 
 impl SharedCache {
@@ -54,6 +56,7 @@ impl SharedCache {
             listener: OnceLock::new(),
             queue: Queue::default(),
             lists_due: Notify::new(),
+            bindings_due: Notify::new(),
         })
     }
 
@@ -83,6 +86,7 @@ impl SharedCache {
         }
         if changes.everything || !changes.epochs.is_empty() {
             self.lists_due.notify_one();
+            self.bindings_due.notify_one();
         }
         for quota in changes.epochs {
             self.notify(Notice::QuotaChanged(quota));

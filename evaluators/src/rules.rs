@@ -12,11 +12,16 @@ pub enum Rule {
     GiveUpBeforeSending,
     /// An abandoned hold is removed only after a list that is later than its abandonment.
     ListBeforeRemoving,
-    /// Unspent room is given up when the quota's spec or its namespaces change.
+    /// Unspent room is given up when the quota's spec changes, or a namespace may bring objects.
     GiveBackOnNewEpoch,
-    /// After a change of the spec or the namespaces, room is taken only once the quota's namespaces
-    /// have been listed.
+    /// After such a change, room is taken only once the quota's namespaces have been listed.
     ListOnNewEpoch,
+    /// A new namespace is taken for empty only if it was created after the quota came to bind it.
+    EmptyOnlyIfCreatedUnderQuota,
+    /// Prefetched room is spent only in the namespaces that had joined when its write was sent.
+    SpendInKnownNamespaces,
+    /// A list starts only once the cache has every namespace that room has been taken for.
+    ListKnownNamespaces,
     /// Room is taken only with a cache at or past `seen`.
     WaitForSeen,
     /// The cache must have reached `seen` for every resource that a limit is counted from, and not

@@ -1,7 +1,11 @@
 //! Suggests room to take before requests ask for it, so that most creates need no ledger write.
 //!
-//! A member that has sent two requests within 5 s gets twice what it was admitted lately. Prefetched
+//! A member that has sent two requests within 2 s gets twice what it was admitted lately. Prefetched
 //! room is lost for 50 s if the replica dies, so it never takes more than half of the free room.
+//!
+//! Every write tests and carries the room of all members that have some. Two rules keep that work in
+//! proportion to the requests, however many members there are. A member loses its room once it has
+//! sat through many writes, and members that come back in numbers get theirs in a few.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -9,24 +13,31 @@ use std::time::{Duration, Instant};
 use kquota_evaluators::{Member, Quantity, ResourceList};
 
 use crate::protocol::grow::Prefetch;
-use crate::protocol::timing::SPENDABLE;
 
 /// Recent requests are those of this window and the one before. Prefetched room is renewed as often.
 const WINDOW: Duration = Duration::from_millis(2_500);
 /// Prefetched room is given back after this long without a request.
 const IDLE: Duration = Duration::from_secs(2);
+/// A member's room is given back after this many writes without a request of its own.
+const IDLE_WRITES: u64 = 16;
 /// The most requests that room is prefetched for.
 const MOST_REQUESTS: u64 = 1024;
 
 /// The recent requests of each member of one quota.
 #[derive(Default)]
-pub(crate) struct Prefetcher(BTreeMap<Member, RecentRequests>);
+pub(crate) struct Prefetcher {
+    members: BTreeMap<Member, RecentRequests>,
+    /// How many writes have been sent.
+    writes: u64,
+}
 
 #[derive(Default)]
 struct RecentRequests {
     current: Window,
     previous: Window,
     last_request: Option<Instant>,
+    /// How many writes had been sent by then.
+    writes_before: u64,
     /// Whether the last request followed another closely.
     is_in_a_run: bool,
 }
@@ -40,14 +51,15 @@ struct Window {
 
 impl Prefetcher {
     pub(crate) fn note_request(&mut self, member: &Member, now: Instant) {
-        let recent = self.0.entry(member.clone()).or_default();
+        let recent = self.members.entry(member.clone()).or_default();
         let last = recent.last_request.replace(now);
-        recent.is_in_a_run = last.is_some_and(|last| now < last + SPENDABLE);
+        recent.is_in_a_run = last.is_some_and(|last| now < last + IDLE);
+        recent.writes_before = self.writes;
     }
 
     /// Only admitted requests count, so that a stream of refusals prefetches nothing.
     pub(crate) fn note_admitted(&mut self, member: &Member, amount: &ResourceList, now: Instant) {
-        let recent = self.0.entry(member.clone()).or_default();
+        let recent = self.members.entry(member.clone()).or_default();
         if recent
             .current
             .began
@@ -60,19 +72,39 @@ impl Prefetcher {
         recent.current.largest.raise_to(amount);
     }
 
-    /// Forgets the members that have sent nothing lately.
-    pub(crate) fn prune(&mut self, now: Instant) {
-        self.0.retain(|_, recent| {
-            recent.has_asked_within(SPENDABLE, now) || recent.windows(now).next().is_some()
-        });
+    /// Counts a write, and forgets the members that have sent nothing lately.
+    pub(crate) fn note_write(&mut self, now: Instant) {
+        self.writes += 1;
+        self.members
+            .retain(|_, recent| recent.is_active(now) || recent.windows(now).next().is_some());
+    }
+
+    fn active(&self, now: Instant) -> impl Iterator<Item = (&Member, &RecentRequests)> {
+        self.members.iter().filter(move |(_, it)| it.is_active(now))
+    }
+
+    fn is_busy(&self, recent: &RecentRequests) -> bool {
+        recent.is_in_a_run && self.writes < recent.writes_before + IDLE_WRITES
+    }
+
+    /// So many members that are not busy, but may be next: those that have been away longest.
+    fn due_back(&self, count: usize, now: Instant) -> Vec<(&Member, &RecentRequests)> {
+        if count == 0 {
+            return Vec::new();
+        }
+        let mut others = Vec::from_iter(self.active(now).filter(|(_, it)| !self.is_busy(it)));
+        others.sort_by_key(|(_, recent)| recent.last_request);
+        others.truncate(count);
+        others
     }
 }
 
 impl Prefetch for Prefetcher {
     fn expected(&self, now: Instant) -> impl Iterator<Item = (&Member, ResourceList)> {
-        let members = self.0.iter();
-        let busy = members.filter(move |(_, it)| it.is_in_a_run && it.has_asked_within(IDLE, now));
-        busy.map(move |(member, recent)| {
+        let mut expected = Vec::from_iter(self.active(now).filter(|(_, it)| self.is_busy(it)));
+        // Each further member that has come back stands for another that will.
+        expected.extend(self.due_back(expected.len().saturating_sub(1), now));
+        expected.into_iter().map(move |(member, recent)| {
             let mut largest = ResourceList::default();
             for window in recent.windows(now) {
                 largest.raise_to(&window.largest);
@@ -91,7 +123,7 @@ impl Prefetch for Prefetcher {
         now: Instant,
     ) -> ResourceList {
         let windows = self
-            .0
+            .members
             .get(member)
             .into_iter()
             .flat_map(|it| it.windows(now));
@@ -110,8 +142,8 @@ impl Prefetch for Prefetcher {
 }
 
 impl RecentRequests {
-    fn has_asked_within(&self, time: Duration, now: Instant) -> bool {
-        self.last_request.is_some_and(|last| now < last + time)
+    fn is_active(&self, now: Instant) -> bool {
+        self.last_request.is_some_and(|last| now < last + IDLE)
     }
 
     fn windows(&self, now: Instant) -> impl Iterator<Item = &Window> {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
+use super::binding::Binding;
 use super::listed::{ListPlan, are_many};
+use super::membership::Joining;
 use super::tracked::Registered;
 use super::{Cache, SyncProblem};
 
@@ -15,7 +17,8 @@ const CALL_COST: usize = 50;
 const LONG_LIST: usize = 250;
 
 impl Cache {
-    /// The namespaces of a quota in which a kind has not been listed since the quota bound them.
+    /// The namespaces of a quota that may have objects of a kind from before the quota bound them,
+    /// and have not been listed since.
     pub(crate) fn unlisted(&self, quota: &Uid, resource: &GroupResource) -> Vec<SmolStr> {
         let Some(tracked) = self.quota(quota) else {
             return Vec::new();
@@ -30,6 +33,9 @@ impl Cache {
         let listed = self.listed.get(resource);
         let mut unlisted = Vec::new();
         for (name, covered) in tracked.namespaces() {
+            if covered.joining == Joining::Empty && covered.joined > registered {
+                continue;
+            }
             let bound = covered.joined.max(registered);
             if !listed.is_some_and(|listed| listed.covers(name, bound)) {
                 unlisted.push(name.clone());
@@ -67,6 +73,7 @@ impl Cache {
             let since = Registered::Since(self.epoch);
             let rules = have_come.into_iter().map(|resource| (resource, since));
             tracked.rules.extend(rules);
+            tracked.binding = Binding::Since(self.epoch);
         }
     }
 

@@ -11,7 +11,8 @@ use super::{Arrival, Cache};
 
 /// What a namespace may bring into a quota.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Joining {
+pub(crate) enum Joining {
+    /// It was created under the quota, so each of its objects has had a reservation.
     Empty,
     WithObjects,
 }
@@ -102,11 +103,7 @@ impl Cache {
             candidates.extend(self.selectors.candidates(labels).cloned());
         }
         // Only the watch shows a namespace from its very beginning.
-        let joining = if arrival == Arrival::Watched && !self.knows_namespace(name) {
-            Joining::Empty
-        } else {
-            Joining::WithObjects
-        };
+        let is_created = arrival == Arrival::Watched && !self.knows_namespace(name);
         for uid in candidates {
             let Some(tracked) = self.tracked.get(&uid) else {
                 continue;
@@ -124,6 +121,11 @@ impl Cache {
             if belongs_to.as_ref() == belonged_to && !may_have_rejoined {
                 continue;
             }
+            let joining = if is_created && tracked.binding.precedes(version) {
+                Joining::Empty
+            } else {
+                Joining::WithObjects
+            };
             self.epoch.0 += 1;
             let baselines = self.save_baselines(&uid, std::slice::from_ref(name));
             self.leave(&uid, name);
@@ -171,19 +173,23 @@ impl Cache {
             Box::new(CoveredNamespace {
                 member,
                 joined: self.epoch,
+                joining,
                 usage: Usage::default(),
                 baselines: HashMap::new(),
             }),
         );
         tracked.adjust(namespace, &Usage::default(), &used);
-        tracked.epoch = self.epoch;
+        tracked.last_joined = self.epoch;
         tracked.namespaces_version = tracked.namespaces_version.max(version);
+        // Never over: room that was found without these objects may not be there beside them.
         if joining == Joining::WithObjects {
+            tracked.epoch = self.epoch;
             tracked.relabelled_version = tracked.relabelled_version.max(version);
         }
         self.count_baselines(uid, namespace);
     }
 
+    /// Usage only falls, so the room that has been found is still there, and no epoch starts.
     pub(super) fn leave(&mut self, uid: &Uid, namespace: &SmolStr) {
         self.forget_baselines(uid, namespace);
         let Some(tracked) = self.tracked.get_mut(uid) else {
@@ -193,7 +199,6 @@ impl Cache {
         if tracked.namespaces.remove(namespace).is_none() {
             return;
         }
-        tracked.epoch = self.epoch;
         if let Some(covering) = self.covering.get_mut(namespace) {
             covering.retain(|other| other != uid);
             if covering.is_empty() {

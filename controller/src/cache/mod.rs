@@ -2,6 +2,7 @@
 
 mod addresses;
 mod baselines;
+mod binding;
 mod callers;
 mod context;
 mod fields;

@@ -11,6 +11,8 @@ use kquota_evaluators::{
 };
 use smol_str::SmolStr;
 
+use super::binding::Binding;
+use super::membership::Joining;
 use super::replacement_times::ReplacementTimes;
 
 /// How long a floor that has become short is put down to a watch that lags.
@@ -31,6 +33,9 @@ pub struct TrackedQuota {
     /// The entries are boxed, because up to half of a hash table is empty.
     pub(super) namespaces: HashMap<SmolStr, Box<CoveredNamespace>>,
     pub(super) epoch: Epoch,
+    /// When the last of its namespaces joined.
+    pub(super) last_joined: Epoch,
+    pub(super) binding: Binding,
     /// The state of the webhook's rule, for each resource whose rule this replica has seen absent.
     pub(super) rules: BTreeMap<GroupResource, Registered>,
     quota_version: Version,
@@ -50,6 +55,7 @@ pub(super) enum Registered {
 /// One of a quota's namespaces.
 pub(crate) struct CoveredNamespace {
     pub joined: Epoch,
+    pub joining: Joining,
     pub member: Member,
     pub usage: Usage,
     pub baselines: HashMap<Owner, Box<Baseline>>,
@@ -91,6 +97,8 @@ impl TrackedQuota {
             floors_fitted: None,
             namespaces: HashMap::new(),
             epoch,
+            last_joined: epoch,
+            binding: Binding::Since(epoch),
             rules: BTreeMap::new(),
             quota_version: object.version,
             generation: object.generation.unwrap_or_default(),
@@ -166,9 +174,19 @@ impl TrackedQuota {
         headroom.kept_for_others().clone()
     }
 
-    /// The present state of its spec and its namespaces.
+    /// When its limits last changed, or objects may last have come into it without reservations.
     pub fn epoch(&self) -> Epoch {
         self.epoch
+    }
+
+    /// When the quota last changed for one namespace. `None` if it does not cover that namespace.
+    pub fn epoch_in(&self, namespace: &str) -> Option<Epoch> {
+        Some(self.covered(namespace)?.joined.max(self.epoch))
+    }
+
+    /// The latest of those, over all its namespaces.
+    pub fn latest_epoch(&self) -> Epoch {
+        self.last_joined.max(self.epoch)
     }
 
     /// A version of the quota object that has this spec.

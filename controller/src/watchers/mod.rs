@@ -23,7 +23,7 @@ pub(crate) use clock::keep_time;
 pub(crate) use lookup::follow_lookup;
 pub(crate) use meter_edits::probe_edits;
 pub(crate) use meters::StoredMeter;
-pub(crate) use namespaces::follow_namespaces;
+pub(crate) use namespaces::{date_bindings, follow_namespaces};
 pub(crate) use nodes::follow_nodes;
 pub(crate) use quotas::{follow_in_tree_quotas, follow_quotas};
 #[cfg(any(test, feature = "simulation"))]

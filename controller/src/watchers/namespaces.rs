@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use kquota_client::{Change, Collection, Relist, Update};
+use kquota_client::{Backoff, Change, Collection, Relist, Update};
 use kquota_evaluators::stored::Meta;
 use kquota_evaluators::{GroupResource, Version};
+use tokio::time::sleep;
 
 use super::metadata::readable;
 use crate::cache::Arrival;
@@ -22,6 +23,26 @@ pub(crate) async fn follow_namespaces(handle: Handle) -> Infallible {
         .api()
         .follow(&namespaces, |update| watcher.apply(update))
         .await
+}
+
+/// Reads the version of namespaces after each new binding, to tell which are created under it.
+pub(crate) async fn date_bindings(handle: Handle) -> Infallible {
+    let namespaces = Collection::new(&KIND, "v1", None);
+    let mut backoff = Backoff::default();
+    loop {
+        let Some(epoch) = handle.read().last_undated_binding() else {
+            handle.0.cache.bindings_due.notified().await;
+            continue;
+        };
+        match handle.api().current_version(&namespaces).await {
+            Ok(version) => {
+                handle.write(|cache| cache.date_bindings(epoch, version));
+                backoff = Backoff::default();
+            }
+            // The watch reports an API server that cannot be reached.
+            Err(error) => sleep(backoff.pause(Some(&error))).await,
+        }
+    }
 }
 
 pub(super) struct NamespaceWatcher {

@@ -8,7 +8,7 @@ use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::jiff::Timestamp;
 use kquota_api::{GrantObject, Status};
 use kquota_client::{Relist, Served, Sink, Update};
-use kquota_evaluators::{GroupResource, KubernetesVersion, Labels, QuotaKind, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, KubernetesVersion, Labels, QuotaKind, Uid, Version};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
@@ -222,6 +222,17 @@ impl Replay {
         self.cache
             .write(|cache| cache.put_fetched_namespace(&name.into(), labels, version));
         self.take_notices()
+    }
+
+    /// The last binding for which the controller would read the version of namespaces, if any.
+    pub fn last_undated_binding(&self) -> Option<Epoch> {
+        self.read().last_undated_binding()
+    }
+
+    /// Takes in the version that it has read.
+    pub fn date_bindings(&mut self, epoch: Epoch, version: Version) {
+        self.cache
+            .write(|cache| cache.date_bindings(epoch, version));
     }
 
     /// The namespaces that [`Handle::list_all_namespaces`](crate::Handle::list_all_namespaces) lists.

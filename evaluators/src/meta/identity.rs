@@ -227,7 +227,7 @@ impl fmt::Display for Owner {
     }
 }
 
-/// Rises whenever a replica sees a quota's spec or its set of namespaces change. It means nothing
+/// Orders the changes that one replica has seen to quotas and to their namespaces. It means nothing
 /// to other replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch(pub u64);

@@ -110,14 +110,15 @@ impl<'q, K> Demand<'q, K> {
 
     /// What the quota says of the request, should every `Deny` quota admit it.
     pub fn verdict(&self, headroom: &MemberHeadroom) -> Verdict {
-        match (self.quota.enforcement(), self.refusal(headroom)) {
-            (Enforcement::Warn, Some(refusal)) => Verdict::Warn(refusal),
-            (Enforcement::Audit, Some(refusal)) => Verdict::Audit(refusal),
-            (Enforcement::Deny, _) | (_, None) => {
-                let warning = headroom.near_limit(&self.amount);
-                warning.map_or(Verdict::Fits, Verdict::NearLimit)
-            }
-        }
+        let waived = match self.quota.enforcement() {
+            Enforcement::Warn => self.refusal(headroom).map(Verdict::Warn),
+            Enforcement::Audit => self.refusal(headroom).map(Verdict::Audit),
+            Enforcement::Deny => None,
+        };
+        waived.unwrap_or_else(|| {
+            let warning = headroom.near_limit(&self.amount);
+            warning.map_or(Verdict::Fits, Verdict::NearLimit)
+        })
     }
 
     /// What the quota would answer if it were enforced.

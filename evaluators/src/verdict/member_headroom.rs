@@ -184,17 +184,26 @@ impl<'a> MemberHeadroom<'a> {
 
     /// What is neither used nor kept for another member.
     pub fn left_of_surplus(&self, name: &ResourceName) -> Quantity {
-        let left = self.quota.headroom(&self.used).left(name) + self.past_hard(name);
-        left - self.kept_for_others.amount(name)
+        self.surplus_in(name, self.quota.headroom(&self.used).left(name))
+    }
+
+    /// The same, when so much of `hard` is `unused`.
+    fn surplus_in(&self, name: &ResourceName, unused: Quantity) -> Quantity {
+        unused + self.past_hard(name) - self.kept_for_others.amount(name)
     }
 
     /// What is left of the quota for a request within its floor.
     pub fn left_for_floors(&self, name: &ResourceName) -> Quantity {
+        self.for_floors_in(name, self.quota.headroom(&self.used).left(name))
+    }
+
+    /// The same, when so much of `hard` is `unused`.
+    fn for_floors_in(&self, name: &ResourceName, unused: Quantity) -> Quantity {
         let allowance = match self.floor.get(name) {
             Some(_) => self.floor_allowance.amount(name),
             None => Quantity::ZERO,
         };
-        self.quota.headroom(&self.used).left(name) + allowance.max(self.past_hard(name))
+        unused + allowance.max(self.past_hard(name))
     }
 
     /// How far the request may pass `hard` as a replacement.
@@ -204,10 +213,11 @@ impl<'a> MemberHeadroom<'a> {
 
     /// What the member may take of each name in `hard`, caps aside. It can be negative.
     fn left_of_hard(&self) -> ResourceList {
-        self.quota.hard().map(|name, _| {
+        let unused = self.quota.headroom(&self.used).all_left();
+        unused.map(|name, unused| {
             // Never over: where the floors no longer fit, `hard` wins.
-            let of_floor = self.left_of_floor(name).min(self.left_for_floors(name));
-            of_floor.max(self.left_of_surplus(name))
+            let of_floor = self.left_of_floor(name).min(self.for_floors_in(name, unused));
+            of_floor.max(self.surplus_in(name, unused))
         })
     }
 

@@ -46,7 +46,7 @@ impl QuotaState {
             .write(context, &unserved, &self.prefetcher, notes, serial)
         {
             actions.push(write);
-            self.prefetcher.prune(context.now);
+            self.prefetcher.note_write(context.now);
         }
 
         for queued in unserved {

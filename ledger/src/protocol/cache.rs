@@ -10,6 +10,8 @@ use kquota_evaluators::{
 pub trait Cache {
     /// A quota with its usage, whether or not it is enforced.
     fn quota(&self, quota: &Uid) -> Option<CachedQuota<'_>>;
+    /// When a quota last changed for one namespace: its epoch, or when that namespace joined.
+    fn epoch_in(&self, quota: &Uid, namespace: &str) -> Option<Epoch>;
     /// The member of a quota that a namespace belongs to.
     fn member_of(&self, quota: &Uid, namespace: &str) -> &Member;
     /// A workload's baseline in a quota, if it has one.
@@ -37,8 +39,10 @@ pub struct CachedQuota<'a> {
     pub quota: &'a Quota,
     /// What the cached objects add up to, and the room that is kept for replacement pods.
     pub occupancy: &'a Occupancy,
-    /// The state of the spec and the namespaces that the objects were counted in.
+    /// When the limits last changed, or objects may last have come in without reservations.
     pub epoch: Epoch,
+    /// The latest [`Cache::epoch_in`] of its namespaces.
+    pub latest_epoch: Epoch,
     /// A version of the quota object that has this spec.
     pub quota_version: Version,
     /// A namespace version by which all the quota's namespaces had joined it.

@@ -32,8 +32,8 @@ struct Lists {
 #[derive(Clone, Copy)]
 struct List {
     epoch: Epoch,
-    /// Every namespace that the quota has in that epoch was listed at this time or later. `None` if
-    /// lists that were made for other quotas may have stood in.
+    /// Every namespace that the quota has in that epoch was listed at this time or later, or was
+    /// created later. `None` if lists that were made for other quotas may have stood in.
     from: Option<Instant>,
     /// Whether a request waits for the list, so that a failure is retried sooner.
     is_for_request: bool,

@@ -38,7 +38,7 @@ pub struct Request {
 pub struct Charge {
     /// The quota's UID.
     pub quota: Uid,
-    /// The quota's epoch when the amount was worked out.
+    /// The quota's epoch in the request's namespace, when the amount was worked out.
     pub epoch: Epoch,
     /// What the request adds to the quota's usage.
     pub amount: ResourceList,

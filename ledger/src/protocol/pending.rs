@@ -77,9 +77,11 @@ impl PendingRequest {
         };
         let mut exceeded = None;
         for charge in untested {
-            // Never over: an amount that was worked out in another epoch may be too small.
+            // Never over: an amount that was worked out in another epoch may be too small, or
+            // have its room under another member.
+            let epoch = cache.epoch_in(&charge.quota, &request.object.namespace);
             let quota = cache.enforced(&charge.quota);
-            let Some(quota) = quota.filter(|quota| quota.epoch == charge.epoch) else {
+            let Some(quota) = quota.filter(|_| epoch == Some(charge.epoch)) else {
                 return NextStep::Answer(Outcome::Outdated);
             };
             let member = cache.member_of(&charge.quota, &request.object.namespace);

@@ -4,8 +4,9 @@
 use std::time::Instant;
 
 use kquota_api::MemberAmounts;
-use kquota_evaluators::{Member, ResourceList};
+use kquota_evaluators::{Epoch, Member, Rule};
 
+use super::message::Charge;
 use super::timing::SPENDABLE;
 
 /// Room is gained for one member, against its floor and its cap, so only that member may spend it.
@@ -14,6 +15,8 @@ pub(super) struct Prefetched {
     unspent: MemberAmounts,
     /// The time until which the room may be spent.
     until: Option<Instant>,
+    /// The quota's latest epoch when the write that last renewed the room was sent.
+    epoch: Epoch,
     /// What the last write was meant to leave unspent.
     target: MemberAmounts,
     /// Whether half of some member's target is gone. Each request asks, so the answer is stored.
@@ -21,9 +24,15 @@ pub(super) struct Prefetched {
 }
 
 impl Prefetched {
-    /// Takes `amount` if it is all here. Returns the time until which its request may be admitted.
-    pub(super) fn spend(&mut self, member: &Member, amount: &ResourceList) -> Option<Instant> {
+    /// Takes a charge if it is all here. Returns the time until which its request may be admitted.
+    pub(super) fn spend(&mut self, member: &Member, charge: &Charge) -> Option<Instant> {
+        let Charge { amount, epoch, .. } = charge;
         let until = self.until?;
+        // Never over: only a write tells other replicas of a namespace that has joined. Should this
+        // replica die, they must know where to look for what it admitted.
+        if *epoch > self.epoch && Rule::SpendInKnownNamespaces.applies() {
+            return None;
+        }
         if !self.unspent.of(member).covers(amount) {
             return None;
         }
@@ -83,11 +92,12 @@ impl Prefetched {
     }
 
     /// Adds what an acknowledged write gained, and renews the rest.
-    pub(super) fn gain(&mut self, gained: &MemberAmounts, until: Instant) {
+    pub(super) fn gain(&mut self, gained: &MemberAmounts, until: Instant, epoch: Epoch) {
         for (member, amount) in gained.iter() {
             self.unspent.add(member, amount);
         }
         self.until = Some(until);
+        self.epoch = epoch;
         self.update_half_spent();
     }
 }

@@ -115,6 +115,7 @@ impl LedgerState {
     /// be called before any room is taken.
     pub(crate) fn refresh(&mut self, context: &QuotaContext<impl Cache>) {
         self.follow_epoch(context);
+        self.follow_membership(context);
         let shares_version = context
             .shares()
             .map(|it| (it.generation, it.floors_revision, it.relabelled_version));
@@ -129,16 +130,17 @@ impl LedgerState {
 
     fn follow_epoch(&mut self, context: &QuotaContext<impl Cache>) {
         let epoch = context.quota.map(|quota| quota.epoch);
-        if std::mem::replace(&mut self.epoch, epoch) == epoch {
-            return;
-        }
+        let is_new = std::mem::replace(&mut self.epoch, epoch) != epoch;
         // Never over: unspent room was found under other limits, or beside other objects.
-        if Rule::GiveBackOnNewEpoch.applies() {
+        if is_new && Rule::GiveBackOnNewEpoch.applies() {
             self.prefetched.give_up();
             self.writer.forfeit();
         }
-        // Never over: once this replica writes, no other takes room under the earlier spec or
-        // namespaces.
+    }
+
+    /// Never over: once this replica writes, no other takes room under an earlier spec, or without
+    /// counting a namespace that has joined.
+    fn follow_membership(&mut self, context: &QuotaContext<impl Cache>) {
         if let Some(quota) = &context.quota {
             let quotas = quota.quota.name().kind.resource();
             raise(&mut self.seen, &quotas, quota.quota_version);
@@ -174,9 +176,7 @@ impl LedgerState {
         context: &QuotaContext<impl Cache>,
         queued: Queued,
     ) -> Option<Instant> {
-        let until = self
-            .prefetched
-            .spend(queued.member, &queued.charge.amount)?;
+        let until = self.prefetched.spend(queued.member, queued.charge)?;
         // Never over: the room becomes a reservation at once, so that the next hold covers it.
         self.reservations.add(queued, context.cache);
         Some(until)
@@ -251,6 +251,11 @@ impl LedgerState {
         let Some(quota) = &context.quota else {
             return;
         };
+        // Never over: a namespace that joins empty starts no epoch, and so voids no list. A list that
+        // began without it would miss what a dead replica admitted there.
+        if !self.knows_membership(context.cache, quota) && Rule::ListKnownNamespaces.applies() {
+            return;
+        }
         let mut wanted = Vec::new();
         for Queued {
             request, charge, ..

@@ -275,6 +275,7 @@ impl LedgerState {
                 prefetched: self.prefetched.missing(),
                 // Never over: the time runs from now, before any other replica can see the serial.
                 until: context.now + SPENDABLE,
+                epoch: context.quota.map(|it| it.latest_epoch).unwrap_or_default(),
             }),
         };
         self.writer.sent(write, notes.renew_within);

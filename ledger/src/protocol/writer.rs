@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kquota_api::{Ledger, MemberAmounts};
-use kquota_evaluators::{Rule, Version};
+use kquota_evaluators::{Epoch, Rule, Version};
 
 use super::message::RequestId;
 use super::prefetched::Prefetched;
@@ -49,6 +49,8 @@ pub(super) struct Gain {
     pub prefetched: MemberAmounts,
     /// The time until which requests may be admitted with this room.
     pub until: Instant,
+    /// The quota's latest epoch when the write was sent.
+    pub epoch: Epoch,
 }
 
 impl Writer {
@@ -122,7 +124,7 @@ impl Writer {
         Some(write)
     }
 
-    /// Forgets the room that was asked for under a spec, or for namespaces, that have changed since.
+    /// Forgets the room that was asked for in an earlier epoch.
     pub(super) fn forfeit(&mut self) {
         if let Some(write) = &mut self.in_flight {
             write.gain = None;
@@ -149,7 +151,7 @@ impl Writer {
         if !Rule::GiveUpBeforeSending.applies() {
             prefetched.trim();
         }
-        prefetched.gain(&gain.prefetched, gain.until);
+        prefetched.gain(&gain.prefetched, gain.until, gain.epoch);
         gain.served.into_iter().map(|id| (id, gain.until)).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use kquota_evaluators::{
-    Baseline, GroupResource, Member, ObjectKey, Owner, Quota, ResourceList, Uid, Version,
+    Baseline, Epoch, GroupResource, Member, ObjectKey, Owner, Quota, ResourceList, Uid, Version,
 };
 use kquota_ledger::{Cache, CachedQuota, Event, Outcome, RetryReason};
 use kquota_webhook::simulation::ReplicaCache;
@@ -22,6 +22,10 @@ impl Cache for Counting<'_> {
         let is_crowded = quota.as_str() == "crowded";
         self.1.set(self.1.get() + usize::from(is_crowded));
         self.0.quota(quota)
+    }
+
+    fn epoch_in(&self, quota: &Uid, namespace: &str) -> Option<Epoch> {
+        self.0.epoch_in(quota, namespace)
     }
 
     fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {

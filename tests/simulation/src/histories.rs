@@ -10,7 +10,7 @@ use super::object::Object;
 use super::script::{A, B, C, LATE, NEVER, SOON, key, world};
 use super::world::World;
 
-fn needs(rule: Rule, cpu: u64, history: impl Fn(&mut World)) {
+pub(crate) fn needs(rule: Rule, cpu: u64, history: impl Fn(&mut World)) {
     let violation = |checks_invariant| {
         let mut world = world(0, cpu, &["a"]);
         world.checks_invariant = checks_invariant;

@@ -29,6 +29,7 @@ mod leader;
 mod lists;
 mod meters;
 mod model;
+mod new_namespaces;
 mod object;
 mod owed;
 mod replica;

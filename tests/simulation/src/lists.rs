@@ -70,7 +70,7 @@ fn a_list_that_began_before_a_namespace_joined_does_not_cover_it() {
 }
 
 /// Stores a pod without asking any replica.
-fn store_unasked(world: &mut World, path: &str, cpu: usize) {
+pub(crate) fn store_unasked(world: &mut World, path: &str, cpu: usize) {
     world.store(Change::Put(Object {
         key: key(path),
         uid: path.into(),

@@ -20,8 +20,9 @@ pub(crate) type Time = u64;
 
 /// The namespaces that exist from the start.
 pub(crate) const NAMESPACES: [&str; 3] = ["a", "b", "c"];
-/// A namespace that is created when it first joins a quota.
-pub(crate) const NEW_NAMESPACE: &str = "d";
+/// Namespaces that are created when they first join a quota.
+pub(crate) const NEW_NAMESPACES: [&str; 8] = ["d", "e", "f", "g", "h", "i", "j", "k"];
+pub(crate) const NEW_NAMESPACE: &str = NEW_NAMESPACES[0];
 pub(crate) const LEDGERS: GroupResource = Ledger::RESOURCE;
 pub(crate) const DEPLOYMENTS: GroupResource = GroupResource::from_static("deployments.apps");
 pub(crate) const KINDS: [GroupResource; 5] = [
@@ -137,6 +138,8 @@ pub(crate) struct ModelQuota {
     reshaped: Version,
     /// When one of its namespaces last got another team. That is a change only with shares.
     moved: Version,
+    /// When the last namespace was created in it.
+    created: Version,
     pub used: ResourceList,
     /// The record of its grants, if it has ever had any.
     pub record: Option<Record>,
@@ -173,6 +176,7 @@ impl ModelQuota {
             changed: Versions::default(),
             reshaped: Version(0),
             moved: Version(0),
+            created: Version(0),
             used: ResourceList::default(),
             record: None,
             meter: None,
@@ -250,6 +254,14 @@ impl ModelQuota {
             charge.set(&METER.into(), amount.into());
         }
         charge
+    }
+
+    /// The objects of a namespace that was created earlier now lack reservations, so a replica must
+    /// have seen that namespace.
+    fn reshape(&mut self, version: Version, objects: &BTreeMap<ObjectKey, Object>) {
+        self.reshaped = version;
+        self.changed.namespaces = self.changed.namespaces.max(self.created);
+        self.recount(objects, None);
     }
 
     /// After a change to one `namespace`, or else to all. Replicas list only what has changed, so an
@@ -361,8 +373,7 @@ impl State {
                 quota.generation += 1;
                 quota.changed.quotas = version;
                 if !keeps_its_shape {
-                    quota.reshaped = version;
-                    quota.recount(&self.objects, None);
+                    quota.reshape(version, &self.objects);
                 }
                 quota.to_json()
             }
@@ -370,9 +381,13 @@ impl State {
                 let quota = &mut self.quotas[*index];
                 quota.namespaces.remove(namespace);
                 quota.namespaces.extend(joins.then_some(namespace));
-                quota.changed.namespaces = version;
-                quota.recount(&self.objects, Some(namespace));
-                self.namespaces.insert(namespace, version);
+                // A replica that has not seen a namespace created has no excuse for an overrun.
+                if self.namespaces.insert(namespace, version).is_some() {
+                    quota.changed.namespaces = version;
+                    quota.recount(&self.objects, Some(namespace));
+                } else if *joins {
+                    quota.created = version;
+                }
                 self.namespace_json(namespace)
             }
             Change::Team(namespace, team) => {
@@ -404,8 +419,7 @@ impl State {
                 let quota = &mut self.quotas[*index];
                 quota.meter = Some((*terms, version));
                 quota.changed.quotas = version;
-                quota.reshaped = version;
-                quota.recount(&self.objects, None);
+                quota.reshape(version, &self.objects);
                 quota.to_json()
             }
             Change::Scale(name, replicas) => {

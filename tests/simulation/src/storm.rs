@@ -103,6 +103,8 @@ pub(crate) enum Also {
     Devices,
     /// A Meter, whose terms are edited. The floors and the caps are on it too.
     Meter,
+    /// Nothing, but namespaces keep being created in them.
+    NewNamespaces,
 }
 
 fn random_shares(rng: &mut fastrand::Rng, hard: u64, also: Also) -> Shares {
@@ -218,7 +220,7 @@ impl World {
     }
 
     /// A run of small creates through one replica. Those that are stored at once go again.
-    fn rush(&mut self, replica: usize, commit_delay: Time) {
+    pub(crate) fn rush(&mut self, replica: usize, commit_delay: Time) {
         for _ in 0..6 {
             let pod = key(&format!("rush-{}", self.attempts.len()));
             self.create(replica, pod.clone(), (1, true), Some(commit_delay));
@@ -398,6 +400,8 @@ pub(crate) fn storm_of(also: Also, seed: u64) -> Result<usize, String> {
         if also == Also::Meter && rng.u8(0..16) == 0 {
             let edits = [Fault::EditMeter, Fault::EditMeter, Fault::EditMeterInARush];
             world.fault(rng.choice(edits).unwrap(), also);
+        } else if also == Also::NewNamespaces && rng.u8(0..12) == 0 {
+            world.create_namespace_in_a_rush();
         } else if rng.u8(0..one_in) == 0 {
             world.fault(*rng.choice(faults).unwrap(), also);
         } else {

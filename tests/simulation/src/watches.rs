@@ -86,9 +86,19 @@ impl World {
         for notice in notices {
             if matches!(notice, Notice::QuotaChanged(_)) {
                 self.follow_terms(replica);
+                self.date_bindings(replica);
             }
             self.tell(replica, event_of(notice));
         }
+    }
+
+    /// Reads the version of namespaces if a quota has come to bind anew. No read could be earlier.
+    pub(crate) fn date_bindings(&mut self, replica: usize) {
+        let Some(epoch) = self.replicas[replica].cache.last_undated_binding() else {
+            return;
+        };
+        let version = self.version();
+        self.replicas[replica].cache.date_bindings(epoch, version);
     }
 
     /// Lists each kind again whose fields the quotas' Meters now read otherwise, once its watch is not

@@ -60,7 +60,9 @@ struct Settings {
     in_tree: InTree,
     variant: Variant,
     token: String,
-    etcd_url: String,
+    etcd_port: u16,
+    /// Where API servers reach etcd.
+    storage_port: u16,
     port: u16,
 }
 
@@ -92,13 +94,14 @@ impl ControlPlane {
         ] {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
-        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let etcd_port = free_port();
         let settings = Settings {
             folder,
             in_tree,
             variant,
             token,
-            etcd_url,
+            etcd_port,
+            storage_port: etcd_port,
             port: free_port(),
         };
         let etcd = settings.etcd();
@@ -188,6 +191,17 @@ impl ControlPlane {
         self.api_servers.clear();
         self.api_servers
             .push(self.settings.api_server(self.settings.port).await.0);
+    }
+
+    /// Where etcd listens, on 127.0.0.1.
+    pub fn etcd_port(&self) -> u16 {
+        self.settings.etcd_port
+    }
+
+    /// Restarts the API server, to go through something on `port` that passes connections on to etcd.
+    pub async fn reach_etcd_through(&mut self, port: u16) {
+        self.settings.storage_port = port;
+        self.restart_api_server().await;
     }
 
     /// Backs up etcd, by copying its files while it is stopped.
@@ -326,11 +340,12 @@ impl Settings {
 
     fn etcd(&self) -> Process {
         let peer_url = format!("http://127.0.0.1:{}", free_port());
+        let client_url = format!("http://127.0.0.1:{}", self.etcd_port);
         let mut etcd = tool("etcd");
         etcd.current_dir(&self.folder)
             .args(["--data-dir=etcd", "--listen-peer-urls", &peer_url])
-            .args(["--listen-client-urls", &self.etcd_url])
-            .args(["--advertise-client-urls", &self.etcd_url]);
+            .args(["--listen-client-urls", &client_url])
+            .args(["--advertise-client-urls", &client_url]);
         // A single member elects itself after this long.
         etcd.args(["--heartbeat-interval=10", "--election-timeout=100"]);
         Process::spawn(&mut etcd, self.folder.path().join("etcd.log"))
@@ -346,7 +361,7 @@ impl Settings {
         command.args(["--runtime-config", self.variant.apis]);
         command.current_dir(&self.folder).args([
             "--etcd-servers",
-            &self.etcd_url,
+            &format!("http://127.0.0.1:{}", self.storage_port),
             "--secure-port",
             &port.to_string(),
         ]);

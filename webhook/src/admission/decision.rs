@@ -103,7 +103,7 @@ pub fn evaluate(cache: &Cache, write: &Write) -> Step {
     }
 
     let if_admitted = Decision::admitted(write, &demands);
-    let charges = charges(&demands);
+    let charges = charges(&demands, namespace);
     // A dry run reserves nothing, since it stores nothing.
     if write.dry_run || charges.is_empty() {
         return Step::Decided(if_admitted);
@@ -244,20 +244,20 @@ fn quotas_now(cache: &Cache, namespace: &str) -> Vec<(Uid, Option<Epoch>)> {
         let enforced = cache
             .quota(uid)
             .filter(|tracked| tracked.quota().is_enforced());
-        (uid.clone(), enforced.map(TrackedQuota::epoch))
+        (uid.clone(), enforced.and_then(|it| it.epoch_in(namespace)))
     };
     cache.quotas_of(namespace).iter().map(with_epoch).collect()
 }
 
 /// What the write adds to each quota that can refuse it.
-fn charges(demands: &[QuotaDemand]) -> Vec<Charge> {
+fn charges(demands: &[QuotaDemand], namespace: &str) -> Vec<Charge> {
     let mut charges = Vec::new();
     for demand in demands {
         let CoveringQuota { uid, tracked, .. } = demand.key;
         if demand.is_enforced() && !demand.amount.is_empty() {
             charges.push(Charge {
                 quota: uid.clone(),
-                epoch: tracked.epoch(),
+                epoch: tracked.epoch_in(namespace).unwrap_or_default(),
                 amount: demand.amount.clone(),
             });
         }

@@ -7,7 +7,7 @@
 
 use kquota_controller::{Cache, Notice};
 use kquota_evaluators::{
-    Baseline, GroupResource, Member, ObjectKey, Owner, Quota, ResourceList, Uid, Version,
+    Baseline, Epoch, GroupResource, Member, ObjectKey, Owner, Quota, ResourceList, Uid, Version,
 };
 use kquota_ledger::{CachedQuota, CachedShares, Event};
 
@@ -36,6 +36,7 @@ impl kquota_ledger::Cache for ReplicaCache<'_> {
             quota: tracked.quota(),
             occupancy: tracked.occupancy(),
             epoch: tracked.epoch(),
+            latest_epoch: tracked.latest_epoch(),
             quota_version: tracked.quota_version(),
             namespaces_version: tracked.namespaces_version(),
             spans_namespaces: tracked.namespace_count() > 1,
@@ -46,6 +47,10 @@ impl kquota_ledger::Cache for ReplicaCache<'_> {
                 floors_fitted_lately: tracked.floors_fitted_lately(),
             }),
         })
+    }
+
+    fn epoch_in(&self, quota: &Uid, namespace: &str) -> Option<Epoch> {
+        self.0.quota(quota)?.epoch_in(namespace)
     }
 
     fn member_of(&self, quota: &Uid, namespace: &str) -> &Member {
