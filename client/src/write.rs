@@ -14,6 +14,14 @@ use crate::{ApiServer, Collection, Error};
 
 const FIELD_MANAGER: &str = "kquota";
 
+/// One step of a JSON Patch.
+#[derive(Serialize)]
+struct Operation<'a, T> {
+    op: &'a str,
+    path: &'a str,
+    value: T,
+}
+
 impl ApiServer {
     /// Creates an object.
     pub async fn create(&self, to: &Collection, object: &impl Serialize) -> Result<Version, Error> {
@@ -92,10 +100,17 @@ impl ApiServer {
         field: &str,
         value: &impl Serialize,
     ) -> Result<Version, Error> {
-        let operations = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": base},
-            {"op": "add", "path": format!("/{field}"), "value": value},
-        ]);
+        let at_base = Operation {
+            op: "replace",
+            path: "/metadata/resourceVersion",
+            value: base,
+        };
+        let set = Operation {
+            op: "add",
+            path: &format!("/{field}"),
+            value,
+        };
+        let operations = (at_base, set);
         self.patch(to, name, &operations).await
     }
 

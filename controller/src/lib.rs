@@ -26,7 +26,7 @@ mod waking;
 mod watchers;
 mod workload_kind;
 
-pub use cache::{Cache, Caller, SyncProblem, SyncState, TrackedQuota, Unsynced};
+pub use cache::{Cache, CachedPod, Caller, SyncProblem, SyncState, TrackedQuota, Unsynced};
 pub use controller::Controller;
 pub use gauges::{quota_gauges, quota_labels};
 pub use handle::Handle;

@@ -1,6 +1,7 @@
 //! The baselines of one quota's workloads, and the totals of kept and surging room.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_evaluators::{
@@ -10,13 +11,17 @@ use smol_str::SmolStr;
 
 use super::replacement_times::{ADOPTING, ReplacementTimes};
 use super::tracked::Usage;
-use super::{Object, TrackedQuota};
+use super::{Interner, Object, TrackedQuota};
 
 /// What baselines depend on, beside pods.
 #[derive(Default)]
 pub(super) struct Workloads {
     /// How many pods each workload asks for, if it asks for any.
     pub desired: HashMap<(SmolStr, Owner), u64>,
+    /// A workload has a baseline in each of its quotas, such as every node pool. At rest, most of
+    /// them are alike.
+    at_rest: Interner<Baseline>,
+    names: Interner<Owner>,
     pub now: Timestamp,
     /// When this replica first had the pods and the workloads.
     pub listed: Timestamp,
@@ -40,6 +45,14 @@ impl Workloads {
         baseline.is_presumed() && self.is_adopting()
     }
 
+    /// The copy of a baseline to keep.
+    fn share(&mut self, baseline: Arc<Baseline>) -> Arc<Baseline> {
+        if !baseline.is_at_rest() {
+            return baseline;
+        }
+        self.at_rest.intern(baseline)
+    }
+
     pub(super) fn desired(&self, namespace: &str, workload: &Owner) -> u64 {
         let desired = self.desired.get(&(namespace.into(), workload.clone()));
         desired.copied().unwrap_or(0)
@@ -60,7 +73,7 @@ impl TrackedQuota {
         self.covered(namespace)?
             .baselines
             .get(workload)
-            .map(Box::as_ref)
+            .map(Arc::as_ref)
     }
 
     /// What a pod that a workload's controller sends may use as a replacement, by stored objects
@@ -105,7 +118,7 @@ impl TrackedQuota {
         namespace: &str,
         before: Option<(&Object, Usage)>,
         after: Option<(&Object, Usage)>,
-        workloads: &Workloads,
+        workloads: &mut Workloads,
     ) -> bool {
         let nothing = Usage::default();
         let [used_before, used_after] =
@@ -161,7 +174,7 @@ impl TrackedQuota {
         namespace: &str,
         workload: &Owner,
         earlier: &ResourceList,
-        workloads: &Workloads,
+        workloads: &mut Workloads,
     ) -> bool {
         let surge = &self.quota.surge_and_draining();
         if surge.is_empty() || !self.quota.is_enforced() {
@@ -181,7 +194,7 @@ impl TrackedQuota {
         namespace: &str,
         workload: &Owner,
         rise: &ResourceList,
-        workloads: &Workloads,
+        workloads: &mut Workloads,
     ) -> bool {
         if rise.is_empty() {
             return false;
@@ -193,8 +206,9 @@ impl TrackedQuota {
         if excess.is_empty() {
             return false;
         }
+        let now = workloads.now;
         self.change_baseline(namespace, workload, workloads, |baseline| {
-            baseline.release(&excess, workloads.now);
+            baseline.release(&excess, now);
         })
     }
 
@@ -203,17 +217,18 @@ impl TrackedQuota {
         &mut self,
         namespace: &str,
         workload: &Owner,
-        workloads: &Workloads,
+        workloads: &mut Workloads,
         change: impl FnOnce(&mut Baseline),
     ) -> bool {
         let Some(covered) = self.namespaces.get_mut(namespace) else {
             return false;
         };
-        let new = || Box::new(Baseline::new(workloads.desired(namespace, workload)));
-        let baseline = covered
-            .baselines
-            .entry(workload.clone())
-            .or_insert_with(new);
+        let stored = covered.baselines.remove_entry(workload);
+        let (name, mut shared) = stored.unwrap_or_else(|| {
+            let new = Baseline::new(workloads.desired(namespace, workload));
+            (workloads.names.intern(workload.clone()), new.into())
+        });
+        let baseline = Arc::make_mut(&mut shared);
         let key = (namespace.into(), workload.clone());
         let to_publish = |baseline: &Baseline, is_replacing: bool| {
             (is_replacing && !baseline.is_evident()).then(|| baseline.published())
@@ -232,8 +247,8 @@ impl TrackedQuota {
         if has_moved {
             self.baselines_moved = workloads.now;
         }
-        if baseline.is_empty() {
-            covered.baselines.remove(workload);
+        if !shared.is_empty() {
+            covered.baselines.insert(name, workloads.share(shared));
         }
         if room == room_before {
             return has_moved;
@@ -245,18 +260,19 @@ impl TrackedQuota {
 
     /// Lets kept room lapse, and raises the baselines of workloads whose excess fits by now. Returns
     /// whether status may have changed.
-    pub(super) fn review_baselines(&mut self, workloads: &Workloads) -> bool {
+    pub(super) fn review_baselines(&mut self, workloads: &mut Workloads) -> bool {
+        let now = workloads.now;
         let mut has_changed = false;
         for ((namespace, workload), times) in self.replacing.clone() {
             let mut fitting = ResourceList::default();
-            if times.has_lasted(workloads.now)
+            if times.has_lasted(now)
                 && let Some(baseline) = self.baseline(&namespace, &workload)
             {
                 fitting = baseline.lasting_excess();
             }
             fitting.subtract(&self.overdraft(&namespace, &fitting));
             has_changed |= self.change_baseline(&namespace, &workload, workloads, |baseline| {
-                baseline.pass_time(workloads.now);
+                baseline.pass_time(now);
                 baseline.raise_in(&fitting);
             });
             has_changed |= self.release_granted_room(&namespace, &workload, workloads);
@@ -270,15 +286,16 @@ impl TrackedQuota {
         &mut self,
         namespace: &str,
         workload: &Owner,
-        workloads: &Workloads,
+        workloads: &mut Workloads,
     ) -> bool {
         let member = self.member_of(namespace);
         if !self.quota.is_draining(member) || !Rule::DrainingMembersKeepNoRoom.applies() {
             return false;
         }
         let above_cap = self.occupancy.above_cap(&self.quota, member);
+        let now = workloads.now;
         self.change_baseline(namespace, workload, workloads, |baseline| {
-            baseline.release(&baseline.kept().within(&above_cap), workloads.now);
+            baseline.release(&baseline.kept().within(&above_cap), now);
         })
     }
 
@@ -296,7 +313,7 @@ impl TrackedQuota {
     pub(super) fn workloads_in(&self, namespace: &str) -> Vec<Owner> {
         let covered = self.covered(namespace).into_iter();
         covered
-            .flat_map(|it| it.baselines.keys().cloned())
+            .flat_map(|it| it.baselines.keys().map(|name| Owner::clone(name)))
             .collect()
     }
 }

@@ -20,7 +20,7 @@ const PUBLISHING: SignedDuration = SignedDuration::from_secs(20);
 /// Some baselines by namespace and workload, with the spec that they were counted under.
 pub(super) struct SavedBaselines {
     quota: Arc<Quota>,
-    baselines: Vec<((SmolStr, Owner), Baseline, Option<ReplacementTimes>)>,
+    baselines: Vec<((SmolStr, Owner), Arc<Baseline>, Option<ReplacementTimes>)>,
 }
 
 impl Cache {
@@ -88,7 +88,7 @@ impl Cache {
         for entry in object.published_baselines() {
             // An unchanged entry may match by chance, as after a scale-down that was undone.
             let is_new = earlier.get(&name_of(entry)) != Some(&entry);
-            if is_new && tracked.adopt(entry, &self.workloads) {
+            if is_new && tracked.adopt(entry, &mut self.workloads) {
                 self.changes.status.push(uid.clone());
             }
         }
@@ -108,7 +108,7 @@ impl Cache {
         if let Some(entry) = entries.find(|it| name_of(it) == (namespace, &name))
             && let Some(own) = tracked.baseline(namespace, workload)
             && own.amount().covers(&entry.amount)
-            && tracked.adopt(entry, &self.workloads)
+            && tracked.adopt(entry, &mut self.workloads)
         {
             self.changes.status.push(uid.clone());
         }
@@ -128,9 +128,9 @@ impl Cache {
                 .into_iter()
                 .flat_map(|it| &it.baselines);
             for (workload, baseline) in all {
-                let key = (namespace.clone(), workload.clone());
+                let key = (namespace.clone(), Owner::clone(workload));
                 let times = tracked.replacing.get(&key).copied();
-                baselines.push((key, (**baseline).clone(), times));
+                baselines.push((key, baseline.clone(), times));
             }
         }
         let quota = tracked.quota().clone();
@@ -151,7 +151,7 @@ impl Cache {
         let meters = tracked.quota().meters();
         let unchanged = meters.filter(|meter| quota.meters().any(|earlier| earlier == *meter));
         let quota = quota.with_meters(&Vec::from_iter(unchanged.cloned()), self.context.version);
-        let workloads = &self.workloads;
+        let now = self.workloads.now;
         for (key, earlier, times) in baselines {
             let (namespace, workload) = &key;
             if let Some(times) = times
@@ -159,8 +159,8 @@ impl Cache {
             {
                 tracked.replacing.insert(key.clone(), times);
             }
-            tracked.change_baseline(namespace, workload, workloads, |it| {
-                it.restore(&earlier, &quota, workloads.now);
+            tracked.change_baseline(namespace, workload, &mut self.workloads, |it| {
+                it.restore(&earlier, &quota, now);
             });
         }
     }
@@ -173,7 +173,7 @@ impl TrackedQuota {
 
     /// Takes over a published baseline if it is for the workload as this replica sees it, or if this
     /// replica's own is a guess. Returns whether status may have changed.
-    fn adopt(&mut self, entry: &WorkloadBaseline, workloads: &Workloads) -> bool {
+    fn adopt(&mut self, entry: &WorkloadBaseline, workloads: &mut Workloads) -> bool {
         let namespace = &entry.namespace;
         let Some(workload) = Owner::parse(&entry.workload) else {
             return false;
@@ -191,8 +191,9 @@ impl TrackedQuota {
         }
         let rise = entry.amount.beyond(own.amount());
         let quota = self.quota().clone();
+        let now = workloads.now;
         let mut has_changed = self.change_baseline(namespace, &workload, workloads, |it| {
-            it.adopt(&from_entry(entry), &quota, workloads.now);
+            it.adopt(&from_entry(entry), &quota, now);
         });
         // This replica may have given that room out already. The others then adopt its baseline.
         if !is_guess {

@@ -1,13 +1,14 @@
-//! Lets the pods of a workload share one copy of their cost and labels.
+//! Lets equal values share one copy, as the pods of a workload do their cost and their labels.
 
+use std::borrow::Borrow;
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
 pub(crate) struct Interner<T> {
     values: HashSet<Arc<T>>,
-    /// The size at which unused values are next dropped. Doubling it keeps the cost of that
-    /// constant per value.
+    /// The size at which unused values are next dropped. Growing it in proportion keeps the cost
+    /// of that constant per value.
     sweep_at: usize,
 }
 
@@ -21,15 +22,15 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Eq + Hash> Interner<T> {
-    pub(crate) fn intern(&mut self, value: T) -> Arc<T> {
-        if let Some(shared) = self.values.get(&value) {
+    pub(crate) fn intern(&mut self, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+        if let Some(shared) = self.values.get(value.borrow()) {
             return shared.clone();
         }
         if self.values.len() >= self.sweep_at {
             self.values.retain(|value| Arc::strong_count(value) > 1);
-            self.sweep_at = (self.values.len() * 2).max(256);
+            self.sweep_at = (self.values.len() + self.values.len() / 8).max(256);
         }
-        let shared = Arc::new(value);
+        let shared = value.into();
         self.values.insert(shared.clone());
         shared
     }

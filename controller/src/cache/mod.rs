@@ -26,6 +26,7 @@ mod quotas;
 mod replacement_times;
 mod resource;
 mod rights;
+mod selected;
 mod sync_state;
 #[cfg(test)]
 mod tests;
@@ -62,6 +63,7 @@ use namespaces::Namespace;
 use node_cache::NodeCache;
 use resource::Objects;
 pub(crate) use resource::{Object, Revision};
+pub use selected::CachedPod;
 pub(crate) use sync_state::Watch;
 pub use sync_state::{SyncProblem, SyncState, Unsynced};
 pub(crate) use tracked::CoveredNamespace;

@@ -136,7 +136,7 @@ impl Cache {
                 raised.insert(uid.clone());
             }
             let (before, after) = (Some((&object, before)), Some((&object, after)));
-            tracked.change_object(&namespace, before, after, &self.workloads);
+            tracked.change_object(&namespace, before, after, &mut self.workloads);
             self.changes.status.push(uid);
         }
         for uid in raised {

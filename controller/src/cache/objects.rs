@@ -182,7 +182,7 @@ impl Cache {
             let usage = |object: &Object| object.usage(tracked.quota(), &self.context);
             let before = old.map(|old| (old, usage(old)));
             let after = new.map(|new| (new, usage(new)));
-            if tracked.change_object(namespace, before, after, &self.workloads) {
+            if tracked.change_object(namespace, before, after, &mut self.workloads) {
                 self.changes.status.push(uid.clone());
             }
         }

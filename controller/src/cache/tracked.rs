@@ -58,7 +58,7 @@ pub(crate) struct CoveredNamespace {
     pub joining: Joining,
     pub member: Member,
     pub usage: Usage,
-    pub baselines: HashMap<Owner, Box<Baseline>>,
+    pub baselines: HashMap<Arc<Owner>, Arc<Baseline>>,
 }
 
 /// What some objects use of a quota.

@@ -69,7 +69,7 @@ impl Cache {
     pub(super) fn review_baselines(&mut self) {
         for (uid, tracked) in &mut self.tracked {
             tracked.review_floors(self.workloads.now);
-            if tracked.review_baselines(&self.workloads) {
+            if tracked.review_baselines(&mut self.workloads) {
                 self.changes.status.push(uid.clone());
             }
         }
@@ -157,7 +157,7 @@ impl Cache {
     ) {
         if let Some(tracked) = self.tracked.get_mut(uid)
             && tracked.quota().follows_workloads()
-            && tracked.change_baseline(namespace, workload, &self.workloads, change)
+            && tracked.change_baseline(namespace, workload, &mut self.workloads, change)
         {
             self.changes.status.push(uid.clone());
         }

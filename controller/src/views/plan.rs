@@ -1,6 +1,6 @@
 //! Which views to write next. Nothing here makes a call.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ pub(super) struct View {
     summary: Summary,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Urgency {
     /// The namespace's own usage or member has changed, or someone has edited the view.
     Own,
@@ -68,6 +68,31 @@ struct Due<'a> {
     wanted: Option<(&'a Source<'a>, &'a CoveredNamespace)>,
 }
 
+/// Of each urgency, the views that have waited longest, so that none starves.
+#[derive(Default)]
+struct Candidates<'a> {
+    own: Vec<Due<'a>>,
+    membership: Vec<Due<'a>>,
+    routine: Vec<Due<'a>>,
+}
+
+impl<'a> Candidates<'a> {
+    /// A change of a total can make every view due, so no more are kept than will be compared.
+    fn add(&mut self, due: Due<'a>) {
+        if due.rests_until.is_some_and(|until| until > Instant::now()) {
+            return;
+        }
+        let kept = match due.urgency {
+            Urgency::Own => &mut self.own,
+            Urgency::Membership => &mut self.membership,
+            Urgency::Routine => &mut self.routine,
+        };
+        let place = kept.partition_point(|other| other.rests_until <= due.rests_until);
+        kept.insert(place, due);
+        kept.truncate(COMPARED);
+    }
+}
+
 pub(super) fn next_batch(
     cache: &Cache,
     statuses: &BTreeMap<Uid, Arc<QuotaStatus>>,
@@ -78,53 +103,56 @@ pub(super) fn next_batch(
     if !stored.is_synced || cache.unready().is_some() {
         return Vec::new();
     }
-    let mut quotas = Vec::new();
+    let mut quotas = HashMap::new();
     for (uid, tracked) in cache.all_tracked() {
         if tracked.quota().name().kind == QuotaKind::ClusterQuota {
             let reported = cache.quota_object(uid).zip(statuses.get(uid));
             let source = reported.and_then(|(object, it)| Source::new(object, tracked, it));
-            quotas.push((tracked, source));
+            quotas.insert(&tracked.quota().name().name, (tracked, source));
         }
     }
 
-    let mut wanted = HashSet::new();
-    let mut due = Vec::new();
-    for (tracked, source) in &quotas {
+    let mut wanted = 0;
+    let mut candidates = Candidates::default();
+    for (&name, (tracked, source)) in &quotas {
         for (namespace, covered) in tracked.namespaces() {
             if cache.is_terminating(namespace) {
                 continue;
             }
             let key = Key {
                 namespace: namespace.clone(),
-                name: tracked.quota().name().name.clone(),
+                name: name.clone(),
             };
-            wanted.insert(key.clone());
-            if let Some(source) = source {
-                due.extend(if_due(stored, key, source, covered, now));
+            wanted += 1;
+            if let Some(source) = source
+                && let Some(due) = if_due(stored, key, source, covered, now)
+            {
+                candidates.add(due);
             }
         }
     }
-    due.extend(unwanted(stored, &wanted));
-    due.retain(|due| due.rests_until.is_none_or(|until| until <= Instant::now()));
+    let is_wanted = |Key { namespace, name }: &Key| {
+        let covered = quotas.get(name).and_then(|(it, _)| it.covered(namespace));
+        covered.is_some() && !cache.is_terminating(namespace)
+    };
+    add_unwanted(stored, is_wanted, &mut candidates);
 
-    let life = SHORTEST_LIFE.max(SignedDuration::from_secs(wanted.len() as i64));
-    choose(due, |due| write_for(cache, stored, due, now, life))
+    let life = SHORTEST_LIFE.max(SignedDuration::from_secs(wanted));
+    choose(candidates, |due| write_for(cache, stored, due, now, life))
 }
 
 /// Divides a batch among the urgencies.
-fn choose(mut due: Vec<Due>, mut write_for: impl FnMut(Due) -> Option<Write>) -> Vec<Write> {
-    // The views that have waited longest come first, so that none starves.
-    due.sort_unstable_by_key(|due| due.rests_until);
-    let mut take = |urgency| Vec::from_iter(due.extract_if(.., |due| due.urgency == urgency));
-    let own = take(Urgency::Own);
-    let membership = take(Urgency::Membership);
-    let routine = take(Urgency::Routine);
+fn choose(candidates: Candidates, mut write_for: impl FnMut(Due) -> Option<Write>) -> Vec<Write> {
+    let Candidates {
+        own,
+        membership,
+        routine,
+    } = candidates;
     let kept_for_membership = membership.len().min(KEPT_FOR_MEMBERSHIP);
     let kept_for_routine = routine.len().min(KEPT_FOR_ROUTINE);
 
     let mut writes = |due: Vec<Due>, most: usize| {
-        let compared = due.into_iter().take(COMPARED);
-        Vec::from_iter(compared.filter_map(&mut write_for).take(most))
+        Vec::from_iter(due.into_iter().filter_map(&mut write_for).take(most))
     };
     let mut batch = writes(own, BATCH - kept_for_membership - kept_for_routine);
     batch.extend(writes(membership, BATCH - batch.len() - kept_for_routine));
@@ -165,18 +193,23 @@ fn if_due<'a>(
     })
 }
 
-/// The stored views that are not `wanted`. Those that have gone are forgotten.
-fn unwanted(stored: &mut StoredViews, wanted: &HashSet<Key>) -> Vec<Due<'static>> {
-    let entries = &mut stored.entries;
-    entries.retain(|key, entry| wanted.contains(key) || !matches!(entry.state, State::Absent));
-    let extra = entries.iter().filter(|(key, _)| !wanted.contains(key));
-    let due = extra.map(|(key, entry)| Due {
-        urgency: Urgency::Membership,
-        rests_until: entry.rests_until,
-        key: key.clone(),
-        wanted: None,
+/// Adds the stored views that are not wanted. Those that have gone are forgotten.
+fn add_unwanted(stored: &mut StoredViews, is_wanted: impl Fn(&Key) -> bool, to: &mut Candidates) {
+    stored.entries.retain(|key, entry| {
+        if is_wanted(key) {
+            return true;
+        }
+        if matches!(entry.state, State::Absent) {
+            return false;
+        }
+        to.add(Due {
+            urgency: Urgency::Membership,
+            rests_until: entry.rests_until,
+            key: key.clone(),
+            wanted: None,
+        });
+        true
     });
-    due.collect()
 }
 
 /// `None` if the stored view turns out to be right.
@@ -239,6 +272,8 @@ pub(super) fn conclude(
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     use kquota_client::Change;
     use kquota_evaluators::GroupResource;
     use serde_json::json;

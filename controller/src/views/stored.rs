@@ -142,12 +142,14 @@ impl StoredViews {
     }
 
     fn replace(&mut self, listed: Vec<Seen>, version: Version) {
-        let present: HashSet<_> = listed.iter().map(|seen| seen.key.clone()).collect();
+        let present: HashSet<_> = listed.iter().map(|seen| &seen.key).collect();
         for (key, entry) in &mut self.entries {
             if !present.contains(key) {
                 entry.watched(version, State::Absent);
             }
         }
+        self.entries
+            .reserve(listed.len().saturating_sub(self.entries.len()));
         for seen in listed {
             self.entry(seen.key).watched(seen.version, seen.state);
         }

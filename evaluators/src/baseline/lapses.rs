@@ -8,7 +8,7 @@ use crate::ResourceList;
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// The parts of the kept room, oldest first.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Lapses(Vec<(Timestamp, ResourceList)>);
 
 impl Lapses {

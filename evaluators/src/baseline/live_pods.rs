@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use crate::{Quantity, ResourceList, ResourceName};
 
 /// A number of pods, and what they are charged together.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Pods {
     /// How many pods there are.
     #[schemars(extend("format" = "int64"))]
@@ -39,7 +39,7 @@ impl Pods {
 }
 
 /// The pods that have neither ended nor begun to be deleted.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct LivePods {
     /// The pods that the quota charges, by revision.
     revisions: Vec<(SmolStr, Pods)>,

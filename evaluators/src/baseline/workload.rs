@@ -7,7 +7,7 @@ use super::live_pods::{LivePods, Pods};
 use crate::{ResourceList, Rule};
 
 /// One workload's pods in one quota, and the room that is theirs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Baseline {
     pub(super) amount: ResourceList,
     /// How many pods the workload asks for. It is zero if the workload is deleted, or not known.

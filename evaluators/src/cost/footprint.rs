@@ -202,7 +202,8 @@ impl Footprint {
         pod
     }
 
-    pub(crate) fn new(cost: Cost, labels: Labels) -> Self {
+    /// An object that names no node, and leaves nothing out.
+    pub fn new(cost: Cost, labels: Labels) -> Self {
         Self {
             cost,
             labels,

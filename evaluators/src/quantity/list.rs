@@ -9,11 +9,12 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::packed::Packed;
 use crate::{FieldError, Quantity, ResourceName};
 
 /// Quantities by resource name, in name order. An entry of zero is not the same as no entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ResourceList(Vec<(ResourceName, Quantity)>);
+pub struct ResourceList(Vec<(ResourceName, Packed)>);
 
 static NONE: ResourceList = ResourceList(Vec::new());
 
@@ -50,7 +51,8 @@ impl ResourceList {
 
     /// The entry for `name`. An entry of zero is not the same as none.
     pub fn get(&self, name: &ResourceName) -> Option<Quantity> {
-        self.position(0, name).ok().map(|index| self.0[index].1)
+        let index = self.position(0, name).ok()?;
+        Some(self.0[index].1.get())
     }
 
     /// As [`ResourceList::get`], for names that are asked for in order. That is faster where most of
@@ -60,7 +62,7 @@ impl ResourceList {
         move |name| {
             let found = self.position(next, name);
             next = found.map_or_else(|later| later, |index| index + 1);
-            Some(self.0[found.ok()?].1)
+            Some(self.0[found.ok()?].1.get())
         }
     }
 
@@ -71,7 +73,7 @@ impl ResourceList {
 
     /// The entries, in order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&ResourceName, Quantity)> {
-        self.0.iter().map(|(name, quantity)| (name, *quantity))
+        self.0.iter().map(|(name, quantity)| (name, quantity.get()))
     }
 
     /// The names, in order.
@@ -91,7 +93,7 @@ impl ResourceList {
 
     /// Drops the entries for which `keep` is false.
     pub fn retain(&mut self, mut keep: impl FnMut(&ResourceName, Quantity) -> bool) {
-        self.0.retain(|(name, quantity)| keep(name, *quantity));
+        self.0.retain(|(name, quantity)| keep(name, quantity.get()));
     }
 
     /// Adds `other` name by name, taking a missing entry for zero.
@@ -107,8 +109,9 @@ impl ResourceList {
     pub fn subtract(&mut self, other: &Self) {
         let mut of_other = other.in_order();
         self.0.retain_mut(|(name, quantity)| {
-            *quantity = *quantity - of_other(name).unwrap_or_default();
-            quantity.is_positive()
+            let rest = quantity.get() - of_other(name).unwrap_or_default();
+            *quantity = rest.into();
+            rest.is_positive()
         });
     }
 
@@ -162,7 +165,7 @@ impl ResourceList {
     pub fn map(&self, mut change: impl FnMut(&ResourceName, Quantity) -> Quantity) -> Self {
         Self(
             self.iter()
-                .map(|(name, quantity)| (name.clone(), change(name, quantity)))
+                .map(|(name, quantity)| (name.clone(), change(name, quantity).into()))
                 .collect(),
         )
     }
@@ -204,13 +207,13 @@ impl ResourceList {
     ) -> usize {
         match self.position(start, name) {
             Ok(index) => {
-                self.0[index].1 = value(Some(self.0[index].1));
+                self.0[index].1 = value(Some(self.0[index].1.get())).into();
                 index
             }
             Err(index) => {
                 // Lists are short, and many are kept, so none has room to spare.
                 self.0.reserve_exact(1);
-                self.0.insert(index, (name.clone(), value(None)));
+                self.0.insert(index, (name.clone(), value(None).into()));
                 index
             }
         }
@@ -228,7 +231,8 @@ pub fn largest_fraction(used: &ResourceList, hard: &ResourceList) -> u64 {
 
 impl FromIterator<(ResourceName, Quantity)> for ResourceList {
     fn from_iter<I: IntoIterator<Item = (ResourceName, Quantity)>>(entries: I) -> Self {
-        let mut entries: Vec<_> = entries.into_iter().collect();
+        let pack = |(name, quantity): (ResourceName, Quantity)| (name, quantity.into());
+        let mut entries: Vec<_> = entries.into_iter().map(pack).collect();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         entries.dedup_by(|a, b| a.0 == b.0);
         entries.shrink_to_fit();
@@ -266,9 +270,7 @@ impl Serialize for ResourceList {
 
 impl<'de> Deserialize<'de> for ResourceList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(
-            BTreeMap::deserialize(deserializer)?.into_iter().collect(),
-        ))
+        Ok(BTreeMap::deserialize(deserializer)?.into_iter().collect())
     }
 }
 

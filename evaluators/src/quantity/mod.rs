@@ -4,6 +4,7 @@ pub(crate) mod exact;
 pub(crate) mod headroom;
 pub(crate) mod list;
 pub(crate) mod name;
+mod packed;
 mod parse;
 mod print;
 pub(crate) mod unit;

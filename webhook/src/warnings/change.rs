@@ -1,9 +1,8 @@
 //! A create or an update of a workload, reduced to what bears on its pods.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kquota_evaluators::{FieldTerms, Labels, Owner};
+use kquota_evaluators::{FieldTerms, Labels, Owner, Selector};
 use kquota_workloads::{LatestRevision, StoredWorkload, Workload};
-use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,8 +17,10 @@ pub(super) struct Change {
     /// The workload, as what is made for it names it.
     pub owner: Owner,
     pub labels: Labels,
-    /// What its pods match, as a list takes it.
-    pub selector: String,
+    /// What its pods match.
+    pub selector: Selector,
+    /// The same, as a list takes it.
+    pub selector_text: String,
     pub new: Workload,
     /// What an update replaces.
     pub old: Option<Workload>,
@@ -63,7 +64,8 @@ impl Change {
         }
 
         let selector = Option::<LabelSelector>::deserialize(&object["spec"]["selector"])?;
-        let selector = Selector::try_from(selector.unwrap_or_default());
+        let selector = selector.unwrap_or_default();
+        let for_lists = kube::core::Selector::try_from(selector.clone());
         Ok(Some(Self {
             namespace: namespace.into(),
             owner: Owner {
@@ -71,7 +73,8 @@ impl Change {
                 name: String::deserialize(&metadata["name"])?,
             },
             labels: Option::deserialize(&metadata["labels"])?.unwrap_or_default(),
-            selector: selector.or(Err(Unknown::Undecoded))?.to_string(),
+            selector: Selector::new(&selector)?,
+            selector_text: for_lists.or(Err(Unknown::Undecoded))?.to_string(),
             new,
             old,
             latest_revision: stored.and_then(LatestRevision::of),

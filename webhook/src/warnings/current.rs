@@ -1,12 +1,13 @@
-//! What a workload has in the cluster now. It is read for one review, and not kept.
+//! What a workload has in the cluster now. It is gathered for one review, and not kept.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::{ApiServer, Collection};
+use kquota_controller::CachedPod;
 use kquota_evaluators::stored::{Meta, evaluate};
-use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, Payer, cost};
+use kquota_evaluators::{Footprint, GroupResource, KubernetesVersion, Owner, Payer, cost};
 use kquota_workloads::{
     Controller, Fingerprint, History, NumberedClaims, OwnedObjects, StoredRevision, Workload,
 };
@@ -32,15 +33,18 @@ pub(super) struct CurrentObjects {
 }
 
 impl CurrentObjects {
+    /// `cached_pods` are those that the workload selects. Without them, they are listed.
     pub(super) async fn read(
         api: &ApiServer,
         change: &Change,
         version: KubernetesVersion,
+        cached_pods: Option<Vec<CachedPod>>,
     ) -> Result<Self, Unknown> {
         let mut reading = Reading {
             api,
             change,
             version,
+            cached_pods,
             current: Self::default(),
             pods_by_name: HashMap::new(),
         };
@@ -60,10 +64,38 @@ impl CurrentObjects {
     }
 }
 
+/// What tells whether an object is the workload's, beside its labels.
+struct Lineage {
+    name: SmolStr,
+    owner: Option<Owner>,
+    is_being_deleted: bool,
+}
+
+impl From<Meta> for Lineage {
+    fn from(meta: Meta) -> Self {
+        Self {
+            owner: meta.owner(),
+            is_being_deleted: meta.is_being_deleted(),
+            name: meta.name,
+        }
+    }
+}
+
+impl From<CachedPod> for Lineage {
+    fn from(pod: CachedPod) -> Self {
+        Self {
+            owner: pod.workload().cloned(),
+            is_being_deleted: pod.is_being_deleted(),
+            name: pod.name,
+        }
+    }
+}
+
 struct Reading<'a> {
     api: &'a ApiServer,
     change: &'a Change,
     version: KubernetesVersion,
+    cached_pods: Option<Vec<CachedPod>>,
     current: CurrentObjects,
     /// The pods that have been added.
     pods_by_name: HashMap<SmolStr, Arc<Footprint>>,
@@ -77,12 +109,12 @@ impl Reading<'_> {
         };
         let mut revisions = Vec::new();
         let take = |raw: &RawValue| {
-            let meta = Meta::of(raw)?;
+            let lineage = Lineage::from(Meta::of(raw)?);
             let stored = decode_whole(raw)?;
-            if self.is_kept(&meta)
+            if self.is_kept(&lineage)
                 && let Some(revision) = StoredRevision::of(&stored, Fingerprint::of_stored)
             {
-                revisions.push((meta.name, revision));
+                revisions.push((lineage.name, revision));
             }
             Ok(())
         };
@@ -100,19 +132,19 @@ impl Reading<'_> {
     async fn pods_of_replica_sets(&mut self) -> Result<(), Unknown> {
         let change = self.change;
         let templates = self.revisions().await?;
-        let take = |this: &mut Self, meta: Meta, pod| {
+        let take = |this: &mut Self, lineage: Lineage, pod: Arc<Footprint>| {
             // An adopted ReplicaSet, and so its pods, can be named for another Deployment.
-            let Some(named_for) = meta.owner().filter(|it| it.kind == change.owner.kind) else {
+            let owner = lineage.owner.as_ref();
+            let Some(named_for) = owner.filter(|it| it.kind == change.owner.kind) else {
                 return;
             };
             let stored = change.stored_as(&named_for.name);
-            let template = stored.template_of(&meta.labels, |name| templates.get(name).copied());
-            if template.is_some() || named_for == change.owner {
-                this.add_pod(meta, pod, template);
+            let template = stored.template_of(&pod.labels, |name| templates.get(name).copied());
+            if template.is_some() || *named_for == change.owner {
+                this.add_pod(lineage, pod, template);
             }
         };
-        let resource = GroupResource::PODS;
-        self.each(&resource, self.selected(&resource), take).await
+        self.each_pod(take).await
     }
 
     /// Adds the pods of a controller that makes them itself.
@@ -120,18 +152,17 @@ impl Reading<'_> {
         let change = self.change;
         let templates = self.revisions().await?;
         let stored_template = change.old.as_ref().map(Workload::fingerprint);
-        let take = |this: &mut Self, meta: Meta, pod| {
-            if meta.owner().is_some_and(|owner| owner != change.owner) {
+        let take = |this: &mut Self, lineage: Lineage, pod: Arc<Footprint>| {
+            if lineage.owner.as_ref().is_some_and(|it| *it != change.owner) {
                 return;
             }
             let stored = change.stored_as(&change.owner.name);
-            let earlier = stored.template_of(&meta.labels, |name| templates.get(name).copied());
+            let earlier = stored.template_of(&pod.labels, |name| templates.get(name).copied());
             let template = earlier.or(stored_template).unwrap_or(Fingerprint::UNKNOWN);
-            let is_kept = this.is_kept(&meta);
-            this.add_pod(meta, pod, is_kept.then_some(template));
+            let is_kept = this.is_kept(&lineage);
+            this.add_pod(lineage, pod, is_kept.then_some(template));
         };
-        let resource = GroupResource::PODS;
-        self.each(&resource, self.selected(&resource), take).await?;
+        self.each_pod(take).await?;
         if let Some(template) = stored_template {
             self.current.owned.add_revision(template);
         }
@@ -140,19 +171,19 @@ impl Reading<'_> {
 
     async fn cron_job(&mut self) -> Result<(), Unknown> {
         let mut own_jobs = HashSet::new();
-        let take = |this: &mut Self, meta: Meta, job| {
-            if meta.owner().as_ref() == Some(&this.change.owner) {
+        let take = |this: &mut Self, lineage: Lineage, job| {
+            if lineage.owner.as_ref() == Some(&this.change.owner) {
                 this.current.owned.add_history(&job, 1);
-                own_jobs.insert(meta.name);
+                own_jobs.insert(lineage.name);
             }
         };
         let jobs = self.all(&JOBS).metadata_only(true);
         self.each(&JOBS, jobs, take).await?;
 
-        let take = |this: &mut Self, meta: Meta, pod: Arc<Footprint>| {
-            let job = meta.owner().filter(|owner| owner.kind == "Job");
+        let take = |this: &mut Self, lineage: Lineage, pod: Arc<Footprint>| {
+            let job = lineage.owner.clone().filter(|owner| owner.kind == "Job");
             match job {
-                Some(_) if pod.is_live_pod() => this.add_pod(meta, pod, Some(Fingerprint::UNKNOWN)),
+                Some(_) if pod.is_live_pod() => this.add_pod(lineage, pod, Some(Fingerprint::UNKNOWN)),
                 Some(job) if own_jobs.contains(job.name.as_str()) => {
                     this.current.owned.add_history(&pod, 1);
                 }
@@ -174,9 +205,9 @@ impl Reading<'_> {
         let resource = GroupResource::VOLUME_CLAIMS;
         // Only the claims' names matter, so all claims use one value.
         let unseen = Arc::new(cost::counted(resource.clone(), Default::default()));
-        let take = |this: &mut Self, meta: Meta, claim| {
-            this.current.claims.note(&meta.name, &unseen);
-            this.add_if_of_a_pod(meta, claim);
+        let take = |this: &mut Self, lineage: Lineage, claim| {
+            this.current.claims.note(&lineage.name, &unseen);
+            this.add_if_of_a_pod(lineage, claim);
         };
         self.each(&resource, self.all(&resource), take).await
     }
@@ -196,28 +227,24 @@ impl Reading<'_> {
 
     /// Whether the workload has this object that its selector matches, or will adopt it. What names
     /// a workload that is being created was an earlier one's, and is about to be collected.
-    fn is_kept(&self, meta: &Meta) -> bool {
-        let owner = meta.owner();
-        owner.is_none_or(|owner| self.change.old.is_some() && owner == self.change.owner)
+    fn is_kept(&self, lineage: &Lineage) -> bool {
+        let owner = lineage.owner.as_ref();
+        owner.is_none_or(|owner| self.change.old.is_some() && *owner == self.change.owner)
     }
 
     /// A pod without a `template` is on its way out.
-    fn add_pod(&mut self, meta: Meta, pod: Arc<Footprint>, template: Option<Fingerprint>) {
+    fn add_pod(&mut self, lineage: Lineage, pod: Arc<Footprint>, template: Option<Fingerprint>) {
         if !pod.is_live_pod() {
             return;
         }
-        let template = if meta.is_being_deleted() {
-            None
-        } else {
-            template
-        };
+        let template = template.filter(|_| !lineage.is_being_deleted);
         self.current.owned.add_stored_pod(&pod, template);
         self.current.nodes.extend(pod.placement.names().cloned());
-        self.pods_by_name.insert(meta.name, pod);
+        self.pods_by_name.insert(lineage.name, pod);
     }
 
-    fn add_if_of_a_pod(&mut self, meta: Meta, mut claim: Arc<Footprint>) {
-        let owner = meta.owner().filter(|owner| owner.kind == "Pod");
+    fn add_if_of_a_pod(&mut self, lineage: Lineage, mut claim: Arc<Footprint>) {
+        let owner = lineage.owner.filter(|owner| owner.kind == "Pod");
         let Some(pod) = owner.and_then(|owner| self.pods_by_name.get(owner.name.as_str())) else {
             return;
         };
@@ -234,20 +261,38 @@ impl Reading<'_> {
 
     /// The objects that the workload's selector matches.
     fn selected(&self, resource: &GroupResource) -> Collection {
-        self.all(resource).labelled(self.change.selector.clone())
+        self.all(resource).labelled(self.change.selector_text.clone())
+    }
+
+    /// The pods that the workload's selector matches, in the order of their names.
+    async fn each_pod(
+        &mut self,
+        mut take: impl FnMut(&mut Self, Lineage, Arc<Footprint>),
+    ) -> Result<(), Unknown> {
+        let Some(mut pods) = self.cached_pods.take() else {
+            let resource = GroupResource::PODS;
+            return self.each(&resource, self.selected(&resource), take).await;
+        };
+        pods.sort_by(|a, b| a.name.cmp(&b.name));
+        for pod in pods {
+            let footprint = pod.footprint();
+            take(self, pod.into(), footprint);
+        }
+        Ok(())
     }
 
     async fn each(
         &mut self,
         resource: &GroupResource,
         from: Collection,
-        mut take: impl FnMut(&mut Self, Meta, Arc<Footprint>),
+        mut take: impl FnMut(&mut Self, Lineage, Arc<Footprint>),
     ) -> Result<(), Unknown> {
         let api = self.api;
         let terms = self.change.terms.of_kind(resource, "v1");
         let evaluate = |raw: &RawValue| {
             let (meta, object) = evaluate(self.version, resource, raw, Timestamp::now())?;
-            take(self, meta, object.with_readings(terms.read(raw)).into());
+            let object = object.with_readings(terms.read(raw));
+            take(self, meta.into(), object.into());
             Ok(())
         };
         reads::each(api, from, evaluate).await

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kquota_client::ApiServer;
+use kquota_controller::CachedPod;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -117,7 +118,8 @@ impl Warner {
                 return Ok(Vec::new());
             }
             // The workload's own pods are in the usage, and must not be counted twice.
-            review.current = CurrentObjects::read(&self.api, &change, review.version)
+            let pods = self.cached_pods(&change);
+            review.current = CurrentObjects::read(&self.api, &change, review.version, pods)
                 .await?
                 .into();
             if self.judge(&mut review).await?.is_empty() {
@@ -125,6 +127,16 @@ impl Warner {
             }
         }
         self.confirm(review).await
+    }
+
+    /// The pods that a workload selects, if the cache knows all that a forecast needs of them.
+    fn cached_pods(&self, change: &Change) -> Option<Vec<CachedPod>> {
+        // New pods are then like the stored ones, and are refused for what those leave out.
+        if change.new.uses_earlier_templates() {
+            return None;
+        }
+        let cache = self.admission.handle.read();
+        cache.selected_pods(&change.namespace, &change.selector)
     }
 
     /// A warning can fail a pipeline, so none rests on a watch that may have yet to show what was
@@ -139,7 +151,7 @@ impl Warner {
                 .await?
                 .into();
             // A pod that is made between the two reads is then never taken for another's.
-            review.current = CurrentObjects::read(api, &change, review.version)
+            review.current = CurrentObjects::read(api, &change, review.version, None)
                 .await?
                 .into();
             let warnings = self.judge(&mut review).await?;

@@ -160,6 +160,11 @@ impl Workload {
         self.details.paused
     }
 
+    /// Whether it may make new pods from an earlier template.
+    pub fn uses_earlier_templates(&self) -> bool {
+        self.is_paused() || self.partition() > 0
+    }
+
     /// The claims that a StatefulSet makes for each replica.
     pub fn claim_templates(&self) -> &[PersistentVolumeClaim] {
         &self.details.claim_templates
