@@ -4,9 +4,10 @@
 //! was seen. An object whose change was undone still gives the restore away.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 
 use kquota_evaluators::stored::Meta;
-use kquota_evaluators::{Uid, Version};
+use kquota_evaluators::Version;
 use serde_json::value::RawValue;
 
 use crate::Update;
@@ -14,12 +15,18 @@ use crate::Update;
 /// The version of each object of one collection.
 #[derive(Default)]
 pub(crate) struct KnownVersions {
-    versions: HashMap<Uid, Version>,
+    versions: HashMap<UidDigest, Version>,
     /// Every change up to this version is in `versions`.
     reached: Version,
     /// The list that is under way.
-    listed: HashMap<Uid, Version>,
+    listed: HashMap<UidDigest, Version>,
+    digests: RandomState,
 }
+
+/// It takes a tenth of the memory of a UID. If two are ever equal, the replica only starts over, with
+/// other digests.
+#[derive(PartialEq, Eq, Hash)]
+struct UidDigest(u64);
 
 /// Whether a step of a list-watch agrees with the steps before it.
 #[derive(Debug, PartialEq)]
@@ -38,11 +45,11 @@ impl KnownVersions {
                 self.reached = version;
             }
             Update::Put(object, version) => {
-                self.versions.extend(identity(object));
+                self.versions.extend(self.identity(object));
                 self.reached = version;
             }
             Update::Deleted(object, version) => {
-                if let Some((uid, _)) = identity(object) {
+                if let Some((uid, _)) = self.identity(object) {
                     self.versions.remove(&uid);
                 }
                 self.reached = version;
@@ -54,7 +61,7 @@ impl KnownVersions {
     }
 
     fn compare(&mut self, object: &RawValue) -> Consistency {
-        let Some((uid, version)) = identity(object) else {
+        let Some((uid, version)) = self.identity(object) else {
             return Consistency::Consistent;
         };
         let is_new_change = version > self.reached;
@@ -66,12 +73,12 @@ impl KnownVersions {
             Consistency::Undone
         }
     }
-}
 
-fn identity(object: &RawValue) -> Option<(Uid, Version)> {
-    let meta = Meta::of(object).ok()?;
-    let version = meta.version()?;
-    Some((meta.uid, version))
+    fn identity(&self, object: &RawValue) -> Option<(UidDigest, Version)> {
+        let meta = Meta::of(object).ok()?;
+        let digest = UidDigest(self.digests.hash_one(&meta.uid));
+        Some((digest, meta.version()?))
+    }
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ use super::timing::{HANGING, REVIEW};
 /// A replica that wins a write knows the new version first, and could win for ever. After this many
 /// writes in a row it pauses, so that another replica can read and write.
 const STREAK: u32 = 4;
+/// A streak that is over sooner has kept nobody waiting for long, however many writes it has.
+const SHORT_STREAK: Duration = Duration::from_millis(15);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -26,9 +28,17 @@ pub(super) struct Writer {
     review_at: Option<Instant>,
     /// How soon after a reservation ends the hold is brought up to date, if sooner than usual.
     renew_within: Option<Duration>,
-    streak: u32,
+    streak: Option<Streak>,
+}
+
+/// Writes that followed each other too closely for another replica to get one in.
+struct Streak {
+    writes: u32,
+    /// When the first was sent, and when the last was acknowledged.
+    began: Instant,
+    ended: Instant,
     /// A write that is sent before this time continues the streak.
-    pause_ends: Option<Instant>,
+    pause_ends: Instant,
 }
 
 /// A write that has been sent and not answered.
@@ -65,8 +75,9 @@ impl Writer {
 
     /// For how much longer the replica pauses after a streak of writes, if it does.
     pub(super) fn pause_left(&self, now: Instant) -> Option<Duration> {
-        let end = self.pause_ends?;
-        (self.streak >= STREAK && now < end).then(|| end - now)
+        let streak = self.streak.as_ref()?;
+        let is_long = streak.writes >= STREAK && streak.ended >= streak.began + SHORT_STREAK;
+        (is_long && now < streak.pause_ends).then(|| streak.pause_ends - now)
     }
 
     pub(super) fn is_renewal_due(&self, now: Instant) -> bool {
@@ -108,10 +119,15 @@ impl Writer {
         self.gained = write.gain.take();
         self.wanting = write.wanting;
 
-        let continues_streak = self.pause_ends.is_some_and(|end| write.sent < end);
-        self.streak = if continues_streak { self.streak + 1 } else { 1 };
+        let so_far = self.streak.take().filter(|it| write.sent < it.pause_ends);
+        let (writes, began) = so_far.map_or((0, write.sent), |it| (it.writes, it.began));
         let round_trip = now - write.sent;
-        self.pause_ends = Some(now + LONGEST_PAUSE.min(round_trip * 3));
+        self.streak = Some(Streak {
+            writes: writes.saturating_add(1),
+            began,
+            ended: now,
+            pause_ends: now + LONGEST_PAUSE.min(round_trip * 3),
+        });
         Some(write)
     }
 
@@ -119,7 +135,7 @@ impl Writer {
     /// stored.
     pub(super) fn failed(&mut self) -> Option<WriteInFlight> {
         let write = self.in_flight.take()?;
-        self.streak = 0;
+        self.streak = None;
         self.review_at = None;
         Some(write)
     }
