@@ -56,7 +56,10 @@ async fn peak(layout: Layout, lease: Lease, flags: &[&str]) -> f64 {
         api.show((0..100).map(|_| rng.usize(..layout.pods())));
         sleep(Duration::from_millis(5)).await;
     }
-    api.show_as("DELETED", (0..layout.pods()).step_by(layout.pods() / LOSSES));
+    api.show_as(
+        "DELETED",
+        (0..layout.pods()).step_by(layout.pods() / LOSSES),
+    );
     check_metrics(&replica, layout, lease).await;
     let version = api.expire_watch();
     eventually(true, async || api.is_watched_from(version)).await;

@@ -43,7 +43,11 @@ async fn carry(mut client: TcpStream, server_port: u16, delay: Duration) -> io::
 }
 
 /// Each byte is late by `delay`, however many others are on their way.
-async fn copy_late(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, delay: Duration) -> io::Result<()> {
+async fn copy_late(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    delay: Duration,
+) -> io::Result<()> {
     let (sender, mut on_the_way) = unbounded_channel();
     let read = async {
         let mut buffer = vec![0; 64 << 10];

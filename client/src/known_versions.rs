@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use kquota_evaluators::stored::Meta;
 use kquota_evaluators::Version;
+use kquota_evaluators::stored::Meta;
 use serde_json::value::RawValue;
 
 use crate::Update;

@@ -12,14 +12,13 @@ pub enum Rule {
     GiveUpBeforeSending,
     /// An abandoned hold is removed only after a list that is later than its abandonment.
     ListBeforeRemoving,
-    /// Unspent room is given up when the quota's spec changes, or a namespace may bring objects.
-    GiveBackOnNewEpoch,
-    /// After such a change, room is taken only once the quota's namespaces have been listed.
+    /// Prefetched room is spent only under the spec and in the namespaces that its write was sent for.
+    SpendInItsEpoch,
+    /// After a change of the spec, or a join that may bring objects, room is taken only once the
+    /// quota's namespaces have been listed.
     ListOnNewEpoch,
     /// A new namespace is taken for empty only if it was created after the quota came to bind it.
     EmptyOnlyIfCreatedUnderQuota,
-    /// Prefetched room is spent only in the namespaces that had joined when its write was sent.
-    SpendInKnownNamespaces,
     /// A list starts only once the cache has every namespace that room has been taken for.
     ListKnownNamespaces,
     /// Room is taken only with a cache at or past `seen`.
@@ -99,7 +98,7 @@ pub enum Rule {
     MetersBindLikeEdits,
     /// A Meter's usage is unknown until every cached object has been read with its terms.
     WaitForFields,
-    /// Room that was prefetched before that is given up.
+    /// Room that was prefetched before that is not spent.
     NewEpochOnceRead,
 }
 

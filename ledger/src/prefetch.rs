@@ -153,3 +153,47 @@ impl RecentRequests {
             .filter(is_recent)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Has members ask in this order, a millisecond apart. Each that has no room causes a write.
+    /// Returns, for each write, how many members' room it carried.
+    fn writes_for(order: impl Iterator<Item = usize>) -> Vec<usize> {
+        let one_pod = ResourceList::from_iter([("pods".into(), Quantity::ONE)]);
+        let mut prefetcher = Prefetcher::default();
+        let mut with_room = Vec::new();
+        let mut writes = Vec::new();
+        let mut now = Instant::now();
+        for index in order {
+            let member = Member::from(index.to_string().as_str());
+            now += Duration::from_millis(1);
+            prefetcher.note_request(&member, now);
+            if !with_room.contains(&member) {
+                with_room = Vec::from_iter(prefetcher.expected(now).map(|(it, _)| it.clone()));
+                writes.push(with_room.len());
+                prefetcher.note_write(now);
+            }
+            prefetcher.note_admitted(&member, &one_pod, now);
+        }
+        writes
+    }
+
+    #[test]
+    fn a_thousand_members_that_come_back_get_their_room_in_a_few_writes() {
+        let writes = writes_for((0..1_000).cycle().take(5_000));
+        let (first_turn, later) = writes.split_at(1_000);
+        assert_eq!(first_turn, [0; 1_000]);
+        assert_eq!(later, [1, 3, 7, 15, 31, 63, 127, 255, 511, 1_000]);
+    }
+
+    #[test]
+    fn writes_for_others_stop_carrying_a_quiet_members_room_but_not_a_busy_ones() {
+        let after_a_run = writes_for([0, 0].into_iter().chain(1..100));
+        assert_eq!(after_a_run.iter().sum::<usize>(), 16);
+
+        let in_between = writes_for((1..100).flat_map(|other| [0, other]));
+        assert_eq!(in_between[2..], [1; 99]);
+    }
+}

@@ -82,3 +82,38 @@ async fn a_list_that_has_grown_long_is_made_unasked_and_the_quota_stays_ready() 
     eventually(before + 5.0, async || client.pod_lists("namespace").await).await;
     assert_eq!(ready().await, at_first);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_namespace_that_is_created_in_a_quota_is_not_listed_and_one_that_is_relabelled_is() {
+    let plane = ControlPlane::start(InTree::On).await;
+    let client = &plane.client;
+    client
+        .create([namespace("old", "a"), namespace("other", "b")])
+        .await;
+    let _replica = Replica::start(env!("CARGO_BIN_EXE_kquota"), &plane, &[]).await;
+    let quota = cluster_quota("a", json!({"pods": 4}));
+    client.enforce(&quota).await;
+    client
+        .create([pod("old/first", "1"), pod("other/brought", "1")])
+        .await;
+    let covers = async |count: u64| {
+        let covered = async || client.read(&quota).await["status"]["namespaceCount"].take();
+        eventually(json!(count), covered).await;
+    };
+    let [of_cluster, of_namespaces] = lists(client).await;
+
+    client
+        .create((0..10).map(|index| namespace(&format!("new-{index}"), "a")))
+        .await;
+    covers(11).await;
+    client.create([pod("new-9/second", "1")]).await;
+    assert_eq!(lists(client).await, [of_cluster, of_namespaces]);
+
+    let joining = namespace("other", "a");
+    client.patch(&joining, "", joining.clone()).await.unwrap();
+    covers(12).await;
+    client.create([pod("new-0/fourth", "1")]).await;
+    assert_eq!(lists(client).await, [of_cluster, of_namespaces + 1.0]);
+    let refused = client.try_create(&pod("new-1/fifth", "1")).await;
+    assert_eq!(refused.unwrap_err().code, 403);
+}

@@ -84,6 +84,7 @@ mod warned;
 mod warning_cases;
 mod warning_differential;
 mod warning_operation;
+mod warning_reads;
 mod warning_updates;
 mod warnings;
 mod webhook_input;

@@ -94,8 +94,8 @@ impl Cache {
         self.changes.status.push(uid.clone());
     }
 
-    /// Never over: a new epoch makes this replica give up its unspent room in this quota. Call
-    /// this when the limits change, or when usage has risen without a reservation.
+    /// Never over: in a new epoch this replica spends none of the room that it has prefetched.
+    /// Call this when the limits change, or when usage has risen without a reservation.
     pub(super) fn start_epoch(&mut self, uid: &Uid) {
         if let Some(tracked) = self.tracked.get_mut(uid) {
             self.epoch.0 += 1;

@@ -75,8 +75,8 @@ mod tests {
 
     #[test]
     fn every_value_comes_back_with_its_notation_on_both_sides_of_each_bound() {
-        for bits in 0..255 {
-            for nanos in [-1, 0, 1].map(|step| (I256::ONE << bits) + step) {
+        for bits in 0..255_u32 {
+            for nanos in [-1_i128, 0, 1].map(|step| (I256::ONE << bits) + step) {
                 for nanos in [nanos, -nanos] {
                     let notation = Notation::Binary;
                     let back = Packed::from(Quantity { nanos, notation }).get();

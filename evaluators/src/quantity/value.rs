@@ -62,10 +62,13 @@ impl Quantity {
 
     /// The sum of `count` of these.
     pub fn times(self, count: u64) -> Self {
-        Self {
-            nanos: self.nanos().saturating_mul(count.into()),
-            ..self
-        }
+        // Nearly every product fits in 128 bits, where multiplying is far cheaper.
+        let narrow = i128::try_from(self.nanos()).ok();
+        let nanos = match narrow.and_then(|nanos| nanos.checked_mul(count.into())) {
+            Some(product) => product.into(),
+            None => self.nanos().saturating_mul(count.into()),
+        };
+        Self { nanos, ..self }
     }
 
     /// This, grown in the proportion of `to` to `from`, and rounded up. It stays as it is unless

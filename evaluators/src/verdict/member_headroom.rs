@@ -216,7 +216,9 @@ impl<'a> MemberHeadroom<'a> {
         let unused = self.quota.headroom(&self.used).all_left();
         unused.map(|name, unused| {
             // Never over: where the floors no longer fit, `hard` wins.
-            let of_floor = self.left_of_floor(name).min(self.for_floors_in(name, unused));
+            let of_floor = self
+                .left_of_floor(name)
+                .min(self.for_floors_in(name, unused));
             of_floor.max(self.surplus_in(name, unused))
         })
     }

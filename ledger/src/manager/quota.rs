@@ -34,7 +34,7 @@ impl QuotaState {
         serial: &mut u64,
         actions: &mut Vec<Action>,
     ) -> Served<'c> {
-        // Never over: room that has run out, or is of an earlier epoch, goes before any is spent.
+        // Never over: room that has run out goes before any is spent.
         self.ledger.refresh(context);
         self.throttle.refresh(context, &self.ledger);
         let (mut served, unserved) = self.serve(context, queue);

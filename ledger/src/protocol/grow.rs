@@ -130,7 +130,8 @@ impl LedgerState {
         for (member, size) in prefetch.expected(context.now) {
             let mut trusted = size.clone();
             trusted.retain(is_trusted);
-            if trusted != size && growth.served.is_empty() && !self.prefetched.is_empty() {
+            let has_room = self.prefetched.has_room_in(quota.epoch);
+            if trusted != size && growth.served.is_empty() && has_room {
                 // A write now would only give up the prefetched room. The cache is about to catch up.
                 return None;
             }

@@ -28,9 +28,10 @@ impl Prefetched {
     pub(super) fn spend(&mut self, member: &Member, charge: &Charge) -> Option<Instant> {
         let Charge { amount, epoch, .. } = charge;
         let until = self.until?;
-        // Never over: only a write tells other replicas of a namespace that has joined. Should this
-        // replica die, they must know where to look for what it admitted.
-        if *epoch > self.epoch && Rule::SpendInKnownNamespaces.applies() {
+        // Never over: room of an earlier epoch was found under other limits, or beside other objects.
+        // And only a write tells other replicas of a namespace that has joined: should this replica
+        // die, they must know where to look for what it admitted.
+        if *epoch > self.epoch && Rule::SpendInItsEpoch.applies() {
             return None;
         }
         if !self.unspent.of(member).covers(amount) {
@@ -52,8 +53,8 @@ impl Prefetched {
         *self = Self::default();
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.unspent.is_empty()
+    pub(super) fn has_room_in(&self, epoch: Epoch) -> bool {
+        !self.unspent.is_empty() && self.epoch >= epoch
     }
 
     /// Whether half of some member's room is gone, or half of the time.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kquota_evaluators::{Epoch, GroupResource, ObjectKey, Rule, Uid, Version};
+use kquota_evaluators::{GroupResource, ObjectKey, Rule, Uid, Version};
 
 use super::cache::{Cache, CachedQuota};
 use super::cached_ledger::{CachedLedger, VersionWentBack};
@@ -29,8 +29,6 @@ pub(crate) struct LedgerState {
     pub(super) seen_checks: SeenChecks,
     /// The versions that every write must raise the ledger's `seen` to.
     pub(super) seen: BTreeMap<GroupResource, Version>,
-    /// The quota's epoch when room was last taken.
-    epoch: Option<Epoch>,
     /// The quota's generation and its last relabelling, when new reservations were last tested.
     shares_version: Option<(i64, Option<Version>, Version)>,
 }
@@ -111,10 +109,9 @@ impl LedgerState {
 
 /// The life of a reservation.
 impl LedgerState {
-    /// Gives up the room that has become invalid with time, or with a change to the quota. It must
-    /// be called before any room is taken.
+    /// Takes in changes to the quota, and gives up the room whose time has run out. It must be called
+    /// before any room is taken.
     pub(crate) fn refresh(&mut self, context: &QuotaContext<impl Cache>) {
-        self.follow_epoch(context);
         self.follow_membership(context);
         let shares_version = context
             .shares()
@@ -124,18 +121,9 @@ impl LedgerState {
         // Never over: earlier room was tested against other floors, or for other members.
         if has_changed && Rule::MarkEarlierRoom.applies() {
             self.reservations.mark_untested();
+            self.writer.renew_at_once();
         }
         self.prefetched.expire(context.now);
-    }
-
-    fn follow_epoch(&mut self, context: &QuotaContext<impl Cache>) {
-        let epoch = context.quota.map(|quota| quota.epoch);
-        let is_new = std::mem::replace(&mut self.epoch, epoch) != epoch;
-        // Never over: unspent room was found under other limits, or beside other objects.
-        if is_new && Rule::GiveBackOnNewEpoch.applies() {
-            self.prefetched.give_up();
-            self.writer.forfeit();
-        }
     }
 
     /// Never over: once this replica writes, no other takes room under an earlier spec, or without

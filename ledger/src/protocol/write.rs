@@ -99,7 +99,7 @@ impl LedgerState {
     pub(crate) fn on_ledger_written(&mut self, result: Result<Version, Failure>, now: Instant) {
         match result {
             Ok(version) => {
-                if let Some(WriteInFlight { ledger, .. }) = self.writer.acknowledged(now) {
+                if let Some(ledger) = self.writer.acknowledged(now) {
                     self.cached.update(StoredLedger { version, ledger }, now);
                 }
             }
@@ -270,13 +270,13 @@ impl LedgerState {
             base,
             ledger: ledger.clone(),
             wanting: growth.blocked,
-            gain: Some(Gain {
+            gain: Gain {
                 served: growth.served,
                 prefetched: self.prefetched.missing(),
                 // Never over: the time runs from now, before any other replica can see the serial.
                 until: context.now + SPENDABLE,
                 epoch: context.quota.map(|it| it.latest_epoch).unwrap_or_default(),
-            }),
+            },
         };
         self.writer.sent(write, notes.renew_within);
         Action::WriteLedger {

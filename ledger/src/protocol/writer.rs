@@ -48,8 +48,7 @@ pub(super) struct WriteInFlight {
     pub ledger: Ledger,
     /// The request that the write's want stands for.
     pub wanting: Option<RequestId>,
-    /// `None` once the quota has changed under the write.
-    pub gain: Option<Gain>,
+    pub gain: Gain,
 }
 
 /// The room that a write asks for.
@@ -112,11 +111,11 @@ impl Writer {
         self.in_flight = Some(write);
     }
 
-    /// Ends the write in flight as stored, and returns it.
-    pub(super) fn acknowledged(&mut self, now: Instant) -> Option<WriteInFlight> {
-        let mut write = self.in_flight.take()?;
+    /// Ends the write in flight as stored, and returns what it stored.
+    pub(super) fn acknowledged(&mut self, now: Instant) -> Option<Ledger> {
+        let write = self.in_flight.take()?;
         // Never over: only here does room become this replica's.
-        self.gained = write.gain.take();
+        self.gained = Some(write.gain);
         self.wanting = write.wanting;
 
         let so_far = self.streak.take().filter(|it| write.sent < it.pause_ends);
@@ -128,7 +127,7 @@ impl Writer {
             ended: now,
             pause_ends: now + LONGEST_PAUSE.min(round_trip * 3),
         });
-        Some(write)
+        Some(write.ledger)
     }
 
     /// Ends the write in flight, and returns it. The write gains no room, although it may have been
@@ -138,15 +137,6 @@ impl Writer {
         self.streak = None;
         self.review_at = None;
         Some(write)
-    }
-
-    /// Forgets the room that was asked for in an earlier epoch.
-    pub(super) fn forfeit(&mut self) {
-        if let Some(write) = &mut self.in_flight {
-            write.gain = None;
-        }
-        self.gained = None;
-        self.review_at = None;
     }
 
     /// Adds the prefetched part of the last gain to `prefetched`. Returns the requests that the rest

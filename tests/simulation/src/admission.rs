@@ -209,6 +209,7 @@ impl World {
             self.after(delay, move |world| world.commit(id));
         }
         self.check_invariant();
+        self.check_namespace_is_seen(id);
     }
 
     fn commit(&mut self, id: usize) {

@@ -89,7 +89,7 @@ fn room_held_under_an_old_policy_is_not_spent() {
     let lower_hard = |world: &mut World| world.store(Change::Quota(0, Spec::of_cpu(4)));
     let join = |world: &mut World| world.store(Change::Membership(0, "b", true));
     for change in [lower_hard, join] {
-        needs(Rule::GiveBackOnNewEpoch, 16, |world| {
+        needs(Rule::SpendInItsEpoch, 16, |world| {
             world.pod(B, "b/outside", 13, SOON);
             for _ in 0..6 {
                 world.pod(B, "busy", 1, SOON);

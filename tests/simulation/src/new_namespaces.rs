@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use kquota_controller::WatchedLabels;
-use kquota_evaluators::{Enforcement, GroupResource, Rule};
+use kquota_evaluators::{Enforcement, GroupResource, Rule, Version};
+use kquota_ledger::Charge;
 use rayon::prelude::*;
 
 use super::histories::needs;
 use super::lists::store_unasked;
-use super::model::{Change, NEW_NAMESPACE, NEW_NAMESPACES, Spec};
+use super::model::{Change, NEW_NAMESPACE, NEW_NAMESPACES, Spec, Time};
 use super::script::{A, B, C, SOON, key, world};
-use super::storm::{Also, seeds, storm_of};
+use super::storm::{Also, assert_notices, seeds, storm_of};
 use super::world::World;
 
 const NAMESPACES: GroupResource = GroupResource::NAMESPACES;
@@ -32,16 +33,39 @@ impl World {
         self.create(replica, key(&format!("{namespace}/p")), (1, true), delay);
     }
 
-    /// Leaves replica A dead, after it has stored a pod of so much CPU in a new namespace. It had
-    /// prefetched that much.
-    fn die_after_a_pod_in_a_new_namespace(&mut self, cpu: usize) {
+    /// Room is spent in a namespace only once the ledger has every replica wait for its creation.
+    pub(crate) fn check_namespace_is_seen(&mut self, id: usize) {
+        let attempt = &self.attempts[id];
+        let namespace = attempt.object.key.namespace.as_str();
+        if !self.checks_invariant
+            || !NEW_NAMESPACES.contains(&namespace)
+            || self.is_stale(attempt.replica)
+        {
+            return;
+        }
+        let creates = |(change, _): &(Change, _)| matches!(change, Change::Membership(_, name, _) if *name == namespace);
+        let created = Version(self.log.iter().position(creates).unwrap() as u64 + 1);
+        let is_seen = |charge: &Charge| {
+            let stored = &self.state.quotas[self.state.index(&charge.quota)].ledger;
+            stored.as_ref().unwrap().ledger.seen.get(&NAMESPACES) >= Some(&created)
+        };
+        if !attempt.charges.iter().all(is_seen) {
+            self.fail(format!("request {id} is in a namespace past `seen`"));
+        }
+    }
+
+    /// Leaves replica A dead, after it has prefetched room and then stored a pod in a new namespace.
+    /// B sees no pod from then on, for `lag`.
+    fn die_after_a_pod_in_a_new_namespace(&mut self, lag: Time) {
         for name in ["first", "second"] {
-            self.pod(A, name, cpu, SOON);
+            self.pod(A, name, 2, SOON);
             self.delete(&key(name));
         }
+        self.run(10);
+        self.stall_pods(B, lag);
         self.store(Change::Membership(0, NEW_NAMESPACE, true));
         self.run(10);
-        let id = self.pod(A, "d/p", cpu, SOON);
+        let id = self.pod(A, "d/p", 2, SOON);
         assert!(self.was_admitted(id));
         self.replicas[A].alive = false;
     }
@@ -92,7 +116,7 @@ fn and_from_before_its_rule_was_registered() {
     }
 }
 
-fn needs_a_list_after_the_rule(lag: u64) {
+fn needs_a_list_after_the_rule(lag: Time) {
     let mut world = world(0, 4, &["a"]);
     world.replicas[B].cache.intercept(BTreeMap::new());
     world.stall(B, &NAMESPACES, lag);
@@ -112,10 +136,10 @@ fn needs_a_list_after_the_rule(lag: u64) {
 
 #[test]
 fn a_dead_hold_is_not_removed_by_a_replica_that_lacks_a_namespace_that_it_was_spent_in() {
-    needs(Rule::SpendInKnownNamespaces, 20, |world| {
+    needs(Rule::SpendInItsEpoch, 20, |world| {
         world.stall(B, &NAMESPACES, 70_000);
         world.replicas[C].alive = false;
-        world.die_after_a_pod_in_a_new_namespace(2);
+        world.die_after_a_pod_in_a_new_namespace(0);
         world.run(60_000);
         world.pod(B, "p", 20, SOON);
     });
@@ -126,8 +150,7 @@ fn nor_by_a_list_from_before_it_learned_of_that_namespace() {
     needs(Rule::ListKnownNamespaces, 20, |world| {
         world.stall(B, &NAMESPACES, 58_000);
         world.replicas[C].alive = false;
-        world.stall_pods(B, 70_000);
-        world.die_after_a_pod_in_a_new_namespace(2);
+        world.die_after_a_pod_in_a_new_namespace(70_000);
         world.run(60_000);
         world.pod(B, "p", 20, SOON);
     });
@@ -152,12 +175,13 @@ fn a_dead_hold_is_removed_while_namespaces_keep_being_created() {
 fn promise_6_never_over_while_namespaces_are_created() {
     // A quarter as many as the main storm, which creates only one.
     let seeds = Vec::from_iter(seeds().step_by(4));
-    let storm = |seed: &u64| storm_of(Also::NewNamespaces, *seed);
-    let admitted = seeds.par_iter().map(storm).sum::<Result<usize, String>>();
-    let admitted = admitted.unwrap();
+    let storm = |seed| storm_of(Also::NewNamespaces, seed);
+    let storms = seeds.par_iter().copied().map(storm);
+    let admitted = storms.sum::<Result<usize, String>>().unwrap();
     println!(
         "{} seeds: {admitted} requests admitted, no violation",
         seeds.len()
     );
     assert!(admitted >= seeds.len());
+    assert_notices(Rule::SpendInItsEpoch, 0..2_000, storm);
 }

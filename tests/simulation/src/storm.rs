@@ -469,11 +469,11 @@ fn the_storms_notice_each_rule_being_taken_out() {
     // Each with a seed that is known to show it. If a change moves that, the search goes on from there.
     let rules = [
         (Rule::SettleCreatesByUid, 10),
-        (Rule::SettleUpdatesByVersion, 189),
-        (Rule::GiveUpBeforeSending, 352),
+        (Rule::SettleUpdatesByVersion, 261),
+        (Rule::GiveUpBeforeSending, 387),
         (Rule::ListBeforeRemoving, 131),
-        (Rule::GiveBackOnNewEpoch, 5_786),
-        (Rule::ListOnNewEpoch, 2_978),
+        (Rule::SpendInItsEpoch, 15_352),
+        (Rule::ListOnNewEpoch, 3_104),
         (Rule::WaitForSeen, 111),
     ];
     for (rule, first) in rules {

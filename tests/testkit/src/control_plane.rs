@@ -77,11 +77,13 @@ impl ControlPlane {
         let folder = tempfile::tempdir().unwrap();
         let token = format!("{:032x}", fastrand::u128(..));
         let addresses = ["127.0.0.1", "::1", "api.test"].map(String::from);
-        let serving = rcgen::generate_simple_self_signed(addresses).unwrap();
+        // Other webhooks use it too, and the benchmark's must have the same sort of key as kquota.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let serving = rcgen::CertificateParams::new(addresses).unwrap();
         let accounts = rcgen::KeyPair::generate().unwrap();
         for (name, text) in [
-            ("serving.crt", serving.cert.pem()),
-            ("serving.key", serving.signing_key.serialize_pem()),
+            ("serving.crt", serving.self_signed(&key).unwrap().pem()),
+            ("serving.key", key.serialize_pem()),
             ("accounts.key", accounts.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
             (

@@ -5,7 +5,6 @@
     expect(unreachable_pub, reason = "public for the simulation")
 )]
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use kquota_evaluators::{ObjectKey, Uid};
@@ -108,15 +107,15 @@ impl Answer {
         };
         let response = match self {
             Self::Allowed(Notes { warnings, audit }) => {
-                let audit = BTreeMap::from_iter(
-                    (!audit.is_empty()).then(|| ("exceeded", audit.join("; "))),
-                );
-                json!({
-                    "uid": uid,
-                    "allowed": true,
-                    "warnings": warnings,
-                    "auditAnnotations": audit,
-                })
+                // The API server decodes even an empty list, on the path of every create.
+                let mut response = json!({"uid": uid, "allowed": true});
+                if !warnings.is_empty() {
+                    response["warnings"] = warnings.into();
+                }
+                if !audit.is_empty() {
+                    response["auditAnnotations"] = json!({"exceeded": audit.join("; ")});
+                }
+                response
             }
             Self::Refused(message) => refusal(403, "Forbidden", message, Value::Null),
             Self::AlreadyExists(message) => refusal(409, "AlreadyExists", message, Value::Null),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::jiff::Timestamp;
-use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::Failure;
@@ -50,7 +50,8 @@ impl Issued {
             format!("kquota@{}", now.as_millisecond()),
         );
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        // In a burst the API server shakes hands for most calls, and P-384 would slow both ends.
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let terms = Terms {
             names,
             renew_after: renew_after.as_second(),

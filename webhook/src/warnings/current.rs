@@ -183,7 +183,9 @@ impl Reading<'_> {
         let take = |this: &mut Self, lineage: Lineage, pod: Arc<Footprint>| {
             let job = lineage.owner.clone().filter(|owner| owner.kind == "Job");
             match job {
-                Some(_) if pod.is_live_pod() => this.add_pod(lineage, pod, Some(Fingerprint::UNKNOWN)),
+                Some(_) if pod.is_live_pod() => {
+                    this.add_pod(lineage, pod, Some(Fingerprint::UNKNOWN))
+                }
                 Some(job) if own_jobs.contains(job.name.as_str()) => {
                     this.current.owned.add_history(&pod, 1);
                 }
@@ -261,7 +263,8 @@ impl Reading<'_> {
 
     /// The objects that the workload's selector matches.
     fn selected(&self, resource: &GroupResource) -> Collection {
-        self.all(resource).labelled(self.change.selector_text.clone())
+        self.all(resource)
+            .labelled(self.change.selector_text.clone())
     }
 
     /// The pods that the workload's selector matches, in the order of their names.
