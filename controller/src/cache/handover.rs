@@ -20,7 +20,13 @@ const PUBLISHING: SignedDuration = SignedDuration::from_secs(20);
 /// Some baselines by namespace and workload, with the spec that they were counted under.
 pub(super) struct SavedBaselines {
     quota: Arc<Quota>,
-    baselines: Vec<((SmolStr, Owner), Arc<Baseline>, Option<ReplacementTimes>)>,
+    baselines: Vec<SavedBaseline>,
+}
+
+struct SavedBaseline {
+    key: (SmolStr, Owner),
+    baseline: Arc<Baseline>,
+    times: Option<ReplacementTimes>,
 }
 
 impl Cache {
@@ -130,7 +136,11 @@ impl Cache {
             for (workload, baseline) in all {
                 let key = (namespace.clone(), Owner::clone(workload));
                 let times = tracked.replacing.get(&key).copied();
-                baselines.push((key, baseline.clone(), times));
+                baselines.push(SavedBaseline {
+                    key,
+                    baseline: baseline.clone(),
+                    times,
+                });
             }
         }
         let quota = tracked.quota().clone();
@@ -152,7 +162,12 @@ impl Cache {
         let unchanged = meters.filter(|meter| quota.meters().any(|earlier| earlier == *meter));
         let quota = quota.with_meters(&Vec::from_iter(unchanged.cloned()), self.context.version);
         let now = self.workloads.now;
-        for (key, earlier, times) in baselines {
+        for SavedBaseline {
+            key,
+            baseline: earlier,
+            times,
+        } in baselines
+        {
             let (namespace, workload) = &key;
             if let Some(times) = times
                 && tracked.covered(namespace).is_some()

@@ -184,7 +184,7 @@ impl Reading<'_> {
             let job = lineage.owner.clone().filter(|owner| owner.kind == "Job");
             match job {
                 Some(_) if pod.is_live_pod() => {
-                    this.add_pod(lineage, pod, Some(Fingerprint::UNKNOWN))
+                    this.add_pod(lineage, pod, Some(Fingerprint::UNKNOWN));
                 }
                 Some(job) if own_jobs.contains(job.name.as_str()) => {
                     this.current.owned.add_history(&pod, 1);
