@@ -11,9 +11,9 @@ const CLIENTS: [usize; 3] = [1, 16, 64];
 const TURNS: usize = 20;
 const WARM_UP: usize = 300;
 const BURST: usize = 500;
-const BURSTS: usize = 8;
-/// Twice this is long enough for all room that was reserved ahead to be given back.
-const BEFORE_A_BURST: Duration = Duration::from_millis(1_750);
+const BURSTS: usize = 6;
+/// After twice this, kquota holds no room, and has forgotten how much the last burst asked for.
+const BEFORE_A_BURST: Duration = Duration::from_millis(2_600);
 
 const fn in_tree(quotas: usize) -> Arm {
     Arm::InTree { quotas }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use kquota_testkit::objects::{cluster_quota, namespace, pod};
-use kquota_testkit::{Client, ControlPlane, Fleet, InTree};
+use kquota_testkit::{Client, ControlPlane, Fleet, InTree, eventually};
 use serde_json::{Map, json};
 use tokio::time::sleep;
 
@@ -18,10 +18,13 @@ const SECONDS: u32 = 10;
 /// They create in turn. Each is away for so long that its next create needs a ledger write.
 const MEMBERS: u32 = 20;
 const CREATES_A_SECOND: u32 = 4;
+const VIEWS: &str = "/apis/kquota.dev/v1alpha1/appliedclusterquotas";
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
     Joining,
+    /// Every tenth namespace also gets a pod at once, which needs a ledger write.
+    JoiningWithPods,
     Quiet,
 }
 
@@ -43,20 +46,44 @@ pub(crate) async fn run() {
     creates(&tenant).await;
 
     let mut samples = Samples::default();
+    let mut covered = MEMBERS as usize;
     for round in 0..rounds() {
-        for phase in rotated(&[Phase::Joining, Phase::Quiet], round) {
-            let (mut times, ()) = tokio::join!(creates(&tenant), joins(&plane.client, phase));
+        for phase in rotated(
+            &[Phase::Joining, Phase::Quiet, Phase::JoiningWithPods],
+            round,
+        ) {
+            let (mut times, joined) = tokio::join!(creates(&tenant), joins(&plane.client, phase));
+            // Each gets a view, and the next phase must not pay for those writes.
+            covered += joined;
+            eventually(covered, async || count_views(&plane.client).await).await;
             times.sort_by(f64::total_cmp);
             samples.add(format!("median {phase:?}"), times[times.len() / 2]);
             samples.add(format!("slowest {phase:?}"), times[times.len() - 1]);
         }
     }
     samples.header("50 a second join", "None joins");
-    for figure in ["median", "slowest"] {
-        let [own, peer] = [Phase::Joining, Phase::Quiet].map(|it| format!("{figure} {it:?}"));
-        let work = format!("Milliseconds for a create within a floor, the {figure}");
-        samples.row(&work, &own, &peer, Target::AtMost(2.0));
+    for (phase, work, target) in [
+        (
+            Phase::Joining,
+            "Milliseconds for a create within a floor",
+            Target::AtMost(2.0),
+        ),
+        (
+            Phase::JoiningWithPods,
+            "While every tenth gets a pod at once",
+            Target::None,
+        ),
+    ] {
+        for figure in ["median", "slowest"] {
+            let [own, peer] = [phase, Phase::Quiet].map(|it| format!("{figure} {it:?}"));
+            samples.row(&format!("{work}: the {figure}"), &own, &peer, target);
+        }
     }
+}
+
+async fn count_views(administrator: &Client) -> usize {
+    sleep(Duration::from_secs(2)).await;
+    administrator.items(VIEWS).await.len()
 }
 
 /// Starts so many calls a second, whether or not the earlier ones have ended.
@@ -79,13 +106,19 @@ async fn creates(tenant: &Client) -> Vec<f64> {
     at_rate(CREATES_A_SECOND, create).await
 }
 
-async fn joins(administrator: &Client, phase: Phase) {
-    let join = async |_| {
+/// Returns how many namespaces it created.
+async fn joins(administrator: &Client, phase: Phase) -> usize {
+    let join = async |number| {
         let name = format!("new-{}", fastrand::u64(..));
         administrator.create([namespace(&name, "shared")]).await;
+        if matches!(phase, Phase::JoiningWithPods) && number % 10 == 0 {
+            administrator
+                .create([pod(&format!("{name}/first"), "10m")])
+                .await;
+        }
     };
     match phase {
-        Phase::Joining => _ = at_rate(JOINS_A_SECOND, join).await,
-        Phase::Quiet => {}
+        Phase::Joining | Phase::JoiningWithPods => at_rate(JOINS_A_SECOND, join).await.len(),
+        Phase::Quiet => 0,
     }
 }

@@ -24,7 +24,7 @@ pub(crate) async fn run() {
         samples.add("follower", follower);
         samples.add("plain", peak(Layout::Large, Lease::Free, &[]).await);
     }
-    samples.header("Every feature", "A leader with none");
+    samples.header("Every feature", "A leader with none, and no workloads");
     let work = "Peak MiB of the leader";
     samples.row(work, "leader", "plain", Target::Within(192.0));
     let work = "Peak MiB of another replica";

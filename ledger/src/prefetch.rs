@@ -4,8 +4,8 @@
 //! room is lost for 50 s if the replica dies, so it never takes more than half of the free room.
 //!
 //! Every write tests and carries the room of all members that have some. Two rules keep that work in
-//! proportion to the requests, however many members there are. A member loses its room once it has
-//! sat through many writes, and members that come back in numbers get theirs in a few.
+//! proportion to the requests, however many members there are. A member stops being *busy* once it has
+//! sat through many writes, and room is taken for at most twice as many members as are busy.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::protocol::grow::Prefetch;
 const WINDOW: Duration = Duration::from_millis(2_500);
 /// Prefetched room is given back after this long without a request.
 const IDLE: Duration = Duration::from_secs(2);
-/// A member's room is given back after this many writes without a request of its own.
+/// A member is no longer busy after this many writes without a request of its own.
 const IDLE_WRITES: u64 = 16;
 /// The most requests that room is prefetched for.
 const MOST_REQUESTS: u64 = 1024;
@@ -102,7 +102,7 @@ impl Prefetcher {
 impl Prefetch for Prefetcher {
     fn expected(&self, now: Instant) -> impl Iterator<Item = (&Member, ResourceList)> {
         let mut expected = Vec::from_iter(self.active(now).filter(|(_, it)| self.is_busy(it)));
-        // Each further member that has come back stands for another that will.
+        // Where many members come back in turn, each write then serves twice as many as the last.
         expected.extend(self.due_back(expected.len().saturating_sub(1), now));
         expected.into_iter().map(move |(member, recent)| {
             let mut largest = ResourceList::default();

@@ -6,8 +6,6 @@
 
 use kquota_evaluators::{Epoch, Rule, Version};
 
-use super::Cache;
-
 /// Since when a quota has had its present spec, amounts aside, and its present webhook rules.
 #[derive(Clone, Copy)]
 pub(super) enum Binding {
@@ -25,24 +23,11 @@ impl Binding {
     }
 }
 
-impl Cache {
-    /// The epoch of the last binding that still lacks a version of namespaces, if any does.
-    pub(crate) fn last_undated_binding(&self) -> Option<Epoch> {
-        let bindings = self.tracked.values().map(|tracked| tracked.binding);
-        let undated = bindings.filter_map(|binding| match binding {
-            Binding::Since(epoch) => Some(epoch),
-            Binding::Before(_) => None,
-        });
-        undated.max()
-    }
-
-    /// Takes in the version of namespaces, from a consistent read that was sent in `epoch` or later.
-    pub(crate) fn date_bindings(&mut self, epoch: Epoch, version: Version) {
-        for tracked in self.tracked.values_mut() {
-            // Never over: a later binding may be younger than the read.
-            if matches!(tracked.binding, Binding::Since(since) if since <= epoch) {
-                tracked.binding = Binding::Before(version);
-            }
-        }
-    }
+/// What a namespace may bring into a quota.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Joining {
+    /// It was created under the quota, so any replica that knew of both has reserved room for what it
+    /// admitted there.
+    Empty,
+    WithObjects,
 }

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kquota_evaluators::{Epoch, GroupResource, Uid, Version};
 use smol_str::SmolStr;
 
-use super::binding::Binding;
+use super::binding::{Binding, Joining};
 use super::listed::{ListPlan, are_many};
-use super::membership::Joining;
 use super::tracked::Registered;
 use super::{Cache, SyncProblem};
 

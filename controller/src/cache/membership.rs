@@ -2,20 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kquota_evaluators::{GroupResource, Labels, Member, Uid, Version};
+use kquota_evaluators::{Epoch, GroupResource, Labels, Member, Uid, Version};
 use smol_str::SmolStr;
 
+use super::binding::{Binding, Joining};
 use super::namespaces::Namespace;
 use super::tracked::{CoveredNamespace, TrackedQuota, Usage};
 use super::{Arrival, Cache};
-
-/// What a namespace may bring into a quota.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Joining {
-    /// It was created under the quota, so each of its objects has had a reservation.
-    Empty,
-    WithObjects,
-}
 
 impl Cache {
     /// Whether the namespace has been seen. Until it has, its quotas are unknown.
@@ -142,6 +135,26 @@ impl Cache {
                 .insert(name.clone(), Namespace::new(labels, version)),
             None => self.namespaces.remove(name),
         };
+    }
+
+    /// The epoch of the last binding that still lacks a version of namespaces, if any does.
+    pub(crate) fn last_undated_binding(&self) -> Option<Epoch> {
+        let bindings = self.tracked.values().map(|tracked| tracked.binding);
+        let undated = bindings.filter_map(|binding| match binding {
+            Binding::Since(epoch) => Some(epoch),
+            Binding::Before(_) => None,
+        });
+        undated.max()
+    }
+
+    /// Takes in the version of namespaces, from a consistent read that was sent in `epoch` or later.
+    pub(crate) fn date_bindings(&mut self, epoch: Epoch, version: Version) {
+        for tracked in self.tracked.values_mut() {
+            // Never over: a later binding may be younger than the read.
+            if matches!(tracked.binding, Binding::Since(since) if since <= epoch) {
+                tracked.binding = Binding::Before(version);
+            }
+        }
     }
 
     pub(super) fn join(

@@ -3,6 +3,7 @@
 mod addresses;
 mod baselines;
 mod binding;
+mod cached_pod;
 mod callers;
 mod context;
 mod fields;
@@ -50,6 +51,7 @@ use smol_str::SmolStr;
 use addresses::Addresses;
 pub use addresses::Caller;
 use baselines::Workloads;
+pub use cached_pod::CachedPod;
 pub(crate) use intern::Interner;
 #[cfg_attr(
     not(any(test, feature = "simulation")),
@@ -63,7 +65,6 @@ use namespaces::Namespace;
 use node_cache::NodeCache;
 use resource::Objects;
 pub(crate) use resource::{Object, Revision};
-pub use selected::CachedPod;
 pub(crate) use sync_state::Watch;
 pub use sync_state::{SyncProblem, SyncState, Unsynced};
 pub(crate) use tracked::CoveredNamespace;

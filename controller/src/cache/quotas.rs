@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kquota_api::StoredQuota;
 use kquota_evaluators::{GroupResource, Member, Quota, QuotaKind, Rule, Uid, Version};
 
-use super::membership::Joining;
+use super::binding::Joining;
 use super::{Arrival, Cache, TrackedQuota};
 
 impl Cache {

@@ -11,8 +11,7 @@ use kquota_evaluators::{
 };
 use smol_str::SmolStr;
 
-use super::binding::Binding;
-use super::membership::Joining;
+use super::binding::{Binding, Joining};
 use super::replacement_times::ReplacementTimes;
 
 /// How long a floor that has become short is put down to a watch that lags.

@@ -32,8 +32,8 @@ struct Lists {
 #[derive(Clone, Copy)]
 struct List {
     epoch: Epoch,
-    /// Every namespace that the quota has in that epoch was listed at this time or later, or was
-    /// created later. `None` if lists that were made for other quotas may have stood in.
+    /// Every namespace that the quota has in that epoch was listed at this time or later, or joined
+    /// empty after it. `None` if lists that were made for other quotas may have stood in.
     from: Option<Instant>,
     /// Whether a request waits for the list, so that a failure is retried sooner.
     is_for_request: bool,
@@ -50,7 +50,7 @@ impl ConsistentLists {
         self.by_resource.values().any(|it| it.running.is_some())
     }
 
-    /// Whether every namespace that the quota has in this epoch has been listed.
+    /// Whether every namespace that may have brought objects into this epoch has been listed.
     pub(super) fn covers(&self, resource: &GroupResource, epoch: Epoch) -> bool {
         let Some(done) = self.done(resource) else {
             return false;
@@ -58,7 +58,8 @@ impl ConsistentLists {
         done.epoch == epoch || !Rule::ListOnNewEpoch.applies()
     }
 
-    /// Whether every namespace that the quota has in this epoch was listed at `time` or later.
+    /// Whether every namespace that the quota has in this epoch was listed at `time` or later, or
+    /// joined empty after that list began.
     pub(super) fn covers_since(
         &self,
         resource: &GroupResource,

@@ -80,8 +80,8 @@ impl PendingRequest {
             // Never over: an amount that was worked out in another epoch may be too small, or
             // have its room under another member.
             let epoch = cache.epoch_in(&charge.quota, &request.object.namespace);
-            let quota = cache.enforced(&charge.quota);
-            let Some(quota) = quota.filter(|_| epoch == Some(charge.epoch)) else {
+            let is_current = epoch == Some(charge.epoch);
+            let (true, Some(quota)) = (is_current, cache.enforced(&charge.quota)) else {
                 return NextStep::Answer(Outcome::Outdated);
             };
             let member = cache.member_of(&charge.quota, &request.object.namespace);

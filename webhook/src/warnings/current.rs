@@ -239,7 +239,11 @@ impl Reading<'_> {
         if !pod.is_live_pod() {
             return;
         }
-        let template = template.filter(|_| !lineage.is_being_deleted);
+        let template = if lineage.is_being_deleted {
+            None
+        } else {
+            template
+        };
         self.current.owned.add_stored_pod(&pod, template);
         self.current.nodes.extend(pod.placement.names().cloned());
         self.pods_by_name.insert(lineage.name, pod);
