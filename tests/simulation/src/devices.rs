@@ -2,12 +2,11 @@
 
 use kquota_evaluators::ObjectKey;
 use kquota_evaluators::{Rule, without};
-use rayon::prelude::*;
 
 use super::model::{ModelQuota, Spec};
 use super::object::{CLAIMS, DEVICES};
 use super::script::{A, B, NEVER, SOON, key};
-use super::storm::{Also, seeds, storm_of};
+use super::storm::{Also, assert_never_over, storm_of};
 use super::world::World;
 
 fn with_four_devices() -> World {
@@ -63,15 +62,7 @@ fn a_pod_and_a_claim_of_one_name_do_not_share_their_room() {
 
 #[test]
 fn promise_6_never_over_when_pods_and_claims_race_for_devices() {
-    // A quarter as many as the main storm, which covers all that does not depend on the kind.
-    let seeds = Vec::from_iter(seeds().step_by(4));
-    let storms = seeds.par_iter().map(|seed| storm_of(Also::Devices, *seed));
-    let admitted = storms.sum::<Result<usize, String>>().unwrap();
-    println!(
-        "{} seeds: {admitted} requests admitted, no violation",
-        seeds.len()
-    );
-    assert!(admitted >= seeds.len());
+    assert_never_over(Also::Devices);
 
     let fails =
         |seed| without(Rule::WaitForEveryResource, || storm_of(Also::Devices, seed)).is_err();

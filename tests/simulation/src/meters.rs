@@ -1,12 +1,11 @@
 //! Edits of a Meter, which bind as edits of its quotas do.
 
 use kquota_evaluators::{GroupResource, ObjectKey, Rule, Version, without};
-use rayon::prelude::*;
 
 use super::model::{Change, ModelQuota, Spec};
 use super::object::CONFIG_MAPS;
 use super::script::{A, B, SOON, key};
-use super::storm::{Also, assert_notices, seeds, storm_of};
+use super::storm::{Also, assert_never_over, assert_notices, storm_of};
 use super::terms::Terms;
 use super::world::World;
 
@@ -144,15 +143,7 @@ fn room_that_was_prefetched_while_objects_were_unread_is_given_up() {
 
 #[test]
 fn promise_6_never_over_while_a_meter_is_edited() {
-    // A quarter as many as the main storm, which covers all that does not depend on the Meter.
-    let seeds = Vec::from_iter(seeds().step_by(4));
-    let storms = seeds.par_iter().map(|seed| storm_of(Also::Meter, *seed));
-    let admitted = storms.sum::<Result<usize, String>>().unwrap();
-    println!(
-        "{} seeds: {admitted} requests admitted, no violation",
-        seeds.len()
-    );
-    assert!(admitted >= seeds.len());
+    assert_never_over(Also::Meter);
 }
 
 #[test]

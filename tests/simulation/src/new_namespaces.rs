@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use kquota_controller::WatchedLabels;
 use kquota_evaluators::{Enforcement, GroupResource, Rule, Version};
 use kquota_ledger::Charge;
-use rayon::prelude::*;
 
 use super::histories::needs;
 use super::lists::store_unasked;
 use super::model::{Change, NEW_NAMESPACE, NEW_NAMESPACES, Spec, Time};
 use super::script::{A, B, C, SOON, key, world};
-use super::storm::{Also, assert_notices, seeds, storm_of};
+use super::storm::{Also, assert_never_over, assert_notices, storm_of};
 use super::world::World;
 
 const NAMESPACES: GroupResource = GroupResource::NAMESPACES;
@@ -173,15 +172,8 @@ fn a_dead_hold_is_removed_while_namespaces_keep_being_created() {
 
 #[test]
 fn promise_6_never_over_while_namespaces_are_created() {
-    // A quarter as many as the main storm, which creates only one.
-    let seeds = Vec::from_iter(seeds().step_by(4));
+    assert_never_over(Also::NewNamespaces);
+
     let storm = |seed| storm_of(Also::NewNamespaces, seed);
-    let storms = seeds.par_iter().copied().map(storm);
-    let admitted = storms.sum::<Result<usize, String>>().unwrap();
-    println!(
-        "{} seeds: {admitted} requests admitted, no violation",
-        seeds.len()
-    );
-    assert!(admitted >= seeds.len());
     assert_notices(Rule::SpendInItsEpoch, 0..2_000, storm);
 }

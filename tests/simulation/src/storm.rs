@@ -95,7 +95,7 @@ const CHANGES_OF_EPOCH: &[Fault] = {
     ]
 };
 
-/// What a storm's quotas limit beside CPU and counts.
+/// What a storm has beside quotas of CPU and counts.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Also {
     Nothing,
@@ -103,7 +103,7 @@ pub(crate) enum Also {
     Devices,
     /// A Meter, whose terms are edited. The floors and the caps are on it too.
     Meter,
-    /// Nothing, but namespaces keep being created in them.
+    /// Namespaces that keep being created in the quotas.
     NewNamespaces,
 }
 
@@ -449,6 +449,19 @@ fn a_storm_replays_exactly() {
     for seed in 0..20 {
         assert_eq!(storm(seed), storm(seed));
     }
+}
+
+/// Asserts that a storm with something more in it overruns no quota, and admits requests.
+pub(crate) fn assert_never_over(also: Also) {
+    // A quarter as many as the main storm, which covers all that does not depend on `also`.
+    let seeds = Vec::from_iter(seeds().step_by(4));
+    let storms = seeds.par_iter().map(|seed| storm_of(also, *seed));
+    let admitted = storms.sum::<Result<usize, String>>().unwrap();
+    println!(
+        "{} seeds: {admitted} requests admitted, no violation",
+        seeds.len()
+    );
+    assert!(admitted >= seeds.len());
 }
 
 /// Asserts that some seed of a storm fails without a rule, and holds with it.
