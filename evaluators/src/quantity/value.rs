@@ -16,7 +16,7 @@ const MILLI: I256 = I256::new(1_000_000);
 /// ±10^40, as Kubernetes reads binary text beyond `i64` as `i64::MAX`. That leaves room to add
 /// 10^27 of the largest values, so a running total is never clamped, and subtracting what was added
 /// always restores it. Past that, arithmetic saturates.
-// Alignment would add a fifth.
+// Packed, since alignment would add a fifth to its size.
 #[derive(Clone, Copy, Default)]
 #[repr(Rust, packed(8))]
 pub struct Quantity {
