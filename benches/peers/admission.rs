@@ -8,7 +8,6 @@ use crate::rounds;
 use crate::samples::{Samples, Target};
 
 const CLIENTS: [usize; 3] = [1, 16, 64];
-const TURNS: usize = 20;
 const WARM_UP: usize = 300;
 const BURST: usize = 500;
 const BURSTS: usize = 6;
@@ -25,6 +24,12 @@ const fn kquota(quotas: usize, replicas: usize) -> Arm {
 
 const fn baseline(replicas: usize) -> Arm {
     Arm::Baseline { replicas }
+}
+
+/// Each arm needs some 10 s of creates. Over 2 s, in which its API server collects garbage only about
+/// four times, a ratio differs between rounds by more than the targets allow.
+fn turns(clients: usize) -> usize {
+    if clients < 64 { 100 } else { 40 }
 }
 
 fn series(what: &str, arm: Arm, clients: usize) -> String {
@@ -105,12 +110,12 @@ async fn race(arms: &[Arm], clients: &[usize], samples: &mut Samples) {
         }
         let before: Vec<_> = running.iter().map(Running::cpu_time).collect();
         let mut times = vec![Duration::ZERO; arms.len()];
-        for turn in 0..TURNS {
+        for turn in 0..turns(clients) {
             for index in (0..arms.len()).map(|place| (place + turn) % arms.len()) {
                 times[index] += running[index].create(pods, clients).await;
             }
         }
-        let pods = (pods * TURNS) as f64;
+        let pods = (pods * turns(clients)) as f64;
         for ((arm, before), time) in running.iter().zip(before).zip(times) {
             samples.add(series("rate", arm.arm, clients), pods / time.as_secs_f64());
             for ((who, after), before) in ["api", "own"].into_iter().zip(arm.cpu_time()).zip(before)
