@@ -31,12 +31,13 @@ pub use grant::usage::GrantUsage;
 pub use grant::validity::{InvalidGrant, Schedule};
 pub use meta::error::FieldError;
 pub use meta::identity::{
-    Epoch, GroupKind, GroupResource, ObjectKey, Owner, Uid, Version, is_namespace_name,
+    Epoch, GroupKind, GroupResource, ObjectKey, Owner, Version, is_namespace_name,
 };
 pub use meta::kubernetes_version::{KubernetesVersion, KubernetesVersionError};
 pub use meta::labels::{Labels, NAMESPACE_NAME_LABEL, Selector, is_label_letter};
 pub use meta::selector_index::SelectorIndex;
 pub use meta::time::whole_seconds;
+pub use meta::uid::Uid;
 pub use meter::{Meter, Weight};
 pub use quantity::headroom::Headroom;
 pub use quantity::list::{ResourceList, largest_fraction};

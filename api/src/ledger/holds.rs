@@ -180,7 +180,7 @@ impl Hold {
 impl QuotaLedger {
     /// A quota's first ledger.
     pub fn for_quota(uid: &Uid, quota: &QuotaName, spec: Ledger) -> serde_json::Result<Self> {
-        let mut ledger = Self::new(uid.as_str(), spec);
+        let mut ledger = Self::new(&uid.to_string(), spec);
         ledger
             .annotations_mut()
             .insert(QUOTA_ANNOTATION.into(), serde_json::to_string(quota)?);
@@ -191,7 +191,7 @@ impl QuotaLedger {
                 api_version: quota.kind.api_version().into(),
                 kind: quota.kind.to_string(),
                 name: quota.name.to_string(),
-                uid: uid.as_str().into(),
+                uid: uid.to_string(),
                 ..OwnerReference::default()
             });
         }

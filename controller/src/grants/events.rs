@@ -72,7 +72,7 @@ fn reference(entry: &RecordedGrant) -> ObjectReference {
         api_version: Some(QuotaGrant::api_version(&()).into()),
         kind: Some(QuotaGrant::kind(&()).into()),
         name: Some(entry.grant.name.clone()),
-        uid: Some(entry.uid.as_str().into()),
+        uid: Some(entry.uid.to_string()),
         ..ObjectReference::default()
     }
 }

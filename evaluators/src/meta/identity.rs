@@ -116,24 +116,6 @@ impl fmt::Display for GroupKind {
     }
 }
 
-/// `metadata.uid`: unlike a name, it is never used twice.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Uid(SmolStr);
-
-impl Uid {
-    /// As `metadata.uid` has it.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl From<&str> for Uid {
-    fn from(text: &str) -> Self {
-        Self(text.into())
-    }
-}
-
 /// A resource version. Two of them compare only if they are of the same kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(pub u64);

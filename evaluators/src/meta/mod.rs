@@ -6,3 +6,4 @@ pub(crate) mod kubernetes_version;
 pub(crate) mod labels;
 pub(crate) mod selector_index;
 pub(crate) mod time;
+pub(crate) mod uid;

@@ -304,7 +304,7 @@ impl World {
         let is_ready = |pod: &Object| {
             let sent = pod
                 .uid
-                .as_str()
+                .to_string()
                 .strip_prefix("a/sent-")
                 .map(|id| self.attempts[id.parse::<usize>().unwrap()].sent);
             let (_, revision) = pod.workload.unwrap();

@@ -19,7 +19,7 @@ struct Counting<'a>(ReplicaCache<'a>, Cell<usize>);
 
 impl Cache for Counting<'_> {
     fn quota(&self, quota: &Uid) -> Option<CachedQuota<'_>> {
-        let is_crowded = quota.as_str() == "crowded";
+        let is_crowded = *quota == "crowded".into();
         self.1.set(self.1.get() + usize::from(is_crowded));
         self.0.quota(quota)
     }

@@ -14,9 +14,9 @@ fn warning(cpu: u64) -> Spec {
     }
 }
 
-fn refuser(world: &World, id: usize) -> Option<&str> {
+fn refuser(world: &World, id: usize) -> Option<String> {
     match &world.attempts[id].outcome {
-        Some((Outcome::Refused(quota, _), _)) => Some(quota.as_str()),
+        Some((Outcome::Refused(quota, _), _)) => Some(quota.to_string()),
         _ => None,
     }
 }
@@ -35,7 +35,7 @@ fn what_a_quota_let_through_while_it_only_warned_counts_once_it_denies_again() {
     world.run(10);
     let late = world.pod(B, "late", 1, SOON);
     world.run(3_000);
-    assert_eq!(refuser(&world, late), Some("q"));
+    assert_eq!(refuser(&world, late).as_deref(), Some("q"));
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_replica_admits_nothing_while_a_kind_is_not_synced_and_then_counts_what_it_m
         );
 
         let synced = world.pod(B, "synced", 1, SOON);
-        assert_eq!(refuser(&world, synced), Some("q"), "{kind}");
+        assert_eq!(refuser(&world, synced).as_deref(), Some("q"), "{kind}");
     }
 }
 
@@ -96,7 +96,7 @@ fn a_namespace_that_left_and_joined_again_in_a_gap_is_listed_anew() {
     world.run(10);
     let next = world.pod(B, "next", 1, SOON);
     world.run(3_000);
-    assert_eq!(refuser(&world, next), Some("q"));
+    assert_eq!(refuser(&world, next).as_deref(), Some("q"));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn each_namespace_is_bound_by_its_own_quotas_and_a_new_one_from_its_first_reques
         let id = world.pod(A, path, cpu, SOON);
         world.run(3_000);
         assert_eq!(
-            (refuser(&world, id), world.was_admitted(id)),
+            (refuser(&world, id).as_deref(), world.was_admitted(id)),
             (want, want.is_none()),
             "{path}"
         );
@@ -133,5 +133,5 @@ fn a_quota_that_begins_to_deny_binds_a_request_that_is_waiting_for_another() {
     let waiting = world.pod(A, "p", 3, LATE);
     world.store(Change::Quota(1, Spec::of_cpu(2)));
     world.run(15_000);
-    assert_eq!(refuser(&world, waiting), Some("lenient"));
+    assert_eq!(refuser(&world, waiting).as_deref(), Some("lenient"));
 }

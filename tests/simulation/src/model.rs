@@ -86,7 +86,7 @@ impl Spec {
     /// It selects the namespaces that have its UID as a label.
     fn to_json(self, uid: &Uid) -> Value {
         let mut spec = json!({
-            "namespaceSelector": {"matchLabels": {uid.as_str(): "member"}},
+            "namespaceSelector": {"matchLabels": {uid.to_string(): "member"}},
             "objectSelector": self.batch_only.then(|| json!({"matchLabels": {"tier": "batch"}})),
             "hard": {"cpu": self.cpu.to_string(), "pods": self.count.to_string(), "configmaps": self.count.to_string()},
             "surge": (self.surge > 0).then(|| json!({"cpu": self.surge})),
@@ -104,7 +104,8 @@ impl Spec {
 
     fn to_quota(self, uid: &Uid) -> Quota {
         let spec: ClusterQuotaSpec = serde_json::from_value(self.to_json(uid)).unwrap();
-        spec.to_quota(uid.as_str(), kubernetes_version()).unwrap()
+        spec.to_quota(&uid.to_string(), kubernetes_version())
+            .unwrap()
     }
 }
 
@@ -441,7 +442,7 @@ impl State {
             .iter()
             .filter(|quota| quota.namespaces.contains(name));
         let mut labels: Map<_, _> = quotas
-            .map(|quota| (quota.uid.as_str().to_owned(), json!("member")))
+            .map(|quota| (quota.uid.to_string(), json!("member")))
             .collect();
         if let Some(team) = self.team_of(name).label() {
             labels.insert(TEAM_LABEL.into(), team.into());

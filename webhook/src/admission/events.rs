@@ -109,7 +109,7 @@ impl Recorder {
             kind: Some(quota.kind.to_string()),
             namespace: quota.namespace.as_deref().map(Into::into),
             name: Some(quota.name.to_string()),
-            uid: Some(uid.as_str().into()),
+            uid: Some(uid.to_string()),
             ..ObjectReference::default()
         };
         let reason = format!("{reason:?}");

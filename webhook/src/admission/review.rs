@@ -226,7 +226,7 @@ impl<'a> Review<'a> {
                 namespace,
                 name: meta.name,
             },
-            uid: if meta.uid.as_str().is_empty() {
+            uid: if meta.uid.is_empty() {
                 self.uid.clone()
             } else {
                 meta.uid

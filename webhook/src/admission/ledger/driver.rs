@@ -208,7 +208,7 @@ impl LedgerDriver {
         )
         .await;
         if let Ok(Some(_)) = result {
-            tracing::warn!(ledger = quota.as_str(), %resource, "a ledger has seen a version that the \
+            tracing::warn!(ledger = %quota, %resource, "a ledger has seen a version that the \
                 cluster has not reached; correcting it");
         }
         Event::SeenChecked(quota, resource, result)

@@ -58,6 +58,6 @@ async fn delete_if_orphaned(handle: &Handle, uid: &Uid, name: &QuotaName) -> Res
     }
     handle
         .api()
-        .delete(&store::ledgers(handle), uid.as_str())
+        .delete(&store::ledgers(handle), &uid.to_string())
         .await
 }

@@ -18,7 +18,8 @@ pub(super) fn stored(object: QuotaLedger) -> StoredLedger {
 }
 
 pub(super) async fn read(handle: &Handle, quota: &Uid) -> Result<Option<StoredLedger>, Error> {
-    let object = handle.api().get(&ledgers(handle), quota.as_str()).await?;
+    let name = quota.to_string();
+    let object = handle.api().get(&ledgers(handle), &name).await?;
     Ok(object.map(stored))
 }
 
@@ -33,7 +34,8 @@ pub(super) async fn write(
     // Never over: a replica must gain no room by a state that a restore of etcd has undone.
     api.confirm_versions().await?;
     if let Some(base) = base {
-        let written = api.compare_and_swap(ledgers, quota.as_str(), base, "spec", &ledger);
+        let name = quota.to_string();
+        let written = api.compare_and_swap(ledgers, &name, base, "spec", &ledger);
         return written.await.map(Some);
     }
     match new_object(handle, quota, ledger)? {
@@ -47,7 +49,7 @@ pub(super) async fn check_writable(handle: &Handle, quota: &Uid) -> Result<(), E
     let (api, ledgers) = (handle.api(), &ledgers(handle));
     api.confirm_versions().await?;
     if read(handle, quota).await?.is_some() {
-        api.dry_run_patch(ledgers, quota.as_str()).await?;
+        api.dry_run_patch(ledgers, &quota.to_string()).await?;
     } else if let Some(object) = new_object(handle, quota, Ledger::default())? {
         api.dry_run_create(ledgers, &object).await?;
     }
