@@ -26,8 +26,8 @@ const fn baseline(replicas: usize) -> Arm {
     Arm::Baseline { replicas }
 }
 
-/// Each arm needs some 10 s of creates. Over 2 s, in which its API server collects garbage only about
-/// four times, a ratio differs between rounds by more than the targets allow.
+/// Enough for some 10 s of creates by each arm; the turns of 64 clients are longer. In a run of only 2 s,
+/// the API server collects garbage about four times, and a ratio varies by more than the targets allow.
 fn turns(clients: usize) -> usize {
     if clients < 64 { 100 } else { 40 }
 }

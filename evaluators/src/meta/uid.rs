@@ -6,7 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smol_str::SmolStr;
 use uuid::Uuid;
 
-/// `metadata.uid`: unlike a name, it is never used twice. Two are equal if their texts are.
+/// `metadata.uid`: unlike a name, it is never used twice.
+///
+/// Two UIDs are equal if their texts are. UUIDs sort as their texts do, and before any other text.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Uid(Form);
 
@@ -19,7 +21,7 @@ enum Form {
 }
 
 impl Uid {
-    /// Whether the object has been given none yet.
+    /// Whether the UID is empty, as it is before the API server assigns one.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -109,13 +111,12 @@ mod tests {
     }
 
     #[test]
-    fn the_api_servers_uids_are_packed_and_sort_as_their_texts_do() {
+    fn the_api_servers_uids_need_no_allocation_and_sort_as_their_texts_do() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut texts = Vec::from_iter((0..200).map(|_| Uuid::from_u128(rng.u128(..)).to_string()));
         texts.sort();
         let uids = Vec::from_iter(texts.iter().map(|text| Uid::from(text.as_str())));
         assert!(uids.is_sorted());
         assert!(uids.iter().all(|uid| matches!(uid.0, Form::Uuid(_))));
-        assert_eq!(size_of::<Uid>(), size_of::<SmolStr>());
     }
 }

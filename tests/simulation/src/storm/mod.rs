@@ -8,13 +8,13 @@ use kquota_ledger::Outcome;
 
 pub(crate) use self::assertions::{assert_never_over, assert_notices, seeds};
 use self::faults::{ALL_FAULTS, CHANGES_OF_EPOCH, Fault};
-use super::admission::DEADLINE;
-use super::model::{Change, ModelQuota, NAMESPACES, Spec, Time};
-use super::object::{CLAIMS, CONFIG_MAPS, Object};
-use super::script::key;
-use super::shares::Shares;
-use super::terms::Terms;
-use super::world::World;
+use crate::admission::DEADLINE;
+use crate::model::{Change, ModelQuota, NAMESPACES, Spec, Time};
+use crate::object::{CLAIMS, CONFIG_MAPS, Object};
+use crate::script::key;
+use crate::shares::Shares;
+use crate::terms::Terms;
+use crate::world::World;
 
 /// What a storm has beside quotas of CPU and counts.
 #[derive(Clone, Copy, PartialEq)]
