@@ -17,16 +17,24 @@ pub(crate) fn seeds() -> Range<u64> {
     from.parse().unwrap()..to.parse().unwrap()
 }
 
-#[test]
-fn promise_6_never_over_in_any_storm() {
-    let seeds = seeds();
-    let admitted: Result<usize, String> = seeds.clone().into_par_iter().map(storm).sum();
-    let admitted = admitted.unwrap();
-    println!("seeds {seeds:?}: {admitted} requests admitted, no violation");
+/// Asserts that the storms of these seeds overrun no quota, and admit requests.
+fn assert_never_over_in(also: Also, seeds: impl Iterator<Item = u64>) {
+    let seeds = Vec::from_iter(seeds);
+    let storms = seeds.par_iter().map(|seed| storm_of(also, *seed));
+    let admitted = storms.sum::<Result<usize, String>>().unwrap();
+    println!(
+        "{} seeds: {admitted} requests admitted, no violation",
+        seeds.len()
+    );
     assert!(
-        admitted >= seeds.count(),
+        admitted >= seeds.len(),
         "a protocol that admits nothing is safe too"
     );
+}
+
+#[test]
+fn promise_6_never_over_in_any_storm() {
+    assert_never_over_in(Also::Nothing, seeds());
 }
 
 #[test]
@@ -39,14 +47,7 @@ fn a_storm_replays_exactly() {
 /// Asserts that a storm with something more in it overruns no quota, and admits requests.
 pub(crate) fn assert_never_over(also: Also) {
     // A quarter as many as the main storm, which covers all that does not depend on `also`.
-    let seeds = Vec::from_iter(seeds().step_by(4));
-    let storms = seeds.par_iter().map(|seed| storm_of(also, *seed));
-    let admitted = storms.sum::<Result<usize, String>>().unwrap();
-    println!(
-        "{} seeds: {admitted} requests admitted, no violation",
-        seeds.len()
-    );
-    assert!(admitted >= seeds.len());
+    assert_never_over_in(also, seeds().step_by(4));
 }
 
 /// Asserts that some seed of a storm fails without a rule, and holds with it.

@@ -16,7 +16,7 @@ pub(super) enum Fault {
     Stop,
     Pause,
     EditQuota,
-    /// The same while a replica is busy, and so has reserved ahead.
+    /// A quota is edited while a replica is busy, and so has reserved ahead.
     EditInARush,
     /// Only the amounts in `hard` change.
     EditHard,
@@ -24,7 +24,7 @@ pub(super) enum Fault {
     Regrant,
     /// A quota records other terms of the Meter.
     EditMeter,
-    /// The same while a replica is busy.
+    /// A quota records other terms of the Meter while a replica is busy.
     EditMeterInARush,
     /// A quota stops being enforced, or starts again.
     SwitchEnforcement,
