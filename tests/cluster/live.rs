@@ -2,52 +2,30 @@
 
 use std::time::Duration;
 
-use kquota_evaluators::ResourceList;
 use kquota_testkit::objects::{deployment, namespace, object, pod_spec, resource_quota};
-use kquota_testkit::{Client, ControlPlane, InTree, amounts, eventually};
+use kquota_testkit::{ControlPlane, InTree, amounts, eventually};
 use serde_json::{Value, json};
 
-use crate::release_gate::{CONTROLLERS, ready_one_pod, rolls_out};
+use crate::kubelet::{ready_one_counted_pod, ready_one_pod, recounted, rolls_out};
+use crate::release_gate::CONTROLLERS;
 use crate::{file, kquota, kquota_json};
-
-/// In-tree quota can lose a create to a recount that overwrites it. A change of `hard` makes it
-/// count again.
-async fn recounted(client: &Client, quota: &Value) -> ResourceList {
-    client
-        .patch(
-            quota,
-            "",
-            json!({"spec": {"hard": {"pods": fastrand::u16(30..)}}}),
-        )
-        .await
-        .unwrap();
-    eventually(true, async || {
-        client
-            .read(quota)
-            .await
-            .as_object()
-            .is_some_and(|q| q["status"]["hard"] == q["spec"]["hard"])
-    })
-    .await;
-    client.used(quota).await
-}
 
 /// A namespace with a quota on CPU.
 struct Tenant<'a> {
     plane: &'a ControlPlane,
     namespace: &'a str,
+    quota: Value,
 }
 
 impl<'a> Tenant<'a> {
     async fn new(plane: &'a ControlPlane, name: &'a str, cpu: &str) -> Self {
         plane.client.create([namespace(name, "")]).await;
-        plane
-            .client
-            .enforce(&resource_quota(&format!("{name}/q"), json!({"cpu": cpu})))
-            .await;
+        let quota = resource_quota(&format!("{name}/q"), json!({"cpu": cpu}));
+        plane.client.enforce(&quota).await;
         Self {
             plane,
             namespace: name,
+            quota,
         }
     }
 
@@ -56,9 +34,9 @@ impl<'a> Tenant<'a> {
     async fn apply(&self, workload: &Value, want: &[u32]) {
         self.plane.apply(&workload.to_string());
         let client = &self.plane.client;
-        let quota = resource_quota(&format!("{}/q", self.namespace), Value::Null);
+        let quota = &self.quota;
         let state = async || {
-            while ready_one_pod(client, self.namespace).await {}
+            while ready_one_counted_pod(client, quota).await {}
             let pods = client
                 .items(&format!("/api/v1/namespaces/{}/pods", self.namespace))
                 .await;
@@ -67,7 +45,7 @@ impl<'a> Tenant<'a> {
             };
             let mut sizes: Vec<_> = pods.iter().map(size).collect();
             sizes.sort();
-            (sizes, recounted(client, &quota).await.amount(&"cpu".into()))
+            (sizes, recounted(client, quota).await.amount(&"cpu".into()))
         };
         let total = format!("{}m", want.iter().sum::<u32>()).parse().unwrap();
         eventually(
@@ -129,7 +107,8 @@ async fn a_rollout_under_way_is_judged_from_where_it_stands() {
         "a rollback"
     );
     plane.apply(&web("100m").to_string());
-    assert!(rolls_out(&plane.client, &web("100m"), Duration::from_secs(90)).await);
+    let patience = Duration::from_secs(90);
+    assert!(rolls_out(&plane.client, &web("100m"), &tenant.quota, patience).await);
 
     let tenant = Tenant::new(&plane, "b", "500m").await;
     let set = |cpu, partition: u8| {

@@ -26,6 +26,7 @@ mod helm_install;
 mod injection;
 mod install;
 mod interception;
+mod kubelet;
 mod large_objects;
 mod leads;
 mod lending;

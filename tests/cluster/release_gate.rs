@@ -1,61 +1,17 @@
 //! What `kquota check` predicts, against what a cluster then does.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
 use kquota_evaluators::Quantity;
 use kquota_testkit::objects::{deployment, namespace, object, resource_quota};
-use kquota_testkit::{Client, ControlPlane, InTree, amounts, eventually};
+use kquota_testkit::{ControlPlane, InTree, amounts, eventually};
 use serde_json::{Value, json};
 
+use crate::kubelet::rolls_out;
 use crate::{file, kquota, kquota_json, read_with_kubectl};
 
 pub(crate) const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,resourcequota,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation";
-
-/// Plays the kubelet: marks the oldest pod that is not yet ready. Pods without a node stop at once.
-pub(crate) async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
-    let pending = client
-        .items(&format!(
-            "/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending"
-        ))
-        .await;
-    let Some(pod) = pending.first() else {
-        return false;
-    };
-    let _ = client
-        .mark_ready(namespace, pod["metadata"]["name"].as_str().unwrap())
-        .await;
-    true
-}
-
-/// Whether the Deployment's rollout finishes before it has made no progress for `patience`.
-pub(crate) async fn rolls_out(client: &Client, web: &Value, patience: Duration) -> bool {
-    let mut progressed = Instant::now();
-    while progressed.elapsed() < patience {
-        // After many refusals the ReplicaSet controller backs off for minutes. A change has it try
-        // again.
-        if progressed.elapsed() > Duration::from_secs(20) {
-            let nudge = json!({"metadata": {"annotations": {"nudge": (progressed.elapsed().as_secs() / 5).to_string()}}});
-            client.patch(web, "", nudge).await.unwrap();
-        }
-        if ready_one_pod(client, web["metadata"]["namespace"].as_str().unwrap()).await {
-            progressed = Instant::now();
-        }
-        let Value::Object(stored) = client.read(web).await else {
-            continue;
-        };
-        let at_goal = |field: &str| stored["status"][field] == stored["spec"]["replicas"];
-        if stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
-            && ["replicas", "updatedReplicas", "readyReplicas"]
-                .into_iter()
-                .all(at_goal)
-        {
-            return true;
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
-    }
-    false
-}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "long: .ci/run runs it"]
@@ -121,7 +77,7 @@ async fn rollout_verdicts_match_the_deployment_controller() {
         client.enforce(&quota).await;
         client.create([old.clone()]).await;
         assert!(
-            rolls_out(client, &old, Duration::from_secs(60)).await,
+            rolls_out(client, &old, &quota, Duration::from_secs(60)).await,
             "{case}"
         );
         client
@@ -135,6 +91,7 @@ async fn rollout_verdicts_match_the_deployment_controller() {
         let finished = rolls_out(
             client,
             &new,
+            &quota,
             Duration::from_secs(if want == "stuck" { 12 } else { 90 }),
         )
         .await;

@@ -4,8 +4,9 @@ use kquota_testkit::{ControlPlane, Fleet, InTree, eventually, repository};
 
 use crate::KQUOTA;
 use crate::install::deployed;
+use crate::kubelet::ready_one_pod;
 use crate::page::steps;
-use crate::release_gate::{CONTROLLERS, ready_one_pod};
+use crate::release_gate::CONTROLLERS;
 
 /// Plays the kubelet for kquota's own pods.
 async fn start_pods(plane: &ControlPlane) -> Fleet {
