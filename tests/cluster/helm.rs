@@ -138,18 +138,9 @@ fn template(objects: &[Value]) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "long: .ci/run runs it"]
-async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
-    let (plane, _kubelet) = cluster(&[]).await;
-    let web = deployment("web", 2, "400m");
-    let under = async |name, hard: Value, objects: &[Value]| {
-        let chart = Chart::new(&plane, name, &template(objects)).await;
-        plane
-            .client
-            .enforce(&resource_quota(&format!("{name}/q"), hard))
-            .await;
-        chart
-    };
-
+async fn a_hook_that_fits_at_install_finds_no_room_when_an_upgrade_runs_it_again() {
+    // The quota comes with its pods, so in-tree quota's first count can miss them.
+    let (plane, _kubelet) = cluster(&["--resource-quota-sync-period=2s"]).await;
     let reruns = repository().join("tests/releases/helm-hook-reruns-live.yaml");
     let chart = Chart::new(&plane, "reruns", &std::fs::read_to_string(&reruns).unwrap()).await;
     chart
@@ -165,6 +156,21 @@ async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
         (1, &json!("1300m"))
     );
     chart.deploy_as_predicted(false).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "long: .ci/run runs it"]
+async fn helm_installs_and_upgrades_exactly_when_check_says_so() {
+    let (plane, _kubelet) = cluster(&[]).await;
+    let web = deployment("web", 2, "400m");
+    let under = async |name, hard: Value, objects: &[Value]| {
+        let chart = Chart::new(&plane, name, &template(objects)).await;
+        plane
+            .client
+            .enforce(&resource_quota(&format!("{name}/q"), hard))
+            .await;
+        chart
+    };
 
     let first = |name| hook(name, "900m", json!({"helm.sh/hook": "pre-install"}));
     let hard = json!({"cpu": "900m", "count/pods": "4", "count/jobs.batch": "2"});

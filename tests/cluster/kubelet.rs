@@ -11,16 +11,16 @@ pub(crate) async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
     let Some(name) = pending_pod(client, namespace).await else {
         return false;
     };
-    // The pod may be gone by now.
-    let _ = client.mark_ready(namespace, &name).await;
+    ready_unless_gone(client, namespace, &name).await;
     true
 }
 
-/// As [`ready_one_pod`], once a ResourceQuota on `cpu` has counted that pod.
+/// As [`ready_one_pod`], once the [`recounted`] `cpu` of a ResourceQuota is what its pods request.
+/// Each must have one container, and none may have finished.
 ///
-/// A ready pod lets its rollout create the next. If in-tree quota has lost the first, it admits the
-/// next without room for it, and a rollout that should be stuck goes on. See
-/// kubernetes/kubernetes#123434.
+/// In a rollout of one pod at a time, a ready pod lets the next be created. If in-tree quota has
+/// lost that ready pod, it admits the next without room for it, and a rollout that should be stuck
+/// goes on. See kubernetes/kubernetes#123434.
 pub(crate) async fn ready_one_counted_pod(client: &Client, quota: &Value) -> bool {
     let namespace = quota["metadata"]["namespace"].as_str().unwrap();
     let Some(name) = pending_pod(client, namespace).await else {
@@ -31,8 +31,7 @@ pub(crate) async fn ready_one_counted_pod(client: &Client, quota: &Value) -> boo
         requested - recounted(client, quota).await.amount(&"cpu".into())
     })
     .await;
-    // The pod may be gone by now.
-    let _ = client.mark_ready(namespace, &name).await;
+    ready_unless_gone(client, namespace, &name).await;
     true
 }
 
@@ -44,6 +43,9 @@ pub(crate) async fn rolls_out(
     quota: &Value,
     patience: Duration,
 ) -> bool {
+    // Each nudge raises the generation, so the controller may never catch up with the latest.
+    let generation = client.read(web).await["metadata"]["generation"].as_u64();
+    let generation = generation.unwrap();
     let mut progressed = Instant::now();
     while progressed.elapsed() < patience {
         // After many refusals the ReplicaSet controller backs off for minutes, which would look
@@ -60,7 +62,7 @@ pub(crate) async fn rolls_out(
             continue;
         };
         let at_goal = |field: &str| stored["status"][field] == stored["spec"]["replicas"];
-        if stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
+        if stored["status"]["observedGeneration"].as_u64() >= Some(generation)
             && ["replicas", "updatedReplicas", "readyReplicas"]
                 .into_iter()
                 .all(at_goal)
@@ -72,8 +74,9 @@ pub(crate) async fn rolls_out(
     false
 }
 
-/// The usage of a ResourceQuota, counted anew. In-tree quota loses a create if it recounts before
-/// that is stored. A change of `hard` makes it count again.
+/// Gives a ResourceQuota another loose limit on `pods`, which makes in-tree quota count it again,
+/// and returns its usage. Any count leaves out an admitted pod that is not yet in the controller's
+/// cache, so a caller that expects one must ask until it is there.
 pub(crate) async fn recounted(client: &Client, quota: &Value) -> ResourceList {
     client
         .patch(
@@ -101,7 +104,12 @@ async fn pending_pod(client: &Client, namespace: &str) -> Option<String> {
     Some(name.to_owned())
 }
 
-/// For pods of one container, none of which has finished.
+async fn ready_unless_gone(client: &Client, namespace: &str, name: &str) {
+    if let Err(refused) = client.mark_ready(namespace, name).await {
+        assert_eq!(refused.code, 404, "{refused:?}");
+    }
+}
+
 async fn requested_cpu(client: &Client, namespace: &str) -> Quantity {
     let path = format!("/api/v1/namespaces/{namespace}/pods");
     let mut total = ResourceList::default();

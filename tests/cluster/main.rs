@@ -43,6 +43,7 @@ mod mistakes;
 mod nodes;
 mod observation;
 mod operation;
+mod overruns;
 mod own_namespace;
 mod page;
 mod pool_differential;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use crate::nodes::{add_nodes, two_of_each_model};
+use crate::overruns::Overruns;
 use crate::warned::{UNKNOWN, Warned, apply, has_its_pods, priority_class, scale};
 use crate::warning_cases::{CLASS, Case, Step};
 use crate::{file, kquota_json};
@@ -126,8 +127,8 @@ async fn take(cluster: &Warned, step: &Step) -> Option<Vec<String>> {
     (cluster.fleet.metric(UNKNOWN).await == unknown).then_some(warnings)
 }
 
-/// In-tree quota can admit too much under churn, which nothing could have foreseen.
-async fn is_overrun(client: &Client, case: &Case) -> bool {
+/// Whether in-tree quota has admitted too much, of pods or claims, that is still there.
+async fn is_still_overrun(client: &Client, case: &Case) -> bool {
     let hard = amounts(&case.quota["spec"]["hard"]);
     case.quota["kind"] == "ResourceQuota" && !hard.covers(&client.used(&case.quota).await)
 }
@@ -144,6 +145,9 @@ async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_a
     let mut cases = Vec::from_iter((0..NAMESPACES).map(|index| Case::new(index, &mut rng)));
     join_all(cases.iter().map(|case| client.create(case.others.clone()))).await;
     join_all(cases.iter().map(|case| client.enforce(&case.quota))).await;
+    let quotas = cases.iter().map(|case| case.quota.clone());
+    let in_tree = quotas.filter(|quota| quota["kind"] == "ResourceQuota");
+    let overruns = Overruns::watch(client, in_tree.collect());
     let mut lacking = settle(client, &HashMap::new()).await;
 
     let mut given = Vec::new();
@@ -157,12 +161,14 @@ async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_a
             warnings.push(take(&cluster, step).await);
         }
         lacking = settle(client, &errors).await;
+        let overrun = overruns.take();
 
         for ((case, step), warnings) in cases.iter().zip(&steps).zip(warnings) {
             let Some(warnings) = warnings else {
                 continue;
             };
-            if is_overrun(client, case).await {
+            // In-tree quota can admit too much under churn, which nothing could have foreseen.
+            if overrun.contains(&case.namespace) || is_still_overrun(client, case).await {
                 continue;
             }
             let status = lacking
