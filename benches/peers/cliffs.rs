@@ -233,7 +233,7 @@ impl Cluster {
             for _ in 0..REPLICAS {
                 self.fleet.add(&self.plane.kquota_kubeconfig().await).await;
                 let oldest = &self.fleet.replicas[0];
-                oldest.process.signal("TERM");
+                oldest.process.terminate();
                 let is_stopping = async || oldest.ops("/readyz").await.contains("shutting down");
                 eventually(true, is_stopping).await;
                 assert!(self.fleet.take().process.exit_status().await.success());

@@ -75,7 +75,7 @@ async fn promise_13_every_pod_of_a_drained_node_is_replaced_and_the_rival_gains_
     let mut drain = full.plane.kubectl_command();
     drain.args(["drain", "n0", "--ignore-daemonsets", "--timeout=70s"]);
     let drain = tokio::task::spawn_blocking(move || drain.output().unwrap());
-    stopping.process.signal("TERM");
+    stopping.process.terminate();
     full.fleet.add(&full.plane.kquota_kubeconfig().await).await;
     let drained = drain.await.unwrap();
     assert!(drained.status.success(), "{drained:?}");

@@ -171,7 +171,7 @@ async fn a_rolling_restart_fails_no_request() {
     for _ in 0..3 {
         fleet.add(&plane.kquota_kubeconfig().await).await;
         load.progress(30).await;
-        fleet.replicas[0].process.signal("TERM");
+        fleet.replicas[0].process.terminate();
         eventually(true, async || {
             fleet.replicas[0]
                 .ops("/readyz")
@@ -200,7 +200,7 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
     warm_up.progress(20).await;
     let killed = fleet.take();
     let paused = fleet.take();
-    paused.process.signal("STOP");
+    paused.process.pause();
     drop(killed);
     let stopped = Instant::now();
     warm_up.stop().await;
@@ -215,7 +215,7 @@ async fn the_room_of_a_killed_and_of_a_paused_replica_is_freed_and_never_spent_t
     let fill = Load::start(&clients, &["pause-a"], 24, None);
     wait_for_used(&client, &quota, "pods=100").await;
     fleet.proxy.add(paused.port);
-    paused.process.signal("CONT");
+    paused.process.resume();
     let caller = crate::caller::Caller::new(&client, paused.port).await;
     assert_eq!(
         caller.review(&pod("pause-a/late", "1")).await["allowed"],
@@ -234,7 +234,7 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
     // `count/pods` goes on charging.
     let (quota, peak) = limit(&client, "restart", json!({"count/pods": 100})).await;
     let sleeper = fleet.take();
-    sleeper.process.signal("STOP");
+    sleeper.process.pause();
     // This cuts the stopped replica's watch. Its socket would otherwise collect every event for it.
     plane.restart_api_server().await;
     let load = Load::start(std::slice::from_ref(&client), &["restart-a"], 16, Some(0));
@@ -244,7 +244,7 @@ async fn an_api_server_restart_and_an_expired_watch_lose_no_count() {
 
     // The new API server has no history from the version at which this replica's watch stopped.
     // The replica finds that out, or first finds that the API server has been away.
-    sleeper.process.signal("CONT");
+    sleeper.process.resume();
     fleet.proxy.add(sleeper.port);
     eventually(true, async || {
         sleeper

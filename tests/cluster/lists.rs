@@ -51,7 +51,7 @@ async fn one_list_serves_new_quotas_and_no_request_waits_for_another() {
 
     fleet.add(&plane.kquota_kubeconfig().await).await;
     let mut old = fleet.take();
-    old.process.signal("TERM");
+    old.process.terminate();
     assert!(old.process.exit_status().await.success());
     client.create([pod("b-1/later", "1")]).await;
     let after_its_own_list = [pages + 2.0, in_namespaces];

@@ -50,7 +50,7 @@ async fn a_replica_says_why_it_is_not_ready_and_without_a_webhook_only_counts() 
         .await;
     wait_for_used(client, &quota, "pods=1").await;
     assert_eq!(client.read(&untouched).await["status"], json!({}));
-    replica.process.signal("TERM");
+    replica.process.terminate();
     assert!(replica.process.exit_status().await.success());
     client
         .patch(&quota, "", json!({"spec": {"hard": {"pods": "5"}}}))

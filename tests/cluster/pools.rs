@@ -235,7 +235,7 @@ async fn a_relabelled_node_brings_its_pods_and_a_deleted_one_raises_no_charge_ev
 
     // A replica that never saw those nodes.
     let mut earlier = fleet.take();
-    earlier.process.signal("TERM");
+    earlier.process.terminate();
     earlier.process.exit_status().await;
     fleet.add(&plane.kquota_kubeconfig().await).await;
     let early = gpu_pod("shop/early", pinned_to("h100"));

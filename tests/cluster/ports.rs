@@ -178,7 +178,7 @@ async fn promise_12_the_metrics_need_tls_and_a_token_with_the_right_and_the_prob
     assert!(head.starts_with("HTTP/1.1 200"), "{head}");
 
     // The metrics are needed most while the API server is down.
-    plane.api_server().signal("STOP");
+    plane.api_server().pause();
     let known = over_tls.send(get("/metrics", &scraper).as_bytes()).await;
     let stranger = over_tls.send(get("/metrics", &tenant).as_bytes()).await;
     assert_eq!((known.0, stranger.0), (200, 503));

@@ -51,9 +51,9 @@ async fn a_replica_that_was_frozen_past_its_term_never_takes_itself_for_the_lead
     fleet.add(&plane.kquota_kubeconfig().await).await;
     let frozen = fleet.take();
 
-    frozen.process.signal("STOP");
+    frozen.process.pause();
     link.cut();
     eventually(1.0, async || fleet.metric("kquota_leader").await).await;
-    frozen.process.signal("CONT");
+    frozen.process.resume();
     assert_eq!(frozen.metric("kquota_leader").await, Some(0.0));
 }

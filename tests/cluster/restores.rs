@@ -127,8 +127,8 @@ async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving
     every_replica_counts(0.0).await;
     let paused = &fleet.replicas[1].process;
     // With the API server stopped first, no watch ends in good order while the replica is paused.
-    plane.api_server().signal("STOP");
-    paused.signal("STOP");
+    plane.api_server().pause();
+    paused.pause();
     plane.restore_etcd().await;
     // These writes take the revision past all that the paused replica has seen.
     for write in 0..20 {
@@ -136,7 +136,7 @@ async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving
         let unrelated = namespace("default", "");
         client.patch(&unrelated, "", patch).await.unwrap();
     }
-    paused.signal("CONT");
+    paused.resume();
 
     every_replica_counts(0.25).await;
     let over = async || tenant.try_create(&pod("a/over", "751m")).await;

@@ -93,7 +93,7 @@ async fn promise_5_a_right_that_was_never_given_refuses_nothing_and_a_lost_one_f
     assert!(!fleet.replicas[0].process.log().contains("hunter2"));
 
     // A replica that has never had the right itself knows that it was lost.
-    fleet.take().process.signal("KILL");
+    drop(fleet.take());
     plane.kubectl(&format!("delete {GRANT}"));
     let may_watch = "auth can-i watch secrets -A --as=system:serviceaccount:kquota-system:kquota";
     eventually(true, async || plane.try_kubectl(may_watch, "").is_err()).await;

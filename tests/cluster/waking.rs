@@ -105,7 +105,7 @@ async fn promise_14_each_kind_is_woken_by_a_raise_of_a_plain_resource_quota_with
         Some(0.0)
     );
 
-    controllers.signal("STOP");
+    controllers.pause();
     raise(client, &quota, "3").await;
     eventually(3, async || woken(client, &workloads).await.len()).await;
     for (workload, before) in workloads.iter().zip(before) {
@@ -119,7 +119,7 @@ async fn promise_14_each_kind_is_woken_by_a_raise_of_a_plain_resource_quota_with
             assert_eq!(after.pointer(field), before.pointer(field), "{field}");
         }
     }
-    controllers.signal("CONT");
+    controllers.resume();
     wait_for_pods(client, 3).await;
     wait_for_waiting(&replica, &[]).await;
 }
@@ -154,20 +154,20 @@ async fn promise_14_only_what_fits_is_woken_after_a_deletion_and_the_rest_after_
     let waiting = async || client.read(&quota).await["status"]["waiting"].take();
     eventually(Some(3), async || waiting().await.as_array().map(Vec::len)).await;
 
-    controllers.signal("STOP");
+    controllers.pause();
     client.delete(&occupant).await.unwrap();
     eventually(vec!["small".to_owned()], async || {
         woken(client, &workloads).await
     })
     .await;
-    controllers.signal("CONT");
+    controllers.resume();
     wait_for_pods(client, 1).await;
     eventually(Some(2), async || waiting().await.as_array().map(Vec::len)).await;
     assert_eq!(woken(client, &workloads[..1]).await, [""; 0]);
 
-    controllers.signal("STOP");
+    controllers.pause();
     let before = waiting().await;
-    replica.process.signal("TERM");
+    replica.process.terminate();
     eventually(String::new(), async || replica.ops("/healthz").await).await;
     raise(client, &quota, "3").await;
     let replica = Replica::start_with(KQUOTA, &plane.kquota_kubeconfig().await, &[WAKE]).await;
@@ -199,7 +199,7 @@ async fn a_forged_event_wakes_nothing_in_another_namespace_and_nothing_that_has_
         client.read(&whole).await["status"]["replicas"].take()
     })
     .await;
-    controllers.signal("STOP");
+    controllers.pause();
     let replica = Replica::start(KQUOTA, &plane, &[WAKE]).await;
     let workloads = [
         whole,

@@ -90,7 +90,7 @@ async fn promise_8_warnings_spare_controllers_and_every_apply_succeeds_without_a
     assert!(fleet.metric(UNKNOWN).await > 0.0);
 
     for replica in &fleet.replicas {
-        replica.process.signal("STOP");
+        replica.process.pause();
     }
     assert_eq!(scale(client, &web, 6).await, NONE);
     fleet.replicas.clear();
@@ -125,7 +125,7 @@ async fn warnings_are_registered_only_while_the_leader_gives_them_and_can_be_rea
         replica
     };
     let stop = async |mut replica: Replica| {
-        replica.process.signal("TERM");
+        replica.process.terminate();
         replica.process.exit_status().await;
     };
 

@@ -209,12 +209,12 @@ impl ControlPlane {
     /// Backs up etcd, by copying its files while it is stopped.
     pub fn back_up_etcd(&self) {
         let etcd = self.etcd.as_ref().unwrap();
-        etcd.signal("STOP");
+        etcd.pause();
         let mut copy = Command::new("cp");
         copy.current_dir(self.folder())
             .args(["-R", "etcd", "backup"]);
         assert!(copy.status().unwrap().success());
-        etcd.signal("CONT");
+        etcd.resume();
     }
 
     /// Stops the API server and etcd, and starts them again from the backup.

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -120,16 +121,27 @@ impl Process {
         self.child.id()
     }
 
-    /// Sends a signal such as `TERM`.
-    pub fn signal(&self, name: &str) {
-        let script = format!("kill -{name} {}", self.child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &script])
-                .status()
-                .unwrap()
-                .success()
-        );
+    /// Asks it to end.
+    pub fn terminate(&self) {
+        kill_process(self.pid(), Signal::TERM).unwrap();
+    }
+
+    /// Pauses it, and returns once all its threads have stopped: on a busy machine they run on for
+    /// a while after the signal. It must not be paused already.
+    pub fn pause(&self) {
+        kill_process(self.pid(), Signal::STOP).unwrap();
+        let change = waitpid(Some(self.pid()), WaitOptions::UNTRACED).unwrap();
+        let (_, status) = change.unwrap();
+        assert!(status.stopped(), "it has ended: {status:?}");
+    }
+
+    /// Lets it go on after [`Self::pause`].
+    pub fn resume(&self) {
+        kill_process(self.pid(), Signal::CONT).unwrap();
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
     }
 
     /// Waits for it to end.
