@@ -139,7 +139,8 @@ fn template(objects: &[Value]) -> String {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "long: .ci/run runs it"]
 async fn a_hook_that_fits_at_install_finds_no_room_when_an_upgrade_runs_it_again() {
-    // The quota comes with its pods, so in-tree quota's first count can miss them.
+    // The quota comes with its pods, so in-tree quota's first count can miss them. The next one
+    // must come sooner than the default five minutes.
     let (plane, _kubelet) = cluster(&["--resource-quota-sync-period=2s"]).await;
     let reruns = repository().join("tests/releases/helm-hook-reruns-live.yaml");
     let chart = Chart::new(&plane, "reruns", &std::fs::read_to_string(&reruns).unwrap()).await;

@@ -16,10 +16,10 @@ pub(crate) async fn ready_one_pod(client: &Client, namespace: &str) -> bool {
 }
 
 /// As [`ready_one_pod`], once the [`recounted`] `cpu` of a ResourceQuota is what its pods request.
-/// Each must have one container, and none may have finished.
+/// Each pod must have one container, and none may have finished.
 ///
 /// In a rollout of one pod at a time, a ready pod lets the next be created. If in-tree quota has
-/// lost that ready pod, it admits the next without room for it, and a rollout that should be stuck
+/// not counted that pod, it admits the next without room for it, and a rollout that should be stuck
 /// goes on. See kubernetes/kubernetes#123434.
 pub(crate) async fn ready_one_counted_pod(client: &Client, quota: &Value) -> bool {
     let namespace = quota["metadata"]["namespace"].as_str().unwrap();
@@ -74,7 +74,7 @@ pub(crate) async fn rolls_out(
     false
 }
 
-/// Gives a ResourceQuota another loose limit on `pods`, which makes in-tree quota count it again,
+/// Changes a ResourceQuota's loose limit on `pods`, which makes in-tree quota count it again,
 /// and returns its usage. Any count leaves out an admitted pod that is not yet in the controller's
 /// cache, so a caller that expects one must ask until it is there.
 pub(crate) async fn recounted(client: &Client, quota: &Value) -> ResourceList {

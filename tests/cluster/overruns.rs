@@ -32,23 +32,32 @@ impl Overruns {
             let mut pods = HashMap::<String, HashMap<String, Value>>::new();
             while let Some(event) = events.next().await {
                 let (pod, is_charged) = match event {
-                    // Without a node, a pod that is being deleted has no grace period.
+                    // A pod without a node has no grace period, so deletion ends its charge.
                     Event::Apply(pod) | Event::InitApply(pod) => {
                         let is_charged = pod.metadata.deletion_timestamp.is_none();
                         (pod, is_charged)
                     }
                     Event::Delete(pod) => (pod, false),
-                    Event::Init | Event::InitDone => continue,
+                    Event::Init => {
+                        pods.clear();
+                        continue;
+                    }
+                    Event::InitDone => continue,
                 };
                 let namespace = pod.namespace().unwrap();
                 let here = pods.entry(namespace.clone()).or_default();
-                if is_charged {
-                    here.insert(pod.name_any(), json!(pod.spec));
-                } else {
+                if !is_charged {
                     here.remove(&pod.name_any());
+                    continue;
                 }
-                let is_here = |quota: &&Value| quota["metadata"]["namespace"] == namespace;
-                if quotas.iter().filter(is_here).any(|it| is_over(it, here)) {
+                let spec = json!(pod.spec);
+                let is_new = here.insert(pod.name_any(), spec.clone()).is_none();
+                let is_overrun = |quota: &Value| {
+                    quota["metadata"]["namespace"] == namespace
+                        && is_in_scope(quota, &spec)
+                        && is_over(quota, here)
+                };
+                if is_new && quotas.iter().any(is_overrun) {
                     overrun.lock().insert(namespace);
                 }
             }
@@ -59,17 +68,20 @@ impl Overruns {
         }
     }
 
-    /// The namespaces in which a change has left the pods over a quota, since the last call.
+    /// The namespaces in which a new pod has taken a quota past its limit, since the last call.
     pub(crate) fn take(&self) -> HashSet<String> {
         std::mem::take(&mut self.namespaces.lock())
     }
 }
 
-fn is_over(quota: &Value, specs: &HashMap<String, Value>) -> bool {
+fn is_in_scope(quota: &Value, spec: &Value) -> bool {
     let class = &quota["spec"]["scopeSelector"]["matchExpressions"][0]["values"][0];
-    let is_in_scope = |spec: &&Value| class.is_null() || spec["priorityClassName"] == *class;
+    class.is_null() || spec["priorityClassName"] == *class
+}
+
+fn is_over(quota: &Value, specs: &HashMap<String, Value>) -> bool {
     let mut used = ResourceList::default();
-    for spec in specs.values().filter(is_in_scope) {
+    for spec in specs.values().filter(|spec| is_in_scope(quota, spec)) {
         let cpu = spec["containers"][0]["resources"]["requests"]["cpu"].as_str();
         let charge = json!({"pods": "1", "requests.cpu": cpu.unwrap_or("0")});
         used.add(&amounts(&charge));

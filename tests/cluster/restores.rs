@@ -126,7 +126,7 @@ async fn a_namespace_is_back_in_its_quota_when_a_restore_undoes_only_its_leaving
         .unwrap();
     every_replica_counts(0.0).await;
     let paused = &fleet.replicas[1].process;
-    // With the API server stopped first, no watch ends in good order while the replica is paused.
+    // With the API server paused first, no watch ends in good order while the replica is paused.
     plane.api_server().pause();
     paused.pause();
     plane.restore_etcd().await;

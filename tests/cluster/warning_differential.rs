@@ -167,23 +167,26 @@ async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_a
             let Some(warnings) = warnings else {
                 continue;
             };
-            // In-tree quota can admit too much under churn, which nothing could have foreseen.
-            if overrun.contains(&case.namespace) || is_still_overrun(client, case).await {
-                continue;
-            }
             let status = lacking
                 .get(&case.namespace)
                 .map(|it| it["status"].to_string());
             let error = errors.get(&case.namespace);
-            let is_due = status.is_some() && step.changes_pods;
-            if warnings.is_empty() == is_due || error.is_some() != status.is_some() {
+            // In-tree quota can admit too much under churn, which nothing could have foreseen. The
+            // warning and `check` must still agree with each other.
+            let is_overrun =
+                overrun.contains(&case.namespace) || is_still_overrun(client, case).await;
+            let is_due = error.is_some() && step.changes_pods;
+            let came_true = error.is_some() == status.is_some();
+            if warnings.is_empty() == is_due || !(came_true || is_overrun) {
                 let used = client.used(&case.quota).await;
                 wrong.push(format!(
                     "seed {seed}, round {round}: {case}\n  warnings: {warnings:?}\n  \
                      check: {error:?}\n  lacks pods: {status:?}\n  used: {used}"
                 ));
             }
-            given.push(warnings.join("\n"));
+            if !is_overrun {
+                given.push(warnings.join("\n"));
+            }
         }
     }
 
@@ -191,7 +194,7 @@ async fn a_warning_comes_exactly_when_pods_are_then_refused_for_good_and_check_a
     let count = |words: &str| given.iter().filter(|it| it.contains(words)).count();
     let silent = given.iter().filter(|it| it.is_empty()).count();
     println!("{} writes, {silent} without a warning", given.len());
-    assert!(given.len() >= 200 && silent >= 60, "{silent}");
+    assert!(given.len() >= 200 && silent >= 60);
     for words in [
         "pods fit ResourceQuota",
         "pods fit ClusterQuota",

@@ -206,7 +206,7 @@ impl ControlPlane {
         self.restart_api_server().await;
     }
 
-    /// Backs up etcd, by copying its files while it is stopped.
+    /// Backs up etcd, by copying its files while it is paused.
     pub fn back_up_etcd(&self) {
         let etcd = self.etcd.as_ref().unwrap();
         etcd.pause();

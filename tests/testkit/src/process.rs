@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -127,12 +127,13 @@ impl Process {
     }
 
     /// Pauses it, and returns once all its threads have stopped: on a busy machine they run on for
-    /// a while after the signal. It must not be paused already.
+    /// a while after the signal.
     pub fn pause(&self) {
         kill_process(self.pid(), Signal::STOP).unwrap();
-        let change = waitpid(Some(self.pid()), WaitOptions::UNTRACED).unwrap();
-        let (_, status) = change.unwrap();
-        assert!(status.stopped(), "it has ended: {status:?}");
+        // If it has ended instead, `child` must be the one to reap it.
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let status = waitid(WaitId::Pid(self.pid()), options).unwrap();
+        assert!(status.unwrap().stopped(), "it has ended");
     }
 
     /// Lets it go on after [`Self::pause`].
